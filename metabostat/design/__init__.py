@@ -1,0 +1,1 @@
+"""What the sample sheet says about an experiment: contrasts, factors and their coding."""

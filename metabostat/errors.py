@@ -1,0 +1,31 @@
+"""The errors and warnings that users see, and the checks of arguments that raise them."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """A mistake in the data or the arguments. The message says what is wrong, where, and what to do."""
+
+
+class MetabostatWarning(UserWarning):
+    """Something about the data that a user should know, and that does not stop the analysis."""
+
+
+def listed(names: Iterable[object], limit: int = 8) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [f'"{name}"' for name in names]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a setting that is not one of its choices."""
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise InputError(f"{name}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
+
+
+def check_count(name: str, value: object, minimum: int = 0) -> None:
+    """Refuse a setting that is not a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")

@@ -1,0 +1,1 @@
+"""numba and BLAS routines on plain arrays."""

@@ -1,0 +1,42 @@
+"""The centre and divisor of each column scaling (van den Berg et al. 2006)."""
+
+import numpy as np
+
+from metabostat.arrays import Array
+from metabostat.errors import check_choice
+
+SCALINGS = ("uv", "pareto", "center", "vast", "range", "level", "none")
+ROUNDING = 1e-12
+"""A column whose standard deviation is below this share of its mean is constant up to rounding."""
+
+
+def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
+    """Centre, divisor and a mask of constant columns, from the observed values of each column.
+
+    A constant column has divisor 1, as has one whose mean is zero under "vast" and "level".
+    """
+    check_choice("scaling", scaling, SCALINGS)
+    count: Array | int = len(X)
+    total = X.sum(axis=0)
+    has_gaps = bool(np.isnan(total).any())
+    if has_gaps:
+        count, total = (~np.isnan(X)).sum(axis=0), np.nansum(X, axis=0)
+    mean = total / np.maximum(count, 1)
+    deviation = np.nan_to_num(X - mean, copy=False) if has_gaps else X - mean
+    sd = np.sqrt(np.einsum("ij,ij->j", deviation, deviation) / np.maximum(count - 1, 1))
+    constant = sd <= ROUNDING * np.abs(mean)
+    size = np.where(np.abs(mean) > ROUNDING * sd, np.abs(mean), np.nan)
+    if scaling == "uv":
+        divisor = sd
+    elif scaling == "pareto":
+        divisor = np.sqrt(sd)
+    elif scaling == "vast":
+        divisor = sd**2 / size
+    elif scaling == "range":
+        divisor = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
+    elif scaling == "level":
+        divisor = size
+    else:
+        divisor = np.ones_like(sd)
+    centre = np.zeros_like(mean) if scaling == "none" else mean
+    return centre, np.where(constant | np.isnan(divisor), 1.0, divisor), constant

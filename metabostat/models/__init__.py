@@ -1,0 +1,1 @@
+"""Multivariate models, as scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""Figures, tables, HTML and Methods text. Draws results and computes no statistic."""

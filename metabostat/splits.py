@@ -1,0 +1,197 @@
+"""Folds, resamples and shuffles that respect subjects.
+
+A *unit* is what must stay together: the injections of a subject, and rows that are identical.
+Units are numbered by sample ID, so everything drawn from them is the same in any row order.
+"""
+
+from math import lgamma
+from numbers import Integral
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from metabostat.arrays import Array
+from metabostat.errors import InputError, check_count, listed
+
+
+def generator(random_state: int | None, purpose: str, index: int = 0) -> np.random.Generator:
+    """The random stream of one purpose and repetition, whichever worker draws it, and whenever."""
+    if random_state is None:
+        return np.random.default_rng()
+    check_count("random_state", random_state)
+    return np.random.default_rng([random_state, crc32(purpose.encode()), index])
+
+
+def canonical_order(X: Any) -> Array:
+    """Row positions in order of sample ID or, for a table without IDs, of the rows' sorted values."""
+    if isinstance(X, pd.DataFrame) and X.index.is_unique:
+        return np.argsort(np.array([str(label) for label in X.index]), kind="stable")
+    # Single precision hides the rounding that an earlier step's row order may have left.
+    with np.errstate(over="ignore"):
+        values = np.sort(np.asarray(X, dtype=np.float32), axis=1)
+    return np.lexsort(values[:, :: max(1, values.shape[1] // 64)].T)
+
+
+def align(values: Any, X: Any, name: str) -> Array:
+    """Per-sample values in the row order of X: by ID where both carry IDs, and otherwise by position."""
+    labelled = isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame)
+    if labelled and not values.index.equals(X.index):
+        if values.index.is_unique and X.index.isin(values.index).all():
+            values = values.loc[X.index]
+        elif not any(side.index.equals(pd.RangeIndex(len(side))) for side in (values, X)):
+            raise InputError(
+                f"{name} does not have one entry for each sample of X; it lacks "
+                f"{listed(X.index.difference(values.index)) or 'unique IDs'}. Give both the same sample IDs."
+            )
+    array = np.asarray(values)
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+    if array.ndim and len(array) != n_rows:
+        raise InputError(f"{name} has {len(array)} entries and X has {n_rows} rows; they must match.")
+    return array
+
+
+def unit_codes(X: Any, subjects: Any = None) -> Array:
+    """The unit of each row, numbered 0, 1, ... in canonical order."""
+    order = canonical_order(X)
+    values = np.asarray(X, dtype=float)
+    seen: dict[int, int] = {}
+    rows = np.arange(len(order))
+    # Adding zero merges -0.0 with 0.0; nan_to_num gives every gap the same bytes.
+    keys = (hash(np.nan_to_num(values[row] + 0.0, nan=np.inf).tobytes()) for row in order)
+    partner = np.array([seen.setdefault(key, row) for row, key in enumerate(keys)], dtype=int)
+    if subjects is not None:
+        codes = pd.factorize(align(subjects, X, "subjects")[order])[0]
+        if (codes < 0).any():
+            raise InputError(f"{(codes < 0).sum()} samples have no subject. Give every sample one.")
+        first = np.unique(codes, return_index=True)[1]
+        rows, partner = np.tile(rows, 2), np.concatenate([partner, first[codes]])
+    links = coo_array((np.ones(len(rows)), (rows, partner)), shape=(len(order),) * 2)
+    units = np.empty(len(order), dtype=np.int64)
+    units[order] = pd.factorize(connected_components(links, directed=False)[1])[0]
+    return units
+
+
+def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
+    """A fold label (0, 1, ...) per row, from dealing whole units out class by class.
+
+    There are fewer folds than asked where the units, or those of the smallest class, are too few.
+    `classes` holds integer codes, or is None for no stratification. Unit codes may have holes.
+    """
+    units = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    key = np.zeros(len(sizes))
+    n_folds = min(n_folds, len(sizes))
+    if classes is not None:
+        # Units that span two classes sort between them, so that each class is dealt out in one run.
+        key = np.bincount(units, classes) / sizes
+        smallest = min(np.count_nonzero(np.bincount(units[classes == code])) for code in np.unique(classes))
+        n_folds = min(n_folds, max(smallest, 2))
+    fold = np.empty(len(sizes), dtype=np.int64)
+    fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds
+    return fold[units]
+
+
+def partitions(
+    cv: Any, X: Any, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
+) -> list[Array]:
+    """Fold labels per row for each repeat of a cross-validation.
+
+    `cv` is a number of folds, one fold label per row, a scikit-learn splitter, or (train, test) pairs.
+    """
+    if isinstance(cv, Integral):
+        check_count("cv", cv, 2)
+        streams = (generator(random_state, "folds", repeat) for repeat in range(n_repeats))
+        return [stratified_folds(units, classes, int(cv), rng) for rng in streams]
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        wants_groups = "Group" in type(cv).__name__
+        target = np.zeros(len(units)) if classes is None else classes
+        cv = cv.split(X, target, units if wants_groups else None)
+    if not np.iterable(cv) or isinstance(cv, str):
+        raise InputError(f"cv={cv!r} is not a number of folds, fold labels or a scikit-learn splitter.")
+    items = list(cv)
+    if items and isinstance(items[0], tuple | list):
+        return _from_pairs(items, len(units))
+    labels = pd.factorize(align(cv if isinstance(cv, pd.Series) else items, X, "cv"), sort=True)[0]
+    if labels.min() < 0 or labels.max() < 1:
+        raise InputError("cv must give every sample a fold label, and hold at least two folds.")
+    return [labels]
+
+
+def _from_pairs(pairs: list[Any], n_rows: int) -> list[Array]:
+    found, labels = [], np.full(n_rows, -1)
+    for train, test in pairs:
+        if (labels[test] >= 0).any() or len(train) + len(test) != n_rows or not len(train):
+            break
+        labels[test] = labels.max() + 1
+        if labels.min() >= 0:
+            found.append(labels)
+            labels = np.full(n_rows, -1)
+    else:
+        if labels.max() < 0:
+            return found
+    raise InputError("cv must hold out each sample once per repeat and train on all the rest, as k-fold does.")
+
+
+def spans_levels(values: Array, units: Array) -> Array:
+    """For each unit, whether its rows differ in `values` (a within-subject factor)."""
+    first = np.unique(units, return_index=True)[1]
+    return np.bincount(units, values != values[first][units]) > 0
+
+
+def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, within: Array | None = None) -> Array:
+    """`count` permutations, as rows of indices: `values[permutation]` is one shuffle.
+
+    Units with a single value swap it whole; in the others values move inside the unit. With `within`
+    (a code per row, the same throughout a unit), nothing leaves its block. Rows must be in canonical order.
+    """
+    first = np.unique(units, return_index=True)[1]
+    mixed = spans_levels(values, units)
+    blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
+    pure, inside = np.flatnonzero(~mixed), np.flatnonzero(mixed[units])
+    donor = np.tile(first, (count, 1))
+    donor[:, pure] = first[pure][_shuffle_within(blocks[pure], count, rng)]
+    permutations = donor[:, units]
+    permutations[:, inside] = inside[_shuffle_within(units[inside], count, rng)]
+    return permutations
+
+
+def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
+    drawn = np.empty((count, len(blocks)), dtype=np.int64)
+    drawn[:, np.argsort(blocks, kind="stable")] = np.argsort(blocks + rng.random(drawn.shape), axis=1)
+    return drawn
+
+
+def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
+    """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
+    first = np.unique(units, return_index=True)[1]
+    mixed = spans_levels(values, units)
+    codes = np.unique(values, return_inverse=True)[1]
+    blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
+    sets = [codes[first][~mixed & (blocks == block)] for block in np.unique(blocks)]
+    sets += [codes[units == unit] for unit in np.flatnonzero(mixed)]
+    log_count = sum(lgamma(len(s) + 1) - sum(lgamma(k + 1) for k in np.bincount(s)) for s in sets)
+    return float(np.round(np.exp(min(log_count, 690.0))))
+
+
+def _strata(units: Array, classes: Array | None) -> list[Array]:
+    sizes = np.bincount(units)
+    key = np.zeros(len(sizes)) if classes is None else np.bincount(units, classes) / sizes
+    key[(key % 1) != 0] = -1  # units that span classes form one stratum
+    return [np.flatnonzero(key == value) for value in np.unique(key)]
+
+
+def bootstrap_counts(units: Array, classes: Array | None, rng: np.random.Generator) -> Array:
+    """How often each row is drawn when units are resampled, with replacement, within classes."""
+    drawn = np.concatenate([s[rng.integers(len(s), size=len(s))] for s in _strata(units, classes)])
+    return np.bincount(drawn, minlength=units.max() + 1)[units]
+
+
+def complementary_halves(units: Array, classes: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Two disjoint row masks, each with half of the units of every class (rounded down)."""
+    halves = [rng.permutation(s)[: len(s) // 2 * 2].reshape(2, -1) for s in _strata(units, classes)]
+    left, right = np.concatenate(halves, axis=1)
+    return np.isin(units, left), np.isin(units, right)

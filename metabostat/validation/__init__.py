@@ -1,0 +1,1 @@
+"""Nested cross-validation, permutation tests and resampling."""

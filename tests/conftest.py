@@ -1,0 +1,36 @@
+"""What the tests need from outside. Where it is missing they skip, but in CI only ropls may be missing."""
+
+import os
+import shutil
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from tests.studies import SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@cache
+def _has_r(*packages):
+    from metabostat import r
+
+    return all(r.available(package) for package in packages)
+
+
+NEEDS = {
+    "realdata": ("the public studies in ../shared", lambda: (SHARED / "data").is_dir()),
+    "r": ("R with penalized, car, pls and glmnet", lambda: _has_r("penalized", "car", "pls", "glmnet")),
+    "ropls": ("the Bioconductor package ropls", lambda: _has_r("ropls")),
+    "browser": ("Chromium on PATH", lambda: shutil.which("chromium") is not None),
+}
+
+
+def pytest_runtest_setup(item):
+    for marker, (what, present) in NEEDS.items():
+        if item.get_closest_marker(marker) and not present():
+            if os.environ.get("METABOSTAT_REQUIRE_ALL") and marker != "ropls":
+                pytest.fail(f"needs {what}", pytrace=False)
+            pytest.skip(f"needs {what}")
