@@ -1,0 +1,27 @@
+"""Use R from Python. R starts on the first call, in a process of its own, so it can never take Python down."""
+
+from metabostat.r import penalized
+from metabostat.r.calls import Script, call, read_rds, run_script, source, write_rds
+from metabostat.r.convert import RObject
+from metabostat.r.errors import RError, RUnavailableError, RWarning
+from metabostat.r.packages import available, require, restart, versions
+from metabostat.r.session import script_path
+
+__all__ = [
+    "RError",
+    "RObject",
+    "RUnavailableError",
+    "RWarning",
+    "Script",
+    "available",
+    "call",
+    "penalized",
+    "read_rds",
+    "require",
+    "restart",
+    "run_script",
+    "script_path",
+    "source",
+    "versions",
+    "write_rds",
+]

@@ -1,0 +1,108 @@
+"""Call R functions, run R files, and read and write RDS."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from metabostat.errors import InputError, listed
+from metabostat.r.convert import Node, RObject, as_list, ask, to_arrays, to_python
+from metabostat.r.session import script_path
+
+
+def _invoke(function: str | RObject, file: Path | None, own: bool, args: Sequence, kwargs: Mapping[str, Any]) -> Node:
+    arguments = as_list([*args, *kwargs.values()], [""] * len(args) + list(kwargs) if kwargs else None)
+    return ask(
+        "call", [function, file, own, arguments], f"in {function if isinstance(function, str) else 'a function'}"
+    )
+
+
+def call(function: str | RObject, /, *args: Any, **kwargs: Any) -> Any:
+    """Call an R function with Python values, and return its result as Python values.
+
+    Args:
+        function: A name such as "median" or "car::leveneTest", or a function that R returned. It is looked up,
+            never evaluated as code.
+        args: Studies, tables, arrays, dicts, lists, scalars or `RObject`s.
+        kwargs: Named arguments. Write names with a dot as `**{"na.rm": True}`.
+
+    Raises:
+        RError: R raised an error, quit or crashed.
+        RUnavailableError: R is missing or does not start.
+    """
+    if not isinstance(function, str | RObject):
+        raise InputError(f'Name the R function as text, such as "median"; got a {type(function).__name__}.')
+    return to_python(_invoke(function, None, False, args, kwargs))
+
+
+def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of one of metabostat's own R scripts, for numbers without labels.
+
+    A named R list comes back as a dict, and every vector or matrix as a numpy array, even if it has one value.
+    NaN goes to R as NA, and NA comes back as NaN. A fitted model in the list comes back as an `RObject`, which
+    can be pickled and passed to later calls. The script finds its neighbours in `script_folder`.
+
+    Example:
+        `run_script("penalized.R", "fit", Z, y, lambda1=2.0, lambda2=0.0)["coef"]`
+    """
+    return to_arrays(_invoke(function, script_path(script), True, args, kwargs))
+
+
+@dataclass(frozen=True)
+class Script:
+    """What an R file defines: `script.name(...)` or `script["other.name"](...)` for a function, else its value.
+
+    It can be sent to workers. An R that has not yet run the file runs it first.
+    """
+
+    _path: Path
+    _names: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise InputError(f'"{self._path.name}" does not define "{name}". It defines {listed(self._names)}.')
+        found = to_python(ask("get", [name, self._path], f"in {self._path.name}"))
+        return partial(_call_in_file, self._path, name) if found["is_function"] else found["value"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._names:
+            raise AttributeError(f'The R file does not define "{name}".')
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self._names)
+
+    def __repr__(self) -> str:
+        return f"<R file {self._path.name}: {listed(self._names, 20)}>"
+
+
+def _call_in_file(path: Path, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return to_python(_invoke(name, path, False, args, kwargs))
+
+
+def _existing(path: str | os.PathLike) -> Path:
+    file = Path(path).expanduser().resolve()
+    if not file.is_file():
+        raise InputError(f'There is no file "{path}". Check the path; the current folder is "{Path.cwd()}".')
+    return file
+
+
+def source(path: str | os.PathLike) -> Script:
+    """Run an R file (UTF-8) and return what it defines. `call` also finds its functions until R restarts."""
+    file = _existing(path)
+    return Script(file, tuple(to_arrays(ask("source", [file], f"in {file.name}"))))
+
+
+def write_rds(value: Any, path: str | os.PathLike) -> None:
+    """Save a Study, table, `RObject` or any other value that `call` accepts, for R's `readRDS`."""
+    file = Path(path).expanduser()
+    if not file.parent.is_dir():
+        raise InputError(f'There is no folder "{file.parent}" to write "{file.name}" in. Create it first.')
+    call("base::saveRDS", value, file)
+
+
+def read_rds(path: str | os.PathLike) -> Any:
+    """Read a file written by R's `saveRDS`, converting it as `call` converts a result."""
+    return call("base::readRDS", _existing(path))

@@ -1,0 +1,111 @@
+# LASSO, ridge and elastic-net logistic regression with the penalized package.
+#
+# Z holds standardised columns, y is 0 or 1, and folds are labelled from 0. A solution is accepted only when it
+# meets the optimality conditions on every column, since penalized can report convergence without them.
+
+OPTIMALITY <- 1e-8 # largest accepted slope of the objective, relative to the largest penalty that matters
+TIE_BREAK <- 1e-9 # a ridge too small to see, for columns that coincide and make penalized's Newton step singular
+ROUNDS <- 60
+
+null_model <- function(Z, y) list(intercept = stats::qlogis(mean(y)), coef = numeric(ncol(Z)))
+
+linear_predictor <- function(model, Z) {
+  used <- model$coef != 0
+  model$intercept + drop(Z[, used, drop = FALSE] %*% model$coef[used])
+}
+
+log_likelihood <- function(model, Z, y) sum(stats::plogis((2 * y - 1) * linear_predictor(model, Z), log.p = TRUE))
+
+largest_penalty <- function(Z, y) max(abs(crossprod(Z, y - mean(y))))
+
+# One call of penalized from a starting model. It centres the columns itself, and starts from the centred intercept.
+run_penalized <- function(Z, y, lambda1, lambda2, start, maxiter = 2000) {
+  penalized::penalized(y, Z,
+    lambda1 = lambda1, lambda2 = lambda2, model = "logistic", standardize = FALSE, trace = FALSE,
+    startbeta = start$coef, startgamma = start$intercept + sum(colMeans(Z) * start$coef),
+    epsilon = 1e-12, maxiter = maxiter
+  )
+}
+
+as_model <- function(object) list(intercept = unname(object@unpenalized), coef = unname(object@penalized))
+
+# How far the intercept and each coefficient are from optimal, and the slope of the likelihood in each coefficient.
+optimality <- function(model, Z, y, lambda1, lambda2) {
+  residuals <- y - stats::plogis(linear_predictor(model, Z))
+  slope <- drop(crossprod(Z, residuals)) - lambda2 * model$coef
+  gaps <- ifelse(model$coef == 0, abs(slope) - lambda1, abs(slope - lambda1 * sign(model$coef)))
+  list(slope = abs(slope), gap = max(abs(sum(residuals)), gaps))
+}
+
+# penalized costs time for every column, so it is given those in the model and those that are about to enter.
+solve_from <- function(model, Z, y, lambda1, lambda2) {
+  limit <- OPTIMALITY * max(1, lambda1)
+  ridge <- lambda2
+  for (round in seq_len(ROUNDS)) {
+    state <- optimality(model, Z, y, lambda1, lambda2)
+    if (state$gap <= limit) return(model)
+    used <- model$coef != 0 | lambda1 == 0
+    waiting <- which(!used & state$slope > 0.9 * lambda1)
+    used[utils::head(waiting[order(-state$slope[waiting])], max(50, sum(used)))] <- TRUE
+    if (!any(used)) return(null_model(Z, y))
+    start <- list(intercept = model$intercept, coef = model$coef[used])
+    found <- tryCatch(as_model(run_penalized(Z[, used, drop = FALSE], y, lambda1, ridge, start)), error = function(e) {
+      if (!grepl("inversion|singular", conditionMessage(e))) stop(e)
+    })
+    if (is.null(found) || !all(is.finite(unlist(found)))) {
+      ridge <- max(ridge * 10, TIE_BREAK)
+      next
+    }
+    ridge <- if (ridge > max(lambda2, TIE_BREAK)) max(lambda2, TIE_BREAK) else ridge
+    model$intercept <- found$intercept
+    model$coef[used] <- found$coef
+  }
+  stop(sprintf("penalized did not converge at lambda1 = %g, lambda2 = %g. Use a larger penalty.", lambda1, lambda2))
+}
+
+models_along <- function(Z, y, grid, lambda2) {
+  model <- null_model(Z, y)
+  lapply(grid, function(lambda1) model <<- solve_from(model, Z, y, lambda1, lambda2))
+}
+
+path <- function(Z, y, grid, lambda2) {
+  models <- models_along(Z, y, grid, lambda2)
+  list(intercepts = sapply(models, `[[`, "intercept"), coefs = do.call(rbind, lapply(models, `[[`, "coef")))
+}
+
+# Coefficients at one penalty, and penalized's own object for all the columns.
+fit <- function(Z, y, lambda1, lambda2) {
+  top <- largest_penalty(Z, y)
+  steps <- if (lambda1 > 0 && lambda1 < top) top / 2^seq_len(floor(log2(top / lambda1)))
+  model <- utils::tail(models_along(Z, y, c(steps, lambda1), lambda2), 1)[[1]]
+  object <- tryCatch(
+    run_penalized(Z, y, lambda1, lambda2, model),
+    error = function(e) run_penalized(Z, y, lambda1, lambda2 + TIE_BREAK, model)
+  )
+  # The formulas would carry this frame, data and all, into every saved copy.
+  if (!is.null(object@formula$unpenalized)) environment(object@formula$unpenalized) <- globalenv()
+  c(as_model(object), list(r_object = object))
+}
+
+# The held-out log-likelihood at each penalty, summed over all samples, as penalized::cvl defines it.
+cv_loglik <- function(Z, y, grid, folds, lambda2) {
+  total <- numeric(length(grid))
+  for (fold in unique(folds)) {
+    out <- folds == fold
+    models <- models_along(Z[!out, , drop = FALSE], y[!out], grid, lambda2)
+    total <- total + vapply(models, log_likelihood, 0, Z[out, , drop = FALSE], y[out])
+  }
+  total
+}
+
+opt_l1 <- function(Z, y, folds, low, high, lambda2) {
+  search <- function(ridge) {
+    penalized::optL1(y, Z,
+      minlambda1 = low, maxlambda1 = high, lambda2 = ridge, model = "logistic",
+      fold = match(folds, sort(unique(folds))), standardize = FALSE, trace = FALSE
+    )
+  }
+  best <- tryCatch(search(lambda2), error = function(e) search(lambda2 + TIE_BREAK))
+  if (!is.finite(best$cvl) || !best$fullfit@converged) stop("optL1 did not converge. Tune the penalty on the grid.")
+  best$lambda
+}
