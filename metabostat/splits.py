@@ -4,7 +4,7 @@ A *unit* is what must stay together: the injections of a subject, and rows that 
 Units are numbered by sample ID, so everything drawn from them is the same in any row order.
 """
 
-from math import lgamma
+from math import factorial, lgamma
 from numbers import Integral
 from typing import Any
 from zlib import crc32
@@ -175,6 +175,16 @@ def count_shuffles(values: Array, units: Array, within: Array | None = None) -> 
     sets += [codes[units == unit] for unit in np.flatnonzero(mixed)]
     log_count = sum(lgamma(len(s) + 1) - sum(lgamma(k + 1) for k in np.bincount(s)) for s in sets)
     return float(np.round(np.exp(min(log_count, 690.0))))
+
+
+def smallest_p(classes: Array, units: Array) -> float:
+    """The smallest p of a test that shuffles `classes` freely and does not care which class is which."""
+    first = np.unique(units, return_index=True)[1]
+    pure = ~spans_levels(classes, units)
+    # Swapping the names of classes of equal size gives an arrangement with the same statistic.
+    sizes = np.bincount(classes[first][pure], minlength=classes.max() + 1)
+    alike = np.prod([factorial(count) for count in np.unique(sizes, return_counts=True)[1]], dtype=float)
+    return min(1.0, float(alike) / count_shuffles(classes, units))
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:

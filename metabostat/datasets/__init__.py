@@ -1,0 +1,5 @@
+"""Simulated studies whose truth is known."""
+
+from metabostat.datasets.two_groups import simulate_study
+
+__all__ = ["simulate_study"]

@@ -1,0 +1,45 @@
+"""What the transformers share: gaps are allowed, and columns are matched by name."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from metabostat.arrays import Array
+
+
+def by_name(estimator: Any, X: Any) -> Any:
+    """X with its columns in the order that the estimator was fitted on."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None and isinstance(X, pd.DataFrame) and set(X.columns) == set(names):
+        return X[names]
+    return X
+
+
+class ValueTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """A transformer that changes values, never reads labels, and gives a DataFrame for a DataFrame."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the training rows. `y` is ignored."""
+        self._learn(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan"))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Apply what was learned to any rows."""
+        check_is_fitted(self)
+        X = by_name(self, X)
+        values = self._apply(validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"))
+        return pd.DataFrame(values, X.index, X.columns) if isinstance(X, pd.DataFrame) else values
+
+    def _learn(self, X: Array) -> None:
+        raise NotImplementedError
+
+    def _apply(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
