@@ -3,7 +3,7 @@
 # Z holds standardised columns, y is 0 or 1, and folds are labelled from 0. A solution is accepted only when it
 # meets the optimality conditions on every column, since penalized can report convergence without them.
 
-OPTIMALITY <- 1e-8 # largest accepted slope of the objective, relative to the largest penalty that matters
+OPTIMALITY <- 1e-8 # largest accepted slope of the objective, as a share of lambda1 once that is above 1
 TIE_BREAK <- 1e-9 # a ridge too small to see, for columns that coincide and make penalized's Newton step singular
 ROUNDS <- 60
 
@@ -19,11 +19,13 @@ log_likelihood <- function(model, Z, y) sum(stats::plogis((2 * y - 1) * linear_p
 largest_penalty <- function(Z, y) max(abs(crossprod(Z, y - mean(y))))
 
 # One call of penalized from a starting model. It centres the columns itself, and starts from the centred intercept.
-run_penalized <- function(Z, y, lambda1, lambda2, start, maxiter = 2000) {
+run_penalized <- function(Z, y, lambda1, lambda2, start) {
+  before <- options(show.error.messages = FALSE) # it prints the errors that it catches and raises again
+  on.exit(options(before))
   penalized::penalized(y, Z,
     lambda1 = lambda1, lambda2 = lambda2, model = "logistic", standardize = FALSE, trace = FALSE,
     startbeta = start$coef, startgamma = start$intercept + sum(colMeans(Z) * start$coef),
-    epsilon = 1e-12, maxiter = maxiter
+    epsilon = 1e-12, maxiter = 2000
   )
 }
 
@@ -84,7 +86,7 @@ fit <- function(Z, y, lambda1, lambda2) {
   )
   # The formulas would carry this frame, data and all, into every saved copy.
   if (!is.null(object@formula$unpenalized)) environment(object@formula$unpenalized) <- globalenv()
-  c(as_model(object), list(r_object = object))
+  c(model, list(r_object = object))
 }
 
 # The held-out log-likelihood at each penalty, summed over all samples, as penalized::cvl defines it.
@@ -99,6 +101,8 @@ cv_loglik <- function(Z, y, grid, folds, lambda2) {
 }
 
 opt_l1 <- function(Z, y, folds, low, high, lambda2) {
+  before <- options(show.error.messages = FALSE)
+  on.exit(options(before))
   search <- function(ridge) {
     penalized::optL1(y, Z,
       minlambda1 = low, maxlambda1 = high, lambda2 = ridge, model = "logistic",
