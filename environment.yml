@@ -11,4 +11,5 @@ dependencies:
   - r-pls
   - r-glmnet
   - r-jsonlite
+  - r-reticulate
   - rpy2>=3.6

@@ -1,20 +1,25 @@
 """Use R from Python. R starts on the first call, in a process of its own, so it can never take Python down."""
 
 from metabostat.r import penalized
+from metabostat.r.battery import battery
 from metabostat.r.calls import Script, call, read_rds, run_script, source, write_rds
 from metabostat.r.convert import RObject
+from metabostat.r.diagnosis import Diagnosis, doctor
 from metabostat.r.errors import RError, RUnavailableError, RWarning
 from metabostat.r.packages import available, require, restart, versions
 from metabostat.r.session import script_path
 
 __all__ = [
+    "Diagnosis",
     "RError",
     "RObject",
     "RUnavailableError",
     "RWarning",
     "Script",
     "available",
+    "battery",
     "call",
+    "doctor",
     "penalized",
     "read_rds",
     "require",

@@ -61,7 +61,7 @@ def _require(package: str | None, _settings: tuple) -> None:
         if version is not None and tuple(map(int, re.findall(r"\d+", version))) >= OLDEST.get(package, ()):
             return
         problem = "is not installed" if version is None else f"is too old ({version})"
-    raise RUnavailableError(f'This needs the R package "{package}", which {problem}. {install_advice(package)}')
+    raise RUnavailableError(f'The R package "{package}" {problem}. {install_advice(package)}')
 
 
 def available(package: str | None = None) -> bool:
