@@ -1,0 +1,136 @@
+"""Rows of text from a delimited file or a worksheet."""
+
+import csv
+import datetime
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineWorkbook
+
+from metabostat.errors import InputError, listed
+from metabostat.io.cells import Kind, kinds_of
+
+MAX_CELLS = 200_000_000
+MAX_WORKBOOK_BYTES = 200_000_000
+WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_BLOCK = 1 << 20
+
+Row = tuple[int, list[str]]
+"""A line number and the cells on that line."""
+
+
+class TextFile:
+    """A delimited file. It is read again on each pass, because its text can be several times the size of its numbers."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self.name = path, path.name
+        self.encoding = encoding or _encoding(path)
+        lines = []
+        for line in self._lines():
+            lines.append(line)
+            if len(lines) == 200 or (len(lines) > 5 and sum(map(len, lines)) > _BLOCK):
+                break
+        self.opening = "".join(lines)
+        self.delimiter = max("\t;,|", key=lambda delimiter: _fit(lines, delimiter))
+        cells = self.opening.count(self.delimiter) * path.stat().st_size // max(len(self.opening), 1)
+        if cells > MAX_CELLS:
+            raise InputError(
+                f"{self.name} holds about {cells:,} cells, and the limit is {MAX_CELLS:,}. "
+                "Remove rare features in the software that wrote it, or split it by feature."
+            )
+
+    def _lines(self) -> Iterator[str]:
+        try:
+            with self.path.open(encoding=self.encoding) as file:
+                for line in file:
+                    if "\0" in line:
+                        raise InputError(f"{self.name} is not a text table or a workbook. Save it as CSV or .xlsx.")
+                    yield line.lstrip("\ufeff").rstrip("\x1a")
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{self.name} cannot be read as {self.encoding} text. Save it as CSV UTF-8, or give encoding=."
+            ) from error
+
+    def __iter__(self) -> Iterator[Row]:
+        reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True)
+        line, width = 1, 2
+        try:
+            for cells in reader:
+                spans_lines = reader.line_num > line or (cells and cells[-1].endswith("\n"))
+                if spans_lines and any("\n" in cell and cell.count(self.delimiter) >= width - 1 for cell in cells):
+                    raise csv.Error
+                yield line, cells
+                line, width = reader.line_num + 1, max(width, len(cells))
+        except csv.Error:
+            raise InputError(
+                f'{self.name}, line {line}: a quotation mark (") is never closed. Close or remove it.'
+            ) from None
+
+
+class Worksheet:
+    """One sheet of a workbook: the one named, or else the first that holds a table."""
+
+    delimiter, opening = None, ""
+
+    def __init__(self, path: Path, sheet: str | None) -> None:
+        self.path = path
+        if (size := path.stat().st_size) > MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"{path.name} has {size:,} bytes, and the limit for a workbook is {MAX_WORKBOOK_BYTES:,}. "
+                "Save the table as CSV."
+            )
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        except CalamineError as error:
+            raise InputError(f"{path.name} cannot be opened as a workbook ({error}). Save it again.") from error
+        self.tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
+        if sheet is not None and sheet not in sheets:
+            raise InputError(f'{path.name} has no sheet "{sheet}". It has {listed(sheets)}.')
+        self.sheet = sheet or (self.tables or list(sheets))[0]
+        self.name = f'{path.name} (sheet "{self.sheet}")'
+        self._cells = sheets[self.sheet]
+
+    def __iter__(self) -> Iterator[Row]:
+        if self._cells.height:
+            for line, values in enumerate(self._cells.iter_rows(), 1):
+                yield line, list(map(_as_text, values))
+
+
+def open_table(path: Path, sheet: str | None = None, encoding: str | None = None) -> TextFile | Worksheet:
+    """The rows of a file, by its ending a workbook or else text."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give the path of a CSV, TSV or Excel table.")
+    if path.suffix.lower() in WORKBOOK_ENDINGS:
+        return Worksheet(path, sheet)
+    if sheet is not None:
+        raise InputError(f'sheet="{sheet}" was given, but {path.name} is not a workbook.')
+    return TextFile(path, encoding)
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        block = next((block for block in iter(lambda: file.read(_BLOCK), b"") if not block.isascii()), b"")
+    whole_characters = block.rstrip(bytes(range(0x80, 0x100))) if len(block) == _BLOCK else block
+    match = charset_normalizer.from_bytes(whole_characters, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+    best = match.best()
+    return best.encoding if best else "utf_8"
+
+
+def _fit(lines: list[str], delimiter: str) -> int:
+    """How well a delimiter cuts these lines into numbers and equal rows. Titles and decimal commas defeat Sniffer."""
+    try:
+        rows = list(csv.reader((line[:5000] for line in lines), delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        rows = [line[:5000].split(delimiter) for line in lines]
+    rows = [row for row in rows if len(row) > 1]
+    equal = max(Counter(map(len, rows)).values(), default=0)
+    return 2 * equal + sum(int((kinds_of(row) >= Kind.INTEGER).sum()) for row in rows)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)

@@ -1,0 +1,258 @@
+"""A file as a rectangle of cells, and a table within it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from metabostat.errors import InputError
+from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
+from metabostat.io.files import TextFile, Worksheet
+from metabostat.sheet import plain
+
+Positions = Sequence[int] | np.ndarray
+
+
+@dataclass
+class Notes:
+    """What reading decided. Doubts are the notes that also deserve a warning."""
+
+    all: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def add(self, text: str, doubt: bool = False) -> None:
+        self.all.append(text)
+        if doubt:
+            self.doubts.append(text)
+
+
+def tidy(text: str) -> str:
+    """Text without stray or invisible spaces, and with one spelling of each accent."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+
+
+class Grid:
+    """The rows of a file that are not empty. Only the kind of each cell is held; text and numbers are fetched.
+
+    Attributes:
+        kinds: The Kind of each cell.
+        lines: Each row's line number in the file.
+        lengths: How many cells each row was written with.
+    """
+
+    def __init__(
+        self, file: TextFile | Worksheet, notes: Notes, decimal: str | None = None, missing: Sequence[str] | None = None
+    ) -> None:
+        self.file, self.name, self.notes, self.decimal, self.missing = file, file.name, notes, decimal, missing
+        rows = {line: kinds for line, cells in file if (kinds := self._kinds(cells)).any()}
+        if len(rows) < 2:
+            raise InputError(f"{self.name} has {'one line' if rows else 'nothing'} in it. It needs a header and rows.")
+        self.lines = np.array(list(rows))
+        self.lengths = np.array([len(kinds) for kinds in rows.values()])
+        self.kinds = np.zeros((len(rows), self.lengths.max()), dtype=np.uint8)
+        for row, kinds in zip(self.kinds, rows.values(), strict=True):
+            row[: len(kinds)] = kinds
+        # R's write.table gives the column of row names no header cell.
+        self._shifted = (self.lengths[1:] == self.lengths[0] + 1).all() and self.kinds[1:, -1].all()
+        if self._shifted:
+            self.kinds[0] = np.roll(self.kinds[0], 1)
+            self.lengths[0] += 1
+        if isinstance(file, TextFile) and not re.match("utf|ascii", file.encoding, re.IGNORECASE):
+            notes.add(f"{self.name} was read as {file.encoding} text. If names look wrong, give encoding=.")
+
+    def _kinds(self, cells: list[str]) -> np.ndarray:
+        kinds = kinds_of(cells)
+        if self.missing and cells:
+            return np.where([cell.strip() in self.missing for cell in cells], np.uint8(Kind.GAP), kinds)
+        return kinds
+
+    def cells(self, rows: Positions) -> Iterator[list[str]]:
+        """These rows, which must be in the file's order, padded to one length."""
+        source = iter(self.file)
+        for row in rows:
+            wanted = self.lines[row]
+            cells = next(cells for line, cells in source if line == wanted)
+            if row == 0 and self._shifted:
+                cells = ["", *cells]
+            yield cells + [""] * (self.kinds.shape[1] - len(cells))
+
+    def text(self, rows: Positions, columns: Positions | None = None) -> np.ndarray:
+        """A block of cells as strings."""
+        wanted = range(self.kinds.shape[1]) if columns is None else list(map(int, columns))
+        block = np.empty((len(rows), len(wanted)), dtype=object)
+        if block.size:
+            for row, cells in zip(block, self.cells(rows), strict=True):
+                row[:] = [tidy(cells[column]) for column in wanted]
+        return block
+
+    @cached_property
+    def opening(self) -> list[list[str]]:
+        """The top left corner, in the plain spelling by which formats are recognised."""
+        height, width = self.kinds.shape
+        corner = self.text(range(min(height, 30, max(5, 500_000 // width))), range(min(width, 200)))
+        return [list(map(plain, row)) for row in corner]
+
+    def find_row(self, *names: str) -> int | None:
+        """The first of the opening rows that has a cell to match each pattern."""
+        for position, row in enumerate(self.opening):
+            if all(any(re.fullmatch(name, cell) for cell in row) for name in names):
+                return position
+        return None
+
+    def place(self, row: int, column: int) -> str:
+        """Where a cell is and what it holds, for a message."""
+        return f'line {self.lines[row]}, column {column + 1} holds "{self.text([row], [column])[0, 0]}"'
+
+    def numbers(self, rows: Positions, columns: Positions, quiet: bool = False) -> np.ndarray:
+        """A block of intensities, with NaN for gaps. `quiet` leaves no note."""
+        if not len(rows) or not len(columns):
+            raise InputError(f"{self.name} holds no intensities. It needs a header, and rows of numbers below it.")
+        columns = np.asarray(columns)
+        kinds = self.kinds[np.ix_(rows, columns)]
+        present = {int(kind) for kind in Kind if (kinds == kind).any()}
+
+        def first(wanted: Iterable[int]) -> str:
+            row, column = np.unravel_index(np.isin(kinds, list(wanted)).argmax(), kinds.shape)
+            return self.place(rows[row], columns[column])
+
+        if Kind.TEXT in present:
+            raise InputError(
+                f"{self.name}: {first([Kind.TEXT])}, which is not a number. Correct it; or list it in missing= if "
+                "it marks a gap; or name its column or row in metadata= if that holds no intensities."
+            )
+        decimal = self.decimal or decimal_mark(present, self._assumed_mark(rows, columns, present))
+        points, commas = (*POINT_KINDS, Kind.POINT_OR_GROUP), (*COMMA_KINDS, Kind.COMMA_OR_GROUP)
+        if decimal is None or (present.intersection(POINT_KINDS) and present.intersection(COMMA_KINDS)):
+            sure = [POINT_KINDS, COMMA_KINDS]
+            groups = [a if present.intersection(a) else b for a, b in zip(sure, [points, commas], strict=True)]
+            places = " and ".join(first(group) for group in groups if present.intersection(group))
+            raise InputError(
+                f"{self.name}: {places}, so the decimal mark is unclear. "
+                'Write all numbers one way, or give decimal="." or decimal=",".'
+            )
+        # A workbook's own numbers have no thousands marks, so there 1.234 is never 1234.
+        against = {".": COMMA_KINDS, ",": points if self.file.delimiter is None else POINT_KINDS}[decimal]
+        if present.intersection(against):
+            raise InputError(f'{self.name}: {first(against)}, which does not have the decimal mark "{decimal}".')
+        if Kind.GAP in present and not quiet:
+            self.notes.add(f"{(kinds == Kind.GAP).sum()} marked cells were read as gaps; {first([Kind.GAP])}.")
+        values = np.full(kinds.shape, np.nan)
+        for out, row_kinds, cells in zip(values, kinds, self.cells(rows), strict=True):
+            filled = row_kinds >= Kind.INTEGER
+            out[filled] = to_floats([cells[column] for column in columns[filled].tolist()], decimal)
+        return values
+
+    @property
+    def usual_mark(self) -> str:
+        """The decimal mark that goes with the file's delimiter."""
+        return self.decimal or ("," if self.file.delimiter == ";" else ".")
+
+    def _assumed_mark(self, rows: Positions, columns: np.ndarray, present: set[int]) -> str | None:
+        """The mark to assume where every number is whole or looks like 1.234."""
+        if present.intersection(POINT_KINDS + COMMA_KINDS) or max(present) <= Kind.INTEGER:
+            return "."
+        looks_grouped = False
+        for cells in self.cells(rows):
+            text = "\n".join(cells[column].strip() for column in columns.tolist())
+            if fraction := re.search(r"^-?0([.,])", text, re.MULTILINE):
+                return fraction[1]
+            looks_grouped |= re.search(r"^[1-9]\d{1,2}$", text, re.MULTILINE) is not None
+        if self.file.delimiter in (",", None):
+            return "."
+        if looks_grouped or (self.file.delimiter == ";" and Kind.POINT_OR_GROUP in present):
+            return None
+        return self.usual_mark
+
+
+class Table:
+    """A header and the rows below it. Titles, comments and repeated headers are left out.
+
+    Args:
+        grid: The file.
+        header: The header's row. Left out, it is found.
+        rows: The rows of data. Left out, they are all that follow the header.
+        ragged: Whether a row may stop short of the header.
+    """
+
+    def __init__(
+        self, grid: Grid, header: int | None = None, rows: Positions | None = None, ragged: bool = False
+    ) -> None:
+        self.grid = grid
+        self.header = _find_header(grid) if header is None else header
+        if header is None and self.header:
+            grid.notes.add(
+                f"The header of {grid.name} is on line {grid.lines[self.header]}; what is above was skipped."
+            )
+        self.names: list[str] = list(grid.text([self.header])[0])
+        self.rows = self._body(ragged) if rows is None else np.asarray(rows, dtype=int)
+        if not len(self.rows):
+            raise InputError(f"{grid.name} has no rows below its header on line {grid.lines[self.header]}.")
+        used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
+        self.columns = np.flatnonzero(used)
+        self._check_lengths(ragged)
+
+    def _body(self, ragged: bool) -> np.ndarray:
+        grid = self.grid
+        rows = np.arange(self.header + 1, len(grid.kinds))
+        kinds = grid.kinds[rows]
+        wordy = ~(kinds[:, 1:] >= Kind.INTEGER).any(axis=1) | (kinds == grid.kinds[self.header]).all(axis=1)
+        suspects = rows[wordy]
+        skipped = []
+        for row, cells in zip(suspects, grid.cells(suspects), strict=True):
+            repeat = tidy(cells[0]) == self.names[0] and list(map(tidy, cells)) == self.names
+            remark = not ragged and not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
+            if repeat or remark or re.match(r"#\s", cells[0]):
+                skipped.append(row)
+        if skipped:
+            grid.notes.add(
+                f"{grid.name}: {len(skipped)} lines with no data were skipped; {grid.place(skipped[0], 0)}.", doubt=True
+            )
+        return np.setdiff1d(rows, skipped)
+
+    def _check_lengths(self, ragged: bool) -> None:
+        grid = self.grid
+        width = np.flatnonzero(grid.kinds[self.header])[-1] + 1
+        if (beyond := np.argwhere(grid.kinds[self.rows, width:])).size:
+            raise InputError(
+                f"{grid.name}: {grid.place(self.rows[beyond[0, 0]], width + beyond[0, 1])}, beyond the header's "
+                f"{width} columns. Name that column, or put quotes around any cell that contains the delimiter."
+            )
+        short = self.rows[grid.lengths[self.rows] < width]
+        if ragged or not len(short):
+            return
+        # Some programs never write the empty cells at the end of a row.
+        if len(short) > 1 and grid.kinds[self.rows, grid.lengths[self.rows] - 1].all():
+            grid.notes.add(f"{len(short)} rows of {grid.name} end early; their last cells are gaps.", doubt=True)
+            return
+        raise InputError(
+            f"{grid.name}: line {grid.lines[short[0]]} has {grid.lengths[short[0]]} cells, but the header has {width}. "
+            "The file may be cut short. Export it again, or complete the line."
+        )
+
+    def find(self, pattern: str) -> list[int]:
+        """The columns whose name, in plain spelling, matches."""
+        return [int(column) for column in self.columns if re.fullmatch(pattern, plain(self.names[column]))]
+
+    def frame(self, columns: Positions | None = None, rows: Positions | None = None) -> pd.DataFrame:
+        """Some columns as text under their names."""
+        columns = self.columns if columns is None else columns
+        cells = self.grid.text(self.rows if rows is None else rows, columns)
+        return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
+
+
+def _find_header(grid: Grid) -> int:
+    """The fullest row of words above the first full row with numbers, or else that row."""
+    kinds = grid.kinds[:200]
+    kinds = kinds[:, kinds.any(axis=0)][:, 1:]
+    filled = (kinds != Kind.EMPTY).sum(axis=1)
+    full = np.flatnonzero(2 * filled > filled.max())
+    comments = [row for row in full[:5] if re.match(r"\s*#\s", next(grid.cells([row]))[0])]
+    full = np.setdiff1d(full, comments)
+    if not len(full):
+        return 0
+    words = full[np.cumsum((kinds[full] >= Kind.INTEGER).any(axis=1)) == 0]
+    return int(words[filled[words].argmax()] if len(words) else full[0])

@@ -1,0 +1,103 @@
+"""What every reader is given and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metabostat.errors import InputError
+from metabostat.io import vocabulary
+from metabostat.io.grid import Grid, Positions, Table
+from metabostat.io.sheets import typed
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about the layout. `sheet` is the sample sheet, with its IDs still in a column."""
+
+    sheet: pd.DataFrame | None = None
+    orientation: str | None = None
+    id_column: str | None = None
+    metadata: Sequence[str] = ()
+    measured: Sequence[str] = ()
+
+
+@dataclass
+class Peaks:
+    """The contents of one file.
+
+    Attributes:
+        values: Samples in rows.
+        samples: What the file says about each sample, indexed by ID in the order of `values`.
+        features: Likewise for the features.
+        companions: The sheets that the format keeps beside the table, by role.
+        intensity_scale: The scale, if the format states it.
+    """
+
+    values: np.ndarray
+    samples: pd.DataFrame
+    features: pd.DataFrame
+    companions: dict[str, Path] = field(default_factory=dict)
+    intensity_scale: str | None = None
+
+
+def annotations(text: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    """Feature annotations with their types."""
+    return typed(text, grid, gaps=("NA", "N/A", "null"))
+
+
+def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
+    """Add `mz`, `rt`, `mass` and `name`, each from the first column that holds it under another name."""
+    features = features.loc[:, ~features.columns.duplicated()]
+    patterns = {"mz": vocabulary.MZ, "rt": vocabulary.RT, "mass": vocabulary.MASS, "name": vocabulary.COMPOUND_NAME}
+    for standard, pattern in patterns.items():
+        found = [name for name in features if vocabulary.is_named(str(name), pattern) and features[name].notna().any()]
+        if found and standard not in found:
+            column = features[found[0]]
+            features = features.assign(
+                **{standard: column if standard == "name" else pd.to_numeric(column, errors="coerce")}
+            )
+    return features
+
+
+def position_names(features: pd.DataFrame) -> list[str]:
+    """Names such as 181.0707@3.52 for features that have none; failing that, their row numbers."""
+    features = with_standard_columns(features)
+    places = [features[name] for name in ("mz" if "mz" in features else "mass", "rt") if name in features]
+    parts = [[f"{value:.{4 if column.name != 'rt' else 2}f}" for value in _numeric(column)] for column in places]
+    names = ["@".join(part for part in row if part != "nan") for row in zip(*parts, strict=True)]
+    return [name or f"feature {row}" for row, name in enumerate(names or [""] * len(features), 1)]
+
+
+def _numeric(column: pd.Series) -> pd.Series:
+    return pd.to_numeric(column, errors="coerce")
+
+
+def features_in_rows(
+    table: Table, samples: Positions, ids: Sequence[str], name: str | None, skip: Positions = ()
+) -> Peaks:
+    """Read an export with one row per feature.
+
+    Args:
+        table: The export.
+        samples: The columns of intensities.
+        ids: Their sample IDs.
+        name: A pattern for the column that names features. Those without a name get their m/z and retention time.
+        skip: Columns that are neither intensities nor annotations.
+    """
+    if not len(samples):
+        raise InputError(
+            f"{table.grid.name} has no columns of intensities where its format keeps them. "
+            'Export it again with them, or give format="table".'
+        )
+    others = np.setdiff1d(table.columns, [*samples, *skip]).tolist()
+    text = table.frame(others)
+    features = annotations(text, table.grid)
+    found = [column for column in table.find(name) if column in others] if name is not None else []
+    names = list(text.iloc[:, others.index(found[0])]) if found else [""] * len(text)
+    if any(label in ("", "null") for label in names):
+        names = [b if a in ("", "null") else a for a, b in zip(names, position_names(features), strict=True)]
+    values = table.grid.numbers(table.rows, samples).T
+    return Peaks(values, pd.DataFrame(index=list(ids)), features.set_axis(names))

@@ -1,0 +1,207 @@
+"""Plain tables in either orientation, MetaboAnalyst's among them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metabostat.errors import InputError, listed
+from metabostat.io import orientation
+from metabostat.io import vocabulary as words
+from metabostat.io.cells import Kind
+from metabostat.io.grid import Grid, Table
+from metabostat.io.metadata import Axis, find_metadata
+from metabostat.io.peaks import Hints, Peaks, annotations, position_names
+from metabostat.io.sheets import best_match, typed
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Where a table has words: `text_rows` and `text_columns` are masks over its rows and columns."""
+
+    table: Table
+    text_rows: np.ndarray
+    text_columns: np.ndarray
+    labels: pd.DataFrame
+    """The columns that could name the rows, as text, headed by their positions."""
+
+
+def read_table(grid: Grid, hints: Hints) -> Peaks:
+    """Read a header and rows of numbers, with any metadata columns and rows."""
+    layout = _survey(Table(grid), hints)
+    table = layout.table
+    in_rows = _samples_in_rows(layout, hints)
+    label = _label_column(layout, hints, in_rows)
+    side = [""] * len(table.rows) if label is None else list(layout.labels[label])
+    kept = table.columns != label
+    columns, header = table.columns[kept], [table.names[column] for column in table.columns[kept]]
+    _require_header(layout, label, side)
+    if unknown := {*hints.metadata, *hints.measured}.difference(table.names, side):
+        raise InputError(f"{grid.name} has no column or row called {listed(sorted(unknown))}. Check the spelling.")
+
+    body = table.rows[~layout.text_rows]
+    across = Axis(header, layout.text_columns[kept], not in_rows, lambda at: grid.text(body, columns[at]).T)
+    meta_columns = find_metadata(across, hints, grid.notes, "columns")
+    data = columns[~meta_columns]
+    down = Axis(side, layout.text_rows, in_rows, lambda at: grid.text(table.rows[at], data))
+    meta_rows = find_metadata(down, hints, grid.notes, "rows")
+    rows = table.rows[~meta_rows]
+    if unnamed := [column + 1 for column in data if not table.names[column]]:
+        raise InputError(f"{grid.name}: column {unnamed[0]} has numbers but no name. Name it in the header.")
+
+    values = grid.numbers(rows, data)
+    about_rows = table.frame(columns[meta_columns], rows).set_axis(np.array(side, dtype=object)[~meta_rows])
+    about_columns = pd.DataFrame(
+        grid.text(table.rows[meta_rows], data).T,
+        index=[table.names[column] for column in data],
+        columns=[side[row] or f"line {grid.lines[table.rows[row]]}" for row in np.flatnonzero(meta_rows)],
+        dtype=object,
+    )
+    grid.notes.add(f"{grid.name} has its samples in {'rows' if in_rows else 'columns'}.")
+    if in_rows:
+        samples = typed(about_rows, grid).set_axis(_sample_ids(about_rows.index, grid, rows, label))
+        return Peaks(
+            values,
+            samples.rename_axis(table.names[label] or None if label is not None else None),
+            annotations(about_columns, grid),
+        )
+    features = annotations(about_rows, grid)
+    if "" in features.index:
+        features.index = [a or b for a, b in zip(features.index, position_names(features), strict=True)]
+    if label is not None and words.is_named(table.names[label], f"{words.MZ}|{words.COMPOUND_NAME}"):
+        features[table.names[label]] = annotations(about_rows.index.to_frame(), grid).to_numpy()[:, 0]
+    return Peaks(values.T, typed(about_columns, grid), features)
+
+
+def _survey(table: Table, hints: Hints) -> _Layout:
+    kinds = table.grid.kinds[np.ix_(table.rows, table.columns)]
+    numbers, text = kinds >= Kind.INTEGER, kinds == Kind.TEXT
+    numeric = numbers.sum(axis=0) > text.sum(axis=0)
+    numeric[0] = False
+    if not numeric.any():
+        example = table.grid.place(table.rows[-1], table.columns[-1])
+        raise InputError(
+            f"{table.grid.name} has no columns of numbers; {example}. Give the peak table, with cells separated by "
+            "commas, semicolons or tabs. A sample sheet goes in samples=."
+        )
+    text_rows = _wordy(text[:, numeric].sum(axis=1), numbers[:, numeric].sum(axis=1))
+    text_columns = _wordy(text[~text_rows].sum(axis=0), numbers[~text_rows].sum(axis=0))
+    ids = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
+    named = [column for column in table.columns[:20] if words.is_named(table.names[column], ids)]
+    if hints.id_column is not None:
+        if hints.id_column not in table.names:
+            raise InputError(f'{table.grid.name} has no column "{hints.id_column}". It has {listed(table.names)}.')
+        named.append(table.names.index(hints.id_column))
+    candidates = sorted({table.columns[0], *named, *table.columns[text_columns][:20]})
+    return _Layout(table, text_rows, text_columns, table.frame(candidates).set_axis(candidates, axis=1))
+
+
+def _wordy(text: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Lines of words. One with some numbers in the midst of the intensities is a damaged line of intensities."""
+    wordy = (text > 0) & (text > numbers)
+    data = np.flatnonzero(~wordy & (numbers > 0))
+    if len(data):
+        inside = slice(data[min(1, len(data) - 1)], data[-1])
+        wordy[inside] &= numbers[inside] == 0
+    return wordy
+
+
+def _samples_in_rows(layout: _Layout, hints: Hints) -> bool:
+    if hints.orientation is not None:
+        return hints.orientation == "samples_in_rows"
+    table = layout.table
+    header = [table.names[column] for column in table.columns]
+    if (known := orientation.by_sheet(hints.sheet, header, layout.labels)) is not None:
+        return known
+    texts = [column for column in table.columns[layout.text_columns] if column in layout.labels]
+    varied = [column for column in texts if 2 * layout.labels[column].nunique() > len(layout.labels)]
+    first = int(table.columns[0])
+    column = varied[0] if varied and words.is_named(table.names[first], words.ROW_NUMBER) else first
+    side = list(layout.labels[column])
+    label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
+        bool(layout.text_rows[0])
+        and words.is_named(table.names[column], "samples?")
+        and not words.is_named(side[0], "|units?")
+    )
+    others = [table.names[other] for other in table.columns if other != column]
+    score = orientation.by_names(table.names[column], others, side, label_row)
+    score += any(words.is_named(name, "class|label") for name in others[:3]) and not label_row
+
+    def spread() -> float:
+        columns = np.setdiff1d(table.columns[~layout.text_columns], [column])
+        return orientation.by_spread(table.grid.numbers(table.rows[~layout.text_rows][:500], columns[:500], quiet=True))
+
+    in_rows = orientation.decide(table.grid.name, others, side, score, spread)
+    if abs(score) < 1:
+        table.grid.notes.add(
+            f"The samples were taken to be {listed(side if in_rows else others, 3)}, judging by the spread of the "
+            "values. If those are features, give orientation=.",
+            doubt=True,
+        )
+    return in_rows
+
+
+def _label_column(layout: _Layout, hints: Hints, in_rows: bool) -> int | None:
+    """The column that names the rows, if there is one."""
+    table, labels = layout.table, layout.labels[~layout.text_rows]
+    if hints.id_column is not None:
+        return table.names.index(hints.id_column)
+    if in_rows and hints.sheet is not None:
+        counts = {column: len(best_match(hints.sheet, list(labels[column]))[1]) for column in labels}
+        if most := max(counts.values()):
+            labels = labels[[column for column in labels if counts[column] == most]]
+    text = set(table.columns[layout.text_columns])
+    first = table.columns[0]
+    own = words.SAMPLE_ID if in_rows else words.FEATURE_ID
+
+    def named(column: int, pattern: str) -> bool:
+        return words.is_named(table.names[column], pattern)
+
+    unique = [column for column in labels if labels[column].is_unique and labels[column].all()]
+    facts = f"{words.ONLY_SAMPLES}|class|label" if in_rows else words.ONLY_FEATURES
+    names = [column for column in labels if column in text and not named(column, facts)]
+    choices: list[Sequence[int]] = [
+        [first] if first in names and first in unique else [],
+        [column for column in unique if named(column, own)],
+        [column for column in unique if named(column, f"{words.SUBJECT_ID}|name")],
+        [column for column in labels if named(column, f"{own}|name") and labels[column].all()],
+        [column for column in unique if named(column, words.ROW_NUMBER) and table.names[column]],
+        [column for column in names if column == first or (column in unique and column == table.columns[1])],
+        [column for column in labels if named(column, f"{own}|{words.ROW_NUMBER}|name")],
+    ]
+    chosen = next((int(columns[0]) for columns in choices if len(columns)), None)
+    # An NMR table's rows are named by their shifts, and a direct-infusion table's by their m/z alone.
+    if chosen is None and not in_rows and named(first, "ppm|chemicalshift|mz") and not table.find(words.RT):
+        return int(first)
+    if chosen is None and hints.sheet is not None and in_rows and labels.shape[1] == 1 and unique:
+        return int(unique[0])
+    return chosen
+
+
+def _require_header(layout: _Layout, label: int | None, side: list[str]) -> None:
+    """Refuse a first line that is a row of data like the next."""
+    table, grid = layout.table, layout.table.grid
+    heads = grid.kinds[table.header, table.columns[~layout.text_columns][1:]]
+    if (heads == Kind.TEXT).any():
+        return
+    corner = table.names[table.columns[0] if label is None else label]
+    known = f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}|name"
+    stems = {re.sub(r"\d+", "0", name) for name in side}
+    if not words.is_named(corner, known) and (
+        label is None or re.sub(r"\d+", "0", corner) in stems or words.like_feature(corner) or words.like_sample(corner)
+    ):
+        raise InputError(
+            f'{grid.name}: line {grid.lines[table.header]} starts with "{corner}" and holds numbers, so the header '
+            'seems to be missing. Add one, with "sample" or "feature" in its first cell.'
+        )
+
+
+def _sample_ids(ids: pd.Index, grid: Grid, rows: np.ndarray, label: int | None) -> list[str]:
+    if label is None:
+        grid.notes.add("No column holds sample IDs, so the rows were numbered. Name one with id_column=.", doubt=True)
+        return [str(row + 1) for row in range(len(ids))]
+    if "" in ids:
+        raise InputError(f"{grid.name}: line {grid.lines[rows[list(ids).index('')]]} has no sample ID. Give it one.")
+    return list(ids)

@@ -1,0 +1,184 @@
+"""Side tables: reading them, giving their columns types, and matching their IDs to a table's."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metabostat.errors import InputError, listed
+from metabostat.io.cells import Kind, decimal_mark, kinds_of, to_floats
+from metabostat.io.files import open_table
+from metabostat.io.grid import Grid, Notes, Table, tidy
+from metabostat.io.vocabulary import SAMPLE_ID, SUBJECT_ID, is_named, without_ending
+from metabostat.sheet import find_roles, level_text
+
+_NEVER_LABELS = ("", "NaN", "nan", "#N/A", "<NA>")
+_MAYBE_LABELS = ("NA", "N/A", "n/a")
+
+
+def read_sheet(
+    path: str | os.PathLike[str], *, sheet: str | None = None, decimal: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
+    """Read a small table, such as a sample sheet or a compound list, from CSV, TSV or Excel.
+
+    Columns of numbers become numeric; codes such as 007 stay text. No column is made the index.
+
+    Args:
+        path: The file.
+        sheet: The worksheet. Left out, it is the first that holds a table.
+        decimal: "." or ",", for files that leave it open.
+        encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    """
+    grid = Grid(open_table(Path(path).expanduser(), sheet, encoding), Notes(), decimal)
+    return typed(sheet_text(grid), grid)
+
+
+def sheet_text(grid: Grid) -> pd.DataFrame:
+    """A side table as text."""
+    return Table(grid, ragged=True).frame()
+
+
+def typed(text: pd.DataFrame, grid: Grid, gaps: Sequence[str] | None = None) -> pd.DataFrame:
+    """Give columns of text their types.
+
+    Args:
+        text: Cells from `grid`.
+        grid: The file, for its decimal mark and its way of writing gaps.
+        gaps: The words that are gaps in a column of labels. Left out, "NA" is judged by its use in the file.
+    """
+    columns = [text.iloc[:, position] for position in range(text.shape[1])]
+    kinds = [kinds_of(column) for column in columns]
+    numeric = [_holds_numbers(column, kind) for column, kind in zip(columns, kinds, strict=True)]
+    shown = {int(k) for kind, is_numeric in zip(kinds, numeric, strict=True) if is_numeric for k in np.unique(kind)}
+    usual = grid.decimal or decimal_mark(shown - {Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP} or {0}, None)
+    if shown.isdisjoint(range(Kind.POINT, Kind.POINT_OR_GROUP)):
+        usual = grid.usual_mark
+    gaps = grid.missing if gaps is None else gaps
+    result = {}
+    for position, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
+        if numeric[position] and (numbers := _numbers(column, kind, usual, grid)) is not None:
+            result[position] = numbers
+            continue
+        words = _gap_words(column, text, numeric, grid) if gaps is None else gaps
+        result[position] = column.mask(column.isin([*_NEVER_LABELS, *words])).infer_objects()
+    return pd.DataFrame(result, index=text.index).set_axis(text.columns, axis=1)
+
+
+def _holds_numbers(column: pd.Series, kinds: np.ndarray) -> bool:
+    if (kinds == Kind.TEXT).any() or not (kinds >= Kind.INTEGER).any():
+        return False
+    # 007 and long barcodes are codes, and among doses "None" is a level.
+    if re.search(r"^(0\d+|\d{16,}|[Nn]one)$", "\n".join(column), re.MULTILINE):
+        return False
+    return not (is_named(str(column.name), f"{SAMPLE_ID}|{SUBJECT_ID}|id") and (kinds > Kind.INTEGER).any())
+
+
+def _numbers(column: pd.Series, kinds: np.ndarray, usual: str | None, grid: Grid) -> pd.Series | None:
+    """The column's numbers, or None if its decimal mark is unclear."""
+    filled = kinds >= Kind.INTEGER
+    present = set(kinds.tolist())
+    if fraction := re.search(r"^-?0([.,])\d", "\n".join(column), re.MULTILINE):
+        present.add(Kind.POINT if fraction[1] == "." else Kind.COMMA)
+    decimal = decimal_mark(present, usual)
+    if decimal is None and grid.decimal and present.isdisjoint(range(Kind.POINT, Kind.POINT_OR_GROUP)):
+        decimal = grid.decimal
+    if decimal is None:
+        grid.notes.add(
+            f'Column "{column.name}" of {grid.name} stays text, because the decimal mark in '
+            f'{listed(column[kinds > Kind.INTEGER].unique(), 3)} is unclear. Give decimal="." or decimal=",".',
+            doubt=True,
+        )
+        return None
+    values = np.full(len(column), np.nan)
+    values[filled] = to_floats(column[filled].tolist(), decimal)
+    whole = (kinds == Kind.INTEGER).all() and np.abs(values).max() < 2**53
+    return pd.Series(values.astype(int) if whole else values, index=column.index)
+
+
+def _gap_words(column: pd.Series, text: pd.DataFrame, numeric: list[bool], grid: Grid) -> list[str]:
+    """Which spellings of NA in a column of labels are gaps. NA can also be North America or nicotinic acid."""
+    gaps = []
+    for word in _MAYBE_LABELS:
+        if not (rows := (column == word).to_numpy()).any():
+            continue
+        written_by_r = grid.file.opening.startswith('"') and f'"{word}"' not in grid.file.opening
+        only_controls = (find_roles(text[rows], None, None) != "sample").all()
+        # Rows that lack a label tend to lack numbers too; a real group does not lack them all.
+        lacks_numbers = (text.loc[rows, numeric] == word).any(axis=1).all()
+        if word != "NA" or rows.sum() == 1 or written_by_r or only_controls or lacks_numbers:
+            gaps.append(word)
+            if not only_controls:
+                grid.notes.add(
+                    f'"{word}" in column "{column.name}" was read as a gap. If it is a level, give missing=[].'
+                )
+        else:
+            grid.notes.add(
+                f'"NA" in column "{column.name}" was read as a level with {rows.sum()} rows. '
+                'If it marks a gap, give missing=["NA"].',
+                doubt=True,
+            )
+    return gaps
+
+
+def _loose(name: str) -> str:
+    """A name as it survives R's make.names, a spreadsheet and retyping."""
+    name = re.sub(r"[\W_]", "_", without_ending(name).casefold())
+    return re.sub(r"^x?0*(?=\d)", "", name)
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, without_ending, _loose)
+
+
+def match_ids(given: Sequence[str], ids: Sequence[str]) -> dict[str, str]:
+    """The ID in `ids` for each given one that has it: as written, or else in a spelling that fits no other."""
+    matched: dict[str, str] = {}
+    for spell in _SPELLINGS:
+        taken = set(matched.values())
+        left = {name: spell(name) for name in given if name and name not in matched}
+        right = {name: spell(name) for name in ids if name and name not in taken}
+        counts = Counter([*left.values(), *right.values()])
+        by_key = {key: name for name, key in right.items()}
+        matched |= {name: by_key[key] for name, key in left.items() if key in by_key and counts[key] == 2}
+    return matched
+
+
+def as_text(column: pd.Series | pd.Index) -> list[str]:
+    """Labels as a file would have them."""
+    return ["" if pd.isna(value) else tidy(level_text(value)) for value in column]
+
+
+def best_match(sheet: pd.DataFrame, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
+    """The column of a sheet that holds most of these IDs, and its matches. Ties go to a column named as an ID."""
+    matches = [match_ids(as_text(sheet.iloc[:, position]), ids) for position in range(sheet.shape[1])]
+
+    def rank(position: int) -> tuple[int, bool]:
+        name = str(sheet.columns[position])
+        named = is_named(name, f"{SAMPLE_ID}|{SUBJECT_ID}|id|name")
+        # A run order or an age matches IDs such as 1, 2, 3 by accident.
+        by_accident = position > 0 and not named and all(map(str.isdigit, matches[position]))
+        return 0 if by_accident else len(matches[position]), named
+
+    best = max(range(len(matches)), key=rank)
+    return best, matches[best]
+
+
+def indexed(sheet: pd.DataFrame, ids: Sequence[str], what: str, notes: Notes) -> pd.DataFrame:
+    """A sheet indexed by the column that holds the table's IDs, spelled as the table spells them."""
+    position, matches = best_match(sheet, ids)
+    given = as_text(sheet.iloc[:, position])
+    if not matches:
+        raise InputError(
+            f"No ID in the {what} ({listed(given, 3)}) matches one in the table ({listed(ids, 3)}). "
+            "Give both the same IDs, one row for each in the sheet."
+        )
+    if loose := [f"{a} = {b}" for a, b in matches.items() if without_ending(a) != without_ending(b)]:
+        notes.add(f"IDs in the {what} were matched to the table's despite their spelling: {listed(loose)}.", doubt=True)
+    if "" in given:
+        notes.add(f"{given.count('')} rows of the {what} have no ID and were left out.", doubt=True)
+    index = pd.Index([matches.get(name, name) for name in given], dtype=str)
+    rest = sheet.iloc[:, [other for other in range(sheet.shape[1]) if other != position]].set_axis(index)
+    return rest[index != ""]

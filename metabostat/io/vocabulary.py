@@ -1,0 +1,92 @@
+"""The names that people give to columns, samples and features. Patterns match the plain spelling of a name."""
+
+import re
+
+from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES, plain
+
+SAMPLE_ID = r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifier)?"
+SUBJECT_ID = r"(subject|patient|participant|animal|mouse|rat|donor|individual|person|plant|pair)s?(id|no|number|code)?"
+FEATURE_ID = (
+    r"(feature|metabolite|compound|peak|variable|analyte|lipid|molecule|bin|bucket|ion|biochemical)s?"
+    r"(id|name|no|number|identifier)?|alignmentid"
+)
+ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
+MZ = (
+    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?(mz|masstocharge|moverz)(med|quant|value|ratio)?"
+)
+RT = (
+    r"(row|average|avg|mean|med(ian)?)?(rt|ret(ention)?time)(med)?"
+    r"(in)?(min|mins|minutes|s|sec|secs|seconds)?"
+)
+MASS = r"(theoretical|calc)?(neutralm?|exact|monoisotopic)?mass(da)?|(calc)?mw|molecularweight"
+COMPOUND_NAME = (
+    r"(metabolite|compound|chemical|biochemical|analyte|lipid)?name|metabolite(identification)?|biochemical"
+    r"|rowidentity(mainid)?|compounddbidentitycompoundname|spectraldbmatchescompoundname"
+)
+SUMMARY = r"(grand|row|column)?(total|sum|mean|average|avg|median|min|max|sd|stdev|stddev|cv|rsd)"
+
+# Names that occur on one axis only, and so also tell which way a table lies.
+ONLY_SAMPLES = (
+    rf"{BATCH_NAMES}|{RUN_ORDER_NAMES}|{SUBJECT_ID}|sample(type|group|class)|(bio|study|treatment)?group(s|id)?"
+    r"|age(years?|yrs?|y|months|weeks|days)?|ageat\w+|sex|gender|bmi|treatment|condition|genotype|phenotype|diagnosis"
+    r"|disease|outcome|cohort|diet|dose|time(point)?(h|hr|hours|d|days|weeks)?|day|week|visit|(bio|tech)?rep(licate)?"
+)
+ONLY_FEATURES = (
+    rf"{MZ}|{RT}|mz(min|max)|rt(min|max)|(neutral|exact|monoisotopic)mass|ri|retentionindex|ccs|adduct(type|ion)?s?"
+    r"|(chemical|molecular)?formula|smiles|inchi(key)?|(hmdb|kegg|pubchem|chebi|cas|lipidmaps)(id|cid|number|no)?"
+    r"|(super|sub)?pathway|npeaks|pcgroup|isotopes?|chemicalshift|ppm"
+)
+ABOUT_SAMPLES = (
+    rf"{ONLY_SAMPLES}|{SAMPLE_ID}|{ROW_NUMBER}|{SUMMARY}|(class|label|type|status|category|factor)(es|s|id|\d)?|y"
+    r"|case(control)?|control|target|response|responder|event|stage|grade|severity|smok(er|ing)\w*|race|ethnicity"
+    r"|(body|sample|tissue|dry|fresh|wet)?(weight|mass)(kg|g|mg)?|height(cm|m)?|(injection|sample)?vol(ume)?(ul|ml)?"
+    r"|dilution(factor)?|osmolality|specificgravity|ph|temp(erature)?|protein(content|conc\w*)|cell(count|number)"
+    r"|plate(id|no|number)?|well|vial|position|run(id|day)?|block|site|cent(er|re)|cage|litter|strain|tissue"
+    r"|year|month|hours?|date|(is)?qc|(is)?blank|sampling|subset|fasting|survival\w*|followup\w*|barcode"
+)
+ABOUT_FEATURES = (
+    rf"{ONLY_FEATURES}|{FEATURE_ID}|{ROW_NUMBER}|{MASS}|{SUMMARY}|{COMPOUND_NAME}|charge|z|(ion)?mode|polarity"
+    r"|\w*score|(mass|mz|ppm)(error|diff)\w*|(msi|id|annotation|confidence)level|confidence|reliability|frequency"
+    r"|sn|snr|signaltonoise|fill|count|n|(p|q|padj|adjp)(val(ue)?)?|fdr|(log2?)?(fc|fold(change)?)|vip|tstat|anovap?"
+    r"|(qc|blank|pool)s?(cv|rsd|mean|median|sd|ratio)|(cv|rsd|mean|median|sd|average|max|min)(qc|blank|pool|of)\w*"
+    r"|(mean|median|average|max(imum)?|min(imum)?|total)(area|height|intensity|abundance)|dratio|l?lo[dq]|uloq"
+    r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+"
+)
+
+_LIKE_SAMPLE = re.compile(
+    r"^(s|p|id)[\W_]?\d+([\W_]|$)|(?<![a-z])(sample|smp|subj|subject|patient|mouse|rat|animal|qc|pool|blank|ctrl|ctl"
+    r"|control|case|treated|wt|ko|rep|inj)(?![a-z])|\.(mzml|mzxml|raw|cdf|wiff|d)\b",
+    re.IGNORECASE,
+)
+_LIKE_FEATURE = re.compile(
+    r"^(m|f|v|x|ft|mz|met|metab|metabolite|feat|feature|var|peak|bin|cmpd|compound|unknown|hmdb)[\W_]*\d|^\d+\.\d{2}"
+    r"|\d:\d|[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phan|acid)\b|\bacid\b",
+    re.IGNORECASE,
+)
+_FILE_ENDING = re.compile(
+    r"(\.(mzml|mzxml|mzdata|raw|cdf|wiff2?|d|abf|lcd|qgd|ibf))?( (filtered )?peak (area|height))?$", re.IGNORECASE
+)
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Whether a name matches, with or without a unit in brackets."""
+    if re.fullmatch(pattern, plain(name)):
+        return True
+    bare = re.sub(r"\s*[(\[][^\d]*2?[)\]]$", "", name)
+    return bare not in (name, "") and re.fullmatch(pattern, plain(bare)) is not None
+
+
+def like_sample(name: str) -> bool:
+    """Whether a label resembles S12, QC_3 or run.mzML."""
+    return _LIKE_SAMPLE.search(name) is not None
+
+
+def like_feature(name: str) -> bool:
+    """Whether a label resembles M123T45, 181.071, PC 34:1 or alanine."""
+    return _LIKE_FEATURE.search(name) is not None
+
+
+def without_ending(name: str) -> str:
+    """A sample's name without the folder and ending of its data file."""
+    stem = _FILE_ENDING.sub("", name, count=1)
+    return re.split(r"[\\/]", stem)[-1] if stem != name else name
