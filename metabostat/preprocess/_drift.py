@@ -13,13 +13,13 @@ import numpy as np
 from metabostat.arrays import Array
 from metabostat.preprocess._normalise import column_medians
 
-WIDTHS = (np.inf, 0.4, 0.25, 0.15)
+WIDTHS = (np.inf, 0.3, 0.1)
 """Kernel widths, as shares of the run-order range of a batch's QCs."""
 MIN_QCS_FOR_CURVE = 4
-MUST_BEAT = 0.9
+MUST_BEAT = 0.75
 """A correction is applied only if it leaves less than this share of the uncorrected squared error."""
 MAX_OUTER_FOLDS = 30
-WILD_RATIO, WILD_FLOOR = 4.0, np.log(1.25)
+WILD_RATIO, WILD_FLOOR = 4.0, np.log(1.75)
 
 
 @dataclass(frozen=True)
