@@ -94,7 +94,10 @@ actions <- list(
     value <- find(name, file, own = FALSE)
     list(is_function = is.function(value), value = if (!is.function(value)) value)
   },
-  source = function(file) ls(run_file(file, own = FALSE)),
+  source = function(file) {
+    scope <- run_file(file, own = FALSE)
+    ls(scope)
+  },
   part = function(object, name) {
     if (isS4(object)) return(methods::slot(object, name))
     if (!name %in% names(object)) stop("no part is called \"", name, "\"; there are: ", toString(names(object)))

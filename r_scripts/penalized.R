@@ -80,6 +80,9 @@ fit <- function(Z, y, lambda1, lambda2) {
   top <- largest_penalty(Z, y)
   steps <- if (lambda1 > 0 && lambda1 < top) top / 2^seq_len(floor(log2(top / lambda1)))
   model <- utils::tail(models_along(Z, y, c(steps, lambda1), lambda2), 1)[[1]]
+  if (lambda1 + lambda2 == 0 && all((linear_predictor(model, Z) > 0) == y)) {
+    stop("the model separates the classes, so without a penalty its coefficients are infinite. Give a penalty.")
+  }
   object <- tryCatch(
     run_penalized(Z, y, lambda1, lambda2, model),
     error = function(e) run_penalized(Z, y, lambda1, lambda2 + TIE_BREAK, model)

@@ -18,6 +18,7 @@ Node = tuple[str, Any, dict[str, Any]]
 
 NA_INTEGER = -(2**31)
 NA_REAL_BITS = 0x7FF00000000007A2  # R's NA is one particular NaN; many packages reject the others
+NAIVE_ZONE = "GMT"  # R has no time without a zone; this one keeps the clock as written
 STUDY_CLASS = "metabostat_study"
 
 
@@ -100,7 +101,7 @@ def _with(node: Node, **attributes: Any) -> Node:
 
 
 def _text(labels: Any) -> Encoded:
-    return Encoded(("character", [str(label) for label in labels], {}))
+    return Encoded(_strings_to_r([str(label) for label in labels]))
 
 
 def _is_positional(index: pd.Index) -> bool:
@@ -122,8 +123,8 @@ def _vector(values: Any) -> Node:
         classes = ["ordered", "factor"] if column.cat.ordered else ["factor"]
         return _with(node, levels=_text(column.cat.categories), **{"class": classes})
     kind, gaps = pd.api.types.infer_dtype(column), column.isna().to_numpy()
-    if column.dtype == object and gaps.all() and not kind.startswith("floating"):
-        kind = "boolean"  # the type of a bare NA
+    if column.dtype == object and gaps.all():
+        kind = "floating" if any(isinstance(item, float) for item in column) else "boolean"  # a bare NA is logical
     if kind in ("datetime64", "datetime", "date"):
         return _times_to_r(pd.to_datetime(column), kind == "date")
     if kind in ("boolean", "integer", "floating", "mixed-integer-float", "integer-na"):
@@ -134,7 +135,13 @@ def _vector(values: Any) -> Node:
         return _doubles(numbers)
     if not all(isinstance(item, str | int | float | date | np.number) for item in column[~gaps]):
         raise InputError(f"Values of the kind {kind} cannot be sent to R. Turn them into numbers or text.")
-    return "character", [None if gap else str(item) for item, gap in zip(column, gaps, strict=True)], {}
+    return _strings_to_r([None if gap else str(item) for item, gap in zip(column, gaps, strict=True)])
+
+
+def _strings_to_r(texts: list[str | None]) -> Node:
+    if cut := [text for text in texts if text and "\0" in text]:
+        raise InputError(f"R's text cannot hold the NUL character in {cut[0]!r}. Remove it.")
+    return "character", texts, {}
 
 
 def _floats(column: pd.Series, gaps: Array) -> Array:
@@ -147,7 +154,7 @@ def _times_to_r(times: pd.Series, as_dates: bool) -> Node:
     node = _doubles(since.to_numpy(float))
     if as_dates:
         return _with(node, **{"class": "Date"})
-    return _with(node, tzone=str(times.dt.tz or "UTC"), **{"class": ["POSIXct", "POSIXt"]})
+    return _with(node, tzone=str(times.dt.tz or NAIVE_ZONE), **{"class": ["POSIXct", "POSIXt"]})
 
 
 def _frame_to_r(table: pd.DataFrame) -> Node:
@@ -250,7 +257,8 @@ def _column(node: Node) -> Any:
     if "Date" in classes or "POSIXct" in classes:
         times = pd.to_datetime(np.where(gaps, np.nan, values), unit="D" if "Date" in classes else "s").round("us")
         zone = (_strings(node, "tzone") or [""])[0]
-        return (times if zone in ("", "UTC") else times.tz_localize("UTC").tz_convert(zone)).as_unit("us").array
+        naive = "Date" in classes or zone == NAIVE_ZONE
+        return (times if naive else times.tz_localize("UTC").tz_convert(zone or "UTC")).as_unit("us").array
     if kind == "double":
         return np.where(gaps, np.nan, values)
     if kind == "logical":
@@ -283,12 +291,14 @@ def _study(parts: dict[str, Any]) -> Study:
     table, roles = parts.get("intensities"), parts.get("roles", pd.Series())
     if not isinstance(table, pd.DataFrame):
         raise InputError("The study from R has lost the row and column names of its intensities. Keep the dimnames.")
-    samples, features = parts.get("samples"), parts.get("features")
+    samples = parts.get("samples")
+    if samples is not None and (kept := samples.index.isin(table.index)).any():
+        samples, table = samples[kept], table.rename_axis(samples.index.name)
     roles = roles[roles.index.isin(table.index)]
     return Study(
-        table.rename_axis(index=getattr(samples, "index", table.index).name),
-        None if samples is None else samples[samples.index.isin(table.index) | ~table.index.isin(samples.index).all()],
-        features,
+        table,
+        samples,
+        parts.get("features"),
         intensity_scale=parts.get("intensity_scale"),
         zeros="measured",  # every gap is already NA
         qc=list(roles.index[roles == "qc"]),

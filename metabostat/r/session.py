@@ -127,14 +127,14 @@ def request(action: str, arguments: Any, doing: str) -> Any:
     global _process
     with _lock:
         if _process is not None and (_process.settings != settings() or _process.child.poll() is not None):
-            stop()
+            _stop()
         try:
             if _process is None:
                 _process = _Process()
                 _process.wait_until_ready()
             status, content, notes = _process.exchange(action, arguments)
         except BaseException:  # after Ctrl-C, R would still be busy, and its reply would answer the next request
-            stop()
+            _stop()
             raise
     for note in notes:
         warnings.warn(f"R, {doing}: {note}", RWarning, stacklevel=5)
@@ -145,9 +145,14 @@ def request(action: str, arguments: Any, doing: str) -> Any:
     return content
 
 
-@atexit.register
 def stop() -> None:
-    """End R, if it is running."""
+    """End R, once any running call has returned."""
+    with _lock:
+        _stop()
+
+
+@atexit.register
+def _stop() -> None:
     global _process
     process, _process = _process, None
     if process is not None:
