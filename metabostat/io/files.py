@@ -70,7 +70,7 @@ class TextFile:
 
 
 class Worksheet:
-    """One sheet of a workbook: the one named, or else the first that holds a table."""
+    """One sheet of a workbook: the one named, or else the largest."""
 
     delimiter, opening = None, ""
 
@@ -86,12 +86,17 @@ class Worksheet:
                 sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
         except CalamineError as error:
             raise InputError(f"{path.name} cannot be opened as a workbook ({error}). Save it again.") from error
-        self.tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
-        if sheet is not None and sheet not in sheets:
-            raise InputError(f'{path.name} has no sheet "{sheet}". It has {listed(sheets)}.')
-        self.sheet = sheet or (self.tables or list(sheets))[0]
-        self.name = f'{path.name} (sheet "{self.sheet}")'
-        self._cells = sheets[self.sheet]
+        tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
+        self.tables = sorted(tables, key=lambda name: -sheets[name].height * sheets[name].width)
+        self._sheets = sheets
+        self.select(sheet or (self.tables or list(sheets))[0])
+
+    def select(self, sheet: str) -> None:
+        """Turn to another sheet."""
+        if sheet not in self._sheets:
+            raise InputError(f'{self.path.name} has no sheet "{sheet}". It has {listed(self._sheets)}.')
+        self.sheet, self._cells = sheet, self._sheets[sheet]
+        self.name = f'{self.path.name} (sheet "{sheet}")'
 
     def __iter__(self) -> Iterator[Row]:
         if self._cells.height:

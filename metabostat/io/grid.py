@@ -25,6 +25,8 @@ class Notes:
     doubts: list[str] = field(default_factory=list)
 
     def add(self, text: str, doubt: bool = False) -> None:
+        if text in self.all:
+            return
         self.all.append(text)
         if doubt:
             self.doubts.append(text)
@@ -91,9 +93,11 @@ class Grid:
 
     @cached_property
     def opening(self) -> list[list[str]]:
-        """The top left corner, in the plain spelling by which formats are recognised."""
+        """The first rows, in the plain spelling by which formats are recognised."""
         height, width = self.kinds.shape
-        corner = self.text(range(min(height, 30, max(5, 500_000 // width))), range(min(width, 200)))
+        corner = self.text(
+            range(min(height, 30, max(6, 5000 // width))), np.unique([*range(width)[:2000], *range(width)[-100:]])
+        )
         return [list(map(plain, row)) for row in corner]
 
     def find_row(self, *names: str) -> int | None:
@@ -109,11 +113,11 @@ class Grid:
 
     def numbers(self, rows: Positions, columns: Positions, quiet: bool = False) -> np.ndarray:
         """A block of intensities, with NaN for gaps. `quiet` leaves no note."""
-        if not len(rows) or not len(columns):
-            raise InputError(f"{self.name} holds no intensities. It needs a header, and rows of numbers below it.")
-        columns = np.asarray(columns)
+        columns = np.asarray(columns, dtype=int)
         kinds = self.kinds[np.ix_(rows, columns)]
         present = {int(kind) for kind in Kind if (kinds == kind).any()}
+        if max(present, default=0) < Kind.TEXT:
+            raise InputError(f"{self.name} holds no intensities. Give the peak table; a sample sheet goes in samples=.")
 
         def first(wanted: Iterable[int]) -> str:
             row, column = np.unravel_index(np.isin(kinds, list(wanted)).argmax(), kinds.shape)

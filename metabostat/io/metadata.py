@@ -1,14 +1,15 @@
 """Which columns or rows of a plain table describe the others, and which hold intensities."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from metabostat.errors import listed
 from metabostat.io import vocabulary as words
-from metabostat.io.grid import Notes
+from metabostat.io.cells import Kind
+from metabostat.io.grid import Notes, Table
 from metabostat.io.peaks import Hints
 from metabostat.io.sheets import best_match
 from metabostat.sheet import plain
@@ -59,6 +60,30 @@ def find_metadata(axis: Axis, hints: Hints, notes: Notes, kind: str) -> np.ndarr
             doubt=True,
         )
     return certain | guessed
+
+
+def sample_columns(table: Table, hints: Hints, also: Iterable[int]) -> list[int]:
+    """The columns of an export that hold intensities, given those that its format has for other things."""
+    columns = np.setdiff1d(table.columns, list(also))
+    kinds = table.grid.kinds[np.ix_(table.rows, columns)]
+    text = wordy((kinds == Kind.TEXT).sum(axis=0), (kinds >= Kind.INTEGER).sum(axis=0))
+    names = [table.names[column] for column in columns]
+    text |= np.array([not name for name in names], dtype=bool)
+    axis = Axis(names, text, True, lambda at: table.grid.text(table.rows, columns[at]).T)
+    return columns[~find_metadata(axis, hints, table.grid.notes, "columns")].tolist() if len(columns) else []
+
+
+def wordy(text: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Which columns or rows hold words, from their counts of each kind of cell.
+
+    One with some numbers, in the midst of the intensities, is a damaged line of intensities.
+    """
+    mask = text > numbers
+    data = np.flatnonzero(~mask & (numbers > 0))
+    if len(data):
+        inside = slice(data[min(1, len(data) - 1)], data[-1])
+        mask[inside] &= numbers[inside] == 0
+    return mask
 
 
 def _among(names: list[str], wanted: set[str]) -> np.ndarray:

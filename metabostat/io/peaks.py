@@ -1,7 +1,7 @@
 """What every reader is given and what it returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,14 @@ from metabostat.io.sheets import typed
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user said about the layout. `sheet` is the sample sheet, with its IDs still in a column."""
+    """What the user said about the layout.
 
+    Attributes:
+        open: Opens a further file of the study, given its role, path and worksheet.
+        sheet: The sample sheet, with its IDs still in a column.
+    """
+
+    open: Callable[[str, Path, str | None], Grid]
     sheet: pd.DataFrame | None = None
     orientation: str | None = None
     id_column: str | None = None
@@ -32,14 +38,12 @@ class Peaks:
         values: Samples in rows.
         samples: What the file says about each sample, indexed by ID in the order of `values`.
         features: Likewise for the features.
-        companions: The sheets that the format keeps beside the table, by role.
         intensity_scale: The scale, if the format states it.
     """
 
     values: np.ndarray
     samples: pd.DataFrame
     features: pd.DataFrame
-    companions: dict[str, Path] = field(default_factory=dict)
     intensity_scale: str | None = None
 
 
@@ -51,7 +55,12 @@ def annotations(text: pd.DataFrame, grid: Grid) -> pd.DataFrame:
 def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
     """Add `mz`, `rt`, `mass` and `name`, each from the first column that holds it under another name."""
     features = features.loc[:, ~features.columns.duplicated()]
-    patterns = {"mz": vocabulary.MZ, "rt": vocabulary.RT, "mass": vocabulary.MASS, "name": vocabulary.COMPOUND_NAME}
+    patterns = {
+        "mz": vocabulary.MZ,
+        "rt": vocabulary.RT,
+        "mass": vocabulary.MASS,
+        "name": f"{vocabulary.COMPOUND_NAME}|label",
+    }
     for standard, pattern in patterns.items():
         found = [name for name in features if vocabulary.is_named(str(name), pattern) and features[name].notna().any()]
         if found and standard not in found:

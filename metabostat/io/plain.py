@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from metabostat.io import orientation
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.grid import Grid, Table
-from metabostat.io.metadata import Axis, find_metadata
+from metabostat.io.metadata import Axis, find_metadata, wordy
 from metabostat.io.peaks import Hints, Peaks, annotations, position_names
 from metabostat.io.sheets import best_match, typed
 
@@ -28,11 +28,20 @@ class _Layout:
     """The columns that could name the rows, as text, headed by their positions."""
 
 
-def read_table(grid: Grid, hints: Hints) -> Peaks:
+def read_metaboanalyst(grid: Grid, hints: Hints) -> Peaks:
+    """Read a table whose second column or row is the class, even if that is a number under an unusual name."""
+    layout = _survey(Table(grid), hints)
+    table, in_rows = layout.table, _samples_in_rows(layout, hints, None)
+    label = table.names[table.columns[1]] if in_rows else layout.labels.iloc[0, 0]
+    way = "samples_in_rows" if in_rows else "samples_in_columns"
+    return read_table(grid, replace(hints, orientation=way, metadata=[*hints.metadata, label]))
+
+
+def read_table(grid: Grid, hints: Hints, usually_in_rows: bool | None = None) -> Peaks:
     """Read a header and rows of numbers, with any metadata columns and rows."""
     layout = _survey(Table(grid), hints)
     table = layout.table
-    in_rows = _samples_in_rows(layout, hints)
+    in_rows = _samples_in_rows(layout, hints, usually_in_rows)
     label = _label_column(layout, hints, in_rows)
     side = [""] * len(table.rows) if label is None else list(layout.labels[label])
     kept = table.columns != label
@@ -86,8 +95,8 @@ def _survey(table: Table, hints: Hints) -> _Layout:
             f"{table.grid.name} has no columns of numbers; {example}. Give the peak table, with cells separated by "
             "commas, semicolons or tabs. A sample sheet goes in samples=."
         )
-    text_rows = _wordy(text[:, numeric].sum(axis=1), numbers[:, numeric].sum(axis=1))
-    text_columns = _wordy(text[~text_rows].sum(axis=0), numbers[~text_rows].sum(axis=0))
+    text_rows = wordy(text[:, numeric].sum(axis=1), numbers[:, numeric].sum(axis=1))
+    text_columns = wordy(text[~text_rows].sum(axis=0), numbers[~text_rows].sum(axis=0))
     ids = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
     named = [column for column in table.columns[:20] if words.is_named(table.names[column], ids)]
     if hints.id_column is not None:
@@ -98,23 +107,15 @@ def _survey(table: Table, hints: Hints) -> _Layout:
     return _Layout(table, text_rows, text_columns, table.frame(candidates).set_axis(candidates, axis=1))
 
 
-def _wordy(text: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """Lines of words. One with some numbers in the midst of the intensities is a damaged line of intensities."""
-    wordy = (text > 0) & (text > numbers)
-    data = np.flatnonzero(~wordy & (numbers > 0))
-    if len(data):
-        inside = slice(data[min(1, len(data) - 1)], data[-1])
-        wordy[inside] &= numbers[inside] == 0
-    return wordy
-
-
-def _samples_in_rows(layout: _Layout, hints: Hints) -> bool:
+def _samples_in_rows(layout: _Layout, hints: Hints, usually: bool | None) -> bool:
     if hints.orientation is not None:
         return hints.orientation == "samples_in_rows"
     table = layout.table
     header = [table.names[column] for column in table.columns]
     if (known := orientation.by_sheet(hints.sheet, header, layout.labels)) is not None:
         return known
+    if usually is not None:
+        return usually
     texts = [column for column in table.columns[layout.text_columns] if column in layout.labels]
     varied = [column for column in texts if 2 * layout.labels[column].nunique() > len(layout.labels)]
     first = int(table.columns[0])

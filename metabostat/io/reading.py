@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.io.companions import companion, table_for, worksheet_for
 from metabostat.io.files import Worksheet, open_table
 from metabostat.io.formats import FORMATS
 from metabostat.io.grid import Grid, Notes
+from metabostat.io.joining import Sheet, join_features, join_samples
 from metabostat.io.orientation import ORIENTATIONS
-from metabostat.io.peaks import Hints, annotations, with_standard_columns
-from metabostat.io.sheets import as_text, indexed, sheet_text, typed
-from metabostat.io.vocabulary import is_named
-from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES, Injections
+from metabostat.io.peaks import Hints, with_standard_columns
+from metabostat.io.sheets import sheet_text
+from metabostat.sheet import Injections
 from metabostat.study import Study
 
 Location = str | os.PathLike[str]
@@ -74,26 +75,35 @@ def read(
     """
     qc, blanks, metadata, measured, missing = map(_recordable, (qc, blanks, metadata, measured, missing))
     arguments = {name: _recordable(value) for name, value in locals().items()}
+    locations = {"path": path, "samples": samples, "features": features}
+    arguments |= {name: str(_absolute(at)) for name, at in locations.items() if isinstance(at, str | os.PathLike)}
     check_choice("format", format, (None, *FORMATS))
     check_choice("orientation", orientation, (None, *ORIENTATIONS))
     check_choice("decimal", decimal, (None, ".", ","))
     files = _Files(decimal, encoding, None if missing is None else _texts(missing))
-    grid = files.open("table", path, sheet)
-    side = {"samples": files.side("samples", samples), "features": files.side("features", features)}
-    arguments |= {"path" if role == "table" else role: str(file) for role, file in files.paths.items()}
+    grid = files.open("table", table_for(_absolute(path)), sheet)
+    if grid.file.path != _absolute(path):
+        files.notes.add(f"{_absolute(path).name} holds no intensities, so {grid.name} beside it was read.")
     format = format or next(name for name, known in FORMATS.items() if known.recognise(grid))
-    given = side["samples"]
-    hints = Hints(given[0] if given else None, orientation, id_column, _texts(metadata), _texts(measured))
-    peaks = FORMATS[format].read(grid, hints)
-    for role, companion in peaks.companions.items():
-        if side[role] is None:
-            side[role] = files.side(role, companion)
-            files.notes.add(f"{companion.name}, beside the table, was read as the sheet of {role}.")
+    sample_sheet = files.sheet("samples", samples, grid, format)
+    cells = None if sample_sheet is None else sample_sheet.cells
+    peaks = FORMATS[format].read(
+        grid, Hints(files.open, cells, orientation, id_column, _texts(metadata), _texts(measured))
+    )
+    feature_sheet = files.sheet("features", features, grid, format)
+    if samples is None:
+        sample_sheet = _if_it_fits(sample_sheet, peaks.samples, files.notes)
+    if features is None:
+        feature_sheet = _if_it_fits(feature_sheet, peaks.features, files.notes)
+    if ignored := [name for name in _texts(metadata) if name in peaks.samples.index or name in peaks.features.index]:
+        raise InputError(
+            f'The {format} format has intensities in {listed(ignored)}. To overrule it, give format="table".'
+        )
     table = pd.DataFrame(peaks.values, peaks.samples.index, peaks.features.index, copy=False)
     study = Study(
         table,
-        _joined("samples", peaks.samples, side["samples"], files.notes),
-        with_standard_columns(_joined("features", peaks.features, side["features"], files.notes)),
+        join_samples(peaks.samples, sample_sheet, files.notes),
+        with_standard_columns(join_features(peaks.features, feature_sheet, files.notes)),
         intensity_scale=intensity_scale or peaks.intensity_scale,
         zeros=zeros,
         qc=qc,
@@ -103,13 +113,10 @@ def read(
         notes=files.notes.all,
         source={"format": format, "arguments": arguments, "files": files.checksums()},
     )
+    study.notes += _unclaimed_controls(study, {"qc": qc, "blanks": blanks})
     for doubt in files.notes.doubts:
         warnings.warn(doubt, MetabostatWarning, stacklevel=2)
     return study
-
-
-_Side = tuple[pd.DataFrame, Grid | None]
-"""A sheet with its IDs in a column: text and the file that it came from, or a user's DataFrame."""
 
 
 class _Files:
@@ -118,85 +125,59 @@ class _Files:
     def __init__(self, decimal: str | None, encoding: str | None, missing: list[str] | None) -> None:
         self.decimal, self.encoding, self.missing = decimal, encoding, missing
         self.notes = Notes()
-        self.paths: dict[str, Path] = {}
+        self.opened: list[tuple[str, Path]] = []
 
-    def open(self, role: str, path: Location, sheet: str | None = None) -> Grid:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(
-                f"Expected the path of a file, not {type(path).__name__}. For a DataFrame, use ms.Study(table, sheet)."
-            )
-        self.paths[role] = Path(os.path.abspath(Path(path).expanduser()))
-        file = open_table(self.paths[role], sheet, self.encoding)
+    def open(self, role: str, path: Path, sheet: str | None = None) -> Grid:
+        file = open_table(path, sheet, self.encoding)
         if isinstance(file, Worksheet) and sheet is None and len(file.tables) > 1:
-            file = open_table(self.paths[role], choose_sheet(file, role))
-            self.notes.add(f"The {role} came from {file.name}.")
+            named = worksheet_for(role, file)
+            file.select(named or file.sheet)
+            others = listed(name for name in file.tables if name != file.sheet)
+            self.notes.add(f"{file.name} was read as the {role}. Its other sheets are {others}.", doubt=named is None)
+        self.opened.append((role, path))
         return Grid(file, self.notes, self.decimal, self.missing)
 
-    def side(self, role: str, given: Location | pd.DataFrame | None) -> _Side | None:
-        if given is None:
-            return None
+    def sheet(self, role: str, given: Location | pd.DataFrame | None, table: Grid, format: str) -> Sheet | None:
+        """The sheet that the user gave, or else the one that the table's format keeps with it."""
         if isinstance(given, pd.DataFrame):
-            counts_rows = given.index.name is None and pd.api.types.is_integer_dtype(given.index)
-            ids = given.index.to_frame(index=False).iloc[:, :1].set_axis(["" if counts_rows else "id"], axis=1)
-            parts = [given.reset_index(drop=True), ids] if counts_rows else [ids, given.reset_index(drop=True)]
-            return pd.concat(parts, axis=1), None
-        grid = self.open(role, given)
-        return sheet_text(grid), grid
+            return Sheet.of_frame(given)
+        place = (_absolute(given), None) if given is not None else companion(role, table, format)
+        if place is None:
+            return None
+        grid = self.open(role, *place)
+        return Sheet(sheet_text(grid), grid)
 
     def checksums(self) -> list[dict[str, str]]:
-        return [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in self.paths.items()]
+        return [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in dict.fromkeys(self.opened)]
 
 
-_SHEET_NAMES = {
-    "table": r"data(matrix)?|intensit(y|ies)|peaktable|compounds|(peak)?areas?",
-    "samples": r"samples?(sheet|list|info|metadata)?|meta(data)?|design",
-    "features": r"(feature|variable|peak|metabolite)s?(info|metadata)?|annotations?",
-}
-
-
-def choose_sheet(book: Worksheet, role: str) -> str:
-    """The worksheet whose name suits the role, or else the first."""
-    return next((name for name in book.tables if is_named(name, _SHEET_NAMES[role])), book.sheet)
-
-
-def _joined(role: str, own: pd.DataFrame, side: _Side | None, notes: Notes) -> pd.DataFrame:
-    """What the table says about its samples or features, together with what a sheet says."""
-    if side is None:
-        return own
-    frame, grid = side
-    what = "sample sheet" if role == "samples" else "feature sheet"
-    sheet = indexed(frame, list(own.index), what, notes)
-    if grid is None:
-        sheet = sheet.drop(columns=["", "id"] if "id" not in frame.columns[1:] else [""], errors="ignore")
-    else:
-        sheet = typed(sheet, grid) if role == "samples" else annotations(sheet, grid)
-    if role == "features":
-        sheet = _by_occurrence(sheet).reindex(_by_occurrence(own).index).set_axis(own.index)
-        return pd.concat([sheet, own.drop(columns=sheet.columns, errors="ignore")], axis=1)
-    if own.empty or not (own.index.is_unique and sheet.index.is_unique and sheet.columns.is_unique):
+def _if_it_fits(sheet: Sheet | None, own: pd.DataFrame, notes: Notes) -> Sheet | None:
+    """A sheet that was only found beside the table may belong to another."""
+    if sheet is None or sheet.grid is None:
         return sheet
-    if len(unlisted := own.index.difference(sheet.index)):
-        notes.add(f"In the table but not in the sample sheet: {listed(unlisted, 20)}.", doubt=True)
-    return pd.concat([sheet, _not_in(sheet, own, notes)], axis=1)
+    if sheet.fits(own):
+        notes.add(f"{sheet.grid.name} came with the table and was joined to it.")
+        return sheet
+    notes.add(f"{sheet.grid.name} came with the table but shares no ID with it, so it was not used.", doubt=True)
+    return None
 
 
-def _by_occurrence(frame: pd.DataFrame) -> pd.DataFrame:
-    """Index the second "citrate" as ("citrate", 1), so that repeated names pair up in order."""
-    return frame.set_index(frame.groupby(level=0).cumcount().to_numpy(), append=True)
+def _unclaimed_controls(study: Study, given: dict[str, Injections | None]) -> tuple[str, ...]:
+    """Notes on samples whose IDs say QC or blank although nothing else does."""
+    ids = study.roles.index[study.roles == "sample"]
+    return tuple(
+        f"{listed(alike, 3)} count as study samples. If they are not, name them with {option}=."
+        for option, word in (("qc", "qc"), ("blanks", "blank"))
+        if given[option] is None and len(alike := ids[ids.str.contains(f"(?i)(?:^|[^a-z]){word}(?:$|[^a-z])")])
+    )
 
 
-def _not_in(sheet: pd.DataFrame, own: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """The table's own sample columns. Those that the sheet gives differently are renamed, so the sheet wins."""
-    shared = own.index.intersection(sheet.index)
-    same = [
-        name for name in own if name in sheet and as_text(own.loc[shared, name]) == as_text(sheet.loc[shared, name])
-    ]
-    roles = [pattern for pattern in (BATCH_NAMES, RUN_ORDER_NAMES) if any(is_named(str(n), pattern) for n in sheet)]
-    own = own.drop(columns=same)
-    rivals = [name for name in own if name in sheet or any(is_named(name, pattern) for pattern in roles)]
-    if rivals:
-        notes.add(f'The sample sheet overrides the table\'s {listed(rivals)}, kept with " (table)" added.', doubt=True)
-    return own.rename(columns={name: f"{name} (table)" for name in rivals})
+def _absolute(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected the path of a file, not {type(path).__name__}. For a DataFrame, use ms.Study(table, sheet)."
+        )
+    return Path(os.path.abspath(Path(path).expanduser()))
 
 
 def _texts(given: Any) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.errors import listed
 from metabostat.io.cells import Kind, decimal_mark, kinds_of, to_floats
 from metabostat.io.files import open_table
 from metabostat.io.grid import Grid, Notes, Table, tidy
@@ -29,7 +29,7 @@ def read_sheet(
 
     Args:
         path: The file.
-        sheet: The worksheet. Left out, it is the first that holds a table.
+        sheet: The worksheet. Left out, it is the largest.
         decimal: "." or ",", for files that leave it open.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     """
@@ -38,8 +38,17 @@ def read_sheet(
 
 
 def sheet_text(grid: Grid) -> pd.DataFrame:
-    """A side table as text."""
-    return Table(grid, ragged=True).frame()
+    """A side table as text. An ISA-Tab sheet loses its ontology columns, and "Factor Value[Diet]" becomes "Diet"."""
+    table = Table(grid, ragged=True)
+    if not (table.find("samplename") and table.find("termsourceref|protocolref")):
+        return table.frame()
+    text = table.frame(np.setdiff1d(table.columns, table.find(r"(termsourceref|termaccessionnumber|protocolref)\d*")))
+    names: list[str] = []
+    for name in text.columns:
+        short = re.sub(r"(Factor Value|Characteristics|Comment) *\[(.+)\]", r"\2", name)
+        short = f"{names[-1]} unit" if names and re.fullmatch(r"Unit(\.\d+)?", name) else short
+        names.append(name if short in names else short)
+    return text.set_axis(names, axis=1)
 
 
 def typed(text: pd.DataFrame, grid: Grid, gaps: Sequence[str] | None = None) -> pd.DataFrame:
@@ -166,19 +175,6 @@ def best_match(sheet: pd.DataFrame, ids: Sequence[str]) -> tuple[int, dict[str, 
     return best, matches[best]
 
 
-def indexed(sheet: pd.DataFrame, ids: Sequence[str], what: str, notes: Notes) -> pd.DataFrame:
-    """A sheet indexed by the column that holds the table's IDs, spelled as the table spells them."""
-    position, matches = best_match(sheet, ids)
-    given = as_text(sheet.iloc[:, position])
-    if not matches:
-        raise InputError(
-            f"No ID in the {what} ({listed(given, 3)}) matches one in the table ({listed(ids, 3)}). "
-            "Give both the same IDs, one row for each in the sheet."
-        )
-    if loose := [f"{a} = {b}" for a, b in matches.items() if without_ending(a) != without_ending(b)]:
-        notes.add(f"IDs in the {what} were matched to the table's despite their spelling: {listed(loose)}.", doubt=True)
-    if "" in given:
-        notes.add(f"{given.count('')} rows of the {what} have no ID and were left out.", doubt=True)
-    index = pd.Index([matches.get(name, name) for name in given], dtype=str)
-    rest = sheet.iloc[:, [other for other in range(sheet.shape[1]) if other != position]].set_axis(index)
-    return rest[index != ""]
+def by_occurrence(frame: pd.DataFrame) -> pd.DataFrame:
+    """Index the second "citrate" as ("citrate", 1), so that repeated names pair up in order."""
+    return frame.set_index(frame.groupby(level=0).cumcount().to_numpy(), append=True)

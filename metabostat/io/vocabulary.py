@@ -11,9 +11,7 @@ FEATURE_ID = (
     r"(id|name|no|number|identifier)?|alignmentid"
 )
 ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
-MZ = (
-    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?(mz|masstocharge|moverz)(med|quant|value|ratio)?"
-)
+MZ = r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?(mz|masstocharge|moverz|quantmass)(med|quant|value|ratio)?"
 RT = (
     r"(row|average|avg|mean|med(ian)?)?(rt|ret(ention)?time)(med)?"
     r"(in)?(min|mins|minutes|s|sec|secs|seconds)?"
@@ -42,7 +40,7 @@ ABOUT_SAMPLES = (
     r"|(body|sample|tissue|dry|fresh|wet)?(weight|mass)(kg|g|mg)?|height(cm|m)?|(injection|sample)?vol(ume)?(ul|ml)?"
     r"|dilution(factor)?|osmolality|specificgravity|ph|temp(erature)?|protein(content|conc\w*)|cell(count|number)"
     r"|plate(id|no|number)?|well|vial|position|run(id|day)?|block|site|cent(er|re)|cage|litter|strain|tissue"
-    r"|year|month|hours?|date|(is)?qc|(is)?blank|sampling|subset|fasting|survival\w*|followup\w*|barcode"
+    r"|year|month|hours?|date|(is)?qc|(is)?blank|sampling|subset|fasting|survival\w*|followup\w*|barcode|comments?|notes?"
 )
 ABOUT_FEATURES = (
     rf"{ONLY_FEATURES}|{FEATURE_ID}|{ROW_NUMBER}|{MASS}|{SUMMARY}|{COMPOUND_NAME}|charge|z|(ion)?mode|polarity"
@@ -50,7 +48,7 @@ ABOUT_FEATURES = (
     r"|sn|snr|signaltonoise|fill|count|n|(p|q|padj|adjp)(val(ue)?)?|fdr|(log2?)?(fc|fold(change)?)|vip|tstat|anovap?"
     r"|(qc|blank|pool)s?(cv|rsd|mean|median|sd|ratio)|(cv|rsd|mean|median|sd|average|max|min)(qc|blank|pool|of)\w*"
     r"|(mean|median|average|max(imum)?|min(imum)?|total)(area|height|intensity|abundance)|dratio|l?lo[dq]|uloq"
-    r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+"
+    r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+|comments?|notes?"
 )
 
 _LIKE_SAMPLE = re.compile(

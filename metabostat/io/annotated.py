@@ -1,0 +1,75 @@
+"""Conversion to and from AnnData, which is an optional dependency."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from metabostat.errors import InputError, listed
+from metabostat.study import Study, require_study
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_KEY = "metabostat"
+
+
+def to_anndata(study: Study) -> "AnnData":
+    """A copy of a study with the intensities in `X`, the sheets in `obs` and `var`, and the rest in `uns`."""
+    require_study(study)
+    try:
+        from anndata import AnnData
+    except ImportError as error:
+        raise ImportError('AnnData is not installed. Run: pip install "metabostat[anndata]"') from error
+    settings = {
+        "intensity_scale": study.intensity_scale,
+        "zeros": study.zeros,
+        "qc": list(study.roles.index[study.roles == "qc"]),
+        "blanks": list(study.roles.index[study.roles == "blank"]),
+        "batch": study.batch or "",
+        "run_order": study.run_order or "",
+        "notes": list(study.notes),
+    }
+    values = study.intensities.to_numpy(copy=True)
+    return AnnData(values, obs=study.samples.copy(), var=study.features.copy(), uns={_KEY: settings})
+
+
+def from_anndata(data: "AnnData", *, layer: str | None = None, **options: Any) -> Study:
+    """A Study from samples (`obs`) by features (`var`).
+
+    Args:
+        data: Dense or sparse. Settings that `to_anndata` stored are restored.
+        layer: The layer that holds the intensities. Left out, they are `X`.
+        **options: Those of `Study`, which override the stored settings.
+    """
+    if not hasattr(data, "obs_names"):
+        raise InputError(f"Expected an AnnData, not {type(data).__name__}. Load a file with anndata.read_h5ad(path).")
+    values = data.X if layer is None else data.layers.get(layer)
+    if values is None:
+        layers = listed(name for name in data.layers if name is not None) or "none"
+        raise InputError(f"The AnnData has no {'X' if layer is None else f'layer {layer!r}'}. Its layers: {layers}.")
+    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    stored = _settings(data) if _KEY in data.uns else {}
+    if layer is not None:
+        stored = {name: value for name, value in stored.items() if name not in ("intensity_scale", "zeros")}
+    table = pd.DataFrame(values, data.obs_names, data.var_names, copy=False)
+    return Study(table, _uncategorised(data.obs), _uncategorised(data.var), **(stored | options))
+
+
+def _settings(data: "AnnData") -> dict[str, Any]:
+    """The stored settings, less the samples and columns that have been removed since."""
+    stored = dict(data.uns[_KEY])
+    for role in ("qc", "blanks"):
+        stored[role] = [name for name in stored[role] if name in data.obs_names]
+    for column in ("batch", "run_order"):
+        stored[column] = stored[column] if stored[column] in data.obs else False
+    return stored
+
+
+def _uncategorised(sheet: pd.DataFrame) -> pd.DataFrame:
+    """AnnData turns text into categories when it saves. An ordered category is the user's own, and stays."""
+    unordered = [
+        name for name, dtype in sheet.dtypes.items() if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
+    ]
+    return sheet.astype(dict.fromkeys(unordered, object)).infer_objects()
