@@ -1,6 +1,7 @@
 """Principal components of scaled data, with or without gaps, and their cross-validation."""
 
 import numpy as np
+from scipy import stats
 from scipy.linalg import eigh
 
 from metabostat.arrays import Array
@@ -52,11 +53,11 @@ def scores_and_residuals(X: Array, loadings: Array) -> tuple[Array, Array]:
     return scores, left.values
 
 
-def oriented(X: Array, loadings: Array) -> Array:
-    """Loadings signed so that the largest is positive or, if two tie, so that the scores are skewed to the right."""
+def signs(X: Array, loadings: Array) -> Array:
+    """The sign that makes each component's largest loading positive or, if two tie, skews its scores right."""
     lead = loadings.max(axis=0) + loadings.min(axis=0)
     skew = (scores_and_residuals(X, loadings)[0] ** 3).sum(axis=0)
-    return loadings * np.where(np.where(np.abs(lead) > 1e-8, lead, skew) < 0, -1.0, 1.0)
+    return np.where(np.where(np.abs(lead) > 1e-8, lead, skew) < 0, -1.0, 1.0)
 
 
 def cell_errors(new: Array, loadings: Array, count: int, weights: Array) -> Array:
@@ -79,3 +80,9 @@ def cell_errors(new: Array, loadings: Array, count: int, weights: Array) -> Arra
             np.where(alone, total, (left**2 * observed).sum(axis=0) / np.where(alone, 1, free) ** 2) @ weights
         )
     return press
+
+
+def distance_limit(distances: Array, confidence: float) -> float:
+    """A quantile of distances to a model, whose power 2/3 is close to normal (Wilson and Hilferty)."""
+    z = distances ** (2 / 3)
+    return float(max(z.mean() + stats.norm.ppf(confidence) * z.std(ddof=1), 0.0) ** 1.5)

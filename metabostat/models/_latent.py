@@ -23,8 +23,8 @@ from metabostat.models._latent_input import (
     read_quantities,
     read_table,
 )
+from metabostat.r import require, ropls
 
-ENGINES = ("native", "r")
 Path = Callable[[Array, Array, Array], Array]
 """Scaled training X and Y and scaled new rows in; scaled predictions out, candidates × rows × responses."""
 
@@ -70,6 +70,10 @@ class LatentModel(TransformerMixin, BaseEstimator):
         """Forget any earlier fit, and learn the names and scaling of the features."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
+        self.engine_ = getattr(self, "engine", "native")
+        check_choice("engine", self.engine_, ("native", "r"))
+        if self.engine_ == "r":
+            require("ropls")
         table = read_table(X, min_rows=2)
         self._x_scale = Scaling.of(table.values, self.scaling)
         self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
@@ -86,6 +90,14 @@ class LatentModel(TransformerMixin, BaseEstimator):
         check_is_fitted(self, "scores_")
         table = read_new_rows(X, self._features, self._named, type(self).__name__)
         return table._replace(values=self._x_scale.apply(table.values))
+
+    def _run_ropls(self, X: Table, y: Array | None, **settings: Any) -> dict[str, Any]:
+        """Fit the features that vary. ropls scales them itself, unless it lacks the scaling."""
+        known, sent = self.scaling in ropls.SCALINGS, ~self._x_scale.constant
+        values, scaling = (X.values, self.scaling) if known else (self._x_scale.apply(X.values), "center")
+        found = ropls.fit(values[:, sent], y, X.rows, X.columns[sent], scaling=scaling, **settings)
+        self.r_object_ = found["r_object"]
+        return found
 
     def _note_cap(self, name: str, asked: int, found: int) -> None:
         if found < asked:
@@ -122,7 +134,7 @@ class SupervisedModel(LatentModel):
         scaled = table._replace(values=self._x_scale.apply(table.values))
         Y = self._y_scale.apply(response.values)
         self._components = self._extract(scaled.values, Y)
-        reported = self._refit_in_r(table, response)
+        reported = self._refit_in_r(table, response) if self.engine_ == "r" else {}
         self._describe(scaled, Y, response.columns)
         self._describe_components(scaled, Y)
         for name, values in reported.items():
@@ -148,11 +160,27 @@ class SupervisedModel(LatentModel):
         raise NotImplementedError
 
     def _refit_in_r(self, X: Table, response: Response) -> dict[str, Array]:
-        """Under `engine="r"`, put ropls' components in place of ours and return its VIP attributes."""
-        engine = getattr(self, "engine", "native")
-        check_choice("engine", engine, ENGINES)
-        self.engine_ = engine
-        return {}
+        """Put ropls' components in place of ours, whose count they keep, and return its VIPs by attribute."""
+        predictive = self._components[self._predictive]
+        if not any(part.weight.any() for part in predictive):
+            self.engine_ = "native"
+            self.notes_.append("X and y do not covary, so there was no component for ropls to fit.")
+            return {}
+        x_sent, y_sent = ~self._x_scale.constant, ~self._y_scale.constant
+        settings: dict[str, Any] = {
+            "n_components": len(predictive),
+            "n_orthogonal": len(self._components) - len(predictive),
+        }
+        if response.classes is not None:
+            y, settings["levels"] = response.codes, [str(label) for label in response.classes]
+        else:
+            y = (response.values if self.scaling in ropls.SCALINGS else self._y_scale.apply(response.values))[:, y_sent]
+        found = self._run_ropls(X, y, **settings)
+        self._components = ropls.components(found, x_sent, y_sent)
+        if hasattr(self, "n_orthogonal_") and "orthoVipVn" not in found:
+            return {}  # without an orthogonal component ropls fits PLS, and reports the other VIP
+        slots = {"vip_": "vipVn", "orthogonal_vip_": "orthoVipVn"}
+        return {name: ropls.widened(found[slot], x_sent) for name, slot in slots.items() if slot in found}
 
     def _describe(self, X: Table, Y: Array, responses: pd.Index) -> None:
         parts = self._components[self._predictive]

@@ -7,12 +7,13 @@ import pandas as pd
 from scipy import stats
 
 from metabostat.arrays import Array
-from metabostat.errors import InputError, check_choice, check_count
+from metabostat.errors import InputError, check_count, listed
 from metabostat.kernels import principal
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
-from metabostat.models._latent import ENGINES, LatentModel, component_names
+from metabostat.models._latent import LatentModel, component_names
 from metabostat.models._latent_input import Scaling, Table, held_out_masks
+from metabostat.r import ropls
 
 
 class PCA(LatentModel):
@@ -76,9 +77,13 @@ class PCA(LatentModel):
         folds = [_Fold(table.values, held, self.scaling, largest) for held in masks]
         count = largest if self.n_components is not None else self._choose(folds, scaled)
         loadings = principal.principal_axes(scaled, count)
-        self.n_components_, self.engine_ = loadings.shape[1], self.engine
+        self.n_components_ = loadings.shape[1]
         self._note_cap("n_components", count, self.n_components_)
-        self._describe(table._replace(values=scaled), principal.oriented(scaled, loadings))
+        scores = principal.scores_and_residuals(scaled, loadings)[0]
+        if self.engine_ == "r":
+            scores, loadings = self._refit_in_r(table)
+        signs = principal.signs(scaled, loadings)
+        self._describe(table._replace(values=scaled), scores * signs, loadings * signs)
         self._set_limits(table._replace(values=scaled), folds)
         return self
 
@@ -96,7 +101,6 @@ class PCA(LatentModel):
 
     def _check_settings(self) -> int:
         """The most components that may be needed."""
-        check_choice("engine", self.engine, ENGINES)
         if not isinstance(self.confidence, float) or not 0 < self.confidence < 1:
             raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {self.confidence!r}.")
         name = "max_components" if self.n_components is None else "n_components"
@@ -110,9 +114,14 @@ class PCA(LatentModel):
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(1, len(q2) + 1, name="n_components"), name="q2")
         return int(simplest_near_best(q2)) + 1
 
-    def _describe(self, X: Table, loadings: Array) -> None:
+    def _refit_in_r(self, X: Table) -> tuple[Array, Array]:
+        found = self._run_ropls(X, None, n_components=self.n_components_)
+        if len(unconverged := component_names("p", self.n_components_)[found["modelDF"]["Iter."] > 100]):
+            self.notes_.append(f"ropls stopped NIPALS at its limit of 101 passes for {listed(unconverged)}.")
+        return found["scoreMN"], ropls.widened(found["loadingMN"], ~self._x_scale.constant)
+
+    def _describe(self, X: Table, scores: Array, loadings: Array) -> None:
         names = component_names("p", self.n_components_)
-        scores = principal.scores_and_residuals(X.values, loadings)[0]
         self.scores_ = pd.DataFrame(scores, X.rows, names)
         self.loadings_ = self.weights_ = pd.DataFrame(loadings, X.columns, names)
         sums = (scores**2).sum(axis=0)
@@ -137,8 +146,10 @@ class PCA(LatentModel):
             float((n - 1) ** 2 / n * stats.beta.ppf(level, a / 2, (n - a - 1) / 2)) if a < n - 1 else np.inf
         )
         self.new_t2_limit_ = float(a * (n**2 - 1) / (n * (n - a)) * stats.f.ppf(level, a, n - a)) if a < n else np.inf
-        self.distance_limit_ = distance_limit(distance, level)
-        self.new_distance_limit_ = distance_limit(np.concatenate([fold.distances(a) for fold in folds]), level)
+        self.distance_limit_ = principal.distance_limit(distance, level)
+        self.new_distance_limit_ = principal.distance_limit(
+            np.concatenate([fold.distances(a) for fold in folds]), level
+        )
         self.diagnostics_ = _flagged(X.rows, t2, distance, self.t2_limit_, self.distance_limit_)
         self.t2_, self.distance_, self.outliers_ = (self.diagnostics_[name] for name in ("t2", "distance", "outlier"))
 
@@ -165,12 +176,6 @@ def _distance(scaled: Array, residuals: Array, constant: Array) -> Array:
     squares = (residuals**2).sum(axis=1)
     squares[squares < 1e-20 * np.maximum(np.nansum(scaled**2, axis=1), 1e-4)] = 0.0  # rounding, in a model of full rank
     return np.sqrt(ratio(squares * (~constant).sum(), observed))
-
-
-def distance_limit(distances: Array, confidence: float) -> float:
-    """A quantile of distances to a model, whose power 2/3 is close to normal (Wilson and Hilferty)."""
-    z = distances ** (2 / 3)
-    return float(max(z.mean() + stats.norm.ppf(confidence) * z.std(ddof=1), 0.0) ** 1.5)
 
 
 def _flagged(rows: pd.Index, t2: Array, distance: Array, t2_limit: float, limit: float) -> pd.DataFrame:

@@ -86,6 +86,7 @@ class PLS(Regressor, _PLS):
         selectivity_ratio_: Explained over residual variance after target projection, shaped like `coef_`.
         r2x_: The share of scaled X that the model explains, as `r2y_` is of Y. `explained_` has both by component.
         constant_: Which features were constant, and so have weight 0.
+        engine_: The engine used. Under "r", `r_object_` is ropls' own model.
         notes_: Sentences on what was capped or constant.
     """
 
