@@ -1,0 +1,20 @@
+"""One test per feature, with control of the false discovery rate."""
+
+from metabostat.univariate._effects import effect_sizes
+from metabostat.univariate._fdr import benjamini_hochberg
+from metabostat.univariate._observations import Observations, covariate_matrix, restrict_to_pairs
+from metabostat.univariate._posthoc import posthoc_tests
+from metabostat.univariate._table import battery_table, univariate_tests
+from metabostat.univariate._tester import FeatureTester
+
+__all__ = [
+    "FeatureTester",
+    "Observations",
+    "battery_table",
+    "benjamini_hochberg",
+    "covariate_matrix",
+    "effect_sizes",
+    "posthoc_tests",
+    "restrict_to_pairs",
+    "univariate_tests",
+]
