@@ -1,5 +1,6 @@
 """Simulated studies whose truth is known."""
 
+from metabostat.datasets.designed import simulate_design
 from metabostat.datasets.two_groups import simulate_study
 
-__all__ = ["simulate_study"]
+__all__ = ["simulate_design", "simulate_study"]

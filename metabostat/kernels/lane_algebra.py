@@ -1,0 +1,123 @@
+"""Small matrix products on eight problems at once. `(array, i)` pairs of arguments name row i of an array of lanes."""
+
+import numpy as np
+from numba import njit
+
+from metabostat.arrays import Array
+from metabostat.kernels.lanes import any_above, get, if_above, put, zero
+
+# These run without reference counts, which are atomic and would cost more than the loops themselves.
+# Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
+leaf = njit(cache=True, error_model="numpy", _nrt=False)
+inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+
+
+@leaf
+def multiply(matrix: Array, source: Array, column: int, out: Array, into: int) -> None:
+    """out[into] = matrix @ source[column], for a matrix that all lanes share."""
+    n, last = matrix.shape[1], len(matrix) - 1
+    for i in range(0, last + 1, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a = b = c = d = zero()
+        for position in range(n):
+            at = np.uint64(position)
+            value = get(source, (column, at))
+            a = a + value * matrix[i, at]
+            b = b + value * matrix[j, at]
+            c = c + value * matrix[k, at]
+            d = d + value * matrix[m, at]
+        put(out, (into, i), a)
+        put(out, (into, j), b)
+        put(out, (into, k), c)
+        put(out, (into, m), d)
+
+
+@leaf
+def multiply_transposed(matrix: Array, source: Array, column: int, out: Array, into: int) -> None:
+    """out[into] = matrix.T @ source[column]."""
+    last, p = len(matrix) - 1, matrix.shape[1]
+    for position in range(p):
+        put(out, (into, position), 0.0)
+    for i in range(0, last + 1, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b = get(source, (column, i)), get(source, (column, j)) * float(j - i)
+        c, d = get(source, (column, k)) * float(k - j), get(source, (column, m)) * float(m - k)
+        for position in range(p):
+            at = np.uint64(position)
+            value = get(out, (into, at)) + a * matrix[i, at] + b * matrix[j, at]
+            put(out, (into, at), value + c * matrix[k, at] + d * matrix[m, at])
+
+
+@inlined
+def dots(rows: Array, count: int, source: Array, column: int, out: Array, into: int) -> None:
+    """out[into, :count] = rows[:count] @ source[column]."""
+    last = count - 1
+    for i in range(0, count, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a = b = c = d = zero()
+        for at in range(rows.shape[1]):
+            value = get(source, (column, at))
+            a = a + value * get(rows, (i, at))
+            b = b + value * get(rows, (j, at))
+            c = c + value * get(rows, (k, at))
+            d = d + value * get(rows, (m, at))
+        put(out, (into, i), a)
+        put(out, (into, j), b)
+        put(out, (into, k), c)
+        put(out, (into, m), d)
+
+
+@inlined
+def subtract(rows: Array, count: int, source: Array, column: int, out: Array, into: int) -> None:
+    """out[into] -= source[column, :count] @ rows[:count]."""
+    last = rows.shape[1] - 1
+    for i in range(0, last + 1, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = get(out, (into, i)), get(out, (into, j)), get(out, (into, k)), get(out, (into, m))
+        for at in range(count):
+            value = get(source, (column, at))
+            a = a - value * get(rows, (at, i))
+            b = b - value * get(rows, (at, j))
+            c = c - value * get(rows, (at, k))
+            d = d - value * get(rows, (at, m))
+        put(out, (into, i), a)
+        put(out, (into, j), b)
+        put(out, (into, k), c)
+        put(out, (into, m), d)
+
+
+@leaf
+def top_eigenvector(M: Array, power: Array, square: Array, out: Array, into: int) -> None:
+    """Square M until one eigenvalue dominates, then polish its largest column. The length is arbitrary."""
+    m = len(M)
+    trace = zero()
+    for i in range(m):
+        trace = trace + get(M, (i, i))
+    scale = if_above(trace, 0.0, 1.0 / trace, 0.0)
+    for i in range(m):
+        for j in range(m):
+            put(power, (i, j), get(M, (i, j)) * scale)
+    for _ in range(40):
+        trace = zero()
+        for i in range(m):
+            dots(power, i + 1, power, i, square, i)
+            trace = trace + get(square, (i, i))
+        scale = if_above(trace, 0.0, 1.0 / trace, 0.0)
+        for i in range(m):
+            for j in range(i + 1):
+                value = get(square, (i, j)) * scale
+                put(power, (i, j), value)
+                put(power, (j, i), value)
+        # A trace above 0.9 leaves a ratio of eigenvalues below 0.0032, which six products take to 1e-15.
+        if not any_above(if_above(trace, 0.0, 0.9, 0.0), trace):
+            break
+    largest = zero() - 1.0
+    for i in range(m):
+        diagonal = get(power, (i, i))
+        for j in range(m):
+            put(square, (0, j), if_above(diagonal, largest, get(power, (i, j)), get(square, (0, j))))
+        largest = if_above(diagonal, largest, diagonal, largest)
+    for _ in range(5):
+        dots(power, m, square, np.int64(0), out, into)
+        for i in range(m):
+            put(square, (0, i), get(out, (into, i)))
