@@ -7,6 +7,7 @@ import numpy as np
 from metabostat.arrays import Array
 from metabostat.design import cell_means
 from metabostat.design.coding import Coding, Target, indicators
+from metabostat.design.resampling import deal
 from metabostat.kernels.pls2 import tune_and_fit
 
 LEAVE_ONE_OUT_UP_TO = 150
@@ -67,15 +68,6 @@ def inner_folds(units: Array, cell_of: Array, train: Array, rng: np.random.Gener
     else:
         folds[train] = np.cumsum(np.bincount(own) > 0)[own] - 1
     return folds
-
-
-def deal(units: Array, cell_of: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """A fold per row, from dealing out whole units cell by cell. Small cells do not reduce the number of folds."""
-    units = np.unique(units, return_inverse=True)[1]
-    cell = np.bincount(units, cell_of) / np.bincount(units)
-    fold = np.empty(len(cell), dtype=np.int64)
-    fold[np.lexsort((rng.random(len(cell)), cell))] = np.arange(len(cell)) % n_folds
-    return fold[units]
 
 
 class Fitter:
