@@ -88,9 +88,7 @@ def pls_component(X: Residual, Y: Residual, *, keep: int | None = None, as_ropls
     u = Y.values[:, 0].copy()
     several = Y.values.shape[1] > 1
     if several and not as_ropls:
-        cross = X.values.T @ Y.values
-        direction = np.linalg.eigh(cross.T @ cross)[1][:, -1]
-        u = Y.regress_rows(direction * np.sign(direction[np.argmax(np.abs(direction) > 1e-8)]))
+        u = Y.regress_rows(_y_direction(Y.values.T @ X.values, keep))
     t = np.zeros(len(u))
     for passes in range(1, MAX_PASSES + 1):
         w = X.regress_columns(u)
@@ -103,6 +101,17 @@ def pls_component(X: Residual, Y: Residual, *, keep: int | None = None, as_ropls
             break
         u = Y.regress_rows(c)
     return Component(w, t, X.regress_columns(t), c, u, passes)
+
+
+def _y_direction(cross: Array, keep: int | None) -> Array:
+    """The mix of responses that X predicts best, from Y'X alone, with its first non-zero entry positive."""
+    direction = np.linalg.eigh(cross @ cross.T)[1][:, -1]
+    if keep is not None:
+        for _ in range(MAX_PASSES):
+            previous, direction = direction, unit(cross @ soft_threshold(direction @ cross, keep))
+            if np.linalg.norm(direction - previous) < 1e-11:
+                break
+    return direction * np.sign(direction[np.argmax(np.abs(direction) > 1e-8)])
 
 
 def pls_components(X: Array, Y: Array, *, keep: int | None = None, as_ropls: bool = False) -> Iterator[Component]:

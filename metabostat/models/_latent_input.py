@@ -154,7 +154,7 @@ def held_out_masks(cv: Any, X: Any, groups: Any, codes: Array | None, random_sta
     if units.max() == 0:
         raise InputError(
             "Cross-validation needs at least two subjects, and all rows are identical or belong to one. "
-            "Check `groups`, or give the number of components."
+            "Check X and `groups`."
         )
     repeats = splits.partitions(cv, frame, codes, units, random_state)
     return [labels == fold for labels in repeats for fold in np.unique(labels)]

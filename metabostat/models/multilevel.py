@@ -64,8 +64,14 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
             )
         self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
         model = clone(self.model)
-        if np.ndim(folds := getattr(model, "cv", 0)) == 1 and not used.all():
-            model.set_params(cv=splits.align(folds, X, "cv")[used])
+        folds: Any = getattr(model, "cv", None)
+        if not used.all() and pd.api.types.is_list_like(folds):
+            labels = splits.partitions(folds, X, None, subjects, None)
+            if len(labels) > 1:
+                raise InputError(
+                    "Repeated folds cannot follow the subjects left out. Give cv as a number or as labels."
+                )
+            model.set_params(cv=labels[0][used])
         target = (
             pd.DataFrame(response[used], table.rows[used], y.columns) if isinstance(y, pd.DataFrame) else response[used]
         )

@@ -108,8 +108,8 @@ class PCA(LatentModel):
         return int(getattr(self, name))
 
     def _choose(self, folds: list["_Fold"], scaled: Array) -> int:
-        press = np.sum([fold.press(self.max_components, self._x_scale.divisor) for fold in folds], axis=0)
-        n_repeats = sum(len(fold.new) for fold in folds) / len(scaled)
+        press = np.sum([fold.press(self.max_components, self._x_scale) for fold in folds], axis=0)
+        n_repeats = sum(len(fold.held) for fold in folds) / len(scaled)
         q2 = 1 - press / (n_repeats * np.nansum(scaled**2))
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(1, len(q2) + 1, name="n_components"), name="q2")
         return int(simplest_near_best(q2)) + 1
@@ -160,13 +160,16 @@ class _Fold:
     def __init__(self, values: Array, held: Array, scaling: str, count: int) -> None:
         self.scale = Scaling.of(values[~held], scaling)
         self.loadings = principal.leading_axes(np.nan_to_num(self.scale.apply(values[~held])), count)
-        self.new = (values[held] - self.scale.centre) / self.scale.divisor
+        self.held, self.unseen = values[held], np.isnan(values[~held]).all(axis=0)
 
-    def press(self, count: int, divisor: Array) -> Array:
-        return principal.cell_errors(self.new, self.loadings, count, (self.scale.divisor / divisor) ** 2)
+    def press(self, count: int, overall: Scaling) -> Array:
+        """Errors on the axis of all rows. A feature that training never saw adds as much to PRESS as to the total."""
+        new = (self.held - np.where(self.unseen, overall.centre, self.scale.centre)) / self.scale.divisor
+        weights = (self.scale.divisor / overall.divisor) ** 2 * ~overall.constant
+        return principal.cell_errors(new, self.loadings, count, weights)
 
     def distances(self, count: int) -> Array:
-        new = np.where(self.scale.constant, 0.0, self.new)
+        new = self.scale.apply(self.held)
         return _distance(new, principal.scores_and_residuals(new, self.loadings[:, :count])[1], self.scale.constant)
 
 

@@ -55,6 +55,7 @@ def ropls_table(
     check_count("n_permutations", n_permutations)
     check_count("random_state", random_state)
     table = _log10(read_table(X, min_rows=2)) if log10 else read_table(X, min_rows=2)
+    y = y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y
     response = None if y is None else _response(y, X, table.rows, scaling)
     if n_permutations and (response is None or subset is not None or (response.codes is None and np.ndim(y) > 1)):
         raise InputError("ropls permutes only a single response, without a subset. Set n_permutations=0.")
@@ -63,13 +64,13 @@ def ropls_table(
     data = _Data.of(table, _training_rows(subset, X, table.rows, response), scaling)
     _check_counts(n_components, n_orthogonal, data.scaled.shape, response)
     if response is None:
-        return _pca_table(data, n_components, algorithm)
+        return _note_cap(_pca_table(data, n_components, algorithm), n_components)
     folds = _fold_labels(cv, X, data.training)
     problem = _Problem(data, response, _masks(folds))
     is_opls = n_orthogonal != 0 and min(data.scaled.shape) > 1
     fit = problem.fit(fit_opls, n_orthogonal) if is_opls else problem.fit(fit_pls, n_components)
     safe_folds = _masks(_keep_units_together(folds, splits.unit_codes(X, groups)[data.training]))
-    result = problem.describe(fit, is_opls, safe_folds)
+    result = _note_cap(problem.describe(fit, is_opls, safe_folds), (n_components or 1) + (n_orthogonal or 0))
     return problem.permute(result, fit, n_permutations, random_state) if n_permutations and fit.predictive else result
 
 
@@ -90,6 +91,12 @@ def ropls_opls_q2(X: Any, y: Any, n_orthogonal: int, *, scaling: str = "uv", cv:
     scaled = Scaling.of(table.values, scaling).apply(table.values)
     folds = _masks(_fold_labels(cv, X, np.arange(len(scaled))))
     return float(ropls_rules.opls_q2(scaled, response.learn_scaling().apply(response.values), folds, n_orthogonal)[-1])
+
+
+def _note_cap(result: RoplsTable, asked: int | None) -> RoplsTable:
+    if not 0 < (found := result.scores.shape[1]) < (asked or 0):
+        return result
+    return replace(result, notes=(*result.notes, f"Only {found} of {asked} components exist; the rest are rounding."))
 
 
 def _log10(table: Table) -> Table:
@@ -263,8 +270,7 @@ class _Problem:
 
     def permute(self, result: RoplsTable, fit: Fit, count: int, seed: int) -> RoplsTable:
         """Add ropls' p-values: (1 + b) / count, from statistics rounded to three digits."""
-        is_opls = result.kind.startswith("OPLS") and fit.orthogonal
-        method, size = (fit_opls, len(fit.orthogonal)) if is_opls else (fit_pls, len(fit.predictive))
+        method, size = (fit_opls, len(fit.orthogonal)) if fit.orthogonal else (fit_pls, len(fit.predictive))
         codes, rows = self.response.codes, []
         for order in [np.arange(len(self.Y)), *islice(ropls_rules.r_shuffles(seed, len(self.Y)), count)]:
             same = (

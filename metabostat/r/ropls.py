@@ -27,11 +27,13 @@ def fit(X: Array, y: Array | None, samples: Any, features: Any, **settings: Any)
             f"ropls would drop {listed(np.asarray(features)[tiny])}, for a variance below 2.2e-16. "
             'Multiply X by a large number, or use engine="native".'
         )
-    names = {"samples": [str(name) for name in samples], "features": [str(name) for name in features]}
-    found = run(X, y, **names, **settings)
+    # NIPALS PCA starts from the first column, and fails if another is observed only where that one is not.
+    order = np.argsort(np.isnan(X).sum(axis=0), kind="stable") if y is None else np.arange(X.shape[1])
+    names = {"samples": [str(name) for name in samples], "features": [str(features[column]) for column in order]}
+    found = run(X[:, order], y, **names, **settings)
     if found["empty"][0] or len(found["dropped"]) or not np.isfinite(found.get("scoreMN", np.nan)).all():
         raise RError('ropls returned no usable model of these data. Give fewer components, or use engine="native".')
-    return found
+    return found | {"loadingMN": found["loadingMN"][np.argsort(order)]}
 
 
 def widened(values: Array, sent: Array) -> Array:

@@ -39,6 +39,12 @@ def test_cross_validation_finds_the_rank(n, p, gaps):
     assert ms.PCA().fit(X).n_components_ == 3
 
 
+def test_features_seen_once_or_in_one_fold_do_not_swamp_q2():
+    X, rare, folds = low_rank(42, 30), np.full((42, 2), np.nan), np.arange(42) % 7
+    rare[0, 0], rare[[1, 8], 1] = 1e6, (1e6, 1e6 + 9)
+    assert_allclose(ms.PCA(cv=folds).fit(np.c_[X, rare]).q2_curve_, ms.PCA(cv=folds).fit(X).q2_curve_, atol=0.01)
+
+
 def test_noise_gets_one_component_and_no_positive_q2():
     model = ms.PCA().fit(np.random.default_rng(0).normal(size=(40, 200)))
     assert model.n_components_ == 1

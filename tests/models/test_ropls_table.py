@@ -152,6 +152,14 @@ def test_dropped_features_are_listed_and_change_nothing():
     assert "&lt;b&gt;" in table._repr_html_()
 
 
+def test_components_past_the_rank_are_capped_and_recorded():
+    X, sheet = inputs("two_class")
+    for y in (None, sheet[["group"]]):
+        table = ms.ropls_table(X.iloc[:, [0, 1, 0, 1]], y, n_components=4)
+        assert table.summary["n_predictive"].item() == 2
+        assert "Only 2 of 4" in table.notes[0]
+
+
 def test_a_categorical_keeps_its_level_order_and_loses_unused_levels():
     run, X, y, settings = load("two_class_oplsda_2_standard")
     table = ms.ropls_table(X, y.astype(pd.CategoricalDtype(["control", "unused", "case"])), **settings)

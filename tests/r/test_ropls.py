@@ -53,8 +53,8 @@ def test_script_repeats_the_recorded_run(name):
 @pytest.mark.ropls
 @pytest.mark.parametrize("name", MODELS)
 def test_estimator_repeats_the_recorded_model(name):
-    # One case forces NIPALS, which stops at 1e-6, on complete data that the estimator gives to SVD.
-    tolerance = 1e-5 if "nipals" in name and stops_early(name) else 1e-10
+    # NIPALS PCA stops at 1e-6. The estimator starts it from another column, and gives complete data to SVD.
+    tolerance = 1e-5 if "pca" in name and stops_early(name) else 1e-10
     assert {key: value for key, value in estimator_differences(name, "r").items() if not value < tolerance} == {}
 
 
@@ -85,6 +85,13 @@ def test_there_is_a_model_where_ropls_alone_gives_none(model, column, rows):
     X, sheet = inputs("two_class")
     y = sheet[column].astype("category").cat.add_categories("unused")
     assert_same_attributes(type(model)(**model.get_params() | {"engine": "r"}).fit(X[:rows], y), model.fit(X[:rows], y))
+
+
+@pytest.mark.ropls
+def test_pca_works_when_the_first_two_features_are_never_observed_together():
+    X = inputs("two_class")[0].copy()
+    X.iloc[:20, 0] = X.iloc[20:, 1] = np.nan
+    assert difference(ms.PCA(2, engine="r").fit(X).loadings_, ms.PCA(2).fit(X).loadings_) < 1e-5
 
 
 @pytest.mark.ropls
