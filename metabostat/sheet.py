@@ -20,6 +20,7 @@ _ROLE_VALUE = {
 }
 # These words are also ordinary factor levels, so they count only in a column that is about sample type.
 _ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
 RUN_ORDER_NAMES = r"(injection|inject|inj|run|acquisition|analysis|analytical)(order|index|number|no)|order"
 
@@ -74,10 +75,13 @@ def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections 
 def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
     found = np.zeros(len(samples), dtype=bool)
     for name, column in samples.items():
+        if plain(name) in (role, f"is{role}"):
+            flags = [plain(level_text(value)) for value in column.astype(object).where(column.notna(), 0)]
+            marked = np.isin(flags, _YES)
+            # A yes/no column called "QC" that marks most rows says "passed QC" instead.
+            if np.isin(flags, _YES + _NO).all() and marked.mean() < 0.5:
+                found |= marked
         if pd.api.types.is_numeric_dtype(column):
-            # A 0/1 column called "QC" that marks most rows says "passed QC" instead.
-            if plain(name) in (role, f"is{role}") and column.dropna().isin([0, 1]).all() and column.mean() < 0.5:
-                found |= column.eq(1).fillna(False).to_numpy(dtype=bool)
             continue
         pattern = _ROLE_VALUE[role]
         if _ROLE_COLUMN.search(plain(name)):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _KEY = "metabostat"
+_SLASH = "\N{DIVISION SLASH}"  # HDF5 allows no "/" in a name such as "m/z"
 
 
 def to_anndata(study: Study) -> "AnnData":
@@ -32,7 +33,8 @@ def to_anndata(study: Study) -> "AnnData":
         "notes": list(study.notes),
     }
     values = study.intensities.to_numpy(copy=True)
-    return AnnData(values, obs=study.samples.copy(), var=study.features.copy(), uns={_KEY: settings})
+    obs, var = (_renamed(sheet, "/", _SLASH) for sheet in (study.samples, study.features))
+    return AnnData(values, obs=obs, var=var, uns={_KEY: settings})
 
 
 def from_anndata(data: "AnnData", *, layer: str | None = None, **options: Any) -> Study:
@@ -45,16 +47,17 @@ def from_anndata(data: "AnnData", *, layer: str | None = None, **options: Any) -
     """
     if not hasattr(data, "obs_names"):
         raise InputError(f"Expected an AnnData, not {type(data).__name__}. Load a file with anndata.read_h5ad(path).")
-    values = data.X if layer is None else data.layers.get(layer)
+    values: Any = data.X if layer is None else data.layers.get(layer)
     if values is None:
-        layers = listed(name for name in data.layers if name is not None) or "none"
+        layers = listed(filter(None, data.layers.keys())) or "none"
         raise InputError(f"The AnnData has no {'X' if layer is None else f'layer {layer!r}'}. Its layers: {layers}.")
     values = values.toarray() if sparse.issparse(values) else np.asarray(values)
     stored = _settings(data) if _KEY in data.uns else {}
     if layer is not None:
         stored = {name: value for name, value in stored.items() if name not in ("intensity_scale", "zeros")}
     table = pd.DataFrame(values, data.obs_names, data.var_names, copy=False)
-    return Study(table, _uncategorised(data.obs), _uncategorised(data.var), **(stored | options))
+    samples, features = (_renamed(_uncategorised(sheet), _SLASH, "/") for sheet in (data.obs, data.var))
+    return Study(table, samples, features, **(stored | options))
 
 
 def _settings(data: "AnnData") -> dict[str, Any]:
@@ -63,8 +66,12 @@ def _settings(data: "AnnData") -> dict[str, Any]:
     for role in ("qc", "blanks"):
         stored[role] = [name for name in stored[role] if name in data.obs_names]
     for column in ("batch", "run_order"):
-        stored[column] = stored[column] if stored[column] in data.obs else False
+        stored[column] = stored[column] if stored[column].replace("/", _SLASH) in data.obs else False
     return stored
+
+
+def _renamed(sheet: pd.DataFrame, old: str, new: str) -> pd.DataFrame:
+    return sheet.rename(columns=lambda name: str(name).replace(old, new)).copy()
 
 
 def _uncategorised(sheet: pd.DataFrame) -> pd.DataFrame:

@@ -6,11 +6,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError
-from metabostat.io.grid import Grid, Table
+from metabostat.errors import InputError, listed
+from metabostat.io.grid import Grid
 from metabostat.io.metadata import sample_columns
 from metabostat.io.peaks import Hints, Peaks, annotations, features_in_rows
 from metabostat.io.sheets import by_occurrence, typed
+from metabostat.io.table import Table
 from metabostat.sheet import plain
 
 _MAF = (
@@ -18,6 +19,7 @@ _MAF = (
     r"|modifications|charge|retentiontime|chemicalshift|multiplicity|taxid|species|database(version)?|reliability"
     r"|uri|searchengine(score)?|smallmoleculeabundance\w*"
 )
+_MZTAB_PREFIXES = ("MTD", "COM", "SMH", "SML", "SFH", "SMF", "SEH", "SME")
 _MWTAB_DATA = r"(?!EXTENDED)\w*(METABOLITE|BINNED)_DATA"
 
 
@@ -28,7 +30,7 @@ def is_maf(grid: Grid) -> bool:
 
 def read_maf(grid: Grid, hints: Hints) -> Peaks:
     """Read a metabolite assignment file, whose columns are named after samples or after their assays."""
-    table = Table(grid, grid.find_row("metaboliteidentification"))
+    table = Table.of_format(grid, grid.find_row("metaboliteidentification"))
     columns = sample_columns(table, hints, also=table.find(_MAF))
     peaks = features_in_rows(table, columns, [table.names[column] for column in columns], "metaboliteidentification")
     for path in sorted(grid.file.path.parent.glob("a_*.txt")):
@@ -62,6 +64,8 @@ def read_mwtab(grid: Grid, hints: Hints) -> Peaks:
     peaks.features.index = list(keys[table.rows])
     factors = grid.text(np.flatnonzero(keys == "SUBJECT_SAMPLE_FACTORS"), range(min(5, grid.kinds.shape[1])))
     described = {cells[2]: _mwtab_sample(*cells[1:]) for cells in factors}
+    if unlisted := [name for name in peaks.samples.index if name not in described]:
+        grid.notes.add(f"{grid.name} gives no SUBJECT_SAMPLE_FACTORS for {listed(unlisted)}.", doubt=True)
     text = pd.DataFrame([described.get(name, {}) for name in peaks.samples.index], peaks.samples.index, dtype=object)
     peaks.samples = typed(text.fillna(""), grid)
     if len(rows := _block(grid, keys, "METABOLITES")) > 1:
@@ -72,7 +76,7 @@ def read_mwtab(grid: Grid, hints: Hints) -> Peaks:
         sheet = annotations(Table(grid, rows[0], rows[1:], ragged=True).frame(), grid).set_axis(key(keys[rows[1:]]))
         wanted = by_occurrence(peaks.features.set_axis(key(keys[table.rows]))).index
         peaks.features = by_occurrence(sheet).reindex(wanted).set_axis(peaks.features.index)
-    for row in np.flatnonzero([key.endswith("_DATA:UNITS") for key in keys]):
+    for row in (row for row, key in enumerate(keys) if key.endswith("_DATA:UNITS")):
         grid.notes.add(f'The file gives its units as "{grid.text([row], [1])[0, 0]}".')
     return peaks
 
@@ -102,6 +106,12 @@ def is_mztab(grid: Grid) -> bool:
 def read_mztab(grid: Grid, hints: Hints) -> Peaks:
     """Read the small molecule summary of mzTab-M, with each molecule's m/z and time from its first feature."""
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
+    if len(
+        stray := np.flatnonzero(~np.isin(keys, _MZTAB_PREFIXES) & (np.arange(len(keys)) > np.argmax(keys == "MTD")))
+    ):
+        raise InputError(
+            f"{grid.name}: {grid.place(stray[0], 0)}. Lines of mzTab-M start with {listed(_MZTAB_PREFIXES)}."
+        )
     sections = {
         name: Table(grid, int(np.argmax(keys == header)), np.flatnonzero(keys == name))
         for header, name in (("SMH", "SML"), ("SFH", "SMF"))

@@ -39,9 +39,9 @@ _SHAPES = {
     Kind.COMMA_GROUPED: r"0{1,3}(\.000)+(,0+)?",
 }
 _TYPOGRAPHY: dict[str, str | int | None] = {"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "'": " ", "’": " "}
-_TO_SHAPE = str.maketrans(dict.fromkeys("123456789", "0") | _TYPOGRAPHY)
+_TO_SHAPE = str.maketrans(dict.fromkeys("123456789０１２３４５６７８９", "0") | {"．": "."} | _TYPOGRAPHY)
 _UNGROUPED = {ord(mark): None for mark in [*_TYPOGRAPHY, " "]} | {ord("−"): "-"}
-_TO_PYTHON = {".": _UNGROUPED | {ord(","): None}, ",": _UNGROUPED | {ord("."): None, ord(","): "."}}
+_TO_PYTHON = {".": _UNGROUPED | {ord(","): None, ord("．"): "."}, ",": _UNGROUPED | {ord("."): None, ord(","): "."}}
 _JOINT = "\0"
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from metabostat.errors import InputError, listed
 from metabostat.io.files import Worksheet
-from metabostat.io.grid import Grid, Table
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Hints, Peaks
 from metabostat.io.plain import read_table
+from metabostat.io.sheets import match_ids
+from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named
 from metabostat.sheet import plain
 
@@ -94,8 +96,8 @@ def read_workbook(grid: Grid, hints: Hints) -> Peaks:
     peak = Table(hints.open("features", grid.file.path, sheet), ragged=True)
     if not peak.find("name"):
         raise InputError(f'{peak.grid.name} needs a column "Name" that lists the features of the Data sheet.')
-    names = set(peak.frame(peak.find("name")).iloc[:, 0])
     header = Table(grid).names
+    names = set(match_ids(list(peak.frame(peak.find("name")).iloc[:, 0]), header).values())
     known = replace(
         hints,
         orientation="samples_in_rows",

@@ -9,10 +9,11 @@ import pandas as pd
 from metabostat.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
-from metabostat.io.grid import Grid, Table
+from metabostat.io.grid import Grid
 from metabostat.io.metadata import sample_columns
 from metabostat.io.peaks import Hints, Peaks, features_in_rows
 from metabostat.io.sheets import best_match, typed
+from metabostat.io.table import Table
 from metabostat.sheet import plain
 
 _MZMINE = {
@@ -34,12 +35,6 @@ _PROFILER = (
     r"compound(name|algo)?|alignmentvalue|annotations|casnumber|(ms1)?compositespectrum|ionizationmode|frequency"
     r"|score\w*|\w+id|ms1ioncount|numberpassed|p(corr)?|regulation\w*|(log)?fc\w*"
 )
-
-
-def _table(grid: Grid, header: int | None) -> Table:
-    if header is None:
-        raise InputError(f"{grid.name} lacks the header of that format. Leave format= out to have it recognised.")
-    return Table(grid, header)
 
 
 def _measure(table: Table, patterns: dict[str, str]) -> tuple[list[int], list[str]]:
@@ -75,7 +70,7 @@ def mzmine_header(grid: Grid) -> int | None:
 
 def read_mzmine(grid: Grid, hints: Hints) -> Peaks:
     """Read MZmine's areas, or its heights if it wrote no areas."""
-    table = _table(grid, mzmine_header(grid))
+    table = Table.of_format(grid, mzmine_header(grid))
     samples, ids = _measure(table, _MZMINE)
     return features_in_rows(table, samples, ids, "(row)?id", _per_file(table, _MZMINE_PER_FILE, samples))
 
@@ -87,7 +82,7 @@ def discoverer_header(grid: Grid) -> int | None:
 
 def read_discoverer(grid: Grid, hints: Hints) -> Peaks:
     """Read Compound Discoverer's areas, or its normalised areas if it wrote no others."""
-    table = _table(grid, discoverer_header(grid))
+    table = Table.of_format(grid, discoverer_header(grid))
     samples, ids = _measure(table, _DISCOVERER)
     return features_in_rows(table, samples, ids, "name", _per_file(table, r".+: .+(\(F\d+\)|\.raw)", samples))
 
@@ -99,7 +94,7 @@ def msdial_header(grid: Grid) -> int | None:
 
 def read_msdial(grid: Grid, hints: Hints) -> Peaks:
     """Read an alignment result. The rows above the header describe the samples; class averages follow them."""
-    table = _table(grid, msdial_header(grid))
+    table = Table.of_format(grid, msdial_header(grid))
     above = [row for row in grid.text(range(table.header)) if np.count_nonzero(row) > 1]
     above = [row for row in above if not row[0] or plain(row[0]) in ("class", "filetype", "injectionorder", "batchid")]
     spectra = table.find("(msms|ei)spectrum")
@@ -127,9 +122,9 @@ def progenesis_header(grid: Grid) -> int | None:
 
 def read_progenesis(grid: Grid, hints: Hints) -> Peaks:
     """Read the raw abundances, or else the normalised. The row above the header gives each condition once."""
-    table = _table(grid, progenesis_header(grid))
+    table = Table.of_format(grid, progenesis_header(grid))
     top = grid.find_row("(raw|normali[sz]ed)abundance") or 0
-    titles, conditions = grid.text([top])[0], grid.text([table.header - 1])[0]
+    titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
     starts = np.flatnonzero(titles)
     words_in = (grid.kinds[table.rows] == Kind.TEXT).any(axis=0) & ~(grid.kinds[table.rows] >= Kind.INTEGER).any(axis=0)
     blocks = {}
@@ -142,7 +137,9 @@ def read_progenesis(grid: Grid, hints: Hints) -> Peaks:
             or plain(table.names[column]).startswith("accepted")
         ]
         blocks[plain(titles[start])[:3]] = [c for c in range(start, min(ends, default=end)) if table.names[c]]
-    columns = blocks.get("raw") or blocks["nor"]
+    if starts[0] <= table.find("compound")[0]:
+        raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
+    columns = blocks["raw"] if "raw" in blocks else blocks["nor"]
     if {"raw", "nor"} <= set(blocks):
         grid.notes.add("The raw abundances were read, not the normalised abundances.")
     ids = [table.names[column] for column in columns]
@@ -162,7 +159,7 @@ def xcms_header(grid: Grid) -> int | None:
 
 def read_xcms(grid: Grid, hints: Hints) -> Peaks:
     """Read a peak table. After `npeaks` comes one count per sample class, headed by the class's name."""
-    table = _table(grid, xcms_header(grid))
+    table = Table.of_format(grid, xcms_header(grid))
     counts = _class_counts(table, hints)
     columns = sample_columns(table, hints, also=[*table.find(_XCMS), *counts])
     peaks = features_in_rows(table, columns, [table.names[column] for column in columns], None)
@@ -201,7 +198,7 @@ def profiler_header(grid: Grid) -> int | None:
 
 def read_profiler(grid: Grid, hints: Hints) -> Peaks:
     """Read an entity list, in which a raw abundance of 1 means that the compound was not found."""
-    table = _table(grid, profiler_header(grid))
+    table = Table.of_format(grid, profiler_header(grid))
     suffixed = {"raw abundances": r"(.+?) *\(raw\)", "normalised abundances": r"(.+?) *\(normalized\)"}
     columns, ids = _measure(table, suffixed)
     normalised = bool(columns) and table.names[columns[0]].lower().endswith("(normalized)")

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from metabostat.io.cells import Kind, kinds_of
 MAX_CELLS = 200_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference, since nearly any bytes are valid cp1252
 _BLOCK = 1 << 20
 
 Row = tuple[int, list[str]]
@@ -22,7 +24,7 @@ Row = tuple[int, list[str]]
 
 
 class TextFile:
-    """A delimited file. It is read again on each pass, because its text can be several times the size of its numbers."""
+    """A delimited file. It is read again on each pass, because its text can be far larger than its numbers."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.name = path, path.name
@@ -83,7 +85,7 @@ class Worksheet:
             )
         try:
             with CalamineWorkbook.from_path(path) as book:
-                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+                sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
         except CalamineError as error:
             raise InputError(f"{path.name} cannot be opened as a workbook ({error}). Save it again.") from error
         tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
@@ -119,9 +121,8 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         block = next((block for block in iter(lambda: file.read(_BLOCK), b"") if not block.isascii()), b"")
     whole_characters = block.rstrip(bytes(range(0x80, 0x100))) if len(block) == _BLOCK else block
-    match = charset_normalizer.from_bytes(whole_characters, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
-    best = match.best()
-    return best.encoding if best else "utf_8"
+    matches = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=math.inf)
+    return min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
 
 
 def _fit(lines: list[str], delimiter: str) -> int:

@@ -1,4 +1,4 @@
-"""A file as a rectangle of cells, and a table within it."""
+"""A file as a rectangle of cells."""
 
 import re
 import unicodedata
@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from metabostat.errors import InputError
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
@@ -121,7 +120,7 @@ class Grid:
 
         def first(wanted: Iterable[int]) -> str:
             row, column = np.unravel_index(np.isin(kinds, list(wanted)).argmax(), kinds.shape)
-            return self.place(rows[row], columns[column])
+            return self.place(rows[int(row)], columns[column])
 
         if Kind.TEXT in present:
             raise InputError(
@@ -170,93 +169,3 @@ class Grid:
         if looks_grouped or (self.file.delimiter == ";" and Kind.POINT_OR_GROUP in present):
             return None
         return self.usual_mark
-
-
-class Table:
-    """A header and the rows below it. Titles, comments and repeated headers are left out.
-
-    Args:
-        grid: The file.
-        header: The header's row. Left out, it is found.
-        rows: The rows of data. Left out, they are all that follow the header.
-        ragged: Whether a row may stop short of the header.
-    """
-
-    def __init__(
-        self, grid: Grid, header: int | None = None, rows: Positions | None = None, ragged: bool = False
-    ) -> None:
-        self.grid = grid
-        self.header = _find_header(grid) if header is None else header
-        if header is None and self.header:
-            grid.notes.add(
-                f"The header of {grid.name} is on line {grid.lines[self.header]}; what is above was skipped."
-            )
-        self.names: list[str] = list(grid.text([self.header])[0])
-        self.rows = self._body(ragged) if rows is None else np.asarray(rows, dtype=int)
-        if not len(self.rows):
-            raise InputError(f"{grid.name} has no rows below its header on line {grid.lines[self.header]}.")
-        used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
-        self.columns = np.flatnonzero(used)
-        self._check_lengths(ragged)
-
-    def _body(self, ragged: bool) -> np.ndarray:
-        grid = self.grid
-        rows = np.arange(self.header + 1, len(grid.kinds))
-        kinds = grid.kinds[rows]
-        wordy = ~(kinds[:, 1:] >= Kind.INTEGER).any(axis=1) | (kinds == grid.kinds[self.header]).all(axis=1)
-        suspects = rows[wordy]
-        skipped = []
-        for row, cells in zip(suspects, grid.cells(suspects), strict=True):
-            repeat = tidy(cells[0]) == self.names[0] and list(map(tidy, cells)) == self.names
-            remark = not ragged and not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
-            if repeat or remark or re.match(r"#\s", cells[0]):
-                skipped.append(row)
-        if skipped:
-            grid.notes.add(
-                f"{grid.name}: {len(skipped)} lines with no data were skipped; {grid.place(skipped[0], 0)}.", doubt=True
-            )
-        return np.setdiff1d(rows, skipped)
-
-    def _check_lengths(self, ragged: bool) -> None:
-        grid = self.grid
-        width = np.flatnonzero(grid.kinds[self.header])[-1] + 1
-        if (beyond := np.argwhere(grid.kinds[self.rows, width:])).size:
-            raise InputError(
-                f"{grid.name}: {grid.place(self.rows[beyond[0, 0]], width + beyond[0, 1])}, beyond the header's "
-                f"{width} columns. Name that column, or put quotes around any cell that contains the delimiter."
-            )
-        short = self.rows[grid.lengths[self.rows] < width]
-        if ragged or not len(short):
-            return
-        # Some programs never write the empty cells at the end of a row.
-        if len(short) > 1 and grid.kinds[self.rows, grid.lengths[self.rows] - 1].all():
-            grid.notes.add(f"{len(short)} rows of {grid.name} end early; their last cells are gaps.", doubt=True)
-            return
-        raise InputError(
-            f"{grid.name}: line {grid.lines[short[0]]} has {grid.lengths[short[0]]} cells, but the header has {width}. "
-            "The file may be cut short. Export it again, or complete the line."
-        )
-
-    def find(self, pattern: str) -> list[int]:
-        """The columns whose name, in plain spelling, matches."""
-        return [int(column) for column in self.columns if re.fullmatch(pattern, plain(self.names[column]))]
-
-    def frame(self, columns: Positions | None = None, rows: Positions | None = None) -> pd.DataFrame:
-        """Some columns as text under their names."""
-        columns = self.columns if columns is None else columns
-        cells = self.grid.text(self.rows if rows is None else rows, columns)
-        return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
-
-
-def _find_header(grid: Grid) -> int:
-    """The fullest row of words above the first full row with numbers, or else that row."""
-    kinds = grid.kinds[:200]
-    kinds = kinds[:, kinds.any(axis=0)][:, 1:]
-    filled = (kinds != Kind.EMPTY).sum(axis=1)
-    full = np.flatnonzero(2 * filled > filled.max())
-    comments = [row for row in full[:5] if re.match(r"\s*#\s", next(grid.cells([row]))[0])]
-    full = np.setdiff1d(full, comments)
-    if not len(full):
-        return 0
-    words = full[np.cumsum((kinds[full] >= Kind.INTEGER).any(axis=1)) == 0]
-    return int(words[filled[words].argmax()] if len(words) else full[0])

@@ -1,6 +1,7 @@
 """Which columns or rows of a plain table describe the others, and which hold intensities."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -9,9 +10,10 @@ import numpy as np
 from metabostat.errors import listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
-from metabostat.io.grid import Notes, Table
+from metabostat.io.grid import Notes
 from metabostat.io.peaks import Hints
 from metabostat.io.sheets import best_match
+from metabostat.io.table import Table
 from metabostat.sheet import plain
 
 _EDGE = 30
@@ -22,19 +24,21 @@ class Axis:
     """The columns or the rows of a table.
 
     Attributes:
+        kind: "columns" or "rows".
         names: Their labels.
         text: Which of them hold words.
         of_samples: Whether those with intensities are samples rather than features.
         cells: Fetches the cells at some positions, one row for each.
     """
 
+    kind: str
     names: list[str]
     text: np.ndarray
     of_samples: bool
     cells: Callable[[np.ndarray], np.ndarray]
 
 
-def find_metadata(axis: Axis, hints: Hints, notes: Notes, kind: str) -> np.ndarray:
+def find_metadata(axis: Axis, hints: Hints, notes: Notes) -> np.ndarray:
     """A mask of the columns or rows that hold no intensities. Each is noted, and each guess is a doubt."""
     names = np.array(axis.names, dtype=object)
     measured = _among(axis.names, set(hints.measured))
@@ -46,19 +50,23 @@ def find_metadata(axis: Axis, hints: Hints, notes: Notes, kind: str) -> np.ndarr
         named |= _among(
             axis.names, {name for name in map(str, hints.sheet.columns[1:]) if not words.like_feature(name)}
         )
-    if axis.of_samples:
-        named &= ~_like_the_rest(axis.names, named)
+    named &= ~_like_the_rest(axis.names, named)
     certain = ((axis.text | named) & ~measured) | _among(axis.names, set(hints.metadata))
-    guessed = _guess(axis, certain, measured, kind)
+    guessed = _guess(axis, certain, measured)
     home = "feature annotations" if axis.of_samples else "sample metadata"
     if certain.any():
-        notes.add(f"These {kind} were read as {home}: {listed(names[certain], 40)}.")
+        notes.add(f"These {axis.kind} were read as {home}: {listed(names[certain], 40)}.")
     if guessed.any():
         notes.add(
-            f"The numeric {kind} {listed(names[guessed], 40)} look like {home} and were read as such. "
+            f"The numeric {axis.kind} {listed(names[guessed], 40)} look like {home} and were read as such. "
             "Confirm that with metadata=, or list them in measured= if they hold intensities.",
             doubt=True,
         )
+    typical = words.like_sample if axis.of_samples else words.like_feature
+    unread = [at for at in np.flatnonzero(axis.text & ~named) if typical(names[at]) and names[at] not in hints.metadata]
+    for at, cells in zip(unread, axis.cells(np.array(unread, dtype=int)), strict=True):
+        if any(cell[:1].isdigit() for cell in cells):
+            notes.add(f'"{names[at]}" holds {listed(dict.fromkeys(cells), 3)}, so it was read as {home}.', doubt=True)
     return certain | guessed
 
 
@@ -69,8 +77,8 @@ def sample_columns(table: Table, hints: Hints, also: Iterable[int]) -> list[int]
     text = wordy((kinds == Kind.TEXT).sum(axis=0), (kinds >= Kind.INTEGER).sum(axis=0))
     names = [table.names[column] for column in columns]
     text |= np.array([not name for name in names], dtype=bool)
-    axis = Axis(names, text, True, lambda at: table.grid.text(table.rows, columns[at]).T)
-    return columns[~find_metadata(axis, hints, table.grid.notes, "columns")].tolist() if len(columns) else []
+    axis = Axis("columns", names, text, True, lambda at: table.grid.text(table.rows, columns[at]).T)
+    return columns[~find_metadata(axis, hints, table.grid.notes)].tolist() if len(columns) else []
 
 
 def wordy(text: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -91,26 +99,25 @@ def _among(names: list[str], wanted: set[str]) -> np.ndarray:
 
 
 def _like_the_rest(names: list[str], named: np.ndarray) -> np.ndarray:
-    """Samples called A to Z include N, P and Z, which are then no annotations."""
+    """Samples or amino acids called A to Z include N, P and Y, which are then no metadata."""
     single = np.array([len(name) == 1 for name in names])
     return single & (2 * (single & ~named).sum() > len(names))
 
 
-def _guess(axis: Axis, certain: np.ndarray, measured: np.ndarray, kind: str) -> np.ndarray:
+def _guess(axis: Axis, certain: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Numeric metadata under unknown names: near an end, and unlike the rest in place, name or values."""
     guessed = np.zeros(len(certain), dtype=bool)
     data = np.flatnonzero(~certain)
-    if len(data) < 3:
+    if len(data) < 2:
         return guessed
     typical = words.like_sample if axis.of_samples else words.like_feature
-    stems = np.array([re.sub(r"\d+", "0", axis.names[position]) for position in data], dtype=object)
-    ends = np.unique([*range(min(_EDGE, len(data))), *range(max(len(data) - _EDGE, 0), len(data))])
+    stems = list(map(words.stem, axis.names))
+    counts = Counter(stems[position] for position in data)
+    ends = np.union1d(data[:_EDGE], data[-_EDGE:])
     odd = np.zeros(len(certain), dtype=bool)
-    for end in ends:
-        name = axis.names[data[end]]
-        odd[data[end]] = bool(name) and not typical(name) and (stems == stems[end]).sum() == 1
+    odd[ends] = [bool(axis.names[at]) and not typical(axis.names[at]) and counts[stems[at]] == 1 for at in ends]
     odd &= ~measured
-    if not odd.any() or (axis.of_samples and kind == "rows"):
+    if axis.of_samples and axis.kind == "rows":
         return guessed
 
     # Metadata come in a block, so a few numeric columns ahead of known metadata belong to it.
@@ -120,25 +127,38 @@ def _guess(axis: Axis, certain: np.ndarray, measured: np.ndarray, kind: str) -> 
             guessed[ahead] = True
 
     stands_out = np.zeros(len(certain), dtype=bool)
-    numbered = np.array(["0" in stem for stem in stems])
-    if numbered.sum() >= max(3, 0.75 * len(data)) and len(set(stems[numbered])) <= numbered.sum() / 3:
-        stands_out[data[~numbered]] = [axis.of_samples or not stem.isupper() for stem in stems[~numbered]]
+    numbered = {stem: count for stem, count in counts.items() if "0" in stem}
+    if sum(numbered.values()) >= max(3 * len(numbered), 0.75 * len(data)):
+        stands_out[ends] = ["0" not in stems[at] and (axis.of_samples or not stems[at].isupper()) for at in ends]
     if not axis.of_samples:
-        coded = np.array([_is_code(cells) for cells in axis.cells(data[ends])])
-        if coded.mean() <= 0.5:
-            guessed[data[ends]] |= coded & odd[data[ends]]
+        guessed[ends] |= odd[ends] & [words.mentions_sample_fact(axis.names[at]) for at in ends]
+        cells = axis.cells(ends)
+        whole = list(map(_whole_numbers, cells))
+        coded, binary, small = np.array([[_is_code(some), set(some) == {0, 1}, bool(some)] for some in whole]).T
+        levels = np.array(["None" in column or not re.search(r"\d", "".join(column)) for column in cells])
+        levels &= [any(column) for column in cells]
+        guessed[ends] |= odd[ends] & ((coded & (coded.mean() <= 0.5)) | (binary & (binary.mean() <= 0.5)))
+        stands_out[ends] |= (small & (small.mean() <= 0.25)) | (levels & (levels.mean() <= 0.5))
+        # The dose of a spiked compound is headed by the compound's name.
+        dose = coded & (coded.mean() <= 0.1) & [counts[stems[at]] == 1 for at in ends] & ~measured[ends]
+        odd[ends] |= dose
     for order in (data, data[::-1]):
         guessed[order] |= np.logical_and.accumulate((guessed | (stands_out & odd))[order])
     return guessed
 
 
-def _is_code(cells: np.ndarray) -> bool:
-    """Whether the values are a running number, or a few small whole numbers that each recur."""
-    given = [cell for cell in cells if re.search(r"\d", cell)]
-    if len(given) < max(4, len(cells) / 2) or not all(re.fullmatch(r"-?\d{1,4}([.,]0+)?", cell) for cell in given):
-        return False
-    values = [int(re.split("[.,]", cell)[0]) for cell in given]
+def _whole_numbers(cells: np.ndarray) -> list[int]:
+    """The values, if they are mostly present and all whole numbers below 1000; otherwise none."""
+    given = [re.fullmatch(r"(-?\d{1,3})([.,]0{1,2})?", cell) for cell in cells if re.search(r"\d", cell)]
+    values = [int(match[1]) for match in given if match]
+    return values if len(values) == len(given) >= max(4, len(cells) / 2) else []
+
+
+def _is_code(values: list[int]) -> bool:
+    """Whether the values are a running number, perhaps with gaps, or a few small numbers that each recur."""
     levels, counts = np.unique(values, return_counts=True)
+    if len(levels) < 2:
+        return False
     if len(levels) == len(values):
-        return bool(levels[0] <= 1 and levels[-1] - levels[0] == len(values) - 1)
-    return bool(len(levels) > 1 and np.abs(levels).max() <= 12 and np.median(counts) >= 2)
+        return bool(levels[0] >= 0 and levels[-1] <= len(values) * (2 if len(values) >= 10 else 1))
+    return bool(np.abs(levels).max() <= 12 and np.median(counts) >= 2)

@@ -1,12 +1,15 @@
 """Which way a plain table lies."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from metabostat.errors import InputError, listed
 from metabostat.io import vocabulary as words
+from metabostat.io.cells import Kind, decimal_mark, to_floats
+from metabostat.io.grid import Grid
 from metabostat.io.sheets import best_match
 
 ORIENTATIONS = ("samples_in_rows", "samples_in_columns")
@@ -24,7 +27,7 @@ def by_sheet(sheet: pd.DataFrame | None, header: Sequence[str], labels: pd.DataF
         return None
     across = _matches(sheet, header)
     down = max((_matches(sheet, list(labels.iloc[:, position])) for position in range(labels.shape[1])), default=0)
-    # Numbered samples also match numbered features, so numbers count only where the other side has none.
+    # Numbered samples also match numbered features.
     if across and down and min(across, down) > 0.5 * max(across, down):
         return None
     return None if across == down else down > across
@@ -43,8 +46,8 @@ def by_names(corner: str, header: Sequence[str], side: Sequence[str], label_row:
     score = _speaks_of_samples(header) - _speaks_of_samples(side) + 2 * (_are_samples(side) - _are_samples(header))
     if words.is_named(corner, f"{words.FEATURE_ID}|{words.ONLY_FEATURES}"):
         score -= 3
-    elif words.is_named(corner, f"{words.SAMPLE_ID}|{words.SUBJECT_ID}"):
-        # "Sample" in the corner may head the first column or the first row.
+    # "Sample" in the corner may head the first column or the first row.
+    elif words.is_named(corner, f"{words.SAMPLE_ID}|{words.SUBJECT_ID}") and _are_samples(side) > -0.75:
         score += 0 if label_row else 1.5 if words.is_named(corner, "samples?") else 3
     return score - 2 * label_row
 
@@ -59,26 +62,39 @@ def _speaks_of_samples(names: Sequence[str]) -> float:
 
 def _are_samples(names: Sequence[str]) -> float:
     some = names[:: max(1, len(names) // 200)]
-    share = sum(map(words.like_sample, some)) - sum(map(words.like_feature, some))
+    share: float = sum(map(words.like_sample, some)) - sum(map(words.like_feature, some))
+    share -= sum(re.fullmatch("(?i)[mfvx]_?[0-9]+", name) is not None for name in some) / 4  # or mouse 1, female 2
     return float(np.clip(2 * share / max(len(some), 1), -1, 1))
 
 
-def by_spread(values: np.ndarray) -> float:
+def by_spread(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> float:
     """Evidence from the numbers: features differ in abundance far more than samples do."""
-    if min(values.shape) < 3 or not (values > 0).any() or (values < 0).any():
+    if min(len(rows), len(columns)) < 3:
+        return 0
+    kinds = grid.kinds[np.ix_(rows, columns)]
+    filled = kinds >= Kind.INTEGER
+    decimal = decimal_mark(set(np.unique(kinds).tolist()), grid.usual_mark)
+    if decimal is None:
+        return 0
+    values = np.zeros(filled.shape)
+    values[filled] = to_floats(grid.text(rows, columns)[filled].tolist(), decimal)
+    if not (values > 0).any() or (values < 0).any():
         return 0
     logs = pd.DataFrame(np.log(np.where(values > 0, values, np.nan)))
     down, across = (float(np.subtract(*logs.median(axis=axis).quantile([0.75, 0.25]))) for axis in (1, 0))
+    if max(across, down) < np.log(2):
+        return 0
     return 1 if across > 4 * down else -1 if down > 4 * across else 0
 
 
-def decide(name: str, header: Sequence[str], side: Sequence[str], score: float, spread: Callable[[], float]) -> bool:
-    """Whether samples are in rows, or an error if the evidence is weak."""
-    if abs(score) < 2:
-        score += spread()
+def decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float) -> bool:
+    """Whether samples are in rows: an error if the evidence leaves it open, and a doubt if it is weak."""
     if abs(score) < 1:
         raise InputError(
-            f"{name}: the samples could be the rows ({listed(side, 3)}) or the columns ({listed(header, 3)}). "
+            f"{grid.name}: the samples could be the rows ({listed(side, 3)}) or the columns ({listed(header, 3)}). "
             'Give a sample sheet, or orientation="samples_in_rows" or "samples_in_columns".'
         )
+    if abs(score) < 1.5:
+        samples = listed(side if score > 0 else header, 3)
+        grid.notes.add(f"The samples were taken to be {samples}. If those are features, give orientation=.", doubt=True)
     return score > 0

@@ -9,8 +9,9 @@ import pandas as pd
 
 from metabostat.errors import InputError
 from metabostat.io import vocabulary
-from metabostat.io.grid import Grid, Positions, Table
+from metabostat.io.grid import Grid, Positions
 from metabostat.io.sheets import typed
+from metabostat.io.table import Table
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,15 @@ def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
     }
     for standard, pattern in patterns.items():
         found = [name for name in features if vocabulary.is_named(str(name), pattern) and features[name].notna().any()]
-        if found and standard not in found:
-            column = features[found[0]]
-            features = features.assign(
-                **{standard: column if standard == "name" else pd.to_numeric(column, errors="coerce")}
-            )
+        if not found:
+            continue
+        column = features[standard if standard in found else found[0]]
+        if standard != "name" and not pd.api.types.is_numeric_dtype(column):
+            if column.name == standard:
+                features = features.rename(columns={standard: f"{standard} (text)"})
+            number = column.astype(str).str.extract(r"^(\d+(?:[.,]\d+)?) ?[a-zA-Z/]*$")[0]
+            column = number.str.replace(",", ".").astype(float)
+        features = features.assign(**{standard: column.to_numpy()})
     return features
 
 
@@ -75,13 +80,9 @@ def position_names(features: pd.DataFrame) -> list[str]:
     """Names such as 181.0707@3.52 for features that have none; failing that, their row numbers."""
     features = with_standard_columns(features)
     places = [features[name] for name in ("mz" if "mz" in features else "mass", "rt") if name in features]
-    parts = [[f"{value:.{4 if column.name != 'rt' else 2}f}" for value in _numeric(column)] for column in places]
+    parts = [[f"{value:.{4 if column.name != 'rt' else 2}f}" for value in column.astype(float)] for column in places]
     names = ["@".join(part for part in row if part != "nan") for row in zip(*parts, strict=True)]
     return [name or f"feature {row}" for row, name in enumerate(names or [""] * len(features), 1)]
-
-
-def _numeric(column: pd.Series) -> pd.Series:
-    return pd.to_numeric(column, errors="coerce")
 
 
 def features_in_rows(

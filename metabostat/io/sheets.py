@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from metabostat.errors import listed
-from metabostat.io.cells import Kind, decimal_mark, kinds_of, to_floats
+from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
 from metabostat.io.files import open_table
-from metabostat.io.grid import Grid, Notes, Table, tidy
+from metabostat.io.grid import Grid, Notes, tidy
+from metabostat.io.table import Table
 from metabostat.io.vocabulary import SAMPLE_ID, SUBJECT_ID, is_named, without_ending
 from metabostat.sheet import find_roles, level_text
 
@@ -45,8 +47,8 @@ def sheet_text(grid: Grid) -> pd.DataFrame:
     text = table.frame(np.setdiff1d(table.columns, table.find(r"(termsourceref|termaccessionnumber|protocolref)\d*")))
     names: list[str] = []
     for name in text.columns:
-        short = re.sub(r"(Factor Value|Characteristics|Comment) *\[(.+)\]", r"\2", name)
-        short = f"{names[-1]} unit" if names and re.fullmatch(r"Unit(\.\d+)?", name) else short
+        short = re.sub(r"(?i)(Factor Value|Characteristics|Comment) *\[(.+)\]", r"\2", name)
+        short = f"{names[-1]} unit" if names and re.fullmatch(r"(?i)Unit(\.\d+)?", name) else short
         names.append(name if short in names else short)
     return text.set_axis(names, axis=1)
 
@@ -63,15 +65,16 @@ def typed(text: pd.DataFrame, grid: Grid, gaps: Sequence[str] | None = None) -> 
     kinds = [kinds_of(column) for column in columns]
     numeric = [_holds_numbers(column, kind) for column, kind in zip(columns, kinds, strict=True)]
     shown = {int(k) for kind, is_numeric in zip(kinds, numeric, strict=True) if is_numeric for k in np.unique(kind)}
-    usual = grid.decimal or decimal_mark(shown - {Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP} or {0}, None)
-    if shown.isdisjoint(range(Kind.POINT, Kind.POINT_OR_GROUP)):
-        usual = grid.usual_mark
+    shown &= {*POINT_KINDS, *COMMA_KINDS}
+    usual = decimal_mark(shown, None) if shown else grid.usual_mark
     gaps = grid.missing if gaps is None else gaps
     result = {}
     for position, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
         if numeric[position] and (numbers := _numbers(column, kind, usual, grid)) is not None:
             result[position] = numbers
             continue
+        if gaps is None:
+            _note_near_twins(column, grid)
         words = _gap_words(column, text, numeric, grid) if gaps is None else gaps
         result[position] = column.mask(column.isin([*_NEVER_LABELS, *words])).infer_objects()
     return pd.DataFrame(result, index=text.index).set_axis(text.columns, axis=1)
@@ -93,7 +96,7 @@ def _numbers(column: pd.Series, kinds: np.ndarray, usual: str | None, grid: Grid
     if fraction := re.search(r"^-?0([.,])\d", "\n".join(column), re.MULTILINE):
         present.add(Kind.POINT if fraction[1] == "." else Kind.COMMA)
     decimal = decimal_mark(present, usual)
-    if decimal is None and grid.decimal and present.isdisjoint(range(Kind.POINT, Kind.POINT_OR_GROUP)):
+    if grid.decimal and present.isdisjoint(POINT_KINDS + COMMA_KINDS):
         decimal = grid.decimal
     if decimal is None:
         grid.notes.add(
@@ -106,6 +109,14 @@ def _numbers(column: pd.Series, kinds: np.ndarray, usual: str | None, grid: Grid
     values[filled] = to_floats(column[filled].tolist(), decimal)
     whole = (kinds == Kind.INTEGER).all() and np.abs(values).max() < 2**53
     return pd.Series(values.astype(int) if whole else values, index=column.index)
+
+
+def _note_near_twins(column: pd.Series, grid: Grid) -> None:
+    """Levels stay as typed, because Aa and AA are two genotypes, but "Case" among "case" is probably a slip."""
+    levels = pd.Series(column.unique())
+    keys = levels.map(lambda level: unicodedata.normalize("NFKC", level).casefold().rstrip("."))
+    if len(twins := levels[keys.duplicated(keep=False) & (keys.str.len() > 2)]):
+        grid.notes.add(f'Column "{column.name}" has the separate levels {listed(twins)}. Are they one?', doubt=True)
 
 
 def _gap_words(column: pd.Series, text: pd.DataFrame, numeric: list[bool], grid: Grid) -> list[str]:

@@ -11,7 +11,10 @@ FEATURE_ID = (
     r"(id|name|no|number|identifier)?|alignmentid"
 )
 ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
-MZ = r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?(mz|masstocharge|moverz|quantmass)(med|quant|value|ratio)?"
+MZ = (
+    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?"
+    r"(mz|masstocharge|moverz|quantmass)(med|quant|value|ratio)?"
+)
 RT = (
     r"(row|average|avg|mean|med(ian)?)?(rt|ret(ention)?time)(med)?"
     r"(in)?(min|mins|minutes|s|sec|secs|seconds)?"
@@ -21,7 +24,8 @@ COMPOUND_NAME = (
     r"(metabolite|compound|chemical|biochemical|analyte|lipid)?name|metabolite(identification)?|biochemical"
     r"|rowidentity(mainid)?|compounddbidentitycompoundname|spectraldbmatchescompoundname"
 )
-SUMMARY = r"(grand|row|column)?(total|sum|mean|average|avg|median|min|max|sd|stdev|stddev|cv|rsd)"
+TOTALS = r"(grand|row|column)?(total|sum|mean|average|median|stdev|stddev)"
+SUMMARY = rf"{TOTALS}|avg|min|max|sd|cv|rsd"
 
 # Names that occur on one axis only, and so also tell which way a table lies.
 ONLY_SAMPLES = (
@@ -51,14 +55,18 @@ ABOUT_FEATURES = (
     r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+|comments?|notes?"
 )
 
+_SAMPLE_FACTS = frozenset(
+    {"age", "batch", "order", "sequence", "injection", "run", "plate", "sex", "gender", "bmi", "weight", "group"}
+    | {"class", "status", "treatment", "dose", "time", "day", "days", "years", "score", "id", "index", "factor"}
+)
 _LIKE_SAMPLE = re.compile(
     r"^(s|p|id)[\W_]?\d+([\W_]|$)|(?<![a-z])(sample|smp|subj|subject|patient|mouse|rat|animal|qc|pool|blank|ctrl|ctl"
     r"|control|case|treated|wt|ko|rep|inj)(?![a-z])|\.(mzml|mzxml|raw|cdf|wiff|d)\b",
     re.IGNORECASE,
 )
 _LIKE_FEATURE = re.compile(
-    r"^(m|f|v|x|ft|mz|met|metab|metabolite|feat|feature|var|peak|bin|cmpd|compound|unknown|hmdb)[\W_]*\d|^\d+\.\d{2}"
-    r"|\d:\d|[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phan|acid)\b|\bacid\b",
+    r"^(ft|mz|met|metab|metabolite|feat|feature|var|peak|bin|cmpd|compound|unknown|hmdb)[\W_]*\d|^m[\d.]+t\d"
+    r"|^x?\d+\.\d{2}|\d:\d|^c\d\d[._]\d|[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phan|acid)\b|\b(acid|urea)\b",
     re.IGNORECASE,
 )
 _FILE_ENDING = re.compile(
@@ -74,6 +82,11 @@ def is_named(name: str, pattern: str) -> bool:
     return bare not in (name, "") and re.fullmatch(pattern, plain(bare)) is not None
 
 
+def mentions_sample_fact(name: str) -> bool:
+    """Whether one word of a name is a fact about samples, as in "mother_age" or "ExtractionBatch"."""
+    return any(word.lower() in _SAMPLE_FACTS for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+
+
 def like_sample(name: str) -> bool:
     """Whether a label resembles S12, QC_3 or run.mzML."""
     return _LIKE_SAMPLE.search(name) is not None
@@ -82,6 +95,11 @@ def like_sample(name: str) -> bool:
 def like_feature(name: str) -> bool:
     """Whether a label resembles M123T45, 181.071, PC 34:1 or alanine."""
     return _LIKE_FEATURE.search(name) is not None
+
+
+def stem(name: str) -> str:
+    """What a series of names has in common: S1 and S23 are both "S0"."""
+    return re.sub(r"\d+", "0", name)
 
 
 def without_ending(name: str) -> str:

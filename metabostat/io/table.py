@@ -1,0 +1,142 @@
+"""A header and its rows, among the other lines of a file."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from metabostat.errors import InputError
+from metabostat.io.cells import Kind
+from metabostat.io.grid import Grid, Positions, tidy
+from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJECT_ID, TOTALS, is_named
+from metabostat.sheet import plain
+
+
+class Table:
+    """A header and the rows below it. Titles, comments, units, totals and repeated headers are left out.
+
+    Args:
+        grid: The file.
+        header: The header's row. Left out, it is found.
+        rows: The rows of data. Left out, they are all that follow the header.
+        ragged: Whether a row may stop short of the header.
+        labels_above: Whether rows of labels above the header count among the rows.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        header: int | None = None,
+        rows: Positions | None = None,
+        ragged: bool = False,
+        labels_above: bool = False,
+    ) -> None:
+        self.grid = grid
+        self.header, above = _find_header(grid) if header is None else (header, [])
+        if header is None and self.header > len(above):
+            grid.notes.add(f"The header of {grid.name} is on line {grid.lines[self.header]}, below a title.")
+        self.names: list[str] = list(grid.text([self.header])[0])
+        self.rows = self._body(ragged) if rows is None else np.asarray(rows, dtype=int)
+        if not len(self.rows):
+            raise InputError(f"{grid.name} has no rows below its header on line {grid.lines[self.header]}.")
+        if labels_above:
+            self.rows = np.array([*above, *self.rows])
+        used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
+        self.columns = np.flatnonzero(used)
+        self._check_lengths(ragged)
+
+    @classmethod
+    def of_format(cls, grid: Grid, header: int | None) -> "Table":
+        """The table under the header that a format's reader looked for."""
+        if header is None:
+            raise InputError(f"{grid.name} lacks the header of that format. Leave format= out to have it recognised.")
+        return cls(grid, header)
+
+    def _body(self, ragged: bool) -> np.ndarray:
+        grid = self.grid
+        rows = np.arange(self.header + 1, len(grid.kinds))
+        kinds = grid.kinds[rows]
+        no_numbers = ~(kinds[:, 1:] >= Kind.INTEGER).any(axis=1)
+        suspects = rows[no_numbers | (kinds == grid.kinds[self.header]).all(axis=1) | (rows >= len(grid.kinds) - 6)]
+        start = grid.kinds[self.header :].any(axis=0).argmax()
+        skipped = []
+        for row, cells in zip(suspects, grid.cells(suspects), strict=True):
+            first = tidy(cells[start])
+            repeat = first == self.names[start] and list(map(tidy, cells)) == self.names
+            remark = not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
+            few = 2 * np.count_nonzero(grid.kinds[row]) <= np.count_nonzero(grid.kinds[self.header])
+            units = row == self.header + 1 and no_numbers[0] and (is_named(first, "units?") or (few and not first))
+            if repeat or re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
+                skipped.append(row)
+        if skipped:
+            places = "; ".join(f'line {grid.lines[row]} ("{_start(grid, row)}")' for row in skipped[:5])
+            grid.notes.add(f"{grid.name}: skipped {len(skipped)} of its rows as not data: {places}.", doubt=True)
+        return np.setdiff1d(rows, skipped)
+
+    def _check_lengths(self, ragged: bool) -> None:
+        grid = self.grid
+        width = np.flatnonzero(grid.kinds[self.header])[-1] + 1
+        written = grid.kinds[self.rows, width : grid.lengths[self.header]]
+        width += int(np.logical_and.accumulate(written.all(axis=0)).sum())  # a full column with an empty heading
+        if (beyond := np.argwhere(grid.kinds[self.rows, width:])).size:
+            raise InputError(
+                f"{grid.name}: {grid.place(self.rows[beyond[0, 0]], width + beyond[0, 1])}, beyond the header's "
+                f"{width} columns. Name that column, or put quotes around any cell that contains the delimiter."
+            )
+        short = self.rows[grid.lengths[self.rows] < width]
+        if ragged and list(short) == [len(grid.kinds) - 1]:
+            grid.notes.add(
+                f"{grid.name}: line {grid.lines[-1]}, the last, ends early. Is the file cut short?", doubt=True
+            )
+        if ragged or not len(short):
+            return
+        # Some programs never write the empty cells at the end of a row.
+        if len(short) > 1 and grid.kinds[self.rows, grid.lengths[self.rows] - 1].all():
+            grid.notes.add(f"{len(short)} rows of {grid.name} end early; their last cells are gaps.", doubt=True)
+            return
+        raise InputError(
+            f"{grid.name}: line {grid.lines[short[0]]} has {grid.lengths[short[0]]} cells, but the header has {width}. "
+            "The file may be cut short. Export it again, or complete the line."
+        )
+
+    def find(self, pattern: str) -> list[int]:
+        """The columns whose name, in plain spelling, matches."""
+        return [int(column) for column in self.columns if re.fullmatch(pattern, plain(self.names[column]))]
+
+    def frame(self, columns: Positions | None = None, rows: Positions | None = None) -> pd.DataFrame:
+        """Some columns as text under their names."""
+        columns = self.columns if columns is None else columns
+        cells = self.grid.text(self.rows if rows is None else rows, columns)
+        return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
+
+
+def _start(grid: Grid, row: int) -> str:
+    return grid.text([row], [np.flatnonzero(grid.kinds[row])[0]])[0, 0][:40]
+
+
+def _find_header(grid: Grid) -> tuple[int, list[int]]:
+    """The header, and the full rows above it, which hold labels such as each sample's group.
+
+    The header is the most varied row of words above the first full row of data, or else that row.
+    """
+    kinds = grid.kinds[:200]
+    used = np.flatnonzero(kinds.any(axis=0))[:500]
+    filled = (kinds[:, used[1:]] != Kind.EMPTY).sum(axis=1)
+    full = np.flatnonzero(2 * filled > filled.max())[:10]
+    variety: dict[int, tuple[int, bool]] = {}
+    seen, labels = [], []
+    for row, cells in zip(full.tolist(), grid.cells(full), strict=True):
+        first, *others = (cells[column].strip() for column in used)
+        if re.match(r"#\s", first):
+            continue
+        seen.append(row)
+        distinct = len(set(others) - {""})
+        is_fact = is_named(first, f"{ONLY_SAMPLES}|class|label") and not is_named(first, SUBJECT_ID)
+        if not (kinds[row, used[1:]] >= Kind.INTEGER).any():
+            variety[row] = distinct, is_named(first, f"{SAMPLE_ID}|{FEATURE_ID}|id")
+        elif not is_fact:
+            break
+        if is_fact or filled[row] > distinct:
+            labels.append(row)
+    header = max(variety, key=variety.__getitem__, default=min(seen, default=0))
+    return header, [row for row in labels if row < header]

@@ -1,0 +1,154 @@
+"""Each file in files/ holds the same made-up study, laid out as one program would write it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metabostat as ms
+from metabostat.io import FORMATS
+
+pytestmark = pytest.mark.filterwarnings("error::metabostat.errors.MetabostatWarning")
+
+FILES = Path(__file__).parent / "files"
+VALUES = [[1520.5, 20400, 310.5], [1610.25, 18750.5, 295.25], [980.75, 30125.75, np.nan], [1044.125, 28990, 402.75]]
+NAMES, GROUPS = ["alanine", "citrate", "urea"], ["case", "case", "control", "control"]
+MZ, RT, MASS = [90.055, 193.0343, 61.0396], [0.85, 2.4, 0.7], [89.0477, 192.027, 60.0324]
+ANNOTATED = {"mz": MZ, "rt": RT, "name": NAMES}
+MAF = "metabolights/m_MTBLS0_v2_maf.tsv"
+EXPORTS = {
+    "rows.csv": ("table", {"group": GROUPS, "batch": [1, 1, 2, 2]}, {}),
+    "columns.csv": ("table", {}, ANNOTATED),
+    "metaboanalyst.csv": ("table", {"Label": [1, 1, 0, 0]}, {}),
+    "mzmine.csv": ("mzmine", {}, {"mz": MZ, "rt": RT}),
+    "mzmine-full.csv": ("mzmine", {}, ANNOTATED),
+    "discoverer.csv": ("compound-discoverer", {}, ANNOTATED | {"mass": MASS}),
+    "msdial.txt": (
+        "msdial",
+        {"Class": GROUPS, "Injection order": [3, 1, 4, 2]},
+        ANNOTATED | {"Stdev case": [12.5] * 3},
+    ),
+    "msdial-gc.txt": ("msdial", {"Class": GROUPS}, ANNOTATED),
+    "progenesis.csv": ("progenesis", {"Condition": GROUPS}, ANNOTATED | {"Score": [41.5] * 3}),
+    "xcms.csv": ("xcms", {}, {"mz": MZ, "rt": RT, "control": [2, 2, 1], "pcgroup": [1, 2, 3]}),
+    "profiler.csv": ("mass-profiler", {}, {"mass": MASS, "rt": RT, "Frequency": [4, 4, 3]}),
+    "w4m/dataMatrix.tsv": ("w4m", {"injectionOrder": [3, 1, 4, 2]}, {"mz": MZ, "rt": RT}),
+    MAF: ("metabolights", {"group": GROUPS, "dose": [5, 5, 0, 0], "dose unit": ["mg"] * 4}, ANNOTATED),
+    "mwtab.txt": ("mwtab", {"group": GROUPS, "time": ["08:30"] * 4, "batch": [1, 1, 2, 2]}, ANNOTATED),
+    "summary.mztab": ("mztab-m", {"study_variable": GROUPS, "injection order": [3, 1, 4, 2]}, ANNOTATED),
+}
+
+
+def assert_same_study(study):
+    assert list(study.intensities.index) == ["S1", "S2", "S3", "S4"]
+    np.testing.assert_array_equal(study.observed, VALUES)
+
+
+def edited(write, name, old, new):
+    text = (FILES / name).read_text()
+    assert old in text
+    return write(text.replace(old, new), Path(name).name)
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_alone(name):
+    format, samples, features = EXPORTS[name]
+    study = ms.read(FILES / name)
+    assert study.source["format"] == format
+    assert_same_study(study)
+    assert {column: list(study.samples[column]) for column in samples} == samples
+    assert {column: list(study.features[column]) for column in features} == features
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_with_a_sheet(name, write):
+    study = ms.read(FILES / name, write("file,arm\nS4.mzML,y\nS3.mzML,x\nS2.mzML,y\nS1.mzML,x\n"))
+    assert_same_study(study)
+    assert list(study.samples["arm"]) == ["x", "y", "x", "y"]
+
+
+@pytest.mark.parametrize(
+    "name", ["mzmine.csv", "msdial.txt", "progenesis.csv", "xcms.csv", "mwtab.txt", "summary.mztab"]
+)
+def test_an_export_cut_short_is_refused(name, write):
+    text = (FILES / name).read_text()
+    with pytest.raises(ms.InputError, match="cut short"):
+        ms.read(write(text[: text.index("295.25")], name))
+
+
+@pytest.mark.parametrize("format", sorted(set(FORMATS) - {"table", "metaboanalyst", "w4m"}))
+def test_a_format_that_does_not_fit_is_refused(format):
+    with pytest.raises(ms.InputError, match=r"rows\.csv"):
+        ms.read(FILES / "rows.csv", format=format)
+
+
+def test_format_overrides_recognition(write):
+    path = write("Name,Muscle loss,urea,taurine\nS1,12.5,100,200\nS2,40.5,300,400\n")
+    assert list(ms.read(path, format="metaboanalyst").samples["Muscle loss"]) == [12.5, 40.5]
+
+
+def test_companions_are_recorded_and_lead_to_the_table():
+    study = ms.read(FILES / "w4m/sampleMetadata.tsv")
+    assert_same_study(study)
+    assert [(file["role"], Path(file["path"]).stem) for file in study.source["files"]] == [
+        ("table", "dataMatrix"),
+        ("samples", "sampleMetadata"),
+        ("features", "variableMetadata"),
+    ]
+    assert (list(study.roles), study.run_order) == (["sample", "sample", "sample", "qc"], "injectionOrder")
+
+
+def test_two_w4m_studies_in_one_folder_keep_their_own_sheets(write):
+    for mode in ("pos", "neg"):
+        table = write((FILES / "w4m/dataMatrix.tsv").read_text(), f"{mode}_dataMatrix.tsv")
+        write("id\tmode\n" + "".join(f"S{n}\t{mode}\n" for n in "1234"), f"{mode}_sampleMetadata.tsv")
+    assert set(ms.read(table).samples["mode"]) == {"neg"}
+
+
+def test_a_maf_headed_by_assay_names(write, tmp_path):
+    table = edited(write, MAF, "S1\tS2\tS3\tS4", "run4\trun3\trun2\trun1")
+    shutil.copy(FILES / "metabolights/s_MTBLS0.txt", tmp_path)
+    rows = "".join(f"S{5 - n}\trun{n}\t{table.name}\n" for n in range(1, 5))
+    write(f"Sample Name\tMS Assay Name\tMetabolite Assignment File\n{rows}", "a_MTBLS0.txt")
+    assert ms.read(table).samples["group"].to_dict() == dict(zip(["run4", "run3", "run2", "run1"], GROUPS, strict=True))
+
+
+def test_binned_nmr_in_mwtab(write):
+    text = (FILES / "mwtab.txt").read_text().split("#METABOLITES")[0].replace("MS_METABOLITE", "NMR_BINNED")
+    study = ms.read(write(text.replace("Samples\t", "Bin range(ppm)\t").replace("alanine", "0.50...0.54")))
+    assert_same_study(study)
+    assert study.intensities.columns[0] == "0.50...0.54"
+
+
+def test_a_damaged_mztab_line_is_not_dropped(write):
+    with pytest.raises(ms.InputError, match='"SM L"'):
+        ms.read(edited(write, "summary.mztab", "SML\t2", "SM L\t2"))
+
+
+def test_xcms_without_its_counts_keeps_every_sample(write):
+    table = pd.read_csv(FILES / "xcms.csv").drop(columns=["case", "control"])
+    assert_same_study(ms.read(write(table.to_csv(index=False))))
+
+
+def test_mzmine_heights_are_read_if_there_are_no_areas(write):
+    table = pd.read_csv(FILES / "mzmine.csv").filter(regex="row|height")
+    np.testing.assert_array_equal(2 * ms.read(write(table.to_csv(index=False))).observed, VALUES)
+
+
+def test_retention_times_with_units(write):
+    assert list(ms.read(edited(write, "columns.csv", "0.85", "0.85 min")).features["rt"]) == RT
+
+
+def test_a_data_peak_workbook(tmp_path):
+    data = pd.DataFrame(VALUES, columns=["M1", "M2", "age"])
+    data = data.assign(Idx=[1, 2, 3, 4], SampleID=["S1", "S2", "S3", "S4"], M9=[0.5, 1.5, 2.5, 3.5])
+    with pd.ExcelWriter(tmp_path / "study.xlsx") as book:
+        data.to_excel(book, sheet_name="Data", index=False)
+        peak = pd.DataFrame({"Idx": [1, 2, 3], "Name": ["M1", "M2", "age"], "Label": NAMES})
+        peak.to_excel(book, sheet_name="Peak", index=False)
+    study = ms.read(tmp_path / "study.xlsx")
+    assert_same_study(study)
+    assert (study.source["format"], list(study.samples)) == ("workbook", ["Idx", "M9"])
+    assert list(study.features["name"]) == NAMES

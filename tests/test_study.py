@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from metabostat.errors import InputError, MetabostatWarning
+from metabostat.study import Study
+
+IDS = ["a", "b", "c", "d", "e"]
+
+
+def table(**columns):
+    return pd.DataFrame(columns or {"x": [1000.0, 0, 3, np.nan, 5], "y": [6.0, 7, 8, 9, 10]}, IDS)
+
+
+def with_sheet(columns, **options):
+    return Study(table(), pd.DataFrame(columns, IDS), **options)
+
+
+def test_the_sheet_joins_by_id_and_unmatched_ids_are_named():
+    sheet = pd.DataFrame({"n": [4, 3, 2, 1, 0]}, ["d", "c", "b", "a ", "z"])
+    with pytest.warns(MetabostatWarning) as caught:
+        study = Study(table(), sheet)
+    np.testing.assert_array_equal(study.samples["n"], [1, 2, 3, 4, np.nan])
+    assert [str(warning.message).split(": ")[1] for warning in caught] == ['"e".', '"z".']
+
+
+def test_the_study_is_a_copy():
+    given = table()
+    study = Study(given)
+    given.iloc[0, 0] = -1
+    assert study.intensities.iloc[0, 0] == 1000
+
+
+def test_repeated_names_are_numbered_past_those_that_exist():
+    study = Study(pd.DataFrame([[1, 2, 3]], ["a"], ["x", "x", "x (2)"]))
+    assert study.intensities.loc["a"].to_dict() == {"x": 1, "x (3)": 2, "x (2)": 3}
+
+
+def test_zeros_are_absent_unless_declared():
+    assert list(Study(table()).observed["x"].isna()) == [False, True, False, True, False]
+    assert Study(table(), zeros="measured").observed.loc["b", "x"] == 0
+
+
+def test_only_large_values_reveal_the_scale():
+    assert Study(table()).intensity_scale == "raw"
+    assert Study(table() / 10).intensity_scale == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (table(x=[1, 2, "n", 4, 5]), '"x" holds "n" for sample "c"'),
+        (table(x=[1, -np.inf, 3, 4, 5]), 'infinite for sample "b"'),
+        (table().set_axis(list("aabcd")), 'repeats the sample IDs "a"'),
+        (pd.DataFrame(index=IDS), "0 features"),
+    ],
+)
+def test_bad_tables_are_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        Study(given)
+
+
+@pytest.mark.parametrize(
+    ("columns", "roles"),
+    [
+        ({"group": ["QC", "Process_Blank", "x", "x", None]}, ["qc", "blank"]),
+        ({"sampleType": ["pool", "blk", "x", "x", "x"]}, ["qc", "blank"]),
+        ({"habitat": ["pool", "pool", "river", "river", "river"]}, ["sample", "sample"]),
+        ({"QC": [1, 0, 0, 0, np.nan]}, ["qc", "sample"]),
+        ({"is_qc": ["TRUE", "FALSE", "FALSE", "FALSE", None]}, ["qc", "sample"]),
+        ({"blank": [False, True, False, False, False]}, ["sample", "blank"]),
+        ({"QC": [1, 1, 1, 1, 0]}, ["sample", "sample"]),
+    ],
+)
+def test_roles_are_recognised(columns, roles):
+    assert list(with_sheet(columns).roles) == [*roles, "sample", "sample", "sample"]
+
+
+def test_named_roles_replace_recognised_ones():
+    columns = {"group": ["QC", "x", "x", "y", "y"]}
+    assert list(with_sheet(columns, qc={"group": "y"}, blanks="[b]").roles) == ["sample", "blank", "sample", "qc", "qc"]
+    assert set(with_sheet(columns, qc=[]).roles) == {"sample"}
+    with pytest.raises(InputError, match="matches no sample ID"):
+        with_sheet(columns, qc="QC*")
+
+
+def test_two_batch_columns_that_differ_need_a_choice():
+    columns = {"Batch": [1, 1, 1, 2, 2], "batch_id": [1, 1, 2, 2, 2], "Injection order": range(5)}
+    with pytest.raises(InputError, match="batch="):
+        with_sheet(columns)
+    study = with_sheet(columns, batch="batch_id")
+    assert (study.batch, study.run_order) == ("batch_id", "Injection order")
+
+
+def test_a_subset_stays_aligned():
+    part = with_sheet({"group": ["QC", "x", "x", "y", "y"]}).subset(["e", "a"], ["y"])
+    assert part.intensities["y"].tolist() == [10, 6]
+    assert (list(part.samples["group"]), list(part.roles)) == (["y", "QC"], ["sample", "qc"])
