@@ -32,7 +32,7 @@ _HOMES = {
     "workflows.compare": ("compare_methods",),
     "workflows.sensitivity": ("sensitivity",),
     "workflows.design": ("analyse_design", "compare_codings"),
-    "workflows.crosscheck": ("crosscheck",),
+    "workflows.crosscheck": ("crosscheck", "export_crosscheck"),
     "workflows.inspection": ("inspect",),
     "report.folder": ("save",),
 }

@@ -252,7 +252,7 @@ def _column(node: Node) -> Any:
         gaps = values == NA_INTEGER
     if "factor" in classes:
         levels = pd.Series(_strings(node, "levels"))
-        labels = np.append(levels.to_numpy(object), None)[np.where(gaps, -1, values - 1)]
+        labels = np.array([*levels, None], dtype=object)[np.where(gaps, -1, values - 1)]
         return pd.Categorical(labels, levels.dropna(), ordered="ordered" in classes)
     if "Date" in classes or "POSIXct" in classes:
         times = pd.to_datetime(np.where(gaps, np.nan, values), unit="D" if "Date" in classes else "s").round("us")
@@ -283,7 +283,8 @@ def _frame(node: Node) -> pd.DataFrame:
             )
         names.append(name)
         columns.append([to_python(item) for item in column[1]] if column[0] == "list" else _column(column))
-    table = pd.DataFrame(dict(enumerate(columns)), index.rename((_strings(node, "index_name") or [None])[0]))
+    index.name = next(iter(_strings(node, "index_name") or ()), None)
+    table = pd.DataFrame(dict(enumerate(columns)), index)
     return table.set_axis(pd.Index(names, dtype=str), axis=1)
 
 

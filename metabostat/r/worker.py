@@ -23,7 +23,7 @@ class Engine:
         from rpy2.rinterface_lib import callbacks, embedded, openrlib
 
         self.r, self.library, self.replies = rinterface, openrlib, replies
-        embedded.set_initoptions(("metabostat", "--quiet", "--no-save", "--no-restore"))
+        embedded.set_initoptions(("metabostat", "--quiet", "--no-save", "--no-restore"))  # type: ignore[arg-type, unused-ignore]
         rinterface.initr(interactive=False)
         callbacks.consolewrite_print = lambda s: self.send("stdout", s)
         callbacks.consolewrite_warnerror = lambda s: self.send("stderr", s)
