@@ -55,11 +55,11 @@ class Problem:
     def screen(self) -> Array:
         return np.ascontiguousarray(self.by_feature.T, dtype=np.float32)
 
-    def grid(self) -> Array:
-        """30 penalties, evenly spaced in the log, from just above the one that selects nothing to a hundredth of it."""
+    def grid(self, size: int = N_PENALTIES) -> Array:
+        """Penalties evenly spaced in the log, from just above the one that selects nothing to a hundredth of it."""
         residual = self.weights * (self.y - self.weights @ self.y / self.weights.sum())
         top = np.abs(self.by_feature @ residual).max(initial=1e-6) * (1 + 1e-6)
-        return top * LOWEST_PENALTY ** (np.arange(N_PENALTIES) / (N_PENALTIES - 1))
+        return top * LOWEST_PENALTY ** (np.arange(size) / (size - 1))
 
     def in_units_of_x(self, solutions: Array) -> tuple[Array, Array]:
         """Intercepts and coefficients of X, from rows of [intercept, standardised coefficients]."""
@@ -81,17 +81,16 @@ def _twins(Z: Array, varies: Array) -> tuple[Array, Array]:
 
 
 def _solve(
-    problem: Problem, weights: Array, grid: Array, ridge: float, tolerance: Array, n_kept: int
+    problem: Problem, weights: Array, grid: Array, ridge: float, tolerance: Array, n_kept: int, most: int | None = None
 ) -> tuple[Array, Array]:
     """The linear predictors at every penalty, and the solutions at the last `n_kept`."""
     p, n = problem.by_feature.shape
     capacity = min(p, 2 * n + 16) + 1
     allowed = tolerance * np.where(grid > 0, grid, 1.0) + 1e-13 * n
+    data = (problem.by_feature, problem.screen, problem.y, weights)
     while True:
         predictor, solutions = np.empty((len(grid), n)), np.zeros((n_kept, p + 1))
-        status = lasso_path.solve_path(
-            problem.by_feature, problem.screen, problem.y, weights, grid, ridge, allowed, capacity, predictor, solutions
-        )
+        status = lasso_path.solve_path(*data, grid, ridge, allowed, capacity, most or p, predictor, solutions)
         if status == lasso_path.DONE:
             return predictor, solutions
         if status == lasso_path.STUCK:
@@ -114,6 +113,15 @@ def path(problem: Problem, grid: Array, ridge: float, n_kept: int) -> Array:
     rotated, rotation = _rotated(problem)
     solutions = _solve(rotated, problem.weights, grid, ridge, tolerance, n_kept)[1]
     return np.column_stack([solutions[:, 0], solutions[:, 1:] @ rotation.T])
+
+
+def first_to_enter(problem: Problem, count: int, ridge: float) -> Array:
+    """The features of X selected at the last penalty, on a fine grid, before more than `count` are."""
+    grid = problem.grid(4 * N_PENALTIES)
+    solutions = _solve(problem, problem.weights, grid, ridge, np.asarray(QUICK), len(grid), count)[1]
+    sizes = (solutions[:, 1:] != 0) @ np.bincount(problem.column + 1)[1:]
+    too_many = np.flatnonzero(sizes > count)
+    return problem.in_units_of_x(solutions[[too_many[0] - 1 if len(too_many) else -1]])[1][0] != 0
 
 
 def loglik(problem: Problem, predictor: Array) -> Array:

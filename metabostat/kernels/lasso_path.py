@@ -27,6 +27,7 @@ def solve_path(
     ridge: float,
     tolerance: Array,
     capacity: int,
+    max_features: int,
     predictor: Array,
     coefficients: Array,
 ) -> int:
@@ -41,6 +42,7 @@ def solve_path(
         ridge: λ₂.
         tolerance: For each penalty, how far a gradient may be from its optimal value.
         capacity: The largest working set, intercept included. FULL asks for more.
+        max_features: The path ends at the first penalty that selects more than this.
         predictor: Filled with the linear predictor: penalties × samples.
         coefficients: Filled with the intercept and coefficients of the last `len(coefficients)` penalties.
     """
@@ -105,6 +107,8 @@ def solve_path(
             loss = new_loss
             size = _drop_zeros(inside, member, columns, state, size)
         _record(by_feature, member, beta, size, predictor[step], coefficients, step - len(grid) + len(coefficients))
+        if size - 1 > max_features:
+            break
     return DONE
 
 

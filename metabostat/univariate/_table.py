@@ -69,9 +69,10 @@ def battery_table(
     covariates: Array | None = None,
     test: str = "auto",
     levene_center: str = "median",
+    observations: Observations | None = None,
 ) -> pd.DataFrame:
     """The battery on `table`, whose rows are those of `groups.labels` and whose gaps are NaN."""
-    observations, X = Observations.of(groups, table), table.to_numpy()
+    observations, X = observations or Observations.of(groups, table), table.to_numpy()
     columns = FeatureTester(X, observations, covariates, test, levene_center).run(observations.classes, full=True)
     values, classes = observations.average(X), observations.classes[observations.index()[0]]
     member = (classes == np.arange(len(groups.levels))[:, None]).astype(float)

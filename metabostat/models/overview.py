@@ -1,0 +1,49 @@
+"""The first look at a study: a PCA of the samples, with the QCs projected onto it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metabostat.models.pca import PCA
+from metabostat.preprocess import FoldPreprocessor, Prepared
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Two principal components of the UV-scaled samples.
+
+    Attributes:
+        scores: For each injection: `role`, `pc1`, `pc2`, Hotelling's `t2`, its `distance` to the model, their 95%
+            limits, and whether it is an `outlier` beyond either. About one ordinary sample in ten is.
+        explained: The share of variance of `pc1` and `pc2`.
+        ellipse: The half-axes of Hotelling's 95% ellipse, centred on the origin.
+        qc_spread: The QCs' spread in the scaled data over the samples'; tight QCs give a small share. NaN without QCs.
+    """
+
+    scores: pd.DataFrame
+    explained: pd.Series
+    ellipse: tuple[float, float]
+    qc_spread: float
+
+    @property
+    def outliers(self) -> pd.Index:
+        """The flagged biological samples."""
+        return self.scores.index[self.scores["outlier"] & (self.scores["role"] == "sample")]
+
+
+def overview(prepared: Prepared, ids: pd.Index, features: pd.Index) -> Overview:
+    """Fit the PCA to these samples and features, after the recipe's normalisation, transform and imputation."""
+    samples, qc = prepared.study.intensities.loc[ids, features], prepared.qc[features].sort_index()
+    steps = FoldPreprocessor(prepared, features).fit(samples.to_numpy())
+    samples, qc = (pd.DataFrame(steps.complete(part.to_numpy()), part.index, features) for part in (samples, qc))
+    model = PCA(2).fit(samples)
+    names = ["pc1", "pc2"][: model.n_components_]
+    parts = [model.scores_.set_axis(names, axis=1).assign(role="sample").join(model.diagnostics_)]
+    if len(qc):
+        parts.append(pd.DataFrame(model.transform(qc), qc.index, names).assign(role="qc").join(model.diagnose(qc)))
+    scores = pd.concat(parts).reindex(columns=["role", "pc1", "pc2", *model.diagnostics_.columns], fill_value=0.0)
+    explained = model.explained_.set_axis(names).reindex(["pc1", "pc2"], fill_value=0.0)
+    half_axes = np.sqrt(explained["variance"] * model.t2_limit_).fillna(0.0)
+    spread = np.sqrt((qc.var() / model.scale_**2)[~model.constant_].mean())
+    return Overview(scores, explained["r2x"], (float(half_axes["pc1"]), float(half_axes["pc2"])), float(spread))
