@@ -103,7 +103,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
     def _describe(self, fit: LassoFit, table: Table) -> None:
         names, problem, sd = table.columns, fit.problem, table.values.std(axis=0)
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names.inferred_type == "string":
             self.feature_names_in_ = names.to_numpy(dtype=object)
         self.penalty_, self.l2_penalty_, self.r_object_ = fit.penalty, fit.l2_penalty, fit.r_object

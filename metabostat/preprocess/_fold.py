@@ -63,11 +63,11 @@ class FoldPreprocessor:
 
     def ledger(self) -> pd.DataFrame:
         """The features that the blank and D-ratio filters dropped."""
-        return join_ledgers(*(ledger_rows("feature", self.quality.index[mask], *why) for mask, *why in self._dropped))
+        return join_ledgers(*(ledger_rows("feature", *dropped) for dropped in self._dropped))
 
     def _filter(self, X: Array) -> None:
         self.usable_ = np.ones(X.shape[1], dtype=bool)
-        self._dropped: list[tuple[Array, str, Array, float]] = []
+        self._dropped: list[tuple[pd.Index, str, Array, float]] = []
         with np.errstate(divide="ignore", invalid="ignore"):
             if (limit := self.recipe.min_blank_ratio) is not None:
                 ratio = column_medians(to_raw(X, self.input_scale)) / self.quality["blank_mean"].to_numpy()
@@ -80,7 +80,7 @@ class FoldPreprocessor:
     def _drop(self, fails: Array, rule: str, values: Array, limit: float) -> None:
         fails &= self.usable_
         self.usable_ &= ~fails
-        self._dropped.append((fails, rule, values[fails], limit))
+        self._dropped.append((self.quality.index[fails], rule, values[fails], limit))
 
 
 def _unchanged(X: Array) -> Array:

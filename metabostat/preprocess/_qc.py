@@ -47,6 +47,7 @@ def plan_correction(study: Study, ids: pd.Index, is_qc: Array, wanted: bool | st
         if wanted is False:
             return Correction(unplaced, None, ())
         raise
+    notes: tuple[str, ...]
     if wanted is False or (run.order is None and len(batches) < 2):
         notes = () if wanted is False else ("The run order is not known, so drift was not corrected.",)
         return Correction(run, None, notes)

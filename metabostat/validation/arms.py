@@ -13,7 +13,6 @@ from metabostat.models.opls import OPLSDA
 from metabostat.models.sparse_pls import SparsePLSDA
 from metabostat.univariate import benjamini_hochberg
 from metabostat.validation import stability, vip
-from metabostat.validation.data import Data
 from metabostat.validation.learners import Fold, PLSLearner
 
 CONSENSUS_OF = ("opls_uv", "fdr_opls_uv", "lasso")
@@ -90,7 +89,7 @@ def stable_features(fold: Fold, masks: Array, ridge: float, seed: int) -> Array:
     chosen = np.zeros_like(masks)
     for b, y in enumerate(fold.y):
         X = fold.X[: fold.n_train, masks[b]]
-        n_varying = np.count_nonzero(np.ptp(X, axis=0))
+        n_varying = int(np.count_nonzero(np.ptp(X, axis=0)))
         if count := stability.allowed_per_half(n_varying, stability.MAX_FALSE, stability.THRESHOLD):
             times = stability.times_selected((X, y, fold.units, count, ridge, seed), range(stability.N_PAIRS))
             chosen[b, masks[b]] = times / (2 * stability.N_PAIRS) >= stability.THRESHOLD
@@ -105,7 +104,7 @@ def significant_vip(fold: Fold, masks: Array, p_association: Array, model: OPLSD
         if not (benjamini_hochberg(own_p) < fdr).any():  # raising p-values cannot make a hit
             continue
         count = PLSLearner(model).fit(replace(fold, y=y[None], select=False), masks[[b]]).n_components[0]
-        data: Data = replace(fold.data, X=fold.X[: fold.n_train, masks[b]], y=y, units=units)
+        data = replace(fold.data, X=fold.X[: fold.n_train, masks[b]], y=y, units=units)
         importance = vip.Importance(vip.with_fixed_count(model, count), data)
         p = vip.pooled_test(importance, vip.N_PERMUTATIONS, seed, 1, nested=True)[1]
         chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, own_p)) < fdr

@@ -22,11 +22,16 @@ _ALL_ROWS = -1
 class Procedure(Protocol):
     """Everything that is learned from training rows, for one or more arms."""
 
-    data: Data
-    batch: int
-    """How many labellings to fit at once."""
-    quick: bool
-    """Whether a batch takes so little time that one task should cover all the folds."""
+    @property
+    def data(self) -> Data: ...
+
+    @property
+    def batch(self) -> int:
+        """How many labellings to fit at once."""
+
+    @property
+    def quick(self) -> bool:
+        """Whether a batch takes so little time that one task should cover all the folds."""
 
     def run(self, fold: Fold) -> list[Outcome]:
         """One outcome per arm. `fold.X` holds the rows as they were given."""
@@ -111,7 +116,7 @@ class Null:
 class _Plan:
     procedure: Procedure
     folds: Array
-    within: Array | None
+    within: Array
     split_again: bool
     seed: int
 
@@ -124,20 +129,25 @@ def permutation_null(
     random_state: int | None,
     count_selected: bool,
     n_jobs: int | None,
+    strata: Array | None = None,
 ) -> Null:
     """Run the whole procedure on the real labels and on shuffles of them.
 
     Labels are shuffled inside the folds, so the folds stay stratified and what does not read labels is shared
     by a batch. Where that allows too few shuffles, they move freely and carry their fold labels along.
+    With `strata` (a code per row), no label leaves its stratum.
     """
     data = procedure.data
-    smallest = max(1 / (n_permutations + 1), splits.smallest_p(data.levels, data.units) if data.binary else 0)
+    strata = np.zeros(len(folds), dtype=int) if strata is None else strata
+    floor = splits.smallest_p(data.levels, data.units) if data.binary else 0
+    smallest = max(floor, 1 / (n_permutations + 1), 1 / splits.count_shuffles(data.levels, data.units, strata))
     if not n_permutations:
         return Null(np.full(n_arms, np.nan), np.empty((0, n_arms)), np.empty((0, n_arms)), np.nan)
     leave_one_out = folds.max() == data.units.max()
-    inside = not leave_one_out and splits.count_shuffles(data.levels, data.units, folds) >= ENOUGH_SHUFFLES
+    cells = strata * (folds.max() + 1) + folds
+    inside = not leave_one_out and splits.count_shuffles(data.levels, data.units, cells) >= ENOUGH_SHUFFLES
     seed = int(splits.generator(random_state, "shuffles").integers(2**31))
-    plan = _Plan(procedure, folds, folds if inside else None, not (inside or leave_one_out), seed)
+    plan = _Plan(procedure, folds, cells if inside else strata, not (inside or leave_one_out), seed)
     labels = [*np.unique(folds).tolist(), *[_ALL_ROWS] * count_selected]
     together = [labels] if procedure.quick or plan.split_again else [[label] for label in labels]
     tasks = [

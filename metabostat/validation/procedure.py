@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from metabostat import r
 from metabostat.arrays import Array
@@ -14,6 +15,8 @@ from metabostat.univariate import FeatureTester, Observations
 from metabostat.validation.arms import Arm, significant_vip, stable_features
 from metabostat.validation.data import Data
 from metabostat.validation.learners import Fold, Outcome, learner_for
+
+STRATUM_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,20 @@ class TwoGroupProcedure:
     @property
     def batch(self) -> int:
         return int(np.clip(5e6 // self.data.X.size, 2, 50))
+
+    @property
+    def strata(self) -> Array | None:
+        """Blocks of subjects whose covariates predict the group about equally well.
+
+        Shuffling labels inside them keeps the groups as confounded as they really are. Free shuffles would not,
+        and adjusted data fit such labels worse than they fit the real ones, even with no effect at all.
+        """
+        if self.covariates is None:
+            return None
+        first = np.unique(self.data.units, return_index=True)[1]
+        covariates = self.covariates[first] - self.covariates[first].mean(axis=0)
+        propensity = covariates @ np.linalg.lstsq(covariates, self.data.y[first])[0]
+        return ((rankdata(propensity.round(10), "min") - 1) // STRATUM_SIZE).astype(int)[self.data.units]
 
     def run(self, fold: Fold) -> list[Outcome]:
         screened = self.screen(fold)

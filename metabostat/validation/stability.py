@@ -80,7 +80,7 @@ def stability_selection(
     complete(Table(data.X, data.ids, data.names))
     if not data.binary:
         raise InputError("Stability selection needs two classes.")
-    n_varying = np.count_nonzero(np.ptp(data.X, axis=0))
+    n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))
     if (count := allowed_per_half(n_varying, max_false, threshold)) < 1:
         raise InputError(f"With {n_varying} features, no list can keep to max_false={max_false:g}. Raise it.")
     seed = int(splits.generator(random_state, "stability").integers(2**31))

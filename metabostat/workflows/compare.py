@@ -63,7 +63,7 @@ def compare_methods(
         group: The sample-sheet column that holds the groups.
         reference: The group that changes are measured from. Left out, the first in sorted order.
         subject: The column that names subjects. If they span both groups, the analysis is paired.
-        transform: "auto" follows the recipe, which logs raw intensities. None is the published recipe; also "log", "glog".
+        transform: "auto" follows the recipe, which logs raw intensities; None is the published way.
         n_permutations: Shuffles of the labels, by subject. 0 switches the test off.
         n_bootstraps: Resamples for the LASSO's selection frequencies. 0 switches them off.
         random_state: The seed. None draws one, which the result records.
@@ -131,7 +131,9 @@ def _run(
     partitions = splits.partitions(settings["n_folds"], None, data.y, data.units, seed, settings["n_repeats"])
     n_folds = int(partitions[0].max()) + 1
     held_out = cross_validate(procedure, partitions, True, n_jobs)
-    null = permutation_null(procedure, len(arms), partitions[0], settings["n_permutations"], seed, True, n_jobs)
+    null = permutation_null(
+        procedure, len(arms), partitions[0], settings["n_permutations"], seed, True, n_jobs, procedure.strata
+    )
     validation = {name: describe(data, held_out[position], null, position, seed) for position, name in enumerate(arms)}
     pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds)
     frequency = None

@@ -26,7 +26,7 @@ def headline(
     contrast += f' in "{groups.column}"' + (f", adjusted for {listed(covariates)}" if covariates else "")
     tested = "no permutation test was run" if pd.isna(p) else f"permutation p = {p:.3g} over all methods"
     performance = (
-        f"{best.name}, has a held-out Q² of {best['q2']:.2f} and an AUC of {best['auc']:.2f} "
+        f"{best.name}, has a held-out Q² of {best['q2']:z.2f} and an AUC of {best['auc']:.2f} "
         f"(95% interval {best['auc_low']:.2f} to {best['auc_high']:.2f})"
     )
     found = (summary["verdict"] == "evidence").any()

@@ -84,11 +84,12 @@ def inspect(
 
 
 def _describe(study: Study) -> pd.Series:
-    roles, values = study.roles.value_counts(), study.intensities.to_numpy()
+    values = study.intensities.to_numpy()
+    n_samples, n_qcs, n_blanks = ((study.roles == role).sum() for role in ("sample", "qc", "blank"))
     return pd.Series(
         {
             "Format": study.source.get("format", "tables in memory"),
-            "Injections": f"{len(values)}: {roles.get('sample', 0)} samples, {roles.get('qc', 0)} QCs, {roles.get('blank', 0)} blanks",
+            "Injections": f"{len(values)}: {n_samples} samples, {n_qcs} QCs, {n_blanks} blanks",
             "Features": str(values.shape[1]),
             "Intensity scale": study.intensity_scale,
             "Gaps": f"{np.isnan(values).mean():.1%} empty; {(values == 0).mean():.1%} zero, read as {study.zeros}",
