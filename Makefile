@@ -1,0 +1,40 @@
+# Every target builds .venv first: with R if micromamba, mamba or conda is present, and otherwise without.
+
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)) $(MAMBA_EXE) $(CONDA_EXE))
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint docs bench calibrate
+
+demo: $(READY)
+	$(BIN)/metabostat demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict --quiet
+
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet -e ".[bench]"
+	$(BIN)/python -m benchmarks.run
+
+calibrate: $(READY)
+	$(BIN)/python -m benchmarks.calibration
+
+$(READY): environment.yml pyproject.toml
+	rm -rf .venv
+ifeq ($(CONDA),)
+	@echo "No micromamba, mamba or conda was found: building .venv without R. The native engine will be used."
+	$(PYTHON) -m venv .venv
+else
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --quiet --prefix "$(CURDIR)/.venv" --file environment.yml
+endif
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@
