@@ -1,6 +1,5 @@
 """The terms of a factorial linear model, and the Freedman-Lane test of each on many features at once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,6 +11,7 @@ from metabostat.arrays import Array
 from metabostat.design.coding import indicators
 from metabostat.design.factors import Design
 from metabostat.design.resampling import shuffles_within
+from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
 
 _SHUFFLES_AT_ONCE = 200
 _VALUES_AT_ONCE = 2**20
@@ -64,12 +64,14 @@ def basis(columns: Array, beyond: Array | None = None) -> Array:
 
 def group_means(values: Array, groups: Array) -> Array:
     """The mean of each group's observed values; NaN where it has none."""
+    if groups.max() + 1 == len(groups):
+        return values if (np.diff(groups) > 0).all() else values[np.argsort(groups)]
     return pd.DataFrame(values, copy=False).groupby(groups).mean().to_numpy()
 
 
 @dataclass(frozen=True)
 class EffectTest:
-    """The test of one term. Sums of squares and degrees of freedom are per feature, on its observed values."""
+    """The test of one term. Mean squares and degrees of freedom are per feature, and zero where it has no test."""
 
     effect: Array
     residual: Array
@@ -79,21 +81,16 @@ class EffectTest:
 
     @property
     def statistic(self) -> float:
-        """The pseudo-F: the ratio of mean squares, each pooled over the features."""
-        if not self.df.any() or not self.effect.sum() + self.residual.sum() > 0:
-            return np.nan
-        return float(_pseudo_f(self.effect.sum(), self.residual.sum(), self.df, self.df_residual))
+        """The pseudo-F: the ratio of mean squares pooled over features, which weigh less the more gaps they have."""
+        weights = self.df + self.df_residual
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float((weights @ self.effect) / (weights @ self.residual))
 
     @property
     def p(self) -> float:
         if not len(self.null) or np.isnan(self.statistic):
             return np.nan
         return float((1 + (self.null >= self.statistic * (1 - 1e-9)).sum()) / (1 + len(self.null)))
-
-
-def _pseudo_f(effect: Array, residual: Array, df: Array, df_residual: Array) -> Array:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return effect / df.sum() / (np.maximum(residual, 0) / df_residual.sum())
 
 
 def freedman_lane(X: Array, term: Term, units: Array, n_permutations: int, random_state: int | None) -> EffectTest:
@@ -103,98 +100,57 @@ def freedman_lane(X: Array, term: Term, units: Array, n_permutations: int, rando
     would pass for an interaction. The rows of X are distinct visits, so a unit has one row in a cell.
     """
     X, term, blocks = _stratum(X, term, units)
-    effect, residual, df, df_residual = np.zeros((4, X.shape[1]))
-    null_effect, null_residual = np.zeros((2, n_permutations))
-    for start in range(0, max(n_permutations, 1), _SHUFFLES_AT_ONCE):
-        drawn = slice(start, min(start + _SHUFFLES_AT_ONCE, n_permutations))
-        rng = splits.generator(random_state, f"residuals {term.factors}", start)
-        shuffles = shuffles_within(blocks, drawn.stop - start, rng)
-        for rows, columns in _gap_patterns(X):
-            values, reduced, own, full = _centred(blocks[rows], X[np.ix_(rows, columns)], term, rows)
-            left = rows.sum() - len(np.unique(blocks[rows])) - full.shape[1]
-            if not own.shape[1] or left < 1:
-                continue
-            before = np.einsum("ij,ij->j", values, values)
-            values -= reduced @ (reduced.T @ values)
-            values *= np.einsum("ij,ij->j", values, values) > 1e-24 * before  # an exact fit leaves only rounding
-            effect[columns] = ((own.T @ values) ** 2).sum(axis=0)
-            residual[columns] = ((values - full @ (full.T @ values)) ** 2).sum(axis=0)
-            df[columns], df_residual[columns] = own.shape[1], left
-            explained = _explained(values, full, _among(shuffles, rows))
-            null_effect[drawn] += explained[:, reduced.shape[1] : reduced.shape[1] + own.shape[1]].sum(axis=1)
-            null_residual[drawn] += (values**2).sum() - explained.sum(axis=1)
-    return EffectTest(effect, residual, df, df_residual, _pseudo_f(null_effect, null_residual, df, df_residual))
+    reduced = basis(centre_in_blocks(term.reduced, blocks))
+    own = basis(centre_in_blocks(term.own, blocks), reduced)
+    full = np.hstack([reduced, own])
+    full = np.hstack([full, basis(centre_in_blocks(term.full, blocks), full)])
+    tested = slice(reduced.shape[1], reduced.shape[1] + own.shape[1])
+    fit = fit_observed(X, full, blocks, reduced.shape[1])
+    df, df_residual = fit.estimable[tested].sum(axis=0), fit.n_free - fit.estimable.sum(axis=0)
+    left = np.einsum("ij,ij->j", fit.residuals, fit.residuals)
+    # An exact fit leaves only rounding.
+    usable = (df > 0) & (df_residual > 0) & (left > 1e-20 * fit.explained[: tested.start].sum(axis=0))
+    effect = fit.explained[tested].sum(axis=0) / np.maximum(df, 1)
+    residual = np.maximum(left - fit.explained[tested.start :].sum(axis=0), 0) / np.maximum(df_residual, 1)
+    null = np.full(n_permutations, np.nan)
+    if usable.any() and n_permutations:
+        values, total = _fewest_columns(fit.residuals[:, usable]), left[usable].sum()
+        ratio = (len(X) - blocks.max() - 1 - full.shape[1]) / own.shape[1]
+        step = max(1, min(_SHUFFLES_AT_ONCE, _VALUES_AT_ONCE // full.size))
+        for start in range(0, n_permutations, step):
+            rng = splits.generator(random_state, f"residuals {term.factors}", start)
+            # Moving the model against the rows is the same as moving the rows, and keeps their gaps with them.
+            moved = full.T[:, shuffles_within(blocks, min(step, n_permutations - start), rng)]
+            explained = ((moved.reshape(-1, len(X)) @ values) ** 2).sum(axis=1).reshape(moved.shape[:2])
+            rest = np.maximum(total - explained.sum(axis=0), 1e-300)
+            null[start : start + step] = np.minimum(explained[tested].sum(axis=0), 1e15 * rest) / rest * ratio
+    return EffectTest(effect * usable, residual * usable, df * usable, df_residual * usable, null)
+
+
+def _fewest_columns(values: Array) -> Array:
+    """A matrix with the same inner products between rows, and no more columns than rows."""
+    if values.shape[1] <= len(values):
+        return values
+    sizes, axes = np.linalg.eigh(values @ values.T)
+    return axes * np.sqrt(np.maximum(sizes, 0))
 
 
 def _stratum(X: Array, term: Term, units: Array) -> tuple[Array, Term, Array]:
-    """The observations that inform on a term, and the blocks within which they are exchangeable."""
+    """The observations that inform on a term, and the blocks (0, 1, ...) within which they are exchangeable."""
     sizes = np.bincount(units)
     if sizes.max() == 1:
         return X, term, np.zeros(len(X), dtype=int)
-    if np.allclose(group_means(term.own, units)[units], term.own):
-        # A between-subject term is tested on subject means, after taking out what varies within subjects.
-        X = X.copy()
-        for rows, columns in _gap_patterns(X):
-            at = np.ix_(rows, columns)
-            within = term.full[rows] - pd.DataFrame(term.full[rows]).groupby(units[rows]).transform("mean").to_numpy()
-            shift = term.full[rows] - group_means(term.full, units)[units[rows]]
-            X[at] -= shift @ (np.linalg.pinv(within, rcond=1e-10) @ X[at]) if within.any() else 0.0
+    if np.allclose(centre_in_blocks(term.own, units), 0):
+        # A between-subject term is tested on subject means, which a gap must not pull toward one visit's level.
+        within = basis(centre_in_blocks(term.full, units))
+        X = X - within @ fit_observed(X, within, units, within.shape[1]).coefficients
         means = Term(term.factors, *(group_means(part, units) for part in (term.own, term.reduced, term.full)))
         return group_means(X, units), means, np.zeros(len(sizes), dtype=int)
     # Copies of one row under several labels say nothing about differences between those labels.
-    first = np.unique(units, return_index=True)[1][units]
-    differs = ((X != X[first]) & ~(np.isnan(X) & np.isnan(X[first]))).any(axis=1)
-    kept = (sizes == 1)[units] | (np.bincount(units, differs) > 0)[units]
-    blocks = np.where(sizes[units] > 1, units + 1, 0)[kept]
+    first = X[np.unique(units, return_index=True)[1][units]]
+    differs = ((first != X) & ~(np.isnan(X) & np.isnan(first))).any(axis=1)
+    kept = ((sizes == 1) | (np.bincount(units, differs) > 0))[units]
+    if not kept.any():
+        return X, term, units
+    blocks = np.unique(np.where(sizes[units] > 1, units + 1, 0)[kept], return_inverse=True)[1]
     return X[kept], Term(term.factors, term.own[kept], term.reduced[kept], term.full[kept]), blocks
-
-
-def _gap_patterns(X: Array) -> Iterator[tuple[Array, list[int]]]:
-    """Each set of observed rows, with the columns that have it."""
-    seen, found = ~np.isnan(X), dict[bytes, list[int]]()
-    for column, pattern in enumerate(np.packbits(seen, axis=0).T):
-        found.setdefault(pattern.tobytes(), []).append(column)
-    return ((seen[:, columns[0]], columns) for columns in found.values() if seen[:, columns[0]].any())
-
-
-def _centred(blocks: Array, values: Array, term: Term, rows: Array) -> tuple[Array, Array, Array, Array]:
-    """The values centred in their blocks, and bases of the reduced model, of the term, and of both with the rest."""
-    blocks = np.unique(blocks, return_inverse=True)[1]
-    order, counts = np.argsort(blocks, kind="stable"), np.bincount(blocks)
-
-    def centre(part: Array) -> Array:
-        return part - (np.add.reduceat(part[order], np.cumsum(counts) - counts) / counts[:, None])[blocks]
-
-    reduced = basis(centre(term.reduced[rows]))
-    own = basis(centre(term.own[rows]), reduced)
-    full = np.hstack([reduced, own])
-    if term.reduced.shape[1] + term.own.shape[1] < term.full.shape[1]:
-        full = np.hstack([full, basis(centre(term.full[rows]), full)])
-    return centre(values), reduced, own, full
-
-
-def _among(shuffles: Array, rows: Array) -> Array:
-    """The shuffles cut down to some rows, by following each past the others. Features stay as alike as they can."""
-    found = shuffles[:, rows]
-    which, where = np.nonzero(~rows[found])
-    while len(which):
-        found[which, where] = moved = shuffles[which, found[which, where]]
-        which, where = which[~rows[moved]], where[~rows[moved]]
-    return (np.cumsum(rows) - 1)[found]
-
-
-def _explained(values: Array, vectors: Array, shuffles: Array) -> Array:
-    """The sum of squares of shuffled values along each basis vector: shuffles × vectors."""
-    if not len(shuffles):
-        return np.empty((0, vectors.shape[1]))
-    if values.shape[1] == 1:
-        return (values[shuffles, 0] @ vectors) ** 2
-    if values.shape[1] > len(values):
-        sizes, axes = np.linalg.eigh(values @ values.T)
-        values = axes * np.sqrt(np.maximum(sizes, 0))
-    step = max(1, _VALUES_AT_ONCE // vectors.size)
-    found = []
-    for start in range(0, len(shuffles), step):
-        moved = vectors.T[:, np.argsort(shuffles[start : start + step], axis=1)]
-        found.append(((moved.reshape(-1, len(values)) @ values) ** 2).sum(axis=1).reshape(vectors.shape[1], -1).T)
-    return np.vstack(found)

@@ -4,12 +4,12 @@ import numpy as np
 from numba import njit
 
 from metabostat.arrays import Array
-from metabostat.kernels.lanes import any_above, get, if_above, put, zero
+from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, zero
 
 # These run without reference counts, which are atomic and would cost more than the loops themselves.
 # Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
-leaf = njit(cache=True, error_model="numpy", _nrt=False)
-inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+leaf: Compiler = njit(cache=True, error_model="numpy", _nrt=False)
+inlined: Compiler = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
 
 
 @leaf

@@ -17,6 +17,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from metabostat.arrays import Array
 
 WIDTH = 8
+Lanes = Any
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+kernel: Compiler = njit(cache=True, nogil=True, error_model="numpy")
+_intrinsic: Compiler = intrinsic
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -72,13 +76,13 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [row])
 
 
-@intrinsic
+@_intrinsic
 def get(typing: Any, array: Any, index: Any) -> Any:
     """`array[index]` of a C-contiguous array, for an index of every axis but the last."""
     return _LANES(array, index), lambda *call: call[1].load(_address(*call), align=8)
 
 
-@intrinsic
+@_intrinsic
 def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """`array[index] = value`."""
 
@@ -88,13 +92,13 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), lower
 
 
-@intrinsic
+@_intrinsic
 def zero(typing: Any) -> Any:
     """Zero in every lane."""
     return _LANES(), lambda *call: _VECTOR(None)
 
 
-@intrinsic
+@_intrinsic
 def root(typing: Any, value: Any) -> Any:
     """The square root in every lane."""
 
@@ -105,7 +109,7 @@ def root(typing: Any, value: Any) -> Any:
     return _LANES(value), lower
 
 
-@intrinsic
+@_intrinsic
 def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then if left > right else otherwise`, lane by lane."""
 
@@ -116,7 +120,7 @@ def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
     return _LANES(left, right, then, otherwise), lower
 
 
-@intrinsic
+@_intrinsic
 def any_above(typing: Any, left: Any, right: Any) -> Any:
     """Whether `left > right` in any lane."""
 
@@ -127,7 +131,7 @@ def any_above(typing: Any, left: Any, right: Any) -> Any:
     return types.boolean(left, right), lower
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def allocate(rows: int, columns: int) -> Array:
     """An uninitialised rows × columns array of lanes that starts on a cache line."""
     size = rows * columns * WIDTH

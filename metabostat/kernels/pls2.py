@@ -9,11 +9,10 @@ that the fitted model would give them.
 """
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
 from metabostat.kernels.lane_algebra import dots, leaf, multiply, multiply_transposed, subtract, top_eigenvector
-from metabostat.kernels.lanes import WIDTH, allocate, any_above, get, if_above, put, root, zero
+from metabostat.kernels.lanes import WIDTH, Lanes, allocate, any_above, get, if_above, kernel, put, root, zero
 
 STALE = 1e-5
 """Updates lose digits, so M and Z are rebuilt whenever the trace of M has fallen to this share."""
@@ -21,8 +20,6 @@ NO_X_LEFT = 1e-14
 """A fit ends when the trace of M is this share of the most that it could be: the rest is rounding."""
 NO_Y_LEFT = 1e-24
 """It also ends when this share of Y's sum of squares is left."""
-
-kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @leaf
@@ -35,7 +32,7 @@ def _gram_times(data: Array, tall: bool, spare: Array, source: Array, column: in
 
 
 @leaf
-def _deflate(residual: Array, mask: Array, T: Array, Q: Array, start: int, stop: int):  # type: ignore[no-untyped-def]
+def _deflate(residual: Array, mask: Array, T: Array, Q: Array, start: int, stop: int) -> Lanes:
     """Take components `start` to `stop` out of the masked Y, and return the sum of squares that is left."""
     left = zero()
     for k in range(len(residual)):
@@ -50,7 +47,7 @@ def _deflate(residual: Array, mask: Array, T: Array, Q: Array, start: int, stop:
 
 
 @leaf
-def _centre(Y: Array, mask: Array, residual: Array, mean: Array):  # type: ignore[no-untyped-def]
+def _centre(Y: Array, mask: Array, residual: Array, mean: Array) -> Lanes:
     """Centre Y on the training rows, and return the reciprocal of their number."""
     n, m = Y.shape
     size = zero()
@@ -68,7 +65,7 @@ def _centre(Y: Array, mask: Array, residual: Array, mean: Array):  # type: ignor
 
 
 @leaf
-def _score(Z: Array, C: Array, mask: Array, share, alive, T: Array, a: int, trained: Array, overlap: Array) -> None:  # type: ignore[no-untyped-def]
+def _score(Z: Array, C: Array, mask: Array, share: Lanes, alive: Lanes, T: Array, a: int, trained: Array, overlap: Array) -> None:
     """T[a] = −Z'C[a], centred, orthogonal to the earlier scores and of unit length; `trained` is it, masked."""
     n, first = T.shape[1], np.int64(0)
     for i in range(n):
@@ -147,7 +144,7 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
             for j in range(m):
                 put(M, (k, j), get(M, (k, j)) * alive)
         top_eigenvector(M, power, square, C, a)
-        _score(Z, C, mask, share, alive, T, a, trained, overlap)
+        _score(Z, C, mask, share: Lanes, alive: Lanes, T, a, trained, overlap)
         dots(residual, m, trained, first, Q, a)
         if a + 1 < count:
             _gram_times(data, tall, spare, trained, first, Kt, first)
@@ -240,6 +237,11 @@ def tune_and_fit(
             put(mask, (0, i), 1.0 if fold >= 0 else 0.0)
             if 0 <= lanes[i] < WIDTH:
                 mask[0, i, lanes[i]] = 0.0
+        if start == n_folds > 0:  # the errors are complete, so the final fit can stop at the count that wins
+            best = 0
+            for a in range(count):
+                best = a if errors[a] < errors[best] else best
+            count = best + 1
         T, Q, C, mean = _fit(data if last else own_data, tall, size, Y if last else own_Y, mask, count)
         _count_errors(T, Q, mean, lanes, decoder, ends, truth if last else own_truth, errors)
     return errors, T[:, :, -1], Q[:, :, -1], C[:, :, -1], mean[0, :, -1]

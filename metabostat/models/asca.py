@@ -11,7 +11,7 @@ from metabostat.arrays import Array
 from metabostat.design import effects
 from metabostat.design.factors import Design, Names, Ordinals, find_design
 from metabostat.errors import InputError, check_choice, check_count
-from metabostat.models._latent_input import Scaling, read_table
+from metabostat.models._latent_input import Scaling, Table, read_table
 from metabostat.models.structured import CENTRED_SCALINGS, canonical_units, read_sheet
 from metabostat.preprocess import KNNImputer
 
@@ -125,11 +125,11 @@ class ASCA(BaseEstimator):
         return {" × ".join(design.names[i] for i in term.factors): term for term in terms}
 
     def _decompose(
-        self, terms: dict[str, effects.Term], means: Array, rows: Array, visit_of: Array, order: Array, table: Any
+        self, terms: dict[str, effects.Term], means: Array, rows: Array, visit_of: Array, order: Array, table: Table
     ) -> None:
         full = effects.basis(next(iter(terms.values())).full)
         fitted = full.T @ means
-        total, back = ((means - means.mean(axis=0)) ** 2).sum(), np.argsort(order)
+        total, back = np.vdot(means, means) - len(means) * (means.mean(axis=0) ** 2).sum(), np.argsort(order)
         self.scores_, self.effect_scores_, self.loadings_, self.explained_, found = {}, {}, {}, {}, []
         for name, term in terms.items():
             own = effects.basis(term.own, effects.basis(term.reduced))
@@ -145,7 +145,7 @@ class ASCA(BaseEstimator):
             self.scores_[name] = pd.DataFrame((scores[visit_of] + residuals)[back], table.rows, names)
             self.loadings_[name] = pd.DataFrame(loadings, table.columns, names)
             self.explained_[name] = pd.Series(shares, names, name="explained")
-        found.append(("residual", len(means) - full.shape[1], ((means - full @ fitted) ** 2).sum()))
+        found.append(("residual", len(means) - full.shape[1], max(np.vdot(means, means) - (fitted**2).sum(), 0)))
         self.table_ = pd.DataFrame(found, columns=["effect", "df", "sum_of_squares"]).set_index("effect")
         self.table_["share"] = self.table_["sum_of_squares"] / total
 
@@ -166,8 +166,7 @@ def _components(term: effects.Term, own: Array, along: Array, count: int) -> tup
 
 def _feature_table(test: effects.EffectTest, features: pd.Index) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
-        f = test.effect / test.df / (test.residual / test.df_residual)
-        share = test.effect / test.effect.sum()
+        f, share = test.effect / test.residual, test.effect * test.df / (test.effect @ test.df)
     p, q = stats.f.sf(f, test.df, test.df_residual), np.full(len(f), np.nan)
     q[~np.isnan(p)] = stats.false_discovery_control(p[~np.isnan(p)])
     table = pd.DataFrame({"share": share, "f": f, "p": p, "q": q}, features)

@@ -73,6 +73,9 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         notes_: Sentences on what was imputed, capped or constant.
     """
 
+    scores_: pd.DataFrame
+    n_components_: Any
+
     def __init__(
         self,
         categorical: Names = (),

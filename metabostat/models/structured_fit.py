@@ -22,9 +22,9 @@ class Gram(NamedTuple):
     diagonal: Array
 
     @classmethod
-    def of(cls, X: Array) -> "Gram":
-        """Whichever form makes products cheaper."""
-        tall = is_tall(*X.shape)
+    def of(cls, X: Array, tall: bool | None = None) -> "Gram":
+        """The form asked for, or whichever makes products cheaper."""
+        tall = is_tall(*X.shape) if tall is None else tall
         return cls(np.ascontiguousarray(X) if tall else X @ X.T, tall, np.einsum("ij,ij->i", X, X))
 
     def times(self, columns: Array) -> Array:
@@ -83,9 +83,16 @@ class Fitter:
             self._covariances = cell_means.effect_covariances(coding.design)
 
     def fit(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
-        """Fit on the rows whose fold is not -1, with the fewest components that make the fewest inner errors."""
+        """Fit the components and their decoder on the rows whose fold is not -1."""
+        fit = self.components(gram, target, cell_of, folds)
+        if self.joint and len(fit.slopes):
+            return self._with_discriminant(fit, gram, target.reduced[cell_of], cell_of, folds >= 0)
+        return fit
+
+    def components(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
+        """The PLS fit alone; if it is tuned, with the fewest components that make the fewest inner errors."""
         Y, folds = target.reduced[cell_of], folds if self.tuned else np.minimum(folds, 0)
-        count = min(self.count, len(folds) - 1, gram.data.shape[1])
+        count = min(self.count, len(folds) - 1, max(gram.data.shape[1], 1))
         errors, T, Q, C, mean = tune_and_fit(
             gram.data,
             gram.tall,
@@ -99,8 +106,7 @@ class Fitter:
         )
         count = min(errors.argmin() + 1 if self.tuned else count, np.count_nonzero(Q.any(axis=1)))
         slopes, offsets = Q[:count] @ target.decoder[:-1], mean @ target.decoder[:-1] + target.decoder[-1]
-        fit = Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
-        return self._with_discriminant(fit, gram, Y, cell_of, folds >= 0) if self.joint and count else fit
+        return Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
 
     def predict(self, gram: Gram, cell_of: Array, folds: Array) -> tuple[Array, list[int]]:
         """The predicted level numbers of the test rows, and each target's number of components."""

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.arrays import Array
-from metabostat.kernels.neighbours import _fill
+from metabostat.kernels.refill import refill
 from metabostat.models._latent_input import Scaling
 from metabostat.models.structured_fit import Gram, is_tall
 from metabostat.preprocess import FoldPreprocessor, Prepared
@@ -31,32 +31,38 @@ class FoldGrams:
         learned = (recipe.normalisation, recipe.min_blank_ratio, recipe.max_d_ratio)
         self._cached = all(step is None for step in learned) and prepared.transform != "glog"
         self._cached &= recipe.imputation == "knn" or not gappy.any()
-        if not self._cached:
-            return
-        observed = copy.copy(self._steps).fit(self._values).observed(self._values)
-        self._gappy, self._complete = np.ascontiguousarray(observed[:, gappy]), observed[:, ~gappy]
-        self._centred = scaling == "center" and not is_tall(*observed.shape)
-        if self._centred or not gappy.any():
-            self._shared = Scaling.of(self._complete, "center").apply(self._complete)
-            self._shared = self._shared @ self._shared.T if self._centred else self._shared
-            self._gram = Gram(self._shared, False, self._shared.diagonal()) if self._centred else Gram.of(self._shared)
+        if self._cached:
+            self._share(copy.copy(self._steps).fit(self._values).observed(self._values), gappy)
+
+    def _share(self, observed: Array, gappy: Array) -> None:
+        # Centring keeps the Gram matrix precise, but "vast" and "level" need the means.
+        centre = Scaling.of(observed, "center").centre
         if gappy.any():
-            self._rows = np.flatnonzero(np.isnan(self._gappy).any(axis=1))
-            observed = observed - Scaling.of(observed, "center").centre
-            distances = nan_euclidean_distances(observed[self._rows], observed, squared=True)
-            self._nearest = np.ascontiguousarray(np.argsort(distances, axis=1, kind="stable"))
+            distances = nan_euclidean_distances(observed - centre, squared=True)
+            self._nearest = np.argsort(distances, axis=1, kind="stable").astype(np.uint32)
             self._n_donors = (~np.isnan(distances)).sum(axis=1)
+        if self._scaling == "center":
+            observed = observed - centre
+        self._gappy, self._complete = np.ascontiguousarray(observed.T[gappy]), np.ascontiguousarray(observed.T[~gappy])
+        self._gram = None
+        if self._scaling == "center" and not (gappy.any() and is_tall(*observed.shape)):
+            self._gram = Gram.of(self._complete.T, tall=is_tall(*observed.shape))
+            self._complete = self._complete[:0].copy()
 
     def __call__(self, train: Array) -> Gram:
         if not self._cached:
             return self._scaled(self.refitted(train), train)
-        if not self._gappy.size:
-            return self._gram if self._scaling == "center" else self._scaled(self._complete, train)
-        filled = self._filled(train)
-        if not self._centred:
-            return self._scaled(np.hstack([self._complete, filled]), train)
-        filled -= filled[train].mean(axis=0)
-        gram = self._shared + filled @ filled.T
+        if self._gram is not None and not len(self._gappy):
+            return self._gram
+        values = np.empty((len(self._complete) + len(self._gappy), len(train)))
+        values[: (count := len(self._complete))] = self._complete
+        if len(self._gappy):
+            k, needed = self._steps.recipe.n_neighbours, self._needed(train.sum())
+            count += refill(self._gappy, train, self._nearest, self._n_donors, k, needed, values[count:])
+        values = values[:count].T
+        if self._gram is None:
+            return Gram.of(values) if self._scaling == "center" else self._scaled(values, train)
+        gram = self._gram.data + values @ values.T
         return Gram(gram, False, gram.diagonal())
 
     def refitted(self, train: Array) -> Array:
@@ -66,19 +72,10 @@ class FoldGrams:
 
     def present_enough(self, values: Array) -> Array:
         """Which columns pass the presence filter in these rows."""
-        count = len(values) - np.isnan(values).sum(axis=0)
-        return count >= max(self._min_presence * len(values) - 1e-9, 1)
+        return len(values) - np.isnan(values).sum(axis=0) >= self._needed(len(values))
 
-    def _filled(self, train: Array) -> Array:
-        kept = self.present_enough(self._gappy[train])
-        filled = np.ascontiguousarray(self._gappy[:, kept])
-        donors = np.where(train[:, None], filled, np.nan)
-        _fill(filled, self._rows, self._nearest, self._n_donors, donors, np.nanmean(donors, axis=0), self._k)
-        return filled
-
-    @property
-    def _k(self) -> int:
-        return self._steps.recipe.n_neighbours
+    def _needed(self, n_rows: int) -> int:
+        return max(int(np.ceil(self._min_presence * n_rows - 1e-9)), 1)
 
     def _scaled(self, values: Array, train: Array) -> Gram:
         return Gram.of(Scaling.of(values[train], self._scaling).apply(values))

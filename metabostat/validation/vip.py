@@ -13,6 +13,7 @@ from metabostat.arrays import Array
 from metabostat.errors import InputError, check_count
 from metabostat.models.opls import OPLS, OPLSDA
 from metabostat.models.pls import PLS, PLSDA
+from metabostat.models.structured import StructuredPLS
 from metabostat.preprocess import Scaler
 from metabostat.univariate import FeatureTester, Observations, benjamini_hochberg
 from metabostat.validation.data import Data
@@ -43,9 +44,10 @@ def vip_test(
     p is the larger of that p and the feature's own test against y.
 
     Args:
-        model: A `PLSDA`, `OPLSDA`, `PLS` or `OPLS` of one response. A count left out is chosen once, then fixed.
+        model: A `PLSDA`, `OPLSDA`, `PLS` or `OPLS` of one response, or a `StructuredPLS`. A count left out is
+            chosen once, then fixed.
         X: Samples in rows.
-        y: Classes or one quantity.
+        y: Classes or one quantity; for a `StructuredPLS`, the sample sheet.
         subjects: The subject of each row.
         n_permutations: Shuffles of y. The smallest p is about 1 / (shuffles × features).
         n_resamples: Bootstrap resamples of subjects for the 95% percentile interval; 0 leaves it out.
@@ -55,14 +57,19 @@ def vip_test(
 
     Returns:
         One row per feature: `vip`, `vip_low`, `vip_high`, `selectivity_ratio`, `z`, `p_permutation`,
-        `p_association`, `p`, `q` and `selected`.
+        `p_association`, `p`, `q` and `selected`. A `StructuredPLS` gives one row per (factor, feature), with
+        q-values within each factor and no selectivity ratio.
     """
     check_count("n_permutations", n_permutations, 1)
     check_count("n_resamples", n_resamples)
     if not 0 < fdr < 1:
         raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    if isinstance(model, StructuredPLS):
+        from metabostat.validation.structured_vip import structured_vip_test  # it builds on this module
+
+        return structured_vip_test(model, X, y, subjects, n_permutations, n_resamples, fdr, n_jobs, random_state)
     if type(model) not in (PLS, PLSDA, OPLS, OPLSDA):
-        raise InputError(f"vip_test takes a PLS, PLSDA, OPLS or OPLSDA model; got {type(model).__name__}.")
+        raise InputError(f"vip_test takes a PLS, PLSDA, OPLS, OPLSDA or StructuredPLS; got {type(model).__name__}.")
     data = Data.of(model, X, y, subjects)
     if data.classes is None and data.n_responses > 1:
         raise InputError("vip_test takes one response. Test each in turn.")
