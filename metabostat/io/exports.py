@@ -126,7 +126,8 @@ def read_progenesis(grid: Grid, hints: Hints) -> Peaks:
     top = grid.find_row("(raw|normali[sz]ed)abundance") or 0
     titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
     starts = np.flatnonzero(titles)
-    words_in = (grid.kinds[table.rows] == Kind.TEXT).any(axis=0) & ~(grid.kinds[table.rows] >= Kind.INTEGER).any(axis=0)
+    text, numbers = grid.tally(table.rows, np.arange(len(titles)), axis=0)
+    words_in = (text > 0) & (numbers == 0)
     blocks = {}
     for start, end in zip(starts, [*starts[1:], len(titles)], strict=True):
         ends = [

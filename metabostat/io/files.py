@@ -4,8 +4,10 @@ import csv
 import datetime
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import chain
 from pathlib import Path
+from statistics import median
 
 import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
@@ -36,6 +38,7 @@ class TextFile:
                 break
         self.opening = "".join(lines)
         self.delimiter = max("\t;,|", key=lambda delimiter: _fit(lines, delimiter))
+        self._per_line = max(1, median(line.count(self.delimiter) for line in lines or [""]))
         cells = self.opening.count(self.delimiter) * path.stat().st_size // max(len(self.opening), 1)
         if cells > MAX_CELLS:
             raise InputError(
@@ -55,20 +58,25 @@ class TextFile:
                 f"{self.name} cannot be read as {self.encoding} text. Save it as CSV UTF-8, or give encoding=."
             ) from error
 
-    def __iter__(self) -> Iterator[Row]:
-        reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True)
-        line, width = 1, 2
+    def rows(self, wanted: Container[int] | None = None) -> Iterator[Row]:
+        """Every row, or those that start on the wanted lines."""
+        lines = enumerate(self._lines(), 1)
+        for number, line in lines:
+            # Splitting is several times faster than csv, which is needed only for quotes.
+            cells = self._quoted(number, chain([line], (more for _, more in lines))) if '"' in line else None
+            if wanted is None or number in wanted:
+                yield number, cells or line.removesuffix("\n").split(self.delimiter)
+
+    def _quoted(self, number: int, lines: Iterator[str]) -> list[str]:
+        """A row that may span lines. A cell that holds a whole row's delimiters has swallowed the rows below."""
+        unclosed = InputError(f'{self.name}, line {number}: a quotation mark (") is never closed. Close or remove it.')
         try:
-            for cells in reader:
-                spans_lines = reader.line_num > line or (cells and cells[-1].endswith("\n"))
-                if spans_lines and any("\n" in cell and cell.count(self.delimiter) >= width - 1 for cell in cells):
-                    raise csv.Error
-                yield line, cells
-                line, width = reader.line_num + 1, max(width, len(cells))
+            cells = next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True))
         except csv.Error:
-            raise InputError(
-                f'{self.name}, line {line}: a quotation mark (") is never closed. Close or remove it.'
-            ) from None
+            raise unclosed from None
+        if any("\n" in cell and cell.count(self.delimiter) >= self._per_line for cell in cells):
+            raise unclosed
+        return cells
 
 
 class Worksheet:
@@ -100,10 +108,11 @@ class Worksheet:
         self.sheet, self._cells = sheet, self._sheets[sheet]
         self.name = f'{self.path.name} (sheet "{sheet}")'
 
-    def __iter__(self) -> Iterator[Row]:
-        if self._cells.height:
-            for line, values in enumerate(self._cells.iter_rows(), 1):
-                yield line, list(map(_as_text, values))
+    def rows(self, wanted: Container[int] | None = None) -> Iterator[Row]:
+        """Every row, or those on the wanted lines."""
+        for number, values in enumerate(self._cells.iter_rows() if self._cells.height else (), 1):
+            if wanted is None or number in wanted:
+                yield number, list(map(_as_text, values))
 
 
 def open_table(path: Path, sheet: str | None = None, encoding: str | None = None) -> TextFile | Worksheet:

@@ -11,6 +11,7 @@ import numpy as np
 from metabostat.errors import InputError
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
 from metabostat.io.files import TextFile, Worksheet
+from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, is_named
 from metabostat.sheet import plain
 
 Positions = Sequence[int] | np.ndarray
@@ -49,34 +50,40 @@ class Grid:
         self, file: TextFile | Worksheet, notes: Notes, decimal: str | None = None, missing: Sequence[str] | None = None
     ) -> None:
         self.file, self.name, self.notes, self.decimal, self.missing = file, file.name, notes, decimal, missing
-        rows = {line: kinds for line, cells in file if (kinds := self._kinds(cells)).any()}
+        rows = {line: kinds.tobytes() for line, cells in file.rows() if (kinds := self._kinds(cells)).any()}
         if len(rows) < 2:
             raise InputError(f"{self.name} has {'one line' if rows else 'nothing'} in it. It needs a header and rows.")
-        self.lines = np.array(list(rows))
-        self.lengths = np.array([len(kinds) for kinds in rows.values()])
+        self.lines, self.lengths = np.array(list(rows)), np.array(list(map(len, rows.values())))
         self.kinds = np.zeros((len(rows), self.lengths.max()), dtype=np.uint8)
-        for row, kinds in zip(self.kinds, rows.values(), strict=True):
-            row[: len(kinds)] = kinds
-        # R's write.table gives the column of row names no header cell.
-        self._shifted = (self.lengths[1:] == self.lengths[0] + 1).all() and self.kinds[1:, -1].all()
-        if self._shifted:
+        for padded, row in zip(self.kinds, rows.values(), strict=True):
+            padded[: len(row)] = np.frombuffer(row, dtype=np.uint8)
+        self._shifted = False
+        if self._lacks_corner():
+            self._shifted = True
             self.kinds[0] = np.roll(self.kinds[0], 1)
             self.lengths[0] += 1
+            notes.add(f"The header of {self.name} is one cell short, so the first column was read as row names.")
         if isinstance(file, TextFile) and not re.match("utf|ascii", file.encoding, re.IGNORECASE):
             notes.add(f"{self.name} was read as {file.encoding} text. If names look wrong, give encoding=.")
 
+    def _lacks_corner(self) -> bool:
+        """Whether the column of row names has no header cell, as R's write.table leaves it."""
+        body = self.kinds[1:]
+        if not ((self.lengths[1:] == self.lengths[0] + 1).all() and body[:, 0].all() and body[:, -1].any()):
+            return False
+        numbered = (body[:, 0] == Kind.INTEGER).all() and (body[:, 1] == Kind.TEXT).all()
+        return bool(numbered) or not is_named(self.text([0], [0])[0, 0], f"{SAMPLE_ID}|{FEATURE_ID}|id|name|")
+
     def _kinds(self, cells: list[str]) -> np.ndarray:
         kinds = kinds_of(cells)
-        if self.missing and cells:
+        if self.missing:
             return np.where([cell.strip() in self.missing for cell in cells], np.uint8(Kind.GAP), kinds)
         return kinds
 
     def cells(self, rows: Positions) -> Iterator[list[str]]:
-        """These rows, which must be in the file's order, padded to one length."""
-        source = iter(self.file)
-        for row in rows:
-            wanted = self.lines[row]
-            cells = next(cells for line, cells in source if line == wanted)
+        """These rows, which must be distinct and in the file's order, padded to one length."""
+        source = self.file.rows(set(self.lines[np.asarray(rows, dtype=int)].tolist()))
+        for row, (_, cells) in zip(rows, source, strict=False):
             if row == 0 and self._shifted:
                 cells = ["", *cells]
             yield cells + [""] * (self.kinds.shape[1] - len(cells))
@@ -105,6 +112,15 @@ class Grid:
             if all(any(re.fullmatch(name, cell) for cell in row) for name in names):
                 return position
         return None
+
+    def tally(self, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """How many cells of words and of numbers each column (axis 0) or row (axis 1) of a block has."""
+        text, numbers = [], []
+        for some in np.array_split(rows, 1 + len(rows) * len(columns) // 1_000_000):
+            kinds = self.kinds[np.ix_(some, columns)]
+            text.append((kinds == Kind.TEXT).sum(axis=axis))
+            numbers.append((kinds >= Kind.INTEGER).sum(axis=axis))
+        return (np.concatenate(text), np.concatenate(numbers)) if axis else (np.sum(text, 0), np.sum(numbers, 0))
 
     def place(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for a message."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from metabostat.errors import listed
 from metabostat.io import vocabulary as words
-from metabostat.io.cells import Kind
 from metabostat.io.grid import Notes
 from metabostat.io.peaks import Hints
 from metabostat.io.sheets import best_match
@@ -73,8 +72,7 @@ def find_metadata(axis: Axis, hints: Hints, notes: Notes) -> np.ndarray:
 def sample_columns(table: Table, hints: Hints, also: Iterable[int]) -> list[int]:
     """The columns of an export that hold intensities, given those that its format has for other things."""
     columns = np.setdiff1d(table.columns, list(also))
-    kinds = table.grid.kinds[np.ix_(table.rows, columns)]
-    text = wordy((kinds == Kind.TEXT).sum(axis=0), (kinds >= Kind.INTEGER).sum(axis=0))
+    text = wordy(*table.grid.tally(table.rows, columns, axis=0))
     names = [table.names[column] for column in columns]
     text |= np.array([not name for name in names], dtype=bool)
     axis = Axis("columns", names, text, True, lambda at: table.grid.text(table.rows, columns[at]).T)

@@ -90,9 +90,8 @@ def read_table(grid: Grid, hints: Hints, usually_in_rows: bool | None = None) ->
 
 
 def _survey(table: Table, hints: Hints) -> _Layout:
-    kinds = table.grid.kinds[np.ix_(table.rows, table.columns)]
-    numbers, text = kinds >= Kind.INTEGER, kinds == Kind.TEXT
-    numeric = numbers.sum(axis=0) > text.sum(axis=0)
+    text, numbers = table.grid.tally(table.rows, table.columns, axis=0)
+    numeric = numbers > text
     numeric[0] = False
     if not numeric.any():
         example = table.grid.place(table.rows[-1], table.columns[-1])
@@ -100,8 +99,8 @@ def _survey(table: Table, hints: Hints) -> _Layout:
             f"{table.grid.name} has no columns of numbers; {example}. Give the peak table, with cells separated by "
             "commas, semicolons or tabs. A sample sheet goes in samples=."
         )
-    text_rows = wordy(text[:, numeric].sum(axis=1), numbers[:, numeric].sum(axis=1))
-    text_columns = wordy(text[~text_rows].sum(axis=0), numbers[~text_rows].sum(axis=0))
+    text_rows = wordy(*table.grid.tally(table.rows, table.columns[numeric], axis=1))
+    text_columns = wordy(*table.grid.tally(table.rows[~text_rows], table.columns, axis=0))
     ids = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
     named = [column for column in table.columns[:20] if words.is_named(table.names[column], ids)]
     if hints.id_column is not None:

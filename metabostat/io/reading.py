@@ -99,6 +99,7 @@ def read(
         raise InputError(
             f'The {format} format has intensities in {listed(ignored)}. To overrule it, give format="table".'
         )
+    del grid  # a byte per cell, better freed before Study makes its copy
     table = pd.DataFrame(peaks.values, peaks.samples.index, peaks.features.index, copy=False)
     study = Study(
         table,

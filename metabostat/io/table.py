@@ -55,8 +55,8 @@ class Table:
     def _body(self, ragged: bool) -> np.ndarray:
         grid = self.grid
         rows = np.arange(self.header + 1, len(grid.kinds))
-        kinds = grid.kinds[rows]
-        no_numbers = ~(kinds[:, 1:] >= Kind.INTEGER).any(axis=1)
+        kinds = grid.kinds[self.header + 1 :]
+        no_numbers = kinds[:, 1:].max(axis=1, initial=Kind.EMPTY) < Kind.INTEGER
         suspects = rows[no_numbers | (kinds == grid.kinds[self.header]).all(axis=1) | (rows >= len(grid.kinds) - 6)]
         start = grid.kinds[self.header :].any(axis=0).argmax()
         skipped = []

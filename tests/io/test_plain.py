@@ -132,6 +132,7 @@ def test_labels_above_the_header(write):
         ("sample,group\nS1,a\nS2,b\n", "no columns of numbers"),
         ("sample,metabolite,value\nS1,urea,1.5\nS1,taurine,2.5\nS2,urea,3.5\nS2,taurine,4.5\n", "pivot"),
         ("sample,urea\nS1,1\nS2,2\nsample,lysine\nS3,1\nS4,2\n", "second table"),
+        (CLEAN.replace(",urea", ""), "beyond the header"),
         ("", "nothing in it"),
         (b"PK\x03\x04\x00\x00\x08\x00", "not a text table"),
     ],

@@ -86,4 +86,4 @@ def test_mwtab_agrees_with_the_format_s_own_library(pattern):
     expected = [[float(row[sample] or "nan") for row in rows] for sample in ours.intensities.index]
     np.testing.assert_array_equal(ours.intensities, expected)
     for sample in theirs["SUBJECT_SAMPLE_FACTORS"]:
-        assert sample["Factors"].items() <= ours.samples.loc[sample["Sample ID"]].to_dict().items()
+        assert set(sample["Factors"].items()) <= ours.samples.loc[sample["Sample ID"]].to_dict().items()
