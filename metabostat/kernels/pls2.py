@@ -65,7 +65,9 @@ def _centre(Y: Array, mask: Array, residual: Array, mean: Array) -> Lanes:
 
 
 @leaf
-def _score(Z: Array, C: Array, mask: Array, share: Lanes, alive: Lanes, T: Array, a: int, trained: Array, overlap: Array) -> None:
+def _score(
+    Z: Array, C: Array, mask: Array, share: Lanes, alive: Lanes, T: Array, a: int, trained: Array, overlap: Array
+) -> None:
     """T[a] = −Z'C[a], centred, orthogonal to the earlier scores and of unit length; `trained` is it, masked."""
     n, first = T.shape[1], np.int64(0)
     for i in range(n):
@@ -144,7 +146,7 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
             for j in range(m):
                 put(M, (k, j), get(M, (k, j)) * alive)
         top_eigenvector(M, power, square, C, a)
-        _score(Z, C, mask, share: Lanes, alive: Lanes, T, a, trained, overlap)
+        _score(Z, C, mask, share, alive, T, a, trained, overlap)
         dots(residual, m, trained, first, Q, a)
         if a + 1 < count:
             _gram_times(data, tall, spare, trained, first, Kt, first)
