@@ -34,8 +34,11 @@ feature_tests <- function(x, case, levene_center) {
   if (is_constant(x[seen])) return(p)
   p[c("shapiro_reference", "shapiro_case")] <- c(shapiro_p(a), shapiro_p(b))
   centre <- if (levene_center == "mean") mean else stats::median
-  # car warns of a perfect fit when the deviations do not vary, which the p-value already shows.
-  p["levene"] <- suppressWarnings(car::leveneTest(x[seen], factor(case[seen]), center = centre))[1, "Pr(>F)"]
+  deviations <- abs(c(a - centre(a), b - centre(b)))
+  if (diff(range(deviations)) > 1e-12 * max(deviations)) { # or else F is 0 / 0, and car reports rounding error
+    # car warns of a perfect fit when the deviations vary only between groups, which the p-value already shows.
+    p["levene"] <- suppressWarnings(car::leveneTest(x[seen], factor(case[seen]), center = centre))[1, "Pr(>F)"]
+  }
   if (!is_constant(a) || !is_constant(b)) p[c("student", "welch")] <- c(t_p(a, b, TRUE), t_p(a, b, FALSE))
   exact <- max(length(a), length(b)) < 50 && !anyDuplicated(x[seen]) # the rule of R 4.5, whichever R runs this
   p["mann-whitney"] <- stats::wilcox.test(b, a, exact = exact)$p.value

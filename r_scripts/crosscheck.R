@@ -55,7 +55,9 @@ complete <- function(X, kept, scale) {
   )
   X[is.na(X)] <- fill[col(X)[is.na(X)]]
   if (scale == "raw" && min(X) > 0) X <- log2(X)
-  X[, apply(X, 2, stats::sd) > 1e-12 * abs(colMeans(X)), drop = FALSE]
+  varies <- apply(X, 2, stats::sd) > 1e-12 * abs(colMeans(X))
+  if (!any(varies)) fail("every feature is constant")
+  X[, varies, drop = FALSE]
 }
 
 # Deal whole units out to five folds, class by class. Labels start at 0.
@@ -142,14 +144,18 @@ two_groups <- function(X, sheet, settings) {
   sheet <- sheet[rows, , drop = FALSE]
   y <- as.numeric(sheet[[settings$group]] == settings$case)
   subjects <- if (length(settings$subject)) sheet[[settings$subject]]
+  if (min(sum(y), sum(1 - y)) < 2) fail("each group needs at least two samples")
   if (anyNA(subjects)) fail("some samples have no subject: ", quoted(rownames(X)[is.na(subjects)]))
   units <- find_units(X, subjects)
   paired <- length(intersect(subjects[y == 0], subjects[y == 1])) > 0
   folds <- deal_folds(units, y)
   presence <- rowsum(1 - is.na(X), y) / as.vector(table(y))
   M <- complete(X, pmax(presence[1, ], presence[2, ]) >= 0.8, settings$intensity_scale)
-  count <- min(settings$n_components, ncol(M), length(unique(units)) - max(table(folds[!duplicated(units)])) - 1)
   scaling <- settings$scaling
+  count <- settings$n_components
+  for (fold in c(-1, unique(folds))) { # no row is in fold -1
+    count <- determined_components(M[folds != fold, , drop = FALSE], y[folds != fold], count, scaling)
+  }
   tests <- if (paired) {
     list(paired_battery = attempt(paired_values(X, y, subjects)))
   } else {
@@ -181,8 +187,9 @@ design <- function(X, sheet, settings) {
     sheet[[name]] <- positions
   }
   M <- complete(X, colMeans(!is.na(X)) >= 0.5, settings$intensity_scale)
-  count <- min(settings$n_components, ncol(M), nrow(M) - 1)
-  values <- attempt(structured_by_pls(M, sheet[settings$categorical], sheet[settings$ordinal], count), "pls")
+  blocks <- y_blocks(sheet[settings$categorical], sheet[settings$ordinal])
+  count <- determined_components(M, do.call(cbind, blocks), settings$n_components, "center")
+  values <- attempt(structured_by_pls(M, blocks, count), "pls")
   list(data = c(describe(X, sheet, factors), list(n_components = count)), results = list(structured = values))
 }
 

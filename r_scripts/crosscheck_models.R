@@ -15,6 +15,21 @@ scaled <- function(X, by) t((t(X) - by$centre) / by$divisor)
 # A bare matrix, without the class, names and other attributes that packages add.
 bare <- function(M) matrix(as.vector(M), NROW(M))
 
+# How many PLS components the data determine, up to `most`. Once next to no covariance with Y is left, a component
+# is mostly rounding error, and two correct programs would disagree on it.
+determined_components <- function(X, Y, most, scaling) {
+  Z <- scaled(X, scaling_of(X, scaling))
+  sizes <- numeric()
+  for (k in seq_len(most)) {
+    covariance <- svd(crossprod(Z, Y), nu = 1, nv = 0)
+    sizes[k] <- covariance$d[1]
+    if (sizes[k] <= 1e-4 * sizes[1]) return(max(1, k - 1))
+    score <- Z %*% covariance$u
+    Z <- Z - score %*% crossprod(score, Z) / sum(score^2)
+  }
+  most
+}
+
 pca_by_prcomp <- function(X, count, scaling) {
   fit <- stats::prcomp(scaled(X, scaling_of(X, scaling)), center = FALSE, rank. = count)
   list(scores = bare(fit$x), loadings = bare(fit$rotation), r2x = (fit$sdev^2 / sum(fit$sdev^2))[seq_len(count)])
@@ -73,13 +88,17 @@ oplsda_by_pls <- function(X, y, count, scaling, folds) {
 }
 
 # Y has a 0/1 column per level of a categorical factor, in order of appearance, and a column from 0 to 1 per ordinal one.
-structured_by_pls <- function(X, categorical, ordinal, count) {
+y_blocks <- function(categorical, ordinal) {
   blocks <- lapply(categorical, function(level) outer(level, unique(level), "==") + 0)
   axes <- lapply(ordinal, function(position) (position - min(position)) / diff(range(position)))
-  fit <- fit_pls(X, do.call(cbind, c(blocks, axes)), count, "center")
+  c(blocks, axes)
+}
+
+structured_by_pls <- function(X, blocks, count) {
+  fit <- fit_pls(X, do.call(cbind, blocks), count, "center")
   explained <- colSums(fit$scores^2) * t(bare(fit$Yloadings))^2
   vip <- sqrt(ncol(X) * bare(fit$loading.weights)^2 %*% prop.table(explained, 2))
-  factor_of <- rep(seq_along(c(blocks, axes)), sapply(c(blocks, axes), NCOL))
+  factor_of <- rep(seq_along(blocks), sapply(blocks, NCOL))
   list(
     scores = bare(fit$scores), weights = bare(fit$loading.weights), loadings = bare(fit$loadings),
     coefficients = bare(fit$coefficients[, , count]), predictions = bare(fit$fitted.values[, , count]),

@@ -30,10 +30,14 @@ class Crosscheck:
             measured, the `verdict` ("passed", "failed" or "not run"), the `package` and `r_version` that gave
             R's figure, and a `note` that says why a check did not run or could not agree.
         title: What was compared.
+        study: The study as it was given.
+        settings: The arguments of the call.
     """
 
     table: pd.DataFrame
     title: str
+    study: Study
+    settings: dict[str, Any]
 
     @property
     def passed(self) -> bool:
@@ -93,7 +97,7 @@ def crosscheck(
         categorical: The unordered factors of a design.
         ordinal: Its ordered factors, as for `analyse_design`.
         scaling: "uv" (the default), "pareto" or "center", for PCA, PLS-DA and OPLS-DA.
-        n_components: Components of each model; 3 by default, and fewer if the study is too small.
+        n_components: Components of each model; 3 by default, and fewer if the data do not determine so many.
         recipe: If given, `prepare` first applies its exclusions, QC filters and corrections, in Python.
         reference_file: A JSON file written by crosscheck.R, to use in place of R. It supplies the settings that
             are left out. If it was made from other data, the check fails.
@@ -114,7 +118,11 @@ def crosscheck(
     table = pd.DataFrame(rows).assign(r_version=version)[COLUMNS]
     n_samples, n_features = inputs.table.shape
     source += f" ({version})" if version else ""
-    return Crosscheck(table, f"metabostat against {source}, on {n_samples} samples × {n_features} features")
+    title = f"metabostat against {source}, on {n_samples} samples × {n_features} features"
+    given = {name: value for name, value in vars(settings).items() if name != "intensity_scale"}
+    given["recipe"] = None if recipe is None else recipe.to_dict()
+    given["reference_file"] = None if reference_file is None else str(reference_file)
+    return Crosscheck(table, title, study, given)
 
 
 def export_crosscheck(

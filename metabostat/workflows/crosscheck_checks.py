@@ -20,6 +20,7 @@ from metabostat.models.structured import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
 from metabostat.study import Study
 from metabostat.univariate import univariate_tests
+from metabostat.validation.validate import validate
 from metabostat.workflows.crosscheck_data import Inputs, numbers
 
 Values = dict[str, Any]
@@ -31,7 +32,7 @@ EACH = ("relative", 1e-8)
 ROUTING = ("absolute", 1e-7)  # for three values, Shapiro-Wilk's p has the square root of the rounding error
 WHOLE = ("relative to the largest", 1e-8)
 UNSIGNED = ("relative to the largest, signs aligned", 1e-8)
-SHARE = ("absolute", 1e-8)
+SHARE = ("absolute, or relative beyond 1", 1e-8)  # Q2 has no lower bound
 SOLVED = ("absolute", 1e-5)
 SOLVED_SUM = ("relative to the largest", 1e-5)
 
@@ -52,7 +53,7 @@ def difference(ours: Any, theirs: Any, measure: str) -> float:
     a, b = np.nan_to_num(a), np.nan_to_num(b)
     if measure == UNSIGNED[0]:
         a = a * np.where((a * b).sum(axis=0) < 0, -1, 1)
-    size = 1.0 if measure == "absolute" else np.abs(b) if measure == "relative" else np.abs(b).max()
+    size = {"absolute": 1.0, "relative": np.abs(b), SHARE[0]: np.maximum(np.abs(b), 1)}.get(measure, np.abs(b).max())
     return float((np.abs(a - b) / np.maximum(size, 1e-280)).max())  # smaller p-values lose digits to underflow
 
 
@@ -106,10 +107,10 @@ class Native:
 
     def oplsda(self) -> Values:
         model = OPLSDA(self.count - 1, **self.options).fit(self.X, self.y)
-        tuned = OPLSDA(max_orthogonal=self.count - 1, **self.options).fit(self.X, self.y)
+        validation = validate(model, self.X, self.y, cv=self.folds, n_permutations=0)
         predictive = {name: getattr(model, f"{name}_")["p1"] for name in ("scores", "weights", "loadings")}
         orthogonal = {"orthogonal_scores": model.orthogonal_scores_, "orthogonal_vip": model.orthogonal_vip_}
-        return _fitted(model) | predictive | orthogonal | {"q2": tuned.q2_curve_.iloc[-1]}
+        return _fitted(model) | predictive | orthogonal | {"q2": validation.q2}
 
     def structured(self) -> Values:
         plain, ranked = self.settings.categorical or (), self.settings.ordinal or ()

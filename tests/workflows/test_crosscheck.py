@@ -152,6 +152,7 @@ class TestWithoutR:
         ([1, 10], [2, 10], "relative to the largest", 0.1),
         ([[1, 2], [3, 4]], [[-1, 2], [-3, 4]], "relative to the largest, signs aligned", 0),
         ([[1, 2], [3, 4]], [[-1, 2], [3, 4]], "relative to the largest, signs aligned", 0.5),
+        ([0.1, -110], [0.15, -100], "absolute, or relative beyond 1", 0.1),
         ([np.nan, 1], [None, 1], "absolute", 0),
         ([np.nan, 1], [0, 1], "absolute", np.inf),
         ([1, 1], [1], "absolute", np.inf),
@@ -170,6 +171,12 @@ class TestWithR:
     def test_small_studies(self, n_a, n_b, n_features, scaling):
         study = gaussian_study(n_a, n_b, n_features, n_markers=1)
         assert_all_but_ropls_passed(ms.crosscheck(study, "group", scaling=scaling))
+
+    @pytest.mark.parametrize("columns", [[0, 0, 1], range(200)], ids=["rank 2", "y fully explained"])
+    def test_components_beyond_what_the_data_determine_are_no_disagreement(self, columns):
+        whole = gaussian_study(20, 20, 200)
+        study = ms.Study(whole.intensities.iloc[:, columns], whole.samples)
+        assert_all_but_ropls_passed(ms.crosscheck(study, "group", categorical="group", n_components=25))
 
     def test_ropls_rows_are_run_or_say_how_to_install_it(self, study):
         table = ms.crosscheck(study, "group").table
