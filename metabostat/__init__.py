@@ -35,6 +35,7 @@ _HOMES = {
     "workflows.crosscheck": ("crosscheck", "export_crosscheck"),
     "workflows.inspection": ("inspect",),
     "report.folder": ("save",),
+    "report.repeating": ("repeat",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

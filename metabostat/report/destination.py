@@ -1,0 +1,121 @@
+"""Put a finished set of files in a folder, whole or not at all, without harming any file of the user's."""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from metabostat.errors import InputError, MetabostatWarning, listed
+
+RECORD, RECORD_FORMAT = "run.json", "metabostat-run"
+_STAGING = ".metabostat-saving-"
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    """The SHA-256 of every file under a folder, by relative path."""
+    return {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def check_destination(folder: str | os.PathLike[str]) -> Path:
+    """Refuse a destination that cannot be written, or that holds files and no earlier results. It creates nothing."""
+    folder = Path(folder).expanduser().absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f'Results cannot go in "{folder}", since "{nearest}" is not a folder. Name another.')
+    try:
+        for place in (nearest, folder / "tables", folder / "figures"):
+            if place.exists():
+                TemporaryFile(dir=place, prefix=_STAGING).close()
+    except OSError as error:
+        raise InputError(f'Results cannot be written in "{place}": {error.strerror}. Name another folder.') from error
+    if nearest == folder and _written(folder) is None:
+        own = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_STAGING, ".DS_Store")))
+        if own:
+            raise InputError(
+                f'"{folder}" holds files that metabostat did not write ({listed(own, 3)}). '
+                "Name a new or empty folder, or one with earlier results."
+            )
+    return folder
+
+
+def _written(folder: Path) -> dict[str, str] | None:
+    """The files that an earlier run wrote here, with their checksums; None if there was no such run."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return dict(record["outputs"]) if record["format"] == RECORD_FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files replace the earlier results in `folder` if the block ends without error.
+
+    Files are exchanged within the folder, which thus keeps its permissions and may be a mount point or the working
+    directory.
+    """
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with TemporaryDirectory(prefix=_STAGING, dir=folder) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            new.mkdir()
+            yield new
+            moves, kept = _plan(folder, new, old)
+            with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread, which waits for this one
+                pool.submit(_move_all, moves).result()
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    if kept:
+        message = f"Files that you had changed or added were in the way, and are kept as {listed(kept)}."
+        warnings.warn(message, MetabostatWarning, stacklevel=4)
+
+
+def _plan(folder: Path, new: Path, old: Path) -> tuple[list[tuple[Path, Path]], list[str]]:
+    """The renames that clear the way and bring the new files in, and the new names of the user's files."""
+    written = _written(folder) or {}
+    incoming = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
+    present = [*folder.iterdir(), *folder.glob("tables/*"), *folder.glob("figures/*")]
+    moves, kept = [], []
+    for path in sorted(present):
+        name = path.relative_to(folder).as_posix()
+        if name == RECORD:
+            moves.append((path, old / name))
+        elif name in written and path.is_file() and not path.is_symlink() and checksum(path) == written[name]:
+            moves.insert(0, (path, old / name))
+        elif name in incoming:
+            names = (path.with_stem(f"{path.stem}.yours-{number}") for number in count(1))
+            aside = next(other for other in names if not os.path.lexists(other))
+            moves.insert(0, (path, aside))
+            kept.append(aside.relative_to(folder).as_posix())
+    incoming.sort(key=lambda name: name != RECORD)  # the record leaves last and comes first, so the folder stays ours
+    return moves + [(new / name, folder / name) for name in incoming], kept
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Make every move, or undo those made, as when a spreadsheet holds a file open."""
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            done.append((source, target))
+    except OSError:
+        for source, target in reversed(done):
+            target.rename(source)
+        raise

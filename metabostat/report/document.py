@@ -1,0 +1,88 @@
+"""What a report holds, apart from how it is written out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table that is saved as tables/<name>.csv and as a worksheet."""
+
+    name: str
+    about: str
+    table: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure that is saved as figures/<name>.svg and .png. `draw` takes `ax=`."""
+
+    name: str
+    caption: str
+    draw: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table in the page.
+
+    Attributes:
+        sheet: The saved table that has all its rows and columns.
+        formats: A format specification for some columns. Other numbers get three significant digits.
+        searchable: Whether it has a filter box. Every table sorts.
+    """
+
+    table: pd.DataFrame
+    caption: str = ""
+    sheet: str = ""
+    formats: Mapping[str, str] = field(default_factory=dict)
+    searchable: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of sentences."""
+
+    items: Sequence[str]
+
+
+Block = str | Bullets | Table | list[Chart]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it: paragraphs, lists, tables and rows of figures."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A whole report.
+
+    Attributes:
+        answer: The opening sentences, the main one first.
+        tone: "found", "none" or "alert", which colours the answer.
+        cautions: What must be read beside the answer.
+        key_figures: (value, label) pairs shown under the answer.
+        methods: The Methods text, in paragraphs that cite as "[@key]".
+    """
+
+    title: str
+    answer: Sequence[str]
+    tone: str
+    sections: Sequence[Section]
+    sheets: Sequence[Sheet]
+    cautions: Sequence[str] = ()
+    key_figures: Sequence[tuple[str, str]] = ()
+    methods: Sequence[str] = ()
+
+    @property
+    def charts(self) -> list[Chart]:
+        """Every figure, in the order of the page."""
+        rows = (block for section in self.sections for block in section.blocks if isinstance(block, list))
+        return [chart for row in rows for chart in row]

@@ -1,0 +1,33 @@
+"""Write figures as SVG and PNG, without pyplot and whatever the user's matplotlib settings are."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib.style
+
+from metabostat.errors import MetabostatWarning
+from metabostat.report.document import Chart
+from metabostat.report.plot._style import OwnFigure
+
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "metabostat"}  # editable text, and the same bytes each time
+DPI = 300
+
+
+def write_figures(charts: Sequence[Chart], folder: Path) -> None:
+    """Draw each chart into <name>.png and <name>.svg."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
+        for chart in charts:
+            folder.mkdir(exist_ok=True)
+            figure = OwnFigure(layout="constrained")
+            chart.draw(ax=figure.add_subplot())
+            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            figure.set_layout_engine(None)  # one layout serves both files
+            figure.savefig(folder / f"{chart.name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
+            figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
+    for other in (each for each in caught if not str(each.message).startswith("Glyph")):
+        warnings.warn(other.message, stacklevel=3)
+    if any(str(each.message).startswith("Glyph") for each in caught):
+        message = "Some names have characters that matplotlib's font lacks. They show in the SVG figures, not the PNG."
+        warnings.warn(message, MetabostatWarning, stacklevel=3)

@@ -1,0 +1,49 @@
+"""`save`: one folder that holds a whole analysis."""
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from metabostat.report.contents import Result, document_of
+from metabostat.report.destination import RECORD, check_destination, checksums, staged
+from metabostat.report.figures import write_figures
+from metabostat.report.page import methods_of, render_page
+from metabostat.report.record import record_of
+from metabostat.report.spreadsheets import write_csv, write_workbook
+
+
+def save(result: Result, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
+    """Write report.html, the figures, the tables, the Methods text and the run record.
+
+    Earlier results in the folder are replaced only once the new ones are complete. Files that you added there stay,
+    and one that you edited is kept under another name.
+
+    Args:
+        result: From `compare_methods`, `analyse_design`, `inspect` or `crosscheck`; or a table.
+        folder: A new or empty folder, or one with earlier results.
+        codings: The table of `compare_codings`, to add to the report of a design.
+
+    Returns:
+        The folder, as an absolute path.
+
+    Raises:
+        InputError: If the folder cannot be written, or holds files and no earlier results.
+    """
+    document, destination = document_of(result, codings), check_destination(folder)
+    record = record_of(result, codings)
+    with staged(destination) as new:
+        (new / "tables").mkdir()
+        for sheet in document.sheets:
+            write_csv(sheet.table, new / "tables" / f"{sheet.name}.csv")
+        write_workbook(document.sheets, new / "tables.xlsx")
+        write_figures(document.charts, new / "figures")
+        (new / "report.html").write_text(render_page(document, record, new / "figures"), encoding="utf-8")
+        paragraphs, references = methods_of(document, record)
+        if paragraphs:
+            cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))
+            (new / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
+        record["outputs"] = checksums(new)
+        (new / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    return destination

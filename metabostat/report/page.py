@@ -1,0 +1,83 @@
+"""Render a document as one self-contained HTML page."""
+
+import base64
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from metabostat.report.document import Bullets, Document, Table
+from metabostat.report.methods.citations import numbered
+from metabostat.report.spreadsheets import flat
+from metabostat.report.wording import series
+
+PAGE_ROWS = 1000
+"""A longer table is whole only in its CSV file, so that the page stays small and sorts at once."""
+_PRINTED_ROWS = 40
+
+
+def render_page(document: Document, record: dict[str, Any], figures: Path) -> str:
+    """The page, with the SVG files in `figures` embedded."""
+    environment = Environment(
+        loader=PackageLoader("metabostat.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests.update(table=lambda b: isinstance(b, Table), bullets=lambda b: isinstance(b, Bullets))
+    environment.filters.update(laid_out=_laid_out, file_name=lambda path: Path(path).name)
+    images = {chart.name: _embedded(figures / f"{chart.name}.svg") for chart in document.charts}
+    numbers = {chart.name: number for number, chart in enumerate(document.charts, start=1)}
+    paragraphs, references = methods_of(document, record)
+    return environment.get_template("report.html").render(
+        document=document,
+        record=record,
+        images=images,
+        numbers=numbers,
+        methods=paragraphs,
+        references=references,
+        printed_rows=_PRINTED_ROWS,
+    )
+
+
+def methods_of(document: Document, record: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The Methods paragraphs, ending with the software, and their references."""
+    if not document.methods:
+        return [], []
+    software = series(f"{name} {version}" for name, version in record["versions"].items())
+    return numbered([*document.methods, f"The analysis used {software}."])
+
+
+def _embedded(path: Path) -> dict[str, str]:
+    svg = path.read_bytes()
+    width, height = re.findall(rb'viewBox="0 0 (\d+)[\d.]* (\d+)', svg)[0]
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+    return {"src": source, "width": width.decode(), "height": height.decode()}
+
+
+def _laid_out(block: Table) -> dict[str, Any]:
+    """The header, and each row's cells as (text, sort key). Only numbers have a key."""
+    table = flat(block.table.head(PAGE_ROWS))
+    numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
+    columns = [[_cell(value, block.formats.get(name)) for value in values] for name, values in table.items()]
+    header = list(zip(table.columns, numeric, strict=True))
+    return {"header": header, "rows": list(zip(*columns, strict=True)), "total": len(block.table)}
+
+
+def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
+    if isinstance(value, bool | np.bool_):
+        return ("yes" if value else "no"), None
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "", None
+    if isinstance(value, int | np.integer):
+        return str(value), str(value)
+    if isinstance(value, float | np.floating):
+        default = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
+        key = repr(float(value)) if math.isfinite(value) else f"{'-' * (value < 0)}Infinity"
+        return format(value, spec or default), key
+    return str(value), None

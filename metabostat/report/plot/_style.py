@@ -1,0 +1,184 @@
+"""What all figures share: colours, axes, legends and users' names as plain text."""
+
+from collections.abc import Collection, Iterable, Sequence
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
+
+from metabostat.errors import InputError, listed
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
+PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#555555")
+GREY, PALE = "#777777", "#bfbfbf"
+MARKERS = "o^svPX<>"
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+WIDTH, HEIGHT = 5.2, 3.9
+_MANY_POINTS = 1500
+
+
+class OwnFigure(Figure):
+    """A figure made for one plot, which may therefore choose its height."""
+
+
+def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
+    """The axes to draw on, in the report's style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
+    if isinstance(ax.figure, OwnFigure):
+        ax.figure.set_size_inches(WIDTH, height)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=8.5)
+    return ax
+
+
+def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
+    """Add the title and the axis labels."""
+    ax.set_title(fill(title, 52), fontsize=10, fontweight="bold")
+    ax.set_xlabel(x, fontsize=9)
+    ax.set_ylabel(y, fontsize=9)
+    return ax
+
+
+def nothing(ax: Axes, title: str, reason: str) -> Axes:
+    """A figure that says why it is empty."""
+    ax.text(0.5, 0.5, fill(reason, 44), ha="center", va="center", color=GREY, transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])
+    return finish(ax, title)
+
+
+def text(name: object, limit: int = 28) -> str:
+    """A user's name, kept from being read as maths. A long one loses its middle, since isomers differ at the ends."""
+    whole = " ".join(str(name).split())
+    if len(whole) > limit:
+        tail = limit // 3
+        whole = f"{whole[: limit - tail - 1]}…{whole[-tail:]}"
+    return whole.replace("$", r"\$")
+
+
+def colours(count: int, ordered: bool = False) -> list[str]:
+    """Distinct colours, or a sequence from dark to light for ordered or many levels."""
+    if ordered or count > len(PALETTE):
+        return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.92, count))]
+    return list(PALETTE[:count])
+
+
+def points(ax: Axes, x: Any, y: Any, colour: str, marker: str = "o", size: float = 20, **style: Any) -> Any:
+    """A scatter. Thousands of points become an image within the SVG, which keeps it small."""
+    style = {"alpha": 0.8, "linewidths": 0, "zorder": 2} | style
+    return ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
+
+
+def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> list[tuple[Any, str]]:
+    """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries."""
+    levels, entries = levels.astype("category").reindex(x.index), []
+    names = levels.cat.categories
+    for i, (name, colour) in enumerate(zip(names, colours(len(names), bool(levels.cat.ordered)), strict=True)):
+        rows = levels == name
+        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)]), text(name, 22)))
+    return entries
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34) -> None:
+    """A legend `drop` points under the axes, where it covers no data."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    columns = int(np.clip(68 // (max(map(len, labels)) + 6), 1, len(labels)))
+    below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
+    box = ax.legend(
+        handles,
+        ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=columns,
+        frameon=False,
+        fontsize=8.5,
+        title=title,
+        title_fontsize=8.5,
+        borderaxespad=0,
+        handlelength=1.4,
+        handletextpad=0.4,
+        columnspacing=1.1,
+    )
+    for shown, label in zip(box.get_texts(), labels, strict=True):
+        shown.set_text(label)
+
+
+def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: int = 54) -> float:
+    """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points."""
+    longest = max(map(len, labels))
+    if (longest + 1) * len(labels) <= room:
+        ax.set_xticks(list(at), labels)
+        return 16
+    size = min(8.5, 170 / len(labels))
+    ax.set_xticks(list(at), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
+    return 14 + 0.45 * size * longest
+
+
+def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:
+    """Horizontal bars, the first on top, named on the left."""
+    ax.barh(range(len(values)), values, color=colour, height=0.72)
+    ax.set_yticks(range(len(values)), [text(name, 30) for name in values.index], fontsize=8)
+    ax.set_ylim(max(len(values), 6) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
+def name_points(ax: Axes, x: pd.Series, y: pd.Series, names: Iterable[str]) -> None:
+    """Write each name near its point, where it covers no other name and as few points as can be."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    u, v = ((x - left) / (right - left)).dropna(), ((y - bottom) / (top - bottom)).dropna()
+    u, v = u.align(v, join="inner")
+    taken, height = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), 0.06
+    centres = (np.arange(40) + 0.5) / 40
+    for name in (name for name in names if name in u.index):
+        label = text(name, 24)
+        width = 0.0145 * len(label) + 0.02
+        across = np.abs(centres[:, None] - centres) <= width / 2 + 0.0125
+        upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
+        gap = np.maximum(np.abs(centres - u[name]) - width / 2, 0)
+        cost = 0.15 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
+        cost += 0.05 * np.abs(centres - u[name])[:, None]
+        cost[(centres < width / 2) | (centres > 1 - width / 2)] = np.inf
+        cost[:, [0, -1]] = np.inf
+        i, j = np.unravel_index(cost.argmin(), cost.shape)
+        taken[np.ix_(np.abs(centres - centres[i]) <= width / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2.5}
+        place = {"xytext": (centres[i], centres[j]), "textcoords": "axes fraction", "ha": "center", "va": "center"}
+        ax.annotate(label, (x[name], y[name]), fontsize=7.5, arrowprops=line, **place).set_in_layout(False)
+
+
+def jitter(count: int, width: float) -> np.ndarray:
+    """Evenly spread offsets that are the same on every call."""
+    return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * width
+
+
+def intensity_label(scale: str) -> str:
+    """The name of an intensity axis."""
+    return {"raw": "Intensity", "unknown": "Value, as given"}.get(scale, f"Intensity ({scale})")
+
+
+def require(result: object, *kinds: type) -> None:
+    """Refuse a result that this figure cannot show."""
+    if not isinstance(result, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"This figure shows a result of the type {wanted}, not {type(result).__name__}.")
+
+
+def choose(what: str, given: str | None, choices: Collection[str]) -> str:
+    """The named one of a result's features, methods or factors; left out, the first."""
+    if given is None:
+        return next(iter(choices))
+    if given not in choices:
+        raise InputError(f'The result has no {what} "{given}". It has {listed(choices)}.')
+    return given

@@ -1,0 +1,139 @@
+"""The run record: what was called, on which files, with which software."""
+
+import hashlib
+import json
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat import __version__, r
+from metabostat.errors import InputError, listed
+from metabostat.report.contents import Result
+from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
+from metabostat.study import Study
+from metabostat.validation.arms import OPTIONAL_ARMS
+from metabostat.workflows.compare_result import Comparison
+from metabostat.workflows.crosscheck import Crosscheck
+from metabostat.workflows.design_result import DesignResult
+from metabostat.workflows.inspection import Inspection
+
+FORMAT_VERSION = 1
+CALLS = {Comparison: "compare_methods", DesignResult: "analyse_design", Inspection: "inspect", Crosscheck: "crosscheck"}
+FILE_SETTINGS = ("compounds", "reference_file")
+_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "numba")
+_FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
+
+
+def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
+    """The record of a result, apart from the checksums of the files that are yet to be written."""
+    record = {
+        "format": RECORD_FORMAT,
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "call": CALLS.get(type(result), ""),
+        "settings": {},
+        "codings": None if codings is None else list(codings.columns),
+        "study": {},
+        "inputs": [],
+        "engines": result.engines if isinstance(result, Comparison) else {},
+        "versions": versions(_used_r(result)),
+    }
+    if isinstance(result, pd.DataFrame):
+        return record | {"cannot_repeat": ["A bare table does not say how it was made."]}
+    source, (settings, objects) = result.study.source, _as_json(result.settings)
+    inputs = list(source.get("files", []))
+    for name in FILE_SETTINGS:
+        if settings.get(name) and (path := Path(settings[name]).expanduser().absolute()).is_file():
+            settings[name] = str(path)
+            inputs.append({"role": name, "path": str(path), "sha256": checksum(path)})
+    study = {
+        "format": source.get("format"),
+        "read": source.get("arguments"),
+        "simulator": source.get("simulator"),
+        "shape": list(result.study.intensities.shape),
+        "sha256": fingerprint(result.study),
+    }
+    record |= {"settings": settings, "study": study, "inputs": inputs}
+    return record | {"cannot_repeat": _obstacles(study, settings, inputs, objects)}
+
+
+def _used_r(result: Result) -> bool:
+    if isinstance(result, Crosscheck):
+        return result.settings["reference_file"] is None
+    return isinstance(result, Comparison) and "r" in result.engines.values()
+
+
+def versions(with_r: bool) -> dict[str, str]:
+    """The software that the numbers depend on."""
+    found = {"metabostat": __version__, "Python": platform.python_version()}
+    return found | {name: metadata.version(name) for name in _LIBRARIES} | (r.versions() if with_r else {})
+
+
+def _as_json(settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The settings in JSON's types, and the objects that could only be described."""
+    objects = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        objects.append(type(value).__name__)
+        return repr(value)
+
+    return json.loads(json.dumps(settings, default=plain)), objects
+
+
+def _obstacles(study: dict[str, Any], settings: dict[str, Any], inputs: list[dict], objects: list[str]) -> list[str]:
+    """Why the run cannot be repeated from its record, if it cannot."""
+    found = []
+    if not study["read"] and not study["simulator"]:
+        found.append("The study was built in memory. Write its tables to files and load them with ms.read.")
+    elif "<DataFrame>" in (study["read"] or {}).values():
+        found.append("A sheet was given to ms.read as a DataFrame. Give it as a file.")
+    if own := [name for name, given in settings.get("extra_arms", {}).items() if given not in OPTIONAL_ARMS]:
+        found.append(f"The arms {listed(own)} are your own estimators, which a record cannot hold. Keep your script.")
+    if objects:
+        found.append(f"Some settings are Python objects ({listed(dict.fromkeys(objects))}). Keep your script.")
+    roles = [each["role"] for each in inputs]
+    found += [f"{name} was not given as a file." for name in FILE_SETTINGS if settings.get(name) and name not in roles]
+    if settings.get("random_state", 0) is None:
+        found.append("The run had no seed. Give random_state a number.")
+    return found
+
+
+def fingerprint(study: Study) -> str:
+    """A checksum of the study as it was analysed, which shows changes made in memory after reading."""
+    values = study.intensities.to_numpy()
+    digest = hashlib.sha256(np.ascontiguousarray(np.where(np.isnan(values), np.nan, values)).data)
+    for table in (study.samples, study.roles, study.features):
+        digest.update(table.to_csv(lineterminator="\n").encode())
+    orders = {
+        name: str(list(column.cat.categories)) for name, column in study.samples.items() if column.dtype == "category"
+    }
+    digest.update(json.dumps([study.intensity_scale, study.zeros, study.batch, study.run_order, orders]).encode())
+    return digest.hexdigest()
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """The record in this file or folder."""
+    path = path / RECORD if path.is_dir() else path
+    try:
+        record = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f'There is no "{path}". Name a folder of results, or the {RECORD} in it.') from None
+    except ValueError as error:
+        raise InputError(f'"{path}" is not a run record, since it is not JSON: {error}.') from error
+    if not isinstance(record, dict) or record.get("format") != RECORD_FORMAT:
+        raise InputError(f'"{path}" is not a run record. Name the {RECORD} in a folder of results.')
+    if (version := record.get("format_version")) != FORMAT_VERSION:
+        raise InputError(
+            f'"{path}" has format version {version}, and this metabostat reads version {FORMAT_VERSION}. '
+            "Install the version that the record names."
+        )
+    if damaged := [name for name, kind in _FIELDS.items() if not isinstance(record.get(name), kind)]:
+        raise InputError(f'"{path}" is damaged: it lacks {listed(damaged)}. Use an unedited copy.')
+    return record

@@ -1,0 +1,154 @@
+"""Repeat a run from its record."""
+
+import inspect
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import metabostat as ms
+from metabostat.datasets.two_groups import SIMULATED
+from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.report.destination import check_destination, checksum
+from metabostat.report.record import CALLS, FILE_SETTINGS, fingerprint, read_record
+from metabostat.study import Study
+
+Location = str | os.PathLike[str]
+_GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
+
+
+@dataclass(frozen=True, repr=False)
+class Repetition:
+    """A repeated run, beside the original.
+
+    Attributes:
+        result: The new result.
+        folder: Where it was saved.
+        differing: The tables whose files are not byte for byte those of the original.
+        changes: How the inputs, software and engines differ from the record.
+    """
+
+    result: Any
+    folder: Path
+    differing: tuple[str, ...]
+    changes: tuple[str, ...]
+
+    @property
+    def identical(self) -> bool:
+        """Whether every table came out as recorded."""
+        return not self.differing
+
+    def __repr__(self) -> str:
+        verdict = f"These tables differ from the recorded run: {listed(self.differing, 30)}."
+        return "\n".join(
+            [*self.changes, "Every table is identical to the recorded run." if self.identical else verdict]
+        )
+
+
+def repeat(
+    record: Location,
+    folder: Location,
+    *,
+    inputs: Location | None = None,
+    allow_changed: bool = False,
+    n_jobs: int | None = None,
+) -> Repetition:
+    """Run a saved analysis again, save it, and compare its tables with the original's.
+
+    Args:
+        record: A folder of results, or its run.json.
+        folder: Where to save the new results.
+        inputs: The folder that now holds the input files, if they have moved.
+        allow_changed: Go on although the inputs differ from the record.
+        n_jobs: Workers; left out, every core. It changes no result.
+
+    Raises:
+        InputError: If the inputs have changed or are gone, or the record cannot repeat its run. The message says why.
+    """
+    old = read_record(Path(record).expanduser())
+    if reasons := old.get("cannot_repeat"):
+        raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
+    check_choice("call", old["call"], list(CALLS.values()))
+    check_destination(folder)
+    places = {each["path"]: _find(each, inputs) for each in old["inputs"]}
+    changed = list(
+        dict.fromkeys(places[f["path"]] for f in old["inputs"] if checksum(places[f["path"]]) != f["sha256"])
+    )
+    changes = [f"These input files have changed since the run: {listed(changed)}."] if changed else []
+    if changes and not allow_changed:
+        raise InputError(f"{changes[0]} {_GO_ON}")
+    study = _study(old["study"], inputs)
+    if not changes and fingerprint(study) != old["study"].get("sha256"):
+        changes.append(
+            "The data are not those that were analysed, although no input file has changed: the study was altered "
+            "in memory after loading, or other software loads it differently."
+        )
+        if not allow_changed:
+            raise InputError(f"{changes[0]} {_GO_ON}")
+    if changes:
+        warnings.warn(changes[0], MetabostatWarning, stacklevel=2)
+
+    settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
+    result = call_with(getattr(ms, old["call"]), study, settings)
+    codings = (
+        call_with(ms.compare_codings, study, settings | {"codings": old["codings"]}) if old.get("codings") else None
+    )
+    saved = ms.save(result, folder, codings=codings)
+    new = read_record(saved)
+    tables = sorted(name for name in old["outputs"] | new["outputs"] if name.startswith("tables/"))
+    differing = tuple(name for name in tables if old["outputs"].get(name) != new["outputs"].get(name))
+    return Repetition(result, saved, differing, (*changes, *_software_changes(old, new)))
+
+
+def call_with(function: Any, study: Study, settings: dict[str, Any]) -> Any:
+    """Call a workflow with those of the settings that it takes."""
+    known = inspect.signature(function).parameters
+    return function(study, **{name: value for name, value in settings.items() if name in known})
+
+
+def simulated(simulator: str) -> Study:
+    """A default study of `ms.datasets`, marked so that a record can make it again."""
+    check_choice("simulator", simulator, ms.datasets.__all__)
+    study: Study = getattr(ms.datasets, simulator)()
+    study.source, study.notes = {"format": "simulated", "simulator": simulator}, (SIMULATED,)
+    return study
+
+
+def _moved(path: str, inputs: Location | None) -> Path:
+    """Where a recorded file is now. The record may come from another operating system."""
+    return Path(path) if inputs is None else Path(inputs).expanduser() / path.replace("\\", "/").rpartition("/")[2]
+
+
+def _find(recorded: dict[str, str], inputs: Location | None) -> Path:
+    if not (path := _moved(recorded["path"], inputs)).is_file():
+        raise InputError(
+            f'The input "{path}" ({recorded["role"]}) is not there. If the files have moved, name their folder with '
+            "inputs= (--inputs on the command line)."
+        )
+    return path
+
+
+def _study(recorded: dict[str, Any], inputs: Location | None) -> Study:
+    if recorded.get("simulator"):
+        return simulated(recorded["simulator"])
+    arguments = recorded["read"]
+    files = {name: _moved(arguments[name], inputs) for name in ("path", "samples", "features") if arguments.get(name)}
+    return ms.read(**arguments | files)
+
+
+def _arguments(settings: dict[str, Any], places: dict[str, Path]) -> dict[str, Any]:
+    """The recorded settings, with the objects and files that they stand for."""
+    builders = {"recipe": ms.Recipe, "lasso": ms.LassoLogistic}
+    built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name)}
+    files = {name: places[settings[name]] for name in FILE_SETTINGS if settings.get(name)}
+    return settings | built | files
+
+
+def _software_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}{words} was {before}, and is now {new[field].get(name, 'not used')}."
+        for field, words in (("versions", ""), ("engines", "'s engine"))
+        for name, before in old.get(field, {}).items()
+        if new[field].get(name) != before
+    ]
