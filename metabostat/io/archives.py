@@ -62,7 +62,7 @@ def read_mwtab(grid: Grid, hints: Hints) -> Peaks:
     columns = [column for column in table.columns[1:] if table.names[column]]
     peaks = features_in_rows(table, columns, [table.names[column] for column in columns], None, skip=[0])
     peaks.features.index = list(keys[table.rows])
-    factors = grid.text(np.flatnonzero(keys == "SUBJECT_SAMPLE_FACTORS"), range(min(5, grid.kinds.shape[1])))
+    factors = grid.text(np.flatnonzero(keys == "SUBJECT_SAMPLE_FACTORS"), range(5))
     described = {cells[2]: _mwtab_sample(*cells[1:]) for cells in factors}
     if unlisted := [name for name in peaks.samples.index if name not in described]:
         grid.notes.add(f"{grid.name} gives no SUBJECT_SAMPLE_FACTORS for {listed(unlisted)}.", doubt=True)
@@ -92,7 +92,7 @@ def _block(grid: Grid, keys: np.ndarray, name: str) -> range:
     return range(start + 1, start + list(keys[start:]).index(end))
 
 
-def _mwtab_sample(subject: str, sample: str, factors: str = "", extras: str = "") -> dict[str, str]:
+def _mwtab_sample(subject: str, sample: str, factors: str, extras: str) -> dict[str, str]:
     pairs = [item.partition(":") for item in factors.split("|")] + [item.partition("=") for item in extras.split(";")]
     known = {name.strip(): value.strip() for name, sign, value in pairs if sign}
     return ({} if subject in ("-", "") else {"Subject": subject}) | {k: "" if v == "-" else v for k, v in known.items()}
@@ -127,12 +127,13 @@ def read_mztab(grid: Grid, hints: Hints) -> Peaks:
     peaks = features_in_rows(table, columns, ids if len(set(ids)) == len(ids) else assays, "sm[lf]id", skip=[0])
     text = pd.DataFrame([_mztab_sample(meta, assay) for assay in assays], peaks.samples.index, dtype=object)
     peaks.samples = typed(text.fillna(""), grid)
-    features = peaks.features
+    features = peaks.features.loc[:, ~peaks.features.columns.duplicated()]
     if len(sections) == 2 and "SMF_ID_REFS" in features:
         ions = sections["SMF"].frame(sections["SMF"].find("smfid|expmasstocharge|retentiontimeinseconds"))
         ions = annotations(ions.set_index(ions.columns[0]), grid)
         first = table.frame(table.find("smfidrefs")).iloc[:, 0].str.split("|").str[0].str.strip()
-        features = features.join(ions[~ions.index.duplicated()].reindex(first).set_axis(features.index))
+        ions = ions[~ions.index.duplicated()].reindex(first).set_axis(features.index)
+        features = pd.concat([features, ions], axis=1)
     if "chemical_name" in features:
         features.index = [
             b if pd.isna(a) else a for a, b in zip(features["chemical_name"], features.index, strict=True)

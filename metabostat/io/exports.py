@@ -8,7 +8,6 @@ import pandas as pd
 
 from metabostat.errors import InputError, listed
 from metabostat.io import vocabulary as words
-from metabostat.io.cells import Kind
 from metabostat.io.grid import Grid
 from metabostat.io.metadata import sample_columns
 from metabostat.io.peaks import Hints, Peaks, features_in_rows
@@ -172,21 +171,20 @@ def read_xcms(grid: Grid, hints: Hints) -> Peaks:
 
 
 def _class_counts(table: Table, hints: Hints) -> list[int]:
-    """Counts are whole, at most the number of samples, and together at most `npeaks`."""
+    """Columns of whole numbers that never exceed `npeaks`. The one straight after it need only look like a count."""
     npeaks = table.find("npeaks")[0]
-    later = np.setdiff1d(table.columns[table.columns > npeaks], table.find(_XCMS))
-    complete = (table.grid.kinds[np.ix_(table.rows, later)] >= Kind.INTEGER).all(axis=0)
-    candidates = later[np.logical_and.accumulate(complete)][:50]
-    values = table.grid.numbers(table.rows, [npeaks, *candidates], quiet=True)
-    left, counts = values[:, 0], list[int]()
-    listed_ids = best_match(hints.sheet, table.names)[1].values() if hints.sheet is not None else ()
-    for column, count in zip(candidates, values[:, 1:].T, strict=True):
-        left = left - count
-        is_count = (count % 1 == 0).all() and count.min() >= 0 and count.max() < len(later)
-        if not is_count or (counts and (left < 0).any()) or table.names[column] in listed_ids:
-            break
-        counts.append(int(column))
-    return counts
+    others = np.setdiff1d(table.columns, table.find(_XCMS))
+    in_sheet = set(best_match(hints.sheet, table.names)[1].values()) if hints.sheet is not None else set()
+    complete = others[table.grid.tally(table.rows, others, axis=0)[1] == len(table.rows)]
+    nearest = sorted((c for c in complete if table.names[c] not in in_sheet), key=lambda c: abs(c - npeaks))[:50]
+    values = table.grid.numbers(table.rows, [npeaks, *nearest], quiet=True)
+    return [
+        int(column)
+        for column, count in zip(nearest, values[:, 1:].T, strict=True)
+        if (count % 1 == 0).all()
+        and (count.max() < len(others) if column == npeaks + 1 else (count <= values[:, 0]).all())
+        and (count.any() or not words.like_sample(table.names[column]) or column == npeaks + 1)
+    ]
 
 
 def profiler_header(grid: Grid) -> int | None:

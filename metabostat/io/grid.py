@@ -94,7 +94,7 @@ class Grid:
         block = np.empty((len(rows), len(wanted)), dtype=object)
         if block.size:
             for row, cells in zip(block, self.cells(rows), strict=True):
-                row[:] = [tidy(cells[column]) for column in wanted]
+                row[:] = [tidy(cells[column]) if column < len(cells) else "" for column in wanted]
         return block
 
     @cached_property
@@ -158,7 +158,7 @@ class Grid:
         if present.intersection(against):
             raise InputError(f'{self.name}: {first(against)}, which does not have the decimal mark "{decimal}".')
         if Kind.GAP in present and not quiet:
-            self.notes.add(f"{(kinds == Kind.GAP).sum()} marked cells were read as gaps; {first([Kind.GAP])}.")
+            self.notes.add(f"Marked cells were read as gaps, {(kinds == Kind.GAP).sum()} in all; {first([Kind.GAP])}.")
         values = np.full(kinds.shape, np.nan)
         for out, row_kinds, cells in zip(values, kinds, self.cells(rows), strict=True):
             filled = row_kinds >= Kind.INTEGER

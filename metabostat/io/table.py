@@ -11,6 +11,8 @@ from metabostat.io.grid import Grid, Positions, tidy
 from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJECT_ID, TOTALS, is_named
 from metabostat.sheet import plain
 
+_UNIT = re.compile(r"[(\[].+[)\]]|[munpµμ](M|mol|g)(/\w+)?|min|a\.?u\.?|counts|%|Da")
+
 
 class Table:
     """A header and the rows below it. Titles, comments, units, totals and repeated headers are left out.
@@ -64,8 +66,7 @@ class Table:
             first = tidy(cells[start])
             repeat = first == self.names[start] and list(map(tidy, cells)) == self.names
             remark = not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
-            few = 2 * np.count_nonzero(grid.kinds[row]) <= np.count_nonzero(grid.kinds[self.header])
-            units = row == self.header + 1 and no_numbers[0] and (is_named(first, "units?") or (few and not first))
+            units = row == self.header + 1 and no_numbers[0] and _holds_units(first, cells, grid.kinds[row])
             if repeat or re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
                 skipped.append(row)
         if skipped:
@@ -108,6 +109,12 @@ class Table:
         columns = self.columns if columns is None else columns
         cells = self.grid.text(self.rows if rows is None else rows, columns)
         return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
+
+
+def _holds_units(label: str, cells: list[str], kinds: np.ndarray) -> bool:
+    """Whether a row of words holds units. One without a label may instead give each sample's group."""
+    said = {cell.strip() for cell, kind in zip(cells, kinds, strict=True) if kind == Kind.TEXT}
+    return is_named(label, "units?") or (not label.strip("-") and (len(said) < 2 or any(map(_UNIT.fullmatch, said))))
 
 
 def _start(grid: Grid, row: int) -> str:

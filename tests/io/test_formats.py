@@ -152,3 +152,8 @@ def test_a_data_peak_workbook(tmp_path):
     assert_same_study(study)
     assert (study.source["format"], list(study.samples)) == ("workbook", ["Idx", "M9"])
     assert list(study.features["name"]) == NAMES
+
+
+def test_xcms_counts_are_no_samples_in_any_column_order(write):
+    table = pd.read_csv(FILES / "xcms.csv", index_col=0).iloc[:, ::-1]
+    assert list(ms.read(write(table.to_csv())).intensities.index) == ["S4", "S3", "S2", "S1"]

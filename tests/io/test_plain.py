@@ -103,7 +103,7 @@ def test_rows_that_are_not_data_are_skipped_aloud(write, line):
         assert_clean(ms.read(write(CLEAN + line)))
 
 
-@pytest.mark.parametrize("units", [",,years,,,", "Unit,,years,uM,uM,uM"])
+@pytest.mark.parametrize("units", [",,years,,,", ",,years,uM,mg/L,uM", "Unit,,years,uM,uM,uM"])
 def test_a_row_of_units(write, units):
     with pytest.warns(ms.MetabostatWarning, match="line 2"):
         assert_clean(ms.read(write(CLEAN.replace("urea\n", f"urea\n{units}\n"))))
