@@ -1,11 +1,10 @@
 """Test sets and shuffles that respect a design. Rows are in canonical order, and units are numbered 0, 1, ..."""
 
-import math
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import gammaln
 
 from metabostat import splits
 from metabostat.arrays import Array
@@ -96,7 +95,7 @@ class FactorShuffle:
         self._kind = pd.factorize(np.array(kinds))[0]
         patterns = pd.factorize(np.array([str(own.tolist()) for own in np.split(self._visit_cell, self._first[1:])]))[0]
         swaps = splits.count_shuffles(patterns, np.arange(len(varies)), self._kind)
-        moves = math.prod(float(math.factorial(min(size, 170))) for size in np.bincount(self._inside))
+        moves = float(np.round(np.exp(min(gammaln(np.bincount(self._inside) + 1).sum(), 690.0))))
         self.n_arrangements = min(swaps * moves, 1e300)
 
     def draw(self, rng: np.random.Generator) -> Array:

@@ -1,5 +1,7 @@
 """Small matrix products on eight problems at once. `(array, i)` pairs of arguments name row i of an array of lanes."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -8,8 +10,9 @@ from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, ze
 
 # These run without reference counts, which are atomic and would cost more than the loops themselves.
 # Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
-leaf: Compiler = njit(cache=True, error_model="numpy", _nrt=False)
-inlined: Compiler = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False}
+leaf: Compiler = njit(**_OPTIONS)
+inlined: Compiler = njit(**_OPTIONS, forceinline=True)
 
 
 @leaf

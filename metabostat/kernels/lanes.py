@@ -64,7 +64,7 @@ _define(operator.truediv, "fdiv")
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index_kind = signature.args[:2]
     if isinstance(index_kind, types.BaseTuple):
-        given = list(zip(cgutils.unpack_tuple(builder, args[1]), index_kind, strict=True))
+        given = list(zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1], strict=True))
     else:
         given = [(args[1], index_kind)]
     index = [context.cast(builder, value, of, types.intp) for value, of in given]

@@ -133,7 +133,7 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
     for a in range(count):
         if any_above(rebuilt * alive * STALE, trace * alive):
             left = _deflate(residual, mask, T, Q, deflated, a)
-            deflated, trace = a, zero()
+            deflated, trace = np.int64(a), zero()
             for k in range(m):
                 _gram_times(data, tall, spare, residual, k, Z, k)
                 dots(residual, k + 1, Z, k, M, k)

@@ -80,6 +80,8 @@ class ASCA(BaseEstimator):
         table = read_table(X, min_rows=2)
         order, units = canonical_units(X, table, groups)
         design = find_design(read_sheet(y, X, table.rows).iloc[order], self.categorical, self.ordinal)
+        if "residual" in design.names:
+            raise InputError('A factor cannot be called "residual", which is a row of the ANOVA table. Rename it.')
         self.notes_: list[str] = []
         observed, complete = self._scaled(table.values[order])
         visits, visit_of = np.unique(np.column_stack([units, design.cell_of]), axis=0, return_inverse=True)

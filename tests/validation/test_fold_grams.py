@@ -3,7 +3,7 @@ import pytest
 from sklearn.impute import KNNImputer
 
 import metabostat as ms
-from metabostat.preprocess import Scaler
+from metabostat.preprocess import FeatureScaler
 from metabostat.validation.fold_grams import FoldGrams
 
 
@@ -26,7 +26,7 @@ def test_the_cached_route_equals_scikit_learn_on_the_training_rows(gaps, scaling
     prepared, table, train = setting(gaps, n_replicates)
     logs = np.log2(table.to_numpy())
     filled = KNNImputer().fit(logs[train]).transform(logs)[:, np.isfinite(logs[train]).mean(axis=0) >= 0.68]
-    expected = Scaler(scaling).fit(filled[train]).transform(filled)
+    expected = FeatureScaler(scaling).fit(filled[train]).transform(filled)
     assert (filled.shape[1] < 40) == bool(gaps)
     found = FoldGrams(prepared, table, scaling, 0.68)(train)
     np.testing.assert_allclose(centred(found, train), expected @ expected.T, atol=1e-8)
