@@ -26,14 +26,24 @@ def generator(random_state: int | None, purpose: str, index: int = 0) -> np.rand
     return np.random.default_rng([random_state, crc32(purpose.encode()), index])
 
 
+def fixed_seed(random_state: int | None, purpose: str) -> int:
+    """A seed for the tasks of one job to share, also where `random_state` is None."""
+    return int(generator(random_state, purpose).integers(2**31))
+
+
 def canonical_order(X: Any) -> Array:
-    """Row positions in order of sample ID or, for a table without IDs, of the rows' sorted values."""
-    if isinstance(X, pd.DataFrame) and X.index.is_unique:
-        return np.argsort(np.array([str(label) for label in X.index]), kind="stable")
+    """Row positions in order of sample ID. Without IDs, or among equal ones, the rows' sorted values decide.
+
+    An index of integers counts as row numbers and not as IDs, so a table gives what its array gives.
+    """
+    has_ids = isinstance(X, pd.DataFrame) and not pd.api.types.is_integer_dtype(X.index)
+    ids = [np.array([str(label) for label in X.index])] if has_ids else []
+    if has_ids and X.index.is_unique:
+        return np.argsort(ids[0], kind="stable")
     # Single precision hides the rounding that an earlier step's row order may have left.
     with np.errstate(over="ignore"):
         values = np.sort(np.asarray(X, dtype=np.float32), axis=1)
-    return np.lexsort(values[:, :: max(1, values.shape[1] // 64)].T)
+    return np.lexsort([*values[:, :: max(1, values.shape[1] // 64)].T, *ids])
 
 
 def align(values: Any, X: Any, name: str) -> Array:
@@ -87,12 +97,19 @@ def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.
     n_folds = min(n_folds, len(sizes))
     if classes is not None:
         # Units that span two classes sort between them, so that each class is dealt out in one run.
-        key = np.bincount(units, classes) / sizes
+        key = _class_position(units, classes)
         smallest = min(np.count_nonzero(np.bincount(units[classes == code])) for code in np.unique(classes))
         n_folds = min(n_folds, max(smallest, 2))
     fold = np.empty(len(sizes), dtype=np.int64)
     fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds
     return fold[units]
+
+
+def _class_position(units: Array, classes: Array) -> Array:
+    """Each unit's mean class, with classes numbered by their first unit so that their names do not matter."""
+    first = np.full(classes.max() + 1, len(units))
+    np.minimum.at(first, classes, units)
+    return np.bincount(units, np.argsort(np.argsort(first, kind="stable"))[classes]) / np.bincount(units)
 
 
 def partitions(
@@ -188,8 +205,7 @@ def smallest_p(classes: Array, units: Array) -> float:
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:
-    sizes = np.bincount(units)
-    key = np.zeros(len(sizes)) if classes is None else np.bincount(units, classes) / sizes
+    key = np.zeros(units.max() + 1) if classes is None else _class_position(units, classes)
     key[(key % 1) != 0] = -1  # units that span classes form one stratum
     return [np.flatnonzero(key == value) for value in np.unique(key)]
 

@@ -13,7 +13,7 @@ from metabostat.preprocess._normalise import Normalizer
 from metabostat.preprocess._prepare import Prepared, prepare
 from metabostat.preprocess._presence import PresenceFilter, presence_in_best_group
 from metabostat.preprocess._recipe import Recipe
-from metabostat.preprocess._transform import GlogTransformer, LogTransformer, Scaler
+from metabostat.preprocess._transform import FeatureScaler, GlogTransformer, LogTransformer
 
 __all__ = [
     "ADDUCTS",
@@ -27,7 +27,7 @@ __all__ = [
     "Prepared",
     "PresenceFilter",
     "Recipe",
-    "Scaler",
+    "FeatureScaler",
     "annotate",
     "audit",
     "join_ledgers",

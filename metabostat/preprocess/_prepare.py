@@ -25,7 +25,7 @@ class Prepared:
 
     Attributes:
         study: The biological samples and the features that are left, corrected, with gaps as NaN.
-        qc: The QC injections for the same features, each corrected without its own value.
+        qc: The QC injections, in order of ID, for the same features, each corrected without its own value.
         quality: For every feature, dropped or not: its presence in the QCs, the correction chosen, and its
             QC CV before correction and, on held-out QCs, after it.
         ledger: Each dropped feature or sample, with the rule and the value that dropped it.
@@ -68,12 +68,23 @@ def prepare(study: Study, recipe: Recipe | None = None) -> Prepared:
     return work.finish()
 
 
+def _keep_columns(values: Array, keep: Array) -> Array:
+    """These columns, moved up in place where a copy would be large."""
+    if keep.mean() < 0.25:
+        return values[:, keep]
+    for row in values:
+        row[: keep.sum()] = row[keep]
+    return values[:, : keep.sum()]
+
+
 class _Work:
     """The state that passes from one step to the next. The table is copied once, after the cheap filters."""
 
     def __init__(self, study: Study, recipe: Recipe) -> None:
         self.study, self.recipe, self.scale = study, recipe, study.intensity_scale
-        self.ids = study.intensities.index.sort_values()
+        # Samples first, so that they can be handed on without a copy; the rest by ID, so that order cannot matter.
+        ids, is_sample = study.intensities.index, study.roles == "sample"
+        self.ids = ids[is_sample].append(ids[~is_sample].sort_values())
         self.names = study.intensities.columns
         self.quality = pd.DataFrame(np.nan, self.names, _QUALITY).astype({"correction": object})
         self.dropped: list[pd.DataFrame] = []
@@ -132,7 +143,7 @@ class _Work:
         self.values = self._observed(self.ids, self.names)
         if (empty := np.isnan(self.values).all(axis=1)).any():
             self.dropped.append(ledger_rows("sample", self.ids[empty], "no observed value"))
-            self.notes.append(f"Left out for having no observed value: {listed(self.ids[empty])}.")
+            self.notes.append(f"Left out for having no observed value: {listed(sorted(self.ids[empty]))}.")
             self.ids, self.values = self.ids[~empty], self.values[~empty]
         if not self._with_role("sample").any():
             raise InputError("No biological sample is left: every injection is a QC, a blank, empty or excluded.")
@@ -161,7 +172,7 @@ class _Work:
         if (limit := self.recipe.max_qc_cv) is not None:
             fails = ~(judged["qc_cv"] < limit).to_numpy()
             self._drop_features(fails, "QC CV", judged["qc_cv"].to_numpy(), limit)
-            self.values = self.values[:, ~fails]
+            self.values = _keep_columns(self.values, ~fails)
 
     def _skip_cv(self, n_qcs: int) -> None:
         if self.recipe.max_d_ratio is not None:
@@ -200,9 +211,7 @@ class _Work:
 
     def finish(self) -> Prepared:
         table = pd.DataFrame(self.values, self.ids, self.names, copy=False)
-        in_file_order = self.study.intensities.index.intersection(self.ids, sort=False)
-        roles = self.study.roles[in_file_order]
-        samples = table.loc[roles.index[roles == "sample"]]
+        samples, qc = table.iloc[: self._with_role("sample").sum()], table[self._with_role("qc")]
         if (column := self.recipe.sample_factor) is not None:
             require_scale(self.scale, "Dividing by a sample factor")
             factor = pd.to_numeric(require_column(self.study.samples, column, "sample factor"), errors="coerce")
@@ -213,7 +222,7 @@ class _Work:
         transform = self._resolve_transform(np.fmin.reduce(self.values, axis=None))
         return Prepared(
             study=self.study.with_intensities(samples),
-            qc=table.loc[roles.index[roles == "qc"]],
+            qc=qc,
             quality=self.quality,
             ledger=join_ledgers(*self.dropped),
             notes=tuple(self.notes),

@@ -54,7 +54,7 @@ class GlogTransformer(ValueTransformer):
         return np.arcsinh(X / self.offset_) / np.log(2) + np.log2(self.offset_ / 2)
 
 
-class Scaler(ValueTransformer):
+class FeatureScaler(ValueTransformer):
     """Centre each feature and divide it by a measure of its size.
 
     Args:

@@ -1,7 +1,7 @@
 """One test per feature, with control of the false discovery rate."""
 
 from metabostat.univariate._effects import effect_sizes
-from metabostat.univariate._fdr import benjamini_hochberg
+from metabostat.univariate._fdr import benjamini_hochberg, holm
 from metabostat.univariate._observations import Observations, covariate_matrix, restrict_to_pairs
 from metabostat.univariate._posthoc import posthoc_tests
 from metabostat.univariate._table import battery_table, univariate_tests
@@ -14,6 +14,7 @@ __all__ = [
     "benjamini_hochberg",
     "covariate_matrix",
     "effect_sizes",
+    "holm",
     "posthoc_tests",
     "restrict_to_pairs",
     "univariate_tests",

@@ -25,11 +25,13 @@ class Observations:
     Attributes:
         units: The subject of each row, as a code.
         classes: The group of each row, as a code.
+        n_classes: The number of groups, some of which a subset of the rows may lack.
         paired: Whether every subject was measured in every group.
     """
 
     units: Array
     classes: Array
+    n_classes: int
     paired: bool = False
 
     @staticmethod
@@ -39,14 +41,14 @@ class Observations:
             units = unit_codes(table, groups.subjects)
         else:
             units = np.arange(len(table)) if groups.subjects is None else pd.factorize(groups.subjects)[0]
-        return Observations(units, groups.codes.to_numpy(), groups.paired)
+        return Observations(units, groups.codes.to_numpy(), len(groups.levels), groups.paired)
 
     def take(self, rows: Array) -> "Observations":
-        return Observations(self.units[rows], self.classes[rows], self.paired)
+        return replace(self, units=self.units[rows], classes=self.classes[rows])
 
     def index(self) -> tuple[Array, Array]:
         """The first row of each observation, and the observation of each row; by subject, then by group."""
-        cell = self.units * (self.classes.max() + 1) + self.classes
+        cell = self.units * self.n_classes + self.classes
         _, first, inverse = np.unique(cell, return_index=True, return_inverse=True)
         return first, inverse
 
@@ -61,7 +63,7 @@ class Observations:
 
     def by_group(self, X: Array) -> Array:
         """Paired observations as groups × subjects × features."""
-        return self.average(X).reshape(-1, self.classes.max() + 1, X.shape[1]).transpose(1, 0, 2)
+        return self.average(X).reshape(-1, self.n_classes, X.shape[1]).transpose(1, 0, 2)
 
 
 def restrict_to_pairs(groups: Groups) -> Groups:

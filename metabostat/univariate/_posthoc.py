@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.multitest import multipletests
 
 from metabostat.design.contrast import find_groups
 from metabostat.study import Study
+from metabostat.univariate._fdr import holm
 from metabostat.univariate._observations import covariate_matrix, restrict_to_pairs
 from metabostat.univariate._table import battery_table
 
@@ -58,10 +58,6 @@ def posthoc_tests(
     if not parts:
         return pd.DataFrame(columns=_COLUMNS)
     result = pd.concat(parts, ignore_index=True)
-    result["p_holm"] = result.dropna(subset="p").groupby("feature")["p"].transform(_holm)
+    result["p_holm"] = result.groupby("feature")["p"].transform(holm)
     order = np.argsort(hits.index.get_indexer(result["feature"]), kind="stable")
     return result.iloc[order][_COLUMNS].reset_index(drop=True)
-
-
-def _holm(p: pd.Series) -> np.ndarray:
-    return multipletests(p, method="holm")[1]

@@ -84,6 +84,9 @@ class SortedTable:
         out, ties = kernel.summarise(
             *sorted_parts, classes.astype(np.int64), n_classes, weights, offsets, levene_center == "median"
         )
+        spread, rounding = out[kernel.SPREAD_MEAN], ROUNDING * np.abs(out[kernel.MEAN]).max(axis=0)
+        # Where every value is equally far from its group's centre, Levene's F is 0/0 and the rest is rounding.
+        undefined = (out[kernel.SPREAD_SQUARES] <= n * rounding**2).all(axis=0) & (np.ptp(spread, axis=0) <= rounding)
         return Summary(
             sizes=sizes,
             n=n,
@@ -92,7 +95,7 @@ class SortedTable:
             rank_sum=out[kernel.RANK_SUM],
             ties=ties,
             p_shapiro=_shapiro.p_value(out[kernel.SHAPIRO_GAP], n),
-            p_levene=one_way_anova(n, out[kernel.SPREAD_MEAN], out[kernel.SPREAD_SQUARES])[1],
+            p_levene=np.where(undefined, np.nan, one_way_anova(n, spread, out[kernel.SPREAD_SQUARES])[1]),
         )
 
 

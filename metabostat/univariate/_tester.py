@@ -26,7 +26,7 @@ class FeatureTester:
     ) -> None:
         check_choice("levene_center", levene_center, ("median", "mean"))
         self.observations, self.test, self.levene_center = observations, test, levene_center
-        self.n_classes = int(observations.classes.max()) + 1
+        self.n_classes = observations.n_classes
         self._check_test(covariates is not None)
         self.first = observations.index()[0]
         self.X = X if observations.paired else observations.average(X)

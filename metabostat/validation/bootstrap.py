@@ -42,7 +42,7 @@ def bootstrap_selection(
     check_count("n_resamples", n_resamples, 1)
     data = Data.of(model, X, y, subjects)
     learner = learner_for(model, data, random_state, bool(np.isnan(data.X).any()))
-    seed = int(splits.generator(random_state, "bootstrap").integers(2**31))
+    seed = splits.fixed_seed(random_state, "bootstrap")
     tasks = chunks(n_resamples, int(np.clip(1e6 // data.X.size, 1, 10)))
     in_numba = isinstance(learner, LassoLearner) and learner.settings.engine == "native"
     counts = sum(run_tasks(_count, (learner, data, seed), tasks, n_jobs=n_jobs, label="Bootstrap", threads=in_numba))

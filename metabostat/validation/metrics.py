@@ -5,9 +5,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, stdtr
-from statsmodels.stats.multitest import multipletests
 
 from metabostat.arrays import Array
+from metabostat.univariate import holm
 
 
 def response_weights(numbers: Array) -> Array:
@@ -96,5 +96,5 @@ def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int) -> pd.DataF
             for a, b in combinations(by_fold, 2)
         ]
         table = pd.DataFrame(rows, columns=["measure", "arm", "against", "difference", "standard_error", "p"])
-        parts.append(table.assign(p_holm=multipletests(table["p"].fillna(1), method="holm")[1]))
+        parts.append(table.assign(p_holm=holm(table["p"].to_numpy())))
     return pd.concat(parts, ignore_index=True)

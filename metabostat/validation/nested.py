@@ -146,7 +146,7 @@ def permutation_null(
     leave_one_out = folds.max() == data.units.max()
     cells = strata * (folds.max() + 1) + folds
     inside = not leave_one_out and splits.count_shuffles(data.levels, data.units, cells) >= ENOUGH_SHUFFLES
-    seed = int(splits.generator(random_state, "shuffles").integers(2**31))
+    seed = splits.fixed_seed(random_state, "shuffles")
     plan = _Plan(procedure, folds, cells if inside else strata, not (inside or leave_one_out), seed)
     labels = [*np.unique(folds).tolist(), *[_ALL_ROWS] * count_selected]
     together = [labels] if procedure.quick or plan.split_again else [[label] for label in labels]

@@ -11,6 +11,7 @@ from metabostat import r
 from metabostat.arrays import Array
 from metabostat.models.multilevel import within_subject
 from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
+from metabostat.splits import fixed_seed
 from metabostat.univariate import FeatureTester, Observations
 from metabostat.validation.arms import Arm, significant_vip, stable_features
 from metabostat.validation.data import Data
@@ -122,8 +123,10 @@ class TwoGroupProcedure:
         if arm.screen == "fdr":
             return screened.q < self.fdr
         if arm.screen == "vip_q":
-            return significant_vip(screened.fold, screened.passed, screened.p, arm.model, self.fdr, self.seed)
+            return significant_vip(
+                screened.fold, screened.passed, screened.p, arm.model, self.fdr, fixed_seed(self.seed, "vip")
+            )
         if arm.screen == "stability":
             ridge = float(self.arms["lasso"].model.l2_penalty or 0)
-            return stable_features(screened.fold, screened.passed, ridge, self.seed)
+            return stable_features(screened.fold, screened.passed, ridge, fixed_seed(self.seed, "stability"))
         return screened.passed

@@ -83,7 +83,7 @@ def stability_selection(
     n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))
     if (count := allowed_per_half(n_varying, max_false, threshold)) < 1:
         raise InputError(f"With {n_varying} features, no list can keep to max_false={max_false:g}. Raise it.")
-    seed = int(splits.generator(random_state, "stability").integers(2**31))
+    seed = splits.fixed_seed(random_state, "stability")
     shared = (data.X, data.y, data.units, count, float(model.l2_penalty), seed)
     results = run_tasks(times_selected, shared, chunks(n_pairs, 5), n_jobs=n_jobs, label="Half-samples", threads=True)
     frequency = pd.Series(np.asarray(sum(results)) / (2 * n_pairs), data.names, name="frequency")

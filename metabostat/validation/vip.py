@@ -1,6 +1,7 @@
 """VIP with q-values and intervals."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from metabostat.errors import InputError, check_count
 from metabostat.models.opls import OPLS, OPLSDA
 from metabostat.models.pls import PLS, PLSDA
 from metabostat.models.structured import StructuredPLS
-from metabostat.preprocess import Scaler
+from metabostat.preprocess import FeatureScaler
 from metabostat.univariate import FeatureTester, Observations, benjamini_hochberg
 from metabostat.validation.data import Data
 from metabostat.validation.learners import EstimatorLearner, PLSLearner, count_components, learner_for
@@ -75,7 +76,7 @@ def vip_test(
         raise InputError("vip_test takes one response. Test each in turn.")
     fitted = EstimatorLearner(model, random_state).fit_rows(data, data.X, np.arange(len(data.X)), data.y, data.names)
     fixed = with_fixed_count(model, count_components(fitted))
-    seed = int(splits.generator(random_state, "vip").integers(2**31))
+    seed = splits.fixed_seed(random_state, "vip")
     z, p_permutation = pooled_test(Importance(fixed, data), n_permutations, seed, n_jobs)
     p_association = association_p(data)
     p = np.maximum(p_permutation, p_association)
@@ -99,7 +100,7 @@ class Importance:
     def __init__(self, model: Any, data: Data) -> None:
         self.model, self.data = model, data
         self.learner = learner_for(model, data, 0, bool(np.isnan(data.X).any()))
-        self.scaled = np.nan_to_num(Scaler(model.scaling).fit_transform(data.X))
+        self.scaled = np.nan_to_num(FeatureScaler(model.scaling).fit_transform(data.X))
 
     def __call__(self, rng: np.random.Generator | None, count: int) -> Array:
         data, learner = self.data, self.learner
@@ -148,9 +149,9 @@ def association_p(data: Data) -> Array:
     """Each feature's own test against y, by subject: the battery for classes, and correlation for a quantity."""
     within = splits.spans_levels(data.levels, data.units)
     if data.classes is not None:
-        first = Observations(data.units, data.y).index()[0]
-        paired = len(first) == len(data.classes) * len(within)
-        return FeatureTester(data.X, Observations(data.units, data.y, paired)).run(data.y)["p"]
+        observations = Observations(data.units, data.y, len(data.classes))
+        paired = len(observations.index()[0]) == len(data.classes) * len(within)
+        return FeatureTester(data.X, replace(observations, paired=paired)).run(data.y)["p"]
     table = pd.DataFrame(np.column_stack([data.X, data.y]))
     by_unit = table.groupby(data.units)
     table = table - by_unit.transform("mean") if within.all() else by_unit.mean()

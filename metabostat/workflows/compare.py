@@ -88,7 +88,7 @@ def compare_methods(
     limits = {"n_permutations": (n_permutations, 0), "n_bootstraps": (n_bootstraps, 0), "n_folds": (n_folds, 2)}
     for name, (count, least) in (limits | {"n_repeats": (n_repeats, 1)}).items():
         check_count(name, count, least)
-    seed = int(splits.generator(None, "seed").integers(2**31)) if random_state is None else random_state
+    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
     check_count("random_state", seed)
     question = Question(group, reference, case, subject, covariates, test, fdr)
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum")

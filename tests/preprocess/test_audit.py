@@ -1,0 +1,99 @@
+"""The audit of a design, and annotation by mass."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import metabostat as ms
+from tests.studies import gaussian_study, real_study
+
+
+def with_columns(study=None, **columns):
+    study = study or gaussian_study()
+    return ms.Study(study.intensities, study.samples.assign(**columns))
+
+
+def test_a_clean_design_has_no_findings():
+    found = ms.audit(with_columns(batch=[1, 2] * 20, run_order=np.random.default_rng(0).permutation(40)), "group")
+    assert set(found.table["verdict"]) == {"ok"}
+    assert {"batch", "run order", "identical rows", "smallest p"} <= set(found.table["check"])
+
+
+@pytest.mark.parametrize("batch", [np.repeat([1, 2], 20), np.repeat([1, 2, 3, 4], 10)])
+def test_full_confounding_with_batch_is_refused_naming_both(batch):
+    with pytest.raises(ms.InputError, match='"group" is fully confounded with the batch "Batch"'):
+        ms.compare_methods(with_columns(Batch=batch), "group")
+
+
+def test_strong_confounding_is_measured_and_goes_in_the_headline():
+    study = with_columns(batch=np.repeat([1, 2, 1, 2], [18, 2, 2, 18]), run_order=np.arange(40))
+    table = ms.audit(study, "group").table.set_index("check")
+    assert table.loc["batch", "value"] == pytest.approx(0.8)
+    assert table.loc["run order", "value"] == pytest.approx(stats.pearsonr(np.arange(40), np.arange(40) >= 20)[0])
+    result = ms.compare_methods(study, "group", n_permutations=0, n_bootstraps=0, n_repeats=1, engine="native")
+    assert any('confounded with "batch"' in sentence for sentence in result.headline)
+
+
+def test_repeated_subjects_and_identical_rows_are_found():
+    study = gaussian_study()
+    study.intensities.iloc[1] = study.intensities.iloc[0]
+    study = with_columns(study, cage_tag=np.repeat(range(10), 4))
+    found = ms.audit(study, "group")
+    assert 'subject="cage_tag"' in found.warnings[0]
+    assert '"s000", "s001"' in found.notes[0]
+    assert not ms.audit(study, "group", subject="cage_tag").warnings
+
+
+def test_gaps_that_track_abundance_or_group_are_found():
+    study = ms.datasets.simulate_study()
+    assert any("commoner in weak features" in note for note in ms.audit(study).notes)
+    study = gaussian_study()
+    study.intensities.iloc[:20, :10] = np.nan
+    assert "share of gaps" in ms.audit(study, "group").warnings[0]
+
+
+def test_three_against_three_cannot_reach_significance():
+    assert (
+        "smallest attainable p of a permutation or rank test is 0.1."
+        in ms.audit(gaussian_study(3, 3), "group").warnings[0]
+    )
+
+
+@pytest.mark.realdata
+def test_diaplasma_is_confounded_with_age_and_bmi():
+    table = ms.audit(real_study("diaplasma"), "type").table
+    assert table.loc[table["verdict"] == "warning", "against"].tolist() == ["age", "bmi"]
+
+
+COMPOUNDS = pd.DataFrame(
+    {"Name": ["tryptophan", "glucose", "fructose"], "Monoisotopic mass": [204.089878, 180.063388, 180.063388]}
+)
+
+
+def test_adducts_match_within_ten_ppm():
+    # The [M+H]+ and [M-H]- of tryptophan and the [M+Na]+ of a hexose, as spectral libraries list them.
+    mz = {"protonated": 205.0972, "sodiated": 203.0526, "negative": 203.0826, "near": 205.0991, "far": 205.0994}
+    found = ms.annotate(pd.DataFrame({"mz": mz}), COMPOUNDS)
+    assert found[["feature", "compound", "adduct"]].to_numpy().tolist() == [
+        ["protonated", "tryptophan", "M+H"],
+        ["sodiated", "glucose", "M+Na"],
+        ["sodiated", "fructose", "M+Na"],
+        ["negative", "tryptophan", "M-H"],
+        ["near", "tryptophan", "M+H"],
+    ]
+    assert found["error_ppm"].iloc[-1] == pytest.approx(9.5, abs=0.1)
+    assert ms.annotate(pd.DataFrame({"mz": mz}), COMPOUNDS, adducts="negative")["feature"].tolist() == ["negative"]
+
+
+def test_a_compound_file_and_neutral_masses(tmp_path):
+    COMPOUNDS.to_csv(tmp_path / "compounds.csv", sep=";", decimal=",", index=False)
+    found = ms.annotate(pd.DataFrame({"mass": [204.0899, 205.0972]}, ["a", "b"]), tmp_path / "compounds.csv")
+    assert found[["feature", "adduct"]].to_numpy().tolist() == [["a", "M"]]
+
+
+def test_annotation_says_what_is_missing():
+    with pytest.raises(ms.InputError, match="no m/z"):
+        ms.annotate(gaussian_study(), COMPOUNDS)
+    with pytest.raises(ms.InputError, match="monoisotopic mass"):
+        ms.annotate(pd.DataFrame({"mz": [100.0]}), COMPOUNDS[["Name"]])

@@ -1,0 +1,43 @@
+"""A package imports only from those below it, and the heavy libraries each have one home."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import metabostat as ms
+
+PACKAGE = Path(ms.__file__).parent
+LAYERS = ["report", "workflows", "validation", "models", "univariate", "preprocess", "design", "io", "r", "kernels"]
+
+
+def imports(package):
+    """The dotted names that a package imports, anywhere in its files."""
+    found = set()
+    for path in (PACKAGE / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                found |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return found
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_data_flows_one_way(package):
+    used = {name.split(".")[1] for name in imports(package) if name.startswith("metabostat.")}
+    assert not used & {"cli", "commands", *LAYERS[: LAYERS.index(package)]}
+
+
+@pytest.mark.parametrize(("library", "home"), [("rpy2", "r"), ("joblib", "validation"), ("matplotlib", "report")])
+def test_a_library_has_one_user(library, home):
+    assert [package for package in LAYERS if any(name.split(".")[0] == library for name in imports(package))] == [home]
+
+
+def test_kernels_know_nothing_of_pandas():
+    assert not any(name.startswith("pandas") for name in imports("kernels"))
+
+
+@pytest.mark.parametrize("name", ms.__all__)
+def test_every_public_name_loads_and_is_documented(name):
+    assert getattr(ms, name).__doc__

@@ -1,0 +1,144 @@
+"""Pairs, several groups, covariates and effect sizes, against live R and algebra."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import metabostat as ms
+from metabostat.univariate._linear import linear_tests
+from tests.studies import gaussian_study, real_study
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    return ms.r.source(Path(__file__).with_name("oracle.R"))
+
+
+def awkward(n_rows, seed=0):
+    """Twelve features: some skewed, some with ties, some with gaps."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(5, 1, (n_rows, 12))
+    values[:, ::3] = np.exp(values[:, ::3])
+    values[:, ::4] = values[:, ::4].round()
+    values[:, 6:][rng.random((n_rows, 6)) < 0.1] = np.nan
+    return values
+
+
+def study_of(values, **columns):
+    return ms.Study(pd.DataFrame(values), pd.DataFrame(columns), intensity_scale="log2")
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_are_matched_by_subject(seed):
+    rows = pd.DataFrame({"x": [10, 20, 30, 40, 11, 22, 31, 43], "when": [*"aaaabbbb"], "who": [*"wxyz"] * 2})
+    rows = rows.sample(frac=1, random_state=seed).reset_index(drop=True)
+    found = ms.univariate_tests(ms.Study(rows[["x"]], rows[["when", "who"]]), "when", subject="who").iloc[0]
+    assert (found["test"], found["p"]) == ("paired-t", pytest.approx(0.03535, abs=1e-5))
+
+
+def test_the_paired_fold_change_is_geometric():
+    sheet = pd.DataFrame({"when": [*"aabb"], "who": [*"xyxy"]})
+    study = ms.Study(pd.DataFrame({"x": [100, 400, 200, 200]}), sheet)
+    assert ms.univariate_tests(study, "when", subject="who")["log2_fold_change"].item() == pytest.approx(0)
+
+
+def test_a_subject_without_a_partner_is_named_and_a_stray_pair_is_refused():
+    values = awkward(9)
+    with pytest.warns(ms.MetabostatWarning, match='not in every group.*"8"'):
+        ms.univariate_tests(study_of(values, g=[*"aaaabbbbb"], who=[*"wxyzwxyzq"]), "g", subject="who")
+    with pytest.raises(ms.InputError, match=r'neither paired nor independent.*"w"'):
+        ms.univariate_tests(study_of(values, g=[*"aaaabbbbb"], who=[*"wxyzwmnop"]), "g", subject="who")
+
+
+def test_a_feature_absent_in_one_condition_is_tested_on_presence():
+    values = np.array([[np.nan] * 7 + [1.0] * 9]).T
+    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1], 8), who=[*range(8)] * 2), "g", subject="who").iloc[
+        0
+    ]
+    assert (found["test"], found["p"]) == ("mcnemar", pytest.approx(stats.binomtest(0, 7).pvalue))
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("n", [7, 20, 60])
+def test_paired_tests_are_rs(oracle, n):
+    values = awkward(2 * n, n)
+    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1], n), who=[*range(n)] * 2), "g", subject="who")
+    for name, expected in oracle.paired(values[:n], values[n:]).items():
+        close(found[f"p_{name}"], expected)
+
+
+@pytest.mark.r
+def test_friedman_is_rs(oracle):
+    values = awkward(36)
+    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1, 2], 12), who=[*range(12)] * 3), "g", subject="who")
+    close(found["p"], oracle.friedman(values, 3))
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("sizes", [(9, 9, 9), (7, 12, 20, 9)])
+def test_several_groups_are_rs(oracle, sizes):
+    values, g = awkward(sum(sizes)), np.repeat(range(len(sizes)), sizes)
+    found, expected = ms.univariate_tests(study_of(values, g=g), "g", test="tree"), oracle.many_groups(values, g)
+    for name, p in expected.items():
+        close(found[f"p_{name}"], p)
+    parametric = np.where(expected["levene"] < 0.05, "welch-anova", "anova")
+    assert found["test"].tolist() == np.where(expected["shapiro"] < 0.05, "kruskal-wallis", parametric).tolist()
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("test", ["anova", "welch-anova", "kruskal-wallis"])
+def test_post_hoc_tests_are_rs_and_cover_only_the_hits(oracle, test):
+    g, values = np.repeat(range(3), 10), np.random.default_rng(1).normal(9, 1, (30, 4))
+    values[:, 1] += 2 * g
+    found = ms.posthoc_tests(study_of(values, g=g), "g", test=test)
+    assert set(found["feature"]) == {"1"}
+    close(found["p_holm"], oracle.pairwise(values[:, 1], g, test))
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("sizes", [(14, 26), (12, 13, 15)])
+def test_linear_models_are_rs(oracle, sizes):
+    values, g, rng = awkward(40), np.repeat(range(len(sizes)), sizes), np.random.default_rng(0)
+    age, site = rng.normal(50, 10, 40) + 5 * g, rng.choice([*"xyz"], 40)
+    found = ms.univariate_tests(study_of(values, g=g, age=age, site=site), "g", covariates=["age", "site"])
+    expected = oracle.linear(values, g, age, site)
+    close(found["p_linear_model" if len(sizes) == 2 else "p"], expected["p"])
+    if len(sizes) == 2:
+        close(found["log2_fold_change"], expected["coef"])
+        close(found["p"], np.maximum(expected["p"], oracle.linear_welch(values, g, age, site)))
+
+
+def test_the_unequal_variance_model_without_covariates_is_welch():
+    values, g = awkward(30), np.repeat([0, 1], [9, 21])
+    expected = stats.ttest_ind(values[9:], values[:9], equal_var=False, nan_policy="omit").pvalue
+    close(linear_tests(values, g, np.empty((30, 0)), "linear-model-welch")["p"], expected)
+
+
+def test_a_covariate_that_is_the_group_is_refused():
+    g = np.repeat([0, 1], 6)
+    with pytest.raises(ms.InputError, match=r'"g" is fully confounded with the covariates "site"'):
+        ms.univariate_tests(study_of(awkward(12), g=g, site=np.array(["x", "y"])[g]), "g", covariates="site")
+
+
+@pytest.mark.realdata
+def test_age_and_bmi_account_for_diaplasmas_hits():
+    study = real_study("diaplasma")
+    plain, adjusted = (ms.univariate_tests(study, "type", covariates=names) for names in ([], ["age", "bmi"]))
+    assert (adjusted["q"] < 0.05).sum() < (plain["q"] < 0.05).sum() / 10
+
+
+@pytest.mark.r
+def test_effect_sizes_and_power(oracle):
+    study = gaussian_study(12, 12, 3, n_markers=1)
+    found, x = ms.effect_sizes(study, "group", ["m0000"]).iloc[0], study.intensities["m0000"].to_numpy()
+    g = stats.ttest_ind(x[12:], x[:12]).statistic * np.sqrt(2 / 12) * (1 - 3 / (4 * 22 - 1))
+    half = stats.t.ppf(0.975, 22) * np.sqrt(2 / 12 + g**2 / 48)
+    close(found[["hedges_g", "g_low", "g_high", "power"]], [g, g - half, g + half, np.ravel(oracle.power(12, g))[0]])
+    assert oracle.power(found["n_for_80_power"] - 1, g) < 0.8 <= oracle.power(found["n_for_80_power"], g)
