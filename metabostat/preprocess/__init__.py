@@ -18,6 +18,7 @@ from metabostat.preprocess._transform import FeatureScaler, GlogTransformer, Log
 __all__ = [
     "ADDUCTS",
     "Audit",
+    "FeatureScaler",
     "FoldPreprocessor",
     "GlogTransformer",
     "HalfMinimumImputer",
@@ -27,7 +28,6 @@ __all__ = [
     "Prepared",
     "PresenceFilter",
     "Recipe",
-    "FeatureScaler",
     "annotate",
     "audit",
     "join_ledgers",
