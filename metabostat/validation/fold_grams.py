@@ -26,13 +26,15 @@ class FoldGrams:
     def __init__(self, prepared: Prepared, table: pd.DataFrame, scaling: str, min_presence: float) -> None:
         self._steps, self._values = FoldPreprocessor(prepared, table.columns), table.to_numpy()
         self._scaling, self._min_presence, recipe = scaling, min_presence, prepared.recipe
+        self._n_neighbours = recipe.n_neighbours
         gappy = np.isnan(self._values).any(axis=0)
         # Where each row is transformed on its own, only imputation and scaling depend on the training set.
         learned = (recipe.normalisation, recipe.min_blank_ratio, recipe.max_d_ratio)
         self._cached = all(step is None for step in learned) and prepared.transform != "glog"
         self._cached &= recipe.imputation == "knn" or not gappy.any()
         if self._cached:
-            self._share(copy.copy(self._steps).fit(self._values).observed(self._values), gappy)
+            self._share(self._steps.fit(self._values).observed(self._values), gappy)
+            del self._steps, self._values  # workers need only what is shared
 
     def _share(self, observed: Array, gappy: Array) -> None:
         # Centring keeps the Gram matrix precise, but "vast" and "level" need the means.
@@ -51,13 +53,13 @@ class FoldGrams:
 
     def __call__(self, train: Array) -> Gram:
         if not self._cached:
-            return self._scaled(self.refitted(train), train)
+            return self._scaled(self._refitted(train), train)
         if self._gram is not None and not len(self._gappy):
             return self._gram
         values = np.empty((len(self._complete) + len(self._gappy), len(train)))
         values[: (count := len(self._complete))] = self._complete
         if len(self._gappy):
-            k, needed = self._steps.recipe.n_neighbours, self._needed(train.sum())
+            k, needed = self._n_neighbours, self._needed(train.sum())
             count += refill(self._gappy, train, self._nearest, self._n_donors, k, needed, values[count:])
         values = values[:count].T
         if self._gram is None:
@@ -65,8 +67,8 @@ class FoldGrams:
         gram = self._gram.data + values @ values.T
         return Gram(gram, False, gram.diagonal())
 
-    def refitted(self, train: Array) -> Array:
-        """All rows before scaling, by the plain route that the cached one must equal."""
+    def _refitted(self, train: Array) -> Array:
+        """All rows before scaling, with every step learned afresh."""
         steps = copy.copy(self._steps).fit(self._values[train])
         return steps.complete(self._values)[:, steps.usable_ & self.present_enough(self._values[train])]
 
