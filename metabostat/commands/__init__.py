@@ -40,7 +40,11 @@ COMMANDS = {
     "crosscheck": Command(
         analyses.crosscheck,
         "TABLE [--samples SHEET] [--group COLUMN] [--out DIR] [options]",
-        {"the question": (o.TABLE, o.OPTIONAL_OUT, *o.CROSSCHECK), **_STUDY},
+        {
+            "the question": (o.TABLE, o.OPTIONAL_OUT, *o.CROSSCHECK),
+            "reading the study": o.READ,
+            "preparation, skipped unless one of these is given": o.PREPARATION,
+        },
     ),
     "repeat": Command(analyses.repeat, "RECORD --out DIR [options]", {"the run": (*o.REPEAT, o.N_JOBS, o.SCHEDULER)}),
     "demo": Command(

@@ -41,7 +41,7 @@ READ = (
     Option("encoding", "NAME", "the text encoding, if it is not UTF-8, UTF-16 or Windows-1252"),
 )
 
-RECIPE = (
+PREPARATION = (
     Option("exclude_samples", "ID", "injections to leave out", gather=list),
     Option("exclude_features", "NAME", "features to leave out", gather=list),
     Option("internal_standard", "NAME", "features that each injection is divided by", gather=list),
@@ -52,6 +52,9 @@ RECIPE = (
     Option("sample_factor", "COLUMN", "a column, such as weight, that each sample is divided by"),
     Option("min_blank_ratio", "RATIO", "how many times its level in the blanks a feature must reach", _LIMIT),
     Option("max_d_ratio", "SHARE", "the limit of the QCs' SD over the samples'", _LIMIT),
+)
+RECIPE = (
+    *PREPARATION,
     Option("min_group_presence", "SHARE", "the share of one group that must have it, or none", _LIMIT, default=0.8),
     Option("normalisation", "NAME", "pqn, total, median or none", _CHOICE),
     Option("transform", "NAME", "log, glog, none, or auto, which logs raw intensities", _CHOICE, default="auto"),

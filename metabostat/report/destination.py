@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any
 
 from metabostat.errors import InputError, MetabostatWarning, listed
 
@@ -23,9 +24,18 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def checksums(folder: Path) -> dict[str, str]:
-    """The SHA-256 of every file under a folder, by relative path."""
-    return {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+def write_record(record: dict[str, Any], folder: Path) -> None:
+    """Write the record with the checksum of every file in the folder, by which a later run knows them for its own."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    outputs = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
+    (folder / RECORD).write_bytes(_sealed(record | {"outputs": outputs}))
+
+
+def _sealed(record: dict[str, Any]) -> bytes:
+    """The record as a file, with a checksum of its own, so that an edit to it shows too."""
+    content = {name: value for name, value in record.items() if name != "seal"}
+    seal = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    return f"{json.dumps(content | {'seal': seal}, indent=2)}\n".encode()
 
 
 def check_destination(folder: str | os.PathLike[str]) -> Path:
@@ -54,8 +64,9 @@ def _written(folder: Path) -> dict[str, str] | None:
     """The files that an earlier run wrote here, with their checksums; None if there was no such run."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        return dict(record["outputs"]) if record["format"] == RECORD_FORMAT else None
-    except (OSError, ValueError, KeyError, TypeError):
+        own = {RECORD: hashlib.sha256(_sealed(record)).hexdigest()}
+        return record["outputs"] | own if record["format"] == RECORD_FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
 
@@ -92,16 +103,14 @@ def _plan(folder: Path, new: Path, old: Path) -> tuple[list[tuple[Path, Path]], 
     incoming = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
     present = [*folder.iterdir(), *folder.glob("tables/*"), *folder.glob("figures/*")]
     moves, kept = [], []
-    for path in sorted(present):
+    for path in sorted(present, key=lambda path: path == folder / RECORD):
         name = path.relative_to(folder).as_posix()
-        if name == RECORD:
+        if name in written and path.is_file() and not path.is_symlink() and checksum(path) == written[name]:
             moves.append((path, old / name))
-        elif name in written and path.is_file() and not path.is_symlink() and checksum(path) == written[name]:
-            moves.insert(0, (path, old / name))
         elif name in incoming:
             names = (path.with_stem(f"{path.stem}.yours-{number}") for number in count(1))
             aside = next(other for other in names if not os.path.lexists(other))
-            moves.insert(0, (path, aside))
+            moves.append((path, aside))
             kept.append(aside.relative_to(folder).as_posix())
     incoming.sort(key=lambda name: name != RECORD)  # the record leaves last and comes first, so the folder stays ours
     return moves + [(new / name, folder / name) for name in incoming], kept

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib.style
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from metabostat.errors import MetabostatWarning
 from metabostat.report.document import Chart
@@ -20,9 +21,10 @@ def write_figures(charts: Sequence[Chart], folder: Path) -> None:
         warnings.filterwarnings("always", "Glyph")
         for chart in charts:
             folder.mkdir(exist_ok=True)
-            figure = OwnFigure(layout="constrained")
+            layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07)
+            figure = OwnFigure(layout=layout)
             chart.draw(ax=figure.add_subplot())
-            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            layout.execute(figure)
             figure.set_layout_engine(None)  # one layout serves both files
             figure.savefig(folder / f"{chart.name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
             figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})

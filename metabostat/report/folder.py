@@ -1,13 +1,12 @@
 """`save`: one folder that holds a whole analysis."""
 
-import json
 import os
 from pathlib import Path
 
 import pandas as pd
 
 from metabostat.report.contents import Result, document_of
-from metabostat.report.destination import RECORD, check_destination, checksums, staged
+from metabostat.report.destination import check_destination, staged, write_record
 from metabostat.report.figures import write_figures
 from metabostat.report.page import methods_of, render_page
 from metabostat.report.record import record_of
@@ -44,6 +43,5 @@ def save(result: Result, folder: str | os.PathLike[str], *, codings: pd.DataFram
         if paragraphs:
             cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))
             (new / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
-        record["outputs"] = checksums(new)
-        (new / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        write_record(record, new)
     return destination

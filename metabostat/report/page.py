@@ -77,7 +77,8 @@ def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
     if isinstance(value, int | np.integer):
         return str(value), str(value)
     if isinstance(value, float | np.floating):
+        value = float(value)
         default = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
-        key = repr(float(value)) if math.isfinite(value) else f"{'-' * (value < 0)}Infinity"
+        key = repr(value) if math.isfinite(value) else f"{'-' * (value < 0)}Infinity"
         return format(value, spec or default), key
     return str(value), None

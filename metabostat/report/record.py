@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 CALLS = {Comparison: "compare_methods", DesignResult: "analyse_design", Inspection: "inspect", Crosscheck: "crosscheck"}
 FILE_SETTINGS = ("compounds", "reference_file")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "numba")
+_R_PACKAGES = {"lasso": "penalized", "opls": "ropls", "battery": "car"}
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
 
 
@@ -41,7 +42,7 @@ def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
         "study": {},
         "inputs": [],
         "engines": result.engines if isinstance(result, Comparison) else {},
-        "versions": versions(_used_r(result)),
+        "versions": _versions(result),
     }
     if isinstance(result, pd.DataFrame):
         return record | {"cannot_repeat": ["A bare table does not say how it was made."]}
@@ -62,16 +63,16 @@ def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
     return record | {"cannot_repeat": _obstacles(study, settings, inputs, objects)}
 
 
-def _used_r(result: Result) -> bool:
-    if isinstance(result, Crosscheck):
-        return result.settings["reference_file"] is None
-    return isinstance(result, Comparison) and "r" in result.engines.values()
-
-
-def versions(with_r: bool) -> dict[str, str]:
+def _versions(result: Result) -> dict[str, str]:
     """The software that the numbers depend on."""
     found = {"metabostat": __version__, "Python": platform.python_version()}
-    return found | {name: metadata.version(name) for name in _LIBRARIES} | (r.versions() if with_r else {})
+    found |= {name: metadata.version(name) for name in _LIBRARIES}
+    if isinstance(result, Crosscheck) and result.settings["reference_file"] is None:
+        return found | r.versions()
+    engines = result.engines if isinstance(result, Comparison) else {}
+    if used := [package for step, package in _R_PACKAGES.items() if engines.get(step) == "r"]:
+        return found | {name: version for name, version in r.versions().items() if name in ("R", *used)}
+    return found
 
 
 def _as_json(settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -1,5 +1,7 @@
 """What the report says about each kind of result. It arranges the result's numbers and computes no statistic."""
 
+from typing import TypeAlias
+
 import pandas as pd
 
 from metabostat.errors import InputError
@@ -12,7 +14,7 @@ from metabostat.workflows.crosscheck import Crosscheck
 from metabostat.workflows.design_result import DesignResult
 from metabostat.workflows.inspection import Inspection
 
-Result = Comparison | DesignResult | Inspection | Crosscheck | pd.DataFrame
+Result: TypeAlias = Comparison | DesignResult | Inspection | Crosscheck | pd.DataFrame
 
 
 def document_of(result: Result, codings: pd.DataFrame | None = None) -> Document:

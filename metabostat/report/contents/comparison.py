@@ -8,7 +8,7 @@ from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table
 from metabostat.report.methods.comparison import comparison_methods
-from metabostat.report.wording import method_name, series
+from metabostat.report.wording import method_name
 from metabostat.workflows.compare_result import Comparison
 
 _BOX_PLOTS = 4
@@ -96,19 +96,17 @@ def _methods_compared(result: Comparison, best: str) -> Section:
 def _markers(result: Comparison) -> Section:
     markers = result.markers
     columns = [name for name in _MARKERS if name in markers and (markers[name].notna() & (markers[name] != "")).any()]
-    annotations = shared.annotations_of(result, markers.index)
-    table = markers[columns].rename(columns=_MARKERS).join(annotations, rsuffix=" (annotation)")
+    table = markers[columns].rename(columns=_MARKERS)
     caption = (
         f"The best supported first. Changes are “{result.groups.case}” over “{result.groups.reference}”. The consensus "
         "is what OPLS-DA (UV), FDR + OPLS-DA (UV) and the LASSO all select; “Methods” counts the methods that select "
         "a feature."
     )
     formats = dict.fromkeys(("log₂ fold change", "Effect size", "VIP (UV)"), ".2f") | {"LASSO frequency": ".0%"}
-    formats |= shared.annotation_formats(annotations)
     blocks: list[Block] = []
     if result.evidence is False:
         blocks.append("There is no evidence of a difference, so these features should not be read as markers.")
-    blocks += [Table(table.rename_axis("Feature"), caption, "markers", formats, searchable=True), _charts(result)]
+    blocks += [shared.feature_table(table, result, caption, "markers", formats), _charts(result)]
     names = {"battery": "Tests", "opls": "OPLS-DA", "fdr_opls": "FDR + OPLS-DA", "lasso": "LASSO"}
     counts = result.sensitivity.counts.rename(columns=names | {"consensus": "Consensus"})
     counts["Consensus retained"] = result.sensitivity.retained["consensus"]
@@ -119,20 +117,20 @@ def _markers(result: Comparison) -> Section:
 
 
 def _charts(result: Comparison) -> list[Chart]:
-    tests = series(sorted(result.univariate["test"].unique()))
-    volcano = f"Each feature's own test ({tests}), coloured where it passes the FDR."
+    volcano = "Each feature's own test, as in the table, coloured where it passes the FDR."
     if result.univariate["log2_fold_change"].isna().all():
         volcano += " Fold changes are not available, so the effect size is shown."
     captions = {
-        plot.volcano: volcano,
-        plot.venn: "The features that three methods share; the centre is the consensus. Areas are not to scale.",
-        plot.s_plot: "Each feature's contribution to the predictive score, and its reliability, in all the samples.",
-        plot.lasso_path: "Coefficients as the penalty is relaxed to the chosen value. The largest are named.",
+        "volcano": volcano,
+        "venn": "The features that three methods share; the centre is the consensus. Areas are not to scale.",
+        "s_plot": "Each feature's contribution to the predictive score, and its reliability, in all the samples.",
+        "lasso_path": "Coefficients as the penalty is relaxed to the chosen value. The largest are named.",
     }
     if result.settings["n_bootstraps"]:
-        captions[plot.selection_frequency] = "How often the LASSO, tuned again on each resample, selects a feature."
-    charts = [Chart(draw.__name__, caption, partial(draw, result)) for draw, caption in captions.items()]  # type: ignore[attr-defined]
-    for rank, feature in enumerate(result.consensus.index[: _BOX_PLOTS if result.evidence else 0], start=1):
+        captions["selection_frequency"] = "How often the LASSO, tuned again on each resample, selects a feature."
+    charts = [Chart(name, caption, partial(getattr(plot, name), result)) for name, caption in captions.items()]
+    shown = _BOX_PLOTS - len(charts) % 2  # figures stand in pairs
+    for rank, feature in enumerate(result.markers.index[: 0 if result.evidence is False else shown], start=1):
         caption = f"{feature}: observed values, with the median and quartiles."
         charts.append(Chart(f"box_plot_{rank}", caption, partial(plot.box_plot, result, feature)))
     return charts

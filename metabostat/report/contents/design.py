@@ -134,11 +134,8 @@ def _ranked_vip(result: DesignResult) -> pd.DataFrame:
 
 def _features(result: DesignResult) -> Section:
     vip = _ranked_vip(result).add_prefix("VIP, ")
-    annotations = shared.annotations_of(result, vip.index)
-    formats = dict.fromkeys(vip.columns, ".2f") | shared.annotation_formats(annotations)
-    table = vip.join(annotations, rsuffix=" (annotation)").rename_axis("Feature")
     caption = "Each feature's VIP for each factor, the highest first. About a third of pure noise exceeds 1."
-    return Section("Features", [Table(table, caption, "vip", formats, searchable=True)])
+    return Section("Features", [shared.feature_table(vip, result, caption, "vip", dict.fromkeys(vip.columns, ".2f"))])
 
 
 def _long(matrices: dict, names: list[str]) -> pd.DataFrame:
@@ -150,7 +147,7 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
     vip = _ranked_vip(result).rename_axis("feature")
     confusion = _long(result.confusion, ["factor", "true", "predicted"])
     loadings = pd.concat(result.asca.loadings_, axis=1).rename_axis("feature")
-    annotated = vip.join(result.study.features, rsuffix="_annotation")
+    annotated = vip.join(shared.annotations_for(vip, result))
     sheets = [
         Sheet("summary", "One row per factor.", result.summary),
         Sheet("confusion", "The share of each true level that was predicted as each level.", confusion),

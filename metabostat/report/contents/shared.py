@@ -39,7 +39,7 @@ def pca_caption(has_qcs: bool) -> str:
 def audit_section(result: Prepared, charts: list[Chart]) -> Section:
     """The checks of the design, the gravest first; the quality figures; and the notes."""
     table = result.audit.table.sort_values("verdict", key=lambda verdict: verdict.map(_VERDICTS.index), kind="stable")
-    checks = Table(table[["check", "verdict", "finding"]].reset_index(drop=True), "Checks of the design.", "audit")
+    checks = Table(table[["verdict", "finding"]].rename(columns=str.capitalize), "Checks of the design.", "audit")
     notes = [note for note in result.notes if note not in result.audit.notes]
     return Section("Audit and quality control", [Bullets(notes), charts, checks])
 
@@ -51,7 +51,10 @@ def ledger_section(ledger: pd.DataFrame) -> Section:
         counts = ledger.groupby(["kind", "rule"], sort=False).size().rename("dropped").reset_index()
         caption = "Each feature or sample that was dropped, with the value that the rule judged and its limit."
         rows = ledger[["name", "kind", "rule", "value", "limit"]].sort_values("kind", ascending=False, kind="stable")
-        blocks = [Table(counts), Table(rows, caption, "ledger", searchable=True)]
+        blocks = [
+            Table(counts.rename(columns=str.capitalize)),
+            Table(rows.rename(columns=str.capitalize), caption, "ledger", searchable=True),
+        ]
     return Section("What was dropped", blocks)
 
 
@@ -67,13 +70,15 @@ def quality_sheets(result: Prepared, ledger: pd.DataFrame) -> list[Sheet]:
     return sheets
 
 
-def annotations_of(result: Prepared, features: pd.Index) -> pd.DataFrame:
-    """The first few columns of the feature sheet, with m/z and retention time in front."""
-    table = result.study.features.loc[features].dropna(axis=1, how="all")
-    columns = sorted(table.columns, key=lambda name: name not in ("mz", "rt"))
-    return table[columns[:_MOST_ANNOTATIONS]]
+def annotations_for(table: pd.DataFrame, result: Prepared) -> pd.DataFrame:
+    """The feature sheet for a table's rows, m/z and retention time first, under names that the table does not use."""
+    sheet = result.study.features.loc[table.index].dropna(axis=1, how="all")
+    sheet = sheet[sorted(sheet.columns, key=lambda name: name not in ("mz", "rt"))]
+    return sheet.rename(columns=lambda name: f"{name}_annotation" if name in table else str(name))
 
 
-def annotation_formats(annotations: pd.DataFrame) -> dict[str, str]:
-    """Masses and IDs need more digits than statistics do."""
-    return dict.fromkeys(annotations.columns, ".10g")
+def feature_table(table: pd.DataFrame, result: Prepared, caption: str, sheet: str, formats: dict[str, str]) -> Table:
+    """A searchable table of features with their first few annotations, whose masses need more digits."""
+    annotations = annotations_for(table, result).iloc[:, :_MOST_ANNOTATIONS]
+    formats = formats | dict.fromkeys(annotations.columns, ".10g")
+    return Table(table.join(annotations).rename_axis("Feature"), caption, sheet, formats, searchable=True)

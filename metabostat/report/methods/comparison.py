@@ -54,7 +54,7 @@ def _tests(result: Comparison) -> str:
     if len(counts):
         used = series(f"{_TESTS.get(test, test)} ({counted(count, 'feature')})" for test, count in counts.items())
         sentences.append(f"Observed values were tested{' in R' * (result.engines['battery'] == 'r')} by {used}.")
-    sentences.append(f"The false discovery rate was controlled at {settings['fdr']:g} [@fdr].")
+    sentences.append(f"The false discovery rate was controlled at {settings['fdr']:g} by Benjamini-Hochberg [@fdr].")
     return " ".join(sentences)
 
 

@@ -8,7 +8,7 @@ from metabostat.report.wording import series
 from metabostat.workflows.design_result import DesignResult
 
 _CODINGS = {
-    "structured": "a structured response, with a binary block for each categorical factor and one column for each "
+    "structured": "a structured response: a binary block for each categorical factor and one column for each "
     "ordinal factor",
     "cells": "one class for each cell of the design",
     "separate": "a separate PLS-DA for each factor",
@@ -16,7 +16,7 @@ _CODINGS = {
 }
 _SCHEMES = {
     "replicate": "each holding out one replicate of every cell",
-    "subject": "each holding out whole subjects",
+    "subject": "each holding out whole subjects, with identical rows counted as one subject",
     "k-fold": "drawn by grouped k-fold, since cells lacked replicates",
 }
 

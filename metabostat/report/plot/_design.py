@@ -43,7 +43,7 @@ def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
     ax = _heat_map(ax, table, table.to_numpy().max(), "{:.2g}")
     blocks = table.columns.get_level_values(0)
     for edge in np.flatnonzero(blocks[1:] != blocks[:-1]):
-        ax.axvline(edge + 1, color=style.INK, linewidth=1)
+        ax.axvline(int(edge) + 1, color=style.INK, linewidth=1)
     cells = " / ".join(style.text(name, 14) for name in result.factors)
     return style.finish(ax, f"Y coding ({result.settings['coding']})", y=cells)
 
@@ -58,8 +58,8 @@ def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> 
         for (row, column), value in np.ndenumerate(values):
             if np.isfinite(value) and (value or values.size < 100):
                 ink = "white" if value > 0.6 * top else style.INK
-                place = {"ha": "center", "va": "center", "fontsize": size, "color": ink, "in_layout": False}
-                ax.text(column + 0.5, row + 0.5, number.format(value), **place)
+                label = ax.text(column + 0.5, row + 0.5, number.format(value), ha="center", va="center")
+                label.set(fontsize=size, color=ink, in_layout=False)
     style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns), room=44)
     ax.set_yticks(np.arange(n_rows) + 0.5, _labels(table.index), fontsize=min(8.5, 600 / n_rows))
     ax.set_ylim(n_rows, 0)
@@ -81,7 +81,7 @@ def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15
     factor = style.choose("factor", factor, result.vip.columns)
     ax = style.axes(ax, max(style.HEIGHT, 0.2 * n_features + 0.9))
     style.ranked_bars(ax, result.vip[factor].nlargest(n_features), style.BLUE)
-    ax.axvline(1, **style.GUIDE | {"color": style.INK, "zorder": 3})
+    ax.axvline(1, **style.GUIDE).set(color=style.INK, zorder=3)
     return style.finish(ax, f"VIP for {style.text(factor, 22)}", "VIP")
 
 

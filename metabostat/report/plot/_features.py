@@ -1,5 +1,7 @@
 """Figures of which features were selected, and how they differ."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -41,7 +43,9 @@ def _by_direction(ax: Axes, result: Comparison, x: pd.Series, y: pd.Series, mark
     entries = [(style.points(ax, x[plain], y[plain], style.PALE, size=size), rest)]
     for i, level in enumerate(result.groups.levels):
         if (rows := marked & (higher_in == level)).any():
-            drawn = style.points(ax, x[rows], y[rows], style.PALETTE[i], style.MARKERS[i], 1.2 * size)
+            drawn = style.points(
+                ax, x[rows], y[rows], style.PALETTE[i], style.MARKERS[i], 1.2 * size if rows.sum() > 100 else 26
+            )
             entries.append((drawn, f"Higher in {style.text(level, 16)}"))
     return entries
 
@@ -154,12 +158,14 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
     clusters = values.groupby([others[name] for name in others], observed=True) if others.shape[1] else [((), values)]
     for i, (key, part) in enumerate(clusters):
         start = i * (len(names) + 1)
+        if i % 2:
+            ax.axvspan(start - 1, start + len(names), color="#f2f2f2", linewidth=0, zorder=0)
         ticks[start + (len(names) - 1) / 2] = " / ".join(style.text(level, 12) for level in key)
         for code, cell in part.dropna().groupby(levels.cat.codes):
             cells.append((start + code, cell, palette[code]))
     at, groups, fills = zip(*cells, strict=True)
     lines = {"linewidth": 0.7, "color": style.INK}
-    parts = {"medianprops": lines, "whiskerprops": lines, "showfliers": False, "showcaps": False}
+    parts: dict[str, Any] = {"medianprops": lines, "whiskerprops": lines, "showfliers": False, "showcaps": False}
     drawn = ax.boxplot(groups, positions=at, widths=0.7, patch_artist=True, manage_ticks=False, **parts)
     for box, colour in zip(drawn["boxes"], fills, strict=True):
         box.set(facecolor=(colour, 0.35), edgecolor=colour, linewidth=0.8)

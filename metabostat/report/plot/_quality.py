@@ -41,7 +41,9 @@ def pca(
     levels = _levels(result, colour_by, samples.index)
     entries = style.points_by_level(ax, samples["pc1"], samples["pc2"], levels)
     if len(qc):
-        entries.append((style.points(ax, qc["pc1"], qc["pc2"], style.INK, "D", 16, zorder=3), "QC"))
+        entries.append(
+            (style.points(ax, qc["pc1"], qc["pc2"], style.INK, "D", 20, edgecolors="white", linewidths=0.4), "QC")
+        )
     ellipse = Ellipse((0, 0), 2 * overview.ellipse[0], 2 * overview.ellipse[1], fill=False, **style.GUIDE)
     ax.add_patch(ellipse)
     ax.autoscale_view()
@@ -79,7 +81,7 @@ def qc_cv(result: Comparison | DesignResult | Inspection, *, ax: Axes | None = N
         (line,) = ax.step(cvs, np.arange(1, len(cvs) + 1) / len(cvs), where="post", color=colour, linestyle=dashes)
         entries.append((line, label))
     if (limit := (result.settings["recipe"] or prepared.recipe.to_dict())["max_qc_cv"]) is not None:
-        entries.append((ax.axvline(limit, **style.GUIDE | {"linestyle": ":"}), f"Limit, {limit:.0%}"))
+        entries.append((ax.axvline(limit, color=style.GREY, linestyle=":", linewidth=1), f"Limit, {limit:.0%}"))
     ax.set(xlim=(0, min(ax.get_xlim()[1], max(1.0, 1.2 * (limit or 0)))), ylim=(0, 1.02))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

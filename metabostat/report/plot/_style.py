@@ -52,7 +52,7 @@ def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
 def nothing(ax: Axes, title: str, reason: str) -> Axes:
     """A figure that says why it is empty."""
     ax.text(0.5, 0.5, fill(reason, 44), ha="center", va="center", color=GREY, transform=ax.transAxes)
-    ax.set(xticks=[], yticks=[])
+    ax.set_axis_off()
     return finish(ax, title)
 
 
@@ -68,7 +68,7 @@ def text(name: object, limit: int = 28) -> str:
 def colours(count: int, ordered: bool = False) -> list[str]:
     """Distinct colours, or a sequence from dark to light for ordered or many levels."""
     if ordered or count > len(PALETTE):
-        return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.92, count))]
+        return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.84, count))]
     return list(PALETTE[:count])
 
 
@@ -143,19 +143,27 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series, names: Iterable[str]) -> N
     centres = (np.arange(40) + 0.5) / 40
     for name in (name for name in names if name in u.index):
         label = text(name, 24)
-        width = 0.0145 * len(label) + 0.02
+        width = 0.0145 * len(label) + 0.03
         across = np.abs(centres[:, None] - centres) <= width / 2 + 0.0125
         upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
         gap = np.maximum(np.abs(centres - u[name]) - width / 2, 0)
-        cost = 0.15 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
+        cost = 0.3 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
         cost += 0.05 * np.abs(centres - u[name])[:, None]
         cost[(centres < width / 2) | (centres > 1 - width / 2)] = np.inf
         cost[:, [0, -1]] = np.inf
         i, j = np.unravel_index(cost.argmin(), cost.shape)
         taken[np.ix_(np.abs(centres - centres[i]) <= width / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
-        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2.5}
-        place = {"xytext": (centres[i], centres[j]), "textcoords": "axes fraction", "ha": "center", "va": "center"}
-        ax.annotate(label, (x[name], y[name]), fontsize=7.5, arrowprops=line, **place).set_in_layout(False)
+        _label(ax, label, (x[name], y[name]), (float(centres[i]), float(centres[j])))
+
+
+def _label(ax: Axes, label: str, point: tuple[float, float], place: tuple[float, float]) -> None:
+    """A name on white, with a line to its point that passes under every name."""
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2.5}
+    ax.annotate("", point, place, textcoords="axes fraction", arrowprops=line, zorder=3, in_layout=False)
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
+    ax.text(
+        *place, label, transform=ax.transAxes, ha="center", va="center", size=7.5, bbox=paper, zorder=4, in_layout=False
+    )
 
 
 def jitter(count: int, width: float) -> np.ndarray:

@@ -19,6 +19,11 @@ for (const block of document.querySelectorAll(".table")) {
     body.append(...[...rows].sort((a, b) => compareCells(a.cells[column], b.cells[column], ascending ? 1 : -1)));
   }));
 
+  const pane = block.querySelector(".scroll");
+  new ResizeObserver(() => {
+    block.querySelector(".sideways").hidden = pane.scrollWidth <= pane.clientWidth + 1;
+  }).observe(pane);
+
   const input = block.querySelector("input");
   if (!input) continue;
   const texts = rows.map((row) => [...row.cells].map((cell) => cell.textContent).join("\n").toLowerCase());

@@ -1,0 +1,169 @@
+"""What a saved folder says is what the result holds."""
+
+import re
+from dataclasses import replace
+from html import unescape
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import metabostat as ms
+from metabostat.report import page
+from tests import reports
+from tests.reports import CASE, NAMES, REFERENCE, page_table, saved_table
+
+
+def opening(folder):
+    answer = re.search(r'<div class="answer \w+">(.*?)</div>', (folder / "report.html").read_text("utf-8"), re.S)[1]
+    return [unescape(sentence) for sentence in re.findall("<p>(.*?)</p>", answer)]
+
+
+def svg_texts(path):
+    return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
+
+
+@pytest.mark.parametrize("name", ["comparison", "noise", "design"])
+def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name):
+    folder, result = saved(name), getattr(reports, name)()
+    assert {path.name for path in folder.iterdir()} == {
+        "report.html",
+        "methods.txt",
+        "run.json",
+        "tables.xlsx",
+        "tables",
+        "figures",
+    }
+    svg, png = ({path.stem for path in folder.glob(f"figures/*.{kind}")} for kind in ("svg", "png"))
+    assert svg == png == set(re.findall('id="figure-(.*?)"', (folder / "report.html").read_text("utf-8")))
+    sheets = openpyxl.load_workbook(folder / "tables.xlsx", read_only=True).sheetnames
+    assert {*sheets} == {"contents", *(path.stem for path in folder.glob("tables/*.csv"))}
+    assert opening(folder) == [sentence for sentence in result.headline if sentence not in result.audit.warnings]
+
+
+def test_noise_says_first_that_there_is_no_evidence(saved):
+    assert opening(saved("noise"))[0].startswith("There is no evidence")
+    assert not list(saved("noise").glob("figures/box_plot*"))
+
+
+def test_the_saved_tables_are_the_results_own(saved):
+    result, folder = reports.comparison(), saved("comparison")
+    book = pd.read_excel(folder / "tables.xlsx", sheet_name=None, index_col=0, engine="openpyxl")
+    for name in ("summary", "markers", "univariate", "predictions"):
+        own = getattr(result, name).select_dtypes("number")
+        np.testing.assert_array_equal(saved_table(folder, name).loc[own.index, own.columns], own)
+        np.testing.assert_allclose(book[name].loc[own.index, own.columns], own, rtol=1e-15)  # a workbook has 16 digits
+    assert len(result.ledger)
+    assert saved_table(folder, "ledger")["name"].tolist() == result.ledger["name"].tolist()
+
+
+def test_the_numbers_in_the_page_are_the_results_own(saved):
+    result = reports.comparison()
+    summary, markers = (page_table(saved("comparison"), name) for name in ("summary", "markers"))
+    for shown, column in {"Q²": "q2", "Apparent Q²": "q2_apparent", "AUC": "auc", "Selected": "n_selected"}.items():
+        np.testing.assert_allclose(summary[shown].astype(float), result.summary[column], atol=0.00501)
+    assert markers.index.tolist() == result.markers.index.tolist()
+    assert markers["Higher in"].tolist() == result.markers["higher_in"].tolist()
+    np.testing.assert_allclose(markers["q"].astype(float), result.markers["q"], rtol=0.005)
+    np.testing.assert_allclose(
+        markers["log₂ fold change"].astype(float), result.markers["log2_fold_change"], atol=0.00501
+    )
+    np.testing.assert_array_equal(markers["mz"].astype(float), result.markers["mz"])
+    best = result.summary.loc[result.summary["q2"].idxmax()]
+    figures = re.findall("<li><b>(.*?)</b>", (saved("comparison") / "report.html").read_text("utf-8"))
+    assert figures == [
+        f"{result.p:g}",
+        f"{best.q2:.2f}",
+        f"{best.auc:.2f}",
+        f"{len(result.consensus)} of {len(markers)}",
+    ]
+
+
+def test_the_numbers_of_a_design_are_the_results_own(saved):
+    result, folder = reports.design(), saved("design")
+    shown = page_table(folder, "summary")
+    for name, column in {"Accuracy": "accuracy", "Chance": "chance"}.items():
+        np.testing.assert_allclose(shown[name].str.rstrip("%").astype(float), 100 * result.summary[column], atol=0.0501)
+    entries = saved_table(folder, "confusion")
+    assert len(entries) == 18
+    for factor, row in entries.iterrows():
+        assert row["share"] == result.confusion[factor].loc[row["true"], row["predicted"]]
+
+
+def test_the_methods_say_what_ran(saved):
+    result, text = reports.comparison(), (saved("comparison") / "methods.txt").read_text("utf-8")
+    dropped = (result.ledger["rule"] == "QC CV").sum()
+    for words in ("2 repeats of stratified 4-fold", "19 permutations", "10 bootstrap", "seed was 0", 
+                  "Drift was corrected",                  f"QC CV under 20% ({dropped} removed)", f"λ = {result.models['lasso'].penalty_:.3g}",
+                  f"numpy {np.__version__}", f"This left {len(result.markers)} features in 28 samples"):  # fmt: skip
+        assert words in text
+    assert "penalized" not in text.replace("L1 penalized", "")
+    body, references = text.rsplit("\n\n", 1)
+    assert list(dict.fromkeys(re.findall(r"\[(\d+)\]", body))) == re.findall(r"^\[(\d+)\]", references, re.M)
+    assert "[@" not in text
+    without_qcs = (saved("noise") / "methods.txt").read_text("utf-8")
+    assert not re.search("QC|Drift|log₂", without_qcs)
+    assert "over 10 splits, each holding out one replicate" in (saved("design") / "methods.txt").read_text("utf-8")
+
+
+def test_names_stay_text_everywhere(saved):
+    folder = saved("comparison")
+    html = (folder / "report.html").read_text("utf-8")
+    assert not any(raw in html for raw in ("<b>x</b>", "<i>$y", "<script>alert"))
+    assert {*NAMES} <= {*page_table(folder, "markers").index} & {*saved_table(folder, "markers").index}
+    drawn = {text for path in folder.glob("figures/*.svg") for text in svg_texts(path)}
+    assert {*NAMES[:5], CASE, REFERENCE} <= drawn
+    assert {*NAMES[:3]} <= {*svg_texts(saved("design") / "figures" / "confusion_1_u_a.svg")}
+    cells = [cell for sheet in openpyxl.load_workbook(folder / "tables.xlsx") for row in sheet for cell in row]
+    assert {*NAMES, CASE, REFERENCE} <= {cell.value for cell in cells}
+    assert all(cell.data_type != "f" for cell in cells)
+    assert not any(re.search('(^|,)"?=', path.read_text("utf-8-sig"), re.M) for path in folder.glob("tables/*.csv"))
+
+
+def test_an_inspection_shows_the_qcs_before_and_after_whatever_matplotlibs_settings(tmp_path):
+    result = ms.inspect(reports.comparison().study, "group")
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
+        before = matplotlib.rcParams.copy()
+        ms.save(result, tmp_path)
+        assert dict.__eq__(matplotlib.rcParams, before)
+    assert {path.stem for path in tmp_path.glob("figures/*.svg")} == {
+        "pca_before",
+        "pca_after",
+        "drift_before",
+        "drift_after",
+        "qc_cv",
+    }
+    assert "PCA before correction, by batch" in svg_texts(tmp_path / "figures" / "pca_before.svg")
+    np.testing.assert_array_equal(saved_table(tmp_path, "qc_summary"), result.qc)
+
+
+def test_a_table_of_codings_is_saved_alone(tmp_path):
+    table = ms.compare_codings(reports.design().study, ordinal=["time"], codings=["structured", "cells"], n_splits=3)
+    ms.save(table, tmp_path)
+    np.testing.assert_array_equal(saved_table(tmp_path, "codings"), table)
+    assert page_table(tmp_path, "codings").loc["time", "cells"] == f"{table.loc['time', 'cells']:.1%}"
+
+
+def test_a_long_table_is_cut_in_the_page_and_says_so(tmp_path):
+    ms.save(pd.DataFrame({"x": np.arange(page.PAGE_ROWS + 5.0)}), tmp_path)
+    assert len(page_table(tmp_path, "table")) == page.PAGE_ROWS
+    assert f"first {page.PAGE_ROWS} of {page.PAGE_ROWS + 5} rows" in (tmp_path / "report.html").read_text("utf-8")
+    assert len(saved_table(tmp_path, "table")) == page.PAGE_ROWS + 5
+
+
+def test_an_audit_warning_stands_beside_the_answer(tmp_path):
+    result = ms.inspect(reports.noise().study, "group")
+    table = result.audit.table.assign(verdict="warning", finding="Confounded with <age>.").head(1)
+    ms.save(replace(result, audit=replace(result.audit, table=table)), tmp_path)
+    assert "<b>Caution.</b> Confounded with &lt;age&gt;." in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_other_things_are_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(ms.InputError, match="save takes the result of compare_methods"):
+        ms.save(tmp_path / "out", reports.noise())
+    with pytest.raises(ms.InputError, match="codings= goes with"):
+        ms.save(reports.noise(), tmp_path / "out", codings=pd.DataFrame())
+    assert not list(tmp_path.iterdir())

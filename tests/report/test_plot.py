@@ -1,0 +1,148 @@
+"""Figures draw the result's own numbers, and nothing in them is clipped or overlaps."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
+
+import metabostat as ms
+from metabostat.report.plot._style import OwnFigure
+from tests.reports import CASE, NAMES, REFERENCE, comparison, design, noise
+
+OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "vip", "y_coding"]
+OF_BOTH = ["box_plot", "drift", "qc_cv"]
+CASES = [(name, result) for name in ms.plot.__all__ if name not in OF_DESIGNS for result in (comparison, noise)]
+CASES += [(name, design) for name in OF_DESIGNS + OF_BOTH]
+
+
+def draw(name, *arguments, **options):
+    return getattr(ms.plot, name)(*arguments, ax=Figure().add_subplot(), **options)
+
+
+def assert_shows(ax, x, y):
+    drawn = np.vstack([collection.get_offsets() for collection in ax.collections])
+    assert sorted(map(tuple, drawn)) == sorted(zip(x, y, strict=True))
+
+
+@pytest.mark.parametrize(("name", "result"), CASES)
+def test_each_figure_returns_its_axes_and_fits_its_canvas(name, result):
+    figure = OwnFigure(layout="constrained")
+    ax = figure.add_subplot()
+    assert getattr(ms.plot, name)(result(), ax=ax) is ax
+    figure.draw_without_rendering()
+    assert figure.bbox.padded(1).contains(*ax.get_tightbbox().min)
+    assert figure.bbox.padded(1).contains(*ax.get_tightbbox().max)
+    texts = [text for text in (*ax.texts, ax.title, ax.xaxis.label) if text.get_text()]
+    boxes = [part.get_window_extent() for part in (*texts, ax.get_legend()) if part]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_a_users_figure_keeps_its_size_and_no_axes_make_a_pyplot_figure():
+    figure = Figure(figsize=(9, 2))
+    ms.plot.y_coding(design(), ax=figure.add_subplot())
+    assert figure.get_size_inches().tolist() == [9, 2]
+    ax = ms.plot.q2(noise())
+    assert pyplot.gcf() is ax.figure
+    pyplot.close(ax.figure)
+
+
+def test_the_volcano_shows_the_battery_and_effect_sizes_where_the_scale_is_unknown():
+    table, ax = comparison().univariate, draw("volcano", comparison())
+    assert_shows(ax, table["log2_fold_change"], -np.log10(table["p"]))
+    assert sum(len(each.get_offsets()) for each in ax.collections[1:]) == (table["q"] < 0.05).sum() > 0
+    assert (ax.collections[2].get_offsets()[:, 0] > 0).all()
+    assert ax.get_legend().get_texts()[2].get_text().replace("\\", "") == f"Higher in {CASE}"
+    table, ax = noise().univariate, draw("volcano", noise())
+    assert_shows(ax, table["effect_size"], -np.log10(table["p"]))
+    assert ax.get_xlabel() == "Effect size, b over a"
+
+
+def test_the_score_plot_shows_held_out_scores_with_q2_and_p():
+    result, ax = comparison(), draw("opls_scores", comparison())
+    for points, level in zip(ax.collections, (REFERENCE, CASE), strict=True):
+        held_out = result.validation["opls_uv"].predictions["predicted"][result.groups.labels == level]
+        np.testing.assert_array_equal(points.get_offsets()[:, 1], held_out)
+    assert ax.get_title().endswith(f"Q² = {result.summary.loc['opls_uv', 'q2']:.2f}, p = 0.05")
+
+
+def test_the_pca_has_the_qcs_and_hotellings_ellipse():
+    pca, ax = comparison().pca, draw("pca", comparison())
+    assert_shows(ax, pca.scores["pc1"], pca.scores["pc2"])
+    assert len(ax.collections[-1].get_offsets()) == (comparison().study.roles == "qc").sum()
+    (ellipse,) = (patch for patch in ax.patches if isinstance(patch, Ellipse))
+    assert (ellipse.width / 2, ellipse.height / 2) == pca.ellipse
+
+
+def test_the_figures_of_selection():
+    result = comparison()
+    s_plot = result.models["opls_pareto"].s_plot_
+    assert_shows(draw("s_plot", result), s_plot["covariance"], s_plot["correlation"])
+    bars = [bar.get_width() for bar in draw("selection_frequency", result, n_features=3).patches]
+    assert bars == sorted(result.markers["lasso_frequency"], reverse=True)[:3]
+    coefficients = result.models["lasso"].standardised_coef_
+    ends = [line.get_ydata()[-1] for line in draw("lasso_path", result).lines[:-1]]
+    np.testing.assert_allclose(sorted(end for end in ends if end), sorted(coefficients[coefficients != 0]), atol=1e-4)
+    counts = [int(text.get_text()) for text in draw("venn", result).texts[:7]]
+    assert counts[-1] == len(result.consensus)
+    assert sum(counts) == result.selected[["opls_uv", "fdr_opls_uv", "lasso"]].any(axis=1).sum()
+
+
+def test_the_figures_of_validation():
+    result, checked = comparison(), comparison().validation["lasso"]
+    np.testing.assert_array_equal(
+        draw("roc", result, "lasso").lines[0].get_ydata()[1:], checked.roc.curve["true_positive_rate"]
+    )
+    ax = draw("permutation_null", result, "lasso")
+    assert ax.lines[0].get_xdata()[0] == checked.q2_tested
+    assert sum(bar.get_height() for bar in ax.patches) == 19
+    assert ax.patches[0].get_x() == pytest.approx(checked.null.min())
+    np.testing.assert_array_equal(draw("q2", result).lines[0].get_xdata(), result.summary["q2"])
+
+
+def test_drift_shows_a_feature_before_and_after_on_one_axis():
+    result, feature = comparison(), NAMES[0]
+    order, prepared = result.study.samples["run_order"], result.prepared
+    before, after = (draw("drift", result, feature, corrected=corrected) for corrected in (False, True))
+    assert_shows(before, order, result.study.intensities[feature])
+    assert_shows(after, order, pd.concat([prepared.study.intensities, prepared.qc]).loc[order.index, feature])
+    assert before.get_ylim() == pytest.approx(after.get_ylim())
+    np.testing.assert_array_equal(
+        draw("qc_cv", result).lines[1].get_xdata(), np.sort(prepared.quality["qc_cv"].dropna())
+    )
+
+
+def test_batches_whose_run_order_starts_again_follow_each_other():
+    study = comparison().study
+    sheet = study.samples.assign(run_order=study.samples.groupby("batch").cumcount() + 1)
+    ax = draw("drift", ms.inspect(ms.Study(study.intensities, sheet)), NAMES[0])
+    assert_shows(ax, study.samples["run_order"], study.intensities[NAMES[0]])
+
+
+def test_the_figures_of_a_design():
+    result = design()
+    given = result.summary.index[0]
+    for ax, table in (
+        (draw("confusion", result, "time"), 100 * result.confusion["time"]),
+        (draw("confusion", result, "time", given), 100 * result.conditional_confusion["time", given]),
+        (draw("y_coding", result), result.y_coding),
+    ):
+        np.testing.assert_array_equal(ax.collections[0].get_array(), table)
+    assert [bar.get_width() for bar in draw("vip", result, "time").patches] == sorted(result.vip["time"])[::-1][:15]
+    assert_shows(draw("asca_scores", result, "time"), *result.asca.scores_["time"].to_numpy().T)
+    assert draw("factor_null", result, "time").lines[0].get_xdata()[0] == result.summary.loc["time", "accuracy_tested"]
+    medians = result.values["=A1"].groupby([result.factors[given], result.factors["time"]], observed=True).median()
+    lines = draw("box_plot", result, "=A1", "time").lines
+    np.testing.assert_allclose([line.get_ydata()[0] for line in lines[2::3]], medians)
+
+
+def test_a_method_without_a_model_and_mistaken_arguments():
+    assert noise().models["fdr_opls_uv"] is None
+    assert "no OPLS-DA model" in draw("s_plot", noise(), "fdr_opls_uv").texts[0].get_text()
+    with pytest.raises(ms.InputError, match=r'no method "ridge"\. It has "opls_pareto"'):
+        draw("roc", noise(), "ridge")
+    with pytest.raises(ms.InputError, match="DesignResult, not Comparison"):
+        draw("confusion", noise())

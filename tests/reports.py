@@ -1,0 +1,73 @@
+"""Small results for the tests of the report and the command line, and readers of what was saved."""
+
+import re
+from functools import cache
+from html import unescape
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from tests.studies import gaussian_study
+
+QUICK = {"n_permutations": 19, "n_bootstraps": 10, "n_repeats": 2, "n_folds": 4, "engine": "native", "n_jobs": 1}
+NAMES = ["<b>x</b>", "=A1", "$x^$", "β-alanine", "PC(16:0/18:1)", "_" + "very long name " * 8 + "end"]
+REFERENCE, CASE = "=B2", "<i>$y^$"
+
+
+@cache
+def comparison():
+    """Two groups with QCs and drift. The groups and the planted markers have names that programs misread."""
+    study = ms.datasets.simulate_study(14, 14, 40, 10, shift=3.0, drift=0.15, missing=0.0)
+    kept = ms.prepare(study).study.features
+    names = dict(zip(kept.index[kept["planted"]][: len(NAMES)], NAMES, strict=True))
+    sheet = study.samples.replace({"group": {"control": REFERENCE, "case": CASE}})
+    features = study.features.rename(index=names).assign(note="</td><script>alert(1)</script>")
+    return ms.compare_methods(
+        ms.Study(study.intensities.rename(columns=names), sheet, features), "group", REFERENCE, **QUICK
+    )
+
+
+@cache
+def noise():
+    """No signal, and an unknown scale."""
+    study = gaussian_study(10, 10, 60, seed=1)
+    return ms.compare_methods(ms.Study(study.intensities, study.samples), "group", **QUICK)
+
+
+@cache
+def design():
+    study = ms.datasets.simulate_design(
+        {"<u>/$a^$": NAMES[:3], "time": [0, 1, 5]}, n_features=24, n_markers=3, n_replicates=3
+    )
+    table = study.intensities.rename(columns=dict(zip(study.intensities.columns, NAMES, strict=False)))
+    return ms.analyse_design(
+        ms.Study(table, study.samples), ["<u>/$a^$"], ["time"], n_splits=10, n_permutations=39, n_jobs=1
+    )
+
+
+def write_study(folder, study):
+    """The paths of the study's table and sample sheet, as CSV files."""
+    study.intensities.to_csv(folder / "peaks.csv", index_label="sample")
+    study.samples.to_csv(folder / "samples.csv", index_label="sample")
+    return str(folder / "peaks.csv"), str(folder / "samples.csv")
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def saved_table(folder, name):
+    """A CSV file, read as docs/reports.md says."""
+    table = pd.read_csv(folder / "tables" / f"{name}.csv", engine="python").replace("^'", "", regex=True)
+    return table.set_index(table.columns[0])
+
+
+def page_table(folder, sheet):
+    """The table of the page that shows this sheet, as text."""
+    html = re.search(rf'<table data-sheet="{sheet}">(.*?)</table>', (folder / "report.html").read_text("utf-8"), re.S)[
+        1
+    ]
+    header = re.findall(r"<button[^>]*>(.*?)</button>", html)
+    cells = np.reshape([unescape(cell) for cell in re.findall(r"<td[^>]*>(.*?)</td>", html)], (-1, len(header)))
+    return pd.DataFrame(cells, columns=map(unescape, header)).set_index(header[0])
