@@ -1,0 +1,1 @@
+"""Measure whether each p-value and list keeps its stated error rate."""

@@ -1,0 +1,157 @@
+"""What is measured on one data set. A name ending in "*" is a default with a stated rate of 5%."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from benchmarks.calibration.settings import N_MARKERS
+from metabostat import splits
+from metabostat.validation import metrics
+from metabostat.validation.arms import CONSENSUS_OF, build_arms
+from metabostat.validation.learners import learner_for
+from metabostat.validation.nested import cross_validate, make_fold, permutation_null
+from metabostat.validation.reported import report_arm
+from metabostat.validation.validate import describe
+from metabostat.workflows.compare_setup import Question, set_up
+
+ALPHA = 0.05
+WIDE, NARROW = 650, 200
+SHOWN_ARMS = ("opls_uv", "fdr_opls_uv", "lasso")
+
+
+def analysis(setting, study, seed, extra_arms=()):
+    """What `compare_methods` runs with its defaults, ready to be run in parts."""
+    question = Question("group", None, None, test="auto", fdr=ALPHA, **setting.options)
+    recipe = ms.Recipe.for_workflow(None, "auto", "half_minimum")
+    return set_up(study, question, recipe, build_arms(extra_arms, "native", None, None, seed), "native", seed)
+
+
+def selections(setup, names):
+    """Each arm's list from all the samples, as a mask over the features."""
+    procedure, found = setup.procedure, {}
+    for name in names:
+        arm = procedure.arms[name]
+        masks = procedure.features_for(arm, setup.screened)
+        learner = learner_for(arm.model, procedure.data, procedure.seed)
+        found[name] = (masks if arm.screen_selects else learner.fit(setup.screened.fold, masks).selected)[0]
+    return found
+
+
+def logged(study):
+    return (
+        study.with_intensities(np.log2(study.observed), intensity_scale="log2")
+        if study.intensity_scale == "raw"
+        else study
+    )
+
+
+def batteries(setting, study):
+    """The default, the published routing and Welch's test alone. Raw values are tested as they are, unless the
+    spreads differ: their means then truly differ, so all three get logs, as in `compare_methods`."""
+    study = study if setting.spread == 1 else logged(study)
+    tests = {"default": "auto", "published": "tree", "Welch": "welch"}
+    return {name: ms.univariate_tests(study, "group", test=test, **setting.options) for name, test in tests.items()}
+
+
+def null_battery(setting, seed):
+    found = batteries(setting, setting.draw(WIDE, seed)[0])
+    star = {name: "*" * (name == "default") for name in found}
+    rates = {f"p < 0.05: {name}{star[name]}": (table["p"].dropna() < ALPHA).mean() for name, table in found.items()}
+    return rates | {f"any hit: {name}{star[name]}": (table["q"] < ALPHA).any() for name, table in found.items()}
+
+
+def null_designs(setting, seed):
+    table = ms.univariate_tests(logged(setting.draw(WIDE, seed)[0]), "group", **setting.options)
+    rates = {"p < 0.05*": (table["p"].dropna() < ALPHA).mean(), "any hit*": (table["q"] < ALPHA).any()}
+    return rates | {"p_presence < 0.05*": (table["p_presence"].dropna() < ALPHA).mean()}
+
+
+def null_lists(setting, seed):
+    setup = analysis(setting, setting.draw(WIDE, seed)[0], seed, ("vip_q", "stability"))
+    found = selections(setup, ("opls_uv", "fdr_opls_uv", "vip_q", "stability"))
+    both = found["opls_uv"] & found["fdr_opls_uv"]
+    consensus = both.any() and (both & selections(setup, ["lasso"])["lasso"]).any()
+    return {
+        "any hit: FDR then OPLS-DA*": found["fdr_opls_uv"].any(),
+        "any hit: consensus*": consensus,
+        "any hit: VIP q*": found["vip_q"].any(),
+        "# stability (bound 1)": found["stability"].sum(),
+        "share with VIP > 1": found["opls_uv"].sum() / len(setup.passed),
+    }
+
+
+def planted_lists(setting, seed):
+    study = setting.draw(WIDE, seed)[0]
+    setup = analysis(setting, study, seed, ("vip_q", "stability"))
+    lists = {name: (table["q"] < ALPHA).to_numpy() for name, table in batteries(setting, study).items()}
+    found = selections(setup, (*CONSENSUS_OF, "vip_q", "stability"))
+    lists |= {"VIP q": found["vip_q"], "VIP > 1": found["opls_uv"], "FDR then OPLS-DA": found["fdr_opls_uv"]}
+    lists |= {"LASSO": found["lasso"], "consensus": np.all([found[name] for name in CONSENSUS_OF], axis=0)}
+    lists["stability"] = found["stability"]
+    measured = {}
+    for name, chosen in lists.items():
+        false = chosen[N_MARKERS:].sum()
+        error = (
+            {"# stability (bound 1)": false}
+            if name == "stability"
+            else {f"FDR: {name}" + "*" * (name in ("default", "VIP q")): false / max(chosen.sum(), 1)}
+        )
+        measured |= error | {f"power: {name}": chosen[:N_MARKERS].mean()}
+    return measured
+
+
+def null_permutations(setting, seed):
+    """Whether each p reaches 0.05 with 19 shuffles: only if none does as well, so the rest are skipped once one has."""
+    procedure = analysis(setting, setting.draw(NARROW, seed)[0], seed).procedure
+    data, names = procedure.data, list(procedure.arms)
+    partitions = splits.partitions(7, None, data.y, data.units, seed)
+    unbeaten = np.ones(len(names) + 1, dtype=bool)
+    for count in (2, 5, 12):
+        if unbeaten.any():
+            null = permutation_null(
+                procedure, len(names), partitions[0], count, 100 * seed + count, False, 1, procedure.strata
+            )
+            unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
+    held_out = cross_validate(procedure, partitions, False, 1)
+    checked = {name: describe(data, held_out[k], null, k, seed) for k, name in enumerate(names)}
+    pairs = metrics.compare_in_pairs({name: each.by_fold for name, each in checked.items()}, partitions[0].max() + 1)
+    found = {f"{name}*": reached for name, reached in zip([*names, "all arms"], unbeaten, strict=True)}
+    found["CV-ANOVA*"] = any(each.p_cv_anova < ALPHA for each in checked.values())
+    return found | {"AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any()}
+
+
+def q2_bias(setting, seed):
+    """Each Q2 less the Q2 that the reported model achieves on new samples."""
+    study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
+    setup = analysis(setting, study, seed)
+    procedure = replace(setup.procedure, arms={name: setup.procedure.arms[name] for name in SHOWN_ARMS})
+    data, n = procedure.data, len(procedure.data.y)
+    held_out = cross_validate(procedure, splits.partitions(7, None, data.y, data.units, seed), False, 1)
+    both = replace(data, X=np.vstack([data.X, new]), y=np.append(data.y, group), units=np.arange(n + len(new)))
+    outcomes = procedure.run(make_fold(both, np.arange(len(both.y)) >= n, both.y[None]))
+    found = {}
+    for name, each, outcome in zip(SHOWN_ARMS, held_out, outcomes, strict=True):
+        truth = metrics.q2(outcome.predicted[0], group[:, None].astype(float))
+        found[f"± {name}"] = metrics.q2(each.predicted[0], data.as_numbers(data.y)) - truth
+        found[f"± {name}, apparent"] = report_arm(procedure, setup.screened, name).q2_apparent - truth
+    return found
+
+
+def null_factors(setting, seed):
+    """A factor without effect, crossed with one that has a strong effect."""
+    study = replace(setting, sizes=tuple(2 * size for size in setting.sizes)).draw(40, seed)[0]
+    sheet = study.samples.assign(strong=np.arange(len(study.samples)) % 2)
+    table = logged(study).observed + np.outer(sheet["strong"], np.arange(40) < 10) * 2
+    study = ms.Study(table, sheet, intensity_scale="log2")
+    result = ms.analyse_design(study, ["group", "strong"], n_splits=1, n_permutations=19, random_state=seed, n_jobs=1)
+    vip = ms.vip_test(
+        ms.StructuredPLS(["group", "strong"], n_components=4), table, sheet, n_permutations=100, n_resamples=0, n_jobs=1
+    )
+    return {
+        "factor*": result.summary.loc["group", "p"] <= ALPHA,
+        "interaction*": pd.Series(result.interactions["p"]).item() <= ALPHA,
+        "ASCA*": result.asca.table_.loc["group", "p"] <= ALPHA,
+        "any hit: VIP q*": vip.loc["group", "selected"].any(),
+    }

@@ -1,0 +1,136 @@
+"""The kinds of data set that are drawn: simulated, or real with shuffled labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from metabostat.datasets.two_groups import correlated_noise
+from tests.studies import real_study
+
+N_MARKERS = 15
+SIMULATED = ("Gaussian", "skewed")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Groups of these sizes from a source. `spread` multiplies the SD of the first group.
+
+    A "paired" design measures each subject in every group. A "confounded" one has an age that differs between the
+    groups and moves every feature.
+    """
+
+    source: str
+    sizes: tuple[int, ...]
+    spread: float = 1.0
+    design: str = "independent"
+    shift: float = 0.0
+
+    def __str__(self):
+        parts = [self.source, " v ".join(map(str, self.sizes))]
+        parts += [f"SD × {self.spread:g} in the first"] * (self.spread != 1) + [self.design] * (
+            self.design != "independent"
+        )
+        return ", ".join(parts + [f"shift {self.shift:g}"] * bool(self.shift))
+
+    @property
+    def options(self):
+        """What a user would tell an analysis of this design."""
+        has_subjects = self.design == "paired" or self.source == "mtbls79"
+        return {"subject": "subject" if has_subjects else None, "covariates": ["age"] * (self.design == "confounded")}
+
+    def draw(self, n_features, seed, n_new=0):
+        """A study whose first 15 features are markers if there is a shift, and `n_new` times as many new samples."""
+        rng = np.random.default_rng([seed, *self.sizes])
+        if self.source not in SIMULATED:
+            return self._real(n_features, rng), None
+        n = sum(self.sizes)
+        group = np.tile(np.repeat(range(len(self.sizes)), self.sizes), 1 + n_new)
+        sheet = pd.DataFrame({"group": group}, [f"s{i:04d}" for i in range(len(group))])
+        noise = (
+            rng.normal(size=(len(group), n_features))
+            if self.source == "Gaussian"
+            else correlated_noise(len(group), n_features, rng)
+        )
+        values = noise * np.where(group == 0, self.spread, 1)[:, None] + self._markers(group, n_features)
+        if self.design == "paired":
+            sheet["subject"] = np.arange(len(group)) % self.sizes[0]
+            values += 2 * rng.normal(size=(self.sizes[0], n_features))[sheet["subject"]]
+        if self.design == "confounded":
+            sheet["age"] = rng.normal(size=len(group)) + 1.5 * group
+            values += np.outer(sheet["age"], rng.normal(size=n_features))
+        values, scale = (12 + values, "log2") if self.source == "Gaussian" else (self._as_peaks(values, rng), "raw")
+        table = pd.DataFrame(values, sheet.index, [f"f{j:04d}" for j in range(n_features)])
+        return ms.Study(table[:n], sheet[:n], intensity_scale=scale), (values[n:], group[n:]) if n_new else None
+
+    def _markers(self, group, n_features):
+        return self.shift * np.outer(group == 1, np.arange(n_features) < N_MARKERS)
+
+    def _as_peaks(self, values, rng):
+        """Log-normal intensities with 5% gaps. With unequal spreads, a detection limit would make the observed
+        values truly differ, so the gaps then fall at random."""
+        logs = rng.normal(12, 1, values.shape[1]) + 0.5 * values
+        lost = logs < np.quantile(logs, 0.05) if self.spread == 1 else rng.random(logs.shape) < 0.05
+        return np.where(lost, np.nan, np.exp(logs))
+
+    def _real(self, n_features, rng):
+        study = real_study(self.source, intensity_scale="raw" if self.source == "mtbls79" else "log10")
+        table = study.observed[study.roles == "sample"]
+        table = table.loc[:, table.notna().mean() > 0.5]
+        subjects = study.samples["Class2"][table.index] if self.source == "mtbls79" else table.index.to_series()
+        drawn = dict(zip(rng.permutation(subjects.unique()), np.repeat([0, 1], self.sizes), strict=False))
+        group = subjects.map(drawn).dropna().astype(int)
+        values = table.loc[group.index].to_numpy()[:, rng.permutation(table.shape[1])[:n_features]]
+        logs = np.log10(values) if self.source == "mtbls79" else values
+        logs = logs + self._markers(group, logs.shape[1]) * np.nanstd(logs, axis=0)
+        table = pd.DataFrame(logs, group.index, [f"f{j:04d}" for j in range(logs.shape[1])])
+        return ms.Study(
+            table, pd.DataFrame({"group": group, "subject": subjects[group.index]}), intensity_scale="log10"
+        )
+
+
+TWO_GROUPS = [
+    *(Setting(source, sizes) for source in SIMULATED for sizes in ((4, 4), (20, 20), (10, 30), (81, 69))),
+    *(Setting(source, sizes, 2.0) for source in SIMULATED for sizes in ((20, 20), (10, 30))),
+    Setting("Gaussian", (10, 30), 0.5),
+    Setting("sacurine", (81, 69)),
+    Setting("diaplasma", (10, 30)),
+    Setting("mtbls79", (10, 10)),
+]
+OTHER_DESIGNS = [
+    *(Setting(source, sizes, design="paired") for source in SIMULATED for sizes in ((4, 4), (20, 20), (12, 12, 12))),
+    *(Setting(source, (10, 10, 10)) for source in SIMULATED),
+    *(Setting(source, (8, 16, 30), 2.0) for source in SIMULATED),
+    *(Setting(source, (24, 45), design="confounded") for source in SIMULATED),
+    Setting("Gaussian", (10, 30), 2.0, "confounded"),
+]
+PLANTED = [
+    *(
+        Setting(source, sizes, shift=shift)
+        for source in SIMULATED
+        for sizes, shift in (((4, 4), 5), ((20, 20), 1.5), ((81, 69), 0.9))
+    ),
+    Setting("Gaussian", (10, 30), 2.0, shift=3),
+    Setting("skewed", (10, 30), shift=1.8),
+    Setting("sacurine", (81, 69), shift=0.9),
+    Setting("diaplasma", (10, 30), shift=1.8),
+]
+RESAMPLED = [
+    Setting("Gaussian", (4, 4)),
+    Setting("Gaussian", (20, 20)),
+    Setting("Gaussian", (10, 30), 2.0),
+    Setting("skewed", (10, 30)),
+    Setting("Gaussian", (12, 12), design="paired"),
+    Setting("Gaussian", (20, 20), design="confounded"),
+    Setting("sacurine", (81, 69)),
+    Setting("mtbls79", (10, 10)),
+]
+BIAS = [
+    Setting("Gaussian", (4, 4)),
+    Setting("Gaussian", (20, 20)),
+    Setting("skewed", (10, 30)),
+    Setting("skewed", (20, 20), shift=0.9),
+    Setting("Gaussian", (81, 69), shift=0.9),
+]
+DESIGNS = [Setting("Gaussian", (4, 4, 4)), Setting("skewed", (3, 5, 8)), Setting("Gaussian", (3, 5, 8), 2.0)]

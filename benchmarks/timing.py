@@ -1,0 +1,42 @@
+"""What the benchmarks share: the test table, a clock, and the rows that they print."""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from metabostat.datasets.two_groups import correlated_noise
+
+HEADER = "| Job | metabostat | Peer | Its time | Ratio |\n|---|---|---|---|---|"
+
+
+def two_groups(n_samples=150, n_features=650, gaps=0.0):
+    """Correlated log2 features, 54% controls, with 15 markers shifted by 0.9 SD."""
+    rng = np.random.default_rng(0)
+    case = np.arange(n_samples) >= round(0.54 * n_samples)
+    values = correlated_noise(n_samples, n_features, rng) + 0.9 * np.outer(case, np.arange(n_features) < 15)
+    values = 14 + values * rng.uniform(0.4, 1.0, n_features)
+    values[rng.random(values.shape) < gaps] = np.nan
+    ids = [f"s{i:05d}" for i in range(n_samples)]
+    table = pd.DataFrame(values, ids, [f"f{j:05d}" for j in range(n_features)])
+    return ms.Study(table, pd.DataFrame({"case": case.astype(int)}, ids), intensity_scale="log2")
+
+
+def best_time(function, repeats=3):
+    """The least wall time of a few calls, and the result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def seconds(value):
+    return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
+
+
+def print_row(job, ours, peer, theirs):
+    ratio = theirs / ours
+    print(f"| {job} | {seconds(ours)} | {peer} | {seconds(theirs)} | {ratio:,.{int(ratio < 20)}f}× |", flush=True)
