@@ -96,9 +96,15 @@ def test_the_numbers_of_a_design_are_the_results_own(saved):
 def test_the_methods_say_what_ran(saved):
     result, text = reports.comparison(), (saved("comparison") / "methods.txt").read_text("utf-8")
     dropped = (result.ledger["rule"] == "QC CV").sum()
-    for words in ("2 repeats of stratified 4-fold", "19 permutations", "10 bootstrap", "seed was 0", 
-                  "Drift was corrected",                  f"QC CV under 20% ({dropped} removed)", f"λ = {result.models['lasso'].penalty_:.3g}",
-                  f"numpy {np.__version__}", f"This left {len(result.markers)} features in 28 samples"):  # fmt: skip
+    expected = [
+        "2 repeats of stratified 4-fold",
+        "19 permutations",
+        "10 bootstrap",
+        "seed was 0",
+        "Drift was corrected",
+    ]
+    expected += [f"QC CV under 20% ({dropped} removed)", f"λ = {result.models['lasso'].penalty_:.3g}"]
+    for words in (*expected, f"numpy {np.__version__}", f"This left {len(result.markers)} features in 28 samples"):
         assert words in text
     assert "penalized" not in text.replace("L1 penalized", "")
     body, references = text.rsplit("\n\n", 1)

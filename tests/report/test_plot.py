@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 import metabostat as ms
-from metabostat.report.plot._style import OwnFigure
+from metabostat.report.plot._style import OwnFigure, texts
 from tests.reports import CASE, NAMES, REFERENCE, comparison, design, noise
 
 OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "vip", "y_coding"]
@@ -36,8 +36,8 @@ def test_each_figure_returns_its_axes_and_fits_its_canvas(name, result):
     figure.draw_without_rendering()
     assert figure.bbox.padded(1).contains(*ax.get_tightbbox().min)
     assert figure.bbox.padded(1).contains(*ax.get_tightbbox().max)
-    texts = [text for text in (*ax.texts, ax.title, ax.xaxis.label) if text.get_text()]
-    boxes = [part.get_window_extent() for part in (*texts, ax.get_legend()) if part]
+    written = [text for text in (*ax.texts, ax.title, ax.xaxis.label) if text.get_text()]
+    boxes = [part.get_window_extent() for part in (*written, ax.get_legend()) if part]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
@@ -146,3 +146,17 @@ def test_a_method_without_a_model_and_mistaken_arguments():
         draw("roc", noise(), "ridge")
     with pytest.raises(ms.InputError, match="DesignResult, not Comparison"):
         draw("confusion", noise())
+
+
+def test_shortened_names_can_still_be_told_apart():
+    names = [f"Knockout mice on a high-fat diet, {dose} mg/kg, sampled at week 12" for dose in (10, 20)]
+    first, second, third = texts([*names, "control"], 24)
+    assert ("10" in first, "20" in second, third) == (True, True, "control")
+    assert len(first) <= 24
+
+
+def test_a_cell_whose_levels_are_alike_names_both():
+    study = ms.datasets.simulate_design({"a": [0, 1], "b": [0, 1]}, n_features=6, n_markers=2)
+    ax = draw("y_coding", ms.analyse_design(study, ["a"], ["b"], n_splits=2, n_permutations=0))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["a / 0", "a / 1", "b"]

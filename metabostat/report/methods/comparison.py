@@ -40,7 +40,7 @@ def _tests(result: Comparison) -> str:
     if groups.subjects is not None:
         sentences.append(
             f'The {groups.subjects.nunique()} subjects in "{settings["subject"]}" were the units of all tests, folds '
-            "and resamples, and repeat injections were averaged for the tests."
+            "and resamples, and any repeat injections were averaged for the tests."
         )
     if groups.paired:
         sentences.append("Tests were paired, and models were fitted to the within-subject variation [@multilevel].")
@@ -74,6 +74,8 @@ def _opls(result: Comparison) -> str:
 def _lasso(result: Comparison) -> str:
     model, asked = final_step(result.models["lasso"]), result.settings["lasso"]
     folds = f"{asked['cv']}-fold " if isinstance(asked["cv"], int) else ""
+    if folds and result.validation["lasso"].folds.iloc[:, 0].nunique() <= asked["cv"]:
+        folds = f"at most {folds}"  # small groups get fewer
     criteria = {"cv": f"{folds}cross-validated likelihood", "aic": "AIC", "optl1": "penalized's optL1"}
     tuned = f"tuned by {criteria[asked['criterion']]}" if asked["penalty"] is None else "fixed"
     ridge = f", with a ridge penalty of {model.l2_penalty_:.3g}" if model.l2_penalty_ else ""

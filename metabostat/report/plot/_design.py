@@ -40,17 +40,21 @@ def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
     """The Y that the model was given: a row per cell of the design, and a block of columns per factor."""
     style.require(result, DesignResult)
     table = result.y_coding
-    ax = _heat_map(ax, table, table.to_numpy().max(), "{:.2g}")
+    # The one column of an ordinal block has the block's name.
+    names = [block if block == column else f"{block} / {column}" for block, column in table.columns]
+    ax = _heat_map(ax, table.set_axis(names, axis=1), table.to_numpy().max(), "{:.2g}")
     blocks = table.columns.get_level_values(0)
-    for edge in np.flatnonzero(blocks[1:] != blocks[:-1]):
-        ax.axvline(int(edge) + 1, color=style.INK, linewidth=1)
-    cells = " / ".join(style.text(name, 14) for name in result.factors)
+    edges = np.flatnonzero([True, *(blocks[1:] != blocks[:-1]), True])
+    ax.vlines(edges[1:-1], 0, len(table), color=style.INK, linewidth=1)
+    if len(blocks) > _MOST_WRITTEN:  # there is room to name only the blocks
+        style.category_ticks(ax, (edges[1:] + edges[:-1]) / 2, style.texts(blocks.unique(), 28), room=0)
+    cells = style.text(" / ".join(result.factors), 40)
     return style.finish(ax, f"Y coding ({result.settings['coding']})", y=cells)
 
 
 def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> Axes:
     n_rows, n_columns = table.shape
-    ax = style.axes(ax, float(np.clip(1.4 + 0.16 * n_rows, style.HEIGHT, 12)))
+    ax = style.axes(ax, float(np.clip(1.4 + 0.16 * n_rows + (n_columns > _MOST_WRITTEN), style.HEIGHT, 12)))
     values = table.to_numpy(dtype=float)
     ax.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", vmin=min(0, np.nanmin(values)), vmax=top)
     if n_columns <= _MOST_WRITTEN and n_rows <= 4 * _MOST_WRITTEN:
@@ -69,10 +73,9 @@ def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> 
 
 
 def _labels(index: pd.Index) -> list[str]:
-    if index.nlevels == 1:
-        return [style.text(name, 22) for name in index]
-    keys = (key[:1] if key[1:] == key[:1] else key for key in index)  # an ordinal block's column repeats its name
-    return [" / ".join(style.text(part, 36 // index.nlevels) for part in key) for key in keys]
+    limit = min(24, max(36 // index.nlevels, 10))
+    parts = (style.texts(index.get_level_values(level), limit) for level in range(index.nlevels))
+    return [" / ".join(key) for key in zip(*parts, strict=True)]
 
 
 def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:

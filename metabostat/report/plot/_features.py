@@ -31,7 +31,7 @@ def volcano(result: Comparison, *, n_labels: int = 6, ax: Axes | None = None) ->
     ax.set(xlim=(-reach, reach), ylim=(0, 1.1 * ax.get_ylim()[1]))
     style.name_points(ax, x, y, y[hits].nlargest(n_labels).index)
     style.legend(ax, entries)
-    case, reference = (style.text(level, 16) for level in (result.groups.case, result.groups.reference))
+    reference, case = style.texts(result.groups.levels, 18)
     measure = "log₂ fold change" if has_folds else "Effect size"
     title = f"{hits.sum()} of {len(table)} features have q < {fdr:g}"
     return style.finish(ax, title, f"{measure}, {case} over {reference}", "−log₁₀ p")
@@ -41,12 +41,13 @@ def _by_direction(ax: Axes, result: Comparison, x: pd.Series, y: pd.Series, mark
     size, higher_in = 18 if len(x) < 2000 else 9, result.univariate["higher_in"][x.index]
     plain = ~(marked & higher_in.isin(result.groups.levels))
     entries = [(style.points(ax, x[plain], y[plain], style.PALE, size=size), rest)]
+    labels = style.texts(result.groups.levels, 18)
     for i, level in enumerate(result.groups.levels):
         if (rows := marked & (higher_in == level)).any():
             drawn = style.points(
                 ax, x[rows], y[rows], style.PALETTE[i], style.MARKERS[i], 1.2 * size if rows.sum() > 100 else 26
             )
-            entries.append((drawn, f"Higher in {style.text(level, 16)}"))
+            entries.append((drawn, f"Higher in {labels[i]}"))
     return entries
 
 
@@ -97,8 +98,8 @@ def lasso_path(result: Comparison, *, n_labels: int = 6, ax: Axes | None = None)
     if rest.shape[1]:
         ax.plot(path.index, rest.to_numpy(), color=style.PALE, linewidth=0.7, rasterized=rest.shape[1] > 300)
     entries = [
-        (ax.plot(path.index, path[name], color=colour, linewidth=1.6)[0], style.text(name, 26))
-        for name, colour in zip(named, style.colours(len(named)), strict=True)
+        (ax.plot(path.index, path[name], color=colour, linewidth=1.6)[0], label)
+        for name, label, colour in zip(named, style.texts(named, 27), style.colours(len(named)), strict=True)
     ]
     ax.axvline(model.penalty_, **style.GUIDE)
     ax.set_xscale("log")
@@ -148,19 +149,22 @@ def box_plot(
         feature = style.choose("feature", feature, result.vip[factor].sort_values(ascending=False).index)
         x = _boxes(ax, result.values[feature], result.factors[factor], result.factors.drop(columns=factor))
         figure = f"VIP {result.vip.loc[feature, factor]:.2f}"
-    return style.finish(ax, f"{style.text(feature, 36)} ({figure})", x, style.intensity_label(result.scale))
+    return style.finish(ax, f"{style.text(feature, 38)} ({figure})", x, style.intensity_label(result.scale))
 
 
 def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame) -> str:
     """A box per level, in a cluster for each combination of the other factors. Returns the label of the x axis."""
     names = levels.cat.categories
     palette, cells, ticks = style.colours(len(names), bool(levels.cat.ordered)), [], {}
-    clusters = values.groupby([others[name] for name in others], observed=True) if others.shape[1] else [((), values)]
+    short = {name: style.texts(others[name].cat.categories, max(26 // others.shape[1], 10)) for name in others}
+    clusters = values.groupby([others[name].cat.codes for name in others]) if others.shape[1] else [((), values)]
     for i, (key, part) in enumerate(clusters):
         start = i * (len(names) + 1)
         if i % 2:
             ax.axvspan(start - 1, start + len(names), color="#f2f2f2", linewidth=0, zorder=0)
-        ticks[start + (len(names) - 1) / 2] = " / ".join(style.text(level, 12) for level in key)
+        ticks[start + (len(names) - 1) / 2] = " / ".join(
+            short[name][code] for name, code in zip(others, key, strict=True)
+        )
         for code, cell in part.dropna().groupby(levels.cat.codes):
             cells.append((start + code, cell, palette[code]))
     at, groups, fills = zip(*cells, strict=True)
@@ -174,9 +178,9 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
     ax.scatter(x, np.concatenate(groups), s=12 if len(cells) < 9 else 5, c=dots, linewidths=0, zorder=3)
     ax.set_xlim(-0.8, len(ticks) * (len(names) + 1) - 1.2)
     if not others.shape[1]:
-        style.category_ticks(ax, range(len(names)), [style.text(name, 24) for name in names])
+        style.category_ticks(ax, range(len(names)), style.texts(names, 25))
         return style.text(levels.name, 50)
     drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
-    entries = [(Patch(color=colour), style.text(name, 18)) for name, colour in zip(names, palette, strict=True)]
+    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
     style.legend(ax, entries, style.text(levels.name), drop)
     return " / ".join(style.text(name, 18) for name in others)

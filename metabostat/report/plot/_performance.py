@@ -23,7 +23,7 @@ def opls_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | None 
         scores = result.predictions.loc[result.predictions["group"] == level, method]
         style.points(ax, i + style.jitter(len(scores), 0.5), scores, style.PALETTE[i], style.MARKERS[i])
     ax.axhline(0.5, **style.GUIDE)
-    ax.set_xticks([0, 1], [style.text(level, 24) for level in result.groups.levels])
+    ax.set_xticks([0, 1], style.texts(result.groups.levels, 26))
     ax.set(xlim=(-0.6, 1.6), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
     title = f"{style.text(method_name(method))}: Q² = {row['q2']:.2f}, {p_value(row['p'])}"
     return style.finish(ax, title, style.text(result.groups.column, 50), "Held-out score (0 reference, 1 case)")
@@ -78,7 +78,7 @@ def null_histogram(ax: Axes, null: np.ndarray, observed: float, p: float, name: 
     null = null[np.isfinite(null)]
     if not len(null):
         return style.nothing(ax, name, "No permutation test was run.")
-    ax.hist(null, np.histogram_bin_edges([*null, observed], 40).tolist(), color=style.PALE)
+    ax.hist(null, np.histogram_bin_edges([*null, observed], 41).tolist(), color=style.PALE)
     line = ax.axvline(observed, color=style.RED, linewidth=2)
     ax.locator_params(axis="y", integer=True)
     style.legend(ax, [(ax.patches[-1], f"{len(null)} shuffles"), (line, "Real labels")])

@@ -1,8 +1,10 @@
 """What all figures share: colours, axes, legends and users' names as plain text."""
 
 from collections.abc import Collection, Iterable, Sequence
+from os.path import commonprefix
 from textwrap import fill
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from metabostat.errors import InputError, listed
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
-PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#555555")
+PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#882255", "#555555")
 GREY, PALE = "#777777", "#bfbfbf"
 MARKERS = "o^svPX<>"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
@@ -43,7 +45,7 @@ def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
 
 def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     """Add the title and the axis labels."""
-    ax.set_title(fill(title, 52), fontsize=10, fontweight="bold")
+    ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold")
     ax.set_xlabel(x, fontsize=9)
     ax.set_ylabel(y, fontsize=9)
     return ax
@@ -56,13 +58,31 @@ def nothing(ax: Axes, title: str, reason: str) -> Axes:
     return finish(ax, title)
 
 
+def width(label: str) -> float:
+    """About how many lower-case letters wide a label is."""
+    return sum(1.8 if east_asian_width(letter) == "W" else 1.2 if letter.isupper() else 1 for letter in label)
+
+
 def text(name: object, limit: int = 28) -> str:
     """A user's name, kept from being read as maths. A long one loses its middle, since isomers differ at the ends."""
     whole = " ".join(str(name).split())
-    if len(whole) > limit:
-        tail = limit // 3
-        whole = f"{whole[: limit - tail - 1]}…{whole[-tail:]}"
+    if width(whole) > limit:
+        kept = int(limit * len(whole) / width(whole))
+        whole = f"{whole[: kept - kept // 3 - 1]}…{whole[-(kept // 3) :]}"
     return whole.replace("$", r"\$")
+
+
+def texts(names: Iterable[object], limit: int) -> list[str]:
+    """The same for names that stand side by side. Those that would look alike show the part in which they differ."""
+    whole = [str(name) for name in names]
+    short = [text(name, limit) for name in whole]
+    labels = []
+    for name, label in zip(whole, short, strict=True):
+        alike = {other for other, shown in zip(whole, short, strict=True) if shown == label}
+        shared = commonprefix(list(alike)) if len(alike) > 1 else ""  # noqa: RUF071
+        start = max(len(shared) - limit // 3, 0)
+        labels.append(text(f"…{name[start:]}", limit) if start else label)
+    return labels
 
 
 def colours(count: int, ordered: bool = False) -> list[str]:
@@ -81,10 +101,10 @@ def points(ax: Axes, x: Any, y: Any, colour: str, marker: str = "o", size: float
 def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> list[tuple[Any, str]]:
     """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries."""
     levels, entries = levels.astype("category").reindex(x.index), []
-    names = levels.cat.categories
-    for i, (name, colour) in enumerate(zip(names, colours(len(names), bool(levels.cat.ordered)), strict=True)):
-        rows = levels == name
-        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)]), text(name, 22)))
+    labels = texts(levels.cat.categories, 28)
+    for i, (label, colour) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
+        rows = levels.cat.codes == i
+        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)]), label))
     return entries
 
 
@@ -93,7 +113,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
-    columns = int(np.clip(68 // (max(map(len, labels)) + 6), 1, len(labels)))
+    columns = int(np.clip(68 // (max(map(width, labels)) + 6), 1, len(labels)))
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     box = ax.legend(
         handles,
@@ -117,7 +137,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
 
 def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: int = 54) -> float:
     """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points."""
-    longest = max(map(len, labels))
+    longest = max(map(width, labels))
     if (longest + 1) * len(labels) <= room:
         ax.set_xticks(list(at), labels)
         return 16
@@ -129,7 +149,7 @@ def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: i
 def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:
     """Horizontal bars, the first on top, named on the left."""
     ax.barh(range(len(values)), values, color=colour, height=0.72)
-    ax.set_yticks(range(len(values)), [text(name, 30) for name in values.index], fontsize=8)
+    ax.set_yticks(range(len(values)), texts(values.index, 32), fontsize=8)
     ax.set_ylim(max(len(values), 6) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 
@@ -143,16 +163,16 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series, names: Iterable[str]) -> N
     centres = (np.arange(40) + 0.5) / 40
     for name in (name for name in names if name in u.index):
         label = text(name, 24)
-        width = 0.0145 * len(label) + 0.03
-        across = np.abs(centres[:, None] - centres) <= width / 2 + 0.0125
+        span = 0.0145 * width(label) + 0.03
+        across = np.abs(centres[:, None] - centres) <= span / 2 + 0.0125
         upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
-        gap = np.maximum(np.abs(centres - u[name]) - width / 2, 0)
+        gap = np.maximum(np.abs(centres - u[name]) - span / 2, 0)
         cost = 0.3 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
         cost += 0.05 * np.abs(centres - u[name])[:, None]
-        cost[(centres < width / 2) | (centres > 1 - width / 2)] = np.inf
+        cost[(centres < span / 2) | (centres > 1 - span / 2)] = np.inf
         cost[:, [0, -1]] = np.inf
         i, j = np.unravel_index(cost.argmin(), cost.shape)
-        taken[np.ix_(np.abs(centres - centres[i]) <= width / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
+        taken[np.ix_(np.abs(centres - centres[i]) <= span / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
         _label(ax, label, (x[name], y[name]), (float(centres[i]), float(centres[j])))
 
 
@@ -166,9 +186,9 @@ def _label(ax: Axes, label: str, point: tuple[float, float], place: tuple[float,
     )
 
 
-def jitter(count: int, width: float) -> np.ndarray:
+def jitter(count: int, span: float) -> np.ndarray:
     """Evenly spread offsets that are the same on every call."""
-    return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * width
+    return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * span
 
 
 def intensity_label(scale: str) -> str:
