@@ -3,22 +3,22 @@
 import csv
 import datetime
 import math
-from collections import Counter
 from collections.abc import Container, Iterator
 from itertools import chain
 from pathlib import Path
 from statistics import median
 
 import charset_normalizer
+import clevercsv
 from python_calamine import CalamineError, CalamineWorkbook
 
 from metabostat.errors import InputError, listed
-from metabostat.io.cells import Kind, kinds_of
 
 MAX_CELLS = 200_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference, since nearly any bytes are valid cp1252
+_DELIMITERS = ["\t", ";", ",", "|"]
 _BLOCK = 1 << 20
 
 Row = tuple[int, list[str]]
@@ -37,7 +37,9 @@ class TextFile:
             if len(lines) == 200 or (len(lines) > 5 and sum(map(len, lines)) > _BLOCK):
                 break
         self.opening = "".join(lines)
-        self.delimiter = max("\t;,|", key=lambda delimiter: _fit(lines, delimiter))
+        sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:50])
+        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS, method="consistency")
+        self.delimiter = getattr(dialect, "delimiter", None) or ","
         self._per_line = max(1, median(line.count(self.delimiter) for line in lines or [""]))
         cells = self.opening.count(self.delimiter) * path.stat().st_size // max(len(self.opening), 1)
         if cells > MAX_CELLS:
@@ -132,17 +134,6 @@ def _encoding(path: Path) -> str:
     whole_characters = block.rstrip(bytes(range(0x80, 0x100))) if len(block) == _BLOCK else block
     matches = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=math.inf)
     return min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
-
-
-def _fit(lines: list[str], delimiter: str) -> int:
-    """How well a delimiter cuts these lines into numbers and equal rows. Titles and decimal commas defeat Sniffer."""
-    try:
-        rows = list(csv.reader((line[:5000] for line in lines), delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        rows = [line[:5000].split(delimiter) for line in lines]
-    rows = [row for row in rows if len(row) > 1]
-    equal = max(Counter(map(len, rows)).values(), default=0)
-    return 2 * equal + sum(int((kinds_of(row) >= Kind.INTEGER).sum()) for row in rows)
 
 
 def _as_text(value: object) -> str:
