@@ -80,5 +80,5 @@ def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
         value = float(value)
         default = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
         key = repr(value) if math.isfinite(value) else f"{'-' * (value < 0)}Infinity"
-        return format(value, spec or default), key
+        return format(value, f"z{spec or default}"), key
     return str(value), None

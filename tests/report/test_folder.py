@@ -41,7 +41,8 @@ def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name
     assert svg == png == set(re.findall('id="figure-(.*?)"', (folder / "report.html").read_text("utf-8")))
     sheets = openpyxl.load_workbook(folder / "tables.xlsx", read_only=True).sheetnames
     assert {*sheets} == {"contents", *(path.stem for path in folder.glob("tables/*.csv"))}
-    assert opening(folder) == [sentence for sentence in result.headline if sentence not in result.audit.warnings]
+    headline = [sentence for sentence in result.headline if sentence not in result.audit.warnings]
+    assert opening(folder)[: len(headline)] == headline
 
 
 def test_noise_says_first_that_there_is_no_evidence(saved):
@@ -87,6 +88,8 @@ def test_the_numbers_of_a_design_are_the_results_own(saved):
     shown = page_table(folder, "summary")
     for name, column in {"Accuracy": "accuracy", "Chance": "chance"}.items():
         np.testing.assert_allclose(shown[name].str.rstrip("%").astype(float), 100 * result.summary[column], atol=0.0501)
+    leading = ", ".join(f'"{name}"' for name in result.vip["time"].nlargest(3).index)
+    assert opening(folder)[-1] == f'For "time", the features of highest VIP are {leading}.'
     entries = saved_table(folder, "confusion")
     assert len(entries) == 18
     for factor, row in entries.iterrows():

@@ -50,7 +50,7 @@ def comparison_report(result: Comparison) -> Document:
         tone="found" if result.evidence else "none",
         key_figures=[
             ("not tested" if pd.isna(result.p) else f"{result.p:.3g}", "permutation p, over all methods"),
-            (f"{row['q2']:.2f}", f"held-out Q², {method_name(best)}"),
+            (f"{row['q2']:z.2f}", f"held-out Q², {method_name(best)}"),
             (f"{row['auc']:.2f}", f"held-out AUC, {method_name(best)}"),
             (f"{len(result.consensus)} of {len(result.markers)}", "features in the consensus"),
         ],

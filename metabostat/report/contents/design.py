@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.errors import listed
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
@@ -13,7 +14,7 @@ from metabostat.report.methods.design import design_methods
 from metabostat.report.wording import p_value
 from metabostat.workflows.design_result import ALPHA, DesignResult
 
-_BOX_PLOTS = 2
+_BOX_PLOTS, _NAMED = 2, 3
 _SUMMARY = {
     "kind": "Kind",
     "n_levels": "Levels",
@@ -42,7 +43,10 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None) -> Documen
     summary = result.summary
     return Document(
         title=" × ".join(summary.index),
-        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
+        answer=[
+            *(sentence for sentence in result.headline if sentence not in result.audit.warnings),
+            *_leading(result),
+        ],
         cautions=result.audit.warnings,
         tone="found" if (summary["p_adjusted"] <= ALPHA).any() else "none",
         key_figures=[
@@ -60,6 +64,16 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None) -> Documen
         sheets=_sheets(result, codings),
         methods=design_methods(result, codings),
     )
+
+
+def _leading(result: DesignResult) -> list[str]:
+    """The first features of each factor for which there is evidence."""
+    top = result.top_features.groupby("factor", sort=False)["feature"]
+    return [
+        f'For "{name}", the features of highest VIP are {listed(features.head(_NAMED))}.'
+        for name, features in top
+        if result.summary.loc[name, "p_adjusted"] <= ALPHA
+    ]
 
 
 def _overview(result: DesignResult, codings: pd.DataFrame | None) -> Section:
@@ -108,7 +122,10 @@ def _factor(result: DesignResult, name: str, number: int) -> Section:
 def _effects(result: DesignResult) -> Section:
     formats = {"Share of variation": ".1%", "Sum of squares": ".4g"}
     asca = result.asca.table_.rename(columns=_INTERACTIONS | {"sum_of_squares": "Sum of squares"})
-    caption = "ASCA: the variation that each effect explains. Shares add up to 100% only in a balanced design."
+    caption = (
+        "ASCA: the variation that each effect explains. Shares add up to 100% only in a balanced design. "
+        "An effect without a p was not tested."
+    )
     blocks: list[Block] = [Table(asca.rename_axis("Effect"), caption, "asca", formats)]
     if len(result.interactions):
         table = result.interactions.rename(columns=_INTERACTIONS).rename_axis("Pair")
@@ -134,7 +151,7 @@ def _ranked_vip(result: DesignResult) -> pd.DataFrame:
 
 def _features(result: DesignResult) -> Section:
     vip = _ranked_vip(result).add_prefix("VIP, ")
-    caption = "Each feature's VIP for each factor, the highest first. About a third of pure noise exceeds 1."
+    caption = "Each feature's VIP for each factor, the highest first. A VIP above 1 is common in pure noise."
     return Section("Features", [shared.feature_table(vip, result, caption, "vip", dict.fromkeys(vip.columns, ".2f"))])
 
 

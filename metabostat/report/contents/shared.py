@@ -39,7 +39,8 @@ def pca_caption(has_qcs: bool) -> str:
 def audit_section(result: Prepared, charts: list[Chart]) -> Section:
     """The checks of the design, the gravest first; the quality figures; and the notes."""
     table = result.audit.table.sort_values("verdict", key=lambda verdict: verdict.map(_VERDICTS.index), kind="stable")
-    checks = Table(table[["verdict", "finding"]].rename(columns=str.capitalize), "Checks of the design.", "audit")
+    columns = ["verdict", *["factor"] * (len(set(table["factor"]) - {""}) > 1), "finding"]
+    checks = Table(table[columns].rename(columns=str.capitalize), "Checks of the design.", "audit")
     notes = [note for note in result.notes if note not in result.audit.notes]
     return Section("Audit and quality control", [Bullets(notes), charts, checks])
 

@@ -56,7 +56,14 @@ def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> 
     n_rows, n_columns = table.shape
     ax = style.axes(ax, float(np.clip(1.4 + 0.16 * n_rows + (n_columns > _MOST_WRITTEN), style.HEIGHT, 12)))
     values = table.to_numpy(dtype=float)
-    ax.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", vmin=min(0, np.nanmin(values)), vmax=top)
+    ax.pcolormesh(
+        np.ma.masked_invalid(values),
+        cmap="Blues",
+        edgecolors="face",
+        linewidth=0.3,
+        vmin=min(0, np.nanmin(values)),
+        vmax=top,
+    )
     if n_columns <= _MOST_WRITTEN and n_rows <= 4 * _MOST_WRITTEN:
         size = 9 if max(table.shape) < 10 else 7
         for (row, column), value in np.ndenumerate(values):
@@ -64,7 +71,7 @@ def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> 
                 ink = "white" if value > 0.6 * top else style.INK
                 label = ax.text(column + 0.5, row + 0.5, number.format(value), ha="center", va="center")
                 label.set(fontsize=size, color=ink, in_layout=False)
-    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns), room=44)
+    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns), room=48)
     ax.set_yticks(np.arange(n_rows) + 0.5, _labels(table.index), fontsize=min(8.5, 600 / n_rows))
     ax.set_ylim(n_rows, 0)
     ax.spines[:].set_visible(False)

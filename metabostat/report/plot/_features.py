@@ -182,5 +182,5 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
         return style.text(levels.name, 50)
     drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
     entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
-    style.legend(ax, entries, style.text(levels.name), drop)
+    style.legend(ax, [(Patch(visible=False), f"{style.text(levels.name, 20)}:"), *entries], drop)
     return " / ".join(style.text(name, 18) for name in others)

@@ -25,7 +25,7 @@ def opls_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | None 
     ax.axhline(0.5, **style.GUIDE)
     ax.set_xticks([0, 1], style.texts(result.groups.levels, 26))
     ax.set(xlim=(-0.6, 1.6), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
-    title = f"{style.text(method_name(method))}: Q² = {row['q2']:.2f}, {p_value(row['p'])}"
+    title = f"{style.text(method_name(method))}: Q² = {row['q2']:z.2f}, {p_value(row['p'])}"
     return style.finish(ax, title, style.text(result.groups.column, 50), "Held-out score (0 reference, 1 case)")
 
 
@@ -40,7 +40,7 @@ def fitted_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | Non
     labels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels))
     style.legend(ax, style.points_by_level(ax, x, y, labels))
     row = result.summary.loc[method]
-    title = f"Fitted scores (held-out Q² = {row['q2']:.2f}, {p_value(row['p'])})"
+    title = f"Fitted scores (held-out Q² = {row['q2']:z.2f}, {p_value(row['p'])})"
     return style.finish(ax, title, "Predictive score", "First orthogonal score" if orthogonal.shape[1] else "Sample")
 
 
@@ -93,7 +93,7 @@ def roc(result: Comparison, method: str | None = None, *, ax: Axes | None = None
     for i, (arm, colour) in enumerate(zip(arms, style.colours(len(arms)), strict=True)):
         curve, dashes = result.validation[arm].roc.curve, ("-", "--", "-.")[i % 3]
         (line,) = ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], color=colour, linestyle=dashes)
-        entries.append((line, f"{style.text(method_name(arm), 21)} ({result.summary.loc[arm, 'auc']:.2f})"))
+        entries.append((line, f"{style.text(method_name(arm), 24)} ({result.summary.loc[arm, 'auc']:.2f})"))
         if method is not None:
             ax.fill_between(curve.index, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
     ax.plot([0, 1], [0, 1], **style.GUIDE)

@@ -108,12 +108,12 @@ def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> 
     return entries
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], drop: float = 34) -> None:
     """A legend `drop` points under the axes, where it covers no data."""
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
-    columns = int(np.clip(68 // (max(map(width, labels)) + 6), 1, len(labels)))
+    columns = int(np.clip(72 // (max(map(width, labels)) + 6), 1, len(labels)))
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     box = ax.legend(
         handles,
@@ -124,8 +124,6 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
         ncols=columns,
         frameon=False,
         fontsize=8.5,
-        title=title,
-        title_fontsize=8.5,
         borderaxespad=0,
         handlelength=1.4,
         handletextpad=0.4,
