@@ -79,11 +79,12 @@ def cores():
 
 
 def starting():
-    small = {"n_permutations": 1, "n_bootstraps": 1, "n_repeats": 1, "engine": "native"}
+    two = "ms.datasets.simulate_study(), 'group', n_permutations=1, n_bootstraps=1, n_repeats=1, engine='native'"
+    design = "ms.datasets.simulate_design(), 'strain', n_splits=8, n_permutations=1"
     calls = {
         "`import metabostat`": "pass",
-        "A small `compare_methods`": f"ms.compare_methods(ms.datasets.simulate_study(), 'group', **{small})",
-        "A small `analyse_design`": "ms.analyse_design(ms.datasets.simulate_design(), 'strain', n_splits=8, n_permutations=1)",
+        "A small `compare_methods`": f"ms.compare_methods({two})",
+        "A small `analyse_design`": f"ms.analyse_design({design})",
     }
     print("\n| In a new process | First time, compiling | Afterwards |\n|---|---|---|")
     for name, call in calls.items():

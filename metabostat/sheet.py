@@ -21,6 +21,7 @@ _ROLE_VALUE = {
 # These words are also ordinary factor levels, so they count only in a column that is about sample type.
 _ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
+ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
 BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
 RUN_ORDER_NAMES = r"(injection|inject|inj|run|acquisition|analysis|analytical)(order|index|number|no)|order"
 
@@ -37,11 +38,17 @@ def level_text(value: object) -> str:
     return str(value).strip()
 
 
+def as_names(given: str | Iterable[str] | None) -> list[str]:
+    """No name, one or several, as a list."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def require_column(samples: pd.DataFrame, name: str, purpose: str) -> pd.Series:
     """One column of the sheet, or an error that lists those it has."""
     if not isinstance(name, str) or name not in samples.columns:
         has = f"It has {listed(samples.columns, 20)}." if samples.shape[1] else "The study has no sample sheet."
-        raise InputError(f'The {purpose} column "{name}" is not in the sample sheet. {has}')
+        hint = "" if isinstance(name, str) else " Give its name as text."
+        raise InputError(f'The {purpose} column "{name}" is not in the sample sheet. {has}{hint}')
     return samples[name]
 
 
@@ -83,11 +90,21 @@ def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
                 found |= marked
         if pd.api.types.is_numeric_dtype(column):
             continue
-        pattern = _ROLE_VALUE[role]
-        if _ROLE_COLUMN.search(plain(name)):
-            pattern += "|" + _ROLE_WORD[role]
-        found |= np.array([re.fullmatch(pattern, plain(value)) is not None for value in column], dtype=bool)
+        about_roles = _ROLE_COLUMN.search(plain(name)) is not None
+        pattern = f"{_ROLE_VALUE[role]}|{_ROLE_WORD[role]}" if about_roles else _ROLE_VALUE[role]
+        marked = np.array([re.fullmatch(pattern, plain(value)) is not None for value in column], dtype=bool)
+        if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
+            found |= marked
     return found
+
+
+def _have_labels(samples: pd.DataFrame, marked: np.ndarray) -> bool:
+    """Whether these rows have labels like any other's, as people from the province "QC" do and pooled QCs do not."""
+    for name, column in samples.select_dtypes(exclude="number").items():
+        about_the_run = re.search("batch|plate|date|day|run|mode|method", plain(name))
+        if not about_the_run and column[~marked].nunique() > 1 and column[marked].isin(column[~marked].dropna()).all():
+            return True
+    return False
 
 
 def _named(samples: pd.DataFrame, named: Injections, role: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from metabostat.arrays import Array
+from metabostat.copies import copy_codes
 from metabostat.errors import InputError, check_count, listed
 
 
@@ -41,9 +42,12 @@ def canonical_order(X: Any) -> Array:
     if has_ids and X.index.is_unique:
         return np.argsort(ids[0], kind="stable")
     # Single precision hides the rounding that an earlier step's row order may have left.
-    with np.errstate(over="ignore"):
-        values = np.sort(np.asarray(X, dtype=np.float32), axis=1)
-    return np.lexsort([*values[:, :: max(1, values.shape[1] // 64)].T, *ids])
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.asarray(X, dtype=float)
+        ordered, known = np.sort(values.astype(np.float32), axis=1), np.nan_to_num(values)
+        # Quantile-normalised rows all hold the same values, and differ only in where they hold them.
+        placement = (known @ known.mean(axis=0)).astype(np.float32)
+    return np.lexsort([placement, *ordered[:, :: max(1, ordered.shape[1] // 64)].T, *ids])
 
 
 def align(values: Any, X: Any, name: str) -> Array:
@@ -59,26 +63,29 @@ def align(values: Any, X: Any, name: str) -> Array:
             )
     array = np.asarray(values)
     n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
-    if array.ndim and len(array) != n_rows:
+    if not array.ndim:
+        raise InputError(
+            f"{name} must hold one value per sample, such as a column of the sample sheet; got {values!r}."
+        )
+    if len(array) != n_rows:
         raise InputError(f"{name} has {len(array)} entries and X has {n_rows} rows; they must match.")
     return array
 
 
-def unit_codes(X: Any, subjects: Any = None) -> Array:
-    """The unit of each row, numbered 0, 1, ... in canonical order."""
+def unit_codes(X: Any, subjects: Any = None, copies: pd.Series | None = None) -> Array:
+    """The unit of each row, numbered 0, 1, ... in canonical order.
+
+    `copies` is `Study.copies`, which knows the identical rows that corrections have since told apart.
+    """
     order = canonical_order(X)
-    values = np.asarray(X, dtype=float)
-    seen: dict[int, int] = {}
-    rows = np.arange(len(order))
-    # Adding zero merges -0.0 with 0.0; nan_to_num gives every gap the same bytes.
-    keys = (hash(np.nan_to_num(values[row] + 0.0, nan=np.inf).tobytes()) for row in order)
-    partner = np.array([seen.setdefault(key, row) for row, key in enumerate(keys)], dtype=int)
+    ties = [copy_codes(np.asarray(X, dtype=float)) if copies is None else copies[X.index].to_numpy()]
     if subjects is not None:
-        codes = pd.factorize(align(subjects, X, "subjects")[order])[0]
-        if (codes < 0).any():
-            raise InputError(f"{(codes < 0).sum()} samples have no subject. Give every sample one.")
-        first = np.unique(codes, return_index=True)[1]
-        rows, partner = np.tile(rows, 2), np.concatenate([partner, first[codes]])
+        ties.append(align(subjects, X, "subjects"))
+        if missing := pd.isna(ties[1]).sum():
+            raise InputError(f"{missing} samples have no subject. Give every sample one.")
+    codes = [pd.factorize(labels[order])[0] for labels in ties]
+    rows = np.tile(np.arange(len(order)), len(ties))
+    partner = np.concatenate([np.unique(each, return_index=True)[1][each] for each in codes])
     links = coo_array((np.ones(len(rows)), (rows, partner)), shape=(len(order),) * 2)
     units = np.empty(len(order), dtype=np.int64)
     units[order] = pd.factorize(connected_components(links, directed=False)[1])[0]
@@ -162,18 +169,20 @@ def spans_levels(values: Array, units: Array) -> Array:
 def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, within: Array | None = None) -> Array:
     """`count` permutations, as rows of indices: `values[permutation]` is one shuffle.
 
-    Units with a single value swap it whole; in the others values move inside the unit. With `within`
-    (a code per row, the same throughout a unit), nothing leaves its block. Rows must be in canonical order.
+    Units with a single value swap it whole. In the others, the rows that share a value are one visit, and values
+    move among the unit's visits. With `within` (a code per row, the same throughout a unit), nothing leaves its
+    block. Rows must be in canonical order.
     """
-    first = np.unique(units, return_index=True)[1]
-    mixed = spans_levels(values, units)
+    first, visit_of, pools = _visits(values, units, within)
+    return first[_shuffle_within(pools, count, rng)][:, visit_of]
+
+
+def _visits(values: Array, units: Array, within: Array | None) -> tuple[Array, Array, Array]:
+    """The first row of each visit, the visit of each row, and the pool of visits in which each may move."""
+    visit_of = pd.factorize(units * len(units) + pd.factorize(values)[0])[0]
+    first = np.unique(visit_of, return_index=True)[1]
     blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
-    pure, inside = np.flatnonzero(~mixed), np.flatnonzero(mixed[units])
-    donor = np.tile(first, (count, 1))
-    donor[:, pure] = first[pure][_shuffle_within(blocks[pure], count, rng)]
-    permutations = donor[:, units]
-    permutations[:, inside] = inside[_shuffle_within(units[inside], count, rng)]
-    return permutations
+    return first, visit_of, np.where(spans_levels(values, units)[units[first]], -1 - units[first], blocks)
 
 
 def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
@@ -184,12 +193,9 @@ def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Arra
 
 def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
     """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
-    first = np.unique(units, return_index=True)[1]
-    mixed = spans_levels(values, units)
-    codes = np.unique(values, return_inverse=True)[1]
-    blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
-    sets = [codes[first][~mixed & (blocks == block)] for block in np.unique(blocks)]
-    sets += [codes[units == unit] for unit in np.flatnonzero(mixed)]
+    first, _, pools = _visits(values, units, within)
+    codes = pd.factorize(values)[0][first]
+    sets = [codes[pools == pool] for pool in np.unique(pools)]
     log_count = sum(lgamma(len(s) + 1) - sum(lgamma(k + 1) for k in np.bincount(s)) for s in sets)
     return float(np.round(np.exp(min(log_count, 690.0))))
 

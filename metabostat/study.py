@@ -1,15 +1,18 @@
 """A peak table with its sample and feature sheets, aligned by ID."""
 
 import copy
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metabostat import sheet
+from metabostat.copies import copy_codes
 from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
 
 LOG_BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
@@ -65,8 +68,7 @@ class Study:
         self.samples, unmatched = _join_samples(samples, self.intensities.index)
         self.features = _join_features(features, names, self.intensities.columns)
         self.zeros = zeros
-        is_raw = np.fmax.reduce(self.intensities.to_numpy(), axis=None) > RAW_ABOVE
-        self.intensity_scale = intensity_scale or ("raw" if is_raw else "unknown")
+        self.intensity_scale = _scale(intensity_scale, np.fmax.reduce(self.intensities.to_numpy(), axis=None))
         self.roles = sheet.find_roles(self.samples, qc, blanks)
         self.batch = sheet.find_column(self.samples, batch, sheet.BATCH_NAMES, "batch")
         self.run_order = sheet.find_column(self.samples, run_order, sheet.RUN_ORDER_NAMES, "run_order")
@@ -90,6 +92,11 @@ class Study:
             copy=False,
         )
 
+    @cached_property
+    def copies(self) -> pd.Series:
+        """A code per injection, shared by those whose rows were identical as given. Processing keeps it."""
+        return pd.Series(copy_codes(self.intensities.to_numpy()), self.intensities.index)
+
     def subset(self, samples: Iterable[str] | None = None, features: Iterable[str] | None = None) -> "Study":
         """The study cut down to these sample IDs and feature names, in the order given."""
         rows = _present(samples, self.intensities.index, "samples")
@@ -101,7 +108,7 @@ class Study:
     ) -> "Study":
         """The same study with processed values, for any of its samples and features. Gaps are NaN."""
         study = copy.copy(self)
-        study.intensities = intensities
+        study.intensities, study.copies = intensities, self.copies[intensities.index]
         study.samples = self.samples.loc[intensities.index]
         study.roles = self.roles.loc[intensities.index]
         study.features = self.features.loc[intensities.columns]
@@ -126,8 +133,18 @@ def require_study(study: object) -> None:
         )
 
 
+def _scale(declared: str | None, largest: float) -> str:
+    if declared in LOG_BASES and largest * np.log2(LOG_BASES[declared]) > np.finfo(float).maxexp:
+        raise InputError(f'The values reach {largest:g}, so they cannot be on the {declared} scale. Declare "raw".')
+    return declared or ("raw" if largest > RAW_ABOVE else "unknown")
+
+
 def _labels(index: pd.Index) -> pd.Index:
     return pd.Index([str(label).strip() for label in index], name=index.name, dtype=str)
+
+
+def _ids(labels: pd.Index | pd.Series) -> pd.Index:
+    return pd.Index([sheet.level_text(label) for label in labels], name=labels.name, dtype=str)
 
 
 def _numbered(names: pd.Index) -> pd.Index:
@@ -147,7 +164,7 @@ def _numbered(names: pd.Index) -> pd.Index:
 
 
 def _unique_ids(index: pd.Index, where: str) -> pd.Index:
-    ids = _labels(index)
+    ids = _ids(index)
     if not ids.is_unique:
         raise InputError(
             f"The {where} repeats the sample IDs {listed(ids[ids.duplicated()].unique())}. "
@@ -188,14 +205,7 @@ def _join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataF
             f"The sample sheet repeats the columns {listed(samples.columns[samples.columns.duplicated()])}. "
             "Rename or remove one of each."
         )
-    if not ids.isin(_labels(samples.index)).any():
-        holders = [name for name in samples.columns if ids.isin(_labels(pd.Index(samples[name]))).all()]
-        if not holders:
-            raise InputError(
-                f"No ID in the sample sheet ({listed(samples.index, 3)}) matches one in the table "
-                f"({listed(ids, 3)}). Samples go in rows, and both need the same IDs."
-            )
-        samples = samples.set_index(holders[0])
+    samples = _indexed_by_id(samples, ids)
     samples = samples.set_axis(_unique_ids(samples.index, "sample sheet"))
     notes = []
     if len(missing := ids.difference(samples.index)):
@@ -203,6 +213,25 @@ def _join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataF
     if len(extra := samples.index.difference(ids)):
         notes.append(f"In the sample sheet but not in the table: {listed(extra, 20)}.")
     return samples.reindex(ids), notes
+
+
+def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    """The sheet with its IDs as the index. Row numbers stand for IDs only if they cover the table's and no column does."""
+    row_numbers = samples.index.name is None and samples.index.equals(pd.RangeIndex(len(samples)))
+    matches = ids.isin(_ids(samples.index))
+    if matches.any() and not row_numbers:
+        return samples
+    holders = [name for name in samples.columns if ids.isin(_ids(samples[name])).mean() > 0.5]
+    if matches.any():  # the IDs are small integers, which a run order or an age may hold too
+        holders = [name for name in holders if re.fullmatch(sheet.ID_NAMES, sheet.plain(name))]
+    if holders:
+        return samples.set_index(max(holders, key=lambda name: ids.isin(_ids(samples[name])).sum()))
+    if matches.all() or _ids(samples.index).isin(ids).all():
+        return samples
+    raise InputError(
+        f"The IDs in the sample sheet ({listed(samples.index, 3)}) do not match those in the table "
+        f"({listed(ids, 3)}). Samples go in rows, and both need the same IDs."
+    )
 
 
 def _join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Index) -> pd.DataFrame:
@@ -219,7 +248,7 @@ def _join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
 def _present(wanted: Iterable[str] | None, index: pd.Index, kind: str) -> pd.Index:
     if wanted is None:
         return index
-    labels = pd.Index(list(wanted), name=index.name, dtype=str)
+    labels = pd.Index(sheet.as_names(wanted), name=index.name, dtype=str)
     if len(unknown := labels.difference(index)):
         raise InputError(f"The study has no {kind} called {listed(unknown)}.")
     return labels

@@ -22,7 +22,7 @@ def comparison():
     kept = ms.prepare(study).study.features
     names = dict(zip(kept.index[kept["planted"]][: len(NAMES)], NAMES, strict=True))
     sheet = study.samples.replace({"group": {"control": REFERENCE, "case": CASE}})
-    features = study.features.rename(index=names).assign(note="</td><script>alert(1)</script>")
+    features = study.features.rename(index=names).assign(note="</td><script>alert(1)</script>", msms="81.1:7 " * 50)
     return ms.compare_methods(
         ms.Study(study.intensities.rename(columns=names), sheet, features), "group", REFERENCE, **QUICK
     )

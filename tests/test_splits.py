@@ -46,6 +46,26 @@ def test_a_within_subject_factor_is_shuffled_inside_each_subject():
     assert len(np.unique(shuffled, axis=0)) == splits.count_shuffles(y, units) == 2**6
 
 
+def test_repeat_injections_of_a_visit_move_together():
+    units, y = np.repeat(np.arange(3), 6), np.tile(np.repeat([0, 1], 3), 3)
+    shuffled = y[splits.shuffles(y, units, 200, np.random.default_rng(0))]
+    assert not np.ptp(shuffled.reshape(-1, 6, 3), axis=2).any()
+    assert len(np.unique(shuffled, axis=0)) == splits.count_shuffles(y, units) == 8
+    assert splits.smallest_p(y, units) == 0.25
+
+
+def test_ties_in_a_coarse_feature_are_not_copies():
+    rng = np.random.default_rng(0)
+    assert splits.unit_codes(rng.normal(size=(100, 2)).round()).max() == 99
+    assert splits.unit_codes(np.tile(rng.normal(size=(50, 3)), (2, 1))).max() == 49
+
+
+def test_quantile_normalised_rows_have_an_order():
+    rng = np.random.default_rng(0)
+    X, order = np.array([rng.permutation(50) ** 0.5 for _ in range(20)]), rng.permutation(20)
+    assert (splits.unit_codes(X[order, ::-1]) == splits.unit_codes(X)[order]).all()
+
+
 def test_the_count_of_shuffles_and_the_smallest_p_match_enumeration():
     assert splits.count_shuffles(np.array([0, 0, 0, 1, 1, 2]), np.arange(6)) == len(set(permutations("aaabbc")))
     assert splits.smallest_p(np.repeat([0, 1], 3), np.arange(6)) == pytest.approx(2 / 20)

@@ -96,3 +96,25 @@ def test_a_subset_stays_aligned():
     part = with_sheet({"group": ["QC", "x", "x", "y", "y"]}).subset(["e", "a"], ["y"])
     assert part.intensities["y"].tolist() == [10, 6]
     assert (list(part.samples["group"]), list(part.roles)) == (["y", "QC"], ["sample", "qc"])
+
+
+@pytest.mark.parametrize("ids", [np.arange(1, 7), np.arange(6)[::-1], np.arange(101.0, 107)])
+def test_integer_ids_are_not_joined_to_row_numbers(ids):
+    table = pd.DataFrame({"x": ids * 10.0}, ids.astype(int))
+    study = ms.Study(table, pd.DataFrame({"run_order": np.arange(6), "sample_id": ids, "ten": ids * 10}))
+    assert study.samples["ten"].tolist() == study.intensities["x"].tolist()
+
+
+def test_row_numbers_that_only_overlap_the_ids_are_refused():
+    with pytest.raises(ms.InputError, match="do not match"):
+        ms.Study(pd.DataFrame({"x": 1.0}, range(1, 7)), pd.DataFrame({"g": [*"ababab"]}))
+
+
+def test_people_from_quebec_are_not_pooled_qcs():
+    sheet = pd.DataFrame({"diagnosis": ["a", "b", "a", "b", "QC"], "province": ["ON", "QC", "QC", "BC", None]})
+    assert ms.Study(pd.DataFrame({"x": range(5)}), sheet).roles.tolist() == ["sample"] * 4 + ["qc"]
+
+
+def test_raw_values_cannot_be_declared_logged():
+    with pytest.raises(ms.InputError, match="cannot be on the log2 scale"):
+        ms.Study(pd.DataFrame({"x": [1e4, 2e4]}), intensity_scale="log2")

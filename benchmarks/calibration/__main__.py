@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks.calibration.tables import TABLES, cell, failures, repeat
+from benchmarks.calibration.tables import TABLES, above, cell, failures, repeat
 
 
 def print_table(name, count, n_jobs):
@@ -16,7 +16,8 @@ def print_table(name, count, n_jobs):
             print(f"\n{name}: {len(found)} data sets a row\n\n| Setting | {' | '.join(titles)} |")
             print("|---" * (1 + len(titles)) + "|")
         failed = failures(found)
-        cells = [f"**{cell(values)}**" if title in failed else cell(values) for title, values in found.items()]
+        marks = dict.fromkeys(above(found), " †") | dict.fromkeys(failed, " **fails**")
+        cells = [cell(values) + marks.get(title, "") for title, values in found.items()]
         print(f"| {setting} | {' | '.join(cells)} |", flush=True)
         broken += [f"{name}; {setting}; {title}" for title in failed]
     return broken

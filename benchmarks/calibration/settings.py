@@ -17,7 +17,7 @@ SIMULATED = ("Gaussian", "skewed")
 class Setting:
     """Groups of these sizes from a source. `spread` multiplies the SD of the first group.
 
-    A "paired" design measures each subject in every group. A "confounded" one has an age that differs between the
+    A "paired" design measures each subject in every group, and a "replicated" one does so three times. A "confounded" one has an age that differs between the
     groups and moves every feature.
     """
 
@@ -37,7 +37,7 @@ class Setting:
     @property
     def options(self):
         """What a user would tell an analysis of this design."""
-        has_subjects = self.design == "paired" or self.source == "mtbls79"
+        has_subjects = self.design in ("paired", "replicated") or self.source == "mtbls79"
         return {"subject": "subject" if has_subjects else None, "covariates": ["age"] * (self.design == "confounded")}
 
     def draw(self, n_features, seed, n_new=0):
@@ -54,7 +54,7 @@ class Setting:
             else correlated_noise(len(group), n_features, rng)
         )
         values = noise * np.where(group == 0, self.spread, 1)[:, None] + self._markers(group, n_features)
-        if self.design == "paired":
+        if self.design in ("paired", "replicated"):
             sheet["subject"] = np.arange(len(group)) % self.sizes[0]
             values += 2 * rng.normal(size=(self.sizes[0], n_features))[sheet["subject"]]
         if self.design == "confounded":
@@ -62,6 +62,9 @@ class Setting:
             values += np.outer(sheet["age"], rng.normal(size=n_features))
         values, scale = (12 + values, "log2") if self.source == "Gaussian" else (self._as_peaks(values, rng), "raw")
         table = pd.DataFrame(values, sheet.index, [f"f{j:04d}" for j in range(n_features)])
+        if self.design == "replicated":
+            table, sheet = (pd.concat([part.add_suffix(copy, axis=0) for copy in "abc"]) for part in (table, sheet))
+            table, n = table + 0.1 * rng.normal(size=table.shape), 3 * n
         return ms.Study(table[:n], sheet[:n], intensity_scale=scale), (values[n:], group[n:]) if n_new else None
 
     def _markers(self, group, n_features):
@@ -121,7 +124,7 @@ RESAMPLED = [
     Setting("Gaussian", (20, 20)),
     Setting("Gaussian", (10, 30), 2.0),
     Setting("skewed", (10, 30)),
-    Setting("Gaussian", (12, 12), design="paired"),
+    Setting("Gaussian", (12, 12), design="replicated"),
     Setting("Gaussian", (20, 20), design="confounded"),
     Setting("sacurine", (81, 69)),
     Setting("mtbls79", (10, 10)),

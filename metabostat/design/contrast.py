@@ -18,6 +18,7 @@ class Groups:
         levels: Their names, the reference first.
         labels: The group of each sample that takes part, in order of sample ID.
         subjects: The subject of each of those samples, or None.
+        copies: `Study.copies`, for the samples that take part.
         left_out: Why each other biological sample takes no part.
     """
 
@@ -25,6 +26,7 @@ class Groups:
     levels: tuple[str, ...]
     labels: pd.Series
     subjects: pd.Series | None
+    copies: pd.Series
     left_out: pd.Series
 
     @property
@@ -87,7 +89,7 @@ def find_groups(
                 f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
                 "least two. Check its label, or name two other groups with reference= and case=."
             )
-    return Groups(group, levels, labels, subjects, left_out)
+    return Groups(group, levels, labels, subjects, study.copies[labels.index], left_out)
 
 
 def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
@@ -100,7 +102,10 @@ def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
 def _choose_levels(levels: list[str], group: str, reference: object, case: object, allow_many: bool) -> tuple[str, ...]:
     if len(levels) < 2:
         found = f"only the group {listed(levels)}" if levels else "no labels"
-        raise InputError(f'"{group}" has {found} among the biological samples; a comparison needs two groups.')
+        raise InputError(
+            f'"{group}" has {found} among the biological samples; a comparison needs two groups. '
+            "If a group was taken for QCs or blanks, read the study with qc=[] or blanks=[]."
+        )
     first, last = (None if level is None else level_text(level) for level in (reference, case))
     for name, level in (("reference", first), ("case", last)):
         if level is not None and level not in levels:

@@ -5,7 +5,7 @@ from training rows. The single steps are scikit-learn transformers.
 """
 
 from metabostat.preprocess._annotate import ADDUCTS, annotate
-from metabostat.preprocess._audit import Audit, audit
+from metabostat.preprocess._audit import Audit, audit, audit_sheet
 from metabostat.preprocess._fold import FoldPreprocessor
 from metabostat.preprocess._impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess._ledger import join_ledgers, ledger_rows, require_features
@@ -30,6 +30,7 @@ __all__ = [
     "Recipe",
     "annotate",
     "audit",
+    "audit_sheet",
     "join_ledgers",
     "ledger_rows",
     "prepare",

@@ -11,7 +11,7 @@ from scipy import stats
 from metabostat import splits
 from metabostat.design.contrast import text_column
 from metabostat.errors import InputError, listed
-from metabostat.sheet import level_text, plain, require_column
+from metabostat.sheet import as_names, level_text, plain, require_column
 from metabostat.study import Study, require_study
 
 STRONG, STRONG_P = 0.5, 0.01
@@ -63,22 +63,33 @@ def audit(
     One is strong from 0.5 with p < 0.01.
     """
     require_study(study)
-    factors = [group] if isinstance(group, str) else list(group)
+    factors, covariates = as_names(group), as_names(covariates)
     table = study.observed[study.roles == "sample"].sort_index()
     subjects = None if subject is None else text_column(study, subject, "subject").reindex(table.index)
-    rows = [*_identical_rows(table), *_repeats(subjects), *_gaps_and_abundance(table)]
+    rows = [*_identical_rows(study.copies[table.index]), *_repeats(subjects), *_gaps_and_abundance(table)]
     for name in covariates:
         require_column(study.samples, name, "covariate")
     for factor in factors:
         labels = text_column(study, factor, "group")
         if labels.nunique() < 2:
             continue
-        for name in study.samples.columns.drop([*factors, *([subject] if subject else [])], errors="ignore"):
-            rows += _against_column(study, labels, name, name in covariates, subject is not None)
+        rows += _against_sheet(study, labels, factors, subject, covariates)
         gaps = table.isna().mean(axis=1)[labels.index]
         rows += _associated("missingness", labels, gaps, "the share of gaps per sample", numeric=True)
-        rows += _smallest_p(labels, table, subjects)
+        rows += _smallest_p(labels, study.copies, subjects)
     return Audit(pd.DataFrame(rows, columns=_COLUMNS))
+
+
+def audit_sheet(study: Study, labels: pd.Series, subject: str | None, covariates: Sequence[str]) -> Audit:
+    """Only the checks of these group labels against the other columns of the sheet."""
+    return Audit(pd.DataFrame(_against_sheet(study, labels, [str(labels.name)], subject, covariates), columns=_COLUMNS))
+
+
+def _against_sheet(
+    study: Study, labels: pd.Series, factors: list[str], subject: str | None, covariates: Sequence[str]
+) -> list[_Row]:
+    others = [name for name in study.samples.columns if name not in (*factors, subject)]
+    return [row for name in others for row in _against_column(study, labels, name, name in covariates, bool(subject))]
 
 
 def _against_column(study: Study, labels: pd.Series, name: str, is_covariate: bool, has_subject: bool) -> list[_Row]:
@@ -135,11 +146,8 @@ def _associated(
     return [(check, str(labels.name), str(column.name or ""), measure, value, test.pvalue, verdict, finding)]
 
 
-def _identical_rows(table: pd.DataFrame) -> list[_Row]:
-    if table.empty:
-        return []
-    units = splits.unit_codes(table)
-    copies = table.index[np.bincount(units)[units] > 1]
+def _identical_rows(codes: pd.Series) -> list[_Row]:
+    copies = codes.index[codes.duplicated(keep=False)]
     finding = f"{len(copies)} samples have an identical twin, and are kept in one fold with it: {listed(copies)}."
     verdict, finding = ("note", finding) if len(copies) else ("ok", "No two samples are identical.")
     return [("identical rows", "", "", "samples", len(copies), np.nan, verdict, finding)]
@@ -169,11 +177,11 @@ def _gaps_and_abundance(table: pd.DataFrame) -> list[_Row]:
     return [("gaps and abundance", "", "", "Spearman's ρ", rho, p, "note" if tracks else "ok", finding)]
 
 
-def _smallest_p(labels: pd.Series, table: pd.DataFrame, subjects: pd.Series | None) -> list[_Row]:
+def _smallest_p(labels: pd.Series, copies: pd.Series, subjects: pd.Series | None) -> list[_Row]:
     if subjects is not None:
         labels = labels[subjects[labels.index].notna()]
     codes = pd.factorize(labels)[0]
-    units = splits.unit_codes(table.loc[labels.index], None if subjects is None else subjects[labels.index])
+    units = splits.unit_codes(labels.to_frame(), None if subjects is None else subjects[labels.index], copies)
     smallest = splits.smallest_p(codes, units)
     verdict = "warning" if smallest > 0.05 else "note" if smallest > 0.001 else "ok"
     finding = f"With these group sizes, the smallest attainable p of a permutation or rank test is {smallest:.2g}."

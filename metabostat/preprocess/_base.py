@@ -8,13 +8,20 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metabostat.arrays import Array
+from metabostat.errors import InputError, listed
 
 
 def by_name(estimator: Any, X: Any) -> Any:
     """X with its columns in the order that the estimator was fitted on."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None and isinstance(X, pd.DataFrame) and set(X.columns) == set(names):
+    names = estimator._columns
+    if names is None or not isinstance(X, pd.DataFrame) or X.columns.equals(names):
+        return X
+    if set(X.columns) == set(names) and names.is_unique:
         return X[names]
+    if names.inferred_type != "string":  # scikit-learn checks only names that are text
+        raise InputError(
+            f"X does not have the features that it was fitted on: {listed(names.symmetric_difference(X.columns))}."
+        )
     return X
 
 
@@ -23,6 +30,7 @@ class ValueTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows. `y` is ignored."""
+        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
         self._learn(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan"))
         return self
 

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -36,6 +37,7 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure each feature's presence in the training rows, as `presence_`."""
+        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
         values = validate_data(self, X, ensure_all_finite="allow-nan")
         classes = np.zeros(len(values), int) if y is None else np.unique(align(y, X, "y"), return_inverse=True)[1]
         self.presence_ = presence_in_best_group(~np.isnan(values), classes.ravel())
@@ -43,7 +45,10 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """The columns that passed."""
-        return super().transform(by_name(self, X))
+        check_is_fitted(self)
+        X = by_name(self, X)
+        kept = super().transform(X)
+        return X.loc[:, self.get_support()] if isinstance(X, pd.DataFrame) else kept
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from metabostat.errors import InputError, check_choice, check_count
+from metabostat.sheet import as_names
 
 NORMALISATIONS = (None, "pqn", "total", "median")
 TRANSFORMS = ("auto", None, "log", "glog")
@@ -53,8 +54,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name in ("exclude_samples", "exclude_features", "internal_standard"):
-            given = getattr(self, name)
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
+            object.__setattr__(self, name, tuple(map(str, as_names(getattr(self, name)))))
         check_choice("drift", self.drift, ("auto", True, False))
         check_choice("normalisation", self.normalisation, NORMALISATIONS)
         check_choice("transform", self.transform, TRANSFORMS)

@@ -37,7 +37,7 @@ def effect_sizes(
     if not (0 < confidence < 1 and 0 < alpha < 1):
         raise InputError(f"confidence and alpha must lie between 0 and 1; got {confidence!r} and {alpha!r}.")
     groups = restrict_to_pairs(find_groups(study, group, reference, case, subject))
-    names = study.subset(features=[features] if isinstance(features, str) else features).intensities.columns
+    names = study.subset(features=features).intensities.columns
     table = study.observed.loc[groups.labels.index]
     observations = Observations.of(groups, table)
     values, is_case = observations.average(table[names].to_numpy()), observations.classes[observations.index()[0]] == 1

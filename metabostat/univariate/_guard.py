@@ -21,7 +21,7 @@ UNEQUAL = 1.5
 
 def guarded(p: Array, by_ranks: Array, summary: Summary) -> Array:
     """The p-values, raised where needed. `by_ranks` marks those from a rank test."""
-    ratios = _typical_ratios(summary)
+    ratios = typical_ratios(summary.variance[:, ~summary.sparse], summary.n[:, ~summary.sparse] - 1)
     if ratios is None or not (is_unbalanced(summary.sizes) or ratios.max() >= UNEQUAL * ratios.min()):
         return p
     raised = _at_known_ratios(summary, ratios)
@@ -29,13 +29,13 @@ def guarded(p: Array, by_ranks: Array, summary: Summary) -> Array:
     return np.maximum(p, raised)
 
 
-def _typical_ratios(summary: Summary) -> Array | None:
-    """Each group's median variance ratio to the first group."""
-    usable = ~summary.sparse & (summary.variance > 0).all(axis=0)
+def typical_ratios(variance: Array, df: Array) -> Array | None:
+    """Each group's median variance ratio to the first group, or None if there are too few features to tell."""
+    usable = (variance > 0).all(axis=0)
     if usable.sum() < MIN_FEATURES:
         return None
     # The median of a sample variance is about (1 − 2/(9 df))³ times the true one.
-    logs = np.log(summary.variance[:, usable]) - 3 * np.log1p(-2 / (9 * (summary.n[:, usable] - 1)))
+    logs = np.log(variance[:, usable]) - 3 * np.log1p(-2 / (9 * df[:, usable]))
     return np.exp(np.median(logs - logs[0], axis=1))
 
 

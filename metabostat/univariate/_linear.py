@@ -1,12 +1,14 @@
 """A linear model per feature, on its observed values: groups plus covariates."""
 
 import numpy as np
-from scipy.special import fdtrc, stdtr
+from scipy.special import chdtrc, expit, fdtrc, stdtr
 
 from metabostat.arrays import Array
+from metabostat.univariate._guard import typical_ratios
 from metabostat.univariate._independent import satterthwaite
 
 LINEAR_MODELS = ("linear-model", "linear-model-welch")
+_LOGISTIC_STEPS, _RIDGE = 25, 1e-10
 
 
 def linear_tests(X: Array, classes: Array, covariates: Array, test: str) -> dict[str, Array]:
@@ -14,7 +16,7 @@ def linear_tests(X: Array, classes: Array, covariates: Array, test: str) -> dict
 
     "linear-model" is R's `lm`. "linear-model-welch" gives each of two groups its own residual variance, and is
     Welch's test when there are no covariates. "auto" reports the larger p of the two, since each is too small
-    in some unbalanced designs.
+    in some unbalanced designs, and guards it with the table's typical ratio of residual variances.
     """
     k, seen = int(classes.max()) + 1, ~np.isnan(X)
     member = (classes[:, None] == np.arange(k)).astype(float)
@@ -38,19 +40,44 @@ def linear_tests(X: Array, classes: Array, covariates: Array, test: str) -> dict
     influence = (design @ inverse[:, -1].T) * seen
     leverage = _products(design) @ inverse.reshape(len(inverse), -1).T
     group_df = member.T @ ((1 - leverage) * seen)
-    variances = (member.T @ influence**2) * (member.T @ residual**2) / group_df
-    t_welch, p_welch = satterthwaite(difference, variances, group_df)
+    reach, group_squares = member.T @ influence**2, member.T @ residual**2
+    t_welch, p_welch = satterthwaite(difference, reach * group_squares / group_df, group_df)
     use_welch = p_welch > p if test == "auto" else np.full(len(p), test == LINEAR_MODELS[1])
     names[use_welch] = LINEAR_MODELS[1]
+    reported, enough = np.where(use_welch, p_welch, p), (group_df >= 1).all(axis=0)
+    if (
+        test == "auto"
+        and (ratios := typical_ratios((group_squares / group_df)[:, enough], group_df[:, enough])) is not None
+    ):
+        t_known = difference / np.sqrt((ratios @ reach) * (1 / ratios @ group_squares) / df)
+        reported = np.maximum(reported, 2 * stdtr(df, -np.abs(t_known)))
     return {
         "test": names,
         "statistic": np.where(use_welch, t_welch, t),
-        "p": np.where(use_welch, p_welch, p),
+        "p": reported,
         "effect_size": t / np.sqrt(t**2 + df),
         "adjusted_difference": difference,
         "p_linear_model": p,
         "p_linear_model_welch": p_welch,
     }
+
+
+def adjusted_presence_p(present: Array, classes: Array, covariates: Array) -> Array:
+    """The score test of the groups in a logistic regression of presence (samples × features) on the covariates."""
+    null = np.column_stack([np.ones(len(present)), covariates])
+    design, width = np.column_stack([null, classes[:, None] == np.arange(1, classes.max() + 1)]), null.shape[1]
+    coef = np.zeros((present.shape[1], width, 1))
+    for _ in range(_LOGISTIC_STEPS):
+        fitted = expit(null @ coef[:, :, 0].T)
+        score = ((present - fitted).T @ design)[:, :, None]
+        information = ((fitted * (1 - fitted)).T @ _products(design)).reshape(-1, design.shape[1], design.shape[1])
+        # Where covariates decide presence, the information vanishes; the ridge then takes the statistic to zero.
+        information += _RIDGE * np.eye(design.shape[1])
+        step = np.linalg.solve(information[:, :width, :width], score[:, :width])
+        if np.abs(step).max(initial=0) < 1e-10:
+            break
+        coef += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / 5, 1)
+    return chdtrc(design.shape[1] - width, (score * np.linalg.solve(information, score)).sum(axis=(1, 2)))
 
 
 def _products(design: Array) -> Array:

@@ -10,12 +10,14 @@ from scipy.sparse import csr_array
 from metabostat.arrays import Array
 from metabostat.design.contrast import Groups
 from metabostat.errors import InputError, listed
-from metabostat.sheet import level_text, require_column
+from metabostat.sheet import as_names, level_text, require_column
 from metabostat.splits import unit_codes
 from metabostat.study import Study
 
 COPIES_FROM = 20
-"""With this many features, identical rows are copies of one sample; with fewer they may be ties."""
+"""Identical rows are averaged only in a table this wide: a test of a few features must give what R gives."""
+_MOST_CODES = 8
+"""Numbers stored as text are codes of a factor, such as sites, if there are no more of them than this."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Observations:
     def of(groups: Groups, table: pd.DataFrame) -> "Observations":
         """The observations in the rows of `table`, which are those of `groups.labels`."""
         if table.shape[1] >= COPIES_FROM and not groups.paired:
-            units = unit_codes(table, groups.subjects)
+            units = unit_codes(table, groups.subjects, groups.copies)
         else:
             units = np.arange(len(table)) if groups.subjects is None else pd.factorize(groups.subjects)[0]
         return Observations(units, groups.codes.to_numpy(), len(groups.levels), groups.paired)
@@ -85,7 +87,7 @@ def restrict_to_pairs(groups: Groups) -> Groups:
 
 def covariate_matrix(study: Study, groups: Groups, covariates: str | Sequence[str]) -> Array | None:
     """Standardised numeric covariates and indicators of the others, for the rows of `groups.labels`."""
-    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    names = as_names(covariates)
     if not names:
         return None
     if groups.paired:
@@ -110,10 +112,15 @@ def _covariate(study: Study, groups: Groups, name: str) -> Array:
         raise InputError(f'The covariate "{name}" has no value for {missing}. Fill it in, or exclude these samples.')
     if column.nunique() < 2:
         raise InputError(f'The covariate "{name}" is the same in every sample. Leave it out.')
-    if pd.api.types.is_numeric_dtype(column) and name != study.batch:
-        return column.to_numpy(dtype=float)[:, None]
+    if pd.api.types.is_datetime64_any_dtype(column):
+        column = (column - column.min()).dt.total_seconds()
     text = column.astype(object).map(level_text)
-    is_number = pd.to_numeric(text, errors="coerce").notna()
-    if 0.5 < is_number.mean() < 1 and name != study.batch:
-        raise InputError(f'The covariate "{name}" mixes numbers with text: {listed(text[~is_number].unique())}.')
+    if name != study.batch and not isinstance(column.dtype, pd.CategoricalDtype):
+        numbers = pd.to_numeric(column, errors="coerce")
+        if 0.5 < numbers.notna().mean() < 1:
+            raise InputError(
+                f'The covariate "{name}" mixes numbers with text: {listed(text[numbers.isna()].unique())}.'
+            )
+        if pd.api.types.is_numeric_dtype(column) or (numbers.notna().all() and text.nunique() > _MOST_CODES):
+            return numbers.to_numpy(dtype=float)[:, None]
     return pd.get_dummies(text, drop_first=True).to_numpy(dtype=float)

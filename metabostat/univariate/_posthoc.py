@@ -7,11 +7,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from metabostat.design.contrast import find_groups
 from metabostat.study import Study
 from metabostat.univariate._fdr import holm
-from metabostat.univariate._observations import covariate_matrix, restrict_to_pairs
-from metabostat.univariate._table import battery_table
+from metabostat.univariate._table import battery_table, checked_design
 
 _PAIRWISE = {
     "anova": "student",
@@ -41,8 +39,7 @@ def posthoc_tests(
     Returns:
         One row per hit and pair. `p_holm` is adjusted over the pairs of one feature.
     """
-    groups = restrict_to_pairs(find_groups(study, group, reference, None, subject, allow_many=True))
-    table, adjust = study.observed.loc[groups.labels.index], covariate_matrix(study, groups, covariates)
+    groups, table, adjust = checked_design(study, group, reference, None, subject, covariates)
     overall = battery_table(table, study.intensity_scale, groups, adjust, test)
     hits = overall[overall["q"] < fdr]
     parts = []

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ import pandas as pd
 from metabostat.arrays import Array
 from metabostat.design.contrast import Groups, find_groups
 from metabostat.errors import MetabostatWarning, listed
-from metabostat.study import DECLARE_SCALE, LOG_BASES, Study
-from metabostat.univariate._observations import Observations, covariate_matrix, restrict_to_pairs
+from metabostat.preprocess import audit_sheet
+from metabostat.sheet import as_names
+from metabostat.study import DECLARE_SCALE, LOG_BASES, Study, require_study
+from metabostat.univariate._observations import COPIES_FROM, Observations, covariate_matrix, restrict_to_pairs
 from metabostat.univariate._tester import FeatureTester
 
 _FIRST = ["test", "p", "q", "log2_fold_change", "effect_size", "higher_in"]
@@ -49,17 +52,32 @@ def univariate_tests(
         reference), `higher_in`, then counts, means and every intermediate p-value. `attrs` holds the groups, the
         samples left out and notes.
     """
-    groups = restrict_to_pairs(find_groups(study, group, reference, case, subject, allow_many=True))
-    table = study.observed.loc[groups.labels.index]
-    adjust = covariate_matrix(study, groups, covariates)
+    groups, table, adjust = checked_design(study, group, reference, case, subject, covariates)
     result = battery_table(table, study.intensity_scale, groups, adjust, test, levene_center)
-    unexpected = groups.left_out[~groups.left_out.str.startswith(f"{group} is ")]
-    if len(unexpected):
-        message = f"Left out ({', '.join(unexpected.unique())}): {listed(unexpected.index, 20)}."
-        warnings.warn(message, MetabostatWarning, stacklevel=2)
     if study.intensity_scale == "unknown":
         result.attrs["notes"] = [f"There are no fold changes, since the intensity scale is not known. {DECLARE_SCALE}"]
     return result
+
+
+def checked_design(
+    study: Study, group: str, reference: object, case: object, subject: str | None, covariates: str | Sequence[str]
+) -> tuple[Groups, pd.DataFrame, Array | None]:
+    """The groups, their observed values and their covariates. Confounding is refused, or warned of."""
+    require_study(study)
+    table = study.observed
+    empty = table.index[np.isnan(table.to_numpy()).all(axis=1) & (table.shape[1] >= COPIES_FROM)]
+    usable = study.subset(table.index.drop(empty)) if len(empty) else study
+    groups = restrict_to_pairs(find_groups(usable, group, reference, case, subject, allow_many=True))
+    groups = replace(groups, left_out=pd.concat([groups.left_out, pd.Series("no observed value", empty, dtype=object)]))
+    adjust = covariate_matrix(study, groups, covariates)
+    checks = audit_sheet(study, groups.labels, subject, as_names(covariates))
+    checks.refuse_confounding()
+    messages = list(checks.warnings)
+    if len(unexpected := groups.left_out[~groups.left_out.str.startswith(f"{group} is ")]):
+        messages.append(f"Left out ({', '.join(unexpected.unique())}): {listed(unexpected.index, 20)}.")
+    for message in messages:
+        warnings.warn(message, MetabostatWarning, stacklevel=3)
+    return groups, table.loc[groups.labels.index], adjust
 
 
 def battery_table(

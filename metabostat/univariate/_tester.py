@@ -89,6 +89,11 @@ class FeatureTester:
         needed = summary.sparse | (full & (summary.n < summary.sizes[:, None]).any(axis=0))
         presence = np.full(len(family), np.nan)
         presence[needed] = presence_p(summary.n[:, needed], summary.sizes)
+        if self.covariates is not None and needed.any():
+            present = ~np.isnan(self.X[:, family[needed]])
+            presence[needed] = np.maximum(
+                presence[needed], _linear.adjusted_presence_p(present, classes, self.covariates)
+            )
         return columns | {"p_presence": presence, "sparse": summary.sparse, "constant": summary.constant}
 
 

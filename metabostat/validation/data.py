@@ -12,6 +12,7 @@ from metabostat import splits
 from metabostat.arrays import Array
 from metabostat.errors import InputError, listed
 from metabostat.models._latent_input import read_classes, read_quantities, read_table
+from metabostat.study import Study
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,15 @@ class Data:
 
     @staticmethod
     def of(model: Any, X: Any, y: Any, subjects: Any) -> "Data":
-        """Read the arguments of a resampling call. A regressor takes y as quantities unless it has two values."""
-        if not (hasattr(model, "fit") and hasattr(model, "get_params")) or isinstance(model, type):
-            raise InputError(f"model must be a scikit-learn estimator, such as ms.OPLSDA(); got {model!r}.")
+        """Read the arguments of a resampling call. A regressor takes y as quantities unless it is two labels, or 0 and 1."""
+        if not (hasattr(model, "predict") and hasattr(model, "get_params")) or isinstance(model, type):
+            raise InputError(
+                f"model must be a scikit-learn estimator that predicts, such as ms.OPLSDA(); got {model!r}."
+            )
+        if isinstance(X, Study):
+            raise InputError("X must be a table, such as study.intensities. compare_methods takes a whole Study.")
         table = read_table(X, min_rows=4)
-        if y is not None and is_regressor(model) and not (np.ndim(y) == 1 and len(pd.unique(np.asarray(y))) == 2):
+        if y is not None and is_regressor(model) and not _is_two_labels(np.asarray(y)):
             target, classes = read_quantities(y, X, table.rows, "uv").values, None
             if not np.ptp(target, axis=0).all():
                 raise InputError("y is constant, so there is nothing to predict.")
@@ -98,3 +103,8 @@ class Data:
     def restore(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with our rows, in the order of the input."""
         return table.iloc[np.argsort(self.order)]
+
+
+def _is_two_labels(y: Array) -> bool:
+    values = set(y.tolist()) if y.ndim == 1 else set()
+    return len(values) == 2 and (values == {0, 1} or all(isinstance(value, str) for value in values))

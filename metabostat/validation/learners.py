@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone, is_regressor
+from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.pipeline import Pipeline
 
 from metabostat import splits
@@ -206,7 +207,28 @@ class EstimatorLearner:
         """A clone fitted on these rows, and told their subjects if it takes them."""
         target = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
         groups = dict.fromkeys(_group_arguments(self.model), data.units[rows])
-        return clone(self.model).fit(_table(data, X, rows, names), target, **groups)
+        model = clone(self.model)
+        _weigh_by_code(model, data)
+        _tune_by_unit(model, data.units[rows], None if data.classes is None else y)
+        return model.fit(_table(data, X, rows, names), target, **groups)
+
+
+def _weigh_by_code(model: Any, data: Data) -> None:
+    """Models are fitted to class codes, so weights given by class label are translated."""
+    for name, weights in model.get_params().items():
+        if name.endswith("class_weight") and isinstance(weights, dict) and data.classes is not None:
+            model.set_params(**{name: {code: weights.get(label, 1) for code, label in enumerate(data.classes)}})
+
+
+def _tune_by_unit(model: Any, units: Array, classes: Array | None) -> None:
+    """Give searches such as GridSearchCV as many folds as they had, but with each unit's rows in one."""
+    if len(np.unique(units)) == len(units):
+        return
+    for step in [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]:
+        if hasattr(step, "cv") and not _group_arguments(step):
+            n_folds = max(check_cv(step.cv).get_n_splits(units), 2)
+            folds = splits.stratified_folds(units, classes, n_folds, splits.generator(0, "search"))
+            step.set_params(cv=PredefinedSplit(folds))
 
 
 def _table(data: Data, X: Array, rows: Array, names: pd.Index) -> Any:

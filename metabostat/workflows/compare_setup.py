@@ -10,6 +10,7 @@ from metabostat import r, splits
 from metabostat.design.contrast import Groups, find_groups
 from metabostat.errors import InputError
 from metabostat.preprocess import Audit, Recipe, audit, join_ledgers, ledger_rows, prepare, require_features
+from metabostat.sheet import as_names
 from metabostat.study import Study
 from metabostat.univariate import Observations, covariate_matrix, restrict_to_pairs
 from metabostat.validation.arms import Arm
@@ -31,8 +32,7 @@ class Question:
     fdr: float
 
     def __post_init__(self) -> None:
-        given = self.covariates
-        object.__setattr__(self, "covariates", (given,) if isinstance(given, str) else tuple(given))
+        object.__setattr__(self, "covariates", tuple(as_names(self.covariates)))
         if not 0 < self.fdr < 1:
             raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {self.fdr!r}.")
 
@@ -75,7 +75,7 @@ def set_up(study: Study, question: Question, recipe: Recipe, arms: dict[str, Arm
             raise InputError('engine="r" runs the published analysis, which has no pairs or covariates. Use "auto".')
 
     table = prepared.study.intensities.loc[ids].sort_index(axis=1)
-    units, classes = splits.unit_codes(table, groups.subjects), np.array(groups.levels, dtype=object)
+    units, classes = splits.unit_codes(table, groups.subjects, groups.copies), np.array(groups.levels, dtype=object)
     X = np.ascontiguousarray(table.to_numpy())
     data = Data(X, groups.codes.to_numpy(), units, classes, ids, table.columns, np.arange(len(ids)))
     data.require_replicates()

@@ -95,7 +95,7 @@ def _units(study: Study, table: pd.DataFrame, subject: str | None) -> Array:
             f"The samples {listed(table.index[subjects.isna()])} have no value in the subject column "
             f'"{subject}". Fill it in, or exclude them.'
         )
-    units = splits.unit_codes(table, subjects)
+    units = splits.unit_codes(table, subjects, study.copies)
     if units.max() < 2:
         raise InputError(
             f"There are only {units.max() + 1} independent samples or subjects, and double cross-validation needs "

@@ -11,6 +11,7 @@ import pandas as pd
 
 from metabostat.models.overview import Overview, overview
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
+from metabostat.sheet import as_names
 from metabostat.study import Study, require_study
 
 _FEWEST_FOR_PCA = 4
@@ -69,7 +70,7 @@ def inspect(
     prepared = prepare(study, unfiltered)
     corrected = prepared.correction is not None
     before = prepare(study, replace(unfiltered, drift=False)) if corrected else prepared
-    factors = [group] if isinstance(group, str) else list(group)
+    factors = as_names(group)
     return Inspection(
         description=_describe(study),
         audit=audit(study.subset(prepared.study.intensities.index), factors, subject=subject),

@@ -23,12 +23,13 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("step", STEPS)
-def test_columns_are_matched_by_name_and_the_input_is_untouched(step):
-    X = table()
+@pytest.mark.parametrize("names", [[*"abcdefghi"], np.linspace(100, 200, 9)])
+@pytest.mark.parametrize("step", [*STEPS, pp.PresenceFilter])
+def test_columns_are_matched_by_name_and_the_input_is_untouched(step, names):
+    X = table().set_axis(names, axis=1)
     fitted = step().fit(X)
     pd.testing.assert_frame_equal(fitted.transform(X.iloc[:, ::-1]), fitted.transform(X))
-    pd.testing.assert_frame_equal(X, table())
+    pd.testing.assert_frame_equal(X, table().set_axis(names, axis=1))
 
 
 @pytest.mark.parametrize("scaling", ["center", "uv", "pareto", "vast", "range", "level"])

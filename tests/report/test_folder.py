@@ -73,6 +73,8 @@ def test_the_numbers_in_the_page_are_the_results_own(saved):
         markers["log₂ fold change"].astype(float), result.markers["log2_fold_change"], atol=0.00501
     )
     np.testing.assert_array_equal(markers["mz"].astype(float), result.markers["mz"])
+    assert ("note" in markers, "msms" in markers) == (True, False)
+    assert saved_table(saved("comparison"), "markers")["msms"].tolist() == result.markers["msms"].tolist()
     best = result.summary.loc[result.summary["q2"].idxmax()]
     figures = re.findall("<li><b>(.*?)</b>", (saved("comparison") / "report.html").read_text("utf-8"))
     assert figures == [

@@ -51,3 +51,11 @@ linear_welch <- function(X, g, age, site) {
 }
 
 power <- function(n, d) power.t.test(n, d, strict = TRUE)$power
+
+presence_score <- function(X, g, age) {
+  exact <- glm.control(epsilon = 1e-14, maxit = 100)
+  by_feature(X, function(x) {
+    null <- glm(!is.na(x) ~ age, binomial, control = exact)
+    anova(null, glm(!is.na(x) ~ age + factor(g), binomial, control = exact), test = "Rao")[2, "Pr(>Chi)"]
+  })
+}

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import metabostat as ms
-from metabostat.univariate._linear import linear_tests
+from metabostat.univariate._linear import adjusted_presence_p, linear_tests
 from tests.studies import gaussian_study, real_study
 
 
@@ -113,6 +113,31 @@ def test_linear_models_are_rs(oracle, sizes):
     if len(sizes) == 2:
         close(found["log2_fold_change"], expected["coef"])
         close(found["p"], np.maximum(expected["p"], oracle.linear_welch(values, g, age, site)))
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("k", [2, 3])
+def test_presence_is_adjusted_as_in_rs_score_test(oracle, k):
+    rng, g = np.random.default_rng(0), np.arange(60) % k
+    age = rng.normal(size=60) + g
+    values = np.where(age[:, None] + 2 * rng.normal(size=(60, 8)) > 0, 1.0, np.nan)
+    close(adjusted_presence_p(~np.isnan(values), g, age[:, None]), oracle.presence_score(values, g, age))
+
+
+def test_presence_that_age_decides_is_no_hit():
+    g = np.repeat([0, 1], 20)
+    age = np.arange(40.0) + 3 * np.sin(np.arange(40))
+    study = study_of(np.where(age > np.sort(age)[19], 5 + np.cos(age), np.nan)[:, None], g=g, age=age)
+    with pytest.warns(ms.MetabostatWarning, match="strongly confounded"):
+        plain, adjusted = (ms.univariate_tests(study, "g", covariates=names)["p"].item() for names in (None, "age"))
+    assert plain < 1e-6 < 0.5 < adjusted
+
+
+@pytest.mark.parametrize("stored", [str, lambda age: pd.Timestamp("2020-01-01") + pd.Timedelta(days=age)])
+def test_a_covariate_stored_as_text_or_as_dates_is_a_number(stored):
+    values, g, age = awkward(30), np.arange(30) % 2, np.arange(30) // 2 + 20
+    as_number, other = (study_of(values, g=g, age=ages) for ages in (age, [stored(each) for each in age.tolist()]))
+    close(*(ms.univariate_tests(study, "g", covariates="age")["p"] for study in (as_number, other)))
 
 
 def test_the_unequal_variance_model_without_covariates_is_welch():

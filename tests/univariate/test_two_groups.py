@@ -94,6 +94,15 @@ def test_unlabelled_samples_are_left_out_and_named():
     assert (found["n_reference"] == 4).all()
 
 
+def test_the_battery_alone_refuses_confounding_and_lists_empty_samples():
+    study = gaussian_study(5, 5, 30)
+    with pytest.raises(ms.InputError, match='fully confounded with the batch "batch"'):
+        ms.univariate_tests(ms.Study(study.intensities, study.samples.assign(batch=[1] * 5 + [2] * 5)), "group")
+    study.intensities.loc["s001"] = np.nan
+    with pytest.warns(ms.MetabostatWarning, match='no observed value.*"s001"'):
+        assert ms.univariate_tests(study, "group")["p_presence"].isna().all()
+
+
 @pytest.mark.parametrize(
     ("sizes", "options", "message"),
     [
@@ -129,6 +138,7 @@ def test_sacurine():
 
 
 @pytest.mark.realdata
+@pytest.mark.filterwarnings("ignore:.*may name subjects")
 def test_mtbls79_shuffled_by_animal_finds_nothing():
     study, rng, hits = real_study("mtbls79"), np.random.default_rng(0), []
     sheet = study.samples[study.roles == "sample"]

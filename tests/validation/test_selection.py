@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -34,6 +35,13 @@ def test_copies_of_a_sample_do_not_tune_the_penalty_on_themselves():
         ms.bootstrap_selection(ms.LassoLogistic(), *data(20, 800, seed, 0), n_resamples=1, random_state=seed).sum()
         for seed in range(21)
     ]
+    assert np.median(sizes) <= 3
+
+
+def test_a_grid_search_too_keeps_copies_in_one_fold():
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+    search = GridSearchCV(ms.LassoLogistic(), {"penalty": [0.5, 3, 20]}, scoring="neg_log_loss", cv=cv)
+    sizes = [ms.bootstrap_selection(search, *data(20, 300, seed, 0), n_resamples=1).sum() for seed in range(7)]
     assert np.median(sizes) <= 3
 
 

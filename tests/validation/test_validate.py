@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -166,6 +167,17 @@ def test_order_changes_nothing(model, as_array):
     )
     first, second = (ms.validate(model, *pair, n_permutations=9, n_repeats=2) for pair in pairs)
     np.testing.assert_allclose([first.q2, first.auc, *first.null], [second.q2, second.auc, *second.null], atol=1e-7)
+
+
+def test_class_weights_and_two_valued_quantities_keep_their_meaning():
+    X, y = data()
+    options, folds = {"n_permutations": 0, "cv": np.arange(30) % 3}, PredefinedSplit(np.arange(30) % 3)
+    weighted = LogisticRegression(class_weight={"a": 1, "b": 5}, tol=1e-10)
+    expected = cross_val_predict(weighted, X, y, cv=folds, method="predict_proba")[:, 1]
+    np.testing.assert_allclose(ms.validate(weighted, X, y, **options).predictions["predicted"], expected, atol=1e-3)
+    dose = y.map({"a": 10, "b": 50})
+    expected = cross_val_predict(ms.PLS(1), X, dose, cv=folds)
+    np.testing.assert_allclose(ms.validate(ms.PLS(1), X, dose, **options).predictions["predicted"], expected)
 
 
 def test_an_unseeded_model_is_seeded():

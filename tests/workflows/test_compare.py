@@ -85,6 +85,15 @@ def test_a_held_out_sample_cannot_change_its_neighbours_predictions(study):
     assert not np.allclose(before.predictions["opls_uv"], after.predictions["opls_uv"])
 
 
+def test_copies_stay_together_after_a_correction_tells_them_apart():
+    study = gaussian_study(10, 10, 200)
+    table, sheet = (pd.concat([part, part.add_suffix("b", axis=0)]) for part in (2**study.intensities, study.samples))
+    result = compare(ms.Study(table, sheet.assign(w=np.linspace(1, 1.1, 40))), recipe=ms.Recipe(sample_factor="w"))
+    folds = result.validation["lasso"].folds[0]
+    assert (folds.groupby(folds.index.str[:4]).nunique() == 1).all()
+    assert (result.univariate["n_case"] == 10).all()
+
+
 def test_order_changes_nothing(study, result):
     table = study.intensities.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=1)
     shuffled = ms.Study(table, study.samples.iloc[::-1], study.features)

@@ -12,7 +12,7 @@ from metabostat.workflows.inspection import Inspection
 
 Prepared = Comparison | DesignResult | Inspection
 _VERDICTS = ["refused", "warning", "note", "ok"]
-_MOST_ANNOTATIONS = 8
+_MOST_ANNOTATIONS, _LONGEST = 8, 60
 
 
 def qc_charts(result: Prepared) -> list[Chart]:
@@ -80,6 +80,10 @@ def annotations_for(table: pd.DataFrame, result: Prepared) -> pd.DataFrame:
 
 def feature_table(table: pd.DataFrame, result: Prepared, caption: str, sheet: str, formats: dict[str, str]) -> Table:
     """A searchable table of features with their first few annotations, whose masses need more digits."""
-    annotations = annotations_for(table, result).iloc[:, :_MOST_ANNOTATIONS]
+    known = annotations_for(table, result)
+    legible = [name for name in known if known[name].dropna().astype(str).str.len().quantile(0.9) <= _LONGEST]
+    annotations = known[legible[:_MOST_ANNOTATIONS]]  # spectra and structures would fill the page
+    if annotations.shape[1] < known.shape[1]:
+        caption += f" More annotations are in tables/{sheet}.csv."
     formats = formats | dict.fromkeys(annotations.columns, ".10g")
     return Table(table.join(annotations).rename_axis("Feature"), caption, sheet, formats, searchable=True)

@@ -112,10 +112,11 @@ def _validation(result: Comparison) -> str:
         "1 − PRESS/SSY, and the AUC was averaged over the folds. "
     )
     if len(checked.null):
+        among = " among subjects with like covariates" if settings["covariates"] else ""
         text += (
-            f"The whole procedure was repeated on {len(checked.null)} permutations of the labels, with Q² on one "
-            "partition as the statistic and p = (b + 1)/(B + 1) [@permutation], adjusted for the number of methods "
-            "by the maximum statistic [@westfall_young]. "
+            f"The whole procedure was repeated on {len(checked.null)} permutations of the labels{among}, with Q² on "
+            "one partition as the statistic and p = (b + 1)/(B + 1) [@permutation], adjusted for the number of "
+            "methods by the maximum statistic [@westfall_young]. "
         )
     else:
         text += "No permutation test was run. "

@@ -182,5 +182,5 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
         return style.text(levels.name, 50)
     drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
     entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
-    style.legend(ax, [(Patch(visible=False), f"{style.text(levels.name, 20)}:"), *entries], drop)
+    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop + 3)
     return " / ".join(style.text(name, 18) for name in others)

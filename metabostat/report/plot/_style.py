@@ -108,12 +108,13 @@ def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> 
     return entries
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], drop: float = 34) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34) -> None:
     """A legend `drop` points under the axes, where it covers no data."""
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
-    columns = int(np.clip(72 // (max(map(width, labels)) + 6), 1, len(labels)))
+    widths = [width(label) + 6 for label in labels]
+    columns = len(labels) if sum(widths) <= 72 else int(max(72 // max(widths), 1))
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     box = ax.legend(
         handles,
@@ -124,6 +125,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], drop: float = 34) -> No
         ncols=columns,
         frameon=False,
         fontsize=8.5,
+        title=title,
+        title_fontsize=8.5,
         borderaxespad=0,
         handlelength=1.4,
         handletextpad=0.4,
