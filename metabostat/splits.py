@@ -105,7 +105,7 @@ def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.
     if classes is not None:
         # Units that span two classes sort between them, so that each class is dealt out in one run.
         key = _class_position(units, classes)
-        smallest = min(np.count_nonzero(np.bincount(units[classes == code])) for code in np.unique(classes))
+        smallest = min(len(np.unique(units[classes == code])) for code in np.unique(classes))
         n_folds = min(n_folds, max(smallest, 2))
     fold = np.empty(len(sizes), dtype=np.int64)
     fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds

@@ -216,7 +216,7 @@ def _join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataF
 
 
 def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
-    """The sheet with its IDs as the index. Row numbers stand for IDs only if they cover the table's and no column does."""
+    """The sheet indexed by ID. Row numbers stand for IDs only if they cover the table's and no column does."""
     row_numbers = samples.index.name is None and samples.index.equals(pd.RangeIndex(len(samples)))
     matches = ids.isin(_ids(samples.index))
     if matches.any() and not row_numbers:

@@ -101,20 +101,20 @@ def test_a_subset_stays_aligned():
 @pytest.mark.parametrize("ids", [np.arange(1, 7), np.arange(6)[::-1], np.arange(101.0, 107)])
 def test_integer_ids_are_not_joined_to_row_numbers(ids):
     table = pd.DataFrame({"x": ids * 10.0}, ids.astype(int))
-    study = ms.Study(table, pd.DataFrame({"run_order": np.arange(6), "sample_id": ids, "ten": ids * 10}))
+    study = Study(table, pd.DataFrame({"run_order": np.arange(6), "sample_id": ids, "ten": ids * 10}))
     assert study.samples["ten"].tolist() == study.intensities["x"].tolist()
 
 
 def test_row_numbers_that_only_overlap_the_ids_are_refused():
-    with pytest.raises(ms.InputError, match="do not match"):
-        ms.Study(pd.DataFrame({"x": 1.0}, range(1, 7)), pd.DataFrame({"g": [*"ababab"]}))
+    with pytest.raises(InputError, match="do not match"):
+        Study(pd.DataFrame({"x": 1.0}, range(1, 7)), pd.DataFrame({"g": [*"ababab"]}))
 
 
 def test_people_from_quebec_are_not_pooled_qcs():
     sheet = pd.DataFrame({"diagnosis": ["a", "b", "a", "b", "QC"], "province": ["ON", "QC", "QC", "BC", None]})
-    assert ms.Study(pd.DataFrame({"x": range(5)}), sheet).roles.tolist() == ["sample"] * 4 + ["qc"]
+    assert Study(pd.DataFrame({"x": range(5)}), sheet).roles.tolist() == ["sample"] * 4 + ["qc"]
 
 
 def test_raw_values_cannot_be_declared_logged():
-    with pytest.raises(ms.InputError, match="cannot be on the log2 scale"):
-        ms.Study(pd.DataFrame({"x": [1e4, 2e4]}), intensity_scale="log2")
+    with pytest.raises(InputError, match="cannot be on the log2 scale"):
+        Study(pd.DataFrame({"x": [1e4, 2e4]}), intensity_scale="log2")

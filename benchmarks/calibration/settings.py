@@ -17,8 +17,8 @@ SIMULATED = ("Gaussian", "skewed")
 class Setting:
     """Groups of these sizes from a source. `spread` multiplies the SD of the first group.
 
-    A "paired" design measures each subject in every group, and a "replicated" one does so three times. A "confounded" one has an age that differs between the
-    groups and moves every feature.
+    A "paired" design measures each subject in every group, and a "replicated" one does so three times.
+    A "confounded" one has an age that differs between the groups and moves every feature.
     """
 
     source: str

@@ -41,7 +41,7 @@ class Data:
 
     @staticmethod
     def of(model: Any, X: Any, y: Any, subjects: Any) -> "Data":
-        """Read the arguments of a resampling call. A regressor takes y as quantities unless it is two labels, or 0 and 1."""
+        """Read the arguments of a resampling call. A regressor's y is quantities, unless two labels or 0 and 1."""
         if not (hasattr(model, "predict") and hasattr(model, "get_params")) or isinstance(model, type):
             raise InputError(
                 f"model must be a scikit-learn estimator that predicts, such as ms.OPLSDA(); got {model!r}."

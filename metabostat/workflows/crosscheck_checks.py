@@ -53,7 +53,8 @@ def difference(ours: Any, theirs: Any, measure: str) -> float:
     a, b = np.nan_to_num(a), np.nan_to_num(b)
     if measure == UNSIGNED[0]:
         a = a * np.where((a * b).sum(axis=0) < 0, -1, 1)
-    size = {"absolute": 1.0, "relative": np.abs(b), SHARE[0]: np.maximum(np.abs(b), 1)}.get(measure, np.abs(b).max())
+    sizes = {"absolute": np.ones_like(b), "relative": np.abs(b), SHARE[0]: np.maximum(np.abs(b), 1)}
+    size = sizes.get(measure, np.abs(b).max())
     return float((np.abs(a - b) / np.maximum(size, 1e-280)).max())  # smaller p-values lose digits to underflow
 
 

@@ -102,7 +102,8 @@ def select(study: Study, settings: Settings, recipe: Recipe | None) -> Inputs:
     check_count("n_components", settings.n_components, 1)
     if recipe is not None:
         study = prepare(study, recipe).study
-    parts, sheet = {}, {}
+    parts = {}
+    sheet: dict[str, pd.Series] = {}
     if settings.group is not None:
         groups = find_groups(study, settings.group, settings.reference, settings.case, settings.subject)
         columns = [name for name in (settings.group, settings.subject) if name is not None]
