@@ -25,7 +25,7 @@ from metabostat.workflows.inspection import Inspection
 FORMAT_VERSION = 1
 CALLS = {Comparison: "compare_methods", DesignResult: "analyse_design", Inspection: "inspect", Crosscheck: "crosscheck"}
 FILE_SETTINGS = ("compounds", "reference_file")
-_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "numba")
+_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "pingouin", "numba")
 _R_PACKAGES = {"lasso": "penalized", "opls": "ropls", "battery": "car"}
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
 

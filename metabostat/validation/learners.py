@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from metabostat import splits
 from metabostat.arrays import Array
-from metabostat.errors import check_choice, check_count
+from metabostat.errors import InputError, check_choice, check_count, listed
 from metabostat.kernels import pls1_batch
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.scaling import SCALINGS
@@ -217,6 +217,8 @@ def _weigh_by_code(model: Any, data: Data) -> None:
     """Models are fitted to class codes, so weights given by class label are translated."""
     for name, weights in model.get_params().items():
         if name.endswith("class_weight") and isinstance(weights, dict) and data.classes is not None:
+            if unknown := [label for label in weights if label not in list(data.classes)]:
+                raise InputError(f"{name} names {listed(unknown)}, but the classes are {listed(data.classes)}.")
             model.set_params(**{name: {code: weights.get(label, 1) for code, label in enumerate(data.classes)}})
 
 

@@ -102,5 +102,6 @@ def marker_table(
     if annotations is not None:
         matches = annotations["compound"].astype(str) + " [" + annotations["adduct"] + "]"
         table["putative"] = matches.groupby(annotations["feature"]).agg("; ".join).reindex(table.index, fill_value="")
-    table = table.join(setup.procedure.prepared.study.features.loc[table.index], rsuffix="_annotation").sort_index()
+    features = setup.procedure.prepared.study.features
+    table = table.join(features.rename(columns={name: f"{name}_annotation" for name in table.columns})).sort_index()
     return table.sort_values(["consensus", "n_methods", "p"], ascending=[False, False, True], kind="stable")

@@ -13,7 +13,8 @@ FILES = Path(__file__).parent / "files"
 
 @pytest.mark.parametrize("name", ["msdial.txt", "w4m/dataMatrix.tsv", "xcms.csv", "summary.mztab", "profiler.csv"])
 def test_a_study_survives_an_h5ad_file(tmp_path, name):
-    study = ms.read(FILES / name, intensity_scale="log2", zeros="measured", blanks=["S1"], batch=False)
+    study = ms.read(FILES / name, zeros="measured", blanks=["S1"], batch=False)
+    study = study.with_intensities(np.log2(study.intensities + 1), intensity_scale="log2")
     ms.to_anndata(study).write_h5ad(tmp_path / "study.h5ad")
     back = ms.from_anndata(anndata.read_h5ad(tmp_path / "study.h5ad"))
     for part in ("intensities", "samples", "features"):

@@ -69,7 +69,8 @@ def test_the_optimality_conditions_hold(seed, n, p, penalty, ridge):
 
 def test_ridge_is_scikit_learns():
     X, y = problem(0)
-    expected = LogisticRegression(C=1 / 4, tol=1e-12, max_iter=9999).fit((X - X.mean(axis=0)) / X.std(axis=0), y)
+    Z, quarter = (X - X.mean(axis=0)) / X.std(axis=0), np.full(len(y), 1 / 4)
+    expected = LogisticRegression(tol=1e-12, max_iter=9999).fit(Z, y, quarter)
     found = ms.LassoLogistic(0, "native", l2_penalty=4).fit(X, y)
     np.testing.assert_allclose(found.standardised_coef_, expected.coef_[0], atol=1e-6)
 

@@ -55,7 +55,8 @@ power <- function(n, d) power.t.test(n, d, strict = TRUE)$power
 presence_score <- function(X, g, age) {
   exact <- glm.control(epsilon = 1e-14, maxit = 100)
   by_feature(X, function(x) {
-    null <- glm(!is.na(x) ~ age, binomial, control = exact)
+    # glm keeps the weights from before its last step, so it is started again from the solution.
+    null <- glm(!is.na(x) ~ age, binomial, start = coef(glm(!is.na(x) ~ age, binomial, control = exact)))
     anova(null, glm(!is.na(x) ~ age + factor(g), binomial, control = exact), test = "Rao")[2, "Pr(>Chi)"]
   })
 }

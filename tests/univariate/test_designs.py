@@ -21,7 +21,7 @@ def awkward(n_rows, seed=0):
     """Twelve features: some skewed, some with ties, some with gaps."""
     rng = np.random.default_rng(seed)
     values = rng.normal(5, 1, (n_rows, 12))
-    values[:, ::3] = np.exp(values[:, ::3])
+    values[:, ::3] = np.exp(values[:, ::3]) / 10
     values[:, ::4] = values[:, ::4].round()
     values[:, 6:][rng.random((n_rows, 6)) < 0.1] = np.nan
     return values

@@ -173,8 +173,11 @@ def test_class_weights_and_two_valued_quantities_keep_their_meaning():
     X, y = data()
     options, folds = {"n_permutations": 0, "cv": np.arange(30) % 3}, PredefinedSplit(np.arange(30) % 3)
     weighted = LogisticRegression(class_weight={"a": 1, "b": 5}, tol=1e-10)
-    expected = cross_val_predict(weighted, X, y, cv=folds, method="predict_proba")[:, 1]
+    coded = LogisticRegression(class_weight={0: 1, 1: 5}, tol=1e-10)
+    expected = cross_val_predict(coded, X, (y == "b").astype(int), cv=folds, method="predict_proba")[:, 1]
     np.testing.assert_allclose(ms.validate(weighted, X, y, **options).predictions["predicted"], expected, atol=1e-3)
+    with pytest.raises(ms.InputError, match="class_weight names"):
+        ms.validate(coded, X, y, **options)
     dose = y.map({"a": 10, "b": 50})
     expected = cross_val_predict(ms.PLS(1), X, dose, cv=folds)
     np.testing.assert_allclose(ms.validate(ms.PLS(1), X, dose, **options).predictions["predicted"], expected)
