@@ -13,6 +13,7 @@ NULLS = [
     (measures.null_designs, Setting("skewed", (8, 16, 30), 2.0), 100),
     (measures.null_designs, Setting("skewed", (20, 20), design="paired"), 100),
     (measures.null_designs, Setting("Gaussian", (10, 30), 2.0, "confounded"), 100),
+    (measures.null_designs, Setting("Gaussian", (8, 16, 30), 2.0, "confounded"), 100),
     (measures.null_lists, Setting("skewed", (20, 20)), 30),
     (measures.null_permutations, Setting("Gaussian", (20, 20), design="confounded"), 30),
 ]

@@ -106,7 +106,7 @@ OTHER_DESIGNS = [
     *(Setting(source, (10, 10, 10)) for source in SIMULATED),
     *(Setting(source, (8, 16, 30), 2.0) for source in SIMULATED),
     *(Setting(source, (24, 45), design="confounded") for source in SIMULATED),
-    Setting("Gaussian", (10, 30), 2.0, "confounded"),
+    *(Setting("Gaussian", sizes, 2.0, "confounded") for sizes in ((10, 30), (8, 16, 30))),
 ]
 PLANTED = [
     *(

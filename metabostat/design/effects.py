@@ -1,16 +1,19 @@
 """The terms of a factorial linear model, and the Freedman-Lane test of each on many features at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from metabostat import splits
 from metabostat.arrays import Array
 from metabostat.design.coding import indicators
 from metabostat.design.factors import Design
 from metabostat.design.resampling import shuffles_within
+from metabostat.design.spreads import MIN_FEATURES, CellSpreads
 from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
 
 _SHUFFLES_AT_ONCE = 200
@@ -77,7 +80,9 @@ class EffectTest:
     residual: Array
     df: Array
     df_residual: Array
+    feature_p: Array
     null: Array
+    p_unequal_spreads: float
 
     @property
     def statistic(self) -> float:
@@ -87,10 +92,8 @@ class EffectTest:
             return float((weights @ self.effect) / (weights @ self.residual))
 
     @property
-    def p(self) -> float:
-        if not len(self.null) or np.isnan(self.statistic):
-            return np.nan
-        return float((1 + (self.null >= self.statistic * (1 - 1e-9)).sum()) / (1 + len(self.null)))
+    def p_pseudo_f(self) -> float:
+        return _permutation_p(self.statistic, self.null)
 
 
 def freedman_lane(X: Array, term: Term, units: Array, n_permutations: int, random_state: int | None) -> EffectTest:
@@ -112,19 +115,51 @@ def freedman_lane(X: Array, term: Term, units: Array, n_permutations: int, rando
     usable = (df > 0) & (df_residual > 0) & (left > 1e-20 * fit.explained[: tested.start].sum(axis=0))
     effect = fit.explained[tested].sum(axis=0) / np.maximum(df, 1)
     residual = np.maximum(left - fit.explained[tested.start :].sum(axis=0), 0) / np.maximum(df_residual, 1)
-    null = np.full(n_permutations, np.nan)
-    if usable.any() and n_permutations:
-        values, total = _fewest_columns(fit.residuals[:, usable]), left[usable].sum()
-        ratio = (len(X) - blocks.max() - 1 - full.shape[1]) / own.shape[1]
-        step = max(1, min(_SHUFFLES_AT_ONCE, _VALUES_AT_ONCE // full.size))
-        for start in range(0, n_permutations, step):
-            rng = splits.generator(random_state, f"residuals {term.factors}", start)
-            # Moving the model against the rows is the same as moving the rows, and keeps their gaps with them.
-            moved = full.T[:, shuffles_within(blocks, min(step, n_permutations - start), rng)]
-            explained = ((moved.reshape(-1, len(X)) @ values) ** 2).sum(axis=1).reshape(moved.shape[:2])
-            rest = np.maximum(total - explained.sum(axis=0), 1e-300)
-            null[start : start + step] = np.minimum(explained[tested].sum(axis=0), 1e15 * rest) / rest * ratio
-    return EffectTest(effect * usable, residual * usable, df * usable, df_residual * usable, null)
+    effect, residual, df, df_residual = (values * usable for values in (effect, residual, df, df_residual))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        f = effect / residual
+    feature_p, null, p_unequal = stats.f.sf(f, df, df_residual), np.full(n_permutations, np.nan), np.nan
+    if usable.any() and len(X) > blocks.max() + 1 + full.shape[1]:
+        spreads, values = CellSpreads.of(term.full, full, tested, blocks), fit.residuals[:, usable]
+        if usable.sum() >= MIN_FEATURES:
+            seen = ~np.isnan(X)[:, usable]
+            noise = (values - full @ (full.T @ values)) * seen
+            guarded = spreads.feature_p(f[usable], df[usable], df_residual[usable], noise, seen)
+            feature_p[usable] = np.maximum(feature_p[usable], guarded)
+        if n_permutations:
+            orders = _orders(blocks, full.size, n_permutations, f"residuals {term.factors}", random_state)
+            values = _fewest_columns(values)
+            pseudo_f, studentised = np.hstack([_statistics(values, full, tested, spreads, each) for each in orders])
+            null, p_unequal = pseudo_f[1:], _permutation_p(studentised[0], studentised[1:])
+    return EffectTest(effect, residual, df, df_residual, feature_p, null, p_unequal)
+
+
+def _orders(blocks: Array, size: int, count: int, purpose: str, random_state: int | None) -> Iterator[Array]:
+    """The rows as they are, and then their shuffles, in batches."""
+    yield np.arange(len(blocks))[None]
+    step = max(1, min(_SHUFFLES_AT_ONCE, _VALUES_AT_ONCE // size))
+    for start in range(0, count, step):
+        yield shuffles_within(blocks, min(step, count - start), splits.generator(random_state, purpose, start))
+
+
+def _statistics(values: Array, full: Array, tested: slice, spreads: CellSpreads, orders: Array) -> Array:
+    """The pseudo-F and the studentised statistic, when row i of the values meets row `order[i]` of the model."""
+    moved = full.T[:, orders]
+    along = moved.reshape(-1, len(values)) @ values
+    back = (along @ values.T).reshape(moved.shape)
+    along = along.reshape(*moved.shape[:2], -1).swapaxes(0, 1)
+    products, moved = along @ along.swapaxes(1, 2), moved.swapaxes(0, 1)
+    residual = (values**2).sum(axis=1) + (moved * (products @ moved - 2 * back.swapaxes(0, 1))).sum(axis=1)
+    residual = np.take_along_axis(np.maximum(residual, 0), np.argsort(orders, axis=1), axis=1)
+    effect, rest = products[:, tested, tested].trace(axis1=1, axis2=2), np.maximum(residual.sum(axis=1), 1e-300)
+    pseudo_f = np.minimum(effect, 1e15 * rest) / rest * spreads.df.sum() / spreads.reach.sum()
+    return np.array([pseudo_f, spreads.studentised(effect, residual.T)])
+
+
+def _permutation_p(observed: float, null: Array) -> float:
+    if not len(null) or np.isnan([observed, *null]).any():
+        return np.nan
+    return float((1 + (null >= observed - 1e-9 * min(abs(observed), 1e300)).sum()) / (1 + len(null)))
 
 
 def _fewest_columns(values: Array) -> Array:

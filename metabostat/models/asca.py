@@ -32,13 +32,15 @@ class ASCA(BaseEstimator):
 
     Attributes:
         table_: One row per effect, and "residual": `df`, `sum_of_squares` (summed over features), its `share` of
-            the total, the pseudo-`f` and its `p`. Shares add up to 1 only in a balanced design.
+            the total, the pseudo-`f`, and `p`: the larger of `p_pseudo_f` and `p_unequal_spreads`, which allows each
+            cell its own variance. Shares add up to 1 only in a balanced design.
         scores_: For each effect, samples × components: the effect with the residuals added, on its loadings.
         effect_scores_: The same without the residuals.
         loadings_: For each effect, features × components.
         explained_: For each effect, the share of it that each component holds.
         features_: For each effect, a table by feature, strongest first: `share` of the effect's sum of squares,
-            and the `f`, `p` and `q` (Benjamini-Hochberg) of that feature's own ANOVA.
+            and the `f`, `p` and `q` (Benjamini-Hochberg) of that feature's own ANOVA. From 20 features on, p is
+            raised where the cells' typical spreads differ.
         null_: The pseudo-F of each permutation and effect.
         ss_type_: The type used.
         notes_: Sentences on what was averaged, imputed or could not be estimated.
@@ -99,7 +101,12 @@ class ASCA(BaseEstimator):
         self.null_ = pd.DataFrame({name: test.null for name, test in tests.items()}).rename_axis("permutation")
         self._decompose(terms, means, complete, visit_of, order, table)
         self.table_["f"] = pd.Series({name: test.statistic for name, test in tests.items()})
-        self.table_["p"] = pd.Series({name: test.p for name, test in tests.items()})
+        both = pd.DataFrame(
+            [(test.p_pseudo_f, test.p_unequal_spreads) for test in tests.values()],
+            list(tests),
+            ["p_pseudo_f", "p_unequal_spreads"],
+        )
+        self.table_ = self.table_.assign(p=both.max(axis=1)).join(both)
         return self
 
     def _scaled(self, values: Array) -> tuple[Array, Array]:
@@ -169,7 +176,7 @@ def _components(term: effects.Term, own: Array, along: Array, count: int) -> tup
 def _feature_table(test: effects.EffectTest, features: pd.Index) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         f, share = test.effect / test.residual, test.effect * test.df / (test.effect @ test.df)
-    p, q = stats.f.sf(f, test.df, test.df_residual), np.full(len(f), np.nan)
+    p, q = test.feature_p, np.full(len(f), np.nan)
     q[~np.isnan(p)] = stats.false_discovery_control(p[~np.isnan(p)])
     table = pd.DataFrame({"share": share, "f": f, "p": p, "q": q}, features)
     return table.sort_values(["p", "share"], ascending=[True, False], kind="stable")

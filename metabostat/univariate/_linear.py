@@ -16,7 +16,7 @@ def linear_tests(X: Array, classes: Array, covariates: Array, test: str) -> dict
 
     "linear-model" is R's `lm`. "linear-model-welch" gives each of two groups its own residual variance, and is
     Welch's test when there are no covariates. "auto" reports the larger p of the two, since each is too small
-    in some unbalanced designs, and guards it with the table's typical ratio of residual variances.
+    in some unbalanced designs. For any number of groups, it guards p with the typical ratios of residual variances.
     """
     k, seen = int(classes.max()) + 1, ~np.isnan(X)
     member = (classes[:, None] == np.arange(k)).astype(float)
@@ -29,37 +29,42 @@ def linear_tests(X: Array, classes: Array, covariates: Array, test: str) -> dict
     df = np.where((rank - null_rank == k - 1) & (df > 0) & (squares > 1e-20 * (values**2).sum(axis=0)), df, np.nan)
     names = np.full(X.shape[1], LINEAR_MODELS[0], dtype=object)
     explained = np.maximum((null_residual**2).sum(axis=0) - squares, 0)
+    leverage = _products(design) @ inverse.reshape(len(inverse), -1).T
+    group_df, group_squares = member.T @ ((1 - leverage) * seen), member.T @ residual**2
+    enough, least_p = (group_df >= 1).all(axis=0), np.zeros(X.shape[1])
+    ratios = typical_ratios((group_squares / group_df)[:, enough], group_df[:, enough]) if test == "auto" else None
+    if ratios is not None:
+        wald = _wald(design, seen * ratios[classes, None], inverse[:, 1 - k :], coef[:, 1 - k :])
+        least_p = fdtrc(k - 1, df, wald / (k - 1) / (1 / ratios @ group_squares / df))
     if k > 2:
         statistic = explained / (k - 1) / (squares / df)
         p = fdtrc(k - 1, df, statistic)
-        return {"test": names, "statistic": statistic, "p": p, "effect_size": explained / (explained + squares)}
+        found = {"test": names, "statistic": statistic, "p": np.maximum(p, least_p)}
+        return found | {"effect_size": explained / (explained + squares), "p_linear_model": p}
 
     difference = np.where(np.isnan(df), np.nan, coef[:, -1])
     t = difference / np.sqrt(squares / df * inverse[:, -1, -1])
     p = 2 * stdtr(df, -np.abs(t))
-    influence = (design @ inverse[:, -1].T) * seen
-    leverage = _products(design) @ inverse.reshape(len(inverse), -1).T
-    group_df = member.T @ ((1 - leverage) * seen)
-    reach, group_squares = member.T @ influence**2, member.T @ residual**2
+    reach = member.T @ ((design @ inverse[:, -1].T) * seen) ** 2
     t_welch, p_welch = satterthwaite(difference, reach * group_squares / group_df, group_df)
     use_welch = p_welch > p if test == "auto" else np.full(len(p), test == LINEAR_MODELS[1])
     names[use_welch] = LINEAR_MODELS[1]
-    reported, enough = np.where(use_welch, p_welch, p), (group_df >= 1).all(axis=0)
-    if (
-        test == "auto"
-        and (ratios := typical_ratios((group_squares / group_df)[:, enough], group_df[:, enough])) is not None
-    ):
-        t_known = difference / np.sqrt((ratios @ reach) * (1 / ratios @ group_squares) / df)
-        reported = np.maximum(reported, 2 * stdtr(df, -np.abs(t_known)))
     return {
         "test": names,
         "statistic": np.where(use_welch, t_welch, t),
-        "p": reported,
+        "p": np.maximum(np.where(use_welch, p_welch, p), least_p),
         "effect_size": t / np.sqrt(t**2 + df),
         "adjusted_difference": difference,
         "p_linear_model": p,
         "p_linear_model_welch": p_welch,
     }
+
+
+def _wald(design: Array, variances: Array, inverse: Array, coef: Array) -> Array:
+    """Each feature's Wald statistic for these coefficients, given their rows of (DᵀD)⁺ and each value's variance."""
+    middle = (variances.T @ _products(design)).reshape(-1, design.shape[1], design.shape[1])
+    precision = np.linalg.pinv(inverse @ middle @ inverse.swapaxes(1, 2), hermitian=True)
+    return np.einsum("fi,fij,fj->f", coef, precision, coef)
 
 
 def adjusted_presence_p(present: Array, classes: Array, covariates: Array) -> Array:

@@ -5,6 +5,8 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import metabostat as ms
+from metabostat import splits
+from metabostat.design.resampling import shuffles_within
 
 FACTORS = {"a": list("xyz"), "b": [0, 1, 5]}
 FORMULA = "y ~ C(a, Sum) * C(b, Sum)"
@@ -85,6 +87,40 @@ def test_additive_data_show_no_interaction(gaps):
         X += 0.3 * np.random.default_rng(seed).normal(size=(len(X), 1))
         hits += ms.ASCA("a", "b", n_permutations=39, random_state=seed).fit(X, sheet).table_.loc["a × b", "p"] <= 0.05
     assert hits <= 11  # the 99.5% point of Binomial(100, 0.05)
+
+
+def uneven(seed, n_features):
+    """Cells of 3, 5 and 8, in which the smallest vary twice as much."""
+    rng, a = np.random.default_rng(seed), np.repeat([0, 1, 2], [6, 10, 16])
+    X = pd.DataFrame(rng.normal(size=(32, n_features)) * np.where(a == 0, 2, 1)[:, None])
+    return X, pd.DataFrame({"a": a, "b": np.arange(32) % 2})
+
+
+def test_a_small_cell_with_a_wide_spread_is_no_effect():
+    fits = [ms.ASCA(["a", "b"], n_permutations=39, random_state=seed).fit(*uneven(seed, 40)) for seed in range(100)]
+    for name in ("a", "a × b"):
+        assert sum(fitted.table_.loc[name, "p_pseudo_f"] <= 0.05 for fitted in fits) > 40
+        assert sum(fitted.table_.loc[name, "p"] <= 0.05 for fitted in fits) <= 11
+        assert sum((fitted.features_[name]["q"] < 0.05).any() for fitted in fits) <= 11
+
+
+def test_the_test_for_unequal_spreads_is_a_plain_loop_over_the_same_shuffles():
+    X, sheet = uneven(1, 50)
+    cell = (2 * sheet["a"] + sheet["b"]).to_numpy()
+    full, additive = (ols(f"y ~ {f}", sheet.assign(y=0.0)).exog for f in ("C(a) * C(b)", "C(a) + C(b)"))
+    hat, reduced = (model @ np.linalg.pinv(model) for model in (full, additive))
+    H, df = hat - reduced, np.bincount(cell) - 1
+
+    def statistic(E):
+        v = np.bincount(cell, ((E - hat @ E) ** 2).sum(axis=1)) / df
+        expected = np.bincount(cell, H.diagonal()) * v
+        return (((H @ E) ** 2).sum() - expected.sum()) / np.sqrt(v[cell] @ H**2 @ v[cell] + (expected**2 / df).sum())
+
+    E = X.to_numpy() - reduced @ X.to_numpy()
+    orders = shuffles_within(np.zeros(32, dtype=int), 199, splits.generator(0, "residuals (0, 1)", 0))
+    expected = (1 + sum(statistic(E[np.argsort(order)]) >= statistic(E) for order in orders)) / 200
+    fitted = ms.ASCA(["a", "b"], n_permutations=199).fit(*(part.rename(index="{:02d}".format) for part in (X, sheet)))
+    assert fitted.table_.loc["a × b", "p_unequal_spreads"] == pytest.approx(expected)
 
 
 def test_repeated_measures_are_tested_in_their_own_strata():

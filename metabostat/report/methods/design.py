@@ -68,5 +68,6 @@ def _tests(result: DesignResult) -> str:
         f"Each factor was tested by {count} permutations within the levels of the others, each repeating the double "
         "cross-validation on a smaller number of splits, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment "
         f"over the factors. {asca} Its effects were tested by {count} permutations of the residuals of the model "
-        f"without the effect [@freedman_lane], and single features by ANOVA with FDR control [@fdr]. {seeded}"
+        "without the effect [@freedman_lane], taking the larger p of the pseudo-F and of a statistic that allows for "
+        f"unequal cell variances. Single features were tested by ANOVA with FDR control [@fdr]. {seeded}"
     )
