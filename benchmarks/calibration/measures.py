@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 import metabostat as ms
 from benchmarks.calibration.settings import N_MARKERS
@@ -13,6 +14,7 @@ from metabostat.validation.arms import CONSENSUS_OF, build_arms
 from metabostat.validation.learners import learner_for
 from metabostat.validation.nested import cross_validate, make_fold, permutation_null
 from metabostat.validation.reported import report_arm
+from metabostat.validation.roc import held_out_roc
 from metabostat.validation.validate import describe
 from metabostat.workflows.compare_setup import Question, set_up
 
@@ -115,7 +117,7 @@ def null_permutations(setting, seed):
             )
             unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
     held_out = cross_validate(procedure, partitions, False, 1)
-    checked = {name: describe(data, held_out[k], null, k, seed) for k, name in enumerate(names)}
+    checked = {name: describe(data, held_out[k], null, k) for k, name in enumerate(names)}
     pairs = metrics.compare_in_pairs({name: each.by_fold for name, each in checked.items()}, partitions[0].max() + 1)
     found = {f"{name}*": reached for name, reached in zip([*names, "all arms"], unbeaten, strict=True)}
     found["CV-ANOVA*"] = any(each.p_cv_anova < ALPHA for each in checked.values())
@@ -123,12 +125,13 @@ def null_permutations(setting, seed):
 
 
 def q2_bias(setting, seed):
-    """Each Q2 less the Q2 that the reported model achieves on new samples."""
+    """Each Q2 less the Q2 that the reported model achieves on new samples, and whether its AUC there is missed."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
     setup = analysis(setting, study, seed)
     procedure = replace(setup.procedure, arms={name: setup.procedure.arms[name] for name in SHOWN_ARMS})
     data, n = procedure.data, len(procedure.data.y)
-    held_out = cross_validate(procedure, splits.partitions(7, None, data.y, data.units, seed), False, 1)
+    folds = np.array(splits.partitions(7, None, data.y, data.units, seed))
+    held_out = cross_validate(procedure, list(folds), False, 1)
     both = replace(data, X=np.vstack([data.X, new]), y=np.append(data.y, group), units=np.arange(n + len(new)))
     outcomes = procedure.run(make_fold(both, np.arange(len(both.y)) >= n, both.y[None]))
     found = {}
@@ -136,6 +139,11 @@ def q2_bias(setting, seed):
         truth = metrics.q2(outcome.predicted[0], group[:, None].astype(float))
         found[f"± {name}"] = metrics.q2(each.predicted[0], data.as_numbers(data.y)) - truth
         found[f"± {name}, apparent"] = report_arm(procedure, setup.screened, name).q2_apparent - truth
+        roc, auc = (
+            held_out_roc(each.score[:, :, 0], data.y == 1, folds, data.units),
+            roc_auc_score(group, outcome.predicted[0]),
+        )
+        found[f"AUC missed: {name}*"] = not roc.auc_low <= auc <= roc.auc_high
     return found
 
 

@@ -93,10 +93,7 @@ class ASCA(BaseEstimator):
         means = effects.group_means(complete, visit_of)
         observed = means if observed is complete else effects.group_means(observed, visit_of)
         terms = self._terms(design, visits[:, 1])
-        tests = {
-            name: effects.freedman_lane(observed, term, visits[:, 0], self.n_permutations, self.random_state)
-            for name, term in terms.items()
-        }
+        tests = {name: self._test(name, term, observed, design, visits) for name, term in terms.items()}
         self.features_ = {name: _feature_table(test, table.columns) for name, test in tests.items()}
         self.null_ = pd.DataFrame({name: test.null for name, test in tests.items()}).rename_axis("permutation")
         self._decompose(terms, means, complete, visit_of, order, table)
@@ -108,6 +105,18 @@ class ASCA(BaseEstimator):
         )
         self.table_ = self.table_.assign(p=both.max(axis=1)).join(both)
         return self
+
+    def _test(self, name: str, term: effects.Term, X: Array, design: Design, visits: Array) -> effects.EffectTest:
+        test = effects.freedman_lane(X, term, visits[:, 0], self.n_permutations, self.random_state)
+        if test.df.any() or self.ss_type is not None:
+            return test
+        # Copies of one row under several labels leave their cells empty for this test, and type 3 undefined.
+        terms = effects.terms_of(effects.model_columns(design, visits[:, 1], self.max_order), 2)
+        term = next(each for each in terms if each.factors == term.factors)
+        test = effects.freedman_lane(X, term, visits[:, 0], self.n_permutations, self.random_state)
+        if test.df.any():
+            self.notes_.append(f'ASCA tested "{name}" by type 2 sums of squares, since some cells cannot inform on it.')
+        return test
 
     def _scaled(self, values: Array) -> tuple[Array, Array]:
         observed = Scaling.of(values, self.scaling).apply(values)

@@ -4,20 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from metabostat import splits
 from metabostat.arrays import Array
 from metabostat.validation.metrics import each_fold
 
 _RATES = np.linspace(0, 1, 51)
-_N_RESAMPLES = 200
+_Z = ndtri(0.975)
 
 
 @dataclass(frozen=True)
 class ROC:
-    """The mean of the folds' curves, with 95% intervals from reweighting subjects (the Bayesian bootstrap).
-
-    The intervals cover the sampling of the held-out subjects, for the models as they were fitted.
+    """The mean of the folds' curves, with 95% intervals for the model's performance on new subjects.
 
     Attributes:
         curve: `true_positive_rate`, `low` and `high` at each false-positive rate.
@@ -29,28 +27,41 @@ class ROC:
     auc_high: float
 
 
-def held_out_roc(score: Array, is_case: Array, folds: Array, units: Array, random_state: int | None) -> ROC:
+def held_out_roc(score: Array, is_case: Array, folds: Array, units: Array) -> ROC:
     """`score` and `folds` are repeats × rows."""
-    drawn = splits.generator(random_state, "roc").exponential(size=(_N_RESAMPLES, units.max() + 1))
-    weights = np.vstack([np.ones(len(units)), drawn[:, units]])
-    curves, areas, total = np.zeros((len(weights), len(_RATES))), np.zeros(len(weights)), np.zeros(len(weights))
+    curves, areas = [], []
     for repeat, rows in each_fold(folds):
         cases, controls = rows[is_case[rows]], rows[~is_case[rows]]
-        if not (len(cases) and len(controls)):
-            continue
-        gap = score[repeat, controls, None] - score[repeat, cases]
-        mass = weights[:, controls].sum(axis=1, keepdims=True)
-        # Each case is found between two false-positive rates, which differ if it ties with controls.
-        above, tied = (weights[:, controls] @ side / mass for side in (gap > 0, gap == 0))
-        share = weights[:, cases] * mass / gap.size
-        found = np.clip((_RATES + 1e-9 - above[:, :, None]) / (tied[:, :, None] + 1e-12), 0, 1)
-        curves += np.einsum("bc,bcr->br", share, found)
-        areas += (share * (1 - above - tied / 2)).sum(axis=1)
-        total += share.sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        curves, areas = curves / total[:, None], areas / total
-    low, high = np.quantile(curves[1:], [0.025, 0.975], axis=0)
-    curve = pd.DataFrame(
-        {"true_positive_rate": curves[0], "low": low, "high": high}, pd.Index(_RATES, name="false_positive_rate")
-    )
-    return ROC(curve, *np.quantile(areas[1:], [0.025, 0.975]).tolist())
+        if len(cases) and len(controls):
+            gap = score[repeat, controls, None] - score[repeat, cases]
+            # Each case is found between two false-positive rates, which differ if it ties with controls.
+            above, tied = (gap > 0).mean(axis=0), (gap == 0).mean(axis=0)
+            curves.append(np.clip((_RATES[:, None] + 1e-9 - above) / (tied + 1e-12), 0, 1).mean(axis=1))
+            areas.append((1 - above - tied / 2).mean())
+    found = np.mean(curves, axis=0) if curves else np.full(len(_RATES), np.nan)
+    # A subject in both groups is one independent observation, shared between them.
+    n_cases, n_controls = ((side / np.bincount(units)[units]).sum() for side in (is_case, ~is_case))
+    band = {
+        name: _wilson(np.interp(_wilson(_RATES, n_controls, z), _RATES, found), n_cases, z)
+        for name, z in (("low", -_Z), ("high", _Z))
+    }
+    curve = pd.DataFrame({"true_positive_rate": found, **band}, pd.Index(_RATES, name="false_positive_rate"))
+    return ROC(curve, *(_auc_interval(float(np.mean(areas)), n_cases, n_controls) if areas else (np.nan, np.nan)))
+
+
+def _wilson(share: Array, n: float, z: float) -> Array:
+    """One end of Wilson's interval for a proportion."""
+    end = (share + z**2 / (2 * n) + z * np.sqrt(share * (1 - share) / n + (z / (2 * n)) ** 2)) / (1 + z**2 / n)
+    return np.clip(end, 0, 1)
+
+
+def _auc_interval(auc: float, m: float, n: float) -> tuple[float, float]:
+    """The AUCs that a score test does not reject, with twice Hanley and McNeil's variance.
+
+    In cross-validation each of two subjects helps to train the model that tests the other, so their chance likeness
+    counts twice.
+    """
+    true = np.append(np.linspace(0, 1, 10_001), auc)
+    variance = true * (1 - true) * (1 + ((m + n) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))) / (m * n)
+    kept = true[(true - auc) ** 2 <= _Z**2 * 2 * variance]
+    return float(kept.min()), float(kept.max())

@@ -115,7 +115,7 @@ def validate(
     procedure = _OneModel(model, data, random_state)
     (held_out,) = cross_validate(procedure, partitions, False, n_jobs)
     null = permutation_null(procedure, 1, partitions[0], n_permutations, random_state, False, n_jobs)
-    return describe(data, held_out, null, 0, random_state)
+    return describe(data, held_out, null, 0)
 
 
 def _partitions(cv: Any, X: Any, data: Data, random_state: int | None, n_repeats: int) -> list[Array]:
@@ -136,7 +136,7 @@ def _partitions(cv: Any, X: Any, data: Data, random_state: int | None, n_repeats
     return partitions
 
 
-def describe(data: Data, held_out: HeldOut, null: Null, arm: int, random_state: int | None) -> Validation:
+def describe(data: Data, held_out: HeldOut, null: Null, arm: int) -> Validation:
     """The figures of one arm."""
     numbers, folds = data.as_numbers(data.y), held_out.folds
     repeats = metrics.q2(held_out.predicted, numbers)
@@ -159,7 +159,7 @@ def describe(data: Data, held_out: HeldOut, null: Null, arm: int, random_state: 
         predictions=data.restore(_predictions(data, held_out.predicted.mean(axis=0))),
         folds=data.restore(pd.DataFrame(folds.T, data.ids).rename_axis(columns="repeat")),
         by_fold=by_fold,
-        _roc_input=(held_out.score[:, :, 0], data.y == 1, folds, data.units, random_state) if data.binary else None,
+        _roc_input=(held_out.score[:, :, 0], data.y == 1, folds, data.units) if data.binary else None,
     )
 
 

@@ -134,7 +134,7 @@ def _run(
     null = permutation_null(
         procedure, len(arms), partitions[0], settings["n_permutations"], seed, True, n_jobs, procedure.strata
     )
-    validation = {name: describe(data, held_out[position], null, position, seed) for position, name in enumerate(arms)}
+    validation = {name: describe(data, held_out[position], null, position) for position, name in enumerate(arms)}
     pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds)
     frequency = None
     if settings["n_bootstraps"]:

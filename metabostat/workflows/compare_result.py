@@ -87,7 +87,7 @@ class Comparison:
     settings: dict[str, Any]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"Methods": self.summary[SHOWN].dropna(axis=1, how="all")}
+        tables = {"Methods": self.summary[SHOWN].dropna(axis=1, how="all").round({"stability": 3})}
         if count := len(self.consensus):
             title = "Consensus" + f" (first {_MARKERS_SHOWN} of {count})" * (count > _MARKERS_SHOWN)
             tables[title] = self.consensus[SHOWN_OF_MARKERS].dropna(axis=1, how="all").head(_MARKERS_SHOWN)
@@ -110,4 +110,4 @@ class Comparison:
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:z.3g}"

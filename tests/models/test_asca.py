@@ -142,6 +142,16 @@ def test_repeated_measures_are_tested_in_their_own_strata():
         assert fitted.features_["a × b"].loc[name, "f"] == pytest.approx((additive - error) / 4 / (error / 18))
 
 
+def test_a_baseline_copied_under_every_label_leaves_the_factor_a_test():
+    X, sheet = simulated()
+    later = sheet["b"] != 0
+    X.loc[~later] = np.tile(X[~later][:4], (3, 1))
+    fitted = ms.ASCA("a", "b", n_permutations=0).fit(X, sheet)
+    for name in X:
+        expected = anova(X.loc[later, name], sheet[later].astype({"b": int}), 2)["PR(>F)"].iloc[0]
+        assert fitted.features_["a"].loc[name, "p"] == pytest.approx(expected)
+
+
 def test_without_replicates_only_main_effects_are_fitted():
     fitted = ms.ASCA("a", "b", n_permutations=19).fit(*simulated(n_replicates=1))
     assert list(fitted.table_.index) == ["a", "b", "residual"]

@@ -192,9 +192,21 @@ def test_the_roc_curve_has_the_auc_as_its_area_inside_its_interval():
     found = ms.validate(ms.OPLSDA(0), *data(40, n_markers=1), n_permutations=0)
     curve = found.roc.curve
     assert np.trapezoid(curve["true_positive_rate"], curve.index) == pytest.approx(found.auc, abs=0.01)
-    hanley_mcneil = np.sqrt(found.auc * (1 - found.auc) / 60)
-    assert found.roc.auc_low < found.auc < found.roc.auc_high
-    assert found.roc.auc_high - found.roc.auc_low == pytest.approx(2 * 1.96 * hanley_mcneil, rel=0.3)
+    assert (curve["low"] <= curve["true_positive_rate"]).all()
+    assert (curve["high"] >= curve["true_positive_rate"] - 1e-12).all()
+    for end in (found.roc.auc_low, found.roc.auc_high):
+        q1, q2 = end / (2 - end), 2 * end**2 / (1 + end)
+        hanley_mcneil = (end * (1 - end) + 39 * (q1 - end**2) + 39 * (q2 - end**2)) / 40**2
+        assert abs(end - found.auc) == pytest.approx(1.96 * np.sqrt(2 * hanley_mcneil), abs=2e-4)
+
+
+def test_on_noise_the_aucs_interval_holds_a_half():
+    missed = 0
+    for seed in range(100):
+        X = np.random.default_rng(seed).normal(size=(30, 50))
+        roc = ms.validate(ms.OPLSDA(0), X, np.arange(30) % 2, n_permutations=0, n_repeats=2).roc
+        missed += not roc.auc_low < 0.5 < roc.auc_high
+    assert missed <= 11  # the 99.5% point of Binomial(100, 0.05)
 
 
 def test_cv_anova_is_an_f_test_of_press():
