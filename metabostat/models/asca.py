@@ -103,7 +103,7 @@ class ASCA(BaseEstimator):
             list(tests),
             ["p_pseudo_f", "p_unequal_spreads"],
         )
-        self.table_ = self.table_.assign(p=both.max(axis=1)).join(both)
+        self.table_[["p", *both]] = pd.concat([both.max(axis=1), both], axis=1).reindex(self.table_.index).to_numpy()
         return self
 
     def _test(self, name: str, term: effects.Term, X: Array, design: Design, visits: Array) -> effects.EffectTest:
