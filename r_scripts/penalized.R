@@ -6,6 +6,7 @@
 OPTIMALITY <- 1e-8 # largest accepted slope of the objective, as a share of lambda1 once that is above 1
 TIE_BREAK <- 1e-9 # a ridge too small to see, for columns that coincide and make penalized's Newton step singular
 ROUNDS <- 60
+NEWTON_STEPS <- 100
 
 null_model <- function(Z, y) list(intercept = stats::qlogis(mean(y)), coef = numeric(ncol(Z)))
 
@@ -39,6 +40,30 @@ optimality <- function(model, Z, y, lambda1, lambda2) {
   list(slope = abs(slope), gap = max(abs(sum(residuals)), gaps))
 }
 
+# penalized's gradient steps stall between columns that nearly coincide, as an ion and its isotope can. Newton steps
+# on the coefficients in the model finish from there. Each is cut short where a coefficient reaches zero.
+finish <- function(model, Z, y, lambda1, lambda2, limit) {
+  for (step in seq_len(NEWTON_STEPS)) {
+    fitted <- stats::plogis(linear_predictor(model, Z))
+    slope <- drop(crossprod(Z, y - fitted)) - lambda2 * model$coef
+    signs <- sign(model$coef)
+    if (max(abs(sum(y - fitted)), abs(slope - lambda1 * signs)[signs != 0]) < limit / 100) {
+      entering <- which.max(abs(slope) * (signs == 0))
+      if (signs[entering] != 0 || abs(slope[entering]) <= lambda1 + limit / 100) break
+      signs[entering] <- sign(slope[entering])
+    }
+    used <- which(signs != 0)
+    D <- cbind(1, Z[, used, drop = FALSE])
+    curvature <- crossprod(D, D * fitted * (1 - fitted)) + diag(c(0, rep(lambda2 + TIE_BREAK, length(used))), ncol(D))
+    move <- solve(curvature, c(sum(y - fitted), slope[used] - lambda1 * signs[used]), tol = 0)
+    room <- ifelse(move[-1] * signs[used] < 0, -model$coef[used] / move[-1], Inf)
+    share <- min(1, room)
+    model$coef[used] <- ifelse(room <= share, 0, model$coef[used] + share * move[-1])
+    model$intercept <- model$intercept + share * move[[1]]
+  }
+  model
+}
+
 # penalized costs time for every column, so it is given those in the model and those that are about to enter.
 solve_from <- function(model, Z, y, lambda1, lambda2) {
   limit <- OPTIMALITY * max(1, lambda1)
@@ -61,6 +86,8 @@ solve_from <- function(model, Z, y, lambda1, lambda2) {
     ridge <- if (ridge > max(lambda2, TIE_BREAK)) max(lambda2, TIE_BREAK) else ridge
     model$intercept <- found$intercept
     model$coef[used] <- found$coef
+    stalled <- optimality(found, Z[, used, drop = FALSE], y, lambda1, lambda2)$gap > limit
+    if (stalled && lambda1 > 0) model <- finish(model, Z, y, lambda1, lambda2, limit)
   }
   stop(sprintf("penalized did not converge at lambda1 = %g, lambda2 = %g. Use a larger penalty.", lambda1, lambda2))
 }

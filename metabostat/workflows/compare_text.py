@@ -21,8 +21,7 @@ def headline(
     """Is there evidence, how well does it predict, which features, in which direction, and what to beware of."""
     groups, p = setup.groups, summary["p_adjusted"].min()
     best = summary.loc[summary["q2"].idxmax()]
-    sizes = groups.labels.value_counts()
-    contrast = " from ".join(f'"{level}" (n = {sizes[level]})' for level in (groups.case, groups.reference))
+    contrast = " from ".join(f'"{level}" ({_size(groups, level)})' for level in (groups.case, groups.reference))
     contrast += f' in "{groups.column}"' + (f", adjusted for {listed(covariates)}" if covariates else "")
     tested = "no permutation test was run" if pd.isna(p) else f"permutation p = {p:.3g} over all methods"
     performance = (
@@ -48,6 +47,12 @@ def headline(
     if (summary["verdict"] == "no evidence").all():
         sentences.append("Without evidence, the methods' lists should not be read as markers.")
     return (*sentences, *setup.audit.warnings)
+
+
+def _size(groups: Groups, level: str) -> str:
+    members = groups.labels == level
+    n, n_subjects = members.sum(), None if groups.subjects is None else groups.subjects[members].nunique()
+    return f"n = {n}" if n_subjects in (None, n) else f"n = {n_subjects} subjects, in {n} samples"
 
 
 def _features(groups: Groups, markers: pd.DataFrame, fdr: float) -> list[str]:

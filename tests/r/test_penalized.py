@@ -91,6 +91,15 @@ def test_identical_columns_share_one_coefficient(capsys):
     assert capsys.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("distance", [1e-3, 1e-5, 1e-7])
+def test_columns_that_nearly_coincide_are_solved(distance):
+    Z, y = problem(60, 12)
+    Z = standardised(np.hstack([Z, Z[:, :6] + distance * np.random.default_rng(1).normal(size=(60, 6))]))
+    grid = grid_for(Z, y, 8)
+    for penalty, intercept, coef in zip(grid, *penalized.path(Z, y, grid), strict=True):
+        assert_optimal(Z, y, intercept, coef, penalty)
+
+
 def test_the_r_object_is_the_fit_and_can_be_pickled():
     Z, y = problem()
     fit = pickle.loads(pickle.dumps(penalized.fit(Z, y, 2.0)))

@@ -264,6 +264,16 @@ def test_raw_w4m_files_run_with_the_default_recipe():
     assert "Testosterone glucuronide" in result.consensus.index
 
 
+@pytest.mark.r
+@pytest.mark.realdata
+def test_penalized_fits_a_study_with_features_that_nearly_coincide():
+    options = {"case": "SG-2", "n_permutations": 0, "n_bootstraps": 0, "n_repeats": 1}
+    study = real_study("pimqc-demo")
+    in_r, native = (ms.compare_methods(study, "Bio Group", "SG-0", engine=e, **options) for e in ("auto", "native"))
+    assert in_r.engines["lasso"] == "r"
+    pd.testing.assert_frame_equal(in_r.selected, native.selected)
+
+
 def test_inspection_reports_qcs_before_and_after(study):
     found = ms.inspect(study, "group")
     qcs = study.observed[study.roles == "qc"]
