@@ -1,8 +1,7 @@
 """Time the structured double cross-validation beside its peers, and at large sizes. Prints Markdown rows.
 
-    python benchmarks/structured.py            # the ratios
-    python benchmarks/structured.py --scale    # time and peak memory on large tables
-    python benchmarks/structured.py --null     # how often effects that do not exist are found
+    python -m benchmarks.structured            # the ratios
+    python -m benchmarks.structured --scale    # time and peak memory on large tables
 
 Times are CPU seconds on one thread, the best of three warm runs. A peer runs the first few of the same 1000 splits,
 must give the same component counts and accuracies on them, and has its time scaled up.
@@ -146,27 +145,10 @@ def scale(n_samples, n_features, gaps):
     print(f"| {size} | {seconds:.1f} s | {peaks[0]:.0f} MB | {peaks[1]:.0f} MB |", flush=True)
 
 
-def false_alarms(gaps, n_runs=200):
-    """The share of runs with p ≤ 0.05, where only the strain has an effect and the cells are unbalanced."""
-    factors, hits = {"strain": list("ABC"), "time": [0, 1, 6]}, 0
-    for seed in range(n_runs):
-        study = ms.datasets.simulate_design(factors, {"strain": 3}, n_features=40, gaps=gaps, random_state=seed)
-        study = study.subset(study.samples.index.delete([0, 1, 17]))
-        result = ms.analyse_design(study, "strain", "time", n_splits=1, n_permutations=19, random_state=seed, n_jobs=1)
-        hits += np.array([*result.summary["p"], *result.interactions["p"]]) <= 0.05
-    print(f"| {gaps:.0%} |", " | ".join(f"{share:.1%}" for share in hits / n_runs), "|", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", action="store_true")
-    parser.add_argument("--null", action="store_true")
     options = parser.parse_args()
-    if options.null:
-        print("| Gaps | Strong factor | Idle factor | Interaction |\n|---|---|---|---|")
-        for gaps in (0.0, 0.1):
-            false_alarms(gaps)
-        return
     if not options.scale:
         print("| Job | metabostat | Peer | Its time | Ratio |\n|---|---|---|---|---|")
         for n_features in (200, 2000):

@@ -19,12 +19,15 @@ log_likelihood <- function(model, Z, y) sum(stats::plogis((2 * y - 1) * linear_p
 
 largest_penalty <- function(Z, y) max(abs(crossprod(Z, y - mean(y))))
 
+# On two rows, as in the folds of a 2 v 2 study, penalized's pure LASSO never returns, whatever maxiter is.
+safe_ridge <- function(lambda2, n_rows) if (n_rows > 2) lambda2 else max(lambda2, TIE_BREAK)
+
 # One call of penalized from a starting model. It centres the columns itself, and starts from the centred intercept.
 run_penalized <- function(Z, y, lambda1, lambda2, start) {
   before <- options(show.error.messages = FALSE) # it prints the errors that it catches and raises again
   on.exit(options(before))
   penalized::penalized(y, Z,
-    lambda1 = lambda1, lambda2 = lambda2, model = "logistic", standardize = FALSE, trace = FALSE,
+    lambda1 = lambda1, lambda2 = safe_ridge(lambda2, nrow(Z)), model = "logistic", standardize = FALSE, trace = FALSE,
     startbeta = start$coef, startgamma = start$intercept + sum(colMeans(Z) * start$coef),
     epsilon = 1e-12, maxiter = 2000
   )
@@ -54,10 +57,10 @@ finish <- function(model, Z, y, lambda1, lambda2, limit) {
     }
     used <- which(signs != 0)
     D <- cbind(1, Z[, used, drop = FALSE])
-    curvature <- crossprod(D, D * fitted * (1 - fitted)) + diag(c(0, rep(lambda2 + TIE_BREAK, length(used))), ncol(D))
+    curvature <- crossprod(D, D * fitted * (1 - fitted)) + diag(c(0, rep(lambda2, length(used))) + TIE_BREAK, ncol(D))
     move <- solve(curvature, c(sum(y - fitted), slope[used] - lambda1 * signs[used]), tol = 0)
     room <- ifelse(move[-1] * signs[used] < 0, -model$coef[used] / move[-1], Inf)
-    share <- min(1, room)
+    share <- min(1, room, 2 / max(abs(D %*% move))) # far from the optimum, a full step overshoots
     model$coef[used] <- ifelse(room <= share, 0, model$coef[used] + share * move[-1])
     model$intercept <- model$intercept + share * move[[1]]
   }
@@ -74,6 +77,8 @@ solve_from <- function(model, Z, y, lambda1, lambda2) {
     used <- model$coef != 0 | lambda1 == 0
     waiting <- which(!used & state$slope > 0.9 * lambda1)
     used[utils::head(waiting[order(-state$slope[waiting])], max(50, sum(used)))] <- TRUE
+    # On two rows all columns are collinear, and the LASSO takes the one that differs most.
+    if (nrow(Z) == 2 && lambda2 == 0) used <- seq_along(used) == which.max(abs(Z[1, ] - Z[2, ]))
     if (!any(used)) return(null_model(Z, y))
     start <- list(intercept = model$intercept, coef = model$coef[used])
     found <- tryCatch(as_model(run_penalized(Z[, used, drop = FALSE], y, lambda1, ridge, start)), error = function(e) {
@@ -135,7 +140,7 @@ opt_l1 <- function(Z, y, folds, low, high, lambda2) {
   on.exit(options(before))
   search <- function(ridge) {
     penalized::optL1(y, Z,
-      minlambda1 = low, maxlambda1 = high, lambda2 = ridge, model = "logistic",
+      minlambda1 = low, maxlambda1 = high, lambda2 = safe_ridge(ridge, length(y) - max(table(folds))), model = "logistic",
       fold = match(folds, sort(unique(folds))), standardize = FALSE, trace = FALSE
     )
   }

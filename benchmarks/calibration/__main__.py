@@ -3,23 +3,32 @@
 import argparse
 import sys
 
+import pandas as pd
+
 from benchmarks.calibration.tables import TABLES, above, cell, failures, repeat
+
+WIDEST = 10
 
 
 def print_table(name, count, n_jobs):
     function, settings, default_count = TABLES[name]
-    broken = []
+    rows, broken = {}, []
     for setting in settings:
         found = repeat(function, setting, count or default_count, n_jobs)
-        if setting is settings[0]:
-            titles = [title.lstrip("#± ").replace("*", r"\*") for title in found]
-            print(f"\n{name}: {len(found)} data sets a row\n\n| Setting | {' | '.join(titles)} |")
-            print("|---" * (1 + len(titles)) + "|")
         failed = failures(found)
-        marks = dict.fromkeys(above(found), " †") | dict.fromkeys(failed, " **fails**")
-        cells = [cell(values) + marks.get(title, "") for title, values in found.items()]
-        print(f"| {setting} | {' | '.join(cells)} |", flush=True)
+        marks = dict.fromkeys(above(found), " †") | dict.fromkeys(failed, " FAILS")
+        rows[str(setting)] = {
+            title.lstrip("#± "): cell(values) + marks.get(title, "") for title, values in found.items()
+        }
         broken += [f"{name}; {setting}; {title}" for title in failed]
+    table = pd.DataFrame(rows)
+    if len(table) > WIDEST:
+        table = table.sort_index(key=lambda titles: titles.str.split(":").str[0].str.lower(), kind="stable")
+    else:
+        table = table.T
+    lines = [["", *table.columns], ["---"] * (1 + table.shape[1]), *table.reset_index().to_numpy().tolist()]
+    print(f"\n{name}: {len(found)} data sets a setting\n")
+    print("\n".join(f"| {' | '.join(line)} |".replace("* |", r"\* |") for line in lines), flush=True)
     return broken
 
 

@@ -96,7 +96,7 @@ def planted_lists(setting, seed):
     for name, chosen in lists.items():
         false = chosen[N_MARKERS:].sum()
         error = (
-            {"# stability (bound 1)": false}
+            {"# false features: stability (bound 1)": false}
             if name == "stability"
             else {f"FDR: {name}" + "*" * (name in ("default", "VIP q")): false / max(chosen.sum(), 1)}
         )
@@ -118,32 +118,50 @@ def null_permutations(setting, seed):
             unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
     held_out = cross_validate(procedure, partitions, False, 1)
     checked = {name: describe(data, held_out[k], null, k) for k, name in enumerate(names)}
-    pairs = metrics.compare_in_pairs({name: each.by_fold for name, each in checked.items()}, partitions[0].max() + 1)
+    by_fold, sizes = (
+        {name: each.by_fold for name, each in checked.items()},
+        metrics.subjects_per_class(data.y == 1, data.units),
+    )
+    pairs = metrics.compare_in_pairs(by_fold, partitions[0].max() + 1, sizes)
     found = {f"{name}*": reached for name, reached in zip([*names, "all arms"], unbeaten, strict=True)}
     found["CV-ANOVA*"] = any(each.p_cv_anova < ALPHA for each in checked.values())
     return found | {"AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any()}
 
 
-def q2_bias(setting, seed):
-    """Each Q2 less the Q2 that the reported model achieves on new samples, and whether its AUC there is missed."""
+def with_new_samples(setting, seed):
+    """The analysis, its held-out results, the groups of new samples, and a function that predicts those from rows."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
     setup = analysis(setting, study, seed)
     procedure = replace(setup.procedure, arms={name: setup.procedure.arms[name] for name in SHOWN_ARMS})
-    data, n = procedure.data, len(procedure.data.y)
-    folds = np.array(splits.partitions(7, None, data.y, data.units, seed))
-    held_out = cross_validate(procedure, list(folds), False, 1)
-    both = replace(data, X=np.vstack([data.X, new]), y=np.append(data.y, group), units=np.arange(n + len(new)))
-    outcomes = procedure.run(make_fold(both, np.arange(len(both.y)) >= n, both.y[None]))
-    found = {}
-    for name, each, outcome in zip(SHOWN_ARMS, held_out, outcomes, strict=True):
-        truth = metrics.q2(outcome.predicted[0], group[:, None].astype(float))
-        found[f"± {name}"] = metrics.q2(each.predicted[0], data.as_numbers(data.y)) - truth
-        found[f"± {name}, apparent"] = report_arm(procedure, setup.screened, name).q2_apparent - truth
-        roc, auc = (
-            held_out_roc(each.score[:, :, 0], data.y == 1, folds, data.units),
-            roc_auc_score(group, outcome.predicted[0]),
+    data = procedure.data
+    held_out = cross_validate(procedure, splits.partitions(7, None, data.y, data.units, seed), False, 1)
+
+    def predict(rows):
+        y = np.append(data.y[rows], group)
+        both = replace(data, X=np.vstack([data.X[rows], new]), y=y, units=np.arange(len(y)))
+        return [each.predicted[0] for each in procedure.run(make_fold(both, both.units >= rows.sum(), y[None]))]
+
+    return replace(setup, procedure=procedure), held_out, group, predict
+
+
+def bias(setting, seed):
+    """Each Q2 less the reported model's on new samples, and whether the AUC there is outside its interval."""
+    setup, held_out, group, predict = with_new_samples(setting, seed)
+    data, folds, found = setup.procedure.data, held_out[0].folds, {}
+    final = predict(np.ones(len(data.y), dtype=bool))
+    of_folds = [predict(labels != fold) for labels in folds[:3] for fold in np.unique(labels)]
+    for k, name in enumerate(SHOWN_ARMS):
+        truth = metrics.q2(final[k], group[:, None].astype(float))
+        found[f"± Q2 bias: {name}"] = metrics.q2(held_out[k].predicted[0], data.as_numbers(data.y)) - truth
+        found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.procedure, setup.screened, name).q2_apparent - truth
+        roc = held_out_roc(held_out[k].score[:, :, 0], data.y == 1, folds, data.units)
+        typical, reported = (
+            np.mean([roc_auc_score(group, each[k]) for each in of_folds]),
+            roc_auc_score(group, final[k]),
         )
-        found[f"AUC missed: {name}*"] = not roc.auc_low <= auc <= roc.auc_high
+        found[f"AUC missed: {name}*"] = not roc.auc_low <= typical <= roc.auc_high
+        found[f"AUC of the reported model below: {name}"] = reported < roc.auc_low
+        found[f"AUC of the reported model above: {name}"] = reported > roc.auc_high
     return found
 
 

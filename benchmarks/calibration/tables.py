@@ -17,7 +17,7 @@ TABLES = {
     "planted": (measures.planted_lists, settings.PLANTED, 100),
     "permutations": (measures.null_permutations, settings.RESAMPLED, 500),
     "factors": (measures.null_factors, settings.DESIGNS, 500),
-    "bias": (measures.q2_bias, settings.BIAS, 100),
+    "bias": (measures.bias, settings.BIAS, 100),
 }
 N_CLAIMS = 250
 """At least the number of stated rates in all the tables, among which the 5% chance of a false alarm is shared."""

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtr
+from scipy.special import fdtrc, ndtr, stdtr
 
 from metabostat.arrays import Array
 from metabostat.univariate import holm
@@ -87,14 +87,30 @@ def corrected_t_test(differences: Array, n_folds: int) -> tuple[float, float, fl
     return mean, error, float(2 * stdtr(n_folds - 1, -abs(mean) / error)) if error > 1e-12 else float(abs(mean) < 1e-12)
 
 
-def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int) -> pd.DataFrame:
+def subjects_per_class(is_case: Array, units: Array) -> tuple[float, float]:
+    """The cases and the controls. A subject in both groups is one independent observation, shared between them."""
+    shares = 1 / np.bincount(units)[units]
+    return float(shares[is_case].sum()), float(shares[~is_case].sum())
+
+
+def _least_p(differences: Array, m: float, n: float) -> float:
+    """The p that m v n subjects allow, however well the folds agree: in a tiny study they can all agree by chance.
+
+    Differences of this size are taken to vary as twice the Mann-Whitney statistic's null does.
+    """
+    variance = known_mean(differences**2) * 2 * (m + n + 1) / (3 * m * n)
+    return float(2 * ndtr(-abs(known_mean(differences)) / np.sqrt(variance))) if variance > 0 else 0.0
+
+
+def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
     """Every pair of arms on Q2 and on AUC, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
     parts = []
     for measure in ("q2", "auc"):
-        rows = [
-            (measure, a, b, *corrected_t_test((by_fold[a][measure] - by_fold[b][measure]).to_numpy(), n_folds))
-            for a, b in combinations(by_fold, 2)
-        ]
+        rows = []
+        for a, b in combinations(by_fold, 2):
+            differences = (by_fold[a][measure] - by_fold[b][measure]).to_numpy()
+            mean, error, p = corrected_t_test(differences, n_folds)
+            rows.append((measure, a, b, mean, error, np.maximum(p, _least_p(differences, *sizes))))
         table = pd.DataFrame(rows, columns=["measure", "arm", "against", "difference", "standard_error", "p"])
         parts.append(table.assign(p_holm=holm(table["p"].to_numpy())))
     return pd.concat(parts, ignore_index=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from metabostat.arrays import Array
-from metabostat.validation.metrics import each_fold
+from metabostat.validation.metrics import each_fold, subjects_per_class
 
 _RATES = np.linspace(0, 1, 51)
 _Z = ndtri(0.975)
@@ -15,7 +15,7 @@ _Z = ndtri(0.975)
 
 @dataclass(frozen=True)
 class ROC:
-    """The mean of the folds' curves, with 95% intervals for the model's performance on new subjects.
+    """The mean of the folds' curves, with 95% intervals for how the folds' models would do on new subjects.
 
     Attributes:
         curve: `true_positive_rate`, `low` and `high` at each false-positive rate.
@@ -39,8 +39,7 @@ def held_out_roc(score: Array, is_case: Array, folds: Array, units: Array) -> RO
             curves.append(np.clip((_RATES[:, None] + 1e-9 - above) / (tied + 1e-12), 0, 1).mean(axis=1))
             areas.append((1 - above - tied / 2).mean())
     found = np.mean(curves, axis=0) if curves else np.full(len(_RATES), np.nan)
-    # A subject in both groups is one independent observation, shared between them.
-    n_cases, n_controls = ((side / np.bincount(units)[units]).sum() for side in (is_case, ~is_case))
+    n_cases, n_controls = subjects_per_class(is_case, units)
     band = {
         name: _wilson(np.interp(_wilson(_RATES, n_controls, z), _RATES, found), n_cases, z)
         for name, z in (("low", -_Z), ("high", _Z))

@@ -135,7 +135,8 @@ def _run(
         procedure, len(arms), partitions[0], settings["n_permutations"], seed, True, n_jobs, procedure.strata
     )
     validation = {name: describe(data, held_out[position], null, position) for position, name in enumerate(arms)}
-    pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds)
+    sizes = metrics.subjects_per_class(data.y == 1, data.units)
+    pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
     frequency = None
     if settings["n_bootstraps"]:
         X = pd.DataFrame(setup.screened.fold.X, data.ids, data.names)[setup.passed]

@@ -100,6 +100,14 @@ def test_columns_that_nearly_coincide_are_solved(distance):
         assert_optimal(Z, y, intercept, coef, penalty)
 
 
+@pytest.mark.parametrize("p", [30, 200])
+def test_two_rows_are_solved(p):
+    Z, y = np.random.default_rng(p).normal(size=(2, p)), np.arange(2)
+    grid = grid_for(Z, y, 8)
+    for penalty, intercept, coef in zip(grid, *penalized.path(Z, y, grid), strict=True):
+        assert_optimal(Z, y, intercept, coef, penalty)
+
+
 def test_the_r_object_is_the_fit_and_can_be_pickled():
     Z, y = problem()
     fit = pickle.loads(pickle.dumps(penalized.fit(Z, y, 2.0)))

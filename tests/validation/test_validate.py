@@ -228,6 +228,13 @@ def test_the_paired_comparison_is_wider_than_a_plain_t_test():
     assert p == pytest.approx(2 * stats.t.sf(abs(mean) / error, 6))
 
 
+def test_folds_that_all_agree_tell_arms_apart_only_in_a_study_of_some_size():
+    by_fold = {name: pd.DataFrame({"q2": [value] * 40, "auc": value}) for name, value in (("a", 1.0), ("b", 0.5))}
+    for size in (4, 40):
+        z = 0.5 / np.sqrt(2 * (2 * size + 1) / (12 * size**2))  # an AUC of 1 against twice its null variance
+        np.testing.assert_allclose(metrics.compare_in_pairs(by_fold, 4, (size, size))["p"], 2 * stats.norm.sf(z))
+
+
 def test_a_class_of_one_is_refused_by_name():
     with pytest.raises(ms.InputError, match='class "rare" has one sample'):
         ms.validate(ms.OPLSDA(), data()[0], ["rare"] + ["common"] * 29)
