@@ -1,9 +1,9 @@
 """A Cholesky factor of a working set's weighted Gram matrix, which grows and shrinks one column at a time."""
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 
 SIMD = {"reassoc", "contract", "nsz", "arcp"}
 """numba's fast-math flags that let sums vectorise while NaN and infinity keep their meaning."""
@@ -12,7 +12,7 @@ DAMPING = 1e-11
 BLAS_FROM = 24
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def append(factor: Array, columns: Array, k: int, weights: Array, ridge: float) -> None:
     """Extend the factor of `columns[:k]` by `columns[k]`. Column 0, the intercept, gets no ridge."""
     for i in range(k + 1):
@@ -23,7 +23,7 @@ def append(factor: Array, columns: Array, k: int, weights: Array, ridge: float) 
     _eliminate(factor, k, ridge if k else 0.0)
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _eliminate(factor: Array, k: int, ridge: float) -> None:
     """Turn row k from Gram entries into the factor's."""
     floor = DAMPING * factor[k, k] + 1e-300
@@ -37,7 +37,7 @@ def _eliminate(factor: Array, k: int, ridge: float) -> None:
     factor[k, k] = np.sqrt(max(pivot, 0.0) + floor)
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def rebuild(factor: Array, columns: Array, size: int, weights: Array, ridge: float, scratch: Array) -> None:
     """Factor the Gram matrix of `columns[:size]` afresh. `scratch` has the shape of `columns`."""
     if size < BLAS_FROM:
@@ -54,7 +54,7 @@ def rebuild(factor: Array, columns: Array, size: int, weights: Array, ridge: flo
         _eliminate(factor, k, ridge if k else 0.0)
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def remove(factor: Array, size: int, k: int) -> None:
     """Drop column k from a factor of `size` columns, by Givens rotations."""
     for i in range(k, size - 1):
@@ -68,7 +68,7 @@ def remove(factor: Array, size: int, k: int) -> None:
             factor[i, j], factor[i, j + 1] = cos * left + sin * right, cos * right - sin * left
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def solve(factor: Array, size: int, right: Array, out: Array) -> None:
     """Solve Gram × out = right for the first `size` entries."""
     for i in range(size):

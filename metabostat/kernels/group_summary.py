@@ -1,14 +1,14 @@
 """Everything the test battery needs to know about each feature in each group, in one pass over sorted values."""
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 
 MEAN, SQUARES, SHAPIRO_GAP, SPREAD_MEAN, SPREAD_SQUARES, RANK_SUM, N_FIELDS = range(7)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def summarise(
     ordered: Array,
     origin: Array,
@@ -60,7 +60,7 @@ def summarise(
     return out, ties
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _describe(values: Array, n: int, weights: Array, offset: int, use_median: bool, out: Array) -> None:
     median = (values[(n - 1) // 2] + values[n // 2]) / 2
     mean = 0.0

@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, zero
 
 # These run without reference counts, which are atomic and would cost more than the loops themselves.
 # Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False}
-leaf: Compiler = njit(**_OPTIONS)
-inlined: Compiler = njit(**_OPTIONS, forceinline=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+leaf: Compiler = compiled(**_OPTIONS)
+inlined: Compiler = compiled(**_OPTIONS, forceinline=True)
 
 
 @leaf

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 
 WIDTH = 8
 Lanes = Any
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-kernel: Compiler = njit(cache=True, nogil=True, error_model="numpy")
+kernel: Compiler = compiled(error_model="numpy")
 _intrinsic: Compiler = intrinsic
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 

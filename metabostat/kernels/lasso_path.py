@@ -7,17 +7,17 @@ solver stops only when those conditions hold for every feature.
 """
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
 from metabostat.kernels import cholesky
 from metabostat.kernels.cholesky import SIMD
+from metabostat.kernels.compiling import compiled
 
 DONE, FULL, STUCK = 0, 1, 2
 MAX_STEPS = 500
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def solve_path(
     by_feature: Array,
     screen: Array,
@@ -112,7 +112,7 @@ def solve_path(
     return DONE
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _evaluate(columns: Array, beta: Array, size: int, penalty: float, ridge: float, work: Array) -> float:
     """The objective to minimise. Leaves each sample's residual and curvature in `work`."""
     target, copies, residual, curvature = work[0], work[1], work[2], work[3]
@@ -135,7 +135,7 @@ def _evaluate(columns: Array, beta: Array, size: int, penalty: float, ridge: flo
     return loss
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _gradient(columns: Array, state: Array, size: int, penalty: float, ridge: float, residual: Array) -> float:
     """Fill in the working set's penalised gradient, and return its largest size."""
     beta, sign, gradient = state[0], state[1], state[4]
@@ -149,7 +149,7 @@ def _gradient(columns: Array, state: Array, size: int, penalty: float, ridge: fl
     return largest
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _screen(screen: Array, rows: Array, residual: Array, scores: Array) -> None:
     """Every feature's gradient in single precision, four samples at a time."""
     for j in range(len(scores)):
@@ -167,7 +167,7 @@ def _screen(screen: Array, rows: Array, residual: Array, scores: Array) -> None:
             scores[j] += ra * a[j]
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _admit(
     by_feature: Array,
     rows: Array,
@@ -199,7 +199,7 @@ def _admit(
     return size
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _newton_step(factor: Array, state: Array, size: int, live: Array) -> None:
     """Move to the quadratic model's minimum. A coefficient that reaches zero stays there, and leaves the factor."""
     beta, sign, start, gradient, direction = state[0], state[1], state[3], state[4], state[5]
@@ -223,7 +223,7 @@ def _newton_step(factor: Array, state: Array, size: int, live: Array) -> None:
             live[k], gradient[k] = live[k + 1], gradient[k + 1]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _drop_zeros(inside: Array, member: Array, columns: Array, state: Array, size: int) -> int:
     kept = 1
     for k in range(1, size):
@@ -240,7 +240,7 @@ def _drop_zeros(inside: Array, member: Array, columns: Array, state: Array, size
     return kept
 
 
-@njit(cache=True, nogil=True, fastmath=SIMD, error_model="numpy")
+@compiled(fastmath=SIMD, error_model="numpy")
 def _record(
     by_feature: Array, member: Array, beta: Array, size: int, predictor: Array, coefficients: Array, row: int
 ) -> None:

@@ -1,9 +1,9 @@
 """The inner loop of kNN imputation."""
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 
 
 def fill_from_neighbours(X: Array, rows: Array, distances: Array, donors: Array, fallback: Array, k: int) -> None:
@@ -12,7 +12,7 @@ def fill_from_neighbours(X: Array, rows: Array, distances: Array, donors: Array,
     _fill(X, rows, nearest, (~np.isnan(distances)).sum(axis=1), donors, fallback, k)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _fill(X: Array, rows: Array, nearest: Array, n_donors: Array, donors: Array, fallback: Array, k: int) -> None:
     for r in range(len(rows)):
         for j in range(X.shape[1]):

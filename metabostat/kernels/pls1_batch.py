@@ -6,9 +6,9 @@ OPLS with k orthogonal components predicts as PLS with k + 1 components does.
 """
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 from metabostat.kernels.scaling import centre_and_divisor
 
 EXHAUSTED = 1e-11
@@ -63,7 +63,7 @@ def pls1_fits(gram: ScaledGram, Y: Array, n_components: int) -> Array:
     return fits
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _add_component(
     products: Array, a: int, scores: Array, fits: Array, residual: Array, mean: Array, floor: Array
 ) -> None:

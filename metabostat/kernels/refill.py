@@ -1,12 +1,12 @@
 """kNN imputation for one training set after another, from neighbours that were ranked once."""
 
 import numpy as np
-from numba import njit
 
 from metabostat.arrays import Array
+from metabostat.kernels.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def refill(features: Array, train: Array, nearest: Array, n_donors: Array, k: int, needed: int, out: Array) -> int:
     """Write the features (in rows) that are observed in `needed` training samples to `out`, and return their number.
 
