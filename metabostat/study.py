@@ -65,19 +65,21 @@ class Study:
         table = pd.DataFrame(intensities)
         names = _labels(table.columns)
         self.intensities = _numeric(table)
-        self.samples, unmatched = _join_samples(samples, self.intensities.index)
+        self.samples, doubts = _join_samples(samples, self.intensities.index)
         self.features = _join_features(features, names, self.intensities.columns)
         self.zeros = zeros
         self.intensity_scale = _scale(intensity_scale, np.fmax.reduce(self.intensities.to_numpy(), axis=None))
         self.roles = sheet.find_roles(self.samples, qc, blanks)
+        if blanks is None:
+            doubts += _doubt_blanks(self)
         self.batch = sheet.find_column(self.samples, batch, sheet.BATCH_NAMES, "batch")
         self.run_order = sheet.find_column(self.samples, run_order, sheet.RUN_ORDER_NAMES, "run_order")
         self.source = dict(source or {})
-        for note in unmatched:
+        for note in doubts:
             warnings.warn(note, MetabostatWarning, stacklevel=2)
         repeated = names[names.duplicated()].unique()
         renamed = [f'Repeated feature names were numbered " (2)", " (3)" and so on: {listed(repeated)}.']
-        self.notes = (*notes, *unmatched, *(renamed if len(repeated) else ()))
+        self.notes = (*notes, *doubts, *(renamed if len(repeated) else ()))
 
     @property
     def observed(self) -> pd.DataFrame:
@@ -131,6 +133,20 @@ def require_study(study: object) -> None:
         raise InputError(
             f"Expected a Study, not {type(study).__name__}. Make one with ms.read(path) or ms.Study(table, sheet)."
         )
+
+
+def _doubt_blanks(study: Study) -> list[str]:
+    """Untreated animals are often called the "blank" group, and their samples are as full as any."""
+    blank, sample = study.roles == "blank", study.roles == "sample"
+    if blank.sum() < 3 or not sample.any():
+        return []
+    values = study.intensities.iloc[:, :: 1 + study.intensities.shape[1] // 1000].fillna(0)
+    if (values[blank].median() >= values[sample].median()).mean() < 0.25:
+        return []
+    return [
+        f"{listed(blank.index[blank])} are labelled as blanks and take no part in analyses, but they hold as much "
+        "signal as samples. If they are a group of the study, read it with blanks=[] (--blanks none)."
+    ]
 
 
 def _scale(declared: str | None, largest: float) -> str:

@@ -118,3 +118,12 @@ def test_people_from_quebec_are_not_pooled_qcs():
 def test_raw_values_cannot_be_declared_logged():
     with pytest.raises(InputError, match="cannot be on the log2 scale"):
         Study(pd.DataFrame({"x": [1e4, 2e4]}), intensity_scale="log2")
+
+
+def test_a_group_called_blank_is_told_from_empty_injections():
+    values = pd.DataFrame(np.random.default_rng(0).lognormal(8, 0.3, (12, 40)))
+    sheet = pd.DataFrame({"group": np.repeat(["Blank", "Model", "Drug"], 4)})
+    with pytest.warns(MetabostatWarning, match="as much signal as samples"):
+        Study(values, sheet)
+    values.iloc[:4] /= 50
+    assert Study(values, sheet).notes == ()

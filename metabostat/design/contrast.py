@@ -99,6 +99,13 @@ def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
     return sorted(labels.unique())
 
 
+def _as_level(given: object, levels: list[str]) -> str:
+    """The level that a user means. A column of numbers has lost the spelling of "1.0" or "0.50"."""
+    text = level_text(given)
+    number = level_text(pd.to_numeric(text, errors="coerce"))
+    return number if text not in levels and number in levels else text
+
+
 def _choose_levels(levels: list[str], group: str, reference: object, case: object, allow_many: bool) -> tuple[str, ...]:
     if len(levels) < 2:
         found = f"only the group {listed(levels)}" if levels else "no labels"
@@ -106,7 +113,7 @@ def _choose_levels(levels: list[str], group: str, reference: object, case: objec
             f'"{group}" has {found} among the biological samples; a comparison needs two groups. '
             "If a group was taken for QCs or blanks, read the study with qc=[] or blanks=[]."
         )
-    first, last = (None if level is None else level_text(level) for level in (reference, case))
+    first, last = (None if level is None else _as_level(level, levels) for level in (reference, case))
     for name, level in (("reference", first), ("case", last)):
         if level is not None and level not in levels:
             raise InputError(f'The {name} "{level}" is not a group of "{group}", which has {listed(levels)}.')

@@ -18,6 +18,7 @@ Spacing = str | Sequence[Any] | Mapping[Any, float] | None
 _QUANTITY = re.compile(
     r"(?P<prefix>[^\d+.,-]*?)\s*(?P<number>(?:(?<!\w)[+-])?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)(?P<unit>.*)"
 )
+_AS_TYPED = str.maketrans("−–—‒‐‑E", "------e")  # word processors turn a minus sign into any of these
 _SECONDS = {
     "s|secs?|seconds?": 1,
     "mins?|minutes?": 60,
@@ -81,7 +82,7 @@ def _quantities(levels: Sequence[str]) -> dict[str, float] | None:
     """Read "0.2 mg/mL", "T1" or "10 min" beside "1 h"; None unless all levels are on one axis."""
     if set(levels) == {"False", "True"}:
         return {"False": 0.0, "True": 1.0}
-    matches = [match for level in levels if (match := _QUANTITY.fullmatch(level.replace("−", "-").replace("E", "e")))]
+    matches = [match for level in levels if (match := _QUANTITY.fullmatch(level.translate(_AS_TYPED)))]
     if len(matches) < len(levels) or len({match["prefix"].lower() for match in matches}) > 1:
         return None
     numbers, units = [float(match["number"]) for match in matches], [match["unit"].strip() for match in matches]

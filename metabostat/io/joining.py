@@ -7,11 +7,9 @@ import pandas as pd
 from metabostat.errors import InputError, listed
 from metabostat.io.grid import Grid, Notes
 from metabostat.io.peaks import annotations
-from metabostat.io.sheets import as_text, best_match, by_occurrence, typed
+from metabostat.io.sheets import INDEX, as_text, best_match, best_matches, by_occurrence, typed
 from metabostat.io.vocabulary import is_named, without_ending
 from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES
-
-_INDEX = "index of the DataFrame"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Sheet:
         counts_rows = frame.index.name is None and sorted(as_text(frame.index)) == sorted(map(str, range(len(frame))))
         if not counts_rows or frame.shape[1] == 0:
             name = frame.index.name
-            ids = pd.DataFrame({_INDEX if name is None or name in frame else name: frame.index.to_flat_index()})
+            ids = pd.DataFrame({INDEX if name is None or name in frame else name: frame.index.to_flat_index()})
             cells = pd.concat([ids, cells], axis=1)
         return cls(cells)
 
@@ -38,8 +36,14 @@ class Sheet:
 
     def indexed(self, ids: list[str], what: str, notes: Notes) -> pd.DataFrame:
         """The sheet indexed by the column that holds these IDs, spelled as the table spells them."""
-        position, matches = best_match(self.cells, ids)
+        (position, matches), *others = best_matches(self.cells, ids)
         given = as_text(self.cells.iloc[:, position])
+        rivals = [other for other, _ in others if as_text(self.cells.iloc[:, other]) != given]
+        if rivals and matches and all(map(str.isdigit, matches)):
+            raise InputError(
+                f"The columns {listed(self.cells.columns[[position, *rivals]])} of the {what} each hold the table's "
+                f'IDs, in different orders. Head the right one "{what.split()[0]} ID", or remove the other.'
+            )
         if not matches:
             raise InputError(
                 f"No ID in the {what} ({listed(given, 3)}) matches one in the table ({listed(ids, 3)}). "
@@ -50,7 +54,7 @@ class Sheet:
         if "" in given:
             notes.add(f"{given.count('')} rows of the {what} have no ID and were left out.", doubt=True)
         index = pd.Index([matches.get(name, name) for name in given], dtype=str)
-        rest = self.cells.iloc[:, [n for n, name in enumerate(self.cells) if n != position and name != _INDEX]]
+        rest = self.cells.iloc[:, [n for n, name in enumerate(self.cells) if n != position and name != INDEX]]
         return rest.set_axis(index)[index != ""]
 
 

@@ -49,9 +49,13 @@ def find_metadata(axis: Axis, hints: Hints, notes: Notes) -> np.ndarray:
         named |= _among(
             axis.names, {name for name in map(str, hints.sheet.columns[1:]) if not words.like_feature(name)}
         )
-    named &= ~_like_the_rest(axis.names, named)
+    named &= ~_only_letters(axis.names, named, axis.text)
     certain = ((axis.text | named) & ~measured) | _among(axis.names, set(hints.metadata))
-    guessed = _guess(axis, certain, measured)
+    # Amid the samples, "Max" may as well be one of them.
+    amid = _amid(certain) & axis.of_samples & ~axis.text & ~_among(axis.names, set(hints.metadata))
+    amid[amid] = [not words.is_named(name, words.ONLY_FEATURES) for name in names[amid]]
+    certain &= ~amid
+    guessed = amid | _guess(axis, certain | amid, measured)
     home = "feature annotations" if axis.of_samples else "sample metadata"
     if certain.any():
         notes.add(f"These {axis.kind} were read as {home}: {listed(names[certain], 40)}.")
@@ -96,10 +100,16 @@ def _among(names: list[str], wanted: set[str]) -> np.ndarray:
     return np.array([name in wanted for name in names], dtype=bool)
 
 
-def _like_the_rest(names: list[str], named: np.ndarray) -> np.ndarray:
-    """Samples or amino acids called A to Z include N, P and Y, which are then no metadata."""
-    single = np.array([len(name) == 1 for name in names])
-    return single & (2 * (single & ~named).sum() > len(names))
+def _amid(marked: np.ndarray) -> np.ndarray:
+    """The marked ones that have unmarked ones on both sides."""
+    return marked & np.logical_or.accumulate(~marked) & np.logical_or.accumulate(~marked[::-1])[::-1]
+
+
+def _only_letters(names: list[str], named: np.ndarray, text: np.ndarray) -> np.ndarray:
+    """N, P and Y are no metadata among samples or amino acids called A to Z, or amid the intensities; nor is $x^$."""
+    single, letter = (np.array([len(spell(name)) == 1 for name in names]) for spell in (str, plain))
+    dressed = np.array([not re.fullmatch(r"[\w .%-]*", name) for name in names])
+    return letter & (dressed | _amid(named | text) | (single & (2 * (single & ~named).sum() >= len(names))))
 
 
 def _guess(axis: Axis, certain: np.ndarray, measured: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from metabostat.io.joining import Sheet, join_features, join_samples
 from metabostat.io.orientation import ORIENTATIONS
 from metabostat.io.peaks import Hints, with_standard_columns
 from metabostat.io.sheets import sheet_text
+from metabostat.paths import user_path
 from metabostat.sheet import Injections
 from metabostat.study import Study
 
@@ -178,7 +179,7 @@ def _absolute(path: object) -> Path:
         raise InputError(
             f"Expected the path of a file, not {type(path).__name__}. For a DataFrame, use ms.Study(table, sheet)."
         )
-    return Path(os.path.abspath(Path(path).expanduser()))
+    return Path(os.path.abspath(user_path(path)))
 
 
 def _texts(given: Any) -> list[str]:

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,11 @@ from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, ki
 from metabostat.io.files import open_table
 from metabostat.io.grid import Grid, Notes, tidy
 from metabostat.io.table import Table
-from metabostat.io.vocabulary import SAMPLE_ID, SUBJECT_ID, is_named, without_ending
-from metabostat.sheet import find_roles, level_text
+from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, SUBJECT_ID, is_named, without_ending
+from metabostat.paths import user_path
+from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES, find_roles, level_text
 
+INDEX = "index of the DataFrame"
 _NEVER_LABELS = ("", "NaN", "nan", "#N/A", "<NA>")
 _MAYBE_LABELS = ("NA", "N/A", "n/a")
 
@@ -35,7 +36,7 @@ def read_sheet(
         decimal: "." or ",", for files that leave it open.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     """
-    grid = Grid(open_table(Path(path).expanduser(), sheet, encoding), Notes(), decimal)
+    grid = Grid(open_table(user_path(path), sheet, encoding), Notes(), decimal)
     return typed(sheet_text(grid), grid)
 
 
@@ -171,19 +172,32 @@ def as_text(column: pd.Series | pd.Index) -> list[str]:
     return ["" if pd.isna(value) else tidy(level_text(value)) for value in column]
 
 
-def best_match(sheet: pd.DataFrame, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
-    """The column of a sheet that holds most of these IDs, and its matches. Ties go to a column named as an ID."""
+def _claim(name: str) -> int:
+    """How strongly a column's name says that it holds the IDs."""
+    if name == INDEX or is_named(name, rf"(sample)?(id|name)|sample(no|number|code)?|{FEATURE_ID}"):
+        return 2
+    if is_named(name, rf"{RUN_ORDER_NAMES}|{BATCH_NAMES}|age|rank"):
+        return -1
+    return int(is_named(name, rf"(?!injection$)({SAMPLE_ID}|{SUBJECT_ID})|(lab|tube|vial|study)id"))
+
+
+def best_matches(sheet: pd.DataFrame, ids: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+    """The columns of a sheet that hold most of these IDs, with their matches. Of equals, those named most like IDs."""
     matches = [match_ids(as_text(sheet.iloc[:, position]), ids) for position in range(sheet.shape[1])]
 
-    def rank(position: int) -> tuple[int, bool]:
-        name = str(sheet.columns[position])
-        named = is_named(name, f"{SAMPLE_ID}|{SUBJECT_ID}|id|name")
+    def rank(position: int) -> tuple[int, int]:
+        claim, count = _claim(str(sheet.columns[position])), len(matches[position])
         # A run order or an age matches IDs such as 1, 2, 3 by accident.
-        by_accident = position > 0 and not named and all(map(str.isdigit, matches[position]))
-        return 0 if by_accident else len(matches[position]), named
+        by_accident = claim < 1 and count > len(matches[0]) and all(map(str.isdigit, matches[position]))
+        return 0 if by_accident else count, claim
 
-    best = max(range(len(matches)), key=rank)
-    return best, matches[best]
+    ranks = list(map(rank, range(len(matches))))
+    return [(position, matches[position]) for position, each in enumerate(ranks) if each == max(ranks)]
+
+
+def best_match(sheet: pd.DataFrame, ids: Sequence[str]) -> tuple[int, dict[str, str]]:
+    """The first of `best_matches`."""
+    return best_matches(sheet, ids)[0]
 
 
 def by_occurrence(frame: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metabostat.errors import InputError, listed
+from metabostat.paths import user_path
 from metabostat.r.convert import Node, RObject, as_list, ask, to_arrays, to_python
 from metabostat.r.session import script_path
 
@@ -83,7 +84,7 @@ def _call_in_file(path: Path, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _existing(path: str | os.PathLike) -> Path:
-    file = Path(path).expanduser().resolve()
+    file = user_path(path).resolve()
     if not file.is_file():
         raise InputError(f'There is no file "{path}". Check the path; the current folder is "{Path.cwd()}".')
     return file
@@ -97,7 +98,7 @@ def source(path: str | os.PathLike) -> Script:
 
 def write_rds(value: Any, path: str | os.PathLike) -> None:
     """Save a Study, table, `RObject` or any other value that `call` accepts, for R's `readRDS`."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if not file.parent.is_dir():
         raise InputError(f'There is no folder "{file.parent}" to write "{file.name}" in. Create it first.')
     call("base::saveRDS", value, file)

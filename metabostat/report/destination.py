@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 from metabostat.errors import InputError, MetabostatWarning, listed
+from metabostat.paths import user_path
 
 RECORD, RECORD_FORMAT = "run.json", "metabostat-run"
 _STAGING = ".metabostat-saving-"
@@ -40,7 +41,7 @@ def _sealed(record: dict[str, Any]) -> bytes:
 
 def check_destination(folder: str | os.PathLike[str]) -> Path:
     """Refuse a destination that cannot be written, or that holds files and no earlier results. It creates nothing."""
-    folder = Path(folder).expanduser().absolute()
+    folder = user_path(folder).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise InputError(f'Results cannot go in "{folder}", since "{nearest}" is not a folder. Name another.')

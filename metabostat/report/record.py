@@ -13,6 +13,7 @@ import pandas as pd
 
 from metabostat import __version__, r
 from metabostat.errors import InputError, listed
+from metabostat.paths import user_path
 from metabostat.report.contents import Result
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
 from metabostat.study import Study
@@ -49,7 +50,7 @@ def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
     source, (settings, objects) = result.study.source, _as_json(result.settings)
     inputs = list(source.get("files", []))
     for name in FILE_SETTINGS:
-        if settings.get(name) and (path := Path(settings[name]).expanduser().absolute()).is_file():
+        if settings.get(name) and (path := user_path(settings[name]).absolute()).is_file():
             settings[name] = str(path)
             inputs.append({"role": name, "path": str(path), "sha256": checksum(path)})
     study = {

@@ -10,6 +10,7 @@ from typing import Any
 import metabostat as ms
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.paths import user_path
 from metabostat.report.destination import check_destination, checksum
 from metabostat.report.record import CALLS, FILE_SETTINGS, fingerprint, read_record
 from metabostat.study import Study
@@ -66,7 +67,7 @@ def repeat(
     Raises:
         InputError: If the inputs have changed or are gone, or the record cannot repeat its run. The message says why.
     """
-    old = read_record(Path(record).expanduser())
+    old = read_record(user_path(record))
     if reasons := old.get("cannot_repeat"):
         raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
     check_choice("call", old["call"], list(CALLS.values()))
@@ -117,7 +118,7 @@ def simulated(simulator: str) -> Study:
 
 def _moved(path: str, inputs: Location | None) -> Path:
     """Where a recorded file is now. The record may come from another operating system."""
-    return Path(path) if inputs is None else Path(inputs).expanduser() / path.replace("\\", "/").rpartition("/")[2]
+    return Path(path) if inputs is None else user_path(inputs) / path.replace("\\", "/").rpartition("/")[2]
 
 
 def _find(recorded: dict[str, str], inputs: Location | None) -> Path:

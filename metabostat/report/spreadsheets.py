@@ -13,6 +13,8 @@ from metabostat.report.document import Sheet
 
 WORKBOOK_ROWS = 10_000
 """A longer table is whole only in its CSV file, since a workbook takes a second for every 100,000 cells."""
+WORKBOOK_COLUMNS = 16_000
+"""Excel has 16,384."""
 _NEEDS_GUARD = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|['\t\r])")
 
 
@@ -49,7 +51,7 @@ def write_workbook(sheets: Sequence[Sheet], path: Path) -> None:
     with Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
         bold = book.add_format({"bold": True, "bottom": 1})
         for sheet in (contents, *sheets):
-            table, page = flat(sheet.table.head(WORKBOOK_ROWS)), book.add_worksheet(sheet.name)
+            table, page = flat(sheet.table.iloc[:WORKBOOK_ROWS, :WORKBOOK_COLUMNS]), book.add_worksheet(sheet.name)
             for column, (name, values) in enumerate(table.items()):
                 longest = 0 if values.dtype.kind == "f" else max(map(len, map(str, values.head(200))), default=0)
                 page.set_column(column, column, min(max(len(name), longest, 9) + 3, 70))
@@ -63,8 +65,9 @@ def write_workbook(sheets: Sequence[Sheet], path: Path) -> None:
 
 
 def _cut_note(sheet: Sheet) -> str:
-    is_cut = len(sheet.table) > WORKBOOK_ROWS
-    return f"Only the first {WORKBOOK_ROWS:,} rows are here; tables/{sheet.name}.csv has all." if is_cut else ""
+    sizes = {"rows": (len(sheet.table), WORKBOOK_ROWS), "columns": (sheet.table.shape[1], WORKBOOK_COLUMNS)}
+    kept = " and ".join(f"{limit:,} {what}" for what, (size, limit) in sizes.items() if size > limit)
+    return f"Only the first {kept} are here; tables/{sheet.name}.csv has all." if kept else ""
 
 
 def _write_row(page: Any, row: int, cells: list[Any]) -> None:
@@ -74,5 +77,5 @@ def _write_row(page: Any, row: int, cells: list[Any]) -> None:
             page.write_boolean(row, column, value)
         elif isinstance(value, int | float) and math.isfinite(value):
             page.write_number(row, column, value)
-        elif value not in (None, ""):
+        elif value is not None and str(value):
             page.write_string(row, column, str(value))

@@ -12,6 +12,7 @@ import pandas as pd
 from metabostat import r
 from metabostat.design.factors import Names, Ordinals
 from metabostat.errors import InputError
+from metabostat.paths import user_path
 from metabostat.preprocess import Recipe
 from metabostat.study import Study, require_study
 from metabostat.workflows import crosscheck_data as data
@@ -142,7 +143,7 @@ def export_crosscheck(
         The command to run in the folder. Give the reference.json that it writes to `crosscheck`.
     """
     inputs = data.select(study, data.Settings(group, reference, **options), recipe)
-    return data.write_inputs(inputs, Path(folder).expanduser())
+    return data.write_inputs(inputs, user_path(folder))
 
 
 def _run_r(inputs: data.Inputs) -> dict[str, Any]:

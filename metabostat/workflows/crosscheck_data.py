@@ -17,6 +17,7 @@ from metabostat.arrays import Array
 from metabostat.design.contrast import find_groups, text_column
 from metabostat.design.factors import Names, Ordinals, factor_names, find_design
 from metabostat.errors import InputError, check_choice, check_count, listed
+from metabostat.paths import user_path
 from metabostat.preprocess import Recipe, prepare
 from metabostat.sheet import level_text
 from metabostat.study import Study, require_study
@@ -162,7 +163,7 @@ def write_inputs(inputs: Inputs, folder: Path) -> str:
 def read_reference(path: str | os.PathLike) -> dict[str, Any]:
     """The contents of a file written by crosscheck.R."""
     try:
-        content = json.loads(Path(path).expanduser().read_bytes())
+        content = json.loads(user_path(path).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f'The reference file "{path}" cannot be read as JSON: {error}') from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from metabostat.errors import listed
 from metabostat.models.asca import ASCA
 from metabostat.models.structured import StructuredPLS
 from metabostat.preprocess import Audit, Prepared
@@ -102,10 +103,12 @@ class DesignResult:
 def headline(summary: pd.DataFrame, interactions: pd.DataFrame, warnings: Sequence[str]) -> tuple[str, ...]:
     """The findings as sentences. Where there is no evidence, the first one says so."""
     sentences = []
-    if summary["p"].isna().all():
+    if (untested := summary["p"].isna()).all():
         sentences.append("No factor was tested by permutation, so these accuracies are not yet evidence of an effect.")
     elif not (summary["p_adjusted"] <= ALPHA).any():
-        sentences.append("There is no evidence that any factor can be predicted from these features.")
+        which = listed(summary.index[~untested]) if untested.any() else "any factor"
+        caveat = f"{listed(summary.index[untested])} could not be tested. " * bool(untested.any())
+        sentences.append(f"{caveat}There is no evidence that {which} can be predicted from these features.")
     for name, row in summary.iterrows():
         figures = f"{row['accuracy']:.0%} of held-out samples right"
         if pd.isna(row["p"]):

@@ -39,6 +39,7 @@ def test_even_spacing_and_block_weights():
         (["T10", "T2"], None, [("T2", 2), ("T10", 10)]),
         (["day -2", "day 1"], None, [("day -2", -2), ("day 1", 1)]),
         ([4.0, -2.0, 1e-5], None, [("-2", -2), ("1e-05", 1e-5), ("4", 4)]),
+        (["–5 °C", "–80 °C"], None, [("–80 °C", -80), ("–5 °C", -5)]),
         ([True, False], None, [("False", 0), ("True", 1)]),
         (["high", "low"], ["low", "mid", "high"], [("low", 0), ("high", 2)]),
         (["control", "5 mM"], {"control": 0, "5 mM": 5}, [("control", 0), ("5 mM", 5)]),

@@ -343,3 +343,22 @@ def test_numeric_ids_under_an_unusual_heading(write):
 def test_a_feature_lost_to_words_is_noticed(write):
     with pytest.warns(ms.MetabostatWarning, match='"lysine" holds "No Peak"'):
         ms.read(write("sample,urea,lysine\nS1,1.5,No Peak\nS2,2.5,No Peak\nS3,3.5,4\n"))
+
+
+@pytest.mark.parametrize("names", [["$x^$", "alanine", "urea"], ["alanine", "Y", "urea"]])
+def test_a_feature_named_like_a_letter_of_the_metadata_stays(write, names):
+    study = ms.read(write(CLEAN.replace("alanine,citrate,urea", ",".join(names))))
+    assert list(study.intensities.columns) == names
+
+
+def test_a_sample_called_max_does_not_go_unnoticed(write):
+    table = write("metabolite,Ann,Max,Bob,Eve\nalanine,101.5,102.5,103.5,104.5\ncitrate,2001,2002,2003,2004\n")
+    with pytest.warns(ms.MetabostatWarning, match='"Max" look like feature annotations'):
+        ms.read(table)
+    assert list(ms.read(table, measured=["Max"]).intensities.index) == ["Ann", "Max", "Bob", "Eve"]
+
+
+def test_a_name_that_starts_with_a_tilde_is_a_file(write, tmp_path, monkeypatch):
+    write(CLEAN, "~$peaks.csv")
+    monkeypatch.chdir(tmp_path)
+    assert_clean(ms.read("~$peaks.csv"))

@@ -153,3 +153,24 @@ def test_read_sheet(write, tmp_path):
     expected.to_excel(tmp_path / "list.xlsx", index=False)
     pd.testing.assert_frame_equal(read_sheet(tmp_path / "list.xlsx"), expected)
     assert read_sheet(write("name\nurea\ntaurine\n")).to_dict("list") == {"name": ["urea", "taurine"]}
+
+
+NUMBERED = "name,1,2,3,4\nalanine,100.5,110.5,900.5,910.5\ncitrate,200.5,210.5,220.5,230.5\n"
+TWO_NUMBERINGS = ",group\n1,3,case\n2,1,control\n3,4,case\n4,2,control\n"
+
+
+@pytest.mark.parametrize("header", ["run order,tube", "Injection,Sample", "No,Lab ID", ",id"])
+def test_numeric_ids_are_not_joined_to_another_running_number(joined, header):
+    assert list(joined(header + TWO_NUMBERINGS, NUMBERED)["group"]) == ["control", "control", "case", "case"]
+
+
+def test_two_columns_that_could_each_be_the_numeric_ids_are_refused(joined):
+    with pytest.raises(ms.InputError, match=r'"No", "code" of the sample sheet each hold'):
+        joined("No,code" + TWO_NUMBERINGS, NUMBERED)
+    assert list(joined("code,run order" + TWO_NUMBERINGS, NUMBERED)["group"]) == ["case", "control", "case", "control"]
+
+
+def test_a_feature_sheet_is_joined_by_its_feature_ids(write):
+    table = write("feature,S1,S2,S3\n1,100.5,110.5,120.5\n2,200.5,210.5,220.5\n")
+    study = ms.read(table, features=write("rank,feature id,label\n1,2,second\n2,1,first\n", "features.csv"))
+    assert list(study.features["label"]) == ["first", "second"]

@@ -178,3 +178,13 @@ def test_other_things_are_refused_before_anything_is_written(tmp_path):
     with pytest.raises(ms.InputError, match="codings= goes with"):
         ms.save(reports.noise(), tmp_path / "out", codings=pd.DataFrame())
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("cages", ["xxxxxxyyyyyy", "wwwxxxyyyzzz"])
+def test_a_factor_that_cannot_be_tested_is_reported_as_such(tmp_path, cages):
+    sheet = pd.DataFrame({"g": list("aaaaaabbbbbb"), "cage": list(cages)})
+    values = np.random.default_rng(0).normal(size=(12, 20)) + 5 * (sheet[["g"]] == "b").to_numpy()
+    result = ms.analyse_design(ms.Study(pd.DataFrame(values), sheet), ["g", "cage"], n_splits=8, n_permutations=19)
+    ms.save(result, tmp_path)
+    assert result.headline[0].startswith(("No factor was tested", '"g" could not be tested'))
+    assert "cannot be told apart" in (tmp_path / "report.html").read_text()

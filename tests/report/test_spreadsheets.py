@@ -48,3 +48,11 @@ def test_a_workbook_keeps_types_and_says_where_it_was_cut(tmp_path, monkeypatch)
     assert rows[1:4] == [("{=A1}", -1.5, True), ("mailto:x", None, None), ("007", "inf", False)]
     assert rows[-1][0] == "Only the first 3 rows are here; tables/t.csv has all."
     assert book["contents"]["B2"].value == 4
+
+
+def test_a_wide_table_says_where_it_is_cut_and_arrays_become_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(spreadsheets, "WORKBOOK_COLUMNS", 2)
+    write_workbook([Sheet("t", "", pd.DataFrame({"a": [np.arange(2)], "b": 1, "c": 2}))], tmp_path / "t.xlsx")
+    rows = list(openpyxl.load_workbook(tmp_path / "t.xlsx")["t"].values)
+    assert rows[:2] == [("a", "b"), ("[0 1]", 1)]
+    assert "first 2 columns" in rows[-1][0]

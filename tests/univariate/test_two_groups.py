@@ -152,3 +152,8 @@ def test_mtbls79_shuffled_by_animal_finds_nothing():
     by_animal, by_injection = np.median(hits, axis=0)
     assert by_animal == 0
     assert by_injection > 20
+
+
+def test_a_numeric_level_may_be_named_as_it_was_typed():
+    study = ms.Study(pd.DataFrame({"x": [1.0, 2, 3, 7, 8, 9]}), pd.DataFrame({"dose": [0.5] * 3 + [1.0] * 3}))
+    assert ms.univariate_tests(study, "dose", reference="1.0").loc["x", "effect_size"] == -1

@@ -163,7 +163,10 @@ def _long(matrices: dict, names: list[str]) -> pd.DataFrame:
 def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
     vip = _ranked_vip(result).rename_axis("feature")
     confusion = _long(result.confusion, ["factor", "true", "predicted"])
-    loadings = pd.concat(result.asca.loadings_, axis=1).rename_axis("feature")
+    scores, loadings = (
+        (pd.concat(parts, axis=1) if parts else pd.DataFrame()).rename_axis(rows)
+        for parts, rows in ((result.asca.scores_, "sample"), (result.asca.loadings_, "feature"))
+    )
     annotated = vip.join(shared.annotations_for(vip, result))
     sheets = [
         Sheet("summary", "One row per factor.", result.summary),
@@ -172,7 +175,7 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
         Sheet("column_vip", "The VIP for each column of Y.", result.column_vip.loc[vip.index].rename_axis("feature")),
         Sheet("top_features", "The features of highest VIP for each factor.", result.top_features),
         Sheet("asca", "The variation that each effect explains, and its test.", result.asca.table_),
-        Sheet("asca_scores", "Each effect's scores.", pd.concat(result.asca.scores_, axis=1).rename_axis("sample")),
+        Sheet("asca_scores", "Each effect's scores.", scores),
         Sheet("asca_loadings", "Each effect's loadings.", loadings),
         Sheet("y_coding", "The Y of each cell.", result.y_coding),
         Sheet("cells", "The samples and replicates of each cell.", result.cells),

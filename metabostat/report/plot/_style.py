@@ -65,7 +65,7 @@ def width(label: str) -> float:
 
 def text(name: object, limit: int = 28) -> str:
     """A user's name, kept from being read as maths. A long one loses its middle, since isomers differ at the ends."""
-    whole = " ".join(str(name).split())
+    whole = "".join(filter(str.isprintable, " ".join(str(name).split())))
     if width(whole) > limit:
         kept = int(limit * len(whole) / width(whole))
         whole = f"{whole[: kept - kept // 3 - 1]}…{whole[-(kept // 3) :]}"
