@@ -141,10 +141,15 @@ opt_l1 <- function(Z, y, folds, low, high, lambda2) {
   search <- function(ridge) {
     penalized::optL1(y, Z,
       minlambda1 = low, maxlambda1 = high, lambda2 = safe_ridge(ridge, length(y) - max(table(folds))), model = "logistic",
-      fold = match(folds, sort(unique(folds))), standardize = FALSE, trace = FALSE
+      fold = match(folds, sort(unique(folds))), standardize = FALSE, trace = FALSE,
+      maxiter = 5000 # its default never ends where a fit stalls
     )
   }
   best <- tryCatch(search(lambda2), error = function(e) search(lambda2 + TIE_BREAK))
-  if (!is.finite(best$cvl) || !best$fullfit@converged) stop("optL1 did not converge. Tune the penalty on the grid.")
+  # It scores a trial that stalls as the worst, and can then settle on a slope.
+  around <- cv_loglik(Z, y, pmin(pmax(best$lambda * c(1.05, 1, 0.95), low), high), folds, lambda2)
+  if (!is.finite(best$cvl) || max(around) > around[2] + 0.25) {
+    stop('optL1 did not converge, as happens where features nearly coincide. Use criterion="cv".')
+  }
   best$lambda
 }
