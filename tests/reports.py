@@ -59,7 +59,7 @@ def files_in(folder):
 
 def saved_table(folder, name):
     """A CSV file, read as docs/reports.md says."""
-    table = pd.read_csv(folder / "tables" / f"{name}.csv", engine="python").replace("^'", "", regex=True)
+    table = pd.read_csv(folder / "tables" / f"{name}.csv", float_precision="round_trip").replace("^'", "", regex=True)
     return table.set_index(table.columns[0])
 
 
