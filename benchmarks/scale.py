@@ -16,8 +16,8 @@ JOBS = {
         ms.OPLSDA(2), study.intensities, study.samples["case"], n_repeats=1, n_jobs=1
     ),
     "LASSO, 10 bootstraps": lambda study: bootstrap(study, 10, 1),
-    "`compare_methods`, 3 permutations": lambda study: ms.compare_methods(
-        study, "case", n_permutations=3, n_bootstraps=3, n_repeats=1, n_jobs=1, engine="native"
+    "`compare_methods`, one of each resample": lambda study: ms.compare_methods(
+        study, "case", n_permutations=1, n_bootstraps=1, n_repeats=1, n_jobs=1, engine="native"
     ),
 }
 

@@ -15,6 +15,8 @@ from metabostat.kernels.compiling import compiled
 
 DONE, FULL, STUCK = 0, 1, 2
 MAX_STEPS = 500
+LARGE = 150
+"""From this size a working set costs so much to factor that an old factor is kept while it still makes progress."""
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
@@ -61,7 +63,7 @@ def solve_path(
         cases, total = cases + target[i] * copies[i], total + copies[i]
     beta[0] = earlier[0] = np.log(max(cases, 1e-10) / max(total - cases, 1e-10))
     scores, live = np.empty(p, np.float32), np.empty(capacity, np.int64)
-    size = 1
+    size, stale = 1, True
 
     for step in range(len(grid)):
         penalty, allowed = grid[step], tolerance[step]
@@ -71,7 +73,7 @@ def solve_path(
             if k == 0 or guess * sign[k] > 0:
                 beta[k] = guess
         loss = _evaluate(columns, beta, size, penalty, ridge, work)
-        stale, last_error = True, np.inf
+        stale, last_error = stale or size < LARGE, np.inf
         for attempt in range(MAX_STEPS + 1):
             if attempt == MAX_STEPS:
                 return STUCK
@@ -88,7 +90,7 @@ def solve_path(
                     if size == capacity and size <= p:
                         return FULL
                     break
-            if stale or (size == before and error > 0.3 * last_error):
+            if stale or (size == before and error > (0.3 if size < LARGE else 0.6) * last_error):
                 for i in range(n):
                     frozen[i] = curvature[i]
                 cholesky.rebuild(factor, columns, size, frozen, ridge, scratch)

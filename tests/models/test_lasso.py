@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import metabostat as ms
-from metabostat.kernels import lasso
+from metabostat.kernels import lasso, lasso_path
 from tests.studies import real_study
 
 ENGINES = ["native", pytest.param("r", marks=pytest.mark.r)]
@@ -49,6 +49,14 @@ def test_the_recorded_cross_validated_likelihood_and_top_penalty(example):
     assert lasso.cv_loglik(found, np.array([2.0]), np.arange(40) % 5, 0.0)[0] == pytest.approx(-7.72087615, abs=1e-6)
 
 
+def assert_optimal(model, X, y, penalty, ridge):
+    beta, residual = model.standardised_coef_.to_numpy(), y - model.predict_proba(X)[:, 1]
+    gradient = ((X - X.mean(axis=0)) / X.std(axis=0)).T @ residual - ridge * beta
+    assert abs(residual.sum()) < 1e-7  # the intercept is not penalised
+    np.testing.assert_allclose(gradient[beta != 0], penalty * np.sign(beta[beta != 0]), atol=1e-7)
+    assert (np.abs(gradient[beta == 0]) <= penalty + 1e-7).all()
+
+
 @given(
     st.integers(0, 999),
     st.integers(6, 60),
@@ -59,12 +67,15 @@ def test_the_recorded_cross_validated_likelihood_and_top_penalty(example):
 def test_the_optimality_conditions_hold(seed, n, p, penalty, ridge):
     X, y = problem(seed, n, p)
     ridge = ridge or float(penalty == 0)
-    model = ms.LassoLogistic(penalty, "native", l2_penalty=ridge).fit(X, y)
-    beta, residual = model.standardised_coef_.to_numpy(), y - model.predict_proba(X)[:, 1]
-    gradient = ((X - X.mean(axis=0)) / X.std(axis=0)).T @ residual - ridge * beta
-    assert abs(residual.sum()) < 1e-7  # the intercept is not penalised
-    np.testing.assert_allclose(gradient[beta != 0], penalty * np.sign(beta[beta != 0]), atol=1e-7)
-    assert (np.abs(gradient[beta == 0]) <= penalty + 1e-7).all()
+    assert_optimal(ms.LassoLogistic(penalty, "native", l2_penalty=ridge).fit(X, y), X, y, penalty, ridge)
+
+
+@pytest.mark.parametrize(("n", "p", "ridge"), [(700, 300, 0.0), (400, 600, 0.0), (100, 600, 5.0)])
+def test_they_hold_for_a_working_set_that_keeps_its_factor(n, p, ridge):
+    X, y = problem(0, n, p)
+    model = ms.LassoLogistic(0.3, "native", l2_penalty=ridge).fit(X, y)
+    assert np.count_nonzero(model.standardised_coef_) > lasso_path.LARGE
+    assert_optimal(model, X, y, 0.3, ridge)
 
 
 def test_ridge_is_scikit_learns():
