@@ -6,6 +6,8 @@ import sys
 import tempfile
 import tracemalloc
 
+from joblib.externals.loky import get_reusable_executor
+
 import metabostat as ms
 from benchmarks.timing import best_time, seconds, two_groups
 
@@ -66,6 +68,9 @@ def cores():
     jobs = {
         "LASSO, 1000 bootstraps, 150 × 650": lambda n_jobs: bootstrap(study, 1000, n_jobs),
         "`compare_methods`, defaults, 150 × 650": lambda n_jobs: ms.compare_methods(study, "case", n_jobs=n_jobs),
+        "The same with 999 permutations": lambda n_jobs: ms.compare_methods(
+            study, "case", n_permutations=999, n_jobs=n_jobs
+        ),
         "`analyse_design`, defaults, the propranolol design": lambda n_jobs: ms.analyse_design(
             design, "strain", ["dose", "time"], n_jobs=n_jobs
         ),
@@ -76,6 +81,7 @@ def cores():
     for name, job in jobs.items():
         one, two = (best_time(lambda job=job, n_jobs=n_jobs: job(n_jobs), 1)[0] for n_jobs in (1, 2))
         print(f"| {name} | {seconds(one)} | {seconds(two)} | {one / two:.2f}× |", flush=True)
+        get_reusable_executor().shutdown()
 
 
 def starting():
