@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import metabostat as ms
 from metabostat.kernels import lasso, lasso_path
+from tests.optimality import assert_stationary
 from tests.studies import real_study
 
 ENGINES = ["native", pytest.param("r", marks=pytest.mark.r)]
@@ -50,11 +51,8 @@ def test_the_recorded_cross_validated_likelihood_and_top_penalty(example):
 
 
 def assert_optimal(model, X, y, penalty, ridge):
-    beta, residual = model.standardised_coef_.to_numpy(), y - model.predict_proba(X)[:, 1]
-    gradient = ((X - X.mean(axis=0)) / X.std(axis=0)).T @ residual - ridge * beta
-    assert abs(residual.sum()) < 1e-7  # the intercept is not penalised
-    np.testing.assert_allclose(gradient[beta != 0], penalty * np.sign(beta[beta != 0]), atol=1e-7)
-    assert (np.abs(gradient[beta == 0]) <= penalty + 1e-7).all()
+    Z, residuals = (X - X.mean(axis=0)) / X.std(axis=0), y - model.predict_proba(X)[:, 1]
+    assert_stationary(Z, residuals, model.standardised_coef_.to_numpy(), penalty, ridge, 1e-7)
 
 
 @given(

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from metabostat import InputError, r
 from metabostat.r import penalized
+from tests.optimality import assert_stationary
 from tests.studies import real_study
 
 pytestmark = pytest.mark.r
@@ -31,11 +32,7 @@ def grid_for(Z, y, count=30):
 
 
 def assert_optimal(Z, y, intercept, coef, lambda1, lambda2=0.0):
-    residuals = y - expit(Z @ coef + intercept)
-    slope = Z.T @ residuals - lambda2 * coef
-    assert abs(residuals.sum()) < 1e-6
-    assert np.abs(slope).max() < lambda1 + 1e-6
-    np.testing.assert_allclose(slope[coef != 0], lambda1 * np.sign(coef[coef != 0]), atol=1e-6)
+    assert_stationary(Z, y - expit(Z @ coef + intercept), coef, lambda1, lambda2, 1e-6)
 
 
 @given(st.integers(6, 30), st.integers(1, 80), st.floats(0.001, 1.5), st.sampled_from([0.0, 0.5]), st.integers(0, 99))
