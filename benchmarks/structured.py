@@ -25,6 +25,7 @@ from sklearn.cross_decomposition import PLSRegression
 from threadpoolctl import threadpool_limits
 
 import metabostat as ms
+from benchmarks.timing import HEADER, best_time
 
 N_SPLITS, N_COMPONENTS = 1000, 15
 FACTORS = {"strain": list("ABCDE"), "inducer": list("wxyz")}
@@ -46,14 +47,8 @@ cat(sum(seconds[1:2]), found)
 """
 
 
-def best_time(function, repeats=3):
-    """The least CPU time of a few calls, and the result."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        times.append(time.process_time() - start)
-    return min(times), result
+def cpu_time(function, repeats=3):
+    return best_time(function, repeats, time.process_time)
 
 
 def wrong(Y, predicted):
@@ -90,7 +85,7 @@ def sklearn_split(X, Y, test):
 
 
 def python_peer(split):
-    return lambda X, Y, tests: best_time(lambda: [split(X, Y, test) for test in tests])
+    return lambda X, Y, tests: cpu_time(lambda: [split(X, Y, test) for test in tests])
 
 
 def r_peer(X, Y, tests):
@@ -114,7 +109,7 @@ def ratios(n_features):
         return ms.analyse_design(study, list(FACTORS), n_splits=N_SPLITS, n_permutations=n_permutations, n_jobs=1)
 
     call()
-    ours, result = best_time(call)
+    ours, result = cpu_time(call)
     X = result.values.to_numpy()
     Y = result.y_coding.loc[list(result.factors.itertuples(index=False))].to_numpy()
     expected = np.column_stack([result.splits["n_components", "strain"], result.splits["accuracy"]])
@@ -124,7 +119,7 @@ def ratios(n_features):
         np.testing.assert_allclose(found, expected[:count], atol=1e-6, err_msg=f"{name} disagrees")
         theirs = seconds * N_SPLITS / count
         print(f"| {job} | {ours:.2f} s | {name} ({count} splits, scaled) | {theirs:.0f} s | {theirs / ours:.0f}× |")
-    print(f"| The same with every permutation test | {best_time(lambda: call(199), 1)[0]:.1f} s | | | |", flush=True)
+    print(f"| The same with every permutation test | {cpu_time(lambda: call(199), 1)[0]:.1f} s | | | |", flush=True)
 
 
 def scale(n_samples, n_features, gaps):
@@ -135,7 +130,7 @@ def scale(n_samples, n_features, gaps):
     def call(n_splits):
         ms.analyse_design(study, "strain", "time", n_splits=n_splits, n_permutations=0, n_jobs=1)
 
-    seconds, peaks = best_time(lambda: call(100), 1)[0], []
+    seconds, peaks = cpu_time(lambda: call(100), 1)[0], []
     for n_splits in (20, 40):
         tracemalloc.start()
         call(n_splits)
@@ -150,7 +145,7 @@ def main():
     parser.add_argument("--scale", action="store_true")
     options = parser.parse_args()
     if not options.scale:
-        print("| Job | metabostat | Peer | Its time | Ratio |\n|---|---|---|---|---|")
+        print(HEADER)
         for n_features in (200, 2000):
             ratios(n_features)
         return

@@ -23,13 +23,13 @@ def two_groups(n_samples=150, n_features=650, gaps=0.0):
     return ms.Study(table, pd.DataFrame({"case": case.astype(int)}, ids), intensity_scale="log2")
 
 
-def best_time(function, repeats=3):
-    """The least wall time of a few calls, and the result."""
+def best_time(function, repeats=3, clock=time.perf_counter):
+    """The least time of a few calls, by default on the wall clock, and the result."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
 
 
