@@ -28,7 +28,7 @@ _HOMES = {
     "validation.bootstrap": ("bootstrap_selection",),
     "validation.stability": ("stability_selection",),
     "validation.vip": ("vip_test",),
-    "validation.parallel": ("cluster",),
+    "validation.dask_cluster": ("cluster",),
     "workflows.compare": ("compare_methods",),
     "workflows.sensitivity": ("sensitivity",),
     "workflows.design": ("analyse_design", "compare_codings"),

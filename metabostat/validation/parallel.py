@@ -4,9 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -15,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from metabostat.errors import InputError
+from metabostat.validation.dask_cluster import active_client, on_cluster
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -23,28 +22,6 @@ Outcome = TypeVar("Outcome")
 # A job must have this many seconds left to repay starting threads, or processes.
 THREADS_REPAY = 0.05
 PROCESSES_REPAY = 6.0
-
-_client: ContextVar[Any] = ContextVar("dask_client", default=None)
-
-
-@contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
-    """Run resampling inside this block on a Dask cluster, given its address or a `Client`."""
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError('A cluster needs Dask. Install the "cluster" extra: pip install ".[cluster]".') from error
-    try:
-        client = scheduler if isinstance(scheduler, Client) else Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f'No Dask scheduler answers at "{scheduler}": {error}') from error
-    token = _client.set(client)
-    try:
-        yield
-    finally:
-        _client.reset(token)
-        if client is not scheduler:
-            client.close()
 
 
 @cache
@@ -91,8 +68,8 @@ def run_tasks(
 def _outcomes(
     function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], n_jobs: int, threads: bool
 ) -> Iterator[Any]:
-    if (client := _client.get()) is not None:
-        yield from _on_cluster(client, function, shared, tasks)
+    if (client := active_client()) is not None:
+        yield from on_cluster(client, partial(_run, function, shared, parent=None), tasks)
         return
     workers = joblib.effective_n_jobs(n_jobs)
     repay = THREADS_REPAY if threads else PROCESSES_REPAY
@@ -112,21 +89,3 @@ def _run(function: Callable[[Any, Any], Any], shared: Any, task: Any, parent: in
         return function(shared, task)
     with one_blas_thread():
         return function(shared, task)
-
-
-class _Parcel:
-    """Shared data as one opaque object, which Dask sends whole and joblib recognises by identity."""
-
-    def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
-        self.function, self.shared = function, shared
-
-
-def _open(parcel: _Parcel, task: Any) -> Any:
-    return _run(parcel.function, parcel.shared, task, None)
-
-
-def _on_cluster(client: Any, function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
-    parcel = _Parcel(function, shared)
-    with joblib.parallel_config(backend="dask", client=client, scatter=[parcel]):
-        pool = joblib.Parallel(-1, return_as="generator", batch_size=1)
-    yield from pool(joblib.delayed(_open)(parcel, task) for task in tasks)
