@@ -22,7 +22,8 @@ from tests.validation.comparisons import QUICK, same
 @contextmanager
 def local_cluster(n_workers):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"})  # or a slow restart is given up
+    with patient, LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
         yield client
         client.wait_for_workers(max(n_workers, 1), timeout=120)  # killed workers restart before the cluster closes
 
