@@ -48,6 +48,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
     with local_cluster(2) as client, ms.cluster(client.scheduler.address):
         victim = min(client.run(os.getpid).values())
         same(ms.compare_methods(study, "group", **QUICK), serial)
+        assert victim not in client.run(os.getpid).values()
     assert len(seen) > 12
 
 
