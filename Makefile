@@ -23,7 +23,7 @@ docs: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
-	$(BIN)/python -m benchmarks.run
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.run
 
 calibrate: $(READY)
 	$(BIN)/python -m benchmarks.calibration

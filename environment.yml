@@ -12,4 +12,9 @@ dependencies:
   - r-glmnet
   - r-jsonlite
   - r-reticulate
+  - r-lmertest
+  - r-emmeans
+  - r-proc
+  - r-survival
+  - r-ranger
   - rpy2>=3.6

@@ -1,6 +1,7 @@
 """What the benchmarks share: the test table, a clock, and the rows that they print."""
 
 import time
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,25 @@ def best_time(function, repeats=3, clock=time.perf_counter):
         result = function()
         times.append(clock() - start)
     return min(times), result
+
+
+def cpu_time(function, repeats=3):
+    """The least CPU time of a few calls."""
+    return best_time(function, repeats, time.process_time)[0]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A job's time and a peer's, in seconds, measured in one run."""
+
+    job: str
+    ours: float
+    peer: str
+    theirs: float
+
+    def cells(self):
+        ratio = self.theirs / self.ours
+        return [self.job, seconds(self.ours), self.peer, seconds(self.theirs), f"{ratio:,.{int(ratio < 20)}f}×"]
 
 
 def seconds(value):

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import metabostat as ms
 from benchmarks.timing import HEADER, best_time, print_row, two_groups
-from metabostat import splits
+from metabostat.core import splits
 from metabostat.kernels.counts import simplest_near_best
 
 UNSCALED = {"algorithm": 1, "center_X": False, "center_Y": False, "scale_X": False, "scale_Y": False}

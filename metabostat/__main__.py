@@ -2,7 +2,7 @@
 
 import sys
 
-from metabostat.cli import main
+from metabostat.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metabostat.study import Study
+from metabostat.core.study import Study
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

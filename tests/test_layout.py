@@ -8,7 +8,10 @@ import pytest
 import metabostat as ms
 
 PACKAGE = Path(ms.__file__).parent
-LAYERS = ["report", "workflows", "validation", "models", "univariate", "preprocess", "design", "io", "r", "kernels"]
+LAYERS = [
+    *("cli", "report", "workflows", "datasets", "biology", "resampling", "arms", "models", "univariate", "preprocess"),
+    *("io", "r", "kernels", "core"),
+]
 
 
 def imports(package):
@@ -26,10 +29,10 @@ def imports(package):
 @pytest.mark.parametrize("package", LAYERS)
 def test_data_flows_one_way(package):
     used = {name.split(".")[1] for name in imports(package) if name.startswith("metabostat.")}
-    assert not used & {"cli", "commands", *LAYERS[: LAYERS.index(package)]}
+    assert not used & set(LAYERS[: LAYERS.index(package)])
 
 
-@pytest.mark.parametrize(("library", "home"), [("rpy2", "r"), ("joblib", "validation"), ("matplotlib", "report")])
+@pytest.mark.parametrize(("library", "home"), [("rpy2", "r"), ("joblib", "resampling"), ("matplotlib", "report")])
 def test_a_library_has_one_user(library, home):
     assert [package for package in LAYERS if any(name.split(".")[0] == library for name in imports(package))] == [home]
 

@@ -1,42 +1,55 @@
-"""Print the calibration tables as Markdown. Exits non-zero if a default breaks its stated rate."""
+"""Measure the calibration tables and write them into the manual. Exits non-zero if a default breaks its rate."""
 
 import argparse
 import sys
+import time
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pandas as pd
 
-from benchmarks.calibration.tables import TABLES, above, cell, failures, repeat
+from benchmarks.calibration import areas
+from benchmarks.calibration.tables import judge
+from benchmarks.pages import markdown_table, write_into_manual
 
 WIDEST = 10
+TABLES = {
+    table.name: table
+    for module in iter_modules(areas.__path__)
+    for table in import_module(f"{areas.__name__}.{module.name}").TABLES
+}
 
 
-def print_table(name, count, n_jobs):
-    function, settings, default_count = TABLES[name]
-    rows, broken = {}, []
-    for setting in settings:
-        found = repeat(function, setting, count or default_count, n_jobs)
-        failed = failures(found)
-        marks = dict.fromkeys(above(found), " †") | dict.fromkeys(failed, " FAILS")
-        rows[str(setting)] = {
-            title.lstrip("#± "): cell(values) + marks.get(title, "") for title, values in found.items()
+def measure(table, count, n_jobs):
+    """The table as Markdown, and its broken rates."""
+    columns, broken = {}, []
+    for setting in table.settings:
+        judged = judge(table.measure, setting, count, n_jobs)
+        columns[str(setting)] = {
+            title.lstrip("#± ").replace("*", r"\*"): text for title, text in judged.cells().items()
         }
-        broken += [f"{name}; {setting}; {title}" for title in failed]
-    table = pd.DataFrame(rows)
-    if len(table) > WIDEST:
-        table = table.sort_index(key=lambda titles: titles.str.split(":").str[0].str.lower(), kind="stable")
+        broken += [f"{table.name}; {setting}; {title}" for title in judged.broken]
+    cells = pd.DataFrame(columns).fillna("–")
+    if len(cells) > WIDEST:
+        cells = cells.sort_index(key=lambda titles: titles.str.split(":").str[0].str.lower(), kind="stable")
     else:
-        table = table.T
-    lines = [["", *table.columns], ["---"] * (1 + table.shape[1]), *table.reset_index().to_numpy().tolist()]
-    print(f"\n{name}: {len(found)} data sets a setting\n")
-    print("\n".join(f"| {' | '.join(line)} |".replace("* |", r"\* |") for line in lines), flush=True)
-    return broken
+        cells = cells.T
+    text = markdown_table(["", *cells.columns], cells.reset_index().to_numpy().tolist())
+    return f"{text}\n\n{count} data sets a setting.", broken
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; by default, all")
-    parser.add_argument("--sets", type=int, help="data sets per setting")
+    parser.add_argument("--sets", type=int, help="data sets per setting, for a trial that leaves the manual alone")
     parser.add_argument("--n-jobs", type=int)
     options = parser.parse_args()
-    broken = [each for name in options.tables or TABLES for each in print_table(name, options.sets, options.n_jobs)]
-    sys.exit("Above the stated rate:\n" + "\n".join(broken) if broken else 0)
+    failures = []
+    for name in options.tables or TABLES:
+        start = time.perf_counter()
+        text, broken = measure(TABLES[name], options.sets or TABLES[name].count, options.n_jobs)
+        print(f"\n{name} ({time.perf_counter() - start:.0f} s)\n\n{text}", flush=True)
+        if not options.sets:
+            write_into_manual(name, text)
+        failures += broken
+    sys.exit("Above the stated rate:\n" + "\n".join(failures) if failures else 0)

@@ -9,7 +9,7 @@ import metabostat as ms
 from metabostat.datasets.two_groups import correlated_noise
 from tests.studies import real_study
 
-N_MARKERS = 15
+N_MARKERS, WIDE = 15, 650
 SIMULATED = ("Gaussian", "skewed")
 
 
@@ -91,6 +91,14 @@ class Setting:
         return ms.Study(
             table, pd.DataFrame({"group": group, "subject": subjects[group.index]}), intensity_scale="log10"
         )
+
+
+def logged(study):
+    return (
+        study.with_intensities(np.log2(study.observed), intensity_scale="log2")
+        if study.intensity_scale == "raw"
+        else study
+    )
 
 
 TWO_GROUPS = [

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, check_count, listed
-from metabostat.splits import generator
-from metabostat.study import Study
+from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.splits import generator
+from metabostat.core.study import Study
 
 PROPRANOLOL_EFFECTS = {"strain": 1.5, "dose": 1.5, "time": 1.0, "strain × dose": 1.0}
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.arrays import Array
-from metabostat.errors import InputError, check_count
-from metabostat.splits import generator
-from metabostat.study import Study
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_count
+from metabostat.core.splits import generator
+from metabostat.core.study import Study
 
 SIMULATED = "These data are simulated."
 _QC_EVERY = 6

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from metabostat.errors import InputError, listed
-from metabostat.study import Study, require_study
+from metabostat.core.errors import InputError, listed
+from metabostat.core.study import Study, require_study
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,13 +6,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import plain
 from metabostat.io.grid import Grid
 from metabostat.io.metadata import sample_columns
 from metabostat.io.peaks import Hints, Peaks, annotations, features_in_rows
 from metabostat.io.sheets import by_occurrence, typed
 from metabostat.io.table import Table
-from metabostat.sheet import plain
 
 _MAF = (
     r"databaseidentifier|chemicalformula|smiles|inchi|metaboliteidentification|masstocharge|fragmentation"

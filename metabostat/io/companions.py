@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import plain
 from metabostat.io.files import Worksheet
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Hints, Peaks
@@ -12,7 +13,6 @@ from metabostat.io.plain import read_table
 from metabostat.io.sheets import match_ids
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named
-from metabostat.sheet import plain
 
 _W4M = {"table": "datamatrix", "samples": "samplemetadata", "features": "variablemetadata"}
 _WORKSHEETS = {

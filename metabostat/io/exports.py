@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import plain
 from metabostat.io import vocabulary as words
 from metabostat.io.grid import Grid
 from metabostat.io.metadata import sample_columns
 from metabostat.io.peaks import Hints, Peaks, features_in_rows
 from metabostat.io.sheets import best_match, typed
 from metabostat.io.table import Table
-from metabostat.sheet import plain
 
 _MZMINE = {
     "areas": r"(.+?) (?:filtered )?peak area|datafile:(.+):area",

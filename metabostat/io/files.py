@@ -12,7 +12,7 @@ import charset_normalizer
 import clevercsv
 from python_calamine import CalamineError, CalamineWorkbook
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
 
 MAX_CELLS = 200_000_000
 MAX_WORKBOOK_BYTES = 200_000_000

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from metabostat.errors import InputError
+from metabostat.core.errors import InputError
+from metabostat.core.sheet import plain
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
 from metabostat.io.files import TextFile, Worksheet
 from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, is_named
-from metabostat.sheet import plain
 
 Positions = Sequence[int] | np.ndarray
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.grid import Grid, Notes
 from metabostat.io.peaks import annotations
 from metabostat.io.sheets import INDEX, as_text, best_match, best_matches, by_occurrence, typed
 from metabostat.io.vocabulary import is_named, without_ending
-from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metabostat.errors import listed
+from metabostat.core.errors import listed
+from metabostat.core.sheet import plain
 from metabostat.io import vocabulary as words
 from metabostat.io.grid import Notes
 from metabostat.io.peaks import Hints
 from metabostat.io.sheets import best_match
 from metabostat.io.table import Table
-from metabostat.sheet import plain
 
 _EDGE = 30
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind, decimal_mark, to_floats
 from metabostat.io.grid import Grid

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError
+from metabostat.core.errors import InputError
 from metabostat.io import vocabulary
 from metabostat.io.grid import Grid, Positions
 from metabostat.io.sheets import typed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, listed
+from metabostat.core.errors import InputError, listed
 from metabostat.io import orientation
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind

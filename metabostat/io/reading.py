@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.core.paths import user_path
+from metabostat.core.sheet import Injections
+from metabostat.core.study import Study
 from metabostat.io.companions import companion, table_for, worksheet_for
 from metabostat.io.files import Worksheet, open_table
 from metabostat.io.formats import FORMATS
@@ -19,9 +22,6 @@ from metabostat.io.joining import Sheet, join_features, join_samples
 from metabostat.io.orientation import ORIENTATIONS
 from metabostat.io.peaks import Hints, with_standard_columns
 from metabostat.io.sheets import sheet_text
-from metabostat.paths import user_path
-from metabostat.sheet import Injections
-from metabostat.study import Study
 
 Location = str | os.PathLike[str]
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import listed
+from metabostat.core.errors import listed
+from metabostat.core.paths import user_path
+from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, find_roles, level_text
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Kind, decimal_mark, kinds_of, to_floats
 from metabostat.io.files import open_table
 from metabostat.io.grid import Grid, Notes, tidy
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, SUBJECT_ID, is_named, without_ending
-from metabostat.paths import user_path
-from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES, find_roles, level_text
 
 INDEX = "index of the DataFrame"
 _NEVER_LABELS = ("", "NaN", "nan", "#N/A", "<NA>")

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError
+from metabostat.core.errors import InputError
+from metabostat.core.sheet import plain
 from metabostat.io.cells import Kind
 from metabostat.io.grid import Grid, Positions, tidy
 from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJECT_ID, TOTALS, is_named
-from metabostat.sheet import plain
 
 _UNIT = re.compile(r"[(\[].+[)\]]|[munpµμ](M|mol|g)(/\w+)?|min|a\.?u\.?|counts|%|Da")
 

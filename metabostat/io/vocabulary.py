@@ -2,7 +2,7 @@
 
 import re
 
-from metabostat.sheet import BATCH_NAMES, RUN_ORDER_NAMES, plain
+from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, plain
 
 SAMPLE_ID = r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifier)?"
 SUBJECT_ID = r"(subject|patient|participant|animal|mouse|rat|donor|individual|person|plant|pair)s?(id|no|number|code)?"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.nipals import Component, Residual, ratio, unit
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, zero
 

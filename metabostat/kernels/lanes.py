@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 
 WIDTH = 8

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels import lasso_path
 from metabostat.kernels.scaling import ROUNDING
 

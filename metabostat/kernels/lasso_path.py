@@ -8,7 +8,7 @@ solver stops only when those conditions hold for every feature.
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels import cholesky
 from metabostat.kernels.cholesky import SIMD
 from metabostat.kernels.compiling import compiled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 
 EXHAUSTED = 1e-12
 """A direction whose size is below this share of the data's is rounding noise."""

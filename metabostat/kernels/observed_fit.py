@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 
 _VALUES_AT_ONCE = 2**19
 

@@ -7,7 +7,7 @@ OPLS with k orthogonal components predicts as PLS with k + 1 components does.
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 from metabostat.kernels.scaling import centre_and_divisor
 

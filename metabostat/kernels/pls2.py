@@ -10,7 +10,7 @@ that the fitted model would give them.
 
 import numpy as np
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.lane_algebra import dots, leaf, multiply, multiply_transposed, subtract, top_eigenvector
 from metabostat.kernels.lanes import WIDTH, Lanes, allocate, any_above, get, if_above, kernel, put, root, zero
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 from scipy.linalg import eigh
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels.nipals import EXHAUSTED, Residual, unit
 
 

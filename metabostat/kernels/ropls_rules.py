@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from metabostat.arrays import Array
+from metabostat.core.arrays import Array
 from metabostat.kernels import nipals
 from metabostat.kernels.importance import explained_shares
 from metabostat.kernels.nipals import Component, Residual

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metabostat.arrays import Array
-from metabostat.errors import check_choice
+from metabostat.core.arrays import Array
+from metabostat.core.errors import check_choice
 
 SCALINGS = ("uv", "pareto", "center", "vast", "range", "level", "none")
 ROUNDING = 1e-12

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metabostat.models.pca import PCA
+from metabostat.models.latent.pca import PCA
 from metabostat.preprocess import FoldPreprocessor, Prepared
 
 

@@ -4,16 +4,16 @@
 from training rows. The single steps are scikit-learn transformers.
 """
 
-from metabostat.preprocess._annotate import ADDUCTS, annotate
-from metabostat.preprocess._audit import Audit, audit, audit_sheet
-from metabostat.preprocess._fold import FoldPreprocessor
-from metabostat.preprocess._impute import HalfMinimumImputer, KNNImputer
-from metabostat.preprocess._ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess._normalise import Normalizer
-from metabostat.preprocess._prepare import Prepared, prepare
-from metabostat.preprocess._presence import PresenceFilter, presence_in_best_group
-from metabostat.preprocess._recipe import Recipe
-from metabostat.preprocess._transform import FeatureScaler, GlogTransformer, LogTransformer
+from metabostat.preprocess.annotation import ADDUCTS, annotate
+from metabostat.preprocess.auditing import Audit, audit, audit_sheet
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.normalise import Normalizer
+from metabostat.preprocess.preparation import Prepared, prepare
+from metabostat.preprocess.presence import PresenceFilter, presence_in_best_group
+from metabostat.preprocess.recipe import Recipe
+from metabostat.preprocess.transform import FeatureScaler, GlogTransformer, LogTransformer
 
 __all__ = [
     "ADDUCTS",

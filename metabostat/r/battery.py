@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.errors import InputError, check_choice
+from metabostat.core.errors import InputError, check_choice
+from metabostat.core.splits import align
 from metabostat.r.calls import run_script
 from metabostat.r.packages import require
-from metabostat.splits import align
 
 TESTS = ("tree", "auto", "student", "welch", "mann-whitney")
 

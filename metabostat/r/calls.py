@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metabostat.errors import InputError, listed
-from metabostat.paths import user_path
+from metabostat.core.errors import InputError, listed
+from metabostat.core.paths import user_path
 from metabostat.r.convert import Node, RObject, as_list, ask, to_arrays, to_python
 from metabostat.r.session import script_path
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.arrays import Array
-from metabostat.errors import InputError, listed
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.study import Study
 from metabostat.r import session
-from metabostat.study import Study
 
 Node = tuple[str, Any, dict[str, Any]]
 

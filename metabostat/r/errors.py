@@ -1,6 +1,6 @@
 """What R's absence, failures and warnings become in Python."""
 
-from metabostat.errors import InputError, MetabostatWarning
+from metabostat.core.errors import InputError, MetabostatWarning
 
 INSTALL_R = (
     'Install R and rpy2 together with "conda install -c conda-forge r-base=4.5 rpy2", '

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metabostat.arrays import Array
-from metabostat.errors import InputError
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError
 from metabostat.r.calls import run_script
 from metabostat.r.convert import RObject
 from metabostat.r.packages import require

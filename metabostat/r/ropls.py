@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from metabostat.arrays import Array
-from metabostat.errors import InputError, listed
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
 from metabostat.kernels.nipals import Component
 from metabostat.r.calls import run_script
 from metabostat.r.errors import RError

@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from metabostat.errors import InputError, MetabostatWarning, listed
-from metabostat.paths import user_path
+from metabostat.core.errors import InputError, MetabostatWarning, listed
+from metabostat.core.paths import user_path
 
 RECORD, RECORD_FORMAT = "run.json", "metabostat-run"
 _STAGING = ".metabostat-saving-"

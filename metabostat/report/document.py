@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import singledispatch
 from typing import Any
 
 import pandas as pd
+
+from metabostat.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,12 @@ class Document:
         """Every figure, in the order of the page."""
         rows = (block for section in self.sections for block in section.blocks if isinstance(block, list))
         return [chart for row in rows for chart in row]
+
+
+@singledispatch
+def document_of(result: Any) -> Document:
+    """The report of a result. Each file in `contents/` registers its own kind."""
+    raise InputError(
+        "save takes the result of a workflow such as compare_methods, or a DataFrame, and then a folder; "
+        f"got {type(result).__name__}."
+    )

@@ -7,9 +7,9 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from metabostat.errors import MetabostatWarning
+from metabostat.core.errors import MetabostatWarning
 from metabostat.report.document import Chart
-from metabostat.report.plot._style import OwnFigure
+from metabostat.report.plot.style import OwnFigure
 
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "metabostat"}  # editable text, and the same bytes each time
 DPI = 300

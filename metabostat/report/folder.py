@@ -2,18 +2,22 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from metabostat.report.contents import Result, document_of
+from metabostat.core.errors import InputError
+from metabostat.report.contents.design import design_report
 from metabostat.report.destination import check_destination, staged, write_record
+from metabostat.report.document import Document, document_of
 from metabostat.report.figures import write_figures
 from metabostat.report.page import methods_of, render_page
 from metabostat.report.record import record_of
 from metabostat.report.spreadsheets import write_csv, write_workbook
+from metabostat.workflows.design.result import DesignResult
 
 
-def save(result: Result, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
+def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
     """Write report.html, the figures, the tables, the Methods text and the run record.
 
     Earlier results in the folder are replaced only once the new ones are complete. Files that you added there stay,
@@ -30,7 +34,7 @@ def save(result: Result, folder: str | os.PathLike[str], *, codings: pd.DataFram
     Raises:
         InputError: If the folder cannot be written, or holds files and no earlier results.
     """
-    document, destination = document_of(result, codings), check_destination(folder)
+    document, destination = _document(result, codings), check_destination(folder)
     record = record_of(result, codings)
     with staged(destination) as new:
         (new / "tables").mkdir()
@@ -45,3 +49,11 @@ def save(result: Result, folder: str | os.PathLike[str], *, codings: pd.DataFram
             (new / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
         write_record(record, new)
     return destination
+
+
+def _document(result: Any, codings: pd.DataFrame | None) -> Document:
+    if codings is None:
+        return document_of(result)
+    if not isinstance(result, DesignResult):
+        raise InputError("codings= goes with the result of analyse_design. Save the table by itself instead.")
+    return design_report(result, codings)

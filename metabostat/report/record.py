@@ -12,15 +12,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat import __version__, r
-from metabostat.errors import InputError, listed
-from metabostat.paths import user_path
-from metabostat.report.contents import Result
+from metabostat.arms.builtin import OPTIONAL_ARMS
+from metabostat.core.errors import InputError, listed
+from metabostat.core.paths import user_path
+from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
-from metabostat.study import Study
-from metabostat.validation.arms import OPTIONAL_ARMS
-from metabostat.workflows.compare_result import Comparison
-from metabostat.workflows.crosscheck import Crosscheck
-from metabostat.workflows.design_result import DesignResult
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.crosscheck.run import Crosscheck
+from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.inspection import Inspection
 
 FORMAT_VERSION = 1
@@ -31,13 +30,13 @@ _R_PACKAGES = {"lasso": "penalized", "opls": "ropls", "battery": "car"}
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
 
 
-def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
+def record_of(result: Any, codings: pd.DataFrame | None) -> dict[str, Any]:
     """The record of a result, apart from the checksums of the files that are yet to be written."""
     record = {
         "format": RECORD_FORMAT,
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "call": CALLS.get(type(result), ""),
+        "call": CALLS.get(type(result), getattr(type(result), "call", "")),
         "settings": {},
         "codings": None if codings is None else list(codings.columns),
         "study": {},
@@ -64,7 +63,7 @@ def record_of(result: Result, codings: pd.DataFrame | None) -> dict[str, Any]:
     return record | {"cannot_repeat": _obstacles(study, settings, inputs, objects)}
 
 
-def _versions(result: Result) -> dict[str, str]:
+def _versions(result: Any) -> dict[str, str]:
     """The software that the numbers depend on."""
     found = {"metabostat": __version__, "Python": platform.python_version()}
     found |= {name: metadata.version(name) for name in _LIBRARIES}

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import metabostat as ms
+from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.core.paths import user_path
+from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
-from metabostat.errors import InputError, MetabostatWarning, check_choice, listed
-from metabostat.paths import user_path
 from metabostat.report.destination import check_destination, checksum
 from metabostat.report.record import CALLS, FILE_SETTINGS, fingerprint, read_record
-from metabostat.study import Study
 
 Location = str | os.PathLike[str]
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."

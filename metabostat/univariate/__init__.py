@@ -1,11 +1,11 @@
 """One test per feature, with control of the false discovery rate."""
 
-from metabostat.univariate._effects import effect_sizes
-from metabostat.univariate._fdr import benjamini_hochberg, holm
-from metabostat.univariate._observations import Observations, covariate_matrix, restrict_to_pairs
-from metabostat.univariate._posthoc import posthoc_tests
-from metabostat.univariate._table import battery_table, univariate_tests
-from metabostat.univariate._tester import FeatureTester
+from metabostat.univariate.effects import effect_sizes
+from metabostat.univariate.fdr import benjamini_hochberg, holm
+from metabostat.univariate.observations import Observations, covariate_matrix, restrict_to_pairs
+from metabostat.univariate.posthoc import posthoc_tests
+from metabostat.univariate.table import battery_table, univariate_tests
+from metabostat.univariate.tester import FeatureTester
 
 __all__ = [
     "FeatureTester",

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study, require_study
 from metabostat.models.overview import Overview, overview
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
-from metabostat.sheet import as_names
-from metabostat.study import Study, require_study
 
 _FEWEST_FOR_PCA = 4
 

@@ -10,7 +10,7 @@ import pytest
 import metabostat as ms
 from metabostat.io import FORMATS
 
-pytestmark = pytest.mark.filterwarnings("error::metabostat.errors.MetabostatWarning")
+pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
 FILES = Path(__file__).parent / "files"
 VALUES = [[1520.5, 20400, 310.5], [1610.25, 18750.5, 295.25], [980.75, 30125.75, np.nan], [1044.125, 28990, 402.75]]

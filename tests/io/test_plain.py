@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 import metabostat as ms
 
-pytestmark = pytest.mark.filterwarnings("error::metabostat.errors.MetabostatWarning")
+pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
 CLEAN = """sample,group,age,alanine,citrate,urea
 S1,case,34,1520.5,20400,310.5

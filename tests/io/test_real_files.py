@@ -44,7 +44,7 @@ def tidy_copy(name):
 
 @pytest.mark.parametrize("name", STUDIES.split())
 @pytest.mark.parametrize("sheet", [True, False])
-@pytest.mark.filterwarnings("error::metabostat.errors.MetabostatWarning")
+@pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 def test_a_tidy_study_reads_exactly(name, sheet):
     folder = SHARED / "data" / name
     study = ms.read(folder / "intensities.csv", folder / "samples.csv" if sheet else None)

@@ -8,7 +8,7 @@ import pytest
 import metabostat as ms
 from metabostat.io import read_sheet
 
-pytestmark = pytest.mark.filterwarnings("error::metabostat.errors.MetabostatWarning")
+pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
 TABLE = "sample,urea,taurine\nS1,101,5.5\nS2,102,6.5\nS3,103,7.5\nS4,104,8.5\n"
 

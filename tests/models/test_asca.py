@@ -5,8 +5,8 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import metabostat as ms
-from metabostat import splits
-from metabostat.design.resampling import shuffles_within
+from metabostat.core import splits
+from metabostat.core.factor_splits import shuffles_within
 
 FACTORS = {"a": list("xyz"), "b": [0, 1, 5]}
 FORMULA = "y ~ C(a, Sum) * C(b, Sum)"

@@ -8,7 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.cross_decomposition import PLSRegression
 
 import metabostat as ms
-from metabostat.models.multilevel import within_subject
+from metabostat.models.latent.multilevel import within_subject
 
 
 def paired(n=24, shift=1.5, seed=0):

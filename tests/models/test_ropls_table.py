@@ -4,7 +4,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.kernels.ropls_rules import r_shuffles
-from metabostat.models.ropls_table import ropls_opls_q2
+from metabostat.models.ropls.table import ropls_opls_q2
 from tests.ropls_cases import CASES, difference, inputs, load, signs_like
 
 COMPONENTS = {"R2X": "r2x", "R2X(cum)": "r2x_cum", "R2Y": "r2y", "R2Y(cum)": "r2y_cum", "Iter.": "passes"}

@@ -7,7 +7,7 @@ from sklearn.impute import KNNImputer
 from sklearn.model_selection import KFold, cross_val_score
 
 import metabostat as ms
-from metabostat.design.coding import CODINGS
+from metabostat.models.structured.coding import CODINGS
 from tests.plain_pls import inner_errors
 
 STUDY = ms.datasets.simulate_design(n_replicates=2, n_features=45)

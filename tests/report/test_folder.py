@@ -173,7 +173,7 @@ def test_an_audit_warning_stands_beside_the_answer(tmp_path):
 
 
 def test_other_things_are_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(ms.InputError, match="save takes the result of compare_methods"):
+    with pytest.raises(ms.InputError, match="save takes the result of a workflow"):
         ms.save(tmp_path / "out", reports.noise())
     with pytest.raises(ms.InputError, match="codings= goes with"):
         ms.save(reports.noise(), tmp_path / "out", codings=pd.DataFrame())

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 import metabostat as ms
-from metabostat.report.plot._style import OwnFigure, texts
+from metabostat.report.plot.style import OwnFigure, texts
 from tests.reports import CASE, NAMES, REFERENCE, comparison, design, noise
 
 OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "vip", "y_coding"]

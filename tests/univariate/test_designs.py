@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import metabostat as ms
-from metabostat.univariate._linear import adjusted_presence_p, linear_tests
+from metabostat.univariate.linear import adjusted_presence_p, linear_tests
 from tests.studies import gaussian_study, real_study
 
 

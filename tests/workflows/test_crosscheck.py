@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import metabostat as ms
-from metabostat.workflows.crosscheck_checks import ANALYSES, difference
+from metabostat.workflows.crosscheck.checks import ANALYSES, difference
 from tests.rscript import rscript
 from tests.studies import gaussian_study, real_study
 

@@ -8,7 +8,7 @@ from sklearn.impute import KNNImputer
 from statsmodels.stats.multitest import multipletests
 
 import metabostat as ms
-from metabostat.validation import parallel
+from metabostat.resampling import parallel
 from tests.plain_pls import decode, inner_errors, pls_path
 from tests.studies import real_study
 

@@ -6,10 +6,10 @@ import pandas as pd
 
 from metabostat.report import plot
 from metabostat.report.contents import shared
-from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table
+from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.comparison import comparison_methods
 from metabostat.report.wording import method_name
-from metabostat.workflows.compare_result import Comparison
+from metabostat.workflows.compare.result import Comparison
 
 _BOX_PLOTS = 4
 _SUMMARY = {
@@ -38,6 +38,7 @@ _MARKERS = {
 }
 
 
+@document_of.register
 def comparison_report(result: Comparison) -> Document:
     """The answer, the audit, the methods side by side, the markers and the ledger."""
     groups, best = result.groups, result.summary["q2"].idxmax()

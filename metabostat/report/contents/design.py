@@ -5,14 +5,14 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.errors import listed
+from metabostat.core.errors import listed
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
-from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table
+from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.design import design_methods
 from metabostat.report.wording import p_value
-from metabostat.workflows.design_result import ALPHA, DesignResult
+from metabostat.workflows.design.result import ALPHA, DesignResult
 
 _BOX_PLOTS, _NAMED = 2, 3
 _SUMMARY = {
@@ -38,7 +38,8 @@ _INTERACTIONS = {
 }
 
 
-def design_report(result: DesignResult, codings: pd.DataFrame | None) -> Document:
+@document_of.register
+def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> Document:
     """The answer, the audit, each factor's results, the interactions, the features and the ledger."""
     summary = result.summary
     return Document(

@@ -6,8 +6,8 @@ import pandas as pd
 
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
-from metabostat.workflows.compare_result import Comparison
-from metabostat.workflows.design_result import DesignResult
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.inspection import Inspection
 
 Prepared = Comparison | DesignResult | Inspection

@@ -6,12 +6,13 @@ import pandas as pd
 
 from metabostat.report import plot
 from metabostat.report.contents import shared
-from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table
+from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.spreadsheets import flat
-from metabostat.workflows.crosscheck import Crosscheck
+from metabostat.workflows.crosscheck.run import Crosscheck
 from metabostat.workflows.inspection import Inspection
 
 
+@document_of.register
 def inspection_report(result: Inspection) -> Document:
     """What was read, the audit, and the QCs before and after correction."""
     description = result.description.rename_axis("Property").to_frame("As read")
@@ -50,6 +51,7 @@ def inspection_report(result: Inspection) -> Document:
     )
 
 
+@document_of.register
 def crosscheck_report(result: Crosscheck) -> Document:
     """Each quantity's distance from R."""
     table = result.table[["analysis", "quantity", "verdict", "difference", "tolerance", "measure", "package"]]
@@ -71,6 +73,7 @@ def codings_table(codings: pd.DataFrame) -> Table:
     return Table(codings.rename_axis("Factor"), caption, "codings", dict.fromkeys(codings.columns, ".1%"))
 
 
+@document_of.register
 def table_report(table: pd.DataFrame) -> Document:
     """One table, such as that of `compare_codings` or `univariate_tests`."""
     if table.columns.name == "coding":

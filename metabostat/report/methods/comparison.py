@@ -1,11 +1,11 @@
 """The Methods text of a comparison of selection methods."""
 
-from metabostat.errors import listed
+from metabostat.arms.selection import final_step
+from metabostat.core.errors import listed
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.wording import method_name, series
-from metabostat.validation.selection import final_step
-from metabostat.workflows.compare_result import Comparison
-from metabostat.workflows.compare_text import counted
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.compare.text import counted
 
 _TESTS = {
     "student": "Student's t-test",

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from metabostat.models.structured_fit import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
+from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
-from metabostat.workflows.design_result import DesignResult
+from metabostat.workflows.design.result import DesignResult
 
 _CODINGS = {
     "structured": "a structured response: a binary block for each categorical factor and one column for each "

@@ -1,10 +1,10 @@
 """The Methods paragraphs on the data and their preprocessing."""
 
-from metabostat.errors import listed
+from metabostat.core.errors import listed
 from metabostat.report.wording import series
-from metabostat.workflows.compare_result import Comparison
-from metabostat.workflows.compare_text import counted
-from metabostat.workflows.design_result import DesignResult
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.compare.text import counted
+from metabostat.workflows.design.result import DesignResult
 
 SCALINGS = {
     "center": "mean-centred",
@@ -94,7 +94,7 @@ def _other_drops(result: Comparison | DesignResult) -> list[str]:
 def in_fold_sentence(result: Comparison | DesignResult) -> str:
     """Normalisation, transform and imputation."""
     prepared, recipe = result.prepared, result.prepared.recipe
-    sentences = [f"Samples were normalised {_NORMALISATIONS[recipe.normalisation]}."] if recipe.normalisation else []
+    sentences = [f"Samples were normalised {_NORMALISATIONS[recipe.normaliser]}."] if recipe.normaliser else []
     transforms = {"log": "log₂-transformed", "glog": "transformed by the generalised log", None: "not transformed"}
     sentences.append(f"Values were {transforms[prepared.transform]}.")
     if gaps := result.values.isna().to_numpy().mean():

@@ -4,10 +4,10 @@ Every function takes a result, draws that result's own numbers on `ax` (or on a 
 axes. None changes matplotlib's settings.
 """
 
-from metabostat.report.plot._design import asca_scores, confusion, factor_null, vip, y_coding
-from metabostat.report.plot._features import box_plot, lasso_path, s_plot, selection_frequency, venn, volcano
-from metabostat.report.plot._performance import fitted_scores, opls_scores, permutation_null, q2, roc
-from metabostat.report.plot._quality import drift, pca, qc_cv
+from metabostat.report.plot.design import asca_scores, confusion, factor_null, vip, y_coding
+from metabostat.report.plot.features import box_plot, lasso_path, s_plot, selection_frequency, venn, volcano
+from metabostat.report.plot.performance import fitted_scores, opls_scores, permutation_null, q2, roc
+from metabostat.report.plot.quality import drift, pca, qc_cv
 
 __all__ = [
     "asca_scores",

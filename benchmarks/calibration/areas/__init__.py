@@ -1,0 +1,1 @@
+"""The tables of the calibration: each file lists its own in `TABLES`."""

@@ -1,0 +1,68 @@
+"""The command line: arguments in, one workflow call, files out. Nothing heavy loads until a command runs."""
+
+import argparse
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, NoReturn
+
+import metabostat as ms
+from metabostat.cli.commands import COMMANDS
+from metabostat.core.errors import InputError
+
+MISTAKE, INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:].rstrip('.')}. See {self.prog} --help.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command. An option that is left out is absent, so the API's default holds."""
+    parser = _Parser(prog="metabostat", description="From a metabolomics peak table to a result that survives review.")
+    parser.add_argument("--version", action="version", version=f"metabostat {ms.__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        about = command.run.__doc__
+        usage = f"%(prog)s {command.usage}"
+        sub = commands.add_parser(
+            name, prog=f"metabostat {name}", help=about, description=about, usage=usage, allow_abbrev=False
+        )
+        for title, options in command.options.items():
+            group = sub.add_argument_group(title)
+            for option in options:
+                option.add_to(group)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 0, 1 if a check failed, 2 after a mistake, or 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a console may lack Q² or β
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _run(arguments)
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return MISTAKE
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    parser = build_parser()
+    given = vars(parser.parse_args(arguments))
+    if (name := given.pop("command")) is None:
+        parser.print_help()
+        return 0
+    with ms.cluster(given.pop("scheduler")) if "scheduler" in given else nullcontext():
+        return COMMANDS[name].run(given)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,26 @@
+"""The options of `read`."""
+
+from metabostat.cli.syntax import Option, injections, or_none
+
+_COLUMN = or_none(str, False)
+
+TABLE = Option("path", "TABLE", "the peak table, as its software wrote it", positional=True)
+READ = (
+    Option("samples", "SHEET", "the sample sheet"),
+    Option("features", "SHEET", "feature annotations"),
+    Option("format", "NAME", "the format, in place of recognition: table, mzmine, msdial, xcms, w4m, ..."),
+    Option("intensity_scale", "SCALE", "raw, log2, log10 or ln; left out, raw if any value is above 100"),
+    Option("zeros", "WORD", "absent or measured", default="absent"),
+    Option("qc", "ID", "the pooled QCs: IDs, a pattern such as 'QC*', COLUMN=VALUE, or none", gather=injections),
+    Option("blanks", "ID", "the blanks, in the same forms", gather=injections),
+    Option("batch", "COLUMN", "the batch column, or none", _COLUMN),
+    Option("run_order", "COLUMN", "the injection-order column, or none", _COLUMN),
+    Option("orientation", "WORD", "samples_in_rows or samples_in_columns"),
+    Option("id_column", "COLUMN", "the column that names the rows of a plain table"),
+    Option("metadata", "NAME", "columns or rows of a plain table that hold no intensities", gather=list),
+    Option("measured", "NAME", "columns or rows that hold intensities, whatever they look like", gather=list),
+    Option("missing", "TEXT", "further cell texts that mark a gap", gather=list),
+    Option("decimal", "MARK", "the decimal mark, '.' or ','"),
+    Option("sheet", "NAME", "the worksheet that holds the intensities"),
+    Option("encoding", "NAME", "the text encoding, if it is not UTF-8, UTF-16 or Windows-1252"),
+)

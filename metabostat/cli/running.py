@@ -1,0 +1,47 @@
+"""What the commands share: how one is declared, reads its study and delivers its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import metabostat as ms
+from metabostat.cli.reading import READ, TABLE
+from metabostat.cli.recipe import RECIPE
+from metabostat.cli.syntax import Option, take
+from metabostat.report.destination import check_destination
+
+Given = dict[str, Any]
+FAILED = 1
+STUDY_OPTIONS = {"reading the study": READ, "preprocessing": RECIPE}
+
+
+@dataclass(frozen=True)
+class Command:
+    """A function from the options that were given to an exit status. Its docstring is its help."""
+
+    run: Callable[[Given], int]
+    usage: str
+    options: dict[str, Sequence[Option]]
+
+
+def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, Any, Given]:
+    """The checked destination, the study and the workflow's arguments; the quick checks come first."""
+    if (out := given.pop("out", None)) is not None:
+        check_destination(out)
+    arguments, reading = take(given, own), take(given, (TABLE, *READ))
+    if recipe := take(given, RECIPE):
+        arguments["recipe"] = ms.Recipe(**recipe)
+    return out, ms.read(**reading), arguments | given
+
+
+def show_and_save(result: Any, out: Any, codings: Any = None) -> None:
+    """Print a result, and write its folder if there is one."""
+    text = repr(result)
+    if codings is not None:
+        text += f"\n\nHeld-out accuracy of each coding\n{codings.to_string(float_format='{:.1%}'.format)}"
+    try:
+        saved = None if out is None else ms.save(result, out, codings=codings)
+    finally:  # neither a full disk nor a closed pipe should cost the other output
+        print(text)
+    if saved is not None:
+        print(f"\nReport: {saved / 'report.html'}")

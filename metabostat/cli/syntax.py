@@ -1,0 +1,129 @@
+"""How an option is declared, and how its words become the value that the API takes."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from metabostat.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument of the API, spelled --with-dashes.
+
+    Attributes:
+        value: What stands for its value in the help; empty for a switch.
+        parse: From one word to the value.
+        gather: From all its words to the value, for an option that takes several or may be repeated.
+        default: The API's default, for the help only.
+    """
+
+    name: str
+    value: str
+    help: str
+    parse: Callable[[str], Any] = str
+    gather: Callable[[list[str]], Any] | None = None
+    default: Any = None
+    required: bool = False
+    positional: bool = False
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def add_to(self, group: Any) -> None:
+        """Declare it to argparse."""
+        text = (self.help + ("" if self.default is None else f" (default: {self.default})")).replace("%", "%%")
+        if self.positional:
+            group.add_argument(self.name, metavar=self.value, help=text)
+            return
+        kind: dict[str, Any] = {"metavar": self.value, "type": self.parse} if self.value else {"action": "store_true"}
+        if self.gather is not None:
+            kind |= {"nargs": "+", "action": "extend"}
+        group.add_argument(self.flag, default=argparse.SUPPRESS, required=self.required, help=text, **kind)
+
+
+def take(given: dict[str, Any], options: Any) -> dict[str, Any]:
+    """Remove these options from those given, and return them as the API's arguments."""
+    taken = {}
+    for option in (option for option in options if option.name in given):
+        value = given.pop(option.name)
+        try:
+            taken[option.name] = value if option.gather is None else option.gather(value)
+        except argparse.ArgumentTypeError as error:
+            raise InputError(f"{option.flag}: {error}.") from None
+    return taken
+
+
+def whole(word: str) -> int:
+    try:
+        return int(word)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'"{word}" is not a whole number') from None
+
+
+def number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'"{word}" is not a number such as 0.2') from None
+
+
+def or_none(parse: Callable[[str], Any], meaning: Any = None) -> Callable[[str], Any]:
+    """The same, where the word "none" switches something off."""
+    return lambda word: meaning if word.lower() == "none" else parse(word)
+
+
+def switch(word: str) -> bool | str:
+    return {"yes": True, "true": True, "no": False, "false": False, "none": False}.get(word.lower(), word)
+
+
+def pairs(words: list[str], separator: str = "=") -> list[tuple[str, str]]:
+    if bare := [word for word in words if separator not in word]:
+        raise argparse.ArgumentTypeError(f'"{bare[0]}" lacks a value; write NAME{separator}VALUE')
+    return [(name, value) for name, _, value in (word.rpartition(separator) for word in words)]
+
+
+def injections(words: list[str]) -> Any:
+    """IDs and patterns, COLUMN=VALUE pairs, or "none"."""
+    if [word.lower() for word in words] == ["none"]:
+        return []
+    if not all("=" in word for word in words):
+        return words
+    found = pairs(words)
+    return {name: [value for other, value in found if other == name] for name, _ in found}
+
+
+def subjects(words: list[str]) -> Any:
+    """A column, "none", or a cluster's column and then its subjects'. A column followed by "only" has no clusters."""
+    if len(words) == 1:
+        return False if words[0].lower() == "none" else words[0]
+    return words[:1] if words[1:] == ["only"] else words
+
+
+def ordinals(words: list[str]) -> Any:
+    """COLUMN, COLUMN=even, COLUMN=low,mid,high or COLUMN=low:0,high:5."""
+    if not any("=" in word for word in words):
+        return words
+    return {name: _spacing(spacing) for name, _, spacing in (word.partition("=") for word in words)}
+
+
+def _spacing(word: str) -> Any:
+    if "," not in word:
+        return word or None
+    levels = word.split(",")
+    return {level: number(code) for level, code in pairs(levels, ":")} if ":" in word else levels
+
+
+def weights(words: list[str]) -> dict[str, float]:
+    return {name: number(value) for name, value in pairs(words)}
+
+
+def lasso_settings(words: list[str]) -> dict[str, Any]:
+    """The arguments of `LassoLogistic`, as NAME=VALUE."""
+    penalty = or_none(number)
+    known: dict[str, Callable[[str], Any]] = {"penalty": penalty, "l2_penalty": penalty, "criterion": str, "cv": whole}
+    if unknown := [name for name, _ in pairs(words) if name not in known]:
+        raise argparse.ArgumentTypeError(f'"{unknown[0]}" is not known; use {", ".join(known)}')
+    return {name: known[name](value) for name, value in pairs(words)}

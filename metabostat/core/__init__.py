@@ -1,0 +1,1 @@
+"""Studies, designs, outcomes, splits and errors: what every other package builds on."""

@@ -1,0 +1,157 @@
+"""The factors of an experiment, and the cells that their levels form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.levels import Spacing, ordinal_codes
+from metabostat.core.sheet import level_text, require_column
+
+Names = str | Sequence[str] | None
+Ordinals = Names | Mapping[str, Spacing]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A factor's levels as text and, if it is ordinal, their positions on its axis."""
+
+    name: str
+    levels: tuple[str, ...]
+    positions: tuple[float, ...] | None = None
+
+    @property
+    def kind(self) -> str:
+        return "categorical" if self.positions is None else "ordinal"
+
+
+@dataclass(frozen=True)
+class Factorial:
+    """Which combinations of levels exist, and which one each sample has.
+
+    Attributes:
+        factors: The categorical factors, then the ordinal ones.
+        cells: One row per combination that exists, holding each factor's level number.
+        cell_of: The row of `cells` for each sample.
+    """
+
+    factors: tuple[Factor, ...]
+    cells: Array
+    cell_of: Array
+
+    @property
+    def names(self) -> list[str]:
+        return [factor.name for factor in self.factors]
+
+    @property
+    def codes(self) -> Array:
+        """Level numbers, samples × factors."""
+        return self.cells[self.cell_of]
+
+    @property
+    def cell_names(self) -> list[str]:
+        return [" / ".join(f.levels[code] for f, code in zip(self.factors, cell, strict=True)) for cell in self.cells]
+
+    @property
+    def pairs(self) -> dict[str, tuple[int, int]]:
+        """Each pair of factors, under the name of their interaction."""
+        return {f"{self.names[i]} × {self.names[j]}": (i, j) for i, j in combinations(range(len(self.factors)), 2)}
+
+    def labels(self, codes: Array, index: Any = None) -> pd.DataFrame:
+        """Level numbers as a table of categories in the levels' order."""
+        columns = {
+            factor.name: pd.Categorical.from_codes(codes[:, i], list(factor.levels), factor.positions is not None)
+            for i, factor in enumerate(self.factors)
+        }
+        return pd.DataFrame(columns, index=index)
+
+    def combined(self, factors: Sequence[int]) -> Array:
+        """For each cell, a number for its combination of levels of these factors."""
+        return np.unique(self.cells[:, list(factors)], axis=0, return_inverse=True)[1].ravel()
+
+    def others(self, factor: int) -> Array:
+        """For each cell, a number for its combination of levels of all other factors."""
+        return self.combined([i for i in range(len(self.factors)) if i != factor])
+
+
+def factor_names(categorical: Names, ordinal: Ordinals) -> tuple[list[str], dict[str, Spacing]]:
+    """The categorical factors, and the spacing asked for each ordinal one."""
+    plain, ranked = (_as_list(names) for names in (categorical, ordinal))
+    if not plain and not ranked:
+        raise InputError('Name at least one factor, as in categorical=["strain"] or ordinal=["time"].')
+    if repeated := sorted({str(name) for name in plain + ranked if (plain + ranked).count(name) > 1}):
+        raise InputError(f"{listed(repeated)} is named twice. Name each factor once, as categorical or as ordinal.")
+    for name in plain + ranked:
+        if not isinstance(name, str):
+            raise InputError(f"Factors are named by their columns in the sample sheet; got {name!r}.")
+    return plain, {name: ordinal[name] if isinstance(ordinal, Mapping) else None for name in ranked}
+
+
+def _as_list(names: Any) -> list[Any]:
+    if names is None:
+        return []
+    if isinstance(names, str) or not np.iterable(names):
+        return [names]
+    return sorted(names) if isinstance(names, set) else list(names)
+
+
+def find_factorial(sheet: pd.DataFrame, categorical: Names, ordinal: Ordinals) -> Factorial:
+    """Read the design from a sample sheet in which every row has a level of every factor."""
+    plain, spacings = factor_names(categorical, ordinal)
+    factors, codes = [], []
+    for name in [*plain, *spacings]:
+        column = require_column(sheet, name, "factor")
+        text = column.astype(object).map(level_text)
+        if (blank := column.isna() | (text == "")).any():
+            raise InputError(f'The samples {listed(sheet.index[blank])} have no "{name}". Fill it in, or drop them.')
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        if is_category or pd.api.types.is_numeric_dtype(column):
+            levels = list(text.iloc[column.argsort().to_numpy()].unique())
+        else:
+            levels = sorted(text.unique())
+        if len(levels) < 2:
+            raise InputError(f'The factor "{name}" needs two levels and has {listed(levels) or "none"}. Leave it out.')
+        if name in spacings:
+            positions = ordinal_codes(name, levels, spacings[name], is_category and column.cat.ordered)
+            factors.append(Factor(name, tuple(positions), tuple(positions.values())))
+        else:
+            factors.append(Factor(name, tuple(levels)))
+        codes.append(pd.Index(factors[-1].levels).get_indexer(text))
+    cells, cell_of = np.unique(np.column_stack(codes).astype(np.int64), axis=0, return_inverse=True)
+    return Factorial(tuple(factors), cells, cell_of.ravel())
+
+
+def replicates(groups: Array, units: Array) -> Array:
+    """How many independent units each group (a cell or a level) holds."""
+    return np.bincount(np.unique(np.column_stack([groups, units]), axis=0)[:, 0])
+
+
+def require_replicated_levels(design: Factorial, units: Array) -> None:
+    """Refuse a class that could never be both learned and tested."""
+    for factor, codes in zip(design.factors, design.codes.T, strict=True):
+        lone = [level for level, count in zip(factor.levels, replicates(codes, units), strict=True) if count < 2]
+        if lone and factor.positions is None:
+            raise InputError(
+                f'Level {listed(lone)} of "{factor.name}" has one independent sample; each level needs at least two. '
+                "Check its label, or exclude it."
+            )
+
+
+def entangled(design: Factorial) -> dict[str, list[str]]:
+    """Each factor whose level follows from those of other factors, with the fewest factors that fix it."""
+    found: dict[str, list[str]] = {}
+    for i, name in enumerate(design.names):
+        rest = [j for j in range(len(design.factors)) if j != i]
+        if not rest or design.others(i).max() + 1 < len(design.cells):
+            continue
+        for j in list(rest):
+            fewer = [k for k in rest if k != j]
+            if design.combined(fewer).max() == design.combined([*fewer, i]).max():
+                rest = fewer
+        found[name] = [design.names[j] for j in rest]
+    return found

@@ -1,0 +1,129 @@
+"""Which samples are compared with which."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import level_text, require_column
+from metabostat.core.study import Study, require_study
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a comparison.
+
+    Attributes:
+        column: The sample-sheet column that holds them.
+        levels: Their names, the reference first.
+        labels: The group of each sample that takes part, in order of sample ID.
+        subjects: The subject of each of those samples, or None.
+        copies: `Study.copies`, for the samples that take part.
+        left_out: Why each other biological sample takes no part.
+    """
+
+    column: str
+    levels: tuple[str, ...]
+    labels: pd.Series
+    subjects: pd.Series | None
+    copies: pd.Series
+    left_out: pd.Series
+
+    @property
+    def reference(self) -> str:
+        return self.levels[0]
+
+    @property
+    def case(self) -> str:
+        return self.levels[-1]
+
+    @property
+    def codes(self) -> pd.Series:
+        """Each sample's position in `levels`: with two groups, 1 for the case."""
+        return self.labels.map({level: code for code, level in enumerate(self.levels)}).astype(int)
+
+    @property
+    def paired(self) -> bool:
+        """Whether any subject was measured in more than one group."""
+        return self.subjects is not None and bool((self.labels.groupby(self.subjects).nunique() > 1).any())
+
+
+def text_column(study: Study, name: str, purpose: str) -> pd.Series:
+    """A sheet column as text, for the biological samples that have a value, in order of sample ID."""
+    column = require_column(study.samples, name, purpose)[study.roles == "sample"].dropna()
+    text = column.astype(object).map(level_text)
+    return text[text != ""].sort_index()
+
+
+def find_groups(
+    study: Study,
+    group: str,
+    reference: object = None,
+    case: object = None,
+    subject: str | None = None,
+    *,
+    allow_many: bool = False,
+) -> Groups:
+    """Resolve a comparison. The reference defaults to the first level in sorted (or category) order."""
+    require_study(study)
+    labels = text_column(study, group, "group")
+    levels = _choose_levels(_ordered_levels(study.samples[group], labels), group, reference, case, allow_many)
+    biological = study.roles.index[study.roles == "sample"].sort_values()
+    reasons = labels.reindex(biological).map(lambda level: f'{group} is "{level}"', na_action="ignore")
+    labels = labels[labels.isin(levels)]
+    left_out = reasons.drop(labels.index).astype(object).fillna(f"no {group} label")
+    subjects = None
+    if subject is not None:
+        subjects = text_column(study, subject, "subject").reindex(labels.index)
+        if subjects.isna().any():
+            raise InputError(
+                f"The samples {listed(labels.index[subjects.isna()])} have no value in the subject column "
+                f'"{subject}". Fill it in, or exclude them.'
+            )
+    for level in levels:
+        members = labels.index[labels == level]
+        independent = members if subjects is None else subjects[members].unique()
+        if len(independent) < 2:
+            kind = "sample" if subjects is None else "subject"
+            raise InputError(
+                f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
+                "least two. Check its label, or name two other groups with reference= and case=."
+            )
+    return Groups(group, levels, labels, subjects, study.copies[labels.index], left_out)
+
+
+def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
+    values = column[labels.index]
+    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
+        return list(labels[values.sort_values().index].unique())
+    return sorted(labels.unique())
+
+
+def _as_level(given: object, levels: list[str]) -> str:
+    """The level that a user means. A column of numbers has lost the spelling of "1.0" or "0.50"."""
+    text = level_text(given)
+    number = level_text(pd.to_numeric(text, errors="coerce"))
+    return number if text not in levels and number in levels else text
+
+
+def _choose_levels(levels: list[str], group: str, reference: object, case: object, allow_many: bool) -> tuple[str, ...]:
+    if len(levels) < 2:
+        found = f"only the group {listed(levels)}" if levels else "no labels"
+        raise InputError(
+            f'"{group}" has {found} among the biological samples; a comparison needs two groups. '
+            "If a group was taken for QCs or blanks, read the study with qc=[] or blanks=[]."
+        )
+    first, last = (None if level is None else _as_level(level, levels) for level in (reference, case))
+    for name, level in (("reference", first), ("case", last)):
+        if level is not None and level not in levels:
+            raise InputError(f'The {name} "{level}" is not a group of "{group}", which has {listed(levels)}.')
+    if first is not None and last is not None:
+        if first == last:
+            raise InputError(f'The reference and the case are both "{first}". Name two different groups.')
+        return first, last
+    if len(levels) > 2 and (last is not None or not allow_many):
+        raise InputError(
+            f'"{group}" has {len(levels)} groups ({listed(levels)}). Name the pair to compare with '
+            "reference= and case= (--reference and --case on the command line)."
+        )
+    return tuple(sorted(levels, key=lambda level: (level != first, level == last)))

@@ -1,0 +1,31 @@
+"""What a reader calls each feature."""
+
+import re
+
+import pandas as pd
+
+from metabostat.core.sheet import plain
+
+_NAME_COLUMNS = (
+    r"compound(name)?|metabolite(name|identification)?|(bio)?chemical(name)?|(common|molecule|lipid|refmet)name",
+    r"name|label|identification|annotation",
+)
+_UNNAMED = r"|nan?|null|none|unknown\d*|unidentified"
+
+
+def compound_names(features: pd.DataFrame) -> pd.Series:
+    """The compound name of each feature in a feature sheet; NaN where it has none."""
+    names = pd.Series(index=features.index, dtype=object)
+    for pattern in _NAME_COLUMNS:
+        for title, column in features.select_dtypes(exclude=["number", "bool"]).items():
+            if re.fullmatch(pattern, plain(title)):
+                text = column.dropna().astype(str).str.strip()
+                names = names.fillna(text[[re.fullmatch(_UNNAMED, plain(name)) is None for name in text]])
+    return names
+
+
+def display_names(features: pd.DataFrame) -> pd.Series:
+    """A unique label for each feature: its compound name, with its ID if others share it, or else its ID."""
+    ids = features.index.to_series().astype(object)
+    names = compound_names(features).fillna(ids)
+    return names.where(~names.duplicated(keep=False) | (names == ids), names + " (" + ids + ")")

@@ -1,0 +1,63 @@
+"""What every result has, and how it is shown in a terminal and in a notebook."""
+
+from html import escape
+from textwrap import fill
+from typing import Any, ClassVar
+
+import pandas as pd
+
+_WIDTH = 110
+
+
+class Result:
+    """The base of every workflow's result. Subclasses are frozen dataclasses with `repr=False`.
+
+    Attributes:
+        call: The name of the public function that makes it, for the run record.
+        headline: The answer, in sentences.
+        decisions: What the defaults did to the data, each with the argument that undoes it.
+        notes: What else was skipped or noticed.
+        settings: The arguments of the call, as plain data.
+    """
+
+    call: ClassVar[str]
+    headline: tuple[str, ...]
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        """The few short tables that are shown under the headline, by title."""
+        return {}
+
+    def _lists(self) -> dict[str, tuple[str, ...]]:
+        lists = {"What was done to the data": self.decisions, "Notes": self.notes}
+        return {title: lines for title, lines in lists.items() if lines}
+
+    def __repr__(self) -> str:
+        parts = ["\n".join(fill(sentence, _WIDTH) for sentence in self.headline)]
+        for title, table in self.leading_tables().items():
+            parts.append(f"{title}\n{table.to_string(float_format=short_number, na_rep='')}")
+        for title, lines in self._lists().items():
+            bullets = (fill(line, _WIDTH, initial_indent="- ", subsequent_indent="  ") for line in lines)
+            parts.append("\n".join([title, *bullets]))
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p>{escape(' '.join(self.headline))}</p>"]
+        for title, table in self.leading_tables().items():
+            parts.append(f"<h4>{escape(title)}</h4>{table.to_html(float_format=short_number, na_rep='')}")
+        for title, lines in self._lists().items():
+            bullets = "".join(f"<li>{escape(line)}</li>" for line in lines)
+            parts.append(f"<h4>{title}</h4><ul>{bullets}</ul>")
+        return "".join(parts)
+
+
+def short_number(value: float) -> str:
+    """Three significant digits, or the whole number where that is longer."""
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 feature", "2 features"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,132 @@
+"""What a sample sheet says about the injections: their roles, batches and run order."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError, listed
+
+Injections = str | Iterable[str] | Mapping[str, Any]
+"""Sample IDs, a pattern such as "QC*", or {column: value or values}."""
+
+_ROLE_COLUMN = re.compile(r"type|class|group|role|categor|label|code|kind")
+_ROLE_VALUE = {
+    "qc": r"(pool(ed)?|study)?(qc|qualitycontrol)s?(pool(ed)?)?(sample)?\d*",
+    "blank": r"(process|procedur(e|al)|solvent|extraction|method|sample|system)?blanks?(sample)?\d*",
+}
+# These words are also ordinary factor levels, so they count only in a column that is about sample type.
+_ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
+ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
+BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
+RUN_ORDER_NAMES = r"(injection|inject|inj|run|acquisition|analysis|analytical)(order|index|number|no)|order"
+
+
+def plain(text: object) -> str:
+    """Lower-case letters and digits only, for matching names however they were typed."""
+    return re.sub(r"[\W_]+", "", str(text)).lower()
+
+
+def name_words(name: object) -> list[str]:
+    """The words of a column's name in lower case, whether spaces, marks or capitals part them."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(name))]
+
+
+def level_text(value: object) -> str:
+    """A level as people write it: 2.0 is "2", and stray spaces are gone."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def as_names(given: str | Iterable[str] | None) -> list[str]:
+    """No name, one or several, as a list."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def require_column(samples: pd.DataFrame, name: object, purpose: str) -> pd.Series:
+    """One column of the sheet, or an error that lists those it has."""
+    if not isinstance(name, str) or name not in samples.columns:
+        has = f"It has {listed(samples.columns, 20)}." if samples.shape[1] else "The study has no sample sheet."
+        hint = "" if isinstance(name, str) else " Give its name as text."
+        raise InputError(f'The {purpose} column "{name}" is not in the sample sheet. {has}{hint}')
+    return samples[name]
+
+
+def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, purpose: str) -> str | None:
+    """The column that the user named, none for False, or else the one with a usual name."""
+    if given is False:
+        return None
+    if isinstance(given, str):
+        return str(require_column(samples, given, purpose).name)
+    found = [name for name in samples.columns if re.fullmatch(names, plain(name))]
+    if len(samples[found].T.drop_duplicates()) > 1:
+        raise InputError(f"The columns {listed(found)} could each be the {purpose}. Name one with {purpose}=.")
+    return found[0] if found else None
+
+
+def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections | None) -> pd.Series:
+    """Each injection's role: "sample", "qc" or "blank". What the user names replaces recognition."""
+    given = {"qc": qc, "blank": blanks}
+    roles = pd.Series("sample", index=samples.index, name="role", dtype=object)
+    for role, named in given.items():
+        if named is None:
+            roles[_recognised(samples, role)] = role
+    chosen = {role: _named(samples, named, role) for role, named in given.items() if named is not None}
+    if len(chosen) == 2 and (both := chosen["qc"] & chosen["blank"]).any():
+        raise InputError(f"{listed(samples.index[both])} cannot be both QC and blank.")
+    for role, mask in chosen.items():
+        roles[mask] = role
+    return roles
+
+
+def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
+    found = np.zeros(len(samples), dtype=bool)
+    for name, column in samples.items():
+        if plain(name) in (role, f"is{role}"):
+            flags = [plain(level_text(value)) for value in column.astype(object).where(column.notna(), 0)]
+            marked = np.isin(flags, _YES)
+            # A yes/no column called "QC" that marks most rows says "passed QC" instead.
+            if np.isin(flags, _YES + _NO).all() and marked.mean() < 0.5:
+                found |= marked
+        if pd.api.types.is_numeric_dtype(column):
+            continue
+        about_roles = _ROLE_COLUMN.search(plain(name)) is not None
+        pattern = f"{_ROLE_VALUE[role]}|{_ROLE_WORD[role]}" if about_roles else _ROLE_VALUE[role]
+        marked = np.array([re.fullmatch(pattern, plain(value)) is not None for value in column], dtype=bool)
+        if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
+            found |= marked
+    return found
+
+
+def _have_labels(samples: pd.DataFrame, marked: np.ndarray) -> bool:
+    """Whether these rows have labels like any other's, as people from the province "QC" do and pooled QCs do not."""
+    for name, column in samples.select_dtypes(exclude="number").items():
+        about_the_run = re.search("batch|plate|date|day|run|mode|method", plain(name))
+        if not about_the_run and column[~marked].nunique() > 1 and column[marked].isin(column[~marked].dropna()).all():
+            return True
+    return False
+
+
+def _named(samples: pd.DataFrame, named: Injections, role: str) -> np.ndarray:
+    if isinstance(named, Mapping):
+        mask = np.zeros(len(samples), dtype=bool)
+        for name, values in named.items():
+            wanted = {level_text(value) for value in np.atleast_1d(values)}
+            mask |= np.array([level_text(value) in wanted for value in require_column(samples, name, role)])
+        if not mask.any():
+            raise InputError(f"No injection matches {dict(named)!r}, given as {role}. Check the spelling.")
+        return mask
+    mask = np.zeros(len(samples), dtype=bool)
+    for name in map(str, [named] if isinstance(named, str) else named):
+        hits = samples.index == name
+        if not hits.any():
+            hits = np.array([fnmatchcase(sample, name) for sample in samples.index])
+        if not hits.any():
+            raise InputError(f'"{name}", given as {role}, matches no sample ID. The IDs are {listed(samples.index)}.')
+        mask |= hits
+    return mask

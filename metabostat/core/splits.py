@@ -1,0 +1,239 @@
+"""Folds, resamples and shuffles that respect subjects.
+
+A *unit* is what must stay together: the injections of a subject, and rows that are identical.
+Units are numbered by sample ID, so everything drawn from them is the same in any row order.
+"""
+
+from math import lgamma
+from numbers import Integral
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from metabostat.core.arrays import Array
+from metabostat.core.copies import copy_codes
+from metabostat.core.errors import InputError, check_count, listed
+
+
+def generator(random_state: int | None, purpose: str, index: int = 0) -> np.random.Generator:
+    """The random stream of one purpose and repetition, whichever worker draws it, and whenever."""
+    if random_state is None:
+        return np.random.default_rng()
+    check_count("random_state", random_state)
+    return np.random.default_rng([random_state, crc32(purpose.encode()), index])
+
+
+def fixed_seed(random_state: int | None, purpose: str) -> int:
+    """A seed for the tasks of one job to share, also where `random_state` is None."""
+    return int(generator(random_state, purpose).integers(2**31))
+
+
+def canonical_order(X: Any) -> Array:
+    """Row positions in order of sample ID. Without IDs, or among equal ones, the rows' sorted values decide.
+
+    An index of integers counts as row numbers and not as IDs, so a table gives what its array gives.
+    """
+    has_ids = isinstance(X, pd.DataFrame) and not pd.api.types.is_integer_dtype(X.index)
+    ids = [np.array([str(label) for label in X.index])] if has_ids else []
+    if has_ids and X.index.is_unique:
+        return np.argsort(ids[0], kind="stable")
+    # Single precision hides the rounding that an earlier step's row order may have left.
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.asarray(X, dtype=float)
+        ordered, known = np.sort(values.astype(np.float32), axis=1), np.nan_to_num(values)
+        # Quantile-normalised rows all hold the same values, and differ only in where they hold them.
+        placement = (known @ known.mean(axis=0)).astype(np.float32)
+    return np.lexsort([placement, *ordered[:, :: max(1, ordered.shape[1] // 64)].T, *ids])
+
+
+def align(values: Any, X: Any, name: str) -> Array:
+    """Per-sample values in the row order of X: by ID where both carry IDs, and otherwise by position."""
+    labelled = isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame)
+    if labelled and not values.index.equals(X.index):
+        if values.index.is_unique and X.index.isin(values.index).all():
+            values = values.loc[X.index]
+        elif not any(side.index.equals(pd.RangeIndex(len(side))) for side in (values, X)):
+            raise InputError(
+                f"{name} does not have one entry for each sample of X; it lacks "
+                f"{listed(X.index.difference(values.index)) or 'unique IDs'}. Give both the same sample IDs."
+            )
+    array = np.asarray(values)
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+    if not array.ndim:
+        raise InputError(
+            f"{name} must hold one value per sample, such as a column of the sample sheet; got {values!r}."
+        )
+    if len(array) != n_rows:
+        raise InputError(f"{name} has {len(array)} entries and X has {n_rows} rows; they must match.")
+    return array
+
+
+def unit_codes(X: Any, subjects: Any = None, copies: pd.Series | None = None) -> Array:
+    """The unit of each row, numbered 0, 1, ... in canonical order.
+
+    `copies` is `Study.copies`, which knows the identical rows that corrections have since told apart.
+    """
+    order = canonical_order(X)
+    ties = [copy_codes(np.asarray(X, dtype=float)) if copies is None else copies[X.index].to_numpy()]
+    if subjects is not None:
+        ties.append(align(subjects, X, "subjects"))
+        if missing := pd.isna(ties[1]).sum():
+            raise InputError(f"{missing} samples have no subject. Give every sample one.")
+    units = np.empty(len(order), dtype=np.int64)
+    units[order] = linked_codes(*(labels[order] for labels in ties))
+    return units
+
+
+def linked_codes(*labellings: Array) -> Array:
+    """A code per row, in order of appearance, shared by rows that any of these labellings ties together."""
+    codes = [pd.factorize(labels)[0] for labels in labellings]
+    n_rows = len(codes[0])
+    rows = np.tile(np.arange(n_rows), len(codes))
+    partner = np.concatenate([np.unique(each, return_index=True)[1][each] for each in codes])
+    links = coo_array((np.ones(len(rows)), (rows, partner)), shape=(n_rows, n_rows))
+    return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
+
+
+def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
+    """A fold label (0, 1, ...) per row, from dealing whole units out class by class.
+
+    There are fewer folds than asked where the units, or those of the smallest class, are too few.
+    `classes` holds integer codes, or is None for no stratification. Unit codes may have holes.
+    """
+    units = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(units)
+    key = np.zeros(len(sizes))
+    n_folds = min(n_folds, len(sizes))
+    if classes is not None:
+        # Units that span two classes sort between them, so that each class is dealt out in one run.
+        key = _class_position(units, classes)
+        smallest = min(len(np.unique(units[classes == code])) for code in np.unique(classes))
+        n_folds = min(n_folds, max(smallest, 2))
+    fold = np.empty(len(sizes), dtype=np.int64)
+    fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds
+    return fold[units]
+
+
+def _class_position(units: Array, classes: Array) -> Array:
+    """Each unit's mean class, with classes numbered by their first unit so that their names do not matter."""
+    first = np.full(classes.max() + 1, len(units))
+    np.minimum.at(first, classes, units)
+    return np.bincount(units, np.argsort(np.argsort(first, kind="stable"))[classes]) / np.bincount(units)
+
+
+def partitions(
+    cv: Any, X: Any, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
+) -> list[Array]:
+    """Fold labels per row for each repeat of a cross-validation.
+
+    `cv` is a number of folds, one fold label per row, a scikit-learn splitter, or (train, test) pairs.
+    """
+    if isinstance(cv, Integral):
+        check_count("cv", cv, 2)
+        streams = (generator(random_state, "folds", repeat) for repeat in range(n_repeats))
+        return [stratified_folds(units, classes, int(cv), rng) for rng in streams]
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        wants_groups = "Group" in type(cv).__name__
+        target = np.zeros(len(units)) if classes is None else classes
+        cv = cv.split(X, target, units if wants_groups else None)
+    if not np.iterable(cv) or isinstance(cv, str):
+        raise InputError(f"cv={cv!r} is not a number of folds, fold labels or a scikit-learn splitter.")
+    items = list(cv)
+    if items and isinstance(items[0], tuple | list):
+        return _from_pairs(items, len(units))
+    labels = pd.factorize(align(cv if isinstance(cv, pd.Series) else items, X, "cv"), sort=True)[0]
+    if labels.min() < 0 or labels.max() < 1:
+        raise InputError("cv must give every sample a fold label, and hold at least two folds.")
+    return [labels]
+
+
+def _from_pairs(pairs: list[Any], n_rows: int) -> list[Array]:
+    found, labels = [], np.full(n_rows, -1)
+    for train, test in pairs:
+        if (labels[test] >= 0).any() or len(train) + len(test) != n_rows or not len(train):
+            break
+        labels[test] = labels.max() + 1
+        if labels.min() >= 0:
+            found.append(labels)
+            labels = np.full(n_rows, -1)
+    else:
+        if labels.max() < 0:
+            return found
+    raise InputError("cv must hold out each sample once per repeat and train on all the rest, as k-fold does.")
+
+
+def spans_levels(values: Array, units: Array) -> Array:
+    """For each unit, whether its rows differ in `values` (a within-subject factor)."""
+    first = np.unique(units, return_index=True)[1]
+    return np.bincount(units, values != values[first][units]) > 0
+
+
+def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, within: Array | None = None) -> Array:
+    """`count` permutations, as rows of indices: `values[permutation]` is one shuffle.
+
+    Units with a single value swap it whole. In the others, the rows that share a value are one visit, and values
+    move among the unit's visits. With `within` (a code per row, the same throughout a unit), nothing leaves its
+    block. Rows must be in canonical order.
+    """
+    first, visit_of, pools = _visits(values, units, within)
+    return first[_shuffle_within(pools, count, rng)][:, visit_of]
+
+
+def _visits(values: Array, units: Array, within: Array | None) -> tuple[Array, Array, Array]:
+    """The first row of each visit, the visit of each row, and the pool of visits in which each may move."""
+    visit_of = pd.factorize(units * len(units) + pd.factorize(values)[0])[0]
+    first = np.unique(visit_of, return_index=True)[1]
+    blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
+    return first, visit_of, np.where(spans_levels(values, units)[units[first]], -1 - units[first], blocks)
+
+
+def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
+    drawn = np.empty((count, len(blocks)), dtype=np.int64)
+    drawn[:, np.argsort(blocks, kind="stable")] = np.argsort(blocks + rng.random(drawn.shape), axis=1)
+    return drawn
+
+
+def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
+    """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
+    first, _, pools = _visits(values, units, within)
+    codes = pd.factorize(values)[0][first]
+    sets = [codes[pools == pool] for pool in np.unique(pools)]
+    log_count = sum(lgamma(len(s) + 1) - sum(lgamma(k + 1) for k in np.bincount(s)) for s in sets)
+    return _capped_count(log_count)
+
+
+def smallest_p(classes: Array, units: Array) -> float:
+    """The smallest p of a test that shuffles `classes` freely and does not care which class is which."""
+    first = np.unique(units, return_index=True)[1]
+    pure = ~spans_levels(classes, units)
+    # Swapping the names of classes of equal size gives an arrangement with the same statistic.
+    sizes = np.bincount(classes[first][pure], minlength=classes.max() + 1)
+    log_alike = sum(lgamma(count + 1) for count in np.unique(sizes, return_counts=True)[1])
+    return min(1.0, _capped_count(log_alike) / count_shuffles(classes, units))
+
+
+def _capped_count(log_count: float) -> float:
+    return float(np.round(np.exp(min(log_count, 690.0))))
+
+
+def _strata(units: Array, classes: Array | None) -> list[Array]:
+    key = np.zeros(units.max() + 1) if classes is None else _class_position(units, classes)
+    key[(key % 1) != 0] = -1  # units that span classes form one stratum
+    return [np.flatnonzero(key == value) for value in np.unique(key)]
+
+
+def bootstrap_counts(units: Array, classes: Array | None, rng: np.random.Generator) -> Array:
+    """How often each row is drawn when units are resampled, with replacement, within classes."""
+    drawn = np.concatenate([s[rng.integers(len(s), size=len(s))] for s in _strata(units, classes)])
+    return np.bincount(drawn, minlength=units.max() + 1)[units]
+
+
+def complementary_halves(units: Array, classes: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Two disjoint row masks, each with half of the units of every class (rounded down)."""
+    halves = [rng.permutation(s)[: len(s) // 2 * 2].reshape(2, -1) for s in _strata(units, classes)]
+    left, right = np.concatenate(halves, axis=1)
+    return np.isin(units, left), np.isin(units, right)

@@ -1,0 +1,1 @@
+"""ANOVA-simultaneous component analysis."""

@@ -1,0 +1,160 @@
+"""The checks, labels and scaling that the latent-variable estimators put their input through."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.kernels.scaling import centre_and_divisor
+
+
+class Table(NamedTuple):
+    """Numbers with NaN for gaps, and the labels of their rows and columns."""
+
+    values: Array
+    rows: pd.Index
+    columns: pd.Index
+
+
+class Scaling(NamedTuple):
+    """A column scaling learned from training rows."""
+
+    centre: Array
+    divisor: Array
+    constant: Array
+
+    @classmethod
+    def of(cls, values: Array, name: str) -> "Scaling":
+        """Learn the named scaling."""
+        return cls(*centre_and_divisor(values, name))
+
+    def apply(self, values: Array) -> Array:
+        """Scale rows. Columns that were constant become zero, whatever they hold now."""
+        scaled = values - self.centre
+        scaled /= self.divisor
+        scaled[:, self.constant] = 0.0
+        return scaled
+
+
+class Response(NamedTuple):
+    """Y as a matrix, the names of its columns, its scaling, and for classes their labels and each row's code."""
+
+    values: Array
+    columns: pd.Index
+    scaling: str
+    classes: Array | None = None
+    codes: Array | None = None
+
+    def learn_scaling(self, rows: Array | slice = slice(None)) -> Scaling:
+        """The scaling of some rows. A constant column is centred, so that it is predicted as it is."""
+        found = Scaling.of(self.values[rows], self.scaling)
+        return found._replace(centre=np.where(found.constant, np.fmax.reduce(self.values[rows]), found.centre))
+
+
+def read_table(X: Any, min_rows: int = 1, name: str = "X") -> Table:
+    """Check a table of numbers."""
+    frame = X if isinstance(X, pd.DataFrame) else None
+    if frame is not None:
+        try:
+            X = frame.to_numpy(dtype=float, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            text = frame.select_dtypes(exclude=["number", "bool"]).columns
+            raise InputError(f"{name} must hold only numbers. Drop or convert the columns {listed(text)}.") from error
+    try:
+        values = check_array(X, dtype=np.float64, order="C", ensure_all_finite=False, ensure_min_samples=min_rows)
+    except ValueError as error:
+        raise InputError(f"{name} is not a table of numbers with samples in rows. {error}") from error
+    rows, columns = map(pd.RangeIndex, values.shape) if frame is None else frame.axes
+    if not np.isfinite(values).all():
+        if (infinite := np.isinf(values).any(axis=0)).any():
+            raise InputError(
+                f"{name} has infinite values in the columns {listed(columns[infinite])}, as after taking the log "
+                "of zero. Replace them with NaN."
+            )
+        if (empty := np.isnan(values).all(axis=1)).any():
+            raise InputError(f"{name} holds only NaN for the samples {listed(rows[empty])}. Leave them out.")
+    return Table(values, rows, columns)
+
+
+def read_new_rows(X: Any, columns: pd.Index, by_name: bool, model: str) -> Table:
+    """Check new rows, and put their columns in the training order if both tables have names."""
+    if by_name and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
+        if len(absent := columns[~columns.isin(X.columns)]):
+            raise InputError(f"X lacks the features {listed(absent)}, which {model} was fitted on. Add them.")
+        X = X.loc[:, X.columns.isin(columns)]
+        if len(twice := X.columns[X.columns.duplicated()].append(columns[columns.duplicated()]).unique()):
+            raise InputError(f"The features {listed(twice)} occur twice and cannot be matched by name. Rename them.")
+        X = X.loc[:, columns]
+    table = read_table(X)
+    if len(table.columns) != len(columns):
+        raise InputError(
+            f"X has {len(table.columns)} features, but {model} is expecting {len(columns)} features as input."
+        )
+    return table
+
+
+def _aligned(y: Any, X: Any) -> Array:
+    if y is None:
+        raise InputError("This model requires y to be passed, but the target y is None.")
+    return splits.align(y, X, "y")
+
+
+def read_classes(y: Any, X: Any, rows: pd.Index) -> Response:
+    """Code class labels: one 0/1 column for two classes, and one per class for more."""
+    labels = _aligned(y, X)
+    try:
+        labels = column_or_1d(labels, warn=True)
+    except ValueError as error:
+        raise InputError(f"y must hold one class label per sample; it has shape {labels.shape}.") from error
+    if (unlabelled := pd.isna(labels)).any():
+        raise InputError(f"y is NaN for the samples {listed(rows[unlabelled])}. Label them or leave them out.")
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise InputError(f"y is infinite for the samples {listed(rows[np.isinf(labels)])}. Give them a class label.")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+        check_classification_targets(np.array(classes.tolist()) if classes.dtype == object else classes[:20])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold class labels of one type; for quantities use PLS or OPLS. {error}") from error
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {listed(classes)}. Discriminant analysis needs at least two.")
+    coded = np.arange(len(classes) == 2, len(classes))
+    return Response((codes[:, None] == coded).astype(float), pd.Index(classes[coded]), "uv", classes, codes)
+
+
+def read_quantities(y: Any, X: Any, rows: pd.Index, scaling: str, allow_gaps: bool = False) -> Response:
+    """Check numeric responses. They are scaled like X under the scalings that ropls has, and otherwise to UV."""
+    aligned = _aligned(y, X)
+    try:
+        values = check_array(
+            np.where(pd.isna(aligned), np.nan, aligned) if aligned.dtype == object else aligned,
+            dtype=np.float64,
+            ensure_2d=False,
+            ensure_all_finite=False,
+        ).reshape(len(rows), -1)
+    except ValueError as error:
+        raise InputError(f"y must hold numbers; for classes use PLSDA or OPLSDA. {error}") from error
+    gaps = np.isnan(values).all(axis=1) if allow_gaps else np.isnan(values).any(axis=1)
+    if (bad := gaps | np.isinf(values).any(axis=1)).any():
+        raise InputError(f"y is NaN or infinite for the samples {listed(rows[bad])}. Leave them out.")
+    columns = pd.DataFrame(y).columns if isinstance(y, pd.DataFrame | pd.Series) else pd.RangeIndex(values.shape[1])
+    return Response(values, columns, scaling if scaling in ("pareto", "center", "none") else "uv")
+
+
+def held_out_masks(cv: Any, X: Any, groups: Any, codes: Array | None, random_state: int | None) -> list[Array]:
+    """The held-out rows of every fold. Subjects and identical rows stay together."""
+    table = read_table(X)
+    frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
+    units = splits.unit_codes(frame, groups)
+    if units.max() == 0:
+        raise InputError(
+            "Cross-validation needs at least two subjects, and all rows are identical or belong to one. "
+            "Check X and `groups`."
+        )
+    repeats = splits.partitions(cv, frame, codes, units, random_state)
+    return [labels == fold for labels in repeats for fold in np.unique(labels)]

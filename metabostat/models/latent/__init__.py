@@ -1,0 +1,1 @@
+"""PCA, PLS and OPLS."""

@@ -1,0 +1,272 @@
+"""What the latent-variable estimators share: labelled input, tuning, and the linear model of Y."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.kernels import importance, nipals
+from metabostat.kernels.nipals import Component
+from metabostat.models.inputs import (
+    Response,
+    Scaling,
+    Table,
+    held_out_masks,
+    read_classes,
+    read_new_rows,
+    read_quantities,
+    read_table,
+)
+from metabostat.r import require, ropls
+
+Path = Callable[[Array, Array, Array], Array]
+"""Scaled training X and Y and scaled new rows in; scaled predictions out, candidates × rows × responses."""
+
+
+def component_names(prefix: str, count: int) -> pd.Index:
+    """The labels p1, p2, ... or o1, o2, ..."""
+    return pd.Index([f"{prefix}{number}" for number in range(1, count + 1)], dtype=str)
+
+
+def leak_free_q2(X: Array, response: Response, scaling: str, folds: list[Array], path: Path) -> Array:
+    """1 − PRESS/SSY of each candidate, with the scaling of X and Y and the components refitted in each fold."""
+    Y = response.values
+    overall = response.learn_scaling()
+    press: Array | float = 0.0
+    for held in folds:
+        training = X[~held]
+        x_scale, y_scale = Scaling.of(training, scaling), response.learn_scaling(~held)
+        predicted = path(x_scale.apply(training), y_scale.apply(Y[~held]), x_scale.apply(X[held]))
+        errors = (predicted * y_scale.divisor + y_scale.centre - Y[held]) / overall.divisor
+        press = press + np.nansum(errors**2, axis=(1, 2))
+    n_repeats = np.sum(folds) / len(Y)
+    total = np.nansum(((Y - np.nanmean(Y, axis=0)) / overall.divisor)[:, ~overall.constant] ** 2) * n_repeats
+    return nipals.ratio(total - np.asarray(press), total)
+
+
+class LatentModel(TransformerMixin, BaseEstimator):
+    """A model of scaled, labelled features."""
+
+    scaling: str
+    scores_: pd.DataFrame
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` returns."""
+        check_is_fitted(self, "scores_")
+        return self.scores_.columns.to_numpy(dtype=object)
+
+    def _start(self, X: Any) -> Table:
+        """Forget any earlier fit, and learn the names and scaling of the features."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self.engine_ = getattr(self, "engine", "native")
+        check_choice("engine", self.engine_, ("native", "r"))
+        if self.engine_ == "r":
+            require("ropls")
+        table = read_table(X, min_rows=2)
+        self._x_scale = Scaling.of(table.values, self.scaling)
+        self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
+        self.n_features_in_ = len(table.columns)
+        if table.columns.inferred_type == "string":
+            self.feature_names_in_ = table.columns.to_numpy(dtype=object)
+        self.center_, self.scale_, self.constant_ = (pd.Series(part, table.columns) for part in self._x_scale)
+        self.notes_: list[str] = []
+        if self._x_scale.constant.any():
+            self.notes_.append(f"Constant, and so given no weight: {listed(table.columns[self._x_scale.constant])}.")
+        return table
+
+    def _new_rows(self, X: Any) -> Table:
+        check_is_fitted(self, "scores_")
+        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        return table._replace(values=self._x_scale.apply(table.values))
+
+    def _run_ropls(self, X: Table, y: Array | None, **settings: Any) -> dict[str, Any]:
+        """Fit the features that vary. ropls scales them itself, unless it lacks the scaling."""
+        known, sent = self.scaling in ropls.SCALINGS, ~self._x_scale.constant
+        values, scaling = (X.values, self.scaling) if known else (self._x_scale.apply(X.values), "center")
+        found = ropls.fit(values[:, sent], y, X.rows, X.columns[sent], scaling=scaling, **settings)
+        self.r_object_ = found["r_object"]
+        return found
+
+    def _note_cap(self, name: str, asked: int, found: int) -> None:
+        if found < asked:
+            self.notes_.append(f"{name} was capped at {found}, not {asked}: nothing is left for more to explain.")
+
+
+class SupervisedModel(LatentModel):
+    """Components of X, some of which predict Y. Subclasses extract and describe them."""
+
+    cv: Any
+    random_state: int | None
+    _predictive = slice(None)
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Args:
+            X: Samples in rows. NaN marks a gap, which NIPALS skips.
+            y: The response. A Series or DataFrame is matched to the rows of a DataFrame by ID.
+            groups: The subject of each row. Cross-validation keeps a subject's rows in one fold.
+        """
+        table = self._start(X)
+        response = self._read_response(y, X, table.rows)
+        self._y_scale = response.learn_scaling()
+        if self._y_scale.constant.any():
+            self.notes_.append(f"The response is constant in {listed(response.columns[self._y_scale.constant])}.")
+
+        def cross_validate(path: Path) -> Array:
+            _refuse_lone_samples(response)
+            folds = held_out_masks(self.cv, X, groups, response.codes, self.random_state)
+            return leak_free_q2(table.values, response, self.scaling, folds, path)
+
+        self._choose(cross_validate, table)
+        scaled = table._replace(values=self._x_scale.apply(table.values))
+        Y = self._y_scale.apply(response.values)
+        self._components = self._extract(scaled.values, Y)
+        reported = self._refit_in_r(table, response) if self.engine_ == "r" else {}
+        self._describe(scaled, Y, response.columns)
+        self._describe_components(scaled, Y)
+        for name, values in reported.items():
+            setattr(self, name, pd.Series(values, table.columns, name=name.rstrip("_")))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The predictive scores of any rows, one column per component."""
+        return nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
+
+    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        raise NotImplementedError
+
+    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
+        """Check the settings, and tune those that were left out."""
+        raise NotImplementedError
+
+    def _extract(self, X: Array, Y: Array) -> list[Component]:
+        raise NotImplementedError
+
+    def _describe_components(self, X: Table, Y: Array) -> None:
+        """Set the attributes that are particular to the method."""
+        raise NotImplementedError
+
+    def _refit_in_r(self, X: Table, response: Response) -> dict[str, Array]:
+        """Put ropls' components in place of ours, whose count they keep, and return its VIPs by attribute."""
+        predictive = self._components[self._predictive]
+        if not any(part.weight.any() for part in predictive):
+            self.engine_ = "native"
+            self.notes_.append("X and y do not covary, so there was no component for ropls to fit.")
+            return {}
+        x_sent, y_sent = ~self._x_scale.constant, ~self._y_scale.constant
+        settings: dict[str, Any] = {
+            "n_components": len(predictive),
+            "n_orthogonal": len(self._components) - len(predictive),
+        }
+        if response.classes is not None:
+            y, settings["levels"] = response.codes, [str(label) for label in response.classes]
+        else:
+            y = (response.values if self.scaling in ropls.SCALINGS else self._y_scale.apply(response.values))[:, y_sent]
+        found = self._run_ropls(X, y, **settings)
+        self._components = ropls.components(found, x_sent, y_sent)
+        if hasattr(self, "n_orthogonal_") and "orthoVipVn" not in found:
+            return {}  # without an orthogonal component ropls fits PLS, and reports the other VIP
+        slots = {"vip_": "vipVn", "orthogonal_vip_": "orthoVipVn"}
+        return {name: ropls.widened(found[slot], x_sent) for name, slot in slots.items() if slot in found}
+
+    def _describe(self, X: Table, Y: Array, responses: pd.Index) -> None:
+        parts = self._components[self._predictive]
+        names = component_names("p", len(parts))
+        self.scores_ = labelled(parts, "score", X.rows, names)
+        self.weights_ = labelled(parts, "weight", X.columns, names)
+        self.loadings_ = labelled(parts, "loading", X.columns, names)
+        self.y_loadings_ = labelled(parts, "y_loading", responses, names)
+        self.r2x_ = float(importance.explained_shares(X.values, self._components, "loading").sum())
+        self.r2y_ = float(importance.explained_shares(Y, parts, "y_loading").sum())
+
+        y_loadings = self.y_loadings_.to_numpy().T
+        self._y_slopes = y_loadings * self._y_scale.divisor
+        rotations = nipals.rotations(self._components, len(X.columns))[:, self._predictive]
+        coef = rotations @ self._y_slopes / self._x_scale.divisor[:, None]
+        intercept = self._y_scale.centre - self._x_scale.centre @ coef - self._threshold()
+        ratios = [importance.selectivity_ratio(X.values, fit) for fit in (self.scores_.to_numpy() @ y_loadings).T]
+        single = len(responses) == 1
+        self.intercept_ = float(intercept[0]) if single else pd.Series(intercept, responses)
+        self.coef_, self.selectivity_ratio_ = (
+            pd.Series(values[:, 0], X.columns, name=name) if single else pd.DataFrame(values, X.columns, responses)
+            for name, values in (("coef", coef), ("selectivity_ratio", np.transpose(ratios)))
+        )
+
+    def _threshold(self) -> float:
+        return 0.0
+
+    def _linear_prediction(self, X: Any) -> Array:
+        scores = nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
+        predicted = scores @ self._y_slopes + self._y_scale.centre - self._threshold()
+        return predicted[:, 0] if predicted.shape[1] == 1 else predicted
+
+
+def labelled(components: Sequence[Component], field: str, index: pd.Index, names: pd.Index) -> pd.DataFrame:
+    """One field of the components as a table."""
+    return pd.DataFrame(nipals.stacked(components, field, len(index)), index, names)
+
+
+def _refuse_lone_samples(response: Response) -> None:
+    if response.classes is None or response.codes is None:
+        return
+    if len(lone := response.classes[np.bincount(response.codes) < 2]):
+        raise InputError(
+            f"The class {listed(lone)} has only 1 sample, so the model cannot be tuned by cross-validation. "
+            "Leave that class out, or add samples."
+        )
+
+
+class Regressor(RegressorMixin, SupervisedModel):
+    """A latent-variable model of numeric responses."""
+
+    def predict(self, X: Any) -> Array:
+        """The predicted response in its own units; for complete rows, `X @ coef_ + intercept_`."""
+        return self._linear_prediction(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions, with `y` matched to the rows by ID."""
+        return super().score(X, splits.align(y, X, "y"), sample_weight)
+
+    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        return read_quantities(y, X, rows, self.scaling)
+
+
+class Classifier(ClassifierMixin, SupervisedModel):
+    """A latent-variable model of 0/1 class indicators."""
+
+    def decision_function(self, X: Any) -> Array:
+        """For two classes, the predicted 0/1 response less 0.5, so that the second class is positive.
+
+        For more, the predicted indicator of each class. For complete rows it is `X @ coef_ + intercept_`.
+        """
+        return self._linear_prediction(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class with the largest predicted indicator."""
+        decision = self.decision_function(X)
+        return self.classes_[(decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of the predictions, with `y` matched to the rows by ID."""
+        return super().score(X, splits.align(y, X, "y"), sample_weight)
+
+    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        response = read_classes(y, X, rows)
+        self.classes_ = np.asarray(response.classes)
+        return response
+
+    def _threshold(self) -> float:
+        return 0.5 if len(self.classes_) == 2 else 0.0

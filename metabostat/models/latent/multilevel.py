@@ -1,0 +1,148 @@
+"""Multilevel models: any estimator, fitted to each sample's deviation from its subject's mean."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, MetabostatWarning, listed
+from metabostat.models.inputs import Table, read_new_rows, read_table
+
+
+def _model_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.model, method))
+
+
+class Multilevel(MetaEstimatorMixin, BaseEstimator):
+    """A model of the variation within subjects, for paired and repeated measures.
+
+    Each row has its subject's mean subtracted, which uses no label. New rows are treated alike, so every
+    method takes `groups` and needs all of a subject's samples at once. The fitted attributes of the model
+    (`vip_`, `coef_`, `scores_`, ...) can be read from this object.
+
+    Args:
+        model: The estimator to fit, such as `PLSDA()` or `OPLSDA()`.
+
+    Attributes:
+        model_: The fitted copy of `model`.
+        left_out_: The samples of subjects in whom y does not change. They say nothing about a change within
+            subjects, and are not fitted.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.model)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "model_" in vars(self):
+            return getattr(self.model_, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the model to the within-subject deviations. `groups` names the subject of each row."""
+        if (scaling := getattr(self.model, "scaling", None)) in ("vast", "level"):
+            raise InputError(f'scaling="{scaling}" divides by the mean, which deviations lack. Use "uv" or "pareto".')
+        table = read_table(X, min_rows=2)
+        subjects = _subjects(groups, X)
+        response = splits.align(y, X, "y")
+        if response.ndim == 0 or pd.isna(response).any():
+            raise InputError("y must have a value for every sample. Leave out the samples that have none.")
+        used = pd.DataFrame(response).groupby(subjects).transform("nunique").max(axis=1).to_numpy() > 1
+        if not used.any():
+            raise InputError(
+                "y does not change within any subject, so there is no within-subject effect to model. "
+                "Use the model without Multilevel, and pass the subjects as `groups`."
+            )
+        self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
+        model = clone(self.model)
+        folds: Any = getattr(model, "cv", None)
+        if not used.all() and pd.api.types.is_list_like(folds):
+            labels = splits.partitions(folds, X, None, subjects, None)
+            if len(labels) > 1:
+                raise InputError(
+                    "Repeated folds cannot follow the subjects left out. Give cv as a number or as labels."
+                )
+            model.set_params(cv=labels[0][used])
+        target = (
+            pd.DataFrame(response[used], table.rows[used], y.columns) if isinstance(y, pd.DataFrame) else response[used]
+        )
+        extra = {"groups": subjects[used]} if has_fit_parameter(model, "groups") else {}
+        self.model_ = model.fit(self._deviations(table, subjects)[used], target, **extra)
+        self.left_out_ = table.rows[~used]
+        return self
+
+    def predict(self, X: Any, groups: Any = None) -> Array:
+        """The model's prediction for the within-subject deviation of each row."""
+        return self._apply("predict", X, groups)
+
+    @_model_has("decision_function")
+    def decision_function(self, X: Any, groups: Any = None) -> Array:
+        """The model's decision value for the within-subject deviation of each row."""
+        return self._apply("decision_function", X, groups)
+
+    @_model_has("transform")
+    def transform(self, X: Any, groups: Any = None) -> Array:
+        """The scores of the within-subject deviation of each row."""
+        return self._apply("transform", X, groups)
+
+    @_model_has("transform_orthogonal")
+    def transform_orthogonal(self, X: Any, groups: Any = None) -> Array:
+        """The orthogonal scores of the within-subject deviation of each row."""
+        return self._apply("transform_orthogonal", X, groups)
+
+    def score(self, X: Any, y: Any, groups: Any = None) -> float:
+        """The model's own score, such as accuracy, on the within-subject deviations."""
+        return self._apply("score", X, groups, splits.align(y, X, "y"))
+
+    @_model_has("get_support")
+    def get_support(self, indices: bool = False) -> Array:
+        """The features that the model selected."""
+        check_is_fitted(self, "model_")
+        return self.model_.get_support(indices)
+
+    def _apply(self, method: str, X: Any, groups: Any, *more: Any) -> Any:
+        check_is_fitted(self, "model_")
+        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        subjects = _subjects(groups, X)
+        if (alone := np.bincount(subjects)[subjects] < 2).any():
+            message = f"{listed(table.rows[alone])}: the only sample of its subject, so it is predicted as average."
+            warnings.warn(message, MetabostatWarning, stacklevel=3)
+        return getattr(self.model_, method)(self._deviations(table, subjects), *more)
+
+    def _deviations(self, table: Table, subjects: Array) -> Any:
+        values = within_subject(table.values, subjects)
+        return pd.DataFrame(values, table.rows, self._features) if self._named else values
+
+
+def within_subject(values: Array, subjects: Array) -> Array:
+    """Each value less its subject's mean. A value with no other to compare with becomes a gap.
+
+    A row left with only gaps is zero: nothing tells it from its subject's mean.
+    """
+    deviations = np.empty_like(values)
+    for subject in np.unique(subjects):
+        rows = subjects == subject
+        # Starting from the least value keeps a constant exactly zero, where UV scaling would inflate rounding.
+        block = values[rows] - np.fmin.reduce(values[rows])
+        count = (~np.isnan(block)).sum(axis=0)
+        deviations[rows] = block - np.nansum(block, axis=0) / np.where(count > 1, count, np.nan)
+    deviations[np.isnan(deviations).all(axis=1)] = 0.0
+    return deviations
+
+
+def _subjects(groups: Any, X: Any) -> Array:
+    if groups is None or np.ndim(groups) != 1:
+        raise InputError("A multilevel model needs the subject of each row. Pass them as `groups`.")
+    codes = pd.factorize(splits.align(groups, X, "groups"))[0]
+    if (codes < 0).any():
+        raise InputError(f"{(codes < 0).sum()} samples have no subject in `groups`. Give every sample one.")
+    return codes

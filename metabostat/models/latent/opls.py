@@ -1,0 +1,132 @@
+"""Orthogonal PLS: one predictive component, after removing variation unrelated to the response."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_count, listed
+from metabostat.kernels import importance, nipals
+from metabostat.kernels.counts import simplest_near_best
+from metabostat.models.inputs import Response, Table
+from metabostat.models.latent.base import Classifier, Path, Regressor, SupervisedModel, component_names, labelled
+
+
+class _OPLS(SupervisedModel):
+    _predictive = slice(-1, None)
+
+    def __init__(
+        self,
+        n_orthogonal: int | None = None,
+        *,
+        scaling: str = "uv",
+        engine: str = "native",
+        max_orthogonal: int = 5,
+        cv: Any = 7,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_orthogonal = n_orthogonal
+        self.scaling = scaling
+        self.engine = engine
+        self.max_orthogonal = max_orthogonal
+        self.cv = cv
+        self.random_state = random_state
+
+    def transform_orthogonal(self, X: Any) -> Array:
+        """The orthogonal scores of any rows, one column per component."""
+        return nipals.project(self._new_rows(X).values, self._components[:-1])
+
+    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
+        if self.n_orthogonal is not None:
+            check_count("n_orthogonal", self.n_orthogonal)
+            self.n_orthogonal_ = int(self.n_orthogonal)
+            return
+        check_count("max_orthogonal", self.max_orthogonal)
+        q2 = cross_validate(partial(nipals.opls_path, n_orthogonal=self.max_orthogonal))
+        self.q2_curve_ = pd.Series(q2, pd.RangeIndex(len(q2), name="n_orthogonal"), name="q2")
+        self.n_orthogonal_ = int(simplest_near_best(q2))
+
+    def _extract(self, X: Array, Y: Array) -> list[nipals.Component]:
+        stages = list(islice(nipals.opls_stages(X, Y), self.n_orthogonal_ + 1))
+        self._note_cap("n_orthogonal", self.n_orthogonal_, len(stages) - 1)
+        self.n_orthogonal_ = len(stages) - 1
+        self._stage_r2y = importance.explained_shares(Y, [stage[-1] for stage in stages], "y_loading")
+        return stages[-1]
+
+    def _describe_components(self, X: Table, Y: Array) -> None:
+        *orthogonal, predictive = self._components
+        names = component_names("o", len(orthogonal))
+        self.orthogonal_scores_ = labelled(orthogonal, "score", X.rows, names)
+        self.orthogonal_weights_ = labelled(orthogonal, "weight", X.columns, names)
+        self.orthogonal_loadings_ = labelled(orthogonal, "loading", X.columns, names)
+        vip, orthogonal_vip = importance.loading_vips(self._components, ~self._x_scale.constant)
+        self.vip_ = pd.Series(vip, X.columns, name="vip")
+        self.orthogonal_vip_ = pd.Series(orthogonal_vip, X.columns, name="orthogonal_vip")
+        covariance, correlation = importance.s_plot(X.values, predictive.score)
+        self.s_plot_ = pd.DataFrame({"covariance": covariance, "correlation": correlation}, X.columns)
+        shares = {
+            "r2x": importance.explained_shares(X.values, [predictive, *orthogonal], "loading"),
+            "r2y": np.diff(self._stage_r2y, prepend=0.0),
+        }
+        self.explained_ = pd.DataFrame(shares, ["p1", *names])
+
+
+class OPLS(Regressor, _OPLS):
+    """Orthogonal PLS regression of one response.
+
+    On complete data it predicts as PLS with one more component does, and it has the attributes of `PLS` for
+    its predictive component.
+
+    Args:
+        n_orthogonal: How many orthogonal components, from 0. If left out, the fewest whose cross-validated Q2
+            is within 0.01 of the best.
+        scaling: "uv", "pareto", "center", "vast", "range", "level" or "none".
+        engine: "native", or "r" to fit with ropls.
+        max_orthogonal: The most that cross-validation tries.
+        cv: A number of folds, one fold label per row, or a scikit-learn splitter.
+        random_state: The seed of the folds.
+
+    Attributes:
+        n_orthogonal_: The count used: chosen, or capped at the rank.
+        orthogonal_scores_: Samples × orthogonal components; likewise `orthogonal_weights_` and
+            `orthogonal_loadings_` for features.
+        vip_: The predictive VIP, from the loading, as in ropls. It is not the VIP of `PLS`.
+        orthogonal_vip_: The VIP of the orthogonal components; zero if there are none.
+        s_plot_: The `covariance` and `correlation` of each scaled feature with the predictive score.
+        coef_: In the units of X and y, with the orthogonal filter folded in.
+        explained_: R2X of each component, and the R2Y that adding it gains.
+    """
+
+    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        response = super()._read_response(y, X, rows)
+        if len(response.columns) > 1:
+            raise InputError(f"OPLS takes one response and y has {len(response.columns)}. Pick one, or use PLS.")
+        column_or_1d(np.asarray(y), warn=True)  # scikit-learn's warning about a column vector
+        return response
+
+
+class OPLSDA(Classifier, _OPLS):
+    """Orthogonal PLS discriminant analysis of two classes.
+
+    It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. The predictive score,
+    the coefficients and the S-plot are positive towards the second class.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        response = super()._read_response(y, X, rows)
+        if len(self.classes_) > 2:
+            raise InputError(
+                f"Only binary classification is supported. y has the classes {listed(self.classes_)}: "
+                "keep two of them for OPLSDA, or use PLSDA."
+            )
+        return response

@@ -1,0 +1,104 @@
+"""PLS regression and PLS discriminant analysis."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import check_count
+from metabostat.kernels import importance, nipals
+from metabostat.kernels.counts import simplest_near_best
+from metabostat.models.inputs import Table
+from metabostat.models.latent.base import Classifier, Path, Regressor, SupervisedModel
+
+
+class PLSComponents(SupervisedModel):
+    """A model whose components all predict Y."""
+
+    n_components_: int
+
+    def _extract(self, X: Array, Y: Array, keep: int | None = None) -> list[nipals.Component]:
+        components = list(islice(nipals.pls_components(X, Y, keep=keep), self.n_components_))
+        self._note_cap("n_components", self.n_components_, len(components))
+        self.n_components_ = len(components)
+        return components
+
+    def _describe_components(self, X: Table, Y: Array) -> None:
+        self.vip_ = pd.Series(importance.weight_vip(self._components, ~self._x_scale.constant), X.columns, name="vip")
+        shares = {
+            "r2x": importance.explained_shares(X.values, self._components, "loading"),
+            "r2y": importance.explained_shares(Y, self._components, "y_loading"),
+        }
+        self.explained_ = pd.DataFrame(shares, self.scores_.columns)
+
+
+class _PLS(PLSComponents):
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        scaling: str = "uv",
+        engine: str = "native",
+        max_components: int = 10,
+        cv: Any = 7,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scaling = scaling
+        self.engine = engine
+        self.max_components = max_components
+        self.cv = cv
+        self.random_state = random_state
+
+    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, 1)
+            self.n_components_ = int(self.n_components)
+            return
+        check_count("max_components", self.max_components, 1)
+        q2 = cross_validate(partial(nipals.pls_path, count=self.max_components))
+        self.q2_curve_ = pd.Series(q2, pd.RangeIndex(1, len(q2) + 1, name="n_components"), name="q2")
+        self.n_components_ = int(simplest_near_best(q2)) + 1
+
+
+class PLS(Regressor, _PLS):
+    """Partial least squares regression of one or more responses.
+
+    Args:
+        n_components: How many components. If left out, the fewest whose cross-validated Q2 is within 0.01
+            of the best.
+        scaling: "uv", "pareto", "center", "vast", "range", "level" or "none".
+        engine: "native", or "r" to fit with ropls.
+        max_components: The most that cross-validation tries.
+        cv: A number of folds, one fold label per row, or a scikit-learn splitter.
+        random_state: The seed of the folds.
+
+    Attributes:
+        n_components_: The count used: chosen, or capped at the rank.
+        q2_curve_: Q2 of each count, if it was chosen. The best of a curve is optimistic; see `validate`.
+        scores_: Samples × components.
+        weights_: Features × components, on the scaled axis, as is `loadings_`.
+        coef_: In the units of X and y: a Series, or features × responses. `intercept_` goes with it.
+        vip_: Wold's weight-based VIP. Its mean square over the features that vary is 1.
+        selectivity_ratio_: Explained over residual variance after target projection, shaped like `coef_`.
+        r2x_: The share of scaled X that the model explains, as `r2y_` is of Y. `explained_` has both by component.
+        constant_: Which features were constant, and so have weight 0.
+        engine_: The engine used. Under "r", `r_object_` is ropls' own model.
+        notes_: Sentences on what was capped or constant.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class PLSDA(Classifier, _PLS):
+    """PLS discriminant analysis of two or more classes.
+
+    It has the arguments and attributes of `PLS`, and `classes_` in sorted order. Two classes are one 0/1
+    response in which the second is 1; more have one column each.
+    """

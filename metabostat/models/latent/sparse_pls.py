@@ -1,0 +1,97 @@
+"""Sparse PLS discriminant analysis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_count
+from metabostat.kernels.counts import simplest_near_best
+from metabostat.kernels.nipals import Component
+from metabostat.kernels.sparse import sparse_path
+from metabostat.models.inputs import Table
+from metabostat.models.latent.base import Classifier, Path
+from metabostat.models.latent.pls import PLSComponents
+
+SIZES = (2, 5, 10, 20, 50, 100, 200)
+
+
+class SparsePLSDA(Classifier, PLSComponents):
+    """PLS-DA in which each component keeps only its largest weights, shrunk by soft thresholding.
+
+    It has the attributes of `PLSDA`, and equals it when `n_features` is at least the number of features.
+    What is left out is tuned: of the settings whose cross-validated Q2 is within 0.01 of the best, the one
+    with the smallest product of components and features is taken. The list has no stated error rate.
+
+    Args:
+        n_components: How many components.
+        n_features: How many features each component keeps, or a list of counts to try. Features that tie,
+            such as duplicates, are kept together. If left out: 2, 5, 10, 20, 50, 100 and 200, at most all.
+        scaling: "uv", "pareto", "center", "vast", "range", "level" or "none".
+        max_components: The most that cross-validation tries.
+        cv: A number of folds, one fold label per row, or a scikit-learn splitter.
+        random_state: The seed of the folds.
+
+    Attributes:
+        n_features_: The count per component that was used.
+        support_: Whether a feature has a weight in any component.
+        q2_curve_: Q2 by `n_components` (rows) and `n_features` (columns), if anything was tuned.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        n_features: Any = None,
+        *,
+        scaling: str = "uv",
+        max_components: int = 3,
+        cv: Any = 7,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_features = n_features
+        self.scaling = scaling
+        self.max_components = max_components
+        self.cv = cv
+        self.random_state = random_state
+
+    def get_support(self, indices: bool = False) -> Array:
+        """A mask of the selected features or, with `indices`, their positions."""
+        check_is_fitted(self, "support_")
+        return np.flatnonzero(self.support_) if indices else self.support_.to_numpy(copy=True)
+
+    def _candidates(self) -> tuple[Array, Array]:
+        name = "max_components" if self.n_components is None else "n_components"
+        check_count(name, most := getattr(self, name), 1)
+        asked = SIZES if self.n_features is None else self.n_features
+        sizes = list(asked) if np.iterable(asked) and not isinstance(asked, str) else [asked]
+        if not sizes:
+            raise InputError("n_features is an empty list. Give at least one count, or leave it out.")
+        for size in sizes:
+            check_count("n_features", size, 1)
+        available = max(int((~self._x_scale.constant).sum()), 1)
+        return np.arange(self.n_components or 1, most + 1), np.unique(np.minimum(sizes, available))
+
+    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
+        counts, sizes = self._candidates()
+        budgets, best = np.outer(counts, sizes).ravel(), 0
+
+        def path(X: Array, Y: Array, new: Array) -> Array:
+            return sparse_path(X, Y, new, counts[-1], sizes)[counts - 1].reshape(len(budgets), len(new), -1)
+
+        if len(budgets) > 1:
+            q2, order = cross_validate(path), np.argsort(budgets, kind="stable")
+            best = int(order[simplest_near_best(q2[order])])
+            labels = pd.Index(counts, name="n_components"), pd.Index(sizes, name="n_features")
+            self.q2_curve_ = pd.DataFrame(q2.reshape(len(counts), -1), *labels)
+        self.n_components_, self.n_features_ = int(counts[best // len(sizes)]), int(sizes[best % len(sizes)])
+
+    def _extract(self, X: Array, Y: Array, keep: int | None = None) -> list[Component]:
+        return super()._extract(X, Y, self.n_features_)
+
+    def _describe_components(self, X: Table, Y: Array) -> None:
+        super()._describe_components(X, Y)
+        self.support_ = pd.Series(self.weights_.to_numpy().any(axis=1), X.columns, name="selected")

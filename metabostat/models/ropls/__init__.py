@@ -1,0 +1,1 @@
+"""ropls's own tables and rules, without R."""

@@ -1,0 +1,147 @@
+"""How the cells of a design become the Y of a PLS model, and how a predicted Y becomes levels again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.core.factors import Factor, Factorial
+
+CODINGS = ("structured", "cells", "separate", "joint")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The Y of one PLS model, with a row per cell.
+
+    Attributes:
+        blocks: The blocks of Y that it predicts.
+        reduced: Y on an orthonormal basis of the space that it spans. PLS is the same there, with fewer columns.
+        decoder: `[reduced y, 1] @ decoder` is each class's merit: the higher, the nearer y is to its code.
+        ends: Where the classes of each decoded block end.
+        truth: Each cell's class in each decoded block.
+        factors: The factors whose levels it predicts.
+    """
+
+    blocks: tuple[str, ...]
+    reduced: Array
+    decoder: Array
+    ends: Array
+    truth: Array
+    factors: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A design's Y: `table` has a row per cell and (block, column) columns. Only "separate" has several targets."""
+
+    name: str
+    design: Factorial
+    table: pd.DataFrame
+    targets: tuple[Target, ...]
+
+    def decode(self, target: Target, merit: Array) -> Array:
+        """The level numbers of the target's factors, from the merit of each class (log probabilities, if joint)."""
+        cells = self.design.cells
+        if self.name == "cells":
+            return cells[merit.argmax(axis=1)]
+        if self.name == "joint":
+            odds = np.exp(merit - merit.max(axis=1, keepdims=True))
+            return np.column_stack([(odds @ indicators(levels)).argmax(axis=1) for levels in cells.T])
+        found, start = np.empty((len(merit), len(target.ends)), dtype=np.int64), 0
+        for block, end in enumerate(target.ends):
+            found[:, block] = merit[:, start:end].argmax(axis=1)
+            start = end
+        return found
+
+
+def indicators(codes: Array) -> Array:
+    """One 0/1 column per code."""
+    return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+
+
+def unit_interval(factor: Factor) -> Array:
+    """An ordinal factor's positions, stretched to run from 0 to 1."""
+    positions = np.array(factor.positions)
+    return (positions - positions[0]) / np.ptp(positions)
+
+
+def code_design(
+    design: Factorial, name: str = "structured", block_weights: Mapping[str, float] | None = None
+) -> Coding:
+    """Code a design. Every factor's block runs from 0 to its weight, so that the worst error costs the same in each."""
+    check_choice("coding", name, CODINGS)
+    everything = tuple(range(len(design.factors)))
+    codes = {f.name: _level_codes(f, as_axis=name == "structured") for f in design.factors}
+    blocks = {block: codes[block].iloc[levels] for block, levels in zip(codes, design.cells.T, strict=True)}
+    if name == "joint":
+        blocks |= _interaction_blocks(design)
+    weights = _weights(block_weights, list(blocks), name)
+    if name == "cells":
+        blocks, weights = {"cell": pd.DataFrame(np.eye(len(design.cells)), columns=design.cell_names)}, {"cell": 1.0}
+    index = pd.MultiIndex.from_frame(design.labels(design.cells))
+    parts = {block: (values * weights[block]).set_axis(index) for block, values in blocks.items()}
+    table = pd.concat(parts, axis=1, names=["block", "column"])
+    if name in ("cells", "joint"):
+        values = table.to_numpy()
+        targets = [_target(tuple(parts), [values], np.arange(len(values))[:, None], everything)]
+    else:
+        classes = [codes[block].to_numpy() * weights[block] for block in codes]
+        groups = [everything] if name == "structured" else [(i,) for i in everything]
+        targets = [
+            _target(tuple(design.names[i] for i in group), [classes[i] for i in group], design.cells[:, group], group)
+            for group in groups
+        ]
+    return Coding(name, design, table, tuple(targets))
+
+
+def _level_codes(factor: Factor, as_axis: bool) -> pd.DataFrame:
+    if as_axis and factor.positions is not None:
+        return pd.DataFrame({factor.name: unit_interval(factor)})
+    return pd.DataFrame(np.eye(len(factor.levels)), columns=list(factor.levels))
+
+
+def _interaction_blocks(design: Factorial) -> dict[str, pd.DataFrame]:
+    """For each pair of factors, the indicators of their combinations less all that main effects can explain."""
+    additive = np.hstack([indicators(levels) for levels in design.cells.T])
+    beyond = np.eye(len(additive)) - additive @ np.linalg.pinv(additive, rcond=1e-10)
+    blocks = {}
+    for name, (i, j) in design.pairs.items():
+        levels = design.factors[i].levels, design.factors[j].levels
+        columns = [f"{levels[0][a]} / {levels[1][b]}" for a, b in np.unique(design.cells[:, [i, j]], axis=0)]
+        block = pd.DataFrame(beyond @ indicators(design.combined((i, j))), columns=columns)
+        if (varies := block.abs().max() > 1e-9).any():
+            blocks[name] = block.loc[:, varies]
+    return blocks
+
+
+def _weights(given: Mapping[str, float] | None, blocks: list[str], coding: str) -> dict[str, float]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f'block_weights must be a dict such as {{"{blocks[0]}": 2}}; got {given!r}.')
+    if given and coding in ("cells", "separate"):
+        raise InputError(f'coding="{coding}" has one block per model, so block_weights cannot act. Leave them out.')
+    for block, weight in (given or {}).items():
+        if block not in blocks:
+            raise InputError(f'block_weights names "{block}", but the blocks are {listed(blocks)}.')
+        if not isinstance(weight, Real) or not 0 < float(weight) < np.inf:
+            raise InputError(f'The weight of the block "{block}" must be a positive number; got {weight!r}.')
+    return {block: float((given or {}).get(block, 1.0)) for block in blocks}
+
+
+def _target(blocks: tuple[str, ...], classes: list[Array], truth: Array, factors: tuple[int, ...]) -> Target:
+    """`classes` holds, for each decoded block, the code of each of its classes in rows."""
+    Y = np.hstack([codes[cells] for codes, cells in zip(classes, truth.T, strict=True)])
+    centre = Y.mean(axis=0)
+    _, sizes, basis = np.linalg.svd(Y - centre, full_matrices=False)
+    basis = basis[sizes > 1e-10 * sizes[0]]
+    restore = np.split(np.vstack([basis, centre]), np.cumsum([codes.shape[1] for codes in classes])[:-1], axis=1)
+    merits = [part @ codes.T for part, codes in zip(restore, classes, strict=True)]
+    for merit, codes in zip(merits, classes, strict=True):
+        merit[-1] -= 0.5 * (codes**2).sum(axis=1)
+    ends = np.cumsum([len(codes) for codes in classes])
+    decoder = np.ascontiguousarray(np.hstack(merits))
+    return Target(blocks, (Y - centre) @ basis.T, decoder, ends, np.ascontiguousarray(truth), factors)

@@ -1,0 +1,232 @@
+"""PLS whose Y follows the design of the experiment (Xu et al. 2016)."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, require_replicated_levels
+from metabostat.core.sheet import level_text, require_column
+from metabostat.kernels.scaling import SCALINGS
+from metabostat.models.inputs import Scaling, Table, read_new_rows, read_table
+from metabostat.models.structured.coding import Coding, code_design
+from metabostat.models.structured.fitting import Fit, Fitter, Gram, column_vip, inner_folds, weights_of
+from metabostat.preprocess import KNNImputer
+
+CENTRED_SCALINGS = tuple(name for name in SCALINGS if name != "none")
+
+
+def read_sheet(sheet: Any, X: Any, rows: pd.Index) -> pd.DataFrame:
+    """The sample sheet in the row order of X: by ID where both carry IDs, and otherwise by position."""
+    if isinstance(sheet, pd.Series):
+        sheet = sheet.to_frame()
+    if not isinstance(sheet, pd.DataFrame):
+        raise InputError(f"The second argument must be the sample sheet, a DataFrame; got {type(sheet).__name__}.")
+    return sheet.iloc[splits.align(pd.Series(np.arange(len(sheet)), sheet.index), X, "The sample sheet")].set_axis(rows)
+
+
+def canonical_units(X: Any, table: Table, groups: Any) -> tuple[Array, Array]:
+    """The rows' canonical order, and the unit of each row in that order."""
+    frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
+    order = splits.canonical_order(frame)
+    return order, splits.unit_codes(frame, groups)[order]
+
+
+def vip_columns(coding: Coding) -> pd.DataFrame:
+    """The columns that get a VIP, per cell: those of Y, but for "cells" the factors' levels, which are their sums."""
+    return (code_design(coding.design, "separate") if coding.name == "cells" else coding).table
+
+
+class StructuredPLS(TransformerMixin, BaseEstimator):
+    """Predict the level of every factor of an experiment from one PLS model.
+
+    Args:
+        categorical: Sheet columns whose levels have no order. Each becomes a block of 0/1 columns.
+        ordinal: Sheet columns whose levels lie on an axis. Each becomes one column from 0 to 1, spaced like the
+            numbers in its levels. A dict sets the spacing: "real", "even", the levels in order, or {level: code}.
+        n_components: How many components. If left out, the fewest that get the fewest blocks wrong in
+            leave-one-out cross-validation (seven folds above 150 samples).
+        coding: "structured"; "cells" (one class per combination); "separate" (one PLS-DA per factor); or "joint"
+            (with interaction blocks, decoded over the cells that exist).
+        scaling: "center", "uv", "pareto", "vast", "range" or "level".
+        block_weights: {block: weight}, to multiply the codes of a block.
+        max_components: The most that cross-validation tries. "joint" fits these beyond one per contrast between cells.
+        random_state: The seed of the folds above 150 samples.
+
+    Attributes:
+        y_coding_: The Y of each cell, with (block, column) columns.
+        n_components_: The count used; for "separate", a dict by factor.
+        cv_errors_: Wrong blocks per number of components, with a column per model; empty if nothing was tuned.
+        scores_: Samples × components. `weights_` and `loadings_` are features × components on the scaled axis,
+            and `y_loadings_` is Y columns × components.
+        coef_: Features × Y columns, in the units of X: `X @ coef_ + intercept_` is the predicted Y.
+        column_vip_: Wold's VIP for each Y column. Its mean square over the features that vary is 1.
+        vip_: Features × factors: the largest VIP of each factor's columns.
+        r2y_: The share of each block of Y that the model explains in the training rows.
+        constant_: Which features were constant, and so have weight 0.
+        notes_: Sentences on what was imputed, capped or constant.
+    """
+
+    scores_: pd.DataFrame
+    n_components_: Any
+
+    def __init__(
+        self,
+        categorical: Names = (),
+        ordinal: Ordinals = (),
+        n_components: int | None = None,
+        *,
+        coding: str = "structured",
+        scaling: str = "center",
+        block_weights: Mapping[str, float] | None = None,
+        max_components: int = 15,
+        random_state: int | None = 0,
+    ) -> None:
+        self.categorical = categorical
+        self.ordinal = ordinal
+        self.n_components = n_components
+        self.coding = coding
+        self.scaling = scaling
+        self.block_weights = block_weights
+        self.max_components = max_components
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    def make_fitter(self, design: Factorial) -> Fitter:
+        """Check the settings and apply them to a design."""
+        check_choice("scaling", self.scaling, CENTRED_SCALINGS)
+        check_count("max_components", self.max_components, 1)
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, 1)
+        return Fitter(code_design(design, self.coding, self.block_weights), self.max_components, self.n_components)
+
+    def fit(self, X: Any, y: pd.DataFrame, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Args:
+            X: Samples in rows. Gaps (NaN) are filled from the five nearest training rows.
+            y: The sample sheet, matched to the rows of a DataFrame by ID.
+            groups: The subject of each row. Cross-validation keeps a subject's rows in one fold.
+        """
+        table = read_table(X, min_rows=2)
+        order, units = canonical_units(X, table, groups)
+        sheet = read_sheet(y, X, table.rows).iloc[order]
+        design = find_factorial(sheet, self.categorical, self.ordinal)
+        fitter = self.make_fitter(design)
+        if fitter.tuned:
+            require_replicated_levels(design, units)
+        self._coding, self._features, self._named = fitter.coding, table.columns, isinstance(X, pd.DataFrame)
+        self._values = {
+            name: sheet[name].iloc[np.unique(codes, return_index=True)[1]]
+            for name, codes in zip(design.names, design.codes.T, strict=True)
+        }
+        self.n_features_in_ = len(table.columns)
+        if table.columns.inferred_type == "string":
+            self.feature_names_in_ = table.columns.to_numpy(dtype=object)
+        scaled = self._learn_features(table.values[order])
+        rng = splits.generator(self.random_state, "inner folds")
+        folds, gram = inner_folds(units, design.cell_of, np.ones(len(units), dtype=bool), rng), Gram.of(scaled)
+        fits = [fitter.fit(gram, target, design.cell_of, folds) for target in fitter.coding.targets]
+        self._describe(fits, scaled, table.rows[order])
+        self.scores_ = self.scores_.iloc[np.argsort(order)]
+        self._describe_counts(fits, fitter)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The scores of any rows, one column per component."""
+        return self._scaled(X)[0] @ np.hstack(self._rotations) * self._lengths
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` returns."""
+        check_is_fitted(self)
+        return self.scores_.columns.to_numpy(dtype=object)
+
+    def decision_function(self, X: Any) -> pd.DataFrame:
+        """The predicted Y, before it is decoded."""
+        scaled, rows = self._scaled(X)
+        return pd.DataFrame(scaled @ self._scaled_coef + self._y_mean, rows, self.y_coding_.columns)
+
+    def predict(self, X: Any) -> pd.DataFrame:
+        """The predicted level of each factor, with the values and types of the sample sheet."""
+        scaled, rows = self._scaled(X)
+        parts = zip(self._coding.targets, self._rotations, self._decoders, strict=True)
+        codes = np.hstack([self._coding.decode(t, scaled @ r @ slopes + offsets) for t, r, (slopes, offsets) in parts])
+        columns = zip(self._values.items(), codes.T, strict=True)
+        return pd.DataFrame({name: values.iloc[code].set_axis(rows) for (name, values), code in columns})
+
+    def score(self, X: Any, y: pd.DataFrame) -> float:
+        """The share of blocks that are predicted right."""
+        predicted = self.predict(X)
+        sheet = read_sheet(y, X, predicted.index)
+        truth = pd.DataFrame({name: require_column(sheet, name, "factor") for name in self._values})
+        return float((truth.astype(object).map(level_text) == predicted.astype(object).map(level_text)).mean(axis=None))
+
+    def _learn_features(self, values: Array) -> Array:
+        self.notes_: list[str] = []
+        self._imputer = KNNImputer().fit(values)
+        if n_gaps := np.isnan(values).sum():
+            self.notes_.append(f"{n_gaps} gaps were filled from the nearest rows.")
+            values = self._imputer.transform(values)
+        self._x_scale = Scaling.of(values, self.scaling)
+        self.constant_ = pd.Series(self._x_scale.constant, self._features)
+        if self._x_scale.constant.any():
+            self.notes_.append(f"Constant, and so given no weight: {listed(self._features[self._x_scale.constant])}.")
+        return self._x_scale.apply(values)
+
+    def _scaled(self, X: Any) -> tuple[Array, pd.Index]:
+        check_is_fitted(self)
+        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        return self._x_scale.apply(self._imputer.transform(table.values)), table.rows
+
+    def _describe(self, fits: list[Fit], X: Array, rows: pd.Index) -> None:
+        coding, cell_of = self._coding, self._coding.design.cell_of
+        Y, judged = coding.table.iloc[cell_of], vip_columns(coding).iloc[cell_of]
+        weights, y_loadings, vips, names = [], [], [], []
+        for target, fit in zip(coding.targets, fits, strict=True):
+            weights.append(weights_of(fit, X, target.reduced[cell_of]))
+            y_loadings.append(fit.scores.T @ Y.to_numpy() * Y.columns.isin(target.blocks, level="block"))
+            own = judged if len(fits) == 1 else judged[list(target.blocks)]
+            vips.append(column_vip(weights[-1], fit.scores, own.to_numpy(), (~self._x_scale.constant).sum()))
+            prefix = f"{target.blocks[0]} " if coding.name == "separate" else ""
+            names += [f"{prefix}p{number + 1}" for number in range(len(fit.slopes))]
+        T, W, Q = np.hstack([fit.scores for fit in fits]), np.hstack(weights), np.vstack(y_loadings)
+        self._rotations = [w @ np.linalg.inv(fit.scores.T @ X @ w) for w, fit in zip(weights, fits, strict=True)]
+        self._decoders = [(fit.slopes, fit.offsets) for fit in fits]
+        # NIPALS has weights of unit length. The sign makes each component's largest weight positive.
+        signs = np.sign(W[np.abs(W).argmax(axis=0), np.arange(len(names))])
+        self._lengths = np.einsum("ij,ij->j", T, X @ W) * signs
+        self._scaled_coef, self._y_mean = np.hstack(self._rotations) @ Q, Y.to_numpy().mean(axis=0)
+
+        self.y_coding_ = coding.table
+        self.scores_ = pd.DataFrame(T * self._lengths, rows, names)
+        self.weights_ = pd.DataFrame(W * signs, self._features, names)
+        self.loadings_ = pd.DataFrame(X.T @ T / self._lengths, self._features, names)
+        self.y_loadings_ = pd.DataFrame(Q.T / self._lengths, Y.columns, names)
+        self.coef_ = pd.DataFrame(self._scaled_coef / self._x_scale.divisor[:, None], self._features, Y.columns)
+        self.intercept_ = self._y_mean - self._x_scale.centre @ self.coef_
+        self.column_vip_ = pd.DataFrame(np.hstack(vips), self._features, judged.columns)
+        self.vip_ = pd.DataFrame({name: self.column_vip_[name].max(axis=1) for name in coding.design.names})
+        squares = pd.DataFrame({"fit": (Q**2).sum(axis=0), "all": Y.var(ddof=0) * len(Y)}, Y.columns)
+        squares = squares.groupby("block", sort=False).sum()
+        self.r2y_ = (squares["fit"] / squares["all"]).rename("r2y")
+
+    def _describe_counts(self, fits: list[Fit], fitter: Fitter) -> None:
+        found = dict(zip(fitter.model_names, fits, strict=True))
+        counts = {name: len(fit.slopes) for name, fit in found.items()}
+        self.n_components_ = counts if self.coding == "separate" else counts[self.coding]
+        self.cv_errors_ = pd.DataFrame({name: fit.errors for name, fit in found.items() if fitter.tuned})
+        self.cv_errors_.index = pd.RangeIndex(1, len(self.cv_errors_) + 1, name="n_components")
+        if self.n_components is not None and (fewest := min(counts.values())) < self.n_components:
+            self.notes_.append(
+                f"n_components was capped at {fewest}, not {self.n_components}: nothing is left for more to explain."
+            )

@@ -1,0 +1,147 @@
+"""One fit of a coded design on plain arrays, shared by `StructuredPLS` and the double cross-validation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.core.factor_splits import deal
+from metabostat.kernels.pls2 import tune_and_fit
+from metabostat.models.structured import cell_means
+from metabostat.models.structured.coding import Coding, Target, indicators
+
+LEAVE_ONE_OUT_UP_TO = 150
+INNER_FOLDS = 7
+
+
+class Gram(NamedTuple):
+    """XX', held as itself or, if `tall`, as X. X should be roughly centred, for precision."""
+
+    data: Array
+    tall: bool
+    diagonal: Array
+
+    @classmethod
+    def of(cls, X: Array, tall: bool | None = None) -> "Gram":
+        """The form asked for, or whichever makes products cheaper."""
+        tall = is_tall(*X.shape) if tall is None else tall
+        return cls(np.ascontiguousarray(X) if tall else X @ X.T, tall, np.einsum("ij,ij->i", X, X))
+
+    def times(self, columns: Array) -> Array:
+        return self.data @ (self.data.T @ columns if self.tall else columns)
+
+
+def is_tall(n_rows: int, n_columns: int) -> bool:
+    """Whether X(X't) takes less work than (XX')t."""
+    return n_rows > max(2 * n_columns, 200)
+
+
+class Fit(NamedTuple):
+    """A fitted target.
+
+    Attributes:
+        scores: All rows × components; orthonormal on the training rows.
+        y_loadings: Components × the target's reduced columns, as is `y_weights`.
+        slopes: `scores @ slopes + offsets` is each class's merit.
+        errors: The wrong blocks in the inner cross-validation, per number of components.
+    """
+
+    scores: Array
+    y_loadings: Array
+    y_weights: Array
+    slopes: Array
+    offsets: Array
+    errors: Array
+
+    def dual(self, Y: Array, train: Array) -> Array:
+        """The deflated Y scores U, zero off the training rows. X'U has the directions of the weights."""
+        earlier = self.scores @ np.triu(self.y_loadings @ self.y_weights.T, 1)
+        return ((Y - Y[train].mean(axis=0)) @ self.y_weights.T - earlier) * train[:, None]
+
+
+def inner_folds(units: Array, cell_of: Array, train: Array, rng: np.random.Generator) -> Array:
+    """Each training row's inner fold, and -1 for the other rows. Units must be numbered 0, 1, ..."""
+    folds = np.full(len(units), -1)
+    own = units[train]
+    if len(own) > LEAVE_ONE_OUT_UP_TO:
+        folds[train] = deal(own, cell_of[train], INNER_FOLDS, rng)
+    else:
+        folds[train] = np.cumsum(np.bincount(own) > 0)[own] - 1
+    return folds
+
+
+class Fitter:
+    """Fits the targets of one coding to any labelling and training set."""
+
+    def __init__(self, coding: Coding, max_components: int, n_components: int | None = None) -> None:
+        self.coding, self.joint = coding, coding.name == "joint"
+        self.tuned = n_components is None and not self.joint
+        # The joint decoder needs a direction per contrast between cells, and shrinks instead of choosing a count.
+        self.count = int(n_components or max_components + self.joint * (len(coding.design.cells) - 1))
+        self.model_names = coding.design.names if coding.name == "separate" else [coding.name]
+        if self.joint:
+            self._covariances = cell_means.effect_covariances(coding.design)
+
+    def fit(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
+        """Fit the components and their decoder on the rows whose fold is not -1."""
+        fit = self.components(gram, target, cell_of, folds)
+        if self.joint and len(fit.slopes):
+            return self._with_discriminant(fit, gram, target.reduced[cell_of], cell_of, folds >= 0)
+        return fit
+
+    def components(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
+        """The PLS fit alone; if it is tuned, with the fewest components that make the fewest inner errors."""
+        Y, folds = target.reduced[cell_of], folds if self.tuned else np.minimum(folds, 0)
+        count = min(self.count, len(folds) - 1, max(gram.data.shape[1], 1))
+        errors, T, Q, C, mean = tune_and_fit(
+            gram.data,
+            gram.tall,
+            gram.diagonal.sum(),
+            Y,
+            folds,
+            count,
+            target.decoder,
+            target.ends,
+            target.truth[cell_of],
+        )
+        count = min(errors.argmin() + 1 if self.tuned else count, np.count_nonzero(Q.any(axis=1)))
+        slopes, offsets = Q[:count] @ target.decoder[:-1], mean @ target.decoder[:-1] + target.decoder[-1]
+        return Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
+
+    def predict(self, gram: Gram, cell_of: Array, folds: Array) -> tuple[Array, list[int]]:
+        """The predicted level numbers of the test rows, and each target's number of components."""
+        levels, counts, test = [], [], folds < 0
+        for target in self.coding.targets:
+            fit = self.fit(gram, target, cell_of, folds)
+            levels.append(self.coding.decode(target, fit.scores[test] @ fit.slopes + fit.offsets))
+            counts.append(len(fit.slopes))
+        return levels[0] if len(levels) == 1 else np.hstack(levels), counts
+
+    def _with_discriminant(self, fit: Fit, gram: Gram, Y: Array, cell_of: Array, train: Array) -> Fit:
+        counts = np.bincount(cell_of[train], minlength=len(self.coding.design.cells))
+        seen = np.flatnonzero(counts)
+        averages = (indicators(cell_of) * train[:, None])[:, seen] / counts[seen]
+        between = averages.T @ gram.times(averages)
+        within = max(gram.diagonal[train].sum() - counts[seen] @ between.diagonal(), 0.0)
+        smooth = cell_means.smoother(self._covariances, counts, between, within)
+        # On orthonormal weights, distances between rows are those of X, which gives the ridge its meaning.
+        dual = fit.dual(Y, train)
+        along = gram.times(dual)
+        rotation = fit.scores[train].T @ along[train] / np.sqrt(np.einsum("ij,ij->j", dual, along))
+        positions = fit.scores @ rotation
+        df = counts.sum() - smooth[seen].trace()
+        slopes, offsets = cell_means.discriminant(positions[train], cell_of[train], smooth @ averages.T @ positions, df)
+        return fit._replace(slopes=rotation @ slopes, offsets=offsets)
+
+
+def weights_of(fit: Fit, X: Array, Y: Array) -> Array:
+    """The unit-length weights, features × components, of a fit to all rows of X."""
+    weights = X.T @ fit.dual(Y, np.ones(len(X), dtype=bool))
+    return weights / np.linalg.norm(weights, axis=0)
+
+
+def column_vip(weights: Array, scores: Array, Y: Array, n_varying: int) -> Array:
+    """Wold's VIP for each column of Y, from the share of it that each component explains: features × columns."""
+    explained = (scores.T @ (Y - Y.mean(axis=0))) ** 2
+    total = explained.sum(axis=0)
+    return np.sqrt(n_varying * weights**2 @ (explained / np.where(total > 0, total, 1.0)))

@@ -1,0 +1,53 @@
+"""What the transformers share: gaps are allowed, and columns are matched by name."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+
+
+def by_name(estimator: Any, X: Any) -> Any:
+    """X with its columns in the order that the estimator was fitted on."""
+    names = estimator._columns
+    if names is None or not isinstance(X, pd.DataFrame) or X.columns.equals(names):
+        return X
+    if set(X.columns) == set(names) and names.is_unique:
+        return X[names]
+    if names.inferred_type != "string":  # scikit-learn checks only names that are text
+        raise InputError(
+            f"X does not have the features that it was fitted on: {listed(names.symmetric_difference(X.columns))}."
+        )
+    return X
+
+
+class ValueTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """A transformer that changes values, never reads labels, and gives a DataFrame for a DataFrame."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the training rows. `y` is ignored."""
+        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
+        self._learn(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan"))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Apply what was learned to any rows."""
+        check_is_fitted(self)
+        X = by_name(self, X)
+        values = self._apply(validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"))
+        return pd.DataFrame(values, X.index, X.columns) if isinstance(X, pd.DataFrame) else values
+
+    def _learn(self, X: Array) -> None:
+        raise NotImplementedError
+
+    def _apply(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

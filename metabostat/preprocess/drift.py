@@ -1,0 +1,109 @@
+"""Drift correction and batch alignment on pooled QCs, judged on QCs that took no part in it.
+
+Each feature gets the model that best predicts its left-out QCs: no correction, one level per batch, or a
+local linear regression on run order within each batch (LOWESS with a Gaussian kernel) at one of several
+widths. The reported CV repeats that whole choice without each QC in turn, so the choice cannot flatter it.
+Everything here is on the natural-log scale, with injections in rows and gaps as NaN.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.preprocess.normalise import column_medians
+
+WIDTHS = (np.inf, 0.3, 0.1)
+"""Kernel widths, as shares of the run-order range of a batch's QCs."""
+MIN_QCS_FOR_CURVE = 4
+MUST_BEAT = 0.75
+"""A correction is applied only if it leaves less than this share of the uncorrected squared error."""
+MAX_OUTER_FOLDS = 30
+WILD_RATIO, WILD_FLOOR = 4.0, np.log(1.75)
+
+
+@dataclass(frozen=True)
+class Injections:
+    """Where injections stand in the run: a batch code and a position (None if not known) for each."""
+
+    batch: Array
+    order: Array | None
+
+    def take(self, rows: Array) -> "Injections":
+        return Injections(self.batch[rows], None if self.order is None else self.order[rows])
+
+    def sequence(self) -> Array:
+        """Row positions by batch, then by run order."""
+        return np.lexsort((np.arange(len(self.batch)) if self.order is None else self.order, self.batch))
+
+
+def find_wild(qc: Array, run: Injections) -> Array:
+    """For each QC, its median log distance from its four neighbours if that is wild, else NaN."""
+    distance = np.full(len(qc), np.nan)
+    if len(qc) < 5 or qc.shape[1] < 10:
+        return distance
+    position = np.argsort(run.sequence())
+    for row in range(len(qc)):
+        others = np.flatnonzero((run.batch == run.batch[row]) & (position != position[row]))
+        if len(others) >= 2:
+            if run.order is not None:
+                others = others[np.argsort(np.abs(position[others] - position[row]), kind="stable")[:4]]
+            distance[row] = column_medians(np.abs(qc[row] - column_medians(qc[others]))[:, None])[0]
+    usual = column_medians(distance[:, None])[0]
+    return np.where(distance > max(WILD_RATIO * usual, WILD_FLOOR), distance, np.nan)
+
+
+def estimate_shifts(qc: Array, run: Injections, targets: Injections) -> tuple[Array, Array]:
+    """What to subtract from each target injection, and each feature's model: "none", "batch" or "drift"."""
+    level = np.nansum(qc, axis=0) / np.maximum((~np.isnan(qc)).sum(axis=0), 1)
+    centred = qc - level
+    left_out = _predictions(centred, run, run, leave_out=True)
+    errors = np.nansum((centred - left_out) ** 2, axis=1)
+    # A QC left out of the uncorrected mean is n/(n − 1) further from it.
+    count = np.maximum((~np.isnan(qc)).sum(axis=0), 2)
+    uncorrected = np.nansum(centred**2, axis=0) * (count / (count - 1)) ** 2
+    best = errors.argmin(axis=0)
+    helps = errors.min(axis=0) < MUST_BEAT * uncorrected
+    shifts = np.take_along_axis(_predictions(centred, run, targets), best[None, None, :], axis=0)[0]
+    return np.where(helps, shifts, 0.0), np.where(helps, np.where(best == 0, "batch", "drift"), "none")
+
+
+def held_out_shifts(qc: Array, run: Injections) -> Array:
+    """What `estimate_shifts` would subtract from each QC had that QC been an ordinary sample."""
+    fold = np.argsort(run.sequence()) % MAX_OUTER_FOLDS
+    shifts = np.zeros_like(qc)
+    for label in np.unique(fold):
+        out = fold == label
+        shifts[out] = estimate_shifts(qc[~out], run.take(~out), run.take(out))[0]
+    return shifts
+
+
+def _predictions(qc: Array, run: Injections, targets: Injections, leave_out: bool = False) -> Array:
+    """Models × targets × features. A batch without QC values predicts 0, the overall level."""
+    predicted = np.zeros((1 if run.order is None else 1 + len(WIDTHS), len(targets.batch), qc.shape[1]))
+    for batch in np.unique(run.batch):
+        rows, at = run.batch == batch, targets.batch == batch
+        seen, values = (~np.isnan(qc[rows])).astype(float), np.nan_to_num(qc[rows])
+        others = 1 - np.eye(rows.sum()) if leave_out else np.ones((at.sum(), rows.sum()))
+        level = others @ values / np.maximum(others @ seen, 1)
+        predicted[:, at] = level
+        if run.order is None or targets.order is None or np.ptp(run.order[rows]) == 0:
+            continue
+        order, enough = run.order[rows], seen.sum(axis=0) >= MIN_QCS_FOR_CURVE
+        # Beyond the first and last QC the curve is held level.
+        where = np.clip(targets.order[at], order.min(), order.max())
+        offset = (order - where[:, None]) / np.ptp(order)
+        for model, width in enumerate(WIDTHS, start=1):
+            weights = others * np.exp(-0.5 * (offset / max(width, 1 / len(order))) ** 2)
+            predicted[model, at] = np.where(enough, _local_line(weights, offset, seen, values), level)
+    return predicted
+
+
+def _local_line(weights: Array, offset: Array, seen: Array, values: Array) -> Array:
+    """The weighted least-squares line of each feature, at offset 0 of each target."""
+    total = np.maximum(weights @ seen, 1e-300)
+    mean_x, mean_y = (weights * offset) @ seen / total, weights @ values / total
+    spread = (weights * offset**2) @ seen / total - mean_x**2
+    covariance = (weights * offset) @ values / total - mean_x * mean_y
+    # The small constant keeps the slope finite where gaps leave all the weight on one QC.
+    return mean_y - mean_x * covariance / (spread + 1e-4)

@@ -1,0 +1,58 @@
+"""Fill gaps from the training rows. Imputation never sees labels."""
+
+import numpy as np
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import check_choice, check_count
+from metabostat.core.study import LOG_BASES
+from metabostat.preprocess.base import ValueTransformer
+
+
+class HalfMinimumImputer(ValueTransformer):
+    """Fill each gap (NaN) with half of the feature's smallest training value.
+
+    Args:
+        intensity_scale: On a log scale, half the minimum is the minimum less log 2. On an "unknown" scale,
+            and where a raw minimum is not positive, the minimum itself is used.
+    """
+
+    def __init__(self, intensity_scale: str = "raw") -> None:
+        self.intensity_scale = intensity_scale
+
+    def _learn(self, X: Array) -> None:
+        check_choice("intensity_scale", self.intensity_scale, ("raw", *LOG_BASES, "unknown"))
+        fill = np.fmin.reduce(X, axis=0)
+        if self.intensity_scale == "raw":
+            fill = np.minimum(fill, fill / 2)
+        elif self.intensity_scale in LOG_BASES:
+            fill = fill - 1 / np.log2(LOG_BASES[self.intensity_scale])
+        self.fill_ = np.nan_to_num(fill, nan=1.0)  # any constant serves a feature that was never observed
+
+    def _apply(self, X: Array) -> Array:
+        return np.where(np.isnan(X), self.fill_, X)
+
+
+class KNNImputer(ValueTransformer):
+    """Fill each gap (NaN) with the feature's mean in the nearest training rows that have it.
+
+    It gives the values of scikit-learn's `KNNImputer`, without a Python loop over features.
+    """
+
+    def __init__(self, n_neighbours: int = 5) -> None:
+        self.n_neighbours = n_neighbours
+
+    def _learn(self, X: Array) -> None:
+        check_count("n_neighbours", self.n_neighbours, 1)
+        self.donors_ = np.array(X, order="C")
+        self.mean_ = np.nansum(X, axis=0) / np.maximum((~np.isnan(X)).sum(axis=0), 1)
+
+    def _apply(self, X: Array) -> Array:
+        from metabostat.kernels.neighbours import fill_from_neighbours
+
+        filled = np.array(X, order="C")
+        rows = np.flatnonzero(np.isnan(X).any(axis=1))
+        if len(rows):
+            distances = nan_euclidean_distances(X[rows] - self.mean_, self.donors_ - self.mean_, squared=True)
+            fill_from_neighbours(filled, rows, distances, self.donors_, self.mean_, self.n_neighbours)
+        return filled

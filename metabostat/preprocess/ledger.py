@@ -1,0 +1,45 @@
+"""The ledger: one row for each feature or sample that was dropped, with the rule and the value."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError
+
+_REMEDIES = {
+    "QC presence": "lower min_qc_presence",
+    "QC CV": "correct drift (it needs QCs and run order) or raise max_qc_cv",
+    "blank ratio": "lower min_blank_ratio",
+    "D-ratio": "raise max_d_ratio",
+    "group presence": 'lower min_group_presence, or declare zeros="measured" if zeros are values',
+}
+
+
+def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: float | None = None) -> pd.DataFrame:
+    """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
+    rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
+    rows["rule"] = rule if isinstance(rule, str) else list(rule)
+    rows["value"] = np.broadcast_to(np.asarray(value, dtype=float), len(rows))
+    rows["limit"] = np.nan if limit is None else float(limit)
+    return rows.sort_values("name")
+
+
+def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
+    """One ledger from several, in the order that the rules ran."""
+    return pd.concat([part for part in parts if len(part)] or [ledger_rows("feature", [], "")], ignore_index=True)
+
+
+def require_features(n_left: int, ledger: pd.DataFrame) -> None:
+    """Refuse to go on without features, saying which rule removed how many."""
+    if n_left:
+        return
+    dropped = ledger[ledger["kind"] == "feature"]
+    parts, remedies = [], []
+    for rule, rows in dropped.groupby("rule", sort=False):
+        limit, values = rows["limit"].iloc[0], rows["value"].dropna()
+        detail = f" (limit {limit:g}; their median was {values.median():.2g})" if len(values) else ""
+        parts.append(f'the rule "{rule}" removed {len(rows)}{detail}')
+        remedies += [_REMEDIES[rule]] if rule in _REMEDIES else []
+    advice = f" In the recipe, {'; or '.join(remedies)}." if remedies else ""
+    raise InputError(f"No feature is left of {len(dropped)}: {', '.join(parts)}.{advice}")

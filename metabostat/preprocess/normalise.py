@@ -1,0 +1,73 @@
+"""Remove differences in dilution between samples."""
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.core.study import DECLARE_SCALE, LOG_BASES
+from metabostat.preprocess.base import ValueTransformer
+
+
+def to_raw(values: Array, scale: str) -> Array:
+    """Values on a known scale as raw intensities."""
+    return LOG_BASES[scale] ** values if scale in LOG_BASES else values
+
+
+def divide(values: Array, divisor: Array, scale: str) -> Array:
+    """Divide the raw intensities behind `values` by `divisor`, staying on their scale."""
+    return values - np.log(divisor) / np.log(LOG_BASES[scale]) if scale in LOG_BASES else values / divisor
+
+
+def require_scale(scale: str, step: str) -> None:
+    """Refuse a step whose result depends on a scale that is not known."""
+    if scale == "unknown":
+        raise InputError(f"{step} depends on whether the values are logged, which is not known. {DECLARE_SCALE}")
+
+
+def require_positive(divisors: pd.Series, what: str) -> None:
+    """Refuse to divide a sample by something missing, zero or negative."""
+    if len(bad := divisors.index[~(divisors > 0)]):
+        raise InputError(f"{what} is missing or not positive for {listed(bad)}. Mend or exclude these samples.")
+
+
+def column_medians(X: Array) -> Array:
+    """The median of each column's observed values; NaN where there is none."""
+    ordered, count, columns = np.sort(X, axis=0), (~np.isnan(X)).sum(axis=0), np.arange(X.shape[1])
+    return (ordered[np.maximum(count - 1, 0) // 2, columns] + ordered[count // 2, columns]) / 2
+
+
+class Normalizer(ValueTransformer):
+    """Divide each sample by an estimate of its dilution, so that a typical training sample is unchanged.
+
+    Args:
+        method: "pqn" (the median quotient to a reference spectrum; Dieterle et al. 2006), "total" or "median".
+        intensity_scale: The scale of the values, which the result keeps.
+        reference: PQN's reference spectrum. Left out, it is the median of the training rows.
+    """
+
+    def __init__(self, method: str = "pqn", intensity_scale: str = "raw", reference: Array | None = None) -> None:
+        self.method = method
+        self.intensity_scale = intensity_scale
+        self.reference = reference
+
+    def _learn(self, X: Array) -> None:
+        check_choice("method", self.method, ("pqn", "total", "median"))
+        require_scale(self.intensity_scale, "Normalisation")
+        raw = to_raw(X, self.intensity_scale)
+        given = None if self.reference is None else to_raw(np.asarray(self.reference), self.intensity_scale)
+        self.reference_ = column_medians(raw) if given is None else given
+        sizes = self._sizes(raw)
+        self.typical_ = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
+
+    def _sizes(self, raw: Array) -> Array:
+        if self.method == "total":
+            return np.nansum(raw, axis=1)
+        if self.method == "pqn":
+            raw = raw / np.where(self.reference_ > 0, self.reference_, np.nan)
+        return column_medians(np.where(raw > 0, raw, np.nan).T)
+
+    def _apply(self, X: Array) -> Array:
+        sizes = self._sizes(to_raw(X, self.intensity_scale)) / self.typical_
+        # A row without signal has no dilution to estimate.
+        return divide(X, np.where(sizes > 0, sizes, 1.0)[:, None], self.intensity_scale)

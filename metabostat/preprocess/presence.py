@@ -1,0 +1,60 @@
+"""The filter on presence within groups."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from metabostat.core.arrays import Array
+from metabostat.core.splits import align
+from metabostat.preprocess.base import by_name
+
+
+def presence_in_best_group(present: Array, classes: Array) -> Array:
+    """Each feature's highest share of present values in any class.
+
+    `present` is samples × features. `classes` holds codes for one labelling, or one labelling per row.
+    """
+    shares = []
+    for code in range(int(classes.max()) + 1):
+        member = (classes == code).astype(np.float32)
+        counts = (member @ present.astype(np.float32, copy=False)).astype(float)
+        shares.append(counts / np.maximum(member.sum(axis=-1, keepdims=True), 1))
+    return np.max(shares, axis=0)
+
+
+class PresenceFilter(SelectorMixin, BaseEstimator):
+    """Keep the features that are present (not NaN) in a share of at least one class, or of all rows without `y`.
+
+    It reads labels, so it belongs inside a pipeline that is validated as a whole.
+    """
+
+    def __init__(self, min_presence: float = 0.8) -> None:
+        self.min_presence = min_presence
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Measure each feature's presence in the training rows, as `presence_`."""
+        self._columns = X.columns if isinstance(X, pd.DataFrame) else None
+        values = validate_data(self, X, ensure_all_finite="allow-nan")
+        classes = np.zeros(len(values), int) if y is None else np.unique(align(y, X, "y"), return_inverse=True)[1]
+        self.presence_ = presence_in_best_group(~np.isnan(values), classes.ravel())
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The columns that passed."""
+        check_is_fitted(self)
+        X = by_name(self, X)
+        kept = super().transform(X)
+        return X.loc[:, self.get_support()] if isinstance(X, pd.DataFrame) else kept
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.presence_ >= self.min_presence
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,115 @@
+"""The steps that read only QC injections: presence, wild injections, correction and CV."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import level_text
+from metabostat.core.study import Study
+from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.preprocess import drift
+from metabostat.preprocess.normalise import column_medians, divide, require_scale, to_raw
+
+MIN_QCS = 3
+BLOCK_CELLS = 200_000
+"""Features are corrected in blocks of this many values, which bounds the memory of the candidate curves."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What can be corrected in a study, given its sheet."""
+
+    run: drift.Injections
+    kind: str | None  # "drift", "batch" or None
+    notes: tuple[str, ...]
+
+
+def plan_correction(study: Study, ids: pd.Index, is_qc: Array, wanted: bool | str) -> Correction:
+    """Decide between drift correction, batch alignment and neither, for the injections `ids`."""
+    unplaced = drift.Injections(np.zeros(len(ids), dtype=int), None)
+    lacking = []
+    if is_qc.sum() < MIN_QCS:
+        lacking.append(f"at least {MIN_QCS} pooled QCs (there are {is_qc.sum()}; name them with qc=)")
+    if wanted is True:
+        if study.run_order is None:
+            lacking.append("the run order (name its column with run_order=)")
+        if lacking:
+            raise InputError(f"Drift correction needs {' and '.join(lacking)}.")
+        require_scale(study.intensity_scale, "Drift correction")
+    if lacking or study.intensity_scale == "unknown":
+        return Correction(unplaced, None, ())
+    try:
+        run, batches = _place(study, ids)
+    except InputError:
+        if wanted is False:
+            return Correction(unplaced, None, ())
+        raise
+    notes: tuple[str, ...]
+    if wanted is False or (run.order is None and len(batches) < 2):
+        notes = () if wanted is False else ("The run order is not known, so drift was not corrected.",)
+        return Correction(run, None, notes)
+    notes = () if run.order is not None else ("The run order is not known, so batches were aligned but not drift.",)
+    if len(bare := batches.delete(np.unique(run.batch[is_qc]))):
+        notes += (f"The batches {listed(bare)} have no QCs and were left uncorrected.",)
+    return Correction(run, "batch" if run.order is None else "drift", notes)
+
+
+def _place(study: Study, ids: pd.Index) -> tuple[drift.Injections, pd.Index]:
+    sheet = study.samples.loc[ids]
+    batch = pd.Series("", ids) if study.batch is None else sheet[study.batch].map(level_text, na_action="ignore")
+    order = None if study.run_order is None else pd.to_numeric(sheet[study.run_order], errors="coerce")
+    for name, column, what in ((study.batch, batch, "batch"), (study.run_order, order, "number")):
+        if column is not None and column.isna().any():
+            raise InputError(
+                f'The column "{name}" has no {what} for {listed(ids[column.isna()])}, so they cannot be corrected '
+                "for drift. Fill it in, exclude them, or use Recipe(drift=False)."
+            )
+    codes, batches = pd.factorize(batch.astype(object), sort=True)
+    return drift.Injections(codes, None if order is None else order.to_numpy(dtype=float)), batches
+
+
+def natural_log(values: Array, scale: str) -> Array:
+    """The natural log of the raw intensities behind `values`; NaN where they are not positive."""
+    raw = to_raw(values, scale)
+    return np.log(np.where(raw > 0, raw, np.nan))
+
+
+def cv(raw: Array) -> Array:
+    """SD over mean of each column's observed values; NaN with under two values or a mean that is not positive."""
+    mean, sd, constant = centre_and_divisor(raw, "uv")
+    known = ((~np.isnan(raw)).sum(axis=0) > 1) & (mean > 0)
+    return np.where(constant, 0.0, sd) / np.where(known, mean, np.nan)
+
+
+def correct_and_judge(values: Array, is_qc: Array, correction: Correction, scale: str) -> pd.DataFrame:
+    """Correct `values` in place, each QC as if it were a sample, and describe each feature's QCs."""
+    width = max(1, BLOCK_CELLS // len(values))
+    blocks = [values[:, start : start + width] for start in range(0, values.shape[1], width)]
+    return pd.concat([_correct_block(block, is_qc, correction, scale) for block in blocks], ignore_index=True)
+
+
+def _correct_block(values: Array, is_qc: Array, correction: Correction, scale: str) -> pd.DataFrame:
+    before = cv(to_raw(values[is_qc], scale))
+    model = np.full(values.shape[1], "none", dtype=object)
+    if correction.kind is not None:
+        logs, run = natural_log(values[is_qc], scale), correction.run.take(is_qc)
+        shifts, model[:] = drift.estimate_shifts(logs, run, correction.run)
+        shifts[is_qc] = drift.held_out_shifts(logs, run)
+        for batch in np.unique(run.batch):
+            model[np.isnan(logs[run.batch == batch]).all(axis=0)] = "no QC value in a batch"
+        changed = (model == "batch") | (model == "drift")
+        values[:, changed] = divide(values[:, changed], np.exp(shifts[:, changed]), scale)
+    raw = to_raw(values[is_qc], scale)
+    after = cv(raw)
+    return pd.DataFrame(
+        {
+            "correction": model,
+            "qc_cv_before": before,
+            "qc_cv": after,
+            "qc_sd": after * centre_and_divisor(raw, "center")[0],
+            "qc_median": column_medians(values[is_qc]),
+        }
+    )

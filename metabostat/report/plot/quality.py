@@ -1,0 +1,147 @@
+"""Figures of data quality: PCA with QCs, QC precision and drift."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from matplotlib.ticker import PercentFormatter
+
+from metabostat.core.sheet import level_text, require_column
+from metabostat.report.plot import style
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.inspection import Inspection
+
+_MOST_LEVELS, _OUTLIERS_NAMED = 12, 3
+
+
+def pca(
+    result: Comparison | Inspection, colour_by: str | None = None, *, corrected: bool = True, ax: Axes | None = None
+) -> Axes:
+    """PCA scores of the samples, with the QCs projected in, Hotelling's 95% ellipse and the farthest outliers named.
+
+    Args:
+        result: From `compare_methods` or `inspect`.
+        colour_by: A sample-sheet column. Left out, the group; for an inspection, the batch if there is one.
+        corrected: False shows an inspection's PCA before drift and batch correction.
+        ax: Where to draw.
+    """
+    style.require(result, Comparison, Inspection)
+    ax, title = style.axes(ax), "PCA"
+    if isinstance(result, Comparison):
+        overview = result.pca
+    else:
+        found = result.pca_after if corrected and result.pca_after else result.pca_before
+        if found is None:
+            return style.nothing(ax, title, "There are too few samples or features for a PCA.")
+        overview = found
+        if result.pca_after:
+            title += " after correction" if corrected else " before correction"
+    samples, qc = (overview.scores[overview.scores["role"] == role] for role in ("sample", "qc"))
+    levels = _levels(result, colour_by, samples.index)
+    entries = style.points_by_level(ax, samples["pc1"], samples["pc2"], levels)
+    if len(qc):
+        entries.append(
+            (style.points(ax, qc["pc1"], qc["pc2"], style.INK, "D", 20, edgecolors="white", linewidths=0.4), "QC")
+        )
+    ellipse = Ellipse((0, 0), 2 * overview.ellipse[0], 2 * overview.ellipse[1], fill=False, **style.GUIDE)
+    ax.add_patch(ellipse)
+    ax.autoscale_view()
+    beyond = samples[samples["t2"] > samples["t2_limit"]]
+    style.name_points(ax, overview.scores["pc1"], overview.scores["pc2"], beyond["t2"].nlargest(_OUTLIERS_NAMED).index)
+    style.legend(ax, entries)
+    title += f", by {style.text(levels.name, 20)}" if levels.name else ""
+    x, y = (f"{name.upper()} ({share:.1%})" for name, share in overview.explained.items())
+    return style.finish(ax, title, x, y)
+
+
+def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) -> pd.Series:
+    if column is None and isinstance(result, Comparison):
+        return result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
+    if column is None:
+        known = [name for name in (result.study.batch, *result.settings["group"]) if name]
+        column = next((name for name in known if 1 < result.study.samples[name].nunique() <= _MOST_LEVELS), None)
+    if column is None:
+        return pd.Series("Sample", ids)
+    values = require_column(result.study.samples, column, "colour_by")[ids]
+    return values.astype(object).map(level_text, na_action="ignore").fillna("not given")
+
+
+def qc_cv(result: Comparison | DesignResult | Inspection, *, ax: Axes | None = None) -> Axes:
+    """The share of features under each QC CV, before correction and on held-out QCs after it."""
+    style.require(result, Comparison, DesignResult, Inspection)
+    ax, title, prepared = style.axes(ax), "Precision of the QCs", result.prepared
+    stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.RED, "--")]
+    stages += [("qc_cv", "After, on held-out QCs", style.BLUE, "-")] * bool(prepared.correction)
+    if prepared.quality["qc_cv"].isna().all():
+        return style.nothing(ax, title, "No QC CV was measured.")
+    entries = []
+    for column, label, colour, dashes in stages:
+        cvs = np.sort(prepared.quality[column].dropna())
+        (line,) = ax.step(cvs, np.arange(1, len(cvs) + 1) / len(cvs), where="post", color=colour, linestyle=dashes)
+        entries.append((line, label))
+    if (limit := (result.settings["recipe"] or prepared.recipe.to_dict())["max_qc_cv"]) is not None:
+        entries.append((ax.axvline(limit, color=style.GREY, linestyle=":", linewidth=1), f"Limit, {limit:.0%}"))
+    ax.set(xlim=(0, min(ax.get_xlim()[1], max(1.0, 1.2 * (limit or 0)))), ylim=(0, 1.02))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    style.legend(ax, entries)
+    return style.finish(ax, title, "CV of the QC injections", "Features at or under this CV")
+
+
+def drift(
+    result: Comparison | DesignResult | Inspection,
+    feature: str | None = None,
+    *,
+    corrected: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """One feature over the run order, with the QCs and the batch boundaries.
+
+    Args:
+        result: From `compare_methods`, `analyse_design` or `inspect`.
+        feature: Left out, a typical one: of those kept, the middle one by QC CV before correction.
+        corrected: True shows the values after correction, with each QC corrected as if it were a sample.
+        ax: Where to draw.
+    """
+    style.require(result, Comparison, DesignResult, Inspection)
+    ax, study, prepared = style.axes(ax, 3.4), result.study, result.prepared
+    if study.run_order is None:
+        return style.nothing(ax, "Drift", "The run order is not known.")
+    quality = prepared.quality.loc[prepared.study.intensities.columns].sort_index()
+    ranked = quality["qc_cv_before"].sort_values(kind="stable").index
+    feature = style.choose("feature", ranked[len(ranked) // 2] if feature is None else feature, ranked)
+    after = pd.concat([prepared.study.intensities[feature], prepared.qc[feature]])
+    before = study.subset(after.index, [feature]).observed[feature]
+    values, order = after if corrected else before, _positions(result, after.index)
+    is_qc = study.roles[values.index] == "qc"
+    entries = [(style.points(ax, order[~is_qc], values[~is_qc], style.SKY, size=14), "Sample")]
+    if is_qc.any():
+        entries.append((style.points(ax, order[is_qc], values[is_qc], style.INK, "D", 16), "QC"))
+    if study.batch is not None:
+        starts = order.groupby(study.samples.loc[order.index, study.batch]).min().sort_values()
+        entries += [(ax.axvline(start - 0.5, **style.GUIDE), "New batch") for start in starts.iloc[1:]][:1]
+    both = pd.concat([before, after]).dropna()
+    if study.intensity_scale == "raw" and (both > 0).all():
+        ax.set_yscale("log")
+        ax.tick_params(which="minor", labelsize=8.5)
+    ax.update_datalim([(order.min(), both.min()), (order.max(), both.max())])  # before and after share their axis
+    ax.autoscale_view()
+    style.legend(ax, entries)
+    cv = quality.loc[feature, "qc_cv" if corrected else "qc_cv_before"]
+    title = f"{style.text(feature, 22)}, {'corrected' if corrected else 'as measured'}"
+    title += "" if pd.isna(cv) else f": QC CV {cv:.0%}"
+    return style.finish(ax, title, "Injection", style.intensity_label(study.intensity_scale))
+
+
+def _positions(result: Comparison | DesignResult | Inspection, ids: pd.Index) -> pd.Series:
+    """The run order; or, where it starts again in each batch, the batches one after another."""
+    study = result.study
+    order = pd.to_numeric(study.samples.loc[ids, study.run_order], errors="coerce")
+    if study.batch is None:
+        return order
+    batch = study.samples.loc[ids, study.batch]
+    spans = order.groupby(batch).agg(["min", "max"]).sort_values("min")
+    if not (spans["min"] <= spans["max"].shift()).any():
+        return order
+    return order + batch.map(spans["max"].sort_index().cumsum().shift(fill_value=0)).astype(float)

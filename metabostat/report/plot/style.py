@@ -1,0 +1,213 @@
+"""What all figures share: colours, axes, legends and users' names as plain text."""
+
+from collections.abc import Collection, Iterable, Sequence
+from os.path import commonprefix
+from textwrap import fill
+from typing import Any
+from unicodedata import east_asian_width
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
+
+from metabostat.core.errors import InputError, listed
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
+PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#882255", "#555555")
+GREY, PALE = "#777777", "#bfbfbf"
+MARKERS = "o^svPX<>"
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+WIDTH, HEIGHT = 5.2, 3.9
+_MANY_POINTS = 1500
+
+
+class OwnFigure(Figure):
+    """A figure made for one plot, which may therefore choose its height."""
+
+
+def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
+    """The axes to draw on, in the report's style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
+    if isinstance(ax.figure, OwnFigure):
+        ax.figure.set_size_inches(WIDTH, height)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=8.5)
+    return ax
+
+
+def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
+    """Add the title and the axis labels."""
+    ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold")
+    ax.set_xlabel(x, fontsize=9)
+    ax.set_ylabel(y, fontsize=9)
+    return ax
+
+
+def nothing(ax: Axes, title: str, reason: str) -> Axes:
+    """A figure that says why it is empty."""
+    ax.text(0.5, 0.5, fill(reason, 44), ha="center", va="center", color=GREY, transform=ax.transAxes)
+    ax.set_axis_off()
+    return finish(ax, title)
+
+
+def width(label: str) -> float:
+    """About how many lower-case letters wide a label is."""
+    return sum(1.8 if east_asian_width(letter) == "W" else 1.2 if letter.isupper() else 1 for letter in label)
+
+
+def text(name: object, limit: int = 28) -> str:
+    """A user's name, kept from being read as maths. A long one loses its middle, since isomers differ at the ends."""
+    whole = "".join(filter(str.isprintable, " ".join(str(name).split())))
+    if width(whole) > limit:
+        kept = int(limit * len(whole) / width(whole))
+        whole = f"{whole[: kept - kept // 3 - 1]}…{whole[-(kept // 3) :]}"
+    return whole.replace("$", r"\$")
+
+
+def texts(names: Iterable[object], limit: int) -> list[str]:
+    """The same for names that stand side by side. Those that would look alike show the part in which they differ."""
+    whole = [str(name) for name in names]
+    short = [text(name, limit) for name in whole]
+    labels = []
+    for name, label in zip(whole, short, strict=True):
+        alike = {other for other, shown in zip(whole, short, strict=True) if shown == label}
+        shared = commonprefix(list(alike)) if len(alike) > 1 else ""  # noqa: RUF071
+        start = max(len(shared) - limit // 3, 0)
+        labels.append(text(f"…{name[start:]}", limit) if start else label)
+    return labels
+
+
+def colours(count: int, ordered: bool = False) -> list[str]:
+    """Distinct colours, or a sequence from dark to light for ordered or many levels."""
+    if ordered or count > len(PALETTE):
+        return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.84, count))]
+    return list(PALETTE[:count])
+
+
+def points(ax: Axes, x: Any, y: Any, colour: str, marker: str = "o", size: float = 20, **style: Any) -> Any:
+    """A scatter. Thousands of points become an image within the SVG, which keeps it small."""
+    style = {"alpha": 0.8, "linewidths": 0, "zorder": 2} | style
+    return ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
+
+
+def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> list[tuple[Any, str]]:
+    """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries."""
+    levels, entries = levels.astype("category").reindex(x.index), []
+    labels = texts(levels.cat.categories, 28)
+    for i, (label, colour) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
+        rows = levels.cat.codes == i
+        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)]), label))
+    return entries
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34) -> None:
+    """A legend `drop` points under the axes, where it covers no data."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    widths = [width(label) + 6 for label in labels]
+    columns = len(labels) if sum(widths) <= 72 else int(max(72 // max(widths), 1))
+    below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
+    box = ax.legend(
+        handles,
+        ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=columns,
+        frameon=False,
+        fontsize=8.5,
+        title=title,
+        title_fontsize=8.5,
+        borderaxespad=0,
+        handlelength=1.4,
+        handletextpad=0.4,
+        columnspacing=1.1,
+    )
+    for shown, label in zip(box.get_texts(), labels, strict=True):
+        shown.set_text(label)
+
+
+def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: int = 54) -> float:
+    """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points."""
+    longest = max(map(width, labels))
+    if (longest + 1) * len(labels) <= room:
+        ax.set_xticks(list(at), labels)
+        return 16
+    size = min(8.5, 170 / len(labels))
+    ax.set_xticks(list(at), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
+    return 14 + 0.45 * size * longest
+
+
+def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:
+    """Horizontal bars, the first on top, named on the left."""
+    ax.barh(range(len(values)), values, color=colour, height=0.72)
+    ax.set_yticks(range(len(values)), texts(values.index, 32), fontsize=8)
+    ax.set_ylim(max(len(values), 6) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
+def name_points(ax: Axes, x: pd.Series, y: pd.Series, names: Iterable[str]) -> None:
+    """Write each name near its point, where it covers no other name and as few points as can be."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    u, v = ((x - left) / (right - left)).dropna(), ((y - bottom) / (top - bottom)).dropna()
+    u, v = u.align(v, join="inner")
+    taken, height = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), 0.06
+    centres = (np.arange(40) + 0.5) / 40
+    for name in (name for name in names if name in u.index):
+        label = text(name, 24)
+        span = 0.0145 * width(label) + 0.03
+        across = np.abs(centres[:, None] - centres) <= span / 2 + 0.0125
+        upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
+        gap = np.maximum(np.abs(centres - u[name]) - span / 2, 0)
+        cost = 0.3 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
+        cost += 0.05 * np.abs(centres - u[name])[:, None]
+        cost[(centres < span / 2) | (centres > 1 - span / 2)] = np.inf
+        cost[:, [0, -1]] = np.inf
+        i, j = np.unravel_index(cost.argmin(), cost.shape)
+        taken[np.ix_(np.abs(centres - centres[i]) <= span / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
+        _label(ax, label, (x[name], y[name]), (float(centres[i]), float(centres[j])))
+
+
+def _label(ax: Axes, label: str, point: tuple[float, float], place: tuple[float, float]) -> None:
+    """A name on white, with a line to its point that passes under every name."""
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2.5}
+    ax.annotate("", point, place, textcoords="axes fraction", arrowprops=line, zorder=3, in_layout=False)
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
+    ax.text(
+        *place, label, transform=ax.transAxes, ha="center", va="center", size=7.5, bbox=paper, zorder=4, in_layout=False
+    )
+
+
+def jitter(count: int, span: float) -> np.ndarray:
+    """Evenly spread offsets that are the same on every call."""
+    return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * span
+
+
+def intensity_label(scale: str) -> str:
+    """The name of an intensity axis."""
+    return {"raw": "Intensity", "unknown": "Value, as given"}.get(scale, f"Intensity ({scale})")
+
+
+def require(result: object, *kinds: type) -> None:
+    """Refuse a result that this figure cannot show."""
+    if not isinstance(result, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"This figure shows a result of the type {wanted}, not {type(result).__name__}.")
+
+
+def choose(what: str, given: str | None, choices: Collection[str]) -> str:
+    """The named one of a result's features, methods or factors; left out, the first."""
+    if given is None:
+        return next(iter(choices))
+    if given not in choices:
+        raise InputError(f'The result has no {what} "{given}". It has {listed(choices)}.')
+    return given

@@ -1,0 +1,116 @@
+"""Measures of held-out performance."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, ndtr, stdtr
+
+from metabostat.core.arrays import Array
+from metabostat.univariate import holm
+
+
+def response_weights(numbers: Array) -> Array:
+    """What turns each response's squared errors into its share of PRESS/SSY. Rows are the last axis but one."""
+    return 1 / (numbers.var(axis=-2) * numbers.shape[-2] * numbers.shape[-1])
+
+
+def q2(predicted: Array, numbers: Array) -> Array:
+    """1 − PRESS/SSY for each leading index of `predicted`, with several responses counting alike."""
+    return 1 - ((predicted - numbers) ** 2).sum(axis=-2) @ response_weights(numbers)
+
+
+def each_fold(folds: Array) -> list[tuple[int, Array]]:
+    """The repeat and the held-out rows of every fold."""
+    return [(repeat, np.flatnonzero(labels == f)) for repeat, labels in enumerate(folds) for f in np.unique(labels)]
+
+
+def fold_q2(predicted: Array, numbers: Array, folds: Array) -> Array:
+    """Each fold's mean squared error as a Q2, against the variance of all rows."""
+    errors = (predicted - numbers) ** 2 @ response_weights(numbers) * len(numbers)
+    return np.array([1 - errors[repeat, rows].mean() for repeat, rows in each_fold(folds)])
+
+
+def fold_auc(score: Array, numbers: Array, folds: Array) -> Array:
+    """The AUC within each fold, averaged over classes against the rest; NaN for a fold with one class."""
+    found = []
+    for repeat, rows in each_fold(folds):
+        areas = [_auc(score[repeat, rows, k], numbers[rows, k] == 1) for k in range(numbers.shape[1])]
+        found.append(known_mean(np.array(areas)))
+    return np.array(found)
+
+
+def _auc(score: Array, positive: Array) -> float:
+    if positive.all() or not positive.any():
+        return np.nan
+    return float(np.sign(score[positive, None] - score[~positive]).mean() + 1) / 2
+
+
+def known_mean(values: Array) -> float:
+    """The mean of the values that are not NaN; NaN if there is none."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def balanced_accuracy(predicted: Array, codes: Array) -> float:
+    """The mean recall of the classes, over all repeats. The predicted class is the one `predict` would give."""
+    called = (predicted[..., 0] > 0.5).astype(int) if predicted.shape[-1] == 1 else predicted.argmax(axis=-1)
+    return float(np.mean([(called[:, codes == code] == code).mean() for code in np.unique(codes)]))
+
+
+def cv_anova_p(q2_value: float, n_units: int, n_components: float) -> float:
+    """CV-ANOVA (Eriksson, Trygg and Wold 2008): held-out against total variance, at 2 df per component."""
+    df_model, df_residual = 2 * n_components, n_units - 1 - 2 * n_components
+    if not (df_model > 0 and df_residual > 0):
+        return np.nan
+    return float(fdtrc(df_model, df_residual, max(q2_value, 0) / df_model / (max(1 - q2_value, 1e-300) / df_residual)))
+
+
+def selection_stability(times_selected: Array, n_folds: int) -> float:
+    """Nogueira, Sechidis and Brown's (2018) index: 1 if every fold selects the same features, 0 for chance."""
+    share = times_selected / n_folds
+    chance = share.mean() * (1 - share.mean())
+    return float(1 - (share * (1 - share)).mean() * n_folds / (n_folds - 1) / chance) if chance > 0 else np.nan
+
+
+def corrected_t_test(differences: Array, n_folds: int) -> tuple[float, float, float]:
+    """The mean of per-fold differences, its standard error and p, by Nadeau and Bengio's (2003) correction.
+
+    Training sets overlap, so the variance of the mean does not shrink below 1 / (n_folds − 1) of a fold's.
+    """
+    differences = differences[~np.isnan(differences)]
+    if len(differences) < 2:
+        return np.nan, np.nan, np.nan
+    mean = float(differences.mean())
+    error = float(np.sqrt(differences.var(ddof=1) * (1 / len(differences) + 1 / (n_folds - 1))))
+    # Repeats reuse the same samples, so they add no degrees of freedom.
+    return mean, error, float(2 * stdtr(n_folds - 1, -abs(mean) / error)) if error > 1e-12 else float(abs(mean) < 1e-12)
+
+
+def subjects_per_class(is_case: Array, units: Array) -> tuple[float, float]:
+    """The cases and the controls. A subject in both groups is one independent observation, shared between them."""
+    shares = 1 / np.bincount(units)[units]
+    return float(shares[is_case].sum()), float(shares[~is_case].sum())
+
+
+def _least_p(differences: Array, m: float, n: float) -> float:
+    """The p that m v n subjects allow, however well the folds agree: in a tiny study they can all agree by chance.
+
+    Differences of this size are taken to vary as twice the Mann-Whitney statistic's null does.
+    """
+    variance = known_mean(differences**2) * 2 * (m + n + 1) / (3 * m * n)
+    return float(2 * ndtr(-abs(known_mean(differences)) / np.sqrt(variance))) if variance > 0 else 0.0
+
+
+def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
+    """Every pair of arms on Q2 and on AUC, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
+    parts = []
+    for measure in ("q2", "auc"):
+        rows = []
+        for a, b in combinations(by_fold, 2):
+            differences = (by_fold[a][measure] - by_fold[b][measure]).to_numpy()
+            mean, error, p = corrected_t_test(differences, n_folds)
+            rows.append((measure, a, b, mean, error, np.maximum(p, _least_p(differences, *sizes))))
+        table = pd.DataFrame(rows, columns=["measure", "arm", "against", "difference", "standard_error", "p"])
+        parts.append(table.assign(p_holm=holm(table["p"].to_numpy())))
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,109 @@
+"""Complementary-pairs stability selection (Shah and Samworth 2013)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_count
+from metabostat.kernels import lasso
+from metabostat.models.inputs import Table
+from metabostat.models.lasso.logistic import LassoLogistic, complete
+from metabostat.resampling.data import Data
+from metabostat.resampling.parallel import chunks, run_tasks
+
+N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0
+
+
+@dataclass(frozen=True, repr=False)
+class StabilitySelection:
+    """The features that half-samples keep selecting.
+
+    Attributes:
+        frequency: The share of half-samples that selected each feature.
+        selected: Whether that reaches `threshold`.
+        expected_false: The bound on the expected number of false selections, q² / ((2 × threshold − 1) × p),
+            where q is `mean_selected` and p the number of features that vary.
+        mean_selected: The mean number of features that a half-sample selected.
+    """
+
+    frequency: pd.Series
+    selected: pd.Series
+    threshold: float
+    expected_false: float
+    mean_selected: float
+
+    def __repr__(self) -> str:
+        chosen = self.frequency[self.selected].sort_values(ascending=False)
+        title = f"Stability selection: {len(chosen)} features, of which at most {self.expected_false:.2g} are expected"
+        return f"{title} to be false" + (f"\n{chosen.to_string()}" if len(chosen) else "")
+
+
+def stability_selection(
+    model: LassoLogistic,
+    X: Any,
+    y: Any,
+    subjects: Any = None,
+    *,
+    max_false: float = MAX_FALSE,
+    threshold: float = THRESHOLD,
+    n_pairs: int = N_PAIRS,
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> StabilitySelection:
+    """Select features with a bound on the expected number of false selections.
+
+    The subjects of each class are split in two, `n_pairs` times. In each half, the penalty falls until as many
+    features have entered as the bound allows. The bound assumes that no noise feature is likelier to enter than
+    the average feature is. The fits are native.
+
+    Args:
+        model: A `LassoLogistic`. Its `l2_penalty` gives the elastic net; its `penalty` is not used.
+        X: Samples in rows, without gaps.
+        y: Two classes.
+        subjects: The subject of each row.
+        max_false: The most false selections to expect.
+        threshold: The share of half-samples that must select a feature, above 0.5.
+        n_pairs: How many pairs of halves.
+        n_jobs: Workers for a long job; left out, every core. It changes no result.
+        random_state: The seed.
+    """
+    if not isinstance(model, LassoLogistic) or model.l2_penalty is None:
+        raise InputError(f"Stability selection takes an ms.LassoLogistic with a fixed l2_penalty; got {model!r}.")
+    if not (0.5 < threshold <= 1 and max_false > 0):
+        raise InputError(f"threshold must be in (0.5, 1] and max_false above 0; got {threshold!r} and {max_false!r}.")
+    check_count("n_pairs", n_pairs, 1)
+    data = Data.of(model, X, y, subjects)
+    complete(Table(data.X, data.ids, data.names))
+    if not data.binary:
+        raise InputError("Stability selection needs two classes.")
+    n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))
+    if (count := allowed_per_half(n_varying, max_false, threshold)) < 1:
+        raise InputError(f"With {n_varying} features, no list can keep to max_false={max_false:g}. Raise it.")
+    seed = splits.fixed_seed(random_state, "stability")
+    shared = (data.X, data.y, data.units, count, float(model.l2_penalty), seed)
+    results = run_tasks(times_selected, shared, chunks(n_pairs, 5), n_jobs=n_jobs, label="Half-samples", threads=True)
+    frequency = pd.Series(np.asarray(sum(results)) / (2 * n_pairs), data.names, name="frequency")
+    mean_selected = float(frequency.sum())
+    bound = mean_selected**2 / ((2 * threshold - 1) * n_varying)
+    return StabilitySelection(frequency, (frequency >= threshold).rename("selected"), threshold, bound, mean_selected)
+
+
+def allowed_per_half(n_features: int, max_false: float, threshold: float) -> int:
+    """The most features that a half-sample may select."""
+    return int(np.sqrt(max_false * (2 * threshold - 1) * n_features) + 1e-9)
+
+
+def times_selected(shared: tuple[Array, Array, Array, int, float, int], pairs: range) -> Array:
+    """For each feature, how many halves of these pairs selected it."""
+    X, y, units, count, ridge, seed = shared
+    units = np.unique(units, return_inverse=True)[1]
+    times = np.zeros(X.shape[1], dtype=int)
+    for pair in pairs:
+        for half in splits.complementary_halves(units, y, splits.generator(seed, "halves", pair)):
+            if len(np.unique(y[half])) == 2:
+                times += lasso.first_to_enter(lasso.Problem.of(X[half], y[half], None, ridge == 0), count, ridge)
+    return times

@@ -1,0 +1,1 @@
+"""`crosscheck`: whether R gets the same numbers."""

@@ -1,0 +1,184 @@
+"""The quantities of a cross-check: how the native engine gets them, and how close R's must be."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import MetabostatWarning
+from metabostat.core.study import Study
+from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.models.lasso.logistic import LassoLogistic
+from metabostat.models.latent.opls import OPLSDA
+from metabostat.models.latent.pca import PCA
+from metabostat.models.latent.pls import PLSDA
+from metabostat.models.structured.estimator import StructuredPLS
+from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
+from metabostat.resampling.validate import validate
+from metabostat.univariate import univariate_tests
+from metabostat.workflows.crosscheck.data import Inputs, numbers
+
+Values = dict[str, Any]
+
+# Each is a way to measure a difference, and the tolerance. Direct formulas differ only by rounding, far below
+# 1e-8. The LASSO's solvers iterate, and its coefficients are the least well determined where features are collinear.
+SAME = ("count", 0.0)
+EACH = ("relative", 1e-8)
+ROUTING = ("absolute", 1e-7)  # for three values, Shapiro-Wilk's p has the square root of the rounding error
+WHOLE = ("relative to the largest", 1e-8)
+UNSIGNED = ("relative to the largest, signs aligned", 1e-8)
+SHARE = ("absolute, or relative beyond 1", 1e-8)  # Q2 has no lower bound
+SOLVED = ("absolute", 1e-5)
+SOLVED_SUM = ("relative to the largest", 1e-5)
+
+
+def difference(ours: Any, theirs: Any, measure: str) -> float:
+    """The largest difference; infinite if the shapes, or the places of the gaps, are not the same."""
+    if measure == "count":
+        ours, theirs = np.ravel(np.array(ours, dtype=object)), np.ravel(np.array(theirs, dtype=object))
+        return float((ours != theirs).sum()) if ours.shape == theirs.shape else np.inf
+    try:
+        a, b = numbers(ours), numbers(theirs)
+    except (TypeError, ValueError):
+        return np.inf
+    if a.size == b.size == 0:
+        return 0.0
+    if a.shape != b.shape or (np.isnan(a) != np.isnan(b)).any() or np.isinf(b).any():
+        return np.inf
+    a, b = np.nan_to_num(a), np.nan_to_num(b)
+    if measure == UNSIGNED[0]:
+        a = a * np.where((a * b).sum(axis=0) < 0, -1, 1)
+    sizes = {"absolute": np.ones_like(b), "relative": np.abs(b), SHARE[0]: np.maximum(np.abs(b), 1)}
+    size = sizes.get(measure, np.abs(b).max())
+    return float((np.abs(a - b) / np.maximum(size, 1e-280)).max())  # smaller p-values lose digits to underflow
+
+
+class Native:
+    """The native engine on one part of the inputs, with the folds and component count that R recorded."""
+
+    def __init__(self, inputs: Inputs, part: str, recorded: dict[str, Any]) -> None:
+        self.settings, self.part, self.labels = inputs.settings, part, inputs.parts[part]
+        self.table = inputs.table.loc[self.labels.index]
+        self.count, self.folds = int(numbers(recorded["n_components"])[0]), recorded.get("folds")
+        self.options: dict[str, Any] = {"scaling": self.settings.scaling, "cv": self.folds}
+
+    @cached_property
+    def y(self) -> Array:
+        return (self.labels[self.settings.group] == self.settings.case).to_numpy(int)
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        scale = str(self.settings.intensity_scale)
+        presence = (
+            PresenceFilter(0.8).fit(self.table, self.y)
+            if self.part == "groups"
+            else PresenceFilter(0.5).fit(self.table)
+        )
+        kept = self.table.loc[:, presence.get_support()]
+        values = HalfMinimumImputer(scale).fit_transform(kept.to_numpy())
+        if scale == "raw" and values.min() > 0:
+            values = LogTransformer().fit_transform(values)
+        return pd.DataFrame(values, kept.index, kept.columns).loc[:, ~centre_and_divisor(values, "uv")[2]]
+
+    def _tests(self, test: str) -> pd.DataFrame:
+        settings = self.settings
+        study = Study(self.table, self.labels, zeros="measured", qc=[], blanks=[])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", MetabostatWarning)  # about unpaired subjects, which R leaves out too
+            return univariate_tests(study, str(settings.group), settings.reference, settings.subject, test)
+
+    def battery(self) -> Values:
+        return dict(self._tests("tree").items()) | dict(self._tests("auto").add_prefix("default_").items())
+
+    def preparation(self) -> Values:
+        return {"features": self.X.columns, "means": self.X.mean()}
+
+    def pca(self) -> Values:
+        model = PCA(self.count, **self.options).fit(self.X)
+        return {"scores": model.scores_, "loadings": model.loadings_, "r2x": model.explained_["r2x"]}
+
+    def plsda(self) -> Values:
+        model = PLSDA(self.count, **self.options).fit(self.X, self.y)
+        return _fitted(model) | {"q2": PLSDA(max_components=self.count, **self.options).fit(self.X, self.y).q2_curve_}
+
+    def oplsda(self) -> Values:
+        model = OPLSDA(self.count - 1, **self.options).fit(self.X, self.y)
+        validation = validate(model, self.X, self.y, cv=self.folds, n_permutations=0)
+        predictive = {name: getattr(model, f"{name}_")["p1"] for name in ("scores", "weights", "loadings")}
+        orthogonal = {"orthogonal_scores": model.orthogonal_scores_, "orthogonal_vip": model.orthogonal_vip_}
+        return _fitted(model) | predictive | orthogonal | {"q2": validation.q2}
+
+    def structured(self) -> Values:
+        plain, ranked = self.settings.categorical or (), self.settings.ordinal or ()
+        model = StructuredPLS(plain, ranked, self.count).fit(self.X, self.labels)
+        columns = [(name, level) for name in plain for level in self.labels[name].unique()]
+        columns += [(name, name) for name in ranked]
+        found = {name: getattr(model, f"{name}_") for name in ("scores", "weights", "loadings", "vip")}
+        return found | {"coefficients": model.coef_[columns], "predictions": model.decision_function(self.X)[columns]}
+
+    def lasso(self) -> Values:
+        model = LassoLogistic(engine="native", cv=self.folds).fit(self.X, self.y)
+        assert model.tuning_ is not None
+        densest = LassoLogistic(model.tuning_.index[-1], engine="native").fit(self.X, self.y)
+        return {
+            "held_out_likelihood": model.tuning_,
+            "penalty": model.penalty_,
+            "selected": model.get_support(),
+            "coefficients": model.standardised_coef_,
+            "linear_predictor": model.decision_function(self.X),
+            "densest_coefficients": densest.standardised_coef_,
+        }
+
+
+def _fitted(model: PLSDA | OPLSDA) -> Values:
+    names = ("scores", "weights", "loadings", "vip", "r2x", "r2y")
+    return {name: getattr(model, f"{name}_") for name in names} | {"coefficients": model.coef_}
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """One entry of a reference's `results`, with the measure and tolerance of each of its quantities."""
+
+    key: str
+    name: str
+    packages: tuple[str, ...]
+    compute: Callable[[Native], Values]
+    quantities: dict[str, tuple[str, float]]
+    part: str = "groups"
+
+
+_TESTS = {"test": SAME, "p": EACH, "q": EACH}
+_ROUTING = dict.fromkeys(("p_shapiro_reference", "p_shapiro_case", "p_levene"), ROUTING)
+_DEFAULT_TESTS = {f"default_{name}": rule for name, rule in _TESTS.items()}
+_AXES = dict.fromkeys(("scores", "loadings"), UNSIGNED)
+_PLS = dict.fromkeys(("scores", "weights", "loadings", "vip"), WHOLE)
+_OPLS = _PLS | {"orthogonal_scores": WHOLE}
+_FIT = {"coefficients": WHOLE, "r2x": SHARE, "r2y": SHARE, "q2": SHARE}
+_LASSO = {
+    "held_out_likelihood": SOLVED_SUM,
+    "penalty": EACH,
+    "selected": SAME,
+    "coefficients": SOLVED,
+    "linear_predictor": SOLVED,
+    "densest_coefficients": SOLVED,
+}
+_STRUCTURED = _AXES | {"weights": UNSIGNED} | dict.fromkeys(("coefficients", "predictions", "vip"), WHOLE)
+
+ANALYSES = (
+    Analysis("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING | _DEFAULT_TESTS),
+    Analysis("paired_battery", "paired battery", ("stats",), Native.battery, _TESTS),
+    Analysis("preparation", "preparation", ("stats",), Native.preparation, {"features": SAME, "means": WHOLE}),
+    Analysis("pca", "PCA", ("stats",), Native.pca, _AXES | {"r2x": SHARE}),
+    Analysis("pca_ropls", "PCA", ("ropls",), Native.pca, _AXES),
+    Analysis("plsda", "PLS-DA", ("pls",), Native.plsda, _PLS | _FIT),
+    Analysis("plsda_ropls", "PLS-DA", ("ropls",), Native.plsda, _PLS),
+    Analysis("oplsda", "OPLS-DA", ("pls",), Native.oplsda, _OPLS | _FIT),
+    Analysis("oplsda_ropls", "OPLS-DA", ("ropls",), Native.oplsda, _OPLS | {"orthogonal_vip": WHOLE}),
+    Analysis("lasso", "LASSO", ("penalized",), Native.lasso, _LASSO),
+    Analysis("structured", "structured PLS", ("pls",), Native.structured, _STRUCTURED, "design"),
+)

@@ -1,0 +1,241 @@
+"""What a cross-check analyses, how it is handed to a colleague, and whether a reference file is about it."""
+
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat import r
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.core.factors import Names, Ordinals, factor_names, find_factorial
+from metabostat.core.groups import find_groups, text_column
+from metabostat.core.paths import user_path
+from metabostat.core.sheet import level_text
+from metabostat.core.study import Study, require_study
+from metabostat.preprocess import Recipe, prepare
+
+FORMAT, FORMAT_VERSION = "metabostat-reference", 1
+SCRIPTS = ("crosscheck.R", "crosscheck_models.R", "battery.R", "penalized.R", "ropls.R")
+CSV_ROUNDING = 1e-12
+"""Fingerprints may differ by this share, since R and pandas can read the last digit of a number differently."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of crosscheck.R."""
+
+    group: str | None = None
+    reference: Any = None
+    case: Any = None
+    subject: str | None = None
+    categorical: Names = None
+    ordinal: Ordinals = None
+    scaling: str | None = None
+    n_components: int | None = None
+    intensity_scale: str | None = None
+
+    def completed_from(self, recorded: dict[str, Any], study: Study) -> "Settings":
+        """These settings, with those left out taken from a reference file where the study has what they name."""
+        names = ["scaling", "n_components", "intensity_scale"]
+        if not (self.group or self.categorical or self.ordinal):
+            names += ["group", "categorical", "ordinal"]
+        if recorded.get("subject") in study.samples:
+            names.append("subject")
+        settings = replace(self, **{name: recorded.get(name) for name in names if getattr(self, name) is None})
+        if settings.group is None or self.reference is not None or self.case is not None:
+            return settings
+        levels = {_as_read(level): level for level in text_column(study, settings.group, "group")}
+        return replace(settings, **{key: levels.get(_as_read(recorded.get(key))) for key in ("reference", "case")})
+
+
+def _as_read(label: Any) -> str:
+    """R keeps "1.0" and "TRUE" as written, where the sheet here may hold the number 1 and the value True."""
+    try:
+        return level_text(float(label))
+    except (TypeError, ValueError):
+        return str(label).title() if str(label).lower() in ("true", "false") else str(label)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The tables that both engines get.
+
+    Attributes:
+        table: Observed intensities, NaN for gaps, with samples and features in sorted order.
+        sheet: Groups, subjects and categorical levels as text; ordinal levels as positions.
+        parts: For "groups" and "design", the labels of the samples that take part.
+        settings: With every default filled in.
+    """
+
+    table: pd.DataFrame
+    sheet: pd.DataFrame
+    parts: dict[str, pd.DataFrame]
+    settings: Settings
+
+    @property
+    def paired(self) -> bool:
+        """Whether any subject was measured in both groups."""
+        if "groups" not in self.parts or self.settings.subject is None:
+            return False
+        return bool(self.parts["groups"].groupby(self.settings.subject)[self.settings.group].nunique().max() > 1)
+
+
+def select(study: Study, settings: Settings, recipe: Recipe | None) -> Inputs:
+    """Resolve the settings against a study."""
+    require_study(study)
+    if settings.group is None and not (settings.categorical or settings.ordinal):
+        raise InputError("Name what to check: group=, or a design with categorical= and ordinal=, or both.")
+    settings = replace(
+        settings,
+        scaling=settings.scaling or "uv",
+        n_components=3 if settings.n_components is None else settings.n_components,
+        intensity_scale=settings.intensity_scale or study.intensity_scale,
+    )
+    check_choice("scaling", settings.scaling, ("uv", "pareto", "center"))
+    check_count("n_components", settings.n_components, 1)
+    if recipe is not None:
+        study = prepare(study, recipe).study
+    parts = {}
+    sheet: dict[str, pd.Series] = {}
+    if settings.group is not None:
+        groups = find_groups(study, settings.group, settings.reference, settings.case, settings.subject)
+        columns = [name for name in (settings.group, settings.subject) if name is not None]
+        sheet |= {name: text_column(study, name, "group") for name in columns}
+        parts["groups"] = pd.DataFrame({name: sheet[name][groups.labels.index] for name in columns})
+        settings = replace(settings, reference=groups.reference, case=groups.case)
+    if settings.categorical or settings.ordinal:
+        plain, spacings = factor_names(settings.categorical, settings.ordinal)
+        if shared := [name for name in spacings if name in sheet]:
+            raise InputError(f"{listed(shared)} is a group and an ordinal factor. Check the design in its own call.")
+        parts["design"] = _design_labels(study, plain, spacings)
+        sheet = dict(parts["design"].items()) | sheet
+        settings = replace(settings, categorical=plain, ordinal=list(spacings))
+    ids = sorted({sample for part in parts.values() for sample in part.index})
+    table = study.observed.loc[ids, sorted(study.intensities.columns)]
+    return Inputs(table, pd.DataFrame(sheet).reindex(ids), parts, settings)
+
+
+def _design_labels(study: Study, plain: list[str], spacings: dict[str, Any]) -> pd.DataFrame:
+    labels = pd.DataFrame({name: text_column(study, name, "factor") for name in [*plain, *spacings]})
+    labels = labels.dropna().sort_index()
+    for factor in find_factorial(study.samples.loc[labels.index], plain, spacings).factors:
+        if factor.positions is not None:
+            labels[factor.name] = labels[factor.name].map(dict(zip(factor.levels, factor.positions, strict=True)))
+    return labels
+
+
+def write_inputs(inputs: Inputs, folder: Path) -> str:
+    """Write the tables and scripts that a colleague needs, and return the command to run in that folder."""
+    if taken := [
+        name for name in ("intensities.csv", "samples.csv", "README.txt", *SCRIPTS) if (folder / name).exists()
+    ]:
+        raise InputError(f'"{folder}" already holds {listed(taken)}. Name a new folder.')
+    if any(inputs.sheet.eq("NA").any()):
+        raise InputError('R would read the label "NA" as a gap. Rename that level in the sample sheet.')
+    folder.mkdir(parents=True, exist_ok=True)
+    inputs.table.to_csv(folder / "intensities.csv", index_label="sample_id")
+    inputs.sheet.to_csv(folder / "samples.csv", index_label="sample_id")
+    for name in SCRIPTS:
+        shutil.copyfile(r.script_path(name), folder / name)
+    options = [
+        f"--{name.replace('_', '-')}={value}"
+        for name, values in (asdict(inputs.settings) | {"zeros": "measured"}).items()  # gaps are already empty
+        for value in np.atleast_1d(values)
+        if value is not None
+    ]
+    command = shlex.join(["Rscript", "crosscheck.R", "intensities.csv", "samples.csv", "reference.json", *options])
+    (folder / "README.txt").write_text(
+        'In R, run install.packages(c("jsonlite", "car", "pls", "penalized")). ropls is used if it is installed.\n'
+        f"Then run this command in this folder, and send back reference.json.\n\n{command}\n",
+        encoding="utf-8",
+    )
+    return command
+
+
+def read_reference(path: str | os.PathLike) -> dict[str, Any]:
+    """The contents of a file written by crosscheck.R."""
+    try:
+        content = json.loads(user_path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f'The reference file "{path}" cannot be read as JSON: {error}') from error
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f'"{path}" is not a metabostat reference file. Make one with "Rscript crosscheck.R".')
+    if content.get("version") != FORMAT_VERSION:
+        raise InputError(
+            f'"{path}" has format version {content.get("version")}, and this metabostat reads version '
+            f"{FORMAT_VERSION}. Make it again with the scripts of this metabostat."
+        )
+    if not _is_whole(content):
+        raise InputError(f'The reference file "{path}" is incomplete. Make it again with "Rscript crosscheck.R".')
+    return content
+
+
+def _is_whole(content: dict[str, Any]) -> bool:
+    """Whether a reference has every part that says what was analysed, each of the right length."""
+    try:
+        whole = all(isinstance(content[key], dict) for key in ("settings", "versions"))
+        whole &= all(isinstance(result.get("values", {}), dict) for result in content["results"].values())
+        for name, part in content["data"].items():
+            sums, folds = part["fingerprint"], [part["folds"]] if name == "groups" else []
+            by_sample = [part["samples"], numbers(sums["by_sample"]), *part["labels"], *folds]
+            by_feature = [part["features"], numbers(sums["by_feature"]), numbers(sums["gaps"])]
+            whole &= all(len({np.shape(np.atleast_1d(x)) for x in lists}) == 1 for lists in (by_sample, by_feature))
+            whole &= part["n_components"] >= 1
+    except (KeyError, AttributeError, TypeError, ValueError):
+        return False
+    return whole
+
+
+def mismatches(inputs: Inputs, part: str, content: dict[str, Any]) -> Iterator[str]:
+    """Each way in which a reference is about other data, or other settings, than this part of the inputs."""
+    labels, recorded = inputs.parts[part], content["data"][part]
+    table = inputs.table.loc[labels.index]
+    for kind, ours in (("samples", table.index), ("features", table.columns)):
+        theirs = pd.Index(np.atleast_1d(recorded[kind]))
+        if list(theirs) != list(ours):
+            found = {"has": theirs.difference(ours), "lacks": ours.difference(theirs)}
+            names = [f"it {verb} the {kind} {listed(which, 3)}" for verb, which in found.items() if len(which)]
+            yield " and ".join(names) or f"its {kind} are not in sorted order"
+            return
+    if len(recorded["labels"]) != labels.shape[1]:
+        yield f"it was not made for the columns {listed(labels.columns)}"
+        return
+    for (name, ours), theirs in zip(labels.items(), recorded["labels"], strict=True):
+        if not _same_labels(ours, theirs):
+            yield f'its samples have other values of "{name}"'
+    for name in ("n_components", *(("reference", "case", "scaling") if part == "groups" else ())):
+        if _as_read(theirs := content["settings"].get(name)) != _as_read(getattr(inputs.settings, name)):
+            yield f"it was made with {name}={theirs!r}"
+    if changed := _changed_values(table, recorded["fingerprint"]):
+        yield f"its intensities, or its treatment of zeros, differ in {changed}"
+
+
+def _same_labels(ours: pd.Series, theirs: list[Any]) -> bool:
+    if ours.dtype.kind == "f":
+        return np.allclose(ours, pd.to_numeric(theirs, errors="coerce"), rtol=CSV_ROUNDING, atol=0)
+    return list(map(_as_read, ours)) == list(map(_as_read, theirs))
+
+
+def _changed_values(table: pd.DataFrame, recorded: dict[str, Any]) -> str:
+    values = table.fillna(0).to_numpy()
+
+    def differs(matrix: Array, key: str) -> Array:
+        weights = 1 + np.arange(1, matrix.shape[1] + 1) / matrix.shape[1]
+        return ~(np.abs(matrix @ weights - numbers(recorded[key])) <= CSV_ROUNDING * (np.abs(matrix) @ weights))
+
+    features = table.columns[differs(values.T, "by_feature") | (table.isna().sum() != recorded["gaps"]).to_numpy()]
+    found = {"features": features, "samples": table.index[differs(values, "by_sample")]}
+    return " and ".join(f"the {kind} {listed(names, 3)}" for kind, names in found.items() if len(names))
+
+
+def numbers(values: Any) -> Array:
+    """Values from R or from JSON, where a gap is null, as floats."""
+    return np.atleast_1d(np.array(values, dtype=float))

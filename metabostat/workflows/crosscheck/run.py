@@ -1,0 +1,211 @@
+"""Does R get the same numbers?"""
+
+import os
+from dataclasses import asdict, dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat import r
+from metabostat.core.errors import InputError
+from metabostat.core.factors import Names, Ordinals
+from metabostat.core.paths import user_path
+from metabostat.core.study import Study, require_study
+from metabostat.preprocess import Recipe
+from metabostat.workflows.crosscheck import data
+from metabostat.workflows.crosscheck.checks import ANALYSES, Analysis, Native, difference
+
+COLUMNS = ["analysis", "quantity", "difference", "tolerance", "measure", "verdict", "package", "r_version", "note"]
+SAME_DATA = "reference file"
+
+
+@dataclass(frozen=True, repr=False)
+class Crosscheck:
+    """How far the native engine is from R.
+
+    Attributes:
+        table: One row per quantity: its `analysis`, the largest `difference`, the `tolerance`, how they are
+            measured, the `verdict` ("passed", "failed" or "not run"), the `package` and `r_version` that gave
+            R's figure, and a `note` that says why a check did not run or could not agree.
+        title: What was compared.
+        study: The study as it was given.
+        settings: The arguments of the call.
+    """
+
+    table: pd.DataFrame
+    title: str
+    study: Study
+    settings: dict[str, Any]
+
+    @property
+    def passed(self) -> bool:
+        """Whether at least one statistic was compared, and no check failed."""
+        compared = (self.table["verdict"] == "passed") & (self.table["analysis"] != SAME_DATA)
+        return bool(compared.any() and not (self.table["verdict"] == "failed").any())
+
+    @property
+    def headline(self) -> str:
+        """The outcome in one sentence."""
+        counts = self.table["verdict"].value_counts()
+        outcome = "R agrees" if self.passed else "The check FAILED" if "failed" in counts else "Nothing was checked"
+        tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in ("passed", "failed", "not run"))
+        return f"{outcome}: {tally}."
+
+    def _shown(self) -> pd.DataFrame:
+        figures = self.table[["difference", "tolerance"]].map(lambda x: "" if np.isnan(x) else f"{x:.2g}")
+        return self.table.assign(**figures).drop(columns=["measure", "r_version", "note"])
+
+    def _notes(self) -> list[str]:
+        noted = self.table[self.table["note"] != ""].groupby(["verdict", "note"], sort=False)["analysis"]
+        return [f"{verdict.capitalize()} ({', '.join(names.unique())}): {note}" for (verdict, note), names in noted]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, self._shown().to_string(index=False), *self._notes(), self.headline])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return f"<p>{escape(self.title)}. <b>{self.headline}</b></p>{self._shown().to_html(index=False)}{notes}"
+
+
+def crosscheck(
+    study: Study,
+    group: str | None = None,
+    reference: object = None,
+    *,
+    case: object = None,
+    subject: str | None = None,
+    categorical: Names = None,
+    ordinal: Ordinals = None,
+    scaling: str | None = None,
+    n_components: int | None = None,
+    recipe: Recipe | None = None,
+    reference_file: str | os.PathLike | None = None,
+) -> Crosscheck:
+    """Analyse a study with the native engine and with R, and compare every figure.
+
+    With `group`, it checks the battery, PCA, PLS-DA, OPLS-DA and LASSO; with factors, structured PLS. For the
+    models each engine drops rare features, fills gaps with half the minimum and logs raw intensities by itself.
+
+    Args:
+        study: The study.
+        group: The sheet column that holds two groups.
+        reference: The reference group.
+        case: The other group, if there are more than two.
+        subject: The column that names each injection's subject.
+        categorical: The unordered factors of a design.
+        ordinal: Its ordered factors, as for `analyse_design`.
+        scaling: "uv" (the default), "pareto" or "center", for PCA, PLS-DA and OPLS-DA.
+        n_components: Components of each model; 3 by default, and fewer if the data do not determine so many.
+        recipe: If given, `prepare` first applies its exclusions, QC filters and corrections, in Python.
+        reference_file: A JSON file written by crosscheck.R, to use in place of R. It supplies the settings that
+            are left out. If it was made from other data, the check fails.
+
+    Returns:
+        `.table` and `.passed`. Without R and without a file, every check is "not run" and `.passed` is False.
+    """
+    require_study(study)
+    settings = data.Settings(group, reference, case, subject, categorical, ordinal, scaling, n_components)
+    if reference_file is None:
+        inputs = data.select(study, settings, recipe)
+        content, source = _run_r(inputs), "R"
+    else:
+        content, source = data.read_reference(reference_file), f'"{Path(reference_file).name}"'
+        inputs = data.select(study, settings.completed_from(content["settings"], study), recipe)
+    rows = [row for part in inputs.parts for row in _check_part(inputs, part, content, reference_file is not None)]
+    version = _text(content["versions"].get("R", ""))
+    table = pd.DataFrame(rows).assign(r_version=version)[COLUMNS]
+    n_samples, n_features = inputs.table.shape
+    source += f" ({version})" if version else ""
+    title = f"metabostat against {source}, on {n_samples} samples × {n_features} features"
+    given = {name: value for name, value in vars(settings).items() if name != "intensity_scale"}
+    given["recipe"] = None if recipe is None else recipe.to_dict()
+    given["reference_file"] = None if reference_file is None else str(reference_file)
+    return Crosscheck(table, title, study, given)
+
+
+def export_crosscheck(
+    study: Study,
+    folder: str | os.PathLike,
+    group: str | None = None,
+    reference: object = None,
+    *,
+    recipe: Recipe | None = None,
+    **options: Any,
+) -> str:
+    """Write a folder from which a colleague with only R can make a reference file. It needs no R here.
+
+    It takes the arguments of `crosscheck`. The folder gets the two tables as CSV, the R scripts and a README.
+
+    Returns:
+        The command to run in the folder. Give the reference.json that it writes to `crosscheck`.
+    """
+    inputs = data.select(study, data.Settings(group, reference, **options), recipe)
+    return data.write_inputs(inputs, user_path(folder))
+
+
+def _run_r(inputs: data.Inputs) -> dict[str, Any]:
+    try:
+        return r.run_script("crosscheck.R", "reference", inputs.table, inputs.sheet, asdict(inputs.settings))
+    except r.RUnavailableError as error:
+        return {"versions": {}, "data": {}, "results": {}, "absent": f"{error} Or give a reference_file."}
+
+
+def _text(value: Any) -> str:
+    return " ".join(map(str, np.atleast_1d(value)))
+
+
+def _check_part(inputs: data.Inputs, part: str, content: dict[str, Any], from_file: bool) -> list[dict[str, Any]]:
+    other_battery = "battery" if inputs.paired else "paired_battery"
+    analyses = [analysis for analysis in ANALYSES if analysis.part == part and analysis.key != other_battery]
+    if part not in content["data"]:
+        reason = content.get("absent", f"The reference file was not made for the {part}.")
+        return [row for analysis in analyses for row in _not_run(analysis, reason)]
+    rows = []
+    if from_file:
+        problems = list(data.mismatches(inputs, part, content))
+        note = f"The file is not about this analysis: {'; '.join(problems)}." if problems else ""
+        rows = [_verdict(SAME_DATA, f"same data ({part})", len(problems), 0, "count") | {"note": note}]
+        if problems:
+            return rows + [row for analysis in analyses for row in _not_run(analysis, "There is nothing to compare.")]
+    native = Native(inputs, part, content["data"][part])
+    return rows + [row for analysis in analyses for row in _compare(analysis, native, content)]
+
+
+def _compare(analysis: Analysis, native: Native, content: dict[str, Any]) -> list[dict[str, Any]]:
+    result = content["results"].get(analysis.key, {})
+    if "values" not in result:
+        reason = _text(result.get("not_run", "The reference file has no result for it"))
+        absent = [name for name in analysis.packages if name not in content["versions"]]
+        return _not_run(analysis, " ".join([f"{reason.rstrip('.')}.", *map(r.packages.install_advice, absent)]))
+    package = ", ".join(f"{name} {_text(content['versions'].get(name, ''))}" for name in analysis.packages)
+    try:
+        ours, failure = analysis.compute(native), ""
+    except InputError as error:
+        ours, failure = {}, f"The native engine failed where R did not: {error}"
+    rows = []
+    for quantity, (measure, tolerance) in analysis.quantities.items():
+        row = _verdict(analysis.name, quantity, np.inf, tolerance, measure) | {"note": failure}
+        if quantity not in result["values"]:
+            row |= {"difference": np.nan, "verdict": "not run", "note": "The reference file has no such value."}
+        elif not failure:
+            found = difference(ours[quantity], result["values"][quantity], measure)
+            row = _verdict(analysis.name, quantity, found, tolerance, measure)
+        rows.append(row | {"package": package})
+    return rows
+
+
+def _verdict(analysis: str, quantity: str, found: float, tolerance: float, measure: str) -> dict[str, Any]:
+    verdict = "passed" if found <= tolerance else "failed"
+    cells = (analysis, quantity, float(found), float(tolerance), measure, verdict, "", "", "")
+    return dict(zip(COLUMNS, cells, strict=True))
+
+
+def _not_run(analysis: Analysis, reason: str) -> list[dict[str, Any]]:
+    unchecked = {"verdict": "not run", "package": ", ".join(analysis.packages), "note": reason}
+    return [
+        _verdict(analysis.name, quantity, np.nan, tolerance, measure) | unchecked
+        for quantity, (measure, tolerance) in analysis.quantities.items()
+    ]

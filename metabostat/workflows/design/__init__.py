@@ -1,0 +1,1 @@
+"""`analyse_design`: what each factor of an experiment does."""

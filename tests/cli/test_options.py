@@ -1,0 +1,52 @@
+"""The options are the API's arguments."""
+
+import inspect
+
+import pytest
+
+import metabostat as ms
+from metabostat.cli.commands import COMMANDS
+from metabostat.cli.commands.design import DESIGN
+from metabostat.cli.main import build_parser
+from metabostat.cli.reading import READ
+from metabostat.cli.recipe import RECIPE
+from metabostat.cli.syntax import take
+
+CALLS = {
+    "compare": ["read", "Recipe", "compare_methods"],
+    "design": ["read", "Recipe", "analyse_design", "compare_codings"],
+    "inspect": ["read", "Recipe", "inspect"],
+    "crosscheck": ["read", "crosscheck"],
+    "repeat": ["repeat"],
+}
+
+
+@pytest.mark.parametrize("command", CALLS)
+def test_every_argument_is_an_option_and_the_help_has_its_default(command):
+    declared = {option.name: option for group in COMMANDS[command].options.values() for option in group}
+    arguments = {
+        name: each for call in CALLS[command] for name, each in inspect.signature(getattr(ms, call)).parameters.items()
+    }
+    assert set(arguments) - {"study", "recipe", "folder"} <= set(declared)
+    for name, option in declared.items():
+        assert option.default is None or name not in arguments or option.default == arguments[name].default, name
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--transform none --max-qc-cv None --drift no", {"transform": None, "max_qc_cv": None, "drift": False}),
+        ("--batch none --qc none --blanks B1 B*", {"batch": False, "qc": [], "blanks": ["B1", "B*"]}),
+        ("--qc type=pool type=QC", {"qc": {"type": ["pool", "QC"]}}),
+        ("--categorical a b --categorical c --ordinal t", {"categorical": ["a", "b", "c"], "ordinal": ["t"]}),
+        ("--ordinal a b=even c=low,high", {"ordinal": {"a": None, "b": "even", "c": ["low", "high"]}}),
+        (
+            "--ordinal d=low:1,high:5 --block-weights d=2",
+            {"ordinal": {"d": {"low": 1, "high": 5}}, "block_weights": {"d": 2}},
+        ),
+        ("", {}),
+    ],
+)
+def test_words_become_the_apis_values(words, expected):
+    given = vars(build_parser().parse_args(["design", "peaks.csv", "--out", "out", *words.split()]))
+    assert take(given, (*READ, *RECIPE, *DESIGN)) == expected

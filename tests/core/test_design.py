@@ -1,0 +1,143 @@
+"""Who is independent of whom, and what is a nuisance."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import metabostat as ms
+from metabostat.core import splits
+from metabostat.core.designing import find_design
+from tests.studies import real_study
+
+
+def repeated(n_subjects=12, n_repeats=3, likeness=1.0, name="S{subject:02d}_{repeat}", seed=0, **columns):
+    """Subjects in two groups, each measured several times. A column is a function of the subject's number."""
+    rng = np.random.default_rng(seed)
+    subject, repeat = np.divmod(np.arange(n_subjects * n_repeats), n_repeats)
+    values = 12 + likeness * rng.normal(size=(n_subjects, 40))[subject] + rng.normal(size=(len(subject), 40))
+    ids = [name.format(subject=s, repeat=r + 1, row=s * n_repeats + r) for s, r in zip(subject, repeat, strict=True)]
+    sheet = {"group": np.where(subject < n_subjects / 2, "a", "b")}
+    sheet |= {title: rule(subject) for title, rule in columns.items()}
+    return ms.Study(pd.DataFrame(values, ids), pd.DataFrame(sheet, ids), intensity_scale="log2")
+
+
+def design_of(study, *names, **options):
+    sheet = study.samples[study.roles == "sample"].sort_index()
+    return find_design(study, sheet[list(names or ["group"])].dropna(), **options)
+
+
+def count(codes):
+    return len(np.unique(codes))
+
+
+@pytest.mark.parametrize(
+    "name", ["S{subject:02d}_{repeat}", "m{subject}-rep{repeat}", "P{subject}R{repeat}", "{row}_x{subject}"]
+)
+def test_repeats_are_read_from_the_ids(name):
+    design = design_of(repeated(name=name))
+    assert count(design.subjects) == count(design.units) == 12
+    assert "subject=False" in design.decisions[0]
+
+
+@pytest.mark.parametrize("title", ["Animal", "Mouse ID", "who"])
+def test_repeats_are_read_from_a_column(title):
+    design = design_of(repeated(name="x{row}", **{title: lambda subject: subject + 100}))
+    assert count(design.subjects) == 12
+    assert design.subject_labels.name == title
+
+
+def test_false_declines():
+    design = design_of(repeated(Animal=lambda subject: subject), subject=False)
+    assert count(design.units) == 36
+    assert design.decisions == ()
+
+
+@given(st.integers(0, 10_000), st.integers(4, 30))
+def test_numbering_within_groups_is_not_repeats(seed, size):
+    ids = [f"{group}_{number}" for group in ("ctl", "case") for number in range(1, size + 1)]
+    table = pd.DataFrame(np.random.default_rng(seed).normal(12, 1, (2 * size, 30)), ids)
+    study = ms.Study(table, pd.DataFrame({"group": [name[:3] for name in ids]}, ids), intensity_scale="log2")
+    assert count(design_of(study).units) == 2 * size
+
+
+def test_cages_above_the_declared_subject_are_the_replicates():
+    study = repeated(name="x{row:02d}", animal=lambda subject: subject, cage=lambda subject: subject // 2)
+    design = design_of(study, subject="animal")
+    assert (count(design.subjects), count(design.replicates(np.arange(36) // 18))) == (12, 6)
+    assert count(design.replicates(np.arange(36) % 3)) == 12
+    assert count(design_of(study, subject=["animal"]).units) == 12
+
+
+def test_cages_that_hold_both_groups_are_blocks():
+    design = design_of(repeated(n_repeats=1, name="x{row:02d}", cage=lambda subject: subject % 3))
+    assert design.nuisance.names == ["cage"]
+    assert count(design.units) == 12
+
+
+def test_one_copied_row_ties_two_subjects_in_folds_only():
+    study = repeated(who=lambda subject: subject)
+    values = study.intensities.copy()
+    values.iloc[-1] = values.iloc[0]
+    design = design_of(ms.Study(values, study.samples, intensity_scale="log2"), subject="who")
+    assert (count(design.subjects), count(design.units)) == (12, 11)
+
+
+@pytest.mark.parametrize(
+    ("title", "rule", "n_columns"),
+    [
+        ("site", lambda subject: subject % 4 + 1, 3),
+        ("where", lambda subject: subject % 4 + 1, 3),
+        ("matched", lambda subject: subject % 20 + 1, 19),
+        ("age", lambda subject: subject % 4 + 30, 1),
+        ("glucose", lambda subject: subject * 1.37 % 5, 1),
+    ],
+)
+def test_codes_are_factors_and_quantities_are_lines(title, rule, n_columns):
+    design = design_of(repeated(40, 1, name="x{row:02d}", **{title: rule}), covariates=title)
+    assert design.nuisance.matrix.shape == (40, n_columns)
+
+
+def test_an_infinite_covariate_is_named():
+    study = repeated(age=lambda subject: np.where(subject == 3, np.inf, subject + 0.5))
+    with pytest.raises(ms.InputError, match='"age" is infinite for "S03_1"'):
+        design_of(study, covariates="age")
+
+
+def test_labels_are_shuffled_inside_their_batch():
+    study = repeated(40, 1, name="x{row:02d}", batch=lambda subject: (subject % 20 < 6) ^ (subject < 20))
+    design, group = design_of(study), np.arange(40) // 20
+    blocks = design.shuffle_blocks(group, group[:, None])
+    shuffled = group[splits.shuffles(group, design.subjects, 50, np.random.default_rng(0), blocks)]
+    assert set(shuffled @ study.samples["batch"].to_numpy()) == {6}
+    assert len(np.unique(shuffled, axis=0)) == 50
+    assert design_of(study, adjust_batch=False).nuisance.matrix is None
+
+
+def test_a_batch_that_is_the_group_is_refused():
+    with pytest.raises(ms.InputError, match="fully confounded with the batch"):
+        design_of(repeated(batch=lambda subject: subject // 3))
+
+
+def test_many_levels_do_not_overflow():
+    assert splits.smallest_p(np.arange(200), np.arange(200)) == 1
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(
+    ("name", "columns", "n_subjects"),
+    [
+        ("sacurine", ["gender"], 183),
+        ("sacurine-raw", ["gender"], 184),
+        ("diaplasma", ["type"], 69),
+        ("mtbls79", ["Class"], 20),
+        ("mtbls1892-tomato", ["genotype"], 72),
+        ("nutrimouse", ["genotype"], 40),
+        ("st000017-rat", ["feeding"], 42),
+        ("freelive-rye", ["rye"], 58),
+        ("acute-inflammation", ["group"], 8),
+    ],
+)
+def test_real_studies_get_their_known_subjects(name, columns, n_subjects):
+    assert count(design_of(real_study(name), *columns).clusters) == n_subjects

@@ -1,0 +1,132 @@
+"""A real Dask cluster on this machine changes no result, whatever becomes of its workers."""
+
+import os
+import signal
+import time
+import uuid
+from contextlib import ExitStack, contextmanager
+
+import dask
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, KilledWorker, LocalCluster
+
+import metabostat as ms
+from metabostat.core.errors import MetabostatWarning
+from metabostat.resampling import dask_cluster, parallel
+from tests.resampling.comparisons import QUICK, same
+from tests.studies import gaussian_study
+
+
+@contextmanager
+def local_cluster(n_workers):
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"})  # or a slow restart is given up
+    with patient, LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+        yield client
+        client.wait_for_workers(max(n_workers, 1), timeout=120)  # killed workers restart before the cluster closes
+
+
+def run(function, shared, count):
+    return parallel.run_tasks(function, shared, range(count), n_jobs=None, label="")
+
+
+def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypatch):
+    study = gaussian_study(n_markers=4)
+    serial = ms.compare_methods(study, "group", n_jobs=1, **QUICK)
+    seen = []
+
+    def killing_one(*arguments):
+        for outcome in dask_cluster.on_cluster(*arguments):
+            seen.append(outcome)
+            if len(seen) == 8:  # one task into the permutations
+                os.kill(victim, signal.SIGKILL)
+            yield outcome
+
+    monkeypatch.setattr(parallel, "on_cluster", killing_one)
+    with local_cluster(2) as client, ms.cluster(client.scheduler.address):
+        victim = min(client.run(os.getpid).values())
+        same(ms.compare_methods(study, "group", **QUICK), serial)
+        assert victim not in client.run(os.getpid).values()
+    assert len(seen) > 12
+
+
+def through_joblib(client):
+    return joblib.parallel_config(backend="dask", client=client)
+
+
+@pytest.mark.parametrize("enter", [ms.cluster, through_joblib])
+def test_a_job_outlives_every_worker_that_held_its_data(enter, monkeypatch):
+    monkeypatch.setattr(dask_cluster, "AHEAD", 4)  # so most tasks are submitted after the workers die
+    with local_cluster(2) as client, enter(client):
+        workers = set(client.run(os.getpid).values())
+        outcomes = run(lambda shared, task: (shared[task], os.getpid()), np.arange(1000) ** 2, 20)
+        first = next(outcomes)
+        for worker in workers:
+            os.kill(worker, signal.SIGKILL)
+        squares, processes = zip(first, *outcomes, strict=True)
+    assert list(squares) == [task**2 for task in range(20)]
+    assert processes[0] in workers
+    assert processes[-1] not in {*workers, os.getpid()}
+
+
+def test_a_task_that_always_kills_its_worker_ends_the_job():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        local_cluster(1) as client,
+        ms.cluster(client),
+        pytest.raises(KilledWorker),
+    ):
+        list(run(lambda caller, _: os.getpid() == caller or os.kill(os.getpid(), signal.SIGKILL), os.getpid(), 1))
+
+
+class NewOnArrival:
+    def __reduce__(self):
+        return uuid.uuid4, ()
+
+
+def test_a_cluster_gets_the_data_once_per_worker():
+    def copy_in_use(shared, _task):
+        time.sleep(0.02)
+        return os.getpid(), shared
+
+    with local_cluster(2) as client, ms.cluster(client):
+        client.amm.stop()  # Dask's memory manager may drop the copy of a worker that is idle for a moment
+        copies = set(run(copy_in_use, NewOnArrival(), 30))
+        workers = set(client.run(os.getpid).values())
+    assert len(copies) == len({process for process, _ in copies})
+    assert {process for process, _ in copies} <= workers
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_failed_job_raises_its_own_error_and_leaves_nothing_on_the_cluster():
+    def refuse_the_third(_shared, task):
+        if task == 2:
+            raise ms.InputError("the third")
+        time.sleep(0.2)
+
+    with local_cluster(1) as client, ms.cluster(client):
+        with pytest.raises(ms.InputError) as failure:  # holds the traceback, as a notebook does
+            list(run(refuse_the_third, np.zeros(2_000_000), 500))
+        deadline = time.monotonic() + 60
+        while client.cluster.scheduler.tasks and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not client.cluster.scheduler.tasks
+        assert str(failure.value) == "the third"
+
+
+def test_jobs_inside_joblib_tasks_do_not_block_the_workers():
+    def total(factor):
+        return sum(parallel.run_tasks(lambda shared, task: shared * task, factor, range(5), n_jobs=None, label=""))
+
+    with local_cluster(2) as client, through_joblib(client):
+        assert joblib.Parallel(timeout=120)(joblib.delayed(total)(factor) for factor in range(4)) == [0, 10, 20, 30]
+
+
+def test_a_cluster_without_workers_says_so_and_waits_for_one():
+    with local_cluster(0) as client, ExitStack() as block:
+        with pytest.warns(MetabostatWarning, match="no workers yet"):
+            block.enter_context(ms.cluster(client))
+        client.cluster.scale(1)
+        assert list(run(pow, 2, 4)) == [1, 2, 4, 8]

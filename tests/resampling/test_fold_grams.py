@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from sklearn.impute import KNNImputer
+
+import metabostat as ms
+from metabostat.preprocess import FeatureScaler
+from metabostat.resampling.fold_grams import FoldGrams
+
+
+def setting(gaps, n_replicates=1, **recipe):
+    study = ms.datasets.simulate_design(n_replicates=n_replicates, n_features=40, gaps=gaps)
+    study.intensities.iloc[:, :5] = study.intensities.iloc[:, :5].fillna(1e5)
+    prepared = ms.prepare(study, ms.Recipe(**({"imputation": "knn"} | recipe)))
+    return prepared, prepared.study.intensities, np.arange(27 * n_replicates) % 4 > 0
+
+
+def centred(gram, train):
+    contrasts = np.eye(len(train)) - np.outer(train, np.ones(len(train))) / train.sum()
+    return contrasts.T @ gram.times(contrasts)
+
+
+@pytest.mark.parametrize("n_replicates", [1, 9])
+@pytest.mark.parametrize("scaling", ["center", "uv", "level"])
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_the_cached_route_equals_scikit_learn_on_the_training_rows(gaps, scaling, n_replicates):
+    prepared, table, train = setting(gaps, n_replicates)
+    logs = np.log2(table.to_numpy())
+    filled = KNNImputer().fit(logs[train]).transform(logs)[:, np.isfinite(logs[train]).mean(axis=0) >= 0.68]
+    expected = FeatureScaler(scaling).fit(filled[train]).transform(filled)
+    assert (filled.shape[1] < 40) == bool(gaps)
+    found = FoldGrams(prepared, table, scaling, 0.68)(train)
+    np.testing.assert_allclose(centred(found, train), expected @ expected.T, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "recipe", [{}, {"normalisation": "pqn"}, {"transform": "glog"}, {"imputation": "half_minimum"}]
+)
+def test_test_rows_do_not_change_the_training_rows(recipe):
+    prepared, table, train = setting(0.2, **recipe)
+    changed = table.copy()
+    changed[~train] = table[~train].to_numpy()[:, ::-1] / 50
+    grams = (FoldGrams(prepared, values, "pareto", 0.75)(train) for values in (table, changed))
+    first, second = (centred(gram, train)[np.ix_(train, train)] for gram in grams)
+    np.testing.assert_allclose(first, second, atol=1e-8)

@@ -1,0 +1,52 @@
+"""Local workers change no result."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import metabostat as ms
+from metabostat.resampling import parallel
+from tests.resampling.comparisons import QUICK, same
+from tests.studies import gaussian_study
+
+
+def process_id(_shared, _task):
+    return os.getpid()
+
+
+def test_a_short_job_starts_no_worker_and_a_long_one_does(monkeypatch):
+    assert set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label="")) == {os.getpid()}
+    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
+    assert len(set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label=""))) > 1
+
+
+def test_n_jobs_changes_no_result(monkeypatch):
+    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
+    monkeypatch.setattr(parallel, "THREADS_REPAY", 0)
+    study = gaussian_study(n_markers=4)
+    same(*(ms.compare_methods(study, "group", n_jobs=n_jobs, **QUICK) for n_jobs in (1, 2)))
+
+
+@pytest.mark.parametrize(
+    "call", ["bootstrap_selection(model, X, y, n_resamples=10**6)", "validate(model, X, y, n_permutations=10**5)"]
+)
+def test_ctrl_c_stops_a_long_job(call):
+    script = (
+        "import signal, numpy as np, metabostat as ms\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "X, y, model = np.random.default_rng(0).normal(size=(40, 200)), np.arange(40) % 2, ms.LassoLogistic()\n"
+        "ms.validate(model, X, y, n_permutations=0, n_repeats=1)\n"
+        f"print(flush=True); ms.{call}"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        try:
+            job.stdout.readline()
+            time.sleep(2)
+            job.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in job.communicate(timeout=60)[1]  # the job itself would take many minutes
+        finally:
+            job.kill()

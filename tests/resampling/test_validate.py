@@ -1,0 +1,240 @@
+"""Nested cross-validation: the fast paths equal plain refits, and nothing leaks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
+from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+import metabostat as ms
+from metabostat.arms.learners import EstimatorLearner, PLSLearner
+from metabostat.resampling import metrics
+from metabostat.resampling.data import Data
+from metabostat.resampling.nested import make_fold
+from tests.studies import gaussian_study, real_study
+
+
+def data(n=15, p=40, seed=0, n_markers=4):
+    study = gaussian_study(n, n, p, seed, n_markers)
+    return study.intensities, study.samples["group"]
+
+
+MODELS = [
+    ms.OPLSDA(),
+    ms.OPLSDA(2, scaling="pareto"),
+    ms.PLSDA(scaling="range"),
+    ms.PLSDA(40, scaling="center"),
+    ms.LassoLogistic(engine="native"),
+    ms.LassoLogistic(1.0, "native", l2_penalty=2.0),
+]
+
+
+@pytest.mark.parametrize("p", [3, 120])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_predictions_and_metrics_are_those_of_a_plain_loop(model, p):
+    X, y = data(p=p)
+    found = ms.validate(model, X, y, n_permutations=0, n_repeats=1)
+    folds, truth = found.folds[0].to_numpy(), (y == "b").to_numpy()
+    method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
+    plain = cross_val_predict(model, X, y, cv=PredefinedSplit(folds), method=method)
+    plain = plain[:, 1] if plain.ndim == 2 else plain + 0.5
+    np.testing.assert_allclose(found.predictions["predicted"], plain, atol=1e-7)
+    assert found.q2 == pytest.approx(r2_score(truth, plain), abs=1e-7)
+    assert found.auc == pytest.approx(np.mean([roc_auc_score(truth[folds == k], plain[folds == k]) for k in range(7)]))
+    assert found.balanced_accuracy == pytest.approx(balanced_accuracy_score(truth, plain > 0.5))
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([ms.OPLSDA, ms.PLSDA]),
+    st.sampled_from([0.1, 0.9, 1.0]),
+    st.sampled_from([6, 60]),
+)
+def test_a_batch_of_labellings_with_their_own_features_equals_refitting_each(seed, kind, share, p):
+    rng, model, (X, y) = np.random.default_rng(seed), kind(), data(10, p, seed)
+    problem, inner = Data.of(model, X, y, None), np.arange(20) % 5
+    labellings = np.array([rng.permutation(problem.y) for _ in range(4)])
+    fold, masks = make_fold(problem, inner == 0, labellings, inner, select=True), rng.random((4, p)) < share
+    fast = PLSLearner(model).fit(fold, masks)
+    plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), masks)
+    np.testing.assert_allclose(fast.predicted, plain.predicted, atol=1e-8)
+    np.testing.assert_array_equal(fast.selected, plain.selected)
+
+
+@pytest.mark.parametrize("n", [4, 15])
+def test_the_permutation_null_is_that_of_a_plain_loop(n):
+    fast, plain = (ms.validate(m, *data(n), n_permutations=9) for m in (ms.OPLSDA(1), make_pipeline(ms.OPLSDA(1))))
+    np.testing.assert_allclose([fast.q2_tested, *fast.null], [plain.q2_tested, *plain.null], atol=1e-9)
+    assert fast.p == (1 + (fast.null >= fast.q2_tested - 1e-9).sum()) / 10
+
+
+@pytest.mark.parametrize("model", [ms.PLS(), ms.OPLS(1)], ids=repr)
+def test_quantities(model):
+    X = data()[0]
+    y = X.iloc[:, :5].sum(axis=1) + np.sin(np.arange(30))
+    found = ms.validate(model, X, y, cv=LeaveOneOut(), n_permutations=19)
+    assert found.q2 == pytest.approx(r2_score(y, cross_val_predict(model, X, y, cv=LeaveOneOut())))
+    assert (found.p, np.isnan(found.auc)) == (0.05, True)
+
+
+def test_three_classes():
+    X, y = data(18, 20, n_markers=0)[0], np.repeat([*"abc"], 12)
+    X = X + 3 * (pd.factorize(y)[0][:, None] == np.arange(20) % 3)
+    found = ms.validate(ms.PLSDA(2), X, y, n_permutations=19, n_repeats=1)
+    assert (found.auc, found.balanced_accuracy, found.p) == (1, 1, 0.05)
+
+
+@pytest.mark.realdata
+def test_the_leak_free_q2_of_sacurine():
+    study = real_study("sacurine")
+    found = ms.validate(ms.OPLSDA(2), study.intensities, study.samples["gender"], cv=np.arange(183) % 7)
+    assert (found.q2, found.p) == (pytest.approx(0.591, abs=5e-4), 0.001)
+
+
+def mean_over_noise(model, n, p, name, count=10, **options):
+    options = {"n_permutations": 0, "n_repeats": 1} | options
+    return np.mean([getattr(ms.validate(model, *data(n, p, seed, 0), **options), name) for seed in range(count)])
+
+
+def test_features_chosen_inside_the_folds_find_nothing_in_noise():
+    model = make_pipeline(SelectKBest(k=47), ms.OPLSDA(1))
+    assert mean_over_noise(model, 20, 838, "q2") < 0
+    assert mean_over_noise(model, 20, 838, "auc") == pytest.approx(0.5, abs=0.12)
+
+
+def test_three_against_three_has_no_q2_and_states_its_smallest_p():
+    assert mean_over_noise(ms.OPLSDA(1), 3, 500, "q2") < 0
+    found = ms.validate(ms.OPLSDA(1), *data(3, 40, n_markers=40), n_permutations=99)
+    assert found.folds[0].nunique() == 3
+    assert found.p >= found.smallest_p == pytest.approx(0.1)
+
+
+def test_a_model_without_features_has_an_auc_of_one_half():
+    found = ms.validate(DummyClassifier(), *data(10), n_permutations=19)
+    assert (found.auc, found.p) == (0.5, 1)
+    np.testing.assert_allclose(found.roc.curve["true_positive_rate"], found.roc.curve.index, atol=1e-8)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.05])
+def test_repeat_injections_and_copies_stay_in_one_fold(jitter):
+    subjects, y, areas = np.tile(np.arange(20), 4), np.tile(np.arange(20) % 2, 4), []
+    named = subjects if jitter else None
+    for rng in map(np.random.default_rng, range(12)):
+        X = rng.normal(size=(20, 200))[subjects] + jitter * rng.normal(size=(80, 200))
+        found = ms.validate(ms.PLSDA(2), X, y, subjects=named, n_permutations=0, n_repeats=2)
+        assert (found.folds.groupby(subjects).nunique() == 1).all(axis=None)
+        areas.append(found.auc)
+    assert np.mean(areas) == pytest.approx(0.5, abs=0.15)
+    with pytest.raises(ms.InputError, match="different folds"):
+        ms.validate(ms.PLSDA(2), X, y, cv=KFold(5, shuffle=True, random_state=0), subjects=named)
+
+
+def test_imputation_inside_the_folds_never_sees_labels():
+    X, y = data(15, 100, n_markers=0)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.4)
+    assert ms.validate(make_pipeline(ms.preprocess.KNNImputer(), ms.PLSDA(2)), X, y, n_permutations=0).auc < 0.75
+
+
+def test_a_multilevel_model_sees_a_change_that_subjects_hide():
+    rng, subjects, y = np.random.default_rng(0), np.repeat(range(12), 2), np.tile([0, 1], 12)
+    X = 10 * rng.normal(size=(12, 50))[subjects] + rng.normal(size=(24, 50)) + np.outer(y, np.arange(50) < 20) * 2
+    options = {"subjects": subjects, "n_permutations": 19, "n_repeats": 1}
+    plain, within = (ms.validate(model, X, y, **options) for model in (ms.OPLSDA(0), ms.Multilevel(ms.OPLSDA(0))))
+    assert plain.q2 < 0.3 < 0.8 < within.q2
+    assert within.p == 0.05
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("model", [ms.OPLSDA(), ms.LassoLogistic()], ids=repr)
+def test_order_changes_nothing(model, as_array):
+    X, y = data()
+    shuffled = X.sample(frac=1, random_state=0).iloc[:, ::-1]
+    pairs = (
+        [(X.to_numpy(), y.to_numpy()), (shuffled.to_numpy(), y[shuffled.index].to_numpy())]
+        if as_array
+        else [(X, y), (shuffled, y)]
+    )
+    first, second = (ms.validate(model, *pair, n_permutations=9, n_repeats=2) for pair in pairs)
+    np.testing.assert_allclose([first.q2, first.auc, *first.null], [second.q2, second.auc, *second.null], atol=1e-7)
+
+
+def test_class_weights_and_two_valued_quantities_keep_their_meaning():
+    X, y = data()
+    options, folds = {"n_permutations": 0, "cv": np.arange(30) % 3}, PredefinedSplit(np.arange(30) % 3)
+    weighted = LogisticRegression(class_weight={"a": 1, "b": 5}, tol=1e-10)
+    coded = LogisticRegression(class_weight={0: 1, 1: 5}, tol=1e-10)
+    expected = cross_val_predict(coded, X, (y == "b").astype(int), cv=folds, method="predict_proba")[:, 1]
+    np.testing.assert_allclose(ms.validate(weighted, X, y, **options).predictions["predicted"], expected, atol=1e-3)
+    with pytest.raises(ms.InputError, match="class_weight names"):
+        ms.validate(coded, X, y, **options)
+    dose = y.map({"a": 10, "b": 50})
+    expected = cross_val_predict(ms.PLS(1), X, dose, cv=folds)
+    np.testing.assert_allclose(ms.validate(ms.PLS(1), X, dose, **options).predictions["predicted"], expected)
+
+
+def test_an_unseeded_model_is_seeded():
+    first, second = (ms.validate(RandomForestClassifier(3), *data(), n_permutations=0, n_repeats=1) for _ in range(2))
+    assert first.q2 == second.q2
+
+
+def test_the_roc_curve_has_the_auc_as_its_area_inside_its_interval():
+    found = ms.validate(ms.OPLSDA(0), *data(40, n_markers=1), n_permutations=0)
+    curve = found.roc.curve
+    assert np.trapezoid(curve["true_positive_rate"], curve.index) == pytest.approx(found.auc, abs=0.01)
+    assert (curve["low"] <= curve["true_positive_rate"]).all()
+    assert (curve["high"] >= curve["true_positive_rate"] - 1e-12).all()
+    for end in (found.roc.auc_low, found.roc.auc_high):
+        q1, q2 = end / (2 - end), 2 * end**2 / (1 + end)
+        hanley_mcneil = (end * (1 - end) + 39 * (q1 - end**2) + 39 * (q2 - end**2)) / 40**2
+        assert abs(end - found.auc) == pytest.approx(1.96 * np.sqrt(2 * hanley_mcneil), abs=2e-4)
+
+
+def test_on_noise_the_aucs_interval_holds_a_half():
+    missed = 0
+    for seed in range(100):
+        X = np.random.default_rng(seed).normal(size=(30, 50))
+        roc = ms.validate(ms.OPLSDA(0), X, np.arange(30) % 2, n_permutations=0, n_repeats=2).roc
+        missed += not roc.auc_low < 0.5 < roc.auc_high
+    assert missed <= 11  # the 99.5% point of Binomial(100, 0.05)
+
+
+def test_cv_anova_is_an_f_test_of_press():
+    found = ms.validate(ms.OPLSDA(1), *data(), n_permutations=0, n_repeats=1)
+    press = ((found.predictions["predicted"] - (found.predictions["observed"] == "b")) ** 2).sum()
+    assert found.p_cv_anova == pytest.approx(stats.f.sf((7.5 - press) / 4 / (press / 25), 4, 25))
+
+
+def test_stability_is_one_for_equal_lists_and_zero_for_random_ones():
+    assert metrics.selection_stability(np.array([10, 10, 0, 0, 0]), 10) == 1
+    random = np.random.default_rng(0).binomial(10, 0.3, 5000)
+    assert metrics.selection_stability(random, 10) == pytest.approx(0, abs=0.01)
+
+
+def test_the_paired_comparison_is_wider_than_a_plain_t_test():
+    differences = np.random.default_rng(0).normal(0.3, 1, 70)
+    mean, error, p = metrics.corrected_t_test(differences, 7)
+    assert error == pytest.approx(stats.sem(differences) * np.sqrt(1 + 70 / 6))
+    assert p == pytest.approx(2 * stats.t.sf(abs(mean) / error, 6))
+
+
+def test_folds_that_all_agree_tell_arms_apart_only_in_a_study_of_some_size():
+    by_fold = {name: pd.DataFrame({"q2": [value] * 40, "auc": value}) for name, value in (("a", 1.0), ("b", 0.5))}
+    for size in (4, 40):
+        z = 0.5 / np.sqrt(2 * (2 * size + 1) / (12 * size**2))  # an AUC of 1 against twice its null variance
+        np.testing.assert_allclose(metrics.compare_in_pairs(by_fold, 4, (size, size))["p"], 2 * stats.norm.sf(z))
+
+
+def test_a_class_of_one_is_refused_by_name():
+    with pytest.raises(ms.InputError, match='class "rare" has one sample'):
+        ms.validate(ms.OPLSDA(), data()[0], ["rare"] + ["common"] * 29)
