@@ -10,6 +10,7 @@ from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.normalise import Normalizer
+from metabostat.preprocess.pipeline import Pipeline
 from metabostat.preprocess.preparation import Prepared, prepare
 from metabostat.preprocess.presence import PresenceFilter, presence_in_best_group
 from metabostat.preprocess.recipe import Recipe
@@ -25,6 +26,7 @@ __all__ = [
     "KNNImputer",
     "LogTransformer",
     "Normalizer",
+    "Pipeline",
     "Prepared",
     "PresenceFilter",
     "Recipe",

@@ -1,6 +1,6 @@
 """What the transformers share: gaps are allowed, and columns are matched by name."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,11 @@ def by_name(estimator: Any, X: Any) -> Any:
 
 class ValueTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """A transformer that changes values, never reads labels, and gives a DataFrame for a DataFrame."""
+
+    _learns: ClassVar[tuple[str, ...]] = ()
+    """The attributes that `_learn` sets, less their last underscore. The last axis of an array is the features."""
+    _mixes_features: ClassVar[bool] = False
+    """Whether a feature's result depends on the other features of its row."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows. `y` is ignored."""

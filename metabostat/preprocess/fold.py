@@ -1,18 +1,20 @@
 """The steps of a recipe that learn from biological samples, and so are refitted in every training fold."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.scaling import centre_and_divisor
-from metabostat.preprocess.base import ValueTransformer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.preprocess.normalise import Normalizer, column_medians, to_raw
 from metabostat.preprocess.preparation import Prepared
+from metabostat.preprocess.steps import Step
 from metabostat.preprocess.transform import GlogTransformer, LogTransformer
+
+_TRANSFORMS = {"log": LogTransformer, "glog": GlogTransformer}
 
 
 class FoldPreprocessor:
@@ -36,31 +38,31 @@ class FoldPreprocessor:
         """Learn every step from these training rows."""
         recipe = self.recipe
         self._filter(X)
-        self._normalise = self._transform = _unchanged
+        self._normalise: list[Step] = []
         if recipe.normaliser is not None:
             reference = self.quality["qc_median"].to_numpy()
             known = None if np.isnan(reference).all() else reference
-            self._normalise = _learned(Normalizer(recipe.normaliser, self.input_scale, known), X)
-        X = self._normalise(X)
-        if self.transform is not None:
-            self._transform = _learned(LogTransformer() if self.transform == "log" else GlogTransformer(), X)
+            self._normalise.append(Step.learn(Normalizer(recipe.normaliser, self.input_scale, known), X))
+        X = _through(self._normalise, X)
+        self._transform = [] if self.transform is None else [Step.learn(_TRANSFORMS[self.transform](), X)]
         if recipe.imputation == "knn":
-            self._steps = (self._transform, _learned(KNNImputer(recipe.n_neighbours), self._transform(X)))
+            imputer = Step.learn(KNNImputer(recipe.n_neighbours), _through(self._transform, X))
+            self.steps = [*self._normalise, *self._transform, imputer]
         else:
-            self._steps = (_learned(HalfMinimumImputer(self.input_scale), X), self._transform)
+            self.steps = [*self._normalise, Step.learn(HalfMinimumImputer(self.input_scale), X), *self._transform]
         return self
 
     def normalised(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised and still on the study's scale."""
-        return self._normalise(X)
+        return _through(self._normalise, X)
 
     def observed(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised and transformed, with their gaps."""
-        return self._transform(self._normalise(X))
+        return _through([*self._normalise, *self._transform], X)
 
     def complete(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised, transformed and imputed."""
-        return self._steps[1](self._steps[0](self._normalise(X)))
+        return _through(self.steps, X)
 
     def ledger(self) -> pd.DataFrame:
         """The features that the blank and D-ratio filters dropped."""
@@ -84,11 +86,7 @@ class FoldPreprocessor:
         self._dropped.append((self.quality.index[fails], rule, values[fails], limit))
 
 
-def _unchanged(X: Array) -> Array:
+def _through(steps: list[Step], X: Array) -> Array:
+    for step in steps:
+        X = step(X)
     return X
-
-
-def _learned(step: ValueTransformer, X: Array) -> Any:
-    """A fitted step as a function on arrays, without scikit-learn's checks of each call."""
-    step._learn(X)
-    return step._apply

@@ -17,6 +17,8 @@ class HalfMinimumImputer(ValueTransformer):
             and where a raw minimum is not positive, the minimum itself is used.
     """
 
+    _learns = ("fill",)
+
     def __init__(self, intensity_scale: str = "raw") -> None:
         self.intensity_scale = intensity_scale
 
@@ -38,6 +40,8 @@ class KNNImputer(ValueTransformer):
 
     It gives the values of scikit-learn's `KNNImputer`, without a Python loop over features.
     """
+
+    _learns, _mixes_features = ("donors", "mean"), True
 
     def __init__(self, n_neighbours: int = 5) -> None:
         self.n_neighbours = n_neighbours

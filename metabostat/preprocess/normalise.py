@@ -46,6 +46,8 @@ class Normalizer(ValueTransformer):
         reference: PQN's reference spectrum. Left out, it is the median of the training rows.
     """
 
+    _learns, _mixes_features = ("reference", "typical"), True
+
     def __init__(self, method: str = "pqn", intensity_scale: str = "raw", reference: Array | None = None) -> None:
         self.method = method
         self.intensity_scale = intensity_scale

@@ -34,6 +34,10 @@ class Prepared:
         correction: "drift", "batch" or None: the correction that ran.
         transform: "log", "glog" or None: what the recipe's transform comes to for this study.
         wild_qcs: The QC injections that are far from their neighbours, with their median fold difference.
+        decisions: What the defaults did to the data, each with the argument that undoes it.
+        zeros: What a zero meant in the table as measured.
+        typical_standard: The size of the internal standard that leaves an injection unchanged.
+        typical_factor: The value of the sample factor that leaves a sample unchanged.
     """
 
     study: Study
@@ -45,6 +49,10 @@ class Prepared:
     correction: str | None
     transform: str | None
     wild_qcs: pd.Series
+    decisions: tuple[str, ...]
+    zeros: str
+    typical_standard: float
+    typical_factor: float
 
     def __repr__(self) -> str:
         counts = self.ledger.groupby(["kind", "rule"], sort=False).size()
@@ -66,6 +74,21 @@ def prepare(study: Study, recipe: Recipe | None = None) -> Prepared:
     work.load()
     work.correct_and_filter_on_cv()
     return work.finish()
+
+
+def standard_sizes(standards: pd.DataFrame, scale: str) -> pd.Series:
+    """The geometric mean of each injection's internal standards."""
+    require_scale(scale, "Dividing by an internal standard")
+    sizes = pd.Series(np.exp(qc.natural_log(standards.to_numpy(), scale).mean(axis=1)), standards.index)
+    require_positive(sizes, f"The internal standard {listed(standards.columns)}")
+    return sizes
+
+
+def factor_sizes(sheet: pd.DataFrame, column: str) -> pd.Series:
+    """Each sample's value of the sample factor."""
+    sizes = pd.to_numeric(require_column(sheet, column, "sample factor"), errors="coerce").astype(float)
+    require_positive(sizes, f'The sample factor "{column}"')
+    return sizes
 
 
 def _keep_columns(values: Array, keep: Array) -> Array:
@@ -90,6 +113,7 @@ class _Work:
         self.dropped: list[pd.DataFrame] = []
         self.notes: list[str] = []
         self.correction: str | None = None
+        self.typical_standard = self.typical_factor = 1.0
         self.wild = pd.Series(dtype=float, name="fold_difference")
 
     def _with_role(self, role: str) -> Array:
@@ -148,13 +172,13 @@ class _Work:
         if not self._with_role("sample").any():
             raise InputError("No biological sample is left: every injection is a QC, a blank, empty or excluded.")
         if self.recipe.internal_standard:
-            require_scale(self.scale, "Dividing by an internal standard")
-            logs = qc.natural_log(self._observed(self.ids, pd.Index(self.recipe.internal_standard)), self.scale)
-            size = pd.Series(np.exp(logs.mean(axis=1)), self.ids)
-            require_positive(size, f"The internal standard {listed(self.recipe.internal_standard)}")
+            names = pd.Index(self.recipe.internal_standard)
+            size = standard_sizes(pd.DataFrame(self._observed(self.ids, names), self.ids, names), self.scale)
             # The QCs' (or else the samples') typical size keeps the values comparable with the blanks.
-            typical = size[self._with_role("qc")] if self._with_role("qc").any() else size
-            self.values = divide(self.values, (size / typical.median()).to_numpy()[:, None], self.scale)
+            self.typical_standard = float(
+                (size[self._with_role("qc")] if self._with_role("qc").any() else size).median()
+            )
+            self.values = divide(self.values, (size / self.typical_standard).to_numpy()[:, None], self.scale)
 
     def correct_and_filter_on_cv(self) -> None:
         is_qc = self._with_role("qc")
@@ -214,9 +238,9 @@ class _Work:
         samples, qcs = table.iloc[: self._with_role("sample").sum()], table[self._with_role("qc")]
         if (column := self.recipe.sample_factor) is not None:
             require_scale(self.scale, "Dividing by a sample factor")
-            factor = pd.to_numeric(require_column(self.study.samples, column, "sample factor"), errors="coerce")
-            require_positive(factor := factor[samples.index], f'The sample factor "{column}"')
-            samples = divide(samples, (factor / factor.median()).to_numpy(dtype=float)[:, None], self.scale)
+            factor = factor_sizes(self.study.samples.loc[samples.index], column)
+            self.typical_factor = float(factor.median())
+            samples = divide(samples, (factor / self.typical_factor).to_numpy()[:, None], self.scale)
         if self.recipe.normaliser is not None:
             require_scale(self.scale, "Normalisation")
         transform = self._resolve_transform(np.fmin.reduce(self.values, axis=None))
@@ -230,6 +254,10 @@ class _Work:
             correction=self.correction,
             transform=transform,
             wild_qcs=self.wild,
+            decisions=(),
+            zeros=self.study.zeros,
+            typical_standard=self.typical_standard,
+            typical_factor=self.typical_factor,
         )
 
     def _resolve_transform(self, lowest: float) -> str | None:

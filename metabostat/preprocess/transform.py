@@ -41,6 +41,8 @@ class GlogTransformer(ValueTransformer):
         offset: The constant a. Left out, it is the 5th percentile of the training table's non-zero sizes.
     """
 
+    _learns = ("offset",)
+
     def __init__(self, offset: float | None = None) -> None:
         self.offset = offset
 
