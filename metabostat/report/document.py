@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from metabostat.core.errors import InputError
+from metabostat.report.profiles import Profiles
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Table:
         sheet: The saved table that has all its rows and columns.
         formats: A format specification for some columns. Other numbers get three significant digits.
         searchable: Whether it has a filter box. Every table sorts.
+        features: The feature ID of each row, which can then be clicked to show the document's `profiles`.
     """
 
     table: pd.DataFrame
@@ -43,6 +45,7 @@ class Table:
     sheet: str = ""
     formats: Mapping[str, str] = field(default_factory=dict)
     searchable: bool = False
+    features: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ class Document:
         tone: "found", "none" or "alert", which colours the answer.
         cautions: What must be read beside the answer.
         key_figures: (value, label) pairs shown under the answer.
-        methods: The Methods text, in paragraphs that cite as "[@key]".
+        methods: The Methods text, in paragraphs that cite as `methods.citations` says.
+        decisions: What the defaults did to the data, in a few plain lines under the answer.
+        profiles: What a clicked marker shows.
     """
 
     title: str
@@ -83,6 +88,8 @@ class Document:
     cautions: Sequence[str] = ()
     key_figures: Sequence[tuple[str, str]] = ()
     methods: Sequence[str] = ()
+    decisions: Sequence[str] = ()
+    profiles: Profiles | None = None
 
     @property
     def charts(self) -> list[Chart]:

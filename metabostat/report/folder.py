@@ -41,8 +41,8 @@ def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame |
         for sheet in document.sheets:
             write_csv(sheet.table, new / "tables" / f"{sheet.name}.csv")
         write_workbook(document.sheets, new / "tables.xlsx")
-        write_figures(document.charts, new / "figures")
-        (new / "report.html").write_text(render_page(document, record, new / "figures"), encoding="utf-8")
+        points = write_figures(document.charts, new / "figures")
+        (new / "report.html").write_text(render_page(document, record, new / "figures", points), encoding="utf-8")
         paragraphs, references = methods_of(document, record)
         if paragraphs:
             cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))

@@ -3,6 +3,8 @@
 import base64
 import math
 import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from metabostat.report.document import Bullets, Document, Table
+from metabostat.report.interaction import page_data
 from metabostat.report.methods.citations import numbered
+from metabostat.report.plot.style import NamedPoints
 from metabostat.report.spreadsheets import flat
 from metabostat.report.wording import series
 
@@ -20,7 +24,9 @@ PAGE_ROWS = 1000
 _PRINTED_ROWS = 40
 
 
-def render_page(document: Document, record: dict[str, Any], figures: Path) -> str:
+def render_page(
+    document: Document, record: dict[str, Any], figures: Path, points: Mapping[str, Sequence[NamedPoints]]
+) -> str:
     """The page, with the SVG files in `figures` embedded."""
     environment = Environment(
         loader=PackageLoader("metabostat.report"),
@@ -30,7 +36,9 @@ def render_page(document: Document, record: dict[str, Any], figures: Path) -> st
         lstrip_blocks=True,
     )
     environment.tests.update(table=lambda b: isinstance(b, Table), bullets=lambda b: isinstance(b, Bullets))
-    environment.filters.update(laid_out=_laid_out, file_name=lambda path: Path(path).name)
+    ids = pd.Index([]) if document.profiles is None else document.profiles.values.columns
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters.update(laid_out=partial(_laid_out, ids=ids), file_name=lambda path: Path(path).name)
     images = {chart.name: _embedded(figures / f"{chart.name}.svg") for chart in document.charts}
     numbers = {chart.name: number for number, chart in enumerate(document.charts, start=1)}
     paragraphs, references = methods_of(document, record)
@@ -38,6 +46,7 @@ def render_page(document: Document, record: dict[str, Any], figures: Path) -> st
         document=document,
         record=record,
         images=images,
+        data=page_data(document.profiles, points),
         numbers=numbers,
         methods=paragraphs,
         references=references,
@@ -60,13 +69,17 @@ def _embedded(path: Path) -> dict[str, str]:
     return {"src": source, "width": width.decode(), "height": height.decode()}
 
 
-def _laid_out(block: Table) -> dict[str, Any]:
-    """The header, and each row's cells as (text, sort key). Only numbers have a key."""
+def _laid_out(block: Table, ids: pd.Index) -> dict[str, Any]:
+    """The header, and each row's cells as (text, sort key). Only numbers have a key.
+
+    `features` has each row's position among `ids`, or -1 if it cannot be clicked.
+    """
     table = flat(block.table.head(PAGE_ROWS))
     numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
     columns = [[_cell(value, block.formats.get(name)) for value in values] for name, values in table.items()]
     header = list(zip(table.columns, numeric, strict=True))
-    return {"header": header, "rows": list(zip(*columns, strict=True)), "total": len(block.table)}
+    features = ids.get_indexer(list(block.features)[:PAGE_ROWS]).tolist() or [-1] * len(table)
+    return {"header": header, "rows": list(zip(*columns, strict=True)), "features": features, "total": len(block.table)}
 
 
 def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
@@ -79,6 +92,6 @@ def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
     if isinstance(value, float | np.floating):
         value = float(value)
         default = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
-        key = repr(value) if math.isfinite(value) else f"{'-' * (value < 0)}Infinity"
+        key = repr(value) if math.isfinite(value) else repr(value).replace("inf", "Infinity")
         return format(value, f"z{spec or default}"), key
     return str(value), None

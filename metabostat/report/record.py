@@ -12,67 +12,70 @@ import numpy as np
 import pandas as pd
 
 from metabostat import __version__, r
-from metabostat.arms.builtin import OPTIONAL_ARMS
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
 from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
-from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.crosscheck.run import Crosscheck
-from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.inspection import Inspection
 
 FORMAT_VERSION = 1
-CALLS = {Comparison: "compare_methods", DesignResult: "analyse_design", Inspection: "inspect", Crosscheck: "crosscheck"}
 FILE_SETTINGS = ("compounds", "reference_file")
-_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "pingouin", "numba")
-_R_PACKAGES = {"lasso": "penalized", "opls": "ropls", "battery": "car"}
+_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
+_CALLS = {
+    "Comparison": "compare_methods",
+    "DesignResult": "analyse_design",
+    "Inspection": "inspect",
+    "Crosscheck": "crosscheck",
+}
 
 
-def record_of(result: Any, codings: pd.DataFrame | None) -> dict[str, Any]:
-    """The record of a result, apart from the checksums of the files that are yet to be written."""
+def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, Any]:
+    """The record of a result, apart from the checksums of the files that are yet to be written.
+
+    It reads `call` and `settings`, and `study`, `engines` and `cannot_repeat` where the result has them.
+    """
+    call = getattr(type(result), "call", _CALLS.get(type(result).__name__, ""))
+    if not call:
+        result = None  # a table's columns would pass for attributes
+    settings, objects = _as_json(getattr(result, "settings", {}))
+    engines, study = dict(getattr(result, "engines", {})), getattr(result, "study", None)
     record = {
         "format": RECORD_FORMAT,
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "call": CALLS.get(type(result), getattr(type(result), "call", "")),
-        "settings": {},
+        "call": call,
+        "settings": settings,
         "codings": None if codings is None else list(codings.columns),
         "study": {},
         "inputs": [],
-        "engines": result.engines if isinstance(result, Comparison) else {},
-        "versions": _versions(result),
+        "engines": engines,
+        "versions": _versions(uses_r="r" in engines.values()),
+        "cannot_repeat": list(getattr(result, "cannot_repeat", ())),
     }
-    if isinstance(result, pd.DataFrame):
-        return record | {"cannot_repeat": ["A bare table does not say how it was made."]}
-    source, (settings, objects) = result.study.source, _as_json(result.settings)
-    inputs = list(source.get("files", []))
+    if not isinstance(study, Study):
+        reasons = record["cannot_repeat"] or ["What was saved does not say from which study it came. Keep your script."]
+        return record | {"cannot_repeat": reasons}
+    inputs = list(study.source.get("files", []))
     for name in FILE_SETTINGS:
         if settings.get(name) and (path := user_path(settings[name]).absolute()).is_file():
             settings[name] = str(path)
             inputs.append({"role": name, "path": str(path), "sha256": checksum(path)})
-    study = {
-        "format": source.get("format"),
-        "read": source.get("arguments"),
-        "simulator": source.get("simulator"),
-        "shape": list(result.study.intensities.shape),
-        "sha256": fingerprint(result.study),
+    described = {
+        "format": study.source.get("format"),
+        "read": study.source.get("arguments"),
+        "simulator": study.source.get("simulator"),
+        "shape": list(study.intensities.shape),
+        "sha256": fingerprint(study),
     }
-    record |= {"settings": settings, "study": study, "inputs": inputs}
-    return record | {"cannot_repeat": _obstacles(study, settings, inputs, objects)}
+    reasons = [*record["cannot_repeat"], *_obstacles(described, settings, inputs, objects)]
+    return record | {"study": described, "inputs": inputs, "cannot_repeat": reasons}
 
 
-def _versions(result: Any) -> dict[str, str]:
+def _versions(*, uses_r: bool) -> dict[str, str]:
     """The software that the numbers depend on."""
     found = {"metabostat": __version__, "Python": platform.python_version()}
     found |= {name: metadata.version(name) for name in _LIBRARIES}
-    if isinstance(result, Crosscheck) and result.settings["reference_file"] is None:
-        return found | r.versions()
-    engines = result.engines if isinstance(result, Comparison) else {}
-    if used := [package for step, package in _R_PACKAGES.items() if engines.get(step) == "r"]:
-        return found | {name: version for name, version in r.versions().items() if name in ("R", *used)}
-    return found
+    return found | r.versions() if uses_r else found
 
 
 def _as_json(settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -95,8 +98,6 @@ def _obstacles(study: dict[str, Any], settings: dict[str, Any], inputs: list[dic
         found.append("The study was built in memory. Write its tables to files and load them with ms.read.")
     elif "<DataFrame>" in (study["read"] or {}).values():
         found.append("A sheet was given to ms.read as a DataFrame. Give it as a file.")
-    if own := [name for name, given in settings.get("extra_arms", {}).items() if given not in OPTIONAL_ARMS]:
-        found.append(f"The arms {listed(own)} are your own estimators, which a record cannot hold. Keep your script.")
     if objects:
         found.append(f"Some settings are Python objects ({listed(dict.fromkeys(objects))}). Keep your script.")
     roles = [each["role"] for each in inputs]

@@ -13,7 +13,7 @@ from metabostat.core.paths import user_path
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.report.destination import check_destination, checksum
-from metabostat.report.record import CALLS, FILE_SETTINGS, fingerprint, read_record
+from metabostat.report.record import FILE_SETTINGS, fingerprint, read_record
 
 Location = str | os.PathLike[str]
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
@@ -70,7 +70,7 @@ def repeat(
     old = read_record(user_path(record))
     if reasons := old.get("cannot_repeat"):
         raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
-    check_choice("call", old["call"], list(CALLS.values()))
+    workflow = _workflow(old["call"])
     check_destination(folder)
     places = {each["path"]: _find(each, inputs) for each in old["inputs"]}
     changed = list(
@@ -91,7 +91,7 @@ def repeat(
         warnings.warn(changes[0], MetabostatWarning, stacklevel=2)
 
     settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
-    result = call_with(getattr(ms, old["call"]), study, settings)
+    result = call_with(workflow, study, settings)
     codings = (
         call_with(ms.compare_codings, study, settings | {"codings": old["codings"]}) if old.get("codings") else None
     )
@@ -100,6 +100,14 @@ def repeat(
     tables = sorted(name for name in old["outputs"] | new["outputs"] if name.startswith("tables/"))
     differing = tuple(name for name in tables if old["outputs"].get(name) != new["outputs"].get(name))
     return Repetition(result, saved, differing, (*changes, *_software_changes(old, new)))
+
+
+def _workflow(call: str) -> Any:
+    """The public function of this name, if it is one that analyses a study."""
+    function = getattr(ms, call) if call in ms.__all__ else None
+    if not inspect.isfunction(function) or list(inspect.signature(function).parameters)[:1] != ["study"]:
+        raise InputError(f'The record names the call "{call}", which is not an analysis of a study.')
+    return function
 
 
 def call_with(function: Any, study: Study, settings: dict[str, Any]) -> Any:

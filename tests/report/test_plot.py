@@ -14,7 +14,7 @@ from metabostat.report.plot.style import OwnFigure, texts
 from tests.reports import CASE, NAMES, REFERENCE, comparison, design, noise
 
 OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "vip", "y_coding"]
-OF_BOTH = ["box_plot", "drift", "qc_cv"]
+OF_BOTH = ["box_plot", "heat_map", "drift", "qc_cv"]
 CASES = [(name, result) for name in ms.plot.__all__ if name not in OF_DESIGNS for result in (comparison, noise)]
 CASES += [(name, design) for name in OF_DESIGNS + OF_BOTH]
 

@@ -90,7 +90,6 @@ def test_a_study_built_in_memory_cannot_be_repeated(saved, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"extra_arms": {"forest": "RandomForestClassifier()"}}, '"forest" are your own estimators'),
         ({"lasso": {"cv": KFold()}}, 'Python objects ("KFold")'),
         ({"compounds": "a table"}, "compounds was not given as a file"),
         ({"random_state": None}, "no seed"),

@@ -1,21 +1,39 @@
 """The parts that several reports have: the audit, the QCs and the ledger."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Protocol
 
 import pandas as pd
 
+from metabostat.core.names import display_names
+from metabostat.core.study import Study
+from metabostat.preprocess import Audit
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
-from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.inspection import Inspection
+from metabostat.report.plot.quality import HasQuality
 
-Prepared = Comparison | DesignResult | Inspection
 _VERDICTS = ["refused", "warning", "note", "ok"]
 _MOST_ANNOTATIONS, _LONGEST = 8, 60
 
 
-def qc_charts(result: Prepared) -> list[Chart]:
+class HasStudy(Protocol):
+    """A result that knows its study."""
+
+    @property
+    def study(self) -> Study: ...
+
+
+class Audited(HasQuality, Protocol):
+    """A result with the checks of its design."""
+
+    @property
+    def audit(self) -> Audit: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
+
+def qc_charts(result: HasQuality) -> list[Chart]:
     """The figures that the study's QCs and run order allow."""
     charts, prepared = [], result.prepared
     if result.study.run_order is not None and len(prepared.qc):
@@ -36,22 +54,30 @@ def pca_caption(has_qcs: bool) -> str:
     return f"PCA of the UV-scaled samples. The dashed line is Hotelling's 95% ellipse.{qcs}"
 
 
-def audit_section(result: Prepared, charts: list[Chart]) -> Section:
+def checks_sections(result: Audited, ledger: pd.DataFrame, charts: Sequence[Chart] = ()) -> list[Section]:
+    """The last sections of a report: the audit, the QC figures with any others, the notes, and what was dropped."""
+    return [audit_section(result, [*charts, *qc_charts(result)]), ledger_section(ledger, result.study)]
+
+
+def audit_section(result: Audited, charts: list[Chart]) -> Section:
     """The checks of the design, the gravest first; the quality figures; and the notes."""
     table = result.audit.table.sort_values("verdict", key=lambda verdict: verdict.map(_VERDICTS.index), kind="stable")
-    columns = ["verdict", *["factor"] * (len(set(table["factor"]) - {""}) > 1), "finding"]
+    columns = ["verdict", "factor", "finding"] if len(set(table["factor"]) - {""}) > 1 else ["verdict", "finding"]
     checks = Table(table[columns].rename(columns=str.capitalize), "Checks of the design.", "audit")
     notes = [note for note in result.notes if note not in result.audit.notes]
-    return Section("Audit and quality control", [Bullets(notes), charts, checks])
+    return Section("Checks", [checks, charts, Bullets(notes)])
 
 
-def ledger_section(ledger: pd.DataFrame) -> Section:
+def ledger_section(ledger: pd.DataFrame, study: Study | None = None) -> Section:
     """How many features and samples each rule dropped, and then each of them."""
     blocks: list[Block] = ["No feature and no sample was dropped."]
     if len(ledger):
         counts = ledger.groupby(["kind", "rule"], sort=False).size().rename("dropped").reset_index()
         caption = "Each feature or sample that was dropped, with the value that the rule judged and its limit."
         rows = ledger[["name", "kind", "rule", "value", "limit"]].sort_values("kind", ascending=False, kind="stable")
+        if study is not None:
+            named = rows["name"].map(display_names(study.features)).where(rows["kind"] == "feature")
+            rows = rows.assign(name=named.fillna(rows["name"]))
         blocks = [
             Table(counts.rename(columns=str.capitalize)),
             Table(rows.rename(columns=str.capitalize), caption, "ledger", searchable=True),
@@ -59,7 +85,7 @@ def ledger_section(ledger: pd.DataFrame) -> Section:
     return Section("What was dropped", blocks)
 
 
-def quality_sheets(result: Prepared, ledger: pd.DataFrame) -> list[Sheet]:
+def quality_sheets(result: Audited, ledger: pd.DataFrame) -> list[Sheet]:
     """The audit, the ledger and, if there are QCs, each feature's figures in them."""
     sheets = [
         Sheet("audit", "The checks of the design.", result.audit.table),
@@ -71,19 +97,34 @@ def quality_sheets(result: Prepared, ledger: pd.DataFrame) -> list[Sheet]:
     return sheets
 
 
-def annotations_for(table: pd.DataFrame, result: Prepared) -> pd.DataFrame:
+def annotations_for(table: pd.DataFrame, result: HasStudy) -> pd.DataFrame:
     """The feature sheet for a table's rows, m/z and retention time first, under names that the table does not use."""
     sheet = result.study.features.loc[table.index].dropna(axis=1, how="all")
     sheet = sheet[sorted(sheet.columns, key=lambda name: name not in ("mz", "rt"))]
     return sheet.rename(columns=lambda name: f"{name}_annotation" if name in table else str(name))
 
 
-def feature_table(table: pd.DataFrame, result: Prepared, caption: str, sheet: str, formats: dict[str, str]) -> Table:
-    """A searchable table of features with their first few annotations, whose masses need more digits."""
+def feature_table(table: pd.DataFrame, result: HasStudy, caption: str, sheet: str, formats: dict[str, str]) -> Table:
+    """A searchable table of features that can be clicked, under their compound names, with a few annotations.
+
+    `table` is indexed by feature ID, and a feature may have several rows.
+    """
+    ids, names = table.index, display_names(result.study.features).loc[table.index]
     known = annotations_for(table, result)
+    known = known[[title for title, column in known.items() if not _only_repeats(column, names)]]
     legible = [name for name in known if known[name].dropna().astype(str).str.len().quantile(0.9) <= _LONGEST]
     annotations = known[legible[:_MOST_ANNOTATIONS]]  # spectra and structures would fill the page
     if annotations.shape[1] < known.shape[1]:
         caption += f" More annotations are in tables/{sheet}.csv."
-    formats = formats | dict.fromkeys(annotations.columns, ".10g")
-    return Table(table.join(annotations).rename_axis("Feature"), caption, sheet, formats, searchable=True)
+    formats = formats | dict.fromkeys(annotations.columns, ".10g")  # masses need their digits
+    parts = [table, annotations] if (names == ids).all() else [table, ids.to_frame(name="ID"), annotations]
+    shown = pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(pd.Index(names, name="Feature"))
+    return Table(shown, caption, sheet, formats, searchable=True, features=ids.tolist())
+
+
+def _only_repeats(column: pd.Series, names: pd.Series) -> bool:
+    """Whether an annotation says nothing that the features' names do not."""
+    return (
+        all(pd.isna(value) or name.startswith(str(value).strip()) for value, name in zip(column, names, strict=True))
+        and column.dtype.kind == "O"
+    )

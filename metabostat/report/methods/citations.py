@@ -1,4 +1,7 @@
-"""The literature behind each method, numbered in the order in which a text cites it."""
+"""The literature behind each method, numbered in the order in which a text cites it.
+
+A text cites one of `REFERENCES` as "[@key]", and any other work in full, as "[@Author (year). Title. Journal.]".
+"""
 
 import re
 from collections.abc import Sequence
@@ -33,11 +36,20 @@ REFERENCES = {
     "data obtained from complex experimental designs: a study into the Y-block coding. Metabolites 6(4):38.",
     "westfall_young": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing. Wiley.",
 }
-_CITATION = re.compile(rf"\[@({'|'.join(REFERENCES)})\]")
+_CITATION = re.compile(rf"\[@({'|'.join(REFERENCES)}|[^\[\]]+\(\d{{4}}\)[^\[\]]+)\]")
+
+
+def cite(reference: str) -> str:
+    """What stands in a text to cite this work. The reference has its year in round brackets, and no square ones."""
+    return f"[@{reference}]"
 
 
 def numbered(paragraphs: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The paragraphs with "[1]" for "[@key]", and the references that they cite."""
-    keys = list(dict.fromkeys(_CITATION.findall(" ".join(paragraphs))))
-    text = [_CITATION.sub(lambda found: f"[{keys.index(found[1]) + 1}]", paragraph) for paragraph in paragraphs]
-    return text, [REFERENCES[key] for key in keys]
+    """The paragraphs with "[1]" for their first citation and so on, and the references that they cite."""
+    numbers: dict[str, int] = {}
+
+    def number(citation: re.Match[str]) -> str:
+        reference = REFERENCES.get(citation[1], citation[1])
+        return f"[{numbers.setdefault(reference, len(numbers) + 1)}]"
+
+    return [_CITATION.sub(number, paragraph) for paragraph in paragraphs], list(numbers)

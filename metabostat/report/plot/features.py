@@ -1,6 +1,5 @@
 """Figures of which features were selected, and how they differ."""
 
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
 from metabostat.arms.builtin import CONSENSUS_OF
 from metabostat.report.plot import style
 from metabostat.report.plot.performance import final_step_of
+from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import method_name
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
@@ -126,61 +126,18 @@ def selection_frequency(result: Comparison, *, n_features: int = 15, ax: Axes | 
     return style.finish(ax, title, f"Share of {result.settings['n_bootstraps']} resamples")
 
 
-def box_plot(
-    result: Comparison | DesignResult, feature: str | None = None, factor: str | None = None, *, ax: Axes | None = None
-) -> Axes:
-    """One feature's observed values, by group or by cell of a design.
-
-    Args:
-        result: From `compare_methods` or `analyse_design`.
-        feature: Left out, the best supported marker, or the factor's highest VIP.
-        factor: For a design, the factor that colours the boxes; the others group them. Left out, the first.
-        ax: Where to draw.
-    """
-    style.require(result, Comparison, DesignResult)
-    ax = style.axes(ax, 3.2 if isinstance(result, Comparison) else style.HEIGHT)
-    if isinstance(result, Comparison):
-        feature = style.choose("feature", feature, result.markers.index)
-        levels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels))
-        x = _boxes(ax, result.values[feature], levels.rename(result.groups.column), pd.DataFrame())
-        figure = f"q = {result.markers.loc[feature, 'q']:.2g}"
-    else:
-        factor = style.choose("factor", factor, result.factors.columns)
-        feature = style.choose("feature", feature, result.vip[factor].sort_values(ascending=False).index)
-        x = _boxes(ax, result.values[feature], result.factors[factor], result.factors.drop(columns=factor))
-        figure = f"VIP {result.vip.loc[feature, factor]:.2f}"
-    return style.finish(ax, f"{style.text(feature, 38)} ({figure})", x, style.intensity_label(result.scale))
+@profiles_of.register
+def _profiles(result: Comparison, factor: str | None = None) -> Profiles:
+    levels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
+    remarks = result.markers["q"].map("q = {:.2g}".format)
+    return Profiles(result.values[result.markers.index], levels, result.scale, result.study.features, remarks=remarks)
 
 
-def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame) -> str:
-    """A box per level, in a cluster for each combination of the other factors. Returns the label of the x axis."""
-    names = levels.cat.categories
-    palette, cells, ticks = style.colours(len(names), bool(levels.cat.ordered)), [], {}
-    short = {name: style.texts(others[name].cat.categories, max(26 // others.shape[1], 10)) for name in others}
-    clusters = values.groupby([others[name].cat.codes for name in others]) if others.shape[1] else [((), values)]
-    for i, (key, part) in enumerate(clusters):
-        start = i * (len(names) + 1)
-        if i % 2:
-            ax.axvspan(start - 1, start + len(names), color="#f2f2f2", linewidth=0, zorder=0)
-        ticks[start + (len(names) - 1) / 2] = " / ".join(
-            short[name][code] for name, code in zip(others, key, strict=True)
-        )
-        for code, cell in part.dropna().groupby(levels.cat.codes):
-            cells.append((start + code, cell, palette[code]))
-    at, groups, fills = zip(*cells, strict=True)
-    lines = {"linewidth": 0.7, "color": style.INK}
-    parts: dict[str, Any] = {"medianprops": lines, "whiskerprops": lines, "showfliers": False, "showcaps": False}
-    drawn = ax.boxplot(groups, positions=at, widths=0.7, patch_artist=True, manage_ticks=False, **parts)
-    for box, colour in zip(drawn["boxes"], fills, strict=True):
-        box.set(facecolor=(colour, 0.35), edgecolor=colour, linewidth=0.8)
-    x = np.concatenate([position + style.jitter(len(cell), 0.45) for position, cell, _ in cells])
-    dots = np.repeat(fills, [len(cell) for cell in groups])
-    ax.scatter(x, np.concatenate(groups), s=12 if len(cells) < 9 else 5, c=dots, linewidths=0, zorder=3)
-    ax.set_xlim(-0.8, len(ticks) * (len(names) + 1) - 1.2)
-    if not others.shape[1]:
-        style.category_ticks(ax, range(len(names)), style.texts(names, 25))
-        return style.text(levels.name, 50)
-    drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
-    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
-    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop + 3)
-    return " / ".join(style.text(name, 18) for name in others)
+@profiles_of.register
+def _design_profiles(result: DesignResult, factor: str | None = None) -> Profiles:
+    factor = style.choose("factor", factor, result.factors.columns)
+    vip = result.vip[factor].sort_values(ascending=False)
+    others, remarks = result.factors.drop(columns=factor), vip.map("VIP {:.2f}".format)
+    return Profiles(
+        result.values[vip.index], result.factors[factor], result.scale, result.study.features, others, remarks
+    )

@@ -1,18 +1,33 @@
 """Figures of data quality: PCA with QCs, QC precision and drift."""
 
+from typing import Any, Protocol
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import PercentFormatter
 
+from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text, require_column
+from metabostat.core.study import Study
+from metabostat.preprocess import Prepared
 from metabostat.report.plot import style
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.inspection import Inspection
 
 _MOST_LEVELS, _OUTLIERS_NAMED = 12, 3
+
+
+class HasQuality(Protocol):
+    """A result whose study was prepared."""
+
+    @property
+    def study(self) -> Study: ...
+    @property
+    def prepared(self) -> Prepared: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
 
 
 def pca(
@@ -67,12 +82,13 @@ def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) 
     return values.astype(object).map(level_text, na_action="ignore").fillna("not given")
 
 
-def qc_cv(result: Comparison | DesignResult | Inspection, *, ax: Axes | None = None) -> Axes:
+def qc_cv(result: HasQuality, *, ax: Axes | None = None) -> Axes:
     """The share of features under each QC CV, before correction and on held-out QCs after it."""
-    style.require(result, Comparison, DesignResult, Inspection)
+    style.require_parts(result, "prepared")
     ax, title, prepared = style.axes(ax), "Precision of the QCs", result.prepared
     stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.RED, "--")]
-    stages += [("qc_cv", "After, on held-out QCs", style.BLUE, "-")] * bool(prepared.correction)
+    if prepared.correction:
+        stages.append(("qc_cv", "After, on held-out QCs", style.BLUE, "-"))
     if prepared.quality["qc_cv"].isna().all():
         return style.nothing(ax, title, "No QC CV was measured.")
     entries = []
@@ -80,7 +96,7 @@ def qc_cv(result: Comparison | DesignResult | Inspection, *, ax: Axes | None = N
         cvs = np.sort(prepared.quality[column].dropna())
         (line,) = ax.step(cvs, np.arange(1, len(cvs) + 1) / len(cvs), where="post", color=colour, linestyle=dashes)
         entries.append((line, label))
-    if (limit := (result.settings["recipe"] or prepared.recipe.to_dict())["max_qc_cv"]) is not None:
+    if (limit := (result.settings.get("recipe") or prepared.recipe.to_dict())["max_qc_cv"]) is not None:
         entries.append((ax.axvline(limit, color=style.GREY, linestyle=":", linewidth=1), f"Limit, {limit:.0%}"))
     ax.set(xlim=(0, min(ax.get_xlim()[1], max(1.0, 1.2 * (limit or 0)))), ylim=(0, 1.02))
     for axis in (ax.xaxis, ax.yaxis):
@@ -90,7 +106,7 @@ def qc_cv(result: Comparison | DesignResult | Inspection, *, ax: Axes | None = N
 
 
 def drift(
-    result: Comparison | DesignResult | Inspection,
+    result: HasQuality,
     feature: str | None = None,
     *,
     corrected: bool = False,
@@ -104,13 +120,13 @@ def drift(
         corrected: True shows the values after correction, with each QC corrected as if it were a sample.
         ax: Where to draw.
     """
-    style.require(result, Comparison, DesignResult, Inspection)
+    style.require_parts(result, "prepared")
     ax, study, prepared = style.axes(ax, 3.4), result.study, result.prepared
     if study.run_order is None:
         return style.nothing(ax, "Drift", "The run order is not known.")
     quality = prepared.quality.loc[prepared.study.intensities.columns].sort_index()
     ranked = quality["qc_cv_before"].sort_values(kind="stable").index
-    feature = style.choose("feature", ranked[len(ranked) // 2] if feature is None else feature, ranked)
+    feature = style.choose_feature(ranked[len(ranked) // 2] if feature is None else feature, ranked, study.features)
     after = pd.concat([prepared.study.intensities[feature], prepared.qc[feature]])
     before = study.subset(after.index, [feature]).observed[feature]
     values, order = after if corrected else before, _positions(result, after.index)
@@ -129,12 +145,12 @@ def drift(
     ax.autoscale_view()
     style.legend(ax, entries)
     cv = quality.loc[feature, "qc_cv" if corrected else "qc_cv_before"]
-    title = f"{style.text(feature, 22)}, {'corrected' if corrected else 'as measured'}"
+    title = f"{style.text(display_names(study.features)[feature], 22)}, {'corrected' if corrected else 'as measured'}"
     title += "" if pd.isna(cv) else f": QC CV {cv:.0%}"
     return style.finish(ax, title, "Injection", style.intensity_label(study.intensity_scale))
 
 
-def _positions(result: Comparison | DesignResult | Inspection, ids: pd.Index) -> pd.Series:
+def _positions(result: HasQuality, ids: pd.Index) -> pd.Series:
     """The run order; or, where it starts again in each batch, the batches one after another."""
     study = result.study
     order = pd.to_numeric(study.samples.loc[ids, study.run_order], errors="coerce")

@@ -1,6 +1,8 @@
 """What all figures share: colours, axes, legends and users' names as plain text."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
 from os.path import commonprefix
 from textwrap import fill
 from typing import Any
@@ -10,11 +12,13 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from metabostat.core.errors import InputError, listed
+from metabostat.core.names import compound_names, display_names
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
@@ -26,8 +30,26 @@ WIDTH, HEIGHT = 5.2, 3.9
 _MANY_POINTS = 1500
 
 
+@dataclass(frozen=True)
+class NamedPoints:
+    """A scatter whose points show their names in a page."""
+
+    drawn: PathCollection
+    names: pd.Index
+    are_features: bool
+
+    def places(self) -> np.ndarray:
+        """Points × 2: where they are now, as shares of the figure's width and height."""
+        to_figure = self.drawn.get_offset_transform() - self.drawn.figure.transFigure
+        return to_figure.transform(np.ma.filled(self.drawn.get_offsets(), np.nan))
+
+
 class OwnFigure(Figure):
     """A figure made for one plot, which may therefore choose its height."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.named_points: list[NamedPoints] = []
 
 
 def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
@@ -92,10 +114,27 @@ def colours(count: int, ordered: bool = False) -> list[str]:
     return list(PALETTE[:count])
 
 
-def points(ax: Axes, x: Any, y: Any, colour: str, marker: str = "o", size: float = 20, **style: Any) -> Any:
-    """A scatter. Thousands of points become an image within the SVG, which keeps it small."""
+def points(
+    ax: Axes,
+    x: Any,
+    y: Any,
+    colour: Any,
+    marker: str = "o",
+    size: float = 20,
+    *,
+    are_features: bool = False,
+    **style: Any,
+) -> PathCollection:
+    """A scatter. Thousands of points become an image within the SVG, which keeps it small.
+
+    If `x` or `y` is a Series, its index names the points in a page. Those that `are_features` can be clicked there.
+    """
     style = {"alpha": 0.8, "linewidths": 0, "zorder": 2} | style
-    return ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
+    drawn = ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
+    labelled = [each.index for each in (x, y) if isinstance(each, pd.Series) and each.index.dtype.kind == "O"]
+    if labelled and len(x) and isinstance(ax.figure, OwnFigure):
+        ax.figure.named_points.append(NamedPoints(drawn, labelled[0], are_features))
+    return drawn
 
 
 def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> list[tuple[Any, str]]:
@@ -108,13 +147,15 @@ def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> 
     return entries
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34) -> None:
+def legend(
+    ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34, room: int = 72
+) -> None:
     """A legend `drop` points under the axes, where it covers no data."""
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
     widths = [width(label) + 6 for label in labels]
-    columns = len(labels) if sum(widths) <= 72 else int(max(72 // max(widths), 1))
+    columns = len(labels) if sum(widths) <= room else int(max(room // max(widths), 1))
     below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
     box = ax.legend(
         handles,
@@ -155,15 +196,15 @@ def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def name_points(ax: Axes, x: pd.Series, y: pd.Series, names: Iterable[str]) -> None:
-    """Write each name near its point, where it covers no other name and as few points as can be."""
+def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names: pd.Series | None = None) -> None:
+    """Write these points' IDs, or their `names`, each where it covers no other name and as few points as can be."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     u, v = ((x - left) / (right - left)).dropna(), ((y - bottom) / (top - bottom)).dropna()
     u, v = u.align(v, join="inner")
     taken, height = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), 0.06
     centres = (np.arange(40) + 0.5) / 40
-    for name in (name for name in names if name in u.index):
-        label = text(name, 24)
+    for name in (name for name in ids if name in u.index):
+        label = text(name if names is None else names[name], 24)
         span = 0.0145 * width(label) + 0.03
         across = np.abs(centres[:, None] - centres) <= span / 2 + 0.0125
         upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
@@ -204,6 +245,14 @@ def require(result: object, *kinds: type) -> None:
         raise InputError(f"This figure shows a result of the type {wanted}, not {type(result).__name__}.")
 
 
+def require_parts(result: object, *parts: str) -> None:
+    """Refuse a result that lacks what this figure shows."""
+    if lacking := [part for part in parts if getattr(result, part, None) is None]:
+        raise InputError(
+            f"This figure needs a result that has {listed(lacking)}; this {type(result).__name__} has none."
+        )
+
+
 def choose(what: str, given: str | None, choices: Collection[str]) -> str:
     """The named one of a result's features, methods or factors; left out, the first."""
     if given is None:
@@ -211,3 +260,24 @@ def choose(what: str, given: str | None, choices: Collection[str]) -> str:
     if given not in choices:
         raise InputError(f'The result has no {what} "{given}". It has {listed(choices)}.')
     return given
+
+
+def choose_feature(given: str | None, ranked: pd.Index, features: pd.DataFrame) -> str:
+    """The ID of the feature that has this ID or compound name, in any case; left out, the first.
+
+    Of several ions of one compound, the one that comes first in `ranked` is taken.
+    """
+    if given is None:
+        return str(ranked[0])
+    if str(given) in ranked:
+        return str(given)
+    names, wanted = display_names(features), str(given).strip()
+    labels = pd.concat([names, compound_names(features).dropna().astype(str), features.index.to_series()])
+    for matches in (labels == wanted, labels.str.casefold() == wanted.casefold()):
+        if len(found := ranked[ranked.isin(labels.index[matches])]):
+            return str(found[0])
+    if matches.any():
+        raise InputError(f'"{given}" is in the study, but was left out of this result. Its ledger says why.')
+    close = get_close_matches(wanted, names[ranked].tolist())
+    hint = f"Did you mean {listed(close)}?" if close else f"It has {listed(names[ranked])}."
+    raise InputError(f'The result has no feature "{given}". {hint}')

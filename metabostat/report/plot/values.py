@@ -1,0 +1,165 @@
+"""Figures of the measured values: one feature's, and a heat map of the leading ones."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
+from scipy.cluster import hierarchy
+
+from metabostat.core.errors import check_count
+from metabostat.report.plot import style
+from metabostat.report.profiles import Profiles, profiles_of
+
+_REACH = 2.5
+"""The heat map's colours end this many standard deviations from a feature's mean."""
+
+
+def box_plot(result: object, feature: str | None = None, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """One feature's observed values: by group, by cell of a design, or against a quantity.
+
+    Args:
+        result: From a workflow such as `compare_methods` or `analyse_design`.
+        feature: Its compound name or its ID. Left out, the best supported marker.
+        factor: For a design, the factor that colours the boxes; the others group them. Left out, the first.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    profiles = profiles_of(result, factor)
+    feature = style.choose_feature(feature, profiles.values.columns, profiles.features)
+    ax = style.axes(ax, style.HEIGHT if profiles.clusters.shape[1] else 3.2)
+    values, title = profiles.values[feature], style.text(profiles.names[feature], 38)
+    if profiles.remarks is not None and feature in profiles.remarks:
+        title += f" ({style.text(profiles.remarks[feature], 40)})"
+    if not (values.notna() & profiles.outcome.notna()).any():
+        return style.nothing(ax, title, "This feature has no observed value.")
+    if profiles.is_quantity:
+        style.points(ax, profiles.outcome, values, style.BLUE, size=14)
+        x = style.text(profiles.outcome.name or "", 50)
+    else:
+        x = _boxes(ax, values, profiles.outcome, profiles.clusters)
+    return style.finish(ax, title, x, style.intensity_label(profiles.scale))
+
+
+def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame) -> str:
+    """A box per level, in a cluster for each combination of the other factors. Returns the label of the x axis."""
+    names = levels.cat.categories
+    palette, cells, ticks = style.colours(len(names), bool(levels.cat.ordered)), [], {}
+    short = {name: style.texts(others[name].cat.categories, max(26 // others.shape[1], 10)) for name in others}
+    clusters = values.groupby([others[name].cat.codes for name in others]) if others.shape[1] else [((), values)]
+    for i, (key, part) in enumerate(clusters):
+        start = i * (len(names) + 1)
+        if i % 2:
+            ax.axvspan(start - 1, start + len(names), color="#f2f2f2", linewidth=0, zorder=0)
+        ticks[start + (len(names) - 1) / 2] = " / ".join(
+            short[name][code] for name, code in zip(others, key, strict=True)
+        )
+        for code, cell in part.dropna().groupby(levels.cat.codes):
+            if code >= 0:
+                cells.append((start + code, cell, palette[code]))
+    at, groups, fills = zip(*cells, strict=True)
+    lines = {"linewidth": 0.7, "color": style.INK}
+    parts: dict[str, Any] = {"medianprops": lines, "whiskerprops": lines, "showfliers": False, "showcaps": False}
+    drawn = ax.boxplot(groups, positions=at, widths=0.7, patch_artist=True, manage_ticks=False, **parts)
+    for box, colour in zip(drawn["boxes"], fills, strict=True):
+        box.set(facecolor=(colour, 0.35), edgecolor=colour, linewidth=0.8)
+    x = np.concatenate([position + style.jitter(len(cell), 0.45) for position, cell, _ in cells])
+    dots, size = np.repeat(fills, [len(cell) for cell in groups]), 12 if len(cells) < 9 and len(x) < 500 else 5
+    style.points(ax, x, pd.concat(groups), dots, size=size, alpha=1, zorder=3)
+    ax.set_xlim(-0.8, len(ticks) * (len(names) + 1) - 1.2)
+    if not others.shape[1]:
+        style.category_ticks(ax, range(len(names)), style.texts(names, 25))
+        return style.text(levels.name, 50)
+    drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
+    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
+    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop + 3)
+    return " / ".join(style.text(name, 18) for name in others)
+
+
+def heat_map(result: object, factor: str | None = None, *, n_features: int = 25, ax: Axes | None = None) -> Axes:
+    """The leading features in every sample, each standardised, with gaps in grey.
+
+    Features are clustered by Ward's method. Samples are clustered within their groups, or ordered by the quantity:
+    features that were chosen for separating the groups would cluster the samples by group even in noise.
+
+    Args:
+        result: From a workflow such as `compare_methods` or `analyse_design`.
+        factor: For a design, the factor that ranks the features and groups the samples. Left out, the first.
+        n_features: How many of the best supported features are shown.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    check_count("n_features", n_features, 1)
+    profiles = profiles_of(result, factor)
+    values = profiles.values.iloc[:, :n_features][profiles.outcome.notna()]
+    ax = style.axes(ax, max(style.HEIGHT, 0.135 * values.shape[1] + 1.4))
+    if values.empty:
+        return style.nothing(ax, "Heat map", "There is no feature to show.")
+    if profiles.scale == "raw":
+        values = pd.DataFrame(np.log(values.where(values > 0)))
+    scores = (values - values.mean()) / values.std()
+    tree = _tree(scores.T)
+    table = scores.loc[_sample_order(scores, profiles)].iloc[:, tree["leaves"]].T
+    shades = colormaps["RdBu_r"].with_extremes(bad=style.GREY)
+    image = ax.imshow(table, cmap=shades, vmin=-_REACH, vmax=_REACH, aspect="auto", interpolation="none")
+    ax.set_yticks(range(len(table)), style.texts(profiles.names[table.index], 30), fontsize=7)
+    ax.set_xticks([])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    _draw_tree(ax.inset_axes((1.005, 0, 0.1, 1)), tree)
+    _draw_outcome(ax, profiles.outcome[table.columns], is_quantity=profiles.is_quantity)
+    bar = ax.figure.colorbar(image, ax.inset_axes((1.14, 0.3, 0.03, 0.4)), ticks=[-2, 0, 2])
+    bar.ax.tick_params(labelsize=7.5)
+    bar.ax.set_title("SD", fontsize=7.5)
+    ax.set_title(f"The {len(table)} leading features", fontsize=10, fontweight="bold")
+    return ax
+
+
+def _tree(rows: pd.DataFrame) -> dict[str, Any]:
+    """The order of the rows, and the branches that join them."""
+    if len(rows) < 2:
+        return {"leaves": list(range(len(rows))), "icoord": [], "dcoord": []}
+    return dict(hierarchy.dendrogram(hierarchy.linkage(rows.fillna(0), "ward"), no_plot=True))
+
+
+def _sample_order(scores: pd.DataFrame, profiles: Profiles) -> pd.Index:
+    outcome = profiles.outcome[scores.index]
+    if profiles.is_quantity:
+        return outcome.sort_values(kind="stable").index
+    order: list[str] = []
+    for _, part in scores.groupby([outcome, *(column for _, column in profiles.clusters.items())], observed=True):
+        leaves = hierarchy.leaves_list(hierarchy.linkage(part.fillna(0), "ward")) if len(part) > 1 else [0]
+        order += part.index[leaves].tolist()
+    return pd.Index(order)
+
+
+def _draw_tree(side: Axes, tree: dict[str, Any]) -> None:
+    branches = [np.column_stack(branch) for branch in zip(tree["dcoord"], tree["icoord"], strict=True)]
+    side.add_collection(LineCollection(branches, colors=style.GREY, linewidths=0.6))
+    side.set(xlim=(0, 1.03 * np.max(tree["dcoord"], initial=1)), ylim=(10 * len(tree["leaves"]), 0))
+    side.set_axis_off()
+
+
+def _draw_outcome(ax: Axes, outcome: pd.Series, *, is_quantity: bool) -> None:
+    """A strip under the map with each sample's group or quantity, and its legend."""
+    if is_quantity:
+        ends = outcome.min(), outcome.max()
+        strip = colormaps["viridis"]((outcome.to_numpy() - ends[0]) / (ends[1] - ends[0] or 1))
+        keys = zip([f"{end:.3g}" for end in ends], colormaps["viridis"]([0.0, 1.0]), strict=True)
+    else:
+        palette = to_rgba_array(style.colours(len(outcome.cat.categories), ordered=bool(outcome.cat.ordered)))
+        strip, keys = palette[outcome.cat.codes], zip(style.texts(outcome.cat.categories, 22), palette, strict=True)
+        ax.vlines(np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5, *ax.get_ylim(), color=style.INK, linewidth=0.8)
+    below = ax.inset_axes((0, -0.04, 1, 0.03))
+    below.imshow(strip[None], aspect="auto", interpolation="none")
+    below.set_axis_off()
+    entries = [(Patch(color=colour), label) for label, colour in keys]
+    style.legend(ax, entries, style.text(outcome.name or "", 40), drop=16, room=50)
