@@ -125,14 +125,28 @@ fit <- function(Z, y, lambda1, lambda2) {
 }
 
 # The held-out log-likelihood at each penalty, summed over all samples, as penalized::cvl defines it.
-cv_loglik <- function(Z, y, grid, folds, lambda2) {
-  total <- numeric(length(grid))
-  for (fold in unique(folds)) {
+cv_loglik <- function(Z, y, grid, folds, lambda2, stop_early = FALSE) {
+  parts <- lapply(unique(folds), function(fold) {
     out <- folds == fold
-    models <- models_along(Z[!out, , drop = FALSE], y[!out], grid, lambda2)
-    total <- total + vapply(models, log_likelihood, 0, Z[out, , drop = FALSE], y[out])
+    list(Z = Z[!out, , drop = FALSE], y = y[!out], new_Z = Z[out, , drop = FALSE], new_y = y[out])
+  })
+  models <- lapply(parts, function(part) null_model(part$Z, part$y))
+  scores <- numeric()
+  for (lambda1 in grid) {
+    models <- Map(function(model, part) solve_from(model, part$Z, part$y, lambda1, lambda2), models, parts)
+    scores <- c(scores, sum(mapply(function(model, part) log_likelihood(model, part$new_Z, part$new_y), models, parts)))
+    if (stop_early && past_best(scores)) break
   }
-  total
+  scores
+}
+
+# The position of the highest score. A tie goes to the simpler model.
+best_score <- function(scores) which(scores >= max(scores) - 1e-6)[1]
+
+# Whether the last score is five penalties past the best, and 10% worse.
+past_best <- function(scores) {
+  best <- best_score(scores)
+  length(scores) >= best + 5 && scores[length(scores)] < 1.1 * scores[best]
 }
 
 opt_l1 <- function(Z, y, folds, low, high, lambda2) {

@@ -14,6 +14,8 @@ TIGHT, QUICK = 1e-9, 1e-5
 """How far a gradient may be from optimal, as a share of the penalty: in any reported fit, and in a first pass."""
 TIE = 1e-6
 """Log-likelihoods this close are tied, and the larger penalty wins."""
+PATIENCE, WORSE = 5, 1.1
+"""Tuning ends once the held-out log-likelihood is this many penalties past its best, and this many times as low."""
 
 
 @dataclass(frozen=True)
@@ -81,16 +83,24 @@ def _twins(Z: Array, varies: Array) -> tuple[Array, Array]:
 
 
 def _solve(
-    problem: Problem, weights: Array, grid: Array, ridge: float, tolerance: Array, n_kept: int, most: int | None = None
+    problem: Problem,
+    weights: Array,
+    grid: Array,
+    ridge: float,
+    tolerance: Array,
+    n_kept: int,
+    most: int | None = None,
+    resume: Array | None = None,
 ) -> tuple[Array, Array]:
     """The linear predictors at every penalty, and the solutions at the last `n_kept`."""
     p, n = problem.by_feature.shape
     capacity = min(p, 2 * n + 16) + 1
     allowed = tolerance * np.where(grid > 0, grid, 1.0) + 1e-13 * n
     data = (problem.by_feature, problem.screen, problem.y, weights)
+    resume = np.zeros((2, p + 1)) if resume is None else resume
     while True:
         predictor, solutions = np.empty((len(grid), n)), np.zeros((n_kept, p + 1))
-        status = lasso_path.solve_path(*data, grid, ridge, allowed, capacity, most or p, predictor, solutions)
+        status = lasso_path.solve_path(*data, grid, ridge, allowed, capacity, most or p, predictor, solutions, resume)
         if status == lasso_path.DONE:
             return predictor, solutions
         if status == lasso_path.STUCK:
@@ -139,14 +149,32 @@ def cv_loglik(problem: Problem, grid: Array, folds: Array, ridge: float, toleran
     return loglik(problem, held_out)
 
 
+def cv_until_worse(problem: Problem, grid: Array, folds: Array, ridge: float, tolerance: float = TIGHT) -> Array:
+    """`cv_loglik` as far as the first penalty that is `PATIENCE` past the best so far and `WORSE` times as low."""
+    masks = [folds == fold for fold in np.unique(folds)]
+    paths = np.zeros((len(masks), 2, len(problem.by_feature) + 1))
+    scores = np.empty(0)
+    while len(scores) < len(grid):
+        leader = best(scores) if len(scores) else 0
+        if len(scores) > leader + PATIENCE and scores[-1] < WORSE * scores[leader]:
+            break
+        steps = grid[len(scores) : max(leader + PATIENCE, len(scores)) + 1]
+        held_out = np.empty((len(steps), len(folds)))
+        for out, resume in zip(masks, paths, strict=True):
+            found = _solve(problem, problem.weights * ~out, steps, ridge, np.asarray(tolerance), 0, resume=resume)
+            held_out[:, out] = found[0][:, out]
+        scores = np.append(scores, loglik(problem, held_out))
+    return scores
+
+
 def best(scores: Array) -> int:
     """The position of the highest score; of tied ones, the first."""
     return int(np.argmax(scores >= scores.max() - TIE))
 
 
-def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float) -> int:
+def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> int:
     """`best(cv_loglik(...))`, solving tightly only where a quick pass leaves the winner in doubt."""
-    scores = cv_loglik(problem, grid, folds, ridge, QUICK)
+    scores = (cv_until_worse if stop_early else cv_loglik)(problem, grid, folds, ridge, QUICK)
     contenders = np.flatnonzero(scores >= scores.max() - QUICK * problem.weights.sum())
     if len(contenders) == 1:
         return int(contenders[0])

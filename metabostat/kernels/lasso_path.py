@@ -32,6 +32,7 @@ def solve_path(
     max_features: int,
     predictor: Array,
     coefficients: Array,
+    resume: Array,
 ) -> int:
     """Fit each penalty of a descending grid, each from the last. Returns DONE, FULL or STUCK.
 
@@ -47,6 +48,7 @@ def solve_path(
         max_features: The path ends at the first penalty that selects more than this.
         predictor: Filled with the linear predictor: penalties × samples.
         coefficients: Filled with the intercept and coefficients of the last `len(coefficients)` penalties.
+        resume: The last two solutions of the path so far, or zeros to start one. Updated in place.
     """
     rows = np.flatnonzero(weights)
     n, p = len(rows), len(by_feature)
@@ -64,6 +66,17 @@ def solve_path(
     beta[0] = earlier[0] = np.log(max(cases, 1e-10) / max(total - cases, 1e-10))
     scores, live = np.empty(p, np.float32), np.empty(capacity, np.int64)
     size, stale = 1, True
+    if resume[0, 0] != 0:
+        beta[0], earlier[0] = resume[0, 0], resume[1, 0]
+    for j in range(p):
+        if resume[0, j + 1] != 0:
+            if size == capacity:
+                return FULL
+            member[size], inside[j] = j, True
+            beta[size], earlier[size], sign[size] = resume[0, j + 1], resume[1, j + 1], np.sign(resume[0, j + 1])
+            for i in range(n):
+                columns[size, i] = by_feature[j, rows[i]]
+            size += 1
 
     for step in range(len(grid)):
         penalty, allowed = grid[step], tolerance[step]
@@ -111,6 +124,11 @@ def solve_path(
         _record(by_feature, member, beta, size, predictor[step], coefficients, step - len(grid) + len(coefficients))
         if size - 1 > max_features:
             break
+    for j in range(p):
+        resume[0, j + 1] = 0.0
+    for k in range(size):
+        at = member[k] + 1 if k else 0
+        resume[0, at], resume[1, at] = beta[k], earlier[k]
     return DONE
 
 

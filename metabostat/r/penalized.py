@@ -43,9 +43,12 @@ def path(Z: Array, y: Array, grid: Array, lambda2: float = 0.0) -> Path:
     return Path(**_run("path", Z, y, grid=_penalty(grid), lambda2=_penalty(lambda2)))
 
 
-def cv_loglik(Z: Array, y: Array, grid: Array, folds: Array, lambda2: float = 0.0) -> Array:
-    """The held-out log-likelihood, summed over samples, at every lambda1 of a descending grid."""
-    return _run("cv_loglik", Z, y, grid=_penalty(grid), folds=_folds(folds, y), lambda2=_penalty(lambda2))
+def cv_loglik(
+    Z: Array, y: Array, grid: Array, folds: Array, lambda2: float = 0.0, *, stop_early: bool = False
+) -> Array:
+    """The held-out log-likelihood, summed over samples, down a grid of lambda1, or until it is well past its best."""
+    settings = {"grid": _penalty(grid), "folds": _folds(folds, y), "lambda2": _penalty(lambda2)}
+    return _run("cv_loglik", Z, y, **settings, stop_early=bool(stop_early))
 
 
 def opt_l1(Z: Array, y: Array, folds: Array, low: float, high: float, lambda2: float = 0.0) -> float:

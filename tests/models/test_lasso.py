@@ -168,3 +168,12 @@ def test_bad_settings_are_named(settings, message):
 def test_a_class_of_one_is_refused_by_name():
     with pytest.raises(ms.InputError, match='class "rare"'):
         ms.LassoLogistic(engine="native").fit(problem(0)[0], ["rare"] + ["common"] * 29)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_tuning_stops_five_penalties_past_the_best_and_a_tenth_worse(engine):
+    X, y = np.random.default_rng(0).normal(size=(60, 80)), np.arange(60) % 2
+    whole = ms.LassoLogistic(engine="native", stop_early=False).fit(X, y).tuning_.to_numpy()
+    last = next(k for k in range(30) if k >= whole[: k + 1].argmax() + 5 and whole[k] < 1.1 * whole[: k + 1].max())
+    assert last < 20
+    np.testing.assert_allclose(ms.LassoLogistic(engine=engine).fit(X, y).tuning_, whole[: last + 1], atol=1e-5)

@@ -24,6 +24,7 @@ class LassoSettings:
     l2_penalty: float | None
     criterion: str
     engine: str
+    stop_early: bool = True
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, ("cv", "aic", "optl1"))
@@ -78,7 +79,7 @@ def fit_lasso(
         scores = np.array([_cv_loglik(problem, np.array([float(penalty)]), folds, each, use_r)[0] for each in grid])
         ridge = grid[lasso.best(scores)]
     elif penalty is None:
-        penalty, scores = _tune(problem, grid, folds, float(ridge), settings.criterion, use_r, keep_scores)
+        penalty, scores = _tune(problem, grid, folds, float(ridge), settings, use_r, keep_scores)
     penalty, ridge, r_object = float(penalty), float(ridge), None
     if use_r:
         found = r.penalized.fit(problem.by_feature.T, problem.y, penalty, ridge)
@@ -98,9 +99,15 @@ def _cv_loglik(problem: Problem, grid: Array, folds: Array | None, ridge: float,
 
 
 def _tune(
-    problem: Problem, grid: Array, folds: Array | None, ridge: float, criterion: str, use_r: bool, keep_scores: bool
+    problem: Problem,
+    grid: Array,
+    folds: Array | None,
+    ridge: float,
+    settings: LassoSettings,
+    use_r: bool,
+    keep_scores: bool,
 ) -> tuple[float, Array | None]:
-    Z = problem.by_feature.T
+    Z, criterion, stop_early = problem.by_feature.T, settings.criterion, settings.stop_early
     if criterion == "aic":
         solutions = (
             np.column_stack(r.penalized.path(Z, problem.y, grid, ridge))
@@ -113,7 +120,10 @@ def _tune(
     assert folds is not None
     if criterion == "optl1" and use_r:
         return r.penalized.opt_l1(Z, problem.y, folds, grid[-1], grid[0], ridge), None
-    if use_r or keep_scores:
-        scores = _cv_loglik(problem, grid, folds, ridge, use_r)
-        return grid[lasso.best(scores)], scores
-    return grid[lasso.best_by_cv(problem, grid, folds, ridge)], None
+    if use_r:
+        scores = r.penalized.cv_loglik(Z, problem.y, grid, folds, ridge, stop_early=stop_early)
+    elif keep_scores:
+        scores = (lasso.cv_until_worse if stop_early else lasso.cv_loglik)(problem, grid, folds, ridge)
+    else:
+        return grid[lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)], None
+    return grid[lasso.best(scores)], scores

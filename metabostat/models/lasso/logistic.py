@@ -31,6 +31,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
             elastic net. None tunes it, for a fixed `penalty`.
         criterion: How λ₁ is tuned: "cv" (the held-out log-likelihood), "aic", or "optl1" (penalized's own search).
         cv: A number of folds, one fold label per row, or a scikit-learn splitter.
+        stop_early: End the search once the held-out log-likelihood is five penalties past its best and 10% worse.
         random_state: The seed of the folds.
 
     Attributes:
@@ -51,6 +52,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
         l2_penalty: float | None = 0.0,
         criterion: str = "cv",
         cv: Any = 5,
+        stop_early: bool = True,
         random_state: int | None = 0,
     ) -> None:
         self.penalty = penalty
@@ -58,6 +60,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
         self.l2_penalty = l2_penalty
         self.criterion = criterion
         self.cv = cv
+        self.stop_early = stop_early
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -74,7 +77,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
             engine = "r" if only_r or (not resampling and r.available("penalized")) else "native"
         if engine == "r":
             r.require("penalized")
-        return LassoSettings(self.penalty, self.l2_penalty, self.criterion, engine)
+        return LassoSettings(self.penalty, self.l2_penalty, self.criterion, engine, self.stop_early)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the model. `groups` names each row's subject, whose rows stay in one tuning fold."""
@@ -115,7 +118,7 @@ class LassoLogistic(ClassifierMixin, BaseEstimator):
         self.tuning_ = None
         if fit.scores is not None:
             name, factor = ("aic", -2) if self.criterion == "aic" else ("cv_loglik", 1)
-            index = pd.Index(fit.grid, name="l2_penalty" if self.l2_penalty is None else "penalty")
+            index = pd.Index(fit.grid[: len(fit.scores)], name="l2_penalty" if self.l2_penalty is None else "penalty")
             self.tuning_ = pd.Series(factor * fit.scores, index, name=name)
         steps = problem.grid()
         steps = np.append(steps[(steps > fit.penalty) & (fit.penalty > 0)], fit.penalty)
