@@ -8,6 +8,8 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study, require_study
 
+_MOST_NUMBERED_GROUPS, _MOST_WITH_A_STRAY = 20, 8
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -15,7 +17,7 @@ class Groups:
 
     Attributes:
         column: The sample-sheet column that holds them.
-        levels: Their names, the reference first.
+        levels: Their names, the reference first. Pooled groups have one name, such as "benign + healthy".
         labels: The group of each sample that takes part, in order of sample ID.
         subjects: The subject of each of those samples, or None.
         copies: `Study.copies`, for the samples that take part.
@@ -64,10 +66,20 @@ def find_groups(
     *,
     allow_many: bool = False,
 ) -> Groups:
-    """Resolve a comparison. The reference defaults to the first level in sorted (or category) order."""
+    """Resolve a comparison. The reference defaults to the first level in sorted (or category) order.
+
+    A list of levels, as `reference` or as `case`, is pooled into one group.
+    """
     require_study(study)
     labels = text_column(study, group, "group")
-    levels = _choose_levels(_ordered_levels(study.samples[group], labels), group, reference, case, allow_many)
+    if reference is None or case is None:
+        _refuse_quantity(study.samples[group], labels)
+    found = _ordered_levels(study.samples[group], labels)
+    sides = _named_levels(found, group, reference, case)
+    pooled = {level: " + ".join(side) for side in sides for level in side}
+    labels, found = labels.replace(pooled), list(dict.fromkeys(pooled.get(level, level) for level in found))
+    first, last = (pooled[side[0]] if side else None for side in sides)
+    levels = _choose_levels(found, group, first, last, allow_many)
     biological = study.roles.index[study.roles == "sample"].sort_values()
     reasons = labels.reindex(biological).map(lambda level: f'{group} is "{level}"', na_action="ignore")
     labels = labels[labels.isin(levels)]
@@ -106,24 +118,54 @@ def _as_level(given: object, levels: list[str]) -> str:
     return number if text not in levels and number in levels else text
 
 
-def _choose_levels(levels: list[str], group: str, reference: object, case: object, allow_many: bool) -> tuple[str, ...]:
+def _refuse_quantity(column: pd.Series, labels: pd.Series) -> None:
+    if isinstance(column.dtype, pd.CategoricalDtype) or pd.to_numeric(labels, errors="coerce").isna().any():
+        return
+    sizes = labels.value_counts()
+    most = _MOST_WITH_A_STRAY if (sizes == 1).any() else _MOST_NUMBERED_GROUPS
+    if len(sizes) > most or (len(sizes) > 2 and sizes.median() == 1):
+        raise InputError(
+            f'"{column.name}" is a quantity, with {len(sizes)} different values in {len(labels)} samples, and not a '
+            f'set of groups. Give it to compare_methods as outcome="{column.name}" (--outcome on the command line), '
+            "or to fit_features as a term. If the numbers do name groups, make the column a pandas category."
+        )
+
+
+def _named_levels(levels: list[str], group: str, reference: object, case: object) -> tuple[list[str], list[str]]:
+    """The levels that make up the reference and the case, in the column's order; none for a side left open."""
     if len(levels) < 2:
         found = f"only the group {listed(levels)}" if levels else "no labels"
         raise InputError(
             f'"{group}" has {found} among the biological samples; a comparison needs two groups. '
             "If a group was taken for QCs or blanks, read the study with qc=[] or blanks=[]."
         )
-    first, last = (None if level is None else _as_level(level, levels) for level in (reference, case))
-    for name, level in (("reference", first), ("case", last)):
-        if level is not None and level not in levels:
-            raise InputError(f'The {name} "{level}" is not a group of "{group}", which has {listed(levels)}.')
+    first, last = _side("reference", reference, levels, group), _side("case", case, levels, group)
+    if shared := [level for level in first if level in last]:
+        raise InputError(f"The reference and the case are both {listed(shared)}. Name two different groups.")
+    if len(levels) in (len(first), len(last)):
+        raise InputError(f'Pooling every group of "{group}" ({listed(levels)}) leaves none to compare with.')
+    return first, last
+
+
+def _side(name: str, given: object, levels: list[str], group: str) -> list[str]:
+    if given is None:
+        return []
+    wanted = [_as_level(each, levels) for each in pd.Series(list(given) if isinstance(given, set) else given)]
+    if not wanted:
+        raise InputError(f'The {name} is an empty list. Name one or more groups of "{group}": {listed(levels)}.')
+    if unknown := [level for level in wanted if level not in levels]:
+        raise InputError(f'The {name} "{unknown[0]}" is not a group of "{group}", which has {listed(levels)}.')
+    return [level for level in levels if level in wanted]
+
+
+def _choose_levels(
+    levels: list[str], group: str, first: str | None, last: str | None, allow_many: bool
+) -> tuple[str, ...]:
     if first is not None and last is not None:
-        if first == last:
-            raise InputError(f'The reference and the case are both "{first}". Name two different groups.')
         return first, last
     if len(levels) > 2 and (last is not None or not allow_many):
         raise InputError(
             f'"{group}" has {len(levels)} groups ({listed(levels)}). Name the pair to compare with '
-            "reference= and case= (--reference and --case on the command line)."
+            "reference= and case= (--reference and --case on the command line). A list of groups is pooled."
         )
     return tuple(sorted(levels, key=lambda level: (level != first, level == last)))

@@ -17,9 +17,21 @@ class Screen:
         classes: The real group of each row, as a code. It tells pairs from independent groups.
         n_classes: The number of groups, some of which these rows may lack.
         test: The battery's routing.
+        guard_level: Whether hits must be told from a difference in the overall level.
+        scale: The intensity scale of X.
     """
 
-    def __init__(self, X: Array, design: Design, classes: Array, n_classes: int, test: str = "auto") -> None:
+    def __init__(
+        self,
+        X: Array,
+        design: Design,
+        classes: Array,
+        n_classes: int,
+        test: str = "auto",
+        *,
+        guard_level: bool = False,
+        scale: str = "log2",
+    ) -> None:
         observations = Observations(design.replicates(classes), classes, n_classes, design.is_paired(classes))
         self._tester = FeatureTester(X, observations, None if observations.paired else design.nuisance.matrix, test)
 
