@@ -1,0 +1,181 @@
+"""Minimise each feature's REML criterion, and differentiate its covariance for Satterthwaite's degrees of freedom."""
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.kernels.cholesky import solve
+from metabostat.kernels.compiling import compiled
+from metabostat.kernels.least_squares import inverse_form
+from metabostat.kernels.reml_criterion import SERIAL, Work, evaluate
+
+LOWEST, HIGHEST = (0.0, 0.0, -2.0), (30.0, 30.0, 3.0)
+_START = (1.0, 1.0, 0.2)
+_DELTA = 1e-3
+"""The step of central differences, which are then good to about 1e-6."""
+_FLAT = 1e-5
+_MOST_STEPS, _LONGEST_STEP, _LAST_STEP = 100, 2.0, 2e-4
+
+
+@compiled(error_model="numpy")
+def _load(work: Work, basis: Array, aliased: Array, values: Array, layout: Array) -> int:
+    """Copy one feature's observed rows into `work`, and return its residual degrees of freedom."""
+    data, width = work.data, len(aliased)
+    n_rows, n_subjects, n_clusters, last = 0, 0, 0, -1
+    for sample in range(len(values)):
+        if np.isnan(values[sample]):
+            continue
+        if last < 0 or layout[sample, 0] != layout[last, 0]:
+            work.cluster_starts[n_clusters] = n_subjects
+            n_clusters += 1
+        work.lags[n_rows] = layout[sample, 2] - layout[last, 2]
+        if last < 0 or layout[sample, 1] != layout[last, 1]:
+            work.subject_starts[n_subjects], work.lags[n_rows] = n_rows, 0
+            n_subjects += 1
+        for column in range(width):
+            data[column, n_rows] = 0.0 if aliased[column] else basis[sample, column]
+        data[width, n_rows] = values[sample]
+        n_rows, last = n_rows + 1, sample
+    work.subject_starts[n_subjects], work.cluster_starts[n_clusters] = n_rows, n_subjects
+    work.counts[0], work.counts[1], work.serial[0] = n_subjects, n_clusters, np.nan
+    return n_rows - width + aliased.sum()
+
+
+@compiled(error_model="numpy")
+def _deviance(work: Work, df: int, point: Array) -> float:
+    log_determinant, squares = evaluate(work, point)
+    return log_determinant + df * np.log(squares)
+
+
+@compiled(error_model="numpy")
+def _differentiate(work: Work, df: int, point: Array, here: float, used: Array, gradient: Array, factor: Array) -> None:
+    """The gradient and the factor of a positive Hessian. A parameter held at a bound gets an infinite diagonal."""
+    for i in range(3):
+        gradient[i], factor[i, 0], factor[i, 1], factor[i, 2] = 0.0, 0.0, 0.0, 0.0
+        factor[i, i] = np.inf
+        if not used[i]:
+            continue
+        centre = point[i]
+        point[i] = centre + _DELTA
+        above = _deviance(work, df, point)
+        point[i] = centre - _DELTA
+        below = _deviance(work, df, point)
+        slope = (above - below) / (2 * _DELTA)
+        if (centre <= LOWEST[i] and slope > _FLAT) or (centre >= HIGHEST[i] and slope < -_FLAT):
+            point[i] = centre
+            continue
+        pivot = (above + below - 2 * here) / _DELTA**2
+        for j in range(i):
+            if factor[j, j] == np.inf:
+                continue
+            other, mixed = point[j], 0.0
+            for sign_i in (-1.0, 1.0):
+                for sign_j in (-1.0, 1.0):
+                    point[i], point[j] = centre + sign_i * _DELTA, other + sign_j * _DELTA
+                    mixed += sign_i * sign_j * _deviance(work, df, point) / (2 * _DELTA) ** 2
+            point[j] = other
+            for k in range(j):
+                mixed -= factor[i, k] * factor[j, k]
+            factor[i, j] = mixed / factor[j, j]
+            pivot -= factor[i, j] ** 2
+        point[i], gradient[i], factor[i, i] = centre, slope, np.sqrt(max(abs(pivot), _FLAT))
+
+
+@compiled(error_model="numpy")
+def _minimise(work: Work, df: int, used: Array, point: Array, factor: Array) -> bool:
+    """Newton's method within the bounds. Leaves the optimum in `point`, and its Hessian's factor in `factor`."""
+    gradient, step, trial = np.zeros(3), np.zeros(3), np.zeros(3)
+    for i in range(3):
+        point[i] = _START[i] if used[i] else 0.0
+    here, moved = _deviance(work, df, point), np.inf
+    for _ in range(_MOST_STEPS):
+        _differentiate(work, df, point, here, used, gradient, factor)
+        if moved < _LAST_STEP:
+            return True
+        solve(factor, 3, gradient, step)
+        longest = max(abs(step[0]), abs(step[1]), abs(step[2]))
+        if not np.isfinite(longest):
+            return False
+        share = min(1.0, _LONGEST_STEP / longest)
+        while True:
+            for i in range(3):
+                trial[i] = min(max(point[i] - share * step[i], LOWEST[i]), HIGHEST[i])
+            there, moved = _deviance(work, df, trial), share * longest
+            if there <= here or moved < _LAST_STEP:
+                break
+            share /= 2
+        here = there
+        for i in range(3):
+            point[i] = trial[i]
+    return False
+
+
+@compiled(error_model="numpy")
+def _covariance_slopes(
+    work: Work, df: int, point: Array, factor: Array, used: Array, strict_df: bool, rows: Array, out: Array
+) -> None:
+    """The derivatives of the covariance along directions in which the parameters' errors are uncorrelated."""
+    count, scratch = len(rows), np.zeros(rows.shape)
+    above, below = np.zeros((count, count)), np.zeros((count, count))
+    for i in range(3):
+        at_bound = factor[i, i] == np.inf
+        if not used[i] or (at_bound and (i == SERIAL or not strict_df)):
+            continue
+        centre = point[i]
+        point[i] = centre + _DELTA
+        log_above, squares_above = evaluate(work, point)
+        inverse_form(work.factor, rows, scratch, above)
+        point[i] = centre - _DELTA
+        log_below, squares_below = evaluate(work, point)
+        inverse_form(work.factor, rows, scratch, below)
+        point[i], root = centre, factor[i, i]
+        if at_bound:  # the criterion is not level here, so its curvature and the squares are taken as expected
+            log_centre, squares = evaluate(work, point)
+            slope = (log_above - log_below) / (2 * _DELTA)
+            root = np.sqrt(max(slope - (log_above + log_below - 2 * log_centre) / _DELTA**2 - slope**2 / df, _FLAT))
+            squares_above, squares_below = squares * np.exp(-_DELTA * slope / df), squares * np.exp(_DELTA * slope / df)
+        for a in range(count):
+            for b in range(count):
+                change = (squares_above * above[a, b] - squares_below * below[a, b]) / (2 * _DELTA * df)
+                for j in range(i):
+                    change -= factor[i, j] * out[j, a, b]
+                out[i, a, b] = change / root
+
+
+@compiled(error_model="numpy")
+def fit_features_by_reml(
+    work: Work, basis: Array, aliased: Array, values: Array, layout: Array, used: Array, strict_df: bool, rows: Array
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Fit each row of `values` (features × samples).
+
+    Args:
+        work: Room for a feature without gaps.
+        basis: Samples × the model's columns.
+        aliased: Features × columns to leave out.
+        values: With gaps as NaN.
+        layout: Samples × (cluster, subject, visit), sorted.
+        used: Which of the three parameters the model has.
+        strict_df: Whether a variance that is estimated as zero still counts as uncertain.
+        rows: Combinations of the columns, whose covariance is wanted.
+
+    Returns:
+        For each feature, its coefficients, that covariance unscaled, its slopes, the residual variance (NaN if the
+        search failed) and the optimum.
+    """
+    n_features, width, count = len(values), basis.shape[1], len(rows)
+    coefficients, points = np.zeros((n_features, width)), np.zeros((n_features, 3))
+    unscaled, slopes = np.zeros((n_features, count, count)), np.zeros((n_features, 3, count, count))
+    variance, hessian_factor, scratch = np.zeros(n_features), np.zeros((3, 3)), np.zeros(rows.shape)
+    for feature in range(n_features):
+        df, point = _load(work, basis, aliased[feature], values[feature], layout), points[feature]
+        if df < 1 or not _minimise(work, df, used, point, hessian_factor):
+            variance[feature] = np.nan
+            continue
+        _covariance_slopes(work, df, point, hessian_factor, used, strict_df, rows, slopes[feature])
+        variance[feature] = evaluate(work, point)[1] / df
+        inverse_form(work.factor, rows, scratch, unscaled[feature])
+        for i in range(width - 1, -1, -1):
+            total = work.factor[width, i]
+            for j in range(i + 1, width):
+                total -= work.factor[j, i] * coefficients[feature, j]
+            coefficients[feature, i] = total / work.factor[i, i]
+    return coefficients, unscaled, slopes, variance, points

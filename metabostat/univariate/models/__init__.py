@@ -1,0 +1,1 @@
+"""Linear, moderated and mixed models for every feature of a table at once."""
