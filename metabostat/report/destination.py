@@ -3,20 +3,25 @@
 import hashlib
 import json
 import os
+import shutil
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
+from threading import Lock
 from typing import Any
+from uuid import uuid4
 
 from metabostat.core.errors import InputError, MetabostatWarning, listed
 from metabostat.core.paths import user_path
 
 RECORD, RECORD_FORMAT = "run.json", "metabostat-run"
 _STAGING = ".metabostat-saving-"
+_MOVING = Lock()
+"""Threads that save to one folder take turns to look at it and to exchange its files."""
 
 
 def checksum(path: Path) -> str:
@@ -51,13 +56,13 @@ def check_destination(folder: str | os.PathLike[str]) -> Path:
                 TemporaryFile(dir=place, prefix=_STAGING).close()
     except OSError as error:
         raise InputError(f'Results cannot be written in "{place}": {error.strerror}. Name another folder.') from error
-    if nearest == folder and _written(folder) is None:
-        own = sorted(path.name for path in folder.iterdir() if not path.name.startswith((_STAGING, ".DS_Store")))
-        if own:
-            raise InputError(
-                f'"{folder}" holds files that metabostat did not write ({listed(own, 3)}). '
-                "Name a new or empty folder, or one with earlier results."
-            )
+    with _MOVING:
+        names = [path.name for path in folder.iterdir()] if nearest == folder and _written(folder) is None else []
+    if own := sorted(name for name in names if not name.startswith((_STAGING, ".DS_Store"))):
+        raise InputError(
+            f'"{folder}" holds files that metabostat did not write ({listed(own, 3)}). '
+            "Name a new or empty folder, or one with earlier results."
+        )
     return folder
 
 
@@ -76,23 +81,23 @@ def staged(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files replace the earlier results in `folder` if the block ends without error.
 
     Files are exchanged within the folder, which thus keeps its permissions and may be a mount point or the working
-    directory.
+    directory. The scratch folder is an ordinary one: on Windows, files keep the owner-only permissions of a folder
+    from `tempfile` when they are moved out of it.
     """
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    is_new, scratch = not folder.exists(), folder / f"{_STAGING}{uuid4().hex[:8]}"
+    new, old = scratch / "new", scratch / "old"
+    new.mkdir(parents=True)
     try:
-        with TemporaryDirectory(prefix=_STAGING, dir=folder) as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            yield new
+        yield new
+        with _MOVING, ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread, which waits for this one
             moves, kept = _plan(folder, new, old)
-            with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread, which waits for this one
-                pool.submit(_move_all, moves).result()
-    except BaseException:
+            pool.submit(_move_all, moves, old).result()
+    finally:
+        if not any(path.is_file() for path in old.rglob("*")):  # else they could not be moved back, and must stay
+            shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
             with suppress(OSError):
-                folder.rmdir()
-        raise
+                folder.rmdir()  # only if it is still empty
     if kept:
         message = f"Files that you had changed or added were in the way, and are kept as {listed(kept)}."
         warnings.warn(message, MetabostatWarning, stacklevel=4)
@@ -117,8 +122,8 @@ def _plan(folder: Path, new: Path, old: Path) -> tuple[list[tuple[Path, Path]], 
     return moves + [(new / name, folder / name) for name in incoming], kept
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move, or undo those made, as when a spreadsheet holds a file open."""
+def _move_all(moves: list[tuple[Path, Path]], old: Path) -> None:
+    """Make every move and delete the `old` results; or undo those made, as when a spreadsheet holds a file open."""
     done = []
     try:
         for source, target in moves:
@@ -129,3 +134,4 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
         for source, target in reversed(done):
             target.rename(source)
         raise
+    shutil.rmtree(old, ignore_errors=True)

@@ -102,6 +102,6 @@ class Document:
 def document_of(result: Any) -> Document:
     """The report of a result. Each file in `contents/` registers its own kind."""
     raise InputError(
-        "save takes the result of a workflow such as compare_methods, or a DataFrame, and then a folder; "
-        f"got {type(result).__name__}."
+        "save takes the result of a workflow such as compare_methods, a fitted model, a validation or a table, and "
+        f"then a folder; got {type(result).__name__}."
     )

@@ -2,10 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Lock
 
 import matplotlib.style
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.image import imsave
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from metabostat.core.errors import MetabostatWarning
@@ -22,7 +26,7 @@ def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, list[Named
     """Draw each chart into <name>.png and <name>.svg. Returns each one's points that have names."""
     with _DRAWING, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
-        points = {chart.name: _write(chart, folder) for chart in charts}
+        points = _write_all(charts, folder)
     for other in (each for each in caught if not str(each.message).startswith("Glyph")):
         warnings.warn(other.message, stacklevel=3)
     if any(str(each.message).startswith("Glyph") for each in caught):
@@ -31,13 +35,33 @@ def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, list[Named
     return points
 
 
-def _write(chart: Chart, folder: Path) -> list[NamedPoints]:
-    folder.mkdir(exist_ok=True)
+def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoints]]:
+    """Each PNG is compressed in a second thread while the drawing goes on."""
+    points, compressing = {}, []
+    with ThreadPoolExecutor(1) as pool:
+        for chart in charts:
+            folder.mkdir(exist_ok=True)
+            figure, pixels = _drawn(chart)
+            options = {"dpi": DPI, "pil_kwargs": {"compress_level": 3}}
+            compressing.append(pool.submit(imsave, folder / f"{chart.name}.png", pixels, **options))
+            figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
+            points[chart.name] = figure.named_points()
+    for each in compressing:
+        each.result()
+    return points
+
+
+def _drawn(chart: Chart) -> tuple[OwnFigure, np.ndarray]:
+    """The figure and its pixels. It is laid out once, at the PNG's resolution, so that each text is measured once."""
     layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07)
-    figure = OwnFigure(layout=layout)
+    figure = OwnFigure(layout=layout, dpi=DPI)
+    canvas = FigureCanvasAgg(figure)
     chart.draw(ax=figure.add_subplot())
     layout.execute(figure)
-    figure.set_layout_engine(None)  # one layout serves both files
-    figure.savefig(folder / f"{chart.name}.png", dpi=DPI, pil_kwargs={"compress_level": 3})
-    figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
-    return figure.named_points
+    figure.set_layout_engine(None)
+    canvas.draw()
+    for ax in figure.axes:
+        for axis in (ax.xaxis, ax.yaxis):  # a label that is pinned need not measure the ticks again
+            place = (axis.label.get_transform() - ax.transAxes).transform(axis.label.get_position())
+            axis.set_label_coords(*place)
+    return figure, np.array(canvas.buffer_rgba())

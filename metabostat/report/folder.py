@@ -24,7 +24,7 @@ def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame |
     and one that you edited is kept under another name.
 
     Args:
-        result: From `compare_methods`, `analyse_design`, `inspect` or `crosscheck`; or a table.
+        result: The result of any workflow, a fitted model, a validation, or a table such as that of `univariate_tests`.
         folder: A new or empty folder, or one with earlier results.
         codings: The table of `compare_codings`, to add to the report of a design.
 
@@ -33,22 +33,40 @@ def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame |
 
     Raises:
         InputError: If the folder cannot be written, or holds files and no earlier results.
+        OSError: If writing fails on the way, as on a full disk. Earlier results are then as they were.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> folder = ms.save(ms.univariate_tests(study, "group"), "tests")
+        >>> sorted(path.name for path in folder.iterdir())
+        ['figures', 'report.html', 'run.json', 'tables', 'tables.xlsx']
     """
     document, destination = _document(result, codings), check_destination(folder)
     record = record_of(result, codings)
-    with staged(destination) as new:
-        (new / "tables").mkdir()
-        for sheet in document.sheets:
-            write_csv(sheet.table, new / "tables" / f"{sheet.name}.csv")
-        write_workbook(document.sheets, new / "tables.xlsx")
-        points = write_figures(document.charts, new / "figures")
-        (new / "report.html").write_text(render_page(document, record, new / "figures", points), encoding="utf-8")
-        paragraphs, references = methods_of(document, record)
-        if paragraphs:
-            cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))
-            (new / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
-        write_record(record, new)
+    try:
+        with staged(destination) as new:
+            _write(document, record, new)
+    except OSError as error:
+        raise type(error)(
+            f'The results could not be saved in "{destination}": {error.strerror or error}. Nothing that was there is '
+            "lost. Free some space, close any of its files that are open, or name another folder, and save again."
+        ) from error
     return destination
+
+
+def _write(document: Document, record: dict[str, Any], folder: Path) -> None:
+    (folder / "tables").mkdir()
+    for sheet in document.sheets:
+        write_csv(sheet.table, folder / "tables" / f"{sheet.name}.csv")
+    write_workbook(document.sheets, folder / "tables.xlsx")
+    points = write_figures(document.charts, folder / "figures")
+    (folder / "report.html").write_text(render_page(document, record, folder / "figures", points), encoding="utf-8")
+    paragraphs, references = methods_of(document, record)
+    if paragraphs:
+        cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))
+        (folder / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
+    write_record(record, folder)
 
 
 def _document(result: Any, codings: pd.DataFrame | None) -> Document:

@@ -35,7 +35,7 @@ def _points(named: Sequence[NamedPoints], ids: pd.Index) -> list[tuple[int, int,
     found: dict[tuple[int, int], int | str] = {}
     for each in named:
         positions = ids.get_indexer(each.names) if each.are_features else np.full(len(each.names), -1)
-        for place, position, name in zip(each.places() * _GRID, positions, each.names, strict=True):
+        for place, position, name in zip(each.places * _GRID, positions, each.names, strict=True):
             if np.isfinite(place).all():
                 found[round(place[0]), _GRID - round(place[1])] = int(position) if position >= 0 else str(name)
     return [(x, y, label) for (x, y), label in found.items()]

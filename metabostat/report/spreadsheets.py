@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from metabostat.report.document import Sheet
 
@@ -48,9 +50,18 @@ def write_workbook(sheets: Sequence[Sheet], path: Path) -> None:
     """A list of contents, then a worksheet per table."""
     rows = [(sheet.name, len(sheet.table), f"{sheet.about} {_cut_note(sheet)}".strip()) for sheet in sheets]
     contents = Sheet("contents", "", pd.DataFrame(rows, columns=["sheet", "rows", "holds"]))
-    with Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
+    packed = BytesIO()
+    try:
+        _pack([contents, *sheets], packed, path.parent)
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError that XlsxWriter wrapped
+    path.write_bytes(packed.getbuffer())
+
+
+def _pack(sheets: Sequence[Sheet], packed: BytesIO, scratch: Path) -> None:
+    with Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}) as book:
         bold = book.add_format({"bold": True, "bottom": 1})
-        for sheet in (contents, *sheets):
+        for sheet in sheets:
             table, page = flat(sheet.table.iloc[:WORKBOOK_ROWS, :WORKBOOK_COLUMNS]), book.add_worksheet(sheet.name)
             for column, (name, values) in enumerate(table.items()):
                 longest = 0 if values.dtype.kind == "f" else max(map(len, map(str, values.head(200))), default=0)

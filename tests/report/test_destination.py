@@ -1,15 +1,19 @@
 """Saving is all or nothing, and never costs the user a file."""
 
+import gc
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 import pytest
 
 import metabostat as ms
 from metabostat.report import folder as folder_module
+from metabostat.report.destination import staged
 from tests.reports import files_in
 
 FIRST, SECOND = pd.DataFrame({"x": [1]}), pd.DataFrame({"x": [2]})
@@ -115,3 +119,50 @@ def test_ctrl_c_among_the_renames_lets_them_finish(out, monkeypatch):
         signal.signal(signal.SIGINT, handler)
     assert set(files_in(out)) == {"report.html", "run.json", "tables.xlsx", "tables/table.csv"}
     assert pd.read_csv(out / "tables" / "table.csv").equals(SECOND)
+
+
+def test_files_that_cannot_be_moved_back_are_not_deleted(out, monkeypatch):
+    before, rename, calls = files_in(out), Path.rename, []
+
+    def fail_from_the_third(source, target):
+        calls.append(source)
+        if len(calls) >= 3:
+            raise OSError("the share went away")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", fail_from_the_third)
+    with pytest.raises(OSError, match="the share went away"):
+        ms.save(SECOND, out)
+    assert set(before.values()) <= set(files_in(out).values())
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
+@pytest.mark.parametrize("limit", [1000, 4000])
+def test_a_workbook_that_cannot_be_written_is_a_plain_error_and_costs_nothing(out, limit):
+    resource, before = pytest.importorskip("resource"), files_in(out)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, usual[1]))  # the CSV file fits, and the workbook's parts do not
+    try:
+        with pytest.raises(OSError, match=r'could not be saved in ".*out": File too large\. Nothing .* is lost'):
+            ms.save(SECOND, out)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert files_in(out) == before
+    gc.collect()
+
+
+def test_files_are_staged_with_the_permissions_of_any_new_folder(tmp_path):
+    (tmp_path / "plain").mkdir()
+    with staged(tmp_path / "out") as new:
+        assert new.stat().st_mode == new.parent.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_threads_save_at_once_and_leave_matplotlib_as_it_was(tmp_path):
+    study = ms.datasets.simulate_study(6, 6, 12, 3)
+    table, before = ms.univariate_tests(study, "group"), matplotlib.rcParams.copy()
+    alone = files_in(ms.save(table, tmp_path / "alone") / "figures")
+    with ThreadPoolExecutor(4) as pool:
+        folders = list(pool.map(lambda name: ms.save(table, tmp_path / name), "abcc"))
+    assert alone
+    assert all(files_in(folder / "figures") == alone for folder in folders)
+    assert dict.__eq__(matplotlib.rcParams, before)

@@ -135,8 +135,8 @@ def test_the_figures_of_a_design():
     assert_shows(draw("asca_scores", result, "time"), *result.asca.scores_["time"].to_numpy().T)
     assert draw("factor_null", result, "time").lines[0].get_xdata()[0] == result.summary.loc["time", "accuracy_tested"]
     medians = result.values["=A1"].groupby([result.factors[given], result.factors["time"]], observed=True).median()
-    lines = draw("box_plot", result, "=A1", "time").lines
-    np.testing.assert_allclose([line.get_ydata()[0] for line in lines[2::3]], medians)
+    lines = draw("box_plot", result, "=A1", "time").collections[1].get_segments()
+    np.testing.assert_allclose([line[0, 1] for line in lines], medians)
 
 
 def test_a_method_without_a_model_and_mistaken_arguments():

@@ -7,7 +7,6 @@ import pandas as pd
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.spreadsheets import flat
 from metabostat.workflows.crosscheck.run import Crosscheck
 from metabostat.workflows.inspection import Inspection
 
@@ -71,15 +70,3 @@ def codings_table(codings: pd.DataFrame) -> Table:
     """The table of `compare_codings`."""
     caption = "The held-out accuracy of each coding of Y, on the same splits."
     return Table(codings.rename_axis("Factor"), caption, "codings", dict.fromkeys(codings.columns, ".1%"))
-
-
-@document_of.register
-def table_report(table: pd.DataFrame) -> Document:
-    """One table, such as that of `compare_codings` or `univariate_tests`."""
-    if table.columns.name == "coding":
-        answer = ["The held-out accuracy of each coding. It is not a test; analyse_design gives the p of each factor."]
-        sheet = Sheet("codings", "The held-out accuracy of each coding.", table)
-        return Document("Codings compared", answer, "none", [Section("Accuracy", [codings_table(table)])], [sheet])
-    answer = [f"A table of {len(table)} rows and {table.shape[1]} columns."]
-    section = Section("Table", [Table(flat(table), sheet="table", searchable=True)])
-    return Document("Table", answer, "none", [section], [Sheet("table", "The table that was saved.", table)])

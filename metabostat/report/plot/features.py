@@ -1,6 +1,5 @@
 """Figures of which features were selected, and how they differ."""
 
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,31 +9,22 @@ from matplotlib_venn import venn3
 from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
 
 from metabostat.arms.builtin import CONSENSUS_OF
+from metabostat.core.names import display_names
 from metabostat.report.plot import style
 from metabostat.report.plot.performance import final_step_of
+from metabostat.report.plot.volcanoes import volcano, volcano_of_tests
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import method_name
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
 
 
-def volcano(result: Comparison, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
-    """The battery's p against the fold change; or against the effect size, where fold changes are withheld."""
-    style.require(result, Comparison)
-    ax, table, fdr = style.axes(ax), result.univariate, result.settings["fdr"]
-    has_folds = table["log2_fold_change"].notna().any()
-    x, y = table["log2_fold_change" if has_folds else "effect_size"], -np.log10(table["p"].clip(lower=1e-300))
-    hits = table["q"] < fdr
-    entries = _by_direction(ax, result, x, y, hits, f"q ≥ {fdr:g}")
-    ax.axvline(0, **style.GUIDE)
-    reach = max(np.abs(ax.get_xlim()))
-    ax.set(xlim=(-reach, reach), ylim=(0, 1.1 * ax.get_ylim()[1]))
-    style.name_points(ax, x, y, y[hits].nlargest(n_labels).index)
-    style.legend(ax, entries)
-    reference, case = style.texts(result.groups.levels, 18)
-    measure = "log₂ fold change" if has_folds else "Effect size"
-    title = f"{hits.sum()} of {len(table)} features have q < {fdr:g}"
-    return style.finish(ax, title, f"{measure}, {case} over {reference}", "−log₁₀ p")
+@volcano.register
+def _volcano(result: Comparison, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    names = display_names(result.study.features)
+    return volcano_of_tests(
+        result.univariate, names, result.groups.levels, result.settings["fdr"], n_labels=n_labels, ax=ax
+    )
 
 
 def _by_direction(ax: Axes, result: Comparison, x: pd.Series, y: pd.Series, marked: pd.Series, rest: str) -> list:

@@ -139,8 +139,7 @@ def drift(
         entries += [(ax.axvline(start - 0.5, **style.GUIDE), "New batch") for start in starts.iloc[1:]][:1]
     both = pd.concat([before, after]).dropna()
     if study.intensity_scale == "raw" and (both > 0).all():
-        ax.set_yscale("log")
-        ax.tick_params(which="minor", labelsize=8.5)
+        style.log_axis(ax, "y", both.max() / both.min())
     ax.update_datalim([(order.min(), both.min()), (order.max(), both.max())])  # before and after share their axis
     ax.autoscale_view()
     style.legend(ax, entries)

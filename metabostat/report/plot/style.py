@@ -13,12 +13,15 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
-from matplotlib.colors import to_hex
+from matplotlib.colors import Normalize, to_hex
 from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse, Patch
+from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from metabostat.core.errors import InputError, listed
 from metabostat.core.names import compound_names, display_names
+from metabostat.core.result import short_number
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
@@ -27,21 +30,17 @@ GREY, PALE = "#777777", "#bfbfbf"
 MARKERS = "o^svPX<>"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 WIDTH, HEIGHT = 5.2, 3.9
-_MANY_POINTS = 1500
+_MANY_POINTS, _MOST_TICKS = 1500, 32
+_FEWEST_FOR_ELLIPSE = 4
 
 
 @dataclass(frozen=True)
 class NamedPoints:
-    """A scatter whose points show their names in a page."""
+    """A scatter whose points show their names in a page. `places` are shares of the figure's width and height."""
 
-    drawn: PathCollection
+    places: np.ndarray
     names: pd.Index
     are_features: bool
-
-    def places(self) -> np.ndarray:
-        """Points × 2: where they are now, as shares of the figure's width and height."""
-        to_figure = self.drawn.get_offset_transform() - self.drawn.figure.transFigure
-        return to_figure.transform(np.ma.filled(self.drawn.get_offsets(), np.nan))
 
 
 class OwnFigure(Figure):
@@ -49,7 +48,17 @@ class OwnFigure(Figure):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.named_points: list[NamedPoints] = []
+        self.scatters: list[tuple[PathCollection, pd.Index, bool]] = []
+
+    def named_points(self) -> list[NamedPoints]:
+        """The points that have names, where they are now."""
+        found = []
+        for drawn, names, are_features in self.scatters:
+            to_figure = drawn.get_offset_transform() - self.transFigure
+            found.append(
+                NamedPoints(to_figure.transform(np.ma.filled(drawn.get_offsets(), np.nan)), names, are_features)
+            )
+        return found
 
 
 def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
@@ -67,7 +76,7 @@ def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
 
 def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     """Add the title and the axis labels."""
-    ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold")
+    ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold", y=1)
     ax.set_xlabel(x, fontsize=9)
     ax.set_ylabel(y, fontsize=9)
     return ax
@@ -133,18 +142,47 @@ def points(
     drawn = ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
     labelled = [each.index for each in (x, y) if isinstance(each, pd.Series) and each.index.dtype.kind == "O"]
     if labelled and len(x) and isinstance(ax.figure, OwnFigure):
-        ax.figure.named_points.append(NamedPoints(drawn, labelled[0], are_features))
+        ax.figure.scatters.append((drawn, labelled[0], are_features))
     return drawn
 
 
-def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series) -> list[tuple[Any, str]]:
-    """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries."""
+def points_by_level(
+    ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False
+) -> list[tuple[Any, str]]:
+    """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries.
+
+    With `ellipses`, each level gets the ellipse that holds 95% of a normal distribution like its points.
+    """
     levels, entries = levels.astype("category").reindex(x.index), []
-    labels = texts(levels.cat.categories, 28)
+    labels, size = texts(levels.cat.categories, 28), 20 if len(x) < 500 else 7
     for i, (label, colour) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
         rows = levels.cat.codes == i
-        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)]), label))
+        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)], size), label))
+        if ellipses and len(labels) <= len(PALETTE) and rows.sum() >= _FEWEST_FOR_ELLIPSE:
+            _class_ellipse(ax, np.array([x[rows], y[rows]]), colour)
     return entries
+
+
+def _class_ellipse(ax: Axes, places: np.ndarray, colour: str) -> None:
+    variances, directions = np.linalg.eigh(np.cov(places))
+    minor, major = 2 * np.sqrt(variances.clip(min=0) * -2 * np.log(0.05))  # the 95% point of χ² with 2 df
+    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
+    look = {"facecolor": (colour, 0.08), "edgecolor": colour, "linewidth": 0.8, "zorder": 1}
+    ax.add_patch(Ellipse(tuple(places.mean(axis=1)), major, minor, angle=angle, **look))
+    ax.autoscale_view()
+
+
+def points_by_outcome(
+    ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, *, ellipses: bool
+) -> list[tuple[Any, str]]:
+    """The same for groups; for numbers, a scatter on a scale of colours, of which the legend names three."""
+    if outcome.dtype.kind not in "fiu":
+        return points_by_level(ax, x, y, outcome, ellipses=ellipses)
+    outcome, shades = outcome.reindex(x.index).astype(float), colormaps["viridis"].with_extremes(bad=PALE)
+    position = Normalize(outcome.min(), outcome.max())
+    points(ax, x, y, shades(position(outcome.to_numpy())), size=20 if len(x) < 500 else 7)
+    keys = np.linspace(outcome.min(), outcome.max(), 3)
+    return [(Patch(color=shades(position(key))), short_number(key)) for key in keys]
 
 
 def legend(
@@ -178,7 +216,12 @@ def legend(
 
 
 def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: int = 54) -> float:
-    """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points."""
+    """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points.
+
+    Of more names than could be read, every second or third is written.
+    """
+    step = -(-len(labels) // _MOST_TICKS)
+    at, labels = list(at)[::step], labels[::step]
     longest = max(map(width, labels))
     if (longest + 1) * len(labels) <= room:
         ax.set_xticks(list(at), labels)
@@ -186,6 +229,14 @@ def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: i
     size = min(8.5, 170 / len(labels))
     ax.set_xticks(list(at), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
     return 14 + 0.45 * size * longest
+
+
+def log_axis(ax: Axes, which: str, ratio: float) -> None:
+    """Make "x" or "y" logarithmic, with a few ticks in plain numbers over values that span this ratio."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    locator = MaxNLocator(5) if ratio < 10 else LogLocator(subs=(1, 2, 5) if ratio < 300 else (1,))
+    axis.set(major_locator=locator, major_formatter=FormatStrFormatter("%.6g"), minor_locator=NullLocator())
 
 
 def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
@@ -50,36 +50,47 @@ def box_plot(result: object, feature: str | None = None, factor: str | None = No
 def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame) -> str:
     """A box per level, in a cluster for each combination of the other factors. Returns the label of the x axis."""
     names = levels.cat.categories
-    palette, cells, ticks = style.colours(len(names), bool(levels.cat.ordered)), [], {}
-    short = {name: style.texts(others[name].cat.categories, max(26 // others.shape[1], 10)) for name in others}
-    clusters = values.groupby([others[name].cat.codes for name in others]) if others.shape[1] else [((), values)]
-    for i, (key, part) in enumerate(clusters):
-        start = i * (len(names) + 1)
-        if i % 2:
-            ax.axvspan(start - 1, start + len(names), color="#f2f2f2", linewidth=0, zorder=0)
-        ticks[start + (len(names) - 1) / 2] = " / ".join(
-            short[name][code] for name, code in zip(others, key, strict=True)
-        )
-        for code, cell in part.dropna().groupby(levels.cat.codes):
-            if code >= 0:
-                cells.append((start + code, cell, palette[code]))
-    at, groups, fills = zip(*cells, strict=True)
-    lines = {"linewidth": 0.7, "color": style.INK}
-    parts: dict[str, Any] = {"medianprops": lines, "whiskerprops": lines, "showfliers": False, "showcaps": False}
-    drawn = ax.boxplot(groups, positions=at, widths=0.7, patch_artist=True, manage_ticks=False, **parts)
-    for box, colour in zip(drawn["boxes"], fills, strict=True):
-        box.set(facecolor=(colour, 0.35), edgecolor=colour, linewidth=0.8)
-    x = np.concatenate([position + style.jitter(len(cell), 0.45) for position, cell, _ in cells])
-    dots, size = np.repeat(fills, [len(cell) for cell in groups]), 12 if len(cells) < 9 and len(x) < 500 else 5
-    style.points(ax, x, pd.concat(groups), dots, size=size, alpha=1, zorder=3)
-    ax.set_xlim(-0.8, len(ticks) * (len(names) + 1) - 1.2)
+    palette, stride = np.array(style.colours(len(names), ordered=bool(levels.cat.ordered))), len(names) + 1
+    codes = pd.DataFrame(
+        {position: column.cat.codes for position, (_, column) in enumerate(others.items())}, values.index
+    )
+    keys, cluster = np.unique(codes.assign(all=0).to_numpy(), axis=0, return_inverse=True)
+    shown = (values.notna() & levels.notna() & (codes >= 0).all(axis=1)).to_numpy()
+    values, at = values[shown], (cluster * stride + levels.cat.codes.to_numpy())[shown]
+    _draw_boxes(ax, values, at, palette[np.unique(at) % stride])
+    spread = style.jitter(len(values), 0.45)[values.groupby(at).cumcount()]
+    size = 12 if len(keys) * len(names) < 9 and len(values) < 500 else 5
+    style.points(ax, at + spread, values, palette[at % stride], size=size, alpha=1, zorder=3)
+    ax.set_xlim(-0.8, len(keys) * stride - 1.2)
     if not others.shape[1]:
         style.category_ticks(ax, range(len(names)), style.texts(names, 25))
-        return style.text(levels.name, 50)
-    drop = style.category_ticks(ax, ticks, list(ticks.values())) + 18
+        return style.text(levels.name or "", 50)
+    starts = np.arange(len(keys)) * stride
+    bands = [(start - 1, stride) for start in starts[1::2]]
+    ax.broken_barh(bands, (0, 1), transform=ax.get_xaxis_transform(), color="#f2f2f2", linewidth=0, zorder=0)
+    short = [style.texts(column.cat.categories, max(26 // others.shape[1], 10)) for _, column in others.items()]
+    ticks = [" / ".join(labels[code] for labels, code in zip(short, key[:-1], strict=True)) for key in keys]
+    drop = style.category_ticks(ax, starts + (len(names) - 1) / 2, ticks) + 21
     entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
-    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop + 3)
-    return " / ".join(style.text(name, 18) for name in others)
+    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop)
+    return style.text(" / ".join(map(str, others)), 60)
+
+
+def _draw_boxes(ax: Axes, values: pd.Series, at: np.ndarray, colours: np.ndarray) -> None:
+    """Tukey's boxes as three collections, since `Axes.boxplot` takes seconds for the cells of a large design."""
+    quartiles = values.groupby(at).quantile(np.array([0.25, 0.5, 0.75])).unstack()
+    lower, median, upper = (quartiles[share] for share in quartiles)
+    reach = 1.5 * (upper - lower)
+    within = values.where(values.between((lower - reach)[at].to_numpy(), (upper + reach)[at].to_numpy())).groupby(at)
+    x = quartiles.index.to_numpy()
+    corners = [
+        [(i - 0.35, a), (i + 0.35, a), (i + 0.35, b), (i - 0.35, b)] for i, a, b in zip(x, lower, upper, strict=True)
+    ]
+    ax.add_collection(
+        PolyCollection(corners, facecolors=to_rgba_array(colours, 0.35), edgecolors=colours, linewidths=0.8)
+    )
+    ax.hlines(median, x - 0.35, x + 0.35, color=style.INK, linewidth=1, zorder=4)
+    ax.vlines([*x, *x], [*within.min(), *upper], [*lower, *within.max()], color=style.INK, linewidth=0.7)
 
 
 def heat_map(result: object, factor: str | None = None, *, n_features: int = 25, ax: Axes | None = None) -> Axes:

@@ -1,13 +1,85 @@
 """Volcano plots, of any table of tests."""
 
 from collections.abc import Mapping, Sequence
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from metabostat.core.errors import InputError
+from metabostat.core.names import display_names
 from metabostat.report.plot import style
+
+FDR = 0.05
+_EFFECTS = {"log2_fold_change": "log₂ fold change", "effect_size": "Effect size", "estimate": "Estimate", "vip": "VIP"}
+
+
+@singledispatch
+def volcano(result: object, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    """Each feature's p against its fold change; or against its effect size, where there are no fold changes.
+
+    Args:
+        result: From a workflow that tests features, or a table such as that of `univariate_tests` or `vip_test`.
+        term: Which term, factor or contrast, if there are several. Left out, the first.
+        n_labels: How many of the strongest hits are named.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    raise InputError(f"A volcano plot needs a test of each feature, which a {type(result).__name__} does not hold.")
+
+
+@volcano.register
+def _of_table(result: pd.DataFrame, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    if not is_test_table(result):
+        raise InputError('A volcano plot needs the columns "p", "q" and an effect, as univariate_tests gives them.')
+    if result.index.nlevels > 1:
+        terms = result.index.droplevel(-1).unique()
+        by_name = {term_name(each): each for each in terms}
+        result = result.loc[by_name[style.choose("term", term, by_name)]]
+    levels = result.attrs.get("levels", ())
+    return volcano_of_tests(result, display_names(result), levels, FDR, n_labels=n_labels, ax=ax)
+
+
+def term_name(key: object) -> str:
+    """The leading part of a row label that ends with the feature, as text."""
+    return " / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def is_test_table(table: pd.DataFrame) -> bool:
+    """Whether a table has a p, a q and an effect in each row."""
+    numbers = set(table.select_dtypes("number").columns)
+    return {"p", "q"} <= numbers and bool(numbers & set(_EFFECTS)) and table.index.is_unique and len(table) > 0
+
+
+def volcano_of_tests(
+    tests: pd.DataFrame, names: pd.Series, levels: Sequence[str], fdr: float, *, n_labels: int, ax: Axes | None
+) -> Axes:
+    """The volcano plot of a table of tests between these groups, the reference first."""
+    present = [name for name in _EFFECTS if name in tests]
+    measure = next((name for name in present if tests[name].notna().any()), present[0])
+    hits, x_label, colours = tests["q"] < fdr, _EFFECTS[measure], None
+    if len(levels) == 2:
+        reference, case = style.texts(levels, 18)
+        x_label += f", {case} over {reference}"
+    if len(levels) and "higher_in" in tests:
+        word = "Higher" if len(levels) == 2 else "Highest"
+        labels = {level: f"{word} in {level}" for level in levels}
+        marks = tests["higher_in"].map(labels)
+        colours = dict(zip(labels.values(), style.colours(len(levels)), strict=True))
+    elif (tests[measure] < 0).any():
+        marks, colours = (
+            (tests[measure] > 0).map({False: "Falls", True: "Rises"}),
+            {"Falls": style.BLUE, "Rises": style.RED},
+        )
+    else:
+        marks = pd.Series(f"q < {fdr:g}", tests.index)
+    title = f"{hits.sum()} of {len(tests)} features have q < {fdr:g}"
+    labelled = {"title": title, "x_label": x_label, "colours": colours}
+    return draw_volcano(tests[measure], tests["p"], marks.where(hits), names, **labelled, n_labels=n_labels, ax=ax)
 
 
 def draw_volcano(
