@@ -60,3 +60,17 @@ presence_score <- function(X, g, age) {
     anova(null, glm(!is.na(x) ~ age + factor(g), binomial, control = exact), test = "Rao")[2, "Pr(>Chi)"]
   })
 }
+
+# The coefficient of the last column of D, with each feature's gaps below its lowest value.
+censored <- function(X, D) {
+  fits <- lapply(seq_len(ncol(X)), function(j) {
+    y <- survival::Surv(ifelse(is.na(X[, j]), min(X[, j], na.rm = TRUE), X[, j]), !is.na(X[, j]), type = "left")
+    survival::survreg(y ~ 0 + D, dist = "gaussian", control = survival::survreg.control(rel.tolerance = 1e-12))
+  })
+  last <- ncol(D)
+  list(
+    estimate = sapply(fits, function(fit) unname(coef(fit)[last])),
+    se = sapply(fits, function(fit) sqrt(vcov(fit)[last, last])),
+    sd = sapply(fits, function(fit) fit$scale)
+  )
+}
