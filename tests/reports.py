@@ -6,6 +6,7 @@ from html import unescape
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import metabostat as ms
 from tests.studies import gaussian_study
@@ -44,6 +45,15 @@ def design():
     return ms.analyse_design(
         ms.Study(table, study.samples), ["<u>/$a^$"], ["time"], n_splits=10, n_permutations=39, n_jobs=1
     )
+
+
+def draw(name, *arguments, **options):
+    return getattr(ms.plot, name)(*arguments, ax=Figure().add_subplot(), **options)
+
+
+def assert_shows(ax, x, y):
+    drawn = np.vstack([collection.get_offsets() for collection in ax.collections])
+    assert sorted(map(tuple, drawn)) == sorted(zip(x, y, strict=True))
 
 
 def write_study(folder, study):

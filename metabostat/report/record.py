@@ -17,7 +17,7 @@ from metabostat.core.paths import user_path
 from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_SETTINGS = ("compounds", "reference_file")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
@@ -131,9 +131,9 @@ def read_record(path: Path) -> dict[str, Any]:
         raise InputError(f'"{path}" is not a run record, since it is not JSON: {error}.') from error
     if not isinstance(record, dict) or record.get("format") != RECORD_FORMAT:
         raise InputError(f'"{path}" is not a run record. Name the {RECORD} in a folder of results.')
-    if (version := record.get("format_version")) != FORMAT_VERSION:
+    if (version := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f'"{path}" has format version {version}, and this metabostat reads version {FORMAT_VERSION}. '
+            f'"{path}" has format version {version}, and this metabostat reads versions up to {FORMAT_VERSION}. '
             "Install the version that the record names."
         )
     if damaged := [name for name, kind in _FIELDS.items() if not isinstance(record.get(name), kind)]:

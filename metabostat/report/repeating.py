@@ -13,7 +13,10 @@ from metabostat.core.paths import user_path
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.report.destination import check_destination, checksum
+from metabostat.report.differences import describe_difference
+from metabostat.report.migration import old_scale, upgraded
 from metabostat.report.record import FILE_SETTINGS, fingerprint, read_record
+from metabostat.report.wording import series
 
 Location = str | os.PathLike[str]
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
@@ -27,13 +30,15 @@ class Repetition:
         result: The new result.
         folder: Where it was saved.
         differing: The tables whose files are not byte for byte those of the original.
-        changes: How the inputs, software and engines differ from the record.
+        changes: How the inputs, arguments, software and engines differ from the record.
+        details: How each of those tables differs, if the original's file still lies beside its record.
     """
 
     result: Any
     folder: Path
     differing: tuple[str, ...]
     changes: tuple[str, ...]
+    details: dict[str, str]
 
     @property
     def identical(self) -> bool:
@@ -41,10 +46,10 @@ class Repetition:
         return not self.differing
 
     def __repr__(self) -> str:
-        verdict = f"These tables differ from the recorded run: {listed(self.differing, 30)}."
-        return "\n".join(
-            [*self.changes, "Every table is identical to the recorded run." if self.identical else verdict]
-        )
+        if self.identical:
+            return "\n".join([*self.changes, "Every table is identical to the recorded run."])
+        tables = (f"- {name}: {self.details[name]}" if name in self.details else f"- {name}" for name in self.differing)
+        return "\n".join([*self.changes, "These tables differ from the recorded run:", *tables])
 
 
 def repeat(
@@ -64,42 +69,78 @@ def repeat(
         allow_changed: Go on although the inputs differ from the record.
         n_jobs: Workers; left out, every core. It changes no result.
 
+    Returns:
+        The new result and its folder, with what differs from the original.
+
     Raises:
         InputError: If the inputs have changed or are gone, or the record cannot repeat its run. The message says why.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.datasets.simulate_study(n_features=20).intensities.to_csv("peaks.csv")
+        >>> first = ms.save(ms.inspect(ms.read("peaks.csv")), "first")
+        >>> ms.repeat(first, "second").identical
+        True
     """
-    old = read_record(user_path(record))
+    location = user_path(record)
+    old = read_record(location)
     if reasons := old.get("cannot_repeat"):
         raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
     workflow = _workflow(old["call"])
     check_destination(folder)
     places = {each["path"]: _find(each, inputs) for each in old["inputs"]}
-    changed = list(
-        dict.fromkeys(places[f["path"]] for f in old["inputs"] if checksum(places[f["path"]]) != f["sha256"])
-    )
-    changes = [f"These input files have changed since the run: {listed(changed)}."] if changed else []
+    study, changes = _checked_study(old, places, inputs, allow_changed=allow_changed)
+    settings = old["settings"]
+    if old["format_version"] == 1:
+        settings, typed = upgraded(old)
+        if typed:
+            changes.append(f"The record is older than today's defaults, so it was repeated with {series(typed)}.")
+    settings = _arguments(settings, places) | {"n_jobs": n_jobs}
+    result, codings = call_with(workflow, study, settings), None
+    if old.get("codings"):
+        codings = call_with(ms.compare_codings, study, settings | {"codings": old["codings"]})
+
+    before = _tables_beside(location if location.is_dir() else location.parent, old)  # saving may replace them
+    saved = ms.save(result, folder, codings=codings)
+    new = read_record(saved)
+    after = _tables_beside(saved, new)
+    tables = sorted(name for name in old["outputs"] | new["outputs"] if name.startswith("tables/"))
+    differing = tuple(name for name in tables if old["outputs"].get(name) != new["outputs"].get(name))
+    known = (name for name in differing if name in before or name not in old["outputs"] or name not in after)
+    details = {name: describe_difference(before.get(name), after.get(name)) for name in known}
+    return Repetition(result, saved, differing, (*changes, *_software_changes(old, new)), details)
+
+
+def _checked_study(
+    record: dict[str, Any], places: dict[str, Path], inputs: Location | None, *, allow_changed: bool
+) -> tuple[Study, list[str]]:
+    """The study as it loads now, and how it differs from the one that was analysed."""
+    changed = [places[each["path"]] for each in record["inputs"] if checksum(places[each["path"]]) != each["sha256"]]
+    changes = [f"These input files have changed since the run: {listed(dict.fromkeys(changed))}."] if changed else []
     if changes and not allow_changed:
         raise InputError(f"{changes[0]} {_GO_ON}")
-    study = _study(old["study"], inputs)
-    if not changes and fingerprint(study) != old["study"].get("sha256"):
+    study, is_old = _study(record["study"], inputs), record["format_version"] == 1
+    if is_old and record["study"].get("read") and study.intensity_scale != old_scale(study, record):
+        declared = record["study"]["read"] | {"intensity_scale": old_scale(study, record)}
+        study = _study({"read": declared}, inputs)
+    if not changes and fingerprint(study) != record["study"].get("sha256"):
         changes.append(
             "The data are not those that were analysed, although no input file has changed: the study was altered "
             "in memory after loading, or other software loads it differently."
         )
-        if not allow_changed:
+        # Today's readers keep annotations and tidy labels that the older ones did not.
+        is_same_table = is_old and list(study.intensities.shape) == record["study"].get("shape")
+        if not allow_changed and not is_same_table:
             raise InputError(f"{changes[0]} {_GO_ON}")
     if changes:
-        warnings.warn(changes[0], MetabostatWarning, stacklevel=2)
+        warnings.warn(changes[0], MetabostatWarning, stacklevel=3)
+    return study, changes
 
-    settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
-    result = call_with(workflow, study, settings)
-    codings = (
-        call_with(ms.compare_codings, study, settings | {"codings": old["codings"]}) if old.get("codings") else None
-    )
-    saved = ms.save(result, folder, codings=codings)
-    new = read_record(saved)
-    tables = sorted(name for name in old["outputs"] | new["outputs"] if name.startswith("tables/"))
-    differing = tuple(name for name in tables if old["outputs"].get(name) != new["outputs"].get(name))
-    return Repetition(result, saved, differing, (*changes, *_software_changes(old, new)))
+
+def _tables_beside(folder: Path, record: dict[str, Any]) -> dict[str, bytes]:
+    """The record's CSV files that are in its folder, unchanged."""
+    found = {f"tables/{path.name}": path for path in folder.glob("tables/*.csv")}
+    return {name: path.read_bytes() for name, path in found.items() if record["outputs"].get(name) == checksum(path)}
 
 
 def _workflow(call: str) -> Any:

@@ -11,21 +11,12 @@ from matplotlib.patches import Ellipse
 
 import metabostat as ms
 from metabostat.report.plot.style import OwnFigure, texts
-from tests.reports import CASE, NAMES, REFERENCE, comparison, design, noise
+from tests.reports import CASE, NAMES, REFERENCE, assert_shows, comparison, design, draw, noise
 
-OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "vip", "y_coding"]
-OF_BOTH = ["box_plot", "heat_map", "drift", "qc_cv"]
+OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "y_coding"]
+OF_BOTH = ["box_plot", "heat_map", "vip", "drift", "qc_cv"]
 CASES = [(name, result) for name in ms.plot.__all__ if name not in OF_DESIGNS for result in (comparison, noise)]
 CASES += [(name, design) for name in OF_DESIGNS + OF_BOTH]
-
-
-def draw(name, *arguments, **options):
-    return getattr(ms.plot, name)(*arguments, ax=Figure().add_subplot(), **options)
-
-
-def assert_shows(ax, x, y):
-    drawn = np.vstack([collection.get_offsets() for collection in ax.collections])
-    assert sorted(map(tuple, drawn)) == sorted(zip(x, y, strict=True))
 
 
 @pytest.mark.parametrize(("name", "result"), CASES)

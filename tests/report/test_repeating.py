@@ -106,7 +106,7 @@ def test_what_a_record_cannot_hold_is_named(paths, settings, reason):
     [
         ("a,b", "not JSON"),
         ("[]", "not a run record"),
-        ('{"format": "metabostat-run", "format_version": 2}', "format version 2"),
+        ('{"format": "metabostat-run", "format_version": 3}', "format version 3"),
         ('{"format": "metabostat-run", "format_version": 1}', "damaged"),
     ],
 )

@@ -4,23 +4,28 @@ Every function takes a result, draws that result's own numbers on `ax` (or on a 
 axes. None changes matplotlib's settings.
 """
 
-from metabostat.report.plot.design import asca_scores, confusion, factor_null, vip, y_coding
-from metabostat.report.plot.features import lasso_path, s_plot, selection_frequency, venn
-from metabostat.report.plot.performance import fitted_scores, opls_scores, permutation_null, q2, roc
+from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
+from metabostat.report.plot.design import asca_scores, confusion, factor_null, y_coding
+from metabostat.report.plot.features import overlap, venn
+from metabostat.report.plot.performance import opls_scores, permutation_null, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
+from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.values import box_plot, heat_map
 from metabostat.report.plot.volcanoes import volcano
 
 __all__ = [
     "asca_scores",
     "box_plot",
+    "coefficients",
     "confusion",
     "drift",
     "factor_null",
     "fitted_scores",
     "heat_map",
     "lasso_path",
+    "loadings",
     "opls_scores",
+    "overlap",
     "pca",
     "permutation_null",
     "q2",

@@ -1,12 +1,8 @@
 """Figures of how well the methods of a comparison predict."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
-from metabostat.arms.selection import final_step
 from metabostat.report.plot import style
 from metabostat.report.wording import method_name, p_value
 from metabostat.workflows.compare.result import Comparison
@@ -27,27 +23,6 @@ def opls_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | None 
     ax.set(xlim=(-0.6, 1.6), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
     title = f"{style.text(method_name(method))}: Q² = {row['q2']:z.2f}, {p_value(row['p'])}"
     return style.finish(ax, title, style.text(result.groups.column, 50), "Held-out score (0 reference, 1 case)")
-
-
-def fitted_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | None = None) -> Axes:
-    """The classic OPLS-DA score plot. It separates even noise, so its title gives the held-out Q² and p."""
-    style.require(result, Comparison)
-    model, ax = final_step_of(result, method), style.axes(ax)
-    if not hasattr(model, "orthogonal_scores_"):
-        return style.nothing(ax, "Fitted scores", f"{style.text(method_name(method))} has no OPLS-DA model.")
-    x, orthogonal = model.scores_.iloc[:, 0], model.orthogonal_scores_
-    y = orthogonal.iloc[:, 0] if orthogonal.shape[1] else pd.Series(np.arange(1, len(x) + 1), x.index)
-    labels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels))
-    style.legend(ax, style.points_by_level(ax, x, y, labels))
-    row = result.summary.loc[method]
-    title = f"Fitted scores (held-out Q² = {row['q2']:z.2f}, {p_value(row['p'])})"
-    return style.finish(ax, title, "Predictive score", "First orthogonal score" if orthogonal.shape[1] else "Sample")
-
-
-def final_step_of(result: Comparison, method: str) -> Any:
-    """The estimator that predicts for a method, or None if no feature reached it."""
-    model = result.models[style.choose("method", method, result.models)]
-    return None if model is None else final_step(model)
 
 
 def q2(result: Comparison, *, ax: Axes | None = None) -> Axes:

@@ -54,7 +54,7 @@ def pca(
             title += " after correction" if corrected else " before correction"
     samples, qc = (overview.scores[overview.scores["role"] == role] for role in ("sample", "qc"))
     levels = _levels(result, colour_by, samples.index)
-    entries = style.points_by_level(ax, samples["pc1"], samples["pc2"], levels)
+    entries = style.points_by_outcome(ax, samples["pc1"], samples["pc2"], levels, ellipses=levels.nunique() > 1)
     if len(qc):
         entries.append(
             (style.points(ax, qc["pc1"], qc["pc2"], style.INK, "D", 20, edgecolors="white", linewidths=0.4), "QC")

@@ -74,6 +74,11 @@ def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
     return ax
 
 
+def bar_axes(ax: Axes | None, n_bars: int) -> Axes:
+    """The same, tall enough for this many named bars."""
+    return axes(ax, max(HEIGHT, 0.2 * n_bars + 0.9))
+
+
 def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     """Add the title and the axis labels."""
     ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold", y=1)
@@ -255,7 +260,7 @@ def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names:
     taken, height = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), 0.06
     centres = (np.arange(40) + 0.5) / 40
     for name in (name for name in ids if name in u.index):
-        label = text(name if names is None else names[name], 24)
+        label = text(name if names is None else names.get(name, name), 24)
         span = 0.0145 * width(label) + 0.03
         across = np.abs(centres[:, None] - centres) <= span / 2 + 0.0125
         upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125

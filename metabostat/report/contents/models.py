@@ -1,0 +1,153 @@
+"""The reports of a model that was fitted by itself, and of a selection by resampling."""
+
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from metabostat.core.errors import listed
+from metabostat.core.result import counted, short_number
+from metabostat.models.ropls.result import RoplsTable
+from metabostat.report import plot
+from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.plot.fitted import Fitted, fitted_of
+from metabostat.resampling.stability import StabilitySelection
+
+_NAMED = 5
+_NOT_VALIDATED = (
+    "These figures describe the fit to the training samples, which looks good even in noise. "
+    "ms.validate measures how well the model predicts."
+)
+_KEY_FIGURES = {
+    "n_components": "components",
+    "n_orthogonal": "orthogonal components",
+    "r2x": "R²X, fitted",
+    "r2y": "R²Y, fitted",
+    "penalty": "penalty λ",
+}
+_CHARTS = {
+    "scores": ("fitted_scores", "Each sample on the first components. An ellipse holds about 95% of a class."),
+    "loadings": ("loadings", "Each feature on the same components."),
+    "vip": ("vip", "The features that the model relies on most. A VIP is a ranking, not a test."),
+    "s_plot": ("s_plot", "Each feature's contribution to the predictive score, and its reliability."),
+    "standardised_coef": ("coefficients", "The largest coefficients."),
+    "path": ("lasso_path", "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
+}
+_PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "coef": "Coefficient"}
+
+
+@document_of.register
+def model_report(model: BaseEstimator) -> Document:
+    """What the model is, its figures, its leading features, and every table that it holds."""
+    fitted = fitted_of(model)
+    sheets = [Sheet(name[:31], f"The model's {name}_.", table) for name, table in _tables(fitted.parts).items()]
+    features, answer = _features(fitted), [f"A fitted {' '.join(repr(model).split())}."]
+    blocks: list[Block] = [
+        Table(fitted.parts[name], sheet=name)
+        for name in ("table", "explained")
+        if isinstance(fitted.part(name), pd.DataFrame)
+    ]
+    sections = [Section("The model", [*blocks, _charts(model, fitted), Bullets(fitted.parts.get("notes", ()))])]
+    if len(features):
+        answer.append(f"Its leading features are {listed(features.index[features.iloc[:, 0] != 0], _NAMED) or 'none'}.")
+        sections.append(
+            Section("Features", [Table(features, "The most important first.", "features", searchable=True)])
+        )
+        sheets = [Sheet("features", "Each feature's part in the model.", features), *sheets]
+    numbers = {label: fitted.part(name) for name, label in _KEY_FIGURES.items()}
+    return Document(
+        title=fitted.name,
+        answer=answer,
+        tone="none",
+        sections=sections,
+        sheets=sheets,
+        cautions=[_NOT_VALIDATED] if hasattr(model, "predict") else [],
+        key_figures=[
+            (short_number(float(value)), label) for label, value in numbers.items() if isinstance(value, Real)
+        ],
+    )
+
+
+def _tables(parts: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    """The labelled tables among what a model has learned. Those that come one for each effect are stacked."""
+    found = {}
+    for name, part in parts.items():
+        if (
+            isinstance(part, dict)
+            and part
+            and all(isinstance(each, pd.DataFrame | pd.Series) for each in part.values())
+        ):
+            part = pd.concat(part, names=["effect"])
+        if isinstance(part, pd.Series):
+            part = part.to_frame(name)
+        if isinstance(part, pd.DataFrame) and part.size:
+            found[name] = part
+    return found
+
+
+def _features(fitted: Fitted) -> pd.DataFrame:
+    """The model's measures of each feature, ranked by the first."""
+    columns = []
+    for name, label in _PER_FEATURE.items():
+        if isinstance(part := fitted.part(name), pd.Series):
+            columns.append(part.to_frame(label))
+        elif isinstance(part, pd.DataFrame) and part.columns.nlevels == 1:
+            columns.append(part.add_prefix(f"{label}, "))
+    if not columns:
+        return pd.DataFrame()
+    ranked = columns[0].abs().max(axis=1).sort_values(ascending=False, kind="stable").index
+    return pd.concat(columns, axis=1).loc[ranked].rename_axis("Feature")
+
+
+def _charts(model: object, fitted: Fitted) -> list[Chart]:
+    if isinstance(effects := fitted.part("scores"), dict):
+        caption = "This effect with the residuals added. It is a fit to all samples, not a validation."
+        return [
+            Chart(f"asca_{number}", caption, partial(plot.asca_scores, model, effect))
+            for number, effect in enumerate(effects, start=1)
+        ]
+    return [
+        Chart(name, caption, partial(getattr(plot, name), model))
+        for part, (name, caption) in _CHARTS.items()
+        if isinstance(fitted.part(part), pd.Series | pd.DataFrame)
+    ]
+
+
+@document_of.register
+def ropls_report(result: RoplsTable) -> Document:
+    """ropls' summary and components, the figures, and every table."""
+    tables = _tables(vars(result))
+    blocks: list[Block] = [Table(tables[name], sheet=name) for name in ("summary", "components") if name in tables]
+    charts = _charts(result, fitted_of(result)) if result.has_model else []
+    return Document(
+        title=f"{result.kind}, as ropls reports it",
+        answer=[
+            f"A {result.kind} model by ropls' rules." if result.has_model else "ropls' rules build no model.",
+            *result.notes,
+        ],
+        tone="none",
+        sections=[
+            Section("The model", [*blocks, charts]),
+            Section("Features", [Table(result.features, sheet="features", searchable=True)]),
+        ],
+        sheets=[Sheet(name, f"The result's {name}.", table) for name, table in tables.items()],
+    )
+
+
+@document_of.register
+def stability_report(result: StabilitySelection) -> Document:
+    """The features that half-samples keep selecting."""
+    table = pd.DataFrame({"frequency": result.frequency, "selected": result.selected}).rename_axis("feature")
+    table = table.sort_values("frequency", ascending=False, kind="stable")
+    chosen = table.index[table["selected"]]
+    answer = [
+        f"At least {result.threshold:.0%} of the half-samples selected {counted(len(chosen), 'feature')}"
+        + (f": {listed(chosen, _NAMED)}." if len(chosen) else "."),
+        f"The expected number of false selections is at most {result.expected_false:.2g}.",
+    ]
+    chart = Chart("selection_frequency", "The dashed line is the threshold.", partial(plot.selection_frequency, result))
+    section = Section("Features", [Table(table, "", "features", {"frequency": ".0%"}, searchable=True), [chart]])
+    sheet = Sheet("features", "How often each feature was selected.", table)
+    return Document("Stability selection", answer, "found" if len(chosen) else "none", [section], [sheet])

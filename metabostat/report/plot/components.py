@@ -1,0 +1,144 @@
+"""Figures of a latent-variable model: its scores, loadings and important features."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from metabostat.core.errors import InputError, check_count
+from metabostat.core.splits import align
+from metabostat.report.plot import design, style
+from metabostat.report.plot.fitted import Fitted, fitted_of
+from metabostat.report.plot.volcanoes import marked_points
+from metabostat.workflows.design.result import DesignResult
+
+
+def fitted_scores(
+    result: object, method: str | None = None, *, labels: object = None, ellipses: bool = True, ax: Axes | None = None
+) -> Axes:
+    """The classic score plot, with a 95% ellipse for each class.
+
+    A supervised model separates even noise here, so for a comparison the title gives the held-out Q² and p.
+
+    Args:
+        result: A fitted PCA, PLS or OPLS model, a `ropls_table`, or a comparison.
+        method: Which of a comparison's methods. Left out, the first with components.
+        labels: Each sample's class or quantity, to colour by. Left out, what the model was fitted to.
+        ellipses: Whether each class gets its ellipse.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    fitted, ax = fitted_of(result, method, "scores"), style.axes(ax)
+    scores = _plane(fitted, "scores")
+    if scores.empty:
+        return style.nothing(ax, "Fitted scores", f"{style.text(fitted.name)} has no model with components.")
+    x, has_two = scores.iloc[:, 0], scores.shape[1] > 1
+    y = scores.iloc[:, 1] if has_two else pd.Series(np.arange(1, len(x) + 1), x.index)
+    outcome = fitted.outcome
+    if labels is not None:
+        outcome = pd.Series(align(labels, scores, "labels")).set_axis(scores.index)
+    if outcome is None:
+        style.points(ax, x, y, style.BLUE)
+    else:
+        style.legend(ax, style.points_by_outcome(ax, x, y, outcome, ellipses=ellipses and has_two))
+    title = f"Fitted scores ({fitted.performance or style.text(fitted.name)})"
+    names = [_component_label(fitted, name) for name in scores]
+    return style.finish(ax, title, names[0], names[1] if has_two else "Sample")
+
+
+def loadings(result: object, method: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    """Each feature's loadings on the components of the score plot, with the farthest named. Returns the axes."""
+    fitted, ax = fitted_of(result, method, "loadings"), style.axes(ax)
+    table, title = _plane(fitted, "loadings"), f"Loadings ({style.text(fitted.name)})"
+    if table.empty:
+        return style.nothing(ax, title, "This method has no model with components.")
+    x = table.iloc[:, 0]
+    if table.shape[1] == 1:
+        style.ranked_bars(ax, x[x.abs().nlargest(15).index].rename(fitted.names), style.BLUE)
+        return style.finish(ax, title, _component_label(fitted, x.name))
+    style.points(ax, x, table.iloc[:, 1], style.BLUE, size=18 if len(x) < 2000 else 9, are_features=True)
+    _cross(ax)
+    style.name_points(ax, x, table.iloc[:, 1], (table**2).sum(axis=1).nlargest(n_labels).index, fitted.names)
+    return style.finish(ax, title, *(_component_label(fitted, name) for name in table))
+
+
+def _plane(fitted: Fitted, part: str) -> pd.DataFrame:
+    """The first two components' "scores" or "loadings": for OPLS, the predictive and the first orthogonal one."""
+    parts = [table for table in (fitted.part(part), fitted.part(f"orthogonal_{part}")) if table is not None]
+    return pd.concat(parts, axis=1).iloc[:, :2] if parts else pd.DataFrame()
+
+
+def _component_label(fitted: Fitted, component: object) -> str:
+    label = style.text(" ".join(map(str, component)) if isinstance(component, tuple) else component)
+    if label[1:].isdigit():
+        label = f"{'Orthogonal component' if label[0] == 'o' else 'Component'} {label[1:]}"
+    explained = fitted.part("explained")
+    return label if explained is None else f"{label} ({explained.loc[component, 'r2x']:.1%} of X)"
+
+
+def _cross(ax: Axes) -> None:
+    ax.axhline(0, **style.GUIDE)
+    ax.axvline(0, **style.GUIDE)
+
+
+def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
+    """Each feature's covariance and correlation with the predictive score. Under UV scaling the S is a line.
+
+    Args:
+        result: A fitted OPLS model, or a comparison.
+        method: Which of a comparison's methods. Left out, the first with an OPLS model.
+        n_labels: How many features are named.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    fitted, ax = fitted_of(result, method, "s_plot"), style.axes(ax)
+    table, title = fitted.part("s_plot"), f"S-plot ({style.text(fitted.name)})"
+    if table is None:
+        return style.nothing(ax, title, "This method has no OPLS model.")
+    x, y = table["covariance"], table["correlation"]
+    marks = fitted.marks
+    if marks is None:
+        marks = pd.Series("VIP > 1", x.index).where(fitted.part("vip") > 1)
+    entries = marked_points(ax, x, y, marks, None, "Other")
+    _cross(ax)
+    ax.set_ylim(-1.05, 1.05)
+    style.name_points(ax, x, y, x[marks.reindex(x.index).notna()].abs().nlargest(n_labels).index, fitted.names)
+    style.legend(ax, entries)
+    return style.finish(ax, title, "Covariance with the predictive score", "Correlation")
+
+
+def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
+    """The features of highest VIP.
+
+    Args:
+        result: A fitted PLS or OPLS model, the table of `vip_test`, a comparison or a design.
+        factor: For a design, the factor; for a comparison, the method. Left out, the first.
+        n_features: How many are shown.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    check_count("n_features", n_features, 1)
+    if isinstance(result, DesignResult):
+        return design.vip(result, factor, n_features=n_features, ax=ax)
+    if isinstance(result, pd.DataFrame):
+        if "vip" not in result:
+            raise InputError('This figure needs the column "vip", as vip_test gives it.')
+        values = result["vip"].unstack(0) if result.index.nlevels > 1 else result["vip"]
+        name, names = "", {}
+    else:
+        fitted = fitted_of(result, factor, "vip")
+        values, name, names = fitted.part("vip"), fitted.name, fitted.names
+    if isinstance(values, pd.DataFrame):
+        name = style.choose("factor", factor, values.columns)
+        values = values[name]
+    ax, title = style.bar_axes(ax, n_features), f"VIP for {style.text(name, 22)}" if name else "VIP"
+    if values is None:
+        return style.nothing(ax, title, "This method has no model with a VIP.")
+    style.ranked_bars(ax, values.nlargest(n_features).rename(names), style.BLUE)
+    ax.axvline(1, **style.GUIDE).set(color=style.INK, zorder=3)
+    return style.finish(ax, title, "VIP")

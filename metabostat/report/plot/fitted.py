@@ -1,0 +1,78 @@
+"""A fitted model as the figures see it, whether it stands alone or is one method of a comparison."""
+
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from metabostat.arms.selection import final_step
+from metabostat.core.errors import InputError
+from metabostat.models.ropls.result import RoplsTable
+from metabostat.report.plot import style
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model and what is known about it.
+
+    Attributes:
+        parts: What it has learned, by the attribute's name less its final underscore.
+        name: What a reader calls it.
+        outcome: What it was fitted to, by sample.
+        names: What a reader calls each feature; one that is not here is called by its ID.
+        marks: The legend's words for each marker, and NaN for other features.
+        performance: Its held-out performance, in a few words.
+    """
+
+    parts: dict[str, Any]
+    name: str
+    outcome: pd.Series | None = None
+    names: pd.Series = field(default_factory=lambda: pd.Series(dtype=str))
+    marks: pd.Series | None = None
+    performance: str = ""
+
+    def part(self, name: str) -> Any:
+        """One thing that it has learned, or None."""
+        return self.parts.get(name)
+
+
+def learned_by(model: BaseEstimator | None) -> dict[str, Any]:
+    """What the estimator that predicts, inside any pipeline or wrapper, has learned."""
+    attributes = {} if model is None else vars(final_step(model))
+    return {name[:-1]: value for name, value in attributes.items() if name.endswith("_") and name[0] != "_"}
+
+
+@singledispatch
+def fitted_of(result: object, method: str | None = None, needing: str = "") -> Fitted:
+    """The model of a result. Of several, the named `method`, or else the first that has the part `needing`."""
+    raise InputError(f"This figure shows a fitted model or a comparison, not a {type(result).__name__}.")
+
+
+@fitted_of.register
+def _of_estimator(result: BaseEstimator, method: str | None = None, needing: str = "") -> Fitted:
+    name, parts = type(final_step(result)).__name__, learned_by(result)
+    try:
+        check_is_fitted(result)
+    except NotFittedError:
+        raise InputError(f"This {name} has not been fitted. Call its fit first.") from None
+    outcome = parts.get("y")
+    if outcome is not None and "classes" in parts:
+        outcome = outcome.astype("category")  # classes may be numbers
+    return Fitted(parts, name, outcome)
+
+
+@fitted_of.register
+def _of_ropls(result: RoplsTable, method: str | None = None, needing: str = "") -> Fitted:
+    parts = {"scores": result.scores, "loadings": result.loadings, "vip": result.features.get("vip")}
+    return Fitted(parts, result.kind)
+
+
+def choose_fitted(models: dict[str, Any], method: str | None, needing: str) -> str:
+    """The named one of several models; left out, the first that has learned this part, or else the first."""
+    if method is None:
+        method = next((name for name, model in models.items() if needing in learned_by(model)), None)
+    return style.choose("method", method, models)

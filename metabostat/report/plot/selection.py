@@ -1,0 +1,155 @@
+"""Figures of which features a method selects, and of what several methods share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+from matplotlib_venn import venn3
+from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
+
+from metabostat.core.errors import InputError, check_count
+from metabostat.report.plot import style
+from metabostat.report.plot.fitted import fitted_of
+from metabostat.resampling.stability import StabilitySelection
+
+
+def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    """The LASSO's standardised coefficients as the penalty falls to the chosen one, with the largest named.
+
+    Args:
+        result: A fitted LASSO, or a comparison.
+        method: Which of a comparison's methods. Left out, the first with a path.
+        n_labels: How many features are named.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    fitted, ax, title = fitted_of(result, method, "path"), style.axes(ax), "LASSO path"
+    path, penalty = fitted.part("path"), fitted.part("penalty")
+    if path is None:
+        return style.nothing(ax, title, f"{style.text(fitted.name)} has no path of coefficients.")
+    if path.empty:
+        return style.nothing(ax, title, "At the chosen penalty the LASSO selects no feature.")
+    path = path[path.index > 0]
+    if len(path) < 2:
+        return style.nothing(ax, title, "The model was fitted at one penalty only.")
+    final = path.iloc[-1].abs()
+    named = final[final > 0].nlargest(n_labels).index
+    rest = path.drop(columns=named)
+    if rest.shape[1]:
+        ax.plot(path.index, rest.to_numpy(), color=style.PALE, linewidth=0.7, rasterized=rest.shape[1] > 300)
+    labels = style.texts([fitted.names.get(feature, feature) for feature in named], 27)
+    entries = [
+        (ax.plot(path.index, path[feature], color=colour, linewidth=1.6)[0], label)
+        for feature, label, colour in zip(named, labels, style.colours(len(named)), strict=True)
+    ]
+    ax.axvline(penalty, **style.GUIDE)
+    style.log_axis(ax, "x", path.index.max() / path.index.min())
+    ax.invert_xaxis()
+    style.legend(ax, entries)
+    return style.finish(ax, f"{title}, to λ = {penalty:.3g}", "Penalty λ", "Standardised coefficient")
+
+
+def coefficients(result: object, method: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
+    """The largest standardised coefficients of a fitted LASSO, or of a comparison's. Returns the axes.
+
+    With several classes, each feature's bar is that of the class in which its coefficient is largest.
+    """
+    check_count("n_features", n_features, 1)
+    fitted, ax = fitted_of(result, method, "standardised_coef"), style.bar_axes(ax, n_features)
+    found, title = fitted.part("standardised_coef"), f"Coefficients ({style.text(fitted.name)})"
+    if found is None or not found.to_numpy().any():
+        return style.nothing(ax, title, "This method has no standardised coefficient that is not zero.")
+    table = pd.DataFrame(found)
+    sizes = table.abs().max(axis=1)
+    table = table.loc[sizes[sizes > 0].nlargest(n_features).index]
+    columns, palette = table.abs().to_numpy().argmax(axis=1), np.array(style.colours(table.shape[1]))
+    values = pd.Series(table.to_numpy()[np.arange(len(table)), columns], table.index)
+    style.ranked_bars(ax, values.rename(fitted.names), palette[columns])
+    ax.axvline(0, **style.GUIDE)
+    if table.shape[1] > 1:
+        labels = style.texts(table.columns, 20)
+        style.legend(ax, [(Patch(color=colour), label) for colour, label in zip(palette, labels, strict=True)], room=50)
+    return style.finish(ax, title, "Coefficient per standard deviation")
+
+
+def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
+    """The features that are selected most often in resamples.
+
+    Args:
+        result: From `bootstrap_selection`, `stability_selection` or `compare_methods`.
+        n_features: How many are shown.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    check_count("n_features", n_features, 1)
+    ax, title, names, marked = style.bar_axes(ax, n_features), "Selection in resamples", pd.Series(dtype=str), None
+    if isinstance(result, pd.Series):
+        frequency = result
+    elif isinstance(result, StabilitySelection):
+        frequency = result.frequency
+        ax.axvline(result.threshold, **style.GUIDE).set(color=style.INK, zorder=3)
+    else:
+        fitted = fitted_of(result, None, "path")
+        frequency, names, marked = fitted.parts.get("frequency", pd.Series(dtype=float)), fitted.names, fitted.marks
+    if not (frequency > 0).any():
+        return style.nothing(
+            ax, title, "No resample selected a feature." if frequency.count() else "No bootstrap was run."
+        )
+    top = frequency[frequency > 0].nlargest(n_features)
+    is_marked = np.full(len(top), True) if marked is None else marked.reindex(top.index).notna()
+    style.ranked_bars(ax, top.rename(names), np.where(is_marked, style.BLUE, style.PALE))
+    ax.set_xlim(0, 1)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if marked is not None:
+        style.legend(ax, [(Patch(color=style.BLUE), "Passes the FDR"), (Patch(color=style.PALE), "Other")], room=50)
+    return style.finish(ax, title, "Share of resamples")
+
+
+def draw_venn(selected: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The Venn diagram of three columns of a table of features × methods."""
+    if selected.shape[1] != 3:
+        raise InputError(f"A Venn diagram shows three methods, not {selected.shape[1]}. Use ms.plot.overlap.")
+    ax, sets = style.axes(ax), [set(selected.index[column]) for _, column in selected.items()]
+    labels = [f"{name}\n({len(each)})" for name, each in zip(style.texts(selected.columns, 22), sets, strict=True)]
+    layout = DefaultLayoutAlgorithm(fixed_subset_sizes=(1,) * 7)
+    diagram = venn3(sets, labels, (style.SKY, style.ORANGE, style.GREEN), 0.4, ax=ax, layout_algorithm=layout)
+    for label in diagram.set_labels:
+        label.set(fontsize=9, multialignment="center")
+    diagram.get_label_by_id("111").set(fontweight="bold", fontsize=12)
+    return style.finish(ax, "Features selected")
+
+
+def draw_overlap(selected: pd.DataFrame, n_sets: int, ax: Axes | None) -> Axes:
+    """An UpSet plot of a table of features × methods: a bar for each combination of methods, over its dots."""
+    n_methods, title = selected.shape[1], "Features selected, by combination of methods"
+    ax = style.axes(ax, max(style.HEIGHT, 2.4 + 0.22 * n_methods))
+    combinations, counts = np.unique(selected[selected.any(axis=1)].to_numpy(dtype=bool), axis=0, return_counts=True)
+    if not len(counts):
+        return style.nothing(ax, title, "No method selects a feature.")
+    largest = np.lexsort((-combinations.sum(axis=1), -counts))[:n_sets]
+    x, members = np.arange(len(largest)), combinations[largest]
+    ax.bar_label(ax.bar(x, counts[largest], color=style.BLUE, width=0.7), fontsize=7.5, padding=1)
+    rows = -counts.max() * 0.11 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
+    across, down = np.meshgrid(x, rows, indexing="ij")
+    ax.scatter(across, down, s=30, c=np.where(members.ravel(), style.INK, "#e0e0e0"), linewidths=0, zorder=2)
+    ends = np.ma.array(down, mask=~members)
+    ax.vlines(x, ends.min(axis=1), ends.max(axis=1), color=style.INK, linewidth=1.2, zorder=3)
+    sizes = zip(style.texts(selected.columns, 24), selected.sum(), strict=True)
+    ax.set_yticks(rows, [f"{name} ({size})" for name, size in sizes], fontsize=8)
+    ax.set(xticks=[], xlim=(-0.6, max(len(x), 5) - 0.4), ylim=(rows[-1] + rows[0], 1.12 * counts.max()))
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    cut = f"The {len(x)} largest of {len(counts)} combinations" if len(counts) > len(x) else ""
+    return style.finish(ax, "Features selected together", cut)
+
+
+def columns_of(selected: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
+    """These methods' columns of a table of features × methods."""
+    return selected[[style.choose("method", method, selected.columns) for method in methods]]
