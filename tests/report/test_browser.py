@@ -1,10 +1,15 @@
 """The page in a real browser."""
 
+import base64
 import shutil
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+import metabostat as ms
 from tests import reports
+from tests.report.markers import COMPOUNDS, screen
 
 pytestmark = pytest.mark.browser
 
@@ -26,8 +31,9 @@ def visit(browser, saved, tmp_path):
     page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
 
-    def open_report(name):
-        shutil.copy(saved(name) / "report.html", alone)
+    def open_report(result):
+        folder = saved(result) if isinstance(result, str) else ms.save(result, tmp_path / "saved")
+        shutil.copy(folder / "report.html", alone)
         page.goto(alone.as_uri())
         return page
 
@@ -61,3 +67,74 @@ def test_the_page_fits_a_laptop_a_phone_and_paper(visit, name):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(media=media)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def dots(page, attribute):
+    return np.array(
+        page.locator("#marker circle").evaluate_all(f"all => all.map(dot => +dot.getAttribute('{attribute}'))")
+    )
+
+
+def assert_on_a_line(pixels, values):
+    """The page holds each value to 1 part in 254 of the range."""
+    residuals = values - np.polyval(np.polyfit(pixels, values, 1), pixels)
+    assert np.abs(residuals).max() < np.ptp(values) / 254
+
+
+def place_in_figure(page, chart, colour):
+    """The middle of each point of this colour in the SVG, in the page's pixels."""
+    image = page.locator(f"#figure-{chart} img")
+    image.scroll_into_view_if_needed()
+    box, svg = image.bounding_box(), ElementTree.fromstring(base64.b64decode(image.get_attribute("src").split(",")[1]))
+    zoom = box["width"] / float(svg.get("viewBox").split()[2])
+    points = [use for use in svg.iter("{http://www.w3.org/2000/svg}use") if colour in use.get("style", "")]
+    return [(box["x"] + zoom * float(use.get("x")), box["y"] + zoom * float(use.get("y"))) for use in points]
+
+
+def test_a_clicked_row_shows_its_values_by_group_and_its_annotation(visit):
+    result = screen()
+    page = visit(result)
+    card, rows = page.locator("#marker"), page.locator("[data-sheet=markers] tbody tr")
+    assert page.locator(".decisions li").all_text_contents() == list(result.decisions)
+    assert rows.locator("td:first-child").all_text_contents()[:5] == [
+        *COMPOUNDS[:2],
+        "Alanine (M2)",
+        "Alanine (M3)",
+        "M4",
+    ]
+    assert card.is_hidden()
+    page.get_by_role("button", name="effect").click()
+    rows.filter(has_text="Citrate").click()
+    assert card.locator("h3").text_content() == "Citrate"
+    assert card.locator("li").all_text_contents() == ["a: seen in 10 of 12", "b: n = 12"]
+    assert card.locator("dd").all_text_contents() == ["M0", str(result.study.features.loc["M0", "mz"])]
+    values = result.study.intensities["M0"].dropna()
+    assert_on_a_line(
+        dots(page, "cy"), values[result.study.samples["group"][values.index].sort_values(kind="stable").index]
+    )
+    rows.filter(has_text="</script>").press("Enter")
+    assert card.locator("h3").text_content() == COMPOUNDS[1]
+    page.keyboard.press("Escape")
+    assert card.is_hidden()
+
+
+def test_points_show_their_names_and_a_clicked_one_its_values_against_a_quantity(visit):
+    result = screen(against="age")
+    page = visit(result)
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.mouse.move(*place_in_figure(page, "box_plot", "#0072b2")[0])
+        assert page.locator("#tip").text_content() == "s1"  # s0 is a gap
+        page.mouse.click(*place_in_figure(page, "volcano", "#0072b2")[2])
+        assert page.locator("#tip").text_content() == page.locator("#marker h3").text_content() == "Alanine (M2)"
+        assert_on_a_line(dots(page, "cx"), result.study.samples["age"])
+        assert_on_a_line(dots(page, "cy"), result.study.intensities["M2"])
+        page.get_by_role("button", name="Close").click()
+
+
+@pytest.mark.parametrize(("n_samples", "n_features"), [(100, 20_000), (5000, 400)])
+def test_the_page_of_a_large_study_stays_small_and_works(visit, tmp_path, n_samples, n_features):
+    page = visit(screen(n_samples, n_features, within=("time",)))
+    assert (tmp_path / "report.html").stat().st_size < 4e6  # 2 MB of values, a table of 1000 rows, the figures
+    page.locator("[data-sheet=markers] tbody tr").nth(1).click()
+    assert (page.locator("#marker circle").count(), page.locator("#marker rect").count()) == (n_samples, 6)

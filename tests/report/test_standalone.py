@@ -22,8 +22,11 @@ MODELS = {
         {"coefficients", "lasso_path"},
     ),
     "ropls": (lambda: ms.ropls_table(X, Y, n_components=2, n_permutations=0), {"fitted_scores", "loadings", "vip"}),
-    "structured": (lambda: ms.StructuredPLS(n_components=2).fit(X, FACTORS), {"fitted_scores", "loadings", "vip"}),
-    "stability": (lambda: ms.stability_selection(ms.PLSDA(1), X, Y, n_jobs=1), {"selection_frequency"}),
+    "structured": (
+        lambda: ms.StructuredPLS(["g", "t"], n_components=2).fit(X, FACTORS),
+        {"fitted_scores", "loadings", "vip"},
+    ),
+    "stability": (lambda: ms.stability_selection(ms.LassoLogistic(), X, Y, n_jobs=1), {"selection_frequency"}),
 }
 
 
