@@ -11,7 +11,7 @@ from metabostat.report.plot import style
 from metabostat.report.plot.style import NamedPoints
 from metabostat.report.profiles import Profiles
 
-MOST_VALUES, MOST_FEATURES = 1_500_000, 3000
+MOST_VALUES, MOST_FEATURES = 1_500_000, 10_000
 """The page holds the values of the first features, as far as these limits allow: 2 MB at most."""
 _TOP, _GAP = 254, 255
 _LONGEST_ANNOTATION, _MOST_ANNOTATION_TEXT = 200, 1_500_000

@@ -28,7 +28,10 @@ _KEY_FIGURES = {
     "penalty": "penalty λ",
 }
 _CHARTS = {
-    "scores": ("fitted_scores", "Each sample on the first components. An ellipse holds about 95% of a class."),
+    "scores": (
+        "fitted_scores",
+        "Each sample on the first components. Where classes are shown, an ellipse holds about 95% of each.",
+    ),
     "loadings": ("loadings", "Each feature on the same components."),
     "vip": ("vip", "The features that the model relies on most. A VIP is a ranking, not a test."),
     "s_plot": ("s_plot", "Each feature's contribution to the predictive score, and its reliability."),

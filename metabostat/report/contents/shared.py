@@ -98,9 +98,9 @@ def quality_sheets(result: Audited, ledger: pd.DataFrame) -> list[Sheet]:
 
 
 def annotations_for(table: pd.DataFrame, result: HasStudy) -> pd.DataFrame:
-    """The feature sheet for a table's rows, m/z and retention time first, under names that the table does not use."""
+    """The feature sheet for a table's rows, block, m/z and retention time first, under names that the table does not use."""
     sheet = result.study.features.loc[table.index].dropna(axis=1, how="all")
-    sheet = sheet[sorted(sheet.columns, key=lambda name: name not in ("mz", "rt"))]
+    sheet = sheet[sorted(sheet.columns, key=lambda name: name not in ("block", "mz", "rt"))]
     return sheet.rename(columns=lambda name: f"{name}_annotation" if name in table else str(name))
 
 

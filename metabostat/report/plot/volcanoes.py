@@ -110,7 +110,7 @@ def draw_volcano(
     ax, height = style.axes(ax), -np.log10(p.clip(lower=1e-300))
     entries = marked_points(ax, effect, height, marks, colours, "No evidence")
     ax.axvline(0, **style.GUIDE)
-    reach = max(np.abs(ax.get_xlim()))
+    reach = 1.05 * max(np.abs(ax.get_xlim()))
     ax.set(xlim=(-reach if (effect < 0).any() else 0, reach), ylim=(0, 1.1 * ax.get_ylim()[1]))
     style.name_points(ax, effect, height, height[marks.dropna().index].nlargest(n_labels).index, names)
     style.legend(ax, entries)

@@ -99,7 +99,7 @@ function drawValues(svg, values) {
     draw(svg, "text", { x: FRAME.left - 5, y: y.at(tick) + 4, class: "end" }, tickText(tick));
   }
   const name = markers.outcome.numbers ? drawScatter(svg, values, y) : drawBoxes(svg, values, y);
-  draw(svg, "text", { x: (FRAME.left + FRAME.right) / 2, y: FRAME.height - 3 }, shortened(name, 50));
+  draw(svg, "text", { x: (FRAME.left + FRAME.right) / 2, y: FRAME.height - 5 }, shortened(name, 50));
   draw(svg, "text", { transform: `translate(11 ${FRAME.bottom / 2}) rotate(-90)` }, markers.valueLabel);
 }
 
