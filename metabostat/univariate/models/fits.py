@@ -86,8 +86,8 @@ class Fits:
 
     def t_tests(self, contrasts: Array | None = None) -> TTests:
         """Test each row of `contrasts` (rows × columns, or features × rows × columns); by default each coefficient."""
-        rows = np.eye(self.coefficients.shape[1]) if contrasts is None else np.atleast_2d(contrasts)
-        estimate, variance = self._estimates(rows), _diagonal(rows, self.unscaled) * self.variance[:, None]
+        rows = None if contrasts is None else np.atleast_2d(contrasts)
+        estimate, variance = self.estimates(rows), _diagonal(rows, self.unscaled) * self.variance[:, None]
         df = np.where(np.isnan(estimate + variance), np.nan, self._satterthwaite(rows, variance))
         return TTests(estimate, np.sqrt(np.where(np.isnan(df), np.nan, variance)), df)
 
@@ -95,7 +95,7 @@ class Fits:
         """Test that independent rows, shaped as for `t_tests`, are all zero. The degrees of freedom are lmerTest's."""
         rows = np.atleast_2d(hypothesis)
         count, covariance = rows.shape[-2], rows @ self.unscaled @ rows.swapaxes(-1, -2)
-        estimate = self._estimates(rows)
+        estimate = self.estimates(rows)
         testable = ~np.isnan(estimate.sum(axis=1) + self.variance)
         covariance = np.where(testable[:, None, None], covariance * self.variance[:, None, None], np.eye(count))
         squares = (estimate * np.linalg.solve(covariance, estimate[:, :, None])[:, :, 0]).sum(axis=1)
@@ -106,12 +106,15 @@ class Fits:
         untested = np.where(testable & ~np.isnan(df_residual), 0.0, np.nan)
         return FTests(squares / count + untested, count + untested, df_residual + untested)
 
-    def _estimates(self, rows: Array) -> Array:
+    def estimates(self, rows: Array | None = None) -> Array:
+        """Features × rows, for rows as in `t_tests`; NaN where they cannot be estimated."""
+        if rows is None:
+            return np.where(self.null == 0, self.coefficients, np.nan)
         null = self.null[:, :, None]
         estimable = np.abs(rows @ null) <= _ESTIMABLE * (np.abs(rows) @ np.abs(null))
         return np.where(estimable, rows @ self.coefficients[:, :, None], np.nan)[:, :, 0]
 
-    def _satterthwaite(self, rows: Array, variance: Array) -> Array:
+    def _satterthwaite(self, rows: Array | None, variance: Array) -> Array:
         if not self.slopes.size:
             return np.broadcast_to(self.df_residual[:, None], variance.shape)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -120,8 +123,10 @@ class Fits:
         return np.where(df > _LEAST_DF, df, np.nan)
 
 
-def _diagonal(rows: Array, matrices: Array) -> Array:
-    """The diagonal of rows × matrix × rowsᵀ for each matrix."""
+def _diagonal(rows: Array | None, matrices: Array) -> Array:
+    """The diagonal of rows × matrix × rowsᵀ for each matrix; with no rows, of the matrix itself."""
+    if rows is None:
+        return np.einsum("fii->fi", matrices)
     return np.einsum("...ij,...ij->...i", rows @ matrices, rows)
 
 

@@ -30,29 +30,44 @@ class Squeezed:
     prior_df: float
 
 
-def moderate(fits: Fits) -> Fits:
-    """Least-squares fits with moderated variances. Their t and F tests are then limma's."""
-    squeezed = squeeze_variances(fits.variance, fits.df_residual)
-    rescued = (fits.reason == TOO_FEW) & (fits.n > 0) & ~np.isnan(squeezed.variance)
-    return replace(fits, variance=squeezed.variance, df_residual=squeezed.df, reason=np.where(rescued, "", fits.reason))
+@dataclass(frozen=True)
+class Prior:
+    """The distribution of a table's variances. No feature gets more degrees of freedom than the table's `total_df`."""
+
+    variance: float
+    df: float
+    total_df: float
+
+    @staticmethod
+    def of(variance: Array, df: Array) -> "Prior":
+        """Learn it from the variances that are above zero. Fewer than three give a prior that shrinks nothing."""
+        usable = (df > 0) & (variance > 0)
+        own, own_df = variance[usable], np.broadcast_to(df, variance.shape)[usable].astype(float)
+        if len(own) < FEWEST_FEATURES:
+            return Prior(np.nan, 0.0, np.inf)
+        estimator = _prior_by_moments if np.ptp(own_df) == 0 else _prior_by_likelihood
+        return Prior(*estimator(own, own_df), float(own_df.sum()))
+
+    def squeeze(self, variance: Array, df: Array) -> Squeezed:
+        """A feature with no degrees of freedom gets the prior's variance. One whose own is zero or NaN gets NaN."""
+        df = np.broadcast_to(np.maximum(df, 0), variance.shape)
+        squeezed = np.where(variance > 0, variance, np.nan)
+        if self.df:
+            squeezed = self.variance + (squeezed - self.variance) * df / (df + self.df)
+        squeezed = np.where(df == 0, self.variance, squeezed)
+        return Squeezed(squeezed, np.minimum(df + self.df, self.total_df), self.variance, self.df)
 
 
 def squeeze_variances(variance: Array, df: Array) -> Squeezed:
-    """Shrink variances towards their common prior.
+    """Shrink variances towards their common prior."""
+    return Prior.of(variance, df).squeeze(variance, df)
 
-    A feature with no degrees of freedom gets the prior's variance. One whose variance is zero or NaN takes no part,
-    and gets NaN. With fewer than three usable features nothing is shrunk.
-    """
-    df = np.broadcast_to(np.maximum(df, 0), variance.shape).astype(float)
-    usable = (df > 0) & (variance > 0)
-    own, own_df = variance[usable], df[usable]
-    if len(own) < FEWEST_FEATURES:
-        return Squeezed(np.where(usable, variance, np.nan), df, np.nan, 0.0)
-    estimator = _prior_by_moments if np.ptp(own_df) == 0 else _prior_by_likelihood
-    prior_variance, prior_df = estimator(own, own_df)
-    squeezed = np.where(df == 0, prior_variance, np.nan)
-    squeezed[usable] = prior_variance + (own - prior_variance) * own_df / (own_df + prior_df)
-    return Squeezed(squeezed, np.minimum(df + prior_df, own_df.sum()), prior_variance, prior_df)
+
+def moderate(fits: Fits, prior: Prior | None = None) -> Fits:
+    """Least-squares fits with moderated variances, by default towards their own prior. Their tests are limma's."""
+    squeezed = (prior or Prior.of(fits.variance, fits.df_residual)).squeeze(fits.variance, fits.df_residual)
+    rescued = (fits.reason == TOO_FEW) & (fits.n > 0) & ~np.isnan(squeezed.variance)
+    return replace(fits, variance=squeezed.variance, df_residual=squeezed.df, reason=np.where(rescued, "", fits.reason))
 
 
 def _log_bias(df: Array | float) -> Array:

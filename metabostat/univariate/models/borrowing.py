@@ -1,0 +1,202 @@
+"""What a whole table shows about its errors, and one feature cannot.
+
+A formula says that the errors are alike in spread, and that a subject's samples are all equally alike. Where either is
+false, FDR control fails, since it acts on the far tail. Each finding here changes the model of every feature.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from metabostat.core.arrays import Array
+from metabostat.core.splits import spans_levels
+from metabostat.univariate.guard import MIN_FEATURES, UNEQUAL, typical_ratios
+from metabostat.univariate.models.linear import least_squares
+from metabostat.univariate.models.model import Model
+
+UNDO = "moderate=False undoes this."
+MODERATED_UP_TO = 18
+"""Residual degrees of freedom, as in two groups of ten."""
+STRICT_BELOW = 30
+"""Independent units. With fewer, a variance that is zero by chance makes false hits if it is taken for known."""
+_MOST_FEATURES = 500
+_EVIDENT_ERRORS, _LEAST_EXCESS = 3.0, 0.02
+"""Standard errors over the subjects, and the excess correlation, that make some pairs of samples evidently alike."""
+_MOST_ORDERED = 5
+_INFLATION, _FAR_APART, _FEWEST_DF = 1.15, 2.0, (2, 8)
+"""Spreads are allowed for if they inflate the variance of a difference this much, or if several levels' variances
+are this far apart; and each level needs this many degrees of freedom for the two rules."""
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """A model with what the table showed.
+
+    Attributes:
+        model: The model.
+        visit_factor: The factor whose levels within a subject got a random intercept of their own.
+        serial_in: The variable along which residuals correlate.
+        spread_by: The factor whose levels differ in spread.
+        decisions: The same, in sentences.
+    """
+
+    model: Model
+    visit_factor: str | None = None
+    serial_in: str | None = None
+    spread_by: str | None = None
+    decisions: tuple[str, ...] = ()
+
+    def with_finding(self, model: Model, sentence: str, **finding: str) -> "Borrowed":
+        return replace(self, model=model, decisions=(*self.decisions, f"{sentence}; {UNDO}"), **finding)
+
+
+def borrow(model: Model, values: Array, variables: pd.DataFrame) -> Borrowed:
+    """Fit the model's errors to the table.
+
+    Args:
+        model: As the formula has it.
+        values: Samples × features.
+        variables: Samples × what is asked about: categories for factors, and floats for quantities.
+    """
+    some = values[:, :: 1 + values.shape[1] // _MOST_FEATURES]
+    found = _allow_for_spreads(Borrowed(model), some, variables.select_dtypes("category"))
+    if model.subjects is not None:
+        found = _allow_for_series(_allow_for_visits(found, some, variables), some, variables)
+        return replace(found, model=replace(found.model, strict_df=model.n_replicates < STRICT_BELOW))
+    is_small = len(model.matrix) - np.linalg.matrix_rank(model.matrix) <= MODERATED_UP_TO
+    if is_small and values.shape[1] >= MIN_FEATURES and found.spread_by is None:
+        sentence = "The study is small, so each feature's variance was moderated towards the table's, as in limma"
+        return found.with_finding(model.moderated_on(values), sentence)
+    return found
+
+
+def _allow_for_spreads(found: Borrowed, values: Array, factors: pd.DataFrame) -> Borrowed:
+    if factors.empty or values.shape[1] < MIN_FEATURES:
+        return found
+    fitted = least_squares(values, found.model.matrix, columns=slice(0))
+    squares = np.nan_to_num(fitted.residuals.T) ** 2 * (fitted.fits.reason == "")
+    freedom = ~np.isnan(values) * (1 - (fitted.basis.vectors**2).sum(axis=1))[:, None]
+    for name, column in factors.items():
+        member = np.eye(len(column.cat.categories))[column.cat.codes].T
+        df, sizes = member @ freedom, member.sum(axis=1)
+        usable = (df >= 1).all(axis=0)
+        ratios = typical_ratios((member @ squares)[:, usable] / df[:, usable], df[:, usable])
+        if ratios is None:
+            continue
+        apart, least_df = ratios.max() / ratios.min(), np.median(df, axis=1).min().round(6)
+        inflation = np.average(ratios, weights=1 / sizes) / np.average(ratios, weights=sizes)
+        small_is_noisy = apart >= UNEQUAL and inflation >= _INFLATION and least_df >= _FEWEST_DF[0]
+        if small_is_noisy or (len(sizes) > 2 and apart >= _FAR_APART and least_df >= _FEWEST_DF[1]):
+            sentence = (
+                f'The variance differs up to {apart:.1f}-fold between the levels of "{name}", so samples were weighted '
+                "by their level's precision"
+            )
+            spreads = np.sqrt(ratios / ratios.mean())[column.cat.codes]
+            return found.with_finding(replace(found.model, spreads=spreads), sentence, spread_by=str(name))
+    return found
+
+
+def _allow_for_visits(found: Borrowed, values: Array, variables: pd.DataFrame) -> Borrowed:
+    """A subject's samples that share a level, such as a period of a crossover or the injections of one visit."""
+    model, subjects = found.model, found.model.subjects
+    if subjects is None or model.clusters is not None:
+        return found
+    within = {str(name): pd.factorize(column)[0] for name, column in _within(variables, subjects).items()}
+    if len(within) > 1:
+        within[":".join(within)] = np.unique(np.column_stack(list(within.values())), axis=0, return_inverse=True)[1]
+    visits = {name: pd.factorize(subjects * len(codes) + codes)[0] for name, codes in within.items()}
+    visits = {name: codes for name, codes in visits.items() if np.mean(np.bincount(codes)[codes] > 1) >= 0.5}
+    if not visits:
+        return found
+    likeness = _Likeness(model, subjects, values)
+    evidence = {name: likeness.evidence(*_pairs(codes, np.zeros_like(codes), 0)) for name, codes in visits.items()}
+    name = max(evidence, key=evidence.__getitem__)
+    if not evidence[name]:
+        return found
+    sentence = f'A subject\'s samples are more alike within one "{name}", so each of those got a random intercept too'
+    return found.with_finding(replace(model, subjects=visits[name], clusters=subjects), sentence, visit_factor=name)
+
+
+def _allow_for_series(found: Borrowed, values: Array, variables: pd.DataFrame) -> Borrowed:
+    model, subjects = found.model, found.model.subjects
+    if subjects is None or np.bincount(subjects).max() < 3:
+        return found
+    orders = [
+        (str(name), visits)
+        for name, column in _within(variables, subjects).items()
+        if not pd.MultiIndex.from_arrays([subjects, column]).has_duplicates
+        for visits in _possible_orders(column, subjects)
+    ]
+    if not orders:
+        return found
+    likeness = _Likeness(model, subjects, values)
+    evidence = [likeness.evidence(*_pairs(subjects, visits, 1)) for _, visits in orders]
+    if not max(evidence):
+        return found
+    name, visits = orders[int(np.argmax(evidence))]
+    sentence = (
+        f"A subject's samples are more alike the closer they are in \"{name}\", so each feature's residuals got an "
+        "AR(1) correlation"
+    )
+    return found.with_finding(replace(model, visits=visits), sentence, serial_in=name)
+
+
+def _within(variables: pd.DataFrame, subjects: Array) -> pd.DataFrame:
+    varies = [spans_levels(pd.factorize(column)[0], subjects).mean() >= 0.5 for _, column in variables.items()]
+    return variables.loc[:, varies]
+
+
+def _possible_orders(column: pd.Series, subjects: Array) -> Iterator[Array]:
+    """Each sample's place in its series. The order of a few named levels, such as pre, mid and post, is searched."""
+    codes, levels = pd.factorize(column, sort=True)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        numbers = pd.to_numeric(pd.Series(levels).astype(str).str.extract(r"((?<!\w)-?[\d.]+|[\d.]+)")[0], "coerce")
+        if numbers.notna().all() and numbers.is_unique:
+            codes = numbers.argsort().argsort().to_numpy()[codes]
+        elif len(levels) <= _MOST_ORDERED:
+            yield from (np.array(order)[codes] for order in permutations(range(len(levels))) if order[0] < order[-1])
+            return
+    is_schedule = len(levels) <= 2 * np.bincount(subjects).max()
+    yield codes if is_schedule else pd.Series(codes).groupby(subjects).rank().to_numpy(dtype=int)
+
+
+def _pairs(groups: Array, places: Array, apart: int) -> tuple[Array, Array]:
+    """The pairs of rows of one group whose places are this far apart."""
+    rows = pd.DataFrame({"group": groups, "place": places, "row": np.arange(len(groups))})
+    joined = rows.merge(rows.assign(place=places + apart), on=["group", "place"]).query("row_x != row_y")
+    return joined["row_x"].to_numpy(), joined["row_y"].to_numpy()
+
+
+class _Likeness:
+    """Each feature's standardised residuals, less its subjects' means."""
+
+    def __init__(self, model: Model, subjects: Array, values: Array) -> None:
+        self._subjects = subjects
+        self._member = csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
+        fits = replace(model, subjects=subjects, clusters=None).fit(values)
+        fitted = fits.reason == ""
+        residuals = (values - model.matrix @ fits.coefficients.T)[:, fitted] / np.sqrt(fits.variance[fitted])
+        if model.spreads is not None:
+            residuals /= model.spreads[:, None]
+        self._seen = ~np.isnan(residuals)
+        counts, residuals = self._member @ self._seen.astype(float), np.nan_to_num(residuals)
+        self._residuals = (residuals - (self._member @ residuals / np.maximum(counts, 1))[subjects]) * self._seen
+        # If a subject's rows are all equally alike, this is the expected product of any two of them.
+        self._expected = -(self._member @ self._residuals**2) / np.maximum(counts * (counts - 1), 1)
+
+    def evidence(self, first: Array, second: Array) -> float:
+        """By how many standard errors these pairs are more alike than a subject's others, or 0 if that is in doubt.
+
+        The error is taken over subjects, so that features which move together cannot feign certainty.
+        """
+        owners, both = self._subjects[first], self._seen[first] & self._seen[second]
+        excess = (self._residuals[first] * self._residuals[second] - self._expected[owners] * both).sum(axis=1)
+        totals = np.bincount(owners, excess)[np.unique(owners)]
+        if len(totals) < 3 or not totals.sum() > _LEAST_EXCESS * both.sum():
+            return 0.0
+        errors = totals.mean() / totals.std(ddof=1) * np.sqrt(len(totals))
+        return float(errors) if errors > _EVIDENT_ERRORS else 0.0

@@ -1,0 +1,65 @@
+"""Tell a hypothesis's hits from a change in the overall level of the samples, in any model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import null_space
+
+from metabostat.core.arrays import Array
+from metabostat.univariate.fdr import benjamini_hochberg
+from metabostat.univariate.level import SUSPECT, Level, OverallLevel
+from metabostat.univariate.models.model import Model
+
+UNDO = "Recipe(normalisation=None) undoes this."
+
+
+def level_behind(values: Array, scale: str, model: Model, hypothesis: Array) -> Level | None:
+    """The overall level of the samples, if it follows a hypothesis (rows × the model's columns) under the model."""
+    if scale == "raw":
+        values = np.log2(np.where(values > 0, values, np.nan))
+    others, term = model.matrix @ null_space(hypothesis), model.matrix @ np.linalg.pinv(hypothesis)
+    level = OverallLevel(values, others, _units_within(model, others, term)).following(term)
+    if level is None:
+        return None
+    p = float(replace(model, prior=None, strict_df=True).fit(level.of_samples[:, None]).f_test(hypothesis).p[0])
+    return None if p >= SUSPECT else replace(level, p=p if np.isfinite(p) else level.p)
+
+
+def _units_within(model: Model, others: Array, term: Array) -> Array | None:
+    """The finest random grouping within which most of the term varies."""
+    own = term - others @ np.linalg.lstsq(others, term)[0]
+    for codes in (model.subjects, model.clusters):
+        if codes is not None:
+            between = sum((np.bincount(codes, column) ** 2 / np.bincount(codes)).sum() for column in own.T)
+            if between < 0.5 * (own**2).sum():
+                return codes
+    return None
+
+
+def without_level(values: Array, scale: str, level: Level) -> Array:
+    shifts = level.of_samples[:, None]
+    return values / 2**shifts if scale == "raw" else values - shifts
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """The q-values of one family of tests, and the features that would be hits but for the overall level."""
+
+    q: Array
+    follows_overall_level: Array
+
+    @staticmethod
+    def of(p: Array, p_beyond_level: Array | None, fdr: float) -> "Discoveries":
+        """Where the overall level accounts for no hit, the q-values are those of `p` itself."""
+        q = benjamini_hochberg(p)
+        guarded = q if p_beyond_level is None else benjamini_hochberg(p_beyond_level)
+        follows = (q <= fdr) & ~(guarded <= fdr)
+        return Discoveries(guarded if follows.any() else q, follows)
+
+
+def level_sentence(asked: str, n_followers: int) -> str:
+    """For the headline."""
+    sentence = f'The overall level of the samples changes with "{asked}", as dilution would make it.'
+    if not n_followers:
+        return sentence
+    return f"{sentence} Features that cannot be told from it ({n_followers}) are not counted as hits; {UNDO}"
