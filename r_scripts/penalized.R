@@ -1,21 +1,38 @@
-# LASSO, ridge and elastic-net logistic regression with the penalized package.
+# LASSO, ridge and elastic-net regression, logistic or linear, with the penalized package.
 #
-# Z holds standardised columns, y is 0 or 1, and folds are labelled from 0. A solution is accepted only when it
-# meets the optimality conditions on every column, since penalized can report convergence without them.
+# Z holds standardised columns, y is 0 or 1 or a standardised quantity, and folds are labelled from 0. A solution is
+# accepted only when it meets the optimality conditions on every column, since penalized can report convergence
+# without them.
 
 OPTIMALITY <- 1e-8 # largest accepted slope of the objective, as a share of lambda1 once that is above 1
 TIE_BREAK <- 1e-9 # a ridge too small to see, for columns that coincide and make penalized's Newton step singular
 ROUNDS <- 60
 NEWTON_STEPS <- 100
 
-null_model <- function(Z, y) list(intercept = stats::qlogis(mean(y)), coef = numeric(ncol(Z)))
+# For a quantity, penalized's objective has minus half the squared errors in place of the log-likelihood.
+FAMILIES <- list(
+  logistic = list(
+    mean = stats::plogis, link = stats::qlogis, curvature = function(fitted) fitted * (1 - fitted),
+    loglik = function(y, predictor) sum(stats::plogis((2 * y - 1) * predictor, log.p = TRUE))
+  ),
+  linear = list(
+    mean = identity, link = identity, curvature = function(fitted) 1,
+    loglik = function(y, predictor) -sum((y - predictor)^2) / 2
+  )
+)
+
+null_model <- function(Z, y, family) {
+  list(intercept = FAMILIES[[family]]$link(mean(y)), coef = numeric(ncol(Z)), family = family)
+}
 
 linear_predictor <- function(model, Z) {
   used <- model$coef != 0
   model$intercept + drop(Z[, used, drop = FALSE] %*% model$coef[used])
 }
 
-log_likelihood <- function(model, Z, y) sum(stats::plogis((2 * y - 1) * linear_predictor(model, Z), log.p = TRUE))
+fitted_means <- function(model, Z) FAMILIES[[model$family]]$mean(linear_predictor(model, Z))
+
+log_likelihood <- function(model, Z, y) FAMILIES[[model$family]]$loglik(y, linear_predictor(model, Z))
 
 largest_penalty <- function(Z, y) max(abs(crossprod(Z, y - mean(y))))
 
@@ -27,17 +44,19 @@ run_penalized <- function(Z, y, lambda1, lambda2, start) {
   before <- options(show.error.messages = FALSE) # it prints the errors that it catches and raises again
   on.exit(options(before))
   penalized::penalized(y, Z,
-    lambda1 = lambda1, lambda2 = safe_ridge(lambda2, nrow(Z)), model = "logistic", standardize = FALSE, trace = FALSE,
+    lambda1 = lambda1, lambda2 = safe_ridge(lambda2, nrow(Z)), model = start$family, standardize = FALSE, trace = FALSE,
     startbeta = start$coef, startgamma = start$intercept + sum(colMeans(Z) * start$coef),
     epsilon = 1e-12, maxiter = 2000
   )
 }
 
-as_model <- function(object) list(intercept = unname(object@unpenalized), coef = unname(object@penalized))
+as_model <- function(object) {
+  list(intercept = unname(object@unpenalized), coef = unname(object@penalized), family = object@model)
+}
 
 # How far the intercept and each coefficient are from optimal, and the slope of the likelihood in each coefficient.
 optimality <- function(model, Z, y, lambda1, lambda2) {
-  residuals <- y - stats::plogis(linear_predictor(model, Z))
+  residuals <- y - fitted_means(model, Z)
   slope <- drop(crossprod(Z, residuals)) - lambda2 * model$coef
   gaps <- ifelse(model$coef == 0, abs(slope) - lambda1, abs(slope - lambda1 * sign(model$coef)))
   list(slope = abs(slope), gap = max(abs(sum(residuals)), gaps))
@@ -47,7 +66,7 @@ optimality <- function(model, Z, y, lambda1, lambda2) {
 # on the coefficients in the model finish from there. Each is cut short where a coefficient reaches zero.
 finish <- function(model, Z, y, lambda1, lambda2, limit) {
   for (step in seq_len(NEWTON_STEPS)) {
-    fitted <- stats::plogis(linear_predictor(model, Z))
+    fitted <- fitted_means(model, Z)
     slope <- drop(crossprod(Z, y - fitted)) - lambda2 * model$coef
     signs <- sign(model$coef)
     if (max(abs(sum(y - fitted)), abs(slope - lambda1 * signs)[signs != 0]) < limit / 100) {
@@ -57,7 +76,8 @@ finish <- function(model, Z, y, lambda1, lambda2, limit) {
     }
     used <- which(signs != 0)
     D <- cbind(1, Z[, used, drop = FALSE])
-    curvature <- crossprod(D, D * fitted * (1 - fitted)) + diag(c(0, rep(lambda2, length(used))) + TIE_BREAK, ncol(D))
+    curvature <- crossprod(D, D * FAMILIES[[model$family]]$curvature(fitted)) +
+      diag(c(0, rep(lambda2, length(used))) + TIE_BREAK, ncol(D))
     move <- solve(curvature, c(sum(y - fitted), slope[used] - lambda1 * signs[used]), tol = 0)
     room <- ifelse(move[-1] * signs[used] < 0, -model$coef[used] / move[-1], Inf)
     share <- min(1, room, 2 / max(abs(D %*% move))) # far from the optimum, a full step overshoots
@@ -79,12 +99,12 @@ solve_from <- function(model, Z, y, lambda1, lambda2) {
     used[utils::head(waiting[order(-state$slope[waiting])], max(50, sum(used)))] <- TRUE
     # On two rows all columns are collinear, and the LASSO takes the one that differs most.
     if (nrow(Z) == 2 && lambda2 == 0) used <- seq_along(used) == which.max(abs(Z[1, ] - Z[2, ]))
-    if (!any(used)) return(null_model(Z, y))
-    start <- list(intercept = model$intercept, coef = model$coef[used])
+    if (!any(used)) return(null_model(Z, y, model$family))
+    start <- list(intercept = model$intercept, coef = model$coef[used], family = model$family)
     found <- tryCatch(as_model(run_penalized(Z[, used, drop = FALSE], y, lambda1, ridge, start)), error = function(e) {
       if (!grepl("inversion|singular", conditionMessage(e))) stop(e)
     })
-    if (is.null(found) || !all(is.finite(unlist(found)))) {
+    if (is.null(found) || !all(is.finite(c(found$intercept, found$coef)))) {
       ridge <- max(ridge * 10, TIE_BREAK)
       next
     }
@@ -97,22 +117,22 @@ solve_from <- function(model, Z, y, lambda1, lambda2) {
   stop(sprintf("penalized did not converge at lambda1 = %g, lambda2 = %g. Use a larger penalty.", lambda1, lambda2))
 }
 
-models_along <- function(Z, y, grid, lambda2) {
-  model <- null_model(Z, y)
+models_along <- function(Z, y, grid, lambda2, family = "logistic") {
+  model <- null_model(Z, y, family)
   lapply(grid, function(lambda1) model <<- solve_from(model, Z, y, lambda1, lambda2))
 }
 
-path <- function(Z, y, grid, lambda2) {
-  models <- models_along(Z, y, grid, lambda2)
+path <- function(Z, y, grid, lambda2, family = "logistic") {
+  models <- models_along(Z, y, grid, lambda2, family)
   list(intercepts = sapply(models, `[[`, "intercept"), coefs = do.call(rbind, lapply(models, `[[`, "coef")))
 }
 
 # Coefficients at one penalty, and penalized's own object for all the columns.
-fit <- function(Z, y, lambda1, lambda2) {
+fit <- function(Z, y, lambda1, lambda2, family = "logistic") {
   top <- largest_penalty(Z, y)
   steps <- if (lambda1 > 0 && lambda1 < top) top / 2^seq_len(floor(log2(top / lambda1)))
-  model <- utils::tail(models_along(Z, y, c(steps, lambda1), lambda2), 1)[[1]]
-  if (lambda1 + lambda2 == 0 && all((linear_predictor(model, Z) > 0) == y)) {
+  model <- utils::tail(models_along(Z, y, c(steps, lambda1), lambda2, family), 1)[[1]]
+  if (family == "logistic" && lambda1 + lambda2 == 0 && all((linear_predictor(model, Z) > 0) == y)) {
     stop("the model separates the classes, so without a penalty its coefficients are infinite. Give a penalty.")
   }
   object <- tryCatch(
@@ -124,13 +144,13 @@ fit <- function(Z, y, lambda1, lambda2) {
   c(model, list(r_object = object))
 }
 
-# The held-out log-likelihood at each penalty, summed over all samples, as penalized::cvl defines it.
-cv_loglik <- function(Z, y, grid, folds, lambda2, stop_early = FALSE) {
+# The held-out log-likelihood at each penalty, summed over all samples, as penalized::cvl defines it for two classes.
+cv_loglik <- function(Z, y, grid, folds, lambda2, stop_early = FALSE, family = "logistic") {
   parts <- lapply(unique(folds), function(fold) {
     out <- folds == fold
     list(Z = Z[!out, , drop = FALSE], y = y[!out], new_Z = Z[out, , drop = FALSE], new_y = y[out])
   })
-  models <- lapply(parts, function(part) null_model(part$Z, part$y))
+  models <- lapply(parts, function(part) null_model(part$Z, part$y, family))
   scores <- numeric()
   for (lambda1 in grid) {
     models <- Map(function(model, part) solve_from(model, part$Z, part$y, lambda1, lambda2), models, parts)

@@ -5,14 +5,24 @@ from typing import Any
 
 from numba import njit
 
+SIMD = {"reassoc", "contract", "nsz", "arcp"}
+"""numba's fast-math flags that let sums vectorise while NaN and infinity keep their meaning."""
+
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """numba's decorator, for code that releases the GIL and is cached wherever there is a folder to write to."""
 
+    options = {"nogil": True, "no_cfunc_wrapper": True} | options
+
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return njit(cache=True, nogil=True, **options)(function)
+            return njit(cache=True, **options)(function)
         except RuntimeError:  # the install and the home folder are both read-only, as in many containers
-            return njit(nogil=True, **options)(function)
+            return njit(**options)(function)
 
     return decorate
+
+
+def inner(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """For code that allocates nothing and that only compiled code may call. It compiles in half the time."""
+    return njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)

@@ -120,7 +120,9 @@ def read_classes(y: Any, X: Any, rows: pd.Index) -> Response:
         classes, codes = np.unique(labels, return_inverse=True)
         check_classification_targets(np.array(classes.tolist()) if classes.dtype == object else classes[:20])
     except (TypeError, ValueError) as error:
-        raise InputError(f"y must hold class labels of one type; for quantities use PLS or OPLS. {error}") from error
+        raise InputError(
+            f"y must hold class labels of one type; for quantities use PLS, OPLS or LassoLinear. {error}"
+        ) from error
     if len(classes) < 2:
         raise InputError(f"y has only one class, {listed(classes)}. Discriminant analysis needs at least two.")
     coded = np.arange(len(classes) == 2, len(classes))
@@ -138,7 +140,7 @@ def read_quantities(y: Any, X: Any, rows: pd.Index, scaling: str, allow_gaps: bo
             ensure_all_finite=False,
         ).reshape(len(rows), -1)
     except ValueError as error:
-        raise InputError(f"y must hold numbers; for classes use PLSDA or OPLSDA. {error}") from error
+        raise InputError(f"y must hold numbers; for classes use PLSDA, OPLSDA or LassoLogistic. {error}") from error
     gaps = np.isnan(values).all(axis=1) if allow_gaps else np.isnan(values).any(axis=1)
     if (bad := gaps | np.isinf(values).any(axis=1)).any():
         raise InputError(f"y is NaN or infinite for the samples {listed(rows[bad])}. Leave them out.")

@@ -1,4 +1,4 @@
-"""Penalised logistic regression by R's `penalized`, on standardised columns and labels of 0 and 1.
+"""Penalised regression by R's `penalized`, on standardised columns, of labels of 0 and 1 or a standardised quantity.
 
 The objective is the summed log-likelihood − lambda1·Σ|β| − lambda2/2·Σβ², with a free intercept. Every solution is
 checked against the optimality conditions, and one that fails them raises `RError`.
@@ -32,9 +32,9 @@ class Path(NamedTuple):
     coefs: Array
 
 
-def fit(Z: Array, y: Array, lambda1: float, lambda2: float = 0.0) -> Fit:
-    """Fit at fixed penalties."""
-    found = _run("fit", Z, y, lambda1=_penalty(lambda1), lambda2=_penalty(lambda2))
+def fit(Z: Array, y: Array, lambda1: float, lambda2: float = 0.0, *, family: str = "logistic") -> Fit:
+    """Fit at fixed penalties. `family` is "logistic" or "linear"."""
+    found = _run("fit", Z, y, lambda1=_penalty(lambda1), lambda2=_penalty(lambda2), family=family)
     return Fit(float(found["intercept"][0]), found["coef"], found["r_object"])
 
 
@@ -44,11 +44,18 @@ def path(Z: Array, y: Array, grid: Array, lambda2: float = 0.0) -> Path:
 
 
 def cv_loglik(
-    Z: Array, y: Array, grid: Array, folds: Array, lambda2: float = 0.0, *, stop_early: bool = False
+    Z: Array,
+    y: Array,
+    grid: Array,
+    folds: Array,
+    lambda2: float = 0.0,
+    *,
+    stop_early: bool = False,
+    family: str = "logistic",
 ) -> Array:
     """The held-out log-likelihood, summed over samples, down a grid of lambda1, or until it is well past its best."""
-    settings = {"grid": _penalty(grid), "folds": _folds(folds, y), "lambda2": _penalty(lambda2)}
-    return _run("cv_loglik", Z, y, **settings, stop_early=bool(stop_early))
+    settings = {"grid": _penalty(grid), "folds": _folds(folds, y, family), "lambda2": _penalty(lambda2)}
+    return _run("cv_loglik", Z, y, **settings, stop_early=bool(stop_early), family=family)
 
 
 def opt_l1(Z: Array, y: Array, folds: Array, low: float, high: float, lambda2: float = 0.0) -> float:
@@ -65,7 +72,7 @@ def _run(function: str, Z: Array, y: Array, **settings: Any) -> Any:
         raise InputError(f"LASSO needs a matrix and one label per row; got the shapes {Z.shape} and {y.shape}.")
     if not np.isfinite(Z).all():
         raise InputError("LASSO cannot use missing or infinite values. Impute them first.")
-    if set(y) != {0, 1}:
+    if settings.get("family") != "linear" and set(y) != {0, 1}:
         raise InputError(f"LASSO needs both of the labels 0 and 1, and no other; got {np.unique(y)[:5].tolist()}.")
     require("penalized")
     return run_script("penalized.R", function, Z, y, **settings)
@@ -78,11 +85,11 @@ def _penalty(value: Any) -> Array:
     return values
 
 
-def _folds(folds: Array, y: Array) -> Array:
+def _folds(folds: Array, y: Array, family: str = "logistic") -> Array:
     folds, y = np.asarray(folds), np.asarray(y)
     if folds.shape != y.shape:
         raise InputError(f"There are {folds.size} fold labels for {y.size} samples. Give each sample one.")
     for fold in np.unique(folds):
-        if len(np.unique(y[folds != fold])) < 2:
+        if family == "logistic" and len(np.unique(y[folds != fold])) < 2:
             raise InputError(f"Holding out fold {fold} leaves fewer than two classes to train on. Stratify the folds.")
     return folds.astype(int)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import metabostat as ms
-from metabostat.kernels import lasso, lasso_path
+from metabostat.kernels import lasso
 from tests.optimality import assert_stationary
 from tests.studies import real_study
 
@@ -69,10 +69,10 @@ def test_the_optimality_conditions_hold(seed, n, p, penalty, ridge):
 
 
 @pytest.mark.parametrize(("n", "p", "ridge"), [(700, 300, 0.0), (400, 600, 0.0), (100, 600, 5.0)])
-def test_they_hold_for_a_working_set_that_keeps_its_factor(n, p, ridge):
+def test_they_hold_for_large_models(n, p, ridge):
     X, y = problem(0, n, p)
     model = ms.LassoLogistic(0.3, "native", l2_penalty=ridge).fit(X, y)
-    assert np.count_nonzero(model.standardised_coef_) > lasso_path.LARGE
+    assert np.count_nonzero(model.standardised_coef_) > 150
     assert_optimal(model, X, y, 0.3, ridge)
 
 

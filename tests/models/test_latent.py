@@ -152,7 +152,7 @@ def test_refitting_forgets_and_inputs_stay_unchanged(kind):
         (lambda X, y: (X, y.mask(y.index == y.index[0])), "NaN for the samples"),
         (lambda X, y: (X, y.mask(y.index == y.index[0], 7)), 'class "7" has only 1 sample'),
         (lambda X, y: (X, y * 0), "only one class"),
-        (lambda X, y: (X, X["M01"]), "use PLS or OPLS"),
+        (lambda X, y: (X, X["M01"]), "use PLS, OPLS"),
     ],
 )
 def test_bad_data_are_refused_by_name(change, message):

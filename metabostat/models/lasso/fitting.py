@@ -1,4 +1,4 @@
-"""Tune and fit a penalised logistic regression on plain arrays, with either engine.
+"""Tune and fit a penalised regression on plain arrays, with either engine.
 
 Python standardises the features and supplies the folds and the grid, so both engines solve the same problem.
 """
@@ -13,18 +13,20 @@ from metabostat import r
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice
 from metabostat.kernels import lasso
-from metabostat.kernels.lasso import Problem
+from metabostat.kernels.lasso import Family, Features, Problem
+from metabostat.models.lasso.solvers import NativeSolver, solver_for
 
 
 @dataclass(frozen=True)
 class LassoSettings:
-    """The penalties (None to tune one), how to tune, and the engine: "native" or "r"."""
+    """The penalties (None to tune one), how to tune, the engine ("native" or "r"), and what is modelled."""
 
     penalty: float | None
     l2_penalty: float | None
     criterion: str
     engine: str
     stop_early: bool = True
+    family: Family = Family.LOGISTIC
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, ("cv", "aic", "optl1"))
@@ -42,19 +44,40 @@ class LassoSettings:
     def needs_folds(self) -> bool:
         return None in (self.penalty, self.l2_penalty) and self.criterion != "aic"
 
+    def features(self, X: Array, weights: Array | None = None) -> Features:
+        """X standardised for these settings. Without a ridge, identical features must be fitted as one."""
+        return Features.of(X, weights, merge_twins=self.l2_penalty == 0)
+
 
 @dataclass(frozen=True)
 class LassoFit:
-    """A fit in the units of X. `scores` are what tuning maximised along `grid`, if they were kept."""
+    """A fit in the units of X and y.
+
+    For several classes `coef` is features × classes, and there is an intercept for each class. `scores` are what
+    tuning maximised down `grid`, if it computed them exactly.
+    """
 
     problem: Problem
     penalty: float
     l2_penalty: float
-    intercept: float
+    intercept: Any
     coef: Array
     grid: Array
     scores: Array | None
     r_object: Any = None
+
+    @property
+    def selected(self) -> Array:
+        """Which features have a coefficient that is not zero."""
+        return self.coef.reshape(len(self.coef), -1).any(axis=1)
+
+    def predictor(self, X: Array) -> Array:
+        """The linear predictor: rows × responses."""
+        return (X @ self.coef + self.intercept).reshape(len(X), len(self.problem.responses))
+
+    def expected(self, X: Array) -> Array:
+        """The predicted quantity, or probabilities (of the second class, if there are two): rows × responses."""
+        return self.problem.family.mean(self.predictor(X).T).T
 
 
 def fit_lasso(
@@ -63,67 +86,49 @@ def fit_lasso(
     settings: LassoSettings,
     folds: Array | None,
     weights: Array | None = None,
-    keep_scores: bool = False,
 ) -> LassoFit:
-    """Fit X to labels of 0 and 1. `weights` are whole numbers of copies of each row."""
+    """Fit X to a quantity, to class codes, or to a 0/1 column per class. `weights` are whole numbers of copies."""
     if weights is not None and settings.engine == "r":
         rows = np.repeat(np.arange(len(y)), weights)
         X, y, folds, weights = X[rows], y[rows], None if folds is None else folds[rows], None
-    problem = Problem.of(X, y, weights, merge_twins=settings.l2_penalty == 0)
-    grid = problem.grid()
-    use_r = settings.engine == "r" and len(problem.by_feature) > 0
-    penalty, ridge, scores = settings.penalty, settings.l2_penalty, None
+    return fit_standardised(settings.features(X, weights), y, settings, folds)
+
+
+def fit_standardised(features: Features, y: Array, settings: LassoSettings, folds: Array | None) -> LassoFit:
+    """`fit_lasso` on `settings.features(X)`, which many responses can share."""
+    problem = Problem.on(features, y, settings.family)
+    solver, unit = solver_for(problem, settings.engine), problem.y_scale
+    penalty, ridge, grid, scores = settings.penalty, settings.l2_penalty, np.empty(0), None
     if ridge is None:
         assert penalty is not None
-        grid = problem.weights.sum() * np.geomspace(1e3, 1e-3, 19) * max(1, len(problem.by_feature) / len(y))
-        scores = np.array([_cv_loglik(problem, np.array([float(penalty)]), folds, each, use_r)[0] for each in grid])
+        assert folds is not None
+        grid = problem.weights.sum() * np.geomspace(1e3, 1e-3, 19) * max(1, problem.Z.shape[1] / len(y))
+        fixed = np.array([penalty / unit])
+        scores = np.concatenate([solver.cv_loglik(fixed, folds, float(each), stop_early=False) for each in grid])
         ridge = grid[lasso.best(scores)]
     elif penalty is None:
-        penalty, scores = _tune(problem, grid, folds, float(ridge), settings, use_r, keep_scores)
-    penalty, ridge, r_object = float(penalty), float(ridge), None
-    if use_r:
-        found = r.penalized.fit(problem.by_feature.T, problem.y, penalty, ridge)
-        solution, r_object = np.append(found.intercept, found.coef)[None], found.r_object
-    else:
-        steps = problem.grid()
-        solution = lasso.path(problem, np.append(steps[(steps > penalty) & (penalty > 0)], penalty), ridge, 1)
+        chosen, scores = _tune(problem, solver, folds, settings)
+        penalty, grid = chosen * unit, problem.grid() * unit
+    solution, r_object = solver.solve(float(penalty / unit), float(ridge))
     intercept, coef = problem.in_units_of_x(solution)
-    return LassoFit(problem, penalty, ridge, float(intercept[0]), coef[0], grid, scores, r_object)
-
-
-def _cv_loglik(problem: Problem, grid: Array, folds: Array | None, ridge: float, use_r: bool) -> Array:
-    assert folds is not None
-    if use_r:
-        return r.penalized.cv_loglik(problem.by_feature.T, problem.y, grid, folds, ridge)
-    return lasso.cv_loglik(problem, grid, folds, ridge)
+    if settings.family is Family.MULTINOMIAL:
+        return LassoFit(problem, float(penalty), float(ridge), intercept, coef.T, grid, scores, r_object)
+    return LassoFit(problem, float(penalty), float(ridge), float(intercept[0]), coef[0], grid, scores, r_object)
 
 
 def _tune(
-    problem: Problem,
-    grid: Array,
-    folds: Array | None,
-    ridge: float,
-    settings: LassoSettings,
-    use_r: bool,
-    keep_scores: bool,
+    problem: Problem, solver: NativeSolver, folds: Array | None, settings: LassoSettings
 ) -> tuple[float, Array | None]:
-    Z, criterion, stop_early = problem.by_feature.T, settings.criterion, settings.stop_early
-    if criterion == "aic":
-        solutions = (
-            np.column_stack(r.penalized.path(Z, problem.y, grid, ridge))
-            if use_r
-            else lasso.path(problem, grid, ridge, len(grid))
-        )
-        fitted = lasso.loglik(problem, solutions[:, :1] + solutions[:, 1:] @ problem.by_feature)
-        scores = fitted - 1 - np.count_nonzero(solutions[:, 1:], axis=1)  # −AIC / 2
+    """The best penalty, for y as `problem` has it, and the scores if they were computed."""
+    assert settings.l2_penalty is not None
+    grid, ridge, stop_early = problem.grid(), float(settings.l2_penalty), bool(settings.stop_early)
+    if settings.criterion == "aic":
+        scores = lasso.aic_scores(problem, solver.path(grid, ridge))
         return grid[lasso.best(scores)], scores
     assert folds is not None
-    if criterion == "optl1" and use_r:
-        return r.penalized.opt_l1(Z, problem.y, folds, grid[-1], grid[0], ridge), None
-    if use_r:
-        scores = r.penalized.cv_loglik(Z, problem.y, grid, folds, ridge, stop_early=stop_early)
-    elif keep_scores:
-        scores = (lasso.cv_until_worse if stop_early else lasso.cv_loglik)(problem, grid, folds, ridge)
-    else:
+    if settings.criterion == "optl1" and problem.Z.size:
+        return r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge), None
+    if settings.engine == "native":
         return grid[lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)], None
+    scores = solver.cv_loglik(grid, folds, ridge, stop_early=stop_early)
     return grid[lasso.best(scores)], scores

@@ -1,0 +1,56 @@
+"""Exact solutions down a grid of penalties."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.kernels.lasso import descent, newton
+from metabostat.kernels.lasso.problem import Problem
+
+ROUGH, FINE = 1e-2, 1e-4
+"""The descent's tolerances: on the way to a penalty, and where one Newton step should finish the fit."""
+
+
+def start(problem: Problem, weights: Array, ridge: float) -> descent.Fits:
+    """The descent's first state, with the same penalty on every feature."""
+    return descent.start(problem, weights, problem.features.penalised, ridge * problem.features.penalised)
+
+
+def solutions_along(problem: Problem, weights: Array, grid: Array, ridge: float) -> Iterator[Array]:
+    """At each penalty of a descending grid, the solution for each row of weights."""
+    fits, last = start(problem, weights, ridge), problem.top_penalty
+    for penalty in grid:
+        if penalty > 0:
+            descent.advance(fits, int(problem.family), penalty, max(last, penalty), FINE)
+        yield newton.finish_each(problem, weights, fits.coef, penalty, ridge)
+        last = penalty
+
+
+def path(problem: Problem, grid: Array, ridge: float) -> Array:
+    """Penalties × responses × columns."""
+    if not grid.any():
+        return solve(problem, 0.0, ridge)[None]
+    return np.concatenate(list(solutions_along(problem, problem.weights[None], grid, ridge)))
+
+
+def solve(problem: Problem, penalty: float, ridge: float) -> Array:
+    """The solution at one penalty: responses × columns."""
+    if penalty == 0:
+        small, rotation = rotated(problem)
+        solution = next(solutions_along(small, problem.weights[None], np.zeros(1), ridge))[0]
+        return np.column_stack([solution[:, 0], solution[:, 1:] @ rotation.T])
+    fits = start(problem, problem.weights[None], ridge)
+    if penalty < problem.top_penalty:
+        steps = problem.steps_to(penalty)
+        for last, step in zip(np.append(steps[0], steps), steps, strict=False):
+            descent.advance(fits, int(problem.family), step, last, FINE if step == penalty else ROUGH)
+    return newton.finish(problem, problem.weights, fits.coef[0], penalty, ridge)
+
+
+def rotated(problem: Problem) -> tuple[Problem, Array]:
+    """The same ridge problem on at most n columns, and the rotation that takes its coefficients back."""
+    rotation, small = np.linalg.qr(problem.Z.T)
+    features = replace(problem.features, columns=np.vstack([problem.features.columns[0], small]))
+    return replace(problem, features=features), rotation

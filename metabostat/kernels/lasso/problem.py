@@ -1,0 +1,168 @@
+"""A penalised regression as the solvers see it: standardised features without twins, and the grid of penalties."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.kernels.lasso.families import Family, loglik
+from metabostat.kernels.scaling import ROUNDING
+
+N_PENALTIES, LOWEST_PENALTY = 30, 0.01
+SAME_SHADOW = 1e-8
+VECTOR = 32
+"""Single-precision rows are padded to a multiple of this, which the compiled loops take in one stride."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """Standardised features, which any number of responses can share. Constants are left out, and twins share a column.
+
+    Attributes:
+        columns: Columns × samples. The first is all ones; the others have weighted mean 0 and SD 1 (divisor n).
+        weights: The number of copies of each sample.
+        column: The column that stands for each feature of X, or 0 for none.
+        share: What a unit of that column's coefficient is worth for the feature, in the units of X.
+        centre: The mean of each feature of X.
+    """
+
+    columns: Array
+    weights: Array
+    column: Array
+    share: Array
+    centre: Array
+
+    @staticmethod
+    def of(X: Array, weights: Array | None = None, merge_twins: bool = True) -> "Features":
+        weights = np.ones(len(X)) if weights is None else weights.astype(float)
+        centre = weights @ X / weights.sum()
+        columns = np.empty((X.shape[1] + 1, len(X)))
+        columns[0] = 1
+        Z = np.subtract(X.T, centre[:, None], out=columns[1:])
+        sd = np.sqrt(np.square(Z) @ weights / weights.sum())
+        varies = sd > ROUNDING * np.abs(centre)
+        sd[~varies] = np.inf
+        Z *= 1 / sd[:, None]
+        leader, sign = _twins(Z, varies) if merge_twins else (np.arange(len(Z)), np.ones(len(Z)))
+        kept = varies & (leader == np.arange(len(Z)))
+        column = np.where(varies, np.cumsum(kept)[leader], 0)
+        share = sign / np.bincount(leader, minlength=len(Z))[leader] / sd
+        return Features(columns if kept.all() else columns[np.append(True, kept)], weights, column, share, centre)
+
+    @cached_property
+    def single(self) -> Array:
+        return padded(self.columns)
+
+    @cached_property
+    def penalised(self) -> Array:
+        """1 for each column but the intercept's."""
+        return np.minimum(np.arange(len(self.columns)), 1.0)
+
+    @property
+    def multiplicity(self) -> Array:
+        """How many features of X each column stands for."""
+        return np.bincount(self.column[self.column > 0], minlength=len(self.columns))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Features and what they are to predict. A solution is responses × columns, with the intercepts first.
+
+    Attributes:
+        responses: Responses × samples: 0 or 1 for classes, and a quantity standardised like the features.
+        y_centre: The mean of a quantity, as `y_scale` is its SD. Penalties are in units of that SD.
+    """
+
+    features: Features
+    family: Family
+    responses: Array
+    y_centre: float = 0.0
+    y_scale: float = 1.0
+
+    @staticmethod
+    def of(X: Array, y: Array, weights: Array | None = None, merge_twins: bool = True) -> "Problem":
+        """The logistic regression of labels of 0 and 1."""
+        return Problem.on(Features.of(X, weights, merge_twins), y, Family.LOGISTIC)
+
+    @staticmethod
+    def on(features: Features, y: Array, family: Family) -> "Problem":
+        """`y` has a row per sample. Several classes are given as codes, or as a 0/1 column each."""
+        if family is Family.MULTINOMIAL and y.ndim == 1:
+            y = y[:, None] == np.arange(y.max() + 1)
+        responses = np.ascontiguousarray(y.reshape(len(y), -1).T, dtype=float)
+        if family is not Family.LINEAR:
+            return Problem(features, family, responses)
+        share = features.weights / features.weights.sum()
+        centre = float(responses[0] @ share)
+        sd = float(np.sqrt((responses[0] - centre) ** 2 @ share))
+        if sd <= ROUNDING * abs(centre):
+            return Problem(features, family, np.zeros_like(responses), centre)
+        return Problem(features, family, (responses - centre) / sd, centre, sd)
+
+    @property
+    def weights(self) -> Array:
+        return self.features.weights
+
+    @property
+    def Z(self) -> Array:
+        """Samples × standardised features."""
+        return self.features.columns[1:].T
+
+    @cached_property
+    def top_penalty(self) -> float:
+        """Just above the smallest penalty that selects nothing."""
+        mean = self.responses @ self.weights / self.weights.sum()
+        return float(just_above((self.weights * (self.responses - mean[:, None]) @ self.Z).ravel()))
+
+    def grid(self, size: int = N_PENALTIES) -> Array:
+        """Penalties evenly spaced in the log, from the one that selects nothing to a hundredth of it."""
+        return self.top_penalty * relative_grid(size)
+
+    def steps_to(self, penalty: float) -> Array:
+        """The penalties of the grid that lead down to this one, and itself."""
+        grid = self.grid()
+        return np.append(grid[(grid > penalty * (1 + 1e-12)) & (penalty > 0)], penalty)
+
+    def loglik(self, predictors: Array, weights: Array) -> float:
+        """The total over fits, of fits × responses × samples and fits × samples."""
+        return loglik(int(self.family), self.responses, predictors, weights)
+
+    def in_units_of_x(self, solutions: Array) -> tuple[Array, Array]:
+        """The intercepts and the coefficients of X, which take the place of the last axis."""
+        coef = solutions[..., self.features.column] * (self.features.share * self.y_scale) + 0.0
+        return solutions[..., 0] * self.y_scale + self.y_centre - coef @ self.features.centre, coef
+
+
+def relative_grid(size: int) -> Array:
+    return LOWEST_PENALTY ** (np.arange(size) / (size - 1))
+
+
+def just_above(gradients: Array) -> Array:
+    """A penalty at which no feature enters, from the gradients (on the last axis) of the model without any."""
+    return np.abs(gradients).max(axis=-1, initial=1e-6) * (1 + 1e-6)
+
+
+def padded(rows: Array) -> Array:
+    """In single precision, with zeros after the last sample."""
+    single = np.zeros((len(rows), -(-rows.shape[1] // VECTOR) * VECTOR), np.float32)
+    single[:, : rows.shape[1]] = rows
+    return single
+
+
+def light(n_samples: int) -> Array:
+    """A direction without pattern. Equal columns cast equal shadows in it, and others next to never do."""
+    return np.sin(np.arange(1.0, n_samples + 1) ** 2)
+
+
+def _twins(Z: Array, varies: Array) -> tuple[Array, Array]:
+    """For each row of Z, the first of the rows equal to it up to sign, and that sign."""
+    leader, sign = np.arange(len(Z)), np.ones(len(Z))
+    shadow = np.abs(Z @ light(Z.shape[1]))
+    order = np.flatnonzero(varies)[np.argsort(shadow[varies], kind="stable")]
+    for position in np.flatnonzero(np.diff(shadow[order]) < SAME_SHADOW):
+        first, second = leader[order[position]], order[position + 1]
+        direction = np.sign(Z[first] @ Z[second])
+        if np.abs(Z[first] - direction * Z[second]).max() < 1e-9:
+            leader[second], sign[second] = first, direction
+    return leader, sign
