@@ -20,9 +20,10 @@ def _has_r(*packages):
     return all(r.available(package) for package in packages)
 
 
+R_PACKAGES = ("penalized", "car", "pls", "glmnet", "lmerTest", "emmeans", "pROC", "survival", "ranger")
 NEEDS = {
     "realdata": ("the public studies in ../shared", lambda: (SHARED / "data").is_dir()),
-    "r": ("R with penalized, car, pls and glmnet", lambda: _has_r("penalized", "car", "pls", "glmnet")),
+    "r": ("R with the packages of environment.yml", lambda: _has_r(*R_PACKAGES)),
     "ropls": ("the Bioconductor package ropls", lambda: _has_r("ropls")),
     "browser": ("Chromium on PATH", lambda: shutil.which("chromium") is not None),
 }

@@ -1,111 +1,97 @@
-"""The arms of a comparison of methods: how each selects features and predicts from them."""
+"""The register of arms: the built-in ones by name, and the class of arm that suits each estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
-from metabostat.arms.learners import Fold, PLSLearner
-from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.arms.base import Arm, ArmSettings, Builder
+from metabostat.arms.lasso import LassoArm, lasso_arm
+from metabostat.arms.pls import MODEL_NAMES, PLSArm, pls_arm
+from metabostat.arms.sparse_plsda import sparse_plsda_arm
+from metabostat.arms.stability import stability_arm
+from metabostat.arms.vip_q import vip_q_arm
+from metabostat.core.errors import InputError, listed
+from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
 from metabostat.models.lasso.logistic import LassoLogistic
-from metabostat.models.latent.opls import OPLSDA
-from metabostat.models.latent.sparse_pls import SparsePLSDA
-from metabostat.resampling import stability, vip
-from metabostat.univariate import benjamini_hochberg
+
+Arms = str | Sequence[str] | Mapping[str, Any]
+"""Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""
+
+_LATENT: dict[str, Builder] = {
+    "opls_pareto": partial(pls_arm, scaling="pareto"),
+    "opls_uv": partial(pls_arm, scaling="uv"),
+    "fdr_opls_pareto": partial(pls_arm, scaling="pareto", after_fdr=True),
+    "fdr_opls_uv": partial(pls_arm, scaling="uv", after_fdr=True),
+}
+_FOR_SEVERAL_GROUPS = {name.replace("opls", "pls"): build for name, build in _LATENT.items()}
+BUILT_IN: dict[str, Builder] = {
+    **_LATENT,
+    **_FOR_SEVERAL_GROUPS,
+    "lasso": lasso_arm,
+    "vip_q": vip_q_arm,
+    "stability": stability_arm,
+    "sparse_plsda": sparse_plsda_arm,
+}
+ARM_CLASSES: dict[type, type[Arm]] = {**dict.fromkeys(MODEL_NAMES, PLSArm), LassoLogistic: LassoArm}
+"""By exact type, since a user's subclass may fit in another way."""
 
 CONSENSUS_OF = ("opls_uv", "fdr_opls_uv", "lasso")
-OPTIONAL_ARMS = ("vip_q", "stability", "sparse_plsda")
 
 
-@dataclass(frozen=True)
-class Arm:
-    """A model, and the step that chooses the features it is given.
-
-    Attributes:
-        model: The estimator.
-        screen: None for all the features that pass the filters; "fdr" for the battery's hits, among which the
-            model selects; "vip_q" or "stability" for a list that is the arm's selection as it stands.
-    """
-
-    model: Any
-    screen: str | None = None
-
-    @property
-    def screen_selects(self) -> bool:
-        return self.screen in ("vip_q", "stability")
+def arm_for(estimator: Any, **fields: Any) -> Arm:
+    """An estimator as an arm, with its fast path and its columns if it has any."""
+    return ARM_CLASSES.get(type(estimator), Arm)(estimator, **fields)
 
 
-def build_arms(
-    extra: str | Sequence[str] | Mapping[str, Any],
-    engine: str,
-    n_orthogonal: int | None,
-    lasso: LassoLogistic | None,
-    random_state: int,
-) -> dict[str, Arm]:
-    """The five published arms, then any optional ones by name and any of the user's as {name: estimator}."""
-    check_choice("engine", engine, ("auto", "native", "r"))
-    if lasso is not None and not isinstance(lasso, LassoLogistic):
-        raise InputError(f"lasso must be an ms.LassoLogistic; got {lasso!r}. Other models go in extra_arms.")
-    settings = {"random_state": random_state} if lasso is None else lasso.get_params()
-    lasso = LassoLogistic(**settings | ({} if engine == "auto" else {"engine": engine}))
+def by_name(arms: Arms | None) -> dict[str, Any]:
+    """What the user gave for each arm."""
+    if isinstance(arms, Mapping):
+        return dict(arms)
+    names = [arms] if isinstance(arms, str) else arms or []
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"Arms are a list of names, or {{name: estimator}}; got {arms!r}.")
+    return dict(zip(names, names, strict=True))
 
-    def opls(scaling: str) -> OPLSDA:
-        return OPLSDA(
-            n_orthogonal, scaling=scaling, engine="r" if engine == "r" else "native", random_state=random_state
+
+def build_arms(arms: Arms | None, extra_arms: Arms | None, settings: ArmSettings) -> dict[str, Arm]:
+    """The arms of a comparison: `arms` or else the five published ones, and then the extra ones."""
+    published = [*(_FOR_SEVERAL_GROUPS if settings.kind == SEVERAL_GROUPS else _LATENT), "lasso"]
+    given, extra = by_name(published if arms is None else arms), by_name(extra_arms)
+    if taken := [name for name in extra if name in given]:
+        raise InputError(f"There is already an arm called {listed(taken)}. Give yours another name.")
+    if not given | extra:
+        raise InputError(f"arms is empty. Name some of {listed(BUILT_IN, 30)}, or leave it out.")
+    built = {name: _build(name, each, settings) for name, each in (given | extra).items()}
+    for name, arm in built.items():
+        _check_suits(name, arm.estimator, settings.kind)
+    return built
+
+
+def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
+    arm = given if isinstance(given, Arm) else Arm(given)
+    estimator = arm.estimator
+    if isinstance(name, str) and isinstance(estimator, str) and estimator in BUILT_IN:
+        built = BUILT_IN[estimator](settings)
+        if name != estimator:  # a variant beside the built-in arm, which does not vote for it
+            built = replace(built, title=name, family="")
+        return replace(
+            built, recipe=arm.recipe, title=arm.title or built.title, sentence=arm.sentence or built.sentence
         )
-
-    arms = {
-        "opls_pareto": Arm(opls("pareto")),
-        "opls_uv": Arm(opls("uv")),
-        "fdr_opls_pareto": Arm(opls("pareto"), "fdr"),
-        "fdr_opls_uv": Arm(opls("uv"), "fdr"),
-        "lasso": Arm(lasso),
-    }
-    optional = {
-        "vip_q": Arm(opls("uv"), "vip_q"),
-        "stability": Arm(opls("uv"), "stability"),
-        "sparse_plsda": Arm(SparsePLSDA(random_state=random_state)),
-    }
-    names = [extra] if isinstance(extra, str) else extra
-    for name, given in (names if isinstance(names, Mapping) else dict(zip(names, names, strict=True))).items():
-        if name in arms:
-            raise InputError(f'There is already an arm called "{name}". Give yours another name.')
-        if isinstance(given, str) and given in optional:
-            arms[name] = optional[given]
-        elif isinstance(name, str) and hasattr(given, "fit") and hasattr(given, "predict"):
-            arms[name] = Arm(given)
-        else:
-            raise InputError(
-                f"extra_arms takes {listed(OPTIONAL_ARMS)}, or {{name: estimator}} for an estimator that can "
-                f"predict; got {given!r}."
-            )
-    return arms
+    can_predict = all(hasattr(estimator, method) for method in ("fit", "predict", "get_params"))
+    if not isinstance(name, str) or not can_predict or isinstance(estimator, type):
+        raise InputError(
+            f"arms and extra_arms take {listed(BUILT_IN, 30)}, or {{name: estimator}} for an estimator that can "
+            f"predict; got {estimator!r}."
+        )
+    titled = replace(arm, title=arm.title or name)
+    return arm_for(**vars(titled)) if type(arm) is Arm else titled
 
 
-def stable_features(fold: Fold, masks: Array, ridge: float, seed: int) -> Array:
-    """`stability_selection` with its defaults, on the training rows, for each labelling."""
-    chosen = np.zeros_like(masks)
-    for b, y in enumerate(fold.y):
-        X = fold.X[: fold.n_train, masks[b]]
-        n_varying = int(np.count_nonzero(np.ptp(X, axis=0)))
-        if count := stability.allowed_per_half(n_varying, stability.MAX_FALSE, stability.THRESHOLD):
-            times = stability.times_selected((X, y, fold.units, count, ridge, seed), range(stability.N_PAIRS))
-            chosen[b, masks[b]] = times / (2 * stability.N_PAIRS) >= stability.THRESHOLD
-    return chosen
-
-
-def significant_vip(fold: Fold, masks: Array, p_association: Array, model: OPLSDA, fdr: float, seed: int) -> Array:
-    """`vip_test` on the training rows, for each labelling, with the battery's p as each feature's own test."""
-    chosen, units = np.zeros_like(masks), np.unique(fold.units, return_inverse=True)[1]
-    for b, y in enumerate(fold.y):
-        own_p = p_association[b, masks[b]]
-        if not (benjamini_hochberg(own_p) < fdr).any():  # raising p-values cannot make a hit
-            continue
-        count = PLSLearner(model).fit(replace(fold, y=y[None], select=False), masks[[b]]).n_components[0]
-        data = replace(fold.data, X=fold.X[: fold.n_train, masks[b]], y=y, units=units)
-        importance = vip.Importance(vip.with_fixed_count(model, count), data)
-        p = vip.pooled_test(importance, vip.N_PERMUTATIONS, seed, 1, nested=True)[1]
-        chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, own_p)) < fdr
-    return chosen
+def _check_suits(name: str, estimator: Any, kind: str) -> None:
+    if kind == QUANTITY and is_classifier(estimator):
+        raise InputError(f'The arm "{name}" is a classifier, and the outcome is a quantity. Give a regressor.')
+    if kind == SEVERAL_GROUPS and is_regressor(estimator):
+        raise InputError(f'The arm "{name}" is a regressor, and the outcome is several groups. Give a classifier.')

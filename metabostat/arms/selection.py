@@ -51,3 +51,11 @@ def _own_selection(model: Any) -> Array | None:
     if hasattr(model, "coef_"):
         return np.atleast_2d(np.asarray(model.coef_)).any(axis=0)
     return None
+
+
+def count_components(model: Any) -> float:
+    """The number of components of a latent-variable model, orthogonal ones included; NaN for any other."""
+    last = final_step(model)
+    if hasattr(last, "n_orthogonal_"):
+        return last.n_orthogonal_ + 1
+    return last.n_components_ if hasattr(last, "vip_") else np.nan

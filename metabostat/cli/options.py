@@ -5,6 +5,7 @@ from dataclasses import replace
 from metabostat.cli.syntax import (
     Option,
     number,
+    one_or_list,
     ordinals,
     subjects,
     whole,
@@ -17,6 +18,7 @@ N_PERMUTATIONS = Option("n_permutations", "N", "shuffles of the labels; 0 skips 
 RANDOM_STATE = Option("random_state", "SEED", "the seed of all splits and shuffles", whole, default=0)
 N_JOBS = Option("n_jobs", "N", "workers; left out, every core. It changes no result", whole)
 SCHEDULER = Option("scheduler", "ADDRESS", "resample on the Dask cluster at this address")
+CHECKPOINT = Option("checkpoint", "DIR", "keep finished work here, so that the same command can carry on after a stop")
 ENGINE = Option("engine", "NAME", "auto (the reported LASSO in R, if R is there), native or r", default="auto")
 RUN = (N_PERMUTATIONS, RANDOM_STATE, N_JOBS, SCHEDULER)
 
@@ -27,8 +29,8 @@ SUBJECT = Option(
 COVARIATES = Option("covariates", "COLUMN", "columns to adjust for", gather=list)
 FDR = Option("fdr", "Q", "the false discovery rate", number, default=0.05)
 CONTRAST = (
-    Option("reference", "LEVEL", "the group that changes are measured from; left out, the first in sorted order"),
-    Option("case", "LEVEL", "with --reference, picks two groups out of several"),
+    Option("reference", "LEVEL", "the group that changes are measured from, or several to pool", gather=one_or_list),
+    Option("case", "LEVEL", "with --reference, picks two groups out of several", gather=one_or_list),
     SUBJECT,
 )
 FACTORS = (

@@ -95,6 +95,10 @@ def injections(words: list[str]) -> Any:
     return {name: [value for other, value in found if other == name] for name, _ in found}
 
 
+def one_or_list(words: list[str]) -> Any:
+    return words[0] if len(words) == 1 else words
+
+
 def subjects(words: list[str]) -> Any:
     """A column, "none", or a cluster's column and then its subjects'. A column followed by "only" has no clusters."""
     if len(words) == 1:

@@ -27,7 +27,8 @@ class Design:
         nuisance: The batch and the covariates.
         subject_labels: Each sample's subject, named after its source; None if every sample is its own subject.
         cluster_labels: Each sample's cluster likewise, or None.
-        decisions: What was done without being asked for, each with the argument that undoes it.
+        about_batches: A sentence on the batches, if they were adjusted for without being asked for.
+        about_repeats: Sentences on the repeats and clusters that were found, which belong in a headline.
     """
 
     ids: pd.Index
@@ -37,7 +38,13 @@ class Design:
     nuisance: Nuisance
     subject_labels: pd.Series | None = None
     cluster_labels: pd.Series | None = None
-    decisions: tuple[str, ...] = ()
+    about_batches: tuple[str, ...] = ()
+    about_repeats: tuple[str, ...] = ()
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        """What was done without being asked for, each with the argument that undoes it."""
+        return (*self.about_batches, *self.about_repeats)
 
     @staticmethod
     def of_rows(ids: pd.Index, copies: Array, subjects: Array | None = None, cells: Array | None = None) -> "Design":

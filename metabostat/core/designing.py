@@ -47,9 +47,9 @@ def find_design(
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
     nuisance = find_nuisance(sheet, covariates, None if study.batch in outcome else study.batch, adjust_batch)
-    search = _Search(study, outcome, nuisance)
+    search, about_batches = _Search(study, outcome, nuisance), []
     if nuisance.batch is not None and nuisance.batch not in covariates:
-        search.decisions.append(
+        about_batches.append(
             f'The {nuisance.columns[nuisance.batch].nunique()} batches in "{nuisance.batch}" were adjusted for; '
             "Recipe(adjust_batch=False) undoes this."
         )
@@ -67,7 +67,8 @@ def find_design(
         nuisance=search.nuisance,
         subject_labels=subjects,
         cluster_labels=clusters,
-        decisions=tuple(search.decisions),
+        about_batches=tuple(about_batches),
+        about_repeats=tuple(search.decisions),
     )
 
 

@@ -119,15 +119,18 @@ def names_a_quantity(name: object) -> bool:
     return any(_QUANTITY_WORDS.fullmatch(word) for word in name_words(name))
 
 
+def names_a_code(name: object) -> bool:
+    return any(_CODE_WORDS.fullmatch(word) for word in name_words(name))
+
+
 def holds_codes(numbers: pd.Series, name: str) -> bool:
     """Whether whole numbers name things, such as sites or matched sets, and do not measure them."""
-    counts, words = numbers.value_counts(), name_words(name)
+    counts = numbers.value_counts()
     if (numbers % 1 != 0).any() or counts.max() == 1 or names_a_quantity(name):
         return False
-    named_as_code = any(_CODE_WORDS.fullmatch(word) for word in words)
     few = len(counts) <= min(_FEW_CODES, len(numbers) / _ROWS_PER_CODE)
     numbered_in_turn = np.ptp(counts.index) + 1 == len(counts)
-    return named_as_code or few or (counts.min() > 1 and (numbered_in_turn or counts.nunique() == 1))
+    return names_a_code(name) or few or (counts.min() > 1 and (numbered_in_turn or counts.nunique() == 1))
 
 
 def find_nuisance(

@@ -4,6 +4,7 @@ A *unit* is what must stay together: the injections of a subject, and rows that 
 Units are numbered by sample ID, so everything drawn from them is the same in any row order.
 """
 
+from collections import Counter
 from math import lgamma
 from numbers import Integral
 from typing import Any
@@ -30,6 +31,11 @@ def generator(random_state: int | None, purpose: str, index: int = 0) -> np.rand
 def fixed_seed(random_state: int | None, purpose: str) -> int:
     """A seed for the tasks of one job to share, also where `random_state` is None."""
     return int(generator(random_state, purpose).integers(2**31))
+
+
+def chunks(count: int, size: int) -> list[range]:
+    """`range(count)` cut into runs of `size`."""
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def canonical_order(X: Any) -> Array:
@@ -175,20 +181,29 @@ def spans_levels(values: Array, units: Array) -> Array:
 def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, within: Array | None = None) -> Array:
     """`count` permutations, as rows of indices: `values[permutation]` is one shuffle.
 
-    Units with a single value swap it whole. In the others, the rows that share a value are one visit, and values
-    move among the unit's visits. With `within` (a code per row, the same throughout a unit), nothing leaves its
-    block. Rows must be in canonical order.
+    The rows of a unit that share a value are one visit. Units with as many visits swap their values whole, and
+    values then move among each unit's visits. With `within` (a code per row, the same throughout a unit), nothing
+    leaves its block. Rows must be in canonical order.
     """
-    first, visit_of, pools = _visits(values, units, within)
-    return first[_shuffle_within(pools, count, rng)][:, visit_of]
+    visits = _Visits(values, units, within)
+    donors = _shuffle_within(visits.pools, count, rng)
+    drawn = visits.starts[donors[:, visits.unit]] + np.arange(len(visits.unit)) - visits.starts[visits.unit]
+    if len(visits.unit) > len(visits.starts):
+        drawn = np.take_along_axis(drawn, _shuffle_within(visits.unit, count, rng), axis=1)
+    return visits.first_row[drawn][:, visits.of_row]
 
 
-def _visits(values: Array, units: Array, within: Array | None) -> tuple[Array, Array, Array]:
-    """The first row of each visit, the visit of each row, and the pool of visits in which each may move."""
-    visit_of = pd.factorize(units * len(units) + pd.factorize(values)[0])[0]
-    first = np.unique(visit_of, return_index=True)[1]
-    blocks = np.zeros(len(first), dtype=int) if within is None else within[first]
-    return first, visit_of, np.where(spans_levels(values, units)[units[first]], -1 - units[first], blocks)
+class _Visits:
+    """The visits in order of unit, and the pool of units with which each unit may swap."""
+
+    def __init__(self, values: Array, units: Array, within: Array | None) -> None:
+        units = pd.factorize(units)[0]
+        keys = units * len(units) + pd.factorize(values)[0]
+        _, self.first_row, self.of_row = np.unique(keys, return_index=True, return_inverse=True)
+        self.unit = units[self.first_row]
+        _, self.starts, sizes = np.unique(self.unit, return_index=True, return_counts=True)
+        blocks = 0 if within is None else within[self.first_row[self.starts]]
+        self.pools = blocks * sizes.max() + sizes - 1
 
 
 def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
@@ -199,11 +214,11 @@ def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Arra
 
 def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
     """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
-    first, _, pools = _visits(values, units, within)
-    codes = pd.factorize(values)[0][first]
-    sets = [codes[pools == pool] for pool in np.unique(pools)]
-    log_count = sum(lgamma(len(s) + 1) - sum(lgamma(k + 1) for k in np.bincount(s)) for s in sets)
-    return _capped_count(log_count)
+    visits = _Visits(values, units, within)
+    by_unit = np.split(pd.factorize(values)[0][visits.first_row], visits.starts[1:])
+    alike = Counter(zip(visits.pools.tolist(), map(np.ndarray.tobytes, by_unit), strict=True))
+    orders = [*np.bincount(visits.pools), *map(len, by_unit)]
+    return _capped_count(sum(lgamma(size + 1) for size in orders) - sum(lgamma(size + 1) for size in alike.values()))
 
 
 def smallest_p(classes: Array, units: Array) -> float:

@@ -11,6 +11,9 @@ PURPOSES = {
     "penalized": "LASSO",
     "car": "Levene's test in the battery",
     "pls": "the cross-check of PLS, OPLS and structured PLS",
+    "glmnet": "the multinomial LASSO",
+    "lmerTest": "mixed models beyond nested intercepts",
+    "emmeans": "the cross-check of marginal means",
     "jsonlite": "reference files written by Rscript",
     "ropls": 'engine="r" for PCA, PLS and OPLS',
 }

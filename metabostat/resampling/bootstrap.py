@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.arms.learners import Fold, LassoLearner, Learner, learner_for
+from metabostat.arms.builtin import arm_for
+from metabostat.arms.fold import Learner
 from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_count
-from metabostat.models.lasso.fitting import fit_lasso
-from metabostat.resampling.data import Data
-from metabostat.resampling.parallel import chunks, run_tasks
+from metabostat.core.dataset import Dataset
+from metabostat.core.errors import check_count
+from metabostat.resampling.arguments import read_dataset
+from metabostat.resampling.parallel import run_tasks
 
 
 def bootstrap_selection(
@@ -40,30 +41,21 @@ def bootstrap_selection(
         random_state: The seed.
     """
     check_count("n_resamples", n_resamples, 1)
-    data = Data.of(model, X, y, subjects)
-    learner = learner_for(model, data, random_state, bool(np.isnan(data.X).any()))
-    seed = splits.fixed_seed(random_state, "bootstrap")
-    tasks = chunks(n_resamples, int(np.clip(1e6 // data.X.size, 1, 10)))
-    in_numba = isinstance(learner, LassoLearner) and learner.settings.engine == "native"
-    counts = sum(run_tasks(_count, (learner, data, seed), tasks, n_jobs=n_jobs, label="Bootstrap", threads=in_numba))
+    data = read_dataset(model, X, y, subjects)[0]
+    return selection_frequency(arm_for(model).learner(data, random_state), data, n_resamples, random_state, n_jobs)
+
+
+def selection_frequency(
+    learner: Learner, data: Dataset, n_resamples: int, random_state: int | None, n_jobs: int | None
+) -> pd.Series:
+    """`bootstrap_selection` of a problem that has been read."""
+    shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
+    tasks = splits.chunks(n_resamples, int(np.clip(1e6 // data.X.size, 1, 10)))
+    counts = sum(run_tasks(_count, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil))
     return pd.Series(np.asarray(counts) / n_resamples, data.names, name="frequency")
 
 
-def _count(shared: tuple[Learner, Data, int], run: range) -> Array:
+def _count(shared: tuple[Learner, Dataset, int], run: range) -> Array:
     learner, data, seed = shared
-    draws = (splits.bootstrap_counts(data.units, data.codes, splits.generator(seed, "resample", i)) for i in run)
-    return np.sum([selected_in_resample(learner, data, copies) for copies in draws], axis=0)
-
-
-def selected_in_resample(learner: Learner, data: Data, copies: Array) -> Array:
-    """The features selected when each row is present `copies` times."""
-    as_weights = isinstance(learner, LassoLearner)
-    rows = np.flatnonzero(copies) if as_weights else np.repeat(np.arange(len(copies)), copies)
-    fold = Fold(data, data.X[rows], rows, data.y[None, rows], select=True)
-    if isinstance(learner, LassoLearner):
-        folds = fold.own_folds(learner.model, fold.y[0]) if learner.settings.needs_folds else None
-        return fit_lasso(fold.X, fold.y[0], learner.settings, folds, copies[rows]).coef != 0
-    selected = learner.fit(fold, None).selected
-    if selected is None:
-        raise InputError("The model shows no selection: it needs get_support(), vip_ or coef_ on the features of X.")
-    return selected[0]
+    draws = (splits.bootstrap_counts(data.units, data.strata, splits.generator(seed, "resample", i)) for i in run)
+    return np.sum([learner.selected_in_resample(data, copies) for copies in draws], axis=0)

@@ -52,10 +52,10 @@ def known_mean(values: Array) -> float:
     return float(known.mean()) if len(known) else np.nan
 
 
-def balanced_accuracy(predicted: Array, codes: Array) -> float:
-    """The mean recall of the classes, over all repeats. The predicted class is the one `predict` would give."""
-    called = (predicted[..., 0] > 0.5).astype(int) if predicted.shape[-1] == 1 else predicted.argmax(axis=-1)
-    return float(np.mean([(called[:, codes == code] == code).mean() for code in np.unique(codes)]))
+def confusion(called: Array, codes: Array, n_classes: int) -> Array:
+    """Observed × predicted classes: the rows in each, averaged over the repeats on the first axis of `called`."""
+    counts = np.bincount((codes * n_classes + called).ravel(), minlength=n_classes**2)
+    return counts.reshape(n_classes, n_classes) / len(called)
 
 
 def cv_anova_p(q2_value: float, n_units: int, n_components: float) -> float:
@@ -93,6 +93,13 @@ def subjects_per_class(is_case: Array, units: Array) -> tuple[float, float]:
     return float(shares[is_case].sum()), float(shares[~is_case].sum())
 
 
+def effective_sizes(strata: Array | None, units: Array) -> tuple[float, float]:
+    """The subjects in the smallest class and in the rest; for a quantity, half of them each."""
+    if strata is None:
+        return ((units.max() + 1) / 2,) * 2
+    return subjects_per_class(strata == np.bincount(strata).argmin(), units)
+
+
 def _least_p(differences: Array, m: float, n: float) -> float:
     """The p that m v n subjects allow, however well the folds agree: in a tiny study they can all agree by chance.
 
@@ -112,5 +119,5 @@ def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int, sizes: tupl
             mean, error, p = corrected_t_test(differences, n_folds)
             rows.append((measure, a, b, mean, error, np.maximum(p, _least_p(differences, *sizes))))
         table = pd.DataFrame(rows, columns=["measure", "arm", "against", "difference", "standard_error", "p"])
-        parts.append(table.assign(p_holm=holm(table["p"].to_numpy())))
+        parts.append(table.assign(p_holm=holm(table["p"].to_numpy(dtype=float))))
     return pd.concat(parts, ignore_index=True)

@@ -2,17 +2,22 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from metabostat.core.errors import InputError
+from metabostat.core.splits import chunks as chunks
+from metabostat.resampling.checkpoints import Journal, unrecorded
 from metabostat.resampling.dask_cluster import active_client, on_cluster
 
 Shared = TypeVar("Shared")
@@ -22,6 +27,9 @@ Outcome = TypeVar("Outcome")
 # A job must have this many seconds left to repay starting threads, or processes.
 THREADS_REPAY = 0.05
 PROCESSES_REPAY = 6.0
+
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+_SECONDS_BETWEEN_LOG_LINES = 60
 
 
 @cache
@@ -36,11 +44,6 @@ def one_blas_thread() -> Any:
     return _controller().limit(limits=1, user_api="blas")
 
 
-def chunks(count: int, size: int) -> list[range]:
-    """`range(count)` cut into runs of `size`."""
-    return [range(start, min(start + size, count)) for start in range(0, count, size)]
-
-
 def run_tasks(
     function: Callable[[Shared, Task], Outcome],
     shared: Shared,
@@ -50,7 +53,7 @@ def run_tasks(
     label: str,
     threads: bool = False,
 ) -> Iterator[Outcome]:
-    """Yield `function(shared, task)` for each task, in order, with a progress bar on a terminal.
+    """Yield `function(shared, task)` for each task, in order, showing how long is left.
 
     Tasks run here until their pace shows that workers would pay. `n_jobs=None` then uses every core.
     Set `threads` where the work is in routines that release the GIL. Keep tasks to a second or so,
@@ -58,11 +61,14 @@ def run_tasks(
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of workers, or -1 or None for every core; got {n_jobs!r}.")
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    journal = Journal()
     with one_blas_thread():
-        outcomes = _outcomes(function, shared, tasks, -1 if n_jobs is None else n_jobs, threads)
-        bar = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
-        yield from tqdm(outcomes, label, len(tasks), leave=False, delay=0.5, disable=not watched, bar_format=bar)
+        yield from journal.replay()
+        left = tasks[journal.n_done :]
+        outcomes = journal.record(_outcomes(function, shared, left, -1 if n_jobs is None else n_jobs, threads))
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        delay, interval = (0.5, 0.1) if watched else (_SECONDS_BETWEEN_LOG_LINES,) * 2
+        yield from tqdm(outcomes, label, len(left), leave=False, delay=delay, mininterval=interval, bar_format=_BAR)
 
 
 def _outcomes(
@@ -75,17 +81,37 @@ def _outcomes(
     repay = THREADS_REPAY if threads else PROCESSES_REPAY
     for done, task in enumerate(tasks, start=1):
         start = time.perf_counter()
-        outcome = function(shared, task)
+        outcome = _run(function, shared, task, os.getpid())
         seconds_left = (time.perf_counter() - start) * (len(tasks) - done)
         yield outcome
         if workers > 1 and len(tasks) - done > 1 and seconds_left > repay:
-            pool = joblib.Parallel(workers, prefer="threads" if threads else "processes", return_as="generator")
-            yield from pool(joblib.delayed(_run)(function, shared, rest, os.getpid()) for rest in tasks[done:])
+            yield from _on_workers(partial(_run, function, shared, parent=os.getpid()), tasks[done:], workers, threads)
             return
 
 
+def _on_workers(job: Callable[[Any], Any], tasks: Sequence[Any], workers: int, threads: bool) -> Iterator[Any]:
+    streams = get_active_backend()[0].supports_return_generator
+    pool = joblib.Parallel(
+        workers,
+        prefer="threads" if threads else "processes",
+        return_as="generator" if streams else "list",
+        initializer=_end_with_parent,
+    )
+    return iter(pool(joblib.delayed(job)(task) for task in tasks))
+
+
+def _end_with_parent() -> None:
+    """End this worker once the process that started it is gone. A killed parent cannot tell it to."""
+
+    def watch() -> None:
+        while os.getppid() == started_by:
+            time.sleep(0.5)
+        os._exit(1)
+
+    started_by = os.getppid()
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _run(function: Callable[[Any, Any], Any], shared: Any, task: Any, parent: int | None) -> Any:
-    if os.getpid() == parent:
-        return function(shared, task)
-    with one_blas_thread():
+    with unrecorded(), nullcontext() if os.getpid() == parent else one_blas_thread():
         return function(shared, task)

@@ -1,4 +1,4 @@
-"""ROC curves from held-out scores, comparing samples only with others of their own fold."""
+"""ROC curves from held-out predictions."""
 
 from dataclasses import dataclass
 
@@ -7,48 +7,56 @@ import pandas as pd
 from scipy.special import ndtri
 
 from metabostat.core.arrays import Array
-from metabostat.resampling.metrics import each_fold, subjects_per_class
+from metabostat.resampling.cross_validation import HeldOut
+from metabostat.resampling.metrics import fold_auc, known_mean, subjects_per_class
 
 _RATES = np.linspace(0, 1, 51)
+_DIGITS = 7  # what differs by less is the solver's rounding
 _Z = ndtri(0.975)
 
 
 @dataclass(frozen=True)
 class ROC:
-    """The mean of the folds' curves, with 95% intervals for how the folds' models would do on new subjects.
+    """The curve of the pooled folds, with 95% intervals for how the folds' models would do on new subjects.
 
     Attributes:
         curve: `true_positive_rate`, `low` and `high` at each false-positive rate.
+        auc: The AUC within each fold, averaged.
         auc_low: The lower end of the AUC's interval, as `auc_high` is the upper.
     """
 
     curve: pd.DataFrame
+    auc: float
     auc_low: float
     auc_high: float
 
 
-def held_out_roc(score: Array, is_case: Array, folds: Array, units: Array) -> ROC:
-    """`score` and `folds` are repeats × rows."""
-    curves, areas = [], []
-    for repeat, rows in each_fold(folds):
-        cases, controls = rows[is_case[rows]], rows[~is_case[rows]]
-        if len(cases) and len(controls):
-            gap = score[repeat, controls, None] - score[repeat, cases]
-            # Each case is found between two false-positive rates, which differ if it ties with controls.
-            above, tied = (gap > 0).mean(axis=0), (gap == 0).mean(axis=0)
-            curves.append(np.clip((_RATES[:, None] + 1e-9 - above) / (tied + 1e-12), 0, 1).mean(axis=1))
-            areas.append((1 - above - tied / 2).mean())
-    found = np.mean(curves, axis=0) if curves else np.full(len(_RATES), np.nan)
+def held_out_roc(held_out: HeldOut, response: int, is_case: Array, units: Array) -> ROC:
+    """The curve of one response. Each repeat pools its folds, since a fold has too few controls for a low rate."""
+    curves = []
+    for predicted, folds in zip(held_out.predicted[:, :, response], held_out.folds, strict=True):
+        # A fold that holds out more cases was trained on fewer, so predictions are measured from the training mean.
+        training_mean = (is_case.sum() - np.bincount(folds, is_case)) / (len(folds) - np.bincount(folds))
+        score = (predicted - training_mean[folds]).round(_DIGITS)
+        controls = np.sort(score[~is_case])
+        # Each case is found between two false-positive rates, which differ if it ties with controls.
+        above, not_below = (
+            1 - controls.searchsorted(score[is_case], side) / len(controls) for side in ("right", "left")
+        )
+        curves.append(np.clip((_RATES[:, None] + 1e-9 - above) / (not_below - above + 1e-12), 0, 1).mean(axis=1))
+    found = np.mean(curves, axis=0)
+    auc = known_mean(fold_auc(held_out.score[:, :, [response]], is_case[:, None], held_out.folds))
     n_cases, n_controls = subjects_per_class(is_case, units)
     band = {
-        name: _wilson(np.interp(_wilson(_RATES, n_controls, z), _RATES, found), n_cases, z)
+        name: wilson(np.interp(wilson(_RATES, n_controls, z), _RATES, found), n_cases, z)
         for name, z in (("low", -_Z), ("high", _Z))
     }
     curve = pd.DataFrame({"true_positive_rate": found, **band}, pd.Index(_RATES, name="false_positive_rate"))
-    return ROC(curve, *(_auc_interval(float(np.mean(areas)), n_cases, n_controls) if areas else (np.nan, np.nan)))
+    low, high = (np.nan, np.nan) if np.isnan(auc) else _auc_interval(auc, n_cases, n_controls)
+    return ROC(curve, auc, low, high)
 
 
-def _wilson(share: Array, n: float, z: float) -> Array:
+def wilson(share: Array, n: float, z: float) -> Array:
     """One end of Wilson's interval for a proportion."""
     end = (share + z**2 / (2 * n) + z * np.sqrt(share * (1 - share) / n + (z / (2 * n)) ** 2)) / (1 + z**2 / n)
     return np.clip(end, 0, 1)

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metabostat.arms.stability import MAX_FALSE, N_PAIRS, THRESHOLD, allowed_per_half, times_selected
 from metabostat.core import splits
-from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
-from metabostat.kernels import lasso
+from metabostat.core.outcome import TWO_GROUPS
 from metabostat.models.inputs import Table
 from metabostat.models.lasso.logistic import LassoLogistic, complete
-from metabostat.resampling.data import Data
+from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import chunks, run_tasks
-
-N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,9 +74,9 @@ def stability_selection(
     if not (0.5 < threshold <= 1 and max_false > 0):
         raise InputError(f"threshold must be in (0.5, 1] and max_false above 0; got {threshold!r} and {max_false!r}.")
     check_count("n_pairs", n_pairs, 1)
-    data = Data.of(model, X, y, subjects)
+    data = read_dataset(model, X, y, subjects)[0]
     complete(Table(data.X, data.ids, data.names))
-    if not data.binary:
+    if data.outcome.kind != TWO_GROUPS:
         raise InputError("Stability selection needs two classes.")
     n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))
     if (count := allowed_per_half(n_varying, max_false, threshold)) < 1:
@@ -90,20 +88,3 @@ def stability_selection(
     mean_selected = float(frequency.sum())
     bound = mean_selected**2 / ((2 * threshold - 1) * n_varying)
     return StabilitySelection(frequency, (frequency >= threshold).rename("selected"), threshold, bound, mean_selected)
-
-
-def allowed_per_half(n_features: int, max_false: float, threshold: float) -> int:
-    """The most features that a half-sample may select."""
-    return int(np.sqrt(max_false * (2 * threshold - 1) * n_features) + 1e-9)
-
-
-def times_selected(shared: tuple[Array, Array, Array, int, float, int], pairs: range) -> Array:
-    """For each feature, how many halves of these pairs selected it."""
-    X, y, units, count, ridge, seed = shared
-    units = np.unique(units, return_inverse=True)[1]
-    times = np.zeros(X.shape[1], dtype=int)
-    for pair in pairs:
-        for half in splits.complementary_halves(units, y, splits.generator(seed, "halves", pair)):
-            if len(np.unique(y[half])) == 2:
-                times += lasso.first_to_enter(lasso.Problem.of(X[half], y[half], None, ridge == 0), count, ridge)
-    return times

@@ -1,11 +1,13 @@
 """VIP with q-values and intervals for each block of a structured model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from metabostat.arms.vip_q import pooled_test
 from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.factor_splits import FactorShuffle
@@ -16,7 +18,6 @@ from metabostat.models.structured.estimator import StructuredPLS, canonical_unit
 from metabostat.models.structured.fitting import Fitter, Gram, column_vip, weights_of
 from metabostat.preprocess import KNNImputer
 from metabostat.resampling.parallel import chunks, run_tasks
-from metabostat.resampling.vip import pooled_test
 from metabostat.univariate import benjamini_hochberg
 
 
@@ -46,7 +47,9 @@ def structured_vip_test(
         block = BlockImportance(fitted, design, factor, values, units)
         z = p_permutation = np.full(len(table.columns), np.nan)
         if block.shuffle.n_arrangements > 1:
-            z, p_permutation = pooled_test(block, n_permutations, seed, n_jobs)
+            z, p_permutation = pooled_test(
+                block, n_permutations, seed, partial(run_tasks, n_jobs=n_jobs, label="VIP shuffles")
+            )
         p_association = anova.features_[name]["p"].reindex(table.columns).to_numpy()
         p, (low, high) = np.maximum(p_permutation, p_association), _interval(block, n_resamples, seed, n_jobs)
         columns = {"vip": fitted.vip_[name].to_numpy(), "vip_low": low, "vip_high": high, "z": z}

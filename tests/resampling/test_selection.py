@@ -10,10 +10,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import metabostat as ms
+from metabostat.arms.vip_q import Importance
 from metabostat.datasets.two_groups import correlated_noise
 from metabostat.kernels import lasso
-from metabostat.resampling.data import Data
-from metabostat.resampling.vip import Importance
+from metabostat.resampling.arguments import read_dataset
 from tests.studies import gaussian_study
 
 
@@ -95,7 +95,7 @@ def test_the_batched_importance_is_the_estimators_vip_unnormalised(model):
     X, y = data()
     scaled = ms.preprocess.FeatureScaler(model.scaling).fit_transform(X)
     expected = model.fit(X, y).vip_ * np.linalg.norm(scaled.T @ (y == "b"))
-    np.testing.assert_allclose(Importance(model, Data.of(model, X, y, None))(None, 1)[0], expected, rtol=1e-8)
+    np.testing.assert_allclose(Importance(model, read_dataset(model, X, y, None)[0])(None, 1)[0], expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("model", [ms.PLSDA(), ms.OPLSDA()], ids=repr)

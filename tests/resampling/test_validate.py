@@ -18,10 +18,11 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, cross_v
 from sklearn.pipeline import make_pipeline
 
 import metabostat as ms
-from metabostat.arms.learners import EstimatorLearner, PLSLearner
+from metabostat.arms.estimator import EstimatorLearner
+from metabostat.arms.fold import Fold, Split
+from metabostat.arms.pls import PLSLearner
 from metabostat.resampling import metrics
-from metabostat.resampling.data import Data
-from metabostat.resampling.nested import make_fold
+from metabostat.resampling.arguments import read_dataset
 from tests.studies import gaussian_study, real_study
 
 
@@ -63,9 +64,9 @@ def test_predictions_and_metrics_are_those_of_a_plain_loop(model, p):
 )
 def test_a_batch_of_labellings_with_their_own_features_equals_refitting_each(seed, kind, share, p):
     rng, model, (X, y) = np.random.default_rng(seed), kind(), data(10, p, seed)
-    problem, inner = Data.of(model, X, y, None), np.arange(20) % 5
+    problem, inner = read_dataset(model, X, y, None)[0], np.arange(20) % 5
     labellings = np.array([rng.permutation(problem.y) for _ in range(4)])
-    fold, masks = make_fold(problem, inner == 0, labellings, inner, select=True), rng.random((4, p)) < share
+    fold, masks = Fold.of(problem, Split(inner == 0, labellings, inner, select=True)), rng.random((4, p)) < share
     fast = PLSLearner(model).fit(fold, masks)
     plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), masks)
     np.testing.assert_allclose(fast.predicted, plain.predicted, atol=1e-8)

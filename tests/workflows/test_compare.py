@@ -57,9 +57,13 @@ def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imput
     for fold in range(7):
         train, test = folds.index[folds != fold], folds.index[folds == fold]
         kept = X.columns[X.loc[train].notna().groupby(y).mean().max() >= 0.8]
-        tests = ms.univariate_tests(ms.Study(X.loc[train, kept], y[train].to_frame("y")), "y")
+        sheet = study.samples.loc[train, ["batch"]].assign(y=y)
+        tests = ms.univariate_tests(ms.Study(X.loc[train], sheet, intensity_scale="log2"), "y").loc[kept]
         imputer = pp.KNNImputer() if imputation == "knn" else pp.HalfMinimumImputer("log2")
         filled = imputer.fit(X.loc[train]).transform(X)
+        batch = study.samples["batch"]
+        batch_means = filled.loc[train].groupby(batch).mean() - filled.loc[train].mean()
+        filled -= batch_means.loc[batch[filled.index]].to_numpy()
         for arm, names in {"opls_pareto": kept, "fdr_opls_uv": kept[tests["q"] < 0.05]}.items():
             model = ms.OPLSDA(scaling=arm.rpartition("_")[2]).fit(filled.loc[train, names], y[train])
             np.testing.assert_allclose(
@@ -146,7 +150,7 @@ def test_the_user_names_a_pair_and_the_rest_are_listed():
     study = gaussian_study()
     study = ms.Study(study.intensities, study.samples.assign(group=[None, *["a", "b", "c"] * 13]))
     with pytest.raises(ms.InputError, match=r"3 groups.*reference= and case="):
-        compare(study)
+        compare(study, case="a")
     ledger = compare(study, reference="c", case="a").ledger
     assert ledger["rule"].value_counts().to_dict() == {'group is "b"': 13, "no group label": 1}
 
@@ -235,7 +239,7 @@ def test_when_no_feature_is_left_the_rule_is_named():
 def test_the_reported_lasso_is_rs_and_changes_nothing(study):
     in_r, native = compare(study, engine="auto"), compare(study)
     assert (in_r.engines["lasso"], native.engines["lasso"]) == ("r", "native")
-    assert "penalized" in repr(in_r)
+    assert 'R ran "lasso"' in repr(in_r)
     pd.testing.assert_frame_equal(in_r.selected, native.selected)
 
 

@@ -1,9 +1,8 @@
 """`metabostat compare`."""
 
-from dataclasses import replace
-
 import metabostat as ms
 from metabostat.cli.options import (
+    CHECKPOINT,
     CONTRAST,
     COVARIATES,
     ENGINE,
@@ -22,14 +21,16 @@ from metabostat.cli.syntax import (
 )
 
 COMPARE = (
-    replace(GROUP, required=True),
+    GROUP,
+    Option("outcome", "COLUMN", "in place of --group, the column that holds a quantity"),
     *CONTRAST,
     COVARIATES,
     Option("test", "NAME", "auto, tree (as published), or one test: student, welch, mann-whitney, ...", default="auto"),
     FDR,
     Option("n_orthogonal", "N", "OPLS-DA's orthogonal components; left out, chosen in each fold", whole),
     Option("lasso", "NAME=VALUE", "the LASSO's penalty, l2_penalty, criterion or cv", gather=lasso_settings),
-    Option("extra_arms", "NAME", "further methods: vip_q, stability, sparse_plsda", gather=list),
+    Option("arms", "NAME", "the methods, in place of the published five: opls_uv, lasso, ridge, ...", gather=list),
+    Option("extra_arms", "NAME", "further methods: vip_q, stability, sparse_plsda, ...", gather=list),
     ENGINE,
     Option("compounds", "FILE", "names and monoisotopic masses, to annotate the selected features"),
     Option("ppm", "PPM", "the mass tolerance of that annotation", number, default=10.0),
@@ -40,10 +41,11 @@ COMPARE_RESAMPLING = (
     Option("n_folds", "N", "outer folds", whole, default=7),
     Option("n_repeats", "N", "repeats of the cross-validation", whole, default=10),
 )
+CV = Option("cv", "COLUMN", "hold out each value of this column in turn, such as each site")
 
 
 def compare(given: Given) -> int:
-    """Which features separate two groups, and do the selection methods agree?"""
+    """Which method best predicts this outcome, and from which features?"""
     out, study, arguments = set_up(given, COMPARE)
     if "lasso" in arguments:
         arguments["lasso"] = ms.LassoLogistic(**arguments["lasso"], random_state=arguments.get("random_state", 0))
@@ -54,6 +56,10 @@ def compare(given: Given) -> int:
 
 COMMAND = Command(
     compare,
-    "TABLE [--samples SHEET] --group COLUMN --out DIR [options]",
-    {"the question": (TABLE, OUT, *COMPARE), "resampling": (*COMPARE_RESAMPLING, *RUN), **STUDY_OPTIONS},
+    "TABLE [--samples SHEET] (--group | --outcome) COLUMN --out DIR [options]",
+    {
+        "the question": (TABLE, OUT, *COMPARE),
+        "resampling": (*COMPARE_RESAMPLING, CV, *RUN, CHECKPOINT),
+        **STUDY_OPTIONS,
+    },
 )

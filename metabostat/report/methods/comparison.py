@@ -1,9 +1,8 @@
 """The Methods text of a comparison of selection methods."""
 
-from metabostat.arms.selection import final_step
 from metabostat.core.errors import listed
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
-from metabostat.report.wording import method_name, series
+from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.compare.text import counted
 
@@ -28,7 +27,12 @@ _EXTRA_ARMS = {
 def comparison_methods(result: Comparison) -> list[str]:
     """The paragraphs, from the data to the validation."""
     preparation = f"{data_paragraph(result)} {in_fold_sentence(result)}"
-    return [preparation, _tests(result), f"{_opls(result)} {_lasso(result)} {_consensus(result)}", _validation(result)]
+    return [
+        preparation,
+        _tests(result),
+        " ".join([*result.arm_sentences.values(), _consensus(result)]),
+        _validation(result),
+    ]
 
 
 def _tests(result: Comparison) -> str:
@@ -56,40 +60,6 @@ def _tests(result: Comparison) -> str:
         sentences.append(f"Observed values were tested{' in R' * (result.engines['battery'] == 'r')} by {used}.")
     sentences.append(f"The false discovery rate was controlled at {settings['fdr']:g} by Benjamini-Hochberg [@fdr].")
     return " ".join(sentences)
-
-
-def _opls(result: Comparison) -> str:
-    fixed = result.settings["n_orthogonal"]
-    models = {arm: final_step(model) for arm, model in list(result.models.items())[:4] if model is not None}
-    counts = "; ".join(f"{model.n_orthogonal_} for {method_name(arm)}" for arm, model in models.items())
-    chosen = "chosen by inner cross-validation" if fixed is None else f"set to {fixed}"
-    engine = "R's ropls [@ropls]" if result.engines["opls"] == "r" else "the native engine"
-    return (
-        f"Selection methods were compared after Bujak et al. [@selection]. OPLS-DA [@opls] was fitted by {engine} with "
-        "Pareto and with unit-variance (UV) scaling, to all features and to those that passed the FDR, and selected "
-        f"features with VIP > 1. The number of orthogonal components was {chosen} (in all samples: {counts})."
-    )
-
-
-def _lasso(result: Comparison) -> str:
-    model, asked = final_step(result.models["lasso"]), result.settings["lasso"]
-    folds = f"{asked['cv']}-fold " if isinstance(asked["cv"], int) else ""
-    if folds and result.validation["lasso"].folds.iloc[:, 0].nunique() <= asked["cv"]:
-        folds = f"at most {folds}"  # small groups get fewer
-    criteria = {"cv": f"{folds}cross-validated likelihood", "aic": "AIC", "optl1": "penalized's optL1"}
-    tuned = f"tuned by {criteria[asked['criterion']]}" if asked["penalty"] is None else "fixed"
-    ridge = f", with a ridge penalty of {model.l2_penalty_:.3g}" if model.l2_penalty_ else ""
-    engine = "R's penalized [@penalized]" if result.engines["lasso"] == "r" else "the native engine"
-    text = (
-        f"LASSO logistic regression [@lasso] was fitted to standardised features by {engine}; its penalty was {tuned} "
-        f"(λ = {model.penalty_:.3g} in all samples){ridge}."
-    )
-    if result.engines["lasso"] != result.engines["resampling"]:
-        text += " Refits within resampling used the native engine."
-    if count := result.settings["n_bootstraps"]:
-        again = ", with the penalty tuned again in each" * (asked["penalty"] is None)
-        text += f" Selection frequencies came from {count} bootstrap resamples within the groups{again}."
-    return text
 
 
 def _consensus(result: Comparison) -> str:

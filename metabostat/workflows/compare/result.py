@@ -1,78 +1,106 @@
 """What a comparison of methods returns."""
 
 from dataclasses import dataclass
-from html import escape
-from textwrap import fill
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
+from metabostat.arms.base import Arm
+from metabostat.core.design import Design
 from metabostat.core.groups import Groups
+from metabostat.core.names import display_names
+from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.models.overview import Overview
 from metabostat.preprocess import Audit, Prepared
-from metabostat.resampling.validate import Validation
+from metabostat.resampling.validation import Validation
+from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
 
-SHOWN = ["n_selected", "n_selected_null", "r2y", "q2", "q2_apparent", "auc", "p", "stability", "verdict"]
-SHOWN_OF_MARKERS = ["higher_in", "log2_fold_change", "q", "vip_opls_uv", "lasso_frequency"]
+_OF_METHODS = ["n_selected", "n_selected_null", "r2y", "q2", "q2_apparent", "auc", "p", "stability", "verdict"]
+_OF_MARKERS = ["higher_in", "log2_fold_change", "slope", "effect_size", "q", "n_methods", "consensus"]
 _MARKERS_SHOWN = 15
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
-    """Selection methods compared on two groups. Every direction is case over reference.
+class Comparison(Result):
+    """Methods compared on one outcome. With two groups, every direction is case over reference.
 
     Attributes:
         headline: The answer, in sentences.
+        cautions: The sentences of the headline that warn.
+        decisions: What the defaults did to the data, each with the argument that undoes it.
         evidence: Whether any arm predicts better than chance, allowing for the number of arms; None if untested.
         p: That test's p: the permutation p of the best arm's Q2.
+        best: The arm that predicts better than every other, or None if none does.
         summary: One row per arm. `n_selected` stands beside `n_selected_null`, the median under shuffled labels.
             `r2y` is the fit. `q2` (with `q2_sd` over repeats), `auc` (with its interval) and `balanced_accuracy` are
-            held out; `q2_apparent` is the published way. `p` is the arm's permutation p, `p_adjusted` allows for
+            held out, as is a quantity's `rmse`; `q2_apparent` is the published way.
+            `p` is the arm's permutation p, `p_adjusted` allows for
             the other arms, and `verdict` follows from it. `stability` is that of the selection across folds, and
             `p_vs_best` compares Q2 with the best arm's.
         selected: Features that passed the filters × arms.
-        consensus: The rows of `markers` that `opls_uv`, `fdr_opls_uv` and `lasso` all select.
+        consensus: The rows of `markers` that pass the FDR and that all of `voters` select.
+        voters: `opls_uv`, `fdr_opls_uv` and `lasso`, as far as they were run; without any, all the arms.
         markers: For each feature that passed the filters, best first: the arms that select it, the battery's
             verdict, VIPs, the LASSO's coefficient and bootstrap frequency, identical features and annotations.
-        univariate: The battery's whole table.
-        effects: Effect sizes with intervals, and power, for the consensus.
+        marker_titles: What a reader calls each column that an arm added to `markers`.
+        univariate: The whole table of each feature's own test.
+        effects: Effect sizes with intervals, and power, for the consensus of two groups; otherwise None.
         annotations: Every match of a selected feature to the compound table, or None without one.
         overlap: Arms × arms: how many features both select.
         pairwise: Paired comparisons of the arms' held-out Q2 and AUC.
-        predictions: Each sample's group, and each arm's held-out prediction from 0 (reference) to 1 (case).
-        validation: Each arm's `Validation`, with its permutation null and ROC curve.
-        models: Each arm's estimator, fitted to all the samples; None if no feature reached it.
+        predictions: Each sample's `group` or `observed` quantity, and each arm's held-out prediction: from 0
+            (reference) to 1 (case), the likeliest of several groups, or the quantity.
+        folds: Samples × repeats: the fold that held each sample out.
+        validation: Each arm's `Validation`, with its permutation null, confusion matrix and ROC curves.
+        models: Each arm fitted to all the samples, for new ones as measured; None if no feature reached it.
+        arms: Each arm as it was set up, with its `title`.
+        arm_sentences: What each arm writes in the Methods text.
         sensitivity: The selections under other preprocessing.
         pca: The samples and QCs on two components, with outlier flags.
         values: Samples × features that passed, as tested: corrected and transformed, with gaps.
         scale: The intensity scale of `values`.
         ledger: Each dropped feature or sample, with the rule and the value.
         audit: The checks of the design.
-        notes: What was skipped, decided or noticed.
-        engines: What ran the reported "lasso", "opls" and "battery", and the "resampling": "r" or "native".
-        groups: The groups and their samples.
+        notes: What was skipped or noticed.
+        engines: What ran the reported "lasso", "opls", "battery" and other arms, and the "resampling": "r" or "native".
+        kind: "two groups", "several groups" or "a quantity".
+        observed: Each sample's group or quantity, under the name of its column.
+        groups: The groups and their samples; None for a quantity.
+        design: The subjects, batches and covariates.
+        paired: Whether the models are of the variation within subjects.
         prepared: The study after the steps that run once, with the QC figures and the recipe.
         study: The study as it was given.
         settings: The arguments of the call, as plain data.
+        cannot_repeat: Why those are not enough to run it again, if they are not.
     """
 
+    call: ClassVar[str] = "compare_methods"
+
     headline: tuple[str, ...]
+    cautions: tuple[str, ...]
+    decisions: tuple[str, ...]
     evidence: bool | None
     p: float
+    best: str | None
     summary: pd.DataFrame
     selected: pd.DataFrame
     consensus: pd.DataFrame
+    voters: tuple[str, ...]
     markers: pd.DataFrame
+    marker_titles: dict[str, str]
     univariate: pd.DataFrame
-    effects: pd.DataFrame
+    effects: pd.DataFrame | None
     annotations: pd.DataFrame | None
     overlap: pd.DataFrame
     pairwise: pd.DataFrame
     predictions: pd.DataFrame
+    folds: pd.DataFrame
     validation: dict[str, Validation]
-    models: dict[str, Any]
+    models: dict[str, FittedModel | None]
+    arms: dict[str, Arm]
+    arm_sentences: dict[str, str]
     sensitivity: Sensitivity
     pca: Overview
     values: pd.DataFrame
@@ -81,33 +109,23 @@ class Comparison:
     audit: Audit
     notes: tuple[str, ...]
     engines: dict[str, str]
-    groups: Groups
+    kind: str
+    observed: pd.Series
+    groups: Groups | None
+    design: Design
+    paired: bool
     prepared: Prepared
     study: Study
     settings: dict[str, Any]
+    cannot_repeat: tuple[str, ...]
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"Methods": self.summary[SHOWN].dropna(axis=1, how="all").round({"stability": 3})}
-        if count := len(self.consensus):
-            title = "Consensus" + f" (first {_MARKERS_SHOWN} of {count})" * (count > _MARKERS_SHOWN)
-            tables[title] = self.consensus[SHOWN_OF_MARKERS].dropna(axis=1, how="all").head(_MARKERS_SHOWN)
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        tables = {"Methods": self.summary[_OF_METHODS].dropna(axis=1, how="all").round({"stability": 3})}
+        hits = self.markers[self.markers["q"] < self.settings["fdr"]]
+        if len(hits):
+            title = f"Features with q < {self.settings['fdr']:g}"
+            if len(hits) > _MARKERS_SHOWN:
+                title += f" (first {_MARKERS_SHOWN} of {len(hits)})"
+            shown = hits[[name for name in _OF_MARKERS if name in hits]].dropna(axis=1, how="all")
+            tables[title] = shown.head(_MARKERS_SHOWN).rename(index=display_names(self.study.features))
         return {title: table.rename_axis(None) for title, table in tables.items()}
-
-    def __repr__(self) -> str:
-        tables = [
-            f"{title}\n{table.to_string(float_format=_number, na_rep='')}" for title, table in self._tables().items()
-        ]
-        notes = "\n".join(fill(note, 110, initial_indent="- ", subsequent_indent="  ") for note in self.notes)
-        return "\n\n".join(["\n".join(fill(sentence, 110) for sentence in self.headline), *tables, f"Notes\n{notes}"])
-
-    def _repr_html_(self) -> str:
-        tables = (
-            f"<h4>{title}</h4>{table.to_html(float_format=_number, na_rep='')}"
-            for title, table in self._tables().items()
-        )
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        return f"<p>{escape(' '.join(self.headline))}</p>{''.join(tables)}<ul>{notes}</ul>"
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:z.3g}"

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from metabostat.arms.builtin import CONSENSUS_OF, build_arms
-from metabostat.arms.learners import learner_for
-from metabostat.core.study import Study
+from metabostat.arms.base import Arm, ArmSettings
+from metabostat.arms.builtin import build_arms
+from metabostat.core.arrays import Array
+from metabostat.core.designing import Subject
+from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Recipe
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.compare.setup import Question, Setup, set_up, with_recipe
+from metabostat.workflows.compare.procedure import Testing
+from metabostat.workflows.compare.setup import Analysis, Question, set_up
 
 _SCALINGS = ("pareto", "center", "vast", "range", "level")
 BASELINE = "as reported"
@@ -23,7 +25,7 @@ class Sensitivity:
     """The selections under one changed choice at a time, fitted natively to all the samples.
 
     The lists are `battery` (q under the FDR), `opls` and `fdr_opls` (UV unless the variant is a scaling),
-    `lasso`, and their `consensus`.
+    `lasso`, and their `consensus`. A comparison that lacks one of those arms lacks its list.
 
     Attributes:
         counts: Variants × lists: how many features are selected.
@@ -46,11 +48,12 @@ class Sensitivity:
 
 def sensitivity(
     study: Study,
-    group: str,
+    group: str | None = None,
     reference: object = None,
-    subject: str | None = None,
+    subject: Subject = None,
     transform: str | None = "auto",
     *,
+    outcome: str | None = None,
     case: object = None,
     covariates: Sequence[str] = (),
     recipe: Recipe | None = None,
@@ -61,27 +64,42 @@ def sensitivity(
     """Repeat the selections under each other scaling, transform, imputation and normalisation.
 
     The arguments are those of `compare_methods`, whose result holds the same table.
+
+    Returns:
+        How many features each list holds under each variant, and which of them survive.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> varied = ms.sensitivity(ms.datasets.simulate_study(n_features=60), "group")
+        >>> list(varied.counts.columns)
+        ['battery', 'opls', 'fdr_opls', 'lasso', 'consensus']
     """
-    question = Question(group, reference, case, subject, covariates, test, fdr)
-    recipe, arms = (
-        Recipe.for_workflow(recipe, transform, "half_minimum"),
-        build_arms((), "native", None, None, random_state),
-    )
+    require_study(study)
+    question = Question(group, outcome, reference, case, subject, covariates)
+    recipe = Recipe.for_workflow(recipe, transform, "half_minimum")
+    arms = build_arms(None, None, ArmSettings(question.kind(study, recipe), "native", random_state=random_state))
     with one_blas_thread():
-        return vary(set_up(study, question, recipe, arms, "native", random_state))
+        return vary(set_up(study, question, recipe, arms, Testing(test, fdr), random_state).main)
 
 
-def vary(setup: Setup) -> Sensitivity:
+def vary(analysis: Analysis) -> Sensitivity:
     """The sensitivity table of an analysis that has been set up."""
-    baseline = _select(setup, "uv")
+    arms = {arm.family: arm.native() for arm in analysis.arms.values() if arm.family}
+    baseline = _lists(analysis, arms)
     found = {BASELINE: baseline}
     for scaling in _SCALINGS:
-        found[f"scaling: {scaling}"] = _select(setup, scaling, baseline["lasso"])
-    for name, recipe, transform in _recipes(setup):
-        found[name] = _select(with_recipe(setup, recipe, transform), "uv")
-    selected = pd.concat(found, axis=1, names=["variant", "list"]).swaplevel(axis=1).loc[setup.in_study_order]
+        scaled = {name: other for name, arm in arms.items() if (other := arm.with_scaling(scaling)) is not arm}
+        if scaled:
+            found[f"scaling: {scaling}"] = baseline | _lists(analysis, scaled)
+    native = replace(analysis.testing, engine="native")
+    for name, recipe, transform in _recipes(analysis):
+        prepared = replace(analysis.prepared, recipe=recipe, transform=transform)
+        found[name] = _lists(replace(analysis, prepared=prepared, testing=native), arms)
+    tables = {name: pd.DataFrame(lists, analysis.data.names) for name, lists in found.items()}
+    tables = {name: table.assign(consensus=table.all(axis=1)) for name, table in tables.items()}
+    selected = pd.concat(tables, axis=1, names=["variant", "list"]).swaplevel(axis=1).loc[analysis.in_study_order]
     selected = selected[selected.any(axis=1)].rename_axis("feature")
-    lists = {name: selected[name] for name in baseline.columns}
+    lists = {name: selected[name] for name in tables[BASELINE]}
     return Sensitivity(
         counts=pd.DataFrame({name: table.sum() for name, table in lists.items()}),
         retained=pd.DataFrame({name: table[table[BASELINE]].mean() for name, table in lists.items()}),
@@ -90,9 +108,9 @@ def vary(setup: Setup) -> Sensitivity:
     )
 
 
-def _recipes(setup: Setup) -> Iterator[tuple[str, Recipe, str | None]]:
+def _recipes(analysis: Analysis) -> Iterator[tuple[str, Recipe, str | None]]:
     """Each recipe that differs in one step and suits the data, with the transform it comes to."""
-    prepared, X = setup.procedure.prepared, setup.procedure.data.X
+    prepared, X = analysis.prepared, analysis.data.X
     recipe, scale = prepared.recipe, prepared.study.intensity_scale
     if scale == "raw":
         for transform in (None, "log", "glog"):
@@ -107,20 +125,10 @@ def _recipes(setup: Setup) -> Iterator[tuple[str, Recipe, str | None]]:
                 yield f"normalisation: {method or 'none'}", replace(recipe, normalisation=method), prepared.transform
 
 
-def _select(setup: Setup, scaling: str, lasso: pd.Series | None = None) -> pd.DataFrame:
-    procedure, screened = setup.procedure, setup.screened
-    table = pd.DataFrame({"battery": screened.q[0] < procedure.fdr}, procedure.data.names)
-    for name, arm_name in zip(("opls", "fdr_opls", "lasso"), CONSENSUS_OF, strict=True):
-        arm = procedure.arms[arm_name]
-        if name == "lasso" and lasso is not None:  # it always standardises
-            table[name] = lasso
-            continue
-        model = clone(arm.model).set_params(engine="native", **({} if name == "lasso" else {"scaling": scaling}))
-        if getattr(model, "criterion", None) == "optl1":
-            model.set_params(criterion="cv")
-        outcome = learner_for(model, procedure.data, procedure.seed).fit(
-            screened.fold, procedure.features_for(arm, screened)
-        )
-        assert outcome.selected is not None
-        table[name] = outcome.selected[0]
-    return table.assign(consensus=table[["opls", "fdr_opls", "lasso"]].all(axis=1))
+def _lists(analysis: Analysis, arms: dict[str, Arm]) -> dict[str, Array]:
+    """A mask of the features for the battery, and for each arm that shows a selection."""
+    lists = {"battery": analysis.screened.hits[0]}
+    for name, arm in arms.items():
+        if (selected := arm.run(analysis.screened, analysis.seed).selected) is not None:
+            lists[name] = selected[0]
+    return lists

@@ -2,104 +2,180 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from metabostat import r
-from metabostat.arms.builtin import Arm
+from metabostat.arms.base import Arm
+from metabostat.arms.fold import Screened, Split
 from metabostat.core import splits
-from metabostat.core.errors import InputError
-from metabostat.core.groups import Groups, find_groups
-from metabostat.core.sheet import as_names
+from metabostat.core.dataset import Dataset
+from metabostat.core.design import Design
+from metabostat.core.designing import Subject, find_design
+from metabostat.core.errors import InputError, listed
+from metabostat.core.groups import find_groups
 from metabostat.core.study import Study
-from metabostat.preprocess import Audit, Recipe, audit, join_ledgers, ledger_rows, prepare, require_features
-from metabostat.resampling.data import Data
-from metabostat.resampling.procedure import Screened, TwoGroupProcedure
-from metabostat.resampling.reported import screen_all_rows
-from metabostat.univariate import Observations, covariate_matrix, restrict_to_pairs
+from metabostat.preprocess import (
+    FoldPreprocessor,
+    Prepared,
+    Recipe,
+    join_ledgers,
+    ledger_rows,
+    prepare,
+    require_features,
+)
+from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
+from metabostat.workflows.compare.targets import GroupTarget, QuantityTarget, Target
 
 
 @dataclass(frozen=True)
 class Question:
-    """Which groups are compared, and how features are tested."""
+    """What is predicted, and what the user said about the design."""
 
-    group: str
-    reference: object
-    case: object
-    subject: str | None
-    covariates: Sequence[str]
-    test: str
-    fdr: float
+    group: str | None = None
+    outcome: str | None = None
+    reference: object = None
+    case: object = None
+    subject: Subject = None
+    covariates: str | Sequence[str] | None = ()
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "covariates", tuple(as_names(self.covariates)))
-        if not 0 < self.fdr < 1:
-            raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {self.fdr!r}.")
+    def kind(self, study: Study, recipe: Recipe) -> str:
+        """The kind of outcome. Asking before any preparation reports a mistake in naming it before any filter's."""
+        excluded = study.intensities.index.isin(recipe.exclude_samples)
+        return self.target(study.subset(study.intensities.index[~excluded]) if excluded.any() else study).outcome.kind
+
+    def target(self, study: Study) -> Target:
+        if (self.group is None) == (self.outcome is None):
+            raise InputError("Name one column to predict: group= for groups, or outcome= for a quantity.")
+        if self.group is not None:
+            return GroupTarget.of(study, find_groups(study, self.group, self.reference, self.case, allow_many=True))
+        if self.reference is not None or self.case is not None:
+            raise InputError("reference= and case= name groups, and outcome= is a quantity. Leave them out.")
+        return QuantityTarget.of(study, str(self.outcome))
 
 
 @dataclass(frozen=True)
-class Setup:
-    """A procedure, and what its filters do to all the samples."""
+class Analysis:
+    """All the samples under one preparation: what passes the filters, each feature's test, and the arms' route.
 
-    groups: Groups
-    procedure: TwoGroupProcedure
-    screened: Screened
-    ledger: pd.DataFrame
-    audit: Audit
+    Rows and columns are sorted by name from here on.
+    """
+
+    target: Target
+    design: Design
+    prepared: Prepared
+    arms: dict[str, Arm]
+    testing: Testing
+    seed: int
+
+    @cached_property
+    def data(self) -> Dataset:
+        table = self.prepared.study.intensities.loc[self.design.ids].sort_index(axis=1)
+        return Dataset(np.ascontiguousarray(table.to_numpy()), table.columns, self.target.outcome, self.design)
+
+    @cached_property
+    def _filtered(self) -> tuple[pd.Index, pd.DataFrame]:
+        data = self.data
+        steps = FoldPreprocessor(self.prepared, data.names).fit(data.X, data.ids)
+        shares = presence(data.X, data, data.y[None])[0]
+        passed = passing(steps, shares)
+        absent = steps.usable_ & ~passed
+        ledger = join_ledgers(
+            self.prepared.ledger,
+            ledger_rows("sample", self.target.left_out.index, self.target.left_out),
+            steps.ledger(),
+            ledger_rows(
+                "feature", data.names[absent], "group presence", shares[absent], steps.recipe.min_group_presence
+            ),
+        )
+        require_features(passed.sum(), ledger)
+        return data.names[passed], ledger
 
     @property
     def passed(self) -> pd.Index:
         """The features that passed every filter, in order of name."""
-        return self.procedure.data.names[self.screened.passed[0]]
+        return self._filtered[0]
+
+    @property
+    def ledger(self) -> pd.DataFrame:
+        return self._filtered[1]
 
     @property
     def in_study_order(self) -> pd.Index:
-        return self.procedure.prepared.study.intensities.columns.intersection(self.passed, sort=False)
+        return self.prepared.study.intensities.columns.intersection(self.passed, sort=False)
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The test of each feature that passed."""
+        return self.target.test(self.prepared, self.passed, self.design, self.testing)
+
+    @cached_property
+    def route(self) -> Route:
+        """Paired groups are modelled within subjects, and so without the subjects that have one group only."""
+        data, for_models = self.data, self.prepared
+        paired = data.strata is not None and self.design.is_paired(data.y)
+        if paired:
+            data = data.take(np.flatnonzero(splits.spans_levels(data.y, data.replicates)[data.replicates]))
+        data.require_replicates()
+        if self.tests.attrs.get("level_differs") and self.prepared.study.intensity_scale != "unknown":
+            for_models = replace(self.prepared, recipe=replace(self.prepared.recipe, normalisation="pqn"))
+        return Route(data, self.prepared, for_models, paired, self.arms, self.testing, self.seed)
+
+    @cached_property
+    def screened(self) -> Screened:
+        """What the arms are given from all their samples, with the reported tests."""
+        data = self.route.data
+        screened = self.route.screen(Split(np.zeros(len(data.y), dtype=bool), data.y[None], select=True))
+        passed = data.names.isin(self.passed) & ~np.isnan(data.X).all(axis=0)
+        p, q = (np.where(passed, self.tests[name].reindex(data.names), np.nan)[None] for name in ("p", "q"))
+        return replace(screened, passed=passed[None], run_tests=lambda: (p, q))
 
 
-def set_up(study: Study, question: Question, recipe: Recipe, arms: dict[str, Arm], engine: str, seed: int) -> Setup:
-    """Check the design, prepare the study, and run the filters. Rows and columns are sorted by name from here on."""
-    contrast = (question.group, question.reference, question.case, question.subject)
-    if not recipe.exclude_samples:  # so that a mistake in naming the groups is reported before any filter's
-        find_groups(study, *contrast)
-    prepared = prepare(study, recipe)
-    groups = restrict_to_pairs(find_groups(prepared.study, *contrast))
-    ids = groups.labels.index
-    checks = audit(study.subset(ids), groups.column, subject=question.subject, covariates=question.covariates)
-    checks.refuse_confounding()
-    covariates = covariate_matrix(study, groups, question.covariates)
-    if engine == "r":
-        for package in ("ropls", "penalized", "car"):
-            r.require(package)
-        if groups.paired or covariates is not None:
-            raise InputError('engine="r" runs the published analysis, which has no pairs or covariates. Use "auto".')
+@dataclass(frozen=True)
+class Setup:
+    """The analysis under the comparison's recipe, then one for each other recipe that an arm carries."""
 
-    table = prepared.study.intensities.loc[ids].sort_index(axis=1)
-    units, classes = splits.unit_codes(table, groups.subjects, groups.copies), np.array(groups.levels, dtype=object)
-    X = np.ascontiguousarray(table.to_numpy())
-    data = Data(X, groups.codes.to_numpy(), units, classes, ids, table.columns, np.arange(len(ids)))
-    data.require_replicates()
-    observations = Observations.of(groups, table)
-    procedure = TwoGroupProcedure(
-        data, prepared, observations, covariates, arms, question.test, question.fdr, engine == "r", seed
+    analyses: tuple[Analysis, ...]
+    names: tuple[str, ...]
+
+    @property
+    def main(self) -> Analysis:
+        return self.analyses[0]
+
+    @cached_property
+    def procedure(self) -> Procedure:
+        return Procedure(tuple(analysis.route for analysis in self.analyses), self.names)
+
+    def analysis_of(self, arm: str) -> Analysis:
+        return next(analysis for analysis in self.analyses if arm in analysis.arms)
+
+
+def set_up(
+    study: Study, question: Question, recipe: Recipe, arms: dict[str, Arm], testing: Testing, seed: int
+) -> Setup:
+    """Prepare the study under each recipe, and work out the design of the samples that all of them keep."""
+    by_recipe: dict[Recipe, dict[str, Arm]] = {recipe: {}}
+    for name, arm in arms.items():
+        own = recipe if arm.recipe is None else Recipe.for_workflow(arm.recipe, "auto", "half_minimum")
+        by_recipe.setdefault(own, {})[name] = arm
+    preparations = [prepare(study, each) for each in by_recipe]
+    target = question.target(preparations[0].study)
+    for prepared, sharing in zip(preparations, by_recipe.values(), strict=True):
+        if len(lost := target.observed.index.difference(prepared.study.intensities.index)):
+            raise InputError(
+                f"The recipe of {listed(sharing)} leaves out {listed(lost)}, and all arms need the same samples. "
+                "Exclude them in the comparison's own recipe."
+            )
+    design = find_design(
+        preparations[0].study,
+        target.observed.to_frame(),
+        question.subject,
+        question.covariates,
+        adjust_batch=recipe.adjust_batch,
     )
-    screened = screen_all_rows(procedure)
-    absent = screened.steps.usable_ & ~screened.passed[0]
-    ledger = join_ledgers(
-        prepared.ledger,
-        ledger_rows("sample", groups.left_out.index, groups.left_out),
-        screened.steps.ledger(),
-        ledger_rows(
-            "feature", data.names[absent], "group presence", screened.presence[0, absent], recipe.min_group_presence
-        ),
+    analyses = (
+        Analysis(target, design, prepared, sharing, testing, seed)
+        for prepared, sharing in zip(preparations, by_recipe.values(), strict=True)
     )
-    require_features(screened.passed.sum(), ledger)
-    return Setup(groups, procedure, screened, ledger, checks)
-
-
-def with_recipe(setup: Setup, recipe: Recipe, transform: str | None) -> Setup:
-    """The same samples and QC filters, with other steps inside the fold."""
-    prepared = replace(setup.procedure.prepared, recipe=recipe, transform=transform)
-    procedure = replace(setup.procedure, prepared=prepared, r_battery=False)
-    return replace(setup, procedure=procedure, screened=screen_all_rows(procedure))
+    return Setup(tuple(analyses), tuple(arms))

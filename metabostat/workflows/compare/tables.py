@@ -3,47 +3,36 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.arms.builtin import CONSENSUS_OF
+from metabostat.arms.base import Arm, MarkerColumn
 from metabostat.resampling import metrics
-from metabostat.resampling.nested import HeldOut, Null
-from metabostat.resampling.reported import Reported
-from metabostat.resampling.validate import Validation
-from metabostat.univariate import FeatureTester, battery_table
+from metabostat.resampling.cross_validation import HeldOut
+from metabostat.resampling.permutations import Null
+from metabostat.resampling.validation import Validation
+from metabostat.workflows.compare.fitted import Reported
 from metabostat.workflows.compare.setup import Setup
 
 ALPHA = 0.05
-_FROM_BATTERY = ["higher_in", "log2_fold_change", "effect_size", "test", "p", "q"]
-
-
-def tested_values(setup: Setup) -> pd.DataFrame:
-    """The features that passed the filters, normalised and transformed, with their gaps."""
-    data = setup.procedure.data
-    return pd.DataFrame(setup.screened.steps.observed(data.X), data.ids, data.names)[setup.passed]
-
-
-def univariate_table(setup: Setup, values: pd.DataFrame) -> pd.DataFrame:
-    """The battery's table for all the samples."""
-    procedure, steps = setup.procedure, setup.screened.steps
-    design = (setup.groups, procedure.covariates, procedure.test)
-    table = battery_table(values, steps.scale, *design, observations=procedure.observations)
-    if steps.transform == "glog":  # its differences are not log ratios
-        raw = pd.DataFrame(steps.normalised(procedure.data.X), values.index, procedure.data.names)[values.columns]
-        table["log2_fold_change"] = battery_table(raw, "raw", *design)["log2_fold_change"]
-    if procedure.r_battery:
-        tester = FeatureTester(values.to_numpy(), procedure.observations)
-        from_r = procedure.battery_in_r(tester, procedure.data.y, np.arange(values.shape[1]))
-        table[from_r.columns] = from_r.set_axis(table.index)
-    return table.loc[setup.in_study_order].rename_axis("feature")
+_FROM_TESTS = [
+    *("higher_in", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
+    *("slope", "slope_low", "slope_high", "effect_size", "test", "p", "q", "follows_overall_level"),
+]
 
 
 def selection_table(setup: Setup, reported: dict[str, Reported]) -> pd.DataFrame:
-    """Features × arms. An arm that shows no selection uses, and so selects, every feature."""
-    masks = {name: setup.screened.passed[0] if arm.selected is None else arm.selected for name, arm in reported.items()}
-    return pd.DataFrame(masks, setup.procedure.data.names).loc[setup.in_study_order].rename_axis("feature")
+    """The features that passed the filters of some recipe × arms."""
+    features = setup.main.in_study_order
+    for analysis in setup.analyses[1:]:
+        features = features.union(analysis.in_study_order, sort=False)
+    columns = {name: features.isin(arm.selected) for name, arm in reported.items()}
+    return pd.DataFrame(columns, features.rename("feature"))
+
+
+def voters(arms: dict[str, Arm]) -> list[str]:
+    """The arms that the consensus is of: those with a vote, or else all."""
+    return [name for name, arm in arms.items() if arm.family] or list(arms)
 
 
 def summary_table(
-    selected: pd.DataFrame,
     reported: dict[str, Reported],
     validation: dict[str, Validation],
     held_out: list[HeldOut],
@@ -55,15 +44,16 @@ def summary_table(
     for position, (name, checked) in enumerate(validation.items()):
         arm, times = reported[name], held_out[position].times_selected
         rows[name] = {
-            "n_selected": int(selected[name].sum()),
+            "n_selected": len(arm.selected),
             "n_selected_null": np.median(null.n_selected[:, position]) if len(null.n_selected) else np.nan,
             "r2y": arm.r2y,
             "q2": checked.q2,
             "q2_sd": checked.q2_sd,
             "q2_apparent": arm.q2_apparent,
+            "rmse": checked.rmse,
             "auc": checked.auc,
-            "auc_low": checked.roc.auc_low,
-            "auc_high": checked.roc.auc_high,
+            "auc_low": checked.auc_interval[0],
+            "auc_high": checked.auc_interval[1],
             "balanced_accuracy": checked.balanced_accuracy,
             "p": checked.p,
             "p_adjusted": null.p(adjusted=True)[position],
@@ -73,6 +63,8 @@ def summary_table(
             "engine": "" if arm.model is None else getattr(arm.model, "engine_", "native"),
         }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+    if table["rmse"].isna().all():
+        del table["rmse"]
     pairs, best = pairwise[pairwise["measure"] == "q2"], table["q2"].idxmax()
     sides = (("arm", "against"), ("against", "arm"))
     table["p_vs_best"] = pd.concat([pairs[pairs[one] == best].set_index(other)["p_holm"] for one, other in sides])
@@ -81,27 +73,44 @@ def summary_table(
     return table
 
 
+def best_arm(summary: pd.DataFrame) -> str | None:
+    """The arm that predicts better than the mean and than every other arm, if there is one."""
+    leader = summary["q2"].idxmax()
+    beats_the_rest = (summary["p_vs_best"].drop(leader) <= ALPHA).all()
+    return str(leader) if beats_the_rest and summary.loc[leader, "verdict"] != "no evidence" else None
+
+
+def prediction_table(observed: pd.Series, validation: dict[str, Validation]) -> pd.DataFrame:
+    """Each arm's held-out prediction. For several groups it is the group with the highest mean prediction."""
+    columns = {}
+    for name, checked in validation.items():
+        predicted = checked.predictions.drop(columns="observed")
+        if checked.confusion is not None and predicted.shape[1] > 1:
+            columns[name] = pd.Series(checked.confusion.columns[predicted.to_numpy().argmax(axis=1)], predicted.index)
+        else:
+            columns[name] = predicted["predicted"]
+    return pd.concat([observed, pd.DataFrame(columns)], axis=1, join="inner")
+
+
 def marker_table(
-    setup: Setup,
-    selected: pd.DataFrame,
-    univariate: pd.DataFrame,
-    reported: dict[str, Reported],
-    frequency: pd.Series | None,
-    annotations: pd.DataFrame | None,
+    setup: Setup, selected: pd.DataFrame, columns: list[MarkerColumn], annotations: pd.DataFrame | None
 ) -> pd.DataFrame:
     """Everything known about each feature that passed the filters, the best supported first."""
-    table = pd.DataFrame({"consensus": selected[list(CONSENSUS_OF)].all(axis=1), "n_methods": selected.sum(axis=1)})
-    table = table.join(univariate[_FROM_BATTERY])
-    for name in ("opls_pareto", "opls_uv", "fdr_opls_pareto", "fdr_opls_uv"):
-        table[f"vip_{name}"] = getattr(reported[name].model, "vip_", np.nan)
-    lasso = reported["lasso"].model
-    table["lasso_coef"] = lasso.standardised_coef_
-    table["lasso_frequency"] = np.nan if frequency is None else frequency
-    twins = {name: "; ".join(other for other in each if other != name) for each in lasso.twins_ for name in each}
-    table["identical_to"] = pd.Series(twins, dtype=str).reindex(table.index, fill_value="")
+    main = setup.main
+    tests = main.tests.reindex(selected.index)
+    hit = tests["q"] < main.testing.fdr
+    consensus = hit & selected[voters(setup.procedure.arms)].all(axis=1)
+    table = pd.DataFrame({"consensus": consensus, "n_methods": selected.sum(axis=1)})
+    table = table.join(tests[[name for name in _FROM_TESTS if name in tests]])
+    for column in columns:
+        table[column.name] = column.values
     if annotations is not None:
         matches = annotations["compound"].astype(str) + " [" + annotations["adduct"] + "]"
         table["putative"] = matches.groupby(annotations["feature"]).agg("; ".join).reindex(table.index, fill_value="")
-    features = setup.procedure.prepared.study.features
-    table = table.join(features.rename(columns={name: f"{name}_annotation" for name in table.columns})).sort_index()
-    return table.sort_values(["consensus", "n_methods", "p"], ascending=[False, False, True], kind="stable")
+    features = pd.concat([analysis.prepared.study.features for analysis in setup.analyses])
+    features = features[~features.index.duplicated()].rename(columns={name: f"{name}_annotation" for name in table})
+    rank = table.assign(hit=hit).sort_index()
+    order = rank.sort_values(
+        ["consensus", "hit", "n_methods", "p"], ascending=[False, False, False, True], kind="stable"
+    )
+    return table.join(features).loc[order.index]

@@ -3,93 +3,121 @@
 import pandas as pd
 
 from metabostat.core.errors import listed
-from metabostat.core.groups import Groups
+from metabostat.core.names import display_names
+from metabostat.core.result import counted as counted
 from metabostat.models.overview import Overview
-from metabostat.workflows.compare.setup import Setup
-from metabostat.workflows.compare.tables import ALPHA
+from metabostat.workflows.compare.setup import Analysis, Setup
+from metabostat.workflows.compare.tables import ALPHA, best_arm, voters
 
 _NAMED = 5
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+def headline(setup: Setup, summary: pd.DataFrame, markers: pd.DataFrame, smallest_p: float) -> list[str]:
+    """Is there evidence, which features differ and how, and how well they predict."""
+    main = setup.main
+    hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values("p", kind="stable")
+    sentences = _evidence(main, summary, len(hits), smallest_p)
+    names = display_names(main.prepared.study.features)
+    for words, features in main.target.directions(hits).items():
+        if len(features):
+            sentences.append(f"{words}: {listed(names[features], _NAMED)}.")
+    sentences.append(_performance(setup, summary))
+    if len(hits):
+        sentences.append(_consensus(setup, int(markers["consensus"].sum())))
+    if (summary["verdict"] == "no evidence").all():
+        sentences.append("Without evidence, the models' own lists should not be read as markers.")
+    return sentences
 
 
-def headline(
-    setup: Setup, summary: pd.DataFrame, markers: pd.DataFrame, smallest_p: float, covariates: tuple[str, ...]
-) -> tuple[str, ...]:
-    """Is there evidence, how well does it predict, which features, in which direction, and what to beware of."""
-    groups, p = setup.groups, summary["p_adjusted"].min()
-    best = summary.loc[summary["q2"].idxmax()]
-    contrast = " from ".join(f'"{level}" ({_size(groups, level)})' for level in (groups.case, groups.reference))
-    contrast += f' in "{groups.column}"' + (f", adjusted for {listed(covariates)}" if covariates else "")
-    tested = "no permutation test was run" if pd.isna(p) else f"permutation p = {p:.3g} over all methods"
-    performance = (
-        f"{best.name}, has a held-out Q² of {best['q2']:z.2f} and an AUC of {best['auc']:.2f} "
-        f"(95% interval {best['auc_low']:.2f} to {best['auc_high']:.2f})"
-    )
-    found = (summary["verdict"] == "evidence").any()
-    if found:
-        sentences = [f"There is evidence that the features separate {contrast} ({tested})."]
+def _evidence(main: Analysis, summary: pd.DataFrame, n_hits: int, smallest_p: float) -> list[str]:
+    claim, p = main.target.claim(main.design), summary["p_adjusted"].min()
+    if adjusted := main.design.nuisance.names:
+        claim += f", adjusted for {listed(adjusted)}"
+    tested = f"permutation p = {p:.3g}"
+    if len(summary) > 1:
+        tested += " over all methods"
+    if p <= smallest_p:
+        tested += ", the least that these shuffles can give"
+    verb = "have" if n_hits > 1 else "has"
+    listing = f"{n_hits or 'none'} of {counted(len(main.passed), 'feature')} {verb} q < {main.testing.fdr:g}"
+    reason = "no method predicts better than the mean" if p <= ALPHA else tested
+    if (summary["verdict"] == "evidence").any():
+        sentences = [f"There is evidence that the features {claim}: {listing}, and they predict ({tested})."]
+        if not n_hits:
+            sentences = [f"There is evidence that the features {claim} ({tested}), although {listing}."]
     elif (summary["verdict"] == "not tested").any():
         sentences = [
-            f"No evidence was sought that the features separate {contrast}: {tested}, so the Q² may be chance."
+            f"No evidence was sought that the features {claim}: no permutation test was run, so the Q² may be chance.",
+            f"In their own tests, {listing}.",
         ]
+    elif n_hits:
+        sentences = [f"In their own tests {listing}, but no model shows that the features {claim} ({reason})."]
     else:
-        reason = "no method predicts better than the mean" if p <= ALPHA else tested
-        sentences = [f"There is no evidence that the features separate {contrast} ({reason})."]
+        sentences = [f"There is no evidence that the features {claim} ({reason}): {listing}."]
     if smallest_p > ALPHA:
         sentences.append(
             f"With these groups and this many permutations, the smallest attainable p is {smallest_p:.2g}."
         )
-    sentences.append(f"The best method, {performance}.")
-    sentences += _features(groups, markers, setup.procedure.fdr)
-    if (summary["verdict"] == "no evidence").all():
-        sentences.append("Without evidence, the methods' lists should not be read as markers.")
-    return (*sentences, *setup.audit.warnings)
-
-
-def _size(groups: Groups, level: str) -> str:
-    members = groups.labels == level
-    n, n_subjects = members.sum(), None if groups.subjects is None else groups.subjects[members].nunique()
-    return f"n = {n}" if n_subjects in (None, n) else f"n = {n_subjects} subjects, in {n} samples"
-
-
-def _features(groups: Groups, markers: pd.DataFrame, fdr: float) -> list[str]:
-    consensus, n_hits = markers[markers["consensus"]], int((markers["q"] < fdr).sum())
-    agreed = f"agree on {len(consensus)}" if len(consensus) else "agree on none"
-    sentences = [
-        f"Of {counted(len(markers), 'feature')} that passed the filters, {n_hits or 'none'} "
-        f"{'has' if n_hits <= 1 else 'have'} q < {fdr:g}, and OPLS-DA, FDR with OPLS-DA and the LASSO {agreed}."
-    ]
-    for word, level in (("Higher", groups.case), ("Lower", groups.reference)):
-        if len(names := consensus.index[consensus["higher_in"] == level]):
-            sentences.append(f'{word} in "{groups.case}" than in "{groups.reference}": {listed(names, _NAMED)}.')
     return sentences
 
 
-def notes(setup: Setup, engines: dict[str, str], pca: Overview, n_folds: int, asked_folds: int) -> tuple[str, ...]:
+def _performance(setup: Setup, summary: pd.DataFrame) -> str:
+    auc = "an AUC within pairs" if setup.main.route.within_subjects else "an AUC"
+    name = summary.index[0] if len(summary) == 1 else best_arm(summary)
+    if name is None:
+        text = f"No method is clearly the best: they have a held-out Q² of {_span(summary['q2'])}"
+        return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
+    row = summary.loc[name]
+    text = f"The {'best ' if len(summary) > 1 else ''}method, {name}, has a held-out Q² of {row['q2']:z.2f}"
+    if pd.isna(row["auc"]):
+        return f"{text}."
+    return f"{text} and {auc} of {row['auc']:.2f} (95% interval {row['auc_low']:.2f} to {row['auc_high']:.2f})."
+
+
+def _span(values: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{value:z.2f}" for value in (values.min(), values.max())))
+
+
+def _consensus(setup: Setup, count: int) -> str:
+    names = ", ".join(voters(setup.procedure.arms))
+    return f"The consensus, a short list of the hits that the models select too ({names}), has {count or 'none'}."
+
+
+def decisions(main: Analysis) -> list[str]:
+    """What the defaults did to the data."""
+    found = [*main.prepared.decisions, *main.design.decisions, *main.tests.attrs["decisions"]]
+    if n_absent := int((main.ledger["rule"] == "group presence").sum()):
+        found.append(
+            f"{n_absent} of {counted(len(main.data.names), 'feature')} had too many gaps and were left out; "
+            "Recipe(min_group_presence=None) undoes this."
+        )
+    if main.route.for_models is not main.prepared:
+        found.append(
+            "The models were given PQN-normalised values, so that they cannot predict from the overall level; "
+            "Recipe(normalisation=None) undoes this."
+        )
+    if main.route.within_subjects:
+        found.append("The groups were measured on the same subjects, so tests are paired and models are multilevel.")
+    if len(unpaired := main.design.ids.difference(main.route.data.ids)):
+        found.append(f"Without a pair, and so in each feature's test but not in the models: {listed(unpaired)}.")
+    return found
+
+
+def notes(main: Analysis, engines: dict[str, str], pca: Overview, n_folds: int, asked_folds: object) -> list[str]:
     """What a reader should know about how the result came about."""
-    prepared, ledger = setup.procedure.prepared, setup.ledger
-    found = [*prepared.study.notes, *prepared.notes]
+    found = [*main.prepared.study.notes, *main.prepared.notes]
     for kind in ("feature", "sample"):
-        if len(counts := ledger.loc[ledger["kind"] == kind, "rule"].value_counts(sort=False)):
+        if len(counts := main.ledger.loc[main.ledger["kind"] == kind, "rule"].value_counts(sort=False)):
             rules = "; ".join(
                 f"{count} by {rule}" if kind == "feature" else f"{count}, {rule}" for rule, count in counts.items()
             )
             found.append(f"{counted(int(counts.sum()), kind)} left out: {rules}. The ledger lists each.")
-    if setup.groups.paired:
-        found.append("The groups were measured on the same subjects, so tests are paired and models are multilevel.")
-    if n_folds < asked_folds:
-        found.append(f"The smaller group allows {n_folds} folds, not {asked_folds}.")
+    if isinstance(asked_folds, int) and n_folds < asked_folds:
+        found.append(f"The smallest group allows {n_folds} folds, not {asked_folds}.")
     if pd.notna(pca.qc_spread):
         found.append(f"The QCs' spread is {pca.qc_spread:.0%} of the samples'.")
     if len(pca.outliers):
         found.append(f"Beyond a 95% limit of the PCA, and kept: {listed(pca.outliers)}.")
-    if engines["resampling"] == "r":
-        found.append("The battery, OPLS-DA (ropls) and the LASSO (penalized) all ran in R, resampling included.")
-    elif engines["lasso"] == "r":
-        found.append("The reported LASSO was fitted by R's penalized; resampling used its native twin.")
-    else:
-        found.append("The LASSO was fitted by the native engine, not by R's penalized.")
-    return (*found, *setup.audit.notes)
+    in_r = [step for step, engine in engines.items() if engine == "r"]
+    found.append(f"R ran {listed(in_r, 30)}; the rest was native." if in_r else "Everything ran on the native engine.")
+    return found

@@ -1,0 +1,151 @@
+"""The plain learner: any scikit-learn estimator, as a fresh clone for every fit."""
+
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_regressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, check_cv
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from metabostat.arms.fold import Fold, Learner, Predictions
+from metabostat.arms.selection import count_components, final_step, selected_by
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.errors import InputError, listed
+from metabostat.core.outcome import TWO_GROUPS, likeliest_class
+from metabostat.models.latent.base import Classifier
+
+_CALIBRATION_FOLDS = 3
+
+
+class EstimatorLearner(Learner):
+    """Any estimator. An unseeded one gets the analysis's seed, and the engine "auto" is settled once."""
+
+    def __init__(self, model: Any, random_state: int | None, *, resampling: bool = True) -> None:
+        self.model = clone(model)
+        for name, value in self.model.get_params().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                self.model.set_params(**{name: random_state})
+        for step in (self.model, *self.model.get_params().values()):
+            if getattr(step, "engine", None) == "auto" and hasattr(step, "settings"):
+                step.engine = step.settings(resampling=resampling).engine
+
+    def fit(self, fold: Fold, masks: Array | None) -> Predictions:
+        found, n, data = fold.blank(), fold.n_train, fold.data
+        called = found.classes
+        for b, y in enumerate(fold.y):
+            used = np.ones(fold.X.shape[1], dtype=bool) if masks is None else masks[b]
+            if not used.any() or not np.ptp(y, axis=0).any():
+                continue
+            training = Rows(data, fold.X[:n, used], fold.train, data.names[used])
+            model = self.fit_rows(training, y)
+            if len(fold.X) > n:
+                new = Rows(data, fold.X[n:, used], fold.rows[n:], training.names)
+                found.predicted[b], found.score[b] = self.predict_rows(model, training, y, new)
+                called[b] = _calls(model, new, found.predicted[b])
+            found.n_components[b] = count_components(model)
+            if found.selected is not None:
+                chosen = selected_by(model, training.names)
+                if chosen is None:
+                    found.selected = None
+                else:
+                    found.selected[b, used] = chosen
+        found.called = called
+        return found
+
+    def fit_rows(self, rows: "Rows", y: Array) -> Any:
+        """A clone fitted on these rows, and told their subjects if it takes them."""
+        outcome, model = rows.data.outcome, clone(self.model)
+        groups = dict.fromkeys(_group_arguments(self.model), rows.units)
+        _weigh_by_code(model, outcome.classes)
+        _tune_by_unit(model, rows.units, outcome.strata(y))
+        return model.fit(rows.table, outcome.target(y), **groups)
+
+    def predict_rows(self, model: Any, training: "Rows", y: Array, new: "Rows") -> tuple[Array, Array]:
+        """New rows × responses on the scale of y, and the scores to rank them by."""
+        outcome = new.data.outcome
+        if is_regressor(model):
+            predicted = new.ask(model, "predict")
+        elif isinstance(final_step(model), Classifier):
+            predicted = new.ask(model, "decision_function") + (0.5 if outcome.kind == TWO_GROUPS else 0.0)
+        elif hasattr(model, "predict_proba"):
+            predicted = new.ask(model, "predict_proba")[:, -outcome.n_responses :]
+        else:
+            score = _scores(model, new)
+            return self._calibration(model, training, y).predict_proba(score)[:, -outcome.n_responses :], score
+        return predicted, predicted
+
+    def _calibration(self, model: Any, training: "Rows", y: Array) -> Any:
+        """Probabilities for a classifier that has none: a logistic curve through its inner held-out scores."""
+        scores = _scores(model, training)
+        folds = splits.stratified_folds(training.units, y, _CALIBRATION_FOLDS, splits.generator(0, "calibration"))
+        for label in np.unique(folds):
+            held = folds == label
+            if len(np.unique(y[~held])) == len(np.unique(y)):
+                scores[held] = _scores(self.fit_rows(training.take(~held), y[~held]), training.take(held))
+        return make_pipeline(StandardScaler(), LogisticRegression()).fit(scores, y)
+
+
+class Rows:
+    """Some rows and features of a dataset, with the values that a model is given."""
+
+    def __init__(self, data: Dataset, X: Array, positions: Array, names: pd.Index) -> None:
+        self.data, self.X, self.positions, self.names = data, X, positions, names
+        self.units = data.units[positions]
+        self.table = pd.DataFrame(X, data.ids[positions], names, copy=False) if data.labelled else X
+
+    def take(self, mask: Array) -> "Rows":
+        return Rows(self.data, self.X[mask], self.positions[mask], self.names)
+
+    def ask(self, model: Any, method: str) -> Array:
+        """One of a fitted model's answers for these rows, as rows × columns."""
+        last = model[-1] if isinstance(model, Pipeline) else model
+        groups = {"groups": self.units} if "groups" in signature(last.predict).parameters else {}
+        return np.array(getattr(model, method)(self.table, **groups), dtype=float).reshape(len(self.X), -1)
+
+
+def _scores(model: Any, rows: Rows) -> Array:
+    if hasattr(model, "decision_function"):
+        return rows.ask(model, "decision_function")
+    return rows.data.outcome.as_numbers(rows.ask(model, "predict")[:, 0].astype(int))
+
+
+def _calls(model: Any, rows: Rows, predicted: Array) -> Array:
+    if is_regressor(model) or rows.data.outcome.classes is None:
+        return likeliest_class(predicted)
+    return rows.ask(model, "predict")[:, 0].astype(int)
+
+
+def _weigh_by_code(model: Any, classes: Array | None) -> None:
+    """Models are fitted to class codes, so weights given by class label are translated."""
+    for name, weights in model.get_params().items():
+        if name.endswith("class_weight") and isinstance(weights, dict) and classes is not None:
+            by_text = {str(label): weight for label, weight in weights.items()}
+            if unknown := by_text.keys() - set(map(str, classes)):
+                raise InputError(f"{name} names {listed(sorted(unknown))}, but the classes are {listed(classes)}.")
+            model.set_params(**{name: {code: by_text.get(str(label), 1) for code, label in enumerate(classes)}})
+
+
+def _tune_by_unit(model: Any, units: Array, classes: Array | None) -> None:
+    """Give searches such as GridSearchCV as many folds as they had, but with each unit's rows in one."""
+    if len(np.unique(units)) == len(units):
+        return
+    for step in [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]:
+        if hasattr(step, "cv") and not _group_arguments(step):
+            n_folds = max(check_cv(step.cv).get_n_splits(units), 2)
+            folds = splits.stratified_folds(units, classes, n_folds, splits.generator(0, "search"))
+            step.set_params(cv=PredefinedSplit(folds))
+
+
+def _group_arguments(model: Any) -> list[str]:
+    """The names under which `model.fit` takes the subject of each row."""
+    if isinstance(model, Pipeline):
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        return [f"{name}__{argument}" for name, step in steps for argument in _group_arguments(step)]
+    by_group = "Group" in type(getattr(model, "cv", None)).__name__
+    return ["groups"] if by_group or "groups" in signature(model.fit).parameters else []

@@ -1,0 +1,155 @@
+"""PLS and OPLS as arms, selecting by VIP."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Preselection, engine_words
+from metabostat.arms.fold import Fold, Learner, Predictions
+from metabostat.arms.selection import VIP_LIMIT, count_components
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.errors import check_choice, check_count
+from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
+from metabostat.kernels import pls1_batch
+from metabostat.kernels.counts import simplest_near_best
+from metabostat.kernels.scaling import SCALINGS
+from metabostat.models.latent.opls import OPLS, OPLSDA
+from metabostat.models.latent.pls import PLS, PLSDA
+from metabostat.models.ropls.table import ropls_opls_q2
+
+MODEL_NAMES = {PLS: "PLS", PLSDA: "PLS-DA", OPLS: "OPLS", OPLSDA: "OPLS-DA"}
+_SCALING_NAMES = {"uv": "UV", "pareto": "Pareto"}
+_ROPLS_FOLDS = 7
+
+
+def latent_model(settings: ArmSettings, scaling: str) -> Any:
+    """OPLS or OPLS-DA, or PLS-DA for several groups, which one predictive component cannot tell apart."""
+    engine = "r" if settings.engine == "r" else "native"
+    if settings.kind == SEVERAL_GROUPS:
+        return PLSDA(scaling=scaling, engine=engine, random_state=settings.random_state)
+    orthogonal = OPLS if settings.kind == QUANTITY else OPLSDA
+    return orthogonal(settings.n_orthogonal, scaling=scaling, engine=engine, random_state=settings.random_state)
+
+
+def pls_arm(settings: ArmSettings, scaling: str, *, after_fdr: bool = False) -> "PLSArm":
+    """One of the published arms. Those with UV scaling vote in the consensus."""
+    model = latent_model(settings, scaling)
+    title, family = f"{MODEL_NAMES[type(model)]}, {_SCALING_NAMES[scaling]}", "opls"
+    if after_fdr:
+        title, family = f"FDR + {title}", "fdr_opls"
+    preselection = FDRHits() if after_fdr else Preselection()
+    return PLSArm(model, title=title, preselection=preselection, family=family if scaling == "uv" else "")
+
+
+@dataclass(frozen=True)
+class PLSArm(Arm):
+    """A `PLS`, `PLSDA`, `OPLS` or `OPLSDA`."""
+
+    @property
+    def orthogonal(self) -> bool:
+        return hasattr(self.estimator, "n_orthogonal")
+
+    def learner(self, data: Dataset, random_state: int | None) -> Learner:
+        model = self.estimator
+        plain_settings = isinstance(model.cv, Integral) and model.engine == "native" and model.scaling != "none"
+        if plain_settings and data.outcome.n_responses == 1 and not data.has_gaps:
+            return PLSLearner(model)
+        return super().learner(data, random_state)
+
+    def apparent_q2(self, model: Any, fold: Fold) -> float:
+        if not self.orthogonal:
+            return np.nan
+        y, n_folds = fold.data.outcome.target(fold.y[0]), min(_ROPLS_FOLDS, len(fold.X))
+        return ropls_opls_q2(pd.DataFrame(fold.X), y, model.n_orthogonal_, scaling=model.scaling, cv=n_folds)
+
+    def marker_columns(self, name: str, model: Any) -> list[MarkerColumn]:
+        if self.preselection.is_selection:
+            return []
+        return [
+            MarkerColumn(f"vip_{name}", f"VIP ({self.title})", pd.Series(dtype=float) if model is None else model.vip_)
+        ]
+
+    def describe(self, model: Any) -> str:
+        if self.sentence:
+            return self.sentence
+        method = MODEL_NAMES[type(self.estimator)] + (" [@opls]" if self.orthogonal else "")
+        scaling = _SCALING_NAMES.get(self.estimator.scaling, self.estimator.scaling)
+        engine = engine_words(model, "R's ropls [@ropls]")
+        text = f"{method} with {scaling} scaling was fitted by {engine} to {self.preselection.describe()}"
+        if model is None:
+            return f"{text}, of which there were none in all samples."
+        kind, count = (
+            ("orthogonal components", model.n_orthogonal_)
+            if self.orthogonal
+            else ("components", count_components(model))
+        )
+        asked = self.estimator.n_orthogonal if self.orthogonal else self.estimator.n_components
+        how = f"chosen by inner cross-validation ({count} in all samples)" if asked is None else f"set to {asked}"
+        selects = "" if self.preselection.is_selection else ", and selected those with VIP > 1"
+        return f"{text}{selects}; its number of {kind} was {how}."
+
+    def with_scaling(self, scaling: str) -> Self:
+        return self.with_parameters(scaling=scaling)
+
+    def native(self) -> Self:
+        return self.with_parameters(engine="native")
+
+
+class PLSLearner(Learner):
+    """Single-response PLS and OPLS, for all labellings at once."""
+
+    def __init__(self, model: Any) -> None:
+        check_choice("scaling", model.scaling, SCALINGS)
+        self.model, self.orthogonal = model, isinstance(model, OPLS | OPLSDA)
+        kind = "orthogonal" if self.orthogonal else "components"
+        self.tuned = getattr(model, f"n_{kind}") is None
+        name = f"max_{kind}" if self.tuned else f"n_{kind}"
+        check_count(name, getattr(model, name), 0 if self.orthogonal else 1)
+        self.largest = int(getattr(model, name)) + self.orthogonal
+
+    def batch_size(self, data: Dataset) -> int:
+        return int(np.clip(2_000_000 // len(data.X), 50, 1000))
+
+    def is_quick(self, data: Dataset) -> bool:
+        return data.X.size < 1_000_000
+
+    def fit(self, fold: Fold, masks: Array | None) -> Predictions:
+        X, used = fold.X, slice(None) if masks is None else masks.any(axis=0)
+        found, Y = fold.blank(), fold.numbers[:, :, 0]
+        if masks is not None:
+            X, masks = X[:, used], masks[:, used]
+        if not X.shape[1]:
+            return found
+        counts = self._tune(fold, X, Y, masks) if self.tuned else np.full(len(Y), self.largest)
+        gram, fits = self.path(X, Y, masks, counts.max())
+        found.predicted = found.score = fits[counts - 1, np.arange(len(Y)), fold.n_train :, None]
+        found.n_components = counts.astype(float)
+        if found.selected is not None:
+            found.selected[:, used] = self.vip(gram, Y, fits, counts) > VIP_LIMIT
+        return found
+
+    def path(self, X: Array, Y: Array, masks: Array | None, count: int) -> tuple[pls1_batch.ScaledGram, Array]:
+        gram = pls1_batch.ScaledGram(X, Y.shape[1], self.model.scaling, masks, len(Y) * count)
+        return gram, pls1_batch.pls1_fits(gram, Y, count)
+
+    def vip(self, gram: pls1_batch.ScaledGram, Y: Array, fits: Array, counts: Array) -> Array:
+        """Each labelling's VIP at its own component count."""
+        up_to_count = np.minimum(np.arange(len(fits))[:, None], counts - 1)
+        fits = fits[up_to_count, np.arange(len(Y)), : Y.shape[1]]
+        if self.orthogonal:
+            return pls1_batch.loading_vip(gram, fits[-1])
+        return pls1_batch.weight_vip(gram, Y, fits)
+
+    def _tune(self, fold: Fold, X: Array, Y: Array, masks: Array | None) -> Array:
+        inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
+        press = np.zeros((self.largest, len(Y)))
+        for label in np.unique(inner):
+            train, test = np.flatnonzero(inner != label), np.flatnonzero(inner == label)
+            if len(train):
+                fits = self.path(X[np.append(train, test)], Y[:, train], masks, self.largest)[1]
+                press += ((fits[:, :, len(train) :] - Y[:, test]) ** 2).sum(axis=2)
+        return simplest_near_best(1 - press / np.maximum(Y.var(axis=1) * Y.shape[1], 1e-300)) + 1

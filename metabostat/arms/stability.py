@@ -1,0 +1,65 @@
+"""Complementary-pairs stability selection (Shah and Samworth 2013) as an arm."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from metabostat.arms.base import ArmSettings, Preselection
+from metabostat.arms.fold import Screened
+from metabostat.arms.pls import PLSArm, latent_model
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.outcome import TWO_GROUPS
+from metabostat.kernels import lasso
+
+N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0
+
+
+def stability_arm(settings: ArmSettings) -> PLSArm:
+    """The stable features, which predict through OPLS-DA."""
+    settings.require_kind("stability", TWO_GROUPS)
+    ridge = float(getattr(settings.lasso, "l2_penalty", 0) or 0)
+    preselection = StableFeatures(ridge, splits.fixed_seed(settings.random_state, "stability"))
+    return PLSArm(latent_model(settings, "uv"), title="Stability selection", preselection=preselection)
+
+
+@dataclass(frozen=True)
+class StableFeatures(Preselection):
+    """`stability_selection` with its defaults, on the training rows."""
+
+    ridge: float
+    seed: int
+    is_selection: ClassVar[bool] = True
+
+    def features(self, screened: Screened) -> Array:
+        fold, masks = screened.fold, screened.passed
+        chosen = np.zeros_like(masks)
+        for b, y in enumerate(fold.y):
+            X = fold.X[: fold.n_train, masks[b]]
+            if count := allowed_per_half(int(np.count_nonzero(np.ptp(X, axis=0))), MAX_FALSE, THRESHOLD):
+                times = times_selected((X, y, fold.units, count, self.ridge, self.seed), range(N_PAIRS))
+                chosen[b, masks[b]] = times / (2 * N_PAIRS) >= THRESHOLD
+        return chosen
+
+    def describe(self) -> str:
+        return (
+            f"the features chosen by stability selection [@stability] in {THRESHOLD:.0%} of {2 * N_PAIRS} half-samples"
+        )
+
+
+def allowed_per_half(n_features: int, max_false: float, threshold: float) -> int:
+    """The most features that a half-sample may select."""
+    return int(np.sqrt(max_false * (2 * threshold - 1) * n_features) + 1e-9)
+
+
+def times_selected(shared: tuple[Array, Array, Array, int, float, int], pairs: range) -> Array:
+    """For each feature, how many halves of these pairs selected it."""
+    X, y, units, count, ridge, seed = shared
+    units = np.unique(units, return_inverse=True)[1]
+    times = np.zeros(X.shape[1], dtype=int)
+    for pair in pairs:
+        for half in splits.complementary_halves(units, y, splits.generator(seed, "halves", pair)):
+            if len(np.unique(y[half])) == 2:
+                times += lasso.first_to_enter(lasso.Problem.of(X[half], y[half], None, ridge == 0), count, ridge)
+    return times

@@ -1,0 +1,106 @@
+"""The permutation test of VIP, and the arm that selects by it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from metabostat.arms.base import ArmSettings, Preselection
+from metabostat.arms.fold import Screened
+from metabostat.arms.pls import PLSArm, PLSLearner, latent_model
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.outcome import QUANTITY, TWO_GROUPS
+from metabostat.preprocess import FeatureScaler
+from metabostat.univariate import benjamini_hochberg
+
+N_PERMUTATIONS = 1000
+_BATCH, _FOR_STUDENTISING = 100, 200
+
+Draw = Callable[[np.random.Generator | None, int], Array]
+"""Importances, labellings × features: of so many shuffles or, without a generator, of the real labels."""
+Runner = Callable[[Callable[[Any, Any], Array], Any, Sequence[Any]], Iterable[Array]]
+"""Gives `function(shared, task)` for each task, as `run_tasks` does."""
+
+
+def vip_q_arm(settings: ArmSettings) -> PLSArm:
+    """The features with a significant VIP, which predict through OPLS."""
+    settings.require_kind("vip_q", TWO_GROUPS, QUANTITY)
+    model = latent_model(settings, "uv")
+    preselection = SignificantVIP(model, splits.fixed_seed(settings.random_state, "vip"))
+    return PLSArm(model, title="Tested VIP", preselection=preselection)
+
+
+@dataclass(frozen=True)
+class SignificantVIP(Preselection):
+    """`vip_test` on the training rows, with the battery's p as each feature's own test."""
+
+    model: Any
+    seed: int
+    is_selection: ClassVar[bool] = True
+
+    def features(self, screened: Screened) -> Array:
+        fold, masks = screened.fold, screened.passed
+        chosen = np.zeros_like(masks)
+        for b in np.flatnonzero(screened.hits.any(axis=1)):  # raising p-values cannot make a hit
+            alone = replace(fold, y=fold.y[[b]], select=False)
+            count = PLSLearner(self.model).fit(alone, masks[[b]]).n_components[0]
+            outcome, design = replace(fold.data.outcome, y=fold.y[b]), fold.data.design.take(fold.train)
+            data = Dataset(fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]], outcome, design)
+            p = pooled_test(Importance(with_fixed_count(self.model, count), data), N_PERMUTATIONS, self.seed)[1]
+            chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, screened.p[b, masks[b]])) < screened.fdr
+        return chosen
+
+    def describe(self) -> str:
+        return "the features whose VIP passed a permutation test at the FDR"
+
+
+def with_fixed_count(model: Any, n_components: float) -> Any:
+    """A native copy of a model with this many components in all, orthogonal ones included."""
+    count = max(int(n_components), 1)
+    fixed = {"n_orthogonal": count - 1} if hasattr(model, "n_orthogonal") else {"n_components": count}
+    return clone(model).set_params(**fixed, engine="native", cv=2)
+
+
+class Importance:
+    """VIP × ‖Zᵀy‖, the length that normalising divides out, for a model with a fixed count."""
+
+    def __init__(self, model: Any, data: Dataset) -> None:
+        self.model, self.data = model, data
+        self.learner = PLSArm(model).learner(data, 0)
+        self.scaled = np.nan_to_num(FeatureScaler(model.scaling).fit_transform(data.X))
+
+    def __call__(self, rng: np.random.Generator | None, count: int) -> Array:
+        data, learner, outcome = self.data, self.learner, self.data.outcome
+        y = data.y[None] if rng is None else data.y[splits.shuffles(outcome.codes, data.replicates, count, rng)]
+        numbers = outcome.as_numbers(y)
+        if isinstance(learner, PLSLearner):
+            gram, fits = learner.path(data.X, numbers[:, :, 0], None, learner.largest)
+            vip = learner.vip(gram, numbers[:, :, 0], fits, np.full(len(y), learner.largest))
+        else:
+            vip = np.array([clone(self.model).fit(data.X, outcome.target(each)).vip_ for each in y])
+        covariances = np.tensordot(numbers - numbers.mean(axis=1, keepdims=True), self.scaled, (1, 0))
+        return vip * np.linalg.norm(covariances, axis=(1, 2))[:, None]
+
+
+def _run_here(function: Callable[[Any, Any], Array], shared: Any, tasks: Sequence[Any]) -> Iterable[Array]:
+    return (function(shared, task) for task in tasks)
+
+
+def pooled_test(draw: Draw, n_permutations: int, seed: int, run: Runner = _run_here) -> tuple[Array, Array]:
+    """Each feature's studentised importance, and its p among those of all features under shuffled labels."""
+    calibration = draw(splits.generator(seed, "studentise"), _FOR_STUDENTISING)
+    mean, sd = calibration.mean(axis=0), calibration.std(axis=0)
+    sd = np.where(sd > 1e-10 * mean, sd, np.nan)
+    z = (draw(None, 1)[0] - mean) / sd
+    as_large = sum(run(_as_large, (draw, mean, sd, z, seed), splits.chunks(n_permutations, _BATCH)))
+    return z, np.where(np.isnan(z), np.nan, (as_large + 1) / (n_permutations * np.isfinite(sd).sum() + 1))
+
+
+def _as_large(shared: tuple[Draw, Array, Array, Array, int], run: range) -> Array:
+    draw, mean, sd, z, seed = shared
+    null = np.sort(((draw(splits.generator(seed, "null", run.start), len(run)) - mean) / sd)[:, np.isfinite(sd)], None)
+    return len(null) - np.searchsorted(null, z - 1e-9)

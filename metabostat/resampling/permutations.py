@@ -1,0 +1,140 @@
+"""The permutation test of Q2: the whole procedure, repeated on shuffled labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from metabostat.arms.fold import Predictions, Split
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.outcome import TWO_GROUPS, Outcome
+from metabostat.resampling import engine, metrics
+
+ENOUGH_SHUFFLES = 1000
+"""With fewer distinct shuffles inside the folds, labels are shuffled freely and the rows split again."""
+_INNER_FOLDS = 7
+_ALL_ROWS = -1
+
+
+@dataclass(frozen=True)
+class Null:
+    """A permutation test of Q2 on one partition.
+
+    Attributes:
+        observed: Each arm's Q2 for the real labels.
+        shuffled: Permutations × arms: the same statistic.
+        n_selected: Permutations × arms: the features selected from all rows; NaN if not known or not asked for.
+        smallest_p: The least that this many shuffles of these groups can give.
+    """
+
+    observed: Array
+    shuffled: Array
+    n_selected: Array
+    smallest_p: float
+
+    @staticmethod
+    def untested(n_arms: int) -> "Null":
+        return Null(np.full(n_arms, np.nan), np.empty((0, n_arms)), np.empty((0, n_arms)), np.nan)
+
+    def p(self, *, adjusted: bool = False) -> Array:
+        """Each arm's p. Adjusted, each shuffle counts with its best arm (Westfall and Young)."""
+        rivals = self.shuffled.max(axis=1, keepdims=True) if adjusted else self.shuffled
+        return np.maximum(engine.permutation_p(self.observed, rivals), self.smallest_p)
+
+
+@dataclass(frozen=True)
+class Shuffles:
+    """What to run.
+
+    Attributes:
+        count: How many shuffles.
+        batch: How many labellings are fitted at once.
+        quick: Whether a batch takes so little time that one task should cover all the folds.
+        count_selected: Whether each labelling is also fitted to all rows, for the length of its lists.
+        fixed_folds: Whether the folds mean something, such as sites, so that labels must never leave them.
+    """
+
+    count: int
+    random_state: int | None
+    batch: int
+    quick: bool = False
+    count_selected: bool = False
+    fixed_folds: bool = False
+
+
+def permutation_null(
+    procedure: engine.Procedure, data: Dataset, folds: Array, shuffles: Shuffles, *, n_jobs: int | None
+) -> Null:
+    """Run the whole procedure on the real labels and on shuffles of them.
+
+    Labels are shuffled inside the folds, so the folds stay stratified and what does not read labels is shared
+    by a batch. Where that allows too few shuffles, they move freely and carry their fold labels along.
+    No label ever leaves its block of the design, such as its batch.
+    """
+    outcome, replicates = data.outcome, data.replicates
+    blocks = data.design.shuffle_blocks(outcome.codes, outcome.numbers)
+    cells = blocks * (folds.max() + 1) + folds
+    leave_one_out = folds.max() == data.units.max()
+    enough_inside = splits.count_shuffles(outcome.codes, replicates, cells) >= ENOUGH_SHUFFLES
+    inside = not leave_one_out and (enough_inside or shuffles.fixed_folds)
+    within = cells if inside else blocks
+    seed = splits.fixed_seed(shuffles.random_state, "shuffles")
+    split_again = not (inside or leave_one_out)
+    schedule = _ShuffledFolds(outcome, replicates, data.units, folds, within, split_again, shuffles, seed)
+    by_run: dict[range, Array] = {}
+    for (run, _), measured in engine.run(procedure, schedule, n_jobs):
+        by_run[run] = sum(measured, by_run.get(run, np.zeros(1)))
+    errors, n_selected = np.concatenate(list(by_run.values()), axis=1)
+    floors = [1 / (shuffles.count + 1), 1 / splits.count_shuffles(outcome.codes, replicates, within)]
+    if outcome.kind == TWO_GROUPS:
+        floors.append(splits.smallest_p(outcome.codes, replicates))
+    counts = n_selected[1:] if shuffles.count_selected else np.full_like(errors[1:], np.nan)
+    return Null(1 - errors[0], 1 - errors[1:], counts, max(floors))
+
+
+@dataclass(frozen=True)
+class _ShuffledFolds:
+    """Labelling 0 is the real one. A task is a run of labellings, and the folds to fit them in."""
+
+    outcome: Outcome
+    replicates: Array
+    units: Array
+    folds: Array
+    within: Array
+    split_again: bool
+    shuffles: Shuffles
+    seed: int
+    label = "Permutations"
+
+    def tasks(self) -> list[tuple[range, list[int]]]:
+        folds = np.unique(self.folds).tolist() + ([_ALL_ROWS] if self.shuffles.count_selected else [])
+        together = [folds] if self.shuffles.quick or self.split_again else [[fold] for fold in folds]
+        runs = splits.chunks(self.shuffles.count + 1, 1 if self.split_again else self.shuffles.batch)
+        return [(run, some) for run in runs for some in together]
+
+    def splits(self, task: tuple[range, list[int]]) -> Iterator[Split]:
+        run, wanted = task
+        rng = splits.generator(self.seed, "batch", run.start)
+        permutations = splits.shuffles(self.outcome.codes, self.replicates, len(run), rng, self.within)
+        if run.start == 0:
+            permutations[0] = np.arange(len(self.folds))
+        y, folds = self.outcome.y[permutations], self.folds[permutations[0]] if self.split_again else self.folds
+        for fold in wanted:
+            yield Split(folds == fold, y, self._inner(folds, folds == fold), select=fold == _ALL_ROWS)
+
+    def _inner(self, folds: Array, held: Array) -> Array:
+        """Tuning folds that serve every shuffle: the other outer folds, which are stratified for all of them."""
+        if len(np.unique(folds[~held])) < 2:
+            return splits.stratified_folds(self.units, None, _INNER_FOLDS, splits.generator(self.seed, "inner folds"))
+        return folds % _INNER_FOLDS
+
+    def measure(self, split: Split, predictions: list[Predictions]) -> Array:
+        """This fold's share of PRESS/SSY, and the number selected from all rows: 2 × labellings × arms."""
+        numbers = self.outcome.as_numbers(split.y)
+        weights, truth = metrics.response_weights(numbers), numbers[:, split.held]
+        errors = [(((each.predicted - truth) ** 2).sum(axis=1) * weights).sum(axis=1) for each in predictions]
+        unknown = np.full(len(split.y), np.nan if split.select else 0.0)
+        counts = [unknown if each.selected is None else each.selected.sum(axis=1) for each in predictions]
+        return np.array([errors, counts]).transpose(0, 2, 1)

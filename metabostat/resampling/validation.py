@@ -1,0 +1,129 @@
+"""The held-out figures of one model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.errors import InputError
+from metabostat.core.outcome import Outcome, response_table
+from metabostat.resampling import metrics
+from metabostat.resampling.cross_validation import HeldOut
+from metabostat.resampling.permutations import Null
+from metabostat.resampling.roc import ROC, held_out_roc
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """The held-out performance of one model.
+
+    Attributes:
+        q2: 1 − PRESS/SSY, averaged over the repeats; `q2_sd` is its spread over them.
+        rmse: The root mean squared error of a quantity, in its own unit. NaN for classes.
+        auc: The AUC within each fold, averaged; for several classes, the mean of each against the rest. NaN for
+            quantities, and where no fold holds two classes.
+        balanced_accuracy: The mean recall of the classes.
+        p: The permutation p of Q2, (b + 1)/(B + 1). It compares `q2_tested`, from one partition, with `null`.
+        smallest_p: The least p that these groups and this many permutations allow.
+        p_cv_anova: The p of CV-ANOVA, for latent-variable models. Prefer `p`.
+        predictions: Each sample's observed y and its held-out prediction, averaged over the repeats. For two
+            classes, the prediction runs from 0 for the reference to 1 for the other.
+        confusion: Observed × predicted classes: the samples in each, averaged over the repeats. None for quantities.
+        folds: Each sample's fold in each repeat.
+        by_fold: Q2 and AUC in each fold of each repeat.
+    """
+
+    q2: float
+    q2_sd: float
+    rmse: float
+    auc: float
+    balanced_accuracy: float
+    p: float
+    smallest_p: float
+    p_cv_anova: float
+    q2_tested: float
+    null: Array
+    predictions: pd.DataFrame
+    confusion: pd.DataFrame | None
+    folds: pd.DataFrame
+    by_fold: pd.DataFrame
+    _held_out: HeldOut = field(compare=False)
+    _outcome: Outcome = field(compare=False)
+    _replicates: Array = field(compare=False)
+
+    @cached_property
+    def rocs(self) -> dict[Any, ROC]:
+        """The held-out ROC of each class against the rest: one for two classes, and none for quantities."""
+        classes, numbers = self._outcome.classes, self._outcome.numbers
+        if classes is None:
+            return {}
+        return {
+            name: held_out_roc(self._held_out, response, numbers[:, response] == 1, self._replicates)
+            for response, name in enumerate(classes[-numbers.shape[1] :])
+        }
+
+    @property
+    def roc(self) -> ROC:
+        """The held-out ROC curve and the AUC's interval, for two classes."""
+        if len(self.rocs) != 1:
+            raise InputError("An ROC curve needs two classes. For several, `rocs` has one for each.")
+        return next(iter(self.rocs.values()))
+
+    @property
+    def auc_interval(self) -> tuple[float, float]:
+        """The AUC's 95% interval; for several classes, the means of their ends."""
+        low, high = np.array([(each.auc_low, each.auc_high) for each in self.rocs.values()]).reshape(-1, 2).T
+        return metrics.known_mean(low), metrics.known_mean(high)
+
+    @property
+    def summary(self) -> pd.Series:
+        """The figures that apply to this model."""
+        names = ("q2", "q2_sd", "rmse", "auc", "balanced_accuracy", "p", "smallest_p", "p_cv_anova")
+        return pd.Series({name: getattr(self, name) for name in names}).dropna()
+
+    def __repr__(self) -> str:
+        n_repeats = self.folds.shape[1]
+        title = f"Validation: {n_repeats} × {len(self.by_fold) // n_repeats} folds, {len(self.null)} permutations"
+        return f"{title}\n{self.summary.to_string(float_format='{:.3g}'.format)}"
+
+
+def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validation:
+    """The figures of one arm, whose position in `null` is `arm`."""
+    outcome, folds = data.outcome, held_out.folds
+    numbers, classes = outcome.numbers, outcome.classes
+    repeats = metrics.q2(held_out.predicted, numbers)
+    by_fold = pd.DataFrame({"q2": metrics.fold_q2(held_out.predicted, numbers, folds), "auc": np.nan})
+    rmse, accuracy, confusion = np.nan, np.nan, None
+    if classes is not None:
+        by_fold["auc"] = metrics.fold_auc(held_out.score, numbers, folds)
+        counts = metrics.confusion(held_out.called, data.y, len(classes))
+        accuracy = float((counts.diagonal() / counts.sum(axis=1)).mean())
+        confusion = pd.DataFrame(counts, pd.Index(classes, name="observed"), pd.Index(classes, name="predicted"))
+    elif outcome.n_responses == 1:
+        rmse = float(np.sqrt(((held_out.predicted - numbers) ** 2).mean()))
+    n_components = np.ceil(metrics.known_mean(held_out.n_components)) if outcome.n_responses == 1 else np.nan
+    observed = response_table(outcome, outcome.in_users_terms(data.y).reshape(len(data.y), -1), data.ids, "observed")
+    predicted = response_table(outcome, held_out.predicted.mean(axis=0), data.ids, "predicted")
+    return Validation(
+        q2=float(repeats.mean()),
+        q2_sd=float(repeats.std(ddof=1)) if len(repeats) > 1 else np.nan,
+        rmse=rmse,
+        auc=metrics.known_mean(by_fold["auc"].to_numpy()),
+        balanced_accuracy=accuracy,
+        p=float(null.p()[arm]),
+        smallest_p=null.smallest_p,
+        p_cv_anova=metrics.cv_anova_p(float(repeats.mean()), data.units.max() + 1, n_components),
+        q2_tested=float(null.observed[arm]),
+        null=null.shuffled[:, arm],
+        predictions=pd.concat([observed, predicted], axis=1),
+        confusion=confusion,
+        folds=pd.DataFrame(folds.T, data.ids).rename_axis(columns="repeat"),
+        by_fold=by_fold,
+        _held_out=held_out,
+        _outcome=outcome,
+        _replicates=data.replicates,
+    )

@@ -1,0 +1,153 @@
+"""Each arm fitted to all the samples: a model that takes new ones as measured, and the figures of the fit."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.arms.estimator import EstimatorLearner, Rows
+from metabostat.arms.selection import count_components, selected_by
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.core.design import Design
+from metabostat.core.errors import InputError, listed
+from metabostat.core.outcome import Outcome
+from metabostat.core.study import Study
+from metabostat.models.adjustment import Adjustment
+from metabostat.preprocess import FoldPreprocessor, Pipeline
+from metabostat.resampling import metrics
+from metabostat.workflows.compare.setup import Analysis
+
+New = Study | pd.DataFrame
+
+
+class FittedModel:
+    """An arm with all its preparation. It takes a Study or a table as measured, and answers by sample ID.
+
+    The estimator's learned attributes, such as `scores_`, `vip_` and `coef_`, are read from this object too.
+    A model adjusted for covariates finds them in the Study's sheet, or among the table's columns. A model of pairs
+    needs all of a subject's samples at once, and finds the subject likewise or takes `subjects=`.
+
+    Attributes:
+        model_: The scikit-learn estimator, which takes what `prepare` gives and knows classes by their position.
+        pipeline_: The steps from a measured table to the features.
+    """
+
+    def __init__(
+        self, model: Any, pipeline: Pipeline, adjustment: Adjustment, outcome: Outcome, design: Design, *, paired: bool
+    ) -> None:
+        self.model_, self.pipeline_ = model, pipeline
+        self._adjustment, self._outcome, self._design, self._paired = adjustment, outcome, design, paired
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "model_" not in vars(self):
+            raise AttributeError(name)
+        value, classes = getattr(self.model_, name), self._outcome.classes
+        if classes is not None and name == "classes_":
+            return classes
+        is_by_class = classes is not None and isinstance(value, pd.DataFrame) and list(value) == [*range(len(classes))]
+        return value.set_axis(classes, axis=1) if is_by_class else value
+
+    def __repr__(self) -> str:
+        return f"{self.model_!r}, fitted to {len(self.pipeline_.features)} prepared features"
+
+    def prepare(self, new: New, subjects: Any = None) -> pd.DataFrame:
+        """The biological samples of `new` as the estimator takes them."""
+        table, nuisance = self.pipeline_.transform(new), self._design.nuisance
+        sheet = new.samples.loc[table.index] if isinstance(new, Study) else new
+        matrix = nuisance.encode(sheet) if nuisance.names else None
+        pairs = self._pairs(sheet, subjects) if self._paired else None
+        return pd.DataFrame(self._adjustment.apply(table.to_numpy(), matrix, pairs), table.index, table.columns)
+
+    def _pairs(self, sheet: pd.DataFrame, subjects: Any) -> Array:
+        known = self._design.subject_labels
+        assert known is not None
+        if subjects is None and known.name not in sheet and not sheet.index.isin(known.index).all():
+            raise InputError(
+                f'This model compares samples within subjects. Give a column "{known.name}", or subjects=.'
+            )
+        given = sheet.get(known.name, known) if subjects is None else subjects
+        codes = pd.factorize(splits.align(given, sheet, "subjects"))[0]
+        if (alone := (codes < 0) | (np.bincount(codes + 1)[codes + 1] < 2)).any():
+            raise InputError(
+                f"This model compares samples within subjects, and {listed(sheet.index[alone])} lack a pair."
+            )
+        return codes
+
+    def predict(self, new: New, subjects: Any = None) -> pd.Series:
+        """Each sample's group, as the sheet had it, or its predicted quantity."""
+        table = self.prepare(new, subjects)
+        predicted = np.ravel(self.model_.predict(table))
+        if self._outcome.classes is not None:
+            predicted = self._outcome.in_users_terms(np.rint(predicted).clip(0, len(self.classes_) - 1).astype(int))
+        return pd.Series(predicted, table.index, name="predicted")
+
+    def predict_proba(self, new: New, subjects: Any = None) -> pd.DataFrame:
+        """Samples × groups, for an estimator that gives probabilities."""
+        table = self.prepare(new, subjects)
+        return pd.DataFrame(self.model_.predict_proba(table), table.index, self.classes_)
+
+    def decision_function(self, new: New, subjects: Any = None) -> pd.Series | pd.DataFrame:
+        """The estimator's score: positive towards the case, or a column for each of several groups."""
+        table = self.prepare(new, subjects)
+        score = np.asarray(self.model_.decision_function(table))
+        return pd.Series(score, table.index) if score.ndim == 1 else pd.DataFrame(score, table.index, self.classes_)
+
+    def transform(self, new: New, subjects: Any = None) -> Array:
+        """The scores of a latent-variable model."""
+        return np.asarray(self.model_.transform(self.prepare(new, subjects)))
+
+    def transform_orthogonal(self, new: New, subjects: Any = None) -> Array:
+        """The orthogonal scores of an OPLS model."""
+        return np.asarray(self.model_.transform_orthogonal(self.prepare(new, subjects)))
+
+
+@dataclass(frozen=True)
+class Reported:
+    """One arm on all the samples.
+
+    Attributes:
+        model: None if no feature reached it.
+        selected: The features that it selects. One that shows no selection uses, and so selects, all it is given.
+        r2y: The share of y that it fits.
+        q2_apparent: Its Q2 when features, counts and the penalty are chosen, and X is scaled, before the folds.
+    """
+
+    model: FittedModel | None
+    selected: pd.Index
+    r2y: float = 0.0
+    q2_apparent: float = np.nan
+    n_components: float = np.nan
+
+    @property
+    def estimator(self) -> Any:
+        return None if self.model is None else self.model.model_
+
+
+def report_arm(analysis: Analysis, name: str) -> Reported:
+    """Fit an arm with its own engine."""
+    arm, fold = analysis.arms[name], analysis.screened.fold
+    data, used = fold.data, arm.preselection.features(analysis.screened)[0]
+    if not used.any():
+        return Reported(None, data.names[used])
+    rows = Rows(data, fold.X[:, used], fold.rows, data.names[used])
+    learner = EstimatorLearner(arm.estimator, analysis.seed, resampling=False)
+    model = learner.fit_rows(rows, data.y)
+    chosen = None if arm.preselection.is_selection else selected_by(model, rows.names)
+    return Reported(
+        model=_with_preparation(model, analysis, rows.names),
+        selected=rows.names if chosen is None else rows.names[chosen],
+        r2y=float(metrics.q2(learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers)),
+        q2_apparent=arm.apparent_q2(model, replace(fold, X=rows.X, data=replace(data, names=rows.names))),
+        n_components=count_components(model),
+    )
+
+
+def _with_preparation(model: Any, analysis: Analysis, features: pd.Index) -> FittedModel:
+    route = analysis.route
+    data = route.data
+    complete = FoldPreprocessor(route.for_models, data.names).fit(data.X, data.ids).complete(data.X, data.ids)
+    adjustment = route.adjustment(complete[:, data.names.isin(features)], np.arange(len(data.X)))
+    pipeline = Pipeline.fit(route.for_models, data.ids, features, among=data.names)
+    return FittedModel(model, pipeline, adjustment, data.outcome, data.design, paired=route.within_subjects)

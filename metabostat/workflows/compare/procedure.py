@@ -1,0 +1,138 @@
+"""The whole analysis as one procedure, from training rows to each arm's predictions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from metabostat.arms.base import Arm
+from metabostat.arms.fold import Fold, Predictions, Screened, Split
+from metabostat.arms.screens import screen_for
+from metabostat.core.arrays import Array
+from metabostat.core.dataset import Dataset
+from metabostat.core.errors import InputError
+from metabostat.models.adjustment import Adjustment
+from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
+
+
+@dataclass(frozen=True)
+class Testing:
+    """How each feature is tested: the battery's routing, the FDR, and "native" or "r"."""
+
+    test: str = "auto"
+    fdr: float = 0.05
+    engine: str = "native"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fdr < 1:
+            raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {self.fdr!r}.")
+
+
+def presence(X: Array, data: Dataset, y: Array) -> Array:
+    """Labellings × features: the share present in the best group, or in the better half of a quantity."""
+    groups = data.outcome.strata(y)
+    if groups is None:
+        groups = (y[:, :, 0] > np.median(y[:, :, 0], axis=1, keepdims=True)).astype(int)
+    return presence_in_best_group(~np.isnan(X), groups)
+
+
+def passing(steps: FoldPreprocessor, shares: Array) -> Array:
+    """What passes the recipe's filters, given its shares of `presence`."""
+    return steps.usable_ & (shares >= (steps.recipe.min_group_presence or 0)) & (shares > 0)
+
+
+@dataclass(frozen=True)
+class Route:
+    """Filters, imputation, adjustment, each feature's test and some arms, all learned from training rows.
+
+    Attributes:
+        data: The samples after the steps that run once, with gaps.
+        prepared: The preparation that features are filtered and tested under.
+        for_models: The same, or with a normalisation where the overall level follows the outcome.
+        within_subjects: Whether the models see each sample's deviation from its subject's mean.
+        arms: The arms that share this preparation.
+    """
+
+    data: Dataset
+    prepared: Prepared
+    for_models: Prepared
+    within_subjects: bool
+    arms: dict[str, Arm]
+    testing: Testing
+    seed: int
+
+    def run(self, split: Split) -> list[Predictions]:
+        screened = self.screen(split)
+        return [arm.run(screened, self.seed) for arm in self.arms.values()]
+
+    def screen(self, split: Split) -> Screened:
+        """Everything that comes before the arms."""
+        data, fold = self.data, Fold.of(self.data, split)
+        training, ids = fold.X[: fold.n_train], data.ids[fold.rows]
+        steps = model_steps = FoldPreprocessor(self.prepared, data.names).fit(training, ids[: fold.n_train])
+        if self.for_models is not self.prepared:
+            model_steps = FoldPreprocessor(self.for_models, data.names).fit(training, ids[: fold.n_train])
+        passed = passing(steps, presence(training, data, fold.y))
+
+        def run_tests() -> tuple[Array, Array]:
+            screen = screen_for(
+                steps.observed(training, ids[: fold.n_train]),
+                data.design.take(fold.train),
+                data.outcome.take(fold.train),
+                self.testing.test,
+                guard_level=self.prepared.recipe.guards_overall_level,
+                scale=steps.scale,
+            )
+            return screen.run(fold.y, passed)
+
+        X = model_steps.complete(fold.X, ids)
+        X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows))
+        return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr)
+
+    def adjustment(self, X: Array, rows: Array) -> Adjustment:
+        """What takes the subjects and the nuisance out of the features, learned from these rows."""
+        return Adjustment.learn(X, *self._context(rows))
+
+    def _context(self, rows: Array) -> tuple[Array | None, Array | None]:
+        nuisance = self.data.design.nuisance.matrix
+        return None if nuisance is None else nuisance[rows], self.data.replicates[
+            rows
+        ] if self.within_subjects else None
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """The routes of all the arms: the comparison's own first, then one for each other recipe.
+
+    Attributes:
+        names: The arms, in the order of the answers.
+    """
+
+    routes: tuple[Route, ...]
+    names: tuple[str, ...]
+
+    @property
+    def data(self) -> Dataset:
+        """The rows, outcome and design, which all routes share, and the features of the first."""
+        return self.routes[0].data
+
+    @property
+    def batch(self) -> int:
+        """How many labellings to fit at once."""
+        return int(np.clip(5e6 // self.data.X.size, 2, 50))
+
+    @cached_property
+    def route_of(self) -> dict[str, Route]:
+        routes = {name: route for route in self.routes for name in route.arms}
+        return {name: routes[name] for name in self.names}
+
+    @property
+    def arms(self) -> dict[str, Arm]:
+        return {name: route.arms[name] for name, route in self.route_of.items()}
+
+    def run(self, split: Split) -> list[Predictions]:
+        found: dict[str, Predictions] = {}
+        for route in self.routes:
+            if route.arms:
+                found.update(zip(route.arms, route.run(split), strict=True))
+        return [found[name] for name in self.names]

@@ -1,0 +1,58 @@
+"""A comparison's arguments as plain data, for its run record and its checkpoints."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.arms.builtin import Arms, by_name
+from metabostat.core.errors import listed
+from metabostat.workflows.compare.setup import Question, Setup
+from metabostat.workflows.compare.targets import Target
+
+
+def arms_as_text(arms: Arms | None) -> dict[str, str]:
+    """Each arm's built-in name, or the repr of the user's estimator."""
+    return {name: str(given) for name, given in by_name(arms).items()}
+
+
+def source_as_text(compounds: object) -> str | None:
+    if isinstance(compounds, pd.DataFrame):
+        return "a table"
+    return None if compounds is None else str(compounds)
+
+
+def contrast(question: Question, target: Target) -> dict[str, Any]:
+    """The reference and the case that were used; a pool as it was given."""
+    if target.groups is None:
+        return {"reference": None, "case": None}
+    used = {
+        "reference": target.groups.reference,
+        "case": target.groups.case if len(target.groups.levels) == 2 else None,
+    }
+    given = {"reference": question.reference, "case": question.case}
+    return used | {
+        name: sorted(map(str, each)) for name, each in given.items() if np.iterable(each) and not isinstance(each, str)
+    }
+
+
+def obstacles(arms: Arms | None, extra_arms: Arms | None) -> tuple[str, ...]:
+    """Why a record cannot repeat a run with these arms, if it cannot."""
+    own = [name for name, given in (by_name(arms) | by_name(extra_arms)).items() if not isinstance(given, str)]
+    if not own:
+        return ()
+    return (f"The arms {listed(own)} are your own estimators, which a record cannot hold. Keep your script.",)
+
+
+def identity(setup: Setup) -> list[Any]:
+    """All that the resampling of a comparison depends on, apart from its folds and counts."""
+    data = setup.procedure.data
+    found = [setup.names, data.y, data.design.subjects, data.design.clusters, data.design.nuisance.matrix]
+    for route in setup.procedure.routes:
+        preparation = (
+            route.for_models.recipe.to_dict(),
+            route.prepared.study.intensity_scale,
+            route.prepared.quality.to_csv(),
+        )
+        found.append((route.data.X, preparation, route.arms, route.testing, route.seed))
+    return found
