@@ -15,6 +15,9 @@ PREPARATION = (
     Option("sample_factor", "COLUMN", "a column, such as weight, that each sample is divided by"),
     Option("min_blank_ratio", "RATIO", "how many times its level in the blanks a feature must reach", _LIMIT),
     Option("max_d_ratio", "SHARE", "the limit of the QCs' SD over the samples'", _LIMIT),
+    Option("keep_failed_injections", "", "keep samples whose whole signal is far below the others'"),
+    Option("keep_below_pool", "WORD", "spare features that the pool dilutes: yes or no", switch, default=True),
+    Option("split_qc_materials", "WORD", "judge QCs with different labels apart: yes or no", switch, default=True),
 )
 RECIPE = (
     *PREPARATION,
@@ -23,5 +26,6 @@ RECIPE = (
     Option("transform", "NAME", "log, glog, none, or auto, which logs raw intensities", _CHOICE, default="auto"),
     Option("imputation", "NAME", "half_minimum, knn or auto", default="auto"),
     Option("n_neighbours", "K", "the k of kNN imputation", whole, default=5),
+    Option("batch_correction", "NAME", "center, combat or none: batch correction that needs no QCs", _CHOICE),
     Option("adjust_batch", "WORD", "adjust for the batch column: yes or no", switch, default=True),
 )

@@ -10,16 +10,19 @@ import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 
-Injections = str | Iterable[str] | Mapping[str, Any]
-"""Sample IDs, a pattern such as "QC*", or {column: value or values}."""
+Injections = str | Iterable[str] | Mapping[str, Any] | bool
+"""Sample IDs, a pattern such as "QC*", {column: value or values}, or False for none."""
 
-_ROLE_COLUMN = re.compile(r"type|class|group|role|categor|label|code|kind")
+ROLE_COLUMN = re.compile(r"type|class|group|role|categor|label|code|kind")
+QC_LEVELS = r"low(er)?|lo|mid(dle)?|med(ium)?|high(er)?|hi|[lmh]"
 _ROLE_VALUE = {
-    "qc": r"(pool(ed)?|study)?(qc|qualitycontrol)s?(pool(ed)?)?(sample)?\d*",
+    "qc": rf"(pool(ed)?|study|{QC_LEVELS})?(qc|qualitycontrol)s?(pool(ed)?|level|[a-d]|{QC_LEVELS})?(sample)?\d*",
     "blank": r"(process|procedur(e|al)|solvent|extraction|method|sample|system)?blanks?(sample)?\d*",
 }
 # These words are also ordinary factor levels, so they count only in a column that is about sample type.
 _ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
+# "Standard" is also a diet and a treatment, so it counts only in a column that can be about nothing else.
+_ONLY_ABOUT_ROLES, _STANDARD = r"(sample|injection)?role|(sample|injection)type", r"(calibration)?standards?"
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
 BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
@@ -70,9 +73,12 @@ def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, pur
 
 
 def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections | None) -> pd.Series:
-    """Each injection's role: "sample", "qc" or "blank". What the user names replaces recognition."""
-    given = {"qc": qc, "blank": blanks}
+    """Each injection's role: "sample", "qc", "blank" or "standard". What the user names replaces recognition."""
+    given = {role: None if named is True else named for role, named in (("qc", qc), ("blank", blanks))}
     roles = pd.Series("sample", index=samples.index, name="role", dtype=object)
+    for name, column in samples.items():
+        if re.fullmatch(_ONLY_ABOUT_ROLES, plain(name)):
+            roles[[re.fullmatch(_STANDARD, plain(value)) is not None for value in column]] = "standard"
     for role, named in given.items():
         if named is None:
             roles[_recognised(samples, role)] = role
@@ -95,7 +101,7 @@ def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
                 found |= marked
         if pd.api.types.is_numeric_dtype(column):
             continue
-        about_roles = _ROLE_COLUMN.search(plain(name)) is not None
+        about_roles = ROLE_COLUMN.search(plain(name)) is not None
         pattern = f"{_ROLE_VALUE[role]}|{_ROLE_WORD[role]}" if about_roles else _ROLE_VALUE[role]
         marked = np.array([re.fullmatch(pattern, plain(value)) is not None for value in column], dtype=bool)
         if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
@@ -113,15 +119,18 @@ def _have_labels(samples: pd.DataFrame, marked: np.ndarray) -> bool:
 
 
 def _named(samples: pd.DataFrame, named: Injections, role: str) -> np.ndarray:
+    mask = np.zeros(len(samples), dtype=bool)
+    if named is False:
+        return mask
+    if not isinstance(named, Iterable):
+        raise InputError(f"Name the {role} injections by ID, by a pattern or as {{column: value}}; got {named!r}.")
     if isinstance(named, Mapping):
-        mask = np.zeros(len(samples), dtype=bool)
         for name, values in named.items():
             wanted = {level_text(value) for value in np.atleast_1d(values)}
             mask |= np.array([level_text(value) in wanted for value in require_column(samples, name, role)])
         if not mask.any():
             raise InputError(f"No injection matches {dict(named)!r}, given as {role}. Check the spelling.")
         return mask
-    mask = np.zeros(len(samples), dtype=bool)
     for name in map(str, [named] if isinstance(named, str) else named):
         hits = samples.index == name
         if not hits.any():

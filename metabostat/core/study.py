@@ -12,14 +12,17 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import sheet
+from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.core.scale import DECLARE_SCALE as DECLARE_SCALE
+from metabostat.core.scale import LOG_BASES as LOG_BASES
+from metabostat.core.scale import check_declared_scale, judge_scale, zeros_are_values
 
-LOG_BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
-RAW_ABOVE = 100.0
-DECLARE_SCALE = (
-    'Declare it with intensity_scale="raw", "log2", "log10" or "ln" (--intensity-scale on the command line).'
-)
+Selection = Iterable[str] | Iterable[bool] | None
+"""Names, a boolean mask, or None for all."""
+
+_MOST_ROWS_JUDGED = 400
 
 
 class Study:
@@ -29,11 +32,12 @@ class Study:
         intensities: One row per injection and one numeric column per feature.
         samples: The sample sheet, indexed by sample ID, in any order.
         features: Annotations, indexed by feature name. Readers use the columns `mz` and `rt`.
-        intensity_scale: "raw", "log2", "log10" or "ln". Left out, a table with values above 100 is raw
-            and any other is "unknown", so that nothing depends on its scale.
-        zeros: "absent" if a zero is a gap, "measured" if it is a value.
+        intensity_scale: "raw", "log2", "log10" or "ln". Left out, it is judged from the values: "raw", or
+            "unknown" if they look logged or leave it open. An unknown scale is never logged and gives no fold changes.
+        zeros: "absent" if a zero is a gap, "measured" if it is a value. Left out, zeros are absent, except where they
+            lie among positive and negative logs, as in a centred table.
         qc: The pooled QCs: IDs, a pattern such as "QC*", or {column: value}. Left out, they are
-            recognised from the sheet; `[]` means none.
+            recognised from the sheet; False or `[]` means none.
         blanks: The blank injections, in the same forms.
         batch: The batch column. Left out, it is recognised by name; False means none.
         run_order: The injection-order column, likewise.
@@ -42,8 +46,20 @@ class Study:
 
     Attributes:
         intensities: The values as given, zeros included. `observed` has gaps for what is absent.
-        roles: "sample", "qc" or "blank" for each injection.
+        roles: "sample", "qc", "blank" or "standard" for each injection. No analysis uses calibration standards.
+        scale_reason: Why the scale was judged as it was; None if it was declared.
+        prepared: The `Prepared` that this study came out of, so that no step is run twice; otherwise None.
+
+    Examples:
+        >>> import metabostat as ms, pandas as pd
+        >>> table = pd.DataFrame({"citrate": [5200.0, 4100.0, 0.0], "urea": [880.0, 910.0, 760.0]}, ["a", "b", "c"])
+        >>> study = ms.Study(table, pd.DataFrame({"group": ["case", "case", "control"]}, ["a", "b", "c"]))
+        >>> study.intensity_scale, int(study.observed["citrate"].count())
+        ('raw', 2)
     """
+
+    prepared: Any = None
+    scale_reason: str | None = None
 
     def __init__(
         self,
@@ -52,7 +68,7 @@ class Study:
         features: pd.DataFrame | None = None,
         *,
         intensity_scale: str | None = None,
-        zeros: str = "absent",
+        zeros: str | None = None,
         qc: sheet.Injections | None = None,
         blanks: sheet.Injections | None = None,
         batch: str | bool | None = None,
@@ -61,15 +77,20 @@ class Study:
         source: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("intensity_scale", intensity_scale, (None, "raw", *LOG_BASES, "unknown"))
-        check_choice("zeros", zeros, ("absent", "measured"))
+        check_choice("zeros", zeros, (None, "absent", "measured"))
         table = pd.DataFrame(intensities)
         names = _labels(table.columns)
         self.intensities = _numeric(table)
         self.samples, doubts = _join_samples(samples, self.intensities.index)
         self.features = _join_features(features, names, self.intensities.columns)
-        self.zeros = zeros
-        self.intensity_scale = _scale(intensity_scale, np.fmax.reduce(self.intensities.to_numpy(), axis=None))
         self.roles = sheet.find_roles(self.samples, qc, blanks)
+        values = self.intensities.to_numpy()
+        if intensity_scale is None:
+            intensity_scale, self.scale_reason = judge_scale(_typical_rows(values, self.roles))
+        else:
+            check_declared_scale(intensity_scale, values)
+        self.intensity_scale = intensity_scale
+        self.zeros = zeros or ("measured" if zeros_are_values(values, intensity_scale) else "absent")
         if blanks is None:
             doubts += _doubt_blanks(self)
         self.batch = sheet.find_column(self.samples, batch, sheet.BATCH_NAMES, "batch")
@@ -99,11 +120,27 @@ class Study:
         """A code per injection, shared by those whose rows were identical as given. Processing keeps it."""
         return pd.Series(copy_codes(self.intensities.to_numpy()), self.intensities.index)
 
-    def subset(self, samples: Iterable[str] | None = None, features: Iterable[str] | None = None) -> "Study":
-        """The study cut down to these sample IDs and feature names, in the order given."""
-        rows = _present(samples, self.intensities.index, "samples")
-        columns = _present(features, self.intensities.columns, "features")
-        return self.with_intensities(self.intensities.loc[rows, columns], zeros=self.zeros)
+    def subset(self, samples: Selection = None, features: Selection = None) -> "Study":
+        """The study cut down to some injections and features.
+
+        Args:
+            samples: IDs, in the order wanted, or a boolean mask. A mask that is a Series is matched by ID.
+            features: Feature names or a mask, likewise.
+
+        Returns:
+            A new Study. QCs and blanks are injections like any other: they stay only if they are selected.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> study = ms.datasets.simulate_study(n_features=20)
+            >>> study.subset(study.samples["batch"] == "B1").intensities.shape
+            (36, 20)
+        """
+        rows = _selected(samples, self.intensities.index, "samples")
+        columns = _selected(features, self.intensities.columns, "features")
+        study = self.with_intensities(self.intensities.loc[rows, columns], zeros=self.zeros)
+        study.prepared = self.prepared
+        return study
 
     def with_intensities(
         self, intensities: pd.DataFrame, *, intensity_scale: str | None = None, zeros: str = "measured"
@@ -115,16 +152,22 @@ class Study:
         study.roles = self.roles.loc[intensities.index]
         study.features = self.features.loc[intensities.columns]
         study.intensity_scale = intensity_scale or self.intensity_scale
-        study.zeros = zeros
+        study.scale_reason = None if intensity_scale else self.scale_reason
+        study.zeros, study.prepared = zeros, None
         return study
 
     def __repr__(self) -> str:
-        counts = self.roles.value_counts()
         return (
-            f"Study: {counts.get('sample', 0)} samples, {counts.get('qc', 0)} QCs, {counts.get('blank', 0)} blanks"
-            f" × {self.intensities.shape[1]} features ({self.intensity_scale} scale);"
+            f"Study: {count_roles(self.roles)} × {self.intensities.shape[1]} features ({self.intensity_scale} scale);"
             f" sample columns: {listed(self.samples.columns, 12) or 'none'}"
         )
+
+
+def count_roles(roles: pd.Series) -> str:
+    """As in "60 samples, 12 QCs, 0 blanks"."""
+    counts = roles.value_counts()
+    text = f"{counts.get('sample', 0)} samples, {counts.get('qc', 0)} QCs, {counts.get('blank', 0)} blanks"
+    return f"{text}, {counts['standard']} standards" if "standard" in counts else text
 
 
 def require_study(study: object) -> None:
@@ -149,10 +192,12 @@ def _doubt_blanks(study: Study) -> list[str]:
     ]
 
 
-def _scale(declared: str | None, largest: float) -> str:
-    if declared in LOG_BASES and largest * np.log2(LOG_BASES[declared]) > np.finfo(float).maxexp:
-        raise InputError(f'The values reach {largest:g}, so they cannot be on the {declared} scale. Declare "raw".')
-    return declared or ("raw" if largest > RAW_ABOVE else "unknown")
+def _typical_rows(values: Array, roles: pd.Series) -> Array:
+    """The biological samples, or enough of them, taken by ID so that their order cannot matter."""
+    rows = roles.index.argsort()
+    if (roles == "sample").any():
+        rows = rows[(roles == "sample").to_numpy()[rows]]
+    return values[rows[:: 1 + len(rows) // _MOST_ROWS_JUDGED]]
 
 
 def _labels(index: pd.Index) -> pd.Index:
@@ -261,10 +306,31 @@ def _join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
     return features.set_axis(_numbered(given)).reindex(unique)
 
 
-def _present(wanted: Iterable[str] | None, index: pd.Index, kind: str) -> pd.Index:
+def _selected(wanted: Selection, index: pd.Index, kind: str) -> pd.Index:
     if wanted is None:
         return index
-    labels = pd.Index(sheet.as_names(wanted), name=index.name, dtype=str)
+    given = wanted if isinstance(wanted, pd.Series) else pd.Series(sheet.as_names(wanted), dtype=object)
+    if pd.api.types.infer_dtype(given) == "boolean" and len(given):
+        return index[_mask(given, index, kind, by_name=given is wanted)]
+    labels = pd.Index(given, name=index.name, dtype=str)
     if len(unknown := labels.difference(index)):
         raise InputError(f"The study has no {kind} called {listed(unknown)}.")
+    if not labels.is_unique:
+        raise InputError(f"The {kind} {listed(labels[labels.duplicated()].unique())} are selected more than once.")
     return labels
+
+
+def _mask(mask: pd.Series, index: pd.Index, kind: str, *, by_name: bool) -> Array:
+    names = _ids(mask.index)
+    if by_name and names.is_unique and index.isin(names).all():
+        mask = mask.set_axis(names)[index]
+    elif by_name and not isinstance(mask.index, pd.RangeIndex):
+        raise InputError(
+            f"The mask needs one value for each of the {kind}; it lacks {listed(index.difference(names))}."
+        )
+    if len(mask) != len(index):
+        raise InputError(f"The mask has {len(mask)} values, and the study has {len(index)} {kind}.")
+    selected = mask.astype("boolean").to_numpy(dtype=bool, na_value=False)
+    if not selected.any():
+        raise InputError(f"The mask selects none of the {kind}.")
+    return selected

@@ -11,7 +11,7 @@ from metabostat.preprocess import FoldPreprocessor, Prepared
 
 @dataclass(frozen=True)
 class Overview:
-    """Two principal components of the UV-scaled samples.
+    """Two principal components of the UV-scaled samples. Blocks that `merge` was told to scale weigh the same.
 
     Attributes:
         scores: For each injection: `role`, `pc1`, `pc2`, Hotelling's `t2`, its `distance` to the model, their 95%
@@ -35,9 +35,19 @@ class Overview:
 def overview(prepared: Prepared, ids: pd.Index, features: pd.Index) -> Overview:
     """Fit the PCA to these samples and features, after the recipe's normalisation, transform and imputation."""
     samples, qc = prepared.study.intensities.loc[ids, features], prepared.qc[features].sort_index()
-    steps = FoldPreprocessor(prepared, features).fit(samples.to_numpy())
-    samples, qc = (pd.DataFrame(steps.complete(part.to_numpy()), part.index, features) for part in (samples, qc))
-    model = PCA(2).fit(samples)
+    steps = FoldPreprocessor(prepared, features).fit(samples.to_numpy(), ids)
+    for block in steps.blocks:  # a QC that one block of a merged study lacks has no place among the samples
+        qc = qc[~np.isnan(block.of(qc.to_numpy())).all(axis=1)]
+    samples, qc = (
+        pd.DataFrame(steps.complete(part.to_numpy(), part.index), part.index, features) for part in (samples, qc)
+    )
+    model = PCA(2)
+    if scaled := [block.columns for block in steps.blocks if block.scaled and block.columns is not None]:
+        divisor = samples.std().replace(0, 1)
+        for columns in scaled:
+            divisor.iloc[columns] *= np.sqrt(len(columns))
+        samples, qc, model = samples / divisor, qc / divisor, PCA(2, scaling="center")
+    model.fit(samples)
     names = ["pc1", "pc2"][: model.n_components_]
     parts = [model.scores_.set_axis(names, axis=1).assign(role="sample").join(model.diagnostics_)]
     if len(qc):
@@ -45,5 +55,6 @@ def overview(prepared: Prepared, ids: pd.Index, features: pd.Index) -> Overview:
     scores = pd.concat(parts).reindex(columns=["role", "pc1", "pc2", *model.diagnostics_.columns], fill_value=0.0)
     explained = model.explained_.set_axis(names).reindex(["pc1", "pc2"], fill_value=0.0)
     half_axes = np.sqrt(explained["variance"] * model.t2_limit_).fillna(0.0)
-    spread = np.sqrt((qc.var() / model.scale_**2)[~model.constant_].mean())
+    within_materials = qc.groupby(prepared.qc_materials.reindex(qc.index)).var().mean()
+    spread = np.sqrt((within_materials / samples.var())[~model.constant_].mean())
     return Overview(scores, explained["r2x"], (float(half_axes["pc1"]), float(half_axes["pc2"])), float(spread))

@@ -5,13 +5,16 @@ from training rows. The single steps are scikit-learn transformers.
 """
 
 from metabostat.preprocess.annotation import ADDUCTS, annotate
-from metabostat.preprocess.auditing import Audit, audit, audit_sheet
+from metabostat.preprocess.auditing import audit, audit_sheet
+from metabostat.preprocess.findings import Audit
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.level import overall_levels
 from metabostat.preprocess.normalise import Normalizer
 from metabostat.preprocess.pipeline import Pipeline
-from metabostat.preprocess.preparation import Prepared, prepare
+from metabostat.preprocess.preparation import prepare
+from metabostat.preprocess.prepared import Prepared
 from metabostat.preprocess.presence import PresenceFilter, presence_in_best_group
 from metabostat.preprocess.recipe import Recipe
 from metabostat.preprocess.transform import FeatureScaler, GlogTransformer, LogTransformer
@@ -35,6 +38,7 @@ __all__ = [
     "audit_sheet",
     "join_ledgers",
     "ledger_rows",
+    "overall_levels",
     "prepare",
     "presence_in_best_group",
     "require_features",

@@ -40,7 +40,7 @@ class Injections:
 def find_wild(qc: Array, run: Injections) -> Array:
     """For each QC, its median log distance from its four neighbours if that is wild, else NaN."""
     distance = np.full(len(qc), np.nan)
-    if len(qc) < 5 or qc.shape[1] < 10:
+    if len(qc) < 4 or qc.shape[1] < 3:
         return distance
     position = np.argsort(run.sequence())
     for row in range(len(qc)):

@@ -1,68 +1,133 @@
 """The steps of a recipe that learn from biological samples, and so are refitted in every training fold."""
 
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
+from metabostat.core import blocks
 from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError
 from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.preprocess.batches import BatchCorrection
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.preprocess.normalise import Normalizer, column_medians, to_raw
-from metabostat.preprocess.preparation import Prepared
 from metabostat.preprocess.steps import Step
-from metabostat.preprocess.transform import GlogTransformer, LogTransformer
+from metabostat.preprocess.transform import BlockScaler, GlogTransformer, LogTransformer
+
+if TYPE_CHECKING:
+    from metabostat.preprocess.prepared import Prepared
 
 _TRANSFORMS = {"log": LogTransformer, "glog": GlogTransformer}
+_NO_SHEET = pd.DataFrame()
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns that are normalised and corrected together (None for all), and how."""
+
+    columns: Array | None
+    normaliser: str | None
+    batch: str | None
+    scaled: bool = False
+
+    def of(self, X: Array) -> Array:
+        return X if self.columns is None else X[..., self.columns]
+
+
+def find_blocks(prepared: "Prepared", features: pd.Index) -> list[Block]:
+    """The blocks among these features. A study that is not merged is one block."""
+    study, normaliser = prepared.study, prepared.recipe.normaliser
+    if (names := blocks.block_names(study.features)) is None:
+        return [Block(None, normaliser, study.batch)]
+    found, sheet = [], study.features.loc[features]
+    for name, columns in sheet.groupby(names[features]).indices.items():
+        method, scaled = sheet[[blocks.NORMALISATION, blocks.SCALED]].iloc[columns[0]]
+        method = {blocks.AS_RECIPE: normaliser, blocks.NOT_NORMALISED: None}.get(method, method)
+        found.append(Block(columns, method, blocks.run_column(study, "batch", name), bool(scaled)))
+    return found
 
 
 class FoldPreprocessor:
-    """Blank and D-ratio filters, normalisation, transform and imputation. None of them reads labels.
+    """Blank and D-ratio filters, normalisation, batch correction, transform and imputation. None of them reads labels.
 
     Methods take and give arrays with the columns of `prepared.study` (or those named in `features`), gaps as NaN.
-    `ids` are the rows' sample IDs, for the steps that need their batches.
+    `ids` are the rows' sample IDs, which batch correction needs.
 
     Attributes:
-        scale: The intensity scale of `observed` and `complete`.
+        scale: The intensity scale of `observed`.
+        complete_scale: That of `complete`: the same, unless blocks are scaled.
         usable_: Which features pass the blank and D-ratio filters in the training rows.
+        steps: The fitted steps of `complete`, in order.
     """
 
-    def __init__(self, prepared: Prepared, features: pd.Index | None = None) -> None:
+    def __init__(self, prepared: "Prepared", features: pd.Index | None = None) -> None:
+        features = prepared.study.intensities.columns if features is None else features
         self.recipe, self.transform = prepared.recipe, prepared.transform
         self.input_scale = prepared.study.intensity_scale
         self.scale = {None: self.input_scale, "log": "log2", "glog": "unknown"}[self.transform]
-        self.quality = prepared.quality.loc[prepared.study.intensities.columns if features is None else features]
+        self.quality = prepared.quality.loc[features]
+        self.blocks = find_blocks(prepared, features)
+        self.complete_scale = "unknown" if any(block.scaled for block in self.blocks) else self.scale
+        self._batches: pd.DataFrame | None = None
+        if self.recipe.batch_correction is not None:
+            columns = list({block.batch for block in self.blocks if block.batch is not None})
+            self._batches = pd.concat([prepared.study.samples[columns], prepared.qc_sheet[columns]])
 
     def fit(self, X: Array, ids: pd.Index | None = None) -> Self:
         """Learn every step from these training rows."""
-        recipe = self.recipe
+        recipe, sheet = self.recipe, self._sheet(ids)
         self._filter(X)
-        self._normalise: list[Step] = []
-        if recipe.normaliser is not None:
-            reference = self.quality["qc_median"].to_numpy()
-            known = None if np.isnan(reference).all() else reference
-            self._normalise.append(Step.learn(Normalizer(recipe.normaliser, self.input_scale, known), X))
-        X = _through(self._normalise, X)
+        self._normalise = [self._normaliser(block, X) for block in self.blocks if block.normaliser is not None]
+        X = apply_steps(self._normalise, X, sheet)
+        if recipe.batch_correction is not None:
+            corrections = [self._correction(block, X, sheet) for block in self.blocks if block.batch is not None]
+            self._normalise, X = [*self._normalise, *corrections], apply_steps(corrections, X, sheet)
         self._transform = [] if self.transform is None else [Step.learn(_TRANSFORMS[self.transform](), X)]
         if recipe.imputation == "knn":
-            imputer = Step.learn(KNNImputer(recipe.n_neighbours), _through(self._transform, X))
-            self.steps = [*self._normalise, *self._transform, imputer]
+            imputer = Step.learn(KNNImputer(recipe.n_neighbours), apply_steps(self._transform, X, sheet))
+            finishing = [*self._transform, imputer]
         else:
-            self.steps = [*self._normalise, Step.learn(HalfMinimumImputer(self.input_scale), X), *self._transform]
+            finishing = [Step.learn(HalfMinimumImputer(self.input_scale), X), *self._transform]
+        self.steps = [*self._normalise, *finishing]
+        if scaled := [block for block in self.blocks if block.scaled]:
+            X = apply_steps(finishing, X, sheet)
+            self.steps += [Step.learn(BlockScaler(), X, block.columns) for block in scaled]
         return self
 
+    def _sheet(self, ids: pd.Index | None) -> pd.DataFrame:
+        if self._batches is None:
+            return _NO_SHEET
+        if ids is None:
+            raise InputError("Batch correction needs the IDs of the rows, to look up their batches.")
+        return self._batches.loc[ids]
+
+    def _normaliser(self, block: Block, X: Array) -> Step:
+        reference = block.of(self.quality["qc_median"].to_numpy())
+        known = None if np.isnan(reference).all() else reference
+        return Step.learn(Normalizer(str(block.normaliser), self.input_scale, known), X, block.columns)
+
+    def _correction(self, block: Block, X: Array, sheet: pd.DataFrame) -> Step:
+        own, logs, knee = block.of(X), self.input_scale == "raw", 0.0
+        if logs and (self.transform == "glog" or (own <= 0).any()):
+            knee = GlogTransformer().fit(own).offset_
+        method = str(self.recipe.batch_correction)
+        return Step(BatchCorrection.learn(method, own, sheet[block.batch], logs=logs, knee=knee), block.columns)
+
     def normalised(self, X: Array, ids: pd.Index | None = None) -> Array:
-        """Any rows, normalised and still on the study's scale."""
-        return _through(self._normalise, X)
+        """Any rows, normalised and corrected for batch, and still on the study's scale."""
+        return apply_steps(self._normalise, X, self._sheet(ids))
 
     def observed(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised and transformed, with their gaps."""
-        return _through([*self._normalise, *self._transform], X)
+        return apply_steps([*self._normalise, *self._transform], X, self._sheet(ids))
 
     def complete(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised, transformed and imputed."""
-        return _through(self.steps, X)
+        return apply_steps(self.steps, X, self._sheet(ids))
 
     def ledger(self) -> pd.DataFrame:
         """The features that the blank and D-ratio filters dropped."""
@@ -86,7 +151,8 @@ class FoldPreprocessor:
         self._dropped.append((self.quality.index[fails], rule, values[fails], limit))
 
 
-def _through(steps: list[Step], X: Array) -> Array:
+def apply_steps(steps: Iterable[Step], X: Array, sheet: pd.DataFrame) -> Array:
+    """Rows after each of these steps in turn."""
     for step in steps:
-        X = step(X)
+        X = step(X, sheet)
     return X

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import check_choice, check_count
-from metabostat.core.study import LOG_BASES
+from metabostat.core.scale import LOG_BASES
 from metabostat.preprocess.base import ValueTransformer
 
 

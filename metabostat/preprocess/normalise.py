@@ -5,13 +5,21 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, listed
-from metabostat.core.study import DECLARE_SCALE, LOG_BASES
+from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
+from metabostat.core.sheet import require_column
 from metabostat.preprocess.base import ValueTransformer
 
 
 def to_raw(values: Array, scale: str) -> Array:
     """Values on a known scale as raw intensities."""
     return LOG_BASES[scale] ** values if scale in LOG_BASES else values
+
+
+def natural_log(values: Array, scale: str) -> Array:
+    """The natural log of the raw intensities behind `values`; NaN where they are not positive."""
+    if scale in LOG_BASES:
+        return values * np.log(LOG_BASES[scale])
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def divide(values: Array, divisor: Array, scale: str) -> Array:
@@ -25,14 +33,31 @@ def require_scale(scale: str, step: str) -> None:
         raise InputError(f"{step} depends on whether the values are logged, which is not known. {DECLARE_SCALE}")
 
 
-def require_positive(divisors: pd.Series, what: str) -> None:
+def _require_positive(divisors: pd.Series, what: str) -> None:
     """Refuse to divide a sample by something missing, zero or negative."""
     if len(bad := divisors.index[~(divisors > 0)]):
         raise InputError(f"{what} is missing or not positive for {listed(bad)}. Mend or exclude these samples.")
 
 
+def standard_sizes(standards: pd.DataFrame, scale: str) -> pd.Series:
+    """The geometric mean of each injection's internal standards."""
+    require_scale(scale, "Dividing by an internal standard")
+    sizes = pd.Series(np.exp(natural_log(standards.to_numpy(), scale).mean(axis=1)), standards.index)
+    _require_positive(sizes, f"The internal standard {listed(standards.columns)}")
+    return sizes
+
+
+def factor_sizes(sheet: pd.DataFrame, column: str) -> pd.Series:
+    """Each sample's value of the sample factor."""
+    sizes = pd.to_numeric(require_column(sheet, column, "sample factor"), errors="coerce").astype(float)
+    _require_positive(sizes, f'The sample factor "{column}"')
+    return sizes
+
+
 def column_medians(X: Array) -> Array:
     """The median of each column's observed values; NaN where there is none."""
+    if not len(X):
+        return np.full(X.shape[1], np.nan)
     ordered, count, columns = np.sort(X, axis=0), (~np.isnan(X)).sum(axis=0), np.arange(X.shape[1])
     return (ordered[np.maximum(count - 1, 0) // 2, columns] + ordered[count // 2, columns]) / 2
 

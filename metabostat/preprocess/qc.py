@@ -11,9 +11,12 @@ from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess import drift
-from metabostat.preprocess.normalise import column_medians, divide, require_scale, to_raw
+from metabostat.preprocess.materials import judging_material, on_one_level
+from metabostat.preprocess.normalise import column_medians, divide, natural_log, require_scale, to_raw
 
 MIN_QCS = 3
+UNALIGNED = "no QC value in a batch"
+_FEWEST_CARRIERS, _MOST_CARRIERS, _DILUTION = 0.05, 0.7, 1.5
 BLOCK_CELLS = 200_000
 """Features are corrected in blocks of this many values, which bounds the memory of the candidate curves."""
 
@@ -71,10 +74,24 @@ def _place(study: Study, ids: pd.Index) -> tuple[drift.Injections, pd.Index]:
     return drift.Injections(codes, None if order is None else order.to_numpy(dtype=float)), batches
 
 
-def natural_log(values: Array, scale: str) -> Array:
-    """The natural log of the raw intensities behind `values`; NaN where they are not positive."""
-    raw = to_raw(values, scale)
-    return np.log(np.where(raw > 0, raw, np.nan))
+def presence(qcs: Array, materials: Array) -> Array:
+    """The share of the QCs of its judging material in which each feature is present."""
+    judges = materials[:, None] == judging_material(qcs, materials)
+    return (judges & ~np.isnan(qcs)).sum(axis=0) / judges.sum(axis=0)
+
+
+def diluted_in_pool(samples: Array, qcs: Array, scale: str) -> Array:
+    """Which features only some samples have, and at a level well above that in the QCs, if the QCs have them at all.
+
+    Pooling dilutes such a feature towards the detection limit, so its absence or its CV there says little about it.
+    A peak that is picked up at random, in samples and QCs alike, has the same level in both.
+    """
+    count = (~np.isnan(samples)).sum(axis=0)
+    in_some = (count >= max(3, _FEWEST_CARRIERS * len(samples))) & (count <= _MOST_CARRIERS * len(samples))
+    if scale == "unknown":
+        return in_some & np.isnan(qcs).all(axis=0)
+    ratio = column_medians(natural_log(samples, scale)) - column_medians(natural_log(qcs, scale))
+    return in_some & (np.isnan(qcs).all(axis=0) | (ratio >= np.log(_DILUTION)))
 
 
 def cv(raw: Array) -> Array:
@@ -84,25 +101,34 @@ def cv(raw: Array) -> Array:
     return np.where(constant, 0.0, sd) / np.where(known, mean, np.nan)
 
 
-def correct_and_judge(values: Array, is_qc: Array, correction: Correction, scale: str) -> pd.DataFrame:
-    """Correct `values` in place, each QC as if it were a sample, and describe each feature's QCs."""
+def correct_and_judge(
+    values: Array, is_qc: Array, materials: Array, correction: Correction, scale: str
+) -> pd.DataFrame:
+    """Correct `values` in place, each QC as if it were a sample, and describe each feature's QCs.
+
+    `materials` has a code for each QC. All materials trace the drift, and one of them gives each feature's CV.
+    """
     width = max(1, BLOCK_CELLS // len(values))
     blocks = [values[:, start : start + width] for start in range(0, values.shape[1], width)]
-    return pd.concat([_correct_block(block, is_qc, correction, scale) for block in blocks], ignore_index=True)
+    judged = [_correct_block(block, is_qc, materials, correction, scale) for block in blocks]
+    return pd.concat(judged, ignore_index=True)
 
 
-def _correct_block(values: Array, is_qc: Array, correction: Correction, scale: str) -> pd.DataFrame:
-    before = cv(to_raw(values[is_qc], scale))
+def _correct_block(values: Array, is_qc: Array, materials: Array, correction: Correction, scale: str) -> pd.DataFrame:
+    judges = materials[:, None] == judging_material(values[is_qc], materials)
+    before = cv(to_raw(np.where(judges, values[is_qc], np.nan), scale))
     model = np.full(values.shape[1], "none", dtype=object)
     if correction.kind is not None:
-        logs, run = natural_log(values[is_qc], scale), correction.run.take(is_qc)
+        run = correction.run.take(is_qc)
+        logs = on_one_level(natural_log(values[is_qc], scale), materials, run.batch)
         shifts, model[:] = drift.estimate_shifts(logs, run, correction.run)
         shifts[is_qc] = drift.held_out_shifts(logs, run)
         for batch in np.unique(run.batch):
-            model[np.isnan(logs[run.batch == batch]).all(axis=0)] = "no QC value in a batch"
+            model[np.isnan(logs[run.batch == batch]).all(axis=0)] = UNALIGNED
         changed = (model == "batch") | (model == "drift")
         values[:, changed] = divide(values[:, changed], np.exp(shifts[:, changed]), scale)
-    raw = to_raw(values[is_qc], scale)
+    judged = np.where(judges, values[is_qc], np.nan)
+    raw = to_raw(judged, scale)
     after = cv(raw)
     return pd.DataFrame(
         {
@@ -110,6 +136,6 @@ def _correct_block(values: Array, is_qc: Array, correction: Correction, scale: s
             "qc_cv_before": before,
             "qc_cv": after,
             "qc_sd": after * centre_and_divisor(raw, "center")[0],
-            "qc_median": column_medians(values[is_qc]),
+            "qc_median": column_medians(judged),
         }
     )

@@ -1,21 +1,28 @@
 """The settings of every preprocessing step, in one object."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
 from metabostat.core.errors import InputError, check_choice, check_count
 from metabostat.core.sheet import as_names
+from metabostat.core.study import Study
 
 NORMALISATIONS = ("auto", None, "pqn", "total", "median")
 TRANSFORMS = ("auto", None, "log", "glog")
 IMPUTATIONS = ("auto", "half_minimum", "knn")
+BATCH_CORRECTIONS = (None, "center", "combat")
+QC_SETTINGS = (
+    *("min_qc_presence", "drift", "keep_wild_qcs", "max_qc_cv"),
+    *("keep_failed_injections", "keep_below_pool", "split_qc_materials"),
+)
+"""The settings that can only act on a table as measured."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a study is prepared, in the order that the steps run. None switches a filter off.
+    """How a study is prepared. None switches a filter off.
 
     Attributes:
         exclude_samples: Injections to leave out, by ID.
@@ -36,6 +43,17 @@ class Recipe:
         imputation: "half_minimum", "knn", or "auto": the first for two groups, the second for designs.
         n_neighbours: The k of kNN imputation.
         adjust_batch: Adjust for the study's batch column in every test, fold and shuffle.
+        batch_correction: "center" or "combat" takes batch effects out of the values, with no need for QCs. It is blind
+            to labels, and learned on training rows.
+        keep_failed_injections: Keep a sample whose whole signal is far below that of all the others.
+        keep_below_pool: Spare from the QC filters a feature that only some samples have, and that pooling dilutes.
+        split_qc_materials: Judge QCs with different labels, such as "QC low" and "QC high", apart.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> recipe = ms.Recipe(max_qc_cv=0.3, normalisation="pqn")
+        >>> ms.prepare(ms.datasets.simulate_study(n_features=40), recipe).recipe.normalisation
+        'pqn'
     """
 
     exclude_samples: Sequence[str] = ()
@@ -54,6 +72,10 @@ class Recipe:
     imputation: str = "auto"
     n_neighbours: int = 5
     adjust_batch: bool = True
+    batch_correction: str | None = None
+    keep_failed_injections: bool = False
+    keep_below_pool: bool = True
+    split_qc_materials: bool = True
 
     def __post_init__(self) -> None:
         for name in ("exclude_samples", "exclude_features", "internal_standard"):
@@ -62,6 +84,9 @@ class Recipe:
         check_choice("normalisation", self.normalisation, NORMALISATIONS)
         check_choice("transform", self.transform, TRANSFORMS)
         check_choice("imputation", self.imputation, IMPUTATIONS)
+        check_choice("batch_correction", self.batch_correction, BATCH_CORRECTIONS)
+        for name in ("adjust_batch", "keep_failed_injections", "keep_below_pool", "split_qc_materials"):
+            check_choice(name, getattr(self, name), (True, False))
         check_count("n_neighbours", self.n_neighbours, 1)
         tops = {"min_qc_presence": 1, "min_group_presence": 1, "max_qc_cv": 2, "max_d_ratio": 2, "min_blank_ratio": 1e6}
         for name, top in tops.items():
@@ -71,8 +96,23 @@ class Recipe:
 
     @staticmethod
     def published() -> "Recipe":
-        """The preparation of the two papers, and nothing else."""
-        return Recipe(normalisation=None, transform=None, adjust_batch=False)
+        """Return the preparation of the two papers: their three filters on presence and QC CV, and nothing else.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> ms.Recipe.published().transform is None
+            True
+        """
+        return Recipe(
+            drift=False,
+            keep_wild_qcs=True,
+            normalisation=None,
+            transform=None,
+            adjust_batch=False,
+            keep_failed_injections=True,
+            keep_below_pool=False,
+            split_qc_materials=False,
+        )
 
     @property
     def normaliser(self) -> str | None:
@@ -88,12 +128,38 @@ class Recipe:
         """The settings as plain data; `Recipe(**settings)` restores them."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
 
+    def after_processing(self) -> "Recipe":
+        """The recipe for a table that has been through every step of this one."""
+        return Recipe(
+            min_group_presence=self.min_group_presence,
+            normalisation="auto" if self.guards_overall_level else None,
+            transform=None,
+            imputation=self.imputation,
+            n_neighbours=self.n_neighbours,
+            adjust_batch=self.adjust_batch,
+        )
+
+    def _laid_over(self, earlier: "Recipe", finished: "Recipe | None") -> "Recipe":
+        """`earlier`, with those of these settings that are not the default and that have not been applied already."""
+        given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
+        new = {name: value for name, value in given.items() if finished is None or value != getattr(finished, name)}
+        for name in ("exclude_samples", "exclude_features"):
+            new[name] = tuple(dict.fromkeys((*getattr(earlier, name), *new.get(name, ()))))
+        return replace(earlier, **new)
+
     @staticmethod
-    def for_workflow(recipe: "Recipe | None", transform: str | None, imputation: str) -> "Recipe":
-        """The recipe that a workflow runs: its `transform` argument, if set, and its default imputation."""
+    def for_workflow(
+        recipe: "Recipe | None", transform: str | None, imputation: str, *, study: Study | None = None
+    ) -> "Recipe":
+        """The recipe that a workflow runs: with its `transform` argument, if set, and its default imputation.
+
+        If `study` was prepared before, its own recipe takes the place of the defaults.
+        """
         if recipe is not None and not isinstance(recipe, Recipe):
             raise InputError(f"recipe must be an ms.Recipe, not {type(recipe).__name__}.")
         recipe = recipe or Recipe()
+        if isinstance(study, Study) and study.prepared is not None:
+            recipe = recipe._laid_over(study.prepared.recipe, study.prepared.finished)
         return replace(
             recipe,
             transform=recipe.transform if transform == "auto" else transform,

@@ -8,6 +8,21 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess.base import ValueTransformer
+from metabostat.preprocess.normalise import require_scale
+
+
+def choose_transform(wanted: str | None, scale: str, lowest: float) -> tuple[str | None, list[str]]:
+    """What a recipe's transform comes to for a table with this scale and lowest value, and any remark on that."""
+    named = wanted in ("log", "glog")
+    if named:
+        require_scale(scale, f'transform="{wanted}"')
+    if wanted is None or scale != "raw":
+        return None, [f"The values are already on the {scale} scale and were not logged again."] if named else []
+    if wanted == "glog" or lowest > 0:
+        return "glog" if wanted == "glog" else "log", []
+    if wanted == "log":
+        raise InputError(f'transform="log" needs positive values, and the lowest is {lowest:g}. Use "glog".')
+    return "glog", ["Some values are zero or negative, so the generalised log was used."]
 
 
 class LogTransformer(ValueTransformer):
@@ -75,3 +90,15 @@ class FeatureScaler(ValueTransformer):
 
     def _apply(self, X: Array) -> Array:
         return (X - self.centre_) / self.divisor_
+
+
+class BlockScaler(ValueTransformer):
+    """Divide a block of features by one constant, so that their variances in the training rows add up to 1."""
+
+    _learns = ("divisor",)
+
+    def _learn(self, X: Array) -> None:
+        self.divisor_ = float(np.sqrt(X.var(axis=0, ddof=1).sum())) or 1.0
+
+    def _apply(self, X: Array) -> Array:
+        return X / self.divisor_

@@ -2,23 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from html import escape
-from textwrap import fill
-from typing import Any
+from functools import partial
+from textwrap import shorten
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from metabostat.core import blocks
+from metabostat.core.designing import Subject
+from metabostat.core.result import Result, counted
 from metabostat.core.sheet import as_names
-from metabostat.core.study import Study, require_study
+from metabostat.core.study import Study, count_roles, require_study
 from metabostat.models.overview import Overview, overview
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 
 _FEWEST_FOR_PCA = 4
+_WIDEST_CELL = 90
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection:
+class Inspection(Result):
     """A study before any modelling.
 
     Attributes:
@@ -28,78 +32,107 @@ class Inspection:
         prepared: The study after correction, with no feature filtered out; `prepared.quality` has each one's CVs.
         pca_before: The samples and QCs before correction; None with under four samples.
         pca_after: The same after it; None if nothing was corrected.
-        notes: What the reader and the correction had to say.
+        headline: The size of the study, and the audit's warnings.
+        decisions: What the defaults do to this study, each with the argument that undoes it.
+        notes: What the reader, the preparation and the audit had to say besides.
         study: The study as it was given.
         settings: The arguments of the call, as plain data.
     """
 
+    call: ClassVar[str] = "inspect"
     description: pd.Series
     audit: Audit
     qc: pd.DataFrame
     prepared: Prepared
     pca_before: Overview | None
     pca_after: Overview | None
+    headline: tuple[str, ...]
+    decisions: tuple[str, ...]
     notes: tuple[str, ...]
     study: Study
     settings: dict[str, Any]
 
-    def __repr__(self) -> str:
-        width = self.description.index.str.len().max() + 2
-        lines = (
-            fill(f"{name:{width}}{value}", 110, subsequent_indent=" " * width)
-            for name, value in self.description.items()
-        )
-        parts = ["\n".join(lines), *([self.qc.to_string(float_format="{:.1%}".format)] if len(self.qc) else [])]
-        notes = [fill(note, 110, initial_indent="- ", subsequent_indent="  ") for note in self.notes]
-        return "\n\n".join([*parts, repr(self.audit), *(["\n".join(["Notes", *notes])] if notes else [])])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        tables = {"What was read": self.description.map(partial(shorten, width=_WIDEST_CELL)).to_frame("")}
+        if len(self.qc):
+            tables["QCs"] = self.qc.assign(**{"median QC CV": self.qc["median QC CV"].map("{:.1%}".format)})
+        return tables
 
 
 def inspect(
-    study: Study, group: str | Sequence[str] = (), *, subject: str | None = None, recipe: Recipe | None = None
+    study: Study, group: str | Sequence[str] = (), *, subject: Subject = None, recipe: Recipe | None = None
 ) -> Inspection:
     """Describe a study, audit the columns in `group`, and judge the QCs before and after correction.
 
     It refuses nothing: a confounded design or a failing QC is reported.
+
+    Args:
+        study: The study.
+        group: The factors or quantities to audit.
+        subject: The column that names subjects; None to look for evident repeats; False for none.
+        recipe: The preparation. Its QC filters are counted, and not applied.
+
+    Returns:
+        An `Inspection`, which prints a summary and can be saved as a report.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.inspect(ms.datasets.simulate_study(n_features=40), "group").headline
+        ('The study has 60 samples, 12 QCs, 0 blanks and 40 features.', 'The audit gave no warning.')
     """
     require_study(study)
-    recipe = Recipe.for_workflow(recipe, "auto", "half_minimum")
-    unfiltered = replace(recipe, min_qc_presence=None, max_qc_cv=None)
+    recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
+    as_measured = study.prepared is None
+    unfiltered = replace(recipe, min_qc_presence=None, max_qc_cv=None) if as_measured else recipe
     prepared = prepare(study, unfiltered)
-    corrected = prepared.correction is not None
+    corrected = as_measured and prepared.correction is not None
     before = prepare(study, replace(unfiltered, drift=False)) if corrected else prepared
     factors = as_names(group)
+    checks = audit(prepared.study, factors, subject=subject)
     return Inspection(
         description=_describe(study),
-        audit=audit(study.subset(prepared.study.intensities.index), factors, subject=subject),
+        audit=checks,
         qc=_qc_table(prepared, recipe),
         prepared=prepared,
         pca_before=_pca(before),
         pca_after=_pca(prepared) if corrected else None,
-        notes=(*study.notes, *prepared.notes),
+        headline=_headline(study, checks, factors),
+        decisions=prepared.decisions,
+        notes=(*study.notes, *prepared.notes, *checks.notes),
         study=study,
         settings={"group": factors, "subject": subject, "recipe": recipe.to_dict()},
     )
 
 
+def _headline(study: Study, checks: Audit, factors: list[str]) -> tuple[str, ...]:
+    warnings = counted(len(checks.warnings), "warning") if checks.warnings else "no warning"
+    return (
+        f"The study has {count_roles(study.roles)} and {counted(study.intensities.shape[1], 'feature')}.",
+        f"The audit gave {warnings}.",
+        *checks.warnings,
+        *([] if factors else ["No group was named, so confounding was not checked."]),
+    )
+
+
 def _describe(study: Study) -> pd.Series:
     values = study.intensities.to_numpy()
-    n_samples, n_qcs, n_blanks = ((study.roles == role).sum() for role in ("sample", "qc", "blank"))
-    return pd.Series(
-        {
-            "Format": study.source.get("format", "tables in memory"),
-            "Injections": f"{len(values)}: {n_samples} samples, {n_qcs} QCs, {n_blanks} blanks",
-            "Features": str(values.shape[1]),
-            "Intensity scale": study.intensity_scale,
-            "Gaps": f"{np.isnan(values).mean():.1%} empty; {(values == 0).mean():.1%} zero, read as {study.zeros}",
-            "Batch": "not known" if study.batch is None else f"{study.batch} ({study.samples[study.batch].nunique()})",
-            "Run order": study.run_order or "not known",
-            "Sample columns": ", ".join(study.samples.columns) or "none",
-            "Feature columns": ", ".join(map(str, study.features.columns)) or "none",
-        }
-    )
+    lines = {
+        "Format": study.source.get("format", "tables in memory"),
+        "Injections": f"{len(values)}: {count_roles(study.roles)}",
+        "Features": str(values.shape[1]),
+        "Intensity scale": study.intensity_scale,
+        "Gaps": f"{np.isnan(values).mean():.1%} empty; {(values == 0).mean():.1%} zero, read as {study.zeros}",
+        "Batch": "not known" if study.batch is None else f"{study.batch} ({study.samples[study.batch].nunique()})",
+        "Run order": study.run_order or "not known",
+        "Sample columns": ", ".join(study.samples.columns) or "none",
+        "Feature columns": ", ".join(map(str, study.features.columns)) or "none",
+    }
+    if (names := blocks.block_names(study.features)) is not None:
+        sizes = names.value_counts(sort=False)
+        lines["Blocks"] = ", ".join(f"{name} ({size})" for name, size in sizes.items())
+        orders = dict.fromkeys(blocks.run_column(study, "run_order", name) for name in sizes.index)
+        lines["Run order"] = ", ".join(filter(None, orders)) or "not known"
+    return pd.Series(lines)
 
 
 def _qc_table(prepared: Prepared, recipe: Recipe) -> pd.DataFrame:

@@ -39,10 +39,13 @@ def test_repeated_subjects_and_identical_rows_are_found():
     study = gaussian_study()
     study.intensities.iloc[1] = study.intensities.iloc[0]
     study = with_columns(study, cage_tag=np.repeat(range(10), 4))
-    found = ms.audit(study, "group")
+    found = ms.audit(study, "group", subject=False)
     assert 'subject="cage_tag"' in found.warnings[0]
     assert '"s000", "s001"' in found.notes[0]
-    assert not ms.audit(study, "group", subject="cage_tag").warnings
+    for subject in (None, "cage_tag", ["cage_tag"]):
+        found = ms.audit(study, "group", subject=subject)
+        assert not found.warnings
+        assert any("come from 10" in note for note in found.notes)
 
 
 def test_gaps_that_track_abundance_or_group_are_found():
@@ -64,6 +67,28 @@ def test_three_against_three_cannot_reach_significance():
 def test_diaplasma_is_confounded_with_age_and_bmi():
     table = ms.audit(real_study("diaplasma"), "type").table
     assert table.loc[table["verdict"] == "warning", "against"].tolist() == ["age", "bmi"]
+
+
+def test_a_difference_in_overall_level_is_measured():
+    study = gaussian_study(n_features=200)
+    assert ms.audit(study, "group").table.set_index("check").loc["overall level", "verdict"] == "ok"
+    study.intensities.iloc[20:] += np.log2(0.7)
+    (note,) = ms.audit(study, "group").notes
+    ratio = 2 ** (study.intensities[20:].mean() - study.intensities[:20].mean()).median()
+    assert f'overall level differs by "group": it is {1 - ratio:.0%} lower in "b"' in note
+
+
+def test_a_batch_that_is_adjusted_for_is_described_so():
+    (warning,) = ms.audit(with_columns(batch=np.repeat([1, 2, 1, 2], [18, 2, 2, 18])), "group").warnings
+    assert "adjusted for" in warning
+
+
+def test_a_quantity_and_a_factor_of_many_levels_are_audited():
+    age = np.random.default_rng(0).uniform(20, 70, 400)
+    study = with_columns(gaussian_study(200, 200, 6), age=age, bmi=age % 40, pair=[f"p{i // 2}" for i in range(400)])
+    table = ms.audit(study, "age").table.set_index("against")
+    assert table.loc["bmi", "value"] == pytest.approx(stats.spearmanr(age, age % 40).statistic)
+    assert not ms.audit(study, "pair").warnings
 
 
 COMPOUNDS = pd.DataFrame(
@@ -97,3 +122,29 @@ def test_annotation_says_what_is_missing():
         ms.annotate(gaussian_study(), COMPOUNDS)
     with pytest.raises(ms.InputError, match="monoisotopic mass"):
         ms.annotate(pd.DataFrame({"mz": [100.0]}), COMPOUNDS[["Name"]])
+
+
+def test_hmdb_columns_are_read_and_a_charged_compound_loses_its_electron():
+    # C5H14NO as HMDB lists it, and the choline cation as an instrument sees it.
+    hmdb = pd.DataFrame(
+        {"name": ["Choline"], "average_molecular_weight": [104.1708], "monisotopic_molecular_weight": [104.107539075]}
+    )
+    found = ms.annotate(pd.DataFrame({"mz": [104.10699]}), hmdb, ppm=20)
+    assert (found["adduct"].tolist(), found["error_ppm"].tolist()) == (["M"], [pytest.approx(0, abs=0.05)])
+    with pytest.raises(ms.InputError, match="average"):
+        ms.annotate(pd.DataFrame({"mz": [104.10699]}), pd.DataFrame({"name": ["x"], "MolecularWeight": [104.17]}))
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        pd.DataFrame({"polarity": ["positive", "negative"]}),
+        pd.DataFrame({"Ion mode": ["ESI+", "ESI-"]}),
+        pd.DataFrame({"polarity": [1, -1]}),
+        pd.DataFrame({"block": ["pos", "neg"]}),
+        pd.DataFrame(index=["HILIC_POS_205", "HILIC_NEG_205"]),
+    ],
+)
+def test_a_feature_gets_only_adducts_of_its_polarity(sheet):
+    assert ms.annotate(sheet.assign(mz=205.0972), COMPOUNDS)["feature"].tolist() == [sheet.index[0]]
+    assert ms.annotate(sheet.assign(mz=203.0826), COMPOUNDS)["feature"].tolist() == [sheet.index[1]]

@@ -53,3 +53,10 @@ def test_missing_features_are_named(study):
     assert pipeline.needs.equals(prepared.study.intensities.columns)
     with pytest.raises(ms.InputError, match=pipeline.needs[0]):
         pipeline.transform(study.intensities.drop(columns=pipeline.needs[0]))
+
+
+def test_a_prepared_or_logged_study_gives_the_same_input_as_the_measured_one(study):
+    prepared, pipeline = fitted(study, ms.Recipe(internal_standard="standard", sample_factor="weight"))
+    logged = ms.Study(np.log10(study.intensities), study.samples, intensity_scale="log10")
+    for same in (prepared.study, logged):
+        np.testing.assert_allclose(pipeline.transform(same), pipeline.transform(study))

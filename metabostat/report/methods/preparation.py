@@ -1,9 +1,12 @@
 """The Methods paragraphs on the data and their preprocessing."""
 
+from metabostat.core.blocks import block_names
 from metabostat.core.errors import listed
+from metabostat.core.result import counted
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import find_blocks
 from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.compare.text import counted
 from metabostat.workflows.design.result import DesignResult
 
 SCALINGS = {
@@ -19,19 +22,34 @@ _NORMALISATIONS = {
     "total": "by their total intensity",
     "median": "by their median intensity",
 }
+_BATCH_CORRECTIONS = {
+    "center": "by centring each batch",
+    "combat": "by parametric ComBat [@Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
+    "expression data using empirical Bayes methods. Biostatistics 8:118–127.]",
+}
 
 
 def data_paragraph(result: Comparison | DesignResult) -> str:
     """The size of the table, and the steps that ran once."""
     study, prepared, recipe = result.study, result.prepared, result.prepared.recipe
     roles, scale = study.roles.value_counts(), study.intensity_scale
-    kinds = {"sample": "biological sample", "qc": "pooled QC", "blank": "blank"}
+    kinds = {"sample": "biological sample", "qc": "pooled QC", "blank": "blank", "standard": "standard"}
     injections = series(counted(int(roles[role]), noun) for role, noun in kinds.items() if role in roles)
     sentences = [
         f"The table held {counted(study.intensities.shape[1], 'feature')} in {injections}, on "
         f"{'an undeclared' if scale == 'unknown' else f'the {scale}'} intensity scale. "
         f"Zeros were read as {'missing' if study.zeros == 'absent' else 'measured'} values."
     ]
+    if study.scale_reason is not None:
+        sentences.append("The scale was not declared, and was judged from the values.")
+    if (names := block_names(study.features)) is not None:
+        sizes = series(f'"{name}" ({size})' for name, size in names.value_counts(sort=False).items())
+        sentences.append(f"The features came from the blocks {sizes}, each corrected and filtered on its own QCs.")
+    if prepared.qc_materials.nunique() > 1:
+        sentences.append(
+            f"The QCs were of {prepared.qc_materials.nunique()} materials. Each feature's presence and CV were "
+            "judged on the one in which it was most often present and, among those, most abundant."
+        )
     if recipe.internal_standard:
         sentences.append(f"Each injection was divided by the internal standard {listed(recipe.internal_standard, 50)}.")
     if prepared.correction:
@@ -72,8 +90,20 @@ def _filters(result: Comparison | DesignResult) -> list[str]:
         if limit is not None
     ]
     sentences = [f"A feature had to {series(ran)}."] if ran else []
+    if recipe.keep_below_pool and (spared := _n_below_pool(result)):
+        sentences.append(
+            f"The QC filters spared {counted(spared, 'feature')} present in only some samples and diluted in the pool."
+        )
     others = [f"{count} ({rule})" for rule, count in dropped.items() if rule not in rules]
     return [*sentences, f"Further features were removed: {series(others)}."] if others else sentences
+
+
+def _n_below_pool(result: Comparison | DesignResult) -> int:
+    recipe, quality = result.prepared.recipe, result.prepared.quality.loc[result.prepared.study.intensities.columns]
+    fails = quality["qc_presence"] < (recipe.min_qc_presence or 0)
+    if recipe.max_qc_cv is not None:
+        fails |= quality["correction"].notna() & ~(quality["qc_cv"] < recipe.max_qc_cv)
+    return int(fails.sum())
 
 
 def _presence_rule(result: Comparison | DesignResult) -> tuple[float | None, str]:
@@ -88,16 +118,47 @@ def _other_drops(result: Comparison | DesignResult) -> list[str]:
     left_out = [f"{count} ({rule})" for rule, count in samples.items()]
     n_samples, n_features = result.values.shape
     kept = f"This left {counted(n_features, 'feature')} in {n_samples} samples."
-    return [f"Injections were left out: {series(left_out)}.", kept] if left_out else [kept]
+    sentences = [f"Injections were left out: {series(left_out)}."] if left_out else []
+    if "failed injection" in samples:
+        sentences.append(
+            "An injection had failed if its median ratio to the features' medians was far below all others'."
+        )
+    return [*sentences, kept]
 
 
 def in_fold_sentence(result: Comparison | DesignResult) -> str:
-    """Normalisation, transform and imputation."""
-    prepared, recipe = result.prepared, result.prepared.recipe
-    sentences = [f"Samples were normalised {_NORMALISATIONS[recipe.normaliser]}."] if recipe.normaliser else []
-    transforms = {"log": "log₂-transformed", "glog": "transformed by the generalised log", None: "not transformed"}
-    sentences.append(f"Values were {transforms[prepared.transform]}.")
+    """Normalisation, batch correction, transform and imputation."""
+    prepared = result.prepared
+    sentences = [values_sentence(prepared)]
     if gaps := result.values.isna().to_numpy().mean():
-        how = f"the {recipe.n_neighbours} nearest samples" if recipe.imputation == "knn" else "half the minimum"
-        sentences.append(f"For the models, missing values ({gaps:.1%}) were imputed from {how}, without the labels.")
+        sentences.append(
+            f"For the models, missing values ({gaps:.1%}) were {_imputation(prepared)}, without the labels."
+        )
+    if any(block.scaled for block in find_blocks(prepared, prepared.study.intensities.columns)):
+        sentences.append("For the models, each block was divided by a constant that gave it a total variance of 1.")
     return " ".join(sentences)
+
+
+def values_sentence(prepared: Prepared) -> str:
+    """What was done to the observed values: normalisation, batch correction and transform."""
+    if prepared.finished is not None:
+        return "The table had been processed, and its gaps imputed, on all the samples before this analysis."
+    sentences, names = [], block_names(prepared.study.features)
+    for block in find_blocks(prepared, prepared.study.intensities.columns):
+        if block.normaliser is not None:
+            where = "" if names is None else f' in the block "{block.of(names.to_numpy())[0]}"'
+            sentences.append(f"Samples were normalised{where} {_NORMALISATIONS[block.normaliser]}.")
+    if (method := prepared.recipe.batch_correction) is not None:
+        sentences.append(f"Batch effects were removed {_BATCH_CORRECTIONS[method]}, without the labels.")
+    transforms = {"log": "log₂-transformed", "glog": "transformed by the generalised log", None: "not transformed"}
+    return " ".join([*sentences, f"Values were {transforms[prepared.transform]}."])
+
+
+def _imputation(prepared: Prepared) -> str:
+    if prepared.recipe.imputation == "knn":
+        return f"imputed from the {prepared.recipe.n_neighbours} nearest samples"
+    if prepared.study.intensity_scale == "unknown":
+        return "replaced by the feature's minimum"
+    if prepared.study.intensity_scale == "raw" and (prepared.study.intensities < 0).any(axis=None):
+        return "replaced by half the feature's minimum, or by the minimum itself where that was negative"
+    return "replaced by half the minimum intensity of the feature"

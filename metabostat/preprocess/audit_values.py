@@ -1,0 +1,115 @@
+"""The checks of an audit that read the intensities: gaps, the overall level, and the size of a batch effect."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.linalg import orth
+
+from metabostat.core.arrays import Array
+from metabostat.core.design import Design
+from metabostat.core.designing import outcome_numbers
+from metabostat.core.repeats import mostly_spans
+from metabostat.core.study import Study
+from metabostat.preprocess.batches import batch_labels
+from metabostat.preprocess.findings import STRONG_P, Finding, is_quantity
+from metabostat.preprocess.level import overall_levels, some_features
+from metabostat.preprocess.normalise import natural_log
+
+_FEWEST_FEATURES = 5
+_MANY_FEATURES = 0.2
+
+
+def gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
+    gaps, level = table.isna().mean(), table.mean()
+    gaps, level = gaps[level.notna()], level.dropna()
+    if len(gaps) < 3 or gaps.nunique() < 2 or level.nunique() < 2:
+        return []
+    rho, p = stats.spearmanr(level, gaps)
+    if rho < 0 and p < STRONG_P:
+        verdict, finding = "note", f"Gaps are commoner in weak features (ρ = {rho:.2f}), as below a detection limit."
+    else:
+        verdict, finding = "ok", f"Gaps do not clearly track abundance (ρ = {rho:.2f})."
+    return [Finding("gaps and abundance", "", "", "Spearman's ρ", rho, p, verdict, finding)]
+
+
+def _added_variance(values: Array, known: Array, term: Array) -> tuple[Array, Array]:
+    """For each column: the share of what `known` leaves that `term` explains beyond chance, and the F test's p."""
+    known = np.column_stack([np.ones(len(values)), known])
+    bases = orth(known), orth(np.column_stack([known, term]))
+    df_before, df_after = (len(values) - basis.shape[1] for basis in bases)
+    if not 0 < df_after < df_before:
+        return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan)
+    before, after = (((values - basis @ (basis.T @ values)) ** 2).sum(axis=0) for basis in bases)
+    before = np.where(before > 1e-20 * (values**2).sum(axis=0), before, np.nan)
+    noise = np.maximum(after, 1e-16 * before) / df_after
+    f = (before - after) / (df_before - df_after) / noise
+    return np.maximum(1 - noise / (before / df_before), 0), stats.f.sf(f, df_before - df_after, df_after)
+
+
+def overall_level(table: pd.DataFrame, scale: str, outcome: pd.Series, design: Design) -> list[Finding]:
+    """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
+    if table.shape[1] < _FEWEST_FEATURES:
+        return []
+    levels = overall_levels(some_features(table), scale)
+    rows = np.flatnonzero(~np.isnan(levels))
+    levels, outcome, design = pd.Series(levels[rows], table.index[rows]), outcome.iloc[rows], design.take(rows)
+    if outcome.nunique() < 2:
+        return []
+    codes = pd.factorize(outcome)[0]
+    replicates = design.replicates(codes)
+    known = [np.zeros((len(rows), 1)) if design.nuisance.matrix is None else design.nuisance.matrix]
+    if mostly_spans(codes, replicates):
+        known.append(np.eye(replicates.max() + 1)[replicates])
+    level, nuisance, term = (
+        pd.DataFrame(part).groupby([replicates, codes]).mean().to_numpy()
+        for part in (levels.to_numpy(), np.column_stack(known), outcome_numbers(outcome))
+    )
+    (share,), (p,) = _added_variance(level, nuisance, term)
+    if np.isnan(p):
+        return []
+    verdict, finding = "ok", f'The overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).'
+    if p < STRONG_P:
+        verdict, difference = "note", _level_difference(table, scale, levels, outcome)
+        finding = (
+            f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
+            "Dilution, or the amount of material, can do that to every feature at once."
+        )
+    return [Finding("overall level", str(outcome.name), "", "share of variance", share, p, verdict, finding)]
+
+
+def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcome: pd.Series) -> str:
+    if is_quantity(outcome):
+        return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
+    means = levels.groupby(outcome).mean()
+    low, high, size = means.idxmin(), means.idxmax(), ""
+    if scale != "unknown":
+        logs = pd.DataFrame(natural_log(some_features(table), scale), table.index).groupby(outcome).mean()
+        size = f"{1 - np.exp((logs.loc[low] - logs.loc[high]).median()):.0%} "
+    return f'it is {size}lower in "{low}" than in "{high}"'
+
+
+def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, design: Design) -> list[Finding]:
+    """How much of the features' variance the batch explains, beyond what the outcome does."""
+    if study.batch is None or study.batch in outcome:
+        return []
+    values = some_features(table)
+    if study.intensity_scale == "raw" and not (values <= 0).any():
+        values = natural_log(values, "raw")
+    values = values[:, np.isnan(values).mean(axis=0) <= 0.5]
+    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    known = np.column_stack([np.zeros(len(table)), *(outcome_numbers(column) for _, column in outcome.items())])
+    batches = pd.get_dummies(batch_labels(study.samples.loc[table.index, study.batch])).to_numpy(dtype=float)
+    shares, p = _added_variance(values, known, batches)
+    if np.isnan(shares).all():
+        return []
+    share, affected = float(np.nanmedian(shares)), float((p[~np.isnan(p)] < STRONG_P).mean())
+    corrected = study.prepared is not None and study.prepared.correction is not None
+    finding = (
+        f'{"After correction on the QCs" if corrected else "In the table as given"}, the batches in "{study.batch}" '
+        f"explain {share:.0%} of the variance of the median feature, and {affected:.0%} of the features differ between "
+        f"them at p < {STRONG_P:g}."
+    )
+    if design.nuisance.batch is not None:
+        finding += " Tests and models adjust for the batch."
+    verdict = "note" if affected > _MANY_FEATURES else "ok"
+    return [Finding("batch effect", "", study.batch, "median share of variance", share, np.nan, verdict, finding)]

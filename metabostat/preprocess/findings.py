@@ -1,0 +1,99 @@
+"""The findings of an audit, and the measures of association behind them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from metabostat.core.errors import InputError
+
+STRONG, STRONG_P = 0.5, 0.01
+
+
+class Finding(NamedTuple):
+    """One row of an audit's table."""
+
+    check: str
+    factor: str
+    against: str
+    measure: str
+    value: float
+    p: float
+    verdict: str
+    finding: str
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The checks of a design.
+
+    Attributes:
+        table: One row per check, with its measure, p-value, a `finding` in words and a `verdict`: "ok",
+            "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
+    """
+
+    table: pd.DataFrame
+
+    @staticmethod
+    def of(findings: list[Finding]) -> "Audit":
+        return Audit(pd.DataFrame(findings, columns=Finding._fields))
+
+    def _findings(self, *verdicts: str) -> tuple[str, ...]:
+        return tuple(self.table.loc[self.table["verdict"].isin(verdicts), "finding"].unique())
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The findings that belong in a result's headline."""
+        return self._findings("refused", "warning")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The lesser findings."""
+        return self._findings("note")
+
+    def refuse_confounding(self) -> None:
+        """Raise if a factor cannot be told apart from the batch or from a named covariate."""
+        if refused := self._findings("refused"):
+            raise InputError(" ".join(refused))
+
+    def __repr__(self) -> str:
+        found = (*self.warnings, *self.notes) or ("Nothing was found.",)
+        return "\n".join([f"Audit: {len(self.table)} checks", *(f"- {finding}" for finding in found)])
+
+
+def is_quantity(column: pd.Series) -> bool:
+    """Within the audit, a quantity is a column of floats, and a factor is one of text."""
+    return pd.api.types.is_float_dtype(column)
+
+
+def association(
+    check: str, outcome: pd.Series, column: pd.Series, what: str, *, adjusted: bool = False
+) -> list[Finding]:
+    """How closely an outcome follows another column, called `what` in the finding; nothing if either is constant."""
+    if column.nunique() < 2 or outcome.nunique() < 2:
+        return []
+    measure, value, p = _measure(outcome, column)
+    figures = f"({measure} {value:.2f}, p = {p:.2g})"
+    if abs(value) >= STRONG and p < STRONG_P:
+        remedy = "It was adjusted for, which costs power." if adjusted else "Differences may be due to either."
+        verdict, finding = "warning", f'"{outcome.name}" is strongly confounded with {what} {figures}. {remedy}'
+    elif p < STRONG_P:
+        remedy = ", which was adjusted for" if adjusted else ""
+        verdict, finding = "note", f'"{outcome.name}" is associated with {what} {figures}{remedy}.'
+    else:
+        verdict, finding = "ok", f'No clear association of "{outcome.name}" with {what} {figures}.'
+    return [Finding(check, str(outcome.name), str(column.name or ""), measure, value, p, verdict, finding)]
+
+
+def _measure(first: pd.Series, second: pd.Series) -> tuple[str, float, float]:
+    if is_quantity(first) and is_quantity(second):
+        test = stats.spearmanr(first, second)
+        return "Spearman's ρ", test.statistic, test.pvalue
+    if is_quantity(first) or is_quantity(second):
+        numbers, labels = (first, second) if is_quantity(first) else (second, first)
+        test = stats.kruskal(*(values for _, values in numbers.groupby(labels)))
+        return "rank correlation ratio", np.sqrt(max(test.statistic, 0) / (len(numbers) - 1)), test.pvalue
+    counts = pd.crosstab(first, second).to_numpy()
+    return "Cramér's V", stats.contingency.association(counts), stats.chi2_contingency(counts, correction=False).pvalue

@@ -1,0 +1,86 @@
+"""Studies with more than one QC material, such as a low and a high control."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.sheet import QC_LEVELS, ROLE_COLUMN, level_text, plain
+from metabostat.preprocess.normalise import column_medians
+
+_NAMES_A_LEVEL = rf"({QC_LEVELS})qc|qc({QC_LEVELS}|level\d)"
+_IN_AN_ID = rf"(?i)(?<![a-z])((?:{QC_LEVELS})[-_ ]?qc|qc[-_ ]?(?:{QC_LEVELS})(?![a-z])|qc\d(?=[-_ .]\d+$))"
+_SWEEPS = 5
+
+
+def find_materials(qcs: pd.DataFrame, samples: pd.DataFrame, batches: Array) -> pd.Series:
+    """The material of each QC, by a label that only QCs have, in the sheet or in their IDs; "" if there is only one.
+
+    Args:
+        qcs: The QCs' rows of the sample sheet.
+        samples: The biological samples' rows.
+        batches: A code for each QC's batch.
+    """
+    candidates = []
+    for name, column in qcs.items():
+        if column.isna().any() or column.isin(samples[name]).any():
+            continue
+        labels = column.astype(object).map(level_text)
+        about_qcs = ROLE_COLUMN.search(plain(name)) or re.search("material|qc", plain(name))
+        if about_qcs or labels.map(plain).str.contains("qc").all():
+            candidates.append(labels)
+    candidates.append(qcs.index.to_series().str.extract(_IN_AN_ID)[0].fillna("QC"))
+    for labels in candidates:
+        labels = labels.groupby(labels.map(plain)).transform("min")
+        if _are_materials(labels, batches):
+            return labels.astype(object)
+    return pd.Series("", qcs.index, dtype=object)
+
+
+def _are_materials(labels: pd.Series, batches: Array) -> bool:
+    """Labels that number the injections, or that only follow the batches, are not materials."""
+    counts = pd.crosstab(batches, labels.to_numpy()).to_numpy()
+    share_a_batch = ((counts > 0).sum(axis=1) > 1).any()
+    named = labels.map(lambda label: re.fullmatch(_NAMES_A_LEVEL, plain(label)) is not None).any()
+    return bool(share_a_batch and (named or (counts.max() > 1 and labels.duplicated(keep=False).mean() > 0.5)))
+
+
+def on_one_level(logs: Array, materials: Array, batches: Array) -> Array:
+    """The logs of the QCs less each material's own level, so that all of them can trace one drift.
+
+    A material's only value says nothing of drift, and becomes a gap.
+    """
+    if len(np.unique(materials)) < 2:
+        return logs
+    levelled = logs.copy()
+    for rows in _members(materials):
+        levelled[rows] = np.where((~np.isnan(logs[rows])).sum(axis=0) > 1, logs[rows], np.nan)
+    residuals = levelled.copy()
+    for _ in range(_SWEEPS):  # a median polish, since the batches may hold the materials in unequal shares
+        for rows in _members(materials):
+            level = column_medians(residuals[rows])
+            residuals[rows] -= level
+            levelled[rows] -= level
+        for rows in _members(batches):
+            residuals[rows] -= column_medians(residuals[rows])
+    return levelled
+
+
+def _members(codes: Array) -> list[Array]:
+    return [codes == code for code in np.unique(codes)]
+
+
+def judging_material(values: Array, materials: Array) -> Array:
+    """For each feature, the material that judges it: the one that has it most often, and then at the highest level.
+
+    Only materials with at least half as many injections as the commonest are considered. The choice reads no CV, so it
+    cannot flatter one.
+    """
+    codes, counts = np.unique(materials, return_counts=True)
+    codes = codes[counts >= max(counts.max() / 2, min(counts.max(), 3))]
+    if len(codes) == 1:
+        return np.full(values.shape[1], codes[0])
+    presence = np.array([(~np.isnan(values[materials == code])).mean(axis=0) for code in codes])
+    level = np.array([column_medians(values[materials == code]) for code in codes])
+    return codes[np.lexsort((np.nan_to_num(level, nan=-np.inf), presence), axis=0)[-1]]

@@ -1,0 +1,242 @@
+"""The steps of a recipe that run once for a table, before any fold is drawn."""
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.scale import DECLARE_SCALE, is_centred
+from metabostat.core.study import Study
+from metabostat.preprocess import decisions, drift, qc
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.level import failed_injections, some_features
+from metabostat.preprocess.materials import find_materials, on_one_level
+from metabostat.preprocess.normalise import divide, factor_sizes, natural_log, require_scale, standard_sizes, to_raw
+from metabostat.preprocess.prepared import Prepared
+from metabostat.preprocess.recipe import Recipe
+from metabostat.preprocess.transform import choose_transform
+
+_QUALITY = ["qc_presence", "correction", "qc_cv_before", "qc_cv", "qc_sd", "qc_median", "blank_mean"]
+
+
+def run_once(study: Study, recipe: Recipe) -> Prepared:
+    """Run the steps on one table, whatever its history."""
+    check_names(recipe, study.samples.index, study.features.index)
+    work = _Work(study, recipe)
+    work.exclude()
+    work.measure_blanks()
+    work.filter_on_qc_presence()
+    work.load()
+    work.correct_and_filter_on_cv()
+    return work.finish()
+
+
+def check_names(recipe: Recipe, ids: pd.Index, features: pd.Index) -> None:
+    """Refuse a recipe that names a sample or feature that is not among these."""
+    for option, known in {"exclude_samples": ids, "exclude_features": features, "internal_standard": features}.items():
+        if unknown := [name for name in getattr(recipe, option) if name not in known]:
+            raise InputError(f"{option} names {listed(unknown)}, which the study does not have.")
+
+
+def _keep_columns(values: Array, keep: Array) -> Array:
+    """These columns, moved up in place where a copy would be large."""
+    if keep.mean() < 0.25:
+        return values[:, keep]
+    for row in values:
+        row[: keep.sum()] = row[keep]
+    return values[:, : keep.sum()]
+
+
+class _Work:
+    """The state that passes from one step to the next. The table is copied once, after the cheap filters."""
+
+    def __init__(self, study: Study, recipe: Recipe) -> None:
+        self.study, self.recipe, self.scale = study, recipe, study.intensity_scale
+        # Samples first, so that they can be handed on without a copy; the rest by ID, so that order cannot matter.
+        ids, is_sample = study.intensities.index, study.roles == "sample"
+        self.ids = ids[is_sample].append(ids[~is_sample].sort_values())
+        self.names = study.intensities.columns
+        self.quality = pd.DataFrame(np.nan, self.names, _QUALITY).astype({"correction": object})
+        self.dropped: list[pd.DataFrame] = []
+        self.notes: list[str] = []
+        self.correction: str | None = None
+        self.typical_standard = self.typical_factor = 1.0
+        self.wild = pd.Series(dtype=float, name="fold_difference")
+        self.materials = pd.Series(dtype=object)
+        self.below_pool = self.names[:0]
+
+    def _with_role(self, role: str) -> Array:
+        return (self.study.roles[self.ids] == role).to_numpy()
+
+    def _observed(self, ids: pd.Index, names: pd.Index) -> Array:
+        table = self.study.intensities
+        values = table.to_numpy()[np.ix_(table.index.get_indexer(ids), table.columns.get_indexer(names))]
+        if self.study.zeros == "absent":
+            values[values == 0] = np.nan
+        return values
+
+    def _standards(self, ids: pd.Index) -> pd.Series:
+        names = pd.Index(self.recipe.internal_standard)
+        return standard_sizes(pd.DataFrame(self._observed(ids, names), ids, names), self.scale)
+
+    def _drop_features(self, fails: Array, rule: str, values: Array | None = None, limit: float | None = None) -> None:
+        value = np.nan if values is None else values[fails]
+        self.dropped.append(ledger_rows("feature", self.names[fails], rule, value, limit))
+        self.names = self.names[~fails]
+        require_features(len(self.names), join_ledgers(*self.dropped))
+
+    def exclude(self) -> None:
+        recipe = self.recipe
+        self.dropped.append(ledger_rows("sample", set(recipe.exclude_samples), "excluded by name"))
+        self.ids = self.ids.drop(list(recipe.exclude_samples))
+        self._drop_features(self.names.isin(recipe.exclude_features), "excluded by name")
+        self._drop_features(self.names.isin(recipe.internal_standard), "internal standard")
+        self.candidates = self.names
+        if len(standards := self.ids[self._with_role("standard")]):
+            self.dropped.append(ledger_rows("sample", standards, "calibration standard"))
+            self.ids = self.ids.drop(standards)
+
+    def measure_blanks(self) -> None:
+        if len(blanks := self.ids[self._with_role("blank")]):
+            raw = to_raw(self._observed(blanks, self.names), self.scale)
+            self.quality.loc[self.names, "blank_mean"] = np.nan_to_num(raw).mean(axis=0)
+            self.ids = self.ids.drop(blanks)
+            if self.recipe.min_blank_ratio is None:
+                self.notes.append(f"The {len(blanks)} blanks were not used; min_blank_ratio filters on them.")
+        if self.recipe.min_blank_ratio is not None:
+            require_scale(self.scale, "The blank filter")
+            if not len(blanks):
+                raise InputError("min_blank_ratio needs blank injections, and there are none. Name them with blanks=.")
+
+    def filter_on_qc_presence(self) -> None:
+        qcs, sheet = self.ids[self._with_role("qc")], self.study.samples
+        if not len(qcs):
+            self.notes.append("The study has no QCs, so the QC filters and drift correction were skipped.")
+            return
+        self.materials = pd.Series("", qcs, dtype=object)
+        if self.recipe.split_qc_materials:
+            batches = (
+                np.zeros(len(qcs)) if self.study.batch is None else pd.factorize(sheet.loc[qcs, self.study.batch])[0]
+            )
+            self.materials = find_materials(sheet.loc[qcs], sheet[self.study.roles == "sample"], batches)
+        presence = qc.presence(self._observed(qcs, self.names), self._material_codes(qcs))
+        self.quality.loc[self.names, "qc_presence"] = presence
+        if (limit := self.recipe.min_qc_presence) is not None:
+            self._drop_features(self._unless_below_pool(presence < limit), "QC presence", presence, limit)
+
+    def _material_codes(self, qcs: pd.Index) -> Array:
+        return pd.factorize(self.materials[qcs], sort=True)[0]
+
+    def _unless_below_pool(self, fails: Array) -> Array:
+        """The failures of a QC filter, less the features that the pool dilutes too much to judge."""
+        if not self.recipe.keep_below_pool:
+            return fails
+        samples, qcs = self.ids[self._with_role("sample")], self.ids[self._with_role("qc")]
+        doubtful = self.names[fails]
+        for start in range(0, len(doubtful), width := 1 + qc.BLOCK_CELLS // len(self.ids)):
+            names = doubtful[start : start + width]
+            diluted = qc.diluted_in_pool(self._observed(samples, names), self._observed(qcs, names), self.scale)
+            self.below_pool = self.below_pool.union(names[diluted])
+        return fails & ~self.names.isin(self.below_pool)
+
+    def load(self) -> None:
+        self.values = self._observed(self.ids, self.names)
+        if (empty := np.isnan(self.values).all(axis=1)).any():
+            self.dropped.append(ledger_rows("sample", self.ids[empty], "no observed value"))
+            self.notes.append(f"Left out for having no observed value: {listed(sorted(self.ids[empty]))}.")
+            self.ids, self.values = self.ids[~empty], self.values[~empty]
+        if not self._with_role("sample").any():
+            raise InputError("No biological sample is left: every injection is a QC, a blank, empty or excluded.")
+        if self.recipe.internal_standard:
+            size, is_qc = self._standards(self.ids), self._with_role("qc")
+            # The QCs' (or else the samples') typical size keeps the values comparable with the blanks.
+            self.typical_standard = float((size[is_qc] if is_qc.any() else size).median())
+            self.values = divide(self.values, (size / self.typical_standard).to_numpy()[:, None], self.scale)
+
+    def correct_and_filter_on_cv(self) -> None:
+        is_qc = self._with_role("qc")
+        plan = qc.plan_correction(self.study, self.ids, is_qc, self.recipe.drift)
+        self.notes += plan.notes
+        if is_qc.sum() < qc.MIN_QCS or self.scale == "unknown":
+            self._skip_cv(int(is_qc.sum()))
+            return
+        is_qc = is_qc & ~self._set_wild_aside(self.ids[is_qc], plan.run.take(is_qc))
+        materials = self._material_codes(self.ids[is_qc])
+        judged = qc.correct_and_judge(self.values, is_qc, materials, plan, self.scale).set_axis(self.names)
+        self.quality.loc[self.names, judged.columns] = judged
+        self.correction = plan.kind
+        if unaligned := (judged["correction"] == qc.UNALIGNED).sum():
+            self.notes.append(f"{unaligned} features have no QC value in some batch and were not aligned.")
+        if (limit := self.recipe.max_qc_cv) is not None:
+            fails = self._unless_below_pool(~(judged["qc_cv"] < limit).to_numpy())
+            self._drop_features(fails, "QC CV", judged["qc_cv"].to_numpy(), limit)
+            self.values = _keep_columns(self.values, ~fails)
+
+    def _skip_cv(self, n_qcs: int) -> None:
+        if self.recipe.max_d_ratio is not None:
+            require_scale(self.scale, "The D-ratio filter")
+            raise InputError(f"max_d_ratio needs {qc.MIN_QCS} QCs, and there are {n_qcs}. Name them with qc=.")
+        if n_qcs >= qc.MIN_QCS:
+            self.notes.append("The QC CV filter and drift correction were skipped, since the scale is not known.")
+        elif n_qcs:
+            self.notes.append(f"The QC CV filter and drift correction need {qc.MIN_QCS} QCs and were skipped.")
+
+    def _set_wild_aside(self, qcs: pd.Index, run: drift.Injections) -> Array:
+        """Wild QCs are judged on features that no filter has chosen, so that a `Pipeline` finds the same ones."""
+        names = self.candidates[self.quality.loc[self.candidates, "qc_presence"] >= 0.5]
+        logs = natural_log(some_features(pd.DataFrame(self._observed(qcs, names), qcs, names)), self.scale)
+        if self.recipe.internal_standard:
+            logs -= np.log(self._standards(qcs).to_numpy())[:, None]
+        distance = drift.find_wild(on_one_level(logs, self._material_codes(qcs), run.batch), run)
+        self.wild = np.exp(pd.Series(distance, qcs, name=self.wild.name).dropna())
+        aside = self.wild.iloc[:0] if self.recipe.keep_wild_qcs else self.wild
+        if len(self.wild) > len(aside):
+            self.notes.append(f"Wild QC injections, far from their neighbours, were kept: {listed(self.wild.index)}.")
+        self.dropped.append(ledger_rows("sample", aside.index, "wild QC", aside))
+        return self.ids.isin(aside.index)
+
+    def _set_failed_aside(self, samples: pd.DataFrame) -> pd.DataFrame:
+        levels = failed_injections(samples, self.scale, self.study.samples.loc[samples.index], self.study.batch)
+        value = levels if self.scale == "unknown" else np.exp(levels)
+        self.dropped.append(ledger_rows("sample", levels.index, "failed injection", value))
+        return samples.drop(index=levels.index) if len(levels) else samples
+
+    def finish(self) -> Prepared:
+        recipe, table = self.recipe, pd.DataFrame(self.values, self.ids, self.names, copy=False)
+        samples, qcs = table.iloc[: self._with_role("sample").sum()], table[self._with_role("qc")]
+        if recipe.sample_factor is not None:
+            require_scale(self.scale, "Dividing by a sample factor")
+            factor = factor_sizes(self.study.samples.loc[samples.index], recipe.sample_factor)
+            self.typical_factor = float(factor.median())
+            samples = divide(samples, (factor / self.typical_factor).to_numpy()[:, None], self.scale)
+        if not recipe.keep_failed_injections:
+            samples = self._set_failed_aside(samples)
+        if recipe.normaliser is not None:
+            require_scale(self.scale, "Normalisation")
+        if self.scale == "unknown":
+            reason = self.study.scale_reason or "The intensity scale is not known"
+            self.notes.append(f"{reason}. Nothing was transformed, and fold changes need the scale. {DECLARE_SCALE}")
+        transform, remarks = choose_transform(recipe.transform, self.scale, np.fmin.reduce(self.values, axis=None))
+        ledger, centred = join_ledgers(*self.dropped), self.scale != "raw" and is_centred(self.values)
+        return Prepared(
+            study=self.study.with_intensities(samples),
+            qc=qcs,
+            quality=self.quality,
+            ledger=ledger,
+            notes=(*self.notes, *remarks),
+            recipe=recipe,
+            correction=self.correction,
+            transform=transform,
+            wild_qcs=self.wild,
+            decisions=(
+                *decisions.on_scale(self.study, transform),
+                *decisions.on_injections(ledger, self.scale),
+                *decisions.on_qcs(self.materials, self.correction, self.quality),
+                *decisions.on_features(ledger, self.below_pool, len(self.quality)),
+            ),
+            zeros="measured" if centred and not (self.study.intensities == 0).any(axis=None) else self.study.zeros,
+            qc_sheet=self.study.samples.loc[qcs.index],
+            qc_materials=self.materials[qcs.index],
+            typical_standard=self.typical_standard,
+            typical_factor=self.typical_factor,
+        )
