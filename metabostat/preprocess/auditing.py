@@ -97,8 +97,9 @@ def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: S
         require_column(study.samples, name, "covariate")
     for name in () if isinstance(subject, bool) else as_names(subject):
         outcome = outcome[outcome.index.isin(text_column(study, name, "subject").index)]
+    adjust_batch = study.prepared is None or study.prepared.recipe.adjust_batch
     try:
-        return find_design(study, outcome, subject, covariates)
+        return find_design(study, outcome, subject, covariates, adjust_batch=adjust_batch)
     except InputError:
         return find_design(study, outcome, subject, adjust_batch=False)
 

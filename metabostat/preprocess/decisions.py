@@ -69,7 +69,7 @@ def on_features(ledger: pd.DataFrame, below_pool: pd.Index, n_features: int) -> 
     if len(below_pool):
         yield (
             f"{counted(len(below_pool), 'feature')} that only some samples have, and that the pool dilutes too much to "
-            f"judge, {_were(len(below_pool))} kept ({listed(below_pool, 3)}); "
+            f"judge, {_were(len(below_pool))} spared by the QC filters ({listed(below_pool, 3)}); "
             "Recipe(keep_below_pool=False) undoes this."
         )
 

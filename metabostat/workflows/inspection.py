@@ -53,7 +53,9 @@ class Inspection(Result):
     settings: dict[str, Any]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"What was read": self.description.map(partial(shorten, width=_WIDEST_CELL)).to_frame("")}
+        lines = self.description.map(partial(shorten, width=_WIDEST_CELL))
+        width = lines.str.len().max()  # pandas aligns text on the right
+        tables = {"What was read": lines.str.ljust(width).to_frame("As read".ljust(width))}
         if len(self.qc):
             tables["QCs"] = self.qc.assign(**{"median QC CV": self.qc["median QC CV"].map("{:.1%}".format)})
         return tables

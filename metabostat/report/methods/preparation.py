@@ -1,8 +1,13 @@
 """The Methods paragraphs on the data and their preprocessing."""
 
+from typing import Protocol
+
+import pandas as pd
+
 from metabostat.core.blocks import block_names
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
+from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import find_blocks
 from metabostat.report.wording import series
@@ -29,7 +34,20 @@ _BATCH_CORRECTIONS = {
 }
 
 
-def data_paragraph(result: Comparison | DesignResult) -> str:
+class Analysis(Protocol):
+    """A result with the study as given, its preparation, all that was dropped, and the values that were analysed."""
+
+    @property
+    def study(self) -> Study: ...
+    @property
+    def prepared(self) -> Prepared: ...
+    @property
+    def ledger(self) -> pd.DataFrame: ...
+    @property
+    def values(self) -> pd.DataFrame: ...
+
+
+def data_paragraph(result: Analysis) -> str:
     """The size of the table, and the steps that ran once."""
     study, prepared, recipe = result.study, result.prepared, result.prepared.recipe
     roles, scale = study.roles.value_counts(), study.intensity_scale
@@ -71,7 +89,7 @@ def data_paragraph(result: Comparison | DesignResult) -> str:
     return " ".join([*sentences, *_filters(result), *_other_drops(result)])
 
 
-def _filters(result: Comparison | DesignResult) -> list[str]:
+def _filters(result: Analysis) -> list[str]:
     recipe, quality = result.prepared.recipe, result.prepared.quality
     rules = {
         "QC presence": (
@@ -98,7 +116,7 @@ def _filters(result: Comparison | DesignResult) -> list[str]:
     return [*sentences, f"Further features were removed: {series(others)}."] if others else sentences
 
 
-def _n_below_pool(result: Comparison | DesignResult) -> int:
+def _n_below_pool(result: Analysis) -> int:
     recipe, quality = result.prepared.recipe, result.prepared.quality.loc[result.prepared.study.intensities.columns]
     fails = quality["qc_presence"] < (recipe.min_qc_presence or 0)
     if recipe.max_qc_cv is not None:
@@ -106,14 +124,19 @@ def _n_below_pool(result: Comparison | DesignResult) -> int:
     return int(fails.sum())
 
 
-def _presence_rule(result: Comparison | DesignResult) -> tuple[float | None, str]:
-    limit = result.prepared.recipe.min_group_presence
-    if isinstance(result, Comparison):
-        return limit, "be present in at least {0:g}% of one group"
-    return limit and limit / result.summary["n_levels"].max(), "be present in at least {0:.3g}% of all samples"
+def _presence_rule(result: Analysis) -> tuple[float | None, str]:
+    """A result whose filter reads no groups says what share of all samples it asked for, as `min_presence`."""
+    limit, overall = result.prepared.recipe.min_group_presence, "be present in at least {0:.3g}% of all samples"
+    if hasattr(result, "min_presence"):
+        return result.min_presence or None, overall
+    if isinstance(result, DesignResult):
+        return limit and limit / result.summary["n_levels"].max(), overall
+    if isinstance(result, Comparison) and result.groups is None:
+        return limit, "be present in at least {0:g}% of the samples on one side of the outcome's median"
+    return limit, "be present in at least {0:g}% of one group"
 
 
-def _other_drops(result: Comparison | DesignResult) -> list[str]:
+def _other_drops(result: Analysis) -> list[str]:
     samples = result.ledger.loc[result.ledger["kind"] == "sample", "rule"].value_counts()
     left_out = [f"{count} ({rule})" for rule, count in samples.items()]
     n_samples, n_features = result.values.shape
@@ -126,7 +149,7 @@ def _other_drops(result: Comparison | DesignResult) -> list[str]:
     return [*sentences, kept]
 
 
-def in_fold_sentence(result: Comparison | DesignResult) -> str:
+def in_fold_sentence(result: Analysis) -> str:
     """Normalisation, batch correction, transform and imputation."""
     prepared = result.prepared
     sentences = [values_sentence(prepared)]
