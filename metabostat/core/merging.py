@@ -13,6 +13,8 @@ from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study, require_study
 
+_NOT_KEPT = ("min_blank_ratio", "max_d_ratio", "batch_correction")
+
 
 def merge(
     studies: Mapping[str, Study], *, normalisation: Mapping[str, str | None] | None = None, scale_blocks: bool = False
@@ -72,6 +74,13 @@ def _check(studies: Mapping[str, Study], normalisation: Mapping[str, str | None]
         require_study(study)
         if blocks.block_names(study.features) is not None:
             raise InputError(f'"{name}" is merged already. Give all the tables to one call of merge.')
+        if study.prepared is not None and (
+            lost := [step for step in _NOT_KEPT if getattr(study.prepared.recipe, step)]
+        ):
+            raise InputError(
+                f'"{name}" was prepared with {listed(lost)}, which a block cannot keep as its own. Merge the tables as '
+                "measured and give that to the analysis, or merge this one's `.processed`."
+            )
     if not isinstance(normalisation, Mapping) or not set(normalisation) <= set(studies):
         raise InputError(f"normalisation takes a method for some of {listed(studies)}; got {normalisation!r}.")
     for method in normalisation.values():

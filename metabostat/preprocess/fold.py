@@ -77,12 +77,6 @@ class FoldPreprocessor:
             columns = list({block.batch for block in self.blocks if block.batch is not None})
             self._batches = pd.concat([prepared.study.samples[columns], prepared.qc_sheet[columns]])
 
-    @property
-    def learns_only_imputation(self) -> bool:
-        """Whether `observed` gives the same values whatever the training rows are."""
-        learning = any(block.normaliser is not None or block.scaled for block in self.blocks)
-        return not learning and self.transform != "glog" and self.recipe.batch_correction is None
-
     def fit(self, X: Array, ids: pd.Index | None = None) -> Self:
         """Learn every step from these training rows."""
         recipe, sheet = self.recipe, self._sheet(ids)

@@ -79,6 +79,11 @@ def test_a_prepared_block_keeps_its_normalisation_and_a_logged_one_its_values(mo
     )
 
 
+def test_a_step_that_a_prepared_block_would_lose_is_refused(modes):
+    with pytest.raises(ms.InputError, match="max_d_ratio"):
+        ms.merge(modes | {"pos": ms.prepare(modes["pos"], ms.Recipe(max_d_ratio=0.5)).study})
+
+
 def test_samples_and_labels_that_do_not_match_are_named():
     study = gaussian_study(3, 3, 4)
     with pytest.warns(ms.MetabostatWarning, match='lacks them: "s000"'):
