@@ -3,14 +3,15 @@
 # X has samples in rows and NA for gaps; `case` is TRUE for the case group and FALSE for the reference.
 
 ALPHA <- 0.05 # below this, Shapiro-Wilk rejects normality and Levene rejects equal variances
-UNBALANCED <- 1.25 # the default routing prefers Welch's test when one group is larger by more than this
-FEWEST <- 3 # with fewer observations in a group, a feature is tested on presence
+UNBALANCED <- 1.25 # the guarded routing prefers Welch's test when one group is larger by more than this
+FEWEST <- 3 # with fewer observations in a group, a routing tests a feature on presence
+FEWEST_GAPS <- 2 # a named test does so only if that group also has this many gaps
 GUARD_FEATURES <- 20 # the typical variance ratio needs this many features
 GUARD_RATIO <- 1.5 # from this ratio, balanced groups are guarded too
 
 is_constant <- function(x) all(x == x[1])
 
-shapiro_p <- function(x) if (is_constant(x) || length(x) > 5000) NA_real_ else stats::shapiro.test(x)$p.value
+shapiro_p <- function(x) if (is_constant(x) || length(x) < FEWEST || length(x) > 5000) NA_real_ else stats::shapiro.test(x)$p.value
 
 t_p <- function(a, b, equal) {
   tryCatch(stats::t.test(b, a, var.equal = equal)$p.value, error = function(e) NA_real_) # "essentially constant"
@@ -29,9 +30,8 @@ feature_tests <- function(x, case, levene_center) {
   if (min(length(a), length(b)) < FEWEST) {
     counts <- matrix(c(length(a), sum(!case) - length(a), length(b), sum(case) - length(b)), 2)
     p["fisher"] <- stats::fisher.test(counts, conf.int = FALSE)$p.value
-    return(p)
   }
-  if (is_constant(x[seen])) return(p)
+  if (!length(a) || !length(b) || is_constant(x[seen])) return(p)
   p[c("shapiro_reference", "shapiro_case")] <- c(shapiro_p(a), shapiro_p(b))
   centre <- if (levene_center == "mean") mean else stats::median
   deviations <- abs(c(a - centre(a), b - centre(b)))
@@ -49,7 +49,7 @@ all_tests <- function(X, case, levene_center = "median") t(apply(X, 2, feature_t
 
 is_unbalanced <- function(m, n) pmax(m, n) > UNBALANCED * pmin(m, n)
 
-# The default routing raises each p-value to what it would be if the feature had the table's typical variance ratio.
+# The guarded routing ("auto" here) raises each p-value to what it would be if the feature had the table's typical variance ratio.
 guard <- function(found, by_ranks, p, unbalanced) {
   m <- p[, "n_reference"]
   n <- p[, "n_case"]
@@ -69,7 +69,8 @@ guard <- function(found, by_ranks, p, unbalanced) {
 route <- function(p, case, test) {
   passes <- function(name) !is.na(p[, name]) & p[, name] >= ALPHA
   unbalanced <- is_unbalanced(sum(case), sum(!case))
-  sparse <- pmin(p[, "n_reference"], p[, "n_case"]) < FEWEST
+  lacks <- function(n, size) n < FEWEST & (test %in% c("tree", "auto") | size - n >= FEWEST_GAPS)
+  sparse <- lacks(p[, "n_reference"], sum(!case)) | lacks(p[, "n_case"], sum(case))
   chosen <- rep(test, nrow(p))
   if (test %in% c("tree", "auto")) {
     pooled <- passes("levene") & (test == "tree" | !(unbalanced | is_unbalanced(p[, "n_reference"], p[, "n_case"])))
@@ -80,9 +81,10 @@ route <- function(p, case, test) {
   found <- p[cbind(seq_len(nrow(p)), match(chosen, colnames(p)))]
   if (test == "auto") found <- guard(found, chosen == "mann-whitney", p, unbalanced)
   chosen[!sparse & is.na(p[, "mann-whitney"])] <- "constant"
+  routing <- function(name) ifelse(sparse, NA_real_, p[, name])
   list(
-    test = chosen, p = found, q = stats::p.adjust(found, "BH"), p_shapiro_reference = p[, "shapiro_reference"],
-    p_shapiro_case = p[, "shapiro_case"], p_levene = p[, "levene"]
+    test = chosen, p = found, q = stats::p.adjust(found, "BH"), p_shapiro_reference = routing("shapiro_reference"),
+    p_shapiro_case = routing("shapiro_case"), p_levene = routing("levene")
   )
 }
 

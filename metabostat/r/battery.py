@@ -10,7 +10,7 @@ from metabostat.core.splits import align
 from metabostat.r.calls import run_script
 from metabostat.r.packages import require
 
-TESTS = ("tree", "auto", "student", "welch", "mann-whitney")
+TESTS = ("tree", "guarded-tree", "student", "welch", "mann-whitney")
 
 
 def battery(X: Any, case: Any, test: str = "tree", levene_center: str = "median") -> pd.DataFrame:
@@ -19,14 +19,20 @@ def battery(X: Any, case: Any, test: str = "tree", levene_center: str = "median"
     Args:
         X: Samples in rows, with NaN for gaps.
         case: True for each row of the case group, False for the reference group.
-        test: "tree" for the published routing, "auto" for the same with Welch's test in unbalanced groups,
-            or the one test to use.
+        test: "tree" for the published routing, "guarded-tree" for the same with the guard against unequal spreads,
+            or the one test to use. "auto" is "guarded-tree", the part of the native default that R has functions for.
         levene_center: "median" or "mean".
 
     Returns:
         One row per column of X: test, p, q, p_shapiro_reference, p_shapiro_case and p_levene.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> table = ms.r.battery([[1.0], [2.0], [3.0], [5.0], [6.0], [7.0]], [False] * 3 + [True] * 3)  # doctest: +SKIP
+        >>> table["test"].item()  # doctest: +SKIP
+        'student'
     """
-    check_choice("test", test, TESTS)
+    check_choice("test", test, ("auto", *TESTS))
     check_choice("levene_center", levene_center, ("median", "mean"))
     values, mask = np.asarray(X, float), align(case, X, "case")
     if values.ndim != 2 or not values.size or np.isinf(values).any():
@@ -34,5 +40,6 @@ def battery(X: Any, case: Any, test: str = "tree", levene_center: str = "median"
     if mask.ndim != 1 or set(mask) != {False, True}:
         raise InputError("case must be True for the rows of one group and False for those of the other.")
     require("car")
-    found = run_script("battery.R", "battery", values, mask.astype(bool), test, levene_center)
+    in_r = "auto" if test == "guarded-tree" else test
+    found = run_script("battery.R", "battery", values, mask.astype(bool), in_r, levene_center)
     return pd.DataFrame(found, X.columns if isinstance(X, pd.DataFrame) else None)

@@ -2,20 +2,7 @@
 
 from metabostat.univariate.effects import effect_sizes
 from metabostat.univariate.fdr import benjamini_hochberg, holm
-from metabostat.univariate.observations import Observations, covariate_matrix, restrict_to_pairs
 from metabostat.univariate.posthoc import posthoc_tests
-from metabostat.univariate.table import battery_table, univariate_tests
-from metabostat.univariate.tester import FeatureTester
+from metabostat.univariate.question import univariate_tests
 
-__all__ = [
-    "FeatureTester",
-    "Observations",
-    "battery_table",
-    "benjamini_hochberg",
-    "covariate_matrix",
-    "effect_sizes",
-    "holm",
-    "posthoc_tests",
-    "restrict_to_pairs",
-    "univariate_tests",
-]
+__all__ = ["benjamini_hochberg", "effect_sizes", "holm", "posthoc_tests", "univariate_tests"]

@@ -1,32 +1,55 @@
-"""Keep far-tail p-values honest where groups differ in size or in spread.
+"""What a table says about the variances of a feature, where its own few values say too little.
 
 FDR control over hundreds of features acts on p-values near 1e-4. There, Welch's estimated degrees of freedom
 fail when a small group's variance is low by chance, and rank tests fail when spreads differ. One feature cannot
 show this, but a table can: the guard measures the groups' typical variance ratio over all features and raises
-each p-value to what it would be, were that ratio the feature's own. It never lowers one.
+each p-value to what it would be, were that ratio the feature's own. In small groups the size of the variance is
+borrowed from the table too, and that one model is then the whole test.
 """
 
 from itertools import permutations
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc, ndtr, ndtri
+from scipy.special import chdtrc, chdtri, ndtr, ndtri
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.summary import Summary, is_unbalanced
 
 MIN_FEATURES = 20
+UNBALANCED = 1.25
 UNEQUAL = 1.5
 """From this typical variance ratio, balanced groups are guarded too."""
+SMALL_GROUP, MOST_UNEVEN = 10, 2
+"""The default moderates variances if no group is larger than the first, nor over the second times another."""
 
 
-def guarded(p: Array, by_ranks: Array, summary: Summary) -> Array:
-    """The p-values, raised where needed. `by_ranks` marks those from a rank test."""
-    ratios = typical_ratios(summary.variance[:, ~summary.sparse], summary.n[:, ~summary.sparse] - 1)
-    if ratios is None or not (is_unbalanced(summary.sizes) or ratios.max() >= UNEQUAL * ratios.min()):
-        return p
-    raised = _at_known_ratios(summary, ratios)
-    raised[by_ranks] = _deflated(p[by_ranks], _rank_inflation(summary.n[:, by_ranks], ratios), len(ratios) - 1)
-    return np.maximum(p, raised)
+def is_unbalanced(n: Array) -> Array:
+    """Whether, along axis 0, one count is over 1.25 times another."""
+    return n.max(axis=0) > UNBALANCED * n.min(axis=0)
+
+
+def needs_own_variances(n: Array) -> Array:
+    """Whether groups of these sizes are too unbalanced to pool their variances, and large enough not to."""
+    return is_unbalanced(n) & (n.min(axis=0) > 2)
+
+
+def suits_moderation(sizes: Array, n_features: int) -> bool:
+    """Whether the default test moderates the variances."""
+    return bool(n_features >= MIN_FEATURES and sizes.max() <= min(SMALL_GROUP, MOST_UNEVEN * sizes.min()))
+
+
+def ratios_to_guard(squares: Array, df: Array, sizes: Array) -> Array | None:
+    """The typical ratios of the groups' variances, if pooling these is unsafe and there are features enough to tell.
+
+    Args:
+        squares: Groups × features: the sums of squared residuals.
+        df: Their degrees of freedom.
+        sizes: Of the groups.
+    """
+    usable = (df >= 1).all(axis=0)
+    ratios = typical_ratios(squares[:, usable] / df[:, usable], df[:, usable])
+    if ratios is None or not (needs_own_variances(sizes) or ratios.max() >= UNEQUAL * ratios.min()):
+        return None
+    return ratios
 
 
 def typical_ratios(variance: Array, df: Array) -> Array | None:
@@ -39,26 +62,14 @@ def typical_ratios(variance: Array, df: Array) -> Array | None:
     return np.exp(np.median(logs - logs[0], axis=1))
 
 
-def _at_known_ratios(summary: Summary, ratios: Array) -> Array:
-    """The weighted ANOVA, or t-test, that is exact if the variances are in these ratios."""
-    weights, k = summary.n / ratios[:, None], len(ratios)
-    centre = (weights * summary.mean).sum(axis=0) / weights.sum(axis=0)
-    between = (weights * (summary.mean - centre) ** 2).sum(axis=0) / (k - 1)
-    df = summary.n.sum(axis=0) - k
-    return fdtrc(k - 1, df, between * df / (summary.squares / ratios[:, None]).sum(axis=0))
-
-
-def _rank_inflation(n: Array, ratios: Array) -> Array:
-    """Var(U) for normal groups with these variance ratios, over its usual value, for the worst pair of groups."""
+def rank_p_at_ratios(p: Array, n: Array, ratios: Array) -> Array:
+    """A rank test's p, allowing for how far normal groups with these variances inflate Var(U) in the worst pair."""
     covariance = np.arcsin(ratios[:, None] / (ratios[:, None] + ratios)) / (2 * np.pi)
-    inflation = [
+    of_pairs = [
         (0.25 + (n[b] - 1) * covariance[a, b] + (n[a] - 1) * covariance[b, a]) * 12 / (n[a] + n[b] + 1)
         for a, b in permutations(range(len(ratios)), 2)
     ]
-    return np.max(inflation, axis=0)
-
-
-def _deflated(p: Array, inflation: Array, df: int) -> Array:
+    inflation, df = np.max(of_pairs, axis=0), len(ratios) - 1
     if df == 1:  # the same as below, many times faster
         return 2 * ndtr(ndtri(p / 2) / np.sqrt(inflation))
     return chdtrc(df, chdtri(df, p) / inflation)

@@ -77,16 +77,24 @@ class OverallLevel:
         rank, df = axes.shape[1], self._adjustment.df - axes.shape[1]
         if rank < 1 or df < 1:
             return None
-        weights = self._weights(axes, df)
+        weights, lopsided = self._weights(axes, df)
         level = self._residuals @ weights
-        explained = ((axes.T @ level) ** 2).sum()
+        common = axes.T @ level
+        explained = common @ common
         p = float(fdtrc(rank, df, explained / rank / max((level @ level - explained) / df, 1e-100)))
-        if not (p < SUSPECT and explained > _NEGLIGIBLE**2 * self._typical_squares / self._adjustment.df):
+        if not p < SUSPECT:
+            return None
+        # Many small true changes in one direction pull the mode a little way after them.
+        negligible, size = _NEGLIGIBLE * np.sqrt(self._typical_squares / self._adjustment.df), np.sqrt(explained)
+        if size - np.clip(lopsided @ common / size, 0, negligible) < negligible:
             return None
         return Level(self._values @ weights, np.linalg.lstsq(columns, level)[0], p)
 
-    def _weights(self, axes: Array, df: int) -> Array:
-        """Each feature's share in the level: large if it is precise, and if its change is near the common one."""
+    def _weights(self, axes: Array, df: int) -> tuple[Array, Array]:
+        """Each feature's share in the level, and how far the mean change lies beyond the common one.
+
+        A share is large if the feature is precise, and if its change is near the common one.
+        """
         changes = axes.T @ self._residuals - axes.T @ self._rough
         variance = np.maximum(self._own_squares - (changes**2).sum(axis=0), 0) / df
         # Half of each variance is the typical one, so that a feature that is steady by chance cannot rule.
@@ -97,7 +105,7 @@ class OverallLevel:
             weights = precision * np.exp((distance.min() - distance) / (2 * _WINDOW**2))
             weights /= weights.sum()
             common = changes @ weights
-        return weights
+        return weights, changes @ precision / precision.sum() - common
 
 
 def beyond_level(p: Array, p_levelled: Array, agree: Array) -> Array:

@@ -1,126 +1,83 @@
-"""From injections to the observations that are tested: one per subject and group."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+"""From injections to the observations that are tested: one for each replicate in each group."""
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import csr_array
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, listed
-from metabostat.core.groups import Groups
-from metabostat.core.sheet import as_names, level_text, require_column
-from metabostat.core.splits import unit_codes
-from metabostat.core.study import Study
+from metabostat.core.design import Design
+from metabostat.univariate.adjustment import Adjustment, means_by
 
-COPIES_FROM = 20
-"""Identical rows are averaged only in a table this wide: a test of a few features must give what R gives."""
-_MOST_CODES = 8
-"""Numbers stored as text are codes of a factor, such as sites, if there are no more of them than this."""
+_MOSTLY_WITHIN, _PASSES = 0.85, 4
+_FEWEST_LINKS = 8
+"""With fewer replicates in several groups, and most in one, their correlation cannot be estimated."""
 
 
-@dataclass(frozen=True)
 class Observations:
-    """Which rows belong together.
+    """Which rows belong together. Shuffles move labels between observations, and never split one.
+
+    Args:
+        design: The design of the rows.
+        classes: The real group of each row, as a code.
+        nuisance: Rows × the columns to adjust for, or None.
 
     Attributes:
-        units: The subject of each row, as a code.
-        classes: The group of each row, as a code.
-        n_classes: The number of groups, some of which a subset of the rows may lack.
-        paired: Whether every subject was measured in every group.
+        first: The first row of each observation.
+        units: Each observation's replicate, as a code: a subject, or a cage of them.
+        clusters: Its cluster likewise.
+        paired: Whether most replicates are in several groups.
+        linked: Whether enough of them are for a test to make use of it.
+        complete: Whether every replicate is in every group.
+        even: Whether the observations of one replicate all average as many rows.
+        covariates: Observations × what is still to be adjusted for after `reduce`, or None.
     """
 
-    units: Array
-    classes: Array
-    n_classes: int
-    paired: bool = False
-
-    @staticmethod
-    def of(groups: Groups, table: pd.DataFrame) -> "Observations":
-        """The observations in the rows of `table`, which are those of `groups.labels`."""
-        if table.shape[1] >= COPIES_FROM and not groups.paired:
-            units = unit_codes(table, groups.subjects, groups.copies)
-        else:
-            units = np.arange(len(table)) if groups.subjects is None else pd.factorize(groups.subjects)[0]
-        return Observations(units, groups.codes.to_numpy(), len(groups.levels), groups.paired)
-
-    def take(self, rows: Array) -> "Observations":
-        return replace(self, units=self.units[rows], classes=self.classes[rows])
-
-    def index(self) -> tuple[Array, Array]:
-        """The first row of each observation, and the observation of each row; by subject, then by group."""
-        cell = self.units * self.n_classes + self.classes
-        _, first, inverse = np.unique(cell, return_index=True, return_inverse=True)
-        return first, inverse
-
-    def average(self, X: Array) -> Array:
-        """Each observation's mean of the observed values of its rows."""
-        first, inverse = self.index()
-        if len(first) == len(X):
-            return X[first]
-        member = csr_array((np.ones(len(X)), (inverse, np.arange(len(X)))))
-        with np.errstate(invalid="ignore"):
-            return (member @ np.nan_to_num(X)) / (member @ (~np.isnan(X)).astype(float))
-
-    def by_group(self, X: Array) -> Array:
-        """Paired observations as groups × subjects × features."""
-        return self.average(X).reshape(-1, self.n_classes, X.shape[1]).transpose(1, 0, 2)
-
-
-def restrict_to_pairs(groups: Groups) -> Groups:
-    """In a paired study, leave out (and list) the subjects that were not measured in every group."""
-    if groups.subjects is None or not groups.paired:
-        return groups
-    spans = groups.labels.groupby(groups.subjects).nunique()
-    complete = spans.index[spans == len(groups.levels)]
-    if len(complete) < max(2, len(spans) / 2):
-        raise InputError(
-            f'Only {len(complete)} of {len(spans)} subjects have samples in every group of "{groups.column}", so the '
-            f"study is neither paired nor independent. Check the labels of {listed(spans.index[spans > 1])}, or "
-            "exclude samples so that each subject is in one group or in all."
+    def __init__(self, design: Design, classes: Array, nuisance: Array | None) -> None:
+        replicates = design.replicates(classes)
+        cells = replicates * (classes.max() + 1) + classes
+        _, self.first, self._of_row, sizes = np.unique(
+            cells, return_index=True, return_inverse=True, return_counts=True
         )
-    keep = groups.subjects.isin(complete)
-    left_out = pd.concat([groups.left_out, pd.Series("subject not in every group", keep.index[~keep], dtype=object)])
-    return replace(groups, labels=groups.labels[keep], subjects=groups.subjects[keep], left_out=left_out)
+        self.units, self.clusters = replicates[self.first], design.clusters[self.first]
+        visits = np.bincount(self.units)
+        self.paired = bool((visits > 1).mean() >= 0.5)
+        self.linked = self.paired or bool((visits > 1).sum() >= _FEWEST_LINKS)
+        self.complete = bool((visits == len(np.unique(classes))).all())
+        self.even = bool((sizes == (np.bincount(self.units, sizes) / visits)[self.units]).all())
+        self.repeated = len(self.first) < len(classes)
+        self._inner, self.covariates = self._split(nuisance)
+
+    def _split(self, nuisance: Array | None) -> tuple[Array | None, Array | None]:
+        """The nuisance that varies mostly among an observation's rows, and the observations' means of the rest.
+
+        A batch that every subject was run in can be measured within subjects, which costs the test nothing.
+        """
+        if nuisance is None or not self.repeated:
+            return None, None if nuisance is None else nuisance[self.first]
+        basis = Adjustment(len(nuisance), nuisance).basis[:, 1:]
+        within = self._within(basis)
+        shares, axes = np.linalg.eigh(within.T @ within)
+        inner, outer = basis @ axes[:, shares > _MOSTLY_WITHIN], basis @ axes[:, shares <= _MOSTLY_WITHIN]
+        covariates = means_by(self._of_row, outer) * np.sqrt(len(basis))
+        return inner if inner.size else None, covariates if covariates.size else None
+
+    def _within(self, values: Array) -> Array:
+        return values - means_by(self._of_row, values)[self._of_row]
+
+    def reduce(self, X: Array) -> Array:
+        """Observations × features: the mean of each one's observed values, less the nuisance that varies among them."""
+        if not self.repeated:
+            return X if (np.diff(self.first) > 0).all() else X[self.first]
+        if self._inner is not None:
+            to_slopes = np.linalg.pinv(self._within(self._inner))
+            for _ in range(_PASSES if np.isnan(X).any() else 1):  # gaps make each pass fall a little short
+                X = X - self._inner @ (to_slopes @ np.nan_to_num(self._within(X)))
+        return means_by(self._of_row, X)
+
+    @property
+    def covariates_vary_in_pairs(self) -> bool:
+        """Whether anything is left to adjust for once each replicate is compared with itself."""
+        return Adjustment(len(self.units), self.covariates, self.units).basis.shape[1] > 1
 
 
-def covariate_matrix(study: Study, groups: Groups, covariates: str | Sequence[str]) -> Array | None:
-    """Standardised numeric covariates and indicators of the others, for the rows of `groups.labels`."""
-    names = as_names(covariates)
-    if not names:
-        return None
-    if groups.paired:
-        raise InputError("A paired test already removes whatever is constant in a subject; leave covariates out.")
-    blocks = [_covariate(study, groups, name) for name in names]
-    matrix = np.column_stack(blocks)
-    matrix = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
-    member = pd.get_dummies(groups.labels).to_numpy(dtype=float)
-    rank = np.linalg.matrix_rank(np.column_stack([matrix, member]))
-    if rank < np.linalg.matrix_rank(matrix) + member.shape[1] or rank >= len(matrix):
-        raise InputError(
-            f'"{groups.column}" is fully confounded with the covariates {listed(names)}, so their effects cannot be '
-            "told apart. Leave out the covariate that determines the group."
-        )
-    return matrix
-
-
-def _covariate(study: Study, groups: Groups, name: str) -> Array:
-    column = require_column(study.samples, name, "covariate")[groups.labels.index]
-    if column.isna().any():
-        missing = listed(column.index[column.isna()])
-        raise InputError(f'The covariate "{name}" has no value for {missing}. Fill it in, or exclude these samples.')
-    if column.nunique() < 2:
-        raise InputError(f'The covariate "{name}" is the same in every sample. Leave it out.')
-    if pd.api.types.is_datetime64_any_dtype(column):
-        column = (column - column.min()).dt.total_seconds()
-    text = column.astype(object).map(level_text)
-    if name != study.batch and not isinstance(column.dtype, pd.CategoricalDtype):
-        numbers = pd.to_numeric(column, errors="coerce")
-        if 0.5 < numbers.notna().mean() < 1:
-            raise InputError(
-                f'The covariate "{name}" mixes numbers with text: {listed(text[numbers.isna()].unique())}.'
-            )
-        if pd.api.types.is_numeric_dtype(column) or (numbers.notna().all() and text.nunique() > _MOST_CODES):
-            return numbers.to_numpy(dtype=float)[:, None]
-    return pd.get_dummies(text, drop_first=True).to_numpy(dtype=float)
+def indicators(classes: Array) -> Array:
+    """Rows × groups: 1 for each row's own."""
+    return np.eye(classes.max() + 1)[classes]

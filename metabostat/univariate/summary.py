@@ -1,6 +1,7 @@
 """Sort a table once, then summarise its features under any number of labellings."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import fdtrc
@@ -13,7 +14,6 @@ from metabostat.univariate import shapiro
 ALPHA = 0.05
 """The level of the Shapiro-Wilk and Levene tests that route a feature."""
 MIN_OBSERVED = 3
-UNBALANCED = 1.25
 
 
 @dataclass(frozen=True)
@@ -30,31 +30,19 @@ class Summary:
     p_levene: Array
 
     @property
-    def variance(self) -> Array:
-        return self.squares / (self.n - 1)
-
-    @property
     def normal(self) -> Array:
-        """Whether every group passes Shapiro-Wilk. A group whose values are all equal does not."""
-        return (self.p_shapiro >= ALPHA).all(axis=0)
+        """Whether no group fails Shapiro-Wilk. One whose values are all equal fails; one of two values cannot."""
+        return ((self.p_shapiro >= ALPHA) | (self.n < MIN_OBSERVED)).all(axis=0)
 
     @property
-    def sparse(self) -> Array:
-        return (self.n < MIN_OBSERVED).any(axis=0)
+    def too_few(self) -> Array:
+        """Whether gaps leave some group under three values."""
+        return (self.n < np.minimum(self.sizes, MIN_OBSERVED)[:, None]).any(axis=0)
 
-    @property
+    @cached_property
     def flat(self) -> Array:
         """Whether no group varies, beyond rounding."""
-        return (self.squares <= (self.n - 1) * (ROUNDING * self.mean) ** 2).all(axis=0)
-
-    @property
-    def constant(self) -> Array:
-        return self.flat & (np.ptp(self.mean, axis=0) <= ROUNDING * np.abs(self.mean[0]))
-
-
-def is_unbalanced(n: Array) -> Array:
-    """Whether, along axis 0, one count is over 1.25 times another."""
-    return n.max(axis=0) > UNBALANCED * n.min(axis=0)
+        return ~(self.squares > (self.n - 1) * (ROUNDING * self.mean) ** 2).any(axis=0)
 
 
 class SortedTable:
@@ -69,8 +57,9 @@ class SortedTable:
         self._with_gaps = np.flatnonzero(self._n_observed < len(X))
         self._gaps = gaps[:, self._with_gaps].astype(np.float32)
 
-    def summarise(self, classes: Array, n_classes: int, levene_center: str, family: Array) -> Summary:
+    def summarise(self, classes: Array, levene_center: str, family: Array) -> Summary:
         """Summarise the features at the positions `family`."""
+        n_classes = int(classes.max()) + 1
         member = classes == np.arange(n_classes)[:, None]
         sizes = member.sum(axis=1)
         n = np.repeat(sizes[:, None], len(self._ordered), axis=1)

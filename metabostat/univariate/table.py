@@ -1,163 +1,161 @@
-"""The battery as a labelled table, with fold changes."""
+"""The battery as a labelled table, as every workflow reports it."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.design import Design
-from metabostat.core.errors import MetabostatWarning, listed
-from metabostat.core.groups import Groups, find_groups
-from metabostat.core.sheet import as_names
-from metabostat.core.study import DECLARE_SCALE, LOG_BASES, Study, require_study
-from metabostat.preprocess import FoldPreprocessor, Prepared, audit_sheet
-from metabostat.univariate.observations import COPIES_FROM, Observations, covariate_matrix, restrict_to_pairs
-from metabostat.univariate.tester import FeatureTester
+from metabostat.core.errors import InputError
+from metabostat.core.groups import Groups
+from metabostat.core.study import DECLARE_SCALE, LOG_BASES
+from metabostat.preprocess import Prepared
+from metabostat.univariate import wording
+from metabostat.univariate.battery import Battery, Findings
+from metabostat.univariate.changes import fold_changes
+from metabostat.univariate.observations import indicators
+from metabostat.univariate.paired import visits_of
+from metabostat.univariate.plan import Kind, Options
+from metabostat.univariate.values import Values, after_recipe
 
-_FIRST = ["test", "p", "q", "log2_fold_change", "effect_size", "higher_in"]
-
-
-def univariate_tests(
-    study: Study,
-    group: str,
-    reference: object = None,
-    subject: str | None = None,
-    test: str = "auto",
-    *,
-    case: object = None,
-    covariates: str | Sequence[str] = (),
-    levene_center: str = "median",
-) -> pd.DataFrame:
-    """Test every feature for a difference between groups, on its observed values. Nothing is filtered or transformed.
-
-    Independent groups get Shapiro-Wilk, then Levene and Student or Welch, or else Mann-Whitney; three or more get
-    ANOVA, Welch's ANOVA or Kruskal-Wallis the same way. Groups measured on the same subjects get the paired t-test
-    or the signed-rank test, or Friedman's. A feature with under three values in a group is tested on presence.
-
-    Args:
-        study: The data. QCs and blanks take no part.
-        group: The sample-sheet column that holds the groups.
-        reference: The group that changes are measured from. Left out, the first in sorted order.
-        subject: The column that names subjects. Repeat injections are averaged, and pairs are matched by it.
-        test: "tree" is the published routing. "auto" is the same, but uses Welch for Student when one group is over
-            1.25 times another, and guards small p-values when sizes or spreads differ. Or one test by name.
-        case: With `reference`, picks two groups out of several.
-        covariates: Columns to adjust for, by a linear model per feature.
-        levene_center: "median", as in R's car, or "mean".
-
-    Returns:
-        One row per feature: `test`, `p`, `q` (Benjamini-Hochberg), `log2_fold_change` and `effect_size` (case over
-        reference), `higher_in`, then counts, means and every intermediate p-value. `attrs` holds the groups, the
-        samples left out and notes.
-    """
-    groups, table, adjust = checked_design(study, group, reference, case, subject, covariates)
-    result = battery_table(table, study.intensity_scale, groups, adjust, test, levene_center)
-    if study.intensity_scale == "unknown":
-        result.attrs["notes"] = [f"There are no fold changes, since the intensity scale is not known. {DECLARE_SCALE}"]
-    return result
-
-
-def checked_design(
-    study: Study, group: str, reference: object, case: object, subject: str | None, covariates: str | Sequence[str]
-) -> tuple[Groups, pd.DataFrame, Array | None]:
-    """The groups, their observed values and their covariates. Confounding is refused, or warned of."""
-    require_study(study)
-    table = study.observed
-    empty = table.index[np.isnan(table.to_numpy()).all(axis=1) & (table.shape[1] >= COPIES_FROM)]
-    usable = study.subset(table.index.drop(empty)) if len(empty) else study
-    groups = restrict_to_pairs(find_groups(usable, group, reference, case, subject, allow_many=True))
-    groups = replace(groups, left_out=pd.concat([groups.left_out, pd.Series("no observed value", empty, dtype=object)]))
-    adjust = covariate_matrix(study, groups, covariates)
-    checks = audit_sheet(study, groups.labels, subject, as_names(covariates))
-    checks.refuse_confounding()
-    messages = list(checks.warnings)
-    if len(unexpected := groups.left_out[~groups.left_out.str.startswith(f"{group} is ")]):
-        messages.append(f"Left out ({', '.join(unexpected.unique())}): {listed(unexpected.index, 20)}.")
-    for message in messages:
-        warnings.warn(message, MetabostatWarning, stacklevel=3)
-    return groups, table.loc[groups.labels.index], adjust
+_FIRST = (
+    *("test", "p", "q", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high", "effect_size"),
+    *("higher_in", "follows_overall_level", "below_limit"),
+)
 
 
 def group_tests(
-    prepared: Prepared, features: pd.Index, groups: Groups, design: Design, test: str = "auto"
+    prepared: Prepared,
+    features: pd.Index,
+    groups: Groups,
+    design: Design,
+    test: str = "auto",
+    *,
+    fdr: float = 0.05,
+    engine: str = "native",
 ) -> pd.DataFrame:
-    """The battery's table for these features, as every workflow reports it.
+    """The battery's table for these features, after the recipe's remaining steps.
 
-    The recipe's remaining steps are learned from the samples of `groups`. `attrs["decisions"]` and
-    `attrs["cautions"]` hold sentences for the result and for its headline.
+    Those steps are learned from the samples of `groups`. `attrs["decisions"]` and `attrs["cautions"]` hold sentences
+    for the result and for its headline, and `attrs["level_differs"]` says whether the overall level does.
     """
-    measured = prepared.study.intensities.loc[groups.labels.index].sort_index(axis=1)
-    steps = FoldPreprocessor(prepared, measured.columns).fit(measured.to_numpy())
-    values = pd.DataFrame(steps.observed(measured.to_numpy()), measured.index, measured.columns)[features]
-    codes = groups.codes.to_numpy()
-    observations = Observations(design.replicates(codes), codes, len(groups.levels), design.is_paired(codes))
-    covariates = None if observations.paired else design.nuisance.matrix
-    table = battery_table(values, steps.scale, groups, covariates, test, observations=observations)
-    if steps.transform == "glog":  # its differences are not log ratios
-        raw = pd.DataFrame(steps.normalised(measured.to_numpy()), measured.index, measured.columns)[features]
-        table["log2_fold_change"] = battery_table(raw, "raw", groups, covariates, test).get("log2_fold_change")
-    table.attrs |= {"decisions": [], "cautions": []}
-    return table
+    values, _ = after_recipe(prepared, groups.labels.index)
+    return battery_table(values, features, groups, design, test, fdr=fdr, engine=engine)
 
 
 def battery_table(
-    table: pd.DataFrame,
-    scale: str,
+    values: Values,
+    features: pd.Index,
     groups: Groups,
-    covariates: Array | None = None,
+    design: Design,
     test: str = "auto",
+    *,
+    fdr: float = 0.05,
+    engine: str = "native",
     levene_center: str = "median",
-    observations: Observations | None = None,
 ) -> pd.DataFrame:
-    """The battery on `table`, whose rows are those of `groups.labels` and whose gaps are NaN."""
-    observations, X = observations or Observations.of(groups, table), table.to_numpy()
-    columns = FeatureTester(X, observations, covariates, test, levene_center).run(observations.classes, full=True)
-    values, classes = observations.average(X), observations.classes[observations.index()[0]]
-    member = (classes == np.arange(len(groups.levels))[:, None]).astype(float)
-    counts = member @ ~np.isnan(values)
+    """The battery on these features of `values`, whose rows are those of `groups.labels` and of `design`."""
+    codes, family = groups.codes.to_numpy(), values.table.columns.get_indexer(features)
+    options = Options(test, values.scale, values.guard_level, levene_center, engine)
+    battery = Battery(values.table.to_numpy(), design, codes, len(groups.levels), options, values.blocks)
+    classes = battery.classes_of(codes)
+    _require_replicates(classes, groups, design)
+    found = battery.run(classes, family, full=True)
+    tested, q, ratio_of = found.as_measured, found.q(found.p), None
+    columns = {"test": tested.test, "p": found.p, "q": q, "statistic": tested.statistic, **tested.details}
+    columns["higher_in"] = _highest(tested.heights, groups.levels)
+    columns["follows_overall_level"] = (
+        (found.q(tested.p) < fdr) & ~(q < fdr) if found.levels else np.zeros(len(q), bool)
+    )
+    columns["below_limit"] = battery.below_limit[family]
     with np.errstate(divide="ignore", invalid="ignore"):
-        means = member @ np.nan_to_num(values) / counts
-        if len(means) == 2:
-            columns["log2_fold_change"] = _fold_change(X, scale, observations, covariates, means)
-    result = pd.DataFrame(columns, index=table.columns.rename("feature"))
-    result["higher_in"] = _direction(result, groups.levels, means, counts / member.sum(axis=1)[:, None])
-    for code, name in enumerate(("reference", "case") if len(means) == 2 else groups.levels):
-        result[f"n_{name}"], result[f"mean_{name}"] = counts[code].astype(int), means[code]
-    rest = sorted(result.columns.difference(_FIRST, sort=False), key=lambda name: name.startswith("p_"))
-    result = result[[*(name for name in _FIRST if name in result), *rest]]
-    result.attrs = {"group": groups.column, "levels": list(groups.levels), "left_out": groups.left_out.to_dict()}
-    result.attrs |= {"reference": groups.reference, "notes": []} | ({"case": groups.case} if len(means) == 2 else {})
-    return result
+        columns |= _counts_and_means(battery, classes, family, groups.levels)
+        if tested.difference is not None:
+            changes = fold_changes(values, design, codes, battery, tested.difference, family)
+            columns, ratio_of = columns | changes.columns, changes.ratio_of
+        columns["p_presence"] = _presence_p(battery, classes, family, found)
+    columns["p_without_level"] = found.p_levelled
+    rest = sorted((name for name in columns if name not in _FIRST), key=lambda name: name.startswith("p_"))
+    names = [name for name in (*_FIRST, *rest) if name in columns]
+    table = pd.DataFrame({name: columns[name] for name in names}, features.rename("feature"))
+
+    done = _what_was_done(battery, found, table, design, ratio_of)
+    table.attrs = {"group": groups.column, "levels": list(groups.levels), "reference": groups.reference}
+    if len(groups.levels) == 2:
+        table.attrs["case"] = groups.case
+    table.attrs |= {
+        "left_out": groups.left_out.to_dict(),
+        "method": asdict(done),
+        "level_differs": any(level["differs"] for level in done.levels),
+        "decisions": wording.decisions(done, table),
+        "cautions": wording.cautions(done, table, groups),
+        "notes": [],
+    }
+    if tested.difference is not None and ratio_of is None:
+        table.attrs["notes"] = [f"There are no fold changes, since the intensity scale is not known. {DECLARE_SCALE}"]
+    return table
 
 
-def _fold_change(X: Array, scale: str, observations: Observations, covariates: Array | None, means: Array) -> Array:
-    """A ratio of means for independent raw values, and otherwise a difference of logs."""
-    if scale == "unknown":
-        return np.full(X.shape[1], np.nan)
-    if scale == "raw" and not observations.paired and covariates is None:
-        return np.log2(np.where((means > 0).all(axis=0), means[1] / means[0], np.nan))
-    if scale == "raw":  # a zero or negative value has no ratio, so its feature gets none
-        X = np.log2(np.where((X <= 0).any(axis=0), np.nan, X))
-    per_unit = np.log2(LOG_BASES.get(scale, 2.0))
-    if covariates is not None:
-        return FeatureTester(X, observations, covariates).run(observations.classes)["adjusted_difference"] * per_unit
-    if observations.paired:
-        differences = np.diff(observations.by_group(X), axis=0)[0]
-        return np.nansum(differences, axis=0) / (~np.isnan(differences)).sum(axis=0) * per_unit
-    return (means[1] - means[0]) * per_unit
+def _require_replicates(classes: Array, groups: Groups, design: Design) -> None:
+    if (sizes := np.bincount(classes)).min() < 2:
+        labels = design.subject_labels if design.cluster_labels is None else design.cluster_labels
+        source = "identical rows" if labels is None else f'"{labels.name}"'
+        raise InputError(
+            f'Group "{groups.levels[sizes.argmin()]}" of "{groups.column}" has one subject, by {source}; a comparison '
+            "needs at least two. Check its label, or name two other groups with reference= and case=."
+        )
 
 
-def _direction(result: pd.DataFrame, levels: tuple[str, ...], means: Array, presence: Array) -> Array:
-    """The group in which each feature is higher, by the measure that its own test uses."""
-    height = np.nan_to_num(means, nan=-np.inf)
-    if len(levels) == 2:
-        by_ranks = result["test"].isin(["mann-whitney", "signed-rank"])
-        sign = np.nan_to_num(np.where(by_ranks, result["effect_size"], result["statistic"]))
-        height = np.where(sign == 0, height, [-sign, sign])
-    on_presence = result["test"].isin(["fisher", "mcnemar", "cochran"]).to_numpy() & (np.ptp(presence, axis=0) > 0)
-    height = np.where(on_presence, presence, height)
-    level = np.array(levels, dtype=object)[height.argmax(axis=0)]
-    return np.where((height.max(axis=0) == height.min(axis=0)) | (result["test"] == "constant"), "", level)
+def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
+    """The group in which each feature is highest; "" where they tie or cannot be compared."""
+    known = np.nan_to_num(heights, nan=-np.inf)
+    return np.where(
+        known.max(axis=0) > np.fmin.reduce(heights), np.array(levels, dtype=object)[known.argmax(axis=0)], ""
+    )
+
+
+def _counts_and_means(battery: Battery, classes: Array, family: Array, levels: tuple[str, ...]) -> dict[str, Array]:
+    counts = battery.presence.counts(classes)[:, family]
+    means = (indicators(classes).T @ np.where(np.isnan(battery.measured), 0, battery.measured))[:, family] / counts
+    columns = {}
+    for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
+        columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code], means[code]
+    return columns
+
+
+def _presence_p(battery: Battery, classes: Array, family: Array, found: Findings) -> Array:
+    p = np.where(found.on_presence, found.as_measured.p, np.nan)
+    wanted = (battery.presence.n_present[family] < len(classes)) & ~found.on_presence
+    p[wanted] = battery.presence.p(classes, family[wanted])
+    return p
+
+
+def _what_was_done(
+    battery: Battery, found: Findings, table: pd.DataFrame, design: Design, ratio_of: str | None
+) -> wording.Method:
+    plan, options, observations = battery.plan, battery.options, battery.plan.observations
+    n_units, base = int(observations.units.max()) + 1, (LOG_BASES | {"raw": 2.0}).get(options.scale)
+    n_followers = int(table["follows_overall_level"].sum())
+    levels = [
+        {"block": block, "p": level.p, "differs": level.differs(n_followers)}
+        | {"ratios": None if base is None else (base ** np.append(0, level.shift)).tolist()}
+        for block, level in found.levels.items()
+    ]
+    return wording.Method(
+        test=options.test,
+        kind=plan.kind.value,
+        scale=options.scale,
+        paired=observations.paired,
+        averaged=observations.repeated,
+        n_incomplete=n_units - visits_of(observations.units, plan.n_present).shape[1]
+        if plan.kind is Kind.PAIRED
+        else 0,
+        adjusted_for=[] if plan.batch_ignored else design.nuisance.names,
+        batch_ignored=plan.batch_ignored,
+        spread_guarded=found.as_measured.spread_guarded,
+        level_guarded=bool(np.isfinite(found.p_levelled).any()),
+        levels=levels,
+        n_hidden=found.n_hidden,
+        ratio_of=ratio_of,
+    )

@@ -74,3 +74,14 @@ censored <- function(X, D) {
     sd = sapply(fits, function(fit) fit$scale)
   )
 }
+
+mixed <- function(X, g, period, who) {
+  exact <- lme4::lmerControl(optCtrl = list(xtol_abs = 1e-10, ftol_abs = 1e-12))
+  fits <- lapply(seq_len(ncol(X)), function(j) {
+    lmerTest::lmer(x ~ period + g + (1 | who), data.frame(x = X[, j], period, g = factor(g), who), control = exact)
+  })
+  list(
+    p = sapply(fits, function(fit) anova(fit)["g", "Pr(>F)"]),
+    coef = sapply(fits, function(fit) unname(tail(lme4::fixef(fit), 1)))
+  )
+}

@@ -1,6 +1,4 @@
-"""Pairs, several groups, covariates and effect sizes, against live R and algebra."""
-
-from pathlib import Path
+"""Pairs, several groups and covariates, against live R and algebra."""
 
 import numpy as np
 import pandas as pd
@@ -8,13 +6,8 @@ import pytest
 from scipy import stats
 
 import metabostat as ms
-from metabostat.univariate.linear import adjusted_presence_p, linear_tests
-from tests.studies import gaussian_study, real_study
-
-
-@pytest.fixture(scope="module")
-def oracle():
-    return ms.r.source(Path(__file__).with_name("oracle.R"))
+from metabostat.univariate.presence import adjusted_presence_p
+from tests.studies import real_study
 
 
 def awkward(n_rows, seed=0):
@@ -49,12 +42,57 @@ def test_the_paired_fold_change_is_geometric():
     assert ms.univariate_tests(study, "when", subject="who")["log2_fold_change"].item() == pytest.approx(0)
 
 
-def test_a_subject_without_a_partner_is_named_and_a_stray_pair_is_refused():
-    values = awkward(9)
-    with pytest.warns(ms.MetabostatWarning, match='not in every group.*"8"'):
-        ms.univariate_tests(study_of(values, g=[*"aaaabbbbb"], who=[*"wxyzwxyzq"]), "g", subject="who")
-    with pytest.raises(ms.InputError, match=r'neither paired nor independent.*"w"'):
-        ms.univariate_tests(study_of(values, g=[*"aaaabbbbb"], who=[*"wxyzwmnop"]), "g", subject="who")
+def test_a_named_paired_test_leaves_out_a_subject_without_a_partner():
+    values = awkward(9)[:, 1:4]
+    study = study_of(values, g=[*"aaaabbbbb"], who=[*"wxyzwxyzq"])
+    found = ms.univariate_tests(study, "g", subject="who", test="paired-t")
+    close(found["p"], stats.ttest_rel(values[4:8], values[:4]).pvalue)
+    assert "left out 1 subject" in found.attrs["decisions"][0]
+
+
+def test_a_stray_pair_leaves_the_groups_independent():
+    values = awkward(12)[:, 1:4]
+    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1], 6), who=[*"abcdefaghijk"]), "g", subject="who")
+    close(found["p_student"], stats.ttest_ind(values[6:], values[:6]).pvalue)
+
+
+VISITS = {
+    "missing visits": (np.r_[0:14, 0:9, 3:14], np.repeat([0, 1, 2], [14, 9, 11])),
+    "partly paired": (np.r_[0:20, 10:30], np.repeat([0, 1], 20)),
+    "crossover": (np.r_[0:14, 0:14], np.repeat([0, 1], 14)),
+}
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("name", VISITS)
+def test_real_designs_get_lmertests_mixed_model(oracle, name):
+    (who, g), rng = VISITS[name], np.random.default_rng(0)
+    period = (g + (who % 3 == 0)) % 2
+    values = awkward(len(g))[:, [1, 2, 7, 10]] + 2 * rng.normal(size=(30, 4))[who] + period[:, None]
+    study, options = study_of(values, g=g, who=who, period=period), {"subject": "who", "covariates": "period"}
+    found, default = (ms.univariate_tests(study, "g", test=test, **options) for test in ("mixed-model", "auto"))
+    expected = oracle.mixed(values, g, period, who)
+    close(default["p"][:2], found["p"][:2])  # the features without gaps
+    np.testing.assert_allclose(found["p"], expected["p"], rtol=1e-4)  # lme4's optimiser stops at about 1e-6
+    if g.max() == 1:
+        np.testing.assert_allclose(found["log2_fold_change"], expected["coef"], rtol=1e-4)
+
+
+def test_a_covariate_that_is_constant_in_each_pair_changes_nothing():
+    who = np.tile(range(10), 2)
+    study = study_of(awkward(20)[:, :6], g=np.repeat([0, 1], 10), who=who, age=who + 20.5)
+    plain, adjusted = (ms.univariate_tests(study, "g", subject="who", covariates=names) for names in ((), "age"))
+    close(adjusted["p"], plain["p"])
+
+
+@pytest.mark.parametrize("test", ["auto", "tree", "anova"])
+def test_a_group_of_two_leaves_the_anova_standing(test):
+    g = np.repeat([0, 1, 2], [9, 9, 2])
+    values = np.random.default_rng(0).normal(10, 1, (20, 6)) + 2 * (g == 1)[:, None]
+    found = ms.univariate_tests(study_of(values, g=g), "g", test=test)
+    by_anova = (found["test"] == "anova").to_numpy()
+    assert by_anova.sum() >= 5
+    close(found["p"][by_anova], stats.f_oneway(values[:9], values[9:18], values[18:]).pvalue[by_anova])
 
 
 def test_a_feature_absent_in_one_condition_is_tested_on_presence():
@@ -69,7 +107,8 @@ def test_a_feature_absent_in_one_condition_is_tested_on_presence():
 @pytest.mark.parametrize("n", [7, 20, 60])
 def test_paired_tests_are_rs(oracle, n):
     values = awkward(2 * n, n)
-    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1], n), who=[*range(n)] * 2), "g", subject="who")
+    study = study_of(values, g=np.repeat([0, 1], n), who=[*range(n)] * 2)
+    found = ms.univariate_tests(study, "g", subject="who", test="tree")
     for name, expected in oracle.paired(values[:n], values[n:]).items():
         close(found[f"p_{name}"], expected)
 
@@ -77,7 +116,8 @@ def test_paired_tests_are_rs(oracle, n):
 @pytest.mark.r
 def test_friedman_is_rs(oracle):
     values = awkward(36)
-    found = ms.univariate_tests(study_of(values, g=np.repeat([0, 1, 2], 12), who=[*range(12)] * 3), "g", subject="who")
+    study = study_of(values, g=np.repeat([0, 1, 2], 12), who=[*range(12)] * 3)
+    found = ms.univariate_tests(study, "g", subject="who", test="tree")
     close(found["p"], oracle.friedman(values, 3))
 
 
@@ -107,7 +147,9 @@ def test_post_hoc_tests_are_rs_and_cover_only_the_hits(oracle, test):
 def test_linear_models_are_rs(oracle, sizes):
     values, g, rng = awkward(40), np.repeat(range(len(sizes)), sizes), np.random.default_rng(0)
     age, site = rng.normal(50, 10, 40) + 5 * g, rng.choice([*"xyz"], 40)
-    found = ms.univariate_tests(study_of(values, g=g, age=age, site=site), "g", covariates=["age", "site"])
+    found = ms.univariate_tests(
+        study_of(values, g=g, age=age, site=site), "g", test="guarded-tree", covariates=["age", "site"]
+    )
     expected = oracle.linear(values, g, age, site)
     close(found["p_linear_model" if len(sizes) == 2 else "p"], expected["p"])
     if len(sizes) == 2:
@@ -143,7 +185,7 @@ def test_a_covariate_stored_as_text_or_as_dates_is_a_number(stored):
 def test_the_unequal_variance_model_without_covariates_is_welch():
     values, g = awkward(30), np.repeat([0, 1], [9, 21])
     expected = stats.ttest_ind(values[9:], values[:9], equal_var=False, nan_policy="omit").pvalue
-    close(linear_tests(values, g, np.empty((30, 0)), "linear-model-welch")["p"], expected)
+    close(ms.univariate_tests(study_of(values, g=g), "g", test="linear-model-welch")["p"], expected)
 
 
 def test_a_covariate_that_is_the_group_is_refused():
@@ -157,13 +199,3 @@ def test_age_and_bmi_account_for_diaplasmas_hits():
     study = real_study("diaplasma")
     plain, adjusted = (ms.univariate_tests(study, "type", covariates=names) for names in ([], ["age", "bmi"]))
     assert (adjusted["q"] < 0.05).sum() < (plain["q"] < 0.05).sum() / 10
-
-
-@pytest.mark.r
-def test_effect_sizes_and_power(oracle):
-    study = gaussian_study(12, 12, 3, n_markers=1)
-    found, x = ms.effect_sizes(study, "group", ["m0000"]).iloc[0], study.intensities["m0000"].to_numpy()
-    g = stats.ttest_ind(x[12:], x[:12]).statistic * np.sqrt(2 / 12) * (1 - 3 / (4 * 22 - 1))
-    half = stats.t.ppf(0.975, 22) * np.sqrt(2 / 12 + g**2 / 48)
-    close(found[["hedges_g", "g_low", "g_high", "power"]], [g, g - half, g + half, np.ravel(oracle.power(12, g))[0]])
-    assert oracle.power(found["n_for_80_power"] - 1, g) < 0.8 <= oracle.power(found["n_for_80_power"], g)

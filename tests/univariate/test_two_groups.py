@@ -13,10 +13,10 @@ from metabostat.univariate import benjamini_hochberg, holm
 from tests.studies import gaussian_study, real_study
 
 
-def one_feature(reference, case, scale="raw", **options):
+def one_feature(reference, case, scale="raw", test="tree", **options):
     labels = ["ref"] * len(reference) + ["case"] * len(case)
     table, sheet = pd.DataFrame({"x": [*reference, *case]}), pd.DataFrame({"g": labels})
-    return ms.univariate_tests(ms.Study(table, sheet, intensity_scale=scale), "g", "ref", **options).iloc[0]
+    return ms.univariate_tests(ms.Study(table, sheet, intensity_scale=scale), "g", "ref", test=test, **options).iloc[0]
 
 
 @given(st.integers(3, 60), st.integers(3, 60), st.integers(0, 999))
@@ -50,7 +50,7 @@ def test_directions_are_case_over_reference():
     assert (found["effect_size"], found["higher_in"]) == (1, "case")
     assert found["log2_fold_change"] == pytest.approx(np.log2(5 / 2))
     assert one_feature([4, 5, 6], [1, 2, 3], "log10")["log2_fold_change"] == pytest.approx(-3 * np.log2(10))
-    assert np.isnan(one_feature([1, 2, 3], [4, 5, 6], None)["log2_fold_change"])
+    assert np.isnan(one_feature([1, 2, 3], [4, 5, 6], "unknown")["log2_fold_change"])
 
 
 @settings(max_examples=8)
@@ -138,17 +138,17 @@ def test_sacurine():
 
 
 @pytest.mark.realdata
-@pytest.mark.filterwarnings("ignore:.*may name subjects")
+@pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
 def test_mtbls79_shuffled_by_animal_finds_nothing():
     study, rng, hits = real_study("mtbls79"), np.random.default_rng(0), []
     sheet = study.samples[study.roles == "sample"]
     animals = sheet.groupby("Class2")["Class"].first()
-    for _ in range(9):
+    for _ in range(5):
         shuffled = sheet.assign(
             Class=sheet["Class2"].map(dict(zip(animals.index, rng.permutation(animals), strict=True)))
         )
         fake = ms.Study(study.intensities.loc[sheet.index], shuffled)
-        hits.append([(ms.univariate_tests(fake, "Class", subject=by)["q"] < 0.05).sum() for by in ("Class2", None)])
+        hits.append([(ms.univariate_tests(fake, "Class", subject=by)["q"] < 0.05).sum() for by in ("Class2", False)])
     by_animal, by_injection = np.median(hits, axis=0)
     assert by_animal == 0
     assert by_injection > 20

@@ -1,0 +1,235 @@
+"""Studies as people really have them: with batches, repeats, dilution, a detection limit or missing visits.
+
+A `Flawed` is drawn like a `Setting`. Its groups do not truly differ, unless it has a fold change.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from metabostat.datasets.two_groups import correlated_noise
+from tests.studies import real_study
+
+SD = 0.7
+"""Of a simulated feature's log2 values between subjects."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Log2 values with gaps as NaN, and a sheet with the column "group", coded 0, 1, ..."""
+
+    logs: np.ndarray
+    sheet: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Flawed:
+    """A kind of study, and what a user would tell an analysis of it.
+
+    Attributes:
+        make: Draws it, from a number of features and a random generator.
+        fold_change: Of the first `share` of the features, in group 1.
+        limit: If given, those features lose their values from this many SDs under the mean of group 0.
+    """
+
+    name: str
+    make: Callable
+    subject: str | None = None
+    covariates: tuple[str, ...] = ()
+    fold_change: float = 1.0
+    share: float = 0.0
+    limit: float | None = None
+
+    def __str__(self):
+        return self.name
+
+    @property
+    def options(self):
+        return {"subject": self.subject, "covariates": list(self.covariates)}
+
+    def n_markers(self, n_features):
+        return round(self.share * n_features)
+
+    def draw(self, n_features, seed):
+        """A study of raw intensities, and None in place of a `Setting`'s new samples."""
+        drawn = self.make(n_features, np.random.default_rng(seed))
+        logs, group, markers = drawn.logs, drawn.sheet["group"].to_numpy(), slice(self.n_markers(drawn.logs.shape[1]))
+        logs[group == 1, markers] += np.log2(self.fold_change)
+        if self.limit is not None:
+            logs[:, markers][logs[:, markers] < logs[group == 0, markers].mean(axis=0) - self.limit * SD] = np.nan
+        table = pd.DataFrame(2**logs, drawn.sheet.index, [f"f{j:04d}" for j in range(logs.shape[1])])
+        return ms.Study(table, drawn.sheet, intensity_scale="raw"), None
+
+
+def _sheet(group, **columns):
+    return pd.DataFrame({"group": group, **columns}, [f"s{i:04d}" for i in range(len(group))])
+
+
+def _subjects(n_rows, n_features, rng):
+    return rng.normal(16, 2, n_features) + SD * correlated_noise(n_rows, n_features, rng)
+
+
+def _effects(codes, n_features, rng, sd=SD):
+    """Each level of `codes` moves each feature in its own way."""
+    return rng.normal(0, sd, (codes.max() + 1, n_features))[codes]
+
+
+def plain(n_features, rng, sizes=(20, 20)):
+    return Drawn(_subjects(sum(sizes), n_features, rng), _sheet(np.repeat(range(len(sizes)), sizes)))
+
+
+def tiny_third_group(n_features, rng):
+    return plain(n_features, rng, (9, 9, 2))
+
+
+def batches(n_features, rng):
+    """40 v 40, with 70% of the cases in one batch and 70% of the controls in the other."""
+    drawn, batch = plain(n_features, rng, (40, 40)), np.repeat([0, 1, 0, 1], [28, 12, 12, 28])
+    return Drawn(drawn.logs + _effects(batch, n_features, rng, 2 * SD), drawn.sheet.assign(batch=batch + 1))
+
+
+def real_batches(n_features, rng):
+    """The two batches of the uncorrected sacurine study, with labels drawn 70/30 across them."""
+    study = real_study("sacurine-raw")
+    rows = (study.roles == "sample").to_numpy()
+    batch = pd.factorize(study.samples[study.batch][rows])[0]
+    group = (rng.random(len(batch)) < np.where(batch == 0, 0.7, 0.3)).astype(int)
+    return Drawn(np.log2(study.observed.to_numpy()[rows, :n_features]), _sheet(group, batch=batch + 1))
+
+
+def batches_within_subjects(n_features, rng):
+    """8 v 8 subjects, each run in five of six batches: the cases miss an early one, the controls a late one."""
+    subject, group = np.repeat(range(16), 5), np.repeat([0, 1], 40)
+    missed = rng.integers(3, size=16) + 3 * (np.arange(16) < 8)
+    batch = np.concatenate([np.delete(np.arange(6), each) for each in missed])
+    logs = _subjects(16, n_features, rng)[subject] + _effects(batch, n_features, rng, 2 * SD)
+    logs += rng.normal(0, SD / 2, logs.shape)
+    return Drawn(np.where(rng.random(logs.shape) < 0.05, np.nan, logs), _sheet(group, subject=subject, batch=batch + 1))
+
+
+def _repeats(n_features, rng):
+    subject = np.repeat(range(16), 3)
+    return _subjects(16, n_features, rng)[subject] + rng.normal(0, SD / 2, (48, n_features)), subject
+
+
+def repeats_in_a_column(n_features, rng):
+    logs, subject = _repeats(n_features, rng)
+    return Drawn(logs, _sheet(subject // 8, Animal=subject))
+
+
+def repeats_in_the_ids(n_features, rng):
+    logs, subject = _repeats(n_features, rng)
+    return Drawn(logs, _sheet(subject // 8).set_axis([f"S{each:02d}_{i % 3 + 1}" for i, each in enumerate(subject)]))
+
+
+def cages(n_features, rng):
+    """Five cages in each group, with four animals each."""
+    cage = np.repeat(range(10), 4)
+    logs = _subjects(40, n_features, rng) + _effects(cage, n_features, rng)
+    return Drawn(logs, _sheet(cage // 5, subject=range(40), cage=cage))
+
+
+def sites(n_features, rng):
+    """Four sites, numbered. The cases come mostly from the second and third, which no straight line can fit."""
+    drawn, site = plain(n_features, rng), np.repeat([0, 1, 2, 3] * 2, [7, 3, 3, 7, 3, 7, 7, 3])
+    return Drawn(drawn.logs + _effects(site, n_features, rng), drawn.sheet.assign(site=site + 1))
+
+
+def matched_sets(n_features, rng):
+    """Fifteen cases, each with three controls."""
+    matched = np.repeat(range(15), 4)
+    logs = _subjects(60, n_features, rng) + _effects(matched, n_features, rng)
+    return Drawn(logs, _sheet((np.arange(60) % 4 == 0).astype(int), subject=matched))
+
+
+def sacurine(n_features, rng):
+    """Real urine profiles, in random halves."""
+    values = real_study("sacurine", intensity_scale="log10").observed.to_numpy()
+    logs = values[:, rng.permutation(values.shape[1])[:n_features]] * np.log2(10)
+    return Drawn(logs, _sheet(rng.permutation(len(logs)) % 2))
+
+
+def _diluted(drawn):
+    return Drawn(drawn.logs + np.log2(0.7) * drawn.sheet[["group"]].to_numpy(), drawn.sheet)
+
+
+def dilute_sacurine(n_features, rng):
+    return _diluted(sacurine(n_features, rng))
+
+
+def dilute(n_features, rng):
+    """Samples vary in dilution, and the cases are 30% more dilute. The lowest tenth of the table is not detected."""
+    drawn = _diluted(plain(n_features, rng))
+    logs = drawn.logs + rng.normal(0, 0.5, (40, 1))
+    return Drawn(np.where(logs < np.quantile(logs, 0.1), np.nan, logs), drawn.sheet)
+
+
+def random_gaps(n_features, rng):
+    drawn = plain(n_features, rng)
+    return Drawn(np.where(rng.random(drawn.logs.shape) < 0.25, np.nan, drawn.logs), drawn.sheet)
+
+
+def near_the_limit(n_features, rng):
+    """Each feature loses up to its lowest 60%, so that chance decides which pass the presence filter."""
+    drawn = plain(n_features, rng)
+    lost = drawn.logs.argsort(axis=0).argsort(axis=0) < rng.integers(25, size=n_features)
+    return Drawn(np.where(lost, np.nan, drawn.logs), drawn.sheet)
+
+
+def _visits(subject, n_features, rng):
+    return _subjects(subject.max() + 1, n_features, rng)[subject] + SD * correlated_noise(len(subject), n_features, rng)
+
+
+def crossover(n_features, rng):
+    """Twelve subjects, of whom nine get the treatment in the second period."""
+    subject, period = np.repeat(range(12), 2), np.tile([0, 1], 12)
+    logs = _visits(subject, n_features, rng) + _effects(period, n_features, rng)
+    return Drawn(logs, _sheet(np.where(subject < 9, period, 1 - period), subject=subject, period=period + 1))
+
+
+def missing_visits(n_features, rng):
+    """Twelve subjects at three visits, with six of the later samples missing."""
+    kept = np.delete(np.arange(36), 12 + rng.permutation(24)[:6])
+    return Drawn(_visits(kept % 12, n_features, rng), _sheet(kept // 12, subject=kept % 12))
+
+
+def partly_paired(n_features, rng):
+    """Eight subjects in both groups, four in the first only and 20 in the second. The first has twice the SD."""
+    subject, group = np.concatenate([range(12), range(8), range(12, 32)]), np.repeat([0, 1], [12, 28])
+    logs = _visits(subject, n_features, rng)
+    logs[group == 0] += rng.normal(0, np.sqrt(6) * SD, (12, n_features))
+    return Drawn(logs, _sheet(group, subject=subject))
+
+
+BATCHES = Flawed("two batches, split 70/30", batches)
+REPEATS = Flawed("repeats, named only in the IDs", repeats_in_the_ids)
+CAGES = Flawed("cages above the declared subject", cages, subject="subject")
+DILUTION = Flawed("cases 30% more dilute, with a detection limit", dilute)
+NULL = [
+    BATCHES,
+    Flawed("sacurine's own batches, split 70/30", real_batches),
+    Flawed("batches that vary within subjects", batches_within_subjects, subject="subject"),
+    Flawed("repeats, in an undeclared column", repeats_in_a_column),
+    REPEATS,
+    CAGES,
+    Flawed("a covariate coded 1 to 4", sites, covariates=("site",)),
+    Flawed("sets matched 1 to 3", matched_sets, subject="subject"),
+    DILUTION,
+    Flawed("sacurine, cases 30% more dilute", dilute_sacurine),
+    Flawed("a quarter of the values missing at random", random_gaps),
+    Flawed("up to 60% below the limit", near_the_limit),
+    Flawed("9 v 9 v 2", tiny_third_group),
+    Flawed("crossover with a period effect", crossover, subject="subject", covariates=("period",)),
+    Flawed("three visits, some missing", missing_visits, subject="subject"),
+    Flawed("partly paired, with unequal spreads", partly_paired, subject="subject"),
+]
+PLANTED = [
+    Flawed("sacurine, a quarter of the features doubled", sacurine, fold_change=2, share=0.25),
+    Flawed("20 v 20, a quarter of the features doubled", plain, fold_change=2, share=0.25),
+    Flawed("sacurine, 30% more dilute, a quarter halved", dilute_sacurine, fold_change=0.5, share=0.25),
+    Flawed("20 v 20, a fourfold drop into the limit", plain, fold_change=0.25, share=0.1, limit=1.5),
+    Flawed("two batches, a tenth of the features doubled", batches, fold_change=2, share=0.1),
+]

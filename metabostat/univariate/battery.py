@@ -1,0 +1,142 @@
+"""The battery on one table, for the real labels or for any shuffle of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.core.design import Design
+from metabostat.kernels.scaling import ROUNDING
+from metabostat.univariate.fdr import benjamini_hochberg
+from metabostat.univariate.gaps import below_limit, fill_below_limit
+from metabostat.univariate.level import Level, OverallLevel, beyond_level
+from metabostat.univariate.observations import indicators
+from metabostat.univariate.plan import Kind, Options, Plan
+from metabostat.univariate.presence import Presence
+from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The battery's results for one family of features.
+
+    Attributes:
+        as_measured: Each feature's test, of its values or else of its presence.
+        on_presence: Which features were tested on presence.
+        p: The reported p: that test's, unless the overall level had to be allowed for.
+        n_hidden: The features outside the family that count in its FDR correction; see `Battery.run`.
+        levels: By block of features, the overall levels that may follow the groups.
+        p_levelled: Each feature's p with its level taken out; NaN where none was.
+    """
+
+    as_measured: Tested
+    on_presence: Array
+    p: Array
+    n_hidden: int
+    levels: dict[str, Level]
+    p_levelled: Array
+
+    def q(self, p: Array) -> Array:
+        return benjamini_hochberg(np.append(p, np.ones(self.n_hidden)))[: len(p)]
+
+
+class Battery:
+    """Tests every feature of X (injections × features, gaps as NaN). What does not read labels is done once.
+
+    `blocks` names each feature's table in a merged study. Each has an overall level of its own.
+
+    Attributes:
+        measured: Observations × features, with their gaps.
+        below_limit: Which features have their gaps taken to lie below the detection limit.
+        values: `measured`, with those gaps filled.
+    """
+
+    def __init__(
+        self, X: Array, design: Design, classes: Array, n_classes: int, options: Options, blocks: Array | None = None
+    ) -> None:
+        self.options, self.plan = options, Plan(design, _compact(classes), n_classes, options)
+        observations = self.plan.observations
+        self.measured = observations.reduce(X)
+        fills = options.test == "auto" and options.scale != "raw"
+        self.below_limit = below_limit(self.measured) if fills else np.zeros(X.shape[1], dtype=bool)
+        self.values = fill_below_limit(self.measured, observations.covariates, features=self.below_limit)
+        strict = options.test in ("tree", "guarded-tree") and n_classes == 2
+        whole = self.plan.kind is Kind.PAIRED
+        self.presence = Presence(
+            self.measured, observations, self.plan.n_present, in_whole_subjects=whole, strict=strict
+        )
+        highest = np.fmax.reduce(self.measured)
+        self._constant = highest - np.fmin.reduce(self.measured) <= ROUNDING * np.abs(highest)
+        everything = {"": np.ones(X.shape[1], dtype=bool)}
+        self._blocks = everything if blocks is None else {name: blocks == name for name in sorted(set(blocks))}
+        self._levels = {name: self._overall_level(own) for name, own in self._blocks.items() if options.guard_level}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            self._tests = self.plan.tests_of(self.values)
+
+    def _overall_level(self, block: Array) -> OverallLevel:
+        observations = self.plan.observations
+        mostly_seen = block & (2 * self.presence.n_present >= len(self.values))
+        values = self.values if mostly_seen.all() else self.values[:, mostly_seen]
+        if self.options.scale == "raw":
+            values = np.log2(np.where(values > 0, values, np.nan))
+        return OverallLevel(values, observations.covariates, observations.units if observations.paired else None)
+
+    def classes_of(self, labelling: Array) -> Array:
+        """A code (0, 1, ...) per observation, from one per injection."""
+        return _compact(labelling[self.plan.observations.first])
+
+    def run(self, classes: Array, family: Array, *, full: bool = False) -> Findings:
+        """Test the features at the positions `family`, which share one FDR correction.
+
+        A filter on presence within groups passes a feature whose gaps happen to gather in one group, and those same
+        gaps then count as evidence. So the features below the limit that it might have passed are counted too.
+        """
+        outside = self.below_limit & (2 * self.presence.n_present >= np.bincount(classes).min())
+        n_hidden = int(outside.sum() - outside[family].sum())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tested = self._tests.run(classes, family, full=full)
+            on_presence = self.presence.sparse(classes, family)
+            if self.options.test == MODERATED:  # limma needs only one value in each group
+                on_presence &= np.isnan(tested.p)
+            tested = self._with_presence(tested, classes, family, on_presence)
+            found = {name: each.following(indicators(classes)[:, 1:]) for name, each in self._levels.items()}
+            levels = {name: level for name, level in found.items() if level is not None}
+            findings = Findings(tested, on_presence, tested.p, n_hidden, levels, np.full(len(family), np.nan))
+            if levels and self.options.test in ROUTINGS:
+                return self._beyond_levels(findings, classes, family)
+        return findings
+
+    def _beyond_levels(self, findings: Findings, classes: Array, family: Array) -> Findings:
+        tested, values, guarded = findings.as_measured, self.values[:, family], np.zeros(len(family), dtype=bool)
+        for name, level in findings.levels.items():
+            own = self._blocks[name][family]
+            values[:, own], guarded[own] = self._levelled(level, family[own]), True
+        guarded &= ~findings.on_presence | self.below_limit[family]  # of the rest, only presence is known
+        levelled = self.plan.tests_of(values).run(classes, np.arange(len(family)), full=False)
+        p = np.where(guarded, beyond_level(tested.p, levelled.p, tested.agrees_with(levelled)), tested.p)
+        return replace(findings, p=p, p_levelled=np.where(guarded, levelled.p, np.nan))
+
+    def _with_presence(self, tested: Tested, classes: Array, family: Array, on_presence: Array) -> Tested:
+        """The tests, with those of sparse and of constant features put right."""
+        constant = (self._constant[family] | (tested.test == "constant")) & ~on_presence
+        untested = on_presence | constant
+        if not untested.any():
+            return tested
+        names, heights = tested.test.copy(), np.where(constant, 0, tested.heights)
+        names[constant], names[on_presence] = "constant", self.presence.name
+        heights[:, on_presence] = self.presence.counts(classes)[:, family[on_presence]] / np.bincount(classes)[:, None]
+        p, statistic = (np.where(untested, np.nan, column) for column in (tested.p, tested.statistic))
+        p[on_presence] = self.presence.p(classes, family[on_presence])
+        others = {name: np.where(untested, np.nan, each) for name, each in tested.details.items() if name[:2] == "p_"}
+        return replace(tested, test=names, statistic=statistic, p=p, heights=heights, details=tested.details | others)
+
+    def _levelled(self, level: Level, family: Array) -> Array:
+        values, covariates = self.measured[:, family], self.plan.observations.covariates
+        if self.options.scale == "raw":
+            return values / 2 ** level.of_samples[:, None]
+        return fill_below_limit(values, covariates, features=self.below_limit[family], offset=level.of_samples)
+
+
+def _compact(classes: Array) -> Array:
+    """The codes numbered afresh, since a fold may lack a group."""
+    return (np.cumsum(np.bincount(classes) > 0) - 1)[classes]
