@@ -142,7 +142,8 @@ def _sample_sheet(studies: Mapping[str, Study], roles: pd.Series) -> tuple[pd.Da
         sheet = study.samples.drop(columns=[study.batch, study.run_order], errors="ignore").reindex(roles.index)
         for name, column in sheet.items():
             versions.setdefault(str(name), {})[block] = column
-    columns, differing = {}, []
+    columns: dict[str, pd.Series] = {}
+    differing = []
     for name, by_block in versions.items():
         if (_as_text(by_block)[roles == "sample"].nunique(axis=1) > 1).any():
             columns |= {f"{name} ({block})": column for block, column in by_block.items()}

@@ -78,7 +78,8 @@ def judging_material(values: Array, materials: Array) -> Array:
     cannot flatter one.
     """
     codes, counts = np.unique(materials, return_counts=True)
-    codes = codes[counts >= max(counts.max() / 2, min(counts.max(), 3))]
+    most = int(counts.max())
+    codes = codes[counts >= max(most / 2, min(most, 3))]
     if len(codes) == 1:
         return np.full(values.shape[1], codes[0])
     presence = np.array([(~np.isnan(values[materials == code])).mean(axis=0) for code in codes])

@@ -5,6 +5,7 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.result import counted
 from metabostat.core.scale import DECLARE_SCALE, is_centred
 from metabostat.core.study import Study
 from metabostat.preprocess import decisions, drift, qc
@@ -166,7 +167,7 @@ class _Work:
         self.quality.loc[self.names, judged.columns] = judged
         self.correction = plan.kind
         if unaligned := (judged["correction"] == qc.UNALIGNED).sum():
-            self.notes.append(f"{unaligned} features have no QC value in some batch and were not aligned.")
+            self.notes.append(f"Not aligned, for lack of a QC value in some batch: {counted(unaligned, 'feature')}.")
         if (limit := self.recipe.max_qc_cv) is not None:
             fails = self._unless_below_pool(~(judged["qc_cv"] < limit).to_numpy())
             self._drop_features(fails, "QC CV", judged["qc_cv"].to_numpy(), limit)

@@ -117,19 +117,22 @@ def _headline(study: Study, checks: Audit, factors: list[str]) -> tuple[str, ...
 
 
 def _describe(study: Study) -> pd.Series:
-    values = study.intensities.to_numpy()
+    names, counted_rows = blocks.block_names(study.features), study
+    if names is not None:  # the QCs of one block are not gaps in another
+        counted_rows = study.subset(study.roles == "sample")
+    values, sheet = counted_rows.intensities.to_numpy(), counted_rows.samples
     lines = {
         "Format": study.source.get("format", "tables in memory"),
-        "Injections": f"{len(values)}: {count_roles(study.roles)}",
+        "Injections": f"{len(study.roles)}: {count_roles(study.roles)}",
         "Features": str(values.shape[1]),
         "Intensity scale": study.intensity_scale,
         "Gaps": f"{np.isnan(values).mean():.1%} empty; {(values == 0).mean():.1%} zero, read as {study.zeros}",
-        "Batch": "not known" if study.batch is None else f"{study.batch} ({study.samples[study.batch].nunique()})",
+        "Batch": "not known" if study.batch is None else f"{study.batch} ({sheet[study.batch].nunique()})",
         "Run order": study.run_order or "not known",
         "Sample columns": ", ".join(study.samples.columns) or "none",
         "Feature columns": ", ".join(map(str, study.features.columns)) or "none",
     }
-    if (names := blocks.block_names(study.features)) is not None:
+    if names is not None:
         sizes = names.value_counts(sort=False)
         lines["Blocks"] = ", ".join(f"{name} ({size})" for name, size in sizes.items())
         orders = dict.fromkeys(blocks.run_column(study, "run_order", name) for name in sizes.index)

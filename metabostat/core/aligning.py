@@ -1,0 +1,155 @@
+"""Match a table, its sheets and a selection of them by ID and by name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core import sheet
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+
+Selection = Iterable[str] | Iterable[bool] | None
+"""Names, a boolean mask, or None for all."""
+
+
+def text_labels(index: pd.Index) -> pd.Index:
+    return pd.Index([str(label).strip() for label in index], name=index.name, dtype=str)
+
+
+def _ids(labels: pd.Index | pd.Series) -> pd.Index:
+    return pd.Index([sheet.level_text(label) for label in labels], name=labels.name, dtype=str)
+
+
+def _numbered(names: pd.Index) -> pd.Index:
+    """Make names unique by numbering the later copies."""
+    if names.is_unique:
+        return names
+    taken, seen, unique = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        new = name
+        while seen[name] > 1 and new in taken:
+            new = f"{name} ({seen[name]})"
+            seen[name] += new in taken
+        taken.add(new)
+        unique.append(new)
+    return pd.Index(unique, name=names.name, dtype=str)
+
+
+def _unique_ids(index: pd.Index, where: str) -> pd.Index:
+    ids = _ids(index)
+    if not ids.is_unique:
+        raise InputError(
+            f"The {where} repeats the sample IDs {listed(ids[ids.duplicated()].unique())}. "
+            "Give each injection its own ID, and put the subject in a column of the sample sheet."
+        )
+    return ids
+
+
+def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
+    if table.empty:
+        raise InputError(f"The table has {table.shape[0]} samples and {table.shape[1]} features; it needs both.")
+    ids, names = _unique_ids(table.index, "table"), _numbered(text_labels(table.columns))
+    for position in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes]):
+        column = table.iloc[:, position].astype(object)
+        bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
+        if bad.any():
+            raise InputError(
+                f'Feature "{names[position]}" holds "{column[bad].iloc[0]}" for sample "{ids[bad][0]}", which is '
+                "not a number. Move columns that describe samples to the sample sheet."
+            )
+    values = table.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(
+            f'Feature "{names[column]}" is infinite for sample "{ids[row]}". '
+            "Was a zero logged? Leave absent values empty."
+        )
+    return pd.DataFrame(values, index=ids, columns=names, copy=False)
+
+
+def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFrame, list[str]]:
+    if samples is None:
+        return pd.DataFrame(index=ids), []
+    samples = pd.DataFrame(samples)
+    samples = samples.set_axis(text_labels(samples.columns), axis=1)
+    if not samples.columns.is_unique:
+        raise InputError(
+            f"The sample sheet repeats the columns {listed(samples.columns[samples.columns.duplicated()])}. "
+            "Rename or remove one of each."
+        )
+    samples = _indexed_by_id(samples, ids)
+    samples = samples.set_axis(_unique_ids(samples.index, "sample sheet"))
+    notes = []
+    if len(missing := ids.difference(samples.index)):
+        notes.append(f"In the table but not in the sample sheet, so without labels: {listed(missing, 20)}.")
+    if len(extra := samples.index.difference(ids)):
+        notes.append(f"In the sample sheet but not in the table: {listed(extra, 20)}.")
+    return samples.reindex(ids), notes
+
+
+def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    """The sheet indexed by ID. Row numbers stand for IDs only if they cover the table's and no column does."""
+    row_numbers = samples.index.name is None and samples.index.equals(pd.RangeIndex(len(samples)))
+    matches = ids.isin(_ids(samples.index))
+    if matches.any() and not row_numbers:
+        return samples
+    holders = [name for name in samples.columns if ids.isin(_ids(samples[name])).mean() > 0.5]
+    if matches.any():  # the IDs are small integers, which a run order or an age may hold too
+        holders = [name for name in holders if re.fullmatch(sheet.ID_NAMES, sheet.plain(name))]
+    if holders:
+        return samples.set_index(max(holders, key=lambda name: ids.isin(_ids(samples[name])).sum()))
+    if matches.all() or _ids(samples.index).isin(ids).all():
+        return samples
+    raise InputError(
+        f"The IDs in the sample sheet ({listed(samples.index, 3)}) do not match those in the table "
+        f"({listed(ids, 3)}). Samples go in rows, and both need the same IDs."
+    )
+
+
+def join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Index) -> pd.DataFrame:
+    if features is None:
+        return pd.DataFrame(index=unique)
+    given = text_labels(features.index)
+    if not given.isin(names).any():
+        raise InputError(
+            f"No name in the feature sheet ({listed(given, 3)}) matches one in the table ({listed(names, 3)})."
+        )
+    return features.set_axis(_numbered(given)).reindex(unique)
+
+
+def selected(wanted: Selection, index: pd.Index, kind: str) -> pd.Index:
+    if wanted is None:
+        return index
+    given = (
+        wanted
+        if isinstance(wanted, pd.Series)
+        else pd.Series([wanted] if isinstance(wanted, str) else list(wanted), dtype=object)
+    )
+    if pd.api.types.infer_dtype(given) == "boolean" and len(given):
+        return index[_mask(given, index, kind, by_name=given is wanted)]
+    labels = pd.Index(given, name=index.name, dtype=str)
+    if len(unknown := labels.difference(index)):
+        raise InputError(f"The study has no {kind} called {listed(unknown)}.")
+    if not labels.is_unique:
+        raise InputError(f"The {kind} {listed(labels[labels.duplicated()].unique())} are selected more than once.")
+    return labels
+
+
+def _mask(mask: pd.Series, index: pd.Index, kind: str, *, by_name: bool) -> Array:
+    names = _ids(mask.index)
+    if by_name and names.is_unique and index.isin(names).all():
+        mask = mask.set_axis(names)[index]
+    elif by_name and not isinstance(mask.index, pd.RangeIndex):
+        raise InputError(
+            f"The mask needs one value for each of the {kind}; it lacks {listed(index.difference(names))}."
+        )
+    if len(mask) != len(index):
+        raise InputError(f"The mask has {len(mask)} values, and the study has {len(index)} {kind}.")
+    chosen = mask.astype("boolean").to_numpy(dtype=bool, na_value=False)
+    if not chosen.any():
+        raise InputError(f"The mask selects none of the {kind}.")
+    return chosen
