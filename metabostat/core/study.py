@@ -101,9 +101,9 @@ class Study:
     @property
     def observed(self) -> pd.DataFrame:
         """The intensities with NaN wherever a feature is absent."""
-        if self.zeros == "measured":
-            return self.intensities
         values = self.intensities.to_numpy()
+        if self.zeros == "measured" or not (values == 0).any():
+            return self.intensities.copy(deep=False)
         return pd.DataFrame(
             np.where(values == 0, np.nan, values),
             self.intensities.index,

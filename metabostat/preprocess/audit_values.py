@@ -12,10 +12,9 @@ from metabostat.core.repeats import mostly_spans
 from metabostat.core.study import Study
 from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import STRONG_P, Finding, is_quantity
-from metabostat.preprocess.level import overall_levels, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log
 
-_FEWEST_FEATURES = 5
 _MANY_FEATURES = 0.2
 
 
@@ -48,7 +47,7 @@ def _added_variance(values: Array, known: Array, term: Array) -> tuple[Array, Ar
 
 def overall_level(table: pd.DataFrame, scale: str, outcome: pd.Series, design: Design) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
-    if table.shape[1] < _FEWEST_FEATURES:
+    if table.shape[1] < FEWEST_FEATURES:
         return []
     levels = overall_levels(some_features(table), scale)
     rows = np.flatnonzero(~np.isnan(levels))

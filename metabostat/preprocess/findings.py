@@ -95,5 +95,5 @@ def _measure(first: pd.Series, second: pd.Series) -> tuple[str, float, float]:
         numbers, labels = (first, second) if is_quantity(first) else (second, first)
         test = stats.kruskal(*(values for _, values in numbers.groupby(labels)))
         return "rank correlation ratio", np.sqrt(max(test.statistic, 0) / (len(numbers) - 1)), test.pvalue
-    counts = pd.crosstab(first, second).to_numpy()
+    counts = stats.contingency.crosstab(pd.factorize(first)[0], pd.factorize(second)[0]).count
     return "Cramér's V", stats.contingency.association(counts), stats.chi2_contingency(counts, correction=False).pvalue

@@ -7,6 +7,8 @@ import pandas as pd
 
 from metabostat.core.errors import InputError
 
+_TYPES = {"kind": str, "name": str, "rule": str, "value": float, "limit": float}
+_EMPTY = pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)
 _REMEDIES = {
     "QC presence": "lower min_qc_presence",
     "QC CV": "correct drift (it needs QCs and run order) or raise max_qc_cv",
@@ -18,6 +20,8 @@ _REMEDIES = {
 
 def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: float | None = None) -> pd.DataFrame:
     """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
+    if not len(names):
+        return _EMPTY.copy()
     rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
     rows["rule"] = rule if isinstance(rule, str) else list(rule)
     rows["value"] = np.broadcast_to(np.asarray(value, dtype=float), len(rows))
@@ -27,7 +31,7 @@ def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: fl
 
 def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
     """One ledger from several, in the order that the rules ran."""
-    return pd.concat([part for part in parts if len(part)] or [ledger_rows("feature", [], "")], ignore_index=True)
+    return pd.concat([part for part in parts if len(part)] or [_EMPTY], ignore_index=True)
 
 
 def require_features(n_left: int, ledger: pd.DataFrame) -> None:

@@ -6,7 +6,9 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.preprocess.normalise import column_medians, natural_log
 
-_MOST_FEATURES, _FEWEST_FEATURES, _FEWEST_SAMPLES = 2000, 5, 5
+FEWEST_FEATURES = 5
+"""Fewer features than this say nothing about a sample as a whole."""
+_MOST_FEATURES, _FEWEST_SAMPLES = 2000, 5
 _FOLD, _SPREADS = 4.0, 2.5
 """A failed injection is this many times lower than the sample that is this many SDs below the median one."""
 _MOST_FAILED = 0.15
@@ -39,7 +41,7 @@ def failed_injections(table: pd.DataFrame, scale: str, sheet: pd.DataFrame, batc
     Samples that are low together with their peers in the sheet, such as a dilute group, have not failed.
     """
     ratios = _log_ratios(some_features(table), scale)
-    if len(ratios) < _FEWEST_SAMPLES or ratios.shape[1] < _FEWEST_FEATURES:
+    if len(ratios) < _FEWEST_SAMPLES or ratios.shape[1] < FEWEST_FEATURES:
         return pd.Series(index=table.index[:0], dtype=float)
     levels = pd.Series(column_medians(ratios.T), table.index)
     if batch is not None:

@@ -10,7 +10,7 @@ from metabostat.core.scale import DECLARE_SCALE, is_centred
 from metabostat.core.study import Study
 from metabostat.preprocess import decisions, drift, qc
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import failed_injections, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, failed_injections, some_features
 from metabostat.preprocess.materials import find_materials, on_one_level
 from metabostat.preprocess.normalise import divide, factor_sizes, natural_log, require_scale, standard_sizes, to_raw
 from metabostat.preprocess.prepared import Prepared
@@ -81,6 +81,8 @@ class _Work:
         return standard_sizes(pd.DataFrame(self._observed(ids, names), ids, names), self.scale)
 
     def _drop_features(self, fails: Array, rule: str, values: Array | None = None, limit: float | None = None) -> None:
+        if not fails.any():
+            return
         value = np.nan if values is None else values[fails]
         self.dropped.append(ledger_rows("feature", self.names[fails], rule, value, limit))
         self.names = self.names[~fails]
@@ -142,7 +144,8 @@ class _Work:
 
     def load(self) -> None:
         self.values = self._observed(self.ids, self.names)
-        if (empty := np.isnan(self.values).all(axis=1)).any():
+        # In a table of a few features, a row of gaps is a result.
+        if len(self.candidates) >= FEWEST_FEATURES and (empty := np.isnan(self.values).all(axis=1)).any():
             self.dropped.append(ledger_rows("sample", self.ids[empty], "no observed value"))
             self.notes.append(f"Left out for having no observed value: {listed(sorted(self.ids[empty]))}.")
             self.ids, self.values = self.ids[~empty], self.values[~empty]
