@@ -85,7 +85,7 @@ def test_a_batch_that_is_adjusted_for_is_described_so():
 
 def test_a_quantity_and_a_factor_of_many_levels_are_audited():
     age = np.random.default_rng(0).uniform(20, 70, 400)
-    study = with_columns(gaussian_study(200, 200, 6), age=age, bmi=age % 40, pair=[f"p{i // 2}" for i in range(400)])
+    study = with_columns(gaussian_study(200, 200, 6), age=age, bmi=age % 40, pair=[f"p{i % 200}" for i in range(400)])
     table = ms.audit(study, "age").table.set_index("against")
     assert table.loc["bmi", "value"] == pytest.approx(stats.spearmanr(age, age % 40).statistic)
     assert not ms.audit(study, "pair").warnings
