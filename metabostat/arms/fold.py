@@ -24,12 +24,14 @@ class Split:
         y: Labellings × all rows (× responses, for quantities).
         inner: Tuning folds of all rows that suit every labelling, or None for each model's own.
         select: Whether to report the selected features.
+        classify: Whether `called` and `score` are wanted. Q2 needs neither, and they can cost a cross-validation.
     """
 
     held: Array
     y: Array
     inner: Array | None = None
     select: bool = False
+    classify: bool = True
 
 
 @dataclass
@@ -66,6 +68,7 @@ class Fold:
         y: Labellings × training rows (× responses, for quantities).
         inner: Tuning folds of the training rows that suit every labelling, or None for the model's own.
         select: Whether to report the selected features.
+        classify: Whether `called` and `score` are wanted. Q2 needs neither, and they can cost a cross-validation.
     """
 
     data: Dataset
@@ -74,13 +77,14 @@ class Fold:
     y: Array
     inner: Array | None = None
     select: bool = False
+    classify: bool = True
 
     @staticmethod
     def of(data: Dataset, split: Split) -> "Fold":
         train = np.flatnonzero(~split.held)
         rows = np.append(train, np.flatnonzero(split.held))
         inner = None if split.inner is None else split.inner[train]
-        return Fold(data, data.X[rows], rows, split.y[:, train], inner, split.select)
+        return Fold(data, data.X[rows], rows, split.y[:, train], inner, split.select, split.classify)
 
     @property
     def n_train(self) -> int:
@@ -161,7 +165,8 @@ class Learner:
     def selected_in_resample(self, data: Dataset, copies: Array) -> Array:
         """The features selected when each row is present `copies` times."""
         rows = np.repeat(np.arange(len(copies)), copies)
-        selected = self.fit(Fold(data, data.X[rows], rows, data.y[None, rows], select=True), None).selected
+        fold = Fold(data, data.X[rows], rows, data.y[None, rows], select=True, classify=False)
+        selected = self.fit(fold, None).selected
         if selected is None:
             raise InputError(
                 "The model shows no selection: it needs get_support(), vip_ or coef_ on the features of X."

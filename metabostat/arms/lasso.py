@@ -6,30 +6,40 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.base import clone
 
-import metabostat as ms
 from metabostat.arms.base import Arm, ArmSettings, MarkerColumn, engine_words
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
 from metabostat.core.arrays import Array
 from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS, TWO_GROUPS
-from metabostat.models.lasso.fitting import fit_lasso
+from metabostat.kernels.lasso import Family
+from metabostat.models.inputs import Table
+from metabostat.models.lasso.base import PenalisedModel, complete
+from metabostat.models.lasso.fitting import fit_lasso, fit_standardised
+from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
+from metabostat.models.lasso.multinomial import LassoMultinomial
 
-MODELS = {TWO_GROUPS: "LassoLogistic", SEVERAL_GROUPS: "LassoMultinomial", QUANTITY: "LassoLinear"}
-_REGRESSIONS = {"LassoLogistic": "logistic", "LassoMultinomial": "multinomial", "LassoLinear": "linear"}
+MODELS: dict[str, type[PenalisedModel]] = {
+    TWO_GROUPS: LassoLogistic,
+    SEVERAL_GROUPS: LassoMultinomial,
+    QUANTITY: LassoLinear,
+}
 
 
 def lasso_arm(settings: ArmSettings) -> "LassoArm":
     """The LASSO that suits the outcome, with the settings of the comparison's `lasso=`."""
-    model = getattr(ms, MODELS[settings.kind])(random_state=settings.random_state)
+    model = MODELS[settings.kind](random_state=settings.random_state)
     if settings.lasso is not None:
-        if type(settings.lasso).__name__ not in _REGRESSIONS:
-            raise InputError(f"lasso must be an ms.LassoLogistic; got {settings.lasso!r}. Other models go in arms.")
-        model.set_params(**{name: value for name, value in settings.lasso.get_params().items() if hasattr(model, name)})
+        if not isinstance(settings.lasso, PenalisedModel):
+            raise InputError(
+                f"lasso must be an ms.LassoLogistic, ms.LassoLinear or ms.LassoMultinomial; "
+                f"got {settings.lasso!r}. Other models go in arms."
+            )
+        given = settings.lasso.get_params()
+        model.set_params(**{name: given[name] for name in given.keys() & model.get_params().keys()})
     if settings.engine != "auto":
         model.set_params(engine=settings.engine)
     return LassoArm(model, title="LASSO", family="lasso")
@@ -42,8 +52,9 @@ class LassoArm(Arm):
     bootstrapped: ClassVar[bool] = True
 
     def learner(self, data: Dataset, random_state: int | None) -> Learner:
-        is_logistic = isinstance(self.estimator, LassoLogistic) and data.outcome.kind == TWO_GROUPS
-        if is_logistic and isinstance(self.estimator.cv, Integral) and not data.has_gaps:
+        suits = type(self.estimator) is MODELS[data.outcome.kind]
+        several_quantities = data.outcome.kind == QUANTITY and data.outcome.n_responses > 1
+        if suits and not several_quantities and isinstance(self.estimator.cv, Integral):
             return LassoLearner(self.estimator)
         return super().learner(data, random_state)
 
@@ -74,49 +85,66 @@ class LassoArm(Arm):
     def describe(self, model: Any) -> str:
         if self.sentence or model is None:
             return super().describe(model)
-        regression = _REGRESSIONS[type(model).__name__]
+        regression = model.family.name.lower()
         engine = engine_words(model, "R's glmnet" if regression == "multinomial" else "R's penalized [@penalized]")
         folds = f"at most {model.cv}-fold " if isinstance(model.cv, Integral) else ""
-        criteria = {"cv": f"{folds}cross-validated likelihood", "aic": "AIC", "optl1": "penalized's optL1"}
-        tuned = f"tuned by {criteria[getattr(model, 'criterion', 'cv')]}" if model.penalty is None else "fixed"
+        measure = "squared error" if regression == "linear" else "likelihood"
+        criteria = {"cv": f"{folds}cross-validated {measure}", "aic": "AIC", "optl1": "penalized's optL1"}
+        tuned = f"tuned by {criteria[model.criterion]}" if model.penalty is None else "fixed"
         ridge = f", with a ridge penalty of {model.l2_penalty_:.3g}" if model.l2_penalty_ else ""
         text = (
             f"LASSO {regression} regression [@lasso] was fitted to standardised features by {engine}; its penalty was "
             f"{tuned} (λ = {model.penalty_:.3g} in all samples){ridge}."
         )
+        if model.penalty is None and model.criterion == "cv" and model.stop_early:
+            text += " The search ended once the criterion was five penalties past its best and 10% worse."
         if model.engine_ != self.estimator.settings(resampling=True).engine:
             text += " Refits within resampling used the native engine."
         return text
 
     def native(self) -> Self:
         arm = self.with_parameters(engine="native")
-        return arm.with_parameters(criterion="cv") if getattr(arm.estimator, "criterion", "") == "optl1" else arm
+        return arm.with_parameters(criterion="cv") if arm.estimator.criterion == "optl1" else arm
 
 
 class LassoLearner(Learner):
-    """The logistic LASSO without the estimator's checks, labels and path."""
+    """A penalised regression without the estimator's checks and labels. A batch shares its standardised features."""
 
-    def __init__(self, model: LassoLogistic) -> None:
+    def __init__(self, model: PenalisedModel) -> None:
         self.model, self.settings = model, model.settings(resampling=True)
-        self.releases_gil = self.settings.engine == "native"
+
+    def batch_size(self, data: Dataset) -> int:
+        return int(np.clip(2e7 // data.X.size, 5, 50))
 
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
+        self._refuse_gaps(fold)
         found, n = fold.blank(), fold.n_train
-        for b, y in enumerate(fold.y):
-            used = slice(None) if masks is None or masks[b].all() else masks[b]
-            X = fold.X[:, used]
-            if X.shape[1] and np.ptp(y):
-                fit = fit_lasso(X[:n], y, self.settings, self._tuning_folds(fold, y))
-                found.score[b, :, 0] = X[n:] @ fit.coef + fit.intercept
-                found.predicted[b] = expit(found.score[b])
+        masks = np.ones((len(fold.y), fold.X.shape[1]), dtype=bool) if masks is None else masks
+        alike = pd.factorize(np.array([mask.tobytes() for mask in masks], dtype=object))[0]
+        for labellings in (np.flatnonzero(alike == code) for code in range(alike.max() + 1)):
+            used = masks[labellings[0]]
+            if not used.any():
+                continue
+            X = fold.X if used.all() else fold.X.compress(used, axis=1)
+            features = self.settings.features(X[:n])
+            for b in labellings[np.ptp(fold.numbers[labellings], axis=1).any(axis=1)]:
+                fit = fit_standardised(features, fold.numbers[b], self.settings, self._tuning_folds(fold, fold.y[b]))
+                found.predicted[b] = found.score[b] = fit.expected(X[n:])
+                if self.settings.family is Family.LOGISTIC:  # the log-odds still rank where probabilities reach 1
+                    found.score[b] = fit.predictor(X[n:])
                 if found.selected is not None:
-                    found.selected[b, used] = fit.coef != 0
+                    found.selected[b, used] = fit.selected
         return found
 
     def selected_in_resample(self, data: Dataset, copies: Array) -> Array:
         rows = np.flatnonzero(copies)
         fold = Fold(data, data.X[rows], rows, data.y[None, rows])
-        return fit_lasso(fold.X, fold.y[0], self.settings, self._tuning_folds(fold, fold.y[0]), copies[rows]).coef != 0
+        self._refuse_gaps(fold)
+        folds = self._tuning_folds(fold, fold.y[0])
+        return fit_lasso(fold.X, fold.numbers[0], self.settings, folds, copies[rows]).selected
+
+    def _refuse_gaps(self, fold: Fold) -> None:
+        complete(Table(fold.X, fold.data.ids[fold.rows], fold.data.names), type(self.model).__name__)
 
     def _tuning_folds(self, fold: Fold, y: Array) -> Array | None:
         return fold.own_folds(self.model, y) if self.settings.needs_folds else None

@@ -8,15 +8,11 @@ import numpy as np
 import pandas as pd
 
 from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Preselection, engine_words
-from metabostat.arms.fold import Fold, Learner, Predictions
-from metabostat.arms.selection import VIP_LIMIT, count_components
-from metabostat.core.arrays import Array
+from metabostat.arms.fold import Fold, Learner
+from metabostat.arms.pls_learner import PLSLearner
+from metabostat.arms.selection import count_components
 from metabostat.core.dataset import Dataset
-from metabostat.core.errors import check_choice, check_count
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
-from metabostat.kernels import pls1_batch
-from metabostat.kernels.counts import simplest_near_best
-from metabostat.kernels.scaling import SCALINGS
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
 from metabostat.models.ropls.table import ropls_opls_q2
@@ -56,7 +52,7 @@ class PLSArm(Arm):
     def learner(self, data: Dataset, random_state: int | None) -> Learner:
         model = self.estimator
         plain_settings = isinstance(model.cv, Integral) and model.engine == "native" and model.scaling != "none"
-        if plain_settings and data.outcome.n_responses == 1 and not data.has_gaps:
+        if plain_settings and (data.outcome.n_responses == 1 or not self.orthogonal):
             return PLSLearner(model)
         return super().learner(data, random_state)
 
@@ -97,59 +93,3 @@ class PLSArm(Arm):
 
     def native(self) -> Self:
         return self.with_parameters(engine="native")
-
-
-class PLSLearner(Learner):
-    """Single-response PLS and OPLS, for all labellings at once."""
-
-    def __init__(self, model: Any) -> None:
-        check_choice("scaling", model.scaling, SCALINGS)
-        self.model, self.orthogonal = model, isinstance(model, OPLS | OPLSDA)
-        kind = "orthogonal" if self.orthogonal else "components"
-        self.tuned = getattr(model, f"n_{kind}") is None
-        name = f"max_{kind}" if self.tuned else f"n_{kind}"
-        check_count(name, getattr(model, name), 0 if self.orthogonal else 1)
-        self.largest = int(getattr(model, name)) + self.orthogonal
-
-    def batch_size(self, data: Dataset) -> int:
-        return int(np.clip(2_000_000 // len(data.X), 50, 1000))
-
-    def is_quick(self, data: Dataset) -> bool:
-        return data.X.size < 1_000_000
-
-    def fit(self, fold: Fold, masks: Array | None) -> Predictions:
-        X, used = fold.X, slice(None) if masks is None else masks.any(axis=0)
-        found, Y = fold.blank(), fold.numbers[:, :, 0]
-        if masks is not None:
-            X, masks = X[:, used], masks[:, used]
-        if not X.shape[1]:
-            return found
-        counts = self._tune(fold, X, Y, masks) if self.tuned else np.full(len(Y), self.largest)
-        gram, fits = self.path(X, Y, masks, counts.max())
-        found.predicted = found.score = fits[counts - 1, np.arange(len(Y)), fold.n_train :, None]
-        found.n_components = counts.astype(float)
-        if found.selected is not None:
-            found.selected[:, used] = self.vip(gram, Y, fits, counts) > VIP_LIMIT
-        return found
-
-    def path(self, X: Array, Y: Array, masks: Array | None, count: int) -> tuple[pls1_batch.ScaledGram, Array]:
-        gram = pls1_batch.ScaledGram(X, Y.shape[1], self.model.scaling, masks, len(Y) * count)
-        return gram, pls1_batch.pls1_fits(gram, Y, count)
-
-    def vip(self, gram: pls1_batch.ScaledGram, Y: Array, fits: Array, counts: Array) -> Array:
-        """Each labelling's VIP at its own component count."""
-        up_to_count = np.minimum(np.arange(len(fits))[:, None], counts - 1)
-        fits = fits[up_to_count, np.arange(len(Y)), : Y.shape[1]]
-        if self.orthogonal:
-            return pls1_batch.loading_vip(gram, fits[-1])
-        return pls1_batch.weight_vip(gram, Y, fits)
-
-    def _tune(self, fold: Fold, X: Array, Y: Array, masks: Array | None) -> Array:
-        inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
-        press = np.zeros((self.largest, len(Y)))
-        for label in np.unique(inner):
-            train, test = np.flatnonzero(inner != label), np.flatnonzero(inner == label)
-            if len(train):
-                fits = self.path(X[np.append(train, test)], Y[:, train], masks, self.largest)[1]
-                press += ((fits[:, :, len(train) :] - Y[:, test]) ** 2).sum(axis=2)
-        return simplest_near_best(1 - press / np.maximum(Y.var(axis=1) * Y.shape[1], 1e-300)) + 1

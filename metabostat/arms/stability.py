@@ -57,9 +57,7 @@ def times_selected(shared: tuple[Array, Array, Array, int, float, int], pairs: r
     """For each feature, how many halves of these pairs selected it."""
     X, y, units, count, ridge, seed = shared
     units = np.unique(units, return_inverse=True)[1]
-    times = np.zeros(X.shape[1], dtype=int)
-    for pair in pairs:
-        for half in splits.complementary_halves(units, y, splits.generator(seed, "halves", pair)):
-            if len(np.unique(y[half])) == 2:
-                times += lasso.first_to_enter(lasso.Problem.of(X[half], y[half], None, ridge == 0), count, ridge)
-    return times
+    streams = (splits.generator(seed, "halves", pair) for pair in pairs)
+    halves = np.concatenate([splits.complementary_halves(units, y, rng) for rng in streams])
+    both_classes = (halves @ y > 0) & (halves @ (1 - y) > 0)
+    return lasso.first_to_enter_each(X, y, lasso.Family.LOGISTIC, halves[both_classes], count, ridge).sum(axis=0)

@@ -9,7 +9,8 @@ from sklearn.base import clone
 
 from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
-from metabostat.arms.pls import PLSArm, PLSLearner, latent_model
+from metabostat.arms.pls import PLSArm, latent_model
+from metabostat.arms.pls_learner import PLSLearner
 from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.dataset import Dataset
@@ -46,7 +47,7 @@ class SignificantVIP(Preselection):
         fold, masks = screened.fold, screened.passed
         chosen = np.zeros_like(masks)
         for b in np.flatnonzero(screened.hits.any(axis=1)):  # raising p-values cannot make a hit
-            alone = replace(fold, y=fold.y[[b]], select=False)
+            alone = replace(fold, y=fold.y[[b]], select=False, classify=False)
             count = PLSLearner(self.model).fit(alone, masks[[b]]).n_components[0]
             outcome, design = replace(fold.data.outcome, y=fold.y[b]), fold.data.design.take(fold.train)
             data = Dataset(fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]], outcome, design)
@@ -62,7 +63,8 @@ def with_fixed_count(model: Any, n_components: float) -> Any:
     """A native copy of a model with this many components in all, orthogonal ones included."""
     count = max(int(n_components), 1)
     fixed = {"n_orthogonal": count - 1} if hasattr(model, "n_orthogonal") else {"n_components": count}
-    return clone(model).set_params(**fixed, engine="native", cv=2)
+    without_calls = {"class_rule": "indicator"} if hasattr(model, "class_rule") else {}
+    return clone(model).set_params(**fixed, **without_calls, engine="native", cv=2)
 
 
 class Importance:
@@ -77,9 +79,9 @@ class Importance:
         data, learner, outcome = self.data, self.learner, self.data.outcome
         y = data.y[None] if rng is None else data.y[splits.shuffles(outcome.codes, data.replicates, count, rng)]
         numbers = outcome.as_numbers(y)
-        if isinstance(learner, PLSLearner):
-            gram, fits = learner.path(data.X, numbers[:, :, 0], None, learner.largest)
-            vip = learner.vip(gram, numbers[:, :, 0], fits, np.full(len(y), learner.largest))
+        if isinstance(learner, PLSLearner) and learner.can_fit(data.X, outcome.n_responses):
+            fits = learner.fit_counts(data.X, numbers.transpose(0, 2, 1), None, learner.largest)[0]
+            vip = fits.vip(np.full(len(y), learner.largest))
         else:
             vip = np.array([clone(self.model).fit(data.X, outcome.target(each)).vip_ for each in y])
         covariances = np.tensordot(numbers - numbers.mean(axis=1, keepdims=True), self.scaled, (1, 0))

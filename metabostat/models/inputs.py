@@ -130,7 +130,7 @@ def read_classes(y: Any, X: Any, rows: pd.Index) -> Response:
 
 
 def read_quantities(y: Any, X: Any, rows: pd.Index, scaling: str, allow_gaps: bool = False) -> Response:
-    """Check numeric responses. They are scaled like X under the scalings that ropls has, and otherwise to UV."""
+    """Check numeric responses."""
     aligned = _aligned(y, X)
     try:
         values = check_array(
@@ -145,13 +145,27 @@ def read_quantities(y: Any, X: Any, rows: pd.Index, scaling: str, allow_gaps: bo
     if (bad := gaps | np.isinf(values).any(axis=1)).any():
         raise InputError(f"y is NaN or infinite for the samples {listed(rows[bad])}. Leave them out.")
     columns = pd.DataFrame(y).columns if isinstance(y, pd.DataFrame | pd.Series) else pd.RangeIndex(values.shape[1])
-    return Response(values, columns, scaling if scaling in ("pareto", "center", "none") else "uv")
+    return Response(values, columns, response_scaling(scaling))
+
+
+def response_scaling(scaling: str) -> str:
+    """Quantities are scaled like X under the scalings that ropls has, and otherwise to UV."""
+    return scaling if scaling in ("pareto", "center", "none") else "uv"
+
+
+def _as_numbers(X: Any) -> Array | pd.DataFrame:
+    table = read_table(X)
+    return pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
+
+
+def read_units(X: Any, groups: Any) -> Array:
+    """A code per row that subjects and identical rows share."""
+    return splits.unit_codes(_as_numbers(X), groups)
 
 
 def held_out_masks(cv: Any, X: Any, groups: Any, codes: Array | None, random_state: int | None) -> list[Array]:
     """The held-out rows of every fold. Subjects and identical rows stay together."""
-    table = read_table(X)
-    frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
+    frame = _as_numbers(X)
     units = splits.unit_codes(frame, groups)
     if units.max() == 0:
         raise InputError(

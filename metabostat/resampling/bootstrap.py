@@ -39,6 +39,17 @@ def bootstrap_selection(
         n_resamples: How many resamples.
         n_jobs: Workers for a long job; left out, every core. It changes no result.
         random_state: The seed.
+
+    Returns:
+        Each feature's share, from 0 to 1.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X, y = np.random.default_rng(0).normal(size=(40, 20)), np.repeat(["control", "treated"], 20)
+        >>> X[20:, 3] += 3
+        >>> float(ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_resamples=20)[3])
+        1.0
     """
     check_count("n_resamples", n_resamples, 1)
     data = read_dataset(model, X, y, subjects)[0]

@@ -122,7 +122,7 @@ class _ShuffledFolds:
             permutations[0] = np.arange(len(self.folds))
         y, folds = self.outcome.y[permutations], self.folds[permutations[0]] if self.split_again else self.folds
         for fold in wanted:
-            yield Split(folds == fold, y, self._inner(folds, folds == fold), select=fold == _ALL_ROWS)
+            yield Split(folds == fold, y, self._inner(folds, folds == fold), select=fold == _ALL_ROWS, classify=False)
 
     def _inner(self, folds: Array, held: Array) -> Array:
         """Tuning folds that serve every shuffle: the other outer folds, which are stratified for all of them."""

@@ -11,7 +11,8 @@ from metabostat.core import splits
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.outcome import TWO_GROUPS
 from metabostat.models.inputs import Table
-from metabostat.models.lasso.logistic import LassoLogistic, complete
+from metabostat.models.lasso.base import complete
+from metabostat.models.lasso.logistic import LassoLogistic
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import chunks, run_tasks
 
@@ -68,6 +69,17 @@ def stability_selection(
         n_pairs: How many pairs of halves.
         n_jobs: Workers for a long job; left out, every core. It changes no result.
         random_state: The seed.
+
+    Returns:
+        Each feature's `frequency`, whether it is `selected`, and the bound as `expected_false`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X, y = np.random.default_rng(0).normal(size=(40, 20)), np.repeat(["control", "treated"], 20)
+        >>> X[20:, 3] += 3
+        >>> np.flatnonzero(ms.stability_selection(ms.LassoLogistic(), X, y).selected).tolist()
+        [3]
     """
     if not isinstance(model, LassoLogistic) or model.l2_penalty is None:
         raise InputError(f"Stability selection takes an ms.LassoLogistic with a fixed l2_penalty; got {model!r}.")
@@ -83,7 +95,7 @@ def stability_selection(
         raise InputError(f"With {n_varying} features, no list can keep to max_false={max_false:g}. Raise it.")
     seed = splits.fixed_seed(random_state, "stability")
     shared = (data.X, data.y, data.units, count, float(model.l2_penalty), seed)
-    results = run_tasks(times_selected, shared, chunks(n_pairs, 5), n_jobs=n_jobs, label="Half-samples", threads=True)
+    results = run_tasks(times_selected, shared, chunks(n_pairs, 25), n_jobs=n_jobs, label="Half-samples", threads=True)
     frequency = pd.Series(np.asarray(sum(results)) / (2 * n_pairs), data.names, name="frequency")
     mean_selected = float(frequency.sum())
     bound = mean_selected**2 / ((2 * threshold - 1) * n_varying)

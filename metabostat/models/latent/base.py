@@ -22,7 +22,9 @@ from metabostat.models.inputs import (
     read_new_rows,
     read_quantities,
     read_table,
+    read_units,
 )
+from metabostat.models.latent.class_rules import CLASS_RULES, ClassRule, balanced_rule, needs_learning
 from metabostat.r import require, ropls
 
 Path = Callable[[Array, Array, Array], Array]
@@ -34,16 +36,21 @@ def component_names(prefix: str, count: int) -> pd.Index:
     return pd.Index([f"{prefix}{number}" for number in range(1, count + 1)], dtype=str)
 
 
+def held_out_predictions(X: Array, response: Response, scaling: str, held: Array, path: Path) -> Array:
+    """Candidates × held-out rows × responses, with the scaling of X and Y and the components learned on the rest."""
+    training = X[~held]
+    x_scale, y_scale = Scaling.of(training, scaling), response.learn_scaling(~held)
+    predicted = path(x_scale.apply(training), y_scale.apply(response.values[~held]), x_scale.apply(X[held]))
+    return predicted * y_scale.divisor + y_scale.centre
+
+
 def leak_free_q2(X: Array, response: Response, scaling: str, folds: list[Array], path: Path) -> Array:
     """1 − PRESS/SSY of each candidate, with the scaling of X and Y and the components refitted in each fold."""
     Y = response.values
     overall = response.learn_scaling()
     press: Array | float = 0.0
     for held in folds:
-        training = X[~held]
-        x_scale, y_scale = Scaling.of(training, scaling), response.learn_scaling(~held)
-        predicted = path(x_scale.apply(training), y_scale.apply(Y[~held]), x_scale.apply(X[held]))
-        errors = (predicted * y_scale.divisor + y_scale.centre - Y[held]) / overall.divisor
+        errors = (held_out_predictions(X, response, scaling, held, path) - Y[held]) / overall.divisor
         press = press + np.nansum(errors**2, axis=(1, 2))
     n_repeats = np.sum(folds) / len(Y)
     total = np.nansum(((Y - np.nanmean(Y, axis=0)) / overall.divisor)[:, ~overall.constant] ** 2) * n_repeats
@@ -112,7 +119,7 @@ class SupervisedModel(LatentModel):
     _predictive = slice(None)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model, and return it.
 
         Args:
             X: Samples in rows. NaN marks a gap, which NIPALS skips.
@@ -139,6 +146,7 @@ class SupervisedModel(LatentModel):
         self._describe_components(scaled, Y)
         for name, values in reported.items():
             setattr(self, name, pd.Series(values, table.columns, name=name.rstrip("_")))
+        self._finish(X, groups, table, response)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -153,6 +161,14 @@ class SupervisedModel(LatentModel):
         raise NotImplementedError
 
     def _extract(self, X: Array, Y: Array) -> list[Component]:
+        raise NotImplementedError
+
+    def _predict_as_chosen(self, X: Array, Y: Array, new: Array) -> Array:
+        """A `Path` whose last candidate has the settings that were chosen."""
+        raise NotImplementedError
+
+    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+        """Set what depends on the kind of response."""
         raise NotImplementedError
 
     def _describe_components(self, X: Table, Y: Array) -> None:
@@ -196,7 +212,7 @@ class SupervisedModel(LatentModel):
         self._y_slopes = y_loadings * self._y_scale.divisor
         rotations = nipals.rotations(self._components, len(X.columns))[:, self._predictive]
         coef = rotations @ self._y_slopes / self._x_scale.divisor[:, None]
-        intercept = self._y_scale.centre - self._x_scale.centre @ coef - self._threshold()
+        intercept = self._y_scale.centre - self._x_scale.centre @ coef - self._offset()
         ratios = [importance.selectivity_ratio(X.values, fit) for fit in (self.scores_.to_numpy() @ y_loadings).T]
         single = len(responses) == 1
         self.intercept_ = float(intercept[0]) if single else pd.Series(intercept, responses)
@@ -205,12 +221,12 @@ class SupervisedModel(LatentModel):
             for name, values in (("coef", coef), ("selectivity_ratio", np.transpose(ratios)))
         )
 
-    def _threshold(self) -> float:
+    def _offset(self) -> float:
         return 0.0
 
     def _linear_prediction(self, X: Any) -> Array:
         scores = nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
-        predicted = scores @ self._y_slopes + self._y_scale.centre - self._threshold()
+        predicted = scores @ self._y_slopes + self._y_scale.centre - self._offset()
         return predicted[:, 0] if predicted.shape[1] == 1 else predicted
 
 
@@ -243,9 +259,15 @@ class Regressor(RegressorMixin, SupervisedModel):
     def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
         return read_quantities(y, X, rows, self.scaling)
 
+    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+        if len(response.columns) == 1:
+            self.y_ = pd.Series(response.values[:, 0], table.rows)
+
 
 class Classifier(ClassifierMixin, SupervisedModel):
     """A latent-variable model of 0/1 class indicators."""
+
+    class_rule: str
 
     def decision_function(self, X: Any) -> Array:
         """For two classes, the predicted 0/1 response less 0.5, so that the second class is positive.
@@ -255,18 +277,41 @@ class Classifier(ClassifierMixin, SupervisedModel):
         return self._linear_prediction(X)
 
     def predict(self, X: Any) -> Array:
-        """The class with the largest predicted indicator."""
-        decision = self.decision_function(X)
-        return self.classes_[(decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)]
+        """The class of each row, by the `class_rule`."""
+        indicators = self._indicators(X)
+        return self.classes_[self._rule.calls(indicators)]
+
+    def class_scores(self, X: Any) -> Array:
+        """What to rank rows by, for ROC curves: rows × classes, or one column for the second of two.
+
+        They are the predicted indicators, unless the `class_rule` has put discriminant analysis in their place.
+        """
+        indicators = self._indicators(X)
+        return self._rule.scores(indicators)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
     def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+        check_choice("class_rule", self.class_rule, CLASS_RULES)
         response = read_classes(y, X, rows)
         self.classes_ = np.asarray(response.classes)
         return response
 
-    def _threshold(self) -> float:
+    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+        codes, self._rule = np.asarray(response.codes), ClassRule()
+        self.y_ = pd.Series(self.classes_[codes], table.rows)
+        if self.class_rule == "balanced" and needs_learning(codes, read_units(X, groups)):
+            folds, path = held_out_masks(self.cv, X, groups, codes, self.random_state), self._predict_as_chosen
+            held_out = [held_out_predictions(table.values, response, self.scaling, held, path)[-1] for held in folds]
+            self._rule = balanced_rule(np.concatenate(held_out), np.concatenate([codes[held] for held in folds]))
+        if len(self.classes_) == 2:
+            self.threshold_ = self._rule.threshold - self._offset()
+
+    def _indicators(self, X: Any) -> Array:
+        decision = self.decision_function(X)
+        return decision.reshape(len(decision), -1) + self._offset()
+
+    def _offset(self) -> float:
         return 0.5 if len(self.classes_) == 2 else 0.0

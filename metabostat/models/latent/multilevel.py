@@ -34,6 +34,16 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         model_: The fitted copy of `model`.
         left_out_: The samples of subjects in whom y does not change. They say nothing about a change within
             subjects, and are not fitted.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> rng, subject = np.random.default_rng(0), np.arange(20).repeat(2)
+        >>> visit = np.tile(["before", "after"], 20)
+        >>> X = rng.normal(size=(40, 10)) + 10 * rng.normal(size=(20, 10))[subject]
+        >>> X[visit == "after", 3] += 3
+        >>> int(ms.Multilevel(ms.PLSDA(1)).fit(X, visit, groups=subject).vip_.idxmax())
+        3
     """
 
     def __init__(self, model: Any) -> None:
@@ -88,6 +98,11 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
     def decision_function(self, X: Any, groups: Any = None) -> Array:
         """The model's decision value for the within-subject deviation of each row."""
         return self._apply("decision_function", X, groups)
+
+    @_model_has("class_scores")
+    def class_scores(self, X: Any, groups: Any = None) -> Array:
+        """What the model ranks the within-subject deviations by."""
+        return self._apply("class_scores", X, groups)
 
     @_model_has("transform")
     def transform(self, X: Any, groups: Any = None) -> Array:

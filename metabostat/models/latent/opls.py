@@ -58,6 +58,9 @@ class _OPLS(SupervisedModel):
         self._stage_r2y = importance.explained_shares(Y, [stage[-1] for stage in stages], "y_loading")
         return stages[-1]
 
+    def _predict_as_chosen(self, X: Array, Y: Array, new: Array) -> Array:
+        return nipals.opls_path(X, Y, new, self.n_orthogonal_)
+
     def _describe_components(self, X: Table, Y: Array) -> None:
         *orthogonal, predictive = self._components
         names = component_names("o", len(orthogonal))
@@ -100,6 +103,14 @@ class OPLS(Regressor, _OPLS):
         s_plot_: The `covariance` and `correlation` of each scaled feature with the predictive score.
         coef_: In the units of X and y, with the orthogonal filter folded in.
         explained_: R2X of each component, and the R2Y that adding it gains.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X = np.random.default_rng(0).normal(size=(60, 8))
+        >>> model = ms.OPLS(2).fit(X, 5 * X[:, 3] + X[:, 4])
+        >>> int(model.vip_.idxmax()), model.orthogonal_scores_.shape
+        (3, (60, 2))
     """
 
     def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
@@ -115,7 +126,38 @@ class OPLSDA(Classifier, _OPLS):
 
     It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. The predictive score,
     the coefficients and the S-plot are positive towards the second class.
+    `class_rule` and `threshold_` are as in `PLSDA`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X, y = np.random.default_rng(0).normal(size=(60, 20)), np.repeat(["control", "treated"], 30)
+        >>> X[30:, 3] += 3
+        >>> model = ms.OPLSDA().fit(X, y)
+        >>> int(model.vip_.idxmax()), model.predict(X[[0, -1]]).tolist()
+        (3, ['control', 'treated'])
     """
+
+    def __init__(
+        self,
+        n_orthogonal: int | None = None,
+        *,
+        scaling: str = "uv",
+        engine: str = "native",
+        max_orthogonal: int = 5,
+        cv: Any = 7,
+        random_state: int | None = 0,
+        class_rule: str = "balanced",
+    ) -> None:
+        super().__init__(
+            n_orthogonal,
+            scaling=scaling,
+            engine=engine,
+            max_orthogonal=max_orthogonal,
+            cv=cv,
+            random_state=random_state,
+        )
+        self.class_rule = class_rule
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

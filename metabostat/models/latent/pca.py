@@ -39,6 +39,14 @@ class PCA(LatentModel):
         distance_: Each training sample's distance to the model, with the limit `distance_limit_`.
         outliers_: Whether a training sample is beyond either limit. `diagnostics_` has all of these as a table.
         new_t2_limit_: The wider limit for rows that the model has not seen; likewise `new_distance_limit_`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X = np.random.default_rng(0).normal(size=(40, 10))
+        >>> X[7] += 8
+        >>> int(ms.PCA(2).fit(X).t2_.idxmax())
+        7
     """
 
     def __init__(

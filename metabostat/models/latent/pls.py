@@ -26,6 +26,9 @@ class PLSComponents(SupervisedModel):
         self.n_components_ = len(components)
         return components
 
+    def _predict_as_chosen(self, X: Array, Y: Array, new: Array, keep: int | None = None) -> Array:
+        return nipals.pls_path(X, Y, new, max(self.n_components_, 1), keep)
+
     def _describe_components(self, X: Table, Y: Array) -> None:
         self.vip_ = pd.Series(importance.weight_vip(self._components, ~self._x_scale.constant), X.columns, name="vip")
         shares = {
@@ -88,6 +91,15 @@ class PLS(Regressor, _PLS):
         constant_: Which features were constant, and so have weight 0.
         engine_: The engine used. Under "r", `r_object_` is ropls' own model.
         notes_: Sentences on what was capped or constant.
+        y_: The training response, if there is one only.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X = np.random.default_rng(0).normal(size=(60, 8))
+        >>> model = ms.PLS().fit(X, 5 * X[:, 3] + X[:, 4])
+        >>> int(model.vip_.idxmax()), round(model.coef_.max())
+        (3, 5)
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -101,4 +113,42 @@ class PLSDA(Classifier, _PLS):
 
     It has the arguments and attributes of `PLS`, and `classes_` in sorted order. Two classes are one 0/1
     response in which the second is 1; more have one column each.
+
+    Args:
+        class_rule: How `predict` calls a class. "indicator" takes the largest predicted indicator, as ropls does.
+            "balanced" gives the classes equal priors, from predictions held out in the folds of `cv`: it moves the
+            threshold between two classes of unequal size, and uses discriminant analysis for more classes where the
+            largest indicator neglects one. It changes no other result.
+
+    Attributes:
+        threshold_: For two classes, the value of `decision_function` above which the second is called.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> stage = np.repeat([1, 2, 3], 20)
+        >>> X = np.random.default_rng(0).normal(size=(60, 30)) + 2 * stage[:, None]
+        >>> ms.PLSDA(1).fit(X, stage).predict(X[::20]).tolist()
+        [1, 2, 3]
     """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        scaling: str = "uv",
+        engine: str = "native",
+        max_components: int = 10,
+        cv: Any = 7,
+        random_state: int | None = 0,
+        class_rule: str = "balanced",
+    ) -> None:
+        super().__init__(
+            n_components,
+            scaling=scaling,
+            engine=engine,
+            max_components=max_components,
+            cv=cv,
+            random_state=random_state,
+        )
+        self.class_rule = class_rule

@@ -34,11 +34,20 @@ class SparsePLSDA(Classifier, PLSComponents):
         max_components: The most that cross-validation tries.
         cv: A number of folds, one fold label per row, or a scikit-learn splitter.
         random_state: The seed of the folds.
+        class_rule: "balanced" or "indicator", as in `PLSDA`.
 
     Attributes:
         n_features_: The count per component that was used.
         support_: Whether a feature has a weight in any component.
         q2_curve_: Q2 by `n_components` (rows) and `n_features` (columns), if anything was tuned.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X, y = np.random.default_rng(0).normal(size=(60, 20)), np.repeat(["control", "treated"], 30)
+        >>> X[30:, [3, 7]] += 3
+        >>> ms.SparsePLSDA(1, n_features=2).fit(X, y).get_support(indices=True).tolist()
+        [3, 7]
     """
 
     def __init__(
@@ -50,6 +59,7 @@ class SparsePLSDA(Classifier, PLSComponents):
         max_components: int = 3,
         cv: Any = 7,
         random_state: int | None = 0,
+        class_rule: str = "balanced",
     ) -> None:
         self.n_components = n_components
         self.n_features = n_features
@@ -57,6 +67,7 @@ class SparsePLSDA(Classifier, PLSComponents):
         self.max_components = max_components
         self.cv = cv
         self.random_state = random_state
+        self.class_rule = class_rule
 
     def get_support(self, indices: bool = False) -> Array:
         """A mask of the selected features or, with `indices`, their positions."""
@@ -91,6 +102,9 @@ class SparsePLSDA(Classifier, PLSComponents):
 
     def _extract(self, X: Array, Y: Array, keep: int | None = None) -> list[Component]:
         return super()._extract(X, Y, self.n_features_)
+
+    def _predict_as_chosen(self, X: Array, Y: Array, new: Array, keep: int | None = None) -> Array:
+        return super()._predict_as_chosen(X, Y, new, self.n_features_)
 
     def _describe_components(self, X: Table, Y: Array) -> None:
         super()._describe_components(X, Y)

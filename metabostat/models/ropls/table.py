@@ -50,6 +50,17 @@ def ropls_table(
         n_permutations: `permI`, which in ropls is 20 unless set.
         random_state: The number given to `set.seed`; the shuffles are R's.
         groups: The subject of each row. Only `q2_leak_free` uses it, to keep subjects in one fold.
+
+    Returns:
+        ropls' tables: `summary`, `components`, the scores, loadings and VIPs, with `q2_leak_free` beside its Q2.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> X, y = np.random.default_rng(0).normal(size=(40, 20)), np.repeat(["control", "treated"], 20)
+        >>> X[20:, 3] += 3
+        >>> int(ms.ropls_table(X, y, 1, 1).vip.idxmax())
+        3
     """
     check_choice("algorithm", algorithm, ("auto", "svd", "nipals"))
     check_count("n_permutations", n_permutations)
