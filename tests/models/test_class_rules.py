@@ -34,7 +34,8 @@ def test_a_small_class_is_found_as_often_as_a_large_one(kind, sizes, p):
         for rule in ("balanced", "indicator")
     )
     assert np.ptp(balanced) < 0.2
-    assert balanced.mean() > indicator.mean() + 0.03
+    assert balanced.mean() > indicator.mean()
+    assert balanced.min() > indicator.min() + 0.08
 
 
 def test_the_rule_changes_nothing_but_the_calls():

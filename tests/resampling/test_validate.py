@@ -53,7 +53,8 @@ def test_predictions_and_metrics_are_those_of_a_plain_loop(model, p):
     np.testing.assert_allclose(found.predictions["predicted"], plain, atol=1e-7)
     assert found.q2 == pytest.approx(r2_score(truth, plain), abs=1e-7)
     assert found.auc == pytest.approx(np.mean([roc_auc_score(truth[folds == k], plain[folds == k]) for k in range(7)]))
-    assert found.balanced_accuracy == pytest.approx(balanced_accuracy_score(truth, plain > 0.5))
+    called = cross_val_predict(model, X, y, cv=PredefinedSplit(folds))
+    assert found.balanced_accuracy == pytest.approx(balanced_accuracy_score(y, called))
 
 
 @given(

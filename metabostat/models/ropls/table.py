@@ -52,14 +52,14 @@ def ropls_table(
         groups: The subject of each row. Only `q2_leak_free` uses it, to keep subjects in one fold.
 
     Returns:
-        ropls' tables: `summary`, `components`, the scores, loadings and VIPs, with `q2_leak_free` beside its Q2.
+        ropls' tables, such as `summary`, `components`, `features` and `scores`, with the leak-free Q2 beside its own.
 
     Examples:
         >>> import numpy as np
         >>> import metabostat as ms
         >>> X, y = np.random.default_rng(0).normal(size=(40, 20)), np.repeat(["control", "treated"], 20)
         >>> X[20:, 3] += 3
-        >>> int(ms.ropls_table(X, y, 1, 1).vip.idxmax())
+        >>> int(ms.ropls_table(X, y, n_components=1, n_orthogonal=1).features["vip"].idxmax())
         3
     """
     check_choice("algorithm", algorithm, ("auto", "svd", "nipals"))
