@@ -1,6 +1,7 @@
 """Which samples are compared with which."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -20,7 +21,6 @@ class Groups:
         levels: Their names, the reference first. Pooled groups have one name, such as "benign + healthy".
         labels: The group of each sample that takes part, in order of sample ID.
         subjects: The subject of each of those samples, or None.
-        copies: `Study.copies`, for the samples that take part.
         left_out: Why each other biological sample takes no part.
     """
 
@@ -28,7 +28,6 @@ class Groups:
     levels: tuple[str, ...]
     labels: pd.Series
     subjects: pd.Series | None
-    copies: pd.Series
     left_out: pd.Series
 
     @property
@@ -39,10 +38,10 @@ class Groups:
     def case(self) -> str:
         return self.levels[-1]
 
-    @property
+    @cached_property
     def codes(self) -> pd.Series:
         """Each sample's position in `levels`: with two groups, 1 for the case."""
-        return self.labels.map({level: code for code, level in enumerate(self.levels)}).astype(int)
+        return pd.Series(pd.Index(self.levels).get_indexer(self.labels), self.labels.index, name=self.labels.name)
 
     @property
     def paired(self) -> bool:
@@ -72,43 +71,54 @@ def find_groups(
     """
     require_study(study)
     labels = text_column(study, group, "group")
-    if reference is None or case is None:
-        _refuse_quantity(study.samples[group], labels)
     found = _ordered_levels(study.samples[group], labels)
+    if len(found) > 2 and (reference is None or case is None):
+        _refuse_quantity(study.samples[group], labels)
     sides = _named_levels(found, group, reference, case)
-    pooled = {level: " + ".join(side) for side in sides for level in side}
-    labels, found = labels.replace(pooled), list(dict.fromkeys(pooled.get(level, level) for level in found))
-    first, last = (pooled[side[0]] if side else None for side in sides)
+    if pooled := {level: " + ".join(side) for side in sides for level in side if len(side) > 1}:
+        labels, found = labels.replace(pooled), list(dict.fromkeys(pooled.get(level, level) for level in found))
+    first, last = (" + ".join(side) or None for side in sides)
     levels = _choose_levels(found, group, first, last, allow_many)
-    biological = study.roles.index[study.roles == "sample"].sort_values()
-    reasons = labels.reindex(biological).map(lambda level: f'{group} is "{level}"', na_action="ignore")
-    labels = labels[labels.isin(levels)]
-    left_out = reasons.drop(labels.index).astype(object).fillna(f"no {group} label")
-    subjects = None
-    if subject is not None:
-        subjects = text_column(study, subject, "subject").reindex(labels.index)
-        if subjects.isna().any():
-            raise InputError(
-                f"The samples {listed(labels.index[subjects.isna()])} have no value in the subject column "
-                f'"{subject}". Fill it in, or exclude them.'
-            )
+    left_out = _left_out(study, labels, levels)
+    if len(levels) < len(found):
+        labels = labels[labels.isin(levels)]
+    subjects = None if subject is None else _subjects(study, subject, labels.index)
+    members, own = (labels.index if subjects is None else subjects).to_numpy(), labels.to_numpy()
     for level in levels:
-        members = labels.index[labels == level]
-        independent = members if subjects is None else subjects[members].unique()
-        if len(independent) < 2:
+        if len(independent := set(members[own == level])) < 2:
             kind = "sample" if subjects is None else "subject"
             raise InputError(
                 f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
                 "least two. Check its label, or name two other groups with reference= and case=."
             )
-    return Groups(group, levels, labels, subjects, study.copies[labels.index], left_out)
+    return Groups(group, levels, labels, subjects, left_out)
+
+
+def _left_out(study: Study, labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:
+    known = dict(zip(labels.index.tolist(), labels.tolist(), strict=True))
+    reasons = {
+        sample: f'{labels.name} is "{known[sample]}"' if sample in known else f"no {labels.name} label"
+        for sample in sorted(study.roles.index[study.roles.to_numpy() == "sample"].tolist())
+        if known.get(sample) not in levels
+    }
+    return pd.Series(reasons, pd.Index(list(reasons), dtype=str), dtype=object)
+
+
+def _subjects(study: Study, column: str, ids: pd.Index) -> pd.Series:
+    subjects = text_column(study, column, "subject").reindex(ids)
+    if subjects.isna().any():
+        raise InputError(
+            f'The samples {listed(ids[subjects.isna()])} have no value in the subject column "{column}". '
+            "Fill it in, or exclude them."
+        )
+    return subjects
 
 
 def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
-    values = column[labels.index]
+    present = set(labels.tolist())
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
-        return list(labels[values.sort_values().index].unique())
-    return sorted(labels.unique())
+        return [level for level in map(level_text, column.dropna().sort_values().unique()) if level in present]
+    return sorted(present)
 
 
 def _as_level(given: object, levels: list[str]) -> str:
@@ -123,7 +133,7 @@ def _refuse_quantity(column: pd.Series, labels: pd.Series) -> None:
         return
     sizes = labels.value_counts()
     most = _MOST_WITH_A_STRAY if (sizes == 1).any() else _MOST_NUMBERED_GROUPS
-    if len(sizes) > most or (len(sizes) > 2 and sizes.median() == 1):
+    if len(sizes) > most or sizes.median() == 1:
         raise InputError(
             f'"{column.name}" is a quantity, with {len(sizes)} different values in {len(labels)} samples, and not a '
             f'set of groups. Give it to compare_methods as outcome="{column.name}" (--outcome on the command line), '

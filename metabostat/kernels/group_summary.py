@@ -35,37 +35,55 @@ def summarise(
     """
     out = np.full((N_FIELDS, n_classes, len(family)), np.nan)
     ties = np.zeros(len(family))
-    split = np.empty((n_classes, ordered.shape[1]))
-    count, rank_sum = np.empty(n_classes, np.int64), np.empty(n_classes)
+    split, ranks = np.empty((n_classes, ordered.shape[1])), np.empty(ordered.shape[1])
+    split_ranks, count = np.empty((n_classes, ordered.shape[1])), np.empty(n_classes, np.uint32)
     for column, j in enumerate(family):
+        values, samples, n = ordered[j], origin[j], n_observed[j]
+        ties[column] = _rank(values, n, ranks)
         for group in range(n_classes):
-            count[group], rank_sum[group] = 0, 0.0
-        start = 0
-        while start < n_observed[j]:
-            stop = start + 1
-            while stop < n_observed[j] and ordered[j, stop] == ordered[j, start]:
-                stop += 1
-            ties[column] += (stop - start) ** 3 - (stop - start)
-            for i in range(start, stop):
-                group = classes[origin[j, i]]
-                split[group, count[group]] = ordered[j, i]
-                count[group] += 1
-                rank_sum[group] += (start + stop + 1) / 2
-            start = stop
+            count[group] = 0
+        for i in range(n):
+            own = classes[samples[i]]
+            place = count[own]
+            split[own, place], split_ranks[own, place] = values[i], ranks[i]
+            count[own] = place + 1
         for group in range(n_classes):
-            n = count[group]
-            out[RANK_SUM, group, column] = rank_sum[group]
-            if n:
-                _describe(split[group], n, shapiro_weights, offsets[n], use_median, out[:, group, column])
+            size = np.int64(count[group])
+            out[RANK_SUM, group, column] = 0.0
+            if size:
+                weights = shapiro_weights[offsets[size] :]
+                _describe(split[group], split_ranks[group], size, weights, use_median, out[:, group, column])
     return out, ties
 
 
+@compiled()
+def _rank(values: Array, n: int, ranks: Array) -> float:
+    """Rank n sorted values, with ties sharing their mean rank. Returns Σ(t³ − t)."""
+    n_equal, following = 0, values[1:]
+    for i in range(n):
+        ranks[i] = i + 1
+    for i in range(n - 1):
+        n_equal += values[i] == following[i]
+    ties, start = 0.0, 0
+    while n_equal and start < n:
+        stop = start + 1
+        while stop < n and values[stop] == values[start]:
+            stop += 1
+        for i in range(start, stop):
+            ranks[i] = (start + stop + 1) / 2
+        ties += float(stop - start) ** 3 - (stop - start)
+        n_equal, start = n_equal - (stop - start - 1), stop
+    return ties
+
+
 @compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
-def _describe(values: Array, n: int, weights: Array, offset: int, use_median: bool, out: Array) -> None:
+def _describe(values: Array, ranks: Array, n: int, weights: Array, use_median: bool, out: Array) -> None:
     median = (values[(n - 1) // 2] + values[n // 2]) / 2
-    mean = 0.0
+    mean = rank_sum = 0.0
     for i in range(n):
         mean += values[i] - median
+        rank_sum += ranks[i]
+    out[RANK_SUM] = rank_sum
     mean = median + mean / n
     centre = median if use_median else mean
     squares = spread = 0.0
@@ -80,5 +98,5 @@ def _describe(values: Array, n: int, weights: Array, offset: int, use_median: bo
     if n >= 3 and values[n - 1] > values[0]:
         product = 0.0
         for i in range(n // 2):
-            product += weights[offset + i] * (values[n - 1 - i] - values[i])
+            product += weights[i] * (values[np.uint64(n - 1 - i)] - values[i])
         out[SHAPIRO_GAP] = max(1 - product * product / squares, 0.0)

@@ -15,6 +15,9 @@ from metabostat.univariate.plan import Kind, Options, Plan
 from metabostat.univariate.presence import Presence
 from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested
 
+_WIDE, _HOPELESS = 1000, 0.25
+"""In a family of more features than the first, those with a p above the second are not tested against the level."""
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -107,14 +110,18 @@ class Battery:
         return findings
 
     def _beyond_levels(self, findings: Findings, classes: Array, family: Array) -> Findings:
-        tested, values, guarded = findings.as_measured, self.values[:, family], np.zeros(len(family), dtype=bool)
+        tested, p, p_levelled = findings.as_measured, findings.p.copy(), findings.p_levelled.copy()
+        wanted = ~findings.on_presence | self.below_limit[family]  # of the rest, only presence is known
+        if len(family) > _WIDE and not (tested.test == MODERATED).any():
+            wanted &= tested.p < _HOPELESS
         for name, level in findings.levels.items():
-            own = self._blocks[name][family]
-            values[:, own], guarded[own] = self._levelled(level, family[own]), True
-        guarded &= ~findings.on_presence | self.below_limit[family]  # of the rest, only presence is known
-        levelled = self.plan.tests_of(values).run(classes, np.arange(len(family)), full=False)
-        p = np.where(guarded, beyond_level(tested.p, levelled.p, tested.agrees_with(levelled)), tested.p)
-        return replace(findings, p=p, p_levelled=np.where(guarded, levelled.p, np.nan))
+            if (own := wanted & self._blocks[name][family]).any():
+                tests = self.plan.tests_of(self._levelled(level, family[own]))
+                levelled = tests.run(classes, np.arange(own.sum()), full=False)
+                heights = tested.heights[:, own]
+                agree = ((heights - heights.mean(axis=0)) * levelled.heights).sum(axis=0) > 0
+                p[own], p_levelled[own] = beyond_level(p[own], levelled.p, agree), levelled.p
+        return replace(findings, p=p, p_levelled=p_levelled)
 
     def _with_presence(self, tested: Tested, classes: Array, family: Array, on_presence: Array) -> Tested:
         """The tests, with those of sparse and of constant features put right."""

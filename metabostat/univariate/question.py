@@ -12,7 +12,7 @@ from metabostat.core.designing import COPIES_FROM, Subject, find_design
 from metabostat.core.errors import InputError, MetabostatWarning, listed
 from metabostat.core.groups import Groups, find_groups
 from metabostat.core.names import compound_names
-from metabostat.core.sheet import as_names
+from metabostat.core.sheet import as_names, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import (
     Prepared,
@@ -26,7 +26,9 @@ from metabostat.preprocess import (
 )
 from metabostat.univariate.plan import INDEPENDENT_TESTS
 from metabostat.univariate.table import battery_table
-from metabostat.univariate.values import Values, after_recipe, as_they_stand
+from metabostat.univariate.values import Values, after_recipe, in_order
+
+_NO_LEDGER = join_ledgers()
 
 
 @dataclass(frozen=True)
@@ -140,12 +142,13 @@ def with_every_feature(table: pd.DataFrame, setup: Setup) -> pd.DataFrame:
     """The table with a row for each feature that was dropped, and with the compounds' names."""
     attrs, names = table.attrs, setup.study.intensities.columns.rename("feature")
     table.attrs = {}  # or pandas would copy them at every step
-    rules = setup.ledger[setup.ledger["kind"] == "feature"].groupby("name")["rule"].first()
-    if len(table) < len(names):
+    if len(table) == len(names):
+        table["dropped_by"] = ""
+    else:
         blank = {"test": "dropped", "higher_in": "", "follows_overall_level": False, "below_limit": False}
         filled = {name: table[name].reindex(names, fill_value=value) for name, value in blank.items()}
         table = table.reindex(names).assign(**filled)
-    table["dropped_by"] = rules.reindex(names, fill_value="").astype(str) if len(rules) else ""
+        table["dropped_by"] = _rules(setup.ledger, "feature").reindex(names, fill_value="").astype(str)
     if len(setup.study.features.columns) and (compounds := compound_names(setup.study.features)).notna().any():
         table.insert(0, "compound", compounds)
     table.attrs = attrs
@@ -156,15 +159,15 @@ def set_up(study: Study | Prepared, question: Question, *, allow_many: bool = Tr
     """Prepare the study, or take it as it stands, and work out its groups and design."""
     study = study.study if isinstance(study, Prepared) else study
     require_study(study)
+    require_column(study.samples, question.group, "group")  # before any filter can fail
     contrast = (question.group, question.reference, question.case)
     follows_recipe = question.test == "auto" or question.recipe is not None
     if not follows_recipe:
-        groups = find_groups(_without_empty_samples(study), *contrast, allow_many=allow_many)
-        values, features, ledger = _as_given(study, groups.labels.index), study.intensities.columns, join_ledgers()
+        observed = study.observed
+        groups = find_groups(_without_empty_samples(study, observed), *contrast, allow_many=allow_many)
+        values, features, ledger = _as_given(study, observed, groups.labels.index), observed.columns, _NO_LEDGER
         adjust_batch, decisions = False, ()
     else:
-        if not Recipe.for_workflow(question.recipe, "auto", "auto").exclude_samples:
-            find_groups(study, *contrast, allow_many=allow_many)  # a mistake here is reported before any filter's
         prepared = prepare(study, question.recipe)
         groups = find_groups(prepared.study, *contrast, allow_many=allow_many)
         values, features, ledger = _filtered(prepared, groups)
@@ -179,17 +182,16 @@ def set_up(study: Study | Prepared, question: Question, *, allow_many: bool = Tr
     return Setup(question, study, groups, design, values, features, ledger, (*decisions, *design.decisions), cautions)
 
 
-def _without_empty_samples(study: Study) -> Study:
-    table = study.observed
+def _without_empty_samples(study: Study, table: pd.DataFrame) -> Study:
     empty = np.isnan(table.to_numpy()).all(axis=1) & (table.shape[1] >= COPIES_FROM)
     return study.subset(table.index[~empty]) if empty.any() else study
 
 
-def _as_given(study: Study, ids: pd.Index) -> Values:
+def _as_given(study: Study, observed: pd.DataFrame, ids: pd.Index) -> Values:
     """The values as they stand, but for a normalisation that the study was prepared with and has yet to get."""
     earlier = study.prepared
     if earlier is None or earlier.finished or not (earlier.recipe.normaliser or earlier.recipe.batch_correction):
-        return as_they_stand(study, ids)
+        return Values(in_order(observed, ids), study.intensity_scale)
     return replace(after_recipe(prepare(study), ids)[0], guard_level=False)
 
 
@@ -210,10 +212,13 @@ def _with_dropped_samples(groups: Groups, study: Study, ledger: pd.DataFrame) ->
     biological = study.roles.index[study.roles == "sample"]
     if len(biological) == len(groups.labels) + len(groups.left_out):
         return groups
-    rules = ledger[ledger["kind"] == "sample"].groupby("name")["rule"].first()
     gone = biological.difference(groups.labels.index).difference(groups.left_out.index)
-    reasons = rules.reindex(gone, fill_value="no observed value").astype(object)
+    reasons = _rules(ledger, "sample").reindex(gone, fill_value="no observed value").astype(object)
     return replace(groups, left_out=pd.concat([groups.left_out, reasons]))
+
+
+def _rules(ledger: pd.DataFrame, kind: str) -> pd.Series:
+    return ledger[ledger["kind"] == kind].groupby("name")["rule"].first()
 
 
 def _design(study: Study, groups: Groups, question: Question, *, adjust_batch: bool) -> Design:
@@ -227,9 +232,9 @@ def _design(study: Study, groups: Groups, question: Question, *, adjust_batch: b
 def _cautions(groups: Groups, design: Design, question: Question) -> list[str]:
     """The units that were found without being declared, and the samples that were left out without being asked."""
     sentences = list(design.about_repeats)
-    asked = groups.left_out.str.startswith((f"{question.group} is ", "excluded by name"))
-    if len(unexpected := groups.left_out[~asked]):
-        sentences.append(f"Left out ({', '.join(unexpected.unique())}): {listed(unexpected.index, 20)}.")
+    asked = (f"{question.group} is ", "excluded by name")
+    if unexpected := {sample: why for sample, why in groups.left_out.items() if not why.startswith(asked)}:
+        sentences.append(f"Left out ({', '.join(dict.fromkeys(unexpected.values()))}): {listed(unexpected, 20)}.")
     return sentences
 
 

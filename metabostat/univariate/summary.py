@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 from metabostat.core.arrays import Array
 from metabostat.kernels import group_summary as kernel
 from metabostat.kernels.scaling import ROUNDING
+from metabostat.kernels.sorting import sort_features
 from metabostat.univariate import shapiro
 
 ALPHA = 0.05
@@ -49,13 +50,9 @@ class SortedTable:
     """Samples × features with gaps as NaN, ready to be summarised."""
 
     def __init__(self, X: Array) -> None:
-        by_feature = np.ascontiguousarray(X.T)
-        self._origin = np.argsort(by_feature, axis=1).astype(np.int32)
-        self._ordered = np.take_along_axis(by_feature, self._origin, axis=1)
-        gaps = np.isnan(X)
-        self._n_observed = len(X) - gaps.sum(axis=0)
+        self._ordered, self._origin, self._n_observed = sort_features(X)
         self._with_gaps = np.flatnonzero(self._n_observed < len(X))
-        self._gaps = gaps[:, self._with_gaps].astype(np.float32)
+        self._gaps = np.isnan(X[:, self._with_gaps]).astype(np.float32)
 
     def summarise(self, classes: Array, levene_center: str, family: Array) -> Summary:
         """Summarise the features at the positions `family`."""
@@ -71,7 +68,7 @@ class SortedTable:
         weights = np.concatenate([shapiro.weights(int(size)) for size in needed])
         sorted_parts = (self._ordered, self._origin, self._n_observed, family)
         out, ties = kernel.summarise(
-            *sorted_parts, classes.astype(np.int64), n_classes, weights, offsets, levene_center == "median"
+            *sorted_parts, classes.astype(np.uint32), n_classes, weights, offsets, levene_center == "median"
         )
         spread, rounding = out[kernel.SPREAD_MEAN], ROUNDING * np.abs(out[kernel.MEAN]).max(axis=0)
         # Where every value is equally far from its group's centre, Levene's F is 0/0 and the rest is rounding.

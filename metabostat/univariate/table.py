@@ -117,7 +117,10 @@ def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
 
 def _counts_and_means(battery: Battery, classes: Array, family: Array, levels: tuple[str, ...]) -> dict[str, Array]:
     counts = battery.presence.counts(classes)[:, family]
-    means = (indicators(classes).T @ np.where(np.isnan(battery.measured), 0, battery.measured))[:, family] / counts
+    member, gappy = indicators(classes).T, battery.presence.n_present < len(classes)
+    sums = member @ battery.measured
+    sums[:, gappy] = member @ np.nan_to_num(battery.measured[:, gappy])
+    means = sums[:, family] / counts
     columns = {}
     for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
         columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code], means[code]

@@ -33,10 +33,6 @@ class Tested:
     details: dict[str, Array] = field(default_factory=dict)
     difference: TTests | None = None
 
-    def agrees_with(self, other: "Tested") -> Array:
-        """Whether each feature's groups lie in the same direction in both."""
-        return ((self.heights - self.heights.mean(axis=0)) * other.heights).sum(axis=0) > 0
-
 
 class Tests(Protocol):
     """Tests of one table of observations × features, which has done once whatever does not read labels."""

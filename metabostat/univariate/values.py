@@ -6,7 +6,6 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
-from metabostat.core.study import Study
 from metabostat.preprocess import FoldPreprocessor, Prepared
 
 
@@ -33,13 +32,9 @@ class Values:
         return replace(self, table=self.table.iloc[rows], before_glog=raw)
 
 
-def as_they_stand(study: Study, ids: pd.Index) -> Values:
-    return Values(_in_order(study.observed, ids), study.intensity_scale)
-
-
 def after_recipe(prepared: Prepared, ids: pd.Index) -> tuple[Values, FoldPreprocessor]:
     """The values after the recipe's remaining steps, and those steps as learned from these samples."""
-    study, measured = prepared.study, _in_order(prepared.study.intensities, ids)
+    study, measured = prepared.study, in_order(prepared.study.intensities, ids)
     X, names = measured.to_numpy(), measured.columns
     steps = FoldPreprocessor(prepared, names).fit(X, ids)
     table = pd.DataFrame(steps.observed(X, ids), ids, names, copy=False)
@@ -49,6 +44,6 @@ def after_recipe(prepared: Prepared, ids: pd.Index) -> tuple[Values, FoldPreproc
     return Values(table, steps.scale, prepared.recipe.guards_overall_level, blocks, raw), steps
 
 
-def _in_order(table: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+def in_order(table: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """These rows, with the columns sorted, so that the order in a file cannot matter."""
     return (table if table.index.equals(ids) else table.loc[ids]).sort_index(axis=1)
