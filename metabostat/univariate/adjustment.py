@@ -44,6 +44,16 @@ class Adjustment:
         """The columns less each unit's mean."""
         return columns if self.units is None else columns - means_by(self.units, columns)[self.units]
 
+    def within_units(self, X: Array) -> tuple[Array, Array | int]:
+        """A table with gaps, centred, and the degrees of freedom that this takes from each feature.
+
+        A unit's only value says nothing about changes within units, and becomes a gap.
+        """
+        if self.units is None:
+            return X, 0
+        several = sums_by(self.units, (~np.isnan(X)).astype(float)) > 1
+        return np.where(several[self.units], self.centred(X), np.nan), several.sum(axis=0) - 1
+
     def residuals(self, columns: Array) -> Array:
         """What is left of columns without gaps; exactly zero for one that the nuisance explains."""
         centred = self.centred(columns)

@@ -1,6 +1,7 @@
 """The battery on one table, for the real labels or for any shuffle of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from metabostat.univariate.level import Level, OverallLevel, beyond_level
 from metabostat.univariate.observations import indicators
 from metabostat.univariate.plan import Kind, Options, Plan
 from metabostat.univariate.presence import Presence
-from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested
+from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested, Tests
 
 _WIDE, _HOPELESS = 1000, 0.25
 """In a family of more features than the first, those with a p above the second are not tested against the level."""
@@ -72,9 +73,14 @@ class Battery:
         self._constant = highest - np.fmin.reduce(self.measured) <= ROUNDING * np.abs(highest)
         everything = {"": np.ones(X.shape[1], dtype=bool)}
         self._blocks = everything if blocks is None else {name: blocks == name for name in sorted(set(blocks))}
-        self._levels = {name: self._overall_level(own) for name, own in self._blocks.items() if options.guard_level}
-        with np.errstate(divide="ignore", invalid="ignore"):
-            self._tests = self.plan.tests_of(self.values)
+
+    @cached_property
+    def _tests(self) -> Tests:
+        return self.plan.tests_of(self.values)
+
+    @cached_property
+    def _levels(self) -> dict[str, OverallLevel]:
+        return {name: self._overall_level(own) for name, own in self._blocks.items() if self.options.guard_level}
 
     def _overall_level(self, block: Array) -> OverallLevel:
         observations = self.plan.observations

@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.univariate import guard
-from metabostat.univariate.adjustment import Adjustment, sums_by
+from metabostat.univariate.adjustment import Adjustment
 from metabostat.univariate.independent import satterthwaite
 from metabostat.univariate.models.fits import TTests
 from metabostat.univariate.models.linear import fit_linear, least_squares
@@ -84,10 +84,7 @@ class LinearTests:
 
     def __init__(self, X: Array, covariates: Array | None, test: str, units: Array | None, *, exact: bool) -> None:
         self._adjustment, self._test, self._exact = Adjustment(len(X), covariates, units), test, exact
-        absorbed = 0
-        if units is not None:
-            several = sums_by(units, (~np.isnan(X)).astype(float)) > 1
-            X, absorbed = np.where(several[units], self._adjustment.centred(X), np.nan), several.sum(axis=0) - 1
+        X, absorbed = self._adjustment.within_units(X)
         basis = self._adjustment.basis
         null = least_squares(X, basis, columns=_NO_COLUMNS)
         self._seen = (~np.isnan(null.residuals)).astype(float)

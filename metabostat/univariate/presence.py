@@ -54,6 +54,13 @@ class Presence:
         n, sizes = self.counts(classes)[:, family], np.bincount(classes)[:, None]
         return ((n < MIN_OBSERVED) & (sizes - n >= self._fewest_gaps)).any(axis=0)
 
+    def may_be_sparse(self, case: Array) -> Array:
+        """Labellings × features, for rows of `case` that mark one of two groups: all that `sparse` might find."""
+        if self._n_whole is not None:
+            return np.tile(self._n_whole < MIN_OBSERVED, (len(case), 1))
+        in_case = case.astype(np.float32) @ self._present.astype(np.float32)
+        return np.minimum(in_case, self.n_present - in_case) < MIN_OBSERVED
+
     def p(self, classes: Array, features: Array) -> Array:
         """Fisher's test; within subjects, McNemar's exact test for two groups and Cochran's Q for more."""
         if not len(features):

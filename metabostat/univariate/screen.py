@@ -1,11 +1,17 @@
 """The battery inside a training fold, for a batch of shuffles."""
 
+from functools import cached_property
+
 import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.core.design import Design
+from metabostat.univariate.adjustment import Adjustment
 from metabostat.univariate.battery import Battery
-from metabostat.univariate.plan import Options
+from metabostat.univariate.guard import SMALL_GROUP
+from metabostat.univariate.plan import Kind, Options
+from metabostat.univariate.prospects import Prospects
+from metabostat.univariate.tested import MODERATED
 
 
 class Screen:
@@ -25,6 +31,7 @@ class Screen:
         scale: The intensity scale of X.
         engine: "r" has R run the routed tests of two independent groups.
         blocks: In a merged study, the name of each feature's block.
+        fdr: If only the hits at this level matter. A labelling that can have none may then get p = q = 1 throughout.
     """
 
     def __init__(
@@ -39,16 +46,39 @@ class Screen:
         scale: str = "log2",
         engine: str = "native",
         blocks: Array | None = None,
+        fdr: float | None = None,
     ) -> None:
         options = Options(test, scale, guard_level, engine=engine, quick=True)
         self._battery = Battery(X, design, np.asarray(classes, dtype=int), n_classes, options, blocks)
+        self._fdr = fdr
 
     def run(self, labellings: Array, families: Array) -> tuple[Array, Array]:
         """p and q, labellings × features. `families` masks what each labelling tests; the rest are NaN."""
-        p, q = np.full((2, *families.shape), np.nan)
-        for position, labelling in enumerate(np.asarray(labellings, dtype=int)):
-            classes, family = self._battery.classes_of(labelling), np.flatnonzero(families[position])
+        battery, labellings = self._battery, np.asarray(labellings, dtype=int)
+        p, q = np.tile(np.where(families, 1.0, np.nan), (2, 1, 1))
+        for position in np.flatnonzero(self._worth_running(labellings, families)):
+            classes, family = battery.classes_of(labellings[position]), np.flatnonzero(families[position])
             if len(family) and classes.any():
-                found = self._battery.run(classes, family)
+                found = battery.run(classes, family)
                 p[position, family], q[position, family] = found.p, found.q(found.p)
         return p, q
+
+    def _worth_running(self, labellings: Array, families: Array) -> Array:
+        battery, plan = self._battery, self._battery.plan
+        observations, test = plan.observations, battery.options.test
+        if self._fdr is None or labellings.max() != 1 or test == MODERATED:
+            return np.ones(len(labellings), dtype=bool)
+        case = labellings[:, observations.first]
+        sizes = np.column_stack([case.shape[1] - case.sum(axis=1), case.sum(axis=1)])
+        moderated = (sizes.max(axis=1) <= SMALL_GROUP) & (test == "auto" and not observations.paired)
+        if moderated.all():
+            return moderated
+        on_presence = (battery.presence.may_be_sparse(case) & families).any(axis=1)
+        return moderated | on_presence | self._prospects.may_have_hits(case, families, self._fdr)
+
+    @cached_property
+    def _prospects(self) -> Prospects:
+        values, plan = self._battery.values, self._battery.plan
+        units = plan.observations.units if plan.observations.paired else None
+        adjustment = Adjustment(len(values), plan.observations.covariates, units)
+        return Prospects(values, adjustment, by_ranks=plan.kind in (Kind.INDEPENDENT, Kind.PAIRED))

@@ -19,7 +19,10 @@ MIN_OBSERVED = 3
 
 @dataclass(frozen=True)
 class Summary:
-    """Arrays of groups × features, from the observed values. `sizes` and `ties` are per group and per feature."""
+    """Arrays of groups × features, from the observed values. `sizes` and `ties` are per group and per feature.
+
+    `shapiro_gap` is 1 − W, and the spreads are the distances from a group's centre, which Levene's test compares.
+    """
 
     sizes: Array
     n: Array
@@ -27,8 +30,22 @@ class Summary:
     squares: Array
     rank_sum: Array
     ties: Array
-    p_shapiro: Array
-    p_levene: Array
+    shapiro_gap: Array
+    spread_mean: Array
+    spread_squares: Array
+
+    @cached_property
+    def p_shapiro(self) -> Array:
+        return shapiro.p_value(self.shapiro_gap, self.n)
+
+    @cached_property
+    def p_levene(self) -> Array:
+        rounding = ROUNDING * np.abs(self.mean).max(axis=0)
+        # Where every value is equally far from its group's centre, Levene's F is 0/0 and the rest is rounding.
+        alike = (self.spread_squares <= self.n * rounding**2).all(axis=0) & (
+            np.ptp(self.spread_mean, axis=0) <= rounding
+        )
+        return np.where(alike, np.nan, one_way_anova(self.n, self.spread_mean, self.spread_squares)[1])
 
     @property
     def normal(self) -> Array:
@@ -70,9 +87,6 @@ class SortedTable:
         out, ties = kernel.summarise(
             *sorted_parts, classes.astype(np.uint32), n_classes, weights, offsets, levene_center == "median"
         )
-        spread, rounding = out[kernel.SPREAD_MEAN], ROUNDING * np.abs(out[kernel.MEAN]).max(axis=0)
-        # Where every value is equally far from its group's centre, Levene's F is 0/0 and the rest is rounding.
-        undefined = (out[kernel.SPREAD_SQUARES] <= n * rounding**2).all(axis=0) & (np.ptp(spread, axis=0) <= rounding)
         return Summary(
             sizes=sizes,
             n=n,
@@ -80,8 +94,9 @@ class SortedTable:
             squares=out[kernel.SQUARES],
             rank_sum=out[kernel.RANK_SUM],
             ties=ties,
-            p_shapiro=shapiro.p_value(out[kernel.SHAPIRO_GAP], n),
-            p_levene=np.where(undefined, np.nan, one_way_anova(n, spread, out[kernel.SPREAD_SQUARES])[1]),
+            shapiro_gap=out[kernel.SHAPIRO_GAP],
+            spread_mean=out[kernel.SPREAD_MEAN],
+            spread_squares=out[kernel.SPREAD_SQUARES],
         )
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 import metabostat as ms
 from benchmarks.calibration import flaws
+from metabostat.core.splits import shuffles
 from metabostat.univariate.models.linear import fit_linear
 from metabostat.univariate.models.moderation import moderate
 from metabostat.univariate.question import Question, set_up
@@ -181,3 +182,16 @@ def test_post_hoc_tests_follow_the_same_rules():
     found = ms.posthoc_tests(study, "g").set_index(["feature", "reference", "case"])
     assert (found["p_holm"] < 0.05).to_dict() == {("0", "0", "1"): False, ("0", "0", "2"): True, ("0", "1", "2"): True}
     assert found["p"].iloc[1] == pytest.approx(ms.univariate_tests(study, "g", 0, case=2)["p"].iloc[0])
+
+
+@pytest.mark.parametrize("name", ["dilute", "batches", "random_gaps", "matched_sets", "crossover", "partly_paired"])
+def test_skipping_hopeless_labellings_loses_no_hit(name):
+    flawed, rng = FLAWED[name], np.random.default_rng(0)
+    setup = set_up(flawed.draw(40, 0)[0], Question("group", **flawed.options))
+    X, design, codes = setup.values.table.to_numpy(), setup.design, setup.groups.codes.to_numpy()
+    labellings = codes[shuffles(codes, design.replicates(codes), 40, rng)]
+    families = rng.random((40, 40)) < 0.9
+    every, hopeful = (Screen(X, design, codes, 2, fdr=fdr).run(labellings, families)[1] for fdr in (None, 0.2))
+    np.testing.assert_array_equal(hopeful < 0.2, every < 0.2)
+    assert (every < 0.2).any()
+    assert (np.nanmin(hopeful, axis=1) == 1).any()
