@@ -121,9 +121,10 @@ class Arm:
 
 @dataclass(frozen=True)
 class ArmSettings:
-    """What the built-in arms are made from: the kind of outcome, and the arguments of the comparison."""
+    """What the built-in arms are made from: the outcome's kind and size, and the comparison's arguments."""
 
     kind: str
+    n_samples: int
     engine: str = "auto"
     n_orthogonal: int | None = None
     lasso: Any = None

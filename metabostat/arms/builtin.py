@@ -8,14 +8,21 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from metabostat.arms.base import Arm, ArmSettings, Builder
+from metabostat.arms.blend import blend_arm
+from metabostat.arms.elastic_net import elastic_net_arm
 from metabostat.arms.lasso import LassoArm, lasso_arm
 from metabostat.arms.pls import MODEL_NAMES, PLSArm, pls_arm
+from metabostat.arms.random_forest import random_forest_arm
+from metabostat.arms.ridge import ridge_arm
 from metabostat.arms.sparse_plsda import sparse_plsda_arm
 from metabostat.arms.stability import stability_arm
+from metabostat.arms.svm import svm_arm
 from metabostat.arms.vip_q import vip_q_arm
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
+from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
+from metabostat.models.lasso.multinomial import LassoMultinomial
 
 Arms = str | Sequence[str] | Mapping[str, Any]
 """Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""
@@ -31,11 +38,19 @@ BUILT_IN: dict[str, Builder] = {
     **_LATENT,
     **_FOR_SEVERAL_GROUPS,
     "lasso": lasso_arm,
+    "ridge": ridge_arm,
+    "elastic_net": elastic_net_arm,
+    "blend": blend_arm,
+    "random_forest": random_forest_arm,
+    "svm": svm_arm,
     "vip_q": vip_q_arm,
     "stability": stability_arm,
     "sparse_plsda": sparse_plsda_arm,
 }
-ARM_CLASSES: dict[type, type[Arm]] = {**dict.fromkeys(MODEL_NAMES, PLSArm), LassoLogistic: LassoArm}
+ARM_CLASSES: dict[type, type[Arm]] = {
+    **dict.fromkeys(MODEL_NAMES, PLSArm),
+    **dict.fromkeys((LassoLogistic, LassoLinear, LassoMultinomial), LassoArm),
+}
 """By exact type, since a user's subclass may fit in another way."""
 
 CONSENSUS_OF = ("opls_uv", "fdr_opls_uv", "lasso")

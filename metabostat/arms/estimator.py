@@ -73,6 +73,8 @@ class EstimatorLearner(Learner):
             predicted = new.ask(model, "predict")
         elif isinstance(final_step(model), Classifier):
             predicted = new.ask(model, "decision_function") + (0.5 if outcome.kind == TWO_GROUPS else 0.0)
+        elif hasattr(model, "predict_responses"):
+            predicted = new.ask(model, "predict_responses")
         elif hasattr(model, "predict_proba"):
             predicted = new.ask(model, "predict_proba")[:, -outcome.n_responses :]
         else:

@@ -48,6 +48,8 @@ def _own_selection(model: Any) -> Array | None:
         return np.asarray(model.get_support())
     if hasattr(model, "vip_"):
         return np.asarray(model.vip_) > VIP_LIMIT
+    if isinstance(getattr(model, "coef_", None), pd.DataFrame):  # ours have the features in rows
+        return model.coef_.to_numpy().any(axis=1)
     if hasattr(model, "coef_"):
         return np.atleast_2d(np.asarray(model.coef_)).any(axis=0)
     return None

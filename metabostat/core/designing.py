@@ -161,7 +161,7 @@ class _Search:
         if found is None:
             others = self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
             candidates = repeats.candidate_groupings(others, self.cells, from_ids=True)
-            found = _most_alike(candidates, self.values, self.known, self.cells)
+            found = _most_alike(candidates, self.values, self.known, self.cells) if candidates else None
         if found is not None:
             source = found.name if found.name == repeats.SAMPLE_IDS else f'"{found.name}"'
             self.decisions.append(
@@ -209,8 +209,6 @@ def _constant_within(column: pd.Series, codes: Array) -> bool:
 
 def _most_alike(candidates: list[pd.Series], values: pd.DataFrame, known: Array, cells: Array) -> pd.Series | None:
     """The grouping whose rows are most alike, if any is evident."""
-    if not candidates:
-        return None
     likeness = repeats.Likeness(values.to_numpy(), known, cells)
     correlations = [likeness.evident(pd.factorize(labels)[0]) for labels in candidates]
     return candidates[int(np.argmax(correlations))] if max(correlations) > 0 else None

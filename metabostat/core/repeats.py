@@ -112,6 +112,8 @@ def _may_label_units(column: pd.Series) -> bool:
 def _id_parts(ids: pd.Index) -> Iterator[pd.Series]:
     """The IDs less their last one or two parts, then less their first, then each part alone."""
     parts = [_ID_PARTS.split(sample) for sample in ids]
+    if max(map(len, parts)) == 1:
+        return
     alone = [slice(place, place + 1) for place in range(1, min(map(len, parts)))]
     for kept in (slice(-1), slice(-2), slice(1, None), slice(1, -1), *alone):
         yield pd.Series(["_".join(own[kept] or own) for own in parts], ids, name=SAMPLE_IDS, dtype=object)

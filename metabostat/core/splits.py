@@ -214,11 +214,15 @@ def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Arra
 
 def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
     """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
+    return float(np.round(np.exp(min(_log_count_shuffles(values, units, within), 690.0))))
+
+
+def _log_count_shuffles(values: Array, units: Array, within: Array | None) -> float:
     visits = _Visits(values, units, within)
     by_unit = np.split(pd.factorize(values)[0][visits.first_row], visits.starts[1:])
     alike = Counter(zip(visits.pools.tolist(), map(np.ndarray.tobytes, by_unit), strict=True))
     orders = [*np.bincount(visits.pools), *map(len, by_unit)]
-    return _capped_count(sum(lgamma(size + 1) for size in orders) - sum(lgamma(size + 1) for size in alike.values()))
+    return sum(lgamma(size + 1) for size in orders) - sum(lgamma(size + 1) for size in alike.values())
 
 
 def smallest_p(classes: Array, units: Array) -> float:
@@ -228,11 +232,8 @@ def smallest_p(classes: Array, units: Array) -> float:
     # Swapping the names of classes of equal size gives an arrangement with the same statistic.
     sizes = np.bincount(classes[first][pure], minlength=classes.max() + 1)
     log_alike = sum(lgamma(count + 1) for count in np.unique(sizes, return_counts=True)[1])
-    return min(1.0, _capped_count(log_alike) / count_shuffles(classes, units))
-
-
-def _capped_count(log_count: float) -> float:
-    return float(np.round(np.exp(min(log_count, 690.0))))
+    n_distinct = np.round(np.exp(min(_log_count_shuffles(classes, units, None) - log_alike, 690.0)), 6)
+    return min(1.0, float(1 / n_distinct))
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:

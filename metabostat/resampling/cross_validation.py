@@ -35,6 +35,16 @@ class HeldOut:
     times_selected: Array | None
     n_components: Array
 
+    @staticmethod
+    def join(parts: Sequence["HeldOut"]) -> "HeldOut":
+        """The results of several runs, as the repeats of one."""
+        stacked = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("folds", "predicted", "score", "called", "n_components")
+        }
+        counts = [part.times_selected for part in parts if part.times_selected is not None]
+        return HeldOut(**stacked, times_selected=np.sum(counts, axis=0) if len(counts) == len(parts) else None)
+
 
 @dataclass(frozen=True)
 class _EveryFold:

@@ -1,10 +1,13 @@
 """Measures of held-out performance."""
 
+from collections.abc import Mapping
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, stdtr
+from scipy.stats import wilcoxon
 
 from metabostat.core.arrays import Array
 from metabostat.univariate import holm
@@ -109,7 +112,7 @@ def _least_p(differences: Array, m: float, n: float) -> float:
     return float(2 * ndtr(-abs(known_mean(differences)) / np.sqrt(variance))) if variance > 0 else 0.0
 
 
-def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
+def compare_in_pairs(by_fold: Mapping[Any, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
     """Every pair of arms on Q2 and on AUC, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
     parts = []
     for measure in ("q2", "auc"):
@@ -121,3 +124,14 @@ def compare_in_pairs(by_fold: dict[str, pd.DataFrame], n_folds: int, sizes: tupl
         table = pd.DataFrame(rows, columns=["measure", "arm", "against", "difference", "standard_error", "p"])
         parts.append(table.assign(p_holm=holm(table["p"].to_numpy(dtype=float))))
     return pd.concat(parts, ignore_index=True)
+
+
+def compare_over_studies(scores: pd.DataFrame) -> pd.DataFrame:
+    """Every pair of the columns of studies × methods, by the signed-rank test (Demšar 2006)."""
+    rows = []
+    for a, b in combinations(scores.columns, 2):
+        differences = (scores[a] - scores[b]).round(10)
+        p = wilcoxon(differences[differences != 0]).pvalue if differences.any() else 1.0
+        rows.append((a, b, differences.mean(), (differences > 0).sum(), (differences < 0).sum(), p))
+    table = pd.DataFrame(rows, columns=["arm", "against", "difference", "ahead", "behind", "p"])
+    return table.assign(p_holm=holm(table["p"].to_numpy(dtype=float)))

@@ -122,6 +122,7 @@ def test_a_batch_that_is_the_group_is_refused():
 
 def test_many_levels_do_not_overflow():
     assert splits.smallest_p(np.arange(200), np.arange(200)) == 1
+    assert splits.smallest_p(np.arange(400) // 2, np.arange(400)) < 1e-200
 
 
 @pytest.mark.realdata

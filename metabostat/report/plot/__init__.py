@@ -9,12 +9,14 @@ from metabostat.report.plot.design import asca_scores, confusion, factor_null, y
 from metabostat.report.plot.features import overlap, venn
 from metabostat.report.plot.performance import opls_scores, permutation_null, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
+from metabostat.report.plot.ranking import benchmark
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.values import box_plot, heat_map
 from metabostat.report.plot.volcanoes import volcano
 
 __all__ = [
     "asca_scores",
+    "benchmark",
     "box_plot",
     "coefficients",
     "confusion",

@@ -11,7 +11,7 @@ from metabostat.models.overview import overview
 from metabostat.preprocess import audit
 from metabostat.resampling import metrics
 from metabostat.resampling.validation import summarise
-from metabostat.univariate import effect_sizes
+from metabostat.univariate.effects import effects_of
 from metabostat.workflows.compare import tables, text
 from metabostat.workflows.compare.fitted import Reported, report_arm
 from metabostat.workflows.compare.resampled import Resampled
@@ -49,12 +49,7 @@ def assemble(
 
     values, scale = tested_values(main.prepared, design.ids)
     pca = overview(main.prepared, design.ids, main.passed)
-    checks = audit(
-        main.prepared.study.subset(design.ids),
-        target.column if target.groups else (),
-        subject=settings["subject"] or None,
-        covariates=settings["covariates"],
-    )
+    checks = audit(main.prepared.study.subset(design.ids), target.column, design=design)
     cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
     engines, verdicts = _engines(setup, summary), set(summary["verdict"])
     return Comparison(
@@ -71,15 +66,7 @@ def assemble(
         markers=markers,
         marker_titles={column.name: column.title for column in columns},
         univariate=main.tests.loc[main.in_study_order].rename_axis("feature"),
-        effects=effect_sizes(
-            study.with_intensities(values, intensity_scale=scale),
-            target.column,
-            consensus.index,
-            target.groups.reference,
-            case=target.groups.case,
-        )
-        if target.outcome.kind == TWO_GROUPS
-        else None,
+        effects=effects_of(main.tests, consensus.index) if target.outcome.kind == TWO_GROUPS else None,
         annotations=matches,
         overlap=selected.T.astype(int) @ selected.astype(int),
         pairwise=pairwise,

@@ -47,12 +47,14 @@ def obstacles(arms: Arms | None, extra_arms: Arms | None) -> tuple[str, ...]:
 def identity(setup: Setup) -> list[Any]:
     """All that the resampling of a comparison depends on, apart from its folds and counts."""
     data = setup.procedure.data
-    found = [setup.names, data.y, data.design.subjects, data.design.clusters, data.design.nuisance.matrix]
+    found = [setup.names, data.y, data.design.subjects, data.design.clusters]
     for route in setup.procedure.routes:
         preparation = (
             route.for_models.recipe.to_dict(),
             route.prepared.study.intensity_scale,
             route.prepared.quality.to_csv(),
         )
-        found.append((route.data.X, preparation, route.arms, route.testing, route.seed))
+        found.append(
+            (route.data.X, preparation, route.arms, route.data.design.nuisance.matrix, route.testing, route.seed)
+        )
     return found

@@ -110,9 +110,11 @@ def compare_methods(
     plan = Plan(cv, n_folds, n_repeats, n_permutations, n_bootstraps)
     question = Question(group, outcome, reference, case, subject, covariates)
     testing = Testing(test, fdr, "r" if engine == "r" else "native")
-    recipe = Recipe.for_workflow(recipe, transform, "half_minimum")
-    kind = question.kind(study, recipe)
-    built = build_arms(arms, extra_arms, ArmSettings(kind, engine, n_orthogonal, lasso, seed))
+    recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
+    target = question.first_look(study, recipe)
+    built = build_arms(
+        arms, extra_arms, ArmSettings(target.outcome.kind, len(target.observed), engine, n_orthogonal, lasso, seed)
+    )
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,

@@ -40,10 +40,10 @@ class Question:
     subject: Subject = None
     covariates: str | Sequence[str] | None = ()
 
-    def kind(self, study: Study, recipe: Recipe) -> str:
-        """The kind of outcome. Asking before any preparation reports a mistake in naming it before any filter's."""
+    def first_look(self, study: Study, recipe: Recipe) -> Target:
+        """The target before any preparation, so that a mistake in naming it is reported before any filter's."""
         excluded = study.intensities.index.isin(recipe.exclude_samples)
-        return self.target(study.subset(study.intensities.index[~excluded]) if excluded.any() else study).outcome.kind
+        return self.target(study.subset(study.intensities.index[~excluded]) if excluded.any() else study)
 
     def target(self, study: Study) -> Target:
         if (self.group is None) == (self.outcome is None):
@@ -167,15 +167,11 @@ def set_up(
                 f"The recipe of {listed(sharing)} leaves out {listed(lost)}, and all arms need the same samples. "
                 "Exclude them in the comparison's own recipe."
             )
-    design = find_design(
-        preparations[0].study,
-        target.observed.to_frame(),
-        question.subject,
-        question.covariates,
-        adjust_batch=recipe.adjust_batch,
-    )
-    analyses = (
-        Analysis(target, design, prepared, sharing, testing, seed)
-        for prepared, sharing in zip(preparations, by_recipe.values(), strict=True)
-    )
+    arguments = (preparations[0].study, target.observed.to_frame(), question.subject, question.covariates)
+    design, analyses = find_design(*arguments, adjust_batch=recipe.adjust_batch), []
+    for prepared, (own, sharing) in zip(preparations, by_recipe.items(), strict=True):
+        nuisance = design.nuisance
+        if own.adjust_batch != recipe.adjust_batch:
+            nuisance = find_design(*arguments, adjust_batch=own.adjust_batch).nuisance
+        analyses.append(Analysis(target, replace(design, nuisance=nuisance), prepared, sharing, testing, seed))
     return Setup(tuple(analyses), tuple(arms))

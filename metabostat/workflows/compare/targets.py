@@ -66,7 +66,9 @@ class GroupTarget(Target):
         return GroupTarget(groups.labels.rename(groups.column), outcome, groups.left_out, groups)
 
     def test(self, prepared: Prepared, features: pd.Index, design: Design, testing: Testing) -> pd.DataFrame:
-        return group_tests(prepared, features, self.groups, design, testing.test)
+        return group_tests(
+            prepared, features, self.groups, design, testing.test, fdr=testing.fdr, engine=testing.engine
+        )
 
     def claim(self, design: Design) -> str:
         sized = [f'"{level}" ({_size(design, self.observed == level)})' for level in self.groups.levels]

@@ -105,7 +105,7 @@ def decisions(main: Analysis) -> list[str]:
 
 def notes(main: Analysis, engines: dict[str, str], pca: Overview, n_folds: int, asked_folds: object) -> list[str]:
     """What a reader should know about how the result came about."""
-    found = [*main.prepared.study.notes, *main.prepared.notes]
+    found = [*main.prepared.study.notes, *main.prepared.notes, *main.tests.attrs.get("notes", ())]
     for kind in ("feature", "sample"):
         if len(counts := main.ledger.loc[main.ledger["kind"] == kind, "rule"].value_counts(sort=False)):
             rules = "; ".join(

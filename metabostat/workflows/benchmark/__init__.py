@@ -1,0 +1,1 @@
+"""Which method and preparation do best over several studies?"""
