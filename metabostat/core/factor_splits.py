@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import gammaln
 
 from metabostat.core import splits
 from metabostat.core.arrays import Array
+from metabostat.core.design import Design
 from metabostat.core.factors import Factorial
 
 OUTER_FOLDS = 5
@@ -22,11 +22,6 @@ def deal(units: Array, classes: Array, n_folds: int, rng: np.random.Generator) -
     return fold[units]
 
 
-def shuffles_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
-    """`count` permutations, as rows of indices, that move nothing out of its block."""
-    return splits.shuffles(blocks, np.arange(len(blocks)), count, rng, within=blocks)
-
-
 class HoldOut:
     """Draws test sets that hold one replicate of every cell.
 
@@ -38,17 +33,18 @@ class HoldOut:
     """
 
     def __init__(self, design: Factorial, units: Array) -> None:
-        n_cells, n_units = len(design.cells), units.max() + 1
-        links = coo_array((np.ones(len(units)), (design.cell_of, n_cells + units)), shape=(n_cells + n_units,) * 2)
+        filled, cell_of = np.unique(design.cell_of, return_inverse=True)  # a shuffle may leave a cell empty
+        n_cells, n_units = len(filled), units.max() + 1
+        links = coo_array((np.ones(len(units)), (cell_of, n_cells + units)), shape=(n_cells + n_units,) * 2)
         stratum = connected_components(links, directed=False)[1]
         of_cell, of_unit = stratum[:n_cells], stratum[n_cells:]
-        spans = np.bincount(np.unique(units * n_cells + design.cell_of) // n_cells)
+        spans = np.bincount(np.unique(units * n_cells + cell_of) // n_cells)
         sizes = np.bincount(of_unit)
         per_split = np.rint(np.bincount(of_cell) * sizes / np.bincount(of_unit, spans)).astype(int)
         self._draws = [
             (np.flatnonzero(of_unit == s), min(per_split[s], sizes[s] // 2)) for s in np.flatnonzero(sizes > 1)
         ]
-        tested = design.cells[sizes[of_cell] > 1]
+        tested = design.cells[filled[sizes[of_cell] > 1]]
         all_levels = all(len(set(codes)) == len(f.levels) for f, codes in zip(design.factors, tested.T, strict=True))
         self.scheme = "subject" if spans.max() > 1 else "replicate"
         if not all_levels or 2 * len(tested) <= n_cells:
@@ -70,36 +66,30 @@ class HoldOut:
 
 
 class FactorShuffle:
-    """Shuffles one factor within the levels of the others, so that the same cells exist afterwards.
+    """Shuffles one factor as the design allows.
 
-    A *slot* is the rows of one unit that share the levels of the other factors. Where the factor varies inside a
-    slot, its levels move inside that slot. Other units swap their levels whole, with units that have the same slots.
+    A replicate that has several levels exchanges them among its own visits. The others swap theirs whole, with those
+    that share their levels of the other factors, their batch and their covariates.
 
     Attributes:
-        n_arrangements: How many distinct labellings it can draw; 1 if the factor cannot be shuffled.
+        can_move: Whether any other labelling exists.
     """
 
-    def __init__(self, design: Factorial, units: Array, factor: int) -> None:
-        pairs = np.column_stack([units, design.others(factor)[design.cell_of]])
-        slots, slot_of = np.unique(pairs, axis=0, return_inverse=True)
-        slot_of = slot_of.ravel()
-        varies = np.bincount(slots[:, 0], splits.spans_levels(design.cell_of, slot_of)) > 0
-        # Repeat injections of a subject in one cell move together.
-        visits, visit_of = np.unique(np.column_stack([slot_of, design.cell_of]), axis=0, return_inverse=True)
-        self._visit_of, self._visit_cell = visit_of.ravel(), visits[:, 1]
-        self._unit = slots[visits[:, 0], 0]
-        self._first = np.searchsorted(self._unit, np.arange(len(varies)))
-        self._inside = visits[:, 0]
-        own_slots = np.split(slots[:, 1], np.searchsorted(slots[:, 0], np.arange(1, len(varies))))
-        kinds = [f"alone {unit}" if varies[unit] else str(own.tolist()) for unit, own in enumerate(own_slots)]
-        self._kind = pd.factorize(np.array(kinds))[0]
-        patterns = pd.factorize(np.array([str(own.tolist()) for own in np.split(self._visit_cell, self._first[1:])]))[0]
-        swaps = splits.count_shuffles(patterns, np.arange(len(varies)), self._kind)
-        moves = float(np.round(np.exp(min(gammaln(np.bincount(self._inside) + 1).sum(), 690.0))))
-        self.n_arrangements = min(swaps * moves, 1e300)
+    def __init__(self, factorial: Factorial, design: Design, factor: int) -> None:
+        self._factorial, self._codes = factorial, factorial.codes[:, factor]
+        self._units = design.replicates(self._codes)
+        constant = [i for i, codes in enumerate(factorial.codes.T) if i != factor and not design.is_paired(codes)]
+        nuisance = design.shuffle_blocks(self._codes, np.eye(self._codes.max() + 1)[self._codes])
+        self._blocks = pd.factorize(factorial.combined(constant)[factorial.cell_of] * len(nuisance) + nuisance)[0]
+        self._others = factorial.others(factor)
+        self._cells = np.full((self._others.max() + 1, self._codes.max() + 1), -1)
+        self._cells[self._others, factorial.cells[:, factor]] = np.arange(len(factorial.cells))
+        is_fixed = len(self._cells) == len(factorial.cells)
+        self.can_move = not is_fixed and splits.count_shuffles(self._codes, self._units, self._blocks) > 1
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        """The cell of each row after one shuffle."""
-        donor = shuffles_within(self._kind, 1, rng)[0]
-        swapped = self._first[donor[self._unit]] + np.arange(len(self._unit)) - self._first[self._unit]
-        return self._visit_cell[swapped[shuffles_within(self._inside, 1, rng)[0]]][self._visit_of]
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Shuffles × rows: the cell of each row. A row stays where it is if the design lacks its new cell."""
+        cell_of = self._factorial.cell_of
+        levels = self._codes[splits.shuffles(self._codes, self._units, count, rng, self._blocks)]
+        cells = self._cells[self._others[cell_of], levels]
+        return np.where(cells < 0, cell_of, cells)

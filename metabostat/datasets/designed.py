@@ -42,6 +42,11 @@ def simulate_design(
 
     Returns:
         A study whose `features["effect"]` names the effect that each feature carries, or is empty.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.datasets.simulate_design().intensities.shape
+        (108, 200)
     """
     for name, count in (("n_replicates", n_replicates), ("n_features", n_features), ("n_markers", n_markers)):
         check_count(name, count, 1)

@@ -1,34 +1,37 @@
-"""Double cross-validation of a coded design, and the permutation test of each factor."""
+"""Double cross-validation of a coded design, as a procedure and two schedules for the engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from metabostat.arms.fold import Predictions, Split
 from metabostat.core import splits
 from metabostat.core.arrays import Array
+from metabostat.core.design import Design
 from metabostat.core.factor_splits import FactorShuffle, HoldOut
 from metabostat.core.factors import Factorial
-from metabostat.models.structured.fitting import Fitter, Gram, inner_folds
-from metabostat.resampling.parallel import chunks, run_tasks
+from metabostat.models.structured.fitting import Fitter, inner_folds
+from metabostat.resampling import engine
+from metabostat.resampling.fold_grams import FoldGrams
 
-TEST_SPLITS = 20
-"""The splits behind the statistic of a permutation test, for the observed labels and for each shuffle."""
 SPLITS_PER_TASK = 20
 
 
 @dataclass(frozen=True)
-class Experiment:
-    """What every repetition needs. Rows are in canonical order.
+class Codings:
+    """Predicts the level number of every factor under each coding. A labelling is the cell of each row."""
 
-    Attributes:
-        grams: The Gram matrix of all rows, preprocessed by the training rows that a mask names.
-    """
+    grams: FoldGrams
+    fitters: Sequence[Fitter]
 
-    design: Factorial
-    units: Array
-    grams: Callable[[Array], Gram]
-    random_state: int | None
+    def run(self, split: Split) -> list[Predictions]:
+        assert split.inner is not None
+        gram, found = self.grams(~split.held), []
+        for fitter in self.fitters:
+            levels, counts = zip(*(fitter.predict(gram, cell_of, split.inner) for cell_of in split.y), strict=True)
+            found.append(Predictions(np.array(levels), np.array(levels), None, np.array(counts)))
+        return found
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Validated:
         held_out: Splits × samples: the test sets.
         votes: For each factor, samples × levels: how often the sample was predicted as that level.
         accuracy: Splits × factors.
+        permuted: The same after permuting the rows of the sample sheet, or NaN.
         n_components: Splits × models.
         wrong_blocks: How many predictions had 0, 1, ... factors wrong.
     """
@@ -46,8 +50,27 @@ class Validated:
     held_out: Array
     votes: list[Array]
     accuracy: Array
+    permuted: Array
     n_components: Array
     wrong_blocks: Array
+
+    @staticmethod
+    def empty(factorial: Factorial, n_splits: int, n_models: int) -> "Validated":
+        n_rows, n_factors = factorial.codes.shape
+        votes = [np.zeros((n_rows, len(factor.levels)), dtype=int) for factor in factorial.factors]
+        accuracy, permuted = np.full((2, n_splits, n_factors), np.nan)
+        held_out, counts = np.empty((n_splits, n_rows), dtype=bool), np.empty((n_splits, n_models), dtype=int)
+        return Validated(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
+
+    def add(self, number: int, factorial: Factorial, split: Split, predictions: Predictions) -> None:
+        rows = np.flatnonzero(split.held)
+        right = predictions.predicted == factorial.cells[split.y[:, rows]]
+        self.held_out[number], self.n_components[number] = split.held, predictions.n_components[0]
+        for shares, own in zip((self.accuracy, self.permuted), right, strict=False):
+            shares[number] = own.mean(axis=0)
+        np.add.at(self.wrong_blocks, (~right[0]).sum(axis=1), 1)
+        for votes, predicted in zip(self.votes, predictions.predicted[0].T, strict=True):
+            votes[rows, predicted] += 1
 
     @property
     def overall(self) -> Array:
@@ -55,115 +78,70 @@ class Validated:
         return np.average(self.accuracy, axis=0, weights=self.held_out.sum(axis=1))
 
 
-def double_cv(
-    experiment: Experiment, fitters: Sequence[Fitter], n_splits: int, n_jobs: int | None, paired: bool = False
-) -> tuple[list[Validated], Array]:
-    """Validate each fitter on the same splits.
+@dataclass(frozen=True)
+class RepeatedHoldOut:
+    """Test sets with one replicate of every cell. If `paired`, each is also fitted to a permuted sample sheet."""
 
-    Returns:
-        Their predictions and, if `paired`, the accuracy (splits × factors) of the first on each split after
-        permuting the rows of the sample sheet.
-    """
-    design, n_factors = experiment.design, len(experiment.design.factors)
-    held_out, permuted = np.empty((n_splits, len(design.cell_of)), dtype=bool), np.full((n_splits, n_factors), np.nan)
-    found = [
-        Validated(
-            held_out,
-            [np.zeros((len(design.cell_of), len(factor.levels)), dtype=int) for factor in design.factors],
-            np.empty((n_splits, n_factors)),
-            np.empty((n_splits, len(fitter.model_names)), dtype=int),
-            np.zeros(n_factors + 1, dtype=int),
-        )
-        for fitter in fitters
-    ]
-    tasks, shared = chunks(n_splits, SPLITS_PER_TASK), (experiment, fitters, HoldOut(design, experiment.units), paired)
-    outcomes = run_tasks(_run_splits, shared, tasks, n_jobs=n_jobs, label="Double cross-validation")
-    for task, (tests, predictions, by_chance) in zip(tasks, outcomes, strict=True):
-        held_out[task] = tests
-        rows, sizes = np.nonzero(tests)[1], tests.sum(axis=1)
-        for into, (levels, counts) in zip(found, predictions, strict=True):
-            right = levels == design.codes[rows]
-            into.accuracy[task] = np.add.reduceat(right, np.cumsum(sizes) - sizes, dtype=int) / sizes[:, None]
-            into.n_components[task] = counts
-            np.add.at(into.wrong_blocks, (~right).sum(axis=1), 1)
-            for votes, predicted in zip(into.votes, levels.T, strict=True):
-                np.add.at(votes, (rows, predicted), 1)
-        if paired:
-            permuted[task] = by_chance
-    return found, permuted
+    factorial: Factorial
+    design: Design
+    n_splits: int
+    random_state: int | None
+    paired: bool = False
+    label = "Double cross-validation"
 
+    def tasks(self) -> list[range]:
+        return splits.chunks(self.n_splits, SPLITS_PER_TASK)
 
-def _run_splits(
-    shared: tuple[Experiment, Sequence[Fitter], HoldOut, bool], task: range
-) -> tuple[Array, list[tuple[Array, Array]], list[Array]]:
-    experiment, fitters, hold_out, paired = shared
-    design, seed = experiment.design, experiment.random_state
-    rng, shuffler = (splits.generator(seed, purpose, task.start) for purpose in ("design splits", "paired"))
-    tests = hold_out.draw(SPLITS_PER_TASK, rng)[: len(task)]
-    outcomes, by_chance = [], []
-    for test in tests:
-        gram, folds = experiment.grams(~test), inner_folds(experiment.units, design.cell_of, ~test, rng)
-        outcomes.append([fitter.predict(gram, design.cell_of, folds) for fitter in fitters])
-        if paired:
-            cell_of = shuffler.permutation(design.cell_of)
-            by_chance.append((fitters[0].predict(gram, cell_of, folds)[0] == design.cells[cell_of[test]]).mean(axis=0))
-    by_fitter = (zip(*own, strict=True) for own in zip(*outcomes, strict=True))
-    return tests, [(np.vstack(levels), np.array(counts)) for levels, counts in by_fitter], by_chance
+    def splits(self, task: range) -> Iterator[Split]:
+        cell_of, units = self.factorial.cell_of, self.design.units
+        rng, shuffler = (splits.generator(self.random_state, use, task.start) for use in ("design splits", "paired"))
+        for held in HoldOut(self.factorial, units).draw(SPLITS_PER_TASK, rng)[: len(task)]:
+            labellings = [cell_of, shuffler.permutation(cell_of)] if self.paired else [cell_of]
+            yield Split(held, np.array(labellings), inner_folds(units, cell_of, ~held, rng))
+
+    def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Split, list[Predictions]]:
+        return split, predictions
+
+    def validate(self, codings: Codings, n_jobs: int | None) -> list[Validated]:
+        """Validate each coding on the same splits."""
+        found = [Validated.empty(self.factorial, self.n_splits, len(each.model_names)) for each in codings.fitters]
+        for task, measured in engine.run(codings, self, n_jobs):
+            for number, (split, predictions) in zip(task, measured, strict=True):
+                for validated, own in zip(found, predictions, strict=True):
+                    validated.add(number, self.factorial, split, own)
+        return found
 
 
 @dataclass(frozen=True)
-class FactorTests:
-    """The permutation test of each factor. A factor that cannot be shuffled has a null of NaN.
+class ShuffledFactors:
+    """Each factor shuffled within the others, and a fresh test set for each shuffle."""
 
-    Attributes:
-        observed: The accuracy over `TEST_SPLITS` splits.
-        null: Permutations × factors: the same statistic after a shuffle.
-        n_arrangements: How many labellings each factor's shuffle can reach.
-    """
+    factorial: Factorial
+    design: Design
+    n_shuffles: int
+    random_state: int | None
+    label = "Accuracy by chance"
 
-    observed: Array
-    null: Array
-    n_arrangements: Array
+    def tasks(self) -> list[tuple[int, range]]:
+        movable = [i for i in range(len(self.factorial.factors)) if self._shuffle(i).can_move]
+        return [(factor, run) for factor in movable for run in splits.chunks(self.n_shuffles, SPLITS_PER_TASK)]
 
-    @property
-    def chance(self) -> Array:
-        return self.null.mean(axis=0) if len(self.null) else np.full(len(self.observed), np.nan)
+    def _shuffle(self, factor: int) -> FactorShuffle:
+        return FactorShuffle(self.factorial, self.design, factor)
 
-    @property
-    def p(self) -> Array:
-        p = (1 + (self.null >= self.observed - 1e-12).sum(axis=0)) / (1 + len(self.null))
-        return np.where(np.isnan(self.chance), np.nan, p)
+    def splits(self, task: tuple[int, range]) -> Iterator[Split]:
+        (factor, run), units = task, self.design.units
+        rng = splits.generator(self.random_state, f"shuffle {self.factorial.names[factor]}", run.start)
+        for cell_of in self._shuffle(factor).draw(len(run), rng):
+            held = HoldOut(replace(self.factorial, cell_of=cell_of), units).draw(1, rng)[0]
+            yield Split(held, cell_of[None], inner_folds(units, cell_of, ~held, rng))
 
+    def measure(self, split: Split, predictions: list[Predictions]) -> Array:
+        return (predictions[0].predicted[0] == self.factorial.cells[split.y[0, split.held]]).mean(axis=0)
 
-def permute_factors(experiment: Experiment, fitter: Fitter, n_permutations: int, n_jobs: int | None) -> FactorTests:
-    """Shuffle each factor within the levels of the others, and repeat the whole procedure, splits included."""
-    design = experiment.design
-    shuffles = [FactorShuffle(design, experiment.units, factor) for factor in range(len(design.factors))]
-    n_arrangements = np.array([shuffle.n_arrangements for shuffle in shuffles])
-    observed, null = np.full(len(shuffles), np.nan), np.full((n_permutations, len(shuffles)), np.nan)
-    tasks = [(int(factor), number) for number in range(n_permutations) for factor in np.flatnonzero(n_arrangements > 1)]
-    if tasks:
-        shared = (experiment, fitter, shuffles)
-        observed, *shuffled = run_tasks(_run_shuffle, shared, [None, *tasks], n_jobs=n_jobs, label="Permutations")
-        for (factor, number), accuracy in zip(tasks, shuffled, strict=True):
-            null[number, factor] = accuracy[factor]
-    return FactorTests(observed, null, n_arrangements)
-
-
-def _run_shuffle(shared: tuple[Experiment, Fitter, list[FactorShuffle]], task: tuple[int, int] | None) -> Array:
-    """Each factor's accuracy after shuffle `task[1]` of factor `task[0]`, or with the observed labels."""
-    experiment, fitter, shuffles = shared
-    design = experiment.design
-    if task is None:
-        rng = splits.generator(experiment.random_state, "observed factors")
-    else:
-        rng = splits.generator(experiment.random_state, f"shuffle {design.names[task[0]]}", task[1])
-        design = replace(design, cell_of=shuffles[task[0]].draw(rng))
-    tests = HoldOut(design, experiment.units).draw(TEST_SPLITS, rng)
-    predicted = [
-        fitter.predict(
-            experiment.grams(~test), design.cell_of, inner_folds(experiment.units, design.cell_of, ~test, rng)
-        )[0]
-        for test in tests
-    ]
-    return (np.vstack(predicted) == design.codes[np.nonzero(tests)[1]]).mean(axis=0)
+    def accuracy(self, codings: Codings, n_jobs: int | None) -> Array:
+        """Shuffles × factors: the accuracy for the factor that was shuffled; NaN if it cannot be."""
+        null = np.full((self.n_shuffles, len(self.factorial.factors)), np.nan)
+        for (factor, run), measured in engine.run(codings, self, n_jobs):
+            null[run, factor] = np.array(measured)[:, factor]
+        return null

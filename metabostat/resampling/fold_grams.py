@@ -8,35 +8,54 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.refill import refill
+from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
-from metabostat.preprocess import FoldPreprocessor, Prepared
+from metabostat.preprocess import FoldPreprocessor, HalfMinimumImputer, Prepared
+from metabostat.univariate.gaps import below_limit
 
 
 class FoldGrams:
-    """Filters, normalises, transforms, imputes and scales all rows by what the training rows say. Reads no label.
+    """Prepares, adjusts and scales all rows by what the training rows say. It reads no label.
+
+    `complete` is the plain route. Calling the object gives the same Gram matrix, faster where it can.
 
     Args:
         prepared: The study after the steps that run once.
         table: Its intensities, cut down and ordered as they are modelled.
         scaling: The column scaling.
         min_presence: The share of training rows in which a feature must be present.
+        nuisance: Rows × the batch and the covariates as numbers.
+        fills_low: Whether a logged feature with more gaps than chance explains gets half its minimum. Neighbours
+            would give a knockout the values of the wild type.
     """
 
-    def __init__(self, prepared: Prepared, table: pd.DataFrame, scaling: str, min_presence: float) -> None:
-        self._steps, self._values = FoldPreprocessor(prepared, table.columns), table.to_numpy()
-        self._scaling, self._min_presence, recipe = scaling, min_presence, prepared.recipe
-        self._n_neighbours = recipe.n_neighbours
+    def __init__(
+        self,
+        prepared: Prepared,
+        table: pd.DataFrame,
+        scaling: str,
+        min_presence: float,
+        nuisance: Array | None = None,
+        *,
+        fills_low: bool = False,
+    ) -> None:
+        self._values, self._ids, recipe = table.to_numpy(), table.index, prepared.recipe
+        self.steps = FoldPreprocessor(prepared, table.columns).fit(self._values, self._ids)
+        self._scaling, self._min_presence, self._nuisance = scaling, min_presence, nuisance
         gappy = np.isnan(self._values).any(axis=0)
+        self._fills_low = fills_low and gappy.any() and self.steps.scale != "raw"
         # Where each row is transformed on its own, only imputation and scaling depend on the training set.
-        learned = (recipe.normaliser, recipe.min_blank_ratio, recipe.max_d_ratio)
+        learned = (recipe.min_blank_ratio, recipe.max_d_ratio, recipe.batch_correction)
         self._cached = all(step is None for step in learned) and prepared.transform != "glog"
+        self._cached &= not any(block.normaliser or block.scaled for block in self.steps.blocks)
         self._cached &= recipe.imputation == "knn" or not gappy.any()
         if self._cached:
-            self._share(self._steps.fit(self._values).observed(self._values), gappy)
-            del self._steps, self._values  # workers need only what is shared
+            self._share(self.steps.observed(self._values, self._ids), gappy)
 
     def _share(self, observed: Array, gappy: Array) -> None:
+        self._observed = observed if self._fills_low else observed[:0]
+        self._is_gappy = gappy
         # Centring keeps the Gram matrix precise, but "vast" and "level" need the means.
         centre = Scaling.of(observed, "center").centre
         if gappy.any():
@@ -53,24 +72,55 @@ class FoldGrams:
 
     def __call__(self, train: Array) -> Gram:
         if not self._cached:
-            return self._scaled(self._refitted(train), train)
+            return self._scaled(self.adjusted(self.complete(train), train), train)
         if self._gram is not None and not len(self._gappy):
-            return self._gram
+            return self._adjusted_gram(self._gram, train)
         values = np.empty((len(self._complete) + len(self._gappy), len(train)))
         values[: (count := len(self._complete))] = self._complete
         if len(self._gappy):
-            k, needed = self._n_neighbours, self._needed(train.sum())
-            count += refill(self._gappy, train, self._nearest, self._n_donors, k, needed, values[count:])
+            count += self._refill(train, values[count:])
         values = values[:count].T
         if self._gram is None:
-            return Gram.of(values) if self._scaling == "center" else self._scaled(values, train)
+            return self._scaled(self.adjusted(values, train), train)
         gram = self._gram.data + values @ values.T
-        return Gram(gram, False, gram.diagonal())
+        return self._adjusted_gram(Gram(gram, False, gram.diagonal()), train)
 
-    def _refitted(self, train: Array) -> Array:
-        """All rows before scaling, with every step learned afresh."""
-        steps = copy.copy(self._steps).fit(self._values[train])
-        return steps.complete(self._values)[:, steps.usable_ & self.present_enough(self._values[train])]
+    def _refill(self, train: Array, out: Array) -> int:
+        features, needed = self._gappy, self._needed(train.sum())
+        if self._fills_low:
+            low = below_limit(self._observed[train])[self._is_gappy] & self.present_enough(features.T[train])
+            if low.any():
+                features = features.copy()
+                features[low] = _at_half_minimum(features[low].T, train, self.steps.scale).T
+        return refill(features, train, self._nearest, self._n_donors, self.steps.recipe.n_neighbours, needed, out)
+
+    def complete(self, train: Array) -> Array:
+        """All rows of the features that pass the filters, with every step learned from the training rows."""
+        values, ids = self._values, self._ids
+        steps = self.steps if train.all() else copy.copy(self.steps).fit(values[train], ids[train])
+        complete = steps.complete(values, ids)
+        if self._fills_low and (low := below_limit(steps.observed(values[train], ids[train]))).any():
+            with_gaps = np.where(np.isnan(values[:, low]), np.nan, complete[:, low])
+            complete[:, low] = _at_half_minimum(with_gaps, train, steps.complete_scale)
+        return complete[:, steps.usable_ & self.present_enough(values[train])]
+
+    def n_below_limit(self, observed: Array) -> int:
+        """How many of these features get half their minimum."""
+        return int(below_limit(observed).sum()) if self._fills_low else 0
+
+    def adjusted(self, values: Array, train: Array) -> Array:
+        """Columns less their regression on the nuisance in the training rows."""
+        if self._nuisance is None:
+            return values
+        return Adjustment.learn(values[train], self._nuisance[train], None).apply(values, self._nuisance, None)
+
+    def _adjusted_gram(self, gram: Gram, train: Array) -> Gram:
+        if self._nuisance is None:
+            return gram
+        if gram.tall:
+            return Gram.of(self.adjusted(gram.data, train), tall=True)
+        products = np.ascontiguousarray(self.adjusted(self.adjusted(gram.data, train).T, train))
+        return Gram(products, False, products.diagonal())
 
     def present_enough(self, values: Array) -> Array:
         """Which columns pass the presence filter in these rows."""
@@ -80,4 +130,9 @@ class FoldGrams:
         return max(int(np.ceil(self._min_presence * n_rows - 1e-9)), 1)
 
     def _scaled(self, values: Array, train: Array) -> Gram:
-        return Gram.of(Scaling.of(values[train], self._scaling).apply(values))
+        is_centred = self._cached and self._scaling == "center"
+        return Gram.of(values if is_centred else Scaling.of(values[train], self._scaling).apply(values))
+
+
+def _at_half_minimum(values: Array, train: Array, scale: str) -> Array:
+    return np.where(np.isnan(values), HalfMinimumImputer(scale).fit(values[train]).fill_, values)

@@ -1,5 +1,7 @@
 """VIP with q-values and intervals."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,20 +12,26 @@ from sklearn.base import clone
 from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.screens import screen_for
 from metabostat.arms.selection import count_components
-from metabostat.arms.vip_q import N_PERMUTATIONS, Importance, pooled_test, with_fixed_count
+from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, pooled_test, with_fixed_count
 from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, check_count
+from metabostat.models.asca.estimator import ASCA
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
-from metabostat.models.structured.estimator import StructuredPLS
+from metabostat.models.structured.estimator import StructuredPLS, read_experiment
+from metabostat.preprocess import KNNImputer
 from metabostat.resampling.arguments import read_dataset
-from metabostat.resampling.parallel import chunks, run_tasks
-from metabostat.resampling.structured_vip import structured_vip_test
+from metabostat.resampling.parallel import run_tasks
+from metabostat.resampling.structured_vip import BlockImportance
 from metabostat.univariate import benjamini_hochberg
 
 FDR = 0.05
+_RESAMPLES_PER_TASK = 20
+
+Resample = Callable[[np.random.Generator], Array]
+"""Each feature's VIP in one bootstrap resample."""
 
 
 def vip_test(
@@ -61,32 +69,72 @@ def vip_test(
         One row per feature: `vip`, `vip_low`, `vip_high`, `selectivity_ratio`, `z`, `p_permutation`,
         `p_association`, `p`, `q` and `selected`. A `StructuredPLS` gives one row per (factor, feature), with
         q-values within each factor and no selectivity ratio.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design({"diet": ["a", "b"]}, n_replicates=10, n_features=30, n_markers=3)
+        >>> X, diet = np.log2(study.intensities), study.samples["diet"]
+        >>> table = ms.vip_test(ms.PLSDA(2), X, diet, n_permutations=200, n_resamples=0)
+        >>> table.index[table["selected"]].tolist()
+        ['m0001', 'm0002', 'm0003']
     """
     check_count("n_permutations", n_permutations, 1)
     check_count("n_resamples", n_resamples)
     if not 0 < fdr < 1:
         raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    test = _Test(n_permutations, n_resamples, fdr, splits.fixed_seed(random_state, "vip"), n_jobs)
     if isinstance(model, StructuredPLS):
-        return structured_vip_test(model, X, y, subjects, n_permutations, n_resamples, fdr, n_jobs, random_state)
+        return _by_factor(test, model, X, y, subjects)
     if type(model) not in (PLS, PLSDA, OPLS, OPLSDA):
         raise InputError(f"vip_test takes a PLS, PLSDA, OPLS, OPLSDA or StructuredPLS; got {type(model).__name__}.")
     data = read_dataset(model, X, y, subjects)[0]
     if data.outcome.classes is None and data.outcome.n_responses > 1:
         raise InputError("vip_test takes one response. Test each in turn.")
-    fitted = EstimatorLearner(model, random_state).fit_rows(
-        Rows(data, data.X, np.arange(len(data.X)), data.names), data.y
-    )
+    rows = Rows(data, data.X, np.arange(len(data.X)), data.names)
+    fitted = EstimatorLearner(model, random_state).fit_rows(rows, data.y)
     fixed = with_fixed_count(model, count_components(fitted))
-    seed = splits.fixed_seed(random_state, "vip")
-    run = partial(run_tasks, n_jobs=n_jobs, label="VIP shuffles")
-    z, p_permutation = pooled_test(Importance(fixed, data), n_permutations, seed, run)
-    p_association = association_p(data)
-    p = np.maximum(p_permutation, p_association)
-    low, high = _interval(fixed, data, n_resamples, seed, n_jobs)
-    ratio = np.asarray(fitted.selectivity_ratio_).reshape(len(p), -1).max(axis=1)
-    table = {"vip": fitted.vip_.to_numpy(), "vip_low": low, "vip_high": high, "selectivity_ratio": ratio, "z": z}
-    table |= {"p_permutation": p_permutation, "p_association": p_association, "p": p, "q": benjamini_hochberg(p)}
-    return pd.DataFrame(table | {"selected": table["q"] < fdr}, data.names)
+    vip = fitted.vip_.set_axis(data.names)
+    table = test.table(vip, Importance(fixed, data), partial(_resampled, fixed, data), association_p(data))
+    table.insert(3, "selectivity_ratio", np.asarray(fitted.selectivity_ratio_).reshape(len(vip), -1).max(axis=1))
+    return table
+
+
+@dataclass(frozen=True)
+class _Test:
+    n_permutations: int
+    n_resamples: int
+    fdr: float
+    seed: int
+    n_jobs: int | None
+
+    def table(self, vip: pd.Series, draw: Draw | None, resample: Resample, p_association: Array) -> pd.DataFrame:
+        """`draw` is None where nothing can be shuffled."""
+        z = p_permutation = low = high = np.full(len(vip), np.nan)
+        if draw is not None:
+            run = partial(run_tasks, n_jobs=self.n_jobs, label="VIP shuffles")
+            z, p_permutation = pooled_test(draw, self.n_permutations, self.seed, run)
+        if self.n_resamples:
+            tasks = splits.chunks(self.n_resamples, _RESAMPLES_PER_TASK)
+            found = run_tasks(_run_resamples, (resample, self.seed), tasks, n_jobs=self.n_jobs, label="VIP intervals")
+            low, high = np.quantile(np.concatenate(list(found)), [0.025, 0.975], axis=0)
+        p = np.maximum(p_permutation, p_association)
+        table = {"vip": vip.to_numpy(), "vip_low": low, "vip_high": high, "z": z, "p_permutation": p_permutation}
+        table |= {"p_association": p_association, "p": p, "q": benjamini_hochberg(p)}
+        return pd.DataFrame(table | {"selected": table["q"] < self.fdr}, vip.index)
+
+
+def _by_factor(test: _Test, model: StructuredPLS, X: Any, sheet: Any, subjects: Any) -> pd.DataFrame:
+    """A factor is shuffled within the levels of the others, and a feature's own test is its ANOVA for that factor."""
+    fitted = clone(model).fit(X, sheet, subjects)
+    anova = ASCA(model.categorical, model.ordinal, ss_type=2, n_permutations=0).fit(X, sheet, subjects)
+    experiment = read_experiment(X, sheet, subjects, model.categorical, model.ordinal)
+    values, tables = KNNImputer().fit_transform(experiment.table.values[experiment.order]), {}
+    for factor, (name, vip) in enumerate(fitted.vip_.items()):
+        block = BlockImportance(fitted, experiment, factor, values)
+        p_association = anova.features_[name]["p"].reindex(vip.index).to_numpy()
+        tables[name] = test.table(vip, block if block.shuffle.can_move else None, block.resampled, p_association)
+    return pd.concat(tables, names=["factor", "feature"])
 
 
 def association_p(data: Dataset) -> Array:
@@ -94,19 +142,11 @@ def association_p(data: Dataset) -> Array:
     return screen_for(data.X, data.design, data.outcome).run(data.y[None], np.ones((1, len(data.names)), bool))[0][0]
 
 
-def _interval(model: Any, data: Dataset, n_resamples: int, seed: int, n_jobs: int | None) -> Array:
-    if not n_resamples:
-        return np.full((2, data.X.shape[1]), np.nan)
-    results = run_tasks(
-        _resampled_vip, (model, data, seed), chunks(n_resamples, 20), n_jobs=n_jobs, label="VIP intervals"
-    )
-    return np.quantile(np.concatenate(list(results)), [0.025, 0.975], axis=0)
+def _resampled(model: Any, data: Dataset, rng: np.random.Generator) -> Array:
+    copies = splits.bootstrap_counts(data.units, data.strata, rng)
+    return clone(model).fit(data.X.repeat(copies, axis=0), data.outcome.target(data.y).repeat(copies)).vip_.to_numpy()
 
 
-def _resampled_vip(shared: tuple[Any, Dataset, int], run: range) -> Array:
-    model, data, seed = shared
-    y, found = data.outcome.target(data.y), []
-    for index in run:
-        copies = splits.bootstrap_counts(data.units, data.strata, splits.generator(seed, "resample", index))
-        found.append(clone(model).fit(data.X.repeat(copies, axis=0), y.repeat(copies)).vip_)
-    return np.array(found)
+def _run_resamples(shared: tuple[Resample, int], run: range) -> Array:
+    resample, seed = shared
+    return np.array([resample(splits.generator(seed, "resample", index)) for index in run])

@@ -5,6 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
+from metabostat.core.design import Design
 from metabostat.core.factor_splits import FactorShuffle, HoldOut
 from metabostat.core.factors import find_factorial
 
@@ -12,6 +13,11 @@ from metabostat.core.factors import find_factorial
 def design_of(rows):
     sheet = pd.DataFrame(rows, columns=["a", "b", "unit"])
     return find_factorial(sheet, ["a", "b"], None), pd.factorize(sheet["unit"])[0]
+
+
+def shuffle_of(design, units, factor):
+    rows = np.arange(len(units))
+    return FactorShuffle(design, Design.of_rows(pd.Index(rows), rows, units), factor)
 
 
 def crossed(counts):
@@ -51,26 +57,33 @@ def test_a_lone_replicate_stays_in_training_and_many_give_folds():
 @given(st.lists(st.integers(1, 4), min_size=6, max_size=6), st.integers(0, 1), st.integers(0, 99))
 def test_a_shuffle_keeps_the_other_factor_and_every_cell_count(counts, factor, seed):
     design, units = crossed(counts)
-    cell_of = FactorShuffle(design, units, factor).draw(np.random.default_rng(seed))
+    cell_of = shuffle_of(design, units, factor).draw(1, np.random.default_rng(seed))[0]
     np.testing.assert_array_equal(design.cells[cell_of, 1 - factor], design.codes[:, 1 - factor])
     np.testing.assert_array_equal(np.bincount(cell_of), counts)
 
 
 def test_between_factors_move_by_subject_and_within_factors_inside_it():
     (design, units), rng = over_time(injections=2), np.random.default_rng(0)
-    between, within = (FactorShuffle(design, units, factor) for factor in (0, 1))
-    assert (between.n_arrangements, within.n_arrangements) == (70, 6**8)
-    groups = np.array([design.cells[between.draw(rng), 0] for _ in range(700)]).reshape(700, 8, 6)
+    between, within = (shuffle_of(design, units, factor) for factor in (0, 1))
+    groups = design.cells[between.draw(700, rng), 0].reshape(700, 8, 6)
     assert (groups == groups[:, :, :1]).all()
     assert len(np.unique(groups, axis=0)) == 70
-    times = design.cells[within.draw(rng), 1].reshape(8, 3, 2)
+    times = design.cells[within.draw(1, rng)[0], 1].reshape(8, 3, 2)
     assert (np.sort(times, axis=1) == np.arange(3)[:, None]).all()
     assert (times[:, :, 0] == times[:, :, 1]).all()
     assert (times[:, :, 0] != np.arange(3)).any()
 
 
-def test_a_crossover_swaps_whole_sequences():
-    design, units = design_of([((unit + period) % 2, period, unit) for unit in range(6) for period in range(2)])
-    shuffle = FactorShuffle(design, units, 0)
-    assert shuffle.n_arrangements == 20
-    assert (design.cells[shuffle.draw(np.random.default_rng(0)), 0].reshape(6, 2).sum(axis=1) == 1).all()
+def test_a_crossover_swaps_whole_visits():
+    design, units = design_of(
+        [(treatment, time, unit) for unit, treatment, time in product(range(4), (0, 1), range(3))]
+    )
+    drawn = design.cells[shuffle_of(design, units, 0).draw(200, np.random.default_rng(0)), 0].reshape(200, 4, 2, 3)
+    assert (drawn == drawn[..., :1]).all()
+    assert (drawn.sum(axis=2) == 1).all()
+    assert len(np.unique(drawn, axis=0)) == 2**4
+
+
+def test_subjects_with_missing_visits_still_swap_groups():
+    design, units = design_of([(unit % 2, time, unit) for unit in range(6) for time in range(6) if time != unit])
+    assert len(np.unique(shuffle_of(design, units, 0).draw(400, np.random.default_rng(0)), axis=0)) == 20

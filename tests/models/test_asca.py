@@ -1,12 +1,15 @@
+from itertools import combinations, product
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import f as f_distribution
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import metabostat as ms
-from metabostat.core import splits
-from metabostat.core.factor_splits import shuffles_within
 
 FACTORS = {"a": list("xyz"), "b": [0, 1, 5]}
 FORMULA = "y ~ C(a, Sum) * C(b, Sum)"
@@ -97,30 +100,114 @@ def uneven(seed, n_features):
 
 
 def test_a_small_cell_with_a_wide_spread_is_no_effect():
-    fits = [ms.ASCA(["a", "b"], n_permutations=39, random_state=seed).fit(*uneven(seed, 40)) for seed in range(100)]
+    fits = [ms.ASCA(["a", "b"], n_permutations=39, random_state=seed).fit(*uneven(seed, 200)) for seed in range(40)]
     for name in ("a", "a × b"):
-        assert sum(fitted.table_.loc[name, "p_pseudo_f"] <= 0.05 for fitted in fits) > 40
-        assert sum(fitted.table_.loc[name, "p"] <= 0.05 for fitted in fits) <= 11
-        assert sum((fitted.features_[name]["q"] < 0.05).any() for fitted in fits) <= 11
+        assert min(fitted.table_.loc[name, "f"] for fitted in fits) > 1.2
+        assert sum(fitted.table_.loc[name, "p"] <= 0.05 for fitted in fits) <= 6  # the 99.5% point
+        assert sum((fitted.features_[name]["q"] < 0.05).any() for fitted in fits) <= 6
 
 
-def test_the_test_for_unequal_spreads_is_a_plain_loop_over_the_same_shuffles():
-    X, sheet = uneven(1, 50)
-    cell = (2 * sheet["a"] + sheet["b"]).to_numpy()
-    full, additive = (ols(f"y ~ {f}", sheet.assign(y=0.0)).exog for f in ("C(a) * C(b)", "C(a) + C(b)"))
-    hat, reduced = (model @ np.linalg.pinv(model) for model in (full, additive))
-    H, df = hat - reduced, np.bincount(cell) - 1
+def test_covariates_are_adjusted_for_as_in_statsmodels():
+    X, sheet = simulated(drop=(0, 7), gaps=0.05)
+    rng = np.random.default_rng(0)
+    sheet = sheet.assign(age=rng.normal(size=len(X)), site=rng.integers(1, 4, len(X)))
+    fitted = ms.ASCA("a", "b", covariates=["age", "site"], n_permutations=0).fit(X, sheet)
+    for name in X:
+        table = anova(X[name], sheet, 3, f"{FORMULA} + age + C(site)").drop(["age", "C(site)", "Residual"])
+        found = [each.loc[name, "p"] for each in fitted.features_.values()]
+        np.testing.assert_allclose(found, table["PR(>F)"], rtol=1e-8)
+    with pytest.raises(ms.InputError, match="cannot be a covariate"):
+        ms.ASCA("a", "b", covariates="a").fit(X, sheet)
 
-    def statistic(E):
-        v = np.bincount(cell, ((E - hat @ E) ** 2).sum(axis=1)) / df
-        expected = np.bincount(cell, H.diagonal()) * v
-        return (((H @ E) ** 2).sum() - expected.sum()) / np.sqrt(v[cell] @ H**2 @ v[cell] + (expected**2 / df).sum())
 
-    E = X.to_numpy() - reduced @ X.to_numpy()
-    orders = shuffles_within(np.zeros(32, dtype=int), 199, splits.generator(0, "residuals (0, 1)", 0))
-    expected = (1 + sum(statistic(E[np.argsort(order)]) >= statistic(E) for order in orders)) / 200
-    fitted = ms.ASCA(["a", "b"], n_permutations=199).fit(*(part.rename(index="{:02d}".format) for part in (X, sheet)))
-    assert fitted.table_.loc["a × b", "p_unequal_spreads"] == pytest.approx(expected)
+def test_few_replicates_get_each_arrangement_once():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 30))).rename(index=str)
+    splits = [np.isin(range(8), [0, *others]) for others in combinations(range(1, 8), 3)]
+    fits = [ms.ASCA("a").fit(X, pd.DataFrame({"a": labels}, X.index)) for labels in splits]
+    np.testing.assert_allclose(sorted(fit.table_.loc["a", "p"] for fit in fits), np.arange(1, 36) / 35)
+    assert fits[0].table_.loc["a", "p_floor"] == pytest.approx(1 / 35)
+
+
+def crossover(seed=0, n_features=3, n_subjects=10):
+    """Two treatments × four times in two groups of subjects, with variation from visit to visit."""
+    sheet = pd.DataFrame(product(range(n_subjects), (0, 1), range(4)), columns=["subject", "treatment", "time"])
+    sheet = sheet.assign(sex=sheet["subject"] // 2 % 2, period=(sheet["subject"] + sheet["treatment"]) % 2)
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(n_subjects, 2, 4, n_features)).cumsum(axis=2)
+    values += 2 * rng.normal(size=(n_subjects, 2, 1, n_features)) + rng.normal(size=(n_subjects, 1, 1, n_features))
+    sheet = sheet.rename(index="s{:03d}".format)
+    return pd.DataFrame(values.reshape(len(sheet), -1), sheet.index).add_prefix("m"), sheet
+
+
+AOV = """
+strata <- function(d) {
+  for (name in c("subject", "treatment", "time", "sex", "period")) d[[name]] <- factor(d[[name]])
+  fit <- aov(y ~ period + (sex + treatment + time)^2 + Error(subject / (treatment * time)), d)
+  rows <- do.call(rbind, unname(lapply(summary(fit), function(s) data.frame(term = trimws(rownames(s[[1]])), s[[1]]))))
+  rows[!is.na(rows$F.value) & rows$term != "period", c("term", "F.value", "Pr..F.")]
+}
+"""
+
+
+@pytest.mark.r
+def test_each_term_has_the_error_stratum_of_aov(tmp_path):
+    (script := tmp_path / "aov.R").write_text(AOV)
+    X, sheet = crossover(n_subjects=12)
+    model = ms.ASCA(["sex", "treatment"], "time", covariates="period", n_permutations=0)
+    fitted = model.fit(X, sheet, sheet["subject"])
+    for name in X:
+        expected = ms.r.source(script).strata(sheet.assign(y=X[name]))
+        assert len(expected) == 6
+        for term, f, p in expected.to_numpy():
+            found = fitted.features_[term.replace(":", " × ")].loc[name]
+            assert found["f"] == pytest.approx(f, rel=1e-9)
+            assert found["p"] >= p * (1 - 1e-9) if "time" in term else found["p"] == pytest.approx(p, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*rank")
+def test_gaps_in_a_crossover_are_fitted_exactly():
+    X, sheet = crossover(n_subjects=6)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.08)
+    found = ms.ASCA("treatment", "time", n_permutations=0).fit(X, sheet, sheet["subject"]).features_["treatment × time"]
+    lower = "y ~ C(subject) * (C(treatment) + C(time))"
+    for name in X:
+        fits = [ols(f, sheet.assign(y=X[name])).fit() for f in (lower, f"{lower} + C(treatment):C(time)")]
+        assert found.loc[name, "f"] == pytest.approx(anova_lm(*fits)["F"][1])
+
+
+def test_a_null_crossover_with_missing_visits_keeps_its_rate():
+    found = []
+    for seed in range(40):
+        X, sheet = crossover(seed, 60)
+        X += 5 * np.sin(sheet[["time"]].to_numpy() * np.arange(60))
+        X = X.sample(frac=0.85, random_state=seed)
+        model = ms.ASCA("treatment", "time", n_permutations=19, random_state=seed)
+        found.append(model.fit(X, sheet, sheet["subject"]).table_["p"] <= 0.05)
+    counts = sum(found)
+    assert counts["time"] == 40
+    assert counts[["treatment", "treatment × time"]].max() <= 6  # the 99.5% point of Binomial(40, 0.05)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.floats(0.5, 1), st.sampled_from(["center", "uv"]))
+def test_order_unit_and_scaling_change_no_p(seed, share, scaling):
+    X, sheet = crossover(seed, 25, 6)
+    X = X.sample(frac=share, random_state=seed)
+    first, second = (
+        ms.ASCA(["sex", "treatment"], "time", scaling=name, n_permutations=19).fit(table, sheet, sheet["subject"])
+        for table, name in ((X, "center"), ((X * np.arange(1, 26) * 1e3 + 5).iloc[::-1, ::-1], scaling))
+    )
+    pd.testing.assert_series_equal(first.table_["p"], second.table_["p"])
+
+
+def test_shuffled_scores_are_likelihood_ratios_that_respect_the_subjects():
+    X, sheet = crossover(n_features=200)
+    X["m0"] += 12 * sheet["treatment"]
+    fitted = ms.ASCA("treatment", "time", n_permutations=0).fit(X, sheet, sheet["subject"])
+    scores = fitted.shuffled_scores("treatment", 99)
+    assert scores.shape == (100, 200)
+    assert scores.loc[0].idxmax() == "m0"
+    assert scores.loc[0].drop("m0").mean() == pytest.approx(scores.loc[1:].mean(axis=None), rel=0.25)
 
 
 def test_repeated_measures_are_tested_in_their_own_strata():
@@ -142,13 +229,16 @@ def test_repeated_measures_are_tested_in_their_own_strata():
         assert fitted.features_["a × b"].loc[name, "f"] == pytest.approx((additive - error) / 4 / (error / 18))
 
 
-def test_a_baseline_copied_under_every_label_leaves_the_factor_a_test():
+@pytest.mark.filterwarnings("ignore:.*rank")
+def test_a_baseline_copied_under_every_label_counts_once():
     X, sheet = simulated()
     later = sheet["b"] != 0
     X.loc[~later] = np.tile(X[~later][:4], (3, 1))
     fitted = ms.ASCA("a", "b", n_permutations=0).fit(X, sheet)
     for name in X:
-        expected = anova(X.loc[later, name], sheet[later].astype({"b": int}), 2)["PR(>F)"].iloc[0]
+        once = sheet.assign(y=X[name])[~X.duplicated()]
+        without, additive, full = (ols(f"y ~ {f}", once).fit() for f in ("C(b)", "a + C(b)", "a * C(b)"))
+        expected = f_distribution.sf((without.ssr - additive.ssr) / 2 / full.scale, 2, full.df_resid)
         assert fitted.features_["a"].loc[name, "p"] == pytest.approx(expected)
 
 

@@ -90,8 +90,8 @@ def test_the_numbers_of_a_design_are_the_results_own(saved):
     shown = page_table(folder, "summary")
     for name, column in {"Accuracy": "accuracy", "Chance": "chance"}.items():
         np.testing.assert_allclose(shown[name].str.rstrip("%").astype(float), 100 * result.summary[column], atol=0.0501)
-    leading = ", ".join(f'"{name}"' for name in result.vip["time"].nlargest(3).index)
-    assert opening(folder)[-1] == f'For "time", the features of highest VIP are {leading}.'
+    assert opening(folder) == list(result.headline)
+    np.testing.assert_allclose(saved_table(folder, "markers")["q"], result.markers["q"])
     entries = saved_table(folder, "confusion")
     assert len(entries) == 18
     for factor, row in entries.iterrows():

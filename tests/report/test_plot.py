@@ -13,7 +13,7 @@ import metabostat as ms
 from metabostat.report.plot.style import OwnFigure, texts
 from tests.reports import CASE, NAMES, REFERENCE, assert_shows, comparison, design, draw, noise
 
-OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "y_coding"]
+OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "interaction", "y_coding"]
 OF_BOTH = ["box_plot", "heat_map", "vip", "drift", "qc_cv"]
 CASES = [(name, result) for name in ms.plot.__all__ if name not in OF_DESIGNS for result in (comparison, noise)]
 CASES += [(name, design) for name in OF_DESIGNS + OF_BOTH]
@@ -124,7 +124,11 @@ def test_the_figures_of_a_design():
         np.testing.assert_array_equal(ax.collections[0].get_array(), table)
     assert [bar.get_width() for bar in draw("vip", result, "time").patches] == sorted(result.vip["time"])[::-1][:15]
     assert_shows(draw("asca_scores", result, "time"), *result.asca.scores_["time"].to_numpy().T)
-    assert draw("factor_null", result, "time").lines[0].get_xdata()[0] == result.summary.loc["time", "accuracy_tested"]
+    bars = draw("factor_null", result, "time").containers[0]
+    assert sum(bar.get_height() * bar.get_center()[0] for bar in bars) == pytest.approx(result.null["time"].mean())
+    means = result.values["=A1"].groupby([result.factors[given], result.factors["time"]], observed=True).mean()
+    courses = [each.lines[0].get_ydata() for each in draw("interaction", result, feature="=A1").containers]
+    np.testing.assert_allclose(np.concatenate(courses).astype(float), means)
     medians = result.values["=A1"].groupby([result.factors[given], result.factors["time"]], observed=True).median()
     lines = draw("box_plot", result, "=A1", "time").collections[1].get_segments()
     np.testing.assert_allclose([line[0, 1] for line in lines], medians)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from sklearn.impute import KNNImputer
+from sklearn.linear_model import LinearRegression
 
 import metabostat as ms
 from metabostat.preprocess import FeatureScaler
 from metabostat.resampling.fold_grams import FoldGrams
+from metabostat.univariate.gaps import below_limit
 
 
 def setting(gaps, n_replicates=1, **recipe):
@@ -42,3 +44,22 @@ def test_test_rows_do_not_change_the_training_rows(recipe):
     grams = (FoldGrams(prepared, values, "pareto", 0.75)(train) for values in (table, changed))
     first, second = (centred(gram, train)[np.ix_(train, train)] for gram in grams)
     np.testing.assert_allclose(first, second, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_replicates", [1, 9])
+@pytest.mark.parametrize("scaling", ["center", "uv"])
+@pytest.mark.parametrize("gaps", [0, 0.03])
+def test_the_cached_route_fills_absent_features_and_takes_out_the_nuisance(gaps, scaling, n_replicates):
+    prepared, table, train = setting(gaps, n_replicates)
+    table = table.copy()
+    if gaps:
+        table.iloc[: len(table) // 2, -3:] = np.nan
+    nuisance, logs = np.random.default_rng(0).normal(size=(len(table), 2)), np.log2(table.to_numpy())
+    filled, low = KNNImputer().fit(logs[train]).transform(logs), below_limit(logs[train])
+    assert low[-3:].all() == bool(gaps)
+    filled[:, low] = np.where(np.isnan(logs), np.nanmin(logs[train], axis=0) - 1, logs)[:, low]
+    filled -= nuisance @ LinearRegression().fit(nuisance[train], filled[train]).coef_.T
+    expected = FeatureScaler(scaling).fit(filled[train]).transform(filled)
+    grams = FoldGrams(prepared, table, scaling, 0.2, nuisance, fills_low=True)
+    np.testing.assert_allclose(centred(grams(train), train), expected @ expected.T, atol=1e-8)
+    np.testing.assert_allclose(grams.adjusted(grams.complete(train), train).std(axis=0), filled.std(axis=0))

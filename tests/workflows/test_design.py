@@ -44,12 +44,12 @@ def with_sheet(study, **columns):
 
 @cache
 def full_result():
-    return analyse(small({"a": 2, "b": 2}, gaps=0.05), n_splits=40, n_permutations=59)
+    return analyse(small({"a": 2, "b": 2}, gaps=0.05), n_splits=40, n_permutations=199)
 
 
 def test_the_whole_procedure_equals_a_plain_loop_on_its_splits():
     study = small({"a": 0.6, "b": 0.6}, gaps=0.1)
-    result = analyse(study, scaling="uv", max_components=6, n_splits=8)
+    result = analyse(study, scaling="uv", max_components=6, n_splits=8, recipe=ms.Recipe(imputation="knn"))
     X, sheet = np.log2(study.intensities.to_numpy()), study.samples
     Y = np.column_stack([sheet["a"] == "<y>", sheet["a"] == "x", sheet["b"] / 4]).astype(float)
     blocks, counts = [(slice(0, 2), np.eye(2)), ([2], np.array([[0], [0.25], [1]]))], np.zeros((2, 3, 3))
@@ -75,7 +75,8 @@ def test_the_whole_procedure_equals_a_plain_loop_on_its_splits():
 def test_the_summary_follows_from_the_stored_nulls():
     result = full_result()
     summary = result.summary
-    np.testing.assert_allclose(summary["p"], ((result.null >= summary["accuracy_tested"]).sum() + 1) / 60)
+    tests = result.asca.table_.loc[summary.index]
+    np.testing.assert_allclose(summary["p"], ((result.asca.null_[summary.index] >= tests["statistic"]).sum() + 1) / 200)
     np.testing.assert_allclose(summary["p_adjusted"], multipletests(summary["p"], method="holm")[1])
     np.testing.assert_allclose(summary["chance"], [1 / 2, 1 / 3], atol=0.05)
     np.testing.assert_allclose(
@@ -104,7 +105,7 @@ def test_order_and_workers_change_nothing(monkeypatch):
     first = full_result()
     mixed = ms.Study(first.study.intensities.sample(frac=1, random_state=0).iloc[:, ::-1], first.study.samples[::-1])
     monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0.0)
-    second = analyse(mixed, n_splits=40, n_permutations=59, n_jobs=2)
+    second = analyse(mixed, n_splits=40, n_permutations=199, n_jobs=2)
     for name in ("summary", "null", "splits", "vip", "interactions"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)
 
@@ -134,9 +135,9 @@ def test_subjects_measured_over_time_do_not_make_a_group_effect():
     subject = study.samples["a"] + (np.arange(60) % 10).astype(str)
     own = np.exp(np.random.default_rng(0).normal(size=(20, 100)))[pd.factorize(subject)[0]]
     study = ms.Study(study.intensities * own, study.samples.assign(mouse=subject))
-    ignored, respected = analyse(study, n_splits=100), analyse(study, subject="mouse", n_splits=100)
+    ignored, respected = analyse(study, subject=False, n_splits=100), analyse(study, n_splits=100)
     assert ignored.summary.loc["a", "accuracy"] > 0.9
-    assert any('subject="mouse"' in sentence for sentence in ignored.headline)
+    assert any('By "mouse"' in sentence for sentence in respected.headline)
     assert respected.summary.loc["a", "accuracy"] < 0.75
     assert respected.scheme == "subject"
 
@@ -216,7 +217,7 @@ def test_accuracies_match_an_independent_implementation_and_joint_improves_on_th
 @pytest.mark.realdata
 @pytest.mark.parametrize("name", REAL)
 def test_real_studies_run_with_default_preprocessing(name):
-    result = ms.analyse_design(real_study(name), *REAL[name], n_splits=20, n_permutations=9)
+    result = ms.analyse_design(real_study(name), *REAL[name], n_splits=20, n_permutations=199)
     assert (result.summary["accuracy"] > result.summary["chance"]).all()
     if name == "mtbls1892-tomato":
         assert result.summary.loc["pollination", "chance"] == pytest.approx(0.63, abs=0.03)

@@ -1,7 +1,7 @@
 """`metabostat design`."""
 
 import metabostat as ms
-from metabostat.cli.options import FACTORS, OUT, RUN, SUBJECT
+from metabostat.cli.options import CHECKPOINT, COVARIATES, FACTORS, OUT, RUN, SUBJECT
 from metabostat.cli.reading import TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import (
@@ -13,6 +13,7 @@ from metabostat.cli.syntax import (
 DESIGN = (
     *FACTORS,
     SUBJECT,
+    COVARIATES,
     Option("coding", "NAME", "structured, cells, separate or joint", default="structured"),
     Option("compare_codings", "", "also give the accuracy of every coding, on the same splits"),
     Option("codings", "NAME", "compare only these codings", gather=list),
@@ -21,6 +22,7 @@ DESIGN = (
     Option("max_components", "N", "the most components that the inner loop tries", whole, default=15),
 )
 N_SPLITS = Option("n_splits", "N", "test sets of a design", whole, default=1000)
+_NOT_SHARED = ("coding", "n_permutations", "checkpoint")
 
 
 def design(given: Given) -> int:
@@ -28,7 +30,7 @@ def design(given: Given) -> int:
     out, study, arguments = set_up(given, DESIGN)
     codings = None
     if arguments.pop("compare_codings", False) or "codings" in arguments:
-        shared = {name: value for name, value in arguments.items() if name not in ("coding", "n_permutations")}
+        shared = {name: value for name, value in arguments.items() if name not in _NOT_SHARED}
         codings = ms.compare_codings(study, **shared)
         arguments.pop("codings", None)
     show_and_save(ms.analyse_design(study, **arguments), out, codings)
@@ -38,5 +40,5 @@ def design(given: Given) -> int:
 COMMAND = Command(
     design,
     "TABLE [--samples SHEET] [--categorical COLUMN ...] [--ordinal COLUMN ...] --out DIR [options]",
-    {"the question": (TABLE, OUT, *DESIGN), "resampling": (N_SPLITS, *RUN), **STUDY_OPTIONS},
+    {"the question": (TABLE, OUT, *DESIGN), "resampling": (N_SPLITS, *RUN, CHECKPOINT), **STUDY_OPTIONS},
 )

@@ -1,191 +1,157 @@
-"""The terms of a factorial linear model, and the Freedman-Lane test of each on many features at once."""
+"""The test of each effect of a model, on the whole table and feature by feature."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.factor_splits import shuffles_within
-from metabostat.core.factors import Factorial
-from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
-from metabostat.models.asca.spreads import MIN_FEATURES, CellSpreads
-from metabostat.models.structured.coding import indicators
+from metabostat.models.asca.anova import Anova, corrected_p, presence_p
+from metabostat.models.asca.shuffling import Shuffled, TermEvidence
+from metabostat.models.asca.strata import Stratum
+from metabostat.models.asca.terms import Model, Term, group_means
+from metabostat.univariate.fdr import benjamini_hochberg
+from metabostat.univariate.level import OverallLevel, beyond_level
 
-_SHUFFLES_AT_ONCE = 200
-_VALUES_AT_ONCE = 2**20
+ALPHA = 0.05
+_FEWEST_GAPS = 3
+"""Fewer gaps, or fewer values, cannot show that they follow a factor."""
 
 
-@dataclass(frozen=True)
-class Term:
-    """An effect. Its matrices have a row per observation and sum-to-zero coding.
+class Features:
+    """Each feature's values against a term and, against a single factor, whether it is present at all.
 
-    Attributes:
-        factors: The factors that it combines.
-        own: Its columns.
-        reduced: The columns that it is adjusted for.
-        full: The columns of the whole model.
+    Presence has no test for interactions: at a detection limit, effects that add in amount do not add in presence.
     """
 
-    factors: tuple[int, ...]
-    own: Array
-    reduced: Array
-    full: Array
+    def __init__(self, X: Array, model: Model, visit_of: Array, term: Term, stratum: Stratum) -> None:
+        self.stratum, self.amounts = stratum, Anova.of(group_means(X, visit_of), stratum)
+        n_gaps = np.isnan(X).sum(axis=0)
+        self._gappy = np.flatnonzero((np.minimum(n_gaps, len(X) - n_gaps) >= _FEWEST_GAPS) & (len(term) == 1))
+        self._present = group_means(np.isfinite(X[:, self._gappy]).astype(float), visit_of)
+        self._presence, self._levels = Anova.of(self._present, stratum), model.factorial.codes[:, term[0]]
+        self.tested = np.concatenate([self.amounts.df, self._presence.df]) > 0
+        self.columns = np.concatenate([np.arange(X.shape[1]), self._gappy])[self.tested]
 
+    def p(self) -> Array:
+        """Two rows: the p of each feature's values, and that of its presence."""
+        p = np.full((2, len(self.amounts.df)), np.nan)
+        p[0] = corrected_p(self.amounts, self.stratum)
+        p[1, self._gappy] = presence_p(self._presence, self._present, self._levels)
+        return p
 
-def model_columns(design: Factorial, cell_of: Array, max_order: int) -> dict[tuple[int, ...], Array]:
-    """The columns of the intercept and of each term of up to `max_order` factors."""
-    contrasts = [(dummies := indicators(levels))[:, :-1] - dummies[:, -1:] for levels in design.cells.T]
-    columns: dict[tuple[int, ...], Array] = {(): np.ones((len(design.cells), 1))}
-    for order in range(1, max_order + 1):
-        for factors in combinations(range(len(contrasts)), order):
-            product = columns[factors[:-1]][:, :, None] * contrasts[factors[-1]][:, None, :]
-            columns[factors] = product.reshape(len(product), -1)
-    return {factors: values[cell_of] for factors, values in columns.items()}
+    def changes(self) -> Array:
+        """The term's contrasts × features."""
+        return self.stratum.own.T @ self.amounts.unexplained
 
+    def evidence(self) -> TermEvidence:
+        """Presence weighs as much as a feature if it is half gaps, and little if gaps are rare."""
+        parts, share = (self.amounts, self._presence), self._present.mean(axis=0)
+        variances = np.concatenate([np.ones(len(self.amounts.df)), 4 * share * (1 - share)])
+        unexplained = np.hstack([part.unexplained for part in parts])
+        df = np.concatenate([part.df + part.df_residual for part in parts])
+        return TermEvidence(self.stratum, unexplained[:, self.tested], df[self.tested], variances[self.tested])
 
-def terms_of(columns: dict[tuple[int, ...], Array], ss_type: int) -> list[Term]:
-    """Each term, adjusted for all others (type 3) or for those that do not contain it (type 2)."""
-    full, terms = np.hstack(list(columns.values())), []
-    for factors, own in list(columns.items())[1:]:
-        kept = [other for other in columns if (other != factors if ss_type == 3 else not set(factors) <= set(other))]
-        terms.append(Term(factors, own, np.hstack([columns[other] for other in kept]), full))
-    return terms
+    def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
+        return self.evidence().test(n_permutations, rng) if n_permutations and self.tested.any() else Shuffled()
 
-
-def basis(columns: Array, beyond: Array | None = None) -> Array:
-    """An orthonormal basis of what the columns add to the orthonormal basis `beyond`."""
-    if beyond is not None:
-        columns = columns - beyond @ (beyond.T @ columns)
-    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, sizes > 1e-8]  # the columns are codes of about unit size
-
-
-def group_means(values: Array, groups: Array) -> Array:
-    """The mean of each group's observed values; NaN where it has none."""
-    if groups.max() + 1 == len(groups):
-        return values if (np.diff(groups) > 0).all() else values[np.argsort(groups)]
-    return pd.DataFrame(values, copy=False).groupby(groups).mean().to_numpy()
+    def shuffled_scores(self, n_permutations: int, rng: np.random.Generator) -> Array:
+        """Labellings × features: the log likelihood ratio of the values plus that of presence."""
+        if not self.tested.any():
+            return np.zeros((1, len(self.amounts.df)))
+        batches = self.evidence().scores(self.stratum.shuffles(n_permutations, rng))
+        scores = np.vstack([each[np.isfinite(pooled)] for pooled, each in batches])
+        summed = np.zeros((len(self.amounts.df), len(scores)))
+        np.add.at(summed, self.columns, scores.T)
+        return summed.T
 
 
 @dataclass(frozen=True)
 class EffectTest:
-    """The test of one term. Mean squares and degrees of freedom are per feature, and zero where it has no test."""
+    """The findings on one effect. Both arrays are as in `Features.p`.
 
-    effect: Array
-    residual: Array
-    df: Array
-    df_residual: Array
-    feature_p: Array
-    null: Array
-    p_unequal_spreads: float
-
-    @property
-    def statistic(self) -> float:
-        """The pseudo-F: the ratio of mean squares pooled over features, which weigh less the more gaps they have."""
-        weights = self.df + self.df_residual
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float((weights @ self.effect) / (weights @ self.residual))
-
-    @property
-    def p_pseudo_f(self) -> float:
-        return _permutation_p(self.statistic, self.null)
-
-
-def freedman_lane(X: Array, term: Term, units: Array, n_permutations: int, random_state: int | None) -> EffectTest:
-    """Test a term by permuting the residuals of the model without it.
-
-    Each feature is fitted on its observed rows only: imputed values come from neighbours in the same cell, and
-    would pass for an interaction. The rows of X are distinct visits, so a unit has one row in a cell.
+    Attributes:
+        p_measured: Each feature's p as it was measured.
+        p: The same or, where the overall level follows the effect, that of differing also from that level.
+        p_level: That the effect changes the overall level; NaN if nothing suggests so.
     """
-    X, term, blocks = _stratum(X, term, units)
-    reduced = basis(centre_in_blocks(term.reduced, blocks))
-    own = basis(centre_in_blocks(term.own, blocks), reduced)
-    full = np.hstack([reduced, own])
-    full = np.hstack([full, basis(centre_in_blocks(term.full, blocks), full)])
-    tested = slice(reduced.shape[1], reduced.shape[1] + own.shape[1])
-    fit = fit_observed(X, full, blocks, reduced.shape[1])
-    df, df_residual = fit.estimable[tested].sum(axis=0), fit.n_free - fit.estimable.sum(axis=0)
-    left = np.einsum("ij,ij->j", fit.residuals, fit.residuals)
-    # An exact fit leaves only rounding.
-    usable = (df > 0) & (df_residual > 0) & (left > 1e-20 * fit.explained[: tested.start].sum(axis=0))
-    effect = fit.explained[tested].sum(axis=0) / np.maximum(df, 1)
-    residual = np.maximum(left - fit.explained[tested.start :].sum(axis=0), 0) / np.maximum(df_residual, 1)
-    effect, residual, df, df_residual = (values * usable for values in (effect, residual, df, df_residual))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        f = effect / residual
-    feature_p, null, p_unequal = stats.f.sf(f, df, df_residual), np.full(n_permutations, np.nan), np.nan
-    if usable.any() and len(X) > blocks.max() + 1 + full.shape[1]:
-        spreads, values = CellSpreads.of(term.full, full, tested, blocks), fit.residuals[:, usable]
-        if usable.sum() >= MIN_FEATURES:
-            seen = ~np.isnan(X)[:, usable]
-            noise = (values - full @ (full.T @ values)) * seen
-            guarded = spreads.feature_p(f[usable], df[usable], df_residual[usable], noise, seen)
-            feature_p[usable] = np.maximum(feature_p[usable], guarded)
-        if n_permutations:
-            orders = _orders(blocks, full.size, n_permutations, f"residuals {term.factors}", random_state)
-            values = _fewest_columns(values)
-            pseudo_f, studentised = np.hstack([_statistics(values, full, tested, spreads, each) for each in orders])
-            null, p_unequal = pseudo_f[1:], _permutation_p(studentised[0], studentised[1:])
-    return EffectTest(effect, residual, df, df_residual, feature_p, null, p_unequal)
+
+    amounts: Anova
+    shuffled: Shuffled
+    p_measured: Array
+    p: Array
+    p_level: float = np.nan
+
+    def figures(self, divisor: Array) -> dict[str, float]:
+        test = self.shuffled
+        figures = {"f": self.amounts.pseudo_f(divisor), "statistic": test.statistic}
+        return figures | {"p": test.p, "p_floor": test.floor, "p_level": self.p_level}
+
+    def feature_table(self, features: pd.Index, divisor: Array) -> pd.DataFrame:
+        squares, q = self.amounts.effect * self.amounts.df / divisor**2, _q(self.p)
+        columns = {
+            "share": squares / (squares.sum() or np.nan),
+            "f": self.amounts.f,
+            "p": self.p[0],
+            "p_presence": self.p[1],
+            "q": q,
+            "follows_overall_level": (_q(self.p_measured) <= ALPHA) & (q > ALPHA),
+        }
+        return pd.DataFrame(columns, features).iloc[np.lexsort([-squares, np.fmin(*self.p)])]
 
 
-def _orders(blocks: Array, size: int, count: int, purpose: str, random_state: int | None) -> Iterator[Array]:
-    """The rows as they are, and then their shuffles, in batches."""
-    yield np.arange(len(blocks))[None]
-    step = max(1, min(_SHUFFLES_AT_ONCE, _VALUES_AT_ONCE // size))
-    for start in range(0, count, step):
-        yield shuffles_within(blocks, min(step, count - start), splits.generator(random_state, purpose, start))
+def _q(p: Array) -> Array:
+    return np.fmin(*benjamini_hochberg(p.ravel()).reshape(p.shape))
 
 
-def _statistics(values: Array, full: Array, tested: slice, spreads: CellSpreads, orders: Array) -> Array:
-    """The pseudo-F and the studentised statistic, when row i of the values meets row `order[i]` of the model."""
-    moved = full.T[:, orders]
-    along = moved.reshape(-1, len(values)) @ values
-    back = (along @ values.T).reshape(moved.shape)
-    along = along.reshape(*moved.shape[:2], -1).swapaxes(0, 1)
-    products, moved = along @ along.swapaxes(1, 2), moved.swapaxes(0, 1)
-    residual = (values**2).sum(axis=1) + (moved * (products @ moved - 2 * back.swapaxes(0, 1))).sum(axis=1)
-    residual = np.take_along_axis(np.maximum(residual, 0), np.argsort(orders, axis=1), axis=1)
-    effect, rest = products[:, tested, tested].trace(axis1=1, axis2=2), np.maximum(residual.sum(axis=1), 1e-300)
-    pseudo_f = np.minimum(effect, 1e15 * rest) / rest * spreads.df.sum() / spreads.reach.sum()
-    return np.array([pseudo_f, spreads.studentised(effect, residual.T)])
+@dataclass(frozen=True)
+class Effects:
+    """A table of samples, and the model of their visits.
 
+    Attributes:
+        guarded_scale: The table's intensity scale, if effects must be told from the overall level.
+    """
 
-def _permutation_p(observed: float, null: Array) -> float:
-    if not len(null) or np.isnan([observed, *null]).any():
-        return np.nan
-    return float((1 + (null >= observed - 1e-9 * min(abs(observed), 1e300)).sum()) / (1 + len(null)))
+    values: Array
+    model: Model
+    visit_of: Array
+    ss_type: int
+    guarded_scale: str | None
 
+    def test(self, name: str, n_permutations: int, rng: np.random.Generator) -> EffectTest:
+        """Where the overall level follows the effect, a finding must stand both with and without that level."""
+        measured, levelled, p_level = self._features(name)
+        shuffled, p = measured.test(n_permutations, rng), measured.p()
+        if levelled is None:
+            return EffectTest(measured.amounts, shuffled, p, p)
+        beyond = levelled.test(n_permutations, rng)
+        agree = np.sum(measured.changes() * levelled.changes(), axis=0) > 0
+        both = beyond_level(p, levelled.p(), np.vstack([agree, np.ones_like(agree)]))
+        weaker = shuffled if beyond.p < shuffled.p else beyond
+        return EffectTest(measured.amounts, weaker, p, both, float(np.maximum(p_level, shuffled.p)))
 
-def _fewest_columns(values: Array) -> Array:
-    """A matrix with the same inner products between rows, and no more columns than rows."""
-    if values.shape[1] <= len(values):
-        return values
-    sizes, axes = np.linalg.eigh(values @ values.T)
-    return axes * np.sqrt(np.maximum(sizes, 0))
+    def shuffled_scores(self, name: str, n_permutations: int, rng: np.random.Generator) -> Array:
+        """Labellings × features, the real labelling first; without the overall level, if that follows the effect."""
+        measured, levelled, _ = self._features(name)
+        return (levelled or measured).shuffled_scores(n_permutations, rng)
 
-
-def _stratum(X: Array, term: Term, units: Array) -> tuple[Array, Term, Array]:
-    """The observations that inform on a term, and the blocks (0, 1, ...) within which they are exchangeable."""
-    sizes = np.bincount(units)
-    if sizes.max() == 1:
-        return X, term, np.zeros(len(X), dtype=int)
-    if np.allclose(centre_in_blocks(term.own, units), 0):
-        # A between-subject term is tested on subject means, which a gap must not pull toward one visit's level.
-        within = basis(centre_in_blocks(term.full, units))
-        X = X - within @ fit_observed(X, within, units, within.shape[1]).coefficients
-        means = Term(term.factors, *(group_means(part, units) for part in (term.own, term.reduced, term.full)))
-        return group_means(X, units), means, np.zeros(len(sizes), dtype=int)
-    # Copies of one row under several labels say nothing about differences between those labels.
-    first = X[np.unique(units, return_index=True)[1][units]]
-    differs = ((first != X) & ~(np.isnan(X) & np.isnan(first))).any(axis=1)
-    kept = ((sizes == 1) | (np.bincount(units, differs) > 0))[units]
-    if not kept.any():
-        return X, term, units
-    blocks = np.unique(np.where(sizes[units] > 1, units + 1, 0)[kept], return_inverse=True)[1]
-    return X[kept], Term(term.factors, term.own[kept], term.reduced[kept], term.full[kept]), blocks
+    def _features(self, name: str) -> tuple[Features, Features | None, float]:
+        """The features as measured; without the overall level, if that follows the effect; and the p of that."""
+        term = self.model.terms[name]
+        stratum = Stratum(self.model, term, self.ss_type)
+        measured = Features(self.values, self.model, self.visit_of, term, stratum)
+        if self.guarded_scale is None or not measured.tested.any():
+            return measured, None, np.nan
+        is_raw = self.guarded_scale == "raw"
+        logs = np.log(np.where(self.values > 0, self.values, np.nan)) if is_raw else self.values
+        others = np.hstack([stratum.absorbed, stratum.adjusted, stratum.rest])
+        rows = stratum.rows_of(group_means(logs, self.visit_of))
+        level = OverallLevel(rows, others, stratum.blocks if stratum.is_within else None).following(stratum.own)
+        if level is None:
+            return measured, None, np.nan
+        row_of = stratum.row_of[self.visit_of]
+        of_samples, of_term = level.of_samples[row_of, None], (stratum.own @ level.shift)[row_of, None]
+        levelled = self.values / np.exp(of_samples) if is_raw else self.values - of_samples
+        # Dilute samples lose more to the detection limit, so the others are cut off at the same height.
+        levelled[np.isnan(self.values).any(axis=0) & (logs - of_term < np.fmin.reduce(logs) - of_term.min())] = np.nan
+        return measured, Features(levelled, self.model, self.visit_of, term, stratum), level.p

@@ -1,7 +1,7 @@
 """PLS whose Y follows the design of the experiment (Xu et al. 2016)."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core import splits
 from metabostat.core.arrays import Array
+from metabostat.core.copies import copy_codes
+from metabostat.core.design import Design
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, require_replicated_levels
 from metabostat.core.sheet import level_text, require_column
@@ -31,11 +33,28 @@ def read_sheet(sheet: Any, X: Any, rows: pd.Index) -> pd.DataFrame:
     return sheet.iloc[splits.align(pd.Series(np.arange(len(sheet)), sheet.index), X, "The sample sheet")].set_axis(rows)
 
 
-def canonical_units(X: Any, table: Table, groups: Any) -> tuple[Array, Array]:
-    """The rows' canonical order, and the unit of each row in that order."""
+class Experiment(NamedTuple):
+    """A table as given, the canonical order of its rows, and in that order its sheet, factors and subjects."""
+
+    table: Table
+    order: Array
+    sheet: pd.DataFrame
+    factorial: Factorial
+    design: Design
+
+
+def read_experiment(X: Any, sheet: Any, groups: Any, categorical: Names, ordinal: Ordinals) -> Experiment:
+    """Check and align the arguments of `fit`."""
+    table = read_table(X, min_rows=2)
     frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
     order = splits.canonical_order(frame)
-    return order, splits.unit_codes(frame, groups)[order]
+    sheet = read_sheet(sheet, X, table.rows).iloc[order]
+    factorial = find_factorial(sheet, categorical, ordinal)
+    subjects = None if groups is None else splits.align(groups, frame, "subjects")[order]
+    if subjects is not None and (missing := pd.isna(subjects).sum()):
+        raise InputError(f"{missing} samples have no subject. Give every sample one.")
+    design = Design.of_rows(sheet.index, copy_codes(table.values)[order], subjects, factorial.cell_of)
+    return Experiment(table, order, sheet, factorial, design)
 
 
 def vip_columns(coding: Coding) -> pd.DataFrame:
@@ -71,6 +90,15 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         r2y_: The share of each block of Y that the model explains in the training rows.
         constant_: Which features were constant, and so have weight 0.
         notes_: Sentences on what was imputed, capped or constant.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design({"diet": ["a", "b"], "day": [0, 1, 7]}, {"diet": 3}, n_features=20)
+        >>> X = np.log2(study.intensities)
+        >>> model = ms.StructuredPLS("diet", "day").fit(X.iloc[::2], study.samples)
+        >>> model.predict(X.iloc[[1, -1]])["diet"].tolist()
+        ['a', 'b']
     """
 
     scores_: pd.DataFrame
@@ -111,17 +139,15 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         return Fitter(code_design(design, self.coding, self.block_weights), self.max_components, self.n_components)
 
     def fit(self, X: Any, y: pd.DataFrame, groups: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model, and return it.
 
         Args:
             X: Samples in rows. Gaps (NaN) are filled from the five nearest training rows.
             y: The sample sheet, matched to the rows of a DataFrame by ID.
             groups: The subject of each row. Cross-validation keeps a subject's rows in one fold.
         """
-        table = read_table(X, min_rows=2)
-        order, units = canonical_units(X, table, groups)
-        sheet = read_sheet(y, X, table.rows).iloc[order]
-        design = find_factorial(sheet, self.categorical, self.ordinal)
+        table, order, sheet, design, subjects = read_experiment(X, y, groups, self.categorical, self.ordinal)
+        units = subjects.units
         fitter = self.make_fitter(design)
         if fitter.tuned:
             require_replicated_levels(design, units)

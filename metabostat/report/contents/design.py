@@ -5,26 +5,40 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.core.errors import listed
+from metabostat.core.names import display_names
+from metabostat.models.asca.effects import ALPHA
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.design import design_methods
+from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import p_value
-from metabostat.workflows.design.result import ALPHA, DesignResult
+from metabostat.workflows.design.result import DesignResult
 
-_BOX_PLOTS, _NAMED = 2, 3
+_MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2
+_FEW_FACTORS, _MOST_CELLS_DRAWN = 4, 64
+"""With more factors each gets one figure, and with more cells the Y coding is only a table."""
 _SUMMARY = {
     "kind": "Kind",
     "n_levels": "Levels",
+    "p": "p",
+    "p_adjusted": "Adjusted p",
+    "p_level": "p of overall level",
+    "n_markers": "Markers",
     "accuracy": "Accuracy",
     "accuracy_sd": "SD over splits",
     "chance": "Chance",
-    "p": "p",
-    "p_adjusted": "Adjusted p",
     "p_paired": "Paired p",
     "n_components": "Components",
+}
+_MARKERS = {
+    "effect": "Effect",
+    "highest_in": "Highest in",
+    "lowest_in": "Lowest in",
+    "p": "p",
+    "p_presence": "p of presence",
+    "q": "q",
 }
 _INTERACTIONS = {
     "df": "df",
@@ -40,79 +54,107 @@ _INTERACTIONS = {
 
 @document_of.register
 def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> Document:
-    """The answer, the audit, each factor's results, the interactions, the features and the ledger."""
-    summary = result.summary
+    """The answer, the markers, the tests, how well each factor is predicted, and the checks."""
+    summary, found = result.summary, result.summary["p_adjusted"] <= ALPHA
     return Document(
         title=" × ".join(summary.index),
-        answer=[
-            *(sentence for sentence in result.headline if sentence not in result.audit.warnings),
-            *_leading(result),
-        ],
+        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
         cautions=result.audit.warnings,
-        tone="found" if (summary["p_adjusted"] <= ALPHA).any() else "none",
+        decisions=result.decisions,
+        tone="found" if found.any() or result.interactions["interact"].any() else "none",
         key_figures=[
-            (f"{row['accuracy']:.0%}", f"{name} predicted right; {p_value(row['p'])}")
-            for name, row in summary.iterrows()
+            (str(row["n_markers"]), f"markers of {name}; {p_value(row['p'])}") for name, row in summary.iterrows()
         ],
+        profiles=profiles_of(result, summary["n_markers"].idxmax()),
         sections=[
-            shared.audit_section(result, shared.qc_charts(result)),
-            _overview(result, codings),
-            *(_factor(result, name, number) for number, name in enumerate(summary.index, start=1)),
+            _markers(result),
             _effects(result),
-            _features(result),
-            shared.ledger_section(result.ledger),
+            *(_factor(result, name) for name in summary.index),
+            _model(result, codings),
+            *shared.checks_sections(result, result.ledger),
         ],
         sheets=_sheets(result, codings),
         methods=design_methods(result, codings),
     )
 
 
-def _leading(result: DesignResult) -> list[str]:
-    """The first features of each factor for which there is evidence."""
-    top = result.top_features.groupby("factor", sort=False)["feature"]
-    return [
-        f'For "{name}", the features of highest VIP are {listed(features.head(_NAMED))}.'
-        for name, features in top
-        if result.summary.loc[name, "p_adjusted"] <= ALPHA
-    ]
+def _stem(result: DesignResult, effect: str) -> str:
+    """A file name may hold neither every character nor two names that differ only in case."""
+    number = result.asca.table_.index.get_loc(effect) + 1
+    return "_".join([str(number), *re.findall("[a-z0-9]+", effect.lower())])[:30]
 
 
-def _overview(result: DesignResult, codings: pd.DataFrame | None) -> Section:
+def _markers(result: DesignResult) -> Section:
+    markers = result.markers
+    if markers.empty:
+        return Section("Markers", ["No feature is a marker of a factor or of an interaction.", *_followers(result)])
+    table = markers.set_index("feature")[list(_MARKERS)].dropna(axis=1, how="all").rename(columns=_MARKERS)
+    caption = f"The features at q ≤ {ALPHA} of each effect for which there is evidence. Click one to see its values."
+    ranked = markers.assign(rank=markers.groupby("effect").cumcount() + 1).query(f"rank <= {_PLOTS_PER_EFFECT}")
+    drawn = ranked.sort_values(["rank", "q"], kind="stable").head(_MOST_MARKER_PLOTS).sort_index()
+    charts = [_marker_chart(result, *row) for row in drawn[["effect", "feature", "name", "rank"]].to_numpy()]
+    return Section(
+        "Markers", [shared.feature_table(table, result, caption, "markers", {}), charts, *_followers(result)]
+    )
+
+
+def _followers(result: DesignResult) -> list[Table]:
+    """The features that change only as the overall level does."""
+    tests = pd.concat(result.asca.features_, names=["effect", "feature"]).reset_index("effect")
+    if (tests := tests[tests["follows_overall_level"]]).empty:
+        return []
+    caption = (
+        "Not markers: these features change, but cannot be told from the overall level of the samples. If that level "
+        "is itself the biology, and not dilution, use Recipe(normalisation=None)."
+    )
+    table = tests[["effect", "f"]].set_axis(["Effect", "F"], axis=1)
+    return [shared.feature_table(table, result, caption, "factor_features", {})]
+
+
+def _marker_chart(result: DesignResult, effect: str, feature: str, name: str, rank: int) -> Chart:
+    if effect in result.summary.index:
+        caption = f"{name}, a marker of {effect}: observed values, with the median and quartiles."
+        return Chart(
+            f"box_plot_{_stem(result, effect)}_{rank}", caption, partial(plot.box_plot, result, feature, effect)
+        )
+    caption = f"{name}, a marker of {effect}: means and standard errors. Without an interaction the lines are parallel."
+    return Chart(
+        f"interaction_{_stem(result, effect)}_{rank}", caption, partial(plot.interaction, result, effect, feature)
+    )
+
+
+def _effects(result: DesignResult) -> Section:
     table = result.summary[list(_SUMMARY)].dropna(axis=1, how="all").rename(columns=_SUMMARY).rename_axis("Factor")
     caption = (
-        "Accuracy is measured on held-out samples. Chance is its mean when that factor is shuffled within the levels "
-        "of the others. The paired p is the published figure, and is not a permutation p."
+        "The verdict on a factor is its adjusted p. Accuracy says how well one model predicts it in held-out samples, "
+        "and chance is that accuracy with the factor shuffled. The paired p is the published figure, and is not a test."
     )
-    formats = dict.fromkeys(("Accuracy", "SD over splits", "Chance"), ".1%")
+    formats = dict.fromkeys(("Accuracy", "SD over splits", "Chance", "Share of variation"), ".1%")
     blocks: list[Block] = [Table(table, caption, "summary", formats)]
-    if codings is not None:
-        blocks.append(codings_table(codings))
-    caption = "The response that the model was given: a row for each cell of the design."
-    blocks.append([Chart("y_coding", caption, partial(plot.y_coding, result))])
-    return Section("The factors", blocks)
+    if len(result.interactions):
+        table = result.interactions.rename(columns=_INTERACTIONS).rename_axis("Pair")
+        caption = "Whether the effect of one factor depends on another. The answer holds for the scale named."
+        blocks.append(Table(table, caption, "interactions", formats))
+    table = result.asca.table_[["df", "share", "f", "p"]].rename(columns=_INTERACTIONS).rename_axis("Effect")
+    caption = "ASCA: the variation that each effect explains. Shares add up to 100% only in a balanced design."
+    return Section("Factors and interactions", [*blocks, Table(table, caption, "asca", formats)])
 
 
-def _factor(result: DesignResult, name: str, number: int) -> Section:
-    # A file name may hold neither every character nor two names that differ only in case.
-    stem = "_".join([str(number), *re.findall("[a-z0-9]+", name.lower())])[:30]
+def _factor(result: DesignResult, name: str) -> Section:
+    row, stem, blocks = result.summary.loc[name], _stem(result, name), list[Block]()
     caption = "Held-out predictions for each true level, averaged over the splits."
     charts = [Chart(f"confusion_{stem}", caption, partial(plot.confusion, result, name))]
-    if pd.notna(result.summary.loc[name, "p"]):
-        caption = (
-            "Accuracy with this factor shuffled. The test uses fewer splits, so the line may differ from the table."
-        )
-        charts.append(Chart(f"null_{stem}", caption, partial(plot.factor_null, result, name)))
-    caption = "The features that the model of all samples relies on most. A VIP is a ranking, not a test."
-    charts.append(Chart(f"vip_{stem}", caption, partial(plot.vip, result, name)))
-    caption = "This factor's effect with the residuals added. It is a fit to all samples, not a validation."
-    charts.append(Chart(f"asca_{stem}", caption, partial(plot.asca_scores, result, name)))
-    top = result.top_features.loc[result.top_features["factor"] == name, "feature"]
-    for rank, feature in enumerate(top.head(_BOX_PLOTS), start=1):
-        caption = f"{feature}: observed values in each cell, with the median and quartiles."
-        charts.append(Chart(f"box_plot_{stem}_{rank}", caption, partial(plot.box_plot, result, feature, name)))
-    blocks: list[Block] = [charts]
-    if result.summary.loc[name, "p_adjusted"] > ALPHA:
-        blocks.insert(0, "There is no evidence for this factor, so its top features should not be read as markers.")
+    if len(result.summary) <= _FEW_FACTORS:
+        caption = "This factor's effect with the residuals added. It is a fit to all samples, not a validation."
+        charts.append(Chart(f"asca_{stem}", caption, partial(plot.asca_scores, result, name)))
+        if pd.notna(row["chance"]):
+            caption = "The accuracy in single test sets, with the real levels and with shuffled ones."
+            charts.append(Chart(f"null_{stem}", caption, partial(plot.factor_null, result, name)))
+        caption = "The features that the model of all samples relies on most. A VIP is a ranking, not a test."
+        charts.append(Chart(f"vip_{stem}", caption, partial(plot.vip, result, name)))
+    if row["p_adjusted"] > ALPHA:
+        blocks.append("This factor is not shown to have an effect of its own, so its top features are not markers.")
+    blocks.append(charts)
     if len(within := result.conditional_accuracy[result.conditional_accuracy["factor"] == name]):
         table = within[["given", "level", "accuracy"]].set_axis(["Within", "Level", "Accuracy"], axis=1)
         caption = f"How well “{name}” is predicted within each level of another factor."
@@ -120,40 +162,28 @@ def _factor(result: DesignResult, name: str, number: int) -> Section:
     return Section(f"Factor: {name}", blocks)
 
 
-def _effects(result: DesignResult) -> Section:
-    formats = {"Share of variation": ".1%", "Sum of squares": ".4g"}
-    asca = result.asca.table_.rename(columns=_INTERACTIONS | {"sum_of_squares": "Sum of squares"})
-    caption = (
-        "ASCA: the variation that each effect explains. Shares add up to 100% only in a balanced design. "
-        "An effect without a p was not tested."
-    )
-    blocks: list[Block] = [Table(asca.rename_axis("Effect"), caption, "asca", formats)]
-    if len(result.interactions):
-        table = result.interactions.rename(columns=_INTERACTIONS).rename_axis("Pair")
-        caption = "Whether the effect of one factor depends on another. The answer holds for the scale named."
-        blocks.append(Table(table, caption, "interactions", formats))
-    if len(carriers := _carriers(result)) and len(carriers := carriers[carriers["q"] <= ALPHA]):
-        table = carriers.reset_index().rename(columns={"interaction": "Pair", "feature": "Feature", "f": "F"})
-        caption = f"The features whose own interaction has q ≤ {ALPHA}."
-        shown = table[["Feature", "Pair", "F", "p", "q"]]
-        blocks.append(Table(shown, caption, "interaction_features", searchable=True))
-    return Section("Variation and interactions", blocks)
-
-
-def _carriers(result: DesignResult) -> pd.DataFrame:
-    if not result.interaction_features:
-        return pd.DataFrame()
-    return pd.concat(result.interaction_features, names=["interaction", "feature"])
-
-
 def _ranked_vip(result: DesignResult) -> pd.DataFrame:
     return result.vip.loc[result.vip.max(axis=1).sort_values(ascending=False, kind="stable").index]
 
 
-def _features(result: DesignResult) -> Section:
+def _model(result: DesignResult, codings: pd.DataFrame | None) -> Section:
     vip = _ranked_vip(result).add_prefix("VIP, ")
     caption = "Each feature's VIP for each factor, the highest first. A VIP above 1 is common in pure noise."
-    return Section("Features", [shared.feature_table(vip, result, caption, "vip", dict.fromkeys(vip.columns, ".2f"))])
+    blocks: list[Block] = [shared.feature_table(vip, result, caption, "vip", dict.fromkeys(vip.columns, ".2f"))]
+    if codings is not None:
+        blocks.append(codings_table(codings))
+    if len(result.cells) <= _MOST_CELLS_DRAWN:
+        caption = "The response that the model was given: a row for each cell of the design."
+        blocks.append([Chart("y_coding", caption, partial(plot.y_coding, result))])
+    return Section("The model", blocks)
+
+
+def _by_feature(result: DesignResult, tables: dict[str, pd.DataFrame], kind: str) -> pd.DataFrame:
+    """Tables by feature, one under the other, with the compound names if there are any."""
+    table = pd.concat(tables, names=[kind, "feature"])
+    ids = table.index.get_level_values("feature")
+    names = display_names(result.study.features)[ids].to_numpy()
+    return table if (names == ids).all() else table.assign(name=names)
 
 
 def _long(matrices: dict, names: list[str]) -> pd.DataFrame:
@@ -168,9 +198,12 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
         (pd.concat(parts, axis=1) if parts else pd.DataFrame()).rename_axis(rows)
         for parts, rows in ((result.asca.scores_, "sample"), (result.asca.loadings_, "feature"))
     )
+    by_factor = {name: result.asca.features_[name] for name in result.summary.index}
     annotated = vip.join(shared.annotations_for(vip, result))
     sheets = [
         Sheet("summary", "One row per factor.", result.summary),
+        Sheet("markers", "The features at q ≤ 0.05 of each effect for which there is evidence.", result.markers),
+        Sheet("factor_features", "Each feature's test of each factor.", _by_feature(result, by_factor, "factor")),
         Sheet("confusion", "The share of each true level that was predicted as each level.", confusion),
         Sheet("vip", "Each feature's VIP for each factor, with its annotations.", annotated),
         Sheet("column_vip", "The VIP for each column of Y.", result.column_vip.loc[vip.index].rename_axis("feature")),
@@ -183,7 +216,7 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
         Sheet("sample_accuracy", "How often each sample was right.", result.sample_accuracy.rename_axis("sample")),
         Sheet("wrong_blocks", "The share of predictions by factors wrong.", result.wrong_blocks.to_frame()),
         Sheet("splits", "The accuracy and component count in each split.", result.splits),
-        Sheet("permutation_null", "Each factor's accuracy when it is shuffled.", result.null),
+        Sheet("permutation_null", "Each factor's accuracy in a test set when it is shuffled.", result.null),
     ]
     if result.conditional_confusion:
         within = _long(result.conditional_confusion, ["factor", "given", "level", "true", "predicted"])
@@ -192,7 +225,8 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
             Sheet("conditional_confusion", "Confusion within each level of another factor.", within),
             Sheet("interactions", "The test of each pair of factors.", result.interactions),
         ]
-    if len(carriers := _carriers(result)):
+    if result.interaction_features:
+        carriers = _by_feature(result, result.interaction_features, "interaction")
         sheets.append(Sheet("interaction_features", "Each feature's part in each interaction.", carriers))
     if codings is not None:
         sheets.append(Sheet("codings", "The held-out accuracy of each coding.", codings))

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from metabostat.core.errors import listed
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
@@ -14,6 +15,10 @@ _CODINGS = {
     "separate": "a separate PLS-DA for each factor",
     "joint": "blocks for the factors and their interactions, decoded jointly over the cells",
 }
+_BOX = (
+    "Box GEP (1954). Some theorems on quadratic forms applied in the study of analysis of variance problems. "
+    "Annals of Mathematical Statistics 25:290–302 and 484–498."
+)
 _SCHEMES = {
     "replicate": "each holding out one replicate of every cell",
     "subject": "each holding out whole subjects, with identical rows counted as one subject",
@@ -22,15 +27,13 @@ _SCHEMES = {
 
 
 def design_methods(result: DesignResult, codings: pd.DataFrame | None) -> list[str]:
-    """The paragraphs, from the data to the tests."""
-    return [f"{data_paragraph(result)} {in_fold_sentence(result)}", _model(result, codings), _tests(result)]
+    """The paragraphs, from the data to the model."""
+    return [f"{data_paragraph(result)} {in_fold_sentence(result)}", _tests(result), _model(result, codings)]
 
 
 def _model(result: DesignResult, codings: pd.DataFrame | None) -> str:
     settings = result.settings
-    factors = series(f'"{name}" ({row["kind"]}, {row["n_levels"]} levels)' for name, row in result.summary.iterrows())
     sentences = [
-        f"The design had {len(result.cells)} cells, formed by {factors}.",
         f"Features were {SCALINGS[settings['scaling']]}, and modelled by the native engine's PLS with "
         f"{_CODINGS[settings['coding']]} [@structured].",
     ]
@@ -39,17 +42,25 @@ def _model(result: DesignResult, codings: pd.DataFrame | None) -> str:
         sentences.append(f"Ordinal levels were spaced as follows: {'; '.join(spacings)}.")
     if weights := settings["block_weights"]:
         sentences.append(f"Blocks were weighted: {series(f'{name} by {value:g}' for name, value in weights.items())}.")
-    if settings["subject"]:
-        sentences.append(f'The subjects in "{settings["subject"]}" were the units of all splits and tests.')
+    if result.n_below_limit:
+        sentences.append(
+            f"In features with more gaps than the table's random ones explain ({result.n_below_limit} in all the "
+            "samples), the model saw half the training minimum instead of the neighbours' values."
+        )
+    if result.design.nuisance.names:
+        sentences.append("The model saw each feature less its regression on the adjusted columns in the training set.")
     sentences.append(
         f"Accuracy was estimated by double cross-validation over {len(result.splits)} splits, "
         f"{_SCHEMES[result.scheme]}. The number of components, at most {settings['max_components']}, was chosen by "
         f"{_inner_loop(result)} within each training set, where the presence filter, imputation and scaling "
         "were also refitted. A factor's VIP is the largest among its columns of Y, in the model of all samples."
     )
+    if settings["n_permutations"]:
+        sentences.append("Accuracy by chance is the mean over shuffles of a factor within the levels of the others.")
     if codings is not None:
         sentences.append(f"The codings {series(codings.columns)} were compared on the same splits.")
-    return " ".join(sentences)
+    seed = settings["random_state"]
+    return " ".join([*sentences, "The run was not seeded." if seed is None else f"The random seed was {seed}."])
 
 
 def _inner_loop(result: DesignResult) -> str:
@@ -59,15 +70,38 @@ def _inner_loop(result: DesignResult) -> str:
 
 
 def _tests(result: DesignResult) -> str:
-    count, seed = result.settings["n_permutations"], result.settings["random_state"]
-    asca = f"The variation was partitioned by ASCA [@asca], with type {result.asca.ss_type_} sums of squares."
-    seeded = "The run was not seeded." if seed is None else f"The random seed was {seed}."
-    if not count:
-        return f"No permutation test was run. {asca} {seeded}"
+    design, count = result.design, result.settings["n_permutations"]
+    factors = series(f'"{name}" ({row["kind"]}, {row["n_levels"]} levels)' for name, row in result.summary.iterrows())
+    sentences = [
+        f"The design had {len(result.cells)} cells, formed by {factors}.",
+        f"The variation was partitioned by ASCA [@asca], with type {result.asca.ss_type_} sums of squares.",
+    ]
+    if design.nuisance.names:
+        sentences.append(f"Every effect was adjusted for {listed(design.nuisance.names, 50)}.")
+    if (units := design.subject_labels if design.cluster_labels is None else design.cluster_labels) is not None:
+        sentences.append(
+            f'The {design.clusters.max() + 1} values of "{units.name}" were the units of all tests and splits, and '
+            "each effect was tested in its own error stratum."
+        )
+    sentences.append(_shuffles(count) if count else "No permutation test was run.")
+    sentences.append(
+        f"Single features were tested by ANOVA of their observed values, with Box's correction [@{_BOX}] at the "
+        "table's typical covariance where that raised p, and for each factor also by their presence. The false "
+        "discovery rate was controlled within each effect [@fdr]."
+    )
+    if len(guarded := result.asca.table_["p_level"].dropna().index):
+        sentences.append(
+            f"The samples' overall level appeared to follow {listed(guarded, 50)}; there, each test was repeated "
+            "without that level, and the larger p was reported."
+        )
+    return " ".join(sentences)
+
+
+def _shuffles(count: int) -> str:
     return (
-        f"Each factor was tested by {count} permutations within the levels of the others, each repeating the double "
-        "cross-validation on a smaller number of splits, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment "
-        f"over the factors. {asca} Its effects were tested by {count} permutations of the residuals of the model "
-        "without the effect [@freedman_lane], taking the larger p of the pseudo-F and of a statistic that allows for "
-        f"unequal cell variances. Single features were tested by ANOVA with FDR control [@fdr]. {seeded}"
+        f"Each effect was tested on all features at once by up to {count} permutations of its independent units, "
+        "or rotations for an effect within subjects, after weighting the units to equal variance. The statistic was "
+        "the larger of two standardised scores, the variance explained summed over features and the log of their "
+        "summed likelihood ratios, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment over the factors "
+        "and over the interactions."
     )

@@ -5,7 +5,7 @@ axes. None changes matplotlib's settings.
 """
 
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
-from metabostat.report.plot.design import asca_scores, confusion, factor_null, y_coding
+from metabostat.report.plot.design import asca_scores, confusion, factor_null, interaction, y_coding
 from metabostat.report.plot.features import overlap, venn
 from metabostat.report.plot.performance import opls_scores, permutation_null, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
@@ -24,6 +24,7 @@ __all__ = [
     "factor_null",
     "fitted_scores",
     "heat_map",
+    "interaction",
     "lasso_path",
     "loadings",
     "opls_scores",

@@ -1,16 +1,80 @@
 """Figures of a designed experiment."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from metabostat.core.errors import InputError
+from metabostat.core.names import display_names
+from metabostat.models.asca.estimator import ASCA
 from metabostat.report.plot import style
-from metabostat.report.plot.performance import null_histogram
+from metabostat.report.plot.matrices import MOST_WRITTEN, draw_matrix
+from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.design.result import DesignResult
 
-_MOST_WRITTEN = 16
-"""A heat map with more columns than this has no room for numbers."""
+_MOST_BOXES = 48
+
+
+@profiles_of.register
+def _profiles(result: DesignResult, factor: str | None = None) -> Profiles:
+    """Boxes are grouped by as many other factors as leave room, those that interact with this one first."""
+    factor = style.choose("factor", factor, result.factors.columns)
+    tests, p = result.asca.features_[factor], result.asca.table_["p"].dropna()
+    others = sorted(
+        result.factors.columns.drop(factor),
+        key=lambda other: p.get(_pair(result, factor, other), 1),
+    )
+    while others and len(result.factors[[factor, *others]].drop_duplicates()) > _MOST_BOXES:
+        others.pop()
+    within = result.factors.loc[:, result.factors.columns.isin(others)]
+    remarks = tests["q"].map("q = {:.2g}".format).where(tests["q"].notna(), "not tested")
+    return Profiles(
+        result.values[tests.index], result.factors[factor], result.scale, result.study.features, within, remarks
+    )
+
+
+def _pair(result: DesignResult, *factors: str) -> str:
+    return " × ".join(name for name in result.factors if name in factors)
+
+
+def interaction(
+    result: DesignResult, pair: str | None = None, feature: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """One feature's mean and standard error across the levels of one factor, with a line for each level of another.
+
+    Lines that are not parallel show an interaction. Errors are over independent replicates.
+
+    Args:
+        result: From `analyse_design`.
+        pair: Two factors, as in "strain × dose". Left out, the pair with the smallest p.
+        feature: An ID or a compound name. Left out, the one with the clearest interaction.
+        ax: Where to draw.
+    """
+    style.require(result, DesignResult)
+    if result.interactions.empty:
+        raise InputError("An interaction plot needs a design with two factors. Use box_plot for one.")
+    pair = style.choose("pair", pair, result.interactions["p"].sort_values(kind="stable").index)
+    tests = result.interaction_features.get(pair, pd.DataFrame({"q": np.nan}, result.values.columns))
+    feature = style.choose_feature(feature, tests.index, result.study.features)
+    factors = next(two for two in combinations(result.factors, 2) if _pair(result, *two) == pair)
+    lines, across = sorted((result.factors[name] for name in factors), key=lambda f: (f.cat.ordered, f.nunique()))
+    by_replicate = result.values[feature].groupby([lines.cat.codes, across.cat.codes, result.design.clusters]).mean()
+    cells = by_replicate.groupby(level=[0, 1]).agg(["mean", "sem"])
+    ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories, 27), []
+    for code, colour in enumerate(style.colours(len(labels), bool(lines.cat.ordered))):
+        own, nudge = cells.loc[code], 0.2 * ((code + 0.5) / len(labels) - 0.5)
+        look = {"color": colour, "marker": style.MARKERS[code % len(style.MARKERS)], "markersize": 5}
+        drawn = ax.errorbar(own.index + nudge, own["mean"], own["sem"], linewidth=1.4, elinewidth=0.9, **look)
+        entries.append((drawn.lines[0], labels[code]))
+    drop = style.category_ticks(ax, range(len(across.cat.categories)), style.texts(across.cat.categories, 20)) + 21
+    style.legend(ax, entries, style.text(lines.name), drop)
+    title = style.text(display_names(result.study.features)[feature], 38)
+    if pd.notna(q := tests.loc[feature, "q"]):
+        title += f" (interaction q = {q:.2g})"
+    return style.finish(ax, title, style.text(across.name, 50), style.intensity_label(result.scale))
 
 
 def confusion(
@@ -32,7 +96,7 @@ def confusion(
         given = style.choose("other factor", given, result.factors.columns.drop(factor))
         table, rows = result.conditional_confusion[factor, given], f"{style.text(given, 20)} / true level"
         title = f"{style.text(factor, 20)}, within {style.text(given, 20)}"
-    ax = _heat_map(ax, 100 * table, 100, "{:.0f}")
+    ax = draw_matrix(ax, 100 * table, 100, "{:.0f}")
     return style.finish(ax, title, "Predicted level (% of row)", rows)
 
 
@@ -42,47 +106,14 @@ def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
     table = result.y_coding
     # The one column of an ordinal block has the block's name.
     names = [block if block == column else f"{block} / {column}" for block, column in table.columns]
-    ax = _heat_map(ax, table.set_axis(names, axis=1), table.to_numpy().max(), "{:.2g}")
+    ax = draw_matrix(ax, table.set_axis(names, axis=1), table.to_numpy().max(), "{:.2g}")
     blocks = table.columns.get_level_values(0)
     edges = np.flatnonzero([True, *(blocks[1:] != blocks[:-1]), True])
     ax.vlines(edges[1:-1], 0, len(table), color=style.INK, linewidth=1)
-    if len(blocks) > _MOST_WRITTEN:  # there is room to name only the blocks
+    if len(blocks) > MOST_WRITTEN:  # there is room to name only the blocks
         style.category_ticks(ax, (edges[1:] + edges[:-1]) / 2, style.texts(blocks.unique(), 28), room=0)
     cells = style.text(" / ".join(result.factors), 40)
     return style.finish(ax, f"Y coding ({result.settings['coding']})", y=cells)
-
-
-def _heat_map(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> Axes:
-    n_rows, n_columns = table.shape
-    ax = style.axes(ax, float(np.clip(1.4 + 0.16 * n_rows + (n_columns > _MOST_WRITTEN), style.HEIGHT, 12)))
-    values = table.to_numpy(dtype=float)
-    ax.pcolormesh(
-        np.ma.masked_invalid(values),
-        cmap="Blues",
-        edgecolors="face",
-        linewidth=0.3,
-        vmin=min(0, np.nanmin(values)),
-        vmax=top,
-    )
-    if n_columns <= _MOST_WRITTEN and n_rows <= 4 * _MOST_WRITTEN:
-        size = 9 if max(table.shape) < 10 else 7
-        for (row, column), value in np.ndenumerate(values):
-            if np.isfinite(value) and (value or values.size < 100):
-                ink = "white" if value > 0.6 * top else style.INK
-                label = ax.text(column + 0.5, row + 0.5, number.format(value), ha="center", va="center")
-                label.set(fontsize=size, color=ink, in_layout=False)
-    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns), room=48)
-    ax.set_yticks(np.arange(n_rows) + 0.5, _labels(table.index), fontsize=min(8.5, 600 / n_rows))
-    ax.set_ylim(n_rows, 0)
-    ax.spines[:].set_visible(False)
-    ax.tick_params(length=0)
-    return ax
-
-
-def _labels(index: pd.Index) -> list[str]:
-    limit = min(24, max(36 // index.nlevels, 10))
-    parts = (style.texts(index.get_level_values(level), limit) for level in range(index.nlevels))
-    return [" / ".join(key) for key in zip(*parts, strict=True)]
 
 
 def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
@@ -90,35 +121,55 @@ def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15
     style.require(result, DesignResult)
     factor = style.choose("factor", factor, result.vip.columns)
     ax = style.axes(ax, max(style.HEIGHT, 0.2 * n_features + 0.9))
-    style.ranked_bars(ax, result.vip[factor].nlargest(n_features), style.BLUE)
+    style.ranked_bars(
+        ax, result.vip[factor].nlargest(n_features).rename(display_names(result.study.features)), style.BLUE
+    )
     ax.axvline(1, **style.GUIDE).set(color=style.INK, zorder=3)
     return style.finish(ax, f"VIP for {style.text(factor, 22)}", "VIP")
 
 
 def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A factor's held-out accuracy with its levels shuffled within the other factors, and with its real levels."""
+    """A factor's accuracy in single test sets: with its real levels, and with those shuffled within the others."""
     style.require(result, DesignResult)
-    factor = style.choose("factor", factor, result.summary.index)
-    row, null = result.summary.loc[factor], result.null[factor].to_numpy(dtype=float)
-    ax = null_histogram(style.axes(ax), null, row["accuracy_tested"], row["p"], style.text(factor), "Held-out accuracy")
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return ax
+    factor, ax = style.choose("factor", factor, result.summary.index), style.axes(ax)
+    row, name = result.summary.loc[factor], style.text(factor)
+    if pd.isna(row["chance"]):
+        return style.nothing(ax, name, "This factor was not shuffled.")
+    size = int(min(result.held_out.sum(axis=1).max(), 30))
+    edges, entries = ((np.arange(size + 2) - 0.5) / size).tolist(), []
+    shown = {"Shuffled levels": (result.null, style.GREY), "Real levels": (result.splits["accuracy"], style.BLUE)}
+    for label, (table, colour) in shown.items():
+        ax.hist(table[factor], edges, weights=np.full(len(table), 1 / len(table)), color=colour, alpha=0.55)
+        entries.append((ax.patches[-1], label))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.legend(ax, entries)
+    title = f"{name}: {row['accuracy']:.0%} right, {row['chance']:.0%} by chance"
+    return style.finish(ax, title, "Accuracy in a test set", "Test sets")
 
 
-def asca_scores(result: DesignResult, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The samples on the components of one factor's ASCA effect, with the residuals added."""
-    style.require(result, DesignResult)
-    factor, ax, asca = style.choose("factor", factor, result.factors.columns), style.axes(ax), result.asca
-    title, levels = f"ASCA, {style.text(factor, 20)}", result.factors[factor]
-    if factor not in asca.scores_ or asca.scores_[factor].empty:
+def asca_scores(result: DesignResult | ASCA, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The samples on the components of one ASCA effect, with the residuals added.
+
+    Args:
+        result: From `analyse_design`, or a fitted `ASCA`.
+        factor: A factor, or an interaction such as "strain × dose". Left out, the first factor.
+        ax: Where to draw.
+    """
+    style.require(result, DesignResult, ASCA)
+    asca = result if isinstance(result, ASCA) else result.asca
+    style.require_parts(asca, "scores_")
+    factor, ax = style.choose("effect", factor, asca.features_), style.axes(ax)
+    title = f"ASCA, {style.text(factor, 20)}"
+    if factor not in asca.scores_:
         return style.nothing(ax, title, "This effect cannot be estimated.")
-    scores = asca.scores_[factor]
+    scores, levels = asca.scores_[factor], asca.levels_of(factor)
     labels = [f"Component {i} ({share:.0%} of the effect)" for i, share in enumerate(asca.explained_[factor], start=1)]
     if scores.shape[1] > 1:
         y = scores.iloc[:, 1]
     else:
-        y = levels.cat.codes[scores.index] + style.jitter(len(scores), 0.5)
+        y = levels.cat.codes + style.jitter(len(scores), 0.5)
         ax.set_yticks([])
         labels = [labels[0], ""]
-    style.legend(ax, style.points_by_level(ax, scores.iloc[:, 0], y, levels))
+    style.legend(ax, style.points_by_level(ax, scores.iloc[:, 0], y, levels, ellipses=scores.shape[1] > 1))
     return style.finish(ax, f"{title}: {asca.table_.loc[factor, 'share']:.0%} of the variation", *labels[:2])

@@ -14,7 +14,6 @@ from metabostat.report.plot.volcanoes import volcano, volcano_of_tests
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import method_name, p_value
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.design.result import DesignResult
 
 
 @volcano.register
@@ -59,13 +58,3 @@ def _profiles(result: Comparison, factor: str | None = None) -> Profiles:
     levels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
     remarks = result.markers["q"].map("q = {:.2g}".format)
     return Profiles(result.values[result.markers.index], levels, result.scale, result.study.features, remarks=remarks)
-
-
-@profiles_of.register
-def _design_profiles(result: DesignResult, factor: str | None = None) -> Profiles:
-    factor = style.choose("factor", factor, result.factors.columns)
-    vip = result.vip[factor].sort_values(ascending=False)
-    others, remarks = result.factors.drop(columns=factor), vip.map("VIP {:.2f}".format)
-    return Profiles(
-        result.values[vip.index], result.factors[factor], result.scale, result.study.features, others, remarks
-    )

@@ -7,20 +7,23 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_count
-from metabostat.core.factor_splits import HoldOut
-from metabostat.core.factors import Names, Ordinals, entangled, factor_names, replicates
-from metabostat.core.sheet import level_text
+from metabostat.core.factors import Names, Ordinals, factor_names, replicates
+from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study
+from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import CODINGS
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import Recipe
-from metabostat.resampling.double_cv import FactorTests, double_cv, permute_factors
+from metabostat.resampling.checkpoints import Folder, checkpointed
+from metabostat.resampling.double_cv import Codings, RepeatedHoldOut, ShuffledFactors
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.design import tables
-from metabostat.workflows.design.result import ALPHA, DesignResult, headline
-from metabostat.workflows.design.setup import Setup, design_notes, entanglement, set_up
+from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.design.setup import set_up
+from metabostat.workflows.design.text import Findings
 
 
 def analyse_design(
@@ -29,7 +32,8 @@ def analyse_design(
     ordinal: Ordinals = (),
     *,
     coding: str = "structured",
-    subject: str | None = None,
+    subject: Subject = None,
+    covariates: str | Sequence[str] = (),
     transform: str | None = "auto",
     scaling: str = "center",
     block_weights: Mapping[str, float] | None = None,
@@ -39,8 +43,9 @@ def analyse_design(
     recipe: Recipe | None = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
+    checkpoint: Folder | None = None,
 ) -> DesignResult:
-    """Predict every factor by double cross-validation, test it, and look for interactions.
+    """Test each factor and each interaction, list their markers, and predict the levels of held-out samples.
 
     Args:
         study: The study. Biological samples that lack a level of some factor are left out, and listed.
@@ -48,16 +53,31 @@ def analyse_design(
         ordinal: Sheet columns whose levels lie on an axis, such as dose or time. A dict sets each one's spacing:
             "real", "even", the levels in order, or {level: code}.
         coding: "structured", "cells", "separate" or "joint"; see `StructuredPLS`.
-        subject: The column that says which samples come from one subject, culture or specimen.
+        subject: The column that says which samples come from one subject, culture or specimen. Left out, evident
+            repeats and cages are found; False declines that, and ["cage", "animal"] names both.
+        covariates: Columns to adjust for, such as age or a crossover's period. The batch is adjusted for anyway.
         transform: "auto" logs raw intensities; also "log", "glog", or None as in the paper.
         scaling: "center", "uv", "pareto", "vast", "range" or "level".
         block_weights: {block: weight}, to multiply the codes of a block of Y.
         max_components: The most components that the inner loop tries.
         n_splits: How many test sets, each with one replicate of every cell.
-        n_permutations: Shuffles per factor and per effect. 0 switches every test off.
-        recipe: The preprocessing. Gaps are filled by kNN unless it says otherwise.
+        n_permutations: Shuffles per factor and per interaction. 0 switches every test off.
+        recipe: The preprocessing. Unless it names an imputation, the model's gaps are filled by kNN, or with half the
+            minimum in a feature that has too many to be random.
         random_state: The seed of all splits and shuffles.
         n_jobs: Workers. None uses every core for jobs that are long enough to gain.
+        checkpoint: A folder for finished work. The same call with the same folder carries on where it stopped.
+
+    Returns:
+        A `DesignResult`. Its `headline` has one verdict per factor, `summary` the figures behind each, and `markers`
+        the features.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design({"diet": ["a", "b"], "day": [0, 1, 7]}, {"day": 2}, n_features=40)
+        >>> result = ms.analyse_design(study, categorical="diet", ordinal="day", n_splits=20, n_permutations=99)
+        >>> (result.summary["p_adjusted"] <= 0.05).to_dict()
+        {'diet': False, 'day': True}
     """
     check_count("n_splits", n_splits, 1)
     check_count("n_permutations", n_permutations)
@@ -72,41 +92,45 @@ def analyse_design(
     )
     asca = ASCA(categorical, ordinal, scaling=scaling, n_permutations=n_permutations, random_state=random_state)
     with one_blas_thread():
-        setup = set_up(study, model, subject, Recipe.for_workflow(recipe, transform, "knn"))
-        design, units, ids = setup.experiment.design, setup.experiment.units, setup.sheet.index
-        model.fit(setup.complete, setup.sheet, units)
-        # Neighbours share a cell, so their values would pass for effects in a test. Half the minimum would not.
-        asca.fit(setup.observed if setup.prepared.recipe.imputation == "knn" else setup.complete, setup.sheet, units)
-    fitter, hold_out = model.make_fitter(design), HoldOut(design, units)
-    (found,), permuted = double_cv(setup.experiment, [fitter], n_splits, n_jobs, paired=n_permutations > 0)
-    tests = permute_factors(setup.experiment, fitter, n_permutations, n_jobs)
+        setup = set_up(study, model, subject, covariates, recipe, transform)
+        setup.fit_model(model)
+        setup.fit_asca(asca)
+    factorial, design, ids = setup.factorial, setup.design, setup.design.ids
+    procedure = Codings(setup.grams, [model.make_fitter(factorial)])
+    hold_out = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
+    settings = _plain_settings(
+        model,
+        subject=list(subject) if isinstance(subject, tuple) else subject,
+        covariates=list(as_names(covariates)),
+        transform=transform,
+        n_splits=n_splits,
+        n_permutations=n_permutations,
+        recipe=None if recipe is None else recipe.to_dict(),
+    )
+    with checkpointed(checkpoint, *setup.identity, repr(settings)):
+        (found,) = hold_out.validate(procedure, n_jobs)
+        by_chance = ShuffledFactors(factorial, design, n_permutations, random_state).accuracy(procedure, n_jobs)
+    null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
 
-    summary = tables.summary_table(design, found, permuted, tests)
-    interactions, interaction_features = tables.interaction_tables(design, asca, setup.scale)
-    conditional_confusion, conditional_accuracy = tables.conditional_tables(design, found)
-    warnings = [*entanglement(design), *_limits_of(tests, setup), *setup.audit.warnings]
-    notes = [*study.notes, *setup.prepared.notes, *design_notes(setup, hold_out), *model.notes_, *asca.notes_]
-    counts = {"n_samples": np.bincount(design.cell_of), "n_replicates": replicates(design.cell_of, units)}
-    settings = model.get_params() | {
-        "subject": subject,
-        "transform": transform,
-        "n_splits": n_splits,
-        "n_permutations": n_permutations,
-        "recipe": None if recipe is None else recipe.to_dict(),
-        "n_jobs": n_jobs,
-    }
+    summary = tables.summary_table(factorial, found, null, asca)
+    interactions, interaction_features = tables.interaction_tables(factorial, asca, setup.scale)
+    evident = [name for table in (summary, interactions) for name in table.index[table["p_adjusted"] <= ALPHA]]
+    findings = Findings(summary, interactions, tables.marker_table(setup, asca, evident), asca)
+    conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
+    counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     return DesignResult(
-        headline=headline(summary, interactions, warnings),
+        headline=(*findings.headline(factorial, design), *setup.audit.warnings),
         summary=summary,
-        confusion=tables.confusions(design, found),
+        markers=findings.markers,
+        confusion=tables.confusions(factorial, found),
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,
         wrong_blocks=pd.Series(found.wrong_blocks / found.wrong_blocks.sum(), name="share").rename_axis("wrong_blocks"),
-        sample_accuracy=tables.sample_accuracy(design, found, ids),
-        null=pd.DataFrame(tests.null, columns=design.names).rename_axis("permutation"),
-        splits=tables.split_table(design, found, permuted),
+        sample_accuracy=tables.sample_accuracy(factorial, found, ids),
+        null=null,
+        splits=tables.split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
-        scheme=hold_out.scheme,
+        scheme=setup.hold_out.scheme,
         vip=model.vip_,
         column_vip=model.column_vip_,
         top_features=tables.top_features(model.vip_),
@@ -115,15 +139,19 @@ def analyse_design(
         asca=asca,
         y_coding=model.y_coding_,
         cells=pd.DataFrame(counts, model.y_coding_.index),
-        factors=design.labels(design.codes, ids),
+        factors=factorial.labels(factorial.codes, ids),
         values=setup.observed,
+        design=design,
+        min_presence=setup.min_presence,
+        n_below_limit=setup.n_below_limit,
         scale=setup.scale,
         model=model,
         ledger=setup.ledger,
         audit=setup.audit,
-        notes=(*notes, *setup.audit.notes),
+        decisions=(*setup.decisions, *findings.decisions),
+        notes=(*study.notes, *setup.prepared.notes, *setup.notes, *model.notes_, *asca.notes_, *setup.audit.notes),
         prepared=setup.prepared,
-        settings=_plain_settings(settings),
+        settings=settings | {"n_jobs": n_jobs},
         study=study,
     )
 
@@ -134,7 +162,8 @@ def compare_codings(
     ordinal: Ordinals = (),
     *,
     codings: Sequence[str] = CODINGS,
-    subject: str | None = None,
+    subject: Subject = None,
+    covariates: str | Sequence[str] = (),
     transform: str | None = "auto",
     scaling: str = "center",
     block_weights: Mapping[str, float] | None = None,
@@ -144,10 +173,19 @@ def compare_codings(
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """The held-out accuracy (0 to 1) of each coding on the same splits: factors × codings.
+    """Compare the codings of Y on the same splits.
 
     The arguments, the splits and the accuracies are those of `analyse_design`. `block_weights` acts on the codings
     that have several blocks, "structured" and "joint".
+
+    Returns:
+        Factors × codings: the held-out accuracy, from 0 to 1.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design({"diet": ["a", "b"], "day": [0, 1, 7]}, n_features=40)
+        >>> ms.compare_codings(study, "diet", "day", n_splits=10).columns.tolist()
+        ['structured', 'cells', 'separate', 'joint']
     """
     check_count("n_splits", n_splits, 1)
     names = [codings] if isinstance(codings, str) else list(dict.fromkeys(codings))
@@ -157,37 +195,20 @@ def compare_codings(
         categorical, ordinal, scaling=scaling, max_components=max_components, random_state=random_state
     )
     with one_blas_thread():
-        experiment = set_up(study, base, subject, Recipe.for_workflow(recipe, transform, "knn")).experiment
-    weights = {"structured": block_weights, "joint": block_weights}
+        setup = set_up(study, base, subject, covariates, recipe, transform)
+    factorial, weights = setup.factorial, {"structured": block_weights, "joint": block_weights}
     if isinstance(block_weights, Mapping) and "joint" in names:
-        weights["structured"] = {k: v for k, v in block_weights.items() if k not in experiment.design.pairs}
+        weights["structured"] = {k: v for k, v in block_weights.items() if k not in factorial.pairs}
     models = [clone(base).set_params(coding=name, block_weights=weights.get(name)) for name in names]
-    found, _ = double_cv(experiment, [model.make_fitter(experiment.design) for model in models], n_splits, n_jobs)
-    index, columns = pd.Index(experiment.design.names, name="factor"), pd.Index(names, name="coding")
+    procedure = Codings(setup.grams, [model.make_fitter(factorial) for model in models])
+    found = RepeatedHoldOut(factorial, setup.design, n_splits, random_state).validate(procedure, n_jobs)
+    index, columns = pd.Index(factorial.names, name="factor"), pd.Index(names, name="coding")
     return pd.DataFrame(np.column_stack([one.overall for one in found]), index, columns)
 
 
-def _limits_of(tests: FactorTests, setup: Setup) -> list[str]:
-    """A sentence for each factor whose test could not have found an effect."""
-    design, found = setup.experiment.design, []
-    if not len(tests.null):
-        return []
-    for name, count in zip(design.names, tests.n_arrangements, strict=True):
-        if count == 1 and name not in entangled(design):
-            found.append(f'"{name}" cannot be shuffled among comparable subjects, and so has no p.')
-        elif 1 < count < 2 / ALPHA:
-            found.append(
-                f'"{name}" can be shuffled in only {count:.0f} ways, so its p stays above about {1 / count:.2g}.'
-            )
-    if (smallest := (tests.n_arrangements > 1).sum() / (1 + len(tests.null))) > ALPHA:
-        found.append(
-            f"With {len(tests.null)} permutations no adjusted p can be under {min(smallest, 1):.2g}. Use more."
-        )
-    return found
-
-
-def _plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def _plain_settings(model: StructuredPLS, **others: Any) -> dict[str, Any]:
     """The arguments as JSON's types, such that the call can be repeated from them."""
+    settings = model.get_params() | others
     categorical, spacings = factor_names(settings["categorical"], settings["ordinal"])
     ordinal = {name: _plain_spacing(spacing) for name, spacing in spacings.items()}
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}

@@ -1,31 +1,25 @@
 """From a study and the names of its factors to the experiment that is resampled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core import factors, splits
-from metabostat.core.arrays import Array
+from metabostat.core import factors
+from metabostat.core.design import Design
+from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.factor_splits import HoldOut
 from metabostat.core.groups import text_column
+from metabostat.core.result import counted
 from metabostat.core.study import Study, require_study
+from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
-from metabostat.preprocess import (
-    Audit,
-    FoldPreprocessor,
-    Prepared,
-    Recipe,
-    audit,
-    join_ledgers,
-    ledger_rows,
-    prepare,
-    require_features,
-)
-from metabostat.resampling.double_cv import Experiment
+from metabostat.preprocess import Audit, Prepared, Recipe, audit, join_ledgers, ledger_rows, prepare, require_features
 from metabostat.resampling.fold_grams import FoldGrams
 
 
@@ -35,43 +29,134 @@ class Setup:
 
     Attributes:
         observed: The features that pass the filters in all samples, normalised and transformed, with their gaps.
-        complete: The same, imputed.
+        min_presence: The share of the samples in which a feature had to be present.
     """
 
-    experiment: Experiment
+    factorial: factors.Factorial
+    design: Design
+    grams: FoldGrams
     prepared: Prepared
-    sheet: pd.DataFrame
     observed: pd.DataFrame
-    complete: pd.DataFrame
-    scale: str
+    min_presence: float
     ledger: pd.DataFrame
     audit: Audit
 
+    @cached_property
+    def complete(self) -> pd.DataFrame:
+        """`observed`, imputed."""
+        return pd.DataFrame(self.grams.complete(np.ones(len(self.observed), dtype=bool)), *self.observed.axes)
 
-def set_up(study: Study, model: StructuredPLS, subject: str | None, recipe: Recipe) -> Setup:
+    @cached_property
+    def hold_out(self) -> HoldOut:
+        return HoldOut(self.factorial, self.design.units)
+
+    @cached_property
+    def n_below_limit(self) -> int:
+        return self.grams.n_below_limit(self.observed.to_numpy())
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """All that the resampling depends on, apart from the arguments of the call."""
+        table = self.prepared.study.intensities.loc[self.design.ids].sort_index(axis=1)
+        codes = (self.factorial.codes, self.design.subjects, self.design.clusters, self.design.units)
+        return (table.to_numpy(), self.complete.to_numpy(), *codes, self.design.nuisance.matrix)
+
+    @property
+    def scale(self) -> str:
+        return "glog" if self.prepared.transform == "glog" else self.grams.steps.scale
+
+    def fit_model(self, model: StructuredPLS) -> None:
+        """Fit the model of all samples, less their nuisance."""
+        adjusted = self.grams.adjusted(self.complete.to_numpy(), np.ones(len(self.complete), dtype=bool))
+        sheet = self.prepared.study.samples.loc[self.design.ids]
+        model.fit(pd.DataFrame(adjusted, *self.complete.axes), sheet, self.design.units)
+
+    def fit_asca(self, asca: ASCA) -> None:
+        """Test every effect."""
+        recipe = self.prepared.recipe
+        # Neighbours share a cell, so their values would pass for effects in a test. Half the minimum would not.
+        tested = self.observed if recipe.imputation == "knn" else self.complete
+        copies = self.prepared.study.copies[self.design.ids].to_numpy()
+        scale = self.scale if recipe.guards_overall_level else None
+        asca.fit_design(
+            tested, self.factorial, self.design, copies, filled=self.complete.to_numpy(), guarded_scale=scale
+        )
+
+    @property
+    def decisions(self) -> list[str]:
+        """What the defaults did to the data."""
+        found = [*self.prepared.decisions, *self.design.decisions]
+        if count := self.n_below_limit:
+            found.append(
+                f"In {counted(count, 'feature')} gaps were too many to be random, and the model saw half the minimum "
+                'there; Recipe(imputation="knn") undoes this.'
+            )
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about the cells, the splits and the gaps."""
+        factorial, units, hold_out, notes = self.factorial, self.design.units, self.hold_out, []
+        possible = prod(len(factor.levels) for factor in factorial.factors)
+        if len(factorial.cells) < possible:
+            notes.append(f"The design has {len(factorial.cells)} of its {possible} cells.")
+        if len(lone := np.array(factorial.cell_names)[factors.replicates(factorial.cell_of, units) < 2]):
+            notes.append(f"Cells with one replicate: {listed(lone)}.")
+            if hold_out.scheme != "k-fold":
+                notes[-1] += " Unless it shares a subject with other cells, it is never held out."
+        if hold_out.scheme == "k-fold":
+            notes.append(f"Cells lack replicates, so the test sets come from grouped {hold_out.n_folds}-fold splits.")
+        if hold_out.scheme == "subject":
+            notes.append("Some subjects or identical rows span cells, so each is held out whole.")
+        if len(units) - hold_out.draw(1, np.random.default_rng(0)).sum() > LEAVE_ONE_OUT_UP_TO:
+            notes.append(f"With over {LEAVE_ONE_OUT_UP_TO} training samples, the inner loop has {INNER_FOLDS} folds.")
+        unlabelled = self.ledger["rule"].isin([f"no {name} label" for name in factorial.names])
+        if unlabelled.any():
+            notes.append(f"Left out for lacking a level of some factor: {listed(self.ledger['name'][unlabelled])}.")
+        if share := self.observed.isna().to_numpy().mean():
+            notes.append(f"Gaps are {share:.1%} of the values, and were filled for the model from its training rows.")
+        return notes
+
+
+def set_up(
+    study: Study,
+    model: StructuredPLS,
+    subject: Subject,
+    covariates: str | Sequence[str],
+    recipe: Recipe | None,
+    transform: str | None,
+) -> Setup:
     """Prepare the study, read its design, and refuse what cannot be analysed."""
     require_study(study)
     plain, spacings = factors.factor_names(model.categorical, model.ordinal)
-    names = [*plain, *spacings]
-    labelled = {name: text_column(study, name, "factor").index for name in names}
+    labelled = {name: text_column(study, name, "factor").index for name in [*plain, *spacings]}
+    asked = Recipe.for_workflow(recipe, transform, "auto", study=study)
+    fills_low = asked.imputation == "auto" and asked.transform is not None  # without a log, gaps get the paper's kNN
+    recipe = Recipe.for_workflow(recipe, transform, "knn", study=study)
     prepared = prepare(study, recipe)
     ids, ledgers = prepared.study.intensities.index.sort_values(), [prepared.ledger]
-    for name in names:
-        ledgers.append(ledger_rows("sample", ids.difference(labelled[name]), f"no {name} label"))
-        ids = ids[ids.isin(labelled[name])]
-    sheet, table = study.samples.loc[ids], prepared.study.intensities.loc[ids].sort_index(axis=1)
-    design = factors.find_factorial(sheet, model.categorical, model.ordinal)
-    model.make_fitter(design)
-    units = _units(study, table, subject)
-    factors.require_replicated_levels(design, units)
-    checks = audit(prepared.study.subset(ids), names, subject=subject)
+    for name, known in labelled.items():
+        ledgers.append(ledger_rows("sample", ids.difference(known), f"no {name} label"))
+        ids = ids[ids.isin(known)]
+    factorial = factors.find_factorial(study.samples.loc[ids], model.categorical, model.ordinal)
+    model.make_fitter(factorial)
+    outcome = factorial.labels(factorial.codes, ids)
+    design = find_design(prepared.study, outcome, subject, covariates, adjust_batch=recipe.adjust_batch)
+    if design.units.max() < 2:
+        raise InputError(
+            f"There are only {design.units.max() + 1} independent samples or subjects, and double cross-validation "
+            "needs three. Rows that are identical, or that share a subject, count once."
+        )
+    factors.require_replicated_levels(factorial, design.units)
+    checks = audit(prepared.study, factorial.names, covariates=covariates, design=design)
     checks.refuse_confounding()
 
     # The filter cannot ask for presence in a level without reading the factors, so it asks for as many samples.
-    min_presence = (recipe.min_group_presence or 0) / max(len(factor.levels) for factor in design.factors)
-    values = table.to_numpy()
-    grams, steps = FoldGrams(prepared, table, model.scaling, min_presence), FoldPreprocessor(prepared, table.columns)
-    steps.fit(values)
+    smallest_level = min(np.bincount(codes).min() for codes in factorial.codes.T)
+    min_presence = float((recipe.min_group_presence or 0) * smallest_level / len(ids))
+    table = prepared.study.intensities.loc[ids].sort_index(axis=1)
+    grams = FoldGrams(prepared, table, model.scaling, min_presence, design.nuisance.matrix, fills_low=fills_low)
+    steps, values = grams.steps, table.to_numpy()
     rare = steps.usable_ & ~grams.present_enough(values)
     presence = table.loc[:, rare].notna().mean()
     ledger = join_ledgers(
@@ -79,60 +164,5 @@ def set_up(study: Study, model: StructuredPLS, subject: str | None, recipe: Reci
     )
     kept = steps.usable_ & ~rare
     require_features(int(kept.sum()), ledger)
-    observed, complete = (
-        pd.DataFrame(f(values)[:, kept], ids, table.columns[kept]) for f in (steps.observed, steps.complete)
-    )
-    scale = "glog" if prepared.transform == "glog" else steps.scale
-    experiment = Experiment(design, units, grams, model.random_state)
-    return Setup(experiment, prepared, sheet, observed, complete, scale, ledger, checks)
-
-
-def _units(study: Study, table: pd.DataFrame, subject: str | None) -> Array:
-    subjects = None if subject is None else text_column(study, subject, "subject").reindex(table.index)
-    if subjects is not None and subjects.isna().any():
-        raise InputError(
-            f"The samples {listed(table.index[subjects.isna()])} have no value in the subject column "
-            f'"{subject}". Fill it in, or exclude them.'
-        )
-    units = splits.unit_codes(table, subjects, study.copies)
-    if units.max() < 2:
-        raise InputError(
-            f"There are only {units.max() + 1} independent samples or subjects, and double cross-validation needs "
-            "three. Rows that are identical, or that share a subject, count once."
-        )
-    return units
-
-
-def design_notes(setup: Setup, hold_out: HoldOut) -> list[str]:
-    """What a reader should know about the cells, the splits and the gaps."""
-    design, units, notes = setup.experiment.design, setup.experiment.units, []
-    possible = prod(len(factor.levels) for factor in design.factors)
-    if len(design.cells) < possible:
-        notes.append(f"The design has {len(design.cells)} of its {possible} cells.")
-    if len(lone := np.array(design.cell_names)[factors.replicates(design.cell_of, units) < 2]):
-        fate = (
-            "" if hold_out.scheme == "k-fold" else " Unless it shares a subject with other cells, it is never tested."
-        )
-        notes.append(f"Cells with one replicate: {listed(lone)}.{fate}")
-    if hold_out.scheme == "k-fold":
-        notes.append(f"Cells lack replicates, so the test sets come from grouped {hold_out.n_folds}-fold splits.")
-    if hold_out.scheme == "subject":
-        notes.append("Some subjects or identical rows span cells, so each is held out whole.")
-    if len(units) - hold_out.draw(1, np.random.default_rng(0)).sum() > LEAVE_ONE_OUT_UP_TO:
-        notes.append(f"With over {LEAVE_ONE_OUT_UP_TO} training samples, the inner loop has {INNER_FOLDS} folds.")
-    unlabelled = setup.ledger["rule"].isin([f"no {name} label" for name in design.names])
-    if unlabelled.any():
-        notes.append(f"Left out for lacking a level of some factor: {listed(setup.ledger['name'][unlabelled])}.")
-    if share := setup.observed.isna().to_numpy().mean():
-        how = "the nearest training rows" if setup.prepared.recipe.imputation == "knn" else "half the training minimum"
-        notes.append(f"Gaps are {share:.1%} of the modelled values, and were filled from {how}.")
-    return notes
-
-
-def entanglement(design: factors.Factorial) -> list[str]:
-    """A sentence for each factor that others determine."""
-    return [
-        f'"{name}" cannot be told apart from {listed(others)}, which fix its level. It cannot be shuffled within '
-        "them, and so has no p."
-        for name, others in factors.entangled(design).items()
-    ]
+    observed = pd.DataFrame(steps.observed(values, ids)[:, kept], ids, table.columns[kept])
+    return Setup(factorial, design, grams, prepared, observed, min_presence, ledger, checks)

@@ -7,44 +7,72 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
+from metabostat.core.names import display_names
+from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import indicators
-from metabostat.resampling.double_cv import FactorTests, Validated
-from metabostat.workflows.design.result import ALPHA
+from metabostat.resampling.double_cv import Validated
+from metabostat.univariate.fdr import holm
+from metabostat.workflows.design.setup import Setup
 
 N_TOP = 10
+_MARKER_COLUMNS = ["effect", "feature", "name", "highest_in", "lowest_in", "f", "p", "p_presence", "q"]
 
 
-def holm(p: pd.Series) -> pd.Series:
-    """Holm's adjustment. A missing p-value stays missing and is not counted."""
-    ranked = p.dropna().sort_values()
-    return (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1).reindex(p.index)
-
-
-def summary_table(design: Factorial, found: Validated, permuted: Array, tests: FactorTests) -> pd.DataFrame:
+def summary_table(design: Factorial, found: Validated, null: pd.DataFrame, asca: ASCA) -> pd.DataFrame:
     index = pd.Index(design.names, name="factor")
-    p = pd.Series(tests.p, index)
+    tests = asca.table_.loc[index]
+    p_adjusted = holm(tests["p"].to_numpy())
     columns = {
         "kind": [factor.kind for factor in design.factors],
         "n_levels": [len(factor.levels) for factor in design.factors],
+        "p": tests["p"],
+        "p_adjusted": p_adjusted,
+        "p_floor": tests["p_floor"],
+        "p_level": tests["p_level"],
+        "n_markers": np.where(p_adjusted <= ALPHA, [_n_hits(asca, name) for name in index], 0),
         "accuracy": found.overall,
         "accuracy_sd": pd.DataFrame(found.accuracy).std().to_numpy(),
-        "chance": tests.chance,
-        "p": p,
-        "p_adjusted": holm(p),
-        "p_paired": np.where(np.isnan(permuted[0]), np.nan, (found.accuracy < permuted).mean(axis=0)),
-        "accuracy_tested": np.where(p.isna(), np.nan, tests.observed),
+        "chance": null.mean(),
+        "p_paired": np.where(np.isnan(found.permuted[0]), np.nan, (found.accuracy < found.permuted).mean(axis=0)),
         "n_components": np.broadcast_to(np.median(found.n_components, axis=0), len(index)),
     }
     return pd.DataFrame(columns, index)
 
 
-def split_table(design: Factorial, found: Validated, permuted: Array) -> pd.DataFrame:
+def _n_hits(asca: ASCA, effect: str) -> int:
+    return int((asca.features_[effect]["q"] <= ALPHA).sum()) if effect in asca.features_ else 0
+
+
+def split_table(design: Factorial, found: Validated) -> pd.DataFrame:
     measures = {"accuracy": found.accuracy, "n_components": np.broadcast_to(found.n_components, found.accuracy.shape)}
-    if not np.isnan(permuted).all():
-        measures["accuracy_permuted"] = permuted
+    if not np.isnan(found.permuted).all():
+        measures["accuracy_permuted"] = found.permuted
     parts = {measure: pd.DataFrame(values, columns=design.names) for measure, values in measures.items()}
     return pd.concat(parts, axis=1, names=["measure", "factor"]).rename_axis("split")
+
+
+def marker_table(setup: Setup, asca: ASCA, effects: list[str]) -> pd.DataFrame:
+    """The features at q ≤ 0.05 of these effects."""
+    names, parts = display_names(setup.prepared.study.features), []
+    for effect in effects:
+        hits = asca.features_[effect].query(f"q <= {ALPHA}")
+        if effect in setup.factorial.names and len(hits):
+            by_level = _level_effects(setup, setup.factorial.names.index(effect), hits)
+            hits = hits.assign(highest_in=by_level.idxmax(), lowest_in=by_level.idxmin())
+        parts += hits.assign(effect=effect, feature=hits.index, name=names[hits.index]).to_dict("records")
+    return pd.DataFrame(parts, columns=_MARKER_COLUMNS)
+
+
+def _level_effects(setup: Setup, factor: int, hits: pd.DataFrame) -> pd.DataFrame:
+    """Levels × features, adjusted for the other factors and the nuisance; of presence, where that made the hit."""
+    by_presence = (hits["p_presence"] < hits["p"].fillna(1)).to_numpy()
+    values = np.where(by_presence, setup.observed[hits.index].notna(), setup.complete[hits.index])
+    codes, nuisance = setup.factorial.codes.T, setup.design.nuisance.matrix
+    columns = [indicators(codes[factor]), *(indicators(other) for other in np.delete(codes, factor, axis=0))]
+    model = np.hstack(columns if nuisance is None else [*columns, nuisance])
+    levels = list(setup.factorial.factors[factor].levels)
+    return pd.DataFrame(np.linalg.lstsq(model, values)[0][: len(levels)], levels, hits.index)
 
 
 def _counts(design: Factorial, found: Validated, factor: int, rows: Array | slice) -> pd.DataFrame:
@@ -92,8 +120,8 @@ def interaction_tables(design: Factorial, asca: ASCA, scale: str) -> tuple[pd.Da
     table = asca.table_.reindex(pd.Index(list(design.pairs), name="interaction"))[["df", "share", "f", "p"]]
     features = {name: asca.features_[name] for name in table.index[table["f"].notna()]}
     table["df"] = table["df"].fillna(0).astype(int)
-    table["p_adjusted"] = holm(table["p"])
+    table["p_adjusted"] = holm(table["p"].to_numpy())
     table["interact"] = (table["p_adjusted"] <= ALPHA).astype("boolean").mask(table["p"].isna())
     table["scale"] = scale
-    table["n_features"] = [int((features[name]["q"] <= ALPHA).sum()) if name in features else 0 for name in table.index]
+    table["n_features"] = [_n_hits(asca, name) for name in table.index]
     return table, features

@@ -1,0 +1,134 @@
+"""The test of a term on all features at once, by shuffling whole units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp
+
+from metabostat.core.arrays import Array
+from metabostat.models.asca.strata import Stratum
+from metabostat.models.asca.terms import basis
+
+_VALUES_AT_ONCE = 2**20
+_WEIGHING_ROUNDS, _PRIOR_DF = 6, 1
+_CLIPPING_ROUNDS, _CLIPPED_AT = 2, 2.5
+_MANY_UNITS = 300
+_LEAST_RESIDUAL = 0.02
+"""In variances. It keeps a perfect fit from counting as infinite evidence."""
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """The statistic of the real labels and of each shuffle, the p-value, and the least that it could have been."""
+
+    statistic: float = np.nan
+    null: Array = field(default_factory=lambda: np.empty(0))
+    p: float = np.nan
+    floor: float = np.nan
+
+
+class TermEvidence:
+    """What a term explains of each feature, under its real labels or shuffled ones.
+
+    Units are first weighted to equal spreads, without reading the term, and each labelling is adjusted for the other
+    terms afresh. Otherwise a small group of wide spread, or a batch, would favour the real labels by a few percent in
+    every feature, which is significant over a thousand.
+
+    Args:
+        stratum: That of the term.
+        unexplained: Rows × features: what the other terms leave.
+        df: Each feature's degrees of freedom in those.
+        variances: The variance to which each feature is scaled.
+    """
+
+    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, variances: Array) -> None:
+        self._stratum, self._df, self._n_units = stratum, df, len(stratum.present)
+        self._ranks = np.einsum("ijj->ij", stratum.projector)
+        self._weights = np.ones((self._ranks.size, 1))
+        self._weigh(stratum.on_grid(unexplained).reshape(self._ranks.size, -1), variances)
+        self._clip()
+        self._values *= np.sqrt(variances * df / self._squares())
+        self._spreads = self._unit_spreads(np.ones(len(df)))
+        self._expected = variances @ df / self._free.sum()
+        self._fixed_by_weights = np.linalg.pinv(self._overlap(), rcond=1e-6, hermitian=True) if self._is_small else None
+
+    @property
+    def _is_small(self) -> bool:
+        return self._n_units <= _MANY_UNITS
+
+    def _squares(self) -> Array:
+        return np.maximum(np.einsum("ij,ij->j", self._values, self._values), 1e-300)
+
+    def _by_unit(self, rows: Array) -> Array:
+        return rows.reshape(*rows.shape[:-1], self._n_units, -1).sum(axis=-1)
+
+    def _adjusted(self, columns: Array) -> Array:
+        return columns - self._others @ (self._others.T @ columns)
+
+    def _unit_spreads(self, feature_weights: Array) -> Array:
+        """Each unit's residual variance, relative to that of all."""
+        found = self._by_unit(np.einsum("ij,ij,j->i", self._values, self._values, feature_weights))
+        return found / found.sum() * self._free.sum() / np.maximum(self._by_unit(self._free), 1e-6)
+
+    def _weigh(self, unexplained: Array, variances: Array) -> None:
+        """Restricted maximum likelihood, with one variance for each unit and one for each feature."""
+        stratum, weights = self._stratum, np.ones(self._n_units)
+        others = stratum.on_grid(np.hstack([stratum.adjusted, stratum.rest])).reshape(len(unexplained), -1)
+        for _ in range(_WEIGHING_ROUNDS):
+            self._weights = np.repeat(weights, self._ranks.shape[1])[:, None]
+            self._others = basis(self._weights * others)
+            self._values = self._adjusted(self._weights * unexplained)
+            self._free = np.maximum(self._ranks.ravel() - (self._others**2).sum(axis=1), 0)
+            spreads = self._unit_spreads(variances / self._squares()) / weights**2
+            df = self._by_unit(self._free) * variances.sum()
+            spreads = (df * spreads / np.average(spreads, weights=df) + _PRIOR_DF) / (df + _PRIOR_DF)
+            weights = spreads**-0.5
+
+    def _clip(self) -> None:
+        """Pull in outliers, which in a small cell would pass for an effect."""
+        for _ in range(_CLIPPING_ROUNDS):
+            limits = _CLIPPED_AT * np.sqrt(self._free[:, None] * (self._squares() / self._df))
+            grid = np.clip(self._values, -limits, limits).reshape(*self._ranks.shape, -1)
+            self._values = self._adjusted((self._stratum.projector @ grid).reshape(self._values.shape))
+
+    def _overlap(self) -> Array:
+        """Units × units: how much the variance of one enters the squared residuals of another."""
+        others = self._others.reshape(*self._ranks.shape, -1)
+        products = (others.mT @ others).reshape(self._n_units, -1)
+        return products @ products.T + np.diag(2 * self._by_unit(self._free) - self._ranks.sum(axis=1))
+
+    def scores(self, labellings: Array) -> Iterator[tuple[Array, Array]]:
+        """For one batch of labellings after another, the pooled score and each feature's log likelihood ratio."""
+        step = max(1, _VALUES_AT_ONCE // (self._stratum.own.shape[1] * max(self._values.shape)))
+        for start in range(0, len(labellings), step):
+            columns = self._stratum.columns_of(labellings[start : start + step])
+            columns = self._adjusted(self._weights * columns.reshape(len(columns), len(self._values), -1))
+            sizes, axes = np.linalg.eigh(columns.mT @ columns)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a shuffle may equal another term, and has no score
+                scores = self._scores(columns @ (axes / np.sqrt(np.where(sizes > 1e-9, sizes, np.inf))[:, None]))
+            yield scores
+
+    def _scores(self, columns: Array) -> tuple[Array, Array]:
+        """From labellings × rows × orthonormal columns."""
+        along = columns.mT.reshape(-1, len(self._values)) @ self._values
+        explained = (along**2).reshape(len(columns), -1, len(self._df)).sum(axis=1)
+        leverage = self._by_unit((columns**2).sum(axis=2))
+        rank = leverage.sum(axis=1)
+        # In a narrow table the weights are shrunk, and the units that a labelling contrasts may still vary more.
+        relative = explained / (leverage @ self._spreads / rank)[:, None]
+        # The weights have fixed each unit's sum of squares, and with it a part of the pooled score.
+        fixed = 0 if self._fixed_by_weights is None else (leverage @ self._fixed_by_weights * leverage).sum(axis=1)
+        pooled = (relative.sum(axis=1) / self._expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
+        return pooled, self._df / 2 * np.log1p(relative / (np.maximum(self._df - explained, 0) + _LEAST_RESIDUAL))
+
+    def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
+        """The statistic is the larger of two standardised scores: one sees many small changes, one a few large ones."""
+        batches = self.scores(self._stratum.shuffles(n_permutations, rng))
+        scores = np.vstack([np.column_stack([pooled, logsumexp(each, axis=1)]) for pooled, each in batches])
+        if not np.isfinite(scores[0]).all():
+            return Shuffled()
+        scores = scores[np.isfinite(scores).all(axis=1)]
+        statistics = ((scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-6)).max(axis=1)
+        p, floor = (statistics >= statistics[0] - 1e-6).mean(), max(1 / len(statistics), self._stratum.smallest_p)
+        return Shuffled(statistics[0], statistics[1:], max(p, floor), floor)

@@ -1,0 +1,157 @@
+"""The error stratum of a term, as in R's `aov(Error())`, also where visits are missing."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from metabostat.core import splits
+from metabostat.core.arrays import Array
+from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
+from metabostat.models.asca.terms import NEGLIGIBLE, Model, Term, basis, group_means
+from metabostat.models.structured.coding import indicators
+
+_DRAWS_PER_ARRANGEMENT = 30
+"""So many random draws miss none of a few arrangements."""
+
+
+class Stratum:
+    """The part of the data on which a term is tested.
+
+    Each unit has a *place* for each combination of those factors of the term that vary within units: one for a
+    between-subject term, two for the treatment of a crossover. A row is the mean of a unit's visits in one place,
+    and only the contrasts among its rows that belong to the term are used.
+
+    Attributes:
+        present: Units × places: which have a row.
+        row_of: The row of each visit.
+        projector: Units × places × places: what picks out those contrasts.
+        adjusted: Rows × an orthonormal basis of what the term is adjusted for.
+        own: The same for the term, and `rest` for the terms that contain it, under type 2.
+        blocks: A code per row. The projector removes each block's mean, and the columns of `absorbed`.
+        kinds: A code per unit for its levels of the factors that are constant within units.
+        smallest_p: What the number of units allows.
+    """
+
+    def __init__(self, model: Model, term: Term, ss_type: int) -> None:
+        self._model, factorial = model, model.factorial
+        inside = [factor for factor in term if factor in model.within_units]
+        self._lay_out(inside)
+        if not self.projector.any():  # as for treatment × period in a crossover, which compares the sequences
+            inside = []
+            self._lay_out(inside)
+        outside = [factor for factor in term if factor not in inside]
+        self._between = group_means(model.contrasts(outside)[factorial.cell_of], model.units)
+        self._within = group_means(model.contrasts(inside), factorial.combined(inside))
+        self._fit_columns(term, ss_type)
+
+        first = np.unique(model.units, return_index=True)[1]
+        constant = [factor for factor in range(len(factorial.factors)) if factor not in model.within_units]
+        self.kinds = factorial.combined(constant)[factorial.cell_of[first]]
+        self._compares_units = bool(outside)
+        if outside:
+            self.smallest_p = splits.smallest_p(_distinct(self._between), np.arange(len(first)))
+        else:
+            log_orders = gammaln(self.present.sum(axis=1) + 1)
+            self.smallest_p = float(np.exp(log_orders.max() - log_orders.sum()))
+
+    def _lay_out(self, inside: list[int]) -> None:
+        factorial, units = self._model.factorial, self._model.units
+        place_of_cell = factorial.combined(inside)
+        n_places, first_cell = place_of_cell.max() + 1, np.unique(place_of_cell, return_index=True)[1]
+        filled, self.row_of = np.unique(units * n_places + place_of_cell[factorial.cell_of], return_inverse=True)
+        self.present = np.isin(np.arange((units.max() + 1) * n_places), filled).reshape(-1, n_places)
+        # A unit's own mean for each level of the lower terms is no part of this stratum.
+        margins = [factorial.combined([i for i in inside if i != left_out])[first_cell] for left_out in inside]
+        lower = self.present[:, :, None] * np.hstack([np.zeros((n_places, 1)), *map(indicators, margins)])
+        projector = self.present[:, :, None] * np.eye(n_places) - lower @ np.linalg.pinv(lower, rcond=NEGLIGIBLE)
+        self.projector = np.where(np.abs(projector) > NEGLIGIBLE, projector, 0.0)
+        unit, place = np.divmod(filled, n_places)
+        by_unit = [_distinct(np.column_stack([unit, each[place]])) for each in sorted(margins, key=np.max)]
+        self.blocks = by_unit.pop() if by_unit else np.zeros(len(filled), dtype=int)
+        self.absorbed = np.hstack([np.empty((len(filled), 0)), *map(indicators, by_unit)])
+
+    def _fit_columns(self, term: Term, ss_type: int) -> None:
+        """What varies mostly among the visits of a row is estimated there and subtracted, as missing visits need."""
+        model = self._model
+        finer = [other for other in model.columns if other != term and self._is_finer(model.columns[other])]
+        finer_nuisance = np.array([self._is_finer(column) for column in model.nuisance.T], dtype=bool)
+        self._finer = np.hstack([model.matrix(finer), model.nuisance[:, finer_nuisance]])
+        reduced = [other for other in model.adjusted_for(term, ss_type) if other not in finer]
+        containing = [other for other in model.columns if other not in (term, *reduced, *finer)]
+
+        self.adjusted = basis(self._projected(model.matrix(reduced)))
+        nuisance = basis(self._projected(model.nuisance), self.adjusted)
+        if 2 * nuisance.shape[1] > self.size - self.adjusted.shape[1]:  # it would leave too little error
+            nuisance = basis(self._projected(model.nuisance[:, ~finer_nuisance]), self.adjusted)
+        self.adjusted = np.hstack([self.adjusted, nuisance])
+
+        own = self._project(np.kron(self._between, self._within)[self.present.ravel()])
+        vectors, sizes, axes = np.linalg.svd(own - self.adjusted @ (self.adjusted.T @ own), full_matrices=False)
+        self.own, self._estimable = vectors[:, sizes > NEGLIGIBLE], axes[sizes > NEGLIGIBLE].T
+        self.rest = basis(self._projected(model.matrix(containing)), np.hstack([self.adjusted, self.own]))
+
+    def _is_finer(self, columns: Array) -> bool:
+        columns = columns.reshape(len(columns), -1)
+        inside_rows = centre_in_blocks(columns, self.row_of)
+        return bool(2 * (inside_rows**2).mean() > columns.var(axis=0).mean() + NEGLIGIBLE)
+
+    def _project(self, rows: Array) -> Array:
+        return (self.projector @ self.on_grid(rows))[self.present]
+
+    def _projected(self, visits: Array) -> Array:
+        return self._project(group_means(visits, self.row_of))
+
+    @property
+    def is_within(self) -> bool:
+        """Whether the term is tested on contrasts within units."""
+        return self.present.shape[1] > 1
+
+    @property
+    def size(self) -> int:
+        """The degrees of freedom of the whole stratum."""
+        return round(np.einsum("ijj", self.projector).sum())
+
+    def on_grid(self, rows: Array) -> Array:
+        """Rows × columns as units × places × columns, with zeros where a place has no row."""
+        if self.present.all():
+            return rows.reshape(*self.present.shape, rows.shape[1])
+        grid = np.zeros((*self.present.shape, rows.shape[1]))
+        grid[self.present] = rows
+        return grid
+
+    def rows_of(self, X: Array) -> Array:
+        """The rows of a table of visits, with gaps as NaN."""
+        if self._finer.size:
+            vectors, sizes, axes = np.linalg.svd(centre_in_blocks(self._finer, self.row_of), full_matrices=False)
+            kept = sizes > NEGLIGIBLE
+            coefficients = fit_observed(X, vectors[:, kept], self.row_of, kept.sum()).coefficients
+            X = X - self._finer @ (axes[kept].T / sizes[kept]) @ coefficients
+        return group_means(X, self.row_of)
+
+    def shuffles(self, count: int, rng: np.random.Generator) -> Array:
+        """The real labelling and then up to `count` shuffled ones: labellings × units × a unit's part in the term.
+
+        Units exchange their levels whole. Where few arrangements exist, each is taken once. A term that lies wholly
+        within units gets a random weight for each unit instead, which is a rotation of the units. Either way a unit
+        keeps its own course over its visits, however they are correlated.
+        """
+        real = self._between if self.is_within else self.own
+        if not self._compares_units:
+            return np.concatenate([real[None], rng.normal(size=(count, len(real), 1))])
+        classes, units = _distinct(real), np.arange(len(real))
+        if (n_arrangements := splits.count_shuffles(classes, units)) > count + 1:
+            return real[np.vstack([units, splits.shuffles(classes, units, count, rng)])]
+        drawn = splits.shuffles(classes, units, _DRAWS_PER_ARRANGEMENT * int(n_arrangements), rng)
+        drawn = drawn[np.unique(classes[drawn], axis=0, return_index=True)[1]]
+        return real[np.vstack([units, drawn[(classes[drawn] != classes).any(axis=1)]])]
+
+    def columns_of(self, labellings: Array) -> Array:
+        """The term's columns under each labelling, before adjustment: labellings × units × places × columns."""
+        if not self.is_within:
+            return labellings[:, :, None]
+        columns = np.einsum("lub,pw->lupbw", labellings, self._within)
+        return self.projector @ (columns.reshape(*columns.shape[:3], -1) @ self._estimable)
+
+
+def _distinct(rows: Array) -> Array:
+    """A code per row, shared by equal rows."""
+    return np.unique(rows.round(9) + 0.0, axis=0, return_inverse=True)[1].ravel()

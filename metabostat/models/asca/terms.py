@@ -1,0 +1,108 @@
+"""The terms of a factorial linear model, with sum-to-zero coding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.design import Design
+from metabostat.core.factors import Factorial
+from metabostat.core.splits import spans_levels
+from metabostat.models.structured.coding import indicators
+from metabostat.univariate.adjustment import means_by
+
+Term = tuple[int, ...]
+"""The factors that an effect combines. The intercept has none."""
+
+NEGLIGIBLE = 1e-8
+"""Model columns are of about unit size, so a direction this small is rounding."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A linear model with a row per visit: the samples of one unit in one cell.
+
+    Attributes:
+        factorial: The factors, and the cell of each visit.
+        units: The independent unit of each visit, in rising order.
+        nuisance: Visits × the batch and the covariates as numbers.
+        max_order: The most factors in one term.
+    """
+
+    factorial: Factorial
+    units: Array
+    nuisance: Array
+    max_order: int
+
+    @staticmethod
+    def of_samples(factorial: Factorial, design: Design, rows: Array, max_order: int) -> tuple["Model", Array]:
+        """The model of the samples in a mask, of as high an order as leaves an error; and the visit of each."""
+        labels = np.column_stack([design.clusters, factorial.cell_of])[rows]
+        visits, visit_of = np.unique(labels, axis=0, return_inverse=True)
+        units, visit_of = pd.factorize(visits[:, 0])[0], visit_of.ravel()
+        nuisance = np.empty((len(rows), 0)) if design.nuisance.matrix is None else design.nuisance.matrix
+        order = min(max_order, len(factorial.factors))
+        model = Model(replace(factorial, cell_of=visits[:, 1]), units, group_means(nuisance[rows], visit_of), order)
+        while model.max_order > 1 and model.basis.shape[1] == len(units):
+            model = replace(model, max_order=model.max_order - 1)
+        return model, visit_of
+
+    @cached_property
+    def columns(self) -> dict[Term, Array]:
+        """The columns of the intercept and of each term."""
+        factors = range(len(self.factorial.factors))
+        terms = (term for order in range(self.max_order + 1) for term in combinations(factors, order))
+        return {term: self.contrasts(term)[self.factorial.cell_of] for term in terms}
+
+    @property
+    def terms(self) -> dict[str, Term]:
+        return {" × ".join(self.factorial.names[i] for i in term): term for term in self.columns if term}
+
+    @cached_property
+    def basis(self) -> Array:
+        return basis(np.hstack([*self.columns.values(), self.nuisance]))
+
+    @cached_property
+    def has_empty_cells(self) -> bool:
+        """Whether some coefficient of a term cannot be estimated."""
+        columns = np.hstack(list(self.columns.values()))
+        return basis(columns).shape[1] < columns.shape[1]
+
+    @cached_property
+    def within_units(self) -> set[int]:
+        """The factors of which most units have several levels."""
+        return {i for i, codes in enumerate(self.factorial.codes.T) if spans_levels(codes, self.units).mean() >= 0.5}
+
+    def contrasts(self, term: Sequence[int]) -> Array:
+        """Cells × the columns of a term."""
+        product = np.ones((len(self.factorial.cells), 1))
+        for factor in term:
+            dummies = indicators(self.factorial.cells[:, factor])
+            product = (product[:, :, None] * (dummies[:, :-1] - dummies[:, -1:])[:, None]).reshape(len(product), -1)
+        return product
+
+    def adjusted_for(self, term: Term, ss_type: int) -> list[Term]:
+        """All other terms (type 3), or those that do not contain this one (type 2)."""
+        return [other for other in self.columns if other != term and (ss_type == 3 or not set(term) < set(other))]
+
+    def matrix(self, terms: Sequence[Term]) -> Array:
+        return np.hstack([self.nuisance[:, :0], *(self.columns[term] for term in terms)])
+
+
+def basis(columns: Array, beyond: Array | None = None) -> Array:
+    """An orthonormal basis of what the columns add to the orthonormal basis `beyond`."""
+    if beyond is not None:
+        columns = columns - beyond @ (beyond.T @ columns)
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, sizes > NEGLIGIBLE]
+
+
+def group_means(values: Array, groups: Array) -> Array:
+    """The mean of each group's observed values; NaN where it has none."""
+    if groups.max() + 1 == len(groups):
+        return values if (np.diff(groups) > 0).all() else values[np.argsort(groups)]
+    return means_by(groups, values)

@@ -1,0 +1,135 @@
+"""What `analyse_design` does, unasked, about batches, repeats, dilution, absent features and curved responses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metabostat as ms
+from benchmarks.calibration.areas import designs
+from metabostat.resampling.double_cv import Codings
+from tests.studies import real_study
+
+AS_MEASURED = ms.Recipe(normalisation=None)
+
+
+def study_of(draw, seed=0):
+    return designs.Experiment("", draw).study(seed)
+
+
+def analyse(study, *factors, **settings):
+    factors = factors or (["a", "b"],)
+    return ms.analyse_design(study, *factors, **({"n_splits": 20, "n_permutations": 59} | settings))
+
+
+def says(result, words):
+    return any(words in sentence for sentence in result.headline)
+
+
+def test_the_batch_is_adjusted_for_in_the_tests_and_in_the_folds():
+    study = study_of(designs.batches)
+    study = study.with_intensities(study.intensities + 6 * study.samples[["batch"]].to_numpy() * np.sin(np.arange(40)))
+    adjusted, ignored = analyse(study), analyse(study, recipe=ms.Recipe(adjust_batch=False))
+    assert ignored.summary.loc["a", "p"] <= 0.05 < adjusted.summary.loc["a", "p"]
+    assert adjusted.summary.loc["a", "accuracy"] < 0.6
+    assert any("adjust_batch=False" in line for line in adjusted.decisions)
+
+
+def test_a_covariate_is_adjusted_for_and_recorded():
+    study = study_of(designs.confounding_age)
+    adjusted = analyse(study, covariates="age")
+    assert analyse(study).summary.loc["a", "p"] <= 0.05 < adjusted.summary.loc["a", "p"]
+    assert adjusted.settings["covariates"] == ["age"]
+    table = ms.compare_codings(study, ["a", "b"], covariates="age", codings="structured", n_splits=20)
+    np.testing.assert_array_equal(table["structured"], adjusted.summary["accuracy"])
+
+
+def test_cages_become_the_unit_unless_declined():
+    study = study_of(designs.cages)
+    found = analyse(study, subject="animal")
+    assert analyse(study, subject=["animal"]).summary.loc["a", "p"] <= 0.05 < found.summary.loc["a", "p"]
+    assert says(found, '"cage"')
+    assert (found.held_out.T.groupby(study.samples["cage"]).nunique() == 1).all(axis=None)
+
+
+@pytest.mark.parametrize("period", [{"covariates": "period"}, {"categorical": ["a", "period"]}])
+def test_a_crossover_with_periods_and_missing_visits_is_analysed(period):
+    study = study_of(designs.shifted(designs.crossover, (0, 4)))
+    study = study.subset(study.samples.sample(frac=0.85, random_state=0).index)
+    settings = {"categorical": "a", "ordinal": "b", "n_splits": 5, "n_permutations": 79} | period
+    result = ms.analyse_design(study, subject="animal", **settings)
+    assert says(result, '"a" has an effect')
+    assert set(result.markers.query("effect == 'a'")["feature"][:5]) <= set(study.features.index[:10])
+
+
+def test_dilution_is_reported_as_the_overall_level():
+    study = study_of(designs.plain((6, 6)))
+    study = study.with_intensities(study.intensities - 1.5 * study.samples[["a"]].to_numpy())
+    result = analyse(study)
+    assert says(result, 'The overall level differs by "a"')
+    assert result.summary.loc["a", "p_level"] <= 0.05 < result.summary.loc["a", "p"]
+    assert set(result.markers["effect"]) == {"b"}
+    assert result.asca.features_["a"]["follows_overall_level"].sum() > 30
+    assert analyse(study, recipe=AS_MEASURED).summary.loc["a", "n_markers"] > 30
+
+
+@pytest.mark.parametrize("transform", ["auto", None])
+def test_dilution_into_the_detection_limit_makes_no_marker(transform):
+    study = study_of(designs.plain((15, 15), n_features=80))
+    raw = 2 ** (0.5 * study.intensities - study.samples[["a"]].to_numpy())
+    raw = raw.mask((raw < raw.quantile(0.3)) & (np.arange(80) % 2 == 0))
+    result = analyse(ms.Study(raw, study.samples, intensity_scale="raw"), "a", transform=transform)
+    assert says(result, 'The overall level differs by "a"')
+    assert result.markers.empty
+
+
+def test_markers_are_told_from_dilution_in_either_direction():
+    study = study_of(designs.plain((8, 8)))
+    change = 4 * (np.arange(40) < 10) - 1.5
+    result = analyse(study.with_intensities(study.intensities + study.samples[["a"]].to_numpy() * change))
+    markers = result.markers.query("effect == 'a'")
+    assert sorted(markers["feature"][:10]) == list(study.features.index[:10])
+    assert len(markers) <= 11
+    assert (markers["highest_in"][:10] == "1").all()
+
+
+@pytest.mark.parametrize(("sizes", "gaps"), [((4, 4), 0.0), ((3, 9), 0.05), ((6, 3, 6), 0.03)])
+def test_features_absent_in_every_knockout_lead_its_effect(sizes, gaps):
+    study = study_of(designs.plain(sizes, n_features=60, gaps=gaps))
+    absent = study.features.index[:10]
+    table = study.intensities.copy()
+    table.loc[study.samples["a"] == 1, absent] = np.nan
+    named = pd.DataFrame({"compound": "compound " + table.columns}, table.columns)
+    result = analyse(ms.Study(table, study.samples, named, intensity_scale="log2"))
+    markers = result.markers.query("effect == 'a'")[:10]
+    assert says(result, '"a" has an effect')
+    assert says(result, 'led by "compound f00')
+    assert set(markers["feature"]) == set(result.vip["a"].nlargest(10).index) == set(absent)
+    assert (markers["lowest_in"] == "1").all()
+
+
+def test_a_response_that_rises_and_returns_has_one_verdict():
+    result = analyse(study_of(designs.shifted(designs.plain((3,) * 5), (0, 2, 3, 2, 0))), "b", "a")
+    assert says(result, '"a" has an effect (p = 0.017, the smallest that 59 shuffles allow)')
+    pd.testing.assert_series_equal(result.summary["p"], result.asca.table_["p"][result.summary.index])
+
+
+def test_a_factor_that_acts_only_through_an_interaction_is_not_dismissed():
+    study = ms.datasets.simulate_design({"a": list("xy"), "b": list("pq")}, {"a × b": 2}, n_features=30)
+    result = analyse(study)
+    assert says(result, '"a" acts through "a × b"')
+    assert not says(result, "o evidence")
+
+
+def test_a_checkpoint_spares_the_second_run_its_fits(tmp_path, monkeypatch):
+    study = study_of(designs.plain((3, 3)))
+    first = analyse(study, checkpoint=tmp_path)
+    monkeypatch.delattr(Codings, "run")
+    pd.testing.assert_frame_equal(analyse(study, checkpoint=tmp_path).summary, first.summary)
+
+
+@pytest.mark.realdata
+def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
+    result = analyse(real_study("acute-inflammation"), "group", "time", n_permutations=199)
+    np.testing.assert_allclose(result.asca.table_.loc[["group", "group × time"], "p"], 1 / 35)
+    assert says(result, "the smallest that so few replicates allow")
+    assert says(result, '"time" has an effect')
