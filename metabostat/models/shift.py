@@ -1,0 +1,76 @@
+"""Tell whether new samples are measured on another level than the training samples were."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtri
+
+from metabostat.core.arrays import Array
+
+N_CONTROLS = 20
+MATERIAL = 0.5
+"""A shift of half an SD in the score turns a sensitivity of 84% into one of 69%."""
+_CHANCE = 1e-6
+"""Far below the usual levels, since intensities have heavier tails than the normal distribution."""
+_FURTHEST, _UNRELATED = 8.0, 0.5
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Where the two groups lay in training, for a set of features.
+
+    Attributes:
+        means: Two groups × features.
+        sd: The larger of the groups' SDs.
+        df: The number of independent features that they amount to.
+        n_subjects: In training.
+    """
+
+    means: Array
+    sd: Array
+    df: float
+    n_subjects: int
+
+    @staticmethod
+    def learn(X: Array, y: Array, n_subjects: int) -> "Landmarks":
+        means, sd = _by_group(X, y)
+        residuals = X - means[y]
+        residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
+        df = X.shape[1] ** 2 / max(((residuals.T @ residuals) ** 2).sum(), X.shape[1], 1)
+        return Landmarks(means, sd, float(df), n_subjects)
+
+    def shifts(self, X: Array, *, together: bool) -> Array:
+        """How far the rows, together or each alone, lie from the nearest mixture of the groups, in SDs.
+
+        Each is the root mean square over the features, and 0 where chance explains it or it is too small to matter.
+        Columns of NaN are features that the new samples lack.
+        """
+        known = ~np.isnan(X).any(axis=0)
+        if not known.any():
+            return np.zeros(1 if together else len(X))
+        reference, case = self.means[:, known] / self.sd[known]
+        direction = case - reference
+        lowest, highest = np.minimum(direction, 0) - _FURTHEST, np.maximum(direction, 0) + _FURTHEST
+        place = np.clip(X[:, known] / self.sd[known] - reference, lowest, highest)
+        chance = 2 / self.n_subjects + (1 / len(X) if together else 1)
+        if together:
+            place = place.mean(axis=0, keepdims=True)
+        share = np.clip(place @ direction / max(direction @ direction, 1e-300), 0, 1)
+        squares = ((place - np.outer(share, direction)) ** 2).mean(axis=1)
+        df = max(self.df * known.mean(), 1)
+        limit = max(chance * fdtri(df, df * max(self.n_subjects - 2, 20), 1 - _CHANCE), chance + MATERIAL**2)
+        return np.where(squares > limit, np.sqrt(squares), 0.0)
+
+
+def choose_controls(X: Array, y: Array, eligible: Array) -> Array:
+    """The columns that show a shift best: those that differ little between the groups, and have the fewest outliers."""
+    means, sd = _by_group(X, y)
+    unrelated = np.flatnonzero(eligible & (np.abs(means[1] - means[0]) < _UNRELATED * sd) & (np.ptp(X, axis=0) > 0))
+    furthest = (np.abs(X - means[y]).max(axis=0) / sd)[unrelated]
+    return unrelated[np.argsort(furthest.round(8), kind="stable")[:N_CONTROLS]]
+
+
+def _by_group(X: Array, y: Array) -> tuple[Array, Array]:
+    means = np.array([X[y == code].mean(axis=0) for code in (0, 1)])
+    sd = np.max([X[y == code].std(axis=0, ddof=1) for code in (0, 1)], axis=0)
+    return means, np.maximum(sd, 1e-3 * np.abs(means[1] - means[0]) + 1e-100)

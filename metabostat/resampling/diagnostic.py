@@ -1,0 +1,172 @@
+"""How well a fixed score diagnoses a new cohort, with 95% intervals that count each subject once."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.stats import rankdata
+
+from metabostat.core.arrays import Array
+from metabostat.resampling.roc import wilson
+
+_THRESHOLDS = np.arange(1, 100) / 100
+_MOST_BINS, _LEAST_PER_BIN = 10, 10
+
+
+class Estimate(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+def _quantile(units: Array) -> float:
+    """The normal quantile for independent samples, and Student's where a variance is estimated from subjects."""
+    n_units = len(np.unique(units))
+    return float(ndtri(0.975) if n_units == len(units) else stdtrit(max(n_units - 1, 1), 0.975))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Each sample's true group, and its unit: a code (0, 1, ...) shared by samples that are not independent."""
+
+    is_case: Array
+    units: Array
+
+    def _placements(self, score: Array) -> Array:
+        """For each sample, the share of the other group that it is rightly ranked against."""
+        below, case = rankdata(score), self.is_case
+        below[case] -= rankdata(score[case])
+        below[~case] -= rankdata(score[~case])
+        return np.where(case, below / (~case).sum(), 1 - below / case.sum())
+
+    def _mean_and_error(self, placements: Array) -> tuple[float, float]:
+        """Obuchowski's (1997) variance for clustered samples, which without clusters is DeLong's."""
+        mean, n_units = float(placements[self.is_case].mean()), self.units.max() + 1
+        sums, variance = [], 0.0
+        for rows in (self.is_case, ~self.is_case):
+            sums.append(np.bincount(self.units[rows], placements[rows] - mean, n_units) / rows.sum())
+            n_own = len(np.unique(self.units[rows]))
+            variance += n_own / (n_own - 1) * (sums[-1] @ sums[-1])
+        variance += 2 * n_units / (n_units - 1) * (sums[0] @ sums[1])
+        return mean, float(np.sqrt(max(variance, 0)))
+
+    def auc(self, score: Array) -> Estimate:
+        """With DeLong's interval, as pROC gives it."""
+        auc, error = self._mean_and_error(self._placements(score))
+        margin = _quantile(self.units) * error
+        return Estimate(auc, max(auc - margin, 0.0), min(auc + margin, 1.0))
+
+    def auc_on_logit_scale(self, score: Array) -> Estimate:
+        """With DeLong's variance carried to the log odds, where a small cohort's AUC is nearer to normal."""
+        auc, error = self._mean_and_error(self._placements(score))
+        if not 0 < auc < 1:
+            return Estimate(auc, np.nan, np.nan)
+        margin = _quantile(self.units) * error / (auc * (1 - auc))
+        return Estimate(auc, float(expit(logit(auc) - margin)), float(expit(logit(auc) + margin)))
+
+    def auc_gain(self, score: Array, against: Array) -> Estimate:
+        """The difference of two scores' AUCs, with DeLong's paired interval."""
+        gain, error = self._mean_and_error(self._placements(score) - self._placements(against))
+        margin = _quantile(self.units) * error
+        return Estimate(gain, gain - margin, gain + margin)
+
+    def auc_within(self, score: Array, batches: Array) -> float:
+        """The AUC over the pairs that share a batch; NaN if there is none."""
+        right = total = 0.0
+        for batch in np.unique(batches):
+            rows = batches == batch
+            case = self.is_case[rows]
+            if pairs := case.sum() * (~case).sum():
+                right += pairs * Cohort(case, self.units[rows])._placements(score[rows])[case].mean()
+                total += pairs
+        return right / total if total else np.nan
+
+    def share(self, hits: Array, among: Array) -> Estimate:
+        """A proportion with Wilson's interval, for as many independent samples as its repeats are worth."""
+        if not among.any():
+            return UNKNOWN
+        hits, units = hits[among], np.unique(self.units[among], return_inverse=True)[1]
+        share, sizes = float(hits.mean()), np.bincount(units)
+        n_effective = len(hits) ** 2 / (sizes @ sizes)  # if repeats always agreed
+        if 0 < share < 1 and 1 < len(sizes) < len(hits):
+            variance = (np.bincount(units, hits - share) ** 2).sum() / len(hits) ** 2 * len(sizes) / (len(sizes) - 1)
+            n_effective = min(share * (1 - share) / max(variance, 1e-300), len(hits))
+        z = _quantile(units)
+        return Estimate(share, *(float(wilson(np.asarray(share), n_effective, side * z)) for side in (-1, 1)))
+
+    def accuracy(self, called: Array, prevalence: float | None) -> dict[str, Estimate]:
+        """Sensitivity, specificity, and the predictive values in this cohort or at a given prevalence."""
+        right = called == self.is_case
+        sensitivity, specificity = self.share(right, self.is_case), self.share(right, ~self.is_case)
+        if prevalence is None:
+            ppv, npv = self.share(right, called), self.share(right, ~called)
+        else:
+            ppv = _predictive_value(sensitivity, specificity, prevalence)
+            npv = _predictive_value(specificity, sensitivity, 1 - prevalence)
+        return {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
+
+    def calibration(self, log_odds: Array) -> dict[str, Estimate]:
+        """The slope of the true log odds on the stated ones, and the intercept when that slope is held at 1."""
+        cases, controls, ones = log_odds[self.is_case], log_odds[~self.is_case], np.ones((len(log_odds), 1))
+        overlap = cases.min() < controls.max() and controls.min() < cases.max()
+        return {
+            "calibration_slope": self._last_term(np.column_stack([ones, log_odds]), None) if overlap else UNKNOWN,
+            "calibration_intercept": self._last_term(ones, log_odds),
+        }
+
+    def _last_term(self, design: Array, offset: Array | None) -> Estimate:
+        from statsmodels.genmod.families import Binomial
+        from statsmodels.genmod.generalized_linear_model import GLM
+
+        robust = {"cov_type": "cluster", "cov_kwds": {"groups": self.units}}
+        has_repeats = self.units.max() + 1 < len(self.units)
+        start = None if offset is None else [-np.median(offset)]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of probabilities near 0 or 1, which show as a wide interval
+            model = GLM(self.is_case.astype(float), design, Binomial(), offset)
+            fit = model.fit(start, **robust) if has_repeats else model.fit(start)
+        value, margin = float(fit.params[-1]), _quantile(self.units) * float(fit.bse[-1])
+        return Estimate(value, value - margin, value + margin) if fit.converged else UNKNOWN
+
+    def calibration_table(self, probability: Array) -> pd.DataFrame:
+        """The share of cases in groups of equal size, from the lowest stated probabilities to the highest."""
+        n_bins = int(np.clip(len(probability) // _LEAST_PER_BIN, 2, _MOST_BINS))
+        bins = (rankdata(probability, "min") - 1) * n_bins // len(probability)
+        members = [bins == number for number in np.unique(bins)]
+        rows = [(each.sum(), probability[each].mean(), *self.share(self.is_case, each)) for each in members]
+        return pd.DataFrame(rows, columns=["n", "predicted", "observed", "low", "high"])
+
+    def roc(self, score: Array) -> pd.DataFrame:
+        """Both rates when each score in turn is the least that is called a case."""
+        from sklearn.metrics import roc_curve
+
+        false_rate, true_rate, cutoffs = roc_curve(self.is_case, score)
+        return pd.DataFrame({"score": cutoffs, "false_positive_rate": false_rate, "true_positive_rate": true_rate})
+
+    def decision_curve(self, log_odds: dict[str, Array], prevalence: float | None) -> pd.DataFrame:
+        """The net benefit (Vickers and Elkin 2006) of treating by each score, everyone and no one."""
+        share = float(self.is_case.mean()) if prevalence is None else prevalence
+        harm = (1 - share) * _THRESHOLDS / (1 - _THRESHOLDS)
+        curves = {}
+        for name, score in log_odds.items():
+            treated = score[:, None] >= logit(_THRESHOLDS)
+            curves[name] = share * treated[self.is_case].mean(axis=0) - harm * treated[~self.is_case].mean(axis=0)
+        curves |= {"treat_all": share - harm, "treat_none": np.zeros(len(harm))}
+        return pd.DataFrame(curves, pd.Index(_THRESHOLDS, name="threshold"))
+
+
+def _predictive_value(found: Estimate, cleared: Estimate, prevalence: float) -> Estimate:
+    """By Bayes' rule. The two intervals give that of their likelihood ratio, as in Donner and Zou (2012)."""
+    true_rate = np.log(np.maximum(found, 1e-12))
+    false_rate = np.log(np.maximum(1 - np.array(cleared), 1e-12))
+    ratio = true_rate[0] - false_rate[0]
+    low, high = (np.hypot(true_rate[end] - true_rate[0], false_rate[end] - false_rate[0]) for end in (1, 2))
+    if found.estimate == 0 and cleared.estimate == 1:
+        return UNKNOWN
+    return Estimate(*expit(logit(prevalence) + np.array([ratio, ratio - low, ratio + high])).tolist())

@@ -1,0 +1,174 @@
+"""The power of a future study of many features, from the t statistics of a pilot.
+
+The largest effects of a pilot are the luckiest, so they are not taken as they stand. A share of the features is taken
+to differ, by gamma-distributed amounts. Each such mixture is weighted by how well it explains all the statistics.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+from scipy import special, stats
+from scipy.linalg import orth
+
+from metabostat.core.arrays import Array
+
+EFFECTS = np.append(0, np.geomspace(0.05, 12, 64))
+"""Differences between the groups, in SDs."""
+_SHARES = special.expit(np.linspace(-8, 4, 25))
+_MEANS, _VARIATIONS = np.geomspace(0.2, 8, 40), (0.07, 0.15, 0.3, 0.5, 0.8)
+_EDGES = np.append(2 * np.sinh(np.linspace(0, 4.5, 61)), np.inf)
+"""Bins of |t|: 0.15 wide near 0, and wider where the statistic itself varies more."""
+_N_LEVELS, _LEAST_LEVEL = 28, 1e-7
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Each feature's t statistic for the groups, and those of random contrasts among the residuals.
+
+    Attributes:
+        reach: What an effect of one SD adds to the noncentrality.
+        null: Rotations × features. They keep the features' correlation and hold no effect.
+    """
+
+    t: Array
+    df: int
+    reach: float
+    null: Array
+
+    @staticmethod
+    def of(X: Array, y: Array, others: Array, n_rotations: int, rng: np.random.Generator) -> "Pilot":
+        """`others` has the columns that are adjusted for, the intercept included. A constant feature gets t = 0."""
+        basis = orth(others, rcond=1e-10)
+        residuals = X - basis @ (basis.T @ X)
+        lengths = np.linalg.norm(residuals, axis=0)
+        residuals /= np.where(lengths > 1e-10 * np.linalg.norm(X, axis=0), lengths, np.inf)
+        contrasts = np.column_stack([y, rng.normal(size=(n_rotations, len(y))).T])
+        contrasts -= basis @ (basis.T @ contrasts)
+        reach, df = np.linalg.norm(contrasts, axis=0), len(y) - basis.shape[1] - 1
+        r = (contrasts / reach).T @ residuals
+        t = r * np.sqrt(df / np.maximum(1 - r**2, 1e-12))
+        return Pilot(t[0], df, float(reach[0]), t[1:])
+
+
+@cache
+def _mixtures() -> tuple[Array, Array]:
+    """Mixtures × the share of the features at each of `EFFECTS`, and each mixture's prior weight."""
+    edges = np.concatenate([[0], np.sqrt(EFFECTS[1:-1] * EFFECTS[2:]), [np.inf]])
+    shapes = [np.diff(special.gammainc(cv**-2, edges / (mean * cv**2))) for mean, cv in product(_MEANS, _VARIATIONS)]
+    mixtures = np.array([np.append(1 - share, share * shape) for share, shape in product(_SHARES, shapes)])
+    # Even over the logs of the share and of the mean effect.
+    prior = np.repeat(1 - _SHARES, len(shapes))
+    return mixtures, prior / prior.sum()
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a pilot says about the true effects."""
+
+    pilot: Pilot
+
+    @cached_property
+    def _chances(self) -> Array:
+        """Effects × bins of |t|, for a statistic on the effect's own side and on the other."""
+        centres = np.array([1, -1])[:, None, None] * self.pilot.reach * EFFECTS[:, None]
+        beyond = np.nan_to_num(stats.nct.sf(_EDGES, self.pilot.df, centres))
+        return np.maximum(-np.diff(beyond), 1e-100)
+
+    @cached_property
+    def _log_ratios(self) -> Array:
+        """The pilot and then each rotation × mixtures: the log of prior × likelihood, against no effect at all."""
+        (mixtures, prior), chances = _mixtures(), self._chances.sum(axis=0)
+        counts = [np.histogram(np.abs(t), _EDGES)[0] for t in (self.pilot.t, *self.pilot.null)]
+        return np.array(counts) @ np.log(mixtures @ chances / chances[0]).T + np.log(prior)
+
+    @property
+    def evidence(self) -> Array:
+        """The log of the Bayes factor for any effect: in the pilot, and then in each rotation."""
+        return special.logsumexp(self._log_ratios, axis=1)
+
+    @cached_property
+    def posterior(self) -> tuple[Array, Array]:
+        """The mixtures that the pilot leaves credible, and their weights."""
+        weights = special.softmax(self._log_ratios[0])
+        kept = weights > 1e-4 * weights.max()
+        return _mixtures()[0][kept], weights[kept] / weights[kept].sum()
+
+    def shrunk(self) -> Array:
+        """Each feature's expected true effect, given its statistic."""
+        mixtures, weights = self.posterior
+        same, other = (weights @ mixtures)[:, None] * self._chances
+        by_bin = EFFECTS @ (same - other) / (same + other).sum(axis=0)
+        middles = np.append((_EDGES[:-2] + _EDGES[1:-1]) / 2, _EDGES[-2])
+        return np.sign(self.pilot.t) * np.interp(np.abs(self.pilot.t), np.append(0, middles), np.append(0, by_bin))
+
+
+@cache
+def _rejections(n: int, paired: bool, fdr: float) -> tuple[Array, Array]:
+    """Levels of a two-sided t-test, and its power at effects × levels, with n subjects a group or n pairs."""
+    levels, df = np.geomspace(_LEAST_LEVEL * fdr, fdr, _N_LEVELS), n - 1 if paired else 2 * n - 2
+    critical, centres = -special.stdtrit(df, levels / 2), np.sqrt(n / 2) * EFFECTS[:, None]
+    power = sum(np.nan_to_num(stats.nct.sf(critical, df, side * np.minimum(centres, 500))) for side in (1, -1))
+    return levels, np.minimum(power, 1)
+
+
+def found_shares(mixtures: Array, n: int, *, paired: bool, fdr: float) -> Array:
+    """Mixtures × effects: the chance that Benjamini and Hochberg's procedure finds a feature.
+
+    Among many features it rejects at the largest level α at which α = fdr × the share of p-values under α.
+    """
+    levels, power = _rejections(n, paired, fdr)
+    slack = np.log(fdr * (mixtures @ power) / levels + 1e-300)
+    below = np.clip((slack >= 0).sum(axis=1) - 1, 0, _N_LEVELS - 2)
+    rows = np.arange(len(mixtures))
+    step = np.clip(slack[rows, below] / np.maximum(slack[rows, below] - slack[rows, below + 1], 1e-12), 0, 1)[:, None]
+    return (1 - step) * power.T[below] + step * power.T[below + 1]
+
+
+def assumed_mixture(effect: float, share: float) -> Array:
+    """The mixture in which this share of the features differ, all by this effect."""
+    position = np.interp(np.log(effect), np.log(EFFECTS[1:]), np.arange(1, len(EFFECTS)))
+    mixture = share * np.maximum(1 - np.abs(np.arange(len(EFFECTS)) - position), 0)
+    mixture[0] = 1 - share
+    return mixture
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Power against the size of a study, over weighted mixtures.
+
+    Attributes:
+        least_effect: Power is the share that is found of the features with at least this effect.
+    """
+
+    mixtures: Array
+    weights: Array
+    least_effect: float
+    paired: bool
+    fdr: float
+
+    @property
+    def share_wanted(self) -> float:
+        """The expected share of the features whose effect is large enough to count."""
+        return float(self.weights @ self.mixtures @ self._wanted)
+
+    @property
+    def _wanted(self) -> Array:
+        return min(max(self.least_effect, EFFECTS[1]), EFFECTS[-1]) <= EFFECTS
+
+    def at(self, n: int) -> tuple[float, float, float, float]:
+        """The expected power, its 10th and 90th percentiles over the mixtures, and the share of true hits."""
+        found = self.mixtures * found_shares(self.mixtures, n, paired=self.paired, fdr=self.fdr)
+        wanted = self.mixtures @ self._wanted
+        power, weights = found @ self._wanted / (wanted + 1e-300), self.weights * (wanted > 1e-9) + 1e-300
+        low, high = np.quantile(power, [0.1, 0.9], weights=weights, method="inverted_cdf")
+        hits = self.weights @ found[:, 1:].sum(axis=1)
+        return float(np.average(power, weights=weights)), float(low), float(high), float(hits)
+
+    def size_for(self, power: float, fewest: int, most: int) -> int | None:
+        """The smallest size with this expected power; None if even the largest falls short."""
+        sizes = range(fewest, most + 1)
+        position = bisect_left(sizes, power, key=lambda n: self.at(n)[0])
+        return sizes[position] if position < len(sizes) else None

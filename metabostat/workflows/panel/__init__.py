@@ -1,0 +1,1 @@
+"""A small panel of features: built, locked, stored, applied and evaluated."""

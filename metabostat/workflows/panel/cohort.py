@@ -1,0 +1,211 @@
+"""New samples in a panel's terms: matched, aligned if that is asked for, scored and checked for a shift."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.core.scale import LOG_BASES
+from metabostat.core.study import Study
+from metabostat.preprocess import Recipe, prepare
+from metabostat.preprocess.normalise import factor_sizes, natural_log, standard_sizes
+from metabostat.workflows.panel.matching import Tolerances, match_features
+from metabostat.workflows.panel.model import PanelModel
+
+NewSamples = Study | pd.DataFrame | pd.Series
+Align = str | bool | None
+"""None scores the values as measured; "qc" or "cohort" aligns them first; False also skips the check for a shift."""
+
+_FEWEST_TO_ALIGN, _RARE = 10, 0.01
+_ONLY_DRIFT = Recipe(min_qc_presence=None, max_qc_cv=None, keep_failed_injections=True, transform=None)
+
+
+@dataclass(frozen=True)
+class NewCohort:
+    """The biological samples of a new study.
+
+    Attributes:
+        matches: The column that stands for each feature that was found.
+        measured: Samples × all the model's features, under its names and on its scale. Gaps are NaN.
+        aligned: The same after any alignment.
+        drift_corrected: Whether the alignment began with a correction on the cohort's own QCs.
+    """
+
+    model: PanelModel
+    study: Study
+    sheet: pd.DataFrame
+    matches: pd.DataFrame
+    measured: pd.DataFrame
+    aligned: pd.DataFrame
+    align: Align = None
+    drift_corrected: bool = False
+
+    @staticmethod
+    def of(model: PanelModel, study: Study, align: Align, tolerances: Tolerances) -> "NewCohort":
+        check_choice("align", align, (None, False, "qc", "cohort"))
+        _refuse_divided(study)
+        matches = match_features(model.features, study.features, tolerances)
+        injections = _in_models_terms(model, study, matches)
+        ids = study.roles.index[study.roles == "sample"]
+        if not len(ids):
+            raise InputError("Every new injection is a QC or a blank. To score them, read them with qc=[], blanks=[].")
+        taken_for_features = study.intensities.columns.intersection(model.sheet_columns).difference(
+            study.samples.columns
+        )
+        sheet = study.samples.join(study.intensities[taken_for_features]).loc[ids]
+        measured = injections.intensities.loc[ids].reindex(columns=model.features.index)
+        _require_divisors(model, measured, sheet)
+        cohort = NewCohort(model, study, sheet, matches, measured, measured, align)
+        return cohort._aligned(injections) if align else cohort
+
+    def _aligned(self, injections: Study) -> "NewCohort":
+        pipeline, has_qcs = self.model.pipeline, (injections.roles == "qc").any()
+        samples, drift_corrected = self.measured, False
+        if has_qcs:
+            prepared = prepare(injections, _ONLY_DRIFT)
+            samples, drift_corrected = prepared.study.intensities.reindex_like(samples), prepared.correction is not None
+        if self.align == "qc":
+            if not has_qcs or self.model.features["qc_median"].isna().all():
+                lacking = "training study" if has_qcs else "new study (name them with qc= when you read it)"
+                raise InputError(f'align="qc" needs the same pooled QCs in both studies, and the {lacking} has none.')
+            pools = prepared.qc.reindex(columns=samples.columns)
+            pools = pools.dropna(subset=list(pipeline.recipe.internal_standard))
+            undivided = pd.DataFrame(pipeline.typical_factor, pools.index, self.model.sheet_columns)
+            here, there = pipeline.corrected(self._with_factor(pools, undivided)), self.model.features["qc_median"]
+        else:
+            if len(samples) < _FEWEST_TO_ALIGN:
+                raise InputError(
+                    f'align="cohort" needs at least {_FEWEST_TO_ALIGN} samples, with about the same share of cases as '
+                    f'in training; there are {len(samples)}. Use align="qc", or score more samples together.'
+                )
+            here, there = pipeline.corrected(self._with_factor(samples, self.sheet)), self.model.features["median"]
+        level = here.median().reindex(samples.columns)
+        if pipeline.input_scale == "raw":
+            aligned = samples * (there / level).where((there > 0) & (level > 0), 1.0)
+        else:
+            aligned = samples + (there - level).fillna(0.0)
+        return replace(self, aligned=aligned, drift_corrected=drift_corrected)
+
+    def _with_factor(self, table: pd.DataFrame, sheet: pd.DataFrame) -> pd.DataFrame:
+        factor = self.model.pipeline.recipe.sample_factor
+        return table if factor is None else table.assign(**{factor: sheet[factor]})
+
+    @cached_property
+    def prepared(self) -> pd.DataFrame:
+        """The model's input. The controls that the cohort lacks are NaN."""
+        values = self.model.pipeline.transform(self._with_factor(self.aligned, self.sheet))
+        return values.loc[:, values.columns.isin(self.matches.index)].reindex(columns=values.columns)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """`score`, `probability` and `predicted`, with no call withheld."""
+        score = self.model.score(self.prepared, self.sheet)
+        labels, probability = pd.Series(self.model.labels), expit(score)
+        predicted = labels.to_numpy()[(probability >= self.model.cutoff).astype(int)]
+        return pd.DataFrame({"score": score, "probability": probability, "predicted": predicted}, self.sheet.index)
+
+    @cached_property
+    def shift(self) -> float:
+        """How far the cohort lies from the training samples, in SDs; 0 if it is not shifted."""
+        usable = self.prepared[~self._empty]
+        if self.align is False or not len(usable):
+            return 0.0
+        typical = usable[~self.unlike[~self._empty]] if self.unlike.mean() < 0.25 else usable
+        return float(self.model.shifts(typical, together=True)[0])
+
+    @cached_property
+    def _empty(self) -> Array:
+        """The samples with no value at all, unless absence is what the panel is about."""
+        chance = (1 - self.model.features.loc[self.model.coefficients.index, "presence"]).prod()
+        return self.measured[self.model.pipeline.features].isna().all(axis=1).to_numpy() & (chance < _RARE)
+
+    @cached_property
+    def unlike(self) -> Array:
+        """The samples that, each by itself, are unlike any in training."""
+        if self.align is False:
+            return np.zeros(len(self.sheet), dtype=bool)
+        return self._empty | (self.model.shifts(self.prepared, together=False) > 0)
+
+
+def as_study(model: PanelModel, new: NewSamples, named: list[str]) -> Study:
+    """A table as a study whose rows are all samples. `named` are columns that belong to its sheet."""
+    if isinstance(new, Study):
+        return new
+    if not isinstance(new, pd.DataFrame | pd.Series):
+        raise InputError(
+            f"New samples must be a Study, a DataFrame with samples in rows, or one sample as a Series, not "
+            f"{type(new).__name__}. Load a file with ms.read."
+        )
+    table = as_table(new).rename(columns=lambda name: str(name).strip())
+    if not len(table):
+        raise InputError("The table of new samples has no rows.")
+    if not table.index.is_unique or isinstance(table.index, pd.MultiIndex):
+        table = table.reset_index(drop=True)
+    is_feature = table.columns.isin([*model.features.index, *model.features["name"].dropna()])
+    if len(repeated := table.columns[is_feature & table.columns.duplicated()]):
+        raise InputError(f"The features {listed(repeated)} are ambiguous: each names several columns. Keep one.")
+    if not is_feature.any():
+        raise InputError(
+            f"The new samples lack all the features that are needed: {listed(model.coefficients.index, 20)}. Samples "
+            "go in rows. To match features by m/z and retention time, give a Study."
+        )
+    describes = table.columns.isin([*model.sheet_columns, *named]) | [dtype.kind != "f" for dtype in table.dtypes]
+    sheet = table.loc[:, describes & ~is_feature & ~table.columns.duplicated()]
+    scale = model.pipeline.input_scale
+    return Study(table.loc[:, is_feature], sheet.rename_axis("sample"), intensity_scale=scale, qc=False, blanks=False)
+
+
+def as_table(new: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    return new.to_frame().T.infer_objects() if isinstance(new, pd.Series) else new
+
+
+def _in_models_terms(model: PanelModel, study: Study, matches: pd.DataFrame) -> Study:
+    """All the injections, with the matched features under the model's names, on its scale, and with gaps as NaN."""
+    pipeline, own = model.pipeline, study.subset(features=matches["column"].tolist())
+    values, scale = own.intensities.to_numpy(), pipeline.input_scale
+    if pipeline.zeros == "absent" and study.prepared is None:
+        values = np.where(values == 0, np.nan, values)
+    # A scale that was only judged, perhaps from one sample, does not overrule that of the training table.
+    if (
+        study.scale_reason is None
+        and study.intensity_scale != scale
+        and "unknown" not in (study.intensity_scale, scale)
+    ):
+        logs = natural_log(values, study.intensity_scale)
+        values = np.exp(logs) if scale == "raw" else logs / np.log(LOG_BASES[scale])
+    if scale == "raw" and pipeline.scale == "log2":
+        if (negative := (values < 0).any(axis=0)).any():
+            raise InputError(
+                f"The panel takes the log of raw intensities, and {listed(matches['column'][negative])} have negative "
+                "values. Give raw intensities, or declare the new study's intensity_scale."
+            )
+        values = np.where(values == 0, np.nan, values)
+    renamed = own.with_intensities(pd.DataFrame(values, own.intensities.index, own.intensities.columns))
+    renamed.intensities.columns = matches.index
+    renamed.features, renamed.intensity_scale = renamed.features.set_axis(matches.index), scale
+    renamed.prepared = None
+    return renamed
+
+
+def _refuse_divided(study: Study) -> None:
+    if study.prepared is None:
+        return
+    done = study.prepared.finished or study.prepared.recipe
+    if done.internal_standard or done.sample_factor:
+        raise InputError(
+            "The new study has already been divided by an internal standard or a sample factor. Give it as measured: "
+            "the panel prepares it with the constants of its training samples."
+        )
+
+
+def _require_divisors(model: PanelModel, measured: pd.DataFrame, sheet: pd.DataFrame) -> None:
+    """Refuse samples that cannot be divided, while their IDs are still at hand."""
+    recipe = model.pipeline.recipe
+    if recipe.internal_standard:
+        standard_sizes(measured[list(recipe.internal_standard)], model.pipeline.input_scale)
+    if recipe.sample_factor is not None:
+        factor_sizes(sheet, recipe.sample_factor)

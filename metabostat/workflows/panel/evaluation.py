@@ -1,0 +1,185 @@
+"""How a locked panel does on a new cohort."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.design import Design
+from metabostat.core.designing import Subject, find_design
+from metabostat.core.errors import InputError, listed
+from metabostat.core.groups import Groups, find_groups, text_column
+from metabostat.core.result import Result
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study
+from metabostat.preprocess import ledger_rows
+from metabostat.resampling.diagnostic import Cohort, Estimate
+from metabostat.workflows.panel import text
+from metabostat.workflows.panel.cohort import Align, NewCohort, as_study
+from metabostat.workflows.panel.matching import Tolerances
+from metabostat.workflows.panel.model import PanelModel, encode_clinical
+from metabostat.workflows.two_groups import as_given, check_share
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user said about the new cohort."""
+
+    group: str
+    reference: object
+    case: object
+    subject: Subject
+    prevalence: float | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Result):
+    """A panel's performance on a new cohort. Each measure's 95% interval is in `table`, and in `_low` and `_high`.
+
+    Attributes:
+        ppv: The share of those called cases that are; `npv` is the same for the reference group.
+        calibration_slope: 1 is right. Under 1, the probabilities are too confident.
+        calibration_intercept: 0 is right. Above 0, they are too low.
+        table: Every measure's `estimate`, `low` and `high`.
+        predictions: Each sample's `group`, `score`, `probability` and `predicted`.
+        confusion: True groups × calls.
+        roc: The rates at each cut-off.
+        calibration: The `observed` share of cases at each level of `predicted` probability.
+        decision_curve: The net benefit at each threshold of probability.
+        shift: How far the cohort lies from the training data, in SDs; 0 if it is not shifted.
+        matches: The column that stood for each feature.
+        cautions: The sentences of the headline that qualify the answer.
+    """
+
+    call: ClassVar[str] = "evaluate"
+    cannot_repeat: ClassVar[tuple[str, ...]] = ("An evaluation is repeated by running it again with the panel's file.",)
+
+    auc: float
+    auc_low: float
+    auc_high: float
+    sensitivity: float
+    sensitivity_low: float
+    sensitivity_high: float
+    specificity: float
+    specificity_low: float
+    specificity_high: float
+    ppv: float
+    ppv_low: float
+    ppv_high: float
+    npv: float
+    npv_low: float
+    npv_high: float
+    calibration_slope: float
+    calibration_slope_low: float
+    calibration_slope_high: float
+    calibration_intercept: float
+    calibration_intercept_low: float
+    calibration_intercept_high: float
+    table: pd.DataFrame
+    predictions: pd.DataFrame
+    confusion: pd.DataFrame
+    roc: pd.DataFrame
+    calibration: pd.DataFrame
+    decision_curve: pd.DataFrame
+    shift: float
+    matches: pd.DataFrame
+    ledger: pd.DataFrame
+    model: PanelModel
+    groups: Groups
+    design: Design
+    study: Study
+    headline: tuple[str, ...]
+    cautions: tuple[str, ...]
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        return {"On the new cohort": self.table.rename_axis(None)}
+
+
+def evaluate(
+    model: PanelModel,
+    training_auc: float,
+    training_groups: tuple[object, object],
+    new: Study | pd.DataFrame,
+    question: Question,
+    align: Align,
+    tolerances: Tolerances,
+) -> Evaluation:
+    """See `LockedPanel.evaluate`. `training_groups` are the reference and the case, each a level or a list."""
+    if question.prevalence is not None:
+        check_share("prevalence", question.prevalence, 0.1)
+    subjects = [] if isinstance(question.subject, bool) else as_names(question.subject)
+    study = as_study(model, new, [question.group, *subjects])
+    groups = _groups(study, question, training_groups)
+    ids = groups.labels.index
+    cohort = NewCohort.of(model, study.subset(study.roles.index.drop(groups.left_out.index)), align, tolerances)
+    if len(seen := model.fingerprints.recognised(cohort.measured, model.pipeline.input_scale)):
+        raise InputError(
+            f"{len(seen)} of these samples have the values of samples in the panel's training data: {listed(seen)}. "
+            "An evaluation needs new samples, so leave them out. For the training study, see panel.auc."
+        )
+    design = find_design(study, groups.labels.rename(groups.column).to_frame(), question.subject, adjust_batch=False)
+    truth, scores = Cohort(groups.codes.to_numpy() == 1, design.units), cohort.scores.loc[ids]
+    if min(len(np.unique(design.units[truth.is_case == side])) for side in (False, True)) < 2:
+        raise InputError(f'A group of "{groups.column}" has one independent subject. An evaluation needs more.')
+    score, probability = scores["score"].to_numpy(), scores["probability"].to_numpy()
+    called = probability >= model.cutoff
+    main = {"auc": truth.auc(score)} | truth.accuracy(called, question.prevalence) | truth.calibration(score)
+    further, log_odds = {"auc_logit_interval": truth.auc_on_logit_scale(score)}, {"panel": score}
+    if model.clinical:
+        log_odds["clinical"] = alone = model.clinical_only(encode_clinical(model.clinical, cohort.sheet.loc[ids]))
+        further |= {"auc_clinical": truth.auc(alone), "auc_added": truth.auc_gain(score, alone)}
+    if study.batch not in (None, groups.column):
+        batches = pd.factorize(study.samples.loc[ids, study.batch])[0]
+        if np.ptp(batches):
+            further["auc_within_batches"] = Estimate(truth.auc_within(score, batches), np.nan, np.nan)
+    table = pd.DataFrame(list((main | further).values()), pd.Index(list(main | further), name="measure"))
+    cautions = text.evaluation_cautions(cohort, table)
+    counts = [[int(((truth.is_case == row) & (called == column)).sum()) for column in (0, 1)] for row in (0, 1)]
+    numbers: dict[str, Any] = {
+        name + suffix: value
+        for name, estimate in main.items()
+        for suffix, value in zip(("", "_low", "_high"), estimate, strict=True)
+    }
+    return Evaluation(
+        **numbers,
+        table=table,
+        predictions=groups.labels.rename("group").to_frame().join(scores),
+        confusion=pd.DataFrame(counts, pd.Index(groups.levels, name="group"), pd.Index(groups.levels, name="called")),
+        roc=truth.roc(score),
+        calibration=truth.calibration_table(probability),
+        decision_curve=truth.decision_curve(log_odds, question.prevalence),
+        shift=cohort.shift,
+        matches=cohort.matches[model.features["required"][cohort.matches.index]],
+        ledger=ledger_rows("sample", groups.left_out.index, groups.left_out),
+        model=model,
+        groups=groups,
+        design=design,
+        study=study,
+        headline=(*text.evaluation_answer(model, groups, table, training_auc), *design.about_repeats, *cautions),
+        cautions=cautions,
+        decisions=(*text.cohort_decisions(cohort), *design.decisions),
+        notes=text.evaluation_notes(cohort, groups, table, question.prevalence),
+        settings=vars(question)
+        | {"reference": as_given(question.reference, groups.reference), "case": as_given(question.case, groups.case)}
+        | {"align": align, **vars(tolerances)},
+    )
+
+
+def _groups(study: Study, question: Question, training_groups: tuple[object, object]) -> Groups:
+    """The cohort's groups. Which is which is never guessed from their order."""
+    found = set(text_column(study, question.group, "group"))
+    sides = []
+    for given, trained in zip((question.reference, question.case), training_groups, strict=True):
+        present = [level for level in np.atleast_1d(np.asarray(trained, dtype=str)).tolist() if level in found]
+        sides.append((present or None) if given is None else given)
+    if any(side is None for side in sides) and question.reference is None and question.case is None:
+        raise InputError(
+            f'The panel tells "{training_groups[1]}" from "{training_groups[0]}", and an evaluation needs both, but '
+            f'"{question.group}" holds {listed(sorted(found)) or "nothing"}. If the groups have other names here, '
+            "give them as reference= and case=."
+        )
+    return find_groups(study, question.group, *sides)

@@ -1,0 +1,104 @@
+"""All that is locked in a panel, and the way from a table as measured to a score."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import level_text, require_column
+from metabostat.models.panel import Aim, LogOdds
+from metabostat.models.shift import Landmarks
+from metabostat.preprocess import Pipeline
+from metabostat.workflows.panel.fingerprints import Fingerprints
+
+
+@dataclass(frozen=True)
+class ClinicalColumn:
+    """A quantity, or a factor whose levels after the first each have a coefficient."""
+
+    name: str
+    levels: tuple[str, ...] | None
+
+    @property
+    def terms(self) -> list[str]:
+        return [self.name] if self.levels is None else [f"{self.name}: {level}" for level in self.levels[1:]]
+
+    def encode(self, sheet: pd.DataFrame) -> Array:
+        column = require_column(sheet, self.name, "clinical").astype(object)
+        if self.levels is None:
+            numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+            unusable, wanted, encoded = ~np.isfinite(numbers), "a number", numbers[:, None]
+        else:
+            codes = pd.Index(self.levels).get_indexer(column.map(level_text))
+            unusable, wanted = codes < 0, f"one of {listed(self.levels)}"
+            encoded = codes[:, None] == np.arange(1, len(self.levels))
+        if unusable.any():
+            raise InputError(
+                f'The clinical column "{self.name}" must be {wanted}, but it is {listed(column[unusable].unique())} '
+                f"for {listed(sheet.index[unusable])}. Correct it, or leave these samples out."
+            )
+        return encoded
+
+
+def encode_clinical(columns: tuple[ClinicalColumn, ...], sheet: pd.DataFrame) -> Array:
+    """Samples × terms."""
+    return np.column_stack([np.empty((len(sheet), 0)), *(column.encode(sheet) for column in columns)])
+
+
+@dataclass(frozen=True, eq=False)
+class PanelModel:
+    """A locked panel.
+
+    Attributes:
+        group: The column that held the groups.
+        labels: The reference and the case, as the user wrote them.
+        coefficients: Log odds per unit of each prepared feature.
+        log_odds: The intercept and the clinical terms, with a slope of 1 on the features' sum.
+        clinical_only: The model of the clinical columns alone.
+        cutoff: The probability from which a sample is called a case.
+        pipeline: It gives the panel's features, and then the controls that only show a shift.
+        features: A row for each feature that is read: `name`, `mz`, `rt`, whether it is `required`, its `presence`
+            and `median` in the training samples, and its `qc_median`.
+        landmarks: Where the groups lay, for the "panel" and for its "controls".
+    """
+
+    group: str
+    labels: tuple[Any, Any]
+    coefficients: pd.Series
+    clinical: tuple[ClinicalColumn, ...]
+    log_odds: LogOdds
+    clinical_only: LogOdds
+    cutoff: float
+    aim: Aim
+    pipeline: Pipeline
+    features: pd.DataFrame
+    landmarks: dict[str, Landmarks]
+    fingerprints: Fingerprints
+
+    @property
+    def levels(self) -> tuple[str, str]:
+        return level_text(self.labels[0]), level_text(self.labels[1])
+
+    @property
+    def controls(self) -> pd.Index:
+        return self.pipeline.features.drop(self.coefficients.index)
+
+    @property
+    def sheet_columns(self) -> list[str]:
+        """The columns of the sample sheet that new samples must have."""
+        factor = self.pipeline.recipe.sample_factor
+        return list(dict.fromkeys([*(column.name for column in self.clinical), *([] if factor is None else [factor])]))
+
+    def score(self, prepared: pd.DataFrame, sheet: pd.DataFrame) -> Array:
+        """The log odds of being a case, from the output of `pipeline`."""
+        weighted = prepared[self.coefficients.index].to_numpy() @ self.coefficients.to_numpy()
+        return self.log_odds(encode_clinical(self.clinical, sheet), weighted)
+
+    def shifts(self, prepared: pd.DataFrame, *, together: bool) -> Array:
+        """The larger of the shifts of the panel's features and of its controls; see `Landmarks.shifts`."""
+        sets = {"panel": self.coefficients.index, "controls": self.controls}
+        found = [self.landmarks[name].shifts(prepared[ids].to_numpy(), together=together) for name, ids in sets.items()]
+        return np.max(found, axis=0)

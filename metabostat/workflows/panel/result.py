@@ -1,0 +1,256 @@
+"""A locked panel, and one that still knows the study that it was built on."""
+
+import json
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from metabostat import __version__
+from metabostat.core.design import Design
+from metabostat.core.designing import Subject
+from metabostat.core.errors import InputError, MetabostatWarning
+from metabostat.core.groups import Groups
+from metabostat.core.names import display_names
+from metabostat.core.paths import user_path
+from metabostat.core.result import Result
+from metabostat.core.study import Study
+from metabostat.preprocess import Audit, Prepared
+from metabostat.workflows.panel import text
+from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
+from metabostat.workflows.panel.evaluation import Evaluation, Question, evaluate
+from metabostat.workflows.panel.file_format import FORMAT, VERSION, model_to_dict, plain
+from metabostat.workflows.panel.matching import PPM, RT_TOLERANCE, Tolerances, match_features
+from metabostat.workflows.panel.model import PanelModel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LockedPanel(Result):
+    """A few features with fixed preparation, coefficients and cut-off, and how they did in cross-validation.
+
+    Attributes:
+        performance: The held-out `estimate` of each measure, with `low` and `high` (95%).
+        curve: For each size: the held-out `auc` with `low` and `high`, and `auc_smoothed`, which chooses the size.
+        p: Of the selection against shuffled labels; with clinical columns, of what the features add to them.
+    """
+
+    model: PanelModel
+    performance: pd.DataFrame
+    curve: pd.DataFrame
+    p: float
+    headline: tuple[str, ...]
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+
+    @property
+    def features(self) -> list[str]:
+        """The IDs of the panel's features, in order of entry."""
+        return self.model.coefficients.index.tolist()
+
+    @property
+    def needs(self) -> list[str]:
+        """The features that new samples must have: the panel's, and any that a normalisation reads."""
+        return self.model.features.index[self.model.features["required"]].tolist()
+
+    @property
+    def auc(self) -> float:
+        """The held-out AUC of the whole procedure, the choice of the size included."""
+        return float(self.performance.loc["auc", "estimate"])
+
+    @property
+    def auc_low(self) -> float:
+        return float(self.performance.loc["auc", "low"])
+
+    @property
+    def auc_high(self) -> float:
+        return float(self.performance.loc["auc", "high"])
+
+    @property
+    def evidence(self) -> bool | None:
+        """Whether p is at most 0.05; None if the labels were not shuffled."""
+        return None if pd.isna(self.p) else self.p <= 0.05
+
+    @property
+    def cutoff(self) -> float:
+        """The probability from which a sample is called a case."""
+        return self.model.cutoff
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The log odds per unit of each prepared feature and clinical term, and the intercept."""
+        model = self.model
+        terms = [*self.features, *(term for column in model.clinical for term in column.terms), "(intercept)"]
+        values = [*model.coefficients, *model.log_odds.clinical, model.log_odds.intercept]
+        return pd.Series(values, pd.Index(terms, name="term"), name="coefficient")
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        names = display_names(self.model.features[["name"]])
+        return {"The panel": self.coefficients.rename(names).to_frame(), "Held out": self.performance}
+
+    def predict(
+        self, new: NewSamples, *, align: Align = None, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE
+    ) -> pd.DataFrame:
+        """Score new samples. Unless they are aligned, a sample's score depends on no other sample.
+
+        If the cohort, or a single sample, is shifted against the training data, its `probability` and `predicted`
+        are left empty, with a warning.
+
+        Args:
+            new: A study, a table with samples in rows, or one sample, as measured. It needs only the features in
+                `needs`, and any clinical columns.
+            align: "qc" brings the cohort's pooled QCs to the level that the same pool had in training. "cohort" does
+                so with the samples' medians, and suits only a cohort with about the training share of cases.
+                Both first correct drift on the cohort's QCs. False makes every call, shifted or not.
+            ppm: The tolerance in m/z, for features that have other names.
+            rt_tolerance: That in retention time, in the unit of the training study.
+
+        Returns:
+            A row per biological sample: `score` (the log odds), `probability` of being a case, and `predicted`.
+
+        Raises:
+            InputError: If features are missing or ambiguous. They are named.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> study = ms.datasets.simulate_study(n_features=40)
+            >>> panel = ms.build_panel(study, "group", reference="control", n_repeats=1)
+            >>> panel.predict(study.intensities.loc[["S001"], panel.features]).columns.tolist()
+            ['score', 'probability', 'predicted']
+        """
+        cohort = NewCohort.of(self.model, as_study(self.model, new, []), align, Tolerances(ppm, rt_tolerance))
+        scores, withheld = cohort.scores, cohort.unlike | (cohort.shift > 0)
+        if withheld.any():
+            scores = scores.astype({"predicted": object})
+            scores.loc[withheld, ["probability", "predicted"]] = float("nan")
+            warnings.warn(text.withheld_warning(cohort), MetabostatWarning, stacklevel=2)
+        return scores if isinstance(new, Study) else scores.set_axis(as_table(new).index)
+
+    def match(self, new: NewSamples, *, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE) -> pd.DataFrame:
+        """Return, for each feature in `needs`, its `column` in the new samples and what it was `matched_by`."""
+        features = as_study(self.model, new, []).features
+        return match_features(self.model.features, features, Tolerances(ppm, rt_tolerance)).loc[self.needs]
+
+    def aligned(
+        self, new: NewSamples, align: Align = None, *, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE
+    ) -> pd.DataFrame:
+        """Return the table that `predict` scores, under the panel's names, for score_panel.R or other software."""
+        cohort = NewCohort.of(self.model, as_study(self.model, new, []), align, Tolerances(ppm, rt_tolerance))
+        return cohort.aligned[self.needs].join(cohort.sheet.filter(self.model.sheet_columns))
+
+    def evaluate(
+        self,
+        new: Study | pd.DataFrame,
+        group: str | None = None,
+        *,
+        reference: object = None,
+        case: object = None,
+        subject: Subject = None,
+        prevalence: float | None = None,
+        align: Align = None,
+        ppm: float = PPM,
+        rt_tolerance: float = RT_TOLERANCE,
+    ) -> Evaluation:
+        """Measure how the panel does on a new cohort whose groups are known. Nothing is refitted.
+
+        Args:
+            new: The cohort, as measured. A table holds the group as one of its columns.
+            group: The column that holds the groups. Left out, it is called as in training.
+            reference: This cohort's name for the panel's reference group, if it is another.
+            case: Its name for the cases, likewise.
+            subject: The column that names subjects. Left out, evident repeats are found; False means none.
+            prevalence: The share of cases where the panel will be used, for the predictive values and the decision
+                curve. Left out, it is the cohort's.
+            align: See `predict`. Alignment never reads the groups.
+            ppm: See `predict`.
+            rt_tolerance: See `predict`.
+
+        Returns:
+            The AUC, the accuracy at the locked cut-off, the calibration and the decision curve. `ms.save` writes
+            its report.
+
+        Raises:
+            InputError: If the cohort holds training samples, under whatever IDs.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> study = ms.datasets.simulate_study(60, 60, n_features=40)
+            >>> first = study.samples["batch"] == "B1"
+            >>> panel = ms.build_panel(study.subset(first), "group", reference="control", n_repeats=1)
+            >>> panel.evaluate(study.subset(~first), "group", align="qc").auc > 0.9
+            True
+        """
+        question = Question(self.model.group if group is None else group, reference, case, subject, prevalence)
+        pooled = (self.settings["reference"], self.settings["case"])
+        return evaluate(self.model, self.auc, pooled, new, question, align, Tolerances(ppm, rt_tolerance))
+
+    def to_json(self) -> str:
+        """Return the text of the panel's file."""
+        summary = {
+            "headline": self.headline,
+            "performance": self.performance.reset_index().to_dict("records"),
+            "curve": self.curve.reset_index().to_dict("records"),
+            "p": self.p,
+            "decisions": self.decisions,
+            "settings": self.settings,
+        }
+        header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
+        stored = plain(header | model_to_dict(self.model) | {"summary": summary})
+        return json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the panel as one JSON file, for `ms.load_panel` and score_panel.R, and return its path.
+
+        It holds no training sample. For the report of a new panel, use `ms.save`.
+        """
+        file, content = user_path(path), self.to_json()
+        unfinished = file.parent / f".{file.name}.{os.getpid()}.part"
+        try:
+            try:
+                unfinished.write_text(content, encoding="utf-8")
+                unfinished.replace(file)
+            finally:
+                unfinished.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f'"{file}" cannot be written: {error.strerror}. Name a file in a folder.') from error
+        return file
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Panel(LockedPanel):
+    """A locked panel, with the evidence from the study that it was built on.
+
+    Attributes:
+        table: A row per feature of the panel: its `coefficient`, `frequency` and best `stand_ins`.
+        frequency: For each feature, the share of the folds whose own panel held it.
+        shuffled_frequency: The highest such share under shuffled labels, at the panel's size.
+        stand_ins: Each panel feature's close correlates, with their `correlation` and `frequency`.
+        predictions: Each sample's `group`, its mean held-out `probability`, and the share of repeats that
+            `called` it a case.
+        folds: Samples × repeats.
+        values: The features that passed the filters, normalised and transformed, on `scale`.
+    """
+
+    call: ClassVar[str] = "build_panel"
+
+    table: pd.DataFrame
+    frequency: pd.Series
+    shuffled_frequency: float
+    stand_ins: pd.DataFrame
+    predictions: pd.DataFrame
+    folds: pd.DataFrame
+    values: pd.DataFrame
+    scale: str
+    ledger: pd.DataFrame
+    audit: Audit
+    groups: Groups
+    design: Design
+    prepared: Prepared
+    study: Study
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        table = self.table.rename(display_names(self.study.features)).rename_axis(None)
+        return {"The panel": table, "Held out": self.performance.rename_axis(None)}

@@ -1,0 +1,210 @@
+"""Which few features predict two groups about as well as any more would?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core import blocks, splits
+from metabostat.core.designing import Subject
+from metabostat.core.errors import InputError, check_count
+from metabostat.core.groups import find_groups
+from metabostat.core.names import display_names
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study, require_study
+from metabostat.models.panel import Aim
+from metabostat.preprocess import Prepared, Recipe, audit, prepare
+from metabostat.resampling.checkpoints import Folder, checkpointed
+from metabostat.resampling.panel_folds import PanelProblem, cross_validate, shuffle_test
+from metabostat.resampling.parallel import one_blas_thread
+from metabostat.workflows.panel import tables, text
+from metabostat.workflows.panel.locking import lock
+from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
+from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
+
+
+def build_panel(
+    study: Study,
+    group: str,
+    reference: object = None,
+    max_features: int = 10,
+    n_jobs: int | None = None,
+    *,
+    case: object = None,
+    subject: Subject = None,
+    clinical: str | Sequence[str] | None = (),
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    tolerance: float = 0.005,
+    recipe: Recipe | None = None,
+    n_folds: int = 10,
+    n_repeats: int = 5,
+    n_permutations: int = 199,
+    random_state: int | None = 0,
+    checkpoint: Folder | None = None,
+) -> Panel:
+    """Find the smallest set of features that predicts two groups about as well as the best, and lock it.
+
+    The features, their number, the coefficients and the cut-off are all chosen again inside each fold.
+
+    Args:
+        study: The data.
+        group: The sample-sheet column that holds the groups.
+        reference: The group that is not the case. Left out, the first in sorted order.
+        max_features: The largest panel that is tried.
+        n_jobs: Workers for long steps; left out, every core. It changes no result.
+        case: With `reference`, picks two groups out of several.
+        subject: The column that names subjects. Left out, evident repeats are found; False means none.
+        clinical: Sheet columns that stay in the model unpenalised. The result says what the features add to them.
+        sensitivity: The least sensitivity that the cut-off aims at. With no aim, it maximises Youden's index.
+        specificity: The least specificity, in its place.
+        tolerance: How much smoothed AUC a smaller panel may give up against the best size.
+        recipe: The preprocessing.
+        n_folds: Folds of the cross-validation. Small groups get fewer.
+        n_repeats: Its repeats.
+        n_permutations: Shuffles of the labels. 0 switches the test off.
+        random_state: The seed. None draws one, which the result records.
+        checkpoint: A folder that keeps finished work, so that the same call can carry on after a stop.
+
+    Returns:
+        The panel: its `features`, held-out `auc`, `curve` of AUC against size and `cutoff`. It can `predict`,
+        `evaluate` and `save`. With no signal it is still a panel, and its headline says so.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=40)
+        >>> panel = ms.build_panel(study, "group", reference="control", max_features=3, n_repeats=2)
+        >>> len(panel.features), panel.auc > 0.8, panel.evidence
+        (3, True, True)
+    """
+    require_study(study)
+    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
+    counts = {"max_features": max_features, "n_folds": n_folds, "n_repeats": n_repeats}
+    counts |= {"n_permutations": n_permutations, "random_state": seed}
+    for (name, count), least in zip(counts.items(), (1, 3, 1, 0, 0), strict=True):
+        check_count(name, count, least)
+    if not (isinstance(tolerance, Real) and 0 <= tolerance < 0.5):
+        raise InputError(f"tolerance must be a difference in AUC, such as 0.01; got {tolerance!r}.")
+    aim, clinical = _aim(sensitivity, specificity), list(dict.fromkeys(as_names(clinical)))
+    recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
+    with one_blas_thread():
+        prepared = _for_single_samples(study, recipe)
+        data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, clinical)
+        columns = _clinical_columns(data, clinical)
+        problem = _problem(data, columns, min(max_features, int(data.passed.sum())), tolerance, aim)
+        groups = data.groups
+        settings = {
+            "group": group,
+            "reference": as_given(reference, groups.reference),
+            "case": as_given(case, groups.case),
+            "subject": subject,
+            "clinical": clinical,
+            "tolerance": tolerance,
+            "recipe": recipe.to_dict(),
+            **vars(aim),
+            **counts,
+        }
+        with checkpointed(checkpoint, settings, problem.X, problem.y, problem.nuisance, problem.design.units):
+            nested = cross_validate(problem, n_folds, n_repeats, seed, n_jobs)
+            test = shuffle_test(problem, nested.final.size, n_folds, n_permutations, seed, n_jobs)
+        model = lock(study, data, problem, nested.final, columns)
+        performance, curve = tables.held_out_tables(problem, nested)
+        frequency = tables.frequencies(data, nested)
+        stand_ins = tables.stand_ins(data, model.coefficients.index, frequency)
+        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=data.design)
+    level = [text.LEVEL_DIFFERS] if data.level_differs else []
+    unused = [] if recipe.batch_correction is None else [text.NO_BATCH_CORRECTION]
+    at_limit = len(model.coefficients) == max_features < data.passed.sum()
+    return Panel(
+        model=model,
+        performance=performance,
+        curve=curve,
+        p=test.p,
+        headline=(*text.panel_answer(model, performance, test), *data.design.about_repeats, *level),
+        decisions=(*prepared.decisions, *data.design.decisions, *unused),
+        notes=(
+            *text.panel_notes(test, int(nested.folds.max()) + 1, n_folds, at_limit=at_limit),
+            *checks.warnings,
+            *prepared.notes,
+        ),
+        settings=settings,
+        table=tables.panel_table(model.coefficients, frequency, stand_ins, display_names(study.features)),
+        frequency=frequency,
+        shuffled_frequency=test.top_frequency,
+        stand_ins=stand_ins,
+        predictions=tables.predictions(data, nested),
+        folds=pd.DataFrame(nested.folds.T + 1, data.table.index, pd.RangeIndex(1, n_repeats + 1, name="repeat")),
+        values=data.values,
+        scale=data.steps.scale,
+        ledger=data.ledger,
+        audit=checks,
+        groups=groups,
+        design=data.design,
+        prepared=prepared,
+        study=study,
+    )
+
+
+def _aim(sensitivity: float | None, specificity: float | None) -> Aim:
+    aim = Aim(sensitivity, specificity)
+    if sensitivity is not None and specificity is not None:
+        raise InputError("One cut-off can aim at a sensitivity or at a specificity. Give only one of them.")
+    for name, least in vars(aim).items():
+        if least is not None and least != 1:
+            check_share(name, least, 0.9)
+    return aim
+
+
+def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
+    """The preparation, less the steps that one new sample could not go through or that change no panel."""
+    if recipe.imputation == "knn":
+        raise InputError(
+            "A panel cannot impute by kNN, since its file would have to hold the training table. "
+            'Use Recipe(imputation="half_minimum").'
+        )
+    prepared = prepare(study, recipe)
+    kept = prepared.study
+    if blocks.block_names(kept.features) is not None:
+        kept = kept.subset()
+        kept.features = kept.features.assign(**{blocks.SCALED: False})
+    return replace(prepared, study=kept, recipe=replace(prepared.recipe, batch_correction=None))
+
+
+def _clinical_columns(data: TwoGroups, names: list[str]) -> tuple[ClinicalColumn, ...]:
+    study, nuisance = data.prepared.study, data.design.nuisance
+    for name in names:
+        if name == study.batch or pd.api.types.is_datetime64_any_dtype(study.samples[name]):
+            raise InputError(
+                f'"{name}" cannot be a clinical column, since new samples will have other batches and dates. '
+                "Leave it out: batches are allowed for without it."
+            )
+    factors = nuisance.factors
+    return tuple(
+        ClinicalColumn(name, tuple(factors[name].cat.categories) if name in factors else None) for name in names
+    )
+
+
+def _problem(
+    data: TwoGroups, columns: tuple[ClinicalColumn, ...], max_size: int, tolerance: float, aim: Aim
+) -> PanelProblem:
+    nuisance, n_rows = data.design.nuisance, len(data.y)
+    clinical = encode_clinical(columns, nuisance.columns)
+    others = replace(nuisance, columns=nuisance.columns.drop(columns=[column.name for column in columns])).matrix
+    batches = (
+        np.zeros(n_rows, dtype=int) if nuisance.batch is None else pd.factorize(nuisance.columns[nuisance.batch])[0]
+    )
+    return PanelProblem(
+        X=np.ascontiguousarray(data.table.to_numpy()),
+        y=data.y,
+        design=data.design,
+        steps=data.steps,
+        clinical=clinical,
+        nuisance=clinical if others is None else np.column_stack([clinical, others]),
+        batches=batches,
+        max_size=max_size,
+        tolerance=tolerance,
+        aim=aim,
+    )

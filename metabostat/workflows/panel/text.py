@@ -1,0 +1,192 @@
+"""The sentences of a panel and of its evaluation."""
+
+import pandas as pd
+
+from metabostat.core.errors import listed
+from metabostat.core.groups import Groups
+from metabostat.core.result import counted
+from metabostat.models.panel import Aim
+from metabostat.resampling.panel_folds import Shuffled
+from metabostat.workflows.panel.cohort import NewCohort
+from metabostat.workflows.panel.model import PanelModel
+
+LEVEL_DIFFERS = (
+    "The samples' overall level differs between the groups, as dilution would make it. Features were chosen and tested "
+    'for what they add to it, but the score still follows it; Recipe(normalisation="pqn") gives a panel that does not, '
+    "and Recipe(normalisation=None) ignores the level."
+)
+NO_BATCH_CORRECTION = (
+    "The recipe's batch_correction was not used, since a new sample comes from a batch that it has not learned. "
+    "Features were chosen within batches instead."
+)
+_ALIGN = 'align="qc" aligns a cohort on pooled QCs that both studies share, and align="cohort" on its own medians'
+_ONLY_BATCH, _FEW = 0.03, 30
+
+
+def with_interval(row: pd.Series, spec: str = "z.2f") -> str:
+    """An estimate and its 95% interval."""
+    return f"{row['estimate']:{spec}} (95% interval {row['low']:{spec}} to {row['high']:{spec}})"
+
+
+def aim_words(aim: Aim) -> str:
+    for name, least in vars(aim).items():
+        if least is not None:
+            return f"a {name} of at least {100 * least:g}%"
+    return "the highest Youden index"
+
+
+def _subject(model: PanelModel) -> str:
+    panel = f"panel of {counted(len(model.coefficients), 'feature')}"
+    return f"{panel} with {listed(column.name for column in model.clinical)}" if model.clinical else panel
+
+
+def _added_value(table: pd.DataFrame) -> str:
+    return (
+        f"The clinical columns alone reach {table.loc['auc_clinical', 'estimate']:.2f}, so the features add "
+        f"{with_interval(table.loc['auc_added'], '+z.2f')}."
+    )
+
+
+def panel_answer(model: PanelModel, performance: pd.DataFrame, test: Shuffled) -> list[str]:
+    """The verdict, what the features add, the cut-off, and whether a targeted table will do."""
+    reference, case = model.levels
+    tells, auc = f'"{case}" from "{reference}"', f"a held-out AUC of {with_interval(performance.loc['auc'])}"
+    p = f"p = {test.p:.2g}" + (", the least that the shuffles allow" if test.p <= test.smallest_p + 1e-12 else "")
+    if pd.isna(test.p):
+        sentences = [f"A {_subject(model)} for telling {tells} has {auc}. It was not tested against shuffled labels."]
+    elif test.p > 0.05:
+        claim = f"add to the clinical columns in telling {tells}" if model.clinical else f"tell {tells}"
+        sentences = [
+            f"There is no evidence that the features {claim} ({p}).",
+            f"The best {_subject(model)} has {auc}, and chance may have chosen its features.",
+        ]
+    else:
+        tested = f"for what the features add, {p}" if model.clinical else p
+        sentences = [f"A {_subject(model)} tells {tells} with {auc}; {tested}."]
+    if model.clinical:
+        sentences.append(_added_value(performance))
+    sensitivity, specificity = performance.loc[["sensitivity", "specificity"], "estimate"]
+    sentences.append(
+        f"The cut-off, a probability of {model.cutoff:.2g}, was set for {aim_words(model.aim)}. Held out, the "
+        f"sensitivity was {sensitivity:.0%} and the specificity {specificity:.0%}."
+    )
+    standards = model.pipeline.recipe.internal_standard
+    if (n_needed := int(model.features["required"].sum())) > len(model.coefficients) + len(standards):
+        sentences.append(
+            f"Normalisation reads the whole table, so new samples need all {n_needed} features, and a targeted assay "
+            "will not do. An internal standard or a sample factor avoids that."
+        )
+    elif standards:
+        sentences.append(f"New samples also need the internal standard {listed(standards)}.")
+    if (factor := model.pipeline.recipe.sample_factor) is not None:
+        sentences.append(f'New samples also need their "{factor}", which they are divided by.')
+    return sentences
+
+
+def panel_notes(test: Shuffled, n_folds: int, folds_asked: int, *, at_limit: bool) -> list[str]:
+    notes = []
+    if not pd.isna(test.top_frequency):
+        notes.append(
+            f"With shuffled labels, the favourite feature of panels of this size was typically chosen in "
+            f"{test.top_frequency:.0%} of the folds. Folds share most of their samples, so a frequency is no test."
+        )
+    if at_limit:
+        notes.append("The panel is as large as max_features allows. A larger one may do better.")
+    if n_folds < folds_asked:
+        notes.append(f"The groups are small, so there were {n_folds} folds and not {folds_asked}.")
+    return notes
+
+
+def _shifted(cohort: NewCohort) -> str:
+    still = "still " if cohort.align else ""
+    return f"The new samples are {still}shifted against the training data, by about {cohort.shift:.2g} SD per feature"
+
+
+def withheld_warning(cohort: NewCohort) -> str:
+    """Why some calls were left empty, and what to do."""
+    if cohort.shift:
+        return (
+            f"{_shifted(cohort)}, so their probabilities and calls were withheld. Check their unit and "
+            f"intensity_scale. {_ALIGN}; align=False makes the calls anyway."
+        )
+    return (
+        f"The samples {listed(cohort.sheet.index[cohort.unlike])} are empty, or shifted far from all the training "
+        "samples, so their probabilities and calls were withheld. Check these injections; align=False makes the calls "
+        "anyway."
+    )
+
+
+def cohort_decisions(cohort: NewCohort) -> list[str]:
+    decisions = []
+    required = cohort.matches[cohort.model.features["required"][cohort.matches.index]]
+    for rule, rows in required[required["matched_by"] != "ID"].groupby("matched_by"):
+        pairs = listed(f'{feature}" to "{column}' for feature, column in rows["column"].items())
+        decisions.append(f"Matched by {rule}: {pairs}.")
+    if cohort.drift_corrected:
+        decisions.append("Drift and batches were corrected on the cohort's own QCs; align=None undoes this.")
+    if cohort.align == "qc":
+        decisions.append("Each feature was aligned so that the QCs have the median that they had in training.")
+    elif cohort.align == "cohort":
+        decisions.append(
+            "Each feature was aligned so that the cohort has the training median. Calls and probabilities then assume "
+            "about the same share of cases as in training."
+        )
+    return decisions
+
+
+def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, training_auc: float) -> list[str]:
+    sizes, auc = groups.labels.value_counts(), table.loc["auc"]
+    sentences = [
+        f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
+        f"{_subject(model)} has an AUC of {with_interval(auc)}, against {training_auc:.2f} held out in training."
+    ]
+    if auc["low"] <= 0.5:
+        sentences.append("That is no evidence that it does better than chance.")
+    if model.clinical:
+        sentences.append(_added_value(table))
+    sentences.append(
+        f"At the locked cut-off, the sensitivity is {with_interval(table.loc['sensitivity'], '.0%')} and the "
+        f"specificity {with_interval(table.loc['specificity'], '.0%')}."
+    )
+    return sentences
+
+
+def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame) -> tuple[str, ...]:
+    cautions = []
+    if cohort.shift:
+        cautions.append(
+            f"{_shifted(cohort)}. That spoils the cut-off and the calibration more than the AUC, and predict withholds "
+            f"such calls. {_ALIGN}."
+        )
+    if "auc_within_batches" in table.index:
+        within, overall = table.loc[["auc_within_batches", "auc"], "estimate"]
+        if pd.isna(within):
+            cautions.append("No batch of this cohort holds both groups, so these figures may show only the batches.")
+        elif abs(within - overall) > _ONLY_BATCH:
+            cautions.append(f"The cohort's batches move the AUC: within batches it is {within:.2f}.")
+    return tuple(cautions)
+
+
+def evaluation_notes(
+    cohort: NewCohort, groups: Groups, table: pd.DataFrame, prevalence: float | None
+) -> tuple[str, ...]:
+    if prevalence is None:
+        share = f"this cohort's {groups.codes.mean():.0%} of cases; prevalence= sets another"
+    else:
+        share = f"a prevalence of {100 * prevalence:g}%"
+    notes = [f"The predictive values and the decision curve are for {share}."]
+    if table.loc["auc", "estimate"] in (0, 1):
+        notes.append(
+            "The groups do not overlap, so DeLong's interval has no width and there is no calibration slope. The "
+            "intervals of sensitivity and specificity show what this many samples leave open."
+        )
+    elif groups.labels.value_counts().min() < _FEW or table.loc["auc", "high"] == 1:
+        notes.append("DeLong's interval is too short in a small cohort or near 1; auc_logit_interval is the safer.")
+    if cohort.unlike.any() and not cohort.shift:
+        unlike = listed(cohort.sheet.index[cohort.unlike])
+        notes.append(
+            f"The samples {unlike} are unlike any in training. They count here; predict withholds their calls."
+        )
+    if not cohort.align and (cohort.study.roles == "qc").any():
+        notes.append(f"The values were scored as measured, and the cohort's QCs were not used. {_ALIGN}.")
+    return tuple(notes)

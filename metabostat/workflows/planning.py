@@ -1,0 +1,237 @@
+"""How large must the next study be?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core import splits
+from metabostat.core.design import Design
+from metabostat.core.designing import Subject
+from metabostat.core.errors import InputError, check_count
+from metabostat.core.groups import Groups, find_groups
+from metabostat.core.result import Result
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study, require_study
+from metabostat.preprocess import Prepared, Recipe, prepare
+from metabostat.resampling.engine import permutation_p
+from metabostat.resampling.parallel import one_blas_thread
+from metabostat.univariate.power import EFFECTS, Effects, Forecast, Pilot, assumed_mixture
+from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
+
+FEWEST, MOST = 3, 5000
+N_ROTATIONS = 199
+ASSUMED_SHARE, _ASSUMED_EFFECTS = 0.05, (0.3, 0.5, 0.8, 1.2)
+_SIZES = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 300, 500, 750, 1000, 2000, MOST)
+_LEVEL_DIFFERS = (
+    "The samples' overall level differs between the groups, as dilution would make it, and the effects were measured "
+    "beyond it; Recipe(normalisation=None) undoes this."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan(Result):
+    """Power against the size of a study.
+
+    Attributes:
+        n_per_group: The subjects in each group, or the pairs, that reach the power asked for. None if the pilot shows
+            no effect to plan on, or if 5000 are too few.
+        curve: For each `n_per_group`: the expected `power`, its 80% range from `low` to `high`, and the expected
+            number of `true_hits`. If the pilot shows no effect, it is for the assumed effect of 0.5 SD.
+        effects: Each feature's `observed` difference, case less reference, in SDs, and the shrunk one that is `expected`.
+        assumed: The `n_per_group` that would be needed if 5% of the features had each of a few effects.
+        n_changed: The estimated number of features with an effect of at least `min_effect`.
+        p: Of the pilot against no effect in any feature.
+        unit: What `n_per_group` counts.
+    """
+
+    call: ClassVar[str] = "plan_study"
+
+    n_per_group: int | None
+    curve: pd.DataFrame
+    effects: pd.DataFrame
+    assumed: pd.DataFrame
+    n_changed: float
+    p: float
+    unit: str
+    values: pd.DataFrame
+    ledger: pd.DataFrame
+    groups: Groups
+    design: Design
+    prepared: Prepared
+    study: Study
+    headline: tuple[str, ...]
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+
+    @property
+    def evidence(self) -> bool:
+        """Whether the pilot shows any effect."""
+        return self.p <= 0.05
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        if not self.evidence:
+            return {f"If {ASSUMED_SHARE:.0%} of the features had this effect, in SDs": self.assumed}
+        end = len(self.curve) if self.n_per_group is None else self.curve.index.get_loc(self.n_per_group) + 3
+        return {"Power against size": self.curve.iloc[max(end - 7, 0) : end]}
+
+
+def plan_study(
+    study: Study,
+    group: str,
+    power: float = 0.8,
+    fdr: float = 0.05,
+    *,
+    reference: object = None,
+    case: object = None,
+    subject: Subject = None,
+    covariates: str | Sequence[str] | None = (),
+    min_effect: float = 0.2,
+    recipe: Recipe | None = None,
+    random_state: int | None = 0,
+) -> Plan:
+    """Find how many subjects a study like this pilot needs, with its effects shrunk for the winner's curse.
+
+    Args:
+        study: The pilot.
+        group: The sample-sheet column that holds the groups.
+        power: The share of the features that truly differ which the study should find.
+        fdr: The false discovery rate at which it will test them.
+        reference: The group that effects are measured from. Left out, the first in sorted order.
+        case: With `reference`, picks two groups out of several.
+        subject: The column that names subjects. Left out, evident repeats are found; False means none.
+        covariates: Columns that the next study will adjust for too.
+        min_effect: The smallest difference that counts towards the power, in SDs.
+        recipe: The preprocessing.
+        random_state: The seed of the test for any effect. None draws one, which the result records.
+
+    Returns:
+        A plan, with `n_per_group`, the `curve` of power against size, and each feature's shrunk `effects`.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> plan = ms.plan_study(ms.datasets.simulate_study(15, 15, n_features=100, n_markers=20), "group")
+        >>> bool(plan.curve.loc[plan.n_per_group, "power"] >= 0.8)
+        True
+    """
+    require_study(study)
+    check_share("power", power, 0.8)
+    check_share("fdr", fdr, 0.05)
+    if not (isinstance(min_effect, Real) and 0 <= min_effect <= 5):
+        raise InputError(f"min_effect must be a number of SDs from 0 to 5, such as 0.5; got {min_effect!r}.")
+    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
+    check_count("random_state", seed)
+    recipe, covariates = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study), as_names(covariates)
+    with one_blas_thread():
+        prepared = prepare(study, recipe)
+        data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, covariates)
+        varies = data.complete.columns[np.ptp(data.complete.to_numpy(), axis=0) > 0]
+        paired = data.design.is_paired(data.y)
+        effects = Effects(_pilot(data, varies, seed, paired=paired))
+        p = float(permutation_p(effects.evidence[0], effects.evidence[1:]))
+        what_if = {
+            effect: Forecast(assumed_mixture(effect, ASSUMED_SHARE)[None], np.ones(1), EFFECTS[1], paired, fdr)
+            for effect in _ASSUMED_EFFECTS
+        }
+        estimated = Forecast(*effects.posterior, min_effect, paired, fdr)
+        forecast = estimated if p <= 0.05 else what_if[0.5]
+        n = forecast.size_for(power, FEWEST, MOST)
+        sizes = sorted({size for size in _SIZES if size <= 4 * (n or MOST)} | {n or MOST})
+        rows = [forecast.at(size) for size in sizes]
+        needed = [each.size_for(power, FEWEST, MOST) for each in what_if.values()]
+    curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high", "true_hits"])
+    curve["true_hits"] *= len(varies)
+    table = pd.DataFrame({"observed": effects.pilot.t / effects.pilot.reach, "expected": effects.shrunk()}, varies)
+    settings = {
+        "group": group,
+        "power": power,
+        "fdr": fdr,
+        "reference": as_given(reference, data.groups.reference),
+        "case": as_given(case, data.groups.case),
+        "subject": subject,
+        "covariates": covariates,
+        "min_effect": min_effect,
+        "recipe": recipe.to_dict(),
+        "random_state": seed,
+    }
+    unit, n_changed = _unit(data.design, paired=paired), estimated.share_wanted * len(varies)
+    answer = _answer(settings, n, curve, table, n_changed, unit) if p <= 0.05 else _no_answer(settings, p, n, unit)
+    return Plan(
+        n_per_group=n if p <= 0.05 else None,
+        curve=curve,
+        effects=table.sort_values("observed", key=abs, ascending=False, kind="stable").rename_axis("feature"),
+        assumed=pd.DataFrame({"n_per_group": needed}, pd.Index(_ASSUMED_EFFECTS, name="effect")),
+        n_changed=n_changed,
+        p=p,
+        unit=unit,
+        values=data.values,
+        ledger=data.ledger,
+        groups=data.groups,
+        design=data.design,
+        prepared=prepared,
+        study=study,
+        headline=(*answer, *data.design.about_repeats, *([_LEVEL_DIFFERS] if data.level_differs else [])),
+        decisions=(*prepared.decisions, *data.design.decisions),
+        notes=prepared.notes,
+        settings=settings,
+    )
+
+
+def _pilot(data: TwoGroups, features: pd.Index, seed: int, *, paired: bool) -> Pilot:
+    """One row for each replicate within a group: the mean of its repeats."""
+    replicates, nuisance = data.design.replicates(data.y), data.design.nuisance.matrix
+    others = np.eye(replicates.max() + 1)[replicates] if paired else np.ones((len(data.y), 1))
+    if nuisance is not None:
+        others = np.column_stack([others, nuisance])
+    X, y, others = (
+        pd.DataFrame(part).groupby(replicates * 2 + data.y).mean().to_numpy()
+        for part in (data.complete[features].to_numpy(), data.y, others)
+    )
+    rank = np.linalg.matrix_rank(others)
+    if not len(features) or len(y) - rank < 3 or np.linalg.matrix_rank(np.column_stack([others, y])) == rank:
+        raise InputError(
+            "The pilot leaves nothing to measure the spread of its features on, once its subjects, batches and "
+            "covariates are allowed for. Use a larger pilot, or fewer covariates."
+        )
+    return Pilot.of(X, y[:, 0], others, N_ROTATIONS, splits.generator(seed, "rotations"))
+
+
+def _unit(design: Design, *, paired: bool) -> str:
+    if paired:
+        return "subjects measured in both groups"
+    if design.cluster_labels is not None:
+        return f'values of "{design.cluster_labels.name}" per group, each with as many subjects as in the pilot'
+    return (
+        "subjects per group" if design.subject_labels is None else "subjects per group, each measured as in the pilot"
+    )
+
+
+def _answer(
+    settings: dict[str, Any], n: int | None, curve: pd.DataFrame, effects: pd.DataFrame, n_changed: float, unit: str
+) -> list[str]:
+    goal = f"find {100 * settings['power']:g}% of the features that differ, at an FDR of {100 * settings['fdr']:g}%"
+    if n is None:
+        sentences = [f"Even {MOST} {unit} would not {goal}. Lower the power, or raise min_effect."]
+    else:
+        sentences = [
+            f"To {goal}, a study needs {n} {unit}.",
+            f"The pilot leaves its power open from {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%} (80% range).",
+        ]
+    largest = effects.abs().loc[effects["observed"].abs().idxmax()]
+    return [
+        *sentences,
+        f"About {n_changed:.0f} of the {len(effects)} features differ by at least {settings['min_effect']:g} SD. The "
+        f"pilot's largest effect, {largest['observed']:.2f} SD, is expected to be {largest['expected']:.2f}.",
+    ]
+
+
+def _no_answer(settings: dict[str, Any], p: float, n: int | None, unit: str) -> list[str]:
+    return [
+        f"The pilot shows no evidence of any effect (p = {p:.2g}), so it cannot size a study.",
+        f"Plan on the smallest effect that would matter: if {ASSUMED_SHARE:.0%} of the features differed by 0.5 SD, "
+        f"finding {100 * settings['power']:g}% of them would take {n or f'over {MOST}'} {unit}.",
+    ]
