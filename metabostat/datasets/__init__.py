@@ -2,5 +2,6 @@
 
 from metabostat.datasets.designed import simulate_design
 from metabostat.datasets.two_groups import simulate_study
+from metabostat.datasets.visits import simulate_visits
 
-__all__ = ["simulate_design", "simulate_study"]
+__all__ = ["simulate_design", "simulate_study", "simulate_visits"]

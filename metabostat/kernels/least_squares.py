@@ -3,8 +3,8 @@
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.cholesky import SIMD, solve
-from metabostat.kernels.compiling import compiled
+from metabostat.kernels.cholesky import solve
+from metabostat.kernels.compiling import SIMD, compiled, inner
 
 ALIASED_BELOW = 1e-10
 """The share of a column's squared length that must be left, after the gaps and the columns before it."""
@@ -27,7 +27,7 @@ def factorise(gram: Array, least_pivot: float) -> None:
         gram[k, k] = np.sqrt(pivot) if pivot > least_pivot else np.inf
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@inner(fastmath=SIMD)
 def inverse_form(factor: Array, rows: Array, scratch: Array, out: Array) -> None:
     """out = rows × Gram⁻¹ × rowsᵀ. `scratch` has the shape of `rows`."""
     count, width = rows.shape
@@ -45,7 +45,7 @@ def inverse_form(factor: Array, rows: Array, scratch: Array, out: Array) -> None
             out[b, a] = total
 
 
-@compiled(error_model="numpy")
+@inner()
 def _null_vector(factor: Array, weights: Array, out: Array) -> None:
     """The direction that the observed rows cannot see, with these weights on the aliased columns."""
     for i in range(len(out) - 1, -1, -1):

@@ -4,7 +4,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.cholesky import solve
-from metabostat.kernels.compiling import compiled
+from metabostat.kernels.compiling import compiled, inner
 from metabostat.kernels.least_squares import inverse_form
 from metabostat.kernels.reml_criterion import SERIAL, Work, evaluate
 
@@ -16,7 +16,7 @@ _FLAT = 1e-5
 _MOST_STEPS, _LONGEST_STEP, _LAST_STEP = 100, 2.0, 2e-4
 
 
-@compiled(error_model="numpy")
+@inner()
 def _load(work: Work, basis: Array, aliased: Array, values: Array, layout: Array) -> int:
     """Copy one feature's observed rows into `work`, and return its residual degrees of freedom."""
     data, width = work.data, len(aliased)
@@ -40,13 +40,13 @@ def _load(work: Work, basis: Array, aliased: Array, values: Array, layout: Array
     return n_rows - width + aliased.sum()
 
 
-@compiled(error_model="numpy")
+@inner()
 def _deviance(work: Work, df: int, point: Array) -> float:
     log_determinant, squares = evaluate(work, point)
     return log_determinant + df * np.log(squares)
 
 
-@compiled(error_model="numpy")
+@inner()
 def _differentiate(work: Work, df: int, point: Array, here: float, used: Array, gradient: Array, factor: Array) -> None:
     """The gradient and the factor of a positive Hessian. A parameter held at a bound gets an infinite diagonal."""
     for i in range(3):

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.cholesky import SIMD
-from metabostat.kernels.compiling import compiled
+from metabostat.kernels.compiling import SIMD, inner
 from metabostat.kernels.least_squares import factorise
 
 SUBJECT, CLUSTER, SERIAL = 0, 1, 2
@@ -37,7 +36,7 @@ class Work(NamedTuple):
     factor: Array
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@inner(fastmath=SIMD)
 def _cross_products(columns: Array, length: int, out: Array) -> None:
     for i in range(len(out)):
         for j in range(i + 1):
@@ -47,7 +46,7 @@ def _cross_products(columns: Array, length: int, out: Array) -> None:
             out[i, j] = total
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@inner(fastmath=SIMD)
 def _reduce_subjects(work: Work, rho: float) -> None:
     """Whiten each subject's series, and split it into its weighted mean and the rest."""
     data, scaled, starts, means, information = work.data, work.scaled, work.subject_starts, work.means, work.information
@@ -79,7 +78,7 @@ def _reduce_subjects(work: Work, rho: float) -> None:
     work.serial[0], work.serial[1] = rho, log_determinant
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@inner(fastmath=SIMD)
 def _split_clusters(work: Work, ratio: float) -> float:
     """Turn the scaled subject means into deviations from their cluster's, followed by the clusters' own means."""
     n_subjects, starts, scaled, roots = work.counts[0], work.cluster_starts, work.scaled, work.weights[0]
@@ -100,7 +99,7 @@ def _split_clusters(work: Work, ratio: float) -> float:
     return log_determinant
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@inner(fastmath=SIMD)
 def evaluate(work: Work, point: Array) -> tuple[float, float]:
     """log |V| + log |XᵀV⁻¹X| and the residual sum of squares. Leaves the factor of [X y]ᵀV⁻¹[X y] in `work`."""
     rho = np.tanh(point[SERIAL])

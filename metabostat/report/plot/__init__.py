@@ -7,6 +7,7 @@ axes. None changes matplotlib's settings.
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
 from metabostat.report.plot.design import asca_scores, confusion, factor_null, interaction, y_coding
 from metabostat.report.plot.features import overlap, venn
+from metabostat.report.plot.formulas import forest, trajectories
 from metabostat.report.plot.performance import opls_scores, permutation_null, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.ranking import benchmark
@@ -23,6 +24,7 @@ __all__ = [
     "drift",
     "factor_null",
     "fitted_scores",
+    "forest",
     "heat_map",
     "interaction",
     "lasso_path",
@@ -36,6 +38,7 @@ __all__ = [
     "roc",
     "s_plot",
     "selection_frequency",
+    "trajectories",
     "venn",
     "vip",
     "volcano",

@@ -7,6 +7,7 @@ false, FDR control fails, since it acts on the far tail. Each finding here chang
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from metabostat.core.splits import spans_levels
 from metabostat.univariate.guard import MIN_FEATURES, UNEQUAL, typical_ratios
 from metabostat.univariate.models.linear import least_squares
 from metabostat.univariate.models.model import Model
+from metabostat.univariate.models.order import natural_ranks
 
 UNDO = "moderate=False undoes this."
 MODERATED_UP_TO = 18
@@ -38,19 +40,19 @@ class Borrowed:
 
     Attributes:
         model: The model.
-        visit_factor: The factor whose levels within a subject got a random intercept of their own.
+        visit_factors: The variables whose combinations within a subject got a random intercept of their own.
         serial_in: The variable along which residuals correlate.
         spread_by: The factor whose levels differ in spread.
         decisions: The same, in sentences.
     """
 
     model: Model
-    visit_factor: str | None = None
+    visit_factors: tuple[str, ...] = ()
     serial_in: str | None = None
     spread_by: str | None = None
     decisions: tuple[str, ...] = ()
 
-    def with_finding(self, model: Model, sentence: str, **finding: str) -> "Borrowed":
+    def with_finding(self, model: Model, sentence: str, **finding: Any) -> "Borrowed":
         return replace(self, model=model, decisions=(*self.decisions, f"{sentence}; {UNDO}"), **finding)
 
 
@@ -68,9 +70,9 @@ def borrow(model: Model, values: Array, variables: pd.DataFrame) -> Borrowed:
         found = _allow_for_series(_allow_for_visits(found, some, variables), some, variables)
         return replace(found, model=replace(found.model, strict_df=model.n_replicates < STRICT_BELOW))
     is_small = len(model.matrix) - np.linalg.matrix_rank(model.matrix) <= MODERATED_UP_TO
-    if is_small and values.shape[1] >= MIN_FEATURES and found.spread_by is None:
+    if is_small and values.shape[1] >= MIN_FEATURES:
         sentence = "The study is small, so each feature's variance was moderated towards the table's, as in limma"
-        return found.with_finding(model.moderated_on(values), sentence)
+        return found.with_finding(found.model.moderated_on(values), sentence)
     return found
 
 
@@ -105,9 +107,11 @@ def _allow_for_visits(found: Borrowed, values: Array, variables: pd.DataFrame) -
     model, subjects = found.model, found.model.subjects
     if subjects is None or model.clusters is not None:
         return found
-    within = {str(name): pd.factorize(column)[0] for name, column in _within(variables, subjects).items()}
+    within: dict[tuple[str, ...], Array] = {
+        (str(name),): pd.factorize(column)[0] for name, column in _within(variables, subjects).items()
+    }
     if len(within) > 1:
-        within[":".join(within)] = np.unique(np.column_stack(list(within.values())), axis=0, return_inverse=True)[1]
+        within[sum(within, ())] = np.unique(np.column_stack(list(within.values())), axis=0, return_inverse=True)[1]
     visits = {name: pd.factorize(subjects * len(codes) + codes)[0] for name, codes in within.items()}
     visits = {name: codes for name, codes in visits.items() if np.mean(np.bincount(codes)[codes] > 1) >= 0.5}
     if not visits:
@@ -117,8 +121,9 @@ def _allow_for_visits(found: Borrowed, values: Array, variables: pd.DataFrame) -
     name = max(evidence, key=evidence.__getitem__)
     if not evidence[name]:
         return found
-    sentence = f'A subject\'s samples are more alike within one "{name}", so each of those got a random intercept too'
-    return found.with_finding(replace(model, subjects=visits[name], clusters=subjects), sentence, visit_factor=name)
+    visit = ":".join(name)
+    sentence = f'A subject\'s samples are more alike within one "{visit}", so each of those got a random intercept too'
+    return found.with_finding(replace(model, subjects=visits[name], clusters=subjects), sentence, visit_factors=name)
 
 
 def _allow_for_series(found: Borrowed, values: Array, variables: pd.DataFrame) -> Borrowed:
@@ -154,9 +159,8 @@ def _possible_orders(column: pd.Series, subjects: Array) -> Iterator[Array]:
     """Each sample's place in its series. The order of a few named levels, such as pre, mid and post, is searched."""
     codes, levels = pd.factorize(column, sort=True)
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
-        numbers = pd.to_numeric(pd.Series(levels).astype(str).str.extract(r"((?<!\w)-?[\d.]+|[\d.]+)")[0], "coerce")
-        if numbers.notna().all() and numbers.is_unique:
-            codes = numbers.argsort().argsort().to_numpy()[codes]
+        if (ranks := natural_ranks(levels)) is not None:
+            codes = ranks[codes]
         elif len(levels) <= _MOST_ORDERED:
             yield from (np.array(order)[codes] for order in permutations(range(len(levels))) if order[0] < order[-1])
             return

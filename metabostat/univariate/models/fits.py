@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from metabostat.core.arrays import Array
 
@@ -50,7 +50,8 @@ class FTests:
 
     @cached_property
     def p(self) -> Array:
-        return fdtrc(self.df, self.df_residual, self.f)
+        p = fdtrc(self.df, self.df_residual, self.f)
+        return np.where(np.isinf(self.df_residual), chdtrc(self.df, self.df * self.f), p)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Fits:
         unscaled: × columns × columns: the coefficients' covariance over `variance`.
         variance: The residual variance; NaN for a feature that was not fitted.
         df_residual: The observed rows less the rank.
+        df_joint: What a least-squares F test of several rows has in its place. Only moderation makes them differ.
         n: The observed rows.
         null: × columns: a vector in general position in the null space. What is orthogonal to it is estimable.
         slopes: × parameters × columns × columns: how the covariance moves with a mixed model's other parameters, in
@@ -74,6 +76,7 @@ class Fits:
     unscaled: Array
     variance: Array
     df_residual: Array
+    df_joint: Array
     n: Array
     null: Array
     slopes: Array
@@ -99,7 +102,7 @@ class Fits:
         testable = ~np.isnan(estimate.sum(axis=1) + self.variance)
         covariance = np.where(testable[:, None, None], covariance * self.variance[:, None, None], np.eye(count))
         squares = (estimate * np.linalg.solve(covariance, estimate[:, :, None])[:, :, 0]).sum(axis=1)
-        df_residual = self.df_residual
+        df_residual = self.df_residual if count == 1 else self.df_joint
         if self.slopes.size:
             variances, axes = np.linalg.eigh(covariance)
             df_residual = _pooled_df(self._satterthwaite(axes.swapaxes(1, 2) @ rows, variances))

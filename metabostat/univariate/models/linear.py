@@ -94,6 +94,7 @@ def least_squares(values: Array, matrix: Array, *, columns: Columns = ALL) -> Le
         unscaled=unscaled,
         variance=squares / np.where(reason == "", df, np.nan),
         df_residual=df.astype(float),
+        df_joint=df.astype(float),
         n=n,
         null=null[:, columns],
         slopes=np.zeros((len(n), 0, len(rows), len(rows))),

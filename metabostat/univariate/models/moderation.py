@@ -67,7 +67,13 @@ def moderate(fits: Fits, prior: Prior | None = None) -> Fits:
     """Least-squares fits with moderated variances, by default towards their own prior. Their tests are limma's."""
     squeezed = (prior or Prior.of(fits.variance, fits.df_residual)).squeeze(fits.variance, fits.df_residual)
     rescued = (fits.reason == TOO_FEW) & (fits.n > 0) & ~np.isnan(squeezed.variance)
-    return replace(fits, variance=squeezed.variance, df_residual=squeezed.df, reason=np.where(rescued, "", fits.reason))
+    return replace(
+        fits,
+        variance=squeezed.variance,
+        df_residual=squeezed.df,
+        df_joint=fits.df_residual + squeezed.prior_df,  # limma limits only its t tests to the table's total
+        reason=np.where(rescued, "", fits.reason),
+    )
 
 
 def _log_bias(df: Array | float) -> Array:

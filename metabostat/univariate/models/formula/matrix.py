@@ -46,15 +46,20 @@ class ModelMatrix:
         return list(self._names[~self.basis.kept])
 
     @cached_property
-    def term_of(self) -> Array:
-        """The label of each coefficient's term."""
+    def whole_term_of(self) -> Array:
+        """The label of each column's term, before any column was left out."""
         counts = [len(self._suffixes(term)) for term in self.formula.terms]
         labels = np.repeat([label(term) for term in self.formula.terms], counts)
-        return np.concatenate([[INTERCEPT] * self.formula.has_intercept, labels])[self.basis.kept]
+        return np.array([INTERCEPT] * self.formula.has_intercept + labels.tolist(), dtype=object)
+
+    @property
+    def term_of(self) -> Array:
+        """The label of each coefficient's term."""
+        return self.whole_term_of[self.basis.kept]
 
     def treatment_coded(self) -> Array:
-        """The same columns, with each ordered factor coded as differences from its first level."""
-        return self.build(self._in_samples, self._treatment_coding)[:, self.basis.kept]
+        """The whole matrix, with each ordered factor coded as differences from its first level."""
+        return self.build(self._in_samples, self._treatment_coding)
 
     def indicators(self) -> Array:
         """A column for every cell of every term, with no level left out."""
@@ -107,21 +112,18 @@ class ModelMatrix:
         return pd.DataFrame(np.eye(len(levels)), columns=levels)
 
     def _treatment_coding(self, term: Term, name: str) -> pd.DataFrame:
-        return self._every_level(name).iloc[:, int(self._has_margin(term, name)) :]
+        return self._every_level(name).iloc[:, int(self._loses_a_column(term, name)) :]
 
     def _coding(self, term: Term, name: str) -> pd.DataFrame:
         """Levels × columns, for a factor within one term."""
-        if not (self.variables[name].values.cat.ordered and self._has_margin(term, name)):
+        if not (self.variables[name].values.cat.ordered and self._loses_a_column(term, name)):
             return self._treatment_coding(term, name)
         ranks = np.arange(float(len(self.variables[name].levels)))
         names = [_TRENDS.get(degree, f"^{degree}") for degree in range(1, len(ranks))]
         return pd.DataFrame(orthogonal_polynomials(ranks, ranks, len(names)), columns=names)
 
-    def _has_margin(self, term: Term, name: str) -> bool:
-        """R's rule: a factor loses a column where an earlier term holds the rest of its term."""
-        terms, rest = self.formula.terms, set(term) - {name}
-        if not self.formula.has_intercept:
-            factors = ((each, variable) for each in terms for variable in each if self.variables[variable].is_factor)
-            if (term, name) == next(factors):
-                return False
-        return not rest or any(rest <= set(earlier) for earlier in terms[: terms.index(term)])
+    def _loses_a_column(self, term: Term, name: str) -> bool:
+        """Without an intercept, the first factor keeps all its levels."""
+        terms = self.formula.terms
+        factors = ((each, variable) for each in terms for variable in each if self.variables[variable].is_factor)
+        return self.formula.has_margin(term, name) and (self.formula.has_intercept or (term, name) != next(factors))

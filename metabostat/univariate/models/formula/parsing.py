@@ -70,6 +70,11 @@ class Formula:
     def grouping_variables(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.random for name in each.grouping))
 
+    def has_margin(self, term: Term, name: str) -> bool:
+        """Whether an earlier term holds the rest of this one, in which case R codes the variable by contrasts."""
+        rest = set(term) - {name}
+        return not rest or any(rest <= set(earlier) for earlier in self.terms[: self.terms.index(term)])
+
     def __str__(self) -> str:
         start = [] if self.has_intercept else ["0"]
         return " + ".join([*start, *map(label, self.terms), *map(str, self.random)])

@@ -7,7 +7,8 @@ from metabostat.core.errors import InputError
 
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_TOKEN = re.compile(rf"""`[^`]+`|"[^"]*"|'[^']*'|{_NUMBER}|{_NAME}|%in%|\|\||\*\*|[<>=!]=|\S""")
+_TOKEN = re.compile(rf"""`[^`\\]+`|"[^"\\]*"|'[^'"\\]*'|{_NUMBER}|{_NAME}|%in%|\|\||\*\*|[<>=!]=|\S""")
+"""Quoted text holds no escapes, so that R ends it where this does."""
 _SPACED = {"+", "-", "*", "<", ">", "<=", ">=", "==", "!=", "=", "&", "|", "||", "%in%"}
 
 
@@ -40,6 +41,11 @@ def is_name(token: str) -> bool:
 
 def name_of(token: str) -> str:
     return token.strip("`")
+
+
+def plain_name(name: object) -> str:
+    """A name without the two characters that backticks cannot hold."""
+    return re.sub(r"[`\\]", "_", str(name))
 
 
 def quoted_name(name: str) -> str:

@@ -1,0 +1,67 @@
+"""The Methods text of a formula's fits."""
+
+from metabostat.report.methods.citations import cite
+from metabostat.report.methods.preparation import data_paragraph, values_sentence
+from metabostat.workflows.features.result import FeatureFits
+
+_LMERTEST = cite(
+    "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
+    "J Stat Softw 82(13):1–26."
+)
+_LIMMA = cite(
+    "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression in microarray "
+    "experiments. Stat Appl Genet Mol Biol 3:3."
+)
+
+
+def formula_methods(result: FeatureFits) -> list[str]:
+    """The paragraphs, from the data to the tests."""
+    gaps = result.values.isna().to_numpy().mean()
+    left = f" Missing values ({gaps:.1%}) were not imputed: each feature used the samples that had it." if gaps else ""
+    return [f"{data_paragraph(result)} {values_sentence(result.prepared)}{left}", _model(result), _tests(result)]
+
+
+def _model(result: FeatureFits) -> str:
+    errors, in_r = result.errors, result.engines["models"] == "r"
+    if errors.model.subjects is None:
+        how = "by least squares, with R's lm" if in_r else "by least squares"
+    else:
+        program = f"with lmerTest {_LMERTEST}" if in_r else f"by the native engine, which follows lmerTest {_LMERTEST}"
+        how = f"as a linear mixed model by REML, with Satterthwaite's degrees of freedom, {program}"
+    sentences = [f"Each feature was fitted to the formula “{result.formula}” {how}."]
+    if factors := [f'"{name}": "{level}"' for name, level in result.reference_levels.items()]:
+        sentences.append(f"The reference levels were {'; '.join(factors)}.")
+    if errors.spread_by is not None:
+        sentences.append(
+            f'Samples were weighted by the precision of their level of "{errors.spread_by}", taken from the median '
+            "ratio of the levels' residual variances over the features."
+        )
+    if errors.serial_in is not None:
+        sentences.append(
+            f'Residuals within a subject followed a first-order autoregressive process over "{errors.serial_in}", with '
+            "a correlation of its own for each feature."
+        )
+    if errors.model.strict_df and not in_r:
+        sentences.append(
+            "A random variance that was estimated as zero still entered the degrees of freedom, by its expected "
+            "information."
+        )
+    if (prior := errors.model.prior) is not None and prior.df:
+        sentences.append(
+            f"Residual variances were moderated by empirical Bayes {_LIMMA}, with {prior.df:.3g} prior degrees "
+            "of freedom."
+        )
+    return " ".join(sentences)
+
+
+def _tests(result: FeatureFits) -> str:
+    sentences = [
+        "Terms were tested by type III F tests, and coefficients by t tests with 95% confidence intervals. The false "
+        f"discovery rate was controlled at {result.settings['fdr']:g} within each term and each coefficient [@fdr]."
+    ]
+    if result.terms["follows_overall_level"].any() or result.coefficients["follows_overall_level"].any():
+        sentences.append(
+            "Where the overall level of the samples changed with a term, the model was fitted again without that "
+            "level; q was then computed from the larger of the two p-values, or from 1 if the directions disagreed."
+        )
+    return " ".join(sentences)

@@ -1,0 +1,229 @@
+"""Figures of a formula's fits: one feature's trajectories, and the leading features of a coefficient."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from metabostat.core.errors import InputError, check_count
+from metabostat.core.names import display_names
+from metabostat.core.sheet import level_text
+from metabostat.core.splits import spans_levels
+from metabostat.report.plot import style
+from metabostat.report.plot.volcanoes import draw_volcano, volcano
+from metabostat.report.profiles import Profiles, profiles_of
+from metabostat.univariate.models.marginal import MOST_VALUES
+from metabostat.univariate.models.order import natural_ranks
+from metabostat.workflows.features.result import FeatureFits
+
+_MOST_COLOURS, _POINTS_OF_A_CURVE = 8, 25
+
+
+def axes_of(result: FeatureFits, term: str | None = None) -> tuple[str, str | None]:
+    """The variable to draw along x, and the factor to colour by: those of a term, completed by what it interacts with.
+
+    Time goes along x: what changes within subjects, or else a quantity, or else the factor with the most levels.
+    """
+    term, variables = term or max(result.asked, key=lambda each: len(result.columns_behind(each))), result.variables
+    wider = [result.columns_behind(each) for each in result.asked]
+    names = max((each for each in wider if set(result.columns_behind(term)) <= set(each)), key=len)
+
+    def is_time(name: str) -> tuple[bool, bool, int]:
+        column = variables[name]
+        within = spans_levels(pd.factorize(column)[0], result.design.clusters).mean() >= 0.5
+        return bool(within), column.dtype.kind == "f" and column.nunique() > 2, column.nunique()
+
+    x = max(reversed(names), key=is_time)
+    return x, next((name for name in names if name != x and variables[name].nunique() <= _MOST_COLOURS), None)
+
+
+def trajectories(
+    result: FeatureFits,
+    feature: str | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """One feature over time in each group: the model's marginal means with 95% limits, over each subject's values.
+
+    Args:
+        result: From `fit_features`.
+        feature: Its compound name or its ID. Left out, the best supported one.
+        time: The variable along x. Left out, the one that changes within subjects, or a quantity.
+        group: The factor that gives the colours. Left out, one that interacts with `time`.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
+        >>> ms.plot.trajectories(fit, "m0001").get_xlabel()
+        'time'
+    """
+    style.require(result, FeatureFits)
+    feature = style.choose_feature(feature, result.ranked().index, result.study.features)
+    usual = axes_of(result)
+    time = style.choose(
+        "variable", time or next(name for name in (*usual, usual[0]) if name != group), result.variables
+    )
+    group = group or next((name for name in usual if name != time and _can_colour(result, name)), None)
+    if group is not None and not _can_colour(result, style.choose("variable", group, result.variables)):
+        raise InputError(f'"{group}" has too many values for a colour each. Give it as time=.')
+    ax, title = style.axes(ax), style.text(display_names(result.study.features)[feature], 44)
+    along, values = result.variables[time], result.values[feature]
+    is_curve = along.dtype.kind == "f" and along.nunique() > MOST_VALUES
+    at = {time: np.linspace(along.min(), along.max(), _POINTS_OF_A_CURVE)} if is_curve else {}
+    means = result.means(time, group, at=at, features=[feature]).droplevel("feature")
+    places = _places(means.index.unique(time), is_quantity=along.dtype.kind == "f")
+    x = along if along.dtype.kind == "f" else along.astype(object).map(places).astype(float)
+
+    levels = [None] if group is None else list(means.index.unique(group))
+    step = 0 if is_curve else min(0.1, 0.4 / len(levels)) * np.diff(np.sort(places)).min()
+    entries = []
+    for i, (level, colour) in enumerate(zip(levels, style.colours(len(levels)), strict=True)):
+        own = (means if group is None else means.loc[level]).loc[places.sort_values().index]
+        rows = values.notna() if group is None else values.notna() & (result.variables[group] == level)
+        shift = step * (i - (len(levels) - 1) / 2)
+        _samples(ax, x[rows] + shift, values[rows], result.design.clusters[rows], colour)
+        at_x, look = places[own.index].to_numpy() + shift, {"color": colour, "linewidth": 1.8, "zorder": 4}
+        if is_curve:
+            ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
+        else:
+            ax.vlines(at_x, own["low"], own["high"], **look)
+            look |= {"marker": style.MARKERS[i], "markersize": 6, "markeredgecolor": "white"}
+        entries.append((ax.plot(at_x, own["estimate"], **look)[0], style.text(level_text(level))))
+    drop = 16 if along.dtype.kind == "f" else style.category_ticks(ax, places, style.texts(places.index, 20))
+    if group is not None:
+        style.legend(ax, entries, style.text(group), drop + 20)
+    return style.finish(ax, title, style.text(time, 50), style.intensity_label(result.scale))
+
+
+def _can_colour(result: FeatureFits, name: str | None) -> bool:
+    return name is not None and result.variables[name].nunique() <= _MOST_COLOURS
+
+
+def _places(levels: pd.Index, *, is_quantity: bool) -> pd.Series:
+    """Where each level stands along x. R's order would put "day 14" before "day 2"."""
+    if is_quantity:
+        return pd.Series(levels, levels, dtype=float)
+    ranks = natural_ranks(levels)
+    return pd.Series(np.arange(len(levels)) if ranks is None else ranks, levels, dtype=float)
+
+
+def _samples(ax: Axes, x: pd.Series, y: pd.Series, subjects: np.ndarray, colour: str) -> None:
+    """Pale points, with a line through each subject's."""
+    style.points(ax, x, y, colour, size=9, alpha=0.35)
+    means = y.groupby([subjects, x]).mean()
+    lines = [np.column_stack([own.index.get_level_values(1), own]) for _, own in means.groupby(level=0) if len(own) > 1]
+    ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.5, alpha=0.25, zorder=1))
+
+
+def leading_coefficients(result: FeatureFits, term: str | None = None) -> list[str]:
+    """The coefficients of a term, or of all that were asked about; the one with the most evidence first."""
+    names = [name for each in (result.asked if term is None else [term]) for name in result.term_columns[each]]
+    rows = result.coefficients.loc[names]
+    hits, best = (
+        (rows["q"] <= result.settings["fdr"]).groupby("coefficient").sum(),
+        rows["p"].groupby("coefficient").min(),
+    )
+    return sorted(names, key=lambda name: (-hits[name], best[name]))
+
+
+def _coefficient(result: FeatureFits, given: str | None) -> tuple[str, pd.DataFrame]:
+    """The named coefficient, or the leading one of the named term, with its estimated features."""
+    if given is None or result.term_columns.get(given):
+        given = leading_coefficients(result, given)[0]
+    name = style.choose("coefficient", given, result.model_matrix.columns)
+    return name, result.coefficients.loc[name].dropna(subset="p")
+
+
+def _estimate_label(result: FeatureFits) -> str:
+    return "Estimate" if result.scale in ("raw", "unknown") else f"Estimate ({result.scale})"
+
+
+def forest(
+    result: FeatureFits, coefficient: str | None = None, *, n_features: int = 15, ax: Axes | None = None
+) -> Axes:
+    """One coefficient in the features with the smallest p, with its 95% confidence limits.
+
+    Args:
+        result: From `fit_features`.
+        coefficient: Its name, or that of a term for its leading one. Left out, the one with the most hits.
+        n_features: How many features are shown.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
+        >>> ms.plot.forest(fit, "grouptreated:timet3").get_xlabel()
+        'Estimate (log2)'
+    """
+    style.require(result, FeatureFits)
+    check_count("n_features", n_features, 1)
+    name, rows = _coefficient(result, coefficient)
+    rows = rows.sort_values(["q", "p"], kind="stable").head(n_features).sort_values("estimate", ascending=False)
+    ax, title = style.axes(ax, max(style.HEIGHT, 0.17 * len(rows) + 1.3)), style.text(name, 50)
+    if rows.empty:
+        return style.nothing(ax, title, "No feature can estimate this coefficient.")
+    fdr, heights, entries = result.settings["fdr"], pd.Series(np.arange(len(rows)), rows.index), []
+    is_hit = rows["q"] <= fdr
+    for shown, colour, label in ((is_hit, style.BLUE, f"q ≤ {fdr:g}"), (~is_hit, style.GREY, "No evidence")):
+        if shown.any():
+            ax.hlines(heights[shown], rows["low"][shown], rows["high"][shown], color=colour, linewidth=1.2)
+            points = style.points(ax, rows["estimate"][shown], heights[shown], colour, alpha=1, are_features=True)
+            entries.append((points, label))
+    ax.axvline(0, **style.GUIDE)
+    ax.set_yticks(heights, style.texts(display_names(result.study.features)[rows.index], 30), fontsize=8)
+    ax.set_ylim(max(len(rows), 6) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    style.legend(ax, entries)
+    return style.finish(ax, title, _estimate_label(result))
+
+
+@volcano.register
+def _volcano(result: FeatureFits, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
+    name, rows = _coefficient(result, term)
+    if rows.empty:
+        return style.nothing(style.axes(ax), style.text(name, 50), "No feature can estimate this coefficient.")
+    colours = {"Higher": style.RED, "Lower": style.BLUE, "Follows the overall level": style.ORANGE}
+    is_hit = rows["q"] <= result.settings["fdr"]
+    kinds = [is_hit & (rows["estimate"] > 0), is_hit, rows["follows_overall_level"]]
+    marks = pd.Series(np.select(kinds, list(colours), ""), rows.index)
+    return draw_volcano(
+        rows["estimate"],
+        rows["p"],
+        marks.where(marks != ""),
+        display_names(result.study.features),
+        title=style.text(name, 50),
+        x_label=_estimate_label(result),
+        colours=colours,
+        n_labels=n_labels,
+        ax=ax,
+    )
+
+
+@profiles_of.register
+def _profiles(result: FeatureFits, factor: str | None = None) -> Profiles:
+    x, group = axes_of(result)
+    against = style.choose("variable", factor or group or x, result.variables)
+    others = [
+        name for name in (x, group) if name and name != against and result.variables[name].nunique() <= MOST_VALUES
+    ]
+    column, ranked = result.variables[against], result.ranked(factor if factor in result.asked else None)
+    if column.dtype.kind == "f" and column.nunique() == 2:
+        column = column.map(level_text)
+    within = pd.DataFrame({name: _as_levels(result.variables[name]) for name in others}) if others else None
+    remarks = ranked.dropna().map("smallest q = {:.2g}".format)
+    return Profiles(result.values[ranked.index], column, result.scale, result.study.features, within, remarks)
+
+
+def _as_levels(column: pd.Series) -> pd.Series:
+    levels = column.astype("category")
+    places = _places(levels.cat.categories, is_quantity=column.dtype.kind == "f")
+    return levels.cat.reorder_categories(places.sort_values().index).cat.rename_categories(level_text)

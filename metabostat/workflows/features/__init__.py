@@ -1,0 +1,1 @@
+"""`fit_features`: how each feature follows a formula."""

@@ -1,0 +1,113 @@
+"""A formula's variables, in the samples that have them all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.nuisance import holds_codes
+from metabostat.core.study import Study
+from metabostat.preprocess import join_ledgers, ledger_rows
+from metabostat.univariate.models.formula.parsing import Formula, Term, label
+from metabostat.univariate.models.formula.variables import Variable
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A formula with its data, in order of sample ID.
+
+    Attributes:
+        formula: The terms.
+        ids: The samples.
+        variables: Those of the fixed terms and the random slopes, by label.
+        groupings: Each sample's group in each random term, as text.
+        ledger: The samples that were left out.
+        decisions: What was done without being asked for.
+    """
+
+    formula: Formula
+    ids: pd.Index
+    variables: Mapping[str, Variable]
+    groupings: Mapping[Term, pd.Series]
+    ledger: pd.DataFrame
+    decisions: tuple[str, ...]
+
+    @property
+    def grouping_codes(self) -> dict[Term, Array]:
+        return {grouping: pd.factorize(labels)[0] for grouping, labels in self.groupings.items()}
+
+    def among(self, ids: pd.Index) -> "Frame":
+        variables = {name: variable.among(ids) for name, variable in self.variables.items()}
+        groupings = {grouping: labels[ids] for grouping, labels in self.groupings.items()}
+        return replace(self, ids=ids, variables=variables, groupings=groupings)
+
+
+def read_frame(study: Study, ids: pd.Index, formula: Formula) -> Frame:
+    """Evaluate a formula in these samples, and leave out those that lack a value, as R does."""
+    if formula.response in study.samples:
+        raise InputError(
+            f'Each feature is the response, so the column "{formula.response}" cannot stand before "~". Move it after '
+            f'the "~", or predict it with compare_methods(outcome="{formula.response}").'
+        )
+    sheet = sample_sheet(study, ids)
+    variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}
+    groups = {name: Variable.of(name, sheet).as_factor() for name in formula.grouping_variables}
+    ledgers = []
+    for name, variable in (variables | groups).items():
+        lacking = pd.DataFrame(variable.values).loc[ids].isna().any(axis=1).to_numpy()
+        if lacking.all():
+            raise InputError(f'No sample has a value of "{name}" and of the variables before it. Leave it out.')
+        if lacking.any():
+            ledgers.append(ledger_rows("sample", ids[lacking], f"no value of {name}"))
+            ids = ids[~lacking]
+
+    decisions = []
+    for name in _coded(variables, formula, study.batch):
+        variables[name] = variables[name].as_factor()
+        decisions.append(f'The numbers in "{name}" were taken as codes of a factor; as.numeric({name}) undoes this.')
+    groupings = {
+        term.grouping: _combined([groups[name].values[ids] for name in term.grouping]) for term in formula.random
+    }
+    frame = Frame(formula, ids, variables, groupings, join_ledgers(*ledgers), tuple(decisions)).among(ids)
+    columns = {name: variable.values for name, variable in frame.variables.items()}
+    for name, values in (columns | {label(grouping): labels for grouping, labels in groupings.items()}).items():
+        if (values.to_numpy() == values.to_numpy()[0]).all():
+            value = listed(np.ravel(values)[:1])
+            raise InputError(f'"{name}" is {value} in all {len(ids)} samples that can be used. Leave it out.')
+    return frame
+
+
+def sample_sheet(study: Study, ids: pd.Index) -> pd.DataFrame:
+    """The samples' rows. A column that is text only because its QCs say "QC" is numbers again."""
+    sheet = study.samples.loc[ids].copy()
+    if len(ids) < len(study.samples):
+        for name, column in study.samples.select_dtypes(exclude=["number", "bool", "category", "datetime"]).items():
+            numbers = pd.to_numeric(column.astype(object), errors="coerce")
+            is_text = numbers.isna() & column.notna()
+            if is_text.any() and not is_text[ids].any():
+                sheet[name] = numbers[ids]
+    return sheet
+
+
+def _coded(variables: Mapping[str, Variable], formula: Formula, batch: str | None) -> list[str]:
+    """The bare columns whose numbers name things. With only two values it makes no difference to the model."""
+    numbers = [variable for variable in variables.values() if not variable.is_factor]
+    in_arithmetic = {
+        column
+        for variable in numbers
+        if not variable.is_column or variable.label in formula.slope_variables
+        for column in variable.columns
+    }
+    found = []
+    for variable in numbers:
+        name, values = variable.columns[0], variable.values.iloc[:, 0].dropna()
+        if name not in in_arithmetic and values.nunique() > 2 and (name == batch or holds_codes(values, name)):
+            found.append(variable.label)
+    return found
+
+
+def _combined(factors: list[pd.Series]) -> pd.Series:
+    return pd.Series([" / ".join(levels) for levels in zip(*factors, strict=True)], factors[0].index, dtype=object)

@@ -1,0 +1,187 @@
+"""The result of `fit_features`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.design import Design
+from metabostat.core.errors import InputError, listed
+from metabostat.core.names import display_names
+from metabostat.core.result import Result
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study
+from metabostat.preprocess import Audit, Prepared
+from metabostat.resampling.parallel import one_blas_thread
+from metabostat.univariate.models.borrowing import Borrowed
+from metabostat.univariate.models.formula.parsing import label
+from metabostat.univariate.models.marginal import MarginalMeans
+from metabostat.workflows.features.tables import Tester
+
+Names = str | Sequence[str] | None
+_N_LEADING = 8
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureFits(Result):
+    """One model for each feature. Estimates are on the scale of `values`, which is log2 for raw intensities.
+
+    Attributes:
+        summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
+        terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `follows_overall_level`, and the `reason` why
+            there is no test.
+        coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
+            `q`, `follows_overall_level` and `reason`.
+        features: A row per feature: its `n`, its standard deviations, any serial correlation, and `reason`.
+        formula: As it was fitted, with what the defaults added.
+        asked: The terms that the headline is about: all but the batch and other blocks.
+        variables: Samples × the columns behind those terms, as categories or floats.
+        values: Samples × the features that were fitted, prepared, with their gaps.
+        scale: The intensity scale of `values`.
+        design: The subjects, clusters and nuisance of those samples.
+        errors: What the table showed about the errors of the model.
+        cautions: The sentences of the headline that qualify the answer.
+        ledger: Each dropped feature or sample, with the rule.
+        min_presence: The share of the samples in which a feature had to be present.
+        engines: Whether the "models" were fitted by "native" code or by "r".
+    """
+
+    call: ClassVar[str] = "fit_features"
+
+    headline: tuple[str, ...]
+    summary: pd.DataFrame
+    terms: pd.DataFrame
+    coefficients: pd.DataFrame
+    features: pd.DataFrame
+    formula: str
+    asked: tuple[str, ...]
+    variables: pd.DataFrame
+    values: pd.DataFrame
+    scale: str
+    design: Design
+    errors: Borrowed
+    cautions: tuple[str, ...]
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    ledger: pd.DataFrame
+    min_presence: float
+    audit: Audit
+    prepared: Prepared
+    engines: dict[str, str]
+    settings: dict[str, Any]
+    study: Study
+    tester: Tester
+
+    @property
+    def model_matrix(self) -> pd.DataFrame:
+        """Samples × coefficients."""
+        return self.tester.matrix.table
+
+    @property
+    def term_columns(self) -> dict[str, list[str]]:
+        """The columns of `model_matrix` that belong to each term."""
+        return {
+            term: list(self.model_matrix.columns[self.tester.matrix.term_of == term]) for term in self.summary.index
+        }
+
+    @property
+    def reference_levels(self) -> dict[str, str]:
+        """The level of each unordered factor from which its coefficients are measured."""
+        factors = [variable for variable in self.tester.matrix.variables.values() if variable.is_factor]
+        return {variable.label: variable.levels[0] for variable in factors if not variable.values.cat.ordered}
+
+    def columns_behind(self, term: str) -> list[str]:
+        """The columns of `variables` that a term reads."""
+        matrix = self.tester.matrix
+        names = next(each for each in matrix.formula.terms if label(each) == term)
+        columns = dict.fromkeys(column for name in names for column in matrix.variables[name].columns)
+        return [column for column in columns if column in self.variables]
+
+    @property
+    def hypotheses(self) -> dict[str, Array]:
+        """For each term, the rows × coefficients that its test sets to zero in a feature without gaps."""
+        return self.tester.term_tests.hypotheses
+
+    @property
+    def hits(self) -> pd.DataFrame:
+        """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
+        terms = self.terms[self.terms.index.isin(self.asked, "term")]
+        return terms[terms["q"] <= self.settings["fdr"]].sort_values(["q", "p"], kind="stable")
+
+    def ranked(self, term: str | None = None) -> pd.Series:
+        """Each fitted feature's q for a term, or its smallest among the terms asked about; the best supported first."""
+        if term is not None and term not in self.summary.index:
+            raise InputError(f'The model has no term "{term}". It has {listed(self.summary.index)}.')
+        rows = self.terms[self.terms.index.isin(self.asked if term is None else [term], "term")]
+        best = rows[["q", "p"]].groupby("feature").min().loc[self.values.columns]
+        return best.sort_values(["q", "p"], kind="stable")["q"]
+
+    def means(
+        self,
+        factor: str | Sequence[str],
+        by: Names = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        features: Names = None,
+    ) -> pd.DataFrame:
+        """Marginal means, as R's `emmeans(model, ~ factor | by)` gives them.
+
+        The levels of other factors get equal weights, and other quantities stand at their mean.
+
+        Args:
+            factor: One or more variables of the formula. A quantity is taken at each of its values, if they are few.
+            by: Further variables, which come first in the index.
+            at: {variable: values}, to choose where a variable is taken, or what it is averaged over.
+            features: IDs; left out, all.
+
+        Returns:
+            Rows (by, factor, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, and `reason`.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
+            >>> fit.means("group", by="time", features="m0001").shape
+            (8, 6)
+        """
+        chosen = None
+        if features is not None:
+            if not len(features) or not set(as_names(features)) <= set(self.values):
+                raise InputError(f"features must be among the columns of values; got {features!r}.")
+            chosen = self.tester.features.isin(as_names(features))
+        with one_blas_thread():
+            return self.tester.mean_table(self._grid(factor, by, at), chosen)
+
+    def contrasts(
+        self, factor: str | Sequence[str], by: Names = None, *, at: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Every difference between two marginal means of `factor`, within each level of `by`.
+
+        It is emmeans's `contrast(means, "revpairwise", adjust="none")`: a later level less an earlier one, named
+        "treated - control". The arguments are those of `means`.
+
+        Returns:
+            Rows (by, contrast, feature) with the columns of `coefficients`. q is within each contrast.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
+            >>> fit.contrasts("group", by="time").index[0]
+            ('t0', 'treated - control', 'm0001')
+        """
+        with one_blas_thread():
+            return self.tester.contrast_table(self._grid(factor, by, at).differences(as_names(by)), as_names(factor))
+
+    def _grid(self, factor: Names, by: Names, at: Mapping[str, Any] | None) -> MarginalMeans:
+        if not isinstance(at, Mapping | None) or not as_names(factor):
+            raise InputError('Name a variable, and give at= as a dict, as in contrasts("group", at={"age": 50}).')
+        return MarginalMeans.of(self.tester.matrix, [*as_names(by), *as_names(factor)], at or {})
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        summary = self.summary if self.summary["n_follow_level"].any() else self.summary.drop(columns="n_follow_level")
+        tables = {f"Terms of {self.formula}": summary}
+        if len(hits := self.hits.head(_N_LEADING)):
+            names = display_names(self.study.features).to_dict()
+            tables["Leading hits"] = hits[["f", "df", "df_residual", "p", "q"]].rename(index=names, level="feature")
+        return tables

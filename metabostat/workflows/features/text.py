@@ -1,0 +1,64 @@
+"""The answer and the notes of `fit_features`, in sentences."""
+
+import pandas as pd
+
+from metabostat.core.errors import listed
+from metabostat.core.result import counted
+from metabostat.univariate.models.formula.matrix import ModelMatrix
+from metabostat.univariate.models.formula.parsing import label
+from metabostat.workflows.features.reading import Frame
+
+_N_NAMED = 3
+
+
+def findings(terms: pd.DataFrame, asked: list[str], names: pd.Series, fdr: float) -> list[str]:
+    """A sentence for each term with hits, the interactions first; then one for the rest."""
+    sentences, without, untested = [], [], []
+    for term in sorted(asked, key=lambda term: -term.count(":")):
+        tests = terms.loc[term].dropna(subset="p")
+        hits = tests[tests["q"] <= fdr].sort_values(["q", "p"], kind="stable").index
+        if len(hits):
+            lead = ", led by" if len(hits) > _N_NAMED else ":"
+            sentences.append(
+                f'There is evidence for "{term}" in {len(hits)} of {counted(len(tests), "feature")} (q ≤ {fdr:g})'
+                f"{lead} {listed(names[hits[:_N_NAMED]])}."
+            )
+        else:
+            (without if len(tests) else untested).append(term)
+    if without:
+        sentences.append(f"No feature has evidence for {listed(without, 20)} at q ≤ {fdr:g}.")
+    if untested:
+        sentences.append(f"No feature could be tested for {listed(untested, 20)}; the table of terms says why.")
+    return sentences
+
+
+def dependence(frame: Frame, *, in_r: bool) -> list[str]:
+    """Which samples belong together, and whether R did the fitting."""
+    sentences = []
+    if frame.groupings:
+        groups = [f'{labels.nunique()} by "{label(grouping)}"' for grouping, labels in frame.groupings.items()]
+        sentences.append(f"The {len(frame.ids)} samples were modelled as repeats, in groups: {'; '.join(groups)}.")
+    if in_r:
+        sentences.append(f"The models were fitted in R, by {'lmerTest' if frame.groupings else 'lm'}.")
+    return sentences
+
+
+def model_notes(frame: Frame, matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
+    """What a reader of the tables should know."""
+    notes = []
+    if matrix.aliased:
+        notes.append(
+            f"The coefficients {listed(matrix.aliased)} add nothing to those before them, and were left out as R "
+            "leaves them. Cells are empty or terms are confounded, so compare groups with contrasts()."
+        )
+    for name, variable in frame.variables.items():
+        interacts = any(name in term and len(term) > 1 for term in frame.formula.terms)
+        if interacts and not variable.is_factor and variable.is_column and (variable.values > 0).all(axis=None):
+            notes.append(
+                f'The terms that interact with "{name}" are tested where it is 0, outside its range. Write '
+                f"scale({name}) to test them at its mean, or factor({name}) to average over its values."
+            )
+    for column, what in (("reason", "Not fitted"), ("r_warning", "Fitted with a warning from R")):
+        counts = features.get(column, pd.Series()).value_counts().drop("", errors="ignore")
+        notes += [f"{what}: {counted(count, 'feature')} ({why})." for why, count in counts.items()]
+    return notes

@@ -1,0 +1,40 @@
+# What R makes of a formula, by its ordinary calls.
+library(splines)
+
+matrix_of <- function(sheet, formula) {
+  X <- model.matrix(as.formula(paste("~", formula)), sheet)
+  list(names = colnames(X), values = matrix(X, nrow(X)))
+}
+
+fit_one <- function(sheet, y, formula) {
+  sheet$y <- y
+  formula <- as.formula(paste("y ~", formula))
+  if (!"|" %in% all.names(formula)) return(do.call(lm, list(formula, sheet)))
+  close <- lme4::lmerControl(optCtrl = list(xtol_abs = 1e-10, xtol_rel = 1e-10, ftol_abs = 1e-13))
+  suppressMessages(do.call(lmerTest::lmer, list(formula, sheet, control = close)))
+}
+
+# f, its two degrees of freedom and p, by term.
+terms_of <- function(sheet, y, formula) {
+  table <- suppressMessages(anova(fit_one(sheet, y, formula)))
+  data.frame(f = table$`F value`, df = table$NumDF, df_residual = table$DenDF, p = table$`Pr(>F)`, row.names = rownames(table))
+}
+
+means_of <- function(sheet, y, formula, specs, at = list()) {
+  model <- fit_one(sheet, y, formula)
+  grid <- suppressMessages(emmeans::emmeans(model, as.formula(specs), at = at, lmer.df = "satterthwaite", nesting = NULL))
+  found <- summary(grid)
+  data.frame(estimate = found$emmean, se = found$SE, df = found$df, low = found$lower.CL)
+}
+
+serial_fit <- function(sheet, y, formula) {
+  sheet$y <- y
+  sheet$visit <- as.integer(factor(sheet$time))
+  model <- nlme::lme(as.formula(paste("y ~", formula)), sheet, ~ 1 | subject, nlme::corAR1(form = ~ visit | subject),
+    na.action = na.omit, control = nlme::lmeControl(msTol = 1e-12, tolerance = 1e-10)
+  )
+  list(
+    estimate = unname(nlme::fixef(model)), se = unname(sqrt(diag(vcov(model)))),
+    rho = unname(coef(model$modelStruct$corStruct, unconstrained = FALSE))
+  )
+}

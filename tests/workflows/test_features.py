@@ -1,0 +1,256 @@
+"""`fit_features`: R's numbers where the formula says all, and the design's rules where it does not."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import metabostat as ms
+from metabostat.core.designing import find_design
+from metabostat.datasets import simulate_visits
+from metabostat.univariate.models.quantity import quantity_tests
+from tests.studies import gaussian_study
+from tests.visits import AS_WRITTEN, mixed_study, oracle
+
+VISITS = "group * time + (1 | subject)"
+TOLERANCE = 1e-4
+"""lme4 and its numerical derivatives are good to about five digits."""
+
+
+def with_sheet(study, **columns):
+    return ms.Study(study.intensities, study.samples.assign(**columns), intensity_scale=study.intensity_scale)
+
+
+@pytest.mark.r
+class TestAgainstR:
+    @pytest.mark.parametrize(
+        "formula",
+        [
+            "group * time + age + (1 | id)",
+            "group * day + (1 | box / id)",
+            "time + (1 | id)",
+            "stage * smoker + (1 | box) + (1 | id)",
+            "group / time + (1 | id)",
+            "0 + group + poly(day, 2) + (1 | id)",
+        ],
+    )
+    def test_terms_are_lmertest_s(self, formula):
+        study = mixed_study()
+        fit = ms.fit_features(study, formula, **AS_WRITTEN)
+        assert fit.engines == {"models": "native"}
+        for name, values in study.intensities.items():
+            theirs = oracle().terms_of(study.samples, values.to_numpy(), formula)
+            ours = fit.terms.xs(name, level="feature").loc[theirs.index, theirs.columns]
+            np.testing.assert_allclose(ours, theirs, rtol=TOLERANCE)
+
+    @pytest.mark.parametrize("where", ["feature", "study"])
+    def test_an_empty_cell(self, where):
+        study, formula = mixed_study(2), "group * time + age + (1 | id)"
+        empty = (study.samples["group"] == "sham") & (study.samples["time"] == "t2")
+        study = study.subset(~empty) if where == "study" else study.with_intensities(study.intensities.mask(empty))
+        fit, values = ms.fit_features(study, formula, **AS_WRITTEN), study.intensities["m0"].to_numpy()
+        theirs = oracle().terms_of(study.samples, values, formula)
+        np.testing.assert_allclose(fit.terms.xs("m0", level="feature")[theirs.columns], theirs, rtol=TOLERANCE)
+        theirs = oracle().means_of(study.samples, values, formula, "~ group | time")
+        ours = fit.means("group", by="time", features="m0")
+        np.testing.assert_allclose(ours[theirs.columns], theirs, rtol=TOLERANCE)
+        assert list(ours.index[ours["reason"] != ""]) == [("t2", "sham", "m0")]
+
+    @pytest.mark.parametrize(
+        ("formula", "arguments", "specs", "at"),
+        [
+            ("group * log(age) + time * smoker", ("group",), "~ group", {}),
+            ("group * poly(day, 2) + `body mass` + (1 | id)", ("group", "day"), "~ group | day", {"day": [0.0, 5.0]}),
+            ("group * factor(day) + (1 | id)", ("group",), "~ group", {"day": [3.0, 7.0]}),
+        ],
+    )
+    def test_means_are_emmeans_s(self, formula, arguments, specs, at):
+        study = mixed_study(1)
+        ours = ms.fit_features(study, formula, **AS_WRITTEN).means(*arguments, at=at)
+        at = {name: np.array(values) for name, values in at.items()}
+        theirs = oracle().means_of(study.samples, study.intensities["m0"].to_numpy(), formula, specs, at)
+        np.testing.assert_allclose(ours[theirs.columns], theirs, rtol=TOLERANCE)
+
+    @pytest.mark.parametrize("formula", ["group * time + age", "group * time + (1 | box / id)"])
+    def test_the_engines_agree(self, formula):
+        study = mixed_study(3)
+        study.intensities.loc[study.samples["time"] == "t0", "m2"] = np.nan
+        native, in_r = (ms.fit_features(study, formula, engine=engine, **AS_WRITTEN) for engine in ("native", "r"))
+        assert "fitted in R" in " ".join(in_r.headline)
+        for table in (lambda fit: fit.terms, lambda fit: fit.coefficients, lambda fit: fit.contrasts("time", "group")):
+            pd.testing.assert_frame_equal(table(native), table(in_r), rtol=TOLERANCE)
+
+    @pytest.mark.parametrize("formula", ["group * day + (day | id)", "group + age + (1 | id) + (1 | time)"])
+    def test_other_random_terms_go_to_lmertest(self, formula):
+        study = mixed_study(1)
+        fit = ms.fit_features(study, formula)
+        theirs = oracle().terms_of(study.samples, study.intensities["m0"].to_numpy(), formula)
+        assert fit.engines == {"models": "r"}
+        np.testing.assert_allclose(fit.terms[theirs.columns], theirs, rtol=TOLERANCE)
+
+    def test_serial_correlation_is_nlme_s(self):
+        study = simulate_visits(30, 6, n_features=30, serial_correlation=0.5, subject_sd=2)
+        fit = ms.fit_features(study, VISITS)
+        assert fit.errors.serial_in == "time"
+        for name in fit.values.columns[:2]:
+            theirs = oracle().serial_fit(
+                study.samples.loc[fit.values.index], fit.values[name].to_numpy(), "group * time"
+            )
+            ours = fit.coefficients.xs(name, level="feature")
+            np.testing.assert_allclose(ours["se"], theirs["se"], rtol=TOLERANCE)
+            np.testing.assert_allclose(ours["estimate"], theirs["estimate"], atol=TOLERANCE)
+            assert fit.features.loc[name, "serial_correlation"] == pytest.approx(theirs["rho"], abs=TOLERANCE)
+
+
+def test_without_r_other_random_terms_say_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setenv("R_HOME", str(tmp_path / "absent"))
+    with pytest.raises(ms.InputError, match=r"needs lmerTest.*r-lmertest"):
+        ms.fit_features(mixed_study(), "day + (day | id)")
+
+
+def test_a_clean_study_gets_the_formula_as_written():
+    study = simulate_visits(n_features=60)
+    default, written = ms.fit_features(study, VISITS), ms.fit_features(study, VISITS, **AS_WRITTEN)
+    assert default.decisions == ()
+    pd.testing.assert_frame_equal(default.terms, written.terms)
+    tests = default.terms.loc["group:time"]
+    np.testing.assert_allclose(tests["q"], stats.false_discovery_control(tests["p"]))
+    assert study.features.loc[default.hits.loc["group:time"].index, "is_marker"].mean() > 0.8
+
+
+def test_order_and_unit_change_no_finding():
+    study = simulate_visits(12, 5, n_features=30, serial_correlation=0.6)
+    other = ms.Study(1000 * study.intensities.iloc[::-1, ::-1], study.samples)
+    first, second = ms.fit_features(study, VISITS, n_jobs=1), ms.fit_features(other, VISITS, n_jobs=2)
+    pd.testing.assert_frame_equal(first.terms, second.terms, rtol=1e-5)
+    pd.testing.assert_frame_equal(first.contrasts("group"), pickle.loads(pickle.dumps(first)).contrasts("group"))
+
+
+def test_contrasts_name_their_direction():
+    study = gaussian_study(12, 14, 3, n_markers=3)
+    found = ms.fit_features(study, "group").contrasts("group").loc["b - a"]
+    exact = stats.ttest_ind(study.intensities[12:], study.intensities[:12])
+    np.testing.assert_allclose(found[["low", "high"]].T, exact.confidence_interval())
+
+
+class TestDesignRules:
+    def test_evident_repeats_get_a_random_intercept(self):
+        study = simulate_visits(n_features=30)
+        found = ms.fit_features(study, "group * time")
+        assert found.formula == "group + time + group:time + (1 | subject)"
+        assert '40 by "subject"' in " ".join(found.headline)
+        pd.testing.assert_frame_equal(found.terms, ms.fit_features(study, VISITS).terms)
+        assert "|" not in ms.fit_features(study, "group * time", subject=False).formula
+        assert "|" not in ms.fit_features(study, "time + subject").formula
+
+    def test_cages_above_the_formula_s_subjects(self):
+        study = mixed_study()
+        study = with_sheet(study, cage=study.samples["box"], box=0)
+        assert ms.fit_features(study, "group + (1 | id)").formula == "group + (1 | id) + (1 | cage)"
+        assert ms.fit_features(study, "group + (1 | id)", subject=False).formula == "group + (1 | id)"
+
+    def test_the_periods_of_a_crossover_get_their_own_stratum(self):
+        rng, periods = np.random.default_rng(0), np.arange(80) // 4
+        sheet = pd.DataFrame({"subject": periods // 2, "drug": periods % 2 == 1, "time": [*"abcd"] * 20})
+        values = pd.DataFrame(12 + rng.normal(size=(80, 30)) + rng.normal(size=(20, 30))[periods])
+        fit = ms.fit_features(ms.Study(values, sheet, intensity_scale="log2"), "drug * time")
+        assert fit.formula.endswith("(1 | subject) + (1 | subject:drug)")
+        assert fit.terms.loc["drug", "df_residual"].min() == pytest.approx(9, abs=1e-3)
+
+    def test_the_batch_is_adjusted_for(self):
+        study = with_sheet(gaussian_study(20, 20, 30), batch=[1] * 14 + [2] * 20 + [1] * 6)
+        fit = ms.fit_features(study, "group")
+        assert (fit.formula, fit.asked) == ("group + batch", ("group",))
+        pd.testing.assert_frame_equal(
+            fit.terms, ms.fit_features(study, "group + factor(batch)").terms.rename({"factor(batch)": "batch"})
+        )
+        assert ms.fit_features(study, "group", recipe=ms.Recipe(adjust_batch=False)).formula == "group"
+        with pytest.raises(ms.InputError, match="confounded with the batch"):
+            ms.fit_features(with_sheet(study, batch=[1] * 20 + [2] * 20), "group")
+
+    def test_codes_are_factors_and_quantities_are_not(self):
+        study = with_sheet(
+            gaussian_study(), site=[1, 2, 3, 4] * 10, day=[0] * 10 + [1, 7] * 15, male=[0, 0, 1, 1, 1] * 8
+        )
+        fit = ms.fit_features(study, "group + site + day + male")
+        assert list(fit.model_matrix)[2:] == ["site2", "site3", "site4", "day", "male"]
+        assert "as.numeric(site) undoes" in fit.decisions[0]
+        assert ms.fit_features(study, "as.numeric(site)").model_matrix.shape[1] == 2
+
+    def test_dilution_is_no_marker(self):
+        study = gaussian_study(30, 30, 100, n_markers=10, shift=3)
+        study.intensities.iloc[30:] -= 1
+        fit = ms.fit_features(study, "group")
+        assert set(fit.hits.index.get_level_values("feature")) == set(study.features.index[:10])
+        assert fit.contrasts("group")["follows_overall_level"].sum() == fit.summary.loc["group", "n_follow_level"] > 60
+        assert "overall level" in fit.cautions[0]
+        assert len(ms.fit_features(study, "group", recipe=ms.Recipe(normalisation=None)).hits) > 70
+
+    def test_a_small_noisy_group_is_weighted_down(self):
+        study = gaussian_study(30, 10, 300)
+        study.intensities.iloc[30:] = 12 + 3 * (study.intensities.iloc[30:] - 12)
+        default, plain = (ms.fit_features(study, "group", moderate=choice) for choice in ("auto", False))
+        assert (default.terms["p"] < 0.05).mean() < 0.08
+        assert (plain.terms["p"] < 0.05).mean() > 0.15
+
+    def test_copied_rows_count_once(self):
+        study = gaussian_study(15, 15, 30)
+        doubled = ms.Study(
+            *(pd.concat([part, part.rename(index="x{}".format)]) for part in (study.intensities, study.samples))
+        )
+        np.testing.assert_allclose(
+            ms.fit_features(doubled, "group").terms["p"], ms.fit_features(study, "group").terms["p"]
+        )
+
+
+def test_nothing_disappears():
+    study = with_sheet(gaussian_study(10, 10, 5), age=[np.nan, *range(19)])
+    study.intensities.iloc[3:, 0], study.intensities.iloc[:, 1], study.intensities.iloc[10:, 2] = np.nan, 5.0, np.nan
+    fit = ms.fit_features(study, "group + age")
+    reasons = fit.terms.loc["group", "reason"]
+    assert [bool(reason) for reason in reasons] == [True, True, True, False, False]
+    assert (fit.terms["p"].isna() == (fit.terms["reason"] != "")).all()
+    assert fit.terms.loc[("age", "m0002"), "df_residual"] == 7
+    assert dict(zip(fit.ledger["name"], fit.ledger["rule"], strict=True)) == {
+        "s000": "no value of age",
+        "m0000": "group presence",
+    }
+
+
+def test_gaps_that_confound_a_term_leave_it_untested():
+    study = with_sheet(gaussian_study(20, 20, 2), batch=[1] * 14 + [2] * 20 + [1] * 6)
+    study.intensities.iloc[[*range(14, 20), *range(34, 40)], 0] = np.nan
+    assert ms.fit_features(study, "group").terms.loc["group", "p"].isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_quantity_gets_the_same_answer_from_a_comparison(repeated):
+    study = simulate_visits(20, 3, n_features=30)
+    study = with_sheet(study, batch=np.arange(len(study.samples)) % 3)
+    study = study if repeated else study.subset(study.samples["time"] == "t0")
+    fit = ms.fit_features(study, "age")
+    design = find_design(study, fit.variables)
+    table = quantity_tests(fit.values, fit.scale, study.samples["age"], design, guard_level=True)
+    ours = fit.coefficients.loc["age", ["estimate", "low", "p", "q"]]
+    assert set(table["test"]) == {"mixed-model" if repeated else "moderated"}
+    np.testing.assert_allclose(table[["slope", "slope_low", "p", "q"]], ours, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda study: ms.fit_features(study, "age ~ group"), "compare_methods"),
+        (lambda study: ms.fit_features(study, "group + (1 | id)", moderate=True), "without random terms"),
+        (lambda study: ms.fit_features(study, "factor(`body mass`)"), "as many coefficients"),
+        (lambda study: ms.fit_features(study, "I(age > 0)"), "in all"),
+        (lambda study: ms.fit_features(study, "group", fdr=5), "between 0 and 1"),
+        (lambda study: ms.fit_features(study, "group + age").contrasts("age"), "at="),
+        (lambda study: ms.fit_features(study, "group").contrasts("time"), "not among"),
+        (lambda study: ms.fit_features(study, "group").means("group", at={"group": "none"}), "but it has"),
+    ],
+)
+def test_mistakes_are_explained(call, words):
+    with pytest.raises(ms.InputError, match=words):
+        call(mixed_study())
