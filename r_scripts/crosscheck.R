@@ -2,16 +2,19 @@
 #
 #   Rscript crosscheck.R intensities.csv samples.csv reference.json --group=gender
 #
-# Keep battery.R, penalized.R, ropls.R and crosscheck_models.R in the same folder.
+# Keep the other scripts that came with it in the same folder.
 
 USAGE <- "Usage: Rscript crosscheck.R INTENSITIES.csv SAMPLES.csv OUTPUT.json [--option=value ...]
 
 Both tables are UTF-8, with one row per sample and its ID in the first column.
 
-  --group=COLUMN          compare two groups
+  --group=COLUMN          compare two groups, or several at once
   --reference=LEVEL       the reference group (the first in sorted order)
-  --case=LEVEL            the other group, if there are more than two
+  --case=LEVEL            with --reference, picks two groups out of several
   --subject=COLUMN        injections of one subject are averaged for the tests, and share a fold
+  --outcome=COLUMN        predict a quantity
+  --formula=FORMULA       fit the right side of a formula to some features, by lm or lmerTest
+  --factor=COLUMN         a column of the formula whose numbers are levels; repeat it for each
   --categorical=COLUMN    a factor of a design; repeat it for each
   --ordinal=COLUMN        an ordered factor whose levels are numbers; repeat it for each
   --scaling=NAME          uv, pareto or center (uv)
@@ -20,7 +23,11 @@ Both tables are UTF-8, with one row per sample and its ID in the first column.
   --zeros=NAME            absent or measured (absent)
 "
 FORMAT_VERSION <- 1
-PACKAGES <- c("stats", "car", "pls", "penalized", "ropls")
+PACKAGES <- c("stats", "car", "pls", "penalized", "ropls", "glmnet", "lmerTest", "emmeans")
+SOURCED <- c(
+  "battery.R", "penalized.R", "multinomial.R", "mixed.R", "crosscheck_models.R", "crosscheck_outcomes.R",
+  "crosscheck_formula.R"
+)
 CHOICES <- list(
   scaling = c("uv", "pareto", "center"), zeros = c("absent", "measured"),
   intensity_scale = c("raw", "log2", "log10", "ln", "unknown")
@@ -30,7 +37,7 @@ if (sys.nframe() == 0) {
   script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)[1])
   script_folder <- dirname(gsub("~+~", " ", script, fixed = TRUE)) # Rscript writes spaces this way
 }
-for (name in c("battery.R", "penalized.R", "crosscheck_models.R")) sys.source(file.path(script_folder, name), environment())
+for (name in SOURCED) sys.source(file.path(script_folder, name), environment())
 
 fail <- function(...) stop(..., call. = FALSE)
 quoted <- function(values) toString(dQuote(utils::head(values, 8), FALSE))
@@ -124,11 +131,20 @@ shared_equally <- function(coef, Z) {
   as.vector(twins %*% (coef[coef != 0] / colSums(abs(twins))))
 }
 
+standardised <- function(X) scale(X) * sqrt(NROW(X) / (NROW(X) - 1))
+penalties_from <- function(largest) largest * (1 + 1e-6) * 0.01^seq(0, 1, length.out = 30)
+
+early_stop_values <- function(X, y, folds) {
+  Z <- standardised(X)
+  grid <- penalties_from(largest_penalty(Z, y))
+  list(penalty = grid[best_score(cv_loglik(Z, y, grid, folds, 0, stop_early = TRUE))])
+}
+
 lasso_values <- function(X, y, folds) {
-  Z <- scale(X) * sqrt(nrow(X) / (nrow(X) - 1))
-  grid <- largest_penalty(Z, y) * (1 + 1e-6) * 0.01^seq(0, 1, length.out = 30)
+  Z <- standardised(X)
+  grid <- penalties_from(largest_penalty(Z, y))
   held_out <- cv_loglik(Z, y, grid, folds, 0)
-  best <- which(held_out >= max(held_out) - 1e-6)[1] # a tie goes to the simpler model
+  best <- best_score(held_out)
   models <- path(Z, y, grid, 0)
   coef <- shared_equally(models$coefs[best, ], Z)
   list(
@@ -152,10 +168,7 @@ two_groups <- function(X, sheet, settings) {
   presence <- rowsum(1 - is.na(X), y) / as.vector(table(y))
   M <- complete(X, pmax(presence[1, ], presence[2, ]) >= 0.8, settings$intensity_scale)
   scaling <- settings$scaling
-  count <- settings$n_components
-  for (fold in c(-1, unique(folds))) { # no row is in fold -1
-    count <- determined_components(M[folds != fold, , drop = FALSE], y[folds != fold], count, scaling)
-  }
+  count <- determined_in_folds(M, y, folds, settings)
   tests <- if (paired) {
     list(paired_battery = attempt(paired_values(X, y, subjects)))
   } else {
@@ -169,6 +182,7 @@ two_groups <- function(X, sheet, settings) {
       plsda = attempt(plsda_by_pls(M, y, count, scaling, folds), "pls"),
       oplsda = attempt(oplsda_by_pls(M, y, count, scaling, folds), "pls"),
       lasso = attempt(lasso_values(M, y, folds), "penalized"),
+      early_stop = attempt(early_stop_values(M, y, folds), "penalized"),
       pca_ropls = attempt(pca_by_ropls(M, count, scaling), "ropls"),
       plsda_ropls = attempt(plsda_by_ropls(M, y, count, scaling), "ropls"),
       oplsda_ropls = attempt(oplsda_by_ropls(M, y, count, scaling), "ropls")
@@ -198,9 +212,12 @@ reference <- function(X, sheet, settings) {
   X <- as.matrix(X)
   X <- X[sorted(rownames(X)), sorted(colnames(X)), drop = FALSE]
   sheet <- sheet[match(rownames(X), rownames(sheet)), , drop = FALSE]
-  for (name in c("categorical", "ordinal")) settings[[name]] <- as.character(settings[[name]])
+  for (name in c("categorical", "ordinal", "factor")) settings[[name]] <- as.character(settings[[name]])
   parts <- list()
-  if (length(settings$group)) parts$groups <- two_groups(X, sheet, settings)
+  if (length(settings$case)) parts$groups <- two_groups(X, sheet, settings)
+  if (length(settings$group) && !length(settings$case)) parts$classes <- several_groups(X, sheet, settings)
+  if (length(settings$outcome)) parts$quantity <- quantity(X, sheet, settings)
+  if (length(settings$formula)) parts$formula <- formula_fits(X, sheet, settings)
   if (length(c(settings$categorical, settings$ordinal))) parts$design <- design(X, sheet, settings)
   installed <- Filter(function(package) nzchar(system.file(package = package)), PACKAGES)
   versions <- sapply(installed, function(package) utils::packageDescription(package)$Version, simplify = FALSE)
@@ -234,12 +251,13 @@ read_intensities <- function(path) {
 read_options <- function(options) {
   Encoding(options) <- "UTF-8"
   given <- split(sub("^[^=]*=", "", options), gsub("-", "_", sub("^--([^=]*).*", "\\1", options)))
-  known <- c("group", "reference", "case", "subject", "categorical", "ordinal", "n_components", names(CHOICES))
-  repeated <- lengths(given) > 1 & !names(given) %in% c("categorical", "ordinal")
+  questions <- c("group", "outcome", "formula", "categorical", "ordinal")
+  known <- c(questions, "reference", "case", "subject", "factor", "n_components", names(CHOICES))
+  repeated <- lengths(given) > 1 & !names(given) %in% c("categorical", "ordinal", "factor")
   if (!all(grepl("=", options)) || !all(names(given) %in% known) || any(repeated)) {
     fail("an option is unknown, repeated or has no value.\n\n", USAGE)
   }
-  if (!any(c("group", "categorical", "ordinal") %in% names(given))) fail("name a group or a factor.\n\n", USAGE)
+  if (!any(questions %in% names(given))) fail("name a group, an outcome, a formula or a factor.\n\n", USAGE)
   for (name in intersect(names(CHOICES), names(given))) {
     if (!given[[name]] %in% CHOICES[[name]]) fail(name, " must be one of ", quoted(CHOICES[[name]]))
   }
@@ -253,6 +271,7 @@ choose_groups <- function(labels, settings) {
   levels <- sorted(labels)
   if (!anyNA(suppressWarnings(as.numeric(levels)))) levels <- levels[order(as.numeric(levels))]
   named <- c(settings$reference, settings$case)
+  if (length(levels) > 2 && !length(named)) return(settings)
   if (!all(named %in% levels) || anyDuplicated(named) || (length(named) < 2 && length(levels) != 2)) {
     fail(quoted(settings$group), " has the groups ", quoted(levels), ". Name two with --reference and --case.")
   }
@@ -270,7 +289,7 @@ main <- function(arguments) {
   cells <- read_table(files[2])
   sheet <- as.data.frame(replace(cells, cells %in% c("", "NA"), NA))
   if (!any(rownames(X) %in% rownames(sheet))) fail("the two tables share no sample ID. Samples go in rows.")
-  unknown <- setdiff(unlist(settings[c("group", "subject", "categorical", "ordinal")]), names(sheet))
+  unknown <- setdiff(unlist(settings[c("group", "subject", "outcome", "categorical", "ordinal", "factor")]), names(sheet))
   if (length(unknown)) fail("the sample sheet has no column ", quoted(unknown), "; it has ", quoted(names(sheet)))
   if (is.null(settings$intensity_scale)) settings$intensity_scale <- if (max(X, na.rm = TRUE) > 100) "raw" else "unknown"
   if (settings$zeros == "absent") X[X %in% 0] <- NA

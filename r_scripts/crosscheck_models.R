@@ -30,6 +30,15 @@ determined_components <- function(X, Y, most, scaling) {
   most
 }
 
+determined_in_folds <- function(X, y, folds, settings) {
+  count <- settings$n_components
+  for (fold in c(-1, unique(folds))) { # no row is in fold -1
+    kept <- folds != fold
+    count <- determined_components(X[kept, , drop = FALSE], y[kept], count, settings$scaling)
+  }
+  count
+}
+
 pca_by_prcomp <- function(X, count, scaling) {
   fit <- stats::prcomp(scaled(X, scaling_of(X, scaling)), center = FALSE, rank. = count)
   list(scores = bare(fit$x), loadings = bare(fit$rotation), r2x = (fit$sdev^2 / sum(fit$sdev^2))[seq_len(count)])

@@ -14,9 +14,11 @@ import metabostat as ms
 from metabostat.workflows.crosscheck.checks import ANALYSES, difference
 from tests.rscript import rscript
 from tests.studies import gaussian_study, real_study
+from tests.visits import mixed_study
 
 FOLDER = Path(__file__).with_name("reference")
 STORED = FOLDER / "reference.json"
+STORED_KEYS = set(json.loads(STORED.read_bytes())["results"])
 SCRIPT = ms.r.script_path("crosscheck.R")
 
 
@@ -65,14 +67,14 @@ class TestWithoutR:
         assert result.passed
         assert f"ropls {content['versions']['ropls']}" in set(result.table["package"])
         assert set(result.table["r_version"]) == {content["versions"]["R"]}
-        assert repr(result).endswith(f"R agrees: {len(result.table)} passed, 0 failed, 0 not run.")
+        assert repr(result).startswith(f"R agrees: {len(result.table)} passed, 0 failed, 0 not run.")
 
     def test_order_does_not_matter(self, study):
         shuffled = study.subset(study.samples.index[::-1], study.features.index[::-1])
         first, second = (ms.crosscheck(s, "group", reference_file=STORED).table for s in (study, shuffled))
         pd.testing.assert_frame_equal(first, second)
 
-    @pytest.mark.parametrize("analysis", [a for a in ANALYSES if a.key != "paired_battery"], ids=lambda a: a.key)
+    @pytest.mark.parametrize("analysis", [a for a in ANALYSES if a.key in STORED_KEYS], ids=lambda a: a.key)
     def test_every_altered_value_fails_its_own_row(self, analysis, study, content, tmp_path):
         values = content["results"][analysis.key]["values"]
         assert set(values) == set(analysis.quantities)
@@ -98,7 +100,7 @@ class TestWithoutR:
         assert not result.passed
         assert rows(result, "passed").empty
         assert rows(result, "failed")["note"].str.contains(words).tolist() == [True]
-        assert result._repr_html_().count("<b>") == 1
+        assert "<b>" not in result._repr_html_()
 
     @pytest.mark.parametrize("option", [{"reference": "treated"}, {"scaling": "pareto"}, {"n_components": 2}])
     def test_a_reference_with_other_settings_fails(self, option, study):
@@ -111,7 +113,7 @@ class TestWithoutR:
         assert list(rows(check_against(content, study, tmp_path), "not run")["quantity"]) == ["vip"]
         result = check_against(content | {"results": {}}, study, tmp_path)
         assert not result.passed
-        assert result.headline.startswith("Nothing was checked")
+        assert result.headline[0].startswith("Nothing was checked")
 
     def test_with_no_file_nothing_is_run_and_one_message_says_why(self, study):
         result = ms.crosscheck(study, "group")
@@ -216,6 +218,38 @@ class TestWithR:
         assert_all_but_ropls_passed(ms.crosscheck(study, recipe=ms.Recipe(), reference_file=file))
         assert not ms.crosscheck(study, reference_file=file).passed
 
+    def test_several_groups_a_quantity_and_a_formula_through_an_exported_folder(self, tmp_path):
+        study = mixed_study(3)
+        study.samples["site"] = np.resize([10, 2, 3], len(study.samples))
+        options = {"group": "group", "outcome": "age", "formula": "group*time + site + log(`body mass`) + (1|box/id)"}
+        command = shlex.split(ms.export_crosscheck(study, tmp_path, **options))
+        done = rscript(*command[1:], cwd=tmp_path, LC_ALL="C")
+        assert done.returncode == 0, done.stderr
+        content = json.loads((tmp_path / "reference.json").read_bytes())
+        result = check_against(content, study, tmp_path)
+        assert set(result.table["verdict"]) == {"passed"}, result
+        assert {name.split()[0] for name in result.table["package"] if name} == {
+            "pls",
+            "glmnet",
+            "penalized",
+            "lmerTest",
+            "emmeans",
+        }
+        for found in content["results"].values():
+            found["values"] = {name: altered(value) for name, value in found["values"].items()}
+        assert set(rows(check_against(content, study, tmp_path), "passed")["analysis"]) == {"reference file"}
+        assert "made with formula=" in repr(
+            ms.crosscheck(
+                study, formula=options["formula"].replace("*", "+"), reference_file=tmp_path / "reference.json"
+            )
+        )
+
+    @pytest.mark.parametrize("formula", ["group * time + smoker * age", "poly(day, 2) + stage:smoker - 1 + ns(age, 2)"])
+    def test_linear_models(self, formula):
+        result = ms.crosscheck(mixed_study(), formula=formula)
+        assert result.passed, result
+        assert set(result.table["tolerance"]) == {0, 1e-8}
+
     @pytest.mark.parametrize("labels", [("10.0", "2.0"), ("TRUE", "FALSE")])
     def test_labels_that_python_reads_as_numbers(self, labels, tmp_path):
         study = gaussian_study(6, 6, 5)
@@ -230,7 +264,7 @@ class TestWithR:
         ("option", "words"),
         [
             ("--group=nope", 'no column "nope"'),
-            ("--group=strain", "Name two with --reference and --case"),
+            ("--outcome=strain", "must be numbers"),
             ("--ordinal=strain", "must be numbers"),
             ("--grup=group", "Usage"),
         ],
@@ -249,6 +283,10 @@ class TestWithR:
             ("diaplasma", {"group": "type"}),
             ("mtbls79", {"group": "Class", "subject": "Class2"}),
             ("caldana-light-time", {"categorical": "light", "ordinal": "time"}),
+            ("mtbls79", {"formula": "Class + Batch + (1 | Class2)"}),
+            ("mtbls79", {"formula": "Class * Batch"}),
+            ("freelive-rye", {"formula": "rye + (1 | subject)"}),
+            ("acute-inflammation", {"formula": "group * factor(time) + (1 | ind)"}),
         ],
     )
     def test_real_studies(self, name, options):

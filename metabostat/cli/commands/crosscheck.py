@@ -11,6 +11,8 @@ from metabostat.core.errors import InputError
 CROSSCHECK = (
     GROUP,
     *CONTRAST,
+    Option("outcome", "COLUMN", "the column that holds a quantity"),
+    Option("formula", "FORMULA", "a formula in R's syntax, in quotes, as for fit"),
     *FACTORS,
     Option("scaling", "NAME", "uv (if left out), pareto or center"),
     Option("n_components", "N", "components of each model; left out, 3", whole),

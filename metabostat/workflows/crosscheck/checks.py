@@ -13,8 +13,10 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
-from metabostat.models.latent.opls import OPLSDA
+from metabostat.models.lasso.multinomial import LassoMultinomial
+from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
@@ -22,6 +24,7 @@ from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFi
 from metabostat.resampling.validate import validate
 from metabostat.univariate import univariate_tests
 from metabostat.workflows.crosscheck.data import Inputs, numbers
+from metabostat.workflows.crosscheck.formulas import NativeFormula
 
 Values = dict[str, Any]
 
@@ -35,6 +38,8 @@ UNSIGNED = ("relative to the largest, signs aligned", 1e-8)
 SHARE = ("absolute, or relative beyond 1", 1e-8)  # Q2 has no lower bound
 SOLVED = ("absolute", 1e-5)
 SOLVED_SUM = ("relative to the largest", 1e-5)
+# lme4 searches without derivatives, and lmerTest differentiates numerically; both are good to about five digits.
+SEARCHED = 1e-4
 
 
 def difference(ours: Any, theirs: Any, measure: str) -> float:
@@ -65,18 +70,29 @@ class Native:
         self.settings, self.part, self.labels = inputs.settings, part, inputs.parts[part]
         self.table = inputs.table.loc[self.labels.index]
         self.count, self.folds = int(numbers(recorded["n_components"])[0]), recorded.get("folds")
+        self.recorded = recorded
         self.options: dict[str, Any] = {"scaling": self.settings.scaling, "cv": self.folds}
 
     @cached_property
     def y(self) -> Array:
-        return (self.labels[self.settings.group] == self.settings.case).to_numpy(int)
+        """A quantity; or each sample's group, counted from the reference or in order of appearance."""
+        if self.part == "quantity":
+            return self.labels[self.settings.outcome].to_numpy()
+        groups = self.labels[self.settings.group]
+        if self.part == "classes":
+            return pd.factorize(groups)[0]
+        return (groups == self.settings.case).to_numpy(int)
+
+    @cached_property
+    def formula(self) -> NativeFormula:
+        return NativeFormula(self.table, self.labels, self.settings, self.recorded)
 
     @cached_property
     def X(self) -> pd.DataFrame:
         scale = str(self.settings.intensity_scale)
         presence = (
             PresenceFilter(0.8).fit(self.table, self.y)
-            if self.part == "groups"
+            if self.part in ("groups", "classes")
             else PresenceFilter(0.5).fit(self.table)
         )
         kept = self.table.loc[:, presence.get_support()]
@@ -90,10 +106,10 @@ class Native:
         study = Study(self.table, self.labels, zeros="measured", qc=[], blanks=[])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", MetabostatWarning)  # about unpaired subjects, which R leaves out too
-            return univariate_tests(study, str(settings.group), settings.reference, settings.subject, test)
+            return univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, test)
 
     def battery(self) -> Values:
-        return dict(self._tests("tree").items()) | dict(self._tests("auto").add_prefix("default_").items())
+        return dict(self._tests("tree").items()) | dict(self._tests("guarded-tree").add_prefix("default_").items())
 
     def preparation(self) -> Values:
         return {"features": self.X.columns, "means": self.X.mean()}
@@ -106,8 +122,11 @@ class Native:
         model = PLSDA(self.count, **self.options).fit(self.X, self.y)
         return _fitted(model) | {"q2": PLSDA(max_components=self.count, **self.options).fit(self.X, self.y).q2_curve_}
 
-    def oplsda(self) -> Values:
-        model = OPLSDA(self.count - 1, **self.options).fit(self.X, self.y)
+    def plsda_classes(self) -> Values:
+        return _fitted(PLSDA(self.count, **self.options).fit(self.X, self.y))
+
+    def opls(self) -> Values:
+        model = (OPLS if self.part == "quantity" else OPLSDA)(self.count - 1, **self.options).fit(self.X, self.y)
         validation = validate(model, self.X, self.y, cv=self.folds, n_permutations=0)
         predictive = {name: getattr(model, f"{name}_")["p1"] for name in ("scores", "weights", "loadings")}
         orthogonal = {"orthogonal_scores": model.orthogonal_scores_, "orthogonal_vip": model.orthogonal_vip_}
@@ -122,7 +141,7 @@ class Native:
         return found | {"coefficients": model.coef_[columns], "predictions": model.decision_function(self.X)[columns]}
 
     def lasso(self) -> Values:
-        model = LassoLogistic(engine="native", cv=self.folds).fit(self.X, self.y)
+        model = LassoLogistic(engine="native", cv=self.folds, stop_early=False).fit(self.X, self.y)
         assert model.tuning_ is not None
         densest = LassoLogistic(model.tuning_.index[-1], engine="native").fit(self.X, self.y)
         return {
@@ -134,15 +153,40 @@ class Native:
             "densest_coefficients": densest.standardised_coef_,
         }
 
+    def early_stop(self) -> Values:
+        return {"penalty": LassoLogistic(engine="native", cv=self.folds).fit(self.X, self.y).penalty_}
 
-def _fitted(model: PLSDA | OPLSDA) -> Values:
+    def lasso_linear(self) -> Values:
+        model = LassoLinear(engine="native", cv=self.folds, stop_early=False).fit(self.X, self.y)
+        found = {"held_out_error": model.tuning_, "penalty": model.penalty_, "selected": model.get_support()}
+        return found | {"coefficients": model.standardised_coef_ / self.y.std(), "predictions": model.predict(self.X)}
+
+    def lasso_multinomial(self) -> Values:
+        model = LassoMultinomial(engine="native", cv=self.folds, stop_early=False).fit(self.X, self.y)
+        found = {"held_out_likelihood": model.tuning_, "penalty": model.penalty_}
+        return found | {"probabilities": model.predict_proba(self.X)}
+
+    def coefficients(self) -> Values:
+        return self.formula.coefficients()
+
+    def terms(self) -> Values:
+        return self.formula.terms()
+
+    def marginal(self) -> Values:
+        return self.formula.marginal()
+
+
+def _fitted(model: PLSDA | OPLSDA | OPLS) -> Values:
     names = ("scores", "weights", "loadings", "vip", "r2x", "r2y")
     return {name: getattr(model, f"{name}_") for name in names} | {"coefficients": model.coef_}
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """One entry of a reference's `results`, with the measure and tolerance of each of its quantities."""
+    """One entry of a reference's `results`, with the measure and tolerance of each of its quantities.
+
+    One that is `optional` has rows only where R gave a result: it suits only some data, or earlier files lack it.
+    """
 
     key: str
     name: str
@@ -150,6 +194,7 @@ class Analysis:
     compute: Callable[[Native], Values]
     quantities: dict[str, tuple[str, float]]
     part: str = "groups"
+    optional: bool = False
 
 
 _TESTS = {"test": SAME, "p": EACH, "q": EACH}
@@ -168,6 +213,24 @@ _LASSO = {
     "densest_coefficients": SOLVED,
 }
 _STRUCTURED = _AXES | {"weights": UNSIGNED} | dict.fromkeys(("coefficients", "predictions", "vip"), WHOLE)
+_CLASSES = _AXES | {"weights": UNSIGNED, "vip": WHOLE, "coefficients": WHOLE, "r2x": SHARE, "r2y": SHARE}
+_LINEAR = {"held_out_error": SOLVED_SUM, "penalty": EACH, "selected": SAME, "coefficients": SOLVED}
+_LINEAR |= {"predictions": SOLVED_SUM}
+_MULTINOMIAL = {"held_out_likelihood": SOLVED_SUM, "penalty": EACH, "probabilities": SOLVED}
+
+
+def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> list[Analysis]:
+    whole, each, share = ((measure, tolerance) for measure, _ in (WHOLE, EACH, SHARE))
+    t_tests = {"estimate": whole, "se": each, "df": each, "log_p": share}
+    f_tests = {"names": SAME, "f": share, "df": each, "df_residual": each, "log_p": share}
+    means = {"mean_estimate": whole, "mean_se": each, "mean_df": each}
+    rows = [
+        (key, f"{name} coefficients", (package,), Native.coefficients, {"names": SAME} | t_tests),
+        (f"{key}_terms", f"{name} terms", (package,), Native.terms, f_tests),
+        (f"{key}_means", f"{name} marginal means", ("emmeans",), Native.marginal, means | t_tests),
+    ]
+    return [Analysis(*row, "formula", optional=True) for row in rows]
+
 
 ANALYSES = (
     Analysis("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING | _DEFAULT_TESTS),
@@ -177,8 +240,15 @@ ANALYSES = (
     Analysis("pca_ropls", "PCA", ("ropls",), Native.pca, _AXES),
     Analysis("plsda", "PLS-DA", ("pls",), Native.plsda, _PLS | _FIT),
     Analysis("plsda_ropls", "PLS-DA", ("ropls",), Native.plsda, _PLS),
-    Analysis("oplsda", "OPLS-DA", ("pls",), Native.oplsda, _OPLS | _FIT),
-    Analysis("oplsda_ropls", "OPLS-DA", ("ropls",), Native.oplsda, _OPLS | {"orthogonal_vip": WHOLE}),
+    Analysis("oplsda", "OPLS-DA", ("pls",), Native.opls, _OPLS | _FIT),
+    Analysis("oplsda_ropls", "OPLS-DA", ("ropls",), Native.opls, _OPLS | {"orthogonal_vip": WHOLE}),
     Analysis("lasso", "LASSO", ("penalized",), Native.lasso, _LASSO),
     Analysis("structured", "structured PLS", ("pls",), Native.structured, _STRUCTURED, "design"),
+    Analysis("early_stop", "LASSO's early stop", ("penalized",), Native.early_stop, {"penalty": EACH}, optional=True),
+    Analysis("plsda_classes", "PLS-DA", ("pls",), Native.plsda_classes, _CLASSES, "classes"),
+    Analysis("lasso_classes", "multinomial LASSO", ("glmnet",), Native.lasso_multinomial, _MULTINOMIAL, "classes"),
+    Analysis("opls_quantity", "OPLS", ("pls",), Native.opls, _OPLS | _FIT, "quantity"),
+    Analysis("lasso_quantity", "linear LASSO", ("penalized",), Native.lasso_linear, _LINEAR, "quantity"),
+    *_formula_analyses("lm", "linear model's", "stats", EACH[1]),
+    *_formula_analyses("lmer", "mixed model's", "lmerTest", SEARCHED),
 )

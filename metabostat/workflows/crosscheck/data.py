@@ -21,9 +21,21 @@ from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Recipe, prepare
+from metabostat.workflows.crosscheck.formulas import formula_columns
 
 FORMAT, FORMAT_VERSION = "metabostat-reference", 1
-SCRIPTS = ("crosscheck.R", "crosscheck_models.R", "battery.R", "penalized.R", "ropls.R")
+SCRIPTS = (
+    *("crosscheck.R", "crosscheck_models.R", "crosscheck_outcomes.R", "crosscheck_formula.R"),
+    *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R"),
+)
+WITH_FOLDS = ("groups", "classes", "quantity")
+_SETTINGS_OF = {
+    "groups": ("n_components", "reference", "case", "scaling"),
+    "classes": ("n_components", "scaling"),
+    "quantity": ("n_components", "scaling"),
+    "design": ("n_components",),
+    "formula": ("formula", "factor"),
+}
 CSV_ROUNDING = 1e-12
 """Fingerprints may differ by this share, since R and pandas can read the last digit of a number differently."""
 
@@ -41,12 +53,19 @@ class Settings:
     scaling: str | None = None
     n_components: int | None = None
     intensity_scale: str | None = None
+    outcome: str | None = None
+    formula: str | None = None
+    factor: Names = None
+
+    @property
+    def asks_something(self) -> bool:
+        return bool(self.group or self.categorical or self.ordinal or self.outcome or self.formula)
 
     def completed_from(self, recorded: dict[str, Any], study: Study) -> "Settings":
         """These settings, with those left out taken from a reference file where the study has what they name."""
         names = ["scaling", "n_components", "intensity_scale"]
-        if not (self.group or self.categorical or self.ordinal):
-            names += ["group", "categorical", "ordinal"]
+        if not self.asks_something:
+            names += ["group", "categorical", "ordinal", "outcome", "formula"]
         if recorded.get("subject") in study.samples:
             names.append("subject")
         settings = replace(self, **{name: recorded.get(name) for name in names if getattr(self, name) is None})
@@ -70,8 +89,9 @@ class Inputs:
 
     Attributes:
         table: Observed intensities, NaN for gaps, with samples and features in sorted order.
-        sheet: Groups, subjects and categorical levels as text; ordinal levels as positions.
-        parts: For "groups" and "design", the labels of the samples that take part.
+        sheet: Groups, subjects and categorical levels as text; quantities and ordinal levels as numbers.
+        parts: For "groups" (two), "classes" (several), "quantity", "design" and "formula", the labels of the samples
+            that take part.
         settings: With every default filled in.
     """
 
@@ -91,10 +111,11 @@ class Inputs:
 def select(study: Study, settings: Settings, recipe: Recipe | None) -> Inputs:
     """Resolve the settings against a study."""
     require_study(study)
-    if settings.group is None and not (settings.categorical or settings.ordinal):
-        raise InputError("Name what to check: group=, or a design with categorical= and ordinal=, or both.")
+    if not settings.asks_something:
+        raise InputError("Name what to check: group=, outcome=, formula=, or a design with categorical= and ordinal=.")
     settings = replace(
         settings,
+        subject=settings.subject or None,
         scaling=settings.scaling or "uv",
         n_components=3 if settings.n_components is None else settings.n_components,
         intensity_scale=settings.intensity_scale or study.intensity_scale,
@@ -104,23 +125,54 @@ def select(study: Study, settings: Settings, recipe: Recipe | None) -> Inputs:
     if recipe is not None:
         study = prepare(study, recipe).study
     parts = {}
-    sheet: dict[str, pd.Series] = {}
     if settings.group is not None:
-        groups = find_groups(study, settings.group, settings.reference, settings.case, settings.subject)
-        columns = [name for name in (settings.group, settings.subject) if name is not None]
-        sheet |= {name: text_column(study, name, "group") for name in columns}
-        parts["groups"] = pd.DataFrame({name: sheet[name][groups.labels.index] for name in columns})
-        settings = replace(settings, reference=groups.reference, case=groups.case)
+        groups = find_groups(
+            study, settings.group, settings.reference, settings.case, settings.subject, allow_many=True
+        )
+        labels = _with_subjects(groups.labels.rename(settings.group), study, settings.subject)
+        if len(groups.levels) == 2:
+            parts["groups"], settings = labels, replace(settings, reference=groups.reference, case=groups.case)
+        else:
+            parts["classes"], settings = labels, replace(settings, reference=None)
+    if settings.outcome is not None:
+        parts["quantity"] = _with_subjects(_quantity(study, settings.outcome), study, settings.subject)
     if settings.categorical or settings.ordinal:
         plain, spacings = factor_names(settings.categorical, settings.ordinal)
-        if shared := [name for name in spacings if name in sheet]:
-            raise InputError(f"{listed(shared)} is a group and an ordinal factor. Check the design in its own call.")
         parts["design"] = _design_labels(study, plain, spacings)
-        sheet = dict(parts["design"].items()) | sheet
         settings = replace(settings, categorical=plain, ordinal=list(spacings))
-    ids = sorted({sample for part in parts.values() for sample in part.index})
-    table = study.observed.loc[ids, sorted(study.intensities.columns)]
-    return Inputs(table, pd.DataFrame(sheet).reindex(ids), parts, settings)
+    if settings.formula is not None:
+        formula, parts["formula"], factors = formula_columns(study, settings.formula)
+        settings = replace(settings, formula=formula, factor=factors)
+    sheet = _one_sheet(list(parts.values()))
+    table = study.observed.loc[sheet.index, sorted(study.intensities.columns)]
+    return Inputs(table, sheet, parts, settings)
+
+
+def _one_sheet(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    columns: dict[str, pd.Series] = {}
+    for name, column in (each for part in parts for each in part.items()):
+        known = columns.get(name, column)
+        shared = known.index.intersection(column.index)
+        if not known[shared].astype(object).equals(column[shared].astype(object)):
+            raise InputError(f'"{name}" is read in two ways by these checks. Make each check in a call of its own.')
+        columns[name] = known.combine_first(column)
+    return pd.DataFrame(columns).sort_index()
+
+
+def _with_subjects(labels: pd.Series, study: Study, subject: str | None) -> pd.DataFrame:
+    if subject is None:
+        return labels.to_frame()
+    subjects = text_column(study, subject, "subject").reindex(labels.index)
+    if subjects.isna().any():
+        raise InputError(f'The samples {listed(labels.index[subjects.isna()])} have no "{subject}". Fill it in.')
+    return pd.DataFrame({labels.name: labels, subject: subjects})
+
+
+def _quantity(study: Study, name: str) -> pd.Series:
+    numbers = pd.to_numeric(text_column(study, name, "outcome"), errors="coerce").astype(float)
+    if not np.isfinite(numbers).all() or numbers.nunique() < 2:
+        raise InputError(f'The outcome "{name}" must hold numbers that differ. Give a column of groups as group=.')
+    return numbers.rename(name)
 
 
 def _design_labels(study: Study, plain: list[str], spacings: dict[str, Any]) -> pd.DataFrame:
@@ -153,7 +205,8 @@ def write_inputs(inputs: Inputs, folder: Path) -> str:
     ]
     command = shlex.join(["Rscript", "crosscheck.R", "intensities.csv", "samples.csv", "reference.json", *options])
     (folder / "README.txt").write_text(
-        'In R, run install.packages(c("jsonlite", "car", "pls", "penalized")). ropls is used if it is installed.\n'
+        'In R, run install.packages(c("jsonlite", "car", "pls", "penalized", "glmnet", "lmerTest", "emmeans")).\n'
+        "ropls is used if it is installed.\n"
         f"Then run this command in this folder, and send back reference.json.\n\n{command}\n",
         encoding="utf-8",
     )
@@ -184,7 +237,7 @@ def _is_whole(content: dict[str, Any]) -> bool:
         whole = all(isinstance(content[key], dict) for key in ("settings", "versions"))
         whole &= all(isinstance(result.get("values", {}), dict) for result in content["results"].values())
         for name, part in content["data"].items():
-            sums, folds = part["fingerprint"], [part["folds"]] if name == "groups" else []
+            sums, folds = part["fingerprint"], [part["folds"]] if name in WITH_FOLDS else []
             by_sample = [part["samples"], numbers(sums["by_sample"]), *part["labels"], *folds]
             by_feature = [part["features"], numbers(sums["by_feature"]), numbers(sums["gaps"])]
             whole &= all(len({np.shape(np.atleast_1d(x)) for x in lists}) == 1 for lists in (by_sample, by_feature))
@@ -211,11 +264,16 @@ def mismatches(inputs: Inputs, part: str, content: dict[str, Any]) -> Iterator[s
     for (name, ours), theirs in zip(labels.items(), recorded["labels"], strict=True):
         if not _same_labels(ours, theirs):
             yield f'its samples have other values of "{name}"'
-    for name in ("n_components", *(("reference", "case", "scaling") if part == "groups" else ())):
-        if _as_read(theirs := content["settings"].get(name)) != _as_read(getattr(inputs.settings, name)):
+    for name in _SETTINGS_OF[part]:
+        theirs = content["settings"].get(name)
+        if _all_as_read(theirs) != _all_as_read(getattr(inputs.settings, name)):
             yield f"it was made with {name}={theirs!r}"
     if changed := _changed_values(table, recorded["fingerprint"]):
         yield f"its intensities, or its treatment of zeros, differ in {changed}"
+
+
+def _all_as_read(setting: Any) -> set[str]:
+    return set() if setting is None else set(map(_as_read, np.atleast_1d(setting)))
 
 
 def _same_labels(ours: pd.Series, theirs: list[Any]) -> bool:

@@ -1,10 +1,9 @@
 """Does R get the same numbers?"""
 
 import os
-from dataclasses import asdict, dataclass
-from html import escape
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from metabostat import r
 from metabostat.core.errors import InputError
 from metabostat.core.factors import Names, Ordinals
 from metabostat.core.paths import user_path
+from metabostat.core.result import Result
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Recipe
 from metabostat.workflows.crosscheck import data
@@ -23,51 +23,51 @@ SAME_DATA = "reference file"
 
 
 @dataclass(frozen=True, repr=False)
-class Crosscheck:
+class Crosscheck(Result):
     """How far the native engine is from R.
 
     Attributes:
         table: One row per quantity: its `analysis`, the largest `difference`, the `tolerance`, how they are
             measured, the `verdict` ("passed", "failed" or "not run"), the `package` and `r_version` that gave
             R's figure, and a `note` that says why a check did not run or could not agree.
-        title: What was compared.
+        passed: Whether at least one statistic was compared, and no check failed.
+        engines: Has "reference" if R ran here.
         study: The study as it was given.
-        settings: The arguments of the call.
     """
 
+    call: ClassVar[str] = "crosscheck"
+
     table: pd.DataFrame
-    title: str
+    passed: bool
+    headline: tuple[str, ...]
+    notes: tuple[str, ...]
+    engines: dict[str, str]
     study: Study
     settings: dict[str, Any]
+    decisions: tuple[str, ...] = ()
 
-    @property
-    def passed(self) -> bool:
-        """Whether at least one statistic was compared, and no check failed."""
-        compared = (self.table["verdict"] == "passed") & (self.table["analysis"] != SAME_DATA)
-        return bool(compared.any() and not (self.table["verdict"] == "failed").any())
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "The checks": self.table.set_index(["analysis", "quantity"]).drop(columns=["measure", "r_version", "note"])
+        }
 
-    @property
-    def headline(self) -> str:
-        """The outcome in one sentence."""
-        counts = self.table["verdict"].value_counts()
-        outcome = "R agrees" if self.passed else "The check FAILED" if "failed" in counts else "Nothing was checked"
-        tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in ("passed", "failed", "not run"))
-        return f"{outcome}: {tally}."
 
-    def _shown(self) -> pd.DataFrame:
-        figures = self.table[["difference", "tolerance"]].map(lambda x: "" if np.isnan(x) else f"{x:.2g}")
-        return self.table.assign(**figures).drop(columns=["measure", "r_version", "note"])
+def _passed(table: pd.DataFrame) -> bool:
+    compared = (table["verdict"] == "passed") & (table["analysis"] != SAME_DATA)
+    return bool(compared.any() and not (table["verdict"] == "failed").any())
 
-    def _notes(self) -> list[str]:
-        noted = self.table[self.table["note"] != ""].groupby(["verdict", "note"], sort=False)["analysis"]
-        return [f"{verdict.capitalize()} ({', '.join(names.unique())}): {note}" for (verdict, note), names in noted]
 
-    def __repr__(self) -> str:
-        return "\n".join([self.title, self._shown().to_string(index=False), *self._notes(), self.headline])
+def _outcome(table: pd.DataFrame) -> str:
+    counts = table["verdict"].value_counts()
+    tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in ("passed", "failed", "not run"))
+    if _passed(table):
+        return f"R agrees: {tally}."
+    return f"The check FAILED: {tally}." if "failed" in counts else f"Nothing was checked: {tally}."
 
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return f"<p>{escape(self.title)}. <b>{self.headline}</b></p>{self._shown().to_html(index=False)}{notes}"
+
+def _notes(table: pd.DataFrame) -> tuple[str, ...]:
+    noted = table[table["note"] != ""].groupby(["verdict", "note"], sort=False)["analysis"]
+    return tuple(f"{verdict.capitalize()} ({', '.join(names.unique())}): {note}" for (verdict, note), names in noted)
 
 
 def crosscheck(
@@ -77,6 +77,8 @@ def crosscheck(
     *,
     case: object = None,
     subject: str | None = None,
+    outcome: str | None = None,
+    formula: str | None = None,
     categorical: Names = None,
     ordinal: Ordinals = None,
     scaling: str | None = None,
@@ -86,15 +88,18 @@ def crosscheck(
 ) -> Crosscheck:
     """Analyse a study with the native engine and with R, and compare every figure.
 
-    With `group`, it checks the battery, PCA, PLS-DA, OPLS-DA and LASSO; with factors, structured PLS. For the
-    models each engine drops rare features, fills gaps with half the minimum and logs raw intensities by itself.
+    Two groups check the battery, PCA, PLS-DA, OPLS-DA and LASSO; several, PLS-DA and the multinomial LASSO; a quantity,
+    OPLS and the linear LASSO; factors, structured PLS; and a formula, `fit_features`. For the multivariate models each
+    engine drops rare features, fills gaps with half the minimum and logs raw intensities by itself.
 
     Args:
         study: The study.
-        group: The sheet column that holds two groups.
+        group: The sheet column that holds the groups.
         reference: The reference group.
-        case: The other group, if there are more than two.
+        case: With `reference`, picks two groups out of several.
         subject: The column that names each injection's subject.
+        outcome: The sheet column that holds a quantity.
+        formula: As for `fit_features`. It is fitted as written, by `lm` or lmerTest, to up to 20 features.
         categorical: The unordered factors of a design.
         ordinal: Its ordered factors, as for `analyse_design`.
         scaling: "uv" (the default), "pareto" or "center", for PCA, PLS-DA and OPLS-DA.
@@ -105,9 +110,16 @@ def crosscheck(
 
     Returns:
         `.table` and `.passed`. Without R and without a file, every check is "not run" and `.passed` is False.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> check = ms.crosscheck(ms.datasets.simulate_visits(n_features=10), formula="age")
+        >>> check.passed == ms.r.available()
+        True
     """
     require_study(study)
     settings = data.Settings(group, reference, case, subject, categorical, ordinal, scaling, n_components)
+    settings = replace(settings, outcome=outcome, formula=formula)
     if reference_file is None:
         inputs = data.select(study, settings, recipe)
         content, source = _run_r(inputs), "R"
@@ -119,11 +131,12 @@ def crosscheck(
     table = pd.DataFrame(rows).assign(r_version=version)[COLUMNS]
     n_samples, n_features = inputs.table.shape
     source += f" ({version})" if version else ""
-    title = f"metabostat against {source}, on {n_samples} samples × {n_features} features"
-    given = {name: value for name, value in vars(settings).items() if name != "intensity_scale"}
+    title = f"metabostat against {source}, on {n_samples} samples × {n_features} features."
+    given = {name: value for name, value in vars(settings).items() if name not in ("intensity_scale", "factor")}
     given["recipe"] = None if recipe is None else recipe.to_dict()
     given["reference_file"] = None if reference_file is None else str(reference_file)
-    return Crosscheck(table, title, study, given)
+    engines = {"reference": "r"} if reference_file is None and version else {}
+    return Crosscheck(table, _passed(table), (_outcome(table), title), _notes(table), engines, study, given)
 
 
 def export_crosscheck(
@@ -141,6 +154,13 @@ def export_crosscheck(
 
     Returns:
         The command to run in the folder. Give the reference.json that it writes to `crosscheck`.
+
+    Examples:
+        >>> import tempfile
+        >>> import metabostat as ms
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ms.export_crosscheck(ms.datasets.simulate_study(n_features=20), folder, "group").split()[:2]
+        ['Rscript', 'crosscheck.R']
     """
     inputs = data.select(study, data.Settings(group, reference, **options), recipe)
     return data.write_inputs(inputs, user_path(folder))
@@ -163,6 +183,7 @@ def _check_part(inputs: data.Inputs, part: str, content: dict[str, Any], from_fi
     if part not in content["data"]:
         reason = content.get("absent", f"The reference file was not made for the {part}.")
         return [row for analysis in analyses for row in _not_run(analysis, reason)]
+    analyses = [analysis for analysis in analyses if not analysis.optional or analysis.key in content["results"]]
     rows = []
     if from_file:
         problems = list(data.mismatches(inputs, part, content))
