@@ -1,11 +1,13 @@
 """Tell a hypothesis's hits from a change in the overall level of the samples, in any model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import null_space
 
 from metabostat.core.arrays import Array
+from metabostat.core.errors import listed
 from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.level import SUSPECT, Level, OverallLevel
 from metabostat.univariate.models.model import Model
@@ -57,9 +59,9 @@ class Discoveries:
         return Discoveries(guarded if follows.any() else q, follows)
 
 
-def level_sentence(asked: str, n_followers: int) -> str:
+def level_sentence(asked: Sequence[str], n_followers: int) -> str:
     """For the headline."""
-    sentence = f'The overall level of the samples changes with "{asked}", as dilution would make it.'
+    sentence = f"The overall level of the samples changes with {listed(asked)}, as dilution would make it."
     if not n_followers:
         return sentence
-    return f"{sentence} Features that cannot be told from it ({n_followers}) are not counted as hits; {UNDO}"
+    return f"{sentence} Changes that cannot be told from it ({n_followers}) are not counted as hits; {UNDO}"

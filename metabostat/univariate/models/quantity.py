@@ -66,7 +66,7 @@ def quantity_tests(
     differs = level is not None and (n_followers > 0 or level.differs(n_followers))
     result.attrs = {
         "decisions": [line.replace(UNDO, "fit_features(moderate=False) does without.") for line in borrowed.decisions],
-        "cautions": [level_sentence(str(quantity.name), n_followers)] if differs else [],
+        "cautions": [level_sentence([str(quantity.name)], n_followers)] if differs else [],
         "level_differs": differs,
     }
     return result

@@ -101,7 +101,7 @@ def fit_features(
 
     summary, features = _summary(terms, term_tests, fdr), _feature_table(tester, choice, found, table.counts)
     checks = audit(prepared.study, list(variables), design=design)
-    cautions = [*_level_cautions(levelled, summary), *choice.cautions, *checks.warnings]
+    cautions = [*text.extrapolations(frame), *_level_cautions(levelled, summary), *choice.cautions, *checks.warnings]
     labels = [label(term) for term in asked]
     answer = text.findings(terms, labels, display_names(study.features), fdr)
     settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
@@ -120,7 +120,7 @@ def fit_features(
         errors=choice.borrowed,
         cautions=tuple(cautions),
         decisions=(*prepared.decisions, *frame.decisions, *choice.borrowed.decisions, *_strictness(choice, found)),
-        notes=(*study.notes, *prepared.notes, *text.model_notes(frame, matrix, features), *checks.notes),
+        notes=(*study.notes, *prepared.notes, *text.model_notes(matrix, features), *checks.notes),
         ledger=join_ledgers(prepared.ledger, frame.ledger, table.ledger),
         min_presence=table.min_presence,
         audit=checks,
@@ -189,7 +189,8 @@ def _levelled(fitted: Fitted, scale: str, term_tests: TermTests, terms: list[Ter
 
 def _level_cautions(levelled: dict[Term, Levelled], summary: pd.DataFrame) -> list[str]:
     followers = {term: int(summary.loc[label(term), "n_follow_level"]) for term in levelled}
-    return [level_sentence(label(term), n) for term, n in followers.items() if n or levelled[term].level.differs(n)]
+    differing = [label(term) for term, n in followers.items() if n or levelled[term].level.differs(n)]
+    return [level_sentence(differing, sum(followers.values()))] if differing else []
 
 
 def _summary(terms: pd.DataFrame, term_tests: TermTests, fdr: float) -> pd.DataFrame:

@@ -43,7 +43,20 @@ def dependence(frame: Frame, *, in_r: bool) -> list[str]:
     return sentences
 
 
-def model_notes(frame: Frame, matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
+def extrapolations(frame: Frame) -> list[str]:
+    """A term that interacts with a quantity is tested where that is zero, which for age is far from any sample."""
+    sentences, terms = [], frame.formula.terms
+    for name, variable in frame.variables.items():
+        at_zero = [label(term) for term in terms if name not in term and {*term, name} in map(set, terms)]
+        if at_zero and not variable.is_factor and (variable.values.to_numpy() > 0).all():
+            sentences.append(
+                f"As in R, the test of {listed(at_zero)} is made where {name} is 0, outside the data. Write "
+                f"scale({name}) to test at its mean, or use contrasts()."
+            )
+    return sentences
+
+
+def model_notes(matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
     """What a reader of the tables should know."""
     notes = []
     if matrix.aliased:
@@ -51,13 +64,6 @@ def model_notes(frame: Frame, matrix: ModelMatrix, features: pd.DataFrame) -> li
             f"The coefficients {listed(matrix.aliased)} add nothing to those before them, and were left out as R "
             "leaves them. Cells are empty or terms are confounded, so compare groups with contrasts()."
         )
-    for name, variable in frame.variables.items():
-        interacts = any(name in term and len(term) > 1 for term in frame.formula.terms)
-        if interacts and not variable.is_factor and variable.is_column and (variable.values > 0).all(axis=None):
-            notes.append(
-                f'The terms that interact with "{name}" are tested where it is 0, outside its range. Write '
-                f"scale({name}) to test them at its mean, or factor({name}) to average over its values."
-            )
     for column, what in (("reason", "Not fitted"), ("r_warning", "Fitted with a warning from R")):
         counts = features.get(column, pd.Series()).value_counts().drop("", errors="ignore")
         notes += [f"{what}: {counted(count, 'feature')} ({why})." for why, count in counts.items()]
