@@ -8,7 +8,7 @@ from typing import Any
 
 from metabostat.core.study import Study
 
-_RECIPE = {"adjust_batch": False}
+_RECIPE = {"adjust_batch": False, "keep_failed_injections": True, "keep_below_pool": False, "split_qc_materials": False}
 _RAW_ABOVE = 100
 
 

@@ -93,5 +93,5 @@ def _cell(value: Any, spec: str | None) -> tuple[str, str | None]:
         value = float(value)
         default = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
         key = repr(value) if math.isfinite(value) else repr(value).replace("inf", "Infinity")
-        return format(value, f"z{spec or default}"), key
+        return format(value, f"z{spec or default}").replace("inf", "∞"), key
     return str(value), None

@@ -14,6 +14,7 @@ import pandas as pd
 from metabostat import __version__, r
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
+from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
 
@@ -21,12 +22,6 @@ FORMAT_VERSION = 2
 FILE_SETTINGS = ("compounds", "reference_file")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
 _FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
-_CALLS = {
-    "Comparison": "compare_methods",
-    "DesignResult": "analyse_design",
-    "Inspection": "inspect",
-    "Crosscheck": "crosscheck",
-}
 
 
 def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, Any]:
@@ -34,7 +29,7 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, 
 
     It reads `call` and `settings`, and `study`, `engines` and `cannot_repeat` where the result has them.
     """
-    call = getattr(type(result), "call", _CALLS.get(type(result).__name__, ""))
+    call = result.call if isinstance(result, Result) else ""
     if not call:
         result = None  # a table's columns would pass for attributes
     settings, objects = _as_json(getattr(result, "settings", {}))

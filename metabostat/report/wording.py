@@ -4,22 +4,6 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-_METHODS = {
-    "opls_pareto": "OPLS-DA, Pareto",
-    "opls_uv": "OPLS-DA, UV",
-    "fdr_opls_pareto": "FDR + OPLS-DA, Pareto",
-    "fdr_opls_uv": "FDR + OPLS-DA, UV",
-    "lasso": "LASSO",
-    "vip_q": "Tested VIP",
-    "stability": "Stability selection",
-    "sparse_plsda": "Sparse PLS-DA",
-}
-
-
-def method_name(arm: str) -> str:
-    """An arm of the comparison, in words. A user's own keeps its name."""
-    return _METHODS.get(arm, arm)
-
 
 def p_value(p: float) -> str:
     """A permutation p, or that there is none."""

@@ -1,169 +1,244 @@
-"""The report of a comparison of selection methods."""
+"""The report of a comparison of methods: the answer, the markers, the methods and the checks."""
 
 from functools import partial
 
 import pandas as pd
 
+from metabostat.core.result import counted, short_number
 from metabostat.report import plot
 from metabostat.report.contents import shared
-from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.contents.comparison_sheets import comparison_sheets
+from metabostat.report.contents.validation import held_out_charts, p_figure
+from metabostat.report.document import Block, Chart, Document, Section, Table, document_of
 from metabostat.report.methods.comparison import comparison_methods
-from metabostat.report.wording import method_name
+from metabostat.report.plot.comparison import change_measure, hits_of, titles_of
+from metabostat.report.plot.fitted import fitted_of
+from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 
-_BOX_PLOTS = 4
+_BOX_PLOTS, _MOST_IN_HEAT_MAP, _MOST_BARS = 4, 25, 15
 _SUMMARY = {
+    "q2": "Q²",
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+    "rmse": "RMSE",
+    "p_adjusted": "Adjusted p",
+    "verdict": "Verdict",
     "n_selected": "Selected",
     "n_selected_null": "Selected if shuffled",
-    "r2y": "R²Y",
-    "q2": "Q²",
-    "q2_apparent": "Apparent Q²",
-    "auc": "AUC",
-    "p": "p",
-    "p_adjusted": "Adjusted p",
     "stability": "Stability",
-    "verdict": "Verdict",
+    "r2y": "R²Y",
+    "q2_apparent": "Apparent Q²",
 }
-_MARKERS = {
-    "consensus": "Consensus",
-    "n_methods": "Methods",
+_TESTS = {
     "higher_in": "Higher in",
     "log2_fold_change": "log₂ fold change",
+    "log2_fold_change_low": "95% from",
+    "log2_fold_change_high": "to",
+    "slope": "Change per unit",
+    "slope_low": "95% from",
+    "slope_high": "to",
     "effect_size": "Effect size",
     "q": "q",
-    "vip_opls_uv": "VIP (UV)",
-    "lasso_frequency": "LASSO frequency",
+    "consensus": "Consensus",
     "putative": "Putative match",
-    "identical_to": "Identical to",
+}
+_MODEL_CHARTS = {
+    "s_plot": (
+        "s_plot",
+        "Each feature's contribution to the predictive score, and its reliability, in all the samples.",
+    ),
+    "path": ("lasso_path", "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
+    "frequency": ("selection_frequency", "How often the method, tuned again on each resample, selects a feature."),
 }
 
 
 @document_of.register
 def comparison_report(result: Comparison) -> Document:
-    """The answer, the audit, the methods side by side, the markers and the ledger."""
-    groups, best = result.groups, result.summary["q2"].idxmax()
+    """The answer, the markers, the methods side by side, and the checks."""
     pca = Chart("pca", shared.pca_caption(len(result.prepared.qc) > 0), partial(plot.pca, result))
-    row = result.summary.loc[best]
     return Document(
-        title=f"{groups.column}: {groups.case} against {groups.reference}",
-        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
-        cautions=result.audit.warnings,
-        tone="found" if result.evidence else "none",
-        key_figures=[
-            ("not tested" if pd.isna(result.p) else f"{result.p:.3g}", "permutation p, over all methods"),
-            (f"{row['q2']:z.2f}", f"held-out Q², {method_name(best)}"),
-            (f"{row['auc']:.2f}", f"held-out AUC, {method_name(best)}"),
-            (f"{len(result.consensus)} of {len(result.markers)}", "features in the consensus"),
-        ],
+        title=_title(result),
+        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        cautions=result.cautions,
+        decisions=result.decisions,
+        tone="found" if result.evidence or len(hits_of(result)) else "none",
+        key_figures=_key_figures(result),
         sections=[
-            shared.audit_section(result, [*shared.qc_charts(result), pca]),
-            _methods_compared(result, best),
-            _markers(result),
-            shared.ledger_section(result.ledger),
+            *_marker_sections(result),
+            _prediction(result),
+            _selections(result),
+            *shared.checks_sections(result, result.ledger, [pca]),
         ],
-        sheets=_sheets(result),
+        sheets=comparison_sheets(result),
         methods=comparison_methods(result),
+        profiles=profiles_of(result),
     )
 
 
-def _methods_compared(result: Comparison, best: str) -> Section:
-    table = result.summary[list(_SUMMARY)].dropna(axis=1, how="all").rename(index=method_name, columns=_SUMMARY)
-    caption = (
-        "Q² and AUC are measured on held-out samples, with every step refitted in each fold. R²Y and the apparent Q² "
-        "are the customary figures, which flatter. “Selected if shuffled” is the median under shuffled labels, and "
-        "stability is the agreement of the selections across folds."
-    )
-    formats = dict.fromkeys(("R²Y", "Q²", "Apparent Q²", "AUC", "Stability"), ".2f") | {"Selected if shuffled": "g"}
-    charts = [
-        Chart(
-            "opls_scores",
-            "Each sample is scored by models that never saw it, averaged over the repeats. Unlike fitted scores, "
-            "these do not separate noise.",
-            partial(plot.opls_scores, result),
-        ),
-        Chart("q2", "Held-out Q² (± SD over repeats), and the apparent Q².", partial(plot.q2, result)),
-        Chart("roc", "ROC curves of held-out samples, averaged over the folds.", partial(plot.roc, result)),
+def _title(result: Comparison) -> str:
+    if result.groups is None:
+        return f"Features that follow {result.observed.name}"
+    column, levels = result.groups.column, result.groups.levels
+    if len(levels) == 2:
+        return f"{column}: {result.groups.case} against {result.groups.reference}"
+    return f"{column}: {series(levels) if len(levels) <= 4 else counted(len(levels), 'group')}"
+
+
+def _key_figures(result: Comparison) -> list[tuple[str, str]]:
+    """A method is named only if it beats the others; otherwise the figures span them all."""
+    summary = result.summary if result.best is None else result.summary.loc[[result.best]]
+    whose = titles_of(result)[summary.index[0]] if len(summary) == 1 else f"over {len(summary)} methods"
+    smallest_p = result.validation[summary.index[0]].smallest_p
+    figures = [
+        (f"{len(hits_of(result))} of {len(result.univariate)}", f"features with q < {result.settings['fdr']:g}"),
+        p_figure(result.p, smallest_p),
     ]
-    if result.settings["n_permutations"]:
-        caption_null = (
-            "The best method's Q² under shuffled labels. Real and shuffled labels use one partition, so the line may "
-            "differ from the table's Q². The p is this method's own, before adjustment."
+    for column, label in {"q2": "Q²", "auc": "AUC within pairs" if result.paired else "AUC", "rmse": "RMSE"}.items():
+        if column in summary and summary[column].notna().any():
+            written = short_number if column == "rmse" else "{:z.2f}".format
+            ends = dict.fromkeys(map(written, (summary[column].min(), summary[column].max())))
+            figures.append((" to ".join(ends), f"held-out {label}, {whose}"))
+    return figures
+
+
+def _marker_sections(result: Comparison) -> list[Section]:
+    """The FDR list with its figures, the features that follow the overall level, and the rest."""
+    markers, hits, limit = result.markers, hits_of(result), f"q < {result.settings['fdr']:g}"
+    followers = markers.index[markers["follows_overall_level"].eq(True)]
+    others = markers.index.difference(hits.union(followers), sort=False)
+    found: Block = f"No feature has {limit}, so there is no list of markers."
+    if len(hits):
+        voters = series(titles_of(result)[name] for name in result.voters)
+        caption = (
+            f"The {counted(len(hits), 'feature')} with {limit}, the best supported first. {_change_words(result)} "
+            f"The consensus is those that are also selected by {voters}."
         )
-        charts.append(Chart("permutation_null", caption_null, partial(plot.permutation_null, result, best)))
-    summary = Table(table.rename_axis("Method"), caption, "summary", formats)
-    return Section("The methods compared", [summary, charts])
+        found = _tests_table(result, hits, caption)
+    sections = [Section("Markers", [found, _marker_charts(result, hits)])]
+    if len(followers):
+        about = (
+            f"These would have {limit} as measured, but cannot be told from the samples' overall level, which also "
+            "follows the outcome. Dilution would give the same picture, so they are not counted as markers."
+        )
+        table = _tests_table(result, followers, _change_words(result))
+        sections.append(Section("Features that follow the overall level", [about, table]))
+    if len(others):
+        caption = f"These do not have {limit}, and should not be read as markers."
+        sections.append(Section("Other features", [_tests_table(result, others, caption)]))
+    return sections
 
 
-def _markers(result: Comparison) -> Section:
-    markers = result.markers
-    columns = [name for name in _MARKERS if name in markers and (markers[name].notna() & (markers[name] != "")).any()]
-    table = markers[columns].rename(columns=_MARKERS)
-    caption = (
-        f"The best supported first. Changes are “{result.groups.case}” over “{result.groups.reference}”. The consensus "
-        "is what OPLS-DA (UV), FDR + OPLS-DA (UV) and the LASSO all select; “Methods” counts the methods that select "
-        "a feature."
-    )
-    formats = dict.fromkeys(("log₂ fold change", "Effect size", "VIP (UV)"), ".2f") | {"LASSO frequency": ".0%"}
-    blocks: list[Block] = []
-    if result.evidence is False:
-        blocks.append("There is no evidence of a difference, so these features should not be read as markers.")
-    blocks += [shared.feature_table(table, result, caption, "markers", formats), _charts(result)]
-    names = {"battery": "Tests", "opls": "OPLS-DA", "fdr_opls": "FDR + OPLS-DA", "lasso": "LASSO"}
-    counts = result.sensitivity.counts.rename(columns=names | {"consensus": "Consensus"})
-    counts["Consensus retained"] = result.sensitivity.retained["consensus"]
-    caption = "How many features are selected when one preprocessing choice is changed."
-    varied = counts.dropna(axis=1, how="all").rename_axis("Preprocessing")
-    blocks.append(Table(varied, caption, "sensitivity", {"Consensus retained": ".0%"}))
-    return Section("Markers" if result.evidence else "Features", blocks)
+def _change_words(result: Comparison) -> str:
+    if result.groups is None:
+        scale = "the values as given" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
+        return (
+            f"A change is in {scale} for each unit of “{result.observed.name}”, and the effect size is the partial "
+            "correlation."
+        )
+    if len(result.groups.levels) == 2:
+        return f"Changes are “{result.groups.case}” over “{result.groups.reference}”."
+    return "The test is of any difference among the groups."
 
 
-def _charts(result: Comparison) -> list[Chart]:
-    volcano = "Each feature's own test, as in the table, coloured where it passes the FDR."
-    if result.univariate["log2_fold_change"].isna().all():
-        volcano += " Fold changes are not available, so the effect size is shown."
-    captions = {
-        "volcano": volcano,
-        "venn": "The features that three methods share; the centre is the consensus. Areas are not to scale.",
-        "s_plot": "Each feature's contribution to the predictive score, and its reliability, in all the samples.",
-        "lasso_path": "Coefficients as the penalty is relaxed to the chosen value. The largest are named.",
-    }
-    if result.settings["n_bootstraps"]:
-        captions["selection_frequency"] = "How often the LASSO, tuned again on each resample, selects a feature."
-    charts = [Chart(name, caption, partial(getattr(plot, name), result)) for name, caption in captions.items()]
-    shown = _BOX_PLOTS - len(charts) % 2  # figures stand in pairs
-    for rank, feature in enumerate(result.markers.index[: 0 if result.evidence is False else shown], start=1):
-        caption = f"{feature}: observed values, with the median and quartiles."
+def _tests_table(result: Comparison, features: pd.Index, caption: str) -> Table:
+    markers = result.markers.loc[features].replace({"putative": {"": None}}).dropna(axis=1, how="all")
+    titles = {name: title for name, title in _TESTS.items() if name in markers}
+    if not features.isin(hits_of(result)).any():
+        del titles["consensus"]
+    if result.groups is not None and len(result.groups.levels) > 2:
+        titles["higher_in"] = "Highest in"
+    formats = {title: ".2f" for name, title in titles.items() if name.startswith(("log2", "effect"))}
+    table = markers.reindex(columns=list(titles)).rename(columns=titles)
+    return shared.feature_table(table, result, caption, "markers", formats)
+
+
+def _marker_charts(result: Comparison, hits: pd.Index) -> list[Chart]:
+    caption = "Each feature's own test, coloured where it passes the FDR. Click a point to see its values."
+    charts = [Chart("volcano", caption, partial(plot.volcano, result))]
+    if len(hits) and change_measure(result):
+        caption = "The best supported markers. Having been chosen for their changes, they tend to overstate them."
+        charts.append(Chart("changes", caption, partial(plot.changes, result, n_features=min(len(hits), _MOST_BARS))))
+    if len(hits) > 2:
+        caption = (
+            "Each marker standardised, in every sample, with gaps in grey. The tree joins markers that move together."
+        )
+        count = min(len(hits), _MOST_IN_HEAT_MAP)
+        charts.append(Chart("heat_map", caption, partial(plot.heat_map, result, n_features=count)))
+    names, boxes = profiles_of(result).names, "" if result.groups is None else ", with the median and quartiles"
+    for rank, feature in enumerate(hits[: _BOX_PLOTS - len(charts) % 2], start=1):  # figures stand in pairs
+        caption = f"{names[feature]}: observed values{boxes}."
         charts.append(Chart(f"box_plot_{rank}", caption, partial(plot.box_plot, result, feature)))
     return charts
 
 
-def _sheets(result: Comparison) -> list[Sheet]:
-    direction = f'Changes are "{result.groups.case}" over "{result.groups.reference}".'
-    null = pd.DataFrame({arm: each.null for arm, each in result.validation.items()}).rename_axis("permutation")
-    roc = pd.concat({arm: each.roc.curve for arm, each in result.validation.items()}, names=["method"])
-    order, sensitivity = result.markers.index, result.sensitivity
-    varied = pd.concat({"n_selected": sensitivity.counts, "retained": sensitivity.retained}, axis=1)
-    sheets = [
-        Sheet("summary", "One row per method.", result.summary),
-        Sheet("consensus", f"The features that three methods agree on. {direction}", result.consensus),
-        Sheet("markers", f"Every feature that passed the filters, best first. {direction}", result.markers),
-        Sheet("univariate", f"Each feature's tests. {direction}", result.univariate.loc[order]),
-        Sheet("selected", "Which method selects which feature.", result.selected.loc[order]),
-        Sheet("effects", f"Hedges' g and power for the consensus. {direction}", result.effects),
-        Sheet("overlap", "How many features each pair of methods shares.", result.overlap.rename_axis("method")),
-        Sheet("pairwise", "Paired comparisons of the methods' held-out Q² and AUC.", result.pairwise),
-        Sheet("predictions", "Held-out predictions, from 0 (reference) to 1 (case).", _by_sample(result.predictions)),
-        Sheet("roc", "Held-out ROC curves with 95% bands.", roc),
-        Sheet("permutation_null", "Each method's Q² under shuffled labels.", null),
-        Sheet("sensitivity", "The selections under other preprocessing.", varied.rename_axis("variant")),
-        Sheet("survival", "The share of other preprocessing choices that select a feature.", sensitivity.survival),
-        Sheet("pca", "PCA scores and outlier distances.", _by_sample(result.pca.scores)),
-        *shared.quality_sheets(result, result.ledger),
+def _prediction(result: Comparison) -> Section:
+    titles, leader = titles_of(result), str(result.summary["q2"].idxmax())
+    table = (
+        result.summary.reindex(columns=list(_SUMMARY)).dropna(axis=1, how="all").rename(index=titles, columns=_SUMMARY)
+    )
+    caption = (
+        "Performance is measured on held-out samples, with every step refitted in each fold. Q² is 1 for perfect "
+        "prediction and 0 for none. “Selected if shuffled” is the median under shuffled labels, and stability is the "
+        "agreement of the selections across folds. R²Y and the apparent Q² are the customary figures, which flatter."
+    )
+    formats = dict.fromkeys(("R²Y", "Q²", "Apparent Q²", "AUC", "Balanced accuracy", "Stability"), ".2f")
+    blocks: list[Block] = [
+        Table(table.rename_axis("Method"), caption, "summary", formats | {"Selected if shuffled": "g"})
     ]
-    if result.annotations is not None:
-        sheets.append(Sheet("annotations", "Putative matches by mass.", result.annotations))
-    return sheets
+    if result.best is None and len(titles) > 1:
+        blocks.append(
+            f"No method is clearly the best. Figures of one method show {titles[leader]}, whose Q² is highest."
+        )
+    charts = [
+        Chart("q2", "Held-out Q² (± SD over repeats), and the apparent Q².", partial(plot.q2, result)),
+        *held_out_charts(result, result.validation[leader], leader),
+    ]
+    if (scores := fitted_of(result, None, "scores").part("scores")) is not None and len(scores):
+        caption = "The customary score plot, of a model that saw these samples. It separates even noise; trust its Q²."
+        charts.append(Chart("fitted_scores", caption, partial(plot.fitted_scores, result)))
+    return Section("How well each method predicts", [*blocks, charts])
 
 
-def _by_sample(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename_axis("sample")
+def _selections(result: Comparison) -> Section:
+    charts = []
+    if len(result.voters) == 3:
+        caption = "The features that three methods share. Areas are not to scale."
+        charts.append(Chart("venn", caption, partial(plot.venn, result)))
+    if len(result.arms) > 1 and not len(result.arms) == len(result.voters) == 3:
+        caption = "Each bar counts the features that are selected by the methods dotted under it, and by no other."
+        charts.append(Chart("overlap", caption, partial(plot.overlap, result)))
+    for part, (name, caption) in _MODEL_CHARTS.items():
+        learned = fitted_of(result, None, part).part(part)
+        if learned is not None and learned.notna().any(axis=None):
+            charts.append(Chart(name, caption, partial(getattr(plot, name), result)))
+    blocks: list[Block] = [charts, *_by_method(result), _sensitivity(result)]
+    if result.evidence is False:
+        blocks.insert(0, "No method predicts better than chance, so these lists should not be read as markers.")
+    return Section("What each method selects", blocks)
+
+
+def _by_method(result: Comparison) -> list[Table]:
+    """Each method's own columns, for the features that any of them selects."""
+    titles = {"n_methods": "Methods", "q": "q"} | result.marker_titles
+    table = (
+        result.markers.loc[result.markers["n_methods"] > 0, list(titles)].replace("", None).dropna(axis=1, how="all")
+    )
+    if table.empty:
+        return []
+    formats = {title: ".0%" if name.endswith("_frequency") else ".2f" for name, title in result.marker_titles.items()}
+    caption = "The features that any method selects; “Methods” counts those that do. A VIP is a ranking, not a test."
+    return [shared.feature_table(table.rename(columns=titles), result, caption, "markers", formats, annotated=False)]
+
+
+def _sensitivity(result: Comparison) -> Table:
+    names = {arm.family: arm.title for arm in result.arms.values()} | {
+        "battery": "Pass the FDR",
+        "consensus": "Consensus",
+    }
+    counts = result.sensitivity.counts.rename(columns=names)
+    counts["FDR list retained"] = result.sensitivity.retained["battery"]
+    caption = "How many features are selected when one preprocessing choice is changed."
+    varied = counts.dropna(axis=1, how="all").rename_axis("Preprocessing")
+    return Table(varied, caption, "sensitivity", {"FDR list retained": ".0%"})

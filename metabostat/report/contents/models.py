@@ -14,6 +14,7 @@ from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.fitted import Fitted, fitted_of
 from metabostat.resampling.stability import StabilitySelection
+from metabostat.workflows.compare.fitted import FittedModel
 
 _NAMED = 5
 _NOT_VALIDATED = (
@@ -42,11 +43,11 @@ _PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "
 
 
 @document_of.register
-def model_report(model: BaseEstimator) -> Document:
+def model_report(model: BaseEstimator | FittedModel) -> Document:
     """What the model is, its figures, its leading features, and every table that it holds."""
     fitted = fitted_of(model)
     sheets = [Sheet(name[:31], f"The model's {name}_.", table) for name, table in _tables(fitted.parts).items()]
-    features, answer = _features(fitted), [f"A fitted {' '.join(repr(model).split())}."]
+    features, answer = _features(fitted), [f"The model is {' '.join(repr(model).split())}."]
     blocks: list[Block] = [
         Table(fitted.parts[name], sheet=name)
         for name in ("table", "explained")

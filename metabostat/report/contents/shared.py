@@ -51,7 +51,7 @@ def qc_charts(result: HasQuality) -> list[Chart]:
 def pca_caption(has_qcs: bool) -> str:
     """What a PCA figure shows."""
     qcs = " The QCs are projected in, and should cluster tightly." if has_qcs else ""
-    return f"PCA of the UV-scaled samples. The dashed line is Hotelling's 95% ellipse.{qcs}"
+    return f"PCA of the UV-scaled samples. The dashed line is Hotelling's 95% ellipse of all of them.{qcs}"
 
 
 def checks_sections(result: Audited, ledger: pd.DataFrame, charts: Sequence[Chart] = ()) -> list[Section]:
@@ -98,19 +98,21 @@ def quality_sheets(result: Audited, ledger: pd.DataFrame) -> list[Sheet]:
 
 
 def annotations_for(table: pd.DataFrame, result: HasStudy) -> pd.DataFrame:
-    """The feature sheet for a table's rows, block, m/z and retention time first, under names that the table does not use."""
+    """The feature sheet for a table's rows, under names that the table does not use. Block, m/z and RT lead."""
     sheet = result.study.features.loc[table.index].dropna(axis=1, how="all")
     sheet = sheet[sorted(sheet.columns, key=lambda name: name not in ("block", "mz", "rt"))]
     return sheet.rename(columns=lambda name: f"{name}_annotation" if name in table else str(name))
 
 
-def feature_table(table: pd.DataFrame, result: HasStudy, caption: str, sheet: str, formats: dict[str, str]) -> Table:
+def feature_table(
+    table: pd.DataFrame, result: HasStudy, caption: str, sheet: str, formats: dict[str, str], *, annotated: bool = True
+) -> Table:
     """A searchable table of features that can be clicked, under their compound names, with a few annotations.
 
     `table` is indexed by feature ID, and a feature may have several rows.
     """
     ids, names = table.index, display_names(result.study.features).loc[table.index]
-    known = annotations_for(table, result)
+    known = annotations_for(table, result) if annotated else table[[]]
     known = known[[title for title, column in known.items() if not _only_repeats(column, names)]]
     legible = [name for name in known if known[name].dropna().astype(str).str.len().quantile(0.9) <= _LONGEST]
     annotations = known[legible[:_MOST_ANNOTATIONS]]  # spectra and structures would fill the page

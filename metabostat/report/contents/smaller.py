@@ -1,4 +1,4 @@
-"""The reports of an inspection, a cross-check and a bare table."""
+"""The reports of an inspection and a cross-check."""
 
 from functools import partial
 
@@ -28,23 +28,16 @@ def inspection_report(result: Inspection) -> Document:
     if len(qc):
         read.append(Table(qc, formats={"median QC CV": ".1%"}))
         sheets.append(Sheet("qc_summary", "The QC CV before and after correction.", qc))
-    roles, n_features = result.study.roles.value_counts(), result.study.intensities.shape[1]
-    n_warnings = len(result.audit.warnings)
     return Document(
         title="Inspection of a study",
-        answer=[
-            f"The study has {roles.get('sample', 0)} samples, {roles.get('qc', 0)} QCs, {roles.get('blank', 0)} blanks "
-            f"and {n_features} features.",
-            f"The audit gave {n_warnings or 'no'} warning{'s' * (n_warnings > 1)}.",
-            *(["No group was named, so confounding was not checked."] * (not result.settings["group"])),
-        ],
+        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
+        decisions=result.decisions,
         cautions=result.audit.warnings,
         tone="none",
         key_figures=[(f"{cv:.1%}", f"median QC CV {stage}") for stage, cv in qc["median QC CV"].items()],
         sections=[
             Section("What was read", read),
-            shared.audit_section(result, charts + shared.qc_charts(result)),
-            shared.ledger_section(result.prepared.ledger),
+            *shared.checks_sections(result, result.prepared.ledger, charts),
         ],
         sheets=sheets,
     )
@@ -55,13 +48,11 @@ def crosscheck_report(result: Crosscheck) -> Document:
     """Each quantity's distance from R."""
     table = result.table[["analysis", "quantity", "verdict", "difference", "tolerance", "measure", "package"]]
     caption = "The largest difference between the engines. A check that was not run has not passed."
-    noted = result.table[result.table["note"] != ""].groupby("note", sort=False)["analysis"]
-    notes = Bullets([f"{', '.join(analyses.unique())}: {note}" for note, analyses in noted])
     return Document(
         title="Cross-check against R",
-        answer=[result.headline, f"{result.title}."],
+        answer=result.headline,
         tone="found" if result.passed else "alert",
-        sections=[Section("The checks", [notes, Table(table, caption, "crosscheck", searchable=True)])],
+        sections=[Section("The checks", [Bullets(result.notes), Table(table, caption, "crosscheck", searchable=True)])],
         sheets=[Sheet("crosscheck", "Each quantity's largest difference from R.", result.table)],
     )
 

@@ -5,12 +5,11 @@ from functools import partial
 import pandas as pd
 
 from metabostat.core.errors import listed
-from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.report import plot
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.plot.volcanoes import FDR, is_test_table, term_name
+from metabostat.report.plot.volcanoes import FDR, is_test_table, names_in, term_name
 from metabostat.report.spreadsheets import flat
 
 _NAMED, _MOST_VOLCANOES = 5, 8
@@ -40,10 +39,10 @@ def series_report(values: pd.Series) -> Document:
 def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
     about, ranked = table.attrs, table.sort_values("p", kind="stable")
     hits, is_by_feature = ranked[ranked["q"] < FDR], table.index.nlevels == 1
-    tested = counted(len(table), "feature" if is_by_feature else "test")
+    tested = counted(table["p"].count(), "feature" if is_by_feature else "test")
     answer = [f"Of {tested}, {len(hits) or 'none'} {'have' if len(hits) > 1 else 'has'} q < {FDR:g}."]
     if is_by_feature and len(hits):
-        answer.append(f"The strongest: {listed(display_names(table)[hits.index], _NAMED)}.")
+        answer.append(f"The strongest: {listed(names_in(table)[hits.index], _NAMED)}.")
     caption = "Each feature's test, coloured where it passes the FDR."
     charts = [Chart("volcano", caption, partial(plot.volcano, table))]
     if not is_by_feature:

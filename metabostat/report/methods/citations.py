@@ -14,6 +14,8 @@ REFERENCES = {
     "freedman_lane": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance levels. "
     "J Bus Econ Stat 1:292–298.",
     "lasso": "Tibshirani R (1996). Regression shrinkage and selection via the lasso. J R Stat Soc B 58:267–288.",
+    "moderated": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression in "
+    "microarray experiments. Stat Appl Genet Mol Biol 3:3.",
     "multilevel": "Westerhuis JA et al. (2010). Multivariate paired data analysis: multilevel PLSDA versus OPLSDA. "
     "Metabolomics 6:119–128.",
     "opls": "Trygg J, Wold S (2002). Orthogonal projections to latent structures (O-PLS). J Chemom 16:119–128.",

@@ -1,93 +1,136 @@
-"""The Methods text of a comparison of selection methods."""
+"""The Methods text of a comparison of methods. Each method writes its own sentence."""
+
+import numpy as np
 
 from metabostat.core.errors import listed
+from metabostat.core.result import counted
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
+from metabostat.report.plot.comparison import titles_of
 from metabostat.report.wording import series
+from metabostat.univariate.wording import describe_tests
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.compare.text import counted
 
-_TESTS = {
-    "student": "Student's t-test",
-    "welch": "Welch's t-test",
-    "mann-whitney": "the Mann-Whitney test",
-    "fisher": "Fisher's exact test of presence",
-    "mcnemar": "McNemar's test of presence",
-    "paired-t": "the paired t-test",
-    "signed-rank": "Wilcoxon's signed-rank test",
+_REGRESSIONS = {
     "linear-model": "a linear model",
-    "linear-model-welch": "a linear model with a variance for each group",
-}
-_EXTRA_ARMS = {
-    "vip_q": "a permutation test of each VIP",
-    "stability": "stability selection [@stability]",
-    "sparse_plsda": "sparse PLS-DA [@sparse_plsda]",
+    "moderated": "a linear model with variances moderated by empirical Bayes [@moderated]",
+    "mixed-model": "a linear mixed model with random intercepts for the repeats, fitted by REML, with Satterthwaite's "
+    "degrees of freedom",
 }
 
 
 def comparison_methods(result: Comparison) -> list[str]:
     """The paragraphs, from the data to the validation."""
-    preparation = f"{data_paragraph(result)} {in_fold_sentence(result)}"
+    tests = _regressions(result) if result.groups is None else describe_tests(result.univariate)
+    ran_in_r = " The tests ran in R." if result.engines["battery"] == "r" else ""
     return [
-        preparation,
-        _tests(result),
-        " ".join([*result.arm_sentences.values(), _consensus(result)]),
-        _validation(result),
+        f"{data_paragraph(result)} {in_fold_sentence(result)}",
+        " ".join([_question(result), *_design(result)]),
+        f"{tests}{ran_in_r} A marker had q < {result.settings['fdr']:g}.",
+        " ".join(_models(result)),
+        " ".join(_validation(result)),
     ]
 
 
-def _tests(result: Comparison) -> str:
-    groups, settings, sizes = result.groups, result.settings, result.groups.labels.value_counts()
-    sentences = [
-        f'In "{groups.column}", "{groups.case}" (n = {sizes[groups.case]}) was compared with the reference '
-        f'"{groups.reference}" (n = {sizes[groups.reference]}).'
-    ]
-    if groups.subjects is not None:
+def _question(result: Comparison) -> str:
+    observed, groups = result.observed, result.groups
+    if groups is None:
+        span = f"from {observed.min():.4g} to {observed.max():.4g}"
+        return f'The outcome was "{observed.name}", {span} (n = {len(observed)}).'
+    sized = [f'"{level}" (n = {(observed == level).sum()})' for level in groups.levels]
+    if len(sized) == 2:
+        return f'In "{groups.column}", {sized[1]} was compared with the reference {sized[0]}.'
+    return f'In "{groups.column}", {series(sized)} were compared all at once.'
+
+
+def _design(result: Comparison) -> list[str]:
+    design, sentences = result.design, []
+    if design.subject_labels is not None:
+        count, column = len(np.unique(design.subjects)), design.subject_labels.name
+        sentences.append(f'The {count} subjects in "{column}" were kept whole in all folds, shuffles and resamples.')
+    if design.cluster_labels is not None:
+        count, column = len(np.unique(design.clusters)), design.cluster_labels.name
+        sentences.append(f'So were the {count} clusters of subjects in "{column}".')
+    if result.paired:
+        sentences.append("The models were fitted to the variation within subjects [@multilevel].")
+    if names := design.nuisance.names:
         sentences.append(
-            f'The {groups.subjects.nunique()} subjects in "{settings["subject"]}" were the units of all tests, folds '
-            "and resamples, and any repeat injections were averaged for the tests."
+            f"The models were adjusted for {listed(names, 50)}, by regressing each feature on these in training rows."
         )
-    if groups.paired:
-        sentences.append("Tests were paired, and models were fitted to the within-subject variation [@multilevel].")
-    if settings["covariates"]:
-        sentences.append(f"All methods were adjusted for {listed(settings['covariates'], 50)}.")
-    elif settings["test"] in ("auto", "tree"):
-        checks = "the Shapiro-Wilk test" if groups.paired else "the Shapiro-Wilk and Levene tests"
-        sizes_too = ", and on the group sizes" * (settings["test"] == "auto" and not groups.paired)
-        sentences.append(f"Each feature's test was chosen on {checks}{sizes_too}.")
-    counts = result.univariate["test"].value_counts().drop("constant", errors="ignore")
-    if len(counts):
-        used = series(f"{_TESTS.get(test, test)} ({counted(count, 'feature')})" for test, count in counts.items())
-        sentences.append(f"Observed values were tested{' in R' * (result.engines['battery'] == 'r')} by {used}.")
-    sentences.append(f"The false discovery rate was controlled at {settings['fdr']:g} by Benjamini-Hochberg [@fdr].")
-    return " ".join(sentences)
+    return sentences
 
 
-def _consensus(result: Comparison) -> str:
-    text = "The consensus is the features selected by UV-scaled OPLS-DA, both without and with the FDR, and the LASSO."
-    if extra := result.settings["extra_arms"]:
-        arms = (_EXTRA_ARMS.get(given, f'"{name}", {" ".join(given.split())}') for name, given in extra.items())
-        text += f" Also compared: {series(arms)}."
-    if result.annotations is not None:
-        text += f" Selected features were matched to a compound table within {result.settings['ppm']:g} ppm."
-    return text
+def _regressions(result: Comparison) -> str:
+    tests, nuisance = result.univariate, result.design.nuisance.names
+    model = series(_REGRESSIONS.get(name, name) for name in tests["test"].unique())
+    adjusted = f", adjusted for {listed(nuisance, 50)}," if nuisance else ""
+    unit = "the analysed value" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
+    sentences = [
+        f"Each feature's observed values were regressed on the outcome{adjusted} by {model}.",
+        f"Its slope is the change in {unit} for each unit of the outcome, with a 95% confidence interval.",
+    ]
+    if tests.attrs["level_differs"]:
+        sentences.append(
+            "As the samples' overall level followed the outcome, a feature had to pass both with and without it."
+        )
+    return " ".join([*sentences, "The p-values were adjusted for the false discovery rate [@fdr]."])
 
 
-def _validation(result: Comparison) -> str:
-    checked, settings = result.validation["lasso"], result.settings
-    n_repeats, n_folds = checked.folds.shape[1], checked.folds.iloc[:, 0].nunique()
-    text = (
-        f"All methods were validated on the same splits, by {counted(n_repeats, 'repeat')} of stratified "
-        f"{n_folds}-fold cross-validation. Every step that learns from biological samples, including the presence "
-        "filter, imputation, scaling, FDR preselection and tuning, was refitted in each training fold. Q² is "
-        "1 − PRESS/SSY, and the AUC was averaged over the folds. "
+def _models(result: Comparison) -> list[str]:
+    settings, titles = result.settings, titles_of(result)
+    sentences = ["Methods were compared after Bujak et al. [@selection]."] if len(titles) > 1 else []
+    if result.univariate.attrs.get("level_differs") and result.study.intensity_scale != "unknown":
+        sentences.append("The models were given values normalised by probabilistic quotients [@pqn].")
+    for name, arm in result.arms.items():
+        sentences.append(result.arm_sentences[name])
+        if arm.recipe is not None:
+            shared = result.prepared.recipe.to_dict()
+            own = [
+                f"{key}={value!r}" for key, value in arm.recipe.to_dict().items() if value not in (shared[key], "auto")
+            ]
+            sentences.append(f"It had its own preparation ({', '.join(own) or 'with the defaults'}).")
+        if arm.bootstrapped and settings["n_bootstraps"]:
+            sentences.append(
+                f"Its selection frequencies came from {settings['n_bootstraps']} bootstrap resamples, each repeating "
+                "any tuning."
+            )
+    sentences.append(
+        f"The consensus is the markers also selected by {'; '.join(titles[name] for name in result.voters)}."
     )
-    if len(checked.null):
-        among = " among subjects with like covariates" if settings["covariates"] else ""
-        text += (
-            f"The whole procedure was repeated on {len(checked.null)} permutations of the labels{among}, with Q² on "
-            "one partition as the statistic and p = (b + 1)/(B + 1) [@permutation], adjusted for the number of "
-            "methods by the maximum statistic [@westfall_young]. "
+    if result.annotations is not None:
+        sentences.append(f"Selected features were matched to a compound table within {settings['ppm']:g} ppm.")
+    return sentences
+
+
+def _validation(result: Comparison) -> list[str]:
+    n_shuffles = len(next(iter(result.validation.values())).null)
+    sentences = [
+        f"All methods were validated on the same splits, by {_scheme(result)}.",
+        "Every step that learns from biological samples, including the presence filter, imputation, scaling, "
+        "preselection and tuning, was refitted in each training fold. Q² is 1 − PRESS/SSY.",
+    ]
+    if result.groups is not None:
+        averaged = "folds" if len(result.groups.levels) == 2 else "folds and over each group against the rest"
+        sentences.append(f"The AUC was averaged over the {averaged}, and ROC curves pooled the folds of each repeat.")
+    if n_shuffles:
+        among = " among samples with like batches and covariates" if result.design.nuisance.names else ""
+        adjusted = ", adjusted for the number of methods by the maximum statistic [@westfall_young]"
+        ending = adjusted if len(result.arms) > 1 else ""
+        sentences.append(
+            f"The whole procedure was repeated on {n_shuffles} permutations of the outcome{among}, with Q² on one "
+            f"partition as the statistic and p = (b + 1)/(B + 1) [@permutation]{ending}."
         )
     else:
-        text += "No permutation test was run. "
-    return f"{text}The random seed was {settings['random_state']}."
+        sentences.append("No permutation test was run.")
+    return [*sentences, f"The random seed was {result.settings['random_state']}."]
+
+
+def _scheme(result: Comparison) -> str:
+    cv, n_folds = result.settings["cv"], result.folds.iloc[:, 0].nunique()
+    if isinstance(cv, str):
+        return f'holding out each of the {n_folds} values of "{cv}" in turn'
+    scheme = f"{n_folds}-fold cross-validation"
+    if cv is None:
+        scheme = scheme if result.groups is None else f"stratified {scheme}"
+    elif not isinstance(cv, int):
+        scheme += f" ({type(cv).__name__})"
+    return f"{counted(result.folds.shape[1], 'repeat')} of {scheme}"

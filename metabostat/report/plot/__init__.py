@@ -4,11 +4,12 @@ Every function takes a result, draws that result's own numbers on `ax` (or on a 
 axes. None changes matplotlib's settings.
 """
 
+from metabostat.report.plot.accuracy import confusion
+from metabostat.report.plot.comparison import changes, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
-from metabostat.report.plot.design import asca_scores, confusion, factor_null, interaction, y_coding
-from metabostat.report.plot.features import overlap, venn
+from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.formulas import forest, trajectories
-from metabostat.report.plot.performance import opls_scores, permutation_null, q2, roc
+from metabostat.report.plot.performance import opls_scores, permutation_null, predicted, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.ranking import benchmark
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
@@ -19,6 +20,7 @@ __all__ = [
     "asca_scores",
     "benchmark",
     "box_plot",
+    "changes",
     "coefficients",
     "confusion",
     "drift",
@@ -33,6 +35,7 @@ __all__ = [
     "overlap",
     "pca",
     "permutation_null",
+    "predicted",
     "q2",
     "qc_cv",
     "roc",

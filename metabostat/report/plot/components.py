@@ -21,7 +21,7 @@ def fitted_scores(
 
     Args:
         result: A fitted PCA, PLS or OPLS model, a `ropls_table`, or a comparison.
-        method: Which of a comparison's methods. Left out, the first with components.
+        method: Which of a comparison's methods. Left out, the first voter with components.
         labels: Each sample's class or quantity, to colour by. Left out, what the model was fitted to.
         ellipses: Whether each class gets its ellipse.
         ax: Where to draw.

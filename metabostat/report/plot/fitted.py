@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from metabostat.arms.selection import final_step
 from metabostat.core.errors import InputError
 from metabostat.models.ropls.result import RoplsTable
-from metabostat.report.plot import style
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,11 @@ class Fitted:
         return self.parts.get(name)
 
 
-def learned_by(model: BaseEstimator | None) -> dict[str, Any]:
+def learned_by(model: object) -> dict[str, Any]:
     """What the estimator that predicts, inside any pipeline or wrapper, has learned."""
     attributes = {} if model is None else vars(final_step(model))
-    return {name[:-1]: value for name, value in attributes.items() if name.endswith("_") and name[0] != "_"}
+    learned = (name for name in attributes if name.endswith("_") and not name.startswith("_"))
+    return {name[:-1]: getattr(model, name, attributes[name]) for name in learned}  # a wrapper may relabel them
 
 
 @singledispatch
@@ -69,10 +69,3 @@ def _of_estimator(result: BaseEstimator, method: str | None = None, needing: str
 def _of_ropls(result: RoplsTable, method: str | None = None, needing: str = "") -> Fitted:
     parts = {"scores": result.scores, "loadings": result.loadings, "vip": result.features.get("vip")}
     return Fitted(parts, result.kind)
-
-
-def choose_fitted(models: dict[str, Any], method: str | None, needing: str) -> str:
-    """The named one of several models; left out, the first that has learned this part, or else the first."""
-    if method is None:
-        method = next((name for name, model in models.items() if needing in learned_by(model)), None)
-    return style.choose("method", method, models)

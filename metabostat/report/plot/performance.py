@@ -1,50 +1,126 @@
-"""Figures of how well the methods of a comparison predict."""
+"""Figures of how well held-out samples are predicted, in a comparison of methods or in one model's validation."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from metabostat.core.errors import InputError
 from metabostat.report.plot import style
-from metabostat.report.wording import method_name, p_value
+from metabostat.report.plot.comparison import titles_of
+from metabostat.report.plot.matrices import draw_matrix
+from metabostat.report.wording import p_value
+from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.result import Comparison
 
+Validated = Comparison | Validation
+_DASHES = ("-", "--", "-.")
 
-def opls_scores(result: Comparison, method: str = "opls_uv", *, ax: Axes | None = None) -> Axes:
+
+def _validation(result: Validated, method: str | None) -> tuple[Validation, str]:
+    """One model's validation, and its name for a title. Of a comparison, the named method or else the first voter."""
+    style.require(result, Comparison, Validation)
+    if isinstance(result, Validation):
+        return result, "Held out"
+    method = style.choose("method", result.voters[0] if method is None else method, result.validation)
+    return result.validation[method], style.text(titles_of(result)[method])
+
+
+def _outcome_name(result: Validated) -> str:
+    return style.text(result.observed.name, 36) if isinstance(result, Comparison) else ""
+
+
+def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each sample's score from models that never saw it, by group, with Q² and the permutation p.
 
-    Scores are on the scale of the prediction: 0 stands for the reference group and 1 for the case.
+    With two groups, 0 stands for the reference and 1 for the case. With several, each sample has its score for its
+    own group. For a quantity, the figure is that of `predicted`.
+
+    Args:
+        result: From `compare_methods` or `validate`.
+        method: Which of a comparison's methods. Left out, the first voter.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
     """
-    style.require(result, Comparison)
-    row, ax = result.summary.loc[style.choose("method", method, result.validation)], style.axes(ax)
-    for i, level in enumerate(result.groups.levels):
-        scores = result.predictions.loc[result.predictions["group"] == level, method]
-        style.points(ax, i + style.jitter(len(scores), 0.5), scores, style.PALETTE[i], style.MARKERS[i])
-    ax.axhline(0.5, **style.GUIDE)
-    ax.set_xticks([0, 1], style.texts(result.groups.levels, 26))
-    ax.set(xlim=(-0.6, 1.6), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
-    title = f"{style.text(method_name(method))}: Q² = {row['q2']:z.2f}, {p_value(row['p'])}"
-    return style.finish(ax, title, style.text(result.groups.column, 50), "Held-out score (0 reference, 1 case)")
+    checked, name = _validation(result, method)
+    if checked.confusion is None:
+        return predicted(result, method, ax=ax)
+    ax, classes, table = style.axes(ax), checked.confusion.index, checked.predictions
+    has_two = len(classes) == 2
+    for i, (level, colour) in enumerate(zip(classes, style.colours(len(classes)), strict=True)):
+        scores = table.loc[table["observed"] == level, "predicted" if has_two else f"predicted_{level}"]
+        shape, size = style.MARKERS[i % len(style.MARKERS)], style.point_size(len(table))
+        style.points(ax, i + style.jitter(len(scores), 0.5), scores, colour, shape, size)
+    ax.axhline(1 / len(classes), **style.GUIDE)
+    style.category_ticks(ax, range(len(classes)), style.texts(classes, 26))
+    ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
+    y_label = "Held-out score (0 reference, 1 case)" if has_two else "Held-out score for its own group"
+    return style.finish(ax, f"{name}: Q² = {checked.q2:z.2f}, {p_value(checked.p)}", _outcome_name(result), y_label)
 
 
-def q2(result: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Each method's held-out Q² (± SD over repeats), beside the apparent Q² of the published recipe."""
-    style.require(result, Comparison)
-    ax, summary = style.axes(ax), result.summary
-    rows = np.arange(len(summary))
+def predicted(result: Validated, method: str | None = None, *, response: int = 0, ax: Axes | None = None) -> Axes:
+    """A quantity as predicted by models that never saw the sample, against its observed value.
+
+    Args:
+        result: From `compare_methods` or `validate`. For groups, the figure is that of `opls_scores`.
+        method: Which of a comparison's methods. Left out, the first voter.
+        response: The position of the quantity, if several were predicted.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    checked, name = _validation(result, method)
+    if checked.confusion is not None:
+        return opls_scores(result, method, ax=ax)
+    n_responses = checked.predictions.shape[1] // 2
+    if response not in range(n_responses):
+        raise InputError(f"response must be from 0 to {n_responses - 1}; got {response!r}.")
+    ax, (observed, found) = style.axes(ax), (checked.predictions.iloc[:, at + response] for at in (0, n_responses))
+    style.points(ax, observed, found, style.BLUE, size=style.point_size(len(found)))
+    ends = [min(observed.min(), found.min()), max(observed.max(), found.max())]
+    ax.plot(ends, ends, **style.GUIDE)
+    what = _outcome_name(result) or ("value" if n_responses == 1 else f"response {response}")
+    title = f"{name}: Q² = {checked.q2:z.2f}, {p_value(checked.p)}"
+    return style.finish(ax, title, f"Observed {what}", f"Predicted {what}")
+
+
+def confusion_of(result: Validated, method: str | None, ax: Axes | None) -> Axes:
+    """How each group's held-out samples were called, in percent of its row."""
+    checked, name = _validation(result, method)
+    if checked.confusion is None:
+        return style.nothing(style.axes(ax), name, "A quantity has no confusion matrix. Use ms.plot.predicted.")
+    ax = draw_matrix(ax, 100 * checked.confusion.div(checked.confusion.sum(axis=1), axis=0), 100, "{:.0f}")
+    title = f"{name}: balanced accuracy {checked.balanced_accuracy:.0%}"
+    return style.finish(ax, title, "Predicted group (% of row)", "True group")
+
+
+def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
+    """Each method's held-out Q² (± SD over repeats), beside its apparent Q² if it has one. Returns the axes."""
+    style.require(result, Comparison, Validation)
+    if isinstance(result, Comparison):
+        summary = result.summary.rename(index=titles_of(result))
+    else:
+        summary = pd.DataFrame({"q2": result.q2, "q2_sd": result.q2_sd, "q2_apparent": np.nan}, ["The model"])
+    ax, rows = style.bar_axes(ax, len(summary)), np.arange(len(summary))
     held_out = ax.errorbar(summary["q2"], rows, xerr=summary["q2_sd"].fillna(0), fmt="o", color=style.BLUE, zorder=3)
-    (apparent,) = ax.plot(summary["q2_apparent"], rows, "D", color=style.RED, markerfacecolor="none")
+    entries = [(held_out[0], "Held out")]
+    if summary["q2_apparent"].notna().any():
+        entries.append(
+            (ax.plot(summary["q2_apparent"], rows, "D", color=style.RED, markerfacecolor="none")[0], "Apparent")
+        )
     ax.axvline(0, **style.GUIDE)
-    ax.set_yticks(rows, [style.text(method_name(arm)) for arm in summary.index])
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlim=(min(ax.get_xlim()[0], -0.05), 1))
+    ax.set_yticks(rows, style.texts(summary.index, 28))
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlim=(min(ax.get_xlim()[0], -0.05), 1.02))
     ax.grid(axis="y", color="#e6e6e6")
-    style.legend(ax, [(held_out[0], "Held out"), (apparent, "Apparent")])
+    style.legend(ax, entries)
     return style.finish(ax, "Prediction by each method", "Q²")
 
 
-def permutation_null(result: Comparison, method: str = "opls_uv", *, ax: Axes | None = None) -> Axes:
-    """The Q² of the whole procedure on shuffled labels, and on the real ones with the same folds."""
-    style.require(result, Comparison)
-    checked = result.validation[style.choose("method", method, result.validation)]
-    name = style.text(method_name(method))
+def permutation_null(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The Q² of the whole procedure on shuffled labels, and on the real ones with the same folds. Returns the axes."""
+    checked, name = _validation(result, method)
     return null_histogram(style.axes(ax), checked.null, checked.q2_tested, checked.p, name, "Held-out Q²")
 
 
@@ -60,17 +136,35 @@ def null_histogram(ax: Axes, null: np.ndarray, observed: float, p: float, name: 
     return style.finish(ax, f"{name}: {p_value(p)}", measure, "Shuffles")
 
 
-def roc(result: Comparison, method: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Held-out ROC curves, averaged over folds: of all methods, or of one with its 95% band."""
-    style.require(result, Comparison)
-    ax, entries = style.axes(ax), []
-    arms = list(result.validation) if method is None else [style.choose("method", method, result.validation)]
-    for i, (arm, colour) in enumerate(zip(arms, style.colours(len(arms)), strict=True)):
-        curve, dashes = result.validation[arm].roc.curve, ("-", "--", "-.")[i % 3]
-        (line,) = ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], color=colour, linestyle=dashes)
-        entries.append((line, f"{style.text(method_name(arm), 24)} ({result.summary.loc[arm, 'auc']:.2f})"))
-        if method is not None:
+def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Held-out ROC curves.
+
+    Args:
+        result: From `compare_methods` or `validate`.
+        method: One method, whose curve has its 95% band. With several groups there is a curve for each group against
+            the rest. Left out, every method for two groups, and the first voter for several.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    (checked, name), ax = _validation(result, method), style.axes(ax)
+    if not checked.rocs:
+        return style.nothing(ax, name, "A quantity has no ROC curve. Use ms.plot.predicted.")
+    curves, title = checked.rocs, "Held-out ROC (AUC)"
+    if len(curves) > 1:
+        title = f"{name}: each group's ROC (AUC)"
+    elif isinstance(result, Comparison) and method is None:
+        curves = {shown: result.validation[arm].roc for arm, shown in titles_of(result).items()}
+    else:
+        curves = {"The model" if isinstance(result, Validation) else titles_of(result)[str(method)]: checked.roc}
+    entries, looks = [], zip(curves.values(), style.texts(curves, 24), style.colours(len(curves)), strict=True)
+    for i, (each, label, colour) in enumerate(looks):
+        curve = each.curve
+        (line,) = ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], color=colour, linestyle=_DASHES[i % 3])
+        entries.append((line, label if np.isnan(each.auc) else f"{label} ({each.auc:.2f})"))
+        if len(curves) == 1:
             ax.fill_between(curve.index, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     style.legend(ax, entries)
-    return style.finish(ax, "Held-out ROC (AUC)", "False-positive rate", "True-positive rate")
+    return style.finish(ax, title, "False-positive rate", "True-positive rate")

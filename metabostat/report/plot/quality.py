@@ -7,12 +7,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import PercentFormatter
+from sklearn.base import BaseEstimator
 
 from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
 from metabostat.report.plot import style
+from metabostat.report.plot.comparison import outcome_of
+from metabostat.report.plot.components import fitted_scores
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.inspection import Inspection
 
@@ -31,16 +34,28 @@ class HasQuality(Protocol):
 
 
 def pca(
-    result: Comparison | Inspection, colour_by: str | None = None, *, corrected: bool = True, ax: Axes | None = None
+    result: Comparison | Inspection | BaseEstimator,
+    colour_by: Any = None,
+    *,
+    corrected: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """PCA scores of the samples, with the QCs projected in, Hotelling's 95% ellipse and the farthest outliers named.
 
+    Each group has the ellipse that holds about 95% of its samples.
+
     Args:
-        result: From `compare_methods` or `inspect`.
-        colour_by: A sample-sheet column. Left out, the group; for an inspection, the batch if there is one.
+        result: From `compare_methods` or `inspect`; or a fitted `PCA`, which is drawn as by `fitted_scores`.
+        colour_by: A sample-sheet column. Left out, the outcome; for an inspection, the batch if there is one. For a
+            fitted model, each sample's class or quantity.
         corrected: False shows an inspection's PCA before drift and batch correction.
         ax: Where to draw.
+
+    Returns:
+        The axes.
     """
+    if isinstance(result, BaseEstimator):
+        return fitted_scores(result, labels=colour_by, ax=ax)
     style.require(result, Comparison, Inspection)
     ax, title = style.axes(ax), "PCA"
     if isinstance(result, Comparison):
@@ -72,18 +87,20 @@ def pca(
 
 def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) -> pd.Series:
     if column is None and isinstance(result, Comparison):
-        return result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
+        return outcome_of(result)
     if column is None:
         known = [name for name in (result.study.batch, *result.settings["group"]) if name]
         column = next((name for name in known if 1 < result.study.samples[name].nunique() <= _MOST_LEVELS), None)
     if column is None:
         return pd.Series("Sample", ids)
     values = require_column(result.study.samples, column, "colour_by")[ids]
+    if values.dtype.kind in "fiu" and values.nunique() > _MOST_LEVELS:
+        return values
     return values.astype(object).map(level_text, na_action="ignore").fillna("not given")
 
 
 def qc_cv(result: HasQuality, *, ax: Axes | None = None) -> Axes:
-    """The share of features under each QC CV, before correction and on held-out QCs after it."""
+    """The share of features under each QC CV, before correction and on held-out QCs after it. Returns the axes."""
     style.require_parts(result, "prepared")
     ax, title, prepared = style.axes(ax), "Precision of the QCs", result.prepared
     stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.RED, "--")]
@@ -115,10 +132,13 @@ def drift(
     """One feature over the run order, with the QCs and the batch boundaries.
 
     Args:
-        result: From `compare_methods`, `analyse_design` or `inspect`.
-        feature: Left out, a typical one: of those kept, the middle one by QC CV before correction.
+        result: From `inspect`, or from a workflow such as `compare_methods`.
+        feature: Its compound name or its ID. Left out, the middle one of those kept by QC CV before correction.
         corrected: True shows the values after correction, with each QC corrected as if it were a sample.
         ax: Where to draw.
+
+    Returns:
+        The axes.
     """
     style.require_parts(result, "prepared")
     ax, study, prepared = style.axes(ax, 3.4), result.study, result.prepared

@@ -1,7 +1,5 @@
 """Figures of which features a method selects, and of what several methods share."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -96,7 +94,7 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
         frequency = result.frequency
         ax.axvline(result.threshold, **style.GUIDE).set(color=style.INK, zorder=3)
     else:
-        fitted = fitted_of(result, None, "path")
+        fitted = fitted_of(result, None, "frequency")
         frequency, names, marked = fitted.parts.get("frequency", pd.Series(dtype=float)), fitted.names, fitted.marks
     if not (frequency > 0).any():
         return style.nothing(
@@ -148,8 +146,3 @@ def draw_overlap(selected: pd.DataFrame, n_sets: int, ax: Axes | None) -> Axes:
     ax.tick_params(length=0)
     cut = f"The {len(x)} largest of {len(counts)} combinations" if len(counts) > len(x) else ""
     return style.finish(ax, "Features selected together", cut)
-
-
-def columns_of(selected: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
-    """These methods' columns of a table of features × methods."""
-    return selected[[style.choose("method", method, selected.columns) for method in methods]]

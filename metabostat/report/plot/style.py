@@ -151,6 +151,11 @@ def points(
     return drawn
 
 
+def point_size(count: int) -> float:
+    """The size of each of this many samples' points."""
+    return 20 if count < 500 else 7
+
+
 def points_by_level(
     ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False
 ) -> list[tuple[Any, str]]:
@@ -159,7 +164,7 @@ def points_by_level(
     With `ellipses`, each level gets the ellipse that holds 95% of a normal distribution like its points.
     """
     levels, entries = levels.astype("category").reindex(x.index), []
-    labels, size = texts(levels.cat.categories, 28), 20 if len(x) < 500 else 7
+    labels, size = texts(levels.cat.categories, 28), point_size(len(x))
     for i, (label, colour) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
         rows = levels.cat.codes == i
         entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)], size), label))
@@ -185,7 +190,7 @@ def points_by_outcome(
         return points_by_level(ax, x, y, outcome, ellipses=ellipses)
     outcome, shades = outcome.reindex(x.index).astype(float), colormaps["viridis"].with_extremes(bad=PALE)
     position = Normalize(outcome.min(), outcome.max())
-    points(ax, x, y, shades(position(outcome.to_numpy())), size=20 if len(x) < 500 else 7)
+    points(ax, x, y, shades(position(outcome.to_numpy())), size=point_size(len(x)))
     keys = np.linspace(outcome.min(), outcome.max(), 3)
     return [(Patch(color=shades(position(key))), short_number(key)) for key in keys]
 

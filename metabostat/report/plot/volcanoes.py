@@ -13,7 +13,14 @@ from metabostat.core.names import display_names
 from metabostat.report.plot import style
 
 FDR = 0.05
-_EFFECTS = {"log2_fold_change": "log₂ fold change", "effect_size": "Effect size", "estimate": "Estimate", "vip": "VIP"}
+_FOLLOWS = "Follows the overall level"
+_EFFECTS = {
+    "log2_fold_change": "log₂ fold change",
+    "slope": "Change per unit",
+    "effect_size": "Effect size",
+    "estimate": "Estimate",
+    "vip": "VIP",
+}
 
 
 @singledispatch
@@ -41,7 +48,12 @@ def _of_table(result: pd.DataFrame, term: str | None = None, *, n_labels: int = 
         by_name = {term_name(each): each for each in terms}
         result = result.loc[by_name[style.choose("term", term, by_name)]]
     levels = result.attrs.get("levels", ())
-    return volcano_of_tests(result, display_names(result), levels, FDR, n_labels=n_labels, ax=ax)
+    return volcano_of_tests(result, names_in(result), levels, FDR, n_labels=n_labels, ax=ax)
+
+
+def names_in(table: pd.DataFrame) -> pd.Series:
+    """What a reader calls each row's feature, by the table's own annotations."""
+    return display_names(table.set_axis(table.index.astype(str))).set_axis(table.index)
 
 
 def term_name(key: object) -> str:
@@ -61,25 +73,36 @@ def volcano_of_tests(
     """The volcano plot of a table of tests between these groups, the reference first."""
     present = [name for name in _EFFECTS if name in tests]
     measure = next((name for name in present if tests[name].notna().any()), present[0])
-    hits, x_label, colours = tests["q"] < fdr, _EFFECTS[measure], None
+    hits, x_label = tests["q"] < fdr, _EFFECTS[measure]
     if len(levels) == 2:
         reference, case = style.texts(levels, 18)
         x_label += f", {case} over {reference}"
     if len(levels) and "higher_in" in tests:
         word = "Higher" if len(levels) == 2 else "Highest"
         labels = {level: f"{word} in {level}" for level in levels}
-        marks = tests["higher_in"].map(labels)
-        colours = dict(zip(labels.values(), style.colours(len(levels)), strict=True))
+        marks = tests["higher_in"].map(labels).astype(object).fillna("No direction")
+        colours = dict(zip(labels.values(), style.colours(len(levels)), strict=True)) | {"No direction": style.INK}
     elif (tests[measure] < 0).any():
         marks, colours = (
             (tests[measure] > 0).map({False: "Falls", True: "Rises"}),
             {"Falls": style.BLUE, "Rises": style.RED},
         )
     else:
-        marks = pd.Series(f"q < {fdr:g}", tests.index)
-    title = f"{hits.sum()} of {len(tests)} features have q < {fdr:g}"
-    labelled = {"title": title, "x_label": x_label, "colours": colours}
-    return draw_volcano(tests[measure], tests["p"], marks.where(hits), names, **labelled, n_labels=n_labels, ax=ax)
+        marks, colours = pd.Series(f"q < {fdr:g}", tests.index), {f"q < {fdr:g}": style.BLUE}
+    marks, title = marks.where(hits), f"{hits.sum()} of {tests['p'].count()} features have q < {fdr:g}"
+    if "follows_overall_level" in tests:
+        marks, colours = marks.mask(tests["follows_overall_level"].eq(True), _FOLLOWS), colours | {_FOLLOWS: style.GREY}
+    return draw_volcano(
+        tests[measure],
+        tests["p"],
+        marks,
+        names,
+        title=title,
+        x_label=x_label,
+        colours=colours,
+        n_labels=n_labels,
+        ax=ax,
+    )
 
 
 def draw_volcano(

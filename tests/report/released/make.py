@@ -18,14 +18,16 @@ KEPT = {
 
 
 def write_study() -> None:
-    """A study on which today's defaults act: uneven batches, two samples an animal, dilute cases and small values."""
+    """A study on which today's defaults act: uneven batches, two samples an animal, and dilute cases."""
     rng = np.random.default_rng(0)
     case, animal = np.repeat([0, 1], 12), np.repeat(range(12), 2)
     batch = np.repeat(list("aaaabbaabbbb"), 2)
     logs = rng.normal(0, 0.3, (12, 12))[animal] + rng.normal(0, 0.1, (24, 12)) + rng.uniform(0, 3, 12)
     logs += np.outer(batch == "b", rng.normal(0, 0.3, 12)) + np.outer(case, [1.0, 1.0, *[-0.3] * 10])
     ids = pd.Index([f"s{number:02}" for number in range(24)], name="sample")
-    pd.DataFrame(np.exp(logs).round(3), ids, [f"F{number:02}" for number in range(12)]).to_csv("peaks.csv")
+    peaks = pd.DataFrame(np.exp(logs).round(3), ids, [f"F{number:02}" for number in range(12)])
+    peaks.to_csv("peaks.csv")
+    (peaks / 2).to_csv("small.csv")  # no value is above 100, so that version did not take it for raw
     sheet = {"group": np.array(["control", "treated"])[case], "animal": [f"A{each}" for each in animal], "batch": batch}
     pd.DataFrame(sheet | {"time": np.tile(["early", "late"], 12)}, ids).to_csv("samples.csv")
 
@@ -47,4 +49,4 @@ if __name__ == "__main__":
     quick = {"n_permutations": 9, "n_jobs": 1}
     keep("comparison", ms.compare_methods(study, "group", n_bootstraps=5, n_repeats=2, engine="native", **quick))
     keep("design", ms.analyse_design(study, ["group", "time"], n_splits=6, **quick))
-    keep("inspection", ms.inspect(study, "group"))
+    keep("inspection", ms.inspect(ms.read("small.csv", samples="samples.csv"), "group"))

@@ -1,0 +1,26 @@
+"""The confusion matrix of any result that predicts classes."""
+
+from matplotlib.axes import Axes
+
+from metabostat.report.plot import design
+from metabostat.report.plot.performance import Validated, confusion_of
+from metabostat.workflows.design.result import DesignResult
+
+
+def confusion(
+    result: Validated | DesignResult, factor: str | None = None, given: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """How each true group or level was predicted in held-out samples, in percent of its row.
+
+    Args:
+        result: From `compare_methods`, `validate` or `analyse_design`.
+        factor: A design's factor, or a comparison's method. Left out, the first factor, or the first voter.
+        given: Another factor of a design, for one matrix within each of its levels.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+    """
+    if isinstance(result, DesignResult):
+        return design.confusion(result, factor, given, ax=ax)
+    return confusion_of(result, factor, ax)
