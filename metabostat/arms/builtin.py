@@ -7,11 +7,13 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
+from metabostat import r
 from metabostat.arms.base import Arm, ArmSettings, Builder
 from metabostat.arms.blend import blend_arm
 from metabostat.arms.elastic_net import elastic_net_arm
 from metabostat.arms.lasso import LassoArm, lasso_arm
 from metabostat.arms.pls import MODEL_NAMES, PLSArm, pls_arm
+from metabostat.arms.r_function import RArm
 from metabostat.arms.random_forest import random_forest_arm
 from metabostat.arms.ridge import ridge_arm
 from metabostat.arms.sparse_plsda import sparse_plsda_arm
@@ -50,6 +52,7 @@ BUILT_IN: dict[str, Builder] = {
 ARM_CLASSES: dict[type, type[Arm]] = {
     **dict.fromkeys(MODEL_NAMES, PLSArm),
     **dict.fromkeys((LassoLogistic, LassoLinear, LassoMultinomial), LassoArm),
+    **dict.fromkeys((r.Classifier, r.Regressor), RArm),
 }
 """By exact type, since a user's subclass may fit in another way."""
 

@@ -43,11 +43,12 @@ class EstimatorLearner(Learner):
             if not used.any() or not np.ptp(y, axis=0).any():
                 continue
             training = Rows(data, fold.X[:n, used], fold.train, data.names[used])
-            model = self.fit_rows(training, y)
+            model = self.fit_rows(training, y, classify=fold.classify)
             if len(fold.X) > n:
                 new = Rows(data, fold.X[n:, used], fold.rows[n:], training.names)
                 found.predicted[b], found.score[b] = self.predict_rows(model, training, y, new)
-                called[b] = _calls(model, new, found.predicted[b])
+                if fold.classify:
+                    called[b] = _calls(model, new, found.predicted[b])
             found.n_components[b] = count_components(model)
             if found.selected is not None:
                 chosen = selected_by(model, training.names)
@@ -58,11 +59,13 @@ class EstimatorLearner(Learner):
         found.called = called
         return found
 
-    def fit_rows(self, rows: "Rows", y: Array) -> Any:
+    def fit_rows(self, rows: "Rows", y: Array, *, classify: bool = True) -> Any:
         """A clone fitted on these rows, and told their subjects if it takes them."""
         outcome, model = rows.data.outcome, clone(self.model)
         groups = dict.fromkeys(_group_arguments(self.model), rows.units)
-        _weigh_by_code(model, outcome.classes)
+        _tell_classes(model, outcome.classes)
+        if not classify:  # a balanced rule costs a cross-validation, and no class will be called
+            model.set_params(**{name: "indicator" for name in model.get_params() if name.endswith("class_rule")})
         _tune_by_unit(model, rows.units, outcome.strata(y))
         return model.fit(rows.table, outcome.target(y), **groups)
 
@@ -73,6 +76,8 @@ class EstimatorLearner(Learner):
             predicted = new.ask(model, "predict")
         elif isinstance(final_step(model), Classifier):
             predicted = new.ask(model, "decision_function") + (0.5 if outcome.kind == TWO_GROUPS else 0.0)
+            if hasattr(model, "class_scores"):
+                return predicted, new.ask(model, "class_scores")
         elif hasattr(model, "predict_responses"):
             predicted = new.ask(model, "predict_responses")
         elif hasattr(model, "predict_proba"):
@@ -123,9 +128,11 @@ def _calls(model: Any, rows: Rows, predicted: Array) -> Array:
     return rows.ask(model, "predict")[:, 0].astype(int)
 
 
-def _weigh_by_code(model: Any, classes: Array | None) -> None:
-    """Models are fitted to class codes, so weights given by class label are translated."""
+def _tell_classes(model: Any, classes: Array | None) -> None:
+    """Models are fitted to class codes, so weights given by class label are translated, and R is told the labels."""
     for name, weights in model.get_params().items():
+        if name.endswith("level_names") and classes is not None:
+            model.set_params(**{name: list(map(str, classes))})
         if name.endswith("class_weight") and isinstance(weights, dict) and classes is not None:
             by_text = {str(label): weight for label, weight in weights.items()}
             if unknown := by_text.keys() - set(map(str, classes)):

@@ -30,6 +30,14 @@ class Result:
         """The few short tables that are shown under the headline, by title."""
         return {}
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table of the result, by the name of its attribute; one in a dict is called `attribute.key`."""
+        parts = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        for name, value in list(parts.items()):
+            if isinstance(value, dict):
+                parts |= {f"{name}.{key}": item for key, item in value.items()}
+        return {name: pd.DataFrame(part) for name, part in parts.items() if isinstance(part, pd.DataFrame | pd.Series)}
+
     def _lists(self) -> dict[str, tuple[str, ...]]:
         lists = {"What was done to the data": self.decisions, "Notes": self.notes}
         return {title: lines for title, lines in lists.items() if lines}

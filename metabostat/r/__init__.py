@@ -6,15 +6,18 @@ from metabostat.r.calls import Script, call, read_rds, run_script, source, write
 from metabostat.r.convert import RObject
 from metabostat.r.diagnosis import Diagnosis, doctor
 from metabostat.r.errors import RError, RUnavailableError, RWarning
+from metabostat.r.estimators import Classifier, Regressor
 from metabostat.r.packages import available, require, restart, versions
 from metabostat.r.session import script_path
 
 __all__ = [
+    "Classifier",
     "Diagnosis",
     "RError",
     "RObject",
     "RUnavailableError",
     "RWarning",
+    "Regressor",
     "Script",
     "available",
     "battery",

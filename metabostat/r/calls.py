@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +51,21 @@ def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class Function:
+    """A function that an R file defines. It carries the file's code, for the workers of a cluster."""
+
+    path: Path
+    name: str
+    source: str
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return to_python(_invoke(self.name, self.path, False, args, kwargs))
+
+    def __repr__(self) -> str:
+        return f"{self.name} of {self.path.name}"
+
+
+@dataclass(frozen=True)
 class Script:
     """What an R file defines: `script.name(...)` or `script["other.name"](...)` for a function, else its value.
 
@@ -60,12 +74,13 @@ class Script:
 
     _path: Path
     _names: tuple[str, ...]
+    _source: str
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise InputError(f'"{self._path.name}" does not define "{name}". It defines {listed(self._names)}.')
         found = to_python(ask("get", [name, self._path], f"in {self._path.name}"))
-        return partial(_call_in_file, self._path, name) if found["is_function"] else found["value"]
+        return Function(self._path, name, self._source) if found["is_function"] else found["value"]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._names:
@@ -79,10 +94,6 @@ class Script:
         return f"<R file {self._path.name}: {listed(self._names, 20)}>"
 
 
-def _call_in_file(path: Path, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return to_python(_invoke(name, path, False, args, kwargs))
-
-
 def _existing(path: str | os.PathLike) -> Path:
     file = user_path(path).resolve()
     if not file.is_file():
@@ -93,7 +104,7 @@ def _existing(path: str | os.PathLike) -> Path:
 def source(path: str | os.PathLike) -> Script:
     """Run an R file (UTF-8) and return what it defines. `call` also finds its functions until R restarts."""
     file = _existing(path)
-    return Script(file, tuple(to_arrays(ask("source", [file], f"in {file.name}"))))
+    return Script(file, tuple(to_arrays(ask("source", [file], f"in {file.name}"))), file.read_text("utf-8-sig"))
 
 
 def write_rds(value: Any, path: str | os.PathLike) -> None:

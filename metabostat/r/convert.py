@@ -11,6 +11,7 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.r import session
 
@@ -71,6 +72,8 @@ def to_r(value: Any) -> Node:
         return "object", value.serialised, {}
     if isinstance(value, Study):
         return _study_to_r(value)
+    if isinstance(value, Result):
+        return to_r({name: _with_plain_labels(table) for name, table in value.tables().items()})
     if isinstance(value, pd.DataFrame):
         return _frame_to_r(value)
     if isinstance(value, pd.Series):
@@ -89,7 +92,9 @@ def to_r(value: Any) -> Node:
         return to_r(os.fspath(value))
     if isinstance(value, str | int | float | date | np.generic) or value is pd.NA:
         return to_r([value])
-    raise InputError(f"A {type(value).__name__} cannot be sent to R. Send a Study, table, array, dict, list or scalar.")
+    raise InputError(
+        f"A {type(value).__name__} cannot be sent to R. Send a Study, result, table, array, dict, list or scalar."
+    )
 
 
 def _known(values: Any) -> list[Any]:
@@ -155,6 +160,14 @@ def _times_to_r(times: pd.Series, as_dates: bool) -> Node:
     if as_dates:
         return _with(node, **{"class": "Date"})
     return _with(node, tzone=str(times.dt.tz or NAIVE_ZONE), **{"class": ["POSIXct", "POSIXt"]})
+
+
+def _with_plain_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with one level of column names, and with row labels that R cannot take moved to columns."""
+    if isinstance(table.columns, pd.MultiIndex):
+        table = table.set_axis([".".join(map(str, parts)) for parts in table.columns], axis=1)
+    is_plain = table.index.nlevels == 1 and table.index.is_unique
+    return table if is_plain else table.reset_index(allow_duplicates=True)
 
 
 def _frame_to_r(table: pd.DataFrame) -> Node:

@@ -42,9 +42,17 @@ def environment() -> dict[str, str]:
     variables = dict(os.environ)
     variables.pop("R_SESSION_INITIALIZED", None)  # set by reticulate, whose R is not ours
     own = Path(sys.prefix, "lib", "R")
-    if not variables.get("R_HOME") and (own / "bin" / "R").exists():
+    if not (own / "bin" / "R").exists():
+        return variables
+    home = variables.get("R_HOME")
+    if not home:
         variables["R_HOME"] = str(own)
         variables["PATH"] = os.pathsep.join([str(Path(sys.prefix, "bin")), *os.get_exec_path()])
+    elif Path(home).resolve() != own.resolve():
+        # conda's compiled rpy2 is tied to conda's own library of R. In this mode it opens the one that is named.
+        variables["RPY2_CFFI_MODE"] = "ABI"
+        folders = [str(Path(home, "lib")), variables.get("LD_LIBRARY_PATH")]
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
     return variables
 
 
@@ -52,10 +60,12 @@ def _check_installed(variables: dict[str, str]) -> None:
     home = variables.get("R_HOME")
     if home and not Path(home, "library", "base").is_dir():
         raise RUnavailableError(f'R_HOME is "{home}", which holds no R. Unset it, or set it to what "R RHOME" prints.')
-    if not home and shutil.which("R") is None:
-        raise RUnavailableError(f"This needs R, which was not found. {INSTALL_R}")
     if find_spec("rpy2") is None:
         raise RUnavailableError(f"This needs rpy2, the link to R, which is not installed. {INSTALL_R}")
+    from rpy2.situation import get_r_home  # it starts no R, and also looks in the registry of Windows
+
+    if not home and not get_r_home():
+        raise RUnavailableError(f"This needs R, which was not found. {INSTALL_R}")
 
 
 class _Process:

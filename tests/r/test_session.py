@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from metabostat import InputError, r
+from metabostat.r import session
 
 ROOT = Path(__file__).resolve().parents[2]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -190,3 +191,11 @@ def started(code, folder):
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, cwd=folder, env=ENVIRONMENT, start_new_session=True
     )
+
+
+@pytest.mark.r
+def test_another_r_home_is_not_opened_through_the_library_of_condas_r(monkeypatch, tmp_path):
+    monkeypatch.setenv("R_HOME", r.doctor().home)
+    assert "RPY2_CFFI_MODE" not in session.environment()
+    monkeypatch.setenv("R_HOME", str(tmp_path))
+    assert session.environment()["RPY2_CFFI_MODE"] == "ABI"

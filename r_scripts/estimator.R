@@ -1,0 +1,48 @@
+# A user's R functions as a model that Python fits and asks (see metabostat/r/estimators.py).
+
+evaluated <- new.env()
+evaluated$sources <- character()
+evaluated$results <- list()
+
+# Each piece of the user's code runs once in each R.
+evaluate_once <- function(source) {
+  if (!source %in% evaluated$sources) {
+    scope <- new.env(parent = globalenv())
+    value <- eval(parse(text = source, encoding = "UTF-8", keep.source = FALSE), scope)
+    evaluated$sources <- c(evaluated$sources, source)
+    evaluated$results <- c(evaluated$results, list(list(scope = scope, value = value)))
+  }
+  evaluated$results[[match(source, evaluated$sources)]]
+}
+
+# `given` is a function, code whose value is one, or a file's code with the name of one that it defines.
+as_function <- function(given, role) {
+  found <- if (is.character(given)) evaluate_once(given)$value
+    else if (is.list(given)) evaluate_once(given$source)$scope[[given$name]]
+    else given
+  if (!is.function(found)) stop(role, " is a ", class(found)[1], ", and must be a function")
+  found
+}
+
+fit_model <- function(fit, selected, x, rows, columns, y, seed) {
+  dimnames(x) <- list(rows, columns)
+  fit <- as_function(fit, "fit")
+  set.seed(seed)
+  model <- fit(x, y)
+  chosen <- if (!is.null(selected)) as.character(as_function(selected, "selected")(model))
+  # The class keeps the model whole on its way through Python, and another R needs the packages for its methods.
+  kept <- structure(list(model = model, packages = loadedNamespaces()), class = "metabostat_model")
+  list(model = kept, selected = chosen)
+}
+
+predict_model <- function(predict, fitted, x, rows, columns, seed) {
+  dimnames(x) <- list(rows, columns)
+  for (package in setdiff(fitted$packages, loadedNamespaces())) requireNamespace(package, quietly = TRUE)
+  predict <- as_function(predict, "predict")
+  set.seed(seed)
+  answer <- predict(fitted$model, x)
+  if (is.data.frame(answer)) answer <- as.matrix(answer)
+  if (!is.numeric(answer)) stop("predict gave a ", class(answer)[1], ", and must give numbers")
+  labels <- if (length(dim(answer)) > 1) dimnames(answer)[[2]] else if (nrow(x) == 1) names(answer)
+  list(values = as.double(answer), labels = as.character(labels))
+}
