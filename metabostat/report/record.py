@@ -29,7 +29,7 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, 
 
     It reads `call` and `settings`, and `study`, `engines` and `cannot_repeat` where the result has them.
     """
-    call = result.call if isinstance(result, Result) else ""
+    call = getattr(result, "call", "") if isinstance(result, Result) else ""
     if not call:
         result = None  # a table's columns would pass for attributes
     settings, objects = _as_json(getattr(result, "settings", {}))
