@@ -9,20 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-import metabostat as ms
+from benchmarks.calibration.settings import Drawn, real_logs
 from metabostat.datasets.two_groups import correlated_noise
-from tests.studies import real_study
 
 SD = 0.7
 """Of a simulated feature's log2 values between subjects."""
-
-
-@dataclass(frozen=True)
-class Drawn:
-    """Log2 values with gaps as NaN, and a sheet with the column "group", coded 0, 1, ..."""
-
-    logs: np.ndarray
-    sheet: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -55,13 +46,15 @@ class Flawed:
 
     def draw(self, n_features, seed):
         """A study of raw intensities, and None in place of a `Setting`'s new samples."""
+        return self.values(n_features, seed).study("raw"), None
+
+    def values(self, n_features, seed):
         drawn = self.make(n_features, np.random.default_rng(seed))
         logs, group, markers = drawn.logs, drawn.sheet["group"].to_numpy(), slice(self.n_markers(drawn.logs.shape[1]))
         logs[group == 1, markers] += np.log2(self.fold_change)
         if self.limit is not None:
             logs[:, markers][logs[:, markers] < logs[group == 0, markers].mean(axis=0) - self.limit * SD] = np.nan
-        table = pd.DataFrame(2**logs, drawn.sheet.index, [f"f{j:04d}" for j in range(logs.shape[1])])
-        return ms.Study(table, drawn.sheet, intensity_scale="raw"), None
+        return drawn
 
 
 def _sheet(group, **columns):
@@ -93,11 +86,10 @@ def batches(n_features, rng):
 
 def real_batches(n_features, rng):
     """The two batches of the uncorrected sacurine study, with labels drawn 70/30 across them."""
-    study = real_study("sacurine-raw")
-    rows = (study.roles == "sample").to_numpy()
-    batch = pd.factorize(study.samples[study.batch][rows])[0]
+    logs, sheet = real_logs("sacurine-raw")
+    batch = pd.factorize(sheet["batch"])[0]
     group = (rng.random(len(batch)) < np.where(batch == 0, 0.7, 0.3)).astype(int)
-    return Drawn(np.log2(study.observed.to_numpy()[rows, :n_features]), _sheet(group, batch=batch + 1))
+    return Drawn(logs[:, :n_features].copy(), _sheet(group, batch=batch + 1))
 
 
 def batches_within_subjects(n_features, rng):
@@ -147,8 +139,8 @@ def matched_sets(n_features, rng):
 
 def sacurine(n_features, rng):
     """Real urine profiles, in random halves."""
-    values = real_study("sacurine", intensity_scale="log10").observed.to_numpy()
-    logs = values[:, rng.permutation(values.shape[1])[:n_features]] * np.log2(10)
+    values = real_logs("sacurine")[0]
+    logs = values[:, rng.permutation(values.shape[1])[:n_features]]
     return Drawn(logs, _sheet(rng.permutation(len(logs)) % 2))
 
 
@@ -208,17 +200,20 @@ BATCHES = Flawed("two batches, split 70/30", batches)
 REPEATS = Flawed("repeats, named only in the IDs", repeats_in_the_ids)
 CAGES = Flawed("cages above the declared subject", cages, subject="subject")
 DILUTION = Flawed("cases 30% more dilute, with a detection limit", dilute)
-NULL = [
+TO_BE_NOTICED = [
     BATCHES,
-    Flawed("sacurine's own batches, split 70/30", real_batches),
-    Flawed("batches that vary within subjects", batches_within_subjects, subject="subject"),
     Flawed("repeats, in an undeclared column", repeats_in_a_column),
     REPEATS,
     CAGES,
+    Flawed("sacurine, cases 30% more dilute", dilute_sacurine),
+]
+"""Null studies whose flaw the analysis must find for itself."""
+TO_BE_MODELLED = [
+    Flawed("sacurine's own batches, split 70/30", real_batches),
+    Flawed("batches that vary within subjects", batches_within_subjects, subject="subject"),
     Flawed("a covariate coded 1 to 4", sites, covariates=("site",)),
     Flawed("sets matched 1 to 3", matched_sets, subject="subject"),
     DILUTION,
-    Flawed("sacurine, cases 30% more dilute", dilute_sacurine),
     Flawed("a quarter of the values missing at random", random_gaps),
     Flawed("up to 60% below the limit", near_the_limit),
     Flawed("9 v 9 v 2", tiny_third_group),

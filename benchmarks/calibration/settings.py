@@ -1,6 +1,7 @@
 """The kinds of data set that are drawn: simulated, or real with shuffled labels."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,29 @@ from tests.studies import real_study
 
 N_MARKERS, WIDE = 15, 650
 SIMULATED = ("Gaussian", "skewed")
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Log2 values with gaps as NaN, and a sheet with the column "group", coded 0, 1, ..."""
+
+    logs: np.ndarray
+    sheet: pd.DataFrame
+
+    def study(self, scale):
+        """The study that holds these values on a scale, "raw" or "log2"."""
+        names = [f"f{j:04d}" for j in range(self.logs.shape[1])]
+        table = pd.DataFrame(2**self.logs if scale == "raw" else self.logs, self.sheet.index, names)
+        return ms.Study(table, self.sheet, intensity_scale=scale)
+
+
+@cache
+def real_logs(source):
+    """The log2 values of a public study's features that are mostly present, and the sheet of its samples."""
+    study = real_study(source, intensity_scale="log10" if source in ("sacurine", "diaplasma") else "raw")
+    table = study.observed[study.roles == "sample"]
+    values = table.loc[:, table.notna().mean() > 0.5].to_numpy()
+    return np.log2(values) if study.intensity_scale == "raw" else values * np.log2(10), study.samples.loc[table.index]
 
 
 @dataclass(frozen=True)
@@ -29,10 +53,13 @@ class Setting:
 
     def __str__(self):
         parts = [self.source, " v ".join(map(str, self.sizes))]
-        parts += [f"SD × {self.spread:g} in the first"] * (self.spread != 1) + [self.design] * (
-            self.design != "independent"
-        )
-        return ", ".join(parts + [f"shift {self.shift:g}"] * bool(self.shift))
+        if self.spread != 1:
+            parts.append(f"SD × {self.spread:g} in the first")
+        if self.design != "independent":
+            parts.append(self.design)
+        if self.shift:
+            parts.append(f"shift {self.shift:g}")
+        return ", ".join(parts)
 
     @property
     def options(self):
@@ -40,12 +67,23 @@ class Setting:
         has_subjects = self.design in ("paired", "replicated") or self.source == "mtbls79"
         return {"subject": "subject" if has_subjects else None, "covariates": ["age"] * (self.design == "confounded")}
 
+    def n_markers(self, n_features):
+        return N_MARKERS if self.shift else 0
+
     def draw(self, n_features, seed, n_new=0):
         """A study whose first 15 features are markers if there is a shift, and `n_new` times as many new samples."""
+        drawn, scale = self.values(n_features, seed, n_new), "raw" if self.source == "skewed" else "log2"
+        if not n_new:
+            return drawn.study(scale), None
+        n = sum(self.sizes)
+        new = 2 ** drawn.logs[n:] if scale == "raw" else drawn.logs[n:]
+        return Drawn(drawn.logs[:n], drawn.sheet[:n]).study(scale), (new, drawn.sheet["group"].to_numpy()[n:])
+
+    def values(self, n_features, seed, n_new=0):
+        """The same data, before they are made a study."""
         rng = np.random.default_rng([seed, *self.sizes])
         if self.source not in SIMULATED:
-            return self._real(n_features, rng), None
-        n = sum(self.sizes)
+            return self._real(n_features, rng)
         group = np.tile(np.repeat(range(len(self.sizes)), self.sizes), 1 + n_new)
         sheet = pd.DataFrame({"group": group}, [f"s{i:04d}" for i in range(len(group))])
         noise = (
@@ -60,37 +98,35 @@ class Setting:
         if self.design == "confounded":
             sheet["age"] = rng.normal(size=len(group)) + 1.5 * group
             values += np.outer(sheet["age"], rng.normal(size=n_features))
-        values, scale = (12 + values, "log2") if self.source == "Gaussian" else (self._as_peaks(values, rng), "raw")
-        table = pd.DataFrame(values, sheet.index, [f"f{j:04d}" for j in range(n_features)])
+        values = 12 + values if self.source == "Gaussian" else self._as_peaks(values, rng)
         if self.design == "replicated":
-            table, sheet = (pd.concat([part.add_suffix(copy, axis=0) for copy in "abc"]) for part in (table, sheet))
-            table, n = table + 0.1 * rng.normal(size=table.shape), 3 * n
-        return ms.Study(table[:n], sheet[:n], intensity_scale=scale), (values[n:], group[n:]) if n_new else None
+            sheet = pd.concat([sheet.add_suffix(copy, axis=0) for copy in "abc"])
+            values = np.tile(values, (3, 1)) + 0.1 * rng.normal(size=(len(sheet), n_features))
+        return Drawn(values, sheet)
 
     def _markers(self, group, n_features):
         return self.shift * np.outer(group == 1, np.arange(n_features) < N_MARKERS)
 
     def _as_peaks(self, values, rng):
-        """Log-normal intensities with 5% gaps. With unequal spreads, a detection limit would make the observed
+        """Logs of intensities with 5% gaps. With unequal spreads, a detection limit would make the observed
         values truly differ, so the gaps then fall at random."""
         logs = rng.normal(12, 1, values.shape[1]) + 0.5 * values
         lost = logs < np.quantile(logs, 0.05) if self.spread == 1 else rng.random(logs.shape) < 0.05
-        return np.where(lost, np.nan, np.exp(logs))
+        return np.where(lost, np.nan, logs / np.log(2))
 
     def _real(self, n_features, rng):
-        study = real_study(self.source, intensity_scale="raw" if self.source == "mtbls79" else "log10")
-        table = study.observed[study.roles == "sample"]
-        table = table.loc[:, table.notna().mean() > 0.5]
-        subjects = study.samples["Class2"][table.index] if self.source == "mtbls79" else table.index.to_series()
+        logs, sheet = real_logs(self.source)
+        subjects = sheet["Class2"] if self.source == "mtbls79" else sheet.index.to_series()
         drawn = dict(zip(rng.permutation(subjects.unique()), np.repeat([0, 1], self.sizes), strict=False))
-        group = subjects.map(drawn).dropna().astype(int)
-        values = table.loc[group.index].to_numpy()[:, rng.permutation(table.shape[1])[:n_features]]
-        logs = np.log10(values) if self.source == "mtbls79" else values
-        logs = logs + self._markers(group, logs.shape[1]) * np.nanstd(logs, axis=0)
-        table = pd.DataFrame(logs, group.index, [f"f{j:04d}" for j in range(logs.shape[1])])
-        return ms.Study(
-            table, pd.DataFrame({"group": group, "subject": subjects[group.index]}), intensity_scale="log10"
-        )
+        group = np.array([drawn.get(subject, -1) for subject in subjects.tolist()])
+        rows = np.flatnonzero(group >= 0)
+        logs = logs[np.ix_(rows, rng.permutation(logs.shape[1])[:n_features])]
+        if self.shift:
+            logs = logs + self._markers(group[rows], logs.shape[1]) * np.nanstd(logs, axis=0)
+        columns = {"group": group[rows], "subject": subjects.to_numpy()[rows]}
+        if self.source == "mtbls79":
+            columns["batch"] = sheet["Batch"].to_numpy()[rows]
+        return Drawn(logs, pd.DataFrame(columns, sheet.index[rows]))
 
 
 def logged(study):
@@ -108,6 +144,13 @@ TWO_GROUPS = [
     Setting("sacurine", (81, 69)),
     Setting("diaplasma", (10, 30)),
     Setting("mtbls79", (10, 10)),
+]
+SMALL_GROUPS = [
+    Setting("skewed", (3, 3)),
+    Setting("skewed", (3, 6), 2.0),
+    Setting("sacurine", (5, 5)),
+    Setting("diaplasma", (4, 6)),
+    Setting("pimqc-demo", (6, 6)),
 ]
 OTHER_DESIGNS = [
     *(Setting(source, sizes, design="paired") for source in SIMULATED for sizes in ((4, 4), (20, 20), (12, 12, 12))),

@@ -18,18 +18,27 @@ from metabostat.univariate.models.linear import Basis
 LEAST_RATE, MOST_RATE = 0.02, 0.2
 """The bounds of a table's rate of random gaps."""
 BEYOND_CHANCE = 0.01
-_CUT_OFF = 0.3
-"""The typical skewness from which values count as cut off below. Normal ones that lose 5% to a limit have 0.35."""
-_FEWEST_VALUES, _MOST_FEATURES = 3, 500
+_FEWEST_VALUES, _FEWEST_FOR_SHAPE, _MOST_FEATURES = 3, 8, 500
+_UNCUT, _CUT_OFF, _SCATTER = 0.2, 0.9, 1.4
+"""The `_sharpness` of uncut values is under the first and that of cut ones about the second, give or take the third."""
 
 
 def below_limit(X: Array) -> Array:
-    """Which features of X (samples × features, logged) have more gaps than the table's random ones explain."""
+    """Which features of X (samples × features, logged) have more gaps than the table's random ones explain.
+
+    The shape of the values says how many those are. Where features with gaps are plainly cut off below, hardly any
+    gap is random. Where they plainly are not, only features that lack far more than a fifth are taken to be.
+    """
     n_gaps = np.isnan(X).sum(axis=0)
     found = _beyond_chance(n_gaps, len(X), LEAST_RATE) & (len(X) - n_gaps >= _FEWEST_VALUES)
-    if found.any():
-        found &= _beyond_chance(n_gaps, len(X), _random_rate(X[:, :: 1 + X.shape[1] // _MOST_FEATURES]))
-        found[found] = np.fmax.reduce(X[:, found]) > np.fmin.reduce(X[:, found])
+    if not found.any():
+        return found
+    found[found] = np.fmax.reduce(X[:, found]) > np.fmin.reduce(X[:, found])
+    if _sharpness(X, found)[0] > _UNCUT:
+        return found
+    found &= _beyond_chance(n_gaps, len(X), _random_rate(X))
+    if _sharpness(X, found)[1] < _CUT_OFF - _UNCUT:
+        found &= _beyond_chance(n_gaps, len(X), MOST_RATE)
     return found
 
 
@@ -37,18 +46,26 @@ def _beyond_chance(n_gaps: Array, n_samples: int, rate: float) -> Array:
     return (bdtrc(np.arange(-1, n_samples), n_samples, rate) < BEYOND_CHANCE)[n_gaps]
 
 
+def _some(X: Array, features: Array) -> Array:
+    return X[:, np.flatnonzero(features)[:: 1 + features.sum() // _MOST_FEATURES]]
+
+
 def _random_rate(X: Array) -> float:
-    """The typical share of gaps in the stronger features, unless their values too are visibly cut off."""
-    X = X[:, (~np.isnan(X)).sum(axis=0) >= _FEWEST_VALUES]
-    if not X.size:
-        return LEAST_RATE
+    """The typical share of gaps in the stronger half of the features."""
+    X = _some(X, ~np.isnan(X).all(axis=0))
     means = np.nanmean(X, axis=0)
-    deviations = (X - means)[:, means >= np.median(means)]
-    squares = deviations**2
-    skewness = np.nanmean(squares * deviations, axis=0) / np.maximum(np.nanmean(squares, axis=0), 1e-100) ** 1.5
-    if np.median(skewness) > _CUT_OFF:
-        return LEAST_RATE
-    return float(np.clip(np.median(np.isnan(deviations).mean(axis=0)), LEAST_RATE, MOST_RATE))
+    return float(np.clip(np.median(np.isnan(X[:, means >= np.median(means)]).mean(axis=0)), LEAST_RATE, MOST_RATE))
+
+
+def _sharpness(X: Array, features: Array) -> tuple[float, float]:
+    """Bounds on the typical log ratio of the range of a feature's three highest values to that of its three lowest."""
+    ordered = np.sort(_some(X, features & ((~np.isnan(X)).sum(axis=0) >= _FEWEST_FOR_SHAPE)), axis=0)
+    if not ordered.size:
+        return -np.inf, np.inf
+    n, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(ordered.shape[1])
+    top, bottom = ordered[n - 1, columns] - ordered[n - 3, columns], ordered[2] - ordered[0]
+    typical, doubt = np.median(np.log((top + 1e-12) / (bottom + 1e-12))), 2 * _SCATTER / np.sqrt(len(n))
+    return typical - doubt, typical + doubt
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ MIN_FEATURES = 20
 UNBALANCED = 1.25
 UNEQUAL = 1.5
 """From this typical variance ratio, balanced groups are guarded too."""
-SMALL_GROUP, MOST_UNEVEN = 10, 2
+SMALL_GROUP, MOST_UNEVEN = 6, 2
 """The default moderates variances if no group is larger than the first, nor over the second times another."""
 
 

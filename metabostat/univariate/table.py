@@ -140,6 +140,7 @@ def _what_was_done(
     plan, options, observations = battery.plan, battery.options, battery.plan.observations
     n_units, base = int(observations.units.max()) + 1, (LOG_BASES | {"raw": 2.0}).get(options.scale)
     n_followers = int(table["follows_overall_level"].sum())
+    as_independent = plan.kind is Kind.MIXED and found.as_measured.spread_guarded
     levels = [
         {"block": block, "p": level.p, "differs": level.differs(n_followers)}
         | {"ratios": None if base is None else (base ** np.append(0, level.shift)).tolist()}
@@ -147,9 +148,9 @@ def _what_was_done(
     ]
     return wording.Method(
         test=options.test,
-        kind=plan.kind.value,
+        kind=(Kind.LINEAR if as_independent else plan.kind).value,
         scale=options.scale,
-        paired=observations.paired,
+        paired=observations.paired and not as_independent,
         averaged=observations.repeated,
         n_incomplete=n_units - visits_of(observations.units, plan.n_present).shape[1]
         if plan.kind is Kind.PAIRED

@@ -44,7 +44,7 @@ class Method:
         test: As it was asked for.
         kind: "independent", "linear", "paired" or "mixed".
         scale: The intensity scale of the values that were tested, and of the table's means.
-        paired: Whether most subjects are in several groups.
+        paired: Whether the groups were compared within subjects.
         averaged: Whether some observations are means of several rows.
         n_incomplete: The subjects that a classical paired test left out.
         adjusted_for: The batch and the covariates.
@@ -145,7 +145,9 @@ def _tests_used(method: Method, table: pd.DataFrame) -> list[str]:
     used = "; ".join(f"{_TEST_NAMES[str(name)]} ({counted(count, 'feature')})" for name, count in counts.items())
     adjusted = f", adjusted for {listed(method.adjusted_for, 20)}," if method.adjusted_for else ""
     sentences.append(f"Features were tested{adjusted} by {used}." if used else "No feature could be tested.")
-    if method.test in ROUTINGS and MODERATED not in counts:
+    if method.test in ROUTINGS and method.kind == "mixed":
+        sentences.append("Its standard errors were widened for the uncertainty of the estimated variances.")
+    elif method.test in ROUTINGS and MODERATED not in counts:
         if method.kind == "independent":
             sizes = "" if method.test == "tree" else ", and on the sizes of the groups"
             sentences.append(f"The choice rested on the Shapiro-Wilk and Levene tests at the 5% level{sizes}.")
@@ -157,7 +159,7 @@ def _tests_used(method: Method, table: pd.DataFrame) -> list[str]:
 def _guards(method: Method, table: pd.DataFrame) -> list[str]:
     sentences = []
     ratio = "the median ratio of the groups' variances over all features"
-    if method.spread_guarded and (method.kind == "mixed" or (table["test"] == MODERATED).any()):
+    if method.spread_guarded and (table["test"] == MODERATED).any():
         sentences.append(f"The groups were weighted by {ratio}.")
     elif method.spread_guarded:
         sentences.append(

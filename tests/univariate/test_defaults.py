@@ -20,7 +20,11 @@ from metabostat.univariate.wording import describe_tests
 from tests.studies import gaussian_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
-FLAWED = {flawed.make.__name__: flawed for flawed in flaws.NULL if "sacurine" not in flawed.name}
+FLAWED = {
+    flawed.make.__name__: flawed
+    for flawed in flaws.TO_BE_NOTICED + flaws.TO_BE_MODELLED
+    if "sacurine" not in flawed.name
+}
 
 
 def hits(table):

@@ -72,7 +72,8 @@ def test_real_designs_get_lmertests_mixed_model(oracle, name):
     study, options = study_of(values, g=g, who=who, period=period), {"subject": "who", "covariates": "period"}
     found, default = (ms.univariate_tests(study, "g", test=test, **options) for test in ("mixed-model", "auto"))
     expected = oracle.mixed(values, g, period, who)
-    close(default["p"][:2], found["p"][:2])  # the features without gaps
+    assert set(default["test"]) == {"mixed-model"}
+    assert (default["statistic"] / found["statistic"])[:2].between(0.85, 1).all()  # the features without gaps
     np.testing.assert_allclose(found["p"], expected["p"], rtol=1e-4)  # lme4's optimiser stops at about 1e-6
     if g.max() == 1:
         np.testing.assert_allclose(found["log2_fold_change"], expected["coef"], rtol=1e-4)

@@ -47,3 +47,11 @@ def test_gaps_below_the_limit_are_told_from_random_ones(random_rate):
 def test_a_limit_that_cuts_every_feature_alike_is_seen_in_their_shape():
     values = np.random.default_rng(0).normal(size=(40, 100))
     assert below_limit(np.where(values < np.quantile(values, 0.2, axis=0), np.nan, values)).all()
+
+
+def test_gaps_that_leave_the_values_uncut_are_below_the_limit_only_where_they_are_very_many():
+    rng = np.random.default_rng(0)
+    values, share = rng.normal(size=(40, 400)), np.repeat([0.6, 0.15, 0], [10, 140, 250])
+    found = below_limit(np.where(rng.random(values.shape) < share, np.nan, values))
+    assert found[:10].all()
+    assert found[10:].sum() <= 1
