@@ -56,8 +56,6 @@ ARM_CLASSES: dict[type, type[Arm]] = {
 }
 """By exact type, since a user's subclass may fit in another way."""
 
-CONSENSUS_OF = ("opls_uv", "fdr_opls_uv", "lasso")
-
 
 def arm_for(estimator: Any, **fields: Any) -> Arm:
     """An estimator as an arm, with its fast path and its columns if it has any."""

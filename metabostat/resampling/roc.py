@@ -52,7 +52,7 @@ def held_out_roc(held_out: HeldOut, response: int, is_case: Array, units: Array)
         for name, z in (("low", -_Z), ("high", _Z))
     }
     curve = pd.DataFrame({"true_positive_rate": found, **band}, pd.Index(_RATES, name="false_positive_rate"))
-    low, high = (np.nan, np.nan) if np.isnan(auc) else _auc_interval(auc, n_cases, n_controls)
+    low, high = (np.nan, np.nan) if np.isnan(auc) else auc_interval(auc, n_cases, n_controls)
     return ROC(curve, auc, low, high)
 
 
@@ -62,7 +62,7 @@ def wilson(share: Array, n: float, z: float) -> Array:
     return np.clip(end, 0, 1)
 
 
-def _auc_interval(auc: float, m: float, n: float) -> tuple[float, float]:
+def auc_interval(auc: float, m: float, n: float) -> tuple[float, float]:
     """The AUCs that a score test does not reject, with twice Hanley and McNeil's variance.
 
     In cross-validation each of two subjects helps to train the model that tests the other, so their chance likeness

@@ -1,145 +1,196 @@
 """The lists, permutation tests and intervals of `compare_methods`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
 from sklearn.metrics import roc_auc_score
 
 import metabostat as ms
-from benchmarks.calibration import settings
-from benchmarks.calibration.areas.battery import batteries
-from benchmarks.calibration.settings import N_MARKERS, WIDE
+from benchmarks.calibration import flaws, settings
+from benchmarks.calibration.settings import N_MARKERS, Setting
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.arms.builtin import CONSENSUS_OF, build_arms
-from metabostat.arms.learners import learner_for
-from metabostat.core import splits
+from metabostat.arms.base import ArmSettings
+from metabostat.arms.builtin import build_arms
+from metabostat.arms.fold import Split
+from metabostat.core.design import Design
 from metabostat.resampling import metrics
-from metabostat.resampling.nested import cross_validate, make_fold, permutation_null
-from metabostat.resampling.reported import report_arm
-from metabostat.resampling.roc import held_out_roc
-from metabostat.resampling.validate import describe
+from metabostat.resampling.validation import summarise
+from metabostat.workflows.compare.fitted import report_arm
+from metabostat.workflows.compare.procedure import Testing
+from metabostat.workflows.compare.resampled import Plan, resample
 from metabostat.workflows.compare.setup import Question, set_up
 
-NARROW = 200
+WIDE, NARROW = 200, 40
 SHOWN_ARMS = ("opls_uv", "fdr_opls_uv", "lasso")
+PUBLISHED = ("OPLS, Pareto", "OPLS, UV", "FDR + OPLS, Pareto", "FDR + OPLS, UV", "LASSO")
 
 
-def analysis(setting, study, seed, extra_arms=()):
+@dataclass(frozen=True)
+class Quantity:
+    """A quantity that no feature follows, in the samples of another setting. It runs with that setting's groups."""
+
+    base: flaws.Flawed
+
+    def __str__(self):
+        return f"a quantity: {self.base}"
+
+    @property
+    def options(self):
+        return self.base.options | {"group": None, "outcome": "dose"}
+
+    def draw(self, n_features, seed):
+        study, rng = self.base.draw(n_features, seed)[0], np.random.default_rng([seed, 1])
+        subject = pd.factorize(study.samples.get("Animal", study.samples.index))[0]
+        dose = (
+            study.samples["group"] + rng.lognormal(0, 0.5, len(subject))[subject] + 0.1 * rng.normal(size=len(subject))
+        )
+        return ms.Study(study.intensities, study.samples.assign(dose=dose), intensity_scale="raw"), None
+
+
+def analysis(setting, study, seed, arms=None):
     """What `compare_methods` runs with its defaults, ready to be run in parts."""
-    question = Question("group", None, None, test="auto", fdr=ALPHA, **setting.options)
-    recipe = ms.Recipe.for_workflow(None, "auto", "half_minimum")
-    return set_up(study, question, recipe, build_arms(extra_arms, "native", None, None, seed), "native", seed)
+    question, recipe = (
+        Question(**{"group": "group"} | setting.options),
+        ms.Recipe.for_workflow(None, "auto", "half_minimum"),
+    )
+    target = question.target(study)
+    built = build_arms(arms, None, ArmSettings(target.outcome.kind, len(target.observed), "native", random_state=seed))
+    return set_up(study, question, recipe, built, Testing(), seed)
 
 
-def selections(setup, names):
-    """Each arm's list from all the samples, as a mask over the features."""
-    procedure, found = setup.procedure, {}
-    for name in names:
-        arm = procedure.arms[name]
-        masks = procedure.features_for(arm, setup.screened)
-        learner = learner_for(arm.model, procedure.data, procedure.seed)
-        found[name] = (masks if arm.screen_selects else learner.fit(setup.screened.fold, masks).selected)[0]
-    return found
+def selections(setting, seed):
+    """Each list from all the samples, as a mask over the features."""
+    main = analysis(setting, setting.draw(WIDE, seed)[0], seed, [*SHOWN_ARMS, "vip_q", "stability"]).main
+    found = {name: arm.run(main.screened, seed).selected[0] for name, arm in main.arms.items()}
+    return found | {
+        "consensus": np.all([found[name] for name in SHOWN_ARMS], axis=0),
+        "passed": main.screened.passed[0],
+    }
 
 
 def null_lists(setting, seed):
-    setup = analysis(setting, setting.draw(WIDE, seed)[0], seed, ("vip_q", "stability"))
-    found = selections(setup, ("opls_uv", "fdr_opls_uv", "vip_q", "stability"))
-    both = found["opls_uv"] & found["fdr_opls_uv"]
-    consensus = both.any() and (both & selections(setup, ["lasso"])["lasso"]).any()
+    found = selections(setting, seed)
     return {
         "any hit: FDR then OPLS-DA*": found["fdr_opls_uv"].any(),
-        "any hit: consensus*": consensus,
+        "any hit: consensus*": found["consensus"].any(),
         "any hit: VIP q*": found["vip_q"].any(),
         "# stability (bound 1)": found["stability"].sum(),
-        "share with VIP > 1": found["opls_uv"].sum() / len(setup.passed),
+        "share with VIP > 1": found["opls_uv"].sum() / found["passed"].sum(),
     }
 
 
 def planted_lists(setting, seed):
-    study = setting.draw(WIDE, seed)[0]
-    setup = analysis(setting, study, seed, ("vip_q", "stability"))
-    lists = {name: (table["q"] < ALPHA).to_numpy() for name, table in batteries(setting, study).items()}
-    found = selections(setup, (*CONSENSUS_OF, "vip_q", "stability"))
-    lists |= {"VIP q": found["vip_q"], "VIP > 1": found["opls_uv"], "FDR then OPLS-DA": found["fdr_opls_uv"]}
-    lists |= {"LASSO": found["lasso"], "consensus": np.all([found[name] for name in CONSENSUS_OF], axis=0)}
-    lists["stability"] = found["stability"]
-    measured = {}
-    for name, chosen in lists.items():
-        false = chosen[N_MARKERS:].sum()
-        error = (
-            {"# false features: stability (bound 1)": false}
-            if name == "stability"
-            else {f"FDR: {name}" + "*" * (name in ("default", "VIP q")): false / max(chosen.sum(), 1)}
-        )
-        measured |= error | {f"power: {name}": chosen[:N_MARKERS].mean()}
+    found, measured = selections(setting, seed), {}
+    titles = {"vip_q": "VIP q", "opls_uv": "VIP > 1", "fdr_opls_uv": "FDR then OPLS-DA", "lasso": "LASSO"}
+    for name, title in (titles | {"consensus": "consensus", "stability": "stability"}).items():
+        false = found[name][N_MARKERS:].sum()
+        if name == "stability":
+            measured["# false features: stability (bound 1)"] = false
+        else:
+            measured[f"FDR: {title}*" if name == "vip_q" else f"FDR: {title}"] = false / max(found[name].sum(), 1)
+        measured[f"power: {title}"] = found[name][:N_MARKERS].mean()
     return measured
 
 
+def resampled(setup, study, n_folds, n_permutations=0):
+    """Each arm's `Validation` on one partition, and the permutation test."""
+    plan, data = Plan(None, n_folds, 1, n_permutations), setup.procedure.data
+    found = resample(setup, plan, plan.partitions(data, study, setup.main.seed), 1)
+    return [summarise(data, held_out, found.null, at) for at, held_out in enumerate(found.held_out)], found.null
+
+
 def null_permutations(setting, seed):
-    """Whether each p reaches 0.05 with 19 shuffles: only if none does as well, so the rest are skipped once one has."""
-    procedure = analysis(setting, setting.draw(NARROW, seed)[0], seed).procedure
-    data, names = procedure.data, list(procedure.arms)
-    partitions = splits.partitions(7, None, data.y, data.units, seed)
-    unbeaten = np.ones(len(names) + 1, dtype=bool)
-    for count in (2, 5, 12):
-        if unbeaten.any():
-            null = permutation_null(
-                procedure, len(names), partitions[0], count, 100 * seed + count, False, 1, procedure.strata
-            )
-            unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
-    held_out = cross_validate(procedure, partitions, False, 1)
-    checked = {name: describe(data, held_out[k], null, k) for k, name in enumerate(names)}
-    by_fold, sizes = (
-        {name: each.by_fold for name, each in checked.items()},
-        metrics.subjects_per_class(data.y == 1, data.units),
-    )
-    pairs = metrics.compare_in_pairs(by_fold, partitions[0].max() + 1, sizes)
-    found = {f"{name}*": reached for name, reached in zip([*names, "all arms"], unbeaten, strict=True)}
-    found["CV-ANOVA*"] = any(each.p_cv_anova < ALPHA for each in checked.values())
-    return found | {"AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any()}
-
-
-def with_new_samples(setting, seed):
-    """The analysis, its held-out results, the groups of new samples, and a function that predicts those from rows."""
-    study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
+    """With 19 shuffles, a p reaches 0.05 only if none does as well. Three folds keep it quick."""
+    study = setting.draw(NARROW, seed)[0]
     setup = analysis(setting, study, seed)
-    procedure = replace(setup.procedure, arms={name: setup.procedure.arms[name] for name in SHOWN_ARMS})
-    data = procedure.data
-    held_out = cross_validate(procedure, splits.partitions(7, None, data.y, data.units, seed), False, 1)
+    checked, null = resampled(setup, study, 3, 19)
+    data, by_fold = setup.procedure.data, {name: each.by_fold for name, each in zip(PUBLISHED, checked, strict=True)}
+    pairs = metrics.compare_in_pairs(by_fold, 3, metrics.effective_sizes(data.strata, data.units))
+    return {f"{name}*": p <= ALPHA for name, p in zip(PUBLISHED, null.p(), strict=True)} | {
+        "all arms*": null.p(adjusted=True).min() <= ALPHA,
+        "CV-ANOVA*": any(each.p_cv_anova < ALPHA for each in checked),
+        "AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any(),
+    }
 
-    def predict(rows):
-        y = np.append(data.y[rows], group)
-        both = replace(data, X=np.vstack([data.X[rows], new]), y=y, units=np.arange(len(y)))
-        return [each.predicted[0] for each in procedure.run(make_fold(both, both.units >= rows.sum(), y[None]))]
 
-    return replace(setup, procedure=procedure), held_out, group, predict
+def _predict_new(route, rows, new, group):
+    """Each arm's predictions of new samples, from these rows."""
+    y = np.append(route.data.y[rows], group)
+    design = Design.of_rows(pd.RangeIndex(len(y)), np.arange(len(y)))
+    data = replace(
+        route.data, X=np.vstack([route.data.X[rows], new]), outcome=replace(route.data.outcome, y=y), design=design
+    )
+    return [each.predicted[0] for each in replace(route, data=data).run(Split(design.units >= rows.sum(), y[None]))]
 
 
 def bias(setting, seed):
     """Each Q2 less the reported model's on new samples, and whether the AUC there is outside its interval."""
-    setup, held_out, group, predict = with_new_samples(setting, seed)
-    data, folds, found = setup.procedure.data, held_out[0].folds, {}
-    final = predict(np.ones(len(data.y), dtype=bool))
-    of_folds = [predict(labels != fold) for labels in folds[:3] for fold in np.unique(labels)]
+    study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
+    setup, found = analysis(setting, study, seed, SHOWN_ARMS), {}
+    checked, route = resampled(setup, study, 7)[0], setup.main.route
+    folds = checked[0].folds[0].to_numpy()
+    final = _predict_new(route, folds >= 0, new, group)
+    of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds)]
     for k, name in enumerate(SHOWN_ARMS):
-        truth = metrics.q2(final[k], group[:, None].astype(float))
-        found[f"± Q2 bias: {name}"] = metrics.q2(held_out[k].predicted[0], data.as_numbers(data.y)) - truth
-        found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.procedure, setup.screened, name).q2_apparent - truth
-        roc = held_out_roc(held_out[k].score[:, :, 0], data.y == 1, folds, data.units)
-        typical, reported = (
-            np.mean([roc_auc_score(group, each[k]) for each in of_folds]),
-            roc_auc_score(group, final[k]),
-        )
+        truth, roc = metrics.q2(final[k], group[:, None].astype(float)), checked[k].roc
+        found[f"± Q2 bias: {name}"] = checked[k].q2 - truth
+        found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.main, name).q2_apparent - truth
+        typical = np.mean([roc_auc_score(group, each[k]) for each in of_folds])
         found[f"AUC missed: {name}*"] = not roc.auc_low <= typical <= roc.auc_high
-        found[f"AUC of the reported model below: {name}"] = reported < roc.auc_low
-        found[f"AUC of the reported model above: {name}"] = reported > roc.auc_high
+        found[f"AUC of the reported model below: {name}"] = roc_auc_score(group, final[k]) < roc.auc_low
     return found
 
 
+def roc_curve(setting, seed):
+    """One Gaussian marker, whose true curve is known."""
+    y = np.repeat([0, 1], setting.sizes)
+    X = (np.random.default_rng(seed).normal(size=len(y)) + setting.shift * y)[:, None]
+    curve, found = ms.validate(ms.PLSDA(1), X, y, n_permutations=0, n_repeats=1, random_state=seed).roc.curve, {}
+    for position in (1, 5, 15):
+        point, rate = curve.iloc[position], curve.index[position]
+        truth = ndtr(setting.shift + ndtri(rate))
+        found[f"± error at {rate:.0%}"] = point["true_positive_rate"] - truth
+        found[f"band misses at {rate:.0%}*"] = not point["low"] <= truth <= point["high"]
+    return found
+
+
+NULL_LISTS = [
+    Setting("Gaussian", (4, 4)),
+    Setting("skewed", (20, 20)),
+    Setting("Gaussian", (10, 30), 2.0),
+    flaws.BATCHES,
+    flaws.REPEATS,
+    flaws.DILUTION,
+]
+PLANTED = [
+    Setting("skewed", (20, 20), shift=1.5),
+    Setting("Gaussian", (10, 30), 2.0, shift=3),
+    Setting("sacurine", (81, 69), shift=0.9),
+]
+RESAMPLED = [
+    Setting("Gaussian", (4, 4)),
+    Setting("skewed", (10, 30)),
+    Setting("Gaussian", (10, 30), 2.0),
+    Setting("Gaussian", (20, 20), design="confounded"),
+    flaws.BATCHES,
+    flaws.REPEATS,
+    flaws.CAGES,
+    flaws.DILUTION,
+    flaws.Flawed("crossover with a period effect", flaws.crossover, subject="subject", covariates=("period",)),
+]
+OUTCOMES = [
+    Setting("skewed", (10, 10, 10)),
+    Setting("Gaussian", (8, 12, 20), 2.0),
+    Quantity(flaws.BATCHES),
+    Quantity(flaws.Flawed("repeats, in an undeclared column", flaws.repeats_in_a_column)),
+]
 TABLES = [
-    Table("lists", null_lists, settings.TWO_GROUPS),
-    Table("planted", planted_lists, settings.PLANTED, 100),
-    Table("permutations", null_permutations, settings.RESAMPLED),
-    Table("bias", bias, settings.BIAS, 100),
+    Table("lists", null_lists, NULL_LISTS),
+    Table("planted", planted_lists, PLANTED, 100),
+    Table("permutations", null_permutations, RESAMPLED),
+    Table("outcomes", null_permutations, OUTCOMES),
+    Table("bias", bias, [settings.BIAS[0], *settings.BIAS[2:]], 100),
+    Table("roc", roc_curve, [Setting("Gaussian", (30, 30), shift=1.5), Setting("Gaussian", (60, 15), shift=1.0)]),
 ]

@@ -7,7 +7,7 @@ from scipy.special import expit, stdtrit
 from metabostat.core.errors import InputError
 from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
 from metabostat.resampling.panel_folds import Nested, PanelProblem, pairs_in_order
-from metabostat.resampling.roc import _auc_interval as auc_interval
+from metabostat.resampling.roc import auc_interval as auc_interval
 from metabostat.resampling.roc import wilson
 from metabostat.workflows.two_groups import TwoGroups
 
