@@ -1,11 +1,14 @@
 """What a cell of text holds, and the number in it under either decimal mark."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 
 class Kind(IntEnum):
@@ -23,72 +26,134 @@ class Kind(IntEnum):
     COMMA_OR_GROUP = 9  # 1,234
 
 
+POINT_KINDS = frozenset({Kind.POINT, Kind.POINT_GROUPED})
+COMMA_KINDS = frozenset({Kind.COMMA, Kind.COMMA_GROUPED})
+
 _GAP = re.compile(
     r"n[./ ]?[adfq]\.?|<na>|-?nan|null|none|missing|not (detected|found|available|quantified)|filtered|[-–—.?]+"
     r"|(<=?|≤|b|below)? ?(l?lo[dq]|[dq]l|lq)|(<=?|≤) ?[\d.,]+(e-?\d+)?|#(n/a|nv|div/\d!|value!|num!)",
     re.IGNORECASE,
 )
-_EXPONENT = r"(e[-+]?0+)?"
+_EXPONENT = r"(e[-+]?\d+)?"
 _SHAPES = {
-    Kind.INTEGER: rf"0+{_EXPONENT}|0{{1,3}}( 000)+|inf(inity)?",
-    Kind.POINT_OR_GROUP: r"0{1,3}\.000",
-    Kind.COMMA_OR_GROUP: r"0{1,3},000",
-    Kind.POINT: rf"(0+\.0*|\.0+){_EXPONENT}|0{{1,3}}( 000)+\.0+",
-    Kind.COMMA: rf"0*,0+{_EXPONENT}|0{{1,3}}( 000)+,0+",
-    Kind.POINT_GROUPED: r"0{1,3}(,000)+(\.0+)?",
-    Kind.COMMA_GROUPED: r"0{1,3}(\.000)+(,0+)?",
+    Kind.INTEGER: r"\d+(e\+?\d+)?|\d{1,3}( \d{3})+|inf(inity)?",
+    Kind.POINT_OR_GROUP: r"[1-9]\d{0,2}\.\d{3}",
+    Kind.COMMA_OR_GROUP: r"[1-9]\d{0,2},\d{3}",
+    Kind.POINT: rf"(\d+\.\d*|\.\d+){_EXPONENT}|\d{{1,3}}( \d{{3}})+\.\d+",
+    Kind.COMMA: rf"\d*,\d+{_EXPONENT}|\d{{1,3}}( \d{{3}})+,\d+",
+    Kind.POINT_GROUPED: r"\d{1,3}(,\d{3})+(\.\d+)?",
+    Kind.COMMA_GROUPED: r"\d{1,3}(\.\d{3})+(,\d+)?",
 }
-_TYPOGRAPHY: dict[str, str | int | None] = {"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "'": " ", "’": " "}
-_TO_SHAPE = str.maketrans(dict.fromkeys("123456789０１２３４５６７８９", "0") | {"．": "."} | _TYPOGRAPHY)
-_UNGROUPED = {ord(mark): None for mark in [*_TYPOGRAPHY, " "]} | {ord("−"): "-"}
-_TO_PYTHON = {".": _UNGROUPED | {ord(","): None, ord("．"): "."}, ",": _UNGROUPED | {ord("."): None, ord(","): "."}}
-_JOINT = "\0"
+_NUMBER = re.compile(
+    "[-+]?(?:" + "|".join(f"(?P<{kind.name}>{shape})" for kind, shape in _SHAPES.items()) + r"|\d+e-\d+)",
+    re.IGNORECASE,
+)
+_SIMPLE_NUMBER = r"^-?\d+([.,]\d+)?([eE][-+]?\d+)?$"
+_PLAIN_NAME = r"^[A-Za-z][^<#]*\d"  # such as M123T45: neither a number nor a word for a gap
+_TYPOGRAPHY = str.maketrans("−\xa0\u202f\u2009'’．", "-     .")
 
 
-@lru_cache(maxsize=4096)
-def _kind_of_shape(shape: str) -> Kind:
-    shape = shape.strip()
-    if not shape:
-        return Kind.EMPTY
-    for kind, pattern in _SHAPES.items():
-        if re.fullmatch(rf"[-+]?({pattern})", shape, re.IGNORECASE):
-            return kind
-    return Kind.GAP if _GAP.fullmatch(shape) else Kind.TEXT
+class Cells(NamedTuple):
+    """The Kind of each cell, and its number or NaN. Until `resolved`, 1.234 and 1,234 both count as fractions."""
+
+    kinds: np.ndarray
+    values: np.ndarray
+
+    @property
+    def present(self) -> set[Kind]:
+        return {kind for kind in Kind if (self.kinds == kind.value).any()}
+
+    def resolved(self, decimal: str) -> np.ndarray:
+        """The numbers under this decimal mark."""
+        grouped = self.kinds == (Kind.COMMA_OR_GROUP if decimal == "." else Kind.POINT_OR_GROUP).value
+        return np.where(grouped, np.round(1000 * self.values), self.values) if grouped.any() else self.values
 
 
-def kinds_of(cells: Iterable[str]) -> np.ndarray:
-    """The Kind of each cell. With every digit written as 0, millions of numbers share a few cached shapes."""
-    shapes = _JOINT.join(cells).translate(_TO_SHAPE).split(_JOINT)
-    return np.frombuffer(bytes(map(_kind_of_shape, shapes)), dtype=np.uint8)
+def tidy(text: str) -> str:
+    """Text without stray or invisible spaces, and with one spelling of each accent."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.replace("\0", "").split())
 
 
-def to_floats(cells: Sequence[str], decimal: str) -> list[float]:
-    """The nearest double to each of these numbers."""
-    if not len(cells):
-        return []
-    return list(map(float, _JOINT.join(cells).translate(_TO_PYTHON[decimal]).split(_JOINT)))
+def parse(texts: Sequence[str] | np.ndarray | pa.Array, gaps: Collection[str] = ()) -> Cells:
+    """Each cell's kind and nearest double. `gaps` are further words for a gap."""
+    cells = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
+    kinds, values = np.zeros(len(cells), dtype=np.uint8), np.full(len(cells), np.nan)
+    simple = _matching(cells, _SIMPLE_NUMBER)
+    if simple.any():
+        kinds[simple], values[simple] = _parse_simple(cells.filter(simple))
+    rest = np.flatnonzero(~simple)
+    if not gaps:
+        is_name = _matching(cells.take(rest), _PLAIN_NAME)
+        kinds[rest[is_name]] = Kind.TEXT
+        rest = rest[~is_name]
+    if len(rest):
+        distinct = cells.take(rest).dictionary_encode()
+        parsed = np.array([_parse_one(text, gaps) for text in distinct.dictionary.to_pylist()])
+        kinds[rest], values[rest] = parsed[distinct.indices.to_numpy()].T
+    return Cells(kinds, values)
 
 
-POINT_KINDS = (Kind.POINT, Kind.POINT_GROUPED)
-COMMA_KINDS = (Kind.COMMA, Kind.COMMA_GROUPED)
+def _matching(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
 
 
-def decimal_mark(present: set[int], usual: str | None) -> str | None:
-    """The decimal mark that these kinds of number show, or None where they conflict or leave it open.
+def _parse_simple(cells: pa.Array) -> Cells:
+    """Numbers without thousands marks or spaces, which are nearly all of a table."""
+    comma = pc.find_substring(cells, ",").to_numpy()
+    pointed = pc.replace_substring(cells, ",", ".") if (comma >= 0).any() else cells
+    values, mark = pointed.cast(pa.float64()).to_numpy(), pc.find_substring(pointed, ".").to_numpy()
+    kinds = np.full(len(cells), Kind.INTEGER, dtype=np.uint8)
+    kinds[(mark >= 0) | (np.abs(values) < 1) & (values != 0)] = Kind.POINT
+    kinds[comma >= 0] = Kind.COMMA
+    three_places = np.flatnonzero((mark >= 0) & (pc.binary_length(cells).to_numpy() - mark == 4))
+    if len(three_places):
+        unsure = three_places[_matching(pointed.take(three_places), f"^-?{_SHAPES[Kind.POINT_OR_GROUP]}$")]
+        kinds[unsure] = np.where(comma[unsure] >= 0, Kind.COMMA_OR_GROUP, Kind.POINT_OR_GROUP)
+    return Cells(kinds, values)
+
+
+def _parse_one(text: str, gaps: Collection[str]) -> tuple[int, float]:
+    text = tidy(text)
+    if not text:
+        return Kind.EMPTY, np.nan
+    if text in gaps or _GAP.fullmatch(text):
+        return Kind.GAP, np.nan
+    if not (number := _NUMBER.fullmatch(text.translate(_TYPOGRAPHY))):
+        return Kind.TEXT, np.nan
+    kind = Kind[number.lastgroup or "POINT"]
+    thousands = "." if kind in (*COMMA_KINDS, Kind.COMMA_OR_GROUP) else ","
+    return kind, float(number[0].replace(" ", "").replace(thousands, "").replace(",", "."))
+
+
+def mark_missing(cells: Cells, missing: Collection[str]) -> None:
+    """Make gaps of the numbers that stand for one, however they are spelled: -999 is also -999.0."""
+    codes = parse(list(missing)).values
+    marked = np.isin(cells.values, codes[~np.isnan(codes)])
+    cells.kinds[marked], cells.values[marked] = Kind.GAP, np.nan
+
+
+def decimal_mark(cells: Cells, delimiter: str | None) -> str | None:
+    """The decimal mark of these numbers, or None where they conflict or leave it open.
 
     Args:
-        present: The kinds that occur.
-        usual: The mark to assume for numbers such as 1.234 when no other number settles it.
+        cells: The numbers.
+        delimiter: That of their file; None for a workbook.
     """
-    point, comma = bool(present.intersection(POINT_KINDS)), bool(present.intersection(COMMA_KINDS))
-    if point and comma:
-        return None
-    # A lone 1,234 among 1.5 and 2.25 may be a slip of the hand, unless thousands are grouped elsewhere.
-    if point:
-        return "." if Kind.COMMA_OR_GROUP not in present or Kind.POINT_GROUPED in present else None
+    present = cells.present
+    point, comma = bool(present & POINT_KINDS), bool(present & COMMA_KINDS)
+    unsure = present & {Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP}
     if comma:
-        return "," if Kind.POINT_OR_GROUP not in present or Kind.COMMA_GROUPED in present else None
-    undecided = present & {Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP}
-    if not undecided:
+        slip = Kind.POINT_OR_GROUP in present and Kind.COMMA_GROUPED not in present
+        return None if point or slip else ","
+    if not unsure or Kind.POINT_GROUPED in present or (point and Kind.COMMA_OR_GROUP not in present):
         return "."
-    return usual if undecided == {Kind.POINT_OR_GROUP if usual == "." else Kind.COMMA_OR_GROUP} else None
+    if delimiter in (",", None):
+        # A lone 1,234 among 1520.5 and 2400.25 may be a slip of the hand. Among 459 and 87.5 it is a thousand.
+        ungrouped = np.count_nonzero(np.abs(cells.values) >= 1000)
+        return None if point and ungrouped > np.count_nonzero(cells.kinds == Kind.COMMA_OR_GROUP) else "."
+    usual, fraction = (",", Kind.COMMA_OR_GROUP) if delimiter == ";" else (".", Kind.POINT_OR_GROUP)
+    whole = cells.values[cells.kinds == Kind.INTEGER]
+    looks_grouped = ((whole >= 10) & (whole < 1000)).any()
+    return usual if unsure == {fraction} and not point and not looks_grouped else None

@@ -1,142 +1,188 @@
-"""Rows of text from a delimited file or a worksheet."""
+"""Rows of cells from a text file, which may be compressed."""
 
+import bz2
 import csv
-import datetime
+import gzip
+import io
+import lzma
 import math
-from collections.abc import Container, Iterator
-from itertools import chain
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import accumulate, filterfalse, islice
 from pathlib import Path
-from statistics import median
+from typing import IO, Any
 
-import charset_normalizer
+import chardet
 import clevercsv
-from python_calamine import CalamineError, CalamineWorkbook
+import pyarrow as pa
+import pyarrow.csv
 
 from metabostat.core.errors import InputError, listed
 
 MAX_CELLS = 200_000_000
-MAX_WORKBOOK_BYTES = 200_000_000
-WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference, since nearly any bytes are valid cp1252
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DELIMITERS = ["\t", ";", ",", "|"]
-_BLOCK = 1 << 20
+_OPENING, _BLOCK = 6000, 1 << 22
+_WIDEST_FOR_ARROW = 20_000  # it spends as long on a column as on 300 cells
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
 
 
-class TextFile:
+class TableFile:
+    """Rows of cells.
+
+    Attributes:
+        name: What to call it in a message.
+        delimiter: None unless it is a text file.
+        opening: The first lines of a text file.
+        levels: The order of each column's levels, where the file stores one.
+    """
+
+    path: Path
+    name: str
+    levels: Mapping[str, Any] = {}
+    opening = ""
+
+    @cached_property
+    def delimiter(self) -> str | None:
+        return None
+
+    def rows(self) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def columns(self, first_line: int, as_numbers: Sequence[bool]) -> pa.Table | None:
+        """The rows from this line on, as columns of floats or of text; None if they are not that regular."""
+        return None
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise InputError(f"{path.name} holds {len(names)} files: {listed(names)}. Unpack it and read the table.")
+        return archive.open(names[0])
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+    ".zst": lambda path: io.BufferedReader(pa.input_stream(path)),
+}
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The contents of a file, unpacked if its ending says that it is compressed."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give the path of a CSV, TSV or Excel table.")
+    try:
+        with _OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))(path) as file:
+            yield file
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} cannot be read ({error}). If it is damaged, copy it again.") from error
+
+
+def ending(path: Path) -> str:
+    """The ending that tells what a file holds: ".csv" for peaks.csv.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+class TextFile(TableFile):
     """A delimited file. It is read again on each pass, because its text can be far larger than its numbers."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path, self.name = path, path.name
+    def __init__(
+        self, path: Path, encoding: str | None = None, delimiter: str | None = None, *, quoted: bool = True
+    ) -> None:
+        self.path, self.name, self.quoted = path, path.name, quoted
         self.encoding = encoding or _encoding(path)
-        lines = []
-        for line in self._lines():
-            lines.append(line)
-            if len(lines) == 200 or (len(lines) > 5 and sum(map(len, lines)) > _BLOCK):
-                break
-        self.opening = "".join(lines)
-        sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:50])
-        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS, method="consistency")
-        self.delimiter = getattr(dialect, "delimiter", None) or ","
-        self._per_line = max(1, median(line.count(self.delimiter) for line in lines or [""]))
-        cells = self.opening.count(self.delimiter) * path.stat().st_size // max(len(self.opening), 1)
-        if cells > MAX_CELLS:
-            raise InputError(
-                f"{self.name} holds about {cells:,} cells, and the limit is {MAX_CELLS:,}. "
-                "Remove rare features in the software that wrote it, or split it by feature."
-            )
+        with self.open() as file:
+            self.opening = "".join(file.readlines(_OPENING)).lstrip("\ufeff")
+        if self.opening.count("\0") > self.opening.count("\n"):
+            raise InputError(f"{self.name} is not a text table or a workbook. Save it as CSV or .xlsx.")
+        if delimiter is not None:
+            self.delimiter = delimiter
 
-    def _lines(self) -> Iterator[str]:
+    @cached_property
+    def delimiter(self) -> str:
+        shapes = re.sub(r"[\d\0]+", "0", self.opening)  # the detector is slow on each cell that it has not seen
+        return getattr(clevercsv.Detector().detect(shapes, delimiters=_DELIMITERS), "delimiter", None) or ","
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
         try:
-            with self.path.open(encoding=self.encoding) as file:
-                for line in file:
-                    if "\0" in line:
-                        raise InputError(f"{self.name} is not a text table or a workbook. Save it as CSV or .xlsx.")
-                    yield line.lstrip("\ufeff").rstrip("\x1a")
+            with open_bytes(self.path) as file:
+                yield io.TextIOWrapper(file, self.encoding)
         except (UnicodeError, LookupError) as error:
             raise InputError(
                 f"{self.name} cannot be read as {self.encoding} text. Save it as CSV UTF-8, or give encoding=."
             ) from error
 
-    def rows(self, wanted: Container[int] | None = None) -> Iterator[Row]:
-        """Every row, or those that start on the wanted lines."""
-        lines = enumerate(self._lines(), 1)
-        for number, line in lines:
-            # Splitting is several times faster than csv, which is needed only for quotes.
-            cells = self._quoted(number, chain([line], (more for _, more in lines))) if '"' in line else None
-            if wanted is None or number in wanted:
-                yield number, cells or line.removesuffix("\n").split(self.delimiter)
-
-    def _quoted(self, number: int, lines: Iterator[str]) -> list[str]:
-        """A row that may span lines. A cell that holds a whole row's delimiters has swallowed the rows below."""
-        unclosed = InputError(f'{self.name}, line {number}: a quotation mark (") is never closed. Close or remove it.')
-        try:
-            cells = next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True))
-        except csv.Error:
-            raise unclosed from None
-        if any("\n" in cell and cell.count(self.delimiter) >= self._per_line for cell in cells):
-            raise unclosed
-        return cells
-
-
-class Worksheet:
-    """One sheet of a workbook: the one named, or else the largest."""
-
-    delimiter, opening = None, ""
-
-    def __init__(self, path: Path, sheet: str | None) -> None:
-        self.path = path
-        if (size := path.stat().st_size) > MAX_WORKBOOK_BYTES:
+    def rows(self) -> Iterator[Row]:
+        if re.match(r'\s*(\{\s*"|\[\s*\{|<\?xml|<html|<!doctype)', self.opening, re.IGNORECASE):
+            raise InputError(f"{self.name} is JSON, XML or HTML, and in no known format. Export it as a table.")
+        if self._is_too_large:
             raise InputError(
-                f"{path.name} has {size:,} bytes, and the limit for a workbook is {MAX_WORKBOOK_BYTES:,}. "
-                "Save the table as CSV."
+                f"{self.name} is too large: the limit is {MAX_CELLS:,} cells. "
+                "Remove rare features in the software that wrote it, or split it by feature."
             )
-        try:
-            with CalamineWorkbook.from_path(path) as book:
-                sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-        except CalamineError as error:
-            raise InputError(f"{path.name} cannot be opened as a workbook ({error}). Save it again.") from error
-        tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
-        self.tables = sorted(tables, key=lambda name: -sheets[name].height * sheets[name].width)
-        self._sheets = sheets
-        self.select(sheet or (self.tables or list(sheets))[0])
+        csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # a cell may hold a whole spectrum
+        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        with self.open() as file:
+            lines = (line.lstrip("\ufeff").rstrip("\x1a") for line in file)
+            reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+            line = 1
+            try:
+                for cells in reader:
+                    yield line, cells
+                    line = reader.line_num + 1
+            except csv.Error:
+                raise InputError(
+                    f'{self.name}, line {line}: a quotation mark (") opens a cell but does not close it. '
+                    "Close or remove it."
+                ) from None
 
-    def select(self, sheet: str) -> None:
-        """Turn to another sheet."""
-        if sheet not in self._sheets:
-            raise InputError(f'{self.path.name} has no sheet "{sheet}". It has {listed(self._sheets)}.')
-        self.sheet, self._cells = sheet, self._sheets[sheet]
-        self.name = f'{self.path.name} (sheet "{sheet}")'
+    def columns(self, first_line: int, as_numbers: Sequence[bool]) -> pa.Table | None:
+        if len(as_numbers) > _WIDEST_FOR_ARROW or not self.quoted or not self.delimiter.isascii():
+            return None
+        types = {str(column): pa.float64() if number else pa.string() for column, number in enumerate(as_numbers)}
+        reading = pyarrow.csv.ReadOptions(
+            column_names=list(types),
+            skip_rows=first_line - 1,
+            block_size=max(_BLOCK, 10_000 * len(types)),
+            encoding="utf8" if self.encoding == "ascii" else self.encoding,
+            use_threads=False,
+        )
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False)
+        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=["", "NA"])
+        with open_bytes(self.path) as file:
+            try:
+                return pyarrow.csv.read_csv(file, reading, parsing, converting)
+            except (pa.ArrowInvalid, UnicodeError):
+                return None
 
-    def rows(self, wanted: Container[int] | None = None) -> Iterator[Row]:
-        """Every row, or those on the wanted lines."""
-        for number, values in enumerate(self._cells.iter_rows() if self._cells.height else (), 1):
-            if wanted is None or number in wanted:
-                yield number, list(map(_as_text, values))
+    @cached_property
+    def _is_too_large(self) -> bool:
+        if self.path.stat().st_size < MAX_CELLS and self.path.suffix.lower() not in _OPENERS:
+            return False
+        with self.open() as file:
+            blocks = iter(lambda: file.read(_BLOCK), "")
+            counts = (block.count(self.delimiter) + block.count("\n") or _endless(block) for block in blocks)
+            return any(total > MAX_CELLS for total in accumulate(counts))
 
 
-def open_table(path: Path, sheet: str | None = None, encoding: str | None = None) -> TextFile | Worksheet:
-    """The rows of a file, by its ending a workbook or else text."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Give the path of a CSV, TSV or Excel table.")
-    if path.suffix.lower() in WORKBOOK_ENDINGS:
-        return Worksheet(path, sheet)
-    if sheet is not None:
-        raise InputError(f'sheet="{sheet}" was given, but {path.name} is not a workbook.')
-    return TextFile(path, encoding)
+def _endless(block: str) -> float:
+    """A whole block without the end of a cell is more than any table holds."""
+    return math.inf if len(block) == _BLOCK else 0
 
 
 def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        block = next((block for block in iter(lambda: file.read(_BLOCK), b"") if not block.isascii()), b"")
-    whole_characters = block.rstrip(bytes(range(0x80, 0x100))) if len(block) == _BLOCK else block
-    matches = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=math.inf)
-    return min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)
+    with open_bytes(path) as file:
+        telling = b"".join(islice(filterfalse(bytes.isascii, file), 100))
+    return chardet.detect(telling, max_bytes=len(telling) + 1, include_encodings=_ENCODINGS)["encoding"] or "cp1252"

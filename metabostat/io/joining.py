@@ -1,23 +1,55 @@
 """Putting a sheet together with what the table itself says about its samples or features."""
 
+import re
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
-from metabostat.io.grid import Grid, Notes
-from metabostat.io.peaks import annotations
-from metabostat.io.sheets import INDEX, as_text, best_match, best_matches, by_occurrence, typed
-from metabostat.io.vocabulary import is_named, without_ending
+from metabostat.io.columns import annotations, typed
+from metabostat.io.grid import Grid
+from metabostat.io.ids import INDEX, as_text, best_match, best_matches, by_occurrence, distinct, match_ids
+from metabostat.io.options import Notes
+from metabostat.io.table import Table
+from metabostat.io.vocabulary import SAMPLE_ID, is_named, without_ending
+
+ISA_KEY = "Sample Name"
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A sheet with its IDs in some column: the text of a file, or a user's DataFrame, which has no `grid`."""
+    """A sheet with its IDs in some column.
+
+    Attributes:
+        cells: The text of a file, or a user's DataFrame.
+        grid: The file, if there is one.
+        found: Whether it was found beside the table and not named by the user, so that it may be another's.
+        key: The column of IDs, where the format of the sheet fixes it.
+    """
 
     cells: pd.DataFrame
     grid: Grid | None = None
+    found: bool = False
+    key: str | None = None
+
+    @classmethod
+    def of_grid(cls, grid: Grid, *, found: bool = False) -> "Sheet":
+        """A file as text. An ISA-Tab sheet loses its ontology columns, and "Factor Value[Diet]" becomes "Diet"."""
+        if grid.find_row("samplename", r"termsourceref|protocolref|sourcename|factorvalue.+") != 0:
+            return cls(Table(grid, ragged=True).frame(), grid, found)
+        table = Table(grid, header=0, ragged=True)
+        text = table.frame(
+            np.setdiff1d(table.columns, table.find(r"(termsourceref|termaccessionnumber|protocolref)\d*"))
+        )
+        names: list[str] = []
+        for name in text.columns:
+            short = re.sub(r"(?i)(Factor Value|Characteristics|Comment) *\[(.+)\]", r"\2", name)
+            short = f"{names[-1]} unit" if names and re.fullmatch(r"(?i)Unit(\.\d+)?", name) else short
+            short = ISA_KEY if is_named(name, "samplename") else short
+            names.append(name if short in names else short)
+        return cls(text.set_axis(distinct(names), axis=1), grid, found, ISA_KEY)
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> "Sheet":
@@ -30,13 +62,26 @@ class Sheet:
             cells = pd.concat([ids, cells], axis=1)
         return cls(cells)
 
-    def fits(self, own: pd.DataFrame) -> bool:
-        """Whether the sheet lists any of the table's samples or features."""
-        return any(best_match(self.cells, ids)[1] for ids in (list(own.index), list(own.get("Sample Name", []))))
+    def best_matches(self, ids: list[str]) -> list[tuple[int, dict[str, str]]]:
+        """The columns that hold most of these IDs, with their matches."""
+        if self.key is None:
+            return best_matches(self.cells, ids)
+        return [(list(self.cells).index(self.key), match_ids(as_text(self.cells[self.key]), ids))]
+
+    def ids_in(self, own: pd.DataFrame) -> list[str] | None:
+        """What the sheet calls each of the table's rows: its ID or another of its names; None if it lists none."""
+        ids = list(own.index)
+        if self.key in own:
+            ids = as_text(own[self.key])
+        if self.best_matches(ids)[0][1]:
+            return ids
+        other_names = f"{SAMPLE_ID}|name|(client|sample)(identifier|identification|sampleid|barcode)"
+        aliases = [as_text(column) for name, column in own.items() if is_named(str(name), other_names)]
+        return next((alias for alias in aliases if self.key is None and best_match(self.cells, alias)[1]), None)
 
     def indexed(self, ids: list[str], what: str, notes: Notes) -> pd.DataFrame:
         """The sheet indexed by the column that holds these IDs, spelled as the table spells them."""
-        (position, matches), *others = best_matches(self.cells, ids)
+        (position, matches), *others = self.best_matches(ids)
         given = as_text(self.cells.iloc[:, position])
         rivals = [other for other, _ in others if as_text(self.cells.iloc[:, other]) != given]
         if rivals and matches and all(map(str.isdigit, matches)):
@@ -50,9 +95,11 @@ class Sheet:
                 "Give both the same IDs, with a header and one row for each in the sheet."
             )
         if loose := [f"{a} = {b}" for a, b in matches.items() if without_ending(a) != without_ending(b)]:
-            notes.add(f"IDs in the {what} were matched to the table's despite their spelling: {listed(loose)}.", True)
+            notes.add(
+                f"IDs in the {what} were matched to the table's despite their spelling: {listed(loose)}.", doubt=True
+            )
         if "" in given:
-            notes.add(f"{given.count('')} rows of the {what} have no ID and were left out.", doubt=True)
+            notes.add(f"{given.count('')} rows of the {what} have no ID and were left out.", doubt=self.key is None)
         index = pd.Index([matches.get(name, name) for name in given], dtype=str)
         rest = self.cells.iloc[:, [n for n, name in enumerate(self.cells) if n != position and name != INDEX]]
         return rest.set_axis(index)[index != ""]
@@ -60,7 +107,7 @@ class Sheet:
 
 def join_features(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.DataFrame:
     """The annotations of each feature, in the table's order."""
-    if given is None:
+    if given is None or not _belongs(given, own, notes):
         return own
     sheet = given.indexed(list(own.index), "feature sheet", notes)
     if len(unlisted := own.index.difference(sheet.index)):
@@ -72,24 +119,61 @@ def join_features(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.Da
 
 def join_samples(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.DataFrame:
     """A sample sheet for Study, which names the IDs that only one side has."""
-    if given is None:
+    if given is None or not _belongs(given, own, notes):
         return own
-    # A MetaboLights table may be headed by assay names, each of which leads to a sample.
-    by_sample = "Sample Name" in own and not best_match(given.cells, list(own.index))[1]
-    ids = as_text(own["Sample Name"]) if by_sample else list(own.index)
+    ids = given.ids_in(own) or list(own.index)
     sheet = given.indexed(list(dict.fromkeys(ids)), "sample sheet", notes)
+    if given.key is not None:
+        sheet = _one_row_each(sheet, ids, notes)
     if given.grid is not None:
         # A run list may repeat a name such as "wash" that the table does not have.
         sheet = typed(sheet[sheet.index.isin(ids) | ~sheet.index.duplicated()], given.grid)
     if not (own.index.is_unique and sheet.index.is_unique and sheet.columns.is_unique):
         return sheet
-    if by_sample:
-        sheet = sheet.reindex(ids).set_axis(own.index)
+    if ids != list(own.index):
+        is_listed = pd.Index(ids).isin(sheet.index)
+        sheet = sheet.reindex(pd.Index(ids)[is_listed]).set_axis(own.index[is_listed])
     if own.empty:
         return sheet
     if len(unlisted := own.index.difference(sheet.index)):
         notes.add(f"In the table but not in the sample sheet: {listed(unlisted, 20)}.", doubt=True)
     return pd.concat([sheet, _not_in(sheet, own, notes)], axis=1)
+
+
+def _belongs(sheet: Sheet, own: pd.DataFrame, notes: Notes) -> bool:
+    """A sheet that was only found beside the table may be another table's."""
+    if not sheet.found or sheet.grid is None:
+        return True
+    if sheet.ids_in(own) is None:
+        notes.add(f"{sheet.grid.name} came with the table but shares no ID with it, so it was not used.", doubt=True)
+        return False
+    notes.add(f"{sheet.grid.name} came with the table and was joined to it.")
+    return True
+
+
+def _one_row_each(whole: pd.DataFrame, ids: list[str], notes: Notes) -> pd.DataFrame:
+    """The rows of an ISA-Tab sheet for these samples. It may list one again for another source or assay."""
+    text = whole[whole.index.isin(ids)]
+    if text.index.is_unique:
+        return text
+    names = list(whole.index)
+    starts = [at for at, name in enumerate(names) if name == ids[0] and names[at : at + len(ids)] == ids]
+    if len(starts) == 1 and len(set(ids)) == len(ids) > 10:
+        notes.add(
+            f"The sample sheet lists {listed(text.index[text.index.duplicated()].unique(), 3)} more than once. Its rows "
+            f"{starts[0] + 1} to {starts[0] + len(ids)} are the table's samples in their order, and were used.",
+            doubt=True,
+        )
+        return whole.iloc[starts[0] : starts[0] + len(ids)]
+    rows = text.groupby(level=0, sort=False)
+    differs = rows.nunique() > 1
+    if differs.any(axis=None):
+        notes.add(
+            f"The sample sheet has several rows for {listed(differs.index[differs.any(axis=1)])}, with different "
+            f"{listed(differs.columns[differs.any()])}. Those cells were left empty; keep one row for each.",
+            doubt=True,
+        )
+    return rows.first().mask(differs, "")
 
 
 def _not_in(sheet: pd.DataFrame, own: pd.DataFrame, notes: Notes) -> pd.DataFrame:

@@ -1,34 +1,25 @@
-"""What every reader is given and what it returns."""
+"""What every reader returns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError
+from metabostat.core.errors import listed
+from metabostat.core.sheet import plain
+from metabostat.core.study import Study
 from metabostat.io import vocabulary
-from metabostat.io.grid import Grid, Positions
-from metabostat.io.sheets import typed
-from metabostat.io.table import Table
+from metabostat.io.grid import Grid
 
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user said about the layout.
-
-    Attributes:
-        open: Opens a further file of the study, given its role, path and worksheet.
-        sheet: The sample sheet, with its IDs still in a column.
-    """
-
-    open: Callable[[str, Path, str | None], Grid]
-    sheet: pd.DataFrame | None = None
-    orientation: str | None = None
-    id_column: str | None = None
-    metadata: Sequence[str] = ()
-    measured: Sequence[str] = ()
+_MODE_COLUMN = r"(ion|scan|esi)?polarity|(ion|ioni[sz]ation|esi|ms)?mode|platform"
+_ADDUCT_COLUMN = r"(best|precursor)?(adduct|ion)s?(type|name|ions?|ionname)?|modifications|ionidentitiesionidentities"
+_POLARITIES = {
+    "positive": r"(?i)(?<![a-z])pos(itive)?(?![a-z])|^(esi ?)?\(?\+\)?$|\]\d?\+",
+    "negative": r"(?i)(?<![a-z])neg(ative)?(?![a-z])|^(esi ?)?\(?-\)?$|\]\d?-",
+}
 
 
 @dataclass
@@ -39,18 +30,77 @@ class Peaks:
         values: Samples in rows.
         samples: What the file says about each sample, indexed by ID in the order of `values`.
         features: Likewise for the features.
-        intensity_scale: The scale, if the format states it.
+        settings: Arguments of `Study` that the format states, such as `intensity_scale`. The user's own win.
+        polarity: The ion mode of all features, in the file's words, if it states one.
     """
 
     values: np.ndarray
     samples: pd.DataFrame
     features: pd.DataFrame
-    intensity_scale: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    polarity: str = ""
+
+    @classmethod
+    def of_study(cls, study: Study) -> "Peaks":
+        settings = {
+            "intensity_scale": study.intensity_scale,
+            "zeros": study.zeros,
+            "qc": list(study.roles.index[study.roles == "qc"]),
+            "blanks": list(study.roles.index[study.roles == "blank"]),
+            "batch": study.batch or False,
+            "run_order": study.run_order or False,
+        }
+        return cls(study.intensities.to_numpy(), study.samples, study.features, settings)
+
+    def declare_raw(self) -> None:
+        """For a format that holds areas or concentrations. Negative values show that someone has changed them."""
+        if np.mean(self.values < 0) < 0.05:
+            self.settings["intensity_scale"] = "raw"
+
+    def declare_units(self, units: str) -> None:
+        """Take the scale from the file's own words for its values, if they name one."""
+        if found := re.search(r"(?i)(?<![a-z])(log[ _-]?(2|10)(?!\d)|ln(?![a-z])|natural log)", units):
+            self.settings["intensity_scale"] = f"log{found[2]}" if found[2] else "ln"
+
+    def add_roles(self, types: Sequence[str], roles: Mapping[str, str]) -> None:
+        """Add the column `role`, given each injection's type and a pattern for each role other than "sample"."""
+        found = [
+            next((role for role, pattern in roles.items() if re.fullmatch(pattern, plain(each))), "sample")
+            for each in types
+        ]
+        if set(found) != {"sample"}:
+            self.samples["role"] = found
+
+    def flag_below_limit(self, below: np.ndarray, grid: Grid, *, usually: str) -> None:
+        """Give each feature's share of values below its limit, and make gaps of them unless they are to be kept."""
+        self.features["below_limit"] = below.mean(axis=0)
+        if not (count := np.count_nonzero(below & (self.values > 0))):
+            return
+        said = f"{count} values of {listed(self.features.index[below.any(axis=0)], 3)} are below their limit"
+        if (grid.options.below_limit or usually) == "gap":
+            self.values = np.where(below, np.nan, self.values)
+            grid.notes.add(f'{said}, and were read as gaps. To keep them, give below_limit="keep".')
+        else:
+            grid.notes.add(f'{said}, and were kept. To read them as gaps, give below_limit="gap".')
 
 
-def annotations(text: pd.DataFrame, grid: Grid) -> pd.DataFrame:
-    """Feature annotations with their types."""
-    return typed(text, grid, gaps=("NA", "N/A", "null"))
+def with_polarity(features: pd.DataFrame, stated: str) -> pd.DataFrame:
+    """Add `polarity`: from a column of ion modes, or else from the file's one mode, or else from the adducts."""
+
+    def columns(pattern: str) -> list[pd.Series]:
+        return [column for name, column in features.items() if vocabulary.is_named(str(name), pattern)]
+
+    modes = [pd.Series(stated, features.index)] if stated else []
+    for column in [*columns(_MODE_COLUMN), *modes, *columns(_ADDUCT_COLUMN)]:
+        signs = {label: _polarity(str(label)) for label in column.dropna().unique()}
+        if any(signs.values()):
+            return features.assign(polarity=column.astype(object).map(signs).infer_objects().array)
+    return features
+
+
+def _polarity(label: str) -> str | None:
+    found = [polarity for polarity, pattern in _POLARITIES.items() if re.search(pattern, label)]
+    return found[0] if len(found) == 1 else None
 
 
 def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
@@ -83,31 +133,3 @@ def position_names(features: pd.DataFrame) -> list[str]:
     parts = [[f"{value:.{4 if column.name != 'rt' else 2}f}" for value in column.astype(float)] for column in places]
     names = ["@".join(part for part in row if part != "nan") for row in zip(*parts, strict=True)]
     return [name or f"feature {row}" for row, name in enumerate(names or [""] * len(features), 1)]
-
-
-def features_in_rows(
-    table: Table, samples: Positions, ids: Sequence[str], name: str | None, skip: Positions = ()
-) -> Peaks:
-    """Read an export with one row per feature.
-
-    Args:
-        table: The export.
-        samples: The columns of intensities.
-        ids: Their sample IDs.
-        name: A pattern for the column that names features. Those without a name get their m/z and retention time.
-        skip: Columns that are neither intensities nor annotations.
-    """
-    if not len(samples):
-        raise InputError(
-            f"{table.grid.name} has no columns of intensities where its format keeps them. "
-            'Export it again with them, or give format="table".'
-        )
-    others = np.setdiff1d(table.columns, [*samples, *skip]).tolist()
-    text = table.frame(others)
-    features = annotations(text, table.grid)
-    found = [column for column in table.find(name) if column in others] if name is not None else []
-    names = list(text.iloc[:, others.index(found[0])]) if found else [""] * len(text)
-    if any(label in ("", "null") for label in names):
-        names = [b if a in ("", "null") else a for a, b in zip(names, position_names(features), strict=True)]
-    values = table.grid.numbers(table.rows, samples).T
-    return Peaks(values, pd.DataFrame(index=list(ids)), features.set_axis(names))

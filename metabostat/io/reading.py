@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,13 @@ from metabostat.core.errors import InputError, MetabostatWarning, check_choice, 
 from metabostat.core.paths import user_path
 from metabostat.core.sheet import Injections
 from metabostat.core.study import Study
-from metabostat.io.companions import companion, table_for, worksheet_for
-from metabostat.io.files import Worksheet, open_table
 from metabostat.io.formats import FORMATS
-from metabostat.io.grid import Grid, Notes
 from metabostat.io.joining import Sheet, join_features, join_samples
-from metabostat.io.orientation import ORIENTATIONS
-from metabostat.io.peaks import Hints, with_standard_columns
-from metabostat.io.sheets import sheet_text
-
-Location = str | os.PathLike[str]
+from metabostat.io.labels import tidy_sheet
+from metabostat.io.options import Notes, Options
+from metabostat.io.peaks import Peaks, with_polarity, with_standard_columns
+from metabostat.io.plain.orientation import ORIENTATIONS
+from metabostat.io.source import Location, Source
 
 
 def read(
@@ -33,26 +32,27 @@ def read(
     features: Location | pd.DataFrame | None = None,
     format: str | None = None,
     intensity_scale: str | None = None,
-    zeros: str = "absent",
-    qc: Injections | None = None,
-    blanks: Injections | None = None,
+    zeros: str | None = None,
+    qc: Injections | bool | None = None,
+    blanks: Injections | bool | None = None,
     batch: str | bool | None = None,
     run_order: str | bool | None = None,
     orientation: str | None = None,
     id_column: str | None = None,
     metadata: str | Iterable[str] | None = None,
     measured: str | Iterable[str] | None = None,
-    missing: str | Iterable[str] | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    below_limit: str | None = None,
     decimal: str | None = None,
-    sheet: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
+    tidy: bool = True,
 ) -> Study:
-    """Read a peak table as its software wrote it.
-
-    What was decided on the way is in `study.notes`, and `study.source` has what is needed to read it again.
+    r"""Read a peak table as its software wrote it.
 
     Args:
-        path: A CSV, TSV or Excel table, or an export in one of the known formats.
+        path: A text table, which may be compressed; a workbook; a Parquet, .rds or .rda file; or a known export.
         samples: The sample sheet, as a file or a DataFrame. Its IDs may be in any column.
         features: Feature annotations, likewise.
         format: A key of `metabostat.io.FORMATS`, in place of recognition.
@@ -63,108 +63,98 @@ def read(
         batch: The batch column, or False for none.
         run_order: The injection-order column, or False for none.
         orientation: "samples_in_rows" or "samples_in_columns", for a plain table.
-        id_column: The column that names the rows of a plain table.
-        metadata: Columns or rows of a plain table that hold no intensities, besides those recognised.
-        measured: Columns or rows of a plain table that hold intensities, whatever they look like.
-        missing: Further cell texts that mark a gap. Once given, "NA" in a column of labels is a gap only if listed.
+        id_column: The column that names the rows of a plain table, or the samples of a long one.
+        metadata: Columns or rows that hold no intensities, besides those recognised.
+        measured: Columns or rows that hold intensities, whatever they look like. Where a file has several
+            quantities for each peak, such as "Area" and "Height", the one to read.
+        missing: Further texts or numbers that mark a gap. Once given, "NA" among labels is a gap only if listed.
+        below_limit: "gap" or "keep", for numbers that the file puts below their limit of detection.
         decimal: "." or ",", for numbers that leave it open.
-        sheet: The worksheet that holds the intensities.
+        delimiter: The character between the table's cells. Left out, it is detected.
+        sheet: The worksheet or R object that holds the intensities, by name or by position from 0.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        tidy: Whether to read "Control" and "control" as one level, to read dates and numbers with a unit as
+            quantities, and to add the features' `polarity`.
+
+    Returns:
+        The study. What was decided on the way is in its `notes`, and its `source` has what is needed to read it again.
 
     Raises:
         InputError: If a file is damaged or ambiguous. The message names the place and the option that settles it.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> import metabostat as ms
+        >>> path = pathlib.Path(tempfile.mkdtemp(), "peaks.csv")
+        >>> _ = path.write_text("sample,group,age,alanine,citrate\nS1,case,34 y,1520,20400\nS2,control,51 y,980,<LOD\n")
+        >>> study = ms.read(path)
+        >>> study.intensities.loc["S2"].tolist(), study.samples["age"].tolist()
+        ([980.0, nan], [34.0, 51.0])
     """
     qc, blanks, metadata, measured, missing = map(_recordable, (qc, blanks, metadata, measured, missing))
     arguments = {name: _recordable(value) for name, value in locals().items()}
     locations = {"path": path, "samples": samples, "features": features}
     arguments |= {name: str(_absolute(at)) for name, at in locations.items() if isinstance(at, str | os.PathLike)}
     check_choice("format", format, (None, *FORMATS))
-    check_choice("orientation", orientation, (None, *ORIENTATIONS))
-    check_choice("decimal", decimal, (None, ".", ","))
-    files = _Files(decimal, encoding, None if missing is None else _texts(missing))
-    grid = files.open("table", table_for(_absolute(path)), sheet)
-    if grid.file.path != _absolute(path):
-        files.notes.add(f"{_absolute(path).name} holds no intensities, so {grid.name} beside it was read.")
-    format = format or next(name for name, known in FORMATS.items() if known.recognise(grid))
-    sample_sheet = files.sheet("samples", samples, grid, format)
-    cells = None if sample_sheet is None else sample_sheet.cells
-    peaks = FORMATS[format].read(
-        grid, Hints(files.open, cells, orientation, id_column, _texts(metadata), _texts(measured))
-    )
-    feature_sheet = files.sheet("features", features, grid, format)
-    if samples is None:
-        sample_sheet = _if_it_fits(sample_sheet, peaks.samples, files.notes)
-    if features is None:
-        feature_sheet = _if_it_fits(feature_sheet, peaks.features, files.notes)
-    if ignored := [name for name in _texts(metadata) if name in peaks.samples.index or name in peaks.features.index]:
-        raise InputError(
-            f'The {format} format has intensities in {listed(ignored)}. To overrule it, give format="table".'
-        )
-    del grid  # a byte per cell, better freed before Study makes its copy
-    table = pd.DataFrame(peaks.values, peaks.samples.index, peaks.features.index, copy=False)
+    notes = Notes()
+    source = Source(_absolute(path), _options(arguments), notes)
+    peaks, origin = _read_peaks(source, format, {"samples": samples, "features": features})
+    sample_sheet = join_samples(peaks.samples, source.sheets.get("samples"), notes)
+    feature_sheet = with_standard_columns(join_features(peaks.features, source.sheets.get("features"), notes))
+    if tidy:
+        sample_sheet, feature_sheet = tidy_sheet(sample_sheet, notes), with_polarity(feature_sheet, peaks.polarity)
+    given = {name: arguments[name] for name in ("intensity_scale", "zeros", "qc", "blanks", "batch", "run_order")}
     study = Study(
-        table,
-        join_samples(peaks.samples, sample_sheet, files.notes),
-        with_standard_columns(join_features(peaks.features, feature_sheet, files.notes)),
-        intensity_scale=intensity_scale or peaks.intensity_scale,
-        zeros=zeros,
-        qc=qc,
-        blanks=blanks,
-        batch=batch,
-        run_order=run_order,
-        notes=files.notes.all,
-        source={"format": format, "arguments": arguments, "files": files.checksums()},
+        pd.DataFrame(peaks.values, peaks.samples.index, peaks.features.index, copy=False),
+        sample_sheet,
+        feature_sheet,
+        **(peaks.settings | {name: value for name, value in given.items() if value is not None}),
+        notes=notes.all,
+        source=origin | {"arguments": arguments},
     )
     study.notes += _unclaimed_controls(study, {"qc": qc, "blanks": blanks})
-    for doubt in files.notes.doubts:
+    for doubt in notes.doubts:
         warnings.warn(doubt, MetabostatWarning, stacklevel=2)
     return study
 
 
-class _Files:
-    """Opens the files of one study in one way, and remembers them."""
+def _options(arguments: dict[str, Any]) -> Options:
+    check_choice("orientation", arguments["orientation"], (None, *ORIENTATIONS))
+    check_choice("decimal", arguments["decimal"], (None, ".", ","))
+    check_choice("below_limit", arguments["below_limit"], (None, "gap", "keep"))
+    check_choice("tidy", arguments["tidy"], (True, False))
+    given = {field.name: arguments[field.name] for field in fields(Options)}
+    given |= {name: _texts(given[name]) for name in ("metadata", "measured", "missing") if given[name] is not None}
+    if (delimiter := given["delimiter"]) in ("tab", r"\t"):
+        given["delimiter"] = "\t"
+    elif delimiter is not None and not re.fullmatch(r'[^\w"\r\n]', str(delimiter)):
+        raise InputError(f'delimiter={delimiter!r} must be one character, such as ";" or " ", or the word "tab".')
+    return Options(**{name: value for name, value in given.items() if value is not None})
 
-    def __init__(self, decimal: str | None, encoding: str | None, missing: list[str] | None) -> None:
-        self.decimal, self.encoding, self.missing = decimal, encoding, missing
-        self.notes = Notes()
-        self.opened: list[tuple[str, Path]] = []
 
-    def open(self, role: str, path: Path, sheet: str | None = None) -> Grid:
-        file = open_table(path, sheet, self.encoding)
-        if isinstance(file, Worksheet) and sheet is None and len(file.tables) > 1:
-            named = worksheet_for(role, file)
-            file.select(named or file.sheet)
-            others = listed(name for name in file.tables if name != file.sheet)
-            self.notes.add(f"{file.name} was read as the {role}. Its other sheets are {others}.", doubt=named is None)
-        self.opened.append((role, path))
-        return Grid(file, self.notes, self.decimal, self.missing)
-
-    def sheet(self, role: str, given: Location | pd.DataFrame | None, table: Grid, format: str) -> Sheet | None:
-        """The sheet that the user gave, or else the one that the table's format keeps with it."""
+def _read_peaks(
+    source: Source, format: str | None, sheets: dict[str, Location | pd.DataFrame | None]
+) -> tuple[Peaks, dict[str, Any]]:
+    """The table, and a record of its format and files. The sheets are left in `source`."""
+    format = format or next(name for name, known in FORMATS.items() if known.recognises(source))
+    for role, given in sheets.items():
         if isinstance(given, pd.DataFrame):
-            return Sheet.of_frame(given)
-        place = (_absolute(given), None) if given is not None else companion(role, table, format)
-        if place is None:
-            return None
-        grid = self.open(role, *place)
-        return Sheet(sheet_text(grid), grid)
-
-    def checksums(self) -> list[dict[str, str]]:
-        return [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in dict.fromkeys(self.opened)]
-
-
-def _if_it_fits(sheet: Sheet | None, own: pd.DataFrame, notes: Notes) -> Sheet | None:
-    """A sheet that was only found beside the table may belong to another."""
-    if sheet is None or sheet.grid is None:
-        return sheet
-    if sheet.fits(own):
-        notes.add(f"{sheet.grid.name} came with the table and was joined to it.")
-        return sheet
-    notes.add(f"{sheet.grid.name} came with the table but shares no ID with it, so it was not used.", doubt=True)
-    return None
+            source.sheets[role] = Sheet.of_frame(given)
+        elif given is not None:
+            source.sheets[role] = Sheet.of_grid(source.open(role, _absolute(given)))
+    peaks = FORMATS[format].read(source)
+    if ignored := [
+        name for name in source.options.metadata if name in peaks.samples.index or name in peaks.features.index
+    ]:
+        raise InputError(
+            f'The {format} format has intensities in {listed(ignored)}. To overrule it, give format="table".'
+        )
+    files = dict.fromkeys([("table", source.path), *sorted(source.companions, key=lambda file: file[0], reverse=True)])
+    checksums = [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in files]
+    return peaks, {"format": format, "files": checksums}
 
 
-def _unclaimed_controls(study: Study, given: dict[str, Injections | None]) -> tuple[str, ...]:
+def _unclaimed_controls(study: Study, given: dict[str, object]) -> tuple[str, ...]:
     """Notes on samples whose IDs say QC or blank although nothing else does."""
     ids = study.roles.index[study.roles == "sample"]
     return tuple(

@@ -1,6 +1,7 @@
 """A header and its rows, among the other lines of a file."""
 
 import re
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.cells import Kind
-from metabostat.io.grid import Grid, Positions, tidy
+from metabostat.io.grid import Grid, Positions
 from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJECT_ID, TOTALS, is_named
 
 _UNIT = re.compile(r"[(\[].+[)\]]|[munpµμ](M|mol|g)(/\w+)?|min|a\.?u\.?|counts|%|Da")
@@ -47,13 +48,6 @@ class Table:
         self.columns = np.flatnonzero(used)
         self._check_lengths(ragged)
 
-    @classmethod
-    def of_format(cls, grid: Grid, header: int | None) -> "Table":
-        """The table under the header that a format's reader looked for."""
-        if header is None:
-            raise InputError(f"{grid.name} lacks the header of that format. Leave format= out to have it recognised.")
-        return cls(grid, header)
-
     def _body(self, ragged: bool) -> np.ndarray:
         grid = self.grid
         rows = np.arange(self.header + 1, len(grid.kinds))
@@ -61,18 +55,18 @@ class Table:
         no_numbers = kinds[:, 1:].max(axis=1, initial=Kind.EMPTY) < Kind.INTEGER
         suspects = rows[no_numbers | (kinds == grid.kinds[self.header]).all(axis=1) | (rows >= len(grid.kinds) - 6)]
         start = grid.kinds[self.header :].any(axis=0).argmax()
-        skipped = []
-        for row, cells in zip(suspects, grid.cells(suspects), strict=True):
-            first = tidy(cells[start])
-            repeat = first == self.names[start] and list(map(tidy, cells)) == self.names
+        firsts = grid.text(suspects, [start])[:, 0]
+        alike = suspects[firsts == self.names[start]]
+        skipped = [row for row, cells in zip(alike, grid.text(alike), strict=True) if list(cells) == self.names]
+        for row, first in zip(suspects, firsts, strict=True):
             remark = not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
-            units = row == self.header + 1 and no_numbers[0] and _holds_units(first, cells, grid.kinds[row])
-            if repeat or re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
+            units = row == self.header + 1 and no_numbers[0] and _holds_units(first, grid, row)
+            if re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
                 skipped.append(row)
-        if skipped:
+        if skipped := sorted(set(skipped)):
             places = "; ".join(f'line {grid.lines[row]} ("{_start(grid, row)}")' for row in skipped[:5])
             grid.notes.add(f"{grid.name}: skipped {len(skipped)} of its rows as not data: {places}.", doubt=True)
-        return np.setdiff1d(rows, skipped)
+        return rows[~np.isin(rows, skipped)]
 
     def _check_lengths(self, ragged: bool) -> None:
         grid = self.grid
@@ -102,7 +96,20 @@ class Table:
 
     def find(self, pattern: str) -> list[int]:
         """The columns whose name, in plain spelling, matches."""
-        return [int(column) for column in self.columns if re.fullmatch(pattern, plain(self.names[column]))]
+        matches = re.compile(pattern).fullmatch
+        return [column for column in self.columns.tolist() if matches(self._plain_names[column])]
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return list(map(plain, self.names))
+
+    def first(self, *patterns: str) -> int | None:
+        """The first column to match the first of the patterns that any matches."""
+        return next((column for pattern in patterns for column in self.find(pattern)), None)
+
+    def column(self, position: int) -> list[str]:
+        """The cells of one column."""
+        return list(self.grid.text(self.rows, [position])[:, 0])
 
     def frame(self, columns: Positions | None = None, rows: Positions | None = None) -> pd.DataFrame:
         """Some columns as text under their names."""
@@ -111,9 +118,9 @@ class Table:
         return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
 
 
-def _holds_units(label: str, cells: list[str], kinds: np.ndarray) -> bool:
+def _holds_units(label: str, grid: Grid, row: int) -> bool:
     """Whether a row of words holds units. One without a label may instead give each sample's group."""
-    said = {cell.strip() for cell, kind in zip(cells, kinds, strict=True) if kind == Kind.TEXT}
+    said = set(grid.text([row], np.flatnonzero(grid.kinds[row] == Kind.TEXT))[0])
     return is_named(label, "units?") or (not label.strip("-") and (len(said) < 2 or any(map(_UNIT.fullmatch, said))))
 
 
@@ -129,11 +136,11 @@ def _find_header(grid: Grid) -> tuple[int, list[int]]:
     kinds = grid.kinds[:200]
     used = np.flatnonzero(kinds.any(axis=0))[:500]
     filled = (kinds[:, used[1:]] != Kind.EMPTY).sum(axis=1)
-    full = np.flatnonzero(2 * filled > filled.max())[:10]
+    full = np.flatnonzero(2 * filled > filled.max())[:40]
     variety: dict[int, tuple[int, bool]] = {}
     seen, labels = [], []
-    for row, cells in zip(full.tolist(), grid.cells(full), strict=True):
-        first, *others = (cells[column].strip() for column in used)
+    for row in full.tolist():
+        first, *others = grid.text([row], used)[0]
         if re.match(r"#\s", first):
             continue
         seen.append(row)

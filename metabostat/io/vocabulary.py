@@ -2,7 +2,7 @@
 
 import re
 
-from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, plain
+from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, name_words, plain
 
 SAMPLE_ID = r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifier)?"
 SUBJECT_ID = r"(subject|patient|participant|animal|mouse|rat|donor|individual|person|plant|pair)s?(id|no|number|code)?"
@@ -13,7 +13,7 @@ FEATURE_ID = (
 ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
 MZ = (
     r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?"
-    r"(mz|masstocharge|moverz|quantmass)(med|quant|value|ratio)?"
+    r"(mz|masstocharge|moverz|quantmass)(med|meas|quant|value|ratio)?|pepmass"
 )
 RT = (
     r"(row|average|avg|mean|med(ian)?)?(rt|ret(ention)?time)(med)?"
@@ -55,9 +55,22 @@ ABOUT_FEATURES = (
     r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+|comments?|notes?"
 )
 
-_SAMPLE_FACTS = frozenset(
-    {"age", "batch", "order", "sequence", "injection", "run", "plate", "sex", "gender", "bmi", "weight", "group"}
-    | {"class", "status", "treatment", "dose", "time", "day", "days", "years", "score", "id", "index", "factor"}
+UNIT = (
+    r"[yY](?:ears?|rs?|o)?|[mM]o(?:nths?)?|[wW](?:eeks?|ks?)?|[dD](?:ays?)?|[hH](?:ours?|rs?)?|mins?|s|sec|%|°C|mmHg|bpm"
+    r"|[cm]?m|[kmnpuµμ]?(?:g|[lL]|mol|IU|U|Osm|cal)(?:/(?:[kdmuµμ]?[glL]|mol|m[2²]|d))?|[mnpuµμ]M|lbs?|K[gG]"
+)
+_CONTROL = re.compile(r"(?i)(?<![a-z])([a-z]?(qc|blk|pool)s?|pooled|solvent|wash|std|standard|nist|ltr)(?![a-z])|blank")
+
+# Single words that make a name a fact about samples, or a statistic of a feature, whatever else it says.
+_SAMPLE_FACTS = re.compile(
+    r"(age|batch|order|sequence|injection|run|plate|sex|gender|bmi|weight|height|group|class|statu|treatment|dose|time"
+    r"|day|year|score|id|index|factor|rate|pressure|count|volume|duration|date|stage|grade|baseline|intake|waist)s?"
+)
+_CLINICAL = re.compile(
+    r"hba|hb|v?ldl|hdl|(hs)?crp|e?gfr|sbp|dbp|bp|insulin|homa|whr|alt|ast|ggt|psa|wbc|rbc|tsh|bnp|ha?emoglobin|albumin"
+)
+_STATISTICS = re.compile(
+    r"mean|avg|average|median|sum|total|max|min|sd|std?dev|cv|rsd|ratio|score|count|fold|fc|pval(ue)?|detected|missing"
 )
 _LIKE_SAMPLE = re.compile(
     r"^(s|p|id)[\W_]?\d+([\W_]|$)|(?<![a-z])(sample|smp|subj|subject|patient|mouse|rat|animal|qc|pool|blank|ctrl|ctl"
@@ -69,6 +82,18 @@ _LIKE_FEATURE = re.compile(
     r"|^x?\d+\.\d{2}|\d:\d|^c\d\d[._]\d|[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phan|acid)\b|\b(acid|urea)\b",
     re.IGNORECASE,
 )
+_CHEMICAL = re.compile(
+    r"[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phane?|acid|[ae]ne|[acdmnortx]in|ehyde|[a-z]ite|anal)s?(?![a-z])|[a-z]yl[a-z]"
+    r"|hydroxy|amino|keto|phosph|sulf|gluc|oxo|methyl|urea|ammoni|unknown|analyte|lipid|metabolite|^x ?[-.]+ ?\d"
+    r"|(?<![a-z])(acid|[cd]?[acgiux][mdt]p|d\d|13c\d*|istd|\dtms|tms|coa)(?![a-z])|^c\d+(?![a-z0-9])|^\d+[a-z']?[-,][a-z\d]|\d[._]\d+[._]\d"
+    r"|(?<![a-z])(ala|arg|asn|asp|cit|cys|gln|glu|gly|his|ile|leu|lys|met|orn|phe|pro|ser|tau|thr|trp|tyr|val)(?![a-z])"
+    r"|^(l?p[acegis]|lyso|sm|cer|ce|[tdm]a?g|f?fa|hex|cl|nadp?h?|fad|fmn|sa[mh]|gs(h|sg)|gaba|tmao"
+    r"|[as]dma|dopa|pep|[gt]?(c|dc|cdc|udc|lc)a|[fgr]\d+b?p|dhap|dha|epa|na|ca|mg)(?![a-z])",
+    re.IGNORECASE,
+)
+_NOT_CHEMICAL = re.compile(
+    r"(?i)(pl|st|d|r|estim|replic|clim)ate|alcohol|control|protocol|school|(basel|medic|rout|mach|ur)ine|zone|side|site"
+)
 _FILE_ENDING = re.compile(
     r"(\.(mzml|mzxml|mzdata|raw|cdf|wiff2?|d|abf|lcd|qgd|ibf))?( (filtered )?peak (area|height))?$", re.IGNORECASE
 )
@@ -78,13 +103,39 @@ def is_named(name: str, pattern: str) -> bool:
     """Whether a name matches, with or without a unit in brackets."""
     if re.fullmatch(pattern, plain(name)):
         return True
+    if not name.endswith((")", "]")):
+        return False
     bare = re.sub(r"\s*[(\[][^\d]*2?[)\]]$", "", name)
     return bare not in (name, "") and re.fullmatch(pattern, plain(bare)) is not None
 
 
 def mentions_sample_fact(name: str) -> bool:
     """Whether one word of a name is a fact about samples, as in "mother_age" or "ExtractionBatch"."""
-    return any(word.lower() in _SAMPLE_FACTS for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    return any(map(_SAMPLE_FACTS.fullmatch, name_words(name)))
+
+
+def mentions_clinical_test(name: str) -> bool:
+    """Whether a name is that of a routine measurement, such as "LDL-C" or "HbA1c"."""
+    return any(map(_CLINICAL.fullmatch, [*name_words(name), *re.findall("[a-z]+", name.lower())]))
+
+
+def mentions_statistic(name: str) -> bool:
+    """Whether a name is that of a summary of samples, as in "control_mean"."""
+    return any(map(_STATISTICS.fullmatch, name_words(re.sub(r"(?i)\d[ _.]?min", "", name))))
+
+
+def names_a_control(name: str) -> bool:
+    """Whether a name is that of a blank, QC or data file: "Blank" or "QC_03", but not "in_blank"."""
+    if without_ending(name) != name:
+        return True
+    is_bare = re.fullmatch(r"(?i)((solvent|process|extraction|method|pooled)[ _.-]?)?[a-z]+", name) is not None
+    return _CONTROL.search(name) is not None and (is_bare or re.search(r"\d", name) is not None)
+
+
+def names_a_compound(name: str) -> bool:
+    """Whether a name is a feature's ID, or is built as chemists build names and abbreviations."""
+    name = " ".join(word for word in name.replace("_", " ").split() if not _NOT_CHEMICAL.fullmatch(word))
+    return like_feature(name) or _CHEMICAL.search(name) is not None
 
 
 def like_sample(name: str) -> bool:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
-from metabostat.io.cells import Kind, decimal_mark, to_floats
 from metabostat.io.grid import Grid
-from metabostat.io.sheets import best_match
+from metabostat.io.ids import as_text, best_match
+from metabostat.io.plain.axis import median
 
 ORIENTATIONS = ("samples_in_rows", "samples_in_columns")
 
@@ -25,8 +25,15 @@ def by_sheet(sheet: pd.DataFrame | None, header: Sequence[str], labels: pd.DataF
     """
     if sheet is None:
         return None
-    across = _matches(sheet, header)
-    down = max((_matches(sheet, list(labels.iloc[:, position])) for position in range(labels.shape[1])), default=0)
+    sides = [header, *(column.tolist() for _, column in labels.items())]
+    given = {cell for _, column in sheet.items() for cell in as_text(column)}
+    # Other spellings are slow to try, so a side without one exact match is passed over if another has a word.
+    has_word = [any(not name.isdigit() for name in given.intersection(side) if name) for side in sides]
+    is_clear = any(
+        len(given.intersection(side)) > len(sheet) / 2 and word for side, word in zip(sides, has_word, strict=True)
+    )
+    across, *downs = (0 if is_clear and given.isdisjoint(side) else _matches(sheet, side) for side in sides)
+    down = max(downs, default=0)
     # Numbered samples also match numbered features.
     if across and down and min(across, down) > 0.5 * max(across, down):
         return None
@@ -54,14 +61,15 @@ def by_names(corner: str, header: Sequence[str], side: Sequence[str], label_row:
 
 def _speaks_of_samples(names: Sequence[str]) -> float:
     """Whether the names at the two ends are facts about samples (age, batch) or about features (m/z)."""
-    ends = [*names[:40], *names[40:][-40:]]
-    samples = sum(words.is_named(name, f"{words.ONLY_SAMPLES}|{words.SAMPLE_ID}") for name in ends)
+    ends = {words.stem(name): name for name in [*names[:40], *names[40:][-40:]]}.values()
+    about_samples = f"{words.ONLY_SAMPLES}|{words.SAMPLE_ID}"
+    samples = sum(words.is_named(name, about_samples) for name in ends)
     features = sum(words.is_named(name, words.ONLY_FEATURES) for name in ends)
     return 3 * float(np.clip(samples - features, -2, 2))
 
 
 def _are_samples(names: Sequence[str]) -> float:
-    some = names[:: max(1, len(names) // 200)]
+    some = names[:: max(1, len(names) // 50)]
     share: float = sum(map(words.like_sample, some)) - sum(map(words.like_feature, some))
     share -= sum(re.fullmatch("(?i)[mfvx]_?[0-9]+", name) is not None for name in some) / 4  # or mouse 1, female 2
     return float(np.clip(2 * share / max(len(some), 1), -1, 1))
@@ -71,17 +79,11 @@ def by_spread(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> float:
     """Evidence from the numbers: features differ in abundance far more than samples do."""
     if min(len(rows), len(columns)) < 3:
         return 0
-    kinds = grid.kinds[np.ix_(rows, columns)]
-    filled = kinds >= Kind.INTEGER
-    decimal = decimal_mark(set(np.unique(kinds).tolist()), grid.usual_mark)
-    if decimal is None:
-        return 0
-    values = np.zeros(filled.shape)
-    values[filled] = to_floats(grid.text(rows, columns)[filled].tolist(), decimal)
+    values = grid.glimpse(rows, columns)
     if not (values > 0).any() or (values < 0).any():
         return 0
-    logs = pd.DataFrame(np.log(np.where(values > 0, values, np.nan)))
-    down, across = (float(np.subtract(*logs.median(axis=axis).quantile([0.75, 0.25]))) for axis in (1, 0))
+    logs = np.log(np.where(values > 0, values, np.nan))
+    down, across = (float(np.subtract(*np.nanpercentile(median(lines), [75, 25]))) for lines in (logs, logs.T))
     if max(across, down) < np.log(2):
         return 0
     return 1 if across > 4 * down else -1 if down > 4 * across else 0

@@ -1,0 +1,52 @@
+"""The formats that `read` knows, one module each."""
+
+from importlib import import_module
+from typing import Protocol, cast
+
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location
+
+
+class Format(Protocol):
+    """What a format's module defines. `Source.of(path)` gives it the file's tables and the user's options."""
+
+    def recognises(self, path: Location) -> bool: ...
+
+    def read(self, path: Location) -> Peaks: ...
+
+
+_IN_ORDER_OF_RECOGNITION = (
+    "study",
+    "summarized-experiment",
+    "expression-set",
+    "mwtab",
+    "mztab-m",
+    "openms",
+    "w4m",
+    "metabolights",
+    "metabolon",
+    "biocrates",
+    "nightingale",
+    "notame",
+    "serrf",
+    "msdial",
+    "progenesis",
+    "mzmine",
+    "compound-discoverer",
+    "mass-profiler",
+    "masshunter",
+    "skyline",
+    "asari",
+    "el-maven",
+    "metaboscape",
+    "xcms",
+    "workbook",
+    "stepped",
+    "pivoted",
+    "long",
+    "metaboanalyst",
+    "table",
+)
+FORMATS = {
+    name: cast(Format, import_module(f"{__name__}.{name.replace('-', '_')}")) for name in _IN_ORDER_OF_RECOGNITION
+}

@@ -1,0 +1,23 @@
+"""asari's preferred or full feature table. The samples follow its fixed columns."""
+
+from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+
+_HEADER = ("idnumber", "mz", "rtime")
+_OWN = (
+    r"idnumber|mz|rtime(leftbase|rightbase)?|parentmasstrackid|peakarea|cselectivity|goodnessfitting|snr"
+    r"|detectioncounts"
+)
+
+
+def recognises(path: Location) -> bool:
+    return bool(Source.of(path).with_header(*_HEADER))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    table = source.table(*_HEADER)
+    peaks = samples_beside(source, table, table.find(_OWN), "idnumber", by_layout=True)
+    peaks.features["rt"] = peaks.features[table.names[table.find("rtime")[0]]]
+    return peaks

@@ -1,0 +1,32 @@
+"""The groups summary of El-MAVEN and MAVEN. Each isotopologue is a feature, and the samples follow `parent`."""
+
+from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+
+_HEADER = ("medmz", "medrt", "(meta)?groupid|goodpeakcount|maxquality")
+_OWN = (
+    r"label|(meta)?groupid|goodpeakcount|med(mz|rt)|maxquality|adductname|isotopelabel|note|compound(id)?|formula"
+    r"|category|database|expectedrtdiff|ppmdiff|parent|ms2\w+|\w*score|\w+(matched|match|fraction)|mzfragerror"
+)
+
+
+def recognises(path: Location) -> bool:
+    return bool(Source.of(path).with_header(*_HEADER))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    table = source.table(*_HEADER)
+    peaks = samples_beside(source, table, table.find(_OWN), "compound", by_layout=True)
+    if (isotopes := table.first("isotopelabel", "note")) is not None:
+        labels = ["" if "PARENT" in label.upper() else label for label in table.column(isotopes)]
+        peaks.features.index = [
+            f"{name} {label}".strip() for name, label in zip(peaks.features.index, labels, strict=True)
+        ]
+    peaks.features = peaks.features.rename(columns={"label": "curation"})  # "g" or "b", for good or bad
+    if (compound := table.first("compound")) is not None:
+        peaks.features["name"] = peaks.features[table.names[compound]]
+        if (marks := table.first("label")) is not None and (bad := table.column(marks).count("b")):
+            source.notes.add(f'{bad} groups are marked as bad, with "b" in the feature column "curation".', doubt=True)
+    return peaks

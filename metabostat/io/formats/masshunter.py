@@ -1,0 +1,112 @@
+"""The batch table of Agilent's MassHunter Quantitative Analysis, by sample or by compound.
+
+Its header has two rows. The upper one names a block, such as "Cortisol Results", above the block's first quantity.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError
+from metabostat.io.columns import annotations, typed
+from metabostat.io.grid import Grid
+from metabostat.io.layouts.quantities import choose_amount
+from metabostat.io.layouts.rows import features_in_rows, injection_ids
+from metabostat.io.peaks import Peaks
+from metabostat.io.plain.axis import median
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+from metabostat.io.vocabulary import without_ending
+
+_QUANTITIES = ("name|datafile", "area|resp|height|(final|calc)conc")
+_BLOCKS = ".+results|compoundmethod"
+_METHOD = {"Precursor Ion": "mz", "Product Ion": "product_mz", "Transition": "transition", "Ion Polarity": "polarity"}
+_ROLES = {"qc": "qc", "blank": r"\w*blank", "standard": "cal(ibration)?|cc|(response|tune)check|matrixspike(dup)?"}
+
+Blocks = dict[str, dict[str, int]]
+"""The column of each quantity in each block."""
+
+
+def _grids(source: Source) -> list[Grid]:
+    return [
+        grid for grid in source.with_header(_BLOCKS) if grid.find_row(*_QUANTITIES) == (grid.find_row(_BLOCKS) or 0) + 1
+    ]
+
+
+def recognises(path: Location) -> bool:
+    return bool(_grids(Source.of(path)))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    grid = source.only(_grids(source))
+    header = grid.find_row(*_QUANTITIES) or 0
+    names = list(grid.text([header])[0])
+    labels = [at for at, name in enumerate(names) if name in ("Name", "Data File")][:2] or [0]
+    rows = np.arange(header + 1, len(grid.kinds))
+    table = Table(grid, header, rows[grid.kinds[rows][:, labels].any(axis=1)])  # the others hold only a message
+    blocks = _blocks(table)
+    peaks = _by_compound(table, blocks) if "Compound Method" in blocks else _by_sample(table, blocks)
+    peaks.declare_raw()
+    return peaks
+
+
+def _blocks(table: Table) -> Blocks:
+    """An internal standard has a block after each compound that it serves. The first is kept."""
+    blocks: Blocks = {}
+    block = blocks["Sample"] = {}
+    for column, (title, quantity) in enumerate(zip(table.grid.text([table.header - 1])[0], table.names, strict=True)):
+        if title and title != "Sample" and block is not blocks.get(title):
+            block = {} if title in blocks else blocks.setdefault(title, {})
+        if quantity:
+            block.setdefault(quantity, column)
+    return blocks
+
+
+def _by_sample(table: Table, blocks: Blocks) -> Peaks:
+    grid = table.grid
+    results = {re.sub(" ?Results$", "", title): block for title, block in blocks.items() if title.endswith("Results")}
+    compounds = {name: block for name, block in results.items() if not re.match(r"(ISTD )?Qualifier ?\(", name)}
+    if len(compounds) < len(results):
+        grid.notes.add("The qualifier transitions were left out.")
+    amount = choose_amount((quantity for block in compounds.values() for quantity in block), grid)
+    compounds = {name: block for name, block in compounds.items() if amount in block}
+    text = table.frame(list(blocks["Sample"].values()))
+    ids = _sample_ids(text, grid)
+    samples = typed(text.set_axis(ids).drop(columns="Quantitation Message", errors="ignore"), grid)
+    methods = [blocks.get(f"{name} Method", {}) for name in compounds]
+    first = grid.text(table.rows[:1])[0]
+    about = [{_METHOD[name]: first[at] for name, at in method.items() if name in _METHOD} for method in methods]
+    features = annotations(pd.DataFrame(about, list(compounds), dtype=object).fillna(""), grid)
+    if all("RT" in block for block in compounds.values()):
+        features["rt"] = median(grid.glimpse(table.rows, [block["RT"] for block in compounds.values()]).T)
+    peaks = Peaks(
+        grid.numbers(table.rows, [block[amount] for block in compounds.values()]),
+        samples.dropna(axis=1, how="all"),
+        features,
+    )
+    if "Type" in text:
+        peaks.add_roles(text["Type"].tolist(), _ROLES)
+    return peaks
+
+
+def _sample_ids(text: pd.DataFrame, grid: Grid) -> list[str]:
+    """The samples' names, or their files' where names repeat."""
+    columns = [
+        list(map(without_ending, text[name])) for name in (grid.options.id_column, "Name", "Data File") if name in text
+    ]
+    if not columns:
+        raise InputError(f'{grid.name} has no "Name" or "Data File" of the samples. Export it with one of them.')
+    return injection_ids(next((ids for ids in columns if len(set(ids) - {""}) == len(ids)), columns[-1]), grid)
+
+
+def _by_compound(table: Table, blocks: Blocks) -> Peaks:
+    samples = {title: block for title, block in blocks.items() if title not in ("Sample", "Compound Method")}
+    amount = choose_amount((quantity for block in samples.values() for quantity in block), table.grid)
+    samples = {title: block for title, block in samples.items() if amount in block}
+    skip = np.setdiff1d(table.columns, list(blocks["Compound Method"].values()))
+    peaks = features_in_rows(table, [block[amount] for block in samples.values()], "name", ids=list(samples), skip=skip)
+    if all("RT" in block for block in samples.values()):
+        peaks.features["rt"] = median(table.grid.glimpse(table.rows, [block["RT"] for block in samples.values()]))
+    return peaks

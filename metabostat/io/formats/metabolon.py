@@ -1,0 +1,91 @@
+"""Metabolon's client data tables: the newer workbook of separate sheets, and the older one of stepped sheets."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError
+from metabostat.io.columns import typed
+from metabostat.io.grid import Grid
+from metabostat.io.joining import Sheet, join_features, join_samples
+from metabostat.io.layouts.stepped import find_step, read_stepped
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+from metabostat.io.vocabulary import is_named
+
+_ANNOTATION = "chemicalannotations?"
+_OLD_HEADER = ("biochemical(name)?|compid", "(super|sub)?pathway|platform")
+_MEASURED = r"peakarea\w*|origscale\w*"
+
+
+def _stepped(source: Source) -> list[Grid]:
+    return [grid for grid in source.with_header(*_OLD_HEADER) if find_step(grid, grid.find_row(*_OLD_HEADER))]
+
+
+def _by_sample(source: Source) -> list[Grid]:
+    if source.part(_ANNOTATION) is None:
+        return []
+    return [
+        grid for grid in source.with_header("(parent)?sample(name|id)") if grid is not source.part(r"samplemeta\w*")
+    ]
+
+
+def recognises(path: Location) -> bool:
+    source = Source.of(path)
+    return bool(_by_sample(source) or _stepped(source))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    by_sample = _by_sample(source)
+    grids = sorted(by_sample or _stepped(source), key=lambda grid: _processing(source, grid))
+    if not grids:
+        raise InputError(f"{source.path.name} has none of Metabolon's sheets. Leave format= out to recognise it.")
+    ranks = [_processing(source, grid) for grid in grids]
+    source.note_choice(grids, doubt=ranks[0] > 0 or ranks.count(0) > 1)
+    peaks = _read_sheets(source, grids[0]) if by_sample else _read_stepped(grids[0])
+    peaks.samples = peaks.samples.dropna(axis=1, how="all")
+    if source.book is not None and re.search(r"(?i)\blog", _title(source, grids[0])):
+        peaks.settings["intensity_scale"] = "ln"
+    else:
+        peaks.declare_raw()
+    return peaks
+
+
+def _title(source: Source, grid: Grid) -> str:
+    return grid.name.removeprefix(source.path.name).removeprefix(" (sheet ")
+
+
+def _processing(source: Source, grid: Grid) -> int:
+    """How far a sheet is from the areas as measured: 0 for those, then normalised, imputed and logged."""
+    title = _title(source, grid)
+    if is_named(title, _MEASURED):
+        return 0
+    return 1 + bool(re.search("(?i)imp", title)) + 2 * bool(re.search(r"(?i)\blog", title))
+
+
+def _read_sheets(source: Source, grid: Grid) -> Peaks:
+    table = Table(grid, grid.find_row("(parent)?sample(name|id)"))
+    label = table.find("(parent)?sample(name|id)")[0]
+    chemicals = Sheet.of_grid(source.part(_ANNOTATION) or grid)
+    listed_ids = set(chemicals.best_matches(table.names)[0][1].values())
+    data = [at for at in table.columns.tolist() if table.names[at] in listed_ids or table.names[at].isdigit()]
+    facts = table.frame(np.setdiff1d(table.columns, [label, *data])).set_axis(table.column(label))
+    samples = typed(facts, grid)
+    if (meta := source.part(r"samplemeta\w*")) is not None:
+        samples = join_samples(samples, Sheet.of_grid(meta), source.notes).reindex(samples.index)
+    features = join_features(pd.DataFrame(index=[table.names[column] for column in data]), chemicals, source.notes)
+    return Peaks(grid.numbers(table.rows, data), samples.rename_axis(table.names[label]), features)
+
+
+def _read_stepped(grid: Grid) -> Peaks:
+    header = grid.find_row(*_OLD_HEADER)
+    table, step = Table(grid, header), find_step(grid, header) or 0
+    # The corner cell heads both its row and its column, as in "Group   HMDB".
+    heading, _, table.names[step] = table.names[step].rpartition(" ")
+    for column in table.find("mass"):
+        table.names[column] = "m/z"  # that of the ion which was quantified
+    name = "biochemical(name)?" if table.find("biochemical(name)?") else "(metabolite|comp)id"
+    return read_stepped(table, step, name, ids="(parent)?samplename", heading=heading or "Group")

@@ -1,0 +1,48 @@
+"""Bruker MetaboScape's feature (bucket) table, and its export for GNPS."""
+
+from dataclasses import replace
+
+from metabostat.io.grid import Grid
+from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.peaks import Peaks
+from metabostat.io.plain.reader import read_plain
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+
+_HEADERS = (("featureid", "pepmass", "rt"), ("mzmeas|bucketlabel", r"rt(min|s)?"))
+_OWN = (
+    r"sharedname|featureid|bucketlabel|rt(min|s)?|pepmass|mz(meas|calc)?|mmeas|δ?ccs\w*|mob\w*|\w*sigma\w*|δ\w+|ions?"
+    r"|adduct|name(metaboscape)?|(molecular)?formula|kegg|cas|msms\w*|qcrsd|samplesrsd|annotations?(source)?|aq|flags"
+    r"|include|boxplot|\w*(max|mean|median|min)intensity"
+)
+_STANDARD = {"mass": "mmeas", "name": "name(metaboscape)?"}
+
+
+def _grids(source: Source) -> list[Grid]:
+    return [grid for header in _HEADERS for grid in source.with_header(*header)]
+
+
+def recognises(path: Location) -> bool:
+    return bool(_grids(Source.of(path)))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    grid = source.only(_grids(source))
+    table = Table(grid, grid.find_row("pepmass|mzmeas|bucketlabel"))
+    own = table.find(_OWN)
+    # A bucket table may have a row for each attribute of the samples, straight below its header.
+    words, numbers = grid.tally(table.rows, table.columns[table.columns > max(own[:20])], axis=1)
+    if (words > numbers).any():
+        grid.options = replace(
+            grid.options,
+            orientation="samples_in_columns",
+            metadata=[*grid.options.metadata, *(table.names[column] for column in own)],
+        )
+        peaks = read_plain(source, grid)
+    else:
+        peaks = samples_beside(source, table, own, "featureid|bucketlabel", by_layout=True)
+    for standard, pattern in _STANDARD.items():
+        if (column := table.first(pattern)) is not None and table.names[column] in peaks.features:
+            peaks.features[standard] = peaks.features[table.names[column]]
+    return peaks

@@ -1,0 +1,34 @@
+"""An MS-DIAL alignment result, LC or GC. The rows above the header describe the samples; class averages follow them."""
+
+from metabostat.core.sheet import plain
+from metabostat.io.columns import typed
+from metabostat.io.layouts.rows import features_in_rows, samples_beside
+from metabostat.io.layouts.stepped import facts_above
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+
+_HEADER = ("alignmentid", r"average(rt|mz|ri).*")
+_LABELS = ("class", "filetype", "type", "injectionorder", "batchid")
+
+
+def recognises(path: Location) -> bool:
+    return bool(Source.of(path).with_header(*_HEADER))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    table = source.table(*_HEADER)
+    above = table.grid.text(range(table.header))
+    step = next((column for row in above for column, cell in enumerate(row) if plain(cell) in _LABELS), None)
+    last_own = max(table.find("(msms|ei)spectrum"), default=0)
+    if step is None:
+        return samples_beside(source, table, range(last_own + 1), "alignmentid", by_layout=last_own > 0)
+    right = [column for column in table.columns.tolist() if column > max(step, last_own)]
+    text = facts_above(table, step, right).set_axis(right)
+    summaries = {at: cell for at, cells in text.iterrows() for cell in cells if plain(cell) in ("average", "stdev")}
+    for column, summary in summaries.items():
+        table.names[column] = f"{summary} {table.names[column]}"
+    text = text[(text != "").any(axis=1)].drop(index=list(summaries))
+    peaks = features_in_rows(table, text.index.tolist(), "alignmentid")
+    peaks.samples = typed(text.set_axis(peaks.samples.index), table.grid)
+    return peaks

@@ -1,0 +1,31 @@
+"""notame's spreadsheet: rows about samples, such as `Injection_order`, above the features of all LC-MS modes."""
+
+from metabostat.io.grid import Grid
+from metabostat.io.layouts.stepped import find_step, read_stepped
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+
+_HEADER = (r"mass|(average)?mz", r"rt|retentiontime|averagertmin", "split|column|featureid|ionmode")
+
+
+def _grids(source: Source) -> list[Grid]:
+    grids = [grid for grid in source.with_header(*_HEADER) if grid.find_row("injectionorder") is not None]
+    return [grid for grid in grids if find_step(grid, grid.find_row(*_HEADER)) and grid.find_row("filetype") is None]
+
+
+def recognises(path: Location) -> bool:
+    return bool(_grids(Source.of(path)))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    grid = source.only(_grids(source))
+    table = Table(grid, grid.find_row(*_HEADER))
+    for column in table.find("mass"):
+        table.names[column] = "m/z"  # which is what notame means by it
+    peaks = read_stepped(table, find_step(grid, table.header), "featureid", ids="sampleid", heading="Datafile")
+    if not table.find("featureid"):
+        modes = table.frame(table.find("split") or table.find("column|(ion)?mode")).to_numpy()
+        peaks.features.index = ["_".join([*mode, name]) for mode, name in zip(modes, peaks.features.index, strict=True)]
+    return peaks

@@ -1,0 +1,40 @@
+"""A consensus map as OpenMS's TextExporter writes it: MAP lines name the files, CONSENSUS lines follow."""
+
+import re
+
+import numpy as np
+
+from metabostat.core.errors import InputError
+from metabostat.io.layouts.quantities import left_out
+from metabostat.io.layouts.rows import features_in_rows
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+from metabostat.io.vocabulary import without_ending
+
+_HEADER = ("rtcf", "mzcf")
+
+
+def recognises(path: Location) -> bool:
+    return bool(Source.of(path).with_header(*_HEADER))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    grid = source.only(source.with_header(*_HEADER))
+    header = grid.find_row(*_HEADER) or 0
+    keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
+    is_keyed = keys[header].endswith("CONSENSUS")
+    table = Table(grid, header, np.flatnonzero(keys == "CONSENSUS") if is_keyed else None)
+    columns = table.find(r"intensity\d+")
+    files = dict(grid.text(np.flatnonzero(keys == "MAP"), [1, 2]))
+    maps = [re.sub(r"\D", "", table.names[column]) for column in columns]
+    if files and (unknown := set(maps) - set(files)):
+        raise InputError(
+            f"{grid.name} has intensities of map {min(unknown)}, which no MAP line names. Export it again."
+        )
+    ids = [without_ending(re.sub(r"\.featureXML$", ".mzML", files.get(map_id) or f"map {map_id}")) for map_id in maps]
+    skip = left_out(table, r"[a-z]+_\d+|#CONSENSUS", columns)
+    for column in table.find("rtcf|mzcf"):
+        table.names[column] = table.names[column].removeprefix("#").removesuffix("_cf")
+    return features_in_rows(table, columns, "rowid", ids=ids, skip=skip)

@@ -1,0 +1,62 @@
+"""Progenesis QI's compound measurements. A row names the blocks of abundances, and the next the conditions."""
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError
+from metabostat.core.sheet import plain
+from metabostat.io.columns import typed
+from metabostat.io.grid import Grid
+from metabostat.io.layouts.rows import features_in_rows
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+
+_BLOCKS = "(raw|normali[sz]ed)abundance"
+
+
+def _grids(source: Source) -> list[Grid]:
+    return [
+        grid for grid in source.with_header(_BLOCKS) if (grid.find_row("compound") or 0) > (grid.find_row(_BLOCKS) or 0)
+    ]
+
+
+def recognises(path: Location) -> bool:
+    return bool(_grids(Source.of(path)))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    grid = source.only(_grids(source))
+    table = Table(grid, grid.find_row("compound"))
+    top = grid.find_row(_BLOCKS) or 0
+    titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
+    starts = np.flatnonzero(titles)
+    text, numbers = grid.tally(table.rows, np.arange(len(titles)), axis=0)
+    words_in = (text > 0) & (numbers == 0)
+    blocks = {}
+    for start, end in zip(starts, [*starts[1:], len(titles)], strict=True):
+        ends = [
+            column
+            for column in range(start, end)
+            if words_in[column]
+            or plain(conditions[column]) == "tags"
+            or plain(table.names[column]).startswith("accepted")
+        ]
+        blocks[plain(titles[start])[:3]] = [c for c in range(start, min(ends, default=end)) if table.names[c]]
+    if starts[0] <= table.find("compound")[0]:
+        raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
+    asked = [plain(name)[:3] for name in grid.options.measured]
+    chosen = next(block for block in (*asked, "raw", "nor") if block in blocks)
+    columns = blocks[chosen]
+    if chosen == "raw" and "nor" in blocks:
+        grid.notes.add('The raw abundances were read. For the others, give measured="normalised abundances".')
+    peaks = features_in_rows(table, columns, "compound", skip=[*blocks.get("nor", []), *blocks.get("raw", [])])
+    if table.header - 1 > top:
+        condition = (
+            pd.Series(conditions[columns], peaks.samples.index).mask(lambda cells: cells == "").ffill().fillna("")
+        )
+        peaks.samples = typed(condition.to_frame("Condition"), grid)
+    if "Accepted Description" in peaks.features:
+        peaks.features["name"] = peaks.features["Accepted Description"]
+    return peaks

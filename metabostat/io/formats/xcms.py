@@ -1,0 +1,53 @@
+"""XCMS's peakTable, diffreport or feature definitions, with or without CAMERA's and GNPS's columns.
+
+After `npeaks` comes one count for each class of samples, headed by the class's name.
+"""
+
+import numpy as np
+import pandas as pd
+
+from metabostat.io.ids import best_match
+from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Location, Source
+from metabostat.io.table import Table
+from metabostat.io.vocabulary import like_sample
+
+_HEADER = ("mz(med)?", "rt(med)?", "npeaks")
+_OWN = (
+    r"(mz|rt)(med|min|max)?|npeaks|mslevel|peakidx|featureidx|fold|log2fold|tstat|[pq]value|anova|updown|metlin"
+    r"|maxint|(mean|sd)\d|isotopes|adducts?|pcgroup|peakgroup|usernotes"
+    r"|rowid|annotationnetworknumber|bestion|identifiedbyn|partners|neutralmmass|correlationgroupid|automs2verify"
+)
+
+
+def recognises(path: Location) -> bool:
+    return bool(Source.of(path).with_header(*_HEADER))
+
+
+def read(path: Location) -> Peaks:
+    source = Source.of(path)
+    table = source.table(*_HEADER)
+    peaks = samples_beside(source, table, [*table.find(_OWN), *_class_counts(table, source.sample_cells)], None)
+    names = table.frame([*table.find("name|feature(id)?"), *table.find("|rownames?|x")])
+    labels = [column for _, column in names.items() if column.all() and not column.str.isdigit().all()]
+    if labels:
+        peaks.features.index = list(labels[0])
+    return peaks
+
+
+def _class_counts(table: Table, sheet: pd.DataFrame | None) -> list[int]:
+    """Columns of whole numbers that never exceed `npeaks`. The one straight after it need only look like a count."""
+    npeaks = table.find("npeaks")[0]
+    others = np.setdiff1d(table.columns, table.find(_OWN))
+    in_sheet = set(best_match(sheet, table.names)[1].values()) if sheet is not None else set()
+    complete = others[table.grid.tally(table.rows, others, axis=0)[1] == len(table.rows)]
+    nearest = sorted((c for c in complete if table.names[c] not in in_sheet), key=lambda c: abs(c - npeaks))[:50]
+    values = table.grid.glimpse(table.rows, [npeaks, *nearest])
+    return [
+        int(column)
+        for column, count in zip(nearest, values[:, 1:].T, strict=True)
+        if (count % 1 == 0).all()
+        and (count.max() < len(others) if column == npeaks + 1 else (count <= values[:, 0]).all())
+        and (count.any() or not like_sample(table.names[column]) or column == npeaks + 1)
+    ]

@@ -1,0 +1,1 @@
+"""The arrangements of intensities that several formats share."""

@@ -1,0 +1,56 @@
+"""Bioconductor's containers: matrices of features × samples, with a data frame for each side."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import InputError, listed
+from metabostat.io.peaks import Peaks
+from metabostat.io.source import Source
+
+
+def slot(value: Any, *names: str) -> Any:
+    """A slot or element, and then one of that, and so on; None if one of them is not there."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return None if isinstance(value, str) and value == "\1NULL\1" else value
+
+
+def as_labels(names: Any) -> list[str] | None:
+    return None if names is None else list(map(str, np.atleast_1d(names)))
+
+
+def from_container(source: Source, assays: Mapping[str, Any], samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
+    """The first assay, or the one in `measured=`. A side whose data frame has no row names takes the matrix's."""
+    asked = source.options.measured or list(assays)[:1]
+    if not asked or asked[0] not in assays:
+        raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
+    name, matrix = asked[0], assays[asked[0]]
+    if others := [other for other in assays if other != name]:
+        source.notes.add(
+            f'The assay "{name}" was read, not {listed(others)}. For another, give measured=.',
+            doubt=not source.options.measured,
+        )
+    if not isinstance(matrix, pd.DataFrame | np.ndarray) or matrix.ndim != 2:
+        raise InputError(
+            f'The assay "{name}" of {source.path.name} is no ordinary matrix. Save it after as.matrix() in R.'
+        )
+    table = pd.DataFrame(matrix)
+    try:
+        values = table.to_numpy(dtype=float, na_value=np.nan).T
+    except ValueError as error:
+        raise InputError(
+            f'The assay "{name}" of {source.path.name} holds text ({error}). Make it numeric in R.'
+        ) from None
+    peaks = Peaks(values, _labelled(samples, table.columns), _labelled(features, table.index))
+    peaks.declare_units(name)
+    return peaks
+
+
+def _labelled(sheet: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    if not isinstance(sheet.index, pd.RangeIndex):
+        return sheet
+    names = labels + 1 if isinstance(labels, pd.RangeIndex) else labels
+    return sheet.reindex(range(len(labels))).set_axis(names.astype(str))

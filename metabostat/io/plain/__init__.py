@@ -1,0 +1,1 @@
+"""Tables that no format claims: which way they lie, and which of their columns and rows hold intensities."""

@@ -1,0 +1,159 @@
+"""Which lines are features, and which describe the samples.
+
+Features differ among themselves, so no one sign settles it. A line is a feature without question if it is named as
+one and its values could be one's. Anything less, where covariates are found, is a doubt.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from metabostat.core.sheet import plain
+from metabostat.io import vocabulary as words
+from metabostat.io.plain.axis import Axis, Verdict, amid, spread
+from metabostat.io.plain.traits import unlike_features
+
+_END = 40
+_REFERENCES = 100
+_OLDEST = 120  # no age or pH is above this
+_TWO_MEANINGS = re.compile(r"NO|AGEs?|pH|[Pp]rotein.*")  # nitric oxide and glycation end products, or number and age
+
+
+@dataclass(frozen=True)
+class _Names:
+    """What the names say, as masks over the lines that are not known to be metadata.
+
+    Attributes:
+        ids: In a long series, such as M123T45.
+        named: Those, and the names of compounds.
+        unnamed: The others.
+        facts: With a word such as "score" or "LDL".
+        near_end: Among the first or last few.
+    """
+
+    ids: np.ndarray
+    named: np.ndarray
+    unnamed: np.ndarray
+    facts: np.ndarray
+    near_end: np.ndarray
+
+    @classmethod
+    def of(cls, axis: Axis, unsure: np.ndarray) -> "_Names":
+        lines = np.flatnonzero(unsure)
+        near_end = _mask(axis, [*lines[:_END], *lines[-_END:]])
+        # Of thousands of different names, only some are read.
+        read = unsure & (near_end | np.isin(axis.family, spread(np.arange(axis.family.max() + 1), 500)))
+        ids = unsure & axis.has_digit & (axis.family_size > min(10, max(1, len(lines) / 4)))
+        clinical = axis.where(words.mentions_clinical_test, read)
+        is_lipoprotein_panel = clinical.sum() >= max(8, 0.2 * read.sum())
+        facts = axis.where(words.mentions_sample_fact, read & (axis.family_size < len(lines) / 2))
+        compounds = axis.where(lambda name: not name or words.names_a_compound(name), read)
+        if is_lipoprotein_panel:
+            compounds |= clinical
+        else:
+            facts |= clinical
+        named = unsure & (~read | (ids & ~facts) | (compounds & ~(facts & near_end)))
+        return cls(ids & named, named, unsure & ~named, facts, near_end)
+
+    @property
+    def mostly_named(self) -> bool:
+        return bool(self.named.sum() >= max(2, self.unnamed.sum() / 2))
+
+    @property
+    def mostly_ids(self) -> bool:
+        return self.mostly_named and bool(self.ids.sum() >= 0.9 * self.named.sum())
+
+
+def judge_features(axis: Axis, known: np.ndarray) -> Verdict:
+    """Judge lines that would otherwise be features. `known` are those of words, or named as facts about samples."""
+    letters = _only_letters(axis, known)
+    known = known & ~letters
+    if (~known).sum() < 2 or not len(axis.across):
+        return Verdict(known, np.zeros_like(known))
+    names = _Names.of(axis, ~known)
+    # A clinical glucose, or the dose of a spiked compound, has a compound's name.
+    outermost = _mask(axis, [*np.flatnonzero(names.named)[:1], *np.flatnonzero(names.named)[-1:]])
+    beside = names.named & ~names.ids & (outermost | names.mostly_ids)
+    tried = names.unnamed | beside | (known & ~axis.text)
+    references = _references(names)
+    unlike, coded = np.zeros_like(known), np.zeros_like(known)
+    if tried.any():
+        unlike[tried], coded[tried] = unlike_features(axis, np.flatnonzero(tried), references)
+
+    unnamed = _judge_unnamed(axis, names, known, unlike, coded)
+    misnamed = beside & (coded | (unlike & names.mostly_ids & ~amid(~names.ids)))
+    doubtful = (unnamed.doubtful & ~letters) | misnamed | (beside & unlike & (len(references) > 5))
+    facts = _judge_known(axis, names, known, unlike)
+    return Verdict(facts.aside | unnamed.aside | misnamed, doubtful | unnamed.aside | (facts.doubtful & ~coded))
+
+
+def _judge_unnamed(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndarray, coded: np.ndarray) -> Verdict:
+    """Covariates are mostly found at either end of the features, or beside other metadata."""
+    unnamed, outer = names.unnamed, names.unnamed & names.near_end
+    if names.mostly_named:
+        outer = unnamed & (~amid(~names.named) | _runs_beside(known, unnamed))
+    aside = unnamed & (coded | (names.facts & (unlike | names.mostly_ids)))
+    aside |= outer & (names.facts | (unlike & names.mostly_named) | names.mostly_ids)
+    aside |= outer & (_ahead_of(known, unnamed) | _has_levels(axis, outer))
+    # A few names show too little to doubt one of another language by its spelling alone.
+    spelling_tells = axis.where(re.compile(r"[\w ./()%-]+", re.ASCII).fullmatch, outer) | (names.named.sum() > 5)
+    doubtful = unnamed & (unlike | names.facts | names.mostly_ids)
+    return Verdict(aside, doubtful | (outer & names.mostly_named & spelling_tells))
+
+
+def _judge_known(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndarray) -> Verdict:
+    """A line with the name of a fact may yet be a feature, if it stands among them or its name has two meanings."""
+    numeric = known & ~axis.text
+    inside = numeric & amid(~names.named if names.mostly_named else known)
+    ambiguous = axis.where(_TWO_MEANINGS.fullmatch, numeric)
+    is_large = np.zeros_like(known)
+    is_large[ambiguous] = (np.abs(axis.values(np.flatnonzero(ambiguous))) > _OLDEST).any(axis=1)
+    measured = ambiguous & ((inside & ~unlike) | (is_large & (inside | ~unlike)))
+    doubtful = (inside & (not names.mostly_ids)) | (ambiguous & (inside | is_large | ~unlike))
+    return Verdict(known & ~measured, doubtful)
+
+
+def _mask(axis: Axis, lines: list[int]) -> np.ndarray:
+    mask = np.zeros(len(axis.names), dtype=bool)
+    mask[lines] = True
+    return mask
+
+
+def _references(names: _Names) -> np.ndarray:
+    """Lines that are very likely features: the named ones, or else those in the middle."""
+    if names.mostly_named:
+        return spread(np.flatnonzero(names.named), _REFERENCES)
+    lines = np.flatnonzero(names.named | names.unnamed)
+    margin = min(_END, len(lines) // 4) if len(lines) > 12 else 0
+    return spread(lines[margin : len(lines) - margin], _REFERENCES)
+
+
+def _only_letters(axis: Axis, known: np.ndarray) -> np.ndarray:
+    """N, P and Y are no metadata among amino acids called A to Z, or amid the intensities; nor is $x^$."""
+    letter = axis.where(lambda name: len(plain(name)) == 1, known & ~axis.text)
+    if not letter.any():
+        return letter
+    single = axis.where(lambda name: len(name) == 1)
+    dressed = axis.where(lambda name: not re.fullmatch(r"[\w .%-]*", name), letter)
+    return letter & (dressed | amid(known) | (single & (2 * (single & ~known).sum() >= len(known))))
+
+
+def _runs_beside(anchors: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Those of the lines that reach an anchor through one another."""
+    run = np.cumsum(~(anchors | lines))
+    return lines & np.isin(run, run[anchors])
+
+
+def _ahead_of(known: np.ndarray, unnamed: np.ndarray) -> np.ndarray:
+    """Metadata come in a block, so a few numeric lines ahead of known metadata belong to it."""
+    in_block = np.logical_and.accumulate(known | unnamed) & (np.cumsum(unnamed) <= min(10, (~known).sum() // 4))
+    return unnamed & np.logical_or.accumulate((known & in_block)[::-1])[::-1]
+
+
+def _has_levels(axis: Axis, lines: np.ndarray) -> np.ndarray:
+    """Lines of doses among which "None" is a level, not a gap."""
+    found = np.zeros_like(lines)
+    leading = np.flatnonzero(lines[:10])
+    found[leading] = (axis.cells(leading) == "None").any(axis=1)
+    return found

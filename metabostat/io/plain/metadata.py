@@ -1,0 +1,93 @@
+"""Sorting the lines of a table into intensities and metadata, and saying what was decided."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.errors import listed
+from metabostat.io import vocabulary as words
+from metabostat.io.ids import best_match
+from metabostat.io.plain.axis import Axis, Verdict, wordy
+from metabostat.io.plain.features import judge_features
+from metabostat.io.plain.samples import judge_samples
+from metabostat.io.table import Table
+
+
+def known_annotations(axis: Axis) -> np.ndarray:
+    """Among samples: the lines of words, and those that their names or the user declare to hold no intensities."""
+    named = axis.named(words.ABOUT_FEATURES)
+    single = axis.where(lambda name: len(name) == 1, named)
+    if single.any() and 2 * axis.where(lambda name: len(name) == 1).sum() > len(named):  # samples called A to Z
+        named &= ~single
+    return _as_told(axis, axis.text | named)
+
+
+def known_facts(axis: Axis, sheet: pd.DataFrame | None) -> np.ndarray:
+    """The same among features. A column of the sample sheet is such a line too."""
+    in_sheet = [] if sheet is None else [name for name in map(str, sheet.columns[1:]) if not words.like_feature(name)]
+    return _as_told(axis, axis.text | axis.named(words.ABOUT_SAMPLES) | axis.among(in_sheet))
+
+
+def _as_told(axis: Axis, aside: np.ndarray) -> np.ndarray:
+    return (aside & ~axis.among(axis.grid.options.measured)) | axis.among(axis.grid.options.metadata)
+
+
+def find_annotations(
+    axis: Axis, known: np.ndarray, sheet: pd.DataFrame | None, *, by_layout: bool = False
+) -> np.ndarray:
+    """A mask of the lines that are not samples."""
+    in_sheet = axis.among([] if sheet is None else best_match(sheet, axis.names)[1].values()) & ~axis.text
+    verdict = judge_samples(axis, _as_told(axis, known & ~in_sheet), in_sheet, by_layout=by_layout)
+    return _settled(axis, verdict, "feature annotations", "samples")
+
+
+def find_facts(axis: Axis, known: np.ndarray) -> np.ndarray:
+    """A mask of the lines that are not features."""
+    return _settled(axis, judge_features(axis, known), "sample metadata", "features")
+
+
+def _settled(axis: Axis, verdict: Verdict, metadata: str, measured: str) -> np.ndarray:
+    """The lines to set aside once the user has had the last word. Each is noted, and each guess is a doubt."""
+    options, notes = axis.grid.options, axis.grid.notes
+    aside = _as_told(axis, verdict.aside)
+    told = axis.among([*options.metadata, *options.measured])
+    doubtful = verdict.doubtful & ~told
+    if certain := axis.names_of(aside & ~doubtful):
+        notes.add(f"These {axis.kind} were read as {metadata}: {listed(certain, 40)}.")
+    if guessed := axis.names_of(aside & doubtful):
+        notes.add(
+            f"The numeric {axis.kind} {listed(guessed, 100)} look like {metadata} and were read as such. "
+            "Confirm that with metadata=, or list them in measured= if they hold intensities.",
+            doubt=True,
+        )
+    if kept := axis.names_of(~aside & doubtful):
+        notes.add(
+            f"The {axis.kind} {listed(kept, 100)} were read as {measured}, but are unlike the others in name or "
+            f"values. Confirm that with measured=, or list them in metadata= if they are {metadata}.",
+            doubt=True,
+        )
+    typical = words.like_sample if measured == "samples" else words.like_feature
+    unread = axis.where(lambda name: typical(name) and not _is_known(name), axis.text & aside & ~told)
+    for name, cells in zip(axis.names_of(unread), axis.cells(np.flatnonzero(unread)), strict=True):
+        if any(re.fullmatch(r"[\d.,]+( ?\D{1,8})?", cell) for cell in cells):
+            notes.add(f'"{name}" holds {listed(dict.fromkeys(cells), 3)}, so it was read as {metadata}.', doubt=True)
+    return aside
+
+
+def _is_known(name: str) -> bool:
+    return words.is_named(name, f"{words.ABOUT_FEATURES}|{words.ABOUT_SAMPLES}")
+
+
+def sample_columns(
+    table: Table, sheet: pd.DataFrame | None, others: Iterable[int], *, by_layout: bool = False
+) -> list[int]:
+    """The columns of an export that hold intensities, given those that its format has for other things."""
+    columns = np.setdiff1d(table.columns, list(others))
+    if not len(columns):
+        return []
+    names = [table.names[column] for column in columns]
+    text = wordy(*table.grid.tally(table.rows, columns, axis=0)) | np.array([not name for name in names])
+    axis = Axis(table.grid, "columns", columns, table.rows, names, text)
+    return columns[~find_annotations(axis, known_annotations(axis), sheet, by_layout=by_layout)].tolist()
