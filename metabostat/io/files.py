@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate, filterfalse, islice
+from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,7 +26,7 @@ from metabostat.core.errors import InputError, listed
 MAX_CELLS = 200_000_000
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DELIMITERS = ["\t", ";", ",", "|"]
-_OPENING, _BLOCK = 6000, 1 << 22
+_OPENING, _BLOCK = 4000, 1 << 22
 _WIDEST_FOR_ARROW = 20_000  # it spends as long on a column as on 300 cells
 
 Row = tuple[int, list[str]]
@@ -140,6 +140,11 @@ class TextFile(TableFile):
             line = 1
             try:
                 for cells in reader:
+                    # A cell that spans lines, and holds a whole row's delimiters, has swallowed the rows below it.
+                    if reader.line_num > line and any(
+                        cell.count(self.delimiter) >= len(cells) - 1 > 0 for cell in cells
+                    ):
+                        raise csv.Error
                     yield line, cells
                     line = reader.line_num + 1
             except csv.Error:
@@ -155,7 +160,7 @@ class TextFile(TableFile):
         reading = pyarrow.csv.ReadOptions(
             column_names=list(types),
             skip_rows=first_line - 1,
-            block_size=max(_BLOCK, 10_000 * len(types)),
+            block_size=max(1 << 20, 10_000 * len(types)),
             encoding="utf8" if self.encoding == "ascii" else self.encoding,
             use_threads=False,
         )
@@ -184,5 +189,6 @@ def _endless(block: str) -> float:
 
 def _encoding(path: Path) -> str:
     with open_bytes(path) as file:
-        telling = b"".join(islice(filterfalse(bytes.isascii, file), 100))
+        blocks = iter(lambda: file.read(1 << 16) + file.readline(_BLOCK), b"")
+        telling = next(filterfalse(bytes.isascii, blocks), b"")
     return chardet.detect(telling, max_bytes=len(telling) + 1, include_encodings=_ENCODINGS)["encoding"] or "cp1252"

@@ -37,7 +37,8 @@ class Sheet:
     @classmethod
     def of_grid(cls, grid: Grid, *, found: bool = False) -> "Sheet":
         """A file as text. An ISA-Tab sheet loses its ontology columns, and "Factor Value[Diet]" becomes "Diet"."""
-        if grid.find_row("samplename", r"termsourceref|protocolref|sourcename|factorvalue.+") != 0:
+        marks = "samplename" if re.fullmatch(r"[sa]_.*\.txt", grid.name) else r"termsourceref|protocolref|factorvalue.+"
+        if grid.find_row("samplename", marks) != 0:
             return cls(Table(grid, ragged=True).frame(), grid, found)
         table = Table(grid, header=0, ragged=True)
         text = table.frame(
@@ -66,7 +67,10 @@ class Sheet:
         """The columns that hold most of these IDs, with their matches."""
         if self.key is None:
             return best_matches(self.cells, ids)
-        return [(list(self.cells).index(self.key), match_ids(as_text(self.cells[self.key]), ids))]
+        matches = match_ids(as_text(self.cells[self.key]), ids)
+        if not matches and not "".join(ids).isdigit():  # only numbers match another column by accident
+            return best_matches(self.cells, ids)
+        return [(list(self.cells).index(self.key), matches)]
 
     def ids_in(self, own: pd.DataFrame) -> list[str] | None:
         """What the sheet calls each of the table's rows: its ID or another of its names; None if it lists none."""
@@ -124,10 +128,12 @@ def join_samples(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.Dat
     ids = given.ids_in(own) or list(own.index)
     sheet = given.indexed(list(dict.fromkeys(ids)), "sample sheet", notes)
     if given.key is not None:
-        sheet = _one_row_each(sheet, ids, notes)
+        sheet = pd.concat([_one_row_each(sheet, ids, notes), sheet[~sheet.index.isin(ids)]])
     if given.grid is not None:
         # A run list may repeat a name such as "wash" that the table does not have.
         sheet = typed(sheet[sheet.index.isin(ids) | ~sheet.index.duplicated()], given.grid)
+    if given.key is not None:  # it lists the samples of the study's other assays too
+        sheet = sheet[sheet.index.isin(ids)]
     if not (own.index.is_unique and sheet.index.is_unique and sheet.columns.is_unique):
         return sheet
     if ids != list(own.index):
@@ -160,8 +166,8 @@ def _one_row_each(whole: pd.DataFrame, ids: list[str], notes: Notes) -> pd.DataF
     starts = [at for at, name in enumerate(names) if name == ids[0] and names[at : at + len(ids)] == ids]
     if len(starts) == 1 and len(set(ids)) == len(ids) > 10:
         notes.add(
-            f"The sample sheet lists {listed(text.index[text.index.duplicated()].unique(), 3)} more than once. Its rows "
-            f"{starts[0] + 1} to {starts[0] + len(ids)} are the table's samples in their order, and were used.",
+            f"The sample sheet lists {listed(text.index[text.index.duplicated()].unique(), 3)} more than once. "
+            f"Its rows {starts[0] + 1} to {starts[0] + len(ids)} are the table's samples in order, and were used.",
             doubt=True,
         )
         return whole.iloc[starts[0] : starts[0] + len(ids)]

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metabostat.core.errors import InputError
 from metabostat.io.cells import Cells, Kind, decimal_mark, parse
 from metabostat.io.files import Row, TableFile
+from metabostat.io.vocabulary import stem
 
-_LEADING = 16  # the columns whose text is always kept, since IDs such as 007 are usually among them
+_LEADING = 16  # IDs such as 007 are usually in these columns, so they are kept as text unless headed S1, S2, ...
 _CHUNK = 100_000
 _AS_ARROW_READS = [Kind.GAP, Kind.EMPTY, Kind.INTEGER, Kind.POINT, Kind.POINT_OR_GROUP]
 
@@ -46,26 +46,25 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     opening = _scan_rows(top, gaps, ())
     last = Cells(opening.kinds[-3:], opening.values[-3:])
     numeric = np.isin(last.kinds, _AS_ARROW_READS).all(axis=0) & (last.kinds >= Kind.INTEGER).any(axis=0)
-    numeric[:_LEADING] = False
+    stems = [*map(stem, top[0][1][: _LEADING + 1]), *[""] * _LEADING]
+    numeric[:_LEADING] &= [
+        stems.count(heading) > 2 and heading != "" for heading in stems[: min(_LEADING, len(numeric))]
+    ]
     has_points = not may_be_grouped and decimal_mark(last, file.delimiter) == "."
     is_safe = has_points and (file.delimiter != ";" or Kind.POINT in last.present)
     body = file.columns(top[-1][0], numeric[: len(top[-1][1])].tolist()) if is_safe and len(top) > 3 else None
-    if body is not None and not _has_odd_quoting(body):
-        kept = np.flatnonzero(~numeric).tolist()
+    kept = np.flatnonzero(~numeric[: len(top[-1][1])]).tolist()
+    if body is not None and not _has_odd_quoting(body, kept):
         opening.text = _text_columns(top, kept)
-        return _stacked([opening, _scan_columns(body.slice(1), top[-1][0] + 1, gaps)], kept)
+        return _stacked([opening, _scan_columns(body.slice(1), top[-1][0] + 1, gaps, kept)], kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
     return _stacked([_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))], kept)
 
 
 def _chunks(file: TableFile, width: int) -> Iterator[list[Row]]:
     chunk: list[Row] = []
-    previous: Row = (0, [])
     for line, cells in file.rows():
-        # A cell that spans lines, and holds a whole row's delimiters, has swallowed the rows below it.
-        if line > previous[0] + 1 and any(cell.count(str(file.delimiter)) >= max(1, width - 1) for cell in previous[1]):
-            raise InputError(f'{file.name}, line {previous[0]}: a quotation mark (") is closed rows later. Remove it.')
-        chunk.append(previous := (line, cells))
+        chunk.append((line, cells))
         if len(chunk) * max(width, len(cells)) > _CHUNK:
             yield chunk
             chunk = []
@@ -85,16 +84,16 @@ def _text_columns(rows: Sequence[Row], columns: Iterable[int]) -> dict[int, pa.A
     return {at: pa.array([cells[at] if at < len(cells) else "" for _, cells in rows], pa.string()) for at in columns}
 
 
-def _has_odd_quoting(body: pa.Table) -> bool:
+def _has_odd_quoting(body: pa.Table, kept: list[int]) -> bool:
     """Whether cells span lines or hold quotation marks, which only the slower reader places and checks."""
-    chunks = [chunk for column in body.columns if column.type == pa.string() for chunk in column.chunks]
+    chunks = [chunk for at in kept for chunk in body.column(at).chunks]
     texts = (chunk.buffers()[2].to_pybytes() for chunk in chunks)
     return any(b'"' in text or b"\n" in text or b"\r" in text for text in texts)
 
 
-def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str]) -> Scan:
+def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str], kept: list[int]) -> Scan:
     columns = body.columns
-    text = {at: column.combine_chunks() for at, column in enumerate(columns) if column.type == pa.string()}
+    text = {at: columns[at].combine_chunks() for at in kept}
     parsed = {}
     for at, cells in text.items():
         try:

@@ -9,13 +9,10 @@ import pytest
 
 import metabostat as ms
 from metabostat.io import FORMATS
+from tests.io.tables import FILES, GROUPS, MASS, MZ, NAMES, RT, VALUES, assert_same_study, edited
 
 pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
-FILES = Path(__file__).parent / "files"
-VALUES = [[1520.5, 20400, 310.5], [1610.25, 18750.5, 295.25], [980.75, 30125.75, np.nan], [1044.125, 28990, 402.75]]
-NAMES, GROUPS = ["alanine", "citrate", "urea"], ["case", "case", "control", "control"]
-MZ, RT, MASS = [90.055, 193.0343, 61.0396], [0.85, 2.4, 0.7], [89.0477, 192.027, 60.0324]
 ANNOTATED = {"mz": MZ, "rt": RT, "name": NAMES}
 MAF = "metabolights/m_MTBLS0_v2_maf.tsv"
 EXPORTS = {
@@ -39,17 +36,6 @@ EXPORTS = {
     "mwtab.txt": ("mwtab", {"group": GROUPS, "time": ["08:30"] * 4, "batch": [1, 1, 2, 2]}, ANNOTATED),
     "summary.mztab": ("mztab-m", {"study_variable": GROUPS, "injection order": [3, 1, 4, 2]}, ANNOTATED),
 }
-
-
-def assert_same_study(study):
-    assert list(study.intensities.index) == ["S1", "S2", "S3", "S4"]
-    np.testing.assert_array_equal(study.observed, VALUES)
-
-
-def edited(write, name, old, new):
-    text = (FILES / name).read_text()
-    assert old in text
-    return write(text.replace(old, new), Path(name).name)
 
 
 @pytest.mark.parametrize("name", EXPORTS)

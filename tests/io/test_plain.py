@@ -8,37 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import metabostat as ms
+from metabostat.io import read_sheet
+from tests.io.tables import CLEAN, IDS, NAMES, VALUES, assert_clean, measurements, turned
 
 pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
-
-CLEAN = """sample,group,age,alanine,citrate,urea
-S1,case,34,1520.5,20400,310.5
-S2,case,51,1610.25,18750.5,295.25
-S3,control,47,980.75,30125.75,
-S4,control,29,1044.125,28990,402.75
-"""
-VALUES = [[1520.5, 20400, 310.5], [1610.25, 18750.5, 295.25], [980.75, 30125.75, np.nan], [1044.125, 28990, 402.75]]
-IDS, NAMES = ["S1", "S2", "S3", "S4"], ["alanine", "citrate", "urea"]
-
-
-def turned(text):
-    return "".join(",".join(row) + "\n" for row in zip(*(line.split(",") for line in text.splitlines()), strict=True))
-
-
-def assert_clean(study):
-    assert list(study.intensities.index) == IDS
-    assert list(study.intensities.columns) == NAMES
-    np.testing.assert_array_equal(study.intensities, VALUES)
-    assert list(study.samples["group"]) == ["case", "case", "control", "control"]
-    assert list(study.samples["age"]) == [34, 51, 47, 29]
-
-
-def measurements(n_samples=12, n_features=8):
-    rng = np.random.default_rng(1)
-    values = np.exp(np.linspace(4, 14, n_features) + 0.3 * rng.normal(size=(n_samples, n_features)))
-    ids = pd.Index([f"S{i}" for i in range(n_samples)], name="sample")
-    return pd.DataFrame(values, ids, [f"M{100 + j}T{j}" for j in range(n_features)])
-
 
 RESAVED = {
     "as it is": lambda text: text,
@@ -130,7 +103,9 @@ def test_labels_above_the_header(write):
         ("S1,5.5,7.5\nS2,6.5,8.5\nS3,4.5,9.5\n", "header seems to be missing"),
         (CLEAN.split("\n", 1)[1], "header seems to be missing"),
         ("sample,group\nS1,a\nS2,b\n", "no columns of numbers"),
-        ("sample,metabolite,value\nS1,urea,1.5\nS1,taurine,2.5\nS2,urea,3.5\nS2,taurine,4.5\n", "pivot"),
+        ("name,A1,A2\nC12,1,2\nC13,3,4\nlysine,A1,A2\nC12,5,6\n", "second table"),
+        (CLEAN.replace("S2,case", 'S2,"case').replace("S4,control", 'S4,control"'), "line 3: a quotation mark"),
+        ('{"peaks": [1, 2]}', "is JSON"),
         ("sample,urea\nS1,1\nS2,2\nsample,lysine\nS3,1\nS4,2\n", "second table"),
         (CLEAN.replace(",urea", ""), "beyond the header"),
         ("", "nothing in it"),
@@ -142,15 +117,25 @@ def test_damage_is_refused_with_its_place(write, text, message):
         ms.read(write(text))
 
 
-def test_a_private_word_for_a_gap(write):
-    assert_clean(ms.read(write(CLEAN.replace("30125.75,", "30125.75,-999")), missing="-999"))
+@pytest.mark.parametrize("given", ["-999", -999, ["-999.00"]])
+@pytest.mark.parametrize("written", ["-999", "-999.0", "-9.99e2"])
+def test_a_number_that_stands_for_a_gap(write, given, written):
+    text = CLEAN.replace("30125.75,", f"30125.75,{written}")
+    assert_clean(ms.read(write(text), missing=given))
+    assert ms.read(write(text.replace(",34,", f",{written},")), missing=given).samples["age"].isna().sum() == 1
+
+
+@pytest.mark.parametrize("small", ["459", "459.5"])
+def test_a_comma_in_a_comma_separated_file_marks_a_thousand(write, small):
+    study = ms.read(write(f'sample,urea\nS1,"8,311"\nS2,{small}\n'))
+    assert list(study.intensities["urea"]) == [8311, float(small)]
 
 
 @pytest.mark.parametrize(
     ("text", "point", "comma"),
     [
         ("sample;urea;taurine\nS1;1.234;512\nS2;2.345;7.125\n", 1.234, 1234),
-        ('sample,urea\nS1,"1,234"\nS2,5\n', 1234, 1.234),
+        ("sample\turea\nS1\t1,234\nS2\t5\n", 1234, 1.234),
     ],
 )
 def test_an_open_decimal_mark_is_asked_for(write, text, point, comma):
@@ -294,11 +279,13 @@ def test_a_workbook_with_its_sheets(tmp_path):
         (2 * table).to_excel(book, sheet_name="Doubled")
     assert_clean(ms.read(path))
     assert ms.read(path, sheet="Doubled").intensities.iloc[0, 0] == 3041
+    assert ms.read(path, sheet=2).intensities.iloc[0, 0] == 3041
+    assert list(read_sheet(path, sheet=0)) == ["sample", "group", "age"]
     with pytest.raises(ms.InputError, match=r'no sheet "x".*"Doubled"'):
         ms.read(path, sheet="x")
 
 
-def test_a_table_past_the_limit_is_refused_from_its_first_lines(write):
+def test_a_huge_file_without_cells_is_refused(write):
     path = write("sample" + ",m" * 999 + "\n" + ("S" + ",1" * 999 + "\n") * 300)
     with path.open("ab") as file:
         file.truncate(500_000_000)

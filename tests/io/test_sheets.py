@@ -104,9 +104,63 @@ def test_na_from_r_or_for_controls_is_a_gap(joined, sheet):
     assert list(joined(sheet)["group"].isna()) == [True, True, False, False]
 
 
-def test_levels_that_differ_in_case_are_noticed(joined):
-    with pytest.warns(ms.MetabostatWarning, match='"case", "Case"'):
-        joined("id,group\nS1,case\nS2,Case\nS3,b\nS4,b\n")
+def column(name, *cells):
+    return f"id;{name}\n" + "".join(f"S{row};{cell}\n" for row, cell in enumerate(cells, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "levels"),
+    [
+        ("group", ["Control", "control ", "case", "CONTROL"], 2),
+        ("group", ["High fat", "high  fat", "High Fat", "chow"], 2),
+        ("sex", ["M", "m", "F", "f"], 2),
+        ("genotype", ["WT", "wt", "KO", "ko"], 2),
+        ("genotype", ["AA", "Aa", "aa", "AA"], 3),
+        ("group", ["AA", "aa", "aa", "AA"], 2),
+        ("group", ["AABB", "AaBb", "aabb", "Aabb"], 4),
+        ("group", ["Ob/ob", "ob/ob", "A", "a"], 4),
+    ],
+)
+def test_levels_that_differ_in_case_are_one_unless_case_has_a_meaning(joined, name, written, levels):
+    assert joined(column(name, *written))[name].nunique() == levels
+    assert joined(column(name, *written), tidy=False)[name].nunique() == len({" ".join(x.split()) for x in written})
+
+
+@pytest.mark.parametrize(("name", "one", "other"), [("group", "PHYB", "phyB"), ("strain", "Lepr", "lepr")])
+def test_levels_whose_case_may_have_a_meaning_stay_apart_aloud(joined, name, one, other):
+    with pytest.warns(ms.MetabostatWarning, match=f'"{one}", "{other}"'):
+        assert joined(column(name, one, other, one, other))[name].nunique() == 2
+
+
+def test_the_commonest_spelling_names_the_level_in_a_dataframe_too(write):
+    sheet = pd.DataFrame({"id": ["S1", "S2", "S3", "S4"], "group": ["control ", "Control", "Control", "case"]})
+    assert list(ms.read(write(TABLE), sheet).samples["group"]) == ["Control", "Control", "Control", "case"]
+
+
+@pytest.mark.parametrize("written", [["34 y", "51 y", "", "29.5 y"], ["34years", "51 yrs", "NA", "29,5"]])
+def test_numbers_with_a_unit(joined, written):
+    np.testing.assert_array_equal(joined(column("age", *written))["age"], [34, 51, np.nan, 29.5])
+
+
+@pytest.mark.parametrize("written", [["0 h", "0 h", "24 h", "24 h"], ["1a", "2b", "3c", "4e"], ["2024-01-02"] * 4])
+def test_recurring_doses_and_codes_stay_labels(joined, written):
+    assert list(joined(column("x", *written))["x"]) == written
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ"]
+)
+def test_dates(joined, form):
+    dates = pd.to_datetime(["2024-01-02", "2024-02-01", "2024-03-30", "2023-12-11"])
+    assert list(joined(column("seen", *dates.strftime(form)))["seen"]) == list(dates)
+
+
+@pytest.mark.parametrize(
+    "written", [["01/02/2024", "03/02/2024", "05/06/2024", "07/02/2024"], ["3 y", "4 y", "6 mo", "5 y"]]
+)
+def test_unclear_dates_and_mixed_units_stay_text_aloud(joined, written):
+    with pytest.warns(ms.MetabostatWarning, match='"x" stays text'):
+        assert list(joined(column("x", *written))["x"]) == written
 
 
 def test_the_sheet_overrides_the_table_aloud(write):

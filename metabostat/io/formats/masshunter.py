@@ -4,12 +4,16 @@ Its header has two rows. The upper one names a block, such as "Cortisol Results"
 """
 
 import re
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError
+from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
+from metabostat.io.files import TableFile
 from metabostat.io.grid import Grid
 from metabostat.io.layouts.quantities import choose_amount
 from metabostat.io.layouts.rows import features_in_rows, injection_ids
@@ -21,6 +25,7 @@ from metabostat.io.vocabulary import without_ending
 
 _QUANTITIES = ("name|datafile", "area|resp|height|(final|calc)conc")
 _BLOCKS = ".+results|compoundmethod"
+_MESSAGE = "Quantitation Message"
 _METHOD = {"Precursor Ion": "mz", "Product Ion": "product_mz", "Transition": "transition", "Ion Polarity": "polarity"}
 _ROLES = {"qc": "qc", "blank": r"\w*blank", "standard": "cal(ibration)?|cc|(response|tune)check|matrixspike(dup)?"}
 
@@ -42,14 +47,24 @@ def read(path: Location) -> Peaks:
     source = Source.of(path)
     grid = source.only(_grids(source))
     header = grid.find_row(*_QUANTITIES) or 0
-    names = list(grid.text([header])[0])
-    labels = [at for at, name in enumerate(names) if name in ("Name", "Data File")][:2] or [0]
-    rows = np.arange(header + 1, len(grid.kinds))
-    table = Table(grid, header, rows[grid.kinds[rows][:, labels].any(axis=1)])  # the others hold only a message
+    names, file = grid.top[header][1], grid.file
+    if _MESSAGE in names[:3]:
+        rows = partial(_mended, file, names.index(_MESSAGE), grid.top[header][0])
+        grid = Grid(RowsFile(file.path, file.name, rows), grid.options, grid.notes)
+    table = Table(grid, header)
     blocks = _blocks(table)
     peaks = _by_compound(table, blocks) if "Compound Method" in blocks else _by_sample(table, blocks)
     peaks.declare_raw()
     return peaks
+
+
+def _mended(file: TableFile, message: int, header_line: int) -> Iterator[list[str]]:
+    """A message may end in a line break without quotes, which pushes the rest of its row to the start of the next."""
+    is_broken = False
+    for line, cells in file.rows():
+        whole = [""] * message + cells if is_broken else cells
+        is_broken = line > header_line and any(whole) and not any(whole[message + 1 :])
+        yield [] if is_broken else whole
 
 
 def _blocks(table: Table) -> Blocks:
@@ -74,7 +89,7 @@ def _by_sample(table: Table, blocks: Blocks) -> Peaks:
     compounds = {name: block for name, block in compounds.items() if amount in block}
     text = table.frame(list(blocks["Sample"].values()))
     ids = _sample_ids(text, grid)
-    samples = typed(text.set_axis(ids).drop(columns="Quantitation Message", errors="ignore"), grid)
+    samples = typed(text.set_axis(ids).drop(columns=_MESSAGE, errors="ignore"), grid)
     methods = [blocks.get(f"{name} Method", {}) for name in compounds]
     first = grid.text(table.rows[:1])[0]
     about = [{_METHOD[name]: first[at] for name, at in method.items() if name in _METHOD} for method in methods]

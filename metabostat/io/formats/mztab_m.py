@@ -25,15 +25,18 @@ _UNITS = {"SML": "small_molecule-quantification_unit", "SMF": "small_molecule_fe
 
 def recognises(path: Location) -> bool:
     source = Source.of(path)
-    starts_so = re.match(r"\s*(COM|MTD)\t", source.opening) is not None and ".mztab" in source.path.name.lower()
-    return starts_so or bool(source.with_header("mtd", "mztabversion"))
+    return re.match(r"\s*(COM\t.*\n\s*(COM\s|MTD\t)|MTD\tmzTab)", source.opening) is not None or bool(
+        source.with_header("mtd", "mztabversion")
+    )
 
 
 def read(path: Location) -> Peaks:
     source = Source.of(path)
     grid = source.grid()
     if "\t" in source.opening:
-        grid = Grid(TextFile(source.path, source.options.encoding, "\t"), source.options, source.notes)
+        # mzTab has no quoting, but a spreadsheet that saves it again puts quotes around its parameters.
+        file = TextFile(source.path, source.options.encoding, "\t", quoted='\t"[' in source.opening)
+        grid = Grid(file, source.options, source.notes)
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
     if len(stray := np.flatnonzero(~np.isin(keys, _PREFIXES) & (np.arange(len(keys)) > np.argmax(keys == "MTD")))):
         raise InputError(f"{grid.name}: {grid.place(stray[0], 0)}. Lines of mzTab-M start with {listed(_PREFIXES)}.")

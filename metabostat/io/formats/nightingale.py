@@ -18,6 +18,7 @@ _ID = "sampleid"
 _CSV_HEADER = (_ID, r"xxlvldlp", r"(total|serum)c")
 _GAPS = ("TAG", "NDEF")
 _ROWS = {"unit": "unit", "": "unit", "success": "success", "group": "class", "subgroup": "subclass", "occurrences": ""}
+_LIPOPROTEINS = r"((x*[lms])?(v?l|h|i)dl|total|serum|remnant|nonhdl|clinicalldl)(p|l|pl|c|ce|fc|tg|fa|size|d)(pct)?"
 _TAGS = (
     r"(edta|citrate)plasma|plasmasample|(low|medium|high)(ethanol|glucose|lactate|pyruvate|protein|glutamine\w+)"
     r"|isopropylalcohol|[n1]methyl2pyrrolidone|polysaccharides|aminocaproicacid|gluconolactone|unexpected\w+"
@@ -46,7 +47,10 @@ def read(path: Location) -> Peaks:
 def _read_csv(source: Source, grid: Grid) -> Peaks:
     table = Table(grid)
     tags = [table.names[column] for column in table.find(_TAGS) if table.names[column] not in grid.options.measured]
-    grid.options = replace(grid.options, metadata=[*grid.options.metadata, *tags])
+    lipoproteins = [table.names[at] for at in table.find(_LIPOPROTEINS) if table.names[at] not in grid.options.metadata]
+    grid.options = replace(
+        grid.options, metadata=[*grid.options.metadata, *tags], measured=[*grid.options.measured, *lipoproteins]
+    )
     return read_plain(source, grid, usually_in_rows=True)
 
 

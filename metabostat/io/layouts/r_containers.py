@@ -9,6 +9,7 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
+from metabostat.io.vocabulary import MZ, RT, is_named
 
 
 def slot(value: Any, *names: str) -> Any:
@@ -23,8 +24,8 @@ def as_labels(names: Any) -> list[str] | None:
 
 
 def from_container(source: Source, assays: Mapping[str, Any], samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
-    """The first assay, or the one in `measured=`. A side whose data frame has no row names takes the matrix's."""
-    asked = source.options.measured or list(assays)[:1]
+    """The first assay of intensities, or the one in `measured=`. A side without row names takes the matrix's."""
+    asked = source.options.measured or sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background"))
     if not asked or asked[0] not in assays:
         raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
     name, matrix = asked[0], assays[asked[0]]

@@ -41,12 +41,12 @@ def name_for_unnamed(layout: Layout, column: int) -> str:
 def require_one_table(layout: Layout, label: int | None, side: list[str], *, in_rows: bool) -> None:
     """Refuse a row of words among the samples, and a second header."""
     table, data = layout.table, np.flatnonzero(~layout.text_rows)
+    last = table.columns[~layout.text_columns][-1]
     for row in np.flatnonzero(layout.text_rows):
-        if (
-            len(data)
-            and data[0] < row < data[-1]
-            and (in_rows or (label is not None and side[row] == table.names[label]))
-        ):
+        if not (len(data) and data[0] < row < data[-1]):
+            continue
+        repeats_corner = label is not None and side[row] == table.names[label]
+        if in_rows or repeats_corner or table.grid.text([table.rows[row]], [last])[0, 0] == table.names[last]:
             column = table.columns[(table.grid.kinds[table.rows[row], table.columns] == Kind.TEXT)][-1]
             raise InputError(
                 f"{table.grid.name}: {table.grid.place(table.rows[row], column)}, in a row of words among the "

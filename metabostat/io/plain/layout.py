@@ -64,6 +64,8 @@ def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool |
     varied = [column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels)]
     first = int(table.columns[0])
     column = varied[0] if varied and words.is_named(table.names[first], words.ROW_NUMBER) else first
+    if table.grid.options.id_column is not None:
+        column = table.names.index(table.grid.options.id_column)
     side = layout.labels[column].tolist()
     label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
         bool(layout.text_rows[0])

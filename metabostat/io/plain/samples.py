@@ -3,12 +3,11 @@
 Every sample repeats much the same profile of high and low features. An m/z, a score or a count does not.
 """
 
-import warnings
-
 import numpy as np
 
 from metabostat.io import vocabulary as words
 from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, median, spread
+from metabostat.io.plain.summaries import find_summaries
 
 _OF_A_FAMILY = 12
 _PAIRWISE = 30
@@ -46,7 +45,10 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, by_layou
 
     samples = unsure & ~strange
     summary = samples & statistic & ~axis.in_series & (_share(statistic, samples) <= 0.5)
-    summary |= _summaries(axis, samples & ~summary, ~listed & ~axis.in_series)
+    if (suspect := samples & ~listed & ~axis.in_series).any():
+        summary |= suspect & _computed(axis, samples)
+        if (samples & unlike).any():  # blanks may have been left out of a mean
+            summary |= suspect & _computed(axis, samples & ~unlike)
     odd_name = _oddly_named(axis, samples) & ~(listed | like_sample | control)
 
     # Among people's names and initials, "Max" and "RT" may be samples.
@@ -54,6 +56,13 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, by_layou
     if could_be_sample.any() and _share(axis.has_digit, samples) >= 0.6:
         could_be_sample &= amid(known) & ~axis.named(words.ONLY_FEATURES)
     return Verdict(known | (strange & ~spared) | summary, strange | summary | odd_name | could_be_sample)
+
+
+def _computed(axis: Axis, lines: np.ndarray) -> np.ndarray:
+    found = np.zeros_like(lines)
+    if lines.sum() > 3:
+        found[lines] = find_summaries(axis.values(np.flatnonzero(lines)))
+    return found
 
 
 def _oddly_named(axis: Axis, samples: np.ndarray) -> np.ndarray:
@@ -117,21 +126,3 @@ def _block(lines: np.ndarray, eligible: np.ndarray, favoured: np.ndarray) -> np.
     weight = np.where(favoured[some], 3, 1)
     centre = np.lexsort([mean(lines[some]), close @ weight])[-1]
     return some[close[centre]] if close[centre].sum() > 1 else some
-
-
-def _summaries(axis: Axis, samples: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """Lines at either end that are the mean, median, sum or an extreme of the others."""
-    found = np.zeros_like(samples)
-    lines = np.flatnonzero(samples)
-    ends = [at for at in dict.fromkeys([*lines[:3], *lines[-3:]]) if suspect[at]]
-    if not ends or len(lines) < 4 or len(axis.across) < 3:
-        return found
-    values = axis.values(lines)[:, :12]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # of features without any value
-        for at in ends:
-            own, others = values[lines == at][0], values[lines != at]
-            summaries = np.array([f(others, axis=0) for f in (np.nanmean, np.nansum, np.nanmax, np.nanmin)])
-            matches = np.isclose(np.vstack([summaries, median(others.T)]), own, rtol=1e-4, atol=0, equal_nan=True)
-            found[at] = (own > 0).sum() >= 3 and matches.all(axis=1).any() and (others != own).any(axis=1).all()
-    return found
