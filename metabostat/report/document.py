@@ -38,6 +38,7 @@ class Table:
         formats: A format specification for some columns. Other numbers get three significant digits.
         searchable: Whether it has a filter box. Every table sorts.
         features: The feature ID of each row, which can then be clicked to show the document's `profiles`.
+        folded_as: If given, the table is for look-up: it opens when these words are clicked, and is not printed.
     """
 
     table: pd.DataFrame
@@ -46,6 +47,7 @@ class Table:
     formats: Mapping[str, str] = field(default_factory=dict)
     searchable: bool = False
     features: Sequence[str] = ()
+    folded_as: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Document:
         methods: The Methods text, in paragraphs that cite as `methods.citations` says.
         decisions: What the defaults did to the data, in a few plain lines under the answer.
         profiles: What a clicked marker shows.
+        files: Further text files of the folder, by name.
     """
 
     title: str
@@ -90,6 +93,7 @@ class Document:
     methods: Sequence[str] = ()
     decisions: Sequence[str] = ()
     profiles: Profiles | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def charts(self) -> list[Chart]:

@@ -66,6 +66,8 @@ def _write(document: Document, record: dict[str, Any], folder: Path) -> None:
     if paragraphs:
         cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))
         (folder / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
+    for name, text in document.files.items():
+        (folder / name).write_text(text, encoding="utf-8")
     write_record(record, folder)
 
 

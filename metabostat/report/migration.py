@@ -17,7 +17,9 @@ def upgraded(record: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     settings, typed = dict(record["settings"]), []
     if "recipe" in settings:
         recipe = settings["recipe"] or {}
-        restoring = {"normalisation": None} if recipe.get("normalisation") is None else {}
+        restoring: dict[str, Any] = {"normalisation": None} if recipe.get("normalisation") is None else {}
+        if record["call"] == "analyse_design" and recipe.get("imputation", "auto") == "auto":
+            restoring["imputation"] = "knn"
         restoring |= _RECIPE
         settings["recipe"] = recipe | restoring
         typed.append(f"Recipe({_typed(restoring)})")

@@ -38,7 +38,9 @@ def render_page(
     environment.tests.update(table=lambda b: isinstance(b, Table), bullets=lambda b: isinstance(b, Bullets))
     ids = pd.Index([]) if document.profiles is None else document.profiles.values.columns
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters.update(laid_out=partial(_laid_out, ids=ids), file_name=lambda path: Path(path).name)
+    environment.filters.update(
+        laid_out=partial(_laid_out, ids=ids), with_remedy=_with_remedy, file_name=lambda path: Path(path).name
+    )
     images = {chart.name: _embedded(figures / f"{chart.name}.svg") for chart in document.charts}
     numbers = {chart.name: number for number, chart in enumerate(document.charts, start=1)}
     paragraphs, references = methods_of(document, record)
@@ -60,6 +62,12 @@ def methods_of(document: Document, record: dict[str, Any]) -> tuple[list[str], l
         return [], []
     software = series(f"{name} {version}" for name, version in record["versions"].items())
     return numbered([*document.methods, f"The analysis used {software}."])
+
+
+def _with_remedy(decision: str) -> tuple[str, str]:
+    """What was done, and the closing clause that names the argument to undo it, which only some readers need."""
+    done, separator, remedy = decision.rpartition("; ")
+    return (done, separator + remedy) if done and "=" in remedy else (decision, "")
 
 
 def _embedded(path: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The report of a comparison of methods: the answer, the markers, the methods and the checks."""
 
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -11,7 +12,7 @@ from metabostat.report.contents.comparison_sheets import comparison_sheets
 from metabostat.report.contents.validation import held_out_charts, p_figure
 from metabostat.report.document import Block, Chart, Document, Section, Table, document_of
 from metabostat.report.methods.comparison import comparison_methods
-from metabostat.report.plot.comparison import change_measure, hits_of, titles_of
+from metabostat.report.plot.comparison import change_measure, hits_of, ranked_features, titles_of
 from metabostat.report.plot.fitted import fitted_of
 from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import series
@@ -32,6 +33,7 @@ _SUMMARY = {
     "q2_apparent": "Apparent Q²",
 }
 _TESTS = {
+    "q": "q",
     "higher_in": "Higher in",
     "log2_fold_change": "log₂ fold change",
     "log2_fold_change_low": "95% from",
@@ -40,7 +42,6 @@ _TESTS = {
     "slope_low": "95% from",
     "slope_high": "to",
     "effect_size": "Effect size",
-    "q": "q",
     "consensus": "Consensus",
     "putative": "Putative match",
 }
@@ -105,29 +106,32 @@ def _key_figures(result: Comparison) -> list[tuple[str, str]]:
 
 def _marker_sections(result: Comparison) -> list[Section]:
     """The FDR list with its figures, the features that follow the overall level, and the rest."""
-    markers, hits, limit = result.markers, hits_of(result), f"q < {result.settings['fdr']:g}"
+    markers, hits, limit = (
+        result.univariate.loc[ranked_features(result)],
+        hits_of(result),
+        f"q < {result.settings['fdr']:g}",
+    )
     followers = markers.index[markers["follows_overall_level"].eq(True)]
     others = markers.index.difference(hits.union(followers), sort=False)
-    found: Block = f"No feature has {limit}, so there is no list of markers."
+    blocks: list[Block] = [f"No feature has {limit}, so there is no list of markers.", _marker_charts(result, hits)]
     if len(hits):
-        voters = series(titles_of(result)[name] for name in result.voters)
+        voters = series(f"“{titles_of(result)[name]}”" for name in result.voters)
         caption = (
-            f"The {counted(len(hits), 'feature')} with {limit}, the best supported first. {_change_words(result)} "
+            f"The {counted(len(hits), 'feature')} with {limit}, the strongest first. {_change_words(result)} "
             f"The consensus is those that are also selected by {voters}."
         )
-        found = _tests_table(result, hits, caption)
-    sections = [Section("Markers", [found, _marker_charts(result, hits)])]
-    if len(followers):
-        about = (
-            f"These would have {limit} as measured, but cannot be told from the samples' overall level, which also "
-            "follows the outcome. Dilution would give the same picture, so they are not counted as markers."
-        )
-        table = _tests_table(result, followers, _change_words(result))
-        sections.append(Section("Features that follow the overall level", [about, table]))
+        blocks[0] = _tests_table(result, hits, caption)
     if len(others):
-        caption = f"These do not have {limit}, and should not be read as markers."
-        sections.append(Section("Other features", [_tests_table(result, others, caption)]))
-    return sections
+        table = _tests_table(result, others, f"These do not have {limit}, and should not be read as markers.")
+        blocks.append(replace(table, folded_as=f"Look up the {counted(len(others), 'feature')} without evidence"))
+    if not len(followers):
+        return [Section("Markers", blocks)]
+    about = (
+        f"These would have {limit} as measured, but cannot be told from the samples' overall level, which also "
+        "follows the outcome. Dilution would give the same picture, so they are not counted as markers."
+    )
+    table = _tests_table(result, followers, _change_words(result))
+    return [Section("Markers", blocks), Section("Features that follow the overall level", [about, table])]
 
 
 def _change_words(result: Comparison) -> str:
@@ -158,7 +162,7 @@ def _marker_charts(result: Comparison, hits: pd.Index) -> list[Chart]:
     caption = "Each feature's own test, coloured where it passes the FDR. Click a point to see its values."
     charts = [Chart("volcano", caption, partial(plot.volcano, result))]
     if len(hits) and change_measure(result):
-        caption = "The best supported markers. Having been chosen for their changes, they tend to overstate them."
+        caption = "The strongest markers. Having been chosen for their changes, they tend to overstate them."
         charts.append(Chart("changes", caption, partial(plot.changes, result, n_features=min(len(hits), _MOST_BARS))))
     if len(hits) > 2:
         caption = (
@@ -188,15 +192,17 @@ def _prediction(result: Comparison) -> Section:
         Table(table.rename_axis("Method"), caption, "summary", formats | {"Selected if shuffled": "g"})
     ]
     if result.best is None and len(titles) > 1:
-        blocks.append(
-            f"No method is clearly the best. Figures of one method show {titles[leader]}, whose Q² is highest."
-        )
+        shown = f"Where a figure shows one method's predictions, it is {titles[leader]}, whose Q² is highest."
+        blocks.append(f"No method is clearly the best. {shown}")
     charts = [
         Chart("q2", "Held-out Q² (± SD over repeats), and the apparent Q².", partial(plot.q2, result)),
         *held_out_charts(result, result.validation[leader], leader),
     ]
-    if (scores := fitted_of(result, None, "scores").part("scores")) is not None and len(scores):
-        caption = "The customary score plot, of a model that saw these samples. It separates even noise; trust its Q²."
+    if (fitted := fitted_of(result, None, "scores")).part("scores") is not None:
+        caption = (
+            f"The customary score plot of {fitted.name}, which saw these samples. It separates even noise, so judge it "
+            "by the held-out Q²."
+        )
         charts.append(Chart("fitted_scores", caption, partial(plot.fitted_scores, result)))
     return Section("How well each method predicts", [*blocks, charts])
 
@@ -229,7 +235,8 @@ def _by_method(result: Comparison) -> list[Table]:
         return []
     formats = {title: ".0%" if name.endswith("_frequency") else ".2f" for name, title in result.marker_titles.items()}
     caption = "The features that any method selects; “Methods” counts those that do. A VIP is a ranking, not a test."
-    return [shared.feature_table(table.rename(columns=titles), result, caption, "markers", formats, annotated=False)]
+    shown = shared.feature_table(table.rename(columns=titles), result, caption, "markers", formats, annotated=False)
+    return [replace(shown, folded_as="Look up each method's own measure of the features that it selects")]
 
 
 def _sensitivity(result: Comparison) -> Table:

@@ -11,8 +11,6 @@ REFERENCES = {
     "metabolomics data. Bioinformatics 21:3043–3048.",
     "fdr": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach "
     "to multiple testing. J R Stat Soc B 57:289–300.",
-    "freedman_lane": "Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance levels. "
-    "J Bus Econ Stat 1:292–298.",
     "lasso": "Tibshirani R (1996). Regression shrinkage and selection via the lasso. J R Stat Soc B 58:267–288.",
     "moderated": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression in "
     "microarray experiments. Stat Appl Genet Mol Biol 3:3.",

@@ -1,6 +1,7 @@
 """How the shared figures see a comparison of methods, and the figures that only it has."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,14 @@ def titles_of(result: Comparison) -> dict[str, str]:
     }
 
 
+def ranked_features(result: Comparison) -> pd.Index:
+    """The tested features, by q and then by p. The FDR list is thus first, and in the headline's order."""
+    return result.univariate.sort_index().sort_values(["q", "p"], kind="stable").index
+
+
 def hits_of(result: Comparison) -> pd.Index:
-    """The features that pass the FDR, the best supported first."""
-    return result.markers.index[result.markers["q"] < result.settings["fdr"]]
+    """The features that pass the FDR, the strongest first."""
+    return ranked_features(result)[: (result.univariate["q"] < result.settings["fdr"]).sum()]
 
 
 def outcome_of(result: Comparison) -> pd.Series:
@@ -41,7 +47,7 @@ def outcome_of(result: Comparison) -> pd.Series:
 
 @profiles_of.register
 def _profiles(result: Comparison, factor: str | None = None) -> Profiles:
-    markers = result.markers[result.markers.index.isin(result.values.columns)]
+    markers = result.univariate.loc[ranked_features(result)]
     remarks = markers["q"].map("q = {:.2g}".format, na_action="ignore").dropna()
     return Profiles(
         result.values[markers.index], outcome_of(result), result.scale, result.study.features, remarks=remarks
@@ -72,10 +78,18 @@ def _fitted(result: Comparison, method: str | None = None, needing: str = "") ->
     )
 
 
-def _parts(result: Comparison, method: str) -> dict[str, object]:
-    parts = learned_by(result.models[method])
+def _parts(result: Comparison, method: str) -> dict[str, Any]:
+    parts = _learned(result.models[method])
     if result.arms[method].bootstrapped:
         parts["frequency"] = result.markers[f"{method}_frequency"]
+    return parts
+
+
+def _learned(model: FittedModel | None) -> dict[str, Any]:
+    """What a method's model has learned, under the user's labels. Its estimator knows classes by their position."""
+    parts = learned_by(model)
+    if (path := parts.get("path")) is not None and path.columns.nlevels > 1:
+        parts["path"] = path.rename(columns=dict(enumerate(parts["classes"])), level=0)
     return parts
 
 
@@ -83,9 +97,9 @@ def _parts(result: Comparison, method: str) -> dict[str, object]:
 def _fitted_alone(result: FittedModel, method: str | None = None, needing: str = "") -> Fitted:
     inner = fitted_of(result.model_)
     outcome = inner.outcome
-    if outcome is not None and outcome.dtype == "category":  # the estimator knows classes by their position
+    if outcome is not None and outcome.dtype == "category":
         outcome = outcome.cat.rename_categories(list(result.classes_))
-    return Fitted(learned_by(result), inner.name, outcome)
+    return Fitted(_learned(result), inner.name, outcome)
 
 
 def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
@@ -104,7 +118,11 @@ def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None)
     ax, measure = style.bar_axes(ax, n_features), change_measure(result)
     if measure is None:
         return style.nothing(ax, "Changes", "Fold changes need two groups and a known intensity scale.")
-    table = result.markers.head(n_features).dropna(subset=measure).sort_values(measure, ascending=False)
+    table = (
+        result.univariate.loc[ranked_features(result)[:n_features]]
+        .dropna(subset=measure)
+        .sort_values(measure, ascending=False)
+    )
     ends = table[[f"{measure}_low", measure, f"{measure}_high"]].to_numpy()
     reach = 1.08 * np.abs(ends[np.isfinite(ends)]).max(initial=0) or 1
     low, middle, high = ends.clip(-reach, reach).T  # an open interval runs to the edge
@@ -123,9 +141,15 @@ def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None)
 
 
 def change_measure(result: Comparison) -> str | None:
-    """The column of the markers that holds each one's change and has an interval beside it, if any does."""
-    known = result.markers.dropna(axis=1, how="all")
-    return next((name for name in ("log2_fold_change", "slope") if name in known and name in result.univariate), None)
+    """The column of the tests that holds each one's change and has an interval beside it, if any does."""
+    return next(
+        (
+            name
+            for name in ("log2_fold_change", "slope")
+            if name in result.univariate and result.univariate[name].notna().any()
+        ),
+        None,
+    )
 
 
 def venn(result: Comparison, methods: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:

@@ -9,6 +9,7 @@ from matplotlib_venn import venn3
 from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
 
 from metabostat.core.errors import InputError, check_count
+from metabostat.core.sheet import level_text
 from metabostat.report.plot import style
 from metabostat.report.plot.fitted import fitted_of
 from metabostat.resampling.stability import StabilitySelection
@@ -37,10 +38,10 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
         return style.nothing(ax, title, "The model was fitted at one penalty only.")
     final = path.iloc[-1].abs()
     named = final[final > 0].nlargest(n_labels).index
-    rest = path.drop(columns=named)
+    rest = path.loc[:, ~path.columns.isin(named)]
     if rest.shape[1]:
         ax.plot(path.index, rest.to_numpy(), color=style.PALE, linewidth=0.7, rasterized=rest.shape[1] > 300)
-    labels = style.texts([fitted.names.get(feature, feature) for feature in named], 27)
+    labels = style.texts([_path_name(column, fitted.names) for column in named], 27)
     entries = [
         (ax.plot(path.index, path[feature], color=colour, linewidth=1.6)[0], label)
         for feature, label, colour in zip(named, labels, style.colours(len(named)), strict=True)
@@ -50,6 +51,14 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
     ax.invert_xaxis()
     style.legend(ax, entries)
     return style.finish(ax, f"{title}, to λ = {penalty:.3g}", "Penalty λ", "Standardised coefficient")
+
+
+def _path_name(column: object, names: pd.Series) -> object:
+    """With several classes, a path is that of a feature in one class."""
+    if isinstance(column, tuple):
+        level, feature = column
+        return f"{names.get(feature, feature)} ({level_text(level)})"
+    return names.get(column, column)
 
 
 def coefficients(result: object, method: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:

@@ -22,6 +22,7 @@ from matplotlib.transforms import ScaledTranslation
 from metabostat.core.errors import InputError, listed
 from metabostat.core.names import compound_names, display_names
 from metabostat.core.result import short_number
+from metabostat.core.sheet import level_text
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
@@ -110,7 +111,7 @@ def text(name: object, limit: int = 28) -> str:
 
 def texts(names: Iterable[object], limit: int) -> list[str]:
     """The same for names that stand side by side. Those that would look alike show the part in which they differ."""
-    whole = [str(name) for name in names]
+    whole = [level_text(name) if isinstance(name, float) else str(name) for name in names]
     short = [text(name, limit) for name in whole]
     labels = []
     for name, label in zip(whole, short, strict=True):

@@ -89,7 +89,7 @@ def volcano_of_tests(
         )
     else:
         marks, colours = pd.Series(f"q < {fdr:g}", tests.index), {f"q < {fdr:g}": style.BLUE}
-    marks, title = marks.where(hits), f"{hits.sum()} of {tests['p'].count()} features have q < {fdr:g}"
+    marks, title = marks.where(hits), f"{hits.sum()} of {tests['p'].count()} features with q < {fdr:g}"
     if "follows_overall_level" in tests:
         marks, colours = marks.mask(tests["follows_overall_level"].eq(True), _FOLLOWS), colours | {_FOLLOWS: style.GREY}
     return draw_volcano(
