@@ -1,6 +1,9 @@
 """A package imports only from those below it, and the heavy libraries each have one home."""
 
 import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -44,3 +47,24 @@ def test_kernels_know_nothing_of_pandas():
 @pytest.mark.parametrize("name", ms.__all__)
 def test_every_public_name_loads_and_is_documented(name):
     assert getattr(ms, name).__doc__
+
+
+def test_no_modules_import_each_other():
+    modules = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    graph = {}
+    for module, path in modules.items():
+        at_run_time = [part for part in ast.parse(path.read_text()).body if not isinstance(part, ast.If)]
+        sources = [node for part in at_run_time for node in ast.walk(part) if isinstance(node, ast.ImportFrom)]
+        named = {
+            name for node in sources for alias in node.names for name in (node.module, f"{node.module}.{alias.name}")
+        }
+        graph[module] = named & modules.keys()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
+
+
+def test_a_type_checker_sees_the_api():
+    program = "import metabostat as ms\nms.compare_metods()\nms.compare_methods(ms.read('x'), grup=2)"
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", program]
+    found = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True, check=False).stdout
+    assert 'Module has no attribute "compare_metods"' in found
+    assert 'Unexpected keyword argument "grup"' in found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from scipy.stats import binom
 
 from metabostat.core.arrays import Array
 from metabostat.resampling.cross_validation import HeldOut
@@ -47,9 +48,12 @@ def held_out_roc(held_out: HeldOut, response: int, is_case: Array, units: Array)
     found = np.mean(curves, axis=0)
     auc = known_mean(fold_auc(held_out.score[:, :, [response]], is_case[:, None], held_out.folds))
     n_cases, n_controls = subjects_per_class(is_case, units)
+    # The true threshold of a rate lies between two of the controls, and may lie above them all.
+    n = max(round(n_controls), 1)
+    fewest, most = binom.ppf([[0.025], [0.975]], n, _RATES)
     band = {
-        name: wilson(np.interp(wilson(_RATES, n_controls, z), _RATES, found), n_cases, z)
-        for name, z in (("low", -_Z), ("high", _Z))
+        "low": wilson(np.interp((fewest - 1) / n, _RATES, found, left=0.0), n_cases, -_Z),
+        "high": wilson(np.interp(np.maximum(most / n, _RATES), _RATES, found), n_cases, _Z),
     }
     curve = pd.DataFrame({"true_positive_rate": found, **band}, pd.Index(_RATES, name="false_positive_rate"))
     low, high = (np.nan, np.nan) if np.isnan(auc) else auc_interval(auc, n_cases, n_controls)

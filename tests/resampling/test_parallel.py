@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import joblib
+import psutil
 import pytest
 
 import metabostat as ms
@@ -50,3 +52,27 @@ def test_ctrl_c_stops_a_long_job(call):
             assert b"KeyboardInterrupt" in job.communicate(timeout=60)[1]  # the job itself would take many minutes
         finally:
             job.kill()
+
+
+def test_joblibs_multiprocessing_backend_works(monkeypatch):
+    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
+    with joblib.parallel_config("multiprocessing"):
+        assert list(parallel.run_tasks(pow, 2, range(6), n_jobs=2, label="")) == [1, 2, 4, 8, 16, 32]
+
+
+def test_workers_end_when_their_parent_is_terminated():
+    script = (
+        "import os, time\n"
+        "from metabostat.resampling import parallel\n"
+        "parallel.PROCESSES_REPAY = 0\n"
+        "task = lambda *_: time.sleep(0.05) or os.getpid()\n"
+        "for pid in parallel.run_tasks(task, None, range(10**4), n_jobs=2, label=''):\n"
+        "    if pid != os.getpid(): print(flush=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+        job.stdout.readline()
+        children = psutil.Process(job.pid).children()
+        job.terminate()
+    assert len(children) >= 2
+    _, left = psutil.wait_procs(children, timeout=30)
+    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []

@@ -1,10 +1,12 @@
 """Nested cross-validation: the fast paths equal plain refits, and nothing leaks."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -74,11 +76,29 @@ def test_a_batch_of_labellings_with_their_own_features_equals_refitting_each(see
     np.testing.assert_array_equal(fast.selected, plain.selected)
 
 
-@pytest.mark.parametrize("n", [4, 15])
-def test_the_permutation_null_is_that_of_a_plain_loop(n):
-    fast, plain = (ms.validate(m, *data(n), n_permutations=9) for m in (ms.OPLSDA(1), make_pipeline(ms.OPLSDA(1))))
-    np.testing.assert_allclose([fast.q2_tested, *fast.null], [plain.q2_tested, *plain.null], atol=1e-9)
-    assert fast.p == (1 + (fast.null >= fast.q2_tested - 1e-9).sum()) / 10
+def q2_of_one_component(X, labellings, folds):
+    """Cross-validated PLS in closed form: y is regressed on the score Z Zᵀy."""
+    press = 0
+    for held in folds == np.unique(folds)[:, None]:
+        Z, mean = (X - X[~held].mean(axis=0)) / X[~held].std(axis=0), labellings[:, ~held].mean(axis=1, keepdims=True)
+        scores = (labellings[:, ~held] - mean) @ Z[~held] @ Z.T
+        slope = (scores * labellings)[:, ~held].sum(axis=1) / (scores[:, ~held] ** 2).sum(axis=1)
+        press += ((mean + slope[:, None] * scores - labellings)[:, held] ** 2).sum(axis=1)
+    return 1 - press / labellings.var(axis=1) / len(X)
+
+
+@pytest.mark.parametrize(("n", "n_folds"), [(4, 8), (8, 4)], ids=["leave one out", "inside four folds"])
+def test_the_permutation_null_is_drawn_from_every_labelling_written_out(n, n_folds):
+    X, y = data(n, 10, n_markers=1)
+    folds, truth = np.arange(2 * n) % n_folds, (y == "b").to_numpy(dtype=float)
+    every = np.array([np.isin(range(2 * n), cases) for cases in combinations(range(2 * n), n)], dtype=float)
+    if n_folds < 2 * n:
+        every = every[(every @ np.eye(n_folds)[folds] == 2).all(axis=1)]
+    exact, (real,) = (q2_of_one_component(X.to_numpy(), each, folds) for each in (every, truth[None]))
+    found = ms.validate(ms.PLSDA(1), X, y, cv=folds, n_permutations=1999)
+    assert found.q2_tested == pytest.approx(real)
+    assert np.abs(found.null[:, None] - exact).min(axis=1).max() < 1e-9
+    assert found.p == pytest.approx((exact >= real - 1e-9).mean(), abs=0.035)  # three binomial errors
 
 
 @pytest.mark.parametrize("model", [ms.PLS(), ms.OPLS(1)], ids=repr)
@@ -196,10 +216,23 @@ def test_the_roc_curve_has_the_auc_as_its_area_inside_its_interval():
     assert np.trapezoid(curve["true_positive_rate"], curve.index) == pytest.approx(found.auc, abs=0.01)
     assert (curve["low"] <= curve["true_positive_rate"]).all()
     assert (curve["high"] >= curve["true_positive_rate"] - 1e-12).all()
+    rng = np.random.default_rng(0)
     for end in (found.roc.auc_low, found.roc.auc_high):
-        q1, q2 = end / (2 - end), 2 * end**2 / (1 + end)
-        hanley_mcneil = (end * (1 - end) + 39 * (q1 - end**2) + 39 * (q2 - end**2)) / 40**2
-        assert abs(end - found.auc) == pytest.approx(1.96 * np.sqrt(2 * hanley_mcneil), abs=2e-4)
+        # Hanley and McNeil's variance is exact for exponential scores, and cross-validation doubles it.
+        cases, controls = rng.exponential(end / (1 - end), (4000, 40)), rng.exponential(1, (4000, 40))
+        sd = (stats.mannwhitneyu(cases, controls, axis=1).statistic / 40**2).std()
+        assert abs(end - found.auc) == pytest.approx(1.96 * np.sqrt(2) * sd, rel=0.04)
+
+
+def test_the_roc_curve_is_right_at_a_low_false_positive_rate():
+    y, rng = np.repeat([0, 1], 30), np.random.default_rng(0)
+    draws = ((rng.normal(size=60) + 1.5 * y)[:, None] for _ in range(60))
+    points = pd.DataFrame(
+        ms.validate(ms.PLSDA(1), X, y, n_permutations=0, n_repeats=1).roc.curve.iloc[1] for X in draws
+    )
+    truth = stats.norm.cdf(1.5 + stats.norm.ppf(0.02))
+    assert points["true_positive_rate"].mean() == pytest.approx(truth, abs=0.12)
+    assert ((points["low"] <= truth) & (truth <= points["high"])).mean() >= 0.95
 
 
 def test_on_noise_the_aucs_interval_holds_a_half():
@@ -211,10 +244,13 @@ def test_on_noise_the_aucs_interval_holds_a_half():
     assert missed <= 11  # the 99.5% point of Binomial(100, 0.05)
 
 
-def test_cv_anova_is_an_f_test_of_press():
+def test_cv_anova_is_the_f_test_of_a_regression_that_fits_as_well_with_two_terms_a_component():
     found = ms.validate(ms.OPLSDA(1), *data(), n_permutations=0, n_repeats=1)
-    press = ((found.predictions["predicted"] - (found.predictions["observed"] == "b")) ** 2).sum()
-    assert found.p_cv_anova == pytest.approx(stats.f.sf((7.5 - press) / 4 / (press / 25), 4, 25))
+    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, 30), 6, increasing=True))[0]
+    regression = sm.OLS(
+        np.sqrt(found.q2) * basis[:, 1] + np.sqrt(1 - found.q2) * basis[:, 5], sm.add_constant(basis[:, 1:5])
+    ).fit()
+    assert (found.q2, found.p_cv_anova) == pytest.approx((regression.rsquared, regression.f_pvalue))
 
 
 def test_stability_is_one_for_equal_lists_and_zero_for_random_ones():
@@ -223,18 +259,19 @@ def test_stability_is_one_for_equal_lists_and_zero_for_random_ones():
     assert metrics.selection_stability(random, 10) == pytest.approx(0, abs=0.01)
 
 
-def test_the_paired_comparison_is_wider_than_a_plain_t_test():
+def test_the_paired_comparison_is_least_squares_of_folds_that_correlate_by_their_share():
     differences = np.random.default_rng(0).normal(0.3, 1, 70)
-    mean, error, p = metrics.corrected_t_test(differences, 7)
-    assert error == pytest.approx(stats.sem(differences) * np.sqrt(1 + 70 / 6))
-    assert p == pytest.approx(2 * stats.t.sf(abs(mean) / error, 6))
+    expected = sm.GLS(differences, np.ones(70), sigma=np.where(np.eye(70), 1, 1 / 7)).fit()
+    mean, error, _ = metrics.corrected_t_test(differences, 7)
+    assert (mean, error) == pytest.approx((expected.params[0], expected.bse[0]))
 
 
-def test_folds_that_all_agree_tell_arms_apart_only_in_a_study_of_some_size():
+@pytest.mark.parametrize("size", [4, 40])
+def test_folds_that_all_agree_tell_arms_apart_only_in_a_study_of_some_size(size):
     by_fold = {name: pd.DataFrame({"q2": [value] * 40, "auc": value}) for name, value in (("a", 1.0), ("b", 0.5))}
-    for size in (4, 40):
-        z = 0.5 / np.sqrt(2 * (2 * size + 1) / (12 * size**2))  # an AUC of 1 against twice its null variance
-        np.testing.assert_allclose(metrics.compare_in_pairs(by_fold, 4, (size, size))["p"], 2 * stats.norm.sf(z))
+    separated = stats.mannwhitneyu(range(size), range(size, 2 * size), use_continuity=False, method="asymptotic")
+    at_twice_the_variance = stats.chi2.sf(stats.chi2.isf(separated.pvalue, 1) / 2, 1)
+    np.testing.assert_allclose(metrics.compare_in_pairs(by_fold, 4, (size, size))["p"], at_twice_the_variance)
 
 
 def test_a_class_of_one_is_refused_by_name():
