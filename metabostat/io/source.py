@@ -10,6 +10,7 @@ import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io.books import Book, open_book
+from metabostat.io.cells import Kind, parse
 from metabostat.io.files import TableFile, TextFile
 from metabostat.io.grid import Grid
 from metabostat.io.joining import Sheet
@@ -108,7 +109,10 @@ class Source(os.PathLike[str]):
     def note_choice(self, grids: list[Grid], *, doubt: bool = True) -> None:
         if len(grids) > 1:
             others = ", ".join(grid.name.removeprefix(self.path.name).strip(" ()") for grid in grids[1:])
-            self.notes.add(f"{grids[0].name} was read, not {others}. For another, give sheet=.", doubt=doubt)
+            self.notes.add(
+                f"{grids[0].name} was read, not {others}. For another, give sheet=.",
+                doubt=doubt and any(map(_has_numbers, grids[1:])),
+            )
 
     def with_header(self, *names: str) -> list[Grid]:
         """The candidates that have, near the top, a row with a cell to match each pattern."""
@@ -163,3 +167,8 @@ class Source(os.PathLike[str]):
             if role not in self.sheets and (part := self.part(_PARTS[role])) and part.file is not table.file:
                 self.sheets[role] = Sheet.of_grid(part, found=True)
                 self.companions.append((role, self.path))
+
+
+def _has_numbers(grid: Grid) -> bool:
+    """Whether a sheet could hold intensities, as one of explanations could not."""
+    return any((parse(cells).kinds >= Kind.INTEGER).sum() > 1 for _, cells in grid.top[-3:])

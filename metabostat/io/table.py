@@ -1,6 +1,7 @@
 """A header and its rows, among the other lines of a file."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -107,6 +108,12 @@ class Table:
         """The first column to match the first of the patterns that any matches."""
         return next((column for pattern in patterns for column in self.find(pattern)), None)
 
+    def numeric(self, columns: Iterable[int]) -> list[int]:
+        """These columns, less those with words and no numbers, which someone has added to an export."""
+        positions = np.fromiter(columns, dtype=int)
+        words, numbers = self.grid.tally(self.rows, positions, axis=0)
+        return positions[(words == 0) | (numbers > 0)].tolist()
+
     def column(self, position: int) -> list[str]:
         """The cells of one column."""
         return list(self.grid.text(self.rows, [position])[:, 0])
@@ -135,7 +142,7 @@ def _find_header(grid: Grid) -> tuple[int, list[int]]:
     """
     kinds = grid.kinds[:200]
     used = np.flatnonzero(kinds.any(axis=0))[:500]
-    filled = (kinds[:, used[1:]] != Kind.EMPTY).sum(axis=1)
+    filled = (kinds[:, used[1:]] != Kind.EMPTY).sum(axis=1) * (kinds > Kind.GAP).any(axis=1)
     full = np.flatnonzero(2 * filled > filled.max())[:40]
     variety: dict[int, tuple[int, bool]] = {}
     seen, labels = [], []

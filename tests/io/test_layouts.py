@@ -144,6 +144,14 @@ def test_biocrates_statuses_and_sample_types(write):
     assert ms.read(path, below_limit="keep").intensities.iloc[0, 0] == 0.152
 
 
+def test_a_biocrates_text_export_lists_its_samples_once_for_each_quantity(write):
+    text = (LAYOUTS / "biocrates_status.txt").read_text()
+    again = "".join(text.splitlines(keepends=True)[-4:]).replace("0.152", "999")
+    path = write(f"{text}\n#MetIDQ-7 Analyte Peak Area [area]\n{again}", "export.txt")
+    np.testing.assert_array_equal(ms.read(path).intensities, VALUES / 1e5)
+    assert list(ms.read(path, measured="Analyte Peak Area").intensities["alphaine"])[:2] == [999, 0.1645]
+
+
 def test_biocrates_limits_belong_to_their_plate(tmp_path):
     cells = pd.read_excel(LAYOUTS / "biocrates.xlsx", header=None)
     cells.iloc[2, 6], cells.iloc[5, 0] = 0.2, "999999-1"

@@ -24,6 +24,7 @@ RESAVED = {
     "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "title": lambda text: "Urine study, exported 2024\n\n" + text,
     "comments": lambda text: "# a, b, c, d, e, f, g, h\n" + text,
+    "rows of NA above": lambda text: ",".join(["NA"] * len(text.split()[0].split(","))) + "\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n,,,,\n\n"),
     "empty columns": lambda text: "".join(f",{line},,\n" for line in text.splitlines()),
     "Windows line ends": lambda text: text.replace("\n", "\r\n"),

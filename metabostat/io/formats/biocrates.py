@@ -32,44 +32,65 @@ def read(path: Location) -> Peaks:
     header = grid.find_row(*_HEADER) or 0
     whole = Table(grid, header, range(header + 1, len(grid.kinds)), ragged=True)
     step = _last_fact(whole)
-    key = whole.first("samplebarcode", "sampleidentification", "sampletype")
-    is_sample = grid.kinds[whole.rows, key] != Kind.EMPTY
-    table = Table(grid, header, whole.rows[is_sample])
-    right = [column for column in table.columns.tolist() if column > step and table.names[column]]
-    statuses = [column for column in right if re.search(r"(?i)(^|[ _.])status$", table.names[column])]
-    columns = sorted(set(right) - set(statuses))
+    is_sample = grid.kinds[whole.rows, whole.first("samplebarcode", "sampleidentification", "sampletype")] != Kind.EMPTY
+    table = Table(grid, header, whole.rows[is_sample & _in_section(whole)])
+    named = [column for column in table.columns.tolist() if table.names[column]]
+    statuses = [at for at in named if at > step and re.search(r"(?i)(^|[ _.])status$", table.names[at])]
+    columns = table.numeric(at for at in named if at > step and at not in statuses)
 
-    text = table.frame([column for column in table.columns.tolist() if column <= step and table.names[column]])
-    samples = typed(text.set_axis(_sample_ids(table)), grid).dropna(axis=1, how="all")
+    samples = _samples(table, sorted(set(named) - {*columns, *statuses}))
     described = [row for row in [*range(header), *whole.rows[~is_sample]] if grid.kinds[row, step] == Kind.TEXT]
-    about = pd.DataFrame(
-        grid.text(described, columns).T,
-        [table.names[column] for column in columns],
-        distinct(list(grid.text(described, [step])[:, 0])),
-        dtype=object,
-    )
-    peaks = Peaks(
-        grid.numbers(table.rows, columns), samples, annotations(about, grid).rename(columns={"Bio ID": "HMDB"})
-    )
-    if "Class" in about and (derived := about["Class"].str.contains("(?i)indicator|ratio|sum")).any():
-        peaks.features["derived"] = derived
-        grid.notes.add(
-            f'{derived.sum()} features are sums and ratios of the others; the feature column "derived" marks them.'
-        )
+    values = grid.numbers(table.rows, columns)
+    # A concentration is infinite where its internal standard was not found.
+    peaks = Peaks(np.where(np.isinf(values), np.nan, values), samples, _features(table, described, step, columns))
     if (kind := table.first("sampletype")) is not None:
         peaks.add_roles(table.column(kind), _ROLES)
     if statuses:
         peaks.flag_below_limit(_flagged(table, columns, statuses), grid, usually="gap")
-    elif (limits := _limits(table, peaks.features)) is not None:
+    elif not grid.options.measured and (limits := _limits(table, peaks.features)) is not None:
         peaks.flag_below_limit(peaks.values < limits, grid, usually="keep")
     peaks.declare_raw()
     return peaks
 
 
+def _in_section(table: Table) -> np.ndarray:
+    """A mask of the rows of one quantity. A text export lists the samples again for each, below a "#" line."""
+    grid = table.grid
+    starts = grid.text(range(len(grid.kinds)), [0])[:, 0]
+    is_title = np.array([cell.startswith("#") for cell in starts])
+    is_title[: table.header] = np.arange(table.header) == table.header - 1
+    titles = [re.sub(r"^#\S+ | Target Norm.*", "", title) for title in starts[is_title]]
+    asked = [at for name in grid.options.measured for at, title in enumerate(titles) if plain(name) in plain(title)]
+    if grid.options.measured and not asked:
+        raise InputError(f"{grid.name} gives {listed(titles, 20) or 'one quantity'}. Leave measured= out, or name one.")
+    if len(titles) > 1 and not asked:
+        grid.notes.add(f'"{titles[0]}" was read, not {listed(titles[1:], 20)}. For another quantity, give measured=.')
+    section = np.cumsum(is_title)
+    chosen = asked[0] + 1 if asked else section[table.header]
+    return ((section == chosen) & (starts != starts[table.header]))[table.rows]
+
+
+def _samples(table: Table, columns: list[int]) -> pd.DataFrame:
+    samples = typed(table.frame(columns).set_axis(_sample_ids(table)), table.grid).dropna(axis=1, how="all")
+    # These count the injections from one well, and are no run order.
+    return samples.rename(columns=lambda name: re.sub(r"(?i)^(run|injection) number$", r"\g<0> (well)", name))
+
+
+def _features(table: Table, rows: list[int], step: int, columns: list[int]) -> pd.DataFrame:
+    grid = table.grid
+    names, labels = [table.names[column] for column in columns], distinct(list(grid.text(rows, [step])[:, 0]))
+    text = pd.DataFrame(grid.text(rows, columns).T, names, labels, dtype=object)
+    features = annotations(text, grid).rename(columns={"Bio ID": "HMDB"})
+    if "Class" in text and (derived := text["Class"].str.contains(r"(?i)indicator|\b(ratio|sum)s?\b")).any():
+        features["derived"] = derived.to_numpy()
+        grid.notes.add(f'{derived.sum()} features are sums and ratios of others; the column "derived" marks them.')
+    return features
+
+
 def _last_fact(table: Table) -> int:
     """The last column about samples. It also labels the rows about metabolites, of which "Class" is the first."""
     row = table.grid.find_row("class")
-    if row is not None and row != table.header:
+    if row is not None and not table.find("class"):
         return list(map(plain, table.grid.text([row])[0])).index("class")
     if (column := table.first("measurementtime")) is None:
         raise InputError(f'{table.grid.name} has no "Class" row and no "Measurement Time". Give format="table".')

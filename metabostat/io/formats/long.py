@@ -69,12 +69,14 @@ def _keys(table: Table) -> tuple[int, int] | None:
     # One of the two may be known only as the other column of words.
     if len(text) == 2:
         samples, features = samples or [at for at in text if features], features or [at for at in text if samples]
-    for sample in samples:
+    others = [at for at in text[:3] if at not in samples]
+    for sample in samples + others:
         for feature in features:
             codes = column_codes(table, sample), column_codes(table, feature)
             counts = [len(np.unique(each)) for each in codes]
             pairs = len(np.unique(codes[0] * (counts[1] + 1) + codes[1]))
-            if min(counts) > 1 and pairs >= 1.5 * max(counts) and _amounts(table, (sample, feature)):
+            is_key = sample in samples or pairs == len(table.rows)
+            if is_key and min(counts) > 1 and pairs >= 1.5 * max(counts) and _amounts(table, (sample, feature)):
                 return sample, feature
     return None
 
@@ -98,6 +100,8 @@ def _amounts(table: Table, keys: tuple[int, int]) -> list[int]:
     varying = [
         at for at in numeric if table.names[at] and not any(side.determine(column_codes(table, at)) for side in sides)
     ]
+    if sum(words.like_feature(table.names[at]) for at in varying if at not in named) > 1:
+        return []  # a wide table, whose "compound" is a treatment
     named = [at for at in named if at in varying] or named
     if named or (asked and table.find(_FEATURES[0])):
         return asked[:1] or named

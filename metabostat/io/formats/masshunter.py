@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError
+from metabostat.core.sheet import plain
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
 from metabostat.io.files import TableFile
@@ -28,15 +29,15 @@ _BLOCKS = ".+results|compoundmethod"
 _MESSAGE = "Quantitation Message"
 _METHOD = {"Precursor Ion": "mz", "Product Ion": "product_mz", "Transition": "transition", "Ion Polarity": "polarity"}
 _ROLES = {"qc": "qc", "blank": r"\w*blank", "standard": "cal(ibration)?|cc|(response|tune)check|matrixspike(dup)?"}
+_SPELLINGS = {plain(name): name for name in ("Name", "Data File", "Type", "RT", *_METHOD)}
 
 Blocks = dict[str, dict[str, int]]
 """The column of each quantity in each block."""
 
 
 def _grids(source: Source) -> list[Grid]:
-    return [
-        grid for grid in source.with_header(_BLOCKS) if grid.find_row(*_QUANTITIES) == (grid.find_row(_BLOCKS) or 0) + 1
-    ]
+    grids = source.with_header(_BLOCKS)
+    return [grid for grid in grids if (grid.find_row(*_QUANTITIES) or 0) > (grid.find_row(_BLOCKS) or 0)]
 
 
 def recognises(path: Location) -> bool:
@@ -52,6 +53,7 @@ def read(path: Location) -> Peaks:
         rows = partial(_mended, file, names.index(_MESSAGE), grid.top[header][0])
         grid = Grid(RowsFile(file.path, file.name, rows), grid.options, grid.notes)
     table = Table(grid, header)
+    table.names = [_SPELLINGS.get(plain(name), name) for name in table.names]
     blocks = _blocks(table)
     peaks = _by_compound(table, blocks) if "Compound Method" in blocks else _by_sample(table, blocks)
     peaks.declare_raw()
@@ -71,7 +73,8 @@ def _blocks(table: Table) -> Blocks:
     """An internal standard has a block after each compound that it serves. The first is kept."""
     blocks: Blocks = {}
     block = blocks["Sample"] = {}
-    for column, (title, quantity) in enumerate(zip(table.grid.text([table.header - 1])[0], table.names, strict=True)):
+    titles = table.grid.text([table.grid.find_row(_BLOCKS) or 0])[0]
+    for column, (title, quantity) in enumerate(zip(titles, table.names, strict=True)):
         if title and title != "Sample" and block is not blocks.get(title):
             block = {} if title in blocks else blocks.setdefault(title, {})
         if quantity:

@@ -9,7 +9,7 @@ from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Location, Source
 from metabostat.io.table import Table
 
-_HEADERS = (("featureid", "pepmass", "rt"), ("mzmeas|bucketlabel", r"rt(min|s)?"))
+_HEADERS = (("featureid", "pepmass", "rt"), ("mzmeas",), ("bucketlabel", "rt(min|s)?|mz"))
 _OWN = (
     r"sharedname|featureid|bucketlabel|rt(min|s)?|pepmass|mz(meas|calc)?|mmeas|δ?ccs\w*|mob\w*|\w*sigma\w*|δ\w+|ions?"
     r"|adduct|name(metaboscape)?|(molecular)?formula|kegg|cas|msms\w*|qcrsd|samplesrsd|annotations?(source)?|aq|flags"

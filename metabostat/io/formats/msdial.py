@@ -23,7 +23,7 @@ def read(path: Location) -> Peaks:
     last_own = max(table.find("(msms|ei)spectrum"), default=0)
     if step is None:
         return samples_beside(source, table, range(last_own + 1), "alignmentid", by_layout=last_own > 0)
-    right = [column for column in table.columns.tolist() if column > max(step, last_own)]
+    right = table.numeric(table.columns[table.columns > max(step, last_own)])
     text = facts_above(table, step, right).set_axis(right)
     summaries = {at: cell for at, cells in text.iterrows() for cell in cells if plain(cell) in ("average", "stdev")}
     for column, summary in summaries.items():

@@ -15,7 +15,7 @@ from metabostat.io.source import Location, Source
 from metabostat.io.table import Table
 
 _ID = "sampleid"
-_CSV_HEADER = (_ID, r"xxlvldlp", r"(total|serum)c")
+_CSV_HEADER = ("(sample)?id", r"xxlvldlp", r"(total|serum)c")
 _GAPS = ("TAG", "NDEF")
 _ROWS = {"unit": "unit", "": "unit", "success": "success", "group": "class", "subgroup": "subclass", "occurrences": ""}
 _LIPOPROTEINS = r"((x*[lms])?(v?l|h|i)dl|total|serum|remnant|nonhdl|clinicalldl)(p|l|pl|c|ce|fc|tg|fa|size|d)(pct)?"
@@ -77,7 +77,7 @@ def _tags(grid: Grid, *, on_left: bool) -> pd.DataFrame:
 
 def _read_workbook(source: Source, grid: Grid) -> Peaks:
     table, label, described = _samples_of(grid)
-    columns = [column for column in table.columns.tolist() if column > label and table.names[column]]
+    columns = table.numeric(column for column in table.columns.tolist() if column > label and table.names[column])
     ids = injection_ids(table.column(label), grid)
     if table.header:
         described = {"name": table.header - 1} | described
@@ -91,6 +91,8 @@ def _read_workbook(source: Source, grid: Grid) -> Peaks:
     if "class" in features:
         features["class"] = features["class"].ffill()  # merged cells
     samples = _tags(grid, on_left=True) if table.header else pd.DataFrame(index=ids)
+    if added := [at for at in table.columns.tolist() if at > label and table.names[at] and at not in columns]:
+        samples = samples.join(typed(table.frame(added).set_axis(ids), grid), rsuffix=" (2)")
     if (sheet := source.part(r"qualitycontroltags\w*")) is not None and sheet.find_row(_ID):
         samples = pd.concat([samples, _tags(sheet, on_left=False).reindex(ids).dropna(axis=1, how="all")], axis=1)
     peaks = Peaks(grid.numbers(table.rows, columns), samples, features)

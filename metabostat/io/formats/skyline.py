@@ -15,7 +15,7 @@ _MOLECULE = "molecule(name)?|peptide(sequence|modifiedsequence)?|precursorionnam
 _LIST = "moleculelist(name)?|protein(name)?"
 _REPLICATE = "replicate(name)?"
 _HEADER = (_MOLECULE, f"{_LIST}|precursor(mz|adduct)|{_REPLICATE}", r".*(area(ms1|fragment)?|height|concentration)")
-_TRANSITION = "precursormz|productmz|(precursor|product)adduct|fragmention|isotopelabeltype"
+_TRANSITION = "precursormz|productmz|isotopelabeltype"
 _ROLES = {"qc": "qualitycontrol", "blank": "(double)?blank|solvent", "standard": "standard"}
 
 
@@ -53,7 +53,7 @@ def _read_pivot(table: Table) -> Peaks:
 def _read_long(table: Table, molecule: int, replicate: int) -> Peaks:
     amount = table.names.index(choose_amount(table.names, table.grid))
     samples = Keys.of(table, [replicate])
-    transitions = Keys.of(table, [molecule, *table.find(f"{_LIST}|{_TRANSITION}")])
+    transitions = Keys.of(table, [molecule, *table.find(_TRANSITION)])
     # A report need not have the columns that tell a molecule's transitions apart, but it keeps their order.
     repeat = pd.Series(0, range(len(table.rows))).groupby([samples.codes, transitions.codes]).cumcount().to_numpy()
     codes = pd.factorize(transitions.codes * (repeat.max() + 1) + repeat)[0]

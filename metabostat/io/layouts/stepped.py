@@ -43,7 +43,7 @@ def read_stepped(
     """
     if step is None:
         raise InputError(f'{table.grid.name} has no rows about samples above its header. Give format="table".')
-    right = [column for column in table.columns.tolist() if column > step]
+    right = table.numeric(table.columns[table.columns > step])
     text = facts_above(table, step, right)
     # Statistics may follow the samples. They have nothing above them.
     described = np.logical_or.accumulate((text != "").any(axis=1).to_numpy()[::-1])[::-1]

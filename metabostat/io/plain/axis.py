@@ -126,7 +126,7 @@ def mean(lines: np.ndarray) -> np.ndarray:
 
 def comparable(values: np.ndarray, like: np.ndarray) -> np.ndarray:
     """Logs, with zeros as gaps; or the values themselves if the lines that they are compared with go below zero."""
-    if np.median((like < 0).mean(axis=1)) > 0.02:
+    if np.median((like < 0).mean(axis=1)) > 0.15:
         return values
     return np.log(np.where(values != 0, np.abs(values), np.nan))
 

@@ -93,7 +93,7 @@ def _judge_unnamed(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndar
     unnamed, outer = names.unnamed, names.unnamed & names.near_end
     if names.mostly_named:
         outer = unnamed & (~amid(~names.named) | _runs_beside(known, unnamed))
-    aside = unnamed & (coded | (names.facts & (unlike | names.mostly_ids)))
+    aside = unnamed & (coded | (names.facts & (unlike | names.mostly_ids)) | (unlike & names.mostly_ids))
     aside |= outer & (names.facts | (unlike & names.mostly_named) | names.mostly_ids)
     aside |= outer & (_ahead_of(known, unnamed) | _has_levels(axis, outer))
     # A few names show too little to doubt one of another language by its spelling alone.

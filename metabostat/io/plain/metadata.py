@@ -35,11 +35,11 @@ def _as_told(axis: Axis, aside: np.ndarray) -> np.ndarray:
 
 
 def find_annotations(
-    axis: Axis, known: np.ndarray, sheet: pd.DataFrame | None, *, by_layout: bool = False
+    axis: Axis, known: np.ndarray, sheet: pd.DataFrame | None, *, placed: np.ndarray | bool = False
 ) -> np.ndarray:
     """A mask of the lines that are not samples."""
     in_sheet = axis.among([] if sheet is None else best_match(sheet, axis.names)[1].values()) & ~axis.text
-    verdict = judge_samples(axis, _as_told(axis, known & ~in_sheet), in_sheet, by_layout=by_layout)
+    verdict = judge_samples(axis, _as_told(axis, known & ~in_sheet), in_sheet, placed=placed)
     return _settled(axis, verdict, "feature annotations", "samples")
 
 
@@ -84,10 +84,12 @@ def sample_columns(
     table: Table, sheet: pd.DataFrame | None, others: Iterable[int], *, by_layout: bool = False
 ) -> list[int]:
     """The columns of an export that hold intensities, given those that its format has for other things."""
-    columns = np.setdiff1d(table.columns, list(others))
+    others = sorted(others)
+    columns = np.setdiff1d(table.columns, others)
     if not len(columns):
         return []
     names = [table.names[column] for column in columns]
     text = wordy(*table.grid.tally(table.rows, columns, axis=0)) | np.array([not name for name in names])
     axis = Axis(table.grid, "columns", columns, table.rows, names, text)
-    return columns[~find_annotations(axis, known_annotations(axis), sheet, by_layout=by_layout)].tolist()
+    placed = by_layout & (columns > (others[len(others) // 2] if others else -1))
+    return columns[~find_annotations(axis, known_annotations(axis), sheet, placed=placed)].tolist()

@@ -13,14 +13,14 @@ _OF_A_FAMILY = 12
 _PAIRWISE = 30
 
 
-def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, by_layout: bool = False) -> Verdict:
+def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: np.ndarray | bool = False) -> Verdict:
     """Judge lines that would otherwise be samples.
 
     Args:
         axis: The lines.
         known: Those of words, or with the name of an annotation.
         listed: Those that the sample sheet names.
-        by_layout: Whether the format has its samples here, so that odd values alone set no line aside.
+        placed: Those that stand where the format has its samples. Odd values alone do not set them aside.
     """
     unsure = ~known
     if unsure.sum() < 2 or len(axis.across) < 2:
@@ -38,9 +38,11 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, by_layou
     strange = unsure & ~listed & (unlike if listed.any() else ~has_alike_kin)
     control = axis.where(words.names_a_control, strange | ~axis.in_series) & ~statistic
     strange &= ~control
-    if by_layout and not listed.any():
-        strange &= ~axis.has_digit | statistic
-    spared = like_sample | (amid(known | strange) & axis.has_digit) | by_layout
+    if strange.any() and not listed.any():
+        starts = {name[:6] for name in axis.names_of(alike & unsure)}
+        numbered_alike = axis.where(lambda name: name[-1:].isdigit() and name[:6] in starts, strange)
+        strange &= ~(numbered_alike | (placed & axis.has_digit)) | statistic
+    spared = like_sample | (amid(known | strange) & axis.has_digit) | placed
     spared &= ~statistic & ~listed.any()
 
     samples = unsure & ~strange
