@@ -34,7 +34,7 @@ ADDUCTS = {
 "M" is a compound that is charged as it stands, such as choline. Its ion differs from its formula by an electron.
 """
 _NEGATIVE = ("M-H", "M+Cl", "M+FA-H", "M-H-H2O", "2M-H")
-_POLARITIES = {"positive": [name for name in ADDUCTS if name not in _NEGATIVE], "negative": ["M", *_NEGATIVE]}
+POLARITIES = {"positive": [name for name in ADDUCTS if name not in _NEGATIVE], "negative": ["M", *_NEGATIVE]}
 _COMPOUND_NAME = (r"(compound|metabolite|common|cmpd)?name", r"compound|metabolite|title|iupacname")
 _MASS_WORD = r"(mass|molecularweight|molwt|weight|mw)(da)?"
 _COMPOUND_MASS = (
@@ -80,7 +80,7 @@ def annotate(
     sheet = features.features if isinstance(features, Study) else features
     measured, neutral = _measured(sheet)
     table = _compounds(compounds)
-    signs = _signs(sheet)[measured.notna().to_numpy()]
+    signs = polarity_signs(sheet)[measured.notna().to_numpy()]
     measured = measured.dropna()
     if neutral:
         matches = [_match(measured, table, "M", 0, ppm)]
@@ -107,7 +107,7 @@ def _match(measured: pd.Series, table: pd.DataFrame, adduct: str, sign: int, ppm
     return pd.DataFrame(found).join(extra).set_axis(compound)
 
 
-def _signs(features: pd.DataFrame) -> Array:
+def polarity_signs(features: pd.DataFrame) -> Array:
     """1 or -1 for each feature whose polarity a column states, or else its block or its name; otherwise 0."""
     signs = pd.Series(0, range(len(features)))
     stated = [column for name, column in features.items() if re.fullmatch(_POLARITY_COLUMN, plain(name))]
@@ -140,12 +140,12 @@ def _measured(features: pd.DataFrame) -> tuple[pd.Series, bool]:
 
 def _ions(adducts: str | Sequence[str] | None) -> list[tuple[str, int]]:
     """Each adduct that is wanted, with the sign of its charge. "M" can have either."""
-    wanted = list(_POLARITIES) if adducts is None else np.atleast_1d(adducts).tolist()
-    if not wanted or not set(wanted) <= {*ADDUCTS, *_POLARITIES}:
+    wanted = list(POLARITIES) if adducts is None else np.atleast_1d(adducts).tolist()
+    if not wanted or not set(wanted) <= {*ADDUCTS, *POLARITIES}:
         raise InputError(f'adducts must be "positive", "negative" or some of {listed(ADDUCTS, 20)}; got {adducts!r}.')
     return [
         (name, _SIGN_WORDS[polarity])
-        for polarity, names in _POLARITIES.items()
+        for polarity, names in POLARITIES.items()
         for name in names
         if polarity in wanted or name in wanted
     ]

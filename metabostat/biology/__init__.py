@@ -1,0 +1,1 @@
+"""From features to compounds, and from compounds to sets such as pathways."""

@@ -1,0 +1,128 @@
+"""Group the features that are ions of one compound, and count compounds."""
+
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from metabostat.biology.grouping import group_peaks
+from metabostat.biology.identities import main_word
+from metabostat.biology.links import FEWEST_SAMPLES, Peaks, own_variation
+from metabostat.biology.lipids import read_lipid
+from metabostat.core.blocks import BLOCK
+from metabostat.core.errors import InputError
+from metabostat.core.names import compound_names
+from metabostat.core.result import counted
+from metabostat.core.scale import LOG_BASES
+from metabostat.core.study import Study, require_study
+from metabostat.io.peaks import with_standard_columns
+from metabostat.preprocess.annotation import polarity_signs
+
+NO_PLACE, TOO_FEW_SAMPLES = "not grouped: no m/z or retention time", "not grouped: too few samples"
+_MOST_SAMPLES = 300
+
+
+def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
+    """Find the isotopes, adducts and in-source fragments of each compound. No labels are read.
+
+    Features are joined if they elute together, lie a known step apart in m/z, and correlate over the samples once
+    batches and dilution are taken out. Without a known step they must correlate very closely. Retention times may be
+    in minutes or seconds. The blocks of a merged study are grouped apart, and differently named features stay apart.
+
+    Args:
+        study: The study. A feature without `mz` or `rt` in the feature sheet is its own compound.
+        ppm: The tolerance of a difference in m/z, which is never under 0.003.
+
+    Returns:
+        A row per feature. `compound` is the ID of its group's strongest monoisotopic feature, which is the one with
+        `representative` True. `ion` says what the feature probably is, or why it was not grouped. `mass` is the
+        neutral mass where two ions agree on one, and `correlation` is with the representative. `attrs["notes"]`
+        says what could not be grouped.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> compounds = ms.group_features(ms.datasets.simulate_ions(n_compounds=50))
+        >>> compounds["compound"].nunique(), int(compounds["representative"].sum())
+        (50, 50)
+    """
+    require_study(study)
+    if isinstance(ppm, bool) or not (isinstance(ppm, Real) and 0 < ppm <= 1000):
+        raise InputError(f"ppm must be a number above 0 and up to 1000, such as 15; got {ppm!r}.")
+    features = with_standard_columns(study.features).sort_index()
+    place = features.reindex(columns=["mz", "rt"]).apply(pd.to_numeric, errors="coerce").astype(float)
+    placed = np.isfinite(place).all(axis=1) & (place["mz"] > 0) & (place["rt"] >= 0)
+    samples = study.roles.index[study.roles == "sample"].sort_values()
+    table = pd.DataFrame(
+        {"compound": features.index, "ion": NO_PLACE, "representative": True, "mass": np.nan, "correlation": np.nan},
+        features.index,
+    )
+    blocks = features[BLOCK].astype(str) if BLOCK in features else pd.Series("", features.index)
+    for _, own in place[placed].groupby(blocks[placed]):
+        if len(samples) < FEWEST_SAMPLES:
+            table.loc[own.index, "ion"] = TOO_FEW_SAMPLES
+        elif own["rt"].any():  # direct infusion is exported with every time at zero
+            block = study.subset(samples[:: 1 + len(samples) // _MOST_SAMPLES], own.index)
+            table.loc[own.index] = _group_block(block, own, float(ppm))[table.columns]
+    table = table.loc[study.features.index].rename_axis("feature")
+    table.attrs["notes"] = _notes(table["ion"])
+    return table
+
+
+def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
+    logs, ids = _natural_logs(block), place.index
+    batches = np.zeros(len(logs), dtype=int)
+    if block.batch is not None:
+        batches = pd.factorize(block.samples[block.batch], use_na_sentinel=False)[0]
+    heights = pd.DataFrame(logs).mean().fillna(0).to_numpy()
+    mz, rt = place.to_numpy().T
+    peaks = Peaks(mz, rt, polarity_signs(block.features), heights, own_variation(logs, batches), ppm)
+    with_gaps_lowest = np.quantile(np.nan_to_num(logs, nan=-np.inf), 0.5, axis=0, method="higher")
+    rank = np.argsort(np.lexsort([-heights.round(9), -with_gaps_lowest.round(9)]))
+    found = group_peaks(peaks, _identified_as(block.features), rank).set_axis(ids)
+    leaders = ids[found["representative"]]
+    return found.assign(compound=leaders, representative=leaders == ids)
+
+
+def _natural_logs(study: Study) -> np.ndarray:
+    values = study.observed.to_numpy()
+    if study.intensity_scale == "raw":
+        return np.log(np.where(values > 0, values, np.nan))
+    return values * np.log(LOG_BASES.get(study.intensity_scale, np.e))
+
+
+def _identified_as(features: pd.DataFrame) -> list[str | None]:
+    """An ID counts as a name only if it is a lipid's."""
+    names = compound_names(features)
+    lipids = [name if ":" in name and read_lipid(name) else None for name in features.index]
+    given = [lipid if pd.isna(name) else name for name, lipid in zip(names, lipids, strict=True)]
+    return [None if name is None else main_word(name) for name in given]
+
+
+def _notes(ions: pd.Series) -> tuple[str, ...]:
+    notes = []
+    if n_unplaced := int((ions == NO_PLACE).sum()):
+        notes.append(
+            f"Each feature without an m/z and a retention time ({n_unplaced} of {len(ions)}) counts as its own "
+            'compound. Grouping needs the columns "mz" and "rt" in the feature sheet.'
+        )
+    if (ions == TOO_FEW_SAMPLES).any():
+        notes.append(f"Each feature counts as its own compound, since grouping needs {FEWEST_SAMPLES} samples.")
+    return tuple(notes)
+
+
+def count_compounds(compounds: pd.DataFrame, features: Iterable[str]) -> int:
+    """How many compounds these features are, by the table of `group_features`."""
+    return int(compounds.loc[list(features), "compound"].nunique())
+
+
+def in_compounds(compounds: pd.DataFrame, features: Iterable[str]) -> str:
+    """Words to follow a count of features, as in "12 features (7 compounds)"; none if the two counts are equal."""
+    distinct = set(features)
+    count = count_compounds(compounds, distinct)
+    return "" if count == len(distinct) else f" ({counted(count, 'compound')})"
+
+
+def one_per_compound(compounds: pd.DataFrame, features: pd.Index) -> pd.Index:
+    """The first of these features from each compound, so that a short list does not name one compound twice."""
+    return features[~compounds.loc[features, "compound"].duplicated().to_numpy()]

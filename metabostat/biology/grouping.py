@@ -1,0 +1,112 @@
+"""Join the linked peaks of one chromatogram into compounds, and name each one's ions."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+
+from metabostat.biology.ions import Reading, read_peaks
+from metabostat.biology.links import Peaks, explained_links, unexplained_links
+from metabostat.core.arrays import Array
+
+ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
+_CLEAR_MARGIN = 0.75
+
+
+class _Groups:
+    """Groups of peaks. A group never holds two named compounds, nor spans more than two windows."""
+
+    def __init__(self, peaks: Peaks, names: Sequence[str | None], window: float) -> None:
+        self._sets, self.window = DisjointSet(range(len(names))), window
+        self._names, self._spans = list(names), [(time, time) for time in peaks.rt.tolist()]
+
+    def join(self, first: int, second: int) -> bool:
+        """Put two peaks in one group if that is allowed, and say whether they are in one now."""
+        a, b = self._sets[first], self._sets[second]
+        span = (min(self._spans[a][0], self._spans[b][0]), max(self._spans[a][1], self._spans[b][1]))
+        if len({self._names[a], self._names[b]} - {None}) > 1 or span[1] - span[0] > 2 * self.window:
+            return False
+        self._sets.merge(a, b)
+        self._names[self._sets[a]], self._spans[self._sets[a]] = self._names[a] or self._names[b], span
+        return True
+
+    def members(self, best_first: Array) -> list[list[int]]:
+        found = defaultdict(list)
+        for peak in best_first.tolist():
+            found[self._sets[peak]].append(peak)
+        return list(found.values())
+
+
+def group_peaks(peaks: Peaks, names: Sequence[str | None], strength_rank: Array) -> pd.DataFrame:
+    """For each peak: the position of its `representative`, its `ion`, the compound's `mass`, and its `correlation`.
+
+    Args:
+        peaks: One chromatogram.
+        names: What each peak was identified as, if anything.
+        strength_rank: Lowest for the peak that would best represent a compound.
+    """
+    links, window = explained_links(peaks)
+    groups = _Groups(peaks, names, window)
+    isotopes: dict[int, tuple[int, str]] = {}
+    for first, second, isotope in zip(links["first"], links["second"], links["isotope"], strict=True):
+        if groups.join(first, second) and isotope and (second not in isotopes or isotope == "13C"):
+            isotopes[second] = (first, isotope)
+    best_first = np.lexsort([strength_rank, np.isin(np.arange(len(names)), list(isotopes))])
+    _join_fragments(peaks, groups, best_first, isotopes, links["r"].to_numpy())
+
+    several = [members for members in groups.members(best_first) if len(members) > 1]
+    monoisotopic = [[peak for peak in members if peak not in isotopes] for members in several]
+    representative, mass, ions = np.arange(len(names)), np.full(len(names), np.nan), [ALONE] * len(names)
+    for members, own, reading in zip(several, monoisotopic, _readings(peaks, monoisotopic), strict=True):
+        representative[members], mass[members] = members[0], reading.mass
+        whole = peaks.mz[own[0]] if np.isnan(reading.mass) else reading.mass
+        for peak, ion in zip(own, reading.ions, strict=True):
+            ions[peak] = ion or (FRAGMENT if peaks.mz[peak] < whole - 1 else OTHER)
+        if np.isnan(reading.mass):
+            ions[own[0]] = MAIN
+    for peak in isotopes:
+        ions[peak] = _isotope_name(peak, isotopes, ions)
+    correlation, others = np.full(len(names), np.nan), np.flatnonzero(representative != np.arange(len(names)))
+    correlation[others] = peaks.correlate(others, representative[others])[0]
+    return pd.DataFrame({"representative": representative, "ion": ions, "mass": mass, "correlation": correlation})
+
+
+def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: Container[int], known_r: Array) -> None:
+    """Attach groups at no known step to a stronger one. Links do not chain, and two sets of adducts stay two."""
+    found = groups.members(best_first)
+    rank = {members[0]: place for place, members in enumerate(found)}
+    with_adducts = {members[0] for members in found if sum(peak not in isotopes for peak in members) > 1}
+    links = unexplained_links(peaks, np.array(list(rank)), groups.window, known_r)
+    pairs = [sorted(pair, key=rank.__getitem__) for pair in zip(links["first"], links["second"], strict=True)]
+    attached = set()
+    for stronger, weaker in sorted(pairs, key=lambda pair: rank[pair[1]]):
+        is_free = attached.isdisjoint((stronger, weaker)) and not {stronger, weaker} <= with_adducts
+        if is_free and groups.join(stronger, weaker):
+            attached.add(weaker)
+            if weaker in with_adducts:
+                with_adducts.add(stronger)
+
+
+def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
+    """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
+    both = [
+        [read_peaks(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], sign) for sign in (1, -1)] for own in groups
+    ]
+    margins = np.array([positive.score - negative.score for positive, negative in both])
+    votes = [(margins > _CLEAR_MARGIN).sum(), (margins < -_CLEAR_MARGIN).sum()]
+    is_negative = np.full(len(both), votes[1] > votes[0])
+    if 2 * min(votes) >= max(votes):
+        is_negative = np.where(np.abs(margins) > _CLEAR_MARGIN, margins < 0, is_negative)
+    return [pair[int(side)] for pair, side in zip(both, is_negative, strict=True)]
+
+
+def _isotope_name(peak: int, isotopes: dict[int, tuple[int, str]], ions: list[str]) -> str:
+    """As in "13C2 isotope of M+Na"."""
+    kinds = []
+    while peak in isotopes:
+        peak, kind = isotopes[peak]
+        kinds += ["13C", "13C"] if kind == "13C2" else [kind]
+    carbons = {0: [], 1: ["13C"]}.get(kinds.count("13C"), [f"13C{kinds.count('13C')}"])
+    return f"{', '.join([*carbons, *(kind for kind in kinds if kind != '13C')])} isotope of {ions[peak]}"

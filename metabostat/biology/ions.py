@@ -1,0 +1,142 @@
+"""The ions that one compound can form, the steps in m/z between them, and which ion each peak of a group is."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.preprocess.annotation import ADDUCTS, POLARITIES
+
+_PROTON, _SODIUM = ADDUCTS["M+H"][1], ADDUCTS["M+Na"][1]
+_LOSSES = {
+    "NH3": 17.026549,
+    "CO": 27.994915,
+    "CH4O": 32.026215,
+    "2H2O": 36.021129,
+    "C2H2O": 42.010565,
+    "CO2": 43.989829,
+    "CH2O2": 46.005479,
+    "C3H9N": 59.073499,
+    "C2H4O2": 60.021129,
+    "SO3": 79.956815,
+    "HPO3": 79.966331,
+    "H3PO4": 97.976896,
+    "pentose": 132.042259,
+    "deoxyhexose": 146.057909,
+    "hexose": 162.052823,
+    "glucuronide": 176.032088,
+}
+_FURTHER = {
+    1: {
+        "M+ACN+H": (1.0, 41.026549 + _PROTON),
+        "M+2Na-H": (1.0, 2 * _SODIUM - _PROTON),
+        "M+NaFA+H": (1.0, _LOSSES["CH2O2"] + _SODIUM),
+        "M+H+Na": (0.5, (_PROTON + _SODIUM) / 2),
+        "M+3H": (1 / 3, _PROTON),
+        "2M+Na": (2.0, _SODIUM),
+        "2M+NH4": (2.0, ADDUCTS["M+NH4"][1]),
+        "3M+H": (3.0, _PROTON),
+    },
+    -1: {
+        "M+Ac-H": (1.0, _LOSSES["C2H4O2"] - _PROTON),
+        "M+Na-2H": (1.0, _SODIUM - 2 * _PROTON),
+        "M+K-2H": (1.0, ADDUCTS["M+K"][1] - 2 * _PROTON),
+        "M+NaFA-H": (1.0, _LOSSES["CH2O2"] + _SODIUM - 2 * _PROTON),
+        "M-2H": (0.5, -_PROTON),
+        "2M+Na-2H": (2.0, _SODIUM - 2 * _PROTON),
+        "3M-H": (3.0, -_PROTON),
+    },
+}
+_PLAINEST = {1: "M+H", -1: "M-H"}
+_COMMON = {"M+H": 3.0, "M-H": 3.0, "M+Na": 2.0, "M+NH4": 1.5, "M+FA-H": 1.5, "M+Cl": 1.5, "M+Ac-H": 1.4}
+"""One of these is in any group whose adducts can be named. The weights settle which reading is likelier."""
+_ADDUCT_WEIGHT, _LOSS_WEIGHT = 1.2, 1.0
+
+CARBON = 1.003355
+_ISOTOPES = [
+    *(("13C", CARBON / charge) for charge in (1, 2, 3)),
+    *(("13C2", 2 * CARBON), ("S, Cl or Br", 1.997)),
+]
+
+
+@dataclass(frozen=True)
+class Ion:
+    """Its m/z is `multiple` × M + `shift`."""
+
+    name: str
+    sign: int
+    multiple: float
+    shift: float
+    weight: float
+
+
+def _ions() -> list[Ion]:
+    found = []
+    for sign, polarity in ((1, "positive"), (-1, "negative")):
+        adducts = {name: ADDUCTS[name] for name in POLARITIES[polarity] if name != "M"} | _FURTHER[sign]
+        found += [Ion(name, sign, *line, _COMMON.get(name, _ADDUCT_WEIGHT)) for name, line in adducts.items()]
+        for loss, mass in _LOSSES.items():
+            found.append(Ion(f"{_PLAINEST[sign]}-{loss}", sign, 1.0, sign * _PROTON - mass, _LOSS_WEIGHT))
+    return found
+
+
+IONS = _ions()
+
+
+@dataclass(frozen=True)
+class Step:
+    """From one peak to another of its compound: the second's m/z is `multiple` × the first's + `shift`.
+
+    Attributes:
+        signs: The polarities of the two; zeros for any, as long as they share it.
+        isotope: The name of the second, if it is an isotope of the first.
+    """
+
+    multiple: float
+    shift: float
+    signs: tuple[int, int] = (0, 0)
+    isotope: str = ""
+
+
+def _steps() -> list[Step]:
+    steps: dict[tuple[float, float, int], Step] = {}
+    for first, second in product(IONS, IONS):
+        is_loss_from_an_adduct = second.weight == _LOSS_WEIGHT and first.name not in _PLAINEST.values()
+        if first.name not in _COMMON or first is second or first.sign != second.sign or is_loss_from_an_adduct:
+            continue
+        multiple = second.multiple / first.multiple
+        shift = second.shift - multiple * first.shift
+        step = Step(multiple, abs(shift) if multiple == 1 else shift, (first.sign, second.sign))
+        steps.setdefault((step.multiple, round(step.shift, 4), first.sign), step)
+    isotopes = [Step(1.0, shift, isotope=name) for name, shift in _ISOTOPES]
+    return [*isotopes, *steps.values(), Step(1.0, 2 * _PROTON, (-1, 1))]
+
+
+STEPS = _steps()
+_SIGNS, _MULTIPLES, _SHIFTS, _WEIGHTS = np.array([(i.sign, i.multiple, i.shift, i.weight) for i in IONS]).T
+_ANCHORS = np.flatnonzero([ion.name in _COMMON for ion in IONS])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A neutral mass, the ion that each peak then is ("" if none), and how plausible that is."""
+
+    mass: float
+    ions: list[str]
+    score: float
+
+
+def read_peaks(mz: Array, signs: Array, tolerance: Array, sign: int) -> Reading:
+    """The likeliest reading of a group's monoisotopic peaks, where those of unknown polarity have this `sign`."""
+    possible = np.where(signs == 0, sign, signs)[:, None] == _SIGNS
+    masses = ((mz[:, None] - _SHIFTS[_ANCHORS]) / _MULTIPLES[_ANCHORS])[possible[:, _ANCHORS]]
+    errors = np.abs(masses[:, None, None] * _MULTIPLES + _SHIFTS - mz[:, None])
+    weights = (errors <= tolerance[:, None] * np.maximum(_MULTIPLES, 1)) * possible * _WEIGHTS
+    by_ion = weights.max(axis=1)
+    scores = by_ion.sum(axis=1) * (np.count_nonzero(by_ion, axis=1) > 1)
+    best = scores.argmax()
+    if not scores[best]:
+        return Reading(np.nan, [""] * len(mz), 0.0)
+    ions = [IONS[row.argmax()].name if row.any() else "" for row in weights[best]]
+    return Reading(float(masses[best]), ions, float(scores[best]))

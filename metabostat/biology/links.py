@@ -1,0 +1,199 @@
+"""Which pairs of peaks come from one compound, by retention time, mass difference and correlation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from metabostat.biology.ions import CARBON, STEPS, Step
+from metabostat.core.arrays import Array
+from metabostat.core.splits import chunks, generator
+from metabostat.univariate.adjustment import means_by
+from metabostat.univariate.fdr import benjamini_hochberg
+from metabostat.univariate.level import FEWEST_FEATURES
+
+FEWEST_SAMPLES = 4
+LEAST_R, LEAST_R_UNEXPLAINED = 0.5, 0.9
+FALSE_LINKS = 0.01
+_LEAST_TOLERANCE, _CLOSE_TO_A_DOUBLE_BOND = 0.003, 0.004
+_LONGEST_RUN_IN_MINUTES, _THREE_SECONDS = 60, 0.05
+_ENOUGH_TO_LEARN_FROM, _ENOUGH_FOR_THE_TAIL = 20, 1000
+_CHANCE_PAIRS, _FEWEST_NEIGHBOURS = 20_000, 100
+_PEAKS_AT_ONCE, _VALUES_AT_ONCE = 256, 2**21
+
+
+def own_variation(logs: Array, batches: Array) -> Array:
+    """Peaks × samples, without what correlates everything: the batches, and each sample's overall level."""
+    centred = logs - means_by(batches, logs)[batches]
+    if logs.shape[1] >= FEWEST_FEATURES:
+        levelled = logs - pd.DataFrame(centred).median(axis=1).fillna(0).to_numpy()[:, None]
+        varies = np.fmax.reduce(logs) > np.fmin.reduce(logs)
+        centred = (levelled - means_by(batches, levelled)[batches]) * varies
+    return np.ascontiguousarray(centred.T)
+
+
+def _pearson(n: Array, x: Array, y: Array, xx: Array, yy: Array, xy: Array) -> Array:
+    """From sums over the samples that have both peaks; 0 where those are too few, or a peak does not vary."""
+    spreads = (n * xx - x**2) * (n * yy - y**2)
+    usable = (n >= FEWEST_SAMPLES) & (spreads > 1e-20)
+    return np.clip((n * xy - x * y) / np.sqrt(np.where(usable, spreads, np.inf)), -0.9999, 0.9999)
+
+
+def _evidence(r: Array, n: Array) -> Array:
+    """Fisher's z, in standard errors."""
+    return np.arctanh(r) * np.sqrt(np.maximum(n - 3, 0))
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The features of one chromatogram.
+
+    Attributes:
+        signs: Each one's polarity, or 0.
+        heights: The natural log of its typical intensity.
+        variation: See `own_variation`.
+        ppm: The tolerance of a difference in m/z.
+    """
+
+    mz: Array
+    rt: Array
+    signs: Array
+    heights: Array
+    variation: Array
+    ppm: float
+
+    @cached_property
+    def tolerance(self) -> Array:
+        rounding = 0.0101 if np.allclose(self.mz, self.mz.round(2), rtol=0, atol=1e-9) else _LEAST_TOLERANCE
+        return np.maximum(self.mz * self.ppm * 1e-6, rounding)
+
+    @cached_property
+    def widest_window(self) -> float:
+        """A hundredth of the run, and at least three seconds."""
+        run = float(self.rt.max())
+        return 1.001 * max(run / 100, _THREE_SECONDS * (60 if run > _LONGEST_RUN_IN_MINUTES else 1))
+
+    @cached_property
+    def _powers(self) -> tuple[Array, Array, Array]:
+        filled = np.nan_to_num(self.variation)
+        return np.isfinite(self.variation).astype(float), filled, filled**2
+
+    def correlate(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """The correlation of each pair, and the number of samples that have both."""
+        r, n = np.zeros((2, len(first)))
+        for run in chunks(len(first), _VALUES_AT_ONCE // self.variation.shape[1]):
+            a, b = ([each[rows[run]] for each in self._powers] for rows in (first, second))
+            sums = [np.einsum("ij,ij->i", a[i], b[j]) for i, j in _SUMS]
+            r[run], n[run] = _pearson(*sums), sums[0]
+        return r, n
+
+    def correlate_all(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """The same for each of `first` with each of `second`."""
+        a, b = ([each[rows] for each in self._powers] for rows in (first, second))
+        sums = [a[i] @ b[j].T for i, j in _SUMS]
+        return _pearson(*sums), sums[0]
+
+    @cached_property
+    def _chance(self) -> Array:
+        """The evidence for pairs that elute near each other, as similar compounds do, but not together; ascending."""
+        by_time, rng = np.argsort(self.rt, kind="stable"), generator(0, "pairs of peaks")
+        times, n_peaks = self.rt[by_time], len(self.rt)
+        first = rng.integers(n_peaks, size=min(_CHANCE_PAIRS, 20 * n_peaks))
+        second = np.searchsorted(times, times[first] + self.widest_window, side="right")
+        second += rng.integers(max(n_peaks // 10, _FEWEST_NEIGHBOURS), size=len(first))
+        r, n = self.correlate(by_time[first[second < n_peaks]], by_time[second[second < n_peaks]])
+        return np.sort(_evidence(r, n)[r != 0])
+
+    def p(self, r: Array, n: Array) -> Array:
+        """How often two unrelated peaks of this table correlate as well."""
+        evidence, chance = _evidence(r, n), self._chance
+        if len(self.mz) < FEWEST_FEATURES or not len(chance):
+            return ndtr(-evidence)
+        middle, one_sd_up = np.quantile(chance, [0.5, ndtr(1)])
+        return ndtr((max(middle, 0) - evidence) / max(one_sd_up - middle, 1))
+
+    def cautious_p(self, r: Array, n: Array) -> Array:
+        """The same, or the share that a wide table shows. Strong groups of samples give it a heavy tail."""
+        if len(self.mz) < _ENOUGH_FOR_THE_TAIL or not len(self._chance):
+            return self.p(r, n)
+        return np.maximum(self.p(r, n), 1 - np.searchsorted(self._chance, _evidence(r, n)) / len(self._chance))
+
+
+_SUMS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
+"""The powers of two peaks whose products add up to the arguments of `_pearson`."""
+
+
+def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
+    """The pairs at a known step in m/z that elute and vary together, and the window of retention time that was used.
+
+    The table has `first`, `second`, `r` and the name of the `isotope` that the second is, if any; the best first.
+    """
+    by_mass, window = np.argsort(peaks.mz, kind="stable"), peaks.widest_window
+    found = [_at_step(peaks, step, by_mass) for step in STEPS]
+    first, second = np.concatenate(found, axis=1)
+    r, n = peaks.correlate(first, second)
+    step = np.repeat(np.arange(len(STEPS)), [each.shape[1] for each in found])
+    apart = np.abs(peaks.rt[first] - peaks.rt[second])
+    pairs = pd.DataFrame({"first": first, "second": second, "step": step, "r": r, "p": peaks.p(r, n), "apart": apart})
+    pairs = pairs[r != 0]
+    links = _credible(pairs)
+    if len(links) >= _ENOUGH_TO_LEARN_FROM:
+        window = float(np.clip(7 * links["apart"].median(), window / 5, window))
+        links = _credible(pairs[pairs["apart"] <= window])
+    links = links.assign(isotope=[STEPS[each].isotope for each in links["step"]])
+    return links.sort_values("r", ascending=False, kind="stable"), window
+
+
+def _at_step(peaks: Peaks, step: Step, by_mass: Array) -> Array:
+    """Two rows: the pairs that lie this step apart and within the widest window."""
+    expected = peaks.mz * step.multiple + step.shift
+    tolerance = peaks.tolerance * np.maximum(expected / peaks.mz, 1)
+    if step.isotope and step.shift > CARBON:  # a lipid with one double bond fewer is only 0.009 further
+        tolerance = np.minimum(tolerance, _CLOSE_TO_A_DOUBLE_BOND)
+    low, high = np.searchsorted(peaks.mz[by_mass], [expected - tolerance, expected + tolerance])
+    first = np.repeat(np.arange(len(low)), high - low)
+    second = by_mass[np.arange(len(first)) - np.repeat(np.cumsum(high - low) - high, high - low)]
+    together = (np.abs(peaks.rt[first] - peaks.rt[second]) <= peaks.widest_window) & (first != second)
+    first, second = first[together], second[together]
+    a, b = peaks.signs[first], peaks.signs[second]
+    if step.signs[0] != step.signs[1]:
+        possible = (a == step.signs[0]) & (b == step.signs[1])
+    else:
+        possible = (a * b >= 0) & (a * step.signs[0] >= 0) & (b * step.signs[0] >= 0)
+    if step.isotope:
+        most = 2 * np.maximum(peaks.mz[first] * np.maximum(CARBON / step.shift, 1) / 1000, 1)
+        possible &= peaks.heights[second] - peaks.heights[first] <= np.log(most)
+    return np.array([first[possible], second[possible]])
+
+
+def _credible(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each step is judged apart: the more of its pairs do not correlate, the more of the rest are chance too."""
+    p, kept = pairs["p"].to_numpy(), np.zeros(len(pairs), dtype=bool)
+    for rows in pairs.groupby("step").indices.values():
+        share_by_chance = min(1, (2 * (p[rows] > 0.5).sum() + 1) / len(rows))
+        kept[rows] = share_by_chance * benjamini_hochberg(p[rows]) <= FALSE_LINKS
+    return pairs[kept & (pairs["r"] >= LEAST_R)]
+
+
+def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Array) -> pd.DataFrame:
+    """The pairs `among` these peaks that elute together and correlate as the ions of one compound do, at any masses."""
+    least_r = LEAST_R_UNEXPLAINED
+    if len(explained_r) >= _ENOUGH_TO_LEARN_FROM:
+        least_r = max(least_r, float(np.quantile(explained_r, 0.01)))
+    among = among[np.argsort(peaks.rt[among], kind="stable")]
+    times, found, n_pairs = peaks.rt[among], [], 0
+    for run in chunks(len(among), _PEAKS_AT_ONCE):
+        later = np.arange(run.start, np.searchsorted(times, times[run[-1]] + window, side="right"))
+        first, second = among[run], among[later]
+        together = (later > np.array(run)[:, None]) & (times[later] - times[run][:, None] <= window)
+        together &= peaks.signs[first][:, None] * peaks.signs[second] >= 0
+        r, n = peaks.correlate_all(first, second)
+        i, j = np.nonzero(together & (r >= least_r))
+        found.append(pd.DataFrame({"first": first[i], "second": second[j], "r": r[i, j], "n": n[i, j]}))
+        n_pairs += together.sum()
+    pairs = pd.concat(found)
+    p = peaks.cautious_p(pairs["r"].to_numpy(), pairs["n"].to_numpy())
+    credible = benjamini_hochberg(p) * n_pairs <= FALSE_LINKS * len(pairs)
+    return pairs[credible].sort_values("r", ascending=False, kind="stable")
