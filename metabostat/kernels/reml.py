@@ -112,10 +112,16 @@ def _minimise(work: Work, df: int, used: Array, point: Array, factor: Array) -> 
 @compiled(error_model="numpy")
 def _covariance_slopes(
     work: Work, df: int, point: Array, factor: Array, used: Array, strict_df: bool, rows: Array, out: Array
-) -> None:
-    """The derivatives of the covariance along directions in which the parameters' errors are uncorrelated."""
+) -> Array:
+    """The derivatives of the covariance along directions in which the parameters' errors are uncorrelated.
+
+    Returns what Kenward and Roger add to the unscaled covariance, since the variance ratios are only estimates.
+    """
     count, scratch = len(rows), np.zeros(rows.shape)
     above, below = np.zeros((count, count)), np.zeros((count, count))
+    here, widening = np.zeros((count, count)), np.zeros((count, count))
+    log_centre, squares = evaluate(work, point)
+    inverse_form(work.factor, rows, scratch, here)
     for i in range(3):
         at_bound = factor[i, i] == np.inf
         if not used[i] or (at_bound and (i == SERIAL or not strict_df)):
@@ -129,7 +135,6 @@ def _covariance_slopes(
         inverse_form(work.factor, rows, scratch, below)
         point[i], root = centre, factor[i, i]
         if at_bound:  # the criterion is not level here, so its curvature and the squares are taken as expected
-            log_centre, squares = evaluate(work, point)
             slope = (log_above - log_below) / (2 * _DELTA)
             root = np.sqrt(max(slope - (log_above + log_below - 2 * log_centre) / _DELTA**2 - slope**2 / df, _FLAT))
             squares_above, squares_below = squares * np.exp(-_DELTA * slope / df), squares * np.exp(_DELTA * slope / df)
@@ -139,12 +144,16 @@ def _covariance_slopes(
                 for j in range(i):
                     change -= factor[i, j] * out[j, a, b]
                 out[i, a, b] = change / root
+                if i != SERIAL:
+                    curvature = (above[a, b] + below[a, b] - 2 * here[a, b]) / _DELTA**2
+                    widening[a, b] += 2 * ((above[a, b] - below[a, b]) / (2 * _DELTA) - curvature) / root**2
+    return widening
 
 
 @compiled(error_model="numpy")
 def fit_features_by_reml(
     work: Work, basis: Array, aliased: Array, values: Array, layout: Array, used: Array, strict_df: bool, rows: Array
-) -> tuple[Array, Array, Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Fit each row of `values` (features × samples).
 
     Args:
@@ -158,19 +167,23 @@ def fit_features_by_reml(
         rows: Combinations of the columns, whose covariance is wanted.
 
     Returns:
-        For each feature, its coefficients, that covariance unscaled, its slopes, the residual variance (NaN if the
-        search failed) and the optimum.
+        For each feature, its coefficients, that covariance unscaled, its widening and slopes, the residual variance
+        (NaN if the search failed) and the optimum.
     """
     n_features, width, count = len(values), basis.shape[1], len(rows)
     coefficients, points = np.zeros((n_features, width)), np.zeros((n_features, 3))
     unscaled, slopes = np.zeros((n_features, count, count)), np.zeros((n_features, 3, count, count))
+    widening = np.zeros(unscaled.shape)
     variance, hessian_factor, scratch = np.zeros(n_features), np.zeros((3, 3)), np.zeros(rows.shape)
     for feature in range(n_features):
         df, point = _load(work, basis, aliased[feature], values[feature], layout), points[feature]
         if df < 1 or not _minimise(work, df, used, point, hessian_factor):
             variance[feature] = np.nan
             continue
-        _covariance_slopes(work, df, point, hessian_factor, used, strict_df, rows, slopes[feature])
+        added = _covariance_slopes(work, df, point, hessian_factor, used, strict_df, rows, slopes[feature])
+        for a in range(count):
+            for b in range(count):
+                widening[feature, a, b] = added[a, b]
         variance[feature] = evaluate(work, point)[1] / df
         inverse_form(work.factor, rows, scratch, unscaled[feature])
         for i in range(width - 1, -1, -1):
@@ -178,4 +191,4 @@ def fit_features_by_reml(
             for j in range(i + 1, width):
                 total -= work.factor[j, i] * coefficients[feature, j]
             coefficients[feature, i] = total / work.factor[i, i]
-    return coefficients, unscaled, slopes, variance, points
+    return coefficients, unscaled, widening, slopes, variance, points

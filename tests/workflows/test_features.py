@@ -5,11 +5,15 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 import metabostat as ms
+from metabostat.cli.main import main
 from metabostat.core.designing import find_design
 from metabostat.datasets import simulate_visits
+from metabostat.report.contents.formulas import formula_report
+from metabostat.report.plot.formulas import axes_of
 from metabostat.univariate.models.quantity import quantity_tests
 from tests.studies import gaussian_study
 from tests.visits import AS_WRITTEN, mixed_study, oracle
@@ -90,6 +94,14 @@ class TestAgainstR:
         assert fit.engines == {"models": "r"}
         np.testing.assert_allclose(fit.terms[theirs.columns], theirs, rtol=TOLERANCE)
 
+    def test_few_repeats_get_kenward_and_roger_s_standard_errors(self):
+        study = simulate_visits(30, 2, n_features=3, n_markers=0, dropout=0.6, gaps=0, subject_sd=1.5)
+        default, written = (ms.fit_features(study, "time + (1 | subject)", moderate=each) for each in ("auto", False))
+        sheet, values = study.samples.loc[default.values.index], default.values["m0001"].to_numpy()
+        theirs = oracle().kenward_roger_se(sheet, values, "time + (1 | subject)")
+        ours, plain = (fit.coefficients.loc[("timet1", "m0001"), "se"] for fit in (default, written))
+        assert ours - plain == pytest.approx(theirs - plain, rel=0.3)  # ours rests on the observed information
+
     def test_serial_correlation_is_nlme_s(self):
         study = simulate_visits(30, 6, n_features=30, serial_correlation=0.5, subject_sd=2)
         fit = ms.fit_features(study, VISITS)
@@ -126,6 +138,16 @@ def test_order_and_unit_change_no_finding():
     first, second = ms.fit_features(study, VISITS, n_jobs=1), ms.fit_features(other, VISITS, n_jobs=2)
     pd.testing.assert_frame_equal(first.terms, second.terms, rtol=1e-5)
     pd.testing.assert_frame_equal(first.contrasts("group"), pickle.loads(pickle.dumps(first)).contrasts("group"))
+
+
+@pytest.mark.parametrize("n_subjects", [10, 40])
+def test_a_comparison_of_pairs_with_missing_visits_finds_the_same(n_subjects):
+    study = simulate_visits(n_subjects, 2, n_features=30, n_markers=0, dropout=0.2, gaps=0)
+    study.intensities.loc[study.samples["time"] == "t1", ["m0001", "m0002", "m0003"]] *= 3
+    ours = ms.fit_features(study, "time + age").coefficients.loc["timet1"]
+    theirs = ms.univariate_tests(study, "time", covariates="age").loc[ours.index]
+    np.testing.assert_allclose(theirs["log2_fold_change"], ours["estimate"], atol=1e-6)
+    assert set(ours.index[ours["q"] <= 0.05]) == set(theirs.index[theirs["q"] <= 0.05]) >= {"m0001", "m0002", "m0003"}
 
 
 def test_contrasts_name_their_direction():
@@ -189,10 +211,10 @@ class TestDesignRules:
         assert len(ms.fit_features(study, "group", recipe=ms.Recipe(normalisation=None)).hits) > 70
 
     def test_a_small_noisy_group_is_weighted_down(self):
-        study = gaussian_study(30, 10, 300)
+        study = gaussian_study(30, 10, 2000)
         study.intensities.iloc[30:] = 12 + 3 * (study.intensities.iloc[30:] - 12)
         default, plain = (ms.fit_features(study, "group", moderate=choice) for choice in ("auto", False))
-        assert (default.terms["p"] < 0.05).mean() < 0.08
+        assert (default.terms["p"] < 0.05).mean() < 0.065
         assert (plain.terms["p"] < 0.05).mean() > 0.15
 
     def test_copied_rows_count_once(self):
@@ -203,6 +225,41 @@ class TestDesignRules:
         np.testing.assert_allclose(
             ms.fit_features(doubled, "group").terms["p"], ms.fit_features(study, "group").terms["p"]
         )
+
+
+@pytest.mark.parametrize("formula", ["group * time", "group * day", "I(day > 1) * age + day + I(age > 45 & smoker)"])
+def test_the_report_draws_any_model(formula):
+    study = mixed_study(3)
+    study.features["name"] = ["Citrate", "$x_1$", "<b>"]
+    document = formula_report(fit := ms.fit_features(study, formula))
+    assert fit.formula in " ".join(document.methods)
+    assert all(chart.draw(ax=Figure().add_subplot()).has_data() for chart in document.charts)
+    drawn = ms.plot.trajectories(fit, "citrate", ax=Figure().add_subplot())
+    time, group = axes_of(fit)
+    assert drawn.get_xlabel() == time
+    if formula == "group * time":
+        means = fit.means(time, group, features="m0")["estimate"]
+        np.testing.assert_allclose(np.concatenate([line.get_ydata() for line in drawn.lines]), means)
+
+
+def test_the_command_writes_a_report_that_repeats(tmp_path):
+    study = simulate_visits(12, 3, n_features=12, n_markers=0)
+    study.intensities.to_csv(tmp_path / "peaks.csv")
+    study.samples.to_csv(tmp_path / "sheet.csv")
+    files = [str(tmp_path / "peaks.csv"), "--samples", str(tmp_path / "sheet.csv"), "--out", str(tmp_path / "out")]
+    assert main(["fit", *files, "--formula", VISITS, "--moderate", "no"]) == 0
+    saved = pd.read_csv(tmp_path / "out" / "tables" / "terms.csv")
+    np.testing.assert_allclose(saved["p"], ms.fit_features(study, VISITS, moderate=False).terms["p"], rtol=1e-5)
+    assert ms.repeat(tmp_path / "out", tmp_path / "again").identical
+
+
+def test_a_cluster_gives_the_same_fits():
+    from distributed import Client
+
+    study = simulate_visits(n_features=10)
+    with Client(processes=False, n_workers=1, dashboard_address=None):
+        spread = ms.fit_features(study, VISITS)
+    pd.testing.assert_frame_equal(spread.terms, ms.fit_features(study, VISITS).terms)
 
 
 def test_nothing_disappears():
@@ -227,7 +284,7 @@ def test_gaps_that_confound_a_term_leave_it_untested():
 
 @pytest.mark.parametrize("repeated", [False, True])
 def test_a_quantity_gets_the_same_answer_from_a_comparison(repeated):
-    study = simulate_visits(20, 3, n_features=30)
+    study = simulate_visits(12, 3, n_features=30)
     study = with_sheet(study, batch=np.arange(len(study.samples)) % 3)
     study = study if repeated else study.subset(study.samples["time"] == "t0")
     fit = ms.fit_features(study, "age")

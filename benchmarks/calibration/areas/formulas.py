@@ -20,7 +20,7 @@ from metabostat.univariate.models.formula.variables import Variable
 from metabostat.univariate.models.model import Model
 from metabostat.univariate.models.terms import TermTests
 
-N_FEATURES, N_MARKERS = 40, 8
+N_FEATURES, N_MARKERS, N_WIDE = 40, 8, 200
 DROPOUT, GAPS = 0.1, 0.05
 
 
@@ -88,6 +88,28 @@ def null_visits(trial, seed):
     return rates | {"as written: group": written[0], "as written: group:time": written[-1]}
 
 
+@dataclass(frozen=True)
+class PartlyPaired:
+    """Some subjects in both groups, and others in only one."""
+
+    n_pairs: int
+    n_singles: int
+
+    def __str__(self):
+        return f"{self.n_pairs} pairs, and {self.n_singles} v {self.n_singles} others"
+
+
+def null_partly_paired(setting, seed):
+    rng, n_pairs = np.random.default_rng(seed), setting.n_pairs
+    subjects = np.concatenate([np.arange(n_pairs).repeat(2), n_pairs + np.arange(2 * setting.n_singles)])
+    group = np.arange(len(subjects)) % 2
+    values = rng.normal(size=(len(group), N_WIDE)) + rng.normal(size=(len(group), N_WIDE))[subjects]
+    written = Model(np.column_stack([np.ones(len(group)), group]), subjects)
+    default = borrow(written, values, pd.DataFrame({"group": pd.Categorical(group)})).model
+    found = [benjamini_hochberg(model.fit(values).t_tests().p[:, 1]).min() <= ALPHA for model in (default, written)]
+    return dict(zip(("any hit*", "as written"), found, strict=True))
+
+
 def null_groups(trial, seed):
     default, written = hits(trial, trial.draw(seed))
     return {"any hit*": default.any(), "as written": written.any()}
@@ -112,7 +134,7 @@ NOISY = Trial("SD doubled in the first", (10, 30), 1, subject_sd=0, spread=2.0)
 VISITS = [
     CLEAN,
     SERIAL,
-    Trial("serial correlation 0 to 0.9", (10, 10), 5, serial=(0.0, 0.9)),
+    Trial("serial correlation 0 to 0.9", (6, 6), 5, serial=(0.0, 0.9)),
     Trial("random slopes", slopes=1.5),
     Trial("SD doubled in the first", (10, 30), spread=2.0),
     FEW_SUBJECTS,
@@ -120,5 +142,6 @@ VISITS = [
 TABLES = [
     Table("formulas-visits", null_visits, VISITS),
     Table("formulas-groups", null_groups, [SMALL, NOISY]),
+    Table("formulas-pairs", null_partly_paired, [PartlyPaired(8, 12)]),
     Table("formulas-planted", planted, [CLEAN, SERIAL, SMALL], count=200),
 ]

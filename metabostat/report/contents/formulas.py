@@ -104,6 +104,6 @@ def _sheets(result: FeatureFits) -> list[Sheet]:
 
 
 def _with_names(table: pd.DataFrame, result: FeatureFits) -> pd.DataFrame:
-    ids = table.index.get_level_values("feature")
+    ids = table.index.get_level_values(-1)
     names = display_names(result.study.features)[ids].to_numpy()
     return table if (names == ids).all() else table.assign(name=names)[["name", *table.columns]]

@@ -8,6 +8,10 @@ _LMERTEST = cite(
     "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
     "J Stat Softw 82(13):1–26."
 )
+_KENWARD = cite(
+    "Kenward MG, Roger JH (1997). Small sample inference for fixed effects from restricted maximum likelihood. "
+    "Biometrics 53:983–997."
+)
 _LIMMA = cite(
     "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential expression in microarray "
     "experiments. Stat Appl Genet Mol Biol 3:3."
@@ -39,13 +43,15 @@ def _model(result: FeatureFits) -> str:
     if errors.serial_in is not None:
         sentences.append(
             f'Residuals within a subject followed a first-order autoregressive process over "{errors.serial_in}", with '
-            "a correlation of its own for each feature."
+            "a correlation of its own for each feature, whose variance counted twice in the degrees of freedom."
         )
     if errors.model.strict_df and not in_r:
         sentences.append(
             "A random variance that was estimated as zero still entered the degrees of freedom, by its expected "
             "information."
         )
+    if errors.model.widened and not in_r:
+        sentences.append(f"Standard errors were widened for the estimated variance ratios {_KENWARD}.")
     if (prior := errors.model.prior) is not None and prior.df:
         sentences.append(
             f"Residual variances were moderated by empirical Bayes {_LIMMA}, with {prior.df:.3g} prior degrees "

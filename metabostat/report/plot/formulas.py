@@ -76,7 +76,7 @@ def trajectories(
     along, values = result.variables[time], result.values[feature]
     is_curve = along.dtype.kind == "f" and along.nunique() > MOST_VALUES
     at = {time: np.linspace(along.min(), along.max(), _POINTS_OF_A_CURVE)} if is_curve else {}
-    means = result.means(time, group, at=at, features=[feature]).droplevel("feature")
+    means = result.means(time, group, at=at, features=[feature]).droplevel(-1)
     places = _places(means.index.unique(time), is_quantity=along.dtype.kind == "f")
     x = along if along.dtype.kind == "f" else along.astype(object).map(places).astype(float)
 

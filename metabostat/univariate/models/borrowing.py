@@ -4,27 +4,30 @@ A formula says that the errors are alike in spread, and that a subject's samples
 false, FDR control fails, since it acts on the far tail. Each finding here changes the model of every feature.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from metabostat.core.arrays import Array
 from metabostat.core.splits import spans_levels
-from metabostat.univariate.guard import MIN_FEATURES, UNEQUAL, typical_ratios
+from metabostat.univariate.adjustment import sums_by
+from metabostat.univariate.guard import MIN_FEATURES, SMALL_GROUP, UNEQUAL, typical_ratios
 from metabostat.univariate.models.linear import least_squares
 from metabostat.univariate.models.model import Model
 from metabostat.univariate.models.order import natural_ranks
 
 UNDO = "moderate=False undoes this."
-MODERATED_UP_TO = 18
-"""Residual degrees of freedom, as in two groups of ten."""
+MODERATED_UP_TO = 2 * (SMALL_GROUP - 1)
+"""Residual degrees of freedom: those of the largest two groups that the battery moderates."""
 STRICT_BELOW = 30
 """Independent units. With fewer, a variance that is zero by chance makes false hits if it is taken for known."""
+_FEW_REPEATS, _MANY_SINGLES = 20, 0.25
+"""A study is partly paired if it has fewer repeats than this, and this share of subjects with a single sample."""
 _MOST_FEATURES = 500
 _EVIDENT_ERRORS, _LEAST_EXCESS = 3.0, 0.02
 """Standard errors over the subjects, and the excess correlation, that make some pairs of samples evidently alike."""
@@ -68,7 +71,12 @@ def borrow(model: Model, values: Array, variables: pd.DataFrame) -> Borrowed:
     found = _allow_for_spreads(Borrowed(model), some, variables.select_dtypes("category"))
     if model.subjects is not None:
         found = _allow_for_series(_allow_for_visits(found, some, variables), some, variables)
-        return replace(found, model=replace(found.model, strict_df=model.n_replicates < STRICT_BELOW))
+        found = replace(found, model=replace(found.model, strict_df=model.n_replicates < STRICT_BELOW))
+        sizes = np.bincount(model.subjects)
+        if 0 < (sizes - 1).sum() < _FEW_REPEATS and (sizes == 1).mean() >= _MANY_SINGLES:
+            sentence = "Only a few subjects were measured again, so standard errors got Kenward and Roger's widening"
+            return found.with_finding(replace(found.model, strict_df=True, widened=True), sentence)
+        return found
     is_small = len(model.matrix) - np.linalg.matrix_rank(model.matrix) <= MODERATED_UP_TO
     if is_small and values.shape[1] >= MIN_FEATURES:
         sentence = "The study is small, so each feature's variance was moderated towards the table's, as in limma"
@@ -117,7 +125,7 @@ def _allow_for_visits(found: Borrowed, values: Array, variables: pd.DataFrame) -
     if not visits:
         return found
     likeness = _Likeness(model, subjects, values)
-    evidence = {name: likeness.evidence(*_pairs(codes, np.zeros_like(codes), 0)) for name, codes in visits.items()}
+    evidence = {name: likeness.evidence(partial(_in_same_visit, codes)) for name, codes in visits.items()}
     name = max(evidence, key=evidence.__getitem__)
     if not evidence[name]:
         return found
@@ -139,7 +147,7 @@ def _allow_for_series(found: Borrowed, values: Array, variables: pd.DataFrame) -
     if not orders:
         return found
     likeness = _Likeness(model, subjects, values)
-    evidence = [likeness.evidence(*_pairs(subjects, visits, 1)) for _, visits in orders]
+    evidence = [likeness.evidence(partial(_at_visit_before, subjects, visits)) for _, visits in orders]
     if not max(evidence):
         return found
     name, visits = orders[int(np.argmax(evidence))]
@@ -168,11 +176,14 @@ def _possible_orders(column: pd.Series, subjects: Array) -> Iterator[Array]:
     yield codes if is_schedule else pd.Series(codes).groupby(subjects).rank().to_numpy(dtype=int)
 
 
-def _pairs(groups: Array, places: Array, apart: int) -> tuple[Array, Array]:
-    """The pairs of rows of one group whose places are this far apart."""
-    rows = pd.DataFrame({"group": groups, "place": places, "row": np.arange(len(groups))})
-    joined = rows.merge(rows.assign(place=places + apart), on=["group", "place"]).query("row_x != row_y")
-    return joined["row_x"].to_numpy(), joined["row_y"].to_numpy()
+def _in_same_visit(visits: Array, table: Array) -> Array:
+    return sums_by(visits, table)[visits] - table
+
+
+def _at_visit_before(subjects: Array, visits: Array, table: Array) -> Array:
+    slots = subjects * (visits.max() + 2) + visits
+    before = pd.Index(slots).get_indexer(slots - 1)
+    return table[before] * (before >= 0)[:, None]
 
 
 class _Likeness:
@@ -180,27 +191,29 @@ class _Likeness:
 
     def __init__(self, model: Model, subjects: Array, values: Array) -> None:
         self._subjects = subjects
-        self._member = csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
         fits = replace(model, subjects=subjects, clusters=None).fit(values)
         fitted = fits.reason == ""
         residuals = (values - model.matrix @ fits.coefficients.T)[:, fitted] / np.sqrt(fits.variance[fitted])
         if model.spreads is not None:
             residuals /= model.spreads[:, None]
-        self._seen = ~np.isnan(residuals)
-        counts, residuals = self._member @ self._seen.astype(float), np.nan_to_num(residuals)
-        self._residuals = (residuals - (self._member @ residuals / np.maximum(counts, 1))[subjects]) * self._seen
+        self._seen = (~np.isnan(residuals)).astype(float)
+        counts, residuals = sums_by(subjects, self._seen), np.nan_to_num(residuals)
+        self._residuals = (residuals - (sums_by(subjects, residuals) / np.maximum(counts, 1))[subjects]) * self._seen
         # If a subject's rows are all equally alike, this is the expected product of any two of them.
-        self._expected = -(self._member @ self._residuals**2) / np.maximum(counts * (counts - 1), 1)
+        self._expected = -(sums_by(subjects, self._residuals**2) / np.maximum(counts * (counts - 1), 1))[subjects]
 
-    def evidence(self, first: Array, second: Array) -> float:
-        """By how many standard errors these pairs are more alike than a subject's others, or 0 if that is in doubt.
+    def evidence(self, partners: Callable[[Array], Array]) -> float:
+        """By how many standard errors some pairs are more alike than a subject's others, or 0 if that is in doubt.
 
         The error is taken over subjects, so that features which move together cannot feign certainty.
+
+        Args:
+            partners: From samples × features to the sums over the samples that each is paired with.
         """
-        owners, both = self._subjects[first], self._seen[first] & self._seen[second]
-        excess = (self._residuals[first] * self._residuals[second] - self._expected[owners] * both).sum(axis=1)
-        totals = np.bincount(owners, excess)[np.unique(owners)]
-        if len(totals) < 3 or not totals.sum() > _LEAST_EXCESS * both.sum():
+        n_pairs = self._seen * partners(self._seen)
+        excess = (self._residuals * partners(self._residuals) - self._expected * n_pairs).sum(axis=1)
+        totals = np.bincount(self._subjects, excess)[np.bincount(self._subjects, n_pairs.sum(axis=1)) > 0]
+        if len(totals) < 3 or not totals.sum() > _LEAST_EXCESS * n_pairs.sum():
             return 0.0
         errors = totals.mean() / totals.std(ddof=1) * np.sqrt(len(totals))
         return float(errors) if errors > _EVIDENT_ERRORS else 0.0

@@ -20,8 +20,9 @@ MOST_VALUES = 12
 
 
 def names_of(variable: Variable) -> list[str]:
-    """What a user may call a variable: its label if it is a factor, and the columns that it reads."""
-    return [variable.label, *variable.columns] if variable.is_factor else variable.columns
+    """What a user may call a variable: a factor by its label or its only column, a quantity by its columns."""
+    only_column = variable.columns if len(variable.columns) == 1 else []
+    return [variable.label, *only_column] if variable.is_factor else variable.columns
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,12 @@ class MarginalMeans:
     def _values_of(self, variable: Variable, seen: Array) -> Array:
         """Features (or 1) × cells × the weights of a factor's levels, or a quantity's columns."""
         if variable.is_factor:
-            name = next((name for name in names_of(variable) if name in self.at), None)
             levels = np.array(variable.levels, dtype=object)
+            name = next((name for name in names_of(variable) if name in self.at), None)
             if name in self.cells:
-                return (self.cells[name].map(level_text).to_numpy()[:, None] == levels)[None].astype(float)
-            chosen = np.isin(levels, levels if name is None else [level_text(level) for level in self.at[name]])
-            return np.tile(chosen / chosen.sum(), (1, len(self.cells), 1))
+                return (variable.levels_at(self.cells[name])[:, None] == levels)[None].astype(float)
+            chosen = levels if name is None else variable.levels_at(pd.Series(self.at[name], name=name))
+            return np.tile((chosen[:, None] == levels).mean(axis=0), (1, len(self.cells), 1))
         sheet, found = variable.expression.sheet.loc[variable.values.index], []
         for setting in product(*(self._column_settings(column, seen) for _, column in sheet.items())):
             grids = np.broadcast_arrays(*setting, np.zeros((1, len(self.cells))))
@@ -91,8 +92,8 @@ class MarginalMeans:
 
     def _column_settings(self, column: pd.Series, seen: Array) -> list[Any]:
         """The values that a quantity's column is averaged over, each of which broadcasts to features × cells."""
-        if column.name in self.cells:
-            return [pd.to_numeric(self.cells[column.name]).to_numpy(dtype=float)]
+        if column.name in self.cells and column.dtype.kind == "f":
+            return [self.cells[column.name].to_numpy(dtype=float)]
         if column.name in self.at:
             return [float(value) for value in self.at[str(column.name)]]
         if column.dtype.kind != "f" or column.nunique() == 2:
@@ -103,7 +104,7 @@ class MarginalMeans:
 def _settings(matrix: ModelMatrix, name: str, given: Any) -> list[Any]:
     """The levels of a factor or the values of a quantity, or those of them that were given."""
     variables = [matrix.variables[each] for each in matrix.formula.fixed_variables]
-    named = sorted((each for each in variables if name in names_of(each)), key=lambda each: not each.is_factor)
+    named = sorted((each for each in variables if name in names_of(each)), key=lambda each: each.is_factor)
     if not named:
         known = dict.fromkeys(names_of(each)[0] for each in variables)
         raise InputError(f'"{name}" is not among the fixed variables of the formula, which are {listed(known)}.')

@@ -20,6 +20,7 @@ def fit_mixed(
     visits: Array | None = None,
     columns: Columns = ALL,
     strict_df: bool = False,
+    widened: bool = False,
 ) -> Fits:
     """REML for each feature, with Satterthwaite's degrees of freedom.
 
@@ -36,6 +37,8 @@ def fit_mixed(
         columns: As for `fit_linear`.
         strict_df: lmerTest takes a variance that it estimates as zero for known, and then counts every row as a
             replicate. True keeps the degrees of freedom of the design; other fits are unchanged.
+        widened: Add Kenward and Roger's term to the covariance. It matters where an estimate weighs what was seen
+            within subjects against what was seen between them, by poorly known variances.
     """
     start = least_squares(values, matrix, columns=columns)
     clusters = subjects if clusters is None else clusters
@@ -51,13 +54,17 @@ def fit_mixed(
     # The model is fitted to standardised least-squares residuals, so that the level and the unit cost no digits.
     standardised = np.ascontiguousarray(start.residuals[:, order] / spread[:, None])
     work, basis = _work(*start.basis.vectors.shape, sizes), start.basis.vectors[order]
-    shifts, unscaled, slopes, variance, points = fit_features_by_reml(
+    shifts, unscaled, widening, slopes, variance, points = fit_features_by_reml(
         work, basis, start.aliased, standardised, layout[order], used, strict_df, rows
     )
     reason = fits.reason.copy()
     reason[(reason == "") & np.isnan(variance)] = NOT_CONVERGED
     reason[(points[:, :SERIAL] >= HIGHEST[:SERIAL]).any(axis=1)] = NO_SPREAD
     variance = np.where(reason == "", variance * fits.variance, np.nan)
+    if widened:
+        with np.errstate(invalid="ignore"):
+            growth = np.sqrt(1 + np.einsum("fii->fi", widening) / np.einsum("fii->fi", unscaled))
+        unscaled, slopes = unscaled + widening, slopes * (growth[:, :, None] * growth[:, None, :])[:, None]
     ratios = np.expm1(points[:, :SERIAL]) / sizes
     return replace(
         fits,

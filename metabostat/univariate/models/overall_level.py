@@ -8,6 +8,7 @@ from scipy.linalg import null_space
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
+from metabostat.univariate.adjustment import means_by
 from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.level import SUSPECT, Level, OverallLevel
 from metabostat.univariate.models.model import Model
@@ -32,7 +33,7 @@ def _units_within(model: Model, others: Array, term: Array) -> Array | None:
     own = term - others @ np.linalg.lstsq(others, term)[0]
     for codes in (model.subjects, model.clusters):
         if codes is not None:
-            between = sum((np.bincount(codes, column) ** 2 / np.bincount(codes)).sum() for column in own.T)
+            between = (means_by(codes, own)[codes] ** 2).sum()
             if between < 0.5 * (own**2).sum():
                 return codes
     return None

@@ -43,10 +43,14 @@ def _is_block(variable: Variable, batch: str | None) -> bool:
 def asked_about(frame: Frame, blocks: list[str]) -> pd.DataFrame:
     """The sheet's columns behind the other terms: categories for factors, and floats for quantities."""
     columns: dict[str, pd.Series] = {}
+    in_quantities = {column for each in frame.variables.values() if not each.is_factor for column in each.columns}
     for name in frame.formula.fixed_variables:
         variable = frame.variables[name]
+        if variable.is_factor and len(variable.columns) > 1:
+            columns[name] = variable.values
+            continue
         for column, values in variable.expression.sheet.loc[frame.ids].items() if name not in blocks else ():
-            if variable.is_factor and len(variable.columns) == 1:
+            if variable.is_factor and column not in in_quantities:
                 columns[str(column)] = variable.values
             else:
                 columns.setdefault(str(column), values if values.dtype.kind == "f" else values.astype("category"))

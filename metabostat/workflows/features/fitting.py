@@ -62,9 +62,11 @@ def choose_model(
         borrowed = Borrowed(plain.model.moderated_on(values))
     elif moderate == "auto" and nested is not None:
         borrowed = borrow(plain.model, values, asked)
-    if engine == "r" and (borrowed.serial_in or borrowed.spread_by):
-        kind = "correlate in series" if borrowed.serial_in else "differ in spread"
-        cautions.append(f'The residuals {kind}, which engine="r" ignores, so p may be too small. Use engine="native".')
+    if engine == "r" and (borrowed.serial_in or borrowed.spread_by or borrowed.model.widened):
+        cautions.append(
+            'engine="r" fits the formula as written. The native engine would allow for serial correlation, unequal '
+            "spreads or few repeats in this study, so p may be too small."
+        )
         borrowed = plain
     if borrowed.visit_factors:
         grouping = (*next(iter(frame.groupings)), *map(quoted_name, borrowed.visit_factors))

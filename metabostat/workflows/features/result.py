@@ -17,7 +17,7 @@ from metabostat.preprocess import Audit, Prepared
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.univariate.models.borrowing import Borrowed
 from metabostat.univariate.models.formula.parsing import label
-from metabostat.univariate.models.marginal import MarginalMeans
+from metabostat.univariate.models.marginal import MarginalMeans, names_of
 from metabostat.workflows.features.tables import Tester
 
 Names = str | Sequence[str] | None
@@ -96,7 +96,7 @@ class FeatureFits(Result):
         """The columns of `variables` that a term reads."""
         matrix = self.tester.matrix
         names = next(each for each in matrix.formula.terms if label(each) == term)
-        columns = dict.fromkeys(column for name in names for column in matrix.variables[name].columns)
+        columns = dict.fromkeys(column for name in names for column in names_of(matrix.variables[name]))
         return [column for column in columns if column in self.variables]
 
     @property

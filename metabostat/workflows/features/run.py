@@ -21,7 +21,7 @@ from metabostat.preprocess import (
     require_features,
 )
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.models.borrowing import STRICT_BELOW, UNDO
+from metabostat.univariate.models.borrowing import UNDO
 from metabostat.univariate.models.formula.matrix import ModelMatrix
 from metabostat.univariate.models.formula.parsing import Term, label, parse
 from metabostat.univariate.models.overall_level import level_behind, level_sentence, without_level
@@ -100,7 +100,7 @@ def fit_features(
         terms, coefficients, found = tester.model_tables()
 
     summary, features = _summary(terms, term_tests, fdr), _feature_table(tester, choice, found, table.counts)
-    checks = audit(prepared.study, list(variables), design=design)
+    checks = audit(prepared.study, [name for name in variables if name in study.samples], design=design)
     cautions = [*text.extrapolations(frame), *_level_cautions(levelled, summary), *choice.cautions, *checks.warnings]
     labels = [label(term) for term in asked]
     answer = text.findings(terms, labels, display_names(study.features), fdr)
@@ -223,6 +223,6 @@ def _strictness(choice: Choice, found: Columns) -> list[str]:
     if choice.in_r is not None or not choice.borrowed.model.strict_df or not n_singular:
         return []
     return [
-        f"With under {STRICT_BELOW} independent units, the features whose random variance was estimated as zero "
+        f"The study is small, so the features whose random variance was estimated as zero "
         f"({n_singular}) kept the degrees of freedom of the design; {UNDO}"
     ]

@@ -60,7 +60,7 @@ class Tester:
         found = self.fitted.read(reader)
         again = {term: each.fitted.read(reader) for term, each in self.levelled.items()}
         of_terms = [_term_beyond_level(found, again.get(term), place) for place, term in enumerate(terms)]
-        by_label = {label(term): again.get(self._levelled_term(term)) for term in terms}  # type: ignore[arg-type]
+        by_label = {label(term): again[behind] for term in terms if (behind := self._levelled_term(term))}
         of_coefficients = [
             _beyond_level(found, by_label.get(term), place) for place, term in enumerate(self.matrix.term_of)
         ]

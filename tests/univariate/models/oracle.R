@@ -38,3 +38,5 @@ serial_fit <- function(sheet, y, formula) {
     rho = unname(coef(model$modelStruct$corStruct, unconstrained = FALSE))
   )
 }
+
+kenward_roger_se <- function(sheet, y, formula) sqrt(pbkrtest::vcovAdj(fit_one(sheet, y, formula))[2, 2])

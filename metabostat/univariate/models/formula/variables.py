@@ -174,6 +174,12 @@ class Variable:
         values = self.values.loc[ids]
         return replace(self, values=values.cat.remove_unused_categories() if self.is_factor else values)
 
+    def levels_at(self, given: pd.Series) -> Array:
+        """A factor's levels, given as such or, as floats, by the numbers in its only column."""
+        if given.dtype.kind == "f":
+            given = self.expression.evaluate(given.to_frame())
+        return functions.as_text(given).to_numpy(dtype=object)
+
     def numbers_at(self, sheet: pd.DataFrame) -> Array:
         """A quantity's columns for other values of the sheet's."""
         return pd.DataFrame(self.expression.evaluate(sheet)).to_numpy(dtype=float)
