@@ -2,8 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from metabostat.core import splits
 from metabostat.core.arrays import Array
@@ -22,6 +20,12 @@ def deal(units: Array, classes: Array, n_folds: int, rng: np.random.Generator) -
     return fold[units]
 
 
+def _linked_cells(cell_of: Array, units: Array) -> Array:
+    """A code per row, shared by cells that have units in common, and rising with the first cell."""
+    order = np.argsort(cell_of, kind="stable")
+    return splits.linked_codes(cell_of[order], units[order])[np.argsort(order)]
+
+
 class HoldOut:
     """Draws test sets that hold one replicate of every cell.
 
@@ -35,10 +39,10 @@ class HoldOut:
     def __init__(self, design: Factorial, units: Array) -> None:
         filled, cell_of = np.unique(design.cell_of, return_inverse=True)  # a shuffle may leave a cell empty
         n_cells, n_units = len(filled), units.max() + 1
-        links = coo_array((np.ones(len(units)), (cell_of, n_cells + units)), shape=(n_cells + n_units,) * 2)
-        stratum = connected_components(links, directed=False)[1]
-        of_cell, of_unit = stratum[:n_cells], stratum[n_cells:]
         spans = np.bincount(np.unique(units * n_cells + cell_of) // n_cells)
+        stratum = cell_of if spans.max() == 1 else _linked_cells(cell_of, units)
+        of_cell, of_unit = np.empty(n_cells, dtype=int), np.empty(n_units, dtype=int)
+        of_cell[cell_of] = of_unit[units] = stratum
         sizes = np.bincount(of_unit)
         per_split = np.rint(np.bincount(of_cell) * sizes / np.bincount(of_unit, spans)).astype(int)
         self._draws = [

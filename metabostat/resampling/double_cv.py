@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -62,15 +63,18 @@ class Validated:
         held_out, counts = np.empty((n_splits, n_rows), dtype=bool), np.empty((n_splits, n_models), dtype=int)
         return Validated(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
 
-    def add(self, number: int, factorial: Factorial, split: Split, predictions: Predictions) -> None:
-        rows = np.flatnonzero(split.held)
-        right = predictions.predicted == factorial.cells[split.y[:, rows]]
-        self.held_out[number], self.n_components[number] = split.held, predictions.n_components[0]
+    def add(self, numbers: range, factorial: Factorial, run: Sequence[Split], found: Sequence[Predictions]) -> None:
+        """Count the predictions for a run of splits."""
+        self.held_out[numbers] = held = np.array([split.held for split in run])
+        self.n_components[numbers] = [each.n_components[0] for each in found]
+        (which, rows), sizes = np.nonzero(held), held.sum(axis=1)
+        predicted = np.concatenate([each.predicted for each in found], axis=1)
+        right = predicted == factorial.cells[np.array([split.y for split in run])[which, :, rows].T]
         for shares, own in zip((self.accuracy, self.permuted), right, strict=False):
-            shares[number] = own.mean(axis=0)
+            shares[numbers] = np.add.reduceat(own, np.cumsum(sizes) - sizes, dtype=int) / sizes[:, None]
         np.add.at(self.wrong_blocks, (~right[0]).sum(axis=1), 1)
-        for votes, predicted in zip(self.votes, predictions.predicted[0].T, strict=True):
-            votes[rows, predicted] += 1
+        for votes, levels in zip(self.votes, predicted[0].T, strict=True):
+            np.add.at(votes, (rows, levels), 1)
 
     @property
     def overall(self) -> Array:
@@ -89,13 +93,17 @@ class RepeatedHoldOut:
     paired: bool = False
     label = "Double cross-validation"
 
+    @cached_property
+    def hold_out(self) -> HoldOut:
+        return HoldOut(self.factorial, self.design.units)
+
     def tasks(self) -> list[range]:
         return splits.chunks(self.n_splits, SPLITS_PER_TASK)
 
     def splits(self, task: range) -> Iterator[Split]:
         cell_of, units = self.factorial.cell_of, self.design.units
         rng, shuffler = (splits.generator(self.random_state, use, task.start) for use in ("design splits", "paired"))
-        for held in HoldOut(self.factorial, units).draw(SPLITS_PER_TASK, rng)[: len(task)]:
+        for held in self.hold_out.draw(SPLITS_PER_TASK, rng)[: len(task)]:
             labellings = [cell_of, shuffler.permutation(cell_of)] if self.paired else [cell_of]
             yield Split(held, np.array(labellings), inner_folds(units, cell_of, ~held, rng))
 
@@ -106,9 +114,9 @@ class RepeatedHoldOut:
         """Validate each coding on the same splits."""
         found = [Validated.empty(self.factorial, self.n_splits, len(each.model_names)) for each in codings.fitters]
         for task, measured in engine.run(codings, self, n_jobs):
-            for number, (split, predictions) in zip(task, measured, strict=True):
-                for validated, own in zip(found, predictions, strict=True):
-                    validated.add(number, self.factorial, split, own)
+            own_splits, predictions = zip(*measured, strict=True)
+            for validated, own in zip(found, zip(*predictions, strict=True), strict=True):
+                validated.add(task, self.factorial, own_splits, own)
         return found
 
 

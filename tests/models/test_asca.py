@@ -195,7 +195,7 @@ def test_order_unit_and_scaling_change_no_p(seed, share, scaling):
     X = X.sample(frac=share, random_state=seed)
     first, second = (
         ms.ASCA(["sex", "treatment"], "time", scaling=name, n_permutations=19).fit(table, sheet, sheet["subject"])
-        for table, name in ((X, "center"), ((X * np.arange(1, 26) * 1e3 + 5).iloc[::-1, ::-1], scaling))
+        for table, name in ((X, "center"), ((X * 1e3 + 5).iloc[::-1, ::-1], scaling))
     )
     pd.testing.assert_series_equal(first.table_["p"], second.table_["p"])
 

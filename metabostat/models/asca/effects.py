@@ -47,10 +47,10 @@ class Features:
     def evidence(self) -> TermEvidence:
         """Presence weighs as much as a feature if it is half gaps, and little if gaps are rare."""
         parts, share = (self.amounts, self._presence), self._present.mean(axis=0)
-        variances = np.concatenate([np.ones(len(self.amounts.df)), 4 * share * (1 - share)])
+        presence = (4 * share * (1 - share))[self._presence.df > 0]
         unexplained = np.hstack([part.unexplained for part in parts])
         df = np.concatenate([part.df + part.df_residual for part in parts])
-        return TermEvidence(self.stratum, unexplained[:, self.tested], df[self.tested], variances[self.tested])
+        return TermEvidence(self.stratum, unexplained[:, self.tested], df[self.tested], presence)
 
     def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
         return self.evidence().test(n_permutations, rng) if n_permutations and self.tested.any() else Shuffled()

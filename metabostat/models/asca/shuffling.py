@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import log_ndtr, logsumexp
 
 from metabostat.core.arrays import Array
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import basis
+from metabostat.univariate.models.moderation import squeeze_variances
 
 _VALUES_AT_ONCE = 2**20
 _WEIGHING_ROUNDS, _PRIOR_DF = 6, 1
 _CLIPPING_ROUNDS, _CLIPPED_AT = 2, 2.5
 _MANY_UNITS = 300
+_ODDS_ON_FEW = 0.15
+"""The weight of a few large changes against many small ones. So little costs the latter almost no power."""
 _LEAST_RESIDUAL = 0.02
 """In variances. It keeps a perfect fit from counting as infinite evidence."""
 
@@ -39,18 +42,24 @@ class TermEvidence:
         stratum: That of the term.
         unexplained: Rows × features: what the other terms leave.
         df: Each feature's degrees of freedom in those.
-        variances: The variance to which each feature is scaled.
+        presence: If the last features say what is present, the variance to which each is scaled. The others get 1.
     """
 
-    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, variances: Array) -> None:
+    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, presence: Array) -> None:
+        n_amounts = len(df) - len(presence)
+        variances = np.concatenate([np.ones(n_amounts), presence])
         self._stratum, self._df, self._n_units = stratum, df, len(stratum.present)
         self._ranks = np.einsum("ijj->ij", stratum.projector)
         self._weights = np.ones((self._ranks.size, 1))
         self._weigh(stratum.on_grid(unexplained).reshape(self._ranks.size, -1), variances)
         self._clip()
+        # The pooled score scales features by moderated variances, since a feature's own includes its effect.
+        self._emphasis, own = np.ones(len(df)), (self._squares() / df)[:n_amounts]
+        if n_amounts:
+            self._emphasis[:n_amounts] = own / squeeze_variances(own, df[:n_amounts]).variance
         self._values *= np.sqrt(variances * df / self._squares())
-        self._spreads = self._unit_spreads(np.ones(len(df)))
-        self._expected = variances @ df / self._free.sum()
+        self._expected = self._emphasis @ (variances * df) / self._free.sum()
+        self._noise = self._unit_covariances() / self._expected
         self._fixed_by_weights = np.linalg.pinv(self._overlap(), rcond=1e-6, hermitian=True) if self._is_small else None
 
     @property
@@ -92,6 +101,13 @@ class TermEvidence:
             grid = np.clip(self._values, -limits, limits).reshape(*self._ranks.shape, -1)
             self._values = self._adjusted((self._stratum.projector @ grid).reshape(self._values.shape))
 
+    def _unit_covariances(self) -> Array:
+        """Units × places × places: the residuals' products over the features, restored for what the model took."""
+        values, others = (each.reshape(*self._ranks.shape, -1) for each in (self._values, self._others))
+        sizes, axes = np.linalg.eigh(self._stratum.projector - others @ others.mT)
+        restore = axes / np.sqrt(np.where(sizes > 1e-6, sizes, np.inf))[:, None] @ axes.mT
+        return restore @ ((values * self._emphasis) @ values.mT) @ restore
+
     def _overlap(self) -> Array:
         """Units × units: how much the variance of one enters the squared residuals of another."""
         others = self._others.reshape(*self._ranks.shape, -1)
@@ -115,20 +131,22 @@ class TermEvidence:
         explained = (along**2).reshape(len(columns), -1, len(self._df)).sum(axis=1)
         leverage = self._by_unit((columns**2).sum(axis=2))
         rank = leverage.sum(axis=1)
-        # In a narrow table the weights are shrunk, and the units that a labelling contrasts may still vary more.
-        relative = explained / (leverage @ self._spreads / rank)[:, None]
+        # What a labelling contrasts may still vary more: weights are shrunk, and blind to which visits are missing.
+        by_unit = columns.reshape(len(columns), *self._ranks.shape, -1)
+        relative = explained / (np.einsum("lupi,lupi->l", by_unit, self._noise @ by_unit) / rank)[:, None]
         # The weights have fixed each unit's sum of squares, and with it a part of the pooled score.
         fixed = 0 if self._fixed_by_weights is None else (leverage @ self._fixed_by_weights * leverage).sum(axis=1)
-        pooled = (relative.sum(axis=1) / self._expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
+        pooled = (relative @ self._emphasis / self._expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
         return pooled, self._df / 2 * np.log1p(relative / (np.maximum(self._df - explained, 0) + _LEAST_RESIDUAL))
 
     def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
-        """The statistic is the larger of two standardised scores: one sees many small changes, one a few large ones."""
+        """One score sees many small changes, and one a few large ones. The statistic is about −log of their joint p."""
         batches = self.scores(self._stratum.shuffles(n_permutations, rng))
         scores = np.vstack([np.column_stack([pooled, logsumexp(each, axis=1)]) for pooled, each in batches])
         if not np.isfinite(scores[0]).all():
             return Shuffled()
-        scores = scores[np.isfinite(scores).all(axis=1)]
-        statistics = ((scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-6)).max(axis=1)
+        many, few = scores[np.isfinite(scores).all(axis=1)].T
+        many = -log_ndtr((many.mean() - many) / max(many.std(), 1e-6))
+        statistics = np.logaddexp(many, few - np.median(few) + np.log(2 * _ODDS_ON_FEW))
         p, floor = (statistics >= statistics[0] - 1e-6).mean(), max(1 / len(statistics), self._stratum.smallest_p)
         return Shuffled(statistics[0], statistics[1:], max(p, floor), floor)

@@ -74,7 +74,9 @@ class Stratum:
         model = self._model
         finer = [other for other in model.columns if other != term and self._is_finer(model.columns[other])]
         finer_nuisance = np.array([self._is_finer(column) for column in model.nuisance.T], dtype=bool)
-        self._finer = np.hstack([model.matrix(finer), model.nuisance[:, finer_nuisance]])
+        # An interaction with the term is left in: its error would be shared by the units of a level, like an effect.
+        subtracted = [other for other in finer if not set(term) < set(other)]
+        self._finer = np.hstack([model.matrix(subtracted), model.nuisance[:, finer_nuisance]])
         reduced = [other for other in model.adjusted_for(term, ss_type) if other not in finer]
         containing = [other for other in model.columns if other not in (term, *reduced, *finer)]
 

@@ -100,8 +100,8 @@ def _tests(result: DesignResult) -> str:
 def _shuffles(count: int) -> str:
     return (
         f"Each effect was tested on all features at once by up to {count} permutations of its independent units, "
-        "or rotations for an effect within subjects, after weighting the units to equal variance. The statistic was "
-        "the larger of two standardised scores, the variance explained summed over features and the log of their "
-        "summed likelihood ratios, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment over the factors "
+        "or rotations for an effect within subjects, after weighting the units to equal variance. The statistic "
+        "joined two scores, the moderated variance explained summed over features and the sum of their likelihood "
+        "ratios, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment over the factors "
         "and over the interactions."
     )

@@ -1,13 +1,9 @@
-"""Time the structured double cross-validation beside its peers, and at large sizes. Prints Markdown rows.
+"""Designed experiments beside the released package, and the structured double cross-validation beside its peers.
 
-    python -m benchmarks.structured            # the ratios
-    python -m benchmarks.structured --scale    # time and peak memory on large tables
-
-Times are CPU seconds on one thread, the best of three warm runs. A peer runs the first few of the same 1000 splits,
-must give the same component counts and accuracies on them, and has its time scaled up.
+A peer runs the first few of the same 1000 splits, must give the same component counts and accuracies on them, and has
+its time scaled up.
 """
 
-import argparse
 import contextlib
 import io
 import shutil
@@ -15,17 +11,16 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 from ikpls.fast_cross_validation.numpy import PLS as FastCrossValidation
 from ikpls.numpy import PLS as KernelPLS
 from sklearn.cross_decomposition import PLSRegression
-from threadpoolctl import threadpool_limits
 
 import metabostat as ms
-from benchmarks.timing import HEADER, best_time
+from benchmarks.released import released_time
+from benchmarks.timing import Row, best_time, cpu_time
 
 N_SPLITS, N_COMPONENTS = 1000, 15
 FACTORS = {"strain": list("ABCDE"), "inducer": list("wxyz")}
@@ -45,10 +40,6 @@ invisible(run(tests[1, ], "kernelpls"))
 seconds <- system.time(found <- apply(tests, 1, run, "kernelpls"))
 cat(sum(seconds[1:2]), found)
 """
-
-
-def cpu_time(function, repeats=3):
-    return best_time(function, repeats, time.process_time)
 
 
 def wrong(Y, predicted):
@@ -85,7 +76,7 @@ def sklearn_split(X, Y, test):
 
 
 def python_peer(split):
-    return lambda X, Y, tests: cpu_time(lambda: [split(X, Y, test) for test in tests])
+    return lambda X, Y, tests: best_time(lambda: [split(X, Y, test) for test in tests], 2, time.process_time)
 
 
 def r_peer(X, Y, tests):
@@ -99,64 +90,36 @@ def r_peer(X, Y, tests):
     return seconds, np.reshape(found, (-1, 3))
 
 
-PEERS = {"ikpls": (python_peer(ikpls_split), 20), "R pls": (r_peer, 5), "scikit-learn": (python_peer(sklearn_split), 1)}
+PEERS = {"ikpls": (python_peer(ikpls_split), 10), "R pls": (r_peer, 5), "scikit-learn": (python_peer(sklearn_split), 1)}
 
 
-def ratios(n_features):
+def double_cv(n_features):
     study = ms.datasets.simulate_design(FACTORS, n_replicates=3, n_features=n_features, n_markers=n_features // 40)
+    return lambda: ms.analyse_design(study, list(FACTORS), n_splits=N_SPLITS, n_permutations=0, n_jobs=1)
 
-    def call(n_permutations=0):
-        return ms.analyse_design(study, list(FACTORS), n_splits=N_SPLITS, n_permutations=n_permutations, n_jobs=1)
 
-    call()
-    ours, result = cpu_time(call)
+def propranolol():
+    study = ms.datasets.simulate_design()
+    ms.analyse_design(study, "strain", ["dose", "time"], n_splits=1, n_permutations=1)
+    return lambda: ms.analyse_design(study, "strain", ["dose", "time"], n_jobs=1)
+
+
+def beside_peers(n_features, peers):
+    job = f"Structured double CV, 60 × {n_features}, 9 Y columns, 15 components, 1000 splits"
+    ours, result = best_time(double_cv(n_features), 3, time.process_time)
     X = result.values.to_numpy()
     Y = result.y_coding.loc[list(result.factors.itertuples(index=False))].to_numpy()
     expected = np.column_stack([result.splits["n_components", "strain"], result.splits["accuracy"]])
-    job = f"Structured double CV, 60 × {n_features}"
-    for name, (peer, count) in PEERS.items():
+    for name in peers:
+        peer, count = PEERS[name]
         seconds, found = peer(X, Y, result.held_out.to_numpy()[:count])
         np.testing.assert_allclose(found, expected[:count], atol=1e-6, err_msg=f"{name} disagrees")
-        theirs = seconds * N_SPLITS / count
-        print(f"| {job} | {ours:.2f} s | {name} ({count} splits, scaled) | {theirs:.0f} s | {theirs / ours:.0f}× |")
-    print(f"| The same with every permutation test | {cpu_time(lambda: call(199), 1)[0]:.1f} s | | | |", flush=True)
+        yield Row(job, ours, f"{name} ({count} of the splits, scaled)", seconds * N_SPLITS / count)
+    yield Row(job, ours, "released", released_time(double_cv, n_features, repeats=3))
 
 
-def scale(n_samples, n_features, gaps):
-    """The time of a call with 100 splits, and the peak memory of calls with 20 and with 40."""
-    factors = {"strain": list("ABCDE"), "time": [0, 1, 6, 24, 48]}
-    study = ms.datasets.simulate_design(factors, n_replicates=n_samples // 25, n_features=n_features, gaps=gaps)
-
-    def call(n_splits):
-        ms.analyse_design(study, "strain", "time", n_splits=n_splits, n_permutations=0, n_jobs=1)
-
-    seconds, peaks = cpu_time(lambda: call(100), 1)[0], []
-    for n_splits in (20, 40):
-        tracemalloc.start()
-        call(n_splits)
-        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
-        tracemalloc.stop()
-    size = f"{n_samples} × {n_features:,}" + f", {gaps:.0%} gaps" * bool(gaps)
-    print(f"| {size} | {seconds:.1f} s | {peaks[0]:.0f} MB | {peaks[1]:.0f} MB |", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", action="store_true")
-    options = parser.parse_args()
-    if not options.scale:
-        print(HEADER)
-        for n_features in (200, 2000):
-            ratios(n_features)
-        return
-    ms.analyse_design(ms.datasets.simulate_design(gaps=0.1), "strain", n_splits=1, n_permutations=0)
-    print("| Table | 100 splits | Peak, 20 splits | Peak, 40 splits |\n|---|---|---|---|")
-    for size in ((150, 650), (1500, 650), (150, 6500), (150, 65_000), (5000, 2000)):
-        scale(*size, gaps=0.0)
-    for size in ((1500, 650), (150, 6500)):
-        scale(*size, gaps=0.05)
-
-
-if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+def rows():
+    yield from beside_peers(200, PEERS)
+    yield from beside_peers(2000, ["ikpls"])
+    job = "`analyse_design`, defaults, the propranolol design"
+    yield Row(job, cpu_time(propranolol(), 2), "released", released_time(propranolol))
