@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.core.arrays import Array
@@ -12,7 +13,17 @@ from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
 from metabostat.preprocess import FoldPreprocessor, HalfMinimumImputer, Prepared
-from metabostat.univariate.gaps import below_limit
+from metabostat.univariate.fdr import benjamini_hochberg
+
+_FEWEST_GAPS, _FDR = 3, 0.05
+
+
+def too_many_gaps(values: Array) -> Array:
+    """Which columns have more gaps than the table's typical rate explains, as a feature that one level lacks has."""
+    counts = np.isnan(values).sum(axis=0)
+    rate = np.minimum(counts, np.median(counts) + 1).mean() / len(values)
+    p = bdtrc(np.arange(-1, len(values)), len(values), rate)[counts]
+    return (benjamini_hochberg(p) <= _FDR) & (counts >= _FEWEST_GAPS) & (counts < len(values))
 
 
 class FoldGrams:
@@ -54,7 +65,6 @@ class FoldGrams:
             self._share(self.steps.observed(self._values, self._ids), gappy)
 
     def _share(self, observed: Array, gappy: Array) -> None:
-        self._observed = observed if self._fills_low else observed[:0]
         self._is_gappy = gappy
         # Centring keeps the Gram matrix precise, but "vast" and "level" need the means.
         centre = Scaling.of(observed, "center").centre
@@ -88,7 +98,7 @@ class FoldGrams:
     def _refill(self, train: Array, out: Array) -> int:
         features, needed = self._gappy, self._needed(train.sum())
         if self._fills_low:
-            low = below_limit(self._observed[train])[self._is_gappy] & self.present_enough(features.T[train])
+            low = too_many_gaps(self._values[train])[self._is_gappy]
             if low.any():
                 features = features.copy()
                 features[low] = _at_half_minimum(features[low].T, train, self.steps.scale).T
@@ -99,14 +109,16 @@ class FoldGrams:
         values, ids = self._values, self._ids
         steps = self.steps if train.all() else copy.copy(self.steps).fit(values[train], ids[train])
         complete = steps.complete(values, ids)
-        if self._fills_low and (low := below_limit(steps.observed(values[train], ids[train]))).any():
+        if self._fills_low and (low := too_many_gaps(values[train])).any():
             with_gaps = np.where(np.isnan(values[:, low]), np.nan, complete[:, low])
             complete[:, low] = _at_half_minimum(with_gaps, train, steps.complete_scale)
         return complete[:, steps.usable_ & self.present_enough(values[train])]
 
-    def n_below_limit(self, observed: Array) -> int:
-        """How many of these features get half their minimum."""
-        return int(below_limit(observed).sum()) if self._fills_low else 0
+    @property
+    def n_filled_low(self) -> int:
+        """How many of the features that pass the filters get half their minimum, in all the rows."""
+        kept = self.steps.usable_ & self.present_enough(self._values)
+        return int(too_many_gaps(self._values)[kept].sum()) if self._fills_low else 0
 
     def adjusted(self, values: Array, train: Array) -> Array:
         """Columns less their regression on the nuisance in the training rows."""

@@ -5,8 +5,7 @@ from sklearn.linear_model import LinearRegression
 
 import metabostat as ms
 from metabostat.preprocess import FeatureScaler
-from metabostat.resampling.fold_grams import FoldGrams
-from metabostat.univariate.gaps import below_limit
+from metabostat.resampling.fold_grams import FoldGrams, too_many_gaps
 
 
 def setting(gaps, n_replicates=1, **recipe):
@@ -55,7 +54,7 @@ def test_the_cached_route_fills_absent_features_and_takes_out_the_nuisance(gaps,
     if gaps:
         table.iloc[: len(table) // 2, -3:] = np.nan
     nuisance, logs = np.random.default_rng(0).normal(size=(len(table), 2)), np.log2(table.to_numpy())
-    filled, low = KNNImputer().fit(logs[train]).transform(logs), below_limit(logs[train])
+    filled, low = KNNImputer().fit(logs[train]).transform(logs), too_many_gaps(logs[train])
     assert low[-3:].all() == bool(gaps)
     filled[:, low] = np.where(np.isnan(logs), np.nanmin(logs[train], axis=0) - 1, logs)[:, low]
     filled -= nuisance @ LinearRegression().fit(nuisance[train], filled[train]).coef_.T

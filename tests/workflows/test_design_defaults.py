@@ -103,14 +103,16 @@ def test_features_absent_in_every_knockout_lead_its_effect(sizes, gaps):
     markers = result.markers.query("effect == 'a'")[:10]
     assert says(result, '"a" has an effect')
     assert says(result, 'led by "compound f00')
-    assert set(markers["feature"]) == set(result.vip["a"].nlargest(10).index) == set(absent)
+    assert set(markers["feature"]) == set(absent)
+    # A factor's VIP is the largest over its levels, and two of three levels may differ only by noise.
+    assert result.vip["a"].nlargest(10).index.isin(absent).sum() >= (10 if len(sizes) == 2 else 7)
     assert (markers["lowest_in"] == "1").all()
 
 
 def test_a_response_that_rises_and_returns_has_one_verdict():
     result = analyse(study_of(designs.shifted(designs.plain((3,) * 5), (0, 2, 3, 2, 0))), "b", "a")
-    assert says(result, '"a" has an effect (p = 0.017, the smallest that 59 shuffles allow)')
-    pd.testing.assert_series_equal(result.summary["p"], result.asca.table_["p"][result.summary.index])
+    assert says(result, '"a" has an effect (p = 0.017, the smallest possible with 59 shuffles)')
+    np.testing.assert_array_equal(result.summary["p"], result.asca.table_["p"][result.summary.index])
 
 
 def test_a_factor_that_acts_only_through_an_interaction_is_not_dismissed():
@@ -118,6 +120,18 @@ def test_a_factor_that_acts_only_through_an_interaction_is_not_dismissed():
     result = analyse(study)
     assert says(result, '"a" acts through "a × b"')
     assert not says(result, "o evidence")
+
+
+def test_three_against_three_cannot_be_judged():
+    result = analyse(ms.datasets.simulate_design({"a": list("xy")}, {"a": 3}, n_replicates=3, n_features=30), "a")
+    assert result.headline[0].startswith('"a" cannot be judged (p = 0.1, the smallest possible')
+
+
+def test_a_series_without_replicates_is_tested_for_a_curve():
+    study = study_of(designs.shifted(designs.plain((1,) * 10), 0.25 * (np.arange(10) - 4.5) ** 2))
+    result = analyse(study.subset(study.samples.index[::2]), (), "a")
+    assert result.asca.table_.loc["a", "df"] == 2
+    assert says(result, '"a" has an effect')
 
 
 def test_a_checkpoint_spares_the_second_run_its_fits(tmp_path, monkeypatch):
@@ -131,5 +145,5 @@ def test_a_checkpoint_spares_the_second_run_its_fits(tmp_path, monkeypatch):
 def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
     result = analyse(real_study("acute-inflammation"), "group", "time", n_permutations=199)
     np.testing.assert_allclose(result.asca.table_.loc[["group", "group × time"], "p"], 1 / 35)
-    assert says(result, "the smallest that so few replicates allow")
+    assert says(result, "the smallest possible with so few replicates")
     assert says(result, '"time" has an effect')

@@ -177,6 +177,9 @@ class ASCA(BaseEstimator):
         if model.max_order < min(self.max_order, len(model.factorial.factors)):
             order = model.max_order + 1
             self.notes_.append(f"Without replicates, interactions of {order} factors cannot be told from noise.")
+        for factor in model.factorial.factors:
+            if degree := model.curve_degree(factor):
+                self.notes_.append(f'"{factor.name}" lacks replicates, so ASCA fitted it a curve of degree {degree}.')
         if self.ss_type == 3 and model.has_empty_cells:
             raise InputError("Type 3 sums of squares are not defined for a design with empty cells. Use ss_type=2.")
         self.ss_type_ = self._ss_type(model)

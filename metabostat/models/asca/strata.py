@@ -48,7 +48,11 @@ class Stratum:
         self.kinds = factorial.combined(constant)[factorial.cell_of[first]]
         self._compares_units = bool(outside)
         if outside:
-            self.smallest_p = splits.smallest_p(_distinct(self._between), np.arange(len(first)))
+            classes, units = _distinct(self._between), np.arange(len(first))
+            names_matter = self._between.shape[1] < classes.max()  # as for a curve, which is not any set of means
+            self.smallest_p = (
+                1 / splits.count_shuffles(classes, units) if names_matter else splits.smallest_p(classes, units)
+            )
         else:
             log_orders = gammaln(self.present.sum(axis=1) + 1)
             self.smallest_p = float(np.exp(log_orders.max() - log_orders.sum()))

@@ -10,9 +10,9 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.design import Design
-from metabostat.core.factors import Factorial
+from metabostat.core.factors import Factor, Factorial
 from metabostat.core.splits import spans_levels
-from metabostat.models.structured.coding import indicators
+from metabostat.models.structured.coding import unit_interval
 from metabostat.univariate.adjustment import means_by
 
 Term = tuple[int, ...]
@@ -20,6 +20,7 @@ Term = tuple[int, ...]
 
 NEGLIGIBLE = 1e-8
 """Model columns are of about unit size, so a direction this small is rounding."""
+_HIGHEST_DEGREE = 3
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,21 @@ class Model:
         """Cells × the columns of a term."""
         product = np.ones((len(self.factorial.cells), 1))
         for factor in term:
-            dummies = indicators(self.factorial.cells[:, factor])
-            product = (product[:, :, None] * (dummies[:, :-1] - dummies[:, -1:])[:, None]).reshape(len(product), -1)
+            own = self._level_contrasts(self.factorial.factors[factor])[self.factorial.cells[:, factor]]
+            product = (product[:, :, None] * own[:, None]).reshape(len(product), -1)
         return product
+
+    def curve_degree(self, factor: Factor) -> int | None:
+        """The degree of the polynomial that stands in for the means of an ordinal factor with too few replicates."""
+        if factor.positions is None or 2 * len(factor.levels) <= len(self.units):
+            return None
+        return int(np.clip(len(self.units) // 4, 1, min(_HIGHEST_DEGREE, len(factor.levels) - 1)))
+
+    def _level_contrasts(self, factor: Factor) -> Array:
+        if (degree := self.curve_degree(factor)) is None:
+            return np.vstack([np.eye(len(factor.levels) - 1), -np.ones(len(factor.levels) - 1)])
+        powers = np.polynomial.legendre.legvander(2 * unit_interval(factor) - 1, degree)[:, 1:]
+        return powers - powers.mean(axis=0)
 
     def adjusted_for(self, term: Term, ss_type: int) -> list[Term]:
         """All other terms (type 3), or those that do not contain this one (type 2)."""

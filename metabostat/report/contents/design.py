@@ -89,7 +89,7 @@ def _markers(result: DesignResult) -> Section:
     if markers.empty:
         return Section("Markers", ["No feature is a marker of a factor or of an interaction.", *_followers(result)])
     table = markers.set_index("feature")[list(_MARKERS)].dropna(axis=1, how="all").rename(columns=_MARKERS)
-    caption = f"The features at q ≤ {ALPHA} of each effect for which there is evidence. Click one to see its values."
+    caption = f"The features at q ≤ {ALPHA} of each effect for which there is evidence."
     ranked = markers.assign(rank=markers.groupby("effect").cumcount() + 1).query(f"rank <= {_PLOTS_PER_EFFECT}")
     drawn = ranked.sort_values(["rank", "q"], kind="stable").head(_MOST_MARKER_PLOTS).sort_index()
     charts = [_marker_chart(result, *row) for row in drawn[["effect", "feature", "name", "rank"]].to_numpy()]

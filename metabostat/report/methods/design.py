@@ -42,9 +42,9 @@ def _model(result: DesignResult, codings: pd.DataFrame | None) -> str:
         sentences.append(f"Ordinal levels were spaced as follows: {'; '.join(spacings)}.")
     if weights := settings["block_weights"]:
         sentences.append(f"Blocks were weighted: {series(f'{name} by {value:g}' for name, value in weights.items())}.")
-    if result.n_below_limit:
+    if result.n_filled_low:
         sentences.append(
-            f"In features with more gaps than the table's random ones explain ({result.n_below_limit} in all the "
+            f"In features with more gaps than the table's random ones explain ({result.n_filled_low} in all the "
             "samples), the model saw half the training minimum instead of the neighbours' values."
         )
     if result.design.nuisance.names:

@@ -51,7 +51,7 @@ class DesignResult(Result):
         values: Samples × modelled features, normalised and transformed, with gaps left as NaN: what box plots show.
         design: The subjects, batches and covariates of those rows.
         min_presence: The share of them in which a feature had to be present.
-        n_below_limit: How many features have too many gaps to be random, which the model saw as low values.
+        n_filled_low: How many features have too many gaps to be random, which the model saw as low values.
         scale: The scale of `values`: "log2", "glog", "raw", ... or "unknown".
         model: The `StructuredPLS` of all samples, fitted to `values` after imputation and adjustment.
         ledger: Each dropped feature or sample, with the rule and the value that dropped it.
@@ -89,7 +89,7 @@ class DesignResult(Result):
     values: pd.DataFrame
     design: Design
     min_presence: float
-    n_below_limit: int
+    n_filled_low: int
     scale: str
     model: StructuredPLS
     ledger: pd.DataFrame

@@ -143,7 +143,7 @@ def analyse_design(
         values=setup.observed,
         design=design,
         min_presence=setup.min_presence,
-        n_below_limit=setup.n_below_limit,
+        n_filled_low=setup.grams.n_filled_low,
         scale=setup.scale,
         model=model,
         ledger=setup.ledger,

@@ -50,10 +50,6 @@ class Setup:
     def hold_out(self) -> HoldOut:
         return HoldOut(self.factorial, self.design.units)
 
-    @cached_property
-    def n_below_limit(self) -> int:
-        return self.grams.n_below_limit(self.observed.to_numpy())
-
     @property
     def identity(self) -> tuple[object, ...]:
         """All that the resampling depends on, apart from the arguments of the call."""
@@ -86,7 +82,7 @@ class Setup:
     def decisions(self) -> list[str]:
         """What the defaults did to the data."""
         found = [*self.prepared.decisions, *self.design.decisions]
-        if count := self.n_below_limit:
+        if count := self.grams.n_filled_low:
             found.append(
                 f"In {counted(count, 'feature')} gaps were too many to be random, and the model saw half the minimum "
                 'there; Recipe(imputation="knn") undoes this.'

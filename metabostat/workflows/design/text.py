@@ -44,7 +44,9 @@ class Findings:
         tested = self.summary["p"].dropna()
         if tested.empty:
             return ["No factor was tested, so these accuracies are not yet evidence of an effect."]
-        if (self.asca.table_[["p", "p_level"]] <= ALPHA).any(axis=None):
+        if (self.asca.table_[["p", "p_level"]] <= ALPHA).any(axis=None) or (
+            tested <= self.summary["p_floor"][tested.index]
+        ).any():
             return []
         which = "any factor" if len(tested) == len(self.summary) else listed(tested.index)
         return [f"There is no evidence that {which} changes these features."]
@@ -70,6 +72,8 @@ class Findings:
                 f'The overall level differs by "{name}", as it does with dilution{self._followers(name)}. There is no '
                 f"evidence of an effect beyond that ({self._p(name, row)}), so the level alone may give its {accuracy}."
             )
+        if row["p"] <= row["p_floor"]:
+            return f'"{name}" cannot be judged ({self._p(name, row)}): {accuracy}.{self._strays(name)}'
         found = self.interactions.index[self.interactions["p_adjusted"] <= ALPHA]
         if pairs := [pair for pair in found if factorial.names.index(name) in factorial.pairs[pair]]:
             return f'"{name}" acts through {listed(pairs)}, and has no clear effect on average ({self._p(name, row)}).'
@@ -103,8 +107,8 @@ class Findings:
         words, floor = f"p = {row['p']:.2g}", self.asca.table_.loc[name, "p_floor"]
         if row["p"] <= floor:
             by_shuffles = floor * (self.asca.n_permutations + 1) < 1 + 1e-9
-            limit = f"{counted(self.asca.n_permutations, 'shuffle')}" if by_shuffles else "so few replicates"
-            words += f", the smallest that {limit} allow"
+            limit = counted(self.asca.n_permutations, "shuffle") if by_shuffles else "so few replicates"
+            words += f", the smallest possible with {limit}"
         if row["p"] <= ALPHA < row["p_adjusted"]:
             words += f", but {row['p_adjusted']:.2g} after allowing for the other tests"
         return words
@@ -124,17 +128,9 @@ class Findings:
         return f" That leaves in doubt {counted(count, 'feature')} at q ≤ {ALPHA}." if count else ""
 
     def _limits(self) -> list[str]:
-        """A sentence for each test that could not have found an effect."""
-        floors, count = self.summary["p_floor"], self.asca.n_permutations
-        sentences = [
-            f'"{name}" has so few replicates that its p cannot fall below {floor:.2g}, whatever the data.'
-            for name, floor in floors[floors > max(ALPHA, 1 / (count + 1))].items()
-        ]
+        """A sentence if the shuffles are too few for any adjusted p to count."""
+        count = self.asca.n_permutations
         for kind, table in {"a factor": self.summary, "an interaction": self.interactions}.items():
-            if (smallest := table["p"].count() / (count + 1)) > ALPHA:
-                least = min(smallest, 1)
-                return [
-                    *sentences,
-                    f"With {count} permutations no adjusted p of {kind} is under {least:.2g}. Use more.",
-                ]
-        return sentences
+            if (least := min(table["p"].count() / (count + 1), 1)) > ALPHA:
+                return [f"With n_permutations={count}, no adjusted p of {kind} can be under {least:.2g}. Use more."]
+        return []
