@@ -9,6 +9,7 @@ from metabostat.arms.base import Arm
 from metabostat.arms.fold import Fold, Predictions, Screened, Split
 from metabostat.arms.screens import screen_for
 from metabostat.core.arrays import Array
+from metabostat.core.blocks import block_names
 from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.models.adjustment import Adjustment
@@ -61,6 +62,12 @@ class Route:
     testing: Testing
     seed: int
 
+    @cached_property
+    def blocks(self) -> Array | None:
+        """In a merged study, the name of each feature's block."""
+        names = block_names(self.prepared.study.features)
+        return None if names is None else names[self.data.names].to_numpy()
+
     def run(self, split: Split) -> list[Predictions]:
         screened = self.screen(split)
         return [arm.run(screened, self.seed) for arm in self.arms.values()]
@@ -82,6 +89,9 @@ class Route:
                 self.testing.test,
                 guard_level=self.prepared.recipe.guards_overall_level,
                 scale=steps.scale,
+                engine=self.testing.engine,
+                blocks=self.blocks,
+                fdr=self.testing.fdr,
             )
             return screen.run(fold.y, passed)
 
@@ -118,8 +128,8 @@ class Procedure:
 
     @property
     def batch(self) -> int:
-        """How many labellings to fit at once."""
-        return int(np.clip(5e6 // self.data.X.size, 2, 50))
+        """How many labellings to fit at once. Preparing a fold takes as long as about ten of them, at any size."""
+        return 100 if self.data.X.size < 300_000 else 50
 
     @cached_property
     def route_of(self) -> dict[str, Route]:
