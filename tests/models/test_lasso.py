@@ -91,7 +91,7 @@ def test_weights_are_copies_and_the_quick_pass_picks_the_same_penalty(seed):
     weighted, repeated = lasso.Problem.of(X, y, copies), lasso.Problem.of(X.repeat(copies, axis=0), y.repeat(copies))
     scores = lasso.cv_loglik(repeated, repeated.grid(), folds.repeat(copies), 0.0)
     np.testing.assert_allclose(lasso.cv_loglik(weighted, weighted.grid(), folds, 0.0), scores, atol=1e-6)
-    assert lasso.best_by_cv(weighted, weighted.grid(), folds, 0.0) == lasso.best(scores)
+    assert lasso.best_by_cv(weighted, weighted.grid(), folds, 0.0).step == lasso.best(scores)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -79,7 +79,8 @@ def test_the_rough_pass_picks_the_exact_curves_penalty(seed, family, shuffled, r
     y = np.random.default_rng(seed).permutation(y) if shuffled else y
     found = lasso.Problem.on(lasso.Features.of(X), y, family)
     arguments = found, found.grid(), np.arange(45) % 5, ridge
-    assert lasso.best_by_cv(*arguments, stop_early=True) == lasso.best(lasso.cv_loglik(*arguments, stop_early=True))
+    exact = lasso.cv_loglik(*arguments, stop_early=True)
+    assert lasso.best_by_cv(*arguments, stop_early=True).step == lasso.best(exact)
 
 
 def test_several_classes_keep_their_labels_and_twins_share():

@@ -14,8 +14,10 @@ from metabostat.kernels.lasso.families import LINEAR, LOGISTIC
 from metabostat.kernels.lasso.problem import Problem, padded
 
 MAX_SWEEPS, MAX_CHECKS = 300, 10
-OVERSHOOT = 1.3
+OVERSHOOT = 1.25
 """Each coefficient moves this many times as far as its own optimum, which correlated features repay."""
+IN_REACH = 0.96
+"""After two sweeps, a feature whose gradient is below this share of the penalty is left to the check of all."""
 f32 = np.float32
 leaf = inner(fastmath=SIMD)
 
@@ -141,10 +143,10 @@ def _sweep(
     responses, weights, target, curvature, odds = fits.responses, fits.weights[f], work[0], work[1], work[2:]
     for k in range(len(coef)):
         _exponentiate(family, predictor[k], odds[k])
-    for _ in range(MAX_SWEEPS):
+    for sweep in range(MAX_SWEEPS):
         error = f32(0)
         for k in range(len(coef)):
-            own = predictor[k]
+            own, kept = predictor[k], 0
             _linearise(family, responses[k], weights, own, odds, odds[k], residual[k], curvature)
             for i in range(len(own)):
                 target[i] = residual[k, i] + curvature[i] * own[i]
@@ -157,6 +159,8 @@ def _sweep(
                 old = coef[k, j]
                 pull, bend = slope + bend * old, bend + l2[j] + f32(1e-20)
                 new = np.copysign(max(abs(pull) - penalty * l1[j], f32(0)), pull) / bend
+                members[k, kept] = j
+                kept += (sweep == 0) | (abs(pull) >= f32(IN_REACH) * penalty * l1[j])
                 if new == old:
                     continue
                 error = max(error, bend * abs(new - old))
@@ -165,6 +169,7 @@ def _sweep(
                 step = coef[k, j] - old
                 for i in range(len(own)):
                     own[i] += step * columns[j, i]
+            members[k, -1] = kept
             _exponentiate(family, own, odds[k])
         if error <= allowed:
             break

@@ -9,7 +9,7 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.lasso import descent, newton
 from metabostat.kernels.lasso.problem import Problem
 
-ROUGH, FINE = 1e-2, 1e-4
+ROUGH, FINE = 1e-2, 2e-5
 """The descent's tolerances: on the way to a penalty, and where one Newton step should finish the fit."""
 
 
@@ -35,17 +35,22 @@ def path(problem: Problem, grid: Array, ridge: float) -> Array:
     return np.concatenate(list(solutions_along(problem, problem.weights[None], grid, ridge)))
 
 
-def solve(problem: Problem, penalty: float, ridge: float) -> Array:
-    """The solution at one penalty: responses × columns."""
+def solve(problem: Problem, penalty: float, ridge: float, guess: Array | None = None) -> Array:
+    """The solution at one penalty: responses × columns. Without a guess at it, the grid leads there."""
     if penalty == 0:
         small, rotation = rotated(problem)
         solution = next(solutions_along(small, problem.weights[None], np.zeros(1), ridge))[0]
         return np.column_stack([solution[:, 0], solution[:, 1:] @ rotation.T])
     fits = start(problem, problem.weights[None], ridge)
     if penalty < problem.top_penalty:
-        steps = problem.steps_to(penalty)
-        for last, step in zip(np.append(steps[0], steps), steps, strict=False):
-            descent.advance(fits, int(problem.family), step, last, FINE if step == penalty else ROUGH)
+        if guess is not None:
+            fits.coef[:] = fits.earlier[:] = guess
+        last = penalty
+        for step in problem.steps_to(penalty) if guess is None else [penalty]:
+            descent.advance(fits, int(problem.family), step, max(last, step), ROUGH)
+            last = step
+        fits.earlier[:] = fits.coef
+        descent.advance(fits, int(problem.family), penalty, penalty * 1.05, FINE)
     return newton.finish(problem, problem.weights, fits.coef[0], penalty, ridge)
 
 

@@ -14,8 +14,8 @@ TIE = 1e-6
 """Log-likelihoods this close are tied, and the larger penalty wins."""
 PATIENCE, WORSE = 5, 1.1
 """Tuning may end once the held-out log-likelihood is this many penalties past its best, and this many times as low."""
-CAREFUL, CARELESS, REFINEMENTS = 2e-3, 3e-2, (2e-4, 1e-5)
-"""The descent's tolerances: near the best score, far from it, and for the penalties that may yet win."""
+CAREFUL, CARELESS = 2e-3, 3e-2
+"""The descent's tolerances in the rough pass: near the best score, and far from it."""
 DOUBT = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
 
@@ -57,28 +57,37 @@ def cv_loglik(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop
     return np.array(scores)
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     """The folds' rough solutions at one step of the grid, their score, and how far that may be off."""
 
     step: int
     coef: Array
+    tolerance: float
     score: float
     doubt: float
 
+    @property
+    def highest(self) -> float:
+        return self.score + self.doubt
 
-def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> int:
-    """`best(cv_loglik(...))`, solving more tightly only where a rough pass leaves the winner in doubt."""
+
+def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Trial:
+    """The step of `best(cv_loglik(...))`, solving more tightly only where a rough pass leaves the winner in doubt."""
     training, held_out = _split(problem, folds)
-    fits, family = paths.start(problem, training, ridge), int(problem.family)
+    fits, family, copies = paths.start(problem, training, ridge), int(problem.family), problem.weights.mean()
 
-    copies = problem.weights.mean()
-
-    def attempt(step: int, tolerance: float) -> _Trial:
+    def attempt(step: int, tolerance: float) -> Trial:
         error = descent.advance(fits, family, grid[step], grid[max(step - 1, 0)], tolerance)
         doubt = DOUBT * error * sqrt(copies * (4 + np.count_nonzero(fits.coef != 0)))
-        return _Trial(step, fits.coef.copy(), problem.loglik(fits.predictor.astype(float), held_out), doubt)
+        return Trial(step, fits.coef.copy(), tolerance, problem.loglik(fits.predictor.astype(float), held_out), doubt)
 
-    trials, scores, tolerance = [], [], CAREFUL
+    def refined(trial: Trial) -> Trial:
+        fits.coef[:] = fits.earlier[:] = trial.coef
+        return attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
+
+    trials: list[Trial] = []
+    scores: list[float] = []
+    tolerance = CAREFUL
     for step in range(len(grid)):
         trials.append(attempt(step, tolerance))
         if scores:  # the further this score is from the best before it, the more roughly the next is solved
@@ -87,21 +96,22 @@ def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, sto
         scores.append(trials[-1].score)
         if stop_early and _past_best(scores):
             break
-    for tolerance in REFINEMENTS:
-        if len(trials := _contenders(trials)) == 1:
-            return trials[0].step
-        for position, trial in enumerate(trials):
-            fits.coef[:] = fits.earlier[:] = trial.coef
-            trials[position] = attempt(trial.step, tolerance)
-    if len(trials := _contenders(trials)) == 1:
-        return trials[0].step
-    exact = (newton.finish_each(problem, training, each.coef, grid[each.step], ridge) for each in trials)
-    return trials[best([_exact_score(problem, solutions, held_out) for solutions in exact])].step
+    while len(trials := _contenders(trials)) > 1:
+        rough = [position for position, trial in enumerate(trials) if trial.tolerance > paths.FINE]
+        if not rough:
+            exact = (newton.finish_each(problem, training, each.coef, grid[each.step], ridge) for each in trials)
+            return trials[best([_exact_score(problem, solutions, held_out) for solutions in exact])]
+        # Of the leader and its strongest rival, the one that is less sure is refined.
+        leader = max(rough, key=lambda position: trials[position].score)
+        rival = max(set(rough) - {leader} or rough, key=lambda position: trials[position].highest)
+        chosen = rival if trials[rival].doubt > 2 * trials[leader].doubt else leader
+        trials[chosen] = refined(trials[chosen])
+    return trials[0]
 
 
-def _contenders(trials: list[_Trial]) -> list[_Trial]:
+def _contenders(trials: list[Trial]) -> list[Trial]:
     surely_reached = max(trial.score - trial.doubt for trial in trials)
-    return [trial for trial in trials if trial.score + trial.doubt >= surely_reached]
+    return [trial for trial in trials if trial.highest >= surely_reached]
 
 
 def aic_scores(problem: Problem, solutions: Array) -> Array:

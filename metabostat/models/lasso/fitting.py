@@ -5,7 +5,7 @@ Python standardises the features and supplies the folds and the grid, so both en
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def fit_standardised(features: Features, y: Array, settings: LassoSettings, fold
     """`fit_lasso` on `settings.features(X)`, which many responses can share."""
     problem = Problem.on(features, y, settings.family)
     solver, unit = solver_for(problem, settings.engine), problem.y_scale
-    penalty, ridge, grid, scores = settings.penalty, settings.l2_penalty, np.empty(0), None
+    penalty, ridge, grid, scores, guess = settings.penalty, settings.l2_penalty, np.empty(0), None, None
     if ridge is None:
         assert penalty is not None
         assert folds is not None
@@ -107,28 +107,34 @@ def fit_standardised(features: Features, y: Array, settings: LassoSettings, fold
         scores = np.concatenate([solver.cv_loglik(fixed, folds, float(each), stop_early=False) for each in grid])
         ridge = grid[lasso.best(scores)]
     elif penalty is None:
-        chosen, scores = _tune(problem, solver, folds, settings)
+        chosen, scores, guess = _tune(problem, solver, folds, settings)
         penalty, grid = chosen * unit, problem.grid() * unit
-    solution, r_object = solver.solve(float(penalty / unit), float(ridge))
+    solution, r_object = solver.solve(float(penalty / unit), float(ridge), guess)
     intercept, coef = problem.in_units_of_x(solution)
     if settings.family is Family.MULTINOMIAL:
         return LassoFit(problem, float(penalty), float(ridge), intercept, coef.T, grid, scores, r_object)
     return LassoFit(problem, float(penalty), float(ridge), float(intercept[0]), coef[0], grid, scores, r_object)
 
 
-def _tune(
-    problem: Problem, solver: NativeSolver, folds: Array | None, settings: LassoSettings
-) -> tuple[float, Array | None]:
-    """The best penalty, for y as `problem` has it, and the scores if they were computed."""
+class _Tuned(NamedTuple):
+    """The best penalty, for y as the problem has it; any exact scores; and any guess at the solution."""
+
+    penalty: float
+    scores: Array | None = None
+    guess: Array | None = None
+
+
+def _tune(problem: Problem, solver: NativeSolver, folds: Array | None, settings: LassoSettings) -> _Tuned:
     assert settings.l2_penalty is not None
     grid, ridge, stop_early = problem.grid(), float(settings.l2_penalty), bool(settings.stop_early)
     if settings.criterion == "aic":
         scores = lasso.aic_scores(problem, solver.path(grid, ridge))
-        return grid[lasso.best(scores)], scores
+        return _Tuned(grid[lasso.best(scores)], scores)
     assert folds is not None
     if settings.criterion == "optl1" and problem.Z.size:
-        return r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge), None
+        return _Tuned(r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge))
     if settings.engine == "native":
-        return grid[lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)], None
+        found = lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)
+        return _Tuned(grid[found.step], guess=found.coef.mean(axis=0))
     scores = solver.cv_loglik(grid, folds, ridge, stop_early=stop_early)
-    return grid[lasso.best(scores)], scores
+    return _Tuned(grid[lasso.best(scores)], scores)

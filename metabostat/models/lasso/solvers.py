@@ -16,9 +16,9 @@ class NativeSolver:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
-    def solve(self, penalty: float, ridge: float) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
         """The solution, and R's own object if R made it."""
-        return lasso.solve(self.problem, penalty, ridge), None
+        return lasso.solve(self.problem, penalty, ridge, guess), None
 
     def path(self, grid: Array, ridge: float) -> Array:
         """A logistic solution at each penalty."""
@@ -32,7 +32,7 @@ class PenalizedSolver(NativeSolver):
     def __init__(self, problem: Problem) -> None:
         self.data, self.family = (problem.Z, problem.responses[0]), problem.family.name.lower()
 
-    def solve(self, penalty: float, ridge: float) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
         found = r.penalized.fit(*self.data, penalty, ridge, family=self.family)
         return np.append(found.intercept, found.coef)[None], found.r_object
 
@@ -47,7 +47,7 @@ class GlmnetSolver(NativeSolver):
     def __init__(self, problem: Problem) -> None:
         self.data = problem.Z, problem.responses.T
 
-    def solve(self, penalty: float, ridge: float) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
         found = r.run_script("multinomial.R", "multinomial_fit", *self.data, penalty, ridge)
         return np.asarray(found["solution"]), found["r_object"]
 
