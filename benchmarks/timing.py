@@ -54,9 +54,16 @@ class Row:
 
 
 def seconds(value):
-    return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
+    if value < 1:
+        return f"{value * 1000:.{int(value < 0.01)}f} ms"
+    return f"{value:,.{int(value < 100)}f} s"
 
 
-def print_row(job, ours, peer, theirs):
-    ratio = theirs / ours
-    print(f"| {job} | {seconds(ours)} | {peer} | {seconds(theirs)} | {ratio:,.{int(ratio < 20)}f}× |", flush=True)
+@dataclass(frozen=True)
+class Cells:
+    """A row of a table that has a `HEADER` of its own."""
+
+    texts: tuple
+
+    def cells(self):
+        return list(self.texts)
