@@ -35,7 +35,10 @@ class Presence:
         self._gappy = np.flatnonzero(self.n_present < len(X))
         self._gaps = (~self._present[:, self._gappy]).astype(np.float32)
         self._fewest_gaps, self._visits = 0 if strict else 2, visits_of(observations.units, n_classes)
-        self._n_whole = self._present[self._visits].all(axis=0).sum(axis=0) if in_whole_subjects else None
+        self._few_whole = None
+        if in_whole_subjects:
+            least = MIN_OBSERVED if strict else min(MIN_OBSERVED, self._visits.shape[1])
+            self._few_whole = self._present[self._visits].all(axis=0).sum(axis=0) < least
         self._within = observations.paired and 2 * self._visits.size >= len(X)
         self.name = "fisher"
         if self._within:
@@ -49,15 +52,15 @@ class Presence:
 
     def sparse(self, classes: Array, family: Array) -> Array:
         """Which features have too few values in some group for a test of those."""
-        if self._n_whole is not None:
-            return self._n_whole[family] < MIN_OBSERVED
+        if self._few_whole is not None:
+            return self._few_whole[family]
         n, sizes = self.counts(classes)[:, family], np.bincount(classes)[:, None]
         return ((n < MIN_OBSERVED) & (sizes - n >= self._fewest_gaps)).any(axis=0)
 
     def may_be_sparse(self, case: Array) -> Array:
         """Labellings × features, for rows of `case` that mark one of two groups: all that `sparse` might find."""
-        if self._n_whole is not None:
-            return np.tile(self._n_whole < MIN_OBSERVED, (len(case), 1))
+        if self._few_whole is not None:
+            return np.tile(self._few_whole, (len(case), 1))
         in_case = case.astype(np.float32) @ self._present.astype(np.float32)
         return np.minimum(in_case, self.n_present - in_case) < MIN_OBSERVED
 
