@@ -131,7 +131,7 @@ def _moments(values):
 SUBSETS = [
     *(Subsets("sacurine", "gender", ("F", "M"), size) for size in (4, 6)),
     *(Subsets("diaplasma", "type", ("T1", "T2"), size) for size in (4, 6)),
-    *(Subsets("pimqc-demo", "Bio Group", ("SG-0", "SG-2"), size) for size in (4, 6)),
+    *(Subsets("pimqc-demo", "Bio Group", ("SG-0", "SG-2"), size) for size in (3, 4, 5, 6)),
     *(Subsets("mtbls79", "Class", ("C", "S"), size, "Class2") for size in (3, 5)),
 ]
 TABLES = [
