@@ -25,7 +25,9 @@ def validation(model, count, table, n_permutations):
 
     def call(n_permutations=n_permutations):
         X, y = study.intensities, study.samples["case"]
-        return ms.validate(getattr(ms, model)(count), X, y, None, np.arange(150) % 7, n_permutations, 1)
+        return ms.validate(
+            getattr(ms, model)(count), X, y, cv=np.arange(150) % 7, n_permutations=n_permutations, n_jobs=1
+        )
 
     call(1)
     return call

@@ -110,7 +110,8 @@ class Fold:
 
     def blank(self) -> Predictions:
         """What a model without features predicts: the training mean."""
-        predicted = np.repeat(self.numbers.mean(axis=1, keepdims=True), len(self.X) - self.n_train, axis=1)
+        mean = np.ones(self.n_train) @ self.numbers / self.n_train
+        predicted = np.repeat(mean[:, None], len(self.X) - self.n_train, axis=1)
         selected = np.zeros((len(self.y), self.X.shape[1]), dtype=bool) if self.select else None
         return Predictions(predicted, predicted.copy(), selected, np.full(len(self.y), np.nan))
 

@@ -99,7 +99,7 @@ class LassoArm(Arm):
         if model.penalty is None and model.criterion == "cv" and model.stop_early:
             text += " The search ended once the criterion was five penalties past its best and 10% worse."
         if model.engine_ != self.estimator.settings(resampling=True).engine:
-            text += " Refits within resampling used the native engine."
+            text += " The search for the penalty and the refits within resampling used the native engine."
         return text
 
     def native(self) -> Self:

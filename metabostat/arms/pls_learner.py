@@ -13,6 +13,7 @@ from metabostat.core.errors import check_choice, check_count
 from metabostat.kernels import gap_batch, pls_batch
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
+from metabostat.kernels.scaled_grams import FoldGrams
 from metabostat.kernels.scaling import SCALINGS, centre_and_divisor
 from metabostat.models.inputs import response_scaling
 from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, needs_learning
@@ -49,10 +50,10 @@ class PLSLearner(Learner):
         return n_responses == 1 or not _has_gaps(X)
 
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
-        if not self.can_fit(fold.X, fold.numbers.shape[2]):
+        if not self.can_fit(fold.X, fold.data.outcome.n_responses):
             return EstimatorLearner(self.model, 0).fit(fold, masks)
         X, used = fold.X, slice(None) if masks is None or masks.all() else masks.any(axis=0)
-        found, Y = fold.blank(), fold.numbers.transpose(0, 2, 1)
+        found, Y = fold.blank(), np.ascontiguousarray(fold.numbers.transpose(0, 2, 1))
         X, masks = X[:, used], None if masks is None else masks[:, used]
         if not X.shape[1]:
             return found
@@ -93,11 +94,23 @@ class PLSLearner(Learner):
     def _cross_validate(self, fold: Fold, X: Array, Y: Array, masks: Array | None) -> Array:
         """Held-out predictions of the training rows, for each count."""
         inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
+        labels, inner = np.unique(inner, return_inverse=True)
+        training = inner != np.arange(len(labels))[:, None]
+        if len(Y) == 1 and len(labels) > 1 and not _has_gaps(X):
+            grams = FoldGrams(X[: fold.n_train], training.astype(float), self.model.scaling)
+            if grams.precise:  # a single labelling's folds make a batch of their own
+                by_fold = np.where(training[:, None], Y, np.nan)
+                mean, divisor = np.nanmean(by_fold, axis=2, keepdims=True), self._divisor(by_fold)
+                centred = (Y - mean) / divisor * training[:, None]
+                predictions = pls_batch.cross_validate(grams, centred, self.largest) * divisor + mean
+                return np.take_along_axis(predictions, inner[None, None, None], axis=1)
         held_out = np.zeros((self.largest, *Y.shape))
-        for label in np.unique(inner):
-            train, test = np.flatnonzero(inner != label), np.flatnonzero(inner == label)
+        for kept in training:
+            train, test = np.flatnonzero(kept), np.flatnonzero(~kept)
             if len(train):
-                held_out[..., test] = self.fit_counts(X[np.append(train, test)], Y[..., train], masks, self.largest)[1]
+                held_out[..., test] = self.fit_counts(
+                    X[np.append(train, test)], Y.take(train, axis=2), masks, self.largest
+                )[1]
         return held_out
 
     def _best_counts(self, held_out: Array, Y: Array) -> Array:
@@ -108,4 +121,4 @@ class PLSLearner(Learner):
 
 
 def _has_gaps(X: Array) -> bool:
-    return bool(np.isnan(X.sum()))
+    return bool(np.isnan(np.ones(len(X)) @ X).any())

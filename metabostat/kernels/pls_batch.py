@@ -11,48 +11,10 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaled_grams import FoldGrams, ScaledGram
 
 EXHAUSTED = 1e-11
 """A score this small beside the first is rounding: the rank has run out, and the component adds nothing."""
-
-
-class ScaledGram:
-    """Products with ZZᵀ, where Z is X centred and scaled on its first `n_train` rows.
-
-    `masks` (labellings × features) gives each labelling its own features. Those that all labellings share go
-    into one Gram matrix, if `n_products` vectors will repay it; the rest are multiplied through X.
-    """
-
-    def __init__(self, X: Array, n_train: int, scaling: str, masks: Array | None, n_products: int) -> None:
-        self.n_train = n_train
-        centre, divisor, constant = centre_and_divisor(X[:n_train], scaling)
-        self.Z = X - centre
-        self.Z *= ~constant / divisor
-        self.masks = None if masks is None or masks.all() else masks
-        self.varies = ~constant if self.masks is None else self.masks & ~constant
-        shared = np.ones(X.shape[1], dtype=bool) if self.masks is None else self.masks.all(axis=0)
-        self._gram, self._rest, self._rest_masks = None, self.Z, self.masks
-        n, n_shared = len(X), shared.sum()
-        if n * n_shared / 2 + n_products * n < 2 * n_products * n_shared:
-            common = self.Z if shared.all() else self.Z[:, shared]
-            self._gram, self._rest = (common @ common.T)[:n_train], self.Z[:, ~shared]
-            self._rest_masks = None if self.masks is None else self.masks[:, ~shared]
-
-    def times(self, vectors: Array) -> Array:
-        """Labellings × training rows in, labellings × all rows out."""
-        if self._gram is not None and not self._rest.shape[1]:
-            return vectors @ self._gram
-        weights = vectors @ self._rest[: self.n_train]
-        if self._rest_masks is not None:
-            weights *= self._rest_masks
-        product = weights @ self._rest.T
-        return product if self._gram is None else product + vectors @ self._gram
-
-    def covariances(self, vectors: Array) -> Array:
-        """Zᵀv for each labelling's vector over the training rows; zero outside its mask."""
-        products = vectors @ self.Z[: self.n_train]
-        return products if self.masks is None else products * self.masks
 
 
 @dataclass(frozen=True)
@@ -74,10 +36,7 @@ class Fits:
 
     def predictions(self) -> Array:
         """Of the centred responses: counts × labellings × responses × test rows."""
-        steps = self.slopes[..., None] * self.scores[:, :, None, self.gram.n_train :]
-        for count in range(1, len(steps)):
-            steps[count] += steps[count - 1]
-        return steps
+        return _predictions(self.scores[:, :, self.gram.n_train :], self.slopes)
 
     def vip(self, counts: Array) -> Array:
         """Each labelling's VIP at its own count: Wold's, or for OPLS that of the predictive loading."""
@@ -97,7 +56,27 @@ def fit(X: Array, Y: Array, masks: Array | None, scaling: str, count: int, *, or
     """Fit `count` components. X holds the training rows first, and Y is as in `Fits`."""
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
-    scores, slopes = np.empty((count, n_labellings, len(X))), np.empty((count, n_labellings, n_responses))
+    return Fits(gram, Y, *_components(gram, Y, np.ones((1, n_train)), len(X), count), orthogonal)
+
+
+def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:
+    """Predictions for every row in every fold, counts first. Y is folds × responses × rows, and zero where held out."""
+    return _predictions(*_components(grams, Y, grams.training, Y.shape[2], count))
+
+
+def _predictions(scores: Array, slopes: Array) -> Array:
+    steps = slopes[..., None] * scores[:, :, None]
+    for count in range(1, len(steps)):
+        steps[count] += steps[count - 1]
+    return steps
+
+
+def _components(
+    gram: ScaledGram | FoldGrams, Y: Array, training: Array, n_rows: int, count: int
+) -> tuple[Array, Array]:
+    """Scores and slopes. `training` says which rows of Y count, in one row or in one for each labelling."""
+    n_labellings, n_responses, n_train = Y.shape
+    scores, slopes = np.empty((count, n_labellings, n_rows)), np.empty((count, n_labellings, n_responses))
     residual, floor = np.array(Y, order="C"), np.zeros(n_labellings)
     if n_responses > 1:
         products = np.stack([gram.times(residual[:, response].copy()) for response in range(n_responses)], axis=1)
@@ -108,8 +87,8 @@ def fit(X: Array, Y: Array, masks: Array | None, scaling: str, count: int, *, or
             if a:  # K times the residual is updated by one product, whatever the number of responses
                 products -= slopes[a - 1, :, :, None] * gram.times(scores[a - 1, :, :n_train])[:, None]
             _best_mix(residual, products, scores[a])
-        _add_component(a, scores, slopes, residual, floor)
-    return Fits(gram, Y, scores, slopes, orthogonal)
+        _add_component(a, scores, slopes, residual, training, floor)
+    return scores, slopes
 
 
 @compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -154,20 +133,20 @@ def _best_mix(residual: Array, products: Array, scores: Array) -> None:
 
 
 @compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
-def _add_component(a: int, scores: Array, slopes: Array, residual: Array, floor: Array) -> None:
+def _add_component(a: int, scores: Array, slopes: Array, residual: Array, training: Array, floor: Array) -> None:
     """Make `scores[a]` orthogonal to the earlier ones and of length 1, and take it out of the responses."""
     n_train, n = residual.shape[2], scores.shape[2]
     for b in range(len(residual)):
-        score = scores[a, b]
+        score, counts = scores[a, b], training[min(b, len(training) - 1)]
         for earlier in range(a):
             overlap = 0.0
             for i in range(n_train):
-                overlap += score[i] * scores[earlier, b, i]
+                overlap += counts[i] * score[i] * scores[earlier, b, i]
             for i in range(n):
                 score[i] -= overlap * scores[earlier, b, i]
         squares = 0.0
         for i in range(n_train):
-            squares += score[i] * score[i]
+            squares += counts[i] * score[i] * score[i]
         if a == 0:
             floor[b] = EXHAUSTED**2 * squares
         inverse = 1 / np.sqrt(squares) if squares > floor[b] else 0.0
@@ -178,7 +157,7 @@ def _add_component(a: int, scores: Array, slopes: Array, residual: Array, floor:
             for i in range(n_train):
                 slope += score[i] * residual[b, response, i]
             for i in range(n_train):
-                residual[b, response, i] -= slope * score[i]
+                residual[b, response, i] -= slope * counts[i] * score[i]
             slopes[a, b, response] = slope
 
 

@@ -25,18 +25,20 @@ def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
     deviation = np.nan_to_num(X - mean, copy=False) if has_gaps else X - mean
     sd = np.sqrt(np.einsum("ij,ij->j", deviation, deviation) / np.maximum(count - 1, 1))
     constant = sd <= ROUNDING * np.abs(mean)
-    size = np.where(np.abs(mean) > ROUNDING * sd, np.abs(mean), np.nan)
-    if scaling == "uv":
-        divisor = sd
-    elif scaling == "pareto":
-        divisor = np.sqrt(sd)
-    elif scaling == "vast":
-        divisor = sd**2 / size
-    elif scaling == "range":
-        divisor = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
-    elif scaling == "level":
-        divisor = size
-    else:
-        divisor = np.ones_like(sd)
+    divisor = (
+        np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0) if scaling == "range" else divisor_of(scaling, mean, sd)
+    )
     centre = np.zeros_like(mean) if scaling == "none" else mean
-    return centre, np.where(constant | np.isnan(divisor), 1.0, divisor), constant
+    return centre, np.where(constant, 1.0, divisor), constant
+
+
+def divisor_of(scaling: str, mean: Array, sd: Array) -> Array:
+    """For any scaling but "range"."""
+    if scaling == "uv":
+        return sd
+    if scaling == "pareto":
+        return np.sqrt(sd)
+    if scaling not in ("vast", "level"):
+        return np.ones_like(sd)
+    size = np.where(np.abs(mean) > ROUNDING * sd, np.abs(mean), np.nan)
+    return np.nan_to_num(size if scaling == "level" else sd**2 / size, nan=1.0)

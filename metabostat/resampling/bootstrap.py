@@ -1,5 +1,6 @@
 """How often each feature is selected when the subjects are drawn again."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,20 @@ def selection_frequency(
     learner: Learner, data: Dataset, n_resamples: int, random_state: int | None, n_jobs: int | None
 ) -> pd.Series:
     """`bootstrap_selection` of a problem that has been read."""
-    shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
-    tasks = splits.chunks(n_resamples, int(np.clip(1e6 // data.X.size, 1, 10)))
-    counts = sum(run_tasks(_count, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil))
+    counts = sum(block.sum(axis=0) for block in resampled_selections(learner, data, n_resamples, random_state, n_jobs))
     return pd.Series(np.asarray(counts) / n_resamples, data.names, name="frequency")
 
 
-def _count(shared: tuple[Learner, Dataset, int], run: range) -> Array:
+def resampled_selections(
+    learner: Learner, data: Dataset, n_resamples: int, random_state: int | None, n_jobs: int | None
+) -> Iterator[Array]:
+    """What the resamples select, as masks of a few resamples × features each, so that memory need not grow."""
+    shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
+    tasks = splits.chunks(n_resamples, int(np.clip(4e6 // data.X.size, 2, 20)))
+    return run_tasks(_selections, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil)
+
+
+def _selections(shared: tuple[Learner, Dataset, int], run: range) -> Array:
     learner, data, seed = shared
     draws = (splits.bootstrap_counts(data.units, data.strata, splits.generator(seed, "resample", i)) for i in run)
-    return np.sum([learner.selected_in_resample(data, copies) for copies in draws], axis=0)
+    return np.array([learner.selected_in_resample(data, copies) for copies in draws])

@@ -132,9 +132,8 @@ class _ShuffledFolds:
 
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
         """This fold's share of PRESS/SSY, and the number selected from all rows: 2 × labellings × arms."""
-        numbers = self.outcome.as_numbers(split.y)
-        weights, truth = metrics.response_weights(numbers), numbers[:, split.held]
-        errors = [(((each.predicted - truth) ** 2).sum(axis=1) * weights).sum(axis=1) for each in predictions]
+        weights, truth = metrics.response_weights(self.outcome.numbers), self.outcome.as_numbers(split.y[:, split.held])
+        errors = [((each.predicted - truth) ** 2 @ weights).sum(axis=1) for each in predictions]
         unknown = np.full(len(split.y), np.nan if split.select else 0.0)
         counts = [unknown if each.selected is None else each.selected.sum(axis=1) for each in predictions]
         return np.array([errors, counts]).transpose(0, 2, 1)

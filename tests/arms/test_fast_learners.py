@@ -61,13 +61,15 @@ def assert_same(fast, plain):
         (ms.OPLS, "quantity", 0.1),
     ],
 )
-@given(SEEDS, WIDTHS, SHARES, st.sampled_from([None, 2, 7]), st.sampled_from(["uv", "pareto"]))
+@given(SEEDS, WIDTHS, SHARES, st.sampled_from([None, 2, 7]), st.sampled_from(["uv", "pareto", "vast", "range"]))
 @settings(max_examples=8)
 def test_pls(kind, response, gaps, seed, p, share, count, scaling):
     model = kind(count, scaling=scaling)
     fold, masks = batch(model, response, seed, p, share, gaps)
-    plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), masks)
-    assert_same(PLSLearner(model).fit(fold, masks), plain)
+    plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0)
+    for some in (slice(None), slice(1)):  # one labelling takes another route
+        part = replace(fold, y=fold.y[some])
+        assert_same(PLSLearner(model).fit(part, masks[some]), plain.fit(replace(part, inner=None), masks[some]))
 
 
 @pytest.mark.parametrize(

@@ -131,8 +131,8 @@ def test_order_changes_nothing_and_columns_are_matched_by_name(example):
     "settings", [{}, {"l2_penalty": 2.0}, {"criterion": "aic"}, {"penalty": 0, "l2_penalty": None}]
 )
 def test_both_engines_choose_the_same_penalty_and_features(example, settings):
-    in_r, native = (ms.LassoLogistic(engine=engine, **settings).fit(*example) for engine in ("auto", "native"))
-    assert in_r.engine_ == "r"
+    in_r, native = (ms.LassoLogistic(engine=engine, **settings).fit(*example) for engine in ("r", "native"))
+    assert in_r.engine_ == ms.LassoLogistic(**settings).fit(*example).engine_ == "r"
     assert (in_r.penalty_, in_r.l2_penalty_) == (native.penalty_, native.l2_penalty_)
     assert (in_r.get_support() == native.get_support()).all()
     np.testing.assert_allclose(in_r.standardised_coef_, native.standardised_coef_, atol=1e-5)

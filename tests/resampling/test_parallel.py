@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import joblib
 import psutil
@@ -24,6 +25,19 @@ def test_a_short_job_starts_no_worker_and_a_long_one_does(monkeypatch):
     assert set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label="")) == {os.getpid()}
     monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
     assert len(set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label=""))) > 1
+
+
+def slow_process_id(_shared, _task):
+    time.sleep(0.05)
+    return os.getpid()
+
+
+def test_a_job_carries_on_while_its_workers_start(monkeypatch):
+    monkeypatch.setattr(parallel, "PROCESSES_REPAY", float("inf"))
+    found = parallel.run_tasks(slow_process_id, None, range(2000), n_jobs=2, label="")
+    assert next(found) == next(found) == os.getpid()
+    with pytest.warns(UserWarning, match="tasks"), closing(found):  # joblib's, about the tasks that are left
+        assert any(process != os.getpid() for process in found)
 
 
 def test_n_jobs_changes_no_result(monkeypatch):

@@ -83,7 +83,9 @@ def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, sto
 
     def refined(trial: Trial) -> Trial:
         fits.coef[:] = fits.earlier[:] = trial.coef
-        return attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
+        better = attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
+        # Most of the doubt is for the few problems that converge slowly, and their scores would have moved.
+        return better._replace(doubt=min(better.doubt, better.doubt / 5 + abs(better.score - trial.score) / 2))
 
     trials: list[Trial] = []
     scores: list[float] = []

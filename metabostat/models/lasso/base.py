@@ -51,7 +51,9 @@ class PenalisedModel(BaseEstimator):
             engine = "r" if only_r or (not resampling and self._prefers_r()) else "native"
         if engine == "r":
             r.require(self.r_package)
-        return LassoSettings(self.penalty, self.l2_penalty, self.criterion, engine, self.stop_early, self.family)
+        return LassoSettings(
+            self.penalty, self.l2_penalty, self.criterion, engine, self.stop_early, self.family, self.engine == "auto"
+        )
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the model and return it. `groups` names each row's subject, whose rows stay in one tuning fold."""

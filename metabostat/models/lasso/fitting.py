@@ -27,6 +27,8 @@ class LassoSettings:
     engine: str
     stop_early: bool = True
     family: Family = Family.LOGISTIC
+    native_search: bool = False
+    """Whether R, as the engine, is given the penalties that the native search chose."""
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, ("cv", "aic", "optl1"))
@@ -43,6 +45,10 @@ class LassoSettings:
     @property
     def needs_folds(self) -> bool:
         return None in (self.penalty, self.l2_penalty) and self.criterion != "aic"
+
+    @property
+    def search_engine(self) -> str:
+        return "native" if self.native_search else self.engine
 
     def features(self, X: Array, weights: Array | None = None) -> Features:
         """X standardised for these settings. Without a ridge, identical features must be fitted as one."""
@@ -97,7 +103,7 @@ def fit_lasso(
 def fit_standardised(features: Features, y: Array, settings: LassoSettings, folds: Array | None) -> LassoFit:
     """`fit_lasso` on `settings.features(X)`, which many responses can share."""
     problem = Problem.on(features, y, settings.family)
-    solver, unit = solver_for(problem, settings.engine), problem.y_scale
+    solver, unit = solver_for(problem, settings.search_engine), problem.y_scale
     penalty, ridge, grid, scores, guess = settings.penalty, settings.l2_penalty, np.empty(0), None, None
     if ridge is None:
         assert penalty is not None
@@ -109,7 +115,7 @@ def fit_standardised(features: Features, y: Array, settings: LassoSettings, fold
     elif penalty is None:
         chosen, scores, guess = _tune(problem, solver, folds, settings)
         penalty, grid = chosen * unit, problem.grid() * unit
-    solution, r_object = solver.solve(float(penalty / unit), float(ridge), guess)
+    solution, r_object = solver_for(problem, settings.engine).solve(float(penalty / unit), float(ridge), guess)
     intercept, coef = problem.in_units_of_x(solution)
     if settings.family is Family.MULTINOMIAL:
         return LassoFit(problem, float(penalty), float(ridge), intercept, coef.T, grid, scores, r_object)
@@ -133,7 +139,7 @@ def _tune(problem: Problem, solver: NativeSolver, folds: Array | None, settings:
     assert folds is not None
     if settings.criterion == "optl1" and problem.Z.size:
         return _Tuned(r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge))
-    if settings.engine == "native":
+    if settings.search_engine == "native":
         found = lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)
         return _Tuned(grid[found.step], guess=found.coef.mean(axis=0))
     scores = solver.cv_loglik(grid, folds, ridge, stop_early=stop_early)

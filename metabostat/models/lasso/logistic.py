@@ -24,7 +24,8 @@ class LassoLogistic(PenalisedClassifier):
     Args:
         penalty: λ₁, penalized's `lambda1`. Left out, it is tuned over 30 values, from the one that selects
             nothing down to a hundredth of it.
-        engine: "r" for penalized, "native" for its twin, or "auto": R where it is installed.
+        engine: "r" for penalized, "native" for its twin, or "auto": the twin chooses the penalty, and R fits it
+            where it is installed.
         l2_penalty: λ₂, penalized's `lambda2`. With `penalty=0` it gives ridge regression, and with any other the
             elastic net. None tunes it, for a fixed `penalty`.
         criterion: How λ₁ is tuned: "cv" (the held-out log-likelihood), "aic", or "optl1" (penalized's own search).
