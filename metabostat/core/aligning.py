@@ -16,11 +16,11 @@ Selection = Iterable[str] | Iterable[bool] | None
 
 
 def text_labels(index: pd.Index) -> pd.Index:
-    return pd.Index([str(label).strip() for label in index], name=index.name, dtype=str)
+    return pd.Index([str(label).strip() for label in index.tolist()], name=index.name, dtype=str)
 
 
 def _ids(labels: pd.Index | pd.Series) -> pd.Index:
-    return pd.Index([sheet.level_text(label) for label in labels], name=labels.name, dtype=str)
+    return pd.Index([sheet.level_text(label) for label in labels.tolist()], name=labels.name, dtype=str)
 
 
 def _numbered(names: pd.Index) -> pd.Index:
@@ -53,7 +53,7 @@ def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         raise InputError(f"The table has {table.shape[0]} samples and {table.shape[1]} features; it needs both.")
     ids, names = _unique_ids(table.index, "table"), _numbered(text_labels(table.columns))
-    for position in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes]):
+    for position in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes.tolist()]):
         column = table.iloc[:, position].astype(object)
         bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
         if bad.any():
@@ -94,7 +94,7 @@ def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFr
 def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """The sheet indexed by ID. Row numbers stand for IDs only if they cover the table's and no column does."""
     row_numbers = samples.index.name is None and samples.index.equals(pd.RangeIndex(len(samples)))
-    matches = ids.isin(_ids(samples.index))
+    matches = ids.astype(object).isin(_ids(samples.index).tolist())
     if matches.any() and not row_numbers:
         return samples
     holders = [name for name in samples.columns if ids.isin(_ids(samples[name])).mean() > 0.5]
@@ -114,7 +114,7 @@ def join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Ind
     if features is None:
         return pd.DataFrame(index=unique)
     given = text_labels(features.index)
-    if not given.isin(names).any():
+    if set(given.tolist()).isdisjoint(names.tolist()):
         raise InputError(
             f"No name in the feature sheet ({listed(given, 3)}) matches one in the table ({listed(names, 3)})."
         )
