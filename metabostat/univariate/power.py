@@ -6,7 +6,7 @@ to differ, by gamma-distributed amounts. Each such mixture is weighted by how we
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -19,9 +19,16 @@ EFFECTS = np.append(0, np.geomspace(0.05, 12, 64))
 """Differences between the groups, in SDs."""
 _SHARES = special.expit(np.linspace(-8, 4, 25))
 _MEANS, _VARIATIONS = np.geomspace(0.2, 8, 40), (0.07, 0.15, 0.3, 0.5, 0.8)
+_PRIOR_SD_OF_LOG_MEAN, _PRIOR_OF_VARIATIONS = 0.5, (3, 1, 1, 1, 1)
+"""Even priors favour a multitude of effects too small to see, and plan studies of twice the size that is needed."""
 _EDGES = np.append(2 * np.sinh(np.linspace(0, 4.5, 61)), np.inf)
 """Bins of |t|: 0.15 wide near 0, and wider where the statistic itself varies more."""
 _N_LEVELS, _LEAST_LEVEL = 28, 1e-7
+_WIDTH_STEP = 0.05
+_THINNING = 13
+"""The test for any effect uses every 13th mixture, which spreads evenly over the shares, means and variations."""
+_CERTAIN = 200.0
+"""A noncentrality past every bin and critical value that matters. Larger ones only cost time."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +66,16 @@ def _mixtures() -> tuple[Array, Array]:
     edges = np.concatenate([[0], np.sqrt(EFFECTS[1:-1] * EFFECTS[2:]), [np.inf]])
     shapes = [np.diff(special.gammainc(cv**-2, edges / (mean * cv**2))) for mean, cv in product(_MEANS, _VARIATIONS)]
     mixtures = np.array([np.append(1 - share, share * shape) for share, shape in product(_SHARES, shapes)])
-    # Even over the logs of the share and of the mean effect.
-    prior = np.repeat(1 - _SHARES, len(shapes))
+    of_means = stats.norm.pdf(np.log(_MEANS), 0, _PRIOR_SD_OF_LOG_MEAN)
+    prior = np.einsum("s,m,v->smv", 1 - _SHARES, of_means, _PRIOR_OF_VARIATIONS).ravel()
     return mixtures, prior / prior.sum()
+
+
+@lru_cache(maxsize=256)
+def _chances(df: int, reach: float, width: float) -> Array:
+    """Effects × bins of |t|, for a statistic on the effect's own side and on the other."""
+    centres = np.array([1, -1])[:, None, None] * np.minimum(reach * EFFECTS[:, None] / width, _CERTAIN)
+    return np.maximum(-np.diff(np.nan_to_num(stats.nct.sf(_EDGES / width, df, centres))), 1e-100)
 
 
 @dataclass(frozen=True)
@@ -71,46 +85,59 @@ class Effects:
     pilot: Pilot
 
     @cached_property
-    def _chances(self) -> Array:
-        """Effects × bins of |t|, for a statistic on the effect's own side and on the other."""
-        centres = np.array([1, -1])[:, None, None] * self.pilot.reach * EFFECTS[:, None]
-        beyond = np.nan_to_num(stats.nct.sf(_EDGES, self.pilot.df, centres))
-        return np.maximum(-np.diff(beyond), 1e-100)
+    def _widths(self) -> tuple[Array, Array]:
+        """The chances of the bins at each width that the noise may have, and each width's prior weight.
+
+        Correlated features err together, so one pilot's noise is wider or narrower than Student's distribution
+        (Efron 2007). Taken for many small effects, that would call for a far larger study. The rotations show how much.
+        """
+        t, df = self.pilot.null, self.pilot.df
+        excess = (df + 1) * (t**2 / (t**2 + df)).mean(axis=1) - 1
+        shared = np.sqrt(max(1 - 2 / t.shape[1] / max(excess.var(), 1e-12), 0))
+        steps, counts = np.unique(np.round(np.log1p(excess * shared) / 2 / _WIDTH_STEP), return_counts=True)
+        chances = [_chances(df, round(self.pilot.reach, 8), float(np.exp(step * _WIDTH_STEP))) for step in steps]
+        return np.array(chances), counts / counts.sum()
+
+    def _log_joint(self, t: Array, mixtures: Array, prior: Array) -> Array:
+        """Rows of t × widths × mixtures: the log of prior × likelihood."""
+        chances, weights = self._widths
+        counts = np.array([np.histogram(np.abs(row), _EDGES)[0] for row in t], dtype=float)
+        return np.tensordot(counts, np.log(mixtures @ chances.sum(axis=1)), (1, 2)) + np.log(np.outer(weights, prior))
 
     @cached_property
-    def _log_ratios(self) -> Array:
-        """The pilot and then each rotation × mixtures: the log of prior × likelihood, against no effect at all."""
-        (mixtures, prior), chances = _mixtures(), self._chances.sum(axis=0)
-        counts = [np.histogram(np.abs(t), _EDGES)[0] for t in (self.pilot.t, *self.pilot.null)]
-        return np.array(counts) @ np.log(mixtures @ chances / chances[0]).T + np.log(prior)
+    def evidence(self) -> Array:
+        """The log of the Bayes factor for any effect, up to a constant: in the pilot, and then in each rotation."""
+        t, (mixtures, prior) = np.vstack([self.pilot.t, self.pilot.null]), _mixtures()
+        some = self._log_joint(t, mixtures[::_THINNING], prior[::_THINNING])
+        none = self._log_joint(t, np.eye(1, len(EFFECTS)), np.ones(1))
+        return special.logsumexp(some, axis=(1, 2)) - special.logsumexp(none, axis=(1, 2))
+
+    @cached_property
+    def _joint(self) -> Array:
+        """The posterior weight of widths × mixtures."""
+        return special.softmax(self._log_joint(self.pilot.t[None], *_mixtures())[0])
 
     @property
-    def evidence(self) -> Array:
-        """The log of the Bayes factor for any effect: in the pilot, and then in each rotation."""
-        return special.logsumexp(self._log_ratios, axis=1)
-
-    @cached_property
     def posterior(self) -> tuple[Array, Array]:
         """The mixtures that the pilot leaves credible, and their weights."""
-        weights = special.softmax(self._log_ratios[0])
-        kept = weights > 1e-4 * weights.max()
+        weights = self._joint.sum(axis=0)
+        kept = weights > 1e-3 * weights.max()
         return _mixtures()[0][kept], weights[kept] / weights[kept].sum()
 
     def shrunk(self) -> Array:
         """Each feature's expected true effect, given its statistic."""
-        mixtures, weights = self.posterior
-        same, other = (weights @ mixtures)[:, None] * self._chances
+        same, other = np.einsum("we,wseb->seb", self._joint @ _mixtures()[0], self._widths[0])
         by_bin = EFFECTS @ (same - other) / (same + other).sum(axis=0)
         middles = np.append((_EDGES[:-2] + _EDGES[1:-1]) / 2, _EDGES[-2])
         return np.sign(self.pilot.t) * np.interp(np.abs(self.pilot.t), np.append(0, middles), np.append(0, by_bin))
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _rejections(n: int, paired: bool, fdr: float) -> tuple[Array, Array]:
     """Levels of a two-sided t-test, and its power at effects × levels, with n subjects a group or n pairs."""
     levels, df = np.geomspace(_LEAST_LEVEL * fdr, fdr, _N_LEVELS), n - 1 if paired else 2 * n - 2
     critical, centres = -special.stdtrit(df, levels / 2), np.sqrt(n / 2) * EFFECTS[:, None]
-    power = sum(np.nan_to_num(stats.nct.sf(critical, df, side * np.minimum(centres, 500))) for side in (1, -1))
+    power = sum(np.nan_to_num(stats.nct.sf(critical, df, side * np.minimum(centres, _CERTAIN))) for side in (1, -1))
     return levels, np.minimum(power, 1)
 
 
@@ -159,16 +186,16 @@ class Forecast:
         return min(max(self.least_effect, EFFECTS[1]), EFFECTS[-1]) <= EFFECTS
 
     def at(self, n: int) -> tuple[float, float, float, float]:
-        """The expected power, its 10th and 90th percentiles over the mixtures, and the share of true hits."""
+        """The power's median, 10th and 90th percentiles over the mixtures, and the expected share of true hits."""
         found = self.mixtures * found_shares(self.mixtures, n, paired=self.paired, fdr=self.fdr)
         wanted = self.mixtures @ self._wanted
         power, weights = found @ self._wanted / (wanted + 1e-300), self.weights * (wanted > 1e-9) + 1e-300
-        low, high = np.quantile(power, [0.1, 0.9], weights=weights, method="inverted_cdf")
+        median, low, high = np.quantile(power, [0.5, 0.1, 0.9], weights=weights, method="inverted_cdf")
         hits = self.weights @ found[:, 1:].sum(axis=1)
-        return float(np.average(power, weights=weights)), float(low), float(high), float(hits)
+        return float(median), float(low), float(high), float(hits)
 
     def size_for(self, power: float, fewest: int, most: int) -> int | None:
-        """The smallest size with this expected power; None if even the largest falls short."""
+        """The smallest size with this median power; None if even the largest falls short."""
         sizes = range(fewest, most + 1)
         position = bisect_left(sizes, power, key=lambda n: self.at(n)[0])
         return sizes[position] if position < len(sizes) else None

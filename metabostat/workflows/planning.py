@@ -39,9 +39,9 @@ class Plan(Result):
     Attributes:
         n_per_group: The subjects in each group, or the pairs, that reach the power asked for. None if the pilot shows
             no effect to plan on, or if 5000 are too few.
-        curve: For each `n_per_group`: the expected `power`, its 80% range from `low` to `high`, and the expected
+        curve: For each `n_per_group`: the median `power`, its 80% range from `low` to `high`, and the expected
             number of `true_hits`. If the pilot shows no effect, it is for the assumed effect of 0.5 SD.
-        effects: Each feature's `observed` difference, case less reference, in SDs, and the shrunk one that is `expected`.
+        effects: Each feature's `observed` difference (case less reference, in SDs), and the `expected` true one.
         assumed: The `n_per_group` that would be needed if 5% of the features had each of a few effects.
         n_changed: The estimated number of features with an effect of at least `min_effect`.
         p: Of the pilot against no effect in any feature.
@@ -90,7 +90,7 @@ def plan_study(
     case: object = None,
     subject: Subject = None,
     covariates: str | Sequence[str] | None = (),
-    min_effect: float = 0.2,
+    min_effect: float = 0.4,
     recipe: Recipe | None = None,
     random_state: int | None = 0,
 ) -> Plan:
@@ -205,9 +205,7 @@ def _unit(design: Design, *, paired: bool) -> str:
         return "subjects measured in both groups"
     if design.cluster_labels is not None:
         return f'values of "{design.cluster_labels.name}" per group, each with as many subjects as in the pilot'
-    return (
-        "subjects per group" if design.subject_labels is None else "subjects per group, each measured as in the pilot"
-    )
+    return "subjects per group" if design.subject_labels is None else "subjects per group, measured as in the pilot"
 
 
 def _answer(
@@ -219,7 +217,7 @@ def _answer(
     else:
         sentences = [
             f"To {goal}, a study needs {n} {unit}.",
-            f"The pilot leaves its power open from {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%} (80% range).",
+            f"By the pilot, its power may be {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%} (80% range).",
         ]
     largest = effects.abs().loc[effects["observed"].abs().idxmax()]
     return [

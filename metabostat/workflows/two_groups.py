@@ -69,7 +69,7 @@ class TwoGroups:
             if (count := len(np.unique(design.units[labels == level]))) < _FEWEST_UNITS:
                 raise InputError(
                     f'Group "{level}" of "{groups.column}" has {count} independent subjects (repeats, cage mates and '
-                    f"identical rows count once), and at least {_FEWEST_UNITS} are needed. Measure more, or pool groups."
+                    f"identical rows count once), and {_FEWEST_UNITS} are needed. Measure more, or pool groups."
                 )
         table = prepared.study.intensities.loc[labels.index].sort_index(axis=1)
         steps = FoldPreprocessor(prepared, table.columns).fit(table.to_numpy(), table.index)

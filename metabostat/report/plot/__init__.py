@@ -9,6 +9,16 @@ from metabostat.report.plot.comparison import changes, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.formulas import forest, trajectories
+from metabostat.report.plot.panels import (
+    calibration,
+    decision_curve,
+    panel_frequency,
+    panel_roc,
+    panel_scores,
+    panel_size,
+    power,
+    winners_curse,
+)
 from metabostat.report.plot.performance import opls_scores, permutation_null, predicted, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.ranking import benchmark
@@ -20,9 +30,11 @@ __all__ = [
     "asca_scores",
     "benchmark",
     "box_plot",
+    "calibration",
     "changes",
     "coefficients",
     "confusion",
+    "decision_curve",
     "drift",
     "factor_null",
     "fitted_scores",
@@ -33,8 +45,13 @@ __all__ = [
     "loadings",
     "opls_scores",
     "overlap",
+    "panel_frequency",
+    "panel_roc",
+    "panel_scores",
+    "panel_size",
     "pca",
     "permutation_null",
+    "power",
     "predicted",
     "q2",
     "qc_cv",
@@ -45,5 +62,6 @@ __all__ = [
     "venn",
     "vip",
     "volcano",
+    "winners_curse",
     "y_coding",
 ]

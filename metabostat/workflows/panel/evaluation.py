@@ -83,6 +83,7 @@ class Evaluation(Result):
     calibration: pd.DataFrame
     decision_curve: pd.DataFrame
     shift: float
+    drift_corrected: bool
     matches: pd.DataFrame
     ledger: pd.DataFrame
     model: PanelModel
@@ -153,6 +154,7 @@ def evaluate(
         calibration=truth.calibration_table(probability),
         decision_curve=truth.decision_curve(log_odds, question.prevalence),
         shift=cohort.shift,
+        drift_corrected=cohort.drift_corrected,
         matches=cohort.matches[model.features["required"][cohort.matches.index]],
         ledger=ledger_rows("sample", groups.left_out.index, groups.left_out),
         model=model,

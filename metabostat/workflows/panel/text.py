@@ -63,6 +63,8 @@ def panel_answer(model: PanelModel, performance: pd.DataFrame, test: Shuffled) -
     else:
         tested = f"for what the features add, {p}" if model.clinical else p
         sentences = [f"A {_subject(model)} tells {tells} with {auc}; {tested}."]
+        if performance.loc["auc", "low"] <= 0.5:
+            sentences.append("The interval reaches 0.5, so this panel may be of no use in new samples.")
     if model.clinical:
         sentences.append(_added_value(performance))
     sensitivity, specificity = performance.loc[["sensitivity", "specificity"], "estimate"]

@@ -1,0 +1,184 @@
+"""The reports of a panel, of its evaluation on a new cohort, and of the plan of a study."""
+
+from functools import partial
+
+import pandas as pd
+
+from metabostat.core.names import display_names
+from metabostat.report import plot
+from metabostat.report.contents import shared
+from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.methods.panels import evaluation_methods, panel_methods, plan_methods
+from metabostat.report.profiles import profiles_of
+from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.planning import ASSUMED_SHARE, Plan
+
+_MEASURES = {
+    "auc": "AUC",
+    "auc_logit_interval": "AUC, with its interval on the logit scale",
+    "auc_clinical": "AUC of the clinical columns alone",
+    "auc_added": "AUC that the features add",
+    "auc_within_batches": "AUC within batches",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
+    "calibration_slope": "Calibration slope (1 is right)",
+    "calibration_intercept": "Calibration intercept (0 is right)",
+}
+_LEADING_EFFECTS = 30
+
+
+def _measures(table: pd.DataFrame, caption: str) -> Table:
+    shown = table.rename(_MEASURES).rename(columns=str.capitalize).rename_axis("Measure")
+    return Table(shown, f"{caption} Low and High bound the 95% interval.", "performance", dict.fromkeys(shown, "z.2f"))
+
+
+def _key_figures(table: pd.DataFrame, where: str) -> list[tuple[str, str]]:
+    auc, sensitivity, specificity = table.loc[["auc", "sensitivity", "specificity"], "estimate"]
+    return [
+        (f"{auc:.2f}", f"AUC {where}"),
+        (f"{sensitivity:.0%}", "sensitivity"),
+        (f"{specificity:.0%}", "specificity"),
+    ]
+
+
+@document_of.register
+def panel_report(result: Panel) -> Document:
+    """The features, how they did held out, and the checks. The folder also holds the locked panel."""
+    caption = "The features in order of entry. A coefficient is the log odds per unit of the prepared value."
+    the_panel: list[Block] = [
+        shared.feature_table(result.table, result, caption, "panel", {"frequency": ".0%"}),
+        [
+            Chart(
+                "frequency",
+                "The share of the folds whose own panel held a feature.",
+                partial(plot.panel_frequency, result),
+            ),
+            Chart("box_plot", "The first feature of the panel.", partial(plot.box_plot, result)),
+        ],
+        Table(result.coefficients.drop(result.features).to_frame(), "The other terms of the log odds.", "coefficients"),
+        "The locked panel is panel.json in this folder. ms.load_panel, metabostat predict and score_panel.R read it.",
+    ]
+    if len(result.stand_ins):
+        names = display_names(result.study.features)
+        others = result.stand_ins.set_index("stand_in").rename(columns={"feature": "stands in for"})
+        others["stands in for"] = others["stands in for"].map(names)
+        caption = "Close correlates, within the groups. One could replace its feature if the panel were built again."
+        the_panel.append(shared.feature_table(others, result, caption, "stand_ins", {"frequency": ".0%"}))
+    size = "The held-out AUC of each size, with its 95% interval. The smoothed AUC of the features chooses the size."
+    scores = "Each sample's mean probability from panels that never saw it."
+    held_out: list[Block] = [
+        _measures(result.performance, "The whole procedure, on samples that it did not see."),
+        [
+            Chart("size", size, partial(plot.panel_size, result)),
+            Chart("scores", scores, partial(plot.panel_scores, result)),
+        ],
+    ]
+    return Document(
+        title="A panel of features",
+        answer=result.headline,
+        tone="found" if result.evidence else "none",
+        key_figures=[(str(len(result.features)), "in the panel"), *_key_figures(result.performance, "held out")],
+        cautions=result.audit.warnings,
+        decisions=result.decisions,
+        profiles=profiles_of(result),
+        sections=[
+            Section("The panel", the_panel),
+            Section("Held-out performance", held_out),
+            *shared.checks_sections(result, result.ledger),
+        ],
+        sheets=[
+            Sheet("panel", "The panel's features.", result.table),
+            Sheet("coefficients", "Every term of the log odds.", result.coefficients.to_frame()),
+            Sheet("performance", "Held-out measures, with 95% intervals.", result.performance),
+            Sheet("curve", "The held-out AUC of each size.", result.curve),
+            Sheet("frequency", "The share of the folds that chose each feature.", result.frequency.to_frame()),
+            Sheet("stand_ins", "Each panel feature's close correlates.", result.stand_ins),
+            Sheet("predictions", "Each sample's held-out probability.", result.predictions),
+            Sheet("folds", "Each sample's fold in each repeat.", result.folds),
+            *shared.quality_sheets(result, result.ledger),
+        ],
+        methods=panel_methods(result),
+        files={"panel.json": result.to_json()},
+    )
+
+
+@document_of.register
+def evaluation_report(result: Evaluation) -> Document:
+    """Discrimination, the calls at the locked cut-off, calibration and net benefit."""
+    figures = {
+        "roc": (plot.panel_roc, "The ROC curve. The cross is the locked cut-off, with its 95% intervals."),
+        "scores": (plot.panel_scores, "Each sample's probability, and the locked cut-off."),
+        "calibration": (plot.calibration, "Points on the diagonal mean that the probabilities can be believed."),
+        "decision_curve": (plot.decision_curve, "The panel is of use at the thresholds where its curve is highest."),
+    }
+    charts = [Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()]
+    confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
+    measures = _measures(result.table, "The locked panel on the new cohort.")
+    matches = Table(result.matches, "The column that stood for each feature.", "matches")
+    return Document(
+        title="A panel on a new cohort",
+        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        tone="found" if result.auc_low > 0.5 else "none",
+        key_figures=_key_figures(result.table, "on the new cohort"),
+        cautions=result.cautions,
+        decisions=result.decisions,
+        sections=[
+            Section("Performance", [measures, charts[:2], Table(confusion, "The calls.", "confusion")]),
+            Section("Calibration and benefit", [charts[2:]]),
+            Section("Checks", [Bullets(result.notes), matches]),
+            shared.ledger_section(result.ledger),
+        ],
+        sheets=[
+            Sheet("performance", "Each measure, with its 95% interval.", result.table),
+            Sheet(
+                "predictions", "Each sample's score, probability and call.", result.predictions.rename_axis("sample")
+            ),
+            Sheet("confusion", "True groups against calls.", confusion),
+            Sheet("roc", "The rates at each cut-off of the score.", result.roc),
+            Sheet("calibration", "The share of cases at each level of probability.", result.calibration),
+            Sheet("decision_curve", "The net benefit at each threshold.", result.decision_curve),
+            Sheet("matches", "The column that stood for each feature.", result.matches),
+            Sheet("ledger", "The samples that took no part.", result.ledger),
+        ],
+        methods=evaluation_methods(result),
+    )
+
+
+@document_of.register
+def plan_report(result: Plan) -> Document:
+    """Power against size, and the effects behind it."""
+    shares = dict.fromkeys(("power", "low", "high"), ".0%")
+    assumed = f"The size that would be needed if {ASSUMED_SHARE:.0%} of the features had this effect, in SDs."
+    size: list[Block] = [
+        [Chart("power", "The band is the 80% range that the pilot leaves open.", partial(plot.power, result))],
+        Table(result.curve, f"Sizes are {result.unit}.", "power", shares),
+        Table(result.assumed, assumed, "assumed"),
+    ]
+    curse = "The largest effects of a pilot are the luckiest. The plan uses the shrunk ones."
+    effects: list[Block] = [
+        [Chart("winners_curse", curse, partial(plot.winners_curse, result))],
+        shared.feature_table(result.effects.head(_LEADING_EFFECTS), result, "The largest effects.", "effects", {}),
+        Bullets(result.notes),
+    ]
+    return Document(
+        title="The size of the next study",
+        answer=result.headline,
+        tone="none" if result.n_per_group is None else "found",
+        key_figures=[] if result.n_per_group is None else [(str(result.n_per_group), result.unit)],
+        decisions=result.decisions,
+        sections=[
+            Section("Power", size),
+            Section("The pilot's effects", effects),
+            shared.ledger_section(result.ledger, result.study),
+        ],
+        sheets=[
+            Sheet("power", "Power against size.", result.curve),
+            Sheet("assumed", assumed, result.assumed),
+            Sheet("effects", "Each feature's observed and expected effect, in SDs.", result.effects),
+            Sheet("ledger", "Each dropped feature or sample, with the rule and the value.", result.ledger),
+        ],
+        methods=plan_methods(result),
+    )

@@ -1,0 +1,129 @@
+"""The Methods text of a panel, of its evaluation, and of the plan of a study."""
+
+from metabostat.core.design import Design
+from metabostat.core.errors import listed
+from metabostat.core.names import display_names
+from metabostat.core.result import counted
+from metabostat.models.panel import MOST_ALIKE, RIDGE
+from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
+from metabostat.report.wording import series
+from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.panel.text import aim_words
+from metabostat.workflows.planning import ASSUMED_SHARE, N_ROTATIONS, Plan
+from metabostat.workflows.two_groups import LEVEL
+
+_PREVALIDATION = (
+    "[@Tibshirani RJ, Efron B (2002). Pre-validation and inference in microarrays. Stat Appl Genet Mol Biol 1:1.]"
+)
+_DELONG = (
+    "[@DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas under two or more correlated receiver "
+    "operating characteristic curves: a nonparametric approach. Biometrics 44:837–845.]"
+)
+_OBUCHOWSKI = "[@Obuchowski NA (1997). Nonparametric analysis of clustered ROC curve data. Biometrics 53:567–578.]"
+_DECISION_CURVE = (
+    "[@Vickers AJ, Elkin EB (2006). Decision curve analysis: a novel method for evaluating prediction models. "
+    "Med Decis Making 26:565–574.]"
+)
+
+
+def _has_repeats(design: Design) -> bool:
+    return bool(design.units.max() + 1 < len(design.units))
+
+
+def _adjusted_for(design: Design) -> str:
+    return series("the samples' overall level" if name == LEVEL else f'"{name}"' for name in design.nuisance.names)
+
+
+def panel_methods(result: Panel) -> list[str]:
+    """The data, the selection, and its validation."""
+    settings, model, design = result.settings, result.model, result.design
+    selection = [
+        f'A panel for telling "{result.groups.case}" from "{result.groups.reference}" was built by forward selection '
+        f"for a ridge regression of the group on the standardised features (penalty {RIDGE:g} on their correlation "
+        f"matrix), passing over features that correlated above {MOST_ALIKE:g} with a chosen one."
+    ]
+    if design.nuisance.names:
+        selection.append(f"Features and groups were first regressed on {_adjusted_for(design)}.")
+    with_clinical = f" and, unpenalised, {listed(settings['clinical'], 50)}" if model.clinical else ""
+    selection.append(
+        f"The size was the smallest, of up to {settings['max_features']}, whose cross-validated binormal AUC was "
+        f"within {settings['tolerance']:g} of the best. Probabilities came from a logistic regression on the "
+        f"cross-validated score {_PREVALIDATION}{with_clinical}, and the cut-off was set on the same scores for "
+        f"{aim_words(model.aim)}."
+    )
+    validation = [
+        f"All of this, with the preparation of the values, was repeated inside {result.folds.max().max()}-fold "
+        f"cross-validation ({counted(settings['n_repeats'], 'repeat')}), whose other folds served as inner folds."
+    ]
+    if _has_repeats(design):
+        validation.append("The samples of a subject or cluster stayed in one fold, and repeats shared one weight.")
+    same = "fold and a batch" if design.nuisance.batch else "fold"
+    validation.append(f"The AUC counted the pairs of held-out samples that shared a {same}.")
+    if settings["n_permutations"]:
+        among = f" among samples alike in {_adjusted_for(design)}" if design.nuisance.names else ""
+        validation.append(
+            f"The best cross-validated binormal AUC of any size was compared with that of {settings['n_permutations']} "
+            f"shuffles of the labels{among}, for each of which the selection was repeated [@permutation]."
+        )
+    return [f"{data_paragraph(result)} {in_fold_sentence(result)}", " ".join(selection), " ".join(validation)]
+
+
+def evaluation_methods(result: Evaluation) -> list[str]:
+    """The locked panel, the cohort, and the measures."""
+    model, settings, sizes = result.model, result.settings, result.groups.labels.value_counts()
+    names = display_names(model.features[["name"]])[model.coefficients.index]
+    terms = series([*names, *(f'"{column.name}"' for column in model.clinical)])
+    cohort = series(f'{sizes[level]} "{level}"' for level in result.groups.levels)
+    applied = [
+        f"A panel of {terms} was applied to {cohort} samples. Its preparation constants, coefficients and cut-off (a "
+        f"probability of {model.cutoff:.3g}, set for {aim_words(model.aim)}) had been fixed on the training samples, "
+        "and nothing was refitted. No sample matched the fingerprint of a training sample."
+    ]
+    if (result.matches["matched_by"] == "m/z and RT").any():
+        applied.append(
+            f"Features with other names were matched within {settings['ppm']:g} ppm and "
+            f"{settings['rt_tolerance']:g} in retention time."
+        )
+    if settings["align"]:
+        on = "pooled QCs" if settings["align"] == "qc" else "samples"
+        drift = "corrected for drift on the cohort's QCs [@qc] and " if result.drift_corrected else ""
+        applied.append(f"Without the labels, each feature was {drift}aligned on the median of the training {on}.")
+    prevalence = "the cohort's prevalence"
+    if settings["prevalence"] is not None:
+        prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
+    measures = [
+        f"The AUC has DeLong's 95% interval {_DELONG}, and proportions have Wilson's. Predictive values and the "
+        f"decision curve {_DECISION_CURVE} are for {prevalence}. The calibration slope is from a logistic regression "
+        "on the panel's log odds, and the intercept from one with that slope held at 1."
+    ]
+    if model.clinical:
+        measures.append("The panel was compared with the locked model of the clinical columns by DeLong's method.")
+    if _has_repeats(result.design):
+        measures.append(
+            f"The samples came from {result.design.units.max() + 1} independent units, so the AUC's variance was that "
+            f"for clustered data {_OBUCHOWSKI}, proportions used their effective sample size, and the regressions a "
+            "cluster-robust variance."
+        )
+    return [" ".join(applied), " ".join(measures)]
+
+
+def plan_methods(result: Plan) -> list[str]:
+    """The pilot, the model of its effects, and the power."""
+    settings, design = result.settings, result.design
+    adjusted = f", adjusted for {_adjusted_for(design)}" if design.nuisance.names else ""
+    averaged = "Repeats within a group were averaged. " if _has_repeats(design) else ""
+    effects = (
+        f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma "
+        "distribution of effects, in noise whose width allowed for the features' correlation. The share of features "
+        "with an effect and the distribution's mean and spread were weighted by their posterior probability. The "
+        f"evidence for any effect was compared with that of {N_ROTATIONS} random rotations of the residuals."
+    )
+    wanted = f"the features with an effect of at least {settings['min_effect']:g} SD"
+    if not result.evidence:
+        wanted = f"an assumed {ASSUMED_SHARE:.0%} of the features with a given effect"
+    power = (
+        f"Power was the share of {wanted} that two-sided t-tests find at a false discovery rate of "
+        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for groups of equal size."
+    )
+    return [f"{data_paragraph(result)} {in_fold_sentence(result)}", f"{effects} {power}"]

@@ -1,0 +1,151 @@
+"""Figures of a panel, of its evaluation on a new cohort, and of the plan of a next study."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from metabostat.core.names import display_names
+from metabostat.report.plot import style
+from metabostat.report.profiles import Profiles, profiles_of
+from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.result import LockedPanel, Panel
+from metabostat.workflows.planning import Plan
+
+_MOST_BARS = 20
+_SQUARE = (-0.02, 1.02)
+
+
+@profiles_of.register
+def _panel_profiles(result: Panel, factor: str | None = None) -> Profiles:
+    ranked = (
+        pd.Index(result.features).append(result.frequency.index).unique().intersection(result.values.columns, False)
+    )
+    labels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
+    remarks = result.frequency.map("chosen in {:.0%} of folds".format)
+    return Profiles(result.values[ranked], labels, result.scale, result.study.features, remarks=remarks)
+
+
+def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
+    """The held-out AUC of the panel of each size, with its 95% interval. Returns the axes."""
+    style.require(result, LockedPanel)
+    ax, curve, size = style.axes(ax), result.curve, len(result.features)
+    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
+    entries = [
+        (ax.plot(curve["auc"], "o-", color=style.BLUE, markersize=4)[0], "Held out"),
+        (ax.plot(curve["auc_smoothed"], ":", color=style.INK)[0], "Smoothed"),
+        (ax.axvline(size, color=style.RED, linewidth=1), "Chosen size"),
+    ]
+    if "auc_clinical" in result.performance.index:
+        alone = result.performance.loc["auc_clinical", "estimate"]
+        entries.append((ax.axhline(alone, color=style.GREEN, linewidth=1.2), "Clinical alone"))
+    ax.axhline(0.5, **style.GUIDE)
+    ax.set_ylim(min(0.45, curve["low"].min()), 1.01)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    style.legend(ax, entries)
+    return style.finish(ax, "AUC against the size of the panel", "Features", "AUC")
+
+
+def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
+    """How often the folds chose each feature, beside the favourite of shuffled labels. Returns the axes."""
+    style.require(result, Panel)
+    frequency = result.frequency
+    often = frequency.index[frequency > 0][:_MOST_BARS]
+    shown = frequency[frequency.index.isin([*often, *result.features])]
+    ax = style.bar_axes(ax, len(shown))
+    colours = [style.BLUE if feature in result.features else style.PALE for feature in shown.index]
+    style.ranked_bars(ax, shown.rename(display_names(result.study.features)), colours)
+    entries: list = [(ax.patches[colours.index(style.BLUE)], "In the panel")]
+    if pd.notna(result.shuffled_frequency):
+        entries.append((ax.axvline(result.shuffled_frequency, **style.GUIDE | {"zorder": 3}), "Best when shuffled"))
+    ax.set_xlim(0, 1.02)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    style.legend(ax, entries)
+    return style.finish(ax, "How often each was chosen", "Share of the folds")
+
+
+def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
+    """Each sample's probability by group, held out or in a new cohort, with the cut-off. Returns the axes."""
+    style.require(result, Panel, Evaluation)
+    ax, table = style.axes(ax), result.predictions
+    for i, level in enumerate(result.groups.levels):
+        own = table.loc[table["group"] == level, "probability"]
+        style.points(ax, i + style.jitter(len(own), 0.5), own, style.PALETTE[i], style.MARKERS[i])
+    style.legend(ax, [(ax.axhline(result.model.cutoff, **style.GUIDE), "Cut-off")])
+    ax.set_xticks([0, 1], style.texts(result.groups.levels, 26))
+    ax.set(xlim=(-0.6, 1.6), ylim=(-0.03, 1.03))
+    title = "Held-out probabilities" if isinstance(result, Panel) else "Probabilities in the new cohort"
+    return style.finish(ax, title, style.text(result.groups.column, 50), f"P({style.text(result.groups.case)})")
+
+
+def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The ROC curve on a new cohort, with the locked cut-off and its 95% intervals. Returns the axes."""
+    style.require(result, Evaluation)
+    ax, x, y = style.axes(ax), 1 - result.specificity, result.sensitivity
+    ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.BLUE)
+    ax.plot([1 - result.specificity_high, 1 - result.specificity_low], [y, y], color=style.RED, linewidth=1)
+    ax.plot([x, x], [result.sensitivity_low, result.sensitivity_high], color=style.RED, linewidth=1)
+    style.legend(ax, [(ax.plot(x, y, "o", color=style.RED)[0], "Locked cut-off")])
+    ax.plot([0, 1], [0, 1], **style.GUIDE)
+    ax.set(xlim=_SQUARE, ylim=_SQUARE)
+    title = f"AUC {result.auc:.2f} ({result.auc_low:.2f} to {result.auc_high:.2f})"
+    return style.finish(ax, title, "1 − specificity", "Sensitivity")
+
+
+def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The share of cases at each level of stated probability, with 95% intervals. Returns the axes."""
+    style.require(result, Evaluation)
+    ax, bins = style.axes(ax), result.calibration
+    ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.BLUE, linewidth=1)
+    ax.plot(bins["predicted"], bins["observed"], "o", color=style.BLUE)
+    ax.plot([0, 1], [0, 1], **style.GUIDE)
+    ax.set(xlim=_SQUARE, ylim=_SQUARE)
+    known = {"slope": result.calibration_slope, "intercept": result.calibration_intercept}
+    title = ", ".join(["Calibration", *(f"{name} {value:z.2f}" for name, value in known.items() if pd.notna(value))])
+    return style.finish(ax, title, "Stated probability", "Observed share of cases")
+
+
+def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The net benefit of acting on the panel, on everyone and on no one, at each threshold. Returns the axes."""
+    style.require(result, Evaluation)
+    ax, curves = style.axes(ax), result.decision_curve
+    looks = {
+        "panel": ("Panel", style.BLUE, "-"),
+        "clinical": ("Clinical alone", style.GREEN, "-."),
+        "treat_all": ("Everyone", style.GREY, "--"),
+        "treat_none": ("No one", style.INK, ":"),
+    }
+    entries = []
+    for name, curve in curves.items():
+        label, colour, line = looks[str(name)]
+        entries.append((ax.plot(curve, line, color=colour)[0], label))
+    top = max(curves.max().max(), 0.01)
+    ax.set(xlim=(0, 1), ylim=(-0.2 * top, 1.1 * top))
+    style.legend(ax, entries)
+    return style.finish(ax, "Decision curve", "Probability from which one would act", "Net benefit")
+
+
+def power(result: Plan, *, ax: Axes | None = None) -> Axes:
+    """Power against the size of the next study, with the 80% range that the pilot leaves. Returns the axes."""
+    style.require(result, Plan)
+    ax, curve = style.axes(ax), result.curve
+    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
+    ax.plot(curve["power"], color=style.BLUE)
+    ax.axhline(result.settings["power"], **style.GUIDE)
+    if (n := result.n_per_group) is not None:
+        style.legend(ax, [(ax.plot(n, curve.loc[n, "power"], "o", color=style.RED)[0], f"{n} per group")])
+    style.log_axis(ax, "x", curve.index[-1] / curve.index[0])
+    ax.set_ylim(*_SQUARE)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    title = f"Power at an FDR of {100 * result.settings['fdr']:g}%"
+    title = title if result.evidence else f"{title}, for an assumed 0.5 SD"
+    return style.finish(ax, title, "Size of each group", "Share of the changed features found")
+
+
+def winners_curse(result: Plan, *, ax: Axes | None = None) -> Axes:
+    """Each feature's effect in the pilot, against the true effect that is expected. Returns the axes."""
+    style.require(result, Plan)
+    ax, effects = style.axes(ax), result.effects
+    style.points(ax, effects["observed"], effects["expected"], style.BLUE, size=12)
+    ax.axline((0, 0), slope=1, **style.GUIDE)
+    ax.set_ylim(ax.get_xlim())
+    return style.finish(ax, "Effects before and after shrinking", "In the pilot (SDs)", "Expected (SDs)")

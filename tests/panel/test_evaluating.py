@@ -1,0 +1,104 @@
+"""`evaluate`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
+
+import metabostat as ms
+from tests.panel.cohorts import build, cohort, remade, standard_panel
+
+IN_R = """
+measures <- function(y, score, alone) {
+  curve <- function(x) pROC::roc(y, x, levels = c(0, 1), direction = "<")
+  gain <- pROC::roc.test(curve(score), curve(alone), method = "delong")$conf.int
+  slope <- glm(y ~ score, binomial, control = list(epsilon = 1e-14))
+  intercept <- glm(y ~ offset(score), binomial, control = list(epsilon = 1e-14))
+  as.numeric(c(pROC::ci.auc(curve(score)), gain, confint.default(slope)[2, ], confint.default(intercept)))
+}
+"""
+
+
+@pytest.mark.r
+def test_the_measures_are_those_of_proc_and_glm(tmp_path):
+    (tmp_path / "measures.R").write_text(IN_R)
+    panel, new = build(cohort(effect=0.8), clinical="sex"), cohort(1, effect=0.8, n_cases=22)
+    found = panel.evaluate(new, "group")
+    rows = found.predictions
+    alone = panel.model.clinical_only.clinical[0] * (new.samples.loc[rows.index, "sex"] == "M")
+    columns = (np.asarray(each, dtype=float) for each in (rows["group"] == "case", rows["score"], alone))
+    expected = np.ravel(ms.r.source(tmp_path / "measures.R").measures(*columns))
+    ends = found.table[["low", "high"]]
+    assert [found.auc_low, found.auc, found.auc_high, *ends.loc["auc_added"]] == pytest.approx(expected[:5], abs=1e-12)
+    assert [*ends.loc["calibration_slope"], *ends.loc["calibration_intercept"]] == pytest.approx(expected[5:], abs=1e-4)
+
+
+def test_proportions_have_wilsons_intervals_and_follow_a_given_prevalence():
+    found = standard_panel().evaluate(cohort(1, effect=1, n_cases=45), prevalence=0.1)
+    (_, false_alarms), (misses, hits) = found.confusion.to_numpy()
+    wilson = binomtest(hits, hits + misses).proportion_ci(method="wilson")
+    assert (found.sensitivity_low, found.sensitivity_high) == pytest.approx(tuple(wilson))
+    assert found.ppv == pytest.approx(0.1 * hits / 45 / (0.1 * hits / 45 + 0.9 * false_alarms / 30))
+    assert found.auc == pytest.approx(roc_auc_score(found.predictions["group"] == "case", found.predictions["score"]))
+    treated = (found.predictions["probability"] >= 0.2).groupby(found.predictions["group"]).mean()
+    assert found.decision_curve.loc[0.2, "panel"] == pytest.approx(0.1 * treated["case"] - 0.9 * treated["control"] / 4)
+
+
+def test_injecting_every_subject_three_times_narrows_no_interval():
+    new, rows = cohort(1, effect=0.9), np.repeat(np.arange(60), 3)
+    ids = [f"i{i}" for i in range(180)]
+    table = new.intensities.iloc[rows].set_axis(ids) * np.random.default_rng(0).lognormal(0, 1e-4, (180, 30))
+    thrice = standard_panel().evaluate(remade(table, new.samples.iloc[rows].set_axis(ids).assign(patient=rows)))
+    once = standard_panel().evaluate(new).table
+    ratio = (thrice.table["high"] - thrice.table["low"]) / (once["high"] - once["low"])
+    assert ratio[["auc", "sensitivity", "specificity", "ppv"]].between(0.99, 1.15).all()  # 0.58 if independent
+    assert "repeats of 60 subjects" in " ".join(thrice.headline)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda table: table,
+        lambda table: table / 1000,
+        lambda table: table.round(1),
+        lambda table: table[standard_panel().features],
+    ],
+)
+def test_a_training_sample_is_refused_under_any_name(disguise):
+    new = cohort(1)
+    table = new.intensities.copy()
+    table.loc["S9"] = cohort().intensities.loc["S2"]
+    with pytest.raises(ms.InputError, match='training data: "S9"'):
+        standard_panel().evaluate(remade(disguise(table), new.samples))
+
+
+def test_a_cohort_that_only_reuses_ids_or_coarse_values_is_new():
+    def counts(seed):
+        study = cohort(seed)
+        return remade((study.intensities[["m00"]] / 100).round(), study.samples)
+
+    assert standard_panel().evaluate(cohort(1)).auc > 0.9
+    assert build(counts(0)).evaluate(counts(1)).auc > 0.7
+
+
+def test_groups_with_other_names_must_be_named():
+    new = cohort(1)
+    table = new.intensities.assign(state=new.samples["group"].map({"control": "well", "case": "ill"}))
+    with pytest.raises(ms.InputError, match="reference= and case="):
+        standard_panel().evaluate(table, "state")
+    assert standard_panel().evaluate(table, "state", reference="well").auc == standard_panel().evaluate(new).auc
+
+
+def test_a_shift_and_a_confounded_batch_are_in_the_headline():
+    new = cohort(1)
+    found = standard_panel().evaluate(remade(new.intensities * 5, new.samples.assign(batch=np.repeat([1, 2], 30))))
+    assert "shifted" in found.headline[-2]
+    assert "No batch of this cohort holds both groups" in found.headline[-1]
+
+
+def test_groups_that_do_not_overlap_have_no_slope():
+    found = standard_panel().evaluate(cohort(1, n=5, effect=3))
+    assert found.auc == 1
+    assert pd.isna(found.calibration_slope)
+    assert found.sensitivity_low < 0.6

@@ -1,0 +1,138 @@
+"""The panel's file, R's scores from it, the commands and the reports."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metabostat as ms
+from metabostat.cli.main import main
+from tests.panel.cohorts import QUICK, build, cohort, remade, standard_panel
+from tests.studies import SHARED, real_study
+
+VERSION_1 = Path(__file__).with_name("version-1.json")
+
+
+def scored_in_r(*files):
+    command = ["Rscript", "--vanilla", ms.r.script_path("score_panel.R"), *files]
+    output = subprocess.run(command, capture_output=True, check=True).stdout
+    return pd.read_csv(io.BytesIO(output), index_col=0)
+
+
+def test_a_stored_version_1_file_scores_as_its_description_says():
+    stored, new = json.loads(VERSION_1.read_text()), cohort(1, gaps=0.02)
+    steps, model = stored["preparation"], stored["model"]
+    fills = {each["id"]: each["fill"] for each in stored["features"] if each["fill"] is not None}
+    (pqn,), (age, sex) = steps["normalisations"], model["clinical"]
+    table = new.intensities.div(new.samples["osmolality"] / steps["sample_factor"]["typical"], axis=0)
+    table = table.div((table[pqn["features"]] / pqn["reference"]).median(axis=1) / pqn["typical"], axis=0).fillna(fills)
+    expected = model["intercept"] + sum(each["coefficient"] * np.log2(table[each["id"]]) for each in model["features"])
+    expected += age["coefficients"][0] * new.samples["age"] + sex["coefficients"][0] * (new.samples["sex"] == "M")
+    panel = ms.load_panel(VERSION_1)
+    assert panel.predict(new)["score"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-10)
+    with pytest.raises(ms.InputError, match="60 of these samples"):
+        panel.evaluate(cohort())
+    assert json.loads(panel.to_json()) == stored | {"software": f"metabostat {ms.__version__}"}
+
+
+def awkward(seed):
+    study = cohort(seed, gaps=0.02)
+    table = study.intensities.assign(m29=cohort(seed).intensities["m29"] ** 0.2)
+    return table.rename(columns={"m00": 'β-"acid", {1}\\x', "m01": "[M+H]: 2"}), study.samples
+
+
+def merged(seed):
+    table, sheet = awkward(seed)
+    blocks = {"pos": remade(table.iloc[:, ::2], sheet), "neg": remade(table.iloc[:, 1::2], sheet)}
+    return ms.merge(blocks, normalisation={"pos": "pqn"}, scale_blocks=True)
+
+
+@pytest.mark.r
+@pytest.mark.parametrize(
+    ("make", "recipe"),
+    [
+        (lambda seed: remade(*awkward(seed)), ms.Recipe(internal_standard="m29", sample_factor="osmolality")),
+        (lambda seed: remade(*awkward(seed)), ms.Recipe(normalisation="total", transform="glog")),
+        (
+            lambda seed: remade(np.log10(awkward(seed)[0]), awkward(seed)[1], intensity_scale="log10"),
+            ms.Recipe(normalisation="median"),
+        ),
+        (merged, ms.Recipe()),
+    ],
+)
+def test_r_and_a_loaded_panel_give_the_scores_of_the_one_that_was_saved(make, recipe, tmp_path):
+    panel, new = build(make(0), recipe=recipe, clinical=["age", "sex"], n_permutations=0), make(1)
+    expected, file = panel.predict(new, align=False), panel.save(tmp_path / "panel.json")
+    pd.testing.assert_frame_equal(ms.load_panel(file).predict(new, align=False), expected, rtol=1e-13)
+    new.intensities.join(new.samples).to_csv(tmp_path / "new.csv")
+    in_r = scored_in_r(file, tmp_path / "new.csv")
+    assert in_r["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-10)
+    assert in_r["predicted"].tolist() == expected["predicted"].tolist()
+
+
+@pytest.mark.r
+@pytest.mark.realdata
+def test_a_panel_from_one_batch_of_sacurine_holds_in_the_other_in_a_new_process(tmp_path):
+    study, folder = real_study("sacurine-raw"), SHARED / "data" / "sacurine-raw"
+    first = study.samples["batch"] == "ne1"
+    file = ms.build_panel(study.subset(first), "gender", n_jobs=1).save(tmp_path / "panel.json")
+    pd.to_pickle(study.subset(~first), tmp_path / "new.pickle")
+    script = (
+        "import metabostat as ms, pandas as pd\n"
+        "found = ms.load_panel('panel.json').evaluate(pd.read_pickle('new.pickle'), 'gender')\n"
+        "pd.to_pickle((found.predictions, [found.auc_low, found.auc, found.auc_high]), 'found.pickle')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    rows, interval = pd.read_pickle(tmp_path / "found.pickle")
+    in_r = scored_in_r(file, folder / "intensities.csv").loc[rows.index, "score"].to_numpy()
+    assert in_r == pytest.approx(rows["score"].to_numpy(), abs=1e-10)
+    is_case = (rows["group"] == "Male").to_numpy(dtype=float)
+    expected = ms.r.call("as.numeric", ms.r.call("pROC::ci.auc", is_case, in_r, direction="<", quiet=True))
+    assert interval == pytest.approx(np.ravel(expected), abs=1e-12)
+    assert interval[0] > 0.75
+
+
+def test_the_file_does_not_grow_with_the_table_and_names_no_sample():
+    text = standard_panel().to_json()
+    assert '"S1"' not in text
+    assert len(json.loads(text)["features"]) <= len(standard_panel().features) + 20
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:500], "not JSON"),
+        (lambda text: "[]", "not a panel"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
+        (lambda text: text.replace('"intercept":', '"other":'), "lacks 'intercept'"),
+        (lambda text: text.replace('"coefficient":', '"coefficient": null, "was":'), "damaged"),
+        (lambda text: text.replace('"method": "log"', '"method": "sqrt"'), "damaged"),
+    ],
+)
+def test_a_damaged_file_is_refused(edit, message, tmp_path):
+    (tmp_path / "panel.json").write_text(edit(VERSION_1.read_text()))
+    with pytest.raises(ms.InputError, match=message):
+        ms.load_panel(tmp_path / "panel.json")
+
+
+def test_the_commands_build_apply_and_evaluate(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    panel, new = standard_panel(), cohort(1)
+    for name, study in (("first", cohort()), ("second", new)):
+        study.samples[["group"]].join(study.intensities).to_csv(f"{name}.csv", index_label="sample")
+    new.intensities.loc[["S5"], panel.features].to_csv("one.csv", index_label="sample")
+    quickly = [word for name, value in QUICK.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    assert main(["panel", "first.csv", "--group", "group", "--reference", "control", "--out", "built", *quickly]) == 0
+    assert "forward selection" in Path("built/methods.txt").read_text()
+    capsys.readouterr()
+    assert main(["predict", "built/panel.json", "one.csv"]) == 0
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0)
+    assert printed.loc["S5", "score"] == pytest.approx(panel.predict(new).loc["S5", "score"])
+    assert main(["predict", "built", "second.csv", "--group", "group", "--out", "checked"]) == 0
+    assert pd.read_csv("checked/tables/performance.csv")["estimate"][0] == pytest.approx(panel.evaluate(new).auc)
+    assert "DeLong" in Path("checked/methods.txt").read_text()

@@ -1,0 +1,66 @@
+"""`plan_study`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import metabostat as ms
+from metabostat.univariate.power import Forecast, assumed_mixture
+from tests.studies import gaussian_study
+
+
+def pilot(n=25, seed=0, shift=1.0):
+    return gaussian_study(n, n, 400, seed, n_markers=40, shift=shift)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_power_for_known_effects_is_that_of_simulated_studies(paired):
+    values = np.random.default_rng(0).normal(size=(2, 25, 40_000))
+    values[1, :, :4000] += 1.0
+    p = (stats.ttest_rel if paired else stats.ttest_ind)(*values).pvalue
+    expected = (stats.false_discovery_control(p)[:4000] < 0.05).mean()
+    forecast = Forecast(assumed_mixture(1.0, 0.1)[None], np.ones(1), 0.2, paired, 0.05)
+    assert forecast.at(25)[0] == pytest.approx(expected, abs=0.03)  # three standard errors
+
+
+def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
+    plan = ms.plan_study(pilot(), "group")
+    leading = plan.effects.head(10).mean()
+    assert leading["observed"] > 1.25
+    assert leading["expected"] == pytest.approx(1, abs=0.15)
+    assert plan.curve["power"].is_monotonic_increasing
+    assert plan.curve.loc[plan.n_per_group, "power"] == pytest.approx(0.81, abs=0.015)
+    assert f"needs {plan.n_per_group} subjects per group" in (ms.save(plan, tmp_path) / "report.html").read_text()
+
+
+def test_noise_gives_no_size_but_says_what_an_assumed_effect_needs():
+    plan = ms.plan_study(pilot(shift=0), "group")
+    assert plan.n_per_group is None
+    assert plan.assumed["n_per_group"].is_monotonic_decreasing
+    assert "no evidence" in repr(plan)
+
+
+def test_repeats_order_and_unit_change_no_plan():
+    study, ids = pilot(), [f"i{i:03d}" for i in range(100)]
+    rows, error = np.repeat(np.arange(50), 2), np.random.default_rng(1).normal(0, 0.1, (50, 400))
+    table = study.intensities.iloc[rows].set_axis(ids) + np.stack([error, -error], axis=1).reshape(100, 400) + 10
+    sheet = study.samples.iloc[rows].set_axis(ids).assign(animal=rows)
+    twice = ms.plan_study(ms.Study(table.iloc[::-1, ::-1], sheet, intensity_scale="log2"), "group")
+    once = ms.plan_study(study, "group")
+    pd.testing.assert_frame_equal(twice.curve, once.curve)
+
+
+def test_a_paired_pilot_plans_pairs_on_the_variation_within_subjects():
+    study = pilot()
+    levels = np.tile(np.random.default_rng(1).normal(0, 3, (25, 400)), (2, 1))
+    sheet = study.samples.assign(subject=[*range(25)] * 2)
+    plan = ms.plan_study(ms.Study(study.intensities + levels + 10, sheet, intensity_scale="log2"), "group")
+    assert "measured in both groups" in plan.headline[0]
+    assert 25 <= plan.n_per_group <= 50
+
+
+@pytest.mark.parametrize("options", [{"power": 80}, {"fdr": 0}, {"min_effect": -1}])
+def test_mistakes_are_named(options):
+    with pytest.raises(ms.InputError, match=next(iter(options))):
+        ms.plan_study(pilot(), "group", **options)
