@@ -19,7 +19,7 @@ import metabostat as ms
 from benchmarks.pages import markdown_table, write_into_manual
 from metabostat.core.splits import generator, stratified_folds
 
-N_FOLDS, N_REPEATS = 5, 3
+N_FOLDS, N_REPEATS = 5, 2
 
 
 def questions(folder):

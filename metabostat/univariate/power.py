@@ -24,7 +24,8 @@ _PRIOR_SD_OF_LOG_MEAN, _PRIOR_OF_VARIATIONS = 0.5, (3, 1, 1, 1, 1)
 _EDGES = np.append(2 * np.sinh(np.linspace(0, 4.5, 61)), np.inf)
 """Bins of |t|: 0.15 wide near 0, and wider where the statistic itself varies more."""
 _N_LEVELS, _LEAST_LEVEL = 28, 1e-7
-_WIDTH_STEP = 0.05
+_WIDTH_STEP, _WIDEST = 0.05, 1.3
+"""One strong common factor moves all the statistics alike. Taken for wider noise, it would hide the real effects."""
 _THINNING = 13
 """The test for any effect uses every 13th mixture, which spreads evenly over the shares, means and variations."""
 _CERTAIN = 200.0
@@ -94,7 +95,8 @@ class Effects:
         t, df = self.pilot.null, self.pilot.df
         excess = (df + 1) * (t**2 / (t**2 + df)).mean(axis=1) - 1
         shared = np.sqrt(max(1 - 2 / t.shape[1] / max(excess.var(), 1e-12), 0))
-        steps, counts = np.unique(np.round(np.log1p(excess * shared) / 2 / _WIDTH_STEP), return_counts=True)
+        log_widths = np.minimum(np.log1p(excess * shared) / 2, np.log(_WIDEST))
+        steps, counts = np.unique(np.round(log_widths / _WIDTH_STEP), return_counts=True)
         chances = [_chances(df, round(self.pilot.reach, 8), float(np.exp(step * _WIDTH_STEP))) for step in steps]
         return np.array(chances), counts / counts.sum()
 

@@ -92,10 +92,12 @@ def test_features_that_only_follow_a_clinical_column_add_nothing():
 
 
 def test_dilution_alone_is_no_evidence():
-    study = cohort(effect=0)
+    study = cohort(2, effect=0)
     panel = build(remade(study.intensities.mul(np.repeat([1, 0.7], 30), axis=0), study.samples))
     assert not panel.evidence
-    assert "overall level differs" in panel.headline[-1]
+    assert "normalised by PQN" in panel.headline[-1]
+    assert panel.auc_low < 0.5
+    assert len(panel.needs) == 30
 
 
 def test_a_twin_is_a_stand_in_and_takes_no_place():

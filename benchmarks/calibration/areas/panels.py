@@ -138,7 +138,7 @@ def planned_power(setting, seed):
 
 
 def planned_on_noise(setting, seed):
-    values, y = _two_groups(setting, np.zeros(100), np.random.default_rng(seed))
+    values, y = _two_groups(setting.n, np.zeros(400), np.random.default_rng(seed))
     return {"evidence*": ms.plan_study(as_study(values, {"group": y}), "group", random_state=seed).evidence}
 
 
@@ -169,9 +169,10 @@ PILOTS = [
     PilotStudy(10, 0.05, (1.5, 1.5)),
 ]
 TABLES = [
-    Table("panel-noise", on_noise, NOISE),
-    Table("panel-signal", with_signal, SIGNAL, 200),
-    Table("panel-intervals", intervals, VALIDATIONS, 1000),
-    Table("plan-power", planned_power, PILOTS, 60),
-    Table("plan-noise", planned_on_noise, [15]),
+    Table("panel-noise", on_noise, NOISE[:2]),
+    Table("panel-noise-designs", on_noise, NOISE[2:]),
+    Table("panel-signal", with_signal, SIGNAL, 120),
+    Table("panel-intervals", intervals, VALIDATIONS),
+    Table("plan-power", planned_power, PILOTS, 40),
+    Table("plan-noise", planned_on_noise, [PilotStudy(15, 0, (0, 0))]),
 ]

@@ -32,7 +32,7 @@ _LEADING_EFFECTS = 30
 
 def _measures(table: pd.DataFrame, caption: str) -> Table:
     shown = table.rename(_MEASURES).rename(columns=str.capitalize).rename_axis("Measure")
-    return Table(shown, f"{caption} Low and High bound the 95% interval.", "performance", dict.fromkeys(shown, "z.2f"))
+    return Table(shown, f"{caption} Low and High bound the 95% interval.", "performance", dict.fromkeys(shown, ".2f"))
 
 
 def _key_figures(table: pd.DataFrame, where: str) -> list[tuple[str, str]]:

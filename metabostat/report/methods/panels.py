@@ -111,7 +111,7 @@ def evaluation_methods(result: Evaluation) -> list[str]:
 def plan_methods(result: Plan) -> list[str]:
     """The pilot, the model of its effects, and the power."""
     settings, design = result.settings, result.design
-    adjusted = f", adjusted for {_adjusted_for(design)}" if design.nuisance.names else ""
+    adjusted = f", adjusted for {_adjusted_for(design)}," if design.nuisance.names else ""
     averaged = "Repeats within a group were averaged. " if _has_repeats(design) else ""
     effects = (
         f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma "

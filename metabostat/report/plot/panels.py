@@ -39,7 +39,7 @@ def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
         alone = result.performance.loc["auc_clinical", "estimate"]
         entries.append((ax.axhline(alone, color=style.GREEN, linewidth=1.2), "Clinical alone"))
     ax.axhline(0.5, **style.GUIDE)
-    ax.set_ylim(min(0.45, curve["low"].min()), 1.01)
+    ax.set_ylim(top=1.01)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.legend(ax, entries)
     return style.finish(ax, "AUC against the size of the panel", "Features", "AUC")

@@ -93,6 +93,7 @@ def build_panel(
     with one_blas_thread():
         prepared = _for_single_samples(study, recipe)
         data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, clinical)
+        data, level = _free_of_level(data, subject, clinical)
         columns = _clinical_columns(data, clinical)
         problem = _problem(data, columns, min(max_features, int(data.passed.sum())), tolerance, aim)
         groups = data.groups
@@ -115,7 +116,6 @@ def build_panel(
         frequency = tables.frequencies(data, nested)
         stand_ins = tables.stand_ins(data, model.coefficients.index, frequency)
         checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=data.design)
-    level = [text.LEVEL_DIFFERS] if data.level_differs else []
     unused = [] if recipe.batch_correction is None else [text.NO_BATCH_CORRECTION]
     at_limit = len(model.coefficients) == max_features < data.passed.sum()
     return Panel(
@@ -143,7 +143,7 @@ def build_panel(
         audit=checks,
         groups=groups,
         design=data.design,
-        prepared=prepared,
+        prepared=data.prepared,
         study=study,
     )
 
@@ -171,6 +171,16 @@ def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
         kept = kept.subset()
         kept.features = kept.features.assign(**{blocks.SCALED: False})
     return replace(prepared, study=kept, recipe=replace(prepared.recipe, batch_correction=None))
+
+
+def _free_of_level(data: TwoGroups, subject: Subject, clinical: list[str]) -> tuple[TwoGroups, list[str]]:
+    """The data normalised by PQN if their overall level differs between the groups, and what to say of it."""
+    if not data.level_differs:
+        return data, []
+    if data.prepared.study.intensity_scale == "unknown":
+        return data, [text.LEVEL_ADJUSTED]
+    normalised = replace(data.prepared, recipe=replace(data.prepared.recipe, normalisation="pqn"))
+    return TwoGroups.of(normalised, data.groups, subject, clinical), [text.LEVEL_NORMALISED]
 
 
 def _clinical_columns(data: TwoGroups, names: list[str]) -> tuple[ClinicalColumn, ...]:

@@ -10,10 +10,11 @@ from metabostat.resampling.panel_folds import Shuffled
 from metabostat.workflows.panel.cohort import NewCohort
 from metabostat.workflows.panel.model import PanelModel
 
-LEVEL_DIFFERS = (
-    "The samples' overall level differs between the groups, as dilution would make it. Features were chosen and tested "
-    'for what they add to it, but the score still follows it; Recipe(normalisation="pqn") gives a panel that does not, '
-    "and Recipe(normalisation=None) ignores the level."
+_LEVEL_DIFFERS = "The samples' overall level differs between the groups, as dilution would make it"
+LEVEL_NORMALISED = f"{_LEVEL_DIFFERS}, so they were normalised by PQN; Recipe(normalisation=None) undoes this."
+LEVEL_ADJUSTED = (
+    f"{_LEVEL_DIFFERS}. Features were chosen and tested for what they add to it, but the score still follows it. "
+    "Declare intensity_scale to have it normalised; Recipe(normalisation=None) ignores it."
 )
 NO_BATCH_CORRECTION = (
     "The recipe's batch_correction was not used, since a new sample comes from a batch that it has not learned. "
