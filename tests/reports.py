@@ -7,6 +7,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.linear_model import Ridge
 
 import metabostat as ms
 from tests.studies import gaussian_study
@@ -34,6 +35,25 @@ def noise():
     """No signal, and an unknown scale."""
     study = gaussian_study(10, 10, 60, seed=1)
     return ms.compare_methods(ms.Study(study.intensities, study.samples), "group", **QUICK)
+
+
+@cache
+def several():
+    """Three groups coded as numbers, and features with compound names, two of them ions of one compound."""
+    rng, dose = np.random.default_rng(0), np.repeat([0.0, 1.0, 2.0], 8)
+    values = rng.normal(10, 1, (24, 12)) + np.outer(dose, [2, -2, 1.5, *[0] * 9])
+    table = pd.DataFrame(values, [f"s{number:02}" for number in range(24)], [f"M{number}" for number in range(12)])
+    sheet = pd.DataFrame({"dose": dose, "level": dose + rng.normal(0, 0.3, 24)}, table.index)
+    features = pd.DataFrame({"compound": ["Citrate", "Alanine", "Alanine"]}, table.columns[:3])
+    study = ms.Study(table, sheet, features, intensity_scale="log2")
+    return ms.compare_methods(study, "dose", arms=["pls_uv", "lasso"], **QUICK)
+
+
+@cache
+def quantity():
+    """One method of the user's own."""
+    arms = {"mine": ms.Arm(Ridge(), title="My $ridge$", sentence="Ridge regression was fitted.")}
+    return ms.compare_methods(several().study, outcome="level", arms=arms, **QUICK)
 
 
 @cache
@@ -69,7 +89,7 @@ def files_in(folder):
 
 def saved_table(folder, name):
     """A CSV file, read as docs/reports.md says."""
-    table = pd.read_csv(folder / "tables" / f"{name}.csv", float_precision="round_trip").replace("^'", "", regex=True)
+    table = pd.read_csv(folder / "tables" / f"{name}.csv").replace("^'", "", regex=True)
     return table.set_index(table.columns[0])
 
 

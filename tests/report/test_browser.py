@@ -43,7 +43,8 @@ def visit(browser, saved, tmp_path):
 
 
 def test_the_marker_table_sorts_and_filters(visit):
-    markers, block = reports.comparison().markers, visit("comparison").locator(".table:has([data-sheet=markers])")
+    markers = reports.comparison().markers.query("q < 0.05").sort_values(["q", "p"])
+    block = visit("comparison").locator(".table:has([data-sheet=markers])").first
     names = block.locator("tbody tr:visible td:first-child")
     assert names.all_text_contents() == markers.index.tolist()
     for ascending in (True, False):
@@ -59,14 +60,17 @@ def test_the_marker_table_sorts_and_filters(visit):
     assert names.count() == len(markers)
 
 
-@pytest.mark.parametrize("name", ["comparison", "noise", "design"])
+@pytest.mark.parametrize("name", ["comparison", "quantity", "design"])
 def test_the_page_fits_a_laptop_a_phone_and_paper(visit, name):
     page = visit(name)
-    assert page.evaluate("document.images.length > 8 && [...document.images].every(image => image.naturalWidth > 0)")
+    page.locator("tr[data-feature]").first.click()
+    assert page.locator("#marker circle").count() >= 24
+    assert page.evaluate("document.images.length > 5 && [...document.images].every(image => image.naturalWidth > 0)")
     for width, media in ((1280, "screen"), (360, "screen"), (672, "print")):  # 672 is A4 within its margins
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(media=media)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("#marker").is_visible() == (media == "screen")
 
 
 def dots(page, attribute):

@@ -26,7 +26,7 @@ def svg_texts(path):
     return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
 
 
-@pytest.mark.parametrize("name", ["comparison", "noise", "design"])
+@pytest.mark.parametrize("name", ["comparison", "noise", "several", "quantity", "design"])
 def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name):
     folder, result = saved(name), getattr(reports, name)()
     assert {path.name for path in folder.iterdir()} == {
@@ -41,7 +41,9 @@ def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name
     assert svg == png == set(re.findall('id="figure-(.*?)"', (folder / "report.html").read_text("utf-8")))
     sheets = openpyxl.load_workbook(folder / "tables.xlsx", read_only=True).sheetnames
     assert {*sheets} == {"contents", *(path.stem for path in folder.glob("tables/*.csv"))}
-    headline = [sentence for sentence in result.headline if sentence not in result.audit.warnings]
+    headline = [
+        sentence for sentence in result.headline if sentence not in getattr(result, "cautions", result.audit.warnings)
+    ]
     assert opening(folder)[: len(headline)] == headline
 
 
@@ -66,23 +68,60 @@ def test_the_numbers_in_the_page_are_the_results_own(saved):
     summary, markers = (page_table(saved("comparison"), name) for name in ("summary", "markers"))
     for shown, column in {"Q²": "q2", "Apparent Q²": "q2_apparent", "AUC": "auc", "Selected": "n_selected"}.items():
         np.testing.assert_allclose(summary[shown].astype(float), result.summary[column], atol=0.00501)
-    assert markers.index.tolist() == result.markers.index.tolist()
-    assert markers["Higher in"].tolist() == result.markers["higher_in"].tolist()
-    np.testing.assert_allclose(markers["q"].astype(float), result.markers["q"], rtol=0.005)
-    np.testing.assert_allclose(
-        markers["log₂ fold change"].astype(float), result.markers["log2_fold_change"], atol=0.00501
-    )
-    np.testing.assert_array_equal(markers["mz"].astype(float), result.markers["mz"])
+    hits = result.markers[result.markers["q"] < 0.05].sort_values(["q", "p"])
+    assert markers.index.tolist() == hits.index.tolist()
+    assert markers["Higher in"].tolist() == hits["higher_in"].tolist()
+    np.testing.assert_allclose(markers["q"].astype(float), hits["q"], rtol=0.005)
+    changes = hits[["log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"]]
+    np.testing.assert_allclose(markers[["log₂ fold change", "95% from", "to"]].astype(float), changes, atol=0.00501)
+    np.testing.assert_array_equal(markers["mz"].astype(float), hits["mz"])
     assert ("note" in markers, "msms" in markers) == (True, False)
     assert saved_table(saved("comparison"), "markers")["msms"].tolist() == result.markers["msms"].tolist()
-    best = result.summary.loc[result.summary["q2"].idxmax()]
     figures = re.findall("<li><b>(.*?)</b>", (saved("comparison") / "report.html").read_text("utf-8"))
-    assert figures == [
+    q2 = result.summary["q2"]
+    assert result.best is None
+    assert figures[:3] == [
+        f"{len(hits)} of {len(result.markers)}",
         f"{result.p:g}",
-        f"{best.q2:.2f}",
-        f"{best.auc:.2f}",
-        f"{len(result.consensus)} of {len(markers)}",
+        f"{q2.min():.2f} to {q2.max():.2f}",
     ]
+
+
+def test_the_markers_come_before_the_methods_and_the_checks_under_their_compound_names(saved):
+    html = (saved("several") / "report.html").read_text("utf-8")
+    titles = re.findall("<h2>(.*?)</h2>", html)
+    assert titles[:4] == ["Markers", "How well each method predicts", "What each method selects", "Checks"]
+    assert page_table(saved("several"), "markers")["ID"].to_dict() == {
+        "Citrate": "M0",
+        "Alanine (M1)": "M1",
+        "Alanine (M2)": "M2",
+    }
+    assert "Citrate" in svg_texts(saved("several") / "figures" / "volcano.svg")
+    assert saved_table(saved("several"), "confusion").loc["lasso", "samples"].sum() == pytest.approx(24)
+
+
+def test_a_users_own_method_is_in_the_table_the_figures_and_the_methods_text(saved):
+    folder = saved("quantity")
+    assert page_table(folder, "summary").index.tolist() == ["My $ridge$"]
+    assert any(text.startswith("My $ridge$: Q²") for text in svg_texts(folder / "figures" / "predicted.svg"))
+    text = (folder / "methods.txt").read_text("utf-8")
+    assert "Ridge regression was fitted." in text
+    assert not re.search("LASSO|PLS|AUC|stratified", text)
+
+
+def test_features_that_follow_the_overall_level_stand_apart_and_the_methods_state_the_guard(tmp_path):
+    rng, case = np.random.default_rng(0), np.repeat([0, 1], 15)
+    values = rng.normal(12, 0.3, (30, 60)) + np.outer(case, [2, 2, *[0] * 58]) - 0.6 * case[:, None]
+    study = ms.Study(pd.DataFrame(values).add_prefix("F"), pd.DataFrame({"case": case}), intensity_scale="log2")
+    result = ms.compare_methods(study, "case", arms={"own": ms.PLSDA(1)}, **reports.QUICK | {"n_permutations": 0})
+    ms.save(result, tmp_path)
+    assert set(page_table(tmp_path, "markers").index) == {"F0", "F1"}
+    assert len(followers := saved_table(tmp_path, "overall_level")) > 40
+    section = (tmp_path / "report.html").read_text("utf-8").split("<h2>Features that follow the overall level")[1]
+    assert section.split("</section>")[0].count("<tr data-feature") == len(followers)
+    text = (tmp_path / "methods.txt").read_text("utf-8")
+    assert "both with and without it" in text
+    assert "The fold change is the ratio of the geometric means" in text
 
 
 def test_the_numbers_of_a_design_are_the_results_own(saved):

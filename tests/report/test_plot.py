@@ -1,22 +1,28 @@
 """Figures draw the result's own numbers, and nothing in them is clipped or overlaps."""
 
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from matplotlib import cbook, pyplot
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
+from scipy.stats import zscore
 
 import metabostat as ms
 from metabostat.report.plot.style import OwnFigure, texts
-from tests.reports import CASE, NAMES, REFERENCE, assert_shows, comparison, design, draw, noise
+from tests.reports import CASE, NAMES, REFERENCE, assert_shows, comparison, design, draw, noise, quantity, several
 
+OF_ANY = ["box_plot", "drift", "heat_map", "qc_cv", "vip"]
 OF_DESIGNS = ["asca_scores", "confusion", "factor_null", "interaction", "y_coding"]
-OF_BOTH = ["box_plot", "heat_map", "vip", "drift", "qc_cv"]
-CASES = [(name, result) for name in ms.plot.__all__ if name not in OF_DESIGNS for result in (comparison, noise)]
-CASES += [(name, design) for name in OF_DESIGNS + OF_BOTH]
+BY_OUTCOME = ["changes", "confusion", "fitted_scores", "lasso_path", "opls_scores", "pca", "roc", "volcano"]
+OF_METHODS = ["coefficients", "loadings", "overlap", "permutation_null", "q2", "s_plot", "selection_frequency"]
+CASES = [(name, comparison) for name in (*OF_ANY, *BY_OUTCOME, *OF_METHODS, "venn")]
+CASES += [(name, result) for name in (*BY_OUTCOME, "box_plot", "heat_map") for result in (several, quantity)]
+CASES += [(name, noise) for name in ("changes", "lasso_path", "overlap", "s_plot", "selection_frequency", "volcano")]
+CASES += [(name, design) for name in OF_DESIGNS + OF_ANY]
 
 
 @pytest.mark.parametrize(("name", "result"), CASES)
@@ -64,7 +70,7 @@ def test_the_pca_has_the_qcs_and_hotellings_ellipse():
     pca, ax = comparison().pca, draw("pca", comparison())
     assert_shows(ax, pca.scores["pc1"], pca.scores["pc2"])
     assert len(ax.collections[-1].get_offsets()) == (comparison().study.roles == "qc").sum()
-    (ellipse,) = (patch for patch in ax.patches if isinstance(patch, Ellipse))
+    (ellipse,) = (patch for patch in ax.patches if isinstance(patch, Ellipse) and not patch.get_fill())
     assert (ellipse.width / 2, ellipse.height / 2) == pca.ellipse
 
 
@@ -78,7 +84,7 @@ def test_the_figures_of_selection():
     ends = [line.get_ydata()[-1] for line in draw("lasso_path", result).lines[:-1]]
     np.testing.assert_allclose(sorted(end for end in ends if end), sorted(coefficients[coefficients != 0]), atol=1e-4)
     counts = [int(text.get_text()) for text in draw("venn", result).texts[:7]]
-    assert counts[-1] == len(result.consensus)
+    assert counts[-1] == result.selected[["opls_uv", "fdr_opls_uv", "lasso"]].all(axis=1).sum()
     assert sum(counts) == result.selected[["opls_uv", "fdr_opls_uv", "lasso"]].any(axis=1).sum()
 
 
@@ -136,11 +142,11 @@ def test_the_figures_of_a_design():
 
 def test_a_method_without_a_model_and_mistaken_arguments():
     assert noise().models["fdr_opls_uv"] is None
-    assert "no OPLS-DA model" in draw("s_plot", noise(), "fdr_opls_uv").texts[0].get_text()
-    with pytest.raises(ms.InputError, match=r'no method "ridge"\. It has "opls_pareto"'):
-        draw("roc", noise(), "ridge")
+    assert "no OPLS model" in draw("s_plot", noise(), "fdr_opls_uv").texts[0].get_text()
+    with pytest.raises(ms.InputError, match=r'no method "nothing"\. It has "opls_pareto"'):
+        draw("roc", noise(), "nothing")
     with pytest.raises(ms.InputError, match="DesignResult, not Comparison"):
-        draw("confusion", noise())
+        draw("y_coding", noise())
 
 
 def test_shortened_names_can_still_be_told_apart():
@@ -155,3 +161,60 @@ def test_a_cell_whose_levels_are_alike_names_both():
     ax = draw("y_coding", ms.analyse_design(study, ["a"], ["b"], n_splits=2, n_permutations=0))
     assert [label.get_text() for label in ax.get_yticklabels()] == ["0 / 0", "0 / 1", "1 / 0", "1 / 1"]
     assert [label.get_text() for label in ax.get_xticklabels()] == ["a / 0", "a / 1", "b"]
+
+
+def test_a_feature_is_found_by_its_compound_name():
+    result = several()
+    for given, feature in {"Citrate": "M0", " citrate": "M0", "M0": "M0", "Alanine (M2)": "M2", "M7": "M7"}.items():
+        drawn = draw("box_plot", result, given).collections[-1].get_offsets()[:, 1]
+        np.testing.assert_array_equal(drawn, result.values[feature])
+    stronger = result.univariate.loc[["M1", "M2"], "p"].idxmin()
+    assert draw("box_plot", result, "Alanine").get_title().startswith(f"Alanine ({stronger})")
+    with pytest.raises(ms.InputError, match='no feature "Citrat". Did you mean "Citrate"'):
+        draw("box_plot", result, "Citrat")
+    with pytest.raises(ms.InputError, match="was left out of this result"):
+        draw("box_plot", comparison(), comparison().ledger["name"].iloc[0])
+
+
+def test_boxes_are_matplotlibs():
+    result, ax = several(), draw("box_plot", several(), "M5")
+    expected = cbook.boxplot_stats([part for _, part in result.values["M5"].groupby(result.observed)])
+    medians, whiskers = ([line[:, 1] for line in ax.collections[at].get_segments()] for at in (1, 2))
+    np.testing.assert_allclose(np.array(medians)[:, 0], [box["med"] for box in expected])
+    ends = [[box[one], box[other]] for one, other in (("whislo", "q1"), ("q3", "whishi")) for box in expected]
+    np.testing.assert_allclose(whiskers, ends)
+
+
+def test_the_heat_map_shows_standard_scores_by_group_and_puts_like_features_together():
+    result, ax = several(), draw("heat_map", several(), n_features=12)
+    shown, names = ax.images[0].get_array(), [label.get_text() for label in ax.get_yticklabels()]
+    expected = zscore(result.values["M0"], ddof=1).reshape(3, 8)
+    np.testing.assert_allclose(np.sort(shown[names.index("Citrate")].reshape(3, 8)), np.sort(expected))
+    assert abs(names.index("Citrate") - names.index("Alanine (M2)")) == 1  # the two that rise with the dose
+
+
+def test_the_overlap_plot_counts_each_feature_under_its_combination_of_methods():
+    selected, ax = comparison().selected, draw("overlap", comparison(), n_sets=32)
+    dots = (ax.collections[0].get_facecolors()[:, 0] < 0.5).reshape(-1, selected.shape[1])
+    counts = {tuple(members): bar.get_height() for members, bar in zip(dots, ax.patches, strict=True)}
+    assert counts == Counter(tuple(row) for row in selected.to_numpy() if row.any())
+
+
+def test_several_groups_have_a_confusion_matrix_and_a_curve_each():
+    result, checked = several(), several().validation["lasso"]
+    ax = draw("confusion", result, "lasso")
+    np.testing.assert_allclose(ax.collections[0].get_array(), 100 * checked.confusion / 8)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1", "2"]
+    for line, each in zip(draw("roc", result, "lasso").lines[:-1], checked.rocs.values(), strict=True):
+        np.testing.assert_array_equal(line.get_ydata()[1:], each.curve["true_positive_rate"])
+    named = [text.get_text() for text in draw("lasso_path", result).get_legend().get_texts()]
+    assert {"Citrate (0)", "Citrate (2)"} & set(named)
+
+
+def test_a_quantity_is_predicted_against_observed_and_its_slopes_have_intervals():
+    result = quantity()
+    assert_shows(draw("predicted", result), result.study.samples["level"], result.predictions["mine"])
+    assert_shows(draw("box_plot", result, "Citrate"), result.study.samples["level"], result.values["M0"])
+    top = result.univariate.nsmallest(3, "p").sort_values("slope", ascending=False)
+    intervals = [line[:, 0] for line in draw("changes", result, n_features=3).collections[0].get_segments()]
+    np.testing.assert_allclose(intervals, top[["slope_low", "slope_high"]])

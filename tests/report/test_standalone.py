@@ -7,7 +7,7 @@ from matplotlib.patches import Ellipse
 from sklearn.pipeline import make_pipeline
 
 import metabostat as ms
-from tests.reports import assert_shows, draw, page_table, saved_table
+from tests.reports import assert_shows, draw, page_table, saved_table, several
 from tests.studies import gaussian_study
 
 RNG = np.random.default_rng(0)
@@ -26,6 +26,17 @@ MODELS = {
         lambda: ms.StructuredPLS(["g", "t"], n_components=2).fit(X, FACTORS),
         {"fitted_scores", "loadings", "vip"},
     ),
+    "asca": (lambda: ms.ASCA(["g", "t"], n_permutations=9).fit(X, FACTORS), {"asca_1", "asca_2", "asca_3"}),
+    "arm": (lambda: several().models["lasso"], {"coefficients", "lasso_path"}),
+    "classes": (
+        lambda: ms.validate(ms.PLSDA(1), X, Y, n_permutations=19, n_repeats=1, n_jobs=1),
+        {"roc", "confusion", "opls_scores", "permutation_null"},
+    ),
+    "quantities": (
+        lambda: ms.validate(ms.PLS(1), X, X[["A", "B"]], n_permutations=0, n_repeats=1, n_jobs=1),
+        {"predicted", "predicted_2"},
+    ),
+    "vip_test": (lambda: ms.vip_test(ms.PLSDA(1), X, Y, n_permutations=19, n_jobs=1), {"volcano"}),
     "stability": (lambda: ms.stability_selection(ms.LassoLogistic(), X, Y, n_jobs=1), {"selection_frequency"}),
 }
 

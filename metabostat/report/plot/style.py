@@ -1,12 +1,9 @@
-"""What all figures share: colours, axes, legends and users' names as plain text."""
+"""What all figures share: colours, axes, points and legends. `naming` and `choosing` are reached through it too."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from os.path import commonprefix
 from textwrap import fill
 from typing import Any
-from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -19,10 +16,14 @@ from matplotlib.patches import Ellipse, Patch
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
-from metabostat.core.errors import InputError, listed
-from metabostat.core.names import compound_names, display_names
 from metabostat.core.result import short_number
-from metabostat.core.sheet import level_text
+from metabostat.report.plot.choosing import choose as choose
+from metabostat.report.plot.choosing import choose_feature as choose_feature
+from metabostat.report.plot.choosing import require as require
+from metabostat.report.plot.choosing import require_parts as require_parts
+from metabostat.report.plot.naming import text as text
+from metabostat.report.plot.naming import texts as texts
+from metabostat.report.plot.naming import width as width
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
@@ -93,33 +94,6 @@ def nothing(ax: Axes, title: str, reason: str) -> Axes:
     ax.text(0.5, 0.5, fill(reason, 44), ha="center", va="center", color=GREY, transform=ax.transAxes)
     ax.set_axis_off()
     return finish(ax, title)
-
-
-def width(label: str) -> float:
-    """About how many lower-case letters wide a label is."""
-    return sum(1.8 if east_asian_width(letter) == "W" else 1.2 if letter.isupper() else 1 for letter in label)
-
-
-def text(name: object, limit: int = 28) -> str:
-    """A user's name, kept from being read as maths. A long one loses its middle, since isomers differ at the ends."""
-    whole = "".join(filter(str.isprintable, " ".join(str(name).split())))
-    if width(whole) > limit:
-        kept = int(limit * len(whole) / width(whole))
-        whole = f"{whole[: kept - kept // 3 - 1]}…{whole[-(kept // 3) :]}"
-    return whole.replace("$", r"\$")
-
-
-def texts(names: Iterable[object], limit: int) -> list[str]:
-    """The same for names that stand side by side. Those that would look alike show the part in which they differ."""
-    whole = [level_text(name) if isinstance(name, float) else str(name) for name in names]
-    short = [text(name, limit) for name in whole]
-    labels = []
-    for name, label in zip(whole, short, strict=True):
-        alike = {other for other, shown in zip(whole, short, strict=True) if shown == label}
-        shared = commonprefix(list(alike)) if len(alike) > 1 else ""  # noqa: RUF071
-        start = max(len(shared) - limit // 3, 0)
-        labels.append(text(f"…{name[start:]}", limit) if start else label)
-    return labels
 
 
 def colours(count: int, ordered: bool = False) -> list[str]:
@@ -298,48 +272,3 @@ def jitter(count: int, span: float) -> np.ndarray:
 def intensity_label(scale: str) -> str:
     """The name of an intensity axis."""
     return {"raw": "Intensity", "unknown": "Value, as given"}.get(scale, f"Intensity ({scale})")
-
-
-def require(result: object, *kinds: type) -> None:
-    """Refuse a result that this figure cannot show."""
-    if not isinstance(result, kinds):
-        wanted = " or ".join(kind.__name__ for kind in kinds)
-        raise InputError(f"This figure shows a result of the type {wanted}, not {type(result).__name__}.")
-
-
-def require_parts(result: object, *parts: str) -> None:
-    """Refuse a result that lacks what this figure shows."""
-    if lacking := [part for part in parts if getattr(result, part, None) is None]:
-        raise InputError(
-            f"This figure needs a result that has {listed(lacking)}; this {type(result).__name__} has none."
-        )
-
-
-def choose(what: str, given: str | None, choices: Collection[str]) -> str:
-    """The named one of a result's features, methods or factors; left out, the first."""
-    if given is None:
-        return next(iter(choices))
-    if given not in choices:
-        raise InputError(f'The result has no {what} "{given}". It has {listed(choices)}.')
-    return given
-
-
-def choose_feature(given: str | None, ranked: pd.Index, features: pd.DataFrame) -> str:
-    """The ID of the feature that has this ID or compound name, in any case; left out, the first.
-
-    Of several ions of one compound, the one that comes first in `ranked` is taken.
-    """
-    if given is None:
-        return str(ranked[0])
-    if str(given) in ranked:
-        return str(given)
-    names, wanted = display_names(features), str(given).strip()
-    labels = pd.concat([names, compound_names(features).dropna().astype(str), features.index.to_series()])
-    for matches in (labels == wanted, labels.str.casefold() == wanted.casefold()):
-        if len(found := ranked[ranked.isin(labels.index[matches])]):
-            return str(found[0])
-    if matches.any():
-        raise InputError(f'"{given}" is in the study, but was left out of this result. Its ledger says why.')
-    close = get_close_matches(wanted, names[ranked].tolist())
-    hint = f"Did you mean {listed(close)}?" if close else f"It has {listed(names[ranked])}."
-    raise InputError(f'The result has no feature "{given}". {hint}')
