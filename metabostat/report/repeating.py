@@ -14,9 +14,8 @@ from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.report.destination import check_destination, checksum
 from metabostat.report.differences import describe_difference
-from metabostat.report.migration import old_scale, upgraded
+from metabostat.report.migration import read_as_before, upgraded
 from metabostat.report.record import FILE_SETTINGS, fingerprint, read_record
-from metabostat.report.wording import series
 
 Location = str | os.PathLike[str]
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
@@ -92,9 +91,8 @@ def repeat(
     study, changes = _checked_study(old, places, inputs, allow_changed=allow_changed)
     settings = old["settings"]
     if old["format_version"] == 1:
-        settings, typed = upgraded(old)
-        if typed:
-            changes.append(f"The record is older than today's defaults, so it was repeated with {series(typed)}.")
+        settings, restored = upgraded(old)
+        changes += restored
     settings = _arguments(settings, places) | {"n_jobs": n_jobs}
     result, codings = call_with(workflow, study, settings), None
     if old.get("codings"):
@@ -119,18 +117,19 @@ def _checked_study(
     changes = [f"These input files have changed since the run: {listed(dict.fromkeys(changed))}."] if changed else []
     if changes and not allow_changed:
         raise InputError(f"{changes[0]} {_GO_ON}")
-    study, is_old = _study(record["study"], inputs), record["format_version"] == 1
-    if is_old and record["study"].get("read") and study.intensity_scale != old_scale(study, record):
-        declared = record["study"]["read"] | {"intensity_scale": old_scale(study, record)}
-        study = _study({"read": declared}, inputs)
-    if not changes and fingerprint(study) != record["study"].get("sha256"):
+    recorded = record["study"]
+    if record["format_version"] == 1 and recorded.get("read"):
+        study = read_as_before(
+            lambda restoring: _study({"read": recorded["read"] | restoring}, inputs), recorded["read"]
+        )
+    else:
+        study = _study(recorded, inputs)
+    if not changes and fingerprint(study) != recorded.get("sha256"):
         changes.append(
             "The data are not those that were analysed, although no input file has changed: the study was altered "
             "in memory after loading, or other software loads it differently."
         )
-        # Today's readers keep annotations and tidy labels that the older ones did not.
-        is_same_table = is_old and list(study.intensities.shape) == record["study"].get("shape")
-        if not allow_changed and not is_same_table:
+        if not allow_changed:
             raise InputError(f"{changes[0]} {_GO_ON}")
     if changes:
         warnings.warn(changes[0], MetabostatWarning, stacklevel=3)

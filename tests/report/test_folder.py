@@ -115,7 +115,7 @@ def test_features_that_follow_the_overall_level_stand_apart_and_the_methods_stat
     study = ms.Study(pd.DataFrame(values).add_prefix("F"), pd.DataFrame({"case": case}), intensity_scale="log2")
     result = ms.compare_methods(study, "case", arms={"own": ms.PLSDA(1)}, **reports.QUICK | {"n_permutations": 0})
     ms.save(result, tmp_path)
-    assert set(page_table(tmp_path, "markers").index) == {"F0", "F1"}
+    assert {"F0", "F1"} <= set(page_table(tmp_path, "markers").index) == set(result.markers.query("q < 0.05").index)
     assert len(followers := saved_table(tmp_path, "overall_level")) > 40
     section = (tmp_path / "report.html").read_text("utf-8").split("<h2>Features that follow the overall level")[1]
     assert section.split("</section>")[0].count("<tr data-feature") == len(followers)

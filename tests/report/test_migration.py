@@ -8,6 +8,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.report.differences import describe_difference
+from metabostat.report.migration import upgraded
 from tests.reports import saved_table
 
 RELEASED = Path(__file__).parent / "released"
@@ -22,11 +23,15 @@ def test_an_old_comparison_gives_its_old_numbers_where_todays_defaults_give_othe
     tests = again.result.univariate.loc[old.index]
     assert tests["test"].tolist() == old["test"].tolist()
     np.testing.assert_allclose(tests[["p", "q"]], old[["p", "q"]], rtol=1e-9)
+    for table in ("selected", "summary"):
+        difference = again.details.get(f"tables/{table}.csv", "the same values")
+        assert difference.startswith("the same values")
     selected = saved_table(RELEASED / "comparison", "selected")
     pd.testing.assert_frame_equal(again.result.selected.loc[selected.index, selected.columns], selected)
     for argument in ("subject=False", "normalisation=None", "adjust_batch=False", "test='guarded-tree'"):
         assert argument in again.changes[0]
-    today = ms.univariate_tests(ms.read(RELEASED / "peaks.csv", RELEASED / "samples.csv"), "group")
+    with pytest.warns(ms.MetabostatWarning, match="repeats of 12 subjects"):
+        today = ms.univariate_tests(ms.read(RELEASED / "peaks.csv", RELEASED / "samples.csv"), "group")
     assert not np.allclose(today.loc[old.index, "p"], old["p"], rtol=0.1)
     assert ms.repeat(again.folder, tmp_path / "third", n_jobs=1).identical
 
@@ -42,6 +47,15 @@ def test_an_old_inspection_keeps_the_scale_that_it_was_read_on(tmp_path):
     again, old = repeated("inspection", tmp_path), saved_table(RELEASED / "inspection", "pca_before")
     assert again.result.study.intensity_scale == "unknown"
     np.testing.assert_allclose(again.result.pca_before.scores.loc[old.index, "t2"], old["t2"], rtol=1e-9)
+
+
+def test_what_an_old_record_chose_for_itself_stays():
+    chosen = {"recipe": {"normalisation": "pqn", "imputation": "half_minimum"}, "subject": "animal", "test": "welch"}
+    settings, _ = upgraded({"call": "analyse_design", "settings": chosen})
+    assert (settings["subject"], settings["test"]) == ("animal", "welch")
+    assert chosen["recipe"].items() < settings["recipe"].items()
+    unprepared = {"recipe": None, "subject": None}
+    assert upgraded({"call": "crosscheck", "settings": unprepared}) == (unprepared, [])
 
 
 @pytest.mark.parametrize(

@@ -170,7 +170,7 @@ def test_a_feature_is_found_by_its_compound_name():
         np.testing.assert_array_equal(drawn, result.values[feature])
     stronger = result.univariate.loc[["M1", "M2"], "p"].idxmin()
     assert draw("box_plot", result, "Alanine").get_title().startswith(f"Alanine ({stronger})")
-    with pytest.raises(ms.InputError, match='no feature "Citrat". Did you mean "Citrate"'):
+    with pytest.raises(ms.InputError, match=r'no feature "Citrat"\. Did you mean "Citrate"'):
         draw("box_plot", result, "Citrat")
     with pytest.raises(ms.InputError, match="was left out of this result"):
         draw("box_plot", comparison(), comparison().ledger["name"].iloc[0])

@@ -1,7 +1,8 @@
 """A fitted model as the figures see it, whether it stands alone or is one method of a comparison."""
 
 from dataclasses import dataclass, field
-from functools import singledispatch
+from functools import cached_property, singledispatch
+from inspect import getmembers
 from typing import Any
 
 import pandas as pd
@@ -41,9 +42,12 @@ class Fitted:
 
 def learned_by(model: object) -> dict[str, Any]:
     """What the estimator that predicts, inside any pipeline or wrapper, has learned."""
-    attributes = {} if model is None else vars(final_step(model))
-    learned = (name for name in attributes if name.endswith("_") and not name.startswith("_"))
-    return {name[:-1]: getattr(model, name, attributes[name]) for name in learned}  # a wrapper may relabel them
+    if model is None:
+        return {}
+    inner = final_step(model)
+    on_demand = [name for name, _ in getmembers(type(inner), lambda member: isinstance(member, cached_property))]
+    learned = (name for name in (*vars(inner), *on_demand) if name.endswith("_") and not name.startswith("_"))
+    return {name[:-1]: getattr(model, name, getattr(inner, name)) for name in learned}  # a wrapper may relabel them
 
 
 @singledispatch
@@ -54,11 +58,12 @@ def fitted_of(result: object, method: str | None = None, needing: str = "") -> F
 
 @fitted_of.register
 def _of_estimator(result: BaseEstimator, method: str | None = None, needing: str = "") -> Fitted:
-    name, parts = type(final_step(result)).__name__, learned_by(result)
+    name = type(final_step(result)).__name__
     try:
         check_is_fitted(result)
     except NotFittedError:
         raise InputError(f"This {name} has not been fitted. Call its fit first.") from None
+    parts = learned_by(result)
     outcome = parts.get("y")
     if outcome is not None and "classes" in parts:
         outcome = outcome.astype("category")  # classes may be numbers
