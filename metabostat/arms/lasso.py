@@ -15,6 +15,7 @@ from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS, TWO_GROUPS
 from metabostat.kernels.lasso import Family
+from metabostat.kernels.scaling import has_gaps
 from metabostat.models.inputs import Table
 from metabostat.models.lasso.base import PenalisedModel, complete
 from metabostat.models.lasso.fitting import fit_lasso, fit_standardised
@@ -144,7 +145,8 @@ class LassoLearner(Learner):
         return fit_lasso(fold.X, fold.numbers[0], self.settings, folds, copies[rows]).selected
 
     def _refuse_gaps(self, fold: Fold) -> None:
-        complete(Table(fold.X, fold.data.ids[fold.rows], fold.data.names), type(self.model).__name__)
+        if has_gaps(fold.X):
+            complete(Table(fold.X, fold.data.ids[fold.rows], fold.data.names), type(self.model).__name__)
 
     def _tuning_folds(self, fold: Fold, y: Array) -> Array | None:
         return fold.own_folds(self.model, y) if self.settings.needs_folds else None

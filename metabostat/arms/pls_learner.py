@@ -14,7 +14,7 @@ from metabostat.kernels import gap_batch, pls_batch
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
 from metabostat.kernels.scaled_grams import FoldGrams
-from metabostat.kernels.scaling import SCALINGS, centre_and_divisor
+from metabostat.kernels.scaling import SCALINGS, centre_and_divisor, has_gaps
 from metabostat.models.inputs import response_scaling
 from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, needs_learning
 
@@ -47,7 +47,7 @@ class PLSLearner(Learner):
     @staticmethod
     def can_fit(X: Array, n_responses: int) -> bool:
         """Several responses on a table with gaps need NIPALS's own iteration."""
-        return n_responses == 1 or not _has_gaps(X)
+        return n_responses == 1 or not has_gaps(X)
 
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
         if not self.can_fit(fold.X, fold.data.outcome.n_responses):
@@ -81,8 +81,11 @@ class PLSLearner(Learner):
     ) -> tuple[pls_batch.Fits | gap_batch.Fits, Array]:
         """The models, and their predictions for the rows of X after those of Y: counts first, then as Y."""
         mean, divisor = Y.mean(axis=2, keepdims=True), self._divisor(Y)
-        kernel = gap_batch.fit if _has_gaps(X) else pls_batch.fit
-        fits = kernel(X, (Y - mean) / divisor, masks, self.model.scaling, count, orthogonal=self.orthogonal)
+        kernel = gap_batch.fit if has_gaps(X) else pls_batch.fit
+        centred = np.subtract(Y, mean, order="C")
+        if Y.shape[1] > 1:
+            centred /= divisor
+        fits = kernel(X, centred, masks, self.model.scaling, count, orthogonal=self.orthogonal)
         return fits, fits.predictions() * divisor + mean
 
     def _divisor(self, Y: Array) -> Array | float:
@@ -96,12 +99,12 @@ class PLSLearner(Learner):
         inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
         labels, inner = np.unique(inner, return_inverse=True)
         training = inner != np.arange(len(labels))[:, None]
-        if len(Y) == 1 and len(labels) > 1 and not _has_gaps(X):
+        if len(Y) == 1 and len(labels) > 1 and not has_gaps(X):
             grams = FoldGrams(X[: fold.n_train], training.astype(float), self.model.scaling)
             if grams.precise:  # a single labelling's folds make a batch of their own
                 by_fold = np.where(training[:, None], Y, np.nan)
                 mean, divisor = np.nanmean(by_fold, axis=2, keepdims=True), self._divisor(by_fold)
-                centred = (Y - mean) / divisor * training[:, None]
+                centred = np.multiply((Y - mean) / divisor, training[:, None], order="C")
                 predictions = pls_batch.cross_validate(grams, centred, self.largest) * divisor + mean
                 return np.take_along_axis(predictions, inner[None, None, None], axis=1)
         held_out = np.zeros((self.largest, *Y.shape))
@@ -118,7 +121,3 @@ class PLSLearner(Learner):
         errors, deviations = (held_out - Y) / divisor, (Y - Y.mean(axis=2, keepdims=True)) / divisor
         press, total = np.einsum("abri,abri->ab", errors, errors), (deviations**2).sum(axis=(1, 2))
         return simplest_near_best(ratio(total - press, total)) + 1
-
-
-def _has_gaps(X: Array) -> bool:
-    return bool(np.isnan(np.ones(len(X)) @ X).any())

@@ -22,14 +22,14 @@ class Fits:
     """A model of each labelling.
 
     Attributes:
-        Y: The centred responses: labellings × responses × training rows.
+        residual: What the components leave of the responses: labellings × responses × training rows.
         scores: Components × labellings × all rows, of length 1 over the training rows, or zero beyond the rank.
         slopes: Components × labellings × responses.
         orthogonal: Whether the VIP is that of OPLS.
     """
 
     gram: ScaledGram
-    Y: Array
+    residual: Array
     scores: Array
     slopes: Array
     orthogonal: bool
@@ -44,16 +44,16 @@ class Fits:
         slopes = self.slopes * (np.arange(len(scores))[:, None] < counts)[:, :, None]
         if self.orthogonal:  # the fitted response is the predictive score
             return as_vip(self.gram.covariances((slopes * scores).sum(axis=0)) ** 2, self.gram.varies)
-        residual, squares = self.Y.copy(), np.zeros((len(counts), self.gram.Z.shape[1]))
-        for score, slope in zip(scores, slopes, strict=True):
-            weights = self.gram.covariances(np.einsum("br,bri->bi", slope, residual))
-            squares += (slope**2).sum(axis=1, keepdims=True) * shares(weights**2)
-            residual -= slope[:, :, None] * score[:, None]
+        residual, squares = self.residual.copy(), np.zeros((len(counts), self.gram.Z.shape[1]))
+        for a in reversed(range(len(scores))):
+            residual += self.slopes[a, :, :, None] * scores[a, :, None]
+            weights = self.gram.covariances(np.einsum("br,bri->bi", slopes[a], residual))
+            squares += (slopes[a] ** 2).sum(axis=1, keepdims=True) * shares(weights**2)
         return as_vip(squares, self.gram.varies)
 
 
 def fit(X: Array, Y: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
-    """Fit `count` components. X holds the training rows first, and Y is as in `Fits`."""
+    """Fit `count` components. X holds the training rows first, and the centred Y becomes `Fits.residual`."""
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
     return Fits(gram, Y, *_components(gram, Y, np.ones((1, n_train)), len(X), count), orthogonal)
@@ -74,15 +74,15 @@ def _predictions(scores: Array, slopes: Array) -> Array:
 def _components(
     gram: ScaledGram | FoldGrams, Y: Array, training: Array, n_rows: int, count: int
 ) -> tuple[Array, Array]:
-    """Scores and slopes. `training` says which rows of Y count, in one row or in one for each labelling."""
+    """Scores and slopes; Y is left as its residual. `training` weighs Y's rows by 0 or 1, for all or for each."""
     n_labellings, n_responses, n_train = Y.shape
     scores, slopes = np.empty((count, n_labellings, n_rows)), np.empty((count, n_labellings, n_responses))
-    residual, floor = np.array(Y, order="C"), np.zeros(n_labellings)
+    residual, floor = Y, np.zeros(n_labellings)
     if n_responses > 1:
         products = np.stack([gram.times(residual[:, response].copy()) for response in range(n_responses)], axis=1)
     for a in range(count):
         if n_responses == 1:
-            scores[a] = gram.times(residual[:, 0])
+            gram.times(residual[:, 0], scores[a])
         else:
             if a:  # K times the residual is updated by one product, whatever the number of responses
                 products -= slopes[a - 1, :, :, None] * gram.times(scores[a - 1, :, :n_train])[:, None]

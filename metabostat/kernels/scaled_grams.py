@@ -30,15 +30,17 @@ class ScaledGram:
             self._gram, self._rest = (common @ common.T)[:n_train], self.Z[:, ~shared]
             self._rest_masks = None if self.masks is None else self.masks[:, ~shared]
 
-    def times(self, vectors: Array) -> Array:
+    def times(self, vectors: Array, out: Array | None = None) -> Array:
         """Labellings × training rows in, labellings × all rows out."""
         if self._gram is not None and not self._rest.shape[1]:
-            return vectors @ self._gram
+            return np.matmul(vectors, self._gram, out=out)
         weights = vectors @ self._rest[: self.n_train]
         if self._rest_masks is not None:
             weights *= self._rest_masks
-        product = weights @ self._rest.T
-        return product if self._gram is None else product + vectors @ self._gram
+        product = np.matmul(weights, self._rest.T, out=out)
+        if self._gram is not None:
+            product += vectors @ self._gram
+        return product
 
     def covariances(self, vectors: Array) -> Array:
         """Zᵀv for each labelling's vector over the training rows; zero outside its mask."""
@@ -59,14 +61,14 @@ class FoldGrams:
         self.training, centre, n = training, X.mean(axis=0), training.sum(axis=1, keepdims=True)
         self._centred = X - centre
         squares = np.square(self._centred)
-        self._means, overall = training @ self._centred / n, squares.sum(axis=0)
+        self._means, overall = training @ self._centred / n, np.ones(len(X)) @ squares
         own = training @ squares - n * self._means**2
         varies = overall > len(X) * (ROUNDING * centre) ** 2
         self.precise = scaling != "range" and bool((own > _TOO_FEW_DIGITS * overall)[:, varies].all())
         sd = np.sqrt(np.where(varies & (own > 0), own, 1.0) / np.maximum(n - 1, 1))
         self._weights = varies / divisor_of(scaling, centre + self._means, sd) ** 2
 
-    def times(self, vectors: Array) -> Array:
+    def times(self, vectors: Array, out: Array | None = None) -> Array:
         """Folds × rows, in and out. Each vector sums to zero over its training rows; the rest are ignored."""
         weights = (vectors * self.training) @ self._centred * self._weights
-        return weights @ self._centred.T - (weights * self._means).sum(axis=1, keepdims=True)
+        return np.subtract(weights @ self._centred.T, (weights * self._means).sum(axis=1, keepdims=True), out=out)

@@ -10,6 +10,10 @@ ROUNDING = 1e-12
 """A column whose standard deviation is below this share of its mean is constant up to rounding."""
 
 
+def has_gaps(X: Array) -> bool:
+    return bool(np.isnan(np.ones(len(X)) @ X).any())
+
+
 def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
     """Centre, divisor and a mask of constant columns, from the observed values of each column.
 
@@ -18,11 +22,11 @@ def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
     check_choice("scaling", scaling, SCALINGS)
     count: Array | int = len(X)
     total = X.sum(axis=0)
-    has_gaps = bool(np.isnan(total).any())
-    if has_gaps:
+    incomplete = bool(np.isnan(total).any())
+    if incomplete:
         count, total = (~np.isnan(X)).sum(axis=0), np.nansum(X, axis=0)
     mean = total / np.maximum(count, 1)
-    deviation = np.nan_to_num(X - mean, copy=False) if has_gaps else X - mean
+    deviation = np.nan_to_num(X - mean, copy=False) if incomplete else X - mean
     sd = np.sqrt(np.einsum("ij,ij->j", deviation, deviation) / np.maximum(count - 1, 1))
     constant = sd <= ROUNDING * np.abs(mean)
     divisor = (

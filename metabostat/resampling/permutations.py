@@ -77,8 +77,8 @@ def permutation_null(
     blocks = data.design.shuffle_blocks(outcome.codes, outcome.numbers)
     cells = blocks * (folds.max() + 1) + folds
     leave_one_out = folds.max() == data.units.max()
-    enough_inside = splits.count_shuffles(outcome.codes, replicates, cells) >= ENOUGH_SHUFFLES
-    inside = not leave_one_out and (enough_inside or shuffles.fixed_folds)
+    n_inside = splits.count_shuffles(outcome.codes, replicates, cells)
+    inside = not leave_one_out and (n_inside >= ENOUGH_SHUFFLES or shuffles.fixed_folds)
     within = cells if inside else blocks
     seed = splits.fixed_seed(shuffles.random_state, "shuffles")
     split_again = not (inside or leave_one_out)
@@ -87,8 +87,9 @@ def permutation_null(
     for (run, _), measured in engine.run(procedure, schedule, n_jobs):
         by_run[run] = sum(measured, by_run.get(run, np.zeros(1)))
     errors, n_selected = np.concatenate(list(by_run.values()), axis=1)
-    floors = [1 / (shuffles.count + 1), 1 / splits.count_shuffles(outcome.codes, replicates, within)]
-    if outcome.kind == TWO_GROUPS:
+    n_distinct = n_inside if inside else splits.count_shuffles(outcome.codes, replicates, within)
+    floors = [1 / (shuffles.count + 1), 1 / n_distinct]
+    if outcome.kind == TWO_GROUPS and n_distinct < 2 * (shuffles.count + 1):  # else swapping the names cannot matter
         floors.append(splits.smallest_p(outcome.codes, replicates))
     counts = n_selected[1:] if shuffles.count_selected else np.full_like(errors[1:], np.nan)
     return Null(1 - errors[0], 1 - errors[1:], counts, max(floors))

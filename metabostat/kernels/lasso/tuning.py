@@ -16,6 +16,8 @@ PATIENCE, WORSE = 5, 1.1
 """Tuning may end once the held-out log-likelihood is this many penalties past its best, and this many times as low."""
 CAREFUL, CARELESS = 2e-3, 3e-2
 """The descent's tolerances in the rough pass: near the best score, and far from it."""
+STEEP, STRIDE = 0.015, 3
+"""While each penalty improves the score by this share, the rough pass takes this many at a time."""
 DOUBT = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
 
@@ -71,43 +73,65 @@ class Trial(NamedTuple):
         return self.score + self.doubt
 
 
-def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Trial:
-    """The step of `best(cv_loglik(...))`, solving more tightly only where a rough pass leaves the winner in doubt."""
-    training, held_out = _split(problem, folds)
-    fits, family, copies = paths.start(problem, training, ridge), int(problem.family), problem.weights.mean()
+class _Search:
+    """The folds of one cross-validation, as they stand in the descent."""
 
-    def attempt(step: int, tolerance: float) -> Trial:
-        error = descent.advance(fits, family, grid[step], grid[max(step - 1, 0)], tolerance)
-        doubt = DOUBT * error * sqrt(copies * (4 + np.count_nonzero(fits.coef != 0)))
-        return Trial(step, fits.coef.copy(), tolerance, problem.loglik(fits.predictor.astype(float), held_out), doubt)
+    def __init__(self, problem: Problem, grid: Array, folds: Array, ridge: float) -> None:
+        self.problem, self.grid, self.ridge = problem, grid.tolist(), ridge
+        self.training, self.held_out = _split(problem, folds)
+        self.fits, self.copies = paths.start(problem, self.training, ridge), float(problem.weights.mean())
 
-    def refined(trial: Trial) -> Trial:
-        fits.coef[:] = fits.earlier[:] = trial.coef
-        better = attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
+    def attempt(self, step: int, tolerance: float) -> Trial:
+        fits, grid = self.fits, self.grid
+        error = descent.advance(fits, int(self.problem.family), grid[step], grid[max(step - 1, 0)], tolerance)
+        doubt = DOUBT * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
+        score = self.problem.loglik(fits.predictor.astype(float), self.held_out)
+        return Trial(step, fits.coef.copy(), tolerance, score, doubt)
+
+    def rough_pass(self, *, stop_early: bool) -> list[Trial]:
+        """A trial for each step. The more the last score differed from the best before it, the less care it gets."""
+        trials = [self.attempt(0, CAREFUL)]
+        scores, tolerance, stride, gain = [trials[0].score], CAREFUL, 1, 0.0
+        while len(trials) < len(self.grid) and not (stop_early and _past_best(scores)):
+            last, last_stride = trials[-1], stride
+            stride = min(STRIDE if gain > -STEEP * last.score else 1, len(self.grid) - len(trials))
+            if stride != last_stride:
+                self.fits.earlier[:] = last.coef + (self.fits.earlier - last.coef) * (stride / last_stride)
+            trial = self.attempt(last.step + stride, tolerance)
+            for step in range(last.step + 1, trial.step):  # passed over, unless it turns out that it might win
+                trials.append(Trial(step, trial.coef, 1.0, max(last.score, trial.score), gain + trial.doubt))
+            gain = (trial.score - max(scores)) / stride
+            tolerance = min(max(tolerance * abs(gain) / (1.5 * trial.doubt), CAREFUL), CARELESS)
+            trials.append(trial)
+            scores += [last.score] * (stride - 1) + [trial.score]
+        return trials
+
+    def refined(self, trial: Trial) -> Trial:
+        self.fits.coef[:] = self.fits.earlier[:] = trial.coef
+        better = self.attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
+        if trial.tolerance > CARELESS:
+            return better
         # Most of the doubt is for the few problems that converge slowly, and their scores would have moved.
         return better._replace(doubt=min(better.doubt, better.doubt / 5 + abs(better.score - trial.score) / 2))
 
-    trials: list[Trial] = []
-    scores: list[float] = []
-    tolerance = CAREFUL
-    for step in range(len(grid)):
-        trials.append(attempt(step, tolerance))
-        if scores:  # the further this score is from the best before it, the more roughly the next is solved
-            tolerance *= abs(trials[-1].score - max(scores)) / (1.5 * trials[-1].doubt)
-            tolerance = min(max(tolerance, CAREFUL), CARELESS)
-        scores.append(trials[-1].score)
-        if stop_early and _past_best(scores):
-            break
+    def exact_score(self, trial: Trial) -> float:
+        solutions = newton.finish_each(self.problem, self.training, trial.coef, self.grid[trial.step], self.ridge)
+        return _exact_score(self.problem, solutions, self.held_out)
+
+
+def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Trial:
+    """The step of `best(cv_loglik(...))`, solving more tightly only where a rough pass leaves the winner in doubt."""
+    search = _Search(problem, grid, folds, ridge)
+    trials = search.rough_pass(stop_early=stop_early)
     while len(trials := _contenders(trials)) > 1:
         rough = [position for position, trial in enumerate(trials) if trial.tolerance > paths.FINE]
         if not rough:
-            exact = (newton.finish_each(problem, training, each.coef, grid[each.step], ridge) for each in trials)
-            return trials[best([_exact_score(problem, solutions, held_out) for solutions in exact])]
-        # Of the leader and its strongest rival, the one that is less sure is refined.
-        leader = max(rough, key=lambda position: trials[position].score)
+            return trials[best([search.exact_score(trial) for trial in trials])]
+        # The leader is refined, unless its strongest rival is much less sure.
+        leader = max(rough, key=lambda position: trials[position].score - trials[position].doubt)
         rival = max(set(rough) - {leader} or rough, key=lambda position: trials[position].highest)
         chosen = rival if trials[rival].doubt > 2 * trials[leader].doubt else leader
-        trials[chosen] = refined(trials[chosen])
+        trials[chosen] = search.refined(trials[chosen])
     return trials[0]
 
 
