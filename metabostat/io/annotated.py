@@ -17,7 +17,18 @@ _SLASH = "\N{DIVISION SLASH}"  # HDF5 allows no "/" in a name such as "m/z"
 
 
 def to_anndata(study: Study) -> "AnnData":
-    """A copy of a study with the intensities in `X`, the sheets in `obs` and `var`, and the rest in `uns`."""
+    """A study as an AnnData.
+
+    Returns:
+        A copy, with the intensities in `X`, the sheets in `obs` and `var`, and the scale and roles in `uns`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import metabostat as ms
+        >>> study = ms.Study(pd.DataFrame({"urea": [310.5, 295.0]}, index=["S1", "S2"]))
+        >>> list(ms.to_anndata(study).obs_names)
+        ['S1', 'S2']
+    """
     require_study(study)
     try:
         from anndata import AnnData
@@ -44,6 +55,16 @@ def from_anndata(data: "AnnData", *, layer: str | None = None, **options: Any) -
         data: Dense or sparse. Settings that `to_anndata` stored are restored.
         layer: The layer that holds the intensities. Left out, they are `X`.
         **options: Those of `Study`, which override the stored settings.
+
+    Returns:
+        The study.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import metabostat as ms
+        >>> study = ms.Study(pd.DataFrame({"urea": [310.5, 295.0]}, index=["S1", "S2"]), qc=["S2"])
+        >>> ms.from_anndata(ms.to_anndata(study)).roles.tolist()
+        ['sample', 'qc']
     """
     if not hasattr(data, "obs_names"):
         raise InputError(f"Expected an AnnData, not {type(data).__name__}. Load a file with anndata.read_h5ad(path).")

@@ -64,7 +64,8 @@ _CONTROL = re.compile(r"(?i)(?<![a-z])([a-z]?(qc|blk|pool)s?|pooled|solvent|wash
 # Single words that make a name a fact about samples, or a statistic of a feature, whatever else it says.
 _SAMPLE_FACTS = re.compile(
     r"(age|batch|order|sequence|injection|run|plate|sex|gender|bmi|weight|height|group|class|statu|treatment|dose|time"
-    r"|day|year|score|id|index|factor|rate|pressure|count|volume|duration|date|stage|grade|baseline|intake|waist)s?"
+    r"|day|year|score|id|index|factor|rate|pressure|count|volume|duration|date|stage|grade|baseline|intake|waist"
+    r"|replicate)s?"
 )
 _CLINICAL = re.compile(
     r"hba|hb|v?ldl|hdl|(hs)?crp|e?gfr|sbp|dbp|bp|insulin|homa|whr|alt|ast|ggt|psa|wbc|rbc|tsh|bnp|ha?emoglobin|albumin"
@@ -92,7 +93,7 @@ _CHEMICAL = re.compile(
     re.IGNORECASE,
 )
 _NOT_CHEMICAL = re.compile(
-    r"(?i)(pl|st|d|r|estim|replic|clim)ate|alcohol|control|protocol|school|(basel|medic|rout|mach|ur)ine|zone|side|site"
+    r"(?i)(pl|st|d|r|estim|replic|clim)ates?|alcohol|control|protocol|school|(basel|medic|rout|mach|ur)ine|zone|side|site"
 )
 _FILE_ENDING = re.compile(
     r"(\.(mzml|mzxml|mzdata|raw|cdf|wiff2?|d|abf|lcd|qgd|ibf))?( (filtered )?peak (area|height))?$", re.IGNORECASE

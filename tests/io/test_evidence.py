@@ -142,7 +142,7 @@ def test_a_metabolite_with_the_name_of_a_fact_stays_aloud(tmp_path, name):
     assert list(ms.read(path, metadata=name).samples) == [name]
 
 
-@pytest.mark.parametrize("name", ["LDL", "HbA1c", "Weights", "qzx", "Cholesterol score"])
+@pytest.mark.parametrize("name", ["LDL", "HbA1c", "Weights", "qzx", "Biological_Replicates", "Cholesterol score"])
 @pytest.mark.parametrize("place", [0, 8])
 def test_a_covariate_with_values_like_a_metabolite_s_is_still_named(tmp_path, name, place):
     table = named_table()

@@ -258,3 +258,18 @@ def test_a_pair_that_a_long_table_repeats_is_refused(write):
 def test_a_crossover_of_compounds_is_no_long_table(write):
     table = pd.DataFrame(VALUES, columns=NAMES).assign(id=IDS, subject=list("aabb"), compound=["drug", "placebo"] * 2)
     assert_same_values(ms.read(write(table.iloc[:, [3, 4, 5, 0, 1, 2]].to_csv(index=False))))
+
+
+def test_metabolites_in_two_modes_are_no_long_table(write):
+    table = pd.DataFrame(np.vstack([VALUES.T, 2 * VALUES.T]), columns=IDS)
+    table.insert(0, "mode", np.repeat(["pos", "neg"], 3))
+    study = ms.read(write(table.set_axis(pd.Index(NAMES * 2, name="metabolite")).to_csv()))
+    assert list(study.features["polarity"]) == POSITIVE + ["negative"] * 3
+
+
+def test_a_stepped_header_may_be_empty_above_the_samples(write):
+    rows = [f"{name},Lipid,," + ",".join(map(str, areas)) for name, areas in zip(NAMES, VALUES.T, strict=True)]
+    rows[0] = rows[0].replace("Lipid,,", "Lipid,HMDB1,")
+    study = ms.read(write("\n".join([",,Sample_ID,ka1,ka2,kb1,kb2", "BIOCHEMICAL,SUPER_PATHWAY,,,,,", *rows])))
+    assert_same_values(study)
+    assert list(study.intensities.index) == IDS

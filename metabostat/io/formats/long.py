@@ -1,6 +1,7 @@
 """Any table with one row for each pair of sample and feature."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -62,22 +63,21 @@ def read(path: Location) -> Peaks:
 
 def _keys(table: Table) -> tuple[int, int] | None:
     """The columns that name the samples and the features: both recur, and neither follows from the other."""
-    asked = [at for at in table.columns.tolist() if table.names[at] == table.grid.options.id_column]
     text = table.columns[table.grid.tally(table.rows, table.columns, axis=0)[0] > 0].tolist()
-    samples = asked or _named(table, _SAMPLES) or [at for at in text if _mostly(table, at, words.like_sample)]
+    asked = [at for at in table.columns.tolist() if table.names[at] == table.grid.options.id_column]
+    samples = asked or _named(table, _SAMPLES)
     features = _named(table, _FEATURES) or [at for at in text if _mostly(table, at, words.like_feature)]
-    # One of the two may be known only as the other column of words.
-    if len(text) == 2:
-        samples, features = samples or [at for at in text if features], features or [at for at in text if samples]
-    others = [at for at in text[:3] if at not in samples]
-    for sample in samples + others:
-        for feature in features:
-            codes = column_codes(table, sample), column_codes(table, feature)
-            counts = [len(np.unique(each)) for each in codes]
-            pairs = len(np.unique(codes[0] * (counts[1] + 1) + codes[1]))
-            is_key = sample in samples or pairs == len(table.rows)
-            if is_key and min(counts) > 1 and pairs >= 1.5 * max(counts) and _amounts(table, (sample, feature)):
-                return sample, feature
+    if not features and samples and len(text) == 2:
+        features = text
+    # A column of unknown name holds the samples only if no pair occurs twice.
+    unknown = [at for at in text[:3] if not words.is_named(table.names[at], f"{_OF_FEATURES}|{words.ABOUT_FEATURES}")]
+    for sample, feature in product(samples or unknown, features):
+        codes = column_codes(table, sample), column_codes(table, feature)
+        counts = [each.max() + 1 for each in codes]
+        pairs = len(np.unique(codes[0] * counts[1] + codes[1]))
+        are_crossed = min(counts) > 1 and pairs >= 1.5 * max(counts) and (samples or pairs == len(table.rows))
+        if are_crossed and _amounts(table, (sample, feature)):
+            return sample, feature
     return None
 
 
@@ -93,23 +93,20 @@ def _mostly(table: Table, column: int, test: Callable[[str], bool]) -> bool:
 def _amounts(table: Table, keys: tuple[int, int]) -> list[int]:
     """The columns that could hold the intensities: those named so, or the only one of numbers that varies both ways."""
     words_in, numbers = table.grid.tally(table.rows, table.columns, axis=0)
-    numeric = [at for at in table.columns[numbers > words_in].tolist() if at not in keys]
-    named = [at for at in numeric if words.is_named(table.names[at], "|".join(AMOUNTS))]
-    asked = [at for at in numeric if table.names[at] in table.grid.options.measured]
+    numeric = {at: table.names[at] for at in table.columns[numbers > words_in].tolist() if at not in keys}
     sides = [Keys(column_codes(table, key), []) for key in keys]
-    varying = [
-        at for at in numeric if table.names[at] and not any(side.determine(column_codes(table, at)) for side in sides)
-    ]
-    if sum(words.like_feature(table.names[at]) for at in varying if at not in named) > 1:
-        return []  # a wide table, whose "compound" is a treatment
-    named = [at for at in named if at in varying] or named
-    if named or (asked and table.find(_FEATURES[0])):
-        return asked[:1] or named
-    varying = [
-        at for at in varying if not words.is_named(table.names[at], f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}")
-    ]
-    # Several are the metabolites of a wide table, unless a column is named as the features.
-    return varying if len(varying) == 1 or table.find("feature(id|name)?|metabolite(id|name)?|analyte") else []
+    varying = [at for at in numeric if not any(side.determine(column_codes(table, at)) for side in sides)]
+    named = [at for at, name in numeric.items() if words.is_named(name, "|".join(AMOUNTS))]
+    known = f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}"
+    unknown = [at for at in varying if at not in named and not words.is_named(numeric[at], known)]
+    # Columns named as metabolites or samples make it a wide table, whose "compound" may be a treatment.
+    if sum(words.like_feature(numeric[at]) or words.like_sample(numeric[at]) for at in unknown) > 1:
+        return []
+    is_declared = bool(table.find(_SAMPLES[0]) and table.find(_FEATURES[0]))
+    if not (named or is_declared or len(unknown) == 1):
+        return []
+    asked = [at for at, name in numeric.items() if name in table.grid.options.measured]
+    return asked[:1] or [at for at in named if at in varying] or named or unknown
 
 
 def _completed(table: Table, samples: list[int], features: list[int]) -> tuple[list[int], list[int]]:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
@@ -48,6 +49,11 @@ def read(path: Location) -> Peaks:
     assays = _assays(source, [name for column, name in enumerate(table.names) if column not in own])
     listing = source.sample_cells if assays is None else assays.index.to_frame()
     columns = sample_columns(table, listing, own, by_layout=True)
+    if not table.grid.tally(table.rows, np.array(columns, dtype=int), axis=0)[1].any():
+        raise InputError(
+            f"{table.grid.name} lists metabolites but no abundances, which the study's authors left out of it. "
+            "Look for their table among the study's other files."
+        )
     peaks = features_in_rows(table, columns, "metaboliteidentification")
     if assays is not None:
         assays = assays.reindex(peaks.samples.index, fill_value="")
