@@ -61,7 +61,8 @@ class Cells(NamedTuple):
 
     @property
     def present(self) -> set[Kind]:
-        return {kind for kind in Kind if (self.kinds == kind.value).any()}
+        last = self.kinds.max(initial=0)
+        return {kind for kind in Kind if kind <= last and (self.kinds == kind.value).any()}
 
     def resolved(self, decimal: str) -> np.ndarray:
         """The numbers under this decimal mark."""

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate, filterfalse
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import chardet
 import clevercsv
@@ -133,7 +133,7 @@ class TextFile(TableFile):
                 "Remove rare features in the software that wrote it, or split it by feature."
             )
         csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # a cell may hold a whole spectrum
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         with self.open() as file:
             lines = (line.lstrip("\ufeff").rstrip("\x1a") for line in file)
             reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True)

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from metabostat.core.errors import InputError
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Cells, Kind, decimal_mark, mark_missing, tidy
@@ -104,7 +105,7 @@ class Grid:
         wanted = list(range(self.kinds.shape[1]) if columns is None else map(int, columns))
         block = np.full((len(rows), len(wanted)), "", dtype=object)
         below = rows >= len(self.top)
-        for at in np.flatnonzero(~below):
+        for at in np.flatnonzero(~below).tolist():
             block[at] = _picked(self.top[rows[at]][1], wanted)
         if not below.any():
             return block
@@ -115,7 +116,9 @@ class Grid:
             elif column < self.kinds.shape[1]:
                 unkept.append(at)
         if unkept:
-            block[np.ix_(below, unkept)] = self._read_again(rows[below], [wanted[at] for at in unkept])
+            block[np.ix_(np.flatnonzero(below), np.array(unkept))] = self._read_again(
+                rows[below], [wanted[at] for at in unkept]
+            )
         return block
 
     def _read_again(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
@@ -218,5 +221,7 @@ def _picked(cells: list[str], columns: list[int]) -> list[str]:
 
 
 def _tidied(cells: pa.Array) -> np.ndarray:
+    if not pc.any(pc.match_substring_regex(cells, "[^ -~]|^ | $|  ")).as_py():
+        return cells.to_numpy(zero_copy_only=False)
     distinct = cells.dictionary_encode()
     return np.array(list(map(tidy, distinct.dictionary.to_pylist())), dtype=object)[distinct.indices.to_numpy()]

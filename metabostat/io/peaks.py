@@ -32,6 +32,7 @@ class Peaks:
         features: Likewise for the features.
         settings: Arguments of `Study` that the format states, such as `intensity_scale`. The user's own win.
         polarity: The ion mode of all features, in the file's words, if it states one.
+        is_tidy: Whether the sheets were a Study's, and are to stay as they are.
     """
 
     values: np.ndarray
@@ -39,6 +40,7 @@ class Peaks:
     features: pd.DataFrame
     settings: dict[str, Any] = field(default_factory=dict)
     polarity: str = ""
+    is_tidy: bool = False
 
     @classmethod
     def of_study(cls, study: Study) -> "Peaks":
@@ -50,7 +52,7 @@ class Peaks:
             "batch": study.batch or False,
             "run_order": study.run_order or False,
         }
-        return cls(study.intensities.to_numpy(), study.samples, study.features, settings)
+        return cls(study.intensities.to_numpy(), study.samples, study.features, settings, is_tidy=True)
 
     def declare_raw(self) -> None:
         """For a format that holds areas or concentrations. Negative values show that someone has changed them."""

@@ -101,7 +101,7 @@ def read(
     peaks, origin = _read_peaks(source, format, {"samples": samples, "features": features})
     sample_sheet = join_samples(peaks.samples, source.sheets.get("samples"), notes)
     feature_sheet = with_standard_columns(join_features(peaks.features, source.sheets.get("features"), notes))
-    if tidy:
+    if tidy and not peaks.is_tidy:
         sample_sheet, feature_sheet = tidy_sheet(sample_sheet, notes), with_polarity(feature_sheet, peaks.polarity)
     given = {name: arguments[name] for name in ("intensity_scale", "zeros", "qc", "blanks", "batch", "run_order")}
     study = Study(

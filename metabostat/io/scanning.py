@@ -12,7 +12,7 @@ from metabostat.io.cells import Cells, Kind, decimal_mark, parse
 from metabostat.io.files import Row, TableFile
 from metabostat.io.vocabulary import stem
 
-_LEADING = 16  # IDs such as 007 are usually in these columns, so they are kept as text unless headed S1, S2, ...
+_LEADING = 16
 _CHUNK = 100_000
 _AS_ARROW_READS = [Kind.GAP, Kind.EMPTY, Kind.INTEGER, Kind.POINT, Kind.POINT_OR_GROUP]
 
@@ -45,11 +45,7 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     """
     opening = _scan_rows(top, gaps, ())
     last = Cells(opening.kinds[-3:], opening.values[-3:])
-    numeric = np.isin(last.kinds, _AS_ARROW_READS).all(axis=0) & (last.kinds >= Kind.INTEGER).any(axis=0)
-    stems = [*map(stem, top[0][1][: _LEADING + 1]), *[""] * _LEADING]
-    numeric[:_LEADING] &= [
-        stems.count(heading) > 2 and heading != "" for heading in stems[: min(_LEADING, len(numeric))]
-    ]
+    numeric = _only_numbers(last, top[0][1])
     has_points = not may_be_grouped and decimal_mark(last, file.delimiter) == "."
     is_safe = has_points and (file.delimiter != ";" or Kind.POINT in last.present)
     body = file.columns(top[-1][0], numeric[: len(top[-1][1])].tolist()) if is_safe and len(top) > 3 else None
@@ -59,6 +55,15 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
         return _stacked([opening, _scan_columns(body.slice(1), top[-1][0] + 1, gaps, kept)], kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
     return _stacked([_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))], kept)
+
+
+def _only_numbers(last: Cells, headings: list[str]) -> np.ndarray:
+    """A mask of the columns whose text is not needed. IDs such as 007 are usually among the first, headed unlike S1."""
+    numeric = np.isin(last.kinds, _AS_ARROW_READS).all(axis=0) & (last.kinds >= Kind.INTEGER).any(axis=0)
+    stems = list(map(stem, headings[:_LEADING]))
+    in_series = [at for at, heading in enumerate(stems) if heading and stems.count(heading) > 2]
+    numeric[np.setdiff1d(np.arange(len(numeric))[:_LEADING], in_series)] = False
+    return numeric
 
 
 def _chunks(file: TableFile, width: int) -> Iterator[list[Row]]:
@@ -116,7 +121,7 @@ def _stacked(parts: list[Scan], kept: list[int]) -> Scan:
     kinds, values = np.zeros(shape, dtype=np.uint8), np.empty(shape)
     start = 0
     for part, rows in zip(parts, filled, strict=True):
-        stop, width = start + np.count_nonzero(rows), part.kinds.shape[1]
+        stop, width = start + int(rows.sum()), part.kinds.shape[1]
         wanted = slice(None) if rows.all() else rows
         kinds[start:stop, :width], values[start:stop, :width] = part.kinds[wanted], part.values[wanted]
         values[start:stop, width:] = np.nan

@@ -55,7 +55,7 @@ class Table:
         kinds = grid.kinds[self.header + 1 :]
         no_numbers = kinds[:, 1:].max(axis=1, initial=Kind.EMPTY) < Kind.INTEGER
         suspects = rows[no_numbers | (kinds == grid.kinds[self.header]).all(axis=1) | (rows >= len(grid.kinds) - 6)]
-        start = grid.kinds[self.header :].any(axis=0).argmax()
+        start = int(grid.kinds[self.header :].any(axis=0).argmax())
         firsts = grid.text(suspects, [start])[:, 0]
         alike = suspects[firsts == self.names[start]]
         skipped = [row for row, cells in zip(alike, grid.text(alike), strict=True) if list(cells) == self.names]

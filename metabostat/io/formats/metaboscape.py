@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-from metabostat.io.grid import Grid
 from metabostat.io.layouts.rows import samples_beside
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Location, Source
-from metabostat.io.table import Table
 
-_HEADERS = (("featureid", "pepmass", "rt"), ("mzmeas",), ("bucketlabel", "rt(min|s)?|mz"))
+_HEADER = ("pepmass|mzmeas|bucketlabel", "featureid|mzmeas|mz")
 _OWN = (
     r"sharedname|featureid|bucketlabel|rt(min|s)?|pepmass|mz(meas|calc)?|mmeas|δ?ccs\w*|mob\w*|\w*sigma\w*|δ\w+|ions?"
     r"|adduct|name(metaboscape)?|(molecular)?formula|kegg|cas|msms\w*|qcrsd|samplesrsd|annotations?(source)?|aq|flags"
@@ -18,19 +16,14 @@ _OWN = (
 _STANDARD = {"mass": "mmeas", "name": "name(metaboscape)?"}
 
 
-def _grids(source: Source) -> list[Grid]:
-    return [grid for header in _HEADERS for grid in source.with_header(*header)]
-
-
 def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+    return bool(Source.of(path).with_header(*_HEADER))
 
 
 def read(path: Location) -> Peaks:
     source = Source.of(path)
-    grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row("pepmass|mzmeas|bucketlabel"))
-    own = table.find(_OWN)
+    table = source.table(*_HEADER)
+    grid, own = table.grid, table.find(_OWN)
     # A bucket table may have a row for each attribute of the samples, straight below its header.
     words, numbers = grid.tally(table.rows, table.columns[table.columns > max(own[:20])], axis=1)
     if (words > numbers).any():

@@ -31,7 +31,9 @@ def read(path: Location) -> Peaks:
     text = text[(text != "").any(axis=1)].drop(index=list(summaries))
     peaks = features_in_rows(table, text.index.tolist(), "alignmentid")
     peaks.samples = typed(text.set_axis(peaks.samples.index), table.grid)
-    types = next((column.tolist() for name, column in text.items() if plain(name) in ("filetype", "type")), [])
+    types: list[str] = next(
+        (column.tolist() for name, column in text.items() if plain(name) in ("filetype", "type")), []
+    )
     if "Standard" in types:
         peaks.add_roles(types, {"standard": "standard", "qc": "qc", "blank": "blank"})
     return peaks

@@ -118,7 +118,7 @@ def _from_json(source: Source) -> _Analysis:
             content = json.load(file, object_pairs_hook=_with_every_key, strict=False)
         except json.JSONDecodeError as error:
             raise InputError(f"{source.path.name} is damaged or cut short ({error}). Download it again.") from None
-    section = next((value for name, value in content.items() if re.fullmatch(_DATA, name)), {})
+    section: dict[str, Any] = next((value for name, value in content.items() if re.fullmatch(_DATA, name)), {})
     samples = {
         str(sample.get("Sample ID")): _sample(
             str(sample.get("Subject ID", "")),

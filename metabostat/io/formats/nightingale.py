@@ -63,7 +63,7 @@ def _samples_of(grid: Grid, *, titled_above: bool = False) -> tuple[Table, int, 
     count = next((at for at, name in enumerate(ids) if name not in _ROWS), len(ids))
     rows = [row for row, name in zip(below[count:], ids[count:], strict=True) if name]
     table = Table(grid, header - 1 if titled_above else header, rows)
-    return table, label, {_ROWS[name]: row for name, row in zip(ids[:count], below, strict=False)}
+    return table, label, {_ROWS[name]: int(row) for name, row in zip(ids[:count], below, strict=False)}
 
 
 def _tags(grid: Grid, *, on_left: bool) -> pd.DataFrame:

@@ -23,7 +23,9 @@ def _header(grid: Grid) -> int | None:
     left, below = rows[header][: step + 1], grid.top[header + 1][1]
     annotates = any(words.is_named(name, f"{words.ABOUT_FEATURES}|{_NAME}") for name in left if name)
     of_samples = any(words.is_named(name, f"{words.SAMPLE_ID}|{words.ONLY_SAMPLES}") for name in left[:-1])
-    is_header = annotates and not of_samples and not (left[-1] and words.stem(left[-1]) == words.stem(rows[header][step + 1]))
+    is_header = (
+        annotates and not of_samples and not (left[-1] and words.stem(left[-1]) == words.stem(rows[header][step + 1]))
+    )
     is_data = Kind.TEXT not in parse(below[step + 1 : step + 4]).present
     return header if labelled and filled and is_header and is_data else None
 

@@ -75,7 +75,8 @@ def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used:
         )
     values = np.full((len(samples.names), len(features.names)), np.nan)
     values[samples.codes, features.codes] = grid.numbers(table.rows, [amount])[:, 0]
-    of_samples, of_features, medians, varying = [], [], {}, []
+    of_samples, of_features, varying = [], [], []
+    medians: dict[str, np.ndarray] = {}
     for column in np.setdiff1d(table.columns, [amount, *used]).tolist():
         name, codes = table.names[column], column_codes(table, column)
         if samples.determine(codes) and (codes.any() or is_named(name, ABOUT_SAMPLES)):

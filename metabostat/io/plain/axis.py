@@ -70,9 +70,9 @@ class Axis:
     def where(self, test: Callable[[str], object], among: np.ndarray | None = None) -> np.ndarray:
         """A mask of the names that pass a test. One name stands for its family; `among` saves trying them all."""
         lines = np.arange(len(self.names)) if among is None else np.flatnonzero(among)
-        families, first = np.unique(self.family[lines], return_index=True)
-        passed = np.zeros(len(self.names), dtype=bool)
-        passed[families] = [bool(test(self.names[at])) for at in lines[first].tolist()]
+        member = np.full(self.family.max(initial=0) + 1, -1)
+        member[self.family[lines[::-1]]] = lines[::-1]
+        passed = np.array([at >= 0 and bool(test(self.names[at])) for at in member.tolist()])
         return passed[self.family] if among is None else passed[self.family] & among
 
     def named(self, pattern: str) -> np.ndarray:
