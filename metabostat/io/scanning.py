@@ -52,7 +52,9 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     kept = np.flatnonzero(~numeric[: len(top[-1][1])]).tolist()
     if body is not None and not _has_odd_quoting(body, kept):
         opening.text = _text_columns(top, kept)
-        return _stacked([opening, _scan_columns(body.slice(1), top[-1][0] + 1, gaps, kept)], kept)
+        parts = [opening, *_scan_columns(body.slice(1), top[-1][0] + 1, gaps, kept)]
+        del body  # as large as the table
+        return _stacked(parts, kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
     return _stacked([_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))], kept)
 
@@ -96,7 +98,7 @@ def _has_odd_quoting(body: pa.Table, kept: list[int]) -> bool:
     return any(b'"' in text or b"\n" in text or b"\r" in text for text in texts)
 
 
-def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str], kept: list[int]) -> Scan:
+def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str], kept: list[int]) -> Iterator[Scan]:
     columns = body.columns
     text = {at: columns[at].combine_chunks() for at in kept}
     parsed = {}
@@ -106,13 +108,15 @@ def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str], kept: 
         except pa.ArrowInvalid:
             parsed[at] = parse(cells, gaps)
             columns[at] = pa.array(parsed[at].values)
-    batches = pa.table(columns, names=body.column_names).to_batches()
-    blocks = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches if batch.num_rows]
-    values = blocks[0] if len(blocks) == 1 else np.concatenate([np.empty((0, len(columns))), *blocks])
-    kinds = (values == values) * np.uint8(Kind.INTEGER) + (values > np.floor(values))  # POINT follows INTEGER
-    for at, cells in parsed.items():
-        kinds[:, at] = cells.kinds
-    return Scan(first_line + np.arange(len(values)), np.full(len(values), len(columns)), kinds, values, text)
+    start = 0
+    for batch in filter(len, pa.table(columns, names=body.column_names).to_batches()):
+        rows = slice(start, start := start + batch.num_rows)
+        values = batch.to_tensor(null_to_nan=True).to_numpy()
+        kinds = ~np.isnan(values) * np.uint8(Kind.INTEGER) + (values > np.floor(values))  # POINT follows INTEGER
+        for at, cells in parsed.items():
+            kinds[:, at] = cells.kinds[rows]
+        lines, lengths = first_line + np.arange(rows.start, rows.stop), np.full(len(values), len(columns))
+        yield Scan(lines, lengths, kinds, values, {at: cells[rows] for at, cells in text.items()})
 
 
 def _stacked(parts: list[Scan], kept: list[int]) -> Scan:

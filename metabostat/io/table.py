@@ -47,7 +47,7 @@ class Table:
             self.rows = np.array([*above, *self.rows])
         used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
         self.columns = np.flatnonzero(used)
-        self._check_lengths(ragged, stepped=header is not None)
+        self._check_lengths(ragged, stepped=header is not None and rows is None)
 
     def _body(self, ragged: bool) -> np.ndarray:
         grid = self.grid
@@ -72,7 +72,7 @@ class Table:
     def _check_lengths(self, ragged: bool, *, stepped: bool) -> None:
         """Refuse rows that are longer or shorter than the header, which in an export the rows above it may extend."""
         grid = self.grid
-        heading = grid.kinds[0 if stepped and self.header < len(grid.top) else self.header : self.header + 1]
+        heading = grid.kinds[0 if stepped else self.header : self.header + 1]
         width = np.flatnonzero(heading.any(axis=0))[-1] + 1
         written = grid.kinds[self.rows, width : grid.lengths[self.header]]
         width += int(np.logical_and.accumulate(written.all(axis=0)).sum())  # a full column with an empty heading

@@ -59,7 +59,7 @@ UNIT = (
     r"[yY](?:ears?|rs?|o)?|[mM]o(?:nths?)?|[wW](?:eeks?|ks?)?|[dD](?:ays?)?|[hH](?:ours?|rs?)?|mins?|s|sec|%|°C|mmHg|bpm"
     r"|[cm]?m|[kmnpuµμ]?(?:g|[lL]|mol|IU|U|Osm|cal)(?:/(?:[kdmuµμ]?[glL]|mol|m[2²]|d))?|[mnpuµμ]M|lbs?|K[gG]"
 )
-_CONTROL = re.compile(r"(?i)(?<![a-z])([a-z]?(qc|blk|pool)s?|pooled|solvent|wash|std|standard|nist|ltr)(?![a-z])|blank")
+_BLANK = re.compile(r"(?i)(?<![a-z])((blk|solvent|wash)(?![a-z])|(std|standard)[ _.-]?\d)|blank")
 
 # Single words that make a name a fact about samples, or a statistic of a feature, whatever else it says.
 _SAMPLE_FACTS = re.compile(
@@ -125,12 +125,12 @@ def mentions_statistic(name: str) -> bool:
     return any(map(_STATISTICS.fullmatch, name_words(re.sub(r"(?i)\d[ _.]?min", "", name))))
 
 
-def names_a_control(name: str) -> bool:
-    """Whether a name is that of a blank, QC or data file: "Blank" or "QC_03", but not "in_blank"."""
+def names_a_blank(name: str) -> bool:
+    """Whether a name is that of a blank, a standard or any data file: "Blank" or "Std_3", but not "in_blank"."""
     if without_ending(name) != name:
         return True
-    is_bare = re.fullmatch(r"(?i)((solvent|process|extraction|method|pooled)[ _.-]?)?[a-z]+", name) is not None
-    return _CONTROL.search(name) is not None and (is_bare or re.search(r"\d", name) is not None)
+    is_bare = re.fullmatch(r"(?i)((solvent|process|extraction|method)[ _.-]?)?[a-z]+", name) is not None
+    return _BLANK.search(name) is not None and (is_bare or re.search(r"\d", name) is not None)
 
 
 def names_a_compound(name: str) -> bool:

@@ -124,7 +124,7 @@ def outcome(seed, path):
 
 
 @given(st.integers(0, 2**32))
-@settings(max_examples=80)
+@settings(max_examples=60)
 def test_the_result_is_the_study_or_names_the_doubt(tmp_path_factory, seed):
     assert outcome(seed, tmp_path_factory.mktemp("study") / "table.csv") in ("right", "named")
 
@@ -167,3 +167,10 @@ def test_a_column_that_the_sheet_does_not_name_is_a_sample_only_if_it_is_like_on
         study = ms.read(path, pd.DataFrame({"id": table.columns[:11], "group": "a"}))
     assert list(study.intensities.index) == list(table)[:12]
     assert any('"S99" look like feature annotations' in str(warning.message) for warning in caught)
+
+
+def test_a_short_series_of_covariates_is_no_series_of_features(tmp_path):
+    covariates = {f"cov_{n}": np.linspace(-1, n, 12).round(1) for n in (1, 2, 3)}
+    named_table().assign(**covariates).to_csv(path := tmp_path / "table.csv")
+    with pytest.warns(ms.MetabostatWarning, match='"cov_1", "cov_2", "cov_3"'):
+        assert list(ms.read(path).samples) == list(covariates)

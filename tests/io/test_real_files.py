@@ -125,7 +125,7 @@ def test_isa_sheets_keep_their_rows_and_column_names():
     assert list(fly["Sample Name"]) == [f"fly_head_pos_{n}" for n in range(1, 7)]
     assert fly["Material"].notna().all()
     wide = ms.read(export("metabolights-wide/m_*")).samples
-    assert wide.loc["2", ["Sample Name", "ID", "Male"]].tolist() == ["03000771A", 34, 395]  # line 1112 of the file
+    assert wide.loc["2", ["Sample Name", "ID", "Male"]].tolist() == ["03000771A", "34", 395]  # line 1112 of the file
 
 
 def test_biocrates_marks_its_indicators_and_zero_samples():

@@ -44,11 +44,13 @@ class _Names:
         near_end = _mask(axis, [*lines[:_END], *lines[-_END:]])
         # Of thousands of different names, only some are read.
         read = unsure & (near_end | np.isin(axis.family, spread(np.arange(axis.family.max() + 1), 500)))
-        ids = unsure & axis.has_digit & (axis.family_size > min(10, max(1, len(lines) / 4)))
         clinical = axis.where(words.mentions_clinical_test, read)
         is_lipoprotein_panel = clinical.sum() >= max(8, 0.2 * read.sum())
         facts = axis.where(words.mentions_sample_fact, read & (axis.family_size < len(lines) / 2))
         compounds = axis.where(lambda name: not name or words.names_a_compound(name), read)
+        # A short series beside a longer one, such as PC1 to PC5, may be of covariates.
+        long_enough = min(len(lines) / 2, max(10, min(30, len(lines) / 4)))
+        ids = unsure & axis.in_series & (compounds | (axis.family_size >= long_enough))
         if is_lipoprotein_panel:
             compounds |= clinical
         else:

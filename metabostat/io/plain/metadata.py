@@ -91,5 +91,6 @@ def sample_columns(
     names = [table.names[column] for column in columns]
     text = wordy(*table.grid.tally(table.rows, columns, axis=0)) | np.array([not name for name in names])
     axis = Axis(table.grid, "columns", columns, table.rows, names, text)
-    placed = by_layout & (columns > (others[len(others) // 2] if others else -1))
+    run = np.searchsorted(others, columns)  # the samples are the longest run between the format's own columns
+    placed = by_layout & (run == np.bincount(run).argmax())
     return columns[~find_annotations(axis, known_annotations(axis), sheet, placed=placed)].tolist()

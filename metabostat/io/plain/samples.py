@@ -36,8 +36,8 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: 
     # A failed injection is still a sample, like those with which it shares a name. So is a blank.
     has_alike_kin = np.isin(axis.family, axis.family[alike & unsure])
     strange = unsure & ~listed & (unlike if listed.any() else ~has_alike_kin)
-    control = axis.where(words.names_a_control, strange | ~axis.in_series) & ~statistic
-    strange &= ~control
+    blank = axis.where(words.names_a_blank, strange | ~axis.in_series) & ~statistic
+    strange &= ~blank
     if strange.any() and not listed.any():
         starts = {name[:6] for name in axis.names_of(alike & unsure)}
         numbered_alike = axis.where(lambda name: name[-1:].isdigit() and name[:6] in starts, strange)
@@ -51,7 +51,7 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: 
         summary |= suspect & _computed(axis, samples)
         if (samples & unlike).any():  # blanks may have been left out of a mean
             summary |= suspect & _computed(axis, samples & ~unlike)
-    odd_name = _oddly_named(axis, samples) & ~(listed | like_sample | control)
+    odd_name = _oddly_named(axis, samples) & ~(listed | like_sample | blank)
 
     # Among people's names and initials, "Max" and "RT" may be samples.
     could_be_sample = known & alike & (amid(known) | ((len(axis.across) >= 8) & ~statistic))

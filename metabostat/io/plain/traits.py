@@ -31,6 +31,8 @@ def unlike_features(axis: Axis, tried: np.ndarray, references: np.ndarray) -> tu
     fewer_places, more_places = beyond(places, 3)
     unlike |= (more_places > 0) & (places[len(tried) :].max() == 0)
     unlike |= (fewer_places > 0) & (beyond(digits, 3)[0] > 0)
+    like_ages = (places == 0) & (digits < 2) & (counts >= 8)  # whole numbers below 100
+    unlike |= like_ages[: len(tried)] & ~like_ages[len(tried) :].any()
     unlike |= (values < 0).any(axis=1) & ~(usual < 0).any()
     if len(references) >= 10:
         unlike |= np.maximum(*beyond(np.log(np.maximum(deviation, 1e-9)), 8)) > np.log(3)
