@@ -9,8 +9,6 @@ import pandas as pd
 import metabostat as ms
 from metabostat.datasets.two_groups import correlated_noise
 
-HEADER = "| Job | metabostat | Peer | Its time | Ratio |\n|---|---|---|---|---|"
-
 
 def two_groups(n_samples=150, n_features=650, gaps=0.0):
     """Correlated log2 features, 54% controls, with 15 markers shifted by 0.9 SD."""
