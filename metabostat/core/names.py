@@ -10,7 +10,7 @@ _NAME_COLUMNS = (
     r"compound(name)?|metabolite(name|identification)?|(bio)?chemical(name)?|(common|molecule|lipid|refmet)name",
     r"name|label|identification|annotation",
 )
-_UNNAMED = r"|nan?|null|none|unknown\d*|unidentified"
+_UNNAMED = r"(nan?|null|none|unknown\d*|unidentified)?"
 
 
 def compound_names(features: pd.DataFrame) -> pd.Series:
@@ -20,7 +20,9 @@ def compound_names(features: pd.DataFrame) -> pd.Series:
         for title, column in features.select_dtypes(exclude=["number", "bool"]).items():
             if re.fullmatch(pattern, plain(title)):
                 text = column.dropna().astype(str).str.strip()
-                names = names.fillna(text[[re.fullmatch(_UNNAMED, plain(name)) is None for name in text]])
+                names = names.fillna(
+                    text[~text.str.replace(r"[\s_?.,/()-]+", "", regex=True).str.fullmatch(_UNNAMED, case=False)]
+                )
     return names
 
 
