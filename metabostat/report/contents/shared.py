@@ -119,9 +119,20 @@ def feature_table(
     if annotations.shape[1] < known.shape[1]:
         caption += f" More annotations are in tables/{sheet}.csv."
     formats = formats | dict.fromkeys(annotations.columns, ".10g")  # masses need their digits
-    parts = [table, annotations] if (names == ids).all() else [table, ids.to_frame(name="ID"), annotations]
+    own_ids = table[[]] if (names == ids).all() else ids.to_frame(name="ID")
+    parts = [table, _ions(result, ids) if annotated else table[[]], own_ids, annotations]
     shown = pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(pd.Index(names, name="Feature"))
     return Table(shown, caption, sheet, formats, searchable=True, features=ids.tolist())
+
+
+def _ions(result: HasStudy, ids: pd.Index) -> pd.DataFrame:
+    """The compound and the ion of each feature that shares its compound with others, if the result has `compounds`."""
+    compounds = getattr(result, "compounds", None)
+    if compounds is None:
+        return pd.DataFrame(index=ids)
+    grouped = compounds[compounds["compound"].duplicated(keep=False)].reindex(ids)
+    names = grouped["compound"].map(display_names(result.study.features))
+    return pd.DataFrame({"Ion of": names.to_numpy(), "Ion": grouped["ion"].to_numpy()}).dropna(axis=1, how="all")
 
 
 def _only_repeats(column: pd.Series, names: pd.Series) -> bool:

@@ -38,6 +38,8 @@ def fitted_scores(
     outcome = fitted.outcome
     if labels is not None:
         outcome = pd.Series(align(labels, scores, "labels")).set_axis(scores.index)
+        if isinstance(labels, pd.Series):
+            outcome = outcome.astype(labels.dtype)  # categories keep their order
     if outcome is None:
         style.points(ax, x, y, style.BLUE)
     else:
