@@ -42,8 +42,9 @@ def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoi
         for chart in charts:
             folder.mkdir(exist_ok=True)
             figure, pixels = _drawn(chart)
-            options = {"dpi": DPI, "pil_kwargs": {"compress_level": 3}}
-            compressing.append(pool.submit(imsave, folder / f"{chart.name}.png", pixels, **options))
+            compressing.append(
+                pool.submit(imsave, folder / f"{chart.name}.png", pixels, dpi=DPI, pil_kwargs={"compress_level": 3})
+            )
             figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
             points[chart.name] = figure.named_points()
     for each in compressing:

@@ -34,7 +34,7 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, 
         result = None  # a table's columns would pass for attributes
     settings, objects = _as_json(getattr(result, "settings", {}))
     engines, study = dict(getattr(result, "engines", {})), getattr(result, "study", None)
-    record = {
+    record: dict[str, Any] = {
         "format": RECORD_FORMAT,
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -144,7 +144,7 @@ def _tables_beside(folder: Path, record: dict[str, Any]) -> dict[str, bytes]:
 
 def _workflow(call: str) -> Any:
     """The public function of this name, if it is one that analyses a study."""
-    function = getattr(ms, call) if call in ms.__all__ else None
+    function = getattr(ms, call, None)
     if not inspect.isfunction(function) or list(inspect.signature(function).parameters)[:1] != ["study"]:
         raise InputError(f'The record names the call "{call}", which is not an analysis of a study.')
     return function

@@ -105,7 +105,7 @@ def _features(fitted: Fitted) -> pd.DataFrame:
     return pd.concat(columns, axis=1).loc[ranked].rename_axis("Feature")
 
 
-def _charts(model: object, fitted: Fitted) -> list[Chart]:
+def _charts(model: Any, fitted: Fitted) -> list[Chart]:
     if isinstance(effects := fitted.part("scores"), dict):
         caption = "This effect with the residuals added. It is a fit to all samples, not a validation."
         return [

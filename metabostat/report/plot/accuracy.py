@@ -20,6 +20,14 @@ def confusion(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> groups = study.samples["group"]
+        >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=0, n_repeats=1)
+        >>> ms.plot.confusion(checked).get_ylabel()
+        'True group'
     """
     if isinstance(result, DesignResult):
         return design.confusion(result, factor, given, ax=ax)

@@ -112,6 +112,13 @@ def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None)
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> result = ms.compare_methods(study, "group", arms=["opls_uv"], n_permutations=0, n_repeats=1)
+        >>> ms.plot.changes(result).get_title()
+        'Changes, with 95% intervals'
     """
     style.require(result, Comparison)
     check_count("n_features", n_features, 1)
@@ -153,7 +160,19 @@ def change_measure(result: Comparison) -> str | None:
 
 
 def venn(result: Comparison, methods: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """How many features three methods share; left out, those of the consensus. Returns the axes."""
+    """How many features three methods share; left out, those of the consensus.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> arms = ["opls_uv", "opls_pareto", "fdr_opls_uv"]
+        >>> result = ms.compare_methods(study, "group", arms=arms, n_permutations=0, n_repeats=1)
+        >>> ms.plot.venn(result, arms).get_title()
+        'Features selected'
+    """
     style.require(result, Comparison)
     return draw_venn(_selections(result, result.voters if methods is None else methods), ax)
 
@@ -171,6 +190,14 @@ def overlap(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> arms = ["opls_uv", "opls_pareto", "fdr_opls_uv"]
+        >>> result = ms.compare_methods(study, "group", arms=arms, n_permutations=0, n_repeats=1)
+        >>> ms.plot.overlap(result).get_title()
+        'Features selected together'
     """
     style.require(result, Comparison)
     check_count("n_sets", n_sets, 1)

@@ -28,6 +28,13 @@ def fitted_scores(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
+        >>> ms.plot.fitted_scores(model).get_title()
+        'Fitted scores (PLSDA)'
     """
     fitted, ax = fitted_of(result, method, "scores"), style.axes(ax)
     scores = _plane(fitted, "scores")
@@ -50,7 +57,18 @@ def fitted_scores(
 
 
 def loadings(result: object, method: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
-    """Each feature's loadings on the components of the score plot, with the farthest named. Returns the axes."""
+    """Each feature's loadings on the components of the score plot, with the farthest named.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
+        >>> ms.plot.loadings(model).get_title()
+        'Loadings (PLSDA)'
+    """
     fitted, ax = fitted_of(result, method, "loadings"), style.axes(ax)
     table, title = _plane(fitted, "loadings"), f"Loadings ({style.text(fitted.name)})"
     if table.empty:
@@ -95,6 +113,13 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.OPLSDA(1).fit(study.intensities, study.samples["group"])
+        >>> ms.plot.s_plot(model).get_ylabel()
+        'Correlation'
     """
     fitted, ax = fitted_of(result, method, "s_plot"), style.axes(ax)
     table, title = fitted.part("s_plot"), f"S-plot ({style.text(fitted.name)})"
@@ -123,6 +148,13 @@ def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: 
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
+        >>> ms.plot.vip(model).get_title()
+        'VIP for PLSDA'
     """
     check_count("n_features", n_features, 1)
     if isinstance(result, DesignResult):

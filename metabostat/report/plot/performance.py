@@ -42,6 +42,14 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> groups = study.samples["group"]
+        >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=0, n_repeats=1)
+        >>> ms.plot.opls_scores(checked).get_ylabel()
+        'Held-out score (0 reference, 1 case)'
     """
     checked, name = _validation(result, method)
     if checked.confusion is None:
@@ -70,6 +78,14 @@ def predicted(result: Validated, method: str | None = None, *, response: int = 0
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> X, y = study.intensities, study.features["mz"] @ study.intensities.T
+        >>> checked = ms.validate(ms.PLS(2), X, y, n_permutations=0, n_repeats=1)
+        >>> ms.plot.predicted(checked).get_ylabel()
+        'Predicted value'
     """
     checked, name = _validation(result, method)
     if checked.confusion is not None:
@@ -97,7 +113,18 @@ def confusion_of(result: Validated, method: str | None, ax: Axes | None) -> Axes
 
 
 def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
-    """Each method's held-out Q² (± SD over repeats), beside its apparent Q² if it has one. Returns the axes."""
+    """Each method's held-out Q² (± SD over repeats), beside its apparent Q² if it has one.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> result = ms.compare_methods(study, "group", arms=["opls_uv"], n_permutations=0, n_repeats=1)
+        >>> ms.plot.q2(result).get_xlabel()
+        'Q²'
+    """
     style.require(result, Comparison, Validation)
     if isinstance(result, Comparison):
         summary = result.summary.rename(index=titles_of(result))
@@ -119,7 +146,19 @@ def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
 
 
 def permutation_null(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The Q² of the whole procedure on shuffled labels, and on the real ones with the same folds. Returns the axes."""
+    """The Q² of the whole procedure on shuffled labels, and on the real ones with the same folds.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> groups = study.samples["group"]
+        >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=19, n_repeats=1)
+        >>> ms.plot.permutation_null(checked).get_xlabel()
+        'Held-out Q²'
+    """
     checked, name = _validation(result, method)
     return null_histogram(style.axes(ax), checked.null, checked.q2_tested, checked.p, name, "Held-out Q²")
 
@@ -147,6 +186,14 @@ def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None)
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> groups = study.samples["group"]
+        >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=0, n_repeats=1)
+        >>> ms.plot.roc(checked).get_title()
+        'Held-out ROC (AUC)'
     """
     (checked, name), ax = _validation(result, method), style.axes(ax)
     if not checked.rocs:

@@ -53,6 +53,12 @@ def pca(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> result = ms.inspect(ms.datasets.simulate_study(n_features=30))
+        >>> ms.plot.pca(result, "group").get_title()
+        'PCA after correction, by group'
     """
     if isinstance(result, BaseEstimator):
         return fitted_scores(result, labels=colour_by, ax=ax)
@@ -100,7 +106,17 @@ def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) 
 
 
 def qc_cv(result: HasQuality, *, ax: Axes | None = None) -> Axes:
-    """The share of features under each QC CV, before correction and on held-out QCs after it. Returns the axes."""
+    """The share of features under each QC CV, before correction and on held-out QCs after it.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> result = ms.inspect(ms.datasets.simulate_study(n_features=30))
+        >>> ms.plot.qc_cv(result).get_title()
+        'Precision of the QCs'
+    """
     style.require_parts(result, "prepared")
     ax, title, prepared = style.axes(ax), "Precision of the QCs", result.prepared
     stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.RED, "--")]
@@ -139,6 +155,12 @@ def drift(
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> result = ms.inspect(ms.datasets.simulate_study(n_features=30))
+        >>> ms.plot.drift(result).get_xlabel()
+        'Injection'
     """
     style.require_parts(result, "prepared")
     ax, study, prepared = style.axes(ax, 3.4), result.study, result.prepared
@@ -151,7 +173,7 @@ def drift(
     before = study.subset(after.index, [feature]).observed[feature]
     values, order = after if corrected else before, _positions(result, after.index)
     is_qc = study.roles[values.index] == "qc"
-    entries = [(style.points(ax, order[~is_qc], values[~is_qc], style.SKY, size=14), "Sample")]
+    entries: list[tuple[Any, str]] = [(style.points(ax, order[~is_qc], values[~is_qc], style.SKY, size=14), "Sample")]
     if is_qc.any():
         entries.append((style.points(ax, order[is_qc], values[is_qc], style.INK, "D", 16), "QC"))
     if study.batch is not None:

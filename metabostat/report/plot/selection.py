@@ -26,6 +26,13 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.LassoLogistic(penalty=2.0, engine="native").fit(study.intensities, study.samples["group"])
+        >>> ms.plot.lasso_path(model).get_title()
+        'LASSO path, to λ = 2'
     """
     fitted, ax, title = fitted_of(result, method, "path"), style.axes(ax), "LASSO path"
     path, penalty = fitted.part("path"), fitted.part("penalty")
@@ -62,9 +69,19 @@ def _path_name(column: object, names: pd.Series) -> object:
 
 
 def coefficients(result: object, method: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
-    """The largest standardised coefficients of a fitted LASSO, or of a comparison's. Returns the axes.
+    """The largest standardised coefficients of a fitted LASSO, or of a comparison's.
 
     With several classes, each feature's bar is that of the class in which its coefficient is largest.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> model = ms.LassoLogistic(penalty=2.0, engine="native").fit(study.intensities, study.samples["group"])
+        >>> ms.plot.coefficients(model).get_title()
+        'Coefficients (LassoLogistic)'
     """
     check_count("n_features", n_features, 1)
     fitted, ax = fitted_of(result, method, "standardised_coef"), style.bar_axes(ax, n_features)
@@ -94,6 +111,13 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> shares = ms.bootstrap_selection(ms.PLSDA(1), study.intensities, study.samples["group"], n_resamples=20)
+        >>> ms.plot.selection_frequency(shares).get_xlabel()
+        'Share of resamples'
     """
     check_count("n_features", n_features, 1)
     ax, title, names, marked = style.bar_axes(ax, n_features), "Selection in resamples", pd.Series(dtype=str), None

@@ -30,6 +30,13 @@ def box_plot(result: object, feature: str | None = None, factor: str | None = No
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> result = ms.compare_methods(study, "group", arms=["opls_uv"], n_permutations=0, n_repeats=1)
+        >>> ms.plot.box_plot(result, result.markers.index[0]).get_xlabel()
+        'group'
     """
     profiles = profiles_of(result, factor)
     feature = style.choose_feature(feature, profiles.values.columns, profiles.features)
@@ -107,6 +114,13 @@ def heat_map(result: object, factor: str | None = None, *, n_features: int = 25,
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> result = ms.compare_methods(study, "group", arms=["opls_uv"], n_permutations=0, n_repeats=1)
+        >>> ms.plot.heat_map(result, n_features=10).get_title()
+        'The 10 leading features'
     """
     check_count("n_features", n_features, 1)
     profiles = profiles_of(result, factor)

@@ -35,6 +35,13 @@ def volcano(result: object, term: str | None = None, *, n_labels: int = 6, ax: A
 
     Returns:
         The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=30)
+        >>> tests = ms.univariate_tests(study, "group", "control")
+        >>> ms.plot.volcano(tests).get_xlabel()
+        'log₂ fold change, case over control'
     """
     raise InputError(f"A volcano plot needs a test of each feature, which a {type(result).__name__} does not hold.")
 
