@@ -26,8 +26,8 @@ def means_by(codes: Array, values: Array) -> Array:
         return sums_by(codes, np.where(seen, values, 0.0)) / sums_by(codes, seen.astype(float))
 
 
-class Adjustment:
-    """The projection that removes an intercept, the covariates and, if there are `units`, each one's own mean.
+class Projection:
+    """Removes an intercept, the covariates and, if there are `units`, each one's own mean.
 
     Attributes:
         basis: Rows × orthonormal columns that span the intercept and the covariates, as centred within the units.

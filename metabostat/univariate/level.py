@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.adjustment import Adjustment
+from metabostat.univariate.adjustment import Projection
 
 FEWEST_FEATURES = 20
 SUSPECT, CLEAR = 0.1, 0.01
@@ -55,26 +55,26 @@ class OverallLevel:
     def __init__(self, X: Array, others: Array | None = None, units: Array | None = None) -> None:
         usable = (np.isnan(X).mean(axis=0) <= 1 - _LEAST_PRESENT) & (np.fmax.reduce(X) > np.fmin.reduce(X))
         values = X[:, np.flatnonzero(usable)[:: 1 + usable.sum() // _MOST_FEATURES]]
-        self._adjustment, self._enough = Adjustment(len(X), others, units), values.shape[1] >= FEWEST_FEATURES
+        self._projection, self._enough = Projection(len(X), others, units), values.shape[1] >= FEWEST_FEATURES
         if not self._enough:
             return
         seen = ~np.isnan(values)
         centred = np.where(seen, values - np.nanmean(values, axis=0), 0.0)
         rough = (centred.sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
         self._values = np.where(seen, centred, rough)
-        self._residuals = self._adjustment.residuals(self._values)
+        self._residuals = self._projection.residuals(self._values)
         self._typical_squares = np.median((self._residuals**2).sum(axis=0))
-        self._rough = self._adjustment.residuals(rough)
+        self._rough = self._projection.residuals(rough)
         self._own_squares = ((self._residuals - self._rough) ** 2).sum(axis=0)
 
     def following(self, term: Array) -> Level | None:
         """The level, if it may follow the term (rows × columns) closely enough to make false hits."""
         if not self._enough or not self._typical_squares > 0:
             return None
-        columns = self._adjustment.residuals(np.asarray(term, dtype=float))
+        columns = self._projection.residuals(np.asarray(term, dtype=float))
         axes, sizes, _ = np.linalg.svd(columns, full_matrices=False)
         axes = axes[:, sizes > 1e-7 * sizes[0]]
-        rank, df = axes.shape[1], self._adjustment.df - axes.shape[1]
+        rank, df = axes.shape[1], self._projection.df - axes.shape[1]
         if rank < 1 or df < 1:
             return None
         weights, lopsided = self._weights(axes, df)
@@ -85,7 +85,7 @@ class OverallLevel:
         if not p < SUSPECT:
             return None
         # Many small true changes in one direction pull the mode a little way after them.
-        negligible, size = _NEGLIGIBLE * np.sqrt(self._typical_squares / self._adjustment.df), np.sqrt(explained)
+        negligible, size = _NEGLIGIBLE * np.sqrt(self._typical_squares / self._projection.df), np.sqrt(explained)
         if size - np.clip(lopsided @ common / size, 0, negligible) < negligible:
             return None
         return Level(self._values @ weights, np.linalg.lstsq(columns, level)[0], p)

@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.univariate import guard
-from metabostat.univariate.adjustment import Adjustment
+from metabostat.univariate.adjustment import Projection
 from metabostat.univariate.independent import satterthwaite
 from metabostat.univariate.models.fits import TTests
 from metabostat.univariate.models.linear import fit_linear, least_squares
@@ -83,9 +83,9 @@ class LinearTests:
     """
 
     def __init__(self, X: Array, covariates: Array | None, test: str, units: Array | None, *, exact: bool) -> None:
-        self._adjustment, self._test, self._exact = Adjustment(len(X), covariates, units), test, exact
-        X, absorbed = self._adjustment.within_units(X)
-        basis = self._adjustment.basis
+        self._projection, self._test, self._exact = Projection(len(X), covariates, units), test, exact
+        X, absorbed = self._projection.within_units(X)
+        basis = self._projection.basis
         null = least_squares(X, basis, columns=_NO_COLUMNS)
         self._seen = (~np.isnan(null.residuals)).astype(float)
         self._residuals = np.nan_to_num(null.residuals) * (null.fits.variance > 0)[:, None]
@@ -100,7 +100,7 @@ class LinearTests:
 
     def run(self, classes: Array, family: Array, *, full: bool) -> Tested:
         fit, sizes = self._fit(indicators(classes), family), np.bincount(classes)
-        is_default = self._test in ("auto", "guarded-tree") and self._adjustment.units is None
+        is_default = self._test in ("auto", "guarded-tree") and self._projection.units is None
         ratios = guard.ratios_to_guard(fit.squares, fit.df, sizes) if is_default else None
         scales = np.ones(len(sizes)) if ratios is None else ratios
         variance, df, name = fit.within(scales), fit.total_df, LINEAR_MODELS[0]
@@ -122,7 +122,7 @@ class LinearTests:
         return replace(tested, details=_details(fit)) if full else tested
 
     def _fit(self, member: Array, family: Array) -> _Fit:
-        adjusted = self._adjustment.residuals(member[:, 1:])
+        adjusted = self._projection.residuals(member[:, 1:])
         (n, k), count = member.shape, adjusted.shape[1]
         by_group = (member[:, :, None] * adjusted[:, None, :]).reshape(n, -1)
         cross = (self._residuals @ by_group)[family].reshape(-1, k, count)
@@ -148,7 +148,7 @@ class LinearTests:
     def _products_with_gaps(self, member: Array, adjusted: Array, features: Array) -> tuple[Array, Array]:
         seen = self._seen[features].T > 0
         own = [
-            least_squares(np.where(seen, column[:, None], np.nan), self._adjustment.basis, columns=_NO_COLUMNS)
+            least_squares(np.where(seen, column[:, None], np.nan), self._projection.basis, columns=_NO_COLUMNS)
             for column in adjusted.T
         ]
         columns = np.nan_to_num([each.residuals for each in own])

@@ -6,7 +6,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.univariate import guard
-from metabostat.univariate.adjustment import Adjustment, with_intercept
+from metabostat.univariate.adjustment import Projection, with_intercept
 from metabostat.univariate.linear import LinearTests
 from metabostat.univariate.models.fits import TTests
 from metabostat.univariate.models.linear import least_squares
@@ -56,7 +56,7 @@ class MixedTests:
         The two are those within and between subjects. It is 1 where all the information lies in one of them.
         """
         observations, count = self._observations, term.shape[1]
-        within = Adjustment(len(term), observations.covariates, observations.units)
+        within = Projection(len(term), observations.covariates, observations.units)
         columns = within.residuals(term)
         share = np.clip(np.einsum("fab,ab->f", unscaled, columns.T @ columns) / count, 0, 1)
         df_within, df_between = max(within.df - count, 1), max(observations.units.max() - count, 1)

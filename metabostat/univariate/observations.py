@@ -4,7 +4,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.core.design import Design
-from metabostat.univariate.adjustment import Adjustment, means_by
+from metabostat.univariate.adjustment import Projection, means_by
 
 _MOSTLY_WITHIN, _PASSES = 0.85, 4
 _FEWEST_LINKS = 8
@@ -52,7 +52,7 @@ class Observations:
         """
         if nuisance is None or not self.repeated:
             return None, None if nuisance is None else nuisance[self.first]
-        basis = Adjustment(len(nuisance), nuisance).basis[:, 1:]
+        basis = Projection(len(nuisance), nuisance).basis[:, 1:]
         within = self._within(basis)
         shares, axes = np.linalg.eigh(within.T @ within)
         inner, outer = basis @ axes[:, shares > _MOSTLY_WITHIN], basis @ axes[:, shares <= _MOSTLY_WITHIN]
@@ -75,7 +75,7 @@ class Observations:
     @property
     def covariates_vary_in_pairs(self) -> bool:
         """Whether anything is left to adjust for once each replicate is compared with itself."""
-        return Adjustment(len(self.units), self.covariates, self.units).basis.shape[1] > 1
+        return Projection(len(self.units), self.covariates, self.units).basis.shape[1] > 1
 
 
 def indicators(classes: Array) -> Array:

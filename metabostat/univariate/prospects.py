@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.adjustment import Adjustment
+from metabostat.univariate.adjustment import Projection
 from metabostat.univariate.models.linear import least_squares
 
 _MARGIN = 1.5
@@ -21,14 +21,14 @@ class Prospects:
 
     Args:
         X: Observations × features.
-        adjustment: What the tests take out of it.
+        projection: What the tests take out of it.
         by_ranks: Whether rank tests are among them.
     """
 
-    def __init__(self, X: Array, adjustment: Adjustment, *, by_ranks: bool) -> None:
-        self._adjustment = adjustment
-        X, absorbed = adjustment.within_units(X)
-        null = least_squares(X, adjustment.basis, columns=slice(0))
+    def __init__(self, X: Array, projection: Projection, *, by_ranks: bool) -> None:
+        self._projection = projection
+        X, absorbed = projection.within_units(X)
+        null = least_squares(X, projection.basis, columns=slice(0))
         self._seen = (~np.isnan(X)).astype(float)
         self._tables = [np.nan_to_num(null.residuals.T), *([_centred_ranks(X)] if by_ranks else [])]
         self._df = np.maximum(null.fits.df_residual - absorbed - 1, 1)
@@ -44,7 +44,7 @@ class Prospects:
         return (fdtrc(1, self._df.max(), ordered[:, ranks - 1]) <= _MARGIN * fdr * thresholds).any(axis=1)
 
     def _largest(self, case: Array) -> Array:
-        contrast = self._adjustment.residuals(case.T).T
+        contrast = self._projection.residuals(case.T).T
         groups = np.stack([1 - case, case])
         reach, counts = (groups * contrast**2) @ self._seen, groups @ self._seen
         n = counts.sum(axis=0)

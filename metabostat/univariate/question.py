@@ -162,11 +162,12 @@ def set_up(study: Study | Prepared, question: Question, *, allow_many: bool = Tr
     require_column(study.samples, question.group, "group")  # before any filter can fail
     contrast = (question.group, question.reference, question.case)
     follows_recipe = question.test == "auto" or question.recipe is not None
+    decisions: tuple[str, ...] = ()
     if not follows_recipe:
         observed = study.observed
         groups = find_groups(_without_empty_samples(study, observed), *contrast, allow_many=allow_many)
         values, features, ledger = _as_given(study, observed, groups.labels.index), observed.columns, _NO_LEDGER
-        adjust_batch, decisions = False, ()
+        adjust_batch = False
     else:
         prepared = prepare(study, question.recipe)
         groups = find_groups(prepared.study, *contrast, allow_many=allow_many)

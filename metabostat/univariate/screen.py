@@ -6,7 +6,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.core.design import Design
-from metabostat.univariate.adjustment import Adjustment
+from metabostat.univariate.adjustment import Projection
 from metabostat.univariate.battery import Battery
 from metabostat.univariate.guard import SMALL_GROUP
 from metabostat.univariate.plan import Kind, Options
@@ -80,5 +80,5 @@ class Screen:
     def _prospects(self) -> Prospects:
         values, plan = self._battery.values, self._battery.plan
         units = plan.observations.units if plan.observations.paired else None
-        adjustment = Adjustment(len(values), plan.observations.covariates, units)
-        return Prospects(values, adjustment, by_ranks=plan.kind in (Kind.INDEPENDENT, Kind.PAIRED))
+        projection = Projection(len(values), plan.observations.covariates, units)
+        return Prospects(values, projection, by_ranks=plan.kind in (Kind.INDEPENDENT, Kind.PAIRED))

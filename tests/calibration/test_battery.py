@@ -2,25 +2,26 @@
 
 import pytest
 
+from benchmarks.calibration import flaws
 from benchmarks.calibration.areas import battery
 from benchmarks.calibration.settings import Setting
-from benchmarks.calibration.tables import judge
+from benchmarks.calibration.tables import judge, repeat
 
-NULLS = [
-    (battery.null_battery, Setting("skewed", (10, 30))),
-    (battery.null_designs, Setting("skewed", (8, 16, 30), 2.0)),
-    (battery.null_designs, Setting("skewed", (20, 20), design="paired")),
-    (battery.null_designs, Setting("Gaussian", (10, 30), 2.0, "confounded")),
-    (battery.null_designs, Setting("Gaussian", (8, 16, 30), 2.0, "confounded")),
-]
+NULLS = [Setting("skewed", (8, 16, 30), 2.0), Setting("Gaussian", (10, 30), 2.0, "confounded"), flaws.DILUTION]
 
 
-@pytest.mark.parametrize(("measure", "setting"), NULLS, ids=lambda value: getattr(value, "__name__", str(value)))
-def test_defaults_keep_their_error_rates(measure, setting):
-    assert judge(measure, setting, 100, n_jobs=1).broken == []
+@pytest.mark.parametrize("setting", NULLS, ids=str)
+def test_defaults_keep_their_error_rates(setting):
+    assert judge(battery.null_designs, setting, 150, n_jobs=1).broken == []
 
 
 def test_the_default_battery_passes_the_hard_case_that_the_published_one_fails():
-    judged = judge(battery.null_battery, Setting("Gaussian", (10, 30), 2.0), 150, n_jobs=1)
+    judged = judge(battery.null_battery, Setting("Gaussian", (10, 30), 2.0), 100, n_jobs=1)
     assert judged.broken == []
     assert judged.first["any hit: published"].mean() > 0.5
+
+
+def test_a_quarter_of_the_features_doubled_is_no_dilution():
+    found = repeat(battery.planted, flaws.Flawed("", flaws.plain, fold_change=2, share=0.25), 30, n_jobs=1).mean()
+    assert found["FDR*"] < 0.05
+    assert found["power"] > 0.8

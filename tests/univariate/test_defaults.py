@@ -199,3 +199,11 @@ def test_skipping_hopeless_labellings_loses_no_hit(name):
     np.testing.assert_array_equal(hopeful < 0.2, every < 0.2)
     assert (every < 0.2).any()
     assert (np.nanmin(hopeful, axis=1) == 1).any()
+
+
+@pytest.mark.parametrize("name", ["batches", "dilute", "near_the_limit"])
+def test_compare_methods_reports_the_same_table(name):
+    study = replace(FLAWED[name], fold_change=0.25, share=0.2).draw(30, 0)[0]
+    result = ms.compare_methods(study, "group", arms=["opls_uv"], n_repeats=1, n_permutations=0, n_jobs=1)
+    alone, columns = ms.univariate_tests(study, "group"), ["p", "q", "log2_fold_change"]
+    np.testing.assert_allclose(result.univariate[columns], alone.loc[alone["test"] != "dropped", columns])
