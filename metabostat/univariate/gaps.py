@@ -34,9 +34,10 @@ def below_limit(X: Array) -> Array:
     if not found.any():
         return found
     found[found] = np.fmax.reduce(X[:, found]) > np.fmin.reduce(X[:, found])
-    if _sharpness(X, found)[0] > _UNCUT:
+    perhaps_random = found & ~_beyond_chance(n_gaps, len(X), _random_rate(X))
+    if _sharpness(X, perhaps_random)[0] > _UNCUT:
         return found
-    found &= _beyond_chance(n_gaps, len(X), _random_rate(X))
+    found &= ~perhaps_random
     if _sharpness(X, found)[1] < _CUT_OFF - _UNCUT:
         found &= _beyond_chance(n_gaps, len(X), MOST_RATE)
     return found

@@ -160,7 +160,7 @@ def test_the_screen_on_all_rows_is_the_table(name):
     table, codes, names = setup.table(), setup.groups.codes.to_numpy(), setup.values.table.columns
     screen = Screen(setup.values.table.to_numpy(), setup.design, codes, codes.max() + 1, guard_level=True)
     p, q = np.array(screen.run(codes[None], names.isin(table.index)[None]))[:, 0, names.isin(table.index)]
-    if table.attrs["method"]["kind"] == "mixed":
+    if name in ("crossover", "missing_visits", "partly_paired"):
         assert stats.pearsonr(np.log(p), np.log(table["p"])).statistic > 0.85
     else:
         np.testing.assert_allclose(q, table["q"], rtol=1e-6)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from metabostat.kernels.sorting import sort_features
 
 
-@given(st.integers(1, 300), st.sampled_from([0, 1e-15, 1e-12, 1]), st.integers(0, 99))
+@given(st.integers(1, 300), st.sampled_from([0.0, 1e-15, 1e-12, 1.0]), st.integers(0, 99))
 def test_values_that_differ_only_in_their_last_bits_are_sorted_too(n, step, seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-2, 3, (n, 4)) + step * rng.integers(9, size=(n, 4))
