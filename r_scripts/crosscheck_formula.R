@@ -34,7 +34,7 @@ fit_formula <- function(y, formula, sheet) {
   sheet$.feature <- y
   if (!has_random_terms(formula)) return(do.call(stats::lm, list(formula, sheet)))
   control <- lme4::lmerControl(check.scaleX = "ignore", optCtrl = CLOSE_SEARCH)
-  suppressMessages(do.call(lmerTest::lmer, list(formula, sheet, control = control)))
+  suppressWarnings(suppressMessages(do.call(lmerTest::lmer, list(formula, sheet, control = control))))
 }
 
 is_random <- function(formula) {

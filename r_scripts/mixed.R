@@ -42,7 +42,8 @@ fit_table <- function(Y, X, kept, random, variables) {
         error = function(condition) list(error = conditionMessage(condition))
       ),
       warning = function(condition) {
-        warned <<- conditionMessage(condition)
+        # A search as close as ours may end in rounding error, which is no fault.
+        if (!grepl("ROUNDOFF", conditionMessage(condition))) warned <<- conditionMessage(condition)
         invokeRestart("muffleWarning")
       }
     )

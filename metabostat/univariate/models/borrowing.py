@@ -93,8 +93,11 @@ def _allow_for_spreads(found: Borrowed, values: Array, factors: pd.DataFrame) ->
     for name, column in factors.items():
         member = np.eye(len(column.cat.categories))[column.cat.codes].T
         df, sizes = member @ freedom, member.sum(axis=1)
+        variances = member @ squares / np.maximum(df, 1)
+        if found.model.subjects is not None:  # a subject's samples know little more about the spread than one does
+            df *= ((sums_by(found.model.subjects, member.T) > 0).sum(axis=0) / sizes)[:, None]
         usable = (df >= 1).all(axis=0)
-        ratios = typical_ratios((member @ squares)[:, usable] / df[:, usable], df[:, usable])
+        ratios = typical_ratios(variances[:, usable], df[:, usable])
         if ratios is None:
             continue
         apart, least_df = ratios.max() / ratios.min(), np.median(df, axis=1).min().round(6)
