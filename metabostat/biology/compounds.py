@@ -20,6 +20,10 @@ from metabostat.io.peaks import with_standard_columns
 from metabostat.preprocess.annotation import polarity_signs
 
 NO_PLACE, TOO_FEW_SAMPLES = "not grouped: no m/z or retention time", "not grouped: too few samples"
+METHODS = (
+    "Isotopes, adducts and in-source fragments were grouped into compounds without labels, by retention time, mass "
+    "difference and correlation over the samples, wherever features had an m/z and a retention time."
+)
 _MOST_SAMPLES = 300
 
 

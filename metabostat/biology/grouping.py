@@ -12,7 +12,7 @@ from metabostat.biology.links import Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
-_CLEAR_MARGIN = 0.75
+_CLEAR_MARGIN = 0.55
 
 
 class _Groups:
@@ -91,9 +91,8 @@ def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: 
 
 def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
     """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
-    both = [
-        [read_peaks(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], sign) for sign in (1, -1)] for own in groups
-    ]
+    known = [(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own]) for own in groups]
+    both = [[read_peaks(*group, sign) for sign in (1, -1)] for group in known]
     margins = np.array([positive.score - negative.score for positive, negative in both])
     votes = [(margins > _CLEAR_MARGIN).sum(), (margins < -_CLEAR_MARGIN).sum()]
     is_negative = np.full(len(both), votes[1] > votes[0])

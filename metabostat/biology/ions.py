@@ -51,7 +51,8 @@ _FURTHER = {
 _PLAINEST = {1: "M+H", -1: "M-H"}
 _COMMON = {"M+H": 3.0, "M-H": 3.0, "M+Na": 2.0, "M+NH4": 1.5, "M+FA-H": 1.5, "M+Cl": 1.5, "M+Ac-H": 1.4}
 """One of these is in any group whose adducts can be named. The weights settle which reading is likelier."""
-_ADDUCT_WEIGHT, _LOSS_WEIGHT = 1.2, 1.0
+_ADDUCT_WEIGHT, _LOSS_WEIGHT = 1.1, 1.0
+_HEIGHT_POWER = 0.3
 
 CARBON = 1.003355
 _ISOTOPES = [
@@ -127,13 +128,16 @@ class Reading:
     score: float
 
 
-def read_peaks(mz: Array, signs: Array, tolerance: Array, sign: int) -> Reading:
-    """The likeliest reading of a group's monoisotopic peaks, where those of unknown polarity have this `sign`."""
+def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, sign: int) -> Reading:
+    """The likeliest reading of a group's monoisotopic peaks, where those of unknown polarity have this `sign`.
+
+    Explaining a strong peak counts for more. `heights` are natural logs.
+    """
     possible = np.where(signs == 0, sign, signs)[:, None] == _SIGNS
     masses = ((mz[:, None] - _SHIFTS[_ANCHORS]) / _MULTIPLES[_ANCHORS])[possible[:, _ANCHORS]]
     errors = np.abs(masses[:, None, None] * _MULTIPLES + _SHIFTS - mz[:, None])
     weights = (errors <= tolerance[:, None] * np.maximum(_MULTIPLES, 1)) * possible * _WEIGHTS
-    by_ion = weights.max(axis=1)
+    by_ion = (weights * np.exp(_HEIGHT_POWER * (heights - heights.max()))[:, None]).max(axis=1)
     scores = by_ion.sum(axis=1) * (np.count_nonzero(by_ion, axis=1) > 1)
     best = scores.argmax()
     if not scores[best]:

@@ -8,6 +8,7 @@ from metabostat.report.plot.accuracy import confusion
 from metabostat.report.plot.comparison import changes, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
+from metabostat.report.plot.enrichment import enrichment, set_members
 from metabostat.report.plot.formulas import forest, trajectories
 from metabostat.report.plot.panels import (
     calibration,
@@ -36,6 +37,7 @@ __all__ = [
     "confusion",
     "decision_curve",
     "drift",
+    "enrichment",
     "factor_null",
     "fitted_scores",
     "forest",
@@ -58,6 +60,7 @@ __all__ = [
     "roc",
     "s_plot",
     "selection_frequency",
+    "set_members",
     "trajectories",
     "venn",
     "vip",

@@ -53,7 +53,7 @@ def assemble(
     cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
     engines, verdicts = _engines(setup, summary), set(summary["verdict"])
     return Comparison(
-        headline=(*text.headline(setup, summary, markers, null.smallest_p), *cautions),
+        headline=(*text.headline(setup, summary, markers, resampled.compounds, null.smallest_p), *cautions),
         cautions=cautions,
         decisions=tuple(text.decisions(main)),
         evidence=None if "not tested" in verdicts else "evidence" in verdicts,
@@ -65,6 +65,7 @@ def assemble(
         voters=tuple(tables.voters(arms)),
         markers=markers,
         marker_titles={column.name: column.title for column in columns},
+        compounds=resampled.compounds,
         univariate=main.tests.loc[main.in_study_order].rename_axis("feature"),
         effects=effects_of(main.tests, consensus.index) if target.outcome.kind == TWO_GROUPS else None,
         annotations=matches,
@@ -99,11 +100,21 @@ def assemble(
 
 
 def _marker_columns(setup: Setup, reported: dict[str, Reported], resampled: Resampled) -> list[MarkerColumn]:
-    columns = []
+    columns, compounds = [], resampled.compounds
+    has_groups = not compounds["representative"].all()
     for name, arm in setup.procedure.arms.items():
         columns += arm.marker_columns(name, reported[name].estimator)
         if name in resampled.frequencies:
-            columns.append(MarkerColumn(f"{name}_frequency", f"{arm.title} frequency", resampled.frequencies[name]))
+            shares = resampled.frequencies[name]
+            columns.append(MarkerColumn(f"{name}_frequency", f"{arm.title} frequency", shares["feature"]))
+            if has_groups:
+                title = f"{arm.title} frequency, any ion"
+                columns.append(MarkerColumn(f"{name}_compound_frequency", title, shares["compound"]))
+    if has_groups:
+        columns += [
+            MarkerColumn("ion_of", "Ion of", compounds["compound"]),
+            MarkerColumn("ion", "Ion", compounds["ion"]),
+        ]
     return columns
 
 

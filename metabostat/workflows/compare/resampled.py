@@ -11,9 +11,10 @@ from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
-from metabostat.resampling.bootstrap import selection_frequency
+from metabostat.resampling.bootstrap import resampled_selections
 from metabostat.resampling.cross_validation import HeldOut, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
+from metabostat.univariate.adjustment import sums_by
 from metabostat.workflows.compare.setup import Analysis, Setup
 
 
@@ -48,14 +49,22 @@ class Plan:
 
 @dataclass(frozen=True)
 class Resampled:
-    """Each arm's held-out results, their permutation test, and the selection frequencies of some arms."""
+    """Each arm's held-out results, their permutation test, and the selection frequencies of some arms.
+
+    Attributes:
+        frequencies: By feature, the share of resamples that select that `feature`, and any ion of its `compound`.
+        compounds: The table of `group_features`.
+    """
 
     held_out: list[HeldOut]
     null: Null
-    frequencies: dict[str, pd.Series]
+    frequencies: dict[str, pd.DataFrame]
+    compounds: pd.DataFrame
 
 
-def resample(setup: Setup, plan: Plan, partitions: list[Array], n_jobs: int | None) -> Resampled:
+def resample(
+    setup: Setup, plan: Plan, partitions: list[Array], compounds: pd.DataFrame, n_jobs: int | None
+) -> Resampled:
     procedure, seed = setup.procedure, setup.main.seed
     held_out = cross_validate(procedure, procedure.data, partitions, select=True, n_jobs=n_jobs)
     null = Null.untested(len(setup.names))
@@ -65,16 +74,24 @@ def resample(setup: Setup, plan: Plan, partitions: list[Array], n_jobs: int | No
         )
         null = permutation_null(procedure, procedure.data, partitions[0], shuffles, n_jobs=n_jobs)
     frequencies = {
-        name: _bootstrap(setup.analysis_of(name), name, plan.n_bootstraps, n_jobs)
+        name: _bootstrap(setup.analysis_of(name), name, plan.n_bootstraps, compounds, n_jobs)
         for name, arm in procedure.arms.items()
         if arm.bootstrapped
     }
-    return Resampled(held_out, null, frequencies)
+    return Resampled(held_out, null, frequencies, compounds)
 
 
-def _bootstrap(analysis: Analysis, name: str, count: int, n_jobs: int | None) -> pd.Series:
+def _bootstrap(analysis: Analysis, name: str, count: int, compounds: pd.DataFrame, n_jobs: int | None) -> pd.DataFrame:
     if not count:
-        return pd.Series(dtype=float)
+        return pd.DataFrame(columns=["feature", "compound"], dtype=float)
     fold, passed = analysis.screened.fold, analysis.screened.passed[0]
     data = replace(fold.data, X=np.ascontiguousarray(fold.X[:, passed]), names=fold.data.names[passed])
-    return selection_frequency(analysis.arms[name].learner(data, analysis.seed), data, count, analysis.seed, n_jobs)
+    compound, learner = (
+        pd.factorize(compounds.loc[data.names, "compound"])[0],
+        analysis.arms[name].learner(data, analysis.seed),
+    )
+    counts = np.zeros((len(data.names), 2))
+    for selected in resampled_selections(learner, data, count, analysis.seed, n_jobs):
+        counts[:, 0] += selected.sum(axis=0)
+        counts[:, 1] += (sums_by(compound, selected.T.astype(float)) > 0).sum(axis=1)[compound]
+    return pd.DataFrame(counts / count, data.names, ["feature", "compound"])

@@ -18,7 +18,7 @@ from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
 
 _OF_METHODS = ["n_selected", "n_selected_null", "r2y", "q2", "q2_apparent", "auc", "p", "stability", "verdict"]
-_OF_MARKERS = ["higher_in", "log2_fold_change", "slope", "effect_size", "q", "n_methods", "consensus"]
+_OF_MARKERS = ["higher_in", "log2_fold_change", "slope", "effect_size", "q", "n_methods", "consensus", "ion_of"]
 _MARKERS_SHOWN = 15
 
 
@@ -44,7 +44,10 @@ class Comparison(Result):
         voters: `opls_uv`, `fdr_opls_uv` and `lasso`, as far as they were run; without any, all the arms.
         markers: For each feature that passed the filters, best first: the arms that select it, the battery's
             verdict, VIPs, the LASSO's coefficient and bootstrap frequency, identical features and annotations.
+            Where ions were grouped it also has `ion_of` (the compound), `ion`, and `lasso_compound_frequency`: the
+            share of resamples that select any ion of that compound.
         marker_titles: What a reader calls each column that an arm added to `markers`.
+        compounds: The table of `group_features`: which features are ions of one compound.
         univariate: The whole table of each feature's own test.
         effects: Effect sizes with intervals, and power, for the consensus of two groups; otherwise None.
         annotations: Every match of a selected feature to the compound table, or None without one.
@@ -90,6 +93,7 @@ class Comparison(Result):
     voters: tuple[str, ...]
     markers: pd.DataFrame
     marker_titles: dict[str, str]
+    compounds: pd.DataFrame
     univariate: pd.DataFrame
     effects: pd.DataFrame | None
     annotations: pd.DataFrame | None

@@ -9,6 +9,7 @@ import pandas as pd
 from metabostat import r
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import Arms, build_arms
+from metabostat.biology.compounds import group_features
 from metabostat.core import splits
 from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_choice, check_count
@@ -140,7 +141,7 @@ def compare_methods(
             _require_published_design(setup)
         partitions = plan.partitions(setup.procedure.data, study, seed)
         with checkpointed(checkpoint, *recording.identity(setup), partitions, n_permutations, n_bootstraps):
-            resampled = resample(setup, plan, partitions, n_jobs)
+            resampled = resample(setup, plan, partitions, group_features(study), n_jobs)
         settings |= vars(plan) | recording.contrast(question, setup.main.target)
         return assemble(study, setup, resampled, matches, settings, recording.obstacles(arms, extra_arms))
 

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
-from metabostat.core.result import counted as counted
+from metabostat.core.result import counted
 from metabostat.models.overview import Overview
 from metabostat.workflows.compare.setup import Analysis, Setup
 from metabostat.workflows.compare.tables import ALPHA, best_arm, voters
@@ -12,24 +13,28 @@ from metabostat.workflows.compare.tables import ALPHA, best_arm, voters
 _NAMED = 5
 
 
-def headline(setup: Setup, summary: pd.DataFrame, markers: pd.DataFrame, smallest_p: float) -> list[str]:
+def headline(
+    setup: Setup, summary: pd.DataFrame, markers: pd.DataFrame, compounds: pd.DataFrame, smallest_p: float
+) -> list[str]:
     """Is there evidence, which features differ and how, and how well they predict."""
     main = setup.main
     hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values("p", kind="stable")
-    sentences = _evidence(main, summary, len(hits), smallest_p)
+    sentences = _evidence(main, summary, hits.index, compounds, smallest_p)
     names = display_names(main.prepared.study.features)
     for words, features in main.target.directions(hits).items():
         if len(features):
-            sentences.append(f"{words}: {listed(names[features], _NAMED)}.")
+            sentences.append(f"{words}: {listed(names[one_per_compound(compounds, features)], _NAMED)}.")
     sentences.append(_performance(setup, summary))
     if len(hits):
-        sentences.append(_consensus(setup, int(markers["consensus"].sum())))
+        sentences.append(_consensus(setup, markers.index[markers["consensus"]], compounds))
     if (summary["verdict"] == "no evidence").all():
         sentences.append("Without evidence, the models' own lists should not be read as markers.")
     return sentences
 
 
-def _evidence(main: Analysis, summary: pd.DataFrame, n_hits: int, smallest_p: float) -> list[str]:
+def _evidence(
+    main: Analysis, summary: pd.DataFrame, hits: pd.Index, compounds: pd.DataFrame, smallest_p: float
+) -> list[str]:
     claim, p = main.target.claim(main.design), summary["p_adjusted"].min()
     if adjusted := main.design.nuisance.names:
         claim += f", adjusted for {listed(adjusted)}"
@@ -38,11 +43,13 @@ def _evidence(main: Analysis, summary: pd.DataFrame, n_hits: int, smallest_p: fl
         tested += " over all methods"
     if p <= smallest_p:
         tested += ", the least that these shuffles can give"
+    n_hits = len(hits)
     verb = "have" if n_hits > 1 else "has"
     listing = f"{n_hits or 'none'} of {counted(len(main.passed), 'feature')} {verb} q < {main.testing.fdr:g}"
+    listing += in_compounds(compounds, hits)
     reason = "no method predicts better than the mean" if p <= ALPHA else tested
     if (summary["verdict"] == "evidence").any():
-        sentences = [f"There is evidence that the features {claim}: {listing}, and they predict ({tested})."]
+        sentences = [f"There is evidence that the features {claim} ({tested}): {listing}."]
         if not n_hits:
             sentences = [f"There is evidence that the features {claim} ({tested}), although {listing}."]
     elif (summary["verdict"] == "not tested").any():
@@ -68,7 +75,8 @@ def _performance(setup: Setup, summary: pd.DataFrame) -> str:
         text = f"No method is clearly the best: they have a held-out Q² of {_span(summary['q2'])}"
         return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
     row = summary.loc[name]
-    text = f"The {'best ' if len(summary) > 1 else ''}method, {name}, has a held-out Q² of {row['q2']:z.2f}"
+    title = setup.procedure.arms[name].title
+    text = f"The {'best ' if len(summary) > 1 else ''}method ({title}) has a held-out Q² of {row['q2']:z.2f}"
     if pd.isna(row["auc"]):
         return f"{text}."
     return f"{text} and {auc} of {row['auc']:.2f} (95% interval {row['auc_low']:.2f} to {row['auc_high']:.2f})."
@@ -78,9 +86,11 @@ def _span(values: pd.Series) -> str:
     return " to ".join(dict.fromkeys(f"{value:z.2f}" for value in (values.min(), values.max())))
 
 
-def _consensus(setup: Setup, count: int) -> str:
-    names = ", ".join(voters(setup.procedure.arms))
-    return f"The consensus, a short list of the hits that the models select too ({names}), has {count or 'none'}."
+def _consensus(setup: Setup, features: pd.Index, compounds: pd.DataFrame) -> str:
+    arms = setup.procedure.arms
+    titles = "; ".join(arms[name].title for name in voters(arms))
+    count = f"{len(features) or 'none'}{in_compounds(compounds, features)}"
+    return f"The consensus, a short list of the hits that the models select too ({titles}), has {count}."
 
 
 def decisions(main: Analysis) -> list[str]:

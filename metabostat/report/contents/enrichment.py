@@ -1,0 +1,70 @@
+"""The report of an enrichment."""
+
+from functools import partial
+
+import pandas as pd
+
+from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.methods.enrichment import enrichment_methods
+from metabostat.report.plot.enrichment import enrichment, set_members
+from metabostat.workflows.enrichment.result import Enrichment
+
+_TITLES = {
+    "n_compounds": "Compounds",
+    "n_hits": "Hits",
+    "direction": "Direction",
+    "q": "q",
+    "p": "p",
+    "leading": "Leading members",
+    "n_unmatched": "Not matched",
+}
+_MOST_TERMS_DRAWN, _MOST_SETS_DRAWN = 6, 6
+
+
+@document_of.register
+def enrichment_report(result: Enrichment) -> Document:
+    """The sets, the members of those that stand out, and what did not match."""
+    table = pd.DataFrame(result)
+    by_term = table if table.index.nlevels > 1 else pd.concat({next(iter(result.contrasts)): table}, names=["term"])
+    tested = by_term.dropna(subset="p")
+    hits = tested[tested["q"] < result.settings["fdr"]]
+    sections = [_term_section(result, tested, term, number) for number, term in enumerate(tested.index.unique("term"))]
+    if len(hits):
+        caption = "Each member's score is about standard normal where nothing changes."
+        charts = [
+            Chart(f"members_{number}", f"{name}. {caption}", partial(set_members, result, name, term))
+            for number, (term, name) in enumerate(hits.index[:_MOST_SETS_DRAWN], start=1)
+        ]
+        sections.append(Section("The members of the leading sets", [charts]))
+    return Document(
+        title="Enrichment of sets",
+        answer=result.headline,
+        tone="found" if len(hits) else "none",
+        decisions=result.decisions,
+        sections=[*sections, _matching_section(result)],
+        sheets=[
+            Sheet("sets", f"A row per set. {' '.join(result.contrasts.values())}", table),
+            Sheet("members", "Each tested compound of each set, with its score.", result.members),
+            Sheet("not_matched", "The members that took no part, and why.", result.not_matched),
+        ],
+        methods=enrichment_methods(result),
+    )
+
+
+def _term_section(result: Enrichment, tested: pd.DataFrame, term: str, number: int) -> Section:
+    shown = tested.xs(term)[list(_TITLES)].rename(columns=_TITLES).rename_axis("Set")
+    caption = f"{result.contrasts[term]} Hits are the compounds that pass the FDR on their own."
+    blocks: list[Block] = [Table(shown, caption, "sets", searchable=True)]
+    if number < _MOST_TERMS_DRAWN:
+        caption = "The sets with the smallest q, each with its number of compounds."
+        blocks.insert(0, [Chart(f"sets_{number + 1}", caption, partial(enrichment, result, term))])
+    return Section(f"Sets: {term}", blocks)
+
+
+def _matching_section(result: Enrichment) -> Section:
+    lost = result.not_matched.groupby(["member", "reason"], sort=False)["set"].nunique().rename("Sets").reset_index()
+    blocks: list[Block] = ["Every member matched a tested compound.", Bullets(result.notes)]
+    if len(lost):
+        caption = "Each member that took no part, and the number of sets that list it."
+        blocks = [blocks[1], Table(lost.rename(columns=str.capitalize), caption, "not_matched", searchable=True)]
+    return Section("What did not match", blocks)

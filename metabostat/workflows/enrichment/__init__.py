@@ -1,0 +1,1 @@
+"""Which sets of compounds change more than the rest?"""

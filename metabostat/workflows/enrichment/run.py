@@ -1,0 +1,132 @@
+"""Which sets of compounds change more than the rest?"""
+
+from numbers import Real
+from os import PathLike, fspath
+
+import numpy as np
+import pandas as pd
+
+from metabostat.biology.compounds import group_features
+from metabostat.biology.sets import Sets, match_sets
+from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.splits import fixed_seed
+from metabostat.resampling.parallel import one_blas_thread
+from metabostat.univariate.fdr import benjamini_hochberg
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.enrichment import text
+from metabostat.workflows.enrichment.result import Enrichment
+from metabostat.workflows.enrichment.tables import Background, Findings, findings_for
+from metabostat.workflows.enrichment.terms import Term, terms_of
+from metabostat.workflows.features.result import FeatureFits
+
+_COLUMNS = [
+    *("n_compounds", "n_hits", "direction", "higher_in", "score", "p", "q"),
+    *("leading", "n_unmatched", "unmatched", "reason"),
+]
+
+
+def enrich(
+    result: Comparison | DesignResult | FeatureFits,
+    sets: Sets,
+    *,
+    term: str | None = None,
+    min_size: int = 3,
+    fdr: float = 0.05,
+    n_permutations: int = 1999,
+    random_state: int | None = 0,
+) -> Enrichment:
+    """Test which sets of compounds, such as pathways or classes, change more than the other measured compounds.
+
+    Labels are shuffled as the study's design allows, so sets of correlated compounds are not favoured. Every
+    compound's score is used, and not only a list of hits. Several ions of one compound count once.
+
+    Args:
+        result: That of `compare_methods`, `analyse_design` or `fit_features`.
+        sets: {set: members}; a GMT file; a column of the feature sheet, where ";" or "|" parts several sets; or
+            "lipid class", which is read from shorthand names. Members are feature IDs, names in any case, or HMDB,
+            KEGG, ChEBI, PubChem, LIPID MAPS or CAS IDs or InChIKeys that the feature sheet has.
+        term: One factor, interaction or term of a design or a formula. Left out, all of them.
+        min_size: The fewest tested compounds in a set that is tested.
+        fdr: The q under which the headline names a set.
+        n_permutations: Shuffles of the labels. More sets do not need more.
+        random_state: The seed. None draws one, which the result records.
+
+    Returns:
+        A DataFrame with a row per set: its `direction`, `p`, `q`, `leading` members and `unmatched` ones. It also has
+        a `headline` and the full tables `members` and `not_matched`; see `Enrichment`.
+
+    Raises:
+        InputError: If the sets cannot be read, or none of their members matches a feature.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> fit = ms.fit_features(ms.datasets.simulate_ions(shift=2), "group")
+        >>> table = ms.enrich(fit, "pathway", term="group")
+        >>> table.loc[table["q"] < 0.05, "higher_in"].to_dict()
+        {'pathway 1': 'case'}
+    """
+    terms = _chosen(terms_of(result), term)
+    check_count("min_size", min_size, 2)
+    check_count("n_permutations", n_permutations, 19)
+    if not (isinstance(fdr, Real) and 0 < fdr < 1):
+        raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    seed = fixed_seed(None, "seed") if random_state is None else random_state
+    check_count("random_state", seed)
+    matched = match_sets(sets, result.study.features)
+    with one_blas_thread():
+        background = Background(result.study, group_features(result.study), matched)
+        findings = {
+            each.name: findings_for(each, background, min_size=min_size, n_permutations=n_permutations, seed=seed)
+            for each in terms
+        }
+    table, not_matched = _set_table(findings), _stacked({name: each.unmatched for name, each in findings.items()})
+    n_members = len({member for members in matched.members.values() for member in members})
+    settings = {"sets": fspath(sets) if isinstance(sets, str | PathLike) else matched.source}
+    return Enrichment.of(
+        table if term is None and not isinstance(result, Comparison) else table.droplevel("term"),
+        headline=tuple(text.headline(table, terms, findings, fdr)),
+        members=_stacked({name: each.members for name, each in findings.items()}),
+        not_matched=not_matched,
+        contrasts={each.name: text.contrast(each) for each in terms},
+        background=_background_table(terms, findings),
+        source=matched.source,
+        decisions=(*result.design.decisions, *text.decisions(terms, findings)),
+        notes=(*matched.notes, *text.matching_notes(table, not_matched, n_members)),
+        settings=settings | {"min_size": min_size, "fdr": fdr, "n_permutations": n_permutations, "random_state": seed},
+    )
+
+
+def _chosen(terms: list[Term], name: str | None) -> list[Term]:
+    if not terms:
+        raise InputError('The formula has no term to test. Fit one such as "group".')
+    if name is not None and name not in (names := [each.name for each in terms]):
+        raise InputError(f'The result has no term "{name}". It has {listed(names)}.')
+    return [each for each in terms if name in (None, each.name)]
+
+
+def _set_table(findings: dict[str, Findings]) -> pd.DataFrame:
+    """Sets with the same tested compounds are one hypothesis."""
+    table = pd.concat({name: each.sets for name, each in findings.items()}, names=["term"])
+    table = table.reindex(columns=[*_COLUMNS, "distinct"])
+    hypothesis = table.groupby(["term", "distinct"], dropna=False).ngroup().to_numpy()
+    first = np.unique(hypothesis, return_index=True)[1]
+    table["q"] = benjamini_hochberg(table["p"].to_numpy()[first])[hypothesis]
+    for words in ("direction", "higher_in", "leading"):
+        table[words] = table[words].astype(object).where(table[words].notna(), "")
+    return table.sort_index().sort_values(["p", "score"], ascending=[True, False], kind="stable")[_COLUMNS]
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    filled = {name: table for name, table in tables.items() if len(table)} or tables
+    return pd.concat(filled, names=["term"]).reset_index("term").reset_index(drop=True)
+
+
+def _background_table(terms: list[Term], findings: dict[str, Findings]) -> pd.DataFrame:
+    rows = [
+        (found.n_background, found.n_shuffles, term.is_rotated, found.level_follows)
+        for term, found in zip(terms, findings.values(), strict=True)
+    ]
+    return pd.DataFrame(
+        rows, pd.Index(findings, name="term"), ["n_compounds", "n_shuffles", "rotations", "level_follows"]
+    )
