@@ -12,7 +12,6 @@ from metabostat.biology.links import Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
-_CLEAR_MARGIN = 0.55
 
 
 class _Groups:
@@ -93,11 +92,11 @@ def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
     """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
     known = [(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own]) for own in groups]
     both = [[read_peaks(*group, sign) for sign in (1, -1)] for group in known]
-    margins = np.array([positive.score - negative.score for positive, negative in both])
-    votes = [(margins > _CLEAR_MARGIN).sum(), (margins < -_CLEAR_MARGIN).sum()]
+    leanings = np.array([positive.support - negative.support for positive, negative in both])
+    votes = [leanings.clip(min=0).sum(), -leanings.clip(max=0).sum()]
     is_negative = np.full(len(both), votes[1] > votes[0])
     if 2 * min(votes) >= max(votes):
-        is_negative = np.where(np.abs(margins) > _CLEAR_MARGIN, margins < 0, is_negative)
+        is_negative = np.where(leanings == 0, is_negative, leanings < 0)
     return [pair[int(side)] for pair, side in zip(both, is_negative, strict=True)]
 
 

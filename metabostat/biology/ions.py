@@ -51,6 +51,9 @@ _FURTHER = {
 _PLAINEST = {1: "M+H", -1: "M-H"}
 _COMMON = {"M+H": 3.0, "M-H": 3.0, "M+Na": 2.0, "M+NH4": 1.5, "M+FA-H": 1.5, "M+Cl": 1.5, "M+Ac-H": 1.4}
 """One of these is in any group whose adducts can be named. The weights settle which reading is likelier."""
+_TELLING = dict.fromkeys(("M+Na", "M+K", "M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"), 1.0)
+_TELLING |= {"M+NH4": 0.3, "M+FA-H": 0.3}
+"""How much an ion says for its polarity. The last two could be a loss of ammonia or formic acid in the other."""
 _ADDUCT_WEIGHT, _LOSS_WEIGHT = 1.1, 1.0
 _HEIGHT_POWER = 0.3
 
@@ -108,6 +111,8 @@ def _steps() -> list[Step]:
             continue
         multiple = second.multiple / first.multiple
         shift = second.shift - multiple * first.shift
+        if {first.name, second.name} == {"M+FA-H", "M+Ac-H"}:  # that is CH2, as between homologues
+            continue
         step = Step(multiple, abs(shift) if multiple == 1 else shift, (first.sign, second.sign))
         steps.setdefault((step.multiple, round(step.shift, 4), first.sign), step)
     isotopes = [Step(1.0, shift, isotope=name) for name, shift in _ISOTOPES]
@@ -121,11 +126,11 @@ _ANCHORS = np.flatnonzero([ion.name in _COMMON for ion in IONS])
 
 @dataclass(frozen=True)
 class Reading:
-    """A neutral mass, the ion that each peak then is ("" if none), and how plausible that is."""
+    """A neutral mass, the ion that each peak then is ("" if none), and how much those say for their polarity."""
 
     mass: float
     ions: list[str]
-    score: float
+    support: float
 
 
 def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, sign: int) -> Reading:
@@ -143,4 +148,8 @@ def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, sign: 
     if not scores[best]:
         return Reading(np.nan, [""] * len(mz), 0.0)
     ions = [IONS[row.argmax()].name if row.any() else "" for row in weights[best]]
-    return Reading(float(masses[best]), ions, float(scores[best]))
+    return Reading(
+        float(masses[best]),
+        ions,
+        sum(_TELLING.get(ion, 0) for ion in set(ions)) if set(ions) & set(_PLAINEST.values()) else 0.0,
+    )

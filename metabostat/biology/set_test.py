@@ -30,69 +30,80 @@ class SetTests:
 
 
 def judge_sets(batches: Iterable[Scores], members: csr_array) -> SetTests:
-    """Test sets for a common shift, where scores have a sign, and for changes in any direction.
+    """Test sets for a common shift and for members that part ways; where scores have no sign, for their size.
 
     Args:
         batches: The scores of the real labels, and then of shuffles.
         members: Sets × compounds, of ones. Each set has at least two members, and leaves some compounds out.
     """
-    size, shift, fingerprints = _Lead(members, squared=True), [_Lead(members), _Lead(members)], []
+    leads, moments, real = [], [], None
     for scores in batches:
-        size.add(scores.size)
-        if scores.signed is not None:
-            shift[0].add(scores.signed)
-            shift[1].add(-scores.signed)
-        fingerprints.append(scores.size @ (2 + np.sin(np.arange(members.shape[1]))))
-    # A shuffle that repeats the real labels, or their mirror image, would put a floor under every p.
-    prints = np.concatenate(fingerprints)
-    distinct = np.sort(np.unique((prints / (prints.mean() or 1)).round(10), return_index=True)[1])
-    statistics = [size.standardised(distinct)]
-    if shift[0].leads:
-        statistics.append(np.maximum(*(each.standardised(distinct) for each in shift)))
-    p = len(statistics) * np.min([pooled_p(each) for each in statistics], axis=0)
-    return SetTests(np.max([each[:, 0] for each in statistics], axis=0), np.minimum(p, 1), size.real, len(distinct) - 1)
-
-
-class _Lead:
-    """How far each set's mean score lies above both the other compounds' and no change.
-
-    The strongest member is left out of the mean, so that no single compound makes a set.
-    """
-
-    def __init__(self, members: csr_array, *, squared: bool = False) -> None:
-        self._members, self._squared = members, squared
-        self._n_inside = np.diff(members.indptr)[:, None]
-        self._n_outside = members.shape[1] - self._n_inside
-        self.leads: list[Array] = []
-        self._moments: list[Array] = []
-
-    def add(self, scores: Array) -> None:
-        members = self._members
-        if not self.leads:
-            self.real = scores[0].copy()
-        self._moments.append(np.array([scores.mean(axis=1), scores.var(axis=1)]))
-        for run in chunks(len(scores), max(1, _VALUES_AT_ONCE // members.nnz)):
-            by_compound = np.ascontiguousarray(scores[run.start : run.stop].T)
-            sums = members @ by_compound
-            strongest = np.maximum.reduceat(by_compound[members.indices], members.indptr[:-1])
-            inside = (sums - strongest) / (self._n_inside - 1)
-            outside = (by_compound.sum(axis=0) - sums) / self._n_outside
-            if self._squared:
-                lead = np.sqrt(inside.clip(min=0)) - np.sqrt(outside.clip(min=1))
+        real = scores.size[0].copy() if real is None else real
+        moments.append(_moments(scores))
+        for run in chunks(len(scores.size), max(1, _VALUES_AT_ONCE // members.nnz)):
+            if scores.signed is None:
+                leads.append(_lead_in_size(members, scores.size[run].T.copy()))
             else:
-                lead = inside - outside.clip(min=0)
-            self.leads.append(lead.astype(np.float32))
+                leads.append(_signed_leads(members, scores.signed[run].T.copy()))
+    assert real is not None
+    prints, mean_size, variance_of_size, variance = np.hstack(moments)
+    # A shuffle that repeats the real labels, or their mirror image, would put a floor under every p.
+    distinct = np.sort(np.unique((prints / (prints.mean() or 1)).round(10), return_index=True)[1])
+    of_roots, *of_means = np.concatenate(leads, axis=2)[:, :, distinct]
+    root_excess = _excess(variance_of_size[distinct]) / (4 * mean_size[distinct].clip(min=1))  # the delta method
+    statistics = [_standardised(of_roots, root_excess, members)]
+    if of_means:
+        statistics.append(np.maximum(*(_standardised(each, _excess(variance[distinct]), members) for each in of_means)))
+    p = len(statistics) * np.min([pooled_p(each) for each in statistics], axis=0)
+    return SetTests(np.max([each[:, 0] for each in statistics], axis=0), np.minimum(p, 1), real, len(distinct) - 1)
 
-    def standardised(self, labellings: Array) -> Array:
-        """Sets × these labellings, the real one first."""
-        leads = np.hstack(self.leads)[:, labellings]
-        means, variances = np.hstack(self._moments)[:, labellings]
-        excess = np.maximum(variances - np.median(variances), 0)
-        if self._squared:
-            excess /= 4 * means.clip(min=1)  # the variance of a root, by the delta method
-        of_random_sets = (excess * (1 / self._n_inside + 1 / self._n_outside)).astype(np.float32)
-        variance = leads.var(axis=1, keepdims=True) + of_random_sets
-        return (leads - leads.mean(axis=1, keepdims=True)) / np.sqrt(np.maximum(variance, 1e-12))
+
+def _moments(scores: Scores) -> Array:
+    """For each labelling: a fingerprint, the mean and the variance of the sizes, and the variance of the signed."""
+    size = scores.size
+    variance = np.zeros(len(size)) if scores.signed is None else scores.signed.var(axis=1)
+    return np.array([size @ (2 + np.sin(np.arange(size.shape[1]))), size.mean(axis=1), size.var(axis=1), variance])
+
+
+def _lead_in_size(members: csr_array, size: Array) -> Array:
+    """From compounds × labellings: how far each set's root mean size lies above the rest's and no change.
+
+    Here and below a set's strongest member is left out, so that no single compound makes a set.
+    """
+    n, sums = np.diff(members.indptr)[:, None], members @ size
+    inside = (sums - np.maximum.reduceat(size[members.indices], members.indptr[:-1])) / (n - 1)
+    outside = (size.sum(axis=0) - sums) / (len(size) - n)
+    return np.array([np.sqrt(inside.clip(min=0)) - np.sqrt(outside.clip(min=1))], dtype=np.float32)
+
+
+def _signed_leads(members: csr_array, signed: Array) -> Array:
+    """The same for the standard deviation within each set, and for its mean, upwards and downwards.
+
+    What correlated members share hides a change in some of them from the mean, but not from the deviation.
+    """
+    n, gathered = np.diff(members.indptr)[:, None], signed[members.indices]
+    highest, lowest = (each.reduceat(gathered, members.indptr[:-1]) for each in (np.maximum, np.minimum))
+    sums, squares = members @ signed, members @ signed**2
+    mean_outside = (signed.sum(axis=0) - sums) / (len(signed) - n)
+    size_outside = ((signed**2).sum(axis=0) - squares) / (len(signed) - n)
+    odd = np.where(highest + lowest > 2 * sums / n, highest, lowest)
+    variance = (squares - odd**2 - (sums - odd) ** 2 / (n - 1)) / np.where(n > 2, n - 2, np.inf)
+    spread = (np.sqrt(variance.clip(min=0)) - np.sqrt(size_outside.clip(min=1))) * (n > 2)
+    up = (sums - highest) / (n - 1) - mean_outside.clip(min=0)
+    down = mean_outside.clip(max=0) - (sums - lowest) / (n - 1)
+    return np.array([spread, up, down], dtype=np.float32)
+
+
+def _excess(variances: Array) -> Array:
+    """How much more the compounds differ from each other under each labelling than under a typical one."""
+    return np.maximum(variances - np.median(variances), 0)
+
+
+def _standardised(leads: Array, excess: Array, members: csr_array) -> Array:
+    n = np.diff(members.indptr)[:, None]
+    of_random_sets = (excess * (1 / n + 1 / (members.shape[1] - n))).astype(np.float32)
+    variance = leads.var(axis=1, keepdims=True) + of_random_sets
+    return (leads - leads.mean(axis=1, keepdims=True)) / np.sqrt(np.maximum(variance, 1e-12))
 
 
 def pooled_p(statistics: Array) -> Array:

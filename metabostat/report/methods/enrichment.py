@@ -8,12 +8,13 @@ def enrichment_methods(result: Enrichment) -> list[str]:
     """What the sets were, and how they were tested."""
     settings, background = result.settings, result.background
     tests = [
-        "Each compound was scored against the labels, and each set by the mean score of its members, without the "
-        "strongest, less that of the other compounds. This was done for the size of the scores and, where they had a "
-        "sign, for their direction; with both, the smaller p was doubled.",
-        "The statistic was standardised by its variance under shuffled labels plus that of sets drawn at random, and "
-        f"compared with up to {settings['n_permutations']} shuffles that respected subjects, batches and covariates "
-        f"(seed {settings['random_state']}). A set that exceeded all its own shuffles was ranked among those of all sets.",
+        "Each compound was scored against the labels. A set was described, without its strongest member, by the mean "
+        "and the standard deviation of its members' scores, and the smaller of their two p-values was doubled; where "
+        "scores had no sign, by their root mean square.",
+        "The set's lead over the other compounds was standardised by its variance under shuffled labels plus that of "
+        f"sets drawn at random, and compared with up to {settings['n_permutations']} shuffles that respected subjects, "
+        f"batches and covariates (seed {settings['random_state']}).",
+        "A set that exceeded all its own shuffles was ranked among those of all sets.",
     ]
     if background["rotations"].any():
         tests.append("Where the labels had too few arrangements, random rotations took the place of shuffles.")

@@ -1,0 +1,109 @@
+"""Reading sets, and finding their members among the features."""
+
+import pandas as pd
+import pytest
+
+from metabostat import InputError
+from metabostat.biology.lipids import read_lipid
+from metabostat.biology.sets import match_sets
+
+FEATURES = pd.DataFrame(
+    [
+        ("D-Glucose", "HMDB00122", "C00031", 5793, "CHEBI:4167", "WQZGKKKJIJFFOK-GASJEMHNSA-N"),
+        ("Citric acid [M-H]-", "HMDB0000094", "C00158", 311, "CHEBI:30769", None),
+        ("L-Alanine", None, None, None, "CHEBI:16977|CHEBI:16449", None),
+        ("PC(16:0/18:1)", None, None, None, None, None),
+        ("α-Ketoglutarate*", None, None, None, None, None),
+        ("Leucine/Isoleucine", None, None, None, None, None),
+    ],
+    ["glc", "cit", "ala", "pc", "akg", "leu"],
+    ["name", "HMDB", "KEGG ID", "PubChem CID", "database_identifier", "InChIKey"],
+)
+
+
+@pytest.mark.parametrize(
+    ("member", "expected"),
+    [
+        *[(each, ["glc"]) for each in ("glc", "GLUCOSE", "d-glucose", "HMDB0000122", "hmdb00122", "cpd:C00031")],
+        *[(each, ["glc"]) for each in ("CID 5793", 5793, 5793.0, "chebi:4167", "WQZGKKKJIJFFOK-UHFFFAOYSA-N")],
+        *[(each, ["cit"]) for each in ("citrate", "HMDB00094", "C00158")],
+        *[(each, ["ala"]) for each in ("Alanine", "CHEBI:16449")],
+        *[(each, ["pc"]) for each in ("PC 18:1_16:0", "PC 34:1", "PC aa C34:1")],
+        ("alpha-ketoglutaric acid", ["akg"]),
+        ("L-Isoleucine", ["leu"]),
+        *[(each, []) for each in ("D-Alanine", "WQZGKKKJIJFFOK-SVZMEOIVSA-N", "PC O-34:1", "HMDB0001220", "CID:4167")],
+    ],
+)
+def test_a_member_is_found_under_any_spelling_and_no_other(member, expected):
+    assert next(iter(match_sets({"set": [member, "cit"]}, FEATURES).members["set"].values())) == expected
+
+
+def test_bare_numbers_are_read_in_one_way():
+    matched = match_sets({"set": [4167, 30769, 311]}, FEATURES)
+    assert matched.members["set"] == {"4167": ["glc"], "30769": ["cit"], "311": []}
+    assert "ChEBI" in matched.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *[(each, "PC 34:1") for each in ("PC34:1", "PC.34.1.", "1-palmitoyl-2-oleoyl-GPC (16:0/18:1)", "16:0-18:1 PC")],
+        *[(each, "PE O- 34:2") for each in ("PE(P-34:1)", "PE O-16:1_18:1", "PE 34:1p", "PE ae C34:2")],
+        *[(each, "LPC 18:0") for each in ("lysoPC a C18:0", "LPC(18:0/0:0)", "1-stearoyl-GPC (18:0)")],
+        *[(each, "TG 52:2") for each in ("TAG52:2-FA16:0", "TG 52:2|TG 16:0_18:1_18:1")],
+        *[(each, "Cer 34:1") for each in ("Cer(d18:1/16:0)", "Cer 18:1;O2/16:0")],
+        ("Hex2Cer d18:1/24:0", "Hex2Cer 42:1"),
+        *[(each, None) for each in ("M123T45", "citrate", "12:30", "PC1", "181.07@3.5")],
+    ],
+)
+def test_lipid_names(name, expected):
+    lipid = read_lipid(name)
+    assert (lipid and lipid.sum_composition) == expected
+
+
+def test_columns_and_lipid_classes():
+    features = FEATURES.assign(pathway=["Glycolysis; TCA", "TCA", "Glycine, serine and others", None, "", ["TCA"]])
+    found = {name: list(members) for name, members in match_sets("pathway", features).members.items()}
+    assert found == {"Glycolysis": ["glc"], "TCA": ["glc", "cit", "leu"], "Glycine, serine and others": ["ala"]}
+    assert match_sets(features["pathway"], features).members == match_sets("pathway", features).members
+    assert match_sets("lipid_class", features).members == {"PC": {"pc": ["pc"]}}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_gmt(tmp_path, encoding):
+    text = '# a comment\r\nTCA, upper\t\tcitrate\t"α-ketoglutarate"\t\t\r\n\r\nrest\tna\t2,3-diol; other\t C00031 \r\n'
+    (path := tmp_path / "sets.gmt").write_bytes(text.encode(encoding))
+    assert match_sets(path, FEATURES).members == {
+        "TCA, upper": {"citrate": ["cit"], "α-ketoglutarate": ["akg"]},
+        "rest": {"2,3-diol; other": [], "C00031": ["glc"]},
+    }
+
+
+def test_a_gmt_without_descriptions_is_noticed(tmp_path):
+    (path := tmp_path / "sets.gmt").write_text("TCA\tcitrate\tglucose\n")
+    assert '"citrate"' in match_sets(path, FEATURES).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a,b,citrate\n", "line 1.*tabs"), ("a\t\tcitrate\na\t\tglucose\n", "line 2.*also called"), ("", "no set")],
+)
+def test_bad_gmt_files(tmp_path, text, message):
+    (path := tmp_path / "sets.gmt").write_text(text)
+    with pytest.raises(InputError, match=message):
+        match_sets(path, FEATURES)
+
+
+@pytest.mark.parametrize(
+    ("sets", "message"),
+    [
+        ("pathway", "neither a file nor a column"),
+        ({"a": "citrate"}, "must be a list"),
+        ({"a": ["urea"]}, "No member of any set matches"),
+        ({}, "no set"),
+        (["citrate"], "got list"),
+    ],
+)
+def test_bad_sets(sets, message):
+    with pytest.raises(InputError, match=message):
+        match_sets(sets, FEATURES)

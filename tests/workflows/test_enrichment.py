@@ -1,0 +1,152 @@
+"""`enrich` on each kind of result."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import metabostat as ms
+from tests.studies import gaussian_study
+
+QUICK = {"arms": ["opls_uv"], "n_permutations": 0, "n_repeats": 1, "n_folds": 2, "n_jobs": 1, "engine": "native"}
+NAMES = [f"m{j:04d}" for j in range(100)]
+SETS = {f"set {each}": NAMES[10 * each : 10 * each + 10] for each in range(10)}
+
+
+def with_sheet(study, intensities=None, **columns):
+    table = study.intensities if intensities is None else intensities
+    return ms.Study(table, study.samples.assign(**columns), study.features, intensity_scale="log2")
+
+
+def found(table):
+    return table.loc[table["q"] < 0.05, "direction"].to_dict()
+
+
+@pytest.fixture(scope="module")
+def study():
+    study = gaussian_study(n_features=100, n_markers=10)
+    table = study.intensities.copy()
+    table.iloc[20:, 10:20] -= 1.5
+    table.iloc[20:, 20:30] += np.tile([2, -2], 5)
+    return with_sheet(study, table)
+
+
+@pytest.fixture(scope="module")
+def comparison(study):
+    return ms.compare_methods(study, "group", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def table(comparison):
+    return ms.enrich(comparison, SETS | {"tiny": ["m0000", "urea"], "copy": [*SETS["set 0"], "M0001"]})
+
+
+def test_two_groups(table):
+    assert isinstance(table, pd.DataFrame)
+    assert found(table) == {"set 0": "up", "copy": "up", "set 1": "down", "set 2": "mixed"}
+    assert table.loc[["set 0", "set 1"], "higher_in"].tolist() == ["b", "a"]
+    assert table.loc["copy", ["n_compounds", "q"]].tolist() == table.loc["set 0", ["n_compounds", "q"]].tolist()
+    assert set(table.loc["set 1", "leading"].split("; ")) <= set(SETS["set 1"])
+    assert table.loc["tiny", ["unmatched", "reason"]].tolist() == ["urea", "fewer than 3 tested compounds"]
+    assert table.not_matched["member"].tolist() == ["urea"]
+    assert 'Lower in "b" than in "a": "set 1".' in table.headline
+    assert pickle.loads(pickle.dumps(table)).headline == table.headline
+    assert "set 0" in repr(table) + table._repr_html_()
+    assert type(table.head()) is pd.DataFrame
+
+
+def test_a_formula_and_any_order_or_unit_give_the_same_answer(study, table):
+    moved = with_sheet(study, study.intensities.iloc[::-1, ::-1] + 10)
+    again = ms.enrich(ms.fit_features(moved, "group"), dict(reversed(SETS.items())), term="group")
+    pd.testing.assert_frame_equal(again[["p", "q", "direction"]], table.loc[again.index, ["p", "q", "direction"]])
+
+
+def test_many_sets_and_few_shuffles_leave_q_reachable():
+    rng, names = np.random.default_rng(0), [f"m{j:04d}" for j in range(400)]
+    sets = {f"random {each}": rng.choice(names[10:], 8, replace=False) for each in range(1000)} | {"true": names[:10]}
+    fit = ms.fit_features(gaussian_study(n_features=400, n_markers=10, shift=2), "group")
+    assert found(ms.enrich(fit, sets, term="group", n_permutations=199)) == {"true": "up"}
+
+
+def test_four_against_four_can_show_a_set():
+    table = ms.enrich(ms.fit_features(gaussian_study(4, 4, 100, n_markers=10, shift=5), "group"), SETS, term="group")
+    assert found(table) == {"set 0": "up"}
+    assert table.background["rotations"].all()
+
+
+def test_one_marker_makes_no_set_however_many_ions_it_has():
+    study = gaussian_study(n_features=100, n_markers=6, shift=6)
+    features = pd.DataFrame({"name": ["Citrate"] * 6}, NAMES[:6])
+    fit = ms.fit_features(ms.Study(study.intensities, study.samples, features, intensity_scale="log2"), "group")
+    table = ms.enrich(fit, SETS, term="group")
+    assert table.loc["set 0", "n_compounds"] == 5
+    assert not found(table)
+
+
+def test_an_unchanged_set_is_not_called_because_the_rest_changed():
+    fit = ms.fit_features(gaussian_study(n_features=100, n_markers=80, shift=3), "group")
+    assert not found(ms.enrich(fit, SETS, term="group"))
+
+
+def test_several_groups_and_a_quantity():
+    study = gaussian_study(30, 15, 100, n_markers=10, shift=2)
+    study = with_sheet(study, three=np.repeat(["x", "z", "y"], 15), dose=np.linspace(5, 0, 45))
+    several = ms.enrich(ms.compare_methods(study, "three", **QUICK), SETS)
+    assert several.loc[several["q"] < 0.05, "higher_in"].to_dict() == {"set 0": "y"}
+    assert found(ms.enrich(ms.compare_methods(study, outcome="dose", **QUICK), SETS)) == {"set 0": "down"}
+    assert found(ms.enrich(ms.fit_features(study, "dose"), SETS)) == {("dose", "set 0"): "down"}
+
+
+def test_a_design_and_a_formula_find_each_term_s_own_set():
+    study, diet = gaussian_study(18, 18, 100, n_markers=10, shift=2), np.tile(["fat", "lean", "rich"], 12)
+    values = study.intensities.copy()
+    values.iloc[diet == "lean", 10:20] -= 2
+    study = with_sheet(study, values, diet=diet)
+    design = ms.analyse_design(study, ["group", "diet"], n_splits=2, n_permutations=0, n_jobs=1)
+    for result in (design, ms.fit_features(study, "group * diet")):
+        directions = found(ms.enrich(result, SETS))
+        assert set(directions) == {("group", "set 0"), ("diet", "set 1")}
+        assert directions["group", "set 0"] == "up"
+        assert directions["diet", "set 1"].endswith("lowest in lean")
+
+
+def test_ions_count_once_in_a_comparison_and_its_sets():
+    study = ms.datasets.simulate_ions(n_compounds=40, shift=3, missing=0)
+    result = ms.compare_methods(study, "group", **QUICK | {"arms": ["lasso"]}, n_bootstraps=20)
+    markers = result.markers
+    truth = study.features.loc[markers.index[markers["q"] < 0.05], "true_group"]
+    assert f"q < 0.05 ({truth.nunique()} compounds)" in " ".join(result.headline)
+    by_compound, together = markers.groupby("ion_of")["lasso_frequency"], markers["lasso_compound_frequency"]
+    assert together.between(by_compound.transform("max"), by_compound.transform("sum").clip(upper=1) + 1e-12).all()
+    assert (together > by_compound.transform("max")).any()
+    assert set(ms.enrich(result, "pathway", n_permutations=19)["n_compounds"]) == {10}
+
+
+def test_save_and_plot(table, tmp_path):
+    folder = ms.save(table, tmp_path / "sets")
+    saved = pd.read_csv(folder / "tables/sets.csv", index_col="set")
+    np.testing.assert_allclose(saved["q"], table["q"])
+    assert "urea" in (folder / "report.html").read_text()
+    bars = ms.plot.enrichment(table[table["q"] < 0.05], ax=Figure().add_subplot()).patches
+    np.testing.assert_allclose([bar.get_width() for bar in bars], -np.log10(table["q"].iloc[:4]))
+    assert all(bar.get_width() < 0 for bar in ms.plot.set_members(table, "set 1", ax=Figure().add_subplot()).patches)
+
+
+def test_no_testable_set_is_a_result(comparison, tmp_path):
+    table = ms.enrich(comparison, {"tiny": NAMES[:2], "all": NAMES})
+    assert table["q"].isna().all()
+    assert table.headline[0].startswith("No set could be tested")
+    assert (ms.save(table, tmp_path / "none") / "report.html").exists()
+
+
+@pytest.mark.parametrize("options", [{"term": "age"}, {"fdr": 5}, {"min_size": 1}, {"n_permutations": 0}])
+def test_bad_arguments(comparison, options):
+    with pytest.raises(ms.InputError, match=next(iter(options))):
+        ms.enrich(comparison, SETS, **options)
+
+
+def test_a_table_of_tests_is_refused_with_a_remedy(comparison):
+    with pytest.raises(ms.InputError, match="fit_features"):
+        ms.enrich(comparison.univariate, SETS)
