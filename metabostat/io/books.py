@@ -14,7 +14,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from metabostat.core.errors import InputError, listed
-from metabostat.io.files import Row, TableFile, ending, open_bytes
+from metabostat.io.files import IrregularError, Row, TableFile, ending, open_bytes
 
 MAX_WORKBOOK_BYTES = 200_000_000
 
@@ -46,16 +46,16 @@ class FrameFile(RowsFile):
         for start in range(0, len(self._frame), 64):
             yield from self._frame.iloc[start : start + 64].to_numpy(dtype=object)
 
-    def columns(self, first_line: int, as_numbers: Sequence[bool]) -> pa.Table | None:
+    def batches(self, first_line: int, as_numbers: Sequence[bool]) -> Iterator[pa.RecordBatch]:
         body = self._frame.iloc[first_line - 2 :]
         if any(number and dtype.kind not in "fiu" for number, dtype in zip(as_numbers, body.dtypes, strict=True)):
-            return None
+            raise IrregularError
         numbers = iter(body.iloc[:, np.flatnonzero(as_numbers)].to_numpy(float, na_value=np.nan).T)
         columns = [
             pa.array(next(numbers) if number else list(map(_as_text, body.iloc[:, position])))
             for position, number in enumerate(as_numbers)
         ]
-        return pa.table(columns, names=list(map(str, range(len(columns)))))
+        yield pa.record_batch(columns, names=list(map(str, range(len(columns)))))
 
 
 def _renumbered(frame: pd.DataFrame) -> pd.DataFrame:

@@ -33,6 +33,10 @@ Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
 
 
+class IrregularError(Exception):
+    """The rows of a file are not all of one length, with numbers in the same columns."""
+
+
 class TableFile:
     """Rows of cells.
 
@@ -55,9 +59,9 @@ class TableFile:
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
-    def columns(self, first_line: int, as_numbers: Sequence[bool]) -> pa.Table | None:
-        """The rows from this line on, as columns of floats or of text; None if they are not that regular."""
-        return None
+    def batches(self, first_line: int, as_numbers: Sequence[bool]) -> Iterator[pa.RecordBatch]:
+        """The rows from this line on, as columns of floats or of text. This is far quicker than `rows`."""
+        raise IrregularError
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -153,14 +157,14 @@ class TextFile(TableFile):
                     "Close or remove it."
                 ) from None
 
-    def columns(self, first_line: int, as_numbers: Sequence[bool]) -> pa.Table | None:
+    def batches(self, first_line: int, as_numbers: Sequence[bool]) -> Iterator[pa.RecordBatch]:
         if len(as_numbers) > _WIDEST_FOR_ARROW or not self.quoted or not self.delimiter.isascii():
-            return None
+            raise IrregularError
         types = {str(column): pa.float64() if number else pa.string() for column, number in enumerate(as_numbers)}
         reading = pyarrow.csv.ReadOptions(
             column_names=list(types),
             skip_rows=first_line - 1,
-            block_size=max(1 << 20, 10_000 * len(types)),
+            block_size=max(3 << 20, 10_000 * len(types)),
             encoding="utf8" if self.encoding == "ascii" else self.encoding,
             use_threads=False,
         )
@@ -168,9 +172,9 @@ class TextFile(TableFile):
         converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=["", "NA"])
         with open_bytes(self.path) as file:
             try:
-                return pyarrow.csv.read_csv(file, reading, parsing, converting)
+                yield from pyarrow.csv.open_csv(file, reading, parsing, converting)
             except (pa.ArrowInvalid, UnicodeError):
-                return None
+                raise IrregularError from None
 
     @cached_property
     def _is_too_large(self) -> bool:
@@ -189,6 +193,6 @@ def _endless(block: str) -> float:
 
 def _encoding(path: Path) -> str:
     with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(1 << 16) + file.readline(_BLOCK), b"")
-        telling = next(filterfalse(bytes.isascii, blocks), b"")
+        blocks = iter(lambda: file.read(1 << 16), b"")
+        telling = next(filterfalse(bytes.isascii, blocks), b"") + file.readline(_BLOCK)
     return chardet.detect(telling, max_bytes=len(telling) + 1, include_encodings=_ENCODINGS)["encoding"] or "cp1252"

@@ -1,6 +1,7 @@
 """One pass over a file, for the kind and number of every cell."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metabostat.io.cells import Cells, Kind, decimal_mark, parse
-from metabostat.io.files import Row, TableFile
+from metabostat.io.files import IrregularError, Row, TableFile
 from metabostat.io.vocabulary import stem
 
 _LEADING = 16
@@ -48,13 +49,13 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     numeric = _only_numbers(last, top[0][1])
     has_points = not may_be_grouped and decimal_mark(last, file.delimiter) == "."
     is_safe = has_points and (file.delimiter != ";" or Kind.POINT in last.present)
-    body = file.columns(top[-1][0], numeric[: len(top[-1][1])].tolist()) if is_safe and len(top) > 3 else None
-    kept = np.flatnonzero(~numeric[: len(top[-1][1])]).tolist()
-    if body is not None and not _has_odd_quoting(body, kept):
-        opening.text = _text_columns(top, kept)
-        parts = [opening, *_scan_columns(body.slice(1), top[-1][0] + 1, gaps, kept)]
-        del body  # as large as the table
-        return _stacked(parts, kept)
+    if is_safe and len(top) > 3:
+        as_numbers = numeric[: len(top[-1][1])]
+        kept = np.flatnonzero(~as_numbers).tolist()
+        with suppress(IrregularError):
+            batches = file.batches(top[-1][0], as_numbers.tolist())
+            opening.text = _text_columns(top, kept)
+            return _stacked([opening, *_scan_batches(batches, top[-1][0], gaps, kept)], kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
     return _stacked([_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))], kept)
 
@@ -91,32 +92,35 @@ def _text_columns(rows: Sequence[Row], columns: Iterable[int]) -> dict[int, pa.A
     return {at: pa.array([cells[at] if at < len(cells) else "" for _, cells in rows], pa.string()) for at in columns}
 
 
-def _has_odd_quoting(body: pa.Table, kept: list[int]) -> bool:
-    """Whether cells span lines or hold quotation marks, which only the slower reader places and checks."""
-    chunks = [chunk for at in kept for chunk in body.column(at).chunks]
-    texts = (chunk.buffers()[2].to_pybytes() for chunk in chunks)
-    return any(b'"' in text or b"\n" in text or b"\r" in text for text in texts)
+def _scan_batches(
+    batches: Iterator[pa.RecordBatch], line: int, gaps: Collection[str], kept: list[int]
+) -> Iterator[Scan]:
+    """The rows after the one on this line, with which the batches start."""
+    for number, batch in enumerate(batches):
+        if len(rows := batch.slice(0 if number else 1)):
+            yield _scan_batch(rows, line + 1, gaps, kept)
+            line += len(rows)
 
 
-def _scan_columns(body: pa.Table, first_line: int, gaps: Collection[str], kept: list[int]) -> Iterator[Scan]:
-    columns = body.columns
-    text = {at: columns[at].combine_chunks() for at in kept}
-    parsed = {}
+def _scan_batch(batch: pa.RecordBatch, first_line: int, gaps: Collection[str], kept: list[int]) -> Scan:
+    text = {at: batch.column(at) for at in kept}
+    numbers, parsed = {}, {}
     for at, cells in text.items():
         try:
-            columns[at] = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
+            numbers[at] = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
         except pa.ArrowInvalid:
+            # Only the slower reader places and checks cells that span lines or hold quotation marks.
+            if any(mark in cells.buffers()[2].to_pybytes() for mark in (b'"', b"\n", b"\r")):
+                raise IrregularError from None
             parsed[at] = parse(cells, gaps)
-            columns[at] = pa.array(parsed[at].values)
-    start = 0
-    for batch in filter(len, pa.table(columns, names=body.column_names).to_batches()):
-        rows = slice(start, start := start + batch.num_rows)
-        values = batch.to_tensor(null_to_nan=True).to_numpy()
-        kinds = ~np.isnan(values) * np.uint8(Kind.INTEGER) + (values > np.floor(values))  # POINT follows INTEGER
-        for at, cells in parsed.items():
-            kinds[:, at] = cells.kinds[rows]
-        lines, lengths = first_line + np.arange(rows.start, rows.stop), np.full(len(values), len(columns))
-        yield Scan(lines, lengths, kinds, values, {at: cells[rows] for at, cells in text.items()})
+            numbers[at] = pa.array(parsed[at].values)
+    columns = [numbers.get(at, column) for at, column in enumerate(batch.columns)]
+    schema = pa.schema([pa.field("", pa.float64())] * len(columns))
+    values = pa.RecordBatch.from_arrays(columns, schema=schema).to_tensor(null_to_nan=True).to_numpy()
+    kinds = ~np.isnan(values) * np.uint8(Kind.INTEGER) + (values > np.floor(values))  # POINT follows INTEGER
+    for at, cells in parsed.items():
+        kinds[:, at] = cells.kinds
+    return Scan(first_line + np.arange(len(values)), np.full(len(values), len(columns)), kinds, values, text)
 
 
 def _stacked(parts: list[Scan], kept: list[int]) -> Scan:
@@ -129,7 +133,8 @@ def _stacked(parts: list[Scan], kept: list[int]) -> Scan:
         wanted = slice(None) if rows.all() else rows
         kinds[start:stop, :width], values[start:stop, :width] = part.kinds[wanted], part.values[wanted]
         values[start:stop, width:] = np.nan
-        start = stop
+        start, part.values = stop, np.empty(0)  # so that the table is never held twice
+    pa.default_memory_pool().release_unused()
     used = np.concatenate(filled)
     whole = [at for at in kept if all(at in part.text for part in parts)]
     text = {at: pa.concat_arrays([part.text[at] for part in parts]) for at in whole}

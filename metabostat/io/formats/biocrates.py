@@ -81,7 +81,7 @@ def _features(table: Table, rows: list[int], step: int, columns: list[int]) -> p
     names, labels = [table.names[column] for column in columns], distinct(list(grid.text(rows, [step])[:, 0]))
     text = pd.DataFrame(grid.text(rows, columns).T, names, labels, dtype=object)
     features = annotations(text, grid).rename(columns={"Bio ID": "HMDB"})
-    if "Class" in text and (derived := text["Class"].str.contains(r"(?i)indicator|\b(ratio|sum)s?\b")).any():
+    if "Class" in text and (derived := text["Class"].str.contains(r"(?i)indicator|\b(?:ratio|sum)s?\b")).any():
         features["derived"] = derived.to_numpy()
         grid.notes.add(f'{derived.sum()} features are sums and ratios of others; the column "derived" marks them.')
     return features
