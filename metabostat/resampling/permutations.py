@@ -131,10 +131,16 @@ class _ShuffledFolds:
             return splits.stratified_folds(self.units, None, _INNER_FOLDS, splits.generator(self.seed, "inner folds"))
         return folds % _INNER_FOLDS
 
+    @property
+    def _sizes_differ(self) -> bool:
+        """Whether replicates may differ in their number of rows, so that a shuffle changes SSY."""
+        return bool(self.replicates.max() + 1 < len(self.replicates))
+
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
         """This fold's share of PRESS/SSY, and the number selected from all rows: 2 × labellings × arms."""
-        weights, truth = metrics.response_weights(self.outcome.numbers), self.outcome.as_numbers(split.y[:, split.held])
-        errors = [((each.predicted - truth) ** 2 @ weights).sum(axis=1) for each in predictions]
+        numbers = self.outcome.as_numbers(split.y if self._sizes_differ else split.y[:1])
+        weights, truth = metrics.response_weights(numbers), self.outcome.as_numbers(split.y[:, split.held])
+        errors = [((each.predicted - truth) ** 2 @ weights[:, :, None]).sum(axis=(1, 2)) for each in predictions]
         unknown = np.full(len(split.y), np.nan if split.select else 0.0)
         counts = [unknown if each.selected is None else each.selected.sum(axis=1) for each in predictions]
         return np.array([errors, counts]).transpose(0, 2, 1)

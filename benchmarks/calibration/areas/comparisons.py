@@ -97,7 +97,7 @@ def planted_lists(setting, seed):
 def resampled(setup, study, n_folds, n_permutations=0):
     """Each arm's `Validation` on one partition, and the permutation test."""
     plan, data = Plan(None, n_folds, 1, n_permutations), setup.procedure.data
-    found = resample(setup, plan, plan.partitions(data, study, setup.main.seed), 1)
+    found = resample(setup, plan, plan.partitions(data, study, setup.main.seed), ms.group_features(study), 1)
     return [summarise(data, held_out, found.null, at) for at, held_out in enumerate(found.held_out)], found.null
 
 

@@ -13,6 +13,7 @@ from metabostat.core.blocks import block_names
 from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.models.adjustment import Adjustment
+from metabostat.models.spreads import with_equal_spreads
 from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
 
 
@@ -52,6 +53,7 @@ class Route:
         for_models: The same, or with a normalisation where the overall level follows the outcome.
         within_subjects: Whether the models see each sample's deviation from its subject's mean.
         arms: The arms that share this preparation.
+        equal_spreads: Whether each sample is rescaled to the same spread, for a permutation test.
     """
 
     data: Dataset
@@ -61,6 +63,7 @@ class Route:
     arms: dict[str, Arm]
     testing: Testing
     seed: int
+    equal_spreads: bool = False
 
     @cached_property
     def blocks(self) -> Array | None:
@@ -97,6 +100,8 @@ class Route:
 
         X = model_steps.complete(fold.X, ids)
         X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows))
+        if self.equal_spreads:
+            X = with_equal_spreads(X, fold.n_train)
         return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr)
 
     def adjustment(self, X: Array, rows: Array) -> Adjustment:
@@ -105,9 +110,8 @@ class Route:
 
     def _context(self, rows: Array) -> tuple[Array | None, Array | None]:
         nuisance = self.data.design.nuisance.matrix
-        return None if nuisance is None else nuisance[rows], self.data.replicates[
-            rows
-        ] if self.within_subjects else None
+        subjects = self.data.replicates[rows] if self.within_subjects else None
+        return None if nuisance is None else nuisance[rows], subjects
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def resample(
         shuffles = Shuffles(
             plan.n_permutations, seed, procedure.batch, count_selected=True, fixed_folds=plan.holds_out_a_column
         )
-        null = permutation_null(procedure, procedure.data, partitions[0], shuffles, n_jobs=n_jobs)
+        null = permutation_null(setup.shuffled_procedure, procedure.data, partitions[0], shuffles, n_jobs=n_jobs)
     frequencies = {
         name: _bootstrap(setup.analysis_of(name), name, plan.n_bootstraps, compounds, n_jobs)
         for name, arm in procedure.arms.items()
@@ -86,10 +86,8 @@ def _bootstrap(analysis: Analysis, name: str, count: int, compounds: pd.DataFram
         return pd.DataFrame(columns=["feature", "compound"], dtype=float)
     fold, passed = analysis.screened.fold, analysis.screened.passed[0]
     data = replace(fold.data, X=np.ascontiguousarray(fold.X[:, passed]), names=fold.data.names[passed])
-    compound, learner = (
-        pd.factorize(compounds.loc[data.names, "compound"])[0],
-        analysis.arms[name].learner(data, analysis.seed),
-    )
+    compound = pd.factorize(compounds.loc[data.names, "compound"])[0]
+    learner = analysis.arms[name].learner(data, analysis.seed)
     counts = np.zeros((len(data.names), 2))
     for selected in resampled_selections(learner, data, count, analysis.seed, n_jobs):
         counts[:, 0] += selected.sum(axis=0)

@@ -16,6 +16,7 @@ from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.study import Study
+from metabostat.models.spreads import spreads_differ
 from metabostat.preprocess import (
     FoldPreprocessor,
     Prepared,
@@ -131,6 +132,11 @@ class Analysis:
         p, q = (np.where(passed, self.tests[name].reindex(data.names), np.nan)[None] for name in ("p", "q"))
         return replace(screened, passed=passed[None], run_tests=lambda: (p, q))
 
+    @cached_property
+    def spreads_differ(self) -> bool:
+        strata = self.route.data.strata
+        return strata is not None and spreads_differ(self.screened.fold.X[:, self.screened.passed[0]], strata)
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -146,6 +152,12 @@ class Setup:
     @cached_property
     def procedure(self) -> Procedure:
         return Procedure(tuple(analysis.route for analysis in self.analyses), self.names)
+
+    @property
+    def shuffled_procedure(self) -> Procedure:
+        """What a permutation test runs, on the real labels and the shuffled ones alike."""
+        routes = (replace(analysis.route, equal_spreads=analysis.spreads_differ) for analysis in self.analyses)
+        return Procedure(tuple(routes), self.names)
 
     def analysis_of(self, arm: str) -> Analysis:
         return next(analysis for analysis in self.analyses if arm in analysis.arms)

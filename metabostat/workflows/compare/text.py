@@ -124,6 +124,8 @@ def notes(main: Analysis, engines: dict[str, str], pca: Overview, n_folds: int, 
             found.append(f"{counted(int(counts.sum()), kind)} left out: {rules}. The ledger lists each.")
     if isinstance(asked_folds, int) and n_folds < asked_folds:
         found.append(f"The smallest group allows {n_folds} folds, not {asked_folds}.")
+    if main.spreads_differ:
+        found.append("The groups differ in spread, so a permutation test first gives every sample the same spread.")
     if pd.notna(pca.qc_spread):
         found.append(f"The QCs' spread is {pca.qc_spread:.0%} of the samples'.")
     if len(pca.outliers):
