@@ -33,6 +33,9 @@ def check_declared_scale(scale: str, values: Array) -> None:
 
 def judge_scale(values: Array) -> tuple[str, str]:
     """The scale of samples × features, "raw" or "unknown", and the reason as the start of a sentence."""
+    few = values[:: 1 + len(values) // 10]
+    if not (few < 0).any() and np.mean(few > 1000) > 0.5:  # plain from a few rows, which saves copying the table
+        return "raw", TOO_LARGE_FOR_LOGS
     if is_centred(values):
         return "unknown", "The values lie on both sides of zero, so they were logged or centred already"
     values = np.where(values == 0, np.nan, values)
