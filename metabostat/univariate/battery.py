@@ -16,8 +16,8 @@ from metabostat.univariate.plan import Kind, Options, Plan
 from metabostat.univariate.presence import Presence
 from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested, Tests
 
-_WIDE, _HOPELESS = 1000, 0.25
-"""In a family of more features than the first, those with a p above the second are not tested against the level."""
+_HOPELESS, _WIDE, _WIDE_IN_FOLDS = 0.25, 1000, 200
+"""In a wide family, features with a p above the first are not tested against the level."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Battery:
     def _beyond_levels(self, findings: Findings, classes: Array, family: Array) -> Findings:
         tested, p, p_levelled = findings.as_measured, findings.p.copy(), findings.p_levelled.copy()
         wanted = ~findings.on_presence | self.below_limit[family]  # of the rest, only presence is known
-        if len(family) > _WIDE and not (tested.test == MODERATED).any():
+        if len(family) > (_WIDE_IN_FOLDS if self.options.quick else _WIDE) and not (tested.test == MODERATED).any():
             wanted &= tested.p < _HOPELESS
         for name, level in findings.levels.items():
             if (own := wanted & self._blocks[name][family]).any():

@@ -13,6 +13,9 @@ from metabostat.univariate.plan import Kind, Options
 from metabostat.univariate.prospects import Prospects
 from metabostat.univariate.tested import MODERATED
 
+_WORTH_A_BOUND = 4
+"""Fewer labellings are quicker tested than ruled out."""
+
 
 class Screen:
     """Tests every feature for a batch of labellings. What does not read labels is done once.
@@ -66,7 +69,7 @@ class Screen:
     def _worth_running(self, labellings: Array, families: Array) -> Array:
         battery, plan = self._battery, self._battery.plan
         observations, test = plan.observations, battery.options.test
-        if self._fdr is None or labellings.max() != 1 or test == MODERATED:
+        if self._fdr is None or len(labellings) < _WORTH_A_BOUND or labellings.max() != 1 or test == MODERATED:
             return np.ones(len(labellings), dtype=bool)
         case = labellings[:, observations.first]
         sizes = np.column_stack([case.shape[1] - case.sum(axis=1), case.sum(axis=1)])
