@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
@@ -41,7 +42,7 @@ class Groups:
     @cached_property
     def codes(self) -> pd.Series:
         """Each sample's position in `levels`: with two groups, 1 for the case."""
-        return pd.Series(pd.Index(self.levels).get_indexer(self.labels), self.labels.index, name=self.labels.name)
+        return pd.Series(list(map(self.levels.index, self.labels.tolist())), self.labels.index, int, self.labels.name)
 
     @property
     def paired(self) -> bool:
@@ -51,9 +52,11 @@ class Groups:
 
 def text_column(study: Study, name: str, purpose: str) -> pd.Series:
     """A sheet column as text, for the biological samples that have a value, in order of sample ID."""
-    column = require_column(study.samples, name, purpose)[study.roles == "sample"].dropna()
-    text = column.astype(object).map(level_text)
-    return text[text != ""].sort_index()
+    column = require_column(study.samples, name, purpose)
+    rows = np.flatnonzero((study.roles.to_numpy() == "sample") & column.notna().to_numpy())
+    ids, values = column.index.tolist(), column.tolist()
+    texts = {ids[row]: text for row in sorted(rows, key=ids.__getitem__) if (text := level_text(values[row]))}
+    return pd.Series(list(texts.values()), pd.Index(list(texts), dtype=str, name=column.index.name), str, column.name)
 
 
 def find_groups(
@@ -117,7 +120,11 @@ def _subjects(study: Study, column: str, ids: pd.Index) -> pd.Series:
 def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
     present = set(labels.tolist())
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
-        return [level for level in map(level_text, column.dropna().sort_values().unique()) if level in present]
+        return [
+            level
+            for level in map(level_text, column.drop_duplicates().sort_values().dropna().tolist())
+            if level in present
+        ]
     return sorted(present)
 
 

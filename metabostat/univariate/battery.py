@@ -69,8 +69,8 @@ class Battery:
         self.presence = Presence(
             self.measured, observations, self.plan.n_present, in_whole_subjects=whole, strict=strict
         )
-        highest = np.fmax.reduce(self.measured)
-        self._constant = highest - np.fmin.reduce(self.measured) <= ROUNDING * np.abs(highest)
+        self._constant = _is_constant(self.measured[[0, -1]])  # two rows rule out nearly every feature
+        self._constant[self._constant] = _is_constant(self.measured[:, self._constant])
         everything = {"": np.ones(X.shape[1], dtype=bool)}
         self._blocks = everything if blocks is None else {name: blocks == name for name in sorted(set(blocks))}
 
@@ -148,6 +148,11 @@ class Battery:
         if self.options.scale == "raw":
             return values / 2 ** level.of_samples[:, None]
         return fill_below_limit(values, covariates, features=self.below_limit[family], offset=level.of_samples)
+
+
+def _is_constant(X: Array) -> Array:
+    highest = np.fmax.reduce(X)
+    return ~(highest - np.fmin.reduce(X) > ROUNDING * np.abs(highest))
 
 
 def _compact(classes: Array) -> Array:

@@ -210,10 +210,10 @@ def _filtered(prepared: Prepared, groups: Groups) -> tuple[Values, pd.Index, pd.
 
 
 def _with_dropped_samples(groups: Groups, study: Study, ledger: pd.DataFrame) -> Groups:
-    biological = study.roles.index[study.roles == "sample"]
-    if len(biological) == len(groups.labels) + len(groups.left_out):
+    biological = study.roles.to_numpy() == "sample"
+    if biological.sum() == len(groups.labels) + len(groups.left_out):
         return groups
-    gone = biological.difference(groups.labels.index).difference(groups.left_out.index)
+    gone = study.roles.index[biological].difference(groups.labels.index).difference(groups.left_out.index)
     reasons = _rules(ledger, "sample").reindex(gone, fill_value="no observed value").astype(object)
     return replace(groups, left_out=pd.concat([groups.left_out, reasons]))
 
