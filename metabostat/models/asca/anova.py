@@ -7,9 +7,8 @@ from scipy import stats
 from scipy.special import rel_entr
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
+from metabostat.kernels.observed_fit import fit_observed
 from metabostat.models.asca.strata import Stratum
-from metabostat.models.asca.terms import basis
 from metabostat.models.structured.coding import indicators
 
 MIN_FEATURES = 20
@@ -35,8 +34,7 @@ class Anova:
     @staticmethod
     def of(X: Array, stratum: Stratum) -> "Anova":
         """From a table of visits. Gaps are skipped: values imputed from a sample's own cell would pass for effects."""
-        rows = stratum.rows_of(X)
-        reduced = basis(centre_in_blocks(np.hstack([stratum.absorbed, stratum.adjusted]), stratum.blocks))
+        rows, reduced = stratum.rows_of(X), stratum.reduced
         start, stop = reduced.shape[1], reduced.shape[1] + stratum.own.shape[1]
         fit = fit_observed(rows, np.hstack([reduced, stratum.own, stratum.rest]), stratum.blocks, start)
         df, df_residual = fit.estimable[start:stop].sum(axis=0), fit.n_free - fit.estimable.sum(axis=0)

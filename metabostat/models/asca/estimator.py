@@ -63,6 +63,8 @@ class ASCA(BaseEstimator):
         {'diet': False, 'day': True, 'diet × day': False, 'residual': False}
     """
 
+    _levels: pd.DataFrame
+
     def __init__(
         self,
         categorical: Names = (),

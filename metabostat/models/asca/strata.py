@@ -1,5 +1,7 @@
 """The error stratum of a term, as in R's `aov(Error())`, also where visits are missing."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -111,6 +113,11 @@ class Stratum:
         """Whether the term is tested on contrasts within units."""
         return self.present.shape[1] > 1
 
+    @cached_property
+    def reduced(self) -> Array:
+        """An orthonormal basis of all that the term is adjusted for, apart from the means of the blocks."""
+        return basis(centre_in_blocks(np.hstack([self.absorbed, self.adjusted]), self.blocks))
+
     @property
     def size(self) -> int:
         """The degrees of freedom of the whole stratum."""
@@ -129,7 +136,7 @@ class Stratum:
         if self._finer.size:
             vectors, sizes, axes = np.linalg.svd(centre_in_blocks(self._finer, self.row_of), full_matrices=False)
             kept = sizes > NEGLIGIBLE
-            coefficients = fit_observed(X, vectors[:, kept], self.row_of, kept.sum()).coefficients
+            coefficients = fit_observed(X, vectors[:, kept], self.row_of, int(kept.sum())).coefficients
             X = X - self._finer @ (axes[kept].T / sizes[kept]) @ coefficients
         return group_means(X, self.row_of)
 

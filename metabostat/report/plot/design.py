@@ -66,8 +66,10 @@ def interaction(
     ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories, 27), []
     for code, colour in enumerate(style.colours(len(labels), bool(lines.cat.ordered))):
         own, nudge = cells.loc[code], 0.2 * ((code + 0.5) / len(labels) - 0.5)
-        look = {"color": colour, "marker": style.MARKERS[code % len(style.MARKERS)], "markersize": 5}
-        drawn = ax.errorbar(own.index + nudge, own["mean"], own["sem"], linewidth=1.4, elinewidth=0.9, **look)
+        marker = style.MARKERS[code % len(style.MARKERS)]
+        drawn = ax.errorbar(
+            own.index + nudge, own["mean"], own["sem"], color=colour, marker=marker, markersize=5, elinewidth=0.9
+        )
         entries.append((drawn.lines[0], labels[code]))
     drop = style.category_ticks(ax, range(len(across.cat.categories)), style.texts(across.cat.categories, 20)) + 21
     style.legend(ax, entries, style.text(lines.name), drop)
