@@ -43,23 +43,22 @@ class Landmarks:
         """How far the rows, together or each alone, lie from the nearest mixture of the groups, in SDs.
 
         Each is the root mean square over the features, and 0 where chance explains it or it is too small to matter.
-        Columns of NaN are features that the new samples lack.
+        NaN is a value that says nothing of the level. Together, a column is either whole or all NaN.
         """
-        known = ~np.isnan(X).any(axis=0)
-        if not known.any():
-            return np.zeros(1 if together else len(X))
-        reference, case = self.means[:, known] / self.sd[known]
+        reference, case = self.means / self.sd
         direction = case - reference
         lowest, highest = np.minimum(direction, 0) - _FURTHEST, np.maximum(direction, 0) + _FURTHEST
-        place = np.clip(X[:, known] / self.sd[known] - reference, lowest, highest)
+        place = np.clip(X / self.sd - reference, lowest, highest)
         chance = 2 / self.n_subjects + (1 / len(X) if together else 1)
         if together:
             place = place.mean(axis=0, keepdims=True)
-        share = np.clip(place @ direction / max(direction @ direction, 1e-300), 0, 1)
-        squares = ((place - np.outer(share, direction)) ** 2).mean(axis=1)
-        df = max(self.df * known.mean(), 1)
-        limit = max(chance * fdtri(df, df * max(self.n_subjects - 2, 20), 1 - _CHANCE), chance + MATERIAL**2)
-        return np.where(squares > limit, np.sqrt(squares), 0.0)
+        known, place = ~np.isnan(place), np.nan_to_num(place)
+        share = np.clip(place @ direction / np.maximum(known @ direction**2, 1e-300), 0, 1)
+        n_known = known.sum(axis=1)
+        squares = ((place - np.outer(share, direction)) ** 2 * known).sum(axis=1) / np.maximum(n_known, 1)
+        df = np.maximum(self.df * n_known / max(len(self.sd), 1), 1)
+        by_chance = chance * fdtri(df, df * max(self.n_subjects - 2, 20), 1 - _CHANCE)
+        return np.where(squares > np.maximum(by_chance, chance + MATERIAL**2), np.sqrt(squares), 0.0)
 
 
 def choose_controls(X: Array, y: Array, eligible: Array) -> Array:

@@ -126,12 +126,27 @@ class Effects:
         kept = weights > 1e-3 * weights.max()
         return _mixtures()[0][kept], weights[kept] / weights[kept].sum()
 
+    @cached_property
+    def _given_bin(self) -> Array:
+        """Sides × effects × bins: the chance of each true effect for a statistic in each bin."""
+        joint = np.einsum("we,wseb->seb", self._joint @ _mixtures()[0], self._widths[0])
+        return joint / joint.sum(axis=(0, 1))
+
     def shrunk(self) -> Array:
         """Each feature's expected true effect, given its statistic."""
-        same, other = np.einsum("we,wseb->seb", self._joint @ _mixtures()[0], self._widths[0])
-        by_bin = EFFECTS @ (same - other) / (same + other).sum(axis=0)
+        by_bin = EFFECTS @ (self._given_bin[0] - self._given_bin[1])
         middles = np.append((_EDGES[:-2] + _EDGES[1:-1]) / 2, _EDGES[-2])
         return np.sign(self.pilot.t) * np.interp(np.abs(self.pilot.t), np.append(0, middles), np.append(0, by_bin))
+
+    def count(self, least_effect: float) -> float:
+        """The expected number of features with at least this effect."""
+        in_bins = np.histogram(np.abs(self.pilot.t), _EDGES)[0]
+        return float(_reaching(least_effect) @ self._given_bin.sum(axis=0) @ in_bins)
+
+
+def _reaching(least_effect: float) -> Array:
+    """A mask of `EFFECTS`, which never holds the effect of zero."""
+    return max(least_effect, EFFECTS[1]) <= EFFECTS
 
 
 @lru_cache(maxsize=1024)
@@ -178,23 +193,13 @@ class Forecast:
     paired: bool
     fdr: float
 
-    @property
-    def share_wanted(self) -> float:
-        """The expected share of the features whose effect is large enough to count."""
-        return float(self.weights @ self.mixtures @ self._wanted)
-
-    @property
-    def _wanted(self) -> Array:
-        return min(max(self.least_effect, EFFECTS[1]), EFFECTS[-1]) <= EFFECTS
-
-    def at(self, n: int) -> tuple[float, float, float, float]:
-        """The power's median, 10th and 90th percentiles over the mixtures, and the expected share of true hits."""
-        found = self.mixtures * found_shares(self.mixtures, n, paired=self.paired, fdr=self.fdr)
-        wanted = self.mixtures @ self._wanted
-        power, weights = found @ self._wanted / (wanted + 1e-300), self.weights * (wanted > 1e-9) + 1e-300
+    def at(self, n: int) -> tuple[float, float, float]:
+        """The power's median over the mixtures, and its 10th and 90th percentiles."""
+        found, counted = found_shares(self.mixtures, n, paired=self.paired, fdr=self.fdr), _reaching(self.least_effect)
+        wanted = self.mixtures @ counted
+        power, weights = (self.mixtures * found) @ counted / (wanted + 1e-300), self.weights * (wanted > 1e-9) + 1e-300
         median, low, high = np.quantile(power, [0.5, 0.1, 0.9], weights=weights, method="inverted_cdf")
-        hits = self.weights @ found[:, 1:].sum(axis=1)
-        return float(median), float(low), float(high), float(hits)
+        return float(median), float(low), float(high)
 
     def size_for(self, power: float, fewest: int, most: int) -> int | None:
         """The smallest size with this median power; None if even the largest falls short."""

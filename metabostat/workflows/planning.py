@@ -19,7 +19,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.power import EFFECTS, Effects, Forecast, Pilot, assumed_mixture
+from metabostat.univariate.power import Effects, Forecast, Pilot, assumed_mixture
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
 
 FEWEST, MOST = 3, 5000
@@ -134,7 +134,7 @@ def plan_study(
         effects = Effects(_pilot(data, varies, seed, paired=paired))
         p = float(permutation_p(effects.evidence[0], effects.evidence[1:]))
         what_if = {
-            effect: Forecast(assumed_mixture(effect, ASSUMED_SHARE)[None], np.ones(1), EFFECTS[1], paired, fdr)
+            effect: Forecast(assumed_mixture(effect, ASSUMED_SHARE)[None], np.ones(1), 0.0, paired, fdr)
             for effect in _ASSUMED_EFFECTS
         }
         estimated = Forecast(*effects.posterior, min_effect, paired, fdr)
@@ -143,8 +143,9 @@ def plan_study(
         sizes = sorted({size for size in _SIZES if size <= 4 * (n or MOST)} | {n or MOST})
         rows = [forecast.at(size) for size in sizes]
         needed = [each.size_for(power, FEWEST, MOST) for each in what_if.values()]
-    curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high", "true_hits"])
-    curve["true_hits"] *= len(varies)
+    curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high"])
+    n_changed = effects.count(min_effect)
+    curve["true_hits"] = curve["power"] * (n_changed if p <= 0.05 else ASSUMED_SHARE * len(varies))
     table = pd.DataFrame({"observed": effects.pilot.t / effects.pilot.reach, "expected": effects.shrunk()}, varies)
     settings = {
         "group": group,
@@ -158,7 +159,7 @@ def plan_study(
         "recipe": recipe.to_dict(),
         "random_state": seed,
     }
-    unit, n_changed = _unit(data.design, paired=paired), estimated.share_wanted * len(varies)
+    unit = _unit(data.design, paired=paired)
     answer = _answer(settings, n, curve, table, n_changed, unit) if p <= 0.05 else _no_answer(settings, p, n, unit)
     return Plan(
         n_per_group=n if p <= 0.05 else None,

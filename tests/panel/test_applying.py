@@ -98,6 +98,11 @@ def test_only_the_failed_and_the_empty_sample_lose_their_calls():
         assert standard_panel().predict(table)["predicted"].isna().sum() == 2
 
 
+def test_a_gap_in_one_sample_is_no_shift():
+    sample = cohort(1).intensities.iloc[[40]].assign(m00=np.nan)
+    assert standard_panel().predict(sample).notna().all(axis=None)
+
+
 def with_pools(study, factor=1.0):
     pools = pd.DataFrame(2.0**14, [f"QC{i}" for i in range(5)], study.intensities.columns)
     sheet = pd.concat([study.samples, pd.DataFrame(index=pools.index)])

@@ -20,7 +20,7 @@ NewSamples = Study | pd.DataFrame | pd.Series
 Align = str | bool | None
 """None scores the values as measured; "qc" or "cohort" aligns them first; False also skips the check for a shift."""
 
-_FEWEST_TO_ALIGN, _RARE = 10, 0.01
+_FEWEST_IN_A_COHORT, _FEWEST_TO_ALIGN, _RARE = 3, 10, 0.01
 _ONLY_DRIFT = Recipe(min_qc_presence=None, max_qc_cv=None, keep_failed_injections=True, transform=None)
 
 
@@ -112,7 +112,7 @@ class NewCohort:
     def shift(self) -> float:
         """How far the cohort lies from the training samples, in SDs; 0 if it is not shifted."""
         usable = self.prepared[~self._empty]
-        if self.align is False or not len(usable):
+        if self.align is False or len(usable) < _FEWEST_IN_A_COHORT:
             return 0.0
         typical = usable[~self.unlike[~self._empty]] if self.unlike.mean() < 0.25 else usable
         return float(self.model.shifts(typical, together=True)[0])
@@ -125,10 +125,11 @@ class NewCohort:
 
     @cached_property
     def unlike(self) -> Array:
-        """The samples that, each by itself, are unlike any in training."""
+        """The samples that, each by itself and by its observed values, are unlike any in training."""
         if self.align is False:
             return np.zeros(len(self.sheet), dtype=bool)
-        return self._empty | (self.model.shifts(self.prepared, together=False) > 0)
+        observed = self.prepared.where(self.measured[self.prepared.columns].notna())
+        return self._empty | (self.model.shifts(observed, together=False) > 0)
 
 
 def as_study(model: PanelModel, new: NewSamples, named: list[str]) -> Study:

@@ -208,6 +208,8 @@ class LockedPanel(Result):
         """
         file, content = user_path(path), self.to_json()
         unfinished = file.parent / f".{file.name}.{os.getpid()}.part"
+        if file.is_dir():
+            raise InputError(f'"{file}" is a folder. Name a file, or use ms.save for a folder with the report.')
         try:
             try:
                 unfinished.write_text(content, encoding="utf-8")
