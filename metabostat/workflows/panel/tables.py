@@ -25,7 +25,11 @@ def held_out_tables(problem: PanelProblem, nested: Nested) -> tuple[pd.DataFrame
             "or, if the batches do not matter, use Recipe(adjust_batch=False)."
         )
     n_cases, n_controls = subjects_per_class(problem.y == 1, problem.design.units)
-    auc, clinical, *by_size = [(each, *auc_interval(each, n_cases, n_controls)) for each in right.sum(0) / total.sum()]
+    # Only some of the pairs meet in a fold. Their sampling adds to the variance, as fewer subjects would.
+    widening = 1 + 1.5 / (1 / n_cases + 1 / n_controls) / total.sum()
+    auc, clinical, *by_size = [
+        (each, *auc_interval(each, n_cases / widening, n_controls / widening)) for each in right.sum(0) / total.sum()
+    ]
     rows, weights = {"auc": auc}, problem.balanced_weights(np.ones(len(problem.y), dtype=bool))
     for name, code, count in (("sensitivity", 1, n_cases), ("specificity", 0, n_controls)):
         share = np.average((nested.called == code).mean(axis=0), weights=weights * (problem.y == code))

@@ -114,8 +114,8 @@ def withheld_warning(cohort: NewCohort) -> str:
         )
     return (
         f"The samples {listed(cohort.sheet.index[cohort.unlike])} are empty, or shifted far from all the training "
-        "samples, so their probabilities and calls were withheld. Check their unit and injections; align=False makes the calls "
-        "anyway."
+        "samples, so their probabilities and calls were withheld. Check their unit and injections; "
+        "align=False makes the calls anyway."
     )
 
 
