@@ -93,7 +93,7 @@ class Cohort:
             return UNKNOWN
         hits, units = hits[among], np.unique(self.units[among], return_inverse=True)[1]
         share, sizes = float(hits.mean()), np.bincount(units)
-        n_effective = len(hits) ** 2 / (sizes @ sizes)  # if repeats always agreed
+        n_effective = float(len(hits) ** 2 / (sizes @ sizes))  # if repeats always agreed
         if 0 < share < 1 and 1 < len(sizes) < len(hits):
             variance = (np.bincount(units, hits - share) ** 2).sum() / len(hits) ** 2 * len(sizes) / (len(sizes) - 1)
             n_effective = min(share * (1 - share) / max(variance, 1e-300), len(hits))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from metabostat.preprocess.normalise import factor_sizes, natural_log, standard_
 from metabostat.workflows.panel.matching import Tolerances, match_features
 from metabostat.workflows.panel.model import PanelModel
 
-NewSamples = Study | pd.DataFrame | pd.Series
+NewSamples: TypeAlias = Study | pd.DataFrame | pd.Series
 Align = str | bool | None
 """None scores the values as measured; "qc" or "cohort" aligns them first; False also skips the check for a shift."""
 

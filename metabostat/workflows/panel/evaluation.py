@@ -184,4 +184,4 @@ def _groups(study: Study, question: Question, training_groups: tuple[object, obj
             f'"{question.group}" holds {listed(sorted(found)) or "nothing"}. If the groups have other names here, '
             "give them as reference= and case=."
         )
-    return find_groups(study, question.group, *sides)
+    return find_groups(study, question.group, sides[0], sides[1])

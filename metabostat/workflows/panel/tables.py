@@ -33,7 +33,7 @@ def held_out_tables(problem: PanelProblem, nested: Nested) -> tuple[pd.DataFrame
     rows, weights = {"auc": auc}, problem.balanced_weights(np.ones(len(problem.y), dtype=bool))
     for name, code, count in (("sensitivity", 1, n_cases), ("specificity", 0, n_controls)):
         share = np.average((nested.called == code).mean(axis=0), weights=weights * (problem.y == code))
-        rows[name] = (share, wilson(share, count, -_Z), wilson(share, count, _Z))
+        rows[name] = (share, float(wilson(share, count, -_Z)), float(wilson(share, count, _Z)))
     if problem.clinical.shape[1]:
         n_folds, gain = int(nested.folds.max()) + 1, auc[0] - clinical[0]
         error = corrected_t_test((right[:, 0] - right[:, 1])[total > 0] / total[total > 0], n_folds)[1]
