@@ -25,6 +25,7 @@ def measure(table, count, n_jobs):
     columns, broken = {}, []
     for setting in table.settings:
         judged = judge(table.measure, setting, count, n_jobs)
+        print(f"{table.name}; {setting}: {judged.cells()}", file=sys.stderr, flush=True)
         columns[str(setting)] = {
             title.lstrip("#± ").replace("*", r"\*"): text for title, text in judged.cells().items()
         }

@@ -15,6 +15,7 @@ from metabostat.cli.syntax import take
 CALLS = {
     "compare": ["read", "Recipe", "compare_methods"],
     "design": ["read", "Recipe", "analyse_design", "compare_codings"],
+    "fit": ["read", "Recipe", "fit_features"],
     "inspect": ["read", "Recipe", "inspect"],
     "crosscheck": ["read", "crosscheck"],
     "repeat": ["repeat"],

@@ -8,18 +8,20 @@ from scipy.special import ndtr, ndtri
 from sklearn.metrics import roc_auc_score
 
 import metabostat as ms
-from benchmarks.calibration import flaws, settings
+from benchmarks.calibration import flaws
 from benchmarks.calibration.settings import N_MARKERS, Setting
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import build_arms
 from metabostat.arms.fold import Split
+from metabostat.core import splits
 from metabostat.core.design import Design
 from metabostat.resampling import metrics
+from metabostat.resampling.cross_validation import cross_validate
+from metabostat.resampling.permutations import Null, Shuffles, permutation_null
 from metabostat.resampling.validation import summarise
 from metabostat.workflows.compare.fitted import report_arm
 from metabostat.workflows.compare.procedure import Testing
-from metabostat.workflows.compare.resampled import Plan, resample
 from metabostat.workflows.compare.setup import Question, set_up
 
 WIDE, NARROW = 200, 40
@@ -94,22 +96,36 @@ def planted_lists(setting, seed):
     return measured
 
 
-def resampled(setup, study, n_folds, n_permutations=0):
-    """Each arm's `Validation` on one partition, and the permutation test."""
-    plan, data = Plan(None, n_folds, 1, n_permutations), setup.procedure.data
-    found = resample(setup, plan, plan.partitions(data, study, setup.main.seed), ms.group_features(study), 1)
-    return [summarise(data, held_out, found.null, at) for at, held_out in enumerate(found.held_out)], found.null
+def cross_validated(setup, n_folds):
+    """Each arm's `Validation` on one partition."""
+    data = setup.procedure.data
+    partitions = splits.partitions(n_folds, None, data.strata, data.units, setup.main.seed)
+    held_out = cross_validate(setup.procedure, data, partitions, select=False, n_jobs=1)
+    return [summarise(data, each, Null.untested(len(held_out)), at) for at, each in enumerate(held_out)]
 
 
 def null_permutations(setting, seed):
-    """With 19 shuffles, a p reaches 0.05 only if none does as well. Three folds keep it quick."""
-    study = setting.draw(NARROW, seed)[0]
-    setup = analysis(setting, study, seed)
-    checked, null = resampled(setup, study, 3, 19)
-    data, by_fold = setup.procedure.data, {name: each.by_fold for name, each in zip(PUBLISHED, checked, strict=True)}
-    pairs = metrics.compare_in_pairs(by_fold, 3, metrics.effective_sizes(data.strata, data.units))
-    return {f"{name}*": p <= ALPHA for name, p in zip(PUBLISHED, null.p(), strict=True)} | {
-        "all arms*": null.p(adjusted=True).min() <= ALPHA,
+    """Whether each p reaches 0.05 with 19 shuffles, on three folds.
+
+    It does only if no shuffle does as well, so where shuffles cannot share a batch they stop once every arm is beaten.
+    """
+    setup = analysis(setting, setting.draw(NARROW, seed)[0], seed)
+    procedure, data = setup.shuffled_procedure, setup.procedure.data
+    (folds,) = splits.partitions(3, None, data.strata, data.units, seed)
+    unbeaten = np.ones(len(PUBLISHED) + 1, dtype=bool)
+    for count in (2, 5, 12) if setting in FEW_SHUFFLES else (19,):
+        if unbeaten.any():
+            null = permutation_null(procedure, data, folds, Shuffles(count, 100 * seed + count, 20), n_jobs=1)
+            unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
+    return {f"{name}*": reached for name, reached in zip([*PUBLISHED, "all arms"], unbeaten, strict=True)}
+
+
+def null_other_tests(setting, seed):
+    setup = analysis(setting, setting.draw(NARROW, seed)[0], seed, ["opls_pareto", "opls_uv", "lasso"])
+    checked, data = cross_validated(setup, 7), setup.procedure.data
+    by_fold = {position: each.by_fold for position, each in enumerate(checked)}
+    pairs = metrics.compare_in_pairs(by_fold, 7, metrics.effective_sizes(data.strata, data.units))
+    return {
         "CV-ANOVA*": any(each.p_cv_anova < ALPHA for each in checked),
         "AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any(),
     }
@@ -129,7 +145,7 @@ def bias(setting, seed):
     """Each Q2 less the reported model's on new samples, and whether the AUC there is outside its interval."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
     setup, found = analysis(setting, study, seed, SHOWN_ARMS), {}
-    checked, route = resampled(setup, study, 7)[0], setup.main.route
+    checked, route = cross_validated(setup, 7), setup.main.route
     folds = checked[0].folds[0].to_numpy()
     final = _predict_new(route, folds >= 0, new, group)
     of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds)]
@@ -156,41 +172,29 @@ def roc_curve(setting, seed):
     return found
 
 
-NULL_LISTS = [
-    Setting("Gaussian", (4, 4)),
-    Setting("skewed", (20, 20)),
-    Setting("Gaussian", (10, 30), 2.0),
-    flaws.BATCHES,
-    flaws.REPEATS,
-    flaws.DILUTION,
-]
+CLEAN, UNEQUAL = Setting("skewed", (20, 20)), Setting("Gaussian", (10, 30), 2.0)
+FEW_SHUFFLES = [flaws.CAGES, Setting("Gaussian", (20, 20), design="confounded")]
+CROSSOVER = flaws.Flawed("crossover with a period effect", flaws.crossover, subject="subject", covariates=("period",))
 PLANTED = [
     Setting("skewed", (20, 20), shift=1.5),
     Setting("Gaussian", (10, 30), 2.0, shift=3),
     Setting("sacurine", (81, 69), shift=0.9),
 ]
-RESAMPLED = [
-    Setting("Gaussian", (4, 4)),
-    Setting("skewed", (10, 30)),
-    Setting("Gaussian", (10, 30), 2.0),
-    Setting("Gaussian", (20, 20), design="confounded"),
-    flaws.BATCHES,
-    flaws.REPEATS,
-    flaws.CAGES,
-    flaws.DILUTION,
-    flaws.Flawed("crossover with a period effect", flaws.crossover, subject="subject", covariates=("period",)),
-]
 OUTCOMES = [
-    Setting("skewed", (10, 10, 10)),
-    Setting("Gaussian", (8, 12, 20), 2.0),
     Quantity(flaws.BATCHES),
     Quantity(flaws.Flawed("repeats, in an undeclared column", flaws.repeats_in_a_column)),
+    Setting("skewed", (10, 10, 10)),
 ]
 TABLES = [
-    Table("lists", null_lists, NULL_LISTS),
+    Table("lists", null_lists, [CLEAN, UNEQUAL, flaws.BATCHES, flaws.DILUTION]),
     Table("planted", planted_lists, PLANTED, 100),
-    Table("permutations", null_permutations, RESAMPLED),
+    Table(
+        "permutations",
+        null_permutations,
+        [UNEQUAL, flaws.BATCHES, CROSSOVER, flaws.DILUTION, flaws.REPEATS, CLEAN, *FEW_SHUFFLES],
+    ),
     Table("outcomes", null_permutations, OUTCOMES),
-    Table("bias", bias, [settings.BIAS[0], *settings.BIAS[2:]], 100),
+    Table("other-tests", null_other_tests, [CLEAN]),
+    Table("bias", bias, [Setting("skewed", (10, 30)), Setting("skewed", (20, 20), shift=0.9)], 100),
     Table("roc", roc_curve, [Setting("Gaussian", (30, 30), shift=1.5), Setting("Gaussian", (60, 15), shift=1.0)]),
 ]
