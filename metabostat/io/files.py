@@ -164,7 +164,7 @@ class TextFile(TableFile):
         reading = pyarrow.csv.ReadOptions(
             column_names=list(types),
             skip_rows=first_line - 1,
-            block_size=max(3 << 20, 10_000 * len(types)),
+            block_size=max(1 << 20, 10_000 * len(types)),
             encoding="utf8" if self.encoding == "ascii" else self.encoding,
             use_threads=False,
         )

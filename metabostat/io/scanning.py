@@ -55,9 +55,9 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
         with suppress(IrregularError):
             batches = file.batches(top[-1][0], as_numbers.tolist())
             opening.text = _text_columns(top, kept)
-            return _stacked([opening, *_scan_batches(batches, top[-1][0], gaps, kept)], kept)
+            return _stacked(chain([opening], _scan_batches(batches, top[-1][0], gaps, kept)), kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
-    return _stacked([_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))], kept)
+    return _stacked((_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))), kept)
 
 
 def _only_numbers(last: Cells, headings: list[str]) -> np.ndarray:
@@ -123,25 +123,23 @@ def _scan_batch(batch: pa.RecordBatch, first_line: int, gaps: Collection[str], k
     return Scan(first_line + np.arange(len(values)), np.full(len(values), len(columns)), kinds, values, text)
 
 
-def _stacked(parts: list[Scan], kept: list[int]) -> Scan:
-    filled = [part.kinds.any(axis=1) for part in parts]
-    shape = sum(map(np.count_nonzero, filled)), max(part.kinds.shape[1] for part in parts)
-    kinds, values = np.zeros(shape, dtype=np.uint8), np.empty(shape)
-    start = 0
-    for part, rows in zip(parts, filled, strict=True):
-        stop, width = start + int(rows.sum()), part.kinds.shape[1]
-        wanted = slice(None) if rows.all() else rows
-        kinds[start:stop, :width], values[start:stop, :width] = part.kinds[wanted], part.values[wanted]
-        values[start:stop, width:] = np.nan
-        start, part.values = stop, np.empty(0)  # so that the table is never held twice
+def _stacked(parts: Iterable[Scan], kept: list[int]) -> Scan:
+    """The parts' rows that are not empty. The whole grows in place, so that the table is never held twice."""
+    kinds, values = np.zeros((0, 0), dtype=np.uint8), np.zeros((0, 0))
+    lines, lengths, texts = [], [], []
+    for part in parts:
+        filled, start, width = part.kinds.any(axis=1), len(kinds), part.kinds.shape[1]
+        if width > kinds.shape[1]:
+            margins = (0, 0), (0, width - kinds.shape[1])
+            kinds, values = np.pad(kinds, margins).copy(), np.pad(values, margins, constant_values=np.nan).copy()
+        for whole in (kinds, values):
+            whole.resize((start + filled.sum(), whole.shape[1]), refcheck=False)
+        rows = slice(None) if filled.all() else filled
+        kinds[start:, :width], values[start:, :width] = part.kinds[rows], part.values[rows]
+        values[start:, width:] = np.nan
+        lines.append(part.lines[rows])
+        lengths.append(part.lengths[rows])
+        texts.append({at: cells if filled.all() else cells.filter(filled) for at, cells in part.text.items()})
     pa.default_memory_pool().release_unused()
-    used = np.concatenate(filled)
-    whole = [at for at in kept if all(at in part.text for part in parts)]
-    text = {at: pa.concat_arrays([part.text[at] for part in parts]) for at in whole}
-    return Scan(
-        np.concatenate([part.lines for part in parts])[used],
-        np.concatenate([part.lengths for part in parts])[used],
-        kinds,
-        values,
-        text if used.all() else {at: cells.filter(used) for at, cells in text.items()},
-    )
+    text = {at: pa.concat_arrays([each[at] for each in texts]) for at in kept}
+    return Scan(np.concatenate(lines), np.concatenate(lengths), kinds, values, text)
