@@ -262,6 +262,17 @@ def test_a_cluster_gives_the_same_fits():
     pd.testing.assert_frame_equal(spread.terms, ms.fit_features(study, VISITS).terms)
 
 
+def test_a_fall_below_the_detection_limit_is_a_hit():
+    study = gaussian_study(20, 20, 40)
+    study.intensities.iloc[20:, :3] = np.nan
+    fit = ms.fit_features(study, "group")
+    assert list(fit.hits.loc["group"].index[:3].sort_values()) == ["m0000", "m0001", "m0002"]
+    assert fit.hits["p"][:3].isna().all()
+    assert "detection limit" in fit.headline[0]
+    assert all(chart.draw(ax=Figure().add_subplot()) for chart in formula_report(fit).charts)
+    assert ms.fit_features(study, "group", moderate=False).hits["p"].notna().all()
+
+
 def test_nothing_disappears():
     study = with_sheet(gaussian_study(10, 10, 5), age=[np.nan, *range(19)])
     study.intensities.iloc[3:, 0], study.intensities.iloc[:, 1], study.intensities.iloc[10:, 2] = np.nan, 5.0, np.nan

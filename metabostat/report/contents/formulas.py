@@ -62,6 +62,8 @@ def _term(result: FeatureFits, term: str, number: int) -> Section:
     tests, estimates = result.terms.loc[term].loc[ranked], result.coefficients.loc[coefficient].loc[ranked]
     columns = {"Estimate": estimates["estimate"], "95% low": estimates["low"], "95% high": estimates["high"]}
     columns |= {"F": tests["f"], "Residual df": tests["df_residual"], "p": tests["p"], "q": tests["q"]}
+    if tests["q_below_limit"].notna().any():
+        columns["q with gaps as low"] = tests["q_below_limit"]
     if tests["follows_overall_level"].any():
         columns["Follows the overall level"] = tests["follows_overall_level"]
     caption = f"The test of “{term}” in each feature, the best supported first. The estimate is that of {coefficient}."

@@ -1,5 +1,6 @@
 """The Methods text of a formula's fits."""
 
+from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
 from metabostat.report.methods.citations import cite
 from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.workflows.features.result import FeatureFits
@@ -65,6 +66,13 @@ def _tests(result: FeatureFits) -> str:
         "Terms were tested by type III F tests, and coefficients by t tests with 95% confidence intervals. The false "
         f"discovery rate was controlled at {result.settings['fdr']:g} within each term and each coefficient [@fdr]."
     ]
+    if result.terms["q_below_limit"].notna().any():
+        sentences.append(
+            "Features with more gaps than the table's random ones explain were also tested with each gap at its "
+            "expectation below the feature's lowest value, computed without the terms; either test could make a hit."
+        )
+    if (result.compounds["compound"].duplicated()).any():
+        sentences.append(COMPOUND_METHODS)
     if result.terms["follows_overall_level"].any() or result.coefficients["follows_overall_level"].any():
         sentences.append(
             "Where the overall level of the samples changed with a term, the model was fitted again without that "

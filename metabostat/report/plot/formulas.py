@@ -1,5 +1,7 @@
 """Figures of a formula's fits: one feature's trajectories, and the leading features of a coefficient."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -88,7 +90,8 @@ def trajectories(
         rows = values.notna() if group is None else values.notna() & (result.variables[group] == level)
         shift = step * (i - (len(levels) - 1) / 2)
         _samples(ax, x[rows] + shift, values[rows], result.design.clusters[rows], colour)
-        at_x, look = places[own.index].to_numpy() + shift, {"color": colour, "linewidth": 1.8, "zorder": 4}
+        at_x = places[own.index].to_numpy() + shift
+        look: dict[str, Any] = {"color": colour, "linewidth": 1.8, "zorder": 4}
         if is_curve:
             ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
         else:

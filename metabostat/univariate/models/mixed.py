@@ -53,7 +53,7 @@ def fit_mixed(
     rows, spread = np.ascontiguousarray(start.basis.to_columns[columns]), np.sqrt(fits.variance)
     # The model is fitted to standardised least-squares residuals, so that the level and the unit cost no digits.
     standardised = np.ascontiguousarray(start.residuals[:, order] / spread[:, None])
-    work, basis = _work(*start.basis.vectors.shape, sizes), start.basis.vectors[order]
+    work, basis = _work(len(values), rows.shape[1], sizes), start.basis.vectors[order]
     shifts, unscaled, widening, slopes, variance, points = fit_features_by_reml(
         work, basis, start.aliased, standardised, layout[order], used, strict_df, rows
     )

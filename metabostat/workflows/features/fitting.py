@@ -56,7 +56,8 @@ def choose_model(
         )
     nested = nested_codes(frame)
     codes = sorted(frame.grouping_codes.values(), key=np.max)[-1:] if nested is None else nested
-    plain = Borrowed(Model(matrix, *codes))
+    subjects, clusters = [*codes, None, None][:2]
+    plain = Borrowed(Model(matrix, subjects, clusters))
     borrowed, cautions = plain, []
     if moderate is True:
         borrowed = Borrowed(plain.model.moderated_on(values))
@@ -128,6 +129,7 @@ class Fitted:
 
     @cached_property
     def _from_r(self) -> list[tuple[range, Fits, Array]]:
+        assert self.in_r is not None
         tasks = chunks(self.values.shape[1], _PER_TASK_IN_R)
         found = run_tasks(_fit_in_r, (self.in_r, self.values), tasks, n_jobs=self.n_jobs, label="Fitting in R")
         prior = self.model.prior

@@ -18,6 +18,7 @@ from metabostat.resampling.parallel import one_blas_thread
 from metabostat.univariate.models.borrowing import Borrowed
 from metabostat.univariate.models.formula.parsing import label
 from metabostat.univariate.models.marginal import MarginalMeans, names_of
+from metabostat.workflows.features.limit import best_q
 from metabostat.workflows.features.tables import Tester
 
 Names = str | Sequence[str] | None
@@ -31,7 +32,8 @@ class FeatureFits(Result):
     Attributes:
         summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
         terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `follows_overall_level`, and the `reason` why
-            there is no test.
+            there is no test. A feature with more gaps than chance explains also has `q_below_limit`, for which they
+            count as low values. Either q makes a hit.
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
             `q`, `follows_overall_level` and `reason`.
         features: A row per feature: its `n`, its standard deviations, any serial correlation, and `reason`.
@@ -41,6 +43,7 @@ class FeatureFits(Result):
         values: Samples × the features that were fitted, prepared, with their gaps.
         scale: The intensity scale of `values`.
         design: The subjects, clusters and nuisance of those samples.
+        compounds: Which features are ions of one compound; see `group_features`.
         errors: What the table showed about the errors of the model.
         cautions: The sentences of the headline that qualify the answer.
         ledger: Each dropped feature or sample, with the rule.
@@ -61,6 +64,7 @@ class FeatureFits(Result):
     values: pd.DataFrame
     scale: str
     design: Design
+    compounds: pd.DataFrame
     errors: Borrowed
     cautions: tuple[str, ...]
     decisions: tuple[str, ...]
@@ -108,14 +112,15 @@ class FeatureFits(Result):
     def hits(self) -> pd.DataFrame:
         """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
         terms = self.terms[self.terms.index.isin(self.asked, "term")]
-        return terms[terms["q"] <= self.settings["fdr"]].sort_values(["q", "p"], kind="stable")
+        ranked = terms.assign(best=best_q).sort_values(["best", "p"], kind="stable")
+        return ranked[ranked["best"] <= self.settings["fdr"]].drop(columns="best")
 
     def ranked(self, term: str | None = None) -> pd.Series:
         """Each fitted feature's q for a term, or its smallest among the terms asked about; the best supported first."""
         if term is not None and term not in self.summary.index:
             raise InputError(f'The model has no term "{term}". It has {listed(self.summary.index)}.')
         rows = self.terms[self.terms.index.isin(self.asked if term is None else [term], "term")]
-        best = rows[["q", "p"]].groupby("feature").min().loc[self.values.columns]
+        best = rows.assign(q=best_q)[["q", "p"]].groupby("feature").min().loc[self.values.columns]
         return best.sort_values(["q", "p"], kind="stable")["q"]
 
     def means(
@@ -183,5 +188,6 @@ class FeatureFits(Result):
         tables = {f"Terms of {self.formula}": summary}
         if len(hits := self.hits.head(_N_LEADING)):
             names = display_names(self.study.features).to_dict()
-            tables["Leading hits"] = hits[["f", "df", "df_residual", "p", "q"]].rename(index=names, level="feature")
+            shown = hits[["f", "df", "df_residual", "p", "q", "q_below_limit"]].dropna(axis=1, how="all")
+            tables["Leading hits"] = shown.rename(index=names, level="feature")
         return tables

@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from metabostat.biology.compounds import group_features
 from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_choice
 from metabostat.core.names import display_names
@@ -29,6 +30,7 @@ from metabostat.univariate.models.terms import TermTests
 from metabostat.workflows.features import text
 from metabostat.workflows.features.completing import asked_about, blocks_of, complete, grouping_labels
 from metabostat.workflows.features.fitting import Choice, Columns, Fitted, choose_model
+from metabostat.workflows.features.limit import best_q, q_below_limit
 from metabostat.workflows.features.reading import Frame, read_frame
 from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.features.tables import Levelled, Tester
@@ -53,12 +55,12 @@ def fit_features(
         study: The study. Samples that lack a value of some variable are left out, and listed.
         formula: The right side of a formula in R's syntax, such as "group * time + age + (1 | subject)".
         moderate: What features may learn from each other. "auto" moderates the variances of a small study, and allows
-            for unequal spreads and serial correlation where the table shows them. False fits each feature alone, as
-            `lm` or lmerTest does. True is limma's `eBayes`.
+            for unequal spreads, serial correlation and a detection limit where the table shows them. False fits each
+            feature alone, as `lm` or lmerTest does. True is limma's `eBayes`.
         engine: "native", which hands only random slopes and crossed terms to lmerTest; or "r" for everything.
         subject: Left out, evident repeats that the formula lacks get a random intercept. False adds none, and a
             column's name adds that one.
-        recipe: The preprocessing. Gaps are never filled.
+        recipe: The preprocessing. Its imputation is not used.
         fdr: The false discovery rate that makes a hit.
         n_jobs: Workers. None uses every core for jobs that are long enough to gain.
 
@@ -98,12 +100,15 @@ def fit_features(
         is_fitted = table.features.isin(table.values.columns)
         tester = Tester(matrix, term_tests, fitted, table.features, is_fitted, levelled, fdr)
         terms, coefficients, found = tester.model_tables()
+        has_limit = moderate == "auto" and table.scale != "raw"
+        sunk = q_below_limit(tester, terms, design.nuisance.matrix) if has_limit else np.nan
+        terms.insert(terms.columns.get_loc("q") + 1, "q_below_limit", sunk)
 
     summary, features = _summary(terms, term_tests, fdr), _feature_table(tester, choice, found, table.counts)
     checks = audit(prepared.study, [name for name in variables if name in study.samples], design=design)
     cautions = [*text.extrapolations(frame), *_level_cautions(levelled, summary), *choice.cautions, *checks.warnings]
-    labels = [label(term) for term in asked]
-    answer = text.findings(terms, labels, display_names(study.features), fdr)
+    labels, compounds = [label(term) for term in asked], group_features(study)
+    answer = text.findings(terms, labels, display_names(study.features), compounds, fdr)
     settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
     return FeatureFits(
         headline=(*answer, *text.dependence(choice.frame, in_r=choice.in_r is not None), *cautions),
@@ -117,6 +122,7 @@ def fit_features(
         values=table.values,
         scale=table.scale,
         design=design,
+        compounds=compounds,
         errors=choice.borrowed,
         cautions=tuple(cautions),
         decisions=(*prepared.decisions, *frame.decisions, *choice.borrowed.decisions, *_strictness(choice, found)),
@@ -196,7 +202,7 @@ def _level_cautions(levelled: dict[Term, Levelled], summary: pd.DataFrame) -> li
 def _summary(terms: pd.DataFrame, term_tests: TermTests, fdr: float) -> pd.DataFrame:
     flags = {
         "n_tested": terms["p"].notna(),
-        "n_hits": terms["q"] <= fdr,
+        "n_hits": best_q(terms) <= fdr,
         "n_follow_level": terms["follows_overall_level"],
     }
     summary = pd.DataFrame(flags).groupby("term", sort=False).sum()

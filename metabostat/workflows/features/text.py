@@ -2,27 +2,37 @@
 
 import pandas as pd
 
+from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.univariate.models.formula.matrix import ModelMatrix
 from metabostat.univariate.models.formula.parsing import label
+from metabostat.workflows.features.limit import best_q
 from metabostat.workflows.features.reading import Frame
 
 _N_NAMED = 3
 
 
-def findings(terms: pd.DataFrame, asked: list[str], names: pd.Series, fdr: float) -> list[str]:
+def findings(terms: pd.DataFrame, asked: list[str], names: pd.Series, compounds: pd.DataFrame, fdr: float) -> list[str]:
     """A sentence for each term with hits, the interactions first; then one for the rest."""
-    sentences, without, untested = [], [], []
+    sentences: list[str] = []
+    without: list[str] = []
+    untested: list[str] = []
     for term in sorted(asked, key=lambda term: -term.count(":")):
-        tests = terms.loc[term].dropna(subset="p")
-        hits = tests[tests["q"] <= fdr].sort_values(["q", "p"], kind="stable").index
+        tests = terms.loc[term].assign(best=best_q).dropna(subset="best")
+        hits = tests[tests["best"] <= fdr].sort_values(["best", "p"], kind="stable")
         if len(hits):
-            lead = ", led by" if len(hits) > _N_NAMED else ":"
-            sentences.append(
-                f'There is evidence for "{term}" in {len(hits)} of {counted(len(tests), "feature")} (q ≤ {fdr:g})'
-                f"{lead} {listed(names[hits[:_N_NAMED]])}."
+            leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
+            sentence = (
+                f'There is evidence for "{term}" in {len(hits)} of {counted(len(tests), "feature")}'
+                f"{in_compounds(compounds, hits.index)} at q ≤ {fdr:g}"
+                f"{', led by' if len(hits) > len(leading) else ':'} {listed(names[leading])}."
             )
+            if n_sunk := int((~(hits["q"] <= fdr)).sum()):
+                sentence += (
+                    f" For {n_sunk} of them it lies in gaps below the detection limit, which the estimates omit."
+                )
+            sentences.append(sentence)
         else:
             (without if len(tests) else untested).append(term)
     if without:

@@ -120,9 +120,22 @@ def ns(fitted: pd.Series, x: pd.Series, df: float = 1, knots: Sequence[float] | 
     )
 
 
+def _of_one_column(function: Callable[..., Any]) -> Callable[..., Any]:
+    """numpy would take a second argument for the place to write to."""
+    return lambda x: function(x)
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+def _combine(*values: Any) -> list[Any]:
+    return list(values)
+
+
 PLAIN: dict[str, Callable[..., Any]] = {
-    "I": lambda x: x,
-    "c": lambda *values: list(values),
+    "I": _unchanged,
+    "c": _combine,
     "factor": factor,
     "as.factor": factor,
     "ordered": ordered,
@@ -130,12 +143,7 @@ PLAIN: dict[str, Callable[..., Any]] = {
     "relevel": relevel,
     "as.numeric": as_numeric,
     "log": log,
-    "log2": lambda x: np.log2(x),
-    "log10": lambda x: np.log10(x),
-    "log1p": lambda x: np.log1p(x),
-    "exp": lambda x: np.exp(x),
-    "sqrt": lambda x: np.sqrt(x),
-    "abs": lambda x: np.abs(x),
+    **{name: _of_one_column(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
 }
 LEARNING: dict[str, Callable[..., Any]] = {
     "scale": scale,
