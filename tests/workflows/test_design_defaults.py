@@ -122,6 +122,17 @@ def test_a_factor_that_acts_only_through_an_interaction_is_not_dismissed():
     assert not says(result, "o evidence")
 
 
+def test_markers_are_counted_as_compounds():
+    study = study_of(designs.shifted(designs.plain((8, 8)), (0, 3)))
+    isotope = study.intensities["f000"] - 3 + np.random.default_rng(1).normal(0, 0.02, 32)
+    table = study.intensities.assign(f001=isotope)
+    ions = pd.DataFrame({"mz": 200.0 + 17.3 * np.arange(40), "rt": 1.0 + np.arange(40)}, table.columns)
+    ions.loc["f001"] = (201.00336, 1.0)
+    result = analyse(ms.Study(table, study.samples, ions, intensity_scale="log2"))
+    count = result.summary.loc["a", "n_markers"]
+    assert f"{count} features ({count - 1} compounds)" in result.headline[0]
+
+
 def test_three_against_three_cannot_be_judged():
     result = analyse(ms.datasets.simulate_design({"a": list("xy")}, {"a": 3}, n_replicates=3, n_features=30), "a")
     assert result.headline[0].startswith('"a" cannot be judged (p = 0.1, the smallest possible')

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
@@ -94,6 +95,8 @@ def _tests(result: DesignResult) -> str:
             f"The samples' overall level appeared to follow {listed(guarded, 50)}; there, each test was repeated "
             "without that level, and the larger p was reported."
         )
+    if not result.compounds["representative"].all():
+        sentences.append(compounds.METHODS)
     return " ".join(sentences)
 
 

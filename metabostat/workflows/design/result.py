@@ -27,6 +27,7 @@ class DesignResult(Result):
         markers: The features at q ≤ 0.05 of each factor and interaction for which there is evidence, strongest first:
             `effect`, `feature`, its compound `name`, the levels that it is `highest_in` and `lowest_in`, `f`, `p`,
             `p_presence` and `q`. `asca.features_` has the test of every feature.
+        compounds: The table of `group_features`: which features are ions of one compound.
         confusion: For each factor, true levels × predicted levels; each row adds up to 1.
         conditional_confusion: For each (factor, other factor), the same with rows (level of the other, true level).
         conditional_accuracy: The `accuracy` of each `factor`, `given` each `level` of another.
@@ -68,6 +69,7 @@ class DesignResult(Result):
     headline: tuple[str, ...]
     summary: pd.DataFrame
     markers: pd.DataFrame
+    compounds: pd.DataFrame
     confusion: dict[str, pd.DataFrame]
     conditional_confusion: dict[tuple[str, str], pd.DataFrame]
     conditional_accuracy: pd.DataFrame

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from metabostat.biology.compounds import group_features
 from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.factors import Names, Ordinals, factor_names, replicates
@@ -115,13 +116,14 @@ def analyse_design(
     summary = tables.summary_table(factorial, found, null, asca)
     interactions, interaction_features = tables.interaction_tables(factorial, asca, setup.scale)
     evident = [name for table in (summary, interactions) for name in table.index[table["p_adjusted"] <= ALPHA]]
-    findings = Findings(summary, interactions, tables.marker_table(setup, asca, evident), asca)
+    findings = Findings(summary, interactions, tables.marker_table(setup, asca, evident), group_features(study), asca)
     conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
     counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     return DesignResult(
         headline=(*findings.headline(factorial, design), *setup.audit.warnings),
         summary=summary,
         markers=findings.markers,
+        compounds=findings.compounds,
         confusion=tables.confusions(factorial, found),
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.design import Design
 from metabostat.core.errors import listed
 from metabostat.core.factors import Factorial, entangled
@@ -23,6 +24,7 @@ class Findings:
     summary: pd.DataFrame
     interactions: pd.DataFrame
     markers: pd.DataFrame
+    compounds: pd.DataFrame
     asca: ASCA
 
     def headline(self, factorial: Factorial, design: Design) -> list[str]:
@@ -44,12 +46,13 @@ class Findings:
         tested = self.summary["p"].dropna()
         if tested.empty:
             return ["No factor was tested, so these accuracies are not yet evidence of an effect."]
-        if (self.asca.table_[["p", "p_level"]] <= ALPHA).any(axis=None) or (
-            tested <= self.summary["p_floor"][tested.index]
-        ).any():
+        at_floor = self.summary["p"] <= self.summary["p_floor"]
+        if (self.asca.table_[["p", "p_level"]] <= ALPHA).any(axis=None) or at_floor.any():
             return []
-        which = "any factor" if len(tested) == len(self.summary) else listed(tested.index)
-        return [f"There is no evidence that {which} changes these features."]
+        if len(untested := self.summary.index.drop(tested.index)):
+            others = f"There is no evidence that {listed(tested.index)} changes these features."
+            return [f"{listed(untested)} could not be tested. {others}"]
+        return ["There is no evidence that any factor changes these features."]
 
     def _factor(self, name: str, factorial: Factorial) -> str:
         row = self.summary.loc[name]
@@ -114,10 +117,12 @@ class Findings:
         return words
 
     def _leading(self, effect: str) -> str:
-        names = self.markers.loc[self.markers["effect"] == effect, "name"]
+        names = self.markers[self.markers["effect"] == effect].set_index("feature")["name"]
         if names.empty:
             return ", though no single feature stands out"
-        return f", in {counted(len(names), 'feature')} at q ≤ {ALPHA}, led by {listed(names[:_NAMED])}"
+        count = counted(len(names), "feature") + in_compounds(self.compounds, names.index)
+        leaders = one_per_compound(self.compounds, names.index)[:_NAMED]
+        return f", in {count} at q ≤ {ALPHA}, led by {listed(names[leaders])}"
 
     def _followers(self, effect: str) -> str:
         count = self.asca.features_[effect]["follows_overall_level"].sum()
