@@ -171,6 +171,8 @@ class _Search:
         return found
 
     def _evident_clusters(self, subjects: pd.Series | None, *, declared: bool) -> pd.Series | None:
+        if self.sheet.empty:
+            return None
         codes = np.arange(len(self.sheet)) if subjects is None else pd.factorize(subjects)[0]
         first = np.unique(codes, return_index=True)[1]
         between = self.outcome.loc[:, [_constant_within(column, codes) for _, column in self.outcome.items()]]

@@ -98,6 +98,9 @@ def linked_codes(*labellings: Array) -> Array:
     """A code per row, in order of appearance, shared by rows that any of these labellings ties together."""
     codes = [pd.factorize(labels)[0] for labels in labellings]
     n_rows = len(codes[0])
+    tying = [each for each in codes if each.max() + 1 < n_rows]
+    if len(tying) < 2:
+        return (tying or codes)[0].astype(np.int64)
     rows = np.tile(np.arange(n_rows), len(codes))
     partner = np.concatenate([np.unique(each, return_index=True)[1][each] for each in codes])
     links = coo_array((np.ones(len(rows)), (rows, partner)), shape=(n_rows, n_rows))
