@@ -47,7 +47,7 @@ def bootstrap(n_resamples, n_samples=150, n_features=650, n_jobs=1):
 def comparison(n_samples, n_features, options):
     options = {"n_jobs": 1} | options
     few = {"n_permutations": 1, "n_bootstraps": 1, "n_repeats": 1}
-    ms.compare_methods(two_groups(40, 30), "case", **options | few)
+    ms.compare_methods(two_groups(100, 30), "case", **options | few)
     study = two_groups(n_samples, n_features)
     return lambda: ms.compare_methods(study, "case", **options)
 

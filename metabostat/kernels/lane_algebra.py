@@ -1,18 +1,15 @@
 """Small matrix products on eight problems at once. `(array, i)` pairs of arguments name row i of an array of lanes."""
 
-from typing import Any
-
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.compiling import compiled
+from metabostat.kernels.compiling import inner
 from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, zero
 
 # These run without reference counts, which are atomic and would cost more than the loops themselves.
 # Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-leaf: Compiler = compiled(**_OPTIONS)
-inlined: Compiler = compiled(**_OPTIONS, forceinline=True)
+leaf: Compiler = inner()
+inlined: Compiler = inner(forceinline=True)
 
 
 @leaf

@@ -41,16 +41,19 @@ def solve(problem: Problem, penalty: float, ridge: float, guess: Array | None = 
         small, rotation = rotated(problem)
         solution = next(solutions_along(small, problem.weights[None], np.zeros(1), ridge))[0]
         return np.column_stack([solution[:, 0], solution[:, 1:] @ rotation.T])
+    if penalty >= problem.top_penalty:
+        solution = np.zeros((len(problem.responses), len(problem.features.columns)))
+        solution[:, 0] = problem.family.link(problem.responses @ problem.weights / problem.weights.sum())
+        return newton.centred(solution, problem.family, ridge)
     fits = start(problem, problem.weights[None], ridge)
-    if penalty < problem.top_penalty:
-        if guess is not None:
-            fits.coef[:] = fits.earlier[:] = guess
-        last = penalty
-        for step in problem.steps_to(penalty) if guess is None else [penalty]:
-            descent.advance(fits, int(problem.family), step, max(last, step), ROUGH)
-            last = step
-        fits.earlier[:] = fits.coef
-        descent.advance(fits, int(problem.family), penalty, penalty * 1.05, FINE)
+    if guess is not None:
+        fits.coef[:] = fits.earlier[:] = guess
+    last = penalty
+    for step in problem.steps_to(penalty) if guess is None else [penalty]:
+        descent.advance(fits, int(problem.family), step, max(last, step), ROUGH)
+        last = step
+    fits.earlier[:] = fits.coef
+    descent.advance(fits, int(problem.family), penalty, penalty * 1.05, FINE)
     return newton.finish(problem, problem.weights, fits.coef[0], penalty, ridge)
 
 

@@ -16,8 +16,8 @@ PATIENCE, WORSE = 5, 1.1
 """Tuning may end once the held-out log-likelihood is this many penalties past its best, and this many times as low."""
 CAREFUL, CARELESS = 2e-3, 3e-2
 """The descent's tolerances in the rough pass: near the best score, and far from it."""
-STEEP, STRIDE = 0.015, 3
-"""While each penalty improves the score by this share, the rough pass takes this many at a time."""
+CLIMBING, BEHIND = 0.015, 0.005
+"""The rough pass strides while each penalty gains the first share of the score, or loses the second."""
 DOUBT = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
 
@@ -91,17 +91,17 @@ class _Search:
     def rough_pass(self, *, stop_early: bool) -> list[Trial]:
         """A trial for each step. The more the last score differed from the best before it, the less care it gets."""
         trials = [self.attempt(0, CAREFUL)]
-        scores, tolerance, stride, gain = [trials[0].score], CAREFUL, 1, 0.0
+        scores, tolerance, stride, lead, slope = [trials[0].score], CAREFUL, 1, 0.0, 0.0
         while len(trials) < len(self.grid) and not (stop_early and _past_best(scores)):
             last, last_stride = trials[-1], stride
-            stride = min(STRIDE if gain > -STEEP * last.score else 1, len(self.grid) - len(trials))
+            stride = min(_stride(lead, last.score), len(self.grid) - len(trials))
             if stride != last_stride:
                 self.fits.earlier[:] = last.coef + (self.fits.earlier - last.coef) * (stride / last_stride)
             trial = self.attempt(last.step + stride, tolerance)
             for step in range(last.step + 1, trial.step):  # passed over, unless it turns out that it might win
-                trials.append(Trial(step, trial.coef, 1.0, max(last.score, trial.score), gain + trial.doubt))
-            gain = (trial.score - max(scores)) / stride
-            tolerance = min(max(tolerance * abs(gain) / (1.5 * trial.doubt), CAREFUL), CARELESS)
+                trials.append(Trial(step, trial.coef, 1.0, max(last.score, trial.score), slope + trial.doubt))
+            lead, slope = (trial.score - max(scores)) / stride, abs(trial.score - last.score) / stride
+            tolerance = min(max(tolerance * abs(lead) / (1.5 * trial.doubt), CAREFUL), CARELESS)
             trials.append(trial)
             scores += [last.score] * (stride - 1) + [trial.score]
         return trials
@@ -133,6 +133,13 @@ def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, sto
         chosen = rival if trials[rival].doubt > 2 * trials[leader].doubt else leader
         trials[chosen] = search.refined(trials[chosen])
     return trials[0]
+
+
+def _stride(lead: float, score: float) -> int:
+    """How many penalties to take at once, given the last score's lead over the best before it, per penalty."""
+    if lead > CLIMBING * -score:
+        return 3
+    return 2 if lead < BEHIND * score else 1
 
 
 def _contenders(trials: list[Trial]) -> list[Trial]:
