@@ -60,3 +60,8 @@ def test_held_out_calls_and_roc_curves_follow_the_rule():
     X, y = draw((30, 30, 30), 20, 2, 0)
     found = ms.validate(ms.PLSDA(), X, y, n_permutations=0, n_repeats=1)
     assert min(found.balanced_accuracy, found.auc) > 0.95
+
+
+def test_a_fixed_count_does_not_need_folds_of_its_own_rows():
+    X, y = draw((40, 10), 30, 0.7, 0)
+    assert ms.OPLSDA(1, cv=np.arange(80) % 5).fit(X, y).threshold_ == ms.OPLSDA(1).fit(X, y).threshold_ < 0

@@ -1,6 +1,6 @@
 """What the latent-variable estimators share: labelled input, tuning, and the linear model of Y."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ from metabostat.models.inputs import (
 )
 from metabostat.models.latent.class_rules import CLASS_RULES, ClassRule, balanced_rule, needs_learning
 from metabostat.r import require, ropls
+
+_RULE_FOLDS = 7
 
 Path = Callable[[Array, Array, Array], Array]
 """Scaled training X and Y and scaled new rows in; scaled predictions out, candidates × rows × responses."""
@@ -303,7 +305,10 @@ class Classifier(ClassifierMixin, SupervisedModel):
         codes, self._rule = np.asarray(response.codes), ClassRule()
         self.y_ = pd.Series(self.classes_[codes], table.rows)
         if self.class_rule == "balanced" and needs_learning(codes, read_units(X, groups)):
-            folds, path = held_out_masks(self.cv, X, groups, codes, self.random_state), self._predict_as_chosen
+            # A model with nothing to tune may carry the folds of a larger table, as inside a cross-validation.
+            foreign = not hasattr(self, "q2_curve_") and isinstance(self.cv, Sized) and len(self.cv) != len(codes)
+            folds = held_out_masks(_RULE_FOLDS if foreign else self.cv, X, groups, codes, self.random_state)
+            path = self._predict_as_chosen
             held_out = [held_out_predictions(table.values, response, self.scaling, held, path)[-1] for held in folds]
             self._rule = balanced_rule(np.concatenate(held_out), np.concatenate([codes[held] for held in folds]))
         if len(self.classes_) == 2:
