@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.result import counted, short_number
 from metabostat.report import plot
 from metabostat.report.contents import shared
@@ -117,7 +118,8 @@ def _marker_sections(result: Comparison) -> list[Section]:
     if len(hits):
         voters = series(f"“{titles_of(result)[name]}”" for name in result.voters)
         caption = (
-            f"The {counted(len(hits), 'feature')} with {limit}, the strongest first. {_change_words(result)} "
+            f"The {counted(len(hits), 'feature')}{in_compounds(result.compounds, hits)} with {limit}, the strongest "
+            f"first. {_change_words(result)} "
             f"The consensus is those that are also selected by {voters}."
         )
         blocks[0] = _tests_table(result, hits, caption)
@@ -171,7 +173,9 @@ def _marker_charts(result: Comparison, hits: pd.Index) -> list[Chart]:
         count = min(len(hits), _MOST_IN_HEAT_MAP)
         charts.append(Chart("heat_map", caption, partial(plot.heat_map, result, n_features=count)))
     names, boxes = profiles_of(result).names, "" if result.groups is None else ", with the median and quartiles"
-    for rank, feature in enumerate(hits[: _BOX_PLOTS - len(charts) % 2], start=1):  # figures stand in pairs
+    for rank, feature in enumerate(
+        one_per_compound(result.compounds, hits)[: _BOX_PLOTS - len(charts) % 2], start=1
+    ):  # figures stand in pairs
         caption = f"{names[feature]}: observed values{boxes}."
         charts.append(Chart(f"box_plot_{rank}", caption, partial(plot.box_plot, result, feature)))
     return charts

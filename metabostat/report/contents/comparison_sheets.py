@@ -39,6 +39,8 @@ def _of_features(result: Comparison) -> list[Sheet]:
         sheets.append(
             Sheet("overall_level", f"Features that cannot be told from the overall level.{direction}", followers)
         )
+    if result.compounds["compound"].duplicated().any():
+        sheets.append(Sheet("compounds", "Which features are ions of one compound.", result.compounds))
     if result.effects is not None:
         sheets.append(Sheet("effects", f"Hedges' g and power for the consensus.{direction}", result.effects))
     if result.annotations is not None:

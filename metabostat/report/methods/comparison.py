@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
@@ -96,6 +97,8 @@ def _models(result: Comparison) -> list[str]:
     sentences.append(
         f"The consensus is the markers also selected by {'; '.join(titles[name] for name in result.voters)}."
     )
+    if result.compounds["compound"].duplicated().any():
+        sentences.append(compounds.METHODS)
     if result.annotations is not None:
         sentences.append(f"Selected features were matched to a compound table within {settings['ppm']:g} ppm.")
     return sentences
