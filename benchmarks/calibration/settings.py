@@ -151,6 +151,7 @@ SMALL_GROUPS = [
     Setting("sacurine", (5, 5)),
     Setting("diaplasma", (4, 6)),
     Setting("pimqc-demo", (6, 6)),
+    Setting("diaplasma", (4, 5)),
 ]
 OTHER_DESIGNS = [
     *(Setting(source, sizes, design="paired") for source in SIMULATED for sizes in ((4, 4), (20, 20), (12, 12, 12))),

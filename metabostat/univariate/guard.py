@@ -18,8 +18,8 @@ MIN_FEATURES = 20
 UNBALANCED = 1.25
 UNEQUAL = 1.5
 """From this typical variance ratio, balanced groups are guarded too."""
-SMALL_GROUP, MOST_UNEVEN = 6, 2
-"""The default moderates variances if no group is larger than the first, nor over the second times another."""
+SMALL_GROUP = 6
+"""The default moderates variances up to this size, in groups that differ by one at most. Others make false hits."""
 
 
 def is_unbalanced(n: Array) -> Array:
@@ -34,7 +34,7 @@ def needs_own_variances(n: Array) -> Array:
 
 def suits_moderation(sizes: Array, n_features: int) -> bool:
     """Whether the default test moderates the variances."""
-    return bool(n_features >= MIN_FEATURES and sizes.max() <= min(SMALL_GROUP, MOST_UNEVEN * sizes.min()))
+    return bool(n_features >= MIN_FEATURES and sizes.max() <= min(SMALL_GROUP, sizes.min() + 1))
 
 
 def ratios_to_guard(squares: Array, df: Array, sizes: Array) -> Array | None:
