@@ -12,7 +12,7 @@ from scipy import stats
 
 import metabostat as ms
 from benchmarks.calibration import flaws, settings
-from benchmarks.calibration.settings import WIDE, Drawn, logged, real_logs
+from benchmarks.calibration.settings import WIDE, Drawn, real_logs
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.core.design import Design
 from metabostat.core.nuisance import find_nuisance
@@ -22,14 +22,6 @@ from metabostat.univariate.plan import Options
 
 NARROW = 200
 DEFAULT = Options(guard_level=True)
-
-
-def batteries(setting, study):
-    """The default, the published routing and Welch's test alone. The last two take raw values as they are, unless
-    the spreads differ: their means then truly differ, so they get logs."""
-    study = study if setting.spread == 1 else logged(study)
-    tests = {"default": "auto", "published": "tree", "Welch": "welch"}
-    return {name: ms.univariate_tests(study, "group", test=test, **setting.options) for name, test in tests.items()}
 
 
 def p_and_q(drawn, options=DEFAULT, subject=None, covariates=()):
