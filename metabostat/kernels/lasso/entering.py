@@ -38,9 +38,9 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
     sd = np.sqrt(np.maximum(share @ problem.Z**2 - mean**2, 0))
     flat = sd * FAR_FROM_CENTRE <= np.abs(mean) + 1e-6
     sd[flat] = np.inf
-    apart = np.array(
-        [np.ptp(problem.Z[np.ix_(rows, odd)], axis=0).any() for rows, odd in zip(subsets, flat, strict=True)]
-    )
+    apart = np.zeros(len(subsets), dtype=bool)
+    for position in np.flatnonzero(flat.any(axis=1)):
+        apart[position] = np.ptp(problem.Z[np.ix_(subsets[position], flat[position])], axis=0).any()
     if ridge == 0:
         beam = subsets * (light(len(X)) - (share @ light(len(X)))[:, None])
         shadows = np.sort(np.where(flat, np.nan, np.abs(beam @ problem.Z) / sd), axis=1)
