@@ -69,7 +69,7 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
             block = study.subset(samples[:: 1 + len(samples) // _MOST_SAMPLES], own.index)
             table.loc[own.index] = _group_block(block, own, float(ppm))[table.columns]
     table = table.loc[study.features.index].rename_axis("feature")
-    table.attrs["notes"] = _notes(table["ion"])
+    table.attrs["notes"] = _notes(table, study.features)
     return table
 
 
@@ -103,8 +103,12 @@ def _identified_as(features: pd.DataFrame) -> list[str | None]:
     return [None if name is None else main_word(name) for name in given]
 
 
-def _notes(ions: pd.Series) -> tuple[str, ...]:
-    notes = []
+def _notes(table: pd.DataFrame, features: pd.DataFrame) -> tuple[str, ...]:
+    notes, ions, has_adducts = [], table["ion"], table["mass"].notna()
+    if has_adducts.any() and not polarity_signs(features[has_adducts]).all():
+        notes.append(
+            'The polarity was judged from the adducts. To be sure of `ion` and `mass`, add a column "polarity".'
+        )
     if n_unplaced := int((ions == NO_PLACE).sum()):
         notes.append(
             f"Each feature without an m/z and a retention time ({n_unplaced} of {len(ions)}) counts as its own "

@@ -12,6 +12,7 @@ from metabostat.biology.links import Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
+_FEWEST_VOTES = 5
 
 
 class _Groups:
@@ -93,10 +94,10 @@ def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
     known = [(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own]) for own in groups]
     both = [[read_peaks(*group, sign) for sign in (1, -1)] for group in known]
     leanings = np.array([positive.support - negative.support for positive, negative in both])
-    votes = [leanings.clip(min=0).sum(), -leanings.clip(max=0).sum()]
-    is_negative = np.full(len(both), votes[1] > votes[0])
-    if 2 * min(votes) >= max(votes):
-        is_negative = np.where(leanings == 0, is_negative, leanings < 0)
+    for_positive, for_negative = leanings.clip(min=0).sum(), -leanings.clip(max=0).sum()
+    is_negative = np.full(len(both), for_negative > 2 * for_positive)
+    if min(for_positive, for_negative) >= max(_FEWEST_VOTES, for_positive / 2, for_negative / 2):
+        is_negative = leanings <= -1
     return [pair[int(side)] for pair, side in zip(both, is_negative, strict=True)]
 
 

@@ -181,7 +181,7 @@ def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Ar
     """The pairs `among` these peaks that elute together and correlate as the ions of one compound do, at any masses."""
     least_r = LEAST_R_UNEXPLAINED
     if len(explained_r) >= _ENOUGH_TO_LEARN_FROM:
-        least_r = max(least_r, float(np.quantile(explained_r, 0.01)))
+        least_r = max(least_r, 1 - 1.5 * (1 - float(np.quantile(explained_r, 0.01))))
     among = among[np.argsort(peaks.rt[among], kind="stable")]
     times, found, n_pairs = peaks.rt[among], [], 0
     for run in chunks(len(among), _PEAKS_AT_ONCE):

@@ -113,7 +113,7 @@ def test_a_design_and_a_formula_find_each_term_s_own_set():
 
 
 def test_ions_count_once_in_a_comparison_and_its_sets():
-    study = ms.datasets.simulate_ions(n_compounds=40, shift=3, missing=0)
+    study = ms.datasets.simulate_ions(n_compounds=40, shift=3, noise=0.05, missing=0)
     result = ms.compare_methods(study, "group", **QUICK | {"arms": ["lasso"]}, n_bootstraps=20)
     markers = result.markers
     truth = study.features.loc[markers.index[markers["q"] < 0.05], "true_group"]

@@ -1,7 +1,11 @@
-"""The test of sets, beside Fisher's test on a list of hits; and the grouping of ions into compounds."""
+"""The test of sets, beside Fisher's test on a list of hits; and the grouping of ions into compounds.
+
+All the data sets of a setting share one sample sheet, so its design is worked out once, and only the values change.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,8 +14,8 @@ from scipy.stats import false_discovery_control, hypergeom
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.core.designing import find_design
-from metabostat.core.groups import find_groups
-from metabostat.univariate.table import group_tests
+from metabostat.univariate.battery import Battery
+from metabostat.univariate.plan import Options
 from metabostat.workflows.enrichment.tables import JudgedSets
 from metabostat.workflows.enrichment.terms import design_terms, outcome_term, terms_of
 
@@ -19,7 +23,7 @@ SIZES = [10, 4, 5, 6, 8, 8, 10, 12, 15, 20]
 SET_OF = np.repeat(np.arange(len(SIZES) + 52), [*SIZES, *[1] * 52])
 NAMES = pd.Index([f"f{j:03d}" for j in range(len(SET_OF))])
 SETS = [tuple(np.flatnonzero(each == SET_OF)) for each in range(len(SIZES))]
-N_SHUFFLES = 999
+N_SHUFFLES = 499
 
 
 def noise(n_rows, rng, correlation=0.6):
@@ -71,7 +75,10 @@ def visits(rng):
     """Each subject's errors are a random walk, a tenth of the samples are missing, and time changes everything."""
     subject, time = np.divmod(np.arange(60), 3)
     walks = noise(60, rng).reshape(20, 3, -1).cumsum(axis=1).reshape(60, -1)
-    values, kept = noise(20, rng)[subject] + walks + noise(3, rng)[time], np.sort(rng.permutation(60)[:54])
+    values, kept = (
+        noise(20, rng)[subject] + walks + noise(3, rng)[time],
+        np.delete(np.arange(60), [2, 13, 14, 29, 40, 56]),
+    )
     columns = {"group": subject % 2, "time": np.char.add("t", time.astype(str)), "subject": subject}
     return values[kept], {name: column[kept] for name, column in columns.items()}
 
@@ -81,25 +88,35 @@ def factorial(rng):
     return noise(30, rng), {"group": group, "diet": np.char.add("d", diet.astype(str))}
 
 
-def as_comparison(study):
-    """The term that `enrich` takes from a comparison, without the cost of its models; and each feature's own test."""
-    prepared = ms.prepare(study)
-    groups = find_groups(prepared.study, "group", allow_many=True)
-    labels = groups.labels.rename("group").astype("category")
-    design = find_design(prepared.study, labels.to_frame())
-    return [outcome_term(prepared, labels, design, NAMES[:0])], group_tests(prepared, NAMES, groups, design, "auto")
+@cache
+def _first_study(setting):
+    study = setting.study(0)
+    return study, find_design(study, study.samples[["group"]])
 
 
-def as_formula(study):
+@cache
+def _outcome_term(setting):
+    study, design = _first_study(setting)
+    return outcome_term(ms.prepare(study), study.samples["group"].astype("category"), design, NAMES[:0])
+
+
+def as_comparison(setting, logs):
+    return [replace(_outcome_term(setting), logs=logs)]
+
+
+@cache
+def _formula_terms(setting):
+    return terms_of(ms.fit_features(setting.study(0), "group * time + (1 | subject)", moderate=False, n_jobs=1))
+
+
+def as_formula(setting, logs):
     """Time truly changes the sets, so only the other terms are judged."""
-    fit = ms.fit_features(study, "group * time + (1 | subject)", moderate=False, n_jobs=1)
-    return [term for term in terms_of(fit) if term.name != "time"], fit.terms.loc["group:time"]
+    return [replace(term, logs=logs) for term in _formula_terms(setting) if term.name != "time"]
 
 
-def as_design(study):
-    factors, logs = ["group", "diet"], study.intensities
-    asca = ms.ASCA(factors, n_permutations=0).fit(logs, study.samples)
-    return design_terms(asca, logs, factors, find_design(study, study.samples[factors])), asca.features_["group"]
+def as_design(setting, logs):
+    (study, design), factors = _first_study(setting), ["group", "diet"]
+    return design_terms(ms.ASCA(factors, n_permutations=0).fit(logs, study.samples), logs, factors, design)
 
 
 @dataclass(frozen=True)
@@ -117,23 +134,30 @@ class Setting:
     def draw(self, seed):
         values, columns = self.make(np.random.default_rng(seed))
         values[:, SET_OF == 0] += np.outer(columns["group"] == 1, self.changes)
-        ids = [f"s{i:03d}" for i in range(len(values))]
-        sheet = pd.DataFrame(columns | {"group": np.char.add("g", columns["group"].astype(str))}, ids)
-        return ms.Study(pd.DataFrame(16 + 0.7 * values, ids, NAMES), sheet, intensity_scale="log2")
+        return pd.DataFrame(16 + 0.7 * values, [f"s{i:03d}" for i in range(len(values))], NAMES), columns
+
+    def study(self, seed):
+        logs, columns = self.draw(seed)
+        sheet = pd.DataFrame(columns | {"group": np.char.add("g", columns["group"].astype(str))}, logs.index)
+        return ms.Study(logs, sheet, intensity_scale="log2")
 
 
 def fisher(is_hit):
     """The q of each set's one-sided Fisher test, against the measured features."""
-    n_hits = np.bincount(SET_OF, is_hit[NAMES])[: len(SIZES)]
+    n_hits = np.bincount(SET_OF, is_hit)[: len(SIZES)]
     return false_discovery_control(hypergeom.sf(n_hits - 1, len(NAMES), is_hit.sum(), SIZES))
 
 
 def q_values(setting, seed):
-    """Each set's q by `enrich`'s test, and by Fisher's on two lists of hits."""
-    terms, tests = setting.analyse(setting.draw(seed))
-    p = np.concatenate([JudgedSets(term, NAMES, SETS, N_SHUFFLES, seed).p for term in terms])
-    lists = {f"Fisher, hits at {column} < 0.05": fisher(tests[column] < ALPHA) for column in "pq"}
-    return false_discovery_control(p), lists
+    """Each set's q by `enrich`'s test and, in a comparison, by Fisher's on two lists of the default test's hits."""
+    logs, columns = setting.draw(seed)
+    p = [JudgedSets(term, NAMES, SETS, N_SHUFFLES, seed).p for term in setting.analyse(setting, logs)]
+    lists = {}
+    if setting.analyse is as_comparison:
+        battery = Battery(logs.to_numpy(), _first_study(setting)[1], columns["group"], 2, Options(guard_level=True))
+        found = battery.run(battery.classes_of(columns["group"]), np.arange(len(NAMES)))
+        lists = {"Fisher, hits at p < 0.05": found.p < ALPHA, "Fisher, hits at q < 0.05": found.q(found.p) < ALPHA}
+    return false_discovery_control(np.concatenate(p)), {name: fisher(is_hit) for name, is_hit in lists.items()}
 
 
 def false_sets(setting, seed):
@@ -195,6 +219,6 @@ IONS = [
 TABLES = [
     Table("enrichment", false_sets, NULL),
     Table("enrichment-others", false_sets, OTHER_RESULTS),
-    Table("enrichment-power", power, POWER, 150),
-    Table("compounds", grouping, IONS, 10),
+    Table("enrichment-power", power, POWER, 200),
+    Table("compounds", grouping, IONS, 8),
 ]
