@@ -6,7 +6,7 @@ import pandas as pd
 
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.enrichment import enrichment_methods
-from metabostat.report.plot.enrichment import enrichment, set_members
+from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.workflows.enrichment.result import Enrichment
 
 _TITLES = {

@@ -8,7 +8,6 @@ from metabostat.report.plot.accuracy import confusion
 from metabostat.report.plot.comparison import changes, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
-from metabostat.report.plot.enrichment import enrichment, set_members
 from metabostat.report.plot.formulas import forest, trajectories
 from metabostat.report.plot.panels import (
     calibration,
@@ -24,6 +23,7 @@ from metabostat.report.plot.performance import opls_scores, permutation_null, pr
 from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.ranking import benchmark
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
+from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.report.plot.values import box_plot, heat_map
 from metabostat.report.plot.volcanoes import volcano
 

@@ -6,7 +6,6 @@ from os import PathLike, fspath
 import numpy as np
 import pandas as pd
 
-from metabostat.biology.compounds import group_features
 from metabostat.biology.sets import Sets, match_sets
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.splits import fixed_seed
@@ -75,7 +74,7 @@ def enrich(
     check_count("random_state", seed)
     matched = match_sets(sets, result.study.features)
     with one_blas_thread():
-        background = Background(result.study, group_features(result.study), matched)
+        background = Background(result.study, result.compounds, matched)
         findings = {
             each.name: findings_for(each, background, min_size=min_size, n_permutations=n_permutations, seed=seed)
             for each in terms
