@@ -1,6 +1,7 @@
 """The linear and multinomial LASSO against their optimality conditions, scikit-learn, penalized and glmnet."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from sklearn.linear_model import ElasticNet, Lasso
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import metabostat as ms
+from metabostat.datasets.two_groups import correlated_noise
 from metabostat.kernels import lasso
+from metabostat.kernels.lasso import descent, paths
 from tests.optimality import assert_stationary
 
 
@@ -144,3 +147,10 @@ def test_a_saved_model_keeps_its_curves_and_not_the_table():
     assert len(saved) < X.nbytes / 4
     assert pickle.loads(saved).tuning_.idxmin() == model.penalty_
     assert pickle.loads(saved).path_.iloc[-1][0] == pytest.approx(model.standardised_coef_[0])
+
+
+def test_the_descent_settles_when_many_correlated_features_enter_at_once():
+    X, y = correlated_noise(900, 600, np.random.default_rng(0)), np.arange(900) % 2
+    found = lasso.Problem.of(X, y)
+    fits, grid = paths.start(found, found.weights[None], 0.0), found.grid()[:18:2]
+    assert max(descent.advance(fits, found.family.value, now, last, 0.03) for last, now in pairwise(grid)) < 0.031

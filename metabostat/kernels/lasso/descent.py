@@ -13,7 +13,7 @@ from metabostat.kernels.compiling import SIMD, compiled, inner
 from metabostat.kernels.lasso.families import LINEAR, LOGISTIC
 from metabostat.kernels.lasso.problem import Problem, padded
 
-MAX_SWEEPS, MAX_CHECKS = 300, 10
+MAX_SWEEPS, MAX_CHECKS = 300, 30
 OVERSHOOT = 1.25
 """Each coefficient moves this many times as far as its own optimum, which correlated features repay."""
 IN_REACH = 0.96
@@ -75,7 +75,8 @@ def advance(fits: Fits, family: int, penalty: float, last_penalty: float, tolera
             moved[f] = check == 0 or (moved[f] and _any_left_out(fits, f, f32(penalty), f32(allowed)))
             if moved[f]:
                 _choose_members(fits, f, f32(likely), members)
-                errors[f] = _sweep(fits, f, family, f32(penalty), f32(allowed), members, residual[f], work)
+                reach = f32(IN_REACH if check == 0 else 0.0)  # or features could leave and return without end
+                errors[f] = _sweep(fits, f, family, f32(penalty), f32(allowed), reach, members, residual[f], work)
                 settled = False
         if settled:
             break
@@ -136,7 +137,15 @@ def _choose_members(fits: Fits, f: int, likely: float, members: Array) -> None:
 
 @leaf
 def _sweep(
-    fits: Fits, f: int, family: int, penalty: float, allowed: float, members: Array, residual: Array, work: Array
+    fits: Fits,
+    f: int,
+    family: int,
+    penalty: float,
+    allowed: float,
+    reach: float,
+    members: Array,
+    residual: Array,
+    work: Array,
 ) -> float:
     """Sweep one fit's working set until no gradient is further off than allowed. Returns the largest that was."""
     columns, coef, predictor, l1, l2 = fits.columns, fits.coef[f], fits.predictor[f], fits.l1[f], fits.l2[f]
@@ -160,7 +169,7 @@ def _sweep(
                 pull, bend = slope + bend * old, bend + l2[j] + f32(1e-20)
                 new = np.copysign(max(abs(pull) - penalty * l1[j], f32(0)), pull) / bend
                 members[k, kept] = j
-                kept += (sweep == 0) | (abs(pull) >= f32(IN_REACH) * penalty * l1[j])
+                kept += (sweep == 0) | (abs(pull) >= reach * penalty * l1[j])
                 if new == old:
                     continue
                 error = max(error, bend * abs(new - old))

@@ -139,7 +139,8 @@ def _stride(lead: float, score: float) -> int:
     """How many penalties to take at once, given the last score's lead over the best before it, per penalty."""
     if lead > CLIMBING * -score:
         return 3
-    return 2 if lead < BEHIND * score else 1
+    # Further behind, the search is about to stop, and a step too many would be the dearest of all.
+    return 2 if 4 * BEHIND * score < lead < BEHIND * score else 1
 
 
 def _contenders(trials: list[Trial]) -> list[Trial]:
