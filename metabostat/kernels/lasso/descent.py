@@ -156,6 +156,7 @@ def _sweep(
         error = f32(0)
         for k in range(len(coef)):
             own, kept = predictor[k], 0
+            _shuffle(members[k], sweep)
             _linearise(family, responses[k], weights, own, odds, odds[k], residual[k], curvature)
             for i in range(len(own)):
                 target[i] = residual[k, i] + curvature[i] * own[i]
@@ -185,6 +186,16 @@ def _sweep(
     for k in range(len(coef)):
         _linearise(family, responses[k], weights, predictor[k], odds, odds[k], residual[k], curvature)
     return error
+
+
+@leaf
+def _shuffle(members: Array, seed: int) -> None:
+    """Put a working set in another order. In a fixed one, features with a common factor converge very slowly."""
+    state = seed + 1
+    for last in range(members[-1] - 1, 0, -1):
+        state = (state * 1664525 + 1013904223) & 0xFFFFFFFF  # a linear congruential generator
+        other = (state * (last + 1)) >> 32
+        members[last], members[other] = members[other], members[last]
 
 
 @leaf
