@@ -10,7 +10,7 @@ borrowed from the table too, and that one model is then the whole test.
 from itertools import permutations
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, ndtr, ndtri
+from scipy.special import chdtrc, chdtri, digamma, ndtr, ndtri, polygamma
 
 from metabostat.core.arrays import Array
 
@@ -60,6 +60,17 @@ def typical_ratios(variance: Array, df: Array) -> Array | None:
     # The median of a sample variance is about (1 − 2/(9 df))³ times the true one.
     logs = np.log(variance[:, usable]) - 3 * np.log1p(-2 / (9 * df[:, usable]))
     return np.exp(np.median(logs - logs[0], axis=1))
+
+
+def shrunk_ratio(variance: Array, df: Array, typical: float) -> tuple[Array, Array]:
+    """Each feature's ratio of the second group's variance to the first's, and the variance of its log.
+
+    A ratio within one standard error of the typical one is moved halfway to it, and one beyond two is left alone.
+    """
+    logs = np.log(variance) - digamma(df / 2) + np.log(df / 2)
+    deviation, sampling = logs[1] - logs[0] - np.log(typical), polygamma(1, df / 2).sum(axis=0)
+    kept = np.clip(np.abs(deviation) / np.sqrt(sampling) / 2, 0.5, 1)
+    return typical * np.exp(kept * deviation), kept * sampling
 
 
 def rank_p_at_ratios(p: Array, n: Array, ratios: Array) -> Array:

@@ -15,6 +15,7 @@ from metabostat.univariate.tested import MODERATED, ROUTINGS, Tested, standardis
 
 TWO_GROUPS = ("student", "welch", "mann-whitney")
 MANY_GROUPS = ("anova", "welch-anova", "kruskal-wallis")
+MODERATED_WELCH = "moderated-welch"
 POOLED, WELCH, RANKS = range(3)
 
 
@@ -54,17 +55,23 @@ class IndependentTests:
                 p_values[summary.flat[which]] = np.nan
             statistic[chosen], p[chosen] = values[chosen[which]], p_values[chosen[which]]
             every_p[f"p_{self._names[code].replace('-', '_')}"] = p_values
-        by_ranks = route == RANKS
+        by_ranks, names = route == RANKS, np.array(self._names, dtype=object)[route]
+        difference = _difference(summary, pooled=route == POOLED) if self._two and full else None
+        if test == "auto" and self._two and ratios is not None and guard.is_unbalanced(summary.sizes):
+            shrunk = (route == WELCH) & (summary.p_levene >= ALPHA) & (summary.squares > 0).all(axis=0)
+            found = _moderated_welch(*_moments(summary, shrunk), ratios[1])
+            statistic[shrunk], p[shrunk], names[shrunk] = found.t, found.p, MODERATED_WELCH
+            if difference is not None:
+                difference.se[shrunk], difference.df[shrunk] = found.se, found.df
         if ratios is not None:
             between, within, df = _at_ratios(summary, ratios)
             least = fdtrc(len(ratios) - 1, df, between / within)
             least[by_ranks] = guard.rank_p_at_ratios(p[by_ranks], summary.n[:, by_ranks], ratios)
             p = np.maximum(p, least)
         heights = np.where(by_ranks, summary.rank_sum / summary.n, summary.mean)
-        tested = Tested(np.array(self._names, dtype=object)[route], statistic, p, heights, ratios is not None)
+        tested = Tested(names, statistic, p, heights, ratios is not None)
         if not full:
             return tested
-        difference = _difference(summary, pooled=route == POOLED) if self._two else None
         return replace(tested, details=_details(summary) | every_p, difference=difference)
 
     def _from_r(self, tested: Tested, classes: Array, family: Array) -> Tested:
@@ -117,6 +124,15 @@ def _pooled_difference(n: Array, mean: Array, squares: Array) -> TTests:
 
 def _welch_difference(n: Array, mean: Array, squares: Array) -> TTests:
     return satterthwaite(mean[1] - mean[0], squares / (n - 1) / n, n - 1)
+
+
+def _moderated_welch(n: Array, mean: Array, squares: Array, typical_ratio: float) -> TTests:
+    """The t-test at a shrunk ratio of variances. What is still unsure of that ratio costs degrees of freedom."""
+    ratio, unsure = guard.shrunk_ratio(squares / (n - 1), n - 1, typical_ratio)
+    df, shares = n.sum(axis=0) - 2, 1 / n[0] + ratio / n[1]
+    sensitivity = ratio / n[1] / shares - (n[1] - 1) / df
+    se = np.sqrt((squares[0] + squares[1] / ratio) / df * shares)
+    return TTests(mean[1] - mean[0], se, 2 / (2 / df + sensitivity**2 * unsure))
 
 
 def satterthwaite(estimate: Array, variances: Array, df: Array) -> TTests:

@@ -15,6 +15,7 @@ from metabostat.univariate.tested import MODERATED, ROUTINGS
 _TEST_NAMES = {
     "student": "Student's t-test",
     "welch": "Welch's t-test",
+    "moderated-welch": "Welch's t-test with the ratio of the variances shrunk towards the table's typical one",
     "mann-whitney": "the Mann-Whitney test",
     "anova": "one-way ANOVA",
     "welch-anova": "Welch's ANOVA",

@@ -123,10 +123,20 @@ def test_the_default_is_the_published_routing_in_balanced_groups_of_like_spread(
 
 
 def test_unbalanced_groups_get_welch_and_no_p_is_lowered():
-    found = ms.univariate_tests(gaussian_study(10, 30, 200), "group")
+    found = ms.univariate_tests(gaussian_study(10, 30, 200), "group", test="guarded-tree")
     assert set(found["test"]) == {"welch", "mann-whitney"}
     own = found["p_welch"].where(found["test"] == "welch", found["p_mann_whitney"])
     assert (found["p"] >= own).all()
+
+
+def test_a_ratio_of_variances_far_from_the_typical_one_is_left_as_welch_has_it():
+    found = ms.univariate_tests(gaussian_study(10, 30, 2000), "group").query("test == 'moderated-welch'")
+    values = gaussian_study(10, 30, 2000).intensities[found.index]
+    welch = stats.ttest_ind(values[10:], values[:10], equal_var=False).statistic
+    log_ratio = np.log(values[10:].var() / values[:10].var()).to_numpy()
+    assert (far := np.abs(log_ratio - 0.08) > 1.2).any()  # 0.08 and 0.57 are the mean and SD of log F(29, 9)
+    np.testing.assert_allclose(found["statistic"][far], welch[far], rtol=0.04)
+    assert np.corrcoef(found["statistic"], welch)[0, 1] > 0.99
 
 
 @pytest.mark.realdata
