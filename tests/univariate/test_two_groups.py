@@ -134,7 +134,8 @@ def test_a_ratio_of_variances_far_from_the_typical_one_is_left_as_welch_has_it()
     values = gaussian_study(10, 30, 2000).intensities[found.index]
     welch = stats.ttest_ind(values[10:], values[:10], equal_var=False).statistic
     log_ratio = np.log(values[10:].var() / values[:10].var()).to_numpy()
-    assert (far := np.abs(log_ratio - 0.08) > 1.2).any()  # 0.08 and 0.57 are the mean and SD of log F(29, 9)
+    far = np.abs(log_ratio - 0.08) > 1.2  # 0.08 and 0.57 are the mean and SD of log F(29, 9)
+    assert far.any()
     np.testing.assert_allclose(found["statistic"][far], welch[far], rtol=0.04)
     assert np.corrcoef(found["statistic"], welch)[0, 1] > 0.99
 
