@@ -25,4 +25,5 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def inner(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """For code that allocates nothing and that only compiled code may call. It needs no wrapper to be compiled."""
-    return njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    options |= {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(**options)

@@ -146,7 +146,7 @@ def _sweep(
     members: Array,
     residual: Array,
     work: Array,
-) -> float:
+) -> np.float32:
     """Sweep one fit's working set until no gradient is further off than allowed. Returns the largest that was."""
     columns, coef, predictor, l1, l2 = fits.columns, fits.coef[f], fits.predictor[f], fits.l1[f], fits.l2[f]
     responses, weights, target, curvature, odds = fits.responses, fits.weights[f], work[0], work[1], work[2:]

@@ -63,7 +63,7 @@ class PenalisedModel(BaseEstimator):
         folds = self._folds(X, response, groups) if settings.needs_folds else None
         fit = fit_lasso(table.values, response.values, settings, folds)
         for name in ("feature_names_in_", "tuning_", "path_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._training = fit, settings, folds
         self._describe(fit, table, response.columns)
         self.engine_, self._named = settings.engine, isinstance(X, pd.DataFrame)
