@@ -1,4 +1,4 @@
-"""What the tests need from outside. Where it is missing they skip, but in CI only ropls may be missing."""
+"""What the tests need from outside. Where it is missing they skip, but in CI only Bioconductor's packages may be missing."""
 
 import os
 import shutil
@@ -21,10 +21,12 @@ def _has_r(*packages):
 
 
 R_PACKAGES = ("penalized", "car", "pls", "glmnet", "lmerTest", "emmeans", "pROC", "survival", "ranger")
+FROM_BIOCONDUCTOR = ("ropls", "summarized_experiment")
 NEEDS = {
     "realdata": ("the public studies in ../shared", lambda: (SHARED / "data").is_dir()),
     "r": ("R with the packages of environment.yml", lambda: _has_r(*R_PACKAGES)),
     "ropls": ("the Bioconductor package ropls", lambda: _has_r("ropls")),
+    "summarized_experiment": ("the Bioconductor package SummarizedExperiment", lambda: _has_r("SummarizedExperiment")),
     "browser": ("Chromium on PATH", lambda: shutil.which("chromium") is not None),
 }
 
@@ -32,6 +34,6 @@ NEEDS = {
 def pytest_runtest_setup(item):
     for marker, (what, present) in NEEDS.items():
         if item.get_closest_marker(marker) and not present():
-            if os.environ.get("METABOSTAT_REQUIRE_ALL") and marker != "ropls":
+            if os.environ.get("METABOSTAT_REQUIRE_ALL") and marker not in FROM_BIOCONDUCTOR:
                 pytest.fail(f"needs {what}", pytrace=False)
             pytest.skip(f"needs {what}")

@@ -2,6 +2,7 @@
 
 from metabostat.r import penalized
 from metabostat.r.battery import battery
+from metabostat.r.bioconductor import from_summarized_experiment, to_summarized_experiment
 from metabostat.r.calls import Script, call, read_rds, run_script, source, write_rds
 from metabostat.r.convert import RObject
 from metabostat.r.diagnosis import Diagnosis, doctor
@@ -23,6 +24,7 @@ __all__ = [
     "battery",
     "call",
     "doctor",
+    "from_summarized_experiment",
     "penalized",
     "read_rds",
     "require",
@@ -30,6 +32,7 @@ __all__ = [
     "run_script",
     "script_path",
     "source",
+    "to_summarized_experiment",
     "versions",
     "write_rds",
 ]

@@ -37,6 +37,11 @@ def call(function: str | RObject, /, *args: Any, **kwargs: Any) -> Any:
     return to_python(_invoke(function, None, False, args, kwargs))
 
 
+def call_script(script: str, function: str, /, *args: Any) -> Any:
+    """Call a function of one of metabostat's own R scripts, and convert its result as `call` does."""
+    return to_python(_invoke(function, script_path(script), True, args, {}))
+
+
 def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of one of metabostat's own R scripts, for numbers without labels.
 

@@ -27,6 +27,8 @@ def install_advice(package: str) -> str:
             "Install version 1.28 or newer from Bioconductor, in R: "
             'install.packages("BiocManager"); BiocManager::install("ropls")'
         )
+    if package == "SummarizedExperiment":
+        return f'Install it from Bioconductor, in R: install.packages("BiocManager"); BiocManager::install("{package}")'
     return f'Install it with "conda install -c conda-forge r-{package.lower()}", or in R: install.packages("{package}")'
 
 
