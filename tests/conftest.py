@@ -1,4 +1,4 @@
-"""What the tests need from outside. Where it is missing they skip, but in CI only Bioconductor's packages may be missing."""
+"""What the tests need from outside. Where it is missing they skip, which CI allows only for Bioconductor."""
 
 import os
 import shutil
