@@ -1,8 +1,6 @@
 """Find the repeats that nobody declared: in a column named for them, or in any grouping whose rows are alike."""
 
 import re
-from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,24 +8,21 @@ from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.core.nuisance import names_a_quantity
-from metabostat.core.sheet import level_text, name_words, plain
+from metabostat.core.sheet import level_text, plain
 from metabostat.core.splits import shuffles, spans_levels
 
 _SUFFIX = r"(id|no|nr|num|number|code|name|tag)?"
-SUBJECT_NAMES = (
-    r"(subject|subj|patient|participant|donor|individual|ind|person|volunteer|animal|mouse|rat|pig|cow|dog)" + _SUFFIX
-)
+_ANIMALS = r"individual|ind|animal|mouse|rat|pig|cow|dog"
+ANIMAL_NAMES = f"({_ANIMALS}){_SUFFIX}"
+SUBJECT_NAMES = f"(subject|subj|patient|participant|donor|person|volunteer|{_ANIMALS}){_SUFFIX}"
 CLUSTER_NAMES = r"(cage|litter|dam|mother|pen|tank|pot|plot|family|household)" + _SUFFIX
-SAMPLE_IDS = "the sample IDs"
 
-_ID_PARTS = re.compile(r"[-_.\s]+|(?<=\d)(?=(?:[a-z]|r(?:ep)?\d+)$)", re.IGNORECASE)
-_REPLICATE_WORDS = re.compile(r"rep(licate)?|no|nr|number|id")
-_FEWEST_PER_CELL, _FEWEST_PAIRS, _MOST_PER_VISIT = 3, 6, 4
 _MOST_FEATURES, _N_SHUFFLES = 300, 60
 # Standard errors above shuffled rows, and the intraclass correlation, that make a grouping evident. Overlooking
 # repeats inside a group invents findings, while overlooking pairs only costs power, so pairs must be clearer.
 _EVIDENT_NESTED, _EVIDENT_PAIRED = (3.0, 0.05), (4.5, 0.2)
+_DOUBT, _LEAST_OF_ONE_ANIMAL = 2.0, 0.25
+"""Rows are unlike if their correlation is within so many errors of 0, and as far below that of one animal's samples."""
 
 
 class Likeness:
@@ -56,14 +51,29 @@ class Likeness:
         products = ((member @ self._residuals) ** 2).sum() / self._residuals.shape[1] - len(codes)
         return float(products / (sizes * (sizes - 1)).sum())
 
+    def _excess(self, codes: Array) -> tuple[float, float]:
+        """The intraclass correlation beyond that of shuffled rows, and its standard error."""
+        if not self._residuals.size or np.bincount(codes).max() < 2:
+            return 0.0, np.inf
+        by_chance = np.array([self._correlation(codes[shuffle]) for shuffle in self._shuffles])
+        return self._correlation(codes) - by_chance.mean(), by_chance.std()
+
     def evident(self, codes: Array) -> float:
         """The intraclass correlation of a grouping if that is beyond doubt, and otherwise 0."""
-        if not self._residuals.size:
-            return 0.0
-        by_chance = np.array([self._correlation(codes[shuffle]) for shuffle in self._shuffles])
-        excess = self._correlation(codes) - by_chance.mean()
+        excess, error = self._excess(codes)
         errors, least = _EVIDENT_PAIRED if mostly_spans(self._cells, codes) else _EVIDENT_NESTED
-        return excess if excess > max(errors * by_chance.std(), least) else 0.0
+        return excess if excess > max(errors * error, least) else 0.0
+
+    def rules_out(self, codes: Array) -> bool:
+        """Whether the rows that share a code are clearly too unlike to come from one animal."""
+        excess, error = self._excess(codes)
+        return excess < min(_DOUBT * error, _LEAST_OF_ONE_ANIMAL - _DOUBT * error)
+
+    def across(self, codes: Array, parts: Array) -> tuple["Likeness", Array]:
+        """The likeness of the means of each code in each part, such as a cage, and the codes of those means."""
+        means = pd.DataFrame(self._residuals).groupby([codes, parts]).mean()
+        own_codes, own_parts = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
+        return Likeness(means.to_numpy(), np.eye(parts.max() + 1)[own_parts], own_parts), own_codes
 
 
 def mostly_spans(values: Array, codes: Array) -> bool:
@@ -88,59 +98,32 @@ def named_grouping(sheet: pd.DataFrame, pattern: str, cells: Array) -> pd.Series
     for name in columns_named(sheet, pattern):
         labels = as_labels(sheet[name])
         codes = pd.factorize(labels)[0]
-        if 3 <= codes.max() + 1 < len(codes) and np.median(_per_cell(codes, cells)) >= 2:
+        if 3 <= codes.max() + 1 < len(codes) and np.median(per_cell(codes, cells)) >= 2:
             found.append(labels)
     return max(found, key=pd.Series.nunique, default=None)
 
 
-def candidate_groupings(sheet: pd.DataFrame, cells: Array, *, from_ids: bool) -> list[pd.Series]:
-    """The columns, and the parts of the sample IDs, that have the shape of repeats."""
-    columns = [as_labels(sheet[name]) for name in sorted(sheet.columns) if _may_label_units(sheet[name])]
-    found: dict[bytes, pd.Series] = {}
-    for labels in [*columns, *(_id_parts(sheet.index) if from_ids else ())]:
-        codes = pd.factorize(labels)[0]
-        if codes.tobytes() not in found and _shaped_like_repeats(codes, cells) and not _is_cell(codes, cells, sheet):
-            found[codes.tobytes()] = labels
-    return list(found.values())
-
-
-def _may_label_units(column: pd.Series) -> bool:
-    fractional = pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any()
-    return not fractional and not names_a_quantity(column.name)
-
-
-def _id_parts(ids: pd.Index) -> Iterator[pd.Series]:
-    """The IDs less their last one or two parts, then less their first, then each part alone."""
-    parts = [_ID_PARTS.split(sample) for sample in ids]
-    if max(map(len, parts)) == 1:
-        return
-    alone = [slice(place, place + 1) for place in range(1, min(map(len, parts)))]
-    for kept in (slice(-1), slice(-2), slice(1, None), slice(1, -1), *alone):
-        yield pd.Series(["_".join(own[kept] or own) for own in parts], ids, name=SAMPLE_IDS, dtype=object)
-
-
-def _per_cell(codes: Array, cells: Array) -> Array:
+def per_cell(codes: Array, cells: Array) -> Array:
     """How many groups each cell holds."""
     return np.bincount(np.unique(np.column_stack([cells, codes]), axis=0)[:, 0])
 
 
-def _shaped_like_repeats(codes: Array, cells: Array) -> bool:
-    sizes, per_cell = np.bincount(codes), _per_cell(codes, cells)
-    if (sizes > 1).sum() < 2 or sizes.max() > len(codes) / 4 or per_cell.max() < _FEWEST_PER_CELL:
+def within(labels: pd.Series, parts: Array) -> pd.Series:
+    """Labels that start afresh in each part, such as a group or a cage, told apart."""
+    return (
+        (pd.Series(pd.factorize(parts)[0] + 1, labels.index).astype(str) + " / " + labels)
+        .astype(object)
+        .rename(labels.name)
+    )
+
+
+def numbered_in_turn(labels: pd.Series) -> bool:
+    """Whether labels count up from the start, as 1, 2, 3 or m01, m02 or A, B, C do."""
+    distinct = pd.Series(labels.unique()).str.lower()
+    if distinct.str.fullmatch("[a-z]").all():
+        return sorted(map(ord, distinct)) == [*range(ord("a"), ord("a") + len(distinct))]
+    stem, number = (column for _, column in distinct.str.extract(r"^(\D*)(\d+)$").items())
+    if number.isna().any() or stem.nunique() > 1:
         return False
-    if not mostly_spans(cells, codes):
-        return bool(per_cell.min() >= 2)
-    # A factor of the experiment also crosses the groups, but with many replicates in each.
-    return len(sizes) >= _FEWEST_PAIRS and len(codes) / per_cell.sum() <= _MOST_PER_VISIT
-
-
-def _is_cell(codes: Array, cells: Array, sheet: pd.DataFrame) -> bool:
-    """Whether a grouping only spells out the outcome crossed with one or two other factors of the sheet."""
-    n_groups, factors = codes.max() + 1, []
-    for name, column in sheet.items():
-        levels = pd.factorize(column, use_na_sentinel=False)[0]
-        numbers_replicates = any(_REPLICATE_WORDS.fullmatch(word) for word in name_words(name))
-        if 1 <= levels.max() < n_groups / 2 and not spans_levels(levels, codes).any() and not numbers_replicates:
-            factors.append(levels)
-    crossings = (np.column_stack([cells, *some]) for count in (1, 2) for some in combinations(factors, count))
-    return not spans_levels(cells, codes).any() and any(len(np.unique(each, axis=0)) == n_groups for each in crossings)
+    counts = sorted(map(int, number))
+    return counts[0] <= 1 and counts == [*range(counts[0], counts[0] + len(counts))]

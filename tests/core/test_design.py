@@ -33,7 +33,16 @@ def count(codes):
 
 
 @pytest.mark.parametrize(
-    "name", ["S{subject:02d}_{repeat}", "m{subject}-rep{repeat}", "P{subject}R{repeat}", "{row}_x{subject}"]
+    "name",
+    [
+        *("S{subject:02d}_{repeat}", "m{subject}-rep{repeat}", "P{subject}R{repeat}", "{row}_x{subject}"),
+        *(
+            "P{subject}V{repeat}",
+            "S{subject}/{repeat}",
+            "S{subject}inj{repeat}.raw",
+            "0101_{row}_m{subject}_{repeat}_pos",
+        ),
+    ],
 )
 def test_repeats_are_read_from_the_ids(name):
     design = design_of(repeated(name=name))
@@ -74,6 +83,62 @@ def test_cages_that_hold_both_groups_are_blocks():
     design = design_of(repeated(n_repeats=1, name="x{row:02d}", cage=lambda subject: subject % 3))
     assert design.nuisance.names == ["cage"]
     assert count(design.units) == 12
+
+
+@pytest.mark.parametrize("title", ["Animal", "BioRep", "Fish"])
+def test_animals_numbered_within_their_group_are_told_apart(title):
+    design = design_of(repeated(name="x{row:02d}", **{title: lambda subject: subject % 6 + 1}))
+    assert (design.subjects == np.arange(36) // 3).all()
+
+
+def test_an_animal_in_both_groups_is_a_pair():
+    study = repeated(
+        6, 2, name="x{row:02d}", Mouse=lambda subject: subject + 1, visit=lambda subject: np.arange(12) % 2
+    )
+    study.samples["group"] = study.samples.pop("visit")
+    assert (design_of(study).subjects == np.arange(12) // 2).all()
+
+
+@pytest.mark.parametrize("subject", [None, "Mouse"])
+def test_animals_numbered_within_their_cage_are_told_apart(subject):
+    study = repeated(24, 2, name="x{row:02d}", Cage=lambda subject: subject // 3, Mouse=lambda subject: subject % 3)
+    design = design_of(study, subject=subject)
+    assert (count(design.subjects), count(design.clusters)) == (24, 8)
+    assert count(design_of(study, subject=["Mouse"]).subjects) == 3
+
+
+def test_cages_numbered_within_their_group_are_not_blocks():
+    design = design_of(repeated(8, 4, name="x{row:02d}", Cage=lambda cage: cage % 4 + 1))
+    assert (design.clusters == np.arange(32) // 4).all()
+    assert design.nuisance.names == []
+
+
+def test_two_subjects_a_group_are_found():
+    assert count(design_of(repeated(4, 4)).subjects) == 4
+
+
+def test_ids_are_followed_up_to_the_subject():
+    visits, subjects = repeated(24, 2), repeated(8, 6, seed=1)
+    ids = [f"S{subject}_V{visit}_{run}" for subject in range(8) for visit in (1, 2, 3) for run in (1, 2)]
+    table = pd.DataFrame(visits.intensities.to_numpy() + subjects.intensities.to_numpy(), ids)
+    study = ms.Study(table, subjects.samples.set_axis(ids), intensity_scale="log2")
+    assert count(design_of(study).subjects) == 8
+
+
+def test_cells_of_an_experiment_are_not_subjects():
+    study = repeated(6, 5)
+    ids = [f"{group}_{time}_{number}" for group in "ab" for time in ("0h", "6h", "24h") for number in range(5)]
+    sheet = study.samples.set_axis(ids).assign(dose=np.repeat([0, 0.5, 1, 2, 4, 8], 5))
+    study = ms.Study(study.intensities.set_axis(ids), sheet, intensity_scale="log2")
+    assert count(design_of(study).subjects) == count(design_of(study, "dose").subjects) == 30
+
+
+def test_sites_and_subtypes_are_not_subjects():
+    study = repeated(8, 6, name="x{row:02d}", site=lambda subject: subject)
+    study.samples["group"] = np.arange(48) % 2
+    assert count(design_of(study).subjects) == 48
+    study = repeated(8, 6, name="x{row:02d}", stage=lambda subject: np.where(subject < 4, np.nan, subject))
+    assert count(design_of(study).subjects) == 48
 
 
 def test_one_copied_row_ties_two_subjects_in_folds_only():
