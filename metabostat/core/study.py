@@ -180,7 +180,10 @@ def _doubt_blanks(study: Study) -> list[str]:
     if blank.sum() < 3 or not sample.any():
         return []
     values = study.intensities.iloc[:, :: 1 + study.intensities.shape[1] // 1000].fillna(0)
-    if (values[blank].median() >= values[sample].median()).mean() < 0.25:
+    in_blanks, in_samples = values[blank].median(), values[sample].median()
+    seen, filled = (in_blanks != 0) | (in_samples != 0), (values != 0).mean(axis=1)
+    as_full = filled[blank].median() >= 0.75 * filled[sample].median()
+    if not (as_full and (in_blanks >= in_samples)[seen].mean() >= 0.25):
         return []
     return [
         f"{listed(blank.index[blank])} are labelled as blanks and take no part in analyses, but they hold as much "

@@ -11,11 +11,13 @@ from metabostat.core.designing import outcome_numbers
 from metabostat.core.repeats import mostly_spans
 from metabostat.core.study import Study
 from metabostat.preprocess.batches import batch_labels
-from metabostat.preprocess.findings import STRONG_P, Finding, is_quantity
+from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
 from metabostat.preprocess.level import FEWEST_FEATURES, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log
 
 _MANY_FEATURES = 0.2
+_LEVEL_P = 0.05
+"""From here a headline may say that the overall level differs, so an audit must not deny it."""
 
 
 def gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
@@ -66,14 +68,17 @@ def overall_level(table: pd.DataFrame, scale: str, outcome: pd.Series, design: D
     (share,), (p,) = _added_variance(level, nuisance, term)
     if np.isnan(p):
         return []
-    verdict, finding = "ok", f'The overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).'
-    if p < STRONG_P:
+    verdict, finding = (
+        "ok",
+        f'In this table, the overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).',
+    )
+    if p < _LEVEL_P:
         verdict, difference = "note", _level_difference(table, scale, levels, outcome)
         finding = (
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
         )
-    return [Finding("overall level", str(outcome.name), "", "share of variance", share, p, verdict, finding)]
+    return [Finding(OVERALL_LEVEL, str(outcome.name), "", "share of variance", share, p, verdict, finding)]
 
 
 def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcome: pd.Series) -> str:

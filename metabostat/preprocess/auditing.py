@@ -159,7 +159,8 @@ def _may_name_subjects(column: pd.Series, outcome: pd.Series, *, nested: bool) -
         return repeated > 1
     if is_quantity(column) and not holds_codes(column, str(column.name)):
         return False
-    return nested and repeated >= 1.5 and column.nunique() >= 2 * outcome.nunique()
+    lopsided = column.value_counts().max() > len(column) / 3  # as diagnoses are, where most cases have the commonest
+    return nested and repeated >= 1.5 and column.nunique() >= 2 * outcome.nunique() and not lopsided
 
 
 def _per_subject(outcome: pd.Series, column: pd.Series, design: Design) -> tuple[pd.Series, pd.Series]:

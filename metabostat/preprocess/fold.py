@@ -108,7 +108,9 @@ class FoldPreprocessor:
     def _normaliser(self, block: Block, X: Array) -> Step:
         reference = block.of(self.quality["qc_median"].to_numpy())
         known = None if np.isnan(reference).all() else reference
-        return Step.learn(Normalizer(str(block.normaliser), self.input_scale, known), X, block.columns)
+        # Only the guard against dilution normalises logs of an unknown base. Its PQN is a shift, in any base.
+        scale = "log2" if self.input_scale == "unknown" and block.normaliser == "pqn" else self.input_scale
+        return Step.learn(Normalizer(str(block.normaliser), scale, known), X, block.columns)
 
     def _correction(self, block: Block, X: Array, sheet: pd.DataFrame) -> Step:
         own, logs, knee = block.of(X), self.input_scale == "raw", 0.0

@@ -50,7 +50,10 @@ def assemble(
     values, scale = tested_values(main.prepared, design.ids)
     pca = overview(main.prepared, design.ids, main.passed)
     checks = audit(main.prepared.study.subset(design.ids), target.column, design=design)
+    if main.prepared.recipe.guards_overall_level:
+        checks = checks.with_tested_level(main.tests.attrs["cautions"])
     cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
+    noticed = [note for note in checks.notes if note not in cautions]
     engines, verdicts = _engines(setup, summary), set(summary["verdict"])
     return Comparison(
         headline=(*text.headline(setup, summary, markers, resampled.compounds, null.smallest_p), *cautions),
@@ -85,7 +88,7 @@ def assemble(
         scale=scale,
         ledger=main.ledger,
         audit=checks,
-        notes=(*text.notes(main, engines, pca, n_folds, settings["cv"] or settings["n_folds"]), *checks.notes),
+        notes=(*text.notes(main, engines, pca, n_folds, settings["cv"] or settings["n_folds"]), *noticed),
         engines=engines,
         kind=target.outcome.kind,
         observed=target.observed,

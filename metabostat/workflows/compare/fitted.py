@@ -10,9 +10,8 @@ from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.selection import count_components, selected_by
 from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
+from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, listed
-from metabostat.core.outcome import Outcome
 from metabostat.core.study import Study
 from metabostat.models.adjustment import Adjustment
 from metabostat.preprocess import FoldPreprocessor, Pipeline
@@ -20,6 +19,8 @@ from metabostat.resampling import metrics
 from metabostat.workflows.compare.setup import Analysis
 
 New = Study | pd.DataFrame
+_FAR, _FEWEST_TO_JUDGE = 6.0, 3
+"""New samples are on another scale if most features of every one lie this many SDs from the training mean."""
 
 
 class FittedModel:
@@ -35,9 +36,11 @@ class FittedModel:
     """
 
     def __init__(
-        self, model: Any, pipeline: Pipeline, adjustment: Adjustment, outcome: Outcome, design: Design, *, paired: bool
+        self, model: Any, pipeline: Pipeline, adjustment: Adjustment, trained_on: Dataset, *, paired: bool
     ) -> None:
         self.model_, self.pipeline_ = model, pipeline
+        self._mean, self._sd = trained_on.X.mean(axis=0), trained_on.X.std(axis=0)
+        outcome, design = trained_on.outcome, trained_on.design
         self._adjustment, self._outcome, self._design, self._paired = adjustment, outcome, design, paired
 
     def __getattr__(self, name: str) -> Any:
@@ -55,10 +58,20 @@ class FittedModel:
     def prepare(self, new: New, subjects: Any = None) -> pd.DataFrame:
         """The biological samples of `new` as the estimator takes them."""
         table, nuisance = self.pipeline_.transform(new), self._design.nuisance
+        self._require_training_scale(table.to_numpy())
         sheet = new.samples.loc[table.index] if isinstance(new, Study) else new
         matrix = nuisance.encode(sheet) if nuisance.names else None
         pairs = self._pairs(sheet, subjects) if self._paired else None
         return pd.DataFrame(self._adjustment.apply(table.to_numpy(), matrix, pairs), table.index, table.columns)
+
+    def _require_training_scale(self, X: Array) -> None:
+        far = np.abs(X - self._mean) > _FAR * self._sd
+        if len(X) and X.shape[1] >= _FEWEST_TO_JUDGE and (far.mean(axis=1) > 0.5).all():
+            raise InputError(
+                f"In every new sample, most features are over {_FAR:g} SDs from the training samples, so a prediction "
+                f"would mean nothing. Give the table as measured, on the {self.pipeline_.input_scale} scale and in the "
+                "unit of the training table: the model does its own preparation."
+            )
 
     def _pairs(self, sheet: pd.DataFrame, subjects: Any) -> Array:
         known = self._design.subject_labels
@@ -148,6 +161,7 @@ def _with_preparation(model: Any, analysis: Analysis, features: pd.Index) -> Fit
     route = analysis.route
     data = route.data
     complete = FoldPreprocessor(route.for_models, data.names).fit(data.X, data.ids).complete(data.X, data.ids)
-    adjustment = route.adjustment(complete[:, data.names.isin(features)], np.arange(len(data.X)))
+    trained_on = replace(data, X=complete[:, data.names.isin(features)], names=features)
+    adjustment = route.adjustment(trained_on.X, np.arange(len(data.X)))
     pipeline = Pipeline.fit(route.for_models, data.ids, features, among=data.names)
-    return FittedModel(model, pipeline, adjustment, data.outcome, data.design, paired=route.within_subjects)
+    return FittedModel(model, pipeline, adjustment, trained_on, paired=route.within_subjects)

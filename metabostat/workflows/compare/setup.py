@@ -29,6 +29,8 @@ from metabostat.preprocess import (
 from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
 from metabostat.workflows.compare.targets import GroupTarget, QuantityTarget, Target
 
+_LARGEST_LOG = 500
+
 
 @dataclass(frozen=True)
 class Question:
@@ -119,7 +121,8 @@ class Analysis:
         if paired:
             data = data.take(np.flatnonzero(splits.spans_levels(data.y, data.replicates)[data.replicates]))
         data.require_replicates()
-        if self.tests.attrs.get("level_differs") and self.prepared.study.intensity_scale != "unknown":
+        can_normalise = self.prepared.study.intensity_scale != "unknown" or np.nanmax(np.abs(data.X)) < _LARGEST_LOG
+        if self.tests.attrs.get("level_differs") and can_normalise:
             for_models = replace(self.prepared, recipe=replace(self.prepared.recipe, normalisation="pqn"))
         return Route(data, self.prepared, for_models, paired, self.arms, self.testing, self.seed)
 

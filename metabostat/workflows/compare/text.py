@@ -47,7 +47,7 @@ def _evidence(
     verb = "have" if n_hits > 1 else "has"
     listing = f"{n_hits or 'none'} of {counted(len(main.passed), 'feature')} {verb} q < {main.testing.fdr:g}"
     listing += in_compounds(compounds, hits)
-    reason = "no method predicts better than the mean" if p <= ALPHA else tested
+    reason = "no method predicts better than the mean" if pd.isna(p) or p <= ALPHA else tested
     if (summary["verdict"] == "evidence").any():
         sentences = [f"There is evidence that the features {claim} ({tested}): {listing}."]
         if not n_hits:

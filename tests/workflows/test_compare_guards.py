@@ -1,0 +1,51 @@
+"""A comparison gives one answer on the overall level, and no answer on a table that it cannot read."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metabostat as ms
+
+QUICK = {"arms": ["ridge"], "n_permutations": 19, "n_bootstraps": 0, "n_repeats": 1, "n_folds": 3, "n_jobs": 1}
+
+
+def logs_and_sheet(shift=0.0):
+    rng, ids = np.random.default_rng(0), [f"x{row:02d}" for row in range(24)]
+    group = np.arange(24) % 2
+    logs = rng.uniform(4, 7, 40) + 0.15 * rng.normal(size=(24, 40)) + shift * group[:, None]
+    return pd.DataFrame(logs, ids).add_prefix("f"), pd.DataFrame({"group": group}, ids)
+
+
+@pytest.mark.parametrize("scale", ["log10", "unknown"])
+def test_dilution_alone_is_no_evidence_and_the_audit_says_what_the_headline_does(scale):
+    result = ms.compare_methods(ms.Study(*logs_and_sheet(-0.3), intensity_scale=scale), "group", **QUICK)
+    assert result.evidence is False
+    level = result.audit.table.set_index("check").loc["overall level"]
+    assert level["verdict"] == "note"
+    assert level["finding"] in result.headline
+
+
+def test_a_model_refuses_a_table_on_another_scale():
+    logs, sheet = logs_and_sheet()
+    model = ms.compare_methods(ms.Study(10**logs, sheet), "group", **QUICK).models["ridge"]
+    assert len(model.predict(10**logs)) == 24
+    for other in (logs, 1000 * 10**logs):
+        with pytest.raises(ms.InputError, match="as measured, on the raw scale"):
+            model.predict(other)
+
+
+def test_a_diagnosis_is_not_taken_for_subjects():
+    logs, sheet = logs_and_sheet()
+    sheet["state"] = np.where(sheet["group"], [*"a" * 16, *"b" * 4, *"c" * 4], "healthy")
+    assert ms.audit(ms.Study(10**logs, sheet), "group").table["check"].ne("subjects").all()
+
+
+def test_blanks_of_a_sparse_table_are_not_doubted():
+    logs, sheet = logs_and_sheet()
+    table = 10**logs * (np.random.default_rng(1).random(logs.shape) < 0.3)
+    table.iloc[:3, 4:] = 0
+    with warnings.catch_warnings(action="error"):
+        study = ms.Study(table, sheet.assign(type=["blank"] * 3 + ["sample"] * 21))
+    assert study.notes == ()
