@@ -52,6 +52,20 @@ class Nuisance:
     def take(self, rows: Array) -> "Nuisance":
         return replace(self, columns=self.columns.iloc[rows])
 
+    def seen_from(self, train: Array) -> Array | None:
+        """`matrix`, in which a level that the rows `train` lack, such as a held-out batch, is their average one."""
+        if self.matrix is None:
+            return None
+        matrix, start = self.matrix.copy(), 0
+        for _, column in self.columns.items():
+            is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+            end = start + (len(column.cat.categories) - 1 if is_factor else 1)
+            if is_factor:
+                codes = column.cat.codes.to_numpy()
+                matrix[~np.isin(codes, codes[train]), start:end] = matrix[train, start:end].mean(axis=0)
+            start = end
+        return matrix
+
     def encode(self, sheet: pd.DataFrame) -> Array:
         """The matrix of any samples. A batch that is new, or not given, counts as the average one."""
         blocks = []

@@ -49,3 +49,16 @@ def test_blanks_of_a_sparse_table_are_not_doubted():
     with warnings.catch_warnings(action="error"):
         study = ms.Study(table, sheet.assign(type=["blank"] * 3 + ["sample"] * 21))
     assert study.notes == ()
+
+
+def test_a_held_out_batch_is_predicted_alike_whatever_the_batches_are_called():
+    logs, sheet = logs_and_sheet()
+    batch = np.arange(24) // 6
+    table = 10 ** (logs + np.random.default_rng(2).normal(0, 0.3, (4, 40))[batch])
+    options = QUICK | {"cv": "batch", "n_permutations": 0, "arms": ["opls_uv"], "n_orthogonal": 0}
+    first, second = (
+        ms.compare_methods(ms.Study(table, sheet.assign(batch=names)), "group", **options)
+        for names in (batch, 3 - batch)
+    )
+    pd.testing.assert_frame_equal(first.predictions, second.predictions)
+    assert "nan" not in first.headline[0]

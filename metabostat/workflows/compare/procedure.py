@@ -99,17 +99,17 @@ class Route:
             return screen.run(fold.y, passed)
 
         X = model_steps.complete(fold.X, ids)
-        X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows))
+        X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows, fold.train))
         if self.equal_spreads:
             X = with_equal_spreads(X, fold.n_train)
         return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr)
 
     def adjustment(self, X: Array, rows: Array) -> Adjustment:
         """What takes the subjects and the nuisance out of the features, learned from these rows."""
-        return Adjustment.learn(X, *self._context(rows))
+        return Adjustment.learn(X, *self._context(rows, rows))
 
-    def _context(self, rows: Array) -> tuple[Array | None, Array | None]:
-        nuisance = self.data.design.nuisance.matrix
+    def _context(self, rows: Array, train: Array) -> tuple[Array | None, Array | None]:
+        nuisance = self.data.design.nuisance.seen_from(train)
         subjects = self.data.replicates[rows] if self.within_subjects else None
         return None if nuisance is None else nuisance[rows], subjects
 
