@@ -257,7 +257,7 @@ def test_the_whole_analysis_in_r_is_the_native_one():
 
 @pytest.mark.realdata
 def test_the_published_figures_of_sacurine_stand_beside_the_leak_free_ones():
-    row = compare(real_study("sacurine"), "gender", n_orthogonal=2).summary.loc["opls_uv"]
+    row = compare(real_study("sacurine"), "gender", n_orthogonal=2, recipe=ms.Recipe.published()).summary.loc["opls_uv"]
     assert (row["n_selected"], round(row["q2_apparent"], 3)) == (35, 0.602)
 
 
