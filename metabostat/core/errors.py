@@ -5,11 +5,28 @@ from numbers import Integral
 
 
 class InputError(ValueError):
-    """A mistake in the data or the arguments. The message says what is wrong, where, and what to do."""
+    """A mistake in the data or the arguments. The message says what is wrong, where, and what to do.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> try:
+        ...     ms.datasets.simulate_study(n_case=1)
+        ... except ms.InputError as error:
+        ...     print(error)
+        n_case must be a whole number of at least 2; got 1.
+    """
 
 
 class MetabostatWarning(UserWarning):
-    """Something about the data that a user should know, and that does not stop the analysis."""
+    """Something about the data that a user should know, and that does not stop the analysis.
+
+    Examples:
+        >>> import warnings
+        >>> import metabostat as ms
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", ms.MetabostatWarning)  # stop at the first doubt
+        ...     study = ms.datasets.simulate_study(n_features=20)
+    """
 
 
 def listed(names: Iterable[object], limit: int = 8) -> str:

@@ -40,6 +40,15 @@ def simulate_study(
         drift: The typical size of drift and of batch steps, on the natural-log scale.
         missing: The share of values that fall below the detection limit and are left empty.
         random_state: The seed.
+
+    Returns:
+        A study of raw intensities, whose `features["planted"]` is the truth.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=50)
+        >>> int(study.features["planted"].sum())
+        12
     """
     for name, count in {"n_control": n_control, "n_case": n_case, "n_features": n_features}.items():
         check_count(name, count, 2)

@@ -34,6 +34,11 @@ class Audit:
     Attributes:
         table: One row per check, with its measure, p-value, a `finding` in words and a `verdict`: "ok",
             "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.audit(ms.datasets.simulate_study(n_features=20), "group").warnings
+        ()
     """
 
     table: pd.DataFrame

@@ -15,6 +15,12 @@ class HalfMinimumImputer(ValueTransformer):
     Args:
         intensity_scale: On a log scale, half the minimum is the minimum less log 2. On an "unknown" scale,
             and where a raw minimum is not positive, the minimum itself is used.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> ms.preprocess.HalfMinimumImputer().fit_transform([[4.0], [np.nan], [6.0]]).tolist()
+        [[4.0], [2.0], [6.0]]
     """
 
     _learns = ("fill",)
@@ -39,6 +45,13 @@ class KNNImputer(ValueTransformer):
     """Fill each gap (NaN) with the feature's mean in the nearest training rows that have it.
 
     It gives the values of scikit-learn's `KNNImputer`, without a Python loop over features.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> imputer = ms.preprocess.KNNImputer(1).fit([[1.0, 10.0], [9.0, 90.0]])
+        >>> imputer.transform([[8.0, np.nan]]).tolist()
+        [[8.0, 90.0]]
     """
 
     _learns, _mixes_features = ("donors", "mean"), True

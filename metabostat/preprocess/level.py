@@ -19,6 +19,16 @@ def overall_levels(values: Array, scale: str) -> Array:
     """Each row's median log ratio to the columns' medians: natural logs, or the values' own unit on an unknown scale.
 
     Only features that at least half of the rows have are used, if there are any. A row that has none of them gets NaN.
+
+    Returns:
+        A number for each row.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> values = np.outer([0.5, 1, 2], [10.0, 20.0, 40.0])
+        >>> np.exp(ms.preprocess.overall_levels(values, "raw")).round(6).tolist()
+        [0.5, 1.0, 2.0]
     """
     return column_medians(_log_ratios(values, scale).T)
 

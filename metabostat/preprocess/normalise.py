@@ -69,6 +69,12 @@ class Normalizer(ValueTransformer):
         method: "pqn" (the median quotient to a reference spectrum; Dieterle et al. 2006), "total" or "median".
         intensity_scale: The scale of the values, which the result keeps.
         reference: PQN's reference spectrum. Left out, it is the median of the training rows.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> normalizer = ms.preprocess.Normalizer("pqn").fit([[2.0, 4.0, 8.0]])
+        >>> normalizer.transform([[1.0, 2.0, 4.0]]).round(6).tolist()
+        [[2.0, 4.0, 8.0]]
     """
 
     _learns, _mixes_features = ("reference", "typical"), True

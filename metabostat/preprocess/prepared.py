@@ -40,6 +40,12 @@ class Prepared:
         typical_standard: The size of the internal standard that leaves an injection unchanged.
         typical_factor: The value of the sample factor that leaves a sample unchanged.
         finished: If `study` is another preparation's `processed`, the recipe that its values have been through.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> prepared = ms.prepare(ms.datasets.simulate_study(n_features=20))
+        >>> prepared.correction, prepared.processed.intensity_scale
+        ('drift', 'log2')
     """
 
     study: Study

@@ -17,6 +17,16 @@ def presence_in_best_group(present: Array, classes: Array) -> Array:
     """Each feature's highest share of present values in any class.
 
     `present` is samples × features. `classes` holds codes for one labelling, or one labelling per row.
+
+    Returns:
+        A share for each feature, with a row for each labelling if there are several.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> present = np.array([[True, False], [True, True], [False, True], [False, False]])
+        >>> ms.preprocess.presence_in_best_group(present, np.array([0, 0, 1, 1])).tolist()
+        [1.0, 0.5]
     """
     shares = []
     for code in range(int(classes.max()) + 1):
@@ -30,6 +40,13 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
     """Keep the features that are present (not NaN) in a share of at least one class, or of all rows without `y`.
 
     It reads labels, so it belongs inside a pipeline that is validated as a whole.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> values = np.array([[1, np.nan], [2, 5], [np.nan, 6], [np.nan, np.nan]])
+        >>> ms.preprocess.PresenceFilter().fit(values, ["a", "a", "b", "b"]).get_support().tolist()
+        [True, False]
     """
 
     def __init__(self, min_presence: float = 0.8) -> None:

@@ -26,7 +26,13 @@ def choose_transform(wanted: str | None, scale: str, lowest: float) -> tuple[str
 
 
 class LogTransformer(ValueTransformer):
-    """The logarithm of intensities. Gaps stay gaps, and a zero, which means absent, becomes one."""
+    """The logarithm of intensities. Gaps stay gaps, and a zero, which means absent, becomes one.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.preprocess.LogTransformer().fit_transform([[8.0, 0.0]]).tolist()
+        [[3.0, nan]]
+    """
 
     def __init__(self, base: float = 2.0) -> None:
         self.base = base
@@ -54,6 +60,11 @@ class GlogTransformer(ValueTransformer):
 
     Args:
         offset: The constant a. Left out, it is the 5th percentile of the training table's non-zero sizes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.preprocess.GlogTransformer(offset=4).fit_transform([[0.0, 1024.0]]).round(2).tolist()
+        [[1.0, 10.0]]
     """
 
     _learns = ("offset",)
@@ -80,6 +91,11 @@ class FeatureScaler(ValueTransformer):
 
     Attributes:
         constant_: Which features were constant in the training rows. They are only centred.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.preprocess.FeatureScaler("uv").fit_transform([[10.0], [20.0], [30.0]]).tolist()
+        [[-1.0], [0.0], [1.0]]
     """
 
     def __init__(self, scaling: str = "uv") -> None:

@@ -28,9 +28,17 @@ def call(function: str | RObject, /, *args: Any, **kwargs: Any) -> Any:
         args: Studies, tables, arrays, dicts, lists, scalars or `RObject`s.
         kwargs: Named arguments. Write names with a dot as `**{"na.rm": True}`.
 
+    Returns:
+        A table, Series, array, dict or scalar where the R value has such a counterpart, and otherwise an `RObject`.
+
     Raises:
         RError: R raised an error, quit or crashed.
         RUnavailableError: R is missing or does not start.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.call("median", [1.0, 4.0, None], **{"na.rm": True})
+        2.5
     """
     if not isinstance(function, str | RObject):
         raise InputError(f'Name the R function as text, such as "median"; got a {type(function).__name__}.')
@@ -49,8 +57,15 @@ def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
     NaN goes to R as NA, and NA comes back as NaN. A fitted model in the list comes back as an `RObject`, which
     can be pickled and passed to later calls. The script finds its neighbours in `script_folder`.
 
-    Example:
-        `run_script("penalized.R", "fit", Z, y, lambda1=2.0, lambda2=0.0)["coef"]`
+    Returns:
+        The function's value, as dicts and arrays.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> Z, y = np.array([[-1.0], [1.0]]), np.array([0.0, 1.0])
+        >>> ms.r.run_script("penalized.R", "largest_penalty", Z, y)
+        array([1.])
     """
     return to_arrays(_invoke(function, script_path(script), True, args, kwargs))
 
@@ -75,6 +90,13 @@ class Script:
     """What an R file defines: `script.name(...)` or `script["other.name"](...)` for a function, else its value.
 
     It can be sent to workers. An R that has not yet run the file runs it first.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import metabostat as ms
+        >>> _ = Path("mine.R").write_text("limit <- 0.2; double <- function(x) 2 * x")
+        >>> ms.r.source("mine.R").limit
+        0.2
     """
 
     _path: Path
@@ -107,13 +129,32 @@ def _existing(path: str | os.PathLike) -> Path:
 
 
 def source(path: str | os.PathLike) -> Script:
-    """Run an R file (UTF-8) and return what it defines. `call` also finds its functions until R restarts."""
+    """Run an R file (UTF-8) and return what it defines. `call` also finds its functions until R restarts.
+
+    Returns:
+        A `Script`, with the file's functions and values as attributes.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import metabostat as ms
+        >>> _ = Path("mine.R").write_text("limit <- 0.2; double <- function(x) 2 * x")
+        >>> ms.r.source("mine.R").double(4.0)
+        8.0
+    """
     file = _existing(path)
     return Script(file, tuple(to_arrays(ask("source", [file], f"in {file.name}"))), file.read_text("utf-8-sig"))
 
 
 def write_rds(value: Any, path: str | os.PathLike) -> None:
-    """Save a Study, table, `RObject` or any other value that `call` accepts, for R's `readRDS`."""
+    """Save a Study, table, `RObject` or any other value that `call` accepts, for R's `readRDS`.
+
+    Returns:
+        Nothing. The file is created or replaced.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.write_rds(ms.datasets.simulate_study(n_features=20), "study.rds")
+    """
     file = user_path(path)
     if not file.parent.is_dir():
         raise InputError(f'There is no folder "{file.parent}" to write "{file.name}" in. Create it first.')
@@ -121,5 +162,15 @@ def write_rds(value: Any, path: str | os.PathLike) -> None:
 
 
 def read_rds(path: str | os.PathLike) -> Any:
-    """Read a file written by R's `saveRDS`, converting it as `call` converts a result."""
+    """Read a file written by R's `saveRDS`, converting it as `call` converts a result.
+
+    Returns:
+        The stored value. A Study that `write_rds` saved is a Study again.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.write_rds(ms.datasets.simulate_study(n_features=20), "study.rds")
+        >>> ms.r.read_rds("study.rds").intensity_scale
+        'raw'
+    """
     return call("base::readRDS", _existing(path))

@@ -29,6 +29,15 @@ class RObject:
 
     It holds a serialised copy, so it can be pickled and outlives the R that made it. Pass it to any R function,
     take a part or slot with `object["name"]`, or `print` it as R would.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import metabostat as ms
+        >>> model = ms.r.call("lm", "y ~ x", data=pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}))
+        >>> model
+        <R object of class lm>
+        >>> model["coefficients"].round(6).to_dict()
+        {'(Intercept)': 1.0, 'x': 2.0}
     """
 
     serialised: bytes

@@ -19,6 +19,11 @@ class Diagnosis:
             `needed_for` and, where something is wrong, `advice`.
         home: R's folder, or None if R does not start.
         libraries: The folders in which R looks for packages, in order.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.doctor().table.loc["R", "status"]
+        'ok'
     """
 
     table: pd.DataFrame
@@ -46,7 +51,16 @@ class Diagnosis:
 
 
 def doctor() -> Diagnosis:
-    """Start R, load each package that metabostat can use, and report on them. It works without R too."""
+    """Start R, load each package that metabostat can use, and report on them. It works without R too.
+
+    Returns:
+        A `Diagnosis`. Printed, it says how to mend what is missing.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.doctor().table.loc["penalized", "status"]
+        'ok'
+    """
     link = next((found.version for found in metadata.distributions(name="rpy2")), "")
     try:
         about = packages.about()

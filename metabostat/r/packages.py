@@ -45,8 +45,15 @@ def about() -> dict:
 def require(package: str | None = None) -> None:
     """Make sure that R, and this R package if one is named, can be used.
 
+    Returns:
+        Nothing, if it can.
+
     Raises:
         RUnavailableError: It cannot. The message says what to install.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.require("penalized")
     """
     _require(package, session.settings())
 
@@ -70,7 +77,16 @@ def _require(package: str | None, _settings: tuple) -> None:
 
 
 def available(package: str | None = None) -> bool:
-    """Whether R, and this R package if one is named, can be used. The answer is kept until `restart`."""
+    """Whether R, and this R package if one is named, can be used. The answer is kept until `restart`.
+
+    Returns:
+        True or False. It never raises.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.available("noSuchPackage")
+        False
+    """
     return _available(package, session.settings())
 
 
@@ -86,7 +102,16 @@ def _available(package: str | None, settings: tuple) -> bool:
 
 
 def versions() -> dict[str, str]:
-    """The versions of R and of those packages used by metabostat that are installed. Empty without R."""
+    """The versions of R and of those packages used by metabostat that are installed. Empty without R.
+
+    Returns:
+        {name: version}, with R's own under "R".
+
+    Examples:
+        >>> import metabostat as ms
+        >>> "penalized" in ms.r.versions()
+        True
+    """
     if not available():
         return {}
     found = {package: installed_version(package) for package in PURPOSES}
@@ -94,7 +119,17 @@ def versions() -> dict[str, str]:
 
 
 def restart() -> None:
-    """End R and forget what was found, as after installing a package. The next call starts a new R."""
+    """End R and forget what was found, as after installing a package. The next call starts a new R.
+
+    Returns:
+        Nothing.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.restart()
+        >>> ms.r.call("sqrt", 9.0)
+        3.0
+    """
     session.stop()
     _require.cache_clear()
     _available.cache_clear()

@@ -27,7 +27,16 @@ _GONE = (EOFError, BrokenPipeError, pickle.UnpicklingError)
 
 
 def script_path(name: str = "") -> Path:
-    """The path of one of the R scripts that come with metabostat or, with no name, of their folder."""
+    """The path of one of the R scripts that come with metabostat or, with no name, of their folder.
+
+    Returns:
+        The path. R is not started.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> ms.r.script_path("crosscheck.R").is_file()
+        True
+    """
     checkout = _PACKAGE.parent / "r_scripts"
     return (_PACKAGE / "r_scripts" if (_PACKAGE / "r_scripts").is_dir() else checkout) / name
 

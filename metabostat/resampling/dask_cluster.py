@@ -25,7 +25,21 @@ _client: ContextVar[Any] = ContextVar("dask_client", default=None)
 
 @contextmanager
 def cluster(scheduler: Any) -> Iterator[None]:
-    """Run resampling inside this block on a Dask cluster, given its address or a `Client`."""
+    """Run resampling inside this block on a Dask cluster, given its address or a `Client`.
+
+    Returns:
+        A context manager. Results inside it equal those of a local run.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> from distributed import Client
+        >>> study = ms.datasets.simulate_study(n_features=20)
+        >>> local = {"host": "127.0.0.1", "protocol": "tcp", "processes": False, "dashboard_address": None}
+        >>> with Client(n_workers=1, threads_per_worker=1, **local) as client, ms.cluster(client):
+        ...     result = ms.compare_methods(study, "group", arms=["opls_uv"], n_permutations=19, n_repeats=1)
+        >>> result.evidence
+        True
+    """
     try:
         from distributed import Client
     except ImportError as error:

@@ -26,7 +26,17 @@ def _panel_profiles(result: Panel, factor: str | None = None) -> Profiles:
 
 
 def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
-    """The held-out AUC of the panel of each size, with its 95% interval. Returns the axes."""
+    """The held-out AUC of the panel of each size, with its 95% interval.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=20)
+        >>> panel = ms.build_panel(study, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> ax = ms.plot.panel_size(panel)
+    """
     style.require(result, LockedPanel)
     ax, curve, size = style.axes(ax), result.curve, len(result.features)
     ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
@@ -46,7 +56,18 @@ def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
 
 
 def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
-    """How often the folds chose each feature, beside the favourite of shuffled labels. Returns the axes."""
+    """How often the folds chose each feature, beside the favourite of shuffled labels.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=20)
+        >>> panel = ms.build_panel(study, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> ms.plot.panel_frequency(panel).get_xlabel()
+        'Share of the folds'
+    """
     style.require(result, Panel)
     frequency = result.frequency
     often = frequency.index[frequency > 0][:_MOST_BARS]
@@ -64,7 +85,18 @@ def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
 
 
 def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
-    """Each sample's probability by group, held out or in a new cohort, with the cut-off. Returns the axes."""
+    """Each sample's probability by group, held out or in a new cohort, with the cut-off.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=20)
+        >>> panel = ms.build_panel(study, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> ms.plot.panel_scores(panel).get_xlabel()
+        'group'
+    """
     style.require(result, Panel, Evaluation)
     ax, table = style.axes(ax), result.predictions
     for i, level in enumerate(result.groups.levels):
@@ -78,7 +110,20 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The ROC curve on a new cohort, with the locked cut-off and its 95% intervals. Returns the axes."""
+    """The ROC curve on a new cohort, with the locked cut-off and its 95% intervals.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> both = ms.datasets.simulate_study(n_features=20)
+        >>> first, second = (both.subset(both.samples["batch"] == batch) for batch in ("B1", "B2"))
+        >>> panel = ms.build_panel(first, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> checked = panel.evaluate(second, "group", align="qc")
+        >>> ms.plot.panel_roc(checked).get_ylabel()
+        'Sensitivity'
+    """
     style.require(result, Evaluation)
     ax, x, y = style.axes(ax), 1 - result.specificity, result.sensitivity
     ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.BLUE)
@@ -92,7 +137,20 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The share of cases at each level of stated probability, with 95% intervals. Returns the axes."""
+    """The share of cases at each level of stated probability, with 95% intervals.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> both = ms.datasets.simulate_study(n_features=20)
+        >>> first, second = (both.subset(both.samples["batch"] == batch) for batch in ("B1", "B2"))
+        >>> panel = ms.build_panel(first, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> checked = panel.evaluate(second, "group", align="qc")
+        >>> ms.plot.calibration(checked).get_xlabel()
+        'Stated probability'
+    """
     style.require(result, Evaluation)
     ax, bins = style.axes(ax), result.calibration
     ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.BLUE, linewidth=1)
@@ -105,7 +163,19 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The net benefit of acting on the panel, on everyone and on no one, at each threshold. Returns the axes."""
+    """The net benefit of acting on the panel, on everyone and on no one, at each threshold.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> both = ms.datasets.simulate_study(n_features=20)
+        >>> first, second = (both.subset(both.samples["batch"] == batch) for batch in ("B1", "B2"))
+        >>> panel = ms.build_panel(first, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0)
+        >>> checked = panel.evaluate(second, "group", align="qc")
+        >>> ax = ms.plot.decision_curve(checked)
+    """
     style.require(result, Evaluation)
     ax, curves = style.axes(ax), result.decision_curve
     looks = {
@@ -125,7 +195,17 @@ def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def power(result: Plan, *, ax: Axes | None = None) -> Axes:
-    """Power against the size of the next study, with the 80% range that the pilot leaves. Returns the axes."""
+    """Power against the size of the next study, with the 80% range that the pilot leaves.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> plan = ms.plan_study(ms.datasets.simulate_study(15, 15, n_features=40), "group")
+        >>> ms.plot.power(plan).get_xlabel()
+        'Size of each group'
+    """
     style.require(result, Plan)
     ax, curve = style.axes(ax), result.curve
     ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
@@ -142,7 +222,17 @@ def power(result: Plan, *, ax: Axes | None = None) -> Axes:
 
 
 def winners_curse(result: Plan, *, ax: Axes | None = None) -> Axes:
-    """Each feature's effect in the pilot, against the true effect that is expected. Returns the axes."""
+    """Each feature's effect in the pilot, against the true effect that is expected.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> plan = ms.plan_study(ms.datasets.simulate_study(15, 15, n_features=40), "group")
+        >>> ms.plot.winners_curse(plan).get_ylabel()
+        'Expected (SDs)'
+    """
     style.require(result, Plan)
     ax, effects = style.axes(ax), result.effects
     style.points(ax, effects["observed"], effects["expected"], style.BLUE, size=12)

@@ -10,7 +10,18 @@ _MOST_NAMED = len(style.PALETTE)
 
 
 def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
-    """How far each method is behind the best of each study, in AUC or a quantity's Q², with the best rank on top."""
+    """How far each method is behind the best of each study, in AUC or a quantity's Q², with the best rank on top.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> studies = {"urine": (ms.datasets.simulate_study(n_features=20), "group")}
+        >>> ranked = ms.benchmark(studies, ["opls_uv", "ridge"], n_repeats=1)
+        >>> len(ms.plot.benchmark(ranked).get_yticks())
+        2
+    """
     style.require(result, Benchmark)
     scores = result.table.pivot(index=["recipe", "arm"], columns="study", values="score")
     scores = scores.loc[list(zip(result.ranks["recipe"], result.ranks["arm"], strict=True))]
