@@ -1,4 +1,4 @@
-"""`metabostat demo`: both workflows on simulated studies whose truth is known."""
+"""`metabostat demo`: the main workflows on simulated studies whose truth is known."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,40 +11,101 @@ from metabostat.cli.options import ENGINE, OUT, RUN
 from metabostat.cli.running import Command, Given, show_and_save
 from metabostat.report.destination import check_destination
 
-DEMO_OUT = replace(OUT, help="the folder for both reports", required=False, default="demo-results")
+DEMO_OUT = replace(OUT, help="the folder for the reports", required=False, default="demo-results")
+FOLDERS = ("two-groups", "design", "visits", "panel", "second-cohort", "pathways")
 
 
 def demo(given: Given) -> int:
-    """Analyse two simulated studies, and say how many of the planted markers were found."""
+    """Run the main analyses on simulated studies, and say how much of what was planted they found."""
     out = Path(given.pop("out", DEMO_OUT.default))
-    two_groups, designed = (check_destination(out / name) for name in ("two-groups", "design"))
-    from metabostat.report.repeating import call_with, simulated  # loads the numerical libraries
-
+    folders = {name: check_destination(out / name) for name in FOLDERS}
     print("The data in this demo are simulated.")
     if given.get("engine", "auto") == "auto" and not ms.r.available("penalized"):
         print("R with penalized was not found, so the native engine is used. See: metabostat doctor")
 
-    study = simulated("simulate_study")
-    print(f"\n1. Two groups, with {study.features['planted'].sum()} planted markers\n{study!r}\n")
-    comparison = call_with(ms.compare_methods, study, given | {"group": "group", "reference": "control"})
-    show_and_save(comparison, two_groups)
-    print(f"\n{_planted_markers(comparison)}")
-
-    study = simulated("simulate_design")
-    print(f"\n2. A designed experiment: strain × dose × time\n{study!r}\n")
-    result = call_with(ms.analyse_design, study, given | {"categorical": ["strain"], "ordinal": ["dose", "time"]})
-    show_and_save(result, designed)
-    print(f"\n{_planted_effects(result)}")
-    print(f"\nOpen these in a browser:\n{two_groups / 'report.html'}\n{designed / 'report.html'}")
+    _two_groups(given, folders["two-groups"])
+    _design(given, folders["design"])
+    _visits(given, folders["visits"])
+    _panel(given, folders["panel"], folders["second-cohort"])
+    _pathways(given, folders["pathways"])
+    print("\nOpen these in a browser:", *(folder / "report.html" for folder in folders.values()), sep="\n")
     return 0
+
+
+def _two_groups(given: Given, folder: Path) -> None:
+    study = _simulated("simulate_study")
+    print(f"\n1. Two groups, with {study.features['planted'].sum()} planted markers\n{study!r}\n")
+    recipe = ms.Recipe(adjust_batch=given.get("engine") != "r")  # R runs only the published analysis
+    options = {name: value for name, value in given.items() if name != "n_splits"}
+    result = ms.compare_methods(study, "group", "control", recipe=recipe, **options)
+    show_and_save(result, folder)
+    print(f"\n{_planted_markers(result)}")
+
+
+def _design(given: Given, folder: Path) -> None:
+    study = _simulated("simulate_design")
+    print(f"\n2. A designed experiment: strain × dose × time\n{study!r}\n")
+    options = _only(given, "n_splits", "n_permutations", "random_state", "n_jobs")
+    result = ms.analyse_design(study, ["strain"], ["dose", "time"], **options)
+    show_and_save(result, folder)
+    print(f"\n{_planted_effects(result)}")
+
+
+def _visits(given: Given, folder: Path) -> None:
+    study, formula = _simulated("simulate_visits"), "group * time + (1 | subject)"
+    print(f"\n3. A trial with four visits and drop-out: {formula}\n")
+    fit = ms.fit_features(study, formula, **_only(given, "n_jobs"))
+    _headline_and_save(fit, folder)
+    hits = fit.terms.query("term == 'group:time' and q <= 0.05").index.get_level_values("feature")
+    print(f"\nPlanted markers found\n{_found('group:time', hits, study.features['is_marker'])}")
+
+
+def _panel(given: Given, folder: Path, cohort_folder: Path) -> None:
+    both = ms.datasets.simulate_study(100, 100, n_features=100, n_markers=5, shift=1.0)
+    discovery, cohort = (both.subset(both.samples["batch"] == batch) for batch in ("B1", "B2"))
+    print("\n4. A panel from one cohort, locked and then checked on a second\n")
+    panel = ms.build_panel(discovery, "group", "control", **_only(given, "n_permutations", "random_state", "n_jobs"))
+    _headline_and_save(panel, folder)
+    print()
+    _headline_and_save(panel.evaluate(cohort, "group", align="qc"), cohort_folder)
+    print(f"\nPlanted markers found\n{_found('panel', panel.features, both.features['planted'])}")
+
+
+def _pathways(given: Given, folder: Path) -> None:
+    study = ms.datasets.simulate_ions()
+    print('\n5. From ions to compounds and pathways; only "pathway 1" was changed\n')
+    grouped, true = ms.group_features(study)["compound"].nunique(), study.features["true_group"].nunique()
+    print(f"The {len(study.features)} features were grouped into {grouped} compounds; there are truly {true}.")
+    study.samples["group"] = study.samples["group"].astype("category").cat.reorder_categories(["control", "case"])
+    fit = ms.fit_features(study, "group", **_only(given, "n_jobs"))
+    _headline_and_save(ms.enrich(fit, "pathway", term="group", **_only(given, "random_state")), folder)
+
+
+def _simulated(simulator: str) -> Any:
+    from metabostat.report.repeating import simulated  # loads the numerical libraries
+
+    return simulated(simulator)
+
+
+def _only(given: Given, *names: str) -> Given:
+    return {name: given[name] for name in names if name in given}
+
+
+def _headline_and_save(result: Any, folder: Path) -> None:
+    print(*result.headline, sep="\n")
+    ms.save(result, folder)
+
+
+def _found(title: str, chosen: Any, planted: Any) -> str:
+    is_planted = planted[chosen]
+    return f"{title:16} {is_planted.sum():2} of {planted.sum()}, with {(~is_planted).sum()} other features"
 
 
 def _planted_markers(result: Any) -> str:
     planted = result.study.features["planted"]
     lines = ["Planted markers found"]
     for method, chosen in result.selected.assign(consensus=result.markers["consensus"]).items():
-        found = planted[chosen.index[chosen]]
-        lines.append(f"{method:16} {found.sum():2} of {planted.sum()}, with {(~found).sum()} other features")
+        lines.append(_found(method, chosen.index[chosen], planted))
     return "\n".join(lines)
 
 
