@@ -22,25 +22,40 @@ validation:
   omitted_files: warn
 nav:
   - Quick start: index.md
+  - Glossary: glossary.md
   - Studies:
       - two-group-study.md
+      - comparing-methods.md
+      - visits.md
       - designed-experiments.md
-      - working-with-r.md
-  - Files:
+      - biology.md
+      - panels.md
+      - planning.md
+  - In and out:
       - input-formats.md
       - command-line.md
       - reports.md
+      - working-with-r.md
   - Methods:
       - preprocessing.md
+      - study-design.md
       - univariate-tests.md
       - latent-models.md
       - lasso.md
       - validation.md
+      - design-methods.md
   - Evidence:
-      - differences.md
       - calibration.md
+      - calibration/battery.md
+      - calibration/comparisons.md
+      - calibration/formulas.md
+      - calibration/designs.md
+      - calibration/panels.md
+      - calibration/enrichment.md
       - performance.md
+      - differences.md
   - Reference:
-      - other-tools.md
       - api.md
+      - reference.md
+      - other-tools.md
       - architecture.md
