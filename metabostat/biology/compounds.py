@@ -92,7 +92,7 @@ def _natural_logs(study: Study) -> np.ndarray:
     values = study.observed.to_numpy()
     if study.intensity_scale == "raw":
         return np.log(np.where(values > 0, values, np.nan))
-    return values * np.log(LOG_BASES.get(study.intensity_scale, np.e))
+    return values * np.log(LOG_BASES.get(study.intensity_scale, LOG_BASES["ln"]))
 
 
 def _identified_as(features: pd.DataFrame) -> list[str | None]:

@@ -80,7 +80,7 @@ def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: 
     with_adducts = {members[0] for members in found if sum(peak not in isotopes for peak in members) > 1}
     links = unexplained_links(peaks, np.array(list(rank)), groups.window, known_r)
     pairs = [sorted(pair, key=rank.__getitem__) for pair in zip(links["first"], links["second"], strict=True)]
-    attached = set()
+    attached: set[int] = set()
     for stronger, weaker in sorted(pairs, key=lambda pair: rank[pair[1]]):
         is_free = attached.isdisjoint((stronger, weaker)) and not {stronger, weaker} <= with_adducts
         if is_free and groups.join(stronger, weaker):

@@ -192,7 +192,7 @@ def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Ar
         r, n = peaks.correlate_all(first, second)
         i, j = np.nonzero(together & (r >= least_r))
         found.append(pd.DataFrame({"first": first[i], "second": second[j], "r": r[i, j], "n": n[i, j]}))
-        n_pairs += together.sum()
+        n_pairs += int(together.sum())
     pairs = pd.concat(found)
     p = peaks.cautious_p(pairs["r"].to_numpy(), pairs["n"].to_numpy())
     credible = benjamini_hochberg(p) * n_pairs <= FALSE_LINKS * len(pairs)

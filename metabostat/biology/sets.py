@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text, plain
 from metabostat.io.files import TextFile
 
-Sets = Mapping[Any, Iterable[Any]] | pd.Series | str | PathLike[str]
+Sets: TypeAlias = Mapping[Any, Iterable[Any]] | pd.Series | str | PathLike[str]
 LIPID_CLASS = "lipid class"
 _NO_SET = ("", "na", "nan", "none", "null", "unknown")
 

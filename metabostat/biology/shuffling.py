@@ -20,7 +20,7 @@ from metabostat.univariate.observations import Observations
 
 ENOUGH_ARRANGEMENTS = 500
 _VALUES_AT_ONCE = 2**20
-_SPREAD_PRIOR = 0.1
+_WEIGHING_ROUNDS, _PRIOR_COMPOUNDS = 2, 1
 
 
 @dataclass(frozen=True)
@@ -148,21 +148,23 @@ class ShuffledTerm:
         self.varies = lengths > 1e-9 * np.linalg.norm(np.nan_to_num(filled), axis=0)
         residuals = residuals / np.where(self.varies, lengths, np.inf)
         free = 1 - 1 / np.bincount(layout.centring)[layout.centring] - (adjusted**2).sum(axis=1)
-        self._weights = self._equalising(residuals, free[:, None] * np.isfinite(filled))
-        intercept = np.ones((len(rows), 0 if layout.within else 1))
-        others = self._weights * np.hstack([intercept, adjusted])
-        self._others = basis(others) if others.size else others
+        self._equalise(residuals, free, np.isfinite(filled[:, self.varies]))
         values = self._adjusted(residuals)
         self._values = values * np.sqrt(free.sum()) / np.where(self.varies, np.linalg.norm(values, axis=0), np.inf)
 
-    def _equalising(self, residuals: Array, free: Array) -> Array:
-        units = self._layout.units
-        if self.varies.sum() < FEWEST_FEATURES:
-            return np.ones((len(units), 1))
-        found = np.bincount(units, (residuals**2).sum(axis=1))
-        expected = np.bincount(units, free[:, self.varies].sum(axis=1))
-        spreads = found / found.sum() * expected.sum() / np.maximum(expected, 1e-6)
-        return (spreads[units, None] + _SPREAD_PRIOR) ** -0.5
+    def _equalise(self, residuals: Array, free: Array, seen: Array) -> None:
+        """Set the units' weights, and the basis of what is adjusted for under them."""
+        layout, n_compounds = self._layout, seen.shape[1]
+        units, others = layout.units, np.hstack([np.ones((len(free), 0 if layout.within else 1)), layout.adjusted])
+        self._weights, self._others = np.ones((len(free), 1)), basis(others) if others.size else others
+        whole = free + (self._others**2).sum(axis=1)
+        for _ in range(_WEIGHING_ROUNDS if n_compounds >= FEWEST_FEATURES else 0):
+            squares = self._adjusted(residuals[:, self.varies]) ** 2
+            found = np.bincount(units, (squares / squares.sum(axis=0)).sum(axis=1) / self._weights[:, 0] ** 2)
+            expected = np.bincount(units, (whole - (self._others**2).sum(axis=1)) * seen.sum(axis=1))
+            spreads = found / found.sum() * expected.sum() / np.maximum(expected, 1e-6)
+            self._weights = (spreads[units, None] + _PRIOR_COMPOUNDS / n_compounds) ** -0.5
+            self._others = basis(self._weights * others) if others.size else others
 
     def _adjusted(self, columns: Array) -> Array:
         weighted = self._weights * columns

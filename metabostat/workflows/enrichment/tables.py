@@ -93,7 +93,8 @@ def findings_for(term: Term, background: Background, *, min_size: int, n_permuta
         | {"n_unmatched": len(lost.get(name, ())), "unmatched": _short_list(lost.get(name, []))}
         for name, own in places.items()
     }
-    members, n_shuffles, level_follows = [], 0, False
+    members: list[tuple[object, ...]] = []
+    n_shuffles, level_follows = 0, False
     if distinct:
         tested = JudgedSets(term, features, distinct, n_permutations, seed)
         n_shuffles, level_follows = tested.n_shuffles, tested.level_follows

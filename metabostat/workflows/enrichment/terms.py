@@ -152,7 +152,7 @@ def outcome_term(prepared: Prepared, observed: pd.Series, design: Design, hits: 
     outcome: Outcome
     if isinstance(observed.dtype, pd.CategoricalDtype):
         outcome = Classes(observed.cat.codes.to_numpy(dtype=int), observed.cat.categories.to_numpy())
-        levels, smallest = observed, np.bincount(outcome.y).min()
+        levels, smallest = observed, int(np.bincount(outcome.y).min())
     else:
         outcome, levels, smallest = Quantities(observed.to_numpy(dtype=float)[:, None]), None, len(observed) // 2
     often_enough = values.table.count() >= (prepared.recipe.min_group_presence or 0) * smallest
