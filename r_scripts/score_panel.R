@@ -7,7 +7,7 @@
 #
 # The table has samples in rows, IDs in its first column, and the features as measured under the panel's names.
 # Clinical columns and a sample factor may stand in it or in samples.csv. Every row is scored as it is: nothing is
-# matched by mass, aligned, or checked for a shift.
+# matched by mass, aligned, or checked for a shift. A row that lacks a clinical value or a divisor, such as a QC, gets NA.
 
 JSON_TOKEN <- '"(?:[^"\\\\]++|\\\\.)*+"|[^][{}:,"\\s]+|[][{}]'
 LOG_BASES <- c(log2 = 2, log10 = 10, ln = exp(1))
@@ -78,8 +78,8 @@ numbers <- function(table, wanted) {
 to_raw <- function(x, scale) if (scale %in% names(LOG_BASES)) LOG_BASES[[scale]]^x else x
 
 divide <- function(x, sizes, scale) {
-  if (anyNA(sizes) || any(sizes <= 0)) {
-    stop("The internal standard or the sample factor is missing or not positive in some rows.", call. = FALSE)
+  if (any(sizes <= 0, na.rm = TRUE)) {
+    stop("The internal standard or the sample factor is not positive in some rows.", call. = FALSE)
   }
   if (scale %in% names(LOG_BASES)) x - log(sizes, LOG_BASES[[scale]]) else x / sizes
 }
@@ -105,13 +105,14 @@ prepare_features <- function(panel, table) {
   x <- numbers(table, ids[field(panel$features, "required")])
   if (steps$zeros == "absent" || steps$transform$method == "log") x[which(x == 0)] <- NA
   if (steps$transform$method == "log" && any(x < 0, na.rm = TRUE)) stop("Negative values have no log.", call. = FALSE)
+  sizes <- rep(1, nrow(x))
   if (length(standards <- unlist(steps$internal_standard$features))) {
-    sizes <- exp(rowMeans(log(to_raw(x[, standards, drop = FALSE], scale))))
-    x <- divide(x, sizes / steps$internal_standard$typical, scale)
+    sizes <- exp(rowMeans(log(to_raw(x[, standards, drop = FALSE], scale)))) / steps$internal_standard$typical
   }
   if (!is.na(steps$sample_factor$column)) {
-    x <- divide(x, numbers(table, steps$sample_factor$column)[, 1] / steps$sample_factor$typical, scale)
+    sizes <- sizes * numbers(table, steps$sample_factor$column)[, 1] / steps$sample_factor$typical
   }
+  x <- divide(x, sizes, scale)
   for (step in steps$normalisations) {
     own <- x[, unlist(step$features), drop = FALSE]
     x[, colnames(own)] <- divide(own, dilution(to_raw(own, scale), step), scale)
@@ -119,6 +120,7 @@ prepare_features <- function(panel, table) {
   x <- x[, field(panel$model$features, "id"), drop = FALSE]
   gaps <- which(is.na(x))
   x[gaps] <- field(panel$features, "fill")[match(colnames(x), ids)][col(x)[gaps]]
+  x[is.na(sizes), ] <- NA
   offset <- steps$transform$offset
   switch(steps$transform$method, none = x, log = log2(x), glog = asinh(x / offset) / log(2) + log2(offset / 2))
 }
@@ -133,12 +135,12 @@ clinical_score <- function(term, table) {
     } else {
       match(given, utils::type.convert(levels, as.is = TRUE))
     }
-    score <- c(0, coefficients)[code]
+    new <- is.na(code) & !is.na(given) & trimws(given) != ""
+    if (any(new)) stop('"', term$name, '" has the new level "', given[new][1], '".', call. = FALSE)
+    c(0, coefficients)[code]
   } else {
-    score <- numbers(table, term$name)[, 1] * coefficients
+    numbers(table, term$name)[, 1] * coefficients
   }
-  if (anyNA(score)) stop('"', term$name, '" is missing, or has a new level, in some rows.', call. = FALSE)
-  score
 }
 
 # A row per row of `table`: the log odds, the probability of being a case, and the call.
@@ -147,6 +149,10 @@ score_panel <- function(panel, table) {
   model <- panel$model
   score <- model$intercept + drop(prepare_features(panel, table) %*% field(model$features, "coefficient"))
   for (term in model$clinical) score <- score + clinical_score(term, table)
+  if (anyNA(score)) {
+    warning("No score for the rows that lack a clinical value, the sample factor or the internal standard: ",
+            toString(rownames(table)[is.na(score)]), call. = FALSE)
+  }
   probability <- stats::plogis(score)
   predicted <- ifelse(probability >= model$cutoff, panel$outcome$case, panel$outcome$reference)
   data.frame(score, probability, predicted, row.names = rownames(table))
@@ -167,7 +173,7 @@ if (sys.nframe() == 0) {
     table <- cbind(table, sheet[match(rownames(table), rownames(sheet)), !names(sheet) %in% names(table), drop = FALSE])
   }
   scores <- score_panel(read_panel(paths[1]), table)
-  quoted <- function(text) paste0('"', gsub('"', '""', text, fixed = TRUE), '"')
+  quoted <- function(text) ifelse(is.na(text), "NA", paste0('"', gsub('"', '""', text, fixed = TRUE), '"'))
   digits <- function(x) sprintf("%.17g", x)
   rows <- paste(quoted(rownames(scores)), digits(scores$score), digits(scores$probability), quoted(scores$predicted),
                 sep = ",")

@@ -76,6 +76,19 @@ def test_r_and_a_loaded_panel_give_the_scores_of_the_one_that_was_saved(make, re
 
 
 @pytest.mark.r
+def test_r_scores_the_other_rows_of_a_table_whose_qcs_have_no_clinical_values(tmp_path):
+    recipe = ms.Recipe(internal_standard="m29", sample_factor="osmolality")
+    panel, new = build(cohort(), recipe=recipe, clinical=["age", "sex"], n_permutations=0), cohort(1)
+    table = new.intensities.join(new.samples)
+    for sample, column in {"S1": "age", "S2": "sex", "S3": "osmolality", "S4": "m29"}.items():
+        table.loc[sample, column] = np.nan
+    table.to_csv(tmp_path / "new.csv")
+    in_r = scored_in_r(panel.save(tmp_path / "panel.json"), tmp_path / "new.csv")
+    assert in_r[:4].isna().all(axis=None)
+    assert in_r["score"][4:].to_numpy() == pytest.approx(panel.predict(new, align=False)["score"][4:], abs=1e-10)
+
+
+@pytest.mark.r
 @pytest.mark.realdata
 def test_a_panel_from_one_batch_of_sacurine_holds_in_the_other_in_a_new_process(tmp_path):
     study, folder = real_study("sacurine-raw"), SHARED / "data" / "sacurine-raw"
