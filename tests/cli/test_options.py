@@ -10,13 +10,16 @@ from metabostat.cli.commands.design import DESIGN
 from metabostat.cli.main import build_parser
 from metabostat.cli.reading import READ
 from metabostat.cli.recipe import RECIPE
-from metabostat.cli.syntax import take
+from metabostat.cli.syntax import switch, take
+from metabostat.workflows.panel.result import LockedPanel
 
 CALLS = {
     "compare": ["read", "Recipe", "compare_methods"],
     "design": ["read", "Recipe", "analyse_design", "compare_codings"],
     "fit": ["read", "Recipe", "fit_features"],
     "inspect": ["read", "Recipe", "inspect"],
+    "panel": ["read", "Recipe", "build_panel"],
+    "predict": ["read", LockedPanel.predict, LockedPanel.evaluate],
     "crosscheck": ["read", "crosscheck"],
     "repeat": ["repeat"],
 }
@@ -25,12 +28,12 @@ CALLS = {
 @pytest.mark.parametrize("command", CALLS)
 def test_every_argument_is_an_option_and_the_help_has_its_default(command):
     declared = {option.name: option for group in COMMANDS[command].options.values() for option in group}
-    arguments = {
-        name: each for call in CALLS[command] for name, each in inspect.signature(getattr(ms, call)).parameters.items()
-    }
-    assert set(arguments) - {"study", "recipe", "folder"} <= set(declared)
+    calls = [getattr(ms, call) if isinstance(call, str) else call for call in CALLS[command]]
+    arguments = {name: each for call in calls for name, each in inspect.signature(call).parameters.items()}
+    assert set(arguments) - {"study", "recipe", "folder", "self", "new"} <= set(declared)
     for name, option in declared.items():
-        assert option.default is None or name not in arguments or option.default == arguments[name].default, name
+        shown = switch(option.default) if isinstance(option.default, str) else option.default
+        assert shown is None or name not in arguments or shown == arguments[name].default, name
 
 
 @pytest.mark.parametrize(

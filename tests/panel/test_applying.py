@@ -116,3 +116,18 @@ def test_shared_qcs_undo_a_shift_exactly_whatever_the_share_of_cases(recipe):
     pd.testing.assert_frame_equal(panel.predict(shifted, align="qc"), panel.predict(new))
     with pytest.raises(ms.InputError, match="new study"):
         panel.predict(new, align="qc")
+
+
+@pytest.mark.parametrize("per_minute", [1, 60])
+def test_retention_times_may_be_as_far_off_in_seconds_as_in_minutes(per_minute):
+    first, new = cohort(), cohort(1)
+    features = FEATURES.assign(rt=FEATURES["rt"] * per_minute)
+    panel = build(remade(first.intensities, first.samples, features), n_permutations=0)
+
+    def later_by(minutes):
+        moved = features.assign(rt=features["rt"] + minutes * per_minute).rename(index="new_{}".format)
+        return remade(new.intensities.add_prefix("new_"), features=moved)
+
+    assert panel.match(later_by(0.15))["column"].tolist() == [f"new_{feature}" for feature in panel.needs]
+    with pytest.raises(ms.InputError, match="lack"):
+        panel.match(later_by(0.25))

@@ -14,7 +14,7 @@ PANEL = Option("panel", "PANEL", "a panel's file, or the folder that metabostat 
 APPLY = (
     Option("align", "WORD", "align a shifted cohort: qc or cohort; or no, to call it as it is", switch),
     Option("ppm", "PPM", "the tolerance in m/z, for features that have other names", number, default=10.0),
-    Option("rt_tolerance", "TIME", "that in retention time, in the training table's unit", number, default=0.2),
+    Option("rt_tolerance", "TIME", "that in retention time, in the training unit; left out, 0.2 min or 12 s", number),
 )
 EVALUATE = (
     replace(GROUP, help="the column that holds the true groups; with it, the panel is evaluated"),

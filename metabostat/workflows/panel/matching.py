@@ -9,7 +9,8 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.core.names import compound_names
 
-PPM, RT_TOLERANCE = 10.0, 0.2
+PPM = 10.0
+_RT_MINUTES, _RT_SECONDS, _LONGEST_RUN_IN_MINUTES = 0.2, 12.0, 120
 _ANOTHER_ION = 0.05
 """A feature of the same name whose m/z is further off than this is another one: software numbers each run afresh."""
 
@@ -18,8 +19,14 @@ _ANOTHER_ION = 0.05
 class Tolerances:
     """How far m/z (in ppm) and retention time (in the training table's unit) may be off."""
 
-    ppm: float = PPM
-    rt_tolerance: float = RT_TOLERANCE
+    ppm: float
+    rt_tolerance: float
+
+    @staticmethod
+    def of(features: pd.DataFrame, ppm: float, rt_tolerance: float | None) -> "Tolerances":
+        """With none given for retention time, it is 12 seconds in the unit that the training features show."""
+        usual = _RT_SECONDS if features["rt"].max() > _LONGEST_RUN_IN_MINUTES else _RT_MINUTES
+        return Tolerances(ppm, usual if rt_tolerance is None else rt_tolerance)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

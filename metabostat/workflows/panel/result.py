@@ -23,7 +23,7 @@ from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
 from metabostat.workflows.panel.evaluation import Evaluation, Question, evaluate
 from metabostat.workflows.panel.file_format import FORMAT, VERSION, model_to_dict, plain
-from metabostat.workflows.panel.matching import PPM, RT_TOLERANCE, Tolerances, match_features
+from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
 from metabostat.workflows.panel.model import PanelModel
 
 
@@ -92,7 +92,7 @@ class LockedPanel(Result):
         return {"The panel": self.coefficients.rename(names).to_frame(), "Held out": self.performance}
 
     def predict(
-        self, new: NewSamples, *, align: Align = None, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE
+        self, new: NewSamples, *, align: Align = None, ppm: float = PPM, rt_tolerance: float | None = None
     ) -> pd.DataFrame:
         """Score new samples. Unless they are aligned, a sample's score depends on no other sample.
 
@@ -106,7 +106,8 @@ class LockedPanel(Result):
                 so with the samples' medians, and suits only a cohort with about the training share of cases.
                 Both first correct drift on the cohort's QCs. False makes every call, shifted or not.
             ppm: The tolerance in m/z, for features that have other names.
-            rt_tolerance: That in retention time, in the unit of the training study.
+            rt_tolerance: That in retention time, in the unit of the training study. Left out, it is 0.2 minutes, or
+                12 where the training times are evidently seconds.
 
         Returns:
             A row per biological sample: `score` (the log odds), `probability` of being a case, and `predicted`.
@@ -121,7 +122,7 @@ class LockedPanel(Result):
             >>> panel.predict(study.intensities.loc[["S001"], panel.features]).columns.tolist()
             ['score', 'probability', 'predicted']
         """
-        cohort = NewCohort.of(self.model, as_study(self.model, new, []), align, Tolerances(ppm, rt_tolerance))
+        cohort = self._cohort(new, align, ppm, rt_tolerance)
         scores, withheld = cohort.scores, cohort.unlike | (cohort.shift > 0)
         if withheld.any():
             scores = scores.astype({"predicted": object})
@@ -129,16 +130,17 @@ class LockedPanel(Result):
             warnings.warn(text.withheld_warning(cohort), MetabostatWarning, stacklevel=2)
         return scores if isinstance(new, Study) else scores.set_axis(as_table(new).index)
 
-    def match(self, new: NewSamples, *, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE) -> pd.DataFrame:
+    def match(self, new: NewSamples, *, ppm: float = PPM, rt_tolerance: float | None = None) -> pd.DataFrame:
         """Return, for each feature in `needs`, its `column` in the new samples and what it was `matched_by`."""
         features = as_study(self.model, new, []).features
-        return match_features(self.model.features, features, Tolerances(ppm, rt_tolerance)).loc[self.needs]
+        tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
+        return match_features(self.model.features, features, tolerances).loc[self.needs]
 
     def aligned(
-        self, new: NewSamples, align: Align = None, *, ppm: float = PPM, rt_tolerance: float = RT_TOLERANCE
+        self, new: NewSamples, align: Align = None, *, ppm: float = PPM, rt_tolerance: float | None = None
     ) -> pd.DataFrame:
         """Return the table that `predict` scores, under the panel's names, for score_panel.R or other software."""
-        cohort = NewCohort.of(self.model, as_study(self.model, new, []), align, Tolerances(ppm, rt_tolerance))
+        cohort = self._cohort(new, align, ppm, rt_tolerance)
         return cohort.aligned[self.needs].join(cohort.sheet.filter(self.model.sheet_columns))
 
     def evaluate(
@@ -152,7 +154,7 @@ class LockedPanel(Result):
         prevalence: float | None = None,
         align: Align = None,
         ppm: float = PPM,
-        rt_tolerance: float = RT_TOLERANCE,
+        rt_tolerance: float | None = None,
     ) -> Evaluation:
         """Measure how the panel does on a new cohort whose groups are known. Nothing is refitted.
 
@@ -185,7 +187,12 @@ class LockedPanel(Result):
         """
         question = Question(self.model.group if group is None else group, reference, case, subject, prevalence)
         pooled = (self.settings["reference"], self.settings["case"])
-        return evaluate(self.model, self.auc, pooled, new, question, align, Tolerances(ppm, rt_tolerance))
+        tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
+        return evaluate(self.model, self.auc, pooled, new, question, align, tolerances)
+
+    def _cohort(self, new: NewSamples, align: Align, ppm: float, rt_tolerance: float | None) -> NewCohort:
+        tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
+        return NewCohort.of(self.model, as_study(self.model, new, []), align, tolerances)
 
     def to_json(self) -> str:
         """Return the text of the panel's file."""
