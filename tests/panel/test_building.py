@@ -107,6 +107,21 @@ def test_a_twin_is_a_stand_in_and_takes_no_place():
     assert panel.stand_ins[["feature", "stand_in", "correlation"]].to_numpy().tolist() == [["m00", "twin", 1.0]]
 
 
+def test_dilution_makes_no_stand_ins():
+    study = cohort()
+    dilution = np.tile(2 ** np.linspace(-2, 2, 30), 2)
+    table = study.intensities.assign(twin=3 * study.intensities["m00"]).mul(dilution, axis=0)
+    assert np.log(table["m00"]).corr(np.log(table["m10"])) > 0.7
+    assert build(remade(table, study.samples)).stand_ins["stand_in"].tolist() == ["twin"]
+
+
+def test_a_confounder_is_in_the_headline_and_stays_with_the_file(tmp_path):
+    study = cohort()
+    sheet = study.samples.assign(freezer=study.samples["group"].map({"control": "A", "case": "B"}))
+    panel = build(remade(study.intensities, sheet))
+    assert '"freezer"' in " ".join(ms.load_panel(panel.save(tmp_path / "panel.json")).headline)
+
+
 @pytest.mark.parametrize("measure", ["sensitivity", "specificity"])
 def test_the_cutoff_meets_its_aim_on_new_samples(measure):
     panel = build(cohort(n=100, effect=0.7), **{measure: 0.9})

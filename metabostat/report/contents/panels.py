@@ -27,6 +27,14 @@ _MEASURES = {
     "calibration_slope": "Calibration slope (1 is right)",
     "calibration_intercept": "Calibration intercept (0 is right)",
 }
+_TITLES = {
+    "coefficient": "Coefficient",
+    "frequency": "Frequency",
+    "stand_ins": "Stand-ins",
+    "correlation": "Correlation",
+    "column": "Column",
+    "matched_by": "Matched by",
+}
 _LEADING_EFFECTS = 30
 
 
@@ -49,7 +57,7 @@ def panel_report(result: Panel) -> Document:
     """The features, how they did held out, and the checks. The folder also holds the locked panel."""
     caption = "The features in order of entry. A coefficient is the log odds per unit of the prepared value."
     the_panel: list[Block] = [
-        shared.feature_table(result.table, result, caption, "panel", {"frequency": ".0%"}),
+        shared.feature_table(result.table.rename(columns=_TITLES), result, caption, "panel", {"Frequency": ".0%"}),
         [
             Chart(
                 "frequency",
@@ -63,10 +71,10 @@ def panel_report(result: Panel) -> Document:
     ]
     if len(result.stand_ins):
         names = display_names(result.study.features)
-        others = result.stand_ins.set_index("stand_in").rename(columns={"feature": "stands in for"})
-        others["stands in for"] = others["stands in for"].map(names)
+        others = result.stand_ins.set_index("stand_in").rename(columns=_TITLES | {"feature": "Stands in for"})
+        others["Stands in for"] = others["Stands in for"].map(names)
         caption = "Close correlates, within the groups. One could replace its feature if the panel were built again."
-        the_panel.append(shared.feature_table(others, result, caption, "stand_ins", {"frequency": ".0%"}))
+        the_panel.append(shared.feature_table(others, result, caption, "stand_ins", {"Frequency": ".0%"}))
     size = "The held-out AUC of each size, with its 95% interval. The smoothed AUC of the features chooses the size."
     scores = "Each sample's mean probability from panels that never saw it."
     held_out: list[Block] = [
@@ -78,7 +86,7 @@ def panel_report(result: Panel) -> Document:
     ]
     return Document(
         title="A panel of features",
-        answer=result.headline,
+        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
         tone="found" if result.evidence else "none",
         key_figures=[(str(len(result.features)), "in the panel"), *_key_figures(result.performance, "held out")],
         cautions=result.audit.warnings,
@@ -117,7 +125,8 @@ def evaluation_report(result: Evaluation) -> Document:
     charts = [Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()]
     confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
     measures = _measures(result.table, "The locked panel on the new cohort.")
-    matches = Table(result.matches, "The column that stood for each feature.", "matches")
+    matched = result.matches.rename(columns=_TITLES).rename_axis("Feature")
+    matches = Table(matched, "The column that stood for each feature.", "matches")
     return Document(
         title="A panel on a new cohort",
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],

@@ -9,6 +9,7 @@ from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
 from metabostat.resampling.panel_folds import Nested, PanelProblem, pairs_in_order
 from metabostat.resampling.roc import auc_interval as auc_interval
 from metabostat.resampling.roc import wilson
+from metabostat.univariate.guard import MIN_FEATURES
 from metabostat.workflows.two_groups import TwoGroups
 
 _STAND_IN, _MOST_STAND_INS, _NAMED_STAND_INS = 0.7, 10, 2
@@ -52,8 +53,10 @@ def frequencies(data: TwoGroups, nested: Nested) -> pd.Series:
 
 
 def stand_ins(data: TwoGroups, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:
-    """Each panel feature's closest correlates, within the groups and batches."""
+    """Each panel feature's closest correlates, within the groups and batches, and beyond the samples' overall level."""
     known = [np.ones(len(data.y)), data.y]
+    if data.complete.shape[1] >= MIN_FEATURES:  # dilution makes unrelated features correlate
+        known.append(((data.complete - data.complete.mean()) / data.complete.std()).median(axis=1).fillna(0).to_numpy())
     model = np.column_stack(known if data.design.nuisance.matrix is None else [*known, data.design.nuisance.matrix])
     residuals = data.complete - model @ np.linalg.lstsq(model, data.complete)[0]
     lengths = np.linalg.norm(residuals, axis=0)
