@@ -150,6 +150,65 @@ def test_a_comparison_of_pairs_with_missing_visits_finds_the_same(n_subjects):
     assert set(ours.index[ours["q"] <= 0.05]) == set(theirs.index[theirs["q"] <= 0.05]) >= {"m0001", "m0002", "m0003"}
 
 
+@pytest.mark.parametrize(
+    ("n_visits", "formula", "question"),
+    [
+        (1, "group + age", {"group": "group", "covariates": "age"}),
+        (2, "time", {"group": "time"}),
+        (3, "age", {"outcome": "age"}),
+    ],
+)
+def test_compare_methods_finds_the_same_hits(n_visits, formula, question):
+    study = simulate_visits(30, max(n_visits, 2), n_features=30, n_markers=0, dropout=0.2)
+    study = study.subset(study.samples["time"] == "t0") if n_visits == 1 else study
+    term, markers = formula.split()[0], ["m0001", "m0002", "m0003"]
+    ranks = study.samples[term].rank(method="dense")
+    study.intensities[markers] = study.intensities[markers].mul(8 ** (ranks / ranks.max() * 2), axis=0)
+    quickly = {"arms": ["ridge"], "n_permutations": 0, "n_bootstraps": 0, "n_folds": 3, "n_repeats": 1, "n_jobs": 1}
+    fit, theirs = ms.fit_features(study, formula), ms.compare_methods(study, **question, **quickly).univariate
+    assert set(fit.hits.loc[term].index) == set(theirs.index[theirs["q"] <= 0.05]) >= set(markers)
+
+
+@pytest.mark.parametrize(
+    ("options", "formula", "undo", "arguments"),
+    [
+        ({}, VISITS, None, {}),
+        ({"n_subjects": 12, "n_visits": 2}, VISITS, "moderate=False", {"moderate": False}),
+        ({"serial_correlation": 0.6}, VISITS, "moderate=False", {"moderate": False}),
+        ({}, "group * time", "subject=False", {"subject": False}),
+    ],
+)
+def test_the_headline_says_when_the_numbers_are_not_r_s_and_how_to_get_those(options, formula, undo, arguments):
+    study = simulate_visits(n_features=60, **options)
+    default, undone = ms.fit_features(study, formula), ms.fit_features(study, formula, **arguments)
+    written = ms.fit_features(study, formula, **AS_WRITTEN).terms["p"]
+    told = [sentence for sentence in default.headline if "as written" in sentence]
+    assert [sentence.split()[-1] for sentence in told] == ([] if undo is None else [f"{undo}."])
+    assert np.allclose(default.terms["p"], written) == (undo is None)
+    np.testing.assert_allclose(undone.terms["p"], written)
+    assert "as written" not in " ".join(undone.headline)
+
+
+def test_the_headline_names_an_added_batch_and_codes_and_no_limit_of_rank_tests():
+    study = simulate_visits(4, 4, n_features=30, dropout=0)
+    rows = np.arange(len(study.samples))
+    fit = ms.fit_features(with_sheet(study, batch=rows % 2, site=rows % 3 + 1), "group + site + (1 | subject)")
+    assert "Recipe(adjust_batch=False) and as.numeric(site)." in " ".join(fit.headline)
+    assert "rank test" not in " ".join([*fit.headline, *fit.notes])
+
+
+def test_a_feature_that_is_seen_once_in_each_subject_gets_least_squares():
+    study = simulate_visits(30, 2, n_features=10, gaps=0, dropout=0)
+    once = study.samples.groupby("subject").sample(1, random_state=0)
+    study.intensities.loc[study.samples.index.difference(once.index), "m0001"] = np.nan
+    fit = ms.fit_features(study, "group + (1 | subject)", **AS_WRITTEN)
+    by_group = np.log2(study.intensities["m0001"].dropna()).groupby(once["group"])
+    expected = stats.ttest_ind(*(values for _, values in by_group))
+    assert fit.terms.loc[("group", "m0001"), ["df_residual", "p"]].tolist() == pytest.approx(
+        [28, expected.pvalue], 1e-5
+    )
+
+
 def test_contrasts_name_their_direction():
     study = gaussian_study(12, 14, 3, n_markers=3)
     found = ms.fit_features(study, "group").contrasts("group").loc["b - a"]
@@ -209,6 +268,11 @@ class TestDesignRules:
         assert fit.contrasts("group")["follows_overall_level"].sum() == fit.summary.loc["group", "n_follow_level"] > 60
         assert "overall level" in fit.cautions[0]
         assert len(ms.fit_features(study, "group", recipe=ms.Recipe(normalisation=None)).hits) > 70
+
+    def test_a_term_that_only_moves_the_level_is_not_said_to_do_nothing(self):
+        study = gaussian_study(30, 30, 100)
+        study.intensities.iloc[30:] -= 2
+        assert ms.fit_features(study, "group").headline[0].startswith('"group" changes 100 features, but none beyond')
 
     def test_a_small_noisy_group_is_weighted_down(self):
         study = gaussian_study(30, 10, 2000)

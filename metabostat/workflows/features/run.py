@@ -12,6 +12,7 @@ from metabostat.core.errors import InputError, check_choice
 from metabostat.core.names import display_names
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import (
+    Audit,
     FoldPreprocessor,
     Prepared,
     Recipe,
@@ -21,6 +22,7 @@ from metabostat.preprocess import (
     prepare,
     require_features,
 )
+from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.univariate.models.borrowing import UNDO
 from metabostat.univariate.models.formula.matrix import ModelMatrix
@@ -85,11 +87,11 @@ def fit_features(
     written = parse(formula)
     prepared = prepare(study, recipe)
     with one_blas_thread():
-        frame = read_frame(study, prepared.study.intensities.index.sort_values(), written)
-        blocks = blocks_of(frame, study.batch)
+        as_read = read_frame(study, prepared.study.intensities.index.sort_values(), written)
+        blocks = blocks_of(as_read, study.batch)
         asked = [term for term in written.terms if label(term) not in blocks]
-        variables = asked_about(frame, blocks)
-        frame, design = complete(frame, prepared.study, subject, adjust_batch=prepared.recipe.adjust_batch)
+        variables = asked_about(as_read, blocks)
+        frame, design = complete(as_read, prepared.study, subject, adjust_batch=prepared.recipe.adjust_batch)
         variables, matrix = variables.loc[frame.ids], _model_matrix(frame)
         table = _Table.of(prepared, variables)
         columns, values = matrix.table.to_numpy(), table.values.to_numpy()
@@ -106,12 +108,16 @@ def fit_features(
 
     summary, features = _summary(terms, term_tests, fdr), _feature_table(tester, choice, found, table.counts)
     checks = audit(prepared.study, [name for name in variables if name in study.samples], design=design)
-    cautions = [*text.extrapolations(frame), *_level_cautions(levelled, summary), *choice.cautions, *checks.warnings]
+    level_cautions = _level_cautions(levelled, summary)
+    checks = _relevant(checks, level_differs=bool(level_cautions))
+    adaptations = (*choice.borrowed.decisions, *_strictness(choice, found))
+    departure = text.departure(as_read, frame, subject, adapted=bool(adaptations))
+    cautions = [*text.extrapolations(frame), *level_cautions, *choice.cautions, *checks.warnings]
     labels, compounds = [label(term) for term in asked], group_features(study)
     answer = text.findings(terms, labels, display_names(study.features), compounds, fdr)
     settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
     return FeatureFits(
-        headline=(*answer, *text.dependence(choice.frame, in_r=choice.in_r is not None), *cautions),
+        headline=(*answer, *text.dependence(choice.frame, in_r=choice.in_r is not None), *departure, *cautions),
         summary=summary,
         terms=terms,
         coefficients=coefficients,
@@ -125,7 +131,7 @@ def fit_features(
         compounds=compounds,
         errors=choice.borrowed,
         cautions=tuple(cautions),
-        decisions=(*prepared.decisions, *frame.decisions, *choice.borrowed.decisions, *_strictness(choice, found)),
+        decisions=(*prepared.decisions, *frame.decisions, *adaptations),
         notes=(*study.notes, *prepared.notes, *text.model_notes(matrix, features), *checks.notes),
         ledger=join_ledgers(prepared.ledger, frame.ledger, table.ledger),
         min_presence=table.min_presence,
@@ -197,6 +203,13 @@ def _level_cautions(levelled: dict[Term, Levelled], summary: pd.DataFrame) -> li
     followers = {term: int(summary.loc[label(term), "n_follow_level"]) for term in levelled}
     differing = [label(term) for term, n in followers.items() if n or levelled[term].level.differs(n)]
     return [level_sentence(differing, sum(followers.values()))] if differing else []
+
+
+def _relevant(checks: Audit, *, level_differs: bool) -> Audit:
+    """Less the limit of permutation and rank tests, and a test of the level that the model's own has overruled."""
+    table = checks.table
+    overruled = (table["check"] == OVERALL_LEVEL) & (table["verdict"] == "ok") & level_differs
+    return Audit(table[(table["check"] != "smallest p") & ~overruled])
 
 
 def _summary(terms: pd.DataFrame, term_tests: TermTests, fdr: float) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
+from metabostat.core.designing import Subject
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.univariate.models.formula.matrix import ModelMatrix
@@ -33,6 +34,11 @@ def findings(terms: pd.DataFrame, asked: list[str], names: pd.Series, compounds:
                     f" For {n_sunk} of them it lies in gaps below the detection limit, which the estimates omit."
                 )
             sentences.append(sentence)
+        elif n_following := int(tests["follows_overall_level"].sum()):
+            sentences.append(
+                f'"{term}" changes {counted(n_following, "feature")}, but none beyond the overall level, so it has no '
+                "hits."
+            )
         else:
             (without if len(tests) else untested).append(term)
     if without:
@@ -51,6 +57,33 @@ def dependence(frame: Frame, *, in_r: bool) -> list[str]:
     if in_r:
         sentences.append(f"The models were fitted in R, by {'lmerTest' if frame.groupings else 'lm'}.")
     return sentences
+
+
+def departure(written: Frame, completed: Frame, subject: Subject, *, adapted: bool) -> list[str]:
+    """Whether the defaults left the model that R would fit, and what leads back to it.
+
+    Args:
+        written: The formula as it was read.
+        completed: With the batch and the repeats that it lacked.
+        subject: As the user gave it.
+        adapted: Whether `moderate="auto"` changed the model of the errors.
+    """
+    has_repeats = completed.formula.random != written.formula.random or len(completed.ids) < len(written.ids)
+    applies = {
+        "moderate=False": adapted,
+        "subject=False": has_repeats and subject is None,
+        "Recipe(adjust_batch=False)": completed.formula.terms != written.formula.terms,
+    }
+    for name, variable in written.variables.items():
+        if variable.is_column and variable.is_factor:
+            applies[f"as.numeric({name})"] = variable.expression.sheet.dtypes.iloc[0].kind == "f"
+    if not any(applies.values()):
+        return []
+    return [
+        "The defaults adapted the model to this study, so its p-values can differ from "
+        f"{'lmerTest' if written.groupings else 'lm'}'s for the formula as written. For those, use "
+        f"{' and '.join(undo for undo, used in applies.items() if used)}."
+    ]
 
 
 def extrapolations(frame: Frame) -> list[str]:
