@@ -1,7 +1,7 @@
 """Each arm fitted to all the samples: a model that takes new ones as measured, and the figures of the fit."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from metabostat.preprocess import FoldPreprocessor, Pipeline
 from metabostat.resampling import metrics
 from metabostat.workflows.compare.setup import Analysis
 
-New = Study | pd.DataFrame
+New: TypeAlias = Study | pd.DataFrame
 _FAR, _FEWEST_TO_JUDGE = 6.0, 3
 """New samples are on another scale if most features of every one lie this many SDs from the training mean."""
 
