@@ -52,6 +52,15 @@ def interaction(
         pair: Two factors, as in "strain × dose". Left out, the pair with the smallest p.
         feature: An ID or a compound name. Left out, the one with the clearest interaction.
         ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design(n_replicates=2, n_features=40)
+        >>> result = ms.analyse_design(study, "strain", "dose", n_splits=4, n_permutations=19)
+        >>> ax = ms.plot.interaction(result, "strain × dose")
     """
     style.require(result, DesignResult)
     if result.interactions.empty:
@@ -103,7 +112,18 @@ def confusion(
 
 
 def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
-    """The Y that the model was given: a row per cell of the design, and a block of columns per factor."""
+    """The Y that the model was given: a row per cell of the design, and a block of columns per factor.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design(n_replicates=2, n_features=40)
+        >>> result = ms.analyse_design(study, "strain", "dose", n_splits=4, n_permutations=19)
+        >>> ms.plot.y_coding(result).get_ylabel()
+        'strain / dose'
+    """
     style.require(result, DesignResult)
     table = result.y_coding
     # The one column of an ordinal block has the block's name.
@@ -131,7 +151,17 @@ def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15
 
 
 def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A factor's accuracy in single test sets: with its real levels, and with those shuffled within the others."""
+    """A factor's accuracy in single test sets: with its real levels, and with those shuffled within the others.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design(n_replicates=2, n_features=40)
+        >>> result = ms.analyse_design(study, "strain", "dose", n_splits=4, n_permutations=19)
+        >>> ax = ms.plot.factor_null(result, "dose")
+    """
     style.require(result, DesignResult)
     factor, ax = style.choose("factor", factor, result.summary.index), style.axes(ax)
     row, name = result.summary.loc[factor], style.text(factor)
@@ -157,6 +187,15 @@ def asca_scores(result: DesignResult | ASCA, factor: str | None = None, *, ax: A
         result: From `analyse_design`, or a fitted `ASCA`.
         factor: A factor, or an interaction such as "strain × dose". Left out, the first factor.
         ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_design(n_replicates=2, n_features=40)
+        >>> result = ms.analyse_design(study, "strain", "dose", n_splits=4, n_permutations=19)
+        >>> ax = ms.plot.asca_scores(result, "strain")
     """
     style.require(result, DesignResult, ASCA)
     asca = result if isinstance(result, ASCA) else result.asca
