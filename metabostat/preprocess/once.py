@@ -132,13 +132,16 @@ class _Work:
 
     def _unless_below_pool(self, fails: Array) -> Array:
         """The failures of a QC filter, less the features that the pool dilutes too much to judge."""
-        if not self.recipe.keep_below_pool:
+        if not self.recipe.keep_below_pool or not fails.any():
             return fails
         samples, qcs = self.ids[self._with_role("sample")], self.ids[self._with_role("qc")]
-        doubtful = self.names[fails]
+        doubtful, weak = (
+            self.names[fails],
+            pd.Series(self._observed(qcs, self.candidates).ravel()).quantile(qc.WEAK_SHARE),
+        )
         for start in range(0, len(doubtful), width := 1 + qc.BLOCK_CELLS // len(self.ids)):
             names = doubtful[start : start + width]
-            diluted = qc.diluted_in_pool(self._observed(samples, names), self._observed(qcs, names), self.scale)
+            diluted = qc.diluted_in_pool(self._observed(samples, names), self._observed(qcs, names), self.scale, weak)
             self.below_pool = self.below_pool.union(names[diluted])
         return fails & ~self.names.isin(self.below_pool)
 

@@ -17,6 +17,7 @@ from metabostat.preprocess.normalise import column_medians, divide, natural_log,
 MIN_QCS = 3
 UNALIGNED = "no QC value in a batch"
 _FEWEST_CARRIERS, _MOST_CARRIERS, _DILUTION = 0.05, 0.7, 1.5
+_FEW_CARRIERS, WEAK_SHARE = 0.2, 0.2
 BLOCK_CELLS = 200_000
 """Features are corrected in blocks of this many values, which bounds the memory of the candidate curves."""
 
@@ -80,14 +81,16 @@ def presence(qcs: Array, materials: Array) -> Array:
     return (judges & ~np.isnan(qcs)).sum(axis=0) / judges.sum(axis=0)
 
 
-def diluted_in_pool(samples: Array, qcs: Array, scale: str) -> Array:
+def diluted_in_pool(samples: Array, qcs: Array, scale: str, weak: float) -> Array:
     """Which features only some samples have, and at a level well above that in the QCs, if the QCs have them at all.
 
     Pooling dilutes such a feature towards the detection limit, so its absence or its CV there says little about it.
-    A peak that is picked up at random, in samples and QCs alike, has the same level in both.
+    A peak that is picked up at random, in samples and QCs alike, has the same level in both. One that few samples have
+    must also stand above `weak`, or it is only a feature that now and then crosses the detection limit.
     """
     count = (~np.isnan(samples)).sum(axis=0)
     in_some = (count >= max(3, _FEWEST_CARRIERS * len(samples))) & (count <= _MOST_CARRIERS * len(samples))
+    in_some &= (count >= _FEW_CARRIERS * len(samples)) | (column_medians(samples) > weak)
     if scale == "unknown":
         return in_some & np.isnan(qcs).all(axis=0)
     ratio = column_medians(natural_log(samples, scale)) - column_medians(natural_log(qcs, scale))

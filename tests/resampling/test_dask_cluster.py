@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import dask
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, KilledWorker, LocalCluster
 
@@ -130,3 +131,27 @@ def test_a_cluster_without_workers_says_so_and_waits_for_one():
             block.enter_context(ms.cluster(client))
         client.cluster.scale(1)
         assert list(run(pow, 2, 4)) == [1, 2, 4, 8]
+
+
+@pytest.mark.r
+def test_every_workflow_gives_its_serial_result_on_a_cluster():
+    study = gaussian_study(12, 12, 24, n_markers=4)
+    sheet = study.samples.assign(dose=np.arange(24) ** 0.5, who=np.arange(24) % 8, day=np.arange(24) % 3)
+    study = ms.Study(study.intensities, sheet, intensity_scale="log2")
+    in_r = ms.r.Regressor("function(x, y) mean(y) + rnorm(1)", "function(model, x) rep(model, nrow(x))")
+    few = {"n_repeats": 1, "n_folds": 3}
+
+    def run_all():
+        arms = {"ridge": "ridge", "r": in_r}
+        return [
+            ms.compare_methods(study, outcome="dose", arms=arms, n_permutations=2, **few).summary,
+            ms.benchmark({"one": (study, "group")}, ["opls_uv", "ridge"], **few).table.drop(columns="seconds"),
+            ms.analyse_design(study, ["group", "day"], n_splits=2, n_permutations=3).summary,
+            ms.fit_features(study.subset(features=["m0000", "m0001"]), "group + (1 | who)", engine="r").terms,
+            ms.build_panel(study, "group", max_features=2, n_permutations=0, **few).curve,
+        ]
+
+    serial = run_all()
+    with local_cluster(1) as client, ms.cluster(client):
+        for found, expected in zip(run_all(), serial, strict=True):
+            pd.testing.assert_frame_equal(found, expected)
