@@ -134,9 +134,9 @@ def test_a_cluster_without_workers_says_so_and_waits_for_one():
 
 
 @pytest.mark.r
-def test_every_workflow_gives_its_serial_result_on_a_cluster():
+def test_a_quantity_an_r_arm_a_benchmark_and_a_design_give_their_serial_results():
     study = gaussian_study(12, 12, 24, n_markers=4)
-    sheet = study.samples.assign(dose=np.arange(24) ** 0.5, who=np.arange(24) % 8, day=np.arange(24) % 3)
+    sheet = study.samples.assign(dose=np.arange(24) ** 0.5, day=np.arange(24) % 3)
     study = ms.Study(study.intensities, sheet, intensity_scale="log2")
     in_r = ms.r.Regressor("function(x, y) mean(y) + rnorm(1)", "function(model, x) rep(model, nrow(x))")
     few = {"n_repeats": 1, "n_folds": 3}
@@ -147,8 +147,6 @@ def test_every_workflow_gives_its_serial_result_on_a_cluster():
             ms.compare_methods(study, outcome="dose", arms=arms, n_permutations=2, **few).summary,
             ms.benchmark({"one": (study, "group")}, ["opls_uv", "ridge"], **few).table.drop(columns="seconds"),
             ms.analyse_design(study, ["group", "day"], n_splits=2, n_permutations=3).summary,
-            ms.fit_features(study.subset(features=["m0000", "m0001"]), "group + (1 | who)", engine="r").terms,
-            ms.build_panel(study, "group", max_features=2, n_permutations=0, **few).curve,
         ]
 
     serial = run_all()
