@@ -63,7 +63,10 @@ def match_sets(sets: Sets, features: pd.DataFrame) -> Matched:
 
 
 def read_gmt(path: Path) -> tuple[dict[str, list[str]], list[str]]:
-    """The sets of a GMT file, and their descriptions. A line is a name, a description and members, between tabs."""
+    """The sets of a GMT file, and their descriptions. A line is a name, a description and members, between tabs.
+
+    A line without members is skipped.
+    """
     file, sets, descriptions = TextFile(path, None), dict[str, list[str]](), []
     file.delimiter = "\t"
     for number, row in file.rows():
@@ -76,6 +79,8 @@ def read_gmt(path: Path) -> tuple[dict[str, list[str]], list[str]]:
                 f'with tabs between them; got "{" ".join(cells)[:60]}". Save it as tab-separated text.'
             )
         members = [cell for cell in cells[2:] if cell]
+        if not members:  # such as a title, which a spreadsheet pads with tabs
+            continue
         if set(sets.setdefault(cells[0], members)) != set(members):
             raise InputError(f'{path.name}, line {number}: an earlier set is also called "{cells[0]}". Rename one.')
         descriptions.append(cells[1])

@@ -71,7 +71,8 @@ def test_columns_and_lipid_classes():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_gmt(tmp_path, encoding):
-    text = '# a comment\r\nTCA, upper\t\tcitrate\t"α-ketoglutarate"\t\t\r\n\r\nrest\tna\t2,3-diol; other\t C00031 \r\n'
+    text = "My sets\t\t\t\r\n"
+    text += '# a comment\r\nTCA, upper\t\tcitrate\t"α-ketoglutarate"\t\t\r\n\r\nrest\tna\t2,3-diol; other\t C00031 \r\n'
     (path := tmp_path / "sets.gmt").write_bytes(text.encode(encoding))
     assert match_sets(path, FEATURES).members == {
         "TCA, upper": {"citrate": ["cit"], "α-ketoglutarate": ["akg"]},
