@@ -68,6 +68,9 @@ def test_dilution_is_reported_as_the_overall_level():
     assert says(result, 'The overall level differs by "a"')
     assert result.summary.loc["a", "p_level"] <= 0.05 < result.summary.loc["a", "p"]
     assert set(result.markers["effect"]) == {"b"}
+    checked = result.audit.table.query("check == 'overall level'").set_index("factor")
+    assert checked["verdict"].eq("note").to_dict() == result.summary["p_level"].le(0.05).to_dict()
+    assert f"p = {result.summary.loc['a', 'p_level']:.2g}" in checked.loc["a", "finding"]
     assert result.asca.features_["a"]["follows_overall_level"].sum() > 30
     assert analyse(study, recipe=AS_MEASURED).summary.loc["a", "n_markers"] > 30
 
@@ -158,3 +161,6 @@ def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
     np.testing.assert_allclose(result.asca.table_.loc[["group", "group × time"], "p"], 1 / 35)
     assert says(result, "the smallest possible with so few replicates")
     assert says(result, '"time" has an effect')
+    assert says(result, 'in 22 features moving with the overall level, led by "var_1"')
+    assert says(result, "Recipe(normalisation=None)")
+    assert not says(result, "no single feature stands out")

@@ -11,6 +11,7 @@ from metabostat.biology.compounds import group_features
 from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.factors import Names, Ordinals, factor_names, replicates
+from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study
 from metabostat.models.asca.effects import ALPHA
@@ -116,11 +117,12 @@ def analyse_design(
     summary = tables.summary_table(factorial, found, null, asca)
     interactions, interaction_features = tables.interaction_tables(factorial, asca, setup.scale)
     evident = [name for table in (summary, interactions) for name in table.index[table["p_adjusted"] <= ALPHA]]
-    findings = Findings(summary, interactions, tables.marker_table(setup, asca, evident), group_features(study), asca)
+    markers, checks = tables.marker_table(setup, asca, evident), setup.audit_after(asca)
+    findings = Findings(summary, interactions, markers, group_features(study), display_names(study.features), asca)
     conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
     counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     return DesignResult(
-        headline=(*findings.headline(factorial, design), *setup.audit.warnings),
+        headline=(*findings.headline(factorial, design), *checks.warnings),
         summary=summary,
         markers=findings.markers,
         compounds=findings.compounds,
@@ -149,9 +151,9 @@ def analyse_design(
         scale=setup.scale,
         model=model,
         ledger=setup.ledger,
-        audit=setup.audit,
+        audit=checks,
         decisions=(*setup.decisions, *findings.decisions),
-        notes=(*study.notes, *setup.prepared.notes, *setup.notes, *model.notes_, *asca.notes_, *setup.audit.notes),
+        notes=(*study.notes, *setup.prepared.notes, *setup.notes, *model.notes_, *asca.notes_, *checks.notes),
         prepared=setup.prepared,
         settings=settings | {"n_jobs": n_jobs},
         study=study,

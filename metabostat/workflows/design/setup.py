@@ -16,6 +16,7 @@ from metabostat.core.factor_splits import HoldOut
 from metabostat.core.groups import text_column
 from metabostat.core.result import counted
 from metabostat.core.study import Study, require_study
+from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
@@ -77,6 +78,16 @@ class Setup:
         asca.fit_design(
             tested, self.factorial, self.design, copies, filled=self.complete.to_numpy(), guarded_scale=scale
         )
+
+    def audit_after(self, asca: ASCA) -> Audit:
+        """The audit, with the verdict of the tests on the overall level for each factor that they judged."""
+        table = self.audit.table.copy()
+        judged = asca.table_.dropna(subset="p") if self.prepared.recipe.guards_overall_level else asca.table_[:0]
+        for name, p in judged["p_level"].items():
+            said = [f'The overall level differs by "{name}" (p = {p:.2g}), as dilution would make it.']
+            own = table["factor"] == name
+            table.loc[own] = Audit(table[own]).with_tested_level(said if p <= ALPHA else []).table
+        return Audit(table)
 
     @property
     def decisions(self) -> list[str]:

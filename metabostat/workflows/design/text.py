@@ -25,12 +25,14 @@ class Findings:
     interactions: pd.DataFrame
     markers: pd.DataFrame
     compounds: pd.DataFrame
+    names: pd.Series
     asca: ASCA
 
     def headline(self, factorial: Factorial, design: Design) -> list[str]:
         """Where there is no evidence at all, the first sentence says so."""
         factors = [self._factor(name, factorial) for name in factorial.names]
-        return [*self._opening(), *factors, *self._interactions(), *design.about_repeats, *self._limits()]
+        verdicts = [*self._opening(), *factors, *self._interactions()]
+        return [*verdicts, *self._about_followers(), *design.about_repeats, *self._limits()]
 
     @property
     def decisions(self) -> list[str]:
@@ -61,20 +63,22 @@ class Findings:
             accuracy += f" against {row['chance']:.0%} by chance"
         if pd.isna(row["p"]):
             return self._untested(name, factorial, accuracy)
+        predicts = row["accuracy"] >= row["chance"] + _PREDICTS
         if row["p_adjusted"] <= ALPHA:
             sentence = f'"{name}" has an effect ({self._p(name, row)}){self._leading(name)}.'
-            if row["p_level"] <= ALPHA:
+            if row["p_level"] <= ALPHA and not self._has_only_followers(name):
                 sentence += f" The overall level differs too{self._followers(name)}."
-            if row["accuracy"] < row["chance"] + _PREDICTS:
+            if not predicts:
                 return f"{sentence} The model does not predict its level: {accuracy}."
             return f"{sentence} The model gets {accuracy}."
         if row["p"] <= ALPHA:
             return f'Weak evidence for "{name}" ({self._p(name, row)}): {accuracy}.'
         if self.asca.table_.loc[name, "p_level"] <= ALPHA:
-            return (
+            sentence = (
                 f'The overall level differs by "{name}", as it does with dilution{self._followers(name)}. There is no '
-                f"evidence of an effect beyond that ({self._p(name, row)}), so the level alone may give its {accuracy}."
+                f"evidence of an effect beyond that ({self._p(name, row)})"
             )
+            return f"{sentence}, so the level alone may give its {accuracy}." if predicts else f"{sentence}."
         if row["p"] <= row["p_floor"]:
             return f'"{name}" cannot be judged ({self._p(name, row)}): {accuracy}.{self._strays(name)}'
         found = self.interactions.index[self.interactions["p_adjusted"] <= ALPHA]
@@ -117,12 +121,29 @@ class Findings:
         return words
 
     def _leading(self, effect: str) -> str:
-        names = self.markers[self.markers["effect"] == effect].set_index("feature")["name"]
-        if names.empty:
+        features, which = pd.Index(self.markers.loc[self.markers["effect"] == effect, "feature"]), f"at q ≤ {ALPHA}"
+        if self._has_only_followers(effect):
+            followers = self.asca.features_[effect].query("follows_overall_level")
+            features, which = followers.sort_values("f", ascending=False).index, "moving with the overall level"
+        if features.empty:
             return ", though no single feature stands out"
-        count = counted(len(names), "feature") + in_compounds(self.compounds, names.index)
-        leaders = one_per_compound(self.compounds, names.index)[:_NAMED]
-        return f", in {count} at q ≤ {ALPHA}, led by {listed(names[leaders])}"
+        count = counted(len(features), "feature") + in_compounds(self.compounds, features)
+        leaders = one_per_compound(self.compounds, features)[:_NAMED]
+        return f", in {count} {which}, led by {listed(self.names[leaders])}"
+
+    def _has_only_followers(self, effect: str) -> bool:
+        tests = self.asca.features_[effect]
+        return bool(tests["follows_overall_level"].any() and not (tests["q"] <= ALPHA).any())
+
+    def _about_followers(self) -> list[str]:
+        """Why an effect that changes features can have no markers."""
+        p = pd.concat([self.summary["p_adjusted"], self.interactions["p_adjusted"]])
+        if not any(map(self._has_only_followers, p.index[p <= ALPHA])):
+            return []
+        return [
+            "Features that move with the overall level are listed apart from the markers, since dilution would move "
+            "them too. If you know that it is biology, Recipe(normalisation=None) counts them."
+        ]
 
     def _followers(self, effect: str) -> str:
         count = self.asca.features_[effect]["follows_overall_level"].sum()
