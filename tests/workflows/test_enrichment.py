@@ -150,3 +150,14 @@ def test_bad_arguments(comparison, options):
 def test_a_table_of_tests_is_refused_with_a_remedy(comparison):
     with pytest.raises(ms.InputError, match="fit_features"):
         ms.enrich(comparison.univariate, SETS)
+
+
+@pytest.mark.parametrize(("change", "expected"), [(0, {}), (1.5, {}), (-3, {"set 0": "down"}), (7, {"set 0": "up"})])
+def test_a_set_of_a_design_must_differ_from_no_change_and_from_the_overall_level(change, expected):
+    study = gaussian_study(n_features=100, n_markers=0)
+    table = study.intensities.copy()
+    table.iloc[20:] += np.where(np.arange(100) < 10, change, 3)
+    result = ms.analyse_design(with_sheet(study, table), "group", n_splits=1, n_permutations=19, n_jobs=1)
+    sets = ms.enrich(result, SETS, term="group", n_permutations=199)
+    assert found(sets) == expected
+    assert sets.background.loc["group", "level_follows"]

@@ -131,9 +131,18 @@ class Effects:
         return EffectTest(measured.amounts, weaker, p, both, float(np.maximum(p_level, shuffled.p)))
 
     def shuffled_scores(self, name: str, n_permutations: int, rng: np.random.Generator) -> Array:
-        """Labellings × features, the real labelling first; without the overall level, if that follows the effect."""
+        """Labellings × features, the real labelling first.
+
+        If the overall level follows the effect, it is taken out. A feature that stayed put would then seem to move
+        against it, so its real score is no more than it was as measured, and 0 if the two differ in direction.
+        """
         measured, levelled, _ = self._features(name)
-        return (levelled or measured).shuffled_scores(n_permutations, rng)
+        if levelled is None:
+            return measured.shuffled_scores(n_permutations, rng)
+        scores = levelled.shuffled_scores(n_permutations, rng)
+        opposed = np.sum(measured.changes() * levelled.changes(), axis=0) < 0
+        scores[0] = np.where(opposed, 0, np.minimum(scores[0], measured.shuffled_scores(1, rng)[0]))
+        return scores
 
     def _features(self, name: str) -> tuple[Features, Features | None, float]:
         """The features as measured; without the overall level, if that follows the effect; and the p of that."""

@@ -145,7 +145,7 @@ class JudgedSets:
         self.p, self._score, self._sizes = measured.p, measured.score, np.sqrt(measured.size)
         self._levels = list(readings[0].changes.index) if term.levels is not None else []
         self._changes = _as_differences(readings[0].changes)
-        self.n_shuffles, self.level_follows = measured.n_shuffles, bool(levelled)
+        self.n_shuffles, self.level_follows = measured.n_shuffles, bool(levelled) or term.is_levelled
         if levelled:
             agree = members @ (self._changes * _as_differences(readings[1].changes)).sum(axis=0) > 0
             self.p = beyond_level(measured.p, levelled[0].p, agree)

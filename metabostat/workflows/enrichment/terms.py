@@ -70,6 +70,11 @@ class Term(ABC):
     def is_rotated(self) -> bool:
         return False
 
+    @property
+    def is_levelled(self) -> bool:
+        """Whether a single reading already allows for an overall level that follows the term."""
+        return False
+
     @abstractmethod
     def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
         """As measured; and, if the overall level follows the term, without that level too."""
@@ -110,6 +115,10 @@ class DesignTerm(Term):
     """An effect of a designed experiment. Its scores are those of the result's own test, and have no sign."""
 
     asca: ASCA
+
+    @property
+    def is_levelled(self) -> bool:
+        return bool(pd.notna(self.asca.table_.loc[self.name, "p_level"]))
 
     def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
         changes = self._changes(ShuffledTerm(self._rows(features), self.layout), features)
