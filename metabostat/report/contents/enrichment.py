@@ -10,13 +10,13 @@ from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.workflows.enrichment.result import Enrichment
 
 _TITLES = {
+    "q": "q",
+    "direction": "Direction",
     "n_compounds": "Compounds",
     "n_hits": "Hits",
-    "direction": "Direction",
-    "q": "q",
+    "n_unmatched": "Not matched",
     "p": "p",
     "leading": "Leading members",
-    "n_unmatched": "Not matched",
 }
 _MOST_TERMS_DRAWN, _MOST_SETS_DRAWN = 6, 6
 
