@@ -100,5 +100,5 @@ def set_members(
     ax.axvline(0, color=style.INK, linewidth=0.8)
     style.legend(ax, [(Patch(color=style.GREEN), "Leading"), (Patch(color=style.PALE), "Other members")])
     count = f", first {len(shown)} of {len(members)}" if len(shown) < len(members) else ""
-    title = f"{style.text(best['set'], 30)}\nq = {best['q']:.2g}{count}"
-    return style.finish(ax, title, f"Score for {style.text(best['term'], 30)}")
+    title = f"{style.text(best['set'], 30)}: q = {best['q']:.2g}"
+    return style.finish(ax, title, f"Score for {style.text(best['term'], 30)}{count}")
