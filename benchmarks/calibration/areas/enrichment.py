@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control, hypergeom
+from scipy.stats import false_discovery_control, hypergeom, norm
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
@@ -88,6 +88,16 @@ def factorial(rng):
     return noise(30, rng), {"group": group, "diet": np.char.add("d", diet.astype(str))}
 
 
+def three_groups(rng):
+    values, columns = independent(rng, (8, 12, 20))
+    return values * np.where(columns["group"] == 0, 2, 1)[:, None], columns
+
+
+def skewed_quantity(rng):
+    dose = np.exp(norm.ppf((np.arange(30) + 0.5) / 30))
+    return noise(30, rng) * np.sqrt(dose)[:, None], {"group": np.arange(30) % 2, "dose": dose}
+
+
 @cache
 def _first_study(setting):
     study = setting.study(0)
@@ -102,6 +112,22 @@ def _outcome_term(setting):
 
 def as_comparison(setting, logs):
     return [replace(_outcome_term(setting), logs=logs)]
+
+
+def as_several_groups(setting, logs):
+    """A comparison without Fisher's test beside it."""
+    return as_comparison(setting, logs)
+
+
+@cache
+def _quantity_term(setting):
+    study = setting.study(0)
+    design = find_design(study, study.samples[["dose"]])
+    return outcome_term(ms.prepare(study), study.samples["dose"], design, NAMES[:0])
+
+
+def as_quantity(setting, logs):
+    return [replace(_quantity_term(setting), logs=logs)]
 
 
 @cache
@@ -199,6 +225,8 @@ NULL = [
     Setting("a fifth of the features changed, whatever their set", scattered),
 ]
 OTHER_RESULTS = [
+    Setting("groups of 8, 12 and 20, twice the SD in the eight", three_groups, analyse=as_several_groups),
+    Setting("a skewed quantity in 30 samples, with the SD rising along it", skewed_quantity, analyse=as_quantity),
     Setting("a formula: group and group:time, with serial errors", visits, analyse=as_formula),
     Setting("a 2 × 3 design: both factors and their interaction", factorial, analyse=as_design),
 ]
