@@ -62,9 +62,10 @@ def test_no_modules_import_each_other():
     assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
 
 
-def test_a_type_checker_sees_the_api():
+def test_a_type_checker_sees_the_api(tmp_path):
     program = "import metabostat as ms\nms.compare_metods()\nms.compare_methods(ms.read('x'), grup=2)"
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", program]
+    (tmp_path / "program.py").write_text(program)
+    command = [sys.executable, "-m", "mypy", str(tmp_path / "program.py")]
     found = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True, check=False).stdout
     assert 'Module has no attribute "compare_metods"' in found
     assert 'Unexpected keyword argument "grup"' in found

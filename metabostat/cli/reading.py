@@ -25,5 +25,5 @@ READ = (
     Option("decimal", "MARK", "the decimal mark, '.' or ','"),
     Option("sheet", "NAME", "the worksheet or R object that holds the intensities, by name or position from 0"),
     Option("encoding", "NAME", "the text encoding, if it is not UTF-8, UTF-16 or Windows-1252"),
-    Option("tidy", "yes|no", "merge labels that differ in case, and read dates and units", switch, default="yes"),
+    Option("tidy", "yes|no", "merge labels that differ in case, and read dates and units", switch, default=True),
 )

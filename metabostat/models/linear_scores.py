@@ -63,7 +63,7 @@ class LinearScore(BaseEstimator):
 
 def _blend(X: Array, ridge: Array, lasso: LassoFit) -> Array:
     """Features × responses. Where the LASSO selects nothing, the ridge stands alone."""
-    sparse = lasso.coef.reshape(ridge.shape)
+    sparse: Array = lasso.coef.reshape(ridge.shape)
     if sparse.shape[1] > 1:  # only the differences among the classes' log-odds mean anything
         sparse = sparse - sparse.mean(axis=1, keepdims=True)
     ridge_sd, sparse_sd = (X @ ridge).std(axis=0), (X @ sparse).std(axis=0)

@@ -109,7 +109,7 @@ def test_inspect_prints_warnings_as_plain_lines_and_writes_nothing_unasked(study
         ("--group group --max-qc-cv 20", "Write 20% as 0.2"),
         ("--group group --lasso alpha=1", '--lasso: "alpha" is not known'),
         ("--group group --colour", "Unrecognized arguments: --colour"),
-        ("", "required: --group"),
+        ("", "Name one column to predict"),
     ],
 )
 def test_a_mistake_is_one_message(study, capsys, words, message):

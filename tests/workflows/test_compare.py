@@ -276,8 +276,11 @@ def test_penalized_fits_a_study_with_features_that_nearly_coincide():
     in_r, native = (ms.compare_methods(study, "Bio Group", "SG-0", engine=e, **options) for e in ("auto", "native"))
     assert in_r.engines["lasso"] == "r"
     pd.testing.assert_frame_equal(in_r.selected, native.selected)
+    stalling = ms.Recipe(normalisation=None, adjust_batch=False, keep_failed_injections=True, keep_below_pool=False)
     with pytest.raises(ms.r.RError, match="optL1 did not converge"):
-        ms.compare_methods(study, "Bio Group", "SG-0", lasso=ms.LassoLogistic(criterion="optl1"), **options)
+        ms.compare_methods(
+            study, "Bio Group", "SG-0", lasso=ms.LassoLogistic(criterion="optl1"), recipe=stalling, **options
+        )
 
 
 def test_inspection_reports_qcs_before_and_after(study):

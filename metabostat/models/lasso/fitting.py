@@ -16,6 +16,9 @@ from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family, Features, Problem
 from metabostat.models.lasso.solvers import NativeSolver, solver_for
 
+_TOO_FEW_TO_SEARCH = 10
+"""With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
+
 
 @dataclass(frozen=True)
 class LassoSettings:
@@ -139,7 +142,7 @@ def _tune(problem: Problem, solver: NativeSolver, folds: Array | None, settings:
     assert folds is not None
     if settings.criterion == "optl1" and problem.Z.size:
         return _Tuned(r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge))
-    if settings.search_engine == "native":
+    if settings.search_engine == "native" and len(folds) > _TOO_FEW_TO_SEARCH:
         found = lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)
         return _Tuned(grid[found.step], guess=found.coef.mean(axis=0))
     scores = solver.cv_loglik(grid, folds, ridge, stop_early=stop_early)

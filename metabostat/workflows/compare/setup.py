@@ -50,7 +50,9 @@ class Question:
 
     def target(self, study: Study) -> Target:
         if (self.group is None) == (self.outcome is None):
-            raise InputError("Name one column to predict: group= for groups, or outcome= for a quantity.")
+            raise InputError(
+                "Name one column to predict: group= (--group) for groups, or outcome= (--outcome) for a quantity."
+            )
         if self.group is not None:
             return GroupTarget.of(study, find_groups(study, self.group, self.reference, self.case, allow_many=True))
         if self.reference is not None or self.case is not None:

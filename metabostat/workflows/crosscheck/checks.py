@@ -126,7 +126,7 @@ class Native:
         return _fitted(PLSDA(self.count, **self.options).fit(self.X, self.y))
 
     def opls(self) -> Values:
-        model = (OPLS if self.part == "quantity" else OPLSDA)(self.count - 1, scaling=self.settings.scaling)
+        model = (OPLS if self.part == "quantity" else OPLSDA)(self.count - 1, scaling=str(self.settings.scaling))
         model.fit(self.X, self.y)
         validation = validate(model, self.X, self.y, cv=self.folds, n_permutations=0)
         predictive = {name: getattr(model, f"{name}_")["p1"] for name in ("scores", "weights", "loadings")}
