@@ -25,7 +25,7 @@ class Preselection:
 
     def features(self, screened: Screened) -> Array:
         """A mask, labellings × features."""
-        return screened.passed
+        return screened.offered
 
     def describe(self) -> str:
         """The features, in words that follow "was fitted to"."""

@@ -88,7 +88,8 @@ def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcom
     low, high, size = means.idxmin(), means.idxmax(), ""
     if scale != "unknown":
         logs = pd.DataFrame(natural_log(some_features(table), scale), table.index).groupby(outcome).mean()
-        size = f"{1 - np.exp((logs.loc[low] - logs.loc[high]).median()):.0%} "
+        drop = 1 - np.exp((logs.loc[low] - logs.loc[high]).median())
+        size = f"{drop:.0%} " if drop >= 0.005 else ""
     return f'it is {size}lower in "{low}" than in "{high}"'
 
 

@@ -87,6 +87,7 @@ def battery_table(
     table.attrs |= {
         "left_out": groups.left_out.to_dict(),
         "method": asdict(done),
+        "level_suspected": bool(done.levels),
         "level_differs": any(level["differs"] for level in done.levels),
         "decisions": wording.decisions(done, table),
         "cautions": wording.cautions(done, table, groups),

@@ -67,6 +67,7 @@ def quantity_tests(
     result.attrs = {
         "decisions": [line.replace(UNDO, "fit_features(moderate=False) does without.") for line in borrowed.decisions],
         "cautions": [level_sentence([str(quantity.name)], n_followers)] if differs else [],
+        "level_suspected": level is not None,
         "level_differs": differs,
     }
     return result

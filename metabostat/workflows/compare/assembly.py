@@ -95,6 +95,7 @@ def assemble(
         groups=target.groups,
         design=design,
         paired=main.route.within_subjects,
+        levelled=main.route.for_models is not main.prepared,
         prepared=main.prepared,
         study=study,
         settings=settings,

@@ -15,6 +15,9 @@ from metabostat.core.errors import InputError
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.spreads import with_equal_spreads
 from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
+from metabostat.univariate.gaps import below_limit
+
+_STRAY_GAPS = 0.03
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Route:
     Attributes:
         data: The samples after the steps that run once, with gaps.
         prepared: The preparation that features are filtered and tested under.
-        for_models: The same, or with a normalisation where the overall level follows the outcome.
+        for_models: The same, or with a normalisation where the overall level may follow the outcome.
         within_subjects: Whether the models see each sample's deviation from its subject's mean.
         arms: The arms that share this preparation.
         equal_spreads: Whether each sample is rescaled to the same spread, for a permutation test.
@@ -80,8 +83,12 @@ class Route:
         data, fold = self.data, Fold.of(self.data, split)
         training, ids = fold.X[: fold.n_train], data.ids[fold.rows]
         steps = model_steps = FoldPreprocessor(self.prepared, data.names).fit(training, ids[: fold.n_train])
+        doubtful = None
         if self.for_models is not self.prepared:
             model_steps = FoldPreprocessor(self.for_models, data.names).fit(training, ids[: fold.n_train])
+            # No normalisation can hide that a dilute sample has more values below the limit.
+            censored = below_limit(steps.observed(training, ids[: fold.n_train]))
+            doubtful = censored | (censored.any() & (np.isnan(training).mean(axis=0) > _STRAY_GAPS))
         passed = passing(steps, presence(training, data, fold.y))
 
         def run_tests() -> tuple[Array, Array]:
@@ -102,7 +109,7 @@ class Route:
         X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows, fold.train))
         if self.equal_spreads:
             X = with_equal_spreads(X, fold.n_train)
-        return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr)
+        return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr, doubtful)
 
     def adjustment(self, X: Array, rows: Array) -> Adjustment:
         """What takes the subjects and the nuisance out of the features, learned from these rows."""

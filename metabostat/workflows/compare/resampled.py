@@ -84,7 +84,7 @@ def resample(
 def _bootstrap(analysis: Analysis, name: str, count: int, compounds: pd.DataFrame, n_jobs: int | None) -> pd.DataFrame:
     if not count:
         return pd.DataFrame(columns=["feature", "compound"], dtype=float)
-    fold, passed = analysis.screened.fold, analysis.screened.passed[0]
+    fold, passed = analysis.screened.fold, analysis.screened.offered[0]
     data = replace(fold.data, X=np.ascontiguousarray(fold.X[:, passed]), names=fold.data.names[passed])
     compound = pd.factorize(compounds.loc[data.names, "compound"])[0]
     learner = analysis.arms[name].learner(data, analysis.seed)

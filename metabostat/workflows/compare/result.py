@@ -73,6 +73,7 @@ class Comparison(Result):
         groups: The groups and their samples; None for a quantity.
         design: The subjects, batches and covariates.
         paired: Whether the models are of the variation within subjects.
+        levelled: Whether they were kept from predicting by the overall level.
         prepared: The study after the steps that run once, with the QC figures and the recipe.
         study: The study as it was given.
         settings: The arguments of the call, as plain data.
@@ -118,6 +119,7 @@ class Comparison(Result):
     groups: Groups | None
     design: Design
     paired: bool
+    levelled: bool
     prepared: Prepared
     study: Study
     settings: dict[str, Any]

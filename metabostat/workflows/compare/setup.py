@@ -124,7 +124,7 @@ class Analysis:
             data = data.take(np.flatnonzero(splits.spans_levels(data.y, data.replicates)[data.replicates]))
         data.require_replicates()
         can_normalise = self.prepared.study.intensity_scale != "unknown" or np.nanmax(np.abs(data.X)) < _LARGEST_LOG
-        if self.tests.attrs.get("level_differs") and can_normalise:
+        if self.tests.attrs["level_suspected"] and can_normalise:
             for_models = replace(self.prepared, recipe=replace(self.prepared.recipe, normalisation="pqn"))
         return Route(data, self.prepared, for_models, paired, self.arms, self.testing, self.seed)
 

@@ -103,7 +103,8 @@ def decisions(main: Analysis) -> list[str]:
         )
     if main.route.for_models is not main.prepared:
         found.append(
-            "The models were given PQN-normalised values, so that they cannot predict from the overall level; "
+            "So that they cannot predict from the overall level, the models were given PQN-normalised values, and a "
+            "feature with values below the limit only if it was a hit; "
             "Recipe(normalisation=None) undoes this."
         )
     if main.route.within_subjects:
