@@ -204,7 +204,7 @@ def _smallest_p(labels: pd.Series, design: Design) -> Finding:
     codes = pd.factorize(labels)[0]
     smallest = splits.smallest_p(codes, design.replicates(codes))
     verdict = "note" if smallest > 0.001 else "ok"
-    finding = f"With these group sizes, the smallest attainable p of a permutation or rank test is {smallest:.2g}."
+    finding = f'For "{labels.name}", the smallest attainable p of a permutation or rank test is {smallest:.2g}.'
     if smallest > 0.05:
         verdict, finding = "warning", f"{finding} No such test can reach 0.05, whatever the data."
     return Finding("smallest p", str(labels.name), "", "p", smallest, np.nan, verdict, finding)

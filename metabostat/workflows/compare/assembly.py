@@ -130,4 +130,5 @@ def _engines(setup: Setup, summary: pd.DataFrame) -> dict[str, str]:
         for name, arm in setup.procedure.arms.items()
         if arm.family or summary.loc[name, "engine"] == "r"
     }
-    return engines | {"battery": everywhere, "resampling": everywhere}
+    battery = "native" if setup.main.design.nuisance.names else everywhere  # R's battery adjusts for nothing
+    return engines | {"battery": battery, "resampling": everywhere}

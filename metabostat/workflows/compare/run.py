@@ -150,8 +150,8 @@ def _require_published_design(setup: Setup) -> None:
     for package in ("ropls", "penalized", "car"):
         r.require(package)
     main = setup.main
-    if main.route.within_subjects or main.design.nuisance.names or main.target.outcome.kind != TWO_GROUPS:
+    covariates = set(main.design.nuisance.names) - {main.design.nuisance.batch}
+    if main.route.within_subjects or covariates or main.target.outcome.kind != TWO_GROUPS:
         raise InputError(
-            'engine="r" runs the published analysis, of two groups with no pairs, batches or covariates. Use "auto", '
-            "or recipe=ms.Recipe.published() to leave the batches alone."
+            'engine="r" runs the published analysis, of two groups with no pairs or covariates. Use "auto".'
         )
