@@ -127,6 +127,10 @@ def null_other_tests(setting, seed):
     pairs = metrics.compare_in_pairs(by_fold, 7, metrics.effective_sizes(data.strata, data.units))
     return {
         "CV-ANOVA*": any(each.p_cv_anova < ALPHA for each in checked),
+        **{
+            f"AUC missed: {name}*": not each.roc.auc_low <= 0.5 <= each.roc.auc_high
+            for name, each in zip(setup.names, checked, strict=True)
+        },
         "AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any(),
     }
 
@@ -142,20 +146,20 @@ def _predict_new(route, rows, new, group):
 
 
 def bias(setting, seed):
-    """Each Q2 less the reported model's on new samples, and whether the AUC there is outside its interval."""
+    """Each Q2 less the reported model's on new samples, and with signal, whether the AUC there is outside its interval."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
     setup, found = analysis(setting, study, seed, SHOWN_ARMS), {}
     checked, route = cross_validated(setup, 7), setup.main.route
     folds = checked[0].folds[0].to_numpy()
     final = _predict_new(route, folds >= 0, new, group)
-    of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds)]
+    of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds) if setting.shift]
     for k, name in enumerate(SHOWN_ARMS):
         truth, roc = metrics.q2(final[k], group[:, None].astype(float)), checked[k].roc
         found[f"± Q2 bias: {name}"] = checked[k].q2 - truth
         found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.main, name).q2_apparent - truth
-        typical = np.mean([roc_auc_score(group, each[k]) for each in of_folds])
-        found[f"AUC missed: {name}*"] = not roc.auc_low <= typical <= roc.auc_high
-        found[f"AUC of the reported model below: {name}"] = roc_auc_score(group, final[k]) < roc.auc_low
+        if of_folds:
+            typical = np.mean([roc_auc_score(group, each[k]) for each in of_folds])
+            found[f"AUC missed: {name}*"] = not roc.auc_low <= typical <= roc.auc_high
     return found
 
 
@@ -194,7 +198,7 @@ TABLES = [
         [UNEQUAL, flaws.BATCHES, CROSSOVER, flaws.DILUTION, flaws.REPEATS, CLEAN, *FEW_SHUFFLES],
     ),
     Table("outcomes", null_permutations, OUTCOMES),
-    Table("other-tests", null_other_tests, [CLEAN]),
+    Table("other-tests", null_other_tests, [Setting("skewed", (10, 30))]),
     Table("bias", bias, [Setting("skewed", (10, 30)), Setting("skewed", (20, 20), shift=0.9)], 100),
     Table("roc", roc_curve, [Setting("Gaussian", (30, 30), shift=1.5), Setting("Gaussian", (60, 15), shift=1.0)]),
 ]

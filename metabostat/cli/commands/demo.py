@@ -35,9 +35,8 @@ def demo(given: Given) -> int:
 def _two_groups(given: Given, folder: Path) -> None:
     study = _simulated("simulate_study")
     print(f"\n1. Two groups, with {study.features['planted'].sum()} planted markers\n{study!r}\n")
-    recipe = ms.Recipe(adjust_batch=given.get("engine") != "r")  # R runs only the published analysis
     options = {name: value for name, value in given.items() if name != "n_splits"}
-    result = ms.compare_methods(study, "group", "control", recipe=recipe, **options)
+    result = ms.compare_methods(study, "group", "control", **options)
     show_and_save(result, folder)
     print(f"\n{_planted_markers(result)}")
 
