@@ -146,7 +146,7 @@ def _predict_new(route, rows, new, group):
 
 
 def bias(setting, seed):
-    """Each Q2 less the reported model's on new samples, and with signal, whether the AUC there is outside its interval."""
+    """Each Q2 less the reported model's on new samples and, with signal, whether its interval misses the AUC there."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
     setup, found = analysis(setting, study, seed, SHOWN_ARMS), {}
     checked, route = cross_validated(setup, 7), setup.main.route

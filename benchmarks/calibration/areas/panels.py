@@ -170,7 +170,8 @@ PILOTS = [
 ]
 TABLES = [
     Table("panel-noise", on_noise, NOISE[:2]),
-    Table("panel-noise-designs", on_noise, NOISE[2:]),
+    Table("panel-noise-designs", on_noise, NOISE[2:3]),
+    Table("panel-clinical", on_noise, NOISE[3:]),
     Table("panel-signal", with_signal, SIGNAL, 120),
     Table("panel-intervals", intervals, VALIDATIONS),
     Table("plan-power", planned_power, PILOTS, 40),

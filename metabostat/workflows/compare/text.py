@@ -18,7 +18,7 @@ def headline(
 ) -> list[str]:
     """Is there evidence, which features differ and how, and how well they predict."""
     main = setup.main
-    hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values("p", kind="stable")
+    hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values(["q", "p"], kind="stable")
     sentences = _evidence(main, summary, hits.index, compounds, smallest_p)
     names = display_names(main.prepared.study.features)
     for words, features in main.target.directions(hits).items():
