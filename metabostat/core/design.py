@@ -83,7 +83,7 @@ class Design:
         """Whether most replicates were measured at more than one of `values`."""
         return bool(spans_levels(values, self.replicates(values)).mean() >= 0.5)
 
-    def shuffle_blocks(self, values: Array, numbers: Array) -> Array:
+    def shuffle_blocks(self, values: Array, numbers: Array, size: int = _STRATUM_SIZE) -> Array:
         """A code per row for the block that its label may not leave in a shuffle.
 
         A block holds the replicates that share the nuisance factors, and whose other covariates predict the outcome
@@ -93,6 +93,7 @@ class Design:
         Args:
             values: A code per row, equal for equal outcomes.
             numbers: Rows × responses: the outcome as numbers.
+            size: The replicates in a block of like covariates. Smaller blocks match better, and allow fewer shuffles.
         """
         replicates, matrix = self.replicates(values), self.nuisance.matrix
         if matrix is None:
@@ -107,7 +108,7 @@ class Design:
             axis = np.linalg.svd(fitted, full_matrices=False)[2][0]
             propensity = pd.Series((fitted @ (axis * np.sign(axis[np.abs(axis).argmax()]))).round(10))
             ranks = propensity.groupby(blocks).transform(rankdata, "min").to_numpy(dtype=int)
-            blocks = pd.factorize(blocks * len(blocks) + (ranks - 1) // _STRATUM_SIZE)[0]
+            blocks = pd.factorize(blocks * len(blocks) + (ranks - 1) // size)[0]
         return blocks[replicates]
 
     def _shared_factors(self, values: Array, replicates: Array) -> Array:

@@ -18,6 +18,8 @@ from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import run_tasks
 
 _FITS_PER_TASK = 11
+_LIKE_SUBJECTS = 4
+"""Labels are shuffled among so many with like clinical values. Among eight, what is left of those passes for a marker."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,7 @@ def shuffle_test(problem: PanelProblem, size: int, n_folds: int, count: int, see
     if not count:
         return Shuffled(np.nan, np.nan, np.nan)
     y, design = problem.y, problem.design
-    replicates, blocks = design.replicates(y), design.shuffle_blocks(y, y[:, None].astype(float))
+    replicates, blocks = design.replicates(y), design.shuffle_blocks(y, y[:, None].astype(float), _LIKE_SUBJECTS)
     labellings = np.vstack([y, y[splits.shuffles(y, replicates, count, splits.generator(seed, "shuffles"), blocks)]])
     folds = draw_folds(problem, None, n_folds, splits.generator(seed, "folds of the shuffles"))
     n_folds = int(folds.max()) + 1
