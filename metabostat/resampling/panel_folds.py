@@ -19,7 +19,7 @@ from metabostat.resampling.parallel import run_tasks
 
 _FITS_PER_TASK = 11
 _LIKE_SUBJECTS = 4
-"""Labels are shuffled among so many with like clinical values. Among eight, what is left of those passes for a marker."""
+"""Labels are shuffled among so many with like clinical values. Among eight, their spread passes for a marker."""
 
 
 @dataclass(frozen=True)
