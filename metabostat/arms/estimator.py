@@ -24,16 +24,16 @@ _CALIBRATION_FOLDS = 3
 
 
 class EstimatorLearner(Learner):
-    """Any estimator. An unseeded one gets the analysis's seed, and the engine "auto" is settled once."""
+    """Any estimator. An unseeded one gets the analysis's seed, and the engine "auto" is that of resampling."""
 
     def __init__(self, model: Any, random_state: int | None, *, resampling: bool = True) -> None:
         self.model = clone(model)
         for name, value in self.model.get_params().items():
             if name.rpartition("__")[2] == "random_state" and value is None:
                 self.model.set_params(**{name: random_state})
-        for step in (self.model, *self.model.get_params().values()):
+        for step in (self.model, *self.model.get_params().values()) if resampling else ():
             if getattr(step, "engine", None) == "auto" and hasattr(step, "settings"):
-                step.engine = step.settings(resampling=resampling).engine
+                step.engine = step.settings(resampling=True).engine
 
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
         found, n, data = fold.blank(), fold.n_train, fold.data

@@ -13,15 +13,16 @@ import pytest
 import metabostat as ms
 from metabostat.cli.main import main
 from tests.panel.cohorts import QUICK, build, cohort, remade, standard_panel
+from tests.rscript import rscript
 from tests.studies import SHARED, real_study
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
 
 
 def scored_in_r(*files):
-    command = ["Rscript", "--vanilla", ms.r.script_path("score_panel.R"), *files]
-    output = subprocess.run(command, capture_output=True, check=True).stdout
-    return pd.read_csv(io.BytesIO(output), index_col=0)
+    finished = rscript("--vanilla", ms.r.script_path("score_panel.R"), *files)
+    finished.check_returncode()
+    return pd.read_csv(io.StringIO(finished.stdout), index_col=0)
 
 
 def test_a_stored_version_1_file_scores_as_its_description_says():

@@ -48,9 +48,11 @@ def test_nothing_disappears(study, result):
     assert {"QC CV", "group presence"} <= set(dropped["rule"])
 
 
-@pytest.mark.parametrize("imputation", ["half_minimum", "knn"])
-def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imputation):
-    pp, recipe = ms.preprocess, ms.Recipe(imputation=imputation)
+@pytest.mark.parametrize(
+    ("imputation", "normalisation"), [("half_minimum", None), ("knn", None), ("half_minimum", "auto")]
+)
+def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imputation, normalisation):
+    pp, recipe = ms.preprocess, ms.Recipe(imputation=imputation, normalisation=normalisation)
     result = compare(study, reference="control", recipe=recipe)
     X, y = np.log2(result.prepared.study.intensities.sort_index()), result.groups.codes
     folds = result.validation["lasso"].folds[0]
@@ -58,13 +60,19 @@ def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imput
         train, test = folds.index[folds != fold], folds.index[folds == fold]
         kept = X.columns[X.loc[train].notna().groupby(y).mean().max() >= 0.8]
         sheet = study.samples.loc[train, ["batch"]].assign(y=y)
-        tests = ms.univariate_tests(ms.Study(X.loc[train], sheet, intensity_scale="log2"), "y").loc[kept]
+        training = ms.Study(X.loc[train], sheet, intensity_scale="log2")
+        hits = kept[ms.univariate_tests(training, "y", recipe=recipe).loc[kept, "q"] < 0.05]
+        values = X
+        if normalisation == "auto":  # the overall level leans with the groups, and there is a detection limit
+            quotients = (2**X / result.prepared.quality["qc_median"]).median(axis=1)
+            values = X.sub(np.log2(quotients / quotients[train].median()), axis=0)
+            kept = kept[(X.loc[train, kept].isna().mean() <= 0.03) | kept.isin(hits)]
         imputer = pp.KNNImputer() if imputation == "knn" else pp.HalfMinimumImputer("log2")
-        filled = imputer.fit(X.loc[train]).transform(X)
+        filled = imputer.fit(values.loc[train]).transform(values)
         batch = study.samples["batch"]
         batch_means = filled.loc[train].groupby(batch).mean() - filled.loc[train].mean()
         filled -= batch_means.loc[batch[filled.index]].to_numpy()
-        for arm, names in {"opls_pareto": kept, "fdr_opls_uv": kept[tests["q"] < 0.05]}.items():
+        for arm, names in {"opls_pareto": kept, "fdr_opls_uv": hits}.items():
             model = ms.OPLSDA(scaling=arm.rpartition("_")[2]).fit(filled.loc[train, names], y[train])
             np.testing.assert_allclose(
                 result.predictions.loc[test, arm], model.decision_function(filled.loc[test]) + 0.5

@@ -75,6 +75,8 @@ def advance(fits: Fits, family: int, penalty: float, last_penalty: float, tolera
             moved[f] = check == 0 or (moved[f] and _any_left_out(fits, f, f32(penalty), f32(allowed)))
             if moved[f]:
                 _choose_members(fits, f, f32(likely), members)
+                if check == 0:
+                    _predict(fits, f, members)
                 reach = f32(IN_REACH if check == 0 else 0.0)  # or features could leave and return without end
                 errors[f] = _sweep(fits, f, family, f32(penalty), f32(allowed), reach, members, residual[f], work)
                 settled = False
@@ -117,22 +119,29 @@ def _any_left_out(fits: Fits, f: int, penalty: float, allowed: float) -> bool:
 
 @leaf
 def _choose_members(fits: Fits, f: int, likely: float, members: Array) -> None:
-    """List each response's working set, with its size in the last place, and compute the linear predictor."""
-    columns, coef, gradient, predictor, l1 = fits.columns, fits.coef, fits.gradient, fits.predictor, fits.l1
-    for k in range(coef.shape[1]):
-        size = 0
-        for j in range(coef.shape[2]):
-            members[k, size] = j
-            size += (coef[f, k, j] != 0) | (abs(gradient[f, k, j]) >= likely * l1[f, j])
-        members[k, -1] = size
-        for i in range(columns.shape[1]):
-            predictor[f, k, i] = 0
-        for position in range(size):
-            j = members[k, position]
-            value = coef[f, k, j]
+    """List each response's working set, with its size in the last place."""
+    for k in range(len(members)):
+        coef, gradient, l1, own = fits.coef[f, k], fits.gradient[f, k], fits.l1[f], members[k]
+        for j in range(len(coef)):  # marking first, and listing after, lets this loop use vector instructions
+            own[j] = (coef[j] != 0) | (abs(gradient[j]) >= likely * l1[j])
+        size = np.uint32(0)
+        for j in range(len(coef)):
+            marked, own[size] = own[j], j
+            size = np.uint32(size + marked)
+        own[-1] = size
+
+
+@leaf
+def _predict(fits: Fits, f: int, members: Array) -> None:
+    for k in range(len(members)):
+        predictor = fits.predictor[f, k]
+        for i in range(len(predictor)):
+            predictor[i] = 0
+        for j in members[k, : members[k, -1]]:
+            value = fits.coef[f, k, j]
             if value != 0:
-                for i in range(columns.shape[1]):
-                    predictor[f, k, i] += value * columns[j, i]
+                for i in range(len(predictor)):
+                    predictor[i] += value * fits.columns[j, i]
 
 
 @leaf
