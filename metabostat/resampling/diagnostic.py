@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.resampling.roc import wilson
 
+_Z = float(ndtri(0.975))
 _THRESHOLDS = np.arange(1, 100) / 100
 _MOST_BINS, _LEAST_PER_BIN = 10, 10
 
@@ -28,7 +28,19 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 def _quantile(units: Array) -> float:
     """The normal quantile for independent samples, and Student's where a variance is estimated from subjects."""
     n_units = len(np.unique(units))
-    return float(ndtri(0.975) if n_units == len(units) else stdtrit(max(n_units - 1, 1), 0.975))
+    return _Z if n_units == len(units) else float(stdtrit(max(n_units - 1, 1), 0.975))
+
+
+def _auc_variance(auc: Array, m: int, n: int) -> Array:
+    """Hanley and McNeil's variance for groups of m and n, in Newcombe's (2006) symmetrical form."""
+    return auc * (1 - auc) * (1 + ((m + n) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))) / (m * n)
+
+
+def _score_interval(auc: float, m: int, n: int, inflation: float) -> Estimate:
+    """The AUCs that a score test does not reject, corrected for continuity, with the variance times `inflation`."""
+    true = np.append(np.linspace(0, 1, 10_001), auc)
+    kept = true[np.abs(true - auc) - 0.5 / (m * n) <= _Z * np.sqrt(inflation * _auc_variance(true, m, n))]
+    return Estimate(auc, float(kept.min()), float(kept.max()))
 
 
 @dataclass(frozen=True)
@@ -56,25 +68,47 @@ class Cohort:
         variance += 2 * n_units / (n_units - 1) * (sums[0] @ sums[1])
         return mean, float(np.sqrt(max(variance, 0)))
 
-    def auc(self, score: Array) -> Estimate:
-        """With DeLong's interval, as pROC gives it."""
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        """The units among the cases, and among the controls."""
+        return len(np.unique(self.units[self.is_case])), len(np.unique(self.units[~self.is_case]))
+
+    @property
+    def _cautious_quantile(self) -> float:
+        """Student's for the smaller group, from which most of a variance is estimated."""
+        return float(stdtrit(min(self._sizes) - 1, 0.975))
+
+    def auc_delong(self, score: Array) -> Estimate:
+        """With DeLong's interval, as pROC gives it. It is too short in small cohorts and near 1."""
         auc, error = self._mean_and_error(self._placements(score))
         margin = _quantile(self.units) * error
         return Estimate(auc, max(auc - margin, 0.0), min(auc + margin, 1.0))
 
-    def auc_on_logit_scale(self, score: Array) -> Estimate:
-        """With DeLong's variance carried to the log odds, where a small cohort's AUC is nearer to normal."""
-        auc, error = self._mean_and_error(self._placements(score))
-        if not 0 < auc < 1:
-            return Estimate(auc, np.nan, np.nan)
-        margin = _quantile(self.units) * error / (auc * (1 - auc))
-        return Estimate(auc, float(expit(logit(auc) - margin)), float(expit(logit(auc) + margin)))
+    def auc(self, score: Array) -> Estimate:
+        """With Newcombe's score interval, which keeps its width where the groups do not overlap.
+
+        It assumes groups of equal spread. So it is widened where the smaller group's scores are the more spread, or
+        where DeLong's variance, with Student's quantile for that group, gives more.
+        """
+        (auc, error), (m, n) = self._mean_and_error(self._placements(score)), self._sizes
+        spreads = np.array([score[self.is_case].var(), score[~self.is_case].var()]) + 1e-300
+        inflation = max(float(np.average([n, m], weights=spreads)) / ((m + n) / 2), 1.0)
+        if 0 < auc < 1:
+            delong = (self._cautious_quantile * error / _Z) ** 2
+            inflation = max(inflation, delong / float(_auc_variance(np.asarray(auc), m, n)))
+        return _score_interval(auc, m, n, inflation)
 
     def auc_gain(self, score: Array, against: Array) -> Estimate:
-        """The difference of two scores' AUCs, with DeLong's paired interval."""
-        gain, error = self._mean_and_error(self._placements(score) - self._placements(against))
-        margin = _quantile(self.units) * error
-        return Estimate(gain, gain - margin, gain + margin)
+        """The difference of two scores' AUCs. Their intervals and DeLong's correlation give its own (Zou 2008)."""
+        first, second = self._placements(score), self._placements(against)
+        errors = [self._mean_and_error(each)[1] for each in (first, second, first - second)]
+        product = errors[0] * errors[1]
+        correlation = (errors[0] ** 2 + errors[1] ** 2 - errors[2] ** 2) / (2 * product) if product > 1e-12 else 0.0
+        own, other = self.auc(score), self.auc(against)
+        ours, theirs = np.abs(np.array(own[1:]) - own.estimate), np.abs(np.array(other[:0:-1]) - other.estimate)
+        below, above = np.sqrt(np.maximum(ours**2 + theirs**2 - 2 * correlation * ours * theirs, 0)).tolist()
+        gain = own.estimate - other.estimate
+        return Estimate(gain, gain - below, gain + above)
 
     def auc_within(self, score: Array, batches: Array) -> float:
         """The AUC over the pairs that share a batch; NaN if there is none."""
@@ -88,7 +122,7 @@ class Cohort:
         return right / total if total else np.nan
 
     def share(self, hits: Array, among: Array) -> Estimate:
-        """A proportion with Wilson's interval, for as many independent samples as its repeats are worth."""
+        """A proportion with Clopper and Pearson's exact interval, for as many samples as its repeats are worth."""
         if not among.any():
             return UNKNOWN
         hits, units = hits[among], np.unique(self.units[among], return_inverse=True)[1]
@@ -97,8 +131,11 @@ class Cohort:
         if 0 < share < 1 and 1 < len(sizes) < len(hits):
             variance = (np.bincount(units, hits - share) ** 2).sum() / len(hits) ** 2 * len(sizes) / (len(sizes) - 1)
             n_effective = min(share * (1 - share) / max(variance, 1e-300), len(hits))
-        z = _quantile(units)
-        return Estimate(share, *(float(wilson(np.asarray(share), n_effective, side * z)) for side in (-1, 1)))
+        n_effective *= (_Z / _quantile(units)) ** 2  # Korn and Graubard (1998)
+        right, wrong = share * n_effective, (1 - share) * n_effective
+        low = float(betaincinv(right, wrong + 1, 0.025)) if right else 0.0
+        high = float(betaincinv(right + 1, wrong, 0.975)) if wrong else 1.0
+        return Estimate(share, low, high)
 
     def accuracy(self, called: Array, prevalence: float | None) -> dict[str, Estimate]:
         """Sensitivity, specificity, and the predictive values in this cohort or at a given prevalence."""
@@ -124,15 +161,25 @@ class Cohort:
         from statsmodels.genmod.families import Binomial
         from statsmodels.genmod.generalized_linear_model import GLM
 
-        robust = {"cov_type": "cluster", "cov_kwds": {"groups": self.units}}
-        has_repeats = self.units.max() + 1 < len(self.units)
         start = None if offset is None else [-np.median(offset)]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of probabilities near 0 or 1, which show as a wide interval
-            model = GLM(self.is_case.astype(float), design, Binomial(), offset)
-            fit = model.fit(start, **robust) if has_repeats else model.fit(start)
-        value, margin = float(fit.params[-1]), _quantile(self.units) * float(fit.bse[-1])
-        return Estimate(value, value - margin, value + margin) if fit.converged else UNKNOWN
+            fit = GLM(self.is_case.astype(float), design, Binomial(), offset).fit(start)
+            margin = _Z * float(fit.bse[-1])
+        if not fit.converged:
+            return UNKNOWN
+        if self.units.max() + 1 < len(self.units):
+            margin = max(margin, self._cautious_quantile * self._jackknife_error(design, fit.fittedvalues))
+        value = float(fit.params[-1])
+        return Estimate(value, value - margin, value + margin)
+
+    def _jackknife_error(self, design: Array, fitted: Array) -> float:
+        """Mancl and DeRouen's (2001) error of the last term, from one Newton step without each unit."""
+        members = np.eye(self.units.max() + 1)[self.units].T
+        scores = members @ (design * (self.is_case - fitted)[:, None])
+        information = np.tensordot(members, np.einsum("i,ij,ik->ijk", fitted * (1 - fitted), design, design), 1)
+        steps = np.linalg.pinv(information.sum(axis=0) - information) @ scores[:, :, None]
+        return float(np.linalg.norm(steps[:, -1]))
 
     def calibration_table(self, probability: Array) -> pd.DataFrame:
         """The share of cases in groups of equal size, from the lowest stated probabilities to the highest."""

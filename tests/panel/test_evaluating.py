@@ -3,19 +3,24 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+from scipy.special import ndtr
+from scipy.stats import binomtest, t
 from sklearn.metrics import roc_auc_score
+from statsmodels.genmod.families import Binomial
+from statsmodels.genmod.generalized_estimating_equations import GEE
 
 import metabostat as ms
+from metabostat.report.contents.panels import evaluation_report
+from metabostat.resampling.diagnostic import Cohort
 from tests.panel.cohorts import build, cohort, remade, standard_panel
 
 IN_R = """
 measures <- function(y, score, alone) {
   curve <- function(x) pROC::roc(y, x, levels = c(0, 1), direction = "<")
-  gain <- pROC::roc.test(curve(score), curve(alone), method = "delong")$conf.int
+  correlation <- pROC::cov(curve(score), curve(alone)) / sqrt(pROC::var(curve(score)) * pROC::var(curve(alone)))
   slope <- glm(y ~ score, binomial, control = list(epsilon = 1e-14))
   intercept <- glm(y ~ offset(score), binomial, control = list(epsilon = 1e-14))
-  as.numeric(c(pROC::ci.auc(curve(score)), gain, confint.default(slope)[2, ], confint.default(intercept)))
+  as.numeric(c(pROC::ci.auc(curve(score)), correlation, confint.default(slope)[2, ], confint.default(intercept)))
 }
 """
 
@@ -30,15 +35,38 @@ def test_the_measures_are_those_of_proc_and_glm(tmp_path):
     columns = (np.asarray(each, dtype=float) for each in (rows["group"] == "case", rows["score"], alone))
     expected = np.ravel(ms.r.source(tmp_path / "measures.R").measures(*columns))
     ends = found.table[["low", "high"]]
-    assert [found.auc_low, found.auc, found.auc_high, *ends.loc["auc_added"]] == pytest.approx(expected[:5], abs=1e-12)
-    assert [*ends.loc["calibration_slope"], *ends.loc["calibration_intercept"]] == pytest.approx(expected[5:], abs=1e-4)
+    assert [found.auc_low, found.auc, found.auc_high] == pytest.approx(expected[:3], abs=1e-12)
+    margins = ends.sub(found.table["estimate"], axis=0).abs()
+    own, other = margins.loc["auc", "low"], margins.loc["auc_clinical", "high"]
+    assert margins.loc["auc_added", "low"] ** 2 == pytest.approx(own**2 + other**2 - 2 * expected[3] * own * other)
+    assert [*ends.loc["calibration_slope"], *ends.loc["calibration_intercept"]] == pytest.approx(expected[4:], abs=1e-4)
 
 
-def test_proportions_have_wilsons_intervals_and_follow_a_given_prevalence():
+@pytest.mark.parametrize(("n_cases", "n_controls", "distance", "spread"), [(10, 10, 2.6, 1), (8, 80, 2.7, 3)])
+def test_the_aucs_interval_covers_where_delongs_does_not(n_cases, n_controls, distance, spread):
+    units = np.arange(n_cases + n_controls)
+    truth, true_auc = Cohort(units < n_cases, units), ndtr(distance / np.hypot(1, spread))
+    noise = np.random.default_rng(0).normal(size=(300, len(units)))
+    scores = np.where(truth.is_case, distance + spread * noise, noise)
+    for interval, least, most in ((truth.auc, 0.93, 1), (truth.auc_delong, 0, 0.9)):
+        assert least < np.mean([low <= true_auc <= high for _, low, high in map(interval, scores)]) <= most
+
+
+def test_the_slope_of_repeats_has_the_error_of_a_bias_reduced_gee():
+    units, rng = np.repeat(np.arange(24), 3), np.random.default_rng(0)
+    is_case = units < 9
+    score = is_case + rng.normal(size=24)[units] + rng.normal(0, 0.3, 72)
+    gee = GEE(is_case.astype(float), np.column_stack([np.ones(72), score]), units, family=Binomial())
+    slope = Cohort(is_case, units).calibration(score)["calibration_slope"]
+    expected = t.ppf(0.975, 8) * gee.fit(cov_type="bias_reduced").bse[1]
+    assert slope.high - slope.estimate == pytest.approx(expected, rel=1e-4)
+
+
+def test_proportions_have_exact_intervals_and_follow_a_given_prevalence():
     found = standard_panel().evaluate(cohort(1, effect=1, n_cases=45), prevalence=0.1)
     (_, false_alarms), (misses, hits) = found.confusion.to_numpy()
-    wilson = binomtest(hits, hits + misses).proportion_ci(method="wilson")
-    assert (found.sensitivity_low, found.sensitivity_high) == pytest.approx(tuple(wilson))
+    exact = binomtest(hits, hits + misses).proportion_ci(method="exact")
+    assert (found.sensitivity_low, found.sensitivity_high) == pytest.approx(tuple(exact))
     assert found.ppv == pytest.approx(0.1 * hits / 45 / (0.1 * hits / 45 + 0.9 * false_alarms / 30))
     assert found.auc == pytest.approx(roc_auc_score(found.predictions["group"] == "case", found.predictions["score"]))
     treated = (found.predictions["probability"] >= 0.2).groupby(found.predictions["group"]).mean()
@@ -97,8 +125,20 @@ def test_a_shift_and_a_confounded_batch_are_in_the_headline():
     assert "No batch of this cohort holds both groups" in found.headline[-1]
 
 
-def test_groups_that_do_not_overlap_have_no_slope():
+def test_groups_that_do_not_overlap_have_no_slope_and_still_an_interval():
     found = standard_panel().evaluate(cohort(1, n=5, effect=3))
     assert found.auc == 1
     assert pd.isna(found.calibration_slope)
     assert found.sensitivity_low < 0.6
+    assert found.auc_low == found.auc_interval[1] == 1
+    assert 0.5 < found.auc_interval[0] < 0.8  # the exact p is 2/252, and an AUC of 0.8 separates them one time in nine
+
+
+def test_a_cohort_too_small_for_evidence_is_led_by_the_interval_that_says_so():
+    found = standard_panel().evaluate(cohort(1, n=3, effect=3))
+    assert found.auc_low == 1
+    assert found.auc_interval[0] < 0.5  # the exact p is 2/20
+    assert f"score interval {found.auc_interval[0]:.2f} to 1.00; DeLong's 1.00" in found.headline[0]
+    assert "no evidence" in found.headline[1]
+    assert evaluation_report(found).tone == "none"
+    assert f"{found.auc_interval[0]:.2f} to" in ms.plot.panel_roc(found).get_title()

@@ -1,11 +1,12 @@
 """Panels, their evaluation, and the plan of a study."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import ndtr
+from scipy.special import logit, ndtr, ndtri
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
@@ -77,34 +78,125 @@ def with_signal(setting, seed):
 
 @dataclass(frozen=True)
 class Validation:
-    """Normal scores `distance` apart, which are true log odds. A subject's injections correlate at 0.8."""
+    """A cohort with normal scores. A subject's injections correlate at 0.8.
 
-    n: int
-    distance: float
+    Attributes:
+        by_chance: Whether only the total is fixed, and each subject is a case by chance.
+        spread: The SD of the cases' scores over that of the controls'.
+    """
+
+    n_cases: int
+    n_controls: int
+    auc: float
     n_injections: int = 1
+    by_chance: bool = False
+    spread: float = 1.0
 
     def __str__(self):
-        repeats = f", {self.n_injections} injections each" if self.n_injections > 1 else ""
-        return f"{self.n} v {self.n}, AUC {ndtr(self.distance / np.sqrt(2)):.2f}{repeats}"
+        parts = [f"{self.n_cases} v {self.n_controls}{' on average' if self.by_chance else ''}", f"AUC {self.auc:.2f}"]
+        if self.n_injections > 1:
+            parts.append(f"{self.n_injections} injections each")
+        if self.spread != 1:
+            parts.append(f"cases {self.spread:g} times as spread")
+        return ", ".join(parts)
+
+    @property
+    def share(self):
+        return self.n_cases / (self.n_cases + self.n_controls)
+
+    @property
+    def distance(self):
+        return ndtri(self.auc) * np.hypot(1, self.spread)
+
+    def draw(self, rng):
+        """The cohort, and two scores whose noise is independent. Controls have a mean of 0 and an SD of 1."""
+        n = self.n_cases + self.n_controls
+        units = np.repeat(np.arange(n), self.n_injections)
+        is_case = units < (rng.binomial(n, self.share) if self.by_chance else self.n_cases)
+        noise = np.sqrt(0.8) * rng.normal(size=(2, n))[:, units] + np.sqrt(0.2) * rng.normal(size=(2, len(units)))
+        return Cohort(is_case, units), np.where(is_case, self.distance + self.spread * noise, noise)
+
+    def truth(self, cutoff):
+        """The true measures when scores from the cut-off up are called cases."""
+        found, cleared = ndtr((self.distance - cutoff) / self.spread), ndtr(cutoff)
+
+        def right_share(rate, other_rate, prevalence):
+            return prevalence * rate / (prevalence * rate + (1 - prevalence) * (1 - other_rate))
+
+        return {
+            "auc": self.auc,
+            "auc_delong": self.auc,
+            "sensitivity": found,
+            "specificity": cleared,
+            "ppv": right_share(found, cleared, self.share),
+            "npv": right_share(cleared, found, 1 - self.share),
+            "ppv_rare": right_share(found, cleared, 0.1),
+        }
+
+
+INTERVALS = {
+    "auc": "AUC*",
+    "auc_delong": "AUC, DeLong",
+    "auc_added": "AUC added*",
+    "sensitivity": "sensitivity*",
+    "specificity": "specificity*",
+    "ppv": "PPV*",
+    "npv": "NPV*",
+    "ppv_rare": "PPV at 10%*",
+    "calibration_slope": "slope*",
+    "calibration_intercept": "intercept*",
+}
+
+
+def _misses(found, truth):
+    return {
+        title: found[name].low > truth[name] or found[name].high < truth[name]
+        for name, title in INTERVALS.items()
+        if name in found and name in truth
+    }
 
 
 def intervals(setting, seed):
-    rng, units = np.random.default_rng(seed), np.repeat(np.arange(2 * setting.n), setting.n_injections)
-    is_case, d = units >= setting.n, setting.distance
-    noise = np.sqrt(0.8) * rng.normal(size=2 * setting.n)[units] + np.sqrt(0.2) * rng.normal(size=len(units))
-    score, cohort = d * (noise + d * (is_case - 0.5)), Cohort(is_case, units)
-    accuracy, calibration = cohort.accuracy(score >= 0, None), cohort.calibration(score)
-    auc, rate = ndtr(d / np.sqrt(2)), ndtr(d / 2)
-    checked = {
-        "AUC, DeLong": (cohort.auc(score), auc),
-        "AUC, logit*": (cohort.auc_on_logit_scale(score), auc),
-        "sensitivity": (accuracy["sensitivity"], rate),
-        "PPV*": (accuracy["ppv"], rate),
-        "PPV at 10%": (cohort.accuracy(score >= 0, 0.1)["ppv"], 0.1 * rate / (0.1 * rate + 0.9 * (1 - rate))),
-        "slope*": (calibration["calibration_slope"], 1),
-        "intercept*": (calibration["calibration_intercept"], 0),
+    """The AUC is added to that of a score with half the signal. Equal spreads make the log odds linear."""
+    (cohort, (score, other)), d = setting.draw(np.random.default_rng(seed)), setting.distance
+    called, weaker = score >= d / 2, other - d / 2 * cohort.is_case
+    found = cohort.accuracy(called, None) | {
+        "auc": cohort.auc(score),
+        "auc_delong": cohort.auc_delong(score),
+        "auc_added": cohort.auc_gain(score, weaker),
+        "ppv_rare": cohort.accuracy(called, 0.1)["ppv"],
     }
-    return {title: found.low > true or found.high < true for title, (found, true) in checked.items()}
+    if setting.spread == 1:
+        found |= cohort.calibration(d * (score - d / 2) + logit(setting.share))
+    truth = {
+        "auc_added": setting.auc - ndtr(ndtri(setting.auc) / 2),
+        "calibration_slope": 1,
+        "calibration_intercept": 0,
+    }
+    return _misses(found, truth | setting.truth(d / 2))
+
+
+def _with_one_marker(setting, seed):
+    rng = np.random.default_rng(seed)
+    cohort, (score, _) = setting.draw(rng)
+    values = np.column_stack([score, rng.normal(size=(len(score), 5))])
+    return as_study(values, {"group": cohort.is_case.astype(int)})
+
+
+@cache
+def _panel_of_one_marker(auc):
+    training = _with_one_marker(Validation(60, 60, auc), 10**7)
+    return ms.build_panel(training, "group", max_features=1, n_repeats=1, n_permutations=0, n_jobs=1)
+
+
+def evaluated(setting, seed):
+    """Through `evaluate`. The panel's log odds are a line in its one marker, so every true value is known."""
+    panel, d = _panel_of_one_marker(setting.auc), setting.distance
+    slope = panel.coefficients["m000"]
+    at_zero = panel.coefficients["(intercept)"] + 12 * slope
+    truth = setting.truth((logit(panel.cutoff) - at_zero) / slope) | {"calibration_slope": d / slope}
+    table = panel.evaluate(_with_one_marker(setting, seed), "group").table
+    return _misses(dict(table.iterrows()), truth)
 
 
 @dataclass(frozen=True)
@@ -154,11 +246,19 @@ SIGNAL = [
     Discovery("40 v 40, 0.8 SD, in confounded batches", n=40, effect=0.8, batch=1.0),
 ]
 VALIDATIONS = [
-    Validation(30, 1.0),
-    Validation(30, 1.8),
-    Validation(100, 1.0),
-    Validation(100, 1.8),
-    Validation(40, 1.2, 3),
+    Validation(8, 8, 0.9),
+    Validation(15, 15, 0.76),
+    Validation(15, 15, 0.95),
+    Validation(10, 100, 0.95),
+    Validation(15, 60, 0.8, spread=2),
+    Validation(8, 80, 0.8, spread=3),
+    Validation(30, 30, 0.9),
+    Validation(100, 100, 0.76),
+    Validation(8, 30, 0.9, n_injections=4),
+    Validation(40, 40, 0.8, n_injections=3),
+    Validation(30, 30, 0.76, by_chance=True),
+    Validation(15, 100, 0.9, by_chance=True),
+    Validation(60, 140, 0.85, by_chance=True),
 ]
 PILOTS = [
     PilotStudy(20, 0.1, (1, 1)),
@@ -174,6 +274,7 @@ TABLES = [
     Table("panel-clinical", on_noise, NOISE[3:]),
     Table("panel-signal", with_signal, SIGNAL, 120),
     Table("panel-intervals", intervals, VALIDATIONS),
+    Table("panel-evaluate", evaluated, [Validation(20, 40, 0.9, by_chance=True)]),
     Table("plan-power", planned_power, PILOTS, 40),
     Table("plan-noise", planned_on_noise, [PilotStudy(15, 0, (0, 0))]),
 ]

@@ -16,7 +16,7 @@ from metabostat.workflows.planning import ASSUMED_SHARE, Plan
 
 _MEASURES = {
     "auc": "AUC",
-    "auc_logit_interval": "AUC, with its interval on the logit scale",
+    "auc_delong": "AUC, with DeLong's interval (as in pROC)",
     "auc_clinical": "AUC of the clinical columns alone",
     "auc_added": "AUC that the features add",
     "auc_within_batches": "AUC within batches",
@@ -124,13 +124,14 @@ def evaluation_report(result: Evaluation) -> Document:
     }
     charts = [Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()]
     confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
-    measures = _measures(result.table, "The locked panel on the new cohort.")
+    named = result.table.rename({"auc": "AUC, with its score interval"})
+    measures = _measures(named, "The locked panel on the new cohort.")
     matched = result.matches.rename(columns=_TITLES).rename_axis("Feature")
     matches = Table(matched, "The column that stood for each feature.", "matches")
     return Document(
         title="A panel on a new cohort",
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],
-        tone="found" if result.auc_low > 0.5 else "none",
+        tone="found" if result.auc_interval[0] > 0.5 else "none",
         key_figures=_key_figures(result.table, "on the new cohort"),
         cautions=result.cautions,
         decisions=result.decisions,

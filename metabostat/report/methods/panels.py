@@ -20,6 +20,10 @@ _DELONG = (
     "[@DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas under two or more correlated receiver "
     "operating characteristic curves: a nonparametric approach. Biometrics 44:837–845.]"
 )
+_NEWCOMBE = (
+    "[@Newcombe RG (2006). Confidence intervals for an effect size measure based on the Mann–Whitney statistic. "
+    "Part 2: asymptotic methods and evaluation. Stat Med 25:559–573.]"
+)
 _OBUCHOWSKI = "[@Obuchowski NA (1997). Nonparametric analysis of clustered ROC curve data. Biometrics 53:567–578.]"
 _DECISION_CURVE = (
     "[@Vickers AJ, Elkin EB (2006). Decision curve analysis: a novel method for evaluating prediction models. "
@@ -93,17 +97,22 @@ def evaluation_methods(result: Evaluation) -> list[str]:
     if settings["prevalence"] is not None:
         prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
     measures = [
-        f"The AUC has DeLong's 95% interval {_DELONG}, and proportions have Wilson's. Predictive values and the "
+        f"The AUC has a 95% score interval {_NEWCOMBE}, corrected for continuity, and widened where the smaller group "
+        f"was the more spread or DeLong's variance {_DELONG} was larger. DeLong's own interval is given beside it. "
+        "Proportions have Clopper and Pearson's exact interval. Predictive values and the "
         f"decision curve {_DECISION_CURVE} are for {prevalence}. The calibration slope is from a logistic regression "
         "on the panel's log odds, and the intercept from one with that slope held at 1."
     ]
     if model.clinical:
-        measures.append("The panel was compared with the locked model of the clinical columns by DeLong's method.")
+        measures.append(
+            "The panel was compared with the locked model of the clinical columns by the difference of their AUCs, "
+            "whose interval combined the two score intervals with DeLong's correlation."
+        )
     if _has_repeats(result.design):
         measures.append(
             f"The samples came from {result.design.units.max() + 1} independent units, so the AUC's variance was that "
             f"for clustered data {_OBUCHOWSKI}, proportions used their effective sample size, and the regressions a "
-            "cluster-robust variance."
+            "bias-reduced cluster-robust variance."
         )
     return [" ".join(applied), " ".join(measures)]
 

@@ -132,7 +132,8 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     style.legend(ax, [(ax.plot(x, y, "o", color=style.RED)[0], "Locked cut-off")])
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
-    title = f"AUC {result.auc:.2f} ({result.auc_low:.2f} to {result.auc_high:.2f})"
+    low, high = result.auc_interval
+    title = f"AUC {result.auc:.2f} (score interval {low:.2f} to {high:.2f})"
     return style.finish(ax, title, "1 − specificity", "Sensitivity")
 
 

@@ -35,9 +35,12 @@ class Question:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Result):
-    """A panel's performance on a new cohort. Each measure's 95% interval is in `table`, and in `_low` and `_high`.
+    """A panel's performance on a new cohort. Each measure's 95% interval is in `table`.
 
     Attributes:
+        auc_interval: The AUC's score interval, which is the one to quote. It is the row `auc` of `table`.
+        auc_low: With `auc_high`, DeLong's interval as pROC gives it, which is too short in small cohorts and near 1.
+            It is the row `auc_delong`.
         ppv: The share of those called cases that are; `npv` is the same for the reference group.
         calibration_slope: 1 is right. Under 1, the probabilities are too confident.
         calibration_intercept: 0 is right. Above 0, they are too low.
@@ -56,6 +59,7 @@ class Evaluation(Result):
     cannot_repeat: ClassVar[tuple[str, ...]] = ("An evaluation is repeated by running it again with the panel's file.",)
 
     auc: float
+    auc_interval: tuple[float, float]
     auc_low: float
     auc_high: float
     sensitivity: float
@@ -128,25 +132,27 @@ def evaluate(
         raise InputError(f'A group of "{groups.column}" has one independent subject. An evaluation needs more.')
     score, probability = scores["score"].to_numpy(), scores["probability"].to_numpy()
     called = probability >= model.cutoff
-    main = {"auc": truth.auc(score)} | truth.accuracy(called, question.prevalence) | truth.calibration(score)
-    further, log_odds = {"auc_logit_interval": truth.auc_on_logit_scale(score)}, {"panel": score}
+    auc, delong = truth.auc(score), truth.auc_delong(score)
+    main = truth.accuracy(called, question.prevalence) | truth.calibration(score)
+    rows, log_odds = {"auc": auc, "auc_delong": delong} | main, {"panel": score}
     if model.clinical:
         log_odds["clinical"] = alone = model.clinical_only(encode_clinical(model.clinical, cohort.sheet.loc[ids]))
-        further |= {"auc_clinical": truth.auc(alone), "auc_added": truth.auc_gain(score, alone)}
+        rows |= {"auc_clinical": truth.auc(alone), "auc_added": truth.auc_gain(score, alone)}
     if study.batch not in (None, groups.column):
         batches = pd.factorize(study.samples.loc[ids, study.batch])[0]
         if np.ptp(batches):
-            further["auc_within_batches"] = Estimate(truth.auc_within(score, batches), np.nan, np.nan)
-    table = pd.DataFrame(list((main | further).values()), pd.Index(list(main | further), name="measure"))
+            rows["auc_within_batches"] = Estimate(truth.auc_within(score, batches), np.nan, np.nan)
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"))
     cautions = text.evaluation_cautions(cohort, table)
     counts = [[int(((truth.is_case == row) & (called == column)).sum()) for column in (0, 1)] for row in (0, 1)]
     numbers: dict[str, Any] = {
         name + suffix: value
-        for name, estimate in main.items()
+        for name, estimate in (main | {"auc": delong}).items()
         for suffix, value in zip(("", "_low", "_high"), estimate, strict=True)
     }
     return Evaluation(
         **numbers,
+        auc_interval=(auc.low, auc.high),
         table=table,
         predictions=groups.labels.rename("group").to_frame().join(scores),
         confusion=pd.DataFrame(counts, pd.Index(groups.levels, name="group"), pd.Index(groups.levels, name="called")),

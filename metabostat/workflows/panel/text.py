@@ -21,7 +21,7 @@ NO_BATCH_CORRECTION = (
     "Features were chosen within batches instead."
 )
 _ALIGN = 'align="qc" aligns a cohort on pooled QCs that both studies share, and align="cohort" on its own medians'
-_ONLY_BATCH, _FEW = 0.03, 30
+_ONLY_BATCH = 0.03
 
 
 def with_interval(row: pd.Series, spec: str = "z.2f") -> str:
@@ -138,10 +138,12 @@ def cohort_decisions(cohort: NewCohort) -> list[str]:
 
 
 def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, training_auc: float) -> list[str]:
-    sizes, auc = groups.labels.value_counts(), table.loc["auc"]
+    sizes, auc, delong = groups.labels.value_counts(), table.loc["auc"], table.loc["auc_delong"]
     sentences = [
         f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
-        f"{_subject(model)} has an AUC of {with_interval(auc)}, against {training_auc:.2f} held out in training."
+        f"{_subject(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
+        f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}), against {training_auc:.2f} held "
+        "out in training."
     ]
     if auc["low"] <= 0.5:
         sentences.append("That is no evidence that it does better than chance.")
@@ -177,14 +179,12 @@ def evaluation_notes(
         share = f"this cohort's {groups.codes.mean():.0%} of cases; prevalence= sets another"
     else:
         share = f"a prevalence of {100 * prevalence:g}%"
-    notes = [f"The predictive values and the decision curve are for {share}."]
+    notes = [
+        f"The predictive values and the decision curve are for {share}.",
+        "Quote the AUC's score interval. DeLong's, which R's pROC gives, is too short in small cohorts and near 1.",
+    ]
     if table.loc["auc", "estimate"] in (0, 1):
-        notes.append(
-            "The groups do not overlap, so DeLong's interval has no width and there is no calibration slope. The "
-            "intervals of sensitivity and specificity show what this many samples leave open."
-        )
-    elif groups.labels.value_counts().min() < _FEW or table.loc["auc", "high"] == 1:
-        notes.append("DeLong's interval is too short in a small cohort or near 1; auc_logit_interval is the safer.")
+        notes.append("The groups do not overlap, so DeLong's interval has no width and there is no calibration slope.")
     if cohort.unlike.any() and not cohort.shift:
         unlike = listed(cohort.sheet.index[cohort.unlike])
         notes.append(
