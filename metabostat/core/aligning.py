@@ -16,10 +16,19 @@ Selection = Iterable[str] | Iterable[bool] | None
 
 
 def text_labels(index: pd.Index) -> pd.Index:
+    if _is_text(index):
+        return index.str.strip()
     return pd.Index([str(label).strip() for label in index.tolist()], name=index.name, dtype=str)
 
 
+def _is_text(labels: pd.Index | pd.Series) -> bool:
+    """Whether pandas holds the labels as text, so that they need not be visited one by one."""
+    return str(labels.dtype) == "str" and not labels.hasnans
+
+
 def _ids(labels: pd.Index | pd.Series) -> pd.Index:
+    if _is_text(labels):
+        return pd.Index(labels).str.strip()
     return pd.Index([sheet.level_text(label) for label in labels.tolist()], name=labels.name, dtype=str)
 
 
@@ -27,15 +36,14 @@ def _numbered(names: pd.Index) -> pd.Index:
     """Make names unique by numbering the later copies."""
     if names.is_unique:
         return names
-    taken, seen, unique = set(names), Counter[str](), []
-    for name in names:
-        seen[name] += 1
-        new = name
-        while seen[name] > 1 and new in taken:
-            new = f"{name} ({seen[name]})"
-            seen[name] += new in taken
-        taken.add(new)
-        unique.append(new)
+    unique = names.tolist()
+    taken, copies = set(unique), Counter[str]()
+    for position in np.flatnonzero(names.duplicated()).tolist():
+        name = unique[position]
+        while unique[position] in taken:
+            copies[name] += 1
+            unique[position] = f"{name} ({copies[name] + 1})"
+        taken.add(unique[position])
     return pd.Index(unique, name=names.name, dtype=str)
 
 
@@ -53,7 +61,9 @@ def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         raise InputError(f"The table has {table.shape[0]} samples and {table.shape[1]} features; it needs both.")
     ids, names = _unique_ids(table.index, "table"), _numbered(text_labels(table.columns))
-    for position in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes.tolist()]):
+    dtypes = table.dtypes.tolist()
+    all_floats = set(dtypes) == {np.dtype(float)}
+    for position in () if all_floats else np.flatnonzero([dtype.kind not in "fiub" for dtype in dtypes]):
         column = table.iloc[:, position].astype(object)
         bad = (pd.to_numeric(column, errors="coerce").isna() & column.notna()).to_numpy()
         if bad.any():
@@ -61,7 +71,7 @@ def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
                 f'Feature "{names[position]}" holds "{column[bad].iloc[0]}" for sample "{ids[bad][0]}", which is '
                 "not a number. Move columns that describe samples to the sample sheet."
             )
-    values = table.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    values = table.to_numpy(copy=True) if all_floats else table.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(
@@ -81,6 +91,8 @@ def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFr
             f"The sample sheet repeats the columns {listed(samples.columns[samples.columns.duplicated()])}. "
             "Rename or remove one of each."
         )
+    if samples.index.equals(ids):
+        return samples.set_axis(ids), []
     samples = _indexed_by_id(samples, ids)
     samples = samples.set_axis(_unique_ids(samples.index, "sample sheet"))
     notes = []
@@ -114,6 +126,8 @@ def join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Ind
     if features is None:
         return pd.DataFrame(index=unique)
     given = text_labels(features.index)
+    if given.equals(names):
+        return features.set_axis(unique)
     if set(given.tolist()).isdisjoint(names.tolist()):
         raise InputError(
             f"No name in the feature sheet ({listed(given, 3)}) matches one in the table ({listed(names, 3)})."

@@ -31,11 +31,12 @@ def check_declared_scale(scale: str, values: Array) -> None:
         raise InputError(f'The values reach {largest:g}, so they cannot be on the {scale} scale. Declare "raw".')
 
 
-def judge_scale(values: Array) -> tuple[str, str]:
-    """The scale of samples × features, "raw" or "unknown", and the reason as the start of a sentence."""
-    few = values[:: 1 + len(values) // 10]
+def judge_scale(values: Array, rows: Array) -> tuple[str, str]:
+    """The scale of these rows of samples × features, "raw" or "unknown", and the reason as the start of a sentence."""
+    few = values[rows[:: 1 + len(rows) // 10]]
     if not (few < 0).any() and np.mean(few > 1000) > 0.5:  # plain from a few rows, which saves copying the table
         return "raw", TOO_LARGE_FOR_LOGS
+    values = values[rows]
     if is_centred(values):
         return "unknown", "The values lie on both sides of zero, so they were logged or centred already"
     values = np.where(values == 0, np.nan, values)
@@ -104,8 +105,7 @@ def is_centred(values: Array) -> bool:
 
 def zeros_are_values(values: Array, scale: str) -> bool:
     """Whether the zeros of a table lie among its other values, as in logs that were centred, and so are not gaps."""
-    zeros = (values == 0).sum(axis=0)
-    if scale == "raw" or not zeros.any():
+    if scale == "raw" or not (zeros := (values == 0).sum(axis=0)).any():
         return False
     negative, present = (values < 0).sum(axis=0), (np.abs(values) > 0).sum(axis=0)
     return is_centred(values) or bool(zeros[negative > 0.15 * present].sum() > 0.8 * zeros.sum())

@@ -23,6 +23,7 @@ _ROLE_VALUE = {
 _ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
 # "Standard" is also a diet and a treatment, so it counts only in a column that can be about nothing else.
 _ONLY_ABOUT_ROLES, _STANDARD = r"(sample|injection)?role|(sample|injection)type", r"(calibration)?standards?"
+_NOT_PLAIN = re.compile(r"[\W_]+")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
 BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
@@ -31,7 +32,7 @@ RUN_ORDER_NAMES = r"(injection|inject|inj|run|acquisition|analysis|analytical)(o
 
 def plain(text: object) -> str:
     """Lower-case letters and digits only, for matching names however they were typed."""
-    return re.sub(r"[\W_]+", "", str(text)).lower()
+    return _NOT_PLAIN.sub("", str(text)).lower()
 
 
 def name_words(name: object) -> list[str]:
@@ -67,7 +68,7 @@ def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, pur
     if isinstance(given, str):
         return str(require_column(samples, given, purpose).name)
     found = [name for name in samples.columns if re.fullmatch(names, plain(name))]
-    if len(samples[found].T.drop_duplicates()) > 1:
+    if len(found) > 1 and len({tuple(map(level_text, samples[name].tolist())) for name in found}) > 1:
         raise InputError(f"The columns {listed(found)} could each be the {purpose}. Name one with {purpose}=.")
     return found[0] if found else None
 
@@ -75,10 +76,10 @@ def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, pur
 def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections | None) -> pd.Series:
     """Each injection's role: "sample", "qc", "blank" or "standard". What the user names replaces recognition."""
     given = {role: None if named is True else named for role, named in (("qc", qc), ("blank", blanks))}
-    roles = pd.Series("sample", index=samples.index, name="role", dtype=object)
+    roles = np.full(len(samples), "sample", dtype=object)
     for name, column in samples.items():
         if re.fullmatch(_ONLY_ABOUT_ROLES, plain(name)):
-            roles[[re.fullmatch(_STANDARD, plain(value)) is not None for value in column]] = "standard"
+            roles[_says(column, _STANDARD)] = "standard"
     for role, named in given.items():
         if named is None:
             roles[_recognised(samples, role)] = role
@@ -87,7 +88,13 @@ def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections 
         raise InputError(f"{listed(samples.index[both])} cannot be both QC and blank.")
     for role, mask in chosen.items():
         roles[mask] = role
-    return roles
+    return pd.Series(roles, samples.index, name="role", dtype=object)
+
+
+def _says(column: pd.Series, pattern: str) -> np.ndarray:
+    """A mask of the cells that match a pattern in plain spelling."""
+    codes, levels = pd.factorize(np.array(list(map(str, column.tolist())), dtype=object))
+    return np.array([re.fullmatch(pattern, plain(level)) is not None for level in levels], dtype=bool)[codes]
 
 
 def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
@@ -103,7 +110,7 @@ def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
             continue
         about_roles = ROLE_COLUMN.search(plain(name)) is not None
         pattern = f"{_ROLE_VALUE[role]}|{_ROLE_WORD[role]}" if about_roles else _ROLE_VALUE[role]
-        marked = np.array([re.fullmatch(pattern, plain(value)) is not None for value in column], dtype=bool)
+        marked = _says(column, pattern)
         if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
             found |= marked
     return found

@@ -82,7 +82,7 @@ class Study:
         self.roles = sheet.find_roles(self.samples, qc, blanks)
         values = self.intensities.to_numpy()
         if intensity_scale is None:
-            intensity_scale, self.scale_reason = judge_scale(_typical_rows(values, self.roles))
+            intensity_scale, self.scale_reason = judge_scale(values, _typical_rows(self.roles))
         else:
             check_declared_scale(intensity_scale, values)
         self.intensity_scale = intensity_scale
@@ -94,7 +94,7 @@ class Study:
         self.source = dict(source or {})
         for note in doubts:
             warnings.warn(note, MetabostatWarning, stacklevel=2)
-        repeated = names[names.duplicated()].unique()
+        repeated = [] if names.equals(self.intensities.columns) else names[names.duplicated()].unique()
         renamed = [f'Repeated feature names were numbered " (2)", " (3)" and so on: {listed(repeated)}.']
         self.notes = (*notes, *doubts, *(renamed if len(repeated) else ()))
 
@@ -176,7 +176,7 @@ def require_study(study: object) -> None:
 
 def _doubt_blanks(study: Study) -> list[str]:
     """Untreated animals are often called the "blank" group, and their samples are as full as any."""
-    blank, sample = study.roles == "blank", study.roles == "sample"
+    blank, sample = (study.roles.to_numpy() == role for role in ("blank", "sample"))
     if blank.sum() < 3 or not sample.any():
         return []
     values = study.intensities.iloc[:, :: 1 + study.intensities.shape[1] // 1000].fillna(0)
@@ -186,14 +186,14 @@ def _doubt_blanks(study: Study) -> list[str]:
     if not (as_full and (in_blanks >= in_samples)[seen].mean() >= 0.25):
         return []
     return [
-        f"{listed(blank.index[blank])} are labelled as blanks and take no part in analyses, but they hold as much "
+        f"{listed(study.roles.index[blank])} are labelled as blanks and take no part in analyses, but they hold as much "
         "signal as samples. If they are a group of the study, read it with blanks=[] (--blanks none)."
     ]
 
 
-def _typical_rows(values: Array, roles: pd.Series) -> Array:
-    """The biological samples, or enough of them, taken by ID so that their order cannot matter."""
-    rows = roles.index.argsort()
-    if (roles == "sample").any():
-        rows = rows[(roles == "sample").to_numpy()[rows]]
-    return values[rows[:: 1 + len(rows) // _MOST_ROWS_JUDGED]]
+def _typical_rows(roles: pd.Series) -> Array:
+    """The positions of the biological samples, or of enough of them, taken by ID so that their order cannot matter."""
+    rows, is_sample = roles.index.argsort(), roles.to_numpy() == "sample"
+    if is_sample.any():
+        rows = rows[is_sample[rows]]
+    return rows[:: 1 + len(rows) // _MOST_ROWS_JUDGED]

@@ -49,7 +49,8 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _SIMPLE_NUMBER = r"^-?\d+([.,]\d+)?([eE][-+]?\d+)?$"
-_PLAIN_NAME = r"^[A-Za-z][^<#]*\d"  # such as M123T45: neither a number nor a word for a gap
+# Most names at a glance, such as M123T45, 2-oxoglutarate and choline. No number or word for a gap is built so.
+_PLAIN_NAME = r"^[A-Za-z][^<#≤]*\d|^\d.*[A-DF-Za-df-z]|[hjkpxzHJKPXZ]|[a-z]{2}(ine|ate|ose|id|ol)"
 _TYPOGRAPHY = str.maketrans("−\xa0\u202f\u2009'’．", "-     .")
 
 
@@ -82,6 +83,8 @@ def parse(texts: Sequence[str] | np.ndarray | pa.Array, gaps: Collection[str] = 
     cells = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
     kinds, values = np.zeros(len(cells), dtype=np.uint8), np.full(len(cells), np.nan)
     simple = _matching(cells, _SIMPLE_NUMBER)
+    if simple.all():
+        return _parse_simple(cells)
     if simple.any():
         kinds[simple], values[simple] = _parse_simple(cells.filter(simple))
     rest = np.flatnonzero(~simple)
@@ -104,7 +107,7 @@ def _parse_simple(cells: pa.Array) -> Cells:
     """Numbers without thousands marks or spaces, which are nearly all of a table."""
     comma = pc.find_substring(cells, ",").to_numpy()
     pointed = pc.replace_substring(cells, ",", ".") if (comma >= 0).any() else cells
-    values, mark = pointed.cast(pa.float64()).to_numpy(), pc.find_substring(pointed, ".").to_numpy()
+    values, mark = np.array(pointed.cast(pa.float64())), pc.find_substring(pointed, ".").to_numpy()
     kinds = np.full(len(cells), Kind.INTEGER, dtype=np.uint8)
     kinds[(mark >= 0) | (np.abs(values) < 1) & (values != 0)] = Kind.POINT
     kinds[comma >= 0] = Kind.COMMA

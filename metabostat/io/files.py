@@ -27,7 +27,8 @@ MAX_CELLS = 200_000_000
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DELIMITERS = ["\t", ";", ",", "|"]
 _OPENING, _BLOCK = 4000, 1 << 22
-_WIDEST_FOR_ARROW = 20_000  # it spends as long on a column as on 300 cells
+_WIDEST_FOR_ARROW = 10_000  # in each batch, it spends as long on a column as on 300 cells
+_BATCH_PER_COLUMN, _SMALLEST_BATCH, _LARGEST_BATCH = 5000, 1 << 20, 1 << 24  # bytes
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
@@ -161,20 +162,26 @@ class TextFile(TableFile):
         if len(as_numbers) > _WIDEST_FOR_ARROW or not self.quoted or not self.delimiter.isascii():
             raise IrregularError
         types = {str(column): pa.float64() if number else pa.string() for column, number in enumerate(as_numbers)}
+        size = min(max(_BATCH_PER_COLUMN * len(types), _SMALLEST_BATCH), _LARGEST_BATCH)
         reading = pyarrow.csv.ReadOptions(
             column_names=list(types),
             skip_rows=first_line - 1,
-            block_size=max(1 << 20, 10_000 * len(types)),
+            block_size=2 * size,
             encoding="utf8" if self.encoding == "ascii" else self.encoding,
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False)
         converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=["", "NA"])
+        ends_lines_in_one_byte = ",\n".encode(self.encoding).endswith(b",\n")
         with open_bytes(self.path) as file:
-            try:
-                yield from pyarrow.csv.open_csv(file, reading, parsing, converting)
-            except (pa.ArrowInvalid, UnicodeError):
-                raise IrregularError from None
+            # Arrow's own streaming would hold 32 batches of text at once.
+            while lines := file.read(size if ends_lines_in_one_byte else -1) + file.readline():
+                try:
+                    table = pyarrow.csv.read_csv(pa.py_buffer(lines), reading, parsing, converting)
+                except (pa.ArrowInvalid, UnicodeError):
+                    raise IrregularError from None
+                reading.skip_rows = 0
+                yield from table.to_batches()
 
     @cached_property
     def _is_too_large(self) -> bool:

@@ -35,6 +35,7 @@ class Grid:
 
     def __init__(self, file: TableFile, options: Options, notes: Notes, gaps: Collection[str] = ()) -> None:
         self.file, self.name, self.options, self.notes = file, file.name, options, notes
+        self._tidied: dict[int, pa.Array] = {}
         self._gaps = {*gaps, *map(tidy, options.missing or ())}
 
     def with_gaps(self, *words: str) -> "Grid":
@@ -112,7 +113,7 @@ class Grid:
         unkept = []
         for at, column in enumerate(wanted):
             if column in self._scan.text:
-                block[below, at] = _tidied(self._scan.text[column].take(rows[below]))
+                block[below, at] = self._kept_text(column).take(rows[below]).to_numpy(zero_copy_only=False)
             elif column < self.kinds.shape[1]:
                 unkept.append(at)
         if unkept:
@@ -120,6 +121,11 @@ class Grid:
                 rows[below], [wanted[at] for at in unkept]
             )
         return block
+
+    def _kept_text(self, column: int) -> pa.Array:
+        if column not in self._tidied:
+            self._tidied[column] = _tidied(self._scan.text[column])
+        return self._tidied[column]
 
     def _read_again(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
         lines = self.lines[rows].tolist()
@@ -220,8 +226,8 @@ def _picked(cells: list[str], columns: list[int]) -> list[str]:
     return [tidy(cells[column]) if column < len(cells) else "" for column in columns]
 
 
-def _tidied(cells: pa.Array) -> np.ndarray:
+def _tidied(cells: pa.Array) -> pa.Array:
     if not pc.any(pc.match_substring_regex(cells, "[^ -~]|^ | $|  ")).as_py():
-        return cells.to_numpy(zero_copy_only=False)
+        return cells
     distinct = cells.dictionary_encode()
-    return np.array(list(map(tidy, distinct.dictionary.to_pylist())), dtype=object)[distinct.indices.to_numpy()]
+    return pa.array(map(tidy, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)

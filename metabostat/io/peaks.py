@@ -94,9 +94,10 @@ def with_polarity(features: pd.DataFrame, stated: str) -> pd.DataFrame:
 
     modes = [pd.Series(stated, features.index)] if stated else []
     for column in [*columns(_MODE_COLUMN), *modes, *columns(_ADDUCT_COLUMN)]:
-        signs = {label: _polarity(str(label)) for label in column.dropna().unique()}
-        if any(signs.values()):
-            return features.assign(polarity=column.astype(object).map(signs).infer_objects().array)
+        codes, labels = pd.factorize(column)
+        signs = [_polarity(str(label)) for label in labels.tolist()]
+        if any(signs):
+            return features.assign(polarity=pd.Series(signs).array.take(codes, allow_fill=True))
     return features
 
 

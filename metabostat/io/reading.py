@@ -101,6 +101,7 @@ def read(
     peaks, origin = _read_peaks(source, format, {"samples": samples, "features": features})
     sample_sheet = join_samples(peaks.samples, source.sheets.get("samples"), notes)
     feature_sheet = with_standard_columns(join_features(peaks.features, source.sheets.get("features"), notes))
+    del source  # it holds every cell of the file, and Study is about to copy the intensities
     if tidy and not peaks.is_tidy:
         sample_sheet, feature_sheet = tidy_sheet(sample_sheet, notes), with_polarity(feature_sheet, peaks.polarity)
     given = {name: arguments[name] for name in ("intensity_scale", "zeros", "qc", "blanks", "batch", "run_order")}
@@ -156,12 +157,16 @@ def _read_peaks(
 
 def _unclaimed_controls(study: Study, given: dict[str, object]) -> tuple[str, ...]:
     """Notes on samples whose IDs say QC or blank although nothing else does."""
-    ids = study.roles.index[study.roles == "sample"]
+    ids = study.roles.index[study.roles.to_numpy() == "sample"].tolist()
     return tuple(
         f"{listed(alike, 3)} count as study samples. If they are not, name them with {option}=."
         for option, word in (("qc", "qc"), ("blanks", "blank"))
-        if given[option] is None and len(alike := ids[ids.str.contains(f"(?i)(?:^|[^a-z]){word}(?:$|[^a-z])")])
+        if given[option] is None and (alike := _with_word(ids, word))
     )
+
+
+def _with_word(names: list[str], word: str) -> list[str]:
+    return [name for name in names if word in name.lower() and re.search(f"(?i)(?<![a-z]){word}(?![a-z])", name)]
 
 
 def _absolute(path: object) -> Path:

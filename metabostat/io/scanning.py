@@ -1,6 +1,6 @@
 """One pass over a file, for the kind and number of every cell."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -15,6 +15,7 @@ from metabostat.io.vocabulary import stem
 
 _LEADING = 16
 _CHUNK = 100_000
+_FIRST_CELLS = 1 << 22  # room that costs nothing until it is filled, and is filled faster than room that grows
 _AS_ARROW_READS = [Kind.GAP, Kind.EMPTY, Kind.INTEGER, Kind.POINT, Kind.POINT_OR_GROUP]
 
 
@@ -52,10 +53,11 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     if is_safe and len(top) > 3:
         as_numbers = numeric[: len(top[-1][1])]
         kept = np.flatnonzero(~as_numbers).tolist()
+        kept_as_words = {at: Kind.TEXT in last.kinds[:, at] for at in kept}
         with suppress(IrregularError):
             batches = file.batches(top[-1][0], as_numbers.tolist())
             opening.text = _text_columns(top, kept)
-            return _stacked(chain([opening], _scan_batches(batches, top[-1][0], gaps, kept)), kept)
+            return _stacked(chain([opening], _scan_batches(batches, top[-1][0], gaps, kept_as_words)), kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
     return _stacked((_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))), kept)
 
@@ -93,7 +95,7 @@ def _text_columns(rows: Sequence[Row], columns: Iterable[int]) -> dict[int, pa.A
 
 
 def _scan_batches(
-    batches: Iterator[pa.RecordBatch], line: int, gaps: Collection[str], kept: list[int]
+    batches: Iterator[pa.RecordBatch], line: int, gaps: Collection[str], kept: Mapping[int, bool]
 ) -> Iterator[Scan]:
     """The rows after the one on this line, with which the batches start."""
     for number, batch in enumerate(batches):
@@ -102,44 +104,57 @@ def _scan_batches(
             line += len(rows)
 
 
-def _scan_batch(batch: pa.RecordBatch, first_line: int, gaps: Collection[str], kept: list[int]) -> Scan:
-    text = {at: batch.column(at) for at in kept}
-    numbers, parsed = {}, {}
+def _scan_batch(batch: pa.RecordBatch, first_line: int, gaps: Collection[str], kept: Mapping[int, bool]) -> Scan:
+    """`kept` has the columns that were read as text, and whether each starts with words."""
+    text, parsed = {at: batch.column(at) for at in kept}, {}
     for at, cells in text.items():
-        try:
-            numbers[at] = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
-        except pa.ArrowInvalid:
+        if kept[at] or (numbers := _as_floats(cells)) is None:
             # Only the slower reader places and checks cells that span lines or hold quotation marks.
-            if any(mark in cells.buffers()[2].to_pybytes() for mark in (b'"', b"\n", b"\r")):
-                raise IrregularError from None
+            characters = cells.buffers()[2].to_pybytes()
+            if any(mark in characters for mark in (b'"', b"\n", b"\r")):
+                raise IrregularError
             parsed[at] = parse(cells, gaps)
-            numbers[at] = pa.array(parsed[at].values)
-    columns = [numbers.get(at, column) for at, column in enumerate(batch.columns)]
-    schema = pa.schema([pa.field("", pa.float64())] * len(columns))
-    values = pa.RecordBatch.from_arrays(columns, schema=schema).to_tensor(null_to_nan=True).to_numpy()
+            numbers = pa.array(parsed[at].values)
+        batch = batch.set_column(at, "", numbers)
+    values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
     kinds = ~np.isnan(values) * np.uint8(Kind.INTEGER) + (values > np.floor(values))  # POINT follows INTEGER
     for at, cells in parsed.items():
         kinds[:, at] = cells.kinds
-    return Scan(first_line + np.arange(len(values)), np.full(len(values), len(columns)), kinds, values, text)
+    return Scan(first_line + np.arange(len(values)), np.full(len(values), batch.num_columns), kinds, values, text)
+
+
+def _as_floats(cells: pa.Array) -> pa.Array | None:
+    try:
+        return pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
 
 
 def _stacked(parts: Iterable[Scan], kept: list[int]) -> Scan:
     """The parts' rows that are not empty. The whole grows in place, so that the table is never held twice."""
     kinds, values = np.zeros((0, 0), dtype=np.uint8), np.zeros((0, 0))
     lines, lengths, texts = [], [], []
+    end = 0
     for part in parts:
-        filled, start, width = part.kinds.any(axis=1), len(kinds), part.kinds.shape[1]
+        filled, start, width = part.kinds.any(axis=1), end, part.kinds.shape[1]
+        end += np.count_nonzero(filled)
         if width > kinds.shape[1]:
-            margins = (0, 0), (0, width - kinds.shape[1])
-            kinds, values = np.pad(kinds, margins).copy(), np.pad(values, margins, constant_values=np.nan).copy()
-        for whole in (kinds, values):
-            whole.resize((start + filled.sum(), whole.shape[1]), refcheck=False)
+            kinds, values = _widened(kinds[:start], width, Kind.EMPTY), _widened(values[:start], width, np.nan)
+        if end > len(kinds):
+            for whole in (kinds, values):
+                whole.resize((end, whole.shape[1]), refcheck=False)
         rows = slice(None) if filled.all() else filled
-        kinds[start:, :width], values[start:, :width] = part.kinds[rows], part.values[rows]
-        values[start:, width:] = np.nan
+        kinds[start:end, :width], values[start:end, :width] = part.kinds[rows], part.values[rows]
+        kinds[start:end, width:], values[start:end, width:] = Kind.EMPTY, np.nan
         lines.append(part.lines[rows])
         lengths.append(part.lengths[rows])
         texts.append({at: cells if filled.all() else cells.filter(filled) for at, cells in part.text.items()})
-    pa.default_memory_pool().release_unused()
     text = {at: pa.concat_arrays([each[at] for each in texts]) for at in kept}
-    return Scan(np.concatenate(lines), np.concatenate(lengths), kinds, values, text)
+    return Scan(np.concatenate(lines), np.concatenate(lengths), kinds[:end], values[:end], text)
+
+
+def _widened(block: np.ndarray, width: int, filler: float) -> np.ndarray:
+    """The block with more columns, and room for more rows."""
+    wider = np.empty((max(len(block), _FIRST_CELLS // width), width), dtype=block.dtype)
+    wider[: len(block), : block.shape[1]], wider[: len(block), block.shape[1] :] = block, filler
+    return wider

@@ -1,6 +1,7 @@
 """The names that people give to columns, samples and features. Patterns match the plain spelling of a name."""
 
 import re
+from collections.abc import Sequence
 
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, name_words, plain
 
@@ -108,6 +109,11 @@ def is_named(name: str, pattern: str) -> bool:
         return False
     bare = re.sub(r"\s*[(\[][^\d]*2?[)\]]$", "", name)
     return bare not in (name, "") and re.fullmatch(pattern, plain(bare)) is not None
+
+
+def plain_spellings(names: Sequence[str]) -> list[str]:
+    """`plain` of many names at once."""
+    return re.sub(r"[^\w\0]+", "", "\0".join(names).replace("_", "")).lower().split("\0")[: len(names)]
 
 
 def mentions_sample_fact(name: str) -> bool:

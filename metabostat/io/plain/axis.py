@@ -8,9 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.sheet import plain
 from metabostat.io.grid import Grid
-from metabostat.io.vocabulary import is_named
+from metabostat.io.vocabulary import is_named, plain_spellings
 
 _GLIMPSE = 100
 
@@ -70,14 +69,26 @@ class Axis:
     def where(self, test: Callable[[str], object], among: np.ndarray | None = None) -> np.ndarray:
         """A mask of the names that pass a test. One name stands for its family; `among` saves trying them all."""
         lines = np.arange(len(self.names)) if among is None else np.flatnonzero(among)
-        member = np.full(self.family.max(initial=0) + 1, -1)
+        member = np.full(len(self._first_of_family), -1)
         member[self.family[lines[::-1]]] = lines[::-1]
-        passed = np.array([at >= 0 and bool(test(self.names[at])) for at in member.tolist()])
+        passed = member >= 0
+        passed[passed] = [bool(test(self.names[at])) for at in member[passed].tolist()]
         return passed[self.family] if among is None else passed[self.family] & among
 
     def named(self, pattern: str) -> np.ndarray:
         """A mask of the names that match a pattern in plain spelling."""
-        return self.where(lambda name: is_named(name, pattern) and plain(name))
+        matches = re.compile(pattern).fullmatch
+        passed = [
+            spelling and (is_named(name, pattern) if name.endswith((")", "]")) else matches(spelling))
+            for name, spelling in self._first_of_family
+        ]
+        return np.array(passed, dtype=bool)[self.family]
+
+    @cached_property
+    def _first_of_family(self) -> list[tuple[str, str]]:
+        """The name that stands for each family, and its plain spelling."""
+        names = [self.names[at] for at in np.unique(self.family, return_index=True)[1].tolist()]
+        return list(zip(names, plain_spellings(names), strict=True))
 
     def among(self, names: Collection[str]) -> np.ndarray:
         wanted = set(names)

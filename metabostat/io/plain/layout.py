@@ -55,15 +55,15 @@ def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool |
     table = layout.table
     if table.grid.options.orientation is not None:
         return table.grid.options.orientation == "samples_in_rows"
-    header = [table.names[column] for column in table.columns]
+    header = [table.names[column] for column in table.columns.tolist()]
     if (known := orientation.by_sheet(sheet, header, layout.labels)) is not None:
         return known
     if usually is not None:
         return usually
-    texts = [column for column in table.columns[layout.text_columns] if column in layout.labels]
-    varied = [column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels)]
+    texts = (column for column in table.columns[layout.text_columns] if column in layout.labels)
+    varied = (column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels))
     first = int(table.columns[0])
-    column = varied[0] if varied and words.is_named(table.names[first], words.ROW_NUMBER) else first
+    column = next(varied, first) if words.is_named(table.names[first], words.ROW_NUMBER) else first
     if table.grid.options.id_column is not None:
         column = table.names.index(table.grid.options.id_column)
     side = layout.labels[column].tolist()
@@ -72,15 +72,15 @@ def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool |
         and words.is_named(table.names[column], "samples?")
         and not words.is_named(side[0], "|units?")
     )
-    others = [table.names[other] for other in table.columns if other != column]
+    others = [table.names[other] for other in table.columns[table.columns != column].tolist()]
     score = orientation.by_names(table.names[column], others, side, label_row)
     score += any(words.is_named(name, "class|label") for name in others[:3]) and not label_row
 
-    columns = np.setdiff1d(table.columns[~layout.text_columns], [first, column])
+    columns = table.columns[~layout.text_columns & (table.columns != first) & (table.columns != column)]
     if abs(score) <= 3:
         spread = orientation.by_spread(table.grid, table.rows[~layout.text_rows][:100], columns[:100])
         score += spread if spread * score >= 0 else 2 * spread  # a contradiction counts double
-    return orientation.decide(table.grid, [table.names[c] for c in columns], side, score)
+    return orientation.decide(table.grid, [table.names[c] for c in columns.tolist()], side, score)
 
 
 def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -> int | None:
@@ -101,7 +101,7 @@ def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -
     def named(column: int, pattern: str) -> bool:
         return words.is_named(table.names[column], pattern)
 
-    unique = [column for column in labels if labels[column].is_unique and labels[column].all()]
+    unique = [column for column, cells in labels.items() if len(set(cells.tolist()) - {""}) == len(cells)]
     facts = f"{words.ONLY_SAMPLES}|class|label" if in_rows else words.ONLY_FEATURES
     names = [column for column in labels if column in text and not named(column, facts)]
     choices: list[Sequence[int]] = [
