@@ -31,5 +31,9 @@ from_experiment <- function(experiment, assay) {
     features = plain_columns(SummarizedExperiment::rowData(experiment), rownames(values))
   )
   settings <- S4Vectors::metadata(experiment)$metabostat
-  if (is.null(settings)) parts else structure(c(parts, settings), class = "metabostat_study")
+  if (is.null(settings)) return(parts)
+  # An assay that was added in R may be on another scale.
+  name <- if (is.numeric(assay)) SummarizedExperiment::assayNames(experiment)[assay] else assay
+  if (!identical(name, "intensities")) settings$intensity_scale <- NULL
+  structure(c(parts, settings), class = "metabostat_study")
 }

@@ -186,8 +186,8 @@ def _doubt_blanks(study: Study) -> list[str]:
     if not (as_full and (in_blanks >= in_samples)[seen].mean() >= 0.25):
         return []
     return [
-        f"{listed(study.roles.index[blank])} are labelled as blanks and take no part in analyses, but they hold as much "
-        "signal as samples. If they are a group of the study, read it with blanks=[] (--blanks none)."
+        f"{listed(study.roles.index[blank])} are labelled as blanks and take no part in analyses, but they hold as "
+        "much signal as samples. If they are a group of the study, read it with blanks=[] (--blanks none)."
     ]
 
 

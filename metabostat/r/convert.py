@@ -311,21 +311,25 @@ def _frame(node: Node) -> pd.DataFrame:
 
 
 def _study(parts: dict[str, Any]) -> Study:
-    table, roles = parts.get("intensities"), parts.get("roles", pd.Series())
+    table = parts.get("intensities")
     if not isinstance(table, pd.DataFrame):
         raise InputError("The study from R has lost the row and column names of its intensities. Keep the dimnames.")
     samples = parts.get("samples")
     if samples is not None and (kept := samples.index.isin(table.index)).any():
         samples, table = samples[kept], table.rename_axis(samples.index.name)
-    roles = roles[roles.index.isin(table.index)]
-    return Study(
-        table,
-        samples,
-        parts.get("features"),
-        intensity_scale=parts.get("intensity_scale"),
-        zeros="measured",  # every gap is already NA
-        qc=list(roles.index[roles == "qc"]),
-        blanks=list(roles.index[roles == "blank"]),
-        batch=parts.get("batch") or False,
-        run_order=parts.get("run_order") or False,
-    )
+    return Study(table, samples, parts.get("features"), **study_settings(parts, table.index))
+
+
+def study_settings(parts: dict[str, Any], ids: pd.Index) -> dict[str, Any]:
+    """The arguments of `Study` that went to R with it. Roles are found anew if R has renamed or added samples."""
+    settings = {
+        "intensity_scale": parts.get("intensity_scale"),
+        "zeros": "measured",  # every gap is already NA
+        "batch": parts.get("batch") or False,
+        "run_order": parts.get("run_order") or False,
+    }
+    roles = parts.get("roles", pd.Series())
+    if ids.isin(roles.index).all():
+        roles = roles[roles.index.isin(ids)]
+        settings |= {"qc": list(roles.index[roles == "qc"]), "blanks": list(roles.index[roles == "blank"])}
+    return settings

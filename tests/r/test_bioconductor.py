@@ -18,6 +18,25 @@ def test_a_study_survives_the_round_trip_and_the_reader_agrees(tmp_path):
         assert back.features["mz"].tolist() == study.features["mz"].tolist()
 
 
+@pytest.mark.summarized_experiment
+def test_what_was_declared_comes_back_but_no_scale_for_an_assay_from_r(tmp_path):
+    sheet = pd.DataFrame({"day": [1, 1, 2, 2], "batch": "B", "group": ["a", "A", "QC", "b"]}, list("wxyz"))
+    values = pd.DataFrame({"f": [0, 1.5, 2, None], "g": [3, 4, 5, 6]}, sheet.index)
+    study = ms.Study(values, sheet, intensity_scale="log2", zeros="measured", qc=["w"], blanks=["z"], batch="day")
+    ms.r.write_rds(experiment := ms.r.to_summarized_experiment(study), path := tmp_path / "experiment.rds")
+    for back in (ms.r.from_summarized_experiment(experiment), ms.read(path)):
+        assert (back.intensity_scale, back.batch, back.run_order) == ("log2", "day", None)
+        assert back.roles.tolist() == ["qc", "sample", "sample", "blank"]
+        assert back.samples["group"].tolist() == ["a", "A", "QC", "b"]
+        pd.testing.assert_frame_equal(back.observed, values, check_dtype=False)
+    (script := tmp_path / "areas.R").write_text(
+        "add <- function(x) { SummarizedExperiment::assay(x, 'areas') <- 1e4 * 2^SummarizedExperiment::assay(x); x }"
+    )
+    ms.r.write_rds(added := ms.r.source(script).add(experiment), path)
+    for back in (ms.r.from_summarized_experiment(added, 2), ms.read(path, measured="areas")):
+        assert (back.intensity_scale, back.roles["w"]) == ("raw", "qc")
+
+
 @pytest.mark.r
 def test_without_the_package_its_source_is_named():
     if not ms.r.available("SummarizedExperiment"):

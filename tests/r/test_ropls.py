@@ -37,7 +37,9 @@ def assert_same_attributes(theirs, ours):
     assert vars(theirs).keys() - vars(ours).keys() == {"r_object_"}
     assert (theirs.engine_, ours.engine_) == ("r", "native")
     for name, expected in vars(ours).items():
-        if isinstance(expected, pd.Series | pd.DataFrame):
+        if isinstance(expected, pd.Series) and not pd.api.types.is_numeric_dtype(expected):
+            pd.testing.assert_series_equal(getattr(theirs, name), expected)
+        elif isinstance(expected, pd.Series | pd.DataFrame):
             assert all(a.equals(b) for a, b in zip(getattr(theirs, name).axes, expected.axes, strict=True)), name
             assert not expected.size or difference(getattr(theirs, name), expected) < 1e-8, name
         elif isinstance(expected, float | int):

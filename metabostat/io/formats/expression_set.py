@@ -1,6 +1,6 @@
 """Bioconductor's ExpressionSet, or a class that extends it, in an .rds or .rda file."""
 
-from metabostat.io.layouts.r_containers import from_container, slot
+from metabostat.io.layouts.r_containers import choose_assay, from_container, slot
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Location, Source
 
@@ -15,4 +15,6 @@ def read(path: Location) -> Peaks:
     source = Source.of(path)
     container = source.object(source.objects_with(*_SLOTS))
     assays = dict(sorted((container["assayData"] or {}).items(), key=lambda item: (item[0] != "exprs", item[0])))
-    return from_container(source, assays, slot(container, "phenoData", "data"), slot(container, "featureData", "data"))
+    samples, features = (slot(container, side, "data") for side in ("phenoData", "featureData"))
+    assay = choose_assay(source, assays)
+    return from_container(source, assay, assays[assay], samples, features)

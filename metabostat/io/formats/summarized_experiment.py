@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.io.layouts.r_containers import as_labels, from_container, slot
+from metabostat.io.layouts.r_containers import as_labels, choose_assay, from_container, slot
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Location, Source
+from metabostat.r.convert import study_settings
 
 _SLOTS = ("assays", "colData")
+_OF_ONE_ASSAY = ("intensity_scale", "zeros")  # an assay that was added in R may be on another scale
 
 
 def recognises(path: Location) -> bool:
@@ -30,7 +32,16 @@ def read(path: Location) -> Peaks:
         (n for where in ((), ("ranges",), ("partitioning",)) if (n := slot(holder, *where, "NAMES")) is not None), None
     )
     samples = _frame(experiment["colData"], slot(experiment, "colData", "rownames"))
-    return from_container(source, assays, samples, _frame(slot(holder, "elementMetadata"), names))
+    assay = choose_assay(source, assays)
+    peaks = from_container(source, assay, assays[assay], samples, _frame(slot(holder, "elementMetadata"), names))
+    if stored := slot(experiment, "metadata", "metabostat"):
+        peaks.is_tidy = True
+        peaks.settings |= {
+            name: value
+            for name, value in study_settings(stored, peaks.samples.index).items()
+            if assay == "intensities" or name not in _OF_ONE_ASSAY
+        }
+    return peaks
 
 
 def _frame(frame: Any, names: Any) -> pd.DataFrame:

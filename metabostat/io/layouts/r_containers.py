@@ -23,17 +23,22 @@ def as_labels(names: Any) -> list[str] | None:
     return None if names is None else list(map(str, np.atleast_1d(names)))
 
 
-def from_container(source: Source, assays: Mapping[str, Any], samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
-    """The first assay of intensities, or the one in `measured=`. A side without row names takes the matrix's."""
+def choose_assay(source: Source, assays: Mapping[str, Any]) -> str:
+    """The first assay of intensities, or the one in `measured=`."""
     asked = source.options.measured or sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background"))
     if not asked or asked[0] not in assays:
         raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
-    name, matrix = asked[0], assays[asked[0]]
+    name = asked[0]
     if others := [other for other in assays if other != name]:
         source.notes.add(
             f'The assay "{name}" was read, not {listed(others)}. For another, give measured=.',
             doubt=not source.options.measured,
         )
+    return name
+
+
+def from_container(source: Source, name: str, matrix: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
+    """One assay with its two sides. A side without row names takes the matrix's."""
     if not isinstance(matrix, pd.DataFrame | np.ndarray) or matrix.ndim != 2:
         raise InputError(
             f'The assay "{name}" of {source.path.name} is no ordinary matrix. Save it after as.matrix() in R.'
