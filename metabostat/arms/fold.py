@@ -84,7 +84,7 @@ class Fold:
         train = np.flatnonzero(~split.held)
         rows = np.append(train, np.flatnonzero(split.held))
         inner = None if split.inner is None else split.inner[train]
-        return Fold(data, data.X[rows], rows, split.y[:, train], inner, split.select, split.classify)
+        return Fold(data, data.X[rows], rows, split.y.take(train, axis=1), inner, split.select, split.classify)
 
     @property
     def n_train(self) -> int:
@@ -110,7 +110,7 @@ class Fold:
 
     def blank(self) -> Predictions:
         """What a model without features predicts: the training mean."""
-        mean = np.ones(self.n_train) @ self.numbers / self.n_train
+        mean = np.einsum("bir->br", self.numbers) / self.n_train
         predicted = np.repeat(mean[:, None], len(self.X) - self.n_train, axis=1)
         selected = np.zeros((len(self.y), self.X.shape[1]), dtype=bool) if self.select else None
         return Predictions(predicted, predicted.copy(), selected, np.full(len(self.y), np.nan))

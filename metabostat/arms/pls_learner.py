@@ -1,5 +1,6 @@
 """PLS and OPLS for a batch of labellings at once."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from metabostat.kernels.nipals import ratio
 from metabostat.kernels.scaled_grams import FoldGrams
 from metabostat.kernels.scaling import SCALINGS, centre_and_divisor, has_gaps
 from metabostat.models.inputs import response_scaling
-from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, needs_learning
+from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, may_matter, needs_learning
 
 
 class PLSLearner(Learner):
@@ -57,21 +58,17 @@ class PLSLearner(Learner):
         X, masks = X[:, used], None if masks is None else masks[:, used]
         if not X.shape[1]:
             return found
-        balance = self.balanced and fold.classify and len(X) > fold.n_train
-        to_balance = [b for b, y in enumerate(fold.y if balance else []) if needs_learning(y, fold.units)]
-        counts = np.full(len(Y), self.largest)
-        if self.tuned or to_balance:
-            held_out = self._cross_validate(fold, X, Y, masks)
-            counts = self._best_counts(held_out, Y) if self.tuned else counts
+        held_out = cache(lambda: self._cross_validate(fold, X, Y, masks))
+        counts = self._best_counts(held_out(), Y) if self.tuned else np.full(len(Y), self.largest)
         fits, predictions = self.fit_counts(X, Y, masks, counts.max())
         found.predicted = predictions[counts - 1, np.arange(len(Y))].transpose(0, 2, 1)
         found.score, found.n_components = found.predicted, counts.astype(float)
-        if to_balance:
+        if self.balanced and fold.classify and len(X) > fold.n_train:
             found.score, found.called = found.predicted.copy(), found.classes
-            for b in to_balance:
-                if masks is None or masks[b].any():
-                    rule = balanced_rule(held_out[counts[b] - 1, b].T, fold.y[b])
-                    found.score[b], found.called[b] = rule.scores(found.predicted[b]), rule.calls(found.predicted[b])
+            for b, (y, predicted) in enumerate(zip(fold.y, found.predicted, strict=True)):
+                if (masks is None or masks[b].any()) and may_matter(predicted, y) and needs_learning(y, fold.units):
+                    rule = balanced_rule(held_out()[counts[b] - 1, b].T, y)
+                    found.score[b], found.called[b] = rule.scores(predicted), rule.calls(predicted)
         if found.selected is not None:
             found.selected[:, used] = fits.vip(counts) > VIP_LIMIT
         return found
@@ -82,10 +79,8 @@ class PLSLearner(Learner):
         """The models, and their predictions for the rows of X after those of Y: counts first, then as Y."""
         mean, divisor = Y.mean(axis=2, keepdims=True), self._divisor(Y)
         kernel = gap_batch.fit if has_gaps(X) else pls_batch.fit
-        centred = np.subtract(Y, mean, order="C")
-        if Y.shape[1] > 1:
-            centred /= divisor
-        fits = kernel(X, centred, masks, self.model.scaling, count, orthogonal=self.orthogonal)
+        scaled = Y if Y.shape[1] == 1 else Y / divisor
+        fits = kernel(X, scaled, mean / divisor, masks, self.model.scaling, count, orthogonal=self.orthogonal)
         return fits, fits.predictions() * divisor + mean
 
     def _divisor(self, Y: Array) -> Array | float:

@@ -57,7 +57,6 @@ def times_selected(shared: tuple[Array, Array, Array, int, float, int], pairs: r
     """For each feature, how many halves of these pairs selected it."""
     X, y, units, count, ridge, seed = shared
     units = np.unique(units, return_inverse=True)[1]
-    streams = (splits.generator(seed, "halves", pair) for pair in pairs)
-    halves = np.concatenate([splits.complementary_halves(units, y, rng) for rng in streams])
+    halves = splits.complementary_halves(units, y, [splits.generator(seed, "halves", pair) for pair in pairs])
     both_classes = (halves @ y > 0) & (halves @ (1 - y) > 0)
     return lasso.first_to_enter_each(X, y, lasso.Family.LOGISTIC, halves[both_classes], count, ridge).sum(axis=0)

@@ -12,7 +12,7 @@ _WIDE = 200
 def copy_codes(values: Array) -> Array:
     """A code per row, shared by identical rows, unless so few and so coarse features make ties likely by chance."""
     # Adding zero merges -0.0 with 0.0, and every gap gets the same bytes.
-    codes = pd.factorize(np.array([hash((np.where(np.isnan(row), np.inf, row) + 0.0).tobytes()) for row in values]))[0]
+    codes = pd.factorize(np.array([hash((np.fmin(row, np.inf) + 0.0).tobytes()) for row in values]))[0]
     first = np.unique(codes, return_index=True)[1]
     if len(first) in (1, len(codes)) or values.shape[1] > _WIDE:
         return codes

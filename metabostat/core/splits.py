@@ -5,6 +5,8 @@ Units are numbered by sample ID, so everything drawn from them is the same in an
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 from math import lgamma
 from numbers import Integral
 from typing import Any
@@ -113,15 +115,17 @@ def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.
     There are fewer folds than asked where the units, or those of the smallest class, are too few.
     `classes` holds integer codes, or is None for no stratification. Unit codes may have holes.
     """
-    units = np.unique(units, return_inverse=True)[1]
     sizes = np.bincount(units)
+    units, sizes = np.cumsum(sizes > 0)[units] - 1, sizes[sizes > 0]
     key = np.zeros(len(sizes))
     n_folds = min(n_folds, len(sizes))
     if classes is not None:
         # Units that span two classes sort between them, so that each class is dealt out in one run.
         key = _class_position(units, classes)
-        smallest = min(len(np.unique(units[classes == code])) for code in np.unique(classes))
-        n_folds = min(n_folds, max(smallest, 2))
+        has_class = np.zeros((len(sizes), classes.max() + 1), dtype=bool)
+        has_class[units, classes] = True
+        n_units = has_class.sum(axis=0)
+        n_folds = min(n_folds, max(n_units[n_units > 0].min(), 2))
     fold = np.empty(len(sizes), dtype=np.int64)
     fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds
     return fold[units]
@@ -190,6 +194,8 @@ def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, 
     """
     visits = _Visits(values, units, within)
     donors = _shuffle_within(visits.pools, count, rng)
+    if np.array_equal(visits.of_row, np.arange(len(visits.starts))):  # every row is a unit
+        return donors
     drawn = visits.starts[donors[:, visits.unit]] + np.arange(len(visits.unit)) - visits.starts[visits.unit]
     if len(visits.unit) > len(visits.starts):
         drawn = np.take_along_axis(drawn, _shuffle_within(visits.unit, count, rng), axis=1)
@@ -210,9 +216,9 @@ class _Visits:
 
 
 def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
-    drawn = np.empty((count, len(blocks)), dtype=np.int64)
-    drawn[:, np.argsort(blocks, kind="stable")] = np.argsort(blocks + rng.random(drawn.shape), axis=1)
-    return drawn
+    keys = rng.random((count, len(blocks)))
+    keys += blocks
+    return keys.argsort(axis=1).take(np.argsort(np.argsort(blocks, kind="stable")), axis=1)
 
 
 def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
@@ -222,8 +228,9 @@ def count_shuffles(values: Array, units: Array, within: Array | None = None) -> 
 
 def _log_count_shuffles(values: Array, units: Array, within: Array | None) -> float:
     visits = _Visits(values, units, within)
-    by_unit = np.split(pd.factorize(values)[0][visits.first_row], visits.starts[1:])
-    alike = Counter(zip(visits.pools.tolist(), map(np.ndarray.tobytes, by_unit), strict=True))
+    codes = tuple(pd.factorize(values)[0][visits.first_row].tolist())
+    by_unit = [codes[start:end] for start, end in pairwise([*visits.starts.tolist(), len(codes)])]
+    alike = Counter(zip(visits.pools.tolist(), by_unit, strict=True))
     orders = [*np.bincount(visits.pools), *map(len, by_unit)]
     return sum(lgamma(size + 1) for size in orders) - sum(lgamma(size + 1) for size in alike.values())
 
@@ -251,8 +258,10 @@ def bootstrap_counts(units: Array, classes: Array | None, rng: np.random.Generat
     return np.bincount(drawn, minlength=units.max() + 1)[units]
 
 
-def complementary_halves(units: Array, classes: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Two disjoint row masks, each with half of the units of every class (rounded down)."""
-    halves = [rng.permutation(s)[: len(s) // 2 * 2].reshape(2, -1) for s in _strata(units, classes)]
-    left, right = np.concatenate(halves, axis=1)
-    return np.isin(units, left), np.isin(units, right)
+def complementary_halves(units: Array, classes: Array | None, streams: Sequence[np.random.Generator]) -> Array:
+    """Two disjoint row masks for each stream, each with half of the units of every class (rounded down)."""
+    halves = np.zeros((len(streams), 2, units.max() + 1), dtype=bool)
+    for stratum in _strata(units, classes):
+        drawn = np.array([rng.permutation(stratum)[: len(stratum) // 2 * 2] for rng in streams])
+        np.put_along_axis(halves, drawn.reshape(len(streams), 2, len(stratum) // 2), True, axis=2)
+    return halves.reshape(2 * len(streams), -1)[:, units]

@@ -109,9 +109,9 @@ class Fits:
         return as_vip(self.importance[counts - 1, :, np.arange(len(counts))], self.varies)
 
 
-def fit(X: Array, Y: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
+def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
     """As `pls_batch.fit`, for one response."""
-    y, n_train = np.array(Y[:, 0].T, order="C"), Y.shape[2]
+    y, n_train = np.array((Y - mean)[:, 0].T, order="C"), Y.shape[2]
     masks = np.ones((len(Y), X.shape[1]), dtype=bool) if masks is None else masks
     left, rank = _Residuals(X, n_train, scaling, masks, count), np.minimum(masks.sum(axis=1), n_train)
     floor = EXHAUSTED * np.sqrt(masks @ np.einsum("ij,ij->j", left.Z[:n_train], left.Z[:n_train]))

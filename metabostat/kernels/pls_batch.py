@@ -6,6 +6,7 @@ OPLS with k orthogonal components predicts as PLS with k + 1 components does.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,48 +16,60 @@ from metabostat.kernels.scaled_grams import FoldGrams, ScaledGram
 
 EXHAUSTED = 1e-11
 """A score this small beside the first is rounding: the rank has run out, and the component adds nothing."""
+_BLOCK = 128
+"""So many labellings' scores stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
 class Fits:
-    """A model of each labelling.
+    """A model of each labelling, with `count` components.
 
     Attributes:
-        residual: What the components leave of the responses: labellings × responses × training rows.
-        scores: Components × labellings × all rows, of length 1 over the training rows, or zero beyond the rank.
-        slopes: Components × labellings × responses.
+        Y: Labellings × responses × training rows, as `mean` is their mean over the rows.
         orthogonal: Whether the VIP is that of OPLS.
     """
 
     gram: ScaledGram
-    residual: Array
-    scores: Array
-    slopes: Array
+    Y: Array
+    mean: Array
+    count: int
     orthogonal: bool
+
+    def _fit(self, labellings: slice) -> tuple[Array, Array]:
+        centred = np.subtract(self.Y[labellings], self.mean[labellings], order="C")
+        return _components(self.gram, centred, np.ones((1, centred.shape[2])), len(self.gram.Z), self.count)
+
+    @cached_property
+    def _scores_and_slopes(self) -> tuple[Array, Array]:
+        return self._fit(slice(None))
 
     def predictions(self) -> Array:
         """Of the centred responses: counts × labellings × responses × test rows."""
-        return _predictions(self.scores[:, :, self.gram.n_train :], self.slopes)
+        blocks = (self._fit(slice(start, start + _BLOCK)) for start in range(0, len(self.Y), _BLOCK))
+        fitted = blocks if self.gram.masks is None and len(self.Y) > _BLOCK else [self._scores_and_slopes]
+        n_train = self.gram.n_train
+        return np.concatenate([_predictions(scores[:, :, n_train:], slopes) for scores, slopes in fitted], axis=1)
 
     def vip(self, counts: Array) -> Array:
         """Each labelling's VIP at its own count: Wold's, or for OPLS that of the predictive loading."""
-        scores = self.scores[:, :, : self.gram.n_train]
-        slopes = self.slopes * (np.arange(len(scores))[:, None] < counts)[:, :, None]
+        scores, slopes = self._scores_and_slopes
+        scores = scores[:, :, : self.gram.n_train]
+        slopes = slopes * (np.arange(len(scores))[:, None] < counts)[:, :, None]
         if self.orthogonal:  # the fitted response is the predictive score
             return as_vip(self.gram.covariances((slopes * scores).sum(axis=0)) ** 2, self.gram.varies)
-        residual, squares = self.residual.copy(), np.zeros((len(counts), self.gram.Z.shape[1]))
-        for a in reversed(range(len(scores))):
-            residual += self.slopes[a, :, :, None] * scores[a, :, None]
-            weights = self.gram.covariances(np.einsum("br,bri->bi", slopes[a], residual))
-            squares += (slopes[a] ** 2).sum(axis=1, keepdims=True) * shares(weights**2)
+        residual, squares = self.Y - self.mean, np.zeros((len(counts), self.gram.Z.shape[1]))
+        for score, slope in zip(scores, slopes, strict=True):
+            weights = self.gram.covariances(np.einsum("br,bri->bi", slope, residual))
+            squares += (slope**2).sum(axis=1, keepdims=True) * shares(weights**2)
+            residual -= slope[:, :, None] * score[:, None]
         return as_vip(squares, self.gram.varies)
 
 
-def fit(X: Array, Y: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
-    """Fit `count` components. X holds the training rows first, and the centred Y becomes `Fits.residual`."""
+def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
+    """Fit `count` components to Y less its mean. X holds the training rows first."""
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
-    return Fits(gram, Y, *_components(gram, Y, np.ones((1, n_train)), len(X), count), orthogonal)
+    return Fits(gram, Y, mean, count, orthogonal)
 
 
 def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:
@@ -74,7 +87,11 @@ def _predictions(scores: Array, slopes: Array) -> Array:
 def _components(
     gram: ScaledGram | FoldGrams, Y: Array, training: Array, n_rows: int, count: int
 ) -> tuple[Array, Array]:
-    """Scores and slopes; Y is left as its residual. `training` weighs Y's rows by 0 or 1, for all or for each."""
+    """Scores and slopes. Y is left as its residual, and `training` weighs its rows by 0 or 1, for all or for each.
+
+    Scores are components × labellings × all rows, of length 1 over the training rows, or zero beyond the rank.
+    Slopes are components × labellings × responses.
+    """
     n_labellings, n_responses, n_train = Y.shape
     scores, slopes = np.empty((count, n_labellings, n_rows)), np.empty((count, n_labellings, n_responses))
     residual, floor = Y, np.zeros(n_labellings)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.scaling import ROUNDING, centre_and_divisor, divisor_of
+from metabostat.kernels.scaling import ROUNDING, divisor_of, scaled
 
 _TOO_FEW_DIGITS = 1e-6
 
@@ -17,9 +17,7 @@ class ScaledGram:
 
     def __init__(self, X: Array, n_train: int, scaling: str, masks: Array | None, n_products: int) -> None:
         self.n_train = n_train
-        centre, divisor, constant = centre_and_divisor(X[:n_train], scaling)
-        self.Z = X - centre
-        self.Z *= ~constant / divisor
+        self.Z, constant = scaled(X, n_train, scaling)
         self.masks = None if masks is None or masks.all() else masks
         self.varies = ~constant if self.masks is None else self.masks & ~constant
         shared = np.ones(X.shape[1], dtype=bool) if self.masks is None else self.masks.all(axis=0)

@@ -19,21 +19,33 @@ def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
 
     A constant column has divisor 1, as has one whose mean is zero under "vast" and "level".
     """
+    return _describe(X, len(X), scaling)[1:]
+
+
+def scaled(X: Array, n_train: int, scaling: str) -> tuple[Array, Array]:
+    """A complete X, centred and scaled by its first rows, and a mask of the constant columns, which become zero."""
+    deviation, _, divisor, constant = _describe(X, n_train, scaling)
+    return np.multiply(X if scaling == "none" else deviation, ~constant / divisor, out=deviation), constant
+
+
+def _describe(X: Array, n_train: int, scaling: str) -> tuple[Array, Array, Array, Array]:
+    """Every row's deviation from the mean of the first rows, and their `centre_and_divisor`."""
     check_choice("scaling", scaling, SCALINGS)
-    count: Array | int = len(X)
-    total = X.sum(axis=0)
+    count: Array | int = n_train
+    training = X[:n_train]
+    total = training.sum(axis=0)
     incomplete = bool(np.isnan(total).any())
     if incomplete:
-        count, total = (~np.isnan(X)).sum(axis=0), np.nansum(X, axis=0)
+        count, total = (~np.isnan(training)).sum(axis=0), np.nansum(training, axis=0)
     mean = total / np.maximum(count, 1)
     deviation = np.nan_to_num(X - mean, copy=False) if incomplete else X - mean
-    sd = np.sqrt(np.einsum("ij,ij->j", deviation, deviation) / np.maximum(count - 1, 1))
+    sd = np.sqrt(np.einsum("ij,ij->j", deviation[:n_train], deviation[:n_train]) / np.maximum(count - 1, 1))
     constant = sd <= ROUNDING * np.abs(mean)
     divisor = (
-        np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0) if scaling == "range" else divisor_of(scaling, mean, sd)
+        np.fmax.reduce(training) - np.fmin.reduce(training) if scaling == "range" else divisor_of(scaling, mean, sd)
     )
     centre = np.zeros_like(mean) if scaling == "none" else mean
-    return centre, np.where(constant, 1.0, divisor), constant
+    return deviation, centre, np.where(constant, 1.0, divisor), constant
 
 
 def divisor_of(scaling: str, mean: Array, sd: Array) -> Array:

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
@@ -127,6 +128,13 @@ def _end_with_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones. Fresh pages cost a fold a fifth more."""
+    np.empty(30 * 2**20, np.uint8)
+
+
 def _run(function: Callable[[Any, Any], Any], shared: Any, task: Any, parent: int | None) -> Any:
+    _keep_freed_memory()
     with unrecorded(), nullcontext() if os.getpid() == parent else one_blas_thread():
         return function(shared, task)

@@ -139,7 +139,7 @@ class _ShuffledFolds:
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
         """This fold's share of PRESS/SSY, and the number selected from all rows: 2 × labellings × arms."""
         numbers = self.outcome.as_numbers(split.y if self._sizes_differ else split.y[:1])
-        weights, truth = metrics.response_weights(numbers), self.outcome.as_numbers(split.y[:, split.held])
+        weights, truth = metrics.response_weights(numbers), self.outcome.as_numbers(split.y.compress(split.held, 1))
         errors = [((each.predicted - truth) ** 2 @ weights[:, :, None]).sum(axis=(1, 2)) for each in predictions]
         unknown = np.full(len(split.y), np.nan if split.select else 0.0)
         counts = [unknown if each.selected is None else each.selected.sum(axis=1) for each in predictions]

@@ -79,7 +79,7 @@ def test_resamples_take_whole_units_and_keep_each_class_size(design):
     copies = splits.bootstrap_counts(units, y, rng)
     assert (copies == copies[first][units]).all()
     assert (np.bincount(y[first], copies[first]) == np.bincount(y[first])).all()
-    left, right = splits.complementary_halves(units, y, rng)
+    left, right = splits.complementary_halves(units, y, [rng])
     assert not (left & right).any()
     for half in (left, right):
         assert (np.bincount(y[first], half[first]) == np.bincount(y[first]) // 2).all()

@@ -1,7 +1,5 @@
 """The features that enter the model first as the penalty falls."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from metabostat.core.arrays import Array
@@ -17,7 +15,10 @@ from metabostat.kernels.lasso.problem import (
     relative_grid,
 )
 
+GRID = relative_grid(4 * N_PENALTIES)
 TOLERANCE = 1e-5
+BOLDNESS = 1.75
+"""The gradients fall with the penalty, so a feature enters about this many times as far on as its own suggests."""
 FAR_FROM_CENTRE = 3.0
 """A subset whose mean is this many of its own SDs from that of all samples is standardised by itself."""
 
@@ -43,7 +44,7 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
         apart[position] = np.ptp(problem.Z[np.ix_(subsets[position], flat[position])], axis=0).any()
     if ridge == 0:
         beam = subsets * (light(len(X)) - (share @ light(len(X)))[:, None])
-        shadows = np.sort(np.where(flat, np.nan, np.abs(beam @ problem.Z) / sd), axis=1)
+        shadows = np.sort(np.where(flat, np.nan, np.abs(beam @ problem.Z) / sd))
         apart |= (np.diff(shadows, axis=1) < SAME_SHADOW).any(axis=1)  # twins in this subset alone
     selected = np.empty((len(subsets), X.shape[1]), dtype=bool)
     scales = np.column_stack([np.zeros(len(sd)), sd])
@@ -56,26 +57,42 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
 
 
 def _walk(problem: Problem, weights: Array, scales: Array, count: int, ridge: float) -> Array:
-    """`scales` holds each column's SD under each row of weights; an infinite one keeps the column out."""
+    """`scales` holds each column's SD under each row of weights; an infinite one keeps the column out.
+
+    Each fit leaps to the step that its gradients point to, until one that has room is next to one that has none.
+    """
     mean = weights @ problem.responses.T / weights.sum(axis=1, keepdims=True)
     residuals = weights[:, None] * (problem.responses - mean[:, :, None])
-    gradients = np.tensordot(residuals, problem.Z, 1) / scales[:, None, 1:]
-    top = just_above(np.abs(gradients).max(axis=1))[:, None]
-    # Each likelihood is divided by its own top penalty, so that one grid serves all.
+    gradients = np.tensordot(residuals, problem.Z, 1)
+    top = just_above(np.abs(gradients).max(axis=1) / scales[:, 1:])[:, None]
+    # Each likelihood is divided by its own top penalty, and each fit's own step of the grid multiplies its `l1`.
     fits = descent.start(problem, weights / top, scales, ridge * np.where(np.isinf(scales), 0, scales) ** 2 / top)
-    grid, multiplicity = relative_grid(4 * N_PENALTIES), problem.features.multiplicity.astype(np.float32)
-    selected, walking = np.zeros(scales.shape, dtype=bool), np.arange(len(weights))
-    for last, penalty in pairwise(grid):
-        if not len(walking):
-            break
-        descent.advance(fits, int(problem.family), penalty, last, TOLERANCE)
+    fits.gradient[:, :, 1:] = gradients / top[:, None]
+    selected, walking, scales = np.zeros(scales.shape, dtype=bool), np.arange(len(weights)), fits.l1.copy()
+    step, multiplicity = np.zeros(len(weights), dtype=int), problem.features.multiplicity.astype(np.float32)
+    with_room, without = step, step + len(GRID)
+    while len(walking):
+        step = np.clip(_next_step(fits.gradient, scales, count, step), with_room + 1, without - 1)
+        np.multiply(scales, GRID[step, None].astype(np.float32), out=fits.l1)
+        fits.earlier[:] = fits.coef
+        descent.advance(fits, int(problem.family), 1.0, 1.0, TOLERANCE)
         inside = fits.coef.any(axis=1)
         room = inside @ multiplicity <= count
         selected[walking[room]] = inside[room]
-        if not room.all():
-            walking, fits = (
-                walking[room],
-                descent.Fits(fits.columns, fits.responses, *(part[room] for part in fits[2:])),
+        with_room, without = np.where(room, step, with_room), np.where(room, without, step)
+        if not (left := without - with_room > 1).all():
+            walking, scales, step, with_room, without = (
+                each[left] for each in (walking, scales, step, with_room, without)
             )
+            fits = descent.Fits(fits.columns, fits.responses, *(part[left] for part in fits[2:]))
     selected[:, 0] = False
     return selected[:, problem.features.column]
+
+
+def _next_step(gradient: Array, scales: Array, count: int, step: Array) -> Array:
+    """For each fit, a guess at the last step with room: a feature enters when the penalty reaches its gradient."""
+    pulls = np.abs(gradient[:, :, 1:]).max(axis=1) / scales[:, 1:]
+    if pulls.shape[1] <= count:
+        return np.full(len(pulls), len(GRID) - 1)
+    one_too_many = np.partition(pulls, -count - 1, axis=1)[:, -count - 1]
+    return step + np.rint(BOLDNESS * (np.searchsorted(-GRID, -one_too_many) - 1 - step)).astype(int)

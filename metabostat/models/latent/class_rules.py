@@ -42,7 +42,12 @@ def needs_learning(codes: Array, units: Array) -> bool:
     sizes = np.bincount(codes)
     if len(sizes) == 2 and sizes[0] == sizes[1]:
         return False
-    return all(len(np.unique(units[codes == code])) > 1 for code in range(len(sizes)))
+    return all(size > 1 and np.ptp(units[codes == code]) > 0 for code, size in enumerate(sizes))
+
+
+def may_matter(predicted: Array, codes: Array) -> bool:
+    """Whether the rule could change these rows' calls. A threshold lies between ½ and the second class's share."""
+    return predicted.shape[1] > 1 or bool(((predicted - 0.5) * (predicted - codes.mean()) <= 0).any())
 
 
 def balanced_rule(held_out: Array, codes: Array) -> ClassRule:
