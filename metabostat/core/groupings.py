@@ -14,15 +14,20 @@ from metabostat.core.sheet import name_words
 from metabostat.core.splits import spans_levels
 
 SAMPLE_IDS = "the sample IDs"
+Part = tuple[str, ...]
+"""One piece of each sample's name."""
 
 _ID_WORDS, _ID_PARTS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[^\W\d_]+")
 _REPLICATE_WORDS = re.compile(
     r"(bio)?rep(licate)?|no|nr|number|id|pid|source|fish|plant|tree|bird|sheep|horse|monkey|rabbit|flask|dish|culture"
 )
+_NAME_WORDS = re.compile(r"(sample|file)?(name|id)|sample|file|label|subject|patient|animal|mouse")
 _PLACE_WORDS = re.compile(r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument")
 _SETTING_WORDS = re.compile(r"dose|time|timepoint|(hour|day|week)s?|conc(entration)?|temperature")
 _FEWEST_PER_CELL, _FEWEST_PAIRS, _MOST_PER_VISIT, _MOST_SETTINGS = 3, 6, 4, 10
 _MOST_UNLABELLED = 0.25
+_MOST_RUN_ON = 6
+"""A last character with more values than this may just count the samples."""
 
 
 def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, *, from_ids: bool) -> list[pd.Series]:
@@ -32,15 +37,15 @@ def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, 
         sheet: The columns that may name the groups.
         cells: A code per row for its levels of the outcome's factors.
         asked: The outcome's columns as the sheet has them, before any levels were pooled.
-        from_ids: Whether the sample IDs may name the groups too.
+        from_ids: Whether parts of the samples' IDs and other names may name the groups too.
     """
     factors = [column for name, column in sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
     factors += [column for _, column in asked.items() if _was_set(column)]
     sources = list(_from_columns(sheet, cells))
-    if from_ids:
-        words = _split(sheet.index, _ID_WORDS)
-        factors += [word for _, word in words.items() if not numbered_in_turn(word)]
-        sources += [*_runs(words), *_beginnings(words), *_beginnings(_split(sheet.index, _ID_PARTS))]
+    for names in _sample_names(sheet) if from_ids else ():
+        words = _split(names.tolist(), _ID_WORDS)
+        factors += [word for word in map(pd.Series, words) if not numbered_in_turn(word)]
+        sources += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
     levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
     found: dict[bytes, pd.Series | None] = {}
     for labels in sources:
@@ -80,32 +85,39 @@ def _from_columns(sheet: pd.DataFrame, cells: Array) -> Iterator[pd.Series]:
             yield within(labels, cells)
 
 
-def _split(ids: pd.Index, parts: re.Pattern[str]) -> pd.DataFrame:
-    """IDs × their parts, less those that all share, such as a file's ending, and those that number the rows."""
-    split = [parts.findall(sample) for sample in ids]
+def _sample_names(sheet: pd.DataFrame) -> Iterator[pd.Index]:
+    """The sample IDs, and each column that gives every sample another name, such as that of its file."""
+    yield sheet.index.rename(SAMPLE_IDS)
+    for name in sorted(sheet.columns):
+        if _has_word(name, _NAME_WORDS) and sheet[name].is_unique:
+            yield pd.Index(as_labels(sheet[name]))
+
+
+def _split(names: list[str], parts: re.Pattern[str]) -> list[Part]:
+    """The names' parts, less those that all share, such as a file's ending, and those that number the rows."""
+    split = [parts.findall(name) for name in names]
     while all(split) and len({own[-1] for own in split}) == 1:
         split = [own[:-1] for own in split]
-    table = pd.DataFrame(dict(enumerate(zip_longest(*split, fillvalue=""))), ids, dtype=object)
-    return table.loc[:, table.nunique().between(2, len(ids) - 1)]
+    return [part for part in zip_longest(*split, fillvalue="") if 1 < len(set(part)) < len(names)]
 
 
-def _runs(parts: pd.DataFrame) -> Iterator[pd.Series]:
-    """Every run of neighbouring parts that leaves out the first."""
-    for start, end in combinations(range(1, parts.shape[1] + 1), 2):
-        yield _joined(parts.iloc[:, start:end].to_numpy().tolist(), parts.index)
+def _stems(names: list[str], words: list[Part]) -> list[Part]:
+    """What may be left of each name without the parts that tell one subject's samples apart."""
+    stems = [_joined(words[start:end]) for start, end in combinations(range(1, len(words) + 1), 2)]
+    for parts in (words, _split(names, _ID_PARTS)):
+        stems += [_joined(parts[: end + 1]) for end in range(len(parts))]
+        counters = [place for place, part in enumerate(parts) if numbered_in_turn(pd.Series(part))]
+        stems += [_joined(parts[:place] + parts[place + 1 :]) for place in counters]
+        whole = [[part for part in own if part] for own in zip(*parts, strict=True)]
+        stems.append(tuple("_".join(own[:-1] or own) for own in whole))  # for names of unequal length
+    endings = sorted({name[-1:] for name in names})
+    if len(endings) <= _MOST_RUN_ON and numbered_in_turn(pd.Series(endings)):  # as in 0101, 0102, 0201
+        stems.append(tuple(name[:-1] for name in names))
+    return [stem for stem in dict.fromkeys(stems) if 1 < len(set(stem)) < len(names)]
 
 
-def _beginnings(parts: pd.DataFrame) -> Iterator[pd.Series]:
-    """The first one, two, ... parts; and for IDs of unequal length, all but each one's own last part."""
-    rows = parts.to_numpy().tolist()
-    for end in range(1, parts.shape[1] + 1):
-        yield _joined([own[:end] for own in rows], parts.index)
-    whole = [[part for part in own if part] for own in rows]
-    yield _joined([own[:-1] or own for own in whole], parts.index)
-
-
-def _joined(rows: list[list[str]], ids: pd.Index) -> pd.Series:
-    return pd.Series(["_".join(own) for own in rows], ids, name=SAMPLE_IDS, dtype=object)
+def _joined(parts: list[Part]) -> Part:
+    return tuple(map("_".join, zip(*parts, strict=True)))
 
 
 def _shaped_like_repeats(labels: pd.Series, codes: Array, cells: Array) -> bool:

@@ -120,7 +120,9 @@ class Search:
             coarser = [
                 each
                 for each in candidates
-                if each.name == SAMPLE_IDS and each.nunique() < len(first) and _constant_within(each, codes)
+                if each.name in (SAMPLE_IDS, found.name)
+                and each.nunique() < len(first)
+                and _constant_within(each, codes)
             ]
             if (
                 not coarser
@@ -128,7 +130,16 @@ class Search:
             ):
                 break
             found = above
-        return found
+        return None if found is None else self._unless_only_numbered_alike(found)
+
+    def _unless_only_numbered_alike(self, subjects: pd.Series) -> pd.Series:
+        """Repeats within each group can make "1" look like one subject, though each group has a "1" of its own."""
+        codes = pd.factorize(subjects)[0]
+        if repeats.mostly_spans(self.cells, codes) and repeats.per_cell(codes, self.cells).sum() < len(codes):
+            likeness, of_means = self.likeness.across(codes, self.cells)
+            if likeness.rules_out(of_means):
+                return repeats.within(subjects, self.cells)
+        return subjects
 
     def _told_apart_by_cage(self, subjects: pd.Series) -> pd.Series:
         """Mouse 1 of every cage is a mouse of its own, unless these are evidently alike, as one that was moved is."""

@@ -42,6 +42,7 @@ def count(codes):
             "S{subject}inj{repeat}.raw",
             "0101_{row}_m{subject}_{repeat}_pos",
         ),
+        *("R{repeat}S{subject}", "P{subject:03d}{repeat}", "{subject:02d}{repeat:02d}"),
     ],
 )
 def test_repeats_are_read_from_the_ids(name):
@@ -55,6 +56,28 @@ def test_repeats_are_read_from_a_column(title):
     design = design_of(repeated(name="x{row}", **{title: lambda subject: subject + 100}))
     assert count(design.subjects) == 12
     assert design.subject_labels.name == title
+
+
+@pytest.mark.parametrize("title", ["Sample Name", "File", "Subject"])
+def test_repeats_are_read_from_the_names_in_a_column(title):
+    names = {title: lambda subject: [f"S{each}_{row % 3 + 1}.raw" for row, each in enumerate(subject)]}
+    assert count(design_of(repeated(name="x{row}", **names)).subjects) == 12
+
+
+@pytest.mark.parametrize("n_subjects", [6, 12])
+def test_the_number_of_a_repeat_may_stand_inside_an_id(n_subjects):
+    study, half = repeated(n_subjects), n_subjects // 2
+    ids = [f"{'ab'[row // 3 // half]}_rep{row % 3 + 1}_m{row // 3 % half + 1}" for row in range(3 * n_subjects)]
+    study = ms.Study(study.intensities.set_axis(ids), study.samples.set_axis(ids), intensity_scale="log2")
+    assert count(design_of(study).subjects) == n_subjects
+
+
+def test_an_unnamed_number_that_starts_afresh_in_each_group_makes_no_pairs():
+    assert count(design_of(repeated(name="x{row}", Tier=lambda subject: subject % 6)).subjects) == 12
+
+
+def test_ids_that_count_the_samples_are_not_repeats_though_neighbours_are_alike():
+    assert count(design_of(repeated(6, 10, name="S{row:03d}")).subjects) == 60
 
 
 def test_false_declines():
