@@ -13,6 +13,19 @@ _FOLD, _SPREADS = 4.0, 2.5
 """A failed injection is this many times lower than the sample that is this many SDs below the median one."""
 _MOST_FAILED = 0.15
 _MAD_TO_SD = 1.4826
+_PANEL_BELOW, _SCALED_PANEL_BELOW, _EQUAL_SPREADS = 20, 50, 1.02
+
+
+def is_small_panel(table: pd.DataFrame) -> bool:
+    """Whether a table has too few features for its commonest change to be taken for dilution.
+
+    The features of a targeted panel are often chosen because they respond together. More are needed once each has been
+    scaled to one SD, since dilution then no longer moves them all by the same amount.
+    """
+    if table.shape[1] >= _SCALED_PANEL_BELOW:
+        return False
+    spreads = table.loc[:, 2 * table.count() >= len(table)].std()
+    return bool(len(spreads) < _PANEL_BELOW or spreads.quantile(0.9) < _EQUAL_SPREADS * spreads.quantile(0.1))
 
 
 def overall_levels(values: Array, scale: str) -> Array:
@@ -33,8 +46,13 @@ def overall_levels(values: Array, scale: str) -> Array:
     return column_medians(_log_ratios(values, scale).T)
 
 
+def comparable_logs(values: Array, scale: str) -> Array:
+    """Natural logs; on an unknown scale, the values themselves."""
+    return values if scale == "unknown" else natural_log(values, scale)
+
+
 def _log_ratios(values: Array, scale: str) -> Array:
-    logs = values if scale == "unknown" else natural_log(values, scale)
+    logs = comparable_logs(values, scale)
     common = np.isnan(logs).mean(axis=0) <= 0.5
     logs = logs[:, common] if common.any() else logs
     return logs - column_medians(logs)

@@ -12,15 +12,21 @@ from metabostat.preprocess.normalise import column_medians
 _NAMES_A_LEVEL = rf"({QC_LEVELS})qc|qc({QC_LEVELS}|level\d)"
 _IN_AN_ID = rf"(?i)(?<![a-z])((?:{QC_LEVELS})[-_ ]?qc|qc[-_ ]?(?:{QC_LEVELS})(?![a-z])|qc\d(?=[-_ .]\d+$))"
 _SWEEPS = 5
+_APART, _LEAST_APART = 3.0, np.log(1.2)
+"""Materials differ by this many times the distance between two injections of one, and never by less than the second."""
 
 
-def find_materials(qcs: pd.DataFrame, samples: pd.DataFrame, batches: Array) -> pd.Series:
+def find_materials(
+    qcs: pd.DataFrame, samples: pd.DataFrame, batches: Array, logs: Array, order: pd.Series | None
+) -> pd.Series:
     """The material of each QC, by a label that only QCs have, in the sheet or in their IDs; "" if there is only one.
 
     Args:
         qcs: The QCs' rows of the sample sheet.
         samples: The biological samples' rows.
         batches: A code for each QC's batch.
+        logs: The QCs' natural logs, for some of the features.
+        order: Their run order, if it is known.
     """
     candidates = []
     for name, column in qcs.items():
@@ -31,6 +37,11 @@ def find_materials(qcs: pd.DataFrame, samples: pd.DataFrame, batches: Array) -> 
         if about_qcs or labels.map(plain).str.contains("qc").all():
             candidates.append(labels)
     candidates.append(qcs.index.to_series().str.extract(_IN_AN_ID)[0].fillna("QC"))
+    # IDs also hold wells, dates and places in the run, so any other part of them needs the values' support.
+    for numbers in (r"\d+", r"\d+(?=\D*$)"):
+        stems = qcs.index.to_series().str.replace(numbers, "", regex=True).str.strip("-_ .")
+        if stems.nunique() > 1 and _alternate(stems, order) and _differ(logs, stems.to_numpy(dtype=object)):
+            candidates.append(stems)
     for labels in candidates:
         labels = labels.groupby(labels.map(plain)).transform("min")
         if _are_materials(labels, batches):
@@ -44,6 +55,25 @@ def _are_materials(labels: pd.Series, batches: Array) -> bool:
     share_a_batch = ((counts > 0).sum(axis=1) > 1).any()
     named = labels.map(lambda label: re.fullmatch(_NAMES_A_LEVEL, plain(label)) is not None).any()
     return bool(share_a_batch and (named or (counts.max() > 1 and labels.duplicated(keep=False).mean() > 0.5)))
+
+
+def _alternate(labels: pd.Series, order: pd.Series | None) -> bool:
+    """Whether labels take turns in the run, and so are not its stages. Without its order, they must not be numbered."""
+    if order is None:
+        return not labels.str.contains(r"\d").any()
+    codes = pd.factorize(labels)[0][np.argsort(order.to_numpy(), kind="stable")]
+    return bool(np.count_nonzero(np.diff(codes)) > codes.max() + 1)
+
+
+def _differ(logs: Array, labels: Array) -> bool:
+    """Whether the QCs lie much nearer to the others with their label than to those with some other label."""
+    groups = [logs[rows] for rows in _members(labels) if rows.sum() > 1]
+    if len(groups) < 2:
+        return False
+    centres = np.array([column_medians(group) for group in groups])
+    steps = np.vstack([np.abs(np.diff(group, axis=0)) for group in groups])
+    within, between = (column_medians(each.reshape(-1, 1))[0] for each in (steps, np.ptp(centres, axis=0)))
+    return bool(between > max(_APART * within, _LEAST_APART))
 
 
 def on_one_level(logs: Array, materials: Array, batches: Array) -> Array:

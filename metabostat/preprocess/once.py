@@ -10,7 +10,7 @@ from metabostat.core.scale import DECLARE_SCALE, is_centred
 from metabostat.core.study import Study
 from metabostat.preprocess import decisions, drift, qc
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import FEWEST_FEATURES, failed_injections, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, failed_injections, some_features
 from metabostat.preprocess.materials import find_materials, on_one_level
 from metabostat.preprocess.normalise import divide, factor_sizes, natural_log, require_scale, standard_sizes, to_raw
 from metabostat.preprocess.prepared import Prepared
@@ -116,13 +116,17 @@ class _Work:
         if not len(qcs):
             self.notes.append("The study has no QCs, so the QC filters and drift correction were skipped.")
             return
-        self.materials = pd.Series("", qcs, dtype=object)
+        self.materials, observed = pd.Series("", qcs, dtype=object), self._observed(qcs, self.names)
         if self.recipe.split_qc_materials:
             batches = (
                 np.zeros(len(qcs)) if self.study.batch is None else pd.factorize(sheet.loc[qcs, self.study.batch])[0]
             )
-            self.materials = find_materials(sheet.loc[qcs], sheet[self.study.roles == "sample"], batches)
-        presence = qc.presence(self._observed(qcs, self.names), self._material_codes(qcs))
+            order = (
+                None if self.study.run_order is None else pd.to_numeric(sheet.loc[qcs, self.study.run_order], "coerce")
+            )
+            logs = comparable_logs(some_features(pd.DataFrame(observed, qcs, self.names)), self.scale)
+            self.materials = find_materials(sheet.loc[qcs], sheet[self.study.roles == "sample"], batches, logs, order)
+        presence = qc.presence(observed, self._material_codes(qcs))
         self.quality.loc[self.names, "qc_presence"] = presence
         if (limit := self.recipe.min_qc_presence) is not None:
             self._drop_features(self._unless_below_pool(presence < limit), "QC presence", presence, limit)

@@ -95,6 +95,18 @@ def test_two_qc_materials_are_judged_apart_and_both_trace_the_drift(labels):
     assert np.log(ms.prepare(study).study.intensities).std().max() < 0.08
 
 
+@pytest.mark.parametrize("stems", [("Pool_", "NIST_"), ("SR", "LTR"), ("x_QC1_r", "x_QC2_r")])
+@pytest.mark.parametrize(("ratio", "n_materials"), [(1, 1), (3, 2)])
+def test_other_names_in_the_ids_are_materials_if_their_values_differ(stems, ratio, n_materials):
+    table, sheet = run(9, drift=-0.3)
+    qcs = sheet.index[sheet["type"] == "QC"]
+    table.loc[qcs[::2]] *= ratio
+    names = {name: f"{stems[i % 2]}{i // 2 + 1}" for i, name in enumerate(qcs)}
+    prepared = ms.prepare(ms.Study(table.rename(index=names), sheet.rename(index=names)))
+    assert prepared.qc_materials.nunique() == n_materials
+    assert prepared.ledger.empty
+
+
 @pytest.mark.parametrize("numbers", [np.arange(22), np.arange(22) % 11, np.arange(22) // 11])
 def test_qcs_that_are_only_numbered_are_one_material(numbers):
     table, sheet = run(5)
