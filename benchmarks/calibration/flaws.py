@@ -225,6 +225,7 @@ PLANTED = [
     Flawed("sacurine, a quarter of the features doubled", sacurine, fold_change=2, share=0.25),
     Flawed("20 v 20, a quarter of the features doubled", plain, fold_change=2, share=0.25),
     Flawed("sacurine, 30% more dilute, a quarter halved", dilute_sacurine, fold_change=0.5, share=0.25),
+    Flawed("sacurine, 30% more dilute, a quarter doubled", dilute_sacurine, fold_change=2, share=0.25),
     Flawed("20 v 20, a fourfold drop into the limit", plain, fold_change=0.25, share=0.1, limit=1.5),
     Flawed("two batches, a tenth of the features doubled", batches, fold_change=2, share=0.1),
 ]

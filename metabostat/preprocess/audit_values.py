@@ -12,7 +12,7 @@ from metabostat.core.repeats import mostly_spans
 from metabostat.core.study import Study
 from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
-from metabostat.preprocess.level import FEWEST_FEATURES, overall_levels, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, is_small_panel, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log
 
 _MANY_FEATURES = 0.2
@@ -27,7 +27,11 @@ def gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
         return []
     rho, p = stats.spearmanr(level, gaps)
     if rho < 0 and p < STRONG_P:
-        verdict, finding = "note", f"Gaps are commoner in weak features (ρ = {rho:.2f}), as below a detection limit."
+        verdict = "note"
+        finding = (
+            f"Gaps are commoner in weak features (ρ = {rho:.2f}), as below a detection limit. Where a feature has too "
+            "many for chance, the default tests take that into account."
+        )
     else:
         verdict, finding = "ok", f"Gaps do not clearly track abundance (ρ = {rho:.2f})."
     return [Finding("gaps and abundance", "", "", "Spearman's ρ", rho, p, verdict, finding)]
@@ -47,10 +51,11 @@ def _added_variance(values: Array, known: Array, term: Array) -> tuple[Array, Ar
     return np.maximum(1 - noise / (before / df_before), 0), stats.f.sf(f, df_before - df_after, df_after)
 
 
-def overall_level(table: pd.DataFrame, scale: str, outcome: pd.Series, design: Design) -> list[Finding]:
+def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design: Design) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
     if table.shape[1] < FEWEST_FEATURES:
         return []
+    scale = study.intensity_scale
     levels = overall_levels(some_features(table), scale)
     rows = np.flatnonzero(~np.isnan(levels))
     levels, outcome, design = pd.Series(levels[rows], table.index[rows]), outcome.iloc[rows], design.take(rows)
@@ -78,7 +83,25 @@ def overall_level(table: pd.DataFrame, scale: str, outcome: pd.Series, design: D
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
         )
+        if _asks_for_guard(study) and not is_small_panel(study.intensities):
+            finding += " So by default a hit must also differ from that level."
+    if p < STRONG_P and leaves_level_open(study):
+        verdict = "warning"
+        finding += (
+            " A panel this small cannot tell that from biology, so features are tested as measured. If it may be "
+            "dilution, normalise with Recipe(sample_factor=...); Recipe(normalisation=None) says that it is not."
+        )
     return [Finding(OVERALL_LEVEL, str(outcome.name), "", "share of variance", share, p, verdict, finding)]
+
+
+def leaves_level_open(study: Study) -> bool:
+    """Whether neither the user nor the tests of this study will settle what its overall level means."""
+    has_factor = study.prepared is not None and study.prepared.recipe.sample_factor is not None
+    return _asks_for_guard(study) and not has_factor and is_small_panel(study.intensities)
+
+
+def _asks_for_guard(study: Study) -> bool:
+    return study.prepared is None or study.prepared.recipe.guards_overall_level
 
 
 def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcome: pd.Series) -> str:

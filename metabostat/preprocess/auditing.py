@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import splits
+from metabostat.core.arrays import Array
 from metabostat.core.design import Design
 from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
 from metabostat.core.nuisance import holds_codes
 from metabostat.core.repeats import SUBJECT_NAMES
-from metabostat.core.sheet import as_names, level_text, plain, require_column
+from metabostat.core.sheet import as_names, level_text, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess.audit_values import batch_effect, gaps_and_abundance, overall_level
 from metabostat.preprocess.findings import Audit, Finding, association, is_quantity
@@ -21,7 +22,9 @@ from metabostat.preprocess.findings import Audit, Finding, association, is_quant
 _MOST_NUMBERED_LEVELS = 12
 _MOST_LEVELS_FOR_A_FLOOR = 20
 """More levels than this can be shuffled in so many ways that the smallest p is of no concern."""
-_GAPS = "the share of gaps per sample"
+_SWITCHED, _MOST_SWITCHED = 0.5, 1 / 3
+"""A feature is switched off if its share of gaps differs this much between levels. Too many mean poor samples."""
+_IDENTIFIER_WORDS = {"barcode", "code", "id", "identification", "identifier", "accession", "vial", "tube"}
 
 
 def audit(
@@ -63,10 +66,11 @@ def audit(
     table, outcome = study.subset(design.ids).observed, outcome.loc[design.ids]
     findings = [*_identical_rows(study.copies[design.ids]), *_repeats(design), *gaps_and_abundance(table)]
     findings += batch_effect(study, table, outcome, design)
+    gaps = np.isnan(table.to_numpy())
     for _, column in outcome.items():
         findings += _against_sheet(study, column, list(outcome), covariates, design)
-        findings += association("missingness", *_per_subject(column, table.isna().mean(axis=1), design), _GAPS)
-        findings += overall_level(table, study.intensity_scale, column, design)
+        findings += _missingness(column, gaps, design)
+        findings += overall_level(study, table, column, design)
         if not is_quantity(column) and column.nunique() <= _MOST_LEVELS_FOR_A_FLOOR:
             findings.append(_smallest_p(column, design))
     return Audit.of(findings)
@@ -123,8 +127,17 @@ def _against_sheet(
         kinds = {study.batch: "batch", study.run_order: "run order"}
         check = kinds.get(name, "covariate" if name in covariates else "column")
         column = _sheet_column(study.samples.loc[outcome.index, name].dropna(), check, design)
-        findings += _against_column(check, outcome[column.index], column, design)
+        done = _done_about(str(name), check, study, design)
+        findings += _against_column(check, outcome[column.index], column, design, done)
     return findings
+
+
+def _done_about(name: str, check: str, study: Study, design: Design) -> str:
+    if name in design.nuisance.names:
+        return "It was adjusted for, which costs power."
+    if check == "run order" and study.prepared is not None and study.prepared.correction == "drift":
+        return "Drift was corrected on the QCs. Differences may still be due to what they do not trace."
+    return f'Differences may be due to either: it was not adjusted for, and covariates="{name}" does that.'
 
 
 def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
@@ -134,7 +147,7 @@ def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
     return column.astype(float)
 
 
-def _against_column(check: str, outcome: pd.Series, column: pd.Series, design: Design) -> list[Finding]:
+def _against_column(check: str, outcome: pd.Series, column: pd.Series, design: Design, done: str) -> list[Finding]:
     if column.nunique() < 2 or outcome.nunique() < 2:
         return []
     factor, name = str(outcome.name), str(column.name)
@@ -154,13 +167,14 @@ def _against_column(check: str, outcome: pd.Series, column: pd.Series, design: D
         if design.subject_labels is not None or design.cluster_labels is not None:
             return []
         finding = (
-            f'"{name}" may name subjects: its {column.nunique()} values cover {len(column)} samples. If so, these are '
-            f'not independent and the evidence is overstated; pass subject="{name}".'
+            f'"{name}" may name subjects: its {column.nunique()} values cover {len(column)} samples. These were '
+            f'taken as independent, which overstates the evidence if they are not; then pass subject="{name}".'
         )
         return [Finding("subjects", factor, name, "samples per value", repeated, np.nan, "warning", finding)]
-    if not is_quantity(column) and repeated < 2:  # identifiers and file names
+    is_label = not is_quantity(column) or (check == "column" and not _IDENTIFIER_WORDS.isdisjoint(name_words(name)))
+    if is_label and repeated < 2:  # identifiers and file names
         return []
-    return association(check, *_per_subject(outcome, column, design), f'"{name}"', adjusted=adjusted)
+    return association(check, *_per_subject(outcome, column, design), f'"{name}"', done)
 
 
 def _may_name_subjects(column: pd.Series, outcome: pd.Series, *, nested: bool) -> bool:
@@ -181,6 +195,18 @@ def _per_subject(outcome: pd.Series, column: pd.Series, design: Design) -> tuple
     keys = [subjects, outcome] if is_quantity(column) else [subjects, outcome, column]
     visits = outcome.groupby(keys).ngroup()
     return outcome.groupby(visits).first(), column.groupby(visits).agg("mean" if is_quantity(column) else "first")
+
+
+def _missingness(outcome: pd.Series, gaps: Array, design: Design) -> list[Finding]:
+    """Whether whole samples lack more by the outcome. A feature that one level all but lacks is a finding instead."""
+    if not is_quantity(outcome):
+        members = pd.get_dummies(outcome).to_numpy(dtype=np.float32)
+        by_level = (members / members.sum(axis=0)).T @ gaps.astype(np.float32)
+        switched = np.ptp(by_level, axis=0) > _SWITCHED
+        gaps = gaps if switched.mean() > _MOST_SWITCHED else gaps[:, ~switched]
+    shares = _per_subject(outcome, pd.Series(gaps.mean(axis=1), design.ids), design)
+    done = "By default a feature's gaps count as evidence, so poorer samples in one group can pass for markers."
+    return association("missingness", *shares, "the share of gaps per sample", done)
 
 
 def _identical_rows(codes: pd.Series) -> list[Finding]:
@@ -206,5 +232,5 @@ def _smallest_p(labels: pd.Series, design: Design) -> Finding:
     verdict = "note" if smallest > 0.001 else "ok"
     finding = f'For "{labels.name}", the smallest attainable p of a permutation or rank test is {smallest:.2g}.'
     if smallest > 0.05:
-        verdict, finding = "warning", f"{finding} No such test can reach 0.05, whatever the data."
+        verdict, finding = "warning", f'{finding} No such test of "{labels.name}" can reach 0.05.'
     return Finding("smallest p", str(labels.name), "", "p", smallest, np.nan, verdict, finding)

@@ -85,20 +85,19 @@ def is_quantity(column: pd.Series) -> bool:
     return pd.api.types.is_float_dtype(column)
 
 
-def association(
-    check: str, outcome: pd.Series, column: pd.Series, what: str, *, adjusted: bool = False
-) -> list[Finding]:
-    """How closely an outcome follows another column, called `what` in the finding; nothing if either is constant."""
+def association(check: str, outcome: pd.Series, column: pd.Series, what: str, done: str) -> list[Finding]:
+    """How closely an outcome follows another column, called `what` in the finding; nothing if either is constant.
+
+    `done` is a sentence on what analyses do about it.
+    """
     if column.nunique() < 2 or outcome.nunique() < 2:
         return []
     measure, value, p = _measure(outcome, column)
     figures = f"({measure} {value:.2f}, p = {p:.2g})"
     if abs(value) >= STRONG and p < STRONG_P:
-        remedy = "It was adjusted for, which costs power." if adjusted else "Differences may be due to either."
-        verdict, finding = "warning", f'"{outcome.name}" is strongly confounded with {what} {figures}. {remedy}'
+        verdict, finding = "warning", f'"{outcome.name}" is strongly confounded with {what} {figures}. {done}'
     elif p < STRONG_P:
-        remedy = ", which was adjusted for" if adjusted else ""
-        verdict, finding = "note", f'"{outcome.name}" is associated with {what} {figures}{remedy}.'
+        verdict, finding = "note", f'"{outcome.name}" is associated with {what} {figures}. {done}'
     else:
         verdict, finding = "ok", f'No clear association of "{outcome.name}" with {what} {figures}.'
     return [Finding(check, str(outcome.name), str(column.name or ""), measure, value, p, verdict, finding)]

@@ -12,6 +12,7 @@ from metabostat.core.result import counted
 from metabostat.core.study import Study
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.level import is_small_panel
 from metabostat.preprocess.normalise import column_medians
 from metabostat.preprocess.presence import presence_in_best_group
 from metabostat.preprocess.recipe import Recipe
@@ -64,6 +65,11 @@ class Prepared:
     typical_standard: float = 1.0
     typical_factor: float = 1.0
     finished: Recipe | None = None
+
+    @cached_property
+    def guards_overall_level(self) -> bool:
+        """Whether hits must be told from the overall level: the recipe asks for it, and the table allows it."""
+        return self.recipe.guards_overall_level and not is_small_panel(self.study.intensities)
 
     def linked(self) -> "Prepared":
         """The same, with a `study` that knows this preparation as its own."""

@@ -10,7 +10,7 @@ from metabostat.core.design import Design
 from metabostat.kernels.scaling import ROUNDING
 from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.gaps import below_limit, fill_below_limit
-from metabostat.univariate.level import Level, OverallLevel, beyond_level
+from metabostat.univariate.level import LENIENCY, Discoveries, Level, OverallLevel, beyond_level, q_beyond_level
 from metabostat.univariate.observations import indicators
 from metabostat.univariate.plan import Kind, Options, Plan
 from metabostat.univariate.presence import Presence
@@ -27,7 +27,7 @@ class Findings:
     Attributes:
         as_measured: Each feature's test, of its values or else of its presence.
         on_presence: Which features were tested on presence.
-        p: The reported p: that test's, unless the overall level had to be allowed for.
+        p: What q is computed from: that test's p, unless the overall level had to be allowed for.
         n_hidden: The features outside the family that count in its FDR correction; see `Battery.run`.
         levels: By block of features, the overall levels that may follow the groups.
         p_levelled: Each feature's p with its level taken out; NaN where none was.
@@ -40,8 +40,19 @@ class Findings:
     levels: dict[str, Level]
     p_levelled: Array
 
-    def q(self, p: Array) -> Array:
-        return benjamini_hochberg(np.append(p, np.ones(self.n_hidden)))[: len(p)]
+    @property
+    def q(self) -> Array:
+        """Its hits at any FDR are those of `discoveries`."""
+        p, beyond = self._with_hidden()
+        return (benjamini_hochberg(p) if beyond is None else q_beyond_level(p, beyond))[: len(self.p)]
+
+    def discoveries(self, fdr: float) -> Discoveries:
+        found = Discoveries.of(*self._with_hidden(), fdr)
+        return Discoveries(found.q[: len(self.p)], found.follows_overall_level[: len(self.p)])
+
+    def _with_hidden(self) -> tuple[Array, Array | None]:
+        hidden = np.ones(self.n_hidden)
+        return np.append(self.as_measured.p, hidden), np.append(self.p, hidden) if self.levels else None
 
 
 class Battery:
@@ -126,7 +137,7 @@ class Battery:
                 levelled = tests.run(classes, np.arange(own.sum()), full=False)
                 heights = tested.heights[:, own]
                 agree = ((heights - heights.mean(axis=0)) * levelled.heights).sum(axis=0) > 0
-                p[own], p_levelled[own] = beyond_level(p[own], levelled.p, agree), levelled.p
+                p[own], p_levelled[own] = beyond_level(p[own] / LENIENCY, levelled.p, agree), levelled.p
         return replace(findings, p=p, p_levelled=p_levelled)
 
     def _with_presence(self, tested: Tested, classes: Array, family: Array, on_presence: Array) -> Tested:

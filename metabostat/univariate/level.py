@@ -11,6 +11,7 @@ from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.univariate.adjustment import Projection
+from metabostat.univariate.fdr import benjamini_hochberg
 
 FEWEST_FEATURES = 20
 SUSPECT, CLEAR = 0.1, 0.01
@@ -20,6 +21,13 @@ _NEGLIGIBLE = 0.15
 _WINDOW, _STEPS = 1.5, 8
 """The common shift is the mode of the features' own, smoothed over this many standard errors."""
 _LEAST_PRESENT, _MOST_FEATURES = 0.8, 1000
+LENIENCY = 4
+"""A feature's own p is divided by this before `beyond_level`.
+
+Half of the false hits at either place would lie between the two, and are refused. So the features at the level spend
+half of their share of the errors, and those at no change twice theirs. That keeps the FDR while the latter are no more
+than half as many as the former; with more, the commonest change could not be found anyway.
+"""
 
 
 @dataclass(frozen=True)
@@ -118,3 +126,24 @@ def beyond_level(p: Array, p_levelled: Array, agree: Array) -> Array:
     """
     both = np.where(agree, np.maximum(p, np.nan_to_num(p_levelled, nan=1.0)), 1.0)
     return np.where(np.isnan(p), np.nan, both)
+
+
+def q_beyond_level(p: Array, p_beyond: Array) -> Array:
+    """q-values from `beyond_level`'s p. None is under its own p as measured, or under the least q as measured."""
+    return np.maximum(benjamini_hochberg(p_beyond), np.maximum(p, np.fmin.reduce(benjamini_hochberg(p), initial=1)))
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """The q-values of one family of tests, and the features that would be hits but for the overall level."""
+
+    q: Array
+    follows_overall_level: Array
+
+    @staticmethod
+    def of(p: Array, p_beyond: Array | None, fdr: float) -> "Discoveries":
+        """Where the overall level changes no hit, the q-values are those of `p` itself."""
+        q = benjamini_hochberg(p)
+        guarded = q if p_beyond is None else q_beyond_level(p, p_beyond)
+        changed = (q <= fdr) != (guarded <= fdr)
+        return Discoveries(guarded if changed.any() else q, changed & (q <= fdr))

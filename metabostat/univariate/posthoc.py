@@ -44,7 +44,7 @@ def posthoc_tests(
     after Friedman's. The arguments are those of `univariate_tests`.
 
     Returns:
-        One row per hit and pair. `p_holm` is adjusted over the pairs of one feature.
+        One row per hit and pair. `p_holm` is adjusted over the pairs of one feature, and for the overall level.
 
     Examples:
         >>> import metabostat as ms
@@ -61,7 +61,7 @@ def posthoc_tests(
     tests = hits.map(lambda name: test if test == "auto" else _PAIRWISE.get(name, _PAIRWISE.get(test, test)))
     pairs = combinations(setup.groups.levels, 2)
     result = pd.concat([part for pair in pairs for part in _one_pair(setup, pair, tests)], ignore_index=True)
-    result["p_holm"] = result.groupby("feature")["p"].transform(holm)
+    result["p_holm"] = result[["p", "p_beyond_level"]].max(axis=1).groupby(result["feature"]).transform(holm)
     order = np.argsort(hits.index.get_indexer(result["feature"]), kind="stable")
     result = result.iloc[order][_COLUMNS].reset_index(drop=True)
     result.attrs = {name: overall.attrs[name] for name in ("group", "decisions", "cautions")}

@@ -15,6 +15,7 @@ from metabostat.core.names import compound_names
 from metabostat.core.sheet import as_names, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import (
+    Audit,
     Prepared,
     Recipe,
     audit_sheet,
@@ -24,6 +25,7 @@ from metabostat.preprocess import (
     presence_in_best_group,
     require_features,
 )
+from metabostat.preprocess.audit_values import leaves_level_open, overall_level
 from metabostat.univariate.plan import INDEPENDENT_TESTS
 from metabostat.univariate.table import battery_table
 from metabostat.univariate.values import Values, after_recipe, in_order
@@ -178,6 +180,9 @@ def set_up(study: Study | Prepared, question: Question, *, allow_many: bool = Tr
     checks = audit_sheet(study, groups.labels, question.subject, as_names(question.covariates), design)
     checks.refuse_confounding()
     cautions = (*checks.warnings, *_cautions(groups, design, question))
+    if follows_recipe and leaves_level_open(prepared.study):
+        table = prepared.study.intensities.loc[design.ids]
+        cautions += Audit.of(overall_level(prepared.study, table, groups.labels, design)).warnings
     if not follows_recipe and _ignores_batches(study, design):
         cautions += (f'test="{question.test}" takes the values as they stand, and does not adjust for the batches.',)
     return Setup(question, study, groups, design, values, features, ledger, (*decisions, *design.decisions), cautions)

@@ -20,9 +20,9 @@ _WORTH_A_BOUND = 4
 class Screen:
     """Tests every feature for a batch of labellings. What does not read labels is done once.
 
-    On all the rows it gives the p and q of `group_tests`, with two economies. With covariates, the group is adjusted
-    for them once and not for each feature's own gaps. In place of a mixed model, mostly paired groups are compared
-    within subjects, and others as if independent.
+    On all the rows it gives the `p_beyond_level` and the hits of `group_tests`, with two economies. With covariates,
+    the group is adjusted for them once and not for each feature's own gaps. In place of a mixed model, mostly paired
+    groups are compared within subjects, and others as if independent.
 
     Args:
         X: Rows × features, transformed, with gaps as NaN. Features that fail a filter belong here too.
@@ -63,7 +63,7 @@ class Screen:
             classes, family = battery.classes_of(labellings[position]), np.flatnonzero(families[position])
             if len(family) and classes.any():
                 found = battery.run(classes, family)
-                p[position, family], q[position, family] = found.p, found.q(found.p)
+                p[position, family], q[position, family] = found.p, found.q
         return p, q
 
     def _worth_running(self, labellings: Array, families: Array) -> Array:

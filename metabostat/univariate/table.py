@@ -62,12 +62,10 @@ def battery_table(
     classes = battery.classes_of(codes)
     _require_replicates(classes, groups, design)
     found = battery.run(classes, family, full=True)
-    tested, q, ratio_of = found.as_measured, found.q(found.p), None
-    columns = {"test": tested.test, "p": found.p, "q": q, "statistic": tested.statistic, **tested.details}
+    tested, hits, ratio_of = found.as_measured, found.discoveries(fdr), None
+    columns = {"test": tested.test, "p": tested.p, "q": hits.q, "statistic": tested.statistic, **tested.details}
     columns["higher_in"] = _highest(tested.heights, groups.levels)
-    columns["follows_overall_level"] = (
-        (found.q(tested.p) < fdr) & ~(q < fdr) if found.levels else np.zeros(len(q), bool)
-    )
+    columns["follows_overall_level"] = hits.follows_overall_level
     columns["below_limit"] = battery.below_limit[family]
     with np.errstate(divide="ignore", invalid="ignore"):
         columns |= _counts_and_means(battery, classes, family, groups.levels)
@@ -75,7 +73,7 @@ def battery_table(
             changes = fold_changes(values, design, codes, battery, tested.difference, family)
             columns, ratio_of = columns | changes.columns, changes.ratio_of
         columns["p_presence"] = _presence_p(battery, classes, family, found)
-    columns["p_without_level"] = found.p_levelled
+    columns["p_without_level"], columns["p_beyond_level"] = found.p_levelled, found.p
     rest = sorted((name for name in columns if name not in _FIRST), key=lambda name: name.startswith("p_"))
     names = [name for name in (*_FIRST, *rest) if name in columns]
     table = pd.DataFrame({name: columns[name] for name in names}, features.rename("feature"))

@@ -41,7 +41,7 @@ def after_recipe(prepared: Prepared, ids: pd.Index) -> tuple[Values, FoldPreproc
     raw = pd.DataFrame(steps.normalised(X, ids), ids, names) if steps.transform == "glog" else None
     named = block_names(study.features)
     blocks = None if named is None else named[names].to_numpy()
-    return Values(table, steps.scale, prepared.recipe.guards_overall_level, blocks, raw), steps
+    return Values(table, steps.scale, prepared.guards_overall_level, blocks, raw), steps
 
 
 def in_order(table: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:

@@ -178,7 +178,8 @@ def _guards(method: Method, table: pd.DataFrame) -> list[str]:
         sentences.append(
             "The overall level of each sample was estimated from the features whose change lay near the commonest "
             "one. As it was associated with the groups (p < 0.1), each feature was tested both with and without it; "
-            "the larger p-value is reported, or 1 where the two changes differed in direction."
+            "the FDR was controlled on the larger of a quarter of the first p-value and the second, or on 1 where the "
+            "two changes differed in direction."
         )
     return sentences
 

@@ -86,7 +86,7 @@ class TwoGroups:
         passed = steps.usable_ & ~absent
         require_features(passed.sum(), ledger)
         found = TwoGroups(prepared, groups, design, table, steps, passed, ledger)
-        return found._with_level() if recipe.guards_overall_level else found
+        return found._with_level() if prepared.guards_overall_level else found
 
     def _with_level(self) -> "TwoGroups":
         values, design = self.values.to_numpy(), self.design

@@ -52,7 +52,9 @@ def test_gaps_that_track_abundance_or_group_are_found():
     study = ms.datasets.simulate_study()
     assert any("commoner in weak features" in note for note in ms.audit(study).notes)
     study = gaussian_study()
-    study.intensities.iloc[:20, :10] = np.nan
+    study.intensities.iloc[:20, :3] = np.nan  # a knockout's features are a finding, and no sign of poor samples
+    assert not ms.audit(study, "group").warnings
+    study.intensities.iloc[:20] = study.intensities.iloc[:20].mask(lambda part: part.rank(axis=1) % 7 < 2)
     assert "share of gaps" in ms.audit(study, "group").warnings[0]
 
 

@@ -148,6 +148,36 @@ def test_the_moderated_test_is_that_of_the_linear_models_which_limma_checks(size
     np.testing.assert_allclose(ms.univariate_tests(study, "g", test="moderated", covariates=covariates)["p"], expected)
 
 
+def test_features_that_rise_against_dilution_are_found():
+    flawed = flaws.Flawed("", lambda *size: flaws.plain(*size, (40, 40)), fold_change=2, share=0.25)
+    found = []
+    for seed in range(8):
+        drawn = flawed.values(120, seed)
+        drawn.logs[40:] += np.log2(0.7)
+        found.append(hits(ms.univariate_tests(drawn.study("raw"), "group")))
+    assert np.mean(np.array(found)[:, :30]) >= 0.8
+    assert np.sum(np.array(found)[:, 30:]) <= 0.05 * np.sum(found)
+
+
+def test_a_comparison_and_a_formula_agree_beside_dilution():
+    drawn = flaws.Flawed("", flaws.plain, fold_change=3, share=0.2).values(60, 0)
+    drawn.logs[20:] += np.log2(0.6)
+    drawn.sheet["age"] = np.random.default_rng(0).normal(50, 10, 40)
+    table = ms.univariate_tests(drawn.study("raw"), "group", covariates="age")
+    terms = ms.fit_features(drawn.study("raw"), "factor(group) + age", moderate=False).terms.loc["factor(group)"]
+    assert table["follows_overall_level"].sum() > 20
+    np.testing.assert_allclose(table[["p", "q"]], terms.loc[table.index, ["p", "q"]], rtol=1e-6)
+
+
+def test_a_small_panel_is_tested_as_measured_with_a_caution():
+    study = gaussian_study(20, 20, 12)
+    study = study.with_intensities(study.intensities + 2.0 * (np.arange(40) >= 20)[:, None])
+    table = ms.univariate_tests(study, "group")
+    assert hits(table).all()
+    assert "tested as measured" in table.attrs["cautions"][0]
+    assert not ms.univariate_tests(study, "group", recipe=ms.Recipe(normalisation=None)).attrs["cautions"]
+
+
 def test_small_groups_are_moderated_by_default():
     assert set(ms.univariate_tests(gaussian_study(5, 5, 50), "group")["test"]) == {"moderated"}
     assert "moderated" not in set(ms.univariate_tests(gaussian_study(20, 20, 50), "group")["test"])
@@ -163,7 +193,8 @@ def test_the_screen_on_all_rows_is_the_table(name):
     if name in ("crossover", "missing_visits", "partly_paired"):
         assert stats.pearsonr(np.log(p), np.log(table["p"])).statistic > 0.85
     else:
-        np.testing.assert_allclose(q, table["q"], rtol=1e-6)
+        np.testing.assert_allclose(p, table["p_beyond_level"], rtol=1e-6)
+        np.testing.assert_array_equal(q < 0.05, hits(table))
     assert describe_tests(table).endswith(".")
 
 

@@ -112,6 +112,25 @@ def test_features_absent_in_every_knockout_lead_its_effect(sizes, gaps):
     assert (markers["lowest_in"] == "1").all()
 
 
+def test_a_few_features_absent_in_a_small_knockout_add_up_to_an_effect():
+    found = 0
+    for seed in range(10):
+        sheet, rng = designs.crossed((4, 4, 2)), np.random.default_rng(seed)
+        values = np.where(rng.random((20, 200)) < 0.05, np.nan, rng.normal(size=(20, 200)))
+        values[sheet["a"] == 2, :5] = np.nan
+        found += ms.ASCA(["a", "b"], n_permutations=199).fit(pd.DataFrame(values), sheet).table_.loc["a", "p"] <= 0.025
+    assert found >= 8
+
+
+def test_an_error_that_drop_outs_share_is_no_effect_of_their_group():
+    standings = []
+    for seed in range(12):
+        values, sheet = designs.drop_out(np.random.default_rng(seed))
+        asca = ms.ASCA(["a", "b"], n_permutations=19).fit(values, sheet.reset_index(drop=True), sheet["animal"].array)
+        standings.append(asca.table_.loc["a", "p"])
+    assert np.mean(standings) > 0.35  # a uniform p has the mean 0.525, with an error of 0.08
+
+
 def test_a_response_that_rises_and_returns_has_one_verdict():
     result = analyse(study_of(designs.shifted(designs.plain((3,) * 5), (0, 2, 3, 2, 0))), "b", "a")
     assert says(result, '"a" has an effect (p = 0.017, the smallest possible with 59 shuffles)')
@@ -161,6 +180,6 @@ def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
     np.testing.assert_allclose(result.asca.table_.loc[["group", "group × time"], "p"], 1 / 35)
     assert says(result, "the smallest possible with so few replicates")
     assert says(result, '"time" has an effect')
-    assert says(result, 'in 22 features moving with the overall level, led by "var_1"')
-    assert says(result, "Recipe(normalisation=None)")
-    assert not says(result, "no single feature stands out")
+    assert says(result, 'The overall level differs by "time"')
+    fit = ms.fit_features(result.study, "group * factor(time) + (1 | ind)")
+    assert result.summary.loc["time", "n_markers"] == (fit.terms.loc["factor(time)", "q"] <= 0.05).sum() == 22

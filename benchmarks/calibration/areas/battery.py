@@ -34,7 +34,7 @@ def p_and_q(drawn, options=DEFAULT, subject=None, covariates=()):
     family = np.flatnonzero(presence_in_best_group(~np.isnan(X), codes) >= least)
     battery = Battery(X, design, codes, codes.max() + 1, options)
     found, (p, q) = battery.run(battery.classes_of(codes), family), np.full((2, X.shape[1]), np.nan)
-    p[family], q[family] = found.p, found.q(found.p)
+    p[family], q[family] = np.maximum(found.p, found.as_measured.p), found.q
     return p, q
 
 
@@ -56,7 +56,8 @@ def null_battery(setting, seed):
 
 def null_flaws(flawed, seed):
     table = ms.univariate_tests(flawed.draw(NARROW, seed)[0], "group", **flawed.options)
-    return _rates(table["p"].to_numpy(), table["q"].to_numpy()) | {"level differs": table.attrs["level_differs"]}
+    p = table[["p", "p_beyond_level"]].max(axis=1)
+    return _rates(p.to_numpy(), table["q"].to_numpy()) | {"level differs": table.attrs["level_differs"]}
 
 
 def _fdr_and_power(q, n_markers):

@@ -102,6 +102,15 @@ def missing_visits(rng):
     return values[kept], sheet[kept]
 
 
+def drop_out(rng):
+    """The animals of one group leave early. A table this wide shows an error that they share."""
+    sheet = visits(20, 5)
+    last = np.where(np.arange(20) % 2, 5, rng.geometric(0.45, 20))
+    last[0] = last[2] = 5
+    sheet = sheet[sheet["b"] < last[sheet["animal"]]]
+    return noise(rng, sheet, 1000) + 0.3 * offsets(rng, sheet["animal"], 1000), sheet
+
+
 def cages(rng):
     sheet = visits(24, 2)
     sheet["cage"] = sheet["animal"] % 12
@@ -149,6 +158,7 @@ WITHOUT_EFFECT = [
     Experiment("a confounding covariate", confounding_age, {"covariates": "age"}),
     Experiment("12 animals × 5 visits, not declared, 20% missed", missing_visits),
     Experiment("12 animals × 5 visits, one row copied", copied_row, SUBJECTS),
+    Experiment("20 animals × 5 visits, one group drops out, 1000 features", drop_out, SUBJECTS),
     Experiment("24 animals in 12 cages, not declared", cages, SUBJECTS),
     Experiment("crossover, 10 × 2 periods × 4 times", crossover, SUBJECTS | {"covariates": "period"}),
     Experiment("sacurine, 10 v 10, 30% more dilute", urine(0.7)),

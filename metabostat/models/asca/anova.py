@@ -23,6 +23,7 @@ class Anova:
 
     Attributes:
         unexplained: The stratum's rows × features: what the other terms leave, with zeros at the gaps.
+        of_visits: See `Stratum.visit_variances`.
     """
 
     effect: Array
@@ -30,6 +31,7 @@ class Anova:
     df: Array
     df_residual: Array
     unexplained: Array
+    of_visits: Array
 
     @staticmethod
     def of(X: Array, stratum: Stratum) -> "Anova":
@@ -44,7 +46,8 @@ class Anova:
         effect = fit.explained[start:stop].sum(axis=0) / np.maximum(df, 1)
         residual = np.maximum(left - fit.explained[start:].sum(axis=0), 0) / np.maximum(df_residual, 1)
         unexplained = (fit.residuals - stratum.rest @ (stratum.rest.T @ fit.residuals)) * ~np.isnan(rows)
-        return Anova(*(values * usable for values in (effect, residual, df, df_residual, unexplained)))
+        parts = (effect, residual, df, df_residual, unexplained, stratum.visit_variances(X))
+        return Anova(*(values * usable for values in parts))
 
     @property
     def f(self) -> Array:

@@ -10,8 +10,7 @@ from metabostat.models.asca.anova import Anova, corrected_p, presence_p
 from metabostat.models.asca.shuffling import Shuffled, TermEvidence
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import Model, Term, group_means
-from metabostat.univariate.fdr import benjamini_hochberg
-from metabostat.univariate.level import OverallLevel, beyond_level
+from metabostat.univariate.level import LENIENCY, Discoveries, OverallLevel, beyond_level
 
 ALPHA = 0.05
 _FEWEST_GAPS = 3
@@ -50,7 +49,10 @@ class Features:
         presence = (4 * share * (1 - share))[self._presence.df > 0]
         unexplained = np.hstack([part.unexplained for part in parts])
         df = np.concatenate([part.df + part.df_residual for part in parts])
-        return TermEvidence(self.stratum, unexplained[:, self.tested], df[self.tested], presence)
+        of_visits = np.concatenate([part.of_visits for part in parts])
+        return TermEvidence(
+            self.stratum, unexplained[:, self.tested], df[self.tested], presence, of_visits[self.tested]
+        )
 
     def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
         return self.evidence().test(n_permutations, rng) if n_permutations and self.tested.any() else Shuffled()
@@ -71,15 +73,15 @@ class EffectTest:
     """The findings on one effect. Both arrays are as in `Features.p`.
 
     Attributes:
-        p_measured: Each feature's p as it was measured.
-        p: The same or, where the overall level follows the effect, that of differing also from that level.
+        p: Each feature's p as it was measured.
+        p_beyond: Where the overall level follows the effect, that of differing also from that level.
         p_level: That the effect changes the overall level; NaN if nothing suggests so.
     """
 
     amounts: Anova
     shuffled: Shuffled
-    p_measured: Array
     p: Array
+    p_beyond: Array | None = None
     p_level: float = np.nan
 
     def figures(self, divisor: Array) -> dict[str, float]:
@@ -88,20 +90,18 @@ class EffectTest:
         return figures | {"p": test.p, "p_floor": test.floor, "p_level": self.p_level}
 
     def feature_table(self, features: pd.Index, divisor: Array) -> pd.DataFrame:
-        squares, q = self.amounts.effect * self.amounts.df / divisor**2, _q(self.p)
+        squares = self.amounts.effect * self.amounts.df / divisor**2
+        found = Discoveries.of(self.p.ravel(), None if self.p_beyond is None else self.p_beyond.ravel(), ALPHA)
+        q = np.fmin(*found.q.reshape(self.p.shape))
         columns = {
             "share": squares / (squares.sum() or np.nan),
             "f": self.amounts.f,
             "p": self.p[0],
             "p_presence": self.p[1],
             "q": q,
-            "follows_overall_level": (_q(self.p_measured) <= ALPHA) & (q > ALPHA),
+            "follows_overall_level": found.follows_overall_level.reshape(self.p.shape).any(axis=0) & (q > ALPHA),
         }
-        return pd.DataFrame(columns, features).iloc[np.lexsort([-squares, np.fmin(*self.p)])]
-
-
-def _q(p: Array) -> Array:
-    return np.fmin(*benjamini_hochberg(p.ravel()).reshape(p.shape))
+        return pd.DataFrame(columns, features).iloc[np.lexsort([-squares, np.fmin(*self.p), q])]
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,10 @@ class Effects:
         measured, levelled, p_level = self._features(name)
         shuffled, p = measured.test(n_permutations, rng), measured.p()
         if levelled is None:
-            return EffectTest(measured.amounts, shuffled, p, p)
+            return EffectTest(measured.amounts, shuffled, p)
         beyond = levelled.test(n_permutations, rng)
         agree = np.sum(measured.changes() * levelled.changes(), axis=0) > 0
-        both = beyond_level(p, levelled.p(), np.vstack([agree, np.ones_like(agree)]))
+        both = beyond_level(p / [[LENIENCY], [1]], levelled.p(), np.vstack([agree, np.ones_like(agree)]))
         weaker = shuffled if beyond.p < shuffled.p else beyond
         return EffectTest(measured.amounts, weaker, p, both, float(np.maximum(p_level, shuffled.p)))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import betaincinv, log_ndtr
 
 from metabostat.core.arrays import Array
 from metabostat.models.asca.strata import Stratum
@@ -17,6 +17,8 @@ _CLIPPING_ROUNDS, _CLIPPED_AT = 2, 2.5
 _MANY_UNITS = 300
 _ODDS_ON_FEW = 0.15
 """The weight of a few large changes against many small ones. So little costs the latter almost no power."""
+_NOTABLE = 2
+"""How many features of a table reach the notable score by chance."""
 _LEAST_RESIDUAL = 0.02
 """In variances. It keeps a perfect fit from counting as infinite evidence."""
 
@@ -43,9 +45,10 @@ class TermEvidence:
         unexplained: Rows × features: what the other terms leave.
         df: Each feature's degrees of freedom in those.
         presence: If the last features say what is present, the variance to which each is scaled. The others get 1.
+        of_visits: Each feature's variance among the visits of a row.
     """
 
-    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, presence: Array) -> None:
+    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, presence: Array, of_visits: Array) -> None:
         n_amounts = len(df) - len(presence)
         variances = np.concatenate([np.ones(n_amounts), presence])
         self._stratum, self._df, self._n_units = stratum, df, len(stratum.present)
@@ -57,9 +60,12 @@ class TermEvidence:
         self._emphasis, own = np.ones(len(df)), (self._squares() / df)[:n_amounts]
         if n_amounts:
             self._emphasis[:n_amounts] = own / squeeze_variances(own, df[:n_amounts]).variance
-        self._values *= np.sqrt(variances * df / self._squares())
+        self._values *= np.sqrt(scales := variances * df / self._squares())
         self._expected = self._emphasis @ (variances * df) / self._free.sum()
         self._noise = self._unit_covariances() / self._expected
+        shared = stratum.on_grid(stratum.shared_error).reshape(len(self._values), stratum.shared_error.shape[1])
+        size = np.sqrt(self._emphasis @ (scales * of_visits) / self._expected)
+        self._shared = size * self._adjusted(self._weights * shared).reshape(*self._ranks.shape, shared.shape[1])
         self._fixed_by_weights = np.linalg.pinv(self._overlap(), rcond=1e-6, hermitian=True) if self._is_small else None
 
     @property
@@ -133,16 +139,27 @@ class TermEvidence:
         rank = leverage.sum(axis=1)
         # What a labelling contrasts may still vary more: weights are shrunk, and blind to which visits are missing.
         by_unit = columns.reshape(len(columns), *self._ranks.shape, -1)
-        relative = explained / (np.einsum("lupi,lupi->l", by_unit, self._noise @ by_unit) / rank)[:, None]
+        noise, shared = np.einsum("lupi,lupi->l", by_unit, self._noise @ by_unit), by_unit.mT @ self._shared
+        between_units = (shared.sum(axis=1) ** 2).sum(axis=(1, 2)) - (shared**2).sum(axis=(1, 2, 3))
+        relative = explained / (np.maximum(noise + between_units, noise / 2) / rank)[:, None]
         # The weights have fixed each unit's sum of squares, and with it a part of the pooled score.
         fixed = 0 if self._fixed_by_weights is None else (leverage @ self._fixed_by_weights * leverage).sum(axis=1)
         pooled = (relative @ self._emphasis / self._expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
         return pooled, self._df / 2 * np.log1p(relative / (np.maximum(self._df - explained, 0) + _LEAST_RESIDUAL))
 
+    def _notable_score(self) -> float:
+        """The log likelihood ratio of the best few features by chance. What lies above it adds up over features."""
+        rank, df = self._stratum.own.shape[1], float(np.median(self._df))
+        unexplained = betaincinv(max(df - rank, 1) / 2, rank / 2, min(_NOTABLE / len(self._df), 0.5))
+        return float(-df / 2 * np.log(unexplained + _LEAST_RESIDUAL / df))
+
     def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
         """One score sees many small changes, and one a few large ones. The statistic is about −log of their joint p."""
         batches = self.scores(self._stratum.shuffles(n_permutations, rng))
-        scores = np.vstack([np.column_stack([pooled, logsumexp(each, axis=1)]) for pooled, each in batches])
+        notable = self._notable_score()
+        scores = np.vstack(
+            [np.column_stack([pooled, np.logaddexp(0, each - notable).sum(axis=1)]) for pooled, each in batches]
+        )
         if not np.isfinite(scores[0]).all():
             return Shuffled()
         many, few = scores[np.isfinite(scores).all(axis=1)].T

@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
+from metabostat.kernels.observed_fit import ObservedFit, centre_in_blocks, fit_observed
 from metabostat.models.asca.terms import NEGLIGIBLE, Model, Term, basis, group_means
 from metabostat.models.structured.coding import indicators
 
@@ -131,13 +131,37 @@ class Stratum:
         grid[self.present] = rows
         return grid
 
+    @cached_property
+    def _subtracted(self) -> tuple[Array, Array]:
+        """What is estimated among the visits of a row: an orthonormal basis of it there, and the same uncentred."""
+        vectors, sizes, axes = np.linalg.svd(centre_in_blocks(self._finer, self.row_of), full_matrices=False)
+        kept = sizes > NEGLIGIBLE
+        return vectors[:, kept], self._finer @ (axes[kept].T / sizes[kept])
+
+    @cached_property
+    def shared_error(self) -> Array:
+        """Rows × independent errors: how those of the subtracted estimates, each of a visit's variance, reach the rows.
+
+        Subjects that miss the same visits share them. There are no columns where no visit is missing.
+        """
+        errors = self._projected(self._subtracted[1]) if self._finer.size else self.own[:, :0]
+        return errors[:, np.abs(errors).max(axis=0) > NEGLIGIBLE]
+
+    def visit_variances(self, X: Array) -> Array:
+        """Each feature's residual variance among the visits of a row, if `shared_error` needs it, and otherwise 0."""
+        if not self.shared_error.size:
+            return np.zeros(X.shape[1])
+        fit = self._fit_within_rows(X)
+        return (fit.residuals**2).sum(axis=0) / np.maximum(fit.n_free - fit.estimable.sum(axis=0), 1)
+
+    def _fit_within_rows(self, X: Array) -> ObservedFit:
+        vectors = self._subtracted[0]
+        return fit_observed(X, vectors, self.row_of, vectors.shape[1])
+
     def rows_of(self, X: Array) -> Array:
         """The rows of a table of visits, with gaps as NaN."""
         if self._finer.size:
-            vectors, sizes, axes = np.linalg.svd(centre_in_blocks(self._finer, self.row_of), full_matrices=False)
-            kept = sizes > NEGLIGIBLE
-            coefficients = fit_observed(X, vectors[:, kept], self.row_of, int(kept.sum())).coefficients
-            X = X - self._finer @ (axes[kept].T / sizes[kept]) @ coefficients
+            X = X - self._subtracted[1] @ self._fit_within_rows(X).coefficients
         return group_means(X, self.row_of)
 
     def shuffles(self, count: int, rng: np.random.Generator) -> Array:

@@ -1,7 +1,7 @@
 """Tell a hypothesis's hits from a change in the overall level of the samples, in any model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import null_space
@@ -9,7 +9,6 @@ from scipy.linalg import null_space
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
 from metabostat.univariate.adjustment import means_by
-from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.level import SUSPECT, Level, OverallLevel
 from metabostat.univariate.models.model import Model
 
@@ -42,22 +41,6 @@ def _units_within(model: Model, others: Array, term: Array) -> Array | None:
 def without_level(values: Array, scale: str, level: Level) -> Array:
     shifts = level.of_samples[:, None]
     return values / 2**shifts if scale == "raw" else values - shifts
-
-
-@dataclass(frozen=True)
-class Discoveries:
-    """The q-values of one family of tests, and the features that would be hits but for the overall level."""
-
-    q: Array
-    follows_overall_level: Array
-
-    @staticmethod
-    def of(p: Array, p_beyond_level: Array | None, fdr: float) -> "Discoveries":
-        """Where the overall level accounts for no hit, the q-values are those of `p` itself."""
-        q = benjamini_hochberg(p)
-        guarded = q if p_beyond_level is None else benjamini_hochberg(p_beyond_level)
-        follows = (q <= fdr) & ~(guarded <= fdr)
-        return Discoveries(guarded if follows.any() else q, follows)
 
 
 def level_sentence(asked: Sequence[str], n_followers: int) -> str:

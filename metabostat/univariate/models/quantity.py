@@ -7,10 +7,10 @@ import pandas as pd
 
 from metabostat.core.design import Design
 from metabostat.core.study import LOG_BASES
-from metabostat.univariate.level import beyond_level
+from metabostat.univariate.level import LENIENCY, Discoveries, beyond_level
 from metabostat.univariate.models.borrowing import UNDO, borrow
 from metabostat.univariate.models.model import Model
-from metabostat.univariate.models.overall_level import Discoveries, level_behind, level_sentence, without_level
+from metabostat.univariate.models.overall_level import level_behind, level_sentence, without_level
 
 _LAST = slice(-1, None)
 
@@ -30,8 +30,8 @@ def quantity_tests(
 
     Returns:
         A row per feature: `test`, `p`, `q`, `slope` (per unit of the quantity, in log2 where the scale is known) with
-        its 95% limits `slope_low` and `slope_high`, `effect_size` (the partial correlation), `n` and
-        `follows_overall_level`. Its `attrs` hold `decisions`, `cautions` and `level_differs`.
+        its 95% limits `slope_low` and `slope_high`, `effect_size` (the partial correlation), `n`,
+        `follows_overall_level` and `p_beyond_level`. Its `attrs` hold `decisions`, `cautions` and `level_differs`.
     """
     table, asked = values.loc[design.ids].to_numpy(dtype=float), quantity.loc[design.ids].astype(float)
     nuisance = [] if design.nuisance.matrix is None else [design.nuisance.matrix]
@@ -47,7 +47,7 @@ def quantity_tests(
     if level is not None:
         rest = without_level(table, scale, level)
         again = (model if model.prior is None else model.moderated_on(rest)).fit(rest, _LAST).t_tests()
-        p_beyond = beyond_level(tests.p, again.p, tests.estimate * again.estimate > 0)[:, 0]
+        p_beyond = beyond_level(tests.p / LENIENCY, again.p, tests.estimate * again.estimate > 0)[:, 0]
     found = Discoveries.of(tests.p[:, 0], p_beyond, fdr)
     n_followers, to_log2 = int(found.follows_overall_level.sum()), np.log2(LOG_BASES.get(scale, 2))
     low, high = tests.interval()
@@ -61,6 +61,7 @@ def quantity_tests(
         "effect_size": _partial_correlation(model, table),
         "n": (~np.isnan(table)).sum(axis=0),
         "follows_overall_level": found.follows_overall_level,
+        "p_beyond_level": tests.p[:, 0] if p_beyond is None else p_beyond,
     }
     result = pd.DataFrame(columns, values.columns)
     differs = level is not None and (n_followers > 0 or level.differs(n_followers))

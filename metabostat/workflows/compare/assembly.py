@@ -50,7 +50,7 @@ def assemble(
     values, scale = tested_values(main.prepared, design.ids)
     pca = overview(main.prepared, design.ids, main.passed)
     checks = audit(main.prepared.study.subset(design.ids), target.column, design=design)
-    if main.prepared.recipe.guards_overall_level:
+    if main.prepared.guards_overall_level:
         checks = checks.with_tested_level(main.tests.attrs["cautions"])
     cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
     noticed = [note for note in checks.notes if note not in cautions]

@@ -97,7 +97,7 @@ class Route:
                 data.design.take(fold.train),
                 data.outcome.take(fold.train),
                 self.testing.test,
-                guard_level=self.prepared.recipe.guards_overall_level,
+                guard_level=self.prepared.guards_overall_level,
                 scale=steps.scale,
                 engine=self.testing.engine,
                 blocks=self.blocks,

@@ -109,7 +109,7 @@ class QuantityTarget(Target):
         if testing.test != "auto":
             raise InputError(f'test="{testing.test}" compares groups. A quantity gets a linear model; leave test out.')
         values, scale = tested_values(prepared, self.observed.index)
-        guard_level = prepared.recipe.guards_overall_level
+        guard_level = prepared.guards_overall_level
         return quantity_tests(values[features], scale, self.observed, design, guard_level=guard_level, fdr=testing.fdr)
 
     def claim(self, design: Design) -> str:

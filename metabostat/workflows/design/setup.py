@@ -74,7 +74,7 @@ class Setup:
         # Neighbours share a cell, so their values would pass for effects in a test. Half the minimum would not.
         tested = self.observed if recipe.imputation == "knn" else self.complete
         copies = self.prepared.study.copies[self.design.ids].to_numpy()
-        scale = self.scale if recipe.guards_overall_level else None
+        scale = self.scale if self.prepared.guards_overall_level else None
         asca.fit_design(
             tested, self.factorial, self.design, copies, filled=self.complete.to_numpy(), guarded_scale=scale
         )
@@ -82,7 +82,7 @@ class Setup:
     def audit_after(self, asca: ASCA) -> Audit:
         """The audit, with the verdict of the tests on the overall level for each factor that they judged."""
         table = self.audit.table.copy()
-        judged = asca.table_.dropna(subset="p") if self.prepared.recipe.guards_overall_level else asca.table_[:0]
+        judged = asca.table_.dropna(subset="p") if self.prepared.guards_overall_level else asca.table_[:0]
         for name, p in judged["p_level"].items():
             said = [f'The overall level differs by "{name}" (p = {p:.2g}), as dilution would make it.']
             own = table["factor"] == name

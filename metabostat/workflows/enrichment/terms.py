@@ -103,7 +103,7 @@ class LinearTerm(Term):
     def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
         rows, blocks = self._rows(features), block_names(self.prepared.study.features)
         tables = [ShuffledTerm(rows, self.layout)]
-        if self.prepared.recipe.guards_overall_level:
+        if self.prepared.guards_overall_level:
             own_blocks = np.zeros(len(features)) if blocks is None else blocks[features].to_numpy()
             if (levels := overall_levels(rows, self.layout, own_blocks)) is not None:
                 tables.append(ShuffledTerm(rows, self.layout, levels))

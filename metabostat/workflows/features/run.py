@@ -97,7 +97,7 @@ def fit_features(
         columns, values = matrix.table.to_numpy(), table.values.to_numpy()
         choice = choose_model(frame, columns, values, variables, moderate=moderate, engine=engine)
         fitted, term_tests = Fitted(choice.borrowed.model, choice.in_r, values, n_jobs), TermTests(matrix)
-        guarded = asked if prepared.recipe.guards_overall_level else []
+        guarded = asked if prepared.guards_overall_level else []
         levelled = _levelled(fitted, table.scale, term_tests, guarded)
         is_fitted = table.features.isin(table.values.columns)
         tester = Tester(matrix, term_tests, fitted, table.features, is_fitted, levelled, fdr)
@@ -165,8 +165,9 @@ class _Table:
         steps = FoldPreprocessor(prepared, table.columns).fit(table.to_numpy(), ids)
         observed = pd.DataFrame(steps.observed(table.to_numpy(), ids), ids, table.columns).loc[:, steps.usable_]
         # The filter cannot ask for presence in a group without reading the groups, so it asks for as many samples.
-        n_groups = max([2, *variables.select_dtypes("category").nunique()])
-        limit, counts = (prepared.recipe.min_group_presence or 0) / n_groups, observed.count()
+        shares = [column.value_counts(normalize=True) for _, column in variables.select_dtypes("category").items()]
+        smallest = min([0.5, *(float(each[each > 0].min()) for each in shares)])
+        limit, counts = (prepared.recipe.min_group_presence or 0) * smallest, observed.count()
         rare = counts / len(ids) < limit
         too_rare = ledger_rows("feature", counts.index[rare], "group presence", counts[rare] / len(ids), limit)
         ledger = join_ledgers(steps.ledger(), too_rare)

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.level import Level, beyond_level
+from metabostat.univariate.level import LENIENCY, Discoveries, Level, beyond_level
 from metabostat.univariate.models.fits import Fits, TTests
 from metabostat.univariate.models.formula.matrix import ModelMatrix
 from metabostat.univariate.models.formula.parsing import Term, label
 from metabostat.univariate.models.marginal import MarginalMeans, names_of
-from metabostat.univariate.models.overall_level import Discoveries
 from metabostat.univariate.models.terms import TermTests
 from metabostat.workflows.features.fitting import Columns, Fitted
 
@@ -138,20 +137,18 @@ def _read_means(means: MarginalMeans, fits: Fits, values: Array) -> Columns:
 def _read_model(term_tests: TermTests, fits: Fits, values: Array) -> Columns:
     found = _t_columns(fits.t_tests(), fits) | {"variance": fits.variance, "components": fits.components}
     found |= {_OF_TERMS + name: column for name, column in term_tests.test(fits, values).items()}
-    return found | {
-        f"effect_{place}": fits.estimates(rows) for place, rows in enumerate(term_tests.hypotheses.values())
-    }
+    return found | {f"effect_{place}": fits.estimates(rows) for place, rows in enumerate(term_tests.orthonormal)}
 
 
 def _beyond_level(found: Columns, again: Columns | None, place: int) -> Array | None:
     if again is None:
         return None
     agree = found["estimate"][:, place] * again["estimate"][:, place] > 0
-    return beyond_level(found["p"][:, place], again["p"][:, place], agree)
+    return beyond_level(found["p"][:, place] / LENIENCY, again["p"][:, place], agree)
 
 
 def _term_beyond_level(found: Columns, again: Columns | None, place: int) -> Array | None:
     if again is None:
         return None
     agree = np.nansum(found[f"effect_{place}"] * again[f"effect_{place}"], axis=1) >= 0
-    return beyond_level(found[_OF_TERMS + "p"][:, place], again[_OF_TERMS + "p"][:, place], agree)
+    return beyond_level(found[_OF_TERMS + "p"][:, place] / LENIENCY, again[_OF_TERMS + "p"][:, place], agree)
