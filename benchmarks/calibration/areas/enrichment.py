@@ -182,7 +182,7 @@ def q_values(setting, seed):
     if setting.analyse is as_comparison:
         battery = Battery(logs.to_numpy(), _first_study(setting)[1], columns["group"], 2, Options(guard_level=True))
         found = battery.run(battery.classes_of(columns["group"]), np.arange(len(NAMES)))
-        lists = {"Fisher, hits at p < 0.05": found.p < ALPHA, "Fisher, hits at q < 0.05": found.q(found.p) < ALPHA}
+        lists = {"Fisher, hits at p < 0.05": found.p < ALPHA, "Fisher, hits at q < 0.05": found.q < ALPHA}
     return false_discovery_control(np.concatenate(p)), {name: fisher(is_hit) for name, is_hit in lists.items()}
 
 
