@@ -113,6 +113,8 @@ def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
         marked = _says(column, pattern)
         if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
             found |= marked
+        if (maybe := _says(column, _ROLE_WORD[role])).any():  # "Pool" in any column, for the injection "PoolQC01"
+            found |= maybe & samples.index.astype(str).str.contains(role, case=False)
     return found
 
 

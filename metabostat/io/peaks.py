@@ -111,7 +111,7 @@ def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
     features = features.loc[:, ~features.columns.duplicated()]
     patterns = {
         "mz": vocabulary.MZ,
-        "rt": vocabulary.RT,
+        "rt": f"{vocabulary.RT}|time",
         "mass": vocabulary.MASS,
         "name": f"{vocabulary.COMPOUND_NAME}|label",
     }

@@ -160,7 +160,7 @@ def _unclaimed_controls(study: Study, given: dict[str, object]) -> tuple[str, ..
     ids = study.roles.index[study.roles.to_numpy() == "sample"].tolist()
     return tuple(
         f"{listed(alike, 3)} count as study samples. If they are not, name them with {option}=."
-        for option, word in (("qc", "qc"), ("blanks", "blank"))
+        for option, word in (("qc", "qc"), ("qc", "pool"), ("blanks", "blank"))
         if given[option] is None and (alike := _with_word(ids, word))
     )
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, name_words, plain
 
-SAMPLE_ID = r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifier)?"
+SAMPLE_ID = (
+    r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifi(er|cation))?"
+)
 SUBJECT_ID = r"(subject|patient|participant|animal|mouse|rat|donor|individual|person|plant|pair)s?(id|no|number|code)?"
 FEATURE_ID = (
     r"(feature|metabolite|compound|peak|variable|analyte|lipid|molecule|bin|bucket|ion|biochemical)s?"
@@ -13,7 +15,7 @@ FEATURE_ID = (
 )
 ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
 MZ = (
-    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed)?"
+    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed|ion|quant)?"
     r"(mz|masstocharge|moverz|quantmass)(med|meas|quant|value|ratio)?|pepmass"
 )
 RT = (
@@ -53,7 +55,7 @@ ABOUT_FEATURES = (
     r"|sn|snr|signaltonoise|fill|count|n|(p|q|padj|adjp)(val(ue)?)?|fdr|(log2?)?(fc|fold(change)?)|vip|tstat|anovap?"
     r"|(qc|blank|pool)s?(cv|rsd|mean|median|sd|ratio)|(cv|rsd|mean|median|sd|average|max|min)(qc|blank|pool|of)\w*"
     r"|(mean|median|average|max(imum)?|min(imum)?|total)(area|height|intensity|abundance)|dratio|l?lo[dq]|uloq"
-    r"|compid|chemid|(quant)?(ion|mass)|drifttime|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+|comments?|notes?"
+    r"|compid|chemid|(quant)?(ion|mass)|(drift)?time|(ion)?mobility|peakwidth|fwhm|missing\w*|detect\w+|comments?|notes?"
 )
 
 UNIT = (
@@ -70,6 +72,7 @@ _SAMPLE_FACTS = re.compile(
 )
 _CLINICAL = re.compile(
     r"hba|hb|v?ldl|hdl|(hs)?crp|e?gfr|sbp|dbp|bp|insulin|homa|whr|alt|ast|ggt|psa|wbc|rbc|tsh|bnp|ha?emoglobin|albumin"
+    r"|ferritin|troponin"
 )
 _STATISTICS = re.compile(
     r"mean|avg|average|median|sum|total|max|min|sd|std?dev|cv|rsd|ratio|score|count|fold|fc|pval(ue)?|detected|missing"
@@ -85,11 +88,12 @@ _LIKE_FEATURE = re.compile(
     re.IGNORECASE,
 )
 _CHEMICAL = re.compile(
-    r"[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phane?|acid|[ae]ne|[acdmnortx]in|ehyde|[a-z]ite|anal)s?(?![a-z])|[a-z]yl[a-z]"
+    r"[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phane?|acid|[ae]ne|[acdmnortx]in|ehyde|[a-z]ite|[ae]nal|oxal|[az]ole)s?(?![a-z])"
+    r"|[a-z]yl[a-z]|uracil|nitrile|flavin|ind(ol|ican)|porph|bili|sugar|^\d+$|^\d+\(\w+\)-"
     r"|hydroxy|amino|keto|phosph|sulf|gluc|oxo|methyl|urea|ammoni|unknown|analyte|lipid|metabolite|^x ?[-.]+ ?\d"
-    r"|(?<![a-z])(acid|[cd]?[acgiux][mdt]p|d\d|13c\d*|istd|\dtms|tms|coa)(?![a-z])|^c\d+(?![a-z0-9])|^\d+[a-z']?[-,][a-z\d]|\d[._]\d+[._]\d"
+    r"|(?<![a-z])(acid|[cd]?[acgitux][mdt]p|d\d|13c\d*|istd|\dtms|tms|coa)(?![a-z])|^c\d+(?![a-z0-9])|^\d+[a-z']?[-,][a-z\d]|\d[._]\d+[._]\d"
     r"|(?<![a-z])(ala|arg|asn|asp|cit|cys|gln|glu|gly|his|ile|leu|lys|met|orn|phe|pro|ser|tau|thr|trp|tyr|val)(?![a-z])"
-    r"|^(l?p[acegis]|lyso|sm|cer|ce|[tdm]a?g|f?fa|hex|cl|nadp?h?|fad|fmn|sa[mh]|gs(h|sg)|gaba|tmao"
+    r"|^(l?p[acegis]|lyso|sm|cer|ce|[tdm]a?g|f?fa|hex|cl|nadp?h?|fadh?|fmnh?|[fs]?aicar|sa[mh]|gs(h|sg)|gaba|tmao"
     r"|[as]dma|dopa|pep|[gt]?(c|dc|cdc|udc|lc)a|[fgr]\d+b?p|dhap|dha|epa|na|ca|mg)(?![a-z])",
     re.IGNORECASE,
 )

@@ -174,3 +174,60 @@ def test_a_short_series_of_covariates_is_no_series_of_features(tmp_path):
     named_table().assign(**covariates).to_csv(path := tmp_path / "table.csv")
     with pytest.warns(ms.MetabostatWarning, match='"cov_1", "cov_2", "cov_3"'):
         assert list(ms.read(path).samples) == list(covariates)
+
+
+def concentrations():
+    values = np.random.default_rng(0).lognormal(np.linspace(0, 6, 30), 0.3, (24, 30)).round(2)
+    return pd.DataFrame(values, pd.Index([f"S{i}" for i in range(24)], name="sample"), COMPOUNDS)
+
+
+def assert_named_with_a_remedy(path, table, covariates):
+    table.to_csv(path)
+    with pytest.warns(ms.MetabostatWarning) as caught:
+        ms.read(path)
+    assert all(any(f'"{name}"' in str(each.message) for each in caught) for name in covariates)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ms.MetabostatWarning)
+        assert list(ms.read(path, metadata=covariates).intensities) == list(table.drop(columns=covariates))
+
+
+@pytest.mark.parametrize("name", ["LDL", "HbA1c", "BMI", "FEV1", "Gewicht", "HDL cholesterol"])
+def test_a_covariate_amid_metabolites_is_named_though_its_values_could_be_one_s(tmp_path, name):
+    table = concentrations()
+    table.insert(15, name, table.iloc[::-1, 12].to_numpy())
+    assert_named_with_a_remedy(tmp_path / "table.csv", table, [name])
+
+
+@pytest.mark.parametrize("place", [0, 30])
+def test_clinical_chemistry_among_covariates_is_named(tmp_path, place):
+    table, clinical = concentrations(), ["LDL", "Glucose", "Creatinine", "HbA1c"]
+    for at, name in enumerate(clinical):
+        table.insert(place + at, name, concentrations().iloc[::-1, 10 + at].to_numpy())
+    assert_named_with_a_remedy(tmp_path / "table.csv", table, clinical)
+
+
+def test_a_compound_s_name_does_not_hide_a_covariate(tmp_path):
+    logs = np.log10(concentrations())
+    logs.insert(15, "Glucose", np.linspace(80, 140, 24).round(1))
+    assert_named_with_a_remedy(tmp_path / "table.csv", logs, ["Glucose"])
+    peaks = concentrations().set_axis([f"M{100 + j}T{j}" for j in range(30)], axis=1)
+    assert_named_with_a_remedy(tmp_path / "table.csv", peaks.assign(Glucose=peaks.iloc[:, 9] + 1), ["Glucose"])
+
+
+@pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
+def test_many_unfamiliar_names_are_listed_without_a_warning(tmp_path):
+    unfamiliar = dict(zip(COMPOUNDS[5:25:4], ["KMV", "Neotame", "ANTU", "HArg", "Docetaxel"], strict=True))
+    concentrations().rename(columns=unfamiliar).to_csv(path := tmp_path / "table.csv")
+    study = ms.read(path)
+    assert study.intensities.shape == (24, 30)
+    assert any('"KMV", "Neotame", "ANTU", "HArg", "Docetaxel"' in note for note in study.notes)
+
+
+@pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
+def test_time_beside_an_m_z_is_a_retention_time(tmp_path):
+    table = measurements().T.set_axis(pd.RangeIndex(1, 9, name="id")).rename(columns=lambda name: f"raw{name[1:]}")
+    table.insert(0, "Time", np.linspace(22.05, 3.5, 8))
+    table.insert(0, "MZ", np.linspace(283.26, 529.46, 8))
+    table.to_csv(path := tmp_path / "table.csv")
+    study = ms.read(path)
+    assert (study.intensities.shape, study.features["rt"].iloc[0]) == ((12, 8), 22.05)

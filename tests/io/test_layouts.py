@@ -9,6 +9,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.io import FORMATS
+from tests.io.tables import measurements
 
 pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
@@ -273,3 +274,34 @@ def test_a_stepped_header_may_be_empty_above_the_samples(write):
     study = ms.read(write("\n".join([",,Sample_ID,ka1,ka2,kb1,kb2", "BIOCHEMICAL,SUPER_PATHWAY,,,,,", *rows])))
     assert_same_values(study)
     assert list(study.intensities.index) == IDS
+
+
+def test_a_long_table_may_use_an_id_again_in_another_batch(write):
+    rows = [f"{id_},{batch},C{n},{100 * n + batch}" for batch in (1, 2) for id_ in ("A", "B") for n in (1, 2, 3)]
+    study = ms.read(write("\n".join(["Sample.Identification,Batch,Compound,Area", *rows]) + "\n"))
+    assert study.intensities["C2"].to_dict() == {"A 1": 201, "B 1": 201, "A 2": 202, "B 2": 202}
+
+
+def test_a_pool_is_known_by_its_id_and_a_repeated_heading_is_no_sample_column(write):
+    study = ms.read(
+        write(
+            ",,Label,F1,F2,PoolQC1,Pool 2\n,,Sample #,1,2,Pool,Pool\n"
+            "Identifier,m/z,RT,Peak Height,Peak Height,Peak Height,Peak Height\n"
+            "a,431.39,2.56,64718,63586,51001,60005\nb,729.65,11.93,294396,260804,249148,239178\n"
+            "c,552.54,6.26,1520,1610,980,1044\n"
+        )
+    )
+    assert (list(study.samples), study.roles.tolist()) == (["Sample #"], ["sample", "sample", "qc", "sample"])
+    assert any('"Pool 2" count as study samples' in note for note in study.notes)
+
+
+def test_skyline_names_a_molecule_without_a_sequence_by_its_list(write):
+    rows = [f"#N/A,{name},{run},{mz},{mz * 10}" for name, mz in (("PG", 747), ("PE", 716)) for run in ("r1", "r2")]
+    study = ms.read(write("\n".join(["Peptide Sequence,Protein Name,Replicate Name,Precursor Mz,Area", *rows]) + "\n"))
+    assert study.intensities.loc["r1"].to_dict() == {"PG": 7470, "PE": 7160}
+
+
+def test_xcms_s_solvent_injections_are_samples(write):
+    table = measurements().T.assign(**{"1_PBS": np.linspace(9.5, 1.5, 8), "2_PBS": np.linspace(8.5, 2.5, 8)})
+    peaks = pd.DataFrame({"mzmed": np.linspace(100.5, 800.5, 8), "rtmed": 60.5, "npeaks": 14}, table.index).join(table)
+    assert list(ms.read(write(peaks.to_csv())).intensities.index) == list(table)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from metabostat.io.cells import Kind
 from metabostat.io.layouts.long import Keys, read_long
 from metabostat.io.layouts.pivoted import read_pivoted
 from metabostat.io.layouts.quantities import choose_amount
@@ -25,7 +26,10 @@ def recognises(path: Location) -> bool:
 
 def read(path: Location) -> Peaks:
     table = Source.of(path).table(*_HEADER)
-    molecule, replicate = table.find(_MOLECULE)[0], table.first(_REPLICATE, "filename")
+    # A small molecule has no peptide sequence, and is then named by its list.
+    named = table.find(_MOLECULE) + table.find(_LIST)
+    molecule = next((at for at in named if (table.grid.kinds[table.rows, at] > Kind.GAP).any()), named[0])
+    replicate = table.first(_REPLICATE, "filename")
     peaks = _read_pivot(table) if replicate is None else _read_long(table, molecule, replicate)
     features = peaks.features
     features["name"] = features.index

@@ -28,7 +28,8 @@ def recognises(path: Location) -> bool:
 def read(path: Location) -> Peaks:
     source = Source.of(path)
     table = source.table(*_HEADER)
-    peaks = samples_beside(source, table, [*table.find(_OWN), *_class_counts(table, source.sample_cells)], None)
+    own = [*table.find(_OWN), *_class_counts(table, source.sample_cells)]
+    peaks = samples_beside(source, table, own, None, by_layout=True)
     names = table.frame([*table.find("name|feature(id)?"), *table.find("|rownames?|x")])
     labels = [column for _, column in names.items() if column.all() and not column.str.isdigit().all()]
     if labels:

@@ -59,8 +59,10 @@ def read_stepped(
             "annotations. Confirm that with metadata=, or list them in measured= if they are samples.",
             doubt=True,
         )
-    heading = distinct([*text, heading or table.names[step] or "Label"])[-1]
-    text[heading] = [table.names[column] for column in columns]
+    heads = [table.names[column] for column in columns]
+    if heading or len(set(heads)) > 1 or text.empty:  # and not "Peak Height" above every sample
+        heading = distinct([*text, heading or table.names[step] or "Label"])[-1]
+        text[heading] = heads
     chosen = _id_row(text, heading, ids, options.id_column)
     peaks = features_in_rows(table, columns, name, ids=text[chosen].tolist())
     peaks.samples = typed(text.drop(columns=chosen).set_axis(peaks.samples.index), table.grid)
@@ -77,4 +79,4 @@ def _id_row(text: pd.DataFrame, heading: str, preferred: str | None, asked: str 
         *(name for name in unique if is_named(name, f"{SAMPLE_ID}|(client|sample)identifier|label")),
         *(name for name in unique if not text[name].str.isdigit().all()),
     ]
-    return choices[0] if choices else heading
+    return choices[0] if choices else heading or str(text.columns[-1])

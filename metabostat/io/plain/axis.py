@@ -107,10 +107,12 @@ class Verdict:
     Attributes:
         aside: The lines that hold no intensities.
         doubtful: Those, set aside or not, for which the evidence is mixed.
+        unfamiliar: Those whose names give no evidence, where most names do.
     """
 
     aside: np.ndarray
     doubtful: np.ndarray
+    unfamiliar: np.ndarray | bool = False
 
 
 def spread(positions: np.ndarray, limit: int) -> np.ndarray:

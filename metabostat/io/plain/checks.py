@@ -13,7 +13,7 @@ from metabostat.io.plain.layout import Layout
 def require_header(layout: Layout, label: int | None, side: list[str]) -> None:
     """Refuse a first line that is a row of data like the next."""
     table, grid = layout.table, layout.table.grid
-    heads = grid.kinds[table.header, table.columns[~layout.text_columns][1:]]
+    heads = grid.kinds[table.header, table.columns[1:][~layout.text_columns[1:]]]
     if (heads == Kind.TEXT).any():
         return
     corner = table.names[table.columns[0] if label is None else label]

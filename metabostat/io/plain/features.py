@@ -16,6 +16,8 @@ from metabostat.io.plain.traits import unlike_features
 
 _END = 40
 _REFERENCES = 100
+_NAMES_READ = 2000
+_FEW_ODD, _FEW_COVARIATES = 3, 10
 _OLDEST = 120  # no age or pH is above this
 _TWO_MEANINGS = re.compile(r"NO|AGEs?|pH|[Pp]rotein.*")  # nitric oxide and glycation end products, or number and age
 
@@ -30,6 +32,7 @@ class _Names:
         unnamed: The others.
         facts: With a word such as "score" or "LDL".
         near_end: Among the first or last few.
+        compounds: Those that were read, and are named but not as one of a series.
     """
 
     ids: np.ndarray
@@ -37,13 +40,14 @@ class _Names:
     unnamed: np.ndarray
     facts: np.ndarray
     near_end: np.ndarray
+    compounds: np.ndarray
 
     @classmethod
     def of(cls, axis: Axis, unsure: np.ndarray) -> "_Names":
         lines = np.flatnonzero(unsure)
         near_end = _mask(axis, [*lines[:_END], *lines[-_END:]])
         # Of thousands of different names, only some are read.
-        read = unsure & (near_end | np.isin(axis.family, spread(np.arange(axis.family.max() + 1), 500)))
+        read = unsure & (near_end | np.isin(axis.family, spread(np.arange(axis.family.max() + 1), _NAMES_READ)))
         clinical = axis.where(words.mentions_clinical_test, read)
         is_lipoprotein_panel = clinical.sum() >= max(8, 0.2 * read.sum())
         facts = axis.where(words.mentions_sample_fact, read & (axis.family_size < len(lines) / 2))
@@ -56,7 +60,7 @@ class _Names:
         else:
             facts |= clinical
         named = unsure & (~read | (ids & ~facts) | (compounds & ~(facts & near_end)))
-        return cls(ids & named, named, unsure & ~named, facts, near_end)
+        return cls(ids & named, named, unsure & ~named, facts, near_end, named & read & ~ids)
 
     @property
     def mostly_named(self) -> bool:
@@ -77,17 +81,32 @@ def judge_features(axis: Axis, known: np.ndarray) -> Verdict:
     # A clinical glucose, or the dose of a spiked compound, has a compound's name.
     outermost = _mask(axis, [*np.flatnonzero(names.named)[:1], *np.flatnonzero(names.named)[-1:]])
     beside = names.named & ~names.ids & (outermost | names.mostly_ids)
-    tried = names.unnamed | beside | (known & ~axis.text)
+    tried = names.unnamed | names.compounds | beside | (known & ~axis.text)
     references = _references(names)
-    unlike, coded = np.zeros_like(known), np.zeros_like(known)
+    signs, coded = np.zeros(len(known), dtype=int), np.zeros_like(known)
     if tried.any():
-        unlike[tried], coded[tried] = unlike_features(axis, np.flatnonzero(tried), references)
+        signs[tried], coded[tried] = unlike_features(axis, np.flatnonzero(tried), references)
+    unlike = signs > 0
 
     unnamed = _judge_unnamed(axis, names, known, unlike, coded)
-    misnamed = beside & (coded | (unlike & names.mostly_ids & ~amid(~names.ids)))
-    doubtful = (unnamed.doubtful & ~letters) | misnamed | (beside & unlike & (len(references) > 5))
+    beyond_series = beside & names.mostly_ids & ~amid(~names.ids)
+    misnamed = (beside & coded) | (beyond_series & unlike)
     facts = _judge_known(axis, names, known, unlike)
-    return Verdict(facts.aside | unnamed.aside | misnamed, doubtful | unnamed.aside | (facts.doubtful & ~coded))
+    aside = facts.aside | unnamed.aside | misnamed
+    doubtful = (unnamed.doubtful & ~letters) | unnamed.aside | misnamed | (facts.doubtful & ~coded)
+    if len(references) > 5:
+        doubtful |= (beside & unlike) | (beyond_series & ~axis.has_digit)
+        doubtful |= names.compounds & (names.facts | (signs > 1))
+        doubtful |= _cut_off(aside | (unnamed.doubtful & names.facts), ~axis.text) & ~names.ids
+    return Verdict(aside, doubtful, names.unnamed & names.mostly_named & ~letters)
+
+
+def _cut_off(covariates: np.ndarray, numeric: np.ndarray) -> np.ndarray:
+    """The few lines that numeric covariates part from the features, as with the glucose in "age, glucose, LDL"."""
+    others = ~covariates
+    run = np.cumsum(covariates & numeric)
+    apart = others & (run != np.bincount(run, others).argmax())
+    return apart & (apart.sum() <= min(_FEW_COVARIATES, others.sum() / 4))
 
 
 def _judge_unnamed(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndarray, coded: np.ndarray) -> Verdict:
@@ -101,7 +120,9 @@ def _judge_unnamed(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndar
     # A few names show too little to doubt one of another language by its spelling alone.
     spelling_tells = axis.where(re.compile(r"[\w ./()%-]+", re.ASCII).fullmatch, outer) | (names.named.sum() > 5)
     doubtful = unnamed & (unlike | names.facts | names.mostly_ids)
-    return Verdict(aside, doubtful | (outer & names.mostly_named & spelling_tells))
+    # Where many names are unfamiliar, one more says nothing.
+    is_odd = (unnamed & ~doubtful).sum() <= _FEW_ODD and names.named.sum() > 5
+    return Verdict(aside, doubtful | (names.mostly_named & ((outer & spelling_tells) | (unnamed & is_odd))))
 
 
 def _judge_known(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndarray) -> Verdict:

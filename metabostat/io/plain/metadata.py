@@ -68,6 +68,11 @@ def _settled(axis: Axis, verdict: Verdict, metadata: str, measured: str) -> np.n
             f"values. Confirm that with measured=, or list them in metadata= if they are {metadata}.",
             doubt=True,
         )
+    if by_values := axis.names_of(verdict.unfamiliar & ~(aside | doubtful | told)):
+        notes.add(
+            f"The {axis.kind} {listed(by_values, 100)} were read as {measured} for their place and values alone. "
+            f"List any that are {metadata} in metadata=."
+        )
     typical = words.like_sample if measured == "samples" else words.like_feature
     unread = axis.where(lambda name: typical(name) and not _is_known(name), axis.text & aside & ~told)
     for name, cells in zip(axis.names_of(unread), axis.cells(np.flatnonzero(unread)), strict=True):

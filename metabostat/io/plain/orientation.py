@@ -63,8 +63,9 @@ def _speaks_of_samples(names: Sequence[str]) -> float:
     """Whether the names at the two ends are facts about samples (age, batch) or about features (m/z)."""
     ends = {words.stem(name): name for name in [*names[:40], *names[40:][-40:]]}.values()
     about_samples = f"{words.ONLY_SAMPLES}|{words.SAMPLE_ID}"
-    samples = sum(words.is_named(name, about_samples) for name in ends)
     features = sum(words.is_named(name, words.ONLY_FEATURES) for name in ends)
+    # Beside an m/z, "time" is a retention time.
+    samples = sum(words.is_named(name, f"(?!time$)({about_samples})" if features else about_samples) for name in ends)
     return 3 * float(np.clip(samples - features, -2, 2))
 
 

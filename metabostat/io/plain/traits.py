@@ -6,7 +6,7 @@ from metabostat.io.plain.axis import Axis, comparable, correlation, decimal_plac
 
 
 def unlike_features(axis: Axis, tried: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the tried lines have values that stand out from the references', and which hold codes."""
+    """In how many ways the values of each tried line stand out from the references', and which lines hold codes."""
     values, usual = axis.values(tried), axis.values(references)
     both = np.vstack([values, usual])
     lines = comparable(both, usual)
@@ -27,27 +27,35 @@ def unlike_features(axis: Axis, tried: np.ndarray, references: np.ndarray) -> tu
     below, above = beyond(level, 1)
     width = -(below + above)
     margin = np.maximum(np.clip(width, np.log(1.5), np.log(10)), 1.5 * width / max(len(references) - 1, 1))
-    unlike = np.maximum(below, above) > margin
     fewer_places, more_places = beyond(places, 3)
-    unlike |= (more_places > 0) & (places[len(tried) :].max() == 0)
-    unlike |= (fewer_places > 0) & (beyond(digits, 3)[0] > 0)
     like_ages = (places == 0) & (digits < 2) & (counts >= 8)  # whole numbers below 100
-    unlike |= like_ages[: len(tried)] & ~like_ages[len(tried) :].any()
-    unlike |= (values < 0).any(axis=1) & ~(usual < 0).any()
+    in_precision = (more_places > 0) & (places[len(tried) :].max() == 0)
+    in_precision |= (fewer_places > 0) & (beyond(digits, 3)[0] > 0)
+    in_precision |= like_ages[: len(tried)] & ~like_ages[len(tried) :].any()
+    in_level, in_pattern = np.maximum(below, above) > margin, np.zeros(len(tried), dtype=bool)
     if len(references) >= 10:
-        unlike |= np.maximum(*beyond(np.log(np.maximum(deviation, 1e-9)), 8)) > np.log(3)
-        unlike |= beyond(counts / both.shape[1], 20)[1] > 0.15
-        unlike |= beyond(correlation(lines, common), 20)[0] > 0.4
-    coded = np.array(list(map(_is_code, values)), dtype=bool)
-    if coded.any() and np.mean(list(map(_is_code, usual))) > 0.25:
+        narrow, wide = np.greater(beyond(np.log(np.maximum(deviation, 1e-9)), 8), np.log(3))
+        in_gaps = beyond(counts / both.shape[1], 20)[1] > 0.15
+        # A drug that only some people took is low, wide and unrelated to the rest, all for that one reason.
+        in_level |= wide
+        in_pattern = (narrow | in_gaps | (beyond(correlation(lines, common), 20)[0] > 0.4)) & ~wide
+    in_sign = (values < 0).any(axis=1) & ~(usual < 0).any()
+    coded = _are_codes(values)
+    if coded.any() and _are_codes(usual).mean() > 0.25:
         coded[:] = False
-    return unlike | coded, coded
+    return np.sum([in_level, in_precision, in_pattern, in_sign, coded], axis=0), coded
+
+
+def _are_codes(lines: np.ndarray) -> np.ndarray:
+    coded = ~(lines % 1 > 0).any(axis=1)
+    coded[coded] = list(map(_is_code, lines[coded]))
+    return coded
 
 
 def _is_code(values: np.ndarray) -> bool:
-    """Whether the values are a running number, perhaps with gaps, or a few small whole numbers that each recur."""
+    """Whether whole numbers are a running number, perhaps with gaps, or a few small ones that each recur."""
     given = values[~np.isnan(values)]
-    if len(given) < max(4, len(values) / 2) or (given % 1).any():
+    if len(given) < max(4, len(values) / 2):
         return False
     levels, counts = np.unique(given, return_counts=True)
     if len(levels) == len(given):
