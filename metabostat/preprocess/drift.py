@@ -7,6 +7,7 @@ Everything here is on the natural-log scale, with injections in rows and gaps as
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -38,19 +39,38 @@ class Injections:
 
 
 def find_wild(qc: Array, run: Injections) -> Array:
-    """For each QC, its median log distance from its four neighbours if that is wild, else NaN."""
-    distance = np.full(len(qc), np.nan)
+    """For each QC, its median log distance from its four neighbours if that is wild, else NaN.
+
+    The farthest is set aside before the next is judged, so that two in a row neither hide nor accuse their neighbours.
+    """
+    wild, suspects = np.full(len(qc), np.nan), np.full(len(qc), np.nan)
     if len(qc) < 4 or qc.shape[1] < 3:
-        return distance
-    position = np.argsort(run.sequence())
-    for row in range(len(qc)):
-        others = np.flatnonzero((run.batch == run.batch[row]) & (position != position[row]))
-        if len(others) >= 2:
-            if run.order is not None:
-                others = others[np.argsort(np.abs(position[others] - position[row]), kind="stable")[:4]]
-            distance[row] = column_medians(np.abs(qc[row] - column_medians(qc[others]))[:, None])[0]
-    usual = column_medians(distance[:, None])[0]
-    return np.where(distance > max(WILD_RATIO * usual, WILD_FLOOR), distance, np.nan)
+        return wild
+    position, is_left = np.argsort(run.sequence()), np.ones(len(qc), dtype=bool)
+
+    def neighbours(row: int) -> tuple[int, ...]:
+        others = np.flatnonzero(is_left & (run.batch == run.batch[row]) & (position != position[row]))
+        nearest = others[np.argsort(np.abs(position[others] - position[row]), kind="stable")]
+        return tuple(others if run.order is None else nearest[:4])
+
+    @cache
+    def distance(row: int, others: tuple[int, ...]) -> float:
+        apart = np.abs(qc[row] - column_medians(qc[list(others)]))
+        return column_medians(apart[:, None])[0] if len(others) >= 2 else np.nan
+
+    def distances() -> Array:
+        return np.array([distance(row, neighbours(row)) if is_left[row] else np.nan for row in range(len(qc))])
+
+    apart = distances()
+    while 2 * (is_left.sum() - 1) > len(qc) and np.fmax.reduce(apart) > WILD_FLOOR:
+        farthest, before = np.nanargmax(apart), column_medians(apart[:, None])[0]
+        suspects[farthest], is_left[farthest] = apart[farthest], False
+        apart = distances()
+        if suspects[farthest] > WILD_RATIO * np.fmin(before, column_medians(apart[:, None])[0]):
+            wild = suspects.copy()
+        elif np.count_nonzero(~is_left & np.isnan(wild)) > 1:
+            break
+    return wild
 
 
 def estimate_shifts(qc: Array, run: Injections, targets: Injections) -> tuple[Array, Array]:

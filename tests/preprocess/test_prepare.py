@@ -126,6 +126,14 @@ def test_a_wild_qc_is_flagged_and_bends_nothing(factor):
     assert (kept.study.intensities > 0).all(axis=None)
 
 
+@pytest.mark.parametrize("n", [40, 82])
+def test_two_wild_qcs_in_a_row_accuse_no_neighbour(n):
+    table, sheet = run(9, n=n)
+    table, sheet = table[sheet["batch"] == 0].copy(), sheet[sheet["batch"] == 0]
+    table.loc[["i08", "i12"]] /= 5
+    assert ms.prepare(ms.Study(table, sheet)).ledger["name"].tolist() == ["i08", "i12"]
+
+
 def test_order_changes_nothing():
     table, sheet = run(drift=-1.0, cv=0.15)
     first = ms.prepare(ms.Study(table, sheet)).study.intensities

@@ -93,7 +93,8 @@ def _tests(result: DesignResult) -> str:
     if len(guarded := result.asca.table_["p_level"].dropna().index):
         sentences.append(
             f"The samples' overall level appeared to follow {listed(guarded, 50)}; there, each test was repeated "
-            "without that level, and the larger p was reported."
+            "without that level. The effect got the larger p-value, and a feature's q came from the larger of a "
+            "quarter of its first p-value and its second."
         )
     if not result.compounds["representative"].all():
         sentences.append(compounds.METHODS)

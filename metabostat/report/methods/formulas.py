@@ -76,6 +76,7 @@ def _tests(result: FeatureFits) -> str:
     if result.terms["follows_overall_level"].any() or result.coefficients["follows_overall_level"].any():
         sentences.append(
             "Where the overall level of the samples changed with a term, the model was fitted again without that "
-            "level; q was then computed from the larger of the two p-values, or from 1 if the directions disagreed."
+            "level; q was then computed from the larger of a quarter of the first p-value and the second, or from 1 "
+            "if the directions disagreed."
         )
     return " ".join(sentences)
