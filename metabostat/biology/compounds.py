@@ -10,7 +10,7 @@ from metabostat.biology.grouping import group_peaks
 from metabostat.biology.identities import main_word
 from metabostat.biology.links import FEWEST_SAMPLES, Peaks, own_variation
 from metabostat.biology.lipids import read_lipid
-from metabostat.core.blocks import BLOCK
+from metabostat.biology.places import places_of
 from metabostat.core.errors import InputError
 from metabostat.core.names import compound_names
 from metabostat.core.result import counted
@@ -24,7 +24,7 @@ METHODS = (
     "Isotopes, adducts and in-source fragments were grouped into compounds without labels, by retention time, mass "
     "difference and correlation over the samples, wherever features had an m/z and a retention time."
 )
-_MOST_SAMPLES = 300
+_FEW_SAMPLES, _MOST_SAMPLES = 8, 300
 
 
 def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
@@ -35,7 +35,8 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
     in minutes or seconds. The blocks of a merged study are grouped apart, and differently named features stay apart.
 
     Args:
-        study: The study. A feature without `mz` or `rt` in the feature sheet is its own compound.
+        study: The study. Its feature sheet gives `rt`, and `mz` or a neutral `mass`; or else its names do, as in
+            M181T144. A feature without them is its own compound.
         ppm: The tolerance of a difference in m/z, which is never under 0.003.
 
     Returns:
@@ -54,22 +55,20 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
     if isinstance(ppm, bool) or not (isinstance(ppm, Real) and 0 < ppm <= 1000):
         raise InputError(f"ppm must be a number above 0 and up to 1000, such as 15; got {ppm!r}.")
     features = with_standard_columns(study.features).sort_index()
-    place = features.reindex(columns=["mz", "rt"]).apply(pd.to_numeric, errors="coerce").astype(float)
-    placed = np.isfinite(place).all(axis=1) & (place["mz"] > 0) & (place["rt"] >= 0)
+    place = places_of(features)
     samples = study.roles.index[study.roles == "sample"].sort_values()
     table = pd.DataFrame(
         {"compound": features.index, "ion": NO_PLACE, "representative": True, "mass": np.nan, "correlation": np.nan},
         features.index,
     )
-    blocks = features[BLOCK].astype(str) if BLOCK in features else pd.Series("", features.index)
-    for _, own in place[placed].groupby(blocks[placed]):
+    for _, own in place.groupby("chromatogram"):
         if len(samples) < FEWEST_SAMPLES:
             table.loc[own.index, "ion"] = TOO_FEW_SAMPLES
         elif own["rt"].any():  # direct infusion is exported with every time at zero
             block = study.subset(samples[:: 1 + len(samples) // _MOST_SAMPLES], own.index)
             table.loc[own.index] = _group_block(block, own, float(ppm))[table.columns]
     table = table.loc[study.features.index].rename_axis("feature")
-    table.attrs["notes"] = _notes(table, study.features)
+    table.attrs["notes"] = _notes(table, study.features, place, len(samples))
     return table
 
 
@@ -79,13 +78,13 @@ def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
     if block.batch is not None:
         batches = pd.factorize(block.samples[block.batch], use_na_sentinel=False)[0]
     heights = pd.DataFrame(logs).mean().fillna(0).to_numpy()
-    mz, rt = place.to_numpy().T
-    peaks = Peaks(mz, rt, polarity_signs(block.features), heights, own_variation(logs, batches), ppm)
+    mz, rt, merged_masses = place[["mz", "rt", "merged_mass"]].to_numpy().T
+    peaks = Peaks(mz, rt, polarity_signs(block.features), heights, own_variation(logs, batches), ppm, merged_masses)
     with_gaps_lowest = np.quantile(np.nan_to_num(logs, nan=-np.inf), 0.5, axis=0, method="higher")
     rank = np.argsort(np.lexsort([-heights.round(9), -with_gaps_lowest.round(9)]))
     found = group_peaks(peaks, _identified_as(block.features), rank).set_axis(ids)
     leaders = ids[found["representative"]]
-    return found.assign(compound=leaders, representative=leaders == ids)
+    return found.assign(compound=leaders, representative=leaders == ids, mass=found["mass"].where(place["is_ion"]))
 
 
 def _natural_logs(study: Study) -> np.ndarray:
@@ -103,8 +102,11 @@ def _identified_as(features: pd.DataFrame) -> list[str | None]:
     return [None if name is None else main_word(name) for name in given]
 
 
-def _notes(table: pd.DataFrame, features: pd.DataFrame) -> tuple[str, ...]:
+def _notes(table: pd.DataFrame, features: pd.DataFrame, place: pd.DataFrame, n_samples: int) -> tuple[str, ...]:
     notes, ions, has_adducts = [], table["ion"], table["mass"].notna()
+    if place["from_name"].any():
+        name, (mz, rt) = place.index[0], place[["mz", "rt"]].iloc[0]
+        notes.append(f'm/z and retention time were read from the names, as {mz:.10g} and {rt:.10g} from "{name}".')
     if has_adducts.any() and not polarity_signs(features[has_adducts]).all():
         notes.append(
             'The polarity was judged from the adducts. To be sure of `ion` and `mass`, add a column "polarity".'
@@ -116,6 +118,8 @@ def _notes(table: pd.DataFrame, features: pd.DataFrame) -> tuple[str, ...]:
         )
     if (ions == TOO_FEW_SAMPLES).any():
         notes.append(f"Each feature counts as its own compound, since grouping needs {FEWEST_SAMPLES} samples.")
+    elif n_samples < _FEW_SAMPLES and len(place):
+        notes.append(f"In {n_samples} samples few correlations can be told from chance, so many ions stay apart.")
     return tuple(notes)
 
 

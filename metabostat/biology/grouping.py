@@ -1,6 +1,6 @@
 """Join the linked peaks of one chromatogram into compounds, and name each one's ions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 
 import numpy as np
@@ -8,11 +8,12 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from metabostat.biology.ions import Reading, read_peaks
-from metabostat.biology.links import Peaks, explained_links, unexplained_links
+from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
-_FEWEST_VOTES = 5
+_FEWEST_VOTES, _CLEAR_MAJORITY = 5, 3
+_LARGE_GROUP = 15
 
 
 class _Groups:
@@ -21,6 +22,19 @@ class _Groups:
     def __init__(self, peaks: Peaks, names: Sequence[str | None], window: float) -> None:
         self._sets, self.window = DisjointSet(range(len(names))), window
         self._names, self._spans = list(names), [(time, time) for time in peaks.rt.tolist()]
+        self._peaks, self._strongest = peaks, list(range(len(names)))
+
+    def is_alone(self, peak: int) -> bool:
+        return bool(self._sets.subset_size(peak) == 1)
+
+    def vary_together(self, first: int, second: int) -> bool:
+        """Whether the strongest peaks of their groups correlate. If not, a weak peak would bridge two compounds.
+
+        A large group lies at a known step from some peak by chance, so there the step counts for nothing.
+        """
+        a, b = self._strongest[self._sets[first]], self._strongest[self._sets[second]]
+        is_large = self._sets.subset_size(a) + self._sets.subset_size(b) > _LARGE_GROUP
+        return a == b or self._peaks.correlation(a, b) >= (LEAST_R_UNEXPLAINED if is_large else LEAST_R)
 
     def join(self, first: int, second: int) -> bool:
         """Put two peaks in one group if that is allowed, and say whether they are in one now."""
@@ -29,6 +43,7 @@ class _Groups:
         if len({self._names[a], self._names[b]} - {None}) > 1 or span[1] - span[0] > 2 * self.window:
             return False
         self._sets.merge(a, b)
+        self._strongest[self._sets[a]] = max(self._strongest[a], self._strongest[b], key=self._peaks.heights.item)
         self._names[self._sets[a]], self._spans[self._sets[a]] = self._names[a] or self._names[b], span
         return True
 
@@ -50,7 +65,9 @@ def group_peaks(peaks: Peaks, names: Sequence[str | None], strength_rank: Array)
     links, window = explained_links(peaks)
     groups = _Groups(peaks, names, window)
     isotopes: dict[int, tuple[int, str]] = {}
-    for first, second, isotope in zip(links["first"], links["second"], links["isotope"], strict=True):
+    for first, second, isotope in links[["first", "second", "isotope"]].itertuples(index=False):
+        if not ((isotope and groups.is_alone(second)) or groups.vary_together(first, second)):
+            continue
         if groups.join(first, second) and isotope and (second not in isotopes or isotope == "13C"):
             isotopes[second] = (first, isotope)
     best_first = np.lexsort([strength_rank, np.isin(np.arange(len(names)), list(isotopes))])
@@ -65,7 +82,7 @@ def group_peaks(peaks: Peaks, names: Sequence[str | None], strength_rank: Array)
         for peak, ion in zip(own, reading.ions, strict=True):
             ions[peak] = ion or (FRAGMENT if peaks.mz[peak] < whole - 1 else OTHER)
         if np.isnan(reading.mass):
-            ions[own[0]] = MAIN
+            ions[own[0]] = reading.ions[0] or MAIN
     for peak in isotopes:
         ions[peak] = _isotope_name(peak, isotopes, ions)
     correlation, others = np.full(len(names), np.nan), np.flatnonzero(representative != np.arange(len(names)))
@@ -91,8 +108,16 @@ def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: 
 
 def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
     """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
-    known = [(peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own]) for own in groups]
+    if peaks.is_nominal:
+        return [Reading(np.nan, [""] * len(own), 0.0) for own in groups]
+    known = [
+        (peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own], peaks.merged_masses[own])
+        for own in groups
+    ]
     both = [[read_peaks(*group, sign) for sign in (1, -1)] for group in known]
+    proofs = [sum(pair[side].proves_polarity for pair in both) for side in (0, 1)]
+    if max(proofs) >= max(_FEWEST_VOTES, _CLEAR_MAJORITY * min(proofs)):
+        return [pair[int(np.argmax(proofs))] for pair in both]
     leanings = np.array([positive.support - negative.support for positive, negative in both])
     for_positive, for_negative = leanings.clip(min=0).sum(), -leanings.clip(max=0).sum()
     is_negative = np.full(len(both), for_negative > 2 * for_positive)
@@ -108,4 +133,5 @@ def _isotope_name(peak: int, isotopes: dict[int, tuple[int, str]], ions: list[st
         peak, kind = isotopes[peak]
         kinds += ["13C", "13C"] if kind == "13C2" else [kind]
     carbons = {0: [], 1: ["13C"]}.get(kinds.count("13C"), [f"13C{kinds.count('13C')}"])
-    return f"{', '.join([*carbons, *(kind for kind in kinds if kind != '13C')])} isotope of {ions[peak]}"
+    others = [kind if count == 1 else f"{count} × {kind}" for kind, count in Counter(kinds).items() if kind != "13C"]
+    return f"{', '.join([*carbons, *others])} isotope of {ions[peak]}"

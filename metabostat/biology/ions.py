@@ -54,9 +54,12 @@ _COMMON = {"M+H": 3.0, "M-H": 3.0, "M+Na": 2.0, "M+NH4": 1.5, "M+FA-H": 1.5, "M+
 _TELLING = dict.fromkeys(("M+Na", "M+K", "M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"), 1.0)
 _TELLING |= {"M+NH4": 0.3, "M+FA-H": 0.3}
 """How much an ion says for its polarity. The last two could be a loss of ammonia or formic acid in the other."""
-_ADDUCT_WEIGHT, _LOSS_WEIGHT = 1.1, 1.0
+_PROVING = {"M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"}
+"""These have no twin in the other polarity, as M+Na has in M+Na-2H."""
+_ADDUCT_WEIGHT, _LOSS_WEIGHT, _MERGED_WEIGHT = 1.1, 1.0, 3.0
 _HEIGHT_POWER = 0.3
 
+SALT = "sodium formate cluster"
 CARBON = 1.003355
 _ISOTOPES = [
     *(("13C", CARBON / charge) for charge in (1, 2, 3)),
@@ -132,17 +135,35 @@ class Reading:
     ions: list[str]
     support: float
 
+    @property
+    def proves_polarity(self) -> bool:
+        return self.support > 0 and not _PROVING.isdisjoint(self.ions)
 
-def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, sign: int) -> Reading:
+
+def _is_sodium_formate(mz: Array, tolerance: Array) -> Array:
+    """Sodium or formate with some units of their salt. The eluent forms these, and they lie an adduct's step apart."""
+    unit = _LOSSES["CH2O2"] + _SODIUM - _PROTON
+    units = (mz[:, None] - [_SODIUM, _LOSSES["CH2O2"] - _PROTON]) / unit
+    return np.abs(units - units.round()).min(axis=1) * unit <= tolerance
+
+
+def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, merged_masses: Array, sign: int) -> Reading:
     """The likeliest reading of a group's monoisotopic peaks, where those of unknown polarity have this `sign`.
 
-    Explaining a strong peak counts for more. `heights` are natural logs.
+    Explaining a strong peak counts for more. `heights` are natural logs. A peak with one of `merged_masses` stands for
+    a further adduct of that mass.
     """
+    is_salt = _is_sodium_formate(mz, tolerance)
+    if is_salt[heights.argmax()]:
+        return Reading(np.nan, [SALT if each else "" for each in is_salt], 0.0)
     possible = np.where(signs == 0, sign, signs)[:, None] == _SIGNS
     masses = ((mz[:, None] - _SHIFTS[_ANCHORS]) / _MULTIPLES[_ANCHORS])[possible[:, _ANCHORS]]
+    masses = np.concatenate([merged_masses[np.isfinite(merged_masses)], masses])
     errors = np.abs(masses[:, None, None] * _MULTIPLES + _SHIFTS - mz[:, None])
     weights = (errors <= tolerance[:, None] * np.maximum(_MULTIPLES, 1)) * possible * _WEIGHTS
-    by_ion = (weights * np.exp(_HEIGHT_POWER * (heights - heights.max()))[:, None]).max(axis=1)
+    is_merged = (np.abs(masses[:, None] - merged_masses) <= tolerance) & weights.any(axis=2)
+    with_merged = np.dstack([weights, _MERGED_WEIGHT * is_merged])
+    by_ion = (with_merged * np.exp(_HEIGHT_POWER * (heights - heights.max()))[:, None]).max(axis=1)
     scores = by_ion.sum(axis=1) * (np.count_nonzero(by_ion, axis=1) > 1)
     best = scores.argmax()
     if not scores[best]:

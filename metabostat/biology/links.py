@@ -55,6 +55,7 @@ class Peaks:
         heights: The natural log of its typical intensity.
         variation: See `own_variation`.
         ppm: The tolerance of a difference in m/z.
+        merged_masses: The neutral mass of each peak into which its software has merged adducts; NaN for the rest.
     """
 
     mz: Array
@@ -63,11 +64,20 @@ class Peaks:
     heights: Array
     variation: Array
     ppm: float
+    merged_masses: Array
+
+    @cached_property
+    def is_nominal(self) -> bool:
+        """Whether the masses are too rough to tell one adduct or loss from another, as in the name M181T144."""
+        return self._is_rounded_to(1)
 
     @cached_property
     def tolerance(self) -> Array:
-        rounding = 0.0101 if np.allclose(self.mz, self.mz.round(2), rtol=0, atol=1e-9) else _LEAST_TOLERANCE
+        rounding = 0.0101 if self._is_rounded_to(2) else _LEAST_TOLERANCE
         return np.maximum(self.mz * self.ppm * 1e-6, rounding)
+
+    def _is_rounded_to(self, decimals: int) -> bool:
+        return bool(np.allclose(self.mz, self.mz.round(decimals), rtol=0, atol=1e-9))
 
     @cached_property
     def widest_window(self) -> float:
@@ -88,6 +98,12 @@ class Peaks:
             sums = [np.einsum("ij,ij->i", a[i], b[j]) for i, j in _SUMS]
             r[run], n[run] = _pearson(*sums), sums[0]
         return r, n
+
+    def correlation(self, first: int, second: int) -> float:
+        """That of one pair."""
+        a, b = (np.array([each[peak] for each in self._powers]) for peak in (first, second))
+        products = a @ b.T
+        return float(_pearson(*(products[i, j] for i, j in _SUMS)))
 
     def correlate_all(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The same for each of `first` with each of `second`."""
@@ -131,10 +147,11 @@ def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
     The table has `first`, `second`, `r` and the name of the `isotope` that the second is, if any; the best first.
     """
     by_mass, window = np.argsort(peaks.mz, kind="stable"), peaks.widest_window
-    found = [_at_step(peaks, step, by_mass) for step in STEPS]
+    steps = [Step(1.0, CARBON, isotope="13C")] if peaks.is_nominal else STEPS
+    found = [_at_step(peaks, step, by_mass) for step in steps]
     first, second = np.concatenate(found, axis=1)
     r, n = peaks.correlate(first, second)
-    step = np.repeat(np.arange(len(STEPS)), [each.shape[1] for each in found])
+    step = np.repeat(np.arange(len(steps)), [each.shape[1] for each in found])
     apart = np.abs(peaks.rt[first] - peaks.rt[second])
     pairs = pd.DataFrame({"first": first, "second": second, "step": step, "r": r, "p": peaks.p(r, n), "apart": apart})
     pairs = pairs[r != 0]
@@ -142,7 +159,7 @@ def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
     if len(links) >= _ENOUGH_TO_LEARN_FROM:
         window = float(np.clip(7 * links["apart"].median(), window / 5, window))
         links = _credible(pairs[pairs["apart"] <= window])
-    links = links.assign(isotope=[STEPS[each].isotope for each in links["step"]])
+    links = links.assign(isotope=[steps[each].isotope for each in links["step"]])
     return links.sort_values("r", ascending=False, kind="stable"), window
 
 

@@ -122,7 +122,15 @@ def test_one_feature_and_bad_arguments():
 @pytest.mark.realdata
 @pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
 def test_real_groups_have_the_masses_of_their_formulas():
-    found = ms.group_features(ms.read(SHARED / "formats/mzmine/FeatureMatrix.csv")).loc[["5854", "5856", "5860"]]
+    found = ms.group_features(ms.read(SHARED / "formats/mzmine/FeatureMatrix.csv"))
+    c, h, o = np.mgrid[3:60, 2:124:2, :32]
+    formulas = (c * C + h * H + o * O)[(h <= 2 * c + 2) & (2 * h >= c) & (o <= c)]
+    masses = found.loc[found["representative"], "mass"].dropna().to_numpy()
+    errors = np.array([0, N + 3 * H, -N - 3 * H, NA - H, H - NA])  # the right adduct, and wrong ones
+    fit = (np.abs((masses + errors[:, None])[..., None] / formulas - 1).min(axis=2) < 5e-6).mean(axis=1)
+    assert fit[0] > 0.75 > 0.25 > fit[1:].max()  # dissolved organic matter is mostly made of C, H and O
+
+    found = found.loc[["5854", "5856", "5860"]]
     assert found["ion"].tolist() == ["M+H", "M+H-CH4O", "M+NH4"]
     np.testing.assert_allclose(found["mass"], 10 * C + 16 * H + 5 * O, atol=0.001)
 
@@ -130,3 +138,72 @@ def test_real_groups_have_the_masses_of_their_formulas():
     found = found.loc[["4.62_401.0873m/z", "4.62_383.0768m/z", "4.62_357.0975m/z"]]
     assert found["ion"].tolist() == ["M+H", "M+H-H2O", "M+H-CO2"]
     np.testing.assert_allclose(found["mass"], 20 * C + 16 * H + 9 * O, atol=0.001)
+
+
+@pytest.mark.realdata
+@pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
+def test_real_ions_are_read_from_their_names_and_in_one_polarity():
+    found = ms.group_features(ms.read(SHARED / "data/diaplasma/intensities.csv"))
+    formulas = {"m164.071t02.2": (9, 11, 1, 2), "m191.020t01.0": (6, 8, 0, 7), "m178.051t04.7": (9, 9, 1, 3)}
+    assert set(found.loc[list(formulas), "ion"]) == {"M-H"}
+    masses = np.array(list(formulas.values())) @ [C, H, 14.003074, O]
+    np.testing.assert_allclose(found.loc[list(formulas), "mass"], masses, atol=0.001)
+    glucose, salt = found.loc[["m215.033t00.8", "m150.886t00.8"], "compound"]  # both in the crowded void volume
+    assert glucose != salt
+    assert found["compound"].value_counts().max() < 60
+
+
+def renamed(form):
+    names = [form.format(mz=mz, rt=rt, s=60 * rt) for mz, rt in STUDY.features[["mz", "rt"]].to_numpy()]
+    study = ms.Study(STUDY.intensities.set_axis(names, axis=1), STUDY.samples)
+    return ms.group_features(study).set_axis(STUDY.features.index)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["M{mz:.4f}T{s:.1f}", "pos_{mz:.4f}_{rt:.3f}", "{mz:.4f}/{s:.1f}", "{rt:.3f}_{mz:.4f}m/z", "RPX{mz:.4f}.{rt}"],
+)
+def test_places_are_read_from_names(form):
+    found = renamed(form)
+    assert groups(found["compound"]) == groups(ms.group_features(STUDY)["compound"])
+    assert "read from the names" in found.attrs["notes"][0]
+    assert found["mass"].isna().all() == form.startswith("RPX")
+
+
+def test_nominal_masses_name_no_adduct_and_transitions_are_no_places():
+    found = renamed("M{mz:.0f}T{s:.2f}")
+    assert found["mass"].isna().all()
+    assert len(groups(found["compound"]) & groups(STUDY.features["true_group"])) >= 30
+    assert renamed("{mz:.4f}/184.0733")["representative"].all()
+
+
+def test_neutral_masses_stand_in_for_mz():
+    neutral = STUDY.features[["rt"]].assign(mass=STUDY.features["mz"] - 1.007276, polarity="positive")
+    found, expected = ms.group_features(rebuilt(STUDY, features=neutral)), ms.group_features(STUDY)
+    assert groups(found["compound"]) == groups(expected["compound"])
+    np.testing.assert_allclose(found["mass"], expected["mass"], atol=1e-5)
+
+
+def test_a_mass_from_merged_adducts_settles_the_reading():
+    maltohexaose, hexose = 36 * C + 62 * H + 31 * O, 6 * C + 10 * H + 5 * O
+    sodiated = maltohexaose + NA - ELECTRON
+    study = by_hand([(sodiated, 0.8, 0, 1), (sodiated - hexose, 0.8, 0, 0.5)])
+    assert ms.group_features(study)["ion"].tolist() == ["M+H", "M+H-hexose"]
+    ids = [f"0.80_{maltohexaose:.4f}n", "0.80_851.2639m/z"]
+    found = ms.group_features(ms.Study(study.intensities.set_axis(ids, axis=1), None, study.features.set_axis(ids)))
+    assert found["ion"].tolist() == ["M+Na", "fragment"]
+    np.testing.assert_allclose(found["mass"], maltohexaose, atol=1e-4)
+
+
+@pytest.mark.parametrize("charge_carrier", [NA - ELECTRON, C + H + 2 * O + ELECTRON])
+def test_clusters_of_salt_get_no_mass(charge_carrier):
+    found = ms.group_features(by_hand([(charge_carrier + n * (NA + C + H + 2 * O), 0.7, 0, 1 / n) for n in (2, 3, 4)]))
+    assert set(found["ion"]) == {"sodium formate cluster"}
+    assert found["mass"].isna().all()
+
+
+def test_a_weak_peak_does_not_bridge_two_compounds():
+    study = by_hand([(200.1, 3, 0, 1), (222.0819, 3, 0, 0.1), (240.0925, 3, 1, 1), (241.0959, 3, 1, 0.1)])
+    values = study.intensities.assign(f1=np.sqrt(study.intensities["f0"] * study.intensities["f2"]) / 10)
+    found = ms.group_features(rebuilt(study, values))["compound"]
+    assert found["f0"] != found["f2"] == found["f3"]
