@@ -1,6 +1,7 @@
 """Write figures as SVG and PNG, without pyplot and whatever the user's matplotlib settings are."""
 
 import warnings
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,14 +10,18 @@ from threading import Lock
 import matplotlib.style
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.image import imsave
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from PIL import Image
 
 from metabostat.core.errors import MetabostatWarning
 from metabostat.report.document import Chart
 from metabostat.report.plot.style import NamedPoints, OwnFigure
 
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "metabostat"}  # editable text, and the same bytes each time
+_SETTINGS = {
+    "svg.fonttype": "none",  # editable text
+    "svg.hashsalt": "metabostat",  # the same bytes each time
+    "text.hinting": "no_hinting",  # it is slow, and cannot be seen at this resolution
+}
 DPI = 300
 _DRAWING = Lock()
 """matplotlib's settings and its parser of maths belong to the whole process, so threads draw in turn."""
@@ -37,14 +42,16 @@ def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, list[Named
 
 def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoints]]:
     """Each PNG is compressed in a second thread while the drawing goes on."""
-    points, compressing = {}, []
+    points, compressing, canvas = {}, [], FigureCanvasAgg()
     with ThreadPoolExecutor(1) as pool:
         for chart in charts:
             folder.mkdir(exist_ok=True)
-            figure, pixels = _drawn(chart)
-            compressing.append(
-                pool.submit(imsave, folder / f"{chart.name}.png", pixels, dpi=DPI, pil_kwargs={"compress_level": 3})
+            figure = _drawn(chart, canvas)
+            pixels, path = (
+                Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"),
+                folder / f"{chart.name}.png",
             )
+            compressing.append(pool.submit(pixels.save, path, dpi=(DPI, DPI), compress_type=zlib.Z_RLE))
             figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
             points[chart.name] = figure.named_points()
     for each in compressing:
@@ -52,11 +59,12 @@ def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoi
     return points
 
 
-def _drawn(chart: Chart) -> tuple[OwnFigure, np.ndarray]:
-    """The figure and its pixels. It is laid out once, at the PNG's resolution, so that each text is measured once."""
+def _drawn(chart: Chart, canvas: FigureCanvasAgg) -> OwnFigure:
+    """The figure, on the canvas. One canvas, one resolution and one layout let a text be measured only once."""
     layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07)
     figure = OwnFigure(layout=layout, dpi=DPI)
-    canvas = FigureCanvasAgg(figure)
+    canvas.figure = figure
+    figure.set_canvas(canvas)
     chart.draw(ax=figure.add_subplot())
     layout.execute(figure)
     figure.set_layout_engine(None)
@@ -65,4 +73,4 @@ def _drawn(chart: Chart) -> tuple[OwnFigure, np.ndarray]:
         for axis in (ax.xaxis, ax.yaxis):  # a label that is pinned need not measure the ticks again
             place = (axis.label.get_transform() - ax.transAxes).transform(axis.label.get_position())
             axis.set_label_coords(*place)
-    return figure, np.array(canvas.buffer_rgba())
+    return figure
