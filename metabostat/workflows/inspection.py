@@ -12,12 +12,12 @@ import pandas as pd
 from metabostat.core import blocks
 from metabostat.core.designing import Subject
 from metabostat.core.result import Result, counted
-from metabostat.core.sheet import as_names
+from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, count_roles, require_study
 from metabostat.models.overview import Overview, overview
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 
-_FEWEST_FOR_PCA = 4
+_FEWEST_FOR_PCA, _MOST_GROUPS = 4, 12
 _WIDEST_CELL = 90
 
 
@@ -92,7 +92,7 @@ def inspect(
     factors = as_names(group)
     checks = audit(prepared.study, factors, subject=subject)
     return Inspection(
-        description=_describe(study),
+        description=_describe(study, factors),
         audit=checks,
         qc=_qc_table(prepared, recipe),
         prepared=prepared,
@@ -116,7 +116,7 @@ def _headline(study: Study, checks: Audit, factors: list[str]) -> tuple[str, ...
     )
 
 
-def _describe(study: Study) -> pd.Series:
+def _describe(study: Study, factors: list[str]) -> pd.Series:
     names, counted_rows = blocks.block_names(study.features), study
     if names is not None:  # the QCs of one block are not gaps in another
         counted_rows = study.subset(study.roles == "sample")
@@ -137,6 +137,10 @@ def _describe(study: Study) -> pd.Series:
         lines["Blocks"] = ", ".join(f"{name} ({size})" for name, size in sizes.items())
         orders = dict.fromkeys(blocks.run_column(study, "run_order", name) for name in sizes.index)
         lines["Run order"] = ", ".join(filter(None, orders)) or "not known"
+    for factor in factors:
+        sizes = study.samples.loc[study.roles == "sample", factor].value_counts(sort=False)
+        if 0 < len(sizes := sizes[sizes > 0]) <= _MOST_GROUPS:
+            lines[f'Groups in "{factor}"'] = ", ".join(f"{level_text(level)} ({n})" for level, n in sizes.items())
     return pd.Series(lines)
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.report import page
+from metabostat.report.contents.formulas import coefficient_in_words
 from tests import reports
 from tests.reports import CASE, NAMES, REFERENCE, page_table, saved_table
 
@@ -44,7 +45,11 @@ def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name
     headline = [
         sentence for sentence in result.headline if sentence not in getattr(result, "cautions", result.audit.warnings)
     ]
-    assert opening(folder)[: len(headline)] == headline
+    sentences = opening(folder)
+    if name == "design":
+        overview = sentences.pop(0)
+        assert all((f'"{factor}"' in overview) == (p <= 0.05) for factor, p in result.summary["p_adjusted"].items())
+    assert sentences[: len(headline)] == headline
 
 
 def test_noise_says_first_that_there_is_no_evidence(saved):
@@ -129,7 +134,7 @@ def test_the_numbers_of_a_design_are_the_results_own(saved):
     shown = page_table(folder, "summary")
     for name, column in {"Accuracy": "accuracy", "Chance": "chance"}.items():
         np.testing.assert_allclose(shown[name].str.rstrip("%").astype(float), 100 * result.summary[column], atol=0.0501)
-    assert opening(folder) == list(result.headline)
+    assert opening(folder)[1:] == list(result.headline)
     np.testing.assert_allclose(saved_table(folder, "markers")["q"], result.markers["q"])
     entries = saved_table(folder, "confusion")
     assert len(entries) == 18
@@ -227,3 +232,22 @@ def test_a_factor_that_cannot_be_tested_is_reported_as_such(tmp_path, cages):
     ms.save(result, tmp_path)
     assert result.headline[0].startswith(("No factor was tested", '"g" could not be tested'))
     assert "cannot be told apart" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "coefficient", "words"),
+    [
+        ("group * time", "time", "timet1", "the change from “t0” to “t1” in time, where group is “control”."),
+        (
+            "group * time",
+            "group:time",
+            "grouptreated:timet1",
+            "how the change from “control” to “treated” in group differs from “t0” to “t1” in time.",
+        ),
+        ("group + group:time", "group:time", "grouptreated:timet1", None),  # nested: a change within one group
+    ],
+)
+def test_a_coefficient_is_put_in_words_only_where_they_hold(formula, term, coefficient, words):
+    fit = ms.fit_features(ms.datasets.simulate_visits(n_features=10), formula + " + (1 | subject)")
+    expected = [] if words is None else [f"The coefficient {coefficient} is {words}"]
+    assert coefficient_in_words(fit, term, coefficient) == expected

@@ -54,7 +54,7 @@ def test_a_saved_model_holds_its_own_numbers_and_says_that_it_is_not_validated(t
     np.testing.assert_array_equal(saved_table(tmp_path, "scores"), model.scores_)
     assert page_table(tmp_path, "features").index.tolist() == model.vip_.sort_values(ascending=False).index.tolist()
     assert "looks good even in noise" in (tmp_path / "report.html").read_text("utf-8")
-    with pytest.raises(ms.InputError, match="PLSDA has not been fitted"):
+    with pytest.raises(ms.InputError, match="PLS-DA has not been fitted"):
         ms.save(ms.PLSDA(2), tmp_path)
 
 
@@ -85,6 +85,7 @@ def test_a_table_of_tests_has_a_volcano_and_an_answer(tmp_path):
     assert_shows(draw("volcano", table), table[measure], -np.log10(table["p"]))
     ms.save(table, tmp_path)
     assert f"Of 12 features, {(table['q'] < 0.05).sum()} ha" in (tmp_path / "report.html").read_text("utf-8")
+    assert f"Higher in &#34;{table['higher_in'].iloc[0]}&#34;" in (tmp_path / "report.html").read_text("utf-8")
     assert page_table(tmp_path, "table").index[0] == table.index[0]
     with pytest.raises(ms.InputError, match='needs the columns "p", "q"'):
         draw("volcano", X)

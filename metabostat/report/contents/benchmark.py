@@ -46,9 +46,13 @@ def benchmark_report(result: Benchmark) -> Document:
     chart = Chart(
         "benchmark", f"Each method's distance from the best of each study. {score}", partial(benchmark, result)
     )
+    within = (
+        "Within a study, every method had the same splits. Stability is the agreement of the selections across folds. "
+        "A method's first seconds may include compiling it."
+    )
     sections = [
         Section("The ranking", [table("ranks", "Means over the studies; rank 1 is the best."), [chart]]),
-        Section("Each study", [table("table", "Within a study, every method had the same splits.")]),
+        Section("Each study", [table("table", within)]),
     ]
     if len(result.overall):
         caption = "Wilcoxon's signed-rank test of the studies' scores. It needs six studies to reach 0.05 for one pair."
@@ -71,9 +75,10 @@ def benchmark_report(result: Benchmark) -> Document:
 
 def _methods(result: Benchmark) -> str:
     settings = result.settings
+    studies = series(f'"{name}"' for name in settings["studies"])
     return (
         f"The methods {series(settings['arms'])} were compared under {counted(len(settings['recipes']), 'recipe')} "
-        f"({series(settings['recipes'])}) in the studies {series(settings['studies'])}. Within a study all had the "
+        f"({series(settings['recipes'])}) in the studies {studies}. Within a study all had the "
         f"same splits, from {counted(settings['n_repeats'], 'repeat')} of cross-validation with at most "
         f"{settings['n_folds']} folds that kept each subject whole, and every step that learns from biological samples "
         "was refitted in each training fold. Methods were ranked within each study by the held-out AUC, or by Q² for a "

@@ -33,19 +33,7 @@ _SUMMARY = {
     "r2y": "R²Y",
     "q2_apparent": "Apparent Q²",
 }
-_TESTS = {
-    "q": "q",
-    "higher_in": "Higher in",
-    "log2_fold_change": "log₂ fold change",
-    "log2_fold_change_low": "95% from",
-    "log2_fold_change_high": "to",
-    "slope": "Change per unit",
-    "slope_low": "95% from",
-    "slope_high": "to",
-    "effect_size": "Effect size",
-    "consensus": "Consensus",
-    "putative": "Putative match",
-}
+_TESTS = shared.TEST_TITLES | {"consensus": "Consensus", "putative": "Putative match"}
 _MODEL_CHARTS = {
     "s_plot": (
         "s_plot",
@@ -144,8 +132,8 @@ def _change_words(result: Comparison) -> str:
             "correlation."
         )
     if len(result.groups.levels) == 2:
-        return f"Changes are “{result.groups.case}” over “{result.groups.reference}”."
-    return "The test is of any difference among the groups."
+        return shared.changes_caption(result.groups.case, result.groups.reference)
+    return "The test is of any difference among the groups, and the effect size runs from 0 to 1."
 
 
 def _tests_table(result: Comparison, features: pd.Index, caption: str) -> Table:

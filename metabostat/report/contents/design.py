@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.core.names import display_names
+from metabostat.core.result import counted
 from metabostat.models.asca.effects import ALPHA
 from metabostat.report import plot
 from metabostat.report.contents import shared
@@ -13,7 +14,7 @@ from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.design import design_methods
 from metabostat.report.profiles import profiles_of
-from metabostat.report.wording import p_value
+from metabostat.report.wording import p_value, series
 from metabostat.workflows.design.result import DesignResult
 
 _MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2
@@ -33,12 +34,12 @@ _SUMMARY = {
     "n_components": "Components",
 }
 _MARKERS = {
+    "q": "q",
     "effect": "Effect",
     "highest_in": "Highest in",
     "lowest_in": "Lowest in",
     "p": "p",
     "p_presence": "p of presence",
-    "q": "q",
 }
 _INTERACTIONS = {
     "df": "df",
@@ -58,12 +59,13 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
     summary, found = result.summary, result.summary["p_adjusted"] <= ALPHA
     return Document(
         title=" × ".join(summary.index),
-        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
+        answer=[*_overview(result), *(each for each in result.headline if each not in result.audit.warnings)],
         cautions=result.audit.warnings,
         decisions=result.decisions,
         tone="found" if found.any() or result.interactions["interact"].any() else "none",
         key_figures=[
-            (str(row["n_markers"]), f"markers of {name}; {p_value(row['p'])}") for name, row in summary.iterrows()
+            (str(row["n_markers"]), f"markers of {name}; adjusted {p_value(row['p_adjusted'])}")
+            for name, row in summary.iterrows()
         ],
         profiles=profiles_of(result, summary["n_markers"].idxmax()),
         sections=[
@@ -76,6 +78,16 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
         sheets=_sheets(result, codings),
         methods=design_methods(result, codings),
     )
+
+
+def _overview(result: DesignResult) -> list[str]:
+    """One line above the verdicts on several factors, of which the first is no more important than the rest."""
+    if len(result.summary) < 2:
+        return []
+    found = [f'"{name}"' for name in result.summary.index[result.summary["p_adjusted"] <= ALPHA]]
+    if n_interactions := int(result.interactions["interact"].sum()):
+        found.append(counted(n_interactions, "interaction"))
+    return [f"There is evidence for {series(found)}." if found else "No factor and no interaction passes its test."]
 
 
 def _stem(result: DesignResult, effect: str) -> str:

@@ -13,10 +13,10 @@ _TITLES = {
     "q": "q",
     "direction": "Direction",
     "n_compounds": "Compounds",
+    "leading": "Leading members",
     "n_hits": "Hits",
     "n_unmatched": "Not matched",
     "p": "p",
-    "leading": "Leading members",
 }
 _MOST_TERMS_DRAWN, _MOST_SETS_DRAWN = 6, 6
 

@@ -1,6 +1,7 @@
 """The report of a formula's fits."""
 
 import math
+import re
 from functools import partial
 
 import pandas as pd
@@ -12,10 +13,12 @@ from metabostat.report.document import Block, Chart, Document, Section, Sheet, T
 from metabostat.report.methods.formulas import formula_methods
 from metabostat.report.plot.formulas import axes_of, leading_coefficients
 from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import series
 from metabostat.univariate.models.marginal import MOST_VALUES
 from metabostat.workflows.features.result import FeatureFits
 
 _N_TRAJECTORIES, _MOST_SECTIONS, _MOST_CONTRASTS = 2, 8, 30
+_ROUNDING_ERROR = 1e-10
 _SUMMARY = {"df": "df", "n_tested": "Features tested", "n_hits": "Hits", "n_follow_level": "Follow the overall level"}
 
 
@@ -60,17 +63,48 @@ def _term(result: FeatureFits, term: str, number: int) -> Section:
         charts.append(Chart(f"trajectories_{number}_{rank}", caption, draw))
 
     tests, estimates = result.terms.loc[term].loc[ranked], result.coefficients.loc[coefficient].loc[ranked]
-    columns = {"Estimate": estimates["estimate"], "95% low": estimates["low"], "95% high": estimates["high"]}
-    columns |= {"F": tests["f"], "Residual df": tests["df_residual"], "p": tests["p"], "q": tests["q"]}
+    estimate = estimates["estimate"].mask(estimates["t"].abs() < _ROUNDING_ERROR, 0)
+    columns = {"q": tests["q"], "Estimate": estimate, "95% from": estimates["low"], "to": estimates["high"]}
+    columns |= {"F": tests["f"], "Residual df": tests["df_residual"], "p": tests["p"]}
     if tests["q_below_limit"].notna().any():
         columns["q with gaps as low"] = tests["q_below_limit"]
     if tests["follows_overall_level"].any():
         columns["Follows the overall level"] = tests["follows_overall_level"]
     caption = f"The test of “{term}” in each feature, the best supported first. The estimate is that of {coefficient}."
-    blocks: list[Block] = [charts, shared.feature_table(pd.DataFrame(columns), result, caption, "terms", {})]
+    if tests["follows_overall_level"].any():
+        caption += " A feature that follows the overall level can have a small p and yet a large q."
+    table = shared.feature_table(pd.DataFrame(columns), result, caption, "terms", {})
+    blocks: list[Block] = [*coefficient_in_words(result, term, coefficient), table, charts]
     if not result.summary.loc[term, "n_hits"]:
         blocks.insert(0, "There is no evidence for this term, so its first features should not be read as markers.")
     return Section(f"Term: {term}", blocks)
+
+
+def coefficient_in_words(result: FeatureFits, term: str, coefficient: str) -> list[str]:
+    """What R's name of a coefficient stands for, if it is a difference from the reference levels."""
+    references, variables = result.reference_levels, term.split(":")
+    pattern = ":".join(f"{re.escape(name)}({'.+' if name in references else ''})" for name in variables)
+    found = {name: re.fullmatch(pattern, name) for name in result.term_columns[term]}
+    levels = {name: dict(zip(variables, match.groups(), strict=True)) for name, match in found.items() if match}
+    if coefficient not in levels or any(each.items() & references.items() for each in levels.values()):
+        return []
+    first, *others = (
+        f"from “{references[name]}” to “{level}” in {name}" if level else f"for each unit of {name}"
+        for name, level in levels[coefficient].items()
+    )
+    words = f"the change {first}"
+    for other in others:
+        words = f"how {words} differs {other}"
+    crossed = {
+        name for each in result.term_columns if set(variables) < set(each.split(":")) for name in each.split(":")
+    }
+    origins = dict.fromkeys(result.variables.select_dtypes("number"), "0") | references
+    held = sorted(crossed - set(variables))
+    if not origins.keys() >= set(held):  # an ordered factor or a curve has no level at which it is zero
+        return []
+    if held:
+        words += ", where " + series(f"{name} is “{origins[name]}”" for name in held)
+    return [f"The coefficient {coefficient} is {words}."]
 
 
 def _model(result: FeatureFits) -> Section:

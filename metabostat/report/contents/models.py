@@ -4,6 +4,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
@@ -39,6 +40,15 @@ _CHARTS = {
     "standardised_coef": ("coefficients", "The largest coefficients."),
     "path": ("lasso_path", "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
 }
+_SUMMARIES = {
+    "table": ("Effect", "The variation that each effect explains, and its test."),
+    "explained": (
+        "Component",
+        "The share of the table (R²X) and of any outcome (R²Y) that each component explains. In OPLS, o1 and so on "
+        "are the orthogonal ones.",
+    ),
+}
+_TITLES = {"r2x": "R²X", "r2y": "R²Y", "variance": "Variance"}
 _PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "coef": "Coefficient"}
 
 
@@ -47,15 +57,15 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
     """What the model is, its figures, its leading features, and every table that it holds."""
     fitted = fitted_of(model)
     sheets = [Sheet(name[:31], f"The model's {name}_.", table) for name, table in _tables(fitted.parts).items()]
-    features, answer = _features(fitted), [f"The model is {' '.join(repr(model).split())}."]
-    blocks: list[Block] = [
-        Table(fitted.parts[name], sheet=name)
-        for name in ("table", "explained")
-        if isinstance(fitted.part(name), pd.DataFrame)
-    ]
+    features, answer = _features(fitted), [_what_was_fitted(fitted)]
+    blocks: list[Block] = [f"The model is {' '.join(repr(model).split())}."]
+    for name, (row, caption) in _SUMMARIES.items():
+        if isinstance(part := fitted.part(name), pd.DataFrame):
+            blocks.append(Table(part.rename_axis(row).rename(columns=_TITLES), caption, name))
     sections = [Section("The model", [*blocks, _charts(model, fitted), Bullets(fitted.parts.get("notes", ()))])]
     if len(features):
-        answer.append(f"Its leading features are {listed(features.index[features.iloc[:, 0] != 0], _NAMED) or 'none'}.")
+        leading = features.index[features.iloc[:, 0] != 0][:_NAMED]
+        answer.append(f"It relies most on {listed(leading)}." if len(leading) else "It uses no feature.")
         sections.append(
             Section("Features", [Table(features, "The most important first.", "features", searchable=True)])
         )
@@ -72,6 +82,17 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
             (short_number(float(value)), label) for label, value in numbers.items() if isinstance(value, Real)
         ],
     )
+
+
+def _what_was_fitted(fitted: Fitted) -> str:
+    sentence = f"{fitted.name} was fitted"
+    if (n_features := fitted.part("n_features_in")) is not None:
+        sentence += f" to {counted(n_features, 'feature')}"
+    if isinstance(scores := fitted.part("scores"), pd.DataFrame):
+        sentence += f" in {counted(len(scores), 'sample')}"
+    if isinstance(classes := fitted.part("classes"), np.ndarray):
+        sentence += f", to predict the groups {listed(classes)}"
+    return f"{sentence}."
 
 
 def _tables(parts: dict[str, Any]) -> dict[str, pd.DataFrame]:

@@ -35,6 +35,15 @@ _TITLES = {
     "column": "Column",
     "matched_by": "Matched by",
 }
+_PLAN_TITLES = {
+    "n_per_group": "Size",
+    "power": "Power",
+    "low": "80% range from",
+    "high": "to",
+    "true_hits": "True hits",
+    "observed": "In the pilot",
+    "expected": "Expected",
+}
 _LEADING_EFFECTS = 30
 
 
@@ -160,17 +169,24 @@ def evaluation_report(result: Evaluation) -> Document:
 @document_of.register
 def plan_report(result: Plan) -> Document:
     """Power against size, and the effects behind it."""
-    shares = dict.fromkeys(("power", "low", "high"), ".0%")
+    curve = result.curve.rename_axis("Size").rename(columns=_PLAN_TITLES)
+    formats = dict.fromkeys(("Power", "80% range from", "to"), ".0%") | {"True hits": ".1f"}
+    band = "The share of the changed features that a study of each size finds."
+    if result.n_per_group is None:
+        curve = curve.drop(columns=["80% range from", "to"])
+    else:
+        band += " The band is the 80% range that the pilot leaves open."
     assumed = f"The size that would be needed if {ASSUMED_SHARE:.0%} of the features had this effect, in SDs."
     size: list[Block] = [
-        [Chart("power", "The band is the 80% range that the pilot leaves open.", partial(plot.power, result))],
-        Table(result.curve, f"Sizes are {result.unit}.", "power", shares),
-        Table(result.assumed, assumed, "assumed"),
+        [Chart("power", band, partial(plot.power, result))],
+        Table(curve, f"Sizes are {result.unit}.", "power", formats),
+        Table(result.assumed.rename_axis("Effect").rename(columns=_PLAN_TITLES), assumed, "assumed"),
     ]
-    curse = "The largest effects of a pilot are the luckiest. The plan uses the shrunk ones."
+    curse = "The largest effects of a pilot are the luckiest. Shrinking gives what to expect of them."
+    largest = result.effects.head(_LEADING_EFFECTS).rename(columns=_PLAN_TITLES)
     effects: list[Block] = [
         [Chart("winners_curse", curse, partial(plot.winners_curse, result))],
-        shared.feature_table(result.effects.head(_LEADING_EFFECTS), result, "The largest effects.", "effects", {}),
+        shared.feature_table(largest, result, "The largest effects, in SDs.", "effects", dict.fromkeys(largest, ".2f")),
         Bullets(result.notes),
     ]
     return Document(

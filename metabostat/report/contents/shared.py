@@ -13,6 +13,17 @@ from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
 from metabostat.report.plot.quality import HasQuality
 
+TEST_TITLES = {
+    "q": "q",
+    "higher_in": "Higher in",
+    "log2_fold_change": "log₂ fold change",
+    "log2_fold_change_low": "95% from",
+    "log2_fold_change_high": "to",
+    "slope": "Change per unit",
+    "slope_low": "95% from",
+    "slope_high": "to",
+    "effect_size": "Effect size",
+}
 _VERDICTS = ["refused", "warning", "note", "ok"]
 _MOST_ANNOTATIONS, _LONGEST = 8, 60
 
@@ -52,6 +63,14 @@ def pca_caption(has_qcs: bool) -> str:
     """What a PCA figure shows."""
     qcs = " The QCs are projected in, and should cluster tightly." if has_qcs else ""
     return f"PCA of the UV-scaled samples. The dashed line is Hotelling's 95% ellipse of all of them.{qcs}"
+
+
+def changes_caption(case: str, reference: str) -> str:
+    """How to read the tests of two groups."""
+    return (
+        f"Changes are “{case}” over “{reference}”, and a log₂ fold change of 1 is a doubling. The effect size runs "
+        "from −1 to 1."
+    )
 
 
 def checks_sections(result: Audited, ledger: pd.DataFrame, charts: Sequence[Chart] = ()) -> list[Section]:

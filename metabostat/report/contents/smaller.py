@@ -26,8 +26,10 @@ def inspection_report(result: Inspection) -> Document:
             sheets.append(Sheet(name, "PCA scores and outlier distances.", overview.scores.rename_axis("sample")))
     read, qc = [Table(description)], result.qc.rename_axis("Stage")
     if len(qc):
-        read.append(Table(qc, formats={"median QC CV": ".1%"}))
+        caption = "An inspection filters nothing. By default an analysis drops the features that miss the limit."
+        read.append(Table(qc, caption, formats={"median QC CV": ".1%"}))
         sheets.append(Sheet("qc_summary", "The QC CV before and after correction.", qc))
+    checks = shared.checks_sections(result, result.prepared.ledger, charts)
     return Document(
         title="Inspection of a study",
         answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
@@ -37,7 +39,7 @@ def inspection_report(result: Inspection) -> Document:
         key_figures=[(f"{cv:.1%}", f"median QC CV {stage}") for stage, cv in qc["median QC CV"].items()],
         sections=[
             Section("What was read", read),
-            *shared.checks_sections(result, result.prepared.ledger, charts),
+            *(checks if len(result.prepared.ledger) else checks[:1]),
         ],
         sheets=sheets,
     )

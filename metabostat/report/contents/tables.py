@@ -7,6 +7,7 @@ import pandas as pd
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.report import plot
+from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.volcanoes import FDR, is_test_table, names_in, term_name
@@ -42,7 +43,7 @@ def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
     tested = counted(table["p"].count(), "feature" if is_by_feature else "test")
     answer = [f"Of {tested}, {len(hits) or 'none'} {'have' if len(hits) > 1 else 'has'} q < {FDR:g}."]
     if is_by_feature and len(hits):
-        answer.append(f"The strongest: {listed(names_in(table)[hits.index], _NAMED)}.")
+        answer += _leading(hits, len(about.get("levels", ())))
     caption = "Each feature's test, coloured where it passes the FDR."
     charts = [Chart("volcano", caption, partial(plot.volcano, table))]
     if not is_by_feature:
@@ -51,10 +52,7 @@ def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
             Chart(f"volcano_{number}", f"{term}. {caption}", partial(plot.volcano, table, term))
             for number, term in enumerate(terms, start=1)
         ]
-    shown = ranked.dropna(axis=1, how="all")
-    if is_by_feature and "compound" in shown:
-        shown = shown[["compound", *shown.columns.drop("compound")]]
-    blocks: list[Block] = [Table(shown, "The smallest p first.", "table", searchable=True), charts]
+    blocks: list[Block] = [_tests_table(ranked), charts]
     title = (
         f"{about['group']}: {about['case']} against {about['reference']}"
         if "case" in about
@@ -69,3 +67,25 @@ def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
         cautions=about.get("cautions", ()),
         decisions=about.get("decisions", ()),
     )
+
+
+def _leading(hits: pd.DataFrame, n_groups: int) -> list[str]:
+    names = names_in(hits)
+    if "higher_in" not in hits or hits["higher_in"].isna().any():
+        return [f"The strongest: {listed(names, _NAMED)}."]
+    word, by_group = (
+        "Highest" if n_groups > 2 else "Higher",
+        names.groupby(hits["higher_in"], sort=False, observed=True),
+    )
+    return [f'{word} in "{level}": {listed(own, _NAMED)}.' for level, own in by_group]
+
+
+def _tests_table(ranked: pd.DataFrame) -> Table:
+    """The columns that a biologist reads come first, under plain titles."""
+    about, shown = ranked.attrs, ranked.dropna(axis=1, how="all")
+    titles = {"compound": "Compound"} | shared.TEST_TITLES | {"p": "p", "follows_overall_level": "Follows the level"}
+    first = [name for name in titles if name in shown]
+    caption = "The smallest p first."
+    if "case" in about:
+        caption += f" {shared.changes_caption(about['case'], about['reference'])}"
+    return Table(shown[[*first, *shown.columns.drop(first)]].rename(columns=titles), caption, "table", searchable=True)

@@ -12,6 +12,16 @@ from metabostat.report.wording import p_value
 from metabostat.resampling.validation import Validation
 
 _ALPHA, _MOST_RESPONSES = 0.05, 8
+_MEASURES = {
+    "q2": "Q²: 1 is perfect prediction, and 0 none",
+    "q2_sd": "SD of Q² over the repeats",
+    "rmse": "RMSE, the typical error",
+    "auc": "AUC: 1 is perfect separation, and 0.5 none",
+    "balanced_accuracy": "Balanced accuracy",
+    "p": "Permutation p",
+    "smallest_p": "The least p that the shuffles can give",
+    "p_cv_anova": "p of CV-ANOVA",
+}
 
 
 @document_of.register
@@ -42,14 +52,15 @@ def validation_report(result: Validation) -> Document:
     if result.confusion is not None:
         sheets.append(Sheet("roc", "Held-out ROC curves with 95% bands.", roc_table(result)))
         sheets.append(Sheet("confusion", "Held-out samples by observed and predicted class.", confusion_table(result)))
+    measures = result.summary.rename(_MEASURES).rename_axis("Measure").to_frame("Value")
     return Document(
         title="Validation of a model",
         answer=answer,
         tone="found" if has_evidence else "none",
         key_figures=[p_figure(result.p, result.smallest_p), *figures],
         sections=[
-            Section("Held-out performance", [held_out_charts(result, result, None), Table(summary, sheet="summary")]),
-            Section("Samples", [Table(predictions, sheet="predictions", searchable=True)]),
+            Section("Held-out performance", [held_out_charts(result, result, None), Table(measures, sheet="summary")]),
+            Section("Samples", [Table(predictions, sheets[1].about, "predictions", searchable=True)]),
         ],
         sheets=sheets,
     )
@@ -78,13 +89,15 @@ def held_out_charts(result: Validated, checked: Validation, method: str | None) 
         has_two = len(checked.confusion) == 2
         scores = "Each sample is scored by models that never saw it. Unlike fitted scores, these do not separate noise."
         curves = (
-            "ROC curves of held-out samples." if has_two else "The held-out ROC curve of each group against the rest."
+            "ROC curves of held-out samples. The dashed diagonal is chance."
+            if has_two
+            else "The held-out ROC curve of each group against the rest."
         )
         charts = [
             Chart("roc", curves, partial(plot.roc, result, None if has_two else method)),
             Chart(
                 "confusion",
-                "How the held-out samples of each group were called.",
+                "How the held-out samples of each group were called, in percent.",
                 partial(plot.confusion, result, method),
             ),
             Chart("opls_scores", scores, partial(plot.opls_scores, result, method)),

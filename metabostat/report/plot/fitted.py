@@ -1,5 +1,6 @@
 """A fitted model as the figures see it, whether it stands alone or is one method of a comparison."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
 from inspect import getmembers
@@ -58,7 +59,7 @@ def fitted_of(result: object, method: str | None = None, needing: str = "") -> F
 
 @fitted_of.register
 def _of_estimator(result: BaseEstimator, method: str | None = None, needing: str = "") -> Fitted:
-    name = type(final_step(result)).__name__
+    name = re.sub(r"(?<=PLS)DA$", "-DA", type(final_step(result)).__name__)
     try:
         check_is_fitted(result)
     except NotFittedError:

@@ -49,7 +49,7 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
         >>> groups = study.samples["group"]
         >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=0, n_repeats=1)
         >>> ms.plot.opls_scores(checked).get_ylabel()
-        'Held-out score (0 reference, 1 case)'
+        'Held-out score (0 = case, 1 = control)'
     """
     checked, name = _validation(result, method)
     if checked.confusion is None:
@@ -63,7 +63,8 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
     ax.axhline(1 / len(classes), **style.GUIDE)
     style.category_ticks(ax, range(len(classes)), style.texts(classes, 26))
     ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
-    y_label = "Held-out score (0 reference, 1 case)" if has_two else "Held-out score for its own group"
+    ends = "(0 = {}, 1 = {})".format(*style.texts(classes, 12)) if has_two else "for its own group"
+    y_label = f"Held-out score {ends}"
     return style.finish(ax, f"{name}: Q² = {checked.q2:z.2f}, {p_value(checked.p)}", _outcome_name(result), y_label)
 
 

@@ -37,5 +37,5 @@ def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
     ax.set_yticks(rows, [f"{name}: {rank:.1f}" for name, rank in zip(names, result.ranks["mean_rank"], strict=True)])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.grid(axis="y", color="#e6e6e6")
-    style.legend(ax, [*(entries if named else [(entries[0][0], "One study")]), (means, "Mean")])
+    style.legend(ax, [*(entries if named else [(entries[0][0], "One study")]), (means, "Mean")], room=44)
     return style.finish(ax, "Methods by mean rank", "Held-out score less the study's best")

@@ -47,11 +47,14 @@ def enrichment(result: pd.DataFrame, term: str | None = None, *, n_sets: int = 1
     colours = {word: _COLOURS.get(kind, style.GREEN) for word, kind in zip(words, kinds, strict=True) if pd.notna(kind)}
     ax = style.bar_axes(ax, len(rows) + 3)
     names = [f"{name} ({count})" for name, count in rows["n_compounds"].items()]
-    style.ranked_bars(ax, -np.log10(rows["q"]).set_axis(names), [colours.get(word, style.PALE) for word in words])
+    bars = style.ranked_bars(
+        ax, -np.log10(rows["q"]).set_axis(names), [colours.get(word, style.PALE) for word in words]
+    )
+    ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, fontsize=7.5)
     ax.axvline(-np.log10(fdr), **style.GUIDE)
-    ax.set_xlim(0, max(ax.get_xlim()[1], -1.15 * np.log10(fdr)))
+    ax.set_xlim(0, 1.3 * max(ax.get_xlim()[1], -np.log10(fdr)))
     style.legend(ax, [(Patch(color=colours.get(word, style.PALE)), word) for word in dict.fromkeys(words)], room=48)
-    return style.finish(ax, title, "−log10 q")
+    return style.finish(ax, title, "−log₁₀ q")
 
 
 def _legend_words(rows: pd.DataFrame, kinds: pd.Series, fdr: float) -> list[str]:

@@ -11,6 +11,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import Normalize, to_hex
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, Patch
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
@@ -224,12 +225,13 @@ def log_axis(ax: Axes, which: str, ratio: float) -> None:
     axis.set(major_locator=locator, major_formatter=FormatStrFormatter("%.6g"), minor_locator=NullLocator())
 
 
-def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> None:
+def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> BarContainer:
     """Horizontal bars, the first on top, named on the left."""
-    ax.barh(range(len(values)), values, color=colour, height=0.72)
+    bars = ax.barh(range(len(values)), values, color=colour, height=0.72)
     ax.set_yticks(range(len(values)), texts(values.index, 32), fontsize=8)
     ax.set_ylim(max(len(values), 6) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+    return bars
 
 
 def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names: pd.Series | None = None) -> None:
