@@ -18,7 +18,7 @@ from metabostat.univariate.models.linear import Basis
 LEAST_RATE, MOST_RATE = 0.02, 0.2
 """The bounds of a table's rate of random gaps."""
 BEYOND_CHANCE = 0.01
-_FEWEST_VALUES, _FEWEST_FOR_SHAPE, _MOST_FEATURES = 3, 8, 500
+FEWEST_VALUES, _FEWEST_FOR_SHAPE, _MOST_FEATURES = 3, 8, 500
 _UNCUT, _CUT_OFF, _SCATTER = 0.2, 0.9, 1.4
 """The `_sharpness` of uncut values is under the first and that of cut ones about the second, give or take the third."""
 
@@ -30,7 +30,7 @@ def below_limit(X: Array) -> Array:
     gap is random. Where they plainly are not, only features that lack far more than a fifth are taken to be.
     """
     n_gaps = np.isnan(X).sum(axis=0)
-    found = _beyond_chance(n_gaps, len(X), LEAST_RATE) & (len(X) - n_gaps >= _FEWEST_VALUES)
+    found = _beyond_chance(n_gaps, len(X), LEAST_RATE) & (len(X) - n_gaps >= FEWEST_VALUES)
     if not found.any():
         return found
     found[found] = np.fmax.reduce(X[:, found]) > np.fmin.reduce(X[:, found])

@@ -386,3 +386,14 @@ def test_a_quantity_gets_the_same_answer_from_a_comparison(repeated):
 def test_mistakes_are_explained(call, words):
     with pytest.raises(ms.InputError, match=words):
         call(mixed_study())
+
+
+def test_features_that_a_small_knockout_lacks_are_hits_and_their_q_allows_for_chance():
+    values = np.random.default_rng(0).normal(16, 1, (20, 60))
+    values[16:, :10] = np.nan
+    sheet = pd.DataFrame({"genotype": np.repeat(["het", "wt", "ko"], [8, 8, 4])})
+    q = ms.fit_features(ms.Study(pd.DataFrame(values), sheet, intensity_scale="log2"), "genotype").terms
+    q = q.loc["genotype", "q_below_limit"].dropna()
+    assert sorted(map(int, q.index)) == [*range(10)]
+    assert (q <= 0.05).all()
+    assert (q >= 1 / 4845).all()  # one way in C(20, 4) to place four gaps

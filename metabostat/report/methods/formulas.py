@@ -68,8 +68,9 @@ def _tests(result: FeatureFits) -> str:
     ]
     if result.terms["q_below_limit"].notna().any():
         sentences.append(
-            "Features with more gaps than the table's random ones explain were also tested with each gap at its "
-            "expectation below the feature's lowest value, computed without the terms; either test could make a hit."
+            "Features with more gaps than the table's random ones explain, or absent from a whole level, were also "
+            "tested with each gap at its expectation below the feature's lowest value, computed without the terms; "
+            "either test could make a hit."
         )
     if (result.compounds["compound"].duplicated()).any():
         sentences.append(COMPOUND_METHODS)
