@@ -46,6 +46,8 @@ def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, 
         words = _split(names.tolist(), _ID_WORDS)
         factors += [word for word in map(pd.Series, words) if not numbered_in_turn(word)]
         sources += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
+    if not sources:
+        return []
     levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
     found: dict[bytes, pd.Series | None] = {}
     for labels in sources:

@@ -27,6 +27,8 @@ def on_scale(study: Study, transform: str | None) -> Iterator[str]:
 
 
 def on_injections(ledger: pd.DataFrame, scale: str) -> Iterator[str]:
+    if ledger.empty:
+        return
     if len(failed := ledger[ledger["rule"] == "failed injection"]):
         size = "far less signal than the rest"
         if scale != "unknown":

@@ -48,7 +48,8 @@ class Audit:
         return Audit(pd.DataFrame(findings, columns=Finding._fields))
 
     def _findings(self, *verdicts: str) -> tuple[str, ...]:
-        return tuple(self.table.loc[self.table["verdict"].isin(verdicts), "finding"].unique())
+        rows = zip(self.table["verdict"].tolist(), self.table["finding"].tolist(), strict=True)
+        return tuple(dict.fromkeys(finding for verdict, finding in rows if verdict in verdicts))
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ FEWEST_FEATURES = 5
 _MOST_FEATURES, _FEWEST_SAMPLES = 2000, 5
 _FOLD, _SPREADS = 4.0, 2.5
 """A failed injection is this many times lower than the sample that is this many SDs below the median one."""
-_MOST_FAILED = 0.15
+_MOST_FAILED, _ENOUGH_FOR_A_FAILURE = 0.15, 500
 _MAD_TO_SD = 1.4826
 _PANEL_BELOW, _SCALED_PANEL_BELOW, _EQUAL_SPREADS = 20, 50, 1.02
 
@@ -58,9 +58,9 @@ def _log_ratios(values: Array, scale: str) -> Array:
     return logs - column_medians(logs)
 
 
-def some_features(table: pd.DataFrame) -> Array:
+def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
     """Enough columns to judge whole injections by, taken by name so that their order cannot matter."""
-    return table.iloc[:, table.columns.argsort()[:: 1 + table.shape[1] // _MOST_FEATURES]].to_numpy()
+    return table.to_numpy()[:, table.columns.argsort()[:: 1 + table.shape[1] // most]]
 
 
 def failed_injections(table: pd.DataFrame, scale: str, sheet: pd.DataFrame, batch: str | None) -> pd.Series:
@@ -68,7 +68,7 @@ def failed_injections(table: pd.DataFrame, scale: str, sheet: pd.DataFrame, batc
 
     Samples that are low together with their peers in the sheet, such as a dilute group, have not failed.
     """
-    ratios = _log_ratios(some_features(table), scale)
+    ratios = _log_ratios(some_features(table, _ENOUGH_FOR_A_FAILURE), scale)
     if len(ratios) < _FEWEST_SAMPLES or ratios.shape[1] < FEWEST_FEATURES:
         return pd.Series(index=table.index[:0], dtype=float)
     levels = pd.Series(column_medians(ratios.T), table.index)

@@ -57,7 +57,8 @@ class _Work:
         ids, is_sample = study.intensities.index, study.roles == "sample"
         self.ids = ids[is_sample].append(ids[~is_sample].sort_values())
         self.names = study.intensities.columns
-        self.quality = pd.DataFrame(np.nan, self.names, _QUALITY).astype({"correction": object})
+        self.quality = pd.DataFrame(np.nan, self.names, _QUALITY)
+        self.quality["correction"] = pd.Series(np.nan, self.names, object)
         self.dropped: list[pd.DataFrame] = []
         self.notes: list[str] = []
         self.correction: str | None = None
@@ -67,11 +68,15 @@ class _Work:
         self.below_pool = self.names[:0]
 
     def _with_role(self, role: str) -> Array:
-        return (self.study.roles[self.ids] == role).to_numpy()
+        roles = self.study.roles
+        return roles.to_numpy()[roles.index.get_indexer(self.ids)] == role
 
     def _observed(self, ids: pd.Index, names: pd.Index) -> Array:
         table = self.study.intensities
-        values = table.to_numpy()[np.ix_(table.index.get_indexer(ids), table.columns.get_indexer(names))]
+        if ids.equals(table.index) and names.equals(table.columns):
+            values = table.to_numpy(copy=True)
+        else:
+            values = table.to_numpy()[np.ix_(table.index.get_indexer(ids), table.columns.get_indexer(names))]
         if self.study.zeros == "absent":
             values[values == 0] = np.nan
         return values
@@ -90,8 +95,9 @@ class _Work:
 
     def exclude(self) -> None:
         recipe = self.recipe
-        self.dropped.append(ledger_rows("sample", set(recipe.exclude_samples), "excluded by name"))
-        self.ids = self.ids.drop(list(recipe.exclude_samples))
+        if recipe.exclude_samples:
+            self.dropped.append(ledger_rows("sample", set(recipe.exclude_samples), "excluded by name"))
+            self.ids = self.ids.drop(list(recipe.exclude_samples))
         self._drop_features(self.names.isin(recipe.exclude_features), "excluded by name")
         self._drop_features(self.names.isin(recipe.internal_standard), "internal standard")
         self.candidates = self.names
@@ -208,9 +214,11 @@ class _Work:
 
     def _set_failed_aside(self, samples: pd.DataFrame) -> pd.DataFrame:
         levels = failed_injections(samples, self.scale, self.study.samples.loc[samples.index], self.study.batch)
+        if levels.empty:
+            return samples
         value = levels if self.scale == "unknown" else np.exp(levels)
         self.dropped.append(ledger_rows("sample", levels.index, "failed injection", value))
-        return samples.drop(index=levels.index) if len(levels) else samples
+        return samples.drop(index=levels.index)
 
     def finish(self) -> Prepared:
         recipe, table = self.recipe, pd.DataFrame(self.values, self.ids, self.names, copy=False)
@@ -227,8 +235,9 @@ class _Work:
         if self.scale == "unknown":
             reason = self.study.scale_reason or "The intensity scale is not known"
             self.notes.append(f"{reason}. Nothing was transformed, and fold changes need the scale. {DECLARE_SCALE}")
-        transform, remarks = choose_transform(recipe.transform, self.scale, np.fmin.reduce(self.values, axis=None))
-        ledger, centred = join_ledgers(*self.dropped), self.scale != "raw" and is_centred(self.values)
+        lowest = np.fmin.reduce(self.values, axis=None)
+        transform, remarks = choose_transform(recipe.transform, self.scale, lowest)
+        ledger, centred = join_ledgers(*self.dropped), self.scale != "raw" and lowest < 0 and is_centred(self.values)
         return Prepared(
             study=self.study.with_intensities(samples),
             qc=qcs,
