@@ -39,7 +39,7 @@ class Plan(Result):
     Attributes:
         n_per_group: The subjects in each group, or the pairs, that reach the power asked for. None if the pilot shows
             no effect to plan on, or if 5000 are too few.
-        curve: For each `n_per_group`: the median `power`, its 80% range from `low` to `high`, and the expected
+        curve: For each `n_per_group`: the `power`, its 80% range from `low` to `high`, and the expected
             number of `true_hits`. If the pilot shows no effect, it is for the assumed effect of 0.5 SD.
         effects: Each feature's `observed` difference (case less reference, in SDs), and the `expected` true one.
         assumed: The `n_per_group` that would be needed if 5% of the features had each of a few effects.
@@ -137,8 +137,7 @@ def plan_study(
             effect: Forecast(assumed_mixture(effect, ASSUMED_SHARE)[None], np.ones(1), 0.0, paired, fdr)
             for effect in _ASSUMED_EFFECTS
         }
-        estimated = Forecast(*effects.posterior, min_effect, paired, fdr)
-        forecast = estimated if p <= 0.05 else what_if[0.5]
+        forecast = effects.forecast(min_effect, fdr, paired=paired) if p <= 0.05 else what_if[0.5]
         n = forecast.size_for(power, FEWEST, MOST)
         sizes = sorted({size for size in _SIZES if size <= 4 * (n or MOST)} | {n or MOST})
         rows = [forecast.at(size) for size in sizes]
@@ -220,6 +219,11 @@ def _answer(
             f"To {goal}, a study needs {n} {unit}.",
             f"By the pilot, its power may be {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%} (80% range).",
         ]
+        safer = curve.index[curve["low"] >= settings["power"]]
+        if len(safer) and safer[0] > n:
+            sentences[-1] += f" With {safer[0]}, all of that range reaches the goal."
+    if n_changed < 0.5:
+        sentences.append("The pilot's own effects are likely smaller than min_effect; lower it to plan for them.")
     largest = effects.abs().loc[effects["observed"].abs().idxmax()]
     return [
         *sentences,

@@ -7,6 +7,7 @@ from scipy import stats
 
 import metabostat as ms
 from metabostat.univariate.power import Forecast, assumed_mixture
+from metabostat.univariate.size_correction import size_factor
 from tests.studies import gaussian_study
 
 
@@ -22,6 +23,19 @@ def test_the_power_for_known_effects_is_that_of_simulated_studies(paired):
     expected = (stats.false_discovery_control(p)[:4000] < 0.05).mean()
     forecast = Forecast(assumed_mixture(1.0, 0.1)[None], np.ones(1), 0.2, paired, 0.05)
     assert forecast.at(25)[0] == pytest.approx(expected, abs=0.03)  # three standard errors
+
+
+def test_the_correction_leaves_each_truth_near_its_goal():
+    """Two truths need 20 and 40 subjects for a power of 75%, and a pilot points to the right one 3 times in 4."""
+    sizes, chances = np.geomspace(3, 300, 80), np.array([[0.75, 0.25], [0.25, 0.75]])
+
+    def power(n):
+        return stats.norm.cdf(np.log(n / np.array([[20], [40]])) + stats.norm.ppf(0.75))
+
+    plain = np.array([np.interp(0.75, own @ power(sizes), sizes) for own in chances])
+    factors = [size_factor(sizes, power(sizes), own, chances, chances) for own in chances]
+    assert np.abs((chances * power(plain)).sum(axis=1) - 0.75).min() > 0.07
+    assert (chances * power(plain * factors)).sum(axis=1) == pytest.approx([0.8, 0.7], abs=0.01)
 
 
 def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):

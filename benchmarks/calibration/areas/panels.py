@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logit, ndtr, ndtri
 
 import metabostat as ms
+from benchmarks.calibration.settings import real_logs
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.datasets.two_groups import correlated_noise
 from metabostat.resampling.diagnostic import Cohort
@@ -201,37 +202,65 @@ def evaluated(setting, seed):
 
 @dataclass(frozen=True)
 class PilotStudy:
-    """400 correlated features, of which a share differ by effects drawn evenly from a range."""
+    """A share of the features differ, by effects that are drawn evenly from a range, or evenly on its log scale."""
 
     n: int
     share: float
     effects: tuple[float, float]
+    source: str = "correlated"
+    n_features: int = 400
+    power: float = 0.8
+    fdr: float = ALPHA
+    on_log_scale: bool = False
 
     def __str__(self):
         low, high = self.effects
-        return f"{self.n} v {self.n}, {self.share:.0%} at {low:g}{'' if low == high else f' to {high:g}'} SD"
+        effects = f"{low:g}{'' if low == high else f' to {high:g}'} SD{', log-even' * self.on_log_scale}"
+        return (
+            f"{self.n} v {self.n}, {self.n_features} {self.source}, {self.share:.0%} at {effects}; "
+            f"power {self.power:.0%}, FDR {self.fdr:.0%}"
+        )
 
+    def draw_effects(self, rng):
+        sizes = rng.uniform(*self.effects, self.n_features)
+        if self.on_log_scale:
+            sizes = np.exp(rng.uniform(*np.log(self.effects), self.n_features))
+        order = rng.permutation(self.n_features)
+        return sizes * (order < round(self.n_features * self.share)) * (-1.0) ** order
 
-def _two_groups(n, effects, rng):
-    y = np.repeat([0, 1], n)
-    return correlated_noise(2 * n, len(effects), rng) + np.outer(y, effects), y
+    def draw(self, n, effects, rng, *, is_pilot):
+        """A real study is the population. A pilot takes none of its samples twice."""
+        y = np.repeat([0, 1], n)
+        if self.source == "correlated":
+            noise = correlated_noise(2 * n, self.n_features, rng)
+        elif self.source == "independent":
+            noise = rng.normal(size=(2 * n, self.n_features))
+        else:
+            logs = real_logs(self.source)[0]
+            logs = logs[:, np.isfinite(logs).all(axis=0)][:, : self.n_features]
+            noise = rng.choice(stats.zscore(logs), 2 * n, replace=not is_pilot)
+        return noise + np.outer(y, effects), y
+
+    def plan(self, effects, rng, seed):
+        values, y = self.draw(self.n, effects, rng, is_pilot=True)
+        return ms.plan_study(as_study(values, {"group": y}), "group", self.power, self.fdr, random_state=seed)
 
 
 def planned_power(setting, seed):
+    """The power of a plan is its mean over five studies."""
     rng = np.random.default_rng(seed)
-    effects = rng.uniform(*setting.effects, 400) * (np.arange(400) < 400 * setting.share) * (-1.0) ** np.arange(400)
-    values, y = _two_groups(setting.n, effects, rng)
-    n = ms.plan_study(as_study(values, {"group": y}), "group", random_state=seed).n_per_group
-    if n is None:
+    effects = setting.draw_effects(rng)
+    plan = setting.plan(effects, rng, seed)
+    if (n := plan.n_per_group) is None:
         return {"gives a size": False}
-    values, y = _two_groups(n, effects, rng)
-    found = stats.false_discovery_control(stats.ttest_ind(values[y == 0], values[y == 1]).pvalue) < ALPHA
-    return {"gives a size": True, "#size": n, "power": found[effects != 0].mean()}
+    studies = (setting.draw(n, effects, rng, is_pilot=False) for _ in range(5))
+    p = [stats.ttest_ind(values[y == 0], values[y == 1]).pvalue for values, y in studies]
+    power = (stats.false_discovery_control(p, axis=1)[:, effects != 0] < setting.fdr).mean()
+    return {"gives a size": True, "#size": n, "power": power, "20 points short": power < setting.power - 0.2}
 
 
 def planned_on_noise(setting, seed):
-    values, y = _two_groups(setting.n, np.zeros(400), np.random.default_rng(seed))
-    return {"evidence*": ms.plan_study(as_study(values, {"group": y}), "group", random_state=seed).evidence}
+    return {"evidence*": setting.plan(np.zeros(setting.n_features), np.random.default_rng(seed), seed).evidence}
 
 
 NOISE = [
@@ -268,6 +297,24 @@ PILOTS = [
     PilotStudy(30, 0.1, (0.4, 1.5)),
     PilotStudy(10, 0.05, (1.5, 1.5)),
 ]
+OTHER_PILOTS = [
+    PilotStudy(8, 0.15, (1.8, 1.8), "independent", 300, 0.7, 0.1),
+    PilotStudy(9, 0.25, (0.6, 2.2), "correlated", 600, 0.9),
+    PilotStudy(10, 0.1, (1.3, 1.3), "independent", 500),
+    PilotStudy(10, 0.3, (0.7, 0.7), "correlated", 250),
+    PilotStudy(12, 0.08, (0.5, 2.5), "independent", 800, on_log_scale=True),
+    PilotStudy(16, 0.12, (0.9, 0.9), "correlated", 300, 0.6, 0.1),
+    PilotStudy(24, 0.2, (0.4, 1.6), "correlated", 150, 0.7, on_log_scale=True),
+    PilotStudy(40, 0.06, (0.6, 0.6), "independent", 1500, 0.9, 0.1),
+]
+REAL_PILOTS = [
+    PilotStudy(10, 0.15, (1.4, 1.4), "sacurine", 109),
+    PilotStudy(12, 0.25, (0.6, 1.8), "sacurine", 109, 0.9, 0.1),
+    PilotStudy(25, 0.2, (0.7, 0.7), "sacurine", 109, 0.7),
+    PilotStudy(35, 0.1, (0.4, 1.4), "sacurine", 109, 0.6, 0.1),
+    PilotStudy(12, 0.1, (1.1, 1.1), "diaplasma", 500),
+    PilotStudy(18, 0.15, (0.5, 2), "diaplasma", 500, on_log_scale=True),
+]
 TABLES = [
     Table("panel-noise", on_noise, NOISE[:2]),
     Table("panel-noise-designs", on_noise, NOISE[2:3]),
@@ -275,6 +322,8 @@ TABLES = [
     Table("panel-signal", with_signal, SIGNAL, 120),
     Table("panel-intervals", intervals, VALIDATIONS),
     Table("panel-evaluate", evaluated, [Validation(20, 40, 0.9, by_chance=True)]),
-    Table("plan-power", planned_power, PILOTS, 40),
+    Table("plan-power", planned_power, PILOTS, 60),
+    Table("plan-power-others", planned_power, OTHER_PILOTS, 60),
+    Table("plan-power-real", planned_power, REAL_PILOTS, 60),
     Table("plan-noise", planned_on_noise, [PilotStudy(15, 0, (0, 0))]),
 ]

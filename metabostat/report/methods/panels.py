@@ -123,10 +123,11 @@ def plan_methods(result: Plan) -> list[str]:
     adjusted = f", adjusted for {_adjusted_for(design)}," if design.nuisance.names else ""
     averaged = "Repeats within a group were averaged. " if _has_repeats(design) else ""
     effects = (
-        f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma "
-        "distribution of effects, in noise whose width allowed for the features' correlation. The share of features "
-        "with an effect and the distribution's mean and spread were weighted by their posterior probability. The "
-        f"evidence for any effect was compared with that of {N_ROTATIONS} random rotations of the residuals."
+        f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma or "
+        "even distribution of effects, in noise whose width allowed for the features' correlation. The share of "
+        "features with an effect and the distribution's mean and shape were weighted by their posterior "
+        f"probability. The evidence for any effect was compared with that of {N_ROTATIONS} random rotations of the "
+        "residuals."
     )
     wanted = f"the features with an effect of at least {settings['min_effect']:g} SD"
     if not result.evidence:
@@ -135,4 +136,6 @@ def plan_methods(result: Plan) -> list[str]:
         f"Power was the share of {wanted} that two-sided t-tests find at a false discovery rate of "
         f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for groups of equal size."
     )
+    if result.evidence:
+        power += " It was averaged over the posterior, and the size was corrected for its bias in simulated pilots."
     return [f"{data_paragraph(result)} {in_fold_sentence(result)}", f"{effects} {power}"]
