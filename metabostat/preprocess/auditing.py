@@ -137,7 +137,7 @@ def _done_about(name: str, check: str, study: Study, design: Design) -> str:
         return "It was adjusted for, which costs power."
     if check == "run order" and study.prepared is not None and study.prepared.correction == "drift":
         return "Drift was corrected on the QCs. Differences may still be due to what they do not trace."
-    return f'Differences may be due to either: it was not adjusted for, and covariates="{name}" does that.'
+    return "It was not adjusted for, so differences may be due to either; name it as a covariate to tell them apart."
 
 
 def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:

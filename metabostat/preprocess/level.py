@@ -14,18 +14,23 @@ _FOLD, _SPREADS = 4.0, 2.5
 _MOST_FAILED, _ENOUGH_FOR_A_FAILURE = 0.15, 500
 _MAD_TO_SD = 1.4826
 _PANEL_BELOW, _SCALED_PANEL_BELOW, _EQUAL_SPREADS = 20, 50, 1.02
+_UNLOGGED_SKEW = 1.5
 
 
 def is_small_panel(table: pd.DataFrame) -> bool:
     """Whether a table has too few features for its commonest change to be taken for dilution.
 
     The features of a targeted panel are often chosen because they respond together. More are needed once each has been
-    scaled to one SD, since dilution then no longer moves them all by the same amount.
+    scaled to one SD without a log, since dilution is then neither a common factor nor a common shift.
     """
     if table.shape[1] >= _SCALED_PANEL_BELOW:
         return False
-    spreads = table.loc[:, 2 * table.count() >= len(table)].std()
-    return bool(len(spreads) < _PANEL_BELOW or spreads.quantile(0.9) < _EQUAL_SPREADS * spreads.quantile(0.1))
+    common = table.loc[:, 2 * table.count() >= len(table)]
+    if common.shape[1] < _PANEL_BELOW:
+        return True
+    spreads = common.std()
+    is_scaled = spreads.quantile(0.9) < _EQUAL_SPREADS * spreads.quantile(0.1)
+    return bool(is_scaled and common.skew().median() > _UNLOGGED_SKEW)
 
 
 def overall_levels(values: Array, scale: str) -> Array:

@@ -178,6 +178,14 @@ def test_a_small_panel_is_tested_as_measured_with_a_caution():
     assert not ms.univariate_tests(study, "group", recipe=ms.Recipe(normalisation=None)).attrs["cautions"]
 
 
+def test_scaled_logs_are_still_told_from_their_level():
+    study = gaussian_study(20, 20, 30)
+    logs = study.intensities - 1.0 * (np.arange(40) >= 20)[:, None]
+    table = ms.univariate_tests(ms.Study((logs - logs.mean()) / logs.std(), study.samples), "group")
+    assert hits(table).sum() <= 1
+    assert table["follows_overall_level"].sum() > 15
+
+
 def test_small_groups_are_moderated_by_default():
     assert set(ms.univariate_tests(gaussian_study(5, 5, 50), "group")["test"]) == {"moderated"}
     assert "moderated" not in set(ms.univariate_tests(gaussian_study(20, 20, 50), "group")["test"])
