@@ -28,7 +28,7 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DELIMITERS = ["\t", ";", ",", "|"]
 _OPENING, _BLOCK = 4000, 1 << 22
 _WIDEST_FOR_ARROW = 10_000  # in each batch, it spends as long on a column as on 300 cells
-_BATCH_PER_COLUMN, _SMALLEST_BATCH, _LARGEST_BATCH = 5000, 1 << 20, 1 << 24  # bytes
+_BATCH_PER_COLUMN, _SMALLEST_BATCH, _LARGEST_BATCH = 5000, 1 << 22, 1 << 24  # bytes
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""

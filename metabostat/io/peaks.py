@@ -73,6 +73,24 @@ class Peaks:
         if set(found) != {"sample"}:
             self.samples["role"] = found
 
+    def set_aside_rows_without_position(self, grid: Grid) -> None:
+        """A picked peak has an m/z. A row without one was typed in, as GNPS asks for a bioactivity."""
+        features, options = with_standard_columns(self.features), grid.options
+        if "mz" not in features:
+            return
+        unplaced = features.filter(["mz", "rt"]).isna().all(axis=1) & ~features.index.isin(options.measured)
+        aside = unplaced.to_numpy() | features.index.isin(options.metadata)
+        if not aside.any():
+            return
+        self.samples[list(features.index[aside])] = self.values[:, aside]
+        self.values, self.features = self.values[:, ~aside], self.features[~aside]
+        if guessed := [name for name in features.index[aside] if name not in options.metadata]:
+            grid.notes.add(
+                f"The rows {listed(guessed, 100)} have no m/z or retention time, and were read as sample metadata. "
+                "Confirm that with metadata=, or list them in measured= if they hold intensities.",
+                doubt=True,
+            )
+
     def flag_below_limit(self, below: np.ndarray, grid: Grid, *, usually: str) -> None:
         """Give each feature's share of values below its limit, and make gaps of them unless they are to be kept."""
         self.features["below_limit"] = below.mean(axis=0)

@@ -22,7 +22,7 @@ _NULL: Node = ("null", b"", {})
 
 
 def r_objects(contents: bytes, path: Path) -> dict[str, Any]:
-    """Each table, Study and S4 object by name. Those inside a list are called as in R: "study$dataMatrix"."""
+    """Each table, Study and S4 object by name. Parts are called as in R: "study$dataMatrix" or "object@slot"."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a file whose ending is not that of its kind
@@ -46,6 +46,8 @@ def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
     for name, value in values.items():
         if isinstance(value, pd.DataFrame | Study) or (isinstance(value, dict) and S4_CLASS in value):
             yield prefix + name, value
+            slots = value.items() if isinstance(value, dict) else ()
+            yield from ((f"{prefix}{name}@{slot}", part) for slot, part in slots if isinstance(part, pd.DataFrame))
         elif isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{name}$")
 

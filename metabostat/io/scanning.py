@@ -47,7 +47,7 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     """
     opening = _scan_rows(top, gaps, ())
     last = Cells(opening.kinds[-3:], opening.values[-3:])
-    numeric = _only_numbers(last, top[0][1])
+    numeric = _only_numbers(opening.kinds, top[0][1])
     has_points = not may_be_grouped and decimal_mark(last, file.delimiter) == "."
     is_safe = has_points and (file.delimiter != ";" or Kind.POINT in last.present)
     if is_safe and len(top) > 3:
@@ -62,9 +62,9 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
     return _stacked((_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))), kept)
 
 
-def _only_numbers(last: Cells, headings: list[str]) -> np.ndarray:
+def _only_numbers(kinds: np.ndarray, headings: list[str]) -> np.ndarray:
     """A mask of the columns whose text is not needed. IDs such as 007 are usually among the first, headed unlike S1."""
-    numeric = np.isin(last.kinds, _AS_ARROW_READS).all(axis=0) & (last.kinds >= Kind.INTEGER).any(axis=0)
+    numeric = np.isin(kinds[-3:], _AS_ARROW_READS).all(axis=0) & (kinds[1:] >= Kind.INTEGER).any(axis=0)
     stems = list(map(stem, headings[:_LEADING]))
     in_series = [at for at, heading in enumerate(stems) if heading and stems.count(heading) > 2]
     numeric[np.setdiff1d(np.arange(len(numeric))[:_LEADING], in_series)] = False

@@ -89,11 +89,11 @@ _LIKE_FEATURE = re.compile(
 )
 _CHEMICAL = re.compile(
     r"[a-z]{2}(ine|ate|ose|ol|ide|one|yl|phane?|acid|[ae]ne|[acdmnortx]in|ehyde|[a-z]ite|[ae]nal|oxal|[az]ole)s?(?![a-z])"
-    r"|[a-z]yl[a-z]|uracil|nitrile|flavin|ind(ol|ican)|porph|bili|sugar|^\d+$|^\d+\(\w+\)-"
+    r"|[a-z]yl[a-z]|uracil|nitrile|flavin|ind(ol|ican)|porph|bili|sugar|^\d+$|^\d+\(\w+\)-|[a-z]\.c?[1-6]\d\.\d\d?(?!\d)"
     r"|hydroxy|amino|keto|phosph|sulf|gluc|oxo|methyl|urea|ammoni|unknown|analyte|lipid|metabolite|^x ?[-.]+ ?\d"
     r"|(?<![a-z])(acid|[cd]?[acgitux][mdt]p|d\d|13c\d*|istd|\dtms|tms|coa)(?![a-z])|^c\d+(?![a-z0-9])|^\d+[a-z']?[-,][a-z\d]|\d[._]\d+[._]\d"
     r"|(?<![a-z])(ala|arg|asn|asp|cit|cys|gln|glu|gly|his|ile|leu|lys|met|orn|phe|pro|ser|tau|thr|trp|tyr|val)(?![a-z])"
-    r"|^(l?p[acegis]|lyso|sm|cer|ce|[tdm]a?g|f?fa|hex|cl|nadp?h?|fadh?|fmnh?|[fs]?aicar|sa[mh]|gs(h|sg)|gaba|tmao"
+    r"|^(l?p[acegis]|lyso[a-z]*|sm|[dhl]?cer|h1|ce|[tdm]a?g|f?fa|hex|cl|nadp?h?|fadh?|fmnh?|[fs]?aicar|sa[mh]|gs(h|sg)|gaba|tmao"
     r"|[as]dma|dopa|pep|[gt]?(c|dc|cdc|udc|lc)a|[fgr]\d+b?p|dhap|dha|epa|na|ca|mg)(?![a-z])",
     re.IGNORECASE,
 )

@@ -9,7 +9,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.io import FORMATS
-from tests.io.tables import measurements
+from tests.io.tables import FILES, measurements
 
 pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
 
@@ -195,6 +195,42 @@ def test_masshunter_by_compound(write):
     )
     assert_same_values(study)
     assert (list(study.intensities.index), list(study.intensities)) == (IDS, NAMES)
+
+
+def test_masshunter_by_compound_keeps_injections_of_one_name_and_no_qualifier(write):
+    titles = "Compound Method," + "".join(f",{name},{name},Qualifier 1 Results" for name in ("QC", "a", "QC", "b"))
+    rows = [
+        f"{name},1 -> 2" + "".join(f",{id_}.d,{area},7" for id_, area in zip(IDS, areas, strict=True))
+        for name, areas in zip(NAMES, VALUES.T, strict=True)
+    ]
+    study = ms.read(write("\n".join([titles, "Name,Transition" + ",Data File,Area,Area" * 4, *rows])))
+    assert_same_values(study)
+    assert list(study.intensities.index) == IDS
+
+
+def test_a_row_typed_into_a_peak_picker_s_table_is_metadata(write):
+    header, *rows = (FILES / "mzmine.csv").read_text().splitlines()
+    path = write("\n".join([header, "Activity,,,,,,,68,1,4,19,", *rows]))
+    with pytest.warns(ms.MetabostatWarning, match='"Activity" have no m/z'):
+        study = ms.read(path)
+    assert (study.samples["Activity"].tolist(), list(study.intensities)) == ([68, 1, 4, 19], ["11", "12", "13"])
+    assert list(ms.read(path, metadata="Activity").samples) == ["Activity"]
+    assert ms.read(path, measured="Activity").intensities.shape == (4, 4)
+
+
+def test_a_score_after_progenesis_s_abundances_is_no_sample(write):
+    rows = [
+        f"{name},{mz},{','.join(map(str, areas))},41.5" for name, mz, areas in zip(NAMES, MZ, VALUES.T, strict=True)
+    ]
+    study = ms.read(write("\n".join([",,Raw abundance,,,,", f"Compound,m/z,{','.join(IDS)},Score", *rows])))
+    assert_same_values(study)
+
+
+def test_many_more_samples_than_features_is_doubted_on_names_alone(write):
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(8, 1, (6, 600)), list("abcdef")).add_prefix("P")
+    with pytest.warns(ms.MetabostatWarning, match="give orientation="):
+        ms.read(path := write(table.to_csv()))
+    assert ms.read(path, orientation="samples_in_rows").intensities.shape == (6, 600)
 
 
 def test_openms_maps_are_matched_by_their_number(write):

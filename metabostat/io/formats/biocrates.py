@@ -32,6 +32,8 @@ def read(path: Location) -> Peaks:
     header = grid.find_row(*_HEADER) or 0
     whole = Table(grid, header, range(header + 1, len(grid.kinds)), ragged=True)
     step = _last_fact(whole)
+    if max(whole.find(_HEADER[0])) > step:
+        raise InputError(f"{grid.name}: the columns are not in Biocrates' order, bar codes first. Export it again.")
     is_sample = grid.kinds[whole.rows, whole.first("samplebarcode", "sampleidentification", "sampletype")] != Kind.EMPTY
     table = Table(grid, header, whole.rows[is_sample & _in_section(whole)])
     named = [column for column in table.columns.tolist() if table.names[column]]

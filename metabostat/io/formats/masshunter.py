@@ -69,12 +69,15 @@ def _mended(file: TableFile, message: int, header_line: int) -> Iterator[list[st
         yield [] if is_broken else whole
 
 
+def _titles(table: Table) -> np.ndarray:
+    return table.grid.text([table.grid.find_row(_BLOCKS) or 0])[0]
+
+
 def _blocks(table: Table) -> Blocks:
     """An internal standard has a block after each compound that it serves. The first is kept."""
     blocks: Blocks = {}
     block = blocks["Sample"] = {}
-    titles = table.grid.text([table.grid.find_row(_BLOCKS) or 0])[0]
-    for column, (title, quantity) in enumerate(zip(titles, table.names, strict=True)):
+    for column, (title, quantity) in enumerate(zip(_titles(table), table.names, strict=True)):
         if title and title != "Sample" and block is not blocks.get(title):
             block = {} if title in blocks else blocks.setdefault(title, {})
         if quantity:
@@ -84,8 +87,8 @@ def _blocks(table: Table) -> Blocks:
 
 def _by_sample(table: Table, blocks: Blocks) -> Peaks:
     grid = table.grid
-    results = {re.sub(" ?Results$", "", title): block for title, block in blocks.items() if title.endswith("Results")}
-    compounds = {name: block for name, block in results.items() if not re.match(r"(ISTD )?Qualifier ?\(", name)}
+    results = {title[:-7].rstrip(): block for title, block in blocks.items() if title.lower().endswith("results")}
+    compounds = {name: block for name, block in results.items() if not re.match(r"(ISTD )?Qualifier\b", name)}
     if len(compounds) < len(results):
         grid.notes.add("The qualifier transitions were left out.")
     amount = choose_amount((quantity for block in compounds.values() for quantity in block), grid)
@@ -120,11 +123,15 @@ def _sample_ids(text: pd.DataFrame, grid: Grid) -> list[str]:
 
 
 def _by_compound(table: Table, blocks: Blocks) -> Peaks:
-    samples = {title: block for title, block in blocks.items() if title not in ("Sample", "Compound Method")}
-    amount = choose_amount((quantity for block in samples.values() for quantity in block), table.grid)
-    samples = {title: block for title, block in samples.items() if amount in block}
+    """Injections may share a title, and each may be followed by blocks about its qualifiers and standards."""
+    titles = pd.Series(_titles(table)).replace("", None).ffill().fillna("")
+    quantities = pd.Series(table.names)[~titles.str.fullmatch("(?i)(.*(method|results))?")]
+    columns = quantities.index[quantities == choose_amount(quantities, table.grid)].tolist()
+    text = pd.DataFrame({"Name": titles[columns].tolist()})
+    if len(files := quantities.index[quantities == "Data File"]) == len(columns):
+        text["Data File"] = table.grid.text(table.rows[:1], files.to_numpy())[0]
     skip = np.setdiff1d(table.columns, list(blocks["Compound Method"].values()))
-    peaks = features_in_rows(table, [block[amount] for block in samples.values()], "name", ids=list(samples), skip=skip)
-    if all("RT" in block for block in samples.values()):
-        peaks.features["rt"] = median(table.grid.glimpse(table.rows, [block["RT"] for block in samples.values()]))
+    peaks = features_in_rows(table, columns, "name", ids=_sample_ids(text, table.grid), skip=skip)
+    if len(times := quantities.index[quantities == "RT"]):
+        peaks.features["rt"] = median(table.grid.glimpse(table.rows, times.to_numpy()))
     return peaks

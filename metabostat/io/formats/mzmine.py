@@ -28,4 +28,6 @@ def read(path: Location) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row(r".+peak(area|height)|datafile.+"))
     samples, ids = measure_columns(table, _MEASURES)
-    return features_in_rows(table, samples, "(row)?id", ids=ids, skip=left_out(table, _PER_FILE, samples))
+    peaks = features_in_rows(table, samples, "(row)?id", ids=ids, skip=left_out(table, _PER_FILE, samples))
+    peaks.set_aside_rows_without_position(grid)
+    return peaks

@@ -9,6 +9,7 @@ from metabostat.io.columns import typed
 from metabostat.io.grid import Grid
 from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
+from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Location, Source
 from metabostat.io.table import Table
 
@@ -48,10 +49,12 @@ def read(path: Location) -> Peaks:
         raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
     asked = [plain(name)[:3] for name in grid.options.measured]
     chosen = next(block for block in (*asked, "raw", "nor") if block in blocks)
-    columns = blocks[chosen]
+    # Nothing marks the end of the last block, and a score may follow it.
+    columns = sample_columns(table, source.sample_cells, np.setdiff1d(table.columns, blocks[chosen]), by_layout=True)
     if chosen == "raw" and "nor" in blocks:
         grid.notes.add('The raw abundances were read. For the others, give measured="normalised abundances".')
-    peaks = features_in_rows(table, columns, "compound", skip=[*blocks.get("nor", []), *blocks.get("raw", [])])
+    unread = blocks.get("nor" if chosen == "raw" else "raw", [])
+    peaks = features_in_rows(table, columns, "compound", skip=unread)
     if table.header - 1 > top:
         condition = (
             pd.Series(conditions[columns], peaks.samples.index).mask(lambda cells: cells == "").ffill().fillna("")

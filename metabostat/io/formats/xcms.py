@@ -34,6 +34,7 @@ def read(path: Location) -> Peaks:
     labels = [column for _, column in names.items() if column.all() and not column.str.isdigit().all()]
     if labels:
         peaks.features.index = list(labels[0])
+    peaks.set_aside_rows_without_position(table.grid)
     return peaks
 
 

@@ -24,6 +24,8 @@ def choose_amount(offered: Iterable[str], grid: Grid) -> str:
     names = list(dict.fromkeys(offered))
     amounts = [name for pattern in AMOUNTS for name in names if is_named(name, pattern)]
     asked = [name for name in names if plain(name) in map(plain, grid.options.measured)]
+    if not names:
+        raise InputError(f"{grid.name} has no areas, heights or concentrations. Export it with one of them.")
     if not asked and (grid.options.measured or not amounts):
         raise InputError(f"{grid.name} gives {listed(names, 20)} for each peak. Name the one to read with measured=.")
     chosen = (asked or amounts)[0]

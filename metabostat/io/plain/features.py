@@ -89,13 +89,13 @@ def judge_features(axis: Axis, known: np.ndarray) -> Verdict:
     unlike = signs > 0
 
     unnamed = _judge_unnamed(axis, names, known, unlike, coded)
-    beyond_series = beside & names.mostly_ids & ~amid(~names.ids)
+    beyond_series = beside & names.mostly_ids & ~amid(~names.ids) & ~axis.has_digit
     misnamed = (beside & coded) | (beyond_series & unlike)
     facts = _judge_known(axis, names, known, unlike)
     aside = facts.aside | unnamed.aside | misnamed
     doubtful = (unnamed.doubtful & ~letters) | unnamed.aside | misnamed | (facts.doubtful & ~coded)
     if len(references) > 5:
-        doubtful |= (beside & unlike) | (beyond_series & ~axis.has_digit)
+        doubtful |= (beside & unlike) | beyond_series
         doubtful |= names.compounds & (names.facts | (signs > 1))
         doubtful |= _cut_off(aside | (unnamed.doubtful & names.facts), ~axis.text) & ~names.ids
     return Verdict(aside, doubtful, names.unnamed & names.mostly_named & ~letters)

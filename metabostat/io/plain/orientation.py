@@ -97,7 +97,10 @@ def decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float)
             f"{grid.name}: the samples could be the rows ({listed(side, 3)}) or the columns ({listed(header, 3)}). "
             'Give a sample sheet, or orientation="samples_in_rows" or "samples_in_columns".'
         )
-    if abs(score) < 1.5:
-        samples = listed(side if score > 0 else header, 3)
-        grid.notes.add(f"The samples were taken to be {samples}. If those are features, give orientation=.", doubt=True)
+    samples, features = (side, header) if score > 0 else (header, side)
+    # Thousands of samples with a few features is more often a table that lies the other way.
+    if abs(score) < (3 if len(samples) > max(500, 3 * len(features)) else 1.5):
+        grid.notes.add(
+            f"The samples were taken to be {listed(samples, 3)}. If those are features, give orientation=.", doubt=True
+        )
     return score > 0
