@@ -76,12 +76,20 @@ def test_the_unit_of_the_quantity_changes_no_selection(unit):
 
 
 @given(st.integers(0, 999), st.sampled_from(lasso.Family), st.booleans(), st.sampled_from([0.0, 2.0]))
-def test_the_rough_pass_picks_the_exact_curves_penalty(seed, family, shuffled, ridge):
-    X, classes, quantity = problem(seed)
+def test_the_search_picks_the_exact_curves_penalty(seed, family, shuffled, ridge):
+    X, classes, quantity = problem(seed, n=(20, 70)[seed % 2])
     y = [quantity, classes == 0, classes][family]
     y = np.random.default_rng(seed).permutation(y) if shuffled else y
     found = lasso.Problem.on(lasso.Features.of(X), y, family)
-    arguments = found, found.grid(), np.arange(45) % 5, ridge
+    arguments = found, found.grid(), np.arange(len(X)) % 5, ridge
+    exact = lasso.cv_loglik(*arguments, stop_early=True)
+    assert lasso.best_by_cv(*arguments, stop_early=True).step == lasso.best(exact)
+
+
+@pytest.mark.parametrize("seed", [93, 135, 138])
+def test_the_search_is_exact_where_few_rows_make_the_features_alike(seed):
+    found = lasso.Problem.of(np.random.default_rng(seed).normal(size=(12, 300)), np.arange(12) % 2)
+    arguments = found, found.grid(), np.arange(12) % 5, 0.0
     exact = lasso.cv_loglik(*arguments, stop_early=True)
     assert lasso.best_by_cv(*arguments, stop_early=True).step == lasso.best(exact)
 

@@ -20,6 +20,8 @@ CLIMBING, BEHIND = 0.015, 0.005
 """The rough pass strides while each penalty gains the first share of the score, or loses the second."""
 DOUBT = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
+FEW_ROWS = 64
+"""With few rows, features are so alike that a rough fit may hold the wrong ones. A fine one costs little then."""
 
 
 def best(scores: Array | Sequence[float]) -> int:
@@ -88,6 +90,15 @@ class _Search:
         score = self.problem.loglik(fits.predictor.astype(float), self.held_out)
         return Trial(step, fits.coef.copy(), tolerance, score, doubt)
 
+    def fine_pass(self, *, stop_early: bool) -> list[Trial]:
+        trials, scores = [], []
+        for step in range(len(self.grid)):
+            trials.append(self.attempt(step, paths.FINE))
+            scores.append(trials[-1].score)
+            if stop_early and _past_best(scores):
+                break
+        return trials
+
     def rough_pass(self, *, stop_early: bool) -> list[Trial]:
         """A trial for each step. The more the last score differed from the best before it, the less care it gets."""
         trials = [self.attempt(0, CAREFUL)]
@@ -120,9 +131,9 @@ class _Search:
 
 
 def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Trial:
-    """The step of `best(cv_loglik(...))`, solving more tightly only where a rough pass leaves the winner in doubt."""
+    """The step of `best(cv_loglik(...))`, solving more tightly only where a first pass leaves the winner in doubt."""
     search = _Search(problem, grid, folds, ridge)
-    trials = search.rough_pass(stop_early=stop_early)
+    trials = (search.fine_pass if len(folds) <= FEW_ROWS else search.rough_pass)(stop_early=stop_early)
     while len(trials := _contenders(trials)) > 1:
         rough = [position for position, trial in enumerate(trials) if trial.tolerance > paths.FINE]
         if not rough:

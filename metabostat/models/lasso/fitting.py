@@ -16,7 +16,7 @@ from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family, Features, Problem
 from metabostat.models.lasso.solvers import NativeSolver, solver_for
 
-_TOO_FEW_TO_SEARCH = 10
+_TOO_FEW_TO_SEARCH = 5
 """With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
 
 
