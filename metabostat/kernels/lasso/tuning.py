@@ -87,6 +87,8 @@ class _Search:
         fits, grid = self.fits, self.grid
         error = descent.advance(fits, int(self.problem.family), grid[step], grid[max(step - 1, 0)], tolerance)
         doubt = DOUBT * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
+        if tolerance <= paths.FINE and error > 1.01 * tolerance:  # the descent has stalled, at any distance
+            doubt = np.inf
         score = self.problem.loglik(fits.predictor.astype(float), self.held_out)
         return Trial(step, fits.coef.copy(), tolerance, score, doubt)
 
