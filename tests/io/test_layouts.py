@@ -208,6 +208,16 @@ def test_masshunter_by_compound_keeps_injections_of_one_name_and_no_qualifier(wr
     assert list(study.intensities.index) == IDS
 
 
+def test_masshunter_s_isomers_of_one_name_are_kept_and_its_repeated_standard_is_not(write):
+    study = ms.read(
+        write(
+            "Sample,LPC Results,IS Results,LPC Results,IS Results\nName,Area,Area,Area,Area\n"
+            "a,1520,900,310,900\nb,1610,950,295,950\n"
+        )
+    )
+    assert study.intensities.loc["a"].to_dict() == {"LPC": 1520, "IS": 900, "LPC (2)": 310}
+
+
 def test_a_row_typed_into_a_peak_picker_s_table_is_metadata(write):
     header, *rows = (FILES / "mzmine.csv").read_text().splitlines()
     path = write("\n".join([header, "Activity,,,,,,,68,1,4,19,", *rows]))

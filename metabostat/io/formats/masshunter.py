@@ -31,8 +31,8 @@ _METHOD = {"Precursor Ion": "mz", "Product Ion": "product_mz", "Transition": "tr
 _ROLES = {"qc": "qc", "blank": r"\w*blank", "standard": "cal(ibration)?|cc|(response|tune)check|matrixspike(dup)?"}
 _SPELLINGS = {plain(name): name for name in ("Name", "Data File", "Type", "RT", *_METHOD)}
 
-Blocks = dict[str, dict[str, int]]
-"""The column of each quantity in each block."""
+Blocks = list[tuple[str, dict[str, int]]]
+"""Each block's title, and the column of each of its quantities."""
 
 
 def _grids(source: Source) -> list[Grid]:
@@ -55,7 +55,7 @@ def read(path: Location) -> Peaks:
     table = Table(grid, header)
     table.names = [_SPELLINGS.get(plain(name), name) for name in table.names]
     blocks = _blocks(table)
-    peaks = _by_compound(table, blocks) if "Compound Method" in blocks else _by_sample(table, blocks)
+    peaks = _by_compound(table, blocks) if "Compound Method" in dict(blocks) else _by_sample(table, blocks)
     peaks.declare_raw()
     return peaks
 
@@ -74,36 +74,40 @@ def _titles(table: Table) -> np.ndarray:
 
 
 def _blocks(table: Table) -> Blocks:
-    """An internal standard has a block after each compound that it serves. The first is kept."""
-    blocks: Blocks = {}
-    block = blocks["Sample"] = {}
+    blocks: Blocks = [("Sample", {})]
     for column, (title, quantity) in enumerate(zip(_titles(table), table.names, strict=True)):
-        if title and title != "Sample" and block is not blocks.get(title):
-            block = {} if title in blocks else blocks.setdefault(title, {})
+        if title and (title != blocks[-1][0] or quantity in blocks[-1][1]):
+            blocks.append((title, {}))
         if quantity:
-            block.setdefault(quantity, column)
+            blocks[-1][1].setdefault(quantity, column)
     return blocks
 
 
 def _by_sample(table: Table, blocks: Blocks) -> Peaks:
-    grid = table.grid
-    results = {title[:-7].rstrip(): block for title, block in blocks.items() if title.lower().endswith("results")}
-    compounds = {name: block for name, block in results.items() if not re.match(r"(ISTD )?Qualifier\b", name)}
+    grid, titled = table.grid, dict(reversed(blocks))
+    results = [(title[:-7].rstrip(), block) for title, block in blocks if title.lower().endswith("results")]
+    compounds = [(name, block) for name, block in results if not re.match(r"(ISTD )?Qualifier\b", name)]
     if len(compounds) < len(results):
         grid.notes.add("The qualifier transitions were left out.")
-    amount = choose_amount((quantity for block in compounds.values() for quantity in block), grid)
-    compounds = {name: block for name, block in compounds.items() if amount in block}
-    text = table.frame(list(blocks["Sample"].values()))
+    amount = choose_amount((quantity for _, block in compounds for quantity in block), grid)
+    # An internal standard is repeated after each compound that it serves. Isomers may share a name, but not values.
+    distinct = {
+        (name, grid.glimpse(table.rows, [block[amount]]).tobytes()): block
+        for name, block in compounds
+        if amount in block
+    }
+    names, kept = [name for name, _ in distinct], list(distinct.values())
+    text = table.frame([at for title, block in blocks if title == "Sample" for at in block.values()])
     ids = _sample_ids(text, grid)
     samples = typed(text.set_axis(ids).drop(columns=_MESSAGE, errors="ignore"), grid)
-    methods = [blocks.get(f"{name} Method", {}) for name in compounds]
+    methods = [titled.get(f"{name} Method", {}) for name in names]
     first = grid.text(table.rows[:1])[0]
     about = [{_METHOD[name]: first[at] for name, at in method.items() if name in _METHOD} for method in methods]
-    features = annotations(pd.DataFrame(about, list(compounds), dtype=object).fillna(""), grid)
-    if all("RT" in block for block in compounds.values()):
-        features["rt"] = median(grid.glimpse(table.rows, [block["RT"] for block in compounds.values()]).T)
+    features = annotations(pd.DataFrame(about, names, dtype=object).fillna(""), grid)
+    if all("RT" in block for block in kept):
+        features["rt"] = median(grid.glimpse(table.rows, [block["RT"] for block in kept]).T)
     peaks = Peaks(
-        grid.numbers(table.rows, [block[amount] for block in compounds.values()]),
+        grid.numbers(table.rows, [block[amount] for block in kept]),
         samples.dropna(axis=1, how="all"),
         features,
     )
@@ -130,7 +134,7 @@ def _by_compound(table: Table, blocks: Blocks) -> Peaks:
     text = pd.DataFrame({"Name": titles[columns].tolist()})
     if len(files := quantities.index[quantities == "Data File"]) == len(columns):
         text["Data File"] = table.grid.text(table.rows[:1], files.to_numpy())[0]
-    skip = np.setdiff1d(table.columns, list(blocks["Compound Method"].values()))
+    skip = np.setdiff1d(table.columns, list(dict(blocks)["Compound Method"].values()))
     peaks = features_in_rows(table, columns, "name", ids=_sample_ids(text, table.grid), skip=skip)
     if len(times := quantities.index[quantities == "RT"]):
         peaks.features["rt"] = median(table.grid.glimpse(table.rows, times.to_numpy()))
