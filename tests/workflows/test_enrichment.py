@@ -161,3 +161,12 @@ def test_a_set_of_a_design_must_differ_from_no_change_and_from_the_overall_level
     sets = ms.enrich(result, SETS, term="group", n_permutations=199)
     assert found(sets) == expected
     assert sets.background.loc["group", "level_follows"]
+
+
+def test_sums_and_ratios_are_no_compounds(study):
+    features = pd.DataFrame({"derived": np.arange(100) >= 90}, NAMES)
+    marked = ms.Study(study.intensities, study.samples, features, intensity_scale="log2")
+    table = ms.enrich(ms.compare_methods(marked, "group", **QUICK), SETS)
+    assert "the rest of the 90 compounds" in table.headline[0]
+    assert table.loc["set 9", ["n_compounds", "n_unmatched"]].tolist() == [0, 10]
+    assert "(10 in all) were set aside" in " ".join(table.decisions)

@@ -50,7 +50,8 @@ def enrichment(result: pd.DataFrame, term: str | None = None, *, n_sets: int = 1
     bars = style.ranked_bars(
         ax, -np.log10(rows["q"]).set_axis(names), [colours.get(word, style.PALE) for word in words]
     )
-    ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, fontsize=7.5)
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
+    ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, fontsize=7.5, bbox=paper)
     ax.axvline(-np.log10(fdr), **style.GUIDE)
     ax.set_xlim(0, 1.3 * max(ax.get_xlim()[1], -np.log10(fdr)))
     style.legend(ax, [(Patch(color=colours.get(word, style.PALE)), word) for word in dict.fromkeys(words)], room=48)

@@ -90,7 +90,7 @@ def enrich(
         contrasts={each.name: text.contrast(each) for each in terms},
         background=_background_table(terms, findings),
         source=matched.source,
-        decisions=(*result.design.decisions, *text.decisions(terms, findings)),
+        decisions=(*result.design.decisions, *text.decisions(terms, findings, len(background.derived))),
         notes=(*matched.notes, *text.matching_notes(table, not_matched, n_members)),
         settings=settings | {"min_size": min_size, "fdr": fdr, "n_permutations": n_permutations, "random_state": seed},
     )

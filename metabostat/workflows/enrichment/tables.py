@@ -52,10 +52,12 @@ class Background:
         self.matched, self.names = matched, display_names(study.features)
         self.compound_of = pd.Series(same_compound(study.features, compounds), study.features.index)
         self._is_representative = compounds["representative"]
+        self.derived = study.features.index[study.features.reindex(columns=["derived"])["derived"].eq(True)]
+        """Sums and ratios of other features, which are no compounds."""
 
     def standing_for(self, term: Term) -> pd.Index:
         """One tested feature of each compound, chosen without labels: a representative, with few gaps, and strong."""
-        logs = term.logs[term.features]
+        logs = term.logs[term.features.difference(self.derived)]
         keys = {
             "representative": self._is_representative[logs.columns],
             "n": logs.count(),
@@ -108,7 +110,7 @@ def findings_for(term: Term, background: Background, *, min_size: int, n_permuta
         members=pd.DataFrame(members, columns=MEMBER_COLUMNS),
         unmatched=unmatched,
         n_background=len(features),
-        n_merged=len(term.features) - len(features),
+        n_merged=len(term.features.difference(background.derived)) - len(features),
         n_shuffles=n_shuffles,
         level_follows=level_follows,
     )

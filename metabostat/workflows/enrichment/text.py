@@ -50,9 +50,11 @@ def _in_words(direction: str, term: Term) -> str:
     return f'{"Higher" if direction == UP else "Lower"} in "{second}" than in "{first}"'
 
 
-def decisions(terms: list[Term], findings: dict[str, Findings]) -> list[str]:
+def decisions(terms: list[Term], findings: dict[str, Findings], n_derived: int) -> list[str]:
     """What the defaults did."""
     found = []
+    if n_derived:
+        found.append(f'The sums and ratios that the column "derived" marks ({n_derived} in all) were set aside.')
     if n_merged := max(each.n_merged for each in findings.values()):
         found.append(f"Each compound counts once, so its other ions and repeats ({n_merged} in all) were set aside.")
     if levelled := [name for name, each in findings.items() if each.level_follows]:
