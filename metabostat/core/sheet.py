@@ -55,7 +55,8 @@ def as_names(given: str | Iterable[str] | None) -> list[str]:
 def require_column(samples: pd.DataFrame, name: object, purpose: str) -> pd.Series:
     """One column of the sheet, or an error that lists those it has."""
     if not isinstance(name, str) or name not in samples.columns:
-        has = f"It has {listed(samples.columns, 20)}." if samples.shape[1] else "The study has no sample sheet."
+        no_sheet = "The study has no sample sheet. Give one to read as samples= (--samples on the command line)."
+        has = f"It has {listed(samples.columns, 20)}." if samples.shape[1] else no_sheet
         hint = "" if isinstance(name, str) else " Give its name as text."
         raise InputError(f'The {purpose} column "{name}" is not in the sample sheet. {has}{hint}')
     return samples[name]

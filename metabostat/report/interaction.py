@@ -15,6 +15,8 @@ MOST_VALUES, MOST_FEATURES = 1_500_000, 10_000
 """The page holds the values of the first features, as far as these limits allow: 2 MB at most."""
 _TOP, _GAP = 254, 255
 _LONGEST_ANNOTATION, _MOST_ANNOTATION_TEXT = 200, 1_500_000
+_ONE_LINE = 30
+"""Longer annotations, such as structures, come last."""
 _GRID = 1000
 
 
@@ -89,7 +91,7 @@ def _annotations(profiles: Profiles, ids: pd.Index) -> dict[str, Any]:
     sheet = profiles.features.loc[ids].dropna(axis=1, how="all").astype(object).map(_as_text)
     sizes = pd.Series({name: column.str.len().sum() + 3 * len(ids) for name, column in sheet.items()}, dtype=float)
     fits = sizes.sort_values(kind="stable").cumsum() <= _MOST_ANNOTATION_TEXT
-    kept = [name for name in sheet if fits[name]]
+    kept = sorted((name for name in sheet if fits[name]), key=lambda name: sizes[name] > _ONE_LINE * len(ids))
     rows = [[name, *row] for name, row in zip(ids, sheet[kept].to_numpy().tolist(), strict=True)]
     return {"columns": ["Feature", *map(str, kept)], "rows": rows}
 
