@@ -154,6 +154,7 @@ WITHOUT_EFFECT = [
     Experiment("4 v 4 v 4", plain((4, 4, 4))),
     Experiment("3 v 5 v 8, SD × 2 in the first", plain((3, 5, 8), 2.0)),
     Experiment("3 v 5 v 8, 15% gaps at random", plain((3, 5, 8), gaps=0.15)),
+    Experiment("3 v 5 v 8, SD × 2 in the first, 15% gaps, 500 features", plain((3, 5, 8), 2.0, 500, 0.15)),
     Experiment("two batches, split 70/30", batches),
     Experiment("a confounding covariate", confounding_age, {"covariates": "age"}),
     Experiment("12 animals × 5 visits, not declared, 20% missed", missing_visits),

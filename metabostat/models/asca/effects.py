@@ -7,7 +7,7 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.models.asca.anova import Anova, corrected_p, presence_p
-from metabostat.models.asca.shuffling import Shuffled, TermEvidence
+from metabostat.models.asca.shuffling import Shuffled, TermEvidence, WeightedFeatures
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import Model, Term, group_means
 from metabostat.univariate.level import LENIENCY, Discoveries, OverallLevel, beyond_level
@@ -45,14 +45,12 @@ class Features:
 
     def evidence(self) -> TermEvidence:
         """Presence weighs as much as a feature if it is half gaps, and little if gaps are rare."""
-        parts, share = (self.amounts, self._presence), self._present.mean(axis=0)
-        presence = (4 * share * (1 - share))[self._presence.df > 0]
-        unexplained = np.hstack([part.unexplained for part in parts])
-        df = np.concatenate([part.df + part.df_residual for part in parts])
-        of_visits = np.concatenate([part.of_visits for part in parts])
-        return TermEvidence(
-            self.stratum, unexplained[:, self.tested], df[self.tested], presence, of_visits[self.tested]
-        )
+        parts, share = [], self._present.mean(axis=0)
+        for anova, presence in ((self.amounts, None), (self._presence, 4 * share * (1 - share))):
+            if (tested := anova.df > 0).any():
+                columns = anova.unexplained[:, tested], (anova.df + anova.df_residual)[tested], anova.of_visits[tested]
+                parts.append(WeightedFeatures(self.stratum, *columns, None if presence is None else presence[tested]))
+        return TermEvidence(self.stratum, parts)
 
     def test(self, n_permutations: int, rng: np.random.Generator) -> Shuffled:
         return self.evidence().test(n_permutations, rng) if n_permutations and self.tested.any() else Shuffled()

@@ -14,6 +14,8 @@ from metabostat.univariate.models.moderation import squeeze_variances
 _VALUES_AT_ONCE = 2**20
 _WEIGHING_ROUNDS, _PRIOR_DF = 6, 1
 _CLIPPING_ROUNDS, _CLIPPED_AT = 2, 2.5
+_EVEN_FEATURES = 50
+"""Presence is weighted as if so many more features spread evenly, or a knockout's own gaps would pass for its noise."""
 _MANY_UNITS = 300
 _ODDS_ON_FEW = 0.15
 """The weight of a few large changes against many small ones. So little costs the latter almost no power."""
@@ -33,8 +35,8 @@ class Shuffled:
     floor: float = np.nan
 
 
-class TermEvidence:
-    """What a term explains of each feature, under its real labels or shuffled ones.
+class WeightedFeatures:
+    """Features of one kind, values or presence, ready to be scored under any labelling.
 
     Units are first weighted to equal spreads, without reading the term, and each labelling is adjusted for the other
     terms afresh. Otherwise a small group of wide spread, or a batch, would favour the real labels by a few percent in
@@ -44,27 +46,29 @@ class TermEvidence:
         stratum: That of the term.
         unexplained: Rows × features: what the other terms leave.
         df: Each feature's degrees of freedom in those.
-        presence: If the last features say what is present, the variance to which each is scaled. The others get 1.
         of_visits: Each feature's variance among the visits of a row.
+        presence: If the features say what is present, the variance to which each is scaled. Values get 1.
     """
 
-    def __init__(self, stratum: Stratum, unexplained: Array, df: Array, presence: Array, of_visits: Array) -> None:
-        n_amounts = len(df) - len(presence)
-        variances = np.concatenate([np.ones(n_amounts), presence])
-        self._stratum, self._df, self._n_units = stratum, df, len(stratum.present)
+    def __init__(
+        self, stratum: Stratum, unexplained: Array, df: Array, of_visits: Array, presence: Array | None = None
+    ) -> None:
+        variances, self._n_even = (np.ones(len(df)), 0) if presence is None else (presence, _EVEN_FEATURES)
+        self._stratum, self.df, self._n_units = stratum, df, len(stratum.present)
         self._ranks = np.einsum("ijj->ij", stratum.projector)
         self._weights = np.ones((self._ranks.size, 1))
         self._weigh(stratum.on_grid(unexplained).reshape(self._ranks.size, -1), variances)
         self._clip()
         # The pooled score scales features by moderated variances, since a feature's own includes its effect.
-        self._emphasis, own = np.ones(len(df)), (self._squares() / df)[:n_amounts]
-        if n_amounts:
-            self._emphasis[:n_amounts] = own / squeeze_variances(own, df[:n_amounts]).variance
+        self._emphasis, own = np.ones(len(df)), self._squares() / df
+        if presence is None:
+            self._emphasis = own / squeeze_variances(own, df).variance
         self._values *= np.sqrt(scales := variances * df / self._squares())
-        self._expected = self._emphasis @ (variances * df) / self._free.sum()
-        self._noise = self._unit_covariances() / self._expected
+        self.expected = self._emphasis @ (variances * df) / self._free.sum()
+        even = self._n_even / (self._n_even + variances.sum())
+        self._noise = (1 - even) * self._unit_covariances() / self.expected + even * stratum.projector
         shared = stratum.on_grid(stratum.shared_error).reshape(len(self._values), stratum.shared_error.shape[1])
-        size = np.sqrt(self._emphasis @ (scales * of_visits) / self._expected)
+        size = np.sqrt(self._emphasis @ (scales * of_visits) / self.expected)
         self._shared = size * self._adjusted(self._weights * shared).reshape(*self._ranks.shape, shared.shape[1])
         self._fixed_by_weights = np.linalg.pinv(self._overlap(), rcond=1e-6, hermitian=True) if self._is_small else None
 
@@ -97,13 +101,14 @@ class TermEvidence:
             self._free = np.maximum(self._ranks.ravel() - (self._others**2).sum(axis=1), 0)
             spreads = self._unit_spreads(variances / self._squares()) / weights**2
             df = self._by_unit(self._free) * variances.sum()
-            spreads = (df * spreads / np.average(spreads, weights=df) + _PRIOR_DF) / (df + _PRIOR_DF)
+            prior = _PRIOR_DF + self._n_even * self._by_unit(self._free)
+            spreads = (df * spreads / np.average(spreads, weights=df) + prior) / (df + prior)
             weights = spreads**-0.5
 
     def _clip(self) -> None:
         """Pull in outliers, which in a small cell would pass for an effect."""
         for _ in range(_CLIPPING_ROUNDS):
-            limits = _CLIPPED_AT * np.sqrt(self._free[:, None] * (self._squares() / self._df))
+            limits = _CLIPPED_AT * np.sqrt(self._free[:, None] * (self._squares() / self.df))
             grid = np.clip(self._values, -limits, limits).reshape(*self._ranks.shape, -1)
             self._values = self._adjusted((self._stratum.projector @ grid).reshape(self._values.shape))
 
@@ -120,21 +125,17 @@ class TermEvidence:
         products = (others.mT @ others).reshape(self._n_units, -1)
         return products @ products.T + np.diag(2 * self._by_unit(self._free) - self._ranks.sum(axis=1))
 
-    def scores(self, labellings: Array) -> Iterator[tuple[Array, Array]]:
-        """For one batch of labellings after another, the pooled score and each feature's log likelihood ratio."""
-        step = max(1, _VALUES_AT_ONCE // (self._stratum.own.shape[1] * max(self._values.shape)))
-        for start in range(0, len(labellings), step):
-            columns = self._stratum.columns_of(labellings[start : start + step])
-            columns = self._adjusted(self._weights * columns.reshape(len(columns), len(self._values), -1))
-            sizes, axes = np.linalg.eigh(columns.mT @ columns)
-            with np.errstate(divide="ignore", invalid="ignore"):  # a shuffle may equal another term, and has no score
-                scores = self._scores(columns @ (axes / np.sqrt(np.where(sizes > 1e-9, sizes, np.inf))[:, None]))
-            yield scores
+    def scores(self, columns: Array) -> tuple[Array, Array]:
+        """The pooled score and each feature's log likelihood ratio, from labellings × units × places × columns."""
+        columns = self._adjusted(self._weights * columns.reshape(len(columns), len(self._values), -1))
+        sizes, axes = np.linalg.eigh(columns.mT @ columns)
+        with np.errstate(divide="ignore", invalid="ignore"):  # a shuffle may equal another term, and has no score
+            return self._scores(columns @ (axes / np.sqrt(np.where(sizes > 1e-9, sizes, np.inf))[:, None]))
 
     def _scores(self, columns: Array) -> tuple[Array, Array]:
         """From labellings × rows × orthonormal columns."""
         along = columns.mT.reshape(-1, len(self._values)) @ self._values
-        explained = (along**2).reshape(len(columns), -1, len(self._df)).sum(axis=1)
+        explained = (along**2).reshape(len(columns), -1, len(self.df)).sum(axis=1)
         leverage = self._by_unit((columns**2).sum(axis=2))
         rank = leverage.sum(axis=1)
         # What a labelling contrasts may still vary more: weights are shrunk, and blind to which visits are missing.
@@ -144,8 +145,26 @@ class TermEvidence:
         relative = explained / (np.maximum(noise + between_units, noise / 2) / rank)[:, None]
         # The weights have fixed each unit's sum of squares, and with it a part of the pooled score.
         fixed = 0 if self._fixed_by_weights is None else (leverage @ self._fixed_by_weights * leverage).sum(axis=1)
-        pooled = (relative @ self._emphasis / self._expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
-        return pooled, self._df / 2 * np.log1p(relative / (np.maximum(self._df - explained, 0) + _LEAST_RESIDUAL))
+        pooled = (relative @ self._emphasis / self.expected - rank) / np.sqrt(np.maximum(rank - fixed, 1e-3))
+        return pooled, self.df / 2 * np.log1p(relative / (np.maximum(self.df - explained, 0) + _LEAST_RESIDUAL))
+
+
+class TermEvidence:
+    """What a term explains of each feature, under its real labels or shuffled ones.
+
+    Values and presence are weighted apart, since a group whose values spread widely has no more gaps for it.
+    """
+
+    def __init__(self, stratum: Stratum, parts: list[WeightedFeatures]) -> None:
+        self._stratum, self._parts, self._df = stratum, parts, np.concatenate([part.df for part in parts])
+
+    def scores(self, labellings: Array) -> Iterator[tuple[Array, Array]]:
+        """For one batch of labellings after another, the pooled score and each feature's log likelihood ratio."""
+        step = max(1, _VALUES_AT_ONCE // (self._stratum.own.shape[1] * max(self._stratum.present.size, len(self._df))))
+        for start in range(0, len(labellings), step):
+            columns = self._stratum.columns_of(labellings[start : start + step])
+            pooled, each = zip(*(part.scores(columns) for part in self._parts), strict=True)
+            yield np.average(pooled, axis=0, weights=[part.expected for part in self._parts]), np.hstack(each)
 
     def _notable_score(self) -> float:
         """The log likelihood ratio of the best few features by chance. What lies above it adds up over features."""
