@@ -137,7 +137,7 @@ def _stacked(parts: Iterable[Scan], kept: list[int]) -> Scan:
     end = 0
     for part in parts:
         filled, start, width = part.kinds.any(axis=1), end, part.kinds.shape[1]
-        end += np.count_nonzero(filled)
+        end += int(filled.sum())
         if width > kinds.shape[1]:
             kinds, values = _widened(kinds[:start], width, Kind.EMPTY), _widened(values[:start], width, np.nan)
         if end > len(kinds):

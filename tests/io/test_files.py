@@ -149,3 +149,16 @@ def test_an_untargeted_mwtab_takes_its_results_file(write):
     write(rest.partition("MS_METABOLITE_DATA_END")[0], "ST1_Results.txt")
     assert_same_study(study := ms.read(path))
     assert list(study.samples["group"]) == GROUPS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line_end"), [("utf-8", "\n"), ("cp1252", "\r\n"), ("utf-16", "\n"), ("utf-8", "\r")]
+)
+def test_a_file_of_many_batches_keeps_its_values_and_line_numbers(write, monkeypatch, encoding, line_end):
+    monkeypatch.setattr(files, "_LARGEST_BATCH", 20_000)
+    table = measurements(400, 8).rename(index=lambda name: f"Zoë {name}")
+    text = table.to_csv(lineterminator=line_end)
+    study = ms.read(write(text, encoding=encoding), orientation="samples_in_rows")
+    pd.testing.assert_frame_equal(study.intensities, table, check_exact=True)
+    with pytest.raises(ms.InputError, match="line 382 has no sample ID"):
+        ms.read(write(text.replace("Zoë S380,", ","), encoding=encoding))

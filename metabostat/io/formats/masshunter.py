@@ -97,7 +97,7 @@ def _by_sample(table: Table, blocks: Blocks) -> Peaks:
         if amount in block
     }
     names, kept = [name for name, _ in distinct], list(distinct.values())
-    text = table.frame([at for title, block in blocks if title == "Sample" for at in block.values()])
+    text = table.frame([at for title, block in blocks if plain(title) == "sample" for at in block.values()])
     ids = _sample_ids(text, grid)
     samples = typed(text.set_axis(ids).drop(columns=_MESSAGE, errors="ignore"), grid)
     methods = [titled.get(f"{name} Method", {}) for name in names]
