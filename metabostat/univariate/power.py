@@ -41,6 +41,8 @@ _N_TRUTHS, _PILOTS_PER_TRUTH, _FLATTENING = 400, 4, 0.25
 _N_AVERAGED = 2000
 _STUDY_SIZES = np.geomspace(1.8, 8500, 40)
 """Power is worked out at these, and interpolated. They span 3 to 5000 at any `size_factor`."""
+_GOALS = (0.6, 0.85)
+"""Sizes are corrected at these powers and interpolated, so that one curve serves whatever power is asked for."""
 
 
 @dataclass(frozen=True)
@@ -147,10 +149,11 @@ class Effects:
         weights = self._joint.sum(axis=0)
         drawn, inclusion = _draw(prior * (weights / prior) ** _FLATTENING, _N_TRUTHS, rng)
         truths = Forecast(mixtures[drawn], weights[drawn] / inclusion, least_effect, paired, fdr)
+        own = truths.weights / truths.weights.sum()
         simulated = self._simulated(truths.mixtures, prior[drawn] / inclusion, rng)
-        factor = size_factor(_STUDY_SIZES, truths.powers, truths.weights / truths.weights.sum(), *simulated)
+        factors = tuple(size_factor(goal, _STUDY_SIZES, truths.powers, own, *simulated) for goal in _GOALS)
         drawn, inclusion = _draw(weights, _N_AVERAGED, rng)
-        return Forecast(mixtures[drawn], weights[drawn] / inclusion, least_effect, paired, fdr, factor)
+        return Forecast(mixtures[drawn], weights[drawn] / inclusion, least_effect, paired, fdr, factors)
 
     def _simulated(self, truths: Array, prior: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The posteriors of simulated pilots that show an effect, and each truth's chance of each such pilot.
@@ -233,7 +236,7 @@ class Forecast:
 
     Attributes:
         least_effect: Power is the share that is found of the features with at least this effect.
-        size_factor: A study has the mean power over the mixtures of one that is this many times smaller.
+        size_factors: On the sizes at which the mean power over the mixtures is each of `_GOALS`.
     """
 
     mixtures: Array
@@ -241,7 +244,7 @@ class Forecast:
     least_effect: float
     paired: bool
     fdr: float
-    size_factor: float = 1.0
+    size_factors: tuple[float, ...] = (1.0, 1.0)
 
     @cached_property
     def powers(self) -> Array:
@@ -257,9 +260,16 @@ class Forecast:
     def _at_log_size(self) -> PchipInterpolator:
         return PchipInterpolator(np.log(_STUDY_SIZES), self.powers, axis=1)
 
+    @cached_property
+    def _corrected(self) -> tuple[Array, Array]:
+        """Log sizes in fine steps, each times its factor, and the mean power that they stand for."""
+        log_sizes = np.linspace(*np.log(_STUDY_SIZES[[0, -1]]), 400)
+        mean = PchipInterpolator(np.log(_STUDY_SIZES), np.average(self.powers, 0, self.weights))(log_sizes)
+        return np.maximum.accumulate(log_sizes + np.interp(mean, _GOALS, np.log(self.size_factors))), mean
+
     def power(self, n: int) -> float:
         """The power to plan on."""
-        return float(np.average(self._at_log_size(np.log(n / self.size_factor)), weights=self.weights))
+        return float(np.interp(np.log(n), *self._corrected))
 
     def at(self, n: int) -> tuple[float, float, float]:
         """The power, and a range that holds it and the 10th and 90th percentiles over the mixtures."""

@@ -9,17 +9,16 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 
-_GOAL = 0.75
-"""The factor that is right for this power serves the others too, and keeps one curve for them all."""
 _TOLERATED, _LARGEST_LOG_FACTOR = 0.05, 0.5
 """Correcting a smaller bias, or by more, would make single plans vary more than it gains."""
-_N_ROUNDS, _STEP = 40, 3.0
+_N_ROUNDS, _STEP = 50, 2.0
 
 
-def size_factor(sizes: Array, powers: Array, own: Array, posteriors: Array, chances: Array) -> float:
-    """The factor on the size at which a pilot's posterior mean power reaches its goal.
+def size_factor(goal: float, sizes: Array, powers: Array, own: Array, posteriors: Array, chances: Array) -> float:
+    """The factor on the size at which a pilot's posterior mean power reaches a goal.
 
     Args:
+        goal: The power that is wanted.
         sizes: Of the study, rising in small steps.
         powers: Truths × sizes.
         own: The pilot's posterior over the truths.
@@ -27,15 +26,15 @@ def size_factor(sizes: Array, powers: Array, own: Array, posteriors: Array, chan
         chances: Truths × simulated pilots: how often each truth gives each pilot. A row of zeros is not corrected.
     """
     log_sizes, shifts = np.log(sizes), np.zeros(len(powers))
-    uncorrected = np.array([np.interp(_GOAL, forecast, log_sizes) for forecast in posteriors @ powers])
+    uncorrected = np.array([np.interp(goal, forecast, log_sizes) for forecast in posteriors @ powers])
 
     def log_factor(posterior: Array) -> Array:
         return np.clip(posterior @ -shifts, -_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)
 
     for _ in range(_N_ROUNDS):
-        planned = uncorrected + log_factor(posteriors)
+        planned = np.log(np.exp(uncorrected + log_factor(posteriors)) + 0.5)  # rounding up adds half a subject
         steps_taken = np.clip((planned[:, None] - log_sizes[:-1]) / np.diff(log_sizes), 0, 1)
         gained = ((chances @ steps_taken) * np.diff(powers)).sum(axis=1)
-        shifts += _STEP * (gained + (powers[:, 0] - _GOAL) * chances.sum(axis=1))
+        shifts += _STEP * (gained + (powers[:, 0] - goal) * chances.sum(axis=1))
         shifts -= np.clip(shifts, -_STEP * _TOLERATED, _STEP * _TOLERATED)
     return float(np.exp(log_factor(own)))

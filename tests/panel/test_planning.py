@@ -33,9 +33,9 @@ def test_the_correction_leaves_each_truth_near_its_goal():
         return stats.norm.cdf(np.log(n / np.array([[20], [40]])) + stats.norm.ppf(0.75))
 
     plain = np.array([np.interp(0.75, own @ power(sizes), sizes) for own in chances])
-    factors = [size_factor(sizes, power(sizes), own, chances, chances) for own in chances]
+    factors = [size_factor(0.75, sizes, power(sizes), own, chances, chances) for own in chances]
     assert np.abs((chances * power(plain)).sum(axis=1) - 0.75).min() > 0.07
-    assert (chances * power(plain * factors)).sum(axis=1) == pytest.approx([0.8, 0.7], abs=0.01)
+    assert (chances * power(plain * factors + 0.5)).sum(axis=1) == pytest.approx([0.8, 0.7], abs=0.01)
 
 
 def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
