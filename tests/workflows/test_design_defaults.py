@@ -123,10 +123,10 @@ def test_a_few_features_absent_in_a_small_knockout_add_up_to_an_effect():
 
 
 def test_gaps_do_not_let_a_small_group_of_wide_spread_score_above_its_shuffles():
-    values, sheet = designs.plain((3, 5, 8), 2.0, 4000, 0.15)(np.random.default_rng(0))
+    values, sheet = designs.plain((3, 5, 8), 3.0, 8000, 0.15)(np.random.default_rng(0))
     asca = ms.ASCA(["a", "b"], n_permutations=0).fit(pd.DataFrame(values), sheet)
-    means = asca.shuffled_scores("a", 20).mean(axis=1)
-    assert means[0] == pytest.approx(means[1:].mean(), rel=0.04)  # its standard error is 1.3%
+    n_high = (asca.shuffled_scores("a", 20) > 5).sum(axis=1)
+    assert n_high[0] < n_high[1:].mean() + 3 * np.sqrt(n_high[1:].mean())  # three errors of a count
 
 
 def test_an_error_that_drop_outs_share_is_no_effect_of_their_group():

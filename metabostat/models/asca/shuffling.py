@@ -176,9 +176,10 @@ class TermEvidence:
         """One score sees many small changes, and one a few large ones. The statistic is about −log of their joint p."""
         batches = self.scores(self._stratum.shuffles(n_permutations, rng))
         notable = self._notable_score()
-        scores = np.vstack(
-            [np.column_stack([pooled, np.logaddexp(0, each - notable).sum(axis=1)]) for pooled, each in batches]
-        )
+        with np.errstate(invalid="ignore"):  # of the shuffles that have no score
+            scores = np.vstack(
+                [np.column_stack([pooled, np.logaddexp(0, each - notable).sum(axis=1)]) for pooled, each in batches]
+            )
         if not np.isfinite(scores[0]).all():
             return Shuffled()
         many, few = scores[np.isfinite(scores).all(axis=1)].T
