@@ -142,3 +142,9 @@ def test_a_cohort_too_small_for_evidence_is_led_by_the_interval_that_says_so():
     assert "no evidence" in found.headline[1]
     assert evaluation_report(found).tone == "none"
     assert f"{found.auc_interval[0]:.2f} to" in ms.plot.panel_roc(found).get_title()
+
+
+def test_the_headline_says_when_the_probabilities_are_too_confident():
+    panel = build(cohort(effect=1.2))
+    assert "too confident" in " ".join(panel.evaluate(cohort(1, n=100, effect=0.3), "group").headline)
+    assert "too confident" not in " ".join(panel.evaluate(cohort(1, effect=1.2), "group").headline)

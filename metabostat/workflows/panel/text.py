@@ -153,6 +153,10 @@ def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, tr
         f"At the locked cut-off, the sensitivity is {with_interval(table.loc['sensitivity'], '.0%')} and the "
         f"specificity {with_interval(table.loc['specificity'], '.0%')}."
     )
+    slope = table.loc["calibration_slope"]
+    if slope["high"] < 1 or slope["low"] > 1:
+        fault = "confident" if slope["high"] < 1 else "cautious"
+        sentences.append(f"Its probabilities are too {fault} here: the calibration slope is {with_interval(slope)}.")
     return sentences
 
 
