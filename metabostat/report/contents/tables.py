@@ -38,7 +38,7 @@ def series_report(values: pd.Series) -> Document:
 
 
 def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
-    about, ranked = table.attrs, table.sort_values("p", kind="stable")
+    about, ranked = table.attrs, table.sort_values(["q", "p"], kind="stable")
     hits, is_by_feature = ranked[ranked["q"] < FDR], table.index.nlevels == 1
     tested = counted(table["p"].count(), "feature" if is_by_feature else "test")
     answer = [f"Of {tested}, {len(hits) or 'none'} {'have' if len(hits) > 1 else 'has'} q < {FDR:g}."]
@@ -85,7 +85,7 @@ def _tests_table(ranked: pd.DataFrame) -> Table:
     about, shown = ranked.attrs, ranked.dropna(axis=1, how="all")
     titles = {"compound": "Compound"} | shared.TEST_TITLES | {"p": "p", "follows_overall_level": "Follows the level"}
     first = [name for name in titles if name in shown]
-    caption = "The smallest p first."
+    caption = "The strongest first."
     if "case" in about:
         caption += f" {shared.changes_caption(about['case'], about['reference'])}"
     return Table(shown[[*first, *shown.columns.drop(first)]].rename(columns=titles), caption, "table", searchable=True)

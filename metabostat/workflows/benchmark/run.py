@@ -172,7 +172,8 @@ def _headline(table: pd.DataFrame, ranks: pd.DataFrame, best: tuple[str, str] | 
     if pd.notna(first["auc"]):
         figures += f" and AUC of {first['auc']:.3f}"
     scope = f"{counted(len(ranks), 'method')} in {n_studies} {'study' if n_studies == 1 else 'studies'}"
-    leads = f"Of {scope}, {name} has the best mean rank ({first['mean_rank']:.2g}), with {figures}."
+    verb = "shares" if (ranks["mean_rank"] == first["mean_rank"]).sum() > 1 else "has"
+    leads = f"Of {scope}, {name} {verb} the best mean rank ({first['mean_rank']:.2g}), with {figures}."
     if len(ranks) == 1:
         return (leads,)
     if best is not None:
