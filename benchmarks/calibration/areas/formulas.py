@@ -1,6 +1,6 @@
 """The tests of `fit_features`, in trials with visits and drop-out, and in small groups.
 
-A call of `fit_features` spends most of a small table's time on reading and auditing it. So the models are fitted here
+A call of `fit_features` spends most of a small table's time on reading and auditing it. So most models are fitted here
 by the functions that it calls, on one layout per setting, in which a missed visit is a row of gaps.
 """
 
@@ -10,7 +10,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.special import ndtri
 
+import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.models.borrowing import borrow
@@ -115,6 +117,16 @@ def null_groups(trial, seed):
     return {"any hit*": default.any(), "as written": written.any()}
 
 
+def with_limit(sizes, seed):
+    """The whole call, on features that lose up to 30% of their values to a detection limit, and 5% at random."""
+    rng, group = np.random.default_rng(seed), np.repeat(["a", "b"], [int(size) for size in sizes.split(" v ")])
+    values = rng.normal(size=(len(group), N_WIDE))
+    values[(values < ndtri(np.linspace(0, 0.3, N_WIDE))) | (rng.random(values.shape) < GAPS)] = np.nan
+    table = pd.DataFrame(12 + values).add_prefix("m").add_prefix("s", axis=0)
+    study = ms.Study(table, pd.DataFrame({"group": group}, table.index), intensity_scale="log2")
+    return {"any hit*": ms.fit_features(study, "group").summary.loc["group", "n_hits"] > 0}
+
+
 def planted(trial, seed):
     default, written = (found[-1] for found in hits(trial, trial.draw(seed, N_MARKERS)))
     false, false_as_written = (found[N_MARKERS:].sum() / max(found.sum(), 1) for found in (default, written))
@@ -143,5 +155,6 @@ TABLES = [
     Table("formulas-visits", null_visits, VISITS),
     Table("formulas-groups", null_groups, [SMALL, NOISY]),
     Table("formulas-pairs", null_partly_paired, [PartlyPaired(8, 12)]),
+    Table("formulas-limit", with_limit, ["8 v 16", "20 v 20"]),
     Table("formulas-planted", planted, [CLEAN, SERIAL, SMALL], count=200),
 ]

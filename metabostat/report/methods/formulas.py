@@ -70,7 +70,7 @@ def _tests(result: FeatureFits) -> str:
         sentences.append(
             "Features with more gaps than the table's random ones explain, or absent from a whole level, were also "
             "tested with each gap at its expectation below the feature's lowest value, computed without the terms; "
-            "either test could make a hit."
+            "that test and the model's shared the feature's error rate, nine to one."
         )
     if (result.compounds["compound"].duplicated()).any():
         sentences.append(COMPOUND_METHODS)

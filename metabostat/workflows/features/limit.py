@@ -18,6 +18,9 @@ from metabostat.univariate.observations import indicators
 from metabostat.workflows.features.fitting import Columns
 from metabostat.workflows.features.tables import Tester
 
+_MODELS_SHARE = 0.1
+"""A feature that is tested twice has one error rate to spend, and the model that omits its gaps gets this much."""
+
 
 def q_below_limit(tester: Tester, terms: pd.DataFrame, nuisance: Array | None) -> Array:
     """For each row of `terms`, the q of a feature with more gaps than chance explains, once they count as low values.
@@ -43,7 +46,8 @@ def q_below_limit(tester: Tester, terms: pd.DataFrame, nuisance: Array | None) -
         p, low = counted[place, tester.is_fitted].copy(), least[place] < BEYOND_CHANCE
         levelled = tester.levelled.get(term)
         filled = own if levelled is None else np.maximum(own, tested(levelled.level.of_samples)[place])
-        p[low] = np.maximum(filled[low[sunk]], least[place, low])
+        as_low = np.maximum(filled[low[sunk]], least[place, low])
+        p[low] = np.fmin(as_low / (1 - _MODELS_SHARE), p[low] / _MODELS_SHARE).clip(max=1)
         q[place, low] = benjamini_hochberg(p)[low]
     return tester.with_rare_features(q).ravel()
 
@@ -64,5 +68,5 @@ def _read_terms(term_tests: TermTests, fits: Fits, values: Array) -> Columns:
 
 
 def best_q(terms: pd.DataFrame) -> pd.Series:
-    """What decides a hit: the smaller of the model's q and that with the gaps counted as low."""
-    return terms[["q", "q_below_limit"]].min(axis=1)
+    """What decides a hit: the q with the gaps counted as low where there is one, and otherwise the model's."""
+    return terms["q_below_limit"].fillna(terms["q"])

@@ -33,7 +33,7 @@ class FeatureFits(Result):
         summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
         terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `follows_overall_level`, and the `reason` why
             there is no test. A feature with more gaps than chance explains, or none of its values in some level, also
-            has `q_below_limit`, for which gaps count as low values. Either q makes a hit.
+            has `q_below_limit`, for which gaps count as low values. It then decides whether it is a hit.
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
             `q`, `follows_overall_level` and `reason`.
         features: A row per feature: its `n`, its standard deviations, any serial correlation, and `reason`.
