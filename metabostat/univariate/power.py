@@ -263,7 +263,7 @@ class Forecast:
     @cached_property
     def _corrected(self) -> tuple[Array, Array]:
         """Log sizes in fine steps, each times its factor, and the mean power that they stand for."""
-        log_sizes = np.linspace(*np.log(_STUDY_SIZES[[0, -1]]), 400)
+        log_sizes = np.log(np.geomspace(_STUDY_SIZES[0], _STUDY_SIZES[-1], 400))
         mean = PchipInterpolator(np.log(_STUDY_SIZES), np.average(self.powers, 0, self.weights))(log_sizes)
         return np.maximum.accumulate(log_sizes + np.interp(mean, _GOALS, np.log(self.size_factors))), mean
 
