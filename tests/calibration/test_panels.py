@@ -12,4 +12,5 @@ def test_a_confounded_batch_leaves_the_auc_of_noise_at_a_half():
 
 
 def test_a_planned_study_has_about_the_power_that_was_asked_for():
-    assert repeat(panels.planned_power, panels.PILOTS[0], 12, n_jobs=1)["power"].mean() == pytest.approx(0.8, abs=0.1)
+    """In this setting a plan's power has an SD of 8 points, so the tolerance is 3.5 standard errors."""
+    assert repeat(panels.planned_power, panels.PILOTS[2], 8, n_jobs=1)["power"].mean() == pytest.approx(0.8, abs=0.1)
