@@ -122,16 +122,14 @@ class Cohort:
         return right / total if total else np.nan
 
     def share(self, hits: Array, among: Array) -> Estimate:
-        """A proportion with Clopper and Pearson's exact interval, for as many samples as its repeats are worth."""
+        """A proportion with Clopper and Pearson's exact interval. Repeats count as if they always agreed.
+
+        How well they do agree cannot be told from a few subjects, least of all if some have many more than others.
+        """
         if not among.any():
             return UNKNOWN
-        hits, units = hits[among], np.unique(self.units[among], return_inverse=True)[1]
-        share, sizes = float(hits.mean()), np.bincount(units)
-        n_effective = float(len(hits) ** 2 / (sizes @ sizes))  # if repeats always agreed
-        if 0 < share < 1 and 1 < len(sizes) < len(hits):
-            variance = (np.bincount(units, hits - share) ** 2).sum() / len(hits) ** 2 * len(sizes) / (len(sizes) - 1)
-            n_effective = min(share * (1 - share) / max(variance, 1e-300), len(hits))
-        n_effective *= (_Z / _quantile(units)) ** 2  # Korn and Graubard (1998)
+        share, sizes = float(hits[among].mean()), np.bincount(self.units[among])
+        n_effective = float(sizes.sum() ** 2 / (sizes @ sizes))
         right, wrong = share * n_effective, (1 - share) * n_effective
         low = float(betaincinv(right, wrong + 1, 0.025)) if right else 0.0
         high = float(betaincinv(right + 1, wrong, 0.975)) if wrong else 1.0
@@ -168,16 +166,17 @@ class Cohort:
             margin = _Z * float(fit.bse[-1])
         if not fit.converged:
             return UNKNOWN
-        if self.units.max() + 1 < len(self.units):
-            margin = max(margin, self._cautious_quantile * self._jackknife_error(design, fit.fittedvalues))
+        # The model's own error is too small with repeats, and where the true log odds bend.
+        margin = max(margin, self._cautious_quantile * self._jackknife_error(design, fit.fittedvalues))
         value = float(fit.params[-1])
         return Estimate(value, value - margin, value + margin)
 
     def _jackknife_error(self, design: Array, fitted: Array) -> float:
         """Mancl and DeRouen's (2001) error of the last term, from one Newton step without each unit."""
-        members = np.eye(self.units.max() + 1)[self.units].T
-        scores = members @ (design * (self.is_case - fitted)[:, None])
-        information = np.tensordot(members, np.einsum("i,ij,ik->ijk", fitted * (1 - fitted), design, design), 1)
+        n_units, size = self.units.max() + 1, design.shape[1]
+        scores, information = np.zeros((n_units, size)), np.zeros((n_units, size, size))
+        np.add.at(scores, self.units, design * (self.is_case - fitted)[:, None])
+        np.add.at(information, self.units, np.einsum("i,ij,ik->ijk", fitted * (1 - fitted), design, design))
         steps = np.linalg.pinv(information.sum(axis=0) - information) @ scores[:, :, None]
         return float(np.linalg.norm(steps[:, -1]))
 

@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 from scipy import special, stats
 from scipy.interpolate import PchipInterpolator
-from scipy.linalg import orth
 
 from metabostat.core.arrays import Array
+from metabostat.univariate.pilot import Pilot
 from metabostat.univariate.size_correction import size_factor
 
 EFFECTS = np.append(0, np.geomspace(0.05, 12, 64))
@@ -43,35 +43,6 @@ _STUDY_SIZES = np.geomspace(1.8, 8500, 40)
 """Power is worked out at these, and interpolated. They span 3 to 5000 at any `size_factor`."""
 _GOALS = (0.6, 0.85)
 """Sizes are corrected at these powers and interpolated, so that one curve serves whatever power is asked for."""
-
-
-@dataclass(frozen=True)
-class Pilot:
-    """Each feature's t statistic for the groups, and those of random contrasts among the residuals.
-
-    Attributes:
-        reach: What an effect of one SD adds to the noncentrality.
-        null: Rotations × features. They keep the features' correlation and hold no effect.
-    """
-
-    t: Array
-    df: int
-    reach: float
-    null: Array
-
-    @staticmethod
-    def of(X: Array, y: Array, others: Array, n_rotations: int, rng: np.random.Generator) -> "Pilot":
-        """`others` has the columns that are adjusted for, the intercept included. A constant feature gets t = 0."""
-        basis = orth(others, rcond=1e-10)
-        residuals = X - basis @ (basis.T @ X)
-        lengths = np.linalg.norm(residuals, axis=0)
-        residuals /= np.where(lengths > 1e-10 * np.linalg.norm(X, axis=0), lengths, np.inf)
-        contrasts = np.column_stack([y, rng.normal(size=(n_rotations, len(y))).T])
-        contrasts -= basis @ (basis.T @ contrasts)
-        reach, df = np.linalg.norm(contrasts, axis=0), len(y) - basis.shape[1] - 1
-        r = (contrasts / reach).T @ residuals
-        t = r * np.sqrt(df / np.maximum(1 - r**2, 1e-12))
-        return Pilot(t[0], df, float(reach[0]), t[1:])
 
 
 @cache

@@ -19,7 +19,9 @@ from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.power import Effects, Forecast, Pilot, assumed_mixture
+from metabostat.univariate.guard import is_unbalanced
+from metabostat.univariate.pilot import Pilot
+from metabostat.univariate.power import Effects, Forecast, assumed_mixture
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
 
 FEWEST, MOST = 3, 5000
@@ -39,7 +41,7 @@ class Plan(Result):
     Attributes:
         n_per_group: The subjects in each group, or the pairs, that reach the power asked for. None if the pilot shows
             no effect to plan on, or if 5000 are too few.
-        curve: For each `n_per_group`: the `power`, its 80% range from `low` to `high`, and the expected
+        curve: For each `n_per_group`: the `power`, its likely range from `low` to `high`, and the expected
             number of `true_hits`. If the pilot shows no effect, it is for the assumed effect of 0.5 SD.
         effects: Each feature's `observed` difference (case less reference, in SDs), and the `expected` true one.
         assumed: The `n_per_group` that would be needed if 5% of the features had each of a few effects.
@@ -197,7 +199,9 @@ def _pilot(data: TwoGroups, features: pd.Index, seed: int, *, paired: bool) -> P
             "The pilot leaves nothing to measure the spread of its features on, once its subjects, batches and "
             "covariates are allowed for. Use a larger pilot, or fewer covariates."
         )
-    return Pilot.of(X, y[:, 0], others, N_ROTATIONS, splits.generator(seed, "rotations"))
+    unbalanced = not paired and is_unbalanced(np.bincount(y[:, 0].astype(int)))
+    build = Pilot.of_unbalanced if unbalanced else Pilot.of
+    return build(X, y[:, 0], others, N_ROTATIONS, splits.generator(seed, "rotations"))
 
 
 def _unit(design: Design, *, paired: bool) -> str:
@@ -217,7 +221,7 @@ def _answer(
     else:
         sentences = [
             f"To {goal}, a study needs {n} {unit}.",
-            f"By the pilot, its power may be {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%} (80% range).",
+            f"By the pilot, its power may be {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%}, or beyond.",
         ]
         safer = curve.index[curve["low"] >= settings["power"]]
         if len(safer) and safer[0] > n:

@@ -20,7 +20,13 @@ measures <- function(y, score, alone) {
   correlation <- pROC::cov(curve(score), curve(alone)) / sqrt(pROC::var(curve(score)) * pROC::var(curve(alone)))
   slope <- glm(y ~ score, binomial, control = list(epsilon = 1e-14))
   intercept <- glm(y ~ offset(score), binomial, control = list(epsilon = 1e-14))
-  as.numeric(c(pROC::ci.auc(curve(score)), correlation, confint.default(slope)[2, ], confint.default(intercept)))
+  ends <- function(fit) {
+    sandwich <- vcov(fit) %*% crossprod(model.matrix(fit) * (y - fitted(fit)) / (1 - hatvalues(fit))) %*% vcov(fit)
+    errors <- sqrt(c(tail(diag(vcov(fit)), 1), tail(diag(sandwich), 1)))
+    margins <- c(qnorm(0.975), qt(0.975, min(table(y)) - 1)) * errors
+    tail(coef(fit), 1) + c(-1, 1) * max(margins)
+  }
+  as.numeric(c(pROC::ci.auc(curve(score)), correlation, ends(slope), ends(intercept)))
 }
 """
 

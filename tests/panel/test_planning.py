@@ -55,6 +55,17 @@ def test_noise_gives_no_size_but_says_what_an_assumed_effect_needs():
     assert "no evidence" in repr(plan)
 
 
+@pytest.mark.parametrize("flaw", ["noisy", "skewed"])
+def test_a_small_group_that_is_noisy_or_skewed_is_no_effect(flaw):
+    def evidence(seed):
+        study = gaussian_study(30, 6, 300, seed)
+        noise = study.intensities - 12
+        flawed = np.exp(noise) / 4 if flaw == "skewed" else noise.mul(np.repeat([1, 1.5], [30, 6]), axis=0)
+        return ms.plan_study(ms.Study(12 + flawed, study.samples, intensity_scale="log2"), "group").evidence
+
+    assert sum(map(evidence, range(8))) <= 2  # at a rate of 5%, more would come once in 170 tries
+
+
 def test_repeats_order_and_unit_change_no_plan():
     study, ids = pilot(), [f"i{i:03d}" for i in range(100)]
     rows, error = np.repeat(np.arange(50), 2), np.random.default_rng(1).normal(0, 0.1, (50, 400))

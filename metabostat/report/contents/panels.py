@@ -38,7 +38,7 @@ _TITLES = {
 _PLAN_TITLES = {
     "n_per_group": "Size",
     "power": "Power",
-    "low": "80% range from",
+    "low": "Likely range from",
     "high": "to",
     "true_hits": "True hits",
     "observed": "In the pilot",
@@ -170,12 +170,12 @@ def evaluation_report(result: Evaluation) -> Document:
 def plan_report(result: Plan) -> Document:
     """Power against size, and the effects behind it."""
     curve = result.curve.rename_axis("Size").rename(columns=_PLAN_TITLES)
-    formats = dict.fromkeys(("Power", "80% range from", "to"), ".0%") | {"True hits": ".1f"}
+    formats = dict.fromkeys(("Power", "Likely range from", "to"), ".0%") | {"True hits": ".1f"}
     band = "The share of the changed features that a study of each size finds."
     if result.n_per_group is None:
-        curve = curve.drop(columns=["80% range from", "to"])
+        curve = curve.drop(columns=["Likely range from", "to"])
     else:
-        band += " The band is the 80% range that the pilot leaves open."
+        band += " The band is the likely range that the pilot leaves open."
     assumed = f"The size that would be needed if {ASSUMED_SHARE:.0%} of the features had this effect, in SDs."
     size: list[Block] = [
         [Chart("power", band, partial(plot.power, result))],

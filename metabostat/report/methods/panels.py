@@ -101,7 +101,8 @@ def evaluation_methods(result: Evaluation) -> list[str]:
         f"was the more spread or DeLong's variance {_DELONG} was larger. DeLong's own interval is given beside it. "
         "Proportions have Clopper and Pearson's exact interval. Predictive values and the "
         f"decision curve {_DECISION_CURVE} are for {prevalence}. The calibration slope is from a logistic regression "
-        "on the panel's log odds, and the intercept from one with that slope held at 1."
+        "on the panel's log odds, and the intercept from one with that slope held at 1; each has the wider of Wald's "
+        "interval and a jackknife's."
     ]
     if model.clinical:
         measures.append(
@@ -126,7 +127,7 @@ def plan_methods(result: Plan) -> list[str]:
         f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma or "
         "even distribution of effects, in noise whose width allowed for the features' correlation. The share of "
         "features with an effect and the distribution's mean and shape were weighted by their posterior "
-        f"probability. The evidence for any effect was compared with that of {N_ROTATIONS} random rotations of the "
+        f"probability. The evidence for any effect was compared with that of {N_ROTATIONS} random contrasts of the "
         "residuals."
     )
     wanted = f"the features with an effect of at least {settings['min_effect']:g} SD"

@@ -196,7 +196,7 @@ def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def power(result: Plan, *, ax: Axes | None = None) -> Axes:
-    """Power against the size of the next study, with the 80% range that the pilot leaves.
+    """Power against the size of the next study, with the likely range that the pilot leaves.
 
     Returns:
         The axes.
