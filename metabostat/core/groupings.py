@@ -44,7 +44,10 @@ def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, 
     sources = list(_from_columns(sheet, cells))
     for names in _sample_names(sheet) if from_ids else ():
         words = _split(names.tolist(), _ID_WORDS)
-        factors += [word for word in map(pd.Series, words) if not numbered_in_turn(word)]
+        has_serial = any(len(set(word)) == len(names) for word in zip(*map(_ID_WORDS.findall, names), strict=False))
+        for word in map(pd.Series, words):
+            if not numbered_in_turn(word) or (has_serial and _crosses_like_a_plate(word, cells)):
+                factors.append(word)
         sources += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
     if not sources:
         return []
@@ -61,6 +64,12 @@ def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, 
 
 def _has_word(name: object, words: re.Pattern[str]) -> bool:
     return any(words.fullmatch(word) for word in name_words(name))
+
+
+def _crosses_like_a_plate(word: pd.Series, cells: Array) -> bool:
+    """Whether each value, as in P1_ctl_001, comes with several groups and with many samples of each."""
+    codes = pd.factorize(word)[0]
+    return mostly_spans(cells, codes) and len(codes) / per_cell(codes, cells).sum() > _MOST_PER_VISIT
 
 
 def _is_same(codes: Array, column: pd.Series) -> bool:

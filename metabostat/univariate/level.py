@@ -61,7 +61,7 @@ class OverallLevel:
     """
 
     def __init__(self, X: Array, others: Array | None = None, units: Array | None = None) -> None:
-        usable = (np.isnan(X).mean(axis=0) <= 1 - _LEAST_PRESENT) & (np.fmax.reduce(X) > np.fmin.reduce(X))
+        usable = _best_observed(X)
         values = X[:, np.flatnonzero(usable)[:: 1 + usable.sum() // _MOST_FEATURES]]
         self._projection, self._enough = Projection(len(X), others, units), values.shape[1] >= FEWEST_FEATURES
         if not self._enough:
@@ -114,6 +114,15 @@ class OverallLevel:
             weights /= weights.sum()
             common = changes @ weights
         return weights, changes @ precision / precision.sum() - common
+
+
+def _best_observed(X: Array) -> Array:
+    """The features that vary and have few gaps or, if those are too few, that have the fewest."""
+    varies, gaps = np.fmax.reduce(X) > np.fmin.reduce(X), np.isnan(X).mean(axis=0)
+    usable = varies & (gaps <= 1 - _LEAST_PRESENT)
+    if usable.sum() >= FEWEST_FEATURES:
+        return usable
+    return varies & (gaps <= np.sort(gaps[varies])[: 3 * FEWEST_FEATURES].max(initial=0))
 
 
 def beyond_level(p: Array, p_levelled: Array, agree: Array) -> Array:

@@ -140,6 +140,14 @@ def test_two_subjects_a_group_are_found():
     assert count(design_of(repeated(4, 4)).subjects) == 4
 
 
+def test_two_plates_that_cross_the_groups_are_not_four_subjects():
+    rng, row = np.random.default_rng(0), np.arange(48)
+    ids = [f"P{each % 2 + 1}_{'ab'[each // 24]}_{each + 1:03d}" for each in row]
+    values = 12 + rng.normal(size=(48, 40)) + rng.normal(size=(2, 40))[row % 2]
+    study = ms.Study(pd.DataFrame(values, ids), pd.DataFrame({"group": row // 24}, ids), intensity_scale="log2")
+    assert count(design_of(study).subjects) == 48
+
+
 def test_ids_are_followed_up_to_the_subject():
     visits, subjects = repeated(24, 2), repeated(8, 6, seed=1)
     ids = [f"S{subject}_V{visit}_{run}" for subject in range(8) for visit in (1, 2, 3) for run in (1, 2)]

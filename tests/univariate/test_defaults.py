@@ -74,6 +74,14 @@ def test_what_follows_the_overall_level_has_a_list_of_its_own():
     assert "both with and without" in describe_tests(found)
 
 
+def test_the_level_is_found_where_every_feature_has_many_gaps():
+    study = diluted(100)
+    gaps = np.random.default_rng(0).random(study.intensities.shape) < 0.3
+    found = ms.univariate_tests(study.with_intensities(study.intensities.mask(gaps)), "group")
+    assert found.attrs["level_differs"]
+    assert not hits(found)[found.index >= "m0020"].any()
+
+
 def test_each_block_of_a_merged_study_has_its_own_level():
     clean = gaussian_study(60, 60, 300, seed=1, n_markers=10)
     found = ms.univariate_tests(ms.merge({"urine": diluted(60), "plasma": clean}), "group")
