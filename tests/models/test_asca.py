@@ -107,6 +107,17 @@ def test_a_small_cell_with_a_wide_spread_is_no_effect():
         assert sum((fitted.features_[name]["q"] < 0.05).any() for fitted in fits) <= 6
 
 
+def test_a_wide_spread_of_some_features_in_a_small_group_is_no_effect():
+    sheet, effects, markers = pd.DataFrame({"a": np.repeat([0, 1], [8, 24])}), 0, 0
+    for seed in range(20):
+        X = np.random.default_rng(seed).normal(size=(32, 500))
+        X[:8, :100] *= 3
+        fitted = ms.ASCA("a", n_permutations=19, random_state=seed).fit(X, sheet)
+        effects += fitted.table_.loc["a", "p"] <= 0.05
+        markers += (fitted.features_["a"]["q"] <= 0.05).any()
+    assert max(effects, markers) <= 4  # the 99.5% point of Binomial(20, 0.05)
+
+
 def test_covariates_are_adjusted_for_as_in_statsmodels():
     X, sheet = simulated(drop=(0, 7), gaps=0.05)
     rng = np.random.default_rng(0)

@@ -67,6 +67,12 @@ def plain(sizes, spread=1.0, n_features=N_FEATURES, gaps=0.0):
     return draw
 
 
+def some_spread_widely(rng):
+    values = noise(rng, sheet := crossed((4, 12)), 100)
+    values[sheet["a"] == 0, :20] *= 3
+    return values, sheet
+
+
 def batches(rng):
     sheet = crossed((10, 10))
     sheet["batch"] = np.where((np.arange(40) % 10 < 7) == (sheet["a"] == 0), 0, 1)
@@ -163,6 +169,7 @@ WITHOUT_EFFECT = [
     Experiment("24 animals in 12 cages, not declared", cages, SUBJECTS),
     Experiment("crossover, 10 × 2 periods × 4 times", crossover, SUBJECTS | {"covariates": "period"}),
     Experiment("sacurine, 10 v 10, 30% more dilute", urine(0.7)),
+    Experiment("4 v 12, SD × 3 in the first in 20 of 100 features", some_spread_widely),
 ]
 WITH_EFFECT = [
     Experiment("4 v 4, shift 1", shifted(plain((4, 4)), (0, 1))),

@@ -8,11 +8,10 @@ from scipy.special import rel_entr
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.observed_fit import fit_observed
+from metabostat.models.asca.spreads import MIN_FEATURES, p_at_own_spread
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.structured.coding import indicators
 
-MIN_FEATURES = 20
-"""A table of fewer says too little about how the spreads of its cells differ."""
 _PRIOR_DF = 0.25
 _ROUNDS = 4
 
@@ -70,7 +69,7 @@ def corrected_p(anova: Anova, stratum: Stratum) -> Array:
     """Each feature's p, raised to what it is if the feature has the table's typical covariance.
 
     This is Box's correction, for unequal spreads and serial correlation alike. The term's degrees of freedom match
-    the far tail, where FDR control acts.
+    the far tail, where FDR control acts. p is also raised to that at the feature's own spread in small cells.
     """
     usable = anova.residual > 0
     is_wide, has_series = usable.sum() >= MIN_FEATURES, stratum.present.shape[1] > 2
@@ -83,7 +82,14 @@ def corrected_p(anova: Anova, stratum: Stratum) -> Array:
     kept_above = effect.trace() / np.linalg.eigvalsh(effect)[-1] / len(effect)
     kept_below = total**2 / (covariance**2).sum() / stratum.size
     bias = effect.trace() / len(effect)
-    return np.maximum(anova.p, stats.f.sf(anova.f / bias, anova.df * kept_above, anova.df_residual * kept_below))
+    p = np.maximum(anova.p, stats.f.sf(anova.f / bias, anova.df * kept_above, anova.df_residual * kept_below))
+    if is_wide and (small := stratum.in_small_cells[stratum.present]).any():
+        values, df = anova.unexplained[:, usable], (anova.df[usable], anova.df_residual[usable])
+        others = np.hstack([stratum.adjusted, stratum.rest])
+        free = np.einsum("ijj->ij", stratum.projector)[stratum.present] - (others**2).sum(axis=1)
+        raised = p_at_own_spread(anova.f[usable], df, values, values != 0, own=stratum.own, free=free, small=small)
+        p[usable] = np.maximum(p[usable], raised)
+    return p
 
 
 def _typical_covariance(unexplained: Array, stratum: Stratum, kinds: Array) -> Array:

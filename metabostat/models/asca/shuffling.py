@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import betaincinv, log_ndtr
 
 from metabostat.core.arrays import Array
+from metabostat.models.asca.spreads import MIN_FEATURES, p_at_own_spread
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import basis
 from metabostat.univariate.models.moderation import squeeze_variances
@@ -16,6 +17,8 @@ _WEIGHING_ROUNDS, _PRIOR_DF = 6, 1
 _CLIPPING_ROUNDS, _CLIPPED_AT = 2, 2.5
 _EVEN_FEATURES = 50
 """Presence is weighted as if so many more features spread evenly, or a knockout's own gaps would pass for its noise."""
+_GREATEST_RISE = 2
+"""Of the F of a feature that is narrower in the small cells than their weights suppose."""
 _MANY_UNITS = 300
 _ODDS_ON_FEW = 0.15
 """The weight of a few large changes against many small ones. So little costs the latter almost no power."""
@@ -57,8 +60,11 @@ class WeightedFeatures:
         self._stratum, self.df, self._n_units = stratum, df, len(stratum.present)
         self._ranks = np.einsum("ijj->ij", stratum.projector)
         self._weights = np.ones((self._ranks.size, 1))
-        self._weigh(stratum.on_grid(unexplained).reshape(self._ranks.size, -1), variances)
+        unexplained = stratum.on_grid(unexplained).reshape(self._ranks.size, -1)
+        self._weigh(unexplained, variances)
         self._clip()
+        if presence is None and len(df) >= MIN_FEATURES and stratum.in_small_cells.any():
+            self._rescale_effects(unexplained != 0)
         # The pooled score scales features by moderated variances, since a feature's own includes its effect.
         self._emphasis, own = np.ones(len(df)), self._squares() / df
         if presence is None:
@@ -104,6 +110,18 @@ class WeightedFeatures:
             prior = _PRIOR_DF + self._n_even * self._by_unit(self._free)
             spreads = (df * spreads / np.average(spreads, weights=df) + prior) / (df + prior)
             weights = spreads**-0.5
+
+    def _rescale_effects(self, seen: Array) -> None:
+        """Give each feature the effect whose textbook p is that at its own spread, which one weight a unit misses."""
+        stratum = self._stratum
+        own = basis(self._weights * stratum.on_grid(stratum.own).reshape(len(seen), -1), self._others)
+        along, rank = own.T @ self._values, np.full(len(self.df), own.shape[1])
+        left, explained = np.maximum(self.df - rank, 1), np.maximum((along**2).sum(axis=0), 1e-100)
+        odds = explained / np.maximum(self._squares() - explained, 1e-100)
+        small = stratum.in_small_cells.ravel()
+        p = p_at_own_spread(odds * left / rank, (rank, left), self._values, seen, own=own, free=self._free, small=small)
+        due = 1 / np.maximum(betaincinv(left / 2, rank / 2, np.minimum(p, 1)), 1e-100) - 1
+        self._values -= own @ (along * (1 - np.sqrt(np.minimum(due / odds, _GREATEST_RISE))))
 
     def _clip(self) -> None:
         """Pull in outliers, which in a small cell would pass for an effect."""

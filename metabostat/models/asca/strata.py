@@ -13,6 +13,8 @@ from metabostat.models.structured.coding import indicators
 
 _DRAWS_PER_ARRANGEMENT = 30
 """So many random draws miss none of a few arrangements."""
+_HEAVY = 1.21
+"""A cell is small if its units have over so many times the mean leverage. Of two groups, that is the ratio of sizes."""
 
 
 class Stratum:
@@ -122,6 +124,13 @@ class Stratum:
     def size(self) -> int:
         """The degrees of freedom of the whole stratum."""
         return round(np.einsum("ijj", self.projector).sum())
+
+    @cached_property
+    def in_small_cells(self) -> Array:
+        """Units × places: the rows of those kinds of unit that weigh most in the term, if some stand out."""
+        leverage = np.bincount(self.kinds, (self.on_grid(self.own) ** 2).sum(axis=(1, 2)))
+        ranks = np.bincount(self.kinds, np.einsum("ijj->i", self.projector))
+        return self.present & (leverage * ranks.sum() > _HEAVY * ranks * leverage.sum())[self.kinds, None]
 
     def on_grid(self, rows: Array) -> Array:
         """Rows × columns as units × places × columns, with zeros where a place has no row."""
