@@ -78,7 +78,7 @@ def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design:
         f'In this table, the overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).',
     )
     if p < _LEVEL_P:
-        verdict, difference = "note", _level_difference(scale, levels, outcome)
+        verdict, difference = "note", _level_difference(table, scale, levels, outcome)
         finding = (
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
@@ -104,13 +104,14 @@ def _asks_for_guard(study: Study) -> bool:
     return study.prepared is None or study.prepared.recipe.guards_overall_level
 
 
-def _level_difference(scale: str, levels: pd.Series, outcome: pd.Series) -> str:
+def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcome: pd.Series) -> str:
     if is_quantity(outcome):
         return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
     means = levels.groupby(outcome).mean()
     low, high, size = means.idxmin(), means.idxmax(), ""
     if scale != "unknown":
-        drop = 1 - np.exp(means[low] - means[high])
+        logs = pd.DataFrame(natural_log(some_features(table), scale), table.index).groupby(outcome).mean()
+        drop = 1 - np.exp((logs.loc[low] - logs.loc[high]).median())
         size = f"{drop:.0%} " if drop >= 0.005 else ""
     return f'it is {size}lower in "{low}" than in "{high}"'
 

@@ -34,7 +34,7 @@ def fitted_scores(
         >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
         >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
         >>> ms.plot.fitted_scores(model).get_title()
-        'Fitted scores (PLSDA)'
+        'Fitted scores (PLS-DA)'
     """
     fitted, ax = fitted_of(result, method, "scores"), style.axes(ax)
     scores = _plane(fitted, "scores")
@@ -67,7 +67,7 @@ def loadings(result: object, method: str | None = None, *, n_labels: int = 6, ax
         >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
         >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
         >>> ms.plot.loadings(model).get_title()
-        'Loadings (PLSDA)'
+        'Loadings (PLS-DA)'
     """
     fitted, ax = fitted_of(result, method, "loadings"), style.axes(ax)
     table, title = _plane(fitted, "loadings"), f"Loadings ({style.text(fitted.name)})"
@@ -154,7 +154,7 @@ def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: 
         >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
         >>> model = ms.PLSDA(2).fit(study.intensities, study.samples["group"])
         >>> ms.plot.vip(model).get_title()
-        'VIP for PLSDA'
+        'VIP for PLS-DA'
     """
     check_count("n_features", n_features, 1)
     if isinstance(result, DesignResult):
