@@ -2,10 +2,9 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -20,16 +19,17 @@ from metabostat.core.errors import InputError
 from metabostat.core.splits import chunks as chunks
 from metabostat.resampling.checkpoints import Journal, unrecorded
 from metabostat.resampling.dask_cluster import active_client, on_cluster
+from metabostat.resampling.workers import on_workers, with_helpers
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
-# A job must have this many seconds left to repay starting threads, or processes.
+# A job must have this many seconds left to repay threads, helpers beside this process, or a wait for joblib's
+# processes, which share large arrays instead of copying them for each task.
 THREADS_REPAY = 0.05
-PROCESSES_REPAY = 6.0
-WARMING_REPAYS = 0.7
-"""With this many seconds left, processes are started in the background, and take over once they are ready."""
+HELPERS_REPAY = 0.7
+PROCESSES_REPAY = 20.0
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 _SECONDS_BETWEEN_LOG_LINES = 60
@@ -82,8 +82,8 @@ def _outcomes(
         return
     workers = joblib.effective_n_jobs(n_jobs)
     repay = THREADS_REPAY if threads else PROCESSES_REPAY
-    job, warming = partial(_run, function, shared, parent=os.getpid()), None
-    stay_alive = not threads and isinstance(get_active_backend()[0], joblib.parallel.BACKENDS["loky"])
+    job = partial(_run, function, shared, parent=os.getpid())
+    may_have_helpers = not threads and isinstance(get_active_backend()[0], joblib.parallel.BACKENDS["loky"])
     for done, task in enumerate(tasks, start=1):
         start = time.perf_counter()
         outcome = job(task)
@@ -91,41 +91,12 @@ def _outcomes(
         yield outcome
         if workers == 1 or len(tasks) - done < 2:
             continue
-        if seconds_left > repay or (warming is not None and not warming.is_alive()):
-            yield from _on_workers(job, tasks[done:], workers, threads)
+        if seconds_left > repay:
+            yield from on_workers(job, tasks[done:], workers, threads=threads)
             return
-        if stay_alive and warming is None and seconds_left > WARMING_REPAYS:
-            warming = threading.Thread(target=_warm_up, args=(job, workers))
-            warming.start()
-
-
-def _warm_up(job: Callable[[Any], Any], workers: int) -> None:
-    """Start the workers, and have them import what the job needs by sending it to them."""
-    with suppress(Exception):  # whatever is wrong shows again when they are given work
-        list(_on_workers(callable, [job] * workers, workers, threads=False))
-
-
-def _on_workers(job: Callable[[Any], Any], tasks: Sequence[Any], workers: int, threads: bool) -> Iterator[Any]:
-    streams = get_active_backend()[0].supports_return_generator
-    pool = joblib.Parallel(
-        workers,
-        prefer="threads" if threads else "processes",
-        return_as="generator" if streams else "list",
-        initializer=_end_with_parent if streams else None,
-        initargs=(os.getpid(),),
-    )
-    return iter(pool(joblib.delayed(job)(task) for task in tasks))
-
-
-def _end_with_parent(parent: int) -> None:
-    """End this worker once the process that started it is gone. A killed parent cannot tell it to."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        if may_have_helpers and seconds_left > HELPERS_REPAY:
+            yield from with_helpers(job, tasks[done:], workers - 1)
+            return
 
 
 @cache

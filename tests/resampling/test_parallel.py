@@ -4,8 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
+from itertools import islice
 
 import joblib
 import psutil
@@ -27,17 +29,26 @@ def test_a_short_job_starts_no_worker_and_a_long_one_does(monkeypatch):
     assert len(set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label=""))) > 1
 
 
-def slow_process_id(_shared, _task):
+def slow_process_id(_shared, task):
     time.sleep(0.05)
-    return os.getpid()
+    return task, os.getpid()
 
 
 def test_a_job_carries_on_while_its_workers_start(monkeypatch):
     monkeypatch.setattr(parallel, "PROCESSES_REPAY", float("inf"))
     found = parallel.run_tasks(slow_process_id, None, range(2000), n_jobs=2, label="")
-    assert next(found) == next(found) == os.getpid()
-    with pytest.warns(UserWarning, match="tasks"), closing(found):  # joblib's, about the tasks that are left
-        assert any(process != os.getpid() for process in found)
+    assert [next(found), next(found)] == [(0, os.getpid()), (1, os.getpid())]
+    with closing(found):
+        first_helped = next(task for task, process in found if process != os.getpid())
+        tasks, processes = zip(*islice(found, 20), strict=True)
+    assert tasks == tuple(range(first_helped + 1, first_helped + 21))
+    assert len(set(processes)) == 2
+    assert os.getpid() in processes
+
+
+def test_a_job_that_cannot_be_sent_to_a_helper_stays_here():
+    found = parallel.run_tasks(slow_process_id, threading.Lock(), range(20), n_jobs=2, label="")
+    assert list(found) == [(task, os.getpid()) for task in range(20)]
 
 
 def test_n_jobs_changes_no_result(monkeypatch):
