@@ -1,16 +1,16 @@
 """The gain from a second core, on the wall clock. It needs two idle cores."""
 
-from joblib.externals.loky import get_reusable_executor
-
 from benchmarks import jobs
 from benchmarks.timing import Cells, best_time, seconds
+from metabostat.resampling import workers
 
 HEADER = ["`compare_methods`, defaults, 150 × 650", "Time", "Gain"]
 
 
 def rows():
     one, two = (jobs.comparison(150, 650, {"n_jobs": n_jobs}) for n_jobs in (1, 2))
-    get_reusable_executor().shutdown()
+    workers._helpers(1).shutdown()
+    workers._helpers.cache_clear()
     alone = best_time(one, 1)[0]
     yield Cells(("One core", seconds(alone), ""))
     for name in ("Two cores, starting the workers", "Two cores, with the workers of an earlier call"):

@@ -65,6 +65,8 @@ def test_ctrl_c_stops_a_long_job(call):
     script = (
         "import signal, numpy as np, metabostat as ms\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from metabostat.resampling import parallel\n"
+        "parallel.HELPERS_REPAY = 0  # so the short job leaves helpers that are still starting\n"
         "X, y, model = np.random.default_rng(0).normal(size=(40, 200)), np.arange(40) % 2, ms.LassoLogistic()\n"
         "ms.validate(model, X, y, n_permutations=0, n_repeats=1)\n"
         f"print(flush=True); ms.{call}"
@@ -72,7 +74,7 @@ def test_ctrl_c_stops_a_long_job(call):
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
         try:
             job.stdout.readline()
-            time.sleep(2)
+            time.sleep(1)
             job.send_signal(signal.SIGINT)
             assert b"KeyboardInterrupt" in job.communicate(timeout=60)[1]  # the job itself would take many minutes
         finally:
