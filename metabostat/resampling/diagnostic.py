@@ -10,6 +10,7 @@ from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
+from metabostat.resampling.roc import auc_variance, score_interval
 
 _Z = float(ndtri(0.975))
 _THRESHOLDS = np.arange(1, 100) / 100
@@ -29,18 +30,6 @@ def _quantile(units: Array) -> float:
     """The normal quantile for independent samples, and Student's where a variance is estimated from subjects."""
     n_units = len(np.unique(units))
     return _Z if n_units == len(units) else float(stdtrit(max(n_units - 1, 1), 0.975))
-
-
-def _auc_variance(auc: Array, m: int, n: int) -> Array:
-    """Hanley and McNeil's variance for groups of m and n, in Newcombe's (2006) symmetrical form."""
-    return auc * (1 - auc) * (1 + ((m + n) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))) / (m * n)
-
-
-def _score_interval(auc: float, m: int, n: int, inflation: float) -> Estimate:
-    """The AUCs that a score test does not reject, corrected for continuity, with the variance times `inflation`."""
-    true = np.append(np.linspace(0, 1, 10_001), auc)
-    kept = true[np.abs(true - auc) - 0.5 / (m * n) <= _Z * np.sqrt(inflation * _auc_variance(true, m, n))]
-    return Estimate(auc, float(kept.min()), float(kept.max()))
 
 
 @dataclass(frozen=True)
@@ -95,8 +84,8 @@ class Cohort:
         inflation = max(float(np.average([n, m], weights=spreads)) / ((m + n) / 2), 1.0)
         if 0 < auc < 1:
             delong = (self._cautious_quantile * error / _Z) ** 2
-            inflation = max(inflation, delong / float(_auc_variance(np.asarray(auc), m, n)))
-        return _score_interval(auc, m, n, inflation)
+            inflation = max(inflation, delong / float(auc_variance(np.asarray(auc), m, n)))
+        return Estimate(auc, *score_interval(auc, m, n, inflation, continuity=0.5 / (m * n)))
 
     def auc_gain(self, score: Array, against: Array) -> Estimate:
         """The difference of two scores' AUCs. Their intervals and DeLong's correlation give its own (Zou 2008)."""

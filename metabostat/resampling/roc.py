@@ -67,12 +67,21 @@ def wilson(share: Array, n: float, z: float) -> Array:
 
 
 def auc_interval(auc: float, m: float, n: float) -> tuple[float, float]:
-    """The AUCs that a score test does not reject, with twice Hanley and McNeil's variance.
+    """The score interval with twice Hanley and McNeil's variance.
 
     In cross-validation each of two subjects helps to train the model that tests the other, so their chance likeness
     counts twice.
     """
+    return score_interval(auc, m, n, inflation=2)
+
+
+def auc_variance(auc: Array, m: float, n: float) -> Array:
+    """Hanley and McNeil's variance for groups of m and n, in Newcombe's (2006) symmetrical form."""
+    return auc * (1 - auc) * (1 + ((m + n) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))) / (m * n)
+
+
+def score_interval(auc: float, m: float, n: float, inflation: float, continuity: float = 0.0) -> tuple[float, float]:
+    """The AUCs that a score test does not reject, with the variance times `inflation`."""
     true = np.append(np.linspace(0, 1, 10_001), auc)
-    variance = true * (1 - true) * (1 + ((m + n) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))) / (m * n)
-    kept = true[(true - auc) ** 2 <= _Z**2 * 2 * variance]
+    kept = true[np.abs(true - auc) - continuity <= _Z * np.sqrt(inflation * auc_variance(true, m, n))]
     return float(kept.min()), float(kept.max())
