@@ -46,8 +46,10 @@ class Fits:
     def predictions(self) -> Array:
         """Of the centred responses: counts × labellings × responses × test rows."""
         blocks = (self._fit(slice(start, start + _BLOCK)) for start in range(0, len(self.Y), _BLOCK))
-        fitted = blocks if self.gram.masks is None and len(self.Y) > _BLOCK else [self._scores_and_slopes]
         n_train = self.gram.n_train
+        # Without test rows only the VIP is wanted, and that needs all the scores kept.
+        in_blocks = self.gram.masks is None and len(self.Y) > _BLOCK and len(self.gram.Z) > n_train
+        fitted = blocks if in_blocks else [self._scores_and_slopes]
         return np.concatenate([_predictions(scores[:, :, n_train:], slopes) for scores, slopes in fitted], axis=1)
 
     def vip(self, counts: Array) -> Array:
