@@ -10,7 +10,7 @@ from metabostat.core.design import Design
 from metabostat.kernels.scaling import ROUNDING
 from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.univariate.gaps import below_limit, fill_below_limit
-from metabostat.univariate.level import LENIENCY, Discoveries, Level, OverallLevel, beyond_level, q_beyond_level
+from metabostat.univariate.level import Discoveries, Level, OverallLevel, beyond_level, q_beyond_level
 from metabostat.univariate.observations import indicators
 from metabostat.univariate.plan import Kind, Options, Plan
 from metabostat.univariate.presence import Presence
@@ -137,7 +137,7 @@ class Battery:
                 levelled = tests.run(classes, np.arange(own.sum()), full=False)
                 heights = tested.heights[:, own]
                 agree = ((heights - heights.mean(axis=0)) * levelled.heights).sum(axis=0) > 0
-                p[own], p_levelled[own] = beyond_level(p[own] / LENIENCY, levelled.p, agree), levelled.p
+                p[own], p_levelled[own] = beyond_level(p[own], levelled.p, agree), levelled.p
         return replace(findings, p=p, p_levelled=p_levelled)
 
     def _with_presence(self, tested: Tested, classes: Array, family: Array, on_presence: Array) -> Tested:

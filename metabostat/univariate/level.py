@@ -22,7 +22,7 @@ _WINDOW, _STEPS = 1.5, 8
 """The common shift is the mode of the features' own, smoothed over this many standard errors."""
 _LEAST_PRESENT, _MOST_FEATURES = 0.8, 1000
 LENIENCY = 4
-"""A feature's own p is divided by this before `beyond_level`.
+"""A feature's own p is divided by this in `beyond_level`.
 
 Half of the false hits at either place would lie between the two, and are refused. So the features at the level spend
 half of their share of the errors, and those at no change twice theirs. That keeps the FDR while the latter are no more
@@ -125,15 +125,16 @@ def _best_observed(X: Array) -> Array:
     return varies & (gaps <= np.sort(gaps[varies])[: 3 * FEWEST_FEATURES].max(initial=0))
 
 
-def beyond_level(p: Array, p_levelled: Array, agree: Array) -> Array:
+def beyond_level(p: Array, p_levelled: Array, agree: Array, leniency: Array | float = LENIENCY) -> Array:
     """The p of differing both from no change and from the overall level.
 
     Args:
         p: Each feature's p as measured.
         p_levelled: Its p with the level taken out.
         agree: Whether it changes in the same direction in both. If not, it lies between the two.
+        leniency: What `p` is divided by first.
     """
-    both = np.where(agree, np.maximum(p, np.nan_to_num(p_levelled, nan=1.0)), 1.0)
+    both = np.where(agree, np.maximum(p / leniency, np.nan_to_num(p_levelled, nan=1.0)), 1.0)
     return np.where(np.isnan(p), np.nan, both)
 
 

@@ -124,7 +124,7 @@ class Effects:
             return EffectTest(measured.amounts, shuffled, p)
         beyond = levelled.test(n_permutations, rng)
         agree = np.sum(measured.changes() * levelled.changes(), axis=0) > 0
-        both = beyond_level(p / [[LENIENCY], [1]], levelled.p(), np.vstack([agree, np.ones_like(agree)]))
+        both = beyond_level(p, levelled.p(), np.vstack([agree, np.ones_like(agree)]), np.array([[LENIENCY], [1]]))
         weaker = shuffled if beyond.p < shuffled.p else beyond
         return EffectTest(measured.amounts, weaker, p, both, float(np.maximum(p_level, shuffled.p)))
 

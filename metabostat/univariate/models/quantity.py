@@ -7,7 +7,7 @@ import pandas as pd
 
 from metabostat.core.design import Design
 from metabostat.core.study import LOG_BASES
-from metabostat.univariate.level import LENIENCY, Discoveries, beyond_level
+from metabostat.univariate.level import Discoveries, beyond_level
 from metabostat.univariate.models.borrowing import UNDO, borrow
 from metabostat.univariate.models.model import Model
 from metabostat.univariate.models.overall_level import level_behind, level_sentence, without_level
@@ -47,7 +47,7 @@ def quantity_tests(
     if level is not None:
         rest = without_level(table, scale, level)
         again = (model if model.prior is None else model.moderated_on(rest)).fit(rest, _LAST).t_tests()
-        p_beyond = beyond_level(tests.p / LENIENCY, again.p, tests.estimate * again.estimate > 0)[:, 0]
+        p_beyond = beyond_level(tests.p, again.p, tests.estimate * again.estimate > 0)[:, 0]
     found = Discoveries.of(tests.p[:, 0], p_beyond, fdr)
     n_followers, to_log2 = int(found.follows_overall_level.sum()), np.log2(LOG_BASES.get(scale, 2))
     low, high = tests.interval()

@@ -150,7 +150,7 @@ class JudgedSets:
         self.n_shuffles, self.level_follows = measured.n_shuffles, bool(levelled) or term.is_levelled
         if levelled:
             agree = members @ (self._changes * _as_differences(readings[1].changes)).sum(axis=0) > 0
-            self.p = beyond_level(measured.p, levelled[0].p, agree)
+            self.p = beyond_level(measured.p, levelled[0].p, agree, leniency=1)
             self._score = np.minimum(measured.score, levelled[0].score)
 
     def describe(self, places: tuple[int, ...]) -> tuple[dict[str, object], Array, Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.level import LENIENCY, Discoveries, Level, beyond_level
+from metabostat.univariate.level import Discoveries, Level, beyond_level
 from metabostat.univariate.models.fits import Fits, TTests
 from metabostat.univariate.models.formula.matrix import ModelMatrix
 from metabostat.univariate.models.formula.parsing import Term, label
@@ -144,11 +144,11 @@ def _beyond_level(found: Columns, again: Columns | None, place: int) -> Array | 
     if again is None:
         return None
     agree = found["estimate"][:, place] * again["estimate"][:, place] > 0
-    return beyond_level(found["p"][:, place] / LENIENCY, again["p"][:, place], agree)
+    return beyond_level(found["p"][:, place], again["p"][:, place], agree)
 
 
 def _term_beyond_level(found: Columns, again: Columns | None, place: int) -> Array | None:
     if again is None:
         return None
     agree = np.nansum(found[f"effect_{place}"] * again[f"effect_{place}"], axis=1) >= 0
-    return beyond_level(found[_OF_TERMS + "p"][:, place] / LENIENCY, again[_OF_TERMS + "p"][:, place], agree)
+    return beyond_level(found[_OF_TERMS + "p"][:, place], again[_OF_TERMS + "p"][:, place], agree)
