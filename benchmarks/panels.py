@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import metabostat as ms
 from benchmarks.pages import markdown_table, write_into_manual
-from metabostat.core.splits import generator, stratified_folds
+from metabostat.design.splits import generator, stratified_folds
 
 N_FOLDS, N_REPEATS = 5, 2
 

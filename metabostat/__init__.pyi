@@ -7,6 +7,9 @@ from .core.errors import InputError as InputError
 from .core.errors import MetabostatWarning as MetabostatWarning
 from .core.merging import merge as merge
 from .core.study import Study as Study
+from .featurewise import effect_sizes as effect_sizes
+from .featurewise import posthoc_tests as posthoc_tests
+from .featurewise import univariate_tests as univariate_tests
 from .io import from_anndata as from_anndata
 from .io import read as read
 from .io import to_anndata as to_anndata
@@ -35,9 +38,6 @@ from .resampling.dask_cluster import cluster as cluster
 from .resampling.stability import stability_selection as stability_selection
 from .resampling.validate import validate as validate
 from .resampling.vip import vip_test as vip_test
-from .univariate import effect_sizes as effect_sizes
-from .univariate import posthoc_tests as posthoc_tests
-from .univariate import univariate_tests as univariate_tests
 from .workflows.benchmark.run import benchmark as benchmark
 from .workflows.compare.run import compare_methods as compare_methods
 from .workflows.compare.sensitivity import sensitivity as sensitivity

@@ -12,8 +12,8 @@ import metabostat as ms
 
 PACKAGE = Path(ms.__file__).parent
 LAYERS = [
-    *("cli", "report", "workflows", "datasets", "biology", "resampling", "arms", "models", "univariate", "preprocess"),
-    *("io", "r", "kernels", "core"),
+    *("cli", "report", "workflows", "datasets", "biology", "resampling", "arms", "models", "featurewise", "preprocess"),
+    *("io", "r", "design", "kernels", "core"),
 ]
 
 

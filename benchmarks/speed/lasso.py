@@ -8,7 +8,7 @@ import metabostat as ms
 from benchmarks import adelie_peer, jobs
 from benchmarks.released import released_time
 from benchmarks.timing import Row, cpu_time, two_groups
-from metabostat.core import splits
+from metabostat.design import splits
 
 N_RESAMPLES = 40
 

@@ -11,8 +11,8 @@ from sklearn.base import clone
 from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions, Screened
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
+from metabostat.design.dataset import Dataset
 from metabostat.preprocess import Recipe
 
 

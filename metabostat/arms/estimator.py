@@ -13,11 +13,11 @@ from sklearn.preprocessing import StandardScaler
 
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import count_components, final_step, selected_by
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import TWO_GROUPS, likeliest_class
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.models.latent.base import Classifier
 
 _CALIBRATION_FOLDS = 3

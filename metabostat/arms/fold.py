@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import likeliest_class
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 
 
 @dataclass(frozen=True)

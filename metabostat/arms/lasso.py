@@ -11,9 +11,9 @@ from sklearn.base import clone
 from metabostat.arms.base import Arm, ArmSettings, MarkerColumn, engine_words
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS, TWO_GROUPS
+from metabostat.design.dataset import Dataset
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
 from metabostat.models.inputs import Table

@@ -11,8 +11,8 @@ from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Presel
 from metabostat.arms.fold import Fold, Learner
 from metabostat.arms.pls_learner import PLSLearner
 from metabostat.arms.selection import count_components
-from metabostat.core.dataset import Dataset
 from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
+from metabostat.design.dataset import Dataset
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
 from metabostat.models.ropls.table import ropls_opls_q2

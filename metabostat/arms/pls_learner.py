@@ -9,8 +9,8 @@ from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import VIP_LIMIT
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import check_choice, check_count
+from metabostat.design.dataset import Dataset
 from metabostat.kernels import gap_batch, pls_batch
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio

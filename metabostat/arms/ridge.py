@@ -7,8 +7,8 @@ import numpy as np
 from metabostat.arms.base import Arm, ArmSettings
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.outcome import QUANTITY
+from metabostat.design.dataset import Dataset
 from metabostat.kernels.ridge import RidgeSolver
 from metabostat.models.linear_scores import LinearScoreClassifier, LinearScoreRegressor, class_means, nearest_class
 

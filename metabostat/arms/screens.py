@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import stdtr
 
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
 from metabostat.core.outcome import Outcome
+from metabostat.design.design import Design
+from metabostat.featurewise import benjamini_hochberg
+from metabostat.featurewise.screen import Screen
 from metabostat.models.latent.multilevel import within_subject
-from metabostat.univariate import benjamini_hochberg
-from metabostat.univariate.screen import Screen
 
 
 class FeatureScreen(Protocol):

@@ -8,9 +8,9 @@ import numpy as np
 from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
 from metabostat.arms.pls import PLSArm, latent_model
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.outcome import TWO_GROUPS
+from metabostat.design import splits
 from metabostat.kernels import lasso
 
 N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0

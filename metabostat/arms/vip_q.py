@@ -11,12 +11,12 @@ from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
 from metabostat.arms.pls import PLSArm, latent_model
 from metabostat.arms.pls_learner import PLSLearner
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.outcome import QUANTITY, TWO_GROUPS
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
+from metabostat.featurewise import benjamini_hochberg
 from metabostat.preprocess import FeatureScaler
-from metabostat.univariate import benjamini_hochberg
 
 N_PERMUTATIONS = 1000
 _BATCH, _FOR_STUDENTISING = 100, 200

@@ -9,10 +9,10 @@ from scipy.special import ndtr
 
 from metabostat.biology.ions import CARBON, STEPS, Step
 from metabostat.core.arrays import Array
-from metabostat.core.splits import chunks, generator
-from metabostat.univariate.adjustment import means_by
-from metabostat.univariate.fdr import benjamini_hochberg
-from metabostat.univariate.level import FEWEST_FEATURES
+from metabostat.design.splits import chunks, generator
+from metabostat.featurewise.adjustment import means_by
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.level import FEWEST_FEATURES
 
 FEWEST_SAMPLES = 4
 LEAST_R, LEAST_R_UNEXPLAINED = 0.5, 0.9

@@ -12,7 +12,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
 from metabostat.core.names import compound_names
 from metabostat.core.sheet import level_text, plain
-from metabostat.core.splits import linked_codes
+from metabostat.design.splits import linked_codes
 
 _ID_COLUMN = re.compile(r"hmdb|kegg|chebi|pubchem|inchikey|lipidmaps|lmid|cas|database|identifier|accession|xref|ids?$")
 _NUMBERED = {"pubchem": r"pubchem(?!.*(sid|substance))|^cid$", "chebi": "chebi", "hmdb": "hmdb"}

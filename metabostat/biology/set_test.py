@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from metabostat.biology.shuffling import Scores
 from metabostat.core.arrays import Array
-from metabostat.core.splits import chunks
+from metabostat.design.splits import chunks
 
 _VALUES_AT_ONCE = 2**22
 _TIE = 1e-4

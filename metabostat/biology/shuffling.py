@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
 from metabostat.core.outcome import Outcome
+from metabostat.design import splits
+from metabostat.design.design import Design
+from metabostat.featurewise.adjustment import with_intercept
+from metabostat.featurewise.gaps import below_limit, fill_below_limit
+from metabostat.featurewise.level import FEWEST_FEATURES, OverallLevel
+from metabostat.featurewise.observations import Observations
 from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
 from metabostat.models.asca.terms import basis
-from metabostat.univariate.adjustment import with_intercept
-from metabostat.univariate.gaps import below_limit, fill_below_limit
-from metabostat.univariate.level import FEWEST_FEATURES, OverallLevel
-from metabostat.univariate.observations import Observations
 
 ENOUGH_ARRANGEMENTS = 500
 _VALUES_AT_ONCE = 2**20

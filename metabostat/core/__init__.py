@@ -1,1 +1,1 @@
-"""Studies, designs, outcomes, splits and errors: what every other package builds on."""
+"""Studies, outcomes, decisions and errors: what every other package builds on."""

@@ -1,7 +1,7 @@
 """The errors and warnings that users see, and the checks of arguments that raise them."""
 
 from collections.abc import Collection, Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -46,3 +46,9 @@ def check_count(name: str, value: object, minimum: int = 0) -> None:
     """Refuse a setting that is not a whole number of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+
+
+def check_fdr(fdr: object) -> None:
+    """Refuse a false discovery rate that is not a number between 0 and 1."""
+    if not isinstance(fdr, Real) or not 0 < float(fdr) < 1:
+        raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")

@@ -8,9 +8,8 @@ import pandas as pd
 
 from metabostat.core import blocks
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
-from metabostat.core.nuisance import NO_BATCH
 from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
-from metabostat.core.sheet import level_text
+from metabostat.core.sheet import NO_BATCH, level_text
 from metabostat.core.study import Study, require_study
 
 _NOT_KEPT = ("min_blank_ratio", "max_d_ratio", "batch_correction")

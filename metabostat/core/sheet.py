@@ -13,6 +13,7 @@ from metabostat.core.errors import InputError, listed
 Injections = str | Iterable[str] | Mapping[str, Any] | bool
 """Sample IDs, a pattern such as "QC*", {column: value or values}, or False for none."""
 
+NO_BATCH = "(not given)"
 ROLE_COLUMN = re.compile(r"type|class|group|role|categor|label|code|kind")
 QC_LEVELS = r"low(er)?|lo|mid(dle)?|med(ium)?|high(er)?|hi|[lmh]"
 _ROLE_VALUE = {

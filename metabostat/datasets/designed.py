@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, check_count, listed
-from metabostat.core.splits import generator
 from metabostat.core.study import Study
+from metabostat.design.splits import generator
 
 PROPRANOLOL_EFFECTS = {"strain": 1.5, "dose": 1.5, "time": 1.0, "strain × dose": 1.0}
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import check_choice, check_count
-from metabostat.core.splits import generator
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
+from metabostat.design.splits import generator
 
 # Each ion's multiple of the neutral mass, shift and charge, and the share of compounds that form it.
 _IONS = {

@@ -5,8 +5,8 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
-from metabostat.core.splits import generator
 from metabostat.core.study import Study
+from metabostat.design.splits import generator
 
 SIMULATED = "These data are simulated."
 _QC_EVERY = 6

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from metabostat.core.errors import InputError, check_count
-from metabostat.core.splits import generator
 from metabostat.core.study import Study
+from metabostat.design.splits import generator
 
 
 def simulate_visits(

@@ -8,9 +8,9 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.design import splits
 from metabostat.kernels.scaling import centre_and_divisor
 
 

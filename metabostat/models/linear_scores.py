@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
+from metabostat.design import splits
 from metabostat.kernels.ridge import RidgeSolver
 from metabostat.models.inputs import Response, read_classes, read_new_rows, read_quantities, read_table
 from metabostat.models.lasso.base import PenalisedModel, complete

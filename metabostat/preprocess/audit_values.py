@@ -6,10 +6,10 @@ from scipy import stats
 from scipy.linalg import orth
 
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
-from metabostat.core.designing import outcome_numbers
-from metabostat.core.repeats import mostly_spans
 from metabostat.core.study import Study
+from metabostat.design.design import Design
+from metabostat.design.designing import outcome_numbers
+from metabostat.design.repeats import mostly_spans
 from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
 from metabostat.preprocess.level import FEWEST_FEATURES, is_small_panel, overall_levels, some_features

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
-from metabostat.core.nuisance import holds_codes
-from metabostat.core.repeats import SUBJECT_NAMES
 from metabostat.core.sheet import as_names, level_text, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
+from metabostat.design import splits
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
+from metabostat.design.nuisance import holds_codes
+from metabostat.design.repeats import SUBJECT_NAMES
 from metabostat.preprocess.audit_values import batch_effect, gaps_and_abundance, overall_level
 from metabostat.preprocess.findings import Audit, Finding, association, is_quantity
 

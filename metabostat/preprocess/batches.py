@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.nuisance import NO_BATCH
-from metabostat.core.sheet import level_text, require_column
+from metabostat.core.sheet import NO_BATCH, level_text, require_column
 
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 1000
 

@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metabostat.core.arrays import Array
-from metabostat.core.splits import align
+from metabostat.design.splits import align
 from metabostat.preprocess.base import by_name
 
 

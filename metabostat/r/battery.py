@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, check_choice
-from metabostat.core.splits import align
+from metabostat.design.splits import align
 from metabostat.r.calls import run_script
 from metabostat.r.packages import require
 

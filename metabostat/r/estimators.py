@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.design import splits
 from metabostat.r.calls import Function, run_script
 from metabostat.r.convert import RObject
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
-from metabostat.core.dataset import Dataset
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import Classes, Outcome, Quantities
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
+from metabostat.design.design import Design
 from metabostat.models.inputs import read_classes, read_quantities, read_table
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from metabostat.arms.builtin import arm_for
 from metabostat.arms.fold import Learner
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import check_count
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import run_tasks
 

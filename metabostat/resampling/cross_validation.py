@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from metabostat.arms.fold import Predictions, Split
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, listed
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.resampling import engine
 
 N_FOLDS, N_REPEATS = 7, 10

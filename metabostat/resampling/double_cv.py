@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from metabostat.arms.fold import Predictions, Split
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
-from metabostat.core.factor_splits import FactorShuffle, HoldOut
 from metabostat.core.factors import Factorial
+from metabostat.design import splits
+from metabostat.design.design import Design
+from metabostat.design.factor_splits import FactorShuffle, HoldOut
 from metabostat.models.structured.fitting import Fitter, inner_folds
 from metabostat.resampling import engine
 from metabostat.resampling.fold_grams import FoldGrams

@@ -8,12 +8,12 @@ from scipy.special import bdtrc
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.kernels.refill import refill
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
 from metabostat.preprocess import FoldPreprocessor, HalfMinimumImputer, Prepared
-from metabostat.univariate.fdr import benjamini_hochberg
 
 _FEWEST_GAPS, _FDR = 3, 0.05
 

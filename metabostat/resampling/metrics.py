@@ -10,7 +10,7 @@ from scipy.special import fdtrc, ndtr, stdtr
 from scipy.stats import wilcoxon
 
 from metabostat.core.arrays import Array
-from metabostat.univariate import holm
+from metabostat.featurewise import holm
 
 
 def response_weights(numbers: Array) -> Array:

@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
+from metabostat.design import splits
+from metabostat.design.design import Design
 from metabostat.models.panel import Aim, FeaturePath, LogOdds, smoothed_auc
 from metabostat.preprocess import FoldPreprocessor
 from metabostat.preprocess.presence import presence_in_best_group

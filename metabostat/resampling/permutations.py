@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from metabostat.arms.fold import Predictions, Split
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.outcome import TWO_GROUPS, Outcome
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.resampling import engine, metrics
 
 ENOUGH_SHUFFLES = 1000

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.arms.stability import MAX_FALSE, N_PAIRS, THRESHOLD, allowed_per_half, times_selected
-from metabostat.core import splits
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.outcome import TWO_GROUPS
+from metabostat.design import splits
 from metabostat.models.inputs import Table
 from metabostat.models.lasso.base import complete
 from metabostat.models.lasso.logistic import LassoLogistic

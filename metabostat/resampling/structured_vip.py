@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.factor_splits import FactorShuffle
+from metabostat.design import splits
+from metabostat.design.factor_splits import FactorShuffle
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.estimator import Experiment, StructuredPLS, vip_columns
 from metabostat.models.structured.fitting import Fitter, Gram, column_vip, weights_of

@@ -7,8 +7,8 @@ import numpy as np
 
 from metabostat.arms.builtin import arm_for
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import check_count
+from metabostat.design.dataset import Dataset
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, cross_validate, draw_partitions

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import Outcome, response_table
+from metabostat.design.dataset import Dataset
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import HeldOut
 from metabostat.resampling.permutations import Null

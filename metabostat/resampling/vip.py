@@ -13,10 +13,11 @@ from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.screens import screen_for
 from metabostat.arms.selection import count_components
 from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, pooled_test, with_fixed_count
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, check_count
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
+from metabostat.featurewise import benjamini_hochberg
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
@@ -25,7 +26,6 @@ from metabostat.preprocess import KNNImputer
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import run_tasks
 from metabostat.resampling.structured_vip import BlockImportance
-from metabostat.univariate import benjamini_hochberg
 
 FDR = 0.05
 _RESAMPLES_PER_TASK = 20

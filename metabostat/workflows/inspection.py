@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import blocks
-from metabostat.core.designing import Subject
 from metabostat.core.result import Result, counted
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, count_roles, require_study
+from metabostat.design.designing import Subject
 from metabostat.models.overview import Overview, overview
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 

@@ -8,20 +8,20 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.core import splits
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.groups import Groups, find_groups
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
+from metabostat.design import splits
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject
+from metabostat.featurewise.guard import is_unbalanced
+from metabostat.featurewise.pilot import Pilot
+from metabostat.featurewise.power import Effects, Forecast, assumed_mixture
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.guard import is_unbalanced
-from metabostat.univariate.pilot import Pilot
-from metabostat.univariate.power import Effects, Forecast, assumed_mixture
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
 
 FEWEST, MOST = 3, 5000

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError
 from metabostat.core.groups import Groups
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
+from metabostat.featurewise.level import OverallLevel
 from metabostat.preprocess import FoldPreprocessor, Prepared, join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.normalise import natural_log
 from metabostat.preprocess.presence import presence_in_best_group
-from metabostat.univariate.level import OverallLevel
 
 LEVEL = "(overall level)"
 _FEWEST_UNITS = 3

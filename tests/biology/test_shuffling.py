@@ -9,8 +9,8 @@ from scipy import stats
 
 from metabostat.biology.set_test import pooled_p
 from metabostat.biology.shuffling import Layout, ShuffledTerm
-from metabostat.core.design import Design
 from metabostat.core.outcome import Classes
+from metabostat.design.design import Design
 
 
 def design_of(subjects):

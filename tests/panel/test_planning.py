@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import metabostat as ms
-from metabostat.univariate.power import Forecast, assumed_mixture
-from metabostat.univariate.size_correction import size_factor
+from metabostat.featurewise.power import Forecast, assumed_mixture
+from metabostat.featurewise.size_correction import size_factor
 from tests.studies import gaussian_study
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import metabostat as ms
 from benchmarks.calibration import flaws
 from metabostat import r
+from metabostat.featurewise.question import Question, set_up
+from metabostat.featurewise.table import battery_table
 from metabostat.r.battery import TESTS
-from metabostat.univariate.question import Question, set_up
-from metabostat.univariate.table import battery_table
 from tests.studies import real_study
 
 pytestmark = pytest.mark.r

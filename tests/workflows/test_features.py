@@ -10,11 +10,11 @@ from scipy import stats
 
 import metabostat as ms
 from metabostat.cli.main import main
-from metabostat.core.designing import find_design
 from metabostat.datasets import simulate_visits
+from metabostat.design.designing import find_design
+from metabostat.featurewise.models.quantity import quantity_tests
 from metabostat.report.contents.formulas import formula_report
 from metabostat.report.plot.formulas import axes_of
-from metabostat.univariate.models.quantity import quantity_tests
 from tests.studies import gaussian_study
 from tests.visits import AS_WRITTEN, mixed_study, oracle
 

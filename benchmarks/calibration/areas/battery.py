@@ -14,11 +14,11 @@ import metabostat as ms
 from benchmarks.calibration import flaws, settings
 from benchmarks.calibration.settings import WIDE, Drawn, real_logs
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.core.design import Design
-from metabostat.core.nuisance import find_nuisance
+from metabostat.design.design import Design
+from metabostat.design.nuisance import find_nuisance
+from metabostat.featurewise.battery import Battery
+from metabostat.featurewise.plan import Options
 from metabostat.preprocess import presence_in_best_group
-from metabostat.univariate.battery import Battery
-from metabostat.univariate.plan import Options
 
 NARROW = 200
 DEFAULT = Options(guard_level=True)

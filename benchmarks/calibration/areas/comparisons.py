@@ -14,8 +14,8 @@ from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import build_arms
 from metabostat.arms.fold import Split
-from metabostat.core import splits
-from metabostat.core.design import Design
+from metabostat.design import splits
+from metabostat.design.design import Design
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import cross_validate
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null

@@ -9,8 +9,8 @@ import pandas as pd
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.core.designing import find_design
 from metabostat.core.factors import find_factorial
+from metabostat.design.designing import find_design
 from tests.studies import real_study
 
 N_FEATURES, N_MARKERS, N_SHUFFLES = 40, 10, 19

@@ -14,13 +14,13 @@ from scipy.special import ndtri
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.univariate.fdr import benjamini_hochberg
-from metabostat.univariate.models.borrowing import borrow
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import parse
-from metabostat.univariate.models.formula.variables import Variable
-from metabostat.univariate.models.model import Model
-from metabostat.univariate.models.terms import TermTests
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.models.borrowing import borrow
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import parse
+from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.models.model import Model
+from metabostat.featurewise.models.terms import TermTests
 
 N_FEATURES, N_MARKERS, N_WIDE = 40, 8, 200
 DROPOUT, GAPS = 0.1, 0.05

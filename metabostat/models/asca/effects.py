@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.level import LENIENCY, Discoveries, OverallLevel, beyond_level
 from metabostat.models.asca.anova import Anova, corrected_p, presence_p
 from metabostat.models.asca.shuffling import Shuffled, TermEvidence, WeightedFeatures
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import Model, Term, group_means
-from metabostat.univariate.level import LENIENCY, Discoveries, OverallLevel, beyond_level
 
 ALPHA = 0.05
 _FEWEST_GAPS = 3

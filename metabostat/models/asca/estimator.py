@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.core.factors import Factorial, Names, Ordinals
-from metabostat.core.nuisance import find_nuisance
 from metabostat.core.sheet import as_names
+from metabostat.design import splits
+from metabostat.design.design import Design
+from metabostat.design.nuisance import find_nuisance
 from metabostat.models.asca.effects import Effects
 from metabostat.models.asca.terms import Model, basis, group_means
 from metabostat.models.inputs import Scaling, Table

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import betaincinv, log_ndtr
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.models.moderation import squeeze_variances
 from metabostat.models.asca.spreads import MIN_FEATURES, p_at_own_spread
 from metabostat.models.asca.strata import Stratum
 from metabostat.models.asca.terms import basis
-from metabostat.univariate.models.moderation import squeeze_variances
 
 _VALUES_AT_ONCE = 2**20
 _WEIGHING_ROUNDS, _PRIOR_DF = 6, 1

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
+from metabostat.design import splits
 from metabostat.kernels.observed_fit import ObservedFit, centre_in_blocks, fit_observed
 from metabostat.models.asca.terms import NEGLIGIBLE, Model, Term, basis, group_means
 from metabostat.models.structured.coding import indicators

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
 from metabostat.core.factors import Factor, Factorial
-from metabostat.core.splits import spans_levels
+from metabostat.design.design import Design
+from metabostat.design.splits import spans_levels
+from metabostat.featurewise.adjustment import means_by
 from metabostat.models.structured.coding import unit_interval
-from metabostat.univariate.adjustment import means_by
 
 Term = tuple[int, ...]
 """The factors that an effect combines. The intercept has none."""

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from metabostat import r
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.design import splits
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family
 from metabostat.models.inputs import Response, Table, held_out_masks, read_classes, read_new_rows, read_table

@@ -6,9 +6,9 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
+from metabostat.design import splits
 from metabostat.kernels.lasso import Family
 from metabostat.models.inputs import Response, read_quantities
 from metabostat.models.lasso.base import PenalisedModel

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.design import splits
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.nipals import Component
 from metabostat.models.inputs import (

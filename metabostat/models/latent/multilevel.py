@@ -10,9 +10,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, MetabostatWarning, listed
+from metabostat.design import splits
 from metabostat.models.inputs import Table, read_new_rows, read_table
 
 

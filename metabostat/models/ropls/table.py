@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.design import splits
 from metabostat.kernels import importance, nipals, ropls_rules
 from metabostat.models.inputs import Response, Scaling, Table, read_classes, read_quantities, read_table
 from metabostat.models.latent.base import component_names, labelled, leak_free_q2

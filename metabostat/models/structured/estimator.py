@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.core import splits
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, require_replicated_levels
 from metabostat.core.sheet import level_text, require_column
+from metabostat.design import splits
+from metabostat.design.design import Design
 from metabostat.kernels.scaling import SCALINGS
 from metabostat.models.inputs import Scaling, Table, read_new_rows, read_table
 from metabostat.models.structured.coding import Coding, code_design

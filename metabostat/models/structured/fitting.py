@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.core.factor_splits import deal
+from metabostat.design.factor_splits import deal
 from metabostat.kernels.pls2 import tune_and_fit
 from metabostat.models.structured import cell_means
 from metabostat.models.structured.coding import Coding, Target, indicators

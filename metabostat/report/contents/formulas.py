@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.core.names import display_names
+from metabostat.featurewise.models.marginal import MOST_VALUES
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
@@ -14,7 +15,6 @@ from metabostat.report.methods.formulas import formula_methods
 from metabostat.report.plot.formulas import axes_of, leading_coefficients
 from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import series
-from metabostat.univariate.models.marginal import MOST_VALUES
 from metabostat.workflows.features.result import FeatureFits
 
 _N_TRAJECTORIES, _MOST_SECTIONS, _MOST_CONTRASTS = 2, 8, 30

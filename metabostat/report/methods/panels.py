@@ -1,9 +1,9 @@
 """The Methods text of a panel, of its evaluation, and of the plan of a study."""
 
-from metabostat.core.design import Design
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
+from metabostat.design.design import Design
 from metabostat.models.panel import MOST_ALIKE, RIDGE
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.wording import series

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError, check_count
-from metabostat.core.splits import align
+from metabostat.design.splits import align
 from metabostat.report.plot import design, style
 from metabostat.report.plot.fitted import Fitted, fitted_of
 from metabostat.report.plot.volcanoes import marked_points

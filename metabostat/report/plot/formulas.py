@@ -10,12 +10,12 @@ from matplotlib.collections import LineCollection
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text
-from metabostat.core.splits import spans_levels
+from metabostat.design.splits import spans_levels
+from metabostat.featurewise.models.marginal import MOST_VALUES
+from metabostat.featurewise.models.order import natural_ranks
 from metabostat.report.plot import style
 from metabostat.report.plot.volcanoes import draw_volcano, volcano
 from metabostat.report.profiles import Profiles, profiles_of
-from metabostat.univariate.models.marginal import MOST_VALUES
-from metabostat.univariate.models.order import natural_ranks
 from metabostat.workflows.features.result import FeatureFits
 
 _MOST_COLOURS, _POINTS_OF_A_CURVE = 8, 25

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from metabostat.arms.builtin import Arms
-from metabostat.core import splits
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.result import counted
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
+from metabostat.design import splits
 from metabostat.preprocess import Recipe
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed

@@ -7,11 +7,11 @@ import pandas as pd
 from metabostat.arms.base import MarkerColumn
 from metabostat.core.outcome import TWO_GROUPS
 from metabostat.core.study import Study
+from metabostat.featurewise.effects import effects_of
 from metabostat.models.overview import overview
 from metabostat.preprocess import audit
 from metabostat.resampling import metrics
 from metabostat.resampling.validation import summarise
-from metabostat.univariate.effects import effects_of
 from metabostat.workflows.compare import tables, text
 from metabostat.workflows.compare.fitted import Reported, report_arm
 from metabostat.workflows.compare.resampled import Resampled

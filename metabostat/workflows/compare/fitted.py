@@ -8,11 +8,11 @@ import pandas as pd
 
 from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.selection import count_components, selected_by
-from metabostat.core import splits
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.models.adjustment import Adjustment
 from metabostat.preprocess import FoldPreprocessor, Pipeline
 from metabostat.resampling import metrics

@@ -10,12 +10,12 @@ from metabostat.arms.fold import Fold, Predictions, Screened, Split
 from metabostat.arms.screens import screen_for
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError
+from metabostat.design.dataset import Dataset
+from metabostat.featurewise.gaps import below_limit
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.spreads import with_equal_spreads
 from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
-from metabostat.univariate.gaps import below_limit
 
 _STRAY_GAPS = 0.03
 

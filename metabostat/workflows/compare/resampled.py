@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.dataset import Dataset
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
+from metabostat.design.dataset import Dataset
+from metabostat.featurewise.adjustment import sums_by
 from metabostat.resampling.bootstrap import resampled_selections
 from metabostat.resampling.cross_validation import HeldOut, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
-from metabostat.univariate.adjustment import sums_by
 from metabostat.workflows.compare.setup import Analysis, Setup
 
 

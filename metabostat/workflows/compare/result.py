@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from metabostat.arms.base import Arm
-from metabostat.core.design import Design
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
 from metabostat.core.result import Result
 from metabostat.core.study import Study
+from metabostat.design.design import Design
 from metabostat.models.overview import Overview
 from metabostat.preprocess import Audit, Prepared
 from metabostat.resampling.validation import Validation

@@ -10,12 +10,12 @@ from metabostat import r
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import Arms, build_arms
 from metabostat.biology.compounds import group_features
-from metabostat.core import splits
-from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_choice, check_count
 from metabostat.core.outcome import TWO_GROUPS
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
+from metabostat.design import splits
+from metabostat.design.designing import Subject
 from metabostat.preprocess import Recipe, annotate
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS

@@ -9,8 +9,8 @@ import pandas as pd
 from metabostat.arms.base import Arm, ArmSettings
 from metabostat.arms.builtin import build_arms
 from metabostat.core.arrays import Array
-from metabostat.core.designing import Subject
 from metabostat.core.study import Study, require_study
+from metabostat.design.designing import Subject
 from metabostat.preprocess import Recipe
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.compare.procedure import Testing

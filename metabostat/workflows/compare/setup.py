@@ -9,13 +9,13 @@ import pandas as pd
 
 from metabostat.arms.base import Arm
 from metabostat.arms.fold import Screened, Split
-from metabostat.core import splits
-from metabostat.core.dataset import Dataset
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.study import Study
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
 from metabostat.models.spreads import spreads_differ
 from metabostat.preprocess import (
     FoldPreprocessor,

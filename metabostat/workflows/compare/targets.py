@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import Groups
 from metabostat.core.outcome import Classes, Outcome, Quantities
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
+from metabostat.design.design import Design
+from metabostat.featurewise.models.quantity import quantity_tests
+from metabostat.featurewise.table import group_tests
 from metabostat.preprocess import FoldPreprocessor, Prepared
-from metabostat.univariate.models.quantity import quantity_tests
-from metabostat.univariate.table import group_tests
 from metabostat.workflows.compare.procedure import Testing
 
 _FEWEST_FOR_A_QUANTITY = 6

@@ -12,6 +12,7 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import MetabostatWarning
 from metabostat.core.study import Study
+from metabostat.featurewise import univariate_tests
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
@@ -22,7 +23,6 @@ from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
 from metabostat.resampling.validate import validate
-from metabostat.univariate import univariate_tests
 from metabostat.workflows.crosscheck.data import Inputs, numbers
 from metabostat.workflows.crosscheck.formulas import NativeFormula
 

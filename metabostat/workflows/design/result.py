@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from metabostat.core.design import Design
 from metabostat.core.result import Result
 from metabostat.core.study import Study
+from metabostat.design.design import Design
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import Audit, Prepared

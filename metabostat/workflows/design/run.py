@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.base import clone
 
 from metabostat.biology.compounds import group_features
-from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.factors import Names, Ordinals, factor_names, replicates
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study
+from metabostat.design.designing import Subject
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import CODINGS

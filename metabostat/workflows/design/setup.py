@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import factors
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
-from metabostat.core.factor_splits import HoldOut
 from metabostat.core.groups import text_column
 from metabostat.core.result import counted
 from metabostat.core.study import Study, require_study
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
+from metabostat.design.factor_splits import HoldOut
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS

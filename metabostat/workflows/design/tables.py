@@ -8,11 +8,11 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
 from metabostat.core.names import display_names
+from metabostat.featurewise.fdr import holm
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import indicators
 from metabostat.resampling.double_cv import Validated
-from metabostat.univariate.fdr import holm
 from metabostat.workflows.design.setup import Setup
 
 N_TOP = 10

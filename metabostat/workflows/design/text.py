@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
-from metabostat.core.design import Design
 from metabostat.core.errors import listed
 from metabostat.core.factors import Factorial, entangled
 from metabostat.core.result import counted
+from metabostat.design.design import Design
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 

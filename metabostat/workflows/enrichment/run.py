@@ -8,9 +8,9 @@ import pandas as pd
 
 from metabostat.biology.sets import Sets, match_sets
 from metabostat.core.errors import InputError, check_count, listed
-from metabostat.core.splits import fixed_seed
+from metabostat.design.splits import fixed_seed
+from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.fdr import benjamini_hochberg
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.enrichment import text

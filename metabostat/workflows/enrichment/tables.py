@@ -12,7 +12,7 @@ from metabostat.biology.sets import Matched
 from metabostat.core.arrays import Array
 from metabostat.core.names import display_names
 from metabostat.core.study import Study
-from metabostat.univariate.level import beyond_level
+from metabostat.featurewise.level import beyond_level
 from metabostat.workflows.enrichment.terms import Term
 
 UP, DOWN, MIXED = "up", "down", "mixed"

@@ -12,15 +12,15 @@ from scipy.linalg import null_space
 from metabostat.biology.shuffling import Layout, Scores, ShuffledTerm, overall_levels
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import Classes, Outcome, Quantities
-from metabostat.core.splits import chunks, fixed_seed
+from metabostat.design.design import Design
+from metabostat.design.splits import chunks, fixed_seed
+from metabostat.featurewise.adjustment import means_by, with_intercept
+from metabostat.featurewise.values import after_recipe
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.preprocess import Prepared
-from metabostat.univariate.adjustment import means_by, with_intercept
-from metabostat.univariate.values import after_recipe
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.features.result import FeatureFits

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from metabostat.core import repeats
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
-from metabostat.core.designing import COPIES_FROM, Subject, find_design
-from metabostat.core.nuisance import names_a_code
-from metabostat.core.splits import spans_levels
 from metabostat.core.study import Study
+from metabostat.design import repeats
+from metabostat.design.design import Design
+from metabostat.design.designing import COPIES_FROM, Subject, find_design
+from metabostat.design.nuisance import names_a_code
+from metabostat.design.splits import spans_levels
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import RandomTerm, Term, label
+from metabostat.featurewise.models.formula.tokens import name_of, plain_name, quoted_name
+from metabostat.featurewise.models.formula.variables import Variable
 from metabostat.preprocess import join_ledgers, ledger_rows
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import RandomTerm, Term, label
-from metabostat.univariate.models.formula.tokens import name_of, plain_name, quoted_name
-from metabostat.univariate.models.formula.variables import Variable
 from metabostat.workflows.features.reading import Frame
 
 _FEWEST_PAIRS, _ROWS_PER_PAIR = 6, 2.5

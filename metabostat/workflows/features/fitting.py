@@ -10,14 +10,14 @@ import pandas as pd
 from metabostat import r
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
+from metabostat.featurewise.models.borrowing import Borrowed, borrow
+from metabostat.featurewise.models.fits import Fits
+from metabostat.featurewise.models.formula.parsing import label
+from metabostat.featurewise.models.formula.tokens import quoted_name
+from metabostat.featurewise.models.in_r import RModel
+from metabostat.featurewise.models.model import Model
+from metabostat.featurewise.models.moderation import moderate
 from metabostat.resampling.parallel import chunks, run_tasks
-from metabostat.univariate.models.borrowing import Borrowed, borrow
-from metabostat.univariate.models.fits import Fits
-from metabostat.univariate.models.formula.parsing import label
-from metabostat.univariate.models.formula.tokens import quoted_name
-from metabostat.univariate.models.in_r import RModel
-from metabostat.univariate.models.model import Model
-from metabostat.univariate.models.moderation import moderate
 from metabostat.workflows.features.completing import nested_codes, with_random_intercept
 from metabostat.workflows.features.reading import Frame
 

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.fdr import benjamini_hochberg
-from metabostat.univariate.gaps import BEYOND_CHANCE, FEWEST_VALUES, below_limit, fill_below_limit
-from metabostat.univariate.models.fits import Fits
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import Term
-from metabostat.univariate.models.terms import TermTests
-from metabostat.univariate.observations import indicators
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.gaps import BEYOND_CHANCE, FEWEST_VALUES, below_limit, fill_below_limit
+from metabostat.featurewise.models.fits import Fits
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import Term
+from metabostat.featurewise.models.terms import TermTests
+from metabostat.featurewise.observations import indicators
 from metabostat.workflows.features.fitting import Columns
 from metabostat.workflows.features.tables import Tester
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
-from metabostat.core.nuisance import holds_codes
 from metabostat.core.study import Study
+from metabostat.design.nuisance import holds_codes
+from metabostat.featurewise.models.formula.parsing import Formula, Term, label
+from metabostat.featurewise.models.formula.variables import Variable
 from metabostat.preprocess import join_ledgers, ledger_rows
-from metabostat.univariate.models.formula.parsing import Formula, Term, label
-from metabostat.univariate.models.formula.variables import Variable
 
 
 @dataclass(frozen=True)

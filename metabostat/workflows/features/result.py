@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.design import Design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.names import display_names
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
+from metabostat.design.design import Design
+from metabostat.featurewise.models.borrowing import Borrowed
+from metabostat.featurewise.models.formula.parsing import label
+from metabostat.featurewise.models.marginal import MarginalMeans, names_of
 from metabostat.preprocess import Audit, Prepared
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.models.borrowing import Borrowed
-from metabostat.univariate.models.formula.parsing import label
-from metabostat.univariate.models.marginal import MarginalMeans, names_of
 from metabostat.workflows.features.limit import best_q
 from metabostat.workflows.features.tables import Tester
 

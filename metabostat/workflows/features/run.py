@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from metabostat.biology.compounds import group_features
-from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, check_choice
 from metabostat.core.names import display_names
 from metabostat.core.study import Study, require_study
+from metabostat.design.designing import Subject
+from metabostat.featurewise.models.borrowing import UNDO
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import Term, label, parse
+from metabostat.featurewise.models.overall_level import level_behind, level_sentence, without_level
+from metabostat.featurewise.models.terms import TermTests
 from metabostat.preprocess import (
     Audit,
     FoldPreprocessor,
@@ -24,11 +29,6 @@ from metabostat.preprocess import (
 )
 from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.univariate.models.borrowing import UNDO
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import Term, label, parse
-from metabostat.univariate.models.overall_level import level_behind, level_sentence, without_level
-from metabostat.univariate.models.terms import TermTests
 from metabostat.workflows.features import text
 from metabostat.workflows.features.completing import asked_about, blocks_of, complete, grouping_labels
 from metabostat.workflows.features.fitting import Choice, Columns, Fitted, choose_model

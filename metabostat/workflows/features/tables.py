@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.univariate.level import Discoveries, Level, beyond_level
-from metabostat.univariate.models.fits import Fits, TTests
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import Term, label
-from metabostat.univariate.models.marginal import MarginalMeans, names_of
-from metabostat.univariate.models.terms import TermTests
+from metabostat.featurewise.level import Discoveries, Level, beyond_level
+from metabostat.featurewise.models.fits import Fits, TTests
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import Term, label
+from metabostat.featurewise.models.marginal import MarginalMeans, names_of
+from metabostat.featurewise.models.terms import TermTests
 from metabostat.workflows.features.fitting import Columns, Fitted
 
 NOT_ESTIMABLE = "its rows cannot estimate this"

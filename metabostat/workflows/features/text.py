@@ -3,11 +3,11 @@
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
-from metabostat.core.designing import Subject
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
-from metabostat.univariate.models.formula.matrix import ModelMatrix
-from metabostat.univariate.models.formula.parsing import label
+from metabostat.design.designing import Subject
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.parsing import label
 from metabostat.workflows.features.limit import best_q
 from metabostat.workflows.features.reading import Frame
 

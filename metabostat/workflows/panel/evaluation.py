@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject, find_design
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import Groups, find_groups, text_column
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
 from metabostat.preprocess import ledger_rows
 from metabostat.resampling.diagnostic import Cohort, Estimate
 from metabostat.workflows.panel import text

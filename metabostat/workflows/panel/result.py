@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from metabostat import __version__
-from metabostat.core.design import Design
-from metabostat.core.designing import Subject
 from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject
 from metabostat.preprocess import Audit, Prepared
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table

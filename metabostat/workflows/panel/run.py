@@ -7,13 +7,14 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from metabostat.core import blocks, splits
-from metabostat.core.designing import Subject
+from metabostat.core import blocks
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
+from metabostat.design import splits
+from metabostat.design.designing import Subject
 from metabostat.models.panel import Aim
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
 from metabostat.resampling.checkpoints import Folder, checkpointed

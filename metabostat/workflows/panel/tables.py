@@ -5,11 +5,11 @@ import pandas as pd
 from scipy.special import expit, stdtrit
 
 from metabostat.core.errors import InputError
+from metabostat.featurewise.guard import MIN_FEATURES
 from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
 from metabostat.resampling.panel_folds import Nested, PanelProblem, pairs_in_order
 from metabostat.resampling.roc import auc_interval as auc_interval
 from metabostat.resampling.roc import wilson
-from metabostat.univariate.guard import MIN_FEATURES
 from metabostat.workflows.two_groups import TwoGroups
 
 _STAND_IN, _MOST_STAND_INS, _NAMED_STAND_INS = 0.7, 10, 2

@@ -1,0 +1,1 @@
+"""What the defaults did to the data. Every decision is worded in this package, in the file of its topic."""

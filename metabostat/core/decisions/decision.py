@@ -1,0 +1,43 @@
+"""The `Decision` type, and the decorator that defines a kind of decision by its wording."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from inspect import signature
+from typing import ParamSpec
+
+Values = ParamSpec("Values")
+
+
+class Decision(str):
+    """Something that a default did without being asked. It reads as a sentence; code asks its attributes.
+
+    Attributes:
+        code: The kind of decision, such as "batches_adjusted".
+        values: The counts and names that the sentence was made from.
+        undo: The argument that undoes it, or None.
+    """
+
+    code: str
+    values: Mapping[str, object]
+    undo: str | None
+
+
+def decision(undo: str | None = None) -> Callable[[Callable[Values, str]], Callable[Values, Decision]]:
+    """Make a function that words a decision return the `Decision`. The function's name is its code.
+
+    The function returns a clause without a full stop. `undo` may hold the function's arguments in braces.
+    """
+
+    def define(wording: Callable[Values, str]) -> Callable[Values, Decision]:
+        @wraps(wording)
+        def decide(*args: Values.args, **kwargs: Values.kwargs) -> Decision:
+            values = dict(signature(wording).bind(*args, **kwargs).arguments)
+            argument = None if undo is None else undo.format(**values)
+            ending = "." if argument is None else f"; {argument} undoes this."
+            made = Decision(wording(*args, **kwargs) + ending)
+            made.code, made.values, made.undo = wording.__name__, values, argument
+            return made
+
+        return decide
+
+    return define

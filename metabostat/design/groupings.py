@@ -1,0 +1,157 @@
+"""The columns of a sheet, and the parts of its sample IDs, that have the shape of repeats."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations, zip_longest
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.sheet import name_words
+from metabostat.design.nuisance import names_a_quantity
+from metabostat.design.repeats import as_labels, mostly_spans, numbered_in_turn, per_cell, within
+from metabostat.design.splits import spans_levels
+
+SAMPLE_IDS = "the sample IDs"
+Part = tuple[str, ...]
+"""One piece of each sample's name."""
+
+_ID_WORDS, _ID_PARTS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[^\W\d_]+")
+_REPLICATE_WORDS = re.compile(
+    r"(bio)?rep(licate)?|no|nr|number|id|pid|source|fish|plant|tree|bird|sheep|horse|monkey|rabbit|flask|dish|culture"
+)
+_NAME_WORDS = re.compile(r"(sample|file)?(name|id)|sample|file|label|subject|patient|animal|mouse")
+_PLACE_WORDS = re.compile(r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument")
+_SETTING_WORDS = re.compile(r"dose|time|timepoint|(hour|day|week)s?|conc(entration)?|temperature")
+_FEWEST_PER_CELL, _FEWEST_PAIRS, _MOST_PER_VISIT, _MOST_SETTINGS = 3, 6, 4, 10
+_MOST_UNLABELLED = 0.25
+_MOST_RUN_ON = 6
+"""A last character with more values than this may just count the samples."""
+
+
+def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, *, from_ids: bool) -> list[pd.Series]:
+    """Each distinct grouping of the rows that could be one of repeats.
+
+    Args:
+        sheet: The columns that may name the groups.
+        cells: A code per row for its levels of the outcome's factors.
+        asked: The outcome's columns as the sheet has them, before any levels were pooled.
+        from_ids: Whether parts of the samples' IDs and other names may name the groups too.
+    """
+    factors = [column for name, column in sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
+    factors += [column for _, column in asked.items() if _was_set(column)]
+    sources = list(_from_columns(sheet, cells))
+    for names in _sample_names(sheet) if from_ids else ():
+        words = _split(names.tolist(), _ID_WORDS)
+        has_serial = any(len(set(word)) == len(names) for word in zip(*map(_ID_WORDS.findall, names), strict=False))
+        for word in map(pd.Series, words):
+            if not numbered_in_turn(word) or (has_serial and _crosses_like_a_plate(word, cells)):
+                factors.append(word)
+        sources += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
+    if not sources:
+        return []
+    levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
+    found: dict[bytes, pd.Series | None] = {}
+    for labels in sources:
+        codes = pd.factorize(labels)[0]
+        if codes.tobytes() not in found:
+            fits = _shaped_like_repeats(labels, codes, cells) and not _is_cell(codes, cells, levels)
+            fits = fits and not any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
+            found[codes.tobytes()] = labels if fits else None
+    return [labels for labels in found.values() if labels is not None]
+
+
+def _has_word(name: object, words: re.Pattern[str]) -> bool:
+    return any(words.fullmatch(word) for word in name_words(name))
+
+
+def _crosses_like_a_plate(word: pd.Series, cells: Array) -> bool:
+    """Whether each value, as in P1_ctl_001, comes with several groups and with many samples of each."""
+    codes = pd.factorize(word)[0]
+    return mostly_spans(cells, codes) and len(codes) / per_cell(codes, cells).sum() > _MOST_PER_VISIT
+
+
+def _is_same(codes: Array, column: pd.Series) -> bool:
+    return np.array_equal(codes, pd.factorize(column)[0])
+
+
+def _was_set(column: pd.Series) -> bool:
+    """Whether an experiment chose a column's values, as it does groups and doses, and did not measure them."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return True
+    is_round = np.allclose(column.astype(float), column.astype(float).round(3), rtol=0, atol=1e-9)
+    return _has_word(column.name, _SETTING_WORDS) and column.nunique() <= _MOST_SETTINGS and is_round
+
+
+def _from_columns(sheet: pd.DataFrame, cells: Array) -> Iterator[pd.Series]:
+    """Each column that may label units; one that numbers replicates also as if it started afresh in each cell."""
+    for name in sorted(sheet.columns):
+        column = sheet[name]
+        fractional = pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any()
+        if fractional or names_a_quantity(name) or column.isna().mean() > _MOST_UNLABELLED:
+            continue
+        yield (labels := as_labels(column))
+        if _has_word(name, _REPLICATE_WORDS):
+            yield within(labels, cells)
+
+
+def _sample_names(sheet: pd.DataFrame) -> Iterator[pd.Index]:
+    """The sample IDs, and each column that gives every sample another name, such as that of its file."""
+    yield sheet.index.rename(SAMPLE_IDS)
+    for name in sorted(sheet.columns):
+        if _has_word(name, _NAME_WORDS) and sheet[name].is_unique:
+            yield pd.Index(as_labels(sheet[name]))
+
+
+def _split(names: list[str], parts: re.Pattern[str]) -> list[Part]:
+    """The names' parts, less those that all share, such as a file's ending, and those that number the rows."""
+    split = [parts.findall(name) for name in names]
+    while all(split) and len({own[-1] for own in split}) == 1:
+        split = [own[:-1] for own in split]
+    return [part for part in zip_longest(*split, fillvalue="") if 1 < len(set(part)) < len(names)]
+
+
+def _stems(names: list[str], words: list[Part]) -> list[Part]:
+    """What may be left of each name without the parts that tell one subject's samples apart."""
+    stems = [_joined(words[start:end]) for start, end in combinations(range(1, len(words) + 1), 2)]
+    for parts in (words, _split(names, _ID_PARTS)):
+        stems += [_joined(parts[: end + 1]) for end in range(len(parts))]
+        counters = [place for place, part in enumerate(parts) if numbered_in_turn(pd.Series(part))]
+        stems += [_joined(parts[:place] + parts[place + 1 :]) for place in counters]
+        whole = [[part for part in own if part] for own in zip(*parts, strict=True)]
+        stems.append(tuple("_".join(own[:-1] or own) for own in whole))  # for names of unequal length
+    endings = sorted({name[-1:] for name in names})
+    if len(endings) <= _MOST_RUN_ON and numbered_in_turn(pd.Series(endings)):  # as in 0101, 0102, 0201
+        stems.append(tuple(name[:-1] for name in names))
+    return [stem for stem in dict.fromkeys(stems) if 1 < len(set(stem)) < len(names)]
+
+
+def _joined(parts: list[Part]) -> Part:
+    return tuple(map("_".join, zip(*parts, strict=True)))
+
+
+def _shaped_like_repeats(labels: pd.Series, codes: Array, cells: Array) -> bool:
+    sizes, in_cells = np.bincount(codes), per_cell(codes, cells)
+    if (sizes > 1).sum() < 2 or np.median(sizes) > len(codes) / 4 or sizes.max() > len(codes) / 2:
+        return False
+    if mostly_spans(cells, codes):
+        # A factor of the experiment also crosses the groups, but with many replicates in each.
+        few_each = len(codes) / in_cells.sum() <= _MOST_PER_VISIT and in_cells.max() >= _FEWEST_PER_CELL
+        return len(sizes) >= _FEWEST_PAIRS and few_each and not _has_word(labels.name, _PLACE_WORDS)
+    # Two subgroups of a group are commoner than two subjects, unless they are numbered as subjects are.
+    numbered = _has_word(labels.name, _REPLICATE_WORDS) or labels.name == SAMPLE_IDS
+    fewest = 2 if numbered and labels.str.contains(r"\d").all() else _FEWEST_PER_CELL
+    return bool(in_cells.min() >= 2 and in_cells.max() >= fewest)
+
+
+def _is_cell(codes: Array, cells: Array, factors: list[Array]) -> bool:
+    """Whether a grouping only spells out the outcome crossed with one or two other factors."""
+    n_groups = codes.max() + 1
+    coarser = {
+        each.tobytes(): each
+        for each in factors
+        if 1 <= each.max() < n_groups / 2 and not spans_levels(each, codes).any()
+    }
+    crossings = (np.column_stack([cells, *some]) for count in (1, 2) for some in combinations(coarser.values(), count))
+    return not spans_levels(cells, codes).any() and any(len(np.unique(each, axis=0)) == n_groups for each in crossings)

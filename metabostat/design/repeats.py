@@ -1,0 +1,129 @@
+"""Find the repeats that nobody declared: in a column named for them, or in any grouping whose rows are alike."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
+
+from metabostat.core.arrays import Array
+from metabostat.core.sheet import level_text, plain
+from metabostat.design.splits import shuffles, spans_levels
+
+_SUFFIX = r"(id|no|nr|num|number|code|name|tag)?"
+_ANIMALS = r"individual|ind|animal|mouse|rat|pig|cow|dog"
+ANIMAL_NAMES = f"({_ANIMALS}){_SUFFIX}"
+SUBJECT_NAMES = f"(subject|subj|patient|participant|donor|person|volunteer|{_ANIMALS}){_SUFFIX}"
+CLUSTER_NAMES = r"(cage|litter|dam|mother|pen|tank|pot|plot|family|household)" + _SUFFIX
+
+_MOST_FEATURES, _N_SHUFFLES = 300, 60
+# Standard errors above shuffled rows, and the intraclass correlation, that make a grouping evident. Overlooking
+# repeats inside a group invents findings, while overlooking pairs only costs power, so pairs must be clearer.
+_EVIDENT_NESTED, _EVIDENT_PAIRED = (3.0, 0.05), (4.5, 0.2)
+_DOUBT, _LEAST_OF_ONE_ANIMAL = 2.0, 0.25
+"""Rows are unlike if their correlation is within so many errors of 0, and as far below that of one animal's samples."""
+
+
+class Likeness:
+    """How alike the rows of a table are, once what the analysis already models is taken out.
+
+    Args:
+        values: Rows × features, with gaps as NaN. Only ranks are used, so the scale does not matter.
+        known: Rows × the outcome and nuisance, as numbers.
+        cells: A code per row for its combination of the outcome's factors.
+    """
+
+    def __init__(self, values: Array, known: Array, cells: Array) -> None:
+        ranks = rankdata(np.nan_to_num(values[:, :: 1 + values.shape[1] // _MOST_FEATURES], nan=-np.inf), axis=0)
+        model = np.column_stack([np.ones(len(values)), known])
+        residuals = ranks - model @ np.linalg.lstsq(model, ranks)[0]
+        spread = residuals.std(axis=0)
+        self._residuals = residuals[:, spread > 1e-8] / spread[spread > 1e-8]
+        rows = np.arange(len(cells))
+        self._shuffles = shuffles(rows, rows, _N_SHUFFLES, np.random.default_rng(0), within=cells)
+        self._cells = cells
+
+    def _correlation(self, codes: Array) -> float:
+        """The mean product of residuals over the pairs of rows that share a code."""
+        member = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+        sizes = np.bincount(codes)
+        products = ((member @ self._residuals) ** 2).sum() / self._residuals.shape[1] - len(codes)
+        return float(products / (sizes * (sizes - 1)).sum())
+
+    def _excess(self, codes: Array) -> tuple[float, float]:
+        """The intraclass correlation beyond that of shuffled rows, and its standard error."""
+        if not self._residuals.size or np.bincount(codes).max() < 2:
+            return 0.0, np.inf
+        by_chance = np.array([self._correlation(codes[shuffle]) for shuffle in self._shuffles])
+        return self._correlation(codes) - by_chance.mean(), by_chance.std()
+
+    def evident(self, codes: Array) -> float:
+        """The intraclass correlation of a grouping if that is beyond doubt, and otherwise 0."""
+        excess, error = self._excess(codes)
+        errors, least = _EVIDENT_PAIRED if mostly_spans(self._cells, codes) else _EVIDENT_NESTED
+        return excess if excess > max(errors * error, least) else 0.0
+
+    def rules_out(self, codes: Array) -> bool:
+        """Whether the rows that share a code are clearly too unlike to come from one animal."""
+        excess, error = self._excess(codes)
+        return excess < min(_DOUBT * error, _LEAST_OF_ONE_ANIMAL - _DOUBT * error)
+
+    def across(self, codes: Array, parts: Array) -> tuple["Likeness", Array]:
+        """The likeness of the means of each code in each part, such as a cage, and the codes of those means."""
+        means = pd.DataFrame(self._residuals).groupby([codes, parts]).mean()
+        own_codes, own_parts = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
+        return Likeness(means.to_numpy(), np.eye(parts.max() + 1)[own_parts], own_parts), own_codes
+
+
+def mostly_spans(values: Array, codes: Array) -> bool:
+    """Whether at least half of the groups with several rows hold more than one of `values`."""
+    repeated = np.bincount(codes) > 1
+    return bool(repeated.any() and spans_levels(values, codes)[repeated].mean() >= 0.5)
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """A column as text. A row without a value stands alone, under its own ID."""
+    text = column.astype(object).map(level_text, na_action="ignore")
+    return text.where(text.notna() & (text != ""), column.index.to_series()).astype(object)
+
+
+def columns_named(sheet: pd.DataFrame, pattern: str) -> list[str]:
+    return [name for name in sorted(sheet.columns) if re.fullmatch(pattern, plain(name))]
+
+
+def named_grouping(sheet: pd.DataFrame, pattern: str, cells: Array) -> pd.Series | None:
+    """The finest column with such a name that ties rows together and still leaves replicates."""
+    found = []
+    for name in columns_named(sheet, pattern):
+        labels = as_labels(sheet[name])
+        codes = pd.factorize(labels)[0]
+        if 3 <= codes.max() + 1 < len(codes) and np.median(per_cell(codes, cells)) >= 2:
+            found.append(labels)
+    return max(found, key=pd.Series.nunique, default=None)
+
+
+def per_cell(codes: Array, cells: Array) -> Array:
+    """How many groups each cell holds."""
+    return np.bincount(np.unique(np.column_stack([cells, codes]), axis=0)[:, 0])
+
+
+def within(labels: pd.Series, parts: Array) -> pd.Series:
+    """Labels that start afresh in each part, such as a group or a cage, told apart."""
+    return (
+        (pd.Series(pd.factorize(parts)[0] + 1, labels.index).astype(str) + " / " + labels)
+        .astype(object)
+        .rename(labels.name)
+    )
+
+
+def numbered_in_turn(labels: pd.Series) -> bool:
+    """Whether labels count up from the start, as 1, 2, 3 or m01, m02 or A, B, C do."""
+    distinct = pd.Series(labels.unique()).str.lower()
+    if distinct.str.fullmatch("[a-z]").all():
+        return sorted(map(ord, distinct)) == [*range(ord("a"), ord("a") + len(distinct))]
+    stem, number = (column for _, column in distinct.str.extract(r"^(\D*)(\d+)$").items())
+    if number.isna().any() or stem.nunique() > 1:
+        return False
+    counts = sorted(map(int, number))
+    return counts[0] <= 1 and counts == [*range(counts[0], counts[0] + len(counts))]

@@ -1,0 +1,88 @@
+"""Effect sizes with intervals, and power, for a shortlist of features."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from metabostat.core.errors import InputError
+from metabostat.core.study import Study
+from metabostat.design.designing import Subject
+from metabostat.featurewise.question import Question, set_up, warn_of
+from metabostat.featurewise.shrinkage import shrunk
+from metabostat.preprocess import Recipe
+
+_AIM = 0.8
+
+
+def effect_sizes(
+    study: Study,
+    group: str,
+    features: Iterable[str],
+    reference: object = None,
+    subject: Subject = None,
+    *,
+    case: object = None,
+    covariates: str | Sequence[str] = (),
+    recipe: Recipe | None = None,
+    confidence: float = 0.95,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Hedges' g (case over reference) with its interval, and the power of a new study to find each effect again.
+
+    The study is prepared and adjusted as by `univariate_tests`, whose arguments these are. For pairs, g is the mean
+    difference over the SD of the differences. Features picked for being extreme have overstated effects, so power is
+    worked out from `g_shrunk`: the true effect to expect, given those of all the study's features.
+
+    Returns:
+        One row per feature: `hedges_g`, `g_low`, `g_high`, `g_shrunk`, `power` at level `alpha` with the present
+        design, and `n_for_80_power`, the subjects per group (or pairs) that give 80%. A feature that a filter dropped
+        has an empty row.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.datasets.simulate_study(n_features=60)
+        >>> best = ms.univariate_tests(study, "group", "control").nsmallest(3, "p").index
+        >>> effects = ms.effect_sizes(study, "group", best, "control")
+        >>> bool((effects["g_shrunk"].abs() < effects["hedges_g"].abs()).all())
+        True
+    """
+    setup = set_up(study, Question(group, reference, case, subject, covariates, recipe=recipe), allow_many=False)
+    shortlist, table = setup.study.subset(features=features).intensities.columns, setup.table()
+    effects = effects_of(table, shortlist, confidence=confidence, alpha=alpha)
+    warn_of(table)
+    return effects
+
+
+def effects_of(
+    table: pd.DataFrame, shortlist: Iterable[str], *, confidence: float = 0.95, alpha: float = 0.05
+) -> pd.DataFrame:
+    """The table of `effect_sizes`, from the battery's whole table for two groups."""
+    if not (0 < confidence < 1 and 0 < alpha < 1):
+        raise InputError(f"confidence and alpha must lie between 0 and 1; got {confidence!r} and {alpha!r}.")
+    paired = table.attrs["method"]["paired"]
+    g, n, df = (table[name].to_numpy(dtype=float) for name in ("hedges_g", "n_effective", "df_residual"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = (1 if paired else 4) / n
+        error = np.sqrt(variance + g**2 / (2 * (df + (1 if paired else 2))))
+    columns = {"g": g, "error": error, "expected": shrunk(g, error), "unit": np.sqrt(variance), "df": df}
+    own = pd.DataFrame(columns, table.index).reindex(pd.Index(list(shortlist), name="feature", dtype=str))
+    reach, critical = own["error"] * stats.t.ppf((1 + confidence) / 2, own["df"]), stats.t.isf(alpha / 2, own["df"])
+    power = stats.ncf.sf(critical**2, 1, own["df"], (own["expected"] / own["unit"]) ** 2 + 1e-12)
+    result = pd.DataFrame({"hedges_g": own["g"], "g_low": own["g"] - reach, "g_high": own["g"] + reach})
+    result = result.assign(g_shrunk=own["expected"], power=power)
+    result["n_for_80_power"] = [_size_needed(each, alpha, paired=paired) for each in own["expected"]]
+    result.attrs = {name: table.attrs[name] for name in ("reference", "case")}
+    return result
+
+
+def _size_needed(g: float, alpha: float, *, paired: bool) -> float:
+    import pingouin  # slow to load, and needed only here
+
+    if not abs(g) > 0:
+        return np.nan
+    contrast = "paired" if paired else "two-samples"
+    if not pingouin.power_ttest(d=g, n=2, alpha=alpha, contrast=contrast) < _AIM:
+        return 2.0
+    return float(np.ceil(pingouin.power_ttest(d=g, power=_AIM, alpha=alpha, contrast=contrast)))

@@ -1,0 +1,129 @@
+"""The model matrix of a formula's fixed terms, with R's columns, order and names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.models.formula.functions import orthogonal_polynomials
+from metabostat.featurewise.models.formula.parsing import Formula, Term, label
+from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.models.linear import Basis
+
+INTERCEPT = "(Intercept)"
+_TRENDS = {1: ".L", 2: ".Q", 3: ".C"}
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """The fixed part of a model.
+
+    Attributes:
+        formula: Its terms.
+        variables: By label, in the samples that are fitted.
+    """
+
+    formula: Formula
+    variables: Mapping[str, Variable]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Samples × coefficients. Columns that add nothing to those before them are left out, as R leaves them."""
+        ids = next(iter(self.variables.values())).values.index
+        return pd.DataFrame(self._whole[:, self.basis.kept], ids, self._names[self.basis.kept])
+
+    @cached_property
+    def basis(self) -> Basis:
+        """Of the matrix before any column was left out."""
+        return Basis.of(self._whole)
+
+    @property
+    def aliased(self) -> list[str]:
+        """The coefficients that were left out."""
+        return list(self._names[~self.basis.kept])
+
+    @cached_property
+    def whole_term_of(self) -> Array:
+        """The label of each column's term, before any column was left out."""
+        counts = [len(self._suffixes(term)) for term in self.formula.terms]
+        labels = np.repeat([label(term) for term in self.formula.terms], counts)
+        return np.array([INTERCEPT] * self.formula.has_intercept + labels.tolist(), dtype=object)
+
+    @property
+    def term_of(self) -> Array:
+        """The label of each coefficient's term."""
+        return self.whole_term_of[self.basis.kept]
+
+    def treatment_coded(self) -> Array:
+        """The whole matrix, with each ordered factor coded as differences from its first level."""
+        return self.build(self._in_samples, self._treatment_coding)
+
+    def indicators(self) -> Array:
+        """A column for every cell of every term, with no level left out."""
+        return self.build(self._in_samples, lambda term, name: self._every_level(name))
+
+    def build(
+        self, values_of: Callable[[Variable], Array], coding_of: Callable[[Term, str], pd.DataFrame] | None = None
+    ) -> Array:
+        """Rows of the whole matrix. `values_of` gives a quantity's columns, or the weight of each level of a factor."""
+        values = {name: values_of(self.variables[name]) for name in self.formula.fixed_variables}
+        ones = np.ones((*np.broadcast_shapes(*(each.shape[:-1] for each in values.values())), 1))
+        blocks = [ones] if self.formula.has_intercept else []
+        for term in self.formula.terms:
+            block = ones
+            for name in term:
+                part = values[name]
+                if self.variables[name].is_factor:
+                    part = part @ (coding_of or self._coding)(term, name).to_numpy()
+                block = (part[..., :, None] * block[..., None, :]).reshape(*ones.shape[:-1], -1)
+            blocks.append(block)
+        return np.concatenate(blocks, axis=-1)
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self.build(self._in_samples)
+
+    @cached_property
+    def _names(self) -> Array:
+        names = [name for term in self.formula.terms for name in self._suffixes(term)]
+        return np.array([INTERCEPT] * self.formula.has_intercept + names, dtype=object)
+
+    @staticmethod
+    def _in_samples(variable: Variable) -> Array:
+        if variable.is_factor:
+            return np.eye(len(variable.levels))[variable.values.cat.codes]
+        return variable.values.to_numpy(dtype=float)
+
+    def _suffixes(self, term: Term) -> list[str]:
+        """The names of a term's columns. Its first variable changes fastest."""
+        names: list[tuple[str, ...]] = [()]
+        for name in term:
+            variable = self.variables[name]
+            endings = self._coding(term, name).columns if variable.is_factor else variable.values.columns
+            own = [name + ending for ending in endings] if variable.is_factor or len(endings) > 1 else [name]
+            names = [(*earlier, part) for part in own for earlier in names]
+        return [label(parts) for parts in names]
+
+    def _every_level(self, name: str) -> pd.DataFrame:
+        levels = self.variables[name].levels
+        return pd.DataFrame(np.eye(len(levels)), columns=levels)
+
+    def _treatment_coding(self, term: Term, name: str) -> pd.DataFrame:
+        return self._every_level(name).iloc[:, int(self._loses_a_column(term, name)) :]
+
+    def _coding(self, term: Term, name: str) -> pd.DataFrame:
+        """Levels × columns, for a factor within one term."""
+        if not (self.variables[name].values.cat.ordered and self._loses_a_column(term, name)):
+            return self._treatment_coding(term, name)
+        ranks = np.arange(float(len(self.variables[name].levels)))
+        names = [_TRENDS.get(degree, f"^{degree}") for degree in range(1, len(ranks))]
+        return pd.DataFrame(orthogonal_polynomials(ranks, ranks, len(names)), columns=names)
+
+    def _loses_a_column(self, term: Term, name: str) -> bool:
+        """Without an intercept, the first factor keeps all its levels."""
+        terms = self.formula.terms
+        factors = ((each, variable) for each in terms for variable in each if self.variables[variable].is_factor)
+        return self.formula.has_margin(term, name) and (self.formula.has_intercept or (term, name) != next(factors))

@@ -1,0 +1,126 @@
+"""Marginal means, as in emmeans: equal weights for the levels of other factors, and quantities at their mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import level_text
+from metabostat.featurewise.models.fits import Fits, TTests
+from metabostat.featurewise.models.formula.matrix import ModelMatrix
+from metabostat.featurewise.models.formula.variables import Variable
+
+MOST_VALUES = 12
+"""A quantity with more distinct values than this must be told where to be evaluated."""
+
+
+def names_of(variable: Variable) -> list[str]:
+    """What a user may call a variable: a factor by its label or its only column, a quantity by its columns."""
+    only_column = variable.columns if len(variable.columns) == 1 else []
+    return [variable.label, *only_column] if variable.is_factor else variable.columns
+
+
+@dataclass(frozen=True)
+class MarginalMeans:
+    """Combinations of the means in a grid of cells.
+
+    Attributes:
+        matrix: The model's fixed part.
+        cells: A row per cell, with its level or value of each variable that was named.
+        at: The levels or values that other variables are averaged over.
+        weights: Estimates × cells.
+        labels: A row per estimate.
+    """
+
+    matrix: ModelMatrix
+    cells: pd.DataFrame
+    at: Mapping[str, list[Any]]
+    weights: Array
+    labels: pd.DataFrame
+
+    @staticmethod
+    def of(matrix: ModelMatrix, names: Sequence[str], at: Mapping[str, Any]) -> "MarginalMeans":
+        """The mean in each combination of these variables. The last changes fastest."""
+        if len(set(names)) < len(names) or not names:
+            raise InputError(f"Name at least one variable, and each only once; got {listed(names) or 'none'}.")
+        settings = {name: _settings(matrix, name, at.get(name)) for name in [*names, *at]}
+        cells = pd.DataFrame(product(*(settings[name] for name in names)), columns=list(names))
+        return MarginalMeans(matrix, cells, settings, np.eye(len(cells)), cells)
+
+    def differences(self, by: Sequence[str]) -> "MarginalMeans":
+        """Each cell less each earlier one that shares its values of `by`."""
+        names = [" ".join(map(level_text, row)) for row in self.cells.drop(columns=list(by)).to_numpy(dtype=object)]
+        shared = [tuple(row) for row in self.cells[list(by)].to_numpy(dtype=object)]
+        pairs = [pair for pair in combinations(range(len(names)), 2) if shared[pair[0]] == shared[pair[1]]]
+        if not pairs:
+            raise InputError(f'There is only "{names[0]}", so nothing can be compared. Give at= two values or more.')
+        earlier, later = np.array(pairs).T
+        labels = self.cells[list(by)].iloc[later].assign(contrast=[f"{names[b]} - {names[a]}" for a, b in pairs])
+        return MarginalMeans(self.matrix, self.cells, self.at, self.weights[later] - self.weights[earlier], labels)
+
+    def test(self, fits: Fits, values: Array) -> TTests:
+        """The estimates for these features, whose observed rows set the means of the quantities."""
+        seen = ~np.isnan(values) | np.isnan(values).all(axis=0)
+        seen = seen[:, :1] if seen.all() else seen
+        in_cells = self.matrix.build(lambda variable: self._values_of(variable, seen))
+        sizes, rows = np.abs(self.weights) @ np.abs(in_cells), self.weights @ in_cells
+        rows[np.abs(rows) < 1e-12 * sizes] = 0
+        null = self.matrix.basis.null_space
+        in_empty_cell = (np.abs(rows @ null) > 1e-7 * (1 + sizes @ np.abs(null))).any(axis=-1, keepdims=True)
+        return fits.t_tests(np.where(in_empty_cell, np.nan, rows)[..., self.matrix.basis.kept])
+
+    def _values_of(self, variable: Variable, seen: Array) -> Array:
+        """Features (or 1) × cells × the weights of a factor's levels, or a quantity's columns."""
+        if variable.is_factor:
+            levels = np.array(variable.levels, dtype=object)
+            name = next((name for name in names_of(variable) if name in self.at), None)
+            if name in self.cells:
+                return (variable.levels_at(self.cells[name])[:, None] == levels)[None].astype(float)
+            chosen = levels if name is None else variable.levels_at(pd.Series(self.at[name], name=name))
+            return np.tile((chosen[:, None] == levels).mean(axis=0), (1, len(self.cells), 1))
+        sheet, found = variable.expression.sheet.loc[variable.values.index], []
+        for setting in product(*(self._column_settings(column, seen) for _, column in sheet.items())):
+            grids = np.broadcast_arrays(*setting, np.zeros((1, len(self.cells))))
+            points = pd.DataFrame({name: grid.ravel() for name, grid in zip(sheet, grids, strict=False)})
+            found.append(variable.numbers_at(points).reshape(*grids[0].shape, -1))
+        return np.mean(found, axis=0)
+
+    def _column_settings(self, column: pd.Series, seen: Array) -> list[Any]:
+        """The values that a quantity's column is averaged over, each of which broadcasts to features × cells."""
+        if column.name in self.cells and column.dtype.kind == "f":
+            return [self.cells[column.name].to_numpy(dtype=float)]
+        if column.name in self.at:
+            return [float(value) for value in self.at[str(column.name)]]
+        if column.dtype.kind != "f" or column.nunique() == 2:
+            return list(column.unique())
+        return [(column.to_numpy() @ seen / seen.sum(axis=0))[:, None]]
+
+
+def _settings(matrix: ModelMatrix, name: str, given: Any) -> list[Any]:
+    """The levels of a factor or the values of a quantity, or those of them that were given."""
+    variables = [matrix.variables[each] for each in matrix.formula.fixed_variables]
+    named = sorted((each for each in variables if name in names_of(each)), key=lambda each: each.is_factor)
+    if not named:
+        known = dict.fromkeys(names_of(each)[0] for each in variables)
+        raise InputError(f'"{name}" is not among the fixed variables of the formula, which are {listed(known)}.')
+    chosen = None if given is None else list(dict.fromkeys(np.atleast_1d(np.array(given, dtype=object))))
+    if named[0].is_factor:
+        levels = named[0].levels if chosen is None else [level_text(level) for level in chosen]
+        if not levels or not set(levels) <= set(named[0].levels):
+            raise InputError(f'at= gives "{name}" the levels {listed(levels)}, but it has {listed(named[0].levels)}.')
+        return levels
+    if chosen is not None:
+        numbers = pd.to_numeric(pd.Series(chosen), errors="coerce").astype(float)
+        if numbers.empty or not np.isfinite(numbers).all():
+            raise InputError(f'"{name}" is a quantity, so at= must give it numbers; got {given!r}.')
+        return numbers.tolist()
+    column = named[0].expression.sheet.loc[named[0].values.index, name]
+    if column.nunique() > MOST_VALUES:
+        low, high = column.quantile([0.25, 0.75])
+        raise InputError(f'"{name}" is a quantity. Say where to take it, as in at={{"{name}": [{low:g}, {high:g}]}}.')
+    return sorted(column.unique().tolist())
