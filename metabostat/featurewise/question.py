@@ -17,18 +17,11 @@ from metabostat.design.designing import COPIES_FROM, Subject, find_design
 from metabostat.featurewise.plan import INDEPENDENT_TESTS
 from metabostat.featurewise.table import battery_table
 from metabostat.featurewise.values import Values, after_recipe, in_order
-from metabostat.preprocess import (
-    Audit,
-    Prepared,
-    Recipe,
-    audit_sheet,
-    join_ledgers,
-    ledger_rows,
-    prepare,
-    presence_in_best_group,
-    require_features,
-)
+from metabostat.preprocess import Audit, Prepared, Recipe, prepare
 from metabostat.preprocess.audit_values import leaves_level_open, overall_level
+from metabostat.preprocess.auditing import audit_sheet
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.presence import presence_in_best_group
 
 _NO_LEDGER = join_ledgers()
 

@@ -6,7 +6,8 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
-from metabostat.preprocess import FoldPreprocessor, Prepared
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.models.latent.pca import PCA
-from metabostat.preprocess import FoldPreprocessor, Prepared
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,18 @@
 """From a study as measured to a matrix that can be modelled.
 
-`prepare` runs once the steps that use only QC and blank injections. `FoldPreprocessor` learns the rest
+`prepare` runs once the steps that use only QC and blank injections. `Pipeline` learns the rest
 from training rows. The single steps are scikit-learn transformers.
 """
 
 from metabostat.preprocess.annotation import ADDUCTS, annotate
-from metabostat.preprocess.auditing import audit, audit_sheet
+from metabostat.preprocess.auditing import audit
 from metabostat.preprocess.findings import Audit
-from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
-from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import overall_levels
 from metabostat.preprocess.normalise import Normalizer
 from metabostat.preprocess.pipeline import Pipeline
 from metabostat.preprocess.preparation import prepare
 from metabostat.preprocess.prepared import Prepared
-from metabostat.preprocess.presence import PresenceFilter, presence_in_best_group
+from metabostat.preprocess.presence import PresenceFilter
 from metabostat.preprocess.recipe import Recipe
 from metabostat.preprocess.transform import FeatureScaler, GlogTransformer, LogTransformer
 
@@ -23,7 +20,6 @@ __all__ = [
     "ADDUCTS",
     "Audit",
     "FeatureScaler",
-    "FoldPreprocessor",
     "GlogTransformer",
     "HalfMinimumImputer",
     "KNNImputer",
@@ -35,11 +31,5 @@ __all__ = [
     "Recipe",
     "annotate",
     "audit",
-    "audit_sheet",
-    "join_ledgers",
-    "ledger_rows",
-    "overall_levels",
     "prepare",
-    "presence_in_best_group",
-    "require_features",
 ]

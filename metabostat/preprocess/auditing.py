@@ -87,7 +87,7 @@ def audit_sheet(
     Examples:
         >>> import metabostat as ms
         >>> study = ms.prepare(ms.datasets.simulate_study(n_features=20)).study
-        >>> ms.preprocess.audit_sheet(study, study.samples["group"], None, ()).warnings
+        >>> ms.preprocess.auditing.audit_sheet(study, study.samples["group"], None, ()).warnings
         ()
     """
     labels = labels.astype(object)

@@ -68,7 +68,7 @@ class FoldPreprocessor:
         >>> import metabostat as ms
         >>> prepared = ms.prepare(ms.datasets.simulate_study(n_features=20))
         >>> values, ids = prepared.study.intensities.to_numpy(), prepared.study.intensities.index
-        >>> steps = ms.preprocess.FoldPreprocessor(prepared).fit(values[:50], ids[:50])
+        >>> steps = ms.preprocess.fold.FoldPreprocessor(prepared).fit(values[:50], ids[:50])
         >>> bool(np.isnan(steps.complete(values[50:], ids[50:])).any())
         False
     """

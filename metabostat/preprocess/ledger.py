@@ -26,7 +26,7 @@ def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: fl
 
     Examples:
         >>> import metabostat as ms
-        >>> ms.preprocess.ledger_rows("feature", ["M1"], "QC CV", 0.35, limit=0.2).to_numpy().tolist()
+        >>> ms.preprocess.ledger.ledger_rows("feature", ["M1"], "QC CV", 0.35, limit=0.2).to_numpy().tolist()
         [['feature', 'M1', 'QC CV', 0.35, 0.2]]
     """
     if not len(names):
@@ -45,7 +45,7 @@ def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
         A table like those of `ledger_rows`.
 
     Examples:
-        >>> from metabostat.preprocess import join_ledgers, ledger_rows
+        >>> from metabostat.preprocess.ledger import join_ledgers, ledger_rows
         >>> parts = ledger_rows("sample", ["S9"], "excluded by name"), ledger_rows("feature", ["M1"], "QC CV")
         >>> join_ledgers(*parts)["name"].tolist()
         ['S9', 'M1']
@@ -60,7 +60,7 @@ def require_features(n_left: int, ledger: pd.DataFrame) -> None:
         Nothing, if a feature is left.
 
     Examples:
-        >>> from metabostat.preprocess import ledger_rows, require_features
+        >>> from metabostat.preprocess.ledger import ledger_rows, require_features
         >>> require_features(0, ledger_rows("feature", ["M1"], "my filter"))
         Traceback (most recent call last):
         metabostat.core.errors.InputError: No feature is left of 1: the rule "my filter" removed 1.

@@ -45,7 +45,7 @@ def overall_levels(values: Array, scale: str) -> Array:
         >>> import numpy as np
         >>> import metabostat as ms
         >>> values = np.outer([0.5, 1, 2], [10.0, 20.0, 40.0])
-        >>> np.exp(ms.preprocess.overall_levels(values, "raw")).round(6).tolist()
+        >>> np.exp(ms.preprocess.level.overall_levels(values, "raw")).round(6).tolist()
         [0.5, 1.0, 2.0]
     """
     return column_medians(_log_ratios(values, scale).T)

@@ -25,7 +25,7 @@ def presence_in_best_group(present: Array, classes: Array) -> Array:
         >>> import numpy as np
         >>> import metabostat as ms
         >>> present = np.array([[True, False], [True, True], [False, True], [False, False]])
-        >>> ms.preprocess.presence_in_best_group(present, np.array([0, 0, 1, 1])).tolist()
+        >>> ms.preprocess.presence.presence_in_best_group(present, np.array([0, 0, 1, 1])).tolist()
         [1.0, 0.5]
     """
     shares = []

@@ -13,7 +13,8 @@ from metabostat.kernels.refill import refill
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
-from metabostat.preprocess import FoldPreprocessor, HalfMinimumImputer, Prepared
+from metabostat.preprocess import HalfMinimumImputer, Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
 
 _FEWEST_GAPS, _FDR = 3, 0.05
 

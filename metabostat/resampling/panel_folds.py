@@ -12,7 +12,7 @@ from metabostat.core.arrays import Array
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.models.panel import Aim, FeaturePath, LogOdds, smoothed_auc
-from metabostat.preprocess import FoldPreprocessor
+from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.presence import presence_in_best_group
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import run_tasks

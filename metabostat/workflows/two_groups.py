@@ -14,7 +14,9 @@ from metabostat.core.groups import Groups
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.featurewise.level import OverallLevel
-from metabostat.preprocess import FoldPreprocessor, Prepared, join_ledgers, ledger_rows, require_features
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.normalise import natural_log
 from metabostat.preprocess.presence import presence_in_best_group
 

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import metabostat as ms
-from metabostat.preprocess import FoldPreprocessor, Pipeline
+from metabostat.preprocess import Pipeline
+from metabostat.preprocess.fold import FoldPreprocessor
 
 SVA = json.loads((Path(__file__).parents[1] / "reference" / "sva" / "combat.json").read_text())["cases"]
 

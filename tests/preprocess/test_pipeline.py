@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.preprocess import FoldPreprocessor, Pipeline
+from metabostat.preprocess import Pipeline
+from metabostat.preprocess.fold import FoldPreprocessor
 
 RECIPES = [
     ms.Recipe(),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.preprocess import FoldPreprocessor
+from metabostat.preprocess.fold import FoldPreprocessor
 from tests.studies import gaussian_study, real_study
 
 UNFILTERED = ms.Recipe(max_qc_cv=None)

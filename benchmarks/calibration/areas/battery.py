@@ -18,7 +18,7 @@ from metabostat.design.design import Design
 from metabostat.design.nuisance import find_nuisance
 from metabostat.featurewise.battery import Battery
 from metabostat.featurewise.plan import Options
-from metabostat.preprocess import presence_in_best_group
+from metabostat.preprocess.presence import presence_in_best_group
 
 NARROW = 200
 DEFAULT = Options(guard_level=True)

@@ -14,7 +14,8 @@ from metabostat.core.study import Study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.models.adjustment import Adjustment
-from metabostat.preprocess import FoldPreprocessor, Pipeline
+from metabostat.preprocess import Pipeline
+from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.resampling import metrics
 from metabostat.workflows.compare.setup import Analysis
 

@@ -15,7 +15,9 @@ from metabostat.design.dataset import Dataset
 from metabostat.featurewise.gaps import below_limit
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.spreads import with_equal_spreads
-from metabostat.preprocess import FoldPreprocessor, Prepared, presence_in_best_group
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.presence import presence_in_best_group
 
 _STRAY_GAPS = 0.03
 

@@ -17,15 +17,9 @@ from metabostat.design.dataset import Dataset
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.models.spreads import spreads_differ
-from metabostat.preprocess import (
-    FoldPreprocessor,
-    Prepared,
-    Recipe,
-    join_ledgers,
-    ledger_rows,
-    prepare,
-    require_features,
-)
+from metabostat.preprocess import Prepared, Recipe, prepare
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
 from metabostat.workflows.compare.targets import GroupTarget, QuantityTarget, Target
 

@@ -14,7 +14,8 @@ from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.featurewise.models.quantity import quantity_tests
 from metabostat.featurewise.table import group_tests
-from metabostat.preprocess import FoldPreprocessor, Prepared
+from metabostat.preprocess import Prepared
+from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.workflows.compare.procedure import Testing
 
 _FEWEST_FOR_A_QUANTITY = 6

@@ -20,7 +20,8 @@ from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
-from metabostat.preprocess import Audit, Prepared, Recipe, audit, join_ledgers, ledger_rows, prepare, require_features
+from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.resampling.fold_grams import FoldGrams
 
 

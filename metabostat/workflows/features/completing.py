@@ -17,7 +17,7 @@ from metabostat.featurewise.models.formula.matrix import ModelMatrix
 from metabostat.featurewise.models.formula.parsing import RandomTerm, Term, label
 from metabostat.featurewise.models.formula.tokens import name_of, plain_name, quoted_name
 from metabostat.featurewise.models.formula.variables import Variable
-from metabostat.preprocess import join_ledgers, ledger_rows
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.workflows.features.reading import Frame
 
 _FEWEST_PAIRS, _ROWS_PER_PAIR = 6, 2.5

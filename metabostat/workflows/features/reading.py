@@ -12,7 +12,7 @@ from metabostat.core.study import Study
 from metabostat.design.nuisance import holds_codes
 from metabostat.featurewise.models.formula.parsing import Formula, Term, label
 from metabostat.featurewise.models.formula.variables import Variable
-from metabostat.preprocess import join_ledgers, ledger_rows
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 
 
 @dataclass(frozen=True)

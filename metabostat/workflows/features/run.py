@@ -16,18 +16,10 @@ from metabostat.featurewise.models.formula.matrix import ModelMatrix
 from metabostat.featurewise.models.formula.parsing import Term, label, parse
 from metabostat.featurewise.models.overall_level import level_behind, level_sentence, without_level
 from metabostat.featurewise.models.terms import TermTests
-from metabostat.preprocess import (
-    Audit,
-    FoldPreprocessor,
-    Prepared,
-    Recipe,
-    audit,
-    join_ledgers,
-    ledger_rows,
-    prepare,
-    require_features,
-)
+from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 from metabostat.preprocess.findings import OVERALL_LEVEL
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.features import text
 from metabostat.workflows.features.completing import asked_about, blocks_of, complete, grouping_labels

@@ -13,7 +13,7 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
-from metabostat.preprocess import ledger_rows
+from metabostat.preprocess.ledger import ledger_rows
 from metabostat.resampling.diagnostic import Cohort, Estimate
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, as_study
