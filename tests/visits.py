@@ -13,7 +13,7 @@ AS_WRITTEN = {"moderate": False, "subject": False, "recipe": ms.Recipe(normalisa
 
 @cache
 def oracle():
-    return ms.r.source(Path(__file__).parent / "univariate" / "models" / "oracle.R")
+    return ms.r.source(Path(__file__).parent / "featurewise" / "models" / "oracle.R")
 
 
 def mixed_study(n_features=4, seed=0, gaps=0.08):

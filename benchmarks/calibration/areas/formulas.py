@@ -15,12 +15,12 @@ from scipy.special import ndtri
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import parse
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.borrowing import borrow
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import parse
-from metabostat.featurewise.models.formula.variables import Variable
 from metabostat.featurewise.models.model import Model
-from metabostat.featurewise.models.terms import TermTests
+from metabostat.featurewise.terms import TermTests
 
 N_FEATURES, N_MARKERS, N_WIDE = 40, 8, 200
 DROPOUT, GAPS = 0.1, 0.05

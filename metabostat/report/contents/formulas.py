@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.core.names import display_names
-from metabostat.featurewise.models.marginal import MOST_VALUES
+from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of

@@ -11,7 +11,7 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text
 from metabostat.design.splits import spans_levels
-from metabostat.featurewise.models.marginal import MOST_VALUES
+from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.featurewise.models.order import natural_ranks
 from metabostat.report.plot import style
 from metabostat.report.plot.volcanoes import draw_volcano, volcano

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.study import Study
-from metabostat.featurewise.models.formula import functions, tokens
-from metabostat.featurewise.models.formula.parsing import parse
-from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.formula import functions, tokens
+from metabostat.featurewise.formula.parsing import parse
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.preprocess import Recipe
 from metabostat.workflows.features.reading import read_frame, sample_sheet
 from metabostat.workflows.features.result import FeatureFits

@@ -9,12 +9,12 @@ from scipy.stats import hypergeom
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import Term
 from metabostat.featurewise.gaps import BEYOND_CHANCE, FEWEST_VALUES, below_limit, fill_below_limit
 from metabostat.featurewise.models.fits import Fits
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import Term
-from metabostat.featurewise.models.terms import TermTests
 from metabostat.featurewise.observations import indicators
+from metabostat.featurewise.terms import TermTests
 from metabostat.workflows.features.fitting import Columns
 from metabostat.workflows.features.tables import Tester
 

@@ -10,8 +10,8 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
 from metabostat.design.nuisance import holds_codes
-from metabostat.featurewise.models.formula.parsing import Formula, Term, label
-from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.formula.parsing import Formula, Term, label
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 
 

@@ -13,9 +13,9 @@ from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
+from metabostat.featurewise.formula.parsing import label
+from metabostat.featurewise.marginal import MarginalMeans, names_of
 from metabostat.featurewise.models.borrowing import Borrowed
-from metabostat.featurewise.models.formula.parsing import label
-from metabostat.featurewise.models.marginal import MarginalMeans, names_of
 from metabostat.preprocess import Audit, Prepared
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.features.limit import best_q

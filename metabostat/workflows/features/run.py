@@ -11,11 +11,11 @@ from metabostat.core.errors import InputError, check_choice
 from metabostat.core.names import display_names
 from metabostat.core.study import Study, require_study
 from metabostat.design.designing import Subject
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import Term, label, parse
 from metabostat.featurewise.models.borrowing import UNDO
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import Term, label, parse
 from metabostat.featurewise.models.overall_level import level_behind, level_sentence, without_level
-from metabostat.featurewise.models.terms import TermTests
+from metabostat.featurewise.terms import TermTests
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.preprocess.fold import FoldPreprocessor

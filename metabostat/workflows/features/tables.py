@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import Term, label
 from metabostat.featurewise.level import Discoveries, Level, beyond_level
+from metabostat.featurewise.marginal import MarginalMeans, names_of
 from metabostat.featurewise.models.fits import Fits, TTests
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import Term, label
-from metabostat.featurewise.models.marginal import MarginalMeans, names_of
-from metabostat.featurewise.models.terms import TermTests
+from metabostat.featurewise.terms import TermTests
 from metabostat.workflows.features.fitting import Columns, Fitted
 
 NOT_ESTIMABLE = "its rows cannot estimate this"

@@ -6,8 +6,8 @@ from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.design.designing import Subject
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import label
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import label
 from metabostat.workflows.features.limit import best_q
 from metabostat.workflows.features.reading import Frame
 

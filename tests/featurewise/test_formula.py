@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import metabostat as ms
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import parse
-from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import parse
+from metabostat.featurewise.formula.variables import Variable
 from tests.visits import mixed_study, oracle
 
 SHEET = mixed_study().samples

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.formula.parsing import RandomTerm, Term
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.fits import Fits
-from metabostat.featurewise.models.formula.parsing import RandomTerm, Term
-from metabostat.featurewise.models.formula.variables import Variable
 from metabostat.featurewise.models.linear import least_squares
 from metabostat.r import mixed
 

@@ -11,9 +11,9 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.fits import Fits, TTests
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.variables import Variable
 
 MOST_VALUES = 12
 """A quantity with more distinct values than this must be told where to be evaluated."""

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.models.formula.functions import orthogonal_polynomials
-from metabostat.featurewise.models.formula.parsing import Formula, Term, label
-from metabostat.featurewise.models.formula.variables import Variable
+from metabostat.featurewise.formula.functions import orthogonal_polynomials
+from metabostat.featurewise.formula.parsing import Formula, Term, label
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.linear import Basis
 
 INTERCEPT = "(Intercept)"

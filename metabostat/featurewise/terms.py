@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import null_space
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.formula.matrix import ModelMatrix
+from metabostat.featurewise.formula.parsing import Term, label
 from metabostat.featurewise.models.fits import Fits
-from metabostat.featurewise.models.formula.matrix import ModelMatrix
-from metabostat.featurewise.models.formula.parsing import Term, label
 from metabostat.featurewise.models.linear import Basis, fit_linear
 from metabostat.kernels.least_squares import ALIASED_BELOW, factorise
 

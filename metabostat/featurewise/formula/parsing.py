@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from metabostat.core.errors import InputError
-from metabostat.featurewise.models.formula import tokens as words
+from metabostat.featurewise.formula import tokens as words
 
 Term = tuple[str, ...]
 """The variables that a term multiplies, each as R writes it: ("group", "log(dose)")."""

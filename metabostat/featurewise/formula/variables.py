@@ -12,8 +12,8 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import require_column
-from metabostat.featurewise.models.formula import functions
-from metabostat.featurewise.models.formula import tokens as words
+from metabostat.featurewise.formula import functions
+from metabostat.featurewise.formula import tokens as words
 
 _AS_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in", "TRUE": "True", "FALSE": "False"}
 _OPERATORS: dict[type, Callable[..., Any]] = {
