@@ -10,6 +10,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import Outcome
 from metabostat.design.design import Design
+from metabostat.design.null_scheme import NullScheme
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Dataset:
     def replicates(self) -> Array:
         """What a shuffle moves whole."""
         return self.design.replicates(self.outcome.codes)
+
+    @cached_property
+    def null_scheme(self) -> NullScheme:
+        """How the outcome is shuffled."""
+        return self.design.null_scheme(self.outcome.codes, self.outcome.numbers)
 
     @cached_property
     def has_gaps(self) -> bool:

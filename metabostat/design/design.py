@@ -8,8 +8,9 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.design.nuisance import Nuisance
+from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import mostly_spans
-from metabostat.design.splits import linked_codes, spans_levels
+from metabostat.design.splits import linked_codes, spans_levels, stratified_folds
 
 _STRATUM_SIZE = 8
 _LEAST_SHUFFLED = 0.75
@@ -82,6 +83,22 @@ class Design:
     def is_paired(self, values: Array) -> bool:
         """Whether most replicates were measured at more than one of `values`."""
         return bool(spans_levels(values, self.replicates(values)).mean() >= 0.5)
+
+    def folds(self, strata: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
+        """A fold per row. Units stay whole, and the folds are stratified by the integer codes in `strata`."""
+        return stratified_folds(self.units, strata, n_folds, rng)
+
+    def null_scheme(self, codes: Array, numbers: Array | None = None, block_size: int = _STRATUM_SIZE) -> NullScheme:
+        """How the labels of a term are shuffled.
+
+        Args:
+            codes: An integer per row, equal for equal labels.
+            numbers: Rows × responses: the term as numbers. By default, the indicators of `codes`.
+            block_size: The replicates in a block of like covariates. Smaller blocks match better, and allow fewer
+                shuffles.
+        """
+        numbers = np.eye(codes.max() + 1)[codes] if numbers is None else numbers
+        return NullScheme(codes, self.replicates(codes), self.shuffle_blocks(codes, numbers, block_size))
 
     def shuffle_blocks(self, values: Array, numbers: Array, size: int = _STRATUM_SIZE) -> Array:
         """A code per row for the block that its label may not leave in a shuffle.

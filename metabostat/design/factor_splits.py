@@ -1,7 +1,6 @@
 """Test sets and shuffles that respect a design. Rows are in canonical order, and units are numbered 0, 1, ..."""
 
 import numpy as np
-import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
@@ -9,15 +8,6 @@ from metabostat.design import splits
 from metabostat.design.design import Design
 
 OUTER_FOLDS = 5
-
-
-def deal(units: Array, classes: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """A fold per row, from dealing out whole units class by class. Small classes do not reduce the number of folds."""
-    units = np.unique(units, return_inverse=True)[1]
-    key = np.bincount(units, classes) / np.bincount(units)
-    fold = np.empty(len(key), dtype=np.int64)
-    fold[np.lexsort((rng.random(len(key)), key))] = np.arange(len(key)) % n_folds
-    return fold[units]
 
 
 def _linked_cells(cell_of: Array, units: Array) -> Array:
@@ -59,7 +49,8 @@ class HoldOut:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """`count` test sets as rows of masks. Units take turns, so that all are tested about equally often."""
         if self.scheme == "k-fold":
-            rounds = (deal(self._units, self._classes, self.n_folds, rng) for _ in range(-(-count // self.n_folds)))
+            n_rounds = -(-count // self.n_folds)
+            rounds = (splits.assign_group_folds(self._units, self._classes, self.n_folds, rng) for _ in range(n_rounds))
             return np.vstack([folds == np.arange(self.n_folds)[:, None] for folds in rounds])[:count]
         held, split = np.zeros((count, self._units.max() + 1), dtype=bool), np.arange(count)[:, None]
         for members, each in self._draws:
@@ -81,19 +72,17 @@ class FactorShuffle:
 
     def __init__(self, factorial: Factorial, design: Design, factor: int) -> None:
         self._factorial, self._codes = factorial, factorial.codes[:, factor]
-        self._units = design.replicates(self._codes)
         constant = [i for i, codes in enumerate(factorial.codes.T) if i != factor and not design.is_paired(codes)]
-        nuisance = design.shuffle_blocks(self._codes, np.eye(self._codes.max() + 1)[self._codes])
-        self._blocks = pd.factorize(factorial.combined(constant)[factorial.cell_of] * len(nuisance) + nuisance)[0]
+        self._scheme = design.null_scheme(self._codes).within(factorial.combined(constant)[factorial.cell_of])
         self._others = factorial.others(factor)
         self._cells = np.full((self._others.max() + 1, self._codes.max() + 1), -1)
         self._cells[self._others, factorial.cells[:, factor]] = np.arange(len(factorial.cells))
         is_fixed = len(self._cells) == len(factorial.cells)
-        self.can_move = not is_fixed and splits.count_shuffles(self._codes, self._units, self._blocks) > 1
+        self.can_move = not is_fixed and self._scheme.n_arrangements > 1
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Shuffles × rows: the cell of each row. A row stays where it is if the design lacks its new cell."""
         cell_of = self._factorial.cell_of
-        levels = self._codes[splits.shuffles(self._codes, self._units, count, rng, self._blocks)]
+        levels = self._codes[self._scheme.draw(count, rng)]
         cells = self._cells[self._others[cell_of], levels]
         return np.where(cells < 0, cell_of, cells)

@@ -4,6 +4,7 @@ A *unit* is what must stay together: the injections of a subject, and rows that 
 Units are numbered by sample ID, so everything drawn from them is the same in any row order.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -109,33 +110,38 @@ def linked_codes(*labellings: Array) -> Array:
     return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
 
 
-def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
-    """A fold label (0, 1, ...) per row, from dealing whole units out class by class.
+def assign_group_folds(units: Array, classes: Array, n_folds: int, rng: np.random.Generator) -> Array:
+    """A fold per row. Whole units are assigned to the folds in turn, class by class, in random order.
 
-    There are fewer folds than asked where the units, or those of the smallest class, are too few.
-    `classes` holds integer codes, or is None for no stratification. Unit codes may have holes.
+    A unit that spans two classes sorts between them. Unit codes may have holes.
     """
-    sizes = np.bincount(units)
-    units, sizes = np.cumsum(sizes > 0)[units] - 1, sizes[sizes > 0]
-    key = np.zeros(len(sizes))
-    n_folds = min(n_folds, len(sizes))
-    if classes is not None:
-        # Units that span two classes sort between them, so that each class is dealt out in one run.
-        key = _class_position(units, classes)
-        has_class = np.zeros((len(sizes), classes.max() + 1), dtype=bool)
-        has_class[units, classes] = True
-        n_units = has_class.sum(axis=0)
-        n_folds = min(n_folds, max(n_units[n_units > 0].min(), 2))
-    fold = np.empty(len(sizes), dtype=np.int64)
-    fold[np.lexsort((rng.random(len(sizes)), key))] = np.arange(len(sizes)) % n_folds
-    return fold[units]
+    units = np.unique(units, return_inverse=True)[1]
+    mean_class = np.bincount(units, classes) / np.bincount(units)
+    order = np.lexsort((rng.random(len(mean_class)), mean_class))
+    folds = np.empty(len(order), dtype=np.int64)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds[units]
 
 
-def _class_position(units: Array, classes: Array) -> Array:
-    """Each unit's mean class, with classes numbered by their first unit so that their names do not matter."""
-    first = np.full(classes.max() + 1, len(units))
+def stratified_folds(units: Array, classes: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
+    """Stratified group k-fold: a fold per row, with fewer folds where the smallest class has too few units.
+
+    `classes` holds integer codes, or is None for no stratification.
+    """
+    if classes is None:
+        return assign_group_folds(units, np.zeros(len(units)), n_folds, rng)
+    has_class = np.zeros((units.max() + 1, classes.max() + 1), dtype=bool)
+    has_class[units, classes] = True
+    n_units = has_class.sum(axis=0)
+    n_folds = min(n_folds, max(n_units[n_units > 0].min(), 2))
+    return assign_group_folds(units, _numbered_by_first_unit(classes, units), n_folds, rng)
+
+
+def _numbered_by_first_unit(classes: Array, units: Array) -> Array:
+    """Class codes that do not depend on the classes' names."""
+    first = np.full(classes.max() + 1, units.max() + 1)
     np.minimum.at(first, classes, units)
-    return np.bincount(units, np.argsort(np.argsort(first, kind="stable"))[classes]) / np.bincount(units)
+    return np.argsort(np.argsort(first, kind="stable"))[classes]
 
 
 def partitions(
@@ -150,9 +156,10 @@ def partitions(
         streams = (generator(random_state, "folds", repeat) for repeat in range(n_repeats))
         return [stratified_folds(units, classes, int(cv), rng) for rng in streams]
     if hasattr(cv, "split") and not isinstance(cv, str):
-        wants_groups = "Group" in type(cv).__name__
         target = np.zeros(len(units)) if classes is None else classes
-        cv = cv.split(X, target, units if wants_groups else None)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            cv = list(cv.split(X, target, units))
     if not np.iterable(cv) or isinstance(cv, str):
         raise InputError(f"cv={cv!r} is not a number of folds, fold labels or a scikit-learn splitter.")
     items = list(cv)
@@ -247,7 +254,8 @@ def smallest_p(classes: Array, units: Array) -> float:
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:
-    key = np.zeros(units.max() + 1) if classes is None else _class_position(units, classes)
+    numbered = np.zeros(len(units)) if classes is None else _numbered_by_first_unit(classes, units)
+    key = np.bincount(units, numbered) / np.bincount(units)
     key[(key % 1) != 0] = -1  # units that span classes form one stratum
     return [np.flatnonzero(key == value) for value in np.unique(key)]
 

@@ -204,8 +204,7 @@ def test_an_infinite_covariate_is_named():
 def test_labels_are_shuffled_inside_their_batch():
     study = repeated(40, 1, name="x{row:02d}", batch=lambda subject: (subject % 20 < 6) ^ (subject < 20))
     design, group = design_of(study), np.arange(40) // 20
-    blocks = design.shuffle_blocks(group, group[:, None])
-    shuffled = group[splits.shuffles(group, design.subjects, 50, np.random.default_rng(0), blocks)]
+    shuffled = group[design.null_scheme(group).draw(50, np.random.default_rng(0))]
     assert set(shuffled @ study.samples["batch"].to_numpy()) == {6}
     assert len(np.unique(shuffled, axis=0)) == 50
     assert design_of(study, adjust_batch=False).nuisance.matrix is None

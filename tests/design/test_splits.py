@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit
+from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, ShuffleSplit
 
 import metabostat as ms
 from metabostat.design import splits
@@ -107,6 +107,15 @@ def test_a_splitter_gives_one_partition_per_repeat_and_must_cover_every_row():
     assert held == [test.tolist() for _, test in cv.split(X, y)]
     with pytest.raises(ms.InputError, match="once per repeat"):
         splits.partitions(ShuffleSplit(3, random_state=0), X, y, np.arange(12), 0)
+
+
+def test_a_splitter_is_given_the_units_whatever_its_class_is_called():
+    class BySubject(GroupKFold):
+        pass
+
+    units = np.repeat(np.arange(6), 2)
+    (folds,) = splits.partitions(BySubject(3), np.eye(12), None, units, 0)
+    assert (folds[::2] == folds[1::2]).all()
 
 
 def test_labels_with_other_ids_are_refused_by_name():

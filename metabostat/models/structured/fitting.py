@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.design.factor_splits import deal
+from metabostat.design.splits import assign_group_folds
 from metabostat.kernels.pls2 import tune_and_fit
 from metabostat.models.structured import cell_means
 from metabostat.models.structured.coding import Coding, Target, indicators
@@ -64,7 +64,7 @@ def inner_folds(units: Array, cell_of: Array, train: Array, rng: np.random.Gener
     folds = np.full(len(units), -1)
     own = units[train]
     if len(own) > LEAVE_ONE_OUT_UP_TO:
-        folds[train] = deal(own, cell_of[train], INNER_FOLDS, rng)
+        folds[train] = assign_group_folds(own, cell_of[train], INNER_FOLDS, rng)
     else:
         folds[train] = np.cumsum(np.bincount(own) > 0)[own] - 1
     return folds
