@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import sheet
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 
 Selection = Iterable[str] | Iterable[bool] | None
@@ -78,7 +78,16 @@ def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
             f'Feature "{names[column]}" is infinite for sample "{ids[row]}". '
             "Was a zero logged? Leave absent values empty."
         )
+    values[np.isnan(values)] = np.nan  # as quiet_gaps, without a second copy
     return pd.DataFrame(values, index=ids, columns=names, copy=False)
+
+
+def _with_quiet_gaps(sheet: pd.DataFrame) -> pd.DataFrame:
+    sheet = sheet.copy(deep=False)
+    for position, dtype in enumerate(sheet.dtypes):
+        if dtype == np.float64:
+            sheet.isetitem(position, quiet_gaps(sheet.iloc[:, position].to_numpy()))
+    return sheet
 
 
 def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFrame, list[str]]:
@@ -91,6 +100,7 @@ def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFr
             f"The sample sheet repeats the columns {listed(samples.columns[samples.columns.duplicated()])}. "
             "Rename or remove one of each."
         )
+    samples = _with_quiet_gaps(samples)
     if samples.index.equals(ids):
         return samples.set_axis(ids), []
     samples = _indexed_by_id(samples, ids)
@@ -125,7 +135,7 @@ def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
 def join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Index) -> pd.DataFrame:
     if features is None:
         return pd.DataFrame(index=unique)
-    given = text_labels(features.index)
+    features, given = _with_quiet_gaps(features), text_labels(features.index)
     if given.equals(names):
         return features.set_axis(unique)
     if set(given.tolist()).isdisjoint(names.tolist()):

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 from metabostat.design import splits
 from metabostat.kernels.scaling import centre_and_divisor
@@ -79,6 +79,7 @@ def read_table(X: Any, min_rows: int = 1, name: str = "X") -> Table:
             )
         if (empty := np.isnan(values).all(axis=1)).any():
             raise InputError(f"{name} holds only NaN for the samples {listed(rows[empty])}. Leave them out.")
+        values = quiet_gaps(values)
     return Table(values, rows, columns)
 
 

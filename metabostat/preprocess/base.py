@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 
 
@@ -36,14 +36,15 @@ class ValueTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows. `y` is ignored."""
         self._columns = X.columns if isinstance(X, pd.DataFrame) else None
-        self._learn(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan"))
+        self._learn(quiet_gaps(validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")))
         return self
 
     def transform(self, X: Any) -> Any:
         """Apply what was learned to any rows."""
         check_is_fitted(self)
         X = by_name(self, X)
-        values = self._apply(validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan"))
+        values = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        values = self._apply(quiet_gaps(values))
         return pd.DataFrame(values, X.index, X.columns) if isinstance(X, pd.DataFrame) else values
 
     def _learn(self, X: Array) -> None:

@@ -4,6 +4,8 @@ import pytest
 
 from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.study import Study
+from metabostat.models.inputs import read_table
+from metabostat.preprocess.impute import HalfMinimumImputer
 
 IDS = ["a", "b", "c", "d", "e"]
 
@@ -127,3 +129,15 @@ def test_a_group_called_blank_is_told_from_empty_injections():
         Study(values, sheet)
     values.iloc[:4] /= 50
     assert Study(values, sheet).notes == ()
+
+
+def test_r_s_na_is_a_gap_like_any_other():
+    values = np.array([[5.0, 6], [np.nan, 7], [3, np.nan], [8, 9], [4, 5]])
+    from_r = values.copy()
+    from_r.view(np.uint64)[np.isnan(values)] = 0x7FF00000000007A2
+    frame = pd.DataFrame(from_r, IDS, ["x", "y"])
+    study = Study(frame, frame, frame.T)
+    for held in (study.intensities, study.samples, study.features.T, read_table(frame).values):
+        assert np.asarray(held).tobytes() == values.tobytes()
+    assert HalfMinimumImputer().fit_transform(from_r)[np.isnan(values)].tolist() == [1.5, 2.5]
+    assert frame.to_numpy().tobytes() == from_r.tobytes()
