@@ -8,9 +8,11 @@
 # The table has samples in rows, IDs in its first column, and the features as measured under the panel's names.
 # Clinical columns and a sample factor may stand in it or in samples.csv. Every row is scored as it is: nothing is
 # matched by mass, aligned, or checked for a shift. A row that lacks a clinical value or a divisor, such as a QC, gets NA.
+# A row with a clinical value far outside the training range gets a score, and no probability or call.
 
 JSON_TOKEN <- '"(?:[^"\\\\]++|\\\\.)*+"|[^][{}:,"\\s]+|[][{}]'
 LOG_BASES <- c(log2 = 2, log10 = 10, ln = exp(1))
+IMPLAUSIBLE_LOG_ODDS <- 15
 
 json_string <- function(token) {
   text <- substr(token, 2, nchar(token) - 1)
@@ -143,17 +145,43 @@ clinical_score <- function(term, table) {
   }
 }
 
+# The rows whose clinical quantity is past the limits, or all if the others show it to be in another unit.
+# Where the file holds no range, the rows whose clinical values alone give implausible odds.
+out_of_range <- function(term, table, clinical_log_odds) {
+  values <- numbers(table, term$name)[, 1]
+  range <- term[["range"]]
+  if (is.list(range)) {
+    outside <- values < range$low | values > range$high
+    rest <- stats::median(values[which(!outside)])
+    if (any(outside, na.rm = TRUE) && isTRUE(rest < range$min || rest > range$max)) outside <- !is.na(values)
+  } else {
+    outside <- abs(clinical_log_odds) > IMPLAUSIBLE_LOG_ODDS
+  }
+  rows <- which(outside)
+  if (length(rows)) {
+    warning('No call for the rows whose "', term$name, '" is out of the training range: ',
+            toString(rownames(table)[rows]), call. = FALSE)
+  }
+  rows
+}
+
 # A row per row of `table`: the log odds, the probability of being a case, and the call.
 score_panel <- function(panel, table) {
   table <- as.data.frame(table, check.names = FALSE)
   model <- panel$model
-  score <- model$intercept + drop(prepare_features(panel, table) %*% field(model$features, "coefficient"))
-  for (term in model$clinical) score <- score + clinical_score(term, table)
+  coefficients <- field(model$features, "coefficient")
+  baseline <- model$intercept
+  for (term in model$clinical) baseline <- baseline + clinical_score(term, table)
+  score <- baseline + drop(prepare_features(panel, table) %*% coefficients)
   if (anyNA(score)) {
     warning("No score for the rows that lack a clinical value, the sample factor or the internal standard: ",
             toString(rownames(table)[is.na(score)]), call. = FALSE)
   }
   probability <- stats::plogis(score)
+  average_features <- sum(coefficients * unlist(panel$shift$panel$means)) / 2
+  for (term in model$clinical) {
+    if (!is.list(term$levels)) probability[out_of_range(term, table, baseline + average_features)] <- NA
+  }
   predicted <- ifelse(probability >= model$cutoff, panel$outcome$case, panel$outcome$reference)
   data.frame(score, probability, predicted, row.names = rownames(table))
 }

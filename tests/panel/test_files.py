@@ -17,6 +17,8 @@ from tests.rscript import rscript
 from tests.studies import SHARED, real_study
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
+STORED = sorted(Path(__file__).with_name("stored").glob("*.json"))
+"""Files that version 0.1.0 wrote. Beside each are new samples, with the scores that it gave them."""
 
 
 def scored_in_r(*files):
@@ -39,6 +41,82 @@ def test_a_stored_version_1_file_scores_as_its_description_says():
     with pytest.raises(ms.InputError, match="60 of these samples"):
         panel.evaluate(cohort())
     assert json.loads(panel.to_json()) == stored | {"software": f"metabostat {ms.__version__}"}
+
+
+@pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
+@pytest.mark.parametrize("language", ["python", pytest.param("r", marks=pytest.mark.r)])
+def test_stored_panels_give_the_scores_that_they_always_gave(file, language):
+    table = file.with_suffix(".csv")
+    expected = pd.read_csv(table, index_col=0)
+    found = scored_in_r(file, table) if language == "r" else ms.load_panel(file).predict(expected, align=False)
+    pd.testing.assert_frame_equal(found, expected[["score", "probability", "predicted"]], rtol=1e-10)
+
+
+@pytest.mark.parametrize("language", ["python", pytest.param("r", marks=pytest.mark.r)])
+@pytest.mark.parametrize(
+    ("has_range", "age", "n_uncalled"),
+    [
+        (True, lambda age: age.mask(np.arange(60) < 40, -999), 40),
+        (True, lambda age: age.mask(np.arange(60) < 2, 0), 2),
+        (True, lambda age: age * 2.2, 60),
+        (True, lambda age: age / 10, 60),
+        (False, lambda age: age.mask(np.arange(60) < 2, -999), 2),
+        (False, lambda age: age * 12, 60),
+    ],
+)
+def test_a_clinical_value_out_of_range_gets_no_call_and_is_named(has_range, age, n_uncalled, language, tmp_path):
+    new, file = cohort(1), VERSION_1
+    if has_range:
+        file = build(cohort(), clinical=["sex", "age"], n_permutations=0).save(tmp_path / "panel.json")
+    table = new.intensities.join(new.samples.assign(age=age(new.samples["age"])))
+    if language == "r":
+        table.to_csv(tmp_path / "new.csv")
+        found = scored_in_r(file, tmp_path / "new.csv")
+    else:
+        with pytest.warns(ms.MetabostatWarning, match='"age" is out of the training range.* for "S1", "S2"'):
+            found = ms.load_panel(file).predict(table)
+    for column in ("probability", "predicted"):
+        assert found[column].isna().tolist() == [True] * n_uncalled + [False] * (60 - n_uncalled)
+
+
+def test_an_evaluation_leaves_out_the_samples_that_get_no_call():
+    panel, new = build(cohort(), clinical="age", n_permutations=0), cohort(1)
+    table = new.intensities.join(new.samples)
+    checked = panel.evaluate(table.assign(age=table["age"].mask(table.index == "S3", -999)))
+    pd.testing.assert_frame_equal(checked.table, panel.evaluate(table.drop("S3")).table)
+    assert '"S3"' in checked.cautions[0]
+    assert len(checked.ledger) == 1
+    with pytest.raises(ms.InputError, match='"age" is out of the training range'):
+        panel.evaluate(table.assign(age=12 * table["age"]))
+
+
+@pytest.mark.filterwarnings("error::metabostat.MetabostatWarning")
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda stored: stored["model"]["features"][0].update(coefficient=0),
+        lambda stored: stored["model"].update(cutoff=0.01),
+        lambda stored: stored["outcome"].update(reference="case", case="control"),
+        lambda stored: stored["preparation"].update(zeros="measured"),
+    ],
+)
+def test_an_edited_file_shows_no_auc_but_one_that_is_only_laid_out_anew_does(edit, tmp_path):
+    stored, file = json.loads(standard_panel().to_json()), tmp_path / "panel.json"
+    file.write_text(json.dumps(stored, sort_keys=True).replace(".0,", ","))
+    assert ms.load_panel(file).auc == standard_panel().auc
+    edit(stored)
+    file.write_text(json.dumps(stored))
+    with pytest.warns(ms.MetabostatWarning, match="changed after it was saved"):
+        edited = ms.load_panel(file)
+    for panel in (edited, ms.load_panel(edited.save(file))):
+        assert np.isnan([panel.auc, panel.p]).all()
+        assert f"{standard_panel().auc:.2f}" not in " ".join(panel.headline)
+    assert "in training" not in edited.evaluate(cohort(1)).headline[0]
+
+
+def test_a_path_must_be_one():
+    with pytest.raises(ms.InputError, match="None"):
+        ms.load_panel(None)
 
 
 def awkward(seed):
@@ -123,8 +201,9 @@ def test_the_file_does_not_grow_with_the_table_and_names_no_sample():
         (lambda text: text[:500], "not JSON"),
         (lambda text: "[]", "not a panel"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
-        (lambda text: text.replace('"intercept":', '"other":'), "lacks 'intercept'"),
+        (lambda text: text.replace('"intercept":', '"other":'), "missing required field `intercept`"),
         (lambda text: text.replace('"coefficient":', '"coefficient": null, "was":'), "damaged"),
+        (lambda text: text.replace('"required": true', '"required": false'), "disagree"),
         (lambda text: text.replace('"method": "log"', '"method": "sqrt"'), "damaged"),
     ],
 )

@@ -110,6 +110,11 @@ class NewCohort:
         return pd.DataFrame({"score": score, "probability": probability, "predicted": predicted}, self.sheet.index)
 
     @cached_property
+    def out_of_range(self) -> pd.DataFrame:
+        """Samples × clinical quantities: the values that get no call."""
+        return self.model.out_of_range(self.sheet)
+
+    @cached_property
     def shift(self) -> float:
         """How far the cohort lies from the training samples, in SDs; 0 if it is not shifted."""
         usable = self.prepared[~self._empty]

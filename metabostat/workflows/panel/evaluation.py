@@ -1,6 +1,6 @@
 """How a locked panel does on a new cohort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -126,6 +126,13 @@ def evaluate(
             f"{len(seen)} of these samples have the values of samples in the panel's training data: {listed(seen)}. "
             "An evaluation needs new samples, so leave them out. For the training study, see panel.auc."
         )
+    out_of_range = []
+    if (uncalled := cohort.out_of_range.any(axis=1)[ids]).any():
+        out_of_range = [text.out_of_range(cohort)]
+        if groups.labels[~uncalled].value_counts().reindex(groups.levels, fill_value=0).min() < 2:
+            raise InputError(f"Too few samples can be evaluated. {out_of_range[0]}")
+        left_out = pd.concat([groups.left_out, pd.Series("clinical value out of range", ids[uncalled])])
+        groups, ids = replace(groups, labels=groups.labels[~uncalled], left_out=left_out), ids[~uncalled]
     design = find_design(study, groups.labels.rename(groups.column).to_frame(), question.subject, adjust_batch=False)
     truth, scores = Cohort(groups.codes.to_numpy() == 1, design.units), cohort.scores.loc[ids]
     if min(len(np.unique(design.units[truth.is_case == side])) for side in (False, True)) < 2:
@@ -143,7 +150,7 @@ def evaluate(
         if np.ptp(batches):
             rows["auc_within_batches"] = Estimate(truth.auc_within(score, batches), np.nan, np.nan)
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"))
-    cautions = text.evaluation_cautions(cohort, table)
+    cautions = (*out_of_range, *text.evaluation_cautions(cohort, table))
     counts = [[int(((truth.is_case == row) & (called == column)).sum()) for column in (0, 1)] for row in (0, 1)]
     numbers: dict[str, Any] = {
         name + suffix: value

@@ -1,167 +1,328 @@
-"""A panel's model as the plain data of its file. The format is described in docs/panels.md, and must not drift."""
+"""The panel's file: its schema, which msgspec checks, and a model's way into it and out. See docs/panels.md."""
 
-from typing import Any
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 import pandas as pd
+from msgspec import Meta, Struct
 
-from metabostat.core.errors import check_choice
-from metabostat.core.scale import LOG_BASES
+from metabostat import __version__
+from metabostat.core.errors import InputError
 from metabostat.models.panel import Aim, LogOdds
-from metabostat.models.shift import Landmarks
+from metabostat.models.shift import GroupMoments, TrainingRange
 from metabostat.preprocess import Pipeline, Recipe
 from metabostat.workflows.panel.fingerprints import Fingerprints
-from metabostat.workflows.panel.model import ClinicalColumn, PanelModel
+from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel
 
 FORMAT, VERSION = "metabostat-panel", 1
-_FEATURE_NUMBERS = ["mz", "rt", "presence", "median", "qc_median"]
+Positive = Annotated[float, Meta(gt=0)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
-def plain(value: Any) -> Any:
-    """JSON's types, with None for NaN."""
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray | pd.Index):
-        return [plain(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if pd.isna(value) else value
+class Header(Struct):
+    format: str = ""
+    version: object = None
+    software: str = "other software"
 
 
-def model_to_dict(model: PanelModel) -> dict[str, Any]:
+class StoredOutcome(Struct):
+    column: str
+    reference: Label
+    case: Label
+
+
+class FeatureTerm(Struct):
+    id: str
+    coefficient: float
+
+
+class ClinicalTerm(Struct, omit_defaults=True):
+    name: str
+    levels: tuple[str, ...] | None
+    coefficients: list[float]
+    coefficients_alone: list[float]
+    range: TrainingRange | None = None
+
+    def __post_init__(self) -> None:
+        n_terms = 1 if self.levels is None else len(self.levels) - 1
+        if not len(self.coefficients) == len(self.coefficients_alone) == n_terms:
+            raise ValueError(f'"{self.name}" has the wrong number of coefficients')
+
+
+class StoredModel(Struct):
+    intercept: float
+    features: Annotated[list[FeatureTerm], Meta(min_length=1)]
+    clinical: list[ClinicalTerm]
+    intercept_alone: float
+    cutoff: Probability
+    aim: Aim
+
+
+class InternalStandard(Struct):
+    features: list[str]
+    typical: Positive
+
+
+class SampleFactor(Struct):
+    column: str | None
+    typical: Positive
+
+
+class Normalisation(Struct):
+    method: Literal["pqn", "total", "median"]
+    typical: Positive
+    reference: list[float | None]
+    features: list[str]
+
+    def __post_init__(self) -> None:
+        if len(self.reference) != len(self.features):
+            raise ValueError("each feature needs one reference")
+
+
+class Transform(Struct):
+    method: Literal["none", "log", "glog"]
+    offset: Positive | None
+
+    def __post_init__(self) -> None:
+        if self.method == "glog" and self.offset is None:
+            raise ValueError("a glog needs its offset")
+
+
+class Preparation(Struct):
+    intensity_scale: Literal["raw", "log2", "log10", "ln", "unknown"]
+    zeros: Literal["absent", "measured"]
+    internal_standard: InternalStandard
+    sample_factor: SampleFactor
+    normalisations: list[Normalisation]
+    transform: Transform
+
+
+class Feature(Struct):
+    id: str
+    name: str | None
+    mz: float | None
+    rt: float | None
+    required: bool
+    presence: Probability | None
+    median: float | None
+    qc_median: float | None
+    fill: float | None
+
+
+class StoredMoments(Struct):
+    features: list[str]
+    means: tuple[list[float], list[float]]
+    sd: list[Positive]
+    df: float
+    n_subjects: Annotated[int, Meta(gt=0)]
+
+    def __post_init__(self) -> None:
+        if any(len(values) != len(self.features) for values in (*self.means, self.sd)):
+            raise ValueError("each feature needs two means and an SD")
+
+
+class Shift(Struct):
+    panel: StoredMoments
+    controls: StoredMoments
+
+
+class Measure(Struct):
+    measure: str
+    estimate: float | None
+    low: float | None
+    high: float | None
+
+
+class CurvePoint(Struct):
+    size: int
+    auc: float | None
+    low: float | None
+    high: float | None
+    auc_smoothed: float | None
+
+
+class Summary(Struct):
+    headline: tuple[str, ...]
+    performance: Annotated[list[Measure], Meta(min_length=1)]
+    curve: Annotated[list[CurvePoint], Meta(min_length=1)]
+    p: Probability | None
+    decisions: tuple[str, ...]
+    settings: dict[str, object]
+
+
+class PanelFile(Struct, omit_defaults=True):
+    format: str
+    version: int
+    software: str
+    outcome: StoredOutcome
+    model: StoredModel
+    preparation: Preparation
+    features: list[Feature]
+    shift: Shift
+    fingerprints: Fingerprints
+    summary: Summary
+    checksum: str | None = None
+
+    def __post_init__(self) -> None:
+        standards = self.preparation.internal_standard.features
+        normalised = [name for step in self.preparation.normalisations for name in step.features]
+        panel = [term.id for term in self.model.features]
+        required = {feature.id for feature in self.features if feature.required}
+        filled = {feature.id for feature in self.features if feature.fill is not None} - set(standards)
+        agree = (
+            self.shift.panel.features == panel
+            and required >= {*panel, *standards, *normalised}
+            and filled >= {*panel, *normalised, *self.shift.controls.features}
+            and filled >= {*self.fingerprints.exact, *self.fingerprints.profile}
+            and len(self.features) == len(filled) + len(standards)
+        )
+        if not agree:
+            raise ValueError("its lists of features disagree")
+
+    def digest(self) -> str:
+        """The SHA-256 of all that makes a call and of how the calls did, however the file is laid out."""
+        parts = [self.outcome, self.model, self.preparation, self.features, self.summary.performance, self.summary.p]
+        return sha256(json.dumps(msgspec.to_builtins(parts), sort_keys=True).encode()).hexdigest()
+
+
+def read_file(file: Path) -> PanelFile:
+    """The checked contents of a panel's file."""
+    try:
+        content = file.read_bytes()
+        header = msgspec.json.decode(content, type=Header)
+    except OSError as error:
+        raise InputError(f'"{file}" cannot be read: {error.strerror}. Name the file that panel.save wrote.') from error
+    except msgspec.ValidationError:
+        header = Header()
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f'"{file}" is not a panel, since it is not JSON in UTF-8: {error}.') from error
+    if header.format != FORMAT:
+        raise InputError(f'"{file}" is not a panel. Name the file that panel.save wrote.')
+    if header.version != VERSION:
+        raise InputError(
+            f'"{file}" has format version {header.version}, and this metabostat reads version {VERSION}. '
+            f"It was written by {header.software}; install that."
+        )
+    try:
+        return msgspec.json.decode(content, type=PanelFile)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f'"{file}" is damaged: {error}. Use an unedited copy.') from error
+
+
+def file_text(model: PanelModel, summary: dict[str, object], *, with_checksum: bool) -> str:
+    """The JSON of a panel. It goes through the schema, so what is written can be read."""
+    header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
+    parts = header | _model_parts(model) | {"summary": summary}
+    stored = msgspec.json.decode(msgspec.json.encode(parts, enc_hook=lambda array: array.tolist()), type=PanelFile)
+    stored.checksum = stored.digest() if with_checksum else None
+    return msgspec.json.format(msgspec.json.encode(stored, order="deterministic"), indent=1).decode() + "\n"
+
+
+def _model_parts(model: PanelModel) -> dict[str, object]:
     steps = model.pipeline.to_dict()["steps"]
     fills = pd.Series(next(step["fill"] for step in steps if step["step"] == "fill"), model.pipeline.columns)
     ends = np.cumsum([len(column.terms) for column in model.clinical], dtype=int)
-    parts = (np.split(each.clinical, ends) for each in (model.log_odds, model.clinical_only))
-    sets = {"panel": model.coefficients.index, "controls": model.controls}
+    joint = np.split(model.log_odds.clinical, ends)
+    alone = np.split(model.clinical_only.clinical, ends)
+    clinical = [
+        vars(column) | {"coefficients": joint[i], "coefficients_alone": alone[i]}
+        for i, column in enumerate(model.clinical)
+    ]
     return {
-        "outcome": {"column": model.group, "reference": model.labels[0], "case": model.labels[1]},
+        "outcome": StoredOutcome(model.group, *model.labels),
         "model": {
             "intercept": model.log_odds.intercept,
             "features": [{"id": feature, "coefficient": value} for feature, value in model.coefficients.items()],
-            "clinical": [
-                {"name": column.name, "levels": column.levels, "coefficients": joint, "coefficients_alone": alone}
-                for column, joint, alone in zip(model.clinical, *parts, strict=False)
-            ],
+            "clinical": clinical,
             "intercept_alone": model.clinical_only.intercept,
             "cutoff": model.cutoff,
-            "aim": {"sensitivity": model.aim.sensitivity, "specificity": model.aim.specificity},
+            "aim": model.aim,
         },
-        "preparation": _preparation(model.pipeline, steps),
+        "preparation": _preparation(model.pipeline),
         "features": model.features.assign(fill=fills).reset_index(names="id").to_dict("records"),
         "shift": {
-            name: {
-                "features": sets[name],
-                "means": each.means,
-                "sd": each.sd,
-                "df": each.df,
-                "n_subjects": each.n_subjects,
-            }
-            for name, each in model.landmarks.items()
+            "panel": vars(model.panel_moments) | {"features": model.coefficients.index},
+            "controls": vars(model.control_moments) | {"features": model.controls},
         },
-        "fingerprints": {
-            "exact": model.fingerprints.exact,
-            "profile": model.fingerprints.profile,
-            "hashes": sorted(model.fingerprints.hashes),
-        },
+        "fingerprints": model.fingerprints,
     }
 
 
-def _preparation(pipeline: Pipeline, steps: list[dict[str, Any]]) -> dict[str, Any]:
-    normalisations, transform = [], {"method": "none", "offset": None}
-    for step in steps:
-        check_choice("step", step["step"], ("normalise", "fill", "log", "glog"))
+def _preparation(pipeline: Pipeline) -> dict[str, object]:
+    normalisations, transform = [], Transform("none", None)
+    for step in pipeline.to_dict()["steps"]:
         if step["step"] == "normalise":
-            constants = {name: step[name] for name in ("method", "typical", "reference")}
-            normalisations.append(constants | {"features": pipeline.columns[step.get("columns", slice(None))]})
+            features = pipeline.columns[step.get("columns", slice(None))].tolist()
+            normalisations.append(Normalisation(step["method"], step["typical"], step["reference"], features))
         elif step["step"] != "fill":
-            transform = {"method": step["step"], "offset": step.get("offset")}
+            transform = Transform(step["step"], step.get("offset"))
     return {
         "intensity_scale": pipeline.input_scale,
         "zeros": pipeline.zeros,
-        "internal_standard": {"features": pipeline.recipe.internal_standard, "typical": pipeline.typical_standard},
-        "sample_factor": {"column": pipeline.recipe.sample_factor, "typical": pipeline.typical_factor},
+        "internal_standard": InternalStandard(list(pipeline.recipe.internal_standard), pipeline.typical_standard),
+        "sample_factor": SampleFactor(pipeline.recipe.sample_factor, pipeline.typical_factor),
         "normalisations": normalisations,
         "transform": transform,
     }
 
 
-def model_from_dict(stored: dict[str, Any]) -> PanelModel:
-    """Raises KeyError, TypeError or ValueError if a part is missing or is not what it should be."""
-    outcome, model, prints = stored["outcome"], stored["model"], stored["fingerprints"]
-    features = pd.DataFrame(stored["features"]).set_index("id").rename_axis(None)
-    features = features.astype(dict.fromkeys(_FEATURE_NUMBERS, float) | {"required": bool, "name": object})
-    ids = pd.Index([each["id"] for each in model["features"]], dtype=str)
-    if not features.loc[ids, "required"].all() or stored["shift"]["panel"]["features"] != ids.tolist():
-        raise ValueError("its lists of features disagree")
-    clinical = tuple(
-        ClinicalColumn(each["name"], None if each["levels"] is None else tuple(each["levels"]))
-        for each in model["clinical"]
-    )
-    n_terms = sum(len(column.terms) for column in clinical)
-    joint, alone = (
-        _numbers([value for each in model["clinical"] for value in each[key]], n_terms)
-        for key in ("coefficients", "coefficients_alone")
-    )
-    intercept, intercept_alone, cutoff = _numbers([model["intercept"], model["intercept_alone"], model["cutoff"]], 3)
-    if not 0 <= cutoff <= 1:
-        raise ValueError("the cut-off is not a probability")
+def stored_model(stored: PanelFile) -> PanelModel:
+    """The model that a file describes."""
+    model, outcome = stored.model, stored.outcome
+    features = pd.DataFrame(msgspec.to_builtins(stored.features)).set_index("id").rename_axis(None)
+    features = features.astype(dict.fromkeys(features.columns, float) | {"required": bool, "name": object})
+    coefficients = pd.Series({term.id: term.coefficient for term in model.features})
+    joint = np.array([value for term in model.clinical for value in term.coefficients])
+    alone = np.array([value for term in model.clinical for value in term.coefficients_alone])
+    outputs = [*coefficients.index, *stored.shift.controls.features]
     return PanelModel(
-        group=outcome["column"],
-        labels=(outcome["reference"], outcome["case"]),
-        coefficients=pd.Series(_numbers([each["coefficient"] for each in model["features"]], len(ids)), ids),
-        clinical=clinical,
-        log_odds=LogOdds(float(intercept), joint, 1.0),
-        clinical_only=LogOdds(float(intercept_alone), alone, 0.0),
-        cutoff=float(cutoff),
-        aim=Aim(model["aim"]["sensitivity"], model["aim"]["specificity"]),
-        pipeline=_pipeline(stored["preparation"], features["fill"], [*ids, *stored["shift"]["controls"]["features"]]),
+        group=outcome.column,
+        labels=(outcome.reference, outcome.case),
+        coefficients=coefficients,
+        clinical=tuple(ClinicalColumn(term.name, term.levels, term.range) for term in model.clinical),
+        log_odds=LogOdds(model.intercept, joint, 1.0),
+        clinical_only=LogOdds(model.intercept_alone, alone, 0.0),
+        cutoff=model.cutoff,
+        aim=model.aim,
+        pipeline=_pipeline(stored.preparation, features["fill"], outputs),
         features=features.drop(columns="fill"),
-        landmarks={name: _landmarks(stored["shift"][name]) for name in ("panel", "controls")},
-        fingerprints=Fingerprints(tuple(prints["exact"]), tuple(prints["profile"]), frozenset(prints["hashes"])),
+        panel_moments=_moments(stored.shift.panel),
+        control_moments=_moments(stored.shift.controls),
+        fingerprints=stored.fingerprints,
     )
 
 
-def _numbers(values: list[Any], *shape: int) -> np.ndarray:
-    numbers = np.array(values, dtype=float).reshape(shape)
-    if not np.isfinite(numbers).all():
-        raise ValueError("a number is missing")
-    return numbers
+def _moments(stored: StoredMoments) -> GroupMoments:
+    return GroupMoments(np.array(stored.means), np.array(stored.sd), stored.df, stored.n_subjects)
 
 
-def _landmarks(stored: dict[str, Any]) -> Landmarks:
-    count = len(stored["features"])
-    means, sd = _numbers(stored["means"], 2, count), _numbers(stored["sd"], count)
-    return Landmarks(means, sd, float(stored["df"]), int(stored["n_subjects"]))
-
-
-def _pipeline(stored: dict[str, Any], fills: pd.Series, outputs: list[str]) -> Pipeline:
-    scale, standard, factor = stored["intensity_scale"], stored["internal_standard"], stored["sample_factor"]
-    check_choice("intensity_scale", scale, ("raw", *LOG_BASES, "unknown"))
-    check_choice("zeros", stored["zeros"], ("absent", "measured"))
-    fills, steps = fills.drop(standard["features"]), []
-    for each in stored["normalisations"]:
-        check_choice("method", each["method"], ("pqn", "total", "median"))
-        columns = [fills.index.get_loc(feature) for feature in each["features"]]
-        constants = {"method": each["method"], "reference": each["reference"], "typical": float(each["typical"])}
+def _pipeline(stored: Preparation, fills: pd.Series, outputs: list[str]) -> Pipeline:
+    scale, standard, factor = stored.intensity_scale, stored.internal_standard, stored.sample_factor
+    fills = fills.drop(standard.features)
+    steps: list[dict[str, object]] = []
+    for each in stored.normalisations:
+        columns = fills.index.get_indexer(each.features).tolist()
+        constants = {"method": each.method, "reference": each.reference, "typical": each.typical}
         steps.append({"step": "normalise", "intensity_scale": scale, "columns": columns} | constants)
-    steps.append({"step": "fill", "intensity_scale": scale, "fill": _numbers(fills.tolist(), len(fills)).tolist()})
-    method, output_scale = stored["transform"]["method"], scale
-    check_choice("transform", method, ("none", "log", "glog"))
-    if method == "log":
-        steps, output_scale = [*steps, {"step": "log", "base": 2.0}], "log2"
-    elif method == "glog":
-        steps, output_scale = [*steps, {"step": "glog", "offset": float(stored["transform"]["offset"])}], "unknown"
+    steps.append({"step": "fill", "intensity_scale": scale, "fill": fills.tolist()})
+    if stored.transform.method == "log":
+        steps.append({"step": "log", "base": 2.0})
+    elif stored.transform.method == "glog":
+        steps.append({"step": "glog", "offset": stored.transform.offset})
     return Pipeline.from_dict(
         {
-            "features": fills[outputs].index.tolist(),
+            "features": outputs,
             "columns": fills.index.tolist(),
-            "scale": output_scale,
+            "scale": {"none": scale, "log": "log2", "glog": "unknown"}[stored.transform.method],
             "input_scale": scale,
-            "zeros": stored["zeros"],
-            "recipe": Recipe(internal_standard=standard["features"], sample_factor=factor["column"]).to_dict(),
-            "typical_standard": float(standard["typical"]),
-            "typical_factor": float(factor["typical"]),
+            "zeros": stored.zeros,
+            "recipe": Recipe(internal_standard=standard.features, sample_factor=factor.column).to_dict(),
+            "typical_standard": standard.typical,
+            "typical_factor": factor.typical,
             "steps": steps,
         }
     )

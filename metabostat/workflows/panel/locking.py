@@ -1,7 +1,5 @@
 """Fit the chosen size to all the samples, and gather what a new sample will need."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -10,12 +8,12 @@ from metabostat.core.errors import InputError
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
 from metabostat.models.panel import LogOdds
-from metabostat.models.shift import Landmarks, choose_controls
+from metabostat.models.shift import GroupMoments, choose_controls
 from metabostat.preprocess import Pipeline
 from metabostat.resampling.panel_folds import PanelProblem, Tuned
 from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.matching import identities
-from metabostat.workflows.panel.model import ClinicalColumn, PanelModel
+from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel
 from metabostat.workflows.two_groups import TwoGroups
 
 _MOSTLY_PRESENT = 0.95
@@ -63,15 +61,13 @@ def lock(
         aim=problem.aim,
         pipeline=pipeline,
         features=features,
-        landmarks={
-            name: Landmarks.learn(data.complete[columns].to_numpy(), data.y, n_subjects)
-            for name, columns in (("panel", panel), ("controls", controls))
-        },
+        panel_moments=GroupMoments.learn(data.complete[panel].to_numpy(), data.y, n_subjects),
+        control_moments=GroupMoments.learn(data.complete[controls].to_numpy(), data.y, n_subjects),
         fingerprints=Fingerprints.learn(forms, pipeline.input_scale, panel, controls),
     )
 
 
-def _own_label(study: Study, data: TwoGroups, code: int) -> Any:
+def _own_label(study: Study, data: TwoGroups, code: int) -> Label:
     """A group's label as a number or a truth value, if that is how the sheet holds it."""
     level = data.groups.levels[code]
     first = study.samples.loc[data.table.index[data.y == code], data.groups.column].tolist()[0]

@@ -1,7 +1,7 @@
 """All that is locked in a panel, and the way from a table as measured to a score."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,13 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.models.panel import Aim, LogOdds
-from metabostat.models.shift import Landmarks
+from metabostat.models.shift import GroupMoments, TrainingRange
 from metabostat.preprocess import Pipeline
 from metabostat.workflows.panel.fingerprints import Fingerprints
+
+Label: TypeAlias = str | bool | int | float
+_IMPLAUSIBLE_LOG_ODDS = 15.0
+"""Odds of three million to one. It stands in for the range of a quantity where a panel's file holds none."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class ClinicalColumn:
 
     name: str
     levels: tuple[str, ...] | None
+    range: TrainingRange | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -62,11 +67,11 @@ class PanelModel:
         pipeline: It gives the panel's features, and then the controls that only show a shift.
         features: A row for each feature that is read: `name`, `mz`, `rt`, whether it is `required`, its `presence`
             and `median` in the training samples, and its `qc_median`.
-        landmarks: Where the groups lay, for the "panel" and for its "controls".
+        panel_moments: Where the groups lay in the panel's features; `control_moments` is the same for the controls.
     """
 
     group: str
-    labels: tuple[Any, Any]
+    labels: tuple[Label, Label]
     coefficients: pd.Series
     clinical: tuple[ClinicalColumn, ...]
     log_odds: LogOdds
@@ -75,7 +80,8 @@ class PanelModel:
     aim: Aim
     pipeline: Pipeline
     features: pd.DataFrame
-    landmarks: dict[str, Landmarks]
+    panel_moments: GroupMoments
+    control_moments: GroupMoments
     fingerprints: Fingerprints
 
     @property
@@ -98,7 +104,19 @@ class PanelModel:
         return self.log_odds(encode_clinical(self.clinical, sheet), weighted)
 
     def shifts(self, prepared: pd.DataFrame, *, together: bool) -> Array:
-        """The larger of the shifts of the panel's features and of its controls; see `Landmarks.shifts`."""
-        sets = {"panel": self.coefficients.index, "controls": self.controls}
-        found = [self.landmarks[name].shifts(prepared[ids].to_numpy(), together=together) for name, ids in sets.items()]
-        return np.max(found, axis=0)
+        """The larger of the shifts of the panel's features and of its controls; see `GroupMoments.shifts`."""
+        of_panel = self.panel_moments.shifts(prepared[self.coefficients.index].to_numpy(), together=together)
+        of_controls = self.control_moments.shifts(prepared[self.controls].to_numpy(), together=together)
+        return np.maximum(of_panel, of_controls)
+
+    def out_of_range(self, sheet: pd.DataFrame) -> pd.DataFrame:
+        """Samples × clinical quantities: whether a value lies too far from those of the training samples."""
+        average_features = self.panel_moments.means.mean(axis=0) @ self.coefficients.to_numpy()
+        log_odds = self.log_odds(encode_clinical(self.clinical, sheet), average_features)
+        outside = pd.DataFrame(index=sheet.index)
+        for column in self.clinical:
+            if column.range is not None:
+                outside[column.name] = column.range.excludes(column.encode(sheet)[:, 0])
+            elif column.levels is None:
+                outside[column.name] = np.abs(log_odds) > _IMPLAUSIBLE_LOG_ODDS
+        return outside

@@ -1,15 +1,15 @@
 """A locked panel, and one that still knows the study that it was built on."""
 
-import json
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import msgspec
+import numpy as np
 import pandas as pd
 
-from metabostat import __version__
 from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
@@ -22,7 +22,7 @@ from metabostat.preprocess import Audit, Prepared
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
 from metabostat.workflows.panel.evaluation import Evaluation, Question, evaluate
-from metabostat.workflows.panel.file_format import FORMAT, VERSION, model_to_dict, plain
+from metabostat.workflows.panel.file_format import file_text, read_file, stored_model
 from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
 from metabostat.workflows.panel.model import PanelModel
 
@@ -35,6 +35,7 @@ class LockedPanel(Result):
         performance: The held-out `estimate` of each measure, with `low` and `high` (95%).
         curve: For each size: the held-out `auc` with `low` and `high`, and `auc_smoothed`, which chooses the size.
         p: Of the selection against shuffled labels; with clinical columns, of what the features add to them.
+        has_checksum: Whether an edit to its file would be seen.
     """
 
     model: PanelModel
@@ -44,6 +45,7 @@ class LockedPanel(Result):
     headline: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
+    has_checksum: bool
     settings: dict[str, Any]
 
     @property
@@ -97,14 +99,14 @@ class LockedPanel(Result):
         """Score new samples. Unless they are aligned, a sample's score depends on no other sample.
 
         If the cohort, or a single sample, is shifted against the training data, its `probability` and `predicted`
-        are left empty, with a warning.
+        are left empty, with a warning. So are those of a sample with a clinical value far outside the training range.
 
         Args:
             new: A study, a table with samples in rows, or one sample, as measured. It needs only the features in
                 `needs`, and any clinical columns.
             align: "qc" brings the cohort's pooled QCs to the level that the same pool had in training. "cohort" does
                 so with the samples' medians, and suits only a cohort with about the training share of cases.
-                Both first correct drift on the cohort's QCs. False makes every call, shifted or not.
+                Both first correct drift on the cohort's QCs. False skips the check for a shift.
             ppm: The tolerance in m/z, for features that have other names.
             rt_tolerance: That in retention time, in the unit of the training study. Left out, it is 0.2 minutes, or
                 12 where the training times are evidently seconds.
@@ -123,11 +125,16 @@ class LockedPanel(Result):
             ['score', 'probability', 'predicted']
         """
         cohort = self._cohort(new, align, ppm, rt_tolerance)
-        scores, withheld = cohort.scores, cohort.unlike | (cohort.shift > 0)
-        if withheld.any():
-            scores = scores.astype({"predicted": object})
-            scores.loc[withheld, ["probability", "predicted"]] = float("nan")
+        shifted = cohort.unlike | (cohort.shift > 0)
+        out_of_range = cohort.out_of_range.any(axis=1).to_numpy()
+        if shifted.any():
             warnings.warn(text.withheld_warning(cohort), MetabostatWarning, stacklevel=2)
+        if out_of_range.any():
+            warnings.warn(text.out_of_range(cohort), MetabostatWarning, stacklevel=2)
+        scores = cohort.scores
+        if (withheld := shifted | out_of_range).any():
+            scores = scores.astype({"predicted": object})
+            scores.loc[withheld, ["probability", "predicted"]] = np.nan
         return scores if isinstance(new, Study) else scores.set_axis(as_table(new).index)
 
     def match(self, new: NewSamples, *, ppm: float = PPM, rt_tolerance: float | None = None) -> pd.DataFrame:
@@ -186,7 +193,7 @@ class LockedPanel(Result):
             True
         """
         question = Question(self.model.group if group is None else group, reference, case, subject, prevalence)
-        pooled = (self.settings["reference"], self.settings["case"])
+        pooled = (self.settings.get("reference", self.model.levels[0]), self.settings.get("case", self.model.levels[1]))
         tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
         return evaluate(self.model, self.auc, pooled, new, question, align, tolerances)
 
@@ -204,9 +211,7 @@ class LockedPanel(Result):
             "decisions": self.decisions,
             "settings": self.settings,
         }
-        header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
-        stored = plain(header | model_to_dict(self.model) | {"summary": summary})
-        return json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+        return file_text(self.model, summary, with_checksum=self.has_checksum)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the panel as one JSON file, for `ms.load_panel` and score_panel.R, and return its path.
@@ -263,3 +268,43 @@ class Panel(LockedPanel):
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         table = self.table.rename(display_names(self.study.features)).rename_axis(None)
         return {"The panel": table, "Held out": self.performance.rename_axis(None)}
+
+
+def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
+    """Open the file that `panel.save` wrote, or the folder of a panel's results. Nothing in it is run as code.
+
+    Returns:
+        A panel that predicts and evaluates exactly as the one that was saved. If the file has been edited, the panel
+        scores as the file says, with a warning, and has no AUC or p.
+
+    Raises:
+        InputError: If the file is missing, is no panel, is damaged, or is of a later version.
+
+    Examples:
+        >>> import metabostat as ms, pathlib, tempfile
+        >>> panel = ms.build_panel(ms.datasets.simulate_study(n_features=40), "group", n_repeats=1)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     loaded = ms.load_panel(panel.save(pathlib.Path(folder, "panel.json")))
+        >>> loaded.features == panel.features
+        True
+    """
+    file = user_path(path)
+    stored = read_file(file / "panel.json" if file.is_dir() else file)
+    summary = stored.summary
+    performance = pd.DataFrame(msgspec.to_builtins(summary.performance)).set_index("measure").astype(float)
+    curve = pd.DataFrame(msgspec.to_builtins(summary.curve)).set_index("size").astype(float)
+    panel = LockedPanel(
+        model=stored_model(stored),
+        performance=performance,
+        curve=curve,
+        p=np.nan if summary.p is None else summary.p,
+        headline=summary.headline,
+        decisions=summary.decisions,
+        notes=(text.NO_CHECKSUM,) if stored.checksum is None else (),
+        has_checksum=stored.checksum is not None,
+        settings=summary.settings,
+    )
+    if stored.checksum in (None, stored.digest()):
+        return panel
+    warnings.warn(text.EDITED, MetabostatWarning, stacklevel=2)
+    return replace(panel, performance=performance * np.nan, curve=curve * np.nan, p=np.nan, headline=(text.EDITED,))

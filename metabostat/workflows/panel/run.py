@@ -16,6 +16,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
 from metabostat.models.panel import Aim
+from metabostat.models.shift import TrainingRange
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_folds import PanelProblem, cross_validate, shuffle_test
@@ -127,6 +128,7 @@ def build_panel(
         headline=(*text.panel_answer(model, performance, test), *data.design.about_repeats, *level, *checks.warnings),
         decisions=(*prepared.decisions, *data.design.decisions, *unused),
         notes=(*text.panel_notes(test, int(nested.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
+        has_checksum=True,
         settings=settings,
         table=tables.panel_table(model.coefficients, frequency, stand_ins, display_names(study.features)),
         frequency=frequency,
@@ -190,7 +192,10 @@ def _clinical_columns(data: TwoGroups, names: list[str]) -> tuple[ClinicalColumn
             )
     factors = nuisance.factors
     return tuple(
-        ClinicalColumn(name, tuple(factors[name].cat.categories) if name in factors else None) for name in names
+        ClinicalColumn(name, tuple(factors[name].cat.categories))
+        if name in factors
+        else ClinicalColumn(name, None, TrainingRange.learn(nuisance.columns[name].to_numpy(dtype=float)))
+        for name in names
     )
 
 

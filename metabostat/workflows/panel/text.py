@@ -20,6 +20,11 @@ NO_BATCH_CORRECTION = (
     "The recipe's batch_correction was not used, since a new sample comes from a batch that it has not learned. "
     "Features were chosen within batches instead."
 )
+EDITED = (
+    "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
+    "Evaluate it on a new cohort, or use an unedited copy."
+)
+NO_CHECKSUM = "The file has no checksum, so its figures hold only if nobody has edited it."
 _ALIGN = 'align="qc" aligns a cohort on pooled QCs that both studies share, and align="cohort" on its own medians'
 _ONLY_BATCH = 0.03
 
@@ -119,6 +124,20 @@ def withheld_warning(cohort: NewCohort) -> str:
     )
 
 
+def out_of_range(cohort: NewCohort) -> str:
+    """Which clinical values lie outside the training range."""
+    sentences = []
+    for column in cohort.model.clinical:
+        if column.levels is None and (outside := cohort.out_of_range[column.name]).any():
+            values = cohort.sheet.loc[outside, column.name]
+            seen = "" if column.range is None else f" ({column.range.min:.4g} to {column.range.max:.4g})"
+            sentences.append(
+                f'"{column.name}" is out of the training range{seen} for {listed(values.index)}, where it is '
+                f"{listed((f'{float(value):.4g}' for value in values.unique()), 3)}."
+            )
+    return " ".join([*sentences, "These samples get no call. Check the unit, and any code for a missing value."])
+
+
 def cohort_decisions(cohort: NewCohort) -> list[str]:
     decisions = []
     required = cohort.matches[cohort.model.features["required"][cohort.matches.index]]
@@ -139,11 +158,11 @@ def cohort_decisions(cohort: NewCohort) -> list[str]:
 
 def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, training_auc: float) -> list[str]:
     sizes, auc, delong = groups.labels.value_counts(), table.loc["auc"], table.loc["auc_delong"]
+    in_training = "" if pd.isna(training_auc) else f", against {training_auc:.2f} held out in training"
     sentences = [
         f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
         f"{_subject(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
-        f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}), against {training_auc:.2f} held "
-        "out in training."
+        f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}){in_training}."
     ]
     if auc["low"] <= 0.5:
         sentences.append("That is no evidence that it does better than chance.")
