@@ -11,7 +11,7 @@ from metabostat.report.differences import describe_difference
 from metabostat.report.migration import upgraded
 from tests.reports import saved_table
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parent / "released" / "1"
 
 
 def repeated(name, tmp_path):
