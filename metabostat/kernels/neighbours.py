@@ -1,4 +1,4 @@
-"""The inner loop of kNN imputation."""
+"""k-nearest-neighbour (kNN) imputation. Troyanskaya et al. 2001, Bioinformatics 17:520."""
 
 import numpy as np
 
@@ -6,24 +6,35 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 
 
-def fill_from_neighbours(X: Array, rows: Array, distances: Array, donors: Array, fallback: Array, k: int) -> None:
-    """Fill the gaps in `X[rows]`, in place. `distances` is rows × donors, NaN where they share no feature."""
-    nearest = np.ascontiguousarray(np.argsort(distances, axis=1, kind="stable"))
-    _fill(X, rows, nearest, (~np.isnan(distances)).sum(axis=1), donors, fallback, k)
+def rank_donors(distances: Array) -> Array:
+    """Each row's donors, nearest first. Those at a distance of NaN, which share no feature with it, are -1."""
+    nearest = np.argsort(distances, axis=1, kind="stable").astype(np.int32)
+    nearest[np.isnan(np.take_along_axis(distances, nearest, axis=1))] = -1
+    return np.ascontiguousarray(nearest)
 
 
 @compiled()
-def _fill(X: Array, rows: Array, nearest: Array, n_donors: Array, donors: Array, fallback: Array, k: int) -> None:
-    for r in range(len(rows)):
-        for j in range(X.shape[1]):
-            if not np.isnan(X[rows[r], j]):
+def fill_from_neighbours(X: Array, nearest: Array, donors: Array, may_give: Array, fallback: Array, k: int) -> None:
+    """Fill each gap of X, in place, with the feature's mean in the k nearest donors that have it.
+
+    Args:
+        X: Rows × features.
+        nearest: Rows × donors, from `rank_donors`.
+        donors: Donors × features.
+        may_give: Which donors count, such as the training rows. One ranking then serves every training set.
+        fallback: Each feature's value where no donor has it.
+        k: The number of neighbours.
+    """
+    for row in range(len(X)):
+        for feature in range(X.shape[1]):
+            if not np.isnan(X[row, feature]):
                 continue
             total, found = 0.0, 0
-            for rank in range(n_donors[r]):
-                value = donors[nearest[r, rank], j]
-                if not np.isnan(value):
-                    total += value
+            for rank in range(nearest.shape[1]):
+                donor = nearest[row, rank]
+                if donor < 0 or found == k:
+                    break
+                if may_give[donor] and not np.isnan(donors[donor, feature]):
+                    total += donors[donor, feature]
                     found += 1
-                    if found == k:
-                        break
-            X[rows[r], j] = total / found if found else fallback[j]
+            X[row, feature] = total / found if found else fallback[feature]

@@ -65,11 +65,13 @@ class KNNImputer(ValueTransformer):
         self.mean_ = np.nansum(X, axis=0) / np.maximum((~np.isnan(X)).sum(axis=0), 1)
 
     def _apply(self, X: Array) -> Array:
-        from metabostat.kernels.neighbours import fill_from_neighbours
+        from metabostat.kernels.neighbours import fill_from_neighbours, rank_donors
 
         filled = np.array(X, order="C")
         rows = np.flatnonzero(np.isnan(X).any(axis=1))
         if len(rows):
             distances = nan_euclidean_distances(X[rows] - self.mean_, self.donors_ - self.mean_, squared=True)
-            fill_from_neighbours(filled, rows, distances, self.donors_, self.mean_, self.n_neighbours)
+            gappy, everyone = filled[rows], np.ones(len(self.donors_), dtype=bool)
+            fill_from_neighbours(gappy, rank_donors(distances), self.donors_, everyone, self.mean_, self.n_neighbours)
+            filled[rows] = gappy
         return filled

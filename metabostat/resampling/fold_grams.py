@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.kernels.refill import refill
+from metabostat.kernels.neighbours import fill_from_neighbours, rank_donors
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
@@ -66,44 +66,44 @@ class FoldGrams:
             self._share(self.steps.observed(self._values, self._ids), gappy)
 
     def _share(self, observed: Array, gappy: Array) -> None:
-        self._is_gappy = gappy
+        """Compute what no training set changes: the neighbours, and the Gram matrix of the features without gaps."""
         # Centring keeps the Gram matrix precise, but "vast" and "level" need the means.
-        centre = Scaling.of(observed, "center").centre
+        centred = observed - Scaling.of(observed, "center").centre
+        values = centred if self._scaling == "center" else observed
+        self._is_gappy = gappy
+        self._gappy = np.ascontiguousarray(values[:, gappy])
+        self._complete = values[:, ~gappy]
+        self._is_seen = np.isfinite(self._gappy).astype(float)
+        self._zero_filled = np.nan_to_num(self._gappy)
         if gappy.any():
-            distances = nan_euclidean_distances(observed - centre, squared=True)
-            self._nearest = np.argsort(distances, axis=1, kind="stable").astype(np.uint32)
-            self._n_donors = (~np.isnan(distances)).sum(axis=1)
-        if self._scaling == "center":
-            observed = observed - centre
-        self._gappy, self._complete = np.ascontiguousarray(observed.T[gappy]), np.ascontiguousarray(observed.T[~gappy])
+            self._nearest = rank_donors(nan_euclidean_distances(centred, squared=True))
         self._gram = None
-        if self._scaling == "center" and not (gappy.any() and is_tall(*observed.shape)):
-            self._gram = Gram.of(self._complete.T, tall=is_tall(*observed.shape))
-            self._complete = self._complete[:0].copy()
+        if self._scaling == "center" and not (gappy.any() and is_tall(*values.shape)):
+            self._gram = Gram.of(self._complete, tall=is_tall(*values.shape))
+            self._complete = values[:, :0]
 
     def __call__(self, train: Array) -> Gram:
         if not self._cached:
             return self._scaled(self.adjusted(self.complete(train), train), train)
-        if self._gram is not None and not len(self._gappy):
-            return self._adjusted_gram(self._gram, train)
-        values = np.empty((len(self._complete) + len(self._gappy), len(train)))
-        values[: (count := len(self._complete))] = self._complete
-        if len(self._gappy):
-            count += self._refill(train, values[count:])
-        values = values[:count].T
         if self._gram is None:
+            values = np.hstack([self._complete, self._imputed(train)]) if self._gappy.size else self._complete
             return self._scaled(self.adjusted(values, train), train)
-        gram = self._gram.data + values @ values.T
+        if not self._gappy.size:
+            return self._adjusted_gram(self._gram, train)
+        imputed = self._imputed(train)
+        gram = self._gram.data + imputed @ imputed.T
         return self._adjusted_gram(Gram(gram, False, gram.diagonal()), train)
 
-    def _refill(self, train: Array, out: Array) -> int:
-        features, needed = self._gappy, self._needed(train.sum())
-        if self._fills_low:
-            low = too_many_gaps(self._values[train])[self._is_gappy]
-            if low.any():
-                features = features.copy()
-                features[low] = _at_half_minimum(features[low].T, train, self.steps.scale).T
-        return refill(features, train, self._nearest, self._n_donors, self.steps.recipe.n_neighbours, needed, out)
+    def _imputed(self, train: Array) -> Array:
+        """The features with gaps that pass the presence filter, filled from the training rows."""
+        filled = self._gappy.copy()
+        if self._fills_low and (low := too_many_gaps(self._values[train])[self._is_gappy]).any():
+            filled[:, low] = _at_half_minimum(filled[:, low], train, self.steps.scale)
+        counts = train @ self._is_seen
+        means = train @ self._zero_filled / np.maximum(counts, 1)
+        fill_from_neighbours(filled, self._nearest, self._gappy, train, means, self.steps.recipe.n_neighbours)
+        is_present = counts >= self._needed(train.sum())
+        return filled if is_present.all() else filled[:, is_present]
 
     def complete(self, train: Array) -> Array:
         """All rows of the features that pass the filters, with every step learned from the training rows."""
