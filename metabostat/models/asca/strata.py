@@ -1,12 +1,12 @@
 """The error stratum of a term, as in R's `aov(Error())`, also where visits are missing."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
 from metabostat.core.arrays import Array
-from metabostat.design import splits
 from metabostat.kernels.observed_fit import ObservedFit, centre_in_blocks, fit_observed
 from metabostat.models.asca.terms import NEGLIGIBLE, Model, Term, basis, group_means
 from metabostat.models.structured.coding import indicators
@@ -50,13 +50,10 @@ class Stratum:
         first = np.unique(model.units, return_index=True)[1]
         constant = [factor for factor in range(len(factorial.factors)) if factor not in model.within_units]
         self.kinds = factorial.combined(constant)[factorial.cell_of[first]]
-        self._compares_units = bool(outside)
-        if outside:
-            classes, units = _distinct(self._between), np.arange(len(first))
-            names_matter = self._between.shape[1] < classes.max()  # as for a curve, which is not any set of means
-            self.smallest_p = (
-                1 / splits.count_shuffles(classes, units) if names_matter else splits.smallest_p(classes, units)
-            )
+        self._scheme = model.null_scheme(_distinct(self._between), self._between) if outside else None
+        if self._scheme is not None:
+            is_curve = self._between.shape[1] < self._scheme.codes.max()  # its levels cannot swap names
+            self.smallest_p = 1 / self._scheme.n_arrangements if is_curve else self._scheme.smallest_p
         else:
             log_orders = gammaln(self.present.sum(axis=1) + 1)
             self.smallest_p = float(np.exp(log_orders.max() - log_orders.sum()))
@@ -176,19 +173,21 @@ class Stratum:
     def shuffles(self, count: int, rng: np.random.Generator) -> Array:
         """The real labelling and then up to `count` shuffled ones: labellings × units × a unit's part in the term.
 
-        Units exchange their levels whole. Where few arrangements exist, each is taken once. A term that lies wholly
-        within units gets a random weight for each unit instead, which is a rotation of the units. Either way a unit
-        keeps its own course over its visits, however they are correlated.
+        Units exchange their levels whole, inside the design's blocks. Where few arrangements exist, each is taken once.
+        A term that lies wholly within units gets a random weight for each unit instead, which is a rotation test
+        (Langsrud 2005). Either way a unit keeps its own course over its visits, however they are correlated.
         """
         real = self._between if self.is_within else self.own
-        if not self._compares_units:
+        if self._scheme is None:
             return np.concatenate([real[None], rng.normal(size=(count, len(real), 1))])
-        classes, units = _distinct(real), np.arange(len(real))
-        if (n_arrangements := splits.count_shuffles(classes, units)) > count + 1:
-            return real[np.vstack([units, splits.shuffles(classes, units, count, rng)])]
-        drawn = splits.shuffles(classes, units, _DRAWS_PER_ARRANGEMENT * int(n_arrangements), rng)
-        drawn = drawn[np.unique(classes[drawn], axis=0, return_index=True)[1]]
-        return real[np.vstack([units, drawn[(classes[drawn] != classes).any(axis=1)]])]
+        scheme = replace(self._scheme, codes=_distinct(real))
+        if scheme.n_arrangements > count + 1:
+            drawn = scheme.draw(count, rng)
+        else:
+            drawn = scheme.draw(_DRAWS_PER_ARRANGEMENT * int(scheme.n_arrangements), rng)
+            drawn = drawn[np.unique(scheme.codes[drawn], axis=0, return_index=True)[1]]
+            drawn = drawn[(scheme.codes[drawn] != scheme.codes).any(axis=1)]
+        return np.concatenate([real[None], real[drawn]])
 
     def columns_of(self, labellings: Array) -> Array:
         """The term's columns under each labelling, before adjustment: labellings × units × places × columns."""

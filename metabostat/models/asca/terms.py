@@ -11,6 +11,7 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factor, Factorial
 from metabostat.design.design import Design
+from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.adjustment import means_by
 from metabostat.models.structured.coding import unit_interval
@@ -31,12 +32,15 @@ class Model:
         factorial: The factors, and the cell of each visit.
         units: The independent unit of each visit, in rising order.
         nuisance: Visits × the batch and the covariates as numbers.
+        design: That of the samples, and `unit_of` the unit of each.
         max_order: The most factors in one term.
     """
 
     factorial: Factorial
     units: Array
     nuisance: Array
+    design: Design
+    unit_of: Array
     max_order: int
 
     @staticmethod
@@ -47,7 +51,8 @@ class Model:
         units, visit_of = pd.factorize(visits[:, 0])[0], visit_of.ravel()
         nuisance = np.empty((len(rows), 0)) if design.nuisance.matrix is None else design.nuisance.matrix
         order = min(max_order, len(factorial.factors))
-        model = Model(replace(factorial, cell_of=visits[:, 1]), units, group_means(nuisance[rows], visit_of), order)
+        of_visits, nuisance = replace(factorial, cell_of=visits[:, 1]), group_means(nuisance[rows], visit_of)
+        model = Model(of_visits, units, nuisance, design.take(np.flatnonzero(rows)), units[visit_of], order)
         while model.max_order > 1 and model.basis.shape[1] == len(units):
             model = replace(model, max_order=model.max_order - 1)
         return model, visit_of
@@ -77,6 +82,11 @@ class Model:
     def within_units(self) -> set[int]:
         """The factors of which most units have several levels."""
         return {i for i, codes in enumerate(self.factorial.codes.T) if spans_levels(codes, self.units).mean() >= 0.5}
+
+    def null_scheme(self, codes: Array, numbers: Array) -> NullScheme:
+        """The design's shuffles of a term that has a code and a row of numbers for each unit."""
+        first_samples = np.unique(self.unit_of, return_index=True)[1]
+        return self.design.null_scheme(codes[self.unit_of], numbers[self.unit_of]).take(first_samples)
 
     def contrasts(self, term: Sequence[int]) -> Array:
         """Cells × the columns of a term."""
