@@ -37,7 +37,7 @@ def rows():
     ):
         call = jobs.validation(*model, 999)
         job, ours = f"{job}, 999 permutations", cpu_time(call, 10)
-        yield Row(job, ours, "ikpls, on folds scaled once", 1000 * ikpls_per_shuffle(study, call().q2_tested))
+        yield Row(job, ours, "ikpls, on folds scaled once", 1000 * ikpls_per_shuffle(study, call().tested))
         if model[0] == "OPLSDA":
             yield Row(job, ours, "released", released_time(jobs.validation, *model, 999, repeats=10))
     for job, model in (

@@ -1,8 +1,8 @@
 """An arm is a method: it fits, predicts, says what it selected, and writes its own Methods sentence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.design.dataset import Dataset
 from metabostat.preprocess import Recipe
+from metabostat.core.outcome import Outcome
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
@@ -121,18 +124,20 @@ class Arm:
 
 @dataclass(frozen=True)
 class ArmSettings:
-    """What the built-in arms are made from: the outcome's kind and size, and the comparison's arguments."""
+    """What the built-in arms are made from: the outcome, and the comparison's arguments."""
 
-    kind: str
-    n_samples: int
+    outcome: Outcome
     engine: str = "auto"
     n_orthogonal: int | None = None
     lasso: Any = None
     random_state: int = 0
 
-    def require_kind(self, arm: str, *kinds: str) -> None:
-        if self.kind not in kinds:
-            raise InputError(f'The arm "{arm}" is for {" or ".join(kinds)}, and the outcome is {self.kind}.')
+    def choose(self, method: str, models: Mapping[type[Outcome], Model]) -> Model:
+        """A method's model for the outcome: that of the first type that the outcome is an instance of."""
+        for kind, model in models.items():
+            if isinstance(self.outcome, kind):
+                return model
+        raise InputError(f"{method} has no model for this outcome, which is {self.outcome.kind}. Choose other arms.")
 
 
 Builder = Callable[[ArmSettings], Arm]

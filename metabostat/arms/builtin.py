@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from metabostat import r
-from metabostat.arms.base import Arm, ArmSettings, Builder
+from metabostat.arms.base import Arm, ArmSettings, Builder, Preselection
 from metabostat.arms.blend import blend_arm
 from metabostat.arms.elastic_net import elastic_net_arm
 from metabostat.arms.lasso import LassoArm, lasso_arm
@@ -21,7 +21,7 @@ from metabostat.arms.stability import stability_arm
 from metabostat.arms.svm import svm_arm
 from metabostat.arms.vip_q import vip_q_arm
 from metabostat.core.errors import InputError, listed
-from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
+from metabostat.core.outcome import Outcome
 from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
 from metabostat.models.lasso.multinomial import LassoMultinomial
@@ -73,16 +73,15 @@ def by_name(arms: Arms | None) -> dict[str, Any]:
 
 
 def build_arms(arms: Arms | None, extra_arms: Arms | None, settings: ArmSettings) -> dict[str, Arm]:
-    """The arms of a comparison: `arms` or else the five published ones, and then the extra ones."""
-    published = [*(_FOR_SEVERAL_GROUPS if settings.kind == SEVERAL_GROUPS else _LATENT), "lasso"]
-    given, extra = by_name(published if arms is None else arms), by_name(extra_arms)
+    """The arms of a comparison: `arms` or else the outcome's own, and then the extra ones."""
+    given, extra = by_name(settings.outcome.default_arms if arms is None else arms), by_name(extra_arms)
     if taken := [name for name in extra if name in given]:
         raise InputError(f"There is already an arm called {listed(taken)}. Give yours another name.")
     if not given | extra:
         raise InputError(f"arms is empty. Name some of {listed(BUILT_IN, 30)}, or leave it out.")
     built = {name: _build(name, each, settings) for name, each in (given | extra).items()}
     for name, arm in built.items():
-        _check_suits(name, arm.estimator, settings.kind)
+        _check_suits(name, arm.estimator, settings.outcome)
     return built
 
 
@@ -93,6 +92,8 @@ def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
         built = BUILT_IN[estimator](settings)
         if name != estimator:  # a variant beside the built-in arm, which does not vote for it
             built = replace(built, title=name, family="")
+        if arm.preselection != Preselection():
+            built = replace(built, preselection=arm.preselection, family="")
         return replace(
             built, recipe=arm.recipe, title=arm.title or built.title, sentence=arm.sentence or built.sentence
         )
@@ -106,8 +107,8 @@ def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
     return arm_for(**vars(titled)) if type(arm) is Arm else titled
 
 
-def _check_suits(name: str, estimator: Any, kind: str) -> None:
-    if kind == QUANTITY and is_classifier(estimator):
-        raise InputError(f'The arm "{name}" is a classifier, and the outcome is a quantity. Give a regressor.')
-    if kind == SEVERAL_GROUPS and is_regressor(estimator):
-        raise InputError(f'The arm "{name}" is a regressor, and the outcome is several groups. Give a classifier.')
+def _check_suits(name: str, estimator: Any, outcome: Outcome) -> None:
+    if outcome.classes is None and is_classifier(estimator):
+        raise InputError(f'The arm "{name}" is a classifier, and the outcome is {outcome.kind}. Give a regressor.')
+    if outcome.n_responses > 1 and is_regressor(estimator):
+        raise InputError(f'The arm "{name}" is a regressor, and the outcome is {outcome.kind}. Give a classifier.')

@@ -15,7 +15,7 @@ from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import count_components, final_step, selected_by
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
-from metabostat.core.outcome import TWO_GROUPS, likeliest_class
+from metabostat.core.outcome import likeliest_class
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.models.latent.base import Classifier
@@ -72,10 +72,10 @@ class EstimatorLearner(Learner):
     def predict_rows(self, model: Any, training: "Rows", y: Array, new: "Rows") -> tuple[Array, Array]:
         """New rows × responses on the scale of y, and the scores to rank them by."""
         outcome = new.data.outcome
-        if is_regressor(model):
+        if is_regressor(model) or outcome.classes is None:
             predicted = new.ask(model, "predict")
         elif isinstance(final_step(model), Classifier):
-            predicted = new.ask(model, "decision_function") + (0.5 if outcome.kind == TWO_GROUPS else 0.0)
+            predicted = new.ask(model, "decision_function") + (0.5 if outcome.n_responses == 1 else 0.0)
             if hasattr(model, "class_scores"):
                 return predicted, new.ask(model, "class_scores")
         elif hasattr(model, "predict_responses"):

@@ -12,7 +12,7 @@ from metabostat.arms.base import Arm, ArmSettings, MarkerColumn, engine_words
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS, TWO_GROUPS
+from metabostat.core.outcome import Classes, Outcome, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
@@ -23,16 +23,16 @@ from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
 from metabostat.models.lasso.multinomial import LassoMultinomial
 
-MODELS: dict[str, type[PenalisedModel]] = {
-    TWO_GROUPS: LassoLogistic,
-    SEVERAL_GROUPS: LassoMultinomial,
-    QUANTITY: LassoLinear,
+MODELS: dict[type[Outcome], type[PenalisedModel]] = {
+    TwoClasses: LassoLogistic,
+    Classes: LassoMultinomial,
+    Quantities: LassoLinear,
 }
 
 
 def lasso_arm(settings: ArmSettings) -> "LassoArm":
     """The LASSO that suits the outcome, with the settings of the comparison's `lasso=`."""
-    model = MODELS[settings.kind](random_state=settings.random_state)
+    model = settings.choose("The LASSO", MODELS)(random_state=settings.random_state)
     if settings.lasso is not None:
         if not isinstance(settings.lasso, PenalisedModel):
             raise InputError(
@@ -53,8 +53,8 @@ class LassoArm(Arm):
     bootstrapped: ClassVar[bool] = True
 
     def learner(self, data: Dataset, random_state: int | None) -> Learner:
-        suits = type(self.estimator) is MODELS[data.outcome.kind]
-        several_quantities = data.outcome.kind == QUANTITY and data.outcome.n_responses > 1
+        suits = type(self.estimator) is MODELS.get(type(data.outcome))
+        several_quantities = data.outcome.classes is None and data.outcome.n_responses > 1
         if suits and not several_quantities and isinstance(self.estimator.cv, Integral):
             return LassoLearner(self.estimator)
         return super().learner(data, random_state)

@@ -1,6 +1,7 @@
 """PLS and OPLS as arms, selecting by VIP."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Presel
 from metabostat.arms.fold import Fold, Learner
 from metabostat.arms.pls_learner import PLSLearner
 from metabostat.arms.selection import count_components
-from metabostat.core.outcome import QUANTITY, SEVERAL_GROUPS
+from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
@@ -25,10 +26,15 @@ _ROPLS_FOLDS = 7
 def latent_model(settings: ArmSettings, scaling: str) -> Any:
     """OPLS or OPLS-DA, or PLS-DA for several groups, which one predictive component cannot tell apart."""
     engine = "r" if settings.engine == "r" else "native"
-    if settings.kind == SEVERAL_GROUPS:
-        return PLSDA(scaling=scaling, engine=engine, random_state=settings.random_state)
-    orthogonal = OPLS if settings.kind == QUANTITY else OPLSDA
-    return orthogonal(settings.n_orthogonal, scaling=scaling, engine=engine, random_state=settings.random_state)
+    build = settings.choose(
+        "PLS",
+        {
+            TwoClasses: partial(OPLSDA, settings.n_orthogonal),
+            Classes: partial(PLSDA),
+            Quantities: partial(OPLS, settings.n_orthogonal),
+        },
+    )
+    return build(scaling=scaling, engine=engine, random_state=settings.random_state)
 
 
 def pls_arm(settings: ArmSettings, scaling: str, *, after_fdr: bool = False) -> "PLSArm":

@@ -7,14 +7,14 @@ import numpy as np
 from metabostat.arms.base import Arm, ArmSettings
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.core.arrays import Array
-from metabostat.core.outcome import QUANTITY
+from metabostat.core.outcome import Classes, Quantities
 from metabostat.design.dataset import Dataset
 from metabostat.kernels.ridge import RidgeSolver
 from metabostat.models.linear_scores import LinearScoreClassifier, LinearScoreRegressor, class_means, nearest_class
 
 
 def ridge_arm(settings: ArmSettings) -> Arm:
-    model = LinearScoreRegressor() if settings.kind == QUANTITY else LinearScoreClassifier()
+    model = settings.choose("Ridge regression", {Classes: LinearScoreClassifier, Quantities: LinearScoreRegressor})()
     sentence = (
         "Ridge regression was fitted to standardised features, with groups coded 0/1, and its penalty was tuned by "
         "leaving out one subject at a time."

@@ -35,9 +35,9 @@ class CorrelationScreen:
     """
 
     def __init__(self, X: Array, design: Design, outcome: Outcome) -> None:
-        self._replicates, quantity = design.replicates(outcome.codes), outcome.y[:, :1]
+        self._replicates, quantity = design.replicates(outcome.codes), outcome.numbers[:, :1]
         self._within = bool(within_subject(quantity, self._replicates).var() > quantity.var() / 2)
-        values = self._reduce(X)
+        self._outcome, values = outcome, self._reduce(X)
         self._seen = ~np.isnan(values)
         nuisance = [] if design.nuisance.matrix is None else [self._reduce(design.nuisance.matrix)]
         vectors, sizes, _ = np.linalg.svd(np.column_stack([np.ones(len(values)), *nuisance]), full_matrices=False)
@@ -57,7 +57,7 @@ class CorrelationScreen:
         return values - self._basis @ (self._basis.T @ values)
 
     def run(self, labellings: Array, families: Array) -> tuple[Array, Array]:
-        y, seen = self._adjusted(self._reduce(labellings[:, :, 0].T)).T, self._seen.astype(float)
+        y, seen = self._adjusted(self._reduce(self._outcome.as_numbers(labellings)[:, :, 0].T)).T, self._seen.astype(float)
         with np.errstate(divide="ignore", invalid="ignore"):
             y_squares = y**2 @ seen - (y @ seen) ** 2 / seen.sum(axis=0)
             explained = np.minimum((y @ self._values) ** 2 / y_squares / (self._values**2).sum(axis=0), 1)

@@ -9,7 +9,7 @@ from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
 from metabostat.arms.pls import PLSArm, latent_model
 from metabostat.core.arrays import Array
-from metabostat.core.outcome import TWO_GROUPS
+from metabostat.core.outcome import TwoClasses
 from metabostat.design import splits
 from metabostat.kernels import lasso
 
@@ -18,10 +18,10 @@ N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0
 
 def stability_arm(settings: ArmSettings) -> PLSArm:
     """The stable features, which predict through OPLS-DA."""
-    settings.require_kind("stability", TWO_GROUPS)
+    build = settings.choose("Stability selection", {TwoClasses: latent_model})
     ridge = float(getattr(settings.lasso, "l2_penalty", 0) or 0)
     preselection = StableFeatures(ridge, splits.fixed_seed(settings.random_state, "stability"))
-    return PLSArm(latent_model(settings, "uv"), title="Stability selection", preselection=preselection)
+    return PLSArm(build(settings, "uv"), title="Stability selection", preselection=preselection)
 
 
 @dataclass(frozen=True)

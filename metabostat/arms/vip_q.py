@@ -12,7 +12,7 @@ from metabostat.arms.fold import Screened
 from metabostat.arms.pls import PLSArm, latent_model
 from metabostat.arms.pls_learner import PLSLearner
 from metabostat.core.arrays import Array
-from metabostat.core.outcome import QUANTITY, TWO_GROUPS
+from metabostat.core.outcome import Quantities, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise import benjamini_hochberg
@@ -29,8 +29,8 @@ Runner = Callable[[Callable[[Any, Any], Array], Any, Sequence[Any]], Iterable[Ar
 
 def vip_q_arm(settings: ArmSettings) -> PLSArm:
     """The features with a significant VIP, which predict through OPLS."""
-    settings.require_kind("vip_q", TWO_GROUPS, QUANTITY)
-    model = latent_model(settings, "uv")
+    build = settings.choose("The test of VIP", {TwoClasses: latent_model, Quantities: latent_model})
+    model = build(settings, "uv")
     preselection = SignificantVIP(model, splits.fixed_seed(settings.random_state, "vip"))
     return PLSArm(model, title="Tested VIP", preselection=preselection)
 
@@ -49,7 +49,7 @@ class SignificantVIP(Preselection):
         for b in np.flatnonzero(screened.hits.any(axis=1)):  # raising p-values cannot make a hit
             alone = replace(fold, y=fold.y[[b]], select=False, classify=False)
             count = PLSLearner(self.model).fit(alone, masks[[b]]).n_components[0]
-            outcome, design = replace(fold.data.outcome, y=fold.y[b]), fold.data.design.take(fold.train)
+            outcome, design = replace(fold.data.outcome.take(fold.train), y=fold.y[b]), fold.data.design.take(fold.train)
             data = Dataset(fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]], outcome, design)
             p = pooled_test(Importance(with_fixed_count(self.model, count), data), N_PERMUTATIONS, self.seed)[1]
             chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, screened.p[b, masks[b]])) < screened.fdr

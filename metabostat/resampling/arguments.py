@@ -57,7 +57,7 @@ def _read_outcome(model: Any, X: Any, y: Any, rows: pd.Index, reference: object)
         if not is_reference.any():
             raise InputError(f'The reference "{reference}" is not a class of y, which has {listed(levels)}.')
         rank = np.where(is_reference, -1, rank)
-    return Classes(rank.argsort().argsort()[np.asarray(response.codes)], levels[rank.argsort()])
+    return Classes.of(rank.argsort().argsort()[np.asarray(response.codes)], levels[rank.argsort()])
 
 
 def _is_two_labels(y: Array) -> bool:

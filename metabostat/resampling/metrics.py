@@ -1,4 +1,4 @@
-"""Measures of held-out performance."""
+"""Metrics over the folds of a cross-validation, and the tests that compare methods on them."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -10,43 +10,28 @@ from scipy.special import fdtrc, ndtr, stdtr
 from scipy.stats import wilcoxon
 
 from metabostat.core.arrays import Array
+from metabostat.core.metrics import Metric
 from metabostat.featurewise import holm
 
 
-def response_weights(numbers: Array) -> Array:
-    """What turns each response's squared errors into its share of PRESS/SSY. Rows are the last axis but one."""
-    return 1 / (numbers.var(axis=-2) * numbers.shape[-2] * numbers.shape[-1])
+def in_each_fold(metric: Metric, predicted: Array, truth: Array, folds: Array) -> pd.DataFrame:
+    """A metric's `value` in every fold of every `repeat`, and its `weight` in their mean."""
+    rows = []
+    for repeat, labels in enumerate(folds):
+        for held in labels == np.unique(labels)[:, None]:
+            value = float(metric.in_fold(predicted[repeat, held], truth[held], truth))
+            rows.append((repeat, value, 0 if np.isnan(value) else metric.weight(held.sum())))
+    return pd.DataFrame(rows, columns=["repeat", "value", "weight"])
 
 
-def q2(predicted: Array, numbers: Array) -> Array:
-    """1 − PRESS/SSY for each leading index of `predicted`, with several responses counting alike."""
-    return 1 - ((predicted - numbers) ** 2).sum(axis=-2) @ response_weights(numbers)
-
-
-def each_fold(folds: Array) -> list[tuple[int, Array]]:
-    """The repeat and the held-out rows of every fold."""
-    return [(repeat, np.flatnonzero(labels == f)) for repeat, labels in enumerate(folds) for f in np.unique(labels)]
-
-
-def fold_q2(predicted: Array, numbers: Array, folds: Array) -> Array:
-    """Each fold's mean squared error as a Q2, against the variance of all rows."""
-    errors = (predicted - numbers) ** 2 @ response_weights(numbers) * len(numbers)
-    return np.array([1 - errors[repeat, rows].mean() for repeat, rows in each_fold(folds)])
-
-
-def fold_auc(score: Array, numbers: Array, folds: Array) -> Array:
-    """The AUC within each fold, averaged over classes against the rest; NaN for a fold with one class."""
-    found = []
-    for repeat, rows in each_fold(folds):
-        areas = [_auc(score[repeat, rows, k], numbers[rows, k] == 1) for k in range(numbers.shape[1])]
-        found.append(known_mean(np.array(areas)))
-    return np.array(found)
-
-
-def _auc(score: Array, positive: Array) -> float:
-    if positive.all() or not positive.any():
-        return np.nan
-    return float(np.sign(score[positive, None] - score[~positive]).mean() + 1) / 2
+def mean_over_folds(by_fold: pd.DataFrame) -> tuple[float, float]:
+    """The mean of a table from `in_each_fold`, and its SD over the repeats."""
+    repeat, value, weight = by_fold.fillna(0).to_numpy().T
+    totals, weights = np.bincount(repeat.astype(int), value * weight), np.bincount(repeat.astype(int), weight)
+    if not weights.any():
+        return np.nan, np.nan
+    means = totals[weights > 0] / weights[weights > 0]
+    return float(totals.sum() / weights.sum()), float(means.std(ddof=1)) if len(means) > 1 else np.nan
 
 
 def known_mean(values: Array) -> float:
@@ -113,9 +98,9 @@ def _least_p(differences: Array, m: float, n: float) -> float:
 
 
 def compare_in_pairs(by_fold: Mapping[Any, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
-    """Every pair of arms on Q2 and on AUC, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
+    """Every pair of arms on each metric, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
     parts = []
-    for measure in ("q2", "auc"):
+    for measure in next(iter(by_fold.values())):
         rows = []
         for a, b in combinations(by_fold, 2):
             differences = (by_fold[a][measure] - by_fold[b][measure]).to_numpy()

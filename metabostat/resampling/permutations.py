@@ -1,4 +1,4 @@
-"""The permutation test of Q2: the whole procedure, repeated on shuffled labels."""
+"""The permutation test of the outcome's primary metric: the whole procedure, repeated on shuffled labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ import numpy as np
 
 from metabostat.arms.fold import Predictions, Split
 from metabostat.core.arrays import Array
-from metabostat.core.outcome import TWO_GROUPS, Outcome
+from metabostat.core.outcome import Outcome, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
-from metabostat.resampling import engine, metrics
+from metabostat.resampling import engine
 
 ENOUGH_SHUFFLES = 1000
 """With fewer distinct shuffles inside the folds, labels are shuffled freely and the rows split again."""
@@ -20,10 +20,10 @@ _ALL_ROWS = -1
 
 @dataclass(frozen=True)
 class Null:
-    """A permutation test of Q2 on one partition.
+    """A permutation test on one partition.
 
     Attributes:
-        observed: Each arm's Q2 for the real labels.
+        observed: Each arm's metric for the real labels.
         shuffled: Permutations × arms: the same statistic.
         n_selected: Permutations × arms: the features selected from all rows; NaN if not known or not asked for.
         smallest_p: The least that this many shuffles of these groups can give.
@@ -86,13 +86,14 @@ def permutation_null(
     by_run: dict[range, Array] = {}
     for (run, _), measured in engine.run(procedure, schedule, n_jobs):
         by_run[run] = sum(measured, by_run.get(run, np.zeros(1)))
-    errors, n_selected = np.concatenate(list(by_run.values()), axis=1)
+    totals, weights, n_selected = np.concatenate(list(by_run.values()), axis=1)
+    statistic = np.divide(totals, weights, out=np.full_like(totals, outcome.metric.chance), where=weights > 0)
     n_distinct = n_inside if inside else splits.count_shuffles(outcome.codes, replicates, within)
     floors = [1 / (shuffles.count + 1), 1 / n_distinct]
-    if outcome.kind == TWO_GROUPS and n_distinct < 2 * (shuffles.count + 1):  # else swapping the names cannot matter
+    if isinstance(outcome, TwoClasses) and n_distinct < 2 * (shuffles.count + 1):  # else swapped names cannot matter
         floors.append(splits.smallest_p(outcome.codes, replicates))
-    counts = n_selected[1:] if shuffles.count_selected else np.full_like(errors[1:], np.nan)
-    return Null(1 - errors[0], 1 - errors[1:], counts, max(floors))
+    counts = n_selected[1:] if shuffles.count_selected else np.full_like(statistic[1:], np.nan)
+    return Null(statistic[0], statistic[1:], counts, max(floors))
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,8 @@ class _ShuffledFolds:
             permutations[0] = np.arange(len(self.folds))
         y, folds = self.outcome.y[permutations], self.folds[permutations[0]] if self.split_again else self.folds
         for fold in wanted:
-            yield Split(folds == fold, y, self._inner(folds, folds == fold), select=fold == _ALL_ROWS, classify=False)
+            held = folds == fold
+            yield Split(held, y, self._inner(folds, held), fold == _ALL_ROWS, self.outcome.metric.by_ranks)
 
     def _inner(self, folds: Array, held: Array) -> Array:
         """Tuning folds that serve every shuffle: the other outer folds, which are stratified for all of them."""
@@ -137,10 +139,17 @@ class _ShuffledFolds:
         return bool(self.replicates.max() + 1 < len(self.replicates))
 
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
-        """This fold's share of PRESS/SSY, and the number selected from all rows: 2 × labellings × arms."""
-        numbers = self.outcome.as_numbers(split.y if self._sizes_differ else split.y[:1])
-        weights, truth = metrics.response_weights(numbers), self.outcome.as_numbers(split.y.compress(split.held, 1))
-        errors = [((each.predicted - truth) ** 2 @ weights[:, :, None]).sum(axis=(1, 2)) for each in predictions]
-        unknown = np.full(len(split.y), np.nan if split.select else 0.0)
-        counts = [unknown if each.selected is None else each.selected.sum(axis=1) for each in predictions]
-        return np.array([errors, counts]).transpose(0, 2, 1)
+        """The fold's weighted metric, its weight, and the number selected from all rows: 3 × labellings × arms."""
+        found = np.zeros((3, len(split.y), len(predictions)))
+        if split.select:
+            for arm, each in enumerate(predictions):
+                found[2, :, arm] = np.nan if each.selected is None else each.selected.sum(axis=1)
+            return found
+        outcome, metric = self.outcome, self.outcome.metric
+        truth = outcome.truth(split.y.compress(split.held, axis=1))
+        all_truth = outcome.truth(split.y if self._sizes_differ else split.y[:1])
+        for arm, each in enumerate(predictions):
+            value = metric.in_fold(each.score if metric.by_ranks else each.predicted, truth, all_truth)
+            weight = metric.weight(split.held.sum()) * ~np.isnan(value)
+            found[:2, :, arm] = weight * np.nan_to_num(value), weight
+        return found

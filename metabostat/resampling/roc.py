@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from scipy.stats import binom
 
 from metabostat.core.arrays import Array
+from metabostat.core.metrics import AUC
 from metabostat.resampling.cross_validation import HeldOut
-from metabostat.resampling.metrics import fold_auc, known_mean, subjects_per_class
+from metabostat.resampling.metrics import in_each_fold, mean_over_folds, subjects_per_class
 
 _RATES = np.linspace(0, 1, 51)
 _DIGITS = 7  # what differs by less is the solver's rounding
@@ -46,7 +47,7 @@ def held_out_roc(held_out: HeldOut, response: int, is_case: Array, units: Array)
         )
         curves.append(np.clip((_RATES[:, None] + 1e-9 - above) / (not_below - above + 1e-12), 0, 1).mean(axis=1))
     found = np.mean(curves, axis=0)
-    auc = known_mean(fold_auc(held_out.score[:, :, [response]], is_case[:, None], held_out.folds))
+    auc = mean_over_folds(in_each_fold(AUC, held_out.score[:, :, [response]], is_case[:, None], held_out.folds))[0]
     n_cases, n_controls = subjects_per_class(is_case, units)
     # The true threshold of a rate lies between two of the controls, and may lie above them all.
     n = max(round(n_controls), 1)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from metabostat.arms.stability import MAX_FALSE, N_PAIRS, THRESHOLD, allowed_per_half, times_selected
 from metabostat.core.errors import InputError, check_count
-from metabostat.core.outcome import TWO_GROUPS
+from metabostat.core.outcome import TwoClasses
 from metabostat.design import splits
 from metabostat.models.inputs import Table
 from metabostat.models.lasso.base import complete
@@ -88,7 +88,7 @@ def stability_selection(
     check_count("n_pairs", n_pairs, 1)
     data = read_dataset(model, X, y, subjects)[0]
     complete(Table(data.X, data.ids, data.names))
-    if data.outcome.kind != TWO_GROUPS:
+    if not isinstance(data.outcome, TwoClasses):
         raise InputError("Stability selection needs two classes.")
     n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))
     if (count := allowed_per_half(n_varying, max_false, threshold)) < 1:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.core.outcome import Outcome, response_table
+from metabostat.core.outcome import Outcome
+from metabostat.core.metrics import Q2, Metric
 from metabostat.design.dataset import Dataset
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import HeldOut
@@ -22,30 +23,31 @@ class Validation:
     """The held-out performance of one model.
 
     Attributes:
+        metric: The outcome's primary metric, which is Q2 for classes and quantities.
+        scores: Each of the outcome's metrics by name; the primary one's SD over the repeats ends in `_sd`.
         q2: 1 − PRESS/SSY, averaged over the repeats; `q2_sd` is its spread over them.
         rmse: The root mean squared error of a quantity, in its own unit. NaN for classes.
         auc: The AUC within each fold, averaged; for several classes, the mean of each against the rest. NaN for
             quantities, and where no fold holds two classes.
         balanced_accuracy: The mean recall of the classes.
-        p: The permutation p of Q2, (b + 1)/(B + 1). It compares `q2_tested`, from one partition, with `null`.
+        p: The permutation p of `metric`, (b + 1)/(B + 1). It compares `tested`, from one partition, with `null`.
         smallest_p: The least p that these groups and this many permutations allow.
         p_cv_anova: The p of CV-ANOVA, for latent-variable models. Prefer `p`.
         predictions: Each sample's observed y and its held-out prediction, averaged over the repeats. For two
             classes, the prediction runs from 0 for the reference to 1 for the other.
         confusion: Observed × predicted classes: the samples in each, averaged over the repeats. None for quantities.
         folds: Each sample's fold in each repeat.
-        by_fold: Q2 and AUC in each fold of each repeat.
+        by_fold: Each metric in each fold of each repeat.
     """
 
-    q2: float
-    q2_sd: float
+    metric: Metric
+    scores: dict[str, float]
     rmse: float
-    auc: float
     balanced_accuracy: float
     p: float
     smallest_p: float
     p_cv_anova: float
-    q2_tested: float
+    tested: float
     null: Array
     predictions: pd.DataFrame
     confusion: pd.DataFrame | None
@@ -54,6 +56,23 @@ class Validation:
     _held_out: HeldOut = field(compare=False)
     _outcome: Outcome = field(compare=False)
     _replicates: Array = field(compare=False)
+
+    @property
+    def q2(self) -> float:
+        return self.scores.get("q2", np.nan)
+
+    @property
+    def q2_sd(self) -> float:
+        return self.scores.get("q2_sd", np.nan)
+
+    @property
+    def auc(self) -> float:
+        return self.scores.get("auc", np.nan)
+
+    @property
+    def score(self) -> float:
+        """The value of the primary metric."""
+        return self.scores[self.metric.name]
 
     @cached_property
     def rocs(self) -> dict[Any, ROC]:
@@ -82,8 +101,8 @@ class Validation:
     @property
     def summary(self) -> pd.Series:
         """The figures that apply to this model."""
-        names = ("q2", "q2_sd", "rmse", "auc", "balanced_accuracy", "p", "smallest_p", "p_cv_anova")
-        return pd.Series({name: getattr(self, name) for name in names}).dropna()
+        names = ("rmse", "balanced_accuracy", "p", "smallest_p", "p_cv_anova")
+        return pd.Series(self.scores | {name: getattr(self, name) for name in names}).dropna()
 
     def __repr__(self) -> str:
         n_repeats = self.folds.shape[1]
@@ -95,29 +114,32 @@ def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validat
     """The figures of one arm, whose position in `null` is `arm`."""
     outcome, folds = data.outcome, held_out.folds
     numbers, classes = outcome.numbers, outcome.classes
-    repeats = metrics.q2(held_out.predicted, numbers)
-    by_fold = pd.DataFrame({"q2": metrics.fold_q2(held_out.predicted, numbers, folds), "auc": np.nan})
+    truth, by_fold, scores = outcome.truth(outcome.y), pd.DataFrame(), {}
+    for metric in outcome.metrics:
+        table = metrics.in_each_fold(metric, held_out.score if metric.by_ranks else held_out.predicted, truth, folds)
+        by_fold[metric.name] = table["value"]
+        scores[metric.name], sd = metrics.mean_over_folds(table)
+        if metric == outcome.metric:
+            scores[f"{metric.name}_sd"] = sd
     rmse, accuracy, confusion = np.nan, np.nan, None
     if classes is not None:
-        by_fold["auc"] = metrics.fold_auc(held_out.score, numbers, folds)
         counts = metrics.confusion(held_out.called, data.y, len(classes))
         accuracy = float((counts.diagonal() / counts.sum(axis=1)).mean())
         confusion = pd.DataFrame(counts, pd.Index(classes, name="observed"), pd.Index(classes, name="predicted"))
-    elif outcome.n_responses == 1:
+    elif Q2 in outcome.metrics and outcome.n_responses == 1:
         rmse = float(np.sqrt(((held_out.predicted - numbers) ** 2).mean()))
     n_components = np.ceil(metrics.known_mean(held_out.n_components)) if outcome.n_responses == 1 else np.nan
-    observed = response_table(outcome, outcome.in_users_terms(data.y).reshape(len(data.y), -1), data.ids, "observed")
-    predicted = response_table(outcome, held_out.predicted.mean(axis=0), data.ids, "predicted")
+    observed = _by_response(outcome, numbers if classes is None else classes[data.y, None], data.ids, "observed")
+    predicted = _by_response(outcome, held_out.predicted.mean(axis=0), data.ids, "predicted")
     return Validation(
-        q2=float(repeats.mean()),
-        q2_sd=float(repeats.std(ddof=1)) if len(repeats) > 1 else np.nan,
+        metric=outcome.metric,
+        scores=scores,
         rmse=rmse,
-        auc=metrics.known_mean(by_fold["auc"].to_numpy()),
         balanced_accuracy=accuracy,
         p=float(null.p()[arm]),
         smallest_p=null.smallest_p,
-        p_cv_anova=metrics.cv_anova_p(float(repeats.mean()), data.units.max() + 1, n_components),
-        q2_tested=float(null.observed[arm]),
+        p_cv_anova=metrics.cv_anova_p(scores.get("q2", np.nan), data.units.max() + 1, n_components),
+        tested=float(null.observed[arm]),
         null=null.shuffled[:, arm],
         predictions=pd.concat([observed, predicted], axis=1),
         confusion=confusion,
@@ -127,3 +149,9 @@ def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validat
         _outcome=outcome,
         _replicates=data.replicates,
     )
+
+
+def _by_response(outcome: Outcome, values: Array, ids: pd.Index, name: str) -> pd.DataFrame:
+    """Rows × responses as a table: one column called `name`, or one for each class or response after it."""
+    responses = range(values.shape[1]) if outcome.classes is None else outcome.classes
+    return pd.DataFrame(values, ids, [name] if values.shape[1] == 1 else [f"{name}_{each}" for each in responses])

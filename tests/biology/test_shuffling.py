@@ -20,7 +20,7 @@ def design_of(subjects):
 @pytest.mark.parametrize("paired", [False, True])
 def test_a_score_is_the_t_statistic_on_the_scale_of_a_correlation(paired):
     X, y = np.random.default_rng(0).normal(size=(24, 5)), np.repeat([0, 1], 12)
-    layout = Layout.of_outcome(Classes(y, np.array(["a", "b"])), design_of(np.arange(24) % (12 if paired else 24)))
+    layout = Layout.of_outcome(Classes.of(y, np.array(["a", "b"])), design_of(np.arange(24) % (12 if paired else 24)))
     test = (stats.ttest_rel if paired else stats.ttest_ind)(X[12:], X[:12])
     expected = test.statistic * np.sqrt((test.df + 1) / (test.statistic**2 + test.df))
     np.testing.assert_allclose(next(ShuffledTerm(layout.reduce(X), layout).batches(5, 0)).signed[0], expected)

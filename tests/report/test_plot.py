@@ -94,7 +94,7 @@ def test_the_figures_of_validation():
         draw("roc", result, "lasso").lines[0].get_ydata()[1:], checked.roc.curve["true_positive_rate"]
     )
     ax = draw("permutation_null", result, "lasso")
-    assert ax.lines[0].get_xdata()[0] == checked.q2_tested
+    assert ax.lines[0].get_xdata()[0] == checked.tested
     assert sum(bar.get_height() for bar in ax.patches) == 19
     assert ax.patches[0].get_x() == pytest.approx(checked.null.min())
     np.testing.assert_array_equal(draw("q2", result).lines[0].get_xdata(), result.summary["q2"])

@@ -96,7 +96,7 @@ def test_the_permutation_null_is_drawn_from_every_labelling_written_out(n, n_fol
         every = every[(every @ np.eye(n_folds)[folds] == 2).all(axis=1)]
     exact, (real,) = (q2_of_one_component(X.to_numpy(), each, folds) for each in (every, truth[None]))
     found = ms.validate(ms.PLSDA(1), X, y, cv=folds, n_permutations=1999)
-    assert found.q2_tested == pytest.approx(real)
+    assert found.tested == pytest.approx(real)
     assert np.abs(found.null[:, None] - exact).min(axis=1).max() < 1e-9
     assert found.p == pytest.approx((exact >= real - 1e-9).mean(), abs=0.035)  # three binomial errors
 

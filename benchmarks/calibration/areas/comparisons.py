@@ -14,6 +14,7 @@ from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import build_arms
 from metabostat.arms.fold import Split
+from metabostat.core.metrics import q2
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.resampling import metrics
@@ -57,8 +58,7 @@ def analysis(setting, study, seed, arms=None):
         Question(**{"group": "group"} | setting.options),
         ms.Recipe.for_workflow(None, "auto", "half_minimum"),
     )
-    target = question.target(study)
-    built = build_arms(arms, None, ArmSettings(target.outcome.kind, len(target.observed), "native", random_state=seed))
+    built = build_arms(arms, None, ArmSettings(question.read(study), "native", random_state=seed))
     return set_up(study, question, recipe, built, Testing(), seed)
 
 
@@ -140,7 +140,7 @@ def _predict_new(route, rows, new, group):
     y = np.append(route.data.y[rows], group)
     design = Design.of_rows(pd.RangeIndex(len(y)), np.arange(len(y)))
     data = replace(
-        route.data, X=np.vstack([route.data.X[rows], new]), outcome=replace(route.data.outcome, y=y), design=design
+        route.data, X=np.vstack([route.data.X[rows], new]), outcome=replace(route.data.outcome, y=y, ids=None), design=design
     )
     return [each.predicted[0] for each in replace(route, data=data).run(Split(design.units >= rows.sum(), y[None]))]
 
@@ -154,7 +154,7 @@ def bias(setting, seed):
     final = _predict_new(route, folds >= 0, new, group)
     of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds) if setting.shift]
     for k, name in enumerate(SHOWN_ARMS):
-        truth, roc = metrics.q2(final[k], group[:, None].astype(float)), checked[k].roc
+        truth, roc = q2(final[k], group[:, None], group[:, None]), checked[k].roc
         found[f"± Q2 bias: {name}"] = checked[k].q2 - truth
         found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.main, name).q2_apparent - truth
         if of_folds:

@@ -21,8 +21,6 @@ from metabostat.workflows.compare.result import Comparison
 
 _BOX_PLOTS, _MOST_IN_HEAT_MAP, _MOST_BARS = 4, 25, 15
 _SUMMARY = {
-    "q2": "Q²",
-    "auc": "AUC",
     "balanced_accuracy": "Balanced accuracy",
     "rmse": "RMSE",
     "p_adjusted": "Adjusted p",
@@ -49,7 +47,7 @@ def comparison_report(result: Comparison) -> Document:
     """The answer, the markers, the methods side by side, and the checks."""
     pca = Chart("pca", shared.pca_caption(len(result.prepared.qc) > 0), partial(plot.pca, result))
     return Document(
-        title=_title(result),
+        title=result.outcome.title,
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],
         cautions=result.cautions,
         decisions=result.decisions,
@@ -67,15 +65,6 @@ def comparison_report(result: Comparison) -> Document:
     )
 
 
-def _title(result: Comparison) -> str:
-    if result.groups is None:
-        return f"Features that follow {result.observed.name}"
-    column, levels = result.groups.column, result.groups.levels
-    if len(levels) == 2:
-        return f"{column}: {result.groups.case} against {result.groups.reference}"
-    return f"{column}: {series(levels) if len(levels) <= 4 else counted(len(levels), 'group')}"
-
-
 def _key_figures(result: Comparison) -> list[tuple[str, str]]:
     """A method is named only if it beats the others; otherwise the figures span them all."""
     summary = result.summary if result.best is None else result.summary.loc[[result.best]]
@@ -85,7 +74,8 @@ def _key_figures(result: Comparison) -> list[tuple[str, str]]:
         (f"{len(hits_of(result))} of {len(result.univariate)}", f"features with q < {result.settings['fdr']:g}"),
         p_figure(result.p, smallest_p),
     ]
-    for column, label in {"q2": "Q²", "auc": "AUC within pairs" if result.paired else "AUC", "rmse": "RMSE"}.items():
+    labels = {metric.name: metric.title for metric in result.outcome.metrics} | {"rmse": "RMSE"}
+    for column, label in (labels | {"auc": "AUC within pairs"} if result.paired else labels).items():
         if column in summary and summary[column].notna().any():
             written = short_number if column == "rmse" else "{:z.2f}".format
             ends = dict.fromkeys(map(written, (summary[column].min(), summary[column].max())))
@@ -125,6 +115,8 @@ def _marker_sections(result: Comparison) -> list[Section]:
 
 
 def _change_words(result: Comparison) -> str:
+    if "estimate" in result.univariate and "slope" not in result.univariate and result.groups is None:
+        return ""
     if result.groups is None:
         scale = "the values as given" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
         return (
@@ -170,30 +162,33 @@ def _marker_charts(result: Comparison, hits: pd.Index) -> list[Chart]:
 
 
 def _prediction(result: Comparison) -> Section:
-    titles, leader = titles_of(result), str(result.summary["q2"].idxmax())
-    table = (
-        result.summary.reindex(columns=list(_SUMMARY)).dropna(axis=1, how="all").rename(index=titles, columns=_SUMMARY)
-    )
+    metric, titles = result.outcome.metric, titles_of(result)
+    leader = str(result.summary[metric.name].idxmax())
+    scores = {each.name: each.title for each in result.outcome.metrics}
+    table = result.summary.reindex(columns=[*scores, *_SUMMARY]).dropna(axis=1, how="all")
+    table = table.rename(index=titles, columns=scores | _SUMMARY)
     caption = (
-        "Performance is measured on held-out samples, with every step refitted in each fold. Q² is 1 for perfect "
-        "prediction and 0 for none. “Selected if shuffled” is the median under shuffled labels, and stability is the "
-        "agreement of the selections across folds. R²Y and the apparent Q² are the customary figures, which flatter."
+        f"Performance is measured on held-out samples, with every step refitted in each fold. {metric.title} is 1 for "
+        f"perfect prediction and {metric.chance:g} for none. “Selected if shuffled” is the median under shuffled "
+        "labels, and stability is the agreement of the selections across folds."
     )
-    formats = dict.fromkeys(("R²Y", "Q²", "Apparent Q²", "AUC", "Balanced accuracy", "Stability"), ".2f")
+    if "R²Y" in table:
+        caption += " R²Y and the apparent Q² are the customary figures, which flatter."
+    formats = dict.fromkeys((*scores.values(), "R²Y", "Apparent Q²", "Balanced accuracy", "Stability"), ".2f")
     blocks: list[Block] = [
         Table(table.rename_axis("Method"), caption, "summary", formats | {"Selected if shuffled": "g"})
     ]
     if result.best is None and len(titles) > 1:
-        shown = f"Where a figure shows one method's predictions, it is {titles[leader]}, whose Q² is highest."
+        shown = f"Where a figure shows one method's predictions, it is {titles[leader]}, whose {metric.title} is highest."
         blocks.append(f"No method is clearly the best. {shown}")
     charts = [
-        Chart("q2", "Held-out Q² (± SD over repeats), and the apparent Q².", partial(plot.q2, result)),
+        Chart("q2", f"Each method's held-out {metric.title} (± SD over repeats).", partial(plot.q2, result)),
         *held_out_charts(result, result.validation[leader], leader),
     ]
     if (fitted := fitted_of(result, None, "scores")).part("scores") is not None:
         caption = (
             f"The customary score plot of {fitted.name}, which saw these samples. It separates even noise, so judge it "
-            "by the held-out Q²."
+            f"by the held-out {metric.title}."
         )
         charts.append(Chart("fitted_scores", caption, partial(plot.fitted_scores, result)))
     return Section("How well each method predicts", [*blocks, charts])

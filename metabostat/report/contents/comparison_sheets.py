@@ -52,10 +52,10 @@ def _of_methods(result: Comparison) -> list[Sheet]:
     null = pd.DataFrame({arm: each.null for arm, each in result.validation.items()}).rename_axis("permutation")
     sheets = [
         Sheet("overlap", "How many features each pair of methods shares.", result.overlap.rename_axis("method")),
-        Sheet("pairwise", "Paired comparisons of the methods' held-out Q² and AUC.", result.pairwise),
+        Sheet("pairwise", "Paired comparisons of the methods' held-out performance.", result.pairwise),
         Sheet("predictions", "Each method's held-out prediction.", result.predictions.rename_axis("sample")),
         Sheet("folds", "The fold that held each sample out, in each repeat.", result.folds.rename_axis("sample")),
-        Sheet("permutation_null", "Each method's Q² under shuffled labels.", null),
+        Sheet("permutation_null", f"Each method's {result.outcome.metric.title} under shuffled labels.", null),
     ]
     if result.groups is not None:
         rocs, counts = (

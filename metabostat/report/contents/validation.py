@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.core.metrics import Q2
 from metabostat.core.result import counted, short_number
 from metabostat.report import plot
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
@@ -75,7 +76,8 @@ def p_figure(p: float, smallest_p: float) -> tuple[str, str]:
 
 def held_out_charts(result: Validated, checked: Validation, method: str | None) -> list[Chart]:
     """The figures of the validation `checked`, which is `result` itself or its `method`'s."""
-    if checked.confusion is None:
+    charts = []
+    if checked.confusion is None and checked.metric == Q2:
         caption = "Each sample is predicted by models that never saw it. On the dashed line, a prediction is exact."
         charts = [
             Chart(
@@ -85,7 +87,7 @@ def held_out_charts(result: Validated, checked: Validation, method: str | None) 
             )
             for response in range(min(checked.predictions.shape[1] // 2, _MOST_RESPONSES))
         ]
-    else:
+    elif checked.confusion is not None:
         has_two = len(checked.confusion) == 2
         scores = "Each sample is scored by models that never saw it. Unlike fitted scores, these do not separate noise."
         curves = (
@@ -104,8 +106,8 @@ def held_out_charts(result: Validated, checked: Validation, method: str | None) 
         ]
     if len(checked.null):
         caption = (
-            "Q² under shuffled labels. Real and shuffled labels use one partition, so the line may differ from the "
-            "table's Q². The p is this model's own, with no allowance for other methods."
+            f"{checked.metric.title} under shuffled labels. Real and shuffled labels use one partition, so the line "
+            "may differ from the table. The p is this model's own, with no allowance for other methods."
         )
         charts.append(Chart("permutation_null", caption, partial(plot.permutation_null, result, method)))
     return charts

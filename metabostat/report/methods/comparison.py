@@ -25,22 +25,11 @@ def comparison_methods(result: Comparison) -> list[str]:
     ran_in_r = " The tests ran in R." if result.engines["battery"] == "r" else ""
     return [
         f"{data_paragraph(result)} {in_fold_sentence(result)}",
-        " ".join([_question(result), *_design(result)]),
+        " ".join([result.outcome.describe(), *_design(result)]),
         f"{tests}{ran_in_r} A marker had q < {result.settings['fdr']:g}.",
         " ".join(_models(result)),
         " ".join(_validation(result)),
     ]
-
-
-def _question(result: Comparison) -> str:
-    observed, groups = result.observed, result.groups
-    if groups is None:
-        span = f"from {observed.min():.4g} to {observed.max():.4g}"
-        return f'The outcome was "{observed.name}", {span} (n = {len(observed)}).'
-    sized = [f'"{level}" (n = {(observed == level).sum()})' for level in groups.levels]
-    if len(sized) == 2:
-        return f'In "{groups.column}", {sized[1]} was compared with the reference {sized[0]}.'
-    return f'In "{groups.column}", {series(sized)} were compared all at once.'
 
 
 def _design(result: Comparison) -> list[str]:
@@ -62,6 +51,8 @@ def _design(result: Comparison) -> list[str]:
 
 def _regressions(result: Comparison) -> str:
     tests, nuisance = result.univariate, result.design.nuisance.names
+    if "slope" not in tests:
+        return "The p-values of the features were adjusted for the false discovery rate [@fdr]."
     model = series(_REGRESSIONS.get(name, name) for name in tests["test"].unique())
     adjusted = f", adjusted for {listed(nuisance, 50)}," if nuisance else ""
     unit = "the analysed value" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
@@ -112,18 +103,19 @@ def _validation(result: Comparison) -> list[str]:
     sentences = [
         f"All methods were validated on the same splits, by {_scheme(result)}.",
         "Every step that learns from biological samples, including the presence filter, imputation, scaling, "
-        "preselection and tuning, was refitted in each training fold. Q² is 1 − PRESS/SSY.",
+        "preselection and tuning, was refitted in each training fold.",
+        *(metric.definition for metric in result.outcome.metrics),
     ]
     if result.groups is not None:
-        averaged = "folds" if len(result.groups.levels) == 2 else "folds and over each group against the rest"
-        sentences.append(f"The AUC was averaged over the {averaged}, and ROC curves pooled the folds of each repeat.")
+        against = "" if len(result.groups.levels) == 2 else ", with each group against the rest"
+        sentences.append(f"ROC curves pooled the folds of each repeat{against}.")
     if n_shuffles:
         among = " among samples with like batches and covariates" if result.design.nuisance.names else ""
         adjusted = ", adjusted for the number of methods by the maximum statistic [@westfall_young]"
         ending = adjusted if len(result.arms) > 1 else ""
         sentences.append(
-            f"The whole procedure was repeated on {n_shuffles} permutations of the outcome{among}, with Q² on one "
-            f"partition as the statistic and p = (b + 1)/(B + 1) [@permutation]{ending}."
+            f"The whole procedure was repeated on {n_shuffles} permutations of the outcome{among}, with "
+            f"{result.outcome.metric.title} on one partition as the statistic and p = (b + 1)/(B + 1) [@permutation]{ending}."
         )
     else:
         sentences.append("No permutation test was run.")

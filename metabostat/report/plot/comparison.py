@@ -38,19 +38,12 @@ def hits_of(result: Comparison) -> pd.Index:
     return ranked_features(result)[: (result.univariate["q"] < result.settings["fdr"]).sum()]
 
 
-def outcome_of(result: Comparison) -> pd.Series:
-    """Each sample's quantity, or its group with the reference as the first category."""
-    return (
-        result.observed if result.groups is None else result.observed.astype(pd.CategoricalDtype(result.groups.levels))
-    )
-
-
 @profiles_of.register
 def _profiles(result: Comparison, factor: str | None = None) -> Profiles:
     markers = result.univariate.loc[ranked_features(result)]
     remarks = markers["q"].map("q = {:.2g}".format, na_action="ignore").dropna()
     return Profiles(
-        result.values[markers.index], outcome_of(result), result.scale, result.study.features, remarks=remarks
+        result.values[markers.index], result.observed, result.scale, result.study.features, remarks=remarks
     )
 
 
@@ -67,14 +60,14 @@ def _fitted(result: Comparison, method: str | None = None, needing: str = "") ->
     if method is None:
         method = next((name for name, learned in parts.items() if needing in learned), None)
     method = style.choose("method", method, parts)
-    row = result.summary.loc[method]
+    row, metric = result.summary.loc[method], result.outcome.metric
     return Fitted(
         parts=parts[method],
         name=titles_of(result)[method],
-        outcome=outcome_of(result),
+        outcome=result.observed,
         names=display_names(result.study.features),
         marks=pd.Series("Passes the FDR", hits_of(result), dtype=object),
-        performance=f"held-out Q² = {row['q2']:z.2f}, {p_value(row['p'])}",
+        performance=f"held-out {metric.title} = {row[metric.name]:z.2f}, {p_value(row['p'])}",
     )
 
 

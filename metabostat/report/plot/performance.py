@@ -65,7 +65,7 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
     ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
     ends = "(0 = {}, 1 = {})".format(*style.texts(classes, 12)) if has_two else "for its own group"
     y_label = f"Held-out score {ends}"
-    return style.finish(ax, f"{name}: Q² = {checked.q2:z.2f}, {p_value(checked.p)}", _outcome_name(result), y_label)
+    return style.finish(ax, f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}", _outcome_name(result), y_label)
 
 
 def predicted(result: Validated, method: str | None = None, *, response: int = 0, ax: Axes | None = None) -> Axes:
@@ -99,7 +99,7 @@ def predicted(result: Validated, method: str | None = None, *, response: int = 0
     ends = [min(observed.min(), found.min()), max(observed.max(), found.max())]
     ax.plot(ends, ends, **style.GUIDE)
     what = _outcome_name(result) or ("value" if n_responses == 1 else f"response {response}")
-    title = f"{name}: Q² = {checked.q2:z.2f}, {p_value(checked.p)}"
+    title = f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}"
     return style.finish(ax, title, f"Observed {what}", f"Predicted {what}")
 
 
@@ -128,22 +128,23 @@ def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Comparison, Validation)
     if isinstance(result, Comparison):
-        summary = result.summary.rename(index=titles_of(result))
+        metric, summary = result.outcome.metric, result.summary.rename(index=titles_of(result))
     else:
-        summary = pd.DataFrame({"q2": result.q2, "q2_sd": result.q2_sd, "q2_apparent": np.nan}, ["The model"])
+        metric, summary = result.metric, pd.DataFrame(result.scores | {"q2_apparent": np.nan}, ["The model"])
     ax, rows = style.bar_axes(ax, len(summary)), np.arange(len(summary))
-    held_out = ax.errorbar(summary["q2"], rows, xerr=summary["q2_sd"].fillna(0), fmt="o", color=style.BLUE, zorder=3)
+    sd = summary[f"{metric.name}_sd"].fillna(0)
+    held_out = ax.errorbar(summary[metric.name], rows, xerr=sd, fmt="o", color=style.BLUE, zorder=3)
     entries = [(held_out[0], "Held out")]
     if summary["q2_apparent"].notna().any():
         entries.append(
             (ax.plot(summary["q2_apparent"], rows, "D", color=style.RED, markerfacecolor="none")[0], "Apparent")
         )
-    ax.axvline(0, **style.GUIDE)
+    ax.axvline(metric.chance, **style.GUIDE)
     ax.set_yticks(rows, style.texts(summary.index, 28))
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlim=(min(ax.get_xlim()[0], -0.05), 1.02))
     ax.grid(axis="y", color="#e6e6e6")
     style.legend(ax, entries)
-    return style.finish(ax, "Prediction by each method", "Q²")
+    return style.finish(ax, "Prediction by each method", metric.title)
 
 
 def permutation_null(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -161,7 +162,8 @@ def permutation_null(result: Validated, method: str | None = None, *, ax: Axes |
         'Held-out Q²'
     """
     checked, name = _validation(result, method)
-    return null_histogram(style.axes(ax), checked.null, checked.q2_tested, checked.p, name, "Held-out Q²")
+    measure = f"Held-out {checked.metric.title}"
+    return null_histogram(style.axes(ax), checked.null, checked.tested, checked.p, name, measure)
 
 
 def null_histogram(ax: Axes, null: np.ndarray, observed: float, p: float, name: str, measure: str) -> Axes:

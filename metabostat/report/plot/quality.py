@@ -14,7 +14,6 @@ from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
 from metabostat.report.plot import style
-from metabostat.report.plot.comparison import outcome_of
 from metabostat.report.plot.components import fitted_scores
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.inspection import Inspection
@@ -93,7 +92,7 @@ def pca(
 
 def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) -> pd.Series:
     if column is None and isinstance(result, Comparison):
-        return outcome_of(result)
+        return result.observed
     if column is None:
         known = [name for name in (result.study.batch, *result.settings["group"]) if name]
         column = next((name for name in known if 1 < result.study.samples[name].nunique() <= _MOST_LEVELS), None)

@@ -42,8 +42,7 @@ def enter(
             name: replace(each, exclude_samples=[*each.exclude_samples, *lost]) for name, each in recipes.items()
         }
     first = next(iter(recipes.values()))
-    target = question.first_look(study, first)
-    built = build_arms(arms, None, ArmSettings(target.outcome.kind, len(target.observed), "native", random_state=seed))
+    built = build_arms(arms, None, ArmSettings(question.first_look(study, first), "native", random_state=seed))
     methods = {(recipe, arm): repr((recipe, arm)) for recipe in recipes for arm in built}
     all_arms = {
         name: replace(built[arm], recipe=built[arm].recipe or recipes[recipe])

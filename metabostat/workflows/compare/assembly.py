@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from metabostat.arms.base import MarkerColumn
-from metabostat.core.outcome import TWO_GROUPS
+from metabostat.core.outcome import TwoClasses
 from metabostat.core.study import Study
 from metabostat.featurewise.effects import effects_of
 from metabostat.models.overview import overview
@@ -17,8 +17,7 @@ from metabostat.workflows.compare.fitted import Reported, report_arm
 from metabostat.workflows.compare.resampled import Resampled
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.compare.sensitivity import vary
-from metabostat.workflows.compare.setup import Setup
-from metabostat.workflows.compare.targets import tested_values
+from metabostat.workflows.compare.setup import Setup, tested_values
 
 
 def assemble(
@@ -31,7 +30,7 @@ def assemble(
 ) -> Comparison:
     """Fit each arm to all the samples, and lay everything out. `matches` are those of all features to compounds."""
     main, arms, data, null = setup.main, setup.procedure.arms, setup.procedure.data, resampled.null
-    target, design = main.target, main.design
+    outcome, design = main.outcome, main.design
     reported = {name: report_arm(setup.analysis_of(name), name) for name in arms}
     validation = {name: summarise(data, resampled.held_out[at], null, at) for at, name in enumerate(arms)}
     folds = next(iter(validation.values())).folds
@@ -49,7 +48,7 @@ def assemble(
 
     values, scale = tested_values(main.prepared, design.ids)
     pca = overview(main.prepared, design.ids, main.passed)
-    checks = audit(main.prepared.study.subset(design.ids), target.column, design=design)
+    checks = audit(main.prepared.study.subset(design.ids), outcome.name, design=design)
     if main.prepared.guards_overall_level:
         checks = checks.with_tested_level(main.tests.attrs["cautions"])
     cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
@@ -61,7 +60,7 @@ def assemble(
         decisions=tuple(text.decisions(main)),
         evidence=None if "not tested" in verdicts else "evidence" in verdicts,
         p=float(summary["p_adjusted"].min()),
-        best=tables.best_arm(summary),
+        best=tables.best_arm(summary, outcome.metric),
         summary=summary,
         selected=selected,
         consensus=consensus,
@@ -70,13 +69,11 @@ def assemble(
         marker_titles={column.name: column.title for column in columns},
         compounds=resampled.compounds,
         univariate=main.tests.loc[main.in_study_order].rename_axis("feature"),
-        effects=effects_of(main.tests, consensus.index) if target.outcome.kind == TWO_GROUPS else None,
+        effects=effects_of(main.tests, consensus.index) if isinstance(outcome, TwoClasses) else None,
         annotations=matches,
         overlap=selected.T.astype(int) @ selected.astype(int),
         pairwise=pairwise,
-        predictions=tables.prediction_table(
-            target.observed.rename("group" if target.groups else "observed"), validation
-        ),
+        predictions=tables.prediction_table(outcome, validation),
         folds=folds,
         validation=validation,
         models={name: arm.model for name, arm in reported.items()},
@@ -90,9 +87,7 @@ def assemble(
         audit=checks,
         notes=(*text.notes(main, engines, pca, n_folds, settings["cv"] or settings["n_folds"]), *noticed),
         engines=engines,
-        kind=target.outcome.kind,
-        observed=target.observed,
-        groups=target.groups,
+        outcome=outcome,
         design=design,
         paired=main.route.within_subjects,
         levelled=main.route.for_models is not main.prepared,

@@ -16,7 +16,7 @@ from metabostat.design.dataset import Dataset
 from metabostat.models.adjustment import Adjustment
 from metabostat.preprocess import Pipeline
 from metabostat.preprocess.fold import FoldPreprocessor
-from metabostat.resampling import metrics
+from metabostat.core.metrics import Q2, q2
 from metabostat.workflows.compare.setup import Analysis
 
 New: TypeAlias = Study | pd.DataFrame
@@ -94,7 +94,7 @@ class FittedModel:
         table = self.prepare(new, subjects)
         predicted = np.ravel(self.model_.predict(table))
         if self._outcome.classes is not None:
-            predicted = self._outcome.in_users_terms(np.rint(predicted).clip(0, len(self.classes_) - 1).astype(int))
+            predicted = self.classes_[np.rint(predicted).clip(0, len(self.classes_) - 1).astype(int)]
         return pd.Series(predicted, table.index, name="predicted")
 
     def predict_proba(self, new: New, subjects: Any = None) -> pd.DataFrame:
@@ -149,10 +149,11 @@ def report_arm(analysis: Analysis, name: str) -> Reported:
     learner = EstimatorLearner(arm.estimator, analysis.seed, resampling=False)
     model = learner.fit_rows(rows, data.y)
     chosen = None if arm.preselection.is_selection else selected_by(model, rows.names)
+    fitted, numbers = learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers
     return Reported(
         model=_with_preparation(model, analysis, rows.names),
         selected=rows.names if chosen is None else rows.names[chosen],
-        r2y=float(metrics.q2(learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers)),
+        r2y=float(q2(fitted, numbers, numbers)) if Q2 in data.outcome.metrics else np.nan,
         q2_apparent=arm.apparent_q2(model, replace(fold, X=rows.X, data=replace(data, names=rows.names))),
         n_components=count_components(model),
     )

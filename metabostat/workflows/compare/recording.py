@@ -8,7 +8,7 @@ import pandas as pd
 from metabostat.arms.builtin import Arms, by_name
 from metabostat.core.errors import listed
 from metabostat.workflows.compare.setup import Question, Setup
-from metabostat.workflows.compare.targets import Target
+from metabostat.core.outcome import Outcome
 
 
 def arms_as_text(arms: Arms | None) -> dict[str, str]:
@@ -22,13 +22,13 @@ def source_as_text(compounds: object) -> str | None:
     return None if compounds is None else str(compounds)
 
 
-def contrast(question: Question, target: Target) -> dict[str, Any]:
+def contrast(question: Question, outcome: Outcome) -> dict[str, Any]:
     """The reference and the case that were used; a pool as it was given."""
-    if target.groups is None:
+    if outcome.groups is None:
         return {"reference": None, "case": None}
     used = {
-        "reference": target.groups.reference,
-        "case": target.groups.case if len(target.groups.levels) == 2 else None,
+        "reference": outcome.groups.reference,
+        "case": outcome.groups.case if len(outcome.groups.levels) == 2 else None,
     }
     given = {"reference": question.reference, "case": question.case}
     return used | {

@@ -8,6 +8,7 @@ import pandas as pd
 from metabostat.arms.base import Arm
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
+from metabostat.core.outcome import Outcome
 from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.design.design import Design
@@ -17,7 +18,6 @@ from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
 
-_OF_METHODS = ["n_selected", "n_selected_null", "r2y", "q2", "q2_apparent", "auc", "p", "stability", "verdict"]
 _OF_MARKERS = ["higher_in", "log2_fold_change", "slope", "effect_size", "q", "n_methods", "consensus", "ion_of"]
 _MARKERS_SHOWN = 15
 
@@ -68,9 +68,7 @@ class Comparison(Result):
         audit: The checks of the design.
         notes: What was skipped or noticed.
         engines: What ran the reported "lasso", "opls", "battery" and other arms, and the "resampling": "r" or "native".
-        kind: "two groups", "several groups" or "a quantity".
-        observed: Each sample's group or quantity, under the name of its column.
-        groups: The groups and their samples; None for a quantity.
+        outcome: What was predicted, with its metrics. Its `kind`, `observed` and `groups` are read from here too.
         design: The subjects, batches and covariates.
         paired: Whether the models are of the variation within subjects.
         levelled: Whether they were kept from predicting by the overall level.
@@ -114,9 +112,7 @@ class Comparison(Result):
     audit: Audit
     notes: tuple[str, ...]
     engines: dict[str, str]
-    kind: str
-    observed: pd.Series
-    groups: Groups | None
+    outcome: Outcome
     design: Design
     paired: bool
     levelled: bool
@@ -125,8 +121,25 @@ class Comparison(Result):
     settings: dict[str, Any]
     cannot_repeat: tuple[str, ...]
 
+    @property
+    def kind(self) -> str:
+        """Such as "two groups", "several groups" or "a quantity"."""
+        return self.outcome.kind
+
+    @property
+    def observed(self) -> pd.Series:
+        """Each sample's group or quantity, under the name of its column."""
+        return self.outcome.observed
+
+    @property
+    def groups(self) -> Groups | None:
+        """The groups and their samples, if the outcome is groups."""
+        return self.outcome.groups
+
     def leading_tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"Methods": self.summary[_OF_METHODS].dropna(axis=1, how="all").round({"stability": 3})}
+        primary, *others = (metric.name for metric in self.outcome.metrics)
+        columns = ["n_selected", "n_selected_null", "r2y", primary, "q2_apparent", *others, "p", "stability", "verdict"]
+        tables = {"Methods": self.summary[columns].dropna(axis=1, how="all").round({"stability": 3})}
         hits = self.markers[self.markers["q"] < self.settings["fdr"]]
         if len(hits):
             title = f"Features with q < {self.settings['fdr']:g}"

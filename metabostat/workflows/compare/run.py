@@ -11,7 +11,7 @@ from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import Arms, build_arms
 from metabostat.biology.compounds import group_features
 from metabostat.core.errors import InputError, check_choice, check_count
-from metabostat.core.outcome import TWO_GROUPS
+from metabostat.core.outcome import OutcomeColumns, TwoClasses
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
@@ -39,7 +39,7 @@ def compare_methods(
     random_state: int | None = 0,
     n_jobs: int | None = None,
     *,
-    outcome: str | None = None,
+    outcome: str | OutcomeColumns | None = None,
     case: object = None,
     covariates: str | Sequence[str] | None = (),
     arms: Arms | None = None,
@@ -112,14 +112,11 @@ def compare_methods(
     question = Question(group, outcome, reference, case, subject, covariates)
     testing = Testing(test, fdr, "r" if engine == "r" else "native")
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
-    target = question.first_look(study, recipe)
-    built = build_arms(
-        arms, extra_arms, ArmSettings(target.outcome.kind, len(target.observed), engine, n_orthogonal, lasso, seed)
-    )
+    built = build_arms(arms, extra_arms, ArmSettings(question.first_look(study, recipe), engine, n_orthogonal, lasso, seed))
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,
-        "outcome": outcome,
+        "outcome": None if outcome is None else str(outcome),
         "subject": subject,
         "covariates": as_names(covariates),
         "arms": None if arms is None else recording.arms_as_text(arms),
@@ -142,7 +139,7 @@ def compare_methods(
         partitions = plan.partitions(setup.procedure.data, study, seed)
         with checkpointed(checkpoint, *recording.identity(setup), partitions, n_permutations, n_bootstraps):
             resampled = resample(setup, plan, partitions, group_features(study), n_jobs)
-        settings |= vars(plan) | recording.contrast(question, setup.main.target)
+        settings |= vars(plan) | recording.contrast(question, setup.main.outcome)
         return assemble(study, setup, resampled, matches, settings, recording.obstacles(arms, extra_arms))
 
 
@@ -151,7 +148,7 @@ def _require_published_design(setup: Setup) -> None:
         r.require(package)
     main = setup.main
     covariates = set(main.design.nuisance.names) - {main.design.nuisance.batch}
-    if main.route.within_subjects or covariates or main.target.outcome.kind != TWO_GROUPS:
+    if main.route.within_subjects or covariates or not isinstance(main.outcome, TwoClasses):
         raise InputError(
             'engine="r" runs the published analysis, of two groups with no pairs or covariates. Use "auto".'
         )

@@ -77,10 +77,7 @@ def sensitivity(
     require_study(study)
     question = Question(group, outcome, reference, case, subject, covariates)
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
-    target = question.first_look(study, recipe)
-    arms = build_arms(
-        None, None, ArmSettings(target.outcome.kind, len(target.observed), "native", random_state=random_state)
-    )
+    arms = build_arms(None, None, ArmSettings(question.first_look(study, recipe), "native", random_state=random_state))
     with one_blas_thread():
         return vary(set_up(study, question, recipe, arms, Testing(test, fdr), random_state).main)
 

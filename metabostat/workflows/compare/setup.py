@@ -10,7 +10,7 @@ import pandas as pd
 from metabostat.arms.base import Arm
 from metabostat.arms.fold import Screened, Split
 from metabostat.core.errors import InputError, listed
-from metabostat.core.groups import find_groups
+from metabostat.core.outcome import Outcome, OutcomeColumns, read_outcome
 from metabostat.core.study import Study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
@@ -21,7 +21,9 @@ from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
-from metabostat.workflows.compare.targets import GroupTarget, QuantityTarget, Target
+from metabostat.featurewise.models.quantity import quantity_tests
+from metabostat.featurewise.table import group_tests
+from metabostat.featurewise import benjamini_hochberg
 
 _LARGEST_LOG = 500
 
@@ -31,27 +33,19 @@ class Question:
     """What is predicted, and what the user said about the design."""
 
     group: str | None = None
-    outcome: str | None = None
+    outcome: str | OutcomeColumns | None = None
     reference: object = None
     case: object = None
     subject: Subject = None
     covariates: str | Sequence[str] | None = ()
 
-    def first_look(self, study: Study, recipe: Recipe) -> Target:
-        """The target before any preparation, so that a mistake in naming it is reported before any filter's."""
+    def first_look(self, study: Study, recipe: Recipe) -> Outcome:
+        """The outcome before any preparation, so that a mistake in naming it is reported before any filter's."""
         excluded = study.intensities.index.isin(recipe.exclude_samples)
-        return self.target(study.subset(study.intensities.index[~excluded]) if excluded.any() else study)
+        return self.read(study.subset(study.intensities.index[~excluded]) if excluded.any() else study)
 
-    def target(self, study: Study) -> Target:
-        if (self.group is None) == (self.outcome is None):
-            raise InputError(
-                "Name one column to predict: group= (--group) for groups, or outcome= (--outcome) for a quantity."
-            )
-        if self.group is not None:
-            return GroupTarget.of(study, find_groups(study, self.group, self.reference, self.case, allow_many=True))
-        if self.reference is not None or self.case is not None:
-            raise InputError("reference= and case= name groups, and outcome= is a quantity. Leave them out.")
-        return QuantityTarget.of(study, str(self.outcome))
+    def read(self, study: Study) -> Outcome:
+        return read_outcome(study, self.group, self.outcome, self.reference, self.case)
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ class Analysis:
     Rows and columns are sorted by name from here on.
     """
 
-    target: Target
+    outcome: Outcome
     design: Design
     prepared: Prepared
     arms: dict[str, Arm]
@@ -71,7 +65,7 @@ class Analysis:
     @cached_property
     def data(self) -> Dataset:
         table = self.prepared.study.intensities.loc[self.design.ids].sort_index(axis=1)
-        return Dataset(np.ascontiguousarray(table.to_numpy()), table.columns, self.target.outcome, self.design)
+        return Dataset(np.ascontiguousarray(table.to_numpy()), table.columns, self.outcome, self.design)
 
     @cached_property
     def _filtered(self) -> tuple[pd.Index, pd.DataFrame]:
@@ -82,7 +76,7 @@ class Analysis:
         absent = steps.usable_ & ~passed
         ledger = join_ledgers(
             self.prepared.ledger,
-            ledger_rows("sample", self.target.left_out.index, self.target.left_out),
+            ledger_rows("sample", self.outcome.left_out.index, self.outcome.left_out),
             steps.ledger(),
             ledger_rows(
                 "feature", data.names[absent], "group presence", shares[absent], steps.recipe.min_group_presence
@@ -107,13 +101,27 @@ class Analysis:
     @cached_property
     def tests(self) -> pd.DataFrame:
         """The test of each feature that passed."""
-        return self.target.test(self.prepared, self.passed, self.design, self.testing)
+        outcome, prepared, design, testing = self.outcome, self.prepared, self.design, self.testing
+        if outcome.groups is not None:
+            return group_tests(
+                prepared, self.passed, outcome.groups, design, testing.test, fdr=testing.fdr, engine=testing.engine
+            )
+        if testing.test != "auto":
+            raise InputError(f'test="{testing.test}" compares groups. A quantity gets a linear model; leave test out.')
+        values, scale = tested_values(prepared, design.ids)
+        own = outcome.fit_each_feature(values[self.passed], design.nuisance.matrix, design.clusters)
+        if own is None:
+            guard = prepared.guards_overall_level
+            return quantity_tests(values[self.passed], scale, outcome.observed, design, guard_level=guard, fdr=testing.fdr)
+        own = own.assign(q=benjamini_hochberg(own["p"].to_numpy()), follows_overall_level=False)
+        own.attrs = {"decisions": [], "cautions": [], "level_suspected": False, "level_differs": False}
+        return own
 
     @cached_property
     def route(self) -> Route:
         """Paired groups are modelled within subjects, and so without the subjects that have one group only."""
         data, for_models = self.data, self.prepared
-        paired = data.strata is not None and self.design.is_paired(data.y)
+        paired = data.outcome.classes is not None and self.design.is_paired(data.y)
         if paired:
             data = data.take(np.flatnonzero(splits.spans_levels(data.y, data.replicates)[data.replicates]))
         data.require_replicates()
@@ -162,6 +170,13 @@ class Setup:
         return next(analysis for analysis in self.analyses if arm in analysis.arms)
 
 
+def tested_values(prepared: Prepared, ids: pd.Index) -> tuple[pd.DataFrame, str]:
+    """These samples, normalised and transformed, with their gaps; and the scale that they are then on."""
+    table = prepared.study.intensities.loc[ids].sort_index(axis=1)
+    steps = FoldPreprocessor(prepared, table.columns).fit(table.to_numpy(), ids)
+    return pd.DataFrame(steps.observed(table.to_numpy(), ids), ids, table.columns), steps.scale
+
+
 def set_up(
     study: Study, question: Question, recipe: Recipe, arms: dict[str, Arm], testing: Testing, seed: int
 ) -> Setup:
@@ -171,18 +186,18 @@ def set_up(
         own = recipe if arm.recipe is None else Recipe.for_workflow(arm.recipe, "auto", "half_minimum")
         by_recipe.setdefault(own, {})[name] = arm
     preparations = [prepare(study, each) for each in by_recipe]
-    target = question.target(preparations[0].study)
+    outcome = question.read(preparations[0].study)
     for prepared, sharing in zip(preparations, by_recipe.values(), strict=True):
-        if len(lost := target.observed.index.difference(prepared.study.intensities.index)):
+        if len(lost := outcome.observed.index.difference(prepared.study.intensities.index)):
             raise InputError(
                 f"The recipe of {listed(sharing)} leaves out {listed(lost)}, and all arms need the same samples. "
                 "Exclude them in the comparison's own recipe."
             )
-    arguments = (preparations[0].study, target.observed.to_frame(), question.subject, question.covariates)
+    arguments = (preparations[0].study, outcome.columns, question.subject, question.covariates)
     design, analyses = find_design(*arguments, adjust_batch=recipe.adjust_batch), []
     for prepared, (own, sharing) in zip(preparations, by_recipe.items(), strict=True):
         nuisance = design.nuisance
         if own.adjust_batch != recipe.adjust_batch:
             nuisance = find_design(*arguments, adjust_batch=own.adjust_batch).nuisance
-        analyses.append(Analysis(target, replace(design, nuisance=nuisance), prepared, sharing, testing, seed))
+        analyses.append(Analysis(outcome, replace(design, nuisance=nuisance), prepared, sharing, testing, seed))
     return Setup(tuple(analyses), tuple(arms))

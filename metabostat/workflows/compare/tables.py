@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.arms.base import Arm, MarkerColumn
+from metabostat.core.metrics import Metric
+from metabostat.core.outcome import Outcome
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import HeldOut
 from metabostat.resampling.permutations import Null
@@ -14,7 +16,7 @@ from metabostat.workflows.compare.setup import Setup
 ALPHA = 0.05
 _FROM_TESTS = [
     *("higher_in", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
-    *("slope", "slope_low", "slope_high", "effect_size", "test", "p", "q", "follows_overall_level"),
+    *("slope", "slope_low", "slope_high", "estimate", "se", "effect_size", "test", "p", "q", "follows_overall_level"),
 ]
 
 
@@ -47,8 +49,7 @@ def summary_table(
             "n_selected": len(arm.selected),
             "n_selected_null": np.median(null.n_selected[:, position]) if len(null.n_selected) else np.nan,
             "r2y": arm.r2y,
-            "q2": checked.q2,
-            "q2_sd": checked.q2_sd,
+            **checked.scores,
             "q2_apparent": arm.q2_apparent,
             "rmse": checked.rmse,
             "auc": checked.auc,
@@ -65,22 +66,23 @@ def summary_table(
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
     if table["rmse"].isna().all():
         del table["rmse"]
-    pairs, best = pairwise[pairwise["measure"] == "q2"], table["q2"].idxmax()
+    metric = checked.metric
+    pairs, best = pairwise[pairwise["measure"] == metric.name], table[metric.name].idxmax()
     sides = (("arm", "against"), ("against", "arm"))
     table["p_vs_best"] = pd.concat([pairs[pairs[one] == best].set_index(other)["p_holm"] for one, other in sides])
-    no_evidence = (table["p_adjusted"] > ALPHA) | (table["q2"] <= 0)
+    no_evidence = (table["p_adjusted"] > ALPHA) | (table[metric.name] <= metric.chance)
     table["verdict"] = np.select([no_evidence, table["p_adjusted"].isna()], ["no evidence", "not tested"], "evidence")
     return table
 
 
-def best_arm(summary: pd.DataFrame) -> str | None:
+def best_arm(summary: pd.DataFrame, metric: Metric) -> str | None:
     """The arm that predicts better than the mean and than every other arm, if there is one."""
-    leader = summary["q2"].idxmax()
+    leader = summary[metric.name].idxmax()
     beats_the_rest = (summary["p_vs_best"].drop(leader) <= ALPHA).all()
     return str(leader) if beats_the_rest and summary.loc[leader, "verdict"] != "no evidence" else None
 
 
-def prediction_table(observed: pd.Series, validation: dict[str, Validation]) -> pd.DataFrame:
+def prediction_table(outcome: Outcome, validation: dict[str, Validation]) -> pd.DataFrame:
     """Each arm's held-out prediction. For several groups it is the group with the highest mean prediction."""
     columns = {}
     for name, checked in validation.items():
@@ -89,6 +91,7 @@ def prediction_table(observed: pd.Series, validation: dict[str, Validation]) -> 
             columns[name] = pd.Series(checked.confusion.columns[predicted.to_numpy().argmax(axis=1)], predicted.index)
         else:
             columns[name] = predicted["predicted"]
+    observed = outcome.observed.astype(str).rename("group") if outcome.groups else outcome.observed.rename("observed")
     return pd.concat([observed, pd.DataFrame(columns)], axis=1, join="inner")
 
 

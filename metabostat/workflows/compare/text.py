@@ -21,7 +21,7 @@ def headline(
     hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values(["q", "p"], kind="stable")
     sentences = _evidence(main, summary, hits.index, compounds, smallest_p)
     names = display_names(main.prepared.study.features)
-    for words, features in main.target.directions(hits).items():
+    for words, features in main.outcome.directions(hits).items():
         if len(features):
             sentences.append(f"{words}: {listed(names[one_per_compound(compounds, features)], _NAMED)}.")
     sentences.append(_performance(setup, summary))
@@ -35,7 +35,7 @@ def headline(
 def _evidence(
     main: Analysis, summary: pd.DataFrame, hits: pd.Index, compounds: pd.DataFrame, smallest_p: float
 ) -> list[str]:
-    claim, p = main.target.claim(main.design), summary["p_adjusted"].min()
+    claim, p = main.outcome.claim(main.design.subjects), summary["p_adjusted"].min()
     if adjusted := main.design.nuisance.names:
         claim += f", adjusted for {listed(adjusted)}"
     tested = f"permutation p = {p:.3g}"
@@ -54,7 +54,8 @@ def _evidence(
             sentences = [f"There is evidence that the features {claim} ({tested}), although {listing}."]
     elif (summary["verdict"] == "not tested").any():
         sentences = [
-            f"No evidence was sought that the features {claim}: no permutation test was run, so the Q² may be chance.",
+            f"No evidence was sought that the features {claim}: no permutation test was run, so the "
+            f"{main.outcome.metric.title} may be chance.",
             f"In their own tests, {listing}.",
         ]
     elif n_hits:
@@ -69,14 +70,15 @@ def _evidence(
 
 
 def _performance(setup: Setup, summary: pd.DataFrame) -> str:
+    metric = setup.main.outcome.metric
     auc = "an AUC within pairs" if setup.main.route.within_subjects else "an AUC"
-    name = summary.index[0] if len(summary) == 1 else best_arm(summary)
+    name = summary.index[0] if len(summary) == 1 else best_arm(summary, metric)
     if name is None:
-        text = f"No method is clearly the best: they have a held-out Q² of {_span(summary['q2'])}"
+        text = f"No method is clearly the best: they have a held-out {metric.title} of {_span(summary[metric.name])}"
         return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
     row = summary.loc[name]
     title = setup.procedure.arms[name].title
-    text = f"The {'best ' if len(summary) > 1 else ''}method ({title}) has a held-out Q² of {row['q2']:z.2f}"
+    text = f"The {'best ' if len(summary) > 1 else ''}method ({title}) has a held-out {metric.title} of {row[metric.name]:z.2f}"
     if pd.isna(row["auc"]):
         return f"{text}."
     return f"{text} and {auc} of {row['auc']:.2f} (95% interval {row['auc_low']:.2f} to {row['auc_high']:.2f})."

@@ -160,7 +160,7 @@ def outcome_term(prepared: Prepared, observed: pd.Series, design: Design, hits: 
     values, steps = after_recipe(prepared, design.ids)
     outcome: Outcome
     if isinstance(observed.dtype, pd.CategoricalDtype):
-        outcome = Classes(observed.cat.codes.to_numpy(dtype=int), observed.cat.categories.to_numpy())
+        outcome = Classes.of(observed.cat.codes.to_numpy(dtype=int), observed.cat.categories.to_numpy())
         levels, smallest = observed, int(np.bincount(outcome.y).min())
     else:
         outcome, levels, smallest = Quantities(observed.to_numpy(dtype=float)[:, None]), None, len(observed) // 2
