@@ -12,9 +12,9 @@ from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions, Screened
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
+from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
 from metabostat.preprocess import Recipe
-from metabostat.core.outcome import Outcome
 
 Model = TypeVar("Model")
 

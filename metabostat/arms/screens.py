@@ -57,7 +57,10 @@ class CorrelationScreen:
         return values - self._basis @ (self._basis.T @ values)
 
     def run(self, labellings: Array, families: Array) -> tuple[Array, Array]:
-        y, seen = self._adjusted(self._reduce(self._outcome.as_numbers(labellings)[:, :, 0].T)).T, self._seen.astype(float)
+        y, seen = (
+            self._adjusted(self._reduce(self._outcome.as_numbers(labellings)[:, :, 0].T)).T,
+            self._seen.astype(float),
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             y_squares = y**2 @ seen - (y @ seen) ** 2 / seen.sum(axis=0)
             explained = np.minimum((y @ self._values) ** 2 / y_squares / (self._values**2).sum(axis=0), 1)

@@ -49,7 +49,10 @@ class SignificantVIP(Preselection):
         for b in np.flatnonzero(screened.hits.any(axis=1)):  # raising p-values cannot make a hit
             alone = replace(fold, y=fold.y[[b]], select=False, classify=False)
             count = PLSLearner(self.model).fit(alone, masks[[b]]).n_components[0]
-            outcome, design = replace(fold.data.outcome.take(fold.train), y=fold.y[b]), fold.data.design.take(fold.train)
+            outcome, design = (
+                replace(fold.data.outcome.take(fold.train), y=fold.y[b]),
+                fold.data.design.take(fold.train),
+            )
             data = Dataset(fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]], outcome, design)
             p = pooled_test(Importance(with_fixed_count(self.model, count), data), N_PERMUTATIONS, self.seed)[1]
             chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, screened.p[b, masks[b]])) < screened.fdr

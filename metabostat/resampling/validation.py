@@ -9,8 +9,8 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.core.outcome import Outcome
 from metabostat.core.metrics import Q2, Metric
+from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import HeldOut

@@ -140,7 +140,10 @@ def _predict_new(route, rows, new, group):
     y = np.append(route.data.y[rows], group)
     design = Design.of_rows(pd.RangeIndex(len(y)), np.arange(len(y)))
     data = replace(
-        route.data, X=np.vstack([route.data.X[rows], new]), outcome=replace(route.data.outcome, y=y, ids=None), design=design
+        route.data,
+        X=np.vstack([route.data.X[rows], new]),
+        outcome=replace(route.data.outcome, y=y, ids=None),
+        design=design,
     )
     return [each.predicted[0] for each in replace(route, data=data).run(Split(design.units >= rows.sum(), y[None]))]
 

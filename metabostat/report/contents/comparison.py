@@ -179,7 +179,7 @@ def _prediction(result: Comparison) -> Section:
         Table(table.rename_axis("Method"), caption, "summary", formats | {"Selected if shuffled": "g"})
     ]
     if result.best is None and len(titles) > 1:
-        shown = f"Where a figure shows one method's predictions, it is {titles[leader]}, whose {metric.title} is highest."
+        shown = f"Figures of one method's predictions show {titles[leader]}, whose {metric.title} is highest."
         blocks.append(f"No method is clearly the best. {shown}")
     charts = [
         Chart("q2", f"Each method's held-out {metric.title} (± SD over repeats).", partial(plot.q2, result)),

@@ -115,7 +115,8 @@ def _validation(result: Comparison) -> list[str]:
         ending = adjusted if len(result.arms) > 1 else ""
         sentences.append(
             f"The whole procedure was repeated on {n_shuffles} permutations of the outcome{among}, with "
-            f"{result.outcome.metric.title} on one partition as the statistic and p = (b + 1)/(B + 1) [@permutation]{ending}."
+            f"{result.outcome.metric.title} on one partition as the statistic and p = (b + 1)/(B + 1) "
+            f"[@permutation]{ending}."
         )
     else:
         sentences.append("No permutation test was run.")

@@ -42,9 +42,7 @@ def hits_of(result: Comparison) -> pd.Index:
 def _profiles(result: Comparison, factor: str | None = None) -> Profiles:
     markers = result.univariate.loc[ranked_features(result)]
     remarks = markers["q"].map("q = {:.2g}".format, na_action="ignore").dropna()
-    return Profiles(
-        result.values[markers.index], result.observed, result.scale, result.study.features, remarks=remarks
-    )
+    return Profiles(result.values[markers.index], result.observed, result.scale, result.study.features, remarks=remarks)
 
 
 @volcano.register

@@ -65,7 +65,12 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
     ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
     ends = "(0 = {}, 1 = {})".format(*style.texts(classes, 12)) if has_two else "for its own group"
     y_label = f"Held-out score {ends}"
-    return style.finish(ax, f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}", _outcome_name(result), y_label)
+    return style.finish(
+        ax,
+        f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}",
+        _outcome_name(result),
+        y_label,
+    )
 
 
 def predicted(result: Validated, method: str | None = None, *, response: int = 0, ax: Axes | None = None) -> Axes:

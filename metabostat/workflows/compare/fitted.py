@@ -10,13 +10,13 @@ from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.selection import count_components, selected_by
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.metrics import Q2, q2
 from metabostat.core.study import Study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.models.adjustment import Adjustment
 from metabostat.preprocess import Pipeline
 from metabostat.preprocess.fold import FoldPreprocessor
-from metabostat.core.metrics import Q2, q2
 from metabostat.workflows.compare.setup import Analysis
 
 New: TypeAlias = Study | pd.DataFrame

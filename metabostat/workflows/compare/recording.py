@@ -7,8 +7,8 @@ import pandas as pd
 
 from metabostat.arms.builtin import Arms, by_name
 from metabostat.core.errors import listed
-from metabostat.workflows.compare.setup import Question, Setup
 from metabostat.core.outcome import Outcome
+from metabostat.workflows.compare.setup import Question, Setup
 
 
 def arms_as_text(arms: Arms | None) -> dict[str, str]:

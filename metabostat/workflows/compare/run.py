@@ -112,7 +112,9 @@ def compare_methods(
     question = Question(group, outcome, reference, case, subject, covariates)
     testing = Testing(test, fdr, "r" if engine == "r" else "native")
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
-    built = build_arms(arms, extra_arms, ArmSettings(question.first_look(study, recipe), engine, n_orthogonal, lasso, seed))
+    built = build_arms(
+        arms, extra_arms, ArmSettings(question.first_look(study, recipe), engine, n_orthogonal, lasso, seed)
+    )
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,

@@ -16,14 +16,14 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
+from metabostat.featurewise import benjamini_hochberg
+from metabostat.featurewise.models.quantity import quantity_tests
+from metabostat.featurewise.table import group_tests
 from metabostat.models.spreads import spreads_differ
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
-from metabostat.featurewise.models.quantity import quantity_tests
-from metabostat.featurewise.table import group_tests
-from metabostat.featurewise import benjamini_hochberg
 
 _LARGEST_LOG = 500
 
@@ -112,7 +112,9 @@ class Analysis:
         own = outcome.fit_each_feature(values[self.passed], design.nuisance.matrix, design.clusters)
         if own is None:
             guard = prepared.guards_overall_level
-            return quantity_tests(values[self.passed], scale, outcome.observed, design, guard_level=guard, fdr=testing.fdr)
+            return quantity_tests(
+                values[self.passed], scale, outcome.observed, design, guard_level=guard, fdr=testing.fdr
+            )
         own = own.assign(q=benjamini_hochberg(own["p"].to_numpy()), follows_overall_level=False)
         own.attrs = {"decisions": [], "cautions": [], "level_suspected": False, "level_differs": False}
         return own
@@ -141,8 +143,8 @@ class Analysis:
 
     @cached_property
     def spreads_differ(self) -> bool:
-        strata = self.route.data.strata
-        return strata is not None and spreads_differ(self.screened.fold.X[:, self.screened.passed[0]], strata)
+        data, X = self.route.data, self.screened.fold.X[:, self.screened.passed[0]]
+        return data.outcome.classes is not None and spreads_differ(X, data.y)
 
 
 @dataclass(frozen=True)

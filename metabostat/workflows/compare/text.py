@@ -78,7 +78,8 @@ def _performance(setup: Setup, summary: pd.DataFrame) -> str:
         return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
     row = summary.loc[name]
     title = setup.procedure.arms[name].title
-    text = f"The {'best ' if len(summary) > 1 else ''}method ({title}) has a held-out {metric.title} of {row[metric.name]:z.2f}"
+    which = "The best method" if len(summary) > 1 else "The method"
+    text = f"{which} ({title}) has a held-out {metric.title} of {row[metric.name]:z.2f}"
     if pd.isna(row["auc"]):
         return f"{text}."
     return f"{text} and {auc} of {row['auc']:.2f} (95% interval {row['auc_low']:.2f} to {row['auc_high']:.2f})."
