@@ -91,7 +91,7 @@ linear_term_values <- function(X, formula, sheet) {
 marginal_values <- function(models, compared) {
   by_feature(models, function(model) {
     by <- if (length(compared) > 1) compared[2]
-    grid <- suppressMessages(emmeans::emmeans(model, compared[1], by, lmer.df = "satterthwaite", nesting = NULL))
+    grid <- suppressMessages(emmeans::emmeans(model, compared[1], by, lmer.df = "satterthwaite"))
     means <- summary(grid)
     pairs <- summary(emmeans::contrast(grid, "pairwise"), adjust = "none")
     list(

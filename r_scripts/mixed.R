@@ -1,5 +1,4 @@
-# lm or lmerTest for each column of a table. Python builds the fixed columns, and names every other variable by a
-# stand-in, so the only text that becomes a formula here is its own: "(1 + v1 | g0)".
+# lm or lmerTest for each column of a table. Python builds every column, so no text of a user's becomes a formula.
 
 CLOSE_SEARCH <- list(xtol_abs = 1e-10, xtol_rel = 1e-10, ftol_abs = 1e-13) # lme4's own stops near the fourth digit
 
@@ -10,16 +9,23 @@ covariance_slopes <- function(model) {
   matrix(unlist(model@Jac_list), ncol = length(model@Jac_list)) %*% roots
 }
 
-fit_mixed <- function(y, X, random, variables) {
+# `random` holds the `effects` (a matrix) and the `groups` of each random term, under names such as g0.
+fit_mixed <- function(y, X, random) {
   frame <- data.frame(y = y)
   frame$X <- X
-  for (name in names(variables)) frame[[name]] <- variables[[name]]
-  frame <- droplevels(frame[!is.na(y), ])
+  observed <- lapply(random, function(term) colSums(term$effects[!is.na(y), , drop = FALSE] != 0) > 0)
+  for (name in names(random)) {
+    frame[[name]] <- factor(random[[name]]$groups)
+    frame[[paste0("Z", name)]] <- random[[name]]$effects[, observed[[name]], drop = FALSE]
+  }
+  formula <- stats::reformulate(c("0", "X", sprintf("(0 + Z%s | %s)", names(random), names(random))), "y")
   control <- lme4::lmerControl(check.scaleX = "ignore", check.conv.singular = "ignore", optCtrl = CLOSE_SEARCH)
-  model <- lmerTest::lmer(stats::as.formula(paste("y ~ 0 + X +", random)), frame, control = control)
+  model <- lmerTest::lmer(formula, droplevels(frame[!is.na(y), ]), control = control)
+  components <- rep(NA_real_, length(unlist(observed)))
+  components[unlist(observed)] <- unlist(lapply(lme4::VarCorr(model)[names(random)], diag))
   list(
     coefficients = unname(lme4::fixef(model)), unscaled = as.vector(model@vcov_beta) / model@sigma^2,
-    variance = model@sigma^2, slopes = covariance_slopes(model)
+    variance = model@sigma^2, slopes = covariance_slopes(model), components = components
   )
 }
 
@@ -31,14 +37,14 @@ fit_linear <- function(y, X) {
   )
 }
 
-# `kept` is features x columns of X: those that a feature's gaps leave independent. `random` is "" for lm.
-fit_table <- function(Y, X, kept, random, variables) {
+# `kept` is features x columns of X: those that a feature's gaps leave independent. `random` is empty for lm.
+fit_table <- function(Y, X, kept, random) {
   fits <- lapply(seq_len(ncol(Y)), function(j) {
     warned <- ""
     columns <- X[, kept[j, ], drop = FALSE]
     fit <- withCallingHandlers(
       tryCatch(
-        if (nzchar(random)) fit_mixed(Y[, j], columns, random, variables) else fit_linear(Y[, j], columns),
+        if (length(random)) fit_mixed(Y[, j], columns, random) else fit_linear(Y[, j], columns),
         error = function(condition) list(error = conditionMessage(condition))
       ),
       warning = function(condition) {

@@ -1,58 +1,63 @@
-"""A model that R fits: any that lme4 accepts."""
+"""Any model that lme4 accepts, fitted by R: random slopes and crossed terms."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.formula.parsing import RandomTerm, Term
+from metabostat.featurewise.formula.matrix import INTERCEPT, ModelMatrix
+from metabostat.featurewise.formula.parsing import Formula, RandomTerm, Term, label
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.fits import Fits
 from metabostat.featurewise.models.linear import least_squares
-from metabostat.r import mixed
+from metabostat.r.calls import run_script
 
 
 @dataclass(frozen=True)
 class RModel:
-    """The fixed columns, and the random terms with a stand-in for each of the user's names."""
+    """A linear or mixed model as plain numbers, so that no text of a user's reaches R.
+
+    Attributes:
+        matrix: Samples × fixed columns.
+        effects: For each random term, samples × the columns whose coefficients vary.
+        groups: For each random term, each sample's group.
+        components: The names of the variances in `Fits.components`: "subject" for an intercept, "subject_day" for a
+            slope.
+    """
 
     matrix: Array
-    random: str
-    variables: Mapping[str, Any]
+    effects: list[Array]
+    groups: list[Array]
+    components: list[str]
 
     @staticmethod
     def of(
         matrix: Array, random: Sequence[RandomTerm], slopes: Mapping[str, Variable], groupings: Mapping[Term, Array]
     ) -> "RModel":
-        names = {name: f"v{number}" for number, name in enumerate(slopes)}
-        groups = {grouping: f"g{number}" for number, grouping in enumerate(groupings)}
-        terms = [
-            replace(
-                term,
-                effects=tuple(tuple(names[name] for name in effect) for effect in term.effects),
-                grouping=(groups[term.grouping],),
-            )
-            for term in random
-        ]
-        variables = {groups[grouping]: pd.Categorical(codes.astype(str)) for grouping, codes in groupings.items()}
-        for name, variable in slopes.items():
-            variables[names[name]] = (
-                variable.values.array if variable.is_factor else variable.values.to_numpy().squeeze()
-            )
-        return RModel(matrix, " + ".join(map(str, terms)), variables)
+        effects, groups, components = [], [], []
+        for term in (part for each in random for part in each.independent_parts):
+            columns, names = np.ones((len(matrix), 1)), [INTERCEPT]
+            if term.effects:
+                table = ModelMatrix(Formula(term.effects, term.has_intercept, ()), slopes).table
+                columns, names = table.to_numpy(), list(table)
+            effects.append(columns)
+            groups.append(groupings[term.grouping])
+            components += [label(term.grouping) + ("" if name == INTERCEPT else f"_{name}") for name in names]
+        return RModel(matrix, effects, groups, components)
 
     def fit(self, values: Array) -> tuple[Fits, Array]:
         """The fits, and R's warning on each feature or "". Least squares first finds what its gaps leave estimable."""
         start = least_squares(values, self.matrix)
-        fits, warnings = start.fits, np.full(values.shape[1], "", dtype=object)
+        fits = replace(start.fits, components=np.full((values.shape[1], len(self.components)), np.nan))
+        warnings = np.full(values.shape[1], "", dtype=object)
         features, kept = np.flatnonzero(fits.reason == ""), ~start.aliased
         if not len(features):
             return fits, warnings
-        found = mixed.fit_table(values[:, features], self.matrix, kept[features], self.random, self.variables)
+        found = run_script(
+            "mixed.R", "fit_table", values[:, features], self.matrix, kept[features], self._random
+        ).values()
         n_parameters = max(each["slopes"].shape[1] if "slopes" in each else 0 for each in found)
         slopes = np.zeros((len(fits.n), n_parameters, *fits.unscaled.shape[1:]))
         for feature, each in zip(features, found, strict=True):
@@ -64,13 +69,19 @@ class RModel:
             fits.coefficients[feature], fits.unscaled[feature], fits.variance[feature] = 0, 0, each["variance"][0]
             fits.coefficients[feature, columns] = each["coefficients"]
             fits.unscaled[feature][block] = each["unscaled"].reshape(square)
-            for own, slope in zip(slopes[feature], each["slopes"].T if self.random else (), strict=False):
-                own[block] = slope.reshape(square)
-        if not self.random:
+            if self.groups:
+                fits.components[feature] = each["components"]
+                for own, slope in zip(slopes[feature], each["slopes"].T, strict=False):
+                    own[block] = slope.reshape(square)
+        if not self.groups:
             return fits, warnings
         # lmerTest's slopes cover the residual variance too, so it adds no degrees of freedom of its own.
-        unknown = np.full(fits.components.shape, np.nan)
-        return replace(fits, slopes=slopes, df_residual=np.full(len(fits.n), np.inf), components=unknown), warnings
+        return replace(fits, slopes=slopes, df_residual=np.full(len(fits.n), np.inf)), warnings
+
+    @property
+    def _random(self) -> dict[str, dict[str, Array]]:
+        terms = enumerate(zip(self.effects, self.groups, strict=True))
+        return {f"g{place}": {"effects": effects, "groups": groups} for place, (effects, groups) in terms}
 
 
 def _one_line(message: Array) -> str:

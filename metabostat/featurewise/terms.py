@@ -18,7 +18,7 @@ from metabostat.featurewise.models.fits import Fits
 from metabostat.featurewise.models.linear import Basis, fit_linear
 from metabostat.kernels.least_squares import ALIASED_BELOW, factorise
 
-_DUST = 1e-8
+_ROUNDING_ERROR = 1e-8
 
 
 class TermTests:
@@ -35,7 +35,7 @@ class TermTests:
     @cached_property
     def hypotheses(self) -> dict[str, Array]:
         """Rows × coefficients for each term, in a feature without gaps."""
-        return self._on(np.ones(len(self._table), dtype=bool))
+        return self._estimable_in(np.ones(len(self._table), dtype=bool))
 
     @cached_property
     def orthonormal(self) -> list[Array]:
@@ -51,7 +51,7 @@ class TermTests:
             some = fits if len(features) == len(fits.n) else fits.take(features)
             for place, rows in enumerate(hypotheses.values()):
                 if len(rows) > 1 and len(self._terms) == 1 and fits.slopes.size:
-                    rows = self._in_sequence(rows, values[:, features])
+                    rows = self._sequential(rows, values[:, features])
                 if len(rows):
                     tests = some.f_test(rows)
                     for name, column in found.items():
@@ -67,9 +67,9 @@ class TermTests:
         patterns = np.unique((null / np.abs(null).max(axis=1, keepdims=True)).round(6), axis=0, return_inverse=True)[1]
         for pattern in np.unique(patterns):
             alike = features[patterns == pattern]
-            yield alike, self._on(~np.isnan(values[:, alike[0]]))
+            yield alike, self._estimable_in(~np.isnan(values[:, alike[0]]))
 
-    def _on(self, rows: Array) -> dict[str, Array]:
+    def _estimable_in(self, rows: Array) -> dict[str, Array]:
         factor = self._basis.vectors[rows].T @ self._basis.vectors[rows]
         factorise(factor, ALIASED_BELOW)
         kept = np.isfinite(np.diag(factor))
@@ -82,7 +82,7 @@ class TermTests:
             if containing.any():
                 cells = from_rows @ self._indicators[rows]
                 hypothesis -= np.linalg.lstsq(cells[containing].T, cells[own].T)[0].T @ functions[containing]
-            hypothesis = self._without_dust(hypothesis)
+            hypothesis = self._zero_rounding_error(hypothesis)
             found[label(term)] = hypothesis if kept.all() else self._unconfounded(hypothesis, term)
         return found
 
@@ -101,15 +101,19 @@ class TermTests:
     def _unconfounded(self, hypothesis: Array, term: Term) -> Array:
         """The part of a hypothesis that gaps have not mixed up with an unrelated term."""
         unrelated = [label(other) for other in self._terms if not set(term) <= set(other)]
-        mixed_up = (hypothesis / self._lengths)[:, np.isin(self._matrix.term_of, unrelated)]
-        return self._without_dust(null_space(mixed_up.T, _DUST).T @ hypothesis) if mixed_up.any() else hypothesis
+        confounded = (hypothesis / self._lengths)[:, np.isin(self._matrix.term_of, unrelated)]
+        return (
+            self._zero_rounding_error(null_space(confounded.T, _ROUNDING_ERROR).T @ hypothesis)
+            if confounded.any()
+            else hypothesis
+        )
 
-    def _without_dust(self, rows: Array) -> Array:
+    def _zero_rounding_error(self, rows: Array) -> Array:
         """Exact zeros, on which the check of what is estimable relies."""
         sizes = np.abs(rows) / self._lengths
-        return np.where(sizes > _DUST * sizes.max(axis=1, keepdims=True), rows, 0.0)
+        return np.where(sizes > _ROUNDING_ERROR * sizes.max(axis=1, keepdims=True), rows, 0.0)
 
-    def _in_sequence(self, hypothesis: Array, values: Array) -> Array:
+    def _sequential(self, hypothesis: Array, values: Array) -> Array:
         """The same hypothesis in rows that least squares estimates independently, for each feature.
 
         lmerTest words a model's only term so, and Satterthwaite's degrees of freedom depend on the wording.

@@ -1,1 +1,1 @@
-"""R's formulas: from their text to the model matrix that R would build. No part of one is ever run as code."""
+"""R's formulas, from their text to R's model matrix. No part of one is ever run as code."""

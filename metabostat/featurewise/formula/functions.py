@@ -1,20 +1,27 @@
-"""The R functions that a formula may call, on columns of the sample sheet.
+"""The allow-list: R's operators and functions that a formula may use, on columns of the sample sheet.
 
 A column is a Series of floats, of text, of booleans or of categories, or a DataFrame for a basis of several columns.
 Functions that learn from the data, such as `poly`, also get the column as it was when the model was fitted.
 """
 
+import ast
+import operator
 import unicodedata
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from formulaic import transforms
 from scipy.interpolate import BSpline
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
 from metabostat.core.sheet import level_text
+
+Constant = bool | float | str
+Operand = pd.Series | Constant
+Value = Operand | list[Constant] | pd.DataFrame
 
 _MARKS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
@@ -29,31 +36,73 @@ def _text(value: object) -> str:
     return str(value).upper() if isinstance(value, bool | np.bool_) else level_text(value)
 
 
+def _listed(values: Value) -> list[Constant]:
+    if isinstance(values, pd.Series | pd.DataFrame):
+        raise TypeError("a column stands where constants are needed")
+    return values if isinstance(values, list) else [values]
+
+
+def _is_text(x: Value) -> bool:
+    return isinstance(x, str) or (isinstance(x, pd.Series) and x.dtype.kind not in "fb")
+
+
 def as_text(column: pd.Series) -> pd.Series:
     return column.astype(object).map(_text, na_action="ignore").astype(object)
 
 
-def factor(x: pd.Series, levels: Sequence[Any] | None = None, ordered: bool | None = None) -> pd.Series:
-    is_categorical = isinstance(x.dtype, pd.CategoricalDtype)
+def number(x: Value) -> pd.Series | float:
+    """An operand of arithmetic, in which TRUE is 1."""
+    if _is_text(x) or isinstance(x, list | pd.DataFrame):
+        raise TypeError("it needs a number or one column of numbers")
+    return x.astype(float) if isinstance(x, pd.Series) else np.float64(x)
+
+
+def _arithmetic(operation: Callable[..., Operand], *operands: Value) -> Operand:
+    return operation(*map(number, operands))
+
+
+def _comparison(relation: Callable[..., pd.Series], left: Operand, right: Operand) -> pd.Series:
+    """NA where either side is. Text has an order only as the levels of an ordered factor."""
+    if not (_is_text(left) and _is_text(right)):
+        left, right = number(left), number(right)
+    elif relation not in (operator.eq, operator.ne):
+        left, right = (factor(side) if isinstance(side, pd.Series) else side for side in (left, right))
+    return relation(left, right).astype("boolean").mask(pd.isna(left) | pd.isna(right))
+
+
+def _logic(operation: Callable[..., pd.Series], *operands: Operand) -> pd.Series:
+    return operation(*(_comparison(operator.ne, operand, 0.0) for operand in operands))
+
+
+def _is_in(x: pd.Series, table: Value) -> pd.Series:
+    if _is_text(x):
+        return as_text(x).isin([_text(value) for value in _listed(table)])
+    return x.astype(float).isin([number(value) for value in _listed(table)])
+
+
+def _combine(*values: Value) -> list[Constant]:
+    return [constant for value in values for constant in _listed(value)]
+
+
+def factor(x: pd.Series, levels: Value | None = None, *, ordered: bool | None = None) -> pd.Series:
+    text, is_categorical = as_text(x), isinstance(x.dtype, pd.CategoricalDtype)
     if levels is not None:
-        names = [_text(level) for level in np.atleast_1d(np.array(levels, dtype=object))]
+        names = [_text(level) for level in _listed(levels)]
     elif is_categorical or x.dtype.kind in "fb":
         names = as_text(x.dropna().drop_duplicates().sort_values()).unique().tolist()
     else:
-        names = sorted(as_text(x).dropna().unique(), key=_dictionary_order)
-    ordered = is_categorical and bool(x.cat.ordered) if ordered is None else ordered
-    return as_text(x).where(lambda text: text.isin(names)).astype(pd.CategoricalDtype(names, ordered))
+        names = sorted(text.dropna().unique(), key=_dictionary_order)
+    ordered = is_categorical and bool(x.cat.ordered) if ordered is None else bool(ordered)
+    return text.where(text.isin(names)).astype(pd.CategoricalDtype(names, ordered))
 
 
-def ordered(x: pd.Series, levels: Sequence[Any] | None = None) -> pd.Series:
-    return factor(x, levels, ordered=True)
-
-
-def relevel(x: pd.Series, ref: object) -> pd.Series:
+def relevel(x: pd.Series, ref: Constant) -> pd.Series:
+    """A number is the place of the level, as in R."""
     levels = list(factor(x).cat.categories)
-    if _text(ref) not in levels:
-        raise ValueError(f'it has no level "{_text(ref)}", only {listed(levels)}')
-    return factor(x, sorted(levels, key=lambda level: level != _text(ref)), ordered=False)
+    first = ref if isinstance(ref, str) else dict(enumerate(levels, 1)).get(ref)  # type: ignore[arg-type]
+    if first not in levels:
+        raise ValueError(f"it has no level {ref!s}; name one of {listed(levels)}, in quotes")
+    return factor(x, sorted(levels, key=lambda level: level != first), ordered=False)
 
 
 def as_numeric(x: pd.Series) -> pd.Series:
@@ -62,90 +111,100 @@ def as_numeric(x: pd.Series) -> pd.Series:
     return pd.to_numeric(x).astype(float)
 
 
-def log(x: pd.Series, base: float = np.e) -> pd.Series:
-    return np.log(x) / np.log(base)
+def log(x: Operand, base: float = np.e) -> Operand:
+    return np.log(number(x)) / np.log(number(base))
 
 
-def scale(fitted: pd.Series, x: pd.Series, center: bool | float = True, scale: bool | float = True) -> pd.Series:
-    middle = fitted.mean() if center is True else float(center)
-    spread = np.sqrt(((fitted - middle) ** 2).sum() / (len(fitted) - 1))
-    return (x - middle) / (spread if scale is True else float(scale) or 1.0)
+def _learned(transform: Callable[..., Array], fitted: pd.Series, x: pd.Series, **settings: object) -> Array:
+    """One of formulaic's stateful transforms, as it was learned from `fitted`, at `x`."""
+    state: dict[str, object] = {}
+    transform(fitted.to_numpy(), **settings, _state=state)
+    return transform(x.to_numpy(dtype=float), **settings, _state=state)
 
 
 def _numbered(columns: Array, x: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame(columns, x.index, [str(number + 1) for number in range(columns.shape[1])])
+    basis = pd.DataFrame(np.array(columns), x.index).rename(columns=lambda place: str(place + 1))
+    return basis.mask(x.isna(), axis=0)
 
 
-def orthogonal_polynomials(fitted: Array, x: Array, degree: int) -> Array:
-    """The polynomials of degree 1 and up that are orthonormal over `fitted`, at `x`."""
-    points = np.concatenate([fitted, x]) - fitted.mean()
-    basis = np.full((len(points), 1), len(fitted) ** -0.5)
-    for _ in range(degree):
-        column = points * basis[:, -1]
-        column = column - basis @ (column[: len(fitted)] @ basis[: len(fitted)])
-        basis = np.column_stack([basis, column / np.linalg.norm(column[: len(fitted)])])
-    return basis[len(fitted) :, 1:]
+def scale(fitted: pd.Series, x: pd.Series, center: bool | float = True, scale: bool | float = True) -> pd.Series:
+    return pd.Series(_learned(transforms.scale, fitted, x, center=center, scale=scale), x.index)
 
 
-def poly(fitted: pd.Series, x: pd.Series, degree: float = 1, raw: bool = False) -> pd.DataFrame:
+def poly(fitted: pd.Series, x: pd.Series, degree: float = 1, *, raw: bool = False) -> pd.DataFrame:
     if not 1 <= degree < fitted.nunique():
         raise ValueError(f"the degree must be at least 1 and less than the {fitted.nunique()} distinct values")
-    if raw:
-        return _numbered(x.to_numpy()[:, None] ** np.arange(1, int(degree) + 1), x)
-    return _numbered(orthogonal_polynomials(fitted.to_numpy(), x.to_numpy(), int(degree)), x)
+    return _numbered(_learned(transforms.poly, fitted, x, degree=int(degree), raw=raw), x)
 
 
-def _splines(fitted: pd.Series, n_knots: float, knots: Sequence[float] | None, degree: int) -> BSpline:
-    """Every B-spline on the range of `fitted`, with the inner knots at its quantiles unless they are given."""
-    if not 0 <= n_knots < len(fitted):
-        raise ValueError("df is too small for its degree, or too large for the samples")
-    inner = np.quantile(fitted, np.linspace(0, 1, int(n_knots) + 2)[1:-1]) if knots is None else np.atleast_1d(knots)
-    if len(inner) and not fitted.min() < min(inner) <= max(inner) < fitted.max():
+def _inner_knots(fitted: pd.Series, count: float, knots: Value | None) -> Array:
+    """At the quantiles of `fitted`, unless they are given."""
+    if not 0 <= count < len(fitted) or count % 1:
+        raise ValueError("df must be a whole number, not below the degree, and below the number of samples")
+    quantiles = np.quantile(fitted, np.linspace(0, 1, int(count) + 2)[1:-1])
+    inner = quantiles if knots is None else np.sort([number(knot) for knot in _listed(knots)])
+    if len(inner) and not fitted.min() < inner[0] <= inner[-1] < fitted.max():
         raise ValueError("the knots must lie inside the range of the values; lower df")
-    every = np.concatenate([[fitted.min()] * (degree + 1), np.sort(inner), [fitted.max()] * (degree + 1)])
-    return BSpline(every, np.eye(len(every) - degree - 1)[:, 1:], degree)
+    return inner
 
 
 def bs(
-    fitted: pd.Series, x: pd.Series, df: float | None = None, knots: Sequence[float] | None = None, degree: float = 3
+    fitted: pd.Series, x: pd.Series, df: float | None = None, knots: Value | None = None, degree: float = 3
 ) -> pd.DataFrame:
-    return _numbered(_splines(fitted, 0 if df is None else df - degree, knots, int(degree))(x), x)
+    if not 1 <= degree < fitted.nunique():
+        raise ValueError(f"the degree must be at least 1 and less than the {fitted.nunique()} distinct values")
+    inner = _inner_knots(fitted, 0 if df is None else df - degree, knots)
+    columns = _learned(transforms.basis_spline, fitted, x, knots=inner, degree=int(degree), extrapolation="extend")
+    return _numbered(pd.DataFrame(dict(columns)).to_numpy(), x)
 
 
-def ns(fitted: pd.Series, x: pd.Series, df: float = 1, knots: Sequence[float] | None = None) -> pd.DataFrame:
-    splines, inside = _splines(fitted, df - 1, knots, 3), x.clip(fitted.min(), fitted.max())
-    straight_at_the_ends = np.linalg.qr(splines([fitted.min(), fitted.max()], nu=2).T, mode="complete")[0][:, 2:]
-    return _numbered(
-        (splines(inside) + (x - inside).to_numpy()[:, None] * splines(inside, nu=1)) @ straight_at_the_ends, x
-    )
+def ns(fitted: pd.Series, x: pd.Series, df: float = 1, knots: Value | None = None) -> pd.DataFrame:
+    """R's basis of natural cubic splines, which is not formulaic's: B-splines that are straight at both ends."""
+    ends = [fitted.min(), fitted.max()]
+    every = np.pad([ends[0], *_inner_knots(fitted, df - 1, knots), ends[1]], 3, mode="edge")
+    splines = BSpline(every, np.eye(len(every) - 4)[:, 1:], 3)
+    straight_at_the_ends = np.linalg.qr(splines(ends, nu=2).T, mode="complete")[0][:, 2:]
+    inside = x.clip(*ends)
+    extended = splines(inside) + (x - inside).to_numpy()[:, None] * splines(inside, nu=1)
+    return _numbered(extended @ straight_at_the_ends, x)
 
 
-def _of_one_column(function: Callable[..., Any]) -> Callable[..., Any]:
-    """numpy would take a second argument for the place to write to."""
-    return lambda x: function(x)
+def _elementwise(function: np.ufunc, x: Operand) -> Operand:
+    return function(number(x))
 
 
-def _unchanged(x: Any) -> Any:
-    return x
-
-
-def _combine(*values: Any) -> list[Any]:
-    return list(values)
-
-
-PLAIN: dict[str, Callable[..., Any]] = {
-    "I": _unchanged,
+OPERATORS: dict[type, Callable[..., Value]] = {
+    ast.Add: partial(_arithmetic, operator.add),
+    ast.Sub: partial(_arithmetic, operator.sub),
+    ast.Mult: partial(_arithmetic, operator.mul),
+    ast.Div: partial(_arithmetic, operator.truediv),
+    ast.Pow: partial(_arithmetic, operator.pow),
+    ast.USub: partial(_arithmetic, operator.neg),
+    ast.UAdd: partial(_arithmetic, operator.pos),
+    ast.Lt: partial(_comparison, operator.lt),
+    ast.LtE: partial(_comparison, operator.le),
+    ast.Gt: partial(_comparison, operator.gt),
+    ast.GtE: partial(_comparison, operator.ge),
+    ast.Eq: partial(_comparison, operator.eq),
+    ast.NotEq: partial(_comparison, operator.ne),
+    ast.Not: partial(_logic, operator.invert),
+    ast.And: partial(_logic, operator.and_),
+    ast.Or: partial(_logic, operator.or_),
+    ast.MatMult: _is_in,
+}
+PLAIN: dict[str, Callable[..., Value]] = {
+    "I": lambda x: x,
     "c": _combine,
     "factor": factor,
-    "as.factor": factor,
-    "ordered": ordered,
-    "as.ordered": ordered,
+    "as.factor": lambda x: factor(x),
+    "ordered": partial(factor, ordered=True),
+    "as.ordered": lambda x: factor(x, ordered=True),
     "relevel": relevel,
     "as.numeric": as_numeric,
     "log": log,
-    **{name: _of_one_column(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
+    **{name: partial(_elementwise, getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
 }
-LEARNING: dict[str, Callable[..., Any]] = {
+LEARNING: dict[str, Callable[..., Value]] = {
     "scale": scale,
     "poly": poly,
     "bs": bs,

@@ -1,20 +1,27 @@
-"""The model matrix of a formula's fixed terms, with R's columns, order and names."""
+"""The model matrix of a formula's fixed terms, with R's columns, order and names.
+
+formulaic multiplies out the terms. Which factors lose a column is R's rule (Chambers and Hastie 1992, Statistical
+Models in S, 2.4.1), since formulaic's own differs where a term lacks a margin.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import formulaic
 import numpy as np
 import pandas as pd
+from formulaic.transforms.contrasts import PolyContrasts
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.formula.functions import orthogonal_polynomials
+from metabostat.core.errors import InputError
 from metabostat.featurewise.formula.parsing import Formula, Term, label
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.linear import Basis
 
 INTERCEPT = "(Intercept)"
-_TRENDS = {1: ".L", 2: ".Q", 3: ".C"}
+_MOST_ORDERED_LEVELS = 95
+"""R's limit: beyond it, polynomial contrasts are lost in rounding error."""
 
 
 @dataclass(frozen=True)
@@ -70,17 +77,27 @@ class ModelMatrix:
     ) -> Array:
         """Rows of the whole matrix. `values_of` gives a quantity's columns, or the weight of each level of a factor."""
         values = {name: values_of(self.variables[name]) for name in self.formula.fixed_variables}
-        ones = np.ones((*np.broadcast_shapes(*(each.shape[:-1] for each in values.values())), 1))
-        blocks = [ones] if self.formula.has_intercept else []
+        shape = np.broadcast_shapes(*(each.shape[:-1] for each in values.values()))
+        columns: dict[str, Array] = {}
+        products = ["1" if self.formula.has_intercept else "0"]
         for term in self.formula.terms:
-            block = ones
             for name in term:
-                part = values[name]
+                coded = values[name]
                 if self.variables[name].is_factor:
-                    part = part @ (coding_of or self._coding)(term, name).to_numpy()
-                block = (part[..., :, None] * block[..., None, :]).reshape(*ones.shape[:-1], -1)
-            blocks.append(block)
-        return np.concatenate(blocks, axis=-1)
+                    coded = coded @ (coding_of or self._coding)(term, name).to_numpy()
+                rows = np.broadcast_to(coded, (*shape, coded.shape[-1])).reshape(-1, coded.shape[-1])
+                columns[f"v{len(columns)}"] = rows
+            products.append(":".join(list(columns)[-len(term) :]))
+        no_columns = pd.DataFrame(index=range(np.prod(shape)))
+        matrix = formulaic.model_matrix(
+            " + ".join(products),
+            no_columns,
+            context=columns,
+            ensure_full_rank=False,
+            na_action="ignore",
+            output="numpy",
+        )
+        return np.asarray(matrix).reshape(*shape, -1)
 
     @cached_property
     def _whole(self) -> Array:
@@ -118,9 +135,10 @@ class ModelMatrix:
         """Levels × columns, for a factor within one term."""
         if not (self.variables[name].values.cat.ordered and self._loses_a_column(term, name)):
             return self._treatment_coding(term, name)
-        ranks = np.arange(float(len(self.variables[name].levels)))
-        names = [_TRENDS.get(degree, f"^{degree}") for degree in range(1, len(ranks))]
-        return pd.DataFrame(orthogonal_polynomials(ranks, ranks, len(names)), columns=names)
+        levels = self.variables[name].levels
+        if len(levels) > _MOST_ORDERED_LEVELS:
+            raise InputError(f'"{name}" has too many levels to be ordered. Write factor({name}, ordered = FALSE).')
+        return PolyContrasts().get_coding_matrix(levels)
 
     def _loses_a_column(self, term: Term, name: str) -> bool:
         """Without an intercept, the first factor keeps all its levels."""

@@ -1,16 +1,35 @@
-"""Split a formula into its fixed terms and its random ones. formulaic does the algebra, on stand-ins for variables."""
+"""The fixed and random terms of a formula (Wilkinson and Rogers 1973, Appl Stat 22:392; lme4's bars).
 
-from collections.abc import Sequence
+formulaic parses it and expands its terms, with a table of operators that holds only R's, as R binds them.
+"""
+
+import operator
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultOperatorResolver
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.algos.tokens_to_ast import tokens_to_ast
+from formulaic.parser.types import ASTNode, Operator, OperatorResolver, OrderedSet, Token
 
 from metabostat.core.errors import InputError
-from metabostat.featurewise.formula import tokens as words
 
 Term = tuple[str, ...]
 """The variables that a term multiplies, each as R writes it: ("group", "log(dose)")."""
 
-_OPERATORS = {"+", "-", "*", ":", "/", "^", "(", ")", "%in%"}
+_Node = ASTNode | Token
 _EXAMPLE = '"group * time + age + (1 | subject)"'
+_PLAIN_NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
+NAME = re.compile(rf"`[^`\\]+`|{_PLAIN_NAME}")
+NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+TEXT = re.compile(r""""[^"\\]*"|'[^'"\\]*'""")
+"""Quoted text holds no escapes, so that R ends it where this does."""
+WORD = re.compile(rf"{NAME.pattern}|{TEXT.pattern}|{NUMBER.pattern}|%in%|\|\||\*\*|<-|[<>=!]=|\S")
+_SPACED = {"+", "-", "*", "<", ">", "<=", ">=", "==", "!=", "=", "&", "|", "||", "%in%", "~"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +51,14 @@ class RandomTerm:
     @staticmethod
     def intercept(*grouping: str) -> "RandomTerm":
         return RandomTerm((), True, grouping)
+
+    @property
+    def independent_parts(self) -> list["RandomTerm"]:
+        """The term itself or, for "||", one for each effect."""
+        if self.bar == "|":
+            return [self]
+        slopes = [RandomTerm((effect,), False, self.grouping) for effect in self.effects]
+        return [RandomTerm.intercept(*self.grouping), *slopes] if self.has_intercept else slopes
 
     @property
     def is_intercept(self) -> bool:
@@ -84,72 +111,177 @@ def label(term: Term) -> str:
     return ":".join(term)
 
 
+def name_of(word: str) -> str:
+    return word.strip("`")
+
+
+def plain_name(name: object) -> str:
+    """A name without the two characters that backticks cannot hold."""
+    return re.sub(r"[`\\]", "_", str(name))
+
+
+def quoted_name(name: str) -> str:
+    """A column's name as a formula spells it: in backticks, unless it is one plain word."""
+    return name if re.fullmatch(_PLAIN_NAME, name) else f"`{name}`"
+
+
+def deparse(text: str) -> str:
+    """The text in R's own spelling and spacing, which is how R names terms and coefficients."""
+    words = [_respelled(word) for word in WORD.findall(text)]
+    parts = []
+    for before, word in zip(["(", *words], words, strict=False):
+        follows_operand = before not in _SPACED and before not in "(,^/:!"
+        if word in _SPACED and follows_operand:
+            parts.append(f" {word} ")
+        elif follows_operand and word not in "(),^/:":
+            parts.append(f" {word}")
+        else:
+            parts.append(", " if word == "," else word)
+    return "".join(parts)
+
+
+def _respelled(word: str) -> str:
+    if NUMBER.fullmatch(word):
+        number = float(f"{float(word):.15g}")
+        return min(np.format_float_positional(number, trim="-"), np.format_float_scientific(number, trim="-"), key=len)
+    if NAME.fullmatch(word):
+        return quoted_name(name_of(word))
+    if TEXT.fullmatch(word):
+        return f'"{word[1:-1]}"'
+    return "^" if word == "**" else word
+
+
+def sides(text: str) -> tuple[str, str]:
+    """What stands before "~", which may be nothing, and what stands after it."""
+    tilde = _masked(text).find("~")
+    return deparse(text[: max(tilde, 0)]), deparse(text[tilde + 1 :])
+
+
 def parse(text: str) -> Formula:
     """Read a formula in R's syntax. A response is optional, since each feature is one."""
     if not isinstance(text, str):
         raise InputError(f"The formula must be text, such as {_EXAMPLE}; got {text!r}.")
-    tokens, response = words.split(text), None
-    if "~" in tokens:
-        left, tokens = tokens[: tokens.index("~")], tokens[tokens.index("~") + 1 :]
-        if len(left) > 1:
-            raise InputError(
-                f'Each feature is the response, so "{words.joined(left)}" cannot stand before "~". Leave it out; '
-                "Recipe(transform=) says how the features are transformed."
-            )
-        response = words.name_of(left[0]) if left else None
-    random: list[RandomTerm] = []
-    terms, has_intercept = _expand(tokens, random)
-    if not terms:
-        raise InputError(f'The formula "{text}" has no fixed term to test. Write one such as {_EXAMPLE}.')
-    return Formula(terms, has_intercept, tuple(dict.fromkeys(random)), response)
-
-
-def _expand(tokens: Sequence[str], random: list[RandomTerm] | None = None) -> tuple[tuple[Term, ...], bool]:
-    """The terms and whether there is an intercept. Random terms are added to `random`, if they are allowed here."""
-    from formulaic import Formula as Algebra
-    from formulaic.errors import FormulaicError
-
-    variables: dict[str, int] = {}
-    algebra, place = [], 0
-    while place < len(tokens):
-        token, end = tokens[place], place
-        if words.is_name(token):
-            end = words.closing(tokens, place + 1) if list(tokens[place + 1 : place + 2]) == ["("] else place
-            algebra.append(f"v{variables.setdefault(words.joined(tokens[place : end + 1]), len(variables))}")
-        elif token == "(" and random is not None and (found := _random_terms(tokens, place)):
-            end = words.closing(tokens, place)
-            random += found
-            algebra.append("random")
-        elif token in _OPERATORS or token.isdecimal():
-            algebra.append(token)
-        else:
-            raise InputError(
-                f'"{token}" cannot stand where it does in "{words.joined(tokens)}". A random term goes in brackets, as '
-                "in (1 | subject); arithmetic in I(); and a column whose name is not one word in `backticks`."
-            )
-        place = end + 1
-    try:
-        expanded = [[factor.expr for factor in term.factors] for term in Algebra(" ".join(algebra))]
-    except (FormulaicError, TypeError, ValueError):
-        expanded = [["unreadable"]]
-    names = {f"v{number}": name for name, number in variables.items()}
-    terms = [term for term in expanded if term not in (["1"], ["random"])]
-    if any(factor not in names for term in terms for factor in term):
+    left, right = sides(text)
+    if left and not NAME.fullmatch(left):
         raise InputError(
-            f'"{words.joined(tokens)}" cannot be read as a formula. Join columns by +, *, : or /, add random terms '
-            f"with +, and put a column whose name is not one word in `backticks`, as in {_EXAMPLE}."
+            f'Each feature is the response, so "{left}" cannot stand before "~". Leave it out; '
+            "Recipe(transform=) says how the features are transformed."
         )
-    return tuple(tuple(name for key, name in names.items() if key in term) for term in terms), ["1"] in expanded
+    try:
+        summands = _summands(_syntax_tree(right or "1"))
+        bars = [node for sign, node in summands if sign == "+" and _symbol(node) in ("|", "||")]
+        terms, has_intercept = _expand([(sign, node) for sign, node in summands if node not in bars])
+        random = [term for bar in bars for term in _random_terms(bar)]
+    except (FormulaicError, ValueError, TypeError, RecursionError):
+        raise InputError(
+            f'"{right}" cannot be read as a formula. Join columns by +, *, : or /, and close each bracket. Add random '
+            'terms and "- 1" last, outside any other brackets. Put arithmetic in I(), and a column whose name is not '
+            f"one word in `backticks`. An example is {_EXAMPLE}."
+        ) from None
+    if not terms:
+        raise InputError(
+            f'The formula "{text}" has no fixed term to test. A random term goes in brackets, as in {_EXAMPLE}.'
+        )
+    return Formula(terms, has_intercept, tuple(dict.fromkeys(random)), name_of(left) or None)
 
 
-def _random_terms(tokens: Sequence[str], opening: int) -> list[RandomTerm]:
-    """The random terms that these brackets hold; none if they only group fixed ones."""
-    inner, place = tokens[opening + 1 : words.closing(tokens, opening)], 0
-    while place < len(inner) and inner[place] not in ("|", "||"):
-        place = 1 + (words.closing(inner, place) if inner[place] == "(" else place)
-    if place == len(inner):
-        return []
-    (effects, has_intercept), groupings = _expand(inner[:place]), _expand(inner[place + 1 :])[0]
+class _ROperators(OperatorResolver):
+    """formulaic's own `%in%` means something else than R's, and its `|` splits a formula into parts."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        shared = [each for each in DefaultOperatorResolver().operators if each.symbol in ("+", "-", "*", "/", ":")]
+        return [
+            *shared,
+            Operator("in", arity=2, precedence=250, associativity="left", to_terms=_nested_in),
+            Operator("^", arity=2, precedence=500, associativity="right", to_terms=_crossed_to_degree),
+            Operator("|", arity=2, precedence=0, associativity="left"),
+            Operator("||", arity=2, precedence=0, associativity="left"),
+        ]
+
+
+def _nested_in(inner: OrderedSet, outer: OrderedSet) -> OrderedSet:
+    return OrderedSet(reduce(operator.mul, outer, term) for term in inner)
+
+
+def _crossed_to_degree(terms: OrderedSet, degree: OrderedSet) -> OrderedSet:
+    crossed = terms
+    for _ in range(1, min(int(str(*degree)), len(terms))):
+        crossed = OrderedSet(term * other for term in terms for other in crossed)
+    return crossed
+
+
+def _masked(text: str) -> str:
+    """The text with letters in place of each name and quotation, so that nothing in them is taken for syntax."""
+    return WORD.sub(lambda word: "x" * len(word[0]) if word[0][0] in "`'\"" and len(word[0]) > 1 else word[0], text)
+
+
+def _syntax_tree(text: str) -> _Node:
+    tokens = list(tokenize(_masked(text)))
+    for token in tokens:
+        if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+            token.token = text[token.source_start : (token.source_end or 0) + 1]
+    tree = tokens_to_ast(tokens, _ROperators())
+    if tree is None:
+        raise ValueError("empty brackets")
+    return tree
+
+
+def _symbol(node: _Node) -> str:
+    return node.operator.symbol if isinstance(node, ASTNode) else node.token
+
+
+def _operands(node: _Node) -> list[_Node]:
+    return list(node.args) if isinstance(node, ASTNode) else []
+
+
+def _summands(node: _Node) -> list[tuple[str, _Node]]:
+    """What the outermost sum adds and takes away, from left to right."""
+    summands: list[tuple[str, _Node]] = []
+    while _symbol(node) in ("+", "-"):
+        *left, right = _operands(node)
+        summands.insert(0, (_symbol(node), right))
+        if not left:
+            return summands
+        node = left[0]
+    return [("+", node), *summands]
+
+
+def _variables(node: _Node) -> Iterator[str]:
+    """In the order written. R has its own ways with a sign, an intercept or nothing in a term, so those are refused."""
+    match _symbol(node), _operands(node):
+        case "^", [base, Token(token=degree)] if int(degree) > 0:
+            yield from _variables(base)
+        case (("+" | "-" | "*" | "/" | ":" | "in"), [left, right]):
+            yield from _variables(left)
+            yield from _variables(right)
+            if not node.to_terms():
+                raise ValueError("nothing is left in brackets")
+        case name, [] if NAME.match(name):
+            yield name
+        case _:
+            raise ValueError("not a term")
+
+
+def _expand(summands: list[tuple[str, _Node]]) -> tuple[tuple[Term, ...], bool]:
+    """The terms by degree, each with its variables in the order first written; and whether there is an intercept."""
+    terms: OrderedSet = OrderedSet()
+    variables: dict[str, None] = {}
+    has_intercept = True
+    for sign, node in summands:
+        if _symbol(node) in ("0", "1"):
+            has_intercept = (sign == "+") == (_symbol(node) == "1")
+            continue
+        variables |= dict.fromkeys(_variables(node))
+        terms = terms | node.to_terms() if sign == "+" else terms - node.to_terms()
+    named = [tuple(name for name in variables if name in term.factors) for term in terms]
+    return tuple(sorted(named, key=len)), has_intercept
+
+
+def _random_terms(bar: _Node) -> list[RandomTerm]:
+    before, after = _operands(bar)
+    effects, has_intercept = _expand(_summands(before))
+    groupings, _ = _expand([("+", after)])
     if not groupings or not (effects or has_intercept):
-        raise InputError(f'The random term "({words.joined(inner)})" is incomplete. Write it as (1 | subject).')
-    return [RandomTerm(effects, has_intercept, grouping, inner[place]) for grouping in groupings]
+        raise ValueError("incomplete random term")
+    return [RandomTerm(effects, has_intercept, grouping, _symbol(bar)) for grouping in groupings]

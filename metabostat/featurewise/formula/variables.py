@@ -1,10 +1,8 @@
 """The variables of a formula: a column of the sample sheet, or an expression in such columns."""
 
 import ast
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -13,33 +11,16 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import require_column
 from metabostat.featurewise.formula import functions
-from metabostat.featurewise.formula import tokens as words
+from metabostat.featurewise.formula.functions import LEARNING, OPERATORS, PLAIN, Value
+from metabostat.featurewise.formula.parsing import NAME, NUMBER, TEXT, WORD, name_of
 
-_AS_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "in", "TRUE": "True", "FALSE": "False"}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: operator.invert,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.And: operator.and_,
-    ast.Or: operator.or_,
-    ast.In: lambda column, values: column.isin(np.atleast_1d(values)),
-}
+_AS_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "@", "TRUE": "True", "FALSE": "False"}
+_AS_PYTHON |= {word: word for word in ("+", "-", "*", "/", "<", "<=", ">", ">=", "==", "!=", "=", "(", ")", ",")}
 _MOST_MIXED_LEVELS = 12
 
 
 class Expression:
-    """Arithmetic, comparisons and the calls in `functions`. Python parses it, and only those nodes are followed.
+    """An R expression. Python parses it, with stand-ins for names, and only the nodes on the allow-list are followed.
 
     Args:
         label: Its text.
@@ -47,19 +28,22 @@ class Expression:
     """
 
     def __init__(self, label: str, sheet: pd.DataFrame) -> None:
-        self.label, self._tokens = label, words.split(label)
-        source, names = [], []
-        for place, (token, following) in enumerate(zip(self._tokens, [*self._tokens[1:], ""], strict=True)):
-            is_truth = token in ("T", "F") and token not in sheet
-            if token in _AS_PYTHON or is_truth:
-                source.append(_AS_PYTHON.get(token, str(token == "T")))
-            elif words.is_name(token) or words.is_text(token):
-                source.append(f"token{place}")
-                if words.is_name(token) and following not in ("(", "="):
-                    names.append(words.name_of(token))
+        self.label = label
+        self._words: dict[str | None, str] = {}
+        words, source, columns = WORD.findall(label), [], []
+        for place, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=True)):
+            if word in ("T", "F") and word not in sheet:
+                source.append(str(word == "T"))
+            elif word in _AS_PYTHON or NUMBER.fullmatch(word):
+                source.append(_AS_PYTHON.get(word, word))
+            elif NAME.fullmatch(word) or TEXT.fullmatch(word):
+                source.append(f"word{place}")
+                self._words[source[-1]] = word
+                if NAME.fullmatch(word) and following not in ("(", "="):
+                    columns.append(name_of(word))
             else:
-                source.append(token)
-        self.sheet = pd.DataFrame({name: _read_column(sheet, name) for name in names}, sheet.index)
+                raise InputError(f'"{label}" in the formula cannot be computed: "{word}" is not allowed.')
+        self.sheet = pd.DataFrame({name: _read_column(sheet, name) for name in columns}, sheet.index)
         try:
             self._tree = ast.parse(" ".join(source), mode="eval").body
         except (SyntaxError, ValueError, RecursionError):
@@ -80,42 +64,41 @@ class Expression:
             raise InputError(f'"{self.label}" in the formula uses no column of the sample sheet. Leave it out.')
         return value
 
-    def _token(self, stand_in: str | None) -> str:
-        return self._tokens[int(str(stand_in).removeprefix("token"))]
-
-    def _value(self, node: ast.expr, sheet: pd.DataFrame) -> Any:
+    def _value(self, node: ast.expr, sheet: pd.DataFrame) -> Value:
         match node:
             case ast.Constant(value=bool(truth)):
                 return truth
             case ast.Constant(value=int(number) | float(number)):
                 return np.float64(number)
             case ast.Name(id=stand_in):
-                token = self._token(stand_in)
-                return token[1:-1] if words.is_text(token) else sheet[words.name_of(token)]
-            case ast.UnaryOp(op=sign, operand=operand):
-                return _OPERATORS[type(sign)](self._value(operand, sheet))
-            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if type(sign) in _OPERATORS:
-                return _OPERATORS[type(sign)](self._value(left, sheet), self._value(right, sheet))
-            case ast.BoolOp(op=sign, values=[first, *rest]):
-                others = rest[0] if len(rest) == 1 else ast.BoolOp(sign, rest)
-                return _OPERATORS[type(sign)](self._value(first, sheet), self._value(others, sheet))
+                word = self._words[stand_in]
+                return word[1:-1] if TEXT.fullmatch(word) else sheet[name_of(word)]
+            case ast.BinOp(ast.BinOp(op=ast.Mult() | ast.Div()), ast.MatMult()):
+                raise ValueError("R applies %in% before * and /; write x * (day %in% c(0, 2))")
+            case ast.UnaryOp(sign, operand):
+                return OPERATORS[type(sign)](self._value(operand, sheet))
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
+                return OPERATORS[type(sign)](self._value(left, sheet), self._value(right, sheet))
+            case ast.BoolOp(sign, operands):
+                return reduce(OPERATORS[type(sign)], [self._value(operand, sheet) for operand in operands])
             case ast.Call(func=ast.Name(id=stand_in), args=[_, *_]):
-                return self._call(self._token(stand_in), node, sheet)
+                return self._call(self._words[stand_in], node, sheet)
         raise ValueError("it holds something other than arithmetic, comparisons and calls of known functions")
 
-    def _call(self, name: str, node: ast.Call, sheet: pd.DataFrame) -> Any:
-        known = functions.PLAIN | functions.LEARNING
-        if name not in known:
+    def _call(self, name: str, node: ast.Call, sheet: pd.DataFrame) -> Value:
+        if name not in PLAIN | LEARNING:
             raise InputError(
-                f'The formula calls "{name}", which is not known. It can call {", ".join(known)}. For anything else, '
-                "add a column to the sample sheet."
+                f'The formula calls "{name}", which is not known. It can call {", ".join(PLAIN | LEARNING)}. For '
+                "anything else, add a column to the sample sheet."
             )
         arguments = [self._value(argument, sheet) for argument in node.args]
-        if name in functions.LEARNING:
-            arguments.insert(0, self._value(node.args[0], self.sheet).dropna().astype(float))
-        return known[name](
-            *arguments, **{self._token(each.arg): self._value(each.value, sheet) for each in node.keywords}
-        )
+        settings = {self._words[each.arg]: self._value(each.value, sheet) for each in node.keywords}
+        if name in PLAIN:
+            return PLAIN[name](*arguments, **settings)
+        fitted = pd.Series(functions.number(self._value(node.args[0], self.sheet))).dropna()
+        if fitted.empty:
+            raise ValueError("no sample has a value")
+        return LEARNING[name](fitted, *arguments, **settings)
 
 
 def _read_column(sheet: pd.DataFrame, name: str) -> pd.Series:
@@ -142,19 +125,20 @@ class Variable:
 
     @staticmethod
     def of(label: str, sheet: pd.DataFrame) -> "Variable":
-        """NaN stands wherever a column that it reads is blank."""
+        """NaN stands where R has NA."""
         expression = Expression(label, sheet)
-        known = expression.sheet.dropna()
-        values = expression.evaluate(known)
+        values = expression.evaluate(expression.sheet)
         if isinstance(values, pd.Series) and values.dtype.kind != "f":
             _require_one_kind(values, label)
-            return Variable(expression, functions.factor(values).reindex(sheet.index))
-        if not (finite := np.isfinite(pd.DataFrame(values)).all(axis=1)).all():
+            return Variable(expression, functions.factor(values))
+        numbers = pd.DataFrame(values)
+        undefined = numbers.isna().any(axis=1) & expression.sheet.notna().all(axis=1)
+        if (not_finite := undefined | np.isinf(numbers).any(axis=1)).any():
             raise InputError(
-                f'"{label}" is not a finite number for {listed(known.index[~finite])}. Correct the sample sheet or the '
-                "formula, or exclude these samples."
+                f'"{label}" is not a finite number for {listed(sheet.index[not_finite])}. Correct the sample sheet or '
+                "the formula, or exclude these samples."
             )
-        return Variable(expression, pd.DataFrame(values).reindex(sheet.index))
+        return Variable(expression, numbers)
 
     @property
     def label(self) -> str:
@@ -167,7 +151,7 @@ class Variable:
 
     @property
     def is_column(self) -> bool:
-        return words.is_name(self.label)
+        return NAME.fullmatch(self.label) is not None
 
     @property
     def is_factor(self) -> bool:

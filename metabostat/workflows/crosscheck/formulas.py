@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.study import Study
-from metabostat.featurewise.formula import functions, tokens
-from metabostat.featurewise.formula.parsing import parse
+from metabostat.featurewise.formula import functions
+from metabostat.featurewise.formula.parsing import parse, sides
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.preprocess import Recipe
 from metabostat.workflows.features.reading import read_frame, sample_sheet
@@ -31,9 +31,7 @@ def formula_columns(study: Study, text: str) -> tuple[str, pd.DataFrame, list[st
     coded = {each.columns[0] for each in frame.variables.values() if each.is_factor and each.is_column}
     factors = sorted(name for name, column in columns.items() if name in coded or column.dtype.kind != "f")
     columns |= {name: functions.as_text(columns[name]) for name in factors}
-    words = tokens.split(text)
-    right_side = words[words.index("~") + 1 :] if "~" in words else words
-    return tokens.joined(right_side), pd.DataFrame(columns).sort_index(axis=1), factors
+    return sides(text)[1], pd.DataFrame(columns).sort_index(axis=1), factors
 
 
 class NativeFormula:
@@ -43,7 +41,7 @@ class NativeFormula:
         self._features = list(np.atleast_1d(recorded["fitted"]))
         self._compared = list(np.atleast_1d(recorded["compared"]))
         levels = dict(zip(np.atleast_1d(recorded["factors"]), recorded["levels"], strict=True))
-        sheet = sheet.assign(**{name: functions.factor(sheet[name], order) for name, order in levels.items()})
+        sheet = sheet.assign(**{name: functions.factor(sheet[name], list(order)) for name, order in levels.items()})
         values = table[self._features]
         values = np.log2(values) if settings.intensity_scale == "raw" and values.min(axis=None) > 0 else values
         self._study = Study(values, sheet, intensity_scale="unknown", zeros="measured", qc=[], blanks=[], batch=False)

@@ -14,8 +14,7 @@ from metabostat.design.designing import COPIES_FROM, Subject, find_design
 from metabostat.design.nuisance import names_a_code
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.formula.matrix import ModelMatrix
-from metabostat.featurewise.formula.parsing import RandomTerm, Term, label
-from metabostat.featurewise.formula.tokens import name_of, plain_name, quoted_name
+from metabostat.featurewise.formula.parsing import RandomTerm, Term, label, name_of, plain_name, quoted_name
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.workflows.features.reading import Frame

@@ -10,8 +10,7 @@ import pandas as pd
 from metabostat import r
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.featurewise.formula.parsing import label
-from metabostat.featurewise.formula.tokens import quoted_name
+from metabostat.featurewise.formula.parsing import label, quoted_name
 from metabostat.featurewise.in_r import RModel
 from metabostat.featurewise.models.borrowing import Borrowed, borrow
 from metabostat.featurewise.models.fits import Fits

@@ -218,9 +218,8 @@ def _summary(terms: pd.DataFrame, term_tests: TermTests, fdr: float) -> pd.DataF
 
 def _feature_table(tester: Tester, choice: Choice, found: Columns, counts: pd.Series) -> pd.DataFrame:
     columns = {"sd_residual": np.sqrt(found["variance"])}
-    if choice.in_r is None:
-        groupings = enumerate(grouping_labels(choice.frame))
-        columns |= {f"sd_{name}": np.sqrt(found["components"][:, place]) for place, name in groupings}
+    components = grouping_labels(choice.frame) if choice.in_r is None else choice.in_r.components
+    columns |= {f"sd_{name}": np.sqrt(found["components"][:, place]) for place, name in enumerate(components)}
     if choice.borrowed.serial_in is not None:
         columns["serial_correlation"] = np.where(found["reason"] == "", found["components"][:, -1], np.nan)
     table = pd.DataFrame(columns, tester.features[tester.is_fitted]).reindex(tester.features)
