@@ -1,18 +1,21 @@
 # A user's R functions as a model that Python fits and asks (see metabostat/r/estimators.py).
 
+source(file.path(script_folder, "dependencies.R"), local = TRUE)
+
 evaluated <- new.env()
-evaluated$sources <- character()
 evaluated$results <- list()
 
-# Each piece of the user's code runs once in each R.
+# Each piece of the user's code runs once in each R, and again when a file that it names has changed.
 evaluate_once <- function(source) {
-  if (!source %in% evaluated$sources) {
+  code <- parse(text = source, encoding = "UTF-8", keep.source = FALSE)
+  files <- tryCatch(named_files(code), error = function(condition) NULL)
+  found <- evaluated$results[[source]]
+  if (is.null(found) || is.null(files) || !identical(files, found$files)) {
     scope <- new.env(parent = globalenv())
-    value <- eval(parse(text = source, encoding = "UTF-8", keep.source = FALSE), scope)
-    evaluated$sources <- c(evaluated$sources, source)
-    evaluated$results <- c(evaluated$results, list(list(scope = scope, value = value)))
+    found <- list(scope = scope, value = eval(code, scope), files = files)
+    evaluated$results[[source]] <- found
   }
-  evaluated$results[[match(source, evaluated$sources)]]
+  found
 }
 
 # `given` is a function, code whose value is one, or a file's code with the name of one that it defines.
@@ -23,6 +26,8 @@ as_function <- function(given, role) {
   if (!is.function(found)) stop(role, " is a ", class(found)[1], ", and must be a function")
   found
 }
+
+model_dependencies <- function(...) dependencies(lapply(Filter(Negate(is.null), list(...)), as_function, "an argument"))
 
 fit_model <- function(fit, selected, x, rows, columns, y, seed) {
   dimnames(x) <- list(rows, columns)

@@ -9,8 +9,8 @@ HEADER = ["`compare_methods`, defaults, 150 × 650", "Time", "Gain"]
 
 def rows():
     one, two = (jobs.comparison(150, 650, {"n_jobs": n_jobs}) for n_jobs in (1, 2))
-    workers._helpers(1).shutdown()
-    workers._helpers.cache_clear()
+    workers._pool(1).shutdown()
+    workers._pool.cache_clear()
     alone = best_time(one, 1)[0]
     yield Cells(("One core", seconds(alone), ""))
     for name in ("Two cores, starting the workers", "Two cores, with the workers of an earlier call"):

@@ -9,7 +9,7 @@ from typing import Any
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
 from metabostat.r.convert import Node, RObject, as_list, ask, to_arrays, to_python
-from metabostat.r.session import script_path
+from metabostat.r.session import is_running, script_path
 
 
 def _invoke(function: str | RObject, file: Path | None, own: bool, args: Sequence, kwargs: Mapping[str, Any]) -> Node:
@@ -68,6 +68,11 @@ def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
         array([1.])
     """
     return to_arrays(_invoke(function, script_path(script), True, args, kwargs))
+
+
+def workspace() -> RObject | None:
+    """What the user has defined in R, as bytes that change with any of it. R is not started for this."""
+    return run_script("dependencies.R", "dependencies") if is_running() else None
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,10 @@ class _RModel(BaseEstimator):
         fit = self.functions["fit"]
         return " ".join(fit.split()) if isinstance(fit, str) else repr(fit)
 
+    def dependencies(self) -> RObject:
+        """All in R that the model depends on, as bytes that change with any of it."""
+        return run_script("estimator.R", "model_dependencies", *map(self._function, self.functions))
+
     def _function(self, role: str) -> Any:
         given = self.functions[role]
         if isinstance(given, Function):

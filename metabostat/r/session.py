@@ -164,6 +164,11 @@ def request(action: str, arguments: Any, doing: str) -> Any:
     return content
 
 
+def is_running() -> bool:
+    """Whether this process has started its R."""
+    return _process is not None
+
+
 def stop() -> None:
     """End R, once any running call has returned."""
     with _lock:

@@ -1,77 +1,85 @@
 """Keep the finished tasks of a long job in a folder, so that an interrupted run can carry on."""
 
+import hashlib
 import os
 import pickle
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from itertools import count
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import Generic, TypeVar
+from uuid import uuid4
 
-import joblib
+import cloudpickle
 
-from metabostat import __version__
-from metabostat.core.errors import InputError
+from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.paths import user_path
+from metabostat.resampling.fingerprint import Fingerprint
 
 Folder = str | os.PathLike[str]
+Value = TypeVar("Value")
 
 SECONDS_BETWEEN_WRITES = 5.0
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
-_steps: ContextVar[Iterator[Path] | None] = ContextVar("checkpoint_steps", default=None)
+_active: ContextVar[tuple[Path, Fingerprint] | None] = ContextVar("checkpoint", default=None)
 
 
-@contextmanager
-def checkpointed(folder: Folder | None, *identity: Any) -> Iterator[None]:
-    """Record each resampling step inside this block, in turn. `identity` is all that the results depend on."""
+def checkpointed(folder: Folder | None) -> AbstractContextManager[None]:
+    """A context in which each call of `run_tasks` keeps its results in this folder, or nowhere if it is None."""
     if folder is None:
-        yield
-        return
+        return _using(None)
+    if not isinstance(folder, str | os.PathLike) or folder == "":
+        raise InputError(f'checkpoint= names a folder for finished work, such as "checkpoints"; got {folder!r}.')
+    path = user_path(folder).absolute()
     try:
-        own = user_path(folder) / joblib.hash((__version__, identity))
-        own.mkdir(parents=True, exist_ok=True)
-    except pickle.PicklingError as error:
-        raise InputError(
-            "checkpoint= cannot identify a model that holds a lambda. Define the function by name."
-        ) from error
+        path.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=path).close()
     except OSError as error:
         raise InputError(f'The checkpoint folder "{folder}" cannot be written: {error.strerror}.') from error
-    with _using(own / f"step-{number}" for number in count()):
-        yield
-
-
-def unrecorded() -> Any:
-    """A context for the inside of a task, whose own steps are not those of the job."""
-    return _using(None)
+    return _using((path, Fingerprint()))
 
 
 @contextmanager
-def _using(steps: Iterator[Path] | None) -> Iterator[None]:
-    token = _steps.set(steps)
+def _using(checkpoint: tuple[Path, Fingerprint] | None) -> Iterator[None]:
+    token = _active.set(checkpoint)
     try:
         yield
     finally:
-        _steps.reset(token)
+        _active.reset(token)
 
 
-class Journal:
-    """The results of one step, in files that each hold a run of tasks and are named after the first."""
+def _folder_of(job: object) -> Path | None:
+    """The subfolder that is named for this job, if there is a checkpoint and the job can be fingerprinted."""
+    if (checkpoint := _active.get()) is None:
+        return None
+    folder, fingerprint = checkpoint
+    try:
+        return folder / fingerprint.add(job)[:32]
+    except Exception as error:  # pickling runs the user's code, which may raise anything
+        _active.set(None)
+        message = f"checkpoint= keeps nothing of this job, since a change to it could go unnoticed: {error}."
+        warnings.warn(message, MetabostatWarning, stacklevel=2)
+        return None
 
-    def __init__(self) -> None:
-        steps = _steps.get()
-        self._folder = None if steps is None else next(steps)
+
+class Journal(Generic[Value]):
+    """The results of one job's tasks, in files that each hold a run of them and are named after the first."""
+
+    def __init__(self, job: object) -> None:
+        self._folder = _folder_of(job)
         self.n_done = 0
 
-    def replay(self) -> Iterator[Any]:
-        """The results that earlier runs finished."""
-        while self._folder is not None and (path := self._folder / f"{self.n_done}.pickle").is_file():
-            results = pickle.loads(path.read_bytes())
+    def replay(self) -> Iterator[Value]:
+        """The results that earlier runs finished, up to the first file that is missing or damaged."""
+        while self._folder is not None and (results := _read(self._folder / f"{self.n_done}.pickle")):
             self.n_done += len(results)
             yield from results
 
-    def record(self, results: Iterator[Any]) -> Iterator[Any]:
+    def record(self, results: Iterator[Value]) -> Iterator[Value]:
         """Pass further results on, and write them every few seconds and at the end, however that comes."""
         if self._folder is None:
             yield from results
@@ -79,18 +87,33 @@ class Journal:
         pending, written = [], time.monotonic()
         try:
             for result in results:
-                pending.append(result)
+                pending.append(cloudpickle.dumps(result))  # now, since the caller may change it
                 if time.monotonic() - written > SECONDS_BETWEEN_WRITES:
-                    self._write(self._folder, pending)
-                    pending, written = [], time.monotonic()
+                    _write(self._folder / f"{self.n_done}.pickle", pending)
+                    self.n_done, pending, written = self.n_done + len(pending), [], time.monotonic()
                 yield result
         finally:
             if pending:
-                self._write(self._folder, pending)
+                _write(self._folder / f"{self.n_done}.pickle", pending)
 
-    def _write(self, folder: Path, results: list[Any]) -> None:
-        folder.mkdir(exist_ok=True)
-        unfinished = folder / f"{os.getpid()}.part"
-        unfinished.write_bytes(pickle.dumps(results))
-        unfinished.replace(folder / f"{self.n_done}.pickle")
-        self.n_done += len(results)
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + content).digest()
+
+
+def _write(path: Path, results: list[bytes]) -> None:
+    """Whole or not at all, so that threads and processes may share the folder."""
+    content = pickle.dumps(results)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{uuid4().hex}.part")
+    unfinished.write_bytes(_checksum(path, content) + content)
+    unfinished.replace(path)
+
+
+def _read(path: Path) -> list:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return []
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return list(map(pickle.loads, pickle.loads(content))) if checksum == _checksum(path, content) else []

@@ -71,7 +71,7 @@ def validate(
     learner = arm_for(model).learner(data, random_state)
     procedure, null = _OneModel(data, learner), Null.untested(1)
     shuffles = Shuffles(n_permutations, random_state, learner.batch_size(data), learner.is_quick(data))
-    with checkpointed(checkpoint, model, data.X, data.y, data.design.subjects, partitions, shuffles):
+    with checkpointed(checkpoint):
         (held_out,) = cross_validate(procedure, data, partitions, select=False, n_jobs=n_jobs)
         if n_permutations:
             null = permutation_null(procedure, data, partitions[0], shuffles, n_jobs=n_jobs)

@@ -61,6 +61,7 @@ def test_a_seeded_forest_is_the_same_in_workers_without_its_file_and_after_a_res
     arms = {"forest": ms.r.Classifier(methods.fit_forest, methods.predict_forest)}
     file.unlink()
     monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
+    monkeypatch.setattr(parallel, "PROCESSES_START", 0)
     here, in_workers = (ms.compare_methods(study, "group", arms=arms, n_jobs=n, **QUICK) for n in (1, 2))
     pd.testing.assert_frame_equal(here.validation["forest"].predictions, in_workers.validation["forest"].predictions)
     ms.r.restart()

@@ -19,14 +19,30 @@ from tests.resampling.comparisons import QUICK, same
 from tests.studies import gaussian_study
 
 
+@pytest.fixture
+def eager_workers(monkeypatch):
+    for seconds in ("THREADS_REPAY", "PROCESSES_REPAY", "PROCESSES_START"):
+        monkeypatch.setattr(parallel, seconds, 0)
+
+
 def process_id(_shared, _task):
     return os.getpid()
 
 
-def test_a_short_job_starts_no_worker_and_a_long_one_does(monkeypatch):
+def test_a_short_job_starts_no_worker():
     assert set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label="")) == {os.getpid()}
-    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
-    assert len(set(parallel.run_tasks(process_id, None, range(6), n_jobs=2, label=""))) > 1
+
+
+def test_tasks_that_outlast_the_start_of_a_worker_wait_for_it(eager_workers):
+    assert len(set(parallel.run_tasks(process_id, None, range(3), n_jobs=2, label=""))) == 2
+
+
+@pytest.mark.parametrize("threads", [False, True])
+def test_results_come_in_order_and_an_error_reaches_the_caller(eager_workers, threads):
+    found = parallel.run_tasks(divmod, 12, [1, 2, 3, 4, 6], n_jobs=2, label="", threads=threads)
+    assert list(found) == [(12, 0), (6, 0), (4, 0), (3, 0), (2, 0)]
+    with pytest.raises(ZeroDivisionError):
+        list(parallel.run_tasks(divmod, 12, [1, 0, 3, 4], n_jobs=2, label="", threads=threads))
 
 
 def slow_process_id(_shared, task):
@@ -34,8 +50,7 @@ def slow_process_id(_shared, task):
     return task, os.getpid()
 
 
-def test_a_job_carries_on_while_its_workers_start(monkeypatch):
-    monkeypatch.setattr(parallel, "PROCESSES_REPAY", float("inf"))
+def test_a_job_carries_on_while_its_workers_start():
     found = parallel.run_tasks(slow_process_id, None, range(2000), n_jobs=2, label="")
     assert [next(found), next(found)] == [(0, os.getpid()), (1, os.getpid())]
     with closing(found):
@@ -51,9 +66,7 @@ def test_a_job_that_cannot_be_sent_to_a_helper_stays_here():
     assert list(found) == [(task, os.getpid()) for task in range(20)]
 
 
-def test_n_jobs_changes_no_result(monkeypatch):
-    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
-    monkeypatch.setattr(parallel, "THREADS_REPAY", 0)
+def test_n_jobs_changes_no_result(eager_workers):
     study = gaussian_study(n_markers=4)
     same(*(ms.compare_methods(study, "group", n_jobs=n_jobs, **QUICK) for n_jobs in (1, 2)))
 
@@ -66,7 +79,7 @@ def test_ctrl_c_stops_a_long_job(call):
         "import signal, numpy as np, metabostat as ms\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from metabostat.resampling import parallel\n"
-        "parallel.HELPERS_REPAY = 0  # so the short job leaves helpers that are still starting\n"
+        "parallel.PROCESSES_REPAY = 0  # so the short job leaves helpers that are still starting\n"
         "X, y, model = np.random.default_rng(0).normal(size=(40, 200)), np.arange(40) % 2, ms.LassoLogistic()\n"
         "ms.validate(model, X, y, n_permutations=0, n_repeats=1)\n"
         f"print(flush=True); ms.{call}"
@@ -81,9 +94,9 @@ def test_ctrl_c_stops_a_long_job(call):
             job.kill()
 
 
-def test_joblibs_multiprocessing_backend_works(monkeypatch):
-    monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0)
-    with joblib.parallel_config("multiprocessing"):
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading", "sequential"])
+def test_joblibs_backends_work(eager_workers, backend):
+    with joblib.parallel_config(backend):
         assert list(parallel.run_tasks(pow, 2, range(6), n_jobs=2, label="")) == [1, 2, 4, 8, 16, 32]
 
 

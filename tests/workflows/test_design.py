@@ -105,6 +105,7 @@ def test_order_and_workers_change_nothing(monkeypatch):
     first = full_result()
     mixed = ms.Study(first.study.intensities.sample(frac=1, random_state=0).iloc[:, ::-1], first.study.samples[::-1])
     monkeypatch.setattr(parallel, "PROCESSES_REPAY", 0.0)
+    monkeypatch.setattr(parallel, "PROCESSES_START", 0.0)
     second = analyse(mixed, n_splits=40, n_permutations=199, n_jobs=2)
     for name in ("summary", "null", "splits", "vip", "interactions"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)

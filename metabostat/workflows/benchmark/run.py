@@ -83,7 +83,7 @@ def benchmark(
             except InputError as error:
                 raise InputError(f'In the study "{name}": {error}') from error
         for name, entry in entries.items():
-            with checkpointed(checkpoint, *recording.identity(entry.setup), entry.partitions):
+            with checkpointed(checkpoint):
                 figures[name], pairs[name] = measure(entry, str(name), n_jobs)
     table = pd.concat(figures, names=["study"]).reset_index()
     table["score"] = table["auc"].fillna(table["q2"])

@@ -1,4 +1,4 @@
-"""A comparison's arguments as plain data, for its run record and its checkpoints."""
+"""A comparison's arguments as plain data, for its run record."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from metabostat.arms.builtin import Arms, by_name
 from metabostat.core.errors import listed
 from metabostat.core.outcome import Outcome
-from metabostat.workflows.compare.setup import Question, Setup
+from metabostat.workflows.compare.setup import Question
 
 
 def arms_as_text(arms: Arms | None) -> dict[str, str]:
@@ -42,19 +42,3 @@ def obstacles(arms: Arms | None, extra_arms: Arms | None) -> tuple[str, ...]:
     if not own:
         return ()
     return (f"The arms {listed(own)} are your own estimators, which a record cannot hold. Keep your script.",)
-
-
-def identity(setup: Setup) -> list[Any]:
-    """All that the resampling of a comparison depends on, apart from its folds and counts."""
-    data = setup.procedure.data
-    found = [setup.names, data.y, data.design.subjects, data.design.clusters]
-    for route in setup.procedure.routes:
-        preparation = (
-            route.for_models.recipe.to_dict(),
-            route.prepared.study.intensity_scale,
-            route.prepared.quality.to_csv(),
-        )
-        found.append(
-            (route.data.X, preparation, route.arms, route.data.design.nuisance.matrix, route.testing, route.seed)
-        )
-    return found

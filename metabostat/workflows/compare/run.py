@@ -139,7 +139,7 @@ def compare_methods(
         if engine == "r":
             _require_published_design(setup)
         partitions = plan.partitions(setup.procedure.data, study, seed)
-        with checkpointed(checkpoint, *recording.identity(setup), partitions, n_permutations, n_bootstraps):
+        with checkpointed(checkpoint):
             resampled = resample(setup, plan, partitions, group_features(study), n_jobs)
         settings |= vars(plan) | recording.contrast(question, setup.main.outcome)
         return assemble(study, setup, resampled, matches, settings, recording.obstacles(arms, extra_arms))

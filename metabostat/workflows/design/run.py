@@ -109,7 +109,7 @@ def analyse_design(
         n_permutations=n_permutations,
         recipe=None if recipe is None else recipe.to_dict(),
     )
-    with checkpointed(checkpoint, *setup.identity, repr(settings)):
+    with checkpointed(checkpoint):
         (found,) = hold_out.validate(procedure, n_jobs)
         by_chance = ShuffledFactors(factorial, design, n_permutations, random_state).accuracy(procedure, n_jobs)
     null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")

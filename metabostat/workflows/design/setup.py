@@ -53,13 +53,6 @@ class Setup:
         return HoldOut(self.factorial, self.design.units)
 
     @property
-    def identity(self) -> tuple[object, ...]:
-        """All that the resampling depends on, apart from the arguments of the call."""
-        table = self.prepared.study.intensities.loc[self.design.ids].sort_index(axis=1)
-        codes = (self.factorial.codes, self.design.subjects, self.design.clusters, self.design.units)
-        return (table.to_numpy(), self.complete.to_numpy(), *codes, self.design.nuisance.matrix)
-
-    @property
     def scale(self) -> str:
         return "glog" if self.prepared.transform == "glog" else self.grams.steps.scale
 

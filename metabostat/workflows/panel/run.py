@@ -110,7 +110,7 @@ def build_panel(
             **vars(aim),
             **counts,
         }
-        with checkpointed(checkpoint, settings, problem.X, problem.y, problem.nuisance, problem.design.units):
+        with checkpointed(checkpoint):
             nested = cross_validate(problem, n_folds, n_repeats, seed, n_jobs)
             test = shuffle_test(problem, nested.final.size, n_folds, n_permutations, seed, n_jobs)
         model = lock(study, data, problem, nested.final, columns)
