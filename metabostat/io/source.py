@@ -1,4 +1,4 @@
-"""A path that remembers what has been read from it."""
+"""The file that is being read, with its tables and the sheets that go with it."""
 
 import os
 from dataclasses import replace
@@ -27,8 +27,8 @@ _PARTS = {
 }
 
 
-class Source(os.PathLike[str]):
-    """The path that `read` hands to each format, with the user's options. A file is opened once for all of them.
+class Source:
+    """The file that `read` hands to each format, with the user's options. A file is opened once for all of them.
 
     Attributes:
         sheets: The sheets of "samples" and "features" that the user gave, or that came with the table.
@@ -40,14 +40,6 @@ class Source(os.PathLike[str]):
         self.sheets: dict[str, Sheet] = {}
         self.companions: list[tuple[str, Path]] = []
         self._grids: dict[str, Grid] = {}
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    @classmethod
-    def of(cls, path: Location) -> "Source":
-        """The path itself if it came from `read`, and otherwise one with the default options."""
-        return path if isinstance(path, cls) else cls(path)
 
     def turn_to(self, path: Path) -> None:
         """Read another file of the study in place of this one, which has no intensities."""

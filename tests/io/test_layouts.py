@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.io import FORMATS
 from tests.io.tables import FILES, measurements
 
 pytestmark = pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
@@ -83,12 +82,6 @@ def test_an_export_with_no_options(name):
     assert study.intensity_scale == "raw"
     assert {column: list(study.samples[column]) for column in samples} == samples
     assert {column: list(study.features[column]) for column in features} == features
-
-
-def test_a_format_takes_a_bare_path():
-    path = LAYOUTS / "asari.tsv"
-    assert [name for name, format in FORMATS.items() if format.recognises(path)] == ["asari", "table"]
-    np.testing.assert_array_equal(FORMATS["asari"].read(str(path)).values, VALUES)
 
 
 @pytest.mark.parametrize(

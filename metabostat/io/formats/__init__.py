@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location
+from metabostat.io.source import Source
 
 
 class Format(Protocol):
-    """What a format's module defines. `Source.of(path)` gives it the file's tables and the user's options."""
+    """What a format's module defines. The source has the file's tables and the user's options."""
 
-    def recognises(self, path: Location) -> bool: ...
+    def recognises(self, source: Source) -> bool: ...
 
-    def read(self, path: Location) -> Peaks: ...
+    def read(self, source: Source) -> Peaks: ...
 
 
 _IN_ORDER_OF_RECOGNITION = (

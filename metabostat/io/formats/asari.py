@@ -1,8 +1,8 @@
 """asari's preferred or full feature table. The samples follow its fixed columns."""
 
-from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.exports import samples_beside
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _HEADER = ("idnumber", "mz", "rtime")
 _OWN = (
@@ -11,12 +11,11 @@ _OWN = (
 )
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
     peaks = samples_beside(source, table, table.find(_OWN), "idnumber", by_layout=True)
     peaks.features["rt"] = peaks.features[table.names[table.find("rtime")[0]]]

@@ -11,7 +11,7 @@ from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _HEADER = ("(plate|sample)barcode", "sample(type|identification)", "measurementtime|platebarcode")
@@ -19,15 +19,14 @@ _GAPS = ("∞", "No Interception", "Invalid")
 _ROLES = {"qc": r"qc\w*", "blank": r"blank\w*|zero\w*", "standard": r"(standard|cal)\w*"}
 
 
-def recognises(path: Location) -> bool:
+def recognises(source: Source) -> bool:
     return any(
         grid.find_row("class") is not None or grid.find_row("measurementtime") is not None
-        for grid in Source.of(path).with_header(*_HEADER)
+        for grid in source.with_header(*_HEADER)
     )
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(source.with_header(*_HEADER)).with_gaps(*_GAPS)
     header = grid.find_row(*_HEADER) or 0
     whole = Table(grid, header, range(header + 1, len(grid.kinds)), ragged=True)

@@ -1,9 +1,8 @@
 """The Compounds table of Thermo's Compound Discoverer."""
 
-from metabostat.io.layouts.quantities import left_out, measure_columns
-from metabostat.io.layouts.rows import features_in_rows
+from metabostat.io.exports import features_in_rows, left_out, measure_columns
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _HEADER = (r"rtmin|calcmw|molecularweight", r"(norm|group)?area.*(raw|f\d+|ratio)|grouparea.+")
 _MEASURES = {
@@ -13,12 +12,12 @@ _MEASURES = {
 }
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    table = Source.of(path).table(*_HEADER)
+def read(source: Source) -> Peaks:
+    table = source.table(*_HEADER)
     samples, ids = measure_columns(table, _MEASURES)
     if samples and table.names[samples[0]].lower().startswith("group"):
         table.grid.notes.add("Each sample is one of Compound Discoverer's groups, not an injection.", doubt=True)

@@ -1,8 +1,8 @@
 """The groups summary of El-MAVEN and MAVEN. Each isotopologue is a feature, and the samples follow `parent`."""
 
-from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.exports import samples_beside
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _HEADER = ("medmz", "medrt", "(meta)?groupid|goodpeakcount|maxquality")
 _OWN = (
@@ -11,12 +11,11 @@ _OWN = (
 )
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
     peaks = samples_beside(source, table, table.find(_OWN), "compound", by_layout=True)
     if (isotopes := table.first("isotopelabel", "note")) is not None:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from metabostat.io.exports import features_in_rows, left_out, measure_columns, samples_beside
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.quantities import left_out, measure_columns
-from metabostat.io.layouts.rows import features_in_rows, samples_beside
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _OWN = (
@@ -26,12 +25,11 @@ def _grids(source: Source) -> list[Grid]:
     ]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row("compound"))
     columns, ids = measure_columns(table, _MEASURES)

@@ -14,13 +14,12 @@ from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
+from metabostat.io.exports import choose_amount, features_in_rows, injection_ids
 from metabostat.io.files import TableFile
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.quantities import choose_amount
-from metabostat.io.layouts.rows import features_in_rows, injection_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.axis import median
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import without_ending
 
@@ -40,12 +39,11 @@ def _grids(source: Source) -> list[Grid]:
     return [grid for grid in grids if (grid.find_row(*_QUANTITIES) or 0) > (grid.find_row(_BLOCKS) or 0)]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     header = grid.find_row(*_QUANTITIES) or 0
     names, file = grid.top[header][1], grid.file

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from metabostat.io.peaks import Peaks
-from metabostat.io.plain.layout import samples_are_rows, survey
-from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.plain.reader import read_plain, samples_are_rows, survey
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 
-def recognises(path: Location) -> bool:
+def recognises(source: Source) -> bool:
     """Never: these files have no mark of their own, and read as plain tables when their labels are words."""
     return False
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.grid()
     layout = survey(Table(grid, labels_above=True))
     table, in_rows = layout.table, samples_are_rows(layout, source.sample_cells)

@@ -9,12 +9,12 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import typed
+from metabostat.io.exports import features_in_rows
 from metabostat.io.ids import match_ids
 from metabostat.io.joining import ISA_KEY, Sheet
-from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.vocabulary import is_named
 
 _HEADER = ("databaseidentifier", "metaboliteidentification")
@@ -27,13 +27,11 @@ _OWN = (
 _HEADINGS = (r"(ms|nmr)?assayname", "samplename", r"\w+name", r"\w+datafile")
 
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+def recognises(source: Source) -> bool:
     return bool(_tables_of(source.path) or source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     if len(tables := _tables_of(source.path)) > 1:
         raise InputError(
             f"{source.path.name} holds no intensities. Read one of {listed(file.name for file in tables)}."

@@ -7,11 +7,11 @@ import pandas as pd
 
 from metabostat.core.errors import InputError
 from metabostat.io.columns import typed
+from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid
 from metabostat.io.joining import Sheet, join_features, join_samples
-from metabostat.io.layouts.stepped import find_step, read_stepped
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named
 
@@ -32,13 +32,11 @@ def _by_sample(source: Source) -> list[Grid]:
     ]
 
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+def recognises(source: Source) -> bool:
     return bool(_by_sample(source) or _stepped(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     by_sample = _by_sample(source)
     grids = sorted(by_sample or _stepped(source), key=lambda grid: _processing(source, grid))
     if not grids:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from metabostat.io.layouts.rows import samples_beside
+from metabostat.io.exports import samples_beside
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _HEADER = ("pepmass|mzmeas|bucketlabel", "featureid|mzmeas|mz")
 _OWN = (
@@ -16,12 +16,11 @@ _OWN = (
 _STANDARD = {"mass": "mmeas", "name": "name(metaboscape)?"}
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
     grid, own = table.grid, table.find(_OWN)
     # A bucket table may have a row for each attribute of the samples, straight below its header.

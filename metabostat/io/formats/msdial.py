@@ -2,21 +2,20 @@
 
 from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
-from metabostat.io.layouts.rows import features_in_rows, samples_beside
-from metabostat.io.layouts.stepped import facts_above
+from metabostat.io.exports import features_in_rows, samples_beside
+from metabostat.io.formats.stepped import facts_above
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _HEADER = ("alignmentid", r"average(rt|mz|ri).*")
 _LABELS = ("class", "filetype", "type", "injectionorder", "batchid")
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
     above = table.grid.text(range(table.header))
     step = next((column for row in above for column, cell in enumerate(row) if plain(cell) in _LABELS), None)

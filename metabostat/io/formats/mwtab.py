@@ -10,11 +10,11 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
+from metabostat.io.exports import features_in_rows
 from metabostat.io.files import Row, TextFile
 from metabostat.io.ids import by_occurrence, distinct
-from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _DATA = r"(?!EXTENDED)\w*(METABOLITE|BINNED)_DATA"
@@ -30,15 +30,13 @@ class _Analysis:
     items: dict[str, str]
 
 
-def recognises(path: Location) -> bool:
+def recognises(source: Source) -> bool:
     return (
-        re.search(r'^\W*#METABOLOMICS WORKBENCH|"METABOLOMICS WORKBENCH"\s*:', Source.of(path).opening, re.MULTILINE)
-        is not None
+        re.search(r'^\W*#METABOLOMICS WORKBENCH|"METABOLOMICS WORKBENCH"\s*:', source.opening, re.MULTILINE) is not None
     )
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     if not recognises(source):
         raise InputError(f"{source.path.name} does not start as mwTab does. Leave format= out to recognise it.")
     is_json = source.opening.lstrip().startswith("{")

@@ -1,10 +1,9 @@
 """MZmine's legacy (GNPS) export, and its full one."""
 
+from metabostat.io.exports import features_in_rows, left_out, measure_columns
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.quantities import left_out, measure_columns
-from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _HEADERS = (("row(id|mz|retentiontime)", r".+peak(area|height)"), ("id", r"datafile.+"))
@@ -19,12 +18,11 @@ def _grids(source: Source) -> list[Grid]:
     return [grid for header in _HEADERS for grid in source.with_header(*header)]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row(r".+peak(area|height)|datafile.+"))
     samples, ids = measure_columns(table, _MEASURES)

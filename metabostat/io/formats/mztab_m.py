@@ -10,11 +10,11 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.io.columns import annotations, typed
+from metabostat.io.exports import features_in_rows
 from metabostat.io.files import TextFile
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import without_ending
 
@@ -23,15 +23,13 @@ _ABUNDANCE = r"abundanceassay\d+"
 _UNITS = {"SML": "small_molecule-quantification_unit", "SMF": "small_molecule_feature-quantification_unit"}
 
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+def recognises(source: Source) -> bool:
     return re.match(r"\s*(COM\t.*\n\s*(COM\s|MTD\t)|MTD\tmzTab)", source.opening) is not None or bool(
         source.with_header("mtd", "mztabversion")
     )
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.grid()
     if "\t" in source.opening:
         # mzTab has no quoting, but a spreadsheet that saves it again puts quotes around its parameters.

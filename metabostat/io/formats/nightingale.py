@@ -7,11 +7,11 @@ import pandas as pd
 
 from metabostat.core.sheet import plain
 from metabostat.io.columns import annotations, typed
+from metabostat.io.exports import injection_ids
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.rows import injection_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _ID = "sampleid"
@@ -31,13 +31,11 @@ def _results(source: Source) -> list[Grid]:
     return [grid for grid in source.with_header(_ID) if grid.find_row("success") is not None and grid is not tags]
 
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+def recognises(source: Source) -> bool:
     return bool(_results(source) or source.with_header(*_CSV_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_results(source) or source.with_header(*_CSV_HEADER)).with_gaps(*_GAPS)
     peaks = _read_workbook(source, grid) if _results(source) else _read_csv(source, grid)
     peaks.declare_raw()

@@ -1,9 +1,9 @@
 """notame's spreadsheet: rows about samples, such as `Injection_order`, above the features of all LC-MS modes."""
 
+from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.stepped import find_step, read_stepped
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _HEADER = (r"mass|(average)?mz", r"rt|retentiontime|averagertmin", "split|column|featureid|ionmode")
@@ -14,12 +14,11 @@ def _grids(source: Source) -> list[Grid]:
     return [grid for grid in grids if find_step(grid, grid.find_row(*_HEADER)) and grid.find_row("filetype") is None]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row(*_HEADER))
     for column in table.find("mass"):

@@ -5,22 +5,20 @@ import re
 import numpy as np
 
 from metabostat.core.errors import InputError
-from metabostat.io.layouts.quantities import left_out
-from metabostat.io.layouts.rows import features_in_rows
+from metabostat.io.exports import features_in_rows, left_out
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import without_ending
 
 _HEADER = ("rtcf", "mzcf")
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(source.with_header(*_HEADER))
     header = grid.find_row(*_HEADER) or 0
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]

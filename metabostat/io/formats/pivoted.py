@@ -1,15 +1,25 @@
-"""Any table with several columns for each sample, such as "S1 Area", "S1 Height" and "S1 RT"."""
+"""Any table with several columns for each sample, such as "S1 Area", "S1 Height" and "S1 words.RT"."""
+
+import re
+
+import numpy as np
 
 from metabostat.core.errors import InputError
 from metabostat.io import vocabulary as words
-from metabostat.io.layouts.pivoted import has_amount, pivoted_samples, quantities_of, read_pivoted
+from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.plain.axis import median
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
+_AMOUNT = re.compile(
+    r"(?i)(.+?)[ ._:]+((?:total|peak|normali[sz]ed|max|calculated)?[ ._]?"
+    r"(?:area(?:[ .]ms1|[ .]fragment)?|height|intensity|concentration))"
+)
+_OWN = "total|peak|max|mean|average|median|min|normali[sz]ed|sum"
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+
+def recognises(source: Source) -> bool:
     if source.options.orientation == "samples_in_rows" or not source.with_header(".+(area|height|intensity)")[:1]:
         return False
     names = [name.strip() for name in source.candidates()[0].top[0][1]]
@@ -25,9 +35,45 @@ def recognises(path: Location) -> bool:
     return len(quantities) > 1 and has_amount(quantities)
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = Table(source.grid())
     if not pivoted_samples(table.names):
         raise InputError(f'{table.grid.name} has no headings such as "S1 Area". Leave format= out to recognise it.')
     return read_pivoted(table, f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|id")[0]
+
+
+def pivoted_samples(names: list[str]) -> list[str]:
+    """The samples that the headings give an amount for."""
+    found = dict.fromkeys(match[1] for name in names if (match := _AMOUNT.fullmatch(name)))
+    return [sample for sample in found if not words.is_named(sample, _OWN)]
+
+
+def quantities_of(names: list[str], samples: list[str]) -> dict[str, dict[str, int]]:
+    """For each quantity that all the samples have, each sample's column."""
+    heading = re.compile(f"({'|'.join(map(re.escape, sorted(samples, key=len, reverse=True)))})[ ._:]+(.+)")
+    quantities: dict[str, dict[str, int]] = {}
+    for column, name in enumerate(names):
+        if match := heading.fullmatch(name):
+            quantities.setdefault(match[2], {})[match[1]] = column
+    return {name: columns for name, columns in quantities.items() if len(columns) == len(samples)}
+
+
+def has_amount(quantities: dict[str, dict[str, int]]) -> bool:
+    return any(words.is_named(name, "|".join(AMOUNTS)) for name in quantities)
+
+
+def read_pivoted(table: Table, name: str) -> tuple[Peaks, dict[str, dict[str, int]]]:
+    """The peaks, and the columns of every quantity. `name` is a pattern for the column that names features."""
+    quantities = quantities_of(table.names, pivoted_samples(table.names))
+    chosen = quantities[choose_amount(quantities, table.grid)]
+    per_sample = [column for columns in quantities.values() for column in columns.values()]
+    ids = list(map(words.without_ending, chosen))
+    peaks = features_in_rows(table, list(chosen.values()), name, ids=ids, skip=per_sample)
+    times = [
+        list(columns.values())
+        for quantity, columns in quantities.items()
+        if words.is_named(quantity, f"(best)?({words.RT})")
+    ]
+    if times:
+        peaks.features["rt"] = median(table.grid.glimpse(table.rows, np.array(times[0])))
+    return peaks, quantities

@@ -6,11 +6,11 @@ import pandas as pd
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
+from metabostat.io.exports import features_in_rows
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.rows import features_in_rows
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _BLOCKS = "(raw|normali[sz]ed)abundance"
@@ -22,12 +22,11 @@ def _grids(source: Source) -> list[Grid]:
     ]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row("compound"))
     top = grid.find_row(_BLOCKS) or 0

@@ -1,10 +1,10 @@
 """SERRF's input: the rows `batch`, `sampleType` and `time`, which is the run order, above the row `label`."""
 
 from metabostat.core.sheet import plain
+from metabostat.io.formats.stepped import read_stepped
 from metabostat.io.grid import Grid
-from metabostat.io.layouts.stepped import read_stepped
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _ABOVE = ("batch", "sampletype", "time")
@@ -18,12 +18,11 @@ def _grids(source: Source) -> list[Grid]:
     return [grid for grid in source.with_header("label") if all(is_above(grid, name) for name in _ABOVE)]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_grids(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_grids(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
     table = Table(grid, grid.find_row("label"))
     peaks = read_stepped(table, table.first("label"), "label", ids="label")

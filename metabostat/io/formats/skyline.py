@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from metabostat.io.cells import Kind
-from metabostat.io.layouts.long import Keys, read_long
-from metabostat.io.layouts.pivoted import read_pivoted
-from metabostat.io.layouts.quantities import choose_amount
+from metabostat.io.exports import choose_amount
+from metabostat.io.formats.long import Keys, read_long
+from metabostat.io.formats.pivoted import read_pivoted
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named
 
@@ -20,12 +20,12 @@ _TRANSITION = "precursormz|productmz|isotopelabeltype"
 _ROLES = {"qc": "qualitycontrol", "blank": "(double)?blank|solvent", "standard": "standard"}
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    table = Source.of(path).table(*_HEADER)
+def read(source: Source) -> Peaks:
+    table = source.table(*_HEADER)
     # A small molecule has no peptide sequence, and is then named by its list.
     named = table.find(_MOLECULE) + table.find(_LIST)
     molecule = next((at for at in named if (table.grid.kinds[table.rows, at] > Kind.GAP).any()), named[0])

@@ -2,17 +2,16 @@
 
 from metabostat.core.study import Study
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 
 def _names(source: Source) -> list[str]:
     return [name for name, value in source.objects.items() if isinstance(value, Study)]
 
 
-def recognises(path: Location) -> bool:
-    return bool(_names(Source.of(path)))
+def recognises(source: Source) -> bool:
+    return bool(_names(source))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     return Peaks.of_study(source.object(_names(source)))

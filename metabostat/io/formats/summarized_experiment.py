@@ -1,25 +1,26 @@
 """Bioconductor's SummarizedExperiment, or a class that extends it, in an .rds or .rda file."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metabostat.io.layouts.r_containers import as_labels, choose_assay, from_container, slot
+from metabostat.core.errors import InputError, listed
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
+from metabostat.io.vocabulary import MZ, RT, is_named
 from metabostat.r.convert import study_settings
 
 _SLOTS = ("assays", "colData")
 _OF_ONE_ASSAY = ("intensity_scale", "zeros")  # an assay that was added in R may be on another scale
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).objects_with(*_SLOTS))
+def recognises(source: Source) -> bool:
+    return bool(source.objects_with(*_SLOTS))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     experiment = source.object(source.objects_with(*_SLOTS))
     # Before Bioconductor 3.10 the assays were kept in an environment.
     assays = slot(experiment, "assays", "data", "listData") or slot(
@@ -60,3 +61,53 @@ def _frame(frame: Any, names: Any) -> pd.DataFrame:
 
 def _vector(values: Any) -> Any:
     return values.array if isinstance(values, pd.Series) else values
+
+
+def slot(value: Any, *names: str) -> Any:
+    """A slot or element, and then one of that, and so on; None if one of them is not there."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return None if isinstance(value, str) and value == "\1NULL\1" else value
+
+
+def as_labels(names: Any) -> list[str] | None:
+    return None if names is None else list(map(str, np.atleast_1d(names)))
+
+
+def choose_assay(source: Source, assays: Mapping[str, Any]) -> str:
+    """The first assay of intensities, or the one in `measured=`."""
+    asked = source.options.measured or sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background"))
+    if not asked or asked[0] not in assays:
+        raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
+    name = asked[0]
+    if others := [other for other in assays if other != name]:
+        source.notes.add(
+            f'The assay "{name}" was read, not {listed(others)}. For another, give measured=.',
+            doubt=not source.options.measured,
+        )
+    return name
+
+
+def from_container(source: Source, name: str, matrix: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
+    """One assay with its two sides. A side without row names takes the matrix's."""
+    if not isinstance(matrix, pd.DataFrame | np.ndarray) or matrix.ndim != 2:
+        raise InputError(
+            f'The assay "{name}" of {source.path.name} is no ordinary matrix. Save it after as.matrix() in R.'
+        )
+    table = pd.DataFrame(matrix)
+    try:
+        values = table.to_numpy(dtype=float, na_value=np.nan).T
+    except ValueError as error:
+        raise InputError(
+            f'The assay "{name}" of {source.path.name} holds text ({error}). Make it numeric in R.'
+        ) from None
+    peaks = Peaks(values, _labelled(samples, table.columns), _labelled(features, table.index))
+    peaks.declare_units(name)
+    return peaks
+
+
+def _labelled(sheet: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    if not isinstance(sheet.index, pd.RangeIndex):
+        return sheet
+    names = labels + 1 if isinstance(labels, pd.RangeIndex) else labels
+    return sheet.reindex(range(len(labels))).set_axis(names.astype(str))

@@ -2,13 +2,12 @@
 
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 
-def recognises(path: Location) -> bool:
+def recognises(source: Source) -> bool:
     return True
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     return read_plain(source, source.grid())

@@ -6,22 +6,20 @@ from pathlib import Path
 from metabostat.core.sheet import plain
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 _MARKS = {"table": "datamatrix", "samples": "samplemetadata", "features": "variablemetadata"}
 
 
-def recognises(path: Location) -> bool:
+def recognises(source: Source) -> bool:
     """The files have no mark but their names, so a dataMatrix needs its sampleMetadata beside it."""
-    source = Source.of(path)
     if source.part(_MARKS["table"]) in source.candidates()[:1]:
         return True
     is_table = _MARKS["table"] in plain(source.path.name) and bool(_files(source.path, "samples"))
     return is_table or _table_of(source.path) is not None
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     if table := _table_of(source.path):
         source.turn_to(table)
     grid = source.grid()

@@ -6,17 +6,15 @@ from metabostat.core.errors import InputError
 from metabostat.io.ids import match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 
-def recognises(path: Location) -> bool:
-    source = Source.of(path)
+def recognises(source: Source) -> bool:
     return source.part("peak") is not None and source.part("data") in source.candidates()[:1]
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     if (sheet := source.part("peak")) is None:
         raise InputError(f'{source.path.name} is not a workbook with the sheets "Data" and "Peak".')
     grid, peak = source.grid(), Table(sheet, ragged=True)

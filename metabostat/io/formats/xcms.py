@@ -6,10 +6,10 @@ After `npeaks` comes one count for each class of samples, headed by the class's 
 import numpy as np
 import pandas as pd
 
+from metabostat.io.exports import samples_beside
 from metabostat.io.ids import best_match
-from metabostat.io.layouts.rows import samples_beside
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import like_sample
 
@@ -21,12 +21,11 @@ _OWN = (
 )
 
 
-def recognises(path: Location) -> bool:
-    return bool(Source.of(path).with_header(*_HEADER))
+def recognises(source: Source) -> bool:
+    return bool(source.with_header(*_HEADER))
 
 
-def read(path: Location) -> Peaks:
-    source = Source.of(path)
+def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
     own = [*table.find(_OWN), *_class_counts(table, source.sample_cells)]
     peaks = samples_beside(source, table, own, None, by_layout=True)

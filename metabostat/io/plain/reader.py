@@ -1,18 +1,33 @@
 """A header and rows of numbers, with any columns and rows of metadata."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
+from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.grid import Grid
+from metabostat.io.ids import best_match
 from metabostat.io.peaks import Peaks, position_names
-from metabostat.io.plain import checks, metadata
-from metabostat.io.plain.axis import Axis
-from metabostat.io.plain.layout import label_column, samples_are_rows, survey
+from metabostat.io.plain import metadata, orientation
+from metabostat.io.plain.axis import Axis, wordy
 from metabostat.io.source import Source
 from metabostat.io.table import Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table has words: `text_rows` and `text_columns` are masks over its rows and columns."""
+
+    table: Table
+    text_rows: np.ndarray
+    text_columns: np.ndarray
+    labels: pd.DataFrame
+    """The columns that could name the rows, as text, headed by their positions."""
 
 
 def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = None) -> Peaks:
@@ -26,9 +41,9 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
     side = [""] * len(table.rows) if label is None else layout.labels[label].tolist()
     kept = table.columns != label
     columns = table.columns[kept]
-    header = [table.names[column] or checks.name_for_unnamed(layout, column) for column in columns.tolist()]
-    checks.require_header(layout, label, side)
-    checks.require_one_table(layout, label, side, in_rows=in_rows)
+    header = [table.names[column] or name_for_unnamed(layout, column) for column in columns.tolist()]
+    require_header(layout, label, side)
+    require_one_table(layout, label, side, in_rows=in_rows)
     if unknown := {*grid.options.metadata, *grid.options.measured}.difference(table.names, header, side):
         raise InputError(f"{grid.name} has no column or row called {listed(sorted(unknown))}. Check the spelling.")
 
@@ -54,7 +69,7 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
     )
     corner = "" if label is None else table.names[label]
     if in_rows:
-        samples = typed(about_rows, grid).set_axis(checks.sample_ids(about_rows.index, grid, rows, label))
+        samples = typed(about_rows, grid).set_axis(sample_ids(about_rows.index, grid, rows, label))
         return Peaks(values, samples.rename_axis(corner or None), annotations(about_columns, grid))
     features = annotations(about_rows, grid)
     if "" in side:
@@ -72,3 +87,166 @@ def _sort_lines(samples: Axis, features: Axis, sheet: pd.DataFrame | None) -> tu
     not_samples = metadata.find_annotations(samples, known_annotations, sheet)
     features.across = samples.positions[~not_samples]
     return not_samples, metadata.find_facts(features, known_facts)
+
+
+def survey(table: Table) -> Layout:
+    """Find the words of a table."""
+    id_column = table.grid.options.id_column
+    text, numbers = table.grid.tally(table.rows, table.columns, axis=0)
+    numeric = numbers > text
+    numeric[0] = False
+    if not numeric.any():
+        example = table.grid.place(table.rows[-1], table.columns[-1])
+        raise InputError(
+            f"{table.grid.name} has no columns of numbers; {example}. Give the peak table, and delimiter= if its "
+            "cells were not split. A sample sheet goes in samples=."
+        )
+    text_rows = wordy(*table.grid.tally(table.rows, table.columns[numeric], axis=1))
+    text_columns = wordy(*table.grid.tally(table.rows[~text_rows], table.columns, axis=0))
+    ids = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
+    named = [column for column in table.columns[:20] if words.is_named(table.names[column], ids)]
+    if id_column is not None:
+        if id_column not in table.names:
+            raise InputError(f'{table.grid.name} has no column "{id_column}". It has {listed(table.names)}.')
+        named.append(table.names.index(id_column))
+    candidates = sorted({table.columns[0], *named, *table.columns[text_columns][:20]})
+    return Layout(table, text_rows, text_columns, table.frame(candidates).set_axis(candidates, axis=1))
+
+
+def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool | None = None) -> bool:
+    """Which way the table lies: as the user says, or the sample sheet, or the format, or the table itself."""
+    table = layout.table
+    if table.grid.options.orientation is not None:
+        return table.grid.options.orientation == "samples_in_rows"
+    header = [table.names[column] for column in table.columns.tolist()]
+    if (known := orientation.by_sheet(sheet, header, layout.labels)) is not None:
+        return known
+    if usually is not None:
+        return usually
+    texts = (column for column in table.columns[layout.text_columns] if column in layout.labels)
+    varied = (column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels))
+    first = int(table.columns[0])
+    column = next(varied, first) if words.is_named(table.names[first], words.ROW_NUMBER) else first
+    if table.grid.options.id_column is not None:
+        column = table.names.index(table.grid.options.id_column)
+    side = layout.labels[column].tolist()
+    label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
+        bool(layout.text_rows[0])
+        and words.is_named(table.names[column], "samples?")
+        and not words.is_named(side[0], "|units?")
+    )
+    others = [table.names[other] for other in table.columns[table.columns != column].tolist()]
+    score = orientation.by_names(table.names[column], others, side, label_row)
+    score += any(words.is_named(name, "class|label") for name in others[:3]) and not label_row
+
+    columns = table.columns[~layout.text_columns & (table.columns != first) & (table.columns != column)]
+    if abs(score) <= 3:
+        spread = orientation.by_spread(table.grid, table.rows[~layout.text_rows][:100], columns[:100])
+        score += spread if spread * score >= 0 else 2 * spread  # a contradiction counts double
+    return orientation.decide(table.grid, [table.names[c] for c in columns.tolist()], side, score)
+
+
+def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -> int | None:
+    """The column that names the rows, if there is one."""
+    table, labels = layout.table, layout.labels[~layout.text_rows]
+    if table.grid.options.id_column is not None:
+        return table.names.index(table.grid.options.id_column)
+    if in_rows and sheet is not None:
+        counts = {column: len(best_match(sheet, labels[column].tolist())[1]) for column in labels}
+        if most := max(counts.values()):
+            labels = labels[[column for column in labels if counts[column] == most]]
+            if labels.shape[1] == 1:
+                return int(labels.columns[0])
+    text = set(table.columns[layout.text_columns])
+    first = table.columns[0]
+    own = words.SAMPLE_ID if in_rows else words.FEATURE_ID
+
+    def named(column: int, pattern: str) -> bool:
+        return words.is_named(table.names[column], pattern)
+
+    unique = [column for column, cells in labels.items() if len(set(cells.tolist()) - {""}) == len(cells)]
+    facts = f"{words.ONLY_SAMPLES}|class|label" if in_rows else words.ONLY_FEATURES
+    names = [column for column in labels if column in text and not named(column, facts)]
+    choices: list[Sequence[int]] = [
+        [first] if first in names and first in unique else [],
+        [column for column in unique if named(column, own)],
+        [column for column in unique if named(column, f"{words.SUBJECT_ID}|name")],
+        [column for column in labels if named(column, f"{own}|name") and labels[column].all()],
+        [column for column in unique if named(column, words.ROW_NUMBER) and table.names[column]],
+        [column for column in names if column == first or (column in unique and column == table.columns[1])],
+        [column for column in labels if named(column, f"{own}|{words.ROW_NUMBER}|name")],
+        [column for column in names if column in unique and not (in_rows and named(column, words.ABOUT_SAMPLES))],
+    ]
+    chosen = next((int(columns[0]) for columns in choices if len(columns)), None)
+    # An NMR table's rows are named by their shifts, and a direct-infusion table's by their m/z alone.
+    if chosen is None and not in_rows and named(first, "ppm|chemicalshift|mz") and not table.find(words.RT):
+        return int(first)
+    free = first in unique and table.names[first] not in table.grid.options.measured and not named(first, facts)
+    if chosen is None and free and _is_numbering(table, in_rows):
+        table.grid.notes.add(
+            f'The numbers in "{table.names[first]}" were read as IDs. If not, give measured=.', doubt=True
+        )
+        return int(first)
+    return chosen
+
+
+def _is_numbering(table: Table, in_rows: bool) -> bool:
+    """Whether the first column holds whole numbers or words, under a name unlike those of the other columns."""
+    first, *others = (table.names[column] for column in table.columns)
+    typical = words.like_feature if in_rows else words.like_sample
+    alike = typical(first) or words.stem(first) in map(words.stem, others) or len(first) == 1
+    return not alike and bool((table.grid.kinds[table.rows, table.columns[0]] <= Kind.INTEGER).all())
+
+
+def require_header(layout: Layout, label: int | None, side: list[str]) -> None:
+    """Refuse a first line that is a row of data like the next."""
+    table, grid = layout.table, layout.table.grid
+    heads = grid.kinds[table.header, table.columns[1:][~layout.text_columns[1:]]]
+    if (heads == Kind.TEXT).any():
+        return
+    corner = table.names[table.columns[0] if label is None else label]
+    known = f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}|name"
+    stems = set(map(words.stem, side))
+    if not words.is_named(corner, known) and (
+        label is None or words.stem(corner) in stems or words.like_feature(corner) or words.like_sample(corner)
+    ):
+        raise InputError(
+            f'{grid.name}: line {grid.lines[table.header]} starts with "{corner}" and holds numbers, so the header '
+            'seems to be missing. Add one, with "sample" or "feature" in its first cell.'
+        )
+
+
+def name_for_unnamed(layout: Layout, column: int) -> str:
+    """A name for a column that has none, which only words and the row numbers that R and pandas write may lack."""
+    table = layout.table
+    if column == table.columns[0] and (table.grid.kinds[table.rows, column] == Kind.INTEGER).all():
+        return "row number"
+    if not layout.text_columns[table.columns == column].all():
+        raise InputError(f"{table.grid.name}: column {column + 1} has numbers but no name. Name it in the header.")
+    return f"column {column + 1}"
+
+
+def require_one_table(layout: Layout, label: int | None, side: list[str], *, in_rows: bool) -> None:
+    """Refuse a row of words among the samples, and a second header."""
+    table, data = layout.table, np.flatnonzero(~layout.text_rows)
+    last = table.columns[~layout.text_columns][-1]
+    for row in np.flatnonzero(layout.text_rows):
+        if not (len(data) and data[0] < row < data[-1]):
+            continue
+        repeats_corner = label is not None and side[row] == table.names[label]
+        if in_rows or repeats_corner or table.grid.text([table.rows[row]], [last])[0, 0] == table.names[last]:
+            column = table.columns[(table.grid.kinds[table.rows[row], table.columns] == Kind.TEXT)][-1]
+            raise InputError(
+                f"{table.grid.name}: {table.grid.place(table.rows[row], column)}, in a row of words among the "
+                "intensities. Remove the row; if a second table starts there, save each in its own file."
+            )
+
+
+def sample_ids(ids: pd.Index, grid: Grid, rows: np.ndarray, label: int | None) -> list[str]:
+    """The IDs of samples in rows, none of which may be empty."""
+    if label is None:
+        grid.notes.add("No column holds sample IDs, so the rows were numbered. Name one with id_column=.", doubt=True)
+        return [str(row + 1) for row in range(len(ids))]
+    if "" in ids:
+        raise InputError(f"{grid.name}: line {grid.lines[rows[list(ids).index('')]]} has no sample ID. Give it one.")
+    return list(ids)

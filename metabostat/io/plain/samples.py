@@ -4,10 +4,10 @@ Every sample repeats much the same profile of high and low features. An m/z, a s
 """
 
 import numpy as np
+import pandas as pd
 
 from metabostat.io import vocabulary as words
 from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, median, spread
-from metabostat.io.plain.summaries import find_summaries
 
 _OF_A_FAMILY = 12
 _PAIRWISE = 30
@@ -128,3 +128,33 @@ def _block(lines: np.ndarray, eligible: np.ndarray, favoured: np.ndarray) -> np.
     weight = np.where(favoured[some], 3, 1)
     centre = np.lexsort([mean(lines[some]), close @ weight])[-1]
     return some[close[centre]] if close[centre].sum() > 1 else some
+
+
+def find_summaries(values: np.ndarray) -> np.ndarray:
+    """A mask of the rows that are the mean, sum, greatest or least of the others, or an odd number's median."""
+    values = values[:, (values > 0).sum(axis=0) > 2][:, :20]
+    if values.shape[1] < 3:
+        return np.zeros(len(values), dtype=bool)
+    # A summary may be there twice, and a copy of a sample is no summary.
+    _, first, copy_of = np.unique(np.nan_to_num(values), axis=0, return_index=True, return_inverse=True)
+    rows = values[first]
+    picked = _are_picked(rows)
+    highest = ~(rows < np.fmax.reduce(rows)).any(axis=1)
+    averaged = _match(rows, mean(rows[~picked].T)) | _match(rows, mean(rows[~picked & ~highest].T))
+    summed = _match(rows, np.nansum(rows[~(picked | averaged | highest)], axis=0)) & highest
+    found = picked | averaged | summed
+    return found[copy_of] if (~found).sum() > 2 else np.zeros(len(values), dtype=bool)
+
+
+def _are_picked(rows: np.ndarray) -> np.ndarray:
+    """The rows whose every value is also another row's, in a table where values seldom recur."""
+    recurs = np.column_stack([pd.Index(column).duplicated(keep=False) for column in rows.T])
+    share = mean(np.where(rows > 0, recurs, np.nan))
+    return (share == 1) & ((rows > 0).sum(axis=1) > 2) & (np.nanmedian(share) < 0.5)
+
+
+def _match(rows: np.ndarray, summary: np.ndarray) -> np.ndarray:
+    """The rows that equal a summary, but for rounding."""
+    rounding = np.where((np.nan_to_num(rows) % 1 == 0).all(axis=1), 0.5, 0)[:, None]
+    differs = np.abs(rows - summary) > np.maximum(rounding, 1e-4 * np.abs(summary))
+    return ~differs.any(axis=1) & ((rows > 0).sum(axis=1) > 2) & ((rows > 0).mean(axis=1) > 0.5)

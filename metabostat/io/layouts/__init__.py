@@ -1,1 +1,0 @@
-"""The arrangements of intensities that several formats share."""
