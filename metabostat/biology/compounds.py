@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.biology.grouping import group_peaks
-from metabostat.biology.identities import main_word
-from metabostat.biology.links import FEWEST_SAMPLES, Peaks, own_variation
-from metabostat.biology.lipids import read_lipid
+from metabostat.biology.links import FEWEST_SAMPLES, Peaks, residual_variation
+from metabostat.biology.lipids import has_chains
 from metabostat.biology.places import places_of
 from metabostat.core.errors import InputError
 from metabostat.core.names import compound_names
@@ -24,7 +23,8 @@ METHODS = (
     "Isotopes, adducts and in-source fragments were grouped into compounds without labels, by retention time, mass "
     "difference and correlation over the samples, wherever features had an m/z and a retention time."
 )
-_FEW_SAMPLES, _MOST_SAMPLES = 8, 300
+_FEW_SAMPLES = 8
+_MOST_SAMPLES = 300
 
 
 def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
@@ -79,7 +79,9 @@ def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
         batches = pd.factorize(block.samples[block.batch], use_na_sentinel=False)[0]
     heights = pd.DataFrame(logs).mean().fillna(0).to_numpy()
     mz, rt, merged_masses = place[["mz", "rt", "merged_mass"]].to_numpy().T
-    peaks = Peaks(mz, rt, polarity_signs(block.features), heights, own_variation(logs, batches), ppm, merged_masses)
+    peaks = Peaks(
+        mz, rt, polarity_signs(block.features), heights, residual_variation(logs, batches), ppm, merged_masses
+    )
     with_gaps_lowest = np.quantile(np.nan_to_num(logs, nan=-np.inf), 0.5, axis=0, method="higher")
     rank = np.argsort(np.lexsort([-heights.round(9), -with_gaps_lowest.round(9)]))
     found = group_peaks(peaks, _identified_as(block.features), rank).set_axis(ids)
@@ -94,12 +96,10 @@ def _natural_logs(study: Study) -> np.ndarray:
     return values * np.log(LOG_BASES.get(study.intensity_scale, LOG_BASES["ln"]))
 
 
-def _identified_as(features: pd.DataFrame) -> list[str | None]:
-    """An ID counts as a name only if it is a lipid's."""
-    names = compound_names(features)
-    lipids = [name if ":" in name and read_lipid(name) else None for name in features.index]
-    given = [lipid if pd.isna(name) else name for name, lipid in zip(names, lipids, strict=True)]
-    return [None if name is None else main_word(name) for name in given]
+def _identified_as(features: pd.DataFrame) -> list[str]:
+    """Each feature's name, or "". An ID counts as a name only if it is a lipid's."""
+    lipids = features.index.to_series().where(features.index.map(has_chains), "")
+    return compound_names(features).fillna(lipids).tolist()
 
 
 def _notes(table: pd.DataFrame, features: pd.DataFrame, place: pd.DataFrame, n_samples: int) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
+from metabostat.biology.identities import main_word
 from metabostat.biology.ions import Reading, read_peaks
 from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
@@ -19,7 +20,7 @@ _LARGE_GROUP = 15
 class _Groups:
     """Groups of peaks. A group never holds two named compounds, nor spans more than two windows."""
 
-    def __init__(self, peaks: Peaks, names: Sequence[str | None], window: float) -> None:
+    def __init__(self, peaks: Peaks, names: Sequence[str], window: float) -> None:
         self._sets, self.window = DisjointSet(range(len(names))), window
         self._names, self._spans = list(names), [(time, time) for time in peaks.rt.tolist()]
         self._peaks, self._strongest = peaks, list(range(len(names)))
@@ -40,11 +41,12 @@ class _Groups:
         """Put two peaks in one group if that is allowed, and say whether they are in one now."""
         a, b = self._sets[first], self._sets[second]
         span = (min(self._spans[a][0], self._spans[b][0]), max(self._spans[a][1], self._spans[b][1]))
-        if len({self._names[a], self._names[b]} - {None}) > 1 or span[1] - span[0] > 2 * self.window:
+        names = [name for name in (self._names[a], self._names[b]) if name and main_word(name)]
+        if len(set(map(main_word, names))) > 1 or span[1] - span[0] > 2 * self.window:
             return False
         self._sets.merge(a, b)
         self._strongest[self._sets[a]] = max(self._strongest[a], self._strongest[b], key=self._peaks.heights.item)
-        self._names[self._sets[a]], self._spans[self._sets[a]] = self._names[a] or self._names[b], span
+        self._names[self._sets[a]], self._spans[self._sets[a]] = names[0] if names else "", span
         return True
 
     def members(self, best_first: Array) -> list[list[int]]:
@@ -54,12 +56,12 @@ class _Groups:
         return list(found.values())
 
 
-def group_peaks(peaks: Peaks, names: Sequence[str | None], strength_rank: Array) -> pd.DataFrame:
+def group_peaks(peaks: Peaks, names: Sequence[str], strength_rank: Array) -> pd.DataFrame:
     """For each peak: the position of its `representative`, its `ion`, the compound's `mass`, and its `correlation`.
 
     Args:
         peaks: One chromatogram.
-        names: What each peak was identified as, if anything.
+        names: What each peak was identified as, or "".
         strength_rank: Lowest for the peak that would best represent a compound.
     """
     links, window = explained_links(peaks)

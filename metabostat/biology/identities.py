@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
-from metabostat.biology.lipids import read_lipid
+from metabostat.biology.lipids import has_chains, read_lipid
 
 _IDS = {
     "hmdb": r"(?:hmdb:\s*)?hmdb[\s:_]?0*(\d{1,7})",
@@ -54,7 +55,7 @@ def name_key(name: str) -> Key:
     """The key of a name, whatever its case and punctuation. "Citric acid [M-H]-" is "citrate"."""
     bare = _ABOUT_THE_ION.sub("", name.strip()) or name
     if lipid := read_lipid(bare):
-        return Key(lipid.species, lipid.sum_composition)
+        return Key(lipid.molecular_species, lipid.species)
     text = unicodedata.normalize("NFKC", bare).casefold().translate(_GREEK)
     text = re.sub(r"ic[\s_.-]*acid", "ate", text)
     return Key(_letters_and_digits(text), _letters_and_digits(_STEREO.sub("", text)))
@@ -70,9 +71,10 @@ def is_placeholder(name: str) -> bool:
     return _PLACEHOLDER.match(_letters_and_digits(name.lower())) is not None
 
 
+@lru_cache(maxsize=2**16)
 def main_word(name: str) -> str | None:
     """What two ions of one compound must share if both are named; None for a label such as M123T45."""
-    if lipid := read_lipid(name):
-        return lipid.sum_composition
+    if has_chains(name):
+        return name_key(name).general
     word = re.search(r"[^\W\d_]{4,}", re.sub(r"ic acid", "ate", name.casefold()))
     return None if word is None or is_placeholder(name) or is_placeholder(word[0]) else word[0]

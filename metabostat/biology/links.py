@@ -1,5 +1,10 @@
-"""Which pairs of peaks come from one compound, by retention time, mass difference and correlation."""
+"""Which pairs of peaks come from one compound, by retention time, mass difference and correlation.
 
+The evidence is that of CAMERA (Kuhl et al. 2012, Anal Chem 84:283). A correlation is judged against the table's own
+unrelated pairs, as an empirical null (Efron 2004, JASA 99:96).
+"""
+
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,22 +17,32 @@ from metabostat.core.arrays import Array
 from metabostat.design.splits import chunks, generator
 from metabostat.featurewise.adjustment import means_by
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.level import FEWEST_FEATURES
 
 FEWEST_SAMPLES = 4
-LEAST_R, LEAST_R_UNEXPLAINED = 0.5, 0.9
-FALSE_LINKS = 0.01
-_LEAST_TOLERANCE, _CLOSE_TO_A_DOUBLE_BOND = 0.003, 0.004
-_LONGEST_RUN_IN_MINUTES, _THREE_SECONDS = 60, 0.05
-_ENOUGH_TO_LEARN_FROM, _ENOUGH_FOR_THE_TAIL = 20, 1000
-_CHANCE_PAIRS, _FEWEST_NEIGHBOURS = 20_000, 100
-_PEAKS_AT_ONCE, _VALUES_AT_ONCE = 256, 2**21
+LEAST_R = 0.5
+"""The correlation of two ions that lie a known step apart in m/z."""
+LEAST_R_UNEXPLAINED = 0.9
+"""The correlation of two ions at any masses."""
+_FDR_OF_LINKS = 0.01
+_LEAST_TOLERANCE = 0.003
+_SECOND_ISOTOPE_TOLERANCE = 0.004
+"""A lipid with one double bond fewer is only 0.009 further."""
+_LONGEST_RUN_IN_MINUTES = 60
+_THREE_SECONDS = 0.05
+_LINKS_TO_LEARN_FROM = 20
+_PEAKS_FOR_AN_EMPIRICAL_TAIL = 1000
+_NULL_PAIRS = 20_000
+_FEWEST_NEIGHBOURS = 100
+_PEAKS_AT_ONCE = 256
+_VALUES_AT_ONCE = 2**21
+_FEWEST_FOR_A_NULL = 20
+"""The peaks that a table needs for its overall level and its null correlations to be estimated."""
 
 
-def own_variation(logs: Array, batches: Array) -> Array:
+def residual_variation(logs: Array, batches: Array) -> Array:
     """Peaks × samples, without what correlates everything: the batches, and each sample's overall level."""
     centred = logs - means_by(batches, logs)[batches]
-    if logs.shape[1] >= FEWEST_FEATURES:
+    if logs.shape[1] >= _FEWEST_FOR_A_NULL:
         levelled = logs - pd.DataFrame(centred).median(axis=1).fillna(0).to_numpy()[:, None]
         varies = np.fmax.reduce(logs) > np.fmin.reduce(logs)
         centred = (levelled - means_by(batches, levelled)[batches]) * varies
@@ -41,7 +56,7 @@ def _pearson(n: Array, x: Array, y: Array, xx: Array, yy: Array, xy: Array) -> A
     return np.clip((n * xy - x * y) / np.sqrt(np.where(usable, spreads, np.inf)), -0.9999, 0.9999)
 
 
-def _evidence(r: Array, n: Array) -> Array:
+def _fisher_z(r: Array, n: Array) -> Array:
     """Fisher's z, in standard errors."""
     return np.arctanh(r) * np.sqrt(np.maximum(n - 3, 0))
 
@@ -53,7 +68,7 @@ class Peaks:
     Attributes:
         signs: Each one's polarity, or 0.
         heights: The natural log of its typical intensity.
-        variation: See `own_variation`.
+        variation: See `residual_variation`.
         ppm: The tolerance of a difference in m/z.
         merged_masses: The neutral mass of each peak into which its software has merged adducts; NaN for the rest.
     """
@@ -112,29 +127,31 @@ class Peaks:
         return _pearson(*sums), sums[0]
 
     @cached_property
-    def _chance(self) -> Array:
-        """The evidence for pairs that elute near each other, as similar compounds do, but not together; ascending."""
+    def _empirical_null(self) -> Array:
+        """Fisher's z of pairs that elute near each other, as similar compounds do, but not together; ascending."""
         by_time, rng = np.argsort(self.rt, kind="stable"), generator(0, "pairs of peaks")
         times, n_peaks = self.rt[by_time], len(self.rt)
-        first = rng.integers(n_peaks, size=min(_CHANCE_PAIRS, 20 * n_peaks))
+        first = rng.integers(n_peaks, size=min(_NULL_PAIRS, 20 * n_peaks))
         second = np.searchsorted(times, times[first] + self.widest_window, side="right")
         second += rng.integers(max(n_peaks // 10, _FEWEST_NEIGHBOURS), size=len(first))
         r, n = self.correlate(by_time[first[second < n_peaks]], by_time[second[second < n_peaks]])
-        return np.sort(_evidence(r, n)[r != 0])
+        return np.sort(_fisher_z(r, n)[r != 0])
 
     def p(self, r: Array, n: Array) -> Array:
         """How often two unrelated peaks of this table correlate as well."""
-        evidence, chance = _evidence(r, n), self._chance
-        if len(self.mz) < FEWEST_FEATURES or not len(chance):
-            return ndtr(-evidence)
-        middle, one_sd_up = np.quantile(chance, [0.5, ndtr(1)])
-        return ndtr((max(middle, 0) - evidence) / max(one_sd_up - middle, 1))
+        z, null = _fisher_z(r, n), self._empirical_null
+        if len(self.mz) < _FEWEST_FOR_A_NULL or not len(null):
+            return ndtr(-z)
+        middle, one_sd_up = np.quantile(null, [0.5, ndtr(1)])
+        return ndtr((max(middle, 0) - z) / max(one_sd_up - middle, 1))
 
-    def cautious_p(self, r: Array, n: Array) -> Array:
+    def heavy_tailed_p(self, r: Array, n: Array) -> Array:
         """The same, or the share that a wide table shows. Strong groups of samples give it a heavy tail."""
-        if len(self.mz) < _ENOUGH_FOR_THE_TAIL or not len(self._chance):
+        if len(self.mz) < _PEAKS_FOR_AN_EMPIRICAL_TAIL or not len(self._empirical_null):
             return self.p(r, n)
-        return np.maximum(self.p(r, n), 1 - np.searchsorted(self._chance, _evidence(r, n)) / len(self._chance))
+        return np.maximum(
+            self.p(r, n), 1 - np.searchsorted(self._empirical_null, _fisher_z(r, n)) / len(self._empirical_null)
+        )
 
 
 _SUMS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
@@ -155,11 +172,12 @@ def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
     apart = np.abs(peaks.rt[first] - peaks.rt[second])
     pairs = pd.DataFrame({"first": first, "second": second, "step": step, "r": r, "p": peaks.p(r, n), "apart": apart})
     pairs = pairs[r != 0]
-    links = _credible(pairs)
-    if len(links) >= _ENOUGH_TO_LEARN_FROM:
+    links = _significant(pairs)
+    if len(links) >= _LINKS_TO_LEARN_FROM:
         window = float(np.clip(7 * links["apart"].median(), window / 5, window))
-        links = _credible(pairs[pairs["apart"] <= window])
+        links = _significant(pairs[pairs["apart"] <= window])
     links = links.assign(isotope=[steps[each].isotope for each in links["step"]])
+    links = links.drop(_drifting_isotopes(peaks, links[links["isotope"] != ""], steps))
     return links.sort_values("r", ascending=False, kind="stable"), window
 
 
@@ -167,8 +185,8 @@ def _at_step(peaks: Peaks, step: Step, by_mass: Array) -> Array:
     """Two rows: the pairs that lie this step apart and within the widest window."""
     expected = peaks.mz * step.multiple + step.shift
     tolerance = peaks.tolerance * np.maximum(expected / peaks.mz, 1)
-    if step.isotope and step.shift > CARBON:  # a lipid with one double bond fewer is only 0.009 further
-        tolerance = np.minimum(tolerance, _CLOSE_TO_A_DOUBLE_BOND)
+    if step.isotope and step.shift > CARBON:
+        tolerance = np.minimum(tolerance, _SECOND_ISOTOPE_TOLERANCE)
     low, high = np.searchsorted(peaks.mz[by_mass], [expected - tolerance, expected + tolerance])
     first = np.repeat(np.arange(len(low)), high - low)
     second = by_mass[np.arange(len(first)) - np.repeat(np.cumsum(high - low) - high, high - low)]
@@ -185,19 +203,34 @@ def _at_step(peaks: Peaks, step: Step, by_mass: Array) -> Array:
     return np.array([first[possible], second[possible]])
 
 
-def _credible(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Each step is judged apart: the more of its pairs do not correlate, the more of the rest are chance too."""
+def _drifting_isotopes(peaks: Peaks, links: pd.DataFrame, steps: list[Step]) -> list[int]:
+    """The links that would put an isotope beyond the tolerance from any earlier peak of its series."""
+    errors: dict[int, set[float]] = defaultdict(lambda: {0.0})  # of each peak, from itself and from those before it
+    lightest_first = links.iloc[np.argsort(peaks.mz[links["first"]], kind="stable")]
+    drifting = []
+    for link, first, second, step in lightest_first[["first", "second", "step"]].itertuples():
+        own = peaks.mz[second] - peaks.mz[first] - steps[step].shift
+        extremes = {own + min(errors[first]), own + max(errors[first])}
+        if max(map(abs, extremes)) > peaks.tolerance[second]:
+            drifting.append(link)
+        else:
+            errors[second] |= extremes
+    return drifting
+
+
+def _significant(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Storey's q-values (2002, JRSS B 64:479) within each step, since steps differ in their share of chance pairs."""
     p, kept = pairs["p"].to_numpy(), np.zeros(len(pairs), dtype=bool)
     for rows in pairs.groupby("step").indices.values():
-        share_by_chance = min(1, (2 * (p[rows] > 0.5).sum() + 1) / len(rows))
-        kept[rows] = share_by_chance * benjamini_hochberg(p[rows]) <= FALSE_LINKS
+        pi0 = min(1, (2 * (p[rows] > 0.5).sum() + 1) / len(rows))
+        kept[rows] = pi0 * benjamini_hochberg(p[rows]) <= _FDR_OF_LINKS
     return pairs[kept & (pairs["r"] >= LEAST_R)]
 
 
 def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Array) -> pd.DataFrame:
     """The pairs `among` these peaks that elute together and correlate as the ions of one compound do, at any masses."""
     least_r = LEAST_R_UNEXPLAINED
-    if len(explained_r) >= _ENOUGH_TO_LEARN_FROM:
+    if len(explained_r) >= _LINKS_TO_LEARN_FROM:
         least_r = max(least_r, 1 - 1.5 * (1 - float(np.quantile(explained_r, 0.01))))
     among = among[np.argsort(peaks.rt[among], kind="stable")]
     times, found, n_pairs = peaks.rt[among], [], 0
@@ -211,6 +244,6 @@ def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Ar
         found.append(pd.DataFrame({"first": first[i], "second": second[j], "r": r[i, j], "n": n[i, j]}))
         n_pairs += int(together.sum())
     pairs = pd.concat(found)
-    p = peaks.cautious_p(pairs["r"].to_numpy(), pairs["n"].to_numpy())
-    credible = benjamini_hochberg(p) * n_pairs <= FALSE_LINKS * len(pairs)
-    return pairs[credible].sort_values("r", ascending=False, kind="stable")
+    p = peaks.heavy_tailed_p(pairs["r"].to_numpy(), pairs["n"].to_numpy())
+    significant = benjamini_hochberg(p) * n_pairs <= _FDR_OF_LINKS * len(pairs)
+    return pairs[significant].sort_values("r", ascending=False, kind="stable")

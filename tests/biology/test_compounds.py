@@ -63,6 +63,15 @@ def test_each_kind_of_ion_is_named_and_decoys_stay_out():
     assert in_compounds(found, ["f0", "f8"]) == ""
 
 
+@pytest.mark.parametrize("error_ppm", [-14, -6, 4, 9, 14])
+def test_errors_do_not_add_up_along_a_series_of_isotopes(error_ppm):
+    mz = 800.5 + np.arange(6) * (1.003355 + 800.5e-6 * error_ppm)
+    found = ms.group_features(by_hand([(each, 3.5, 0, 0.6**place) for place, each in enumerate(mz)]), ppm=15)
+    carbons = found["ion"].str.extract(r"^13C(\d?) ", expand=False).replace("", "1").dropna().astype(int)
+    assert carbons["f1"] == 1
+    assert carbons.max() == 15 // abs(error_ppm)
+
+
 def test_polarities_are_joined_only_where_both_are_stated():
     rows = [(TRYPTOPHAN + PROTON, 3.5, 0, 1), (TRYPTOPHAN - PROTON, 3.5, 0, 0.5)]
     assert ms.group_features(by_hand(rows, polarity=["positive", "negative"]))["ion"].tolist() == ["M+H", "M-H"]

@@ -47,18 +47,30 @@ def test_bare_numbers_are_read_in_one_way():
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        *[(each, "PC 34:1") for each in ("PC34:1", "PC.34.1.", "1-palmitoyl-2-oleoyl-GPC (16:0/18:1)", "16:0-18:1 PC")],
-        *[(each, "PE O- 34:2") for each in ("PE(P-34:1)", "PE O-16:1_18:1", "PE 34:1p", "PE ae C34:2")],
-        *[(each, "LPC 18:0") for each in ("lysoPC a C18:0", "LPC(18:0/0:0)", "1-stearoyl-GPC (18:0)")],
-        *[(each, "TG 52:2") for each in ("TAG52:2-FA16:0", "TG 52:2|TG 16:0_18:1_18:1")],
-        *[(each, "Cer 34:1") for each in ("Cer(d18:1/16:0)", "Cer 18:1;O2/16:0")],
-        ("Hex2Cer d18:1/24:0", "Hex2Cer 42:1"),
-        *[(each, None) for each in ("M123T45", "citrate", "12:30", "PC1", "181.07@3.5")],
+        *[(each, "PC 34:1") for each in ("PC34:1", "PC.34.1.", "1-palmitoyl-2-oleoyl-GPC (16:0/18:1)", "PC aa C34:1")],
+        *[(each, "PE O-34:2") for each in ("PE(P-34:1)", "PE O-16:1_18:1", "PE(16:0p/18:1)")],
+        *[(each, "LPC 18:0") for each in ("lysoPC a C18:0", "PC(18:0/0:0)", "1-stearoyl-GPC (18:0)")],
+        *[(each, "TG 52:2") for each in ("TAG52:2-FA16:0", "TG 52:2|TG 16:0_18:1_18:1", "TAG52.2.FA18.1")],
+        *[(each, "Cer 34:1;O2") for each in ("Cer(d18:1/16:0)", "Cer 18:1;O2/16:0", "Cer 18:1;2O/16:0")],
+        ("PC(18:2(9Z,12Z)/16:0)", "PC 34:2"),
+        *[(each, "TG 50:1") for each in ("TG(16:0_34:1)", "TG 50:1 [-16:0]")],
+        ("Hex3Cer(d18:1_22:0)", "Hex3Cer 40:1;O2"),
+        ("Cer(t18:0/16:0)", "Cer 34:0;O3"),
+        ("FA 20:4;O2", "FA 20:4;O2"),
+        *[(each, None) for each in ("M123T45", "citrate", "12:30", "PC1", "181.07@3.5", "C18:1", "XY 34:1")],
     ],
 )
 def test_lipid_names(name, expected):
     lipid = read_lipid(name)
-    assert (lipid and lipid.sum_composition) == expected
+    assert (lipid and lipid.species) == expected
+
+
+def test_lipids_that_cannot_be_read_are_listed():
+    names = ["PC 34:1", "PC(16:0/0:0)", "PC P-34:1", "PC ae C36:2", "CE(18:1)", "XY 34:1"]
+    matched = match_sets("lipid class", pd.DataFrame(index=names))
+    classes = {name: list(members) for name, members in matched.members.items()}
+    assert classes == {"PC": names[:1], "LPC": names[1:2], "PC O-": names[2:4], "CE": names[4:5]}
+    assert '"XY 34:1"' in matched.notes[0]
 
 
 def test_columns_and_lipid_classes():
