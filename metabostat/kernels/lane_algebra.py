@@ -4,7 +4,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import inner
-from metabostat.kernels.lanes import Compiler, any_above, get, if_above, put, zero
+from metabostat.kernels.lanes import Compiler, Lanes, any_above, get, if_above, put, zero
 
 # These run without reference counts, which are atomic and would cost more than the loops themselves.
 # Each makes four sums at a time, to keep the multipliers busy; at the end of an array it repeats the last one.
@@ -86,38 +86,61 @@ def subtract(rows: Array, count: int, source: Array, column: int, out: Array, in
         put(out, (into, m), d)
 
 
+@inlined
+def trace_of(M: Array) -> Lanes:
+    """The sum of the diagonal."""
+    total = zero()
+    for i in range(len(M)):
+        total = total + get(M, (i, i))
+    return total
+
+
+@inlined
+def _square(M: Array, scale: Lanes, out: Array) -> None:
+    """out = scale × M @ M, for a symmetric M, in blocks of two rows and two columns."""
+    last = len(M) - 1
+    for i in range(0, last + 1, 2):
+        for k in range(0, i + 1, 2):
+            j, m = min(i + 1, last), min(k + 1, last)
+            a = b = c = d = zero()
+            for at in range(last + 1):
+                a = a + get(M, (i, at)) * get(M, (k, at))
+                b = b + get(M, (i, at)) * get(M, (m, at))
+                c = c + get(M, (j, at)) * get(M, (k, at))
+                d = d + get(M, (j, at)) * get(M, (m, at))
+            put_symmetric(out, i, k, a * scale)
+            put_symmetric(out, i, m, b * scale)
+            put_symmetric(out, j, k, c * scale)
+            put_symmetric(out, j, m, d * scale)
+
+
+@inlined
+def put_symmetric(M: Array, i: int, j: int, value: Lanes) -> None:
+    """M[i, j] = M[j, i] = value."""
+    put(M, (i, j), value)
+    put(M, (j, i), value)
+
+
 @leaf
-def top_eigenvector(M: Array, power: Array, square: Array, out: Array, into: int) -> None:
-    """Square M until one eigenvalue dominates, then polish its largest column. The length is arbitrary."""
-    m = len(M)
-    trace = zero()
-    for i in range(m):
-        trace = trace + get(M, (i, i))
-    scale = if_above(trace, 0.0, 1.0 / trace, 0.0)
-    for i in range(m):
-        for j in range(m):
-            put(power, (i, j), get(M, (i, j)) * scale)
+def top_eigenvector(M: Array, alive: Lanes, power: Array, spare: Array, out: Array, into: int) -> None:
+    """The power method with repeated squaring. The vector's length is arbitrary, and zero where `alive` is 0."""
+    m, first = len(M), np.int64(0)
+    trace = trace_of(M) * alive
+    _square(M, if_above(trace, 0.0, 1.0 / (trace * trace), 0.0), power)
     for _ in range(40):
-        trace = zero()
-        for i in range(m):
-            dots(power, i + 1, power, i, square, i)
-            trace = trace + get(square, (i, i))
-        scale = if_above(trace, 0.0, 1.0 / trace, 0.0)
-        for i in range(m):
-            for j in range(i + 1):
-                value = get(square, (i, j)) * scale
-                put(power, (i, j), value)
-                put(power, (j, i), value)
         # A trace above 0.9 leaves a ratio of eigenvalues below 0.0032, which six products take to 1e-15.
+        trace = trace_of(power)
         if not any_above(if_above(trace, 0.0, 0.9, 0.0), trace):
             break
-    largest = zero() - 1.0
+        _square(power, if_above(trace, 0.0, 1.0 / (trace * trace), 0.0), spare)
+        power, spare = spare, power
+    largest = zero() - 1.0  # start from the column with the largest diagonal entry
     for i in range(m):
         diagonal = get(power, (i, i))
-        for j in range(m):
-            put(square, (0, j), if_above(diagonal, largest, get(power, (i, j)), get(square, (0, j))))
+        put(out, (into, i), if_above(diagonal, largest, 1.0, 0.0))
+        for j in range(i):
+            put(out, (into, j), if_above(diagonal, largest, 0.0, get(out, (into, j))))
         largest = if_above(diagonal, largest, diagonal, largest)
-    for _ in range(5):
-        dots(power, m, square, np.int64(0), out, into)
-        for i in range(m):
-            put(square, (0, i), get(out, (into, i)))
+    for _ in range(3):
+        dots(power, m, out, into, spare, first)
+        dots(power, m, spare, first, out, into)

@@ -1,5 +1,7 @@
 """PLS with several Y columns from the Gram matrix K = XX', for eight training sets at a time.
 
+This is the wide kernel algorithm of Rännar et al. 1994, J. Chemometrics 8:111.
+
 Each NIPALS component converges to the top eigenvector c of M = Y'KY, with Y deflated, and has the scores
 t = KYc made orthogonal to the earlier ones. M and Z = KY are updated rather than rebuilt, so a component costs one
 product with K. A training set is a 0/1 mask over the rows. Masked rows add nothing to any sum, and get the scores
@@ -11,14 +13,23 @@ that the fitted model would give them.
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.lane_algebra import dots, leaf, multiply, multiply_transposed, subtract, top_eigenvector
+from metabostat.kernels.lane_algebra import (
+    dots,
+    leaf,
+    multiply,
+    multiply_transposed,
+    put_symmetric,
+    subtract,
+    top_eigenvector,
+    trace_of,
+)
 from metabostat.kernels.lanes import WIDTH, Lanes, allocate, any_above, get, if_above, kernel, put, root, zero
 
-STALE = 1e-5
+REBUILD_BELOW = 1e-5
 """Updates lose digits, so M and Z are rebuilt whenever the trace of M has fallen to this share."""
-NO_X_LEFT = 1e-14
+X_TOLERANCE = 1e-14
 """A fit ends when the trace of M is this share of the most that it could be: the rest is rounding."""
-NO_Y_LEFT = 1e-24
+Y_TOLERANCE = 1e-24
 """It also ends when this share of Y's sum of squares is left."""
 
 
@@ -65,10 +76,8 @@ def _centre(Y: Array, mask: Array, residual: Array, mean: Array) -> Lanes:
 
 
 @leaf
-def _score(
-    Z: Array, C: Array, mask: Array, share: Lanes, alive: Lanes, T: Array, a: int, trained: Array, overlap: Array
-) -> None:
-    """T[a] = −Z'C[a], centred, orthogonal to the earlier scores and of unit length; `trained` is it, masked."""
+def _score(Z: Array, C: Array, mask: Array, share: Lanes, T: Array, a: int, trained: Array, overlap: Array) -> None:
+    """T[a] = Z'C[a], centred, orthogonal to the earlier scores and of unit length; `trained` is it, masked."""
     n, first = T.shape[1], np.int64(0)
     for i in range(n):
         put(T, (a, i), 0.0)
@@ -85,7 +94,7 @@ def _score(
     for i in range(n):
         value = get(T, (a, i)) * get(mask, (0, i))
         length = length + value * value
-    scale = if_above(length * alive, 0.0, -1.0 / root(length), 0.0)
+    scale = if_above(length, 0.0, -1.0 / root(length), 0.0)
     for i in range(n):
         value = get(T, (a, i)) * scale
         put(T, (a, i), value)
@@ -93,22 +102,20 @@ def _score(
 
 
 @leaf
-def _update(M: Array, Z: Array, Q: Array, a: int, trained: Array, Kt: Array, Zt: Array) -> None:
+def _update(M: Array, Z: Array, Q: Array, a: int, t: Array, Kt: Array, Zt: Array) -> None:
     """Make M and Z those of Y less component a."""
-    m, n, first = len(Z), Z.shape[1], np.int64(0)
-    dots(Z, m, trained, first, Zt, first)
-    tKt = zero()
-    for i in range(n):
-        tKt = tKt + get(trained, (0, i)) * get(Kt, (0, i))
+    m, n = len(Z), Z.shape[1]
     for k in range(m):
-        q = get(Q, (a, k))
-        put(Zt, (0, k), get(Zt, (0, k)) - 0.5 * tKt * q)
+        q, before, after = get(Q, (a, k)), zero(), zero()
         for i in range(n):
-            put(Z, (k, i), get(Z, (k, i)) - get(Kt, (0, i)) * q)
+            old = get(Z, (k, i))
+            new = old - get(Kt, (0, i)) * q
+            put(Z, (k, i), new)
+            before = before + old * get(t, (0, i))
+            after = after + new * get(t, (0, i))
+        put(Zt, (0, k), before)
         for j in range(k + 1):
-            value = get(M, (k, j)) - q * get(Zt, (0, j)) - get(Q, (a, j)) * get(Zt, (0, k))
-            put(M, (j, k), value)
-            put(M, (k, j), value)
+            put_symmetric(M, k, j, get(M, (k, j)) - q * get(Zt, (0, j)) - get(Q, (a, j)) * after)
 
 
 @kernel
@@ -120,40 +127,31 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
     n, m = Y.shape
     first, one = np.int64(0), np.int64(1)
     T, Q, C, mean = allocate(count, n), allocate(count, m), allocate(count, m), allocate(one, m)
-    residual, Z, M, power, square = allocate(m, n), allocate(m, n), allocate(m, m), allocate(m, m), allocate(m, m)
-    trained, Kt, overlap, spare = (
-        allocate(one, n),
-        allocate(one, n),
-        allocate(one, count + m),
-        allocate(one, data.shape[1]),
-    )
+    residual, Z = allocate(m, n), allocate(m, n)
+    M, power, square = allocate(m, m), allocate(m, m), allocate(m, m)
+    trained, Kt = allocate(one, n), allocate(one, n)
+    overlap, spare = allocate(one, count + m), allocate(one, data.shape[1])
     share = _centre(Y, mask, residual, mean)
     total = left = _deflate(residual, mask, T, Q, first, first)
     alive, trace, rebuilt, deflated = zero() + 1.0, zero(), zero() + 1.0, first
     for a in range(count):
-        if any_above(rebuilt * alive * STALE, trace * alive):
+        if any_above(rebuilt * alive * REBUILD_BELOW, trace * alive):
             left = _deflate(residual, mask, T, Q, deflated, a)
-            deflated, trace = np.int64(a), zero()
+            deflated = np.int64(a)
             for k in range(m):
                 _gram_times(data, tall, spare, residual, k, Z, k)
                 dots(residual, k + 1, Z, k, M, k)
-                trace = trace + get(M, (k, k))
                 for j in range(k):
                     put(M, (j, k), get(M, (k, j)))
-            rebuilt = trace
-        alive = if_above(left, total * NO_Y_LEFT, if_above(trace, left * (size * NO_X_LEFT), alive, 0.0), 0.0)
-        for k in range(m):
-            for j in range(m):
-                put(M, (k, j), get(M, (k, j)) * alive)
-        top_eigenvector(M, power, square, C, a)
-        _score(Z, C, mask, share, alive, T, a, trained, overlap)
-        dots(residual, m, trained, first, Q, a)
+            trace = rebuilt = trace_of(M)
+        alive = if_above(left, total * Y_TOLERANCE, if_above(trace, left * (size * X_TOLERANCE), alive, 0.0), 0.0)
+        top_eigenvector(M, alive, power, square, C, a)
+        _score(Z, C, mask, share, T, a, trained, overlap)
+        multiply_transposed(Y, trained, first, Q, a)
         if a + 1 < count:
             _gram_times(data, tall, spare, trained, first, Kt, first)
             _update(M, Z, Q, a, trained, Kt, overlap)
-            trace = zero()
-            for k in range(m):
-                trace = trace + get(M, (k, k))
+            trace = trace_of(M)
     return T, Q, C, mean
 
 
