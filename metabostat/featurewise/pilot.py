@@ -1,60 +1,49 @@
 """The t statistics of a pilot study, and those that it would give without any effect."""
 
-from dataclasses import dataclass
-
 import numpy as np
+import pandas as pd
 from scipy.linalg import orth
 
 from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError
+from metabostat.design.design import Design
+from metabostat.featurewise.power import Pilot
 
 _N_ROUNDS = 10
 
 
-@dataclass(frozen=True)
-class Pilot:
-    """Each feature's t statistic for the groups, and those of random contrasts among the residuals.
-
-    Attributes:
-        reach: What an effect of one SD adds to the noncentrality.
-        null: Contrasts × features. They keep the features' correlation and hold no effect.
-    """
-
-    t: Array
-    df: int
-    reach: float
-    null: Array
-
-    @staticmethod
-    def of(X: Array, y: Array, others: Array, n_contrasts: int, rng: np.random.Generator) -> "Pilot":
-        """`others` has the columns that are adjusted for, the intercept included. A constant feature gets t = 0."""
-        return _against(X, y, others, rng.normal(size=(n_contrasts, len(y))))
-
-    @staticmethod
-    def of_unbalanced(X: Array, y: Array, others: Array, n_contrasts: int, rng: np.random.Generator) -> "Pilot":
-        """A small group that is noisy or skewed would pass for many effects.
-
-        So the rows are weighted to one variance, and the null contrasts are the real one, shuffled.
-        """
-        weights = _evening_weights(X, y, others)[:, None]
-        X, y, others = X * weights, y * weights[:, 0], others * weights
-        contrast = _residuals(y, orth(others, rcond=1e-10))
-        return _against(X, y, others, rng.permuted(np.tile(contrast, (n_contrasts, 1)), axis=1))
+def measure_pilot(X: Array, y: Array, design: Design, n_shuffles: int, rng: np.random.Generator) -> Pilot:
+    """The statistics of each replicate's mean within a group. A constant feature gets t = 0."""
+    replicates, nuisance, paired = design.replicates(y), design.nuisance.matrix, design.is_paired(y)
+    cells = pd.factorize(replicates * 2 + y)[0]
+    first_rows = np.unique(cells, return_index=True)[1]
+    permutations = design.null_scheme(y).take(first_rows).draw(n_shuffles, rng)
+    others = np.ones((len(y), 1)) if nuisance is None else np.column_stack([np.ones(len(y)), nuisance])
+    parts = [pd.DataFrame(part).groupby(cells).mean() for part in (X, y, others)]
+    if paired:
+        parts = [part - part.groupby(replicates[first_rows]).transform("mean") for part in parts]
+    X, y, others = parts[0].to_numpy(), parts[1][0].to_numpy(), parts[2].to_numpy()
+    weights = np.ones(len(y)) if paired else _evening_weights(X, y, others)
+    basis = orth(others * weights[:, None], rcond=1e-10)
+    contrast = _residuals(y * weights, basis)
+    df = len(y) - basis.shape[1] - 1 - paired * (replicates.max() + 1)
+    if not X.shape[1] or df < 2 or contrast @ contrast < 1e-10:
+        raise InputError(
+            "The pilot leaves nothing to measure the spread of its features on, once its subjects, batches and "
+            "covariates are allowed for. Use a larger pilot, or fewer covariates."
+        )
+    residuals = _residuals(X * weights[:, None], basis)
+    lengths = np.linalg.norm(residuals, axis=0)
+    residuals /= np.where(lengths > 1e-10 * np.linalg.norm(X, axis=0), lengths, np.inf)
+    contrasts = _residuals(np.vstack([contrast, contrast[permutations]]).T, basis)
+    sizes = np.linalg.norm(contrasts, axis=0).clip(1e-12)
+    r = (contrasts / sizes).T @ residuals
+    t = r * np.sqrt(df / np.maximum(1 - r**2, 1e-12))
+    return Pilot(t[0], df, float(1 / sizes[0]), t[1:])
 
 
 def _residuals(values: Array, basis: Array) -> Array:
     return values - basis @ (basis.T @ values)
-
-
-def _against(X: Array, y: Array, others: Array, null_contrasts: Array) -> Pilot:
-    basis = orth(others, rcond=1e-10)
-    residuals = _residuals(X, basis)
-    lengths = np.linalg.norm(residuals, axis=0)
-    residuals /= np.where(lengths > 1e-10 * np.linalg.norm(X, axis=0), lengths, np.inf)
-    contrasts = _residuals(np.column_stack([y, null_contrasts.T]), basis)
-    reach, df = np.linalg.norm(contrasts, axis=0).clip(1e-12), len(y) - basis.shape[1] - 1
-    r = (contrasts / reach).T @ residuals
-    t = r * np.sqrt(df / np.maximum(1 - r**2, 1e-12))
-    return Pilot(t[0], df, float(reach[0]), t[1:])
 
 
 def _evening_weights(X: Array, y: Array, others: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError, check_count
+from metabostat.core.errors import InputError, check_count, check_fdr
 from metabostat.core.groups import Groups, find_groups
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
@@ -16,16 +16,15 @@ from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
-from metabostat.featurewise.guard import is_unbalanced
-from metabostat.featurewise.pilot import Pilot
-from metabostat.featurewise.power import Effects, Forecast, assumed_mixture
+from metabostat.featurewise.pilot import measure_pilot
+from metabostat.featurewise.power import AveragePower, EffectMixture
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
 
 FEWEST, MOST = 3, 5000
-N_ROTATIONS = 199
+N_SHUFFLES = 199
 ASSUMED_SHARE, _ASSUMED_EFFECTS = 0.05, (0.3, 0.5, 0.8, 1.2)
 _SIZES = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 300, 500, 750, 1000, 2000, MOST)
 _LEVEL_DIFFERS = (
@@ -109,7 +108,7 @@ def plan_study(
         covariates: Columns that the next study will adjust for too.
         min_effect: The smallest difference that counts towards the power, in SDs.
         recipe: The preprocessing.
-        random_state: The seed of the test for any effect. None draws one, which the result records.
+        random_state: The seed of the shuffles and the bootstrap. None draws one, which the result records.
 
     Returns:
         A plan, with `n_per_group`, the `curve` of power against size, and each feature's shrunk `effects`.
@@ -122,7 +121,7 @@ def plan_study(
     """
     require_study(study)
     check_share("power", power, 0.8)
-    check_share("fdr", fdr, 0.05)
+    check_fdr(fdr)
     if not (isinstance(min_effect, Real) and 0 <= min_effect <= 5):
         raise InputError(f"min_effect must be a number of SDs from 0 to 5, such as 0.5; got {min_effect!r}.")
     seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
@@ -133,21 +132,21 @@ def plan_study(
         data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, covariates)
         varies = data.complete.columns[np.ptp(data.complete.to_numpy(), axis=0) > 0]
         paired = data.design.is_paired(data.y)
-        effects = Effects(_pilot(data, varies, seed, paired=paired))
-        p = float(permutation_p(effects.evidence[0], effects.evidence[1:]))
-        what_if = {
-            effect: Forecast(assumed_mixture(effect, ASSUMED_SHARE)[None], np.ones(1), 0.0, paired, fdr)
-            for effect in _ASSUMED_EFFECTS
-        }
-        forecast = effects.forecast(min_effect, fdr, paired=paired) if p <= 0.05 else what_if[0.5]
+        rng = splits.generator(seed, "shuffles")
+        pilot = measure_pilot(data.complete[varies].to_numpy(), data.y, data.design, N_SHUFFLES, rng)
+        mixture = EffectMixture(pilot, min_effect)
+        under_null = np.array([mixture.log_likelihood_ratio(t) for t in pilot.shuffled])
+        p = float(permutation_p(np.array(mixture.log_likelihood_ratio(pilot.t)), under_null))
+        what_if = {each: AveragePower.assuming(each, ASSUMED_SHARE, fdr, paired=paired) for each in _ASSUMED_EFFECTS}
+        forecast = AveragePower.of_pilot(mixture, fdr, rng, paired=paired) if p <= 0.05 else what_if[0.5]
         n = forecast.size_for(power, FEWEST, MOST)
         sizes = sorted({size for size in _SIZES if size <= 4 * (n or MOST)} | {n or MOST})
         rows = [forecast.at(size) for size in sizes]
         needed = [each.size_for(power, FEWEST, MOST) for each in what_if.values()]
     curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high"])
-    n_changed = effects.count(min_effect)
+    n_changed = mixture.n_changed
     curve["true_hits"] = curve["power"] * (n_changed if p <= 0.05 else ASSUMED_SHARE * len(varies))
-    table = pd.DataFrame({"observed": effects.pilot.t / effects.pilot.reach, "expected": effects.shrunk()}, varies)
+    table = pd.DataFrame({"observed": pilot.t * pilot.se, "expected": mixture.posterior_means()}, varies)
     settings = {
         "group": group,
         "power": power,
@@ -181,27 +180,6 @@ def plan_study(
         notes=prepared.notes,
         settings=settings,
     )
-
-
-def _pilot(data: TwoGroups, features: pd.Index, seed: int, *, paired: bool) -> Pilot:
-    """One row for each replicate within a group: the mean of its repeats."""
-    replicates, nuisance = data.design.replicates(data.y), data.design.nuisance.matrix
-    others = np.eye(replicates.max() + 1)[replicates] if paired else np.ones((len(data.y), 1))
-    if nuisance is not None:
-        others = np.column_stack([others, nuisance])
-    X, y, others = (
-        pd.DataFrame(part).groupby(replicates * 2 + data.y).mean().to_numpy()
-        for part in (data.complete[features].to_numpy(), data.y, others)
-    )
-    rank = np.linalg.matrix_rank(others)
-    if not len(features) or len(y) - rank < 3 or np.linalg.matrix_rank(np.column_stack([others, y])) == rank:
-        raise InputError(
-            "The pilot leaves nothing to measure the spread of its features on, once its subjects, batches and "
-            "covariates are allowed for. Use a larger pilot, or fewer covariates."
-        )
-    unbalanced = not paired and is_unbalanced(np.bincount(y[:, 0].astype(int)))
-    build = Pilot.of_unbalanced if unbalanced else Pilot.of
-    return build(X, y[:, 0], others, N_ROTATIONS, splits.generator(seed, "rotations"))
 
 
 def _unit(design: Design, *, paired: bool) -> str:

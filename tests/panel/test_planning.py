@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import metabostat as ms
-from metabostat.featurewise.power import Forecast, assumed_mixture
-from metabostat.featurewise.size_correction import size_factor
+from metabostat.featurewise.power import AveragePower
+from metabostat.featurewise.shrinkage import mixture_weights
 from tests.studies import gaussian_study
 
 
@@ -21,21 +23,39 @@ def test_the_power_for_known_effects_is_that_of_simulated_studies(paired):
     values[1, :, :4000] += 1.0
     p = (stats.ttest_rel if paired else stats.ttest_ind)(*values).pvalue
     expected = (stats.false_discovery_control(p)[:4000] < 0.05).mean()
-    forecast = Forecast(assumed_mixture(1.0, 0.1)[None], np.ones(1), 0.2, paired, 0.05)
+    forecast = AveragePower.assuming(1.0, 0.1, 0.05, paired=paired)
     assert forecast.at(25)[0] == pytest.approx(expected, abs=0.03)  # three standard errors
 
 
-def test_the_correction_leaves_each_truth_near_its_goal():
-    """Two truths need 20 and 40 subjects for a power of 75%, and a pilot points to the right one 3 times in 4."""
-    sizes, chances = np.geomspace(3, 300, 80), np.array([[0.75, 0.25], [0.25, 0.75]])
+@given(st.integers(0, 10_000))
+def test_no_run_of_the_em_algorithm_finds_likelier_weights(seed):
+    rng = np.random.default_rng(seed)
+    values, counts = rng.normal(rng.choice([0, 3], 30)), rng.integers(1, 4, 30)
+    likelihood = stats.norm.pdf(values[:, None], np.linspace(-2, 5, 12))
+    by_em = np.full(12, 1 / 12)
+    for _ in range(500):
+        by_em *= counts / (likelihood @ by_em) @ likelihood / counts.sum()
+    found = mixture_weights(likelihood, counts)
+    assert found.min() >= 0
+    assert found.sum() == pytest.approx(1)
+    assert counts @ np.log(likelihood @ found) >= counts @ np.log(likelihood @ by_em) - 1e-4
 
-    def power(n):
-        return stats.norm.cdf(np.log(n / np.array([[20], [40]])) + stats.norm.ppf(0.75))
 
-    plain = np.array([np.interp(0.75, own @ power(sizes), sizes) for own in chances])
-    factors = [size_factor(0.75, sizes, power(sizes), own, chances, chances) for own in chances]
-    assert np.abs((chances * power(plain)).sum(axis=1) - 0.75).min() > 0.07
-    assert (chances * power(plain * factors + 0.5)).sum(axis=1) == pytest.approx([0.8, 0.7], abs=0.01)
+def simulated_power(n, effects, rng):
+    """The share of the changed features that t-tests and BH find, over ten studies with n a group."""
+    values = rng.normal(size=(2, n, 10, len(effects)))
+    p = stats.ttest_ind(values[0], values[1] + effects).pvalue
+    return (stats.false_discovery_control(p, axis=1)[:, effects != 0] < 0.05).mean()
+
+
+def test_a_few_large_effects_do_not_hide_many_small_ones():
+    effects, powers = np.repeat([2, 0.45, -0.45, 0], [9, 30, 30, 231]), []
+    for seed in range(8):
+        study = gaussian_study(15, 15, 300, seed)
+        shifted = study.intensities + np.outer(np.repeat([0, 1], 15), effects)
+        plan = ms.plan_study(ms.Study(shifted, study.samples, intensity_scale="log2"), "group")
+        powers.append(simulated_power(plan.n_per_group, effects, np.random.default_rng(seed)))
+    assert np.mean(powers) == pytest.approx(0.8, abs=0.15)
 
 
 def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
@@ -44,7 +64,7 @@ def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
     assert leading["observed"] > 1.25
     assert leading["expected"] == pytest.approx(1, abs=0.15)
     assert plan.curve["power"].is_monotonic_increasing
-    assert plan.curve.loc[plan.n_per_group, "power"] == pytest.approx(0.81, abs=0.015)
+    assert simulated_power(plan.n_per_group, np.repeat([1, 0], [40, 360]), np.random.default_rng(0)) > 0.65
     assert f"needs {plan.n_per_group} subjects per group" in (ms.save(plan, tmp_path) / "report.html").read_text()
 
 

@@ -202,7 +202,10 @@ def evaluated(setting, seed):
 
 @dataclass(frozen=True)
 class PilotStudy:
-    """A share of the features differ, by effects that are drawn evenly from a range, or evenly on its log scale."""
+    """A share of the features differ, by effects that are drawn evenly from a range, or evenly on its log scale.
+
+    `large` is the number and the size of further effects.
+    """
 
     n: int
     share: float
@@ -212,10 +215,13 @@ class PilotStudy:
     power: float = 0.8
     fdr: float = ALPHA
     on_log_scale: bool = False
+    large: tuple[int, float] = (0, 0.0)
 
     def __str__(self):
         low, high = self.effects
         effects = f"{low:g}{'' if low == high else f' to {high:g}'} SD{', log-even' * self.on_log_scale}"
+        if self.large[0]:
+            effects += " and {} at {:g} SD".format(*self.large)
         return (
             f"{self.n} v {self.n}, {self.n_features} {self.source}, {self.share:.0%} at {effects}; "
             f"power {self.power:.0%}, FDR {self.fdr:.0%}"
@@ -226,7 +232,8 @@ class PilotStudy:
         if self.on_log_scale:
             sizes = np.exp(rng.uniform(*np.log(self.effects), self.n_features))
         order = rng.permutation(self.n_features)
-        return sizes * (order < round(self.n_features * self.share)) * (-1.0) ** order
+        is_large = order >= self.n_features - self.large[0]
+        return (sizes * (order < round(self.n_features * self.share)) + is_large * self.large[1]) * (-1.0) ** order
 
     def draw(self, n, effects, rng, *, is_pilot):
         """A real study is the population. A pilot takes none of its samples twice."""
@@ -307,6 +314,12 @@ OTHER_PILOTS = [
     PilotStudy(24, 0.2, (0.4, 1.6), "correlated", 150, 0.7, on_log_scale=True),
     PilotStudy(40, 0.06, (0.6, 0.6), "independent", 1500, 0.9, 0.1),
 ]
+MIXED_PILOTS = [
+    PilotStudy(15, 0.15, (0.45, 0.45), large=(9, 2)),
+    PilotStudy(15, 0.2, (0.45, 0.45), "independent", 300, large=(9, 2)),
+    PilotStudy(20, 0.2, (0.5, 0.5), large=(10, 2)),
+    PilotStudy(15, 0.12, (0.5, 0.5), "independent", 500, large=(5, 3)),
+]
 REAL_PILOTS = [
     PilotStudy(10, 0.15, (1.4, 1.4), "sacurine", 109),
     PilotStudy(12, 0.25, (0.6, 1.8), "sacurine", 109, 0.9, 0.1),
@@ -324,6 +337,7 @@ TABLES = [
     Table("panel-evaluate", evaluated, [Validation(20, 40, 0.9, by_chance=True)]),
     Table("plan-power", planned_power, PILOTS, 60),
     Table("plan-power-others", planned_power, OTHER_PILOTS, 60),
+    Table("plan-power-mixed", planned_power, MIXED_PILOTS, 60),
     Table("plan-power-real", planned_power, REAL_PILOTS, 60),
     Table("plan-noise", planned_on_noise, [PilotStudy(15, 0, (0, 0))]),
 ]

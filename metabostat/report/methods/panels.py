@@ -4,13 +4,14 @@ from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.design.design import Design
+from metabostat.featurewise.power import MEASURABLE
 from metabostat.models.panel import MOST_ALIKE, RIDGE
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.panel.text import aim_words
-from metabostat.workflows.planning import ASSUMED_SHARE, N_ROTATIONS, Plan
+from metabostat.workflows.planning import ASSUMED_SHARE, N_SHUFFLES, Plan
 from metabostat.workflows.two_groups import LEVEL
 
 _PREVALIDATION = (
@@ -28,6 +29,14 @@ _OBUCHOWSKI = "[@Obuchowski NA (1997). Nonparametric analysis of clustered ROC c
 _DECISION_CURVE = (
     "[@Vickers AJ, Elkin EB (2006). Decision curve analysis: a novel method for evaluating prediction models. "
     "Med Decis Making 26:565–574.]"
+)
+_NPMLE = (
+    "[@Wang Y (2007). On fast computation of the non-parametric maximum likelihood estimate of a mixing distribution. "
+    "J R Stat Soc B 69:185–198.]"
+)
+_AVERAGE_POWER = (
+    "[@Ferreira JA, Zwinderman AH (2006). Approximate power and sample size calculations with the Benjamini–Hochberg "
+    "method. Int J Biostat 2:8.]"
 )
 
 
@@ -124,19 +133,18 @@ def plan_methods(result: Plan) -> list[str]:
     adjusted = f", adjusted for {_adjusted_for(design)}," if design.nuisance.names else ""
     averaged = "Repeats within a group were averaged. " if _has_repeats(design) else ""
     effects = (
-        f"{averaged}Each feature's t statistic{adjusted} was modelled as coming from no effect or from a gamma or "
-        "even distribution of effects, in noise whose width allowed for the features' correlation. The share of "
-        "features with an effect and the distribution's mean and shape were weighted by their posterior "
-        f"probability. The evidence for any effect was compared with that of {N_ROTATIONS} random contrasts of the "
-        "residuals."
+        f"{averaged}Each feature's t statistic{adjusted} was modelled as noncentral t. The distribution of the true "
+        f"effects was estimated by nonparametric maximum likelihood {_NPMLE}, on a grid of zero, "
+        f"{settings['min_effect']:g} SD and effects of at least {MEASURABLE:g} standard errors. Its likelihood ratio "
+        f"against no effect was compared with that of {N_SHUFFLES} shuffles of the labels."
     )
     wanted = f"the features with an effect of at least {settings['min_effect']:g} SD"
     if not result.evidence:
         wanted = f"an assumed {ASSUMED_SHARE:.0%} of the features with a given effect"
     power = (
         f"Power was the share of {wanted} that two-sided t-tests find at a false discovery rate of "
-        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for groups of equal size."
+        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for groups of equal size {_AVERAGE_POWER}."
     )
     if result.evidence:
-        power += " It was averaged over the posterior, and the size was corrected for its bias in simulated pilots."
+        power += " Its range is from a bootstrap of the features."
     return [f"{data_paragraph(result)} {in_fold_sentence(result)}", f"{effects} {power}"]
