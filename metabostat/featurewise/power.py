@@ -15,7 +15,7 @@ from metabostat.core.arrays import Array
 from metabostat.featurewise.shrinkage import mixture_weights
 
 N_BOOTSTRAPS = 100
-MEASURABLE = 2.25
+MEASURABLE = 2.0
 """In standard errors. Smaller effects only widen the null distribution, which does not show their size."""
 _EFFECT_GRID = np.geomspace(0.05, 12, 64)
 """Differences between the groups, in SDs."""

@@ -1,4 +1,4 @@
-"""Empirical Bayes shrinkage against the winner's curse: the largest of many estimates owe part of their size to luck."""
+"""Empirical Bayes shrinkage against the winner's curse: the largest of many estimates are partly luck."""
 
 import numpy as np
 from scipy.optimize import nnls

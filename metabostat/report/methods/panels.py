@@ -143,7 +143,7 @@ def plan_methods(result: Plan) -> list[str]:
         wanted = f"an assumed {ASSUMED_SHARE:.0%} of the features with a given effect"
     power = (
         f"Power was the share of {wanted} that two-sided t-tests find at a false discovery rate of "
-        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for groups of equal size {_AVERAGE_POWER}."
+        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for equal groups {_AVERAGE_POWER}."
     )
     if result.evidence:
         power += " Its range is from a bootstrap of the features."
