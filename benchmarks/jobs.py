@@ -33,12 +33,12 @@ def validation(model, count, table, n_permutations):
     return call
 
 
-def bootstrap(n_resamples, n_samples=150, n_features=650, n_jobs=1):
+def bootstrap(n_bootstraps, n_samples=150, n_features=650, n_jobs=1):
     study = two_groups(n_samples, n_features)
 
-    def call(n_resamples=n_resamples):
+    def call(n_bootstraps=n_bootstraps):
         X, y = study.intensities, study.samples["case"]
-        return ms.bootstrap_selection(ms.LassoLogistic(), X, y, None, n_resamples, n_jobs)
+        return ms.bootstrap_selection(ms.LassoLogistic(), X, y, None, n_bootstraps, n_jobs)
 
     call(1)
     return call

@@ -48,6 +48,6 @@ predict_model <- function(predict, fitted, x, rows, columns, seed) {
   answer <- predict(fitted$model, x)
   if (is.data.frame(answer)) answer <- as.matrix(answer)
   if (!is.numeric(answer)) stop("predict gave a ", class(answer)[1], ", and must give numbers")
-  labels <- if (length(dim(answer)) > 1) dimnames(answer)[[2]] else if (nrow(x) == 1) names(answer)
+  labels <- if (length(dim(answer)) > 1) dimnames(answer)[[2]] else if (nrow(x) == 1 && length(answer) > 1) names(answer)
   list(values = as.double(answer), labels = as.character(labels))
 }

@@ -27,7 +27,7 @@ def row(n_samples, n_features, times):
             f"{X.size * 8 / 1e6:.3g} MB",
             f"{n_permutations} and {n_bootstraps}",
             measured(lambda: ms.validate(ms.OPLSDA(2), X, y, n_permutations=n_permutations, n_repeats=1, n_jobs=1)),
-            measured(lambda: ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_resamples=n_bootstraps, n_jobs=1)),
+            measured(lambda: ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_bootstraps=n_bootstraps, n_jobs=1)),
         )
     )
 

@@ -1,12 +1,13 @@
 """An arm is a method: it fits, predicts, says what it selected, and writes its own Methods sentence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions, Screened
@@ -14,6 +15,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
+from metabostat.models.lasso.base import PenalisedModel
 from metabostat.preprocess import Recipe
 
 Model = TypeVar("Model")
@@ -76,7 +78,7 @@ class Arm:
         ['pqn']
     """
 
-    estimator: Any
+    estimator: BaseEstimator
     recipe: Recipe | None = None
     title: str = ""
     sentence: str = ""
@@ -92,21 +94,31 @@ class Arm:
 
     def run(self, screened: Screened, random_state: int | None) -> Predictions:
         """Choose features, fit and predict, for each labelling of a fold."""
-        masks = self.preselection.features(screened)
-        found = self.learner(screened.fold.data, random_state).fit(screened.fold, masks)
+        with self.named_in_errors():
+            masks = self.preselection.features(screened)
+            found = self.learner(screened.fold.data, random_state).fit(screened.fold, masks)
         if self.preselection.is_selection and screened.fold.select:
             found.selected = masks
         return found
 
-    def apparent_q2(self, model: Any, fold: Fold) -> float:
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Say which arm an error came from. The error keeps its type and its traceback."""
+        try:
+            yield
+        except Exception as error:
+            error.args = (f'In the arm "{self.title}": {error}',)
+            raise
+
+    def apparent_q2(self, model: BaseEstimator, fold: Fold) -> float:
         """The Q2 that is customary for the method, of a model fitted to all of `fold`; NaN if none is."""
         return np.nan
 
-    def marker_columns(self, name: str, model: Any) -> list[MarkerColumn]:
+    def marker_columns(self, name: str, model: BaseEstimator | None) -> list[MarkerColumn]:
         """What the fitted model says about each feature. `model` is None if no feature reached it."""
         return []
 
-    def describe(self, model: Any) -> str:
+    def describe(self, model: BaseEstimator | None) -> str:
         """Its sentence in the Methods text, which cites as "[@key]". `model` is None if no feature reached it."""
         return self.sentence or f'The method "{self.title}" was {" ".join(str(self.estimator).split())}.'
 
@@ -118,7 +130,7 @@ class Arm:
         """The same arm without R, where it has a native twin."""
         return self
 
-    def with_parameters(self, **parameters: Any) -> Self:
+    def with_parameters(self, **parameters: object) -> Self:
         return replace(self, estimator=clone(self.estimator).set_params(**parameters))
 
 
@@ -129,7 +141,7 @@ class ArmSettings:
     outcome: Outcome
     engine: str = "auto"
     n_orthogonal: int | None = None
-    lasso: Any = None
+    lasso: PenalisedModel | None = None
     random_state: int = 0
 
     def choose(self, method: str, models: Mapping[type[Outcome], Model]) -> Model:
@@ -143,6 +155,6 @@ class ArmSettings:
 Builder = Callable[[ArmSettings], Arm]
 
 
-def engine_words(model: Any, in_r: str) -> str:
+def engine_words(model: BaseEstimator | None, in_r: str) -> str:
     """What fitted a model, for a Methods sentence."""
     return in_r if getattr(model, "engine_", "native") == "r" else "the native engine"

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from metabostat import r
 from metabostat.arms.base import Arm, ArmSettings, Builder, Preselection
@@ -26,7 +25,7 @@ from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
 from metabostat.models.lasso.multinomial import LassoMultinomial
 
-Arms = str | Sequence[str] | Mapping[str, Any]
+Arms = str | Sequence[str] | Mapping[str, object]
 """Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""
 
 _LATENT: dict[str, Builder] = {
@@ -57,12 +56,12 @@ ARM_CLASSES: dict[type, type[Arm]] = {
 """By exact type, since a user's subclass may fit in another way."""
 
 
-def arm_for(estimator: Any, **fields: Any) -> Arm:
+def arm_for(estimator: BaseEstimator) -> Arm:
     """An estimator as an arm, with its fast path and its columns if it has any."""
-    return ARM_CLASSES.get(type(estimator), Arm)(estimator, **fields)
+    return ARM_CLASSES.get(type(estimator), Arm)(estimator)
 
 
-def by_name(arms: Arms | None) -> dict[str, Any]:
+def by_name(arms: Arms | None) -> dict[str, object]:
     """What the user gave for each arm."""
     if isinstance(arms, Mapping):
         return dict(arms)
@@ -85,8 +84,10 @@ def build_arms(arms: Arms | None, extra_arms: Arms | None, settings: ArmSettings
     return built
 
 
-def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
+def _build(name: object, given: object, settings: ArmSettings) -> Arm:
     arm = given if isinstance(given, Arm) else Arm(given)
+    if not isinstance(arm.preselection, Preselection):
+        raise InputError(f'The arm "{name}" needs a Preselection, such as FDRHits(); got {arm.preselection!r}.')
     estimator = arm.estimator
     if isinstance(name, str) and isinstance(estimator, str) and estimator in BUILT_IN:
         built = BUILT_IN[estimator](settings)
@@ -94,9 +95,10 @@ def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
             built = replace(built, title=name, family="")
         if arm.preselection != Preselection():
             built = replace(built, preselection=arm.preselection, family="")
-        return replace(
-            built, recipe=arm.recipe, title=arm.title or built.title, sentence=arm.sentence or built.sentence
-        )
+            if built.sentence:
+                built = replace(built, sentence=f"{built.sentence} It was given {arm.preselection.describe()}.")
+        given_fields = {field: getattr(arm, field) for field in ("recipe", "title", "sentence", "family")}
+        return replace(built, **{field: value for field, value in given_fields.items() if value})
     can_predict = all(hasattr(estimator, method) for method in ("fit", "predict", "get_params"))
     if not isinstance(name, str) or not can_predict or isinstance(estimator, type):
         raise InputError(
@@ -104,10 +106,10 @@ def _build(name: object, given: Any, settings: ArmSettings) -> Arm:
             f"predict; got {estimator!r}."
         )
     titled = replace(arm, title=arm.title or name)
-    return arm_for(**vars(titled)) if type(arm) is Arm else titled
+    return ARM_CLASSES.get(type(estimator), Arm)(**vars(titled)) if type(arm) is Arm else titled
 
 
-def _check_suits(name: str, estimator: Any, outcome: Outcome) -> None:
+def _check_suits(name: str, estimator: BaseEstimator, outcome: Outcome) -> None:
     if outcome.classes is None and is_classifier(estimator):
         raise InputError(f'The arm "{name}" is a classifier, and the outcome is {outcome.kind}. Give a regressor.')
     if outcome.n_responses > 1 and is_regressor(estimator):

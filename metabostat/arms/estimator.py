@@ -1,11 +1,11 @@
 """The plain learner: any scikit-learn estimator, as a fresh clone for every fit."""
 
+import warnings
 from inspect import signature
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -26,7 +26,7 @@ _CALIBRATION_FOLDS = 3
 class EstimatorLearner(Learner):
     """Any estimator. An unseeded one gets the analysis's seed, and the engine "auto" is that of resampling."""
 
-    def __init__(self, model: Any, random_state: int | None, *, resampling: bool = True) -> None:
+    def __init__(self, model: BaseEstimator, random_state: int | None, *, resampling: bool = True) -> None:
         self.model = clone(model)
         for name, value in self.model.get_params().items():
             if name.rpartition("__")[2] == "random_state" and value is None:
@@ -59,17 +59,17 @@ class EstimatorLearner(Learner):
         found.called = called
         return found
 
-    def fit_rows(self, rows: "Rows", y: Array, *, classify: bool = True) -> Any:
+    def fit_rows(self, rows: "Rows", y: Array, *, classify: bool = True) -> BaseEstimator:
         """A clone fitted on these rows, and told their subjects if it takes them."""
         outcome, model = rows.data.outcome, clone(self.model)
         groups = dict.fromkeys(_group_arguments(self.model), rows.units)
         _tell_classes(model, outcome.classes)
         if not classify:  # a balanced rule costs a cross-validation, and no class will be called
             model.set_params(**{name: "indicator" for name in model.get_params() if name.endswith("class_rule")})
-        _tune_by_unit(model, rows.units, outcome.strata(y))
+        _tune_by_unit(model, rows, y)
         return model.fit(rows.table, outcome.target(y), **groups)
 
-    def predict_rows(self, model: Any, training: "Rows", y: Array, new: "Rows") -> tuple[Array, Array]:
+    def predict_rows(self, model: BaseEstimator, training: "Rows", y: Array, new: "Rows") -> tuple[Array, Array]:
         """New rows × responses on the scale of y, and the scores to rank them by."""
         outcome = new.data.outcome
         if is_regressor(model) or outcome.classes is None:
@@ -87,7 +87,7 @@ class EstimatorLearner(Learner):
             return self._calibration(model, training, y).predict_proba(score)[:, -outcome.n_responses :], score
         return predicted, predicted
 
-    def _calibration(self, model: Any, training: "Rows", y: Array) -> Any:
+    def _calibration(self, model: BaseEstimator, training: "Rows", y: Array) -> BaseEstimator:
         """Probabilities for a classifier that has none: a logistic curve through its inner held-out scores."""
         scores = _scores(model, training)
         folds = splits.stratified_folds(training.units, y, _CALIBRATION_FOLDS, splits.generator(0, "calibration"))
@@ -109,26 +109,26 @@ class Rows:
     def take(self, mask: Array) -> "Rows":
         return Rows(self.data, self.X[mask], self.positions[mask], self.names)
 
-    def ask(self, model: Any, method: str) -> Array:
+    def ask(self, model: BaseEstimator, method: str) -> Array:
         """One of a fitted model's answers for these rows, as rows × columns."""
         last = model[-1] if isinstance(model, Pipeline) else model
         groups = {"groups": self.units} if "groups" in signature(last.predict).parameters else {}
         return np.array(getattr(model, method)(self.table, **groups), dtype=float).reshape(len(self.X), -1)
 
 
-def _scores(model: Any, rows: Rows) -> Array:
+def _scores(model: BaseEstimator, rows: Rows) -> Array:
     if hasattr(model, "decision_function"):
         return rows.ask(model, "decision_function")
     return rows.data.outcome.as_numbers(rows.ask(model, "predict")[:, 0].astype(int))
 
 
-def _calls(model: Any, rows: Rows, predicted: Array) -> Array:
+def _calls(model: BaseEstimator, rows: Rows, predicted: Array) -> Array:
     if is_regressor(model) or rows.data.outcome.classes is None:
         return likeliest_class(predicted)
     return rows.ask(model, "predict")[:, 0].astype(int)
 
 
-def _tell_classes(model: Any, classes: Array | None) -> None:
+def _tell_classes(model: BaseEstimator, classes: Array | None) -> None:
     """Models are fitted to class codes, so weights given by class label are translated, and R is told the labels."""
     for name, weights in model.get_params().items():
         if name.endswith("level_names") and classes is not None:
@@ -140,21 +140,28 @@ def _tell_classes(model: Any, classes: Array | None) -> None:
             model.set_params(**{name: {code: by_text.get(str(label), 1) for code, label in enumerate(classes)}})
 
 
-def _tune_by_unit(model: Any, units: Array, classes: Array | None) -> None:
-    """Give searches such as GridSearchCV as many folds as they had, but with each unit's rows in one."""
-    if len(np.unique(units)) == len(units):
-        return
+def _tune_by_unit(model: BaseEstimator, rows: Rows, y: Array) -> None:
+    """Give searches such as GridSearchCV folds that keep each unit whole: their own if they do, or as many."""
+    has_repeats = len(np.unique(rows.units)) < len(rows.units)
     for step in [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]:
-        if hasattr(step, "cv") and not _group_arguments(step):
-            n_folds = max(check_cv(step.cv).get_n_splits(units), 2)
-            folds = splits.stratified_folds(units, classes, n_folds, splits.generator(0, "search"))
+        if not hasattr(step, "cv") or _group_arguments(step):
+            continue
+        if hasattr(step.cv, "split"):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The groups parameter is ignored")
+                own = list(step.cv.split(rows.X, rows.data.outcome.target(y), rows.units))
+            step.set_params(cv=own)
+            if not any(np.isin(rows.units[test], rows.units[train]).any() for train, test in own):
+                continue
+        if has_repeats:
+            n_folds, strata = max(check_cv(step.cv).get_n_splits(), 2), rows.data.outcome.strata(y)
+            folds = splits.stratified_folds(rows.units, strata, n_folds, splits.generator(0, "search"))
             step.set_params(cv=PredefinedSplit(folds))
 
 
-def _group_arguments(model: Any) -> list[str]:
+def _group_arguments(model: BaseEstimator) -> list[str]:
     """The names under which `model.fit` takes the subject of each row."""
     if isinstance(model, Pipeline):
         steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
         return [f"{name}__{argument}" for name, step in steps for argument in _group_arguments(step)]
-    by_group = "Group" in type(getattr(model, "cv", None)).__name__
-    return ["groups"] if by_group or "groups" in signature(model.fit).parameters else []
+    return ["groups"] if "groups" in signature(model.fit).parameters else []

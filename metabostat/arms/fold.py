@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
@@ -103,7 +102,7 @@ class Fold:
         """Labellings × training rows × responses."""
         return self.data.outcome.as_numbers(self.y)
 
-    def own_folds(self, model: Any, y: Array) -> Array:
+    def own_folds(self, model: BaseEstimator, y: Array) -> Array:
         """The tuning folds that `model.fit` would draw for these training rows."""
         strata = None if is_regressor(model) else self.data.outcome.strata(y)
         return splits.partitions(model.cv, None, strata, self.units, model.random_state)[0]

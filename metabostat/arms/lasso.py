@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.base import Arm, ArmSettings, MarkerColumn, engine_words
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
@@ -59,7 +59,7 @@ class LassoArm(Arm):
             return LassoLearner(self.estimator)
         return super().learner(data, random_state)
 
-    def apparent_q2(self, model: Any, fold: Fold) -> float:
+    def apparent_q2(self, model: BaseEstimator, fold: Fold) -> float:
         """The penalty is tuned on all rows, and then judged on the folds that tuned it."""
         data, folds = replace(fold.data, X=fold.X), fold.own_folds(model, fold.y[0])
         fixed = clone(model).set_params(penalty=model.penalty_, l2_penalty=model.l2_penalty_, engine="native")
@@ -69,7 +69,7 @@ class LassoArm(Arm):
             errors[held] = learner.fit(Fold.of(data, Split(held, fold.y)), None).predicted[0] - numbers[held]
         return float(1 - ((errors**2).mean(axis=0) / numbers.var(axis=0)).mean())
 
-    def marker_columns(self, name: str, model: Any) -> list[MarkerColumn]:
+    def marker_columns(self, name: str, model: BaseEstimator | None) -> list[MarkerColumn]:
         """The standardised coefficient (for several groups, the largest in size), and the identical features."""
         if model is None:
             return []
@@ -83,7 +83,7 @@ class LassoArm(Arm):
             ),
         ]
 
-    def describe(self, model: Any) -> str:
+    def describe(self, model: BaseEstimator | None) -> str:
         if self.sentence or model is None:
             return super().describe(model)
         regression = model.family.name.lower()

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Preselection, engine_words
 from metabostat.arms.fold import Fold, Learner
@@ -23,7 +24,7 @@ _SCALING_NAMES = {"uv": "UV", "pareto": "Pareto"}
 _ROPLS_FOLDS = 7
 
 
-def latent_model(settings: ArmSettings, scaling: str) -> Any:
+def latent_model(settings: ArmSettings, scaling: str) -> BaseEstimator:
     """OPLS or OPLS-DA, or PLS-DA for several groups, which one predictive component cannot tell apart."""
     engine = "r" if settings.engine == "r" else "native"
     build = settings.choose(
@@ -62,20 +63,20 @@ class PLSArm(Arm):
             return PLSLearner(model)
         return super().learner(data, random_state)
 
-    def apparent_q2(self, model: Any, fold: Fold) -> float:
+    def apparent_q2(self, model: BaseEstimator, fold: Fold) -> float:
         if not self.orthogonal:
             return np.nan
         y, n_folds = fold.data.outcome.target(fold.y[0]), min(_ROPLS_FOLDS, len(fold.X))
         return ropls_opls_q2(pd.DataFrame(fold.X), y, model.n_orthogonal_, scaling=model.scaling, cv=n_folds)
 
-    def marker_columns(self, name: str, model: Any) -> list[MarkerColumn]:
+    def marker_columns(self, name: str, model: BaseEstimator | None) -> list[MarkerColumn]:
         if self.preselection.is_selection:
             return []
         return [
             MarkerColumn(f"vip_{name}", f"VIP ({self.title})", pd.Series(dtype=float) if model is None else model.vip_)
         ]
 
-    def describe(self, model: Any) -> str:
+    def describe(self, model: BaseEstimator | None) -> str:
         if self.sentence:
             return self.sentence
         method = MODEL_NAMES[type(self.estimator)] + (" [@opls]" if self.orthogonal else "")

@@ -1,9 +1,9 @@
 """PLS and OPLS for a batch of labellings at once."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions
@@ -23,7 +23,7 @@ from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, may
 class PLSLearner(Learner):
     """Gives what `PLS`, `PLSDA`, `OPLS` and `OPLSDA` give. Responses are labellings × responses × rows."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseEstimator) -> None:
         check_choice("scaling", model.scaling, SCALINGS)
         self.model, self.orthogonal = model, hasattr(model, "n_orthogonal")
         kind = "orthogonal" if self.orthogonal else "components"

@@ -1,7 +1,8 @@
 """A user's R functions as an arm."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from metabostat import r
 from metabostat.arms.base import Arm
@@ -11,6 +12,6 @@ from metabostat.arms.base import Arm
 class RArm(Arm):
     """An `r.Classifier` or `r.Regressor`."""
 
-    def describe(self, model: Any) -> str:
+    def describe(self, model: BaseEstimator | None) -> str:
         own = f'The method "{self.title}" was fitted in R {r.versions()["R"]}, by {self.estimator.describe_fit()}.'
         return self.sentence or own

@@ -1,9 +1,8 @@
 """Which features a fitted model selected."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from metabostat.core.arrays import Array
@@ -12,7 +11,7 @@ VIP_LIMIT = 1 - 1e-9
 """VIP > 1, less rounding: the only feature of a model has a VIP of exactly 1, and is selected."""
 
 
-def final_step(model: Any) -> Any:
+def final_step(model: BaseEstimator) -> BaseEstimator:
     """The estimator that predicts, inside any pipeline, parameter search or multilevel wrapper."""
     while True:
         inner = [vars(model).get(name) for name in ("best_estimator_", "model_")]
@@ -24,7 +23,7 @@ def final_step(model: Any) -> Any:
             return model
 
 
-def selected_by(model: Any, names: pd.Index) -> Array | None:
+def selected_by(model: BaseEstimator, names: pd.Index) -> Array | None:
     """A mask over `names`: what passed each selecting step, and then has a VIP above 1 or a non-zero coefficient.
 
     None if the model shows no selection, or mixes features so that it cannot be traced.
@@ -43,7 +42,7 @@ def selected_by(model: Any, names: pd.Index) -> Array | None:
     return pd.Index(text).isin(passed if own is None else passed[own])
 
 
-def _own_selection(model: Any) -> Array | None:
+def _own_selection(model: BaseEstimator) -> Array | None:
     if hasattr(model, "get_support"):
         return np.asarray(model.get_support())
     if hasattr(model, "vip_"):
@@ -55,7 +54,7 @@ def _own_selection(model: Any) -> Array | None:
     return None
 
 
-def count_components(model: Any) -> float:
+def count_components(model: BaseEstimator) -> float:
     """The number of components of a latent-variable model, orthogonal ones included; NaN for any other."""
     last = final_step(model)
     if hasattr(last, "n_orthogonal_"):

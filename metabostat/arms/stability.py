@@ -13,7 +13,9 @@ from metabostat.core.outcome import TwoClasses
 from metabostat.design import splits
 from metabostat.kernels import lasso
 
-N_PAIRS, THRESHOLD, MAX_FALSE = 50, 0.75, 1.0
+N_PAIRS = 50
+THRESHOLD = 0.75
+MAX_FALSE = 1.0
 
 
 def stability_arm(settings: ArmSettings) -> PLSArm:

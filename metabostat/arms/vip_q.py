@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
@@ -19,11 +19,15 @@ from metabostat.featurewise import benjamini_hochberg
 from metabostat.preprocess import FeatureScaler
 
 N_PERMUTATIONS = 1000
-_BATCH, _FOR_STUDENTISING = 100, 200
+_BATCH = 100
+_FOR_STUDENTISING = 200
 
 Draw = Callable[[np.random.Generator | None, int], Array]
 """Importances, labellings × features: of so many shuffles or, without a generator, of the real labels."""
-Runner = Callable[[Callable[[Any, Any], Array], Any, Sequence[Any]], Iterable[Array]]
+Observed = tuple[Draw, Array, Array, Array, int]
+"""What the runs of shuffles share: the draw, each feature's null mean and SD, its observed z, and the seed."""
+Count = Callable[[Observed, range], Array]
+Runner = Callable[[Count, Observed, Sequence[range]], Iterable[Array]]
 """Gives `function(shared, task)` for each task, as `run_tasks` does."""
 
 
@@ -39,7 +43,7 @@ def vip_q_arm(settings: ArmSettings) -> PLSArm:
 class SignificantVIP(Preselection):
     """`vip_test` on the training rows, with the battery's p as each feature's own test."""
 
-    model: Any
+    model: BaseEstimator
     seed: int
     is_selection: ClassVar[bool] = True
 
@@ -62,7 +66,7 @@ class SignificantVIP(Preselection):
         return "the features whose VIP passed a permutation test at the FDR"
 
 
-def with_fixed_count(model: Any, n_components: float) -> Any:
+def with_fixed_count(model: BaseEstimator, n_components: float) -> BaseEstimator:
     """A native copy of a model with this many components in all, orthogonal ones included."""
     count = max(int(n_components), 1)
     fixed = {"n_orthogonal": count - 1} if hasattr(model, "n_orthogonal") else {"n_components": count}
@@ -73,14 +77,14 @@ def with_fixed_count(model: Any, n_components: float) -> Any:
 class Importance:
     """VIP × ‖Zᵀy‖, the length that normalising divides out, for a model with a fixed count."""
 
-    def __init__(self, model: Any, data: Dataset) -> None:
+    def __init__(self, model: BaseEstimator, data: Dataset) -> None:
         self.model, self.data = model, data
         self.learner = PLSArm(model).learner(data, 0)
         self.scaled = np.nan_to_num(FeatureScaler(model.scaling).fit_transform(data.X))
 
     def __call__(self, rng: np.random.Generator | None, count: int) -> Array:
         data, learner, outcome = self.data, self.learner, self.data.outcome
-        y = data.y[None] if rng is None else data.y[splits.shuffles(outcome.codes, data.replicates, count, rng)]
+        y = data.y[None] if rng is None else data.y[data.null_scheme.draw(count, rng)]
         numbers = outcome.as_numbers(y)
         if isinstance(learner, PLSLearner) and learner.can_fit(data.X, outcome.n_responses):
             fits = learner.fit_counts(data.X, numbers.transpose(0, 2, 1), None, learner.largest)[0]
@@ -91,7 +95,7 @@ class Importance:
         return vip * np.linalg.norm(covariances, axis=(1, 2))[:, None]
 
 
-def _run_here(function: Callable[[Any, Any], Array], shared: Any, tasks: Sequence[Any]) -> Iterable[Array]:
+def _run_here(function: Count, shared: Observed, tasks: Sequence[range]) -> Iterable[Array]:
     return (function(shared, task) for task in tasks)
 
 
@@ -101,11 +105,11 @@ def pooled_test(draw: Draw, n_permutations: int, seed: int, run: Runner = _run_h
     mean, sd = calibration.mean(axis=0), calibration.std(axis=0)
     sd = np.where(sd > 1e-10 * mean, sd, np.nan)
     z = (draw(None, 1)[0] - mean) / sd
-    as_large = sum(run(_as_large, (draw, mean, sd, z, seed), splits.chunks(n_permutations, _BATCH)))
+    as_large = sum(run(_count_as_large, (draw, mean, sd, z, seed), splits.chunks(n_permutations, _BATCH)))
     return z, np.where(np.isnan(z), np.nan, (as_large + 1) / (n_permutations * np.isfinite(sd).sum() + 1))
 
 
-def _as_large(shared: tuple[Draw, Array, Array, Array, int], run: range) -> Array:
+def _count_as_large(shared: Observed, run: range) -> Array:
     draw, mean, sd, z, seed = shared
     null = np.sort(((draw(splits.generator(seed, "null", run.start), len(run)) - mean) / sd)[:, np.isfinite(sd)], None)
     return len(null) - np.searchsorted(null, z - 1e-9)

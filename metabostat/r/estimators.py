@@ -1,10 +1,12 @@
 """R functions as scikit-learn estimators."""
 
+import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -29,10 +31,10 @@ class _RModel(BaseEstimator):
         self.random_state = random_state
 
     # The arguments `fit` and `predict` have the names of methods, so they cannot be attributes as is usual.
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return {name: (vars(self) | self.functions)[name] for name in self._get_param_names()}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: RFunction | None) -> Self:
         self.functions = self.functions | {name: params.pop(name) for name in self.functions if name in params}
         return super().set_params(**params)
 
@@ -48,7 +50,7 @@ class _RModel(BaseEstimator):
         """All in R that the model depends on, as bytes that change with any of it."""
         return run_script("estimator.R", "model_dependencies", *map(self._function, self.functions))
 
-    def _function(self, role: str) -> Any:
+    def _function(self, role: str) -> str | RObject | dict[str, str] | None:
         given = self.functions[role]
         if isinstance(given, Function):
             return {"source": given.source, "name": given.name}
@@ -59,7 +61,7 @@ class _RModel(BaseEstimator):
             )
         return given
 
-    def _fit_in_r(self, X: Any, y: Any) -> Self:
+    def _fit_in_r(self, X: ArrayLike, y: Array | pd.Categorical) -> Self:
         self._features = pd.DataFrame(X).columns if isinstance(X, pd.DataFrame) else None
         values, rows, self._names = _matrix(X)
         self.n_features_in_ = len(self._names)
@@ -74,7 +76,7 @@ class _RModel(BaseEstimator):
     def _seed(self) -> int:
         return splits.fixed_seed(None, "R") if self.random_state is None else int(self.random_state)
 
-    def _ask(self, X: Any, widths: Sequence[int]) -> tuple[Array, list[str]]:
+    def _ask(self, X: ArrayLike, widths: Sequence[int]) -> tuple[Array, list[str]]:
         """What the R function predicts, as rows × one of `widths` columns, and the names of those."""
         check_is_fitted(self, "r_object_")
         if self._features is not None and isinstance(X, pd.DataFrame):
@@ -101,11 +103,22 @@ class _RModel(BaseEstimator):
         return np.isin(self._names, self._selected)
 
 
-def _matrix(X: Any) -> tuple[Array, list[str], list[str]]:
+def _matrix(X: ArrayLike) -> tuple[Array, list[str], list[str]]:
     """The values, and the names of the rows and columns. An array's columns are V1, V2, ..., as in R."""
     table = pd.DataFrame(X)
     columns = table.columns if isinstance(X, pd.DataFrame) else [f"V{j + 1}" for j in range(table.shape[1])]
     return table.to_numpy(dtype=float), list(map(str, table.index)), list(map(str, columns))
+
+
+def _level_named(label: str, levels: Sequence[str]) -> int | None:
+    """The position of the level that a column is named for: as it is, after `make.names`, or as in ".pred_case"."""
+    if label in levels:
+        return levels.index(label)
+    plain = [re.sub(r"\W", ".", level) for level in levels]
+    for position in sorted(range(len(levels)), key=lambda position: -len(plain[position])):
+        if re.fullmatch(rf"(X|\.?pred[._]|prob[._])?{re.escape(plain[position])}", re.sub(r"\W", ".", label)):
+            return position
+    return None
 
 
 class Classifier(ClassifierMixin, _RModel):
@@ -117,6 +130,7 @@ class Classifier(ClassifierMixin, _RModel):
     Args:
         fit: `fit(x, y)` gets a named matrix and a factor, and gives a model.
         predict: `predict(model, x)` gives the second level's probability, or a matrix with a column per level.
+            Columns that are named for levels are matched by name, even a single one.
         selected: `selected(model)` gives the names of the features that it selected.
         random_state: R's seed before each call. Left out, a comparison gives its own.
         level_names: What R calls the classes, in their sorted order. A comparison gives the names of its groups.
@@ -146,13 +160,13 @@ class Classifier(ClassifierMixin, _RModel):
         super().__init__(fit, predict, selected, random_state=random_state)
         self.level_names = level_names
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the model in R, and return this estimator."""
         self.classes_, codes = np.unique(splits.align(y, X, "y"), return_inverse=True)
         self._levels = list(map(str, self.classes_ if self.level_names is None else self.level_names))
         return self._fit_in_r(X, pd.Categorical.from_codes(codes, self._levels))
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Samples × classes, in the order of `classes_`."""
         answer, labels = self._ask(X, [1, 2] if len(self.classes_) == 2 else [len(self.classes_)])
         if answer.min() < 0 or answer.max() > 1:
@@ -160,13 +174,21 @@ class Classifier(ClassifierMixin, _RModel):
                 f"The R function predict must give probabilities, and gave {answer.min():.3g} to {answer.max():.3g}. "
                 'Many models need type = "response".'
             )
+        named = [_level_named(label, self._levels) for label in labels]
         if answer.shape[1] == 1:
-            return np.column_stack([1 - answer, answer])
-        return (
-            answer[:, [labels.index(level) for level in self._levels]] if set(labels) == set(self._levels) else answer
-        )
+            return np.column_stack([answer, 1 - answer] if named == [0] else [1 - answer, answer])
+        known = [level for level in named if level is not None]
+        if not known:
+            return answer
+        unnamed = [level for level in range(len(self._levels)) if level not in known]
+        if len(unnamed) > 1 or len(set(known)) < len(known):
+            raise InputError(
+                f"The R function predict gave the columns {listed(labels)}, and the levels are "
+                f"{listed(self._levels)}. Name a column for each level."
+            )
+        return answer[:, np.argsort([unnamed[0] if level is None else level for level in named])]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The most probable class of each sample."""
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
@@ -182,10 +204,10 @@ class Regressor(RegressorMixin, _RModel):
         [20.0]
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the model in R, and return this estimator."""
         return self._fit_in_r(X, splits.align(y, X, "y").astype(float))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The predicted quantity of each sample."""
         return self._ask(X, [1])[0][:, 0]

@@ -1,10 +1,9 @@
 """From the model, X, y and subjects of a call to a dataset."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_regressor
 
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
@@ -18,7 +17,9 @@ from metabostat.design.design import Design
 from metabostat.models.inputs import read_classes, read_quantities, read_table
 
 
-def read_dataset(model: Any, X: Any, y: Any, subjects: Any, reference: object = None) -> tuple[Dataset, Array]:
+def read_dataset(
+    model: BaseEstimator, X: ArrayLike, y: ArrayLike, subject: ArrayLike | None, reference: object = None
+) -> tuple[Dataset, Array]:
     """The problem in canonical order, and where each of its rows stood in X."""
     if not (hasattr(model, "predict") and hasattr(model, "get_params")) or isinstance(model, type):
         raise InputError(f"model must be a scikit-learn estimator that predicts, such as ms.OPLSDA(); got {model!r}.")
@@ -27,10 +28,9 @@ def read_dataset(model: Any, X: Any, y: Any, subjects: Any, reference: object = 
     table, labelled = read_table(X, min_rows=4), isinstance(X, pd.DataFrame)
     order = splits.canonical_order(pd.DataFrame(table.values, table.rows, copy=False) if labelled else table.values)
     outcome = _read_outcome(model, X, y, table.rows, reference).take(order)
-    if subjects is not None:
-        subjects = splits.align(subjects, X, "subjects")[order]
-        if missing := pd.isna(subjects).sum():
-            raise InputError(f"{missing} samples have no subject. Give every sample one.")
+    subjects = None if subject is None else splits.align(subject, X, "subject")[order]
+    if subjects is not None and (missing := pd.isna(subjects).sum()):
+        raise InputError(f"{missing} samples have no subject. Give every sample one.")
     values = table.values[order]
     design = Design.of_rows(table.rows[order], copy_codes(values), subjects, outcome.codes)
     data = Dataset(values, table.columns, outcome, design, labelled)
@@ -38,7 +38,7 @@ def read_dataset(model: Any, X: Any, y: Any, subjects: Any, reference: object = 
     return data, order
 
 
-def _read_outcome(model: Any, X: Any, y: Any, rows: pd.Index, reference: object) -> Outcome:
+def _read_outcome(model: BaseEstimator, X: ArrayLike, y: ArrayLike, rows: pd.Index, reference: object) -> Outcome:
     """A regressor's y is quantities, unless it holds two labels or 0 and 1."""
     if y is not None and is_regressor(model) and not _is_two_labels(np.asarray(y)):
         values = read_quantities(y, X, rows, "uv").values

@@ -1,10 +1,11 @@
 """How often each feature is selected when the subjects are drawn again."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from metabostat.arms.builtin import arm_for
 from metabostat.arms.fold import Learner
@@ -17,11 +18,11 @@ from metabostat.resampling.parallel import run_tasks
 
 
 def bootstrap_selection(
-    model: Any,
-    X: Any,
-    y: Any,
-    subjects: Any = None,
-    n_resamples: int = 1000,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    subject: ArrayLike | None = None,
+    n_bootstraps: int = 1000,
     n_jobs: int | None = None,
     *,
     random_state: int | None = 0,
@@ -36,8 +37,8 @@ def bootstrap_selection(
         model: An estimator or pipeline that selects: by `get_support()`, VIP > 1 or non-zero coefficients.
         X: Samples in rows.
         y: Classes or quantities.
-        subjects: The subject of each row.
-        n_resamples: How many resamples.
+        subject: The subject of each row.
+        n_bootstraps: How many resamples.
         n_jobs: Workers for a long job; left out, every core. It changes no result.
         random_state: The seed.
 
@@ -49,28 +50,22 @@ def bootstrap_selection(
         >>> import metabostat as ms
         >>> X, y = np.random.default_rng(0).normal(size=(40, 20)), np.repeat(["control", "treated"], 20)
         >>> X[20:, 3] += 3
-        >>> float(ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_resamples=20)[3])
+        >>> float(ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_bootstraps=20)[3])
         1.0
     """
-    check_count("n_resamples", n_resamples, 1)
-    data = read_dataset(model, X, y, subjects)[0]
-    return selection_frequency(arm_for(model).learner(data, random_state), data, n_resamples, random_state, n_jobs)
-
-
-def selection_frequency(
-    learner: Learner, data: Dataset, n_resamples: int, random_state: int | None, n_jobs: int | None
-) -> pd.Series:
-    """`bootstrap_selection` of a problem that has been read."""
-    counts = sum(block.sum(axis=0) for block in resampled_selections(learner, data, n_resamples, random_state, n_jobs))
-    return pd.Series(np.asarray(counts) / n_resamples, data.names, name="frequency")
+    check_count("n_bootstraps", n_bootstraps, 1)
+    data = read_dataset(model, X, y, subject)[0]
+    learner = arm_for(model).learner(data, random_state)
+    counts = sum(block.sum(axis=0) for block in resampled_selections(learner, data, n_bootstraps, random_state, n_jobs))
+    return pd.Series(np.asarray(counts) / n_bootstraps, data.names, name="frequency")
 
 
 def resampled_selections(
-    learner: Learner, data: Dataset, n_resamples: int, random_state: int | None, n_jobs: int | None
+    learner: Learner, data: Dataset, n_bootstraps: int, random_state: int | None, n_jobs: int | None
 ) -> Iterator[Array]:
     """What the resamples select, as masks of a few resamples × features each, so that memory need not grow."""
     shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
-    tasks = splits.chunks(n_resamples, int(np.clip(4e6 // data.X.size, 2, 20)))
+    tasks = splits.chunks(n_bootstraps, int(np.clip(4e6 // data.X.size, 2, 20)))
     return run_tasks(_selections, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil)
 
 

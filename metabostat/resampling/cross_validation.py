@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator
 
 from metabostat.arms.fold import Predictions, Split
 from metabostat.core.arrays import Array
@@ -13,7 +15,11 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.resampling import engine
 
-N_FOLDS, N_REPEATS = 7, 10
+N_FOLDS = 7
+N_REPEATS = 10
+
+Folds: TypeAlias = int | ArrayLike | BaseCrossValidator
+"""A number of folds, one fold label per row, or a scikit-learn splitter."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +89,13 @@ def cross_validate(
     return held_out
 
 
-def draw_partitions(cv: Any, X: Any, data: Dataset, order: Array, seed: int | None, n_repeats: int) -> list[Array]:
+def draw_partitions(
+    cv: Folds, X: ArrayLike, data: Dataset, order: Array, seed: int | None, n_repeats: int
+) -> list[Array]:
     """Fold labels for each repeat, checked against the design.
 
     Args:
-        cv: A number of folds, one fold label per row of X, or a scikit-learn splitter.
+        cv: The folds. Labels are in the order of X.
         X: The table as the user has it, whose order a splitter sees.
         data: The problem.
         order: Where each row of `data` stands in X.

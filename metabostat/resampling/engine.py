@@ -1,7 +1,7 @@
 """The engine: it runs a procedure over the splits and shuffles of a schedule."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def run(
     return zip(tasks, measured, strict=True)
 
 
-def _run_task(shared: tuple[Procedure, Schedule[Any, Any]], task: Any) -> list[Any]:
+def _run_task(shared: tuple[Procedure, Schedule[Task, Measured]], task: Task) -> list[Measured]:
     procedure, schedule = shared
     return [schedule.measure(split, procedure.run(split)) for split in schedule.splits(task)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from scipy.stats import wilcoxon
 from metabostat.core.arrays import Array
 from metabostat.core.metrics import Metric
 from metabostat.featurewise import holm
+
+Method = TypeVar("Method")
 
 
 def in_each_fold(metric: Metric, predicted: Array, truth: Array, folds: Array) -> pd.DataFrame:
@@ -97,7 +99,7 @@ def _least_p(differences: Array, m: float, n: float) -> float:
     return float(2 * ndtr(-abs(known_mean(differences)) / np.sqrt(variance))) if variance > 0 else 0.0
 
 
-def compare_in_pairs(by_fold: Mapping[Any, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
+def compare_in_pairs(by_fold: Mapping[Method, pd.DataFrame], n_folds: int, sizes: tuple[float, float]) -> pd.DataFrame:
     """Every pair of arms on each metric, fold by fold. `p_holm` is adjusted over the pairs of one measure."""
     parts = []
     for measure in next(iter(by_fold.values())):

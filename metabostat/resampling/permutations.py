@@ -10,6 +10,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
+from metabostat.design.null_scheme import NullScheme
 from metabostat.resampling import engine
 
 ENOUGH_SHUFFLES = 1000
@@ -73,27 +74,23 @@ def permutation_null(
     by a batch. Where that allows too few shuffles, they move freely and carry their fold labels along.
     No label ever leaves its block of the design, such as its batch.
     """
-    outcome, replicates = data.outcome, data.replicates
-    blocks = data.design.shuffle_blocks(outcome.codes, outcome.numbers)
-    cells = blocks * (folds.max() + 1) + folds
+    outcome, inside_folds = data.outcome, data.null_scheme.within(folds)
     leave_one_out = folds.max() == data.units.max()
-    n_inside = splits.count_shuffles(outcome.codes, replicates, cells)
-    inside = not leave_one_out and (n_inside >= ENOUGH_SHUFFLES or shuffles.fixed_folds)
-    within = cells if inside else blocks
+    stays_inside = not leave_one_out and (inside_folds.n_arrangements >= ENOUGH_SHUFFLES or shuffles.fixed_folds)
+    scheme = inside_folds if stays_inside else data.null_scheme
+    split_again = not (stays_inside or leave_one_out)
     seed = splits.fixed_seed(shuffles.random_state, "shuffles")
-    split_again = not (inside or leave_one_out)
-    schedule = _ShuffledFolds(outcome, replicates, data.units, folds, within, split_again, shuffles, seed)
+    schedule = _ShuffledFolds(outcome, scheme, data.units, folds, split_again, shuffles, seed)
     by_run: dict[range, Array] = {}
     for (run, _), measured in engine.run(procedure, schedule, n_jobs):
         by_run[run] = sum(measured, by_run.get(run, np.zeros(1)))
     totals, weights, n_selected = np.concatenate(list(by_run.values()), axis=1)
     statistic = np.divide(totals, weights, out=np.full_like(totals, outcome.metric.chance), where=weights > 0)
-    n_distinct = n_inside if inside else splits.count_shuffles(outcome.codes, replicates, within)
-    floors = [1 / (shuffles.count + 1), 1 / n_distinct]
-    if isinstance(outcome, TwoClasses) and n_distinct < 2 * (shuffles.count + 1):  # else swapped names cannot matter
-        floors.append(splits.smallest_p(outcome.codes, replicates))
+    smallest_p = 1 / min(shuffles.count + 1, scheme.n_arrangements)
+    if isinstance(outcome, TwoClasses) and scheme.n_arrangements < 2 * (shuffles.count + 1):
+        smallest_p = max(smallest_p, scheme.smallest_p)  # swapping the groups' names gives the same statistic
     counts = n_selected[1:] if shuffles.count_selected else np.full_like(statistic[1:], np.nan)
-    return Null(statistic[0], statistic[1:], counts, max(floors))
+    return Null(statistic[0], statistic[1:], counts, smallest_p)
 
 
 @dataclass(frozen=True)
@@ -101,10 +98,9 @@ class _ShuffledFolds:
     """Labelling 0 is the real one. A task is a run of labellings, and the folds to fit them in."""
 
     outcome: Outcome
-    replicates: Array
+    scheme: NullScheme
     units: Array
     folds: Array
-    within: Array
     split_again: bool
     shuffles: Shuffles
     seed: int
@@ -119,7 +115,7 @@ class _ShuffledFolds:
     def splits(self, task: tuple[range, list[int]]) -> Iterator[Split]:
         run, wanted = task
         rng = splits.generator(self.seed, "batch", run.start)
-        permutations = splits.shuffles(self.outcome.codes, self.replicates, len(run), rng, self.within)
+        permutations = self.scheme.draw(len(run), rng)
         if run.start == 0:
             permutations[0] = np.arange(len(self.folds))
         y, folds = self.outcome.y[permutations], self.folds[permutations[0]] if self.split_again else self.folds
@@ -136,7 +132,7 @@ class _ShuffledFolds:
     @property
     def _sizes_differ(self) -> bool:
         """Whether replicates may differ in their number of rows, so that a shuffle changes SSY."""
-        return bool(self.replicates.max() + 1 < len(self.replicates))
+        return bool(self.scheme.replicates.max() + 1 < len(self.folds))
 
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
         """The fold's weighted metric, its weight, and the number selected from all rows: 3 × labellings × arms."""

@@ -1,10 +1,10 @@
 """Complementary-pairs stability selection (Shah and Samworth 2013)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.arms.stability import MAX_FALSE, N_PAIRS, THRESHOLD, allowed_per_half, times_selected
 from metabostat.core.errors import InputError, check_count
@@ -43,9 +43,9 @@ class StabilitySelection:
 
 def stability_selection(
     model: LassoLogistic,
-    X: Any,
-    y: Any,
-    subjects: Any = None,
+    X: ArrayLike,
+    y: ArrayLike,
+    subject: ArrayLike | None = None,
     *,
     max_false: float = MAX_FALSE,
     threshold: float = THRESHOLD,
@@ -63,7 +63,7 @@ def stability_selection(
         model: A `LassoLogistic`. Its `l2_penalty` gives the elastic net; its `penalty` is not used.
         X: Samples in rows, without gaps.
         y: Two classes.
-        subjects: The subject of each row.
+        subject: The subject of each row.
         max_false: The most false selections to expect.
         threshold: The share of half-samples that must select a feature, above 0.5.
         n_pairs: How many pairs of halves.
@@ -86,7 +86,7 @@ def stability_selection(
     if not (0.5 < threshold <= 1 and max_false > 0):
         raise InputError(f"threshold must be in (0.5, 1] and max_false above 0; got {threshold!r} and {max_false!r}.")
     check_count("n_pairs", n_pairs, 1)
-    data = read_dataset(model, X, y, subjects)[0]
+    data = read_dataset(model, X, y, subject)[0]
     complete(Table(data.X, data.ids, data.names))
     if not isinstance(data.outcome, TwoClasses):
         raise InputError("Stability selection needs two classes.")

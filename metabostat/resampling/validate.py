@@ -1,17 +1,20 @@
 """How well a model predicts samples that it has never seen, and whether chance would do as well."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from metabostat.arms.builtin import arm_for
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
+from metabostat.core.decisions.resampling import dispersions_equalised
 from metabostat.core.errors import check_count
 from metabostat.design.dataset import Dataset
+from metabostat.models.spreads import dispersions_differ, spatial_signs
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, cross_validate, draw_partitions
+from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
 from metabostat.resampling.validation import Validation, summarise
 
@@ -20,17 +23,21 @@ from metabostat.resampling.validation import Validation, summarise
 class _OneModel:
     data: Dataset
     learner: Learner
+    equal_spreads: bool = False
 
     def run(self, split: Split) -> list[Predictions]:
-        return [self.learner.fit(Fold.of(self.data, split), None)]
+        fold = Fold.of(self.data, split)
+        if self.equal_spreads:
+            fold = replace(fold, X=spatial_signs(fold.X, fold.n_train))
+        return [self.learner.fit(fold, None)]
 
 
 def validate(
-    model: Any,
-    X: Any,
-    y: Any,
-    cv: Any = None,
-    subjects: Any = None,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    cv: Folds | None = None,
+    subject: ArrayLike | None = None,
     n_permutations: int = 999,
     n_jobs: int | None = None,
     *,
@@ -42,11 +49,11 @@ def validate(
     """Cross-validate a model, refitting all of it, tuning included, in each training fold.
 
     Args:
-        model: Any scikit-learn estimator. Put imputation and feature selection inside it, as a pipeline.
+        model: BaseEstimator scikit-learn estimator. Put imputation and feature selection inside it, as a pipeline.
         X: Samples in rows.
         y: Classes or quantities. A Series is matched to X by ID.
         cv: Left out, stratified 7-fold. Or a number of folds, one fold label per row, or a scikit-learn splitter.
-        subjects: The subject of each row. A subject's rows, and identical rows, stay in one fold.
+        subject: The subject of each row. A subject's rows, and identical rows, stay in one fold.
         n_permutations: Shuffles of y, by subject, each repeating the whole procedure. 0 switches the test off.
         n_jobs: Workers for a long job; left out, every core. It changes no result.
         reference: The negative class. Left out, the first in sorted (or category) order, as in `compare_methods`.
@@ -66,14 +73,21 @@ def validate(
     """
     check_count("n_permutations", n_permutations)
     check_count("n_repeats", n_repeats, 1)
-    data, order = read_dataset(model, X, y, subjects, reference)
+    data, order = read_dataset(model, X, y, subject, reference)
     partitions = draw_partitions(N_FOLDS if cv is None else cv, X, data, order, random_state, n_repeats)
     learner = arm_for(model).learner(data, random_state)
+    unequal = n_permutations > 0 and data.outcome.classes is not None and dispersions_differ(data.X, data.y)
     procedure, null = _OneModel(data, learner), Null.untested(1)
     shuffles = Shuffles(n_permutations, random_state, learner.batch_size(data), learner.is_quick(data))
     with checkpointed(checkpoint):
         (held_out,) = cross_validate(procedure, data, partitions, select=False, n_jobs=n_jobs)
         if n_permutations:
-            null = permutation_null(procedure, data, partitions[0], shuffles, n_jobs=n_jobs)
+            shuffled = replace(procedure, equal_spreads=unequal)
+            null = permutation_null(shuffled, data, partitions[0], shuffles, n_jobs=n_jobs)
     found, as_given = summarise(data, held_out, null, 0), np.argsort(order)
-    return replace(found, predictions=found.predictions.iloc[as_given], folds=found.folds.iloc[as_given])
+    return replace(
+        found,
+        predictions=found.predictions.iloc[as_given],
+        folds=found.folds.iloc[as_given],
+        decisions=(dispersions_equalised(),) if unequal else (),
+    )

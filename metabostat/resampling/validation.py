@@ -1,8 +1,8 @@
 """The held-out figures of one model."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,7 @@ class Validation:
         confusion: Observed × predicted classes: the samples in each, averaged over the repeats. None for quantities.
         folds: Each sample's fold in each repeat.
         by_fold: Each metric in each fold of each repeat.
+        decisions: What was done without being asked for.
     """
 
     metric: Metric
@@ -56,6 +57,7 @@ class Validation:
     _held_out: HeldOut = field(compare=False)
     _outcome: Outcome = field(compare=False)
     _replicates: Array = field(compare=False)
+    decisions: tuple[str, ...] = ()
 
     @property
     def q2(self) -> float:
@@ -75,7 +77,7 @@ class Validation:
         return self.scores[self.metric.name]
 
     @cached_property
-    def rocs(self) -> dict[Any, ROC]:
+    def rocs(self) -> dict[Hashable, ROC]:
         """The held-out ROC of each class against the rest: one for two classes, and none for quantities."""
         classes, numbers = self._outcome.classes, self._outcome.numbers
         if classes is None:
@@ -107,7 +109,7 @@ class Validation:
     def __repr__(self) -> str:
         n_repeats = self.folds.shape[1]
         title = f"Validation: {n_repeats} × {len(self.by_fold) // n_repeats} folds, {len(self.null)} permutations"
-        return f"{title}\n{self.summary.to_string(float_format='{:.3g}'.format)}"
+        return "\n".join([title, self.summary.to_string(float_format="{:.3g}".format), *self.decisions])
 
 
 def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validation:

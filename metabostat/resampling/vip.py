@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.screens import screen_for
 from metabostat.arms.selection import count_components
 from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, pooled_test, with_fixed_count
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_count
+from metabostat.core.errors import InputError, check_count, check_fdr
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise import benjamini_hochberg
@@ -35,13 +35,13 @@ Resample = Callable[[np.random.Generator], Array]
 
 
 def vip_test(
-    model: Any,
-    X: Any,
-    y: Any,
-    subjects: Any = None,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    subject: ArrayLike | None = None,
     *,
     n_permutations: int = N_PERMUTATIONS,
-    n_resamples: int = 200,
+    n_bootstraps: int = 200,
     fdr: float = FDR,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -58,9 +58,9 @@ def vip_test(
             chosen once, then fixed.
         X: Samples in rows.
         y: Classes or one quantity; for a `StructuredPLS`, the sample sheet.
-        subjects: The subject of each row.
+        subject: The subject of each row.
         n_permutations: Shuffles of y. The smallest p is about 1 / (shuffles × features).
-        n_resamples: Bootstrap resamples of subjects for the 95% percentile interval; 0 leaves it out.
+        n_bootstraps: Bootstrap resamples of subjects for the 95% percentile interval; 0 leaves it out.
         fdr: The false discovery rate of `selected`.
         n_jobs: Workers for a long job; left out, every core. It changes no result.
         random_state: The seed.
@@ -75,20 +75,19 @@ def vip_test(
         >>> import metabostat as ms
         >>> study = ms.datasets.simulate_design({"diet": ["a", "b"]}, n_replicates=10, n_features=30, n_markers=3)
         >>> X, diet = np.log2(study.intensities), study.samples["diet"]
-        >>> table = ms.vip_test(ms.PLSDA(2), X, diet, n_permutations=200, n_resamples=0)
+        >>> table = ms.vip_test(ms.PLSDA(2), X, diet, n_permutations=200, n_bootstraps=0)
         >>> table.index[table["selected"]].tolist()
         ['m0001', 'm0002', 'm0003']
     """
     check_count("n_permutations", n_permutations, 1)
-    check_count("n_resamples", n_resamples)
-    if not 0 < fdr < 1:
-        raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
-    test = _Test(n_permutations, n_resamples, fdr, splits.fixed_seed(random_state, "vip"), n_jobs)
+    check_count("n_bootstraps", n_bootstraps)
+    check_fdr(fdr)
+    test = _Test(n_permutations, n_bootstraps, fdr, splits.fixed_seed(random_state, "vip"), n_jobs)
     if isinstance(model, StructuredPLS):
-        return _by_factor(test, model, X, y, subjects)
+        return _by_factor(test, model, X, y, subject)
     if type(model) not in (PLS, PLSDA, OPLS, OPLSDA):
         raise InputError(f"vip_test takes a PLS, PLSDA, OPLS, OPLSDA or StructuredPLS; got {type(model).__name__}.")
-    data = read_dataset(model, X, y, subjects)[0]
+    data = read_dataset(model, X, y, subject)[0]
     if data.outcome.classes is None and data.outcome.n_responses > 1:
         raise InputError("vip_test takes one response. Test each in turn.")
     rows = Rows(data, data.X, np.arange(len(data.X)), data.names)
@@ -103,7 +102,7 @@ def vip_test(
 @dataclass(frozen=True)
 class _Test:
     n_permutations: int
-    n_resamples: int
+    n_bootstraps: int
     fdr: float
     seed: int
     n_jobs: int | None
@@ -114,9 +113,9 @@ class _Test:
         if draw is not None:
             run = partial(run_tasks, n_jobs=self.n_jobs, label="VIP shuffles")
             z, p_permutation = pooled_test(draw, self.n_permutations, self.seed, run)
-        if self.n_resamples:
-            tasks = splits.chunks(self.n_resamples, _RESAMPLES_PER_TASK)
-            found = run_tasks(_run_resamples, (resample, self.seed), tasks, n_jobs=self.n_jobs, label="VIP intervals")
+        if self.n_bootstraps:
+            tasks = splits.chunks(self.n_bootstraps, _RESAMPLES_PER_TASK)
+            found = run_tasks(_run_bootstraps, (resample, self.seed), tasks, n_jobs=self.n_jobs, label="VIP intervals")
             low, high = np.quantile(np.concatenate(list(found)), [0.025, 0.975], axis=0)
         p = np.maximum(p_permutation, p_association)
         table = {"vip": vip.to_numpy(), "vip_low": low, "vip_high": high, "z": z, "p_permutation": p_permutation}
@@ -124,11 +123,13 @@ class _Test:
         return pd.DataFrame(table | {"selected": table["q"] < self.fdr}, vip.index)
 
 
-def _by_factor(test: _Test, model: StructuredPLS, X: Any, sheet: Any, subjects: Any) -> pd.DataFrame:
+def _by_factor(
+    test: _Test, model: StructuredPLS, X: ArrayLike, sheet: pd.DataFrame, subject: ArrayLike | None
+) -> pd.DataFrame:
     """A factor is shuffled within the levels of the others, and a feature's own test is its ANOVA for that factor."""
-    fitted = clone(model).fit(X, sheet, subjects)
-    anova = ASCA(model.categorical, model.ordinal, ss_type=2, n_permutations=0).fit(X, sheet, subjects)
-    experiment = read_experiment(X, sheet, subjects, model.categorical, model.ordinal)
+    fitted = clone(model).fit(X, sheet, subject)
+    anova = ASCA(model.categorical, model.ordinal, ss_type=2, n_permutations=0).fit(X, sheet, subject)
+    experiment = read_experiment(X, sheet, subject, model.categorical, model.ordinal)
     values, tables = KNNImputer().fit_transform(experiment.table.values[experiment.order]), {}
     for factor, (name, vip) in enumerate(fitted.vip_.items()):
         block = BlockImportance(fitted, experiment, factor, values)
@@ -142,11 +143,11 @@ def association_p(data: Dataset) -> Array:
     return screen_for(data.X, data.design, data.outcome).run(data.y[None], np.ones((1, len(data.names)), bool))[0][0]
 
 
-def _resampled(model: Any, data: Dataset, rng: np.random.Generator) -> Array:
+def _resampled(model: BaseEstimator, data: Dataset, rng: np.random.Generator) -> Array:
     copies = splits.bootstrap_counts(data.units, data.strata, rng)
     return clone(model).fit(data.X.repeat(copies, axis=0), data.outcome.target(data.y).repeat(copies)).vip_.to_numpy()
 
 
-def _run_resamples(shared: tuple[Resample, int], run: range) -> Array:
+def _run_bootstraps(shared: tuple[Resample, int], run: range) -> Array:
     resample, seed = shared
     return np.array([resample(splits.generator(seed, "resample", index)) for index in run])

@@ -118,3 +118,34 @@ def test_a_result_reaches_r_as_data_frames():
     pd.testing.assert_frame_equal(
         ms.r.call("getElement", result, "univariate")[["p", "q"]], result.univariate[["p", "q"]]
     )
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "p",
+        "cbind(s1 = p)",
+        "cbind(`2 b` = p)",
+        "cbind(`1 a` = 1 - p)",
+        "data.frame(`1 a` = 1 - p)",
+        "cbind(p, `1 a` = 1 - p)",
+        "data.frame(`2 b` = p, `1 a` = 1 - p)",
+        "cbind(`.pred_2 b` = p, `.pred_1 a` = 1 - p)",
+    ],
+)
+def test_predicted_columns_are_matched_to_the_levels_by_name(answer):
+    model = ms.r.Classifier("function(x, y) NULL", f"function(model, x) {{ p <- x[, 1]; {answer} }}")
+    X = np.array([[0.1], [0.2], [0.9]])
+    np.testing.assert_allclose(model.fit(X, ["1 a", "1 a", "2 b"]).predict_proba(X), np.hstack([1 - X, X]))
+
+
+def test_columns_that_name_only_some_levels_are_refused():
+    model = ms.r.Classifier("function(x, y) NULL", "function(model, x) cbind(c = x[, 1], u = 0, v = 1 - x[, 1])")
+    with pytest.raises(ms.InputError, match="Name a column for each level"):
+        model.fit([[0.1], [0.2], [0.9]], list("abc")).predict([[0.5], [0.6]])
+
+
+def test_an_error_in_r_names_the_arm():
+    arms = {"ridge": "ridge", "mine": ms.r.Classifier("function(x, y) stop('no luck')", "function(model, x) 0")}
+    with pytest.raises(ms.r.RError, match=r'(?s)In the arm "mine": .*no luck'):
+        ms.compare_methods(gaussian_study(), "group", arms=arms, **QUICK)

@@ -72,7 +72,7 @@ def test_n_jobs_changes_no_result(eager_workers):
 
 
 @pytest.mark.parametrize(
-    "call", ["bootstrap_selection(model, X, y, n_resamples=10**6)", "validate(model, X, y, n_permutations=10**5)"]
+    "call", ["bootstrap_selection(model, X, y, n_bootstraps=10**6)", "validate(model, X, y, n_permutations=10**5)"]
 )
 def test_ctrl_c_stops_a_long_job(call):
     script = (

@@ -24,7 +24,7 @@ def data(n=20, p=100, seed=0, n_markers=3, shift=2.0):
 
 @pytest.mark.parametrize("model", [ms.LassoLogistic(), ms.OPLSDA()], ids=repr)
 def test_the_fast_bootstrap_equals_refitting_the_repeated_rows(model):
-    fast, plain = (ms.bootstrap_selection(each, *data(), n_resamples=15) for each in (model, make_pipeline(model)))
+    fast, plain = (ms.bootstrap_selection(each, *data(), n_bootstraps=15) for each in (model, make_pipeline(model)))
     pd.testing.assert_series_equal(fast, plain)
     assert set(fast.nlargest(3, keep="all").index) >= {"m0000", "m0001", "m0002"}
 
@@ -32,7 +32,7 @@ def test_the_fast_bootstrap_equals_refitting_the_repeated_rows(model):
 def test_copies_of_a_sample_do_not_tune_the_penalty_on_themselves():
     # With copies in different folds, a resample of this noise selects a median of 16 features.
     sizes = [
-        ms.bootstrap_selection(ms.LassoLogistic(), *data(20, 800, seed, 0), n_resamples=1, random_state=seed).sum()
+        ms.bootstrap_selection(ms.LassoLogistic(), *data(20, 800, seed, 0), n_bootstraps=1, random_state=seed).sum()
         for seed in range(21)
     ]
     assert np.median(sizes) <= 3
@@ -41,25 +41,25 @@ def test_copies_of_a_sample_do_not_tune_the_penalty_on_themselves():
 def test_a_grid_search_too_keeps_copies_in_one_fold():
     cv = StratifiedKFold(5, shuffle=True, random_state=0)
     search = GridSearchCV(ms.LassoLogistic(), {"penalty": [0.5, 3, 20]}, scoring="neg_log_loss", cv=cv)
-    sizes = [ms.bootstrap_selection(search, *data(20, 300, seed, 0), n_resamples=1).sum() for seed in range(7)]
+    sizes = [ms.bootstrap_selection(search, *data(20, 300, seed, 0), n_bootstraps=1).sum() for seed in range(7)]
     assert np.median(sizes) <= 3
 
 
 def test_a_pipelines_selection_is_traced_to_the_features():
     found = ms.bootstrap_selection(
-        make_pipeline(SelectKBest(k=3), KNeighborsClassifier()), *data(shift=4), n_resamples=5
+        make_pipeline(SelectKBest(k=3), KNeighborsClassifier()), *data(shift=4), n_bootstraps=5
     )
     assert found[found > 0].to_dict() == {"m0000": 1, "m0001": 1, "m0002": 1}
     with pytest.raises(ms.InputError, match="shows no selection"):
-        ms.bootstrap_selection(KNeighborsClassifier(), *data(), n_resamples=1)
+        ms.bootstrap_selection(KNeighborsClassifier(), *data(), n_bootstraps=1)
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda X, y: ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_resamples=20),
+        lambda X, y: ms.bootstrap_selection(ms.LassoLogistic(), X, y, n_bootstraps=20),
         lambda X, y: ms.stability_selection(ms.LassoLogistic(), X, y, n_pairs=10).frequency,
-        lambda X, y: ms.vip_test(ms.PLSDA(), X, y, n_permutations=100, n_resamples=10).astype(float),
+        lambda X, y: ms.vip_test(ms.PLSDA(), X, y, n_permutations=100, n_bootstraps=10).astype(float),
     ],
 )
 def test_order_changes_nothing(call):
@@ -103,7 +103,7 @@ def test_vip_q_values_find_planted_markers_and_not_their_correlates(model):
     power, false_share, y = [], [], np.repeat([0, 1], [81, 69])
     for seed in range(8):
         X = correlated_noise(150, 650, np.random.default_rng(seed)) + 0.9 * np.outer(y, np.arange(650) < 15)
-        chosen = ms.vip_test(model, X, y, n_permutations=200, n_resamples=0)["selected"].to_numpy()
+        chosen = ms.vip_test(model, X, y, n_permutations=200, n_bootstraps=0)["selected"].to_numpy()
         power.append(chosen[:15].mean())
         false_share.append(chosen[15:].sum() / chosen.sum())
     assert np.mean(power) >= 0.9
@@ -120,7 +120,7 @@ def test_vip_above_one_selects_a_third_of_noise_and_its_q_value_none():
 
 def test_vip_test_takes_gaps_a_quantity_and_three_classes():
     X, y = data(15, 12, shift=3)
-    options = {"n_permutations": 100, "n_resamples": 0}
+    options = {"n_permutations": 100, "n_bootstraps": 0}
     with_gaps = X.mask(np.random.default_rng(0).random(X.shape) < 0.05)
     assert ms.vip_test(ms.PLSDA(1), with_gaps, y, **options)["selected"].tolist() == [True] * 3 + [False] * 9
     assert (

@@ -12,7 +12,7 @@ X = np.log2(STUDY.intensities)
 @pytest.mark.parametrize("coding", CODINGS)
 def test_each_block_finds_its_own_markers(coding):
     model = ms.StructuredPLS("strain", ["dose", "time"], coding=coding, max_components=6)
-    table = ms.vip_test(model, X, STUDY.samples, n_permutations=100, n_resamples=20)
+    table = ms.vip_test(model, X, STUDY.samples, n_permutations=100, n_bootstraps=20)
     for factor, least in (("strain", 10), ("dose", 8)):
         planted, selected = STUDY.features["effect"] == factor, table.loc[factor, "selected"]
         assert (selected & planted).sum() >= least
@@ -26,7 +26,7 @@ def test_the_lists_keep_their_false_discovery_rate():
     for seed in range(10):
         study = ms.datasets.simulate_design(effects={"strain": 1.5, "dose": 1.0}, n_replicates=2, random_state=seed)
         model = ms.StructuredPLS("strain", ["dose", "time"], 5)
-        table = ms.vip_test(model, np.log2(study.intensities), study.samples, n_permutations=100, n_resamples=0)
+        table = ms.vip_test(model, np.log2(study.intensities), study.samples, n_permutations=100, n_bootstraps=0)
         for factor, rows in table.groupby("factor"):
             false = study.features["effect"].to_numpy()[rows["selected"]] != factor
             false_shares.append(false.sum() / max(len(false), 1))
@@ -35,7 +35,7 @@ def test_the_lists_keep_their_false_discovery_rate():
 
 def test_row_order_changes_nothing_and_an_aliased_factor_has_no_p():
     sheet, model = STUDY.samples.assign(twin=STUDY.samples["strain"]), ms.StructuredPLS(["strain", "twin"], "dose", 4)
-    first, second = (ms.vip_test(model, rows, sheet, n_permutations=20, n_resamples=5) for rows in (X, X.iloc[::-1]))
+    first, second = (ms.vip_test(model, rows, sheet, n_permutations=20, n_bootstraps=5) for rows in (X, X.iloc[::-1]))
     pd.testing.assert_frame_equal(first, second)
     assert first.loc["twin", "p"].isna().all()
     assert first.loc["dose", "p"].notna().all()

@@ -14,10 +14,12 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
-from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import metabostat as ms
 from metabostat.arms.estimator import EstimatorLearner
@@ -154,12 +156,12 @@ def test_repeat_injections_and_copies_stay_in_one_fold(jitter):
     named = subjects if jitter else None
     for rng in map(np.random.default_rng, range(12)):
         X = rng.normal(size=(20, 200))[subjects] + jitter * rng.normal(size=(80, 200))
-        found = ms.validate(ms.PLSDA(2), X, y, subjects=named, n_permutations=0, n_repeats=2)
+        found = ms.validate(ms.PLSDA(2), X, y, subject=named, n_permutations=0, n_repeats=2)
         assert (found.folds.groupby(subjects).nunique() == 1).all(axis=None)
         areas.append(found.auc)
     assert np.mean(areas) == pytest.approx(0.5, abs=0.15)
     with pytest.raises(ms.InputError, match="different folds"):
-        ms.validate(ms.PLSDA(2), X, y, cv=KFold(5, shuffle=True, random_state=0), subjects=named)
+        ms.validate(ms.PLSDA(2), X, y, cv=KFold(5, shuffle=True, random_state=0), subject=named)
 
 
 def test_imputation_inside_the_folds_never_sees_labels():
@@ -171,7 +173,7 @@ def test_imputation_inside_the_folds_never_sees_labels():
 def test_a_multilevel_model_sees_a_change_that_subjects_hide():
     rng, subjects, y = np.random.default_rng(0), np.repeat(range(12), 2), np.tile([0, 1], 12)
     X = 10 * rng.normal(size=(12, 50))[subjects] + rng.normal(size=(24, 50)) + np.outer(y, np.arange(50) < 20) * 2
-    options = {"subjects": subjects, "n_permutations": 19, "n_repeats": 1}
+    options = {"subject": subjects, "n_permutations": 19, "n_repeats": 1}
     plain, within = (ms.validate(model, X, y, **options) for model in (ms.OPLSDA(0), ms.Multilevel(ms.OPLSDA(0))))
     assert plain.q2 < 0.3 < 0.8 < within.q2
     assert within.p == 0.05
@@ -277,3 +279,44 @@ def test_folds_that_all_agree_tell_arms_apart_only_in_a_study_of_some_size(size)
 def test_a_class_of_one_is_refused_by_name():
     with pytest.raises(ms.InputError, match='class "rare" has one sample'):
         ms.validate(ms.OPLSDA(), data()[0], ["rare"] + ["common"] * 29)
+
+
+@pytest.mark.parametrize("n_features", [8, 60])
+def test_a_group_that_only_spreads_more_is_no_evidence(n_features):
+    y, p_values = np.repeat([0, 1], [10, 30]), []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        X = (rng.normal(size=(40, n_features)) + rng.normal(size=(40, 1))) * np.where(y, 1, 3)[:, None]
+        p_values.append(ms.validate(ms.PLSDA(1), X, y, cv=3, n_permutations=19, n_repeats=1, random_state=seed).p)
+    assert np.sum(np.array(p_values) <= 0.05) <= stats.binom.ppf(0.99, 200, 0.05)
+
+
+def test_equal_spreads_keep_a_true_difference_and_suit_a_pipeline_that_logs_and_imputes():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [10, 30])
+    logs = 0.2 * rng.normal(size=(40, 30)) * np.where(y, 1, 3)[:, None] + np.outer(y, np.arange(30) < 6)
+    X = np.where(rng.random(logs.shape) < 0.05, np.nan, np.exp(logs))
+    model = make_pipeline(FunctionTransformer(np.log), SimpleImputer(), ms.PLSDA(1))
+    found = ms.validate(model, X, y, cv=3, n_permutations=19, n_repeats=1)
+    assert found.p == 0.05
+    assert [decision.code for decision in found.decisions] == ["dispersions_equalised"]
+
+
+class BySubject(GroupKFold):
+    pass
+
+
+def test_a_search_may_split_by_subject_whatever_its_splitter_is_called():
+    (X, y), subject = data(p=5), np.arange(30) // 3
+    first, second = (
+        ms.validate(
+            GridSearchCV(LogisticRegression(), {"fit_intercept": [True, False]}, cv=cv),
+            X,
+            y,
+            3,
+            subject,
+            0,
+            n_repeats=1,
+        )
+        for cv in (GroupKFold(2), BySubject(2))
+    )
+    pd.testing.assert_frame_equal(first.predictions, second.predictions)

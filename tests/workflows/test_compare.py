@@ -188,7 +188,7 @@ def test_extra_arms_are_the_functions_that_stand_alone():
     result = compare(study, extra_arms=names | {"mine": own}, n_permutations=1)
     X, y = study.intensities, study.samples["group"]
     alone = {
-        "vip_q": ms.vip_test(ms.OPLSDA(), X, y, n_resamples=0)["selected"],
+        "vip_q": ms.vip_test(ms.OPLSDA(), X, y, n_bootstraps=0)["selected"],
         "stability": ms.stability_selection(ms.LassoLogistic(), X, y).selected,
         "sparse_plsda": ms.SparsePLSDA().fit(X, y).get_support(),
         "mine": np.arange(60) < 3,

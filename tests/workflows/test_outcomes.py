@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import metabostat as ms
 from metabostat.arms import builtin
-from metabostat.arms.base import MarkerColumn
+from metabostat.arms.base import FDRHits, MarkerColumn
 from tests.studies import gaussian_study
 
 QUICK = {"n_permutations": 0, "n_bootstraps": 0, "n_repeats": 1, "engine": "native"}
@@ -230,3 +230,15 @@ def test_an_interrupted_job_carries_on_from_its_checkpoint(tmp_path, monkeypatch
 def test_mistakes_are_named(options, message):
     with pytest.raises(ms.InputError, match=message):
         compare(quantity(), extra_arms=None, **options)
+
+
+def test_a_built_in_arm_keeps_the_preselection_that_it_is_given():
+    study, arms = ms.datasets.simulate_study(n_features=40), {"ridge": ms.Arm("ridge", preselection=FDRHits())}
+    result = ms.compare_methods(study, "group", arms=arms, n_permutations=0, n_repeats=1, n_folds=3)
+    assert set(result.selected.query("ridge").index) == set(result.univariate.query("q < 0.05").index)
+    assert "passed the FDR" in result.arm_sentences["ridge"]
+
+
+def test_an_fdr_given_as_text_is_refused():
+    with pytest.raises(ms.InputError, match="fdr must lie between 0 and 1"):
+        ms.compare_methods(ms.datasets.simulate_study(n_features=40), "group", fdr="0.05")

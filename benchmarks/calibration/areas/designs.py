@@ -202,7 +202,7 @@ def true_findings(experiment, seed):
 
 def false_vip(experiment, seed):
     study, model = experiment.study(seed), ms.StructuredPLS(FACTORS, n_components=4)
-    table = ms.vip_test(model, study.intensities, study.samples, n_permutations=100, n_resamples=0, n_jobs=1)
+    table = ms.vip_test(model, study.intensities, study.samples, n_permutations=100, n_bootstraps=0, n_jobs=1)
     return {"any hit: VIP q*": table.loc["a", "selected"].any()}
 
 

@@ -57,6 +57,7 @@ def validation_report(result: Validation) -> Document:
     return Document(
         title="Validation of a model",
         answer=answer,
+        decisions=result.decisions,
         tone="found" if has_evidence else "none",
         key_figures=[p_figure(result.p, result.smallest_p), *figures],
         sections=[

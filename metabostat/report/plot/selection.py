@@ -115,7 +115,7 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
     Examples:
         >>> import metabostat as ms
         >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
-        >>> shares = ms.bootstrap_selection(ms.PLSDA(1), study.intensities, study.samples["group"], n_resamples=20)
+        >>> shares = ms.bootstrap_selection(ms.PLSDA(1), study.intensities, study.samples["group"], n_bootstraps=20)
         >>> ms.plot.selection_frequency(shares).get_xlabel()
         'Share of resamples'
     """

@@ -57,7 +57,7 @@ def assemble(
     return Comparison(
         headline=(*text.headline(setup, summary, markers, resampled.compounds, null.smallest_p), *cautions),
         cautions=cautions,
-        decisions=tuple(text.decisions(main)),
+        decisions=tuple(text.decisions(main, permuted=len(null.shuffled) > 0)),
         evidence=None if "not tested" in verdicts else "evidence" in verdicts,
         p=float(summary["p_adjusted"].min()),
         best=tables.best_arm(summary, outcome.metric),

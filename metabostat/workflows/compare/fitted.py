@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from metabostat.arms.estimator import EstimatorLearner, Rows
 from metabostat.arms.selection import count_components, selected_by
@@ -29,7 +31,7 @@ class FittedModel:
 
     The estimator's learned attributes, such as `scores_`, `vip_` and `coef_`, are read from this object too.
     A model adjusted for covariates finds them in the Study's sheet, or among the table's columns. A model of pairs
-    needs all of a subject's samples at once, and finds the subject likewise or takes `subjects=`.
+    needs all of a subject's samples at once, and finds the subject likewise or takes `subject=`.
 
     Attributes:
         model_: The scikit-learn estimator, which takes what `prepare` gives and knows classes by their position.
@@ -37,7 +39,7 @@ class FittedModel:
     """
 
     def __init__(
-        self, model: Any, pipeline: Pipeline, adjustment: Adjustment, trained_on: Dataset, *, paired: bool
+        self, model: BaseEstimator, pipeline: Pipeline, adjustment: Adjustment, trained_on: Dataset, *, paired: bool
     ) -> None:
         self.model_, self.pipeline_ = model, pipeline
         self._mean, self._sd = trained_on.X.mean(axis=0), trained_on.X.std(axis=0)
@@ -56,13 +58,13 @@ class FittedModel:
     def __repr__(self) -> str:
         return f"{self.model_!r}, fitted to {len(self.pipeline_.features)} prepared features"
 
-    def prepare(self, new: New, subjects: Any = None) -> pd.DataFrame:
+    def prepare(self, new: New, subject: ArrayLike | None = None) -> pd.DataFrame:
         """The biological samples of `new` as the estimator takes them."""
         table, nuisance = self.pipeline_.transform(new), self._design.nuisance
         self._require_training_scale(table.to_numpy())
         sheet = new.samples.loc[table.index] if isinstance(new, Study) else new
         matrix = nuisance.encode(sheet) if nuisance.names else None
-        pairs = self._pairs(sheet, subjects) if self._paired else None
+        pairs = self._pairs(sheet, subject) if self._paired else None
         return pd.DataFrame(self._adjustment.apply(table.to_numpy(), matrix, pairs), table.index, table.columns)
 
     def _require_training_scale(self, X: Array) -> None:
@@ -74,47 +76,45 @@ class FittedModel:
                 "unit of the training table: the model does its own preparation."
             )
 
-    def _pairs(self, sheet: pd.DataFrame, subjects: Any) -> Array:
+    def _pairs(self, sheet: pd.DataFrame, subject: ArrayLike | None) -> Array:
         known = self._design.subject_labels
         assert known is not None
-        if subjects is None and known.name not in sheet and not sheet.index.isin(known.index).all():
-            raise InputError(
-                f'This model compares samples within subjects. Give a column "{known.name}", or subjects=.'
-            )
-        given = sheet.get(known.name, known) if subjects is None else subjects
-        codes = pd.factorize(splits.align(given, sheet, "subjects"))[0]
+        if subject is None and known.name not in sheet and not sheet.index.isin(known.index).all():
+            raise InputError(f'This model compares samples within subjects. Give a column "{known.name}", or subject=.')
+        given = sheet.get(known.name, known) if subject is None else subject
+        codes = pd.factorize(splits.align(given, sheet, "subject"))[0]
         if (alone := (codes < 0) | (np.bincount(codes + 1)[codes + 1] < 2)).any():
             raise InputError(
                 f"This model compares samples within subjects, and {listed(sheet.index[alone])} lack a pair."
             )
         return codes
 
-    def predict(self, new: New, subjects: Any = None) -> pd.Series:
+    def predict(self, new: New, subject: ArrayLike | None = None) -> pd.Series:
         """Each sample's group, as the sheet had it, or its predicted quantity."""
-        table = self.prepare(new, subjects)
+        table = self.prepare(new, subject)
         predicted = np.ravel(self.model_.predict(table))
         if self._outcome.classes is not None:
             predicted = self.classes_[np.rint(predicted).clip(0, len(self.classes_) - 1).astype(int)]
         return pd.Series(predicted, table.index, name="predicted")
 
-    def predict_proba(self, new: New, subjects: Any = None) -> pd.DataFrame:
+    def predict_proba(self, new: New, subject: ArrayLike | None = None) -> pd.DataFrame:
         """Samples × groups, for an estimator that gives probabilities."""
-        table = self.prepare(new, subjects)
+        table = self.prepare(new, subject)
         return pd.DataFrame(self.model_.predict_proba(table), table.index, self.classes_)
 
-    def decision_function(self, new: New, subjects: Any = None) -> pd.Series | pd.DataFrame:
+    def decision_function(self, new: New, subject: ArrayLike | None = None) -> pd.Series | pd.DataFrame:
         """The estimator's score: positive towards the case, or a column for each of several groups."""
-        table = self.prepare(new, subjects)
+        table = self.prepare(new, subject)
         score = np.asarray(self.model_.decision_function(table))
         return pd.Series(score, table.index) if score.ndim == 1 else pd.DataFrame(score, table.index, self.classes_)
 
-    def transform(self, new: New, subjects: Any = None) -> Array:
+    def transform(self, new: New, subject: ArrayLike | None = None) -> Array:
         """The scores of a latent-variable model."""
-        return np.asarray(self.model_.transform(self.prepare(new, subjects)))
+        return np.asarray(self.model_.transform(self.prepare(new, subject)))
 
-    def transform_orthogonal(self, new: New, subjects: Any = None) -> Array:
+    def transform_orthogonal(self, new: New, subject: ArrayLike | None = None) -> Array:
         """The orthogonal scores of an OPLS model."""
-        return np.asarray(self.model_.transform_orthogonal(self.prepare(new, subjects)))
+        return np.asarray(self.model_.transform_orthogonal(self.prepare(new, subject)))
 
 
 @dataclass(frozen=True)
@@ -147,9 +147,10 @@ def report_arm(analysis: Analysis, name: str) -> Reported:
         return Reported(None, data.names[used])
     rows = Rows(data, fold.X[:, used], fold.rows, data.names[used])
     learner = EstimatorLearner(arm.estimator, analysis.seed, resampling=False)
-    model = learner.fit_rows(rows, data.y)
+    with arm.named_in_errors():
+        model = learner.fit_rows(rows, data.y)
+        fitted, numbers = learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers
     chosen = None if arm.preselection.is_selection else selected_by(model, rows.names)
-    fitted, numbers = learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers
     return Reported(
         model=_with_preparation(model, analysis, rows.names),
         selected=rows.names if chosen is None else rows.names[chosen],
@@ -159,7 +160,7 @@ def report_arm(analysis: Analysis, name: str) -> Reported:
     )
 
 
-def _with_preparation(model: Any, analysis: Analysis, features: pd.Index) -> FittedModel:
+def _with_preparation(model: BaseEstimator, analysis: Analysis, features: pd.Index) -> FittedModel:
     route = analysis.route
     data = route.data
     complete = FoldPreprocessor(route.for_models, data.names).fit(data.X, data.ids).complete(data.X, data.ids)

@@ -10,11 +10,11 @@ from metabostat.arms.fold import Fold, Predictions, Screened, Split
 from metabostat.arms.screens import screen_for
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
-from metabostat.core.errors import InputError
+from metabostat.core.errors import check_fdr
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise.gaps import below_limit
 from metabostat.models.adjustment import Adjustment
-from metabostat.models.spreads import with_equal_spreads
+from metabostat.models.spreads import spatial_signs
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.presence import presence_in_best_group
@@ -31,8 +31,7 @@ class Testing:
     engine: str = "native"
 
     def __post_init__(self) -> None:
-        if not 0 < self.fdr < 1:
-            raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {self.fdr!r}.")
+        check_fdr(self.fdr)
 
 
 def presence(X: Array, data: Dataset, y: Array) -> Array:
@@ -110,7 +109,7 @@ class Route:
         X = model_steps.complete(fold.X, ids)
         X = self.adjustment(X[: fold.n_train], fold.train).apply(X, *self._context(fold.rows, fold.train))
         if self.equal_spreads:
-            X = with_equal_spreads(X, fold.n_train)
+            X = spatial_signs(X, fold.n_train)
         return Screened(replace(fold, X=X), passed, run_tests, self.testing.fdr, doubtful)
 
     def adjustment(self, X: Array, rows: Array) -> Adjustment:

@@ -16,6 +16,7 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
+from metabostat.models.lasso.base import PenalisedModel
 from metabostat.preprocess import Recipe, annotate
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS
@@ -51,7 +52,7 @@ def compare_methods(
     n_folds: int = N_FOLDS,
     n_repeats: int = N_REPEATS,
     n_orthogonal: int | None = None,
-    lasso: Any = None,
+    lasso: PenalisedModel | None = None,
     engine: str = "auto",
     compounds: pd.DataFrame | str | PathLike[str] | None = None,
     ppm: float = 10.0,

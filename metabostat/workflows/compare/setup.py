@@ -19,7 +19,7 @@ from metabostat.design.designing import Subject, find_design
 from metabostat.featurewise import benjamini_hochberg
 from metabostat.featurewise.models.quantity import quantity_tests
 from metabostat.featurewise.table import group_tests
-from metabostat.models.spreads import spreads_differ
+from metabostat.models.spreads import dispersions_differ
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
@@ -144,7 +144,7 @@ class Analysis:
     @cached_property
     def spreads_differ(self) -> bool:
         data, X = self.route.data, self.screened.fold.X[:, self.screened.passed[0]]
-        return data.outcome.classes is not None and spreads_differ(X, data.y)
+        return data.outcome.classes is not None and dispersions_differ(X, data.y)
 
 
 @dataclass(frozen=True)

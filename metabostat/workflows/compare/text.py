@@ -3,6 +3,11 @@
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
+from metabostat.core.decisions.resampling import (
+    dispersions_equalised,
+    modelled_within_subjects,
+    unpaired_left_out_of_models,
+)
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
@@ -96,7 +101,7 @@ def _consensus(setup: Setup, features: pd.Index, compounds: pd.DataFrame) -> str
     return f"The consensus, a short list of the hits that the models select too ({titles}), has {count}."
 
 
-def decisions(main: Analysis) -> list[str]:
+def decisions(main: Analysis, *, permuted: bool) -> list[str]:
     """What the defaults did to the data."""
     found = [*main.prepared.decisions, *main.design.decisions, *main.tests.attrs["decisions"]]
     if n_absent := int((main.ledger["rule"] == "group presence").sum()):
@@ -111,9 +116,11 @@ def decisions(main: Analysis) -> list[str]:
             "Recipe(normalisation=None) undoes this."
         )
     if main.route.within_subjects:
-        found.append("The groups were measured on the same subjects, so tests are paired and models are multilevel.")
+        found.append(modelled_within_subjects())
     if len(unpaired := main.design.ids.difference(main.route.data.ids)):
-        found.append(f"Without a pair, and so in each feature's test but not in the models: {listed(unpaired)}.")
+        found.append(unpaired_left_out_of_models(list(unpaired)))
+    if permuted and main.spreads_differ:
+        found.append(dispersions_equalised())
     return found
 
 
@@ -128,8 +135,6 @@ def notes(main: Analysis, engines: dict[str, str], pca: Overview, n_folds: int, 
             found.append(f"{counted(int(counts.sum()), kind)} left out: {rules}. The ledger lists each.")
     if isinstance(asked_folds, int) and n_folds < asked_folds:
         found.append(f"The smallest group allows {n_folds} folds, not {asked_folds}.")
-    if main.spreads_differ:
-        found.append("The groups differ in spread, so a permutation test first gives every sample the same spread.")
     if pd.notna(pca.qc_spread):
         found.append(f"The QCs' spread is {pca.qc_spread:.0%} of the samples'.")
     if len(pca.outliers):

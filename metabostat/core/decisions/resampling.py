@@ -1,0 +1,21 @@
+"""Decisions about the models and the permutation test of a comparison or a validation."""
+
+from collections.abc import Sequence
+
+from metabostat.core.decisions.decision import decision
+from metabostat.core.errors import listed
+
+
+@decision()
+def dispersions_equalised() -> str:
+    return "The groups differ in spread, so the permutation test first gave every sample the same spread"
+
+
+@decision()
+def modelled_within_subjects() -> str:
+    return "The groups were measured on the same subjects, so tests are paired and models are multilevel"
+
+
+@decision()
+def unpaired_left_out_of_models(samples: Sequence[str]) -> str:
+    return f"Without a pair, and so in each feature's test but not in the models: {listed(samples)}"
