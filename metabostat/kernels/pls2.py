@@ -161,7 +161,7 @@ def _count_errors(
 ) -> None:
     """Add to `errors[a]` the blocks that a + 1 components get wrong in the rows that each lane held out."""
     count, m, n_classes = len(T), Q.shape[1], decoder.shape[1]
-    steps, merit = allocate(count + 1, n_classes), np.empty(n_classes)
+    steps, score = allocate(count + 1, n_classes), np.empty(n_classes)
     for c in range(n_classes):
         for a in range(count + 1):
             value = zero() + (decoder[m, c] if a == count else 0.0)
@@ -173,14 +173,14 @@ def _count_errors(
         if not 0 <= lane < WIDTH:
             continue
         for c in range(n_classes):
-            merit[c] = steps[count, c, lane]
+            score[c] = steps[count, c, lane]
         for a in range(count):
             start = 0
             for block in range(len(ends)):
                 best, top = start, -np.inf
                 for c in range(start, ends[block]):
-                    merit[c] += T[a, i, lane] * steps[a, c, lane]
-                    best, top = (c, merit[c]) if merit[c] > top else (best, top)
+                    score[c] += T[a, i, lane] * steps[a, c, lane]
+                    best, top = (c, score[c]) if score[c] > top else (best, top)
                 errors[a] += best - start != truth[i, block]
                 start = ends[block]
 
@@ -198,7 +198,7 @@ def tune_and_fit(
         Y: The targets. Those of test rows have no effect.
         folds: The inner fold of each training row, or -1 for a test row. A single fold means no cross-validation.
         count: The largest number of components.
-        decoder: `[y, 1] @ decoder` is the merit of each class; a block predicts its class of highest merit.
+        decoder: `[y, 1] @ decoder` is the score of each class; a block predicts its class of highest score.
         ends: Where each block's classes end.
         truth: Each row's class within each block.
 

@@ -1,4 +1,7 @@
-"""Double cross-validation of a coded design, as a procedure and two schedules for the engine."""
+"""Double cross-validation of a coded design, as a procedure and two schedules for the engine.
+
+Westerhuis et al. 2008, Metabolomics 4:81; the test sets are those of Xu et al. 2016, Metabolites 6:38.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,31 +15,32 @@ from metabostat.core.factors import Factorial
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.factor_splits import FactorShuffle, HoldOut
-from metabostat.models.structured.fitting import Fitter, inner_folds
+from metabostat.models.structured.coding import indicators
+from metabostat.models.structured.fitting import CodedPLS, inner_folds
 from metabostat.resampling import engine
-from metabostat.resampling.fold_grams import FoldGrams
+from metabostat.resampling.training_grams import TrainingGrams
 
 SPLITS_PER_TASK = 20
 
 
 @dataclass(frozen=True)
-class Codings:
+class DoubleCV:
     """Predicts the level number of every factor under each coding. A labelling is the cell of each row."""
 
-    grams: FoldGrams
-    fitters: Sequence[Fitter]
+    grams: TrainingGrams
+    models: Sequence[CodedPLS]
 
     def run(self, split: Split) -> list[Predictions]:
         assert split.inner is not None
         gram, found = self.grams(~split.held), []
-        for fitter in self.fitters:
-            levels, counts = zip(*(fitter.predict(gram, cell_of, split.inner) for cell_of in split.y), strict=True)
+        for pls in self.models:
+            levels, counts = zip(*(pls.predict(gram, cell_of, split.inner) for cell_of in split.y), strict=True)
             found.append(Predictions(np.array(levels), np.array(levels), None, np.array(counts)))
         return found
 
 
 @dataclass(frozen=True)
-class Validated:
+class HeldOutPredictions:
     """The test predictions of one coding.
 
     Attributes:
@@ -56,12 +60,12 @@ class Validated:
     wrong_blocks: Array
 
     @staticmethod
-    def empty(factorial: Factorial, n_splits: int, n_models: int) -> "Validated":
+    def empty(factorial: Factorial, n_splits: int, n_models: int) -> "HeldOutPredictions":
         n_rows, n_factors = factorial.codes.shape
         votes = [np.zeros((n_rows, len(factor.levels)), dtype=int) for factor in factorial.factors]
         accuracy, permuted = np.full((2, n_splits, n_factors), np.nan)
         held_out, counts = np.empty((n_splits, n_rows), dtype=bool), np.empty((n_splits, n_models), dtype=int)
-        return Validated(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
+        return HeldOutPredictions(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
 
     def add(self, numbers: range, factorial: Factorial, run: Sequence[Split], found: Sequence[Predictions]) -> None:
         """Count the predictions for a run of splits."""
@@ -80,6 +84,22 @@ class Validated:
     def overall(self) -> Array:
         """Each factor's share of right predictions."""
         return np.average(self.accuracy, axis=0, weights=self.held_out.sum(axis=1))
+
+    @property
+    def p_paired(self) -> Array:
+        """For each factor, the share of test sets that the model of a permuted sheet wins (Xu et al. 2016)."""
+        return np.where(np.isnan(self.permuted[0]), np.nan, (self.accuracy < self.permuted).mean(axis=0))
+
+    def confusion_matrix(self, factorial: Factorial, factor: int, rows: Array | slice = slice(None)) -> Array:
+        """True levels × predicted levels: the counts among these samples."""
+        return indicators(factorial.codes[:, factor])[rows].T @ self.votes[factor][rows]
+
+    def sample_accuracy(self, factorial: Factorial) -> Array:
+        """Samples × factors: the share of right predictions; NaN for a sample that was never held out."""
+        samples = np.arange(len(factorial.cell_of))
+        right = [votes[samples, codes] for votes, codes in zip(self.votes, factorial.codes.T, strict=True)]
+        n_tests = self.held_out.sum(axis=0)
+        return np.column_stack(right) / np.where(n_tests > 0, n_tests, np.nan)[:, None]
 
 
 @dataclass(frozen=True)
@@ -110,10 +130,12 @@ class RepeatedHoldOut:
     def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Split, list[Predictions]]:
         return split, predictions
 
-    def validate(self, codings: Codings, n_jobs: int | None) -> list[Validated]:
+    def validate(self, procedure: DoubleCV, n_jobs: int | None) -> list[HeldOutPredictions]:
         """Validate each coding on the same splits."""
-        found = [Validated.empty(self.factorial, self.n_splits, len(each.model_names)) for each in codings.fitters]
-        for task, measured in engine.run(codings, self, n_jobs):
+        found = [
+            HeldOutPredictions.empty(self.factorial, self.n_splits, len(each.model_names)) for each in procedure.models
+        ]
+        for task, measured in engine.run(procedure, self, n_jobs):
             own_splits, predictions = zip(*measured, strict=True)
             for validated, own in zip(found, zip(*predictions, strict=True), strict=True):
                 validated.add(task, self.factorial, own_splits, own)
@@ -147,9 +169,9 @@ class ShuffledFactors:
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
         return (predictions[0].predicted[0] == self.factorial.cells[split.y[0, split.held]]).mean(axis=0)
 
-    def accuracy(self, codings: Codings, n_jobs: int | None) -> Array:
+    def accuracy(self, procedure: DoubleCV, n_jobs: int | None) -> Array:
         """Shuffles × factors: the accuracy for the factor that was shuffled; NaN if it cannot be."""
         null = np.full((self.n_shuffles, len(self.factorial.factors)), np.nan)
-        for (factor, run), measured in engine.run(codings, self, n_jobs):
+        for (factor, run), measured in engine.run(procedure, self, n_jobs):
             null[run, factor] = np.array(measured)[:, factor]
         return null

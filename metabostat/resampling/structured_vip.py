@@ -7,7 +7,7 @@ from metabostat.design import splits
 from metabostat.design.factor_splits import FactorShuffle
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.estimator import Experiment, StructuredPLS, vip_columns
-from metabostat.models.structured.fitting import Fitter, Gram, column_vip, weights_of
+from metabostat.models.structured.fitting import CodedPLS, Gram, column_vip, x_weights
 
 
 class BlockImportance:
@@ -15,12 +15,15 @@ class BlockImportance:
 
     def __init__(self, fitted: StructuredPLS, experiment: Experiment, factor: int, values: Array) -> None:
         factorial, design = experiment.factorial, experiment.design
-        coding, name = fitted.make_fitter(factorial).coding, factorial.names[factor]
-        count = fitted.n_components_[name] if coding.name == "separate" else fitted.n_components_
-        self.fitter, self.shuffle = Fitter(coding, 1, max(count, 1)), FactorShuffle(factorial, design, factor)
-        self.target = next(target for target in coding.targets if factor in target.factors)
+        coding, name = fitted.coded_pls(factorial).coding, factorial.names[factor]
+        counts = fitted.n_components_
+        count = counts[name] if isinstance(counts, dict) else counts
+        self.pls = CodedPLS(coding, max_components=1, n_components=max(count, 1))
+        self.shuffle = FactorShuffle(factorial, design, factor)
+        self.response = next(response for response in coding.responses if factor in response.factors)
         self.columns = vip_columns(coding)[name].to_numpy()
-        self.values, self.units, self.cell_of, self.scaling = values, design.units, factorial.cell_of, fitted.scaling
+        self.values, self.scaling = values, fitted.scaling
+        self.units, self.cell_of = design.units, factorial.cell_of
         self.scaled = Scaling.of(values, self.scaling).apply(values)
         self.gram = Gram.of(self.scaled)
 
@@ -42,6 +45,6 @@ class BlockImportance:
 
     def vip(self, scaled: Array, gram: Gram, cell_of: Array) -> Array:
         """Features × the factor's columns."""
-        fit = self.fitter.components(gram, self.target, cell_of, np.zeros(len(cell_of), dtype=np.int64))
-        weights = weights_of(fit, scaled, self.target.reduced[cell_of])
+        fit = self.pls.components(gram, self.response, cell_of, np.zeros(len(cell_of), dtype=np.int64))
+        weights = x_weights(fit, scaled, self.response.reduced[cell_of])
         return column_vip(weights, fit.scores, self.columns[cell_of], int(weights.any(axis=1).sum()))

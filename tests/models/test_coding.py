@@ -4,7 +4,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.core.factors import entangled, find_factorial
-from metabostat.models.structured import cell_means
+from metabostat.models.structured import joint_decoder
 from metabostat.models.structured.coding import code_design, indicators
 
 
@@ -73,11 +73,11 @@ def test_unclear_levels_are_refused(levels, spacing, message):
 
 def test_decoding_takes_the_largest_column_and_the_nearest_code():
     coding = code_design(propranolol())
-    target, Y = coding.targets[0], coding.table.to_numpy()
-    to_reduced = np.linalg.lstsq(np.column_stack([Y, np.ones(27)]), target.reduced)[0]
+    response, Y = coding.responses[0], coding.table.to_numpy()
+    to_reduced = np.linalg.lstsq(np.column_stack([Y, np.ones(27)]), response.reduced)[0]
     # The paper's example: on its scale of 0 to 6, a dose of 2.5 is D1 and a time of 0.8 is T1.
     reduced = np.array([[0.3, 0.2, 0.5, 2.5 / 6, 0.8 / 6, 1]]) @ to_reduced
-    assert coding.decode(target, np.c_[reduced, [1]] @ target.decoder).tolist() == [[2, 1, 1]]
+    assert coding.decode(response, np.c_[reduced, [1]] @ response.decoder).tolist() == [[2, 1, 1]]
 
 
 def test_interaction_blocks_hold_nothing_additive():
@@ -100,5 +100,5 @@ def test_one_factor_shrinks_its_means_as_the_one_way_random_effects_model_does()
     means = X.reshape(4, 5, 30).mean(axis=1)
     within = ((X - means[design.cell_of]) ** 2).sum()
     kept = 1 - (within / 16) / (5 * ((means - means.mean(axis=0)) ** 2).sum() / 3)
-    found = cell_means.smoother(cell_means.effect_covariances(design), np.full(4, 5), means @ means.T, within)
+    found = joint_decoder.blup_matrix(joint_decoder.effect_covariances(design), np.full(4, 5), means @ means.T, within)
     np.testing.assert_allclose(found, kept * np.eye(4) + (1 - kept) / 4, atol=1e-6)

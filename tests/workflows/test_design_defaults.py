@@ -6,7 +6,7 @@ import pytest
 
 import metabostat as ms
 from benchmarks.calibration.areas import designs
-from metabostat.resampling.double_cv import Codings
+from metabostat.resampling.double_cv import DoubleCV
 from tests.studies import real_study
 
 AS_MEASURED = ms.Recipe(normalisation=None)
@@ -140,7 +140,7 @@ def test_an_error_that_drop_outs_share_is_no_effect_of_their_group():
 
 def test_a_response_that_rises_and_returns_has_one_verdict():
     result = analyse(study_of(designs.shifted(designs.plain((3,) * 5), (0, 2, 3, 2, 0))), "b", "a")
-    assert says(result, '"a" has an effect (p = 0.017, the smallest possible with 59 shuffles)')
+    assert says(result, '"a" has an effect (p = 0.0167, the smallest possible with 59 shuffles; adjusted p = 0.0333)')
     np.testing.assert_array_equal(result.summary["p"], result.asca.table_["p"][result.summary.index])
 
 
@@ -177,7 +177,7 @@ def test_a_series_without_replicates_is_tested_for_a_curve():
 def test_a_checkpoint_spares_the_second_run_its_fits(tmp_path, monkeypatch):
     study = study_of(designs.plain((3, 3)))
     first = analyse(study, checkpoint=tmp_path)
-    monkeypatch.delattr(Codings, "run")
+    monkeypatch.delattr(DoubleCV, "run")
     pd.testing.assert_frame_equal(analyse(study, checkpoint=tmp_path).summary, first.summary)
 
 

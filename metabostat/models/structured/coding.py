@@ -1,4 +1,7 @@
-"""How the cells of a design become the Y of a PLS model, and how a predicted Y becomes levels again."""
+"""How the cells of a design become the Y of a PLS model, and how a predicted Y becomes levels again.
+
+Xu et al. 2016, Metabolites 6:38.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,13 +18,13 @@ CODINGS = ("structured", "cells", "separate", "joint")
 
 
 @dataclass(frozen=True)
-class Target:
+class ResponseMatrix:
     """The Y of one PLS model, with a row per cell.
 
     Attributes:
         blocks: The blocks of Y that it predicts.
         reduced: Y on an orthonormal basis of the space that it spans. PLS is the same there, with fewer columns.
-        decoder: `[reduced y, 1] @ decoder` is each class's merit: the higher, the nearer y is to its code.
+        decoder: `[reduced y, 1] @ decoder` is each class's score: the higher, the nearer y is to its code.
         ends: Where the classes of each decoded block end.
         truth: Each cell's class in each decoded block.
         factors: The factors whose levels it predicts.
@@ -37,24 +40,24 @@ class Target:
 
 @dataclass(frozen=True)
 class Coding:
-    """A design's Y: `table` has a row per cell and (block, column) columns. Only "separate" has several targets."""
+    """A design's Y: `table` has a row per cell and (block, column) columns. Only "separate" has several responses."""
 
     name: str
-    design: Factorial
+    factorial: Factorial
     table: pd.DataFrame
-    targets: tuple[Target, ...]
+    responses: tuple[ResponseMatrix, ...]
 
-    def decode(self, target: Target, merit: Array) -> Array:
-        """The level numbers of the target's factors, from the merit of each class (log probabilities, if joint)."""
-        cells = self.design.cells
+    def decode(self, response: ResponseMatrix, class_scores: Array) -> Array:
+        """The level numbers of the response's factors, from the score of each class (log probabilities, if joint)."""
+        cells = self.factorial.cells
         if self.name == "cells":
-            return cells[merit.argmax(axis=1)]
+            return cells[class_scores.argmax(axis=1)]
         if self.name == "joint":
-            odds = np.exp(merit - merit.max(axis=1, keepdims=True))
+            odds = np.exp(class_scores - class_scores.max(axis=1, keepdims=True))
             return np.column_stack([(odds @ indicators(levels)).argmax(axis=1) for levels in cells.T])
-        found, start = np.empty((len(merit), len(target.ends)), dtype=np.int64), 0
-        for block, end in enumerate(target.ends):
-            found[:, block] = merit[:, start:end].argmax(axis=1)
+        found, start = np.empty((len(class_scores), len(response.ends)), dtype=np.int64), 0
+        for block, end in enumerate(response.ends):
+            found[:, block] = class_scores[:, start:end].argmax(axis=1)
             start = end
         return found
 
@@ -71,32 +74,33 @@ def unit_interval(factor: Factor) -> Array:
 
 
 def code_design(
-    design: Factorial, name: str = "structured", block_weights: Mapping[str, float] | None = None
+    factorial: Factorial, name: str = "structured", block_weights: Mapping[str, float] | None = None
 ) -> Coding:
     """Code a design. Every factor's block runs from 0 to its weight, so that the worst error costs the same in each."""
     check_choice("coding", name, CODINGS)
-    everything = tuple(range(len(design.factors)))
-    codes = {f.name: _level_codes(f, as_axis=name == "structured") for f in design.factors}
-    blocks = {block: codes[block].iloc[levels] for block, levels in zip(codes, design.cells.T, strict=True)}
+    codes = {factor.name: _level_codes(factor, as_axis=name == "structured") for factor in factorial.factors}
+    blocks = {block: codes[block].iloc[levels] for block, levels in zip(codes, factorial.cells.T, strict=True)}
     if name == "joint":
-        blocks |= _interaction_blocks(design)
+        blocks |= _interaction_blocks(factorial)
     weights = _weights(block_weights, list(blocks), name)
+    blocks = {block: values * weights[block] for block, values in blocks.items()}
     if name == "cells":
-        blocks, weights = {"cell": pd.DataFrame(np.eye(len(design.cells)), columns=design.cell_names)}, {"cell": 1.0}
-    index = pd.MultiIndex.from_frame(design.labels(design.cells))
-    parts = {block: (values * weights[block]).set_axis(index) for block, values in blocks.items()}
-    table = pd.concat(parts, axis=1, names=["block", "column"])
+        blocks = {"cell": pd.DataFrame(np.eye(len(factorial.cells)), columns=factorial.cell_names)}
+    cells = pd.MultiIndex.from_frame(factorial.labels(factorial.cells))
+    columns = [(block, column) for block, values in blocks.items() for column in values]
+    Y = np.hstack([values.to_numpy() for values in blocks.values()])
+    table = pd.DataFrame(Y, cells, pd.MultiIndex.from_tuples(columns, names=["block", "column"]))
+
+    everything = tuple(range(len(factorial.factors)))
     if name in ("cells", "joint"):
-        values = table.to_numpy()
-        targets = [_target(tuple(parts), [values], np.arange(len(values))[:, None], everything)]
-    else:
-        classes = [codes[block].to_numpy() * weights[block] for block in codes]
-        groups = [everything] if name == "structured" else [(i,) for i in everything]
-        targets = [
-            _target(tuple(design.names[i] for i in group), [classes[i] for i in group], design.cells[:, group], group)
-            for group in groups
-        ]
-    return Coding(name, design, table, tuple(targets))
+        own_cell = np.arange(len(Y))[:, None]
+        return Coding(name, factorial, table, (_response_matrix(tuple(blocks), [Y], own_cell, everything),))
+    responses = []
+    for factors in [everything] if name == "structured" else [(factor,) for factor in everything]:
+        names = tuple(factorial.names[factor] for factor in factors)
+        classes = [codes[block].to_numpy() * weights[block] for block in names]
+        responses.append(_response_matrix(names, classes, factorial.cells[:, factors], factors))
+    return Coding(name, factorial, table, tuple(responses))
 
 
 def _level_codes(factor: Factor, as_axis: bool) -> pd.DataFrame:
@@ -105,15 +109,15 @@ def _level_codes(factor: Factor, as_axis: bool) -> pd.DataFrame:
     return pd.DataFrame(np.eye(len(factor.levels)), columns=list(factor.levels))
 
 
-def _interaction_blocks(design: Factorial) -> dict[str, pd.DataFrame]:
+def _interaction_blocks(factorial: Factorial) -> dict[str, pd.DataFrame]:
     """For each pair of factors, the indicators of their combinations less all that main effects can explain."""
-    additive = np.hstack([indicators(levels) for levels in design.cells.T])
+    additive = np.hstack([indicators(levels) for levels in factorial.cells.T])
     beyond = np.eye(len(additive)) - additive @ np.linalg.pinv(additive, rcond=1e-10)
     blocks = {}
-    for name, (i, j) in design.pairs.items():
-        levels = design.factors[i].levels, design.factors[j].levels
-        columns = [f"{levels[0][a]} / {levels[1][b]}" for a, b in np.unique(design.cells[:, [i, j]], axis=0)]
-        block = pd.DataFrame(beyond @ indicators(design.combined((i, j))), columns=columns)
+    for name, (i, j) in factorial.pairs.items():
+        levels = factorial.factors[i].levels, factorial.factors[j].levels
+        columns = [f"{levels[0][a]} / {levels[1][b]}" for a, b in np.unique(factorial.cells[:, [i, j]], axis=0)]
+        block = pd.DataFrame(beyond @ indicators(factorial.combined((i, j))), columns=columns)
         if (varies := block.abs().max() > 1e-9).any():
             blocks[name] = block.loc[:, varies]
     return blocks
@@ -132,16 +136,18 @@ def _weights(given: Mapping[str, float] | None, blocks: list[str], coding: str) 
     return {block: float((given or {}).get(block, 1.0)) for block in blocks}
 
 
-def _target(blocks: tuple[str, ...], classes: list[Array], truth: Array, factors: tuple[int, ...]) -> Target:
+def _response_matrix(
+    blocks: tuple[str, ...], classes: list[Array], truth: Array, factors: tuple[int, ...]
+) -> ResponseMatrix:
     """`classes` holds, for each decoded block, the code of each of its classes in rows."""
     Y = np.hstack([codes[cells] for codes, cells in zip(classes, truth.T, strict=True)])
     centre = Y.mean(axis=0)
     _, sizes, basis = np.linalg.svd(Y - centre, full_matrices=False)
     basis = basis[sizes > 1e-10 * sizes[0]]
     restore = np.split(np.vstack([basis, centre]), np.cumsum([codes.shape[1] for codes in classes])[:-1], axis=1)
-    merits = [part @ codes.T for part, codes in zip(restore, classes, strict=True)]
-    for merit, codes in zip(merits, classes, strict=True):
-        merit[-1] -= 0.5 * (codes**2).sum(axis=1)
+    class_scores = [part @ codes.T for part, codes in zip(restore, classes, strict=True)]
+    for block, codes in zip(class_scores, classes, strict=True):
+        block[-1] -= 0.5 * (codes**2).sum(axis=1)
     ends = np.cumsum([len(codes) for codes in classes])
-    decoder = np.ascontiguousarray(np.hstack(merits))
-    return Target(blocks, (Y - centre) @ basis.T, decoder, ends, np.ascontiguousarray(truth), factors)
+    decoder = np.ascontiguousarray(np.hstack(class_scores))
+    return ResponseMatrix(blocks, (Y - centre) @ basis.T, decoder, ends, np.ascontiguousarray(truth), factors)

@@ -1,11 +1,13 @@
 """PLS whose Y follows the design of the experiment (Xu et al. 2016)."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
@@ -18,13 +20,13 @@ from metabostat.design.design import Design
 from metabostat.kernels.scaling import SCALINGS
 from metabostat.models.inputs import Scaling, Table, read_new_rows, read_table
 from metabostat.models.structured.coding import Coding, code_design
-from metabostat.models.structured.fitting import Fit, Fitter, Gram, column_vip, inner_folds, weights_of
+from metabostat.models.structured.fitting import CodedPLS, Gram, PLS2Fit, column_vip, inner_folds, x_weights
 from metabostat.preprocess import KNNImputer
 
 CENTRED_SCALINGS = tuple(name for name in SCALINGS if name != "none")
 
 
-def read_sheet(sheet: Any, X: Any, rows: pd.Index) -> pd.DataFrame:
+def read_sheet(sheet: pd.DataFrame | pd.Series, X: ArrayLike, rows: pd.Index) -> pd.DataFrame:
     """The sample sheet in the row order of X: by ID where both carry IDs, and otherwise by position."""
     if isinstance(sheet, pd.Series):
         sheet = sheet.to_frame()
@@ -43,7 +45,9 @@ class Experiment(NamedTuple):
     design: Design
 
 
-def read_experiment(X: Any, sheet: Any, groups: Any, categorical: Names, ordinal: Ordinals) -> Experiment:
+def read_experiment(
+    X: ArrayLike, sheet: pd.DataFrame | pd.Series, groups: ArrayLike | None, categorical: Names, ordinal: Ordinals
+) -> Experiment:
     """Check and align the arguments of `fit`."""
     table = read_table(X, min_rows=2)
     frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
@@ -59,7 +63,7 @@ def read_experiment(X: Any, sheet: Any, groups: Any, categorical: Names, ordinal
 
 def vip_columns(coding: Coding) -> pd.DataFrame:
     """The columns that get a VIP, per cell: those of Y, but for "cells" the factors' levels, which are their sums."""
-    return (code_design(coding.design, "separate") if coding.name == "cells" else coding).table
+    return (code_design(coding.factorial, "separate") if coding.name == "cells" else coding).table
 
 
 class StructuredPLS(TransformerMixin, BaseEstimator):
@@ -102,7 +106,7 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
     """
 
     scores_: pd.DataFrame
-    n_components_: Any
+    n_components_: int | dict[str, int]
 
     def __init__(
         self,
@@ -125,20 +129,20 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         self.max_components = max_components
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
-    def make_fitter(self, design: Factorial) -> Fitter:
+    def coded_pls(self, factorial: Factorial) -> CodedPLS:
         """Check the settings and apply them to a design."""
         check_choice("scaling", self.scaling, CENTRED_SCALINGS)
         check_count("max_components", self.max_components, 1)
         if self.n_components is not None:
             check_count("n_components", self.n_components, 1)
-        return Fitter(code_design(design, self.coding, self.block_weights), self.max_components, self.n_components)
+        return CodedPLS(code_design(factorial, self.coding, self.block_weights), self.max_components, self.n_components)
 
-    def fit(self, X: Any, y: pd.DataFrame, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: pd.DataFrame, groups: ArrayLike | None = None) -> Self:
         """Fit the model, and return it.
 
         Args:
@@ -146,51 +150,53 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
             y: The sample sheet, matched to the rows of a DataFrame by ID.
             groups: The subject of each row. Cross-validation keeps a subject's rows in one fold.
         """
-        table, order, sheet, design, subjects = read_experiment(X, y, groups, self.categorical, self.ordinal)
-        units = subjects.units
-        fitter = self.make_fitter(design)
-        if fitter.tuned:
-            require_replicated_levels(design, units)
-        self._coding, self._features, self._named = fitter.coding, table.columns, isinstance(X, pd.DataFrame)
+        table, order, sheet, factorial, design = read_experiment(X, y, groups, self.categorical, self.ordinal)
+        units = design.units
+        pls = self.coded_pls(factorial)
+        if pls.tuned:
+            require_replicated_levels(factorial, units)
+        self._coding, self._features = pls.coding, table.columns
+        self._named = isinstance(X, pd.DataFrame)
         self._values = {
             name: sheet[name].iloc[np.unique(codes, return_index=True)[1]]
-            for name, codes in zip(design.names, design.codes.T, strict=True)
+            for name, codes in zip(factorial.names, factorial.codes.T, strict=True)
         }
         self.n_features_in_ = len(table.columns)
         if table.columns.inferred_type == "string":
             self.feature_names_in_ = table.columns.to_numpy(dtype=object)
         scaled = self._learn_features(table.values[order])
         rng = splits.generator(self.random_state, "inner folds")
-        folds, gram = inner_folds(units, design.cell_of, np.ones(len(units), dtype=bool), rng), Gram.of(scaled)
-        fits = [fitter.fit(gram, target, design.cell_of, folds) for target in fitter.coding.targets]
+        folds = inner_folds(units, factorial.cell_of, np.ones(len(units), dtype=bool), rng)
+        gram = Gram.of(scaled)
+        fits = [pls.fit(gram, response, factorial.cell_of, folds) for response in pls.coding.responses]
         self._describe(fits, scaled, table.rows[order])
         self.scores_ = self.scores_.iloc[np.argsort(order)]
-        self._describe_counts(fits, fitter)
+        self._describe_counts(fits, pls)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The scores of any rows, one column per component."""
         return self._scaled(X)[0] @ np.hstack(self._rotations) * self._lengths
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The names of the columns that `transform` returns."""
         check_is_fitted(self)
         return self.scores_.columns.to_numpy(dtype=object)
 
-    def decision_function(self, X: Any) -> pd.DataFrame:
+    def decision_function(self, X: ArrayLike) -> pd.DataFrame:
         """The predicted Y, before it is decoded."""
         scaled, rows = self._scaled(X)
         return pd.DataFrame(scaled @ self._scaled_coef + self._y_mean, rows, self.y_coding_.columns)
 
-    def predict(self, X: Any) -> pd.DataFrame:
+    def predict(self, X: ArrayLike) -> pd.DataFrame:
         """The predicted level of each factor, with the values and types of the sample sheet."""
         scaled, rows = self._scaled(X)
-        parts = zip(self._coding.targets, self._rotations, self._decoders, strict=True)
+        parts = zip(self._coding.responses, self._rotations, self._decoders, strict=True)
         codes = np.hstack([self._coding.decode(t, scaled @ r @ slopes + offsets) for t, r, (slopes, offsets) in parts])
         columns = zip(self._values.items(), codes.T, strict=True)
         return pd.DataFrame({name: values.iloc[code].set_axis(rows) for (name, values), code in columns})
 
-    def score(self, X: Any, y: pd.DataFrame) -> float:
+    def score(self, X: ArrayLike, y: pd.DataFrame) -> float:
         """The share of blocks that are predicted right."""
         predicted = self.predict(X)
         sheet = read_sheet(y, X, predicted.index)
@@ -209,21 +215,21 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
             self.notes_.append(f"Constant, and so given no weight: {listed(self._features[self._x_scale.constant])}.")
         return self._x_scale.apply(values)
 
-    def _scaled(self, X: Any) -> tuple[Array, pd.Index]:
+    def _scaled(self, X: ArrayLike) -> tuple[Array, pd.Index]:
         check_is_fitted(self)
         table = read_new_rows(X, self._features, self._named, type(self).__name__)
         return self._x_scale.apply(self._imputer.transform(table.values)), table.rows
 
-    def _describe(self, fits: list[Fit], X: Array, rows: pd.Index) -> None:
-        coding, cell_of = self._coding, self._coding.design.cell_of
+    def _describe(self, fits: list[PLS2Fit], X: Array, rows: pd.Index) -> None:
+        coding, cell_of = self._coding, self._coding.factorial.cell_of
         Y, judged = coding.table.iloc[cell_of], vip_columns(coding).iloc[cell_of]
         weights, y_loadings, vips, names = [], [], [], []
-        for target, fit in zip(coding.targets, fits, strict=True):
-            weights.append(weights_of(fit, X, target.reduced[cell_of]))
-            y_loadings.append(fit.scores.T @ Y.to_numpy() * Y.columns.isin(target.blocks, level="block"))
-            own = judged if len(fits) == 1 else judged[list(target.blocks)]
+        for response, fit in zip(coding.responses, fits, strict=True):
+            weights.append(x_weights(fit, X, response.reduced[cell_of]))
+            y_loadings.append(fit.scores.T @ Y.to_numpy() * Y.columns.isin(response.blocks, level="block"))
+            own = judged if len(fits) == 1 else judged[list(response.blocks)]
             vips.append(column_vip(weights[-1], fit.scores, own.to_numpy(), (~self._x_scale.constant).sum()))
-            prefix = f"{target.blocks[0]} " if coding.name == "separate" else ""
+            prefix = f"{response.blocks[0]} " if coding.name == "separate" else ""
             names += [f"{prefix}p{number + 1}" for number in range(len(fit.slopes))]
         T, W, Q = np.hstack([fit.scores for fit in fits]), np.hstack(weights), np.vstack(y_loadings)
         self._rotations = [w @ np.linalg.inv(fit.scores.T @ X @ w) for w, fit in zip(weights, fits, strict=True)]
@@ -241,16 +247,16 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         self.coef_ = pd.DataFrame(self._scaled_coef / self._x_scale.divisor[:, None], self._features, Y.columns)
         self.intercept_ = self._y_mean - self._x_scale.centre @ self.coef_
         self.column_vip_ = pd.DataFrame(np.hstack(vips), self._features, judged.columns)
-        self.vip_ = pd.DataFrame({name: self.column_vip_[name].max(axis=1) for name in coding.design.names})
+        self.vip_ = pd.DataFrame({name: self.column_vip_[name].max(axis=1) for name in coding.factorial.names})
         squares = pd.DataFrame({"fit": (Q**2).sum(axis=0), "all": Y.var(ddof=0) * len(Y)}, Y.columns)
         squares = squares.groupby("block", sort=False).sum()
         self.r2y_ = (squares["fit"] / squares["all"]).rename("r2y")
 
-    def _describe_counts(self, fits: list[Fit], fitter: Fitter) -> None:
-        found = dict(zip(fitter.model_names, fits, strict=True))
+    def _describe_counts(self, fits: list[PLS2Fit], pls: CodedPLS) -> None:
+        found = dict(zip(pls.model_names, fits, strict=True))
         counts = {name: len(fit.slopes) for name, fit in found.items()}
         self.n_components_ = counts if self.coding == "separate" else counts[self.coding]
-        self.cv_errors_ = pd.DataFrame({name: fit.errors for name, fit in found.items() if fitter.tuned})
+        self.cv_errors_ = pd.DataFrame({name: fit.errors for name, fit in found.items() if pls.tuned})
         self.cv_errors_.index = pd.RangeIndex(1, len(self.cv_errors_) + 1, name="n_components")
         if self.n_components is not None and (fewest := min(counts.values())) < self.n_components:
             self.notes_.append(

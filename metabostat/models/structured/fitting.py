@@ -7,8 +7,8 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.design.splits import assign_group_folds
 from metabostat.kernels.pls2 import tune_and_fit
-from metabostat.models.structured import cell_means
-from metabostat.models.structured.coding import Coding, Target, indicators
+from metabostat.models.structured import joint_decoder
+from metabostat.models.structured.coding import Coding, ResponseMatrix, indicators
 
 LEAVE_ONE_OUT_UP_TO = 150
 INNER_FOLDS = 7
@@ -36,13 +36,13 @@ def is_tall(n_rows: int, n_columns: int) -> bool:
     return n_rows > max(2 * n_columns, 200)
 
 
-class Fit(NamedTuple):
-    """A fitted target.
+class PLS2Fit(NamedTuple):
+    """A fitted response.
 
     Attributes:
         scores: All rows × components; orthonormal on the training rows.
-        y_loadings: Components × the target's reduced columns, as is `y_weights`.
-        slopes: `scores @ slopes + offsets` is each class's merit.
+        y_loadings: Components × the response's reduced columns, as is `y_weights`.
+        slopes: `scores @ slopes + offsets` is each class's score.
         errors: The wrong blocks in the inner cross-validation, per number of components.
     """
 
@@ -70,28 +70,28 @@ def inner_folds(units: Array, cell_of: Array, train: Array, rng: np.random.Gener
     return folds
 
 
-class Fitter:
-    """Fits the targets of one coding to any labelling and training set."""
+class CodedPLS:
+    """Fits the responses of one coding to any labelling and training set."""
 
     def __init__(self, coding: Coding, max_components: int, n_components: int | None = None) -> None:
         self.coding, self.joint = coding, coding.name == "joint"
         self.tuned = n_components is None and not self.joint
         # The joint decoder needs a direction per contrast between cells, and shrinks instead of choosing a count.
-        self.count = int(n_components or max_components + self.joint * (len(coding.design.cells) - 1))
-        self.model_names = coding.design.names if coding.name == "separate" else [coding.name]
+        self.count = int(n_components or max_components + self.joint * (len(coding.factorial.cells) - 1))
+        self.model_names = coding.factorial.names if coding.name == "separate" else [coding.name]
         if self.joint:
-            self._covariances = cell_means.effect_covariances(coding.design)
+            self._covariances = joint_decoder.effect_covariances(coding.factorial)
 
-    def fit(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
+    def fit(self, gram: Gram, response: ResponseMatrix, cell_of: Array, folds: Array) -> PLS2Fit:
         """Fit the components and their decoder on the rows whose fold is not -1."""
-        fit = self.components(gram, target, cell_of, folds)
+        fit = self.components(gram, response, cell_of, folds)
         if self.joint and len(fit.slopes):
-            return self._with_discriminant(fit, gram, target.reduced[cell_of], cell_of, folds >= 0)
+            return self._with_discriminant(fit, gram, response.reduced[cell_of], cell_of, folds >= 0)
         return fit
 
-    def components(self, gram: Gram, target: Target, cell_of: Array, folds: Array) -> Fit:
+    def components(self, gram: Gram, response: ResponseMatrix, cell_of: Array, folds: Array) -> PLS2Fit:
         """The PLS fit alone; if it is tuned, with the fewest components that make the fewest inner errors."""
-        Y, folds = target.reduced[cell_of], folds if self.tuned else np.minimum(folds, 0)
+        Y, folds = response.reduced[cell_of], folds if self.tuned else np.minimum(folds, 0)
         count = min(self.count, len(folds) - 1, max(gram.data.shape[1], 1))
         errors, T, Q, C, mean = tune_and_fit(
             gram.data,
@@ -100,48 +100,49 @@ class Fitter:
             Y,
             folds,
             count,
-            target.decoder,
-            target.ends,
-            target.truth[cell_of],
+            response.decoder,
+            response.ends,
+            response.truth[cell_of],
         )
         count = min(errors.argmin() + 1 if self.tuned else count, np.count_nonzero(Q.any(axis=1)))
-        slopes, offsets = Q[:count] @ target.decoder[:-1], mean @ target.decoder[:-1] + target.decoder[-1]
-        return Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
+        slopes, offsets = Q[:count] @ response.decoder[:-1], mean @ response.decoder[:-1] + response.decoder[-1]
+        return PLS2Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
 
     def predict(self, gram: Gram, cell_of: Array, folds: Array) -> tuple[Array, list[int]]:
-        """The predicted level numbers of the test rows, and each target's number of components."""
+        """The predicted level numbers of the test rows, and each response's number of components."""
         levels, counts, test = [], [], folds < 0
-        for target in self.coding.targets:
-            fit = self.fit(gram, target, cell_of, folds)
-            levels.append(self.coding.decode(target, fit.scores[test] @ fit.slopes + fit.offsets))
+        for response in self.coding.responses:
+            fit = self.fit(gram, response, cell_of, folds)
+            levels.append(self.coding.decode(response, fit.scores[test] @ fit.slopes + fit.offsets))
             counts.append(len(fit.slopes))
         return levels[0] if len(levels) == 1 else np.hstack(levels), counts
 
-    def _with_discriminant(self, fit: Fit, gram: Gram, Y: Array, cell_of: Array, train: Array) -> Fit:
-        counts = np.bincount(cell_of[train], minlength=len(self.coding.design.cells))
+    def _with_discriminant(self, fit: PLS2Fit, gram: Gram, Y: Array, cell_of: Array, train: Array) -> PLS2Fit:
+        counts = np.bincount(cell_of[train], minlength=len(self.coding.factorial.cells))
         seen = np.flatnonzero(counts)
         averages = (indicators(cell_of) * train[:, None])[:, seen] / counts[seen]
         between = averages.T @ gram.times(averages)
         within = max(gram.diagonal[train].sum() - counts[seen] @ between.diagonal(), 0.0)
-        smooth = cell_means.smoother(self._covariances, counts, between, within)
+        blup = joint_decoder.blup_matrix(self._covariances, counts, between, within)
         # On orthonormal weights, distances between rows are those of X, which gives the ridge its meaning.
         dual = fit.dual(Y, train)
         along = gram.times(dual)
         rotation = fit.scores[train].T @ along[train] / np.sqrt(np.einsum("ij,ij->j", dual, along))
         positions = fit.scores @ rotation
-        df = counts.sum() - smooth[seen].trace()
-        slopes, offsets = cell_means.discriminant(positions[train], cell_of[train], smooth @ averages.T @ positions, df)
+        df = counts.sum() - blup[seen].trace()
+        cell_means = blup @ averages.T @ positions
+        slopes, offsets = joint_decoder.discriminant(positions[train], cell_of[train], cell_means, df)
         return fit._replace(slopes=rotation @ slopes, offsets=offsets)
 
 
-def weights_of(fit: Fit, X: Array, Y: Array) -> Array:
+def x_weights(fit: PLS2Fit, X: Array, Y: Array) -> Array:
     """The unit-length weights, features × components, of a fit to all rows of X."""
     weights = X.T @ fit.dual(Y, np.ones(len(X), dtype=bool))
     return weights / np.linalg.norm(weights, axis=0)
 
 
 def column_vip(weights: Array, scores: Array, Y: Array, n_varying: int) -> Array:
-    """Wold's VIP for each column of Y, from the share of it that each component explains: features × columns."""
+    """Variable importance in projection (VIP; Wold et al. 1993) for each column of Y: features × columns."""
     explained = (scores.T @ (Y - Y.mean(axis=0))) ** 2
     total = explained.sum(axis=0)
     return np.sqrt(n_varying * weights**2 @ (explained / np.where(total > 0, total, 1.0)))

@@ -1,6 +1,7 @@
 """The report of a designed experiment."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -13,7 +14,7 @@ from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.design import design_methods
-from metabostat.report.profiles import profiles_of
+from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import p_value, series
 from metabostat.workflows.design.result import DesignResult
 
@@ -67,7 +68,7 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
             (str(row["n_markers"]), f"markers of {name}; adjusted {p_value(row['p_adjusted'])}")
             for name, row in summary.iterrows()
         ],
-        profiles=profiles_of(result, summary["n_markers"].idxmax()),
+        profiles=_cards(result),
         sections=[
             _markers(result),
             _effects(result),
@@ -78,6 +79,18 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
         sheets=_sheets(result, codings),
         methods=design_methods(result, codings),
     )
+
+
+def _cards(result: DesignResult) -> Profiles:
+    """A feature is clicked in the row of any effect, so its card gives its q for each, by name."""
+    profiles = profiles_of(result, result.summary["n_markers"].idxmax())
+    q = pd.DataFrame({effect: tests["q"] for effect, tests in result.asca.features_.items()})
+    remarks = [
+        "; ".join(f"{effect}: q = {value:.3g}" for effect, value in zip(q, row, strict=True) if pd.notna(value))
+        for row in q.to_numpy()
+    ]
+    ranked = q.min(axis=1).sort_values(kind="stable").index
+    return replace(profiles, values=result.values[ranked], remarks=pd.Series(remarks, q.index))
 
 
 def _overview(result: DesignResult) -> list[str]:

@@ -20,7 +20,7 @@ from metabostat.models.structured.coding import CODINGS
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import Recipe
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.double_cv import Codings, RepeatedHoldOut, ShuffledFactors
+from metabostat.resampling.double_cv import DoubleCV, RepeatedHoldOut, ShuffledFactors
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.design import tables
 from metabostat.workflows.design.result import DesignResult
@@ -98,7 +98,7 @@ def analyse_design(
         setup.fit_model(model)
         setup.fit_asca(asca)
     factorial, design, ids = setup.factorial, setup.design, setup.design.ids
-    procedure = Codings(setup.grams, [model.make_fitter(factorial)])
+    procedure = DoubleCV(setup.grams, [model.coded_pls(factorial)])
     hold_out = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
     settings = _plain_settings(
         model,
@@ -130,7 +130,7 @@ def analyse_design(
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,
         wrong_blocks=pd.Series(found.wrong_blocks / found.wrong_blocks.sum(), name="share").rename_axis("wrong_blocks"),
-        sample_accuracy=tables.sample_accuracy(factorial, found, ids),
+        sample_accuracy=pd.DataFrame(found.sample_accuracy(factorial), ids, factorial.names),
         null=null,
         splits=tables.split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
@@ -204,7 +204,7 @@ def compare_codings(
     if isinstance(block_weights, Mapping) and "joint" in names:
         weights["structured"] = {k: v for k, v in block_weights.items() if k not in factorial.pairs}
     models = [clone(base).set_params(coding=name, block_weights=weights.get(name)) for name in names]
-    procedure = Codings(setup.grams, [model.make_fitter(factorial) for model in models])
+    procedure = DoubleCV(setup.grams, [model.coded_pls(factorial) for model in models])
     found = RepeatedHoldOut(factorial, setup.design, n_splits, random_state).validate(procedure, n_jobs)
     index, columns = pd.Index(factorial.names, name="factor"), pd.Index(names, name="coding")
     return pd.DataFrame(np.column_stack([one.overall for one in found]), index, columns)

@@ -22,7 +22,7 @@ from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.resampling.fold_grams import FoldGrams
+from metabostat.resampling.training_grams import TrainingGrams
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Setup:
 
     factorial: factors.Factorial
     design: Design
-    grams: FoldGrams
+    grams: TrainingGrams
     prepared: Prepared
     observed: pd.DataFrame
     min_presence: float
@@ -140,7 +140,7 @@ def set_up(
         ledgers.append(ledger_rows("sample", ids.difference(known), f"no {name} label"))
         ids = ids[ids.isin(known)]
     factorial = factors.find_factorial(study.samples.loc[ids], model.categorical, model.ordinal)
-    model.make_fitter(factorial)
+    model.coded_pls(factorial)
     outcome = factorial.labels(factorial.codes, ids)
     design = find_design(prepared.study, outcome, subject, covariates, adjust_batch=recipe.adjust_batch)
     if design.units.max() < 2:
@@ -156,7 +156,7 @@ def set_up(
     smallest_level = min(np.bincount(codes).min() for codes in factorial.codes.T)
     min_presence = float((recipe.min_group_presence or 0) * smallest_level / len(ids))
     table = prepared.study.intensities.loc[ids].sort_index(axis=1)
-    grams = FoldGrams(prepared, table, model.scaling, min_presence, design.nuisance.matrix, fills_low=fills_low)
+    grams = TrainingGrams(prepared, table, model.scaling, min_presence, design.nuisance.matrix, fills_low=fills_low)
     steps, values = grams.steps, table.to_numpy()
     rare = steps.usable_ & ~grams.present_enough(values)
     presence = table.loc[:, rare].notna().mean()

@@ -1,5 +1,6 @@
 """The labelled tables of a design result, from the arrays that validation returns."""
 
+from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
@@ -12,20 +13,20 @@ from metabostat.featurewise.fdr import holm
 from metabostat.models.asca.effects import ALPHA
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import indicators
-from metabostat.resampling.double_cv import Validated
+from metabostat.resampling.double_cv import HeldOutPredictions
 from metabostat.workflows.design.setup import Setup
 
 N_TOP = 10
 _MARKER_COLUMNS = ["effect", "feature", "name", "highest_in", "lowest_in", "f", "p", "p_presence", "q"]
 
 
-def summary_table(design: Factorial, found: Validated, null: pd.DataFrame, asca: ASCA) -> pd.DataFrame:
-    index = pd.Index(design.names, name="factor")
+def summary_table(factorial: Factorial, found: HeldOutPredictions, null: pd.DataFrame, asca: ASCA) -> pd.DataFrame:
+    index = pd.Index(factorial.names, name="factor")
     tests = asca.table_.loc[index]
     p_adjusted = holm(tests["p"].to_numpy())
     columns = {
-        "kind": [factor.kind for factor in design.factors],
-        "n_levels": [len(factor.levels) for factor in design.factors],
+        "kind": [factor.kind for factor in factorial.factors],
+        "n_levels": [len(factor.levels) for factor in factorial.factors],
         "p": tests["p"],
         "p_adjusted": p_adjusted,
         "p_floor": tests["p_floor"],
@@ -34,7 +35,7 @@ def summary_table(design: Factorial, found: Validated, null: pd.DataFrame, asca:
         "accuracy": found.overall,
         "accuracy_sd": pd.DataFrame(found.accuracy).std().to_numpy(),
         "chance": null.mean(),
-        "p_paired": np.where(np.isnan(found.permuted[0]), np.nan, (found.accuracy < found.permuted).mean(axis=0)),
+        "p_paired": found.p_paired,
         "n_components": np.broadcast_to(np.median(found.n_components, axis=0), len(index)),
     }
     return pd.DataFrame(columns, index)
@@ -44,11 +45,11 @@ def _n_hits(asca: ASCA, effect: str) -> int:
     return int((asca.features_[effect]["q"] <= ALPHA).sum()) if effect in asca.features_ else 0
 
 
-def split_table(design: Factorial, found: Validated) -> pd.DataFrame:
+def split_table(factorial: Factorial, found: HeldOutPredictions) -> pd.DataFrame:
     measures = {"accuracy": found.accuracy, "n_components": np.broadcast_to(found.n_components, found.accuracy.shape)}
     if not np.isnan(found.permuted).all():
         measures["accuracy_permuted"] = found.permuted
-    parts = {measure: pd.DataFrame(values, columns=design.names) for measure, values in measures.items()}
+    parts = {measure: pd.DataFrame(values, columns=factorial.names) for measure, values in measures.items()}
     return pd.concat(parts, axis=1, names=["measure", "factor"]).rename_axis("split")
 
 
@@ -75,36 +76,32 @@ def _level_effects(setup: Setup, factor: int, hits: pd.DataFrame) -> pd.DataFram
     return pd.DataFrame(np.linalg.lstsq(model, values)[0][: len(levels)], levels, hits.index)
 
 
-def _counts(design: Factorial, found: Validated, factor: int, rows: Array | slice) -> pd.DataFrame:
-    levels = design.factors[factor].levels
-    counts = indicators(design.codes[:, factor])[rows].T @ found.votes[factor][rows]
-    return pd.DataFrame(counts, pd.Index(levels, name="true"), pd.Index(levels, name="predicted"))
+def _row_shares(counts: Array, index: pd.Index, levels: Sequence[str]) -> pd.DataFrame:
+    totals = counts.sum(axis=1, keepdims=True)
+    return pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, pd.Index(levels, name="predicted"))
 
 
-def _shares(counts: pd.DataFrame) -> pd.DataFrame:
-    return counts.div(counts.sum(axis=1), axis=0)
+def confusions(factorial: Factorial, found: HeldOutPredictions) -> dict[str, pd.DataFrame]:
+    """The confusion matrix of each factor."""
+    matrices = {}
+    for i, factor in enumerate(factorial.factors):
+        counts = found.confusion_matrix(factorial, i)
+        matrices[factor.name] = _row_shares(counts, pd.Index(factor.levels, name="true"), factor.levels)
+    return matrices
 
 
-def confusions(design: Factorial, found: Validated) -> dict[str, pd.DataFrame]:
-    return {name: _shares(_counts(design, found, i, slice(None))) for i, name in enumerate(design.names)}
-
-
-def conditional_tables(design: Factorial, found: Validated) -> tuple[dict[tuple[str, str], pd.DataFrame], pd.DataFrame]:
+def conditional_tables(
+    factorial: Factorial, found: HeldOutPredictions
+) -> tuple[dict[tuple[str, str], pd.DataFrame], pd.DataFrame]:
     """The confusion matrices and accuracies of each factor within each level of each other factor."""
     matrices, rows = {}, []
-    for i, j in permutations(range(len(design.factors)), 2):
-        name, given = design.names[i], design.factors[j]
-        counts = {level: _counts(design, found, i, design.codes[:, j] == k) for k, level in enumerate(given.levels)}
-        matrices[name, given.name] = _shares(pd.concat(counts, names=["given"])).dropna(how="all")
-        for level, table in counts.items():
-            total = table.to_numpy().sum()
-            rows.append((name, given.name, level, np.trace(table) / total if total else np.nan))
+    for (i, factor), (j, given) in permutations(enumerate(factorial.factors), 2):
+        counts = [found.confusion_matrix(factorial, i, factorial.codes[:, j] == k) for k in range(len(given.levels))]
+        index = pd.MultiIndex.from_product([given.levels, factor.levels], names=["given", "true"])
+        matrices[factor.name, given.name] = _row_shares(np.vstack(counts), index, factor.levels).dropna(how="all")
+        for level, own in zip(given.levels, counts, strict=True):
+            rows.append((factor.name, given.name, level, own.trace() / own.sum() if own.any() else np.nan))
     return matrices, pd.DataFrame(rows, columns=["factor", "given", "level", "accuracy"])
-
-
-def sample_accuracy(design: Factorial, found: Validated, ids: pd.Index) -> pd.DataFrame:
-    right = [votes[np.arange(len(ids)), codes] for votes, codes in zip(found.votes, design.codes.T, strict=True)]
-    return pd.DataFrame(np.column_stack(right), ids, design.names).div(found.held_out.sum(axis=0), axis=0)
 
 
 def top_features(vip: pd.DataFrame) -> pd.DataFrame:
@@ -116,8 +113,8 @@ def top_features(vip: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["factor", "rank", "feature", "vip"])
 
 
-def interaction_tables(design: Factorial, asca: ASCA, scale: str) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    table = asca.table_.reindex(pd.Index(list(design.pairs), name="interaction"))[["df", "share", "f", "p"]]
+def interaction_tables(factorial: Factorial, asca: ASCA, scale: str) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    table = asca.table_.reindex(pd.Index(list(factorial.pairs), name="interaction"))[["df", "share", "f", "p"]]
     features = {name: asca.features_[name] for name in table.index[table["f"].notna()]}
     table["df"] = table["df"].fillna(0).astype(int)
     table["p_adjusted"] = holm(table["p"].to_numpy())

@@ -111,13 +111,13 @@ class Findings:
         return sentences + without
 
     def _p(self, name: str, row: pd.Series) -> str:
-        words, floor = f"p = {row['p']:.2g}", self.asca.table_.loc[name, "p_floor"]
+        words, floor = f"p = {row['p']:.3g}", self.asca.table_.loc[name, "p_floor"]
         if row["p"] <= floor:
             by_shuffles = floor * (self.asca.n_permutations + 1) < 1 + 1e-9
             limit = counted(self.asca.n_permutations, "shuffle") if by_shuffles else "so few replicates"
             words += f", the smallest possible with {limit}"
-        if row["p"] <= ALPHA < row["p_adjusted"]:
-            words += f", but {row['p_adjusted']:.2g} after allowing for the other tests"
+        if row["p_adjusted"] > row["p"]:
+            words += f"; adjusted p = {row['p_adjusted']:.3g}"
         return words
 
     def _leading(self, effect: str) -> str:

@@ -1,7 +1,8 @@
-"""Decode PLS scores over the cells that exist: a discriminant whose cell means borrow strength from the design.
+"""Decode PLS scores over the cells that exist: linear discriminant analysis with shrunken cell means.
 
 With a few replicates per cell, raw cell means are mostly noise. Here they are random effects with one variance per
 main effect, trend and interaction, so they shrink toward an additive, smooth pattern as far as the data support it.
+These are best linear unbiased predictions (BLUP; Henderson 1975, Biometrics 31:423).
 """
 
 import numpy as np
@@ -10,31 +11,31 @@ from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
 from metabostat.models.structured.coding import unit_interval
 
-N_STEPS = 20
+REML_STEPS = 20
 RIDGES = np.logspace(-7, 0, 29)
 """The ridges tried on the residual covariance, as shares of its trace."""
 
 
-def effect_covariances(design: Factorial) -> Array:
+def effect_covariances(factorial: Factorial) -> Array:
     """For each kind of effect, the covariance that it gives the cell means: effects × cells × cells."""
     found, same, near = [], [], []
-    for factor, levels in zip(design.factors, design.cells.T, strict=True):
+    for factor, levels in zip(factorial.factors, factorial.cells.T, strict=True):
         same.append((levels[:, None] == levels).astype(float))
         near.append(same[-1])
         if factor.positions is not None and len(factor.levels) > 2:
             x = unit_interval(factor)[levels]
             near[-1] = 1 - np.abs(x[:, None] - x)  # a random walk along the axis
             found += [near[-1], np.outer(x - x.mean(), x - x.mean())]
-    for i, j in design.pairs.values():
+    for i, j in factorial.pairs.values():
         found.append(same[i] * same[j])
         if near[i] is not same[i] or near[j] is not same[j]:
             found.append(near[i] * near[j])
-    if len(design.factors) > 2:
-        found.append(np.eye(len(design.cells)))
+    if len(factorial.factors) > 2:
+        found.append(np.eye(len(factorial.cells)))
     return np.array(same + found)
 
 
-def smoother(covariances: Array, counts: Array, between: Array, within: float) -> Array:
+def blup_matrix(covariances: Array, counts: Array, between: Array, within: float) -> Array:
     """The matrix that turns the observed cells' means into the best linear predictions for all cells.
 
     The variances are restricted maximum likelihood estimates, pooled over features.
@@ -55,7 +56,7 @@ def smoother(covariances: Array, counts: Array, between: Array, within: float) -
     observed, df = contrasts @ between @ contrasts.T, counts.sum() - len(seen)
     variances = np.full(len(parts), between.trace() / len(seen) / len(parts))
     floor = 1e-10 * variances[0]
-    for _ in range(N_STEPS):
+    for _ in range(REML_STEPS):
         inverse = np.linalg.inv((variances @ flat).reshape(observed.shape))
         found, expected = flat @ (inverse @ observed @ inverse).ravel(), flat @ inverse.ravel()
         found[-1] += within / variances[-1] ** 2

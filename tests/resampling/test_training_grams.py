@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression
 
 import metabostat as ms
 from metabostat.preprocess import FeatureScaler
-from metabostat.resampling.fold_grams import FoldGrams, too_many_gaps
+from metabostat.resampling.training_grams import TrainingGrams, too_many_gaps
 
 
 def setting(gaps, n_replicates=1, **recipe):
@@ -29,7 +29,7 @@ def test_the_cached_route_equals_scikit_learn_on_the_training_rows(gaps, scaling
     filled = KNNImputer().fit(logs[train]).transform(logs)[:, np.isfinite(logs[train]).mean(axis=0) >= 0.68]
     expected = FeatureScaler(scaling).fit(filled[train]).transform(filled)
     assert (filled.shape[1] < 40) == bool(gaps)
-    found = FoldGrams(prepared, table, scaling, 0.68)(train)
+    found = TrainingGrams(prepared, table, scaling, 0.68)(train)
     np.testing.assert_allclose(centred(found, train), expected @ expected.T, atol=1e-8)
 
 
@@ -40,7 +40,7 @@ def test_test_rows_do_not_change_the_training_rows(recipe):
     prepared, table, train = setting(0.2, **recipe)
     changed = table.copy()
     changed[~train] = table[~train].to_numpy()[:, ::-1] / 50
-    grams = (FoldGrams(prepared, values, "pareto", 0.75)(train) for values in (table, changed))
+    grams = (TrainingGrams(prepared, values, "pareto", 0.75)(train) for values in (table, changed))
     first, second = (centred(gram, train)[np.ix_(train, train)] for gram in grams)
     np.testing.assert_allclose(first, second, atol=1e-8)
 
@@ -59,6 +59,6 @@ def test_the_cached_route_fills_absent_features_and_takes_out_the_nuisance(gaps,
     filled[:, low] = np.where(np.isnan(logs), np.nanmin(logs[train], axis=0) - 1, logs)[:, low]
     filled -= nuisance @ LinearRegression().fit(nuisance[train], filled[train]).coef_.T
     expected = FeatureScaler(scaling).fit(filled[train]).transform(filled)
-    grams = FoldGrams(prepared, table, scaling, 0.2, nuisance, fills_low=True)
+    grams = TrainingGrams(prepared, table, scaling, 0.2, nuisance, fills_low=True)
     np.testing.assert_allclose(centred(grams(train), train), expected @ expected.T, atol=1e-8)
     np.testing.assert_allclose(grams.adjusted(grams.complete(train), train).std(axis=0), filled.std(axis=0))

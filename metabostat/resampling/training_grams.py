@@ -27,7 +27,7 @@ def too_many_gaps(values: Array) -> Array:
     return (benjamini_hochberg(p) <= _FDR) & (counts >= _FEWEST_GAPS) & (counts < len(values))
 
 
-class FoldGrams:
+class TrainingGrams:
     """Prepares, adjusts and scales all rows by what the training rows say. It reads no label.
 
     `complete` is the plain route. Calling the object gives the same Gram matrix, faster where it can.
