@@ -2,13 +2,13 @@
 
 import re
 
-from metabostat.report.document import document_of
+from metabostat.report.contents.design import design_report
 from tests.reports import design
 
 
 def test_a_card_gives_the_q_of_its_row_under_the_name_of_the_effect():
     result = design()
-    remarks = document_of(result).profiles.remarks
+    remarks = design_report(result).profiles.remarks
     assert result.markers["effect"].nunique() > 1
     for effect, feature, q in result.markers[["effect", "feature", "q"]].to_numpy():
         assert f"{effect}: q = {q:.3g}" in remarks[feature].split("; ")
@@ -17,6 +17,6 @@ def test_a_card_gives_the_q_of_its_row_under_the_name_of_the_effect():
 def test_the_p_of_each_tile_is_in_the_verdict_on_its_factor():
     result = design()
     assert (result.summary["p_adjusted"] > result.summary["p"]).all()
-    for name, (_, label) in zip(result.summary.index, document_of(result).key_figures, strict=True):
+    for name, (_, label) in zip(result.summary.index, design_report(result).key_figures, strict=True):
         verdict = next(sentence for sentence in result.headline if f'"{name}"' in sentence)
         assert re.search("adjusted p = .*", label)[0] in verdict
