@@ -36,9 +36,9 @@ from .report.repeating import repeat as repeat
 from .resampling.bootstrap import bootstrap_selection as bootstrap_selection
 from .resampling.dask_cluster import cluster as cluster
 from .resampling.stability import stability_selection as stability_selection
-from .resampling.validate import validate as validate
+from .resampling.validation import validate as validate
 from .resampling.vip import vip_test as vip_test
-from .workflows.benchmark.run import benchmark as benchmark
+from .workflows.benchmark import benchmark as benchmark
 from .workflows.compare.run import compare_methods as compare_methods
 from .workflows.compare.sensitivity import sensitivity as sensitivity
 from .workflows.crosscheck.run import crosscheck as crosscheck

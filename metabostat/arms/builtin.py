@@ -71,6 +71,11 @@ def by_name(arms: Arms | None) -> dict[str, object]:
     return dict(zip(names, names, strict=True))
 
 
+def arms_as_text(arms: Arms | None) -> dict[str, str]:
+    """Each arm's built-in name, or the repr of the user's estimator."""
+    return {name: str(given) for name, given in by_name(arms).items()}
+
+
 def build_arms(arms: Arms | None, extra_arms: Arms | None, settings: ArmSettings) -> dict[str, Arm]:
     """The arms of a comparison: `arms` or else the outcome's own, and then the extra ones."""
     given, extra = by_name(settings.outcome.default_arms if arms is None else arms), by_name(extra_arms)

@@ -9,8 +9,7 @@ from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.base import ArmSettings, Preselection
 from metabostat.arms.fold import Screened
-from metabostat.arms.pls import PLSArm, latent_model
-from metabostat.arms.pls_learner import PLSLearner
+from metabostat.arms.pls import PLSArm, PLSLearner, latent_model
 from metabostat.core.arrays import Array
 from metabostat.core.outcome import Quantities, TwoClasses
 from metabostat.design import splits

@@ -1,7 +1,5 @@
 """How often each feature is selected when the subjects are drawn again."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -56,17 +54,24 @@ def bootstrap_selection(
     check_count("n_bootstraps", n_bootstraps, 1)
     data = read_dataset(model, X, y, subject)[0]
     learner = arm_for(model).learner(data, random_state)
-    counts = sum(block.sum(axis=0) for block in resampled_selections(learner, data, n_bootstraps, random_state, n_jobs))
-    return pd.Series(np.asarray(counts) / n_bootstraps, data.names, name="frequency")
+    each_alone = np.arange(len(data.names))
+    return selection_frequencies(learner, data, each_alone, n_bootstraps, random_state, n_jobs)["feature"].rename(
+        "frequency"
+    )
 
 
-def resampled_selections(
-    learner: Learner, data: Dataset, n_bootstraps: int, random_state: int | None, n_jobs: int | None
-) -> Iterator[Array]:
-    """What the resamples select, as masks of a few resamples × features each, so that memory need not grow."""
+def selection_frequencies(
+    learner: Learner, data: Dataset, compounds: Array, n_bootstraps: int, random_state: int | None, n_jobs: int | None
+) -> pd.DataFrame:
+    """The share of resamples that select each `feature`, and any feature of its `compound`, given as a code."""
     shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
     tasks = splits.chunks(n_bootstraps, int(np.clip(4e6 // data.X.size, 2, 20)))
-    return run_tasks(_selections, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil)
+    counts = np.zeros((len(data.names), 2))
+    for batch in run_tasks(_selections, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil):
+        for selected in batch:
+            counts[:, 0] += selected
+            counts[:, 1] += np.bincount(compounds, selected)[compounds] > 0
+    return pd.DataFrame(counts / n_bootstraps, data.names, ["feature", "compound"])
 
 
 def _selections(shared: tuple[Learner, Dataset, int], run: range) -> Array:

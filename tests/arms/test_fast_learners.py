@@ -13,7 +13,7 @@ import metabostat as ms
 from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Split
 from metabostat.arms.lasso import LassoLearner
-from metabostat.arms.pls_learner import PLSLearner
+from metabostat.arms.pls import PLSLearner
 from metabostat.kernels import lasso
 from metabostat.resampling.arguments import read_dataset
 

@@ -24,7 +24,7 @@ from sklearn.preprocessing import FunctionTransformer
 import metabostat as ms
 from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Split
-from metabostat.arms.pls_learner import PLSLearner
+from metabostat.arms.pls import PLSLearner
 from metabostat.resampling import metrics
 from metabostat.resampling.arguments import read_dataset
 from tests.studies import gaussian_study, real_study

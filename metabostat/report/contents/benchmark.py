@@ -6,7 +6,7 @@ from metabostat.core.result import counted
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.ranking import benchmark
 from metabostat.report.wording import series
-from metabostat.workflows.benchmark.result import Benchmark
+from metabostat.workflows.benchmark import Benchmark
 
 _TITLES = {
     "study": "Study",

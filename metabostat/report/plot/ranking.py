@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from metabostat.report.plot import style
-from metabostat.workflows.benchmark.result import Benchmark
+from metabostat.workflows.benchmark import Benchmark
 
 _MOST_NAMED = len(style.PALETTE)
 

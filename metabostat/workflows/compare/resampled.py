@@ -1,7 +1,6 @@
 """The cross-validation, permutations and bootstrap of a comparison."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,8 @@ from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
 from metabostat.design.dataset import Dataset
-from metabostat.featurewise.adjustment import sums_by
-from metabostat.resampling.bootstrap import resampled_selections
-from metabostat.resampling.cross_validation import HeldOut, cross_validate, draw_partitions
+from metabostat.resampling.bootstrap import selection_frequencies
+from metabostat.resampling.cross_validation import Folds, HeldOut, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
 from metabostat.workflows.compare.setup import Analysis, Setup
 
@@ -22,7 +20,7 @@ from metabostat.workflows.compare.setup import Analysis, Setup
 class Plan:
     """How much resampling to do, and on which folds. The fields are the arguments of `compare_methods`."""
 
-    cv: Any
+    cv: Folds | None
     n_folds: int
     n_repeats: int
     n_permutations: int = 0
@@ -88,8 +86,4 @@ def _bootstrap(analysis: Analysis, name: str, count: int, compounds: pd.DataFram
     data = replace(fold.data, X=np.ascontiguousarray(fold.X[:, passed]), names=fold.data.names[passed])
     compound = pd.factorize(compounds.loc[data.names, "compound"])[0]
     learner = analysis.arms[name].learner(data, analysis.seed)
-    counts = np.zeros((len(data.names), 2))
-    for selected in resampled_selections(learner, data, count, analysis.seed, n_jobs):
-        counts[:, 0] += selected.sum(axis=0)
-        counts[:, 1] += (sums_by(compound, selected.T.astype(float)) > 0).sum(axis=1)[compound]
-    return pd.DataFrame(counts / count, data.names, ["feature", "compound"])
+    return selection_frequencies(learner, data, compound, count, analysis.seed, n_jobs)

@@ -22,7 +22,7 @@ from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
-from metabostat.resampling.validate import validate
+from metabostat.resampling.validation import validate
 from metabostat.workflows.crosscheck.data import Inputs, numbers
 from metabostat.workflows.crosscheck.formulas import NativeFormula
 

@@ -1,35 +1,83 @@
-"""`benchmark`: studies × recipes × arms on shared splits."""
+"""Which method and preparation do best over several studies? Studies × recipes × arms, on shared splits."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 
-from metabostat.arms.builtin import Arms
+from metabostat.arms.base import ArmSettings
+from metabostat.arms.builtin import Arms, arms_as_text, build_arms
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count, listed
-from metabostat.core.result import counted
+from metabostat.core.result import Result, counted
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
 from metabostat.design import splits
-from metabostat.preprocess import Recipe
+from metabostat.preprocess import Recipe, prepare
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS
-from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.benchmark.measuring import enter, measure
-from metabostat.workflows.benchmark.result import Benchmark, method_name
-from metabostat.workflows.compare import recording
+from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, HeldOut, cross_validate
+from metabostat.resampling.parallel import one_blas_thread, run_tasks
+from metabostat.resampling.permutations import Null
+from metabostat.resampling.validation import summarise
+from metabostat.workflows.compare.procedure import Route, Testing
 from metabostat.workflows.compare.resampled import Plan
-from metabostat.workflows.compare.setup import Question
+from metabostat.workflows.compare.setup import Question, Setup, set_up
 from metabostat.workflows.compare.tables import ALPHA
 
 DEFAULT_ARMS = ("opls_uv", "lasso", "ridge", "blend")
 _MOST_NUMBERED_GROUPS = 8
 
 
+@dataclass(frozen=True, repr=False)
+class Benchmark(Result):
+    """Methods, each a recipe and an arm, compared over studies. A study's `score` is its AUC, or a quantity's Q2.
+
+    Attributes:
+        headline: The answer, in sentences.
+        table: One row per `study`, `recipe` and `arm`: the held-out `q2` and `auc`, `n_selected` from all samples,
+            the selection's `stability` across folds, the `seconds` of cross-validation, the `score` and its `rank`.
+        ranks: One row per `recipe` and `arm`, the best first: its `mean_rank`, its mean `q2` and `auc`, the studies
+            that it `wins`, and its `seconds` in all.
+        pairwise: Every two methods within each study, compared fold by fold as in `compare_methods`.
+        overall: Every two methods over the studies: the mean `difference` in score, the studies in which the first is
+            `ahead` and `behind`, and the signed-rank test's `p` with Holm's `p_holm`.
+        best: The (recipe, arm) that beats every other, or None if none does.
+        decisions: What the defaults did to each study.
+        notes: What was skipped or noticed.
+        settings: The arguments of the call, as plain data.
+    """
+
+    call: ClassVar[str] = "benchmark"
+    cannot_repeat: ClassVar[tuple[str, ...]] = ("A benchmark has several studies. Keep your script.",)
+
+    headline: tuple[str, ...]
+    table: pd.DataFrame
+    ranks: pd.DataFrame
+    pairwise: pd.DataFrame
+    overall: pd.DataFrame
+    best: tuple[str, str] | None
+    decisions: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: dict[str, object]
+
+    def leading_tables(self) -> dict[str, pd.DataFrame]:
+        return {"Methods": self.ranks.dropna(axis=1, how="all")}
+
+    def method_name(self, recipe: str, arm: str) -> str:
+        """A method in words, with its recipe only if there are several."""
+        return method_name(self.table, recipe, arm)
+
+
+def method_name(table: pd.DataFrame, recipe: str, arm: str) -> str:
+    return arm if table["recipe"].nunique() == 1 else f"{arm} ({recipe})"
+
+
 def benchmark(
-    studies: Mapping[str, tuple[Study, str | Mapping[str, Any]]],
+    studies: Mapping[str, tuple[Study, str | Mapping[str, object]]],
     arms: Arms = DEFAULT_ARMS,
     recipes: Mapping[str, Recipe] | None = None,
     n_repeats: int = N_REPEATS,
@@ -79,12 +127,12 @@ def benchmark(
     with one_blas_thread():
         for name, given_study in studies.items():
             try:
-                entries[name] = enter(*_question(given_study), arms, recipes, plan, seed)
+                entries[name] = _set_up(*_question(given_study), arms, recipes, plan, seed)
             except InputError as error:
                 raise InputError(f'In the study "{name}": {error}') from error
         for name, entry in entries.items():
             with checkpointed(checkpoint):
-                figures[name], pairs[name] = measure(entry, str(name), n_jobs)
+                figures[name], pairs[name] = _measure(entry, str(name), n_jobs)
     table = pd.concat(figures, names=["study"]).reset_index()
     table["score"] = table["auc"].fillna(table["q2"])
     table["rank"] = table["score"].round(10).groupby(table["study"]).rank(ascending=False)
@@ -106,7 +154,7 @@ def benchmark(
         notes=(),
         settings={
             "studies": list(map(str, studies)),
-            "arms": recording.arms_as_text(arms),
+            "arms": arms_as_text(arms),
             "recipes": {name: recipe.to_dict() for name, recipe in recipes.items()},
             "n_repeats": n_repeats,
             "n_folds": n_folds,
@@ -179,3 +227,69 @@ def _headline(table: pd.DataFrame, ranks: pd.DataFrame, best: tuple[str, str] | 
     if best is not None:
         return leads, "It beats every other method in the paired tests."
     return leads, "The paired tests do not tell it from every other method, so the order may be chance."
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """One study, set up for every method. A method is a recipe and an arm, and `methods` names each in `setup`."""
+
+    setup: Setup
+    methods: dict[tuple[str, str], str]
+    partitions: list[Array]
+
+
+def _set_up(
+    study: Study, question: Question, arms: Arms | None, recipes: dict[str, Recipe], plan: Plan, seed: int
+) -> _Contest:
+    """A sample that one recipe sets aside is left out of all, so that they share their splits."""
+    samples = study.roles.index[study.roles == "sample"]
+    kept = [prepare(study, recipe).study.intensities.index for recipe in recipes.values()]
+    lost = sorted({sample for ids in kept for sample in samples.difference(ids)})
+    if any(len(ids) != len(samples) - len(lost) for ids in kept):
+        recipes = {
+            name: replace(each, exclude_samples=[*each.exclude_samples, *lost]) for name, each in recipes.items()
+        }
+    first = next(iter(recipes.values()))
+    built = build_arms(arms, None, ArmSettings(question.first_look(study, first), "native", random_state=seed))
+    methods = {(recipe, arm): repr((recipe, arm)) for recipe in recipes for arm in built}
+    all_arms = {
+        name: replace(built[arm], recipe=built[arm].recipe or recipes[recipe])
+        for (recipe, arm), name in methods.items()
+    }
+    setup = set_up(study, question, first, all_arms, Testing(), seed)
+    return _Contest(setup, methods, plan.partitions(setup.procedure.data, study, seed))
+
+
+def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The figures of each method, and the paired tests of every two. Methods are labelled (recipe, arm)."""
+    setup, partitions, data = entry.setup, entry.partitions, entry.setup.procedure.data
+    alone = {name: replace(route, arms={name: route.arms[name]}) for name, route in setup.procedure.route_of.items()}
+    tasks = [(name, repeat) for name in alone for repeat in range(len(partitions))]
+    timed = dict(
+        zip(tasks, run_tasks(_one_repeat, (alone, partitions), tasks, n_jobs=n_jobs, label=label), strict=True)
+    )
+    rows, by_fold = {}, {}
+    for method, name in entry.methods.items():
+        repeats, seconds = zip(*(timed[name, repeat] for repeat in range(len(partitions))), strict=True)
+        held_out = HeldOut.join(repeats)
+        checked, times = summarise(data, held_out, Null.untested(1), 0), held_out.times_selected
+        analysis = setup.analysis_of(name)
+        selected = analysis.arms[name].run(analysis.screened, analysis.seed).selected
+        by_fold[method] = checked.by_fold
+        rows[method] = {
+            "q2": checked.q2,
+            "auc": checked.auc,
+            "n_selected": len(analysis.passed) if selected is None else int(selected.sum()),
+            "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
+            "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile
+        }
+    sizes = metrics.effective_sizes(data.strata, data.units)
+    pairs = metrics.compare_in_pairs(by_fold, len(np.unique(partitions[0])), sizes)
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["recipe", "arm"]), pairs
+
+
+def _one_repeat(shared: tuple[dict[str, Route], list[Array]], task: tuple[str, int]) -> tuple[HeldOut, float]:
+    route, folds = shared[0][task[0]], shared[1][task[1]]
+    start = time.perf_counter()
+    (held_out,) = cross_validate(route, route.data, [folds], select=True, n_jobs=1)
+    return held_out, time.perf_counter() - start

@@ -1,1 +1,0 @@
-"""Which method and preparation do best over several studies?"""
