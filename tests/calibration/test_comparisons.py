@@ -1,13 +1,34 @@
 """A quick, seeded part of the calibration of comparisons. `make calibrate` runs all of it."""
 
+import numpy as np
 import pytest
+from scipy.stats import binomtest, ks_1samp, uniform
 
+import metabostat as ms
 from benchmarks.calibration import flaws
 from benchmarks.calibration.areas import comparisons
-from benchmarks.calibration.tables import repeat
+
+pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
+QUICK = {"arms": {"pls": ms.PLS(1)}, "n_permutations": 19, "n_folds": 3}
 
 
-@pytest.mark.parametrize("setting", [flaws.BATCHES, flaws.REPEATS, flaws.DILUTION, comparisons.OUTCOMES[0]], ids=str)
+def p_values(setting, count, **options):
+    studies = (setting.draw(comparisons.NARROW, seed)[0] for seed in range(count))
+    results = (comparisons.compare(setting, study, seed, **QUICK, **options) for seed, study in enumerate(studies))
+    return np.array([result.p for result in results])
+
+
+def is_calibrated(p):
+    """Null p-values are no smaller than uniform ones, in the tail or overall. Of 40, 7 under 0.05 fail."""
+    tail = binomtest(int((p <= 0.05).sum()), len(p), 0.05, alternative="greater")
+    overall = ks_1samp(p, uniform.cdf, alternative="greater")
+    return min(tail.pvalue, overall.pvalue) > 0.01
+
+
+@pytest.mark.parametrize("setting", [flaws.REPEATS, flaws.DILUTION, comparisons.OUTCOMES[0]], ids=str)
 def test_a_flaw_of_the_study_is_not_taken_for_evidence(setting):
-    # Ignoring any of these flaws gives evidence in nearly every table; 4 of 10 has a chance of 0.1% at a rate of 5%.
-    assert repeat(comparisons.null_permutations, setting, 10, n_jobs=1)["all arms*"].sum() <= 3
+    assert is_calibrated(p_values(setting, 40))
+
+
+def test_the_check_fails_where_repeats_are_ignored():
+    assert not is_calibrated(p_values(flaws.REPEATS, 6, subject=False))

@@ -1,29 +1,16 @@
 """The lists, permutation tests and intervals of `compare_methods`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 import metabostat as ms
 from benchmarks.calibration import flaws
 from benchmarks.calibration.settings import N_MARKERS, Setting
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.arms.base import ArmSettings
-from metabostat.arms.builtin import build_arms
-from metabostat.arms.fold import Split
-from metabostat.core.metrics import q2
-from metabostat.design import splits
-from metabostat.design.design import Design
-from metabostat.resampling import metrics
-from metabostat.resampling.cross_validation import cross_validate
-from metabostat.resampling.permutations import Null, Shuffles, permutation_null
-from metabostat.resampling.validation import summarise
-from metabostat.workflows.compare.fitted import report_arm
-from metabostat.workflows.compare.procedure import Testing
-from metabostat.workflows.compare.setup import Question, set_up
 
 WIDE, NARROW = 200, 40
 SHOWN_ARMS = ("opls_uv", "fdr_opls_uv", "lasso")
@@ -52,24 +39,18 @@ class Quantity:
         return ms.Study(study.intensities, study.samples.assign(dose=dose), intensity_scale="raw"), None
 
 
-def analysis(setting, study, seed, arms=None):
-    """What `compare_methods` runs with its defaults, ready to be run in parts."""
-    question, recipe = (
-        Question(**{"group": "group"} | setting.options),
-        ms.Recipe.for_workflow(None, "auto", "half_minimum"),
-    )
-    built = build_arms(arms, None, ArmSettings(question.read(study), "native", random_state=seed))
-    return set_up(study, question, recipe, built, Testing(), seed)
+def compare(setting, study, seed, **options):
+    """`compare_methods` as a user would call it, with as little resampling as the measure needs."""
+    least = {"n_permutations": 0, "n_bootstraps": 0, "n_repeats": 1, "engine": "native", "n_jobs": 1}
+    return ms.compare_methods(study, **{"group": "group"} | setting.options | least | options, random_state=seed)
 
 
 def selections(setting, seed):
-    """Each list from all the samples, as a mask over the features."""
-    main = analysis(setting, setting.draw(WIDE, seed)[0], seed, [*SHOWN_ARMS, "vip_q", "stability"]).main
-    found = {name: arm.run(main.screened, seed).selected[0] for name, arm in main.arms.items()}
-    return found | {
-        "consensus": np.all([found[name] for name in SHOWN_ARMS], axis=0),
-        "passed": main.screened.passed[0],
-    }
+    """Each list from all the samples, as a mask over the study's features."""
+    study = setting.draw(WIDE, seed)[0]
+    result = compare(setting, study, seed, arms=[*SHOWN_ARMS, "vip_q", "stability"], n_folds=2)
+    lists = result.selected.assign(consensus=result.markers["consensus"], passed=True)
+    return {name: mask.to_numpy() for name, mask in lists.reindex(study.features.index, fill_value=False).items()}
 
 
 def null_lists(setting, seed):
@@ -96,73 +77,54 @@ def planted_lists(setting, seed):
     return measured
 
 
-def cross_validated(setup, n_folds):
-    """Each arm's `Validation` on one partition."""
-    data = setup.procedure.data
-    partitions = splits.partitions(n_folds, None, data.strata, data.units, setup.main.seed)
-    held_out = cross_validate(setup.procedure, data, partitions, select=False, n_jobs=1)
-    return [summarise(data, each, Null.untested(len(held_out)), at) for at, each in enumerate(held_out)]
-
-
 def null_permutations(setting, seed):
-    """Whether each p reaches 0.05 with 19 shuffles, on three folds.
+    """Whether each p reaches 0.05 with 19 shuffles, on three folds."""
+    result = compare(setting, setting.draw(NARROW, seed)[0], seed, n_permutations=19, n_folds=3)
+    reached = {f"{title}*": p <= ALPHA for title, p in zip(PUBLISHED, result.summary["p"], strict=True)}
+    return reached | {"all arms*": result.p <= ALPHA}
 
-    It does only if no shuffle does as well, so where shuffles cannot share a batch they stop once every arm is beaten.
-    """
-    setup = analysis(setting, setting.draw(NARROW, seed)[0], seed)
-    procedure, data = setup.shuffled_procedure, setup.procedure.data
-    (folds,) = splits.partitions(3, None, data.strata, data.units, seed)
-    unbeaten = np.ones(len(PUBLISHED) + 1, dtype=bool)
-    for count in (2, 5, 12) if setting in FEW_SHUFFLES else (19,):
-        if unbeaten.any():
-            null = permutation_null(procedure, data, folds, Shuffles(count, 100 * seed + count, 20), n_jobs=1)
-            unbeaten &= np.append(null.p(), null.p(adjusted=True).min()) < 1.5 / (count + 1)
-    return {f"{name}*": reached for name, reached in zip([*PUBLISHED, "all arms"], unbeaten, strict=True)}
+
+def null_validation(setting, seed):
+    """The same for one model's `validate`."""
+    drawn = setting.values(NARROW, seed)
+    checked = ms.validate(ms.OPLSDA(), drawn.logs, drawn.sheet["group"], 3, None, 19, n_repeats=1, random_state=seed)
+    return {"OPLS-DA*": checked.p <= ALPHA}
 
 
 def null_other_tests(setting, seed):
-    setup = analysis(setting, setting.draw(NARROW, seed)[0], seed, ["opls_pareto", "opls_uv", "lasso"])
-    checked, data = cross_validated(setup, 7), setup.procedure.data
-    by_fold = {position: each.by_fold for position, each in enumerate(checked)}
-    pairs = metrics.compare_in_pairs(by_fold, 7, metrics.effective_sizes(data.strata, data.units))
+    result = compare(setting, setting.draw(NARROW, seed)[0], seed, arms=["opls_pareto", "opls_uv", "lasso"])
+    summary, pairs = result.summary, result.pairwise
+    missed = (summary["auc_low"] > 0.5) | (summary["auc_high"] < 0.5)
     return {
-        "CV-ANOVA*": any(each.p_cv_anova < ALPHA for each in checked),
-        **{
-            f"AUC missed: {name}*": not each.roc.auc_low <= 0.5 <= each.roc.auc_high
-            for name, each in zip(setup.names, checked, strict=True)
-        },
+        "CV-ANOVA*": (summary["p_cv_anova"] < ALPHA).any(),
+        **{f"AUC missed: {name}*": missed[name] for name in summary.index},
         "AUCs differ*": (pairs.loc[pairs["measure"] == "auc", "p_holm"] < ALPHA).any(),
     }
 
 
-def _predict_new(route, rows, new, group):
-    """Each arm's predictions of new samples, from these rows."""
-    y = np.append(route.data.y[rows], group)
-    design = Design.of_rows(pd.RangeIndex(len(y)), np.arange(len(y)))
-    data = replace(
-        route.data,
-        X=np.vstack([route.data.X[rows], new]),
-        outcome=replace(route.data.outcome, y=y, ids=None),
-        design=design,
-    )
-    return [each.predicted[0] for each in replace(route, data=data).run(Split(design.units >= rows.sum(), y[None]))]
+def _predict(result, name, new):
+    """An arm's predictions of new samples, from 0 to 1."""
+    model = result.models[name]
+    if model is None:
+        return np.full(len(new), result.groups.codes.mean())
+    return model.predict_proba(new).iloc[:, 1] if name == "lasso" else model.decision_function(new) + 0.5
 
 
 def bias(setting, seed):
     """Each Q2 less the reported model's on new samples and, with signal, whether its interval misses the AUC there."""
     study, (new, group) = setting.draw(WIDE, seed, n_new=max(3, 400 // sum(setting.sizes)))
-    setup, found = analysis(setting, study, seed, SHOWN_ARMS), {}
-    checked, route = cross_validated(setup, 7), setup.main.route
-    folds = checked[0].folds[0].to_numpy()
-    final = _predict_new(route, folds >= 0, new, group)
-    of_folds = [_predict_new(route, folds != fold, new, group) for fold in np.unique(folds) if setting.shift]
-    for k, name in enumerate(SHOWN_ARMS):
-        truth, roc = q2(final[k], group[:, None], group[:, None]), checked[k].roc
-        found[f"± Q2 bias: {name}"] = checked[k].q2 - truth
-        found[f"± Q2 bias, apparent: {name}"] = report_arm(setup.main, name).q2_apparent - truth
+    new = pd.DataFrame(new, columns=study.features.index).rename(index=str)
+    result, found = compare(setting, study, seed, arms=SHOWN_ARMS), {}
+    folds = result.folds[0]
+    training_sets = [study.subset(folds.index[folds != fold]) for fold in folds.unique() if setting.shift]
+    of_folds = [compare(setting, training, seed, arms=SHOWN_ARMS, n_folds=2) for training in training_sets]
+    for name, row in result.summary.iterrows():
+        truth = r2_score(group, _predict(result, name, new))
+        found[f"± Q2 bias: {name}"] = row["q2"] - truth
+        found[f"± Q2 bias, apparent: {name}"] = row["q2_apparent"] - truth
         if of_folds:
-            typical = np.mean([roc_auc_score(group, each[k]) for each in of_folds])
-            found[f"AUC missed: {name}*"] = not roc.auc_low <= typical <= roc.auc_high
+            typical = np.mean([roc_auc_score(group, _predict(each, name, new)) for each in of_folds])
+            found[f"AUC missed: {name}*"] = not row["auc_low"] <= typical <= row["auc_high"]
     return found
 
 
@@ -201,6 +163,7 @@ TABLES = [
         [UNEQUAL, flaws.BATCHES, CROSSOVER, flaws.DILUTION, flaws.REPEATS, CLEAN, *FEW_SHUFFLES],
     ),
     Table("outcomes", null_permutations, OUTCOMES),
+    Table("validate", null_validation, [CLEAN, UNEQUAL, Setting("skewed", (10, 30), 2.0)]),
     Table("other-tests", null_other_tests, [Setting("skewed", (10, 30))]),
     Table("bias", bias, [Setting("skewed", (10, 30)), Setting("skewed", (20, 20), shift=0.9)], 100),
     Table("roc", roc_curve, [Setting("Gaussian", (30, 30), shift=1.5), Setting("Gaussian", (60, 15), shift=1.0)]),
