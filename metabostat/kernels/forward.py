@@ -1,4 +1,4 @@
-"""Forward selection for ridge regression, for many responses at once."""
+"""Forward selection for ridge regression, for many responses at once (greedy RLS; Pahikkala et al. 2010)."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _TIE = 1e-9
 
 
 def forward_path(
-    Z: Array, targets: Array, allowed: Array, n_steps: int, ridge: float, most_alike: float
+    Z: Array, targets: Array, allowed: Array, n_steps: int, ridge: float, max_correlation: float
 ) -> tuple[Array, Array]:
     """At each step, add the column that most lowers the penalised sum of squares.
 
@@ -21,7 +21,7 @@ def forward_path(
         allowed: Responses × columns: which may be chosen.
         n_steps: The most columns to choose.
         ridge: The penalty on the sum of squared coefficients.
-        most_alike: A column whose correlation with a chosen one is above this in size is passed over.
+        max_correlation: A column whose correlation with a chosen one is above this in size is passed over.
 
     Returns:
         The columns in order of entry (responses × steps; −1 once none is left), and their coefficients in the model
@@ -47,5 +47,5 @@ def forward_path(
             overlap = factor @ Z
             covariance -= along * overlap
             spread -= overlap**2
-            allowed &= np.abs(column @ Z) <= most_alike
+            allowed &= np.abs(column @ Z) <= max_correlation
     return order, coef

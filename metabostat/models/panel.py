@@ -3,19 +3,80 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, ndtr
 
 from metabostat.core.arrays import Array
+from metabostat.core.outcome import Outcome
+from metabostat.design.design import Design
 from metabostat.kernels.forward import forward_path
 
 RIDGE = 0.5
 """Added to the diagonal of the features' correlation matrix. None would be stepwise regression, and much a ranking."""
-MOST_ALIKE = 0.9
+MAX_CORRELATION = 0.9
 """A feature that correlates more than this with a chosen one is its stand-in, and never its companion."""
-_LEAST_SLOPE, _SLOPE_PRIOR = 0.02, 5.0
-"""In log odds per SD of the features' score. The first keeps the ranking where held-out scores show no signal."""
-_FLAT = 1e-7
-"""A penalty that only keeps the coefficients finite where a clinical column separates the groups."""
+_LEAST_SLOPE = 0.02
+"""In log odds per SD of the features' score. It keeps the ranking where held-out scores show no signal."""
+_SLOPE_PRIOR_SD = 5.0
+_FEWEST_FOR_A_LEVEL = 20
+_FLAT_PENALTY = 1e-7
+"""It only keeps the coefficients finite where a clinical column separates the groups."""
+
+
+@dataclass(frozen=True)
+class PanelSamples:
+    """All that a panel knows of its samples, but for their features.
+
+    Attributes:
+        weights: The repeats of a subject with one outcome share a weight of 1.
+        clinical: Rows × the terms that stay in the model.
+        nuisance: Those, and then the terms that only guide the selection, such as the batch.
+        batches: A code per row, as `units` is for what is not independent.
+    """
+
+    outcome: Outcome
+    weights: Array
+    clinical: Array
+    nuisance: Array
+    batches: Array
+    units: Array
+
+    @staticmethod
+    def of(outcome: Outcome, design: Design, clinical: Array, others: Array | None) -> "PanelSamples":
+        """`others` are the terms of the design's nuisance that are not clinical."""
+        visits = pd.factorize(design.subjects * (outcome.codes.max() + 1) + outcome.codes)[0]
+        weights = 1 / np.bincount(visits)[visits]
+        nuisance = clinical if others is None else np.column_stack([clinical, others])
+        batch = design.nuisance.batch
+        batches = (
+            np.zeros(len(weights), dtype=int) if batch is None else pd.factorize(design.nuisance.columns[batch])[0]
+        )
+        return PanelSamples(outcome, weights, clinical, nuisance, batches, design.units)
+
+    @property
+    def y(self) -> Array:
+        return self.outcome.y
+
+    def take(self, rows: Array) -> "PanelSamples":
+        columns = self.weights, self.clinical, self.nuisance, self.batches, self.units
+        return PanelSamples(self.outcome.take(rows), *(column[rows] for column in columns))
+
+    def responses(self, labellings: Array) -> Array:
+        """Labellings × rows: what the features are regressed on."""
+        return self.outcome.as_numbers(labellings)[..., 0]
+
+    def pair_weights(self) -> Array:
+        """Rows × rows: the weight of each pair whose first should score higher. It shares a batch, and not a unit."""
+        ordered = self.y[:, None] > self.y
+        comparable = (self.batches[:, None] == self.batches) & (self.units[:, None] != self.units)
+        return np.outer(self.weights, self.weights) * (ordered & comparable)
+
+    def balanced_weights(self) -> Array:
+        """Overlap weights (Li, Morgan and Zaslavsky 2018), under which every batch has the same share of cases."""
+        weights, y, batches = self.weights, self.y, self.batches
+        share = np.bincount(batches, weights * y) / np.maximum(np.bincount(batches, weights), 1e-300)
+        balanced = weights * (np.abs(y - share[batches]) + 1e-9)
+        return balanced * (np.bincount(y, weights) / np.bincount(y, balanced))[y]
 
 
 @dataclass(frozen=True)
@@ -37,10 +98,14 @@ class FeaturePath:
     slopes: Array
 
     @staticmethod
-    def learn(X: Array, labellings: Array, weights: Array, nuisance: Array, allowed: Array, size: int) -> "FeaturePath":
-        weights = weights / weights.sum()
-        root, centre, nuisance_centre = np.sqrt(weights)[:, None], weights @ X, weights @ nuisance
-        Z, targets = (X - centre) * root, (labellings.T - labellings @ weights) * root
+    def learn(X: Array, responses: Array, samples: PanelSamples, allowed: Array, size: int) -> "FeaturePath":
+        """`responses` is labellings × rows, and `allowed` labellings × features."""
+        weights, nuisance = samples.weights / samples.weights.sum(), samples.nuisance
+        root = np.sqrt(weights)[:, None]
+        centre, nuisance_centre = weights @ X, weights @ nuisance
+        Z = X - centre
+        Z *= root
+        targets = (responses.T - responses @ weights) * root
         total, slopes = _lengths(Z), np.empty((0, X.shape[1]))
         sd = total
         if nuisance.shape[1]:
@@ -53,7 +118,7 @@ class FeaturePath:
         varies = sd > 1e-7 * total + 1e-10 * np.abs(centre)
         sd = np.where(varies, sd, np.inf)
         Z /= sd
-        order, coef = forward_path(Z, np.ascontiguousarray(targets.T), allowed & varies, size, RIDGE, MOST_ALIKE)
+        order, coef = forward_path(Z, np.ascontiguousarray(targets.T), allowed & varies, size, RIDGE, MAX_CORRELATION)
         return FeaturePath(order, coef / sd[order][:, None, :], centre, nuisance_centre, slopes)
 
     def scores(self, X: Array, nuisance: Array) -> Array:
@@ -61,6 +126,17 @@ class FeaturePath:
         known = nuisance.shape[1]
         expected = np.tensordot(nuisance - self.nuisance_centre[:known], self.slopes[:known, self.order], 1)
         return np.swapaxes(X[:, self.order] - self.centre[self.order] - expected, 0, 1) @ np.swapaxes(self.coef, 1, 2)
+
+    def lock(self, size: int, log_odds: "LogOdds") -> tuple[Array, Array, "LogOdds"]:
+        """The first labelling's panel of this size: its features, their coefficients, and the other terms."""
+        features = self.order[0, :size]
+        features = features[features >= 0]
+        coef = log_odds.slope * self.coef[0, size - 1, : len(features)]
+        # The path scores what the clinical columns leave of each feature, so that part moves to their coefficients.
+        n_terms = len(log_odds.clinical)
+        explained = self.slopes[:n_terms, features] @ coef
+        intercept = log_odds.intercept - self.centre[features] @ coef + self.nuisance_centre[:n_terms] @ explained
+        return features, coef, LogOdds(float(intercept), log_odds.clinical - explained, 1.0)
 
 
 def _lengths(columns: Array) -> Array:
@@ -74,14 +150,14 @@ def _inverse(columns: Array, levels: Array) -> Array:
     return np.linalg.pinv(columns / lengths, rcond=1e-9) / lengths[:, None]
 
 
-def smoothed_auc(scores: Array, labellings: Array, weights: Array, nuisance: Array) -> Array:
-    """Labellings × sizes: the AUC that normal scores would have, at equal values of the nuisance.
+def binormal_auc(scores: Array, responses: Array, samples: PanelSamples) -> Array:
+    """Labellings × sizes: the smoothed AUC that normal scores would have, at equal values of the nuisance.
 
-    It uses the distance between the groups' scores, and so is steadier than a count of pairs.
+    It uses the distance between the groups' scores, and so is steadier than a count of pairs (Pepe 2003, section 4.4).
     """
-    weights = weights / weights.sum()
+    weights, nuisance = samples.weights / samples.weights.sum(), samples.nuisance
     root, centre = np.sqrt(weights), weights @ nuisance
-    targets = (labellings - (labellings @ weights)[:, None]) * root
+    targets = (responses - (responses @ weights)[:, None]) * root
     scores = (scores - (weights @ scores)[:, None]) * root[:, None]
     if nuisance.shape[1]:
         columns = (nuisance - centre) * root[:, None]
@@ -103,13 +179,13 @@ class LogOdds:
 
     @staticmethod
     def learn(clinical: Array, score: Array | None, y: Array, weights: Array) -> "LogOdds":
-        """`score` must be held out, or the probabilities would be as confident as the selection was lucky."""
+        """`score` must be held out (pre-validation; Tibshirani and Efron 2002), or luck would pass for confidence."""
         columns = np.column_stack([clinical, np.zeros(len(y)) if score is None else score])
         centre = np.average(columns, axis=0, weights=weights)
         sd = np.sqrt(np.average((columns - centre) ** 2, axis=0, weights=weights))
         sd = np.where(sd > 1e-10 * np.abs(centre), sd, np.inf)
         design = np.column_stack([np.ones(len(y)), (columns - centre) / sd])
-        penalties = np.append(np.full(columns.shape[1], _FLAT), _SLOPE_PRIOR**-2)
+        penalties = np.append(np.full(columns.shape[1], _FLAT_PENALTY), _SLOPE_PRIOR_SD**-2)
         coef = _logistic(design, y, weights, penalties, np.zeros(len(y)))
         if coef[-1] < _LEAST_SLOPE:
             rest = _logistic(design[:, :-1], y, weights, penalties[:-1], _LEAST_SLOPE * design[:, -1])
@@ -155,3 +231,51 @@ class Aim:
         index = sensitivity + specificity
         tied = np.flatnonzero(index >= index.max() - 1e-9)
         return float(cutoffs[tied[len(tied) // 2]])
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What held-out scores decide: the size, the log odds of each size, and the cut-off of the chosen one."""
+
+    size: int
+    binormal_auc: Array
+    log_odds: list[LogOdds]
+    clinical_only: LogOdds
+    cutoff: float
+
+
+@dataclass(frozen=True)
+class PanelRule:
+    """The smallest panel wins whose binormal AUC is within `tolerance` of the best."""
+
+    max_size: int
+    tolerance: float
+    aim: Aim
+
+    def tune(self, samples: PanelSamples, locked: Array, adjusted: Array) -> Tuning:
+        """Decide from these samples' held-out scores, as repeats × rows × sizes; see `PathPredictions`."""
+        aucs = binormal_auc(adjusted, samples.responses(samples.y[None]), samples).mean(axis=0)
+        size = int(np.argmax(aucs >= aucs.max() - self.tolerance - 1e-9)) + 1
+        weights = samples.balanced_weights()
+        clinical_only = LogOdds.learn(samples.clinical, None, samples.y, weights)
+
+        n_repeats = len(locked)
+        rows = np.tile(np.arange(len(weights)), n_repeats)
+        y, clinical, weights = samples.y[rows], samples.clinical[rows], weights[rows] / n_repeats
+        scores = locked.reshape(len(rows), -1).T
+        log_odds = [LogOdds.learn(clinical, score, y, weights) for score in scores]
+        cutoff = self.aim.cutoff(log_odds[size - 1](clinical, scores[size - 1]), y, weights)
+        return Tuning(size, aucs, log_odds, clinical_only, cutoff)
+
+
+def partial_correlations(X: Array, columns: Array, samples: PanelSamples) -> Array:
+    """These columns × all the features: correlations given the outcome, the nuisance and the samples' overall level."""
+    known = [np.ones(len(X)), samples.outcome.numbers, samples.nuisance]
+    if X.shape[1] >= _FEWEST_FOR_A_LEVEL:  # dilution makes unrelated features correlate
+        varying = X[:, np.ptp(X, axis=0) > 0]
+        known.append(np.median((varying - varying.mean(axis=0)) / varying.std(axis=0), axis=1))
+    model = np.column_stack(known)
+    residuals = X - model @ np.linalg.lstsq(model, X)[0]
+    lengths = _lengths(residuals)
+    residuals /= np.where(lengths > 1e-10 * _lengths(X), lengths, np.inf)
+    return (residuals[:, columns].T @ residuals).round(10)

@@ -14,7 +14,8 @@ from metabostat.resampling.roc import auc_variance, score_interval
 
 _Z = float(ndtri(0.975))
 _THRESHOLDS = np.arange(1, 100) / 100
-_MOST_BINS, _LEAST_PER_BIN = 10, 10
+_MOST_BINS = 10
+_LEAST_PER_BIN = 10
 
 
 class Estimate(NamedTuple):
@@ -33,20 +34,20 @@ def _quantile(units: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class ValidationCohort:
     """Each sample's true group, and its unit: a code (0, 1, ...) shared by samples that are not independent."""
 
     is_case: Array
     units: Array
 
     def _placements(self, score: Array) -> Array:
-        """For each sample, the share of the other group that it is rightly ranked against."""
+        """Placement values (DeLong et al. 1988): the share of the other group that each is rightly ranked against."""
         below, case = rankdata(score), self.is_case
         below[case] -= rankdata(score[case])
         below[~case] -= rankdata(score[~case])
         return np.where(case, below / (~case).sum(), 1 - below / case.sum())
 
-    def _mean_and_error(self, placements: Array) -> tuple[float, float]:
+    def _auc_and_se(self, placements: Array) -> tuple[float, float]:
         """Obuchowski's (1997) variance for clustered samples, which without clusters is DeLong's."""
         mean, n_units = float(placements[self.is_case].mean()), self.units.max() + 1
         sums, variance = [], 0.0
@@ -63,13 +64,13 @@ class Cohort:
         return len(np.unique(self.units[self.is_case])), len(np.unique(self.units[~self.is_case]))
 
     @property
-    def _cautious_quantile(self) -> float:
+    def _student_quantile(self) -> float:
         """Student's for the smaller group, from which most of a variance is estimated."""
         return float(stdtrit(min(self._sizes) - 1, 0.975))
 
     def auc_delong(self, score: Array) -> Estimate:
         """With DeLong's interval, as pROC gives it. It is too short in small cohorts and near 1."""
-        auc, error = self._mean_and_error(self._placements(score))
+        auc, error = self._auc_and_se(self._placements(score))
         margin = _quantile(self.units) * error
         return Estimate(auc, max(auc - margin, 0.0), min(auc + margin, 1.0))
 
@@ -79,18 +80,18 @@ class Cohort:
         It assumes groups of equal spread. So it is widened where the smaller group's scores are the more spread, or
         where DeLong's variance, with Student's quantile for that group, gives more.
         """
-        (auc, error), (m, n) = self._mean_and_error(self._placements(score)), self._sizes
+        (auc, error), (m, n) = self._auc_and_se(self._placements(score)), self._sizes
         spreads = np.array([score[self.is_case].var(), score[~self.is_case].var()]) + 1e-300
         inflation = max(float(np.average([n, m], weights=spreads)) / ((m + n) / 2), 1.0)
         if 0 < auc < 1:
-            delong = (self._cautious_quantile * error / _Z) ** 2
+            delong = (self._student_quantile * error / _Z) ** 2
             inflation = max(inflation, delong / float(auc_variance(np.asarray(auc), m, n)))
         return Estimate(auc, *score_interval(auc, m, n, inflation, continuity=0.5 / (m * n)))
 
     def auc_gain(self, score: Array, against: Array) -> Estimate:
         """The difference of two scores' AUCs. Their intervals and DeLong's correlation give its own (Zou 2008)."""
         first, second = self._placements(score), self._placements(against)
-        errors = [self._mean_and_error(each)[1] for each in (first, second, first - second)]
+        errors = [self._auc_and_se(each)[1] for each in (first, second, first - second)]
         product = errors[0] * errors[1]
         correlation = (errors[0] ** 2 + errors[1] ** 2 - errors[2] ** 2) / (2 * product) if product > 1e-12 else 0.0
         own, other = self.auc(score), self.auc(against)
@@ -106,11 +107,11 @@ class Cohort:
             rows = batches == batch
             case = self.is_case[rows]
             if pairs := case.sum() * (~case).sum():
-                right += pairs * Cohort(case, self.units[rows])._placements(score[rows])[case].mean()
+                right += pairs * ValidationCohort(case, self.units[rows])._placements(score[rows])[case].mean()
                 total += pairs
         return right / total if total else np.nan
 
-    def share(self, hits: Array, among: Array) -> Estimate:
+    def proportion(self, hits: Array, among: Array) -> Estimate:
         """A proportion with Clopper and Pearson's exact interval. Repeats count as if they always agreed.
 
         How well they do agree cannot be told from a few subjects, least of all if some have many more than others.
@@ -127,9 +128,9 @@ class Cohort:
     def accuracy(self, called: Array, prevalence: float | None) -> dict[str, Estimate]:
         """Sensitivity, specificity, and the predictive values in this cohort or at a given prevalence."""
         right = called == self.is_case
-        sensitivity, specificity = self.share(right, self.is_case), self.share(right, ~self.is_case)
+        sensitivity, specificity = self.proportion(right, self.is_case), self.proportion(right, ~self.is_case)
         if prevalence is None:
-            ppv, npv = self.share(right, called), self.share(right, ~called)
+            ppv, npv = self.proportion(right, called), self.proportion(right, ~called)
         else:
             ppv = _predictive_value(sensitivity, specificity, prevalence)
             npv = _predictive_value(specificity, sensitivity, 1 - prevalence)
@@ -140,11 +141,13 @@ class Cohort:
         cases, controls, ones = log_odds[self.is_case], log_odds[~self.is_case], np.ones((len(log_odds), 1))
         overlap = cases.min() < controls.max() and controls.min() < cases.max()
         return {
-            "calibration_slope": self._last_term(np.column_stack([ones, log_odds]), None) if overlap else UNKNOWN,
-            "calibration_intercept": self._last_term(ones, log_odds),
+            "calibration_slope": self._logistic_coefficient(np.column_stack([ones, log_odds]), None)
+            if overlap
+            else UNKNOWN,
+            "calibration_intercept": self._logistic_coefficient(ones, log_odds),
         }
 
-    def _last_term(self, design: Array, offset: Array | None) -> Estimate:
+    def _logistic_coefficient(self, design: Array, offset: Array | None) -> Estimate:
         from statsmodels.genmod.families import Binomial
         from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -156,7 +159,7 @@ class Cohort:
         if not fit.converged:
             return UNKNOWN
         # The model's own error is too small with repeats, and where the true log odds bend.
-        margin = max(margin, self._cautious_quantile * self._jackknife_error(design, fit.fittedvalues))
+        margin = max(margin, self._student_quantile * self._jackknife_error(design, fit.fittedvalues))
         value = float(fit.params[-1])
         return Estimate(value, value - margin, value + margin)
 
@@ -174,7 +177,7 @@ class Cohort:
         n_bins = int(np.clip(len(probability) // _LEAST_PER_BIN, 2, _MOST_BINS))
         bins = (rankdata(probability, "min") - 1) * n_bins // len(probability)
         members = [bins == number for number in np.unique(bins)]
-        rows = [(each.sum(), probability[each].mean(), *self.share(self.is_case, each)) for each in members]
+        rows = [(each.sum(), probability[each].mean(), *self.proportion(self.is_case, each)) for each in members]
         return pd.DataFrame(rows, columns=["n", "predicted", "observed", "low", "high"])
 
     def roc(self, score: Array) -> pd.DataFrame:
@@ -196,12 +199,12 @@ class Cohort:
         return pd.DataFrame(curves, pd.Index(_THRESHOLDS, name="threshold"))
 
 
-def _predictive_value(found: Estimate, cleared: Estimate, prevalence: float) -> Estimate:
+def _predictive_value(sensitivity: Estimate, specificity: Estimate, prevalence: float) -> Estimate:
     """By Bayes' rule. The two intervals give that of their likelihood ratio, as in Donner and Zou (2012)."""
-    true_rate = np.log(np.maximum(found, 1e-12))
-    false_rate = np.log(np.maximum(1 - np.array(cleared), 1e-12))
+    true_rate = np.log(np.maximum(sensitivity, 1e-12))
+    false_rate = np.log(np.maximum(1 - np.array(specificity), 1e-12))
     ratio = true_rate[0] - false_rate[0]
     low, high = (np.hypot(true_rate[end] - true_rate[0], false_rate[end] - false_rate[0]) for end in (1, 2))
-    if found.estimate == 0 and cleared.estimate == 1:
+    if sensitivity.estimate == 0 and specificity.estimate == 1:
         return UNKNOWN
     return Estimate(*expit(logit(prevalence) + np.array([ratio, ratio - low, ratio + high])).tolist())

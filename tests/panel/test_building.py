@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.resampling import panel_folds
+from metabostat.resampling import panel_validation
 from tests.panel.cohorts import build, cohort, remade, standard_panel
 
 
@@ -18,6 +18,16 @@ def test_it_finds_the_markers_and_says_how_they_do():
     assert panel.curve.index.tolist() == [1, 2, 3, 4, 5]
     smoothed = panel.curve["auc_smoothed"]
     assert len(panel.features) == smoothed.index[smoothed >= smoothed.max() - 0.005][0]
+
+
+def test_the_figure_shows_the_calls_that_the_headline_counts():
+    study = cohort(effect=0.8)
+    batches = np.where(np.arange(60) % 3 == 0, study.samples["group"] == "case", study.samples["group"] != "case")
+    panel = build(remade(study.intensities, study.samples.assign(batch=batches.astype(int))), n_repeats=3)
+    ax = ms.plot.panel_scores(panel)
+    cutoff = ax.lines[0].get_ydata()[0]
+    above = [np.average(each.get_offsets()[:, 1] >= cutoff, weights=each.get_sizes()) for each in ax.collections]
+    assert f"sensitivity was {above[1]:.0%} and the specificity {1 - above[0]:.0%}" in " ".join(panel.headline)
 
 
 def test_no_signal_is_a_result():
@@ -42,7 +52,7 @@ def test_a_fold_learns_nothing_from_the_rows_that_it_holds_out(monkeypatch):
     table, sheet = study.intensities.copy(), study.samples.copy()
     table.loc[mates] *= np.random.default_rng(0).lognormal(0, 0.5, (len(mates), 30))
     sheet.loc[mates, "group"] = sheet.loc[mates, "group"].to_numpy()[::-1]
-    monkeypatch.setattr(panel_folds, "draw_folds", lambda *_: before.folds[1].to_numpy() - 1)
+    monkeypatch.setattr(panel_validation, "draw_folds", lambda *_: before.folds[1].to_numpy() - 1)
     after = build(remade(table, sheet), **options)
     assert after.predictions.loc[sample].tolist() == pytest.approx(before.predictions.loc[sample].tolist())
     assert not np.allclose(after.predictions["probability"], before.predictions["probability"])

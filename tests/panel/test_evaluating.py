@@ -11,7 +11,7 @@ from statsmodels.genmod.generalized_estimating_equations import GEE
 
 import metabostat as ms
 from metabostat.report.contents.panels import evaluation_report
-from metabostat.resampling.diagnostic import Cohort
+from metabostat.resampling.diagnostic import ValidationCohort
 from tests.panel.cohorts import build, cohort, remade, standard_panel
 
 IN_R = """
@@ -51,7 +51,7 @@ def test_the_measures_are_those_of_proc_and_glm(tmp_path):
 @pytest.mark.parametrize(("n_cases", "n_controls", "distance", "spread"), [(10, 10, 2.6, 1), (8, 80, 2.7, 3)])
 def test_the_aucs_interval_covers_where_delongs_does_not(n_cases, n_controls, distance, spread):
     units = np.arange(n_cases + n_controls)
-    truth, true_auc = Cohort(units < n_cases, units), ndtr(distance / np.hypot(1, spread))
+    truth, true_auc = ValidationCohort(units < n_cases, units), ndtr(distance / np.hypot(1, spread))
     noise = np.random.default_rng(0).normal(size=(300, len(units)))
     scores = np.where(truth.is_case, distance + spread * noise, noise)
     for interval, least, most in ((truth.auc, 0.93, 1), (truth.auc_delong, 0, 0.9)):
@@ -63,7 +63,7 @@ def test_the_slope_of_repeats_has_the_error_of_a_bias_reduced_gee():
     is_case = units < 9
     score = is_case + rng.normal(size=24)[units] + rng.normal(0, 0.3, 72)
     gee = GEE(is_case.astype(float), np.column_stack([np.ones(72), score]), units, family=Binomial())
-    slope = Cohort(is_case, units).calibration(score)["calibration_slope"]
+    slope = ValidationCohort(is_case, units).calibration(score)["calibration_slope"]
     expected = t.ppf(0.975, 8) * gee.fit(cov_type="bias_reduced").bse[1]
     assert slope.high - slope.estimate == pytest.approx(expected, rel=1e-4)
 

@@ -12,7 +12,7 @@ import metabostat as ms
 from benchmarks.calibration.settings import real_logs
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.datasets.two_groups import correlated_noise
-from metabostat.resampling.diagnostic import Cohort
+from metabostat.resampling.diagnostic import ValidationCohort
 
 
 def as_study(values, sheet):
@@ -115,7 +115,7 @@ class Validation:
         units = np.repeat(np.arange(n), self.n_injections)
         is_case = units < (rng.binomial(n, self.share) if self.by_chance else self.n_cases)
         noise = np.sqrt(0.8) * rng.normal(size=(2, n))[:, units] + np.sqrt(0.2) * rng.normal(size=(2, len(units)))
-        return Cohort(is_case, units), np.where(is_case, self.distance + self.spread * noise, noise)
+        return ValidationCohort(is_case, units), np.where(is_case, self.distance + self.spread * noise, noise)
 
     def truth(self, cutoff):
         """The true measures when scores from the cut-off up are called cases."""

@@ -85,7 +85,7 @@ def panel_report(result: Panel) -> Document:
         caption = "Close correlates, within the groups. One could replace its feature if the panel were built again."
         the_panel.append(shared.feature_table(others, result, caption, "stand_ins", {"Frequency": ".0%"}))
     size = "The held-out AUC of each size, with its 95% interval. The smoothed AUC of the features chooses the size."
-    scores = "Each sample's mean probability from panels that never saw it."
+    scores = "Each sample in each repeat, against the cut-off of a panel that never saw it. Area shows its weight."
     held_out: list[Block] = [
         _measures(result.performance, "The whole procedure, on samples that it did not see."),
         [

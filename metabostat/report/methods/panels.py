@@ -5,7 +5,7 @@ from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.design.design import Design
 from metabostat.featurewise.power import MEASURABLE
-from metabostat.models.panel import MOST_ALIKE, RIDGE
+from metabostat.models.panel import MAX_CORRELATION, RIDGE
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
@@ -54,7 +54,7 @@ def panel_methods(result: Panel) -> list[str]:
     selection = [
         f'A panel for telling "{result.groups.case}" from "{result.groups.reference}" was built by forward selection '
         f"for a ridge regression of the group on the standardised features (penalty {RIDGE:g} on their correlation "
-        f"matrix), passing over features that correlated above {MOST_ALIKE:g} with a chosen one."
+        f"matrix), passing over features that correlated above {MAX_CORRELATION:g} with a chosen one."
     ]
     if design.nuisance.names:
         selection.append(f"Features and groups were first regressed on {_adjusted_for(design)}.")

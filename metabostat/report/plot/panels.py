@@ -12,6 +12,8 @@ from metabostat.workflows.panel.result import LockedPanel, Panel
 from metabostat.workflows.planning import Plan
 
 _MOST_BARS = 20
+_POINT_SIZE = 20
+_HELD_OUT_POINT_SIZE = 12
 _SQUARE = (-0.02, 1.02)
 
 
@@ -85,7 +87,10 @@ def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
 
 
 def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
-    """Each sample's probability by group, held out or in a new cohort, with the cut-off.
+    """The calls that the sensitivity and specificity count, by group, held out or in a new cohort.
+
+    Each fold has its own cut-off, so a held-out sample has a point for each repeat, measured from that cut-off. Its
+    area shows its weight.
 
     Returns:
         The axes.
@@ -98,15 +103,28 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         'group'
     """
     style.require(result, Panel, Evaluation)
-    ax, table = style.axes(ax), result.predictions
+    ax, table, case = style.axes(ax), result.predictions, style.text(result.groups.case)
+    if isinstance(result, Panel):
+        heights, cutoff, measures = result.margins, 0.0, result.performance
+        sizes = _HELD_OUT_POINT_SIZE * table["weight"] / table["weight"].max()
+        title, label = "Held-out calls", f"Log odds of {case}, above the cut-off"
+    else:
+        heights, cutoff, measures = table[["probability"]], result.model.cutoff, result.table
+        sizes = pd.Series(_POINT_SIZE, table.index)
+        title, label = "Probabilities in the new cohort", f"P({case})"
+        ax.set_ylim(-0.03, 1.03)
     for i, level in enumerate(result.groups.levels):
-        own = table.loc[table["group"] == level, "probability"]
-        style.points(ax, i + style.jitter(len(own), 0.5), own, style.PALETTE[i], style.MARKERS[i])
-    style.legend(ax, [(ax.axhline(result.model.cutoff, **style.GUIDE), "Cut-off")])
-    ax.set_xticks([0, 1], style.texts(result.groups.levels, 26))
-    ax.set(xlim=(-0.6, 1.6), ylim=(-0.03, 1.03))
-    title = "Held-out probabilities" if isinstance(result, Panel) else "Probabilities in the new cohort"
-    return style.finish(ax, title, style.text(result.groups.column, 50), f"P({style.text(result.groups.case)})")
+        members = table["group"] == level
+        own = heights[members].stack().droplevel(1)
+        points = style.points(ax, i + style.jitter(len(own), 0.5), own, style.PALETTE[i], style.MARKERS[i])
+        points.set_sizes(sizes[own.index].to_numpy())
+    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")])
+    rates = [f"{name} {measures.loc[name, 'estimate']:.0%}" for name in ("specificity", "sensitivity")]
+    ax.set_xticks(
+        [0, 1], [f"{name}\n{rate}" for name, rate in zip(style.texts(result.groups.levels, 26), rates, strict=True)]
+    )
+    ax.set_xlim(-0.6, 1.6)
+    return style.finish(ax, title, style.text(result.groups.column, 50), label)
 
 
 def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:

@@ -9,6 +9,8 @@ import pandas as pd
 from scipy.special import expit
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions import panels as decisions
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.scale import LOG_BASES
 from metabostat.core.study import Study
@@ -21,7 +23,10 @@ NewSamples: TypeAlias = Study | pd.DataFrame | pd.Series
 Align = str | bool | None
 """None scores the values as measured; "qc" or "cohort" aligns them first; False also skips the check for a shift."""
 
-_FEWEST_IN_A_COHORT, _FEWEST_TO_ALIGN, _RARE = 3, 10, 0.01
+_FEWEST_IN_A_COHORT = 3
+_FEWEST_TO_ALIGN = 10
+_RARE = 0.01
+"""A sample without any of the panel's features is empty, if chance would give that less often than this."""
 _ONLY_DRIFT = Recipe(min_qc_presence=None, max_qc_cv=None, keep_failed_injections=True, transform=None)
 
 
@@ -109,6 +114,20 @@ class NewCohort:
         predicted = labels.to_numpy()[(probability >= self.model.cutoff).astype(int)]
         return pd.DataFrame({"score": score, "probability": probability, "predicted": predicted}, self.sheet.index)
 
+    @property
+    def required_matches(self) -> pd.DataFrame:
+        return self.matches[self.model.features["required"][self.matches.index]]
+
+    @property
+    def decisions(self) -> list[Decision]:
+        by_rule = self.required_matches.groupby("matched_by")["column"]
+        made = [decisions.features_matched(str(rule), columns.to_dict()) for rule, columns in by_rule if rule != "ID"]
+        if self.drift_corrected:
+            made.append(decisions.cohort_drift_corrected())
+        if self.align:
+            made.append(decisions.aligned_on_qcs() if self.align == "qc" else decisions.aligned_on_cohort())
+        return made
+
     @cached_property
     def out_of_range(self) -> pd.DataFrame:
         """Samples × clinical quantities: the values that get no call."""
@@ -120,7 +139,7 @@ class NewCohort:
         usable = self.prepared[~self._empty]
         if self.align is False or len(usable) < _FEWEST_IN_A_COHORT:
             return 0.0
-        typical = usable[~self.unlike[~self._empty]] if self.unlike.mean() < 0.25 else usable
+        typical = usable[~self.outlying[~self._empty]] if self.outlying.mean() < 0.25 else usable
         return float(self.model.shifts(typical, together=True)[0])
 
     @cached_property
@@ -130,7 +149,7 @@ class NewCohort:
         return self.measured[self.model.pipeline.features].isna().all(axis=1).to_numpy() & (chance < _RARE)
 
     @cached_property
-    def unlike(self) -> Array:
+    def outlying(self) -> Array:
         """The samples that, each by itself and by its observed values, are unlike any in training."""
         if self.align is False:
             return np.zeros(len(self.sheet), dtype=bool)

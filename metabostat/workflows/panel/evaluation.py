@@ -1,7 +1,7 @@
 """How a locked panel does on a new cohort."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.preprocess.ledger import ledger_rows
-from metabostat.resampling.diagnostic import Cohort, Estimate
+from metabostat.resampling.diagnostic import Estimate, ValidationCohort
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, as_study
 from metabostat.workflows.panel.matching import Tolerances
@@ -23,7 +23,7 @@ from metabostat.workflows.two_groups import as_given, check_share
 
 
 @dataclass(frozen=True)
-class Question:
+class EvaluationRequest:
     """What the user said about the new cohort."""
 
     group: str
@@ -98,7 +98,7 @@ class Evaluation(Result):
     cautions: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         return {"On the new cohort": self.table.rename_axis(None)}
@@ -109,16 +109,16 @@ def evaluate(
     training_auc: float,
     training_groups: tuple[object, object],
     new: Study | pd.DataFrame,
-    question: Question,
+    request: EvaluationRequest,
     align: Align,
     tolerances: Tolerances,
 ) -> Evaluation:
     """See `LockedPanel.evaluate`. `training_groups` are the reference and the case, each a level or a list."""
-    if question.prevalence is not None:
-        check_share("prevalence", question.prevalence, 0.1)
-    subjects = [] if isinstance(question.subject, bool) else as_names(question.subject)
-    study = as_study(model, new, [question.group, *subjects])
-    groups = _groups(study, question, training_groups)
+    if request.prevalence is not None:
+        check_share("prevalence", request.prevalence, 0.1)
+    subjects = [] if isinstance(request.subject, bool) else as_names(request.subject)
+    study = as_study(model, new, [request.group, *subjects])
+    groups = _groups(study, request, training_groups)
     ids = groups.labels.index
     cohort = NewCohort.of(model, study.subset(study.roles.index.drop(groups.left_out.index)), align, tolerances)
     if len(seen := model.fingerprints.recognised(cohort.measured, model.pipeline.input_scale)):
@@ -133,14 +133,14 @@ def evaluate(
             raise InputError(f"Too few samples can be evaluated. {out_of_range[0]}")
         left_out = pd.concat([groups.left_out, pd.Series("clinical value out of range", ids[uncalled])])
         groups, ids = replace(groups, labels=groups.labels[~uncalled], left_out=left_out), ids[~uncalled]
-    design = find_design(study, groups.labels.rename(groups.column).to_frame(), question.subject, adjust_batch=False)
-    truth, scores = Cohort(groups.codes.to_numpy() == 1, design.units), cohort.scores.loc[ids]
+    design = find_design(study, groups.labels.rename(groups.column).to_frame(), request.subject, adjust_batch=False)
+    truth, scores = ValidationCohort(groups.codes.to_numpy() == 1, design.units), cohort.scores.loc[ids]
     if min(len(np.unique(design.units[truth.is_case == side])) for side in (False, True)) < 2:
         raise InputError(f'A group of "{groups.column}" has one independent subject. An evaluation needs more.')
     score, probability = scores["score"].to_numpy(), scores["probability"].to_numpy()
     called = probability >= model.cutoff
     auc, delong = truth.auc(score), truth.auc_delong(score)
-    main = truth.accuracy(called, question.prevalence) | truth.calibration(score)
+    main = truth.accuracy(called, request.prevalence) | truth.calibration(score)
     rows, log_odds = {"auc": auc, "auc_delong": delong} | main, {"panel": score}
     if model.clinical:
         log_odds["clinical"] = alone = model.clinical_only(encode_clinical(model.clinical, cohort.sheet.loc[ids]))
@@ -152,7 +152,7 @@ def evaluate(
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"))
     cautions = (*out_of_range, *text.evaluation_cautions(cohort, table))
     counts = [[int(((truth.is_case == row) & (called == column)).sum()) for column in (0, 1)] for row in (0, 1)]
-    numbers: dict[str, Any] = {
+    numbers: dict = {
         name + suffix: value
         for name, estimate in (main | {"auc": delong}).items()
         for suffix, value in zip(("", "_low", "_high"), estimate, strict=True)
@@ -165,10 +165,10 @@ def evaluate(
         confusion=pd.DataFrame(counts, pd.Index(groups.levels, name="group"), pd.Index(groups.levels, name="called")),
         roc=truth.roc(score),
         calibration=truth.calibration_table(probability),
-        decision_curve=truth.decision_curve(log_odds, question.prevalence),
+        decision_curve=truth.decision_curve(log_odds, request.prevalence),
         shift=cohort.shift,
         drift_corrected=cohort.drift_corrected,
-        matches=cohort.matches[model.features["required"][cohort.matches.index]],
+        matches=cohort.required_matches,
         ledger=ledger_rows("sample", groups.left_out.index, groups.left_out),
         model=model,
         groups=groups,
@@ -176,25 +176,25 @@ def evaluate(
         study=study,
         headline=(*text.evaluation_answer(model, groups, table, training_auc), *design.about_repeats, *cautions),
         cautions=cautions,
-        decisions=(*text.cohort_decisions(cohort), *design.decisions),
-        notes=text.evaluation_notes(cohort, groups, table, question.prevalence),
-        settings=vars(question)
-        | {"reference": as_given(question.reference, groups.reference), "case": as_given(question.case, groups.case)}
+        decisions=(*cohort.decisions, *design.decisions),
+        notes=text.evaluation_notes(cohort, groups, table, request.prevalence),
+        settings=vars(request)
+        | {"reference": as_given(request.reference, groups.reference), "case": as_given(request.case, groups.case)}
         | {"align": align, **vars(tolerances)},
     )
 
 
-def _groups(study: Study, question: Question, training_groups: tuple[object, object]) -> Groups:
+def _groups(study: Study, request: EvaluationRequest, training_groups: tuple[object, object]) -> Groups:
     """The cohort's groups. Which is which is never guessed from their order."""
-    found = set(text_column(study, question.group, "group"))
+    found = set(text_column(study, request.group, "group"))
     sides = []
-    for given, trained in zip((question.reference, question.case), training_groups, strict=True):
+    for given, trained in zip((request.reference, request.case), training_groups, strict=True):
         present = [level for level in np.atleast_1d(np.asarray(trained, dtype=str)).tolist() if level in found]
         sides.append((present or None) if given is None else given)
-    if any(side is None for side in sides) and question.reference is None and question.case is None:
+    if any(side is None for side in sides) and request.reference is None and request.case is None:
         raise InputError(
             f'The panel tells "{training_groups[1]}" from "{training_groups[0]}", and an evaluation needs both, but '
-            f'"{question.group}" holds {listed(sorted(found)) or "nothing"}. If the groups have other names here, '
+            f'"{request.group}" holds {listed(sorted(found)) or "nothing"}. If the groups have other names here, '
             "give them as reference= and case=."
         )
-    return find_groups(study, question.group, sides[0], sides[1])
+    return find_groups(study, request.group, sides[0], sides[1])

@@ -9,8 +9,10 @@ import pandas as pd
 
 from metabostat.preprocess.normalise import natural_log
 
-_PROFILE_SIZE, _SHORTEST_PROFILE = 8, 6
-_TELLING_DIGITS, _DIGITS_BESIDE_AN_ID = 10, 4
+_PROFILE_SIZE = 8
+_SHORTEST_PROFILE = 6
+_DIGITS_BESIDE_AN_ID = 4
+_TELLING_DIGITS = 10
 """Values with fewer digits in all could be another sample's by chance."""
 
 

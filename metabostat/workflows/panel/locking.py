@@ -1,16 +1,14 @@
 """Fit the chosen size to all the samples, and gather what a new sample will need."""
 
-import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
-from metabostat.models.panel import LogOdds
+from metabostat.models.panel import Aim, FeaturePath, Tuning
 from metabostat.models.shift import GroupMoments, choose_controls
 from metabostat.preprocess import Pipeline
-from metabostat.resampling.panel_folds import PanelProblem, Tuned
 from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.matching import identities
 from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel
@@ -20,18 +18,12 @@ _MOSTLY_PRESENT = 0.95
 
 
 def lock(
-    study: Study, data: TwoGroups, problem: PanelProblem, tuned: Tuned, clinical: tuple[ClinicalColumn, ...]
+    study: Study, data: TwoGroups, path: FeaturePath, tuning: Tuning, clinical: tuple[ClinicalColumn, ...], aim: Aim
 ) -> PanelModel:
     """The panel of all the rows, with the size, log odds and cut-off that the folds decided."""
-    path, _ = problem.fit(np.ones(len(data.y), dtype=bool), data.y[None])
-    order, log_odds = path.order[0, : tuned.size], tuned.log_odds[tuned.size - 1]
-    if not len(order := order[order >= 0]):
+    order, coef, log_odds = path.lock(tuning.size, tuning.log_odds[tuning.size - 1])
+    if not len(order):
         raise InputError("No feature varies among these samples, beyond their batches and clinical columns.")
-    coef, n_terms = log_odds.slope * path.coef[0, tuned.size - 1, : len(order)], problem.clinical.shape[1]
-    # The path scores what the clinical columns leave of each feature, so that part moves to their coefficients.
-    explained = path.slopes[:n_terms, order] @ coef
-    intercept = log_odds.intercept - path.centre[order] @ coef + path.nuisance_centre[:n_terms] @ explained
-
     ids, names = data.table.index, data.table.columns
     panel, presence = names[order], data.table.notna().mean()
     normalised = [block.of(names.to_numpy()) for block in data.steps.blocks if block.normaliser is not None]
@@ -49,16 +41,16 @@ def lock(
         median=data.table[pipeline.columns].median(),
         qc_median=data.prepared.qc.reindex(columns=pipeline.columns).median(),
     )
-    n_subjects, forms = int(problem.design.units.max()) + 1, [study.observed.loc[ids], data.table]
+    n_subjects, forms = int(data.design.units.max()) + 1, [study.observed.loc[ids], data.table]
     return PanelModel(
         group=data.groups.column,
         labels=(_own_label(study, data, 0), _own_label(study, data, 1)),
         coefficients=pd.Series(coef, panel.rename(None)),
         clinical=clinical,
-        log_odds=LogOdds(float(intercept), log_odds.clinical - explained, 1.0),
-        clinical_only=tuned.clinical_only,
-        cutoff=float(expit(tuned.cutoff)),
-        aim=problem.aim,
+        log_odds=log_odds,
+        clinical_only=tuning.clinical_only,
+        cutoff=float(expit(tuning.cutoff)),
+        aim=aim,
         pipeline=pipeline,
         features=features,
         panel_moments=GroupMoments.learn(data.complete[panel].to_numpy(), data.y, n_subjects),

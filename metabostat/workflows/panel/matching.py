@@ -10,7 +10,9 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.names import compound_names
 
 PPM = 10.0
-_RT_MINUTES, _RT_SECONDS, _LONGEST_RUN_IN_MINUTES = 0.2, 12.0, 120
+_RT_MINUTES = 0.2
+_RT_SECONDS = 12.0
+_LONGEST_RUN_IN_MINUTES = 120
 _ANOTHER_ION = 0.05
 """A feature of the same name whose m/z is further off than this is another one: software numbers each run afresh."""
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from metabostat.design.designing import Subject
 from metabostat.preprocess import Audit, Prepared
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
-from metabostat.workflows.panel.evaluation import Evaluation, Question, evaluate
+from metabostat.workflows.panel.evaluation import Evaluation, EvaluationRequest, evaluate
 from metabostat.workflows.panel.file_format import file_text, read_file, stored_model
 from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
 from metabostat.workflows.panel.model import PanelModel
@@ -46,7 +46,7 @@ class LockedPanel(Result):
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     has_checksum: bool
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     @property
     def features(self) -> list[str]:
@@ -125,7 +125,7 @@ class LockedPanel(Result):
             ['score', 'probability', 'predicted']
         """
         cohort = self._cohort(new, align, ppm, rt_tolerance)
-        shifted = cohort.unlike | (cohort.shift > 0)
+        shifted = cohort.outlying | (cohort.shift > 0)
         out_of_range = cohort.out_of_range.any(axis=1).to_numpy()
         if shifted.any():
             warnings.warn(text.withheld_warning(cohort), MetabostatWarning, stacklevel=2)
@@ -192,10 +192,10 @@ class LockedPanel(Result):
             >>> panel.evaluate(study.subset(~first), "group", align="qc").auc > 0.9
             True
         """
-        question = Question(self.model.group if group is None else group, reference, case, subject, prevalence)
+        request = EvaluationRequest(self.model.group if group is None else group, reference, case, subject, prevalence)
         pooled = (self.settings.get("reference", self.model.levels[0]), self.settings.get("case", self.model.levels[1]))
         tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
-        return evaluate(self.model, self.auc, pooled, new, question, align, tolerances)
+        return evaluate(self.model, self.auc, pooled, new, request, align, tolerances)
 
     def _cohort(self, new: NewSamples, align: Align, ppm: float, rt_tolerance: float | None) -> NewCohort:
         tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
@@ -242,8 +242,9 @@ class Panel(LockedPanel):
         frequency: For each feature, the share of the folds whose own panel held it.
         shuffled_frequency: The highest such share under shuffled labels, at the panel's size.
         stand_ins: Each panel feature's close correlates, with their `correlation` and `frequency`.
-        predictions: Each sample's `group`, its mean held-out `probability`, and the share of repeats that
-            `called` it a case.
+        predictions: Each sample's `group`, its mean held-out `probability`, the share of repeats that
+            `called` it a case, and its `weight` in the sensitivity or specificity.
+        margins: Samples × repeats: how far the held-out log odds lay above the cut-off of the sample's fold.
         folds: Samples × repeats.
         values: The features that passed the filters, normalised and transformed, on `scale`.
     """
@@ -255,6 +256,7 @@ class Panel(LockedPanel):
     shuffled_frequency: float
     stand_ins: pd.DataFrame
     predictions: pd.DataFrame
+    margins: pd.DataFrame
     folds: pd.DataFrame
     values: pd.DataFrame
     scale: str

@@ -3,29 +3,42 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
+from metabostat.arms.fold import Split
+from metabostat.arms.panel import PanelArm, PathPredictions
 from metabostat.core import blocks
+from metabostat.core.decisions.panels import batch_correction_unused
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
+from metabostat.core.outcome import Classes
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
+from metabostat.design.dataset import Dataset
 from metabostat.design.designing import Subject
-from metabostat.models.panel import Aim
+from metabostat.design.nuisance import Nuisance
+from metabostat.models.panel import Aim, PanelRule, PanelSamples, partial_correlations
 from metabostat.models.shift import TrainingRange
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.panel_folds import PanelProblem, cross_validate, shuffle_test
+from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.panel import tables, text
+from metabostat.workflows.compare.procedure import Route, Testing
+from metabostat.workflows.panel import text
 from metabostat.workflows.panel.locking import lock
 from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
+
+_LEAST_STAND_IN_CORRELATION = 0.7
+_MOST_STAND_INS = 10
+_STAND_INS_IN_THE_TABLE = 2
 
 
 def build_panel(
@@ -97,7 +110,11 @@ def build_panel(
         data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, clinical)
         data, level = _free_of_level(data, subject, clinical)
         columns = _clinical_columns(data, clinical)
-        problem = _problem(data, columns, min(max_features, int(data.passed.sum())), tolerance, aim)
+        outcome = Classes.of_groups(study, data.groups)
+        dataset = Dataset(np.ascontiguousarray(data.table.to_numpy()), data.table.columns, outcome, data.design)
+        samples = _samples(dataset, columns)
+        rule = PanelRule(min(max_features, int(data.passed.sum())), tolerance, aim)
+        route = _route(dataset, data.prepared, PanelArm(rule, samples=samples), seed)
         groups = data.groups
         settings = {
             "group": group,
@@ -111,31 +128,51 @@ def build_panel(
             **counts,
         }
         with checkpointed(checkpoint):
-            nested = cross_validate(problem, n_folds, n_repeats, seed, n_jobs)
-            test = shuffle_test(problem, nested.final.size, n_folds, n_permutations, seed, n_jobs)
-        model = lock(study, data, problem, nested.final, columns)
-        performance, curve = tables.held_out_tables(problem, nested)
-        frequency = tables.frequencies(data, nested)
-        stand_ins = tables.stand_ins(data, model.coefficients.index, frequency)
+            held_out = cross_validate_panel(route, dataset, n_folds, n_repeats, seed, n_jobs)
+            tuning = rule.tune(samples, held_out.locked, held_out.adjusted)
+            test = selection_test(
+                route,
+                dataset,
+                samples,
+                size=tuning.size,
+                n_folds=n_folds,
+                n_permutations=n_permutations,
+                seed=seed,
+                n_jobs=n_jobs,
+            )
+        all_rows = Split(np.zeros(len(outcome.y), dtype=bool), outcome.y[None])
+        path = cast(PathPredictions, route.run(all_rows)[0]).path
+        model = lock(study, data, path, tuning, columns, aim)
+        performance, curve = held_out_performance(samples, held_out)
+        frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
+        frequency = frequency[data.passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
+        stand_ins = _stand_ins(data.complete, samples, model.coefficients.index, frequency)
         checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=data.design)
-    unused = [] if recipe.batch_correction is None else [text.NO_BATCH_CORRECTION]
+    unused = [] if recipe.batch_correction is None else [batch_correction_unused()]
     at_limit = len(model.coefficients) == max_features < data.passed.sum()
+    repeats = pd.RangeIndex(1, n_repeats + 1, name="repeat")
+    predictions = groups.labels.to_frame("group").assign(
+        probability=expit(held_out.score).mean(axis=0),
+        called=(held_out.margin >= 0).mean(axis=0),
+        weight=samples.balanced_weights(),
+    )
     return Panel(
         model=model,
         performance=performance,
-        curve=curve,
+        curve=curve.assign(auc_smoothed=tuning.binormal_auc),
         p=test.p,
         headline=(*text.panel_answer(model, performance, test), *data.design.about_repeats, *level, *checks.warnings),
         decisions=(*prepared.decisions, *data.design.decisions, *unused),
-        notes=(*text.panel_notes(test, int(nested.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
+        notes=(*text.panel_notes(test, int(held_out.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
         has_checksum=True,
         settings=settings,
-        table=tables.panel_table(model.coefficients, frequency, stand_ins, display_names(study.features)),
+        table=_panel_table(model.coefficients, frequency, stand_ins, display_names(study.features)),
         frequency=frequency,
         shuffled_frequency=test.top_frequency,
         stand_ins=stand_ins,
-        predictions=tables.predictions(data, nested),
-        folds=pd.DataFrame(nested.folds.T + 1, data.table.index, pd.RangeIndex(1, n_repeats + 1, name="repeat")),
+        predictions=predictions.rename_axis("sample"),
+        margins=pd.DataFrame(held_out.margin.T, dataset.ids, repeats),
+        folds=pd.DataFrame(held_out.folds.T + 1, dataset.ids, repeats),
         values=data.values,
         scale=data.steps.scale,
         ledger=data.ledger,
@@ -199,24 +236,29 @@ def _clinical_columns(data: TwoGroups, names: list[str]) -> tuple[ClinicalColumn
     )
 
 
-def _problem(
-    data: TwoGroups, columns: tuple[ClinicalColumn, ...], max_size: int, tolerance: float, aim: Aim
-) -> PanelProblem:
-    nuisance, n_rows = data.design.nuisance, len(data.y)
-    clinical = encode_clinical(columns, nuisance.columns)
-    others = replace(nuisance, columns=nuisance.columns.drop(columns=[column.name for column in columns])).matrix
-    batches = (
-        np.zeros(n_rows, dtype=int) if nuisance.batch is None else pd.factorize(nuisance.columns[nuisance.batch])[0]
-    )
-    return PanelProblem(
-        X=np.ascontiguousarray(data.table.to_numpy()),
-        y=data.y,
-        design=data.design,
-        steps=data.steps,
-        clinical=clinical,
-        nuisance=clinical if others is None else np.column_stack([clinical, others]),
-        batches=batches,
-        max_size=max_size,
-        tolerance=tolerance,
-        aim=aim,
-    )
+def _samples(data: Dataset, columns: tuple[ClinicalColumn, ...]) -> PanelSamples:
+    nuisance = data.design.nuisance
+    others = replace(nuisance, columns=nuisance.columns.drop(columns=[column.name for column in columns]))
+    return PanelSamples.of(data.outcome, data.design, encode_clinical(columns, nuisance.columns), others.matrix)
+
+
+def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> Route:
+    """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
+    unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
+    return Route(unadjusted, prepared, prepared, False, {"panel": arm}, Testing(), seed)
+
+
+def _stand_ins(values: pd.DataFrame, samples: PanelSamples, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:
+    """Each panel feature's closest correlates."""
+    correlations = partial_correlations(values.to_numpy(), values.columns.get_indexer(panel), samples)
+    rows = []
+    for feature, own in pd.DataFrame(correlations, panel, values.columns).drop(columns=panel).iterrows():
+        close = own[own.abs() >= _LEAST_STAND_IN_CORRELATION].sort_values(key=abs, ascending=False, kind="stable")
+        rows += [(feature, other, value, frequency[other]) for other, value in close[:_MOST_STAND_INS].items()]
+    return pd.DataFrame(rows, columns=["feature", "stand_in", "correlation", "frequency"])
+
+
+def _panel_table(coefficients: pd.Series, frequency: pd.Series, others: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+    table = pd.DataFrame({"coefficient": coefficients, "frequency": frequency[coefficients.index]})
+    best = (others.loc[others["feature"] == each, "stand_in"].head(_STAND_INS_IN_THE_TABLE) for each in table.index)
+    return table.assign(stand_ins=["; ".join(names[each]) for each in best]).rename_axis("feature")

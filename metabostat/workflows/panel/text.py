@@ -6,7 +6,7 @@ from metabostat.core.errors import listed
 from metabostat.core.groups import Groups
 from metabostat.core.result import counted
 from metabostat.models.panel import Aim
-from metabostat.resampling.panel_folds import Shuffled
+from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
 from metabostat.workflows.panel.model import PanelModel
 
@@ -16,17 +16,13 @@ LEVEL_ADJUSTED = (
     f"{_LEVEL_DIFFERS}. Features were chosen and tested for what they add to it, but the score still follows it. "
     "Declare intensity_scale to have it normalised; Recipe(normalisation=None) ignores it."
 )
-NO_BATCH_CORRECTION = (
-    "The recipe's batch_correction was not used, since a new sample comes from a batch that it has not learned. "
-    "Features were chosen within batches instead."
-)
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
     "Evaluate it on a new cohort, or use an unedited copy."
 )
 NO_CHECKSUM = "The file has no checksum, so its figures hold only if nobody has edited it."
 _ALIGN = 'align="qc" aligns a cohort on pooled QCs that both studies share, and align="cohort" on its own medians'
-_ONLY_BATCH = 0.03
+_NOTABLE_AUC_CHANGE = 0.03
 
 
 def with_interval(row: pd.Series, spec: str = "z.2f") -> str:
@@ -41,7 +37,7 @@ def aim_words(aim: Aim) -> str:
     return "the highest Youden index"
 
 
-def _subject(model: PanelModel) -> str:
+def _panel_words(model: PanelModel) -> str:
     panel = f"panel of {counted(len(model.coefficients), 'feature')}"
     return f"{panel} with {listed(column.name for column in model.clinical)}" if model.clinical else panel
 
@@ -53,22 +49,24 @@ def _added_value(table: pd.DataFrame) -> str:
     )
 
 
-def panel_answer(model: PanelModel, performance: pd.DataFrame, test: Shuffled) -> list[str]:
+def panel_answer(model: PanelModel, performance: pd.DataFrame, test: SelectionTest) -> list[str]:
     """The verdict, what the features add, the cut-off, and whether a targeted table will do."""
     reference, case = model.levels
     tells, auc = f'"{case}" from "{reference}"', f"a held-out AUC of {with_interval(performance.loc['auc'])}"
     p = f"p = {test.p:.2g}" + (", the least that the shuffles allow" if test.p <= test.smallest_p + 1e-12 else "")
     if pd.isna(test.p):
-        sentences = [f"A {_subject(model)} for telling {tells} has {auc}. It was not tested against shuffled labels."]
+        sentences = [
+            f"A {_panel_words(model)} for telling {tells} has {auc}. It was not tested against shuffled labels."
+        ]
     elif test.p > 0.05:
         claim = f"add to the clinical columns in telling {tells}" if model.clinical else f"tell {tells}"
         sentences = [
             f"There is no evidence that the features {claim} ({p}).",
-            f"The best {_subject(model)} has {auc}, and chance may have chosen its features.",
+            f"The best {_panel_words(model)} has {auc}, and chance may have chosen its features.",
         ]
     else:
         tested = f"for what the features add, {p}" if model.clinical else p
-        sentences = [f"A {_subject(model)} tells {tells} with {auc}; {tested}."]
+        sentences = [f"A {_panel_words(model)} tells {tells} with {auc}; {tested}."]
         if performance.loc["auc", "low"] <= 0.5:
             sentences.append("The interval reaches 0.5, so this panel may be of no use in new samples.")
     if model.clinical:
@@ -91,7 +89,7 @@ def panel_answer(model: PanelModel, performance: pd.DataFrame, test: Shuffled) -
     return sentences
 
 
-def panel_notes(test: Shuffled, n_folds: int, folds_asked: int, *, at_limit: bool) -> list[str]:
+def panel_notes(test: SelectionTest, n_folds: int, folds_asked: int, *, at_limit: bool) -> list[str]:
     notes = []
     if not pd.isna(test.top_frequency):
         notes.append(
@@ -118,7 +116,7 @@ def withheld_warning(cohort: NewCohort) -> str:
             f"intensity_scale. {_ALIGN}; align=False makes the calls anyway."
         )
     return (
-        f"The samples {listed(cohort.sheet.index[cohort.unlike])} are empty, or shifted far from all the training "
+        f"The samples {listed(cohort.sheet.index[cohort.outlying])} are empty, or shifted far from all the training "
         "samples, so their probabilities and calls were withheld. Check their unit and injections; "
         "align=False makes the calls anyway."
     )
@@ -138,30 +136,12 @@ def out_of_range(cohort: NewCohort) -> str:
     return " ".join([*sentences, "These samples get no call. Check the unit, and any code for a missing value."])
 
 
-def cohort_decisions(cohort: NewCohort) -> list[str]:
-    decisions = []
-    required = cohort.matches[cohort.model.features["required"][cohort.matches.index]]
-    for rule, rows in required[required["matched_by"] != "ID"].groupby("matched_by"):
-        pairs = listed(f'{feature}" to "{column}' for feature, column in rows["column"].items())
-        decisions.append(f"Matched by {rule}: {pairs}.")
-    if cohort.drift_corrected:
-        decisions.append("Drift and batches were corrected on the cohort's own QCs; align=None undoes this.")
-    if cohort.align == "qc":
-        decisions.append("Each feature was aligned so that the QCs have the median that they had in training.")
-    elif cohort.align == "cohort":
-        decisions.append(
-            "Each feature was aligned so that the cohort has the training median. Calls and probabilities then assume "
-            "about the same share of cases as in training."
-        )
-    return decisions
-
-
 def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, training_auc: float) -> list[str]:
     sizes, auc, delong = groups.labels.value_counts(), table.loc["auc"], table.loc["auc_delong"]
     in_training = "" if pd.isna(training_auc) else f", against {training_auc:.2f} held out in training"
     sentences = [
         f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
-        f"{_subject(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
+        f"{_panel_words(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
         f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}){in_training}."
     ]
     if auc["low"] <= 0.5:
@@ -190,7 +170,7 @@ def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame) -> tuple[str, ..
         within, overall = table.loc[["auc_within_batches", "auc"], "estimate"]
         if pd.isna(within):
             cautions.append("No batch of this cohort holds both groups, so these figures may show only the batches.")
-        elif abs(within - overall) > _ONLY_BATCH:
+        elif abs(within - overall) > _NOTABLE_AUC_CHANGE:
             cautions.append(f"The cohort's batches move the AUC: within batches it is {within:.2f}.")
     return tuple(cautions)
 
@@ -208,8 +188,8 @@ def evaluation_notes(
     ]
     if table.loc["auc", "estimate"] in (0, 1):
         notes.append("The groups do not overlap, so DeLong's interval has no width and there is no calibration slope.")
-    if cohort.unlike.any() and not cohort.shift:
-        unlike = listed(cohort.sheet.index[cohort.unlike])
+    if cohort.outlying.any() and not cohort.shift:
+        unlike = listed(cohort.sheet.index[cohort.outlying])
         notes.append(
             f"The samples {unlike} are unlike any in training. They count here; predict withholds their calls."
         )

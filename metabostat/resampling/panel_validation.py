@@ -1,0 +1,208 @@
+"""How a panel does on held-out samples, and the permutation test of its selection. The engine runs both."""
+
+from dataclasses import dataclass
+from typing import TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from metabostat.arms.fold import Predictions, Split
+from metabostat.arms.panel import PanelPredictions, PathPredictions
+from metabostat.core.arrays import Array
+from metabostat.core.errors import InputError
+from metabostat.design import splits
+from metabostat.design.dataset import Dataset
+from metabostat.models.panel import PanelSamples, binormal_auc
+from metabostat.resampling import engine
+from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
+from metabostat.resampling.roc import auc_interval, wilson
+
+_Z = float(ndtri(0.975))
+_LABELLINGS_PER_TASK = 200
+_SHUFFLE_BLOCK_SIZE = 4
+"""Labels are shuffled among so many subjects with like clinical values. Among eight, their spread mimics a marker."""
+
+Interval: TypeAlias = tuple[float, float, float]
+
+
+def draw_folds(data: Dataset, strata: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
+    """Folds of whole units. Where those span the outcomes a fold holds two, so that it has strangers to compare."""
+    if splits.spans_levels(data.outcome.codes, data.units).mean() >= 0.5:
+        n_folds = min(n_folds, max((data.units.max() + 1) // 2, 3))
+    return data.design.folds(strata, n_folds, rng)
+
+
+@dataclass(frozen=True)
+class _NestedFolds:
+    """The inner folds of each fold are the other folds of its repeat."""
+
+    folds: Array
+    y: Array
+    label = "Panels in folds"
+
+    def tasks(self) -> list[tuple[int, int]]:
+        return [(repeat, fold) for repeat, labels in enumerate(self.folds) for fold in np.unique(labels).tolist()]
+
+    def splits(self, task: tuple[int, int]) -> list[Split]:
+        repeat, fold = task
+        return [Split(self.folds[repeat] == fold, self.y[None], inner=self.folds[repeat], select=True)]
+
+    def measure(self, split: Split, predictions: list[Predictions]) -> PanelPredictions:
+        return cast(PanelPredictions, predictions[0])
+
+
+@dataclass(frozen=True)
+class HeldOutPanels:
+    """The fields of `PanelPredictions`, from folds that did not see each row: repeats × rows, and any sizes.
+
+    Attributes:
+        frequency: For each feature, the share of the folds whose panel held it.
+    """
+
+    folds: Array
+    frequency: Array
+    score: Array
+    margin: Array
+    clinical_only: Array
+    by_size: Array
+    locked: Array
+    adjusted: Array
+
+
+def cross_validate_panel(
+    procedure: engine.Procedure, data: Dataset, n_folds: int, n_repeats: int, seed: int, n_jobs: int | None
+) -> HeldOutPanels:
+    """Run the procedure of a `PanelArm` in repeated, nested cross-validation."""
+    streams = (splits.generator(seed, "folds", repeat) for repeat in range(n_repeats))
+    folds = np.array([draw_folds(data, data.strata, n_folds, rng) for rng in streams])
+    found = {task: each for task, (each,) in engine.run(procedure, _NestedFolds(folds, data.y), n_jobs)}
+    n_sizes = found[0, 0].by_size.shape[1]
+    score, margin, clinical_only = np.empty((3, *folds.shape))
+    by_size, locked, adjusted = np.empty((3, *folds.shape, n_sizes))
+    for (repeat, fold), each in found.items():
+        rows = repeat, folds[repeat] == fold
+        score[rows], margin[rows], clinical_only[rows] = each.score.ravel(), each.margin, each.clinical_only
+        by_size[rows], locked[rows], adjusted[rows] = each.by_size, each.locked[0], each.adjusted[0]
+    frequency = np.mean([each.selected[0] for each in found.values() if each.selected is not None], axis=0)
+    return HeldOutPanels(folds, frequency, score, margin, clinical_only, by_size, locked, adjusted)
+
+
+def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each measure of the whole procedure, and the AUC of each size, with 95% intervals."""
+    scores = np.dstack([held_out.score, held_out.clinical_only, held_out.by_size])
+    concordant, n_pairs = _concordance_by_fold(samples, held_out.folds, scores)
+    if not n_pairs.any():
+        raise InputError(
+            "No fold holds two subjects of different groups from one batch, so there is no held-out AUC. Lower n_folds "
+            "or, if the batches do not matter, use Recipe(adjust_batch=False)."
+        )
+    n_cases, n_controls = subjects_per_class(samples.y == 1, samples.units)
+    # Only some of the pairs meet in a fold. Their sampling adds to the variance, as fewer subjects would.
+    widening = 1 + 1.5 / (1 / n_cases + 1 / n_controls) / n_pairs.sum()
+    aucs = concordant.sum(axis=0) / n_pairs.sum()
+    auc, clinical, *by_size = [(each, *auc_interval(each, n_cases / widening, n_controls / widening)) for each in aucs]
+    called, weights = held_out.margin >= 0, samples.balanced_weights()
+    rows = {
+        "auc": auc,
+        "sensitivity": _wilson_interval(called, weights * (samples.y == 1), n_cases),
+        "specificity": _wilson_interval(~called, weights * (samples.y == 0), n_controls),
+    }
+    if samples.clinical.shape[1]:
+        n_folds, gain = int(held_out.folds.max()) + 1, auc[0] - clinical[0]
+        gain_by_fold = (concordant[:, 0] - concordant[:, 1])[n_pairs > 0] / n_pairs[n_pairs > 0]
+        margin = stdtrit(n_folds - 1, 0.975) * corrected_t_test(gain_by_fold, n_folds)[1]
+        rows |= {"auc_clinical": clinical, "auc_added": (gain, gain - margin, gain + margin)}
+    performance = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), ["estimate", "low", "high"])
+    curve = pd.DataFrame(by_size, pd.RangeIndex(1, len(by_size) + 1, name="size"), ["auc", "low", "high"])
+    return performance.astype(float), curve
+
+
+def _wilson_interval(right: Array, weights: Array, n_subjects: float) -> Interval:
+    share = np.average(right.mean(axis=0), weights=weights)
+    return float(share), float(wilson(share, n_subjects, -_Z)), float(wilson(share, n_subjects, _Z))
+
+
+def _concordance_by_fold(samples: PanelSamples, folds: Array, scores: Array) -> tuple[Array, Array]:
+    """For each fold, the weight of the pairs that each score ranks rightly, and that of all its comparable pairs.
+
+    `scores` is repeats × rows × any number of scores.
+    """
+    concordant, n_pairs = [], []
+    for repeat, fold in np.ndindex(len(folds), int(folds.max()) + 1):
+        rows = np.flatnonzero(folds[repeat] == fold)
+        weights = samples.take(rows).pair_weights()
+        higher, lower = np.nonzero(weights)
+        lead = (scores[repeat, rows[higher]] - scores[repeat, rows[lower]]).round(10)
+        concordant.append(weights[higher, lower] @ (np.sign(lead) + 1) / 2)
+        n_pairs.append(weights.sum())
+    return np.array(concordant), np.array(n_pairs)
+
+
+@dataclass(frozen=True)
+class SelectionTest:
+    """The selection repeated on shuffled labels.
+
+    Attributes:
+        p: The share of labellings whose best binormal AUC reaches that of the real one.
+        smallest_p: The least that the shuffles and the design allow.
+        top_frequency: In the median shuffle, the share of folds that chose the favourite feature.
+    """
+
+    p: float = np.nan
+    smallest_p: float = np.nan
+    top_frequency: float = np.nan
+
+
+@dataclass(frozen=True)
+class _ShuffledFolds:
+    """Real and shuffled labels get the same folds, which were drawn without them."""
+
+    folds: Array
+    labellings: Array
+    label = "Shuffled labels"
+
+    def tasks(self) -> list[tuple[int, range]]:
+        runs = splits.chunks(len(self.labellings), _LABELLINGS_PER_TASK)
+        return [(fold, run) for run in runs for fold in np.unique(self.folds).tolist()]
+
+    def splits(self, task: tuple[int, range]) -> list[Split]:
+        fold, run = task
+        return [Split(self.folds == fold, self.labellings[run])]
+
+    def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Array, Array]:
+        found = cast(PathPredictions, predictions[0])
+        return found.path.order, found.adjusted
+
+
+def selection_test(
+    procedure: engine.Procedure,
+    data: Dataset,
+    samples: PanelSamples,
+    *,
+    size: int,
+    n_folds: int,
+    n_permutations: int,
+    seed: int,
+    n_jobs: int | None,
+) -> SelectionTest:
+    """Test the best cross-validated AUC of any size against shuffles. `size` is the one that frequencies are for."""
+    if not n_permutations:
+        return SelectionTest()
+    scheme = data.design.null_scheme(data.outcome.codes, data.outcome.numbers, _SHUFFLE_BLOCK_SIZE)
+    shuffles = scheme.draw(n_permutations, splits.generator(seed, "shuffles"))
+    permutations = np.vstack([np.arange(len(data.y)), shuffles])
+    labellings = data.y[permutations]
+    folds = draw_folds(data, None, n_folds, splits.generator(seed, "folds of the shuffles"))
+    found = {task: each for task, (each,) in engine.run(procedure, _ShuffledFolds(folds, labellings), n_jobs)}
+    n_folds, n_sizes = int(folds.max()) + 1, next(iter(found.values()))[0].shape[1]
+    scores = np.empty((*permutations.shape, n_sizes))
+    panels = np.empty((len(permutations), n_folds, size), dtype=int)
+    for (fold, run), (order, adjusted) in found.items():
+        scores[np.ix_(run, folds == fold)], panels[run, fold] = adjusted, order[:, :size]
+    best = binormal_auc(scores, samples.responses(labellings), samples).max(axis=1)
+    favourites = [np.bincount(chosen[chosen >= 0]).max(initial=0) / n_folds for chosen in panels[1:]]
+    unmoved = scheme.codes[permutations] == scheme.codes
+    same_partition = unmoved.all(axis=1) | ~unmoved.any(axis=1)
+    p = engine.permutation_p(best[0], best[1:])
+    return SelectionTest(float(p), float(same_partition.mean()), float(np.median(favourites)))
