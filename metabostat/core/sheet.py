@@ -28,7 +28,16 @@ _NOT_PLAIN = re.compile(r"[\W_]+")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
 BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
-RUN_ORDER_NAMES = r"(injection|inject|inj|run|acquisition|analysis|analytical)(order|index|number|no)|order"
+_RUN = r"injection|inject|inj|run|acquisition|acq|analysis|analytical|measurement"
+RUN_ORDER_NAMES = rf"(lc|gc|lcms|gcms|ms|nmr)?({_RUN})(order|index|number|no|sequence)|order"
+_NUMBERED = r"(e?s)?(id|no|nr|num|number)?"
+_KINDS_OF_BATCH = (
+    re.compile(rf"batch{_NUMBERED}\b"),
+    re.compile(rf"\b({_RUN}) ?(day|date)|\b(day|date) (of )?({_RUN})\b"),
+    re.compile(rf"\b(micro|well)?plate{_NUMBERED}\b"),
+)
+"""What the words of a batch column's name hold. QCs are aligned on the first kind that a sheet has."""
+_PLACE_IN_BATCH = re.compile(r"\b(well(?! plate)|position|location|row|col|column|slot|vial|order|sequence)\b")
 
 
 def plain(text: object) -> str:
@@ -73,6 +82,26 @@ def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, pur
     if len(found) > 1 and len({tuple(map(level_text, samples[name].tolist())) for name in found}) > 1:
         raise InputError(f"The columns {listed(found)} could each be the {purpose}. Name one with {purpose}=.")
     return found[0] if found else None
+
+
+def named_batches(samples: pd.DataFrame) -> list[str]:
+    """The columns that are named for a batch, a run day or a plate, and in which values recur."""
+    ranked = []
+    for name, column in samples.items():
+        words = " ".join(name_words(name))
+        kinds = [rank for rank, kind in enumerate(_KINDS_OF_BATCH) if kind.search(words) or kind.match(plain(name))]
+        if re.fullmatch(BATCH_NAMES, plain(name)):
+            ranked.append((-1, name))
+        elif kinds and not _PLACE_IN_BATCH.search(words) and 2 * column.nunique() <= column.count() > 0:
+            ranked.append((kinds[0], name))
+    return [str(name) for _, name in sorted(ranked)]
+
+
+def find_batch(samples: pd.DataFrame, given: str | bool | None) -> str | None:
+    """The batch column that the user named, none for False, or else the first of `named_batches`."""
+    if given is None or given is True:
+        return next(iter(named_batches(samples)), None)
+    return None if given is False else str(require_column(samples, given, "batch").name)
 
 
 def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections | None) -> pd.Series:

@@ -89,7 +89,7 @@ class Study:
         self.zeros = zeros or ("measured" if zeros_are_values(values, intensity_scale) else "absent")
         if blanks is None:
             doubts += _doubt_blanks(self)
-        self.batch = sheet.find_column(self.samples, batch, sheet.BATCH_NAMES, "batch")
+        self.batch = sheet.find_batch(self.samples, batch)
         self.run_order = sheet.find_column(self.samples, run_order, sheet.RUN_ORDER_NAMES, "run_order")
         self.source = dict(source or {})
         for note in doubts:
@@ -97,6 +97,11 @@ class Study:
         repeated = [] if names.equals(self.intensities.columns) else names[names.duplicated()].unique()
         renamed = [f'Repeated feature names were numbered " (2)", " (3)" and so on: {listed(repeated)}.']
         self.notes = (*notes, *doubts, *(renamed if len(repeated) else ()))
+
+    @property
+    def batches(self) -> tuple[str, ...]:
+        """`batch`, and every other column that is named for a batch, a plate or a run day; none if `batch` is None."""
+        return () if self.batch is None else tuple(dict.fromkeys([self.batch, *sheet.named_batches(self.samples)]))
 
     @property
     def observed(self) -> pd.DataFrame:

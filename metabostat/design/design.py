@@ -1,12 +1,14 @@
 """Who is independent of whom, and what is a nuisance. Every test, fold, shuffle and resample asks this."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy import sparse
 
 from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
 from metabostat.design.nuisance import Nuisance
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import mostly_spans
@@ -25,11 +27,12 @@ class Design:
         subjects: A code per row, shared by the samples of one subject.
         clusters: A code per row, shared by the subjects of one cage or litter; `subjects` if there are none.
         units: A code per row, shared by what must stay in one fold: a cluster, and rows that are identical.
-        nuisance: The batch and the covariates.
+        nuisance: The batches, the run order and the covariates. In a merged study, those of every block.
         subject_labels: Each sample's subject, named after its source; None if every sample is its own subject.
         cluster_labels: Each sample's cluster likewise, or None.
-        about_batches: A sentence on the batches, if they were adjusted for without being asked for.
-        about_repeats: Sentences on the repeats and clusters that were found, which belong in a headline.
+        about_batches: Decisions on the batches and the run order.
+        about_repeats: Decisions on the repeats and clusters that were found, which belong in a headline.
+        technical: For each block of a merged study, its own batches and run order.
     """
 
     ids: pd.Index
@@ -41,6 +44,7 @@ class Design:
     cluster_labels: pd.Series | None = None
     about_batches: tuple[str, ...] = ()
     about_repeats: tuple[str, ...] = ()
+    technical: Mapping[str, Nuisance] = field(default_factory=dict)
 
     @property
     def decisions(self) -> tuple[str, ...]:
@@ -74,7 +78,16 @@ class Design:
             nuisance=self.nuisance.take(rows),
             subject_labels=None if self.subject_labels is None else self.subject_labels.iloc[rows],
             cluster_labels=None if self.cluster_labels is None else self.cluster_labels.iloc[rows],
+            technical={block: own.take(rows) for block, own in self.technical.items()},
         )
+
+    def for_block(self, block: str | None) -> "Design":
+        """The design of one block's features, which the batches and run order of the other blocks cannot affect."""
+        if block not in self.technical:
+            return self
+        of_any_block = {name for own in self.technical.values() for name in own.columns}
+        shared = self.nuisance.without(of_any_block.intersection(self.nuisance.columns))
+        return replace(self, nuisance=self.technical[block].joined(shared), technical={})
 
     def replicates(self, values: Array) -> Array:
         """The independent replicates of a term: its subjects if it varies within them, and otherwise its clusters."""
@@ -112,27 +125,26 @@ class Design:
             numbers: Rows × responses: the outcome as numbers.
             size: The replicates in a block of like covariates. Smaller blocks match better, and allow fewer shuffles.
         """
-        replicates, matrix = self.replicates(values), self.nuisance.matrix
-        if matrix is None:
+        if not self.nuisance.names:
             return np.zeros(len(values), dtype=int)
-        covariates = pd.DataFrame(matrix).groupby(replicates).mean().to_numpy()
-        covariates = covariates[:, covariates.var(axis=0) > 0.5]  # the rest vary mostly within replicates
-        outcome = pd.DataFrame(numbers).groupby(replicates).mean().to_numpy()
-        blocks = self._shared_factors(values, replicates)
-        within_blocks = covariates - pd.DataFrame(covariates).groupby(blocks).transform("mean").to_numpy()
-        if np.abs(within_blocks).max(initial=0) > 1e-9:
-            fitted = within_blocks @ np.linalg.lstsq(within_blocks, outcome, rcond=1e-9)[0]
+        replicates = self.replicates(values)
+        blocks, matched = self._shared_factors(values, replicates)
+        covariates = _between_replicates(self.nuisance.without(matched), replicates)
+        within_blocks, given_covariates = FixedEffects([blocks], covariates[:, :0]), FixedEffects([blocks], covariates)
+        if given_covariates.rank > within_blocks.rank:
+            outcome = averaging_matrix(replicates) @ numbers
+            fitted = within_blocks.residuals(outcome) - given_covariates.residuals(outcome)
             axis = np.linalg.svd(fitted, full_matrices=False)[2][0]
             propensity = pd.Series((fitted @ (axis * np.sign(axis[np.abs(axis).argmax()]))).round(10))
-            ranks = propensity.groupby(blocks).transform(rankdata, "min").to_numpy(dtype=int)
+            ranks = propensity.groupby(blocks).rank(method="min").to_numpy(dtype=int)
             blocks = pd.factorize(blocks * len(blocks) + (ranks - 1) // size)[0]
         return blocks[replicates]
 
-    def _shared_factors(self, values: Array, replicates: Array) -> Array:
-        """A code per replicate for its levels of the nuisance factors, of as many as leave labels to exchange."""
+    def _shared_factors(self, values: Array, replicates: Array) -> tuple[Array, list[str]]:
+        """A code per replicate for its levels of as many factors as leave labels to exchange, and those factors."""
         first = np.unique(replicates, return_index=True)[1]
-        blocks = np.zeros(len(first), dtype=int)
-        for _, column in self.nuisance.factors.items():
+        blocks, matched = np.zeros(len(first), dtype=int), []
+        for name, column in self.nuisance.factors.items():
             levels = column.cat.codes.to_numpy(dtype=int)
             if spans_levels(levels, replicates).mean() >= 0.5:
                 continue
@@ -140,4 +152,14 @@ class Design:
             can_move = spans_levels(values, finer[replicates])[finer]
             if column.name == self.nuisance.batch or can_move.mean() >= _LEAST_SHUFFLED:
                 blocks = finer
-        return blocks
+                matched += [] if spans_levels(levels, replicates).any() else [str(name)]
+        return blocks, matched
+
+
+def _between_replicates(nuisance: Nuisance, replicates: Array) -> sparse.csr_array:
+    """Each replicate's mean of the nuisance columns, less the columns that vary mostly within replicates."""
+    indicators = [indicator_matrix(pd.factorize(column)[0]) for _, column in nuisance.factors.items()]
+    columns = sparse.hstack([sparse.csr_array(nuisance.quantities), *indicators], format="csr")
+    means = averaging_matrix(replicates) @ columns
+    between, total = (each.power(2).mean(axis=0) - each.mean(axis=0) ** 2 for each in (means, columns))
+    return means[:, np.flatnonzero(between > total / 2)]

@@ -1,24 +1,27 @@
 """Work out the design of an analysis from the study and the user's arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.decisions.design import batches_adjusted
+from metabostat.core.arrays import Array
+from metabostat.core.blocks import block_names
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.design.nuisance import Nuisance, find_nuisance
+from metabostat.design.nuisance import Nuisance, as_factor, as_terms, find_nuisance
 from metabostat.design.searching import Search
 from metabostat.design.searching import Subject as Subject
-from metabostat.design.searching import outcome_numbers as outcome_numbers
 from metabostat.design.splits import linked_codes
+from metabostat.design.technical import find_technical, finest_factors
 
 COPIES_FROM = 20
 """Identical rows are one subject only in a table this wide: a test of a few features must give what R gives."""
+_NAME_FEWER = "Use Recipe(adjust_batch=False), and name as covariates only those that matter"
 
 
 def find_design(
@@ -36,7 +39,7 @@ def find_design(
         outcome: What is being asked about: a float column for each quantity, and any other type for each factor.
         subject: See `Subject`.
         covariates: Columns to adjust for.
-        adjust_batch: Whether the study's batch column is a nuisance too.
+        adjust_batch: Whether the study's batches, and a run order that no QCs corrected for, are nuisances too.
 
     Raises:
         InputError: If a column is unusable, or the outcome cannot be told from the nuisance.
@@ -44,16 +47,19 @@ def find_design(
     covariates, sheet = as_names(covariates), study.samples.loc[outcome.index]
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
-    nuisance = find_nuisance(sheet, covariates, None if study.batch in outcome else study.batch, adjust_batch)
-    search, about_batches = Search(study, outcome, nuisance), []
-    if nuisance.batch is not None and nuisance.batch not in covariates:
-        about_batches.append(batches_adjusted(nuisance.batch, nuisance.columns[nuisance.batch].nunique()))
+    terms, nuisance = as_terms(outcome), find_nuisance(sheet, covariates, study.batches)
+    declared = [] if isinstance(subject, bool) else list(np.atleast_1d(subject))
+    technical, about_batches = {}, []
+    for block in _blocks(study) if adjust_batch else ():
+        technical[block], decisions = find_technical(study, block, terms, [*covariates, *declared])
+        about_batches += decisions
+    search = Search(study, terms, _of_all_blocks(technical.values(), sheet.index).joined(nuisance))
     subjects, clusters = search.subjects_and_clusters(subject)
-    _require_separable(outcome, search.nuisance)
+    _require_separable(terms, search.nuisance)
 
     copies = pd.factorize(study.copies[outcome.index])[0]
     twins = copies if study.intensities.shape[1] >= COPIES_FROM else np.arange(len(copies))
-    design = Design.of_rows(outcome.index, twins, None if subjects is None else subjects.to_numpy(), search.cells)
+    design = Design.of_rows(outcome.index, twins, None if subjects is None else subjects.to_numpy(), terms.cells)
     cluster_codes = design.subjects if clusters is None else linked_codes(design.subjects, clusters.to_numpy())
     return replace(
         design,
@@ -62,27 +68,51 @@ def find_design(
         nuisance=search.nuisance,
         subject_labels=subjects,
         cluster_labels=clusters,
-        about_batches=tuple(about_batches),
+        about_batches=tuple(dict.fromkeys(about_batches)),
         about_repeats=tuple(search.decisions),
+        technical={block: own for block, own in technical.items() if block is not None},
     )
 
 
-def _require_separable(outcome: pd.DataFrame, nuisance: Nuisance) -> None:
-    if nuisance.matrix is None:
-        return
-    adjusted = np.column_stack([np.ones(len(outcome)), nuisance.matrix])
-    adjusted_rank = np.linalg.matrix_rank(adjusted)
-    for name, column in outcome.items():
-        numbers = outcome_numbers(column)
-        rank = np.linalg.matrix_rank(np.column_stack([adjusted, numbers]))
-        if rank == adjusted_rank + numbers.shape[1] and rank < len(outcome):
+def outcome_numbers(column: pd.Series) -> Array:
+    """A quantity as one standardised column, or a factor as indicators of its levels after the first."""
+    if pd.api.types.is_float_dtype(column):
+        return ((column - column.mean()) / (column.std() or 1)).to_numpy()[:, None]
+    return pd.get_dummies(as_factor(column), drop_first=True).to_numpy(dtype=float)
+
+
+def _blocks(study: Study) -> list[str | None]:
+    names = block_names(study.features)
+    return [None] if names is None else sorted(names.unique())
+
+
+def _of_all_blocks(technical: Iterable[Nuisance], ids: pd.Index) -> Nuisance:
+    """The blocks' batches and run orders side by side, less the batches that finer ones determine."""
+    joined = reduce(Nuisance.joined, technical, Nuisance(pd.DataFrame(index=ids)))
+    return joined.without(set(joined.batches) - set(finest_factors(joined.factors)))
+
+
+def _require_separable(terms: Nuisance, nuisance: Nuisance) -> None:
+    for name in terms.columns if nuisance.names else ():
+        term = Nuisance(terms.columns[[name]])
+        if _is_estimable(term, nuisance):
             continue
-        if nuisance.names == [nuisance.batch]:
-            raise InputError(
-                f'"{name}" is fully confounded with the batch "{nuisance.batch}", so no analysis can tell their '
-                "effects apart. If that column holds no batches, read the study with batch=False."
-            )
+        for batch in nuisance.batches:
+            if not _is_estimable(term, Nuisance(nuisance.columns[[batch]])):
+                raise InputError(
+                    f'"{name}" is fully confounded with the batch "{batch}", so no analysis can tell their effects '
+                    "apart. If that column holds no batches, rename it or read the study with batch=False. If its "
+                    f'values are the replicates, as dishes of cells are, pass subject="{batch}".'
+                )
+        remedy = "Leave out the covariate that determines it" if nuisance.covariates else _NAME_FEWER
         raise InputError(
             f'"{name}" is fully confounded with the covariates {listed(nuisance.names)}, so their effects cannot be '
-            "told apart. Leave out the covariate that determines it."
+            f"told apart. {remedy}."
         )
+
+
+def _is_estimable(term: Nuisance, nuisance: Nuisance) -> bool:
+    """Whether the term keeps all its degrees of freedom beside the nuisance, and leaves some for the error."""
+    df = term.fixed_effects().rank - 1
+    rank = nuisance.joined(term).fixed_effects().rank
+    return rank == nuisance.fixed_effects().rank + df and rank < len(term.columns)

@@ -8,40 +8,44 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions.design import SAMPLE_IDS
 from metabostat.core.sheet import name_words
-from metabostat.design.nuisance import names_a_quantity
+from metabostat.design.nuisance import Nuisance, names_a_quantity
 from metabostat.design.repeats import as_labels, mostly_spans, numbered_in_turn, per_cell, within
 from metabostat.design.splits import spans_levels
 
-SAMPLE_IDS = "the sample IDs"
 Part = tuple[str, ...]
 """One piece of each sample's name."""
 
 _ID_WORDS, _ID_PARTS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[^\W\d_]+")
-_REPLICATE_WORDS = re.compile(
-    r"(bio)?rep(licate)?|no|nr|number|id|pid|source|fish|plant|tree|bird|sheep|horse|monkey|rabbit|flask|dish|culture"
-)
+_REPLICATE_WORDS = re.compile(r"(bio)?rep(licate)?|no|nr|number|id|source|flask|dish|culture")
 _NAME_WORDS = re.compile(r"(sample|file)?(name|id)|sample|file|label|subject|patient|animal|mouse")
 _PLACE_WORDS = re.compile(r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument")
 _SETTING_WORDS = re.compile(r"dose|time|timepoint|(hour|day|week)s?|conc(entration)?|temperature")
-_FEWEST_PER_CELL, _FEWEST_PAIRS, _MOST_PER_VISIT, _MOST_SETTINGS = 3, 6, 4, 10
+_FEWEST_PER_CELL = 3
+_FEWEST_SUBJECTS = 6
+_MOST_PER_VISIT = 4
+_MOST_SETTINGS = 10
 _MOST_UNLABELLED = 0.25
 _MOST_RUN_ON = 6
 """A last character with more values than this may just count the samples."""
 
 
-def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, *, from_ids: bool) -> list[pd.Series]:
-    """Each distinct grouping of the rows that could be one of repeats.
+def candidate_groupings(
+    sheet: pd.DataFrame, terms: Nuisance, asked: pd.DataFrame, *, from_ids: bool
+) -> list[pd.Series]:
+    """Each distinct grouping of the rows that could be one of repeats. None of them pairs samples across all groups.
 
     Args:
         sheet: The columns that may name the groups.
-        cells: A code per row for its levels of the outcome's factors.
-        asked: The outcome's columns as the sheet has them, before any levels were pooled.
+        terms: The outcome's columns.
+        asked: The same as the sheet has them, before any levels were pooled.
         from_ids: Whether parts of the samples' IDs and other names may name the groups too.
     """
+    cells, sources = terms.cells, list(_from_columns(sheet))
     factors = [column for name, column in sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
     factors += [column for _, column in asked.items() if _was_set(column)]
-    sources = list(_from_columns(sheet, cells))
+    factors += [word for labels in sources for word in _factors_spelt_in(labels)]
     for names in _sample_names(sheet) if from_ids else ():
         words = _split(names.tolist(), _ID_WORDS)
         has_serial = any(len(set(word)) == len(names) for word in zip(*map(_ID_WORDS.findall, names), strict=False))
@@ -52,14 +56,32 @@ def candidate_groupings(sheet: pd.DataFrame, cells: Array, asked: pd.DataFrame, 
     if not sources:
         return []
     levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
-    found: dict[bytes, pd.Series | None] = {}
-    for labels in sources:
+    found: dict[bytes, pd.Series] = {}
+    for labels in (each for source in sources for each in _inside_groups(source, terms, levels)):
         codes = pd.factorize(labels)[0]
-        if codes.tobytes() not in found:
-            fits = _shaped_like_repeats(labels, codes, cells) and not _is_cell(codes, cells, levels)
-            fits = fits and not any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
-            found[codes.tobytes()] = labels if fits else None
-    return [labels for labels in found.values() if labels is not None]
+        is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
+        if not is_asked and _shaped_like_repeats(labels, codes, cells):
+            found.setdefault(codes.tobytes(), labels)
+    return list(found.values())
+
+
+def _inside_groups(labels: pd.Series, terms: Nuisance, factors: list[Array]) -> Iterator[pd.Series]:
+    """A grouping that lies inside the groups of some term; or one that crosses them, numbered afresh in each."""
+    codes, cells = pd.factorize(labels)[0], terms.cells
+    crosses = all(mostly_spans(pd.factorize(column)[0], codes) for _, column in terms.columns.items())
+    if not (crosses and cells.any()):
+        yield from [] if _is_cell(codes, cells, factors) else [labels]
+    elif _has_word(labels.name, _REPLICATE_WORDS) or _shaped_like_repeats(labels, codes, cells):
+        yield from (within(labels, pd.factorize(column)[0]) for _, column in terms.factors.items())
+
+
+def _factors_spelt_in(labels: pd.Series) -> list[pd.Series]:
+    """The words of labels such as "case_W" and "control_M", less those that count, and any that name replicates."""
+    if _has_word(labels.name, _REPLICATE_WORDS) or _has_word(labels.name, _NAME_WORDS):
+        return []
+    codes, distinct = pd.factorize(labels)
+    words = map(pd.Series, _split(distinct.tolist(), _ID_PARTS))
+    return [word[codes] for word in words if not numbered_in_turn(word)]
 
 
 def _has_word(name: object, words: re.Pattern[str]) -> bool:
@@ -84,16 +106,15 @@ def _was_set(column: pd.Series) -> bool:
     return _has_word(column.name, _SETTING_WORDS) and column.nunique() <= _MOST_SETTINGS and is_round
 
 
-def _from_columns(sheet: pd.DataFrame, cells: Array) -> Iterator[pd.Series]:
-    """Each column that may label units; one that numbers replicates also as if it started afresh in each cell."""
+def _from_columns(sheet: pd.DataFrame) -> Iterator[pd.Series]:
+    """Each column that may label units."""
     for name in sorted(sheet.columns):
         column = sheet[name]
         fractional = pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any()
         if fractional or names_a_quantity(name) or column.isna().mean() > _MOST_UNLABELLED:
             continue
-        yield (labels := as_labels(column))
-        if _has_word(name, _REPLICATE_WORDS):
-            yield within(labels, cells)
+        if not (labels := as_labels(column)).is_unique:
+            yield labels
 
 
 def _sample_names(sheet: pd.DataFrame) -> Iterator[pd.Index]:
@@ -138,7 +159,7 @@ def _shaped_like_repeats(labels: pd.Series, codes: Array, cells: Array) -> bool:
     if mostly_spans(cells, codes):
         # A factor of the experiment also crosses the groups, but with many replicates in each.
         few_each = len(codes) / in_cells.sum() <= _MOST_PER_VISIT and in_cells.max() >= _FEWEST_PER_CELL
-        return len(sizes) >= _FEWEST_PAIRS and few_each and not _has_word(labels.name, _PLACE_WORDS)
+        return len(sizes) >= _FEWEST_SUBJECTS and few_each and not _has_word(labels.name, _PLACE_WORDS)
     # Two subgroups of a group are commoner than two subjects, unless they are numbered as subjects are.
     numbered = _has_word(labels.name, _REPLICATE_WORDS) or labels.name == SAMPLE_IDS
     fewest = 2 if numbered and labels.str.contains(r"\d").all() else _FEWEST_PER_CELL

@@ -1,8 +1,8 @@
 """The batch and the covariates of an analysis, and their coding as numbers."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,8 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import NO_BATCH, level_text, name_words, require_column
+from metabostat.core.sheet import NO_BATCH, level_text, name_words, plain, require_column
+from metabostat.design.fixed_effects import FixedEffects
 
 _QUANTITY_WORDS = re.compile(
     r"age|bmi|weight|height|mass|dose|time|timepoint|visit|(hour|day|week|month|year)s?|duration|concentration|volume"
@@ -20,7 +21,9 @@ _CODE_WORDS = re.compile(
     r"site|cent(re|er)|clinic|hospital|cohort|batch|plate|block|set|pair|stratum|cage|litter|family|operator"
     r"|subject|patient|participant|donor|animal|mouse|id|code"
 )
-_FEW_CODES, _ROWS_PER_CODE = 12, 3
+_ONLY_A_CODE = re.compile(rf"(study|matched)?(match(ed)?|{_CODE_WORDS.pattern})(id|no|nr|num|number|code)?")
+_MOST_CODES = 12
+_ROWS_PER_CODE = 3
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,70 @@ class Nuisance:
     """What is adjusted for.
 
     Attributes:
-        columns: Samples × columns: categories for factors, the batch included, and floats for quantities.
-        batch: The column that holds the batches, or None if batches are not adjusted for.
+        columns: Samples × columns: categories for factors, the batches included, and floats for quantities.
+        batches: The columns that hold batches.
+        drift: The columns of a spline in the run order, each with the column of the sheet that it was made from.
     """
 
     columns: pd.DataFrame
-    batch: str | None = None
+    batches: tuple[str, ...] = ()
+    drift: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
-        return list(self.columns)
+        """What is adjusted for, as the sample sheet calls it. A spline is named once."""
+        return list(dict.fromkeys(self.drift.get(name, name) for name in self.columns))
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that are neither batches nor run order."""
+        return [name for name in self.columns if name not in self.batches and name not in self.drift]
+
+    @property
+    def batch(self) -> str | None:
+        """The first of `batches`, or None."""
+        return next(iter(self.batches), None)
 
     @property
     def factors(self) -> pd.DataFrame:
         return self.columns.select_dtypes("category")
 
+    @property
+    def quantities(self) -> Array:
+        """Samples × the columns that are not factors, standardised."""
+        numbers = self.columns.select_dtypes(exclude="category").to_numpy(dtype=float)
+        spread = numbers.std(axis=0)
+        return (numbers - numbers.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+    @property
+    def cells(self) -> Array:
+        """A code per sample for its combination of the factors' levels."""
+        cells = np.zeros(len(self.columns), dtype=int)
+        for _, column in self.factors.items():
+            cells = pd.factorize(cells * len(cells) + pd.factorize(column)[0])[0]
+        return cells
+
     @cached_property
     def matrix(self) -> Array | None:
         """Samples × standardised quantities and indicators, without an intercept; None if there are no columns."""
-        return self.encode(self.columns) if self.names else None
+        return self._standardised(self.columns) if self.names else None
+
+    def fixed_effects(self, *factors: Array) -> FixedEffects:
+        """The linear model of these columns and of any further factors. It does not build `matrix`."""
+        own = [column.cat.codes.to_numpy() for _, column in self.factors.items()]
+        return FixedEffects([*own, *factors], self.quantities)
+
+    def joined(self, other: "Nuisance") -> "Nuisance":
+        """These columns, and then those of `other` that are new."""
+        new = other.columns.drop(columns=self.columns.columns, errors="ignore")
+        batches = tuple(dict.fromkeys((*self.batches, *other.batches)))
+        return Nuisance(pd.concat([self.columns, new], axis=1), batches, {**self.drift, **other.drift})
+
+    def without(self, names: Collection[str]) -> "Nuisance":
+        """The other columns."""
+        batches = tuple(name for name in self.batches if name not in names)
+        drift = {name: source for name, source in self.drift.items() if name not in names}
+        return Nuisance(self.columns.drop(columns=list(names)), batches, drift)
 
     def take(self, rows: Array) -> "Nuisance":
         return replace(self, columns=self.columns.iloc[rows])
@@ -66,33 +114,36 @@ class Nuisance:
         return matrix
 
     def encode(self, sheet: pd.DataFrame) -> Array:
-        """The matrix of any samples. A batch that is new, or not given, counts as the average one."""
-        blocks = []
-        for name, own in self.columns.items():
-            known = _as_numbers(own, own)
-            if name == self.batch and name not in sheet:
-                new = np.full((len(sheet), known.shape[1]), np.nan)
-            else:
-                new = _as_numbers(require_column(sheet, name, "covariate"), own)
-            if name != self.batch and (unknown := np.isnan(new).any(axis=1)).any():
+        """The matrix of new samples. Their drift, and a batch that is new or not given, count as the average."""
+        unknown = dict.fromkeys([*self.drift, *(name for name in self.batches if name not in sheet)], np.nan)
+        for name in self.covariates:
+            lacking = np.isnan(_as_numbers(require_column(sheet, name, "covariate"), self.columns[name])).any(axis=1)
+            if lacking.any():
                 raise InputError(
-                    f'The covariate "{name}" is missing for {listed(sheet.index[unknown])}, or has a level there that '
+                    f'The covariate "{name}" is missing for {listed(sheet.index[lacking])}, or has a level there that '
                     "the training samples lack."
                 )
+        return self._standardised(sheet.assign(**unknown))
+
+    def _standardised(self, sheet: pd.DataFrame) -> Array:
+        parts = []
+        for name, own in self.columns.items():
+            known = _as_numbers(own, own)
+            new = known if sheet is self.columns else _as_numbers(sheet[name], own)
             spread = known.std(axis=0)
-            blocks.append(np.nan_to_num((new - known.mean(axis=0)) / np.where(spread > 0, spread, 1)))
-        return np.column_stack(blocks)
+            parts.append(np.nan_to_num((new - known.mean(axis=0)) / np.where(spread > 0, spread, 1), copy=False))
+        return np.column_stack(parts)
 
 
 def _as_numbers(column: pd.Series, like: pd.Series) -> Array:
     """A quantity, or indicators of the levels of `like` after the first; NaN for what is not known."""
     if not isinstance(like.dtype, pd.CategoricalDtype):
-        return _quantity(column).to_numpy(dtype=float, na_value=np.nan)[:, None]
+        return as_quantity(column).to_numpy(dtype=float, na_value=np.nan)[:, None]
     codes = like.cat.categories.get_indexer(column.astype(object).map(level_text))
     return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(1, len(like.cat.categories)))
 
 
-def _quantity(column: pd.Series) -> pd.Series:
+def as_quantity(column: pd.Series) -> pd.Series:
     """Numbers as they are, and dates as days."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
@@ -117,7 +168,7 @@ def read_covariate(sheet: pd.DataFrame, name: str) -> pd.Series:
         raise InputError(f'The covariate "{name}" is the same in every sample. Leave it out.')
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column):
         return as_factor(column)
-    numbers = _quantity(column).astype(float)
+    numbers = as_quantity(column).astype(float)
     if (infinite := np.isinf(numbers)).any():
         raise InputError(f'The covariate "{name}" is infinite for {listed(column.index[infinite])}. Correct it.')
     if 0.5 < numbers.notna().mean() < 1:
@@ -137,23 +188,28 @@ def names_a_code(name: object) -> bool:
 
 
 def holds_codes(numbers: pd.Series, name: str) -> bool:
-    """Whether whole numbers name things, such as sites or matched sets, and do not measure them."""
-    counts = numbers.value_counts()
-    if (numbers % 1 != 0).any() or counts.max() == 1 or names_a_quantity(name):
+    """Whether whole numbers name things and do not measure them.
+
+    They do if a few values each recur, or if the name says nothing but that, as "site" and "pair_id" do.
+    """
+    n_values = numbers.nunique()
+    if (numbers % 1 != 0).any() or n_values == len(numbers) or names_a_quantity(name):
         return False
-    few = len(counts) <= min(_FEW_CODES, len(numbers) / _ROWS_PER_CODE)
-    numbered_in_turn = np.ptp(counts.index) + 1 == len(counts)
-    return names_a_code(name) or few or (counts.min() > 1 and (numbered_in_turn or counts.nunique() == 1))
+    is_few = n_values <= min(_MOST_CODES, len(numbers) / _ROWS_PER_CODE)
+    return is_few or _ONLY_A_CODE.fullmatch(plain(name)) is not None
 
 
-def find_nuisance(
-    sheet: pd.DataFrame, covariates: Sequence[str], batch: str | None, adjust_batch: bool = True
-) -> Nuisance:
-    """The covariates and, if the samples span several batches, the batch."""
-    columns = {name: read_covariate(sheet, name) for name in covariates if name != batch}
-    if batch is None or not (adjust_batch or batch in covariates):
-        return Nuisance(pd.DataFrame(columns, sheet.index))
-    batches = as_factor(sheet[batch].astype(object).fillna(NO_BATCH))
-    if batches.nunique() < 2:
-        return Nuisance(pd.DataFrame(columns, sheet.index))
-    return Nuisance(pd.DataFrame({batch: batches} | columns), batch)
+def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Collection[str] = ()) -> Nuisance:
+    """The covariates that the user named. One that is among `batches` is a factor, and may have gaps or one level."""
+    columns = {
+        name: as_factor(sheet[name].astype(object).fillna(NO_BATCH)) if name in batches else read_covariate(sheet, name)
+        for name in covariates
+    }
+    columns = {name: column for name, column in columns.items() if column.nunique() > 1}
+    return Nuisance(pd.DataFrame(columns, sheet.index), tuple(name for name in columns if name in batches))
+
+
+def as_terms(outcome: pd.DataFrame) -> Nuisance:
+    """The columns of an outcome, coded as covariates are: floats are quantities, and all else is a factor."""
+    factors = outcome.select_dtypes(exclude="floating")
+    return Nuisance(outcome.astype(dict.fromkeys(factors, "category")))

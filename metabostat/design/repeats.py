@@ -4,51 +4,61 @@ import re
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.core.sheet import level_text, plain
-from metabostat.design.splits import shuffles, spans_levels
+from metabostat.design.fixed_effects import FixedEffects, indicator_matrix
+from metabostat.design.null_scheme import NullScheme
+from metabostat.design.splits import spans_levels
 
 _SUFFIX = r"(id|no|nr|num|number|code|name|tag)?"
-_ANIMALS = r"individual|ind|animal|mouse|rat|pig|cow|dog"
+_ANIMALS = r"individual|ind|animal|mouse|rat|pig|cow|dog|sheep|horse|monkey|rabbit|bird|fish|plant|tree"
+_PEOPLE = r"\w*(subject|patient|participant|donor|volunteer)|subj|person|infant|pid|(matched)?pair"
 ANIMAL_NAMES = f"({_ANIMALS}){_SUFFIX}"
-SUBJECT_NAMES = f"(subject|subj|patient|participant|donor|person|volunteer|{_ANIMALS}){_SUFFIX}"
+SUBJECT_NAMES = f"({_PEOPLE}|{_ANIMALS}){_SUFFIX}"
 CLUSTER_NAMES = r"(cage|litter|dam|mother|pen|tank|pot|plot|family|household)" + _SUFFIX
 
-_MOST_FEATURES, _N_SHUFFLES = 300, 60
-# Standard errors above shuffled rows, and the intraclass correlation, that make a grouping evident. Overlooking
-# repeats inside a group invents findings, while overlooking pairs only costs power, so pairs must be clearer.
-_EVIDENT_NESTED, _EVIDENT_PAIRED = (3.0, 0.05), (4.5, 0.2)
-_DOUBT, _LEAST_OF_ONE_ANIMAL = 2.0, 0.25
+_MOST_FEATURES = 300
+_MOST_VALUES = 2_000_000
+"""A table of very many rows shows its repeats in fewer features."""
+_N_SHUFFLES = 60
+_EVIDENT_NESTED = (3.0, 0.05)
+"""The standard errors above shuffled rows, and the correlation, that make repeats inside a group evident."""
+_EVIDENT_PAIRED = (4.5, 0.2)
+"""The same across groups. Overlooking these only costs power, so they must be clearer."""
+_DOUBT = 2.0
 """Rows are unlike if their correlation is within so many errors of 0, and as far below that of one animal's samples."""
+_LEAST_OF_ONE_ANIMAL = 0.25
 
 
-class Likeness:
-    """How alike the rows of a table are, once what the analysis already models is taken out.
+def rank_residuals(values: Array, known: FixedEffects) -> Array:
+    """What a model leaves of the ranks of some of the features, each scaled to an SD of 1. Gaps rank lowest."""
+    step = 1 + max(values.shape[1] // _MOST_FEATURES, values.size // _MOST_VALUES)
+    residuals = known.residuals(rankdata(np.nan_to_num(values[:, ::step], nan=-np.inf), axis=0))
+    spread = residuals.std(axis=0)
+    return residuals[:, spread > 1e-6] / spread[spread > 1e-6]
+
+
+class IntraclassCorrelation:
+    """Fisher's pairwise intraclass correlation of a grouping of rows, averaged over features, against shuffled rows.
 
     Args:
         values: Rows × features, with gaps as NaN. Only ranks are used, so the scale does not matter.
-        known: Rows × the outcome and nuisance, as numbers.
-        cells: A code per row for its combination of the outcome's factors.
+        known: The outcome and the nuisance, which are taken out first.
+        cells: A code per row for its combination of the outcome's factors. Shuffles stay inside these.
     """
 
-    def __init__(self, values: Array, known: Array, cells: Array) -> None:
-        ranks = rankdata(np.nan_to_num(values[:, :: 1 + values.shape[1] // _MOST_FEATURES], nan=-np.inf), axis=0)
-        model = np.column_stack([np.ones(len(values)), known])
-        residuals = ranks - model @ np.linalg.lstsq(model, ranks)[0]
-        spread = residuals.std(axis=0)
-        self._residuals = residuals[:, spread > 1e-8] / spread[spread > 1e-8]
+    def __init__(self, values: Array, known: FixedEffects, cells: Array) -> None:
+        self._residuals = rank_residuals(values, known)
         rows = np.arange(len(cells))
-        self._shuffles = shuffles(rows, rows, _N_SHUFFLES, np.random.default_rng(0), within=cells)
+        self._shuffles = NullScheme(rows, rows, cells).draw(_N_SHUFFLES, np.random.default_rng(0))
         self._cells = cells
 
     def _correlation(self, codes: Array) -> float:
         """The mean product of residuals over the pairs of rows that share a code."""
-        member = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-        sizes = np.bincount(codes)
-        products = ((member @ self._residuals) ** 2).sum() / self._residuals.shape[1] - len(codes)
+        sums, sizes = indicator_matrix(codes).T @ self._residuals, np.bincount(codes)
+        products = np.vdot(sums, sums) / self._residuals.shape[1] - len(codes)
         return float(products / (sizes * (sizes - 1)).sum())
 
     def _excess(self, codes: Array) -> tuple[float, float]:
@@ -69,11 +79,12 @@ class Likeness:
         excess, error = self._excess(codes)
         return excess < min(_DOUBT * error, _LEAST_OF_ONE_ANIMAL - _DOUBT * error)
 
-    def across(self, codes: Array, parts: Array) -> tuple["Likeness", Array]:
-        """The likeness of the means of each code in each part, such as a cage, and the codes of those means."""
+    def across(self, codes: Array, parts: Array) -> tuple["IntraclassCorrelation", Array]:
+        """The correlation among the means of each code in each part, such as a cage, and the codes of those means."""
         means = pd.DataFrame(self._residuals).groupby([codes, parts]).mean()
         own_codes, own_parts = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
-        return Likeness(means.to_numpy(), np.eye(parts.max() + 1)[own_parts], own_parts), own_codes
+        known = FixedEffects([own_parts], np.empty((len(means), 0)))
+        return IntraclassCorrelation(means.to_numpy(), known, own_parts), own_codes
 
 
 def mostly_spans(values: Array, codes: Array) -> bool:
@@ -105,7 +116,7 @@ def named_grouping(sheet: pd.DataFrame, pattern: str, cells: Array) -> pd.Series
 
 def per_cell(codes: Array, cells: Array) -> Array:
     """How many groups each cell holds."""
-    return np.bincount(np.unique(np.column_stack([cells, codes]), axis=0)[:, 0])
+    return np.bincount(np.unique(cells * (codes.max() + 1) + codes) // (codes.max() + 1))
 
 
 def within(labels: pd.Series, parts: Array) -> pd.Series:

@@ -6,14 +6,20 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions import design as decide
+from metabostat.core.decisions.decision import Decision
+from metabostat.core.decisions.design import SAMPLE_IDS
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 from metabostat.design import repeats
-from metabostat.design.groupings import SAMPLE_IDS, candidate_groupings
+from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
+from metabostat.design.groupings import candidate_groupings
 from metabostat.design.nuisance import Nuisance, as_factor, names_a_quantity
+from metabostat.design.repeats import IntraclassCorrelation
 from metabostat.design.splits import spans_levels
 
 Subject = str | Sequence[str] | bool | None
@@ -23,54 +29,38 @@ _MOST_MOVES = 2
 """A label that turns up in more cages than this may be a number that starts afresh in each."""
 
 
-def outcome_numbers(column: pd.Series) -> Array:
-    """A quantity as one standardised column, or a factor as indicators of its levels after the first."""
-    if pd.api.types.is_float_dtype(column):
-        return ((column - column.mean()) / (column.std() or 1)).to_numpy()[:, None]
-    return pd.get_dummies(as_factor(column), drop_first=True).to_numpy(dtype=float)
-
-
 class Search:
     """The search for subjects, and then for clusters of them. It notes what it decides."""
 
-    def __init__(self, study: Study, outcome: pd.DataFrame, nuisance: Nuisance) -> None:
-        self.study, self.outcome, self.nuisance = study, outcome, nuisance
-        self.whole_sheet = study.samples.loc[outcome.index]
-        spoken_for = [*outcome.columns, *nuisance.names, study.batch, study.run_order]
+    def __init__(self, study: Study, terms: Nuisance, nuisance: Nuisance) -> None:
+        self.study, self.terms, self.nuisance = study, terms, nuisance
+        self.outcome, self.cells = terms.columns, terms.cells
+        self.whole_sheet = study.samples.loc[self.outcome.index]
+        spoken_for = [*self.outcome.columns, *nuisance.names, *study.batches, study.run_order]
         self.sheet = self.whole_sheet.drop(columns=spoken_for, errors="ignore")
-        self.asked = self.whole_sheet.loc[:, self.whole_sheet.columns.isin(outcome.columns)]
-        self.cells = self._cells(outcome)
-        self.decisions: list[str] = []
-
-    @staticmethod
-    def _cells(outcome: pd.DataFrame) -> Array:
-        """A code per row for its levels of the outcome's factors."""
-        cells = np.zeros(len(outcome), dtype=int)
-        for _, column in outcome.select_dtypes(exclude="floating").items():
-            cells = pd.factorize(cells * len(cells) + pd.factorize(column)[0])[0]
-        return cells
+        self.asked = self.whole_sheet.loc[:, self.whole_sheet.columns.isin(self.outcome.columns)]
+        self.decisions: list[Decision] = []
 
     @cached_property
     def values(self) -> pd.DataFrame:
         return self.study.subset(self.outcome.index).observed.sort_index(axis=1)
 
     @cached_property
-    def known(self) -> Array:
-        """What the analysis models already, as numbers."""
-        quantities = [outcome_numbers(column) for _, column in self.outcome.select_dtypes("floating").items()]
-        nuisance = [] if self.nuisance.matrix is None else [self.nuisance.matrix]
-        return np.column_stack([np.eye(self.cells.max() + 1)[self.cells], *quantities, *nuisance])
+    def correlation(self) -> IntraclassCorrelation:
+        known = self.terms.joined(self.nuisance).fixed_effects(self.cells)
+        return IntraclassCorrelation(self.values.to_numpy(), known, self.cells)
 
-    @cached_property
-    def likeness(self) -> repeats.Likeness:
-        return repeats.Likeness(self.values.to_numpy(), self.known, self.cells)
-
-    def _likeness_of_means(self, codes: Array, cells: Array, blocks: Array | None = None) -> repeats.Likeness:
-        """Among the means of the rows of each code, whose `cells` and `blocks` are given one for each code."""
-        values, known = (pd.DataFrame(table).groupby(codes).mean().to_numpy() for table in (self.values, self.known))
-        if blocks is not None:
-            known = np.column_stack([known, np.eye(blocks.max() + 1)[blocks]])
-        return repeats.Likeness(values, known, cells)
+    def _correlation_of_means(self, codes: Array, cells: Array, *factors: Array) -> IntraclassCorrelation:
+        """Among the means of the rows of each code, whose `cells` and further `factors` are given one for each code."""
+        known, first = self.terms.joined(self.nuisance), np.unique(codes, return_index=True)[1]
+        of_means, columns = [cells, *factors], [sparse.csr_array(known.quantities)]
+        for levels in (self.cells, *(pd.factorize(column)[0] for _, column in self.nuisance.factors.items())):
+            if spans_levels(levels, codes).any():
+                columns.append(indicator_matrix(levels))
+            else:
+                of_means.append(levels[first])
+        model = FixedEffects(of_means, averaging_matrix(codes) @ sparse.hstack(columns, format="csr"))
+        return IntraclassCorrelation(self.values.groupby(codes).mean().to_numpy(), model, cells)
 
     def subjects_and_clusters(self, subject: Subject) -> tuple[pd.Series | None, pd.Series | None]:
         if subject is False:
@@ -102,18 +92,14 @@ class Search:
         found = repeats.named_grouping(self.sheet, repeats.SUBJECT_NAMES, self.cells)
         found = self._alike_rows() if found is None else self._told_apart_by_group(self._told_apart_by_cage(found))
         if found is not None and not found.is_unique:
-            source = found.name if found.name == SAMPLE_IDS else f'"{found.name}"'
-            self.decisions.append(
-                f"By {source}, the {len(found)} samples are repeats of {found.nunique()} subjects, and these were "
-                "the unit of every test and split; subject=False undoes this."
-            )
+            self.decisions.append(decide.subjects_found(str(found.name), len(found), found.nunique()))
         return found
 
     def _alike_rows(self) -> pd.Series | None:
         """The grouping whose rows are most alike. IDs such as S01_visit1_2 are followed up to their subject."""
         others = self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
-        candidates = candidate_groupings(others, self.cells, self.asked, from_ids=True)
-        found = _most_alike(candidates, self.likeness) if candidates else None
+        candidates = candidate_groupings(others, self.terms, self.asked, from_ids=True)
+        found = _most_alike(candidates, self.correlation) if candidates else None
         while found is not None:
             codes = pd.factorize(found)[0]
             first = np.unique(codes, return_index=True)[1]
@@ -126,28 +112,19 @@ class Search:
             ]
             if (
                 not coarser
-                or (above := _most_alike(coarser, self._likeness_of_means(codes, self.cells[first]), first)) is None
+                or (above := _most_alike(coarser, self._correlation_of_means(codes, self.cells[first]), first)) is None
             ):
                 break
             found = above
-        return None if found is None else self._unless_only_numbered_alike(found)
-
-    def _unless_only_numbered_alike(self, subjects: pd.Series) -> pd.Series:
-        """Repeats within each group can make "1" look like one subject, though each group has a "1" of its own."""
-        codes = pd.factorize(subjects)[0]
-        if repeats.mostly_spans(self.cells, codes) and repeats.per_cell(codes, self.cells).sum() < len(codes):
-            likeness, of_means = self.likeness.across(codes, self.cells)
-            if likeness.rules_out(of_means):
-                return repeats.within(subjects, self.cells)
-        return subjects
+        return found
 
     def _told_apart_by_cage(self, subjects: pd.Series) -> pd.Series:
         """Mouse 1 of every cage is a mouse of its own, unless these are evidently alike, as one that was moved is."""
         for name in repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES):
             codes, cages = pd.factorize(subjects)[0], pd.factorize(repeats.as_labels(self.sheet[name]))[0]
             if repeats.mostly_spans(cages, codes) and repeats.per_cell(cages, codes).max() > _MOST_MOVES:
-                likeness, of_means = self.likeness.across(codes, cages)
-                if not likeness.evident(of_means):
+                correlation, of_means = self.correlation.across(codes, cages)
+                if not correlation.evident(of_means):
                     subjects = self._numbered_afresh(subjects, cages, name)
         return subjects
 
@@ -160,16 +137,13 @@ class Search:
         for name, column in self.outcome.select_dtypes(exclude="floating").items():
             codes, groups = pd.factorize(subjects)[0], pd.factorize(column)[0]
             if repeats.mostly_spans(groups, codes) and not names_a_quantity(name):
-                likeness, of_means = self.likeness.across(codes, groups)
-                if likeness.rules_out(of_means):
+                correlation, of_means = self.correlation.across(codes, groups)
+                if correlation.rules_out(of_means):
                     subjects = self._numbered_afresh(subjects, groups, name)
         return subjects
 
     def _numbered_afresh(self, subjects: pd.Series, parts: Array, name: object) -> pd.Series:
-        self.decisions.append(
-            f'"{subjects.name}" was taken to start afresh in each "{name}", since samples that share only that label '
-            f'are not alike; subject=["{subjects.name}"] undoes this.'
-        )
+        self.decisions.append(decide.subjects_nested(str(subjects.name), str(name)))
         return repeats.within(subjects, parts)
 
     def _evident_clusters(self, subjects: pd.Series | None, *, declared: bool) -> pd.Series | None:
@@ -181,33 +155,29 @@ class Search:
         if between.empty:
             return None
         sheet = self.sheet.loc[:, [_constant_within(column, codes) for _, column in self.sheet.items()]].iloc[first]
-        cells = self._cells(between)[first]
+        terms = Nuisance(between.iloc[first])
+        cells = terms.cells
         found = repeats.named_grouping(sheet, repeats.CLUSTER_NAMES, cells)
         if found is None and subjects is not None:
-            candidates = candidate_groupings(sheet, cells, self.asked.iloc[first], from_ids=False)
+            candidates = candidate_groupings(sheet, terms, self.asked.iloc[first], from_ids=False)
             nested = [each for each in candidates if not repeats.mostly_spans(cells, pd.factorize(each)[0])]
             if nested:
-                found = _most_alike(nested, self._likeness_of_means(codes, cells))
+                found = _most_alike(nested, self._correlation_of_means(codes, cells))
         if found is None:
             return None
         if repeats.mostly_spans(cells, blocks := pd.factorize(found)[0]):
             # Cages 1 to 4 of each group look like four blocks, but their animals stay alike once blocks are taken out.
             apart = repeats.within(found, cells)
-            if self._likeness_of_means(codes, cells, blocks).evident(pd.factorize(apart)[0]):
+            if self._correlation_of_means(codes, cells, blocks).evident(pd.factorize(apart)[0]):
                 found = apart
         clusters = pd.Series(found.to_numpy()[codes], self.sheet.index, name=found.name)
-        undo = f'subject=["{subjects.name}"]' if declared and subjects is not None else "subject=False"
+        without = f'["{subjects.name}"]' if declared and subjects is not None else "False"
         levels = (pd.factorize(column)[0][first] for _, column in between.items())
         if all(repeats.mostly_spans(each, pd.factorize(found)[0]) for each in levels):
             self.nuisance = replace(self.nuisance, columns=self.nuisance.columns.join(as_factor(clusters)))
-            self.decisions.append(
-                f'The {found.nunique()} values of "{found.name}" were adjusted for; {undo} undoes this.'
-            )
+            self.decisions.append(decide.clusters_adjusted(str(found.name), found.nunique(), without))
             return None
-        self.decisions.append(
-            f'The {len(found)} subjects share {found.nunique()} values of "{found.name}", and these were the unit of '
-            f"every test and split; {undo} undoes this."
-        )
+        self.decisions.append(decide.clusters_found(str(found.name), len(found), found.nunique(), without))
         return clusters
 
 
@@ -216,8 +186,8 @@ def _constant_within(column: pd.Series, codes: Array) -> bool:
 
 
 def _most_alike(
-    candidates: list[pd.Series], likeness: repeats.Likeness, rows: Array | slice = slice(None)
+    candidates: list[pd.Series], correlation: IntraclassCorrelation, rows: Array | slice = slice(None)
 ) -> pd.Series | None:
     """The grouping whose `rows` are most alike, if any is evident."""
-    correlations = [likeness.evident(pd.factorize(labels.iloc[rows])[0]) for labels in candidates]
+    correlations = [correlation.evident(pd.factorize(labels.iloc[rows])[0]) for labels in candidates]
     return candidates[int(np.argmax(correlations))] if max(correlations) > 0 else None

@@ -60,7 +60,7 @@ class Plan:
     def __init__(self, design: Design, classes: Array, n_classes: int, options: Options) -> None:
         self.options, self._n_classes, self.n_present = options, n_classes, int(classes.max()) + 1
         nuisance = design.nuisance
-        self.batch_ignored = options.test in UNADJUSTED_TESTS and nuisance.names == [nuisance.batch]
+        self.batch_ignored = options.test in UNADJUSTED_TESTS and bool(nuisance.names) and not nuisance.covariates
         self.observations = Observations(design, classes, None if self.batch_ignored else nuisance.matrix)
         self.kind = self._kind()
 

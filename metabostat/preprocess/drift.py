@@ -12,11 +12,11 @@ from functools import cache
 import numpy as np
 
 from metabostat.core.arrays import Array
+from metabostat.design.technical import MIN_QCS_FOR_CURVE
 from metabostat.preprocess.normalise import column_medians
 
 WIDTHS = (np.inf, 0.3, 0.1)
 """Kernel widths, as shares of the run-order range of a batch's QCs."""
-MIN_QCS_FOR_CURVE = 4
 MUST_BEAT = 0.75
 """A correction is applied only if it leaves less than this share of the uncorrected squared error."""
 MAX_OUTER_FOLDS = 30

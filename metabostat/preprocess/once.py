@@ -9,8 +9,9 @@ from metabostat.core.result import counted
 from metabostat.core.scale import DECLARE_SCALE, is_centred
 from metabostat.core.study import Study
 from metabostat.preprocess import decisions, drift, qc
+from metabostat.preprocess.failures import failed_injections
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, failed_injections, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
 from metabostat.preprocess.materials import find_materials, on_one_level
 from metabostat.preprocess.normalise import divide, factor_sizes, natural_log, require_scale, standard_sizes, to_raw
 from metabostat.preprocess.prepared import Prepared
@@ -213,7 +214,7 @@ class _Work:
         return self.ids.isin(aside.index)
 
     def _set_failed_aside(self, samples: pd.DataFrame) -> pd.DataFrame:
-        levels = failed_injections(samples, self.scale, self.study.samples.loc[samples.index], self.study.batch)
+        levels = failed_injections(self.study.with_intensities(samples))
         if levels.empty:
             return samples
         value = levels if self.scale == "unknown" else np.exp(levels)

@@ -63,7 +63,9 @@ def plan_correction(study: Study, ids: pd.Index, is_qc: Array, wanted: bool | st
 
 def _place(study: Study, ids: pd.Index) -> tuple[drift.Injections, pd.Index]:
     sheet = study.samples.loc[ids]
-    batch = pd.Series("", ids) if study.batch is None else sheet[study.batch].map(level_text, na_action="ignore")
+    # QCs that belong to no batch, as to no extraction plate, trace the run as a whole.
+    is_one_run = study.batch is None or sheet.loc[study.roles[ids] == "qc", study.batch].isna().all()
+    batch = pd.Series("", ids) if is_one_run else sheet[study.batch].map(level_text, na_action="ignore")
     order = None if study.run_order is None else pd.to_numeric(sheet[study.run_order], errors="coerce")
     for name, column, what in ((study.batch, batch, "batch"), (study.run_order, order, "number")):
         if column is not None and column.isna().any():

@@ -29,7 +29,7 @@ def p_and_q(drawn, options=DEFAULT, subject=None, covariates=()):
     sheet, X = drawn.sheet, drawn.logs
     codes, subjects = sheet["group"].to_numpy(), None if subject is None else sheet[subject].to_numpy()
     design = Design.of_rows(sheet.index, np.arange(len(X)), subjects)
-    design = replace(design, nuisance=find_nuisance(sheet, covariates, "batch" if "batch" in sheet else None))
+    design = replace(design, nuisance=find_nuisance(sheet, [*sheet.filter(["batch"]), *covariates], ["batch"]))
     least = ms.Recipe().min_group_presence if options.test == "auto" else 0
     family = np.flatnonzero(presence_in_best_group(~np.isnan(X), codes) >= least)
     battery = Battery(X, design, codes, codes.max() + 1, options)

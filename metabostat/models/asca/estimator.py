@@ -100,7 +100,7 @@ class ASCA(BaseEstimator):
         table, order, sheet, factorial, design = read_experiment(X, y, groups, self.categorical, self.ordinal)
         if both := [name for name in as_names(self.covariates) if name in factorial.names]:
             raise InputError(f"{listed(both)} is a factor, so it cannot be a covariate too.")
-        design = replace(design, nuisance=find_nuisance(sheet, as_names(self.covariates), None))
+        design = replace(design, nuisance=find_nuisance(sheet, as_names(self.covariates)))
         values = pd.DataFrame(table.values[order], table.rows[order], table.columns, copy=False)
         self.fit_design(values, factorial, design, copy_codes(values.to_numpy()))
         self._levels = self._levels.iloc[np.argsort(order)]

@@ -72,7 +72,7 @@ def complete(frame: Frame, study: Study, subject: Subject, *, adjust_batch: bool
         labelled, asked, design_subject, covariates, adjust_batch=adjust_batch and study.batch not in random
     )
     frame = replace(frame, decisions=(*design.decisions, *frame.decisions))
-    for name in design.nuisance.names:
+    for name in design.nuisance.columns:
         if name not in [*covariates, *random]:
             frame = _with_factor(frame, design.nuisance.columns[name])
     for labels in (design.cluster_labels, design.subject_labels):

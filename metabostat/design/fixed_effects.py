@@ -1,0 +1,64 @@
+"""Least squares on factors with very many levels, in time and memory that are linear in the rows.
+
+The factor with most levels is absorbed by subtracting its means, which by the Frisch-Waugh-Lovell theorem leaves the
+residuals of the full model (Lovell 1963, J Am Stat Assoc 58:993). The other columns stay sparse.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from metabostat.core.arrays import Array
+
+_ALIASED = 1e-10
+"""A combination of columns of unit length is aliased if absorption leaves it a smaller sum of squares than this."""
+
+
+def indicator_matrix(codes: Array) -> sparse.csr_array:
+    """Rows × levels, with a 1 at each row's level."""
+    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+
+
+def averaging_matrix(codes: Array) -> sparse.csr_array:
+    """Levels × rows. Its product with a table is the table's mean in each level."""
+    return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
+
+
+class FixedEffects:
+    """A linear model with an intercept, of which only the residuals and the rank are wanted.
+
+    Args:
+        factors: For each factor, a label per row.
+        quantities: Rows × the other columns, dense or sparse. There may be no columns.
+
+    Attributes:
+        rank: The degrees of freedom that the model takes.
+    """
+
+    def __init__(self, factors: Sequence[Array], quantities: Array | sparse.csr_array) -> None:
+        intercept = np.zeros(quantities.shape[0], dtype=int)
+        *others, self._absorbed = sorted([pd.factorize(each)[0] for each in factors] or [intercept], key=np.max)
+        self._averaging = averaging_matrix(self._absorbed)
+        columns = sparse.hstack([sparse.csr_array(quantities), *map(indicator_matrix, others)], format="csr")
+        lengths = np.sqrt(columns.power(2).sum(axis=0))
+        self._columns = columns.multiply(1 / np.where(lengths > 0, lengths, 1)).tocsr()
+
+        sums = indicator_matrix(self._absorbed).T @ self._columns
+        gram = self._columns.T @ self._columns - sums.T @ (self._averaging @ self._columns)
+        eigenvalues, eigenvectors = np.linalg.eigh(gram.toarray())
+        estimable = eigenvalues > _ALIASED
+        self._whitening = eigenvectors[:, estimable] / np.sqrt(eigenvalues[estimable])
+        self.rank = int(self._absorbed.max() + 1 + estimable.sum())
+
+    def residuals(self, values: Array) -> Array:
+        """What the model leaves of each column of `values`, which has no gaps."""
+        centred = self._centred(values)
+        if not self._whitening.size:
+            return centred
+        coefficients = self._whitening @ (self._whitening.T @ (self._columns.T @ centred))
+        return centred - self._centred(self._columns @ coefficients)
+
+    def _centred(self, values: Array) -> Array:
+        return values - (self._averaging @ values)[self._absorbed]

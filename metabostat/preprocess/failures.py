@@ -1,0 +1,85 @@
+"""Failed injections: samples whose whole signal collapsed, for no reason that the sample sheet gives."""
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.study import Study
+from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
+from metabostat.preprocess.normalise import column_medians
+
+_FOLD = 4.0
+"""A failed injection is this many times lower than a sample that is `_SPREADS` robust SDs below the median one."""
+_SPREADS = 2.5
+_MAD_TO_SD = 1.4826
+_FEWEST_SAMPLES = 5
+_ENOUGH_FEATURES = 500
+_MOST_FAILED = 0.15
+_PANEL_BELOW = 100
+"""Fewer features may have been chosen because they respond together, so that a responder looks like a failure."""
+_MOST_IN_RESPONDING_GROUPS = 0.8
+
+
+def failed_injections(study: Study) -> pd.Series:
+    """The samples whose median log ratio to the others is far below the rest's, each with that ratio.
+
+    Samples that are low with their peers in the sheet, such as a dilute group or a panel's responders, have not failed.
+    """
+    table, sheet, scale = study.intensities, study.samples, study.intensity_scale
+    logs = comparable_logs(some_features(table, _ENOUGH_FEATURES), scale)
+    common = np.isnan(logs).mean(axis=0) <= 0.5
+    logs = logs[:, common] if common.any() else logs
+    if len(logs) < _FEWEST_SAMPLES or logs.shape[1] < FEWEST_FEATURES:
+        return pd.Series(index=table.index[:0], dtype=float)
+    ratios = logs - column_medians(logs)
+    levels = pd.Series(column_medians(ratios.T), table.index)
+    if study.batch is not None:
+        batches = levels.groupby(sheet[study.batch], observed=True, dropna=False)
+        levels -= batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0)
+    levels -= levels.median()
+
+    least_drop = np.log(_FOLD)
+    if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
+        least_drop = max(np.log10(_FOLD), _SPREADS * _MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
+    is_low = (levels < -least_drop - _SPREADS * _MAD_TO_SD * levels.abs().median()).to_numpy()
+    if not is_low.any():
+        return levels.iloc[:0]
+    codes = pd.DataFrame({name: pd.factorize(column)[0] for name, column in sheet.items()}, sheet.index)
+    biology = codes.drop(columns=list(study.batches))
+    if table.shape[1] < _PANEL_BELOW and _are_responders((levels < -least_drop).to_numpy(), biology):
+        return levels.iloc[:0]
+    failed = levels[is_low][~_low_with_peers(is_low, levels, codes)]
+    return failed if len(failed) <= max(2, _MOST_FAILED * len(levels)) else failed.iloc[:0]
+
+
+def _are_responders(is_low: Array, codes: pd.DataFrame) -> bool:
+    """Whether several samples are low, and a factor has groups that hold them all and a group that is spared."""
+    for _, column in codes.items():
+        holds_low = column.isin(column[is_low])
+        share_groups = column[is_low].nunique() < is_low.sum()
+        if share_groups and is_low.sum() < holds_low.sum() <= _MOST_IN_RESPONDING_GROUPS * len(column):
+            return True
+    return False
+
+
+def _low_with_peers(is_low: Array, levels: pd.Series, codes: pd.DataFrame) -> Array:
+    """For each low sample, whether those that share a value with it, or all that the low ones share, are low too."""
+    peer_groups = [column for _, column in codes.items()]
+    if is_low.sum() > 1:
+        shared = codes.loc[:, codes[is_low].nunique() == 1]
+        peer_groups.append((shared == shared[is_low].iloc[0]).all(axis=1).astype(int))
+    spared = np.zeros(len(levels), dtype=bool)
+    for groups in peer_groups:
+        known = groups.isin(groups[is_low]) & (groups >= 0) & levels.notna()
+        peers = levels[known].groupby(groups[known]).transform(_median_of_others)
+        spared |= (peers.reindex(levels.index) < levels / 2).to_numpy()
+    return spared[is_low]
+
+
+def _median_of_others(values: pd.Series) -> Array:
+    """For each value, the median of the rest."""
+    if len(values) < 2:
+        return np.full(len(values), np.nan)
+    ordered, rank = np.sort(values), values.rank(method="first").to_numpy() - 1
+    lower, upper = (len(values) - 2) // 2, (len(values) - 1) // 2
+    return (ordered[lower + (rank <= lower)] + ordered[upper + (rank <= upper)]) / 2
