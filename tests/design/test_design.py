@@ -80,6 +80,34 @@ def test_ids_that_count_the_samples_are_not_repeats_though_neighbours_are_alike(
     assert count(design_of(repeated(6, 10, name="S{row:03d}")).subjects) == 60
 
 
+@pytest.mark.parametrize(("title", "n_subjects"), [("patient", 12), ("host_subject_id", 12), ("pair", 12), ("who", 24)])
+def test_only_a_column_named_for_subjects_pairs_samples_across_groups(title, n_subjects):
+    study = repeated(12, 2, likeness=3, **{title: lambda subject: subject})
+    study.samples["group"] = np.arange(24) % 2
+    assert count(design_of(study).subjects) == n_subjects
+
+
+def test_visits_in_the_ids_are_found_where_subjects_lie_inside_the_groups():
+    study = repeated(visit=lambda subject: np.arange(36) % 3)
+    assert count(design_of(study, "group", "visit").subjects) == 12
+
+
+@pytest.mark.parametrize("endings", [["W", "H", "C"], ["W0", "W4", "W8"], ["young", "adult", "old"]])
+def test_a_column_that_spells_the_cells_names_no_subjects(endings):
+    labels = [f"{group}_{ending}" for group in ("case", "control") for ending in endings]
+    study = repeated(6, 8, name="x{row:02d}", condition=lambda cell: np.array(labels)[cell])
+    assert count(design_of(study).subjects) == 48
+
+
+@pytest.mark.parametrize("asked", [["strain"], ["strain", "organ"]])
+def test_replicate_numbers_do_not_pair_the_strains(asked):
+    study, animal, organ = repeated(24, name="x{row:02d}"), np.arange(72) // 3, np.array(list("HKL") * 24)
+    strain = np.array(list("ABCD"))[animal // 6]
+    labels = [f"{s}.{a % 6 + 1} {o}" for s, a, o in zip(strain, animal, organ, strict=True)]
+    study.samples = pd.DataFrame({"strain": strain, "organ": organ, "label": labels}, study.samples.index)
+    assert (design_of(study, *asked).subjects == animal).all()
+
+
 def test_false_declines():
     design = design_of(repeated(Animal=lambda subject: subject), subject=False)
     assert count(design.units) == 36
@@ -187,6 +215,8 @@ def test_one_copied_row_ties_two_subjects_in_folds_only():
         ("where", lambda subject: subject % 4 + 1, 3),
         ("matched", lambda subject: subject % 20 + 1, 19),
         ("age", lambda subject: subject % 4 + 30, 1),
+        ("edad", lambda subject: subject % 20 + 30, 1),
+        ("family_income", lambda subject: subject % 20 + 1, 1),
         ("glucose", lambda subject: subject * 1.37 % 5, 1),
     ],
 )

@@ -31,6 +31,19 @@ def test_a_failed_injection_is_set_aside(n, p, form):
     assert dropped(ms.Study(form(table))) == {"s03": "failed injection"}
 
 
+@pytest.mark.parametrize(("n_features", "n_responders"), [(15, 4), (8, 2), (60, 3)])
+def test_the_responders_of_a_panel_are_kept(n_features, n_responders):
+    table = diluted_samples(n=30, p=n_features)
+    table.iloc[:n_responders] /= 20
+    assert not dropped(ms.Study(table, pd.DataFrame({"group": np.repeat(["treated", "control"], 15)}, table.index)))
+
+
+def test_failures_in_both_groups_of_a_panel_are_set_aside():
+    table = diluted_samples(n=30, p=15)
+    table.iloc[[0, 1, 20]] /= 50
+    assert len(dropped(ms.Study(table, pd.DataFrame({"group": np.repeat(["a", "b"], 15)}, table.index)))) == 3
+
+
 def test_the_decision_names_the_injection_and_the_argument_that_keeps_it():
     table = diluted_samples()
     table.loc["s03"] /= 50
