@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import NO_BATCH, level_text, name_words, plain, require_column
-from metabostat.design.fixed_effects import FixedEffects
+from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
+from metabostat.design.splits import spans_levels
 
 _QUANTITY_WORDS = re.compile(
     r"age|bmi|weight|height|mass|dose|time|timepoint|visit|(hour|day|week|month|year)s?|duration|concentration|volume"
@@ -83,6 +85,18 @@ class Nuisance:
         """The linear model of these columns and of any further factors. It does not build `matrix`."""
         own = [column.cat.codes.to_numpy() for _, column in self.factors.items()]
         return FixedEffects([*own, *factors], self.quantities)
+
+    def fixed_effects_of_means(self, codes: Array, *factors: Array) -> FixedEffects:
+        """The same model for the means of the rows that share a code. `factors` have a label for each code."""
+        first = np.unique(codes, return_index=True)[1]
+        constant, varying = list(factors), [sparse.csr_array(self.quantities)]
+        for _, column in self.factors.items():
+            levels = pd.factorize(column)[0]
+            if spans_levels(levels, codes).any():
+                varying.append(indicator_matrix(levels))
+            else:
+                constant.append(levels[first])
+        return FixedEffects(constant, averaging_matrix(codes) @ sparse.hstack(varying, format="csr"))
 
     def joined(self, other: "Nuisance") -> "Nuisance":
         """These columns, and then those of `other` that are new."""

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import design as decide
@@ -16,7 +15,6 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 from metabostat.design import repeats
-from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
 from metabostat.design.groupings import candidate_groupings
 from metabostat.design.nuisance import Nuisance, as_factor, names_a_quantity
 from metabostat.design.repeats import IntraclassCorrelation
@@ -46,20 +44,18 @@ class Search:
         return self.study.subset(self.outcome.index).observed.sort_index(axis=1)
 
     @cached_property
+    def known(self) -> Nuisance:
+        """What the analysis models already: the cells of its factors, its quantities and the nuisance."""
+        cells = pd.DataFrame({"(cell)": self.cells}, self.outcome.index, dtype="category")
+        return Nuisance(cells.join(self.outcome.select_dtypes("floating"))).joined(self.nuisance)
+
+    @cached_property
     def correlation(self) -> IntraclassCorrelation:
-        known = self.terms.joined(self.nuisance).fixed_effects(self.cells)
-        return IntraclassCorrelation(self.values.to_numpy(), known, self.cells)
+        return IntraclassCorrelation(self.values.to_numpy(), self.known.fixed_effects(), self.cells)
 
     def _correlation_of_means(self, codes: Array, cells: Array, *factors: Array) -> IntraclassCorrelation:
         """Among the means of the rows of each code, whose `cells` and further `factors` are given one for each code."""
-        known, first = self.terms.joined(self.nuisance), np.unique(codes, return_index=True)[1]
-        of_means, columns = [cells, *factors], [sparse.csr_array(known.quantities)]
-        for levels in (self.cells, *(pd.factorize(column)[0] for _, column in self.nuisance.factors.items())):
-            if spans_levels(levels, codes).any():
-                columns.append(indicator_matrix(levels))
-            else:
-                of_means.append(levels[first])
-        model = FixedEffects(of_means, averaging_matrix(codes) @ sparse.hstack(columns, format="csr"))
+        model = self.known.fixed_effects_of_means(codes, *factors)
         return IntraclassCorrelation(self.values.groupby(codes).mean().to_numpy(), model, cells)
 
     def subjects_and_clusters(self, subject: Subject) -> tuple[pd.Series | None, pd.Series | None]:

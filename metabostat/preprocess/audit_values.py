@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.linalg import orth
 
 from metabostat.core.arrays import Array
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.design.designing import outcome_numbers
+from metabostat.design.fixed_effects import FixedEffects
+from metabostat.design.nuisance import as_terms
 from metabostat.design.repeats import mostly_spans
 from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
@@ -37,14 +37,12 @@ def gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
     return [Finding("gaps and abundance", "", "", "Spearman's ρ", rho, p, verdict, finding)]
 
 
-def _added_variance(values: Array, known: Array, term: Array) -> tuple[Array, Array]:
-    """For each column: the share of what `known` leaves that `term` explains beyond chance, and the F test's p."""
-    known = np.column_stack([np.ones(len(values)), known])
-    bases = orth(known), orth(np.column_stack([known, term]))
-    df_before, df_after = (len(values) - basis.shape[1] for basis in bases)
+def _added_variance(values: Array, reduced: FixedEffects, full: FixedEffects) -> tuple[Array, Array]:
+    """For each column: the adjusted partial R² of what `full` adds to `reduced`, and the F test's p."""
+    df_before, df_after = len(values) - reduced.rank, len(values) - full.rank
     if not 0 < df_after < df_before:
         return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan)
-    before, after = (((values - basis @ (basis.T @ values)) ** 2).sum(axis=0) for basis in bases)
+    before, after = ((model.residuals(values) ** 2).sum(axis=0) for model in (reduced, full))
     before = np.where(before > 1e-20 * (values**2).sum(axis=0), before, np.nan)
     noise = np.maximum(after, 1e-16 * before) / df_after
     f = (before - after) / (df_before - df_after) / noise
@@ -63,14 +61,11 @@ def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design:
         return []
     codes = pd.factorize(outcome)[0]
     replicates = design.replicates(codes)
-    known = [np.zeros((len(rows), 1)) if design.nuisance.matrix is None else design.nuisance.matrix]
-    if mostly_spans(codes, replicates):
-        known.append(np.eye(replicates.max() + 1)[replicates])
-    level, nuisance, term = (
-        pd.DataFrame(part).groupby([replicates, codes]).mean().to_numpy()
-        for part in (levels.to_numpy(), np.column_stack(known), outcome_numbers(outcome))
-    )
-    (share,), (p,) = _added_variance(level, nuisance, term)
+    _, first, visits = np.unique(replicates * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
+    pairs = [replicates[first]] if mostly_spans(codes, replicates) else []
+    with_outcome = design.nuisance.joined(as_terms(outcome.to_frame()))
+    reduced, full = (model.fixed_effects_of_means(visits, *pairs) for model in (design.nuisance, with_outcome))
+    (share,), (p,) = _added_variance(levels.groupby(visits).mean().to_numpy()[:, None], reduced, full)
     if np.isnan(p):
         return []
     verdict, finding = (
@@ -116,28 +111,23 @@ def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcom
     return f'it is {size}lower in "{low}" than in "{high}"'
 
 
-def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, design: Design) -> list[Finding]:
-    """How much of the features' variance the batch explains, beyond what the outcome does."""
-    if study.batch is None or study.batch in outcome:
-        return []
+def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batch: str) -> list[Finding]:
+    """How much of the features' variance a batch column explains, beyond what the outcome does."""
     values = some_features(table)
     if study.intensity_scale == "raw" and not (values <= 0).any():
         values = natural_log(values, "raw")
     values = values[:, np.isnan(values).mean(axis=0) <= 0.5]
     values = np.nan_to_num(values - np.nanmean(values, axis=0))
-    known = np.column_stack([np.zeros(len(table)), *(outcome_numbers(column) for _, column in outcome.items())])
-    batches = pd.get_dummies(batch_labels(study.samples.loc[table.index, study.batch])).to_numpy(dtype=float)
-    shares, p = _added_variance(values, known, batches)
+    terms, batches = as_terms(outcome), batch_labels(study.samples.loc[table.index, batch]).to_numpy()
+    shares, p = _added_variance(values, terms.fixed_effects(), terms.fixed_effects(batches))
     if np.isnan(shares).all():
         return []
     share, affected = float(np.nanmedian(shares)), float((p[~np.isnan(p)] < STRONG_P).mean())
     corrected = study.prepared is not None and study.prepared.correction is not None
     finding = (
-        f'{"After correction on the QCs" if corrected else "In the table as given"}, the batches in "{study.batch}" '
+        f'{"After correction on the QCs" if corrected else "In the table as given"}, the batches in "{batch}" '
         f"explain {share:.0%} of the variance of the median feature, and {affected:.0%} of the features differ between "
         f"them at p < {STRONG_P:g}."
     )
-    if design.nuisance.batch is not None:
-        finding += " Tests and models adjust for the batch."
     verdict = "note" if affected > _MANY_FEATURES else "ok"
-    return [Finding("batch effect", "", study.batch, "median share of variance", share, np.nan, verdict, finding)]
+    return [Finding("batch effect", "", batch, "median share of variance", share, np.nan, verdict, finding)]

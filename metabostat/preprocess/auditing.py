@@ -11,11 +11,14 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
 from metabostat.core.sheet import as_names, level_text, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
-from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
+from metabostat.design.fixed_effects import averaging_matrix
 from metabostat.design.nuisance import holds_codes
+from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import SUBJECT_NAMES
+from metabostat.design.technical import is_nested
+from metabostat.preprocess import findings as wording
 from metabostat.preprocess.audit_values import batch_effect, gaps_and_abundance, overall_level
 from metabostat.preprocess.findings import Audit, Finding, association, is_quantity
 
@@ -25,6 +28,15 @@ _MOST_LEVELS_FOR_A_FLOOR = 20
 _SWITCHED, _MOST_SWITCHED = 0.5, 1 / 3
 """A feature is switched off if its share of gaps differs this much between levels. Too many mean poor samples."""
 _IDENTIFIER_WORDS = {"barcode", "code", "id", "identification", "identifier", "accession", "vial", "tube"}
+_BACKGROUND = re.compile(
+    r"(baseline|study|collection|patient|subject|host)?"
+    r"(age|sex|gender|bmi|bodymassindex|ethnicity|race|smok(er|ing)|fasting|season|storage(time)?|freezer|operator"
+    r"|instrument|site|cent(re|er)|clinic|hospital|cohort|country)"
+    r"(status|group|id|(in)?(years|months|weeks|days)|yrs?|at(baseline|sampling|collection|enroll?ment))?"
+)
+"""The usual confounders: what a subject is before the outcome, and how the sample was handled."""
+_OUTCOME_WORDS = {"stage", "grade", "severity", "subtype", "diagnosis", "onset", "survival", "follow", "followup"}
+_VAGUE_WORDS = {"group", "type", "status", "class", "sample", "study", "factor", "value", "characteristics", "of", "at"}
 
 
 def audit(
@@ -65,7 +77,8 @@ def audit(
     design = design.take(np.flatnonzero(design.ids.isin(outcome.index)))
     table, outcome = study.subset(design.ids).observed, outcome.loc[design.ids]
     findings = [*_identical_rows(study.copies[design.ids]), *_repeats(design), *gaps_and_abundance(table)]
-    findings += batch_effect(study, table, outcome, design)
+    for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
+        findings += batch_effect(study, table, outcome, batch)
     gaps = np.isnan(table.to_numpy())
     for _, column in outcome.items():
         findings += _against_sheet(study, column, list(outcome), covariates, design)
@@ -122,22 +135,42 @@ def _against_sheet(
     study: Study, outcome: pd.Series, factors: list[str], covariates: Sequence[str], design: Design
 ) -> list[Finding]:
     units = [labels.name for labels in (design.subject_labels, design.cluster_labels) if labels is not None]
+    orders = [study.run_order, *design.nuisance.drift.values()]
+    checks = dict.fromkeys(covariates, "covariate") | dict.fromkeys(orders, "run order")
+    checks |= dict.fromkeys(study.batches, "batch")
     findings = []
     for name in study.samples.columns.drop([*factors, *units], errors="ignore"):
-        kinds = {study.batch: "batch", study.run_order: "run order"}
-        check = kinds.get(name, "covariate" if name in covariates else "column")
+        check = checks.get(name, "column")
         column = _sheet_column(study.samples.loc[outcome.index, name].dropna(), check, design)
-        done = _done_about(str(name), check, study, design)
-        findings += _against_column(check, outcome[column.index], column, design, done)
+        if column.nunique() > 1 and outcome[column.index].nunique() > 1:
+            findings += _against_column(study, check, outcome[column.index], column, design)
     return findings
 
 
-def _done_about(name: str, check: str, study: Study, design: Design) -> str:
-    if name in design.nuisance.names:
-        return "It was adjusted for, which costs power."
+def _advice(study: Study, check: str, outcome: pd.Series, column: pd.Series, design: Design) -> str:
+    """Adjusting is advised only for what cannot be a consequence of the outcome, and only where groups overlap."""
+    name, adjusted = str(column.name), design.nuisance
+    finer_batches = (adjusted.columns.loc[column.index, each] for each in adjusted.batches if check == "batch")
+    if name in adjusted.names or any(is_nested(finer, column) for finer in finer_batches):
+        return wording.ADJUSTED
     if check == "run order" and study.prepared is not None and study.prepared.correction == "drift":
-        return "Drift was corrected on the QCs. Differences may still be due to what they do not trace."
-    return "It was not adjusted for, so differences may be due to either; name it as a covariate to tell them apart."
+        return wording.DRIFT_CORRECTED
+    if check != "column" or _BACKGROUND.fullmatch(plain(name)):
+        return wording.NAME_AS_COVARIATE if _groups_overlap(outcome, column) else wording.INSEPARABLE
+    words = set(name_words(name))
+    shares_a_word = words.intersection(name_words(outcome.name)) - _VAGUE_WORDS
+    return wording.DESCRIBES if shares_a_word or words & _OUTCOME_WORDS else wording.CAUSE_OR_EFFECT
+
+
+def _groups_overlap(outcome: pd.Series, column: pd.Series) -> bool:
+    """Whether every group has values of the column that some other group has too, or that lie among theirs."""
+    if is_quantity(outcome):
+        return True
+    if not is_quantity(column):
+        is_shared = outcome.groupby(column).transform("nunique") > 1
+        return bool(is_shared.groupby(outcome).any().all())
+    ranges = column.groupby(outcome).agg(["min", "max"]).sort_values("min")
+    return bool((ranges["min"].iloc[1:].to_numpy() <= ranges["max"].cummax().iloc[:-1].to_numpy()).all())
 
 
 def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
@@ -147,9 +180,7 @@ def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
     return column.astype(float)
 
 
-def _against_column(check: str, outcome: pd.Series, column: pd.Series, design: Design, done: str) -> list[Finding]:
-    if column.nunique() < 2 or outcome.nunique() < 2:
-        return []
+def _against_column(study: Study, check: str, outcome: pd.Series, column: pd.Series, design: Design) -> list[Finding]:
     factor, name = str(outcome.name), str(column.name)
     nested = bool((outcome.groupby(column).nunique() == 1).all())
     if (
@@ -171,10 +202,11 @@ def _against_column(check: str, outcome: pd.Series, column: pd.Series, design: D
             f'taken as independent, which overstates the evidence if they are not; then pass subject="{name}".'
         )
         return [Finding("subjects", factor, name, "samples per value", repeated, np.nan, "warning", finding)]
-    is_label = not is_quantity(column) or (check == "column" and not _IDENTIFIER_WORDS.isdisjoint(name_words(name)))
-    if is_label and repeated < 2:  # identifiers and file names
+    names_things = re.fullmatch(SUBJECT_NAMES, plain(name)) or _IDENTIFIER_WORDS.intersection(name_words(name))
+    is_label = not is_quantity(column) or (check == "column" and names_things)
+    if is_label and (repeated < 2 or re.fullmatch(SUBJECT_NAMES, plain(name))):
         return []
-    return association(check, *_per_subject(outcome, column, design), f'"{name}"', done)
+    return association(check, *_per_subject(outcome, column, design), _advice(study, check, outcome, column, design))
 
 
 def _may_name_subjects(column: pd.Series, outcome: pd.Series, *, nested: bool) -> bool:
@@ -200,13 +232,11 @@ def _per_subject(outcome: pd.Series, column: pd.Series, design: Design) -> tuple
 def _missingness(outcome: pd.Series, gaps: Array, design: Design) -> list[Finding]:
     """Whether whole samples lack more by the outcome. A feature that one level all but lacks is a finding instead."""
     if not is_quantity(outcome):
-        members = pd.get_dummies(outcome).to_numpy(dtype=np.float32)
-        by_level = (members / members.sum(axis=0)).T @ gaps.astype(np.float32)
+        by_level = averaging_matrix(pd.factorize(outcome)[0]).astype(np.float32) @ gaps.astype(np.float32)
         switched = np.ptp(by_level, axis=0) > _SWITCHED
         gaps = gaps if switched.mean() > _MOST_SWITCHED else gaps[:, ~switched]
-    shares = _per_subject(outcome, pd.Series(gaps.mean(axis=1), design.ids), design)
-    done = "By default a feature's gaps count as evidence, so poorer samples in one group can pass for markers."
-    return association("missingness", *shares, "the share of gaps per sample", done)
+    shares = pd.Series(gaps.mean(axis=1), design.ids, name="the share of gaps per sample")
+    return association(wording.MISSINGNESS, *_per_subject(outcome, shares, design), wording.POORER_SAMPLES)
 
 
 def _identical_rows(codes: pd.Series) -> list[Finding]:
@@ -228,7 +258,7 @@ def _repeats(design: Design) -> list[Finding]:
 
 def _smallest_p(labels: pd.Series, design: Design) -> Finding:
     codes = pd.factorize(labels)[0]
-    smallest = splits.smallest_p(codes, design.replicates(codes))
+    smallest = NullScheme(codes, design.replicates(codes), np.zeros_like(codes)).smallest_p
     verdict = "note" if smallest > 0.001 else "ok"
     finding = f'For "{labels.name}", the smallest attainable p of a permutation or rank test is {smallest:.2g}.'
     if smallest > 0.05:

@@ -8,10 +8,23 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 
-STRONG, STRONG_P = 0.5, 0.01
+STRONG = 0.5
+"""Cohen's large effect, for a correlation."""
+STRONG_P = 0.01
 OVERALL_LEVEL = "overall level"
+MISSINGNESS = "missingness"
+_MOST_NAMED = 4
+
+ADJUSTED = "This was adjusted for, which costs power."
+DRIFT_CORRECTED = "Drift was corrected on the QCs. Differences may still be due to what they do not trace."
+NAME_AS_COVARIATE = "This was not adjusted for, so differences may be due to either; covariates= tells them apart."
+INSEPARABLE = "The groups do not overlap in this, so differences may be due to either, and no analysis can tell."
+CAUSE_OR_EFFECT = "The data cannot say whether this is a cause, a consequence or a part of it."
+DESCRIBES = "By its name this describes the outcome, and is no confounder."
+POORER_SAMPLES = "By default a feature's gaps count as evidence, so poorer samples in one group can pass for markers."
 
 
 class Finding(NamedTuple):
@@ -25,6 +38,7 @@ class Finding(NamedTuple):
     p: float
     verdict: str
     finding: str
+    advice: str = ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,8 +46,8 @@ class Audit:
     """The checks of a design.
 
     Attributes:
-        table: One row per check, with its measure, p-value, a `finding` in words and a `verdict`: "ok",
-            "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
+        table: One row per check, with its measure, p-value, a `finding` in words, any `advice`, and a `verdict`:
+            "ok", "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
 
     Examples:
         >>> import metabostat as ms
@@ -48,8 +62,13 @@ class Audit:
         return Audit(pd.DataFrame(findings, columns=Finding._fields))
 
     def _findings(self, *verdicts: str) -> tuple[str, ...]:
-        rows = zip(self.table["verdict"].tolist(), self.table["finding"].tolist(), strict=True)
-        return tuple(dict.fromkeys(finding for verdict, finding in rows if verdict in verdicts))
+        """The findings in words. Columns that go with one factor, and call for the same advice, share a sentence."""
+        alike: dict[tuple[str, ...], list[Finding]] = {}
+        for row in map(Finding._make, self.table[self.table["verdict"].isin(verdicts)].to_numpy()):
+            alike.setdefault((row.factor, row.verdict, row.advice) if row.advice else (row.finding,), []).append(row)
+        return tuple(
+            f"{_associated(rows)} {rows[0].advice}" if rows[0].advice else rows[0].finding for rows in alike.values()
+        )
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -86,22 +105,29 @@ def is_quantity(column: pd.Series) -> bool:
     return pd.api.types.is_float_dtype(column)
 
 
-def association(check: str, outcome: pd.Series, column: pd.Series, what: str, done: str) -> list[Finding]:
-    """How closely an outcome follows another column, called `what` in the finding; nothing if either is constant.
-
-    `done` is a sentence on what analyses do about it.
-    """
+def association(check: str, outcome: pd.Series, column: pd.Series, advice: str) -> list[Finding]:
+    """How closely an outcome follows another column; nothing if either is constant."""
     if column.nunique() < 2 or outcome.nunique() < 2:
         return []
     measure, value, p = _measure(outcome, column)
-    figures = f"({measure} {value:.2f}, p = {p:.2g})"
-    if abs(value) >= STRONG and p < STRONG_P:
-        verdict, finding = "warning", f'"{outcome.name}" is strongly confounded with {what} {figures}. {done}'
-    elif p < STRONG_P:
-        verdict, finding = "note", f'"{outcome.name}" is associated with {what} {figures}. {done}'
-    else:
-        verdict, finding = "ok", f'No clear association of "{outcome.name}" with {what} {figures}.'
-    return [Finding(check, str(outcome.name), str(column.name or ""), measure, value, p, verdict, finding)]
+    verdict = "ok" if not p < STRONG_P else "warning" if abs(value) >= STRONG and advice != DESCRIBES else "note"
+    row = Finding(check, str(outcome.name), str(column.name), measure, value, p, verdict, "", advice)
+    return [row._replace(finding=_associated([row]), advice="" if verdict == "ok" else advice)]
+
+
+def _associated(rows: list[Finding]) -> str:
+    """The sentence for the associations of one factor that share their verdict and advice."""
+    first, columns = rows[0], []
+    for row in rows[:_MOST_NAMED]:
+        name = row.against if row.check == MISSINGNESS else f'"{row.against}"'
+        columns.append(f"{name} ({row.measure} {row.value:.2f}, p = {row.p:.2g})")
+    if len(rows) > _MOST_NAMED:
+        columns.append(f"{len(rows) - _MOST_NAMED} more in the audit's table")
+    named = " and ".join(filter(None, [", ".join(columns[:-1]), columns[-1]]))
+    if first.verdict == "ok":
+        return f'No clear association of "{first.factor}" with {named}.'
+    strongly = "strongly associated" if first.advice == CAUSE_OR_EFFECT else "strongly confounded"
+    return f'"{first.factor}" is {strongly if first.verdict == "warning" else "associated"} with {named}.'
 
 
 def _measure(first: pd.Series, second: pd.Series) -> tuple[str, float, float]:
@@ -110,7 +136,22 @@ def _measure(first: pd.Series, second: pd.Series) -> tuple[str, float, float]:
         return "Spearman's ρ", test.statistic, test.pvalue
     if is_quantity(first) or is_quantity(second):
         numbers, labels = (first, second) if is_quantity(first) else (second, first)
-        test = stats.kruskal(*(values for _, values in numbers.groupby(labels)))
-        return "rank correlation ratio", np.sqrt(max(test.statistic, 0) / (len(numbers) - 1)), test.pvalue
-    counts = stats.contingency.crosstab(pd.factorize(first)[0], pd.factorize(second)[0]).count
-    return "Cramér's V", stats.contingency.association(counts), stats.chi2_contingency(counts, correction=False).pvalue
+        return "rank correlation ratio", *_rank_correlation_ratio(numbers, labels)
+    return "Cramér's V", *_cramers_v(pd.factorize(first)[0], pd.factorize(second)[0])
+
+
+def _rank_correlation_ratio(numbers: pd.Series, labels: pd.Series) -> tuple[float, float]:
+    """The correlation ratio η of the ranks, and the p of the Kruskal-Wallis statistic, which is (n − 1)η²."""
+    ranks = numbers.rank()
+    explained = ranks.groupby(labels).transform("mean").var() / ranks.var()
+    return np.sqrt(explained), stats.chi2.sf((len(ranks) - 1) * explained, labels.nunique() - 1)
+
+
+def _cramers_v(first: Array, second: Array) -> tuple[float, float]:
+    """Cramér's V and the p of Pearson's χ², from the filled cells alone, since both factors may have many levels."""
+    row_totals, column_totals = np.bincount(first), np.bincount(second)
+    cells, counts = np.unique(first * len(column_totals) + second, return_counts=True)
+    rows, columns = np.divmod(cells, len(column_totals))
+    phi_squared = max((counts**2 / (row_totals[rows] * column_totals[columns])).sum() - 1, 0)
+    df = len(row_totals) - 1, len(column_totals) - 1
+    return np.sqrt(phi_squared / min(df)), stats.chi2.sf(len(first) * phi_squared, df[0] * df[1])

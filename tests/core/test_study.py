@@ -86,12 +86,12 @@ def test_named_roles_replace_recognised_ones():
         with_sheet(columns, qc="QC*")
 
 
-def test_two_batch_columns_that_differ_need_a_choice():
+def test_two_batch_columns_are_both_batches_and_the_one_named_comes_first():
     columns = {"Batch": [1, 1, 1, 2, 2], "batch_id": [1, 1, 2, 2, 2], "Injection order": range(5)}
-    with pytest.raises(InputError, match="batch="):
-        with_sheet(columns)
+    assert with_sheet(columns).batches == ("Batch", "batch_id")
+    assert with_sheet(columns, batch=False).batches == ()
     study = with_sheet(columns, batch="batch_id")
-    assert (study.batch, study.run_order) == ("batch_id", "Injection order")
+    assert (study.batches, study.run_order) == (("batch_id", "Batch"), "Injection order")
 
 
 def test_a_subset_stays_aligned():

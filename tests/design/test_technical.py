@@ -130,12 +130,13 @@ def test_absorbing_a_factor_gives_the_residuals_and_rank_of_the_dense_model(seed
 
 
 def peak_memory(n_samples):
-    """Of the design, its shuffles and the audit, with a plate for every 10 samples and two visits a subject."""
+    """Of the design, its shuffles and the audit, with a plate for every 30 samples and two visits a subject."""
     row, rng = np.arange(n_samples), np.random.default_rng(0)
-    columns = {"plate": rng.permutation(n_samples) // 10, "subject": row // 2, "visit": row % 2, "street": row // 8}
+    columns = {"plate": rng.permutation(n_samples) // 30, "subject": row // 2, "visit": row % 2, "street": row // 8}
     study = study_of(group=row // 2 % 2, n_features=6, run_order=rng.permutation(n_samples), **columns)
     tracemalloc.start()
     design_of(study).null_scheme(row // 2 % 2).draw(2, rng)
+    ms.audit(study, ["group", "visit"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -143,4 +144,4 @@ def peak_memory(n_samples):
 
 def test_memory_is_linear_in_the_subjects_and_batches():
     peak_memory(200)  # imports
-    assert peak_memory(3200) < 5 * peak_memory(800)
+    assert peak_memory(4800) < 5 * peak_memory(1200)

@@ -85,6 +85,40 @@ def test_a_batch_that_is_adjusted_for_is_described_so():
     assert "adjusted for" in warning
 
 
+def test_adjusting_is_advised_only_for_what_precedes_the_outcome():
+    rng, case = np.random.default_rng(0), np.arange(80) // 40
+    study = with_columns(
+        gaussian_study(40, 40, 6),
+        cancer=case,
+        age=rng.normal(50 + 12 * case, 6),
+        BMI=rng.normal(24 + 5 * case, 2),
+        Stage=np.where(case, rng.choice(["I", "II", "III"], 80), "none"),
+        age_at_cancer=rng.normal(80 - 15 * case, 5),
+        marker=rng.normal(3 * case),
+        site=np.where(case, "north", "south"),
+        Subject=np.arange(80) + 1000,
+    )
+    found = ms.audit(study, "cancer")
+    table = found.table.set_index("against")
+    assert table.index[table["advice"].str.contains("covariates=")].tolist() == ["age", "BMI"]
+    assert table.loc[["Stage", "age_at_cancer"], "verdict"].tolist() == ["note", "note"]
+    assert table.loc[["marker", "site"], "verdict"].tolist() == ["warning", "warning"]
+    assert "Subject" not in table.index
+    assert sum('"age"' in sentence and '"BMI"' in sentence for sentence in found.warnings) == 1
+
+
+def test_the_measures_of_association_are_those_of_scipy():
+    rng = np.random.default_rng(0)
+    study = with_columns(
+        arm=rng.choice(list("xyz"), 40), diet=rng.choice(list("pqrs"), 40), kg=rng.integers(20, size=40)
+    )
+    table, sheet = ms.audit(study, "arm").table.set_index("against"), study.samples
+    counts = pd.crosstab(sheet["arm"], sheet["diet"])
+    assert table.loc["diet", "value"] == pytest.approx(stats.contingency.association(counts))
+    assert table.loc["diet", "p"] == pytest.approx(stats.chi2_contingency(counts).pvalue)
+    assert table.loc["kg", "p"] == pytest.approx(stats.kruskal(*sheet.groupby("arm")["kg"].agg(list)).pvalue)
+
+
 def test_a_quantity_and_a_factor_of_many_levels_are_audited():
     age = np.random.default_rng(0).uniform(20, 70, 400)
     study = with_columns(gaussian_study(200, 200, 6), age=age, bmi=age % 40, pair=[f"p{i % 200}" for i in range(400)])

@@ -82,6 +82,7 @@ def audit_section(result: Audited, charts: list[Chart]) -> Section:
     """The checks of the design, the gravest first; the quality figures; and the notes."""
     table = result.audit.table.sort_values("verdict", key=lambda verdict: verdict.map(_VERDICTS.index), kind="stable")
     columns = ["verdict", "factor", "finding"] if len(set(table["factor"]) - {""}) > 1 else ["verdict", "finding"]
+    columns += ["advice"] if table["advice"].any() else []
     checks = Table(table[columns].rename(columns=str.capitalize), "Checks of the design, the gravest first.", "audit")
     notes = [note for note in result.notes if note not in result.audit.notes]
     return Section("Checks", [checks, charts, Bullets(notes)])
