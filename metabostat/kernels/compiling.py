@@ -27,3 +27,7 @@ def inner(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """For code that allocates nothing and that only compiled code may call. It needs no wrapper to be compiled."""
     options |= {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return njit(**options)
+
+
+without_allocation = compiled(fastmath=SIMD, error_model="numpy", _nrt=False)
+"""For vectorised loops over arrays that the caller gives. Without reference counts they compile much faster."""

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import metabostat as ms
 from metabostat.datasets.two_groups import correlated_noise
 from metabostat.kernels import lasso
-from metabostat.kernels.lasso import descent, paths
+from metabostat.kernels.lasso import paths
 from tests.optimality import assert_stationary
 
 
@@ -161,4 +161,4 @@ def test_the_descent_settles_when_many_correlated_features_enter_at_once():
     X, y = correlated_noise(900, 600, np.random.default_rng(0)), np.arange(900) % 2
     found = lasso.Problem.of(X, y)
     fits, grid = paths.start(found, found.weights[None], 0.0), found.grid()[:18:2]
-    assert max(descent.advance(fits, found.family.value, now, last, 0.03) for last, now in pairwise(grid)) < 0.031
+    assert max(fits.advance(now, last, 0.03) for last, now in pairwise(grid)) < 0.031

@@ -1,4 +1,4 @@
-"""The features that enter the model first as the penalty falls."""
+"""The features that enter the model first as the penalty falls, for stability selection."""
 
 import numpy as np
 
@@ -7,17 +7,17 @@ from metabostat.kernels.lasso import descent
 from metabostat.kernels.lasso.families import Family
 from metabostat.kernels.lasso.problem import (
     N_PENALTIES,
-    SAME_SHADOW,
+    SAME_PROJECTION,
     Features,
     Problem,
     just_above,
-    light,
+    generic_direction,
     relative_grid,
 )
 
 GRID = relative_grid(4 * N_PENALTIES)
 TOLERANCE = 1e-5
-BOLDNESS = 1.75
+EXTRAPOLATION = 1.75
 """The gradients fall with the penalty, so a feature enters about this many times as far on as its own suggests."""
 FAR_FROM_CENTRE = 3.0
 """A subset whose mean is this many of its own SDs from that of all samples is standardised by itself."""
@@ -25,7 +25,7 @@ FAR_FROM_CENTRE = 3.0
 
 def first_to_enter(problem: Problem, count: int, ridge: float) -> Array:
     """The features of X selected at the last penalty, on a fine grid, before more than `count` are."""
-    return _walk(problem, problem.weights[None], problem.features.penalised[None], count, ridge)[0]
+    return _search_grid(problem, problem.weights[None], problem.features.penalised[None], count, ridge)[0]
 
 
 def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, count: int, ridge: float) -> Array:
@@ -43,12 +43,12 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
     for position in np.flatnonzero(flat.any(axis=1)):
         apart[position] = np.ptp(problem.Z[np.ix_(subsets[position], flat[position])], axis=0).any()
     if ridge == 0:
-        beam = subsets * (light(len(X)) - (share @ light(len(X)))[:, None])
-        shadows = np.sort(np.where(flat, np.nan, np.abs(beam @ problem.Z) / sd))
-        apart |= (np.diff(shadows, axis=1) < SAME_SHADOW).any(axis=1)  # twins in this subset alone
+        directions = subsets * (generic_direction(len(X)) - (share @ generic_direction(len(X)))[:, None])
+        projections = np.sort(np.where(flat, np.nan, np.abs(directions @ problem.Z) / sd))
+        apart |= (np.diff(projections, axis=1) < SAME_PROJECTION).any(axis=1)  # twins in this subset alone
     selected = np.empty((len(subsets), X.shape[1]), dtype=bool)
     scales = np.column_stack([np.zeros(len(sd)), sd])
-    selected[~apart] = _walk(problem, subsets[~apart].astype(float), scales[~apart], count, ridge)
+    selected[~apart] = _search_grid(problem, subsets[~apart].astype(float), scales[~apart], count, ridge)
     for position in np.flatnonzero(apart):
         rows = subsets[position]
         own = Problem.on(Features.of(X[rows], None, ridge == 0), y[rows], family)
@@ -56,7 +56,7 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
     return selected
 
 
-def _walk(problem: Problem, weights: Array, scales: Array, count: int, ridge: float) -> Array:
+def _search_grid(problem: Problem, weights: Array, scales: Array, count: int, ridge: float) -> Array:
     """`scales` holds each column's SD under each row of weights; an infinite one keeps the column out.
 
     Each fit leaps to the step that its gradients point to, until one that has room is next to one that has none.
@@ -66,33 +66,33 @@ def _walk(problem: Problem, weights: Array, scales: Array, count: int, ridge: fl
     gradients = np.tensordot(residuals, problem.Z, 1)
     top = just_above(np.abs(gradients).max(axis=1) / scales[:, 1:])[:, None]
     # Each likelihood is divided by its own top penalty, and each fit's own step of the grid multiplies its `l1`.
-    fits = descent.start(problem, weights / top, scales, ridge * np.where(np.isinf(scales), 0, scales) ** 2 / top)
+    fits = descent.Descent(problem, weights / top, scales, ridge * np.where(np.isinf(scales), 0, scales) ** 2 / top)
     fits.gradient[:, :, 1:] = gradients / top[:, None]
-    selected, walking, scales = np.zeros(scales.shape, dtype=bool), np.arange(len(weights)), fits.l1.copy()
+    selected, searching, scales = np.zeros(scales.shape, dtype=bool), np.arange(len(weights)), fits.l1.copy()
     step, multiplicity = np.zeros(len(weights), dtype=int), problem.features.multiplicity.astype(np.float32)
     with_room, without = step, step + len(GRID)
-    while len(walking):
+    while len(searching):
         step = np.clip(_next_step(fits.gradient, scales, count, step), with_room + 1, without - 1)
         np.multiply(scales, GRID[step, None].astype(np.float32), out=fits.l1)
-        fits.earlier[:] = fits.coef
-        descent.advance(fits, int(problem.family), 1.0, 1.0, TOLERANCE)
+        fits.previous[:] = fits.coef
+        fits.advance(1.0, 1.0, TOLERANCE)
         inside = fits.coef.any(axis=1)
         room = inside @ multiplicity <= count
-        selected[walking[room]] = inside[room]
+        selected[searching[room]] = inside[room]
         with_room, without = np.where(room, step, with_room), np.where(room, without, step)
         if not (left := without - with_room > 1).all():
-            walking, scales, step, with_room, without = (
-                each[left] for each in (walking, scales, step, with_room, without)
+            searching, scales, step, with_room, without = (
+                each[left] for each in (searching, scales, step, with_room, without)
             )
-            fits = descent.Fits(fits.columns, fits.responses, *(part[left] for part in fits[2:]))
+            fits.keep(left)
     selected[:, 0] = False
     return selected[:, problem.features.column]
 
 
 def _next_step(gradient: Array, scales: Array, count: int, step: Array) -> Array:
     """For each fit, a guess at the last step with room: a feature enters when the penalty reaches its gradient."""
-    pulls = np.abs(gradient[:, :, 1:]).max(axis=1) / scales[:, 1:]
-    if pulls.shape[1] <= count:
-        return np.full(len(pulls), len(GRID) - 1)
-    one_too_many = np.partition(pulls, -count - 1, axis=1)[:, -count - 1]
-    return step + np.rint(BOLDNESS * (np.searchsorted(-GRID, -one_too_many) - 1 - step)).astype(int)
+    entry_penalties = np.abs(gradient[:, :, 1:]).max(axis=1) / scales[:, 1:]
+    if entry_penalties.shape[1] <= count:
+        return np.full(len(entry_penalties), len(GRID) - 1)
+    one_too_many = np.partition(entry_penalties, -count - 1, axis=1)[:, -count - 1]
+    return step + np.rint(EXTRAPOLATION * (np.searchsorted(-GRID, -one_too_many) - 1 - step)).astype(int)

@@ -90,8 +90,13 @@ def _hessian(family: Family, used: Array, response: Array, mean: Array, weights:
     if len(mean) == 1:
         rooted = used * np.sqrt(weights * family.curvature(mean, 0))
         return rooted @ rooted.T
-    curvatures = (weights * family.curvature(mean, k) for k in range(len(mean)))
-    return np.vstack([used[response == k] @ (used * each[response]).T for k, each in enumerate(curvatures)])
+    hessian = np.empty((len(used), len(used)))
+    for k in range(len(mean)):  # `response` is sorted, so each pair of responses has a block
+        start, stop = np.searchsorted(response, [k, k + 1])
+        weighted = used[:stop] * (weights * family.curvature(mean, k))[response[:stop]]
+        hessian[:stop, start:stop] = weighted @ used[start:stop].T
+        hessian[start:stop, :start] = hessian[:start, start:stop].T
+    return hessian
 
 
 def _minimum(hessian: Array, slope: Array, start: Array, sign: Array) -> Array:

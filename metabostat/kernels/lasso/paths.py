@@ -13,9 +13,9 @@ ROUGH, FINE = 1e-2, 2e-5
 """The descent's tolerances: on the way to a penalty, and where one Newton step should finish the fit."""
 
 
-def start(problem: Problem, weights: Array, ridge: float) -> descent.Fits:
+def start(problem: Problem, weights: Array, ridge: float) -> descent.Descent:
     """The descent's first state, with the same penalty on every feature."""
-    return descent.start(problem, weights, problem.features.penalised, ridge * problem.features.penalised)
+    return descent.Descent(problem, weights, problem.features.penalised, ridge * problem.features.penalised)
 
 
 def solutions_along(problem: Problem, weights: Array, grid: Array, ridge: float) -> Iterator[Array]:
@@ -23,7 +23,7 @@ def solutions_along(problem: Problem, weights: Array, grid: Array, ridge: float)
     fits, last = start(problem, weights, ridge), problem.top_penalty
     for penalty in grid:
         if penalty > 0:
-            descent.advance(fits, int(problem.family), penalty, max(last, penalty), FINE)
+            fits.advance(penalty, max(last, penalty), FINE)
         yield newton.finish_each(problem, weights, fits.coef, penalty, ridge)
         last = penalty
 
@@ -43,17 +43,17 @@ def solve(problem: Problem, penalty: float, ridge: float, guess: Array | None = 
         return np.column_stack([solution[:, 0], solution[:, 1:] @ rotation.T])
     if penalty >= problem.top_penalty:
         solution = np.zeros((len(problem.responses), len(problem.features.columns)))
-        solution[:, 0] = problem.family.link(problem.responses @ problem.weights / problem.weights.sum())
+        solution[:, 0] = problem.null_intercepts(problem.weights)
         return newton.centred(solution, problem.family, ridge)
     fits = start(problem, problem.weights[None], ridge)
     if guess is not None:
-        fits.coef[:] = fits.earlier[:] = guess
+        fits.coef[:] = fits.previous[:] = guess
     last = penalty
     for step in problem.steps_to(penalty) if guess is None else [penalty]:
-        descent.advance(fits, int(problem.family), step, max(last, step), ROUGH)
+        fits.advance(step, max(last, step), ROUGH)
         last = step
-    fits.earlier[:] = fits.coef
-    descent.advance(fits, int(problem.family), penalty, penalty * 1.05, FINE)
+    fits.previous[:] = fits.coef
+    fits.advance(penalty, penalty * 1.05, FINE)
     return newton.finish(problem, problem.weights, fits.coef[0], penalty, ridge)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil, prod
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.lasso.families import Family, loglik
 from metabostat.kernels.scaling import ROUNDING
 
-N_PENALTIES, LOWEST_PENALTY = 30, 0.01
-SAME_SHADOW = 1e-8
-VECTOR = 32
+N_PENALTIES = 30
+LOWEST_PENALTY = 0.01
+"""The end of the grid, as a share of its start: glmnet's choice for wide tables."""
+SAME_PROJECTION = 1e-8
+"""Columns whose projections on `generic_direction` are this close are compared in full, as possible twins."""
+STRIDE = 64
 """Single-precision rows are padded to a multiple of this, which the compiled loops take in one stride."""
 
 
@@ -115,6 +119,14 @@ class Problem:
         mean = self.responses @ self.weights / self.weights.sum()
         return float(just_above((self.weights * (self.responses - mean[:, None]) @ self.Z).ravel()))
 
+    @cached_property
+    def single_responses(self) -> Array:
+        return padded(self.responses)
+
+    def null_intercepts(self, weights: Array) -> Array:
+        """The intercepts of the model without features, for one row of weights or for each of several."""
+        return self.family.link(weights @ self.responses.T / weights.sum(axis=-1, keepdims=True))
+
     def grid(self, size: int = N_PENALTIES) -> Array:
         """Penalties evenly spaced in the log, from the one that selects nothing to a hundredth of it."""
         return self.top_penalty * relative_grid(size)
@@ -143,24 +155,33 @@ def just_above(gradients: Array) -> Array:
     return np.abs(gradients).max(axis=-1, initial=1e-6) * (1 + 1e-6)
 
 
+def aligned_zeros(*shape: int) -> Array:
+    """Single-precision zeros that start on a cache line, so that no vector instruction straddles two."""
+    size = prod(shape)
+    memory = np.zeros(size + 16, np.float32)
+    start = -memory.ctypes.data // 4 % 16
+    return memory[start : start + size].reshape(shape)
+
+
 def padded(rows: Array) -> Array:
     """In single precision, with zeros after the last sample."""
-    single = np.zeros((len(rows), -(-rows.shape[1] // VECTOR) * VECTOR), np.float32)
+    stride = STRIDE if rows.shape[1] > STRIDE // 2 else STRIDE // 2
+    single = aligned_zeros(len(rows), ceil(rows.shape[1] / stride) * stride)
     single[:, : rows.shape[1]] = rows
     return single
 
 
-def light(n_samples: int) -> Array:
-    """A direction without pattern. Equal columns cast equal shadows in it, and others next to never do."""
+def generic_direction(n_samples: int) -> Array:
+    """A direction without pattern. Equal columns have equal projections on it, and others next to never do."""
     return np.sin(np.arange(1.0, n_samples + 1) ** 2)
 
 
 def _twins(Z: Array, varies: Array) -> tuple[Array, Array]:
     """For each row of Z, the first of the rows equal to it up to sign, and that sign."""
     leader, sign = np.arange(len(Z)), np.ones(len(Z))
-    shadow = np.abs(Z @ light(Z.shape[1]))
-    order = np.flatnonzero(varies)[np.argsort(shadow[varies], kind="stable")]
-    for position in np.flatnonzero(np.diff(shadow[order]) < SAME_SHADOW):
+    projection = np.abs(Z @ generic_direction(Z.shape[1]))
+    order = np.flatnonzero(varies)[np.argsort(projection[varies], kind="stable")]
+    for position in np.flatnonzero(np.diff(projection[order]) < SAME_PROJECTION):
         first, second = leader[order[position]], order[position + 1]
         direction = np.sign(Z[first] @ Z[second])
         if np.abs(Z[first] - direction * Z[second]).max() < 1e-9:

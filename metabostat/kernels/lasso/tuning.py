@@ -85,7 +85,7 @@ class _Search:
 
     def attempt(self, step: int, tolerance: float) -> Trial:
         fits, grid = self.fits, self.grid
-        error = descent.advance(fits, int(self.problem.family), grid[step], grid[max(step - 1, 0)], tolerance)
+        error = fits.advance(grid[step], grid[max(step - 1, 0)], tolerance)
         doubt = DOUBT * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
         if tolerance <= paths.FINE and error > 1.01 * tolerance:  # the descent has stalled, at any distance
             doubt = np.inf
@@ -109,7 +109,7 @@ class _Search:
             last, last_stride = trials[-1], stride
             stride = min(_stride(lead, last.score), len(self.grid) - len(trials))
             if stride != last_stride:
-                self.fits.earlier[:] = last.coef + (self.fits.earlier - last.coef) * (stride / last_stride)
+                self.fits.previous[:] = last.coef + (self.fits.previous - last.coef) * (stride / last_stride)
             trial = self.attempt(last.step + stride, tolerance)
             for step in range(last.step + 1, trial.step):  # passed over, unless it turns out that it might win
                 trials.append(Trial(step, trial.coef, 1.0, max(last.score, trial.score), slope + trial.doubt))
@@ -120,7 +120,7 @@ class _Search:
         return trials
 
     def refined(self, trial: Trial) -> Trial:
-        self.fits.coef[:] = self.fits.earlier[:] = trial.coef
+        self.fits.coef[:] = self.fits.previous[:] = trial.coef
         better = self.attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
         if trial.tolerance > CARELESS:
             return better
