@@ -216,7 +216,14 @@ def _descend(
 
 @without_allocation
 def _is_optimal(
-    columns: Array, residual: Array, coef: Array, l1: Array, penalty: float, allowed: float, gradient: Array, pending: Array
+    columns: Array,
+    residual: Array,
+    coef: Array,
+    l1: Array,
+    penalty: float,
+    allowed: float,
+    gradient: Array,
+    pending: Array,
 ) -> bool:
     """Renew the pending fits' gradients. Those in which a zero coefficient breaks the KKT conditions stay pending."""
     last = len(columns) - 1

@@ -10,8 +10,8 @@ from metabostat.kernels.lasso.problem import (
     SAME_PROJECTION,
     Features,
     Problem,
-    just_above,
     generic_direction,
+    just_above,
     relative_grid,
 )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.lasso import descent, newton, paths
+from metabostat.kernels.lasso import newton, paths
 from metabostat.kernels.lasso.problem import Problem
 
 TIE = 1e-6
