@@ -1,6 +1,6 @@
 """The model of a panel: features in order of entry, and the step from their score to a probability and a call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,7 @@ class PanelSamples:
         batches = (
             np.zeros(len(weights), dtype=int) if batch is None else pd.factorize(design.nuisance.columns[batch])[0]
         )
-        return PanelSamples(outcome, weights, clinical, nuisance, batches, design.units)
+        return PanelSamples(replace(outcome, ids=None), weights, clinical, nuisance, batches, design.units)
 
     @property
     def y(self) -> Array:

@@ -118,7 +118,7 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         own = heights[members].stack().droplevel(1)
         points = style.points(ax, i + style.jitter(len(own), 0.5), own, style.PALETTE[i], style.MARKERS[i])
         points.set_sizes(sizes[own.index].to_numpy())
-    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")])
+    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")], drop=46)
     rates = [f"{name} {measures.loc[name, 'estimate']:.0%}" for name in ("specificity", "sensitivity")]
     ax.set_xticks(
         [0, 1], [f"{name}\n{rate}" for name, rate in zip(style.texts(result.groups.levels, 26), rates, strict=True)]
