@@ -144,8 +144,8 @@ class ArmSettings:
     lasso: PenalisedModel | None = None
     random_state: int = 0
 
-    def choose(self, method: str, models: Mapping[type[Outcome], Model]) -> Model:
-        """A method's model for the outcome: that of the first type that the outcome is an instance of."""
+    def choose(self, method: str, models: Mapping[type, Model]) -> Model:
+        """A method's model for the outcome: that of the first subclass of `Outcome` that it is an instance of."""
         for kind, model in models.items():
             if isinstance(self.outcome, kind):
                 return model

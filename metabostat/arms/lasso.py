@@ -12,7 +12,7 @@ from metabostat.arms.base import Arm, ArmSettings, MarkerColumn, engine_words
 from metabostat.arms.fold import Fold, Learner, Predictions, Split
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.core.outcome import Classes, Outcome, Quantities, TwoClasses
+from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
@@ -23,7 +23,7 @@ from metabostat.models.lasso.linear import LassoLinear
 from metabostat.models.lasso.logistic import LassoLogistic
 from metabostat.models.lasso.multinomial import LassoMultinomial
 
-MODELS: dict[type[Outcome], type[PenalisedModel]] = {
+MODELS: dict[type, type[PenalisedModel]] = {
     TwoClasses: LassoLogistic,
     Classes: LassoMultinomial,
     Quantities: LassoLinear,

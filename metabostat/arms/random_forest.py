@@ -1,5 +1,6 @@
 """The random forest as an arm."""
 
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from metabostat.arms.base import Arm, ArmSettings
@@ -10,7 +11,7 @@ N_TREES = 200
 
 def random_forest_arm(settings: ArmSettings) -> Arm:
     """Breiman's settings: each split tries the square root of the features for groups, and a third for a quantity."""
-    models = {
+    models: dict[type, BaseEstimator] = {
         Classes: RandomForestClassifier(N_TREES),
         Quantities: RandomForestRegressor(N_TREES, max_features=1 / 3, min_samples_leaf=5),
     }

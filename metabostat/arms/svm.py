@@ -1,5 +1,6 @@
 """The support vector machine as an arm."""
 
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -11,7 +12,7 @@ from metabostat.core.outcome import Classes, Quantities
 
 def svm_arm(settings: ArmSettings) -> Arm:
     """Features and quantity are standardised, so that the default cost and kernel width suit any unit."""
-    models = {
+    models: dict[type, BaseEstimator] = {
         Classes: SVC(class_weight="balanced"),
         Quantities: TransformedTargetRegressor(SVR(), transformer=StandardScaler()),
     }

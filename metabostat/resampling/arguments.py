@@ -50,8 +50,8 @@ def _read_outcome(model: BaseEstimator, X: ArrayLike, y: ArrayLike, rows: pd.Ind
     response = read_classes(y, X, rows)
     levels = np.asarray(response.classes)
     rank = np.arange(len(levels))
-    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
-        rank = y.dtype.categories.get_indexer(levels)
+    if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
+        rank = dtype.categories.get_indexer(levels)
     if reference is not None:
         is_reference = np.array([level_text(level) == level_text(reference) for level in levels])
         if not is_reference.any():

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -30,11 +30,12 @@ from metabostat.workflows.compare.tables import ALPHA
 
 DEFAULT_ARMS = ("opls_uv", "lasso", "ridge", "blend")
 _MOST_NUMBERED_GROUPS = 8
+_MEANS = (("q2", "Q²", 2), ("auc", "AUC", 3))
 
 
 @dataclass(frozen=True, repr=False)
 class Benchmark(Result):
-    """Methods, each a recipe and an arm, compared over studies. A study's `score` is its AUC, or a quantity's Q2.
+    """Methods, each a recipe and an arm, compared over studies by `score`: the AUC, or else the primary metric.
 
     Attributes:
         headline: The answer, in sentences.
@@ -62,7 +63,7 @@ class Benchmark(Result):
     best: tuple[str, str] | None
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, object]
+    settings: dict[str, Any]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         return {"Methods": self.ranks.dropna(axis=1, how="all")}
@@ -134,7 +135,6 @@ def benchmark(
             with checkpointed(checkpoint):
                 figures[name], pairs[name] = _measure(entry, str(name), n_jobs)
     table = pd.concat(figures, names=["study"]).reset_index()
-    table["score"] = table["auc"].fillna(table["q2"])
     table["rank"] = table["score"].round(10).groupby(table["study"]).rank(ascending=False)
     pairwise = pd.concat(pairs, names=["study", None]).reset_index("study").reset_index(drop=True)
     ranks = _ranks(table)
@@ -216,12 +216,11 @@ def _with_names(pairs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _headline(table: pd.DataFrame, ranks: pd.DataFrame, best: tuple[str, str] | None) -> tuple[str, ...]:
     first, n_studies = ranks.iloc[0], table["study"].nunique()
     name = method_name(table, first["recipe"], first["arm"])
-    figures = f"a mean held-out Q² of {first['q2']:z.2f}"
-    if pd.notna(first["auc"]):
-        figures += f" and AUC of {first['auc']:.3f}"
+    means = [f"{title} of {first[column]:z.{digits}f}" for column, title, digits in _MEANS if pd.notna(first[column])]
+    figures = f", with a mean held-out {' and '.join(means)}" if means else ""
     scope = f"{counted(len(ranks), 'method')} in {n_studies} {'study' if n_studies == 1 else 'studies'}"
     verb = "shares" if (ranks["mean_rank"] == first["mean_rank"]).sum() > 1 else "has"
-    leads = f"Of {scope}, {name} {verb} the best mean rank ({first['mean_rank']:.2g}), with {figures}."
+    leads = f"Of {scope}, {name} {verb} the best mean rank ({first['mean_rank']:.2g}){figures}."
     if len(ranks) == 1:
         return (leads,)
     if best is not None:
@@ -282,6 +281,7 @@ def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFr
             "n_selected": len(analysis.passed) if selected is None else int(selected.sum()),
             "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
             "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile
+            "score": checked.score if np.isnan(checked.auc) else checked.auc,
         }
     sizes = metrics.effective_sizes(data.strata, data.units)
     pairs = metrics.compare_in_pairs(by_fold, len(np.unique(partitions[0])), sizes)
