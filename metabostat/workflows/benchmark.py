@@ -22,8 +22,8 @@ from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, HeldOut, cross_validate
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
 from metabostat.resampling.permutations import Null
+from metabostat.resampling.procedure import FoldProcedure, Testing
 from metabostat.resampling.validation import summarise
-from metabostat.workflows.compare.procedure import Route, Testing
 from metabostat.workflows.compare.resampled import Plan
 from metabostat.workflows.compare.setup import Question, Setup, set_up
 from metabostat.workflows.compare.tables import ALPHA
@@ -262,7 +262,7 @@ def _set_up(
 def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The figures of each method, and the paired tests of every two. Methods are labelled (recipe, arm)."""
     setup, partitions, data = entry.setup, entry.partitions, entry.setup.procedure.data
-    alone = {name: replace(route, arms={name: route.arms[name]}) for name, route in setup.procedure.route_of.items()}
+    alone = {name: replace(route, arms={name: route.arms[name]}) for name, route in setup.procedure.part_of.items()}
     tasks = [(name, repeat) for name in alone for repeat in range(len(partitions))]
     timed = dict(
         zip(tasks, run_tasks(_one_repeat, (alone, partitions), tasks, n_jobs=n_jobs, label=label), strict=True)
@@ -288,7 +288,7 @@ def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFr
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["recipe", "arm"]), pairs
 
 
-def _one_repeat(shared: tuple[dict[str, Route], list[Array]], task: tuple[str, int]) -> tuple[HeldOut, float]:
+def _one_repeat(shared: tuple[dict[str, FoldProcedure], list[Array]], task: tuple[str, int]) -> tuple[HeldOut, float]:
     route, folds = shared[0][task[0]], shared[1][task[1]]
     start = time.perf_counter()
     (held_out,) = cross_validate(route, route.data, [folds], select=True, n_jobs=1)

@@ -190,10 +190,10 @@ def test_a_new_arm_is_one_class_and_one_line(monkeypatch, tmp_path):
 
 
 def test_an_interrupted_job_carries_on_from_its_checkpoint(tmp_path, monkeypatch):
-    from metabostat.workflows.compare.procedure import Procedure
+    from metabostat.resampling.procedure import JointProcedure
 
     study, options = gaussian_study(n_markers=2), {"arms": ["opls_uv", "lasso"], "n_permutations": 5, "n_jobs": 1}
-    run, calls = Procedure.run, []
+    run, calls = JointProcedure.run, []
 
     def counted(procedure, split):
         calls.append(split)
@@ -201,7 +201,7 @@ def test_an_interrupted_job_carries_on_from_its_checkpoint(tmp_path, monkeypatch
             raise KeyboardInterrupt
         return run(procedure, split)
 
-    monkeypatch.setattr(Procedure, "run", counted)
+    monkeypatch.setattr(JointProcedure, "run", counted)
     stop_at = 0
     whole, n_splits = compare(study, **options), len(calls)
     stop_at = n_splits + 10

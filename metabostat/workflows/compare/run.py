@@ -25,10 +25,10 @@ from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds
 from metabostat.resampling.parallel import one_blas_thread
+from metabostat.resampling.procedure import Testing
 from metabostat.resampling.validation import summarise
 from metabostat.workflows.compare import tables, text
 from metabostat.workflows.compare.fitted import Reported, report_arm
-from metabostat.workflows.compare.procedure import Testing
 from metabostat.workflows.compare.resampled import Plan, Resampled, resample
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.compare.sensitivity import vary

@@ -13,7 +13,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.design.designing import Subject
 from metabostat.preprocess import Recipe
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.compare.procedure import Testing
+from metabostat.resampling.procedure import Testing
 from metabostat.workflows.compare.setup import Analysis, Question, set_up
 
 _SCALINGS = ("pareto", "center", "vast", "range", "level")

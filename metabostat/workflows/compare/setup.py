@@ -23,7 +23,7 @@ from metabostat.models.spreads import dispersions_differ
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.workflows.compare.procedure import Procedure, Route, Testing, passing, presence
+from metabostat.resampling.procedure import FoldProcedure, JointProcedure, Testing, passing, presence
 
 _LARGEST_LOG = 500
 
@@ -120,7 +120,7 @@ class Analysis:
         return own
 
     @cached_property
-    def route(self) -> Route:
+    def route(self) -> FoldProcedure:
         """Paired groups are modelled within subjects, and so without the subjects that have one group only."""
         data, for_models = self.data, self.prepared
         paired = data.outcome.classes is not None and self.design.is_paired(data.y)
@@ -130,7 +130,7 @@ class Analysis:
         can_normalise = self.prepared.study.intensity_scale != "unknown" or np.nanmax(np.abs(data.X)) < _LARGEST_LOG
         if self.tests.attrs["level_suspected"] and can_normalise:
             for_models = replace(self.prepared, recipe=replace(self.prepared.recipe, normalisation="pqn"))
-        return Route(data, self.prepared, for_models, paired, self.arms, self.testing, self.seed)
+        return FoldProcedure(data, self.prepared, for_models, paired, self.arms, self.testing, self.seed)
 
     @cached_property
     def screened(self) -> Screened:
@@ -159,14 +159,14 @@ class Setup:
         return self.analyses[0]
 
     @cached_property
-    def procedure(self) -> Procedure:
-        return Procedure(tuple(analysis.route for analysis in self.analyses), self.names)
+    def procedure(self) -> JointProcedure:
+        return JointProcedure(tuple(analysis.route for analysis in self.analyses), self.names)
 
     @property
-    def shuffled_procedure(self) -> Procedure:
+    def shuffled_procedure(self) -> JointProcedure:
         """What a permutation test runs, on the real labels and the shuffled ones alike."""
-        routes = (replace(analysis.route, equal_spreads=analysis.spreads_differ) for analysis in self.analyses)
-        return Procedure(tuple(routes), self.names)
+        parts = (replace(analysis.route, equal_spreads=analysis.spreads_differ) for analysis in self.analyses)
+        return JointProcedure(tuple(parts), self.names)
 
     def analysis_of(self, arm: str) -> Analysis:
         return next(analysis for analysis in self.analyses if arm in analysis.arms)

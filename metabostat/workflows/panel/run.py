@@ -29,7 +29,7 @@ from metabostat.preprocess import Prepared, Recipe, audit, prepare
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.compare.procedure import Route, Testing
+from metabostat.resampling.procedure import FoldProcedure, Testing
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.locking import lock
 from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
@@ -242,10 +242,10 @@ def _samples(data: Dataset, columns: tuple[ClinicalColumn, ...]) -> PanelSamples
     return PanelSamples.of(data.outcome, data.design, encode_clinical(columns, nuisance.columns), others.matrix)
 
 
-def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> Route:
+def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> FoldProcedure:
     """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
     unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
-    return Route(unadjusted, prepared, prepared, False, {"panel": arm}, Testing(), seed)
+    return FoldProcedure(unadjusted, prepared, prepared, False, {"panel": arm}, Testing(), seed)
 
 
 def _stand_ins(values: pd.DataFrame, samples: PanelSamples, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:

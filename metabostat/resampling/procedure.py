@@ -48,7 +48,7 @@ def passing(steps: FoldPreprocessor, shares: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Route:
+class FoldProcedure:
     """Filters, imputation, adjustment, each feature's test and some arms, all learned from training rows.
 
     Attributes:
@@ -123,20 +123,20 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Procedure:
-    """The routes of all the arms: the comparison's own first, then one for each other recipe.
+class JointProcedure:
+    """The parts of all the arms: the comparison's own first, then one for each other recipe.
 
     Attributes:
         names: The arms, in the order of the answers.
     """
 
-    routes: tuple[Route, ...]
+    parts: tuple[FoldProcedure, ...]
     names: tuple[str, ...]
 
     @property
     def data(self) -> Dataset:
-        """The rows, outcome and design, which all routes share, and the features of the first."""
-        return self.routes[0].data
+        """The rows, outcome and design, which all parts share, and the features of the first."""
+        return self.parts[0].data
 
     @property
     def batch(self) -> int:
@@ -144,17 +144,17 @@ class Procedure:
         return 100 if self.data.X.size < 300_000 else 50
 
     @cached_property
-    def route_of(self) -> dict[str, Route]:
-        routes = {name: route for route in self.routes for name in route.arms}
-        return {name: routes[name] for name in self.names}
+    def part_of(self) -> dict[str, FoldProcedure]:
+        parts = {name: part for part in self.parts for name in part.arms}
+        return {name: parts[name] for name in self.names}
 
     @property
     def arms(self) -> dict[str, Arm]:
-        return {name: route.arms[name] for name, route in self.route_of.items()}
+        return {name: part.arms[name] for name, part in self.part_of.items()}
 
     def run(self, split: Split) -> list[Predictions]:
         found: dict[str, Predictions] = {}
-        for route in self.routes:
-            if route.arms:
-                found.update(zip(route.arms, route.run(split), strict=True))
+        for part in self.parts:
+            if part.arms:
+                found.update(zip(part.arms, part.run(split), strict=True))
         return [found[name] for name in self.names]
