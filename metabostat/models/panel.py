@@ -1,5 +1,6 @@
 """The model of a panel: features in order of entry, and the step from their score to a probability and a call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,15 +43,13 @@ class PanelSamples:
     units: Array
 
     @staticmethod
-    def of(outcome: Outcome, design: Design, clinical: Array, others: Array | None) -> "PanelSamples":
-        """`others` are the terms of the design's nuisance that are not clinical."""
+    def of(outcome: Outcome, design: Design, clinical: Array, names: Sequence[str]) -> "PanelSamples":
+        """`clinical` holds the terms of the design's covariates `names`."""
         visits = pd.factorize(design.subjects * (outcome.codes.max() + 1) + outcome.codes)[0]
         weights = 1 / np.bincount(visits)[visits]
+        others = design.nuisance.without(names).matrix
         nuisance = clinical if others is None else np.column_stack([clinical, others])
-        batch = design.nuisance.batch
-        batches = (
-            np.zeros(len(weights), dtype=int) if batch is None else pd.factorize(design.nuisance.columns[batch])[0]
-        )
+        batches = design.nuisance.without([*design.nuisance.covariates, *design.nuisance.drift]).cells
         return PanelSamples(replace(outcome, ids=None), weights, clinical, nuisance, batches, design.units)
 
     @property

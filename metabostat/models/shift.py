@@ -16,6 +16,8 @@ _WINSORISE_AT = 8.0
 """In SDs beyond the groups' means, so that one wild value is no shift."""
 _LARGEST_CONTROL_EFFECT = 0.5
 """In SDs between the groups."""
+_WILD_GAP = 10
+_FEWEST_DISTINCT = 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,15 @@ class TrainingRange:
         if outside.any() and not outside.all():
             return outside | (not self.min <= np.median(values[~outside]) <= self.max)
         return outside
+
+
+def far_from_all_others(values: Array) -> Array:
+    """The lowest or the highest value, if Dixon's gap to the next is many times the range of those between them."""
+    distinct = np.unique(values)
+    if len(distinct) < _FEWEST_DISTINCT:
+        return np.zeros(len(values), dtype=bool)
+    reach = _WILD_GAP * (distinct[-2] - distinct[1])
+    return (values < distinct[1] - reach) | (values > distinct[-2] + reach)
 
 
 @dataclass(frozen=True)

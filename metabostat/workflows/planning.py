@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,11 @@ from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
 
-FEWEST, MOST = 3, 5000
+FEWEST = 3
+MOST = 5000
 N_SHUFFLES = 199
-ASSUMED_SHARE, _ASSUMED_EFFECTS = 0.05, (0.3, 0.5, 0.8, 1.2)
+ASSUMED_SHARE = 0.05
+_ASSUMED_EFFECTS = (0.3, 0.5, 0.8, 1.2)
 _SIZES = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 300, 500, 750, 1000, 2000, MOST)
 _LEVEL_DIFFERS = (
     "The samples' overall level differs between the groups, as dilution would make it, and the effects were measured "
@@ -67,7 +69,7 @@ class Plan(Result):
     headline: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     @property
     def evidence(self) -> bool:
@@ -160,7 +162,11 @@ def plan_study(
         "random_state": seed,
     }
     unit = _unit(data.design, paired=paired)
-    answer = _answer(settings, n, curve, table, n_changed, unit) if p <= 0.05 else _no_answer(settings, p, n, unit)
+    answer = (
+        (*_size_answer(power, fdr, n, curve, unit), *_effects_answer(min_effect, table, n_changed))
+        if p <= 0.05
+        else _no_answer(power, p, n, unit)
+    )
     return Plan(
         n_per_group=n if p <= 0.05 else None,
         curve=curve,
@@ -190,10 +196,8 @@ def _unit(design: Design, *, paired: bool) -> str:
     return "subjects per group" if design.subject_labels is None else "subjects per group, measured as in the pilot"
 
 
-def _answer(
-    settings: dict[str, Any], n: int | None, curve: pd.DataFrame, effects: pd.DataFrame, n_changed: float, unit: str
-) -> list[str]:
-    goal = f"find {100 * settings['power']:g}% of the features that differ, at an FDR of {100 * settings['fdr']:g}%"
+def _size_answer(power: float, fdr: float, n: int | None, curve: pd.DataFrame, unit: str) -> list[str]:
+    goal = f"find {100 * power:g}% of the features that differ, at an FDR of {100 * fdr:g}%"
     if n is None:
         sentences = [f"Even {MOST} {unit} would not {goal}. Lower the power, or raise min_effect."]
     else:
@@ -201,22 +205,27 @@ def _answer(
             f"To {goal}, a study needs {n} {unit}.",
             f"By the pilot, its power may be {curve.loc[n, 'low']:.0%} to {curve.loc[n, 'high']:.0%}, or beyond.",
         ]
-        safer = curve.index[curve["low"] >= settings["power"]]
+        safer = curve.index[curve["low"] >= power]
         if len(safer) and safer[0] > n:
             sentences[-1] += f" With {safer[0]}, all of that range reaches the goal."
+    return sentences
+
+
+def _effects_answer(min_effect: float, effects: pd.DataFrame, n_changed: float) -> list[str]:
+    sentences = []
     if n_changed < 0.5:
         sentences.append("The pilot's own effects are likely smaller than min_effect; lower it to plan for them.")
     largest = effects.abs().loc[effects["observed"].abs().idxmax()]
     return [
         *sentences,
-        f"About {n_changed:.0f} of the {len(effects)} features differ by at least {settings['min_effect']:g} SD. The "
+        f"About {n_changed:.0f} of the {len(effects)} features differ by at least {min_effect:g} SD. The "
         f"pilot's largest effect, {largest['observed']:.2f} SD, is expected to be {largest['expected']:.2f}.",
     ]
 
 
-def _no_answer(settings: dict[str, Any], p: float, n: int | None, unit: str) -> list[str]:
+def _no_answer(power: float, p: float, n: int | None, unit: str) -> list[str]:
     return [
         f"The pilot shows no evidence of any effect (p = {p:.2g}), so it cannot size a study.",
         f"Plan on the smallest effect that would matter: if {ASSUMED_SHARE:.0%} of the features differed by 0.5 SD, "
-        f"finding {100 * settings['power']:g}% of them would take {n or f'over {MOST}'} {unit}.",
+        f"finding {100 * power:g}% of them would take {n or f'over {MOST}'} {unit}.",
     ]

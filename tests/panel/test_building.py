@@ -160,6 +160,14 @@ def test_mistakes_are_named(options, message):
         build(cohort(), **options)
 
 
+@pytest.mark.parametrize("code", [-999, 999])
+def test_a_code_for_a_missing_clinical_value_is_not_learned_from(code):
+    study = cohort()
+    study.samples.loc[["S3", "S40"], "age"] = code
+    with pytest.raises(ms.InputError, match=f'"age" is "{code}" for "S3", "S40"'):
+        build(study, clinical="age")
+
+
 def test_a_cluster_and_a_checkpoint_give_the_same_panel(tmp_path):
     from distributed import Client
 

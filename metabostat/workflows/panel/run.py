@@ -13,7 +13,7 @@ from metabostat.arms.fold import Split
 from metabostat.arms.panel import PanelArm, PathPredictions
 from metabostat.core import blocks
 from metabostat.core.decisions.panels import batch_correction_unused
-from metabostat.core.errors import InputError, check_count
+from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
 from metabostat.core.outcome import Classes
@@ -24,7 +24,7 @@ from metabostat.design.dataset import Dataset
 from metabostat.design.designing import Subject
 from metabostat.design.nuisance import Nuisance
 from metabostat.models.panel import Aim, PanelRule, PanelSamples, partial_correlations
-from metabostat.models.shift import TrainingRange
+from metabostat.models.shift import TrainingRange, far_from_all_others
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
@@ -109,10 +109,12 @@ def build_panel(
         prepared = _for_single_samples(study, recipe)
         data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, clinical)
         data, level = _free_of_level(data, subject, clinical)
-        columns = _clinical_columns(data, clinical)
+        columns = tuple(_clinical_column(study, data.design.nuisance, name) for name in clinical)
         outcome = Classes.of_groups(study, data.groups)
         dataset = Dataset(np.ascontiguousarray(data.table.to_numpy()), data.table.columns, outcome, data.design)
-        samples = _samples(dataset, columns)
+        samples = PanelSamples.of(
+            outcome, data.design, encode_clinical(columns, data.design.nuisance.columns), clinical
+        )
         rule = PanelRule(min(max_features, int(data.passed.sum())), tolerance, aim)
         route = _route(dataset, data.prepared, PanelArm(rule, samples=samples), seed)
         groups = data.groups
@@ -219,27 +221,23 @@ def _free_of_level(data: TwoGroups, subject: Subject, clinical: list[str]) -> tu
     return TwoGroups.of(normalised, data.groups, subject, clinical), [text.LEVEL_NORMALISED]
 
 
-def _clinical_columns(data: TwoGroups, names: list[str]) -> tuple[ClinicalColumn, ...]:
-    study, nuisance = data.prepared.study, data.design.nuisance
-    for name in names:
-        if name == study.batch or pd.api.types.is_datetime64_any_dtype(study.samples[name]):
-            raise InputError(
-                f'"{name}" cannot be a clinical column, since new samples will have other batches and dates. '
-                "Leave it out: batches are allowed for without it."
-            )
-    factors = nuisance.factors
-    return tuple(
-        ClinicalColumn(name, tuple(factors[name].cat.categories))
-        if name in factors
-        else ClinicalColumn(name, None, TrainingRange.learn(nuisance.columns[name].to_numpy(dtype=float)))
-        for name in names
-    )
-
-
-def _samples(data: Dataset, columns: tuple[ClinicalColumn, ...]) -> PanelSamples:
-    nuisance = data.design.nuisance
-    others = replace(nuisance, columns=nuisance.columns.drop(columns=[column.name for column in columns]))
-    return PanelSamples.of(data.outcome, data.design, encode_clinical(columns, nuisance.columns), others.matrix)
+def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalColumn:
+    if name not in nuisance.covariates or pd.api.types.is_datetime64_any_dtype(study.samples[name]):
+        raise InputError(
+            f'"{name}" cannot be a clinical column, since new samples will have other batches and dates. '
+            "Leave it out: batches are allowed for without it."
+        )
+    column = nuisance.columns[name]
+    if name in nuisance.factors:
+        return ClinicalColumn(name, tuple(column.cat.categories))
+    values = column.to_numpy(dtype=float)
+    if (wild := far_from_all_others(values)).any():
+        raise InputError(
+            f'The clinical column "{name}" is {listed(f"{value:g}" for value in np.unique(values[wild]))} for '
+            f"{listed(column.index[wild])}, far from all its other values. If that is a code for a missing value, leave "
+            "these samples out. If it is real, give the column's logarithm."
+        )
+    return ClinicalColumn(name, None, TrainingRange.learn(values))
 
 
 def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> FoldProcedure:
