@@ -234,8 +234,8 @@ def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalCol
     if (wild := far_from_all_others(values)).any():
         raise InputError(
             f'The clinical column "{name}" is {listed(f"{value:g}" for value in np.unique(values[wild]))} for '
-            f"{listed(column.index[wild])}, far from all its other values. If that is a code for a missing value, leave "
-            "these samples out. If it is real, give the column's logarithm."
+            f"{listed(column.index[wild])}, far from all its other values. If that is a code for a missing value, "
+            "leave these samples out. If it is real, give the column's logarithm."
         )
     return ClinicalColumn(name, None, TrainingRange.learn(values))
 
