@@ -11,6 +11,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome
 from metabostat.design import splits
 from metabostat.design.design import Design
+from metabostat.design.null_scheme import NullScheme
 from metabostat.featurewise.adjustment import with_intercept
 from metabostat.featurewise.gaps import below_limit, fill_below_limit
 from metabostat.featurewise.level import FEWEST_FEATURES, OverallLevel
@@ -55,7 +56,7 @@ class Layout:
     def of_outcome(outcome: Outcome, design: Design) -> "Layout":
         """Groups or a quantity, shuffled as in the test of a comparison's models."""
         rows = Observations(design, outcome.codes, design.nuisance.matrix)
-        blocks = design.shuffle_blocks(outcome.codes, outcome.numbers)[rows.first]
+        blocks = design.null_scheme(outcome.codes, outcome.numbers).blocks[rows.first]
         columns = outcome.numbers[rows.first, 1:] if outcome.n_responses > 1 else outcome.numbers[rows.first]
         return Layout(rows, columns, rows.covariates, rows.units, rows.paired and outcome.classes is not None, blocks)
 
@@ -74,7 +75,7 @@ class Layout:
             clusters = design.clusters[rows.first]
             covariates = with_intercept(len(own), covariates, np.eye(clusters.max() + 1)[clusters])
             return Layout(rows, own, covariates, rows.units, False, clusters)
-        blocks = design.shuffle_blocks(_row_codes(own)[units.clusters], own[units.clusters])
+        blocks = design.null_scheme(_row_codes(own)[units.clusters], own[units.clusters]).blocks
         return Layout(rows, own, covariates, rows.units, False, blocks[rows.first])
 
     def reduce(self, X: Array) -> Array:
@@ -102,7 +103,7 @@ class Layout:
         """Whether the labels have too few arrangements, so that random rotations stand in for shuffles."""
         if self.blocks is None:
             return bool(self.units.max() < np.log2(ENOUGH_ARRANGEMENTS))
-        return splits.count_shuffles(_row_codes(self.columns), self.units, self.blocks) < ENOUGH_ARRANGEMENTS
+        return NullScheme(_row_codes(self.columns), self.units, self.blocks).n_arrangements < ENOUGH_ARRANGEMENTS
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Labellings × rows × columns."""
@@ -112,7 +113,7 @@ class Layout:
         if self.is_rotated or self.blocks is None:
             weights = rng.normal(size=(count, n_units))
             return (weights if self.is_rotated else np.sign(weights))[:, self.units, None] * self.own
-        return self.columns[splits.shuffles(_row_codes(self.columns), self.units, count, rng, self.blocks)]
+        return self.columns[NullScheme(_row_codes(self.columns), self.units, self.blocks).draw(count, rng)]
 
 
 def _mostly_within(columns: Array, codes: Array) -> bool:
