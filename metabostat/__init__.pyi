@@ -14,9 +14,9 @@ from .io import from_anndata as from_anndata
 from .io import read as read
 from .io import to_anndata as to_anndata
 from .models.asca.estimator import ASCA as ASCA
-from .models.lasso.linear import LassoLinear as LassoLinear
-from .models.lasso.logistic import LassoLogistic as LassoLogistic
-from .models.lasso.multinomial import LassoMultinomial as LassoMultinomial
+from .models.lasso.estimators import LassoLinear as LassoLinear
+from .models.lasso.estimators import LassoLogistic as LassoLogistic
+from .models.lasso.estimators import LassoMultinomial as LassoMultinomial
 from .models.latent.multilevel import Multilevel as Multilevel
 from .models.latent.opls import OPLS as OPLS
 from .models.latent.opls import OPLSDA as OPLSDA

@@ -15,7 +15,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
-from metabostat.models.lasso.base import PenalisedModel
+from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.preprocess import Recipe
 
 Model = TypeVar("Model")

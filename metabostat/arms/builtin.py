@@ -21,9 +21,7 @@ from metabostat.arms.svm import svm_arm
 from metabostat.arms.vip_q import vip_q_arm
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import Outcome
-from metabostat.models.lasso.linear import LassoLinear
-from metabostat.models.lasso.logistic import LassoLogistic
-from metabostat.models.lasso.multinomial import LassoMultinomial
+from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 
 Arms = str | Sequence[str] | Mapping[str, object]
 """Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""

@@ -17,11 +17,8 @@ from metabostat.design.dataset import Dataset
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
 from metabostat.models.inputs import Table
-from metabostat.models.lasso.base import PenalisedModel, complete
+from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial, PenalisedModel, complete
 from metabostat.models.lasso.fitting import fit_lasso, fit_standardised
-from metabostat.models.lasso.linear import LassoLinear
-from metabostat.models.lasso.logistic import LassoLogistic
-from metabostat.models.lasso.multinomial import LassoMultinomial
 
 MODELS: dict[type, type[PenalisedModel]] = {
     TwoClasses: LassoLogistic,

@@ -1,6 +1,6 @@
-"""PLS and OPLS components by NIPALS, which skips missing cells instead of imputing them.
+"""PLS (Wold et al. 2001), OPLS (Trygg and Wold 2002) and sparse PLS (Lê Cao et al. 2008) components by NIPALS.
 
-Every routine takes scaled data with NaN for gaps, and stops early when the rank runs out.
+Every routine takes scaled data with NaN for gaps, which it skips, and stops early when the rank runs out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -183,3 +183,36 @@ def opls_path(X: Array, Y: Array, new: Array, n_orthogonal: int) -> Array:
             left.remove(left.regress_rows(orthogonal[-1].weight), orthogonal[-1].loading)
         path[len(orthogonal) :] = np.outer(left.regress_rows(predictive.weight), predictive.y_loading)
     return path
+
+
+def sparse_path(X: Array, Y: Array, new: Array, count: int, sizes: Array) -> Array:
+    """Predictions for `new` with 1 to `count` components of each size: counts × sizes × rows × responses."""
+    if Y.shape[1] > 1 or np.isnan(X.sum() + new.sum()):
+        return np.stack([pls_path(X, Y, new, count, keep) for keep in sizes], axis=1)
+    return _all_sizes_at_once(X, Y[:, 0], new, count, sizes)[..., None]
+
+
+def _all_sizes_at_once(X: Array, y: Array, new: Array, count: int, sizes: Array) -> Array:
+    """X is never deflated: each score is made orthogonal to the earlier ones, which comes to the same.
+
+    Scores of the training and the new rows sit side by side, so that one update serves both.
+    """
+    n, both = len(X), np.vstack([X, new])
+    floor = EXHAUSTED * np.linalg.norm(X) * np.linalg.norm(y)
+    fitted, path = np.zeros((len(sizes), len(both))), np.empty((count, len(sizes), len(new)))
+    earlier: list[tuple[Array, Array]] = []
+    for step in range(count):
+        left = y - fitted[:, :n]
+        weights = left @ X
+        weights[np.linalg.norm(weights, axis=1) <= floor] = 0.0
+        scores = soft_threshold(weights, sizes) @ both.T
+        for other, size in earlier:
+            scores -= other * ratio(_dots(scores[:, :n], other[:, :n]), size)
+        earlier.append((scores, _dots(scores[:, :n], scores[:, :n])))
+        fitted += scores * ratio(_dots(scores[:, :n], left), earlier[-1][1])
+        path[step] = fitted[:, n:]
+    return path
+
+
+def _dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->i", left, right)[:, None]

@@ -11,7 +11,7 @@ from metabostat.core.arrays import Array
 from metabostat.design import splits
 from metabostat.kernels.ridge import RidgeSolver
 from metabostat.models.inputs import Response, read_classes, read_new_rows, read_quantities, read_table
-from metabostat.models.lasso.base import PenalisedModel, complete
+from metabostat.models.lasso.estimators import PenalisedModel, complete
 from metabostat.models.lasso.fitting import LassoFit, fit_lasso
 
 

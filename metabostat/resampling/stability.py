@@ -11,8 +11,7 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.core.outcome import TwoClasses
 from metabostat.design import splits
 from metabostat.models.inputs import Table
-from metabostat.models.lasso.base import complete
-from metabostat.models.lasso.logistic import LassoLogistic
+from metabostat.models.lasso.estimators import LassoLogistic, complete
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import chunks, run_tasks
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.kernels.ropls_rules import r_shuffles
+from metabostat.models.ropls.rules import r_shuffles
 from metabostat.models.ropls.table import ropls_opls_q2
 from tests.ropls_cases import CASES, difference, inputs, load, signs_like
 

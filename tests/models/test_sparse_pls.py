@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import metabostat as ms
-from metabostat.kernels.nipals import pls_path
-from metabostat.kernels.sparse import sparse_path
+from metabostat.kernels.nipals import pls_path, sparse_path
 from tests.ropls_cases import inputs
 from tests.studies import gaussian_study
 

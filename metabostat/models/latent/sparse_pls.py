@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.kernels.nipals import Component
-from metabostat.kernels.sparse import sparse_path
+from metabostat.kernels.nipals import Component, sparse_path
 from metabostat.models.inputs import Table
 from metabostat.models.latent.base import Classifier, Path
 from metabostat.models.latent.pls import PLSComponents

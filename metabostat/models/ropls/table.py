@@ -13,11 +13,12 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.design import splits
-from metabostat.kernels import importance, nipals, ropls_rules
+from metabostat.kernels import importance, nipals
 from metabostat.models.inputs import Response, Scaling, Table, read_classes, read_quantities, read_table
 from metabostat.models.latent.base import component_names, labelled, leak_free_q2
-from metabostat.models.ropls.fitting import Fit, fit_opls, fit_pca, fit_pls
+from metabostat.models.ropls import rules
 from metabostat.models.ropls.result import RoplsTable
+from metabostat.models.ropls.rules import RoplsFit, fit_opls, fit_pca, fit_pls
 
 
 def ropls_table(
@@ -101,7 +102,7 @@ def ropls_opls_q2(X: Any, y: Any, n_orthogonal: int, *, scaling: str = "uv", cv:
     _check_single(response)
     scaled = Scaling.of(table.values, scaling).apply(table.values)
     folds = _masks(_fold_labels(cv, X, np.arange(len(scaled))))
-    return float(ropls_rules.opls_q2(scaled, response.learn_scaling().apply(response.values), folds, n_orthogonal)[-1])
+    return float(rules.opls_q2(scaled, response.learn_scaling().apply(response.values), folds, n_orthogonal)[-1])
 
 
 def _note_cap(result: RoplsTable, asked: int | None) -> RoplsTable:
@@ -220,7 +221,7 @@ class _Data:
     def outliers(self, scores: pd.DataFrame, loadings: pd.DataFrame) -> pd.DataFrame:
         if scores.shape[1] < 2:
             return pd.DataFrame()
-        distances = ropls_rules.outlier_distances(self.scaled, scores.to_numpy()[:, :2], loadings.to_numpy()[:, :2])
+        distances = rules.outlier_distances(self.scaled, scores.to_numpy()[:, :2], loadings.to_numpy()[:, :2])
         return pd.DataFrame(distances, scores.index)
 
 
@@ -245,10 +246,10 @@ class _Problem:
         self.y_scale = response.learn_scaling(data.training)
         self.Y = self.y_scale.apply(response.values[data.training])
 
-    def fit(self, method: Callable[..., Fit], count: int | None, order: Array | slice = slice(None)) -> Fit:
+    def fit(self, method: Callable[..., RoplsFit], count: int | None, order: Array | slice = slice(None)) -> RoplsFit:
         return method(self.data.scaled, self.Y[order], self.folds, count)
 
-    def describe(self, fit: Fit, is_opls: bool, safe_folds: list[Array]) -> RoplsTable:
+    def describe(self, fit: RoplsFit, is_opls: bool, safe_folds: list[Array]) -> RoplsTable:
         kind = ("OPLS" if is_opls else "PLS") + ("" if self.response.classes is None else "-DA")
         table = fit.table.assign(q2_leak_free=self._leak_free(len(fit.table), is_opls, safe_folds))
         if not fit.predictive:
@@ -279,11 +280,11 @@ class _Problem:
             **tables,
         )
 
-    def permute(self, result: RoplsTable, fit: Fit, count: int, seed: int) -> RoplsTable:
+    def permute(self, result: RoplsTable, fit: RoplsFit, count: int, seed: int) -> RoplsTable:
         """Add ropls' p-values: (1 + b) / count, from statistics rounded to three digits."""
         method, size = (fit_opls, len(fit.orthogonal)) if fit.orthogonal else (fit_pls, len(fit.predictive))
         codes, rows = self.response.codes, []
-        for order in [np.arange(len(self.Y)), *islice(ropls_rules.r_shuffles(seed, len(self.Y)), count)]:
+        for order in [np.arange(len(self.Y)), *islice(rules.r_shuffles(seed, len(self.Y)), count)]:
             same = (
                 np.corrcoef(self.Y[:, 0], self.Y[order, 0])[0, 1] if codes is None else np.mean(codes == codes[order])
             )
@@ -293,7 +294,7 @@ class _Problem:
         p_r2y, p_q2 = (rounded >= rounded.iloc[0]).sum() / count
         return replace(result, summary=result.summary.assign(p_r2y_ropls=p_r2y, p_q2_ropls=p_q2), permutations=table)
 
-    def _summary(self, fit: Fit, Y: Array) -> dict[str, float]:
+    def _summary(self, fit: RoplsFit, Y: Array) -> dict[str, float]:
         r2x, r2y, q2 = fit.table[["r2x_cum", "r2y_cum", "q2_ropls_cum"]].iloc[-1] if fit.predictive else (0.0,) * 3
         error = np.nanmean(((fit.fitted() - Y) * self.y_scale.divisor) ** 2)
         free = len(Y) - 1 - len(fit.predictive) - len(fit.orthogonal)
@@ -307,7 +308,7 @@ class _Problem:
         q2 = leak_free_q2(self.data.table.values[self.data.training], training, self.data.scaling, folds, path)
         return np.append(q2, q2[-1]) if is_opls else q2
 
-    def _matrices(self, fit: Fit) -> dict[str, pd.DataFrame]:
+    def _matrices(self, fit: RoplsFit) -> dict[str, pd.DataFrame]:
         rows, columns, responses = (
             self.data.table.rows[self.data.training],
             self.data.table.columns,
@@ -325,7 +326,7 @@ class _Problem:
             "coefficients": pd.DataFrame(fit.coefficients(), columns, responses),
         }
 
-    def _features(self, fit: Fit, is_opls: bool) -> pd.DataFrame:
+    def _features(self, fit: RoplsFit, is_opls: bool) -> pd.DataFrame:
         features, every = self.data.features.copy(), ~self.data.scale.constant
         kept = ~features["dropped"].to_numpy()
         if is_opls:

@@ -18,7 +18,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
 from metabostat.featurewise.effects import effects_of
-from metabostat.models.lasso.base import PenalisedModel
+from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.overview import overview
 from metabostat.preprocess import Recipe, annotate, audit
 from metabostat.resampling import metrics

@@ -14,9 +14,7 @@ from metabostat.core.errors import MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.featurewise import univariate_tests
 from metabostat.kernels.scaling import centre_and_divisor
-from metabostat.models.lasso.linear import LassoLinear
-from metabostat.models.lasso.logistic import LassoLogistic
-from metabostat.models.lasso.multinomial import LassoMultinomial
+from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
