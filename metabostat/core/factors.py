@@ -1,9 +1,8 @@
 """The factors of an experiment, and the cells that their levels form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,7 +61,7 @@ class Factorial:
         """Each pair of factors, under the name of their interaction."""
         return {f"{self.names[i]} × {self.names[j]}": (i, j) for i, j in combinations(range(len(self.factors)), 2)}
 
-    def labels(self, codes: Array, index: Any = None) -> pd.DataFrame:
+    def labels(self, codes: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Level numbers as a table of categories in the levels' order."""
         columns = {
             factor.name: pd.Categorical.from_codes(codes[:, i], list(factor.levels), factor.positions is not None)
@@ -92,7 +91,7 @@ def factor_names(categorical: Names, ordinal: Ordinals) -> tuple[list[str], dict
     return plain, {name: ordinal[name] if isinstance(ordinal, Mapping) else None for name in ranked}
 
 
-def _as_list(names: Any) -> list[Any]:
+def _as_list(names: str | Iterable[str] | None) -> list[str]:
     if names is None:
         return []
     if isinstance(names, str) or not np.iterable(names):

@@ -1,17 +1,16 @@
 """The order and spacing of an ordinal factor's levels, from the way people type them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text
 
-Spacing = str | Sequence[Any] | Mapping[Any, float] | None
+Spacing = str | Sequence[Hashable] | Mapping[Hashable, float] | None
 """"real" (or None), "even", the levels in order (evenly spaced), or a code for each level."""
 
 # A hyphen after a letter could be a separator or a sign, so "day-2" does not match.
@@ -60,8 +59,8 @@ def ordinal_codes(name: str, levels: Sequence[str], spacing: Spacing, ordered: b
     return {level: float(rank) if even else codes[level] for rank, level in enumerate(order)}
 
 
-def _given(name: str, levels: Sequence[str], spacing: Any) -> dict[str, float]:
-    if isinstance(spacing, str | set) or not np.iterable(spacing):
+def _given(name: str, levels: Sequence[str], spacing: Spacing) -> dict[str, float]:
+    if spacing is None or isinstance(spacing, str | set) or not np.iterable(spacing):
         raise InputError(
             f'The spacing {spacing!r} of "{name}" is not known. Use "real", "even", a list of its levels in order, '
             "or a dict with a code for each level."

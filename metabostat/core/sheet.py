@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.core.errors import InputError, listed
 
-Injections = str | Iterable[str] | Mapping[str, Any] | bool
+Injections = str | Iterable[str] | Mapping[str, ArrayLike] | bool
 """Sample IDs, a pattern such as "QC*", {column: value or values}, or False for none."""
 
 NO_BATCH = "(not given)"

@@ -83,7 +83,7 @@ class Design:
 
     def for_block(self, block: str | None) -> "Design":
         """The design of one block's features, which the batches and run order of the other blocks cannot affect."""
-        if block not in self.technical:
+        if block is None or block not in self.technical:
             return self
         of_any_block = {name for own in self.technical.values() for name in own.columns}
         shared = self.nuisance.without(of_any_block.intersection(self.nuisance.columns))

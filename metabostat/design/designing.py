@@ -48,7 +48,7 @@ def find_design(
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
     terms, nuisance = as_terms(outcome), find_nuisance(sheet, covariates, study.batches)
-    declared = [] if isinstance(subject, bool) else list(np.atleast_1d(subject))
+    declared = as_names(subject) if isinstance(subject, str | list | tuple) else []
     technical, about_batches = {}, []
     for block in _blocks(study) if adjust_batch else ():
         technical[block], decisions = find_technical(study, block, terms, [*covariates, *declared])

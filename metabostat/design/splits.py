@@ -6,21 +6,34 @@ Units are numbered by sample ID, so everything drawn from them is the same in an
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from math import lgamma
 from numbers import Integral
-from typing import Any
+from typing import Protocol, TypeAlias, cast, runtime_checkable
 from zlib import crc32
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, check_count, listed
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """A scikit-learn cross-validator."""
+
+    def split(self, X: ArrayLike | None, y: Array, groups: Array, /) -> Iterable[tuple[Array, Array]]: ...
+
+
+Table: TypeAlias = pd.DataFrame | Array
+Folds: TypeAlias = int | Iterable[Hashable] | Splitter | Iterable[tuple[Array, Array]]
+"""A number of folds, a fold label per row, a splitter, or (train, test) pairs."""
 
 
 def generator(random_state: int | None, purpose: str, index: int = 0) -> np.random.Generator:
@@ -41,15 +54,16 @@ def chunks(count: int, size: int) -> list[range]:
     return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def canonical_order(X: Any) -> Array:
+def canonical_order(X: Table) -> Array:
     """Row positions in order of sample ID. Without IDs, or among equal ones, the rows' sorted values decide.
 
     An index of integers counts as row numbers and not as IDs, so a table gives what its array gives.
     """
-    has_ids = isinstance(X, pd.DataFrame) and not pd.api.types.is_integer_dtype(X.index)
-    ids = [np.array([str(label) for label in X.index])] if has_ids else []
-    if has_ids and X.index.is_unique:
-        return np.argsort(ids[0], kind="stable")
+    ids = []
+    if isinstance(X, pd.DataFrame) and not pd.api.types.is_integer_dtype(X.index):
+        ids = [np.array([str(label) for label in X.index])]
+        if X.index.is_unique:
+            return np.argsort(ids[0], kind="stable")
     # Single precision hides the rounding that an earlier step's row order may have left.
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.asarray(X, dtype=float)
@@ -59,17 +73,10 @@ def canonical_order(X: Any) -> Array:
     return np.lexsort([placement, *ordered[:, :: max(1, ordered.shape[1] // 64)].T, *ids])
 
 
-def align(values: Any, X: Any, name: str) -> Array:
+def align(values: object, X: Table, name: str) -> Array:
     """Per-sample values in the row order of X: by ID where both carry IDs, and otherwise by position."""
-    labelled = isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame)
-    if labelled and not values.index.equals(X.index):
-        if values.index.is_unique and X.index.isin(values.index).all():
-            values = values.loc[X.index]
-        elif not any(side.index.equals(pd.RangeIndex(len(side))) for side in (values, X)):
-            raise InputError(
-                f"{name} does not have one entry for each sample of X; it lacks "
-                f"{listed(X.index.difference(values.index)) or 'unique IDs'}. Give both the same sample IDs."
-            )
+    if isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame):
+        values = _by_id(values, X.index, name)
     array = np.asarray(values)
     n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
     if not array.ndim:
@@ -81,13 +88,23 @@ def align(values: Any, X: Any, name: str) -> Array:
     return array
 
 
-def unit_codes(X: Any, subjects: Any = None, copies: pd.Series | None = None) -> Array:
-    """The unit of each row, numbered 0, 1, ... in canonical order.
+def _by_id(values: pd.Series | pd.DataFrame, ids: pd.Index, name: str) -> pd.Series | pd.DataFrame:
+    """The values in the order of `ids`; as they stand if either side only numbers its rows."""
+    if values.index.equals(ids):
+        return values
+    if values.index.is_unique and ids.isin(values.index).all():
+        return values.loc[ids]
+    if any(side.equals(pd.RangeIndex(len(side))) for side in (values.index, ids)):
+        return values
+    raise InputError(
+        f"{name} does not have one entry for each sample of X; it lacks "
+        f"{listed(ids.difference(values.index)) or 'unique IDs'}. Give both the same sample IDs."
+    )
 
-    `copies` is `Study.copies`, which knows the identical rows that corrections have since told apart.
-    """
-    order = canonical_order(X)
-    ties = [copy_codes(np.asarray(X, dtype=float)) if copies is None else copies[X.index].to_numpy()]
+
+def unit_codes(X: Table, subjects: ArrayLike | None = None) -> Array:
+    """The unit of each row, numbered 0, 1, ... in canonical order."""
+    order, ties = canonical_order(X), [copy_codes(np.asarray(X, dtype=float))]
     if subjects is not None:
         ties.append(align(subjects, X, "subjects"))
         if missing := pd.isna(ties[1]).sum():
@@ -145,17 +162,14 @@ def _numbered_by_first_unit(classes: Array, units: Array) -> Array:
 
 
 def partitions(
-    cv: Any, X: Any, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
+    cv: Folds, X: Table | None, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
 ) -> list[Array]:
-    """Fold labels per row for each repeat of a cross-validation.
-
-    `cv` is a number of folds, one fold label per row, a scikit-learn splitter, or (train, test) pairs.
-    """
+    """Fold labels per row for each repeat of a cross-validation."""
     if isinstance(cv, Integral):
         check_count("cv", cv, 2)
         streams = (generator(random_state, "folds", repeat) for repeat in range(n_repeats))
         return [stratified_folds(units, classes, int(cv), rng) for rng in streams]
-    if hasattr(cv, "split") and not isinstance(cv, str):
+    if isinstance(cv, Splitter) and not isinstance(cv, str):
         target = np.zeros(len(units)) if classes is None else classes
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
@@ -164,14 +178,16 @@ def partitions(
         raise InputError(f"cv={cv!r} is not a number of folds, fold labels or a scikit-learn splitter.")
     items = list(cv)
     if items and isinstance(items[0], tuple | list):
-        return _from_pairs(items, len(units))
-    labels = pd.factorize(align(cv if isinstance(cv, pd.Series) else items, X, "cv"), sort=True)[0]
+        return _from_pairs(cast("list[tuple[Array, Array]]", items), len(units))
+    labels = pd.factorize(
+        align(cv if isinstance(cv, pd.Series) else items, units if X is None else X, "cv"), sort=True
+    )[0]
     if labels.min() < 0 or labels.max() < 1:
         raise InputError("cv must give every sample a fold label, and hold at least two folds.")
     return [labels]
 
 
-def _from_pairs(pairs: list[Any], n_rows: int) -> list[Array]:
+def _from_pairs(pairs: Iterable[tuple[Array, Array]], n_rows: int) -> list[Array]:
     found, labels = [], np.full(n_rows, -1)
     for train, test in pairs:
         if (labels[test] >= 0).any() or len(train) + len(test) != n_rows or not len(train):

@@ -92,17 +92,7 @@ def audit(
 def audit_sheet(
     study: Study, labels: pd.Series, subject: Subject, covariates: Sequence[str], design: Design | None = None
 ) -> Audit:
-    """Only the checks of these group labels against the other columns of the sheet.
-
-    Returns:
-        An `Audit`.
-
-    Examples:
-        >>> import metabostat as ms
-        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=20)).study
-        >>> ms.preprocess.auditing.audit_sheet(study, study.samples["group"], None, ()).warnings
-        ()
-    """
+    """Only the checks of these group labels against the other columns of the sheet."""
     labels = labels.astype(object)
     design = design or _design(study, labels.sort_index().to_frame(), subject, covariates)
     return Audit.of(_against_sheet(study, labels[design.ids], [str(labels.name)], covariates, design))

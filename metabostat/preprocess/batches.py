@@ -9,8 +9,10 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.sheet import NO_BATCH, level_text, require_column
+from metabostat.design.fixed_effects import indicator_matrix
 
-_TOLERANCE, _MOST_ITERATIONS = 1e-4, 1000
+_TOLERANCE = 1e-4
+_MOST_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,16 @@ def batch_labels(column: pd.Series) -> pd.Series:
 
 def _moments(Y: Array, codes: Array) -> tuple[Array, Array, Array]:
     """Batches × features: the count, the mean (0 for no values) and the sum of squares about it."""
-    member = np.eye(codes.max() + 1)[codes].T
-    count = member @ ~np.isnan(Y)
+    member = indicator_matrix(codes).T
+    count = member @ (~np.isnan(Y)).astype(float)
     mean = member @ np.nan_to_num(Y) / np.maximum(count, 1)
     return count, mean, member @ np.nan_to_num(Y - mean[codes]) ** 2
+
+
+def constant_in_a_batch(Y: Array, codes: Array) -> Array:
+    """Which features have several values in some batch, all of them equal."""
+    count, mean, squares = _moments(Y, codes)
+    return ((count > 1) & (squares <= 1e-24 * count * mean**2)).any(axis=0)
 
 
 def _centre(Y: Array, codes: Array) -> tuple[Array, Array]:
@@ -95,7 +103,7 @@ def _combat(Y: Array, codes: Array) -> tuple[Array, Array]:
     offset, gain = _centre(Y, codes)
     sizes = np.bincount(codes)[:, None]
     count, mean, squares = _moments(Y, codes)
-    constant = ((count > 1) & (squares <= 1e-24 * count * mean**2)).any(axis=0)
+    constant = constant_in_a_batch(Y, codes)
     offset[:, constant] = 0
     usable = ~constant & (count >= np.minimum(sizes, 2)).all(axis=0) & (squares.sum(axis=0) > 0)
     if usable.sum() < 2 or len(sizes) < 2:

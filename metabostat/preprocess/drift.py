@@ -7,11 +7,13 @@ Everything here is on the natural-log scale, with injections in rows and gaps as
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
+import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.design.splits import chunks
 from metabostat.design.technical import MIN_QCS_FOR_CURVE
 from metabostat.preprocess.normalise import column_medians
 
@@ -20,7 +22,10 @@ WIDTHS = (np.inf, 0.3, 0.1)
 MUST_BEAT = 0.75
 """A correction is applied only if it leaves less than this share of the uncorrected squared error."""
 MAX_OUTER_FOLDS = 30
-WILD_RATIO, WILD_FLOOR = 4.0, np.log(1.75)
+WILD_RATIO = 4.0
+"""A wild QC is this many times farther from its neighbours than the median QC is, and at least `WILD_FLOOR`."""
+WILD_FLOOR = np.log(1.75)
+_WEIGHTS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class Injections:
 
     def take(self, rows: Array) -> "Injections":
         return Injections(self.batch[rows], None if self.order is None else self.order[rows])
+
+    @cached_property
+    def by_batch(self) -> dict[int, Array]:
+        """The row positions of each batch."""
+        return pd.Series(self.batch).groupby(self.batch).indices
 
     def sequence(self) -> Array:
         """Row positions by batch, then by run order."""
@@ -49,7 +59,8 @@ def find_wild(qc: Array, run: Injections) -> Array:
     position, is_left = np.argsort(run.sequence()), np.ones(len(qc), dtype=bool)
 
     def neighbours(row: int) -> tuple[int, ...]:
-        others = np.flatnonzero(is_left & (run.batch == run.batch[row]) & (position != position[row]))
+        batch = run.by_batch[run.batch[row]]
+        others = batch[is_left[batch] & (batch != row)]
         nearest = others[np.argsort(np.abs(position[others] - position[row]), kind="stable")]
         return tuple(others if run.order is None else nearest[:4])
 
@@ -58,14 +69,15 @@ def find_wild(qc: Array, run: Injections) -> Array:
         apart = np.abs(qc[row] - column_medians(qc[list(others)]))
         return column_medians(apart[:, None])[0] if len(others) >= 2 else np.nan
 
-    def distances() -> Array:
-        return np.array([distance(row, neighbours(row)) if is_left[row] else np.nan for row in range(len(qc))])
+    def distances(rows: Array) -> Array:
+        return np.array([distance(row, neighbours(row)) if is_left[row] else np.nan for row in rows])
 
-    apart = distances()
+    apart = distances(np.arange(len(qc)))
     while 2 * (is_left.sum() - 1) > len(qc) and np.fmax.reduce(apart) > WILD_FLOOR:
         farthest, before = np.nanargmax(apart), column_medians(apart[:, None])[0]
         suspects[farthest], is_left[farthest] = apart[farthest], False
-        apart = distances()
+        same_batch = run.by_batch[run.batch[farthest]]
+        apart[same_batch] = distances(same_batch)
         if suspects[farthest] > WILD_RATIO * np.fmin(before, column_medians(apart[:, None])[0]):
             wild = suspects.copy()
         elif np.count_nonzero(~is_left & np.isnan(wild)) > 1:
@@ -101,21 +113,23 @@ def held_out_shifts(qc: Array, run: Injections) -> Array:
 def _predictions(qc: Array, run: Injections, targets: Injections, leave_out: bool = False) -> Array:
     """Models × targets × features. A batch without QC values predicts 0, the overall level."""
     predicted = np.zeros((1 if run.order is None else 1 + len(WIDTHS), len(targets.batch), qc.shape[1]))
-    for batch in np.unique(run.batch):
-        rows, at = run.batch == batch, targets.batch == batch
+    for batch in run.by_batch.keys() & targets.by_batch.keys():
+        rows, wanted = run.by_batch[batch], targets.by_batch[batch]
         seen, values = (~np.isnan(qc[rows])).astype(float), np.nan_to_num(qc[rows])
-        others = 1 - np.eye(rows.sum()) if leave_out else np.ones((at.sum(), rows.sum()))
-        level = others @ values / np.maximum(others @ seen, 1)
-        predicted[:, at] = level
-        if run.order is None or targets.order is None or np.ptp(run.order[rows]) == 0:
-            continue
-        order, enough = run.order[rows], seen.sum(axis=0) >= MIN_QCS_FOR_CURVE
-        # Beyond the first and last QC the curve is held level.
-        where = np.clip(targets.order[at], order.min(), order.max())
-        offset = (order - where[:, None]) / np.ptp(order)
-        for model, width in enumerate(WIDTHS, start=1):
-            weights = others * np.exp(-0.5 * (offset / max(width, 1 / len(order))) ** 2)
-            predicted[model, at] = np.where(enough, _local_line(weights, offset, seen, values), level)
+        for some in chunks(len(wanted), 1 + _WEIGHTS_AT_ONCE // len(rows)):
+            at = wanted[some.start : some.stop]
+            others = (at[:, None] != rows).astype(float) if leave_out else np.ones((len(at), len(rows)))
+            level = others @ values / np.maximum(others @ seen, 1)
+            predicted[:, at] = level
+            if run.order is None or targets.order is None or np.ptp(run.order[rows]) == 0:
+                continue
+            order, enough = run.order[rows], seen.sum(axis=0) >= MIN_QCS_FOR_CURVE
+            # Beyond the first and last QC the curve is held level.
+            where = np.clip(targets.order[at], order.min(), order.max())
+            offset = (order - where[:, None]) / np.ptp(order)
+            for model, width in enumerate(WIDTHS, start=1):
+                weights = others * np.exp(-0.5 * (offset / max(width, 1 / len(order))) ** 2)
+                predicted[model, at] = np.where(enough, _local_line(weights, offset, seen, values), level)
     return predicted
 
 

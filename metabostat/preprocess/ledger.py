@@ -1,9 +1,10 @@
 """The ledger: one row for each feature or sample that was dropped, with the rule and the value."""
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.core.errors import InputError
 
@@ -18,17 +19,14 @@ _REMEDIES = {
 }
 
 
-def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: float | None = None) -> pd.DataFrame:
-    """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each.
-
-    Returns:
-        A table with the columns `kind`, `name`, `rule`, `value` and `limit`.
-
-    Examples:
-        >>> import metabostat as ms
-        >>> ms.preprocess.ledger.ledger_rows("feature", ["M1"], "QC CV", 0.35, limit=0.2).to_numpy().tolist()
-        [['feature', 'M1', 'QC CV', 0.35, 0.2]]
-    """
+def ledger_rows(
+    kind: str,
+    names: Collection[str],
+    rule: str | Collection[str],
+    value: ArrayLike = np.nan,
+    limit: float | None = None,
+) -> pd.DataFrame:
+    """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
     if not len(names):
         return _EMPTY.copy()
     rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
@@ -39,32 +37,12 @@ def ledger_rows(kind: str, names: Any, rule: Any, value: Any = np.nan, limit: fl
 
 
 def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
-    """One ledger from several, in the order that the rules ran.
-
-    Returns:
-        A table like those of `ledger_rows`.
-
-    Examples:
-        >>> from metabostat.preprocess.ledger import join_ledgers, ledger_rows
-        >>> parts = ledger_rows("sample", ["S9"], "excluded by name"), ledger_rows("feature", ["M1"], "QC CV")
-        >>> join_ledgers(*parts)["name"].tolist()
-        ['S9', 'M1']
-    """
+    """One ledger from several, in the order that the rules ran."""
     return pd.concat([part for part in parts if len(part)] or [_EMPTY], ignore_index=True)
 
 
 def require_features(n_left: int, ledger: pd.DataFrame) -> None:
-    """Refuse to go on without features, saying which rule removed how many.
-
-    Returns:
-        Nothing, if a feature is left.
-
-    Examples:
-        >>> from metabostat.preprocess.ledger import ledger_rows, require_features
-        >>> require_features(0, ledger_rows("feature", ["M1"], "my filter"))
-        Traceback (most recent call last):
-        metabostat.core.errors.InputError: No feature is left of 1: the rule "my filter" removed 1.
-    """
+    """Refuse to go on without features, saying which rule removed how many."""
     if n_left:
         return
     dropped = ledger[ledger["kind"] == "feature"]

@@ -43,7 +43,7 @@ def find_materials(
         if stems.nunique() > 1 and _alternate(stems, order) and _differ(logs, stems.to_numpy(dtype=object)):
             candidates.append(stems)
     for labels in candidates:
-        labels = labels.groupby(labels.map(plain)).transform("min")
+        labels = labels.sort_values().groupby(labels.map(plain)).transform("first")[labels.index]
         if _are_materials(labels, batches):
             return labels.astype(object)
     return pd.Series("", qcs.index, dtype=object)
@@ -51,8 +51,8 @@ def find_materials(
 
 def _are_materials(labels: pd.Series, batches: Array) -> bool:
     """Labels that number the injections, or that only follow the batches, are not materials."""
-    counts = pd.crosstab(batches, labels.to_numpy()).to_numpy()
-    share_a_batch = ((counts > 0).sum(axis=1) > 1).any()
+    counts = labels.groupby([batches, labels.to_numpy()]).size()
+    share_a_batch = len(counts) > len(np.unique(batches))
     named = labels.map(lambda label: re.fullmatch(_NAMES_A_LEVEL, plain(label)) is not None).any()
     return bool(share_a_batch and (named or (counts.max() > 1 and labels.duplicated(keep=False).mean() > 0.5)))
 
@@ -67,7 +67,7 @@ def _alternate(labels: pd.Series, order: pd.Series | None) -> bool:
 
 def _differ(logs: Array, labels: Array) -> bool:
     """Whether the QCs lie much nearer to the others with their label than to those with some other label."""
-    groups = [logs[rows] for rows in _members(labels) if rows.sum() > 1]
+    groups = [logs[rows] for rows in _members(labels) if len(rows) > 1]
     if len(groups) < 2:
         return False
     centres = np.array([column_medians(group) for group in groups])
@@ -98,7 +98,8 @@ def on_one_level(logs: Array, materials: Array, batches: Array) -> Array:
 
 
 def _members(codes: Array) -> list[Array]:
-    return [codes == code for code in np.unique(codes)]
+    """The row positions of each code."""
+    return list(pd.Series(codes).groupby(codes).indices.values())
 
 
 def judging_material(values: Array, materials: Array) -> Array:

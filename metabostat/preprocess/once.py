@@ -1,14 +1,18 @@
 """The steps of a recipe that run once for a table, before any fold is drawn."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions import preparation as decide
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, listed
 from metabostat.core.result import counted
-from metabostat.core.scale import DECLARE_SCALE, is_centred
+from metabostat.core.scale import DECLARE_SCALE, TOO_LARGE_FOR_LOGS, is_centred, zeros_are_values
 from metabostat.core.study import Study
-from metabostat.preprocess import decisions, drift, qc
+from metabostat.preprocess import drift, qc
 from metabostat.preprocess.failures import failed_injections
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
@@ -24,7 +28,7 @@ _QUALITY = ["qc_presence", "correction", "qc_cv_before", "qc_cv", "qc_sd", "qc_m
 def run_once(study: Study, recipe: Recipe) -> Prepared:
     """Run the steps on one table, whatever its history."""
     check_names(recipe, study.samples.index, study.features.index)
-    work = _Work(study, recipe)
+    work = _Preparation(study, recipe)
     work.exclude()
     work.measure_blanks()
     work.filter_on_qc_presence()
@@ -49,7 +53,7 @@ def _keep_columns(values: Array, keep: Array) -> Array:
     return values[:, : keep.sum()]
 
 
-class _Work:
+class _Preparation:
     """The state that passes from one step to the next. The table is copied once, after the cheap filters."""
 
     def __init__(self, study: Study, recipe: Recipe) -> None:
@@ -125,12 +129,9 @@ class _Work:
             return
         self.materials, observed = pd.Series("", qcs, dtype=object), self._observed(qcs, self.names)
         if self.recipe.split_qc_materials:
-            batches = (
-                np.zeros(len(qcs)) if self.study.batch is None else pd.factorize(sheet.loc[qcs, self.study.batch])[0]
-            )
-            order = (
-                None if self.study.run_order is None else pd.to_numeric(sheet.loc[qcs, self.study.run_order], "coerce")
-            )
+            batch, run_order = self.study.batch, self.study.run_order
+            batches = np.zeros(len(qcs)) if batch is None else pd.factorize(sheet.loc[qcs, batch])[0]
+            order = None if run_order is None else pd.to_numeric(sheet.loc[qcs, run_order], "coerce")
             logs = comparable_logs(some_features(pd.DataFrame(observed, qcs, self.names)), self.scale)
             self.materials = find_materials(sheet.loc[qcs], sheet[self.study.roles == "sample"], batches, logs, order)
         presence = qc.presence(observed, self._material_codes(qcs))
@@ -146,10 +147,8 @@ class _Work:
         if not self.recipe.keep_below_pool or not fails.any():
             return fails
         samples, qcs = self.ids[self._with_role("sample")], self.ids[self._with_role("qc")]
-        doubtful, weak = (
-            self.names[fails],
-            pd.Series(self._observed(qcs, self.candidates).ravel()).quantile(qc.WEAK_SHARE),
-        )
+        doubtful = self.names[fails]
+        weak = pd.Series(self._observed(qcs, self.candidates).ravel()).quantile(qc.WEAK_SHARE)
         for start in range(0, len(doubtful), width := 1 + qc.BLOCK_CELLS // len(self.ids)):
             names = doubtful[start : start + width]
             diluted = qc.diluted_in_pool(self._observed(samples, names), self._observed(qcs, names), self.scale, weak)
@@ -249,15 +248,38 @@ class _Work:
             correction=self.correction,
             transform=transform,
             wild_qcs=self.wild,
-            decisions=(
-                *decisions.on_scale(self.study, transform),
-                *decisions.on_injections(ledger, self.scale),
-                *decisions.on_qcs(self.materials, self.correction, self.quality),
-                *decisions.on_features(ledger, self.below_pool, len(self.quality)),
-            ),
+            decisions=(*self._about_values(transform), *self._about_injections(ledger), *self._about_qcs(ledger)),
             zeros="measured" if centred and not (self.study.intensities == 0).any(axis=None) else self.study.zeros,
             qc_sheet=self.study.samples.loc[qcs.index],
             qc_materials=self.materials[qcs.index],
             typical_standard=self.typical_standard,
             typical_factor=self.typical_factor,
         )
+
+    def _about_values(self, transform: str | None) -> Iterator[Decision]:
+        study = self.study
+        if self.scale == "raw" and study.scale_reason not in (None, TOO_LARGE_FOR_LOGS):
+            yield decide.taken_as_raw(str(study.scale_reason), logged=transform is not None)
+        if study.zeros == "measured" and zeros_are_values(study.intensities.to_numpy(), self.scale):
+            yield decide.zeros_measured()
+
+    def _about_injections(self, ledger: pd.DataFrame) -> Iterator[Decision]:
+        if len(failed := ledger[ledger["rule"] == "failed injection"]):
+            share = None if self.scale == "unknown" else float(failed["value"].max())
+            yield decide.failed_injections_set_aside(failed["name"].tolist(), share)
+        if len(wild := ledger[ledger["rule"] == "wild QC"]):
+            yield decide.wild_qcs_left_out(wild["name"].tolist())
+
+    def _about_qcs(self, ledger: pd.DataFrame) -> Iterator[Decision]:
+        models, recipe = self.quality["correction"], self.recipe
+        if self.materials.nunique() > 1:
+            yield decide.qc_materials_judged_apart(sorted(self.materials.unique()))
+        if self.correction is not None and (n_helped := int(models.isin(["drift", "batch"]).sum())):
+            before, after = self.quality[["qc_cv_before", "qc_cv"]].median()
+            yield decide.corrected_on_qcs(self.correction, n_helped, int(models.count()), before, after)
+        if n_rare := int((ledger["rule"] == "QC presence").sum()):
+            yield decide.filtered_on_qc_presence(n_rare, len(models), recipe.min_qc_presence or 0)
+        if n_noisy := int((ledger["rule"] == "QC CV").sum()):
+            yield decide.filtered_on_qc_cv(n_noisy, len(models), recipe.max_qc_cv or 0)
+        if len(self.below_pool):
+            yield decide.spared_below_pool(self.below_pool.tolist())

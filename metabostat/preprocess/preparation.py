@@ -5,8 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 from metabostat.core.blocks import split_blocks
+from metabostat.core.decisions import preparation as decide
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study, require_study
+from metabostat.preprocess.batches import batch_labels, constant_in_a_batch
 from metabostat.preprocess.ledger import join_ledgers
 from metabostat.preprocess.once import check_names, run_once
 from metabostat.preprocess.prepared import Prepared
@@ -20,7 +23,7 @@ def prepare(study: Study | Prepared, recipe: Recipe | None = None) -> Prepared:
 
     Args:
         study: A study as measured. One that was prepared before goes through no step twice, and keeps its recipe
-            wherever `recipe` has the default.
+            wherever `recipe` names no setting.
         recipe: The settings.
 
     Returns:
@@ -39,9 +42,22 @@ def prepare(study: Study | Prepared, recipe: Recipe | None = None) -> Prepared:
         raise InputError("batch_correction needs the batches. Name their column with batch= when you read the study.")
     if study.prepared is not None:
         return _prepare_again(study, study.prepared, recipe)
-    if blocks := split_blocks(study):
-        return _prepare_blocks(study, blocks, recipe).linked()
-    return run_once(study, recipe).linked()
+    blocks = split_blocks(study)
+    prepared = _prepare_blocks(study, blocks, recipe) if blocks else run_once(study, recipe)
+    return _naming_what_combat_skips(prepared).linked()
+
+
+def _naming_what_combat_skips(prepared: Prepared) -> Prepared:
+    """ComBat leaves a feature alone that is constant within a batch, as it no longer is once samples are normalised."""
+    if prepared.recipe.batch_correction != "combat" or prepared.recipe.normaliser is not None:
+        return prepared
+    skipped = []
+    for block in split_blocks(prepared.study).values() or [prepared.study]:
+        if block.batch is not None:
+            batches = pd.factorize(batch_labels(block.samples[block.batch]))[0]
+            skipped += block.features.index[constant_in_a_batch(block.intensities.to_numpy(), batches)].tolist()
+    decisions = [decide.combat_skipped(sorted(skipped))] if skipped else []
+    return replace(prepared, decisions=tuple(dict.fromkeys((*prepared.decisions, *decisions))))
 
 
 def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
@@ -68,7 +84,7 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
     _require_references(recipe, earlier.quality)
     later = run_once(study, remaining)
     note = f"The study was prepared already, so {listed(too_late)} had no effect; give them with the table as measured."
-    return replace(
+    again = replace(
         earlier,
         study=later.study,
         qc=earlier.qc[later.study.intensities.columns],
@@ -78,7 +94,8 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
         transform=earlier.transform if recipe.transform == done.transform else later.transform,
         typical_standard=earlier.typical_standard * later.typical_standard,
         typical_factor=earlier.typical_factor * later.typical_factor,
-    ).linked()
+    )
+    return _naming_what_combat_skips(again).linked()
 
 
 def _changed(name: str, done: Recipe, recipe: Recipe) -> bool:
@@ -140,7 +157,8 @@ def _by_block(sentences: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
     for block, own in sentences.items():
         for sentence in own:
             holders.setdefault(sentence, []).append(block)
-    return tuple(
-        sentence if len(names) == len(sentences) else f"{', '.join(names)}: {sentence}"
-        for sentence, names in holders.items()
-    )
+    return tuple(each if len(names) == len(sentences) else _in_blocks(each, names) for each, names in holders.items())
+
+
+def _in_blocks(sentence: str, blocks: list[str]) -> str:
+    return sentence.in_blocks(blocks) if isinstance(sentence, Decision) else f"{', '.join(blocks)}: {sentence}"

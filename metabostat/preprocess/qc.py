@@ -16,10 +16,15 @@ from metabostat.preprocess.normalise import column_medians, divide, natural_log,
 
 MIN_QCS = 3
 UNALIGNED = "no QC value in a batch"
-_FEWEST_CARRIERS, _MOST_CARRIERS, _DILUTION = 0.05, 0.7, 1.5
-_FEW_CARRIERS, WEAK_SHARE = 0.2, 0.2
+_FEWEST_CARRIERS = 0.05
+_FEW_CARRIERS = 0.2
+_MOST_CARRIERS = 0.7
+_DILUTION = 1.5
+WEAK_SHARE = 0.2
 BLOCK_CELLS = 200_000
 """Features are corrected in blocks of this many values, which bounds the memory of the candidate curves."""
+_FEWEST_IN_BLOCK = 64
+"""Each block loops over the batches, so blocks that narrowed as samples grew would take quadratic time."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,7 @@ def correct_and_judge(
 
     `materials` has a code for each QC. All materials trace the drift, and one of them gives each feature's CV.
     """
-    width = max(1, BLOCK_CELLS // len(values))
+    width = max(_FEWEST_IN_BLOCK, BLOCK_CELLS // len(values))
     blocks = [values[:, start : start + width] for start in range(0, values.shape[1], width)]
     judged = [_correct_block(block, is_qc, materials, correction, scale) for block in blocks]
     return pd.concat(judged, ignore_index=True)
@@ -128,8 +133,8 @@ def _correct_block(values: Array, is_qc: Array, materials: Array, correction: Co
         logs = on_one_level(natural_log(values[is_qc], scale), materials, run.batch)
         shifts, model[:] = drift.estimate_shifts(logs, run, correction.run)
         shifts[is_qc] = drift.held_out_shifts(logs, run)
-        for batch in np.unique(run.batch):
-            model[np.isnan(logs[run.batch == batch]).all(axis=0)] = UNALIGNED
+        for rows in run.by_batch.values():
+            model[np.isnan(logs[rows]).all(axis=0)] = UNALIGNED
         changed = (model == "batch") | (model == "drift")
         values[:, changed] = divide(values[:, changed], np.exp(shifts[:, changed]), scale)
     judged = np.where(judges, values[is_qc], np.nan)

@@ -1,7 +1,7 @@
 """The settings of every preprocessing step, in one object."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import InitVar, asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -76,8 +76,15 @@ class Recipe:
     keep_failed_injections: bool = False
     keep_below_pool: bool = True
     split_qc_materials: bool = True
+    _named: InitVar[frozenset[str] | None] = None
 
-    def __post_init__(self) -> None:
+    def __new__(cls, *_: object, **settings: object) -> "Recipe":
+        """Remember the settings that were named. On a prepared study, even one at its default overrules the earlier."""
+        recipe = super().__new__(cls)
+        object.__setattr__(recipe, "_named", settings.get("_named", frozenset(settings)))
+        return recipe
+
+    def __post_init__(self, _named: frozenset[str] | None) -> None:
         for name in ("exclude_samples", "exclude_features", "internal_standard"):
             object.__setattr__(self, name, tuple(map(str, as_names(getattr(self, name)))))
         check_choice("drift", self.drift, ("auto", True, False))
@@ -140,12 +147,13 @@ class Recipe:
         )
 
     def _laid_over(self, earlier: "Recipe", finished: "Recipe | None") -> "Recipe":
-        """`earlier`, with those of these settings that are not the default and that have not been applied already."""
-        given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
+        """`earlier`, with those of these settings that were given and that have not been applied already."""
+        changed = {field.name for field in fields(self) if getattr(self, field.name) != field.default}
+        given = {name: getattr(self, name) for name in changed | vars(self)["_named"]}
         new = {name: value for name, value in given.items() if finished is None or value != getattr(finished, name)}
         for name in ("exclude_samples", "exclude_features"):
             new[name] = tuple(dict.fromkeys((*getattr(earlier, name), *new.get(name, ()))))
-        return replace(earlier, **new)
+        return replace(earlier, **new, _named=vars(self)["_named"])
 
     @staticmethod
     def for_workflow(

@@ -77,3 +77,13 @@ def test_the_audit_measures_a_batch_effect():
     assert (row["value"], row["verdict"]) == (pytest.approx(0.5, abs=0.02), "note")
     after = ms.audit(ms.prepare(study, ms.Recipe(batch_correction="center")).processed).table.set_index("check")
     assert after.loc["batch effect", "value"] == 0
+
+
+def test_a_feature_that_combat_skips_is_named():
+    table = pd.DataFrame(np.random.default_rng(0).normal(12, 1, (12, 6)), [f"s{row}" for row in range(12)], [*"uvwxyz"])
+    table.iloc[:6, 2] = 9.0
+    study = ms.Study(table, pd.DataFrame({"batch": np.arange(12) // 6}, table.index), intensity_scale="log2")
+    for start in (study, ms.prepare(study).study):
+        prepared = ms.prepare(start, ms.Recipe(batch_correction="combat", normalisation=None))
+        assert [each.values["names"] for each in prepared.decisions] == [["w"]]
+        assert np.isclose(prepared.processed.intensities, table).all(axis=0).tolist() == [*(table.columns == "w")]

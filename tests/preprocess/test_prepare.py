@@ -27,6 +27,18 @@ def run(n_features=30, cv=0.02, drift=0.0, step=0.0, n=82):
     return pd.DataFrame(1e5 * np.exp(noise + shift[:, None]), sheet.index).add_prefix("f"), sheet
 
 
+@pytest.mark.parametrize(
+    ("setting", "earlier"), [("adjust_batch", False), ("normalisation", "pqn"), ("batch_correction", "center")]
+)
+def test_a_default_that_is_named_overrules_the_recipe_of_a_prepared_study(setting, earlier):
+    study = ms.prepare(ms.datasets.simulate_study(n_features=20), ms.Recipe(**{setting: earlier})).study
+    default = getattr(ms.Recipe(), setting)
+    assert getattr(ms.prepare(study, ms.Recipe(n_neighbours=3)).recipe, setting) == earlier
+    assert getattr(ms.prepare(study, ms.Recipe(**{setting: default})).recipe, setting) == default
+    named = ms.Recipe.for_workflow(ms.Recipe(**{setting: default}), "auto", "knn", study=study)
+    assert getattr(ms.prepare(study, named).recipe, setting) == default
+
+
 def test_the_ledger_names_each_rule_and_value():
     table, sheet = run(4)
     qcs = sheet.index[sheet["type"] == "QC"]

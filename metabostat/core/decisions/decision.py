@@ -1,6 +1,6 @@
 """The `Decision` type, and the decorator that defines a kind of decision by its wording."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from inspect import signature
 from typing import ParamSpec
@@ -20,6 +20,12 @@ class Decision(str):
     code: str
     values: Mapping[str, object]
     undo: str | None
+
+    def in_blocks(self, blocks: Sequence[str]) -> "Decision":
+        """The same decision, for only these blocks of a merged study."""
+        made = Decision(f"{', '.join(blocks)}: {self}")
+        made.code, made.values, made.undo = self.code, {**self.values, "blocks": tuple(blocks)}, self.undo
+        return made
 
 
 def decision(undo: str | None = None) -> Callable[[Callable[Values, str]], Callable[Values, Decision]]:
