@@ -43,3 +43,11 @@ def rows():
                 "`pandas.read_csv`",
                 cpu_time(lambda: pd.read_csv(path, index_col=0)),
             )
+        write_table(path, 1000, 500, "rows", 1)
+        pd.read_csv(path).melt("sample", var_name="feature").to_csv(path, index=False)
+        yield Row(
+            "`read`, 1000 × 500, a long table",
+            cpu_time(lambda: ms.read(path)),
+            "`pandas.read_csv` and `pivot`",
+            cpu_time(lambda: pd.read_csv(path).pivot(index="sample", columns="feature", values="value")),
+        )

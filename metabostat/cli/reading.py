@@ -1,6 +1,6 @@
 """The options of `read`."""
 
-from metabostat.cli.syntax import Option, injections, or_none, switch
+from metabostat.cli.syntax import Option, injections, or_none, switch, whole
 
 _COLUMN = or_none(str, False)
 
@@ -15,8 +15,10 @@ READ = (
     Option("blanks", "ID", "the blanks, in the same forms", gather=injections),
     Option("batch", "COLUMN", "the batch column, or none", _COLUMN),
     Option("run_order", "COLUMN", "the injection-order column, or none", _COLUMN),
+    Option("header", "ROW", "the row of names, numbered as a spreadsheet shows it", whole),
+    Option("start", "CELL", "the first cell of intensities, such as D6, or their range, D6:K90"),
     Option("orientation", "WORD", "samples_in_rows or samples_in_columns"),
-    Option("id_column", "COLUMN", "the column that names the rows of a plain table"),
+    Option("id_column", "COLUMN", "the column that names the samples or features"),
     Option("metadata", "NAME", "columns or rows that hold no intensities", gather=list),
     Option("measured", "NAME", "columns, rows or the quantity that hold intensities", gather=list),
     Option("missing", "TEXT", "further cell texts that mark a gap", gather=list),

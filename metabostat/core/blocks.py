@@ -1,7 +1,10 @@
 """The blocks of a merged study. They are written in its sheets, so that they survive storage and subsetting."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
+from metabostat.core.sheet import NO_BATCH, level_text
 from metabostat.core.study import Study
 
 BLOCK, NORMALISATION, SCALED = "block", "block_normalisation", "block_scaled"
@@ -14,6 +17,19 @@ RUN_COLUMNS = {"batch": "batch ({})", "run_order": "run order ({})"}
 def block_names(features: pd.DataFrame) -> pd.Series | None:
     """Each feature's block, or None unless the feature sheet is that of a merged study."""
     return features[BLOCK].astype(str) if {BLOCK, NORMALISATION} <= set(features) else None
+
+
+def as_blocks(features: pd.DataFrame, names: pd.Series | str, normalisation: str = AS_RECIPE) -> pd.DataFrame:
+    """A feature sheet with each feature's block."""
+    return features.assign(**{BLOCK: names, NORMALISATION: normalisation, SCALED: False})
+
+
+def write_batches(samples: pd.DataFrame, batches: Mapping[str, pd.Series], combined: str) -> None:
+    """Add each block's batches to a sample sheet, and their combinations, which serve the study as a whole."""
+    for block, column in batches.items():
+        samples[RUN_COLUMNS["batch"].format(block)] = column
+    labels = [column.astype(object).map(level_text, na_action="ignore") for column in batches.values()]
+    samples[combined] = pd.concat(labels, axis=1).astype(object).fillna(NO_BATCH).agg(" / ".join, axis=1)
 
 
 def run_column(study: Study, attribute: str, block: str | None) -> str | None:

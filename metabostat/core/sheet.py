@@ -144,6 +144,9 @@ def _recognised(samples: pd.DataFrame, role: str) -> np.ndarray:
         marked = _says(column, pattern)
         if marked.any() and (about_roles or not _have_labels(samples.drop(columns=name), marked)):
             found |= marked
+        if role == "qc" and about_roles:  # "kidney pools"; as a third of the study, they are one of its groups
+            pools = column.astype(str).str.contains(r"(?i)(?<![a-z])pools?[\s_\d]*$", na=False).to_numpy(dtype=bool)
+            found |= pools & (pools.mean() < 1 / 3)
         if (maybe := _says(column, _ROLE_WORD[role])).any():  # "Pool" in any column, for the injection "PoolQC01"
             found |= maybe & samples.index.astype(str).str.contains(role, case=False)
     return found

@@ -2,19 +2,30 @@
 
 import datetime
 import io
+import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
+import pyarrow.parquet
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from metabostat.core.errors import InputError, listed
-from metabostat.io.files import IrregularError, Row, TableFile, ending, open_bytes
+from metabostat.io.files import (
+    MAX_LOADED_BYTES,
+    IrregularError,
+    Row,
+    TableFile,
+    blocks,
+    ending,
+    open_bytes,
+    require_size,
+)
 
 MAX_WORKBOOK_BYTES = 200_000_000
 
@@ -36,7 +47,9 @@ class FrameFile(RowsFile):
     def __init__(self, path: Path, name: str, frame: pd.DataFrame) -> None:
         if frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex):
             names = [name or "" for name in frame.index.names]
-            frame = pd.concat([frame.index.to_frame(index=False).set_axis(names, axis=1), _renumbered(frame)], axis=1)
+            frame = pd.concat(
+                [frame.index.to_frame(index=False).set_axis(names, axis=1), frame.reset_index(drop=True)], axis=1
+            )
         self._frame = frame
         self.levels = {str(name): kind for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)}
         super().__init__(path, name, self._values)
@@ -58,10 +71,6 @@ class FrameFile(RowsFile):
         yield pa.record_batch(columns, names=list(map(str, range(len(columns)))))
 
 
-def _renumbered(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reset_index(drop=True)
-
-
 @dataclass
 class Book:
     """The parts of one file.
@@ -75,7 +84,7 @@ class Book:
     path: Path
     files: dict[str, TableFile]
     sizes: dict[str, tuple[int, int]]
-    objects: dict[str, Any] = field(default_factory=dict)
+    objects: dict[str, object] = field(default_factory=dict)
 
     @cached_property
     def tables(self) -> list[str]:
@@ -98,33 +107,58 @@ def open_book(path: Path) -> Book | None:
     opener = _OPENERS.get(ending(path))
     if opener is None:
         return None
+    limit = MAX_WORKBOOK_BYTES if opener is _workbook else MAX_LOADED_BYTES
     with open_bytes(path) as file:
-        contents = io.BytesIO(file.read())
-    return opener(path, contents)
+        size = sum(map(len, blocks(file, path.name, limit)))
+    with open_bytes(path) as file:
+        return opener(path, io.BytesIO(file.read(size)))
 
 
 def _workbook(path: Path, contents: io.BytesIO) -> Book:
-    if (size := contents.getbuffer().nbytes) > MAX_WORKBOOK_BYTES:
-        raise InputError(
-            f"{path.name} has {size:,} bytes, and the limit for a workbook is {MAX_WORKBOOK_BYTES:,}. "
-            "Save the table as CSV."
-        )
     try:
+        if zipfile.is_zipfile(contents):
+            size = sum(part.file_size for part in zipfile.ZipFile(contents).infolist())
+            require_size(path.name, size, MAX_LOADED_BYTES, "bytes, unpacked")
+        contents.seek(0)
         with CalamineWorkbook.from_filelike(contents) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-    except CalamineError as error:
+            merged = ending(path) != ".ods"  # for which the library does not give them
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merged) for name in book.sheet_names}
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path.name} cannot be opened as a workbook ({error}). Save it again; if it is text, name it .txt."
         ) from error
     files: dict[str, TableFile] = {
-        name: RowsFile(path, f'{path.name} (sheet "{name}")', cells.iter_rows if cells.height else list)
+        name: RowsFile(path, f'{path.name} (sheet "{name}")', partial(_as_shown, cells, merged))
         for name, cells in sheets.items()
     }
     return Book(path, files, {name: (cells.height, cells.width) for name, cells in sheets.items()})
 
 
+def _as_shown(sheet: CalamineSheet, merged: bool) -> Iterator[list[object]]:
+    """The rows of a worksheet from cell A1. A merged cell's value is in all that it covers, unless it is a title."""
+    if sheet.start is None:
+        return
+    starting = defaultdict(list)
+    for (top, left), (bottom, right) in (sheet.merged_cell_ranges or ()) if merged else ():
+        starting[top].append((bottom, left, right))
+    margin: list[object] = [""] * sheet.start[1]
+    spans: list[tuple[int, int, int, object]] = []
+    for row, values in enumerate(sheet.iter_rows()):
+        cells = [*margin, *values]
+        spans = [span for span in spans if span[0] >= row]
+        if row in starting and len(cells) - cells.count("") > 1:
+            spans += [(bottom, left, right, cells[left]) for bottom, left, right in starting[row] if left < len(cells)]
+        for _, left, right, value in spans:
+            cells[left : right + 1] = [value] * len(cells[left : right + 1])
+        yield cells
+
+
 def _parquet(path: Path, contents: io.BytesIO) -> Book:
     try:
+        stored = pyarrow.parquet.read_metadata(contents)
+        require_size(path.name, stored.num_rows * stored.num_columns)
+        size = sum(stored.row_group(group).total_byte_size for group in range(stored.num_row_groups))
+        require_size(path.name, size, MAX_LOADED_BYTES, "bytes, unpacked")
         frame = pd.read_parquet(contents)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path.name} cannot be opened as Parquet ({error}). Save it again.") from error

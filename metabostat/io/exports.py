@@ -18,7 +18,7 @@ from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named, without_ending
 
 AMOUNTS = (
-    r"(peak|total)?area(ms1|fragment)?|resp(onse)?",
+    r"(light)?(peak|total)?area(ms1|fragment)?|resp(onse)?",
     r"(peak|raw)?(intensity|abundance|signal)|into|values?",
     r"(peak|max)?height|maxo",
     r"(final|calc|calculated)?conc(entration)?|quantification|quantity|amount|measurement|result",
@@ -53,7 +53,12 @@ def features_in_rows(
         names = [b if a in ("", "null") else a for a, b in zip(names, position_names(features), strict=True)]
     ids = [table.names[column] for column in samples] if ids is None else ids
     values = table.grid.numbers(table.rows, samples).T
-    return Peaks(values, pd.DataFrame(index=injection_ids(ids, table.grid)), features.set_axis(names))
+    return Peaks(
+        values,
+        pd.DataFrame(index=injection_ids(ids, table.grid)),
+        features.set_axis(names),
+        orientation="samples_in_columns",
+    )
 
 
 def samples_beside(
@@ -86,6 +91,7 @@ def choose_amount(offered: Iterable[str], grid: Grid) -> str:
     if not asked and (grid.options.measured or not amounts):
         raise InputError(f"{grid.name} gives {listed(names, 20)} for each peak. Name the one to read with measured=.")
     chosen = (asked or amounts)[0]
+    grid.options.applied.update(name for name in grid.options.measured if plain(name) == plain(chosen))
     if others := [name for name in amounts if name != chosen]:
         grid.notes.add(f'"{chosen}" was read, not {listed(others)}. For another quantity, give measured=.')
     return chosen
@@ -106,13 +112,20 @@ def measure_columns(table: Table, patterns: Mapping[str, str]) -> tuple[list[int
         }
         for measure, pattern in patterns.items()
     }
-    asked = [plain(name).removesuffix("s") for name in table.grid.options.measured]
+    options = table.grid.options
+    asked = {_quantity_key(name): name for name in options.measured}
     present = [measure for measure, block in blocks.items() if block]
-    present.sort(key=lambda measure: plain(measure).removesuffix("s") not in asked)
+    present.sort(key=lambda measure: _quantity_key(measure) not in asked)
     if len(present) > 1:
         table.grid.notes.add(f'The {present[0]} were read. For the others, give measured="{present[1]}".')
     block = blocks[present[0]] if present else {}
+    options.applied.update(name for key, name in asked.items() if present and key == _quantity_key(present[0]))
     return list(block), list(block.values())
+
+
+def _quantity_key(name: str) -> str:
+    """One spelling for "Norm. Area" and "normalised areas", and for "Peak height" and "heights"."""
+    return re.sub(r"^peak|ali[sz]ed|(abundance)?s?$", "", plain(name))
 
 
 def left_out(table: Table, pattern: str, samples: Sequence[int]) -> list[int]:

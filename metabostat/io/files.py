@@ -1,4 +1,4 @@
-"""Rows of cells from a text file, which may be compressed."""
+"""Rows of cells from a text file, which may be compressed, and the limits on a file's size."""
 
 import bz2
 import csv
@@ -9,24 +9,29 @@ import math
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate, filterfalse
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Literal, cast
 
 import chardet
 import clevercsv
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from metabostat.core.errors import InputError, listed
 
 MAX_CELLS = 200_000_000
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+MAX_TEXT_BYTES = 4_000_000_000
+MAX_LOADED_BYTES = 1_000_000_000  # for what is loaded whole: the XML of a workbook, Parquet, and R's objects
+_LONGEST_LINE = 1 << 24  # bytes; a row of 800,000 numbers at full precision
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _DELIMITERS = ["\t", ";", ",", "|"]
-_OPENING, _BLOCK = 4000, 1 << 22
+_NO_DELIMITER = "\x1f"  # for a file of one column, since csv needs one
+_OPENING = 4000  # characters
 _WIDEST_FOR_ARROW = 10_000  # in each batch, it spends as long on a column as on 300 cells
 _BATCH_PER_COLUMN, _SMALLEST_BATCH, _LARGEST_BATCH = 5000, 1 << 22, 1 << 24  # bytes
 
@@ -50,7 +55,7 @@ class TableFile:
 
     path: Path
     name: str
-    levels: Mapping[str, Any] = {}
+    levels: Mapping[str, pd.CategoricalDtype] = {}
     opening = ""
 
     @cached_property
@@ -65,6 +70,16 @@ class TableFile:
         raise IrregularError
 
 
+def require_size(name: str, size: float, limit: int | None = None, unit: str = "cells") -> None:
+    """Refuse a table before it fills the memory. Left out, the limit is that on cells."""
+    limit = limit or MAX_CELLS
+    if size > limit:
+        raise InputError(
+            f"{name} is too large: the limit is {limit:,} {unit}. "
+            "Remove rare features in the software that wrote it, or split it by feature."
+        )
+
+
 def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
@@ -73,7 +88,7 @@ def _only_member(path: Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {
+_DECOMPRESSORS: dict[str, Callable[[Path], object]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -87,16 +102,60 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The contents of a file, unpacked if its ending says that it is compressed."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path of a CSV, TSV or Excel table.")
+    opener = _DECOMPRESSORS.get(path.suffix.lower(), lambda path: path.open("rb"))
     try:
-        with _OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))(path) as file:
+        with cast(IO[bytes], opener(path)) as file:
             yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} cannot be read ({error}). If it is damaged, copy it again.") from error
 
 
 def ending(path: Path) -> str:
-    """The ending that tells what a file holds: ".csv" for peaks.csv.gz."""
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+    """The ending that tells what a file holds: ".csv" for peaks.csv.gz, and for an archive of peaks.csv."""
+    if path.suffix.lower() == ".zip":
+        with open_bytes(path) as member:
+            return Path(member.name).suffix.lower()
+    return (path.with_suffix("") if path.suffix.lower() in _DECOMPRESSORS else path).suffix.lower()
+
+
+def blocks(file: IO[bytes], name: str, limit: int) -> Iterator[bytes]:
+    """A file piece by piece, until it turns out to unpack to more than the limit."""
+    size = 0
+    while block := file.read(_LONGEST_LINE):
+        size += len(block)
+        require_size(name, size, limit, "bytes, unpacked")
+        yield block
+
+
+def _require_text_size(path: Path, delimiters: list[str]) -> None:
+    is_plain = path.is_file() and path.suffix.lower() not in _DECOMPRESSORS
+    size = path.stat().st_size if is_plain else math.inf
+    if size < min(_LONGEST_LINE, MAX_CELLS):
+        return
+    cells = Counter[str]()
+    with open_bytes(path) as file:
+        for block in blocks(file, path.name, MAX_TEXT_BYTES):
+            if len(block) == _LONGEST_LINE and b"\n" not in block and b"\r" not in block:
+                raise InputError(
+                    f"{path.name} has over {_LONGEST_LINE:,} bytes without a line end, so it is damaged or too large: "
+                    f"the limit is {MAX_CELLS:,} cells. Export it again."
+                )
+            if size > MAX_CELLS:
+                line_ends = block.count(b"\n") or block.count(b"\r")
+                cells.update({mark: block.count(mark.encode()) + line_ends for mark in delimiters})
+                require_size(path.name, max(cells.values()))
+
+
+def _encoding(path: Path) -> str:
+    with open_bytes(path) as file:
+        contents = file.read()
+    encoding = chardet.detect(contents, max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path.name} is not a text table. If it is a workbook, name it .xlsx. "
+            "If it is text with control characters, give encoding=."
+        )
+    return encoding
 
 
 class TextFile(TableFile):
@@ -106,18 +165,20 @@ class TextFile(TableFile):
         self, path: Path, encoding: str | None = None, delimiter: str | None = None, *, quoted: bool = True
     ) -> None:
         self.path, self.name, self.quoted = path, path.name, quoted
+        if delimiter or ending(path) == ".tsv":
+            self.delimiter = delimiter or "\t"
+        _require_text_size(path, [delimiter] if delimiter else _DELIMITERS)
         self.encoding = encoding or _encoding(path)
         with self.open() as file:
-            self.opening = "".join(file.readlines(_OPENING)).lstrip("\ufeff")
-        if self.opening.count("\0") > self.opening.count("\n"):
-            raise InputError(f"{self.name} is not a text table or a workbook. Save it as CSV or .xlsx.")
-        if delimiter is not None:
-            self.delimiter = delimiter
+            self.opening = file.read(_OPENING).lstrip("\ufeff")
 
     @cached_property
     def delimiter(self) -> str:
-        shapes = re.sub(r"[\d\0]+", "0", self.opening)  # the detector is slow on each cell that it has not seen
-        return getattr(clevercsv.Detector().detect(shapes, delimiters=_DELIMITERS), "delimiter", None) or ","
+        lines = self.opening.rsplit("\n", 1)[0]
+        dialect = clevercsv.Detector().detect(lines, delimiters=_DELIMITERS)
+        if dialect is None:
+            raise InputError(f'The cells of {self.name} could be split in several ways. Give delimiter=, such as ",".')
+        return dialect.delimiter or _NO_DELIMITER
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
@@ -132,11 +193,6 @@ class TextFile(TableFile):
     def rows(self) -> Iterator[Row]:
         if re.match(r'\s*(\{\s*"|\[\s*\{|<\?xml|<html|<!doctype)', self.opening, re.IGNORECASE):
             raise InputError(f"{self.name} is JSON, XML or HTML, and in no known format. Export it as a table.")
-        if self._is_too_large:
-            raise InputError(
-                f"{self.name} is too large: the limit is {MAX_CELLS:,} cells. "
-                "Remove rare features in the software that wrote it, or split it by feature."
-            )
         csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))  # a cell may hold a whole spectrum
         quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         with self.open() as file:
@@ -182,24 +238,3 @@ class TextFile(TableFile):
                     raise IrregularError from None
                 reading.skip_rows = 0
                 yield from table.to_batches()
-
-    @cached_property
-    def _is_too_large(self) -> bool:
-        if self.path.stat().st_size < MAX_CELLS and self.path.suffix.lower() not in _OPENERS:
-            return False
-        with self.open() as file:
-            blocks = iter(lambda: file.read(_BLOCK), "")
-            counts = (block.count(self.delimiter) + block.count("\n") or _endless(block) for block in blocks)
-            return any(total > MAX_CELLS for total in accumulate(counts))
-
-
-def _endless(block: str) -> float:
-    """A whole block without the end of a cell is more than any table holds."""
-    return math.inf if len(block) == _BLOCK else 0
-
-
-def _encoding(path: Path) -> str:
-    with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(1 << 16), b"")
-        telling = next(filterfalse(bytes.isascii, blocks), b"") + file.readline(_BLOCK)
-    return chardet.detect(telling, max_bytes=len(telling) + 1, include_encodings=_ENCODINGS)["encoding"] or "cp1252"

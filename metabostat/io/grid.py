@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import islice
+from string import ascii_uppercase
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,11 +15,11 @@ from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Cells, Kind, decimal_m
 from metabostat.io.files import Row, TableFile, TextFile
 from metabostat.io.options import Notes, Options
 from metabostat.io.scanning import Scan, scan
-from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, is_named
+from metabostat.io.vocabulary import ABOUT_FEATURES, ABOUT_SAMPLES, FEATURE_ID, SAMPLE_ID, is_named
 
 Positions = Sequence[int] | np.ndarray
 
-_TOP_ROWS, _TOP_CELLS = 60, 3000
+_TOP_ROWS, _TOP_CELLS, _MOST_COMMENTS = 60, 3000, 1000
 
 
 class Grid:
@@ -35,7 +36,7 @@ class Grid:
 
     def __init__(self, file: TableFile, options: Options, notes: Notes, gaps: Collection[str] = ()) -> None:
         self.file, self.name, self.options, self.notes = file, file.name, options, notes
-        self._tidied: dict[int, pa.Array] = {}
+        self._tidied: dict[int, pa.DictionaryArray] = {}
         self._gaps = {*gaps, *map(tidy, options.missing or ())}
 
     def with_gaps(self, *words: str) -> "Grid":
@@ -45,11 +46,14 @@ class Grid:
     def top(self) -> list[Row]:
         """The first rows: enough for any header, with the rows about samples that may stand above and below it."""
         rows: list[Row] = []
-        cells = labelled = 0
-        for row in islice((row for row in self.file.rows() if any(map(tidy, row[1]))), _TOP_ROWS):
+        cells = labelled = comments = 0
+        for row in (row for row in self.file.rows() if any(map(tidy, row[1]))):
             rows.append(row)
+            comments += row[1][0].startswith("#") and comments < _MOST_COMMENTS  # such as one for each data file
+            if len(rows) - comments >= _TOP_ROWS:
+                break
             cells, labelled = cells + len(row[1]), labelled + bool(row[1][0])
-            if cells > _TOP_CELLS and labelled > 6 and self.file.delimiter is not None:
+            if cells > _TOP_CELLS and labelled - comments > 6 and self.file.delimiter is not None:
                 break
         return rows
 
@@ -113,7 +117,9 @@ class Grid:
         unkept = []
         for at, column in enumerate(wanted):
             if column in self._scan.text:
-                block[below, at] = self._kept_text(column).take(rows[below]).to_numpy(zero_copy_only=False)
+                block[below, at] = (
+                    self._kept_text(column).take(rows[below]).dictionary_decode().to_numpy(zero_copy_only=False)
+                )
             elif column < self.kinds.shape[1]:
                 unkept.append(at)
         if unkept:
@@ -122,7 +128,16 @@ class Grid:
             )
         return block
 
-    def _kept_text(self, column: int) -> pa.Array:
+    def codes(self, rows: np.ndarray, column: int) -> tuple[np.ndarray, list[str]]:
+        """A column's distinct cells in the order in which they first occur, and each row's number among them."""
+        if column not in self._scan.text:
+            codes, labels = pd.factorize(self.text(rows, [column])[:, 0])
+            return codes, labels.tolist()
+        encoded = self._kept_text(column)
+        codes, used = pd.factorize(encoded.indices.to_numpy()[rows])
+        return codes, encoded.dictionary.take(used).to_pylist()
+
+    def _kept_text(self, column: int) -> pa.DictionaryArray:
         if column not in self._tidied:
             self._tidied[column] = _tidied(self._scan.text[column])
         return self._tidied[column]
@@ -152,7 +167,48 @@ class Grid:
 
     def place(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for a message."""
-        return f'line {self.lines[row]}, column {column + 1} holds "{self.text([row], [column])[0, 0]}"'
+        return f'{self.row_name(row)}, column {column_letters(column)} holds "{self.text([row], [column])[0, 0]}"'
+
+    def row_name(self, row: int) -> str:
+        """A row as the user finds it: "line 3" of a text file, or "row 3" of a worksheet."""
+        return f"{'line' if self.file.delimiter else 'row'} {self.lines[row]}"
+
+    def row_at(self, number: int) -> int:
+        """The row that the user knows by this number."""
+        if number not in self.lines:
+            raise InputError(f"Row {number} of {self.name} is empty, so it cannot be the header. {self.remedy}")
+        return int(np.searchsorted(self.lines, number))
+
+    def can_name(self, row: int, columns: np.ndarray) -> bool:
+        """Whether a row has a different cell for each of these columns."""
+        return len(set(self.text([row], columns)[0]) - {""}) == len(columns)
+
+    def likeliest_header(self, first_row: int, columns: np.ndarray) -> int:
+        """Of the rows above the intensities, the one that best names these columns: by words, and in a full row."""
+
+        def merit(row: int) -> tuple[bool, bool, int]:
+            has_words = bool((self.kinds[row, columns] == Kind.TEXT).any())
+            return self.can_name(row, columns), has_words, int(np.count_nonzero(self.kinds[row]))
+
+        return max(range(first_row), key=merit)
+
+    @cached_property
+    def remedy(self) -> str:
+        """The arguments that settle any layout, with the values that the first rows suggest."""
+        kinds = self.kinds[: len(self.top)]
+        numeric = np.flatnonzero((kinds[-3:] >= Kind.INTEGER).any(axis=0))
+        numeric = numeric[numeric > 0]
+        worded = np.flatnonzero((kinds[:-1, numeric] == Kind.TEXT).sum(axis=1) > len(numeric) / 2)
+        first_row = int(worded[-1]) + 1 if len(worded) else 1
+        header = self.likeliest_header(first_row, numeric[len(numeric) // 2 :])
+        names = self.text([header])[0]
+        known = f"{ABOUT_FEATURES}|{ABOUT_SAMPLES}"
+        first = next((at for at in numeric if names[at] and not is_named(names[at], known)), 1)
+        return (
+            "To settle the layout, give the row of names, the first cell of intensities and the orientation, as in "
+            f'header={self.lines[header]}, start="{column_letters(first)}{self.lines[first_row]}", '
+            'orientation="samples_in_columns" or "samples_in_rows".'
+        )
 
     @cached_property
     def decimal(self) -> str | None:
@@ -181,7 +237,7 @@ class Grid:
         if Kind.TEXT in present:
             raise InputError(
                 f"{self.name}: {first([Kind.TEXT])}, which is not a number. Correct it; or list it in missing= if "
-                "it marks a gap; or name its column or row in metadata= if that holds no intensities."
+                f"it marks a gap; or name its column or row in metadata= if that holds no intensities. {self.remedy}"
             )
         decimal = self.options.decimal or decimal_mark(cells, self.file.delimiter)
         points = present & POINT_KINDS or present & {Kind.POINT_OR_GROUP}
@@ -206,6 +262,15 @@ class Grid:
         return cells.resolved(decimal)
 
 
+def column_letters(column: int) -> str:
+    """A column's position as a spreadsheet shows it: 0 is A, and 26 is AA."""
+    return (column_letters(column // 26 - 1) if column >= 26 else "") + ascii_uppercase[column % 26]
+
+
+def column_position(letters: str) -> int:
+    return sum(26**place * (ascii_uppercase.index(letter) + 1) for place, letter in enumerate(letters[::-1])) - 1
+
+
 def _lacks_corner(found: Scan, first_heading: str) -> bool:
     """Whether the column of row names has no header cell, as R's write.table leaves it."""
     body = found.kinds[1:]
@@ -226,8 +291,8 @@ def _picked(cells: list[str], columns: list[int]) -> list[str]:
     return [tidy(cells[column]) if column < len(cells) else "" for column in columns]
 
 
-def _tidied(cells: pa.Array) -> pa.Array:
-    if not pc.any(pc.match_substring_regex(cells, "[^ -~]|^ | $|  ")).as_py():
-        return cells
+def _tidied(cells: pa.Array) -> pa.DictionaryArray:
     distinct = cells.dictionary_encode()
-    return pa.array(map(tidy, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
+    if not pc.any(pc.match_substring_regex(distinct.dictionary, "[^ -~]|^ | $|  ")).as_py():
+        return distinct
+    return pa.array(map(tidy, distinct.dictionary.to_pylist()), pa.string()).dictionary_encode().take(distinct.indices)

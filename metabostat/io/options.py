@@ -6,8 +6,14 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Options:
-    """Those arguments of `read` that are about the file. They are described there."""
+    """Those arguments of `read` that are about the file. They are described there.
 
+    Attributes:
+        applied: The names in `measured` and `id_column` that a reader has acted on, so that none is passed over.
+    """
+
+    header: int | None = None
+    start: str | None = None
     orientation: str | None = None
     id_column: str | None = None
     metadata: Sequence[str] = ()
@@ -19,6 +25,7 @@ class Options:
     sheet: str | int | None = None
     encoding: str | None = None
     tidy: bool = True
+    applied: set[str] = field(default_factory=set)
 
 
 @dataclass

@@ -13,9 +13,11 @@ from metabostat.core.sheet import plain
 from metabostat.core.study import Study
 from metabostat.io import vocabulary
 from metabostat.io.grid import Grid
+from metabostat.io.ids import distinct
 
 _MODE_COLUMN = r"(ion|scan|esi)?polarity|(ion|ioni[sz]ation|esi|ms)?mode|platform"
 _ADDUCT_COLUMN = r"(best|precursor)?(adduct|ion)s?(type|name|ions?|ionname)?|modifications|ionidentitiesionidentities"
+_SAMPLES_SUMMED = 12
 _POLARITIES = {
     "positive": r"(?i)(?<![a-z])pos(itive)?(?![a-z])|^(esi ?)?\(?\+\)?$|\]\d?\+",
     "negative": r"(?i)(?<![a-z])neg(ative)?(?![a-z])|^(esi ?)?\(?-\)?$|\]\d?-",
@@ -32,6 +34,8 @@ class Peaks:
         features: Likewise for the features.
         settings: Arguments of `Study` that the format states, such as `intensity_scale`. The user's own win.
         polarity: The ion mode of all features, in the file's words, if it states one.
+        orientation: How the file lies; None for a long table, which lies neither way.
+        batch_corrected: Whether the file says that its batches have been brought to one level.
         is_tidy: Whether the sheets were a Study's, and are to stay as they are.
     """
 
@@ -40,6 +44,8 @@ class Peaks:
     features: pd.DataFrame
     settings: dict[str, Any] = field(default_factory=dict)
     polarity: str = ""
+    orientation: str | None = "samples_in_rows"
+    batch_corrected: bool = False
     is_tidy: bool = False
 
     @classmethod
@@ -82,14 +88,36 @@ class Peaks:
         aside = unplaced.to_numpy() | features.index.isin(options.metadata)
         if not aside.any():
             return
-        self.samples[list(features.index[aside])] = self.values[:, aside]
-        self.values, self.features = self.values[:, ~aside], self.features[~aside]
+        self._set_aside(aside)
         if guessed := [name for name in features.index[aside] if name not in options.metadata]:
             grid.notes.add(
                 f"The rows {listed(guessed, 100)} have no m/z or retention time, and were read as sample metadata. "
                 "Confirm that with metadata=, or list them in measured= if they hold intensities.",
                 doubt=True,
             )
+
+    def set_aside_subtotals(self, grid: Grid) -> None:
+        """A feature that is the sum of the features before or after it, in every sample, was typed in as a total."""
+        names = self.features.index
+        totals = find_subtotals(self.values, names)
+        if not totals.any():
+            return
+        totals |= [vocabulary.mentions_total(name) for name in names]  # of a class with one member, or of all
+        totals &= ~names.isin(grid.options.measured)
+        if totals.any():
+            self._set_aside(totals)
+            grid.notes.add(
+                f"{listed(names[totals], 100)} are sums of other features, and were read as sample metadata. "
+                "To analyse them, list them in measured=.",
+                doubt=True,
+            )
+
+    def _set_aside(self, features: np.ndarray) -> None:
+        names = distinct([*self.samples, *self.features.index[features]])[self.samples.shape[1] :]
+        self.samples = pd.concat(
+            [self.samples, pd.DataFrame(self.values[:, features], self.samples.index, names)], axis=1
+        )
+        self.values, self.features = self.values[:, ~features], self.features[~features]
 
     def flag_below_limit(self, below: np.ndarray, grid: Grid, *, usually: str) -> None:
         """Give each feature's share of values below its limit, and make gaps of them unless they are to be kept."""
@@ -102,6 +130,27 @@ class Peaks:
             grid.notes.add(f'{said}, and were read as gaps. To keep them, give below_limit="keep".')
         else:
             grid.notes.add(f'{said}, and were kept. To read them as gaps, give below_limit="gap".')
+
+
+def find_subtotals(values: np.ndarray, names: pd.Index) -> np.ndarray:
+    """A mask of the features that equal the sum of two or more adjacent ones. One called a total may be rounded."""
+    some = np.nan_to_num(values[:: 1 + len(values) // _SAMPLES_SUMMED])
+    found = np.zeros(len(names), dtype=bool)
+    if len(some) < 3 or (some < 0).any():
+        return found
+    for order in (np.arange(len(names)), np.arange(len(names))[::-1]):
+        table = some[:, order]
+        before = np.cumsum(table, axis=1) - table
+        overall, overall_before = table.sum(axis=0), before.sum(axis=0)
+        # Where a run must start to add up to each feature over all samples; then whether it does in each sample.
+        start = np.searchsorted(overall_before + overall / 2, overall_before - overall)
+        error = np.abs(before - before[:, start.clip(max=len(names) - 1)] - table).sum(axis=0)
+        for at in np.flatnonzero((error < 0.01 * overall) & (np.arange(len(names)) - start > 1)):
+            tolerance = 0.01 if vocabulary.mentions_total(names[order[at]]) else 1e-5
+            has_parts = overall[start[at] : at].max() < 0.99 * overall[at]  # and is not a copy of one
+            varies = len(np.unique(table[:, at])) >= min(len(table), 4)
+            found[order[at]] |= has_parts and varies and error[at] < tolerance * overall[at]
+    return found
 
 
 def with_polarity(features: pd.DataFrame, stated: str) -> pd.DataFrame:

@@ -1,17 +1,21 @@
 """The objects in R's .rds and .rda files, read without R."""
 
-import warnings
-from collections.abc import Iterator
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from rdata.conversion import convert_char
-from rdata.parser import RObject, RObjectType, parse_data
+from rdata.parser import DEFAULT_ALTREP_MAP, RData, RObject, RObjectInfo, RObjectType, parse_data
+from rdata.parser._xdr import ParserXDR
 
 from metabostat.core.errors import InputError
 from metabostat.core.study import Study
+from metabostat.io.files import MAX_LOADED_BYTES, blocks, require_size
 from metabostat.r.convert import NA_INTEGER, Node, to_python, to_r
 
 S4_CLASS = ".class"
@@ -19,14 +23,14 @@ S4_CLASS = ".class"
 
 _KEPT_ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "row.names", "tzone", "index_name")
 _NULL: Node = ("null", b"", {})
+_COMPRESSIONS: dict[bytes, Callable] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_CLOCK = {"year": 1900, "mon": 1, "mday": 0, "hour": 0, "min": 0, "sec": 0}  # a POSIXlt's fields and their origins
 
 
-def r_objects(contents: bytes, path: Path) -> dict[str, Any]:
+def r_objects(contents: bytes, path: Path) -> dict[str, object]:
     """Each table, Study and S4 object by name. Parts are called as in R: "study$dataMatrix" or "object@slot"."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of a file whose ending is not that of its kind
-            parsed = parse_data(contents)
+        parsed = _parse(_unpacked(contents, path), path)
         top = to_python(_Nodes(parsed.extra.encoding or "utf_8").of(parsed.object))
     except InputError:
         raise
@@ -42,7 +46,46 @@ def r_objects(contents: bytes, path: Path) -> dict[str, Any]:
     return found
 
 
-def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _unpacked(contents: bytes, path: Path) -> bytes:
+    """R compresses its files whatever their ending. They are measured before they are held."""
+    for magic, opener in _COMPRESSIONS.items():
+        if contents.startswith(magic):
+            size = sum(map(len, blocks(opener(io.BytesIO(contents)), path.name, MAX_LOADED_BYTES)))
+            return opener(io.BytesIO(contents)).read(size)
+    return contents
+
+
+def _parse(contents: bytes, path: Path) -> RData:
+    serialised = memoryview(contents)[5 if contents.startswith(b"RDX") else 0 :]
+    if serialised[:2] != b"X\n":  # saved as ASCII
+        return parse_data(contents, extension=".rda" if contents.startswith(b"RD") else ".rds")
+    return _Parser(serialised[2:], path.name).parse_all()
+
+
+class _Parser(ParserXDR):
+    """rdata's parser, with raw vectors, and with a limit on the sequences that R stores as their ends alone."""
+
+    def __init__(self, serialised: memoryview, name: str) -> None:
+        super().__init__(serialised, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)
+        self.name, self.expanded = name, 0
+
+    def parse_R_object(
+        self, reference_list: list | None = None, bytecode_rep_list: list | None = None, info_int: int | None = None
+    ) -> RObject:
+        with self.file.getbuffer() as serialised:
+            kind = self.file.tell() + 3  # the last byte of the object's flags
+            if info_int is None and serialised[kind] == RObjectType.RAW.value:
+                serialised[kind] = RObjectType.CHAR.value  # both are stored as their length and their bytes
+        return super().parse_R_object(reference_list, bytecode_rep_list, info_int)
+
+    def expand_altrep_to_object(self, info: RObject, state: RObject) -> tuple[RObjectInfo, object]:
+        if state.info.type is RObjectType.REAL:  # its length, start and step
+            self.expanded += int(state.value[0])
+            require_size(self.name, 8 * self.expanded, MAX_LOADED_BYTES, "bytes, unpacked")
+        return super().expand_altrep_to_object(info, state)
+
+
+def _flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in values.items():
         if isinstance(value, pd.DataFrame | Study) or (isinstance(value, dict) and S4_CLASS in value):
             yield prefix + name, value
@@ -75,16 +118,29 @@ class _Nodes:
         nodes = {name: self.of(item) for name, item in attributes.items()}
         if "row.names" in attributes:
             nodes["row.names"] = self._row_names(_referenced(attributes["row.names"]))
+        if kind is RObjectType.VEC and "class" in nodes and "POSIXlt" in nodes["class"][1]:
+            return self._times(value, nodes["names"][1])
         if kind is RObjectType.VEC:
             return "list", [self.of(item) for item in value.value], nodes
         if kind is RObjectType.STR:
             return "character", [self._text(item) for item in value.value], nodes
+        if kind is RObjectType.CHAR:  # a raw vector
+            return "integer", np.frombuffer(value.value, np.uint8).astype(np.int32).tobytes(), {}
+        if kind is RObjectType.CPLX:
+            return "character", list(map(str, value.value)), nodes
         if kind is RObjectType.REAL:
             return "double", np.asarray(value.value, dtype=float).tobytes(), nodes
         if kind in (RObjectType.INT, RObjectType.LGL):
             whole = np.ma.filled(value.value.astype(np.int32), NA_INTEGER)
             return "integer" if kind is RObjectType.INT else "logical", whole.tobytes(), nodes
         return _NULL
+
+    def _times(self, posixlt: RObject, fields: list[str]) -> Node:
+        """The clock times of a POSIXlt, as a POSIXct."""
+        given = dict(zip(fields, posixlt.value, strict=True))
+        parts = [np.ma.filled(given[name].value.astype(float), np.nan) + origin for name, origin in _CLOCK.items()]
+        clock = pd.DataFrame(dict(zip(["year", "month", "day", "hour", "minute", "second"], parts, strict=True)))
+        return to_r(pd.to_datetime(clock.dropna()).reindex(clock.index))
 
     def _named_list(self, items: dict[str, RObject]) -> Node:
         return "list", list(map(self.of, items.values())), {"names": ("character", list(items), {})}

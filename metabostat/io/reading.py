@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
+from metabostat.core.errors import InputError, MetabostatWarning, check_choice, check_count, listed
 from metabostat.core.paths import user_path
 from metabostat.core.sheet import Injections
 from metabostat.core.study import Study
 from metabostat.io.columns import typed
 from metabostat.io.formats import FORMATS
+from metabostat.io.formats.metabolon import with_platform_batches
+from metabostat.io.ids import as_text
 from metabostat.io.joining import Sheet, join_features, join_samples
 from metabostat.io.labels import tidy_sheet
 from metabostat.io.options import Notes, Options
 from metabostat.io.peaks import Peaks, with_polarity, with_standard_columns
+from metabostat.io.plain.layout import CELL_RANGE
 from metabostat.io.plain.orientation import ORIENTATIONS
 from metabostat.io.source import Location, Source
 
@@ -38,6 +41,8 @@ def read(
     blanks: Injections | bool | None = None,
     batch: str | bool | None = None,
     run_order: str | bool | None = None,
+    header: int | None = None,
+    start: str | None = None,
     orientation: str | None = None,
     id_column: str | None = None,
     metadata: str | Iterable[str] | None = None,
@@ -63,8 +68,10 @@ def read(
         blanks: The blank injections, in the same forms.
         batch: The batch column, or False for none.
         run_order: The injection-order column, or False for none.
+        header: The row of names, numbered as a spreadsheet shows it. This or `start` makes any file a plain table.
+        start: The first cell of intensities, such as "D6", or their range, "D6:K90". All else is then metadata.
         orientation: "samples_in_rows" or "samples_in_columns", for a plain table.
-        id_column: The column that names the rows of a plain table, or the samples of a long one.
+        id_column: The column that names the samples or the features, in place of the usual one.
         metadata: Columns or rows that hold no intensities, besides those recognised.
         measured: Columns or rows that hold intensities, whatever they look like. Where a file has several
             quantities for each peak, such as "Area" and "Height", the one to read.
@@ -105,6 +112,9 @@ def read(
     del source  # it holds every cell of the file, and Study is about to copy the intensities
     if tidy and not peaks.is_tidy:
         sample_sheet, feature_sheet = tidy_sheet(sample_sheet, notes), with_polarity(feature_sheet, peaks.polarity)
+    if batch is None and not (peaks.is_tidy or peaks.batch_corrected):
+        sample_sheet, feature_sheet, column = with_platform_batches(sample_sheet, feature_sheet, notes)
+        peaks.settings.setdefault("batch", column)
     given = {name: arguments[name] for name in ("intensity_scale", "zeros", "qc", "blanks", "batch", "run_order")}
     study = Study(
         pd.DataFrame(peaks.values, peaks.samples.index, peaks.features.index, copy=False),
@@ -125,8 +135,14 @@ def _options(arguments: dict[str, Any]) -> Options:
     check_choice("decimal", arguments["decimal"], (None, ".", ","))
     check_choice("below_limit", arguments["below_limit"], (None, "gap", "keep"))
     check_choice("tidy", arguments["tidy"], (True, False))
-    given = {field.name: arguments[field.name] for field in fields(Options)}
+    given = {field.name: arguments[field.name] for field in fields(Options) if field.name in arguments}
     given |= {name: _texts(given[name]) for name in ("metadata", "measured", "missing") if given[name] is not None}
+    if given["header"] is not None:
+        check_count("header", given["header"], 1)
+    if (start := given["start"]) is not None:
+        given["start"] = str(start).upper().replace("$", "").replace(" ", "")
+        if not CELL_RANGE.fullmatch(given["start"]):
+            raise InputError(f'start={start!r} must be a cell such as "D6", or a range such as "D6:K90".')
     if (delimiter := given["delimiter"]) in ("tab", r"\t"):
         given["delimiter"] = "\t"
     elif delimiter is not None and not re.fullmatch(r'[^\w"\r\n]', str(delimiter)):
@@ -138,6 +154,12 @@ def _read_peaks(
     source: Source, format: str | None, sheets: dict[str, Location | pd.DataFrame | None]
 ) -> tuple[Peaks, dict[str, Any]]:
     """The table, and a record of its format and files. The sheets are left in `source`."""
+    if source.options.header is not None or source.options.start is not None:
+        if format not in (None, "table"):
+            raise InputError(
+                f'header= and start= describe a plain table. Leave them out, or leave out format="{format}".'
+            )
+        format = "table"
     format = format or next(name for name, known in FORMATS.items() if known.recognises(source))
     for role, given in sheets.items():
         if isinstance(given, pd.DataFrame):
@@ -145,15 +167,46 @@ def _read_peaks(
         elif given is not None:
             source.sheets[role] = Sheet.of_grid(source.open(role, _absolute(given)))
     peaks = FORMATS[format].read(source)
-    if ignored := [
-        name for name in source.options.metadata if name in peaks.samples.index or name in peaks.features.index
-    ]:
-        raise InputError(
-            f'The {format} format has intensities in {listed(ignored)}. To overrule it, give format="table".'
-        )
+    _apply_id_column(peaks, source)
+    _require_options_used(peaks, source, format)
     files = dict.fromkeys([("table", source.path), *sorted(source.companions, key=lambda file: file[0], reverse=True)])
     checksums = [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in files]
     return peaks, {"format": format, "files": checksums}
+
+
+def _apply_id_column(peaks: Peaks, source: Source) -> None:
+    """Name the samples or features as `id_column` asks, where the format named them in its own way."""
+    name = source.options.id_column
+    if name is None or name in source.options.applied or name == peaks.samples.index.name:
+        return
+    sheet = next((sheet for sheet in (peaks.samples, peaks.features) if name in sheet), None)
+    if sheet is None:
+        raise InputError(
+            f'{source.path.name} has no column "{name}". It has {listed([*peaks.samples, *peaks.features])}.'
+        )
+    sheet.index = [new or old for new, old in zip(as_text(sheet[name]), sheet.index, strict=True)]
+
+
+def _require_options_used(peaks: Peaks, source: Source, format: str) -> None:
+    """Refuse an option that had no effect on this file."""
+    options, file = source.options, f"{source.path.name}, read as {format},"
+    overrule = 'To overrule the format, give format="table", or header= and start=.'
+    names = peaks.samples.index.append(peaks.features.index) if options.metadata or options.measured else pd.Index([])
+    if refused := [name for name in options.metadata if name in names]:
+        raise InputError(f"{file} has intensities in {listed(refused)}. {overrule}")
+    described = {*peaks.samples, *peaks.features, *options.applied}
+    if unknown := [name for name in options.metadata if name not in described and not source.has_heading(name)]:
+        raise InputError(f"{file} has no column or row called {listed(unknown)}. Check the spelling.")
+    if unread := [name for name in options.measured if name not in options.applied and name not in names]:
+        raise InputError(f"{file} has no intensities called {listed(unread)}. {overrule}")
+    if options.orientation not in (None, peaks.orientation):
+        raise InputError(f'{file} does not have orientation="{options.orientation}". {overrule}')
+    if options.below_limit is not None and "below_limit" not in peaks.features:
+        raise InputError(f"{file} flags no values as below their limit, so leave below_limit= out.")
+    if source.book is not None:
+        has_text_sheet = any(path != source.path for _, path in source.companions)
+        if options.delimiter is not None or (options.encoding is not None and not has_text_sheet):
+            raise InputError(f"{file} is not a text file, so leave delimiter= and encoding= out.")
 
 
 def _unclaimed_controls(study: Study, given: dict[str, object]) -> tuple[str, ...]:

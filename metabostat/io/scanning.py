@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metabostat.io.cells import Cells, Kind, decimal_mark, parse
-from metabostat.io.files import IrregularError, Row, TableFile
+from metabostat.io.files import IrregularError, Row, TableFile, require_size
 from metabostat.io.vocabulary import stem
 
 _LEADING = 16
@@ -45,7 +45,7 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
         gaps: Further words for a gap.
         may_be_grouped: Whether the user said that 1.234 is a thousand.
     """
-    opening = _scan_rows(top, gaps, ())
+    opening = _scan_rows(file, top, gaps, ())
     last = Cells(opening.kinds[-3:], opening.values[-3:])
     numeric = _only_numbers(opening.kinds, top[0][1])
     has_points = not may_be_grouped and decimal_mark(last, file.delimiter) == "."
@@ -57,9 +57,9 @@ def scan(file: TableFile, top: list[Row], gaps: Collection[str], *, may_be_group
         with suppress(IrregularError):
             batches = file.batches(top[-1][0], as_numbers.tolist())
             opening.text = _text_columns(top, kept)
-            return _stacked(chain([opening], _scan_batches(batches, top[-1][0], gaps, kept_as_words)), kept)
+            return _stacked(file, chain([opening], _scan_batches(batches, top[-1][0], gaps, kept_as_words)), kept)
     kept = sorted({*range(_LEADING), *np.flatnonzero((last.kinds == Kind.TEXT).all(axis=0)).tolist()})
-    return _stacked((_scan_rows(rows, gaps, kept) for rows in _chunks(file, len(numeric))), kept)
+    return _stacked(file, (_scan_rows(file, rows, gaps, kept) for rows in _chunks(file, len(numeric))), kept)
 
 
 def _only_numbers(kinds: np.ndarray, headings: list[str]) -> np.ndarray:
@@ -82,8 +82,9 @@ def _chunks(file: TableFile, width: int) -> Iterator[list[Row]]:
         yield chunk
 
 
-def _scan_rows(rows: Sequence[Row], gaps: Collection[str], kept: Iterable[int]) -> Scan:
+def _scan_rows(file: TableFile, rows: Sequence[Row], gaps: Collection[str], kept: Iterable[int]) -> Scan:
     lengths = np.array([len(cells) for _, cells in rows])
+    require_size(file.name, len(rows) * lengths.max())
     written = np.arange(lengths.max()) < lengths[:, None]
     kinds, values = np.zeros(written.shape, dtype=np.uint8), np.full(written.shape, np.nan)
     kinds[written], values[written] = parse(list(chain.from_iterable(cells for _, cells in rows)), gaps)
@@ -113,7 +114,8 @@ def _scan_batch(batch: pa.RecordBatch, first_line: int, gaps: Collection[str], k
             characters = cells.buffers()[2].to_pybytes()
             if any(mark in characters for mark in (b'"', b"\n", b"\r")):
                 raise IrregularError
-            parsed[at] = parse(cells, gaps)
+            distinct = cells.dictionary_encode()  # a long table repeats each name hundreds of times
+            parsed[at] = Cells(*(part[distinct.indices.to_numpy()] for part in parse(distinct.dictionary, gaps)))
             numbers = pa.array(parsed[at].values)
         batch = batch.set_column(at, "", numbers)
     values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
@@ -130,7 +132,7 @@ def _as_floats(cells: pa.Array) -> pa.Array | None:
         return None
 
 
-def _stacked(parts: Iterable[Scan], kept: list[int]) -> Scan:
+def _stacked(file: TableFile, parts: Iterable[Scan], kept: list[int]) -> Scan:
     """The parts' rows that are not empty. The whole grows in place, so that the table is never held twice."""
     kinds, values = np.zeros((0, 0), dtype=np.uint8), np.zeros((0, 0))
     lines, lengths, texts = [], [], []
@@ -138,6 +140,7 @@ def _stacked(parts: Iterable[Scan], kept: list[int]) -> Scan:
     for part in parts:
         filled, start, width = part.kinds.any(axis=1), end, part.kinds.shape[1]
         end += int(filled.sum())
+        require_size(file.name, end * max(width, kinds.shape[1]))
         if width > kinds.shape[1]:
             kinds, values = _widened(kinds[:start], width, Kind.EMPTY), _widened(values[:start], width, np.nan)
         if end > len(kinds):

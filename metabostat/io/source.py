@@ -10,7 +10,7 @@ import pandas as pd
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io.books import Book, open_book
-from metabostat.io.cells import Kind, parse
+from metabostat.io.cells import Kind, parse, tidy
 from metabostat.io.files import TableFile, TextFile
 from metabostat.io.grid import Grid
 from metabostat.io.joining import Sheet
@@ -108,7 +108,14 @@ class Source:
 
     def with_header(self, *names: str) -> list[Grid]:
         """The candidates that have, near the top, a row with a cell to match each pattern."""
-        return [grid for grid in self.candidates() if grid.find_row(*names) is not None]
+        grids = self.candidates()
+        if grids and grids[0] is self.part(_PARTS["table"]):  # the sheets beside "Data" only describe its two sides
+            sides = [self.part(_PARTS[role]) for role in ("samples", "features")]
+            grids = [grid for grid in grids if grid not in sides]
+        return [grid for grid in grids if grid.find_row(*names) is not None]
+
+    def has_heading(self, name: str) -> bool:
+        return any(name in map(tidy, cells) for grid in self.candidates() for _, cells in grid.top)
 
     def only(self, grids: list[Grid]) -> Grid:
         """The first of the grids that a format has found its header in."""
@@ -144,7 +151,7 @@ class Source:
 
     def open(self, role: str, path: Path) -> Grid:
         """Another file of the study."""
-        options = replace(self.options, sheet=None, delimiter=None)
+        options = replace(self.options, sheet=None, delimiter=None, header=None, start=None)
         self.companions.append((role, path))
         return Source(path, options, self.notes).grid(role)
 

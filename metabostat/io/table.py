@@ -25,6 +25,7 @@ class Table:
         rows: The rows of data. Left out, they are all that follow the header.
         ragged: Whether a row may stop short of the header.
         labels_above: Whether rows of labels above the header count among the rows.
+        columns: The columns to read, whatever lies beyond them. Left out, they are all that hold anything.
     """
 
     def __init__(
@@ -34,20 +35,24 @@ class Table:
         rows: Positions | None = None,
         ragged: bool = False,
         labels_above: bool = False,
+        columns: np.ndarray | None = None,
     ) -> None:
         self.grid = grid
         self.header, above = _find_header(grid) if header is None else (header, [])
+        if header is not None and labels_above:
+            filled = np.count_nonzero(grid.kinds[: header + 1], axis=1)
+            above = np.flatnonzero(2 * filled[:-1] > filled[-1]).tolist()
         if header is None and self.header > len(above):
-            grid.notes.add(f"The header of {grid.name} is on line {grid.lines[self.header]}, below a title.")
+            grid.notes.add(f"The header of {grid.name} is on {grid.row_name(self.header)}, below a title.")
         self.names: list[str] = list(grid.text([self.header])[0])
         self.rows = self._body(ragged) if rows is None else np.asarray(rows, dtype=int)
         if not len(self.rows):
-            raise InputError(f"{grid.name} has no rows below its header on line {grid.lines[self.header]}.")
+            raise InputError(f"{grid.name} has no rows below its header on {grid.row_name(self.header)}.")
         if labels_above:
             self.rows = np.array([*above, *self.rows])
         used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
-        self.columns = np.flatnonzero(used)
-        self._check_lengths(ragged, stepped=header is not None and rows is None)
+        self.columns = np.flatnonzero(used) if columns is None else columns
+        self._check_lengths(ragged, stepped=header is not None and rows is None, may_run_on=columns is not None)
 
     def _body(self, ragged: bool) -> np.ndarray:
         grid = self.grid
@@ -65,21 +70,22 @@ class Table:
             if re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
                 skipped.append(row)
         if skipped := sorted(set(skipped)):
-            places = "; ".join(f'line {grid.lines[row]} ("{_start(grid, row)}")' for row in skipped[:5])
+            places = "; ".join(f'{grid.row_name(row)} ("{_start(grid, row)}")' for row in skipped[:5])
             grid.notes.add(f"{grid.name}: skipped {len(skipped)} of its rows as not data: {places}.", doubt=True)
         return rows[~np.isin(rows, skipped)]
 
-    def _check_lengths(self, ragged: bool, *, stepped: bool) -> None:
+    def _check_lengths(self, ragged: bool, *, stepped: bool, may_run_on: bool) -> None:
         """Refuse rows that are longer or shorter than the header, which in an export the rows above it may extend."""
         grid = self.grid
         heading = grid.kinds[0 if stepped else self.header : self.header + 1]
         width = np.flatnonzero(heading.any(axis=0))[-1] + 1
         written = grid.kinds[self.rows, width : grid.lengths[self.header]]
         width += int(np.logical_and.accumulate(written.all(axis=0)).sum())  # a full column with an empty heading
-        if (beyond := np.argwhere(grid.kinds[self.rows, width:])).size:
+        if not may_run_on and (beyond := np.argwhere(grid.kinds[self.rows, width:])).size:
             raise InputError(
                 f"{grid.name}: {grid.place(self.rows[beyond[0, 0]], width + beyond[0, 1])}, beyond the header's "
-                f"{width} columns. Name that column, or put quotes around any cell that contains the delimiter."
+                f"{width} columns. Name that column, or put quotes around any cell that contains the delimiter. "
+                + grid.remedy
             )
         short = self.rows[grid.lengths[self.rows] < width]
         if ragged and list(short) == [len(grid.kinds) - 1]:

@@ -15,7 +15,7 @@ FEATURE_ID = (
 )
 ROW_NUMBER = r"|id|idx|index|no|nr|row(id|no|number|names?)?|unnamed0|x"
 MZ = (
-    r"(row|average|avg|mean|med(ian)?|precursor|exp|measured|observed|ion|quant)?"
+    r"(row|average|avg|mean|med(ian)?|precursor|exp|calc|measured|observed|ion|quant)?"
     r"(mz|masstocharge|moverz|quantmass)(med|meas|quant|value|ratio)?|pepmass"
 )
 RT = (
@@ -133,6 +133,16 @@ def mentions_clinical_test(name: str) -> bool:
 def mentions_statistic(name: str) -> bool:
     """Whether a name is that of a summary of samples, as in "control_mean"."""
     return any(map(_STATISTICS.fullmatch, name_words(re.sub(r"(?i)\d[ _.]?min", "", name))))
+
+
+def mentions_id(name: str) -> bool:
+    """Whether a name is that of an identifier, as in "studyid" or "DESI_ID", and not of a fatty acid or a lipid."""
+    return name.lower().endswith("id") and not re.search(r"(?i)(ac|lip|o|am)id$", name)
+
+
+def mentions_total(name: str) -> bool:
+    """Whether a name is that of a sum of features, as in "Total PC" or "ΣTG"."""
+    return re.search(r"(?i)total|(?<![a-z])sum(?![a-z])|[Σ∑]", name) is not None
 
 
 def names_a_blank(name: str) -> bool:

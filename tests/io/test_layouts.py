@@ -21,7 +21,7 @@ MAF = "isa_numeric_assays/m_X_maf.tsv"
 # Its format, and some columns of its sample and feature sheets.
 EXPORTS = {
     "asari.tsv": ("asari", {}, {"mz": MZ, "rt": SECONDS}),
-    "biocrates.xlsx": ("biocrates", {"Sample Volume": [10] * 4}, {"Class": ["Amines"] * 3, "below_limit": [0] * 3}),
+    "biocrates.xlsx": ("biocrates", {"Sample Volume": [10] * 4}, {"Class": ["Amines"] * 3}),
     "biocrates_status.txt": ("biocrates", {}, {"Class": ["amines"] * 3, "below_limit": [0] * 3}),
     "elmaven.csv": ("el-maven", {}, {"mz": MZ, "name": NAMES}),
     MAF: ("metabolights", {"Group": GROUPS, "Sample Name": IDS}, {"name": NAMES}),
@@ -144,14 +144,6 @@ def test_a_biocrates_text_export_lists_its_samples_once_for_each_quantity(write)
     path = write(f"{text}\n#MetIDQ-7 Analyte Peak Area [area]\n{again}", "export.txt")
     np.testing.assert_array_equal(ms.read(path).intensities, VALUES / 1e5)
     assert list(ms.read(path, measured="Analyte Peak Area").intensities["alphaine"])[:2] == [999, 0.1645]
-
-
-def test_biocrates_limits_belong_to_their_plate(tmp_path):
-    cells = pd.read_excel(LAYOUTS / "biocrates.xlsx", header=None)
-    cells.iloc[2, 6], cells.iloc[5, 0] = 0.2, "999999-1"
-    cells.to_excel(path := tmp_path / "kit.xlsx", header=False, index=False)
-    assert ms.read(path).intensities.notna().all(axis=None)
-    assert list(ms.read(path, below_limit="gap").intensities["alphaine"].isna()) == [False, True, False, False]
 
 
 def test_msdial_standards_are_no_study_samples(write):

@@ -92,15 +92,15 @@ def test_labels_above_the_header(write):
     ("text", "message"),
     [
         (CLEAN[:-12], "line 5 has 5 cells.*cut short"),
-        (CLEAN.replace("1610.25", "16l0.25"), 'line 3, column 4 holds "16l0.25"'),
+        (CLEAN.replace("1610.25", "16l0.25"), 'line 3, column D holds "16l0.25"'),
         (CLEAN.replace("1610.25", ">ULOQ"), '">ULOQ", which is not a number'),
-        (CLEAN.replace("1610.25", "1610,25"), "line 3, column 7.*beyond the header"),
+        (CLEAN.replace("1610.25", "1610,25"), "line 3, column G.*beyond the header"),
         (CLEAN.replace("1610.25", '"1610,25"'), "decimal mark is unclear"),
         (CLEAN.replace("1610.25", '"1,610"'), "decimal mark is unclear"),
         (CLEAN.replace("S2,case", 'S2,"case'), "line 3: a quotation mark"),
         (CLEAN.replace("S2", "S1"), 'repeats the sample IDs "S1"'),
         (CLEAN.replace("S2", ""), "line 3 has no sample ID"),
-        (CLEAN.replace("citrate", ""), "column 5 has numbers but no name"),
+        (CLEAN.replace("citrate", ""), "column E has numbers but no name"),
         ("S1,5.5,7.5\nS2,6.5,8.5\nS3,4.5,9.5\n", "header seems to be missing"),
         (CLEAN.split("\n", 1)[1], "header seems to be missing"),
         ("sample,group\nS1,a\nS2,b\n", "no columns of numbers"),
@@ -140,7 +140,7 @@ def test_a_comma_in_a_comma_separated_file_marks_a_thousand(write, small):
     ],
 )
 def test_an_open_decimal_mark_is_asked_for(write, text, point, comma):
-    with pytest.raises(ms.InputError, match=r"line 2, column 2.*decimal="):
+    with pytest.raises(ms.InputError, match=r"line 2, column B.*decimal="):
         ms.read(write(text))
     assert ms.read(write(text), decimal=".").intensities.iloc[0, 0] == point
     assert ms.read(write(text), decimal=",").intensities.iloc[0, 0] == comma

@@ -36,6 +36,7 @@ _IN_ORDER_OF_RECOGNITION = (
     "mass-profiler",
     "masshunter",
     "skyline",
+    "lipidsearch",
     "asari",
     "el-maven",
     "metaboscape",

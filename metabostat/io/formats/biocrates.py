@@ -48,8 +48,11 @@ def read(source: Source) -> Peaks:
         peaks.add_roles(table.column(kind), _ROLES)
     if statuses:
         peaks.flag_below_limit(_flagged(table, columns, statuses), grid, usually="gap")
-    elif not grid.options.measured and (limits := _limits(table, peaks.features)) is not None:
-        peaks.flag_below_limit(peaks.values < limits, grid, usually="keep")
+    else:
+        grid.notes.add(
+            "No value was flagged as below its limit of detection, since cell colours are not read. "
+            "Export the table with its status columns to have those values read as gaps."
+        )
     peaks.declare_raw()
     return peaks
 
@@ -66,6 +69,7 @@ def _in_section(table: Table) -> np.ndarray:
         raise InputError(f"{grid.name} gives {listed(titles, 20) or 'one quantity'}. Leave measured= out, or name one.")
     if len(titles) > 1 and not asked:
         grid.notes.add(f'"{titles[0]}" was read, not {listed(titles[1:], 20)}. For another quantity, give measured=.')
+    grid.options.applied.update(grid.options.measured[:1])
     section = np.cumsum(is_title)
     chosen = asked[0] + 1 if asked else section[table.header]
     return ((section == chosen) & (starts != starts[table.header]))[table.rows]
@@ -117,15 +121,3 @@ def _flagged(table: Table, columns: list[int], statuses: list[int]) -> np.ndarra
             doubt=True,
         )
     return cells.map(lambda cell: re.match(r"(?i)< ?LOD", cell) is not None).to_numpy(dtype=bool)
-
-
-def _limits(table: Table, features: pd.DataFrame) -> np.ndarray | None:
-    """Each value's limit of detection, from rows such as "LOD (calc.) 1030423581/1" for its sample's plates."""
-    if (column := table.first("platebarcode")) is None:
-        return None
-    plates, limits = table.column(column), None
-    for name, row in features.select_dtypes("number").items():
-        if plate := re.match(r"LOD\D*(\d{5,})", str(name)):
-            own = np.outer([plate[1] in codes for codes in plates], row.fillna(0))
-            limits = own if limits is None else np.maximum(limits, own)
-    return limits

@@ -1,6 +1,10 @@
 """The groups summary of El-MAVEN and MAVEN. Each isotopologue is a feature, and the samples follow `parent`."""
 
+import pandas as pd
+
+from metabostat.io.columns import typed
 from metabostat.io.exports import samples_beside
+from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 
@@ -17,7 +21,15 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
-    peaks = samples_beside(source, table, table.find(_OWN), "compound", by_layout=True)
+    grid, own, first = table.grid, table.find(_OWN), table.header + 1
+    # The samples' set names may follow the header, in a row that describes no group.
+    has_sets = not grid.kinds[first, own].any()
+    if has_sets:
+        table.rows = table.rows[table.rows != first]
+    peaks = samples_beside(source, table, own, "compound", by_layout=True)
+    if has_sets:
+        sets = pd.Series(grid.text([first])[0], distinct(table.names), dtype=object)
+        peaks.samples = typed(sets[peaks.samples.index].to_frame("set"), grid)
     if (isotopes := table.first("isotopelabel", "note")) is not None:
         labels = ["" if "PARENT" in label.upper() else label for label in table.column(isotopes)]
         peaks.features.index = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import AMOUNTS, choose_amount
+from metabostat.io.files import require_size
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table
@@ -38,23 +40,26 @@ class Keys:
     @classmethod
     def of(cls, table: Table, columns: list[int]) -> "Keys":
         """Those that these columns tell apart, in the order in which they first occur."""
-        text = table.frame(columns).set_axis(columns, axis=1)
-        codes = text.groupby(columns, sort=False).ngroup().to_numpy()
-        first = np.unique(codes, return_index=True)[1]
-        if len(unnamed := first[text.iloc[first, 0] == ""]):
+        codes = table.grid.codes(table.rows, columns[0])[0]
+        for column in columns[1:]:
+            further, labels = table.grid.codes(table.rows, column)
+            codes = pd.factorize(codes * len(labels) + further)[0]
+        rows = table.rows[first_rows(codes)]
+        text = table.grid.text(rows, columns)
+        if len(unnamed := rows[text[:, 0] == ""]):
             raise InputError(
-                f"{table.grid.name}: line {table.grid.lines[table.rows[unnamed[0]]]} has no "
-                f'"{table.names[columns[0]]}". Fill it in, or remove the line.'
+                f'{table.grid.name}: {table.grid.row_name(unnamed[0])} has no "{table.names[columns[0]]}". '
+                "Fill it in, or remove it."
             )
-        return cls(codes, [" ".join(filter(None, cells)) for cells in text.iloc[first].to_numpy()])
+        return cls(codes, [" ".join(filter(None, cells)) for cells in text])
 
-    @property
+    @cached_property
     def first(self) -> np.ndarray:
-        return np.unique(self.codes, return_index=True)[1]
+        return first_rows(self.codes)
 
-    def determine(self, codes: np.ndarray) -> bool:
+    def determine(self, cells: np.ndarray) -> bool:
         """Whether a column has one value for each of them."""
-        return bool((codes[self.first][self.codes] == codes).all())
+        return bool((cells[self.first][self.codes] == cells).all())
 
 
 def recognises(source: Source) -> bool:
@@ -80,6 +85,7 @@ def read(source: Source) -> Peaks:
         table.names[amounts[0]] if len(amounts) == 1 else choose_amount([table.names[at] for at in amounts], table.grid)
     )
     samples, features = _completed(table, [keys[0]], [keys[1]])
+    source.options.applied.update([chosen, table.names[keys[0]]])
     sole_ids = [own[0] for own in (samples, features) if len(own) == 1]
     peaks = read_long(
         table, Keys.of(table, samples), Keys.of(table, features), table.names.index(chosen), used=sole_ids
@@ -104,7 +110,7 @@ def _keys(table: Table) -> tuple[int, int] | None:
     for sample, feature in product(samples or unknown, features):
         codes = column_codes(table, sample), column_codes(table, feature)
         counts = [each.max() + 1 for each in codes]
-        pairs = len(np.unique(codes[0] * counts[1] + codes[1]))
+        pairs = len(pd.unique(codes[0] * counts[1] + codes[1]))
         are_crossed = min(counts) > 1 and pairs >= 1.5 * max(counts) and (samples or pairs == len(table.rows))
         if are_crossed and _amounts(table, (sample, feature)):
             return sample, feature
@@ -125,7 +131,7 @@ def _amounts(table: Table, keys: tuple[int, int]) -> list[int]:
     words_in, numbers = table.grid.tally(table.rows, table.columns, axis=0)
     numeric = {at: table.names[at] for at in table.columns[numbers > words_in].tolist() if at not in keys}
     sides = [Keys(column_codes(table, key), []) for key in keys]
-    varying = [at for at in numeric if not any(side.determine(column_codes(table, at)) for side in sides)]
+    varying = [at for at in numeric if not any(side.determine(_numbers(table, at)) for side in sides)]
     named = [at for at, name in numeric.items() if words.is_named(name, "|".join(AMOUNTS))]
     known = f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}"
     unknown = [at for at in varying if at not in named and not words.is_named(numeric[at], known)]
@@ -157,18 +163,28 @@ def _completed(table: Table, samples: list[int], features: list[int]) -> tuple[l
     return samples, features
 
 
-def column_codes(table: Table, column: int) -> np.ndarray:
-    """A number for each distinct cell of a column."""
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """Where each code first occurs, for codes that were given out in that order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def column_codes(table: Table, column: int, *, any_case: bool = False) -> np.ndarray:
+    """A number for each distinct cell of a column, in the order in which they first occur."""
     cells = table.grid.cells(table.rows, [column])
-    is_text = (cells.kinds == Kind.TEXT).any()
-    return pd.factorize(
-        np.array(table.column(column), dtype=object) if is_text else cells.values[:, 0], use_na_sentinel=False
-    )[0]
+    if not (cells.kinds == Kind.TEXT).any():
+        return pd.factorize(cells.values[:, 0], use_na_sentinel=False)[0]
+    codes, labels = table.grid.codes(table.rows, column)
+    return pd.factorize(pd.Index(labels).str.casefold())[0][codes] if any_case else codes
+
+
+def _numbers(table: Table, column: int) -> np.ndarray:
+    """A column's numbers, with gaps that equal one another."""
+    return np.nan_to_num(table.grid.cells(table.rows, [column]).values[:, 0], nan=np.inf)
 
 
 def repeated_pairs(samples: Keys, features: Keys) -> np.ndarray:
     """A mask of the rows whose sample and feature an earlier row has too."""
-    return pd.Index(samples.codes * len(features.names) + features.codes).duplicated()
+    return pd.Index(samples.codes * (features.codes.max() + 1) + features.codes).duplicated()
 
 
 def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used: list[int]) -> Peaks:
@@ -182,10 +198,11 @@ def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used:
         used: Columns that are to be no metadata.
     """
     grid = table.grid
+    require_size(f"{grid.name}, as samples × features,", len(samples.names) * len(features.names))
     if (repeated := repeated_pairs(samples, features)).any():
         row = repeated.argmax()
         raise InputError(
-            f'{grid.name}: line {grid.lines[table.rows[row]]} gives "{features.names[features.codes[row]]}" for '
+            f'{grid.name}: {grid.row_name(table.rows[row])} gives "{features.names[features.codes[row]]}" for '
             f'"{samples.names[samples.codes[row]]}" a second time. Give each injection and each feature its own name.'
         )
     values = np.full((len(samples.names), len(features.names)), np.nan)
@@ -193,7 +210,7 @@ def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used:
     of_samples, of_features, varying = [], [], []
     medians: dict[str, np.ndarray] = {}
     for column in np.setdiff1d(table.columns, [amount, *used]).tolist():
-        name, codes = table.names[column], column_codes(table, column)
+        name, codes = table.names[column], column_codes(table, column, any_case=grid.options.tidy)
         if samples.determine(codes) and (codes.any() or words.is_named(name, words.ABOUT_SAMPLES)):
             of_samples.append(column)
         elif features.determine(codes):
@@ -205,8 +222,22 @@ def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used:
             )
         elif name:
             varying.append(name)
+            _doubt_slips(table, column, codes, samples)
     if varying:
         grid.notes.add(f"These columns vary from peak to peak, and were left out: {listed(varying, 20)}.")
     about_samples = typed(table.frame(of_samples, table.rows[samples.first]).set_axis(samples.names), grid)
     about_features = annotations(table.frame(of_features, table.rows[features.first]).set_axis(features.names), grid)
-    return Peaks(values, about_samples, about_features.assign(**medians))
+    return Peaks(values, about_samples, about_features.assign(**medians), orientation=None)
+
+
+def _doubt_slips(table: Table, column: int, codes: np.ndarray, samples: Keys) -> None:
+    """A column that has one value for most samples, and differs between them, describes the samples but for a slip."""
+    first = codes[samples.first]
+    slips = first[samples.codes] != codes
+    if first.any() and len(np.unique(samples.codes[slips])) < len(first) / 4:
+        grid = table.grid
+        grid.notes.add(
+            f'"{table.names[column]}" was left out, since {grid.place(table.rows[slips.argmax()], column)}, unlike '
+            "the first row of that sample. Correct it.",
+            doubt=True,
+        )

@@ -119,6 +119,7 @@ def _sample_ids(text: pd.DataFrame, grid: Grid) -> list[str]:
     columns = [
         list(map(without_ending, text[name])) for name in (grid.options.id_column, "Name", "Data File") if name in text
     ]
+    grid.options.applied.update(name for name in text if name == grid.options.id_column)
     if not columns:
         raise InputError(f'{grid.name} has no "Name" or "Data File" of the samples. Export it with one of them.')
     return injection_ids(next((ids for ids in columns if len(set(ids) - {""}) == len(ids)), columns[-1]), grid)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from metabostat.io.peaks import Peaks
-from metabostat.io.plain.reader import read_plain, samples_are_rows, survey
+from metabostat.io.plain.layout import find_layout
+from metabostat.io.plain.reader import read_plain, samples_are_rows
 from metabostat.io.source import Source
-from metabostat.io.table import Table
 
 
 def recognises(source: Source) -> bool:
@@ -15,7 +15,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.grid()
-    layout = survey(Table(grid, labels_above=True))
+    layout = find_layout(grid)
     table, in_rows = layout.table, samples_are_rows(layout, source.sample_cells)
     label = table.names[table.columns[1]] if in_rows else layout.labels.iloc[0, 0]
     grid.options = replace(grid.options, metadata=[*grid.options.metadata, label])

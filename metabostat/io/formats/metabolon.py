@@ -5,11 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError
+from metabostat.core import blocks
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import BATCH_NAMES, plain
 from metabostat.io.columns import typed
 from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid
 from metabostat.io.joining import Sheet, join_features, join_samples
+from metabostat.io.options import Notes
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table
@@ -17,6 +20,7 @@ from metabostat.io.vocabulary import is_named
 
 _ANNOTATION = "chemicalannotations?"
 _OLD_HEADER = ("biochemical(name)?|compid", "(super|sub)?pathway|platform")
+_ALL_BATCHES = "platform batches"
 _MEASURED = r"peakarea\w*|origscale\w*"
 
 
@@ -45,11 +49,52 @@ def read(source: Source) -> Peaks:
     source.note_choice(grids, doubt=ranks[0] > 0 or ranks.count(0) > 1)
     peaks = _read_sheets(source, grids[0]) if by_sample else _read_stepped(grids[0])
     peaks.samples = peaks.samples.dropna(axis=1, how="all")
+    peaks.batch_corrected = source.book is not None and _is_corrected(_title(source, grids[0]))
     if source.book is not None and re.search(r"(?i)\blog", _title(source, grids[0])):
         peaks.settings["intensity_scale"] = "ln"
     else:
         peaks.declare_raw()
     return peaks
+
+
+def with_platform_batches(
+    samples: pd.DataFrame, features: pd.DataFrame, notes: Notes
+) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
+    """Both sheets with each platform as a block, and the column of batches for the study as a whole.
+
+    Each platform is run in its own batches, which a sample column named after it holds, such as "POS EARLY".
+    A platform without such a column takes the run day. Sheets without platforms or batches stay as they are.
+    """
+    platform = next((column for name, column in features.items() if plain(name) == "platform"), None)
+    if platform is None or blocks.block_names(features) is not None:
+        return samples, features, None
+    columns = {
+        _platform_key(name): str(name) for name, column in samples.items() if 1 < column.nunique() <= len(column) / 2
+    }
+    run_day = next((name for name in columns.values() if is_named(name, r"runday\d*")), None)
+    names = platform.astype(object).fillna("no platform").astype(str)
+    own = {name: columns[key] for name in names.unique() if (key := _platform_key(name)) and key in columns}
+    if not own:
+        has_batch = any(is_named(name, BATCH_NAMES) for name in columns.values())
+        return samples, features, None if has_batch else run_day
+    sources = {name: column for name in names.unique() if (column := own.get(name, run_day))}
+    batches = {name: samples[column] for name, column in sources.items()}
+    samples = samples.drop(columns=list(own.values()))
+    blocks.write_batches(samples, batches, _ALL_BATCHES)
+    notes.add(
+        f"Each platform is a block, with its own batches from {listed(dict.fromkeys(sources.values()))}. "
+        "To read one table without them, give batch=False."
+    )
+    return samples, blocks.as_blocks(features, names), _ALL_BATCHES
+
+
+def _platform_key(name: object) -> str:
+    """One spelling for "LC/MS Pos Early", "POS EARLY" and "RUN_DAY_POS_EARLY"."""
+    return re.sub(r"lcms|runday|batch|(?<=pos)itive|(?<=neg)ative", "", plain(name)) or plain(name)
+
+
+def _is_corrected(title: str) -> bool:
+    return re.search(r"(?i)norm|scaled|imp|\blog", title) is not None
 
 
 def _title(source: Source, grid: Grid) -> str:

@@ -3,7 +3,7 @@
 from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
 from metabostat.io.exports import features_in_rows, samples_beside
-from metabostat.io.formats.stepped import facts_above
+from metabostat.io.formats.stepped import facts_above, other_quantities
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 
@@ -20,6 +20,8 @@ def read(source: Source) -> Peaks:
     above = table.grid.text(range(table.header))
     step = next((column for row in above for column, cell in enumerate(row) if plain(cell) in _LABELS), None)
     last_own = max(table.find("(msms|ei)spectrum"), default=0)
+    if step is None and last_own and above[:, last_own].any():  # under labels of the user's own
+        step = last_own
     if step is None:
         return samples_beside(source, table, range(last_own + 1), "alignmentid", by_layout=last_own > 0)
     right = table.numeric(table.columns[table.columns > max(step, last_own)])
@@ -28,7 +30,9 @@ def read(source: Source) -> Peaks:
     for column, summary in summaries.items():
         table.names[column] = f"{summary} {table.names[column]}"
     text = text[(text != "").any(axis=1)].drop(index=list(summaries))
-    peaks = features_in_rows(table, text.index.tolist(), "alignmentid")
+    unread = other_quantities(table, text)
+    text = text.drop(index=unread)
+    peaks = features_in_rows(table, text.index.tolist(), "alignmentid", skip=unread)
     peaks.samples = typed(text.set_axis(peaks.samples.index), table.grid)
     types: list[str] = next(
         (column.tolist() for name, column in text.items() if plain(name) in ("filetype", "type")), []

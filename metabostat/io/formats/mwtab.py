@@ -81,7 +81,9 @@ def _table(source: Source, part: str, rows: list[Row]) -> Table:
 def _from_text(source: Source) -> _Analysis:
     rows = [
         (line, cells)
-        for line, cells in TextFile(source.path, source.options.encoding, "\t", quoted=False).rows()
+        for line, cells in TextFile(
+            source.path, source.options.encoding, source.options.delimiter or "\t", quoted=False
+        ).rows()
         if cells
     ]
     samples, items = {}, {}

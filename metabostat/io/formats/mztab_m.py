@@ -33,7 +33,9 @@ def read(source: Source) -> Peaks:
     grid = source.grid()
     if "\t" in source.opening:
         # mzTab has no quoting, but a spreadsheet that saves it again puts quotes around its parameters.
-        file = TextFile(source.path, source.options.encoding, "\t", quoted='\t"[' in source.opening)
+        file = TextFile(
+            source.path, source.options.encoding, source.options.delimiter or "\t", quoted='\t"[' in source.opening
+        )
         grid = Grid(file, source.options, source.notes)
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
     if len(stray := np.flatnonzero(~np.isin(keys, _PREFIXES) & (np.arange(len(keys)) > np.argmax(keys == "MTD")))):
@@ -52,6 +54,7 @@ def read(source: Source) -> Peaks:
             "Export it with them, as mzTab-M."
         )
     section = next((name for name in source.options.measured if name in filled), filled[0])
+    source.options.applied.add(section)
     table, meta = sections[section], dict(grid.text(np.flatnonzero(keys == "MTD"), [1, 2]))
     columns = table.find(_ABUNDANCE)
     assays = [f"assay[{plain(table.names[column]).removeprefix('abundanceassay')}]" for column in columns]

@@ -31,7 +31,7 @@ def read(source: Source) -> Peaks:
     table = Table(grid, grid.find_row("compound"))
     top = grid.find_row(_BLOCKS) or 0
     titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
-    starts = np.flatnonzero(titles)
+    starts = np.flatnonzero((titles != "") & (titles != np.roll(titles, 1)))  # a merged cell repeats its title
     text, numbers = grid.tally(table.rows, np.arange(len(titles)), axis=0)
     words_in = (text > 0) & (numbers == 0)
     blocks = {}
@@ -48,6 +48,7 @@ def read(source: Source) -> Peaks:
         raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
     asked = [plain(name)[:3] for name in grid.options.measured]
     chosen = next(block for block in (*asked, "raw", "nor") if block in blocks)
+    grid.options.applied.update(name for name in grid.options.measured if plain(name)[:3] == chosen)
     # Nothing marks the end of the last block, and a score may follow it.
     columns = sample_columns(table, source.sample_cells, np.setdiff1d(table.columns, blocks[chosen]), by_layout=True)
     if chosen == "raw" and "nor" in blocks:

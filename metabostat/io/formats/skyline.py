@@ -1,12 +1,16 @@
 """Skyline's reports, long or pivoted by replicate. Each transition is a feature."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from metabostat.core.errors import InputError, listed
 from metabostat.io.cells import Kind
 from metabostat.io.exports import choose_amount
 from metabostat.io.formats.long import Keys, read_long
 from metabostat.io.formats.pivoted import read_pivoted
+from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table
@@ -16,6 +20,7 @@ _MOLECULE = "molecule(name)?|peptide(sequence|modifiedsequence)?|precursorionnam
 _LIST = "moleculelist(name)?|protein(name)?"
 _REPLICATE = "replicate(name)?"
 _HEADER = (_MOLECULE, f"{_LIST}|precursor(mz|adduct)|{_REPLICATE}", r".*(area(ms1|fragment)?|height|concentration)")
+_LABEL = re.compile(r"(?<!\S)(light|heavy) ")
 _TRANSITION = "precursormz|productmz|isotopelabeltype"
 _ROLES = {"qc": "qualitycontrol", "blank": "(double)?blank|solvent", "standard": "standard"}
 
@@ -47,11 +52,35 @@ def read(source: Source) -> Peaks:
 
 
 def _read_pivot(table: Table) -> Peaks:
+    # A report that is also pivoted by isotope label has "light S1 Area" or "S1 light Area". The label is no sample's.
+    labelled = {at: match for at, name in enumerate(table.names) if (match := _LABEL.search(name))}
+    heavy = {_LABEL.sub("", table.names[at]): at for at, match in labelled.items() if match[1] == "heavy"}
+    light = {_LABEL.sub("", table.names[at]): at for at, match in labelled.items() if match[1] == "light"}
+    if not heavy.keys() & light.keys():
+        heavy = light = {}
+    for name, column in light.items():
+        table.names[column] = name
+    for column in heavy.values():
+        table.names[column] = ""
+    table.columns = np.setdiff1d(table.columns, list(heavy.values()))
     peaks, quantities = read_pivoted(table, _MOLECULE)
+    if heavy:
+        columns = quantities[choose_amount(quantities, table.grid)].values()
+        _add_standards(peaks, table, [heavy.get(table.names[column], -1) for column in columns])
     for quantity, columns in quantities.items():
         if is_named(quantity, "sampletype|batchname|acquiredtime|condition|bioreplicate"):
             peaks.samples[quantity] = table.grid.text(table.rows[:1], list(columns.values()))[0]
     return peaks
+
+
+def _add_standards(peaks: Peaks, table: Table, columns: list[int]) -> None:
+    """Keep the heavy internal standards as sample columns."""
+    if -1 in columns:
+        raise InputError(f"{table.grid.name} has heavy standards for only some replicates. Export it again.")
+    names = [f"{name} (heavy)" for name in distinct(list(peaks.features.index))]
+    standards = pd.DataFrame(table.grid.numbers(table.rows, columns).T, peaks.samples.index, names)
+    peaks.samples = standards.dropna(axis=1, how="all")
+    table.grid.notes.add(f"The light peaks were read. The heavy standards are the sample columns {listed(names, 3)}.")
 
 
 def _read_long(table: Table, molecule: int, replicate: int) -> Peaks:

@@ -1,6 +1,7 @@
 """Any table with a block of labelled rows about the samples, above and to the right of the features' annotations."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,51 +10,64 @@ from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind, parse
 from metabostat.io.columns import typed
-from metabostat.io.exports import features_in_rows
+from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
 from metabostat.io.grid import Grid
 from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
+from metabostat.io.plain.axis import amid
 from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _NAME = f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|binbasename|identifier|id"
 
 
-def _header(grid: Grid) -> int | None:
-    """The first row that is full on the left, if the rows above it form a step."""
-    rows = [[cell.strip() for cell in cells] for _, cells in grid.top[:-1]]
-    header = next((at for at, cells in enumerate(rows) if len(cells) > 3 and all(cells[:2])), None)
-    if header is None or (step := find_step(grid, header)) is None or len(rows[header]) < step + 3:
-        return None
-    above = [cells[step:] for cells in rows[:header] if any(cells[step:])]
-    labelled = all(cells[0] and words.stem(cells[0]) not in map(words.stem, cells[1:]) for cells in above)
-    filled = any(2 * sum(map(bool, cells[1:])) > len(rows[header]) - step for cells in above)
-    left, below = rows[header][: step + 1], grid.top[header + 1][1]
-    annotates = any(words.is_named(name, f"{words.ABOUT_FEATURES}|{_NAME}") for name in left if name)
-    of_samples = any(words.is_named(name, f"{words.SAMPLE_ID}|{words.ONLY_SAMPLES}") for name in left[:-1])
-    is_header = (
-        annotates and not of_samples and not (left[-1] and words.stem(left[-1]) == words.stem(rows[header][step + 1]))
-    )
-    is_data = Kind.TEXT not in parse(below[step + 1 : step + 4]).present
-    return header if labelled and filled and is_header and is_data else None
-
-
-def _grids(source: Source) -> list[Grid]:
-    if source.options.orientation == "samples_in_rows":
-        return []
-    return [grid for grid in source.candidates()[:1] if grid.top and not all(grid.top[0][1][:2]) and _header(grid)]
-
-
 def recognises(source: Source) -> bool:
-    return bool(_grids(source))
+    grids = source.candidates()
+    return source.options.orientation != "samples_in_rows" and bool(grids) and _header(grids[0]) is not None
 
 
 def read(source: Source) -> Peaks:
-    source.only(_grids(source))
     grid = source.grid()
+    if (header := _header(grid)) is None:
+        raise InputError(f"{grid.name} has no rows about samples above its header. {grid.remedy}")
     source.join_parts(grid)
-    table = Table(grid, _header(grid))
-    return read_stepped(table, find_step(grid, table.header), _NAME)
+    peaks = read_stepped(Table(grid, header), find_step(grid, header), _NAME)
+    peaks.set_aside_subtotals(grid)
+    return peaks
+
+
+def _header(grid: Grid) -> int | None:
+    """The first row that is full on the left, and has a step above it."""
+    is_full = [len(cells) > 3 and all(cell.strip() for cell in cells[:2]) for _, cells in grid.top[:-1]]
+    return next((at for at in range(1, len(is_full)) if is_full[at] > is_full[at - 1] and _heads_step(grid, at)), None)
+
+
+def _heads_step(grid: Grid, row: int) -> bool:
+    """Whether a row names annotations on its left, and has labelled rows above its right, and numbers below it."""
+    *above, header, below = ([cell.strip() for cell in cells] for _, cells in grid.top[: row + 2])
+    if (step := find_step(grid, row)) is None or len(header) < step + 3:
+        return False
+    facts = [cells[step:] for cells in above if any(cells[step:]) and not _is_title(cells, step, len(header))]
+    labelled = all(cells[0] and words.stem(cells[0]) not in map(words.stem, cells[1:]) for cells in facts)
+    filled = [cells for cells in facts if 2 * sum(map(bool, cells[1:])) > len(cells) - _first_filled(cells) + 1]
+    if not (labelled and filled):
+        return False
+    left, first = header[: step + 1], step + _first_filled(filled[0])
+    annotates = any(words.is_named(name, f"{words.ABOUT_FEATURES}|{_NAME}") for name in left if name)
+    of_samples = any(words.is_named(name, f"{words.SAMPLE_ID}|{words.ONLY_SAMPLES}") for name in left[:-1])
+    cuts_series = bool(left[-1]) and words.stem(left[-1]) == words.stem(header[step + 1])
+    is_data = Kind.TEXT not in parse(below[first : first + 3]).present
+    return annotates and is_data and not (of_samples or cuts_series)
+
+
+def _first_filled(fact: list[str]) -> int:
+    """Where the cells of a row about samples start, counted from its label."""
+    return next((at for at, cell in enumerate(fact) if at and cell), len(fact))
+
+
+def _is_title(cells: Sequence[str], step: int, width: int) -> bool:
+    """Whether a row starts left of the step and says nothing about most samples."""
+    return bool(cells[0]) and 2 * sum(map(bool, cells[step + 1 :])) < width - step - 1
 
 
 def find_step(grid: Grid, header: int | None) -> int | None:
@@ -65,9 +79,25 @@ def find_step(grid: Grid, header: int | None) -> int | None:
 
 def facts_above(table: Table, step: int, columns: list[int]) -> pd.DataFrame:
     """As text, what the rows above the header say about each of these columns."""
-    rows = [row for row in table.grid.text(range(table.header)) if row[step] and row[columns].any()]
+    above = table.grid.text(range(table.header))
+    rows = [row for row in above if row[step] and row[columns].any() and not _is_title(row, step, step + len(columns))]
     cells = np.array([row[columns] for row in rows], dtype=object).reshape(len(rows), len(columns))
     return pd.DataFrame(cells.T, columns=distinct([row[step] for row in rows]), dtype=object)
+
+
+def other_quantities(table: Table, facts: pd.DataFrame) -> list[int]:
+    """The columns not to read, where a row such as "Unit" lists the same samples again for each quantity."""
+    headings = pd.Series(table.names)[facts.index]
+    for name, row in facts.items() if not headings.is_unique else ():
+        blocks = headings.groupby(row, sort=False).agg(tuple)
+        about_units = words.is_named(str(name), "units?|quantity|measure") or any(
+            words.is_named(level, "|".join(AMOUNTS)) for level in blocks.index
+        )
+        if about_units and len(blocks) > 1 and blocks.nunique() == 1:
+            chosen = choose_amount(blocks.index, table.grid)
+            table.grid.notes.add(f'Of {listed(blocks.index)}, "{chosen}" was read. For another, give measured=.')
+            return row.index[row != chosen].tolist()
+    return []
 
 
 def read_stepped(
@@ -83,21 +113,27 @@ def read_stepped(
         heading: What the header's own cells say about the samples, if they are not the IDs.
     """
     if step is None:
-        raise InputError(f'{table.grid.name} has no rows about samples above its header. Give format="table".')
+        raise InputError(f"{table.grid.name} has no rows about samples above its header. {table.grid.remedy}")
     right = table.numeric(table.columns[table.columns > step])
-    text = facts_above(table, step, right)
-    # Statistics may follow the samples. They have nothing above them.
-    described = np.logical_or.accumulate((text != "").any(axis=1).to_numpy()[::-1])[::-1]
-    headings, options = np.array(table.names)[right], table.grid.options
-    is_sample = (described | np.isin(headings, options.measured)) & ~np.isin(headings, options.metadata)
+    text = facts_above(table, step, right).set_axis(right)
+    unread = other_quantities(table, text)
+    text = text.drop(index=unread)
+    headings, options = np.array(table.names)[text.index], table.grid.options
+    # Annotations may come before the samples, and statistics after them. They have nothing above them.
+    described = (text != "").any(axis=1).to_numpy()
+    is_sample = described | amid(~described) | np.isin(headings, options.measured)
+    stems = set(map(words.stem, headings[described]))
     is_sample |= [
-        words.like_sample(name) and not words.mentions_statistic(name) and name not in options.metadata
+        (words.like_sample(name) or (name != "" and words.stem(name) in stems)) and not words.mentions_statistic(name)
         for name in headings
     ]
-    columns, text = np.array(right)[is_sample].tolist(), text[is_sample]
-    if trailing := [name for name in headings[~is_sample] if name and name not in options.metadata]:
+    is_sample &= ~np.isin(headings, options.metadata)
+    options.applied.update(headings[is_sample].tolist())
+    columns, text = text.index[is_sample].tolist(), text[is_sample]
+    unknown = [name for name in headings[~is_sample] if name and not words.is_named(name, words.ONLY_FEATURES)]
+    if doubtful := [name for name in unknown if name not in options.metadata]:
         table.grid.notes.add(
-            f"The columns {listed(trailing, 100)} have no sample details above them, and were read as feature "
+            f"The columns {listed(doubtful, 100)} have no sample details above them, and were read as feature "
             "annotations. Confirm that with metadata=, or list them in measured= if they are samples.",
             doubt=True,
         )
@@ -106,7 +142,8 @@ def read_stepped(
         heading = distinct([*text, heading or table.names[step] or "Label"])[-1]
         text[heading] = heads
     chosen = _id_row(text, heading, ids, options.id_column)
-    peaks = features_in_rows(table, columns, name, ids=text[chosen].tolist())
+    options.applied.add(chosen)
+    peaks = features_in_rows(table, columns, name, ids=text[chosen].tolist(), skip=unread)
     peaks.samples = typed(text.drop(columns=chosen).set_axis(peaks.samples.index), table.grid)
     return peaks
 

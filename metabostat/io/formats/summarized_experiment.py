@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
+from metabostat.io.cells import parse
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.vocabulary import MZ, RT, is_named
@@ -46,21 +47,27 @@ def read(source: Source) -> Peaks:
 
 
 def _frame(frame: Any, names: Any) -> pd.DataFrame:
-    """An S4Vectors DataFrame, less its columns that are themselves tables or lists."""
+    """An S4Vectors DataFrame, with a column for each column of a matrix or table in it."""
     columns = slot(frame, "listData")
     items = columns.items() if isinstance(columns, dict | pd.Series) else []
-    plain = [
-        pd.Series(_vector(values), name=name)
-        for name, values in items
-        if not isinstance(values, list) and np.ndim(values) == 1
-    ]
-    table = pd.concat(plain, axis=1) if plain else pd.DataFrame()
+    parts = [_columns(str(name), values).reset_index(drop=True) for name, values in items]
+    table = pd.concat(parts, axis=1) if parts else pd.DataFrame()
     labels = as_labels(names)
     return table if labels is None else table.reindex(range(len(labels))).set_axis(labels)
 
 
-def _vector(values: Any) -> Any:
-    return values.array if isinstance(values, pd.Series) else values
+def _columns(name: str, values: Any) -> pd.DataFrame:
+    if (lengths := slot(values, "lengths")) is not None:  # a run-length encoding, Rle
+        return pd.Series(values["values"]).repeat(lengths).to_frame(name)
+    if slot(values, "listData") is not None and slot(values, "nrows") is not None:
+        values = _frame(values, None)
+    if values is None or isinstance(values, dict | list):
+        return pd.DataFrame()
+    if np.ndim(values) < 2:
+        return pd.Series(values).to_frame(name)
+    table = pd.DataFrame(values)
+    parts = table.columns + 1 if isinstance(table.columns, pd.RangeIndex) else table.columns
+    return table.set_axis([name] if len(parts) == 1 else [f"{name}.{part}" for part in parts], axis=1)
 
 
 def slot(value: Any, *names: str) -> Any:
@@ -80,6 +87,7 @@ def choose_assay(source: Source, assays: Mapping[str, Any]) -> str:
     if not asked or asked[0] not in assays:
         raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
     name = asked[0]
+    source.options.applied.add(name)
     if others := [other for other in assays if other != name]:
         source.notes.add(
             f'The assay "{name}" was read, not {listed(others)}. For another, give measured=.',
@@ -101,7 +109,10 @@ def from_container(source: Source, name: str, matrix: Any, samples: pd.DataFrame
         raise InputError(
             f'The assay "{name}" of {source.path.name} holds text ({error}). Make it numeric in R.'
         ) from None
+    if codes := source.options.missing:
+        values = np.where(np.isin(values, parse(list(codes)).values), np.nan, values)
     peaks = Peaks(values, _labelled(samples, table.columns), _labelled(features, table.index))
+    peaks.orientation = "samples_in_columns"
     peaks.declare_units(name)
     return peaks
 

@@ -10,4 +10,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    return read_plain(source, source.grid())
+    grid = source.grid()
+    peaks = read_plain(source, grid)
+    if grid.options.start is None:
+        peaks.set_aside_subtotals(grid)
+    return peaks

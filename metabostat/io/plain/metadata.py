@@ -21,16 +21,17 @@ def known_annotations(axis: Axis) -> np.ndarray:
     single = axis.where(lambda name: len(name) == 1, named)
     if single.any() and 2 * axis.where(lambda name: len(name) == 1).sum() > len(named):  # samples called A to Z
         named &= ~single
-    return _as_told(axis, axis.text | named)
+    return as_told(axis, axis.text | named)
 
 
 def known_facts(axis: Axis, sheet: pd.DataFrame | None) -> np.ndarray:
     """The same among features. A column of the sample sheet is such a line too."""
     in_sheet = [] if sheet is None else [name for name in map(str, sheet.columns[1:]) if not words.like_feature(name)]
-    return _as_told(axis, axis.text | axis.named(words.ABOUT_SAMPLES) | axis.among(in_sheet))
+    return as_told(axis, axis.text | axis.named(words.ABOUT_SAMPLES) | axis.among(in_sheet))
 
 
-def _as_told(axis: Axis, aside: np.ndarray) -> np.ndarray:
+def as_told(axis: Axis, aside: np.ndarray) -> np.ndarray:
+    """The lines to set aside, once `measured=` and `metadata=` have had their say."""
     return (aside & ~axis.among(axis.grid.options.measured)) | axis.among(axis.grid.options.metadata)
 
 
@@ -39,7 +40,7 @@ def find_annotations(
 ) -> np.ndarray:
     """A mask of the lines that are not samples."""
     in_sheet = axis.among([] if sheet is None else best_match(sheet, axis.names)[1].values()) & ~axis.text
-    verdict = judge_samples(axis, _as_told(axis, known & ~in_sheet), in_sheet, placed=placed)
+    verdict = judge_samples(axis, as_told(axis, known & ~in_sheet), in_sheet, placed=placed)
     return _settled(axis, verdict, "feature annotations", "samples")
 
 
@@ -51,7 +52,8 @@ def find_facts(axis: Axis, known: np.ndarray) -> np.ndarray:
 def _settled(axis: Axis, verdict: Verdict, metadata: str, measured: str) -> np.ndarray:
     """The lines to set aside once the user has had the last word. Each is noted, and each guess is a doubt."""
     options, notes = axis.grid.options, axis.grid.notes
-    aside = _as_told(axis, verdict.aside)
+    aside = as_told(axis, verdict.aside)
+    options.applied.update(axis.names_of(axis.among(options.measured)))
     told = axis.among([*options.metadata, *options.measured])
     doubtful = verdict.doubtful & ~told
     if certain := axis.names_of(aside & ~doubtful):

@@ -95,12 +95,14 @@ def decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float)
     if abs(score) < 1:
         raise InputError(
             f"{grid.name}: the samples could be the rows ({listed(side, 3)}) or the columns ({listed(header, 3)}). "
-            'Give a sample sheet, or orientation="samples_in_rows" or "samples_in_columns".'
+            f"A sample sheet would tell. {grid.remedy}"
         )
     samples, features = (side, header) if score > 0 else (header, side)
     # Thousands of samples with a few features is more often a table that lies the other way.
     if abs(score) < (3 if len(samples) > max(500, 3 * len(features)) else 1.5):
         grid.notes.add(
-            f"The samples were taken to be {listed(samples, 3)}. If those are features, give orientation=.", doubt=True
+            f"The samples were taken to be {listed(samples, 3)}. If those are features, give orientation=. "
+            + grid.remedy,
+            doubt=True,
         )
     return score > 0

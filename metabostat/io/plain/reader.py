@@ -1,7 +1,6 @@
 """A header and rows of numbers, with any columns and rows of metadata."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,49 +9,44 @@ from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
-from metabostat.io.grid import Grid
-from metabostat.io.ids import best_match
+from metabostat.io.grid import Grid, column_letters
+from metabostat.io.ids import best_match, distinct
 from metabostat.io.peaks import Peaks, position_names
 from metabostat.io.plain import metadata, orientation
-from metabostat.io.plain.axis import Axis, wordy
+from metabostat.io.plain.axis import Axis
+from metabostat.io.plain.layout import Layout, find_layout
 from metabostat.io.source import Source
 from metabostat.io.table import Table
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where a table has words: `text_rows` and `text_columns` are masks over its rows and columns."""
-
-    table: Table
-    text_rows: np.ndarray
-    text_columns: np.ndarray
-    labels: pd.DataFrame
-    """The columns that could name the rows, as text, headed by their positions."""
 
 
 def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = None) -> Peaks:
     """Read one of a source's grids. `usually_in_rows` is the way that its format lies, if it has one."""
     source.join_parts(grid)
-    sheet = source.sample_cells
-    layout = survey(Table(grid, labels_above=True))
+    sheet, options = source.sample_cells, grid.options
+    layout = find_layout(grid, sheet)
     table = layout.table
     in_rows = samples_are_rows(layout, sheet, usually_in_rows)
     label = label_column(layout, sheet, in_rows=in_rows)
     side = [""] * len(table.rows) if label is None else layout.labels[label].tolist()
     kept = table.columns != label
     columns = table.columns[kept]
-    header = [table.names[column] or name_for_unnamed(layout, column) for column in columns.tolist()]
-    require_header(layout, label, side)
-    require_one_table(layout, label, side, in_rows=in_rows)
-    if unknown := {*grid.options.metadata, *grid.options.measured}.difference(table.names, header, side):
+    header = [table.names[column] or _name_for_unnamed(layout, column) for column in columns.tolist()]
+    if unknown := {*options.metadata, *options.measured}.difference(table.names, header, side):
         raise InputError(f"{grid.name} has no column or row called {listed(sorted(unknown))}. Check the spelling.")
+    options.applied.update([*options.measured, "" if label is None else table.names[label]])
 
     across = Axis(grid, "columns", columns, table.rows[~layout.text_rows], header, layout.text_columns[kept])
     down = Axis(grid, "rows", table.rows, columns[~across.text], side, layout.text_rows)
-    if in_rows:
-        meta_rows, meta_columns = _sort_lines(down, across, sheet)
+    if layout.outside is not None:
+        meta_rows = metadata.as_told(down, layout.text_rows)
+        meta_columns = metadata.as_told(across, layout.outside[kept])
     else:
-        meta_columns, meta_rows = _sort_lines(across, down, sheet)
+        _require_header(layout, label, side)
+        _require_one_table(layout, label, side, in_rows=in_rows)
+        if in_rows:
+            meta_rows, meta_columns = _sort_lines(down, across, sheet)
+        else:
+            meta_columns, meta_rows = _sort_lines(across, down, sheet)
     rows, data = table.rows[~meta_rows], columns[~meta_columns]
 
     values = grid.numbers(rows, data)
@@ -60,23 +54,25 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
     about_columns = pd.DataFrame(
         grid.text(table.rows[meta_rows], data).T,
         index=np.array(table.names, dtype=object)[data],
-        columns=[side[row] or f"line {grid.lines[table.rows[row]]}" for row in np.flatnonzero(meta_rows)],
+        columns=distinct([side[row] or grid.row_name(table.rows[row]) for row in np.flatnonzero(meta_rows)]),
         dtype=object,
     )
     grid.notes.add(
-        f"{grid.name} has its samples in {down.kind if in_rows else across.kind}. "
-        f'The columns of intensities run from "{table.names[data[0]]}" to "{table.names[data[-1]]}".'
+        f"{grid.name} has its samples in {down.kind if in_rows else across.kind}, and its header on "
+        f'{grid.row_name(table.header)}. The columns of intensities run from "{table.names[data[0]]}" to '
+        f'"{table.names[data[-1]]}", starting at cell {column_letters(data[0])}{grid.lines[rows[0]]}. '
+        "To change that, give orientation=, header= and start=."
     )
     corner = "" if label is None else table.names[label]
     if in_rows:
-        samples = typed(about_rows, grid).set_axis(sample_ids(about_rows.index, grid, rows, label))
+        samples = typed(about_rows, grid).set_axis(_sample_ids(about_rows.index, grid, rows, label))
         return Peaks(values, samples.rename_axis(corner or None), annotations(about_columns, grid))
     features = annotations(about_rows, grid)
     if "" in side:
         features.index = [a or b for a, b in zip(features.index, position_names(features), strict=True)]
     if corner and words.is_named(corner, f"{words.MZ}|{words.COMPOUND_NAME}"):
         features[corner] = annotations(about_rows.index.to_frame(), grid).to_numpy()[:, 0]
-    return Peaks(values.T, typed(about_columns, grid), features)
+    return Peaks(values.T, typed(about_columns, grid), features, orientation="samples_in_columns")
 
 
 def _sort_lines(samples: Axis, features: Axis, sheet: pd.DataFrame | None) -> tuple[np.ndarray, np.ndarray]:
@@ -87,30 +83,6 @@ def _sort_lines(samples: Axis, features: Axis, sheet: pd.DataFrame | None) -> tu
     not_samples = metadata.find_annotations(samples, known_annotations, sheet)
     features.across = samples.positions[~not_samples]
     return not_samples, metadata.find_facts(features, known_facts)
-
-
-def survey(table: Table) -> Layout:
-    """Find the words of a table."""
-    id_column = table.grid.options.id_column
-    text, numbers = table.grid.tally(table.rows, table.columns, axis=0)
-    numeric = numbers > text
-    numeric[0] = False
-    if not numeric.any():
-        example = table.grid.place(table.rows[-1], table.columns[-1])
-        raise InputError(
-            f"{table.grid.name} has no columns of numbers; {example}. Give the peak table, and delimiter= if its "
-            "cells were not split. A sample sheet goes in samples=."
-        )
-    text_rows = wordy(*table.grid.tally(table.rows, table.columns[numeric], axis=1))
-    text_columns = wordy(*table.grid.tally(table.rows[~text_rows], table.columns, axis=0))
-    ids = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
-    named = [column for column in table.columns[:20] if words.is_named(table.names[column], ids)]
-    if id_column is not None:
-        if id_column not in table.names:
-            raise InputError(f'{table.grid.name} has no column "{id_column}". It has {listed(table.names)}.')
-        named.append(table.names.index(id_column))
-    candidates = sorted({table.columns[0], *named, *table.columns[text_columns][:20]})
-    return Layout(table, text_rows, text_columns, table.frame(candidates).set_axis(candidates, axis=1))
 
 
 def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool | None = None) -> bool:
@@ -129,7 +101,7 @@ def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool |
     column = next(varied, first) if words.is_named(table.names[first], words.ROW_NUMBER) else first
     if table.grid.options.id_column is not None:
         column = table.names.index(table.grid.options.id_column)
-    side = layout.labels[column].tolist()
+    side = layout.labels.get(column, layout.labels.iloc[:, 0]).tolist()
     label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
         bool(layout.text_rows[0])
         and words.is_named(table.names[column], "samples?")
@@ -151,6 +123,8 @@ def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -
     table, labels = layout.table, layout.labels[~layout.text_rows]
     if table.grid.options.id_column is not None:
         return table.names.index(table.grid.options.id_column)
+    if layout.outside is not None and not layout.outside.any():
+        return None
     if in_rows and sheet is not None:
         counts = {column: len(best_match(sheet, labels[column].tolist())[1]) for column in labels}
         if most := max(counts.values()):
@@ -175,6 +149,7 @@ def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -
         [column for column in unique if named(column, words.ROW_NUMBER) and table.names[column]],
         [column for column in names if column == first or (column in unique and column == table.columns[1])],
         [column for column in labels if named(column, f"{own}|{words.ROW_NUMBER}|name")],
+        [column for column in unique if words.mentions_id(table.names[column])],
         [column for column in names if column in unique and not (in_rows and named(column, words.ABOUT_SAMPLES))],
     ]
     chosen = next((int(columns[0]) for columns in choices if len(columns)), None)
@@ -198,11 +173,11 @@ def _is_numbering(table: Table, in_rows: bool) -> bool:
     return not alike and bool((table.grid.kinds[table.rows, table.columns[0]] <= Kind.INTEGER).all())
 
 
-def require_header(layout: Layout, label: int | None, side: list[str]) -> None:
+def _require_header(layout: Layout, label: int | None, side: list[str]) -> None:
     """Refuse a first line that is a row of data like the next."""
     table, grid = layout.table, layout.table.grid
     heads = grid.kinds[table.header, table.columns[1:][~layout.text_columns[1:]]]
-    if (heads == Kind.TEXT).any():
+    if (heads == Kind.TEXT).any() or grid.options.header is not None:
         return
     corner = table.names[table.columns[0] if label is None else label]
     known = f"{words.ABOUT_SAMPLES}|{words.ABOUT_FEATURES}|name"
@@ -211,22 +186,25 @@ def require_header(layout: Layout, label: int | None, side: list[str]) -> None:
         label is None or words.stem(corner) in stems or words.like_feature(corner) or words.like_sample(corner)
     ):
         raise InputError(
-            f'{grid.name}: line {grid.lines[table.header]} starts with "{corner}" and holds numbers, so the header '
-            'seems to be missing. Add one, with "sample" or "feature" in its first cell.'
+            f'{grid.name}: {grid.row_name(table.header)} starts with "{corner}" and holds numbers, so the header '
+            f'seems to be missing. Add one, with "sample" or "feature" in its first cell. {grid.remedy}'
         )
 
 
-def name_for_unnamed(layout: Layout, column: int) -> str:
+def _name_for_unnamed(layout: Layout, column: int) -> str:
     """A name for a column that has none, which only words and the row numbers that R and pandas write may lack."""
     table = layout.table
     if column == table.columns[0] and (table.grid.kinds[table.rows, column] == Kind.INTEGER).all():
         return "row number"
-    if not layout.text_columns[table.columns == column].all():
-        raise InputError(f"{table.grid.name}: column {column + 1} has numbers but no name. Name it in the header.")
+    if not (layout.text_columns if layout.outside is None else layout.outside)[table.columns == column].all():
+        raise InputError(
+            f"{table.grid.name}: column {column_letters(column)} has numbers but no name on "
+            f"{table.grid.row_name(table.header)}. Name it in the header. {table.grid.remedy}"
+        )
     return f"column {column + 1}"
 
 
-def require_one_table(layout: Layout, label: int | None, side: list[str], *, in_rows: bool) -> None:
+def _require_one_table(layout: Layout, label: int | None, side: list[str], *, in_rows: bool) -> None:
     """Refuse a row of words among the samples, and a second header."""
     table, data = layout.table, np.flatnonzero(~layout.text_rows)
     last = table.columns[~layout.text_columns][-1]
@@ -238,15 +216,16 @@ def require_one_table(layout: Layout, label: int | None, side: list[str], *, in_
             column = table.columns[(table.grid.kinds[table.rows[row], table.columns] == Kind.TEXT)][-1]
             raise InputError(
                 f"{table.grid.name}: {table.grid.place(table.rows[row], column)}, in a row of words among the "
-                "intensities. Remove the row; if a second table starts there, save each in its own file."
+                "intensities. Remove the row; if a second table starts there, save each in its own file. "
+                + table.grid.remedy
             )
 
 
-def sample_ids(ids: pd.Index, grid: Grid, rows: np.ndarray, label: int | None) -> list[str]:
+def _sample_ids(ids: pd.Index, grid: Grid, rows: np.ndarray, label: int | None) -> list[str]:
     """The IDs of samples in rows, none of which may be empty."""
     if label is None:
         grid.notes.add("No column holds sample IDs, so the rows were numbered. Name one with id_column=.", doubt=True)
         return [str(row + 1) for row in range(len(ids))]
     if "" in ids:
-        raise InputError(f"{grid.name}: line {grid.lines[rows[list(ids).index('')]]} has no sample ID. Give it one.")
+        raise InputError(f"{grid.name}: {grid.row_name(rows[list(ids).index('')])} has no sample ID. Give it one.")
     return list(ids)

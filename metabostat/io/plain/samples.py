@@ -3,6 +3,8 @@
 Every sample repeats much the same profile of high and low features. An m/z, a score or a count does not.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -26,7 +28,7 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: 
     if unsure.sum() < 2 or len(axis.across) < 2:
         return Verdict(known, np.zeros_like(known))
     like_sample = axis.where(words.like_sample)
-    statistic = axis.where(words.mentions_statistic) & ~listed
+    statistic = (axis.where(words.mentions_statistic) | axis.named("intensity|abundance|area|height")) & ~listed
     tried = ~axis.text & ((_rank_in_family(axis) < _OF_A_FAMILY) | (~listed & listed.any()))
     favoured = (listed if listed.any() else like_sample | axis.in_series) & ~statistic
     unlike = np.zeros_like(known)
@@ -41,6 +43,9 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: 
     if strange.any() and not listed.any():
         starts = {name[:6] for name in axis.names_of(alike & unsure)}
         numbered_alike = axis.where(lambda name: name[-1:].isdigit() and name[:6] in starts, strange)
+        # Samples of another tissue have another profile, but names of the same build: AO_WT_1f and PL_KO_2m.
+        builds = {build for name in axis.names_of(alike & unsure) if (build := _build(name)).count(" ") > 1}
+        numbered_alike |= axis.where(lambda name: _build(name) in builds, strange) & axis.has_digit
         strange &= ~(numbered_alike | (placed & axis.has_digit)) | statistic
     spared = like_sample | (amid(known | strange) & axis.has_digit) | placed
     spared &= ~statistic & ~listed.any()
@@ -58,6 +63,11 @@ def judge_samples(axis: Axis, known: np.ndarray, listed: np.ndarray, *, placed: 
     if could_be_sample.any() and _share(axis.has_digit, samples) >= 0.6:
         could_be_sample &= amid(known) & ~axis.named(words.ONLY_FEATURES)
     return Verdict(known | (strange & ~spared) | summary, strange | summary | odd_name | could_be_sample)
+
+
+def _build(name: str) -> str:
+    """The pattern of a name's words and numbers: "a a 0a" for AO_WT_1f."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", name)))
 
 
 def _computed(axis: Axis, lines: np.ndarray) -> np.ndarray:
