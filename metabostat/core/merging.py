@@ -152,7 +152,8 @@ def _as_single_blocks(
     studies: Mapping[str, Study], normalisation: Mapping[str, str | None]
 ) -> tuple[dict[str, Study], dict[str, str]]:
     """The studies, with one that has blocks of its own split into them, and the normalisation of each."""
-    single, methods = {}, {}
+    single: dict[str, Study] = {}
+    methods: dict[str, str] = {}
     for name, study in studies.items():
         parts = {f"{name} {part}": block for part, block in blocks.split_blocks(study).items()}
         run_columns = {study.batch, *(column for block in parts.values() for column in (block.batch, block.run_order))}

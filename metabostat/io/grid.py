@@ -206,7 +206,7 @@ class Grid:
         first = next((at for at in numeric if names[at] and not is_named(names[at], known)), 1)
         return (
             "To settle the layout, give the row of names, the first cell of intensities and the orientation, as in "
-            f'header={self.lines[header]}, start="{column_letters(first)}{self.lines[first_row]}", '
+            f'header={self.lines[header]}, start="{column_letters(int(first))}{self.lines[first_row]}", '
             'orientation="samples_in_columns" or "samples_in_rows".'
         )
 

@@ -152,7 +152,7 @@ def _options(arguments: dict[str, Any]) -> Options:
 
 def _read_peaks(
     source: Source, format: str | None, sheets: dict[str, Location | pd.DataFrame | None]
-) -> tuple[Peaks, dict[str, Any]]:
+) -> tuple[Peaks, dict[str, object]]:
     """The table, and a record of its format and files. The sheets are left in `source`."""
     if source.options.header is not None or source.options.start is not None:
         if format not in (None, "table"):
@@ -231,7 +231,7 @@ def _absolute(path: object) -> Path:
     return Path(os.path.abspath(user_path(path)))
 
 
-def _texts(given: Any) -> list[str]:
+def _texts(given: object) -> list[str]:
     return [] if given is None else list(map(str, given if isinstance(given, list) else [given]))
 
 

@@ -1,6 +1,7 @@
 """The file that is being read, with its tables and the sheets that go with it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -134,14 +135,14 @@ class Source:
         return [name for name, value in self.objects.items() if isinstance(value, dict) and set(slots) <= set(value)]
 
     @property
-    def objects(self) -> dict[str, Any]:
+    def objects(self) -> Mapping[str, object]:
         """R's objects that are more than a table, or the one of them that was asked for."""
         if self.book is None:
             return {}
         asked = None if self.options.sheet is None else self.book.named(self.options.sheet)
         return {name: value for name, value in self.book.objects.items() if asked in (None, name)}
 
-    def object(self, names: list[str]) -> Any:
+    def first_object(self, names: list[str]) -> Any:
         """The first of the objects that a format has recognised."""
         if not names:
             raise InputError(f"{self.path.name} holds no R object of that class. Leave format= out to recognise it.")

@@ -12,7 +12,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    container = source.object(source.objects_with(*_SLOTS))
+    container = source.first_object(source.objects_with(*_SLOTS))
     assays = dict(sorted((container["assayData"] or {}).items(), key=lambda item: (item[0] != "exprs", item[0])))
     samples, features = (slot(container, side, "data") for side in ("phenoData", "featureData"))
     assay = choose_assay(source, assays)

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -118,7 +117,7 @@ def _from_json(source: Source) -> _Analysis:
             content = json.load(file, object_pairs_hook=_with_every_key, strict=False)
         except json.JSONDecodeError as error:
             raise InputError(f"{source.path.name} is damaged or cut short ({error}). Download it again.") from None
-    section: dict[str, Any] = next((value for name, value in content.items() if re.fullmatch(_DATA, name)), {})
+    section: dict = next((value for name, value in content.items() if re.fullmatch(_DATA, name)), {})
     samples = {
         str(sample.get("Sample ID")): _sample(
             str(sample.get("Subject ID", "")),
@@ -131,19 +130,19 @@ def _from_json(source: Source) -> _Analysis:
     return _Analysis(_rows(section.get("Data", [])), _rows(section.get("Metabolites", [])), samples, items)
 
 
-def _with_every_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_every_key(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """A sample's name may occur twice in one row, which a plain dict would hide."""
     return dict(zip(distinct([key for key, _ in pairs]), (value for _, value in pairs), strict=True))
 
 
-def _rows(records: list[dict[str, Any]]) -> list[Row]:
+def _rows(records: list[dict[str, str]]) -> list[Row]:
     keys = list(dict.fromkeys(key for record in records for key in record))
     labels = [key for key in keys if key in ("Metabolite", "Bin range(ppm)")]
     header = [*labels[:1], *(key for key in keys if key not in labels)]
     return list(enumerate([header, *([record.get(key, "") for key in header] for record in records)], 1))
 
 
-def _sample(subject: str, pairs: list[tuple[str, Any]]) -> dict[str, str]:
+def _sample(subject: str, pairs: list[tuple[str, object]]) -> dict[str, str]:
     known = {name.strip(): str(value).strip() for name, value in pairs}
     return ({} if subject in ("-", "") else {"Subject": subject}) | {k: "" if v == "-" else v for k, v in known.items()}
 

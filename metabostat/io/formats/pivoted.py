@@ -1,4 +1,4 @@
-"""Any table with several columns for each sample, such as "S1 Area", "S1 Height" and "S1 words.RT"."""
+"""Any table with several columns for each sample, such as "S1 Area", "S1 Height" and "S1 RT"."""
 
 import re
 

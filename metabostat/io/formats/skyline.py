@@ -65,8 +65,8 @@ def _read_pivot(table: Table) -> Peaks:
     table.columns = np.setdiff1d(table.columns, list(heavy.values()))
     peaks, quantities = read_pivoted(table, _MOLECULE)
     if heavy:
-        columns = quantities[choose_amount(quantities, table.grid)].values()
-        _add_standards(peaks, table, [heavy.get(table.names[column], -1) for column in columns])
+        read = quantities[choose_amount(quantities, table.grid)].values()
+        _add_standards(peaks, table, [heavy.get(table.names[column], -1) for column in read])
     for quantity, columns in quantities.items():
         if is_named(quantity, "sampletype|batchname|acquiredtime|condition|bioreplicate"):
             peaks.samples[quantity] = table.grid.text(table.rows[:1], list(columns.values()))[0]

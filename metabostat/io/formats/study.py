@@ -14,4 +14,4 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    return Peaks.of_study(source.object(_names(source)))
+    return Peaks.of_study(source.first_object(_names(source)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io.cells import parse
@@ -22,7 +23,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    experiment = source.object(source.objects_with(*_SLOTS))
+    experiment = source.first_object(source.objects_with(*_SLOTS))
     # Before Bioconductor 3.10 the assays were kept in an environment.
     assays = slot(experiment, "assays", "data", "listData") or slot(
         experiment, "assays", ".xData", ".->data", "listData"
@@ -46,7 +47,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _frame(frame: Any, names: Any) -> pd.DataFrame:
+def _frame(frame: object, names: ArrayLike | None) -> pd.DataFrame:
     """An S4Vectors DataFrame, with a column for each column of a matrix or table in it."""
     columns = slot(frame, "listData")
     items = columns.items() if isinstance(columns, dict | pd.Series) else []
@@ -56,32 +57,32 @@ def _frame(frame: Any, names: Any) -> pd.DataFrame:
     return table if labels is None else table.reindex(range(len(labels))).set_axis(labels)
 
 
-def _columns(name: str, values: Any) -> pd.DataFrame:
+def _columns(name: str, values: object) -> pd.DataFrame:
     if (lengths := slot(values, "lengths")) is not None:  # a run-length encoding, Rle
-        return pd.Series(values["values"]).repeat(lengths).to_frame(name)
+        return pd.Series(slot(values, "values")).repeat(lengths).to_frame(name)
     if slot(values, "listData") is not None and slot(values, "nrows") is not None:
         values = _frame(values, None)
     if values is None or isinstance(values, dict | list):
         return pd.DataFrame()
-    if np.ndim(values) < 2:
+    if not isinstance(values, pd.DataFrame | np.ndarray) or values.ndim < 2:
         return pd.Series(values).to_frame(name)
     table = pd.DataFrame(values)
     parts = table.columns + 1 if isinstance(table.columns, pd.RangeIndex) else table.columns
     return table.set_axis([name] if len(parts) == 1 else [f"{name}.{part}" for part in parts], axis=1)
 
 
-def slot(value: Any, *names: str) -> Any:
+def slot(value: object, *names: str) -> Any:
     """A slot or element, and then one of that, and so on; None if one of them is not there."""
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return None if isinstance(value, str) and value == "\1NULL\1" else value
 
 
-def as_labels(names: Any) -> list[str] | None:
+def as_labels(names: ArrayLike | None) -> list[str] | None:
     return None if names is None else list(map(str, np.atleast_1d(names)))
 
 
-def choose_assay(source: Source, assays: Mapping[str, Any]) -> str:
+def choose_assay(source: Source, assays: Mapping[str, object]) -> str:
     """The first assay of intensities, or the one in `measured=`."""
     asked = source.options.measured or sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background"))
     if not asked or asked[0] not in assays:
@@ -96,7 +97,7 @@ def choose_assay(source: Source, assays: Mapping[str, Any]) -> str:
     return name
 
 
-def from_container(source: Source, name: str, matrix: Any, samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
+def from_container(source: Source, name: str, matrix: object, samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
     """One assay with its two sides. A side without row names takes the matrix's."""
     if not isinstance(matrix, pd.DataFrame | np.ndarray) or matrix.ndim != 2:
         raise InputError(
