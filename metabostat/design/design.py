@@ -111,19 +111,15 @@ class Design:
                 shuffles.
         """
         numbers = np.eye(codes.max() + 1)[codes] if numbers is None else numbers
-        return NullScheme(codes, self.replicates(codes), self.shuffle_blocks(codes, numbers, block_size))
+        return NullScheme(codes, self.replicates(codes), self._exchangeability_blocks(codes, numbers, block_size))
 
-    def shuffle_blocks(self, values: Array, numbers: Array, size: int = _STRATUM_SIZE) -> Array:
+    def _exchangeability_blocks(self, values: Array, numbers: Array, size: int) -> Array:
         """A code per row for the block that its label may not leave in a shuffle.
 
         A block holds the replicates that share the nuisance factors, and whose other covariates predict the outcome
         about equally well. Shuffles then stay as confounded as the real labels. Free ones would not, and adjusted
-        data fit such labels worse than they fit the real ones, even with no effect at all.
-
-        Args:
-            values: A code per row, equal for equal outcomes.
-            numbers: Rows × responses: the outcome as numbers.
-            size: The replicates in a block of like covariates. Smaller blocks match better, and allow fewer shuffles.
+        data fit such labels worse than they fit the real ones, even with no effect at all. These are the strata of
+        a propensity score (Rosenbaum 1984, J Am Stat Assoc 79:565).
         """
         if not self.nuisance.names:
             return np.zeros(len(values), dtype=int)

@@ -1,14 +1,11 @@
-"""Folds, resamples and shuffles that respect subjects.
+"""Folds and resamples that respect subjects.
 
 A *unit* is what must stay together: the injections of a subject, and rows that are identical.
 Units are numbered by sample ID, so everything drawn from them is the same in any row order.
 """
 
 import warnings
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import pairwise
-from math import lgamma
 from numbers import Integral
 from typing import Protocol, TypeAlias, cast, runtime_checkable
 from zlib import crc32
@@ -206,67 +203,6 @@ def spans_levels(values: Array, units: Array) -> Array:
     """For each unit, whether its rows differ in `values` (a within-subject factor)."""
     first = np.unique(units, return_index=True)[1]
     return np.bincount(units, values != values[first][units]) > 0
-
-
-def shuffles(values: Array, units: Array, count: int, rng: np.random.Generator, within: Array | None = None) -> Array:
-    """`count` permutations, as rows of indices: `values[permutation]` is one shuffle.
-
-    The rows of a unit that share a value are one visit. Units with as many visits swap their values whole, and
-    values then move among each unit's visits. With `within` (a code per row, the same throughout a unit), nothing
-    leaves its block. Rows must be in canonical order.
-    """
-    visits = _Visits(values, units, within)
-    donors = _shuffle_within(visits.pools, count, rng)
-    if np.array_equal(visits.of_row, np.arange(len(visits.starts))):  # every row is a unit
-        return donors
-    drawn = visits.starts[donors[:, visits.unit]] + np.arange(len(visits.unit)) - visits.starts[visits.unit]
-    if len(visits.unit) > len(visits.starts):
-        drawn = np.take_along_axis(drawn, _shuffle_within(visits.unit, count, rng), axis=1)
-    return visits.first_row[drawn][:, visits.of_row]
-
-
-class _Visits:
-    """The visits in order of unit, and the pool of units with which each unit may swap."""
-
-    def __init__(self, values: Array, units: Array, within: Array | None) -> None:
-        units = pd.factorize(units)[0]
-        keys = units * len(units) + pd.factorize(values)[0]
-        _, self.first_row, self.of_row = np.unique(keys, return_index=True, return_inverse=True)
-        self.unit = units[self.first_row]
-        _, self.starts, sizes = np.unique(self.unit, return_index=True, return_counts=True)
-        blocks = 0 if within is None else within[self.first_row[self.starts]]
-        self.pools = blocks * sizes.max() + sizes - 1
-
-
-def _shuffle_within(blocks: Array, count: int, rng: np.random.Generator) -> Array:
-    keys = rng.random((count, len(blocks)))
-    keys += blocks
-    return keys.argsort(axis=1).take(np.argsort(np.argsort(blocks, kind="stable")), axis=1)
-
-
-def count_shuffles(values: Array, units: Array, within: Array | None = None) -> float:
-    """How many distinct arrangements `shuffles` can draw, capped at 1e300."""
-    return float(np.round(np.exp(min(_log_count_shuffles(values, units, within), 690.0))))
-
-
-def _log_count_shuffles(values: Array, units: Array, within: Array | None) -> float:
-    visits = _Visits(values, units, within)
-    codes = tuple(pd.factorize(values)[0][visits.first_row].tolist())
-    by_unit = [codes[start:end] for start, end in pairwise([*visits.starts.tolist(), len(codes)])]
-    alike = Counter(zip(visits.pools.tolist(), by_unit, strict=True))
-    orders = [*np.bincount(visits.pools), *map(len, by_unit)]
-    return sum(lgamma(size + 1) for size in orders) - sum(lgamma(size + 1) for size in alike.values())
-
-
-def smallest_p(classes: Array, units: Array) -> float:
-    """The smallest p of a test that shuffles `classes` freely and does not care which class is which."""
-    first = np.unique(units, return_index=True)[1]
-    pure = ~spans_levels(classes, units)
-    # Swapping the names of classes of equal size gives an arrangement with the same statistic.
-    sizes = np.bincount(classes[first][pure], minlength=classes.max() + 1)
-    log_alike = sum(lgamma(count + 1) for count in np.unique(sizes, return_counts=True)[1])
-    n_distinct = np.round(np.exp(min(_log_count_shuffles(classes, units, None) - log_alike, 690.0)), 6)
-    return min(1.0, float(1 / n_distinct))
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:

@@ -21,7 +21,8 @@ _SAMPLES_PER_DF = 12
 _MOST_DF = 5
 _FEWEST_POSITIONS = 4
 _N_SHUFFLES = 99
-_DRIFT_P = 0.05
+_DRIFT_P = 0.1
+"""Lenient, since drift that is overlooked makes false findings, and drift that is imagined only costs power."""
 
 
 def find_technical(

@@ -127,7 +127,7 @@ def _against_sheet(
     units = [labels.name for labels in (design.subject_labels, design.cluster_labels) if labels is not None]
     orders = [study.run_order, *design.nuisance.drift.values()]
     checks = dict.fromkeys(covariates, "covariate") | dict.fromkeys(orders, "run order")
-    checks |= dict.fromkeys(study.batches, "batch")
+    checks |= {} if outcome.name in study.batches else dict.fromkeys(study.batches, "batch")
     findings = []
     for name in study.samples.columns.drop([*factors, *units], errors="ignore"):
         check = checks.get(name, "column")

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import metabostat as ms
-from metabostat.design import splits
 from metabostat.design.designing import find_design
 from tests.studies import real_study
 
@@ -243,11 +242,6 @@ def test_labels_are_shuffled_inside_their_batch():
 def test_a_batch_that_is_the_group_is_refused():
     with pytest.raises(ms.InputError, match="fully confounded with the batch"):
         design_of(repeated(batch=lambda subject: subject // 3))
-
-
-def test_many_levels_do_not_overflow():
-    assert splits.smallest_p(np.arange(200), np.arange(200)) == 1
-    assert splits.smallest_p(np.arange(400) // 2, np.arange(400)) < 1e-200
 
 
 @pytest.mark.realdata

@@ -11,6 +11,11 @@ from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, Shuffle
 
 import metabostat as ms
 from metabostat.design import splits
+from metabostat.design.null_scheme import NullScheme
+
+
+def unrestricted(codes, units=None):
+    return NullScheme(codes, np.arange(len(codes)) if units is None else units, np.zeros_like(codes))
 
 
 @st.composite
@@ -34,24 +39,24 @@ def test_every_fold_holds_both_classes_and_whole_units(design, n_folds):
 def test_shuffles_move_labels_by_subject_inside_their_block(design):
     units, y, rng = design
     folds, first = splits.stratified_folds(units, y, 3, rng), np.unique(units, return_index=True)[1]
-    for shuffled in y[splits.shuffles(y, units, 5, rng, folds)]:
+    for shuffled in y[unrestricted(y, units).within(folds).draw(5, rng)]:
         assert (shuffled == shuffled[first][units]).all()
         assert (np.bincount(folds[first], shuffled[first]) == np.bincount(folds[first], y[first])).all()
 
 
 def test_a_within_subject_factor_is_shuffled_inside_each_subject():
     units, y = np.repeat(np.arange(6), 2), np.tile([0, 1], 6)
-    shuffled = y[splits.shuffles(y, units, 2000, np.random.default_rng(0))]
+    shuffled = y[unrestricted(y, units).draw(2000, np.random.default_rng(0))]
     assert (shuffled.reshape(-1, 6, 2).sum(axis=2) == 1).all()
-    assert len(np.unique(shuffled, axis=0)) == splits.count_shuffles(y, units) == 2**6
+    assert len(np.unique(shuffled, axis=0)) == unrestricted(y, units).n_arrangements == 2**6
 
 
 def test_repeat_injections_of_a_visit_move_together():
     units, y = np.repeat(np.arange(3), 6), np.tile(np.repeat([0, 1], 3), 3)
-    shuffled = y[splits.shuffles(y, units, 200, np.random.default_rng(0))]
+    shuffled = y[unrestricted(y, units).draw(200, np.random.default_rng(0))]
     assert not np.ptp(shuffled.reshape(-1, 6, 3), axis=2).any()
-    assert len(np.unique(shuffled, axis=0)) == splits.count_shuffles(y, units) == 8
-    assert splits.smallest_p(y, units) == 0.25
+    assert len(np.unique(shuffled, axis=0)) == unrestricted(y, units).n_arrangements == 8
+    assert unrestricted(y, units).smallest_p == 0.25
 
 
 def test_ties_in_a_coarse_feature_are_not_copies():
@@ -67,9 +72,9 @@ def test_quantile_normalised_rows_have_an_order():
 
 
 def test_the_count_of_shuffles_and_the_smallest_p_match_enumeration():
-    assert splits.count_shuffles(np.array([0, 0, 0, 1, 1, 2]), np.arange(6)) == len(set(permutations("aaabbc")))
-    assert splits.smallest_p(np.repeat([0, 1], 3), np.arange(6)) == pytest.approx(2 / 20)
-    assert splits.smallest_p(np.repeat([0, 1], [3, 4]), np.arange(7)) == pytest.approx(1 / 35)
+    assert unrestricted(np.array([0, 0, 0, 1, 1, 2])).n_arrangements == len(set(permutations("aaabbc")))
+    assert unrestricted(np.repeat([0, 1], 3)).smallest_p == pytest.approx(2 / 20)
+    assert unrestricted(np.repeat([0, 1], [3, 4])).smallest_p == pytest.approx(1 / 35)
 
 
 @given(designs())
@@ -121,3 +126,8 @@ def test_a_splitter_is_given_the_units_whatever_its_class_is_called():
 def test_labels_with_other_ids_are_refused_by_name():
     with pytest.raises(ms.InputError, match='lacks "b"'):
         splits.align(pd.Series([1, 2], ["a", "x"]), pd.DataFrame(np.eye(2), ["a", "b"]), "y")
+
+
+def test_many_levels_do_not_overflow():
+    assert unrestricted(np.arange(200)).smallest_p == 1
+    assert unrestricted(np.arange(400) // 2).smallest_p < 1e-200

@@ -91,7 +91,8 @@ def test_drift_makes_no_hits_where_cases_tend_to_run_later(curve):
 
 def test_groups_run_one_after_the_other_are_adjusted_only_for_drift_that_shows():
     order = np.arange(60)
-    assert [each.code for each in design_of(study_of(run_order=order)).decisions] == ["run_order_confounded"]
+    without_drift = [design_of(study_of(seed=seed, run_order=order)).decisions[0].code for seed in range(20)]
+    assert without_drift.count("run_order_confounded") >= 15  # the test for drift has a level of 10%
     drifting = study_of(order / 30, run_order=order)
     assert [each.code for each in design_of(drifting).decisions] == ["run_order_adjusted"]
 

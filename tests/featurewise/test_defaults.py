@@ -11,7 +11,6 @@ from scipy import stats
 
 import metabostat as ms
 from benchmarks.calibration import flaws
-from metabostat.design.splits import shuffles
 from metabostat.featurewise.models.linear import fit_linear
 from metabostat.featurewise.models.moderation import moderate
 from metabostat.featurewise.question import Question, set_up
@@ -240,7 +239,7 @@ def test_skipping_hopeless_labellings_loses_no_hit(name):
     flawed, rng = FLAWED[name], np.random.default_rng(0)
     setup = set_up(flawed.draw(40, 0)[0], Question("group", **flawed.options))
     X, design, codes = setup.values.table.to_numpy(), setup.design, setup.groups.codes.to_numpy()
-    labellings = codes[shuffles(codes, design.replicates(codes), 40, rng)]
+    labellings = codes[design.null_scheme(codes).draw(40, rng)]
     families = rng.random((40, 40)) < 0.9
     every, hopeful = (Screen(X, design, codes, 2, fdr=fdr).run(labellings, families)[1] for fdr in (None, 0.2))
     np.testing.assert_array_equal(hopeful < 0.2, every < 0.2)
