@@ -1,11 +1,13 @@
-# Every target builds .venv first: with R if micromamba, mamba or conda is present, and otherwise without.
+# Every target but `lowest` builds .venv first: with R if micromamba, mamba or conda is present, and otherwise without.
 
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)) $(MAMBA_EXE) $(CONDA_EXE))
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+LOWEST ?= .venv-lowest
+LOWEST_TESTS ?= tests/test_dependencies.py
 
-.PHONY: demo test lint docs bench calibrate
+.PHONY: demo test lint docs bench calibrate lowest
 
 demo: $(READY)
 	$(BIN)/metabostat demo
@@ -27,6 +29,14 @@ bench: $(READY)
 
 calibrate: $(READY)
 	$(BIN)/python -m benchmarks.calibration
+
+# The oldest version of each library that pyproject.toml allows, without R. Give PYTHON=python3.11, the oldest Python.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra cluster --extra anndata
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) pytest hypothesis openpyxl
+	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS)
 
 $(READY): environment.yml pyproject.toml
 	rm -rf .venv

@@ -3,7 +3,8 @@
 import ast
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -17,16 +18,48 @@ LAYERS = [
 ]
 
 
-def imports(package):
-    """The dotted names that a package imports, anywhere in its files."""
-    found = set()
-    for path in (PACKAGE / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                found |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                found |= {f"{node.module}.{alias.name}" for alias in node.names}
+def modules_of(folder):
+    """The parsed files of a package, by their dotted names."""
+    found = {}
+    for path in folder.rglob("*.py"):
+        name = ".".join(path.relative_to(folder.parent).with_suffix("").parts)
+        found[name] = ast.parse(path.read_text("utf-8"))
     return found
+
+
+def imported_by(module, tree):
+    """The dotted names that a module imports anywhere: also in a function, or under TYPE_CHECKING."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from (f"{source}.{alias.name}" for alias in node.names)
+
+
+def import_cycle(modules):
+    """Some modules that import each other, or None."""
+    known = {name.removesuffix(".__init__") for name in modules}
+    graph = {}
+    for module, tree in modules.items():
+        sources = {name if name in known else name.rpartition(".")[0] for name in imported_by(module, tree)}
+        graph[module.removesuffix(".__init__")] = sources & known
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+IMPORTS = {module: set(imported_by(module, tree)) for module, tree in modules_of(PACKAGE).items()}
+
+
+def imports(package):
+    return {name for module, names in IMPORTS.items() if module.split(".")[1] == package for name in names}
+
+
+def test_every_package_has_its_layer():
+    assert {module.split(".")[1] for module in IMPORTS} == {*LAYERS, "__init__", "__main__"}
 
 
 @pytest.mark.parametrize("package", LAYERS)
@@ -50,16 +83,30 @@ def test_every_public_name_loads_and_is_documented(name):
 
 
 def test_no_modules_import_each_other():
-    modules = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
-    graph = {}
-    for module, path in modules.items():
-        at_run_time = [part for part in ast.parse(path.read_text()).body if not isinstance(part, ast.If)]
-        sources = [node for part in at_run_time for node in ast.walk(part) if isinstance(node, ast.ImportFrom)]
-        named = {
-            name for node in sources for alias in node.names for name in (node.module, f"{node.module}.{alias.name}")
-        }
-        graph[module] = named & modules.keys()
-    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
+    assert import_cycle(modules_of(PACKAGE)) is None
+
+
+@pytest.mark.parametrize(
+    ("back", "is_cycle"),
+    [
+        ("import os", False),
+        ("import own.part.a", True),
+        ("from . import a", True),
+        ("from own.part import name", True),
+        ("if TYPE_CHECKING:\n    from own.part.a import name", True),
+        ("def late():\n    from .a import name", True),
+    ],
+)
+def test_a_hidden_cycle_is_found(tmp_path, back, is_cycle):
+    part = tmp_path / "own" / "part"
+    part.mkdir(parents=True)
+    for name, code in {
+        "__init__": "from own.part.a import name",
+        "a": "from own.part.b import name",
+        "b": back,
+    }.items():
+        (part / f"{name}.py").write_text(code)
+    assert (import_cycle(modules_of(part.parent)) is not None) == is_cycle
 
 
 def test_a_type_checker_sees_the_api(tmp_path):

@@ -2,17 +2,18 @@
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import metabostat as ms
 from metabostat.cli.commands import COMMANDS
 from metabostat.core.errors import InputError
 
-MISTAKE, INTERRUPTED = 2, 130
+MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,13 +40,19 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Returns 0, 1 if a check failed, 2 after a mistake, or 130 after Ctrl-C."""
+    """Run a command. Returns 0, 1 if a check failed, 2 after a mistake, 130 after Ctrl-C or 141 on a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a console may lack Q² or β
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return _run(arguments)
+            try:
+                return _run(arguments)
+            finally:
+                sys.stdout.flush()
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what Python flushes as it exits
+        return PIPE_CLOSED
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return MISTAKE
@@ -64,5 +71,5 @@ def _run(arguments: Sequence[str] | None) -> int:
         return COMMANDS[name].run(given)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"Warning: {message}", file=sys.stderr)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import metabostat as ms
 from metabostat.cli.reading import READ, TABLE
@@ -10,7 +11,11 @@ from metabostat.cli.recipe import RECIPE
 from metabostat.cli.syntax import Option, take
 from metabostat.report.destination import check_destination
 
+if TYPE_CHECKING:  # --help should not wait for it
+    import pandas as pd
+
 Given = dict[str, Any]
+"""The options as argparse gives them, by the name of the API's argument."""
 FAILED = 1
 STUDY_OPTIONS = {"reading the study": READ, "preprocessing": RECIPE}
 
@@ -24,7 +29,7 @@ class Command:
     options: dict[str, Sequence[Option]]
 
 
-def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, Any, Given]:
+def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study", Given]:
     """The checked destination, the study and the workflow's arguments; the quick checks come first."""
     if (out := given.pop("out", None)) is not None:
         check_destination(out)
@@ -34,7 +39,7 @@ def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, Any, Given]
     return out, ms.read(**reading), arguments | given
 
 
-def show_and_save(result: Any, out: Any, codings: Any = None) -> None:
+def show_and_save(result: object, out: str | Path | None, codings: "pd.DataFrame | None" = None) -> None:
     """Print a result, and write its folder if there is one."""
     text = repr(result)
     if codings is not None:

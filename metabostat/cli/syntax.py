@@ -1,11 +1,12 @@
 """How an option is declared, and how its words become the value that the API takes."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from metabostat.core.errors import InputError
+
+Parser = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,9 @@ class Option:
     name: str
     value: str
     help: str
-    parse: Callable[[str], Any] = str
-    gather: Callable[[list[str]], Any] | None = None
-    default: Any = None
+    parse: Parser = str
+    gather: Callable[[list[str]], object] | None = None
+    default: object = None
     required: bool = False
     positional: bool = False
 
@@ -32,19 +33,19 @@ class Option:
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
 
-    def add_to(self, group: Any) -> None:
+    def add_to(self, group: argparse._ArgumentGroup) -> None:
         """Declare it to argparse."""
         text = (self.help + ("" if self.default is None else f" (default: {self.default})")).replace("%", "%%")
         if self.positional:
             group.add_argument(self.name, metavar=self.value, help=text)
             return
-        kind: dict[str, Any] = {"metavar": self.value, "type": self.parse} if self.value else {"action": "store_true"}
+        kind: dict = {"metavar": self.value, "type": self.parse} if self.value else {"action": "store_true"}
         if self.gather is not None:
             kind |= {"nargs": "+", "action": "extend"}
         group.add_argument(self.flag, default=argparse.SUPPRESS, required=self.required, help=text, **kind)
 
 
-def take(given: dict[str, Any], options: Any) -> dict[str, Any]:
+def take(given: dict, options: Iterable[Option]) -> dict:
     """Remove these options from those given, and return them as the API's arguments."""
     taken = {}
     for option in (option for option in options if option.name in given):
@@ -70,7 +71,7 @@ def number(word: str) -> float:
         raise argparse.ArgumentTypeError(f'"{word}" is not a number such as 0.2') from None
 
 
-def or_none(parse: Callable[[str], Any], meaning: Any = None) -> Callable[[str], Any]:
+def or_none(parse: Parser, meaning: object = None) -> Parser:
     """The same, where the word "none" switches something off."""
     return lambda word: meaning if word.lower() == "none" else parse(word)
 
@@ -85,7 +86,7 @@ def pairs(words: list[str], separator: str = "=") -> list[tuple[str, str]]:
     return [(name, value) for name, _, value in (word.rpartition(separator) for word in words)]
 
 
-def injections(words: list[str]) -> Any:
+def injections(words: list[str]) -> list[str] | dict[str, list[str]]:
     """IDs and patterns, COLUMN=VALUE pairs, or "none"."""
     if [word.lower() for word in words] == ["none"]:
         return []
@@ -95,25 +96,25 @@ def injections(words: list[str]) -> Any:
     return {name: [value for other, value in found if other == name] for name, _ in found}
 
 
-def one_or_list(words: list[str]) -> Any:
+def one_or_list(words: list[str]) -> str | list[str]:
     return words[0] if len(words) == 1 else words
 
 
-def subjects(words: list[str]) -> Any:
+def subjects(words: list[str]) -> bool | str | list[str]:
     """A column, "none", or a cluster's column and then its subjects'. A column followed by "only" has no clusters."""
     if len(words) == 1:
         return False if words[0].lower() == "none" else words[0]
     return words[:1] if words[1:] == ["only"] else words
 
 
-def ordinals(words: list[str]) -> Any:
+def ordinals(words: list[str]) -> list[str] | dict[str, object]:
     """COLUMN, COLUMN=even, COLUMN=low,mid,high or COLUMN=low:0,high:5."""
     if not any("=" in word for word in words):
         return words
     return {name: _spacing(spacing) for name, _, spacing in (word.partition("=") for word in words)}
 
 
-def _spacing(word: str) -> Any:
+def _spacing(word: str) -> str | list[str] | dict[str, float] | None:
     if "," not in word:
         return word or None
     levels = word.split(",")
@@ -124,10 +125,15 @@ def weights(words: list[str]) -> dict[str, float]:
     return {name: number(value) for name, value in pairs(words)}
 
 
-def lasso_settings(words: list[str]) -> dict[str, Any]:
+def lasso_settings(words: list[str]) -> dict[str, object]:
     """The arguments of `LassoLogistic`, as NAME=VALUE."""
     penalty = or_none(number)
-    known: dict[str, Callable[[str], Any]] = {"penalty": penalty, "l2_penalty": penalty, "criterion": str, "cv": whole}
+    known: dict[str, Parser] = {
+        "penalty": penalty,
+        "l2_penalty": penalty,
+        "criterion": str,
+        "cv": whole,
+    }
     if unknown := [name for name, _ in pairs(words) if name not in known]:
         raise argparse.ArgumentTypeError(f'"{unknown[0]}" is not known; use {", ".join(known)}')
     return {name: known[name](value) for name, value in pairs(words)}

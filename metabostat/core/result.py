@@ -2,7 +2,7 @@
 
 from html import escape
 from textwrap import fill
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
@@ -24,7 +24,7 @@ class Result:
     headline: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, Any]
+    settings: dict
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         """The few short tables that are shown under the headline, by title."""

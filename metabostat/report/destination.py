@@ -5,14 +5,13 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
-from typing import Any
 from uuid import uuid4
 
 from metabostat.core.errors import InputError, MetabostatWarning, listed
@@ -30,14 +29,14 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_record(record: dict[str, Any], folder: Path) -> None:
+def write_record(record: Mapping[str, object], folder: Path) -> None:
     """Write the record with the checksum of every file in the folder, by which a later run knows them for its own."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     outputs = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
-    (folder / RECORD).write_bytes(_sealed(record | {"outputs": outputs}))
+    (folder / RECORD).write_bytes(_sealed({**record, "outputs": outputs}))
 
 
-def _sealed(record: dict[str, Any]) -> bytes:
+def _sealed(record: Mapping[str, object]) -> bytes:
     """The record as a file, with a checksum of its own, so that an edit to it shows too."""
     content = {name: value for name, value in record.items() if name != "seal"}
     seal = hashlib.sha256(json.dumps(content).encode()).hexdigest()

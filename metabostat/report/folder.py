@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,12 +11,12 @@ from metabostat.report.destination import check_destination, staged, write_recor
 from metabostat.report.document import Document, document_of
 from metabostat.report.figures import write_figures
 from metabostat.report.page import methods_of, render_page
-from metabostat.report.record import record_of
+from metabostat.report.record import Record, record_of
 from metabostat.report.spreadsheets import write_csv, write_workbook
 from metabostat.workflows.design.result import DesignResult
 
 
-def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
+def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
     """Write report.html, the figures, the tables, the Methods text and the run record.
 
     Earlier results in the folder are replaced only once the new ones are complete. Files that you added there stay,
@@ -55,7 +54,7 @@ def save(result: Any, folder: str | os.PathLike[str], *, codings: pd.DataFrame |
     return destination
 
 
-def _write(document: Document, record: dict[str, Any], folder: Path) -> None:
+def _write(document: Document, record: Record, folder: Path) -> None:
     (folder / "tables").mkdir()
     for sheet in document.sheets:
         write_csv(sheet.table, folder / "tables" / f"{sheet.name}.csv")
@@ -71,7 +70,7 @@ def _write(document: Document, record: dict[str, Any], folder: Path) -> None:
     write_record(record, folder)
 
 
-def _document(result: Any, codings: pd.DataFrame | None) -> Document:
+def _document(result: object, codings: pd.DataFrame | None) -> Document:
     if codings is None:
         return document_of(result)
     if not isinstance(result, DesignResult):

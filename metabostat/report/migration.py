@@ -5,9 +5,9 @@ restores it.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from metabostat.core.study import Study
+from metabostat.report.record import Record
 from metabostat.report.wording import series
 
 _RECIPE = {"adjust_batch": False, "keep_failed_injections": True, "keep_below_pool": False, "split_qc_materials": False}
@@ -15,7 +15,7 @@ _ARGUMENTS = {"subject": (None, False), "test": ("auto", "guarded-tree")}
 _RAW_ABOVE = 100
 
 
-def upgraded(record: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def upgraded(record: Record) -> tuple[dict, list[str]]:
     """The settings that repeat a record of version 1 today, and sentences on what that took."""
     call, settings, typed = record["call"], dict(record["settings"]), []
     takes_values_as_given = call == "crosscheck"  # it prepares nothing and looks for no repeats unless it is told to
@@ -37,8 +37,8 @@ def upgraded(record: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return settings, changes
 
 
-def _recipe_fields(recipe: dict[str, Any], *, is_design: bool) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def _recipe_fields(recipe: dict, *, is_design: bool) -> dict:
+    fields: dict = {}
     if recipe.get("normalisation") is None:
         fields["normalisation"] = None
     if is_design and recipe.get("imputation", "auto") == "auto":
@@ -46,7 +46,7 @@ def _recipe_fields(recipe: dict[str, Any], *, is_design: bool) -> dict[str, Any]
     return fields | _RECIPE
 
 
-def read_as_before(read: Callable[[dict[str, Any]], Study], recorded: dict[str, Any]) -> Study:
+def read_as_before(read: Callable[[dict], Study], recorded: dict) -> Study:
     """The study as version 1 loaded it: with its labels as they were typed, and raw only if a value was above 100.
 
     `read` loads it with the `recorded` arguments of `ms.read` and those that it is given.
@@ -58,5 +58,5 @@ def read_as_before(read: Callable[[dict[str, Any]], Study], recorded: dict[str, 
     return study
 
 
-def _typed(arguments: dict[str, Any]) -> str:
+def _typed(arguments: dict) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in arguments.items())

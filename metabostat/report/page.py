@@ -16,6 +16,7 @@ from metabostat.report.document import Bullets, Document, Table
 from metabostat.report.interaction import page_data
 from metabostat.report.methods.citations import numbered
 from metabostat.report.plot.style import NamedPoints
+from metabostat.report.record import Record
 from metabostat.report.spreadsheets import flat
 from metabostat.report.wording import series
 
@@ -24,9 +25,7 @@ PAGE_ROWS = 1000
 _PRINTED_ROWS = 40
 
 
-def render_page(
-    document: Document, record: dict[str, Any], figures: Path, points: Mapping[str, Sequence[NamedPoints]]
-) -> str:
+def render_page(document: Document, record: Record, figures: Path, points: Mapping[str, Sequence[NamedPoints]]) -> str:
     """The page, with the SVG files in `figures` embedded."""
     environment = Environment(
         loader=PackageLoader("metabostat.report"),
@@ -56,7 +55,7 @@ def render_page(
     )
 
 
-def methods_of(document: Document, record: dict[str, Any]) -> tuple[list[str], list[str]]:
+def methods_of(document: Document, record: Record) -> tuple[list[str], list[str]]:
     """The Methods paragraphs, ending with the software, and their references."""
     if not document.methods:
         return [], []

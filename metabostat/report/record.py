@@ -6,8 +6,9 @@ import platform
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -21,10 +22,47 @@ from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
 FORMAT_VERSION = 2
 FILE_SETTINGS = ("compounds", "reference_file")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
-_FIELDS = {"call": str, "settings": dict, "study": dict, "inputs": list, "versions": dict, "outputs": dict}
 
 
-def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, Any]:
+class InputFile(TypedDict):
+    role: str
+    path: str
+    sha256: str
+
+
+class StudySource(TypedDict, total=False):
+    """The arguments of `ms.read`, or a simulator's name. It is empty if the result has no study."""
+
+    format: str | None
+    read: dict | None
+    simulator: str | None
+    shape: list[int]
+    sha256: str
+
+
+class Header(TypedDict):
+    """What says that a file is a run record, before the rest is read."""
+
+    format: str
+    format_version: int
+
+
+class Record(Header):
+    """The contents of run.json, which docs/reports.md describes."""
+
+    created: str
+    call: str
+    settings: dict
+    codings: NotRequired[list[str] | None]
+    study: StudySource
+    inputs: list[InputFile]
+    engines: dict[str, str]
+    versions: dict[str, str]
+    cannot_repeat: list[str]
+    outputs: dict[str, str]
+
+
+def record_of(result: object, codings: pd.DataFrame | None = None) -> Record:
     """The record of a result, apart from the checksums of the files that are yet to be written.
 
     It reads `call` and `settings`, and `study`, `engines` and `cannot_repeat` where the result has them.
@@ -34,7 +72,7 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, 
         result = None  # a table's columns would pass for attributes
     settings, objects = _as_json(getattr(result, "settings", {}))
     engines, study = dict(getattr(result, "engines", {})), getattr(result, "study", None)
-    record: dict[str, Any] = {
+    record: Record = {
         "format": RECORD_FORMAT,
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -46,16 +84,17 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> dict[str, 
         "engines": engines,
         "versions": _versions(uses_r="r" in engines.values()),
         "cannot_repeat": list(getattr(result, "cannot_repeat", ())),
+        "outputs": {},
     }
     if not isinstance(study, Study):
         reasons = record["cannot_repeat"] or ["What was saved does not say from which study it came. Keep your script."]
         return record | {"cannot_repeat": reasons}
-    inputs = list(study.source.get("files", []))
+    inputs: list[InputFile] = list(study.source.get("files", []))
     for name in FILE_SETTINGS:
         if settings.get(name) and (path := user_path(settings[name]).absolute()).is_file():
             settings[name] = str(path)
             inputs.append({"role": name, "path": str(path), "sha256": checksum(path)})
-    described = {
+    described: StudySource = {
         "format": study.source.get("format"),
         "read": study.source.get("arguments"),
         "simulator": study.source.get("simulator"),
@@ -73,11 +112,11 @@ def _versions(*, uses_r: bool) -> dict[str, str]:
     return found | r.versions() if uses_r else found
 
 
-def _as_json(settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _as_json(settings: dict) -> tuple[dict, list[str]]:
     """The settings in JSON's types, and the objects that could only be described."""
     objects = []
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         if isinstance(value, np.generic):
             return value.item()
         objects.append(type(value).__name__)
@@ -86,7 +125,7 @@ def _as_json(settings: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return json.loads(json.dumps(settings, default=plain)), objects
 
 
-def _obstacles(study: dict[str, Any], settings: dict[str, Any], inputs: list[dict], objects: list[str]) -> list[str]:
+def _obstacles(study: StudySource, settings: dict, inputs: list[InputFile], objects: list[str]) -> list[str]:
     """Why the run cannot be repeated from its record, if it cannot."""
     found = []
     if not study["read"] and not study["simulator"]:
@@ -115,22 +154,26 @@ def fingerprint(study: Study) -> str:
     return digest.hexdigest()
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> Record:
     """The record in this file or folder."""
     path = path / RECORD if path.is_dir() else path
     try:
-        record = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
+        header = msgspec.convert(content, Header)
     except FileNotFoundError:
         raise InputError(f'There is no "{path}". Name a folder of results, or the {RECORD} in it.') from None
+    except msgspec.ValidationError:
+        header = None
     except ValueError as error:
         raise InputError(f'"{path}" is not a run record, since it is not JSON: {error}.') from error
-    if not isinstance(record, dict) or record.get("format") != RECORD_FORMAT:
+    if header is None or header["format"] != RECORD_FORMAT:
         raise InputError(f'"{path}" is not a run record. Name the {RECORD} in a folder of results.')
-    if (version := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+    if not 1 <= header["format_version"] <= FORMAT_VERSION:
         raise InputError(
-            f'"{path}" has format version {version}, and this metabostat reads versions up to {FORMAT_VERSION}. '
-            "Install the version that the record names."
+            f'"{path}" has format version {header["format_version"]}, and this metabostat reads versions up to '
+            f"{FORMAT_VERSION}. Install the version that the record names."
         )
-    if damaged := [name for name, kind in _FIELDS.items() if not isinstance(record.get(name), kind)]:
-        raise InputError(f'"{path}" is damaged: it lacks {listed(damaged)}. Use an unedited copy.')
-    return record
+    try:
+        return msgspec.convert(content, Record)
+    except msgspec.ValidationError as error:
+        raise InputError(f'"{path}" is damaged: {error}. Use an unedited copy.') from error

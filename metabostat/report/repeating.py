@@ -1,23 +1,31 @@
-"""Repeat a run from its record."""
+"""Repeat a run from its record, and say how its tables differ from the original's."""
 
 import inspect
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
 
 import metabostat as ms
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
 from metabostat.core.paths import user_path
+from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.report.destination import check_destination, checksum
-from metabostat.report.differences import describe_difference
 from metabostat.report.migration import read_as_before, upgraded
-from metabostat.report.record import FILE_SETTINGS, fingerprint, read_record
+from metabostat.report.record import FILE_SETTINGS, InputFile, Record, StudySource, fingerprint, read_record
 
+Value = TypeVar("Value")
 Location = str | os.PathLike[str]
+_RELATIVE, _ABSOLUTE = 1e-6, 1e-12
+"""Another machine or version of a library moves a number by less than this."""
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
 
 
@@ -33,7 +41,7 @@ class Repetition:
         details: How each of those tables differs, if the original's file still lies beside its record.
     """
 
-    result: Any
+    result: Result
     folder: Path
     differing: tuple[str, ...]
     changes: tuple[str, ...]
@@ -83,7 +91,7 @@ def repeat(
     """
     location = user_path(record)
     old = read_record(location)
-    if reasons := old.get("cannot_repeat"):
+    if reasons := old["cannot_repeat"]:
         raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
     workflow = _workflow(old["call"])
     check_destination(folder)
@@ -110,7 +118,7 @@ def repeat(
 
 
 def _checked_study(
-    record: dict[str, Any], places: dict[str, Path], inputs: Location | None, *, allow_changed: bool
+    record: Record, places: dict[str, Path], inputs: Location | None, *, allow_changed: bool
 ) -> tuple[Study, list[str]]:
     """The study as it loads now, and how it differs from the one that was analysed."""
     changed = [places[each["path"]] for each in record["inputs"] if checksum(places[each["path"]]) != each["sha256"]]
@@ -118,10 +126,8 @@ def _checked_study(
     if changes and not allow_changed:
         raise InputError(f"{changes[0]} {_GO_ON}")
     recorded = record["study"]
-    if record["format_version"] == 1 and recorded.get("read"):
-        study = read_as_before(
-            lambda restoring: _study({"read": recorded["read"] | restoring}, inputs), recorded["read"]
-        )
+    if record["format_version"] == 1 and (read := recorded.get("read")):
+        study = read_as_before(lambda restoring: _study({"read": read | restoring}, inputs), read)
     else:
         study = _study(recorded, inputs)
     if not changes and fingerprint(study) != recorded.get("sha256"):
@@ -136,13 +142,13 @@ def _checked_study(
     return study, changes
 
 
-def _tables_beside(folder: Path, record: dict[str, Any]) -> dict[str, bytes]:
+def _tables_beside(folder: Path, record: Record) -> dict[str, bytes]:
     """The record's CSV files that are in its folder, unchanged."""
     found = {f"tables/{path.name}": path for path in folder.glob("tables/*.csv")}
     return {name: path.read_bytes() for name, path in found.items() if record["outputs"].get(name) == checksum(path)}
 
 
-def _workflow(call: str) -> Any:
+def _workflow(call: str) -> Callable[..., Result]:
     """The public function of this name, if it is one that analyses a study."""
     function = getattr(ms, call, None)
     if not inspect.isfunction(function) or list(inspect.signature(function).parameters)[:1] != ["study"]:
@@ -150,7 +156,7 @@ def _workflow(call: str) -> Any:
     return function
 
 
-def call_with(function: Any, study: Study, settings: dict[str, Any]) -> Any:
+def call_with(function: Callable[..., Value], study: Study, settings: dict) -> Value:
     """Call a workflow with those of the settings that it takes."""
     known = inspect.signature(function).parameters
     return function(study, **{name: value for name, value in settings.items() if name in known})
@@ -169,7 +175,7 @@ def _moved(path: str, inputs: Location | None) -> Path:
     return Path(path) if inputs is None else user_path(inputs) / path.replace("\\", "/").rpartition("/")[2]
 
 
-def _find(recorded: dict[str, str], inputs: Location | None) -> Path:
+def _find(recorded: InputFile, inputs: Location | None) -> Path:
     if not (path := _moved(recorded["path"], inputs)).is_file():
         raise InputError(
             f'The input "{path}" ({recorded["role"]}) is not there. If the files have moved, name their folder with '
@@ -178,15 +184,15 @@ def _find(recorded: dict[str, str], inputs: Location | None) -> Path:
     return path
 
 
-def _study(recorded: dict[str, Any], inputs: Location | None) -> Study:
-    if recorded.get("simulator"):
-        return simulated(recorded["simulator"])
-    arguments = recorded["read"]
+def _study(recorded: StudySource, inputs: Location | None) -> Study:
+    if simulator := recorded.get("simulator"):
+        return simulated(simulator)
+    arguments = recorded.get("read") or {}
     files = {name: _moved(arguments[name], inputs) for name in ("path", "samples", "features") if arguments.get(name)}
     return ms.read(**arguments | files)
 
 
-def _arguments(settings: dict[str, Any], places: dict[str, Path]) -> dict[str, Any]:
+def _arguments(settings: dict, places: dict[str, Path]) -> dict:
     """The recorded settings, with the objects and files that they stand for."""
     builders = {"recipe": ms.Recipe, "lasso": ms.LassoLogistic}
     built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name)}
@@ -194,10 +200,40 @@ def _arguments(settings: dict[str, Any], places: dict[str, Path]) -> dict[str, A
     return settings | built | files
 
 
-def _software_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+def _software_changes(old: Record, new: Record) -> list[str]:
+    compared = [("", old["versions"], new["versions"]), ("'s engine", old["engines"], new["engines"])]
     return [
-        f"{name}{words} was {before}, and is now {new[field].get(name, 'not used')}."
-        for field, words in (("versions", ""), ("engines", "'s engine"))
-        for name, before in old.get(field, {}).items()
-        if new[field].get(name) != before
+        f"{name}{words} was {value}, and is now {after.get(name, 'not used')}."
+        for words, before, after in compared
+        for name, value in before.items()
+        if after.get(name) != value
     ]
+
+
+def describe_difference(before: bytes | None, after: bytes | None) -> str:
+    """How two CSV files differ. Columns are matched by name, and rows by their label if it is unique."""
+    if before is None or after is None:
+        return "no longer written" if after is None else "new"
+    old, new = (_table(content) for content in (before, after))
+    if old.index.is_unique and set(old.index) == set(new.index) and len(old) == len(new):
+        new = new.loc[old.index]
+    if not old.index.equals(new.index):
+        return f"other rows ({len(old)} before, and {len(new)} now)"
+    shared = old.columns.intersection(new.columns, sort=False)
+    changed = [name for name in shared if not _agree(old[name], new[name])]
+    parts = [f"other values in {listed(changed)}" if changed else "the same values, to six digits"]
+    for word, names in (("new", new.columns.difference(shared)), ("dropped", old.columns.difference(shared))):
+        if len(names):
+            parts.append(f"{word} columns {listed(names, 4)}")
+    return "; ".join(parts)
+
+
+def _table(content: bytes) -> pd.DataFrame:
+    if not content.decode("utf-8-sig").strip():
+        return pd.DataFrame()
+    return pd.read_csv(BytesIO(content), index_col=0, dtype=str, keep_default_na=False)
+
+
+def _agree(old: pd.Series, new: pd.Series) -> bool:
+    before, after = (pd.to_numeric(column, errors="coerce").to_numpy(dtype=float) for column in (old, new))
+    return bool(((old.to_numpy() == new.to_numpy()) | np.isclose(before, after, _RELATIVE, _ABSOLUTE)).all())

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.worksheet import Worksheet
 
 from metabostat.report.document import Sheet
 
@@ -20,7 +20,7 @@ WORKBOOK_COLUMNS = 16_000
 _NEEDS_GUARD = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|['\t\r])")
 
 
-def guarded(value: Any) -> Any:
+def guarded(value: object) -> object:
     """Text that a spreadsheet would take for a formula, behind an apostrophe. Numbers, also as text, are untouched.
 
     Text that starts with an apostrophe gets another, so removing one leading apostrophe always restores the name.
@@ -81,7 +81,7 @@ def _cut_note(sheet: Sheet) -> str:
     return f"Only the first {kept} are here; tables/{sheet.name}.csv has all." if kept else ""
 
 
-def _write_row(page: Any, row: int, cells: list[Any]) -> None:
+def _write_row(page: Worksheet, row: int, cells: list[object]) -> None:
     """Each cell by its type, since XlsxWriter's `write` would turn text into formulas and links."""
     for column, value in enumerate(cells):
         if isinstance(value, bool):

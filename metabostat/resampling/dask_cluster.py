@@ -11,20 +11,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from joblib.parallel import get_active_backend
 
 from metabostat.core.errors import InputError, MetabostatWarning
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Task = TypeVar("Task")
+Value = TypeVar("Value")
+
 # Tasks submitted ahead of the one awaited: enough to fill a large cluster, and a bound on the results that it holds.
 AHEAD = 2000
 
-_client: ContextVar[Any] = ContextVar("dask_client", default=None)
+_client: ContextVar["Client | None"] = ContextVar("dask_client", default=None)
 
 
 @contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
+def cluster(scheduler: "str | Client") -> Iterator[None]:
     """Run resampling inside this block on a Dask cluster, given its address or a `Client`.
 
     Returns:
@@ -60,7 +66,7 @@ def cluster(scheduler: Any) -> Iterator[None]:
             client.close()
 
 
-def active_client() -> Any:
+def active_client() -> "Client | None":
     """The client of the enclosing `cluster` block or of joblib's Dask backend, or None."""
     return _client.get() or getattr(get_active_backend()[0], "client", None)
 
@@ -75,14 +81,14 @@ class _Parcel:
         return _Parcel, (self.payload,)
 
     @cached_property
-    def job(self) -> Callable[[Any], Any]:
+    def job(self) -> Callable:
         return pickle.loads(self.payload)
 
-    def run(self, task: Any) -> Any:
+    def run(self, task: object) -> object:
         return self.job(task)
 
 
-def on_cluster(client: Any, job: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+def on_cluster(client: "Client", job: Callable[[Task], Value], tasks: Sequence[Task]) -> Iterator[Value]:
     """Yield `job(task)` for each task, in order. Tasks not yet run are withdrawn if the caller stops early."""
     from distributed.protocol.pickle import dumps
 
@@ -90,7 +96,7 @@ def on_cluster(client: Any, job: Callable[[Any], Any], tasks: Sequence[Any]) -> 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         parcel = client.submit(_Parcel, dumps(job), pure=False)
-    pending: deque[Any] = deque()
+    pending: deque[Future] = deque()
     try:
         # If this is itself a task of joblib's on that cluster, it gives up its worker's thread while it waits.
         with get_active_backend()[0].retrieval_context():

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.report.differences import describe_difference
 from metabostat.report.migration import upgraded
+from metabostat.report.repeating import describe_difference
 from tests.reports import saved_table
 
 RELEASED = Path(__file__).parent / "released" / "1"

@@ -250,6 +250,12 @@ class TestWithR:
         assert result.passed, result
         assert set(result.table["tolerance"]) == {0, 1e-8}
 
+    def test_both_sides_get_every_row_of_a_formula(self):
+        study = ms.datasets.simulate_study(12, 12, 30)
+        values = study.intensities.copy()
+        values.loc[study.roles.index[study.roles == "sample"][0]] /= 1000  # the defaults would drop this injection
+        assert ms.crosscheck(study.with_intensities(values), formula="group").table["verdict"].eq("passed").all()
+
     @pytest.mark.parametrize("labels", [("10.0", "2.0"), ("TRUE", "FALSE")])
     def test_labels_that_python_reads_as_numbers(self, labels, tmp_path):
         study = gaussian_study(6, 6, 5)
@@ -285,6 +291,7 @@ class TestWithR:
             ("caldana-light-time", {"categorical": "light", "ordinal": "time"}),
             ("mtbls79", {"formula": "Class + Batch + (1 | Class2)"}),
             ("mtbls79", {"formula": "Class * Batch"}),
+            ("mars-ibs", {"formula": "Study.Group + (1 | Subject)"}),
             ("freelive-rye", {"formula": "rye + (1 | subject)"}),
             ("acute-inflammation", {"formula": "group * factor(time) + (1 | ind)"}),
         ],

@@ -38,9 +38,11 @@ def predict(given: Given) -> int:
     from metabostat.report.spreadsheets import guarded
 
     scores = panel.predict(study, **arguments).rename_axis("sample")
-    scores.rename(index=guarded).map(guarded).to_csv(sys.stdout, lineterminator="\n")
-    if out is not None:
-        print(f"Report: {ms.save(scores, out) / 'report.html'}", file=sys.stderr)
+    try:
+        scores.rename(index=guarded).map(guarded).to_csv(sys.stdout, lineterminator="\n")
+    finally:  # a closed pipe should not cost the report
+        if out is not None:
+            print(f"Report: {ms.save(scores, out) / 'report.html'}", file=sys.stderr)
     return 0
 
 

@@ -1,10 +1,9 @@
 """The quantities of a cross-check: how the native engine gets them, and how close R's must be."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +20,11 @@ from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
 from metabostat.resampling.validation import validate
-from metabostat.workflows.crosscheck.data import Inputs, numbers
 from metabostat.workflows.crosscheck.formulas import NativeFormula
+from metabostat.workflows.crosscheck.inputs import Inputs
+from metabostat.workflows.crosscheck.reference import Analysed, numbers
 
-Values = dict[str, Any]
+Values = Mapping[str, object]
 
 # Each is a way to measure a difference, and the tolerance. Direct formulas differ only by rounding, far below
 # 1e-8. The LASSO's solvers iterate, and its coefficients are the least well determined where features are collinear.
@@ -40,11 +40,11 @@ SOLVED_SUM = ("relative to the largest", 1e-5)
 SEARCHED = 1e-4
 
 
-def difference(ours: Any, theirs: Any, measure: str) -> float:
+def difference(ours: object, theirs: object, measure: str) -> float:
     """The largest difference; infinite if the shapes, or the places of the gaps, are not the same."""
     if measure == "count":
-        ours, theirs = np.ravel(np.array(ours, dtype=object)), np.ravel(np.array(theirs, dtype=object))
-        return float((ours != theirs).sum()) if ours.shape == theirs.shape else np.inf
+        a, b = np.ravel(np.array(ours, dtype=object)), np.ravel(np.array(theirs, dtype=object))
+        return float((a != b).sum()) if a.shape == b.shape else np.inf
     try:
         a, b = numbers(ours), numbers(theirs)
     except (TypeError, ValueError):
@@ -64,12 +64,12 @@ def difference(ours: Any, theirs: Any, measure: str) -> float:
 class Native:
     """The native engine on one part of the inputs, with the folds and component count that R recorded."""
 
-    def __init__(self, inputs: Inputs, part: str, recorded: dict[str, Any]) -> None:
+    def __init__(self, inputs: Inputs, part: str, recorded: Analysed) -> None:
         self.settings, self.part, self.labels = inputs.settings, part, inputs.parts[part]
         self.table = inputs.table.loc[self.labels.index]
-        self.count, self.folds = int(numbers(recorded["n_components"])[0]), recorded.get("folds")
+        self.count, self.folds = int(recorded.n_components), recorded.folds
         self.recorded = recorded
-        self.options: dict[str, Any] = {"scaling": self.settings.scaling, "cv": self.folds}
+        self.scaling = str(self.settings.scaling)
 
     @cached_property
     def y(self) -> Array:
@@ -113,18 +113,19 @@ class Native:
         return {"features": self.X.columns, "means": self.X.mean()}
 
     def pca(self) -> Values:
-        model = PCA(self.count, **self.options).fit(self.X)
+        model = PCA(self.count, scaling=self.scaling, cv=self.folds).fit(self.X)
         return {"scores": model.scores_, "loadings": model.loadings_, "r2x": model.explained_["r2x"]}
 
     def plsda(self) -> Values:
-        model = PLSDA(self.count, **self.options).fit(self.X, self.y)
-        return _fitted(model) | {"q2": PLSDA(max_components=self.count, **self.options).fit(self.X, self.y).q2_curve_}
+        model = PLSDA(self.count, scaling=self.scaling, cv=self.folds).fit(self.X, self.y)
+        chosen = PLSDA(max_components=self.count, scaling=self.scaling, cv=self.folds).fit(self.X, self.y)
+        return _fitted(model) | {"q2": chosen.q2_curve_}
 
     def plsda_classes(self) -> Values:
-        return _fitted(PLSDA(self.count, **self.options).fit(self.X, self.y))
+        return _fitted(PLSDA(self.count, scaling=self.scaling, cv=self.folds).fit(self.X, self.y))
 
     def opls(self) -> Values:
-        model = (OPLS if self.part == "quantity" else OPLSDA)(self.count - 1, scaling=str(self.settings.scaling))
+        model = (OPLS if self.part == "quantity" else OPLSDA)(self.count - 1, scaling=self.scaling)
         model.fit(self.X, self.y)
         validation = validate(model, self.X, self.y, cv=self.folds, n_permutations=0)
         predictive = {name: getattr(model, f"{name}_")["p1"] for name in ("scores", "weights", "loadings")}
@@ -175,7 +176,7 @@ class Native:
         return self.formula.marginal()
 
 
-def _fitted(model: PLSDA | OPLSDA | OPLS) -> Values:
+def _fitted(model: PLSDA | OPLSDA | OPLS) -> dict[str, object]:
     names = ("scores", "weights", "loadings", "vip", "r2x", "r2y")
     return {name: getattr(model, f"{name}_") for name in names} | {"coefficients": model.coef_}
 

@@ -1,9 +1,9 @@
 """Does R get the same numbers?"""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,24 @@ from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Recipe
-from metabostat.workflows.crosscheck import data
 from metabostat.workflows.crosscheck.checks import ANALYSES, Analysis, Native, difference
+from metabostat.workflows.crosscheck.inputs import Inputs, Settings, select
+from metabostat.workflows.crosscheck.reference import Answer, Reference, mismatches, read_reference, run_r, write_inputs
 
-COLUMNS = ["analysis", "quantity", "difference", "tolerance", "measure", "verdict", "package", "r_version", "note"]
 SAME_DATA = "reference file"
+
+
+class Row(NamedTuple):
+    """One quantity of one analysis."""
+
+    analysis: str
+    quantity: str
+    difference: float
+    tolerance: float
+    measure: str
+    verdict: str
+    package: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +56,7 @@ class Crosscheck(Result):
     notes: tuple[str, ...]
     engines: dict[str, str]
     study: Study
-    settings: dict[str, Any]
+    settings: dict[str, object]
     decisions: tuple[str, ...] = ()
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
@@ -118,17 +131,18 @@ def crosscheck(
         True
     """
     require_study(study)
-    settings = data.Settings(group, reference, case, subject, categorical, ordinal, scaling, n_components)
+    settings = Settings(group, reference, case, subject, categorical, ordinal, scaling, n_components)
     settings = replace(settings, outcome=outcome, formula=formula)
     if reference_file is None:
-        inputs = data.select(study, settings, recipe)
-        content, source = _run_r(inputs), "R"
+        inputs, source = select(study, settings, recipe), "R"
+        rows, version = _check_live(inputs)
     else:
-        content, source = data.read_reference(reference_file), f'"{Path(reference_file).name}"'
-        inputs = data.select(study, settings.completed_from(content["settings"], study), recipe)
-    rows = [row for part in inputs.parts for row in _check_part(inputs, part, content, reference_file is not None)]
-    version = _text(content["versions"].get("R", ""))
-    table = pd.DataFrame(rows).assign(r_version=version)[COLUMNS]
+        content, source = read_reference(reference_file), f'"{Path(reference_file).name}"'
+        inputs = select(study, settings.completed_from(content.settings, study), recipe)
+        rows = [row for part in inputs.parts for row in _check_file(inputs, part, content)]
+        version = content.versions.get("R", "")
+    table = pd.DataFrame(rows)
+    table.insert(table.columns.get_loc("note"), "r_version", version)
     n_samples, n_features = inputs.table.shape
     source += f" ({version})" if version else ""
     title = f"metabostat against {source}, on {n_samples} samples × {n_features} features."
@@ -162,71 +176,66 @@ def export_crosscheck(
         ...     ms.export_crosscheck(ms.datasets.simulate_study(n_features=20), folder, "group").split()[:2]
         ['Rscript', 'crosscheck.R']
     """
-    inputs = data.select(study, data.Settings(group, reference, **options), recipe)
-    return data.write_inputs(inputs, user_path(folder))
+    inputs = select(study, Settings(group, reference, **options), recipe)
+    return write_inputs(inputs, user_path(folder))
 
 
-def _run_r(inputs: data.Inputs) -> dict[str, Any]:
+def _check_live(inputs: Inputs) -> tuple[list[Row], str]:
+    """The rows, and R's version."""
     try:
-        return r.run_script("crosscheck.R", "reference", inputs.table, inputs.sheet, asdict(inputs.settings))
+        content = run_r(inputs)
     except r.RUnavailableError as error:
-        return {"versions": {}, "data": {}, "results": {}, "absent": f"{error} Or give a reference_file."}
+        reason = f"{error} Or give a reference_file."
+        return [row for part in inputs.parts for row in _not_run(_analyses(inputs, part), reason)], ""
+    return [row for part in inputs.parts for row in _check(inputs, part, content)], content.versions["R"]
 
 
-def _text(value: Any) -> str:
-    return " ".join(map(str, np.atleast_1d(value)))
+def _check_file(inputs: Inputs, part: str, content: Reference) -> list[Row]:
+    if part not in content.data:
+        return _not_run(_analyses(inputs, part), f"The reference file was not made for the {part}.")
+    problems = list(mismatches(inputs, part, content))
+    same = Row(SAME_DATA, f"same data ({part})", float(len(problems)), 0.0, "count", "passed")
+    if not problems:
+        return [same, *_check(inputs, part, content)]
+    other = same._replace(verdict="failed", note=f"The file is not about this analysis: {'; '.join(problems)}.")
+    return [other, *_not_run(_analyses(inputs, part, content), "There is nothing to compare.")]
 
 
-def _check_part(inputs: data.Inputs, part: str, content: dict[str, Any], from_file: bool) -> list[dict[str, Any]]:
+def _analyses(inputs: Inputs, part: str, content: Reference | None = None) -> list[Analysis]:
     other_battery = "battery" if inputs.paired else "paired_battery"
-    analyses = [analysis for analysis in ANALYSES if analysis.part == part and analysis.key != other_battery]
-    if part not in content["data"]:
-        reason = content.get("absent", f"The reference file was not made for the {part}.")
-        return [row for analysis in analyses for row in _not_run(analysis, reason)]
-    analyses = [analysis for analysis in analyses if not analysis.optional or analysis.key in content["results"]]
-    rows = []
-    if from_file:
-        problems = list(data.mismatches(inputs, part, content))
-        note = f"The file is not about this analysis: {'; '.join(problems)}." if problems else ""
-        rows = [_verdict(SAME_DATA, f"same data ({part})", len(problems), 0, "count") | {"note": note}]
-        if problems:
-            return rows + [row for analysis in analyses for row in _not_run(analysis, "There is nothing to compare.")]
-    native = Native(inputs, part, content["data"][part])
-    return rows + [row for analysis in analyses for row in _compare(analysis, native, content)]
+    suited = [analysis for analysis in ANALYSES if analysis.part == part and analysis.key != other_battery]
+    return [each for each in suited if content is None or not each.optional or each.key in content.results]
 
 
-def _compare(analysis: Analysis, native: Native, content: dict[str, Any]) -> list[dict[str, Any]]:
-    result = content["results"].get(analysis.key, {})
-    if "values" not in result:
-        reason = _text(result.get("not_run", "The reference file has no result for it"))
-        absent = [name for name in analysis.packages if name not in content["versions"]]
-        return _not_run(analysis, " ".join([f"{reason.rstrip('.')}.", *map(r.packages.install_advice, absent)]))
-    package = ", ".join(f"{name} {_text(content['versions'].get(name, ''))}" for name in analysis.packages)
+def _check(inputs: Inputs, part: str, content: Reference) -> list[Row]:
+    native = Native(inputs, part, content.data[part])
+    return [row for analysis in _analyses(inputs, part, content) for row in _compare(analysis, native, content)]
+
+
+def _compare(analysis: Analysis, native: Native, content: Reference) -> list[Row]:
+    theirs = content.results.get(analysis.key, Answer())
+    if theirs.values is None:
+        advice = [r.packages.install_advice(name) for name in analysis.packages if name not in content.versions]
+        return _not_run([analysis], " ".join([f"{theirs.not_run.rstrip('.')}.", *advice]))
+    package = ", ".join(f"{name} {content.versions.get(name, '')}" for name in analysis.packages)
     try:
         ours, failure = analysis.compute(native), ""
     except InputError as error:
         ours, failure = {}, f"The native engine failed where R did not: {error}"
     rows = []
     for quantity, (measure, tolerance) in analysis.quantities.items():
-        row = _verdict(analysis.name, quantity, np.inf, tolerance, measure) | {"note": failure}
-        if quantity not in result["values"]:
-            row |= {"difference": np.nan, "verdict": "not run", "note": "The reference file has no such value."}
-        elif not failure:
-            found = difference(ours[quantity], result["values"][quantity], measure)
-            row = _verdict(analysis.name, quantity, found, tolerance, measure)
-        rows.append(row | {"package": package})
+        if quantity in theirs.values:
+            found = np.inf if failure else difference(ours[quantity], theirs.values[quantity], measure)
+            verdict, note = "passed" if found <= tolerance else "failed", failure
+        else:
+            found, verdict, note = np.nan, "not run", "The reference file has no such value."
+        rows.append(Row(analysis.name, quantity, found, tolerance, measure, verdict, package, note))
     return rows
 
 
-def _verdict(analysis: str, quantity: str, found: float, tolerance: float, measure: str) -> dict[str, Any]:
-    verdict = "passed" if found <= tolerance else "failed"
-    cells = (analysis, quantity, float(found), float(tolerance), measure, verdict, "", "", "")
-    return dict(zip(COLUMNS, cells, strict=True))
-
-
-def _not_run(analysis: Analysis, reason: str) -> list[dict[str, Any]]:
-    unchecked = {"verdict": "not run", "package": ", ".join(analysis.packages), "note": reason}
+def _not_run(analyses: list[Analysis], reason: str) -> list[Row]:
     return [
-        _verdict(analysis.name, quantity, np.nan, tolerance, measure) | unchecked
+        Row(analysis.name, quantity, np.nan, tolerance, measure, "not run", ", ".join(analysis.packages), reason)
+        for analysis in analyses
         for quantity, (measure, tolerance) in analysis.quantities.items()
     ]
