@@ -52,11 +52,11 @@ def test_a_comparison_is_saved_and_repeated(study, tmp_path):
     result = ms.compare_methods(study, "group", checkpoint=tmp_path / "kept", **quick)
     assert result.summary["auc"].min() > 0.8
     assert ms.repeat(ms.save(result, tmp_path / "first"), tmp_path / "second").identical
-    assert len(pd.read_excel(tmp_path / "first" / "tables.xlsx", "summary")) == len(result.summary)
+    assert len(pd.read_excel(tmp_path / "first" / "tables.xlsx", "summary", engine="calamine")) == len(result.summary)
 
 
 def test_a_formula_and_effect_sizes_find_the_planted_markers(study):
     planted = study.features.query("planted").index
-    p = ms.fit_features(study, "group + poly(injection_order, 2)").terms.loc["group", "p"]
+    p = ms.fit_features(study, "group + poly(run_order, 2)").terms.loc["group", "p"]
     assert p.idxmin() in planted
     assert list(ms.effect_sizes(study, "group", [p.idxmin()]).index) == [p.idxmin()]

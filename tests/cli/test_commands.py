@@ -192,7 +192,7 @@ def test_ctrl_c_ends_a_run_and_leaves_earlier_results_whole(study):
 
 @pytest.mark.parametrize("words", [["--help"], ["inspect", "peaks.csv", "--out", "out"]])
 def test_a_closed_pipe_is_no_error_and_costs_no_report(words, tmp_path):
-    ms.datasets.simulate_study(4, 4, 6).intensities.to_csv(tmp_path / "peaks.csv")
+    ms.datasets.simulate_study(4, 4, 6, 2).intensities.to_csv(tmp_path / "peaks.csv")
     script = "import os, sys; from metabostat.cli.main import main; os.chdir(sys.argv.pop(1)); exit(main())"
     reading, writing = os.pipe()
     os.close(reading)
