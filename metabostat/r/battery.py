@@ -1,9 +1,9 @@
 """The univariate battery, run by R: shapiro.test, car::leveneTest, t.test, wilcox.test, fisher.test, p.adjust."""
 
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.core.errors import InputError, check_choice
 from metabostat.design.splits import align
@@ -13,7 +13,7 @@ from metabostat.r.packages import require
 TESTS = ("tree", "guarded-tree", "student", "welch", "mann-whitney")
 
 
-def battery(X: Any, case: Any, test: str = "tree", levene_center: str = "median") -> pd.DataFrame:
+def battery(X: ArrayLike, case: ArrayLike, test: str = "tree", levene_center: str = "median") -> pd.DataFrame:
     """Test each feature for a difference between two independent groups, in R.
 
     Args:

@@ -4,22 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
-from metabostat.r.convert import Node, RObject, as_list, ask, to_arrays, to_python
+from metabostat.r.convert import Node, RObject, RValue, as_list, ask, to_arrays, to_python
 from metabostat.r.session import is_running, script_path
 
 
-def _invoke(function: str | RObject, file: Path | None, own: bool, args: Sequence, kwargs: Mapping[str, Any]) -> Node:
+def _invoke(
+    function: str | RObject, file: Path | None, own: bool, args: Sequence, kwargs: Mapping[str, object]
+) -> Node:
     arguments = as_list([*args, *kwargs.values()], [""] * len(args) + list(kwargs) if kwargs else None)
     return ask(
         "call", [function, file, own, arguments], f"in {function if isinstance(function, str) else 'a function'}"
     )
 
 
-def call(function: str | RObject, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: str | RObject, /, *args: object, **kwargs: object) -> RValue:
     """Call an R function with Python values, and return its result as Python values.
 
     Args:
@@ -45,12 +46,12 @@ def call(function: str | RObject, /, *args: Any, **kwargs: Any) -> Any:
     return to_python(_invoke(function, None, False, args, kwargs))
 
 
-def call_script(script: str, function: str, /, *args: Any) -> Any:
+def call_script(script: str, function: str, /, *args: object) -> RValue:
     """Call a function of one of metabostat's own R scripts, and convert its result as `call` does."""
     return to_python(_invoke(function, script_path(script), True, args, {}))
 
 
-def run_script(script: str, function: str, /, *args: Any, **kwargs: Any) -> Any:
+def run_script(script: str, function: str, /, *args: object, **kwargs: object) -> RValue:
     """Call a function of one of metabostat's own R scripts, for numbers without labels.
 
     A named R list comes back as a dict, and every vector or matrix as a numpy array, even if it has one value.
@@ -83,7 +84,7 @@ class Function:
     name: str
     source: str
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> RValue:
         return to_python(_invoke(self.name, self.path, False, args, kwargs))
 
     def __repr__(self) -> str:
@@ -108,13 +109,13 @@ class Script:
     _names: tuple[str, ...]
     _source: str
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> RValue:
         if name not in self._names:
             raise InputError(f'"{self._path.name}" does not define "{name}". It defines {listed(self._names)}.')
         found = to_python(ask("get", [name, self._path], f"in {self._path.name}"))
         return Function(self._path, name, self._source) if found["is_function"] else found["value"]
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> RValue:
         if name.startswith("_") or name not in self._names:
             raise AttributeError(f'The R file does not define "{name}".')
         return self[name]
@@ -150,7 +151,7 @@ def source(path: str | os.PathLike) -> Script:
     return Script(file, tuple(to_arrays(ask("source", [file], f"in {file.name}"))), file.read_text("utf-8-sig"))
 
 
-def write_rds(value: Any, path: str | os.PathLike) -> None:
+def write_rds(value: object, path: str | os.PathLike) -> None:
     """Save a Study, table, `RObject` or any other value that `call` accepts, for R's `readRDS`.
 
     Returns:
@@ -166,7 +167,7 @@ def write_rds(value: Any, path: str | os.PathLike) -> None:
     call("base::saveRDS", value, file)
 
 
-def read_rds(path: str | os.PathLike) -> Any:
+def read_rds(path: str | os.PathLike) -> RValue:
     """Read a file written by R's `saveRDS`, converting it as `call` converts a result.
 
     Returns:

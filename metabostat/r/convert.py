@@ -1,7 +1,7 @@
 """Python values to and from the nodes that r_scripts/bridge.R reads and writes: (kind, data, attributes)."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -15,7 +15,9 @@ from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.r import session
 
-Node = tuple[str, Any, dict[str, Any]]
+RValue = Any
+"""What R gives, whose type is known only once R has run."""
+Node = tuple[str, RValue, dict[str, "Node"]]
 
 NA_INTEGER = -(2**31)
 NA_REAL_BITS = 0x7FF00000000007A2  # R's NA is one particular NaN; many packages reject the others
@@ -43,7 +45,7 @@ class RObject:
     serialised: bytes
     r_class: tuple[str, ...]
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> RValue:
         return to_python(ask("part", [self, name], f"reading a part of the {self.r_class[0]}"))
 
     def __str__(self) -> str:
@@ -53,7 +55,7 @@ class RObject:
         return f"<R object of class {', '.join(self.r_class)}>"
 
 
-def ask(action: str, arguments: list[Any], doing: str) -> Node:
+def ask(action: str, arguments: list[object], doing: str) -> Node:
     """Send Python values to one of the actions of bridge.R."""
     return session.request(action, as_list(arguments).node, doing)
 
@@ -65,13 +67,13 @@ class Encoded:
     node: Node
 
 
-def as_list(values: Any, names: Any = None, **attributes: Any) -> Encoded:
+def as_list(values: Iterable[object], names: Iterable[object] | None = None, **attributes: object) -> Encoded:
     """An R list, whatever the values are."""
     labels = None if names is None else _text(names)
     return Encoded(_with(("list", [to_r(value) for value in values], {}), names=labels, **attributes))
 
 
-def to_r(value: Any) -> Node:
+def to_r(value: object) -> Node:
     """Encode a Python value. NaN, None and `pd.NA` inside a vector become R's NA."""
     if value is None:
         return "null", b"", {}
@@ -106,15 +108,15 @@ def to_r(value: Any) -> Node:
     )
 
 
-def _known(values: Any) -> list[Any]:
+def _known(values: Iterable[object]) -> list[object]:
     return [value for value in values if not pd.isna(value)]
 
 
-def _with(node: Node, **attributes: Any) -> Node:
+def _with(node: Node, **attributes: object) -> Node:
     return node[0], node[1], node[2] | {name: to_r(value) for name, value in attributes.items() if value is not None}
 
 
-def _text(labels: Any) -> Encoded:
+def _text(labels: Iterable[object]) -> Encoded:
     return Encoded(_strings_to_r([str(label) for label in labels]))
 
 
@@ -127,7 +129,7 @@ def _doubles(values: Array) -> Node:
     return "double", bits.tobytes(), {}
 
 
-def _vector(values: Any) -> Node:
+def _vector(values: Collection[object]) -> Node:
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return _doubles(values.astype(float, copy=False))
     column = pd.Series(values)
@@ -209,7 +211,7 @@ def _study_to_r(study: Study) -> Node:
     return as_list(parts.values(), parts, **{"class": STUDY_CLASS}).node
 
 
-def to_arrays(node: Node) -> Any:
+def to_arrays(node: Node) -> RValue:
     """Decode without labels: a vector or matrix as an array, even of length 1, and a named list as a dict."""
     kind, data, attributes = node
     if kind == "null":
@@ -226,7 +228,7 @@ def to_arrays(node: Node) -> Any:
     return np.asarray(values).reshape(shape, order="F")
 
 
-def to_python(node: Node) -> Any:
+def to_python(node: Node) -> RValue:
     """Decode with labels: Study, DataFrame, Series, Categorical, array, dict, list, scalar or RObject."""
     kind, data, attributes = node
     if kind in ("null", "object"):
@@ -260,7 +262,7 @@ def _strings(node: Node, attribute: str) -> list[str] | None:
     return node[2][attribute][1] if attribute in node[2] else None
 
 
-def _column(node: Node) -> Any:
+def _column(node: Node) -> RValue:
     """A vector as an array; a pandas array where numpy has no place for its gaps, levels or time zone."""
     kind, data, _ = node
     classes = _strings(node, "class") or []
@@ -310,7 +312,7 @@ def _frame(node: Node) -> pd.DataFrame:
     return table.set_axis(pd.Index(names, dtype=str), axis=1)
 
 
-def _study(parts: dict[str, Any]) -> Study:
+def _study(parts: dict[str, RValue]) -> Study:
     table = parts.get("intensities")
     if not isinstance(table, pd.DataFrame):
         raise InputError("The study from R has lost the row and column names of its intensities. Keep the dimnames.")
@@ -320,7 +322,7 @@ def _study(parts: dict[str, Any]) -> Study:
     return Study(table, samples, parts.get("features"), **study_settings(parts, table.index))
 
 
-def study_settings(parts: dict[str, Any], ids: pd.Index) -> dict[str, Any]:
+def study_settings(parts: dict[str, RValue], ids: pd.Index) -> dict[str, RValue]:
     """The arguments of `Study` that went to R with it. Roles are found anew if R has renamed or added samples."""
     settings = {
         "intensity_scale": parts.get("intensity_scale"),

@@ -5,14 +5,14 @@ checked against the optimality conditions, and one that fails them raises `RErro
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.r.calls import run_script
-from metabostat.r.convert import RObject
+from metabostat.r.convert import RObject, RValue
 from metabostat.r.packages import require
 
 
@@ -66,7 +66,7 @@ def opt_l1(Z: Array, y: Array, folds: Array, low: float, high: float, lambda2: f
     return float(found[0])
 
 
-def _run(function: str, Z: Array, y: Array, **settings: Any) -> Any:
+def _run(function: str, Z: Array, y: Array, **settings: object) -> RValue:
     Z, y = np.asarray(Z, float), np.asarray(y, float)
     if Z.ndim != 2 or y.shape != Z.shape[:1] or not Z.size:
         raise InputError(f"LASSO needs a matrix and one label per row; got the shapes {Z.shape} and {y.shape}.")
@@ -78,7 +78,7 @@ def _run(function: str, Z: Array, y: Array, **settings: Any) -> Any:
     return run_script("penalized.R", function, Z, y, **settings)
 
 
-def _penalty(value: Any) -> Array:
+def _penalty(value: float | Array) -> Array:
     values = np.atleast_1d(np.asarray(value, float))
     if not (values.size and np.isfinite(values).all() and (values >= 0).all()):
         raise InputError(f"A penalty must be a finite number, 0 or more; got {value!r}.")

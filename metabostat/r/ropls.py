@@ -1,6 +1,6 @@
 """PCA, PLS and OPLS by the Bioconductor package ropls."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from metabostat.r.packages import require
 SCALINGS = ("uv", "pareto", "center", "none")
 
 
-def run(X: Array, y: Array | None = None, **settings: Any) -> dict[str, Any]:
+def run(X: Array, y: Array | None = None, **settings: object) -> dict[str, Array]:
     """Call `fit` of r_scripts/ropls.R, which documents the settings, and return ropls' slots by name."""
     require("ropls")
     return run_script("ropls.R", "fit", X, y, **settings)
 
 
-def fit(X: Array, y: Array | None, samples: Any, features: Any, **settings: Any) -> dict[str, Any]:
+def fit(
+    X: Array, y: Array | None, samples: Iterable[object], features: Sequence[object], **settings: object
+) -> dict[str, Array]:
     """Like `run`, but the result is a finite model of every column, or else an error."""
     if (tiny := np.nanvar(X, axis=0, ddof=1) < 1.001 * np.finfo(float).eps).any():
         raise InputError(
@@ -43,7 +45,7 @@ def widened(values: Array, sent: Array) -> Array:
     return full
 
 
-def components(found: dict[str, Any], x_sent: Array, y_sent: Array) -> list[Component]:
+def components(found: dict[str, Array], x_sent: Array, y_sent: Array) -> list[Component]:
     """The components of a supervised model in the order that they are removed: the orthogonal ones first."""
 
     def read(weight: str, score: str, loading: str, y_loading: str) -> list[Component]:

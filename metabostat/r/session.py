@@ -17,7 +17,7 @@ import warnings
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from metabostat.r.errors import INSTALL_R, RError, RUnavailableError, RWarning
 
@@ -98,7 +98,7 @@ class _Process:
             raise RUnavailableError(f"R was found but does not start ({self._cause_of_end()}). {INSTALL_R}") from None
         self._take_log()
 
-    def exchange(self, action: str, arguments: Any) -> tuple[Any, ...]:
+    def exchange(self, action: str, arguments: tuple) -> tuple:
         try:
             pickle.dump((os.getcwd(), action, arguments), self.requests)
             self.requests.flush()
@@ -109,7 +109,7 @@ class _Process:
             print(output, end="", file=sys.stderr)
         return reply
 
-    def _receive(self) -> tuple[Any, ...]:
+    def _receive(self) -> tuple:
         while (message := pickle.load(self.replies))[0] in ("stdout", "stderr"):
             print(message[1], end="", file=getattr(sys, message[0]))
         return message
@@ -141,7 +141,7 @@ _lock = threading.Lock()
 _process: _Process | None = None
 
 
-def request(action: str, arguments: Any, doing: str) -> Any:
+def request(action: str, arguments: tuple, doing: str) -> tuple:
     """Have bridge.R carry out an action on encoded arguments, and return the encoded value."""
     global _process
     with _lock:

@@ -11,8 +11,9 @@ import shutil
 import signal
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 
 class Engine:
@@ -34,15 +35,15 @@ class Engine:
         self.serve = scope["serve"]
         self.scratch = base["tempdir"]()[0]
 
-    def send(self, *message: Any) -> None:
+    def send(self, *message: object) -> None:
         pickle.dump(message, self.replies)
         self.replies.flush()
 
-    def answer(self, action: str, arguments: Any) -> None:
+    def answer(self, action: str, arguments: tuple) -> None:
         status, content, warnings = self.serve(action, self.to_r(arguments))
         self.send(status[0], self.from_r(content) if status[0] == "value" else " ".join(content), list(warnings))
 
-    def to_r(self, node: Any) -> Any:
+    def to_r(self, node: tuple) -> object:
         kind, data, attributes = node
         if kind == "list":
             data = self.r.ListSexpVector([self.to_r(item) for item in data])
@@ -55,7 +56,7 @@ class Engine:
             [self.r.StrSexpVector([kind]), data, self.r.StrSexpVector(list(attributes)), values]
         )
 
-    def from_r(self, node: Any) -> Any:
+    def from_r(self, node: Iterable) -> tuple:
         (kind,), data, names, values = node
         if kind == "list":
             data = [self.from_r(item) for item in data]

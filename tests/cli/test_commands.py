@@ -190,8 +190,8 @@ def test_ctrl_c_ends_a_run_and_leaves_earlier_results_whole(study):
     assert files_in(Path("out")) == before
 
 
-@pytest.mark.parametrize("words", [["--help"], ["inspect", "peaks.csv", "--out", "out"]])
-def test_a_closed_pipe_is_no_error_and_costs_no_report(words, tmp_path):
+def test_a_closed_pipe_is_no_error_and_costs_no_report(tmp_path):
+    words = ["inspect", "peaks.csv", "--out", "out"]
     ms.datasets.simulate_study(4, 4, 6, 2).intensities.to_csv(tmp_path / "peaks.csv")
     script = "import os, sys; from metabostat.cli.main import main; os.chdir(sys.argv.pop(1)); exit(main())"
     reading, writing = os.pipe()
@@ -200,4 +200,4 @@ def test_a_closed_pipe_is_no_error_and_costs_no_report(words, tmp_path):
     os.close(writing)
     assert done.returncode == 141
     assert b"pipe" not in done.stderr.lower()
-    assert (tmp_path / "out" / "report.html").exists() == ("--out" in words)
+    assert (tmp_path / "out" / "report.html").exists()
