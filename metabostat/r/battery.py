@@ -1,6 +1,5 @@
 """The univariate battery, run by R: shapiro.test, car::leveneTest, t.test, wilcox.test, fisher.test, p.adjust."""
 
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike

@@ -1,61 +1,76 @@
-"""Bring a run record of format version 1 up to date, so that repeating it gives the analysis that it recorded.
+"""Bring an older run record up to date. What its author chose is kept; what was left to a default gets today's."""
 
-Version 1 left to the defaults several things that the defaults now do otherwise. Each gets the argument that
-restores it.
-"""
+import inspect
+from collections.abc import Callable, Collection
+from copy import deepcopy
 
-from collections.abc import Callable
-
-from metabostat.core.study import Study
+import metabostat as ms
 from metabostat.report.record import Record
 from metabostat.report.wording import series
 
-_RECIPE = {"adjust_batch": False, "keep_failed_injections": True, "keep_below_pool": False, "split_qc_materials": False}
-_ARGUMENTS = {"subject": (None, False), "test": ("auto", "guarded-tree")}
-_RAW_ABOVE = 100
+_VERSION_2_DEFAULTS = {
+    "min_group_presence": 0.8,
+    "keep_below_pool": True,
+    "split_qc_materials": True,
+    "moderate": "auto",
+}
+"""The arguments whose default has changed or that are gone. A record holds them whether or not they were given."""
+_NEW_DEFAULT_MODEL = (
+    "The default model has changed since this record was written. Each feature is now tested by one moderated linear "
+    "model, and dilution, rare features, batches and repeats are decided by other rules. The run was repeated with "
+    "today's defaults, so its p-values and hits, and the tables that rest on them, can differ."
+)
 
 
-def upgraded(record: Record) -> tuple[dict, list[str]]:
-    """The settings that repeat a record of version 1 today, and sentences on what that took."""
-    call, settings, typed = record["call"], dict(record["settings"]), []
-    takes_values_as_given = call == "crosscheck"  # it prepares nothing and looks for no repeats unless it is told to
-    if settings.get("recipe") or not takes_values_as_given:
-        recipe = settings.get("recipe") or {}
-        restoring = _recipe_fields(recipe, is_design=call == "analyse_design")
-        settings["recipe"] = recipe | restoring
-        typed.append(f"Recipe({_typed(restoring)})")
+def upgraded(record: Record, workflow: Callable) -> tuple[Record, list[str]]:
+    """A copy of the record with the arguments that today's calls take, and sentences on what that changed."""
+    record, changes = deepcopy(record), []
+    if record["format_version"] == 1:
+        changes += _from_version_1(record)
+    if record["format_version"] <= 2:
+        changes = [*_from_version_2(record, workflow), *changes]
+    return record, changes
+
+
+def _from_version_1(record: Record) -> list[str]:
+    """Write out what version 1 meant by leaving an argument out: that the step was not taken."""
+    settings, read, meant = record["settings"], record["study"].get("read"), []
+    if read:
+        read["tidy"] = False
     if settings.get("lasso"):
-        settings["lasso"] = settings["lasso"] | {"stop_early": False}
-        typed.append("LassoLogistic(stop_early=False)")
-    for name, (before, now) in _ARGUMENTS.items():
-        if name in settings and settings[name] == before and not takes_values_as_given:
-            settings[name] = now
-            typed.append(_typed({name: now}))
-    changes = [f"The record is older than today's defaults, so it was repeated with {series(typed)}."] if typed else []
-    if call == "analyse_design":
-        changes.append("Its p-values are those of today's tests, which use each effect's own error stratum.")
-    return settings, changes
+        settings["lasso"]["stop_early"] = False
+        meant.append("LassoLogistic(stop_early=False)")
+    if record["call"] != "crosscheck" or settings.get("recipe"):  # it prepares nothing unless it is told to
+        recipe = settings["recipe"] = settings.get("recipe") or {}
+        fields = {"normalisation": recipe.get("normalisation"), "adjust_batch": False, "keep_failed_injections": True}
+        fields |= {"keep_below_pool": False, "split_qc_materials": False}
+        if record["call"] == "analyse_design" and recipe.get("imputation", "auto") == "auto":
+            fields["imputation"] = "knn"
+        recipe |= fields
+        meant.append(f"Recipe({_typed(fields)})")
+    if record["call"] != "crosscheck" and settings.get("subject", "") is None:
+        settings["subject"] = False
+        meant.append("subject=False")
+    return [f"Steps that its version did not take were left out, by {series(meant)}."] if meant else []
 
 
-def _recipe_fields(recipe: dict, *, is_design: bool) -> dict:
-    fields: dict = {}
-    if recipe.get("normalisation") is None:
-        fields["normalisation"] = None
-    if is_design and recipe.get("imputation", "auto") == "auto":
-        fields["imputation"] = "knn"
-    return fields | _RECIPE
+def _from_version_2(record: Record, workflow: Callable) -> list[str]:
+    settings, gone = record["settings"], {}
+    calls = [(settings, workflow), (record["study"].get("read"), ms.read)]
+    calls += [(settings.get("recipe"), ms.Recipe.__init__), (settings.get("lasso"), ms.LassoLogistic.__init__)]
+    for arguments, call in calls:
+        gone |= _remove_outdated(arguments or {}, inspect.signature(call).parameters)
+    changes = [] if record["call"] == "crosscheck" else [_NEW_DEFAULT_MODEL]
+    return [*changes, f"These arguments no longer exist, and were left out: {_typed(gone)}."] if gone else changes
 
 
-def read_as_before(read: Callable[[dict], Study], recorded: dict) -> Study:
-    """The study as version 1 loaded it: with its labels as they were typed, and raw only if a value was above 100.
-
-    `read` loads it with the `recorded` arguments of `ms.read` and those that it is given.
-    """
-    scale = recorded.get("intensity_scale")
-    study = read({"tidy": False, "intensity_scale": scale or "unknown"})
-    if scale is None and study.intensities.max(axis=None) > _RAW_ABOVE:
-        return read({"tidy": False, "intensity_scale": "raw"})
-    return study
+def _remove_outdated(arguments: dict, known: Collection[str]) -> dict:
+    """Remove the old defaults and the arguments that are gone, and return those of the second that were chosen."""
+    for name in arguments.keys() & _VERSION_2_DEFAULTS:
+        if arguments[name] == _VERSION_2_DEFAULTS[name]:
+            del arguments[name]
+    gone = {name: arguments.pop(name) for name in list(arguments) if name not in known}
+    return {name: value for name, value in gone.items() if value is not None}
 
 
 def _typed(arguments: dict) -> str:

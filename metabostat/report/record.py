@@ -19,7 +19,7 @@ from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_SETTINGS = ("compounds", "reference_file")
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
 

@@ -4,6 +4,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -19,8 +20,16 @@ from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
 from metabostat.report.destination import check_destination, checksum
-from metabostat.report.migration import read_as_before, upgraded
-from metabostat.report.record import FILE_SETTINGS, InputFile, Record, StudySource, fingerprint, read_record
+from metabostat.report.migration import upgraded
+from metabostat.report.record import (
+    FILE_SETTINGS,
+    FORMAT_VERSION,
+    InputFile,
+    Record,
+    StudySource,
+    fingerprint,
+    read_record,
+)
 
 Value = TypeVar("Value")
 Location = str | os.PathLike[str]
@@ -95,13 +104,10 @@ def repeat(
         raise InputError(f"This run cannot be repeated from its record. {' '.join(reasons)}")
     workflow = _workflow(old["call"])
     check_destination(folder)
+    old, migrated = upgraded(old, workflow)
     places = {each["path"]: _find(each, inputs) for each in old["inputs"]}
     study, changes = _checked_study(old, places, inputs, allow_changed=allow_changed)
-    settings = old["settings"]
-    if old["format_version"] == 1:
-        settings, restored = upgraded(old)
-        changes += restored
-    settings = _arguments(settings, places) | {"n_jobs": n_jobs}
+    settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
     result, codings = call_with(workflow, study, settings), None
     if old.get("codings"):
         codings = call_with(ms.compare_codings, study, settings | {"codings": old["codings"]})
@@ -114,7 +120,7 @@ def repeat(
     differing = tuple(name for name in tables if old["outputs"].get(name) != new["outputs"].get(name))
     known = (name for name in differing if name in before or name not in old["outputs"] or name not in after)
     details = {name: describe_difference(before.get(name), after.get(name)) for name in known}
-    return Repetition(result, saved, differing, (*changes, *_software_changes(old, new)), details)
+    return Repetition(result, saved, differing, (*migrated, *changes, *_software_changes(old, new)), details)
 
 
 def _checked_study(
@@ -125,21 +131,29 @@ def _checked_study(
     changes = [f"These input files have changed since the run: {listed(dict.fromkeys(changed))}."] if changed else []
     if changes and not allow_changed:
         raise InputError(f"{changes[0]} {_GO_ON}")
-    recorded = record["study"]
-    if record["format_version"] == 1 and (read := recorded.get("read")):
-        study = read_as_before(lambda restoring: _study({"read": read | restoring}, inputs), read)
-    else:
-        study = _study(recorded, inputs)
-    if not changes and fingerprint(study) != recorded.get("sha256"):
+    study = _study(record["study"], inputs)
+    if not changes and record["format_version"] == 1:
+        study = _on_recorded_scale(study, record["study"])
+    if not changes and fingerprint(study) != record["study"].get("sha256"):
         changes.append(
             "The data are not those that were analysed, although no input file has changed: the study was altered "
-            "in memory after loading, or other software loads it differently."
+            "in memory after loading, or this software loads it differently."
         )
-        if not allow_changed:
+        if not allow_changed and record["format_version"] == FORMAT_VERSION:  # older ones had other readers
             raise InputError(f"{changes[0]} {_GO_ON}")
     if changes:
         warnings.warn(changes[0], MetabostatWarning, stacklevel=3)
     return study, changes
+
+
+def _on_recorded_scale(study: Study, recorded: StudySource) -> Study:
+    """Version 1 kept the scale that it had judged, "raw" or "unknown", only in the study's checksum."""
+    for scale in ("raw", "unknown"):
+        rescaled = copy(study)
+        rescaled.intensity_scale = scale
+        if scale != study.intensity_scale and fingerprint(rescaled) == recorded.get("sha256"):
+            return rescaled
+    return study
 
 
 def _tables_beside(folder: Path, record: Record) -> dict[str, bytes]:
@@ -187,15 +201,17 @@ def _find(recorded: InputFile, inputs: Location | None) -> Path:
 def _study(recorded: StudySource, inputs: Location | None) -> Study:
     if simulator := recorded.get("simulator"):
         return simulated(simulator)
-    arguments = recorded.get("read") or {}
-    files = {name: _moved(arguments[name], inputs) for name in ("path", "samples", "features") if arguments.get(name)}
-    return ms.read(**arguments | files)
+    arguments = dict(recorded.get("read") or {})
+    for name in ("path", "samples", "features"):
+        if arguments.get(name):
+            arguments[name] = _moved(arguments[name], inputs)
+    return ms.read(**arguments)
 
 
 def _arguments(settings: dict, places: dict[str, Path]) -> dict:
     """The recorded settings, with the objects and files that they stand for."""
     builders = {"recipe": ms.Recipe, "lasso": ms.LassoLogistic}
-    built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name)}
+    built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name) is not None}
     files = {name: places[settings[name]] for name in FILE_SETTINGS if settings.get(name)}
     return settings | built | files
 

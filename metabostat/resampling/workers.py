@@ -50,7 +50,8 @@ def on_processes(job: Callable[[Task], Value], tasks: Sequence[Task], count: int
         def n_ready() -> int:
             return sum(each.done() and each.exception() is None for each in started)
 
-        yield from _share(job, tasks, _pool(count), partial(_run_parcel, parcel), n_ready)
+        job_there: Callable = partial(_run_parcel, parcel)
+        yield from _share(job, tasks, _pool(count), job_there, n_ready)
     finally:
         parcel.unlink(missing_ok=True)
 

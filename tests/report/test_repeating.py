@@ -81,6 +81,17 @@ def test_a_study_altered_after_reading_is_noticed(paths, tmp_path):
         ms.repeat(ms.save(ms.inspect(study), tmp_path / "first"), tmp_path / "second")
 
 
+@pytest.mark.parametrize(
+    ("edit", "where"),
+    [({"inputs": [{"role": "table"}]}, r"inputs\[0\]"), ({"study": {"read": []}}, "study.read"), ({"call": 1}, "call")],
+)
+def test_a_damaged_record_is_refused_by_its_field(edit, where, tmp_path):
+    record = json.loads((Path(__file__).parent / "released" / "2" / "inspection" / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(record | edit))
+    with pytest.raises(ms.InputError, match=f"is damaged.*{where}"):
+        ms.repeat(tmp_path, tmp_path / "out")
+
+
 def test_a_study_built_in_memory_cannot_be_repeated(saved, tmp_path):
     with pytest.raises(ms.InputError, match=r"cannot be repeated.*built in memory"):
         ms.repeat(saved("noise"), tmp_path)
@@ -106,7 +117,7 @@ def test_what_a_record_cannot_hold_is_named(paths, settings, reason):
     [
         ("a,b", "not JSON"),
         ("[]", "not a run record"),
-        ('{"format": "metabostat-run", "format_version": 3}', "format version 3"),
+        ('{"format": "metabostat-run", "format_version": 4}', "format version 4"),
         ('{"format": "metabostat-run", "format_version": 1}', "damaged"),
     ],
 )
