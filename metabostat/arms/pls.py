@@ -166,7 +166,7 @@ class PLSLearner(Learner):
 
     def fit_counts(
         self, X: Array, Y: Array, masks: Array | None, count: int
-    ) -> tuple[pls_batch.Fits | gap_batch.Fits, Array]:
+    ) -> tuple[pls_batch.KernelFits | gap_batch.NipalsFits, Array]:
         """The models, and their predictions for the rows of X after those of Y: counts first, then as Y."""
         mean, divisor = Y.mean(axis=2, keepdims=True), self._divisor(Y)
         kernel = gap_batch.fit if has_gaps(X) else pls_batch.fit

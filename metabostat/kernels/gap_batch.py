@@ -90,8 +90,8 @@ def _add_at_gaps(scores: Array, loadings: Array, rows: Array, columns: Array, at
 
 
 @dataclass(frozen=True)
-class Fits:
-    """A model of each labelling, with the methods of `pls_batch.Fits`.
+class NipalsFits:
+    """A model of each labelling, with the methods of `pls_batch.KernelFits`.
 
     Attributes:
         predicted: Counts × test rows × labellings.
@@ -109,7 +109,7 @@ class Fits:
         return as_vip(self.importance[counts - 1, :, np.arange(len(counts))], self.varies)
 
 
-def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
+def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> NipalsFits:
     """As `pls_batch.fit`, for one response."""
     y, n_train = np.array((Y - mean)[:, 0].T, order="C"), Y.shape[2]
     masks = np.ones((len(Y), X.shape[1]), dtype=bool) if masks is None else masks
@@ -137,7 +137,7 @@ def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, coun
         else:
             y -= slope * trained
         left.remove(scores, loadings)
-    return Fits(predicted, importance, left.varies)
+    return NipalsFits(predicted, importance, left.varies)
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from metabostat.core.arrays import Array
 
@@ -43,9 +44,11 @@ class Residual:
         return ratio(self.values @ weights, weights @ weights if self.observed is None else self.observed @ weights**2)
 
     def remove(self, scores: Array, loadings: Array) -> None:
-        """Subtract the outer product of scores and loadings."""
-        part = np.outer(scores, loadings)
-        self.values -= part if self.observed is None else part * self.observed
+        """Deflate: subtract the outer product of scores and loadings."""
+        if self.observed is not None:
+            self.values -= np.outer(scores, loadings) * self.observed
+        elif self.values.size:
+            self.values = blas.dger(-1.0, loadings, scores, a=self.values.T, overwrite_a=True).T
 
     def explained(self, scores: Array, loadings: Array) -> Array:
         """Each column's sum of squares of that outer product, over the observed cells."""

@@ -1,4 +1,4 @@
-"""PLS of a complete table for many labellings at once, through products with the Gram matrix K = ZZᵀ.
+"""Kernel PLS (Rännar et al. 1994) of a complete table, for many labellings at once, with the Gram matrix K = ZZᵀ.
 
 A PLS score is K times the mix of the residual responses that covaries most with Z, made orthogonal to the earlier
 scores. So a batch costs one matrix product per component, and one fit predicts for every component count.
@@ -11,17 +11,18 @@ from functools import cached_property
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.compiling import compiled
-from metabostat.kernels.scaled_grams import FoldGrams, ScaledGram
+from metabostat.kernels.compiling import without_allocation
+from metabostat.kernels.scaled_grams import FoldGrams, ScaledGram, TridiagonalGram
 
 EXHAUSTED = 1e-11
 """A score this small beside the first is rounding: the rank has run out, and the component adds nothing."""
 _BLOCK = 128
 """So many labellings' scores stay in the processor's cache."""
+Gram = ScaledGram | TridiagonalGram | FoldGrams
 
 
 @dataclass(frozen=True)
-class Fits:
+class KernelFits:
     """A model of each labelling, with `count` components.
 
     Attributes:
@@ -35,22 +36,27 @@ class Fits:
     count: int
     orthogonal: bool
 
-    def _fit(self, labellings: slice) -> tuple[Array, Array]:
-        centred = np.subtract(self.Y[labellings], self.mean[labellings], order="C")
-        return _components(self.gram, centred, np.ones((1, centred.shape[2])), len(self.gram.Z), self.count)
+    def _fit(self, gram: Gram, centred: Array) -> tuple[Array, Array]:
+        return _components(gram, centred, np.ones((1, self.gram.n_train)), len(self.gram.Z), self.count)
 
     @cached_property
     def _scores_and_slopes(self) -> tuple[Array, Array]:
-        return self._fit(slice(None))
+        return self._fit(self.gram, np.subtract(self.Y, self.mean, order="C"))
 
     def predictions(self) -> Array:
         """Of the centred responses: counts × labellings × responses × test rows."""
-        blocks = (self._fit(slice(start, start + _BLOCK)) for start in range(0, len(self.Y), _BLOCK))
-        n_train = self.gram.n_train
-        # Without test rows only the VIP is wanted, and that needs all the scores kept.
-        in_blocks = self.gram.masks is None and len(self.Y) > _BLOCK and len(self.gram.Z) > n_train
-        fitted = blocks if in_blocks else [self._scores_and_slopes]
-        return np.concatenate([_predictions(scores[:, :, n_train:], slopes) for scores, slopes in fitted], axis=1)
+        (n_labellings, n_responses, n_train), n_rows = self.Y.shape, len(self.gram.Z)
+        if n_labellings <= _BLOCK or self.gram.masks is not None or n_rows == n_train:
+            return _predictions(*self._scores_and_slopes, n_train)
+        tridiagonal = self.gram.tridiagonal(n_labellings * (self.count - 1))
+        predicted = np.empty((self.count, n_labellings, n_responses, n_rows - n_train))
+        for start in range(0, n_labellings, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            centred = np.subtract(self.Y[block], self.mean[block], order="C")
+            if tridiagonal:
+                centred = (centred.reshape(-1, n_train) @ tridiagonal.rotation).reshape(centred.shape)
+            predicted[:, block] = _predictions(*self._fit(tridiagonal or self.gram, centred), n_train)
+        return predicted
 
     def vip(self, counts: Array) -> Array:
         """Each labelling's VIP at its own count: Wold's, or for OPLS that of the predictive loading."""
@@ -67,11 +73,11 @@ class Fits:
         return as_vip(squares, self.gram.varies)
 
 
-def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> Fits:
+def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> KernelFits:
     """Fit `count` components to Y less its mean. X holds the training rows first."""
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
-    return Fits(gram, Y, mean, count, orthogonal)
+    return KernelFits(gram, Y, mean, count, orthogonal)
 
 
 def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:
@@ -79,15 +85,15 @@ def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:
     return _predictions(*_components(grams, Y, grams.training, Y.shape[2], count))
 
 
-def _predictions(scores: Array, slopes: Array) -> Array:
-    steps = slopes[..., None] * scores[:, :, None]
+def _predictions(scores: Array, slopes: Array, first_row: int = 0) -> Array:
+    steps = slopes[..., None] * scores[:, :, None, first_row:]
     for count in range(1, len(steps)):
         steps[count] += steps[count - 1]
     return steps
 
 
 def _components(
-    gram: ScaledGram | FoldGrams, Y: Array, training: Array, n_rows: int, count: int
+    gram: Gram, Y: Array, training: Array, n_rows: int, count: int
 ) -> tuple[Array, Array]:
     """Scores and slopes. Y is left as its residual, and `training` weighs its rows by 0 or 1, for all or for each.
 
@@ -105,16 +111,15 @@ def _components(
         else:
             if a:  # K times the residual is updated by one product, whatever the number of responses
                 products -= slopes[a - 1, :, :, None] * gram.times(scores[a - 1, :, :n_train])[:, None]
-            _best_mix(residual, products, scores[a])
+            _dominant_score(residual, products, scores[a], *np.empty((2, n_responses, n_responses)))
         _add_component(a, scores, slopes, residual, training, floor)
     return scores, slopes
 
 
-@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
-def _best_mix(residual: Array, products: Array, scores: Array) -> None:
+@without_allocation
+def _dominant_score(residual: Array, products: Array, scores: Array, power: Array, square: Array) -> None:
     """KYc, where c is the first eigenvector of YᵀKY. Squaring that matrix again and again leaves only ccᵀ."""
     size = residual.shape[1]
-    power, square = np.empty((size, size)), np.empty((size, size))
     for b in range(len(residual)):
         trace = 0.0
         for j in range(size):
@@ -151,9 +156,9 @@ def _best_mix(residual: Array, products: Array, scores: Array) -> None:
                 scores[b, i] += power[top, j] * products[b, j, i]
 
 
-@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
+@without_allocation
 def _add_component(a: int, scores: Array, slopes: Array, residual: Array, training: Array, floor: Array) -> None:
-    """Make `scores[a]` orthogonal to the earlier ones and of length 1, and take it out of the responses."""
+    """Orthonormalise `scores[a]` against the earlier scores (Gram–Schmidt), and deflate the responses by it."""
     n_train, n = residual.shape[2], scores.shape[2]
     for b in range(len(residual)):
         score, counts = scores[a, b], training[min(b, len(training) - 1)]

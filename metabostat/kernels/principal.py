@@ -7,12 +7,18 @@ from scipy.linalg import eigh
 from metabostat.core.arrays import Array
 from metabostat.kernels.nipals import EXHAUSTED, Residual, unit
 
+_WELL_RESOLVED = 1e-3
+"""A Gram matrix, which is quicker than the SVD, loses no digit that matters for a component with this share of X."""
+
 
 def principal_axes(X: Array, count: int) -> Array:
-    """Up to `count` loadings, as columns: by SVD, or by NIPALS if there are gaps."""
+    """Up to `count` loadings, as columns: by an eigendecomposition or the SVD, or by NIPALS if there are gaps."""
     left = Residual(X)
     floor = EXHAUSTED * np.sqrt(left.sum_of_squares())
     if left.observed is None:
+        axes = leading_axes(X, count)
+        if axes.shape[1] == count and np.linalg.norm(X @ axes[:, -1]) ** 2 > _WELL_RESOLVED * left.sum_of_squares():
+            return axes
         _, sizes, axes = np.linalg.svd(X, full_matrices=False)
         return axes[:count][sizes[:count] > floor].T
     found: list[Array] = []
@@ -63,6 +69,7 @@ def signs(X: Array, loadings: Array) -> Array:
 def cell_errors(new: Array, loadings: Array, count: int, weights: Array) -> Array:
     """PRESS of 1 to `count` components, when each cell of `new` is predicted from the rest of its row.
 
+    This is the element-wise cross-validation of Bro et al. (2008).
     Leaving feature j out of the least-squares projection divides its residual by 1 − h_j, where h_j is its
     leverage in the orthonormal loadings. `weights` multiplies each feature's squared error.
     """

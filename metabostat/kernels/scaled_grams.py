@@ -1,11 +1,15 @@
 """Products with the Gram matrix of a table that is centred and scaled on some of its rows."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from metabostat.core.arrays import Array
+from metabostat.kernels.compiling import without_allocation
 from metabostat.kernels.scaling import ROUNDING, divisor_of, scaled
 
 _TOO_FEW_DIGITS = 1e-6
+_REDUCTION_COST = 6
+"""Making an n × n matrix tridiagonal takes as long as about this many times n products with it."""
 
 
 class ScaledGram:
@@ -40,10 +44,51 @@ class ScaledGram:
             product += vectors @ self._gram
         return product
 
+    def tridiagonal(self, n_products: int) -> "TridiagonalGram | None":
+        """The same products in a cheaper form, if there is one and `n_products` vectors will repay it."""
+        if self._gram is None or self._rest.shape[1] or n_products < _REDUCTION_COST * self.n_train or self.n_train < 3:
+            return None
+        return TridiagonalGram(self._gram)
+
     def covariances(self, vectors: Array) -> Array:
         """Zᵀv for each labelling's vector over the training rows; zero outside its mask."""
         products = vectors @ self.Z[: self.n_train]
         return products if self.masks is None else products * self.masks
+
+
+class TridiagonalGram:
+    """The Gram matrix with its training rows rotated by Householder's reduction, so that a product takes O(n).
+
+    PLS needs only inner products over the training rows, which the rotation leaves as they are.
+
+    Attributes:
+        rotation: `vectors @ rotation` are the vectors in the new coordinates. Test rows are not rotated.
+    """
+
+    def __init__(self, gram: Array) -> None:
+        n_train = len(gram)
+        reflectors, self._diagonal, self._off_diagonal, scales, _ = lapack.dsytrd(gram[:, :n_train], True, 32 * n_train)
+        self.rotation = lapack.dorghr(reflectors, scales, lwork=32 * n_train)[0]
+        self._test = self.rotation.T @ gram[:, n_train:]
+
+    def times(self, vectors: Array, out: Array | None = None) -> Array:
+        """As `ScaledGram.times`."""
+        n_train, n_test = self._test.shape
+        out = np.empty((len(vectors), n_train + n_test)) if out is None else out
+        _tridiagonal_product(self._diagonal, self._off_diagonal, np.ascontiguousarray(vectors), out)
+        np.matmul(vectors, self._test, out=out[:, n_train:])
+        return out
+
+
+@without_allocation
+def _tridiagonal_product(diagonal: Array, off_diagonal: Array, vectors: Array, out: Array) -> None:
+    last = len(diagonal) - 1
+    for b in range(len(vectors)):
+        v = vectors[b]
+        out[b, 0] = diagonal[0] * v[0] + off_diagonal[0] * v[1]
+        for i in range(last - 1):
+            out[b, i + 1] = off_diagonal[i] * v[i] + diagonal[i + 1] * v[i + 1] + off_diagonal[i + 1] * v[i + 2]
+        out[b, last] = off_diagonal[last - 1] * v[last - 1] + diagonal[last] * v[last]
 
 
 class FoldGrams:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -143,13 +144,13 @@ def within_subject(values: Array, subjects: Array) -> Array:
 
     A row left with only gaps is zero: nothing tells it from its subject's mean.
     """
-    deviations = np.empty_like(values)
-    for subject in np.unique(subjects):
-        rows = subjects == subject
-        # Starting from the least value keeps a constant exactly zero, where UV scaling would inflate rounding.
-        block = values[rows] - np.fmin.reduce(values[rows])
-        count = (~np.isnan(block)).sum(axis=0)
-        deviations[rows] = block - np.nansum(block, axis=0) / np.where(count > 1, count, np.nan)
+    subjects = np.unique(subjects, return_inverse=True)[1]
+    member = csr_array((np.ones(len(values)), (subjects, np.arange(len(values)))))
+    # Starting from the least value keeps a constant exactly zero, where UV scaling would inflate rounding.
+    deviations = values - pd.DataFrame(values).groupby(subjects).min().to_numpy()[subjects]
+    observed = ~np.isnan(deviations)
+    count = member @ observed
+    deviations -= (member @ np.where(observed, deviations, 0.0) / np.where(count > 1, count, np.nan))[subjects]
     deviations[np.isnan(deviations).all(axis=1)] = 0.0
     return deviations
 
