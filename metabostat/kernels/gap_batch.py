@@ -109,7 +109,9 @@ class NipalsFits:
         return as_vip(self.importance[counts - 1, :, np.arange(len(counts))], self.varies)
 
 
-def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> NipalsFits:
+def fit(
+    X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool
+) -> NipalsFits:
     """As `pls_batch.fit`, for one response."""
     y, n_train = np.array((Y - mean)[:, 0].T, order="C"), Y.shape[2]
     masks = np.ones((len(Y), X.shape[1]), dtype=bool) if masks is None else masks

@@ -1,4 +1,4 @@
-"""What a fitted latent-variable model says about each feature and each component."""
+"""R2X and R2Y, variable importance in projection (VIP), the selectivity ratio and the S-plot."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def weight_vip(components: Sequence[Component], varies: Array) -> Array:
 
 
 def loading_vips(components: Sequence[Component], varies: Array) -> tuple[Array, Array]:
-    """The predictive and the orthogonal VIP of an OPLS model, whose last component is the predictive one."""
+    """The predictive and the orthogonal VIP₄ (Galindo-Prieto et al. 2014). The last component is the predictive one."""
     shares = sum(ratio(size, size.sum()) for size in (_sizes(components, "loading"), _sizes(components, "y_loading")))
     loadings = [unit(part.loading) for part in components]
     return _vip(loadings[-1:], np.ones(1), varies), _vip(loadings[:-1], np.asarray(shares)[:-1], varies)
@@ -37,7 +37,7 @@ def _vip(directions: list[Array], shares: Array, varies: Array) -> Array:
 
 
 def selectivity_ratio(X: Array, fitted: Array) -> Array:
-    """Explained over residual variance of each feature, after projection on one fitted response."""
+    """Explained over residual variance of each feature, after target projection (Rajalahti et al. 2009)."""
     table = Residual(X)
     loading = table.regress_columns(fitted)
     explained = table.explained(fitted, loading)
@@ -47,7 +47,7 @@ def selectivity_ratio(X: Array, fitted: Array) -> Array:
 
 
 def s_plot(X: Array, score: Array) -> tuple[Array, Array]:
-    """Covariance and correlation of each feature with a score, over the rows where it was observed."""
+    """Covariance and correlation of each feature with a score (Wiklund et al. 2008), over its observed rows."""
     observed = ~np.isnan(X)
     count = observed.sum(axis=0)
     x, t = (np.where(observed, values, 0.0) for values in (X, score[:, None]))

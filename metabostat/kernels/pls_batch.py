@@ -73,7 +73,9 @@ class KernelFits:
         return as_vip(squares, self.gram.varies)
 
 
-def fit(X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool) -> KernelFits:
+def fit(
+    X: Array, Y: Array, mean: Array, masks: Array | None, scaling: str, count: int, *, orthogonal: bool
+) -> KernelFits:
     """Fit `count` components to Y less its mean. X holds the training rows first."""
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
@@ -92,9 +94,7 @@ def _predictions(scores: Array, slopes: Array, first_row: int = 0) -> Array:
     return steps
 
 
-def _components(
-    gram: Gram, Y: Array, training: Array, n_rows: int, count: int
-) -> tuple[Array, Array]:
+def _components(gram: Gram, Y: Array, training: Array, n_rows: int, count: int) -> tuple[Array, Array]:
     """Scores and slopes. Y is left as its residual, and `training` weighs its rows by 0 or 1, for all or for each.
 
     Scores are components × labellings × all rows, of length 1 over the training rows, or zero beyond the rank.

@@ -1,4 +1,4 @@
-"""Ridge regression from one eigendecomposition, which serves every penalty, every response and the tuning."""
+"""Ridge regression (Hoerl and Kennard 1970), tuned by PRESS. One eigendecomposition serves every penalty."""
 
 import numpy as np
 

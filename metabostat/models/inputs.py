@@ -1,9 +1,10 @@
-"""The checks, labels and scaling that the latent-variable estimators put their input through."""
+"""The checks, labels and scaling that the estimators put their input through."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -11,10 +12,11 @@ from sklearn.utils.validation import column_or_1d
 from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 from metabostat.design import splits
+from metabostat.design.splits import Folds
 from metabostat.kernels.scaling import centre_and_divisor
 
 
-class Table(NamedTuple):
+class LabelledArray(NamedTuple):
     """Numbers with NaN for gaps, and the labels of their rows and columns."""
 
     values: Array
@@ -57,7 +59,7 @@ class Response(NamedTuple):
         return found._replace(centre=np.where(found.constant, np.fmax.reduce(self.values[rows]), found.centre))
 
 
-def read_table(X: Any, min_rows: int = 1, name: str = "X") -> Table:
+def read_table(X: ArrayLike, min_rows: int = 1, name: str = "X") -> LabelledArray:
     """Check a table of numbers."""
     frame = X if isinstance(X, pd.DataFrame) else None
     if frame is not None:
@@ -80,18 +82,19 @@ def read_table(X: Any, min_rows: int = 1, name: str = "X") -> Table:
         if (empty := np.isnan(values).all(axis=1)).any():
             raise InputError(f"{name} holds only NaN for the samples {listed(rows[empty])}. Leave them out.")
         values = quiet_gaps(values)
-    return Table(values, rows, columns)
+    return LabelledArray(values, rows, columns)
 
 
-def read_new_rows(X: Any, columns: pd.Index, by_name: bool, model: str) -> Table:
+def read_new_rows(X: ArrayLike, columns: pd.Index, by_name: bool, model: str) -> LabelledArray:
     """Check new rows, and put their columns in the training order if both tables have names."""
     if by_name and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
         if len(absent := columns[~columns.isin(X.columns)]):
             raise InputError(f"X lacks the features {listed(absent)}, which {model} was fitted on. Add them.")
-        X = X.loc[:, X.columns.isin(columns)]
-        if len(twice := X.columns[X.columns.duplicated()].append(columns[columns.duplicated()]).unique()):
+        known = X.loc[:, X.columns.isin(columns)]
+        twice = known.columns[known.columns.duplicated()].append(columns[columns.duplicated()]).unique()
+        if len(twice):
             raise InputError(f"The features {listed(twice)} occur twice and cannot be matched by name. Rename them.")
-        X = X.loc[:, columns]
+        X = known.loc[:, columns]
     table = read_table(X)
     if len(table.columns) != len(columns):
         raise InputError(
@@ -100,13 +103,13 @@ def read_new_rows(X: Any, columns: pd.Index, by_name: bool, model: str) -> Table
     return table
 
 
-def _aligned(y: Any, X: Any) -> Array:
+def _aligned(y: ArrayLike, X: ArrayLike) -> Array:
     if y is None:
         raise InputError("This model requires y to be passed, but the target y is None.")
     return splits.align(y, X, "y")
 
 
-def read_classes(y: Any, X: Any, rows: pd.Index) -> Response:
+def read_classes(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
     """Code class labels: one 0/1 column for two classes, and one per class for more."""
     labels = _aligned(y, X)
     try:
@@ -130,7 +133,7 @@ def read_classes(y: Any, X: Any, rows: pd.Index) -> Response:
     return Response((codes[:, None] == coded).astype(float), pd.Index(classes[coded]), "uv", classes, codes)
 
 
-def read_quantities(y: Any, X: Any, rows: pd.Index, scaling: str, allow_gaps: bool = False) -> Response:
+def read_quantities(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str, allow_gaps: bool = False) -> Response:
     """Check numeric responses."""
     aligned = _aligned(y, X)
     try:
@@ -154,17 +157,19 @@ def response_scaling(scaling: str) -> str:
     return scaling if scaling in ("pareto", "center", "none") else "uv"
 
 
-def _as_numbers(X: Any) -> Array | pd.DataFrame:
+def _as_numbers(X: ArrayLike) -> Array | pd.DataFrame:
     table = read_table(X)
     return pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
 
 
-def read_units(X: Any, groups: Any) -> Array:
+def read_units(X: ArrayLike, groups: ArrayLike | None) -> Array:
     """A code per row that subjects and identical rows share."""
     return splits.unit_codes(_as_numbers(X), groups)
 
 
-def held_out_masks(cv: Any, X: Any, groups: Any, codes: Array | None, random_state: int | None) -> list[Array]:
+def held_out_masks(
+    cv: Folds, X: ArrayLike, groups: ArrayLike | None, codes: Array | None, random_state: int | None
+) -> list[Array]:
     """The held-out rows of every fold. Subjects and identical rows stay together."""
     frame = _as_numbers(X)
     units = splits.unit_codes(frame, groups)

@@ -1,9 +1,10 @@
 """Ridge regression, and its blend with the LASSO: linear scores on the scale of a quantity or of class indicators."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -30,7 +31,7 @@ class LinearScore(BaseEstimator):
     def __init__(self, lasso: PenalisedModel | None = None) -> None:
         self.lasso = lasso
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model and return it. `groups` names each row's subject, which tuning leaves out whole."""
         table = complete(read_table(X, min_rows=2))
         response, values = self._read_response(y, X, table.rows), table.values
@@ -48,13 +49,13 @@ class LinearScore(BaseEstimator):
         self._describe(values @ coef + self.intercept_, response)
         return self
 
-    def predict_responses(self, X: Any) -> Array:
+    def predict_responses(self, X: ArrayLike) -> Array:
         """Rows × responses: the quantity, or the 0/1 indicator of the second class or of each of several."""
         check_is_fitted(self, "coef_")
         table = complete(read_new_rows(X, self.coef_.index, self._named, type(self).__name__))
         return table.values @ self.coef_.to_numpy().reshape(len(self.coef_), -1) + self.intercept_
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         raise NotImplementedError
 
     def _describe(self, fitted: Array, response: Response) -> None:
@@ -75,25 +76,25 @@ def _blend(X: Array, ridge: Array, lasso: LassoFit) -> Array:
 class LinearScoreRegressor(RegressorMixin, LinearScore):
     """`LinearScore` of one quantity."""
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         return self.predict_responses(X)[:, 0]
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         return read_quantities(y, X, rows, "uv")
 
 
 class LinearScoreClassifier(ClassifierMixin, LinearScore):
     """`LinearScore` of class indicators. It calls the class whose mean fitted score is nearest."""
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """The predicted indicators; for two classes, that of the second less the midpoint of the classes."""
         predicted = self.predict_responses(X)
         return predicted[:, 0] - self._class_means.mean() if len(self.classes_) == 2 else predicted
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         return self.classes_[nearest_class(self.predict_responses(X), self._class_means)]
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         return read_classes(y, X, rows)
 
     def _describe(self, fitted: Array, response: Response) -> None:

@@ -16,6 +16,7 @@ from metabostat.arms.lasso import LassoLearner
 from metabostat.arms.pls import PLSLearner
 from metabostat.kernels import lasso
 from metabostat.resampling.arguments import read_dataset
+from tests.optimality import logistic_problem
 
 N = 36
 SEEDS, WIDTHS, SHARES = st.integers(0, 999), st.sampled_from([5, 60]), st.sampled_from([0.7, 1.0])
@@ -89,5 +90,16 @@ def test_subsets_fitted_together_select_what_each_does_alone(seed, ridge, awkwar
     if awkward:  # constant in some subsets, twins in some, and one sample far out
         X[:, 5], X[:, 6], X[0, 1] = np.arange(40) == 3, X[:, 0] + (np.arange(40) == 7), 1e4
     subsets = rng.random((8, 40)) < 0.6
-    alone = [lasso.first_to_enter(lasso.Problem.of(X[rows], y[rows], None, ridge == 0), 6, ridge) for rows in subsets]
+    alone = [lasso.first_to_enter(logistic_problem(X[rows], y[rows], None, ridge == 0), 6, ridge) for rows in subsets]
     np.testing.assert_array_equal(lasso.first_to_enter_each(X, y, lasso.Family.LOGISTIC, subsets, 6, ridge), alone)
+
+
+@pytest.mark.parametrize(("kind", "response"), [(ms.OPLSDA, "two"), (ms.PLSDA, "three")])
+@pytest.mark.parametrize(("p", "count"), [(60, 3), (60, None), (20, 25)])
+def test_a_batch_long_enough_for_the_tridiagonal_gram_matrix(kind, response, p, count):
+    model = kind(count)
+    fold = batch(model, response, 0, p, 1.0)[0]
+    plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), None)
+    fast = PLSLearner(model).fit(replace(fold, y=np.tile(fold.y, (60, 1)), classify=False), None)
+    np.testing.assert_allclose(fast.predicted, np.tile(plain.predicted, (60, 1, 1)), atol=1e-7)
+    np.testing.assert_array_equal(fast.selected, np.tile(plain.selected, (60, 1)))

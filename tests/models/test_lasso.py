@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import metabostat as ms
 from metabostat.kernels import lasso
-from tests.optimality import assert_stationary
+from tests.optimality import assert_stationary, logistic_problem
 from tests.studies import real_study
 
 ENGINES = ["native", pytest.param("r", marks=pytest.mark.r)]
@@ -45,7 +45,7 @@ def test_the_values_recorded_from_penalized(example, engine):
 
 
 def test_the_recorded_cross_validated_likelihood_and_top_penalty(example):
-    found = lasso.Problem.of(example[0].to_numpy(), (example[1] == "control").to_numpy())
+    found = logistic_problem(example[0].to_numpy(), (example[1] == "control").to_numpy())
     assert found.grid()[0] == pytest.approx(14.9129, abs=1e-4)
     assert lasso.cv_loglik(found, np.array([2.0]), np.arange(40) % 5, 0.0)[0] == pytest.approx(-7.72087615, abs=1e-6)
 
@@ -88,7 +88,7 @@ def test_ridge_is_scikit_learns():
 def test_weights_are_copies_and_the_quick_pass_picks_the_same_penalty(seed):
     (X, y), folds = problem(seed), np.arange(30) % 5
     copies = np.random.default_rng(seed).integers(1, 4, 30)
-    weighted, repeated = lasso.Problem.of(X, y, copies), lasso.Problem.of(X.repeat(copies, axis=0), y.repeat(copies))
+    weighted, repeated = logistic_problem(X, y, copies), logistic_problem(X.repeat(copies, axis=0), y.repeat(copies))
     scores = lasso.cv_loglik(repeated, repeated.grid(), folds.repeat(copies), 0.0)
     np.testing.assert_allclose(lasso.cv_loglik(weighted, weighted.grid(), folds, 0.0), scores, atol=1e-6)
     assert lasso.best_by_cv(weighted, weighted.grid(), folds, 0.0).step == lasso.best(scores)

@@ -15,7 +15,7 @@ import metabostat as ms
 from metabostat.datasets.two_groups import correlated_noise
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import paths
-from tests.optimality import assert_stationary
+from tests.optimality import assert_stationary, logistic_problem
 
 
 def problem(seed, n=45, p=60, n_classes=3):
@@ -80,7 +80,7 @@ def test_the_search_picks_the_exact_curves_penalty(seed, family, shuffled, ridge
     X, classes, quantity = problem(seed, n=(20, 70)[seed % 2])
     y = [quantity, classes == 0, classes][family]
     y = np.random.default_rng(seed).permutation(y) if shuffled else y
-    found = lasso.Problem.on(lasso.Features.of(X), y, family)
+    found = lasso.Problem.of(lasso.StandardisedFeatures.of(X), y, family)
     arguments = found, found.grid(), np.arange(len(X)) % 5, ridge
     exact = lasso.cv_loglik(*arguments, stop_early=True)
     assert lasso.best_by_cv(*arguments, stop_early=True).step == lasso.best(exact)
@@ -88,7 +88,7 @@ def test_the_search_picks_the_exact_curves_penalty(seed, family, shuffled, ridge
 
 @pytest.mark.parametrize("seed", [93, 135, 138])
 def test_the_search_is_exact_where_few_rows_make_the_features_alike(seed):
-    found = lasso.Problem.of(np.random.default_rng(seed).normal(size=(12, 300)), np.arange(12) % 2)
+    found = logistic_problem(np.random.default_rng(seed).normal(size=(12, 300)), np.arange(12) % 2)
     arguments = found, found.grid(), np.arange(12) % 5, 0.0
     exact = lasso.cv_loglik(*arguments, stop_early=True)
     assert lasso.best_by_cv(*arguments, stop_early=True).step == lasso.best(exact)
@@ -159,6 +159,6 @@ def test_a_saved_model_keeps_its_curves_and_not_the_table():
 
 def test_the_descent_settles_when_many_correlated_features_enter_at_once():
     X, y = correlated_noise(900, 600, np.random.default_rng(0)), np.arange(900) % 2
-    found = lasso.Problem.of(X, y)
+    found = logistic_problem(X, y)
     fits, grid = paths.start(found, found.weights[None], 0.0), found.grid()[:18:2]
     assert max(fits.advance(now, last, 0.03) for last, now in pairwise(grid)) < 0.031

@@ -14,6 +14,7 @@ from metabostat.arms.vip_q import Importance
 from metabostat.datasets.two_groups import correlated_noise
 from metabostat.kernels import lasso
 from metabostat.resampling.arguments import read_dataset
+from tests.optimality import logistic_problem
 from tests.studies import gaussian_study
 
 
@@ -72,7 +73,7 @@ def test_order_changes_nothing(call):
 @pytest.mark.parametrize("ridge", [0.0, 5.0])
 def test_a_half_sample_selects_what_the_estimator_does_just_before_the_limit(ridge):
     X, y = data()
-    problem = lasso.Problem.of(X.to_numpy(), (y == "b").to_numpy())
+    problem = logistic_problem(X.to_numpy(), (y == "b").to_numpy())
     fits = (
         ms.LassoLogistic(penalty, "native", l2_penalty=ridge).fit(X, y).get_support() for penalty in problem.grid(120)
     )

@@ -8,8 +8,8 @@ from metabostat.kernels.lasso.families import Family
 from metabostat.kernels.lasso.problem import (
     N_PENALTIES,
     SAME_PROJECTION,
-    Features,
     Problem,
+    StandardisedFeatures,
     generic_direction,
     just_above,
     relative_grid,
@@ -33,7 +33,7 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
 
     Standardising a feature again only changes its share of the penalty, so the subsets can be fitted together.
     """
-    problem = Problem.on(Features.of(X, None, ridge == 0), y, family)
+    problem = Problem.of(StandardisedFeatures.of(X, None, ridge == 0), y, family)
     share = subsets / subsets.sum(axis=1, keepdims=True)
     mean = share @ problem.Z
     sd = np.sqrt(np.maximum(share @ problem.Z**2 - mean**2, 0))
@@ -51,7 +51,7 @@ def first_to_enter_each(X: Array, y: Array, family: Family, subsets: Array, coun
     selected[~apart] = _search_grid(problem, subsets[~apart].astype(float), scales[~apart], count, ridge)
     for position in np.flatnonzero(apart):
         rows = subsets[position]
-        own = Problem.on(Features.of(X[rows], None, ridge == 0), y[rows], family)
+        own = Problem.of(StandardisedFeatures.of(X[rows], None, ridge == 0), y[rows], family)
         selected[position] = first_to_enter(own, count, ridge)
     return selected
 

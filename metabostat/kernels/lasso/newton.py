@@ -1,4 +1,4 @@
-"""Newton steps that take a rough solution to one that meets the optimality conditions for every feature.
+"""Active-set Newton steps (Osborne et al. 2000), from a rough solution to one that meets the KKT conditions.
 
 Each step solves the quadratic model exactly on the coefficients that are not zero or are about to enter, with their
 signs fixed. A coefficient that reaches zero on the way stays there.
@@ -10,11 +10,13 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.lasso.families import Family
 from metabostat.kernels.lasso.problem import Problem
 
-TIGHT = 1e-9
+KKT_TOLERANCE = 1e-9
 """How far a gradient may be from optimal, as a share of the penalty."""
 DAMPING = 1e-11
 """Added to the diagonal, relatively. A singular set then gives a long step, which ends where a coefficient is zero."""
-MAX_STEPS, MAX_HALVINGS, MAX_ENTERING = 500, 60, 50
+MAX_STEPS = 500
+MAX_HALVINGS = 60
+MAX_ENTERING = 50
 SURE_STEP = 0.1
 """A step that moves no linear predictor further than this cannot overshoot."""
 
@@ -23,7 +25,7 @@ def finish(problem: Problem, weights: Array, rough: Array, penalty: float, ridge
     """The solution for these weights, from a rough one."""
     columns, family = problem.features.columns, problem.family
     l1, l2 = penalty * problem.features.penalised, ridge * problem.features.penalised
-    allowed = TIGHT * (penalty or 1.0) + 1e-13 * len(weights)
+    allowed = KKT_TOLERANCE * (penalty or 1.0) + 1e-13 * len(weights)
     coef = rough.astype(float)
     predictor = predict(problem, coef)
 
@@ -33,20 +35,20 @@ def finish(problem: Problem, weights: Array, rough: Array, penalty: float, ridge
 
     for _ in range(MAX_STEPS):
         mean = family.mean(predictor)
-        slope = weights * (problem.responses - mean) @ columns.T - l2 * coef
+        gradient = weights * (problem.responses - mean) @ columns.T - l2 * coef
         free = (coef != 0) | (l1 == 0)
-        free |= _entering((np.abs(slope) - l1) * ~free, allowed)
+        free |= _entering((np.abs(gradient) - l1) * ~free, allowed)
         response, column = np.nonzero(free)
-        old, slope = coef[free], slope[free]
-        sign = np.sign(np.where(old == 0, slope, old)) * (l1[column] > 0)
-        slope -= penalty * sign
-        if np.abs(slope).max() <= allowed:
+        old, gradient = coef[free], gradient[free]
+        sign = np.sign(np.where(old == 0, gradient, old)) * (l1[column] > 0)
+        gradient -= penalty * sign
+        if np.abs(gradient).max() <= allowed:
             return centred(coef, family, ridge)
         used = columns[column]
         hessian = _hessian(family, used, response, mean, weights)
         hessian.flat[:: len(used) + 1] += DAMPING * hessian.diagonal() + l2[column]
         step = np.zeros_like(coef)
-        step[free] = _minimum(hessian, slope, old, sign) - old
+        step[free] = _minimum(hessian, gradient, old, sign) - old
         change = step[:, column] * (response == np.arange(len(coef))[:, None]) @ used
         if np.abs(change).max() > SURE_STEP:
             before = objective(coef, predictor)
@@ -99,11 +101,11 @@ def _hessian(family: Family, used: Array, response: Array, mean: Array, weights:
     return hessian
 
 
-def _minimum(hessian: Array, slope: Array, start: Array, sign: Array) -> Array:
+def _minimum(hessian: Array, gradient: Array, start: Array, sign: Array) -> Array:
     """The quadratic model's optimum among coefficients that keep their signs. A sign of 0 leaves one free."""
     coef, live = start.copy(), np.arange(len(start))
     while True:
-        direction = np.linalg.solve(hessian, slope)
+        direction = np.linalg.solve(hessian, gradient)
         crossing = (coef[live] + direction) * sign[live] < 0
         if not crossing.any():
             coef[live] += direction
@@ -112,4 +114,4 @@ def _minimum(hessian: Array, slope: Array, start: Array, sign: Array) -> Array:
         room[crossing] = np.maximum(-coef[live[crossing]] / direction[crossing], 0)
         kept = room > room.min()
         coef[live] = np.where(kept, coef[live] + room.min() * direction, 0)
-        live, hessian, slope = live[kept], hessian[np.ix_(kept, kept)], slope[kept] * (1 - room.min())
+        live, hessian, gradient = live[kept], hessian[np.ix_(kept, kept)], gradient[kept] * (1 - room.min())

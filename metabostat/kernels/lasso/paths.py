@@ -9,8 +9,10 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.lasso import descent, newton
 from metabostat.kernels.lasso.problem import Problem
 
-ROUGH, FINE = 1e-2, 2e-5
-"""The descent's tolerances: on the way to a penalty, and where one Newton step should finish the fit."""
+ROUGH = 1e-2
+"""The descent's tolerance on the way to a penalty."""
+FINE = 2e-5
+"""Its tolerance where one Newton step should finish the fit."""
 
 
 def start(problem: Problem, weights: Array, ridge: float) -> descent.Descent:

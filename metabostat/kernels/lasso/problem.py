@@ -20,7 +20,7 @@ STRIDE = 64
 
 
 @dataclass(frozen=True)
-class Features:
+class StandardisedFeatures:
     """Standardised features, which any number of responses can share. Constants are left out, and twins share a column.
 
     Attributes:
@@ -38,7 +38,7 @@ class Features:
     centre: Array
 
     @staticmethod
-    def of(X: Array, weights: Array | None = None, merge_twins: bool = True) -> "Features":
+    def of(X: Array, weights: Array | None = None, merge_twins: bool = True) -> "StandardisedFeatures":
         weights = np.ones(len(X)) if weights is None else weights.astype(float)
         centre = weights @ X / weights.sum()
         columns = np.empty((X.shape[1] + 1, len(X)))
@@ -52,7 +52,9 @@ class Features:
         kept = varies & (leader == np.arange(len(Z)))
         column = np.where(varies, np.cumsum(kept)[leader], 0)
         share = sign / np.bincount(leader, minlength=len(Z))[leader] / sd
-        return Features(columns if kept.all() else columns[np.append(True, kept)], weights, column, share, centre)
+        if not kept.all():
+            columns = columns[np.append(True, kept)]
+        return StandardisedFeatures(columns, weights, column, share, centre)
 
     @cached_property
     def single(self) -> Array:
@@ -78,19 +80,14 @@ class Problem:
         y_centre: The mean of a quantity, as `y_scale` is its SD. Penalties are in units of that SD.
     """
 
-    features: Features
+    features: StandardisedFeatures
     family: Family
     responses: Array
     y_centre: float = 0.0
     y_scale: float = 1.0
 
     @staticmethod
-    def of(X: Array, y: Array, weights: Array | None = None, merge_twins: bool = True) -> "Problem":
-        """The logistic regression of labels of 0 and 1."""
-        return Problem.on(Features.of(X, weights, merge_twins), y, Family.LOGISTIC)
-
-    @staticmethod
-    def on(features: Features, y: Array, family: Family) -> "Problem":
+    def of(features: StandardisedFeatures, y: Array, family: Family) -> "Problem":
         """`y` has a row per sample. Several classes are given as codes, or as a 0/1 column each."""
         if family is Family.MULTINOMIAL and y.ndim == 1:
             y = y[:, None] == np.arange(y.max() + 1)

@@ -1,4 +1,4 @@
-"""Choose the penalty by its held-out log-likelihood, or by AIC."""
+"""Choose the penalty by its cross-validated log-likelihood, or by AIC (Zou et al. 2007)."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -12,13 +12,17 @@ from metabostat.kernels.lasso.problem import Problem
 
 TIE = 1e-6
 """Log-likelihoods this close are tied, and the larger penalty wins."""
-PATIENCE, WORSE = 5, 1.1
-"""Tuning may end once the held-out log-likelihood is this many penalties past its best, and this many times as low."""
-CAREFUL, CARELESS = 2e-3, 3e-2
-"""The descent's tolerances in the rough pass: near the best score, and far from it."""
-CLIMBING, BEHIND = 0.015, 0.005
-"""The rough pass strides while each penalty gains the first share of the score, or loses the second."""
-DOUBT = 8.0
+PATIENCE = 5
+"""Early stopping needs the held-out log-likelihood to be this many penalties past its best."""
+DETERIORATION = 1.1
+"""It also needs the log-likelihood to be this many times as low as its best."""
+TOLERANCE_NEAR_BEST = 2e-3
+TOLERANCE_FAR_FROM_BEST = 3e-2
+STEEP_GAIN = 0.015
+"""The rough pass skips penalties while each gains this share of the score."""
+STEEP_LOSS = 0.005
+"""It also does while each loses this share."""
+ERROR_FACTOR = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
 FEW_ROWS = 64
 """With few rows, features are so alike that a rough fit may hold the wrong ones. A fine one costs little then."""
@@ -31,7 +35,7 @@ def best(scores: Array | Sequence[float]) -> int:
 
 
 def _past_best(scores: Array | Sequence[float]) -> bool:
-    return scores[-1] < WORSE * max(scores) and len(scores) > best(scores) + PATIENCE
+    return scores[-1] < DETERIORATION * max(scores) and len(scores) > best(scores) + PATIENCE
 
 
 def until_past_best(scores: Array) -> Array:
@@ -61,18 +65,18 @@ def cv_loglik(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop
     return np.array(scores)
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """The folds' rough solutions at one step of the grid, their score, and how far that may be off."""
 
     step: int
     coef: Array
     tolerance: float
     score: float
-    doubt: float
+    margin: float
 
     @property
-    def highest(self) -> float:
-        return self.score + self.doubt
+    def upper_bound(self) -> float:
+        return self.score + self.margin
 
 
 class _Search:
@@ -83,82 +87,88 @@ class _Search:
         self.training, self.held_out = _split(problem, folds)
         self.fits, self.copies = paths.start(problem, self.training, ridge), float(problem.weights.mean())
 
-    def attempt(self, step: int, tolerance: float) -> Trial:
+    def evaluate(self, step: int, tolerance: float) -> Candidate:
         fits, grid = self.fits, self.grid
         error = fits.advance(grid[step], grid[max(step - 1, 0)], tolerance)
-        doubt = DOUBT * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
+        margin = ERROR_FACTOR * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
         if tolerance <= paths.FINE and error > 1.01 * tolerance:  # the descent has stalled, at any distance
-            doubt = np.inf
+            margin = np.inf
         score = self.problem.loglik(fits.predictor.astype(float), self.held_out)
-        return Trial(step, fits.coef.copy(), tolerance, score, doubt)
+        return Candidate(step, fits.coef.copy(), tolerance, score, margin)
 
-    def fine_pass(self, *, stop_early: bool) -> list[Trial]:
-        trials, scores = [], []
+    def fine_pass(self, *, stop_early: bool) -> list[Candidate]:
+        candidates, scores = [], []
         for step in range(len(self.grid)):
-            trials.append(self.attempt(step, paths.FINE))
-            scores.append(trials[-1].score)
+            candidates.append(self.evaluate(step, paths.FINE))
+            scores.append(candidates[-1].score)
             if stop_early and _past_best(scores):
                 break
-        return trials
+        return candidates
 
-    def rough_pass(self, *, stop_early: bool) -> list[Trial]:
-        """A trial for each step. The more the last score differed from the best before it, the less care it gets."""
-        trials = [self.attempt(0, CAREFUL)]
-        scores, tolerance, stride, lead, slope = [trials[0].score], CAREFUL, 1, 0.0, 0.0
-        while len(trials) < len(self.grid) and not (stop_early and _past_best(scores)):
-            last, last_stride = trials[-1], stride
-            stride = min(_stride(lead, last.score), len(self.grid) - len(trials))
+    def rough_pass(self, *, stop_early: bool) -> list[Candidate]:
+        """A candidate for each step, solved more loosely the more the last score differed from the best before it."""
+        candidates = [self.evaluate(0, TOLERANCE_NEAR_BEST)]
+        scores, tolerance, stride, lead, slope = [candidates[0].score], TOLERANCE_NEAR_BEST, 1, 0.0, 0.0
+        while len(candidates) < len(self.grid) and not (stop_early and _past_best(scores)):
+            last, last_stride = candidates[-1], stride
+            stride = min(_stride(lead, last.score), len(self.grid) - len(candidates))
             if stride != last_stride:
                 self.fits.previous[:] = last.coef + (self.fits.previous - last.coef) * (stride / last_stride)
-            trial = self.attempt(last.step + stride, tolerance)
-            for step in range(last.step + 1, trial.step):  # passed over, unless it turns out that it might win
-                trials.append(Trial(step, trial.coef, 1.0, max(last.score, trial.score), slope + trial.doubt))
-            lead, slope = (trial.score - max(scores)) / stride, abs(trial.score - last.score) / stride
-            tolerance = min(max(tolerance * abs(lead) / (1.5 * trial.doubt), CAREFUL), CARELESS)
-            trials.append(trial)
-            scores += [last.score] * (stride - 1) + [trial.score]
-        return trials
+            candidate = self.evaluate(last.step + stride, tolerance)
+            for step in range(last.step + 1, candidate.step):  # passed over, unless it turns out that it might win
+                candidates.append(
+                    Candidate(step, candidate.coef, 1.0, max(last.score, candidate.score), slope + candidate.margin)
+                )
+            lead, slope = (candidate.score - max(scores)) / stride, abs(candidate.score - last.score) / stride
+            tolerance = min(
+                max(tolerance * abs(lead) / (1.5 * candidate.margin), TOLERANCE_NEAR_BEST), TOLERANCE_FAR_FROM_BEST
+            )
+            candidates.append(candidate)
+            scores += [last.score] * (stride - 1) + [candidate.score]
+        return candidates
 
-    def refined(self, trial: Trial) -> Trial:
-        self.fits.coef[:] = self.fits.previous[:] = trial.coef
-        better = self.attempt(trial.step, max(min(trial.tolerance / 10, CAREFUL), paths.FINE))
-        if trial.tolerance > CARELESS:
+    def refined(self, candidate: Candidate) -> Candidate:
+        self.fits.coef[:] = self.fits.previous[:] = candidate.coef
+        better = self.evaluate(candidate.step, max(min(candidate.tolerance / 10, TOLERANCE_NEAR_BEST), paths.FINE))
+        if candidate.tolerance > TOLERANCE_FAR_FROM_BEST:
             return better
-        # Most of the doubt is for the few problems that converge slowly, and their scores would have moved.
-        return better._replace(doubt=min(better.doubt, better.doubt / 5 + abs(better.score - trial.score) / 2))
+        # Most of the margin is for the few problems that converge slowly, and their scores would have moved.
+        return better._replace(margin=min(better.margin, better.margin / 5 + abs(better.score - candidate.score) / 2))
 
-    def exact_score(self, trial: Trial) -> float:
-        solutions = newton.finish_each(self.problem, self.training, trial.coef, self.grid[trial.step], self.ridge)
+    def exact_score(self, candidate: Candidate) -> float:
+        solutions = newton.finish_each(
+            self.problem, self.training, candidate.coef, self.grid[candidate.step], self.ridge
+        )
         return _exact_score(self.problem, solutions, self.held_out)
 
 
-def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Trial:
-    """The step of `best(cv_loglik(...))`, solving more tightly only where a first pass leaves the winner in doubt."""
+def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Candidate:
+    """The step of `best(cv_loglik(...))`, solving more tightly only where a first pass leaves the winner open."""
     search = _Search(problem, grid, folds, ridge)
-    trials = (search.fine_pass if len(folds) <= FEW_ROWS else search.rough_pass)(stop_early=stop_early)
-    while len(trials := _contenders(trials)) > 1:
-        rough = [position for position, trial in enumerate(trials) if trial.tolerance > paths.FINE]
+    candidates = (search.fine_pass if len(folds) <= FEW_ROWS else search.rough_pass)(stop_early=stop_early)
+    while len(candidates := _contenders(candidates)) > 1:
+        rough = [position for position, candidate in enumerate(candidates) if candidate.tolerance > paths.FINE]
         if not rough:
-            return trials[best([search.exact_score(trial) for trial in trials])]
+            return candidates[best([search.exact_score(candidate) for candidate in candidates])]
         # The leader is refined, unless its strongest rival is much less sure.
-        leader = max(rough, key=lambda position: trials[position].score - trials[position].doubt)
-        rival = max(set(rough) - {leader} or rough, key=lambda position: trials[position].highest)
-        chosen = rival if trials[rival].doubt > 2 * trials[leader].doubt else leader
-        trials[chosen] = search.refined(trials[chosen])
-    return trials[0]
+        leader = max(rough, key=lambda position: candidates[position].score - candidates[position].margin)
+        rival = max(set(rough) - {leader} or rough, key=lambda position: candidates[position].upper_bound)
+        chosen = rival if candidates[rival].margin > 2 * candidates[leader].margin else leader
+        candidates[chosen] = search.refined(candidates[chosen])
+    return candidates[0]
 
 
 def _stride(lead: float, score: float) -> int:
     """How many penalties to take at once, given the last score's lead over the best before it, per penalty."""
-    if lead > CLIMBING * -score:
+    if lead > STEEP_GAIN * -score:
         return 3
     # Further behind, the search is about to stop, and a step too many would be the dearest of all.
-    return 2 if 4 * BEHIND * score < lead < BEHIND * score else 1
+    return 2 if 4 * STEEP_LOSS * score < lead < STEEP_LOSS * score else 1
 
 
-def _contenders(trials: list[Trial]) -> list[Trial]:
-    surely_reached = max(trial.score - trial.doubt for trial in trials)
-    return [trial for trial in trials if trial.highest >= surely_reached]
+def _contenders(candidates: list[Candidate]) -> list[Candidate]:
+    best_lower_bound = max(candidate.score - candidate.margin for candidate in candidates)
+    return [candidate for candidate in candidates if candidate.upper_bound >= best_lower_bound]
 
 
 def aic_scores(problem: Problem, solutions: Array) -> Array:

@@ -17,7 +17,7 @@ from metabostat.design.design import Design
 from metabostat.design.nuisance import find_nuisance
 from metabostat.models.asca.effects import Effects
 from metabostat.models.asca.terms import Model, basis, group_means
-from metabostat.models.inputs import Scaling, Table
+from metabostat.models.inputs import LabelledArray, Scaling
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, read_experiment
 from metabostat.preprocess import KNNImputer
 
@@ -143,7 +143,7 @@ class ASCA(BaseEstimator):
         model, visit_of = Model.of_samples(factorial, design, everyone, self.max_order)
         self._levels, self._terms = factorial.labels(factorial.codes, values.index), model.terms
         self._note_model(model, len(visit_of))
-        self._decompose(model, Table(scaling.apply(filled), *values.axes), visit_of)
+        self._decompose(model, LabelledArray(scaling.apply(filled), *values.axes), visit_of)
 
         # A sample that stands under several labels is one observation, and says nothing on how those differ.
         once = ~pd.Series(copies).duplicated().to_numpy()
@@ -201,7 +201,7 @@ class ASCA(BaseEstimator):
         figures = pd.DataFrame([test.figures(divisor) for test in tests.values()], list(tests))
         self.table_: pd.DataFrame = self.table_.join(figures)
 
-    def _decompose(self, model: Model, table: Table, visit_of: Array) -> None:
+    def _decompose(self, model: Model, table: LabelledArray, visit_of: Array) -> None:
         means = group_means(table.values, visit_of)
         fitted = model.basis.T @ means
         total = np.vdot(means, means) - len(means) * (means.mean(axis=0) ** 2).sum()

@@ -1,23 +1,26 @@
 """The LASSO (Tibshirani 1996), ridge regression and the elastic net (Zou and Hastie 2005), as estimators."""
 
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from metabostat import r
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.design import splits
+from metabostat.design.splits import Folds
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family
 from metabostat.models.inputs import (
+    LabelledArray,
     Response,
-    Table,
     held_out_masks,
     read_classes,
     read_new_rows,
@@ -33,6 +36,8 @@ class PenalisedModel(BaseEstimator):
     family: ClassVar[Family]
     r_package: ClassVar[str] = "penalized"
     criterion = "cv"
+    coef_: pd.Series | pd.DataFrame
+    intercept_: float | Array | pd.Series
 
     def __init__(
         self,
@@ -40,7 +45,7 @@ class PenalisedModel(BaseEstimator):
         engine: str = "auto",
         *,
         l2_penalty: float | None = 0.0,
-        cv: Any = 5,
+        cv: Folds = 5,
         stop_early: bool = True,
         random_state: int | None = 0,
     ) -> None:
@@ -64,7 +69,7 @@ class PenalisedModel(BaseEstimator):
             self.penalty, self.l2_penalty, self.criterion, engine, self.stop_early, self.family, self.engine == "auto"
         )
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model and return it. `groups` names each row's subject, whose rows stay in one tuning fold."""
         settings = self.settings()
         table = complete(read_table(X, min_rows=2), type(self).__name__)
@@ -106,7 +111,7 @@ class PenalisedModel(BaseEstimator):
         entered, penalties = path.any(axis=0), np.append(steps[:-1] * fit.problem.y_scale, fit.penalty)
         return pd.DataFrame(path[:, entered], pd.Index(penalties, name="penalty"), labels[entered])
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A saved model holds its curves, and not the training table."""
         curves = {"tuning_": self.tuning_, "path_": self.path_} if "_training" in vars(self) else {}
         return {name: value for name, value in super().__getstate__().items() if name != "_training"} | curves
@@ -119,24 +124,22 @@ class PenalisedModel(BaseEstimator):
     def _prefers_r(self) -> bool:
         return r.available(self.r_package)
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         raise NotImplementedError
 
-    def _folds(self, X: Any, response: Response, groups: Any) -> Array:
+    def _folds(self, X: ArrayLike, response: Response, groups: ArrayLike | None) -> Array:
         masks = np.array(held_out_masks(self.cv, X, groups, response.codes, self.random_state))
         if (masks.sum(axis=0) > 1).any():
             raise InputError(f"{type(self).__name__} tunes on one set of folds. Give a cv that is not repeated.")
         return masks.argmax(axis=0)
 
-    def _describe(self, fit: LassoFit, table: Table, responses: pd.Index) -> None:
+    def _describe(self, fit: LassoFit, table: LabelledArray, responses: pd.Index) -> None:
         names, features = table.columns, fit.problem.features
         self.n_features_in_, self._sd = len(names), table.values.std(axis=0)
         if names.inferred_type == "string":
             self.feature_names_in_ = names.to_numpy(dtype=object)
         self.penalty_, self.l2_penalty_, self.r_object_ = fit.penalty, fit.l2_penalty, fit.r_object
         self.twins_ = [names[features.column == each].tolist() for each in np.flatnonzero(features.multiplicity > 1)]
-        self.intercept_: Any
-        self.coef_: Any
         if fit.coef.ndim == 1:
             self.intercept_, self.coef_ = fit.intercept, pd.Series(fit.coef, names, name="coef")
             self.standardised_coef_ = (self.coef_ * self._sd).rename("standardised_coef")
@@ -147,7 +150,7 @@ class PenalisedModel(BaseEstimator):
     def _tuning_curve(self, scores: pd.Series, fit: LassoFit) -> pd.Series:
         return scores.rename("cv_loglik")
 
-    def _linear_predictor(self, X: Any) -> Array:
+    def _linear_predictor(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
         name = type(self).__name__
         table = complete(read_new_rows(X, self.coef_.index, self._named, name), name)
@@ -157,24 +160,24 @@ class PenalisedModel(BaseEstimator):
 class PenalisedClassifier(ClassifierMixin, PenalisedModel):
     """A penalised model of the probabilities of classes."""
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         raise NotImplementedError
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The most probable class of each row."""
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = read_classes(y, X, rows)
         self.classes_ = np.asarray(response.classes)
         return response
 
-    def _folds(self, X: Any, response: Response, groups: Any) -> Array:
+    def _folds(self, X: ArrayLike, response: Response, groups: ArrayLike | None) -> Array:
         folds = super()._folds(X, response, groups)
         for code, label in enumerate(self.classes_):
             if len(np.unique(folds[response.codes == code])) < 2:
@@ -185,7 +188,7 @@ class PenalisedClassifier(ClassifierMixin, PenalisedModel):
         return folds
 
 
-def complete(table: Table, model: str = "LassoLogistic") -> Table:
+def complete(table: LabelledArray, model: str = "LassoLogistic") -> LabelledArray:
     """Refuse gaps, which the LASSO cannot use."""
     if (gaps := np.isnan(table.values).any(axis=0)).any():
         raise InputError(
@@ -221,15 +224,15 @@ class LassoLinear(RegressorMixin, PenalisedModel):
 
     family = Family.LINEAR
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The predicted quantity. Columns of a DataFrame are matched by name."""
         return self._linear_predictor(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = read_quantities(y, X, rows, "uv")
         if len(response.columns) > 1:
             raise InputError(f"LassoLinear fits one quantity, and y has {len(response.columns)}. Fit each, or use PLS.")
@@ -286,7 +289,7 @@ class LassoLogistic(PenalisedClassifier):
         *,
         l2_penalty: float | None = 0.0,
         criterion: str = "cv",
-        cv: Any = 5,
+        cv: Folds = 5,
         stop_early: bool = True,
         random_state: int | None = 0,
     ) -> None:
@@ -295,20 +298,20 @@ class LassoLogistic(PenalisedClassifier):
         )
         self.criterion = criterion
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """The log-odds of the second class. Columns of a DataFrame are matched by name."""
         return self._linear_predictor(X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, in the order of `classes_`."""
         return expit(np.outer(self.decision_function(X), [-1, 1]))
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = super()._read_response(y, X, rows)
         if len(self.classes_) > 2:
             raise InputError(
@@ -345,19 +348,19 @@ class LassoMultinomial(PenalisedClassifier):
     family = Family.MULTINOMIAL
     r_package = "glmnet"
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """The linear predictor of each class; for two classes, the log-odds of the second."""
         predictor = self._linear_predictor(X)
         return predictor[:, 1] - predictor[:, 0] if len(self.classes_) == 2 else predictor
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, in the order of `classes_`. Columns of a DataFrame are matched by name."""
         return softmax(self._linear_predictor(X), axis=1)
 
     def _prefers_r(self) -> bool:
         return False  # glmnet is slow to reach the native engine's precision
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = super()._read_response(y, X, rows)
         indicators = np.eye(len(self.classes_))[response.codes]
         return response._replace(values=indicators, columns=pd.Index(self.classes_))

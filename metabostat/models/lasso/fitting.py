@@ -5,7 +5,7 @@ Python standardises the features and supplies the folds and the grid, so every e
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from metabostat import r
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice
 from metabostat.kernels import lasso
-from metabostat.kernels.lasso import Family, Features, Problem
+from metabostat.kernels.lasso import Family, Problem, StandardisedFeatures
 
 
 class NativeSolver:
@@ -22,7 +22,7 @@ class NativeSolver:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
         """The solution, and R's own object if R made it."""
         return lasso.solve(self.problem, penalty, ridge, guess), None
 
@@ -38,7 +38,7 @@ class PenalizedSolver(NativeSolver):
     def __init__(self, problem: Problem) -> None:
         self.data, self.family = (problem.Z, problem.responses[0]), problem.family.name.lower()
 
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
         found = r.penalized.fit(*self.data, penalty, ridge, family=self.family)
         return np.append(found.intercept, found.coef)[None], found.r_object
 
@@ -53,7 +53,7 @@ class GlmnetSolver(NativeSolver):
     def __init__(self, problem: Problem) -> None:
         self.data = problem.Z, problem.responses.T
 
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, Any]:
+    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
         found = r.run_script("multinomial.R", "multinomial_fit", *self.data, penalty, ridge)
         return np.asarray(found["solution"]), found["r_object"]
 
@@ -106,9 +106,9 @@ class LassoSettings:
     def search_engine(self) -> str:
         return "native" if self.native_search else self.engine
 
-    def features(self, X: Array, weights: Array | None = None) -> Features:
+    def features(self, X: Array, weights: Array | None = None) -> StandardisedFeatures:
         """X standardised for these settings. Without a ridge, identical features must be fitted as one."""
-        return Features.of(X, weights, merge_twins=self.l2_penalty == 0)
+        return StandardisedFeatures.of(X, weights, merge_twins=self.l2_penalty == 0)
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,11 @@ class LassoFit:
     problem: Problem
     penalty: float
     l2_penalty: float
-    intercept: Any
+    intercept: float | Array
     coef: Array
     grid: Array
     scores: Array | None
-    r_object: Any = None
+    r_object: object = None
 
     @property
     def selected(self) -> Array:
@@ -156,9 +156,11 @@ def fit_lasso(
     return fit_standardised(settings.features(X, weights), y, settings, folds)
 
 
-def fit_standardised(features: Features, y: Array, settings: LassoSettings, folds: Array | None) -> LassoFit:
+def fit_standardised(
+    features: StandardisedFeatures, y: Array, settings: LassoSettings, folds: Array | None
+) -> LassoFit:
     """`fit_lasso` on `settings.features(X)`, which many responses can share."""
-    problem = Problem.on(features, y, settings.family)
+    problem = Problem.of(features, y, settings.family)
     solver, unit = solver_for(problem, settings.search_engine), problem.y_scale
     penalty, ridge, grid, scores, guess = settings.penalty, settings.l2_penalty, np.empty(0), None, None
     if ridge is None:

@@ -5,18 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.design import splits
+from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.nipals import Component
 from metabostat.models.inputs import (
+    LabelledArray,
     Response,
     Scaling,
-    Table,
     held_out_masks,
     read_classes,
     read_new_rows,
@@ -28,9 +31,12 @@ from metabostat.models.latent.class_rules import CLASS_RULES, ClassRule, balance
 from metabostat.r import require, ropls
 
 _RULE_FOLDS = 7
+"""For the class rule, where `cv` does not suit the table."""
 
 Path = Callable[[Array, Array, Array], Array]
 """Scaled training X and Y and scaled new rows in; scaled predictions out, candidates × rows × responses."""
+HeldOut = tuple[Array, Array]
+"""Rows, and the chosen model's predictions for them when they were held out."""
 
 
 def component_names(prefix: str, count: int) -> pd.Index:
@@ -38,25 +44,32 @@ def component_names(prefix: str, count: int) -> pd.Index:
     return pd.Index([f"{prefix}{number}" for number in range(1, count + 1)], dtype=str)
 
 
-def held_out_predictions(X: Array, response: Response, scaling: str, held: Array, path: Path) -> Array:
-    """Candidates × held-out rows × responses, with the scaling of X and Y and the components learned on the rest."""
-    training = X[~held]
-    x_scale, y_scale = Scaling.of(training, scaling), response.learn_scaling(~held)
-    predicted = path(x_scale.apply(training), y_scale.apply(response.values[~held]), x_scale.apply(X[held]))
-    return predicted * y_scale.divisor + y_scale.centre
+class CrossValidation:
+    """Held-out predictions of every candidate model, with the scaling of X and Y and the components refitted per fold.
 
+    Attributes:
+        rows: The held-out rows, fold after fold.
+        predicted: Candidates × those rows × responses, in the units of Y.
+    """
 
-def leak_free_q2(X: Array, response: Response, scaling: str, folds: list[Array], path: Path) -> Array:
-    """1 − PRESS/SSY of each candidate, with the scaling of X and Y and the components refitted in each fold."""
-    Y = response.values
-    overall = response.learn_scaling()
-    press: Array | float = 0.0
-    for held in folds:
-        errors = (held_out_predictions(X, response, scaling, held, path) - Y[held]) / overall.divisor
-        press = press + np.nansum(errors**2, axis=(1, 2))
-    n_repeats = np.sum(folds) / len(Y)
-    total = np.nansum(((Y - np.nanmean(Y, axis=0)) / overall.divisor)[:, ~overall.constant] ** 2) * n_repeats
-    return nipals.ratio(total - np.asarray(press), total)
+    def __init__(self, X: Array, response: Response, scaling: str, folds: list[Array], path: Path) -> None:
+        by_fold = []
+        for held in folds:
+            training = X[~held]
+            x_scale, y_scale = Scaling.of(training, scaling), response.learn_scaling(~held)
+            predicted = path(x_scale.apply(training), y_scale.apply(response.values[~held]), x_scale.apply(X[held]))
+            by_fold.append(predicted * y_scale.divisor + y_scale.centre)
+        self._response, self.predicted = response, np.concatenate(by_fold, axis=1)
+        self.rows = np.concatenate([np.flatnonzero(held) for held in folds])
+
+    def q2(self) -> Array:
+        """1 − PRESS/SSY of each candidate."""
+        Y, overall = self._response.values, self._response.learn_scaling()
+        press = np.nansum(((self.predicted - Y[self.rows]) / overall.divisor) ** 2, axis=(1, 2))
+        deviations = (Y - np.nanmean(Y, axis=0)) / overall.divisor
+        n_repeats = len(self.rows) / len(Y)
+        total = np.nansum(deviations[:, ~overall.constant] ** 2) * n_repeats
+        return nipals.ratio(total - press, total)
 
 
 class LatentModel(TransformerMixin, BaseEstimator):
@@ -65,17 +78,17 @@ class LatentModel(TransformerMixin, BaseEstimator):
     scaling: str
     scores_: pd.DataFrame
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The names of the columns that `transform` returns."""
         check_is_fitted(self, "scores_")
         return self.scores_.columns.to_numpy(dtype=object)
 
-    def _start(self, X: Any) -> Table:
+    def _start(self, X: ArrayLike) -> LabelledArray:
         """Forget any earlier fit, and learn the names and scaling of the features."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
@@ -95,18 +108,24 @@ class LatentModel(TransformerMixin, BaseEstimator):
             self.notes_.append(f"Constant, and so given no weight: {listed(table.columns[self._x_scale.constant])}.")
         return table
 
-    def _new_rows(self, X: Any) -> Table:
+    def _new_rows(self, X: ArrayLike) -> LabelledArray:
         check_is_fitted(self, "scores_")
         table = read_new_rows(X, self._features, self._named, type(self).__name__)
         return table._replace(values=self._x_scale.apply(table.values))
 
-    def _run_ropls(self, X: Table, y: Array | None, **settings: Any) -> dict[str, Any]:
+    def _run_ropls(self, X: LabelledArray, y: Array | None, **settings: Any) -> dict[str, Any]:
         """Fit the features that vary. ropls scales them itself, unless it lacks the scaling."""
         known, sent = self.scaling in ropls.SCALINGS, ~self._x_scale.constant
         values, scaling = (X.values, self.scaling) if known else (self._x_scale.apply(X.values), "center")
         found = ropls.fit(values[:, sent], y, X.rows, X.columns[sent], scaling=scaling, **settings)
         self.r_object_ = found["r_object"]
         return found
+
+    def _largest_count(self, kind: str, minimum: int) -> int:
+        """`n_<kind>` or, if that is left to be tuned, `max_<kind>`."""
+        name = f"max_{kind}" if getattr(self, f"n_{kind}") is None else f"n_{kind}"
+        check_count(name, getattr(self, name), minimum)
+        return int(getattr(self, name))
 
     def _note_cap(self, name: str, asked: int, found: int) -> None:
         if found < asked:
@@ -116,11 +135,11 @@ class LatentModel(TransformerMixin, BaseEstimator):
 class SupervisedModel(LatentModel):
     """Components of X, some of which predict Y. Subclasses extract and describe them."""
 
-    cv: Any
+    cv: Folds
     random_state: int | None
     _predictive = slice(None)
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model, and return it.
 
         Args:
@@ -134,12 +153,12 @@ class SupervisedModel(LatentModel):
         if self._y_scale.constant.any():
             self.notes_.append(f"The response is constant in {listed(response.columns[self._y_scale.constant])}.")
 
-        def cross_validate(path: Path) -> Array:
+        held_out = None
+        if self._check_settings():
             _refuse_lone_samples(response)
             folds = held_out_masks(self.cv, X, groups, response.codes, self.random_state)
-            return leak_free_q2(table.values, response, self.scaling, folds, path)
-
-        self._choose(cross_validate, table)
+            validation = CrossValidation(table.values, response, self.scaling, folds, self._path)
+            held_out = validation.rows, validation.predicted[self._choose(validation.q2())]
         scaled = table._replace(values=self._x_scale.apply(table.values))
         Y = self._y_scale.apply(response.values)
         self._components = self._extract(scaled.values, Y)
@@ -148,36 +167,42 @@ class SupervisedModel(LatentModel):
         self._describe_components(scaled, Y)
         for name, values in reported.items():
             setattr(self, name, pd.Series(values, table.columns, name=name.rstrip("_")))
-        self._finish(X, groups, table, response)
+        self._finish(X, groups, table, response, held_out)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The predictive scores of any rows, one column per component."""
         return nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         raise NotImplementedError
 
-    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
-        """Check the settings, and tune those that were left out."""
+    def _check_settings(self) -> bool:
+        """Adopt the largest model that the settings allow. Returns whether they leave a choice."""
+        raise NotImplementedError
+
+    def _path(self, X: Array, Y: Array, new: Array) -> Array:
+        """A `Path` over the candidates, the last of which is the model adopted."""
+        raise NotImplementedError
+
+    def _choose(self, q2: Array) -> int:
+        """Adopt the best candidate, and return its position."""
         raise NotImplementedError
 
     def _extract(self, X: Array, Y: Array) -> list[Component]:
         raise NotImplementedError
 
-    def _predict_as_chosen(self, X: Array, Y: Array, new: Array) -> Array:
-        """A `Path` whose last candidate has the settings that were chosen."""
-        raise NotImplementedError
-
-    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+    def _finish(
+        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+    ) -> None:
         """Set what depends on the kind of response."""
         raise NotImplementedError
 
-    def _describe_components(self, X: Table, Y: Array) -> None:
+    def _describe_components(self, X: LabelledArray, Y: Array) -> None:
         """Set the attributes that are particular to the method."""
         raise NotImplementedError
 
-    def _refit_in_r(self, X: Table, response: Response) -> dict[str, Array]:
+    def _refit_in_r(self, X: LabelledArray, response: Response) -> dict[str, Array]:
         """Put ropls' components in place of ours, whose count they keep, and return its VIPs by attribute."""
         predictive = self._components[self._predictive]
         if not any(part.weight.any() for part in predictive):
@@ -200,7 +225,7 @@ class SupervisedModel(LatentModel):
         slots = {"vip_": "vipVn", "orthogonal_vip_": "orthoVipVn"}
         return {name: ropls.widened(found[slot], x_sent) for name, slot in slots.items() if slot in found}
 
-    def _describe(self, X: Table, Y: Array, responses: pd.Index) -> None:
+    def _describe(self, X: LabelledArray, Y: Array, responses: pd.Index) -> None:
         parts = self._components[self._predictive]
         names = component_names("p", len(parts))
         self.scores_ = labelled(parts, "score", X.rows, names)
@@ -226,7 +251,7 @@ class SupervisedModel(LatentModel):
     def _offset(self) -> float:
         return 0.0
 
-    def _linear_prediction(self, X: Any) -> Array:
+    def _linear_prediction(self, X: ArrayLike) -> Array:
         scores = nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
         predicted = scores @ self._y_slopes + self._y_scale.centre - self._offset()
         return predicted[:, 0] if predicted.shape[1] == 1 else predicted
@@ -250,18 +275,20 @@ def _refuse_lone_samples(response: Response) -> None:
 class Regressor(RegressorMixin, SupervisedModel):
     """A latent-variable model of numeric responses."""
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The predicted response in its own units; for complete rows, `X @ coef_ + intercept_`."""
         return self._linear_prediction(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         return read_quantities(y, X, rows, self.scaling)
 
-    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+    def _finish(
+        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+    ) -> None:
         if len(response.columns) == 1:
             self.y_ = pd.Series(response.values[:, 0], table.rows)
 
@@ -271,19 +298,19 @@ class Classifier(ClassifierMixin, SupervisedModel):
 
     class_rule: str
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: ArrayLike) -> Array:
         """For two classes, the predicted 0/1 response less 0.5, so that the second class is positive.
 
         For more, the predicted indicator of each class. For complete rows it is `X @ coef_ + intercept_`.
         """
         return self._linear_prediction(X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
         """The class of each row, by the `class_rule`."""
         indicators = self._indicators(X)
         return self.classes_[self._rule.calls(indicators)]
 
-    def class_scores(self, X: Any) -> Array:
+    def class_scores(self, X: ArrayLike) -> Array:
         """What to rank rows by, for ROC curves: rows × classes, or one column for the second of two.
 
         They are the predicted indicators, unless the `class_rule` has put discriminant analysis in their place.
@@ -291,30 +318,34 @@ class Classifier(ClassifierMixin, SupervisedModel):
         indicators = self._indicators(X)
         return self._rule.scores(indicators)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         check_choice("class_rule", self.class_rule, CLASS_RULES)
         response = read_classes(y, X, rows)
         self.classes_ = np.asarray(response.classes)
         return response
 
-    def _finish(self, X: Any, groups: Any, table: Table, response: Response) -> None:
+    def _finish(
+        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+    ) -> None:
         codes, self._rule = np.asarray(response.codes), ClassRule()
         self.y_ = pd.Series(self.classes_[codes], table.rows)
         if self.class_rule == "balanced" and needs_learning(codes, read_units(X, groups)):
-            # A model with nothing to tune may carry the folds of a larger table, as inside a cross-validation.
-            foreign = not hasattr(self, "q2_curve_") and isinstance(self.cv, Sized) and len(self.cv) != len(codes)
-            folds = held_out_masks(_RULE_FOLDS if foreign else self.cv, X, groups, codes, self.random_state)
-            path = self._predict_as_chosen
-            held_out = [held_out_predictions(table.values, response, self.scaling, held, path)[-1] for held in folds]
-            self._rule = balanced_rule(np.concatenate(held_out), np.concatenate([codes[held] for held in folds]))
+            if held_out is None:
+                # A model with nothing to tune may carry the folds of a larger table, as inside a cross-validation.
+                foreign = isinstance(self.cv, Sized) and len(self.cv) != len(codes)
+                folds = held_out_masks(_RULE_FOLDS if foreign else self.cv, X, groups, codes, self.random_state)
+                validation = CrossValidation(table.values, response, self.scaling, folds, self._path)
+                held_out = validation.rows, validation.predicted[-1]
+            rows, predicted = held_out
+            self._rule = balanced_rule(predicted, codes[rows])
         if len(self.classes_) == 2:
             self.threshold_ = self._rule.threshold - self._offset()
 
-    def _indicators(self, X: Any) -> Array:
+    def _indicators(self, X: ArrayLike) -> Array:
         decision = self.decision_function(X)
         return decision.reshape(len(decision), -1) + self._offset()
 

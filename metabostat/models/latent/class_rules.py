@@ -13,8 +13,8 @@ from scipy.special import softmax
 from metabostat.core.arrays import Array
 
 CLASS_RULES = ("balanced", "indicator")
-NEGLECT = 0.1
-"""The largest indicator stands unless discriminant analysis finds this much more of the class that is found least."""
+MIN_SENSITIVITY_GAIN = 0.1
+"""Linear discriminant analysis (LDA) takes over if it raises the lowest sensitivity of any class by this much."""
 SHRINKAGE = 0.01
 """The share of the mean variance that is added to each, since the indicators have a constant sum."""
 
@@ -64,4 +64,4 @@ def balanced_rule(held_out: Array, codes: Array) -> ClassRule:
     slopes = np.linalg.solve(covariance, means.T)
     discriminants = ClassRule(slopes=slopes, offsets=-(means @ slopes).diagonal() / 2)
     with_lda, without = ((shares @ (rule.calls(held_out) == codes)).min() for rule in (discriminants, ClassRule()))
-    return discriminants if with_lda > without + NEGLECT + 1e-9 else ClassRule()
+    return discriminants if with_lda > without + MIN_SENSITIVITY_GAIN + 1e-9 else ClassRule()

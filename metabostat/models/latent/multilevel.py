@@ -1,23 +1,27 @@
-"""Multilevel models: any estimator, fitted to each sample's deviation from its subject's mean."""
+"""Multilevel models (Westerhuis et al. 2010): any estimator, fitted to the deviations from each subject's mean."""
 
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, MetabostatWarning, listed
 from metabostat.design import splits
-from metabostat.models.inputs import Table, read_new_rows, read_table
+from metabostat.models.inputs import LabelledArray, read_new_rows, read_table
+
+Method = TypeVar("Method")
 
 
-def _model_has(method: str) -> Any:
+def _model_has(method: str) -> Callable[[Method], Method]:
     return available_if(lambda self: hasattr(self.model, method))
 
 
@@ -47,10 +51,10 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         3
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseEstimator) -> None:
         self.model = model
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return get_tags(self.model)
 
     def __getattr__(self, name: str) -> Any:
@@ -58,7 +62,7 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
             return getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model to the within-subject deviations. `groups` names the subject of each row."""
         if (scaling := getattr(self.model, "scaling", None)) in ("vast", "level"):
             raise InputError(f'scaling="{scaling}" divides by the mean, which deviations lack. Use "uv" or "pareto".')
@@ -75,8 +79,8 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
             )
         self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
         model = clone(self.model)
-        folds: Any = getattr(model, "cv", None)
-        if not used.all() and pd.api.types.is_list_like(folds):
+        folds = getattr(model, "cv", None)
+        if not used.all() and folds is not None and pd.api.types.is_list_like(folds):
             labels = splits.partitions(folds, X, None, subjects, None)
             if len(labels) > 1:
                 raise InputError(
@@ -91,31 +95,31 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         self.left_out_ = table.rows[~used]
         return self
 
-    def predict(self, X: Any, groups: Any = None) -> Array:
+    def predict(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """The model's prediction for the within-subject deviation of each row."""
         return self._apply("predict", X, groups)
 
     @_model_has("decision_function")
-    def decision_function(self, X: Any, groups: Any = None) -> Array:
+    def decision_function(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """The model's decision value for the within-subject deviation of each row."""
         return self._apply("decision_function", X, groups)
 
     @_model_has("class_scores")
-    def class_scores(self, X: Any, groups: Any = None) -> Array:
+    def class_scores(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """What the model ranks the within-subject deviations by."""
         return self._apply("class_scores", X, groups)
 
     @_model_has("transform")
-    def transform(self, X: Any, groups: Any = None) -> Array:
+    def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """The scores of the within-subject deviation of each row."""
         return self._apply("transform", X, groups)
 
     @_model_has("transform_orthogonal")
-    def transform_orthogonal(self, X: Any, groups: Any = None) -> Array:
+    def transform_orthogonal(self, X: ArrayLike, groups: ArrayLike | None = None) -> Array:
         """The orthogonal scores of the within-subject deviation of each row."""
         return self._apply("transform_orthogonal", X, groups)
 
-    def score(self, X: Any, y: Any, groups: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> float:
         """The model's own score, such as accuracy, on the within-subject deviations."""
         return self._apply("score", X, groups, splits.align(y, X, "y"))
 
@@ -125,7 +129,7 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_.get_support(indices)
 
-    def _apply(self, method: str, X: Any, groups: Any, *more: Any) -> Any:
+    def _apply(self, method: str, X: ArrayLike, groups: ArrayLike | None, *more: Array) -> Any:
         check_is_fitted(self, "model_")
         table = read_new_rows(X, self._features, self._named, type(self).__name__)
         subjects = _subjects(groups, X)
@@ -134,7 +138,7 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
             warnings.warn(message, MetabostatWarning, stacklevel=3)
         return getattr(self.model_, method)(self._deviations(table, subjects), *more)
 
-    def _deviations(self, table: Table, subjects: Array) -> Any:
+    def _deviations(self, table: LabelledArray, subjects: Array) -> Array | pd.DataFrame:
         values = within_subject(table.values, subjects)
         return pd.DataFrame(values, table.rows, self._features) if self._named else values
 
@@ -155,7 +159,7 @@ def within_subject(values: Array, subjects: Array) -> Array:
     return deviations
 
 
-def _subjects(groups: Any, X: Any) -> Array:
+def _subjects(groups: ArrayLike | None, X: ArrayLike) -> Array:
     if groups is None or np.ndim(groups) != 1:
         raise InputError("A multilevel model needs the subject of each row. Pass them as `groups`.")
     codes = pd.factorize(splits.align(groups, X, "groups"))[0]

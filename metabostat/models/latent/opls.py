@@ -1,20 +1,20 @@
-"""Orthogonal PLS: one predictive component, after removing variation unrelated to the response."""
+"""Orthogonal PLS (Trygg and Wold 2002): one predictive component, after removing variation unrelated to y."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.models.inputs import Response, Table
-from metabostat.models.latent.base import Classifier, Path, Regressor, SupervisedModel, component_names, labelled
+from metabostat.models.inputs import LabelledArray, Response
+from metabostat.models.latent.base import Classifier, Regressor, SupervisedModel, component_names, labelled
 
 
 class _OPLS(SupervisedModel):
@@ -27,7 +27,7 @@ class _OPLS(SupervisedModel):
         scaling: str = "uv",
         engine: str = "native",
         max_orthogonal: int = 5,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
     ) -> None:
         self.n_orthogonal = n_orthogonal
@@ -37,19 +37,21 @@ class _OPLS(SupervisedModel):
         self.cv = cv
         self.random_state = random_state
 
-    def transform_orthogonal(self, X: Any) -> Array:
+    def transform_orthogonal(self, X: ArrayLike) -> Array:
         """The orthogonal scores of any rows, one column per component."""
         return nipals.project(self._new_rows(X).values, self._components[:-1])
 
-    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
-        if self.n_orthogonal is not None:
-            check_count("n_orthogonal", self.n_orthogonal)
-            self.n_orthogonal_ = int(self.n_orthogonal)
-            return
-        check_count("max_orthogonal", self.max_orthogonal)
-        q2 = cross_validate(partial(nipals.opls_path, n_orthogonal=self.max_orthogonal))
+    def _check_settings(self) -> bool:
+        self.n_orthogonal_ = self._largest_count("orthogonal", 0)
+        return self.n_orthogonal is None
+
+    def _path(self, X: Array, Y: Array, new: Array) -> Array:
+        return nipals.opls_path(X, Y, new, self.n_orthogonal_)
+
+    def _choose(self, q2: Array) -> int:
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(len(q2), name="n_orthogonal"), name="q2")
         self.n_orthogonal_ = int(simplest_near_best(q2))
+        return self.n_orthogonal_
 
     def _extract(self, X: Array, Y: Array) -> list[nipals.Component]:
         stages = list(islice(nipals.opls_stages(X, Y), self.n_orthogonal_ + 1))
@@ -58,10 +60,7 @@ class _OPLS(SupervisedModel):
         self._stage_r2y = importance.explained_shares(Y, [stage[-1] for stage in stages], "y_loading")
         return stages[-1]
 
-    def _predict_as_chosen(self, X: Array, Y: Array, new: Array) -> Array:
-        return nipals.opls_path(X, Y, new, self.n_orthogonal_)
-
-    def _describe_components(self, X: Table, Y: Array) -> None:
+    def _describe_components(self, X: LabelledArray, Y: Array) -> None:
         *orthogonal, predictive = self._components
         names = component_names("o", len(orthogonal))
         self.orthogonal_scores_ = labelled(orthogonal, "score", X.rows, names)
@@ -113,7 +112,7 @@ class OPLS(Regressor, _OPLS):
         (3, (60, 2))
     """
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = super()._read_response(y, X, rows)
         if len(response.columns) > 1:
             raise InputError(f"OPLS takes one response and y has {len(response.columns)}. Pick one, or use PLS.")
@@ -145,7 +144,7 @@ class OPLSDA(Classifier, _OPLS):
         scaling: str = "uv",
         engine: str = "native",
         max_orthogonal: int = 5,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
         class_rule: str = "balanced",
     ) -> None:
@@ -159,12 +158,12 @@ class OPLSDA(Classifier, _OPLS):
         )
         self.class_rule = class_rule
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _read_response(self, y: Any, X: Any, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = super()._read_response(y, X, rows)
         if len(self.classes_) > 2:
             raise InputError(

@@ -1,23 +1,25 @@
-"""Principal component analysis, with the limits that flag outlying samples."""
+"""Principal component analysis, with Hotelling's T² and the distance to the model as flags of outlying samples."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.errors import InputError, listed
+from metabostat.design.splits import Folds
 from metabostat.kernels import principal
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
-from metabostat.models.inputs import Scaling, Table, held_out_masks
+from metabostat.models.inputs import LabelledArray, Scaling, held_out_masks
 from metabostat.models.latent.base import LatentModel, component_names
 from metabostat.r import ropls
 
 
 class PCA(LatentModel):
-    """Principal component analysis: by SVD, or by NIPALS if X has gaps.
+    """Principal component analysis: by an eigendecomposition, or by NIPALS if X has gaps.
 
     Args:
         n_components: How many components. If left out, the fewest whose cross-validated Q2 is within 0.01
@@ -57,7 +59,7 @@ class PCA(LatentModel):
         engine: str = "native",
         max_components: int = 10,
         confidence: float = 0.95,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
@@ -68,7 +70,7 @@ class PCA(LatentModel):
         self.cv = cv
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit the model.
 
         Args:
@@ -95,11 +97,11 @@ class PCA(LatentModel):
         self._set_limits(table._replace(values=scaled), folds)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """The scores of any rows, one column per component."""
         return principal.scores_and_residuals(self._new_rows(X).values, self.loadings_.to_numpy())[0]
 
-    def diagnose(self, X: Any) -> pd.DataFrame:
+    def diagnose(self, X: ArrayLike) -> pd.DataFrame:
         """T², distance to the model, their limits and the outlier flag of new rows, such as QC injections.
 
         The training samples have theirs in `diagnostics_`.
@@ -111,9 +113,7 @@ class PCA(LatentModel):
         """The most components that may be needed."""
         if not isinstance(self.confidence, float) or not 0 < self.confidence < 1:
             raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {self.confidence!r}.")
-        name = "max_components" if self.n_components is None else "n_components"
-        check_count(name, getattr(self, name), 1)
-        return int(getattr(self, name))
+        return self._largest_count("components", 1)
 
     def _choose(self, folds: list["_Fold"], scaled: Array) -> int:
         press = np.sum([fold.press(self.max_components, self._x_scale) for fold in folds], axis=0)
@@ -122,13 +122,13 @@ class PCA(LatentModel):
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(1, len(q2) + 1, name="n_components"), name="q2")
         return int(simplest_near_best(q2)) + 1
 
-    def _refit_in_r(self, X: Table) -> tuple[Array, Array]:
+    def _refit_in_r(self, X: LabelledArray) -> tuple[Array, Array]:
         found = self._run_ropls(X, None, n_components=self.n_components_)
         if len(unconverged := component_names("p", self.n_components_)[found["modelDF"]["Iter."] > 100]):
             self.notes_.append(f"ropls stopped NIPALS at its limit of 101 passes for {listed(unconverged)}.")
         return found["scoreMN"], ropls.widened(found["loadingMN"], ~self._x_scale.constant)
 
-    def _describe(self, X: Table, scores: Array, loadings: Array) -> None:
+    def _describe(self, X: LabelledArray, scores: Array, loadings: Array) -> None:
         names = component_names("p", self.n_components_)
         self.scores_ = pd.DataFrame(scores, X.rows, names)
         self.loadings_ = self.weights_ = pd.DataFrame(loadings, X.columns, names)
@@ -146,7 +146,7 @@ class PCA(LatentModel):
         whitened = (scores - mean) / size @ np.linalg.pinv((training - mean) / size, rcond=1e-10)
         return (len(training) - 1) * (whitened**2).sum(axis=1), _distance(scaled, residuals, self._x_scale.constant)
 
-    def _set_limits(self, X: Table, folds: list["_Fold"]) -> None:
+    def _set_limits(self, X: LabelledArray, folds: list["_Fold"]) -> None:
         n, a, level = len(X.rows), self.n_components_, self.confidence
         t2, distance = self._distances(X.values)
         # With n − 1 components every training sample has the same T², and none stands out.

@@ -1,18 +1,16 @@
-"""PLS regression and PLS discriminant analysis."""
+"""PLS regression (Wold et al. 2001) and PLS discriminant analysis (Barker and Rayens 2003)."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import pandas as pd
+from sklearn.utils import Tags
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import check_count
+from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.models.inputs import Table
-from metabostat.models.latent.base import Classifier, Path, Regressor, SupervisedModel
+from metabostat.models.inputs import LabelledArray
+from metabostat.models.latent.base import Classifier, Regressor, SupervisedModel
 
 
 class PLSComponents(SupervisedModel):
@@ -26,10 +24,7 @@ class PLSComponents(SupervisedModel):
         self.n_components_ = len(components)
         return components
 
-    def _predict_as_chosen(self, X: Array, Y: Array, new: Array, keep: int | None = None) -> Array:
-        return nipals.pls_path(X, Y, new, max(self.n_components_, 1), keep)
-
-    def _describe_components(self, X: Table, Y: Array) -> None:
+    def _describe_components(self, X: LabelledArray, Y: Array) -> None:
         self.vip_ = pd.Series(importance.weight_vip(self._components, ~self._x_scale.constant), X.columns, name="vip")
         shares = {
             "r2x": importance.explained_shares(X.values, self._components, "loading"),
@@ -46,7 +41,7 @@ class _PLS(PLSComponents):
         scaling: str = "uv",
         engine: str = "native",
         max_components: int = 10,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
@@ -56,15 +51,17 @@ class _PLS(PLSComponents):
         self.cv = cv
         self.random_state = random_state
 
-    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
-        if self.n_components is not None:
-            check_count("n_components", self.n_components, 1)
-            self.n_components_ = int(self.n_components)
-            return
-        check_count("max_components", self.max_components, 1)
-        q2 = cross_validate(partial(nipals.pls_path, count=self.max_components))
+    def _check_settings(self) -> bool:
+        self.n_components_ = self._largest_count("components", 1)
+        return self.n_components is None
+
+    def _path(self, X: Array, Y: Array, new: Array) -> Array:
+        return nipals.pls_path(X, Y, new, max(self.n_components_, 1))
+
+    def _choose(self, q2: Array) -> int:
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(1, len(q2) + 1, name="n_components"), name="q2")
         self.n_components_ = int(simplest_near_best(q2)) + 1
+        return self.n_components_ - 1
 
 
 class PLS(Regressor, _PLS):
@@ -102,7 +99,7 @@ class PLS(Regressor, _PLS):
         (3, 5)
     """
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
@@ -139,7 +136,7 @@ class PLSDA(Classifier, _PLS):
         scaling: str = "uv",
         engine: str = "native",
         max_components: int = 10,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
         class_rule: str = "balanced",
     ) -> None:

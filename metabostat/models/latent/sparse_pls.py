@@ -1,7 +1,6 @@
-"""Sparse PLS discriminant analysis."""
+"""Sparse PLS discriminant analysis (Lê Cao et al. 2011)."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
+from metabostat.design.splits import Folds
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import Component, sparse_path
-from metabostat.models.inputs import Table
-from metabostat.models.latent.base import Classifier, Path
+from metabostat.models.inputs import LabelledArray
+from metabostat.models.latent.base import Classifier
 from metabostat.models.latent.pls import PLSComponents
 
 SIZES = (2, 5, 10, 20, 50, 100, 200)
@@ -52,11 +52,11 @@ class SparsePLSDA(Classifier, PLSComponents):
     def __init__(
         self,
         n_components: int | None = None,
-        n_features: Any = None,
+        n_features: int | Iterable[int] | None = None,
         *,
         scaling: str = "uv",
         max_components: int = 3,
-        cv: Any = 7,
+        cv: Folds = 7,
         random_state: int | None = 0,
         class_rule: str = "balanced",
     ) -> None:
@@ -73,9 +73,8 @@ class SparsePLSDA(Classifier, PLSComponents):
         check_is_fitted(self, "support_")
         return np.flatnonzero(self.support_) if indices else self.support_.to_numpy(copy=True)
 
-    def _candidates(self) -> tuple[Array, Array]:
-        name = "max_components" if self.n_components is None else "n_components"
-        check_count(name, most := getattr(self, name), 1)
+    def _check_settings(self) -> bool:
+        most = self._largest_count("components", 1)
         asked = SIZES if self.n_features is None else self.n_features
         sizes = list(asked) if np.iterable(asked) and not isinstance(asked, str) else [asked]
         if not sizes:
@@ -83,28 +82,26 @@ class SparsePLSDA(Classifier, PLSComponents):
         for size in sizes:
             check_count("n_features", size, 1)
         available = max(int((~self._x_scale.constant).sum()), 1)
-        return np.arange(self.n_components or 1, most + 1), np.unique(np.minimum(sizes, available))
+        self._counts, self._sizes = np.arange(self.n_components or 1, most + 1), np.unique(np.minimum(sizes, available))
+        self.n_components_, self.n_features_ = most, int(self._sizes[-1])
+        return len(self._counts) * len(self._sizes) > 1
 
-    def _choose(self, cross_validate: Callable[[Path], Array], table: Table) -> None:
-        counts, sizes = self._candidates()
-        budgets, best = np.outer(counts, sizes).ravel(), 0
+    def _path(self, X: Array, Y: Array, new: Array) -> Array:
+        predicted = sparse_path(X, Y, new, self._counts[-1], self._sizes)[self._counts - 1]
+        return predicted.reshape(-1, len(new), Y.shape[1])
 
-        def path(X: Array, Y: Array, new: Array) -> Array:
-            return sparse_path(X, Y, new, counts[-1], sizes)[counts - 1].reshape(len(budgets), len(new), -1)
-
-        if len(budgets) > 1:
-            q2, order = cross_validate(path), np.argsort(budgets, kind="stable")
-            best = int(order[simplest_near_best(q2[order])])
-            labels = pd.Index(counts, name="n_components"), pd.Index(sizes, name="n_features")
-            self.q2_curve_ = pd.DataFrame(q2.reshape(len(counts), -1), *labels)
-        self.n_components_, self.n_features_ = int(counts[best // len(sizes)]), int(sizes[best % len(sizes)])
+    def _choose(self, q2: Array) -> int:
+        labels = pd.Index(self._counts, name="n_components"), pd.Index(self._sizes, name="n_features")
+        self.q2_curve_ = pd.DataFrame(q2.reshape(len(self._counts), -1), *labels)
+        simplest_first = np.argsort(np.outer(self._counts, self._sizes), axis=None, kind="stable")
+        best = int(simplest_first[simplest_near_best(q2[simplest_first])])
+        count, size = divmod(best, len(self._sizes))
+        self.n_components_, self.n_features_ = int(self._counts[count]), int(self._sizes[size])
+        return best
 
     def _extract(self, X: Array, Y: Array, keep: int | None = None) -> list[Component]:
         return super()._extract(X, Y, self.n_features_)
 
-    def _predict_as_chosen(self, X: Array, Y: Array, new: Array, keep: int | None = None) -> Array:
-        return super()._predict_as_chosen(X, Y, new, self.n_features_)
-
-    def _describe_components(self, X: Table, Y: Array) -> None:
+    def _describe_components(self, X: LabelledArray, Y: Array) -> None:
         super()._describe_components(X, Y)
         self.support_ = pd.Series(self.weights_.to_numpy().any(axis=1), X.columns, name="selected")

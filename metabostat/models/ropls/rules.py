@@ -20,7 +20,7 @@ from metabostat.models.latent.base import component_names
 MOST_COMPONENTS = 10
 
 
-class Step(NamedTuple):
+class RoplsStep(NamedTuple):
     """A model of one more component than the last, with what that component adds and ropls' verdict on it."""
 
     components: list[Component]
@@ -33,7 +33,7 @@ def _verdict(r2y: float, q2: float, least_q2: float) -> str:
     return "N4" if r2y < 0.01 else "NS" if q2 < least_q2 else "R1"
 
 
-def pls_steps(X: Array, Y: Array, folds: list[Array]) -> Iterator[Step]:
+def pls_steps(X: Array, Y: Array, folds: list[Array]) -> Iterator[RoplsStep]:
     """PLS, where a component's Q2 is cross-validated on the residuals of the model of all rows."""
     components: list[Component] = []
     x_left, y_left = X, Y
@@ -46,7 +46,7 @@ def pls_steps(X: Array, Y: Array, folds: list[Array]) -> Iterator[Step]:
         q2 = 1 - press / np.nansum(y_left**2)
         r2y = importance.explained_shares(Y, [component], "y_loading")[0]
         components = [*components, component]
-        yield Step(components, r2y, q2, _verdict(r2y, q2, 0.05 if len(X) <= 100 else 0.0))
+        yield RoplsStep(components, r2y, q2, _verdict(r2y, q2, 0.05 if len(X) <= 100 else 0.0))
         x_left = x_left - np.outer(component.score, component.loading)
         y_left = y_left - np.outer(component.score, component.y_loading)
 
@@ -57,14 +57,14 @@ def opls_q2(X: Array, Y: Array, folds: list[Array], n_orthogonal: int) -> Array:
     return 1 - np.sum([(error**2).sum(axis=(1, 2)) for error in errors], axis=0) / (Y**2).sum()
 
 
-def opls_steps(X: Array, Y: Array, folds: list[Array], n_orthogonal: int) -> Iterator[Step]:
+def opls_steps(X: Array, Y: Array, folds: list[Array], n_orthogonal: int) -> Iterator[RoplsStep]:
     """OPLS, where a component is judged by the R2Y and Q2 that it gains."""
     explained = 0.0
     gains = np.diff(opls_q2(X, Y, folds, n_orthogonal), prepend=0.0)
     for q2, components in zip(gains, nipals.opls_stages(X, Y), strict=False):
         r2y = importance.explained_shares(Y, components[-1:], "y_loading")[0] - explained
         explained += r2y
-        yield Step(components, r2y, q2, _verdict(r2y, q2, 0.01))
+        yield RoplsStep(components, r2y, q2, _verdict(r2y, q2, 0.01))
 
 
 def outlier_distances(X: Array, scores: Array, loadings: Array) -> dict[str, Array | float]:
@@ -201,7 +201,7 @@ def fit_opls(X: Array, Y: Array, folds: list[Array], count: int | None) -> Ropls
 
 
 def _table(
-    r2x: Array, r2y: Array, r2y_cum: Array, q2: Array, q2_cum: Array, steps: list[Step], names: pd.Index
+    r2x: Array, r2y: Array, r2y_cum: Array, q2: Array, q2_cum: Array, steps: list[RoplsStep], names: pd.Index
 ) -> pd.DataFrame:
     columns = {"r2x": r2x, "r2x_cum": r2x.cumsum(), "r2y": r2y, "r2y_cum": r2y_cum, "q2_ropls": q2}
     return pd.DataFrame({**columns, "q2_ropls_cum": q2_cum, "significance": [step.verdict for step in steps]}, names)

@@ -5,36 +5,37 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.design import splits
+from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
-from metabostat.models.inputs import Response, Scaling, Table, read_classes, read_quantities, read_table
-from metabostat.models.latent.base import component_names, labelled, leak_free_q2
+from metabostat.models.inputs import LabelledArray, Response, Scaling, read_classes, read_quantities, read_table
+from metabostat.models.latent.base import CrossValidation, component_names, labelled
 from metabostat.models.ropls import rules
 from metabostat.models.ropls.result import RoplsTable
 from metabostat.models.ropls.rules import RoplsFit, fit_opls, fit_pca, fit_pls
 
 
 def ropls_table(
-    X: Any,
-    y: Any = None,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     n_components: int | None = None,
     n_orthogonal: int | None = 0,
     scaling: str = "uv",
-    cv: Any = 7,
+    cv: Folds = 7,
     log10: bool = False,
-    subset: Any = None,
+    subset: ArrayLike | None = None,
     algorithm: str = "auto",
     n_permutations: int = 0,
     random_state: int = 0,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
 ) -> RoplsTable:
     """Compute what `ropls::opls` reports, by its rules. As there, Q2 depends on the order of the rows.
 
@@ -69,7 +70,8 @@ def ropls_table(
     table = _log10(read_table(X, min_rows=2)) if log10 else read_table(X, min_rows=2)
     y = y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y
     response = None if y is None else _response(y, X, table.rows, scaling)
-    if n_permutations and (response is None or subset is not None or (response.codes is None and np.ndim(y) > 1)):
+    single_response = response is not None and (response.codes is not None or np.asarray(y).ndim == 1)
+    if n_permutations and (subset is not None or not single_response):
         raise InputError("ropls permutes only a single response, without a subset. Set n_permutations=0.")
     if response is None and algorithm == "svd":
         table = table._replace(values=np.nan_to_num(table.values, nan=np.nanmin(table.values) / 2))
@@ -86,7 +88,7 @@ def ropls_table(
     return problem.permute(result, fit, n_permutations, random_state) if n_permutations and fit.predictive else result
 
 
-def ropls_opls_q2(X: Any, y: Any, n_orthogonal: int, *, scaling: str = "uv", cv: Any = 7) -> float:
+def ropls_opls_q2(X: ArrayLike, y: ArrayLike, n_orthogonal: int, *, scaling: str = "uv", cv: Folds = 7) -> float:
     """The Q2 that ropls reports for OPLS with a fixed count, which is centred and scaled before the folds.
 
     Args:
@@ -111,13 +113,13 @@ def _note_cap(result: RoplsTable, asked: int | None) -> RoplsTable:
     return replace(result, notes=(*result.notes, f"Only {found} of {asked} components exist; the rest are rounding."))
 
 
-def _log10(table: Table) -> Table:
+def _log10(table: LabelledArray) -> LabelledArray:
     if (negative := (table.values < 0).any(axis=0)).any():
         raise InputError(f"X is negative in {listed(table.columns[negative])}, so it has no log. Set log10=False.")
     return table._replace(values=np.log10(np.where(table.values == 0, 1.0, table.values)))
 
 
-def _response(y: Any, X: Any, rows: pd.Index, scaling: str) -> Response:
+def _response(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str) -> Response:
     """Numbers are quantities, even 0 and 1. A categorical keeps the order of the levels that occur."""
     if np.ndim(y) != 1 or pd.Series(y).infer_objects().dtype.kind in "iuf":
         response = read_quantities(y, X, rows, scaling, allow_gaps=True)
@@ -125,14 +127,15 @@ def _response(y: Any, X: Any, rows: pd.Index, scaling: str) -> Response:
             raise InputError(f"The response {listed(response.columns[constant])} is constant. Leave it out.")
         return response
     response = read_classes(y, X, rows)
-    if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+    dtype = getattr(y, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype):
         return response
-    levels = y.dtype.categories[y.dtype.categories.isin(response.classes)]
+    levels = dtype.categories[dtype.categories.isin(response.classes)]
     coded = read_classes(levels.get_indexer(splits.align(y, X, "y")), X, rows)
     return coded._replace(classes=levels.to_numpy(), columns=levels[coded.columns])
 
 
-def _training_rows(subset: Any, X: Any, rows: pd.Index, response: Response | None) -> Array:
+def _training_rows(subset: ArrayLike | None, X: ArrayLike, rows: pd.Index, response: Response | None) -> Array:
     if subset is None:
         return np.arange(len(rows))
     if response is None:
@@ -158,7 +161,9 @@ def _check_single(response: Response) -> None:
         raise InputError(f"OPLS takes two classes or one response; y has {listed(response.columns)}. Use PLS.")
 
 
-def _check_counts(n_components: Any, n_orthogonal: Any, shape: tuple[int, ...], response: Response | None) -> None:
+def _check_counts(
+    n_components: int | None, n_orthogonal: int | None, shape: tuple[int, ...], response: Response | None
+) -> None:
     for name, count, least in (("n_components", n_components, 1), ("n_orthogonal", n_orthogonal, 0)):
         if count is not None:
             check_count(name, count, least)
@@ -170,11 +175,11 @@ def _check_counts(n_components: Any, n_orthogonal: Any, shape: tuple[int, ...], 
         raise InputError(f"A table of {shape[0]} × {shape[1]} cannot give {total} components. Ask for fewer.")
 
 
-def _fold_labels(cv: Any, X: Any, training: Array) -> Array:
+def _fold_labels(cv: Folds, X: ArrayLike, training: Array) -> Array:
     if isinstance(cv, Integral):
         check_count("cv", cv, 2)
         return np.arange(len(training)) % int(cv)
-    labels = pd.factorize(splits.align(cv, X, "cv")[training])[0] if np.ndim(cv) == 1 else np.zeros(1)
+    labels = pd.factorize(splits.align(cv, X, "cv")[training])[0] if np.asarray(cv).ndim == 1 else np.zeros(1)
     if labels.min() < 0 or labels.max() < 1:
         raise InputError("cv must be a number of folds, or give every sample a fold label, with at least two folds.")
     return labels
@@ -196,7 +201,7 @@ def _masks(labels: Array) -> list[Array]:
 class _Data:
     """X without the columns that ropls drops, scaled as its training rows are."""
 
-    table: Table
+    table: LabelledArray
     training: Array
     scaling: str
     scale: Scaling
@@ -204,13 +209,13 @@ class _Data:
     features: pd.DataFrame
 
     @classmethod
-    def of(cls, table: Table, training: Array, scaling: str) -> "_Data":
+    def of(cls, table: LabelledArray, training: Array, scaling: str) -> "_Data":
         scale = Scaling.of(table.values[training], scaling)
         kept = ~scale.constant & (Scaling.of(table.values[training], "uv").divisor ** 2 >= np.finfo(float).eps)
         if not kept.any():
             raise InputError("Every feature has a variance below 2.2e-16, so ropls drops them all. Rescale X.")
         features = pd.DataFrame({"dropped": ~kept, "center": scale.centre, "scale": scale.divisor}, table.columns)
-        table = Table(table.values[:, kept], table.rows, table.columns[kept])
+        table = LabelledArray(table.values[:, kept], table.rows, table.columns[kept])
         scale = Scaling(*(part[kept] for part in scale))
         return cls(table, training, scaling, scale, scale.apply(table.values[training]), features)
 
@@ -305,7 +310,7 @@ class _Problem:
     def _leak_free(self, n_rows: int, is_opls: bool, folds: list[Array]) -> Array:
         path = partial(nipals.opls_path, n_orthogonal=n_rows - 2) if is_opls else partial(nipals.pls_path, count=n_rows)
         training = self.response._replace(values=self.response.values[self.data.training])
-        q2 = leak_free_q2(self.data.table.values[self.data.training], training, self.data.scaling, folds, path)
+        q2 = CrossValidation(self.data.table.values[self.data.training], training, self.data.scaling, folds, path).q2()
         return np.append(q2, q2[-1]) if is_opls else q2
 
     def _matrices(self, fit: RoplsFit) -> dict[str, pd.DataFrame]:

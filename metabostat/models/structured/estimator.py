@@ -18,7 +18,7 @@ from metabostat.core.sheet import level_text, require_column
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.kernels.scaling import SCALINGS
-from metabostat.models.inputs import Scaling, Table, read_new_rows, read_table
+from metabostat.models.inputs import LabelledArray, Scaling, read_new_rows, read_table
 from metabostat.models.structured.coding import Coding, code_design
 from metabostat.models.structured.fitting import CodedPLS, Gram, PLS2Fit, column_vip, inner_folds, x_weights
 from metabostat.preprocess import KNNImputer
@@ -38,7 +38,7 @@ def read_sheet(sheet: pd.DataFrame | pd.Series, X: ArrayLike, rows: pd.Index) ->
 class Experiment(NamedTuple):
     """A table as given, the canonical order of its rows, and in that order its sheet, factors and subjects."""
 
-    table: Table
+    table: LabelledArray
     order: Array
     sheet: pd.DataFrame
     factorial: Factorial
