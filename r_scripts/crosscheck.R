@@ -162,11 +162,10 @@ two_groups <- function(X, sheet, settings) {
   subjects <- if (length(settings$subject)) sheet[[settings$subject]]
   if (min(sum(y), sum(1 - y)) < 2) fail("each group needs at least two samples")
   if (anyNA(subjects)) fail("some samples have no subject: ", quoted(rownames(X)[is.na(subjects)]))
-  units <- find_units(X, subjects)
   paired <- length(intersect(subjects[y == 0], subjects[y == 1])) > 0
-  folds <- deal_folds(units, y)
   presence <- rowsum(1 - is.na(X), y) / as.vector(table(y))
   M <- complete(X, pmax(presence[1, ], presence[2, ]) >= 0.8, settings$intensity_scale)
+  folds <- deal_folds(find_units(M, subjects), y) # rows may become identical when their gaps are filled
   scaling <- settings$scaling
   count <- determined_in_folds(M, y, folds, settings)
   tests <- if (paired) {

@@ -1,13 +1,13 @@
 # The cross-check of several groups and of a quantity. crosscheck.R sources it.
 
-# The samples that have a label, with the units that must share a fold.
+# The samples that have a label, with their subjects.
 labelled <- function(X, sheet, column, subject) {
   rows <- !is.na(sheet[[column]])
   X <- X[rows, , drop = FALSE]
   sheet <- sheet[rows, , drop = FALSE]
   subjects <- if (length(subject)) sheet[[subject]]
   if (anyNA(subjects)) fail("some samples have no subject: ", quoted(rownames(X)[is.na(subjects)]))
-  list(X = X, labels = sheet[[column]], units = find_units(X, subjects), data = describe(X, sheet, c(column, subject)))
+  list(X = X, labels = sheet[[column]], subjects = subjects, data = describe(X, sheet, c(column, subject)))
 }
 
 plsda_of_classes <- function(X, Y, count, scaling) {
@@ -37,9 +37,9 @@ several_groups <- function(X, sheet, settings) {
   y <- match(part$labels, unique(part$labels))
   Y <- diag(max(y))[y, ]
   if (min(colSums(Y)) < 2) fail("each group needs at least two samples")
-  folds <- deal_folds(part$units, y)
   presence <- rowsum(1 - is.na(part$X), y) / colSums(Y)
   M <- complete(part$X, apply(presence, 2, max) >= 0.8, settings$intensity_scale)
+  folds <- deal_folds(find_units(M, part$subjects), y)
   count <- determined_components(M, Y, settings$n_components, settings$scaling)
   list(
     data = c(part$data, list(folds = folds, n_components = count)),
@@ -68,9 +68,10 @@ quantity <- function(X, sheet, settings) {
   part <- labelled(X, sheet, settings$outcome, settings$subject)
   y <- suppressWarnings(as.numeric(part$labels))
   if (anyNA(y)) fail("the outcome must be numbers, not ", quoted(unique(part$labels[is.na(y)])))
-  units <- match(part$units, unique(part$units))
-  folds <- as.vector((rank(tapply(y, units, mean), ties.method = "first") - 1) %% 5)[units]
   M <- complete(part$X, colMeans(!is.na(part$X)) >= 0.5, settings$intensity_scale)
+  units <- find_units(M, part$subjects)
+  units <- match(units, unique(units))
+  folds <- as.vector((rank(tapply(y, units, mean), ties.method = "first") - 1) %% 5)[units]
   count <- determined_in_folds(M, y, folds, settings)
   list(
     data = c(part$data, list(folds = folds, n_components = count)),

@@ -52,3 +52,12 @@ def check_fdr(fdr: object) -> None:
     """Refuse a false discovery rate that is not a number between 0 and 1."""
     if not isinstance(fdr, Real) or not 0 < float(fdr) < 1:
         raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+
+
+def check_format_version(path: object, version: int, newest: int) -> None:
+    """Refuse a stored file of a version that this metabostat cannot know."""
+    if not 1 <= version <= newest:
+        raise InputError(
+            f'"{path}" has format version {version}, and this metabostat reads versions up to {newest}. '
+            "Install the metabostat that it came from."
+        )

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat import __version__, r
-from metabostat.core.errors import InputError, listed
+from metabostat.core.errors import InputError, check_format_version, listed
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study
@@ -168,11 +168,7 @@ def read_record(path: Path) -> Record:
         raise InputError(f'"{path}" is not a run record, since it is not JSON: {error}.') from error
     if header is None or header["format"] != RECORD_FORMAT:
         raise InputError(f'"{path}" is not a run record. Name the {RECORD} in a folder of results.')
-    if not 1 <= header["format_version"] <= FORMAT_VERSION:
-        raise InputError(
-            f'"{path}" has format version {header["format_version"]}, and this metabostat reads versions up to '
-            f"{FORMAT_VERSION}. Install the version that the record names."
-        )
+    check_format_version(path, header["format_version"], FORMAT_VERSION)
     try:
         return msgspec.convert(content, Record)
     except msgspec.ValidationError as error:

@@ -250,6 +250,13 @@ class TestWithR:
         assert result.passed, result
         assert set(result.table["tolerance"]) == {0, 1e-8}
 
+    def test_rows_that_become_identical_when_prepared_share_a_fold(self):
+        whole = gaussian_study(12, 12, 30)
+        values = whole.intensities.assign(rare=np.nan)
+        values.iloc[1] = values.iloc[0]
+        values.iloc[0, -1] = 1.0
+        assert_all_but_ropls_passed(ms.crosscheck(ms.Study(values, whole.samples), "group"))
+
     def test_both_sides_get_every_row_of_a_formula(self):
         study = ms.datasets.simulate_study(12, 12, 30)
         values = study.intensities.copy()

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from metabostat import r
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, listed
+from metabostat.core.errors import InputError, check_format_version, listed
 from metabostat.core.paths import user_path
 from metabostat.workflows.crosscheck.inputs import Inputs, as_read
 
@@ -43,7 +43,7 @@ class Header(msgspec.Struct):
     """What says that a file is a reference, before the rest is read."""
 
     format: str = ""
-    version: int | None = None
+    version: int = 0
 
 
 class Sums(msgspec.Struct):
@@ -115,11 +115,7 @@ def read_reference(path: str | os.PathLike) -> Reference:
         header = msgspec.convert(content, Header)
         if header.format != FORMAT:
             raise InputError(f'"{path}" is not a metabostat reference file. Make one with "Rscript crosscheck.R".')
-        if header.version != FORMAT_VERSION:
-            raise InputError(
-                f'"{path}" has format version {header.version}, and this metabostat reads version '
-                f"{FORMAT_VERSION}. Make it again with the scripts of this metabostat."
-            )
+        check_format_version(path, header.version, FORMAT_VERSION)
         return msgspec.convert(content, Reference)
     except msgspec.ValidationError as error:
         raise InputError(
