@@ -14,9 +14,9 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.nuisance import Nuisance, as_factor, as_terms, find_nuisance
-from metabostat.design.searching import Search
-from metabostat.design.searching import Subject as Subject
 from metabostat.design.splits import linked_codes
+from metabostat.design.subjects import Subject as Subject
+from metabostat.design.subjects import SubjectSearch
 from metabostat.design.technical import find_technical, finest_factors
 
 COPIES_FROM = 20
@@ -53,7 +53,7 @@ def find_design(
     for block in _blocks(study) if adjust_batch else ():
         technical[block], decisions = find_technical(study, block, terms, [*covariates, *declared])
         about_batches += decisions
-    search = Search(study, terms, _of_all_blocks(technical.values(), sheet.index).joined(nuisance))
+    search = SubjectSearch(study, terms, _of_all_blocks(technical.values(), sheet.index).joined(nuisance))
     subjects, clusters = search.subjects_and_clusters(subject)
     _require_separable(terms, search.nuisance)
 

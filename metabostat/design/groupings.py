@@ -20,7 +20,9 @@ Part = tuple[str, ...]
 _ID_WORDS, _ID_PARTS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[^\W\d_]+")
 _REPLICATE_WORDS = re.compile(r"(bio)?rep(licate)?|no|nr|number|id|source|flask|dish|culture")
 _NAME_WORDS = re.compile(r"(sample|file)?(name|id)|sample|file|label|subject|patient|animal|mouse")
-_PLACE_WORDS = re.compile(r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument")
+_PLACE_WORDS = re.compile(
+    r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument|well|position"
+)
 _SETTING_WORDS = re.compile(r"dose|time|timepoint|(hour|day|week)s?|conc(entration)?|temperature")
 _FEWEST_PER_CELL = 3
 _FEWEST_SUBJECTS = 6
@@ -42,22 +44,28 @@ def candidate_groupings(
         asked: The same as the sheet has them, before any levels were pooled.
         from_ids: Whether parts of the samples' IDs and other names may name the groups too.
     """
-    cells, sources = terms.cells, list(_from_columns(sheet))
+    cells, columns, stems = terms.cells, list(_from_columns(sheet)), []
     factors = [column for name, column in sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
     factors += [column for _, column in asked.items() if _was_set(column)]
-    factors += [word for labels in sources for word in _factors_spelt_in(labels)]
+    factors += [word for labels in columns for word in _factors_spelt_in(labels)]
     for names in _sample_names(sheet) if from_ids else ():
         words = _split(names.tolist(), _ID_WORDS)
         has_serial = any(len(set(word)) == len(names) for word in zip(*map(_ID_WORDS.findall, names), strict=False))
         for word in map(pd.Series, words):
             if not numbered_in_turn(word) or (has_serial and _crosses_like_a_plate(word, cells)):
                 factors.append(word)
-        sources += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
-    if not sources:
-        return []
+        stems += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
     levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
+
+    groupings = []
+    for labels in columns:
+        if _crosses_every_term(labels, terms):
+            groupings += _numbered_within_groups(labels, terms)
+    for labels in (*columns, *stems):
+        if not _crosses_every_term(labels, terms) and not _is_cell(pd.factorize(labels)[0], cells, levels):
+            groupings.append(labels)
     found: dict[bytes, pd.Series] = {}
-    for labels in (each for source in sources for each in _inside_groups(source, terms, levels)):
+    for labels in groupings:
         codes = pd.factorize(labels)[0]
         is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
         if not is_asked and _shaped_like_repeats(labels, codes, cells):
@@ -65,14 +73,20 @@ def candidate_groupings(
     return list(found.values())
 
 
-def _inside_groups(labels: pd.Series, terms: Nuisance, factors: list[Array]) -> Iterator[pd.Series]:
-    """A grouping that lies inside the groups of some term; or one that crosses them, numbered afresh in each."""
-    codes, cells = pd.factorize(labels)[0], terms.cells
-    crosses = all(mostly_spans(pd.factorize(column)[0], codes) for _, column in terms.columns.items())
-    if not (crosses and cells.any()):
-        yield from [] if _is_cell(codes, cells, factors) else [labels]
-    elif _has_word(labels.name, _REPLICATE_WORDS) or _shaped_like_repeats(labels, codes, cells):
-        yield from (within(labels, pd.factorize(column)[0]) for _, column in terms.factors.items())
+def _crosses_every_term(labels: pd.Series, terms: Nuisance) -> bool:
+    """Whether the groups of no term hold these labels whole. Without a factor, there are no groups to cross."""
+    codes = pd.factorize(labels)[0]
+    crosses = (mostly_spans(pd.factorize(column)[0], codes) for _, column in terms.columns.items())
+    return not terms.factors.empty and all(crosses)
+
+
+def _numbered_within_groups(labels: pd.Series, terms: Nuisance) -> list[pd.Series]:
+    """A column that crosses the groups, read as numbers that start afresh in each and that mostly repeat there."""
+    is_numbering = _has_word(labels.name, _REPLICATE_WORDS)
+    if not is_numbering and not _shaped_like_repeats(labels, pd.factorize(labels)[0], terms.cells):
+        return []
+    readings = [within(labels, pd.factorize(column)[0]) for _, column in terms.factors.items()]
+    return [each for each in readings if is_numbering or each.value_counts().median() > 1]
 
 
 def _factors_spelt_in(labels: pd.Series) -> list[pd.Series]:

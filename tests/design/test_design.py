@@ -252,6 +252,7 @@ def test_a_batch_that_is_the_group_is_refused():
         ("sacurine-raw", ["gender"], 184),
         ("diaplasma", ["type"], 69),
         ("mtbls79", ["Class"], 20),
+        ("pimqc-demo", ["Bio Group"], 398),
         ("mtbls1892-tomato", ["genotype"], 72),
         ("nutrimouse", ["genotype"], 40),
         ("st000017-rat", ["feeding"], 42),

@@ -27,7 +27,7 @@ _MOST_MOVES = 2
 """A label that turns up in more cages than this may be a number that starts afresh in each."""
 
 
-class Search:
+class SubjectSearch:
     """The search for subjects, and then for clusters of them. It notes what it decides."""
 
     def __init__(self, study: Study, terms: Nuisance, nuisance: Nuisance) -> None:
