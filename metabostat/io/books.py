@@ -88,8 +88,8 @@ class Book:
 
     @cached_property
     def tables(self) -> list[str]:
-        """The parts with at least two rows and two columns, largest first."""
-        names = [name for name, size in self.sizes.items() if min(size) > 1]
+        """The parts with at least two columns, largest first."""
+        names = [name for name, size in self.sizes.items() if size[1] > 1]
         return sorted(names, key=lambda name: -self.sizes[name][0] * self.sizes[name][1])
 
     def named(self, sheet: str | int) -> str:

@@ -165,12 +165,12 @@ class TextFile(TableFile):
         self, path: Path, encoding: str | None = None, delimiter: str | None = None, *, quoted: bool = True
     ) -> None:
         self.path, self.name, self.quoted = path, path.name, quoted
-        if delimiter or ending(path) == ".tsv":
-            self.delimiter = delimiter or "\t"
         _require_text_size(path, [delimiter] if delimiter else _DELIMITERS)
         self.encoding = encoding or _encoding(path)
         with self.open() as file:
-            self.opening = file.read(_OPENING).lstrip("\ufeff")
+            self.opening = file.read(_OPENING).lstrip("\ufeff").replace("\0", "")
+        if delimiter or (ending(path) == ".tsv" and "\t" in self.opening):
+            self.delimiter = delimiter or "\t"
 
     @cached_property
     def delimiter(self) -> str:

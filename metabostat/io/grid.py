@@ -240,6 +240,8 @@ class Grid:
                 f"it marks a gap; or name its column or row in metadata= if that holds no intensities. {self.remedy}"
             )
         decimal = self.options.decimal or decimal_mark(cells, self.file.delimiter)
+        if present.isdisjoint(POINT_KINDS | COMMA_KINDS) and self.file.delimiter not in (",", None):
+            decimal = self.decimal or decimal  # the m/z beside 15.200 show whether that is thousands
         points = present & POINT_KINDS or present & {Kind.POINT_OR_GROUP}
         commas = present & COMMA_KINDS or present & {Kind.COMMA_OR_GROUP}
         if decimal is None or (present & POINT_KINDS and present & COMMA_KINDS):

@@ -164,7 +164,8 @@ class Source:
     def join_parts(self, table: Grid) -> None:
         """Use the worksheets named like Samples and Features, where the user gave no such sheet."""
         for role in ("samples", "features"):
-            if role not in self.sheets and (part := self.part(_PARTS[role])) and part.file is not table.file:
+            part = self.part(_PARTS[role])
+            if role not in self.sheets and part and part.file is not table.file and len(part.top) > 1:
                 self.sheets[role] = Sheet.of_grid(part, found=True)
                 self.companions.append((role, self.path))
 

@@ -198,6 +198,15 @@ def test_a_tsv_is_separated_by_tabs(write):
     assert list(ms.read(write(table.to_csv(sep="\t"), "genera.tsv")).intensities) == list(table)
 
 
+def test_the_annotations_show_the_decimal_mark_of_the_intensities(write):
+    text = "name\tmz\tS1\tS2\tS3\nalanine\t90,0550\t15.200\t16.450\t30.100\nurea\t61,0396\t4.310\t3.980\t2.120\n"
+    assert list(ms.read(write(text, "table.tsv")).intensities["urea"]) == [4310, 3980, 2120]
+
+
+def test_a_nul_character_is_dropped(write):
+    assert_clean(ms.read(write(CLEAN.replace("S1,case", "S1,ca\0se"))))
+
+
 def test_r_s_other_kinds_of_column():
     study = ms.read(FILES / "columns.rda")
     assert_same_study(study)

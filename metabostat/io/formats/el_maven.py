@@ -1,5 +1,6 @@
 """The groups summary of El-MAVEN and MAVEN. Each isotopologue is a feature, and the samples follow `parent`."""
 
+import numpy as np
 import pandas as pd
 
 from metabostat.io.columns import typed
@@ -21,15 +22,14 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     table = source.table(*_HEADER)
-    grid, own, first = table.grid, table.find(_OWN), table.header + 1
+    grid, own = table.grid, table.find(_OWN)
     # The samples' set names may follow the header, in a row that describes no group.
-    has_sets = not grid.kinds[first, own].any()
-    if has_sets:
-        table.rows = table.rows[table.rows != first]
+    sets = [row for row in range(table.header + 1, len(grid.top))[:2] if not grid.kinds[row, own].any()][-1:]
+    table.rows = np.setdiff1d(table.rows, sets)
     peaks = samples_beside(source, table, own, "compound", by_layout=True)
-    if has_sets:
-        sets = pd.Series(grid.text([first])[0], distinct(table.names), dtype=object)
-        peaks.samples = typed(sets[peaks.samples.index].to_frame("set"), grid)
+    if sets:
+        names = pd.Series(grid.text(sets)[0], distinct(table.names), dtype=object)
+        peaks.samples = typed(names[peaks.samples.index].to_frame("set"), grid)
     if (isotopes := table.first("isotopelabel", "note")) is not None:
         labels = ["" if "PARENT" in label.upper() else label for label in table.column(isotopes)]
         peaks.features.index = [

@@ -174,7 +174,7 @@ def column_codes(table: Table, column: int, *, any_case: bool = False) -> np.nda
     if not (cells.kinds == Kind.TEXT).any():
         return pd.factorize(cells.values[:, 0], use_na_sentinel=False)[0]
     codes, labels = table.grid.codes(table.rows, column)
-    return pd.factorize(pd.Index(labels).str.casefold())[0][codes] if any_case else codes
+    return pd.factorize(pd.Index(labels).str.normalize("NFKC").str.casefold())[0][codes] if any_case else codes
 
 
 def _numbers(table: Table, column: int) -> np.ndarray:
