@@ -18,7 +18,7 @@ from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named, without_ending
 
 AMOUNTS = (
-    r"(light)?(peak|total)?area(ms1|fragment)?|resp(onse)?",
+    r"(light|sum)?(peak|total)?area(ms1|fragment)?|resp(onse)?",
     r"(peak|raw)?(intensity|abundance|signal)|into|values?",
     r"(peak|max)?height|maxo",
     r"(final|calc|calculated)?conc(entration)?|quantification|quantity|amount|measurement|result",

@@ -25,6 +25,7 @@ RT = (
 MASS = r"(theoretical|calc)?(neutralm?|exact|monoisotopic)?mass(da)?|(calc)?mw|molecularweight"
 COMPOUND_NAME = (
     r"(metabolite|compound|chemical|biochemical|analyte|lipid)?name|metabolite(identification)?|biochemical"
+    r"|lipid(molec(ule)?|ion|species)"
     r"|rowidentity(mainid)?|compounddbidentitycompoundname|spectraldbmatchescompoundname"
 )
 TOTALS = r"(grand|row|column)?(total|sum|mean|average|median|stdev|stddev)"

@@ -85,6 +85,20 @@ def test_a_slip_in_a_long_table_is_placed(write):
         ms.read(write(text))
 
 
+def test_several_signals_of_one_compound_in_a_long_table(write):
+    table = measurements(5, 9).rename_axis("code").rename(columns={"M104T4": "M101T1"})
+    long = table.melt(var_name="metabolite", ignore_index=False)
+    study = ms.read(write(long.to_csv()))
+    np.testing.assert_array_equal(study.intensities, table)
+    assert study.intensities.columns[4] == "M101T1 (2)"
+
+
+def test_a_first_column_of_classes_does_not_turn_the_table(write):
+    table = measurements(5, 12).T.set_axis([f"KT-{n}D0" for n in range(5)], axis=1).rename_axis("feature").reset_index()
+    table.insert(0, "family", ["DG", "PC"] * 6)
+    assert ms.read(write(table.to_csv(index=False))).intensities.shape == (5, 12)
+
+
 def test_samples_of_another_tissue_stay_samples(write):
     table = measurements(12, 40)
     table.iloc[8:] = table.iloc[8:, ::-1].to_numpy() / 1000

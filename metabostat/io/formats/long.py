@@ -57,6 +57,12 @@ class Keys:
     def first(self) -> np.ndarray:
         return first_rows(self.codes)
 
+    def by_occurrence(self, samples: "Keys") -> "Keys":
+        """With the second row of a feature in each sample as a feature of its own."""
+        repeat = pd.Series(self.codes).groupby([samples.codes, self.codes]).cumcount().to_numpy()
+        codes = pd.factorize(self.codes * (repeat.max() + 1) + repeat)[0]
+        return Keys(codes, [self.names[code] for code in self.codes[first_rows(codes)]])
+
     def determine(self, cells: np.ndarray) -> bool:
         """Whether a column has one value for each of them."""
         return bool((cells[self.first][self.codes] == cells).all())
@@ -87,9 +93,13 @@ def read(source: Source) -> Peaks:
     samples, features = _completed(table, [keys[0]], [keys[1]])
     source.options.applied.update([chosen, table.names[keys[0]]])
     sole_ids = [own[0] for own in (samples, features) if len(own) == 1]
-    peaks = read_long(
-        table, Keys.of(table, samples), Keys.of(table, features), table.names.index(chosen), used=sole_ids
-    )
+    sample_keys, feature_keys = Keys.of(table, samples), Keys.of(table, features)
+    if 0 < repeated_pairs(sample_keys, feature_keys).mean() < 0.25:
+        # Several signals of one compound recur in every sample. A row that was pasted twice does not.
+        signals = feature_keys.by_occurrence(sample_keys)
+        if len(sample_keys.names) * len(signals.names) == len(table.rows):
+            feature_keys = signals
+    peaks = read_long(table, sample_keys, feature_keys, table.names.index(chosen), used=sole_ids)
     table.grid.notes.add(
         f"{table.grid.name} is a long table. Its samples are named by {listed(table.names[at] for at in samples)}, "
         f'its features by {listed(table.names[at] for at in features)}, and its intensities are "{chosen}".'
@@ -105,13 +115,13 @@ def _keys(table: Table) -> tuple[int, int] | None:
     features = _named(table, _FEATURES) or [at for at in text if _mostly(table, at, words.like_feature)]
     if not features and samples and len(text) == 2:
         features = text
-    # A column of unknown name holds the samples only if no pair occurs twice.
+    # A column of unknown name holds the samples only if few pairs occur twice.
     unknown = [at for at in text[:3] if not words.is_named(table.names[at], f"{_OF_FEATURES}|{words.ABOUT_FEATURES}")]
     for sample, feature in product(samples or unknown, features):
         codes = column_codes(table, sample), column_codes(table, feature)
         counts = [each.max() + 1 for each in codes]
         pairs = len(pd.unique(codes[0] * counts[1] + codes[1]))
-        are_crossed = min(counts) > 1 and pairs >= 1.5 * max(counts) and (samples or pairs == len(table.rows))
+        are_crossed = min(counts) > 1 and pairs >= 1.5 * max(counts) and (samples or pairs > 0.75 * len(table.rows))
         if are_crossed and _amounts(table, (sample, feature)):
             return sample, feature
     return None

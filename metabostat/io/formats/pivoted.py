@@ -13,10 +13,10 @@ from metabostat.io.source import Source
 from metabostat.io.table import Table
 
 _AMOUNT = re.compile(
-    r"(?i)(.+?)[ ._:]+((?:total|peak|normali[sz]ed|max|calculated)?[ ._]?"
+    r"(?i)(.+?)[ ._:]+((?:(?:sum[ .])?total|peak|normali[sz]ed|max|calculated)?[ ._]?"
     r"(?:area(?:[ .]ms1|[ .]fragment)?|height|intensity|concentration))"
 )
-_OWN = "total|peak|max|mean|average|median|min|normali[sz]ed|sum"
+_OWN = "total|peak|max|mean|average|median|min|normali[sz]ed|sum|sd|stdev|cv|rsd"
 
 
 def recognises(source: Source) -> bool:
@@ -45,7 +45,7 @@ def read(source: Source) -> Peaks:
 def pivoted_samples(names: list[str]) -> list[str]:
     """The samples that the headings give an amount for."""
     found = dict.fromkeys(match[1] for name in names if (match := _AMOUNT.fullmatch(name)))
-    return [sample for sample in found if not words.is_named(sample, _OWN)]
+    return [sample for sample in found if not words.is_named(sample, _OWN) and not _AMOUNT.fullmatch(sample)]
 
 
 def quantities_of(names: list[str], samples: list[str]) -> dict[str, dict[str, int]]:

@@ -88,10 +88,9 @@ def _read_long(table: Table, molecule: int, replicate: int) -> Peaks:
     samples = Keys.of(table, [replicate])
     transitions = Keys.of(table, [molecule, *table.find(_TRANSITION)])
     # A report need not have the columns that tell a molecule's transitions apart, but it keeps their order.
-    repeat = pd.Series(0, range(len(table.rows))).groupby([samples.codes, transitions.codes]).cumcount().to_numpy()
-    codes = pd.factorize(transitions.codes * (repeat.max() + 1) + repeat)[0]
-    names = np.array(table.column(molecule), dtype=object)[np.unique(codes, return_index=True)[1]]
-    return read_long(table, samples, Keys(codes, list(names)), amount, used=[molecule, replicate])
+    transitions = transitions.by_occurrence(samples)
+    names = table.grid.text(table.rows[transitions.first], [molecule])[:, 0]
+    return read_long(table, samples, Keys(transitions.codes, list(names)), amount, used=[molecule, replicate])
 
 
 def _names(features: pd.DataFrame) -> list[str]:

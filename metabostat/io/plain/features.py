@@ -116,6 +116,9 @@ def _judge_unnamed(axis: Axis, names: _Names, known: np.ndarray, unlike: np.ndar
     aside = unnamed & (coded | (names.facts & (unlike | names.mostly_ids)) | (unlike & names.mostly_ids))
     aside |= outer & (names.facts | (unlike & names.mostly_named) | names.mostly_ids)
     aside |= outer & (_ahead_of(known, unnamed) | _has_levels(axis, outer))
+    if names.mostly_named:  # ahead of the first feature, all up to the last of the metadata is metadata
+        leading = np.logical_and.accumulate(known | unnamed)
+        aside |= unnamed & np.logical_or.accumulate((aside & leading)[::-1])[::-1]
     # A few names show too little to doubt one of another language by its spelling alone.
     spelling_tells = axis.where(re.compile(r"[\w ./()%-]+", re.ASCII).fullmatch, outer) | (names.named.sum() > 5)
     doubtful = unnamed & (unlike | names.facts | names.mostly_ids)

@@ -98,7 +98,8 @@ def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool |
     texts = (column for column in table.columns[layout.text_columns] if column in layout.labels)
     varied = (column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels))
     first = int(table.columns[0])
-    column = next(varied, first) if words.is_named(table.names[first], words.ROW_NUMBER) else first
+    recurs = first in layout.labels and layout.labels[first].nunique() < len(layout.labels) / 2  # as a class does
+    column = next(varied, first) if recurs or words.is_named(table.names[first], words.ROW_NUMBER) else first
     if table.grid.options.id_column is not None:
         column = table.names.index(table.grid.options.id_column)
     side = layout.labels.get(column, layout.labels.iloc[:, 0]).tolist()
