@@ -7,11 +7,13 @@ import pickle
 import re
 import sys
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import _lru_cache_wrapper, cache, cached_property
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+
+from numba.core.dispatcher import Dispatcher
 
 from metabostat import r
 from metabostat.r.calls import workspace
@@ -87,11 +89,12 @@ def _parts(value: object) -> object:
         return [value.func]
     if isinstance(value, r.Classifier | r.Regressor):
         return type(value), value.get_params(), value.dependencies()
-    attributes = getattr(value, "__dict__", {})
-    if isinstance(value, staticmethod | classmethod) or "__wrapped__" in attributes:  # as by functools.cache or numba
-        return type(value), getattr(value, "__wrapped__")  # noqa: B009
+    if isinstance(value, staticmethod | classmethod | _lru_cache_wrapper):
+        return type(value), value.__wrapped__
+    if isinstance(value, Dispatcher):
+        return value.py_func, value.targetoptions
     if _is_ours(value) and (cached := _cached_properties(type(value))):
-        return type(value), {name: item for name, item in attributes.items() if name not in cached}
+        return type(value), {name: item for name, item in vars(value).items() if name not in cached}
     return None
 
 

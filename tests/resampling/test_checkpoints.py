@@ -20,7 +20,7 @@ from tests.resampling.comparisons import same
 pytestmark = pytest.mark.filterwarnings("error:checkpoint=")
 
 PROGRAM = """
-import functools, pathlib
+import functools, numba
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -28,6 +28,8 @@ from sklearn.preprocessing import FunctionTransformer
 OFFSET = 101
 @functools.cache
 def cached(): return 102
+@numba.njit
+def compiled(x): return x + 112
 def recursive(n): return recursive(n - 1) if n else [103 for _ in "a"]
 def enclosing(k): return lambda x: x * k
 class Base(TransformerMixin, BaseEstimator):
@@ -41,6 +43,7 @@ class Own(Base):
     def __init__(self, size=108): self.size = size
 def step(x, power=109): return x + OFFSET + cached() + recursive(1)[0] + (x in {"a", "b110"})
 model = make_pipeline(FunctionTransformer(step), FunctionTransformer(enclosing(111)), Own())
+model = [model, compiled, functools.update_wrapper(functools.partial(step, power=113), step)]
 """
 
 
@@ -50,7 +53,7 @@ def key_of(program):
     return Fingerprint().add(namespace["model"])
 
 
-@pytest.mark.parametrize("number", range(101, 112))
+@pytest.mark.parametrize("number", range(101, 114))
 def test_an_edit_anywhere_in_a_users_code_changes_the_key(number):
     assert key_of(PROGRAM.replace(str(number), "0")) != key_of(PROGRAM)
 
