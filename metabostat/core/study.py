@@ -164,6 +164,18 @@ class Study:
         )
 
 
+def study_arguments(study: Study) -> dict[str, Any]:
+    """The keyword arguments that make a Study of the same tables decide nothing anew."""
+    return {
+        "intensity_scale": study.intensity_scale,
+        "zeros": study.zeros,
+        "qc": list(study.roles.index[study.roles == "qc"]),
+        "blanks": list(study.roles.index[study.roles == "blank"]),
+        "batch": study.batch or False,
+        "run_order": study.run_order or False,
+    }
+
+
 def count_roles(roles: pd.Series) -> str:
     """As in "60 samples, 12 QCs, 0 blanks"."""
     counts = roles.value_counts()

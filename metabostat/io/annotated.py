@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from metabostat.core.errors import InputError, listed
-from metabostat.core.study import Study, require_study
+from metabostat.core.study import Study, require_study, study_arguments
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,15 +34,8 @@ def to_anndata(study: Study) -> "AnnData":
         from anndata import AnnData
     except ImportError as error:
         raise ImportError('AnnData is not installed. Run: pip install "metabostat[anndata]"') from error
-    settings = {
-        "intensity_scale": study.intensity_scale,
-        "zeros": study.zeros,
-        "qc": list(study.roles.index[study.roles == "qc"]),
-        "blanks": list(study.roles.index[study.roles == "blank"]),
-        "batch": study.batch or "",
-        "run_order": study.run_order or "",
-        "notes": list(study.notes),
-    }
+    names = {"batch": study.batch or "", "run_order": study.run_order or "", "notes": list(study.notes)}
+    settings = study_arguments(study) | names
     values = study.intensities.to_numpy(copy=True)
     obs, var = (_renamed(sheet, "/", _SLASH) for sheet in (study.samples, study.features))
     return AnnData(values, obs=obs, var=var, uns={_KEY: settings})

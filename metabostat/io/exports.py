@@ -42,7 +42,7 @@ def features_in_rows(
     if not len(samples):
         raise InputError(
             f"{table.grid.name} has no columns of intensities where its format keeps them. "
-            'Export it again with them, or give format="table".'
+            "Export it again with them, or say where they are with start=."
         )
     others = np.setdiff1d(table.columns, [*samples, *skip]).tolist()
     text = table.frame(others)

@@ -10,7 +10,6 @@ import pandas as pd
 
 from metabostat.core.errors import listed
 from metabostat.core.sheet import plain
-from metabostat.core.study import Study
 from metabostat.io import vocabulary
 from metabostat.io.grid import Grid
 from metabostat.io.ids import distinct
@@ -47,18 +46,6 @@ class Peaks:
     orientation: str | None = "samples_in_rows"
     batch_corrected: bool = False
     is_tidy: bool = False
-
-    @classmethod
-    def of_study(cls, study: Study) -> "Peaks":
-        settings = {
-            "intensity_scale": study.intensity_scale,
-            "zeros": study.zeros,
-            "qc": list(study.roles.index[study.roles == "qc"]),
-            "blanks": list(study.roles.index[study.roles == "blank"]),
-            "batch": study.batch or False,
-            "run_order": study.run_order or False,
-        }
-        return cls(study.intensities.to_numpy(), study.samples, study.features, settings, is_tidy=True)
 
     def declare_raw(self) -> None:
         """For a format that holds areas or concentrations. Negative values show that someone has changed them."""

@@ -128,6 +128,10 @@ def test_isa_sheets_keep_their_rows_and_column_names():
     assert wide.loc["2", ["Sample Name", "ID", "Male"]].tolist() == ["03000771A", "34", 395]  # line 1112 of the file
 
 
+def test_names_with_semicolons_in_a_tsv():
+    assert ms.read(SHARED / "data" / "he-infants" / "genera.tsv").intensities.shape == (277, 295)
+
+
 def test_biocrates_marks_its_indicators_and_zero_samples():
     study = ms.read(export("biocrates/*"))
     assert (study.features["derived"].sum(), (study.roles == "blank").sum()) == (232, 3)

@@ -1,6 +1,6 @@
 """A Study that `ms.r.write_rds` stored."""
 
-from metabostat.core.study import Study
+from metabostat.core.study import Study, study_arguments
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 
@@ -14,4 +14,5 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    return Peaks.of_study(source.first_object(_names(source)))
+    study = source.first_object(_names(source))
+    return Peaks(study.intensities.to_numpy(), study.samples, study.features, study_arguments(study), is_tidy=True)

@@ -61,13 +61,13 @@ def _settled(axis: Axis, verdict: Verdict, metadata: str, measured: str) -> np.n
     if guessed := axis.names_of(aside & doubtful):
         notes.add(
             f"The numeric {axis.kind} {listed(guessed, 100)} look like {metadata} and were read as such. "
-            "Confirm that with metadata=, or list them in measured= if they hold intensities.",
+            "Confirm that with metadata= or start=, or list them in measured= if they hold intensities.",
             doubt=True,
         )
     if kept := axis.names_of(~aside & doubtful):
         notes.add(
             f"The {axis.kind} {listed(kept, 100)} were read as {measured}, but are unlike the others in name or "
-            f"values. Confirm that with measured=, or list them in metadata= if they are {metadata}.",
+            f"values. Confirm that with measured= or start=, or list them in metadata= if they are {metadata}.",
             doubt=True,
         )
     if by_values := axis.names_of(verdict.unfamiliar & ~(aside | doubtful | told)):

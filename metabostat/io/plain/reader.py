@@ -63,6 +63,12 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
         f'"{table.names[data[-1]]}", starting at cell {column_letters(data[0])}{grid.lines[rows[0]]}. '
         "To change that, give orientation=, header= and start=."
     )
+    ids = about_rows.index if in_rows else about_columns.index
+    if len(repeats := ids[ids.duplicated() & (ids != "")]):
+        raise InputError(
+            f"{grid.name} repeats the sample IDs {listed(repeats.unique())}. Give each injection its own ID, and put "
+            f"the subject in a column; or name the column of IDs with id_column=. {grid.remedy}"
+        )
     corner = "" if label is None else table.names[label]
     if in_rows:
         samples = typed(about_rows, grid).set_axis(_sample_ids(about_rows.index, grid, rows, label))
