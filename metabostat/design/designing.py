@@ -7,17 +7,17 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
+from metabostat.core.decisions.design import batches_adjusted
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.design.nuisance import Nuisance, as_factor, as_terms, find_nuisance
+from metabostat.design.nuisance import Nuisance, as_terms, find_nuisance
 from metabostat.design.splits import linked_codes
 from metabostat.design.subjects import Subject as Subject
 from metabostat.design.subjects import SubjectSearch
-from metabostat.design.technical import find_technical, finest_factors
+from metabostat.design.technical import add_drift, find_batches, finest_factors
 
 COPIES_FROM = 20
 """Identical rows are one subject only in a table this wide: a test of a few features must give what R gives."""
@@ -48,18 +48,28 @@ def find_design(
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
     terms, nuisance = as_terms(outcome), find_nuisance(sheet, covariates, study.batches)
-    declared = as_names(subject) if isinstance(subject, str | list | tuple) else []
-    technical, about_batches = {}, []
-    for block in _blocks(study) if adjust_batch else ():
-        technical[block], decisions = find_technical(study, block, terms, [*covariates, *declared])
-        about_batches += decisions
-    search = SubjectSearch(study, terms, _of_all_blocks(technical.values(), sheet.index).joined(nuisance))
-    subjects, clusters = search.subjects_and_clusters(subject)
-    _require_separable(terms, search.nuisance)
+    spoken_for = [*covariates, *(as_names(subject) if isinstance(subject, str | list | tuple) else ())]
+    technical = {block: find_batches(study, block, terms, spoken_for) for block in _blocks(study) if adjust_batch}
+    batches = _of_all_blocks(technical.values(), sheet.index)
+    design = _with_subjects(study, terms, batches.joined(nuisance), subject)
 
-    copies = pd.factorize(study.copies[outcome.index])[0]
+    counts = {name: own.columns[name].nunique() for own in technical.values() for name in own.batches}
+    decisions = [batches_adjusted(name, count) for name, count in counts.items()]
+    for block, own in technical.items():
+        technical[block], about_drift = add_drift(study, block, terms, own, design)
+        decisions += about_drift
+    nuisance = _of_all_blocks(technical.values(), sheet.index).joined(design.nuisance)
+    _require_separable(terms, nuisance)
+    by_block = {block: own for block, own in technical.items() if block is not None}
+    return replace(design, nuisance=nuisance, about_batches=tuple(dict.fromkeys(decisions)), technical=by_block)
+
+
+def _with_subjects(study: Study, terms: Nuisance, nuisance: Nuisance, subject: Subject) -> Design:
+    search, ids = SubjectSearch(study, terms, nuisance), terms.columns.index
+    subjects, clusters = search.subjects_and_clusters(subject)
+    copies = pd.factorize(study.copies[ids])[0]
     twins = copies if study.intensities.shape[1] >= COPIES_FROM else np.arange(len(copies))
-    design = Design.of_rows(outcome.index, twins, None if subjects is None else subjects.to_numpy(), terms.cells)
+    design = Design.of_rows(ids, twins, None if subjects is None else subjects.to_numpy(), terms.cells)
     cluster_codes = design.subjects if clusters is None else linked_codes(design.subjects, clusters.to_numpy())
     return replace(
         design,
@@ -68,17 +78,8 @@ def find_design(
         nuisance=search.nuisance,
         subject_labels=subjects,
         cluster_labels=clusters,
-        about_batches=tuple(dict.fromkeys(about_batches)),
         about_repeats=tuple(search.decisions),
-        technical={block: own for block, own in technical.items() if block is not None},
     )
-
-
-def outcome_numbers(column: pd.Series) -> Array:
-    """A quantity as one standardised column, or a factor as indicators of its levels after the first."""
-    if pd.api.types.is_float_dtype(column):
-        return ((column - column.mean()) / (column.std() or 1)).to_numpy()[:, None]
-    return pd.get_dummies(as_factor(column), drop_first=True).to_numpy(dtype=float)
 
 
 def _blocks(study: Study) -> list[str | None]:

@@ -10,6 +10,7 @@ from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.sheet import NO_BATCH
 from metabostat.core.study import Study
+from metabostat.design.design import Design
 from metabostat.design.fixed_effects import FixedEffects
 from metabostat.design.nuisance import Nuisance, as_factor, as_quantity
 from metabostat.design.repeats import rank_residuals
@@ -17,53 +18,66 @@ from metabostat.design.splits import spans_levels
 
 MIN_QCS_FOR_CURVE = 4
 """A batch with fewer QCs is aligned as a whole, and its drift is not corrected."""
-_SAMPLES_PER_DF = 12
+_POSITIONS_PER_DF = 12
 _MOST_DF = 5
 _FEWEST_POSITIONS = 4
+_TOGETHER = 0.1
+"""Samples were run together if under this share of the variance of their positions lies within their subjects."""
 _N_SHUFFLES = 99
 _DRIFT_P = 0.1
 """Lenient, since drift that is overlooked makes false findings, and drift that is imagined only costs power."""
 
 
-def find_technical(
-    study: Study, block: str | None, asked: Nuisance, spoken_for: list[str]
-) -> tuple[Nuisance, list[Decision]]:
-    """The batches and the run order of one block, or of a study without blocks, and the decisions that say so.
+def find_batches(study: Study, block: str | None, terms: Nuisance, spoken_for: list[str]) -> Nuisance:
+    """The batches of one block, or of a study without blocks.
 
     Args:
         study: The study.
         block: The block's name, or None.
-        asked: The outcome's columns, for the samples of the analysis.
+        terms: The outcome's columns, for the samples of the analysis.
         spoken_for: The columns that the user gave another part, as subjects or covariates.
     """
-    sheet, taken = study.samples.loc[asked.columns.index], [*asked.columns, *spoken_for]
-    batches = {name: as_factor(sheet[name].astype(object).fillna(NO_BATCH)) for name in batch_columns(study, block)}
-    compared = [column for name, column in batches.items() if name in asked.columns]
+    sheet = study.samples.loc[terms.columns.index]
+    batches = {name: as_factor(sheet[name].astype(object).fillna(NO_BATCH)) for name in _batch_columns(study, block)}
+    compared = [column for name, column in batches.items() if name in terms.columns]
     free = {
         name: column
         for name, column in batches.items()
-        if name not in taken and not any(is_nested(column, outer) for outer in compared)
+        if name not in spoken_for and not any(is_nested(column, outer) for outer in compared)
     }
     columns = finest_factors(pd.DataFrame(free, sheet.index))
-    nuisance = Nuisance(columns, batches=tuple(columns))
-    decisions = [decide.batches_adjusted(name, columns[name].nunique()) for name in nuisance.batches]
+    return Nuisance(columns, batches=tuple(columns))
 
+
+def add_drift(
+    study: Study, block: str | None, terms: Nuisance, batches: Nuisance, design: Design
+) -> tuple[Nuisance, list[Decision]]:
+    """A block's batches with a spline in its run order, if that is wanted, and the decision that says so.
+
+    Samples of one subject or cage that were run together share their mean position. Drift hardly tells them apart,
+    while their order may follow their visits exactly.
+    """
     name = blocks.run_column(study, "run_order", block)
-    if name is None or name in taken or _qcs_corrected_drift(study, block):
-        return nuisance, decisions
-    position = _run_position(sheet[name], next(iter(batches.values()), None))
-    if position.nunique() < max(_FEWEST_POSITIONS, len(position) / 2):
-        return nuisance, decisions
-    spline = natural_spline(position, df=int(np.clip(len(position) // _SAMPLES_PER_DF, 1, _MOST_DF)))
-    if _is_confounded(position, asked.columns):
-        known = asked.joined(nuisance).fixed_effects(asked.cells)
-        if not _shows_drift(study, block, spline[name], known):
-            return nuisance, [*decisions, decide.run_order_confounded(name)]
-    with_drift = nuisance.joined(Nuisance(spline, drift=dict.fromkeys(spline, name)))
-    return with_drift, [*decisions, decide.run_order_adjusted(name, spline.shape[1])]
+    if name is None or name in (*terms.names, *design.nuisance.covariates) or _qcs_corrected_drift(study, block):
+        return batches, []
+    position = _run_position(study.samples.loc[design.ids], name, blocks.run_column(study, "batch", block))
+    if position.nunique() < len(position) / 2:
+        return batches, []
+    position = position.groupby(_run_together(position, design)).transform("mean")
+    if position.nunique() < _FEWEST_POSITIONS:
+        return batches, []
+    if _is_confounded(position, terms.columns):
+        units = design.clusters
+        known = terms.joined(batches).fixed_effects_of_means(units)
+        table = study.subset(design.ids, _features_of(study, block).sort_values()).observed
+        if not _shows_drift(table.groupby(units).mean(), position.groupby(units).mean(), known):
+            return batches, [decide.run_order_confounded(name)]
+    spline = natural_spline(position, df=int(np.clip(position.nunique() // _POSITIONS_PER_DF, 1, _MOST_DF)))
+    drift = Nuisance(spline, drift=dict.fromkeys(spline, name))
+    return batches.joined(drift), [decide.run_order_adjusted(name, spline.shape[1])]
 
 
-def batch_columns(study: Study, block: str | None) -> list[str]:
+def _batch_columns(study: Study, block: str | None) -> list[str]:
     """The columns that hold the batches of one block. Those of the other blocks, and their combination, do not."""
     if block is None or study.batch is None:
         return list(study.batches)
@@ -99,12 +113,21 @@ def natural_spline(position: pd.Series, df: int) -> pd.DataFrame:
     return basis.fillna(basis.mean())
 
 
-def _run_position(order: pd.Series, batches: pd.Series | None) -> pd.Series:
+def _run_position(sheet: pd.DataFrame, order: str, batch: str | None) -> pd.Series:
     """Each sample's rank in the run. Where the numbers start afresh in each batch, the batches follow one another."""
-    ranks = as_quantity(order).astype(float).rank()
-    if batches is None or ranks.dropna().is_unique:
+    ranks = as_quantity(sheet[order]).astype(float).rank()
+    if batch is None or ranks.dropna().is_unique:
         return ranks
-    return (ranks + len(ranks) * batches.cat.codes.astype(float)).rank().rename(order.name)
+    batches = as_factor(sheet[batch].astype(object).fillna(NO_BATCH))
+    return (ranks + len(ranks) * batches.cat.codes.astype(float)).rank().rename(order)
+
+
+def _run_together(position: pd.Series, design: Design) -> Array:
+    """A code per row, shared by the samples of a cluster, or else of a subject, if those were run together."""
+    for codes in (design.clusters, design.subjects):
+        if (position - position.groupby(codes).transform("mean")).var() < _TOGETHER * position.var():
+            return codes
+    return np.arange(len(position))
 
 
 def _qcs_corrected_drift(study: Study, block: str | None) -> bool:
@@ -135,11 +158,10 @@ def _is_confounded(position: pd.Series, outcome: pd.DataFrame) -> bool:
     return False
 
 
-def _shows_drift(study: Study, block: str | None, position: pd.Series, known: FixedEffects) -> bool:
+def _shows_drift(table: pd.DataFrame, position: pd.Series, known: FixedEffects) -> bool:
     """Whether the features follow the run order within the groups: a permutation test of their mean squared slope."""
-    table = study.subset(position.index, _features_of(study, block).sort_values()).observed
     residuals = rank_residuals(table.to_numpy(), known)
-    trend = known.residuals(position.to_numpy())
+    trend = known.residuals(position.fillna(position.mean()).to_numpy())
     if not residuals.size or np.allclose(trend, 0):
         return False
     shuffled = np.random.default_rng(0).permuted(np.tile(trend, (_N_SHUFFLES, 1)), axis=1)

@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import BaseCrossValidator
 
 from metabostat.arms.fold import Predictions, Split
 from metabostat.core.arrays import Array
@@ -18,7 +17,7 @@ from metabostat.resampling import engine
 N_FOLDS = 7
 N_REPEATS = 10
 
-Folds: TypeAlias = int | ArrayLike | BaseCrossValidator
+Folds: TypeAlias = splits.Folds
 """A number of folds, one fold label per row, or a scikit-learn splitter."""
 
 

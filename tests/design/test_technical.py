@@ -97,6 +97,25 @@ def test_groups_run_one_after_the_other_are_adjusted_only_for_drift_that_shows()
     assert [each.code for each in design_of(drifting).decisions] == ["run_order_adjusted"]
 
 
+def test_visits_that_were_run_side_by_side_keep_their_difference():
+    visit, order = np.arange(60) % 2, np.arange(60)
+    study = study_of(order / 30, group=visit, subject=order // 2, run_order=order)
+    study.intensities.iloc[:, :5] += 2 * visit[:, None]
+    assert n_hits(study) >= 5
+    nuisance = design_of(study).nuisance
+    assert (nuisance.columns.groupby(order // 2).nunique() == 1).all(axis=None)
+    assert len(nuisance.drift) == 2
+
+
+def test_subjects_that_are_run_twice_in_the_same_order_are_not_mistaken_for_drift():
+    order, verdicts = np.arange(60), []
+    for seed in range(10):
+        study = study_of(seed=seed, subject=order % 30, run_order=order)
+        study.intensities.iloc[:] += np.random.default_rng(seed + 10).normal(0, 2, (30, 60))[order % 30]
+        verdicts.append(design_of(study).decisions[0].code)
+    assert verdicts.count("run_order_confounded") >= 7
+
+
 def test_drift_that_qcs_corrected_is_not_adjusted_for_again():
     study = ms.datasets.simulate_study(n_features=20)
     assert design_of(ms.prepare(study).study).nuisance.names == ["batch"]
