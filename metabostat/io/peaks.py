@@ -16,7 +16,7 @@ from metabostat.io.ids import distinct
 
 _MODE_COLUMN = r"(ion|scan|esi)?polarity|(ion|ioni[sz]ation|esi|ms)?mode|platform"
 _ADDUCT_COLUMN = r"(best|precursor)?(adduct|ion)s?(type|name|ions?|ionname)?|modifications|ionidentitiesionidentities"
-_SAMPLES_SUMMED = 12
+_SAMPLES_SUMMED = 8
 _POLARITIES = {
     "positive": r"(?i)(?<![a-z])pos(itive)?(?![a-z])|^(esi ?)?\(?\+\)?$|\]\d?\+",
     "negative": r"(?i)(?<![a-z])neg(ative)?(?![a-z])|^(esi ?)?\(?-\)?$|\]\d?-",

@@ -118,6 +118,15 @@ def test_a_declared_layout_equals_the_one_found(name, header, start):
     assert declared.source["format"] == "table"
 
 
+def test_samples_may_be_headed_by_their_groups_alone(write):
+    path = write("name,wt,wt,ko,ko\nalanine,1.5,2,3,4\nurea,5,6,7,8\n")
+    with pytest.raises(ms.InputError, match=r'repeats the sample IDs.*start="B2"'):
+        ms.read(path)
+    with pytest.warns(ms.MetabostatWarning, match="numbered"):
+        study = ms.read(path, start="B2", orientation="samples_in_columns")
+    assert study.samples["heading"].to_dict() == {"wt": "wt", "wt (2)": "wt", "ko": "ko", "ko (2)": "ko"}
+
+
 def test_a_range_picks_its_block_from_any_export():
     study = ms.read(SECOND / "lipidsearch.txt", start="X4:AC63", orientation="samples_in_columns")
     np.testing.assert_array_equal(

@@ -9,6 +9,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
+from metabostat.io.exports import injection_ids
 from metabostat.io.grid import Grid, column_letters
 from metabostat.io.ids import best_match, distinct
 from metabostat.io.peaks import Peaks, position_names
@@ -63,6 +64,9 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
         f'"{table.names[data[-1]]}", starting at cell {column_letters(data[0])}{grid.lines[rows[0]]}. '
         "To change that, give orientation=, header= and start=."
     )
+    if layout.outside is not None and not in_rows and not about_columns.index.is_unique:  # headed by groups alone
+        about_columns["heading"] = about_columns.index
+        about_columns.index = injection_ids(list(about_columns.index), grid)
     ids = about_rows.index if in_rows else about_columns.index
     if len(repeats := ids[ids.duplicated() & (ids != "")]):
         raise InputError(
