@@ -203,7 +203,7 @@ class Grid:
         header = self.likeliest_header(first_row, numeric[len(numeric) // 2 :])
         names = self.text([header])[0]
         known = f"{ABOUT_FEATURES}|{ABOUT_SAMPLES}"
-        unknown = np.array([at for at in numeric if names[at] and not is_named(names[at], known)] or [1])
+        unknown = np.array([at for at in numeric.tolist() if names[at] and not is_named(names[at], known)] or [1])
         first = max(np.split(unknown, np.flatnonzero(np.diff(unknown) > 1) + 1), key=len)[0]  # of the longest run
         return (
             "To settle the layout, give the row of names, the first cell of intensities and the orientation, as in "
