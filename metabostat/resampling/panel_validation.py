@@ -119,7 +119,7 @@ def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tupl
 
 
 def _wilson_interval(right: Array, weights: Array, n_subjects: float) -> Interval:
-    share = np.average(right.mean(axis=0), weights=weights)
+    share = np.asarray(np.average(right.mean(axis=0), weights=weights))
     return float(share), float(wilson(share, n_subjects, -_Z)), float(wilson(share, n_subjects, _Z))
 
 

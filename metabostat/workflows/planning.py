@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ class Plan(Result):
     headline: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, object]
+    settings: dict[str, Any]
 
     @property
     def evidence(self) -> bool:

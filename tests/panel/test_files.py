@@ -114,6 +114,11 @@ def test_an_edited_file_shows_no_auc_but_one_that_is_only_laid_out_anew_does(edi
     assert "in training" not in edited.evaluate(cohort(1)).headline[0]
 
 
+def test_the_decisions_stay_with_the_file(tmp_path):
+    panel = build(ms.datasets.simulate_study(n_features=20), n_permutations=0)
+    assert ms.load_panel(panel.save(tmp_path / "panel.json")).decisions == panel.decisions != ()
+
+
 def test_a_path_must_be_one():
     with pytest.raises(ms.InputError, match="None"):
         ms.load_panel(None)

@@ -1,7 +1,7 @@
 """How a locked panel does on a new cohort."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -98,7 +98,7 @@ class Evaluation(Result):
     cautions: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
-    settings: dict[str, object]
+    settings: dict[str, Any]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         return {"On the new cohort": self.table.rename_axis(None)}

@@ -217,9 +217,14 @@ def file_text(model: PanelModel, summary: dict[str, object], *, with_checksum: b
     """The JSON of a panel. It goes through the schema, so what is written can be read."""
     header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
     parts = header | _model_parts(model) | {"summary": summary}
-    stored = msgspec.json.decode(msgspec.json.encode(parts, enc_hook=lambda array: array.tolist()), type=PanelFile)
+    stored = msgspec.json.decode(msgspec.json.encode(parts, enc_hook=_builtin), type=PanelFile)
     stored.checksum = stored.digest() if with_checksum else None
     return msgspec.json.format(msgspec.json.encode(stored, order="deterministic"), indent=1).decode() + "\n"
+
+
+def _builtin(value: str | np.ndarray | np.generic | pd.Index) -> object:
+    """A `Decision` as its sentence, and NumPy's numbers as Python's."""
+    return str(value) if isinstance(value, str) else value.tolist()
 
 
 def _model_parts(model: PanelModel) -> dict[str, object]:

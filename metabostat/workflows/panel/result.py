@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -46,7 +46,7 @@ class LockedPanel(Result):
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     has_checksum: bool
-    settings: dict[str, object]
+    settings: dict[str, Any]
 
     @property
     def features(self) -> list[str]:
