@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -57,6 +58,15 @@ class Response(NamedTuple):
         """The scaling of some rows. A constant column is centred, so that it is predicted as it is."""
         found = Scaling.of(self.values[rows], self.scaling)
         return found._replace(centre=np.where(found.constant, np.fmax.reduce(self.values[rows]), found.centre))
+
+
+class TwoClassesOnly(ClassifierMixin):
+    """Tells scikit-learn that a classifier takes no more than two classes."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
 
 def read_table(X: ArrayLike, min_rows: int = 1, name: str = "X") -> LabelledArray:

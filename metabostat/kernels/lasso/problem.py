@@ -1,7 +1,7 @@
 """A penalised regression as the solvers see it: standardised features without twins, and the grid of penalties."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from math import ceil, prod
 
 import numpy as np
@@ -143,6 +143,7 @@ class Problem:
         return solutions[..., 0] * self.y_scale + self.y_centre - coef @ self.features.centre, coef
 
 
+@cache
 def relative_grid(size: int) -> Array:
     return LOWEST_PENALTY ** (np.arange(size) / (size - 1))
 
@@ -168,6 +169,7 @@ def padded(rows: Array) -> Array:
     return single
 
 
+@lru_cache(maxsize=64)
 def generic_direction(n_samples: int) -> Array:
     """A direction without pattern. Equal columns have equal projections on it, and others next to never do."""
     return np.sin(np.arange(1.0, n_samples + 1) ** 2)

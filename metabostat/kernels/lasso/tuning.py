@@ -107,38 +107,37 @@ class _Search:
 
     def rough_pass(self, *, stop_early: bool) -> list[Candidate]:
         """A candidate for each step, solved more loosely the more the last score differed from the best before it."""
-        candidates = [self.evaluate(0, TOLERANCE_NEAR_BEST)]
-        scores, tolerance, stride, lead, slope = [candidates[0].score], TOLERANCE_NEAR_BEST, 1, 0.0, 0.0
+        last = self.evaluate(0, TOLERANCE_NEAR_BEST)
+        candidates, scores = [last], [last.score]
+        tolerance, last_stride, gain, slope = TOLERANCE_NEAR_BEST, 1, 0.0, 0.0
         while len(candidates) < len(self.grid) and not (stop_early and _past_best(scores)):
-            last, last_stride = candidates[-1], stride
-            stride = min(_stride(lead, last.score), len(self.grid) - len(candidates))
-            if stride != last_stride:
+            stride = min(_stride(gain, last.score), len(self.grid) - len(candidates))
+            if stride != last_stride:  # so that the warm start extrapolates as far as the stride goes
                 self.fits.previous[:] = last.coef + (self.fits.previous - last.coef) * (stride / last_stride)
-            candidate = self.evaluate(last.step + stride, tolerance)
-            for step in range(last.step + 1, candidate.step):  # passed over, unless it turns out that it might win
-                candidates.append(
-                    Candidate(step, candidate.coef, 1.0, max(last.score, candidate.score), slope + candidate.margin)
-                )
-            lead, slope = (candidate.score - max(scores)) / stride, abs(candidate.score - last.score) / stride
-            tolerance = min(
-                max(tolerance * abs(lead) / (1.5 * candidate.margin), TOLERANCE_NEAR_BEST), TOLERANCE_FAR_FROM_BEST
-            )
-            candidates.append(candidate)
-            scores += [last.score] * (stride - 1) + [candidate.score]
+            new = self.evaluate(last.step + stride, tolerance)
+            for step in range(last.step + 1, new.step):  # skipped, unless it turns out that it might win
+                candidates.append(Candidate(step, new.coef, 1.0, max(last.score, new.score), slope + new.margin))
+            candidates.append(new)
+            gain = (new.score - max(scores)) / stride
+            slope = abs(new.score - last.score) / stride
+            sufficient = tolerance * abs(gain) / (1.5 * new.margin)
+            tolerance = min(max(sufficient, TOLERANCE_NEAR_BEST), TOLERANCE_FAR_FROM_BEST)
+            scores += [last.score] * (stride - 1) + [new.score]
+            last, last_stride = new, stride
         return candidates
 
-    def refined(self, candidate: Candidate) -> Candidate:
-        self.fits.coef[:] = self.fits.previous[:] = candidate.coef
-        better = self.evaluate(candidate.step, max(min(candidate.tolerance / 10, TOLERANCE_NEAR_BEST), paths.FINE))
-        if candidate.tolerance > TOLERANCE_FAR_FROM_BEST:
+    def refined(self, rough: Candidate) -> Candidate:
+        self.fits.coef[:] = self.fits.previous[:] = rough.coef
+        tolerance = max(min(rough.tolerance / 10, TOLERANCE_NEAR_BEST), paths.FINE)
+        better = self.evaluate(rough.step, tolerance)
+        if rough.tolerance > TOLERANCE_FAR_FROM_BEST:
             return better
         # Most of the margin is for the few problems that converge slowly, and their scores would have moved.
-        return better._replace(margin=min(better.margin, better.margin / 5 + abs(better.score - candidate.score) / 2))
+        margin = better.margin / 5 + abs(better.score - rough.score) / 2
+        return better._replace(margin=min(better.margin, margin))
 
-    def exact_score(self, candidate: Candidate) -> float:
-        solutions = newton.finish_each(
-            self.problem, self.training, candidate.coef, self.grid[candidate.step], self.ridge
-        )
+    def exact_score(self, rough: Candidate) -> float:
+        solutions = newton.finish_each(self.problem, self.training, rough.coef, self.grid[rough.step], self.ridge)
         return _exact_score(self.problem, solutions, self.held_out)
 
 
@@ -158,12 +157,12 @@ def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, sto
     return candidates[0]
 
 
-def _stride(lead: float, score: float) -> int:
-    """How many penalties to take at once, given the last score's lead over the best before it, per penalty."""
-    if lead > STEEP_GAIN * -score:
+def _stride(gain: float, score: float) -> int:
+    """How many penalties to take at once, given the last score's gain over the best before it, per penalty."""
+    if gain > STEEP_GAIN * -score:
         return 3
     # Further behind, the search is about to stop, and a step too many would be the dearest of all.
-    return 2 if 4 * STEEP_LOSS * score < lead < STEEP_LOSS * score else 1
+    return 2 if 4 * STEEP_LOSS * score < gain < STEEP_LOSS * score else 1
 
 
 def _contenders(candidates: list[Candidate]) -> list[Candidate]:

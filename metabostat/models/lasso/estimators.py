@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from metabostat import r
@@ -21,6 +20,7 @@ from metabostat.kernels.lasso import Family
 from metabostat.models.inputs import (
     LabelledArray,
     Response,
+    TwoClassesOnly,
     held_out_masks,
     read_classes,
     read_new_rows,
@@ -243,7 +243,7 @@ class LassoLinear(RegressorMixin, PenalisedModel):
         return (-2 * scores * fit.problem.y_scale**2 / len(fit.problem.weights)).rename("cv_error")
 
 
-class LassoLogistic(PenalisedClassifier):
+class LassoLogistic(TwoClassesOnly, PenalisedClassifier):
     """Logistic regression of two classes that maximises loglik − λ₁‖β‖₁ − (λ₂/2)‖β‖² on standardised features.
 
     The log-likelihood is summed over samples, SDs have divisor n, and the intercept is not penalised, as in
@@ -297,11 +297,6 @@ class LassoLogistic(PenalisedClassifier):
             penalty, engine, l2_penalty=l2_penalty, cv=cv, stop_early=stop_early, random_state=random_state
         )
         self.criterion = criterion
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log-odds of the second class. Columns of a DataFrame are matched by name."""

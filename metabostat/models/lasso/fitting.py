@@ -15,6 +15,9 @@ from metabostat.core.errors import InputError, check_choice
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family, Problem, StandardisedFeatures
 
+_TOO_FEW_TO_SEARCH = 5
+"""With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
+
 
 class NativeSolver:
     """Solutions are responses × columns, on the standardised scale, with the intercepts first."""
@@ -67,10 +70,6 @@ def solver_for(problem: Problem, engine: str) -> NativeSolver:
     if engine == "native" or not (problem.Z.size and problem.responses.any()):
         return NativeSolver(problem)
     return GlmnetSolver(problem) if problem.family is Family.MULTINOMIAL else PenalizedSolver(problem)
-
-
-_TOO_FEW_TO_SEARCH = 5
-"""With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from metabostat.core.arrays import Array
@@ -13,7 +12,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.models.inputs import LabelledArray, Response
+from metabostat.models.inputs import LabelledArray, Response, TwoClassesOnly
 from metabostat.models.latent.base import Classifier, Regressor, SupervisedModel, component_names, labelled
 
 
@@ -120,7 +119,7 @@ class OPLS(Regressor, _OPLS):
         return response
 
 
-class OPLSDA(Classifier, _OPLS):
+class OPLSDA(TwoClassesOnly, Classifier, _OPLS):
     """Orthogonal PLS discriminant analysis of two classes.
 
     It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. The predictive score,
@@ -157,11 +156,6 @@ class OPLSDA(Classifier, _OPLS):
             random_state=random_state,
         )
         self.class_rule = class_rule
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
         response = super()._read_response(y, X, rows)
