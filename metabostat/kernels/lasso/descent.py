@@ -172,13 +172,14 @@ def _descend(
                 slope += weighted * working_residual[i]
                 curvature += weighted * columns[j, i]
             old, threshold = coef[f, k, j], f32(penalty) * l1[f, j]
+            members[k, kept] = j
+            if old == 0 and abs(slope) <= threshold:
+                kept = np.uint32(kept + ((stay == 0) | (abs(slope) >= f32(stay) * threshold)))
+                continue
+            kept = np.uint32(kept + 1)
             partial_gradient = slope + curvature * old
             curvature += l2[f, j] + f32(1e-20)
             new = np.copysign(max(abs(partial_gradient) - threshold, f32(0)), partial_gradient) / curvature
-            members[k, kept] = j
-            kept = np.uint32(kept + ((stay == 0) | (abs(partial_gradient) >= f32(stay) * threshold)))
-            if new == old:
-                continue
             error = max(error, curvature * abs(new - old))
             relaxed = old + f32(OVER_RELAXATION) * (new - old)
             new = relaxed if relaxed * new > 0 else new
