@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from metabostat.biology.observations import Observations
 from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome
 from metabostat.design import splits
@@ -15,7 +16,6 @@ from metabostat.design.null_scheme import NullScheme
 from metabostat.featurewise.adjustment import with_intercept
 from metabostat.featurewise.gaps import below_limit, fill_below_limit
 from metabostat.featurewise.level import FEWEST_FEATURES, OverallLevel
-from metabostat.featurewise.observations import Observations
 from metabostat.kernels.observed_fit import centre_in_blocks, fit_observed
 from metabostat.models.asca.terms import basis
 

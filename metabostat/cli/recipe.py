@@ -4,6 +4,11 @@ from metabostat.cli.syntax import Option, number, or_none, switch, whole
 
 _LIMIT, _CHOICE = or_none(number), or_none(str)
 
+
+def _share(text: str) -> object:
+    return text if text == "auto" else _LIMIT(text)
+
+
 PREPARATION = (
     Option("exclude_samples", "ID", "injections to leave out", gather=list),
     Option("exclude_features", "NAME", "features to leave out", gather=list),
@@ -21,7 +26,9 @@ PREPARATION = (
 )
 RECIPE = (
     *PREPARATION,
-    Option("min_group_presence", "SHARE", "the share of one group that must have it, or none", _LIMIT, default=0.8),
+    Option(
+        "min_group_presence", "SHARE", "the share of one group that must have it; auto; or none", _share, default="auto"
+    ),
     Option("normalisation", "NAME", "pqn, total, median, none or auto", _CHOICE, default="auto"),
     Option("transform", "NAME", "log, glog, none, or auto, which logs raw intensities", _CHOICE, default="auto"),
     Option("imputation", "NAME", "half_minimum, knn or auto", default="auto"),

@@ -114,12 +114,12 @@ class Outcome(ABC):
 
     # Its model for one feature
 
-    def fit_each_feature(self, values: pd.DataFrame, nuisance: Array | None, subjects: Array) -> pd.DataFrame | None:
+    def fit_each_feature(self, values: pd.DataFrame, nuisance: pd.DataFrame, subjects: Array) -> pd.DataFrame | None:
         """A row per feature with its `estimate`, `se` and `p`; or None for the linear model with `observed` as a term.
 
         Args:
             values: These samples × features, transformed, with gaps.
-            nuisance: These samples × the columns to adjust for, without an intercept.
+            nuisance: These samples × the columns to adjust for: categories for factors, and floats for quantities.
             subjects: A code per sample, shared by those that are not independent.
         """
         return None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
 
@@ -16,9 +17,10 @@ _ALIASED = 1e-10
 """A combination of columns of unit length is aliased if absorption leaves it a smaller sum of squares than this."""
 
 
-def indicator_matrix(codes: Array) -> sparse.csr_array:
-    """Rows × levels, with a 1 at each row's level."""
-    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+def indicator_matrix(codes: Array, values: Array | None = None) -> sparse.csr_array:
+    """Rows × levels, with a 1, or the row's value, at each row's level."""
+    values = np.ones(len(codes)) if values is None else values
+    return sparse.csr_array((values, codes, np.arange(len(codes) + 1)), (len(codes), int(codes.max()) + 1))
 
 
 def averaging_matrix(codes: Array) -> sparse.csr_array:
@@ -62,3 +64,15 @@ class FixedEffects:
 
     def _centred(self, values: Array) -> Array:
         return values - (self._averaging @ values)[self._absorbed]
+
+
+def partial_f_test(values: Array, reduced: FixedEffects, full: FixedEffects) -> tuple[Array, Array]:
+    """For each column: the adjusted partial R² of what `full` adds to `reduced`, and the F test's p."""
+    df_before, df_after = len(values) - reduced.rank, len(values) - full.rank
+    if not 0 < df_after < df_before:
+        return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan)
+    before, after = ((model.residuals(values) ** 2).sum(axis=0) for model in (reduced, full))
+    before = np.where(before > 1e-20 * (values**2).sum(axis=0), before, np.nan)
+    noise = np.maximum(after, 1e-16 * before) / df_after
+    f = (before - after) / (df_before - df_after) / noise
+    return np.maximum(1 - noise / (before / df_before), 0), fdtrc(df_before - df_after, df_after, np.maximum(f, 0))

@@ -2,7 +2,6 @@
 
 from metabostat.featurewise.effects import effect_sizes
 from metabostat.featurewise.fdr import benjamini_hochberg, holm
-from metabostat.featurewise.posthoc import posthoc_tests
-from metabostat.featurewise.question import univariate_tests
+from metabostat.featurewise.univariate import posthoc_tests, univariate_tests
 
 __all__ = ["benjamini_hochberg", "effect_sizes", "holm", "posthoc_tests", "univariate_tests"]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.errors import InputError
+from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
 from metabostat.design.designing import Subject
-from metabostat.featurewise.question import Question, set_up, warn_of
 from metabostat.featurewise.shrinkage import shrunk
+from metabostat.featurewise.univariate import compare_groups, tests_with_cautions
 from metabostat.preprocess import Recipe
 
 _AIM = 0.8
@@ -48,11 +48,14 @@ def effect_sizes(
         >>> bool((effects["g_shrunk"].abs() < effects["hedges_g"].abs()).all())
         True
     """
-    setup = set_up(study, Question(group, reference, case, subject, covariates, recipe=recipe), allow_many=False)
-    shortlist, table = setup.study.subset(features=features).intensities.columns, setup.table()
-    effects = effects_of(table, shortlist, confidence=confidence, alpha=alpha)
-    warn_of(table)
-    return effects
+    comparison = compare_groups(study, group, reference, case, subject, covariates, "auto", recipe)
+    if len(levels := comparison.groups.levels) > 2:
+        raise InputError(
+            f'"{group}" has {len(levels)} groups ({listed(levels)}). Name a pair with reference= and case=.'
+        )
+    shortlist = comparison.study.subset(features=features).intensities.columns
+    table = tests_with_cautions(comparison, "auto", 0.05, subject, covariates)
+    return effects_of(table, shortlist, confidence=confidence, alpha=alpha)
 
 
 def effects_of(

@@ -90,13 +90,16 @@ class MarginalMeans:
     def test(self, fits: Fits, values: Array) -> TTests:
         """The estimates for these features, whose observed rows set the means of the quantities."""
         seen = ~np.isnan(values) | np.isnan(values).all(axis=0)
-        seen = seen[:, :1] if seen.all() else seen
+        return fits.t_tests(self.rows(seen[:, :1] if seen.all() else seen))
+
+    def rows(self, seen: Array) -> Array:
+        """Features × estimates × coefficients, given the samples that each feature has; NaN for an empty cell."""
         in_cells = self.matrix.build(lambda variable: self._values_of(variable, seen))
         sizes, rows = np.abs(self.weights) @ np.abs(in_cells), self.weights @ in_cells
         rows[np.abs(rows) < 1e-12 * sizes] = 0
         null = self.matrix.basis.null_space
         in_empty_cell = (np.abs(rows @ null) > 1e-7 * (1 + sizes @ np.abs(null))).any(axis=-1, keepdims=True)
-        return fits.t_tests(np.where(in_empty_cell, np.nan, rows)[..., self.matrix.basis.kept])
+        return np.where(in_empty_cell, np.nan, rows)[..., self.matrix.basis.kept]
 
     def _values_of(self, variable: Variable, seen: Array) -> Array:
         """Features (or 1) × cells × the weights of a factor's levels, or a quantity's columns."""

@@ -1,14 +1,44 @@
-"""From injections to the observations that are tested: one for each replicate in each group."""
+"""From injections to observations: one for each replicate at each value of the outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.design.design import Design
-from metabostat.featurewise.adjustment import Projection, means_by
+from metabostat.design.fixed_effects import FixedEffects, indicator_matrix
+from metabostat.featurewise.robust.projection import WorkingCovariance
 
-_MOSTLY_WITHIN, _PASSES = 0.85, 4
-_FEWEST_LINKS = 8
-"""With fewer replicates in several groups, and most in one, their correlation cannot be estimated."""
+
+def means_by(codes: Array, values: Array) -> Array:
+    """Codes × columns: the mean of the observed values in the rows that share each code."""
+    members, seen = indicator_matrix(codes).T, ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return (members @ np.where(seen, values, 0.0)) / (members @ seen.astype(float))
+
+
+@dataclass(frozen=True)
+class NullModel:
+    """Least squares on the nuisance alone, for independent observations that are taken to be alike in leverage."""
+
+    effects: FixedEffects
+    n_rows: int
+
+    @property
+    def df(self) -> int:
+        return self.n_rows - self.effects.rank
+
+    @cached_property
+    def covariance(self) -> WorkingCovariance:
+        return WorkingCovariance(np.ones(self.n_rows))
+
+    @cached_property
+    def leverages(self) -> Array:
+        return np.full(self.n_rows, self.effects.rank / self.n_rows)
+
+    def residuals(self, whitened: Array) -> Array:
+        return self.effects.residuals(whitened)
 
 
 class Observations:
@@ -16,68 +46,76 @@ class Observations:
 
     Args:
         design: The design of the rows.
-        classes: The real group of each row, as a code.
-        nuisance: Rows × the columns to adjust for, or None.
+        codes: An integer per row, equal for equal outcomes.
 
     Attributes:
         first: The first row of each observation.
-        units: Each observation's replicate, as a code: a subject, or a cage of them.
-        clusters: Its cluster likewise.
-        paired: Whether most replicates are in several groups.
-        linked: Whether enough of them are for a test to make use of it.
-        complete: Whether every replicate is in every group.
-        even: Whether the observations of one replicate all average as many rows.
-        covariates: Observations × what is still to be adjusted for after `reduce`, or None.
+        of_row: The observation of each row.
+        units: Each observation's replicate, as a code: a subject, or a cage of them. They are in order.
+        paired: Whether most replicates have several observations.
+        repeated: Whether some observations have several rows.
     """
 
-    def __init__(self, design: Design, classes: Array, nuisance: Array | None) -> None:
-        replicates = design.replicates(classes)
-        cells = replicates * (classes.max() + 1) + classes
-        _, self.first, self._of_row, sizes = np.unique(
-            cells, return_index=True, return_inverse=True, return_counts=True
-        )
-        self.units, self.clusters = replicates[self.first], design.clusters[self.first]
-        visits = np.bincount(self.units)
-        self.paired = bool((visits > 1).mean() >= 0.5)
-        self.linked = self.paired or bool((visits > 1).sum() >= _FEWEST_LINKS)
-        self.complete = bool((visits == len(np.unique(classes))).all())
-        self.even = bool((sizes == (np.bincount(self.units, sizes) / visits)[self.units]).all())
-        self.repeated = len(self.first) < len(classes)
-        self._inner, self.covariates = self._split(nuisance)
+    def __init__(self, design: Design, codes: Array) -> None:
+        replicates, self.design = design.replicates(codes), design
+        cells = replicates * (codes.max() + 1) + codes
+        _, self.first, self.of_row = np.unique(cells, return_index=True, return_inverse=True)
+        self.units = replicates[self.first]
+        self.paired = bool((np.bincount(self.units) > 1).mean() >= 0.5)
+        self.repeated = len(self.first) < len(codes)
 
-    def _split(self, nuisance: Array | None) -> tuple[Array | None, Array | None]:
-        """The nuisance that varies mostly among an observation's rows, and the observations' means of the rest.
+    def means(self, X: Array) -> Array:
+        """Observations × features: the mean of each one's observed values."""
+        if self.repeated:
+            return means_by(self.of_row, X)
+        return X if (np.diff(self.first) > 0).all() else X[self.first]
 
-        A batch that every subject was run in can be measured within subjects, which costs the test nothing.
-        """
-        if nuisance is None or not self.repeated:
-            return None, None if nuisance is None else nuisance[self.first]
-        basis = Projection(len(nuisance), nuisance).basis[:, 1:]
-        within = self._within(basis)
-        shares, axes = np.linalg.eigh(within.T @ within)
-        inner, outer = basis @ axes[:, shares > _MOSTLY_WITHIN], basis @ axes[:, shares <= _MOSTLY_WITHIN]
-        covariates = means_by(self._of_row, outer) * np.sqrt(len(basis))
-        return inner if inner.size else None, covariates if covariates.size else None
+    @cached_property
+    def null_model(self) -> NullModel:
+        """The nuisance and, for paired observations, the replicates as blocks."""
+        blocks = [self.units] if self.paired else []
+        return NullModel(self.design.nuisance.fixed_effects_of_means(self.of_row, *blocks), len(self.first))
 
-    def _within(self, values: Array) -> Array:
-        return values - means_by(self._of_row, values)[self._of_row]
-
-    def reduce(self, X: Array) -> Array:
-        """Observations × features: the mean of each one's observed values, less the nuisance that varies among them."""
-        if not self.repeated:
-            return X if (np.diff(self.first) > 0).all() else X[self.first]
-        if self._inner is not None:
-            to_slopes = np.linalg.pinv(self._within(self._inner))
-            for _ in range(_PASSES if np.isnan(X).any() else 1):  # gaps make each pass fall a little short
-                X = X - self._inner @ (to_slopes @ np.nan_to_num(self._within(X)))
-        return means_by(self._of_row, X)
-
-    @property
-    def covariates_vary_in_pairs(self) -> bool:
-        """Whether anything is left to adjust for once each replicate is compared with itself."""
-        return Projection(len(self.units), self.covariates, self.units).basis.shape[1] > 1
+    def directions(self, numbers: Array) -> Array:
+        """Labellings × observations × responses, made orthonormal given `null_model`. What it explains becomes zero."""
+        n_labellings, n_rows, count = numbers.shape
+        left = self.null_model.residuals(numbers.transpose(1, 0, 2).reshape(n_rows, -1).astype(float))
+        left = left.reshape(n_rows, n_labellings, count).transpose(1, 0, 2)
+        sizes, axes = np.linalg.eigh(left.swapaxes(1, 2) @ left)
+        is_left = sizes > 1e-10 * (numbers**2).sum(axis=(1, 2))[:, None]
+        return left @ (axes * is_left[:, None] / np.sqrt(np.where(is_left, sizes, 1))[:, None])
 
 
-def indicators(classes: Array) -> Array:
-    """Rows × groups: 1 for each row's own."""
-    return np.eye(classes.max() + 1)[classes]
+def standardised_effects(values: Array, observations: Observations, numbers: Array) -> dict[str, Array]:
+    """Effect sizes by least squares on the observations, given the nuisance.
+
+    Args:
+        values: Rows × features, without gaps.
+        observations: Of those rows.
+        numbers: Rows × responses: a quantity, the indicator of one group, or those of several.
+
+    Returns:
+        `effect_size`: the partial correlation, or for several responses its square. For one response also the columns
+        of `hedges_g`, which for pairs is in SDs of their differences.
+    """
+    model, numbers = observations.null_model, numbers[observations.first]
+    residuals, directions = model.residuals(observations.means(values)), observations.directions(numbers[None])[0]
+    total = (residuals**2).sum(axis=0)
+    if numbers.shape[1] > 1:
+        return {"effect_size": ((directions.T @ residuals) ** 2).sum(axis=0) / total}
+    term = model.residuals(numbers.astype(float))[:, 0]
+    information, df = term @ term, model.df - 1
+    slope = term @ residuals / information
+    sd = np.sqrt(np.maximum(total - slope**2 * information, 0) / df)
+    sd, n_effective = (np.sqrt(2) * sd, 2 * information) if observations.paired else (sd, 4 * information)
+    return {"effect_size": slope * np.sqrt(information / total), **hedges_g(slope, sd, df, n_effective)}
+
+
+def hedges_g(difference: Array, sd: Array, df: Array | float, n_effective: Array | float) -> dict[str, Array]:
+    """Hedges' (1981) g, and the columns that its interval and power follow from."""
+    g = np.where(sd > 0, difference / sd * (1 - 3 / (4 * df - 1)), np.nan)
+    return {
+        "hedges_g": g,
+        "n_effective": np.broadcast_to(n_effective, g.shape),
+        "df_residual": np.broadcast_to(df, g.shape),
+    }

@@ -1,103 +1,239 @@
-"""The battery as a labelled table, as every workflow reports it."""
+"""Each feature's test against one outcome, as the table that `univariate_tests` and `compare_methods` report."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError
+from metabostat.core.decisions import tests as decide
+from metabostat.core.errors import InputError, check_fdr
 from metabostat.core.groups import Groups
 from metabostat.core.study import DECLARE_SCALE, LOG_BASES
 from metabostat.design.design import Design
-from metabostat.featurewise import wording
-from metabostat.featurewise.battery import Battery, Findings
-from metabostat.featurewise.changes import fold_changes
-from metabostat.featurewise.observations import indicators
-from metabostat.featurewise.paired import visits_of
-from metabostat.featurewise.plan import Kind, Options
-from metabostat.featurewise.values import Values, after_recipe
-from metabostat.preprocess import Prepared
+from metabostat.featurewise.battery.battery import Battery, Kind
+from metabostat.featurewise.battery.independent import satterthwaite
+from metabostat.featurewise.battery.paired import visits_of
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.hypotheses import Columns, Hypotheses
+from metabostat.featurewise.models.fits import NO_SPREAD, TTests
+from metabostat.featurewise.observations import Observations, means_by, standardised_effects
+from metabostat.featurewise.testing import DefaultModel, ModelFit, level_caution, test_features
+from metabostat.preprocess.analysis import Analysis
 
+DEFAULT_TEST = "robust-moderated"
+_FOLD_CHANGE = ("log2_fold_change", "log2_fold_change_low", "log2_fold_change_high")
 _FIRST = (
-    *("test", "p", "q", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high", "effect_size"),
+    *("test", "p", "q", "hit", *_FOLD_CHANGE, "slope", "slope_low", "slope_high", "estimate", "se", "effect_size"),
     *("higher_in", "follows_overall_level", "below_limit"),
 )
 
 
-def group_tests(
-    prepared: Prepared,
-    features: pd.Index,
-    groups: Groups,
-    design: Design,
-    test: str = "auto",
-    *,
-    fdr: float = 0.05,
-    engine: str = "native",
-) -> pd.DataFrame:
-    """The battery's table for these features, after the recipe's remaining steps.
+@dataclass(frozen=True)
+class Method:
+    """How a table was made. It is kept in `attrs["method"]` as plain data.
 
-    Those steps are learned from the samples of `groups`. `attrs["decisions"]` and `attrs["cautions"]` hold sentences
-    for the result and for its headline, and `attrs["level_differs"]` says whether the overall level does.
+    Attributes:
+        test: As it was asked for.
+        kind: "default", "own" for an outcome's own model, or the battery's "independent", "linear", "paired", "mixed".
+        scale: The intensity scale of the values that were tested, and of the table's means.
+        fdr: What counts as a hit.
+        paired: Whether the outcome varies mostly within subjects.
+        repeated: Whether some subjects have several samples at one value of the outcome.
+        adjusted_for: The batches, the run order and the covariates.
+        ratio_of: What a fold change is the ratio of, if there are any.
+        has_gaps: Whether the values have any.
     """
-    values, _ = after_recipe(prepared, groups.labels.index)
-    return battery_table(values, features, groups, design, test, fdr=fdr, engine=engine)
+
+    test: str
+    kind: str
+    scale: str
+    fdr: float
+    paired: bool
+    repeated: bool
+    adjusted_for: list[str]
+    ratio_of: str | None = None
+    has_gaps: bool = False
 
 
-def battery_table(
-    values: Values,
-    features: pd.Index,
+def outcome_tests(
+    analysis: Analysis, test: str = "auto", *, fdr: float = 0.05, engine: str = "native", levene_center: str = "median"
+) -> pd.DataFrame:
+    """A row for each feature that passed the filters, in the study's order.
+
+    `attrs` holds the `method`; the `decisions` and `cautions` of the tests alone; `notes`; and `level_differs`.
+    """
+    check_fdr(fdr)
+    outcome, design = analysis.outcome, analysis.design
+    assert outcome is not None
+    if outcome.groups is not None:
+        _require_replicates(outcome.groups, design)
+    if test == "auto":
+        own = outcome.fit_each_feature(analysis.values, design.nuisance.columns, design.clusters)
+        table = _default_tests(analysis, fdr) if own is None else _own_tests(own, analysis, fdr)
+    elif outcome.groups is None:
+        raise InputError(f'test="{test}" compares groups, and the outcome is {outcome.kind}. Leave test out.')
+    else:
+        raw = analysis.untransformed if analysis.steps.transform == "glog" else None
+        arguments = (analysis.values, analysis.scale, outcome.groups, design, test)
+        table = named_tests(*arguments, fdr=fdr, engine=engine, levene_center=levene_center, before_glog=raw)
+    attrs, table.attrs = table.attrs, {}  # or pandas would copy them at every step
+    table = table.reindex(analysis.features.rename("feature"))
+    table.attrs = attrs
+    return table
+
+
+def outcome_model(analysis: Analysis) -> tuple[ModelFit, Hypotheses]:
+    """The default model with the outcome as its one term, and the hypothesis that this term is zero."""
+    assert analysis.outcome is not None
+    observed = analysis.outcome.observed
+    matrix, name = np.column_stack([np.ones(len(observed)), _term(observed)]), str(observed.name)
+    fit, rows = ModelFit(analysis, DefaultModel(matrix, analysis.variables)), np.eye(matrix.shape[1])[1:]
+    if len(rows) > 1:
+        return fit, Hypotheses.of_term(name, rows)
+    return fit, Hypotheses.of_contrasts(pd.DataFrame({"term": [name]}), rows)
+
+
+def _term(observed: pd.Series) -> Array:
+    """A quantity, or the indicators of the groups after the first."""
+    if isinstance(observed.dtype, pd.CategoricalDtype):
+        return np.eye(len(observed.cat.categories))[observed.cat.codes, 1:]
+    return observed.to_numpy(dtype=float)[:, None]
+
+
+def _default_tests(analysis: Analysis, fdr: float) -> pd.DataFrame:
+    (fit, hypothesis), outcome, design = outcome_model(analysis), analysis.outcome, analysis.design
+    assert outcome is not None
+    tests, about, groups = test_features(fit, hypothesis, fdr=fdr), fit.describe(), outcome.groups
+    found = {name: column.to_numpy() for name, column in tests.items()}
+    columns = {name: found[name] for name in ("p", "q", "hit", "follows_overall_level")}
+    columns["test"] = np.where(about["reason"] == NO_SPREAD, "constant", DEFAULT_TEST).astype(object)
+    columns["statistic"], columns["below_limit"] = found["f" if hypothesis.joint else "t"], about["below_limit"]
+
+    observations, ratio_of = Observations(design, outcome.codes), None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns |= standardised_effects(about["filled"].T, observations, _term(outcome.observed))
+    if not hypothesis.joint:
+        to_log2 = np.log2(LOG_BASES.get(analysis.scale, 2))
+        columns |= {"estimate": to_log2 * found["estimate"], "se": to_log2 * found["se"]}
+        limits = to_log2 * np.array([found["estimate"], found["low"], found["high"]])
+    if groups is None:
+        columns |= dict(zip(("slope", "slope_low", "slope_high"), limits, strict=True))
+        columns["n"] = analysis.values.count().to_numpy()
+    else:
+        heights = about["coefficients"][:, 1 : len(groups.levels)].T
+        columns["higher_in"] = _highest(np.vstack([np.zeros(len(tests)), heights]), groups.levels)
+        values = observations.means(analysis.values.to_numpy())
+        columns |= _counts_and_means(values, outcome.codes[observations.first], groups.levels)
+        if not hypothesis.joint:
+            limits, ratio_of = _default_fold_changes(fit, hypothesis, limits)
+            columns |= dict(zip(_FOLD_CHANGE, limits, strict=True))
+
+    names = design.nuisance.names
+    method = Method("auto", "default", analysis.scale, fdr, observations.paired, observations.repeated, names, ratio_of)
+    table = _as_table(columns, analysis.values, method, groups)
+    if n_below := int(about["below_limit"].sum()):
+        undo = 'test="linear-model"' if groups is not None else "fit_features(moderate=False)"
+        table.attrs["decisions"].append(decide.gaps_below_limit(n_below, undo))
+    if tests.attrs["level_differs"]:
+        table.attrs |= {"level_differs": True, "cautions": [level_caution(analysis, outcome.name, tests)]}
+    return table
+
+
+def _default_fold_changes(fit: ModelFit, hypothesis: Hypotheses, limits: Array) -> tuple[Array, str | None]:
+    """Raw values that were tested without plain logs are fitted again as logs, where 0 or less is a gap."""
+    analysis = fit.analysis
+    if analysis.scale in LOG_BASES:
+        return limits, "geometric means"
+    if analysis.steps.input_scale != "raw":
+        return np.full(limits.shape, np.nan), None
+    raw = analysis.untransformed.to_numpy()
+    logs = np.log2(np.where(raw > 0, raw, np.nan))
+    parts = [fit.model_for(block.design).fit(logs[:, block.columns]).test(hypothesis) for block in analysis.blocks]
+    found = fit.gather(parts)
+    return np.array([found[name][:, 0] for name in ("estimate", "low", "high")]), "geometric means"
+
+
+def _own_tests(own: pd.DataFrame, analysis: Analysis, fdr: float) -> pd.DataFrame:
+    columns = {str(name): column.to_numpy() for name, column in own.items()}
+    method = Method("auto", "own", analysis.scale, fdr, False, False, analysis.design.nuisance.names)
+    return _as_table(columns | _discoveries(columns["p"], fdr), analysis.values, method, None)
+
+
+def named_tests(
+    values: pd.DataFrame,
+    scale: str,
     groups: Groups,
     design: Design,
-    test: str = "auto",
+    test: str,
     *,
     fdr: float = 0.05,
     engine: str = "native",
     levene_center: str = "median",
+    before_glog: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The battery on these features of `values`, whose rows are those of `groups.labels` and of `design`."""
-    codes, family = groups.codes.to_numpy(), values.table.columns.get_indexer(features)
-    options = Options(test, values.scale, values.guard_level, levene_center, engine)
-    battery = Battery(values.table.to_numpy(), design, codes, len(groups.levels), options, values.blocks)
-    classes = battery.classes_of(codes)
-    _require_replicates(classes, groups, design)
-    found = battery.run(classes, family, full=True)
-    tested, hits, ratio_of = found.as_measured, found.discoveries(fdr), None
-    columns = {"test": tested.test, "p": tested.p, "q": hits.q, "statistic": tested.statistic, **tested.details}
-    columns["higher_in"] = _highest(tested.heights, groups.levels)
-    columns["follows_overall_level"] = hits.follows_overall_level
-    columns["below_limit"] = battery.below_limit[family]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        columns |= _counts_and_means(battery, classes, family, groups.levels)
-        if tested.difference is not None:
-            changes = fold_changes(values, design, codes, battery, tested.difference, family)
-            columns, ratio_of = columns | changes.columns, changes.ratio_of
-        columns["p_presence"] = _presence_p(battery, classes, family, found)
-    columns["p_without_level"], columns["p_beyond_level"] = found.p_levelled, found.p
-    rest = sorted((name for name in columns if name not in _FIRST), key=lambda name: name.startswith("p_"))
-    names = [name for name in (*_FIRST, *rest) if name in columns]
-    table = pd.DataFrame({name: columns[name] for name in names}, features.rename("feature"))
+    """The battery on a table whose rows are those of `groups.labels` and of `design`.
 
-    done = _what_was_done(battery, found, table, design, ratio_of)
-    table.attrs = {"group": groups.column, "levels": list(groups.levels), "reference": groups.reference}
-    if len(groups.levels) == 2:
-        table.attrs["case"] = groups.case
-    table.attrs |= {
-        "left_out": groups.left_out.to_dict(),
-        "method": asdict(done),
-        "level_suspected": bool(done.levels),
-        "level_differs": any(level["differs"] for level in done.levels),
-        "decisions": wording.decisions(done, table),
-        "cautions": wording.cautions(done, table, groups),
-        "notes": [],
-    }
-    if tested.difference is not None and ratio_of is None:
-        table.attrs["notes"] = [f"There are no fold changes, since the intensity scale is not known. {DECLARE_SCALE}"]
+    `before_glog` is the raw table, if `values` are its generalised logs, whose differences are not log ratios.
+    """
+    check_fdr(fdr)
+    _require_replicates(groups, design)
+    codes, family = groups.codes.to_numpy(), np.arange(values.shape[1])
+    battery = Battery(
+        values.to_numpy(), design, codes, len(groups.levels), test, levene_center=levene_center, engine=engine
+    )
+    classes, observations, ratio_of = battery.classes_of(codes), battery.observations, None
+    tested = battery.run(classes, family, full=True)
+    columns = {"test": tested.test, "p": tested.p, "statistic": tested.statistic, **tested.details}
+    columns |= _discoveries(tested.p, fdr) | {"below_limit": np.zeros(len(family), dtype=bool)}
+    columns |= {"higher_in": _highest(tested.heights, groups.levels)}
+    columns |= _counts_and_means(battery.values, classes, groups.levels)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns["p_presence"], gappy = np.full(len(family), np.nan), battery.presence.n_present < len(classes)
+        columns["p_presence"][gappy] = battery.presence.p(classes, family[gappy])
+        if (change := tested.difference) is not None:
+            raw = values if scale == "raw" else before_glog
+            if scale in LOG_BASES:
+                change, ratio_of = _rescaled(change, np.log2(LOG_BASES[scale])), "geometric means"
+            elif raw is not None:
+                change, ratio_of = _change_of_raw_values(raw.to_numpy(), battery, codes)
+            limits = np.array([change.estimate, *change.interval()]) * (np.nan if ratio_of is None else 1)
+            columns |= dict(zip(_FOLD_CHANGE, limits, strict=True)) | {"estimate": change.estimate, "se": change.se}
+
+    names = observations.design.nuisance.names
+    method = Method(test, battery.kind.value, scale, fdr, observations.paired, observations.repeated, names, ratio_of)
+    table = _as_table(columns, values, method, groups)
+    n_incomplete = observations.units.max() + 1 - visits_of(observations.units, battery.n_present).shape[1]
+    if battery.kind is Kind.PAIRED and n_incomplete:
+        table.attrs["decisions"].append(decide.incomplete_subjects_left_out(int(n_incomplete)))
+    if battery.batch_ignored:
+        table.attrs["cautions"].append(f'test="{test}" cannot adjust for the batches, as the default test does.')
     return table
 
 
-def _require_replicates(classes: Array, groups: Groups, design: Design) -> None:
-    if (sizes := np.bincount(classes)).min() < 2:
+def _rescaled(change: TTests, factor: float) -> TTests:
+    return TTests(change.estimate * factor, change.se * factor, change.df)
+
+
+def _change_of_raw_values(raw: Array, battery: Battery, codes: Array) -> tuple[TTests, str]:
+    """The log2 ratio of the means of independent groups, by the delta method; in other designs, the change in logs."""
+    classes = battery.classes_of(codes)
+    if battery.kind is not Kind.INDEPENDENT:
+        logs = np.log2(np.where((raw <= 0).any(axis=0), np.nan, raw))  # a zero or negative value has no ratio
+        of_logs = Battery(logs, battery.observations.design, codes, 2, battery.test)
+        change = of_logs.run(classes, np.arange(raw.shape[1]), full=True).difference
+        assert change is not None
+        return change, "geometric means"
+    X = battery.observations.means(raw)
+    n, means = np.eye(2)[classes].T @ ~np.isnan(X), means_by(classes, X)
+    variances = means_by(classes, (X - means[classes]) ** 2) / (n - 1)
+    log_ratio = np.log(np.where((means > 0).all(axis=0), means[1] / means[0], np.nan))
+    return _rescaled(satterthwaite(log_ratio, variances / means**2, n - 1), 1 / np.log(2)), "means"
+
+
+def _require_replicates(groups: Groups, design: Design) -> None:
+    codes = groups.codes.to_numpy()
+    if (sizes := np.bincount(codes[Observations(design, codes).first])).min() < 2:
         labels = design.subject_labels if design.cluster_labels is None else design.cluster_labels
         source = "identical rows" if labels is None else f'"{labels.name}"'
         raise InputError(
@@ -106,59 +242,35 @@ def _require_replicates(classes: Array, groups: Groups, design: Design) -> None:
         )
 
 
+def _discoveries(p: Array, fdr: float) -> Columns:
+    q = benjamini_hochberg(p)
+    return {"q": q, "hit": q < fdr, "follows_overall_level": np.zeros(len(p), dtype=bool)}
+
+
 def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
     """The group in which each feature is highest; "" where they tie or cannot be compared."""
-    known = np.nan_to_num(heights, nan=-np.inf)
-    return np.where(
-        known.max(axis=0) > np.fmin.reduce(heights), np.array(levels, dtype=object)[known.argmax(axis=0)], ""
-    )
+    known, names = np.nan_to_num(heights, nan=-np.inf), np.array(levels, dtype=object)
+    return np.where(known.max(axis=0) > np.fmin.reduce(heights), names[known.argmax(axis=0)], "")
 
 
-def _counts_and_means(battery: Battery, classes: Array, family: Array, levels: tuple[str, ...]) -> dict[str, Array]:
-    counts = battery.presence.counts(classes)[:, family]
-    member, gappy = indicators(classes).T, battery.presence.n_present < len(classes)
-    sums = member @ battery.measured
-    sums[:, gappy] = member @ np.nan_to_num(battery.measured[:, gappy])
-    means = sums[:, family] / counts
-    columns = {}
+def _counts_and_means(values: Array, classes: Array, levels: tuple[str, ...]) -> Columns:
+    counts, means, columns = np.eye(len(levels))[classes].T @ ~np.isnan(values), means_by(classes, values), {}
     for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
-        columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code], means[code]
+        columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code].astype(int), means[code]
     return columns
 
 
-def _presence_p(battery: Battery, classes: Array, family: Array, found: Findings) -> Array:
-    p = np.where(found.on_presence, found.as_measured.p, np.nan)
-    wanted = (battery.presence.n_present[family] < len(classes)) & ~found.on_presence
-    p[wanted] = battery.presence.p(classes, family[wanted])
-    return p
-
-
-def _what_was_done(
-    battery: Battery, found: Findings, table: pd.DataFrame, design: Design, ratio_of: str | None
-) -> wording.Method:
-    plan, options, observations = battery.plan, battery.options, battery.plan.observations
-    n_units, base = int(observations.units.max()) + 1, (LOG_BASES | {"raw": 2.0}).get(options.scale)
-    n_followers = int(table["follows_overall_level"].sum())
-    as_independent = plan.kind is Kind.MIXED and found.as_measured.spread_guarded
-    levels = [
-        {"block": block, "p": level.p, "differs": level.differs(n_followers)}
-        | {"ratios": None if base is None else (base ** np.append(0, level.shift)).tolist()}
-        for block, level in found.levels.items()
-    ]
-    return wording.Method(
-        test=options.test,
-        kind=(Kind.LINEAR if as_independent else plan.kind).value,
-        scale=options.scale,
-        paired=observations.paired and not as_independent,
-        averaged=observations.repeated,
-        n_incomplete=n_units - visits_of(observations.units, plan.n_present).shape[1]
-        if plan.kind is Kind.PAIRED
-        else 0,
-        adjusted_for=[] if plan.batch_ignored else design.nuisance.names,
-        batch_ignored=plan.batch_ignored,
-        spread_guarded=found.as_measured.spread_guarded,
-        level_guarded=bool(np.isfinite(found.p_levelled).any()),
-        levels=levels,
-        n_hidden=found.n_hidden,
-        ratio_of=ratio_of,
+def _as_table(columns: Columns, values: pd.DataFrame, method: Method, groups: Groups | None) -> pd.DataFrame:
+    rest = sorted((name for name in columns if name not in _FIRST), key=lambda name: name.startswith("p_"))
+    table = pd.DataFrame(
+        {name: columns[name] for name in (*_FIRST, *rest) if name in columns}, values.columns.rename("feature")
     )
+    method = replace(method, has_gaps=bool(np.isnan(values.to_numpy()).any()))
+    attrs = {"method": asdict(method), "level_differs": False, "decisions": [], "cautions": [], "notes": []}
+    if groups is not None:
+        attrs |= {"group": groups.column, "levels": list(groups.levels), "reference": groups.reference}
+        attrs |= {"left_out": groups.left_out.to_dict()} | ({"case": groups.case} if len(groups.levels) == 2 else {})
+        if len(groups.levels) == 2 and method.ratio_of is None:
+            attrs["notes"] = [f"There are no fold changes, since the intensity scale is not known. {DECLARE_SCALE}"]
+    table.attrs = attrs
+    return table

@@ -37,12 +37,6 @@ class TermTests:
         """Rows × coefficients for each term, in a feature without gaps."""
         return self._estimable_in(np.ones(len(self._table), dtype=bool))
 
-    @cached_property
-    def orthonormal(self) -> list[Array]:
-        """Each hypothesis in rows that are estimated independently and equally well, whatever the reference levels."""
-        from_rows = np.linalg.pinv(self._table / self._lengths) / self._lengths[:, None]
-        return [np.linalg.solve(np.linalg.qr((rows @ from_rows).T)[1].T, rows) for rows in self.hypotheses.values()]
-
     def test(self, fits: Fits, values: Array) -> dict[str, Array]:
         """Features × terms of `f`, `df`, `df_residual` and `p`; NaN where a term cannot be tested."""
         shape = (len(fits.n), len(self._terms))

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.arrays import Array
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.design.fixed_effects import FixedEffects
+from metabostat.design.fixed_effects import partial_f_test
 from metabostat.design.nuisance import as_terms
 from metabostat.design.repeats import mostly_spans
 from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
-from metabostat.preprocess.level import FEWEST_FEATURES, is_small_panel, overall_levels, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, is_amount, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log
 
 _MANY_FEATURES = 0.2
@@ -29,34 +28,21 @@ def gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
     if rho < 0 and p < STRONG_P:
         verdict = "note"
         finding = (
-            f"Gaps are commoner in weak features (ρ = {rho:.2f}), as below a detection limit. Where a feature has too "
-            "many for chance, the default tests take that into account."
+            f"Gaps are commoner in weak features (ρ = {rho:.2f}), as below a detection limit. The default model "
+            "takes that into account."
         )
     else:
         verdict, finding = "ok", f"Gaps do not clearly track abundance (ρ = {rho:.2f})."
     return [Finding("gaps and abundance", "", "", "Spearman's ρ", rho, p, verdict, finding)]
 
 
-def _added_variance(values: Array, reduced: FixedEffects, full: FixedEffects) -> tuple[Array, Array]:
-    """For each column: the adjusted partial R² of what `full` adds to `reduced`, and the F test's p."""
-    df_before, df_after = len(values) - reduced.rank, len(values) - full.rank
-    if not 0 < df_after < df_before:
-        return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan)
-    before, after = ((model.residuals(values) ** 2).sum(axis=0) for model in (reduced, full))
-    before = np.where(before > 1e-20 * (values**2).sum(axis=0), before, np.nan)
-    noise = np.maximum(after, 1e-16 * before) / df_after
-    f = (before - after) / (df_before - df_after) / noise
-    return np.maximum(1 - noise / (before / df_before), 0), stats.f.sf(f, df_before - df_after, df_after)
-
-
 def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design: Design) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
     if table.shape[1] < FEWEST_FEATURES:
         return []
-    scale = study.intensity_scale
-    levels = overall_levels(some_features(table), scale)
-    rows = np.flatnonzero(~np.isnan(levels))
-    levels, outcome, design = pd.Series(levels[rows], table.index[rows]), outcome.iloc[rows], design.take(rows)
+    levels = _levels(study, table)
+    rows = np.flatnonzero(levels.notna())
+    levels, outcome, design = levels.iloc[rows], outcome.iloc[rows], design.take(rows)
     if outcome.nunique() < 2:
         return []
     codes = pd.factorize(outcome)[0]
@@ -65,7 +51,7 @@ def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design:
     pairs = [replicates[first]] if mostly_spans(codes, replicates) else []
     with_outcome = design.nuisance.joined(as_terms(outcome.to_frame()))
     reduced, full = (model.fixed_effects_of_means(visits, *pairs) for model in (design.nuisance, with_outcome))
-    (share,), (p,) = _added_variance(levels.groupby(visits).mean().to_numpy()[:, None], reduced, full)
+    (share,), (p,) = partial_f_test(levels.groupby(visits).mean().to_numpy()[:, None], reduced, full)
     if np.isnan(p):
         return []
     verdict, finding = (
@@ -73,42 +59,30 @@ def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design:
         f'In this table, the overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).',
     )
     if p < _LEVEL_P:
-        verdict, difference = "note", _level_difference(table, scale, levels, outcome)
+        verdict, difference = "note", level_difference(study, table, outcome)
         finding = (
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
         )
-        if _asks_for_guard(study) and not is_small_panel(study.intensities):
-            finding += " So by default a hit must also differ from that level."
-    if p < STRONG_P and leaves_level_open(study):
-        verdict = "warning"
-        finding += (
-            " A panel this small cannot tell that from biology, so features are tested as measured. If it may be "
-            "dilution, normalise with Recipe(sample_factor=...); Recipe(normalisation=None) says that it is not."
-        )
+        if study.prepared is not None and study.prepared.diluted:
+            finding += " The analyses normalise it away."
     return [Finding(OVERALL_LEVEL, str(outcome.name), "", "share of variance", share, p, verdict, finding)]
 
 
-def leaves_level_open(study: Study) -> bool:
-    """Whether neither the user nor the tests of this study will settle what its overall level means."""
-    has_factor = study.prepared is not None and study.prepared.recipe.sample_factor is not None
-    return _asks_for_guard(study) and not has_factor and is_small_panel(study.intensities)
-
-
-def _asks_for_guard(study: Study) -> bool:
-    return study.prepared is None or study.prepared.recipe.guards_overall_level
-
-
-def _level_difference(table: pd.DataFrame, scale: str, levels: pd.Series, outcome: pd.Series) -> str:
+def level_difference(study: Study, table: pd.DataFrame, outcome: pd.Series) -> str:
+    """How the overall level follows an outcome, in words. Its size is the ratio of the groups' mean levels."""
+    levels = _levels(study, table)
     if is_quantity(outcome):
         return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
-    means = levels.groupby(outcome).mean()
-    low, high, size = means.idxmin(), means.idxmax(), ""
-    if scale != "unknown":
-        logs = pd.DataFrame(natural_log(some_features(table), scale), table.index).groupby(outcome).mean()
-        drop = 1 - np.exp((logs.loc[low] - logs.loc[high]).median())
-        size = f"{drop:.0%} " if drop >= 0.005 else ""
-    return f'it is {size}lower in "{low}" than in "{high}"'
+    means = levels.groupby(outcome, observed=True).mean()
+    drop = 1 - np.exp(means.min() - means.max())
+    size = f"{drop:.0%} " if study.intensity_scale != "unknown" and drop >= 0.005 else ""
+    return f'it is {size}lower in "{means.idxmin()}" than in "{means.idxmax()}"'
+
+
+def _levels(study: Study, table: pd.DataFrame) -> pd.Series:
+    amounts = table.loc[:, is_amount(study.features.loc[table.columns])]
+    return pd.Series(overall_levels(some_features(amounts), study.intensity_scale), table.index)
 
 
 def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batch: str) -> list[Finding]:
@@ -119,7 +93,7 @@ def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batch
     values = values[:, np.isnan(values).mean(axis=0) <= 0.5]
     values = np.nan_to_num(values - np.nanmean(values, axis=0))
     terms, batches = as_terms(outcome), batch_labels(study.samples.loc[table.index, batch]).to_numpy()
-    shares, p = _added_variance(values, terms.fixed_effects(), terms.fixed_effects(batches))
+    shares, p = partial_f_test(values, terms.fixed_effects(), terms.fixed_effects(batches))
     if np.isnan(shares).all():
         return []
     share, affected = float(np.nanmedian(shares)), float((p[~np.isnan(p)] < STRONG_P).mean())

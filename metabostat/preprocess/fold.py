@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -10,44 +10,86 @@ import pandas as pd
 from metabostat.core import blocks
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
+from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess.batches import BatchCorrection
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
-from metabostat.preprocess.normalise import Normalizer, column_medians, to_raw
+from metabostat.preprocess.level import comparable_logs, least_variant_set
+from metabostat.preprocess.normalise import Normalizer, column_medians, divide, to_raw
+from metabostat.preprocess.recipe import Recipe
 from metabostat.preprocess.steps import Step
 from metabostat.preprocess.transform import BlockScaler, GlogTransformer, LogTransformer
 
-if TYPE_CHECKING:
-    from metabostat.preprocess.prepared import Prepared
-
+STEADY_PQN = "steady pqn"
+"""PQN over the least-variant set of features, which "auto" gives to a block that differs in dilution."""
 _TRANSFORMS = {"log": LogTransformer, "glog": GlogTransformer}
 _NO_SHEET = pd.DataFrame()
 
 
+class PreparedStudy(Protocol):
+    """What these steps read of a `Prepared`."""
+
+    @property
+    def study(self) -> Study: ...
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def transform(self) -> str | None: ...
+    @property
+    def quality(self) -> pd.DataFrame: ...
+    @property
+    def qc_sheet(self) -> pd.DataFrame: ...
+    @property
+    def amounts(self) -> pd.Series: ...
+    @property
+    def diluted(self) -> tuple[str | None, ...]: ...
+
+
 @dataclass(frozen=True)
 class Block:
-    """The columns that are normalised and corrected together (None for all), and how."""
+    """The columns that are normalised and corrected together, and how.
 
+    Attributes:
+        name: None in a study that is not merged.
+        columns: Their positions, or None for all.
+        amounts: The positions of those that a normalisation divides.
+        normaliser: "pqn", "total", "median", `STEADY_PQN` or None.
+        level_is_open: Whether it is left as measured only because it shows no dilution.
+        batch: The sheet's column of its batches.
+        scaled: Whether it is scaled to a total variance of 1.
+    """
+
+    name: str | None
     columns: Array | None
+    amounts: Array
     normaliser: str | None
+    level_is_open: bool
     batch: str | None
-    scaled: bool = False
+    scaled: bool
 
     def of(self, X: Array) -> Array:
         return X if self.columns is None else X[..., self.columns]
 
 
-def find_blocks(prepared: "Prepared", features: pd.Index) -> list[Block]:
+def find_blocks(prepared: PreparedStudy, features: pd.Index) -> list[Block]:
     """The blocks among these features. A study that is not merged is one block."""
-    study, normaliser = prepared.study, prepared.recipe.normaliser
+    study, recipe, is_amount = prepared.study, prepared.recipe, prepared.amounts[features].to_numpy()
+
+    def block(name: str | None, columns: Array | None, method: str | None, *, scaled: bool) -> Block:
+        amounts = np.flatnonzero(is_amount) if columns is None else columns[is_amount[columns]]
+        normaliser = STEADY_PQN if name in prepared.diluted else None if method == "auto" else method
+        level_is_open = method == "auto" and normaliser is None and recipe.sample_factor is None
+        batch = blocks.run_column(study, "batch", name)
+        return Block(name, columns, amounts, normaliser if len(amounts) else None, level_is_open, batch, scaled)
+
     if (names := blocks.block_names(study.features)) is None:
-        return [Block(None, normaliser, study.batch)]
+        return [block(None, None, recipe.normalisation, scaled=False)]
     found, sheet = [], study.features.loc[features]
     for name, columns in sheet.groupby(names[features]).indices.items():
         method, scaled = sheet[[blocks.NORMALISATION, blocks.SCALED]].iloc[columns[0]]
-        method = {blocks.AS_RECIPE: normaliser, blocks.NOT_NORMALISED: None}.get(method, method)
-        found.append(Block(columns, method, blocks.run_column(study, "batch", name), bool(scaled)))
+        method = {blocks.AS_RECIPE: recipe.normalisation, blocks.NOT_NORMALISED: None}.get(method, method)
+        found.append(block(name, columns, method, scaled=bool(scaled)))
     return found
 
 
@@ -62,6 +104,7 @@ class FoldPreprocessor:
         complete_scale: That of `complete`: the same, unless blocks are scaled.
         usable_: Which features pass the blank and D-ratio filters in the training rows.
         steps: The fitted steps of `complete`, in order.
+        references: Each block that was found to differ in dilution, with the positions of its least-variant set.
 
     Examples:
         >>> import numpy as np
@@ -73,7 +116,7 @@ class FoldPreprocessor:
         False
     """
 
-    def __init__(self, prepared: "Prepared", features: pd.Index | None = None) -> None:
+    def __init__(self, prepared: PreparedStudy, features: pd.Index | None = None) -> None:
         features = prepared.study.intensities.columns if features is None else features
         self.recipe, self.transform = prepared.recipe, prepared.transform
         self.input_scale = prepared.study.intensity_scale
@@ -90,6 +133,7 @@ class FoldPreprocessor:
         """Learn every step from these training rows."""
         recipe, sheet = self.recipe, self._sheet(ids)
         self._filter(X)
+        self.references: list[tuple[Block, Array]] = []
         self._normalise = [self._normaliser(block, X) for block in self.blocks if block.normaliser is not None]
         X = apply_steps(self._normalise, X, sheet)
         if recipe.batch_correction is not None:
@@ -115,11 +159,16 @@ class FoldPreprocessor:
         return self._batches.loc[ids]
 
     def _normaliser(self, block: Block, X: Array) -> Step:
-        reference = block.of(self.quality["qc_median"].to_numpy())
-        known = None if np.isnan(reference).all() else reference
-        # Only the guard against dilution normalises logs of an unknown base. Its PQN is a shift, in any base.
-        scale = "log2" if self.input_scale == "unknown" and block.normaliser == "pqn" else self.input_scale
-        return Step.learn(Normalizer(str(block.normaliser), scale, known), X, block.columns)
+        method, reference = str(block.normaliser), self.quality["qc_median"].to_numpy()[block.amounts]
+        columns, scale = None if len(block.amounts) == X.shape[1] else block.amounts, self.input_scale
+        if method == STEADY_PQN:
+            own = X[:, block.amounts]
+            steady = least_variant_set(comparable_logs(own, scale))
+            self.references.append((block, block.amounts[steady]))
+            method, reference = "pqn", np.where(steady, column_medians(own), np.nan)
+        if scale == "unknown" and method == "pqn":
+            scale = "log2"  # on logs, PQN is the same shift in any base
+        return Step.learn(Normalizer(method, scale, None if np.isnan(reference).all() else reference), X, columns)
 
     def _correction(self, block: Block, X: Array, sheet: pd.DataFrame) -> Step:
         own, logs, knee = block.of(X), self.input_scale == "raw", 0.0
@@ -135,6 +184,24 @@ class FoldPreprocessor:
     def observed(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised and transformed, with their gaps."""
         return apply_steps([*self._normalise, *self._transform], X, self._sheet(ids))
+
+    def transformed(self, normalised: Array) -> Array:
+        """Rows of `normalised`, transformed."""
+        return apply_steps(self._transform, normalised, _NO_SHEET)
+
+    def detection_limits(self, X: Array, ids: pd.Index | None = None) -> Array:
+        """Each feature's lowest value as measured, as `normalised` in each row; one row if all are alike."""
+        limits = np.fmin.reduce(X, keepdims=True)
+        if self._normalise:
+            limits = limits.repeat(len(X), axis=0)
+        for step in self._normalise:
+            if isinstance(step.action, Normalizer):
+                own = slice(None) if step.columns is None else step.columns
+                dilutions = step.action.dilutions(X[:, own])[:, None]
+                limits[:, own] = divide(limits[:, own], dilutions, step.action.intensity_scale)
+            else:
+                limits = step(limits, self._sheet(ids))
+        return limits
 
     def complete(self, X: Array, ids: pd.Index | None = None) -> Array:
         """Any rows, normalised, transformed and imputed."""

@@ -1,32 +1,52 @@
-"""The overall level of each sample."""
+"""The overall level of each sample, and whether it is a dilution.
+
+A dilution multiplies every feature of a sample by one factor. So it shows without labels: the samples' levels vary
+widely, and each feature follows them with a slope of 1.
+"""
+
+import re
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.core.names import compound_names
 from metabostat.preprocess.normalise import column_medians, natural_log
 
 FEWEST_FEATURES = 5
 """Fewer features than this say nothing about a sample as a whole."""
+_FEWEST_TO_NORMALISE = 10
+_FEWEST_SAMPLES = 6
 _MOST_FEATURES = 2000
-_PANEL_BELOW, _SCALED_PANEL_BELOW, _EQUAL_SPREADS = 20, 50, 1.02
-_UNLOGGED_SKEW = 1.5
+_MOST_SAMPLES = 1000
+_LEAST_DILUTION = 0.4
+"""The SD of the levels, in log2. It is 0.8 to 1.1 in raw urine, and was under 0.4 in the public plasma tables."""
+_MOST_SLOPE_SD = 0.4
+"""Of the features' slopes on the level, beyond noise. It is about 0.2 in urine, and over 0.5 in most other tables."""
+_REFERENCE_SHARE = 1 / 3
+_CONCENTRATION_STEPS = 3
+_LARGEST_LOG = 500
+_MAD_TO_SD = 1.4826
+_QN_TO_SD = 2.2191
+_NOT_AN_AMOUNT = re.compile(
+    r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
+    r"|/fa$|^tg/pg$|^apob/apoa1$|^(v?l|h)dl[-_]d$",
+    re.IGNORECASE,
+)
 
 
-def is_small_panel(table: pd.DataFrame) -> bool:
-    """Whether a table has too few features for its commonest change to be taken for dilution.
+def is_amount(features: pd.DataFrame) -> Array:
+    """Which rows of a feature sheet dilution can act on: all but the ratios, percentages and sizes."""
+    units = [features[name] for name in features if str(name).lower() in ("unit", "units")]
+    derived = features["derived"].eq(True).to_numpy() if "derived" in features else np.zeros(len(features), dtype=bool)
+    for texts in (features.index, compound_names(features), *units):
+        derived = derived | np.array([_NOT_AN_AMOUNT.search(str(text)) is not None for text in texts.tolist()], bool)
+    return ~derived
 
-    The features of a targeted panel are often chosen because they respond together. More are needed once each has been
-    scaled to one SD without a log, since dilution is then neither a common factor nor a common shift.
-    """
-    if table.shape[1] >= _SCALED_PANEL_BELOW:
-        return False
-    common = table.loc[:, 2 * table.count() >= len(table)]
-    if common.shape[1] < _PANEL_BELOW:
-        return True
-    spreads = common.std()
-    is_scaled = spreads.quantile(0.9) < _EQUAL_SPREADS * spreads.quantile(0.1)
-    return bool(is_scaled and common.skew().median() > _UNLOGGED_SKEW)
+
+def comparable_logs(values: Array, scale: str) -> Array:
+    """Natural logs; on an unknown scale, the values themselves."""
+    return values if scale == "unknown" else natural_log(values, scale)
 
 
 def overall_levels(values: Array, scale: str) -> Array:
@@ -34,22 +54,13 @@ def overall_levels(values: Array, scale: str) -> Array:
 
     Only features that at least half of the rows have are used, if there are any. A row that has none of them gets NaN.
 
-    Returns:
-        A number for each row.
-
     Examples:
         >>> import numpy as np
-        >>> import metabostat as ms
         >>> values = np.outer([0.5, 1, 2], [10.0, 20.0, 40.0])
-        >>> np.exp(ms.preprocess.level.overall_levels(values, "raw")).round(6).tolist()
+        >>> np.exp(overall_levels(values, "raw")).round(6).tolist()
         [0.5, 1.0, 2.0]
     """
     return column_medians(_log_ratios(values, scale).T)
-
-
-def comparable_logs(values: Array, scale: str) -> Array:
-    """Natural logs; on an unknown scale, the values themselves."""
-    return values if scale == "unknown" else natural_log(values, scale)
 
 
 def _log_ratios(values: Array, scale: str) -> Array:
@@ -62,3 +73,59 @@ def _log_ratios(values: Array, scale: str) -> Array:
 def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
     """Enough columns to judge whole injections by, taken by name so that their order cannot matter."""
     return table.to_numpy()[:, table.columns.argsort()[:: 1 + table.shape[1] // most]]
+
+
+def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None = None) -> float | None:
+    """The SD of the samples' dilutions, in log2 or in the unit of an unknown scale; None unless they evidently differ.
+
+    The SD is Rousseeuw and Croux's (1993) Qn, which a shift between two groups, or in a few samples, barely moves.
+    """
+    rows = table.index.argsort()[:: 1 + len(table) // _MOST_SAMPLES]
+    values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
+    if len(rows) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
+        return None
+    ratios = _log_ratios(values, scale) / (1 if scale == "unknown" else np.log(2))
+    if batches is not None:
+        ratios = ratios - pd.DataFrame(ratios).groupby(pd.factorize(batches.iloc[rows])[0]).transform("mean").to_numpy()
+    ratios = ratios[:, np.fmax.reduce(ratios) > np.fmin.reduce(ratios)]
+    if ratios.shape[1] < _FEWEST_TO_NORMALISE:
+        return None
+    levels = column_medians(ratios.T)
+    ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
+    slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
+
+    distances = np.abs(levels[:, None] - levels)[np.triu_indices(len(levels), 1)]
+    noise = np.pi / 2 * residual_sd**2 / ratios.shape[1]  # the variance of a median
+    level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
+    slope_variance = (_MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
+    unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
+    return float(level_sd) if level_sd > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
+
+
+def _regress_on_levels(ratios: Array, levels: Array) -> tuple[Array, Array, float]:
+    """Each feature's slope and its variance, and the typical residual SD."""
+    seen = ~np.isnan(ratios)
+    x = np.where(seen, levels[:, None] - levels @ seen / seen.sum(axis=0), 0)
+    y = np.where(seen, ratios - np.nanmean(ratios, axis=0), 0)
+    squares = np.maximum((x * x).sum(axis=0), 1e-100)
+    slopes = (x * y).sum(axis=0) / squares
+    variances = ((y - slopes * x) ** 2).sum(axis=0) / np.maximum(seen.sum(axis=0) - 2, 1)
+    return slopes, variances / squares, float(np.sqrt(np.median(variances)))
+
+
+def least_variant_set(logs: Array) -> Array:
+    """A mask of the third of the features that vary least about the level (Calza et al. 2008, BMC Bioinf 9:140).
+
+    A feature that truly changes varies more, so the median quotient of these is pulled less than that of all. Features
+    with more gaps than the typical one take no part, since a dilute sample loses its lowest values.
+    """
+    n_gaps = np.isnan(logs).sum(axis=0)
+    varies = np.fmax.reduce(logs) > np.fmin.reduce(logs)
+    usable = varies & (n_gaps <= np.median(n_gaps[varies])) if varies.any() else ~varies
+    ratios = logs[:, usable] - column_medians(logs[:, usable])
+    size = max(round(_REFERENCE_SHARE * usable.sum()), min(FEWEST_FEATURES, usable.sum()))
+    chosen = np.arange(usable.sum())
+    for _ in range(_CONCENTRATION_STEPS):
+        levels = np.nan_to_num(column_medians(ratios[:, chosen].T))
+        chosen = np.argsort(np.nanvar(ratios - levels[:, None], axis=0), kind="stable")[:size]
+    return np.isin(np.arange(len(usable)), np.flatnonzero(usable)[chosen])

@@ -87,20 +87,23 @@ class Normalizer(ValueTransformer):
     def _learn(self, X: Array) -> None:
         check_choice("method", self.method, ("pqn", "total", "median"))
         require_scale(self.intensity_scale, "Normalisation")
-        raw = to_raw(X, self.intensity_scale)
         given = None if self.reference is None else to_raw(np.asarray(self.reference), self.intensity_scale)
-        self.reference_ = column_medians(raw) if given is None else given
-        sizes = self._sizes(raw)
+        self.reference_ = column_medians(to_raw(X, self.intensity_scale)) if given is None else given
+        sizes = self._sizes(X)
         self.typical_ = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
-    def _sizes(self, raw: Array) -> Array:
-        if self.method == "total":
-            return np.nansum(raw, axis=1)
+    def _sizes(self, X: Array) -> Array:
         if self.method == "pqn":
-            raw = raw / np.where(self.reference_ > 0, self.reference_, np.nan)
-        return column_medians(np.where(raw > 0, raw, np.nan).T)
+            used = self.reference_ > 0
+            raw = to_raw(X[:, used], self.intensity_scale) / self.reference_[used]
+        else:
+            raw = to_raw(X, self.intensity_scale)
+        return np.nansum(raw, axis=1) if self.method == "total" else column_medians(np.where(raw > 0, raw, np.nan).T)
+
+    def dilutions(self, X: Array) -> Array:
+        """What each row is divided by. A row without signal has no dilution to estimate, and gets 1."""
+        sizes = self._sizes(X) / self.typical_
+        return np.where(sizes > 0, sizes, 1.0)
 
     def _apply(self, X: Array) -> Array:
-        sizes = self._sizes(to_raw(X, self.intensity_scale)) / self.typical_
-        # A row without signal has no dilution to estimate.
-        return divide(X, np.where(sizes > 0, sizes, 1.0)[:, None], self.intensity_scale)
+        return divide(X, self.dilutions(X)[:, None], self.intensity_scale)

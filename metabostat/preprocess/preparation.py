@@ -7,10 +7,13 @@ import pandas as pd
 from metabostat.core.blocks import split_blocks
 from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
+from metabostat.core.decisions.tests import dilution_normalised
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess.batches import batch_labels, constant_in_a_batch
+from metabostat.preprocess.fold import find_blocks
 from metabostat.preprocess.ledger import join_ledgers
+from metabostat.preprocess.level import evident_dilution
 from metabostat.preprocess.once import check_names, run_once
 from metabostat.preprocess.prepared import Prepared
 from metabostat.preprocess.recipe import QC_SETTINGS, Recipe
@@ -44,7 +47,23 @@ def prepare(study: Study | Prepared, recipe: Recipe | None = None) -> Prepared:
         return _prepare_again(study, study.prepared, recipe)
     blocks = split_blocks(study)
     prepared = _prepare_blocks(study, blocks, recipe) if blocks else run_once(study, recipe)
-    return _naming_what_combat_skips(prepared).linked()
+    return _judging_dilution(_naming_what_combat_skips(prepared)).linked()
+
+
+def _judging_dilution(prepared: Prepared) -> Prepared:
+    """With the blocks that `normalisation="auto"` will normalise."""
+    study, diluted = prepared.study, {}
+    if prepared.finished is not None:
+        return prepared
+    for block in find_blocks(replace(prepared, diluted=()), study.intensities.columns):
+        if block.level_is_open:
+            table, batches = study.intensities.iloc[:, block.amounts], study.samples.get(block.batch)
+            if (sd := evident_dilution(table, study.intensity_scale, batches)) is not None:
+                n_spared = len(block.of(study.intensities.columns.to_numpy())) - len(block.amounts)
+                known_sd = None if study.intensity_scale == "unknown" else round(sd, 2)
+                diluted[block.name] = dilution_normalised(block.name, known_sd, n_spared)
+    earlier = [each for each in prepared.decisions if getattr(each, "code", "") != dilution_normalised.__name__]
+    return replace(prepared, diluted=tuple(diluted), decisions=(*earlier, *diluted.values()))
 
 
 def _naming_what_combat_skips(prepared: Prepared) -> Prepared:
@@ -95,7 +114,7 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
         typical_standard=earlier.typical_standard * later.typical_standard,
         typical_factor=earlier.typical_factor * later.typical_factor,
     )
-    return _naming_what_combat_skips(again).linked()
+    return _judging_dilution(_naming_what_combat_skips(again)).linked()
 
 
 def _changed(name: str, done: Recipe, recipe: Recipe) -> bool:

@@ -12,9 +12,9 @@ from metabostat.core.result import counted
 from metabostat.core.study import Study
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import is_small_panel
+from metabostat.preprocess.level import is_amount
 from metabostat.preprocess.normalise import column_medians
-from metabostat.preprocess.presence import presence_in_best_group
+from metabostat.preprocess.presence import PresenceRule
 from metabostat.preprocess.recipe import Recipe
 
 
@@ -41,6 +41,7 @@ class Prepared:
         typical_standard: The size of the internal standard that leaves an injection unchanged.
         typical_factor: The value of the sample factor that leaves a sample unchanged.
         finished: If `study` is another preparation's `processed`, the recipe that its values have been through.
+        diluted: The blocks whose samples evidently differ in dilution. A study that is not merged is the block None.
 
     Examples:
         >>> import metabostat as ms
@@ -65,11 +66,17 @@ class Prepared:
     typical_standard: float = 1.0
     typical_factor: float = 1.0
     finished: Recipe | None = None
+    diluted: tuple[str | None, ...] = ()
+
+    @cached_property
+    def amounts(self) -> pd.Series:
+        """For each feature, whether dilution can act on it."""
+        return pd.Series(is_amount(self.study.features), self.study.features.index)
 
     @cached_property
     def guards_overall_level(self) -> bool:
         """Whether hits must be told from the overall level: the recipe asks for it, and the table allows it."""
-        return self.recipe.guards_overall_level and not is_small_panel(self.study.intensities)
+        return self.recipe.guards_overall_level and not self.diluted
 
     def linked(self) -> "Prepared":
         """The same, with a `study` that knows this preparation as its own."""
@@ -87,11 +94,11 @@ class Prepared:
         return self.processed_by(None)
 
     def processed_by(self, group: str | None) -> Study:
-        """Return `processed`, less the features that no level of the column `group` has often enough."""
+        """Return `processed`, less the features that fail the presence rule for the column `group`."""
         table = self.study.intensities
         steps = FoldPreprocessor(self).fit(table.to_numpy(), table.index)
         presence, limit = self._presence(group)
-        rare = steps.usable_ & ((presence < limit) | (presence == 0))
+        rare = steps.usable_ & (presence < limit)
         too_rare = ledger_rows("feature", table.columns[rare], "group presence", presence[rare], limit)
         ledger, kept = join_ledgers(self.ledger, steps.ledger(), too_rare), steps.usable_ & ~rare
         require_features(kept.sum(), ledger)
@@ -116,17 +123,18 @@ class Prepared:
             recipe=self.recipe.after_processing(),
             transform=None,
             zeros="measured",
+            diluted=(),
             finished=self.finished or self.recipe,
         )
         return finished.linked().study
 
     def _presence(self, group: str | None) -> tuple[np.ndarray, float]:
-        present = self.study.intensities.notna()
+        table = self.study.intensities
         if group is None:
-            return present.mean().to_numpy(), 0.0
+            return PresenceRule(None, 1).shares_and_limit(table.to_numpy())
         labels = text_column(self.study, group, "group")
-        presence = presence_in_best_group(present.loc[labels.index].to_numpy(), pd.factorize(labels)[0])
-        return presence, self.recipe.min_group_presence or 0.0
+        rule = PresenceRule(self.recipe.min_group_presence, labels.value_counts(normalize=True).min())
+        return rule.shares_and_limit(table.loc[labels.index].to_numpy(), pd.factorize(labels)[0])
 
     def __repr__(self) -> str:
         counts = self.ledger.groupby(["kind", "rule"], sort=False).size()

@@ -1,5 +1,6 @@
-"""The filter on presence within groups."""
+"""Which features are present often enough."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions import tests as decide
+from metabostat.core.decisions.decision import Decision
 from metabostat.design.splits import align
 from metabostat.preprocess.base import by_name
+
+_FEWEST_VALUES = 3
+_ENOUGH_VALUES = 10
 
 
 def presence_in_best_group(present: Array, classes: Array) -> Array:
@@ -34,6 +40,51 @@ def presence_in_best_group(present: Array, classes: Array) -> Array:
         counts = (member @ present.astype(np.float32, copy=False)).astype(float)
         shares.append(counts / np.maximum(member.sum(axis=-1, keepdims=True), 1))
     return np.max(shares, axis=0)
+
+
+@dataclass(frozen=True)
+class PresenceRule:
+    """Which features have enough values to be tested or modelled.
+
+    By default it reads no labels, only the size of the smallest group: a feature needs as many values as half of that
+    group, but never under 3 or over 10. So one that is switched on in a single group stays.
+
+    Attributes:
+        setting: The recipe's `min_group_presence`. A share is the papers' rule, which asks for it in one of the groups.
+        smallest_group: Its share of the samples; a half if there are no groups.
+    """
+
+    setting: float | str | None
+    smallest_group: float
+
+    def least_count(self, n_samples: int) -> int:
+        """The values that a feature needs among this many samples, if no labels are read."""
+        size = round(self.smallest_group * n_samples, 6)
+        if self.setting == "auto":
+            return int(np.clip(np.ceil(size / 2), min(_FEWEST_VALUES, n_samples), _ENOUGH_VALUES))
+        return max(int(np.ceil(round(float(self.setting or 0) * size, 6))), 1)
+
+    def shares_and_limit(self, X: Array, groups: Array | None = None) -> tuple[Array, float]:
+        """Each feature's share of present values, and the least share that passes.
+
+        Args:
+            X: Samples × features, with gaps as NaN.
+            groups: A code per sample, or a row of them per labelling. Only the papers' rule reads them.
+        """
+        present = ~np.isnan(X)
+        if groups is None or self.setting == "auto" or not self.setting:
+            return present.sum(axis=0) / len(X), self.least_count(len(X)) / len(X)
+        return presence_in_best_group(present, groups), float(self.setting)
+
+    def passes(self, X: Array, groups: Array | None = None) -> Array:
+        """A mask of the features that pass. Under the papers' rule it has a row for each labelling in `groups`."""
+        shares, limit = self.shares_and_limit(X, groups)
+        return shares >= limit
+
+    def decision(self, n_dropped: int, n_features: int, n_samples: int) -> Decision:
+        if self.setting == "auto" or not self.setting:
+            return decide.too_rare_to_test(n_dropped, n_features, self.least_count(n_samples))
+        return decide.too_rare_in_every_group(n_dropped, n_features, float(self.setting))
 
 
 class PresenceFilter(SelectorMixin, BaseEstimator):

@@ -36,9 +36,10 @@ class Recipe:
         sample_factor: A sheet column, such as osmolality or weight, that each sample is divided by.
         min_blank_ratio: A feature's median in the samples must be at least this times its mean in the blanks.
         max_d_ratio: A feature's SD in the QCs must be at most this share of its SD in the samples.
-        min_group_presence: The share of at least one group in which a feature must be present.
-        normalisation: None, "pqn", "total" or "median". "auto" divides by nothing, but where the overall level
-            follows the outcome, a hit must stand both with and without that level.
+        min_group_presence: "auto" asks for 3 to 10 values, by the size of the smallest group, and reads no labels. A
+            share, such as the papers' 0.8, must be present in at least one group.
+        normalisation: None, "pqn", "total" or "median". "auto" normalises where the samples evidently differ in
+            dilution. Ratios, percentages and sizes are never normalised.
         transform: "auto" logs raw intensities and leaves others alone; also "log", "glog" or None.
         imputation: "half_minimum", "knn", or "auto": the first for two groups, the second for designs.
         n_neighbours: The k of kNN imputation.
@@ -66,7 +67,7 @@ class Recipe:
     sample_factor: str | None = None
     min_blank_ratio: float | None = None
     max_d_ratio: float | None = None
-    min_group_presence: float | None = 0.8
+    min_group_presence: float | str | None = "auto"
     normalisation: str | None = "auto"
     transform: str | None = "auto"
     imputation: str = "auto"
@@ -98,6 +99,8 @@ class Recipe:
         tops = {"min_qc_presence": 1, "min_group_presence": 1, "max_qc_cv": 2, "max_d_ratio": 2, "min_blank_ratio": 1e6}
         for name, top in tops.items():
             value = getattr(self, name)
+            if name == "min_group_presence" and value == "auto":
+                continue
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= top):
                 raise InputError(f"{name} must be None or a number from 0 to {top:g}; got {value!r}. Write 20% as 0.2.")
 
@@ -113,6 +116,7 @@ class Recipe:
         return Recipe(
             drift=False,
             keep_wild_qcs=True,
+            min_group_presence=0.8,
             normalisation=None,
             transform=None,
             adjust_batch=False,
@@ -123,8 +127,12 @@ class Recipe:
 
     @property
     def normaliser(self) -> str | None:
-        """The normalisation that is applied to the values."""
+        """The normalisation that was asked for by name."""
         return None if self.normalisation == "auto" else self.normalisation
+
+    @property
+    def group_presence(self) -> float | None:
+        return 0.2 if isinstance(self.min_group_presence, str) else self.min_group_presence
 
     @property
     def guards_overall_level(self) -> bool:
@@ -139,7 +147,7 @@ class Recipe:
         """The recipe for a table that has been through every step of this one."""
         return Recipe(
             min_group_presence=self.min_group_presence,
-            normalisation="auto" if self.guards_overall_level else None,
+            normalisation="auto" if self.normalisation == "auto" else None,
             transform=None,
             imputation=self.imputation,
             n_neighbours=self.n_neighbours,

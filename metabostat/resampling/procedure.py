@@ -7,12 +7,12 @@ import numpy as np
 
 from metabostat.arms.base import Arm
 from metabostat.arms.fold import Fold, Predictions, Screened, Split
-from metabostat.arms.screens import screen_for
 from metabostat.core.arrays import Array
 from metabostat.core.blocks import block_names
 from metabostat.core.errors import check_fdr
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise.gaps import below_limit
+from metabostat.featurewise.screening import screen_for
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.spreads import spatial_signs
 from metabostat.preprocess import Prepared
@@ -44,7 +44,7 @@ def presence(X: Array, data: Dataset, y: Array) -> Array:
 
 def passing(steps: FoldPreprocessor, shares: Array) -> Array:
     """What passes the recipe's filters, given its shares of `presence`."""
-    return steps.usable_ & (shares >= (steps.recipe.min_group_presence or 0)) & (shares > 0)
+    return steps.usable_ & (shares >= (steps.recipe.group_presence or 0)) & (shares > 0)
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,8 @@ class FoldProcedure:
                 data.design.take(fold.train),
                 data.outcome.take(fold.train),
                 self.testing.test,
-                guard_level=self.prepared.guards_overall_level,
-                scale=steps.scale,
+                limits=steps.transformed(steps.detection_limits(training, ids[: fold.n_train])),
                 engine=self.testing.engine,
-                blocks=self.blocks,
                 fdr=self.testing.fdr,
             )
             return screen.run(fold.y, passed)

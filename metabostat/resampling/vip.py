@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from metabostat.arms.estimator import EstimatorLearner, Rows
-from metabostat.arms.screens import screen_for
 from metabostat.arms.selection import count_components
 from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, pooled_test, with_fixed_count
 from metabostat.core.arrays import Array
@@ -18,6 +17,7 @@ from metabostat.core.errors import InputError, check_count, check_fdr
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise import benjamini_hochberg
+from metabostat.featurewise.screening import screen_for
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA

@@ -76,14 +76,12 @@ class TwoGroups:
         table = prepared.study.intensities.loc[labels.index].sort_index(axis=1)
         steps = FoldPreprocessor(prepared, table.columns).fit(table.to_numpy(), table.index)
         presence = presence_in_best_group(table.notna().to_numpy(), groups.codes.to_numpy())
-        absent = steps.usable_ & ((presence < (recipe.min_group_presence or 0)) | (presence == 0))
+        absent = steps.usable_ & ((presence < (recipe.group_presence or 0)) | (presence == 0))
         ledger = join_ledgers(
             prepared.ledger,
             ledger_rows("sample", groups.left_out.index, groups.left_out),
             steps.ledger(),
-            ledger_rows(
-                "feature", table.columns[absent], "group presence", presence[absent], recipe.min_group_presence
-            ),
+            ledger_rows("feature", table.columns[absent], "group presence", presence[absent], recipe.group_presence),
         )
         passed = steps.usable_ & ~absent
         require_features(passed.sum(), ledger)

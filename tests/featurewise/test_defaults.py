@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from metabostat.featurewise.question import Question, set_up
+from metabostat.featurewise.screen import Screen
+from metabostat.featurewise.wording import describe_tests
 from scipy import stats
 
 import metabostat as ms
 from benchmarks.calibration import flaws
 from metabostat.featurewise.models.linear import fit_linear
 from metabostat.featurewise.models.moderation import moderate
-from metabostat.featurewise.question import Question, set_up
-from metabostat.featurewise.screen import Screen
-from metabostat.featurewise.wording import describe_tests
 from tests.studies import gaussian_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")

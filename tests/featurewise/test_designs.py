@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from metabostat.featurewise.presence import adjusted_presence_p
 from scipy import stats
 
 import metabostat as ms
-from metabostat.featurewise.presence import adjusted_presence_p
 from tests.studies import real_study
 
 

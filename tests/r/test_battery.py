@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from metabostat.featurewise.question import Question, set_up
 
 import metabostat as ms
 from benchmarks.calibration import flaws
 from metabostat import r
-from metabostat.featurewise.question import Question, set_up
 from metabostat.featurewise.table import battery_table
 from metabostat.r.battery import TESTS
 from tests.studies import real_study

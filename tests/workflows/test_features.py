@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from metabostat.featurewise.models.quantity import quantity_tests
 from scipy import stats
 
 import metabostat as ms
 from metabostat.cli.main import main
 from metabostat.datasets import simulate_visits
 from metabostat.design.designing import find_design
-from metabostat.featurewise.models.quantity import quantity_tests
 from metabostat.report.contents.formulas import formula_report
 from metabostat.report.plot.formulas import axes_of
 from tests.studies import gaussian_study

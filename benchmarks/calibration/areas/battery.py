@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from metabostat.featurewise.plan import Options
 from scipy import stats
 
 import metabostat as ms
@@ -17,7 +18,6 @@ from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.design.design import Design
 from metabostat.design.nuisance import find_nuisance
 from metabostat.featurewise.battery import Battery
-from metabostat.featurewise.plan import Options
 from metabostat.preprocess.presence import presence_in_best_group
 
 NARROW = 200

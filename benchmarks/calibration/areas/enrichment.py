@@ -9,13 +9,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from metabostat.featurewise.plan import Options
 from scipy.stats import false_discovery_control, hypergeom, norm
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.design.designing import find_design
 from metabostat.featurewise.battery import Battery
-from metabostat.featurewise.plan import Options
 from metabostat.workflows.enrichment.tables import JudgedSets
 from metabostat.workflows.enrichment.terms import design_terms, outcome_term, terms_of
 

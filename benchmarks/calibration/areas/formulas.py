@@ -9,6 +9,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from metabostat.featurewise.models.borrowing import borrow
+from metabostat.featurewise.models.model import Model
 from scipy.signal import lfilter
 from scipy.special import ndtri
 
@@ -18,8 +20,6 @@ from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import parse
 from metabostat.featurewise.formula.variables import Variable
-from metabostat.featurewise.models.borrowing import borrow
-from metabostat.featurewise.models.model import Model
 from metabostat.featurewise.terms import TermTests
 
 N_FEATURES, N_MARKERS, N_WIDE = 40, 8, 200

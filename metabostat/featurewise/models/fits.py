@@ -87,6 +87,13 @@ class Fits:
         """The fits of these features, given as positions or a mask."""
         return replace(self, **{field.name: getattr(self, field.name)[features] for field in fields(self)})
 
+    def of_columns(self, columns: slice) -> "Fits":
+        """The same fits, describing only some columns of the model."""
+        vectors = {"coefficients": self.coefficients[:, columns], "null": self.null[:, columns]}
+        return replace(
+            self, **vectors, unscaled=self.unscaled[..., columns, columns], slopes=self.slopes[..., columns, columns]
+        )
+
     def t_tests(self, contrasts: Array | None = None) -> TTests:
         """Test each row of `contrasts` (rows × columns, or features × rows × columns); by default each coefficient."""
         rows = None if contrasts is None else np.atleast_2d(contrasts)

@@ -66,8 +66,6 @@ def _term(result: FeatureFits, term: str, number: int) -> Section:
     estimate = estimates["estimate"].mask(estimates["t"].abs() < _ROUNDING_ERROR, 0)
     columns = {"q": tests["q"], "Estimate": estimate, "95% from": estimates["low"], "to": estimates["high"]}
     columns |= {"F": tests["f"], "Residual df": tests["df_residual"], "p": tests["p"]}
-    if tests["q_below_limit"].notna().any():
-        columns["q with gaps as low"] = tests["q_below_limit"]
     if tests["follows_overall_level"].any():
         columns["Follows the overall level"] = tests["follows_overall_level"]
     caption = f"The test of “{term}” in each feature, the best supported first. The estimate is that of {coefficient}."

@@ -5,7 +5,7 @@ import numpy as np
 from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
-from metabostat.featurewise.wording import describe_tests
+from metabostat.report.methods.feature_tests import describe_tests
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.plot.comparison import titles_of
 from metabostat.report.wording import series

@@ -12,7 +12,6 @@ from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import find_blocks
 from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.design.result import DesignResult
 
 SCALINGS = {
     "center": "mean-centred",
@@ -23,6 +22,9 @@ SCALINGS = {
     "level": "centred and level-scaled",
 }
 _NORMALISATIONS = {
+    "steady pqn": "by probabilistic quotients [@pqn] over the third of the features that varied least about the "
+    "overall level [@Calza S, Valentini D, Pawitan Y (2008). Normalization of oligonucleotide arrays based on the "
+    "least-variant set of genes. BMC Bioinformatics 9:140.]",
     "pqn": "by probabilistic quotients [@pqn]",
     "total": "by their total intensity",
     "median": "by their median intensity",
@@ -125,15 +127,12 @@ def _n_below_pool(result: Analysis) -> int:
 
 
 def _presence_rule(result: Analysis) -> tuple[float | None, str]:
-    """A result whose filter reads no groups says what share of all samples it asked for, as `min_presence`."""
-    limit, overall = result.prepared.recipe.min_group_presence, "be present in at least {0:.3g}% of all samples"
-    if hasattr(result, "min_presence"):
-        return result.min_presence or None, overall
-    if isinstance(result, DesignResult):
-        return limit and limit / result.summary["n_levels"].max(), overall
-    if isinstance(result, Comparison) and result.groups is None:
-        return limit, "be present in at least {0:g}% of the samples on one side of the outcome's median"
-    return limit, "be present in at least {0:g}% of one group"
+    limit = result.prepared.recipe.min_group_presence
+    if isinstance(limit, str):
+        return 1.0, "have as many values as half of the smallest group, but at least 3 and at most 10"
+    if isinstance(result, Comparison) and result.groups is not None:
+        return limit, "be present in at least {0:g}% of one group"
+    return limit, "have as many values as {0:g}% of the smallest group"
 
 
 def _other_drops(result: Analysis) -> list[str]:

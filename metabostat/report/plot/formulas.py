@@ -12,8 +12,8 @@ from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.marginal import MOST_VALUES
-from metabostat.featurewise.models.order import natural_ranks
 from metabostat.report.plot import style
+from metabostat.report.plot.order import natural_ranks
 from metabostat.report.plot.volcanoes import draw_volcano, volcano
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.features.result import FeatureFits

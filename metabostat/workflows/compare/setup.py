@@ -16,14 +16,13 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
-from metabostat.featurewise import benjamini_hochberg
-from metabostat.featurewise.models.quantity import quantity_tests
-from metabostat.featurewise.table import group_tests
+from metabostat.featurewise.table import outcome_tests
 from metabostat.models.spreads import dispersions_differ
 from metabostat.preprocess import Prepared, Recipe, prepare
+from metabostat.preprocess import analysis as shared_analysis
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.resampling.procedure import FoldProcedure, JointProcedure, Testing, passing, presence
+from metabostat.resampling.procedure import FoldProcedure, JointProcedure, Testing, presence
 
 _LARGEST_LOG = 500
 
@@ -72,15 +71,13 @@ class Analysis:
         data = self.data
         steps = FoldPreprocessor(self.prepared, data.names).fit(data.X, data.ids)
         shares = presence(data.X, data, data.y[None])[0]
-        passed = passing(steps, shares)
+        passed = shared_analysis.Analysis(self.prepared, self.outcome.columns, self.design, self.outcome).passed
         absent = steps.usable_ & ~passed
         ledger = join_ledgers(
             self.prepared.ledger,
             ledger_rows("sample", self.outcome.left_out.index, self.outcome.left_out),
             steps.ledger(),
-            ledger_rows(
-                "feature", data.names[absent], "group presence", shares[absent], steps.recipe.min_group_presence
-            ),
+            ledger_rows("feature", data.names[absent], "group presence", shares[absent], steps.recipe.group_presence),
         )
         require_features(passed.sum(), ledger)
         return data.names[passed], ledger
@@ -101,23 +98,12 @@ class Analysis:
     @cached_property
     def tests(self) -> pd.DataFrame:
         """The test of each feature that passed."""
-        outcome, prepared, design, testing = self.outcome, self.prepared, self.design, self.testing
-        if outcome.groups is not None:
-            return group_tests(
-                prepared, self.passed, outcome.groups, design, testing.test, fdr=testing.fdr, engine=testing.engine
-            )
-        if testing.test != "auto":
-            raise InputError(f'test="{testing.test}" compares groups. A quantity gets a linear model; leave test out.')
-        values, scale = tested_values(prepared, design.ids)
-        own = outcome.fit_each_feature(values[self.passed], design.nuisance.matrix, design.clusters)
-        if own is None:
-            guard = prepared.guards_overall_level
-            return quantity_tests(
-                values[self.passed], scale, outcome.observed, design, guard_level=guard, fdr=testing.fdr
-            )
-        own = own.assign(q=benjamini_hochberg(own["p"].to_numpy()), follows_overall_level=False)
-        own.attrs = {"decisions": [], "cautions": [], "level_suspected": False, "level_differs": False}
-        return own
+        testing, outcome = self.testing, self.outcome
+        shared = shared_analysis.Analysis(self.prepared, outcome.columns, self.design, outcome, outcome.left_out)
+        table = outcome_tests(shared, testing.test, fdr=testing.fdr, engine=testing.engine)
+        attrs, table = table.attrs, table.sort_index()
+        table.attrs = attrs | {"level_suspected": False}
+        return table
 
     @cached_property
     def route(self) -> FoldProcedure:

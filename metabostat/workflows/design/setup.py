@@ -154,7 +154,7 @@ def set_up(
 
     # The filter cannot ask for presence in a level without reading the factors, so it asks for as many samples.
     smallest_level = min(np.bincount(codes).min() for codes in factorial.codes.T)
-    min_presence = float((recipe.min_group_presence or 0) * smallest_level / len(ids))
+    min_presence = float((recipe.group_presence or 0) * smallest_level / len(ids))
     table = prepared.study.intensities.loc[ids].sort_index(axis=1)
     grams = TrainingGrams(prepared, table, model.scaling, min_presence, design.nuisance.matrix, fills_low=fills_low)
     steps, values = grams.steps, table.to_numpy()

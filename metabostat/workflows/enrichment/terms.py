@@ -164,7 +164,7 @@ def outcome_term(prepared: Prepared, observed: pd.Series, design: Design, hits: 
         levels, smallest = observed, int(np.bincount(outcome.y).min())
     else:
         outcome, levels, smallest = Quantities(observed.to_numpy(dtype=float)[:, None]), None, len(observed) // 2
-    often_enough = values.table.count() >= (prepared.recipe.min_group_presence or 0) * smallest
+    often_enough = values.table.count() >= (prepared.recipe.group_presence or 0) * smallest
     logs = _logs(values.table.loc[:, steps.usable_ & often_enough], values.scale)
     return LinearTerm(str(observed.name), logs, levels, Layout.of_outcome(outcome, design), hits, prepared)
 

@@ -13,13 +13,13 @@ from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
+from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.marginal import MarginalMeans, names_of
-from metabostat.featurewise.models.borrowing import Borrowed
+from metabostat.featurewise.testing import ModelFit, test_features
 from metabostat.preprocess import Audit, Prepared
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.features.limit import best_q
-from metabostat.workflows.features.tables import Tester
 
 Names = str | Sequence[str] | None
 _N_LEADING = 8
@@ -31,23 +31,17 @@ class FeatureFits(Result):
 
     Attributes:
         summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
-        terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `follows_overall_level`, and the `reason` why
-            there is no test. A feature with more gaps than chance explains, or none of its values in some level, also
-            has `q_below_limit`, for which gaps count as low values. It then decides whether it is a hit.
+        terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `hit`, `follows_overall_level`, and the
+            `reason` why there is no test.
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
-            `q`, `follows_overall_level` and `reason`.
-        features: A row per feature: its `n`, its standard deviations, any serial correlation, and `reason`.
-        formula: As it was fitted, with what the defaults added.
-        asked: The terms that the headline is about: all but the batch and other blocks.
+            `q`, `hit`, `follows_overall_level` and `reason`.
+        features: A row per feature: its `n`, its standard deviations, and `reason`.
         variables: Samples × the columns behind those terms, as categories or floats.
         values: Samples × the features that were fitted, prepared, with their gaps.
-        scale: The intensity scale of `values`.
-        design: The subjects, clusters and nuisance of those samples.
         compounds: Which features are ions of one compound; see `group_features`.
-        errors: What the table showed about the errors of the model.
         cautions: The sentences of the headline that qualify the answer.
         ledger: Each dropped feature or sample, with the rule.
-        min_presence: The share of the samples in which a feature had to be present.
+        model: "default", "classical" for `lm` or lmerTest, or "moderated" for limma.
         engines: Whether the "models" were fitted by "native" code or by "r".
     """
 
@@ -58,47 +52,69 @@ class FeatureFits(Result):
     terms: pd.DataFrame
     coefficients: pd.DataFrame
     features: pd.DataFrame
-    formula: str
-    asked: tuple[str, ...]
     variables: pd.DataFrame
     values: pd.DataFrame
-    scale: str
-    design: Design
     compounds: pd.DataFrame
-    errors: Borrowed
     cautions: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     ledger: pd.DataFrame
-    min_presence: float
     audit: Audit
-    prepared: Prepared
+    model: str
     engines: dict[str, str]
     settings: dict[str, Any]
     study: Study
-    tester: Tester
+    question: FormulaAnalysis
+    fit: ModelFit
+
+    @property
+    def formula(self) -> str:
+        """As it was fitted, with what the defaults added."""
+        return self.question.formula
+
+    @property
+    def asked(self) -> tuple[str, ...]:
+        """The terms that the headline is about: all but blocks, such as site or pair."""
+        return self.question.asked
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.question.analysis
+
+    @property
+    def scale(self) -> str:
+        """The intensity scale of `values`."""
+        return "glog" if self.prepared.transform == "glog" else self.analysis.scale
+
+    @property
+    def design(self) -> Design:
+        return self.analysis.design
+
+    @property
+    def prepared(self) -> Prepared:
+        return self.analysis.prepared
 
     @property
     def model_matrix(self) -> pd.DataFrame:
         """Samples × coefficients."""
-        return self.tester.matrix.table
+        return self.question.matrix.table
 
     @property
     def term_columns(self) -> dict[str, list[str]]:
         """The columns of `model_matrix` that belong to each term."""
         return {
-            term: list(self.model_matrix.columns[self.tester.matrix.term_of == term]) for term in self.summary.index
+            term: list(self.model_matrix.columns[self.question.matrix.term_of == term]) for term in self.summary.index
         }
 
     @property
     def reference_levels(self) -> dict[str, str]:
         """The level of each unordered factor from which its coefficients are measured."""
-        factors = [variable for variable in self.tester.matrix.variables.values() if variable.is_factor]
+        factors = [variable for variable in self.question.matrix.variables.values() if variable.is_factor]
         return {variable.label: variable.levels[0] for variable in factors if not variable.values.cat.ordered}
 
     def columns_behind(self, term: str) -> list[str]:
         """The columns of `variables` that a term reads."""
-        matrix = self.tester.matrix
+        matrix = self.question.matrix
         names = next(each for each in matrix.formula.terms if label(each) == term)
         columns = dict.fromkeys(column for name in names for column in names_of(matrix.variables[name]))
         return [column for column in columns if column in self.variables]
@@ -106,21 +122,20 @@ class FeatureFits(Result):
     @property
     def hypotheses(self) -> dict[str, Array]:
         """For each term, the rows × coefficients that its test sets to zero in a feature without gaps."""
-        return self.tester.term_tests.hypotheses
+        return dict(zip(self.summary.index, self.question.terms.rows, strict=True))
 
     @property
     def hits(self) -> pd.DataFrame:
         """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
         terms = self.terms[self.terms.index.isin(self.asked, "term")]
-        ranked = terms.assign(best=best_q).sort_values(["best", "p"], kind="stable")
-        return ranked[ranked["best"] <= self.settings["fdr"]].drop(columns="best")
+        return terms[terms["hit"]].sort_values(["q", "p"], kind="stable")
 
     def ranked(self, term: str | None = None) -> pd.Series:
         """Each fitted feature's q for a term, or its smallest among the terms asked about; the best supported first."""
         if term is not None and term not in self.summary.index:
             raise InputError(f'The model has no term "{term}". It has {listed(self.summary.index)}.')
         rows = self.terms[self.terms.index.isin(self.asked if term is None else [term], "term")]
-        best = rows.assign(q=best_q)[["q", "p"]].groupby("feature").min().loc[self.values.columns]
+        best = rows[["q", "p"]].groupby("feature").min().loc[self.values.columns]
         return best.sort_values(["q", "p"], kind="stable")["q"]
 
     def means(
@@ -150,13 +165,16 @@ class FeatureFits(Result):
             >>> fit.means("group", by="time", features="m0001").shape
             (8, 6)
         """
-        chosen = None
-        if features is not None:
-            if not len(features) or not set(as_names(features)) <= set(self.values):
-                raise InputError(f"features must be among the columns of values; got {features!r}.")
-            chosen = self.tester.features.isin(as_names(features))
-        with one_blas_thread():
-            return self.tester.mean_table(self._grid(factor, by, at), chosen)
+        if features is not None and (not len(features) or not set(as_names(features)) <= set(self.values)):
+            raise InputError(f"features must be among the columns of values; got {features!r}.")
+        names = (
+            self.features.index
+            if features is None
+            else self.features.index.intersection(as_names(features), sort=False)
+        )
+        return self._test(self._grid(factor, by, at), names, asked=False)[
+            ["estimate", "se", "df", "low", "high", "reason"]
+        ]
 
     def contrasts(
         self, factor: str | Sequence[str], by: Names = None, *, at: Mapping[str, Any] | None = None
@@ -175,19 +193,23 @@ class FeatureFits(Result):
             >>> fit.contrasts("group", by="time").index[0]
             ('t0', 'treated - control', 'm0001')
         """
+        return self._test(self._grid(factor, by, at).differences(as_names(by)), self.features.index, asked=True)
+
+    def _test(self, means: MarginalMeans, features: pd.Index, *, asked: bool) -> pd.DataFrame:
         with one_blas_thread():
-            return self.tester.contrast_table(self._grid(factor, by, at).differences(as_names(by)), as_names(factor))
+            hypotheses = self.question.marginal(means, asked=asked)
+            return test_features(self.fit, hypotheses, fdr=self.settings["fdr"], features=features)
 
     def _grid(self, factor: Names, by: Names, at: Mapping[str, Any] | None) -> MarginalMeans:
         if not isinstance(at, Mapping | None) or not as_names(factor):
             raise InputError('Name a variable, and give at= as a dict, as in contrasts("group", at={"age": 50}).')
-        return MarginalMeans.of(self.tester.matrix, [*as_names(by), *as_names(factor)], at or {})
+        return MarginalMeans.of(self.question.matrix, [*as_names(by), *as_names(factor)], at or {})
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         summary = self.summary if self.summary["n_follow_level"].any() else self.summary.drop(columns="n_follow_level")
         tables = {f"Terms of {self.formula}": summary}
         if len(hits := self.hits.head(_N_LEADING)):
             names = display_names(self.study.features).to_dict()
-            shown = hits[["f", "df", "df_residual", "p", "q", "q_below_limit"]].dropna(axis=1, how="all")
+            shown = hits[["f", "df", "df_residual", "p", "q"]]
             tables["Leading hits"] = shown.rename(index=names, level="feature")
         return tables

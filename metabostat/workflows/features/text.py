@@ -1,48 +1,41 @@
 """The answer and the notes of `fit_features`, in sentences."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
-from metabostat.design.designing import Subject
+from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import label
-from metabostat.workflows.features.limit import best_q
-from metabostat.workflows.features.reading import Frame
 
 _N_NAMED = 3
 
 
-def findings(terms: pd.DataFrame, asked: list[str], names: pd.Series, compounds: pd.DataFrame, fdr: float) -> list[str]:
+def findings(
+    terms: pd.DataFrame, asked: Sequence[str], names: pd.Series, compounds: pd.DataFrame, fdr: float
+) -> list[str]:
     """A sentence for each term with hits, the interactions first; then one for the rest."""
     sentences: list[str] = []
     without: list[str] = []
     untested: list[str] = []
     for term in sorted(asked, key=lambda term: -term.count(":")):
-        tests = terms.loc[term].assign(best=best_q).dropna(subset="best")
-        hits = tests[tests["best"] <= fdr].sort_values(["best", "p"], kind="stable")
+        tests = terms.loc[term].dropna(subset="p")
+        hits = tests[tests["hit"]].sort_values(["q", "p"], kind="stable")
         if len(hits):
             leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
             sentence = (
                 f'There is evidence for "{term}" in {len(hits)} of {counted(len(tests), "feature")}'
-                f"{in_compounds(compounds, hits.index)} at q ≤ {fdr:g}"
+                f"{in_compounds(compounds, hits.index)} at q < {fdr:g}"
                 f"{', led by' if len(hits) > len(leading) else ':'} {listed(names[leading])}."
             )
-            if n_sunk := int((~(hits["q"] <= fdr)).sum()):
-                sentence += (
-                    f" For {n_sunk} of them it lies in gaps below the detection limit, which the estimates omit."
-                )
             sentences.append(sentence)
-        elif n_following := int(tests["follows_overall_level"].sum()):
-            sentences.append(
-                f'"{term}" changes {counted(n_following, "feature")}, but none beyond the overall level, so it has no '
-                "hits."
-            )
         else:
             (without if len(tests) else untested).append(term)
     if without:
-        sentences.append(f"No feature has evidence for {listed(without, 20)} at q ≤ {fdr:g}.")
+        sentences.append(f"No feature has evidence for {listed(without, 20)} at q < {fdr:g}.")
     if untested:
         sentences.append(f"No feature could be tested for {listed(untested, 20)}; the table of terms says why.")
     return sentences
@@ -57,33 +50,6 @@ def dependence(frame: Frame, *, in_r: bool) -> list[str]:
     if in_r:
         sentences.append(f"The models were fitted in R, by {'lmerTest' if frame.groupings else 'lm'}.")
     return sentences
-
-
-def departure(written: Frame, completed: Frame, subject: Subject, *, adapted: bool) -> list[str]:
-    """Whether the defaults left the model that R would fit, and what leads back to it.
-
-    Args:
-        written: The formula as it was read.
-        completed: With the batch and the repeats that it lacked.
-        subject: As the user gave it.
-        adapted: Whether `moderate="auto"` changed the model of the errors.
-    """
-    has_repeats = completed.formula.random != written.formula.random or len(completed.ids) < len(written.ids)
-    applies = {
-        "moderate=False": adapted,
-        "subject=False": has_repeats and subject is None,
-        "Recipe(adjust_batch=False)": completed.formula.terms != written.formula.terms,
-    }
-    for name, variable in written.variables.items():
-        if variable.is_column and variable.is_factor:
-            applies[f"as.numeric({name})"] = variable.expression.sheet.dtypes.iloc[0].kind == "f"
-    if not any(applies.values()):
-        return []
-    return [
-        "The defaults adapted the model to this study, so its p-values can differ from "
-        f"{'lmerTest' if written.groupings else 'lm'}'s for the formula as written. For those, use "
-        f"{' and '.join(undo for undo, used in applies.items() if used)}."
-    ]
 
 
 def extrapolations(frame: Frame) -> list[str]:

@@ -7,10 +7,11 @@ from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.exact import signed_rank_p
+from metabostat.featurewise.battery.exact import signed_rank_p
+from metabostat.featurewise.battery.summary import SortedTable
+from metabostat.featurewise.battery.tested import TREE, Tested
 from metabostat.featurewise.models.fits import TTests
-from metabostat.featurewise.summary import SortedTable
-from metabostat.featurewise.tested import ROUTINGS, Tested, standardised
+from metabostat.featurewise.observations import hedges_g
 
 TWO_CONDITIONS = ("paired-t", "signed-rank")
 MANY_CONDITIONS = ("friedman",)
@@ -43,7 +44,7 @@ class PairedTests:
         v = (self._ranks[:, family] * (differences > 0)).sum(axis=0)
         p_rank = signed_rank_p(v, n_ranked, self._ties[family], n_ranked < n)
         effect = 4 * v / (n_ranked * (n_ranked + 1)) - 1
-        use_t = summary.normal if self._test in ROUTINGS else np.full(len(n), self._test == TWO_CONDITIONS[0])
+        use_t = summary.normal if self._test == TREE else np.full(len(n), self._test == TWO_CONDITIONS[0])
         tested = Tested(
             test=np.where(n_ranked == 0, "constant", np.where(use_t, *TWO_CONDITIONS)).astype(object),
             statistic=np.where(use_t, of_means.t, v),
@@ -53,7 +54,7 @@ class PairedTests:
         )
         if not full:
             return tested
-        details = {"effect_size": effect, "n_subjects": n, **standardised(of_means.estimate, sd, n - 1, n)}
+        details = {"effect_size": effect, "n_subjects": n, **hedges_g(of_means.estimate, sd, n - 1, n)}
         details |= {"p_shapiro": summary.p_shapiro[0], "p_paired_t": of_means.p, "p_signed_rank": p_rank}
         return replace(tested, details=details)
 

@@ -1,16 +1,13 @@
 """Whether a feature is detected more often in one group: the only test of one that a group all but lacks."""
 
 import numpy as np
-from scipy.special import bdtr, chdtrc, expit
+from scipy.special import bdtr
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.adjustment import with_intercept
-from metabostat.featurewise.exact import presence_p
-from metabostat.featurewise.observations import Observations, indicators
-from metabostat.featurewise.paired import FriedmanTests, visits_of
-from metabostat.featurewise.summary import ALPHA, MIN_OBSERVED
-
-_LOGISTIC_STEPS, _RIDGE = 25, 1e-10
+from metabostat.featurewise.battery.exact import presence_p
+from metabostat.featurewise.battery.paired import FriedmanTests, visits_of
+from metabostat.featurewise.battery.summary import MIN_OBSERVED
+from metabostat.featurewise.observations import Observations
 
 
 class Presence:
@@ -47,7 +44,7 @@ class Presence:
     def counts(self, classes: Array) -> Array:
         """Groups × features: the number of observed values."""
         counts = np.repeat(np.bincount(classes)[:, None], self._present.shape[1], axis=1)
-        counts[:, self._gappy] -= (indicators(classes).T.astype(np.float32) @ self._gaps).astype(int)
+        counts[:, self._gappy] -= (np.eye(classes.max() + 1, dtype=np.float32)[classes].T @ self._gaps).astype(int)
         return counts
 
     def sparse(self, classes: Array, family: Array) -> Array:
@@ -68,13 +65,9 @@ class Presence:
         """Fisher's test; within subjects, McNemar's exact test for two groups and Cochran's Q for more."""
         if not len(features):
             return np.empty(0)
-        present, covariates = self._present[:, features], self._observations.covariates
         if self._within:
-            return self._within_subjects(present, classes)
-        p = presence_p(self.counts(classes)[:, features], np.bincount(classes))
-        if covariates is not None and (small := p < ALPHA).any():
-            p[small] = np.maximum(p[small], adjusted_presence_p(present[:, small], classes, covariates))
-        return p
+            return self._within_subjects(self._present[:, features], classes)
+        return presence_p(self.counts(classes)[:, features], np.bincount(classes))
 
     def _within_subjects(self, present: Array, classes: Array) -> Array:
         if len(self._visits) > 2:
@@ -85,21 +78,3 @@ class Presence:
         gained = (changed & (other == (classes[self._visits[1], None] == 1))).sum(axis=0)
         n_changed = changed.sum(axis=0)
         return np.minimum(2 * bdtr(np.minimum(gained, n_changed - gained), n_changed, 0.5), 1.0)
-
-
-def adjusted_presence_p(present: Array, classes: Array, covariates: Array) -> Array:
-    """The score test of the groups in a logistic regression of presence (samples × features) on the covariates."""
-    null = with_intercept(len(present), covariates)
-    design, width = np.column_stack([null, indicators(classes)[:, 1:]]), null.shape[1]
-    coef = np.zeros((present.shape[1], width, 1))
-    for _ in range(_LOGISTIC_STEPS):
-        fitted = expit(null @ coef[:, :, 0].T)
-        score = ((present - fitted).T @ design)[:, :, None]
-        information = np.array([(design.T * weights) @ design for weights in (fitted * (1 - fitted)).T])
-        # Where covariates decide presence, the information vanishes; the ridge then takes the statistic to zero.
-        information += _RIDGE * np.eye(design.shape[1])
-        step = np.linalg.solve(information[:, :width, :width], score[:, :width])
-        if np.abs(step).max(initial=0) < 1e-10:
-            break
-        coef += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / 5, 1)
-    return chdtrc(design.shape[1] - width, (score * np.linalg.solve(information, score)).sum(axis=(1, 2)))

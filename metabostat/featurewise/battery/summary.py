@@ -7,10 +7,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise import shapiro
+from metabostat.featurewise.battery import shapiro
 from metabostat.kernels import group_summary as kernel
 from metabostat.kernels.scaling import ROUNDING
-from metabostat.kernels.sorting import sort_features
 
 ALPHA = 0.05
 """The level of the Shapiro-Wilk and Levene tests that route a feature."""
@@ -67,7 +66,10 @@ class SortedTable:
     """Samples × features with gaps as NaN, ready to be summarised."""
 
     def __init__(self, X: Array) -> None:
-        self._ordered, self._origin, self._n_observed = sort_features(X)
+        by_feature = np.ascontiguousarray(X.T, dtype=float)
+        self._n_observed = np.count_nonzero(~np.isnan(by_feature), axis=1)
+        gaps_last = np.where(np.isnan(by_feature), np.inf, by_feature)  # NaN would keep NumPy from its vectorised sort
+        self._ordered, self._origin = np.sort(gaps_last, axis=1), np.argsort(gaps_last, axis=1)
         self._with_gaps = np.flatnonzero(self._n_observed < len(X))
         self._gaps = np.isnan(X[:, self._with_gaps]).astype(np.float32)
 

@@ -6,21 +6,19 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise import guard
-from metabostat.featurewise.exact import rank_sum_p
+from metabostat.featurewise.battery.exact import rank_sum_p
+from metabostat.featurewise.battery.summary import ALPHA, MIN_OBSERVED, SortedTable, Summary, one_way_anova
+from metabostat.featurewise.battery.tested import TREE, Tested
 from metabostat.featurewise.models.fits import TTests
-from metabostat.featurewise.models.moderation import squeeze_variances
-from metabostat.featurewise.summary import ALPHA, MIN_OBSERVED, SortedTable, Summary, one_way_anova
-from metabostat.featurewise.tested import MODERATED, ROUTINGS, Tested, standardised
+from metabostat.featurewise.observations import hedges_g
 
 TWO_GROUPS = ("student", "welch", "mann-whitney")
 MANY_GROUPS = ("anova", "welch-anova", "kruskal-wallis")
-MODERATED_WELCH = "moderated-welch"
 POOLED, WELCH, RANKS = range(3)
 
 
 class IndependentTests:
-    """Student's, Welch's or the rank test, as each feature's values allow; or the moderated test.
+    """Student's, Welch's or the rank test, as each feature's values allow.
 
     With `in_r`, R chooses and runs the three tests of two groups.
     """
@@ -32,21 +30,9 @@ class IndependentTests:
         self._functions = (_student, _welch, _mann_whitney) if self._two else (_anova, _welch_anova, _kruskal)
 
     def run(self, classes: Array, family: Array, *, full: bool) -> Tested:
-        summary, ratios = self._table.summarise(classes, self._levene_center, family), None
-        if self._test in ("auto", "guarded-tree"):
-            enough = ~summary.too_few
-            ratios = guard.ratios_to_guard(summary.squares[:, enough], summary.n[:, enough] - 1, summary.sizes)
-        if self._test == MODERATED or (self._test == "auto" and guard.suits_moderation(summary.sizes, len(family))):
-            tested = _moderated(summary, ratios)
-            details = self._routed(summary, "tree", None, full=True).details if full else {}
-            return replace(tested, details=details)
-        tested = self._routed(summary, self._test, ratios, full=full)
-        return self._from_r(tested, classes, family) if self._in_r and self._two else tested
-
-    def _routed(self, summary: Summary, test: str, ratios: Array | None, *, full: bool) -> Tested:
-        route = _route(summary, test) if test in ROUTINGS else np.full(len(summary.ties), self._names.index(test))
-        statistic, p = np.full((2, len(route)), np.nan)
-        every_p = {}
+        summary = self._table.summarise(classes, self._levene_center, family)
+        route = _route(summary) if self._test == TREE else np.full(len(family), self._names.index(self._test))
+        (statistic, p), every_p = np.full((2, len(route)), np.nan), {}
         for code, function in enumerate(self._functions):
             chosen = route == code
             which = np.ones_like(chosen) if full else chosen
@@ -55,24 +41,12 @@ class IndependentTests:
                 p_values[summary.flat[which]] = np.nan
             statistic[chosen], p[chosen] = values[chosen[which]], p_values[chosen[which]]
             every_p[f"p_{self._names[code].replace('-', '_')}"] = p_values
-        by_ranks, names = route == RANKS, np.array(self._names, dtype=object)[route]
-        difference = _difference(summary, pooled=route == POOLED) if self._two and full else None
-        if test == "auto" and self._two and ratios is not None and guard.is_unbalanced(summary.sizes):
-            shrunk = (route == WELCH) & (summary.p_levene >= ALPHA) & (summary.squares > 0).all(axis=0)
-            found = _moderated_welch(*_moments(summary, shrunk), ratios[1])
-            statistic[shrunk], p[shrunk], names[shrunk] = found.t, found.p, MODERATED_WELCH
-            if difference is not None:
-                difference.se[shrunk], difference.df[shrunk] = found.se, found.df
-        if ratios is not None:
-            between, within, df = _at_ratios(summary, ratios)
-            least = fdtrc(len(ratios) - 1, df, between / within)
-            least[by_ranks] = guard.rank_p_at_ratios(p[by_ranks], summary.n[:, by_ranks], ratios)
-            p = np.maximum(p, least)
-        heights = np.where(by_ranks, summary.rank_sum / summary.n, summary.mean)
-        tested = Tested(names, statistic, p, heights, ratios is not None)
-        if not full:
-            return tested
-        return replace(tested, details=_details(summary) | every_p, difference=difference)
+        heights = np.where(route == RANKS, summary.rank_sum / summary.n, summary.mean)
+        tested = Tested(np.array(self._names, dtype=object)[route], statistic, p, heights)
+        if full:
+            difference = _difference(summary, pooled=route == POOLED) if self._two else None
+            tested = replace(tested, details=_details(summary) | every_p, difference=difference)
+        return self._from_r(tested, classes, family) if self._in_r and self._two else tested
 
     def _from_r(self, tested: Tested, classes: Array, family: Array) -> Tested:
         from metabostat.r.battery import battery  # the bridge is loaded only for those who ask for it
@@ -84,33 +58,10 @@ class IndependentTests:
         return replace(tested, test=test, p=p, details=details)
 
 
-def _route(summary: Summary, test: str) -> Array:
+def _route(summary: Summary) -> Array:
     pooled = summary.p_levene >= ALPHA
-    if test != "tree":
-        pooled &= ~(guard.is_unbalanced(summary.n) | guard.is_unbalanced(summary.sizes))
     pooled |= (summary.n < MIN_OBSERVED).any(axis=0)  # two values cannot give a group a variance of its own
     return np.where(summary.normal, np.where(pooled, POOLED, WELCH), RANKS)
-
-
-def _at_ratios(summary: Summary, ratios: Array) -> tuple[Array, Array, Array]:
-    """The mean squares between and within the groups, and the df within, if the variances are in these ratios."""
-    weights, k = summary.n / ratios[:, None], len(ratios)
-    centre = (weights * summary.mean).sum(axis=0) / weights.sum(axis=0)
-    df = summary.n.sum(axis=0) - (summary.n > 0).sum(axis=0)
-    within = np.where(summary.flat, 0, np.nansum(summary.squares / ratios[:, None], axis=0)) / df
-    return (weights * (summary.mean - centre) ** 2).sum(axis=0) / (k - 1), within, df
-
-
-def _moderated(summary: Summary, ratios: Array | None) -> Tested:
-    k, scales = len(summary.n), np.ones(len(summary.n)) if ratios is None else ratios
-    between, within, df = _at_ratios(summary, scales)
-    squeezed, names = squeeze_variances(within, df), np.full(len(df), MODERATED, dtype=object)
-    if k > 2:
-        statistic = between / squeezed.variance
-        return Tested(names, statistic, fdtrc(k - 1, squeezed.df, statistic), summary.mean, ratios is not None)
-    se = np.sqrt(squeezed.variance * (scales[:, None] / summary.n).sum(axis=0))
-    difference = TTests(summary.mean[1] - summary.mean[0], se, squeezed.df)
-    return Tested(names, difference.t, difference.p, summary.mean, ratios is not None, difference=difference)
 
 
 def _moments(summary: Summary, which: Array | slice) -> tuple[Array, Array, Array]:
@@ -124,15 +75,6 @@ def _pooled_difference(n: Array, mean: Array, squares: Array) -> TTests:
 
 def _welch_difference(n: Array, mean: Array, squares: Array) -> TTests:
     return satterthwaite(mean[1] - mean[0], squares / (n - 1) / n, n - 1)
-
-
-def _moderated_welch(n: Array, mean: Array, squares: Array, typical_ratio: float) -> TTests:
-    """The t-test at a shrunk ratio of variances. What is still unsure of that ratio costs degrees of freedom."""
-    ratio, unsure = guard.shrunk_ratio(squares / (n - 1), n - 1, typical_ratio)
-    df, shares = n.sum(axis=0) - 2, 1 / n[0] + ratio / n[1]
-    sensitivity = ratio / n[1] / shares - (n[1] - 1) / df
-    se = np.sqrt((squares[0] + squares[1] / ratio) / df * shares)
-    return TTests(mean[1] - mean[0], se, 2 / (2 / df + sensitivity**2 * unsure))
 
 
 def satterthwaite(estimate: Array, variances: Array, df: Array) -> TTests:
@@ -201,7 +143,7 @@ def _details(summary: Summary) -> dict[str, Array]:
     sd = np.where(summary.flat, 0, np.sqrt(summary.squares.sum(axis=0) / df))
     return {
         "effect_size": 2 * _mann_whitney_u(summary) / n.prod(axis=0) - 1,
-        **standardised(summary.mean[1] - summary.mean[0], sd, df, 4 / (1 / n).sum(axis=0)),
+        **hedges_g(summary.mean[1] - summary.mean[0], sd, df, 4 / (1 / n).sum(axis=0)),
         "p_shapiro_reference": summary.p_shapiro[0],
         "p_shapiro_case": summary.p_shapiro[1],
         "p_levene": summary.p_levene,

@@ -1,12 +1,13 @@
 """A formula's variables, in the samples that have them all."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions.tests import numbers_taken_as_codes
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
 from metabostat.design.nuisance import holds_codes
@@ -65,9 +66,9 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula) -> Frame:
             ids = ids[~lacking]
 
     decisions = []
-    for name in _coded(variables, formula, study.batch):
+    for name in _coded(variables, formula, study.batches):
         variables[name] = variables[name].as_factor()
-        decisions.append(f'The numbers in "{name}" were taken as codes of a factor; as.numeric({name}) undoes this.')
+        decisions.append(numbers_taken_as_codes(name))
     groupings = {
         term.grouping: _combined([groups[name].values[ids] for name in term.grouping]) for term in formula.random
     }
@@ -92,7 +93,7 @@ def sample_sheet(study: Study, ids: pd.Index) -> pd.DataFrame:
     return sheet
 
 
-def _coded(variables: Mapping[str, Variable], formula: Formula, batch: str | None) -> list[str]:
+def _coded(variables: Mapping[str, Variable], formula: Formula, batches: Sequence[str]) -> list[str]:
     """The bare columns whose numbers name things. With only two values it makes no difference to the model."""
     numbers = [variable for variable in variables.values() if not variable.is_factor]
     in_arithmetic = {
@@ -104,7 +105,7 @@ def _coded(variables: Mapping[str, Variable], formula: Formula, batch: str | Non
     found = []
     for variable in numbers:
         name, values = variable.columns[0], variable.values.iloc[:, 0].dropna()
-        if name not in in_arithmetic and values.nunique() > 2 and (name == batch or holds_codes(values, name)):
+        if name not in in_arithmetic and values.nunique() > 2 and (name in batches or holds_codes(values, name)):
             found.append(variable.label)
     return found
 

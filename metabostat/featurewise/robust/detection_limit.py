@@ -1,0 +1,154 @@
+"""Censored (Tobit) regression with some gaps at random (Karpievitch et al. 2009, Bioinformatics 25:2028).
+
+Any value is lost at random with one probability, which the table shares. It is also lost if it lies below the
+feature's detection limit, which is taken to be its lowest observed value. Both fits here are by the EM algorithm.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.special import ndtr
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.robust.projection import LinearModel, Projection
+
+_RATE_STEPS = 30
+_MOST_STEPS = 100
+_TOLERANCE = 1e-3
+"""A feature has converged when no gap moves by this many standard deviations in a step."""
+_LOWEST_Z = -30.0
+_LEAST_SD = 0.05
+"""The residual SD is at least this share of the SD of the observed values."""
+
+
+def _gap_terms(z: Array, random_rate: float) -> tuple[Array, Array]:
+    """For gaps whose limit is z SDs above their mean: the chance of being censored, and the expected depth in SDs.
+
+    With no random gaps, that depth is the inverse Mills ratio.
+    """
+    censored = (1 - random_rate) * ndtr(z)
+    density = (1 - random_rate) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return censored / (random_rate + censored), density / (random_rate + censored)
+
+
+def random_gap_rate(values: Array) -> float:
+    """The maximum-likelihood rate of random gaps, with a mean and an SD for each feature. It reads no labels."""
+    values = values[:, np.fmax.reduce(values) - np.fmin.reduce(values) > 1e-9]
+    n, n_gaps = len(values), np.isnan(values).sum(axis=0)
+    if not n_gaps.any():
+        return 0.0
+    seen_mean, seen_variance, limit = np.nanmean(values, axis=0), np.nanvar(values, axis=0), np.nanmin(values, axis=0)
+    mean, sd, rate = seen_mean, np.sqrt(seen_variance), n_gaps.mean() / n / 2
+    for _ in range(_RATE_STEPS):
+        z = np.maximum((limit - mean) / sd, _LOWEST_Z)
+        censored, depth = _gap_terms(z, rate)
+        shift = ((n - n_gaps) * (seen_mean - mean) - n_gaps * sd * depth) / n
+        squares = (n - n_gaps) * (seen_variance + (seen_mean - mean) ** 2) + n_gaps * sd**2 * (1 - z * depth)
+        mean, sd, rate = mean + shift, np.sqrt(squares / n - shift**2), (n_gaps * (1 - censored)).mean() / n
+    return float(rate)
+
+
+@dataclass(frozen=True)
+class Filled:
+    """Samples × features after the censored regression.
+
+    Attributes:
+        values: With each gap at its expectation.
+        information: What each value tells about its mean: 1 if it was observed, and 0 for a random gap.
+        z: For a gap, how many SDs its limit lies above its mean; 0 for an observed value.
+        sd: Each feature's residual SD; 0 for one without gaps.
+        censored_share: The share of each feature's gaps that are expected to lie below the limit.
+    """
+
+    values: Array
+    information: Array
+    z: Array
+    sd: Array
+    censored_share: Array
+
+    def take(self, features: Array) -> "Filled":
+        return Filled(*(getattr(self, field.name)[..., features] for field in fields(self)))
+
+
+def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rate: float) -> Filled:
+    """Put each gap at its expectation under a model, given the feature's other values. `limits` may have one row.
+
+    As in Firth's (1993) correction, a censored value also counts for half its leverage as a value at the limit. That
+    keeps the estimates finite where a group has no value at all.
+    """
+    gaps = np.isnan(values)
+    active, per_feature = np.flatnonzero(gaps.any(axis=0)), np.zeros((2, values.shape[1]))
+    if not len(active):
+        return Filled(values, np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape), *per_feature)
+    filled = Filled(values.copy(), np.ones(values.shape), np.zeros(values.shape), *per_feature)
+    covariance, limits, least_sd = model.covariance, np.broadcast_to(limits, values.shape), _least_sd(values)
+    current, gaps, unknown = np.where(gaps, limits, values)[:, active], gaps[:, active], np.zeros(len(active))
+    for step in range(_MOST_STEPS):
+        rows, columns = np.nonzero(gaps)
+        residuals = model.residuals(covariance.whiten(current))
+        squares = np.einsum("ij,ij->j", residuals, residuals)
+        sd = np.maximum(np.sqrt(squares / np.maximum(model.df - unknown, 1)), least_sd[active])
+
+        variances = covariance.conditional_variances[rows]
+        before, limit = current[rows, columns], limits[rows, active[columns]]
+        mean = before - variances * covariance.whiten_transposed(residuals)[rows, columns]
+        spread = sd[columns] * np.sqrt(variances)
+        z = np.maximum((limit - mean) / spread, _LOWEST_Z)
+        censored, depth = _gap_terms(z, random_rate)
+        at_limit = censored * model.leverages[rows] / 2
+        after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
+        information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
+        current[rows, columns], unknown = after, np.bincount(columns, 1 - information)
+
+        moving = np.bincount(columns, np.abs(after - before) > _TOLERANCE * spread) > 0
+        moving &= step < _MOST_STEPS - 1
+        done = ~moving[columns]
+        places = rows[done], active[columns[done]]
+        filled.values[places], filled.information[places], filled.z[places] = after[done], information[done], z[done]
+        filled.sd[active], filled.censored_share[active] = sd, np.bincount(columns, censored) / np.bincount(columns)
+        if not moving.any():
+            break
+        active, current, gaps, unknown = active[moving], current[:, moving], gaps[:, moving], unknown[moving]
+    return filled
+
+
+def _least_sd(values: Array) -> Array:
+    """Observed values that are all equal say nothing of the spread, and get the table's typical one."""
+    varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+    sd = np.nanstd(values, axis=0)
+    return np.where(varies, _LEAST_SD * sd, np.median(sd[varies]) if varies.any() else 1.0)
+
+
+def censored_covariance(filled: Filled, gaps: Array, model: Projection) -> Array:
+    """Features × rank × rank: the covariance of the coefficients of `model.basis`, which is the identity without gaps.
+
+    It is the inverse of the observed information, in Olsen's (1978) parameters. The last of those is the SD.
+    """
+    vectors, residuals = model.basis.vectors, model.residuals(model.covariance.whiten(filled.values))
+    rank, standardised = vectors.shape[1], np.where(gaps, filled.z, residuals / filled.sd)
+    information = np.empty((gaps.shape[1], rank + 1, rank + 1))
+    information[:, :rank, :rank] = _weighted_grams(vectors, filled.information)
+    information[:, rank, :rank] = information[:, :rank, rank] = (filled.information * standardised).T @ vectors
+    information[:, rank, rank] = (filled.information * standardised**2).sum(axis=0) + (~gaps).sum(axis=0)
+    return np.linalg.inv(information + 1e-9 * np.eye(rank + 1))[:, :rank, :rank]
+
+
+def _weighted_grams(vectors: Array, weights: Array) -> Array:
+    """Features × columns × columns: the cross-products of the vectors under each feature's weights of the samples."""
+    return np.stack([weights.T @ (vectors * vector[:, None]) for vector in vectors.T], axis=1)
+
+
+def dependence_on_empty_cells(gaps: Array, model: Projection, row: Array) -> Array:
+    """For each feature, whether a contrast rises (1) or falls (−1) with values that are all gaps, or does both (0).
+
+    Such values could lie any distance below the limit, so the contrast has no bound on that side. It is NaN where the
+    observed values estimate the contrast by themselves.
+    """
+    vectors, contrast = model.basis.vectors, row @ model.basis.to_columns
+    contrast, found = contrast / np.linalg.norm(contrast), np.full(gaps.shape[1], np.nan)
+    possible = np.flatnonzero(model.leverages @ gaps > 1 - 1e-6)  # an empty cell has a leverage of 1 in all
+    grams = _weighted_grams(vectors, ~gaps[:, possible]) + 1e-12 * np.eye(len(contrast))
+    is_unbounded = np.linalg.solve(grams, contrast) @ contrast > 1e6
+    in_gaps = (vectors @ contrast) @ gaps[:, possible[is_unbounded]]
+    found[possible[is_unbounded]] = np.sign(in_gaps.round(9))
+    return found

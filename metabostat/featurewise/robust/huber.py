@@ -1,0 +1,57 @@
+"""Huber's (1964) treatment of outliers: a residual counts for at most two standard deviations."""
+
+import numpy as np
+from scipy.special import gammainc, ndtr
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted
+
+HUBER_K = 2.0
+"""It keeps 99% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
+_STEPS = 3
+_WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-HUBER_K))
+"""Of a standard normal variable."""
+
+
+def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) -> tuple[Array, Array]:
+    """Three steps of Huber's proposal 2, from least squares.
+
+    Args:
+        whitened: Samples × features, without gaps.
+        model: What the residuals are taken from.
+        spared: Samples × features: no value is drawn in beyond its own one of these.
+
+    Returns:
+        The winsorised values, and which of them were left as they were.
+    """
+    relative_sd, values = np.sqrt(1 - model.leverages)[:, None], whitened
+    for step in range(_STEPS):
+        residuals = model.residuals(values)
+        sd = np.sqrt(np.einsum("ij,ij->j", residuals, residuals) / max(model.df, 1)) / (_WINSORISED_SD if step else 1)
+        fitted, bound = values - residuals, relative_sd * (HUBER_K * sd)
+        low, high = fitted - bound, fitted + bound
+        if spared is not None:
+            low, high = np.minimum(low, spared), np.maximum(high, spared)
+        values = np.minimum(np.maximum(whitened, low), high)
+    return values, values == whitened
+
+
+def winsorised_under_null(whitened: Array, null: Restricted) -> Array:
+    """The values of Huber's score test (Sen 1982).
+
+    What the other samples predict under the full model is no outlier, so a small group keeps a shift that it shares.
+    """
+    full = null.full
+    predicted = whitened - full.residuals(whitened) / np.maximum(1 - full.leverages, 1e-9)[:, None]
+    return winsorise(whitened, null, predicted)[0]
+
+
+def huber_estimate(whitened: Array, model: Projection) -> tuple[Array, Array]:
+    """The M-estimates of the coefficients of `model.basis`, and each feature's residual sum of squares.
+
+    That sum is of Huber's (1981, section 7.10) pseudo-observations, so it gives the estimates their standard errors.
+    """
+    values, unchanged = winsorise(whitened, model)
+    slope = np.maximum(unchanged.mean(axis=0), 0.5)
+    correction = 1 + model.rank / len(values) * (1 - slope) / slope
+    return model.basis.vectors.T @ values, (model.residuals(values) ** 2).sum(axis=0) * (correction / slope) ** 2

@@ -1,0 +1,265 @@
+"""The default model: fit it to a table, and test any linear hypothesis in every feature.
+
+Tests are score tests: gaps are filled and outliers winsorised under the null hypothesis, which keeps them valid for
+skewed and censored values in small samples. Estimates and intervals come from the same steps under the full model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import fdtrc
+
+from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import indicator_matrix
+from metabostat.featurewise.hypotheses import Columns, Hypotheses
+from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
+from metabostat.featurewise.robust import detection_limit, huber
+from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts
+from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, error_variance
+from metabostat.kernels.scaling import ROUNDING
+
+_PASSES = 3
+_MOST_FEATURES = 500
+"""What the features share is learned from at most this many, evenly spaced."""
+_LARGEST_RATIO = 1e4
+_NO_DF = 1e-6
+
+
+@dataclass(frozen=True)
+class RobustModel:
+    """A linear model with the structure of its errors. Codes run 0, 1, ...
+
+    Attributes:
+        matrix: Samples × the columns that hypotheses are about, and then any that are only adjusted for.
+        absorbed: The codes of each further factor that is adjusted for.
+        factors: The codes of each factor whose levels may differ in spread.
+        groupings: The codes of each random intercept. Each is nested in the next.
+        n_tested: How many columns of the matrix hypotheses are about; None for all.
+    """
+
+    matrix: Array
+    absorbed: Sequence[Array] = ()
+    factors: Sequence[Array] = ()
+    groupings: Sequence[Array] = ()
+    n_tested: int | None = None
+
+    def fit(self, values: Array, limits: Array | None = None) -> "RobustFit":
+        """Fit samples × features, with gaps as NaN. `limits` are the detection limits, by default the lowest values."""
+        limits = np.fmin.reduce(values, keepdims=True) if limits is None else limits
+        varies = np.fmax.reduce(values) - np.fmin.reduce(values) > ROUNDING * np.fmax.reduce(np.abs(values))
+        n_seen = (~np.isnan(values)).sum(axis=0)
+        fitted = varies | ((n_seen > 0) & (n_seen < len(values)))
+        if not fitted.all():
+            values, limits = values[:, fitted], limits[:, fitted]
+        some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
+        random_rate = detection_limit.random_gap_rate(values[:, some] - limits[:, some])
+        projection = self._consensus(values[:, some], limits[:, some], random_rate)
+        reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
+        return RobustFit(self, projection, values, limits, random_rate, reason)
+
+    @cached_property
+    def _contrasts(self) -> sparse.csr_array | None:
+        return sum_contrasts(self.absorbed)
+
+    def _projection(self, covariance: WorkingCovariance) -> Projection:
+        return Projection(self.matrix, self._contrasts, covariance)
+
+    def _consensus(self, values: Array, limits: Array, random_rate: float) -> Projection:
+        """The model under the covariance that the features share, as with `duplicateCorrelation` and `arrayWeights`."""
+        projection = self._projection(WorkingCovariance(np.ones(len(values))))
+        variances, ratios = [np.ones(codes.max() + 1) for codes in self.factors], np.zeros(len(self.groupings))
+        for _ in range(_PASSES if values.size and (self.factors or self.groupings) else 0):
+            filled = detection_limit.fill_gaps(values, limits, projection, random_rate)
+            spreads = projection.covariance.spreads
+            if self.groupings:
+                residual, *others = self.variance_components(filled.values, spreads)
+                ratios = np.minimum(np.median(others / np.maximum(residual, 1e-200), axis=1), _LARGEST_RATIO)
+                projection = self._projection(WorkingCovariance(spreads, self.groupings, ratios))
+            if self.factors:
+                variances = self._variances_by_level(variances, filled, projection)
+                by_sample = np.prod([each[codes] for each, codes in zip(variances, self.factors, strict=True)], axis=0)
+                projection = self._projection(WorkingCovariance(np.sqrt(by_sample), self.groupings, ratios))
+        return projection
+
+    def _variances_by_level(
+        self, before: list[Array], filled: detection_limit.Filled, model: Projection
+    ) -> list[Array]:
+        """One round of iterative proportional fitting of each factor's relative variances, pooled over the features."""
+        sample_df = 1 - model.leverages
+        squares = model.residuals(model.covariance.whiten(filled.values)) ** 2
+        squares += np.outer(sample_df, filled.sd**2) * (1 - filled.information)
+        standardised = squares @ (model.df / np.maximum(squares.sum(axis=0), 1e-200))
+        after = []
+        for codes, variances in zip(self.factors, before, strict=True):
+            df = np.bincount(codes, sample_df)
+            totals = np.bincount(codes, standardised) / np.maximum(df, _NO_DF) + PRIOR_FEATURES / variances
+            change = np.where(df > _NO_DF, totals / (squares.shape[1] + PRIOR_FEATURES), 1)
+            standardised = standardised / change[codes]
+            after.append(variances * change)
+        return after
+
+    def variance_components(self, filled: Array, spreads: Array) -> Array:
+        """(The residual, then each grouping) × features, by Henderson's (1953) method of fitting constants."""
+        components = np.zeros((1 + len(self.groupings), filled.shape[1]))
+        for place in range(len(components)):
+            fixed = self.groupings[place : place + 1]
+            covariance = WorkingCovariance(spreads, fixed, np.full(len(fixed), np.inf))
+            projection = self._projection(covariance)
+            expected = [projection.df - sum(codes.max() + 1 for codes in fixed)]
+            for codes in self.groupings[:place]:
+                members = covariance.whiten(indicator_matrix(codes, spreads))
+                expected.append((members * members).sum() - projection.explained(members).sum())
+            if expected[-1] > _NO_DF:
+                squares = (projection.residuals(covariance.whiten(filled)) ** 2).sum(axis=0)
+                components[place] = np.maximum(squares - expected[:-1] @ components[:place], 0) / expected[-1]
+        return components
+
+
+class RobustFit:
+    """A table under a `RobustModel`. Arrays with a column per feature hold only those that were fitted.
+
+    Attributes:
+        projection: The model under its working covariance.
+        random_rate: The probability that any value is lost at random.
+        reason: For every feature, why it was not fitted, or "".
+    """
+
+    def __init__(
+        self,
+        model: RobustModel,
+        projection: Projection,
+        values: Array,
+        limits: Array,
+        random_rate: float,
+        reason: Array,
+    ) -> None:
+        self.model, self.projection, self.values, self.limits = model, projection, values, limits
+        self.random_rate, self._is_fitted = random_rate, reason == ""
+        self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
+        self._clusters = model.groupings[-1] if model.groupings else None
+        self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
+
+    def test(self, hypotheses: Hypotheses) -> Columns:
+        """Every feature × the hypotheses. One that the design cannot estimate gets NaN."""
+        fitted = self.reason == ""
+        found = {name: np.full((len(fitted), len(hypotheses.rows)), np.nan) for name in hypotheses.column_names}
+        for place, (rows, asked) in enumerate(zip(hypotheses.rows, hypotheses.asked, strict=True)):
+            rows = self._padded(rows)
+            if fitted.any() and self._is_estimable(rows):
+                columns = self._f_test(rows) if hypotheses.joint else self._t_test(rows, by_score=asked)
+                for name in found:
+                    found[name][fitted, place] = columns[name]
+        return found
+
+    def _padded(self, rows: Array) -> Array:
+        return np.pad(rows, ((0, 0), (0, self.model.matrix.shape[1] - rows.shape[1])))
+
+    def _is_estimable(self, rows: Array) -> bool:
+        null_space = self.projection.basis.null_space
+        is_aliased = (
+            np.abs(rows @ null_space) > 1e-7 * (np.abs(rows) @ np.abs(null_space).max(axis=1, initial=0))[:, None]
+        )
+        return bool(rows.any() and np.isfinite(rows).all() and not is_aliased.any())
+
+    # Score tests
+
+    def restricted(self, rows: Array) -> Restricted:
+        """The model in which these combinations of the coefficients are zero."""
+        basis = self.projection.basis
+        axes, triangle = np.linalg.qr((self._padded(rows) @ basis.to_columns).T)
+        return Restricted(self.projection, basis.vectors @ (axes * np.sign(np.diag(triangle))))
+
+    def filled_under(self, null: Restricted) -> Array:
+        """The values, with each gap at its expectation under a null hypothesis."""
+        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rate).values
+
+    def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Contrasts × features of standardised scores, and each feature's degrees of freedom and sphericity."""
+        key = (rows.round(12) + 0.0).tobytes()
+        if key not in self._score_tests:
+            full, null = self.projection, self.restricted(rows)
+            whitened = null.covariance.whiten(self.filled_under(null))
+            winsorised = huber.winsorised_under_null(whitened, null)
+            pooled = (full.residuals(winsorised) ** 2).sum(axis=0) / full.df
+            sandwich = Sandwich.of(full, null.directions, self._clusters)
+            error = error_variance(sandwich, full.residuals(whitened), pooled, full.df)
+            scores = error.directions.T @ winsorised / np.sqrt(error.variance)
+            self._score_tests[key] = scores, error.df, error.epsilon
+        return self._score_tests[key]
+
+    def _f_test(self, rows: Array) -> Columns:
+        scores, df, epsilon = self._score_test(rows)
+        f, df_between, df_within = (scores**2).mean(axis=0), len(rows) * epsilon, df * epsilon
+        return {"f": f, "df": df_between, "df_residual": df_within, "p": fdtrc(df_between, df_within, f)}
+
+    # Estimates
+
+    @cached_property
+    def filled(self) -> detection_limit.Filled:
+        """The gaps under the full model."""
+        return detection_limit.fill_gaps(self.values, self.limits, self.projection, self.random_rate)
+
+    @cached_property
+    def _whitened(self) -> Array:
+        return self.projection.covariance.whiten(self.filled.values)
+
+    @cached_property
+    def _huber(self) -> tuple[Array, Array]:
+        return huber.huber_estimate(self._whitened, self.projection)
+
+    @cached_property
+    def _gappy(self) -> Array:
+        return np.flatnonzero(np.isnan(self.values).any(axis=0))
+
+    @cached_property
+    def _censored_covariance(self) -> Array:
+        filled, gaps = self.filled.take(self._gappy), np.isnan(self.values[:, self._gappy])
+        return detection_limit.censored_covariance(filled, gaps, self.projection)
+
+    def _t_test(self, row: Array, *, by_score: bool) -> Columns:
+        wald = self._wald_test(row)
+        low, high = wald.interval()
+        if len(self._gappy):
+            depends = detection_limit.dependence_on_empty_cells(
+                np.isnan(self.values[:, self._gappy]), self._rows, row[0]
+            )
+            low[self._gappy[depends >= 0]], high[self._gappy[depends <= 0]] = -np.inf, np.inf
+        found = {"estimate": wald.estimate, "se": wald.se, "df": wald.df, "low": low, "high": high}
+        if not by_score:
+            return found | {"t": wald.t, "p": wald.p}
+        (t,), df, _ = self._score_test(row)
+        return found | {"df": df, "t": t, "p": fdtrc(1, df, t**2)}
+
+    @cached_property
+    def _rows(self) -> Projection:
+        """The model without its covariance, in which each row is one sample."""
+        return Projection(self.model.matrix, None, WorkingCovariance(np.ones(len(self.values))))
+
+    def _wald_test(self, row: Array) -> TTests:
+        full, (coefficients, squares) = self.projection, self._huber
+        contrast = row[0] @ full.basis.to_columns
+        unscaled = np.full(self.values.shape[1], contrast @ contrast)
+        if len(self._gappy):
+            unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
+        known_df = np.maximum(full.df - (1 - self.filled.information).sum(axis=0), 1)
+        sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
+        error = error_variance(sandwich, full.residuals(self._whitened), squares / known_df, full.df)
+        df = error.df * (known_df / full.df)
+        return TTests(contrast @ coefficients, np.sqrt(error.variance * unscaled), np.maximum(df, 1))
+
+    def describe(self) -> Columns:
+        """For every feature: its `variances` (the residual, then each grouping), its `coefficients`, its `filled`
+        values, and whether its gaps lie mostly `below_limit`."""
+        filled, spreads, fitted = self.filled, self.projection.covariance.spreads, self._is_fitted
+        variances = self.model.variance_components(filled.values, spreads) * np.mean(spreads**2)
+        variances[0] += (1 - filled.information).mean(axis=0) * filled.sd**2
+        coefficients = self.projection.basis.to_columns[: self.model.n_tested] @ self._huber[0]
+        found = {"below_limit": np.zeros(len(fitted), dtype=bool)}
+        found["below_limit"][fitted] = filled.censored_share > 0.5
+        for name, part in {"variances": variances, "coefficients": coefficients, "filled": filled.values}.items():
+            found[name] = np.full((len(fitted), len(part)), np.nan)
+            found[name][fitted] = part.T
+        return found

@@ -1,0 +1,174 @@
+"""Generalised least squares for features that share a model matrix and a working covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import indicator_matrix
+from metabostat.featurewise.models.linear import Basis
+
+Matrix = TypeVar("Matrix", Array, sparse.csr_array)
+_ALIASED = 1e-7
+"""R's tolerance: a column is aliased if less than this share of its length is left."""
+
+
+def sum_contrasts(factors: Sequence[Array]) -> sparse.csr_array | None:
+    """The factors in R's `contr.sum` coding, side by side, so that the intercept is their average level."""
+    blocks = []
+    for codes in factors:
+        if (last := codes.max()) > 0:
+            contrasts = sparse.vstack([sparse.eye_array(last), -np.ones((1, last))], format="csr")
+            blocks.append(contrasts[codes])
+    return sparse.hstack(blocks, format="csr") if blocks else None
+
+
+@dataclass(frozen=True)
+class WorkingCovariance:
+    """Samples that differ in spread, with nested random intercepts.
+
+    Attributes:
+        spreads: Each sample's relative standard deviation.
+        groupings: For each random intercept, the innermost first, a code (0, 1, ...) per sample.
+        ratios: Its variance over the residual variance. An infinite ratio makes it a fixed effect.
+    """
+
+    spreads: Array
+    groupings: Sequence[Array] = ()
+    ratios: Sequence[float] | Array = ()
+
+    @cached_property
+    def _partial_means(self) -> list[sparse.csr_array]:
+        """For each grouping a matrix U, such that I − UUᵀ takes out the share of each mean that whitens it."""
+        found, ones = [], np.ones(len(self.spreads))
+        for codes, ratio in zip(self.groupings, self.ratios, strict=True):
+            sizes = np.bincount(codes, ones**2)
+            shares = 1 - 1 / np.sqrt(1 + ratio * sizes)
+            found.append(indicator_matrix(codes, ones * np.sqrt(shares / sizes)[codes]))
+            ones = ones * (1 - shares[codes])
+        return found
+
+    def whiten(self, columns: Matrix) -> Matrix:
+        """Columns whose errors are independent and alike in spread."""
+        columns = columns * (1 / self.spreads[:, None])
+        for means in self._partial_means:
+            columns = columns - means @ (means.T @ columns)
+        return columns
+
+    def whiten_transposed(self, columns: Array) -> Array:
+        """After `whiten`, this completes a multiplication by the inverse covariance."""
+        for means in reversed(self._partial_means):
+            columns = columns - means @ (means.T @ columns)
+        return columns / self.spreads[:, None]
+
+    @cached_property
+    def conditional_variances(self) -> Array:
+        """The variance of each sample, given the others of its innermost group."""
+        if not self.groupings:
+            return self.spreads**2
+        ratio, sizes = self.ratios[0], np.bincount(self.groupings[0])[self.groupings[0]]
+        return self.spreads**2 * (1 + ratio / (1 + ratio * (sizes - 1)))
+
+
+class LinearModel(Protocol):
+    """What the treatments of gaps and outliers need of a model."""
+
+    @property
+    def covariance(self) -> WorkingCovariance: ...
+    @property
+    def df(self) -> int: ...
+    @property
+    def leverages(self) -> Array: ...
+    def residuals(self, whitened: Array) -> Array: ...
+
+
+class Projection:
+    """The whitened model. Nuisance factors stay sparse, so that many batches cost no more than two.
+
+    Args:
+        matrix: Samples × the columns whose coefficients are wanted.
+        absorbed: The `sum_contrasts` of the factors that are only adjusted for.
+        covariance: Of the errors.
+
+    Attributes:
+        basis: Of the whitened matrix, less what the absorbed factors explain (Frisch, Waugh and Lovell).
+        rank: Of the whole model.
+    """
+
+    def __init__(self, matrix: Array, absorbed: sparse.csr_array | None, covariance: WorkingCovariance) -> None:
+        self.covariance, self.rank = covariance, 0
+        self._absorbed = None if absorbed is None else sparse.csr_array(covariance.whiten(absorbed))
+        if self._absorbed is not None:
+            sizes, axes = np.linalg.eigh((self._absorbed.T @ self._absorbed).toarray())
+            kept = sizes > _ALIASED * max(sizes.max(), 1)
+            self._inverse_gram, self.rank = (axes[:, kept] / sizes[kept]) @ axes[:, kept].T, int(kept.sum())
+        left = self._less_absorbed(covariance.whiten(matrix))
+        adds_something = np.linalg.norm(left, axis=0) > _ALIASED * np.linalg.norm(matrix, axis=0)
+        self.basis = Basis.of(left * adds_something)
+        self.rank += self.basis.vectors.shape[1]
+
+    @property
+    def df(self) -> int:
+        """The residual degrees of freedom."""
+        return len(self.basis.vectors) - self.rank
+
+    def _less_absorbed(self, whitened: Array) -> Array:
+        if self._absorbed is None:
+            return whitened
+        return whitened - self._absorbed @ (self._inverse_gram @ (self._absorbed.T @ whitened))
+
+    def residuals(self, whitened: Array) -> Array:
+        vectors = self.basis.vectors
+        return self._less_absorbed(whitened) - vectors @ (vectors.T @ whitened)
+
+    def explained(self, columns: sparse.csr_array) -> Array:
+        """The squared length of the fitted values of each whitened column."""
+        squares = ((columns.T @ self.basis.vectors) ** 2).sum(axis=1)
+        if self._absorbed is None:
+            return squares
+        products = sparse.csr_array(columns.T @ self._absorbed)
+        return squares + (products * (products @ self._inverse_gram)).sum(axis=1)
+
+    def squared_hat_products(self, columns: sparse.csr_array) -> float:
+        """The sum of the squares of CᵀHC, for the hat matrix H and whitened columns C."""
+        dense = columns.T @ self.basis.vectors
+        total = ((dense.T @ dense) ** 2).sum()
+        if self._absorbed is not None:
+            products = sparse.csr_array(columns.T @ self._absorbed)
+            within, across = (products.T @ products) @ self._inverse_gram, products.T @ dense
+            total += (within * within.T).sum() + 2 * (across * (self._inverse_gram @ across)).sum()
+        return float(total)
+
+    @cached_property
+    def leverages(self) -> Array:
+        """The diagonal of the hat matrix."""
+        if self._absorbed is None:
+            return np.minimum((self.basis.vectors**2).sum(axis=1), 1)
+        return np.minimum(self.explained(sparse.eye_array(len(self.basis.vectors), format="csr")), 1)
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """The model under a null hypothesis: a projection less some orthonormal directions of its fitted values."""
+
+    full: Projection
+    directions: Array
+
+    @property
+    def covariance(self) -> WorkingCovariance:
+        return self.full.covariance
+
+    @property
+    def df(self) -> int:
+        return self.full.df + self.directions.shape[1]
+
+    @cached_property
+    def leverages(self) -> Array:
+        return np.maximum(self.full.leverages - (self.directions**2).sum(axis=1), 0)
+
+    def residuals(self, whitened: Array) -> Array:
+        return self.full.residuals(whitened) + self.directions @ (self.directions.T @ whitened)

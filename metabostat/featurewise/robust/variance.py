@@ -1,0 +1,156 @@
+"""The moderated variance of a contrast, whatever the spreads and the correlations within subjects.
+
+The sandwich estimator (Liang and Zeger 1986), corrected for leverage (Bell and McCaffrey 2002), holds for any errors
+but rests on few degrees of freedom. So it is written as the residual variance times a design effect (Kish 1965), and
+each of the two is moderated across the features (Smyth 2004). A feature that follows the working covariance then gets
+limma's test, and one that departs from it gets Welch's.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc
+
+from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import indicator_matrix
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.models.moderation import Prior, squeeze_variances
+from metabostat.featurewise.robust.projection import Projection
+
+PRIOR_FEATURES = 10
+"""What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
+_MOST_PRIOR_WEIGHT = 5
+"""The table's design effect counts for at most this many times a feature's own."""
+_SHAPE_STEPS = 3
+_NO_DF = 1e-6
+_TINY = 1e-200
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """The sandwich estimator for some contrasts.
+
+    Attributes:
+        directions: Samples × contrasts: the weights that estimate each from whitened values, with a length of 1.
+        clusters: A code per sample, or None if every sample is independent.
+        weights: What each cluster's squared score is multiplied by, for an unbiased variance of one contrast.
+        df: Satterthwaite's degrees of freedom of that variance, under the working covariance.
+    """
+
+    directions: Array
+    clusters: Array | None
+    weights: Array
+    df: float
+
+    @staticmethod
+    def of(model: Projection, directions: Array, clusters: Array | None) -> "Sandwich":
+        codes = np.arange(len(directions)) if clusters is None else clusters
+        columns = [indicator_matrix(codes, direction) for direction in directions.T]
+        shares = np.bincount(codes, (directions**2).sum(axis=1))
+        if clusters is None:
+            leverages, squared_grams = model.leverages, shares**2
+        else:
+            leverages = np.sum([model.explained(column) for column in columns], axis=0) / np.maximum(shares, _TINY)
+            squared_grams = np.sum([((column.T @ directions) ** 2).sum(axis=1) for column in columns], axis=0)
+        used, weights = (leverages < 1 - _NO_DF) & (shares > 1e-12 * shares.max()), np.zeros(len(shares))
+        if not used.any():
+            return Sandwich(directions, clusters, weights, 0.0)
+        weights[used] = 1 / (1 - leverages[used]) / shares[used].sum()
+        if clusters is None:
+            weighted = sparse.diags_array(np.sqrt(weights * shares), format="csr")
+        else:
+            weighted = sparse.hstack([column * np.sqrt(weights) for column in columns], format="csr")
+        half_variance = (weights**2 * squared_grams) @ (1 - 2 * leverages) + model.squared_hat_products(weighted)
+        return Sandwich(directions, clusters, weights, 1 / half_variance)
+
+    def covariances(self, residuals: Array) -> Array:
+        """Features × contrasts × contrasts. Each trace is the variance of one contrast, on average."""
+        directions = self.directions
+        if self.clusters is None:
+            squares = residuals.T**2
+            return np.stack([squares @ (directions * (self.weights * each)[:, None]) for each in directions.T], axis=1)
+        roots = np.sqrt(self.weights)[self.clusters]
+        scores = np.stack([residuals.T @ indicator_matrix(self.clusters, roots * each) for each in directions.T], 1)
+        return scores @ scores.swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class ErrorVariance:
+    """What an F or a t statistic is referred to.
+
+    Attributes:
+        directions: The contrasts, recombined so that in the typical feature they are independent and alike in variance.
+        variance: Each feature's variance of one of them.
+        df: Its degrees of freedom.
+        epsilon: Each feature's sphericity, from 1 down to 1 over the number of contrasts. It multiplies both dfs of F.
+    """
+
+    directions: Array
+    variance: Array
+    df: Array
+    epsilon: Array
+
+
+def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_df: int) -> ErrorVariance:
+    """Moderate each feature's variance of the sandwich's contrasts.
+
+    Args:
+        sandwich: Of the contrasts.
+        residuals: Samples × features, by least squares. Winsorising would hide the spread of a small group.
+        pooled: Each feature's residual variance after winsorising.
+        pooled_df: The residual degrees of freedom.
+    """
+    covariances, pooled = sandwich.covariances(residuals), np.maximum(pooled, _TINY)
+    if sandwich.clusters is not None and covariances.shape[1] > 1:
+        sandwich, covariances = _with_common_shape(sandwich, covariances)
+    robust_df, other_df = sandwich.df, pooled_df - sandwich.df
+    epsilon = _sphericity(covariances, robust_df)
+    if min(robust_df, other_df) < _NO_DF:  # as in balanced groups, the sandwich is the residual variance
+        squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
+        return ErrorVariance(sandwich.directions, squeezed.variance, squeezed.df, epsilon)
+
+    mean_squares = np.einsum("ij,ij->j", residuals, residuals) / pooled_df
+    design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
+    # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
+    share = min(design_effects.mean() * robust_df / pooled_df, 0.99)
+    variance = squeeze_variances(pooled, np.array(1 / (share**2 / robust_df + (1 - share) ** 2 / other_df)))
+    effect, effect_df = _squeeze_robustly(design_effects, 1 / ((1 - share) ** 2 * (1 / robust_df + 1 / other_df)))
+    df = 1 / (1 / variance.df + 1 / effect_df)
+    return ErrorVariance(sandwich.directions, variance.variance * effect, df, epsilon)
+
+
+def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
+    """The moderated design effects, with their degrees of freedom.
+
+    As in limma's robust option (Phipson et al. 2016), the prior counts for less the more a feature stands out: its
+    degrees of freedom are multiplied by the q-value of the feature's excess over the median.
+    """
+    prior = Prior.of(design_effects, np.array(df))
+    q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
+    prior_df = q * min(prior.df, _MOST_PRIOR_WEIGHT * df)
+    return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df
+
+
+def _with_common_shape(sandwich: Sandwich, covariances: Array) -> tuple[Sandwich, Array]:
+    """Whiten the contrasts by the shape of covariance that the features share, by Tyler's (1987) iteration.
+
+    Serial correlation and random slopes give the contrasts among visits such a shape.
+    """
+    count = covariances.shape[1]
+    shape = np.eye(count)
+    for _ in range(_SHAPE_STEPS):
+        sizes = np.einsum("fij,ij->f", covariances, np.linalg.inv(shape)) / count
+        shape = np.tensordot(1 / np.maximum(sizes, _TINY), covariances, 1) + PRIOR_FEATURES * np.eye(count)
+        shape /= len(covariances) + PRIOR_FEATURES
+    whitening = np.linalg.inv(np.linalg.cholesky(shape))
+    whitening *= np.sqrt(count / (whitening**2).sum())
+    return replace(sandwich, directions=sandwich.directions @ whitening.T), whitening @ covariances @ whitening.T
+
+
+def _sphericity(covariances: Array, df: float) -> Array:
+    """Box's ε, less the part of its departure from 1 that chance explains (Huynh and Feldt 1976)."""
+    count, traces = covariances.shape[1], np.einsum("fii->f", covariances)
+    unevenness = count * ((covariances / np.maximum(traces, _TINY)[:, None, None]) ** 2).sum(axis=(1, 2)) - 1
+    beyond_chance = (unevenness * (df + 2) - (count + 2) * (count - 1)) / max(df - count, 1)
+    return 1 / (1 + np.clip(beyond_chance, 0, count - 1))

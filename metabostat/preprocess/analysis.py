@@ -1,0 +1,254 @@
+"""The prepared values, design and ledger of one analysis. Every workflow builds its own here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.blocks import block_names
+from metabostat.core.decisions import tests as decide
+from metabostat.core.outcome import Outcome, OutcomeColumns, read_outcome
+from metabostat.core.study import Study, require_study
+from metabostat.design.design import Design
+from metabostat.design.designing import Subject, find_design
+from metabostat.design.fixed_effects import partial_f_test
+from metabostat.design.nuisance import as_terms
+from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
+from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, least_variant_set, overall_levels
+from metabostat.preprocess.normalise import column_medians, divide
+from metabostat.preprocess.preparation import prepare
+from metabostat.preprocess.prepared import Prepared
+from metabostat.preprocess.presence import PresenceRule
+from metabostat.preprocess.recipe import Recipe
+
+_ELIMINATION_STEPS = 3
+_CHANGED_P = 0.01
+
+
+@dataclass(frozen=True)
+class BlockValues:
+    """The features of one block that passed the filters, as they are tested.
+
+    Attributes:
+        name: That of the block, or None in a study that is not merged.
+        columns: Their positions among the columns of `Analysis.values`.
+        values: Samples × features, with gaps as NaN.
+        limits: Samples (or 1) × features: the lowest value that could have been seen.
+        design: With this block's own batches and run order.
+    """
+
+    name: str | None
+    columns: Array
+    values: Array
+    limits: Array
+    design: Design
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The samples that a question is about, after every step of the recipe but imputation.
+
+    Rows are in order of sample ID and columns in order of name, so that the order in a file cannot matter.
+
+    Attributes:
+        prepared: The study after the steps that run once.
+        variables: Samples × what is asked about: categories for factors, and floats for quantities.
+        design: The subjects, clusters and nuisance of those samples.
+        outcome: What is predicted, unless the question is a formula.
+        left_out: Why each other biological sample takes no part.
+    """
+
+    prepared: Prepared
+    variables: pd.DataFrame
+    design: Design
+    outcome: Outcome | None = None
+    left_out: pd.Series = field(default_factory=lambda: pd.Series(dtype=object))
+
+    @staticmethod
+    def of_outcome(
+        study: Study | Prepared,
+        *,
+        group: str | None = None,
+        outcome: str | OutcomeColumns | None = None,
+        reference: object = None,
+        case: object = None,
+        subject: Subject = None,
+        covariates: str | Sequence[str] | None = (),
+        recipe: Recipe | None = None,
+    ) -> "Analysis":
+        """Prepare a study, read the outcome and find its design. The arguments are those of `compare_methods`."""
+        study = study.study if isinstance(study, Prepared) else study
+        require_study(study)
+        if group is not None and outcome is None and group not in study.samples:
+            read_outcome(study, group)  # a misspelt name is reported before any filter can fail
+        prepared = prepare(study, recipe)
+        found = read_outcome(prepared.study, group, outcome, reference, case)
+        adjust_batch = prepared.recipe.adjust_batch
+        design = find_design(prepared.study, found.columns, subject, covariates, adjust_batch=adjust_batch)
+        return Analysis(prepared, found.columns, design, found, found.left_out)
+
+    def take(self, rows: Array) -> "Analysis":
+        """The analysis of these rows alone, given as positions."""
+        outcome = None if self.outcome is None else self.outcome.take(rows)
+        return replace(self, variables=self.variables.iloc[rows], design=self.design.take(rows), outcome=outcome)
+
+    # Filters
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """Samples × every feature, before the steps that learn from samples. Folds start from this."""
+        table = self.prepared.study.intensities
+        return (table if table.index.equals(self.design.ids) else table.loc[self.design.ids]).sort_index(axis=1)
+
+    @cached_property
+    def steps(self) -> FoldPreprocessor:
+        """The remaining steps of the recipe, learned from all the samples."""
+        return FoldPreprocessor(self.prepared, self.measured.columns).fit(self.measured.to_numpy(), self.design.ids)
+
+    @cached_property
+    def presence_rule(self) -> PresenceRule:
+        nuisance = self.design.nuisance
+        factors = [
+            *self.variables.select_dtypes("category").items(),
+            *nuisance.without(nuisance.batches).factors.items(),
+        ]
+        sizes = [np.bincount(pd.factorize(column)[0]).min() / len(column) for _, column in factors]
+        return PresenceRule(self.prepared.recipe.min_group_presence, min([0.5, *sizes]))
+
+    @cached_property
+    def passed(self) -> Array:
+        """A mask of the columns of `measured` that passed every filter."""
+        return self._filtered[0]
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """Each dropped feature or sample, with the rule and the value that dropped it."""
+        return self._filtered[1]
+
+    @cached_property
+    def _filtered(self) -> tuple[Array, pd.DataFrame]:
+        groups = None if self.outcome is None else self.outcome.strata(self.outcome.y)
+        shares, limit = self.presence_rule.shares_and_limit(self.measured.to_numpy(), groups)
+        rare, names = self.steps.usable_ & (shares < limit), self.measured.columns
+        ledger = join_ledgers(
+            self.prepared.ledger,
+            ledger_rows("sample", self.left_out.index, self.left_out),
+            self.steps.ledger(),
+            ledger_rows("feature", names[rare], "group presence", shares[rare], round(limit, 6)),
+        )
+        passed = self.steps.usable_ & ~rare
+        require_features(passed.sum(), ledger)
+        return passed, ledger
+
+    @cached_property
+    def features(self) -> pd.Index:
+        """Those that passed, in the study's own order."""
+        names = self.prepared.study.intensities.columns
+        return names if self.passed.all() else names[names.isin(self.measured.columns[self.passed])]
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        """What the preparation, the design and the presence rule did without being asked."""
+        found = [*self.prepared.decisions, *self.design.decisions]
+        if n_changed := self._normalised[2]:
+            found.append(decide.reference_refined(n_changed))
+        if n_rare := int((self.steps.usable_ & ~self.passed).sum()):
+            found.append(self.presence_rule.decision(n_rare, int(self.steps.usable_.sum()), len(self.design.ids)))
+        return tuple(found)
+
+    # Values
+
+    @property
+    def scale(self) -> str:
+        """The intensity scale of `values`."""
+        return self.steps.scale
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """Samples × the features that passed: normalised and transformed, with gaps as NaN."""
+        observed = self.steps.transformed(self._normalised[0])
+        return pd.DataFrame(self._passing(observed), self.design.ids, self.measured.columns[self.passed], copy=False)
+
+    @property
+    def untransformed(self) -> pd.DataFrame:
+        """`values`, before any logarithm."""
+        return pd.DataFrame(self._passing(self._normalised[0]), self.design.ids, self.values.columns)
+
+    @cached_property
+    def blocks(self) -> list[BlockValues]:
+        """`values`, block by block. A study that is not merged is one block."""
+        values, limits = self.values.to_numpy(), self._passing(self.steps.transformed(self._normalised[1]))
+        names = block_names(self.prepared.study.features)
+        if names is None:
+            return [BlockValues(None, np.arange(values.shape[1]), values, limits, self.design)]
+        own = names[self.values.columns]
+        return [
+            BlockValues(name, columns, values[:, columns], limits[:, columns], self.design.for_block(name))
+            for name, columns in own.groupby(own).indices.items()
+        ]
+
+    def _passing(self, X: Array) -> Array:
+        return X if self.passed.all() else X[:, self.passed]
+
+    @cached_property
+    def _normalised(self) -> tuple[Array, Array, int]:
+        """The values and their limits on the study's scale, and how many reference features were found to change."""
+        X, steps, scale, n_changed = self.measured.to_numpy(), self.steps, self.steps.input_scale, 0
+        values, limits = steps.normalised(X, self.design.ids), steps.detection_limits(X, self.design.ids)
+        for block, reference in steps.references:
+            logs = comparable_logs(values[:, reference], scale)
+            levels, unchanged = self._levels_of_unchanged(logs, self.design.for_block(block.name))
+            if not unchanged.all():
+                values, limits = (_less_levels(each, levels, block.amounts, scale) for each in (values, limits))
+                n_changed += int((~unchanged).sum())
+        return values, limits, n_changed
+
+    def _levels_of_unchanged(self, logs: Array, design: Design) -> tuple[Array, Array]:
+        """The median log ratio of the reference features that do not follow the variables, and which those are.
+
+        This is the elimination strategy of Kadota et al. (2012, Algorithms Mol Biol 7:5). At least half are kept.
+        """
+        nuisance, ratios = design.nuisance, logs - column_medians(logs)
+        reduced = nuisance.without(nuisance.covariates).fixed_effects()
+        full = nuisance.joined(as_terms(self.variables)).fixed_effects()
+        unchanged = np.ones(logs.shape[1], dtype=bool)
+        for _ in range(_ELIMINATION_STEPS):
+            levels = np.nan_to_num(column_medians(ratios[:, unchanged].T))
+            p = np.nan_to_num(partial_f_test(np.nan_to_num(ratios - levels[:, None]), reduced, full)[1], nan=1.0)
+            unchanged = p >= min(_CHANGED_P, np.median(p))
+        return np.nan_to_num(column_medians(ratios[:, unchanged].T)), unchanged
+
+    # The overall level
+
+    def leaves_level_open(self, block: BlockValues) -> bool:
+        """Whether a block was tested as measured, without the user's having said that its level is biology."""
+        own = next(each for each in self.steps.blocks if each.name == block.name)
+        return own.level_is_open and self._amounts(block).sum() >= FEWEST_FEATURES
+
+    def overall_level(self, block: BlockValues) -> BlockValues:
+        """Each sample's median log ratio, as a block of one feature."""
+        levels = np.nan_to_num(overall_levels(block.values[:, self._amounts(block)], self.scale))[:, None]
+        return replace(block, columns=np.zeros(1, dtype=int), values=levels, limits=levels.min(axis=0, keepdims=True))
+
+    def without_overall_level(self, block: BlockValues) -> BlockValues:
+        """The block as it would be tested if its samples were normalised."""
+        amounts = self._amounts(block)
+        logs = comparable_logs(block.values[:, amounts], self.scale)
+        levels = self._levels_of_unchanged(logs[:, least_variant_set(logs)], block.design)[0]
+        values, limits = (_less_levels(each, levels, amounts, self.scale) for each in (block.values, block.limits))
+        return replace(block, values=values, limits=limits)
+
+    def _amounts(self, block: BlockValues) -> Array:
+        return self.prepared.amounts[self.values.columns[block.columns]].to_numpy()
+
+
+def _less_levels(values: Array, levels: Array, columns: Array, scale: str) -> Array:
+    """A table of one row or of all, with these levels of `comparable_logs` taken out of some columns."""
+    found = np.broadcast_to(values, (len(levels), values.shape[1])).copy()
+    own, levels = found[:, columns], levels[:, None]
+    found[:, columns] = own - levels if scale == "unknown" else divide(own, np.exp(levels), scale)
+    return found
