@@ -3,11 +3,8 @@
 # X has samples in rows and NA for gaps; `case` is TRUE for the case group and FALSE for the reference.
 
 ALPHA <- 0.05 # below this, Shapiro-Wilk rejects normality and Levene rejects equal variances
-UNBALANCED <- 1.25 # the guarded routing prefers Welch's test when one group is larger by more than this
 FEWEST <- 3 # with fewer observations in a group, a routing tests a feature on presence
 FEWEST_GAPS <- 2 # a named test does so only if that group also has this many gaps
-GUARD_FEATURES <- 20 # the typical variance ratio needs this many features
-GUARD_RATIO <- 1.5 # from this ratio, balanced groups are guarded too
 
 is_constant <- function(x) all(x == x[1])
 
@@ -23,8 +20,7 @@ feature_tests <- function(x, case, levene_center) {
   a <- x[seen & !case]
   b <- x[seen & case]
   p <- c(
-    n_reference = length(a), n_case = length(b), var_reference = stats::var(a), var_case = stats::var(b),
-    difference = mean(b) - mean(a), shapiro_reference = NA, shapiro_case = NA, levene = NA,
+    n_reference = length(a), n_case = length(b), shapiro_reference = NA, shapiro_case = NA, levene = NA,
     student = NA, welch = NA, "mann-whitney" = NA, fisher = NA
   )
   if (min(length(a), length(b)) < FEWEST) {
@@ -47,39 +43,18 @@ feature_tests <- function(x, case, levene_center) {
 
 all_tests <- function(X, case, levene_center = "median") t(apply(X, 2, feature_tests, case, levene_center))
 
-is_unbalanced <- function(m, n) pmax(m, n) > UNBALANCED * pmin(m, n)
-
-# The guarded routing ("auto" here) raises each p-value to what it would be if the feature had the table's typical variance ratio.
-guard <- function(found, by_ranks, p, unbalanced) {
-  m <- p[, "n_reference"]
-  n <- p[, "n_case"]
-  usable <- pmin(m, n) >= FEWEST & p[, "var_reference"] > 0 & p[, "var_case"] > 0
-  if (sum(usable) < GUARD_FEATURES) return(found)
-  centred <- function(variance, count) variance / (1 - 2 / (9 * (count - 1)))^3 # its median is the true variance
-  ratio <- exp(stats::median(log(centred(p[, "var_case"], n) / centred(p[, "var_reference"], m))[usable]))
-  if (!unbalanced && max(ratio, 1 / ratio) < GUARD_RATIO) return(found)
-  pooled <- ((m - 1) * p[, "var_reference"] + (n - 1) * p[, "var_case"] / ratio) / (m + n - 2)
-  of_means <- 2 * stats::pt(-abs(p[, "difference"]) / sqrt(pooled * (1 / m + ratio / n)), pmax(m + n - 2, 1))
-  inflation <- (3 + 6 / pi * ((n - 1) * asin(1 / (1 + ratio)) + (m - 1) * asin(ratio / (1 + ratio)))) / (m + n + 1)
-  of_ranks <- 2 * stats::pnorm(stats::qnorm(found / 2) / sqrt(inflation))
-  ifelse(pmin(m, n) < FEWEST, found, pmax(found, ifelse(by_ranks, of_ranks, of_means)))
-}
-
 # Pick each feature's test from the result of all_tests, and adjust by Benjamini and Hochberg.
 route <- function(p, case, test) {
   passes <- function(name) !is.na(p[, name]) & p[, name] >= ALPHA
-  unbalanced <- is_unbalanced(sum(case), sum(!case))
-  lacks <- function(n, size) n < FEWEST & (test %in% c("tree", "auto") | size - n >= FEWEST_GAPS)
+  lacks <- function(n, size) n < FEWEST & (test == "tree" | size - n >= FEWEST_GAPS)
   sparse <- lacks(p[, "n_reference"], sum(!case)) | lacks(p[, "n_case"], sum(case))
   chosen <- rep(test, nrow(p))
-  if (test %in% c("tree", "auto")) {
-    pooled <- passes("levene") & (test == "tree" | !(unbalanced | is_unbalanced(p[, "n_reference"], p[, "n_case"])))
+  if (test == "tree") {
     normal <- passes("shapiro_reference") & passes("shapiro_case")
-    chosen <- ifelse(normal, ifelse(pooled, "student", "welch"), "mann-whitney")
+    chosen <- ifelse(normal, ifelse(passes("levene"), "student", "welch"), "mann-whitney")
   }
   chosen[sparse] <- "fisher"
   found <- p[cbind(seq_len(nrow(p)), match(chosen, colnames(p)))]
-  if (test == "auto") found <- guard(found, chosen == "mann-whitney", p, unbalanced)
   chosen[!sparse & is.na(p[, "mann-whitney"])] <- "constant"
   routing <- function(name) ifelse(sparse, NA_real_, p[, name])
   list(

@@ -113,9 +113,7 @@ independent_values <- function(X, y, subjects) {
   units <- if (ncol(X) >= 20) find_units(X, subjects) else if (is.null(subjects)) seq_along(y) else subjects
   means <- lapply(0:1, function(class) average(X[y == class, , drop = FALSE], units[y == class]))
   case <- rep(c(FALSE, TRUE), sapply(means, nrow))
-  p <- all_tests(do.call(rbind, means), case)
-  default <- route(p, case, "auto")[c("test", "p", "q")]
-  c(route(p, case, "tree"), stats::setNames(default, paste0("default_", names(default))))
+  battery(do.call(rbind, means), case)
 }
 
 paired_values <- function(X, y, subjects) {

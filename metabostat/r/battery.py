@@ -9,7 +9,7 @@ from metabostat.design.splits import align
 from metabostat.r.calls import run_script
 from metabostat.r.packages import require
 
-TESTS = ("tree", "guarded-tree", "student", "welch", "mann-whitney")
+TESTS = ("tree", "student", "welch", "mann-whitney")
 
 
 def battery(X: ArrayLike, case: ArrayLike, test: str = "tree", levene_center: str = "median") -> pd.DataFrame:
@@ -18,8 +18,7 @@ def battery(X: ArrayLike, case: ArrayLike, test: str = "tree", levene_center: st
     Args:
         X: Samples in rows, with NaN for gaps.
         case: True for each row of the case group, False for the reference group.
-        test: "tree" for the published routing, "guarded-tree" for the same with the guard against unequal spreads,
-            or the one test to use. "auto" is "guarded-tree", the part of the native default that R has functions for.
+        test: "tree" for the published routing, or the one test to use.
         levene_center: "median" or "mean".
 
     Returns:
@@ -31,7 +30,7 @@ def battery(X: ArrayLike, case: ArrayLike, test: str = "tree", levene_center: st
         >>> table["test"].item()  # doctest: +SKIP
         'student'
     """
-    check_choice("test", test, ("auto", *TESTS))
+    check_choice("test", test, TESTS)
     check_choice("levene_center", levene_center, ("median", "mean"))
     values, mask = np.asarray(X, float), align(case, X, "case")
     if values.ndim != 2 or not values.size or np.isinf(values).any():
@@ -39,6 +38,5 @@ def battery(X: ArrayLike, case: ArrayLike, test: str = "tree", levene_center: st
     if mask.ndim != 1 or set(mask) != {False, True}:
         raise InputError("case must be True for the rows of one group and False for those of the other.")
     require("car")
-    in_r = "auto" if test == "guarded-tree" else test
-    found = run_script("battery.R", "battery", values, mask.astype(bool), in_r, levene_center)
+    found = run_script("battery.R", "battery", values, mask.astype(bool), test, levene_center)
     return pd.DataFrame(found, X.columns if isinstance(X, pd.DataFrame) else None)

@@ -1,20 +1,13 @@
 """Bring an older run record up to date. What its author chose is kept; what was left to a default gets today's."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from copy import deepcopy
 
 import metabostat as ms
 from metabostat.report.record import Record
 from metabostat.report.wording import series
 
-_VERSION_2_DEFAULTS = {
-    "min_group_presence": 0.8,
-    "keep_below_pool": True,
-    "split_qc_materials": True,
-    "moderate": "auto",
-}
-"""The arguments whose default has changed or that are gone. A record holds them whether or not they were given."""
 _NEW_DEFAULT_MODEL = (
     "The default model has changed since this record was written. Each feature is now tested by one moderated linear "
     "model, and dilution, rare features, batches and repeats are decided by other rules. The run was repeated with "
@@ -55,22 +48,22 @@ def _from_version_1(record: Record) -> list[str]:
 
 
 def _from_version_2(record: Record, workflow: Callable) -> list[str]:
-    settings, gone = record["settings"], {}
-    calls = [(settings, workflow), (record["study"].get("read"), ms.read)]
-    calls += [(settings.get("recipe"), ms.Recipe.__init__), (settings.get("lasso"), ms.LassoLogistic.__init__)]
-    for arguments, call in calls:
-        gone |= _remove_outdated(arguments or {}, inspect.signature(call).parameters)
+    settings, recipe = record["settings"], record["settings"].get("recipe") or {}
     changes = [] if record["call"] == "crosscheck" else [_NEW_DEFAULT_MODEL]
+    is_published = recipe.get("drift") is False and recipe.get("keep_wild_qcs")
+    if recipe.get("min_group_presence") == 0.8 and not is_published:  # the default, which a record wrote down too
+        recipe["min_group_presence"] = "auto"
+    if settings.get("test") == "guarded-tree":
+        settings["test"] = "tree"
+        changes.append('test="guarded-tree" no longer exists, so the same routing ran without its guard, as "tree".')
+    calls = [(settings, workflow), (record["study"].get("read") or {}, ms.read)]
+    calls += [(recipe, ms.Recipe.__init__), (settings.get("lasso") or {}, ms.LassoLogistic.__init__)]
+    gone = {}
+    for arguments, call in calls:
+        for name in sorted(arguments.keys() - inspect.signature(call).parameters):
+            if (value := arguments.pop(name)) is not None:
+                gone[name] = value
     return [*changes, f"These arguments no longer exist, and were left out: {_typed(gone)}."] if gone else changes
-
-
-def _remove_outdated(arguments: dict, known: Collection[str]) -> dict:
-    """Remove the old defaults and the arguments that are gone, and return those of the second that were chosen."""
-    for name in arguments.keys() & _VERSION_2_DEFAULTS:
-        if arguments[name] == _VERSION_2_DEFAULTS[name]:
-            del arguments[name]
-    gone = {name: arguments.pop(name) for name in list(arguments) if name not in known}
-    return {name: value for name, value in gone.items() if value is not None}
 
 
 def _typed(arguments: dict) -> str:

@@ -5,12 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from metabostat.featurewise.question import Question, set_up
 
 import metabostat as ms
-from benchmarks.calibration import flaws
 from metabostat import r
-from metabostat.featurewise.table import battery_table
 from metabostat.r.battery import TESTS
 from tests.studies import real_study
 
@@ -62,13 +59,3 @@ def test_the_published_routing_on_sacurine():
 def test_labels_must_be_a_mask_of_two_groups():
     with pytest.raises(ms.InputError, match="True for the rows"):
         r.battery(np.eye(4), [1, 1, 2, 2])
-
-
-@pytest.mark.parametrize("flawed", [flaws.DILUTION, flaws.Flawed("", flaws.near_the_limit)])
-def test_r_can_run_the_routed_tests_within_the_default(flawed):
-    setup = set_up(flawed.draw(30, 0)[0], Question("group"))
-    native, in_r = (
-        battery_table(setup.values, setup.features, setup.groups, setup.design, engine=engine)
-        for engine in ("native", "r")
-    )
-    np.testing.assert_allclose(in_r[["p", "q"]], native[["p", "q"]], rtol=1e-8)

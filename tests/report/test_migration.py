@@ -97,6 +97,16 @@ def test_an_inspection_of_version_1_keeps_the_scale_that_it_was_read_on(tmp_path
     np.testing.assert_allclose(again.result.pca_before.scores.loc[old.index, "t2"], old["t2"], rtol=1e-9)
 
 
+def test_the_old_presence_filter_stays_only_in_the_published_recipe_and_the_guard_is_gone():
+    record = read_record(RELEASED / "2" / "comparison")
+    assert upgraded(record, ms.compare_methods)[0]["settings"]["recipe"]["min_group_presence"] == "auto"
+    record["settings"] |= {"recipe": ms.Recipe.published().to_dict(), "test": "guarded-tree"}
+    new, changes = upgraded(record, ms.compare_methods)
+    assert ms.Recipe(**new["settings"]["recipe"]) == ms.Recipe.published()
+    assert new["settings"]["test"] == "tree"
+    assert "guarded-tree" in changes[1]
+
+
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_what_an_old_record_chose_for_itself_stays(version):
     record = read_record(RELEASED / version / "comparison")

@@ -77,7 +77,7 @@ class TestWithoutR:
     @pytest.mark.parametrize("analysis", [a for a in ANALYSES if a.key in STORED_KEYS], ids=lambda a: a.key)
     def test_every_altered_value_fails_its_own_row(self, analysis, study, content, tmp_path):
         values = content["results"][analysis.key]["values"]
-        assert set(values) == set(analysis.quantities)
+        assert {name for name in values if not name.startswith("default_")} == set(analysis.quantities)
         values |= {name: altered(value) for name, value in values.items()}
         result = check_against(content, study, tmp_path)
         assert not result.passed

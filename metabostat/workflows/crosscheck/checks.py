@@ -99,15 +99,13 @@ class Native:
             values = LogTransformer().fit_transform(values)
         return pd.DataFrame(values, kept.index, kept.columns).loc[:, ~centre_and_divisor(values, "uv")[2]]
 
-    def _tests(self, test: str) -> pd.DataFrame:
+    def battery(self) -> Values:
         settings = self.settings
         study = Study(self.table, self.labels, zeros="measured", qc=[], blanks=[])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", MetabostatWarning)  # about unpaired subjects, which R leaves out too
-            return univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, test)
-
-    def battery(self) -> Values:
-        return dict(self._tests("tree").items()) | dict(self._tests("guarded-tree").add_prefix("default_").items())
+            tests = univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, "tree")
+        return dict(tests.items())
 
     def preparation(self) -> Values:
         return {"features": self.X.columns, "means": self.X.mean()}
@@ -199,7 +197,6 @@ class Analysis:
 
 _TESTS = {"test": SAME, "p": EACH, "q": EACH}
 _ROUTING = dict.fromkeys(("p_shapiro_reference", "p_shapiro_case", "p_levene"), ROUTING)
-_DEFAULT_TESTS = {f"default_{name}": rule for name, rule in _TESTS.items()}
 _AXES = dict.fromkeys(("scores", "loadings"), UNSIGNED)
 _PLS = dict.fromkeys(("scores", "weights", "loadings", "vip"), WHOLE)
 _OPLS = _PLS | {"orthogonal_scores": WHOLE}
@@ -233,7 +230,7 @@ def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> li
 
 
 ANALYSES = (
-    Analysis("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING | _DEFAULT_TESTS),
+    Analysis("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING),
     Analysis("paired_battery", "paired battery", ("stats",), Native.battery, _TESTS),
     Analysis("preparation", "preparation", ("stats",), Native.preparation, {"features": SAME, "means": WHOLE}),
     Analysis("pca", "PCA", ("stats",), Native.pca, _AXES | {"r2x": SHARE}),

@@ -12,10 +12,10 @@ from metabostat.core.groups import find_groups, text_column
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study, require_study
 from metabostat.featurewise.formula import functions
+from metabostat.featurewise.formula.frame import read_frame, sample_sheet
 from metabostat.featurewise.formula.parsing import parse, sides
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.preprocess import Recipe, prepare
-from metabostat.workflows.features.reading import read_frame, sample_sheet
 
 
 @dataclass(frozen=True)
