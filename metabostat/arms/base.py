@@ -30,7 +30,7 @@ class Preselection:
 
     def features(self, screened: Screened) -> Array:
         """A mask, labellings × features."""
-        return screened.offered
+        return screened.passed
 
     def describe(self) -> str:
         """The features, in words that follow "was fitted to"."""

@@ -124,14 +124,12 @@ class Screened:
         passed: Labellings × features: what passed the filters.
         run_tests: Gives each feature's own p and q, shaped like `passed`, and NaN where it did not pass.
         fdr: The q under which a feature is a hit.
-        doubtful: The features that a model is offered only if they are hits, or None for no such features.
     """
 
     fold: Fold
     passed: Array
     run_tests: Callable[[], tuple[Array, Array]]
     fdr: float
-    doubtful: Array | None = None
 
     @cached_property
     def _tests(self) -> tuple[Array, Array]:
@@ -144,13 +142,6 @@ class Screened:
     @property
     def hits(self) -> Array:
         return self._tests[1] < self.fdr
-
-    @property
-    def offered(self) -> Array:
-        """Labellings × features: what a model may choose from."""
-        if self.doubtful is None or not self.doubtful.any():
-            return self.passed
-        return self.passed & (~self.doubtful | self.hits)
 
 
 class Learner:

@@ -35,7 +35,7 @@ class StableFeatures(Preselection):
     is_selection: ClassVar[bool] = True
 
     def features(self, screened: Screened) -> Array:
-        fold, masks = screened.fold, screened.offered
+        fold, masks = screened.fold, screened.passed
         chosen = np.zeros_like(masks)
         for b, y in enumerate(fold.y):
             X = fold.X[: fold.n_train, masks[b]]

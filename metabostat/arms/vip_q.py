@@ -40,7 +40,7 @@ def vip_q_arm(settings: ArmSettings) -> PLSArm:
 
 @dataclass(frozen=True)
 class SignificantVIP(Preselection):
-    """`vip_test` on the training rows, with the battery's p as each feature's own test."""
+    """`vip_test` on the training rows, with the screen's p as each feature's own test."""
 
     model: BaseEstimator
     seed: int

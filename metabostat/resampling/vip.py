@@ -139,7 +139,7 @@ def _by_factor(
 
 
 def association_p(data: Dataset) -> Array:
-    """Each feature's own test against y, by subject: the battery for classes, and correlation for a quantity."""
+    """Each feature's own test against y, by subject."""
     return screen_for(data.X, data.design, data.outcome).run(data.y[None], np.ones((1, len(data.names)), bool))[0][0]
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,19 +17,20 @@ from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
 from metabostat.design import splits
 from metabostat.preprocess import Recipe, prepare
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, HeldOut, cross_validate
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
 from metabostat.resampling.permutations import Null
-from metabostat.resampling.procedure import FoldProcedure, Testing
+from metabostat.resampling.procedure import FeatureTesting, FoldProcedure
 from metabostat.resampling.validation import summarise
-from metabostat.workflows.compare.resampled import Plan
-from metabostat.workflows.compare.setup import Question, Setup, set_up
+from metabostat.workflows.compare.methods import Methods, ResamplingPlan
 from metabostat.workflows.compare.tables import ALPHA
 
 DEFAULT_ARMS = ("opls_uv", "lasso", "ridge", "blend")
 _MOST_NUMBERED_GROUPS = 8
+_QUESTION = ("group", "outcome", "reference", "case", "subject", "covariates")
 _MEANS = (("q2", "Q²", 2), ("auc", "AUC", 3))
 
 
@@ -124,16 +125,16 @@ def benchmark(
     recipes = {name: Recipe.for_workflow(recipe, "auto", "half_minimum") for name, recipe in recipes.items()}
     seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
     check_count("random_state", seed)
-    plan, entries, figures, pairs = Plan(None, n_folds, n_repeats), {}, {}, {}
+    plan, contests, figures, pairs = ResamplingPlan(None, n_folds, n_repeats), {}, {}, {}
     with one_blas_thread():
         for name, given_study in studies.items():
             try:
-                entries[name] = _set_up(*_question(given_study), arms, recipes, plan, seed)
+                contests[name] = _set_up(*_question(given_study), arms, recipes, plan, seed)
             except InputError as error:
                 raise InputError(f'In the study "{name}": {error}') from error
-        for name, entry in entries.items():
+        for name, contest in contests.items():
             with checkpointed(checkpoint):
-                figures[name], pairs[name] = _measure(entry, str(name), n_jobs)
+                figures[name], pairs[name] = _measure(contest, str(name), n_jobs)
     table = pd.concat(figures, names=["study"]).reset_index()
     table["rank"] = table["score"].round(10).groupby(table["study"]).rank(ascending=False)
     pairwise = pd.concat(pairs, names=["study", None]).reset_index("study").reset_index(drop=True)
@@ -149,7 +150,7 @@ def benchmark(
         overall=_with_names(overall, table),
         best=best,
         decisions=tuple(
-            f"{name}: {line}" for name, entry in entries.items() for line in entry.setup.main.design.decisions
+            f"{name}: {line}" for name, contest in contests.items() for line in contest.methods.main.analysis.decisions
         ),
         notes=(),
         settings={
@@ -163,7 +164,7 @@ def benchmark(
     )
 
 
-def _question(given: object) -> tuple[Study, Question]:
+def _question(given: object) -> tuple[Study, Mapping[str, Any]]:
     if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], Study)):
         raise InputError('give a Study and what to predict, as in (study, "group").')
     study, asked = given
@@ -171,10 +172,9 @@ def _question(given: object) -> tuple[Study, Question]:
         column = require_column(study.samples, asked, "outcome")[study.roles == "sample"].dropna()
         is_quantity = pd.api.types.is_numeric_dtype(column) and column.nunique() > _MOST_NUMBERED_GROUPS
         asked = {"outcome" if is_quantity else "group": asked}
-    known = [field.name for field in fields(Question)]
-    if unknown := asked.keys() - known:
-        raise InputError(f"{listed(sorted(unknown))} is not known. Use {listed(known)}.")
-    return study, Question(**asked)
+    if unknown := asked.keys() - _QUESTION:
+        raise InputError(f"{listed(sorted(unknown))} is not known. Use {listed(_QUESTION)}.")
+    return study, asked
 
 
 def _ranks(table: pd.DataFrame) -> pd.DataFrame:
@@ -230,15 +230,20 @@ def _headline(table: pd.DataFrame, ranks: pd.DataFrame, best: tuple[str, str] | 
 
 @dataclass(frozen=True)
 class _Contest:
-    """One study, set up for every method. A method is a recipe and an arm, and `methods` names each in `setup`."""
+    """One study, set up for every method. A method is a recipe and an arm, and `names` has its key in `methods`."""
 
-    setup: Setup
-    methods: dict[tuple[str, str], str]
+    methods: Methods
+    names: dict[tuple[str, str], str]
     partitions: list[Array]
 
 
 def _set_up(
-    study: Study, question: Question, arms: Arms | None, recipes: dict[str, Recipe], plan: Plan, seed: int
+    study: Study,
+    question: Mapping[str, Any],
+    arms: Arms | None,
+    recipes: dict[str, Recipe],
+    plan: ResamplingPlan,
+    seed: int,
 ) -> _Contest:
     """A sample that one recipe sets aside is left out of all, so that they share their splits."""
     samples = study.roles.index[study.roles == "sample"]
@@ -248,37 +253,38 @@ def _set_up(
         recipes = {
             name: replace(each, exclude_samples=[*each.exclude_samples, *lost]) for name, each in recipes.items()
         }
-    first = next(iter(recipes.values()))
-    built = build_arms(arms, None, ArmSettings(question.first_look(study, first), "native", random_state=seed))
-    methods = {(recipe, arm): repr((recipe, arm)) for recipe in recipes for arm in built}
+    analysis = Analysis.of_outcome(study, recipe=next(iter(recipes.values())), **question)
+    assert analysis.outcome is not None
+    built = build_arms(arms, None, ArmSettings(analysis.outcome, "native", random_state=seed))
+    names = {(recipe, arm): repr((recipe, arm)) for recipe in recipes for arm in built}
     all_arms = {
-        name: replace(built[arm], recipe=built[arm].recipe or recipes[recipe])
-        for (recipe, arm), name in methods.items()
+        name: replace(built[arm], recipe=built[arm].recipe or recipes[recipe]) for (recipe, arm), name in names.items()
     }
-    setup = set_up(study, question, first, all_arms, Testing(), seed)
-    return _Contest(setup, methods, plan.partitions(setup.procedure.data, study, seed))
+    subject, covariates = question.get("subject"), question.get("covariates")
+    methods = Methods.of(study, analysis, all_arms, FeatureTesting(), seed, subject, covariates)
+    return _Contest(methods, names, plan.partitions(methods.procedure.data, study, seed))
 
 
-def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The figures of each method, and the paired tests of every two. Methods are labelled (recipe, arm)."""
-    setup, partitions, data = entry.setup, entry.partitions, entry.setup.procedure.data
-    alone = {name: replace(route, arms={name: route.arms[name]}) for name, route in setup.procedure.part_of.items()}
+    methods, partitions, data = contest.methods, contest.partitions, contest.methods.procedure.data
+    alone = {name: replace(methods.with_arm(name).procedure, arms={name: arm}) for name, arm in methods.arms.items()}
     tasks = [(name, repeat) for name in alone for repeat in range(len(partitions))]
     timed = dict(
         zip(tasks, run_tasks(_one_repeat, (alone, partitions), tasks, n_jobs=n_jobs, label=label), strict=True)
     )
     rows, by_fold = {}, {}
-    for method, name in entry.methods.items():
+    for method, name in contest.names.items():
         repeats, seconds = zip(*(timed[name, repeat] for repeat in range(len(partitions))), strict=True)
         held_out = HeldOut.join(repeats)
         checked, times = summarise(data, held_out, Null.untested(1), 0), held_out.times_selected
-        analysis = setup.analysis_of(name)
-        selected = analysis.arms[name].run(analysis.screened, analysis.seed).selected
+        own = methods.with_arm(name)
+        selected = own.arms[name].run(own.screened, own.seed).selected
         by_fold[method] = checked.by_fold
         rows[method] = {
             "q2": checked.q2,
             "auc": checked.auc,
-            "n_selected": len(analysis.passed) if selected is None else int(selected.sum()),
+            "n_selected": len(own.analysis.features) if selected is None else int(selected.sum()),
             "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
             "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile
             "score": checked.score if np.isnan(checked.auc) else checked.auc,
@@ -289,7 +295,7 @@ def _measure(entry: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFr
 
 
 def _one_repeat(shared: tuple[dict[str, FoldProcedure], list[Array]], task: tuple[str, int]) -> tuple[HeldOut, float]:
-    route, folds = shared[0][task[0]], shared[1][task[1]]
+    procedure, folds = shared[0][task[0]], shared[1][task[1]]
     start = time.perf_counter()
-    (held_out,) = cross_validate(route, route.data, [folds], select=True, n_jobs=1)
+    (held_out,) = cross_validate(procedure, procedure.data, [folds], select=True, n_jobs=1)
     return held_out, time.perf_counter() - start

@@ -70,11 +70,6 @@ def _regressions(result: Comparison) -> str:
 def _models(result: Comparison) -> list[str]:
     settings, titles = result.settings, titles_of(result)
     sentences = ["Methods were compared after Bujak et al. [@selection]."] if len(titles) > 1 else []
-    if result.levelled:
-        sentences.append(
-            "The models were given values normalised by probabilistic quotients [@pqn], and a feature with values "
-            "below the detection limit only if it passed the FDR in the training samples."
-        )
     for name, arm in result.arms.items():
         sentences.append(result.arm_sentences[name])
         if arm.recipe is not None:

@@ -19,10 +19,12 @@ from metabostat.design.dataset import Dataset
 from metabostat.models.adjustment import Adjustment
 from metabostat.preprocess import Pipeline
 from metabostat.preprocess.fold import FoldPreprocessor
-from metabostat.workflows.compare.setup import Analysis
+from metabostat.resampling.procedure import FoldProcedure
+from metabostat.workflows.compare.methods import RecipeArms
 
 New: TypeAlias = Study | pd.DataFrame
-_FAR, _FEWEST_TO_JUDGE = 6.0, 3
+_FEWEST_TO_JUDGE = 3
+_FAR = 6.0
 """New samples are on another scale if most features of every one lie this many SDs from the training mean."""
 
 
@@ -139,20 +141,20 @@ class Reported:
         return None if self.model is None else self.model.model_
 
 
-def report_arm(analysis: Analysis, name: str) -> Reported:
+def report_arm(recipe_arms: RecipeArms, name: str) -> Reported:
     """Fit an arm with its own engine."""
-    arm, fold = analysis.arms[name], analysis.screened.fold
-    data, used = fold.data, arm.preselection.features(analysis.screened)[0]
+    arm, fold = recipe_arms.arms[name], recipe_arms.screened.fold
+    data, used = fold.data, arm.preselection.features(recipe_arms.screened)[0]
     if not used.any():
         return Reported(None, data.names[used])
     rows = Rows(data, fold.X[:, used], fold.rows, data.names[used])
-    learner = EstimatorLearner(arm.estimator, analysis.seed, resampling=False)
+    learner = EstimatorLearner(arm.estimator, recipe_arms.seed, resampling=False)
     with arm.named_in_errors():
         model = learner.fit_rows(rows, data.y)
         fitted, numbers = learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers
     chosen = None if arm.preselection.is_selection else selected_by(model, rows.names)
     return Reported(
-        model=_with_preparation(model, analysis, rows.names),
+        model=_with_preparation(model, recipe_arms.procedure, rows.names),
         selected=rows.names if chosen is None else rows.names[chosen],
         r2y=float(q2(fitted, numbers, numbers)) if Q2 in data.outcome.metrics else np.nan,
         q2_apparent=arm.apparent_q2(model, replace(fold, X=rows.X, data=replace(data, names=rows.names))),
@@ -160,11 +162,10 @@ def report_arm(analysis: Analysis, name: str) -> Reported:
     )
 
 
-def _with_preparation(model: BaseEstimator, analysis: Analysis, features: pd.Index) -> FittedModel:
-    route = analysis.route
-    data = route.data
-    complete = FoldPreprocessor(route.for_models, data.names).fit(data.X, data.ids).complete(data.X, data.ids)
+def _with_preparation(model: BaseEstimator, procedure: FoldProcedure, features: pd.Index) -> FittedModel:
+    data = procedure.data
+    complete = FoldPreprocessor(procedure.prepared, data.names).fit(data.X, data.ids).complete(data.X, data.ids)
     trained_on = replace(data, X=complete[:, data.names.isin(features)], names=features)
-    adjustment = route.adjustment(trained_on.X, np.arange(len(data.X)))
-    pipeline = Pipeline.fit(route.for_models, data.ids, features, among=data.names)
-    return FittedModel(model, pipeline, adjustment, trained_on, paired=route.within_subjects)
+    adjustment = procedure.adjustment(trained_on.X, np.arange(len(data.X)))
+    pipeline = Pipeline.fit(procedure.prepared, data.ids, features, among=data.names)
+    return FittedModel(model, pipeline, adjustment, trained_on, paired=procedure.within_subjects)

@@ -14,6 +14,7 @@ from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.models.overview import Overview
 from metabostat.preprocess import Audit, Prepared
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
@@ -42,9 +43,9 @@ class Comparison(Result):
         selected: Features that passed the filters × arms.
         consensus: The rows of `markers` that pass the FDR and that all of `voters` select.
         voters: `opls_uv`, `fdr_opls_uv` and `lasso`, as far as they were run; without any, all the arms.
-        markers: For each feature that passed the filters, best first: the arms that select it, the battery's
-            verdict, VIPs, the LASSO's coefficient and bootstrap frequency, identical features and annotations.
-            Where ions were grouped it also has `ion_of` (the compound), `ion`, and `lasso_compound_frequency`: the
+        markers: For each feature that passed the filters, best first: the arms that select it, its own test
+            with `se` and `hit`, VIPs, the LASSO's coefficient and bootstrap frequency, identical features and
+            annotations. Grouped ions also have `ion_of` (the compound), `ion`, and `lasso_compound_frequency`: the
             share of resamples that select any ion of that compound.
         marker_titles: What a reader calls each column that an arm added to `markers`.
         compounds: The table of `group_features`: which features are ions of one compound.
@@ -71,7 +72,7 @@ class Comparison(Result):
         outcome: What was predicted, with its metrics. Its `kind`, `observed` and `groups` are read from here too.
         design: The subjects, batches and covariates.
         paired: Whether the models are of the variation within subjects.
-        levelled: Whether they were kept from predicting by the overall level.
+        analysis: The prepared values, design and outcome that every step was given.
         prepared: The study after the steps that run once, with the QC figures and the recipe.
         study: The study as it was given.
         settings: The arguments of the call, as plain data.
@@ -115,7 +116,7 @@ class Comparison(Result):
     outcome: Outcome
     design: Design
     paired: bool
-    levelled: bool
+    analysis: Analysis
     prepared: Prepared
     study: Study
     settings: dict[str, Any]
@@ -140,7 +141,7 @@ class Comparison(Result):
         primary, *others = (metric.name for metric in self.outcome.metrics)
         columns = ["n_selected", "n_selected_null", "r2y", primary, "q2_apparent", *others, "p", "stability", "verdict"]
         tables = {"Methods": self.summary[columns].dropna(axis=1, how="all").round({"stability": 3})}
-        hits = self.markers[self.markers["q"] < self.settings["fdr"]]
+        hits = self.markers[self.markers["hit"]]
         if len(hits):
             title = f"Features with q < {self.settings['fdr']:g}"
             if len(hits) > _MARKERS_SHOWN:

@@ -21,18 +21,18 @@ from metabostat.featurewise.effects import effects_of
 from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.overview import overview
 from metabostat.preprocess import Recipe, annotate, audit
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds
+from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.resampling.procedure import Testing
+from metabostat.resampling.procedure import FeatureTesting
 from metabostat.resampling.validation import summarise
 from metabostat.workflows.compare import tables, text
 from metabostat.workflows.compare.fitted import Reported, report_arm
-from metabostat.workflows.compare.resampled import Plan, Resampled, resample
+from metabostat.workflows.compare.methods import Methods, ResamplingPlan
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.compare.sensitivity import vary
-from metabostat.workflows.compare.setup import Question, Setup, set_up, tested_values
+from metabostat.workflows.compare.sensitivity import sensitivity_table
 
 
 def compare_methods(
@@ -42,7 +42,7 @@ def compare_methods(
     subject: Subject = None,
     transform: str | None = "auto",
     n_permutations: int = 199,
-    n_bootstraps: int = 1000,
+    n_bootstraps: int = 250,
     random_state: int | None = 0,
     n_jobs: int | None = None,
     *,
@@ -77,7 +77,8 @@ def compare_methods(
             repeats are found, and False declines them. A list such as ["cage", "animal"] is taken exactly.
         transform: "auto" follows the recipe, which logs raw intensities; None is the published way.
         n_permutations: Shuffles of the labels, by subject. 0 switches the test off.
-        n_bootstraps: Resamples for the LASSO's selection frequencies. 0 switches them off.
+        n_bootstraps: Resamples for the LASSO's selection frequencies; 250 give a standard error of at most 0.03.
+            0 switches them off.
         random_state: The seed. None draws one, which the result records.
         n_jobs: Workers for long steps; left out, every core. It changes no result.
         outcome: In place of `group`, the column that holds a quantity.
@@ -89,7 +90,7 @@ def compare_methods(
         extra_arms: Further methods, in the same forms.
         cv: A scikit-learn splitter, or a sheet column whose values are held out in turn. Left out, stratified folds.
         recipe: The preprocessing.
-        test: The battery's routing; see `univariate_tests`.
+        test: Each feature's own test; see `univariate_tests`.
         fdr: The q under which a feature is a hit.
         n_folds: Stratified outer folds. Small groups get fewer.
         n_repeats: Repeats of those folds.
@@ -115,13 +116,9 @@ def compare_methods(
     check_choice("engine", engine, ("auto", "native", "r"))
     seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
     check_count("random_state", seed)
-    plan = Plan(cv, n_folds, n_repeats, n_permutations, n_bootstraps)
-    question = Question(group, outcome, reference, case, subject, covariates)
-    testing = Testing(test, fdr, "r" if engine == "r" else "native")
+    plan = ResamplingPlan(cv, n_folds, n_repeats, n_permutations, n_bootstraps)
+    testing = FeatureTesting(test, fdr, "r" if engine == "r" else "native")
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
-    built = build_arms(
-        arms, extra_arms, ArmSettings(question.first_look(study, recipe), engine, n_orthogonal, lasso, seed)
-    )
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,
@@ -142,65 +139,79 @@ def compare_methods(
         "adducts": None if adducts is None else as_names(adducts),
     }
     with one_blas_thread():
-        setup = set_up(study, question, recipe, built, testing, seed)
+        analysis = Analysis.of_outcome(
+            study,
+            group=group,
+            outcome=outcome,
+            reference=reference,
+            case=case,
+            subject=subject,
+            covariates=covariates,
+            recipe=recipe,
+        )
+        assert analysis.outcome is not None
+        built = build_arms(arms, extra_arms, ArmSettings(analysis.outcome, engine, n_orthogonal, lasso, seed))
+        methods = Methods.of(study, analysis, built, testing, seed, subject, covariates)
         if engine == "r":
-            _require_published_design(setup)
-        partitions = plan.partitions(setup.procedure.data, study, seed)
+            _require_published_design(methods)
+        settings |= vars(plan) | _contrast(analysis.outcome, reference, case)
         with checkpointed(checkpoint):
-            resampled = resample(setup, plan, partitions, group_features(study), n_jobs)
-        settings |= vars(plan) | _contrast(question, setup.main.outcome)
-        return _assemble(study, setup, resampled, matches, settings, _why_not_repeatable(arms, extra_arms, outcome))
+            return _compare(
+                study, methods, plan, matches, settings, _why_not_repeatable(arms, extra_arms, outcome), n_jobs
+            )
 
 
-def _require_published_design(setup: Setup) -> None:
+def _require_published_design(methods: Methods) -> None:
     for package in ("ropls", "penalized", "car"):
         r.require(package)
-    main = setup.main
-    covariates = set(main.design.nuisance.names) - {main.design.nuisance.batch}
-    if main.route.within_subjects or covariates or not isinstance(main.outcome, TwoClasses):
+    has_covariates = bool(methods.main.analysis.design.nuisance.covariates)
+    if methods.main.procedure.within_subjects or has_covariates or not isinstance(methods.outcome, TwoClasses):
         raise InputError(
             'engine="r" runs the published analysis, of two groups with no pairs or covariates. Use "auto".'
         )
 
 
-def _assemble(
+def _compare(
     study: Study,
-    setup: Setup,
-    resampled: Resampled,
+    methods: Methods,
+    plan: ResamplingPlan,
     matches: pd.DataFrame | None,
     settings: dict[str, Any],
     cannot_repeat: tuple[str, ...],
+    n_jobs: int | None,
 ) -> Comparison:
-    """Fit each arm to all the samples, and lay everything out. `matches` are those of all features to compounds."""
-    main, arms, data, null = setup.main, setup.procedure.arms, setup.procedure.data, resampled.null
-    outcome, design = main.outcome, main.design
-    reported = {name: report_arm(setup.analysis_of(name), name) for name in arms}
-    validation = {name: summarise(data, resampled.held_out[at], null, at) for at, name in enumerate(arms)}
-    folds = next(iter(validation.values())).folds
-    n_folds, sizes = folds.iloc[:, 0].nunique(), metrics.effective_sizes(data.strata, data.units)
-    pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
-    summary = tables.summary_table(reported, validation, resampled.held_out, null, pairwise)
+    """Test, resample, fit each arm to all the samples, and lay it all out. `matches` are those of every feature."""
+    main, arms, outcome, data = methods.main, methods.arms, methods.outcome, methods.procedure.data
+    analysis, design, tests = main.analysis, main.analysis.design, main.tests
 
-    selected = tables.selection_table(setup, reported)
+    partitions = plan.partitions(data, study, main.seed)
+    held_out = cross_validate(methods.procedure, data, partitions, select=True, n_jobs=n_jobs)
+    null = methods.permutation_test(plan, partitions[0], n_jobs)
+    validation = {name: summarise(data, held_out[at], null, at) for at, name in enumerate(arms)}
+    n_folds, sizes = len(np.unique(partitions[0])), metrics.effective_sizes(data.strata, data.units)
+    pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
+
+    reported = {name: report_arm(methods.with_arm(name), name) for name in arms}
+    summary = tables.summary_table(reported, validation, held_out, null, pairwise)
+    selected = tables.selection_table(methods, reported)
     if matches is not None:
-        shortlist = selected.index[selected.any(axis=1)].union(main.passed[main.tests["q"] < main.testing.fdr])
+        shortlist = selected.index[selected.any(axis=1)].union(tests.index[tests["hit"]])
         matches = matches[matches["feature"].isin(shortlist)].reset_index(drop=True)
-    columns = _marker_columns(setup, reported, resampled)
-    markers = tables.marker_table(setup, selected, columns, matches)
+    compounds = group_features(study)
+    columns = _marker_columns(methods, reported, compounds, plan.n_bootstraps, n_jobs)
+    markers = tables.marker_table(methods, selected, columns, matches)
     consensus = markers[markers["consensus"]].drop(columns="consensus")
 
-    values, scale = tested_values(main.prepared, design.ids)
-    pca = overview(main.prepared, design.ids, main.passed)
-    checks = audit(main.prepared.study.subset(design.ids), outcome.name, design=design)
-    if main.prepared.guards_overall_level:
-        checks = checks.with_tested_level(main.tests.attrs["cautions"])
-    cautions = (*design.about_repeats, *main.tests.attrs["cautions"], *checks.warnings)
+    pca = overview(analysis.prepared, design.ids, analysis.values.columns)
+    checks = audit(analysis.prepared.study.subset(design.ids), outcome.name, design=design)
+    confounded = [each for each in design.decisions if getattr(each, "code", None) == "run_order_confounded"]
+    cautions = tuple(dict.fromkeys([*design.about_repeats, *confounded, *tests.attrs["cautions"], *checks.warnings]))
     noticed = [note for note in checks.notes if note not in cautions]
-    engines, verdicts = _engines(setup, summary), set(summary["verdict"])
+    engines, verdicts = _engines(methods, summary), set(summary["verdict"])
     return Comparison(
-        headline=(*text.headline(setup, summary, markers, resampled.compounds, null.smallest_p), *cautions),
+        headline=(*text.headline(methods, summary, markers, compounds, null.smallest_p), *cautions),
         cautions=cautions,
-        decisions=tuple(text.decisions(main, permuted=len(null.shuffled) > 0)),
+        decisions=tuple(text.decisions(main, permuted=plan.n_permutations > 0)),
         evidence=None if "not tested" in verdicts else "evidence" in verdicts,
         p=float(summary["p_adjusted"].min()),
         best=tables.best_arm(summary, outcome.metric),
@@ -210,65 +221,65 @@ def _assemble(
         voters=tuple(tables.voters(arms)),
         markers=markers,
         marker_titles={column.name: column.title for column in columns},
-        compounds=resampled.compounds,
-        univariate=main.tests.loc[main.in_study_order].rename_axis("feature"),
-        effects=effects_of(main.tests, consensus.index) if isinstance(outcome, TwoClasses) else None,
+        compounds=compounds,
+        univariate=tests,
+        effects=effects_of(tests, consensus.index) if isinstance(outcome, TwoClasses) else None,
         annotations=matches,
         overlap=selected.T.astype(int) @ selected.astype(int),
         pairwise=pairwise,
         predictions=tables.prediction_table(outcome, validation),
-        folds=folds,
+        folds=next(iter(validation.values())).folds,
         validation=validation,
         models={name: arm.model for name, arm in reported.items()},
         arms=arms,
         arm_sentences={name: arm.describe(reported[name].estimator) for name, arm in arms.items()},
-        sensitivity=vary(main),
+        sensitivity=sensitivity_table(main),
         pca=pca,
-        values=values[main.in_study_order],
-        scale=scale,
-        ledger=main.ledger,
+        values=analysis.values[analysis.features],
+        scale=analysis.scale,
+        ledger=analysis.ledger,
         audit=checks,
-        notes=(*text.notes(main, engines, pca, n_folds, settings["cv"] or settings["n_folds"]), *noticed),
+        notes=(*text.notes(main, engines, pca, n_folds, plan.cv or plan.n_folds), *noticed),
         engines=engines,
         outcome=outcome,
         design=design,
-        paired=main.route.within_subjects,
-        levelled=main.route.for_models is not main.prepared,
-        prepared=main.prepared,
+        paired=main.procedure.within_subjects,
+        analysis=analysis,
+        prepared=analysis.prepared,
         study=study,
         settings=settings,
         cannot_repeat=cannot_repeat,
     )
 
 
-def _marker_columns(setup: Setup, reported: dict[str, Reported], resampled: Resampled) -> list[MarkerColumn]:
-    columns, compounds = [], resampled.compounds
-    has_groups = not compounds["representative"].all()
-    for name, arm in setup.procedure.arms.items():
+def _marker_columns(
+    methods: Methods, reported: dict[str, Reported], compounds: pd.DataFrame, n_bootstraps: int, n_jobs: int | None
+) -> list[MarkerColumn]:
+    """What each arm says about the features, with its bootstrap frequencies; then the ions."""
+    columns, has_ions = [], not compounds["representative"].all()
+    for name, arm in methods.arms.items():
         columns += arm.marker_columns(name, reported[name].estimator)
-        if name in resampled.frequencies:
-            shares = resampled.frequencies[name]
+        if arm.bootstrapped:
+            shares = methods.with_arm(name).bootstrap(name, n_bootstraps, compounds["compound"], n_jobs)
             columns.append(MarkerColumn(f"{name}_frequency", f"{arm.title} frequency", shares["feature"]))
-            if has_groups:
+            if has_ions:
                 title = f"{arm.title} frequency, any ion"
                 columns.append(MarkerColumn(f"{name}_compound_frequency", title, shares["compound"]))
-    if has_groups:
-        columns += [
-            MarkerColumn("ion_of", "Ion of", compounds["compound"]),
-            MarkerColumn("ion", "Ion", compounds["ion"]),
-        ]
+    if has_ions:
+        columns.append(MarkerColumn("ion_of", "Ion of", compounds["compound"]))
+        columns.append(MarkerColumn("ion", "Ion", compounds["ion"]))
     return columns
 
 
-def _engines(setup: Setup, summary: pd.DataFrame) -> dict[str, str]:
+def _engines(methods: Methods, summary: pd.DataFrame) -> dict[str, str]:
     """The engine of each arm that votes or ran in R, under the name of its list; then of the other steps."""
-    everywhere = setup.main.testing.engine
+    everywhere = methods.main.testing.engine
     engines = {
         arm.family or name: summary.loc[name, "engine"] or everywhere
-        for name, arm in setup.procedure.arms.items()
+        for name, arm in methods.arms.items()
         if arm.family or summary.loc[name, "engine"] == "r"
     }
-    battery = "native" if setup.main.design.nuisance.names else everywhere  # R's battery adjusts for nothing
+    battery = "native" if methods.main.analysis.design.nuisance.names else everywhere  # R's adjusts for nothing
     return engines | {"battery": battery, "resampling": everywhere}
 
 
@@ -278,15 +289,15 @@ def _source_as_text(compounds: object) -> str | None:
     return None if compounds is None else str(compounds)
 
 
-def _contrast(question: Question, outcome: Outcome) -> dict[str, Any]:
+def _contrast(outcome: Outcome, reference: object, case: object) -> dict[str, object]:
     """The reference and the case that were used; a pool as it was given."""
     if outcome.groups is None:
         return {"reference": None, "case": None}
-    used = {
+    used: dict[str, object] = {
         "reference": outcome.groups.reference,
         "case": outcome.groups.case if len(outcome.groups.levels) == 2 else None,
     }
-    given = {"reference": question.reference, "case": question.case}
+    given = {"reference": reference, "case": case}
     return used | {
         name: sorted(map(str, each)) for name, each in given.items() if np.iterable(each) and not isinstance(each, str)
     }

@@ -9,12 +9,14 @@ import pandas as pd
 from metabostat.arms.base import Arm, ArmSettings
 from metabostat.arms.builtin import build_arms
 from metabostat.core.arrays import Array
+from metabostat.core.outcome import OutcomeColumns
 from metabostat.core.study import Study, require_study
 from metabostat.design.designing import Subject
-from metabostat.preprocess import Recipe
+from metabostat.preprocess import Prepared, Recipe
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.resampling.procedure import Testing
-from metabostat.workflows.compare.setup import Analysis, Question, set_up
+from metabostat.resampling.procedure import FeatureTesting
+from metabostat.workflows.compare.methods import RecipeArms
 
 _SCALINGS = ("pareto", "center", "vast", "range", "level")
 BASELINE = "as reported"
@@ -53,9 +55,9 @@ def sensitivity(
     subject: Subject = None,
     transform: str | None = "auto",
     *,
-    outcome: str | None = None,
+    outcome: str | OutcomeColumns | None = None,
     case: object = None,
-    covariates: Sequence[str] = (),
+    covariates: str | Sequence[str] | None = (),
     recipe: Recipe | None = None,
     test: str = "auto",
     fdr: float = 0.05,
@@ -75,29 +77,39 @@ def sensitivity(
         ['battery', 'opls', 'fdr_opls', 'lasso', 'consensus']
     """
     require_study(study)
-    question = Question(group, outcome, reference, case, subject, covariates)
+    testing = FeatureTesting(test, fdr)
     recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
-    arms = build_arms(None, None, ArmSettings(question.first_look(study, recipe), "native", random_state=random_state))
     with one_blas_thread():
-        return vary(set_up(study, question, recipe, arms, Testing(test, fdr), random_state).main)
+        analysis = Analysis.of_outcome(
+            study,
+            group=group,
+            outcome=outcome,
+            reference=reference,
+            case=case,
+            subject=subject,
+            covariates=covariates,
+            recipe=recipe,
+        )
+        assert analysis.outcome is not None
+        arms = build_arms(None, None, ArmSettings(analysis.outcome, "native", random_state=random_state))
+        return sensitivity_table(RecipeArms(analysis, arms, testing, random_state))
 
 
-def vary(analysis: Analysis) -> Sensitivity:
-    """The sensitivity table of an analysis that has been set up."""
-    arms = {arm.family: arm.native() for arm in analysis.arms.values() if arm.family}
-    baseline = _lists(analysis, arms)
+def sensitivity_table(reported: RecipeArms) -> Sensitivity:
+    """The selections of the voting arms as reported, and under each other choice."""
+    analysis, arms = reported.analysis, {arm.family: arm.native() for arm in reported.arms.values() if arm.family}
+    baseline = _lists(reported, arms)
     found = {BASELINE: baseline}
     for scaling in _SCALINGS:
         scaled = {name: other for name, arm in arms.items() if (other := arm.with_scaling(scaling)) is not arm}
         if scaled:
-            found[f"scaling: {scaling}"] = baseline | _lists(analysis, scaled)
-    native = replace(analysis.testing, engine="native")
-    for name, recipe, transform in _recipes(analysis):
-        prepared = replace(analysis.prepared, recipe=recipe, transform=transform)
-        found[name] = _lists(replace(analysis, prepared=prepared, testing=native), arms)
-    tables = {name: pd.DataFrame(lists, analysis.data.names) for name, lists in found.items()}
+            found[f"scaling: {scaling}"] = baseline | _lists(reported, scaled)
+    native = replace(reported.testing, engine="native")
+    for name, prepared in _other_preparations(analysis):
+        found[name] = _lists(replace(reported, analysis=replace(analysis, prepared=prepared), testing=native), arms)
+    tables = {name: pd.DataFrame(lists, analysis.measured.columns) for name, lists in found.items()}
     tables = {name: table.assign(consensus=table.all(axis=1)) for name, table in tables.items()}
-    selected = pd.concat(tables, axis=1, names=["variant", "list"]).swaplevel(axis=1).loc[analysis.in_study_order]
+    selected = pd.concat(tables, axis=1, names=["variant", "list"]).swaplevel(axis=1).loc[analysis.features]
     selected = selected[selected.any(axis=1)].rename_axis("feature")
     lists = {name: selected[name] for name in tables[BASELINE]}
     return Sensitivity(
@@ -108,27 +120,29 @@ def vary(analysis: Analysis) -> Sensitivity:
     )
 
 
-def _recipes(analysis: Analysis) -> Iterator[tuple[str, Recipe, str | None]]:
-    """Each recipe that differs in one step and suits the data, with the transform it comes to."""
-    prepared, X = analysis.prepared, analysis.data.X
+def _other_preparations(analysis: Analysis) -> Iterator[tuple[str, Prepared]]:
+    """Each preparation that differs in one step and suits the data."""
+    prepared, X = analysis.prepared, analysis.measured.to_numpy()
     recipe, scale = prepared.recipe, prepared.study.intensity_scale
     if scale == "raw":
         for transform in (None, "log", "glog"):
             if transform != prepared.transform and not (transform == "log" and (X <= 0).any()):
-                yield f"transform: {transform or 'none'}", recipe, transform
+                yield f"transform: {transform or 'none'}", replace(prepared, transform=transform)
     if np.isnan(X).any():
         other = "knn" if recipe.imputation != "knn" else "half_minimum"
-        yield f"imputation: {other}", replace(recipe, imputation=other), prepared.transform
+        yield f"imputation: {other}", replace(prepared, recipe=replace(recipe, imputation=other))
     if scale != "unknown":
+        used = {block.normaliser for block in analysis.steps.blocks}
         for method in (None, "pqn", "total", "median"):
-            if method != recipe.normaliser:
-                yield f"normalisation: {method or 'none'}", replace(recipe, normalisation=method), prepared.transform
+            if used != {method}:
+                varied = replace(prepared, recipe=replace(recipe, normalisation=method), diluted=())
+                yield f"normalisation: {method or 'none'}", varied
 
 
-def _lists(analysis: Analysis, arms: dict[str, Arm]) -> dict[str, Array]:
-    """A mask of the features for the battery, and for each arm that shows a selection."""
-    lists = {"battery": analysis.screened.hits[0]}
+def _lists(variant: RecipeArms, arms: dict[str, Arm]) -> dict[str, Array]:
+    """A mask of the hits, and of the features of each arm that shows a selection."""
+    lists = {"battery": variant.screened.hits[0]}
     for name, arm in arms.items():
-        if (selected := arm.run(analysis.screened, analysis.seed).selected) is not None:
+        if (selected := arm.run(variant.screened, variant.seed).selected) is not None:
             lists[name] = selected[0]
     return lists

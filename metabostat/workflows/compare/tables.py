@@ -11,20 +11,32 @@ from metabostat.resampling.cross_validation import HeldOut
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import Reported
-from metabostat.workflows.compare.setup import Setup
+from metabostat.workflows.compare.methods import Methods
 
 ALPHA = 0.05
 _FROM_TESTS = [
     *("higher_in", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
-    *("slope", "slope_low", "slope_high", "estimate", "se", "effect_size", "test", "p", "q", "follows_overall_level"),
+    *(
+        "slope",
+        "slope_low",
+        "slope_high",
+        "estimate",
+        "se",
+        "effect_size",
+        "test",
+        "p",
+        "q",
+        "hit",
+        "follows_overall_level",
+    ),
 ]
 
 
-def selection_table(setup: Setup, reported: dict[str, Reported]) -> pd.DataFrame:
+def selection_table(methods: Methods, reported: dict[str, Reported]) -> pd.DataFrame:
     """The features that passed the filters of some recipe × arms."""
-    features = setup.main.in_study_order
-    for analysis in setup.analyses[1:]:
-        features = features.union(analysis.in_study_order, sort=False)
+    features = methods.main.analysis.features
+    for other in methods.by_recipe[1:]:
+        features = features.union(other.analysis.features, sort=False)
     columns = {name: features.isin(arm.selected) for name, arm in reported.items()}
     return pd.DataFrame(columns, features.rename("feature"))
 
@@ -96,13 +108,12 @@ def prediction_table(outcome: Outcome, validation: dict[str, Validation]) -> pd.
 
 
 def marker_table(
-    setup: Setup, selected: pd.DataFrame, columns: list[MarkerColumn], annotations: pd.DataFrame | None
+    methods: Methods, selected: pd.DataFrame, columns: list[MarkerColumn], annotations: pd.DataFrame | None
 ) -> pd.DataFrame:
     """Everything known about each feature that passed the filters, the best supported first."""
-    main = setup.main
-    tests = main.tests.reindex(selected.index)
-    hit = tests["q"] < main.testing.fdr
-    consensus = hit & selected[voters(setup.procedure.arms)].all(axis=1)
+    tests = methods.main.tests.reindex(selected.index)
+    tests = tests.assign(**{flag: tests[flag].eq(True) for flag in ("hit", "follows_overall_level")})
+    consensus = tests["hit"] & selected[voters(methods.arms)].all(axis=1)
     table = pd.DataFrame({"consensus": consensus, "n_methods": selected.sum(axis=1)})
     table = table.join(tests[[name for name in _FROM_TESTS if name in tests]])
     for column in columns:
@@ -110,9 +121,9 @@ def marker_table(
     if annotations is not None:
         matches = annotations["compound"].astype(str) + " [" + annotations["adduct"] + "]"
         table["putative"] = matches.groupby(annotations["feature"]).agg("; ".join).reindex(table.index, fill_value="")
-    features = pd.concat([analysis.prepared.study.features for analysis in setup.analyses])
+    features = pd.concat([each.analysis.prepared.study.features for each in methods.by_recipe])
     features = features[~features.index.duplicated()].rename(columns={name: f"{name}_annotation" for name in table})
-    rank = table.assign(hit=hit).sort_index()
+    rank = table.sort_index()
     order = rank.sort_values(
         ["consensus", "hit", "n_methods", "p"], ascending=[False, False, False, True], kind="stable"
     )

@@ -12,36 +12,37 @@ from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.models.overview import Overview
-from metabostat.workflows.compare.setup import Analysis, Setup
+from metabostat.workflows.compare.methods import Methods, RecipeArms
 from metabostat.workflows.compare.tables import ALPHA, best_arm, voters
 
 _NAMED = 5
 
 
 def headline(
-    setup: Setup, summary: pd.DataFrame, markers: pd.DataFrame, compounds: pd.DataFrame, smallest_p: float
+    methods: Methods, summary: pd.DataFrame, markers: pd.DataFrame, compounds: pd.DataFrame, smallest_p: float
 ) -> list[str]:
     """Is there evidence, which features differ and how, and how well they predict."""
-    main = setup.main
-    hits = main.tests[main.tests["q"] < main.testing.fdr].sort_values(["q", "p"], kind="stable")
-    sentences = _evidence(main, summary, hits.index, compounds, smallest_p)
-    names = display_names(main.prepared.study.features)
-    for words, features in main.outcome.directions(hits).items():
+    tests = methods.main.tests
+    hits = tests[tests["hit"]].sort_index().sort_values(["q", "p"], kind="stable")
+    sentences = _evidence(methods, summary, hits.index, compounds, smallest_p)
+    names = display_names(methods.main.analysis.prepared.study.features)
+    for words, features in methods.outcome.directions(hits).items():
         if len(features):
             sentences.append(f"{words}: {listed(names[one_per_compound(compounds, features)], _NAMED)}.")
-    sentences.append(_performance(setup, summary))
+    sentences.append(_performance(methods, summary))
     if len(hits):
-        sentences.append(_consensus(setup, markers.index[markers["consensus"]], compounds))
+        sentences.append(_consensus(methods, markers.index[markers["consensus"]], compounds))
     if (summary["verdict"] == "no evidence").all():
         sentences.append("Without evidence, the models' own lists should not be read as markers.")
     return sentences
 
 
 def _evidence(
-    main: Analysis, summary: pd.DataFrame, hits: pd.Index, compounds: pd.DataFrame, smallest_p: float
+    methods: Methods, summary: pd.DataFrame, hits: pd.Index, compounds: pd.DataFrame, smallest_p: float
 ) -> list[str]:
-    claim, p = main.outcome.claim(main.design.subjects), summary["p_adjusted"].min()
-    if adjusted := main.design.nuisance.names:
+    main, design = methods.main, methods.main.analysis.design
+    claim, p = methods.outcome.claim(design.subjects), summary["p_adjusted"].min()
+    if adjusted := design.nuisance.names:
         claim += f", adjusted for {listed(adjusted)}"
     tested = f"permutation p = {p:.3g}"
     if len(summary) > 1:
@@ -50,7 +51,7 @@ def _evidence(
         tested += ", the least that these shuffles can give"
     n_hits = len(hits)
     verb = "have" if n_hits > 1 else "has"
-    listing = f"{n_hits or 'none'} of {counted(len(main.passed), 'feature')} {verb} q < {main.testing.fdr:g}"
+    listing = f"{n_hits or 'none'} of {counted(len(main.tests), 'feature')} {verb} q < {main.testing.fdr:g}"
     listing += in_compounds(compounds, hits)
     reason = "no method predicts better than the mean" if pd.isna(p) or p <= ALPHA else tested
     if (summary["verdict"] == "evidence").any():
@@ -60,7 +61,7 @@ def _evidence(
     elif (summary["verdict"] == "not tested").any():
         sentences = [
             f"No evidence was sought that the features {claim}: no permutation test was run, so the "
-            f"{main.outcome.metric.title} may be chance.",
+            f"{methods.outcome.metric.title} may be chance.",
             f"In their own tests, {listing}.",
         ]
     elif n_hits:
@@ -74,15 +75,15 @@ def _evidence(
     return sentences
 
 
-def _performance(setup: Setup, summary: pd.DataFrame) -> str:
-    metric = setup.main.outcome.metric
-    auc = "an AUC within pairs" if setup.main.route.within_subjects else "an AUC"
+def _performance(methods: Methods, summary: pd.DataFrame) -> str:
+    metric = methods.outcome.metric
+    auc = "an AUC within pairs" if methods.main.procedure.within_subjects else "an AUC"
     name = summary.index[0] if len(summary) == 1 else best_arm(summary, metric)
     if name is None:
         text = f"No method is clearly the best: they have a held-out {metric.title} of {_span(summary[metric.name])}"
         return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
     row = summary.loc[name]
-    title = setup.procedure.arms[name].title
+    title = methods.arms[name].title
     which = "The best method" if len(summary) > 1 else "The method"
     text = f"{which} ({title}) has a held-out {metric.title} of {row[metric.name]:z.2f}"
     if pd.isna(row["auc"]):
@@ -94,41 +95,31 @@ def _span(values: pd.Series) -> str:
     return " to ".join(dict.fromkeys(f"{value:z.2f}" for value in (values.min(), values.max())))
 
 
-def _consensus(setup: Setup, features: pd.Index, compounds: pd.DataFrame) -> str:
-    arms = setup.procedure.arms
+def _consensus(methods: Methods, features: pd.Index, compounds: pd.DataFrame) -> str:
+    arms = methods.arms
     titles = "; ".join(arms[name].title for name in voters(arms))
     count = f"{len(features) or 'none'}{in_compounds(compounds, features)}"
     return f"The consensus, a short list of the hits that the models select too ({titles}), has {count}."
 
 
-def decisions(main: Analysis, *, permuted: bool) -> list[str]:
+def decisions(main: RecipeArms, *, permuted: bool) -> list[str]:
     """What the defaults did to the data."""
-    found = [*main.prepared.decisions, *main.design.decisions, *main.tests.attrs["decisions"]]
-    if n_absent := int((main.ledger["rule"] == "group presence").sum()):
-        found.append(
-            f"{n_absent} of {counted(len(main.data.names), 'feature')} had too many gaps and were left out; "
-            "Recipe(min_group_presence=None) undoes this."
-        )
-    if main.route.for_models is not main.prepared:
-        found.append(
-            "So that they cannot predict from the overall level, the models were given PQN-normalised values, and a "
-            "feature with values below the limit only if it was a hit; "
-            "Recipe(normalisation=None) undoes this."
-        )
-    if main.route.within_subjects:
+    found = list(dict.fromkeys([*main.analysis.decisions, *main.tests.attrs["decisions"]]))
+    if main.procedure.within_subjects:
         found.append(modelled_within_subjects())
-    if len(unpaired := main.design.ids.difference(main.route.data.ids)):
+    if len(unpaired := main.analysis.design.ids.difference(main.procedure.data.ids)):
         found.append(unpaired_left_out_of_models(list(unpaired)))
     if permuted and main.spreads_differ:
         found.append(dispersions_equalised())
     return found
 
 
-def notes(main: Analysis, engines: dict[str, str], pca: Overview, n_folds: int, asked_folds: object) -> list[str]:
+def notes(main: RecipeArms, engines: dict[str, str], pca: Overview, n_folds: int, asked_folds: object) -> list[str]:
     """What a reader should know about how the result came about."""
-    found = [*main.prepared.study.notes, *main.prepared.notes, *main.tests.attrs.get("notes", ())]
+    prepared, ledger = main.analysis.prepared, main.analysis.ledger
+    found = list(dict.fromkeys([*prepared.study.notes, *prepared.notes, *main.tests.attrs.get("notes", ())]))
     for kind in ("feature", "sample"):
-        if len(counts := main.ledger.loc[main.ledger["kind"] == kind, "rule"].value_counts(sort=False)):
+        if len(counts := ledger.loc[ledger["kind"] == kind, "rule"].value_counts(sort=False)):
             rules = "; ".join(
                 f"{count} by {rule}" if kind == "feature" else f"{count}, {rule}" for rule, count in counts.items()
             )

@@ -26,10 +26,11 @@ from metabostat.design.nuisance import Nuisance
 from metabostat.models.panel import Aim, PanelRule, PanelSamples, partial_correlations
 from metabostat.models.shift import TrainingRange, far_from_all_others
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
+from metabostat.preprocess.presence import PresenceRule
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.resampling.procedure import FoldProcedure, Testing
+from metabostat.resampling.procedure import FoldProcedure
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.locking import lock
 from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
@@ -243,7 +244,13 @@ def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalCol
 def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> FoldProcedure:
     """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
     unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
-    return FoldProcedure(unadjusted, prepared, prepared, False, {"panel": arm}, Testing(), seed)
+    return FoldProcedure(
+        unadjusted,
+        prepared,
+        PresenceRule(prepared.recipe.min_group_presence, np.bincount(data.y).min() / len(data.y)),
+        {"panel": arm},
+        seed,
+    )
 
 
 def _stand_ins(values: pd.DataFrame, samples: PanelSamples, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:
