@@ -37,7 +37,7 @@ COMPARE = (
     Option("adducts", "NAME", "its adducts: positive, negative, or names such as M+H", gather=list),
 )
 COMPARE_RESAMPLING = (
-    Option("n_bootstraps", "N", "resamples for the LASSO's selection frequencies; 0 skips them", whole, default=1000),
+    Option("n_bootstraps", "N", "resamples for the LASSO's selection frequencies; 0 skips them", whole, default=250),
     Option("n_folds", "N", "outer folds", whole, default=7),
     Option("n_repeats", "N", "repeats of the cross-validation", whole, default=10),
 )
