@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from metabostat.biology.identities import main_word
-from metabostat.biology.ions import Reading, read_peaks
+from metabostat.biology.ions import Annotation, annotate_adducts
 from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Peaks, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
-_FEWEST_VOTES, _CLEAR_MAJORITY = 5, 3
+_FEWEST_VOTES = 5
+_CLEAR_MAJORITY = 3
 _LARGE_GROUP = 15
 
 
@@ -78,13 +79,13 @@ def group_peaks(peaks: Peaks, names: Sequence[str], strength_rank: Array) -> pd.
     several = [members for members in groups.members(best_first) if len(members) > 1]
     monoisotopic = [[peak for peak in members if peak not in isotopes] for members in several]
     representative, mass, ions = np.arange(len(names)), np.full(len(names), np.nan), [ALONE] * len(names)
-    for members, own, reading in zip(several, monoisotopic, _readings(peaks, monoisotopic), strict=True):
-        representative[members], mass[members] = members[0], reading.mass
-        whole = peaks.mz[own[0]] if np.isnan(reading.mass) else reading.mass
-        for peak, ion in zip(own, reading.ions, strict=True):
+    for members, own, annotation in zip(several, monoisotopic, _annotations(peaks, monoisotopic), strict=True):
+        representative[members], mass[members] = members[0], annotation.mass
+        whole = peaks.mz[own[0]] if np.isnan(annotation.mass) else annotation.mass
+        for peak, ion in zip(own, annotation.ions, strict=True):
             ions[peak] = ion or (FRAGMENT if peaks.mz[peak] < whole - 1 else OTHER)
-        if np.isnan(reading.mass):
-            ions[own[0]] = reading.ions[0] or MAIN
+        if np.isnan(annotation.mass):
+            ions[own[0]] = annotation.ions[0] or MAIN
     for peak in isotopes:
         ions[peak] = _isotope_name(peak, isotopes, ions)
     correlation, others = np.full(len(names), np.nan), np.flatnonzero(representative != np.arange(len(names)))
@@ -108,15 +109,15 @@ def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: 
                 with_adducts.add(stronger)
 
 
-def _readings(peaks: Peaks, groups: list[list[int]]) -> list[Reading]:
+def _annotations(peaks: Peaks, groups: list[list[int]]) -> list[Annotation]:
     """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
     if peaks.is_nominal:
-        return [Reading(np.nan, [""] * len(own), 0.0) for own in groups]
+        return [Annotation(np.nan, [""] * len(own), 0.0) for own in groups]
     known = [
         (peaks.mz[own], peaks.signs[own], peaks.tolerance[own], peaks.heights[own], peaks.merged_masses[own])
         for own in groups
     ]
-    both = [[read_peaks(*group, sign) for sign in (1, -1)] for group in known]
+    both = [[annotate_adducts(*group, sign) for sign in (1, -1)] for group in known]
     proofs = [sum(pair[side].proves_polarity for pair in both) for side in (0, 1)]
     if max(proofs) >= max(_FEWEST_VOTES, _CLEAR_MAJORITY * min(proofs)):
         return [pair[int(np.argmax(proofs))] for pair in both]

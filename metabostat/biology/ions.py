@@ -48,15 +48,17 @@ _FURTHER = {
         "3M-H": (3.0, -_PROTON),
     },
 }
-_PLAINEST = {1: "M+H", -1: "M-H"}
+_MOLECULAR_ION = {1: "M+H", -1: "M-H"}
 _COMMON = {"M+H": 3.0, "M-H": 3.0, "M+Na": 2.0, "M+NH4": 1.5, "M+FA-H": 1.5, "M+Cl": 1.5, "M+Ac-H": 1.4}
-"""One of these is in any group whose adducts can be named. The weights settle which reading is likelier."""
-_TELLING = dict.fromkeys(("M+Na", "M+K", "M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"), 1.0)
-_TELLING |= {"M+NH4": 0.3, "M+FA-H": 0.3}
+"""One of these is in any group whose adducts can be named. The weights settle which annotation is likelier."""
+_POLARITY_SUPPORT = dict.fromkeys(("M+Na", "M+K", "M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"), 1.0)
+_POLARITY_SUPPORT |= {"M+NH4": 0.3, "M+FA-H": 0.3}
 """How much an ion says for its polarity. The last two could be a loss of ammonia or formic acid in the other."""
-_PROVING = {"M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"}
+_OF_ONE_POLARITY = {"M+2H", "2M+H", "2M+Na", "M+Cl", "M-2H", "2M-H", "2M+Na-2H"}
 """These have no twin in the other polarity, as M+Na has in M+Na-2H."""
-_ADDUCT_WEIGHT, _LOSS_WEIGHT, _MERGED_WEIGHT = 1.1, 1.0, 3.0
+_ADDUCT_WEIGHT = 1.1
+_LOSS_WEIGHT = 1.0
+_MERGED_WEIGHT = 3.0
 _HEIGHT_POWER = 0.3
 
 SALT = "sodium formate cluster"
@@ -84,7 +86,7 @@ def _ions() -> list[Ion]:
         adducts = {name: ADDUCTS[name] for name in POLARITIES[polarity] if name != "M"} | _FURTHER[sign]
         found += [Ion(name, sign, *line, _COMMON.get(name, _ADDUCT_WEIGHT)) for name, line in adducts.items()]
         for loss, mass in _LOSSES.items():
-            found.append(Ion(f"{_PLAINEST[sign]}-{loss}", sign, 1.0, sign * _PROTON - mass, _LOSS_WEIGHT))
+            found.append(Ion(f"{_MOLECULAR_ION[sign]}-{loss}", sign, 1.0, sign * _PROTON - mass, _LOSS_WEIGHT))
     return found
 
 
@@ -109,7 +111,7 @@ class Step:
 def _steps() -> list[Step]:
     steps: dict[tuple[float, float, int], Step] = {}
     for first, second in product(IONS, IONS):
-        is_loss_from_an_adduct = second.weight == _LOSS_WEIGHT and first.name not in _PLAINEST.values()
+        is_loss_from_an_adduct = second.weight == _LOSS_WEIGHT and first.name not in _MOLECULAR_ION.values()
         if first.name not in _COMMON or first is second or first.sign != second.sign or is_loss_from_an_adduct:
             continue
         multiple = second.multiple / first.multiple
@@ -128,7 +130,7 @@ _ANCHORS = np.flatnonzero([ion.name in _COMMON for ion in IONS])
 
 
 @dataclass(frozen=True)
-class Reading:
+class Annotation:
     """A neutral mass, the ion that each peak then is ("" if none), and how much those say for their polarity."""
 
     mass: float
@@ -137,7 +139,7 @@ class Reading:
 
     @property
     def proves_polarity(self) -> bool:
-        return self.support > 0 and not _PROVING.isdisjoint(self.ions)
+        return self.support > 0 and not _OF_ONE_POLARITY.isdisjoint(self.ions)
 
 
 def _is_sodium_formate(mz: Array, tolerance: Array) -> Array:
@@ -147,15 +149,17 @@ def _is_sodium_formate(mz: Array, tolerance: Array) -> Array:
     return np.abs(units - units.round()).min(axis=1) * unit <= tolerance
 
 
-def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, merged_masses: Array, sign: int) -> Reading:
-    """The likeliest reading of a group's monoisotopic peaks, where those of unknown polarity have this `sign`.
+def annotate_adducts(
+    mz: Array, signs: Array, tolerance: Array, heights: Array, merged_masses: Array, sign: int
+) -> Annotation:
+    """The likeliest annotation of a group's monoisotopic peaks, where those of unknown polarity have this `sign`.
 
     Explaining a strong peak counts for more. `heights` are natural logs. A peak with one of `merged_masses` stands for
     a further adduct of that mass.
     """
     is_salt = _is_sodium_formate(mz, tolerance)
     if is_salt[heights.argmax()]:
-        return Reading(np.nan, [SALT if each else "" for each in is_salt], 0.0)
+        return Annotation(np.nan, [SALT if each else "" for each in is_salt], 0.0)
     possible = np.where(signs == 0, sign, signs)[:, None] == _SIGNS
     masses = ((mz[:, None] - _SHIFTS[_ANCHORS]) / _MULTIPLES[_ANCHORS])[possible[:, _ANCHORS]]
     masses = np.concatenate([merged_masses[np.isfinite(merged_masses)], masses])
@@ -167,10 +171,10 @@ def read_peaks(mz: Array, signs: Array, tolerance: Array, heights: Array, merged
     scores = by_ion.sum(axis=1) * (np.count_nonzero(by_ion, axis=1) > 1)
     best = scores.argmax()
     if not scores[best]:
-        return Reading(np.nan, [""] * len(mz), 0.0)
+        return Annotation(np.nan, [""] * len(mz), 0.0)
     ions = [IONS[row.argmax()].name if row.any() else "" for row in weights[best]]
-    return Reading(
+    return Annotation(
         float(masses[best]),
         ions,
-        sum(_TELLING.get(ion, 0) for ion in set(ions)) if set(ions) & set(_PLAINEST.values()) else 0.0,
+        sum(_POLARITY_SUPPORT.get(ion, 0) for ion in set(ions)) if set(ions) & set(_MOLECULAR_ION.values()) else 0.0,
     )

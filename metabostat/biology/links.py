@@ -15,8 +15,8 @@ from scipy.special import ndtr
 from metabostat.biology.ions import CARBON, STEPS, Step
 from metabostat.core.arrays import Array
 from metabostat.design.splits import chunks, generator
-from metabostat.featurewise.adjustment import means_by
 from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.observations import means_by
 
 FEWEST_SAMPLES = 4
 LEAST_R = 0.5

@@ -29,6 +29,13 @@ def feature_names(features: pd.DataFrame) -> pd.Series:
     return compound_names(features).fillna(ids)
 
 
+def identified_names(features: pd.DataFrame) -> pd.Series:
+    """The names that stand for a compound, unlike "M181T144" or "Unknown 12"."""
+    names = feature_names(features)
+    is_named = compound_names(features).notna() | names.map(main_word).notna()
+    return names[is_named & ~names.map(is_placeholder).astype(bool)]
+
+
 def _database_ids(features: pd.DataFrame) -> Iterator[dict[str, list[Key]]]:
     """For each column of IDs, the keys in each feature's cell."""
     for title, column in features.items():
@@ -88,10 +95,8 @@ class Catalogue:
 
 def same_compound(features: pd.DataFrame, compounds: pd.DataFrame) -> Array:
     """A code per feature, shared by the ions of a compound, and by features of one name or ID in any block."""
-    names = feature_names(features)
-    is_named = compound_names(features).notna() | names.map(main_word).notna()
     labels = [
-        {feature: name_key(name).exact for feature, name in names[is_named].items() if not is_placeholder(name)},
+        {feature: name_key(name).exact for feature, name in identified_names(features).items()},
         *(
             {feature: own[0].exact for feature, own in each.items() if len(own) == 1}
             for each in _database_ids(features)

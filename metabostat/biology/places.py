@@ -14,7 +14,9 @@ _PAIR = (
     r"(?P<unit>n|m[/.]?z|min)?(?:_\d+| \(\d+\))?$"
 )
 _MERGED = rf"{_DECIMAL}_({_DECIMAL})n$"
-_LIGHTEST, _EXACT_DECIMALS, _MOST_MODES = 40, 3, 12
+_LIGHTEST = 40
+_EXACT_DECIMALS = 3
+_MOST_MODES = 12
 
 
 def places_of(features: pd.DataFrame) -> pd.DataFrame:

@@ -1,22 +1,27 @@
-"""Does a set of compounds change more than the rest, and more than it does under shuffled labels?
+"""A competitive test of sets by permutation of the samples' labels.
 
-The members of a set correlate, so its mean score varies far more than that of as many independent compounds. Shuffles
-measure that. Where compounds truly change, a set picked at random would catch some of them, and the spread of the real
-scores measures that. A set's lead over the rest is divided by both together.
+The members of a set correlate, so its mean score varies far more than that of as many independent compounds.
+Permutations measure that. Where compounds truly change, a set picked at random would catch some of them, and the spread
+of the real scores measures that. A set's lead over the rest is divided by both together, which is the restandardisation
+of Efron and Tibshirani (2007, Ann Appl Stat 1:107) with the two variances added.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import ndtr
 
-from metabostat.biology.shuffling import Scores
+from metabostat.biology.permuted_scores import Scores
 from metabostat.core.arrays import Array
 from metabostat.design.splits import chunks
 
 _VALUES_AT_ONCE = 2**22
 _TIE = 1e-4
+_ONE_WAY = 0.75
+"""The share of a set's sum of squares that must go one way for it to have a direction."""
+_LEADING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -29,33 +34,35 @@ class SetTests:
     n_shuffles: int
 
 
-def judge_sets(batches: Iterable[Scores], members: csr_array) -> SetTests:
+def permutation_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -> SetTests:
     """Test sets for a common shift and for members that part ways; where scores have no sign, for their size.
 
     Args:
         batches: The scores of the real labels, and then of shuffles.
-        members: Sets × compounds, of ones. Each set has at least two members, and leaves some compounds out.
+        sets: The places of each one's compounds. Each has at least two, and leaves some compounds out.
     """
-    leads, moments, real = [], [], None
+    starts, places = np.cumsum([0, *map(len, sets)]), np.concatenate(sets)
+    leads, moments, real = [], [], np.empty(0)
     for scores in batches:
-        real = scores.size[0].copy() if real is None else real
+        real = real if len(real) else scores.size[0].copy()
+        members = csr_array((np.ones(len(places)), places, starts), shape=(len(sets), len(real)))
         moments.append(_moments(scores))
-        for run in chunks(len(scores.size), max(1, _VALUES_AT_ONCE // members.nnz)):
+        for run in chunks(len(scores.size), max(1, _VALUES_AT_ONCE // len(places))):
             if scores.signed is None:
                 leads.append(_lead_in_size(members, scores.size[run].T.copy()))
             else:
                 leads.append(_signed_leads(members, scores.signed[run].T.copy()))
-    assert real is not None
-    prints, mean_size, variance_of_size, variance = np.hstack(moments)
+    fingerprints, mean_size, variance_of_size, variance = np.hstack(moments)
     # A shuffle that repeats the real labels, or their mirror image, would put a floor under every p.
-    distinct = np.sort(np.unique((prints / (prints.mean() or 1)).round(10), return_index=True)[1])
-    of_roots, *of_means = np.concatenate(leads, axis=2)[:, :, distinct]
+    distinct = np.sort(np.unique((fingerprints / (fingerprints.mean() or 1)).round(10), return_index=True)[1])
+    in_spread, *in_mean = np.concatenate(leads, axis=2)[:, :, distinct]
     root_excess = _excess(variance_of_size[distinct]) / (4 * mean_size[distinct].clip(min=1))  # the delta method
-    statistics = [_standardised(of_roots, root_excess, members)]
-    if of_means:
-        statistics.append(np.maximum(*(_standardised(each, _excess(variance[distinct]), members) for each in of_means)))
-    p = len(statistics) * np.min([pooled_p(each) for each in statistics], axis=0)
-    return SetTests(np.max([each[:, 0] for each in statistics], axis=0), np.minimum(p, 1), real, len(distinct) - 1)
+    tests = [_restandardised_test([in_spread], root_excess, members)]
+    if in_mean:
+        tests.append(_restandardised_test(in_mean, _excess(variance[distinct]), members))
+    score, p = zip(*tests, strict=True)
+    bonferroni_p = np.minimum(len(tests) * np.min(p, axis=0), 1)
+    return SetTests(np.max(score, axis=0), bonferroni_p, real, len(distinct) - 1)
 
 
 def _moments(scores: Scores) -> Array:
@@ -99,11 +106,18 @@ def _excess(variances: Array) -> Array:
     return np.maximum(variances - np.median(variances), 0)
 
 
-def _standardised(leads: Array, excess: Array, members: csr_array) -> Array:
-    n = np.diff(members.indptr)[:, None]
-    of_random_sets = (excess * (1 / n + 1 / (members.shape[1] - n))).astype(np.float32)
-    variance = leads.var(axis=1, keepdims=True) + of_random_sets
-    return (leads - leads.mean(axis=1, keepdims=True)) / np.sqrt(np.maximum(variance, 1e-12))
+def _restandardised_test(sides: list[Array], excess: Array, members: csr_array) -> tuple[Array, Array]:
+    """Each set's real statistic and its p, from its leads (sets × labellings) in one direction or in both.
+
+    Where most compounds change, the variance of random sets outweighs the other and permutations cannot show it. So p
+    is at least the normal p against random sets alone (Newton et al. 2007, Ann Appl Stat 1:85).
+    """
+    n, leads = np.diff(members.indptr)[:, None], np.array(sides)
+    of_random_sets = (excess * (1 / n + 1 / (members.shape[1] - n))).astype(np.float32).clip(min=1e-12)
+    centred = leads - leads.mean(axis=2, keepdims=True)
+    statistics = (centred / np.sqrt(leads.var(axis=2, keepdims=True) + of_random_sets)).max(axis=0)
+    random_set_p = len(sides) * ndtr(-centred[:, :, 0].max(axis=0) / np.sqrt(of_random_sets[:, 0]))
+    return statistics[:, 0], np.maximum(pooled_p(statistics), random_set_p)
 
 
 def pooled_p(statistics: Array) -> Array:
@@ -118,3 +132,38 @@ def pooled_p(statistics: Array) -> Array:
     tail = np.sort(shuffled[shuffled >= real[beyond].min(initial=np.inf)])
     pooled = (len(tail) - np.searchsorted(tail, real) + 1) / (shuffled.size + 1)
     return np.where(beyond, np.minimum(own, pooled), own)
+
+
+@dataclass(frozen=True)
+class LeadingEdge:
+    """The members that make a set's change, after Subramanian et al. (2005, PNAS 102:15545).
+
+    Attributes:
+        sign: 1 if most members follow `pattern`, -1 if most oppose it, and otherwise 0.
+        pattern: The first principal component of the members' effects: a value for each row of those.
+        order: The members, from the strongest down.
+        scores: In that order, each one's score, negative if it opposes `pattern`.
+        is_leading: In that order, the fewest that make up most of the change.
+    """
+
+    sign: int
+    pattern: Array
+    order: Array
+    scores: Array
+    is_leading: Array
+
+    @staticmethod
+    def of(effects: Array, sizes: Array) -> "LeadingEdge":
+        """From the term's centred levels × members; or from one row, for a slope or a difference."""
+        pattern = np.ones(1)
+        if len(effects) > 1:
+            pattern = np.linalg.svd(effects, full_matrices=False)[0][:, 0]
+            pattern *= np.sign(pattern @ effects.sum(axis=1)) or 1
+        scores = np.sign(pattern @ effects) * np.sqrt(sizes)
+        share_up = (scores.clip(min=0) ** 2).sum() / max((scores**2).sum(), 1e-300)
+        sign = int(share_up >= _ONE_WAY) - int(share_up <= 1 - _ONE_WAY)
+        along = sign * scores if sign else np.abs(scores)
+        order = np.argsort(-along.round(9), kind="stable")
+        squares = along[order].clip(min=0) ** 2
+        is_leading = np.cumsum(squares) - squares < _LEADING_SHARE * squares.sum()
+        return LeadingEdge(sign, pattern, order, scores[order], is_leading)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text, plain
 from metabostat.io.files import TextFile
 
-Sets: TypeAlias = Mapping[Any, Iterable[Any]] | pd.Series | str | PathLike[str]
+Sets: TypeAlias = Mapping[str, Iterable[str | float]] | pd.Series | str | PathLike[str]
 LIPID_CLASS = "lipid class"
 _NO_SET = ("", "na", "nan", "none", "null", "unknown")
 
@@ -87,7 +87,7 @@ def read_gmt(path: Path) -> tuple[dict[str, list[str]], list[str]]:
     return sets, descriptions
 
 
-def _from_mapping(sets: Mapping[Any, Any]) -> dict[str, list[str]]:
+def _from_mapping(sets: Mapping[str, object]) -> dict[str, list[str]]:
     found = {}
     for name, members in sets.items():
         if isinstance(members, str | bytes) or not isinstance(members, Iterable):
@@ -145,5 +145,5 @@ def _lipid_classes(features: pd.DataFrame) -> Matched:
         )
     matched = _from_column(classes, features, "the shorthand names of the lipids")
     if len(others := names[classes.isna()]):
-        matched.notes.append(f"Not read as lipids, and so only in the background: {listed(others, 5)}.")
+        matched.notes.append(f"Not read as lipids, and so in no class ({len(others)} in all): {listed(others, 20)}.")
     return matched

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ PROPRANOLOL_EFFECTS = {"strain": 1.5, "dose": 1.5, "time": 1.0, "strain × dose"
 
 
 def simulate_design(
-    factors: Mapping[str, Sequence[Any]] | None = None,
+    factors: Mapping[str, Sequence[str | float]] | None = None,
     effects: Mapping[str, float] | None = None,
     *,
     n_replicates: int = 4,
@@ -75,7 +74,7 @@ def simulate_design(
     return Study(pd.DataFrame(intensities, sheet.index, names), sheet, features, intensity_scale="raw")
 
 
-def _cells(factors: Mapping[str, Sequence[Any]] | None) -> pd.DataFrame:
+def _cells(factors: Mapping[str, Sequence[str | float]] | None) -> pd.DataFrame:
     if factors is not None:
         return pd.DataFrame(product(*factors.values()), columns=list(factors))
     cells = _cells({"strain": ["S1", "S2", "S3"], "dose": [0, 0.2, 0.4, 0.6], "time": [0, 10, 60]})

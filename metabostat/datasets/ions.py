@@ -9,7 +9,7 @@ from metabostat.datasets.two_groups import SIMULATED
 from metabostat.design.splits import generator
 
 # Each ion's multiple of the neutral mass, shift and charge, and the share of compounds that form it.
-_IONS = {
+_IONS: dict[str, dict[str, tuple[float, float, int, float]]] = {
     "positive": {
         "M+H": (1, 1.007276, 1, 1.0),
         "M+Na": (1, 22.989221, 1, 0.4),
@@ -30,8 +30,11 @@ _IONS = {
         "M-2H": (0.5, -1.007276, 2, 0.05),
     },
 }
-_WITH_A_FRAGMENT, _WITH_AN_ISOTOPE, _DECOYS = 0.1, 0.6, 0.2
-_PATHWAY_SIZE, _PATHWAY_CORRELATION = 10, 0.5
+_WITH_A_FRAGMENT = 0.1
+_WITH_AN_ISOTOPE = 0.6
+_DECOYS = 0.2
+_PATHWAY_SIZE = 10
+_PATHWAY_CORRELATION = 0.5
 
 
 def simulate_ions(
@@ -88,7 +91,9 @@ def simulate_ions(
     return Study(pd.DataFrame(np.exp(logs), ids, names), sheet, features, intensity_scale="raw", notes=[SIMULATED])
 
 
-def _draw_ions(n_compounds: int, kinds: dict[str, tuple], rng: np.random.Generator) -> pd.DataFrame:
+def _draw_ions(
+    n_compounds: int, kinds: dict[str, tuple[float, float, int, float]], rng: np.random.Generator
+) -> pd.DataFrame:
     mass, rt = rng.uniform(120, 800, n_compounds), rng.uniform(0.5, 15, n_compounds)
     decoys, beside = rng.permutation(n_compounds)[: 2 * int(_DECOYS * n_compounds)].reshape(2, -1)
     rt[decoys] = rt[beside]

@@ -87,11 +87,16 @@ def outcome_model(analysis: Analysis) -> tuple[ModelFit, Hypotheses]:
     """The default model with the outcome as its one term, and the hypothesis that this term is zero."""
     assert analysis.outcome is not None
     observed = analysis.outcome.observed
-    matrix, name = np.column_stack([np.ones(len(observed)), _term(observed)]), str(observed.name)
+    matrix, name = outcome_matrix(observed), str(observed.name)
     fit, rows = ModelFit(analysis, DefaultModel(matrix, analysis.variables)), np.eye(matrix.shape[1])[1:]
     if len(rows) > 1:
         return fit, Hypotheses.of_term(name, rows)
     return fit, Hypotheses.of_contrasts(pd.DataFrame({"term": [name]}), rows)
+
+
+def outcome_matrix(observed: pd.Series) -> Array:
+    """The intercept, and then the outcome's columns."""
+    return np.column_stack([np.ones(len(observed)), _term(observed)])
 
 
 def _term(observed: pd.Series) -> Array:

@@ -1,5 +1,6 @@
 """`enrich` on each kind of result."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -85,6 +86,36 @@ def test_one_marker_makes_no_set_however_many_ions_it_has():
     assert not found(table)
 
 
+def with_copies_of_a_marker(seed, features=None):
+    study = gaussian_study(n_features=100, n_markers=1, shift=3, seed=seed)
+    values = study.intensities.copy()
+    values.iloc[:, :4] = values.iloc[:, [0]].to_numpy() + np.random.default_rng(seed).normal(0, 0.2, (40, 4))
+    return ms.Study(values, study.samples, features, intensity_scale="log2")
+
+
+def test_unnamed_ions_of_one_marker_make_no_set():
+    tests = (ms.univariate_tests(with_copies_of_a_marker(seed), "group") for seed in range(20))
+    rows = pd.DataFrame([ms.enrich(each, SETS, n_permutations=499).loc["set 0"] for each in tests])
+    assert set(rows["n_compounds"]) == {7}
+    assert (rows["q"] < 0.05).sum() <= 2  # of 20; the chance of more, at a rate of 5%, is 8%
+
+
+@pytest.mark.parametrize(
+    "columns", [{"name": [f"TG {50 + each}:1" for each in range(100)]}, {"mz": 500.1234, "rt": np.arange(100) % 9 + 1}]
+)
+def test_compounds_with_their_own_names_or_times_count_however_they_correlate(columns):
+    tests = ms.univariate_tests(with_copies_of_a_marker(0, pd.DataFrame(columns, NAMES)), "group")
+    assert ms.enrich(tests, SETS, n_permutations=19).loc["set 0", "n_compounds"] == 10
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_keeps_its_figures(table, duplicate):
+    again = duplicate(table)
+    pd.testing.assert_frame_equal(again, table)
+    assert again.headline == table.headline
+    assert len(ms.plot.set_members(again, "set 1", ax=Figure().add_subplot()).patches) == 10
+
+
 def test_an_unchanged_set_is_not_called_because_the_rest_changed():
     fit = ms.fit_features(gaussian_study(n_features=100, n_markers=80, shift=3), "group")
     assert not found(ms.enrich(fit, SETS, term="group"))
@@ -147,20 +178,31 @@ def test_bad_arguments(comparison, options):
         ms.enrich(comparison, SETS, **options)
 
 
-def test_a_table_of_tests_is_refused_with_a_remedy(comparison):
-    with pytest.raises(ms.InputError, match="fit_features"):
+def test_a_table_that_has_lost_its_data_is_refused_with_a_remedy(comparison):
+    with pytest.raises(ms.InputError, match="univariate_tests"):
         ms.enrich(comparison.univariate, SETS)
 
 
-@pytest.mark.parametrize(("change", "expected"), [(0, {}), (1.5, {}), (-3, {"set 0": "down"}), (7, {"set 0": "up"})])
-def test_a_set_of_a_design_must_differ_from_no_change_and_from_the_overall_level(change, expected):
+@pytest.mark.parametrize("test", ["auto", "welch"])
+def test_a_table_of_tests_gives_the_answer_of_a_comparison(study, table, test):
+    again = ms.enrich(ms.univariate_tests(study, "group", test=test), SETS)
+    pd.testing.assert_frame_equal(again[["p", "q", "direction"]], table.loc[again.index, ["p", "q", "direction"]])
+
+
+def test_the_blocks_of_a_merged_study_are_one_background(study):
+    merged = ms.merge({"late": study.subset(features=NAMES[5:]), "early": study.subset(features=NAMES[:5])})
+    table = ms.enrich(ms.univariate_tests(merged, "group"), SETS)
+    assert found(table) == {"set 0": "up", "set 1": "down", "set 2": "mixed"}
+    assert table.loc["set 0", "n_compounds"] == 10
+
+
+@pytest.mark.parametrize(("change", "expected"), [(0, {}), (1.5, {}), (7, {"set 0": "up"})])
+def test_a_set_must_differ_from_no_change_and_lead_the_rest(change, expected):
     study = gaussian_study(n_features=100, n_markers=0)
     table = study.intensities.copy()
-    table.iloc[20:] += np.where(np.arange(100) < 10, change, 3)
-    result = ms.analyse_design(with_sheet(study, table), "group", n_splits=1, n_permutations=19, n_jobs=1)
-    sets = ms.enrich(result, SETS, term="group", n_permutations=199)
-    assert found(sets) == expected
-    assert sets.background.loc["group", "level_follows"]
+    table.iloc[20:] += np.where(np.arange(100) < 10, change, 1.5)
+    tests = ms.univariate_tests(with_sheet(study, table), "group", recipe=ms.Recipe(normalisation=None))
+    assert found(ms.enrich(tests, SETS)) == expected
 
 
 def test_sums_and_ratios_are_no_compounds(study):

@@ -1,28 +1,19 @@
-"""The test of sets, beside Fisher's test on a list of hits; and the grouping of ions into compounds.
-
-All the data sets of a setting share one sample sheet, so its design is worked out once, and only the values change.
-"""
+"""The test of sets, beside Fisher's test on a list of hits; and the grouping of ions into compounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from metabostat.featurewise.plan import Options
 from scipy.stats import false_discovery_control, hypergeom, norm
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.design.designing import find_design
-from metabostat.featurewise.battery import Battery
-from metabostat.workflows.enrichment.tables import JudgedSets
-from metabostat.workflows.enrichment.terms import design_terms, outcome_term, terms_of
 
 SIZES = [10, 4, 5, 6, 8, 8, 10, 12, 15, 20]
 SET_OF = np.repeat(np.arange(len(SIZES) + 52), [*SIZES, *[1] * 52])
 NAMES = pd.Index([f"f{j:03d}" for j in range(len(SET_OF))])
-SETS = [tuple(np.flatnonzero(each == SET_OF)) for each in range(len(SIZES))]
+SETS = {f"set {each}": NAMES[each == SET_OF] for each in range(len(SIZES))}
 N_SHUFFLES = 499
 
 
@@ -61,14 +52,32 @@ def unequal_spreads(rng):
 
 
 def diluted(rng):
+    """The samples' overall level has an SD of 0.9 log2, as in raw urine."""
     values, columns = independent(rng)
     values = values * rng.uniform(0.5, 1.5, SET_OF.max() + 1)[SET_OF]
-    return values + (rng.normal(0, 0.5, 40) - 0.75 * columns["group"])[:, None], columns
+    return values + (rng.normal(0, 1.3, 40) - 0.75 * columns["group"])[:, None], columns
+
+
+def spread_in_some_sets(rng):
+    values, columns = independent(rng, (10, 30))
+    values[:10, SET_OF % 3 == 0] *= 2.5
+    return values, columns
+
+
+def ions_of_one_marker(rng):
+    values, columns = uncorrelated(rng)
+    values[:, :4] = (values[:, 0] + 2.5 * columns["group"])[:, None] + rng.normal(0, 0.2, (40, 4))
+    return values, columns
 
 
 def scattered(rng):
     values, columns = independent(rng)
     return values + np.outer(columns["group"], rng.choice([-1, 0, 1], len(NAMES), p=[0.1, 0.8, 0.1])), columns
+
+
+def mostly_changed(rng):
+    values, columns = uncorrelated(rng)
+    return values + np.outer(columns["group"], 3 * (rng.random(len(NAMES)) < 0.7)), columns
 
 
 def visits(rng):
@@ -98,51 +107,20 @@ def skewed_quantity(rng):
     return noise(30, rng) * np.sqrt(dose)[:, None], {"group": np.arange(30) % 2, "dose": dose}
 
 
-@cache
-def _first_study(setting):
-    study = setting.study(0)
-    return study, find_design(study, study.samples[["group"]])
+def as_groups(study):
+    return ms.univariate_tests(study, "group")
 
 
-@cache
-def _outcome_term(setting):
-    study, design = _first_study(setting)
-    return outcome_term(ms.prepare(study), study.samples["group"].astype("category"), design, NAMES[:0])
+def as_quantity(study):
+    return ms.fit_features(study, "dose", n_jobs=1)
 
 
-def as_comparison(setting, logs):
-    return [replace(_outcome_term(setting), logs=logs)]
+def as_visits(study):
+    return ms.fit_features(study, "group * time + (1 | subject)", n_jobs=1)
 
 
-def as_several_groups(setting, logs):
-    """A comparison without Fisher's test beside it."""
-    return as_comparison(setting, logs)
-
-
-@cache
-def _quantity_term(setting):
-    study = setting.study(0)
-    design = find_design(study, study.samples[["dose"]])
-    return outcome_term(ms.prepare(study), study.samples["dose"], design, NAMES[:0])
-
-
-def as_quantity(setting, logs):
-    return [replace(_quantity_term(setting), logs=logs)]
-
-
-@cache
-def _formula_terms(setting):
-    return terms_of(ms.fit_features(setting.study(0), "group * time + (1 | subject)", moderate=False, n_jobs=1))
-
-
-def as_formula(setting, logs):
-    """Time truly changes the sets, so only the other terms are judged."""
-    return [replace(term, logs=logs) for term in _formula_terms(setting) if term.name != "time"]
-
-
-def as_design(setting, logs):
-    (study, design), factors = _first_study(setting), ["group", "diet"]
-    return design_terms(ms.ASCA(factors, n_permutations=0).fit(logs, study.samples), logs, factors, design)
+def as_factorial(study):
+    return ms.fit_features(study, "group * diet", n_jobs=1)
 
 
 @dataclass(frozen=True)
@@ -152,7 +130,7 @@ class Setting:
     name: str
     make: Callable
     changes: tuple[float, ...] = (0,) * 10
-    analyse: Callable = as_comparison
+    analyse: Callable = as_groups
 
     def __str__(self):
         return self.name
@@ -175,15 +153,15 @@ def fisher(is_hit):
 
 
 def q_values(setting, seed):
-    """Each set's q by `enrich`'s test and, in a comparison, by Fisher's on two lists of the default test's hits."""
-    logs, columns = setting.draw(seed)
-    p = [JudgedSets(term, NAMES, SETS, N_SHUFFLES, seed).p for term in setting.analyse(setting, logs)]
+    """Each set's q by `enrich` and, for groups, by Fisher's test on two lists of the default test's hits."""
+    result = setting.analyse(setting.study(seed))
+    ours = ms.enrich(result, SETS, n_permutations=N_SHUFFLES, random_state=seed).sort_index()
+    if setting.analyse is as_visits:  # time truly changes the sets, so only the other terms are judged
+        return false_discovery_control(ours["p"].drop("time", level="term").dropna()), {}
     lists = {}
-    if setting.analyse is as_comparison:
-        battery = Battery(logs.to_numpy(), _first_study(setting)[1], columns["group"], 2, Options(guard_level=True))
-        found = battery.run(battery.classes_of(columns["group"]), np.arange(len(NAMES)))
-        lists = {"Fisher, hits at p < 0.05": found.p < ALPHA, "Fisher, hits at q < 0.05": found.q < ALPHA}
-    return false_discovery_control(np.concatenate(p)), {name: fisher(is_hit) for name, is_hit in lists.items()}
+    if setting not in OTHER_RESULTS:
+        lists = {"Fisher, hits at p < 0.05": result["p"] < ALPHA, "Fisher, hits at q < 0.05": result["hit"]}
+    return ours["q"].to_numpy(), {name: fisher(is_hit.to_numpy()) for name, is_hit in lists.items()}
 
 
 def false_sets(setting, seed):
@@ -221,14 +199,17 @@ NULL = [
     Setting("12 pairs", pairs),
     Setting("4 v 4", lambda rng: independent(rng, (4, 4))),
     Setting("10 v 30, twice the SD in the ten", unequal_spreads),
+    Setting("10 v 30, 2.5 times the SD in some sets of the ten", spread_in_some_sets),
+    Setting("four unnamed ions of one marker in one set", ions_of_one_marker),
     Setting("cases 30% more dilute", diluted),
     Setting("a fifth of the features changed, whatever their set", scattered),
+    Setting("70% of the features up by 3 SD, whatever their set", mostly_changed),
 ]
 OTHER_RESULTS = [
-    Setting("groups of 8, 12 and 20, twice the SD in the eight", three_groups, analyse=as_several_groups),
+    Setting("groups of 8, 12 and 20, twice the SD in the eight", three_groups),
     Setting("a skewed quantity in 30 samples, with the SD rising along it", skewed_quantity, analyse=as_quantity),
-    Setting("a formula: group and group:time, with serial errors", visits, analyse=as_formula),
-    Setting("a 2 × 3 design: both factors and their interaction", factorial, analyse=as_design),
+    Setting("a formula: group and group:time, with serial errors", visits, analyse=as_visits),
+    Setting("a 2 × 3 design: both factors and their interaction", factorial, analyse=as_factorial),
 ]
 POWER = [
     Setting("all ten up by 1 SD", independent, (1,) * 10),

@@ -18,7 +18,8 @@ _TITLES = {
     "n_unmatched": "Not matched",
     "p": "p",
 }
-_MOST_TERMS_DRAWN, _MOST_SETS_DRAWN = 6, 6
+_MOST_TERMS_DRAWN = 6
+_MOST_SETS_DRAWN = 6
 
 
 @document_of.register

@@ -7,8 +7,8 @@ from matplotlib.patches import Patch
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.report.plot import style
+from metabostat.workflows.enrichment.findings import DOWN, MIXED, UP
 from metabostat.workflows.enrichment.result import Enrichment
-from metabostat.workflows.enrichment.tables import DOWN, MIXED, UP
 
 _COLOURS = {UP: style.RED, DOWN: style.BLUE, MIXED: style.ORANGE}
 _MOST_MEMBERS = 30

@@ -1,7 +1,8 @@
 """What `enrich` returns."""
 
+from copy import deepcopy
 from textwrap import shorten
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
@@ -30,8 +31,7 @@ class Enrichment(Result, pd.DataFrame):
             and whether it is a `hit` and `leading`.
         not_matched: A row per term, set and member that took no part, with the `reason`.
         contrasts: For each term, what its directions mean.
-        background: A row per term: `n_compounds`, the distinct `n_shuffles`, whether they were `rotations`, and
-            whether the overall `level_follows` the term.
+        background: A row per term: `n_compounds`, the distinct `n_shuffles`, and whether they were `rotations`.
         source: Where the sets came from.
         decisions: What the defaults did.
         notes: What else was noticed.
@@ -51,12 +51,18 @@ class Enrichment(Result, pd.DataFrame):
     source: str
 
     @staticmethod
-    def of(table: pd.DataFrame, **parts: Any) -> "Enrichment":
+    def of(table: pd.DataFrame, **parts: object) -> "Enrichment":
         """The table with each of its attributes."""
         result = Enrichment(table)
         for name in Enrichment._metadata:
             setattr(result, name, parts[name])
         return result
+
+    def __copy__(self, deep: bool = True) -> "Enrichment":
+        return Enrichment.of(self.copy(deep), **{name: getattr(self, name) for name in self._metadata})
+
+    def __deepcopy__(self, memo: dict[int, object] | None = None) -> "Enrichment":
+        return Enrichment.of(self.copy(), **{name: deepcopy(getattr(self, name), memo) for name in self._metadata})
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         shown = self.filter(["n_compounds", "n_hits", "direction", "p", "q", "leading"]).head(_SHOWN)

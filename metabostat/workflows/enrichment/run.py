@@ -1,22 +1,23 @@
 """Which sets of compounds change more than the rest?"""
 
-from numbers import Real
 from os import PathLike, fspath
 
 import numpy as np
 import pandas as pd
 
+from metabostat.biology.background import Background
 from metabostat.biology.sets import Sets, match_sets
-from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.errors import InputError, check_count, check_fdr, listed
+from metabostat.core.names import display_names
 from metabostat.design.splits import fixed_seed
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.enrichment import text
+from metabostat.workflows.enrichment.findings import Findings, findings_for
 from metabostat.workflows.enrichment.result import Enrichment
-from metabostat.workflows.enrichment.tables import Background, Findings, findings_for
-from metabostat.workflows.enrichment.terms import Term, terms_of
+from metabostat.workflows.enrichment.terms import Term, question_of
 from metabostat.workflows.features.result import FeatureFits
 
 _COLUMNS = [
@@ -26,7 +27,7 @@ _COLUMNS = [
 
 
 def enrich(
-    result: Comparison | DesignResult | FeatureFits,
+    result: pd.DataFrame | Comparison | DesignResult | FeatureFits,
     sets: Sets,
     *,
     term: str | None = None,
@@ -41,7 +42,7 @@ def enrich(
     compound's score is used, and not only a list of hits. Several ions of one compound count once.
 
     Args:
-        result: That of `compare_methods`, `analyse_design` or `fit_features`.
+        result: That of `univariate_tests`, `compare_methods`, `analyse_design` or `fit_features`.
         sets: {set: members}; a GMT file; a column of the feature sheet, where ";" or "|" parts several sets; or
             "lipid class", which is read from shorthand names. Members are feature IDs, names in any case, or HMDB,
             KEGG, ChEBI, PubChem, LIPID MAPS or CAS IDs or InChIKeys that the feature sheet has.
@@ -60,37 +61,40 @@ def enrich(
 
     Examples:
         >>> import metabostat as ms
-        >>> fit = ms.fit_features(ms.datasets.simulate_ions(shift=2), "group")
-        >>> table = ms.enrich(fit, "pathway", term="group")
+        >>> tests = ms.univariate_tests(ms.datasets.simulate_ions(shift=2), "group")
+        >>> table = ms.enrich(tests, "pathway")
         >>> table.loc[table["q"] < 0.05, "higher_in"].to_dict()
         {'pathway 1': 'case'}
     """
-    terms = _chosen(terms_of(result), term)
     check_count("min_size", min_size, 2)
     check_count("n_permutations", n_permutations, 19)
-    if not (isinstance(fdr, Real) and 0 < fdr < 1):
-        raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    check_fdr(fdr)
     seed = fixed_seed(None, "seed") if random_state is None else random_state
     check_count("random_state", seed)
-    matched = match_sets(sets, result.study.features)
     with one_blas_thread():
-        background = Background(result.study, result.compounds, matched)
-        findings = {
-            each.name: findings_for(each, background, min_size=min_size, n_permutations=n_permutations, seed=seed)
-            for each in terms
-        }
-    table, not_matched = _set_table(findings), _stacked({name: each.unmatched for name, each in findings.items()})
+        question = question_of(result)
+    terms, study = _chosen(question.terms, term), question.study
+    matched, names = match_sets(sets, study.features), display_names(study.features)
+    findings = []
+    with one_blas_thread():
+        for each in terms:
+            background = Background(study, question.compounds, matched, each.blocks)
+            findings.append(
+                findings_for(each, background, names, min_size=min_size, n_permutations=n_permutations, seed=seed)
+            )
+    table = _set_table(findings)
+    not_matched = _stacked({each.term.name: each.background.unmatched for each in findings})
     n_members = len({member for members in matched.members.values() for member in members})
     settings = {"sets": fspath(sets) if isinstance(sets, str | PathLike) else matched.source}
     return Enrichment.of(
-        table if term is None and not isinstance(result, Comparison) else table.droplevel("term"),
-        headline=tuple(text.headline(table, terms, findings, fdr)),
-        members=_stacked({name: each.members for name, each in findings.items()}),
+        table if term is None and isinstance(result, DesignResult | FeatureFits) else table.droplevel("term"),
+        headline=tuple(text.headline(table, findings, fdr)),
+        members=_stacked({each.term.name: each.members for each in findings}),
         not_matched=not_matched,
         contrasts={each.name: text.contrast(each) for each in terms},
-        background=_background_table(terms, findings),
+        background=_background_table(findings),
         source=matched.source,
-        decisions=(*result.design.decisions, *text.decisions(terms, findings, len(background.derived))),
+        decisions=(*question.decisions, *text.decisions(findings)),
         notes=(*matched.notes, *text.matching_notes(table, not_matched, n_members)),
         settings=settings | {"min_size": min_size, "fdr": fdr, "n_permutations": n_permutations, "random_state": seed},
     )
@@ -104,9 +108,9 @@ def _chosen(terms: list[Term], name: str | None) -> list[Term]:
     return [each for each in terms if name in (None, each.name)]
 
 
-def _set_table(findings: dict[str, Findings]) -> pd.DataFrame:
+def _set_table(findings: list[Findings]) -> pd.DataFrame:
     """Sets with the same tested compounds are one hypothesis."""
-    table = pd.concat({name: each.sets for name, each in findings.items()}, names=["term"])
+    table = pd.concat({each.term.name: each.sets for each in findings}, names=["term"])
     table = table.reindex(columns=[*_COLUMNS, "distinct"])
     hypothesis = table.groupby(["term", "distinct"], dropna=False).ngroup().to_numpy()
     first = np.unique(hypothesis, return_index=True)[1]
@@ -121,11 +125,9 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(filled, names=["term"]).reset_index("term").reset_index(drop=True)
 
 
-def _background_table(terms: list[Term], findings: dict[str, Findings]) -> pd.DataFrame:
+def _background_table(findings: list[Findings]) -> pd.DataFrame:
     rows = [
-        (found.n_background, found.n_shuffles, term.is_rotated, found.level_follows)
-        for term, found in zip(terms, findings.values(), strict=True)
+        (each.term.name, len(each.background.features), each.n_shuffles, each.term.relabelling.is_rotation)
+        for each in findings
     ]
-    return pd.DataFrame(
-        rows, pd.Index(findings, name="term"), ["n_compounds", "n_shuffles", "rotations", "level_follows"]
-    )
+    return pd.DataFrame(rows, columns=["term", "n_compounds", "n_shuffles", "rotations"]).set_index("term")

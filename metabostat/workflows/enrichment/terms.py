@@ -1,210 +1,178 @@
 """What each kind of result asks of its features, in the one form that a test of sets needs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, singledispatch
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import singledispatch
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
 
-from metabostat.biology.shuffling import Layout, Scores, ShuffledTerm, overall_levels
+from metabostat.biology.compounds import group_features
+from metabostat.biology.permuted_scores import NullFit, Relabelling
 from metabostat.core.arrays import Array
-from metabostat.core.blocks import block_names
 from metabostat.core.errors import InputError
-from metabostat.core.outcome import Classes, Outcome, Quantities
+from metabostat.core.outcome import Classes, Quantities
+from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.design.splits import chunks, fixed_seed
-from metabostat.featurewise.adjustment import means_by, with_intercept
-from metabostat.featurewise.values import after_recipe
-from metabostat.models.asca.effects import ALPHA
-from metabostat.models.asca.estimator import ASCA
-from metabostat.preprocess import Prepared
+from metabostat.featurewise.formula.analysis import FormulaAnalysis
+from metabostat.featurewise.formula.frame import Frame
+from metabostat.featurewise.formula.parsing import Formula, label, quoted_name
+from metabostat.featurewise.formula.variables import Variable
+from metabostat.featurewise.hypotheses import FeatureModel
+from metabostat.featurewise.marginal import names_of
+from metabostat.featurewise.robust.model import RobustFit, RobustModel
+from metabostat.featurewise.table import outcome_matrix
+from metabostat.featurewise.testing import DefaultModel
+from metabostat.featurewise.univariate import Source
+from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.features.result import FeatureFits
 
-_SCORES_AT_ONCE = 2**23
+_BlockFit = tuple[pd.Index, RobustFit]
+"""The features of one block, and their fit."""
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Some features under one treatment of the overall level.
-
-    Attributes:
-        batches: Their scores under the real labels, and then under shuffles.
-        changes: The term's levels × features: how each differs between the levels. For a slope, one row.
-    """
-
-    batches: Iterator[Scores]
-    changes: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class Term(ABC):
+class Term:
     """One question about every feature.
 
     Attributes:
         name: The column, factor or term.
-        logs: Samples × features, with gaps.
-        levels: Each sample's level of the term, as categories; None if the term is a slope.
-        layout: Its stratum and what it is adjusted for.
+        levels: Each sample's level of the term, as categories that all occur; None if the term is a slope.
+        relabelling: Its columns, and how they are shuffled.
+        blocks: The features under the model without it.
         hits: The features that passed the FDR in the result.
     """
 
     name: str
-    logs: pd.DataFrame
     levels: pd.Series | None
-    layout: Layout
+    relabelling: Relabelling
+    blocks: list[NullFit]
     hits: pd.Index
 
-    @cached_property
-    def features(self) -> pd.Index:
-        """Those that can be tested."""
-        if np.linalg.norm(self.layout.own) <= 1e-9 * np.linalg.norm(self.layout.columns):
-            return self.logs.columns[:0]
-        return self.logs.columns[ShuffledTerm(self._rows(self.logs.columns), self.layout).varies]
-
     @property
-    def is_rotated(self) -> bool:
-        return False
-
-    @property
-    def is_levelled(self) -> bool:
-        """Whether a single reading already allows for an overall level that follows the term."""
-        return False
-
-    @abstractmethod
-    def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
-        """As measured; and, if the overall level follows the term, without that level too."""
-
-    def _rows(self, features: pd.Index) -> Array:
-        return self.layout.reduce(self.logs[features].to_numpy())
-
-    def _changes(self, shuffled: ShuffledTerm, features: pd.Index) -> pd.DataFrame:
-        if self.levels is None:
-            return pd.DataFrame(self.layout.own.T @ shuffled.fitted, columns=features)
-        rows = self.layout.observations
-        levels = (self.levels if rows is None else self.levels.iloc[rows.first]).cat.remove_unused_categories()
-        return pd.DataFrame(means_by(levels.cat.codes.to_numpy(), shuffled.fitted), levels.cat.categories, features)
+    def level_names(self) -> list[str]:
+        return [] if self.levels is None else list(self.levels.cat.categories)
 
 
 @dataclass(frozen=True)
-class LinearTerm(Term):
-    """The outcome of a comparison, or a term of a formula."""
+class Question:
+    """A result's terms, with its study, its table of `group_features` and what its defaults did to the values."""
 
-    prepared: Prepared
-
-    @property
-    def is_rotated(self) -> bool:
-        return self.layout.is_rotated
-
-    def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
-        rows, blocks = self._rows(features), block_names(self.prepared.study.features)
-        tables = [ShuffledTerm(rows, self.layout)]
-        if self.prepared.guards_overall_level:
-            own_blocks = np.zeros(len(features)) if blocks is None else blocks[features].to_numpy()
-            if (levels := overall_levels(rows, self.layout, own_blocks)) is not None:
-                tables.append(ShuffledTerm(rows, self.layout, levels))
-        return [Reading(each.batches(count, seed), self._changes(each, features)) for each in tables]
-
-
-@dataclass(frozen=True)
-class DesignTerm(Term):
-    """An effect of a designed experiment. Its scores are those of the result's own test, and have no sign."""
-
-    asca: ASCA
-
-    @property
-    def is_levelled(self) -> bool:
-        return bool(pd.notna(self.asca.table_.loc[self.name, "p_level"]))
-
-    def readings(self, features: pd.Index, count: int, seed: int) -> list[Reading]:
-        changes = self._changes(ShuffledTerm(self._rows(features), self.layout), features)
-        return [Reading(self._batches(features, count, seed), changes)]
-
-    def _batches(self, features: pd.Index, count: int, seed: int) -> Iterator[Scores]:
-        typical = None
-        for run in chunks(count, max(100, _SCORES_AT_ONCE // self.logs.shape[1])):
-            table = self.asca.shuffled_scores(self.name, len(run), fixed_seed(seed, f"labellings {run.start}"))
-            scores = table[features].to_numpy()
-            typical = typical or np.median(scores.mean(axis=1)) or 1.0
-            yield Scores(scores / typical)  # a later batch repeats the real labels, which then count once
+    terms: list[Term]
+    study: Study
+    compounds: pd.DataFrame
+    decisions: Sequence[str]
 
 
 @singledispatch
-def terms_of(result: object) -> list[Term]:
-    """The terms that a result's headline is about."""
+def question_of(result: object) -> Question:
+    """The terms that a result is about, under the default model, whichever test the result itself used."""
     raise InputError(
-        "enrich shuffles the labels of the samples, so it needs the result of compare_methods, analyse_design or "
-        f'fit_features; got {type(result).__name__}. For a quick one, use fit_features(study, "group").'
+        "enrich shuffles the labels of the samples, so it needs the result of univariate_tests, compare_methods, "
+        f"fit_features or analyse_design, as that call returned it; got a {type(result).__name__} that is none of them."
     )
 
 
-@terms_of.register
-def _of_comparison(result: Comparison) -> list[Term]:
-    observed = result.observed
-    if result.groups is not None:
-        observed = observed.astype(pd.CategoricalDtype(list(result.groups.levels)))
-    hits = result.univariate.index[result.univariate["q"] < result.settings["fdr"]]
-    return [outcome_term(result.prepared, observed, result.design, hits)]
-
-
-def outcome_term(prepared: Prepared, observed: pd.Series, design: Design, hits: pd.Index) -> Term:
-    """The term of groups, given as categories, or of a quantity.
-
-    A comparison keeps the features that are present in some group, which favours the real labels. So the background
-    here is every feature that is present in as many samples, whichever they are.
-    """
-    values, steps = after_recipe(prepared, design.ids)
-    outcome: Outcome
-    if isinstance(observed.dtype, pd.CategoricalDtype):
-        outcome = Classes.of(observed.cat.codes.to_numpy(dtype=int), observed.cat.categories.to_numpy())
-        levels, smallest = observed, int(np.bincount(outcome.y).min())
+@question_of.register
+def _of_tests(table: pd.DataFrame) -> Question:
+    source = table.attrs.get("source")
+    if not isinstance(source, Source) or "hit" not in table:
+        return question_of.dispatch(object)(table)
+    tested, hits = source.comparison, table.index[table["hit"]]
+    if tested.analysis is not None:
+        term = _outcome_term(tested.analysis, hits)
     else:
-        outcome, levels, smallest = Quantities(observed.to_numpy(dtype=float)[:, None]), None, len(observed) // 2
-    often_enough = values.table.count() >= (prepared.recipe.group_presence or 0) * smallest
-    logs = _logs(values.table.loc[:, steps.usable_ & often_enough], values.scale)
-    return LinearTerm(str(observed.name), logs, levels, Layout.of_outcome(outcome, design), hits, prepared)
+        observed = Classes.of_groups(tested.study, tested.groups).observed
+        model = DefaultModel(outcome_matrix(observed), observed.to_frame())
+        fit = _fit_logs(model(tested.design), tested.values.to_numpy(), None, tested.scale)
+        term = _only_term(observed, [(tested.values.columns, fit)], tested.design, hits)
+    return Question([term], tested.study, group_features(tested.study), (tested.analysis or tested.design).decisions)
 
 
-@terms_of.register
-def _of_formula(result: FeatureFits) -> list[Term]:
-    matrix, logs, hits, terms = result.model_matrix, _logs(result.values, result.scale), result.hits, list[Term]()
-    for name in result.asked:
-        if not len(hypothesis := result.hypotheses[name]):
+@question_of.register
+def _of_comparison(result: Comparison) -> Question:
+    analysis = Analysis(result.prepared, result.outcome.columns, result.design, result.outcome)
+    term = _outcome_term(analysis, result.univariate.index[result.univariate["hit"]])
+    return Question([term], result.study, result.compounds, analysis.decisions)
+
+
+@question_of.register
+def _of_formula(result: FeatureFits) -> Question:
+    question = result.question
+    asked = [term for term in question.matrix.formula.terms if label(term) in question.asked]
+    terms = _formula_terms(question, {term: (label(term), result.terms.xs(label(term))) for term in asked})
+    return Question(terms, result.study, result.compounds, question.decisions)
+
+
+@question_of.register
+def _of_design(result: DesignResult) -> Question:
+    effects = {
+        tuple(map(quoted_name, name.split(" × "))): (name, tests) for name, tests in result.asca.features_.items()
+    }
+    variables = {quoted_name(name): Variable.of(quoted_name(name), result.factors) for name in result.factors}
+    frame = Frame(Formula(tuple(effects), True, ()), result.factors.index, variables, {}, pd.DataFrame(), ())
+    question = FormulaAnalysis(Analysis(result.prepared, result.factors, result.design), frame, (), ())
+    return Question(_formula_terms(question, effects), result.study, result.compounds, question.decisions)
+
+
+def _outcome_term(analysis: Analysis, hits: pd.Index) -> Term:
+    outcome = analysis.outcome
+    if not isinstance(outcome, Classes | Quantities):
+        raise InputError("enrich tests groups, a quantity or the terms of a formula. This outcome is none of them.")
+    if analysis.prepared.recipe.min_group_presence != "auto":
+        analysis = replace(analysis, outcome=None)  # presence in one group would favour the real labels
+    fits = _block_fits(analysis, DefaultModel(outcome_matrix(outcome.observed), analysis.variables))
+    return _only_term(outcome.observed, fits, analysis.design, hits)
+
+
+def _only_term(observed: pd.Series, fits: list[_BlockFit], design: Design, hits: pd.Index) -> Term:
+    matrix, is_quantity = outcome_matrix(observed), observed.dtype != "category"
+    rows = np.eye(matrix.shape[1])[1:]
+    relabelling = Relabelling.of(matrix, rows, design, is_quantity=is_quantity)
+    blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
+    return Term(str(observed.name), None if is_quantity else observed, relabelling, blocks, hits)
+
+
+def _formula_terms(question: FormulaAnalysis, asked: dict[tuple[str, ...], tuple[str, pd.DataFrame]]) -> list[Term]:
+    """`asked` gives each term's name in the result, and the tests of its features."""
+    analysis, matrix, terms = question.analysis, question.matrix, []
+    fits = _block_fits(analysis, question.default_fit().model_for)
+    hypotheses = dict(zip(matrix.formula.terms, question.terms.rows, strict=True))
+    for term, (name, tests) in asked.items():
+        if not len(rows := hypotheses[term]):
             continue
-        columns, variables = np.linalg.pinv(hypothesis), result.variables[result.columns_behind(name)]
-        is_slope = len(hypothesis) == 1 and (variables.empty or (variables.dtypes != "category").any())
-        if is_slope:
-            columns *= np.sign(hypothesis[0, matrix.columns.isin(result.term_columns[name])].sum()) or 1
-        layout = Layout.of_term(matrix.to_numpy() @ columns, matrix.to_numpy() @ null_space(hypothesis), result.design)
-        own_hits = hits.index[hits.index.isin([name], "term")].get_level_values("feature")
-        terms.append(LinearTerm(name, logs, None if is_slope else _cells(variables), layout, own_hits, result.prepared))
+        columns = dict.fromkeys(column for each in term for column in names_of(matrix.variables[each]))
+        variables = analysis.variables.filter(list(columns))
+        is_quantity = variables.empty or bool((variables.dtypes != "category").any())
+        is_slope = is_quantity and len(rows) == 1
+        if is_slope and rows[0, matrix.term_of == label(term)].sum() < 0:
+            rows = -rows
+        relabelling = Relabelling.of(matrix.table.to_numpy(), rows, analysis.design, is_quantity=is_quantity)
+        blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
+        if tests["p"].isna().all():  # the design cannot estimate it
+            blocks = [block.among(tests.index[:0]) for block in blocks]
+        hits = tests.index[tests["hit"] if "hit" in tests else tests["q"] < 0.05]
+        terms.append(Term(name, None if is_slope else _cells(variables), relabelling, blocks, hits))
     return terms
 
 
-@terms_of.register
-def _of_design(result: DesignResult) -> list[Term]:
-    return design_terms(result.asca, _logs(result.values, result.scale), list(result.factors), result.design)
+def _block_fits(analysis: Analysis, model_for: Callable[[Design], FeatureModel]) -> list[_BlockFit]:
+    return [
+        (
+            analysis.values.columns[block.columns],
+            _fit_logs(model_for(block.design), block.values, block.limits, analysis.scale),
+        )
+        for block in analysis.blocks
+    ]
 
 
-def design_terms(asca: ASCA, logs: pd.DataFrame, factors: list[str], design: Design) -> list[Term]:
-    """Each effect of a fitted ASCA. Their layouts serve only to find the direction of a set."""
-    levels, terms = {name: asca.levels_of(name).loc[logs.index] for name in asca.features_}, list[Term]()
-    indicators = {name: pd.get_dummies(column).to_numpy(dtype=float) for name, column in levels.items()}
-    for name, tests in asca.features_.items():
-        others = [indicators[factor] for factor in factors if factor != name]
-        known = with_intercept(len(logs), *others, design.nuisance.matrix)
-        layout = Layout(None, indicators[name], known, np.arange(len(logs)), False, None)
-        tested = logs.loc[:, logs.columns.isin(tests.index[tests["q"].notna()])]
-        terms.append(DesignTerm(name, tested, levels[name], layout, tests.index[tests["q"] <= ALPHA], asca))
-    return terms
-
-
-def _logs(values: pd.DataFrame, scale: str) -> pd.DataFrame:
-    return np.log2(values) if scale == "raw" and not (values <= 0).any(axis=None) else values
+def _fit_logs(model: FeatureModel, values: Array, limits: Array | None, scale: str) -> RobustFit:
+    assert isinstance(model, RobustModel)
+    if scale == "raw" and not (values <= 0).any():
+        values, limits = np.log2(values), None if limits is None else np.log2(limits)
+    return model.fit(values, limits)
 
 
 def _cells(variables: pd.DataFrame) -> pd.Series:

@@ -2,9 +2,12 @@
 
 import pandas as pd
 
+from metabostat.biology.background import NO_MATCH
+from metabostat.core.decisions import sets as decided
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
-from metabostat.workflows.enrichment.tables import DOWN, MIXED, NO_MATCH, UP, Findings
+from metabostat.workflows.enrichment.findings import DOWN, MIXED, UP, Findings
 from metabostat.workflows.enrichment.terms import Term
 
 _NAMED = 5
@@ -12,19 +15,19 @@ _NAMED = 5
 
 def contrast(term: Term) -> str:
     """What a term's directions mean."""
-    if term.levels is None:
+    levels = term.level_names
+    if not levels:
         return f'"Up" is rising with "{term.name}".'
-    levels = term.levels.cat.remove_unused_categories().cat.categories
     if len(levels) == 2:
         return f'"Up" is higher in "{levels[1]}" than in "{levels[0]}".'
     return f'Directions name the levels of "{term.name}" in which a set is highest and lowest, other terms apart.'
 
 
-def headline(table: pd.DataFrame, terms: list[Term], findings: dict[str, Findings], fdr: float) -> list[str]:
+def headline(table: pd.DataFrame, findings: list[Findings], fdr: float) -> list[str]:
     """How many sets stand out for each term, and which."""
     sentences = []
-    for term in terms:
-        rows, found = table.xs(term.name), findings[term.name]
+    for found in findings:
+        term, rows = found.term, table.xs(found.term.name)
         hits, n_tested = rows[rows["q"] < fdr], int(rows["p"].count())
         if not n_tested:
             sentences.append(f'No set could be tested for "{term.name}": {" or ".join(rows["reason"].unique())}.')
@@ -32,7 +35,7 @@ def headline(table: pd.DataFrame, terms: list[Term], findings: dict[str, Finding
         verb = "change" if len(hits) > 1 else "changes"
         sentences.append(
             f'Of {counted(n_tested, "set")}, {len(hits) or "none"} {verb} with "{term.name}" more than the rest of the '
-            f"{found.n_background} compounds (q < {fdr:g})."
+            f"{len(found.background.features)} compounds (q < {fdr:g})."
         )
         for direction, sets in list(hits.groupby("direction", sort=False).groups.items())[:_NAMED]:
             sentences.append(f"{_in_words(str(direction), term)}: {listed(sets, _NAMED)}.")
@@ -43,31 +46,23 @@ def headline(table: pd.DataFrame, terms: list[Term], findings: dict[str, Finding
 
 def _in_words(direction: str, term: Term) -> str:
     if direction not in (UP, DOWN):
-        return "In both directions" if direction == MIXED else f"H{direction[1:]}"
+        return "In both directions" if direction == MIXED else direction[0].upper() + direction[1:]
     if term.levels is None:
         return "Rising" if direction == UP else "Falling"
-    first, second = term.levels.cat.remove_unused_categories().cat.categories
+    first, second = term.level_names
     return f'{"Higher" if direction == UP else "Lower"} in "{second}" than in "{first}"'
 
 
-def decisions(terms: list[Term], findings: dict[str, Findings], n_derived: int) -> list[str]:
+def decisions(findings: list[Findings]) -> list[Decision]:
     """What the defaults did."""
-    found = []
-    if n_derived:
-        found.append(f'The sums and ratios that the column "derived" marks ({n_derived} in all) were set aside.')
-    if n_merged := max(each.n_merged for each in findings.values()):
-        found.append(f"Each compound counts once, so its other ions and repeats ({n_merged} in all) were set aside.")
-    if levelled := [name for name, each in findings.items() if each.level_follows]:
-        found.append(
-            f"The overall level of the samples may follow {listed(levelled)}, so a set had to stand out both with and "
-            "without it; Recipe(normalisation=None) undoes this."
-        )
-    if rotated := [term.name for term in terms if term.is_rotated]:
-        found.append(
-            f"The labels of {listed(rotated)} have too few arrangements, so random rotations stood in for shuffles. "
-            "They assume normal log intensities."
-        )
-    return found
+    made = []
+    if n_derived := findings[0].background.n_derived:
+        made.append(decided.derived_features_set_aside(n_derived))
+    if n_repeats := max(each.background.n_repeats for each in findings):
+        made.append(decided.compounds_counted_once(n_repeats))
+    if rotated := [each.term.name for each in findings if each.term.relabelling.is_rotation]:
+        made.append(decided.labels_rotated(rotated))
+    return made
 
 
 def matching_notes(table: pd.DataFrame, not_matched: pd.DataFrame, n_members: int) -> list[str]:
