@@ -115,6 +115,7 @@ prepare_features <- function(panel, table) {
     sizes <- sizes * numbers(table, steps$sample_factor$column)[, 1] / steps$sample_factor$typical
   }
   x <- divide(x, sizes, scale)
+  if (scale == "unknown") scale <- "log2"  # on logs, PQN is the same shift in any base
   for (step in steps$normalisations) {
     own <- x[, unlist(step$features), drop = FALSE]
     x[, colnames(own)] <- divide(own, dilution(to_raw(own, scale), step), scale)

@@ -18,10 +18,11 @@ from metabostat.design.design import Design
 from metabostat.design.designing import Subject
 from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
+from metabostat.featurewise.testing import level_caution
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
+from metabostat.workflows.two_groups import as_given, check_share, two_groups
 
 FEWEST = 3
 MOST = 5000
@@ -29,10 +30,6 @@ N_SHUFFLES = 199
 ASSUMED_SHARE = 0.05
 _ASSUMED_EFFECTS = (0.3, 0.5, 0.8, 1.2)
 _SIZES = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 300, 500, 750, 1000, 2000, MOST)
-_LEVEL_DIFFERS = (
-    "The samples' overall level differs between the groups, as dilution would make it, and the effects were measured "
-    "beyond it; Recipe(normalisation=None) undoes this."
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,11 +128,11 @@ def plan_study(
     recipe, covariates = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study), as_names(covariates)
     with one_blas_thread():
         prepared = prepare(study, recipe)
-        data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, covariates)
-        varies = data.complete.columns[np.ptp(data.complete.to_numpy(), axis=0) > 0]
-        paired = data.design.is_paired(data.y)
-        rng = splits.generator(seed, "shuffles")
-        pilot = measure_pilot(data.complete[varies].to_numpy(), data.y, data.design, N_SHUFFLES, rng)
+        groups = find_groups(prepared.study, group, reference, case)
+        analysis, outcome = two_groups(prepared, groups, subject, covariates)
+        design, rng = analysis.design, splits.generator(seed, "shuffles")
+        paired = design.is_paired(outcome.codes)
+        tests, pilot = measure_pilot(analysis, outcome, fdr, N_SHUFFLES, rng)
         mixture = EffectMixture(pilot, min_effect)
         under_null = np.array([mixture.log_likelihood_ratio(t) for t in pilot.shuffled])
         p = float(permutation_p(np.array(mixture.log_likelihood_ratio(pilot.t)), under_null))
@@ -147,26 +144,27 @@ def plan_study(
         needed = [each.size_for(power, FEWEST, MOST) for each in what_if.values()]
     curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high"])
     n_changed = mixture.n_changed
-    curve["true_hits"] = curve["power"] * (n_changed if p <= 0.05 else ASSUMED_SHARE * len(varies))
-    table = pd.DataFrame({"observed": pilot.t * pilot.se, "expected": mixture.posterior_means()}, varies)
+    curve["true_hits"] = curve["power"] * (n_changed if p <= 0.05 else ASSUMED_SHARE * len(tests))
+    table = pd.DataFrame({"observed": pilot.t * pilot.se, "expected": mixture.posterior_means()}, tests.index)
     settings = {
         "group": group,
         "power": power,
         "fdr": fdr,
-        "reference": as_given(reference, data.groups.reference),
-        "case": as_given(case, data.groups.case),
+        "reference": as_given(reference, groups.reference),
+        "case": as_given(case, groups.case),
         "subject": subject,
         "covariates": covariates,
         "min_effect": min_effect,
         "recipe": recipe.to_dict(),
         "random_state": seed,
     }
-    unit = _unit(data.design, paired=paired)
+    unit = _unit(design, paired=paired)
     answer = (
         (*_size_answer(power, fdr, n, curve, unit), *_effects_answer(min_effect, table, n_changed))
         if p <= 0.05
         else _no_answer(power, p, n, unit)
     )
+    cautions = [level_caution(analysis, group, tests)] if tests.attrs["level_differs"] else []
     return Plan(
         n_per_group=n if p <= 0.05 else None,
         curve=curve,
@@ -175,14 +173,14 @@ def plan_study(
         n_changed=n_changed,
         p=p,
         unit=unit,
-        values=data.values,
-        ledger=data.ledger,
-        groups=data.groups,
-        design=data.design,
+        values=analysis.values,
+        ledger=analysis.ledger,
+        groups=groups,
+        design=design,
         prepared=prepared,
         study=study,
-        headline=(*answer, *data.design.about_repeats, *([_LEVEL_DIFFERS] if data.level_differs else [])),
-        decisions=(*prepared.decisions, *data.design.decisions),
+        headline=(*answer, *design.about_repeats, *cautions),
+        decisions=analysis.decisions,
         notes=prepared.notes,
         settings=settings,
     )

@@ -6,7 +6,8 @@ import pytest
 
 import metabostat as ms
 from metabostat.resampling import panel_validation
-from tests.panel.cohorts import build, cohort, remade, standard_panel
+from tests.panel.cohorts import QUICK, build, cohort, remade, standard_panel
+from tests.studies import gaussian_study
 
 
 def test_it_finds_the_markers_and_says_how_they_do():
@@ -103,11 +104,35 @@ def test_features_that_only_follow_a_clinical_column_add_nothing():
 
 def test_dilution_alone_is_no_evidence():
     study = cohort(2, effect=0)
-    panel = build(remade(study.intensities.mul(np.repeat([1, 0.7], 30), axis=0), study.samples))
+    dilution = np.repeat([1, 0.5], 30) * 2 ** np.random.default_rng(0).normal(size=60)
+    diluted = remade(study.intensities.mul(dilution, axis=0), study.samples)
+    panel = build(diluted)
     assert not panel.evidence
-    assert "normalised by PQN" in panel.headline[-1]
     assert panel.auc_low < 0.5
-    assert len(panel.needs) == 30
+    assert "dilution_normalised" in [each.code for each in panel.decisions]
+    assert build(diluted, recipe=ms.Recipe(normalisation=None)).evidence
+
+
+def test_where_most_lipids_rise_the_panel_is_built_on_those_that_do():
+    rng, study = np.random.default_rng(0), gaussian_study(40, 40, 200, 0)
+    rise = np.log2(rng.uniform(1.2, 1.6, 200)) * (np.arange(200) < 140)
+    logs = 14 + 0.5 * (study.intensities - 12) + np.outer(np.repeat([0, 1], 40), rise)
+    panel = ms.build_panel(ms.Study(2**logs, study.samples, intensity_scale="raw"), "group", **QUICK)
+    assert set(panel.features) <= set(logs.columns[:140])
+    assert panel.needs == sorted(panel.features)
+    assert "overall level" in " ".join(panel.headline)
+
+
+def test_a_marker_that_is_absent_from_one_group_is_kept_and_every_dropped_feature_is_counted():
+    study = cohort(effect=0)
+    row = np.arange(60)
+    table = study.intensities.assign(
+        on=np.where(row >= 40, 1e4 + 100 * row, np.nan), rare=np.where(row < 2, 1e4, np.nan)
+    )
+    panel = build(remade(table, study.samples))
+    assert panel.features[0] == "on"
+    assert panel.ledger["name"].tolist() == ["rare"]
+    assert [each.values["n_dropped"] for each in panel.decisions] == [1]
 
 
 def test_a_twin_is_a_stand_in_and_takes_no_place():

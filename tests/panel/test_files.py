@@ -136,6 +136,12 @@ def merged(seed):
     return ms.merge(blocks, normalisation={"pos": "pqn"}, scale_blocks=True)
 
 
+def diluted(seed, scale="raw"):
+    table, sheet = awkward(seed)
+    table = table.mul(2 ** np.random.default_rng(seed).normal(size=60), axis=0)
+    return remade(table if scale == "raw" else np.log(table), sheet, intensity_scale=scale)
+
+
 @pytest.mark.r
 @pytest.mark.parametrize(
     ("make", "recipe"),
@@ -147,6 +153,8 @@ def merged(seed):
             ms.Recipe(normalisation="median"),
         ),
         (merged, ms.Recipe()),
+        (diluted, ms.Recipe()),
+        (lambda seed: diluted(seed, "unknown"), ms.Recipe()),
     ],
 )
 def test_r_and_a_loaded_panel_give_the_scores_of_the_one_that_was_saved(make, recipe, tmp_path):

@@ -68,6 +68,12 @@ def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
     assert f"needs {plan.n_per_group} subjects per group" in (ms.save(plan, tmp_path) / "report.html").read_text()
 
 
+def test_the_pilots_effects_are_ranked_as_its_tests_are():
+    study = pilot()
+    p = ms.univariate_tests(study, "group")["p"]
+    assert p[ms.plan_study(study, "group").effects.index].is_monotonic_increasing
+
+
 def test_noise_gives_no_size_but_says_what_an_assumed_effect_needs():
     plan = ms.plan_study(pilot(shift=0), "group")
     assert plan.n_per_group is None

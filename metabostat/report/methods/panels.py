@@ -12,7 +12,6 @@ from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.panel.text import aim_words
 from metabostat.workflows.planning import ASSUMED_SHARE, N_SHUFFLES, Plan
-from metabostat.workflows.two_groups import LEVEL
 
 _PREVALIDATION = (
     "[@Tibshirani RJ, Efron B (2002). Pre-validation and inference in microarrays. Stat Appl Genet Mol Biol 1:1.]"
@@ -45,7 +44,7 @@ def _has_repeats(design: Design) -> bool:
 
 
 def _adjusted_for(design: Design) -> str:
-    return series("the samples' overall level" if name == LEVEL else f'"{name}"' for name in design.nuisance.names)
+    return series(f'"{name}"' for name in design.nuisance.names)
 
 
 def panel_methods(result: Panel) -> list[str]:
@@ -131,9 +130,8 @@ def plan_methods(result: Plan) -> list[str]:
     """The pilot, the model of its effects, and the power."""
     settings, design = result.settings, result.design
     adjusted = f", adjusted for {_adjusted_for(design)}," if design.nuisance.names else ""
-    averaged = "Repeats within a group were averaged. " if _has_repeats(design) else ""
     effects = (
-        f"{averaged}Each feature's t statistic{adjusted} was modelled as noncentral t. The distribution of the true "
+        f"Each feature's robust moderated t{adjusted} was taken as noncentral t. The distribution of the true "
         f"effects was estimated by nonparametric maximum likelihood {_NPMLE}, on a grid of zero, "
         f"{settings['min_effect']:g} SD and effects of at least {MEASURABLE:g} standard errors. Its likelihood ratio "
         f"against no effect was compared with that of {N_SHUFFLES} shuffles of the labels."

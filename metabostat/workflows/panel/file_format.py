@@ -312,7 +312,8 @@ def _pipeline(stored: Preparation, fills: pd.Series, outputs: list[str]) -> Pipe
     for each in stored.normalisations:
         columns = fills.index.get_indexer(each.features).tolist()
         constants = {"method": each.method, "reference": each.reference, "typical": each.typical}
-        steps.append({"step": "normalise", "intensity_scale": scale, "columns": columns} | constants)
+        own_scale = "log2" if scale == "unknown" else scale  # on logs, PQN is the same shift in any base
+        steps.append({"step": "normalise", "intensity_scale": own_scale, "columns": columns} | constants)
     steps.append({"step": "fill", "intensity_scale": scale, "fill": fills.tolist()})
     if stored.transform.method == "log":
         steps.append({"step": "log", "base": 2.0})

@@ -16,7 +16,6 @@ from metabostat.core.decisions.panels import batch_correction_unused
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
-from metabostat.core.outcome import Classes
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
@@ -35,7 +34,7 @@ from metabostat.workflows.panel import text
 from metabostat.workflows.panel.locking import lock
 from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.two_groups import TwoGroups, as_given, check_share
+from metabostat.workflows.two_groups import as_given, check_share, two_groups
 
 _LEAST_STAND_IN_CORRELATION = 0.7
 _MOST_STAND_INS = 10
@@ -108,17 +107,14 @@ def build_panel(
     recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
     with one_blas_thread():
         prepared = _for_single_samples(study, recipe)
-        data = TwoGroups.of(prepared, find_groups(prepared.study, group, reference, case), subject, clinical)
-        data, level = _free_of_level(data, subject, clinical)
-        columns = tuple(_clinical_column(study, data.design.nuisance, name) for name in clinical)
-        outcome = Classes.of_groups(study, data.groups)
-        dataset = Dataset(np.ascontiguousarray(data.table.to_numpy()), data.table.columns, outcome, data.design)
-        samples = PanelSamples.of(
-            outcome, data.design, encode_clinical(columns, data.design.nuisance.columns), clinical
-        )
-        rule = PanelRule(min(max_features, int(data.passed.sum())), tolerance, aim)
-        route = _route(dataset, data.prepared, PanelArm(rule, samples=samples), seed)
-        groups = data.groups
+        groups = find_groups(prepared.study, group, reference, case)
+        analysis, outcome = two_groups(prepared, groups, subject, clinical)
+        design, measured, passed = analysis.design, analysis.measured, analysis.passed
+        dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, outcome, design)
+        columns = tuple(_clinical_column(study, design.nuisance, name) for name in clinical)
+        samples = PanelSamples.of(outcome, design, encode_clinical(columns, design.nuisance.columns), clinical)
+        rule = PanelRule(min(max_features, int(passed.sum())), tolerance, aim)
+        route = _route(dataset, prepared, PanelArm(rule, samples=samples), seed)
         settings = {
             "group": group,
             "reference": as_given(reference, groups.reference),
@@ -145,14 +141,15 @@ def build_panel(
             )
         all_rows = Split(np.zeros(len(outcome.y), dtype=bool), outcome.y[None])
         path = cast(PathPredictions, route.run(all_rows)[0]).path
-        model = lock(study, data, path, tuning, columns, aim)
+        complete = pd.DataFrame(analysis.steps.complete(dataset.X), dataset.ids, dataset.names).loc[:, passed]
+        model = lock(study, analysis, outcome, complete, path, tuning, clinical=columns, aim=aim)
         performance, curve = held_out_performance(samples, held_out)
         frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
-        frequency = frequency[data.passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
-        stand_ins = _stand_ins(data.complete, samples, model.coefficients.index, frequency)
-        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=data.design)
+        frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
+        stand_ins = _stand_ins(complete, samples, model.coefficients.index, frequency)
+        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=design)
     unused = [] if recipe.batch_correction is None else [batch_correction_unused()]
-    at_limit = len(model.coefficients) == max_features < data.passed.sum()
+    at_limit = len(model.coefficients) == max_features < passed.sum()
     repeats = pd.RangeIndex(1, n_repeats + 1, name="repeat")
     predictions = groups.labels.to_frame("group").assign(
         probability=expit(held_out.score).mean(axis=0),
@@ -164,8 +161,8 @@ def build_panel(
         performance=performance,
         curve=curve.assign(auc_smoothed=tuning.binormal_auc),
         p=test.p,
-        headline=(*text.panel_answer(model, performance, test), *data.design.about_repeats, *level, *checks.warnings),
-        decisions=(*prepared.decisions, *data.design.decisions, *unused),
+        headline=(*text.panel_answer(model, performance, test), *design.about_repeats, *checks.warnings),
+        decisions=(*analysis.decisions, *unused),
         notes=(*text.panel_notes(test, int(held_out.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
         has_checksum=True,
         settings=settings,
@@ -176,13 +173,13 @@ def build_panel(
         predictions=predictions.rename_axis("sample"),
         margins=pd.DataFrame(held_out.margin.T, dataset.ids, repeats),
         folds=pd.DataFrame(held_out.folds.T + 1, dataset.ids, repeats),
-        values=data.values,
-        scale=data.steps.scale,
-        ledger=data.ledger,
+        values=analysis.values,
+        scale=analysis.scale,
+        ledger=analysis.ledger,
         audit=checks,
         groups=groups,
-        design=data.design,
-        prepared=data.prepared,
+        design=design,
+        prepared=prepared,
         study=study,
     )
 
@@ -210,16 +207,6 @@ def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
         kept = kept.subset()
         kept.features = kept.features.assign(**{blocks.SCALED: False})
     return replace(prepared, study=kept, recipe=replace(prepared.recipe, batch_correction=None))
-
-
-def _free_of_level(data: TwoGroups, subject: Subject, clinical: list[str]) -> tuple[TwoGroups, list[str]]:
-    """The data normalised by PQN if their overall level differs between the groups, and what to say of it."""
-    if not data.level_differs:
-        return data, []
-    if data.prepared.study.intensity_scale == "unknown":
-        return data, [text.LEVEL_ADJUSTED]
-    normalised = replace(data.prepared, recipe=replace(data.prepared.recipe, normalisation="pqn"))
-    return TwoGroups.of(normalised, data.groups, subject, clinical), [text.LEVEL_NORMALISED]
 
 
 def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalColumn:

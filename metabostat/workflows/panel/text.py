@@ -10,12 +10,6 @@ from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
 from metabostat.workflows.panel.model import PanelModel
 
-_LEVEL_DIFFERS = "The samples' overall level differs between the groups, as dilution would make it"
-LEVEL_NORMALISED = f"{_LEVEL_DIFFERS}, so they were normalised by PQN; Recipe(normalisation=None) undoes this."
-LEVEL_ADJUSTED = (
-    f"{_LEVEL_DIFFERS}. Features were chosen and tested for what they add to it, but the score still follows it. "
-    "Declare intensity_scale to have it normalised; Recipe(normalisation=None) ignores it."
-)
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
     "Evaluate it on a new cohort, or use an unedited copy."
