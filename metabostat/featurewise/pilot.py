@@ -15,6 +15,8 @@ from metabostat.featurewise.testing import test_features
 from metabostat.preprocess.analysis import Analysis
 
 _SMALLEST_P = 1e-100
+_MOST_DF = 1000.0
+"""Moderation can give infinitely many, which the noncentral t distribution does not take."""
 
 
 def measure_pilot(
@@ -33,7 +35,7 @@ def measure_pilot(
             "covariates are allowed for. Use a larger pilot, or fewer covariates."
         )
     tests = tests[tested]
-    df = float(tests["df"].median())
+    df = min(float(tests["df"].median()), _MOST_DF)
     t = np.sign(tests["t"].to_numpy()) * _size_of_t(tests["p"].to_numpy(), df)
 
     shuffles = outcome.y[design.null_scheme(outcome.codes).draw(n_shuffles, rng)]
