@@ -38,10 +38,11 @@ def measure_pilot(
     df = min(float(tests["df"].median()), _MOST_DF)
     t = np.sign(tests["t"].to_numpy()) * _size_of_t(tests["p"].to_numpy(), df)
 
-    shuffles = outcome.y[design.null_scheme(outcome.codes).draw(n_shuffles, rng)]
+    shuffles = design.null_scheme(outcome.codes).draw(n_shuffles, rng)
+    labellings = np.vstack([outcome.y, outcome.y[shuffles]])
     screen = screen_for(analysis.values.to_numpy()[:, tested], design, outcome)
-    shuffled_p = screen.run(shuffles, np.ones((n_shuffles, len(t)), dtype=bool))[0]
-    return tests, Pilot(t, df, information**-0.5, _size_of_t(shuffled_p, df))
+    screened_p = screen.run(labellings, np.ones((len(labellings), len(t)), dtype=bool))[0]
+    return tests, Pilot(t, df, information**-0.5, _size_of_t(screened_p, df))
 
 
 def _size_of_t(p: Array, df: float) -> Array:

@@ -32,13 +32,13 @@ class Pilot:
 
     Attributes:
         se: The standard error of an effect, in SDs.
-        shuffled: Shuffles × features: the same statistics without an effect.
+        screened: Labellings × features: the quick statistics that shuffles get. The first labelling is the real one.
     """
 
     t: Array
     df: float
     se: float
-    shuffled: Array
+    screened: Array
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,16 @@ class EffectMixture:
         resamples = rng.multinomial(counts.sum(), counts / counts.sum(), N_BOOTSTRAPS)
         return np.array([mixture_weights(self._likelihood, each) for each in resamples])
 
-    def log_likelihood_ratio(self, t: Array) -> float:
+    def evidence(self) -> tuple[Array, Array]:
+        """The statistic of the test for any effect: in the pilot, and in each shuffle.
+
+        Shuffles allow for correlated and skewed features, and the full tests for unequal spreads. An effect must
+        stand by both, so the pilot gets the smaller of its two likelihood ratios.
+        """
+        full, quick, *shuffled = map(self._log_likelihood_ratio, [self.pilot.t, *self.pilot.screened])
+        return np.minimum(full, quick), np.array(shuffled)
+
+    def _log_likelihood_ratio(self, t: Array) -> float:
         """Of the mixture that fits these statistics best, against no effect in any feature."""
         counts = _bin_counts(t)
         fitted = self._likelihood @ mixture_weights(self._likelihood, counts)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, check_count, check_fdr
@@ -18,11 +17,10 @@ from metabostat.design.design import Design
 from metabostat.design.designing import Subject
 from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
-from metabostat.featurewise.testing import level_caution
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.two_groups import as_given, check_share, two_groups
+from metabostat.workflows.two_groups import as_given, cautions, check_share, two_groups
 
 FEWEST = 3
 MOST = 5000
@@ -134,8 +132,7 @@ def plan_study(
         paired = design.is_paired(outcome.codes)
         tests, pilot = measure_pilot(analysis, outcome, fdr, N_SHUFFLES, rng)
         mixture = EffectMixture(pilot, min_effect)
-        under_null = np.array([mixture.log_likelihood_ratio(t) for t in pilot.shuffled])
-        p = float(permutation_p(np.array(mixture.log_likelihood_ratio(pilot.t)), under_null))
+        p = float(permutation_p(*mixture.evidence()))
         what_if = {each: AveragePower.assuming(each, ASSUMED_SHARE, fdr, paired=paired) for each in _ASSUMED_EFFECTS}
         forecast = AveragePower.of_pilot(mixture, fdr, rng, paired=paired) if p <= 0.05 else what_if[0.5]
         n = forecast.size_for(power, FEWEST, MOST)
@@ -164,7 +161,6 @@ def plan_study(
         if p <= 0.05
         else _no_answer(power, p, n, unit)
     )
-    cautions = [level_caution(analysis, group, tests)] if tests.attrs["level_differs"] else []
     return Plan(
         n_per_group=n if p <= 0.05 else None,
         curve=curve,
@@ -179,7 +175,7 @@ def plan_study(
         design=design,
         prepared=prepared,
         study=study,
-        headline=(*answer, *design.about_repeats, *cautions),
+        headline=(*answer, *cautions(analysis, tests)),
         decisions=analysis.decisions,
         notes=prepared.notes,
         settings=settings,

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 
 from metabostat.core.errors import InputError
 from metabostat.core.groups import Groups
 from metabostat.core.outcome import Classes
 from metabostat.design.designing import Subject, find_design
+from metabostat.featurewise.testing import level_caution
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.analysis import Analysis
 
@@ -28,6 +30,16 @@ def two_groups(
                 f"identical rows count once), and {_FEWEST_UNITS} are needed. Measure more, or pool groups."
             )
     return Analysis(prepared, outcome.columns, design, outcome, outcome.left_out), outcome
+
+
+def cautions(analysis: Analysis, tests: pd.DataFrame) -> list[str]:
+    """What a headline must say of the design and, if `test_features` found it to differ, the overall level."""
+    design = analysis.design
+    found = [*design.about_repeats, *(each for each in design.about_batches if each.code == "run_order_confounded")]
+    if tests.attrs["level_differs"]:
+        both_readings = level_caution(analysis, str(analysis.variables.columns[0]), tests.iloc[:0])
+        found.append(f'{both_readings} The values were used as measured; Recipe(normalisation="pqn") takes it out.')
+    return found
 
 
 def as_given(levels: object, found: str) -> object:

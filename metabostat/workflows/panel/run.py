@@ -22,10 +22,12 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.designing import Subject
 from metabostat.design.nuisance import Nuisance
+from metabostat.featurewise.table import outcome_model
+from metabostat.featurewise.testing import test_features
 from metabostat.models.panel import Aim, PanelRule, PanelSamples, partial_correlations
 from metabostat.models.shift import TrainingRange, far_from_all_others
 from metabostat.preprocess import Prepared, Recipe, audit, prepare
-from metabostat.preprocess.presence import PresenceRule
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
@@ -34,7 +36,7 @@ from metabostat.workflows.panel import text
 from metabostat.workflows.panel.locking import lock
 from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.two_groups import as_given, check_share, two_groups
+from metabostat.workflows.two_groups import as_given, cautions, check_share, two_groups
 
 _LEAST_STAND_IN_CORRELATION = 0.7
 _MOST_STAND_INS = 10
@@ -114,7 +116,7 @@ def build_panel(
         columns = tuple(_clinical_column(study, design.nuisance, name) for name in clinical)
         samples = PanelSamples.of(outcome, design, encode_clinical(columns, design.nuisance.columns), clinical)
         rule = PanelRule(min(max_features, int(passed.sum())), tolerance, aim)
-        route = _route(dataset, prepared, PanelArm(rule, samples=samples), seed)
+        procedure = _procedure(dataset, analysis, PanelArm(rule, samples=samples), seed)
         settings = {
             "group": group,
             "reference": as_given(reference, groups.reference),
@@ -127,10 +129,10 @@ def build_panel(
             **counts,
         }
         with checkpointed(checkpoint):
-            held_out = cross_validate_panel(route, dataset, n_folds, n_repeats, seed, n_jobs)
+            held_out = cross_validate_panel(procedure, dataset, n_folds, n_repeats, seed, n_jobs)
             tuning = rule.tune(samples, held_out.locked, held_out.adjusted)
             test = selection_test(
-                route,
+                procedure,
                 dataset,
                 samples,
                 size=tuning.size,
@@ -140,13 +142,14 @@ def build_panel(
                 n_jobs=n_jobs,
             )
         all_rows = Split(np.zeros(len(outcome.y), dtype=bool), outcome.y[None])
-        path = cast(PathPredictions, route.run(all_rows)[0]).path
+        path = cast(PathPredictions, procedure.run(all_rows)[0]).path
         complete = pd.DataFrame(analysis.steps.complete(dataset.X), dataset.ids, dataset.names).loc[:, passed]
         model = lock(study, analysis, outcome, complete, path, tuning, clinical=columns, aim=aim)
         performance, curve = held_out_performance(samples, held_out)
         frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
         stand_ins = _stand_ins(complete, samples, model.coefficients.index, frequency)
+        tests = test_features(*outcome_model(analysis))
         checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=design)
     unused = [] if recipe.batch_correction is None else [batch_correction_unused()]
     at_limit = len(model.coefficients) == max_features < passed.sum()
@@ -161,7 +164,7 @@ def build_panel(
         performance=performance,
         curve=curve.assign(auc_smoothed=tuning.binormal_auc),
         p=test.p,
-        headline=(*text.panel_answer(model, performance, test), *design.about_repeats, *checks.warnings),
+        headline=(*text.panel_answer(model, performance, test), *cautions(analysis, tests), *checks.warnings),
         decisions=(*analysis.decisions, *unused),
         notes=(*text.panel_notes(test, int(held_out.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
         has_checksum=True,
@@ -228,16 +231,10 @@ def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalCol
     return ClinicalColumn(name, None, TrainingRange.learn(values))
 
 
-def _route(data: Dataset, prepared: Prepared, arm: PanelArm, seed: int) -> FoldProcedure:
+def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> FoldProcedure:
     """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
     unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
-    return FoldProcedure(
-        unadjusted,
-        prepared,
-        PresenceRule(prepared.recipe.min_group_presence, np.bincount(data.y).min() / len(data.y)),
-        {"panel": arm},
-        seed,
-    )
+    return FoldProcedure(unadjusted, analysis.prepared, analysis.presence_rule, {"panel": arm}, seed)
 
 
 def _stand_ins(values: pd.DataFrame, samples: PanelSamples, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:
