@@ -6,6 +6,7 @@ from metabostat.core.result import counted
 from metabostat.design.design import Design
 from metabostat.featurewise.power import MEASURABLE
 from metabostat.models.panel import MAX_CORRELATION, RIDGE
+from metabostat.report.methods.feature_tests import default_model
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
@@ -129,12 +130,14 @@ def evaluation_methods(result: Evaluation) -> list[str]:
 def plan_methods(result: Plan) -> list[str]:
     """The pilot, the model of its effects, and the power."""
     settings, design = result.settings, result.design
-    adjusted = f", adjusted for {_adjusted_for(design)}," if design.nuisance.names else ""
+    adjusted = f" It was adjusted for {_adjusted_for(design)}." if design.nuisance.names else ""
+    model = default_model(has_repeats=_has_repeats(design), has_gaps=bool(result.values.isna().any(axis=None)))
+    tests = f"Each feature of the pilot was tested with {model}{adjusted}"
     effects = (
-        f"Each feature's robust moderated t{adjusted} was taken as noncentral t. The distribution of the true "
-        f"effects was estimated by nonparametric maximum likelihood {_NPMLE}, on a grid of zero, "
-        f"{settings['min_effect']:g} SD and effects of at least {MEASURABLE:g} standard errors. Its likelihood ratio "
-        f"against no effect was compared with that of {N_SHUFFLES} shuffles of the labels."
+        "The statistics were taken as noncentral t. The distribution of the true effects was estimated by "
+        f"nonparametric maximum likelihood {_NPMLE}, on a grid of zero, {settings['min_effect']:g} SD and effects of "
+        f"at least {MEASURABLE:g} standard errors. Its likelihood ratio against no effect was compared with that of "
+        f"{N_SHUFFLES} shuffles of the labels."
     )
     wanted = f"the features with an effect of at least {settings['min_effect']:g} SD"
     if not result.evidence:
@@ -145,4 +148,4 @@ def plan_methods(result: Plan) -> list[str]:
     )
     if result.evidence:
         power += " Its range is from a bootstrap of the features."
-    return [f"{data_paragraph(result)} {in_fold_sentence(result)}", f"{effects} {power}"]
+    return [data_paragraph(result), tests, f"{effects} {power}"]
