@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from metabostat.core.arrays import Array
+from metabostat.core.decisions.decision import Decision
 from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
 from metabostat.design.nuisance import Nuisance
 from metabostat.design.null_scheme import NullScheme
@@ -42,7 +43,7 @@ class Design:
     nuisance: Nuisance
     subject_labels: pd.Series | None = None
     cluster_labels: pd.Series | None = None
-    about_batches: tuple[str, ...] = ()
+    about_batches: tuple[Decision, ...] = ()
     about_repeats: tuple[str, ...] = ()
     technical: Mapping[str, Nuisance] = field(default_factory=dict)
 

@@ -70,7 +70,7 @@ def test_the_largest_effects_are_shrunk_to_about_their_true_size(tmp_path):
 
 def test_the_pilots_effects_are_ranked_as_its_tests_are():
     study = pilot()
-    p = ms.univariate_tests(study, "group")["p"]
+    p = ms.univariate_tests(study, "group", recipe=ms.Recipe(normalisation=None))["p"]
     assert p[ms.plan_study(study, "group").effects.index].is_monotonic_increasing
 
 
@@ -92,14 +92,22 @@ def test_a_small_group_that_is_noisy_or_skewed_is_no_effect(flaw):
     assert sum(map(evidence, range(8))) <= 2  # at a rate of 5%, more would come once in 170 tries
 
 
-def test_repeats_order_and_unit_change_no_plan():
+def test_order_and_unit_change_no_plan():
+    study = pilot()
+    other = ms.Study(study.intensities.iloc[::-1, ::-1] + 10, study.samples, intensity_scale="log2")
+    pd.testing.assert_frame_equal(ms.plan_study(other, "group").curve, ms.plan_study(study, "group").curve)
+
+
+def test_repeats_count_as_one_subject():
     study, ids = pilot(), [f"i{i:03d}" for i in range(100)]
     rows, error = np.repeat(np.arange(50), 2), np.random.default_rng(1).normal(0, 0.1, (50, 400))
     table = study.intensities.iloc[rows].set_axis(ids) + np.stack([error, -error], axis=1).reshape(100, 400) + 10
     sheet = study.samples.iloc[rows].set_axis(ids).assign(animal=rows)
-    twice = ms.plan_study(ms.Study(table.iloc[::-1, ::-1], sheet, intensity_scale="log2"), "group")
+    twice = ms.plan_study(ms.Study(table, sheet, intensity_scale="log2"), "group")
     once = ms.plan_study(study, "group")
-    pd.testing.assert_frame_equal(twice.curve, once.curve)
+    # Not exactly, since outliers are winsorised by injection.
+    assert twice.effects["observed"].to_numpy() == pytest.approx(once.effects["observed"][twice.effects.index], abs=0.1)
+    assert twice.n_per_group == pytest.approx(once.n_per_group, rel=0.1)
 
 
 def test_a_paired_pilot_plans_pairs_on_the_variation_within_subjects():

@@ -16,7 +16,8 @@ from metabostat.core.decisions.panels import batch_correction_unused
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
-from metabostat.core.sheet import as_names
+from metabostat.core.outcome import Classes
+from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
@@ -24,22 +25,24 @@ from metabostat.design.designing import Subject
 from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.table import outcome_model
 from metabostat.featurewise.testing import test_features
-from metabostat.models.panel import Aim, PanelRule, PanelSamples, partial_correlations
-from metabostat.models.shift import TrainingRange, far_from_all_others
-from metabostat.preprocess import Prepared, Recipe, audit, prepare
+from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, Tuning, partial_correlations
+from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
+from metabostat.preprocess import Pipeline, Prepared, Recipe, audit, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.procedure import FoldProcedure
 from metabostat.workflows.panel import text
-from metabostat.workflows.panel.locking import lock
-from metabostat.workflows.panel.model import ClinicalColumn, encode_clinical
+from metabostat.workflows.panel.fingerprints import Fingerprints
+from metabostat.workflows.panel.matching import identities
+from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel, encode_clinical
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.two_groups import as_given, cautions, check_share, two_groups
 
 _LEAST_STAND_IN_CORRELATION = 0.7
 _MOST_STAND_INS = 10
+_LEAST_CONTROL_PRESENCE = 0.95
 _STAND_INS_IN_THE_TABLE = 2
 
 
@@ -144,7 +147,7 @@ def build_panel(
         all_rows = Split(np.zeros(len(outcome.y), dtype=bool), outcome.y[None])
         path = cast(PathPredictions, procedure.run(all_rows)[0]).path
         complete = pd.DataFrame(analysis.steps.complete(dataset.X), dataset.ids, dataset.names).loc[:, passed]
-        model = lock(study, analysis, outcome, complete, path, tuning, clinical=columns, aim=aim)
+        model = _lock(study, analysis, outcome, complete, path, tuning, clinical=columns, aim=aim)
         performance, curve = held_out_performance(samples, held_out)
         frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
@@ -235,6 +238,69 @@ def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> F
     """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
     unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
     return FoldProcedure(unadjusted, analysis.prepared, analysis.presence_rule, {"panel": arm}, seed)
+
+
+def _lock(
+    study: Study,
+    analysis: Analysis,
+    outcome: Classes,
+    complete: pd.DataFrame,
+    path: FeaturePath,
+    tuning: Tuning,
+    *,
+    clinical: tuple[ClinicalColumn, ...],
+    aim: Aim,
+) -> PanelModel:
+    """The panel of all the rows, with the size, log odds and cut-off that the folds decided.
+
+    `complete` holds the features that passed, as the model reads them.
+    """
+    order, coef, log_odds = path.lock(tuning.size, tuning.log_odds[tuning.size - 1])
+    if not len(order):
+        raise InputError("No feature varies among these samples, beyond their batches and clinical columns.")
+    measured, prepared = analysis.measured, analysis.prepared
+    ids, names = measured.index, measured.columns
+    panel, presence = names[order], measured.notna().mean()
+    required = Pipeline.fit(prepared, ids, panel, among=names).needs
+
+    # A control must not make new samples need a block that the panel does not read.
+    normalised = [name for block in analysis.steps.blocks if block.normaliser for name in names[block.amounts]]
+    readable = complete.columns.isin(required) | ~complete.columns.isin(normalised)
+    eligible = (
+        readable & ~complete.columns.isin(panel) & (presence[complete.columns] >= _LEAST_CONTROL_PRESENCE).to_numpy()
+    )
+    controls = complete.columns[choose_controls(complete.to_numpy(), outcome.y, eligible)]
+    pipeline = Pipeline.fit(prepared, ids, panel.append(controls), among=names)
+
+    features = identities(study.features.reindex(pipeline.needs)).assign(
+        required=pipeline.needs.isin(required),
+        presence=presence,
+        median=measured[pipeline.columns].median(),
+        qc_median=prepared.qc.reindex(columns=pipeline.columns).median(),
+    )
+    n_subjects = int(analysis.design.units.max()) + 1
+    return PanelModel(
+        group=outcome.name,
+        labels=(_own_label(study, outcome, 0), _own_label(study, outcome, 1)),
+        coefficients=pd.Series(coef, panel.rename(None)),
+        clinical=clinical,
+        log_odds=log_odds,
+        clinical_only=tuning.clinical_only,
+        cutoff=float(expit(tuning.cutoff)),
+        aim=aim,
+        pipeline=pipeline,
+        features=features,
+        panel_moments=GroupMoments.learn(complete[panel].to_numpy(), outcome.y, n_subjects),
+        control_moments=GroupMoments.learn(complete[controls].to_numpy(), outcome.y, n_subjects),
+        fingerprints=Fingerprints.learn([study.observed.loc[ids], measured], pipeline.input_scale, panel, controls),
+    )
+
+
+def _own_label(study: Study, outcome: Classes, code: int) -> Label:
+    """A group's label as a number or a truth value, if that is how the sheet holds it."""
+    level = outcome.level_names[code]
+    first = study.samples.loc[outcome.observed.index[outcome.y == code], outcome.name].tolist()[0]
+    return first if isinstance(first, int | float) and level_text(first) == level else level
 
 
 def _stand_ins(values: pd.DataFrame, samples: PanelSamples, panel: pd.Index, frequency: pd.Series) -> pd.DataFrame:
