@@ -41,7 +41,7 @@ class Plan(Result):
             number of `true_hits`. If the pilot shows no effect, it is for the assumed effect of 0.5 SD.
         effects: Each feature's `observed` difference (case less reference, in SDs), and the `expected` true one.
         assumed: The `n_per_group` that would be needed if 5% of the features had each of a few effects.
-        n_changed: The estimated number of features with an effect of at least `min_effect`.
+        n_changed: The number of features that the plan takes to have an effect of at least `min_effect`.
         p: Of the pilot against no effect in any feature.
         unit: What `n_per_group` counts.
     """
@@ -212,8 +212,8 @@ def _effects_answer(min_effect: float, effects: pd.DataFrame, n_changed: float) 
     largest = effects.abs().loc[effects["observed"].abs().idxmax()]
     return [
         *sentences,
-        f"About {n_changed:.0f} of the {len(effects)} features differ by at least {min_effect:g} SD. The "
-        f"pilot's largest effect, {largest['observed']:.2f} SD, is expected to be {largest['expected']:.2f}.",
+        f"The plan is for {n_changed:.0f} of the {len(effects)} features to differ by at least {min_effect:g} SD. "
+        f"The pilot's largest effect, {largest['observed']:.2f} SD, is expected to be {largest['expected']:.2f}.",
     ]
 
 

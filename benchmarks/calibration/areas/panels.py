@@ -31,6 +31,7 @@ class Discovery:
     batch: float = 0.0
     n_injections: int = 1
     clinical: bool = False
+    diluted: bool = False
 
     def __str__(self):
         return self.name
@@ -45,6 +46,10 @@ class Discovery:
         if self.clinical:
             sheet["age"] = rng.normal(size=len(y)) + y
             values += np.outer(sheet["age"], rng.normal(0, 0.7, 40))
+        if self.diluted:
+            levels = rng.normal(0, 0.9, len(y)) + np.log2(0.7) * y
+            values = 0.7 * values + levels[:, None] + np.linspace(0, 4, 40)
+            values[values < -1] = np.nan
         if self.n_injections > 1:
             rows = np.repeat(np.arange(len(y)), self.n_injections)
             values, sheet = values[rows] + rng.normal(0, 0.3, (len(rows), 40)), {"group": y[rows], "animal": rows}
@@ -275,6 +280,7 @@ NOISE = [
     Discovery("two batches, with the cases split 75/25", batch=1.0),
     Discovery("12 v 12 animals, 3 injections each, undeclared", n=12, n_injections=3),
     Discovery("the features only follow a clinical column", clinical=True),
+    Discovery("urine with a detection limit, and the cases 30% more dilute", n=30, diluted=True),
 ]
 SIGNAL = [
     Discovery("20 v 20, 1 SD", effect=1.0),
@@ -330,14 +336,14 @@ REAL_PILOTS = [
 ]
 TABLES = [
     Table("panel-noise", on_noise, NOISE[:2]),
-    Table("panel-noise-designs", on_noise, NOISE[2:3]),
-    Table("panel-clinical", on_noise, NOISE[3:]),
+    Table("panel-noise-designs", on_noise, NOISE[2::2]),
+    Table("panel-clinical", on_noise, NOISE[3:4]),
     Table("panel-signal", with_signal, SIGNAL, 120),
     Table("panel-intervals", intervals, VALIDATIONS),
     Table("panel-evaluate", evaluated, [Validation(20, 40, 0.9, by_chance=True)]),
-    Table("plan-power", planned_power, PILOTS, 60),
-    Table("plan-power-others", planned_power, OTHER_PILOTS, 60),
-    Table("plan-power-mixed", planned_power, MIXED_PILOTS, 60),
-    Table("plan-power-real", planned_power, REAL_PILOTS, 60),
+    Table("plan-power", planned_power, PILOTS, 40),
+    Table("plan-power-others", planned_power, OTHER_PILOTS, 40),
+    Table("plan-power-mixed", planned_power, MIXED_PILOTS, 40),
+    Table("plan-power-real", planned_power, REAL_PILOTS, 40),
     Table("plan-noise", planned_on_noise, [PilotStudy(15, 0, (0, 0))]),
 ]
