@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
@@ -13,10 +12,11 @@ from metabostat.kernels.neighbours import fill_from_neighbours, rank_donors
 from metabostat.models.adjustment import Adjustment
 from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
-from metabostat.preprocess import HalfMinimumImputer, Prepared
-from metabostat.preprocess.fold import FoldPreprocessor
+from metabostat.preprocess import HalfMinimumImputer
+from metabostat.preprocess.analysis import Analysis
 
-_FEWEST_GAPS, _FDR = 3, 0.05
+_FEWEST_GAPS = 3
+_FDR = 0.05
 
 
 def too_many_gaps(values: Array) -> Array:
@@ -33,36 +33,25 @@ class TrainingGrams:
     `complete` is the plain route. Calling the object gives the same Gram matrix, faster where it can.
 
     Args:
-        prepared: The study after the steps that run once.
-        table: Its intensities, cut down and ordered as they are modelled.
+        analysis: The samples, their nuisance and the steps of the recipe.
         scaling: The column scaling.
-        min_presence: The share of training rows in which a feature must be present.
-        nuisance: Rows × the batch and the covariates as numbers.
         fills_low: Whether a logged feature with more gaps than chance explains gets half its minimum. Neighbours
             would give a knockout the values of the wild type.
     """
 
-    def __init__(
-        self,
-        prepared: Prepared,
-        table: pd.DataFrame,
-        scaling: str,
-        min_presence: float,
-        nuisance: Array | None = None,
-        *,
-        fills_low: bool = False,
-    ) -> None:
-        self._values, self._ids, recipe = table.to_numpy(), table.index, prepared.recipe
-        self.steps = FoldPreprocessor(prepared, table.columns).fit(self._values, self._ids)
-        self._scaling, self._min_presence, self._nuisance = scaling, min_presence, nuisance
+    def __init__(self, analysis: Analysis, scaling: str, *, fills_low: bool = False) -> None:
+        self._values, self._ids = analysis.measured.to_numpy(), analysis.design.ids
+        self.steps, self._presence = analysis.steps, analysis.presence_rule
+        self._scaling, self._nuisance = scaling, analysis.design.nuisance.matrix
+        recipe = self.steps.recipe
         gappy = np.isnan(self._values).any(axis=0)
         self._fills_low = fills_low and gappy.any() and self.steps.scale != "raw"
         # Where each row is transformed on its own, only imputation and scaling depend on the training set.
         learned = (recipe.min_blank_ratio, recipe.max_d_ratio, recipe.batch_correction)
-        self._cached = all(step is None for step in learned) and prepared.transform != "glog"
-        self._cached &= not any(block.normaliser or block.scaled for block in self.steps.blocks)
-        self._cached &= recipe.imputation == "knn" or not gappy.any()
-        if self._cached:
+        self._is_shared = all(step is None for step in learned) and self.steps.transform != "glog"
+        self._is_shared &= not any(block.normaliser or block.scaled for block in self.steps.blocks)
+        self._is_shared &= recipe.imputation == "knn" or not gappy.any()
+        if self._is_shared:
             self._share(self.steps.observed(self._values, self._ids), gappy)
 
     def _share(self, observed: Array, gappy: Array) -> None:
@@ -83,7 +72,7 @@ class TrainingGrams:
             self._complete = values[:, :0]
 
     def __call__(self, train: Array) -> Gram:
-        if not self._cached:
+        if not self._is_shared:
             return self._scaled(self.adjusted(self.complete(train), train), train)
         if self._gram is None:
             values = np.hstack([self._complete, self._imputed(train)]) if self._gappy.size else self._complete
@@ -102,7 +91,7 @@ class TrainingGrams:
         counts = train @ self._is_seen
         means = train @ self._zero_filled / np.maximum(counts, 1)
         fill_from_neighbours(filled, self._nearest, self._gappy, train, means, self.steps.recipe.n_neighbours)
-        is_present = counts >= self._needed(train.sum())
+        is_present = counts >= self._presence.least_count(train.sum())
         return filled if is_present.all() else filled[:, is_present]
 
     def complete(self, train: Array) -> Array:
@@ -113,12 +102,12 @@ class TrainingGrams:
         if self._fills_low and (low := too_many_gaps(values[train])).any():
             with_gaps = np.where(np.isnan(values[:, low]), np.nan, complete[:, low])
             complete[:, low] = _at_half_minimum(with_gaps, train, steps.complete_scale)
-        return complete[:, steps.usable_ & self.present_enough(values[train])]
+        return complete[:, steps.usable_ & self._presence.passes(values[train])]
 
     @property
     def n_filled_low(self) -> int:
         """How many of the features that pass the filters get half their minimum, in all the rows."""
-        kept = self.steps.usable_ & self.present_enough(self._values)
+        kept = self.steps.usable_ & self._presence.passes(self._values)
         return int(too_many_gaps(self._values)[kept].sum()) if self._fills_low else 0
 
     def adjusted(self, values: Array, train: Array) -> Array:
@@ -135,15 +124,8 @@ class TrainingGrams:
         products = np.ascontiguousarray(self.adjusted(self.adjusted(gram.data, train).T, train))
         return Gram(products, False, products.diagonal())
 
-    def present_enough(self, values: Array) -> Array:
-        """Which columns pass the presence filter in these rows."""
-        return len(values) - np.isnan(values).sum(axis=0) >= self._needed(len(values))
-
-    def _needed(self, n_rows: int) -> int:
-        return max(int(np.ceil(self._min_presence * n_rows - 1e-9)), 1)
-
     def _scaled(self, values: Array, train: Array) -> Gram:
-        is_centred = self._cached and self._scaling == "center"
+        is_centred = self._is_shared and self._scaling == "center"
         return Gram.of(values if is_centred else Scaling.of(values[train], self._scaling).apply(values))
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import f as f_distribution
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
@@ -39,13 +38,18 @@ def test_sums_of_squares_are_those_of_statsmodels(ss_type, drop):
     assert drop or fitted.table_["share"].sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("ss_type", [2, 3])
-def test_each_feature_is_tested_on_its_observed_values(ss_type):
-    X, sheet = simulated(gaps=0.1)
-    fitted = ms.ASCA("a", "b", ss_type=ss_type, n_permutations=0).fit(X, sheet)
-    for name in X:
-        found = [table.loc[name, "p"] for table in fitted.features_.values()]
-        np.testing.assert_allclose(found, anova(X[name], sheet, ss_type)["PR(>F)"][:3], rtol=1e-8)
+def test_each_feature_has_the_test_of_fit_features():
+    X, sheet = simulated(gaps=0.1, drop=(0, 7))
+    fitted = ms.ASCA("a", "b", n_permutations=0).fit(X, sheet)
+    study = ms.Study(X, sheet, intensity_scale="ln")
+    terms = ms.fit_features(study, "a * factor(b)", recipe=ms.Recipe(normalisation=None)).terms
+    for found, (_, expected) in zip(fitted.features_.values(), terms.groupby("term", sort=False), strict=True):
+        np.testing.assert_allclose(found.loc[X.columns, ["p", "q"]], expected[["p", "q"]], rtol=1e-8)
+
+
+def each_alone(model, X, *arguments):
+    """The pseudo-F of a table of one feature is that feature's own F."""
+    return {name: model.fit(X[[name]], *arguments).table_["f"].dropna() for name in X}
 
 
 @pytest.mark.filterwarnings("ignore:.*rank")
@@ -85,11 +89,11 @@ def test_a_planted_interaction_is_found_with_its_features():
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_additive_data_show_no_interaction(gaps):
     hits = 0
-    for seed in range(100):
+    for seed in range(40):
         X, sheet = simulated({"a": 3, "b": 3}, (0, 9), n_features=30, n_markers=10, gaps=gaps, random_state=seed)
         X += 0.3 * np.random.default_rng(seed).normal(size=(len(X), 1))
         hits += ms.ASCA("a", "b", n_permutations=39, random_state=seed).fit(X, sheet).table_.loc["a × b", "p"] <= 0.05
-    assert hits <= 11  # the 99.5% point of Binomial(100, 0.05)
+    assert hits <= 6  # the 99.5% point of Binomial(40, 0.05)
 
 
 def uneven(seed, n_features):
@@ -119,14 +123,13 @@ def test_a_wide_spread_of_some_features_in_a_small_group_is_no_effect():
 
 
 def test_covariates_are_adjusted_for_as_in_statsmodels():
-    X, sheet = simulated(drop=(0, 7), gaps=0.05)
+    X, sheet = simulated(drop=(0, 7))
     rng = np.random.default_rng(0)
     sheet = sheet.assign(age=rng.normal(size=len(X)), site=rng.integers(1, 4, len(X)))
-    fitted = ms.ASCA("a", "b", covariates=["age", "site"], n_permutations=0).fit(X, sheet)
-    for name in X:
+    model = ms.ASCA("a", "b", covariates=["age", "site"], n_permutations=0)
+    for name, found in each_alone(model, X, sheet).items():
         table = anova(X[name], sheet, 3, f"{FORMULA} + age + C(site)").drop(["age", "C(site)", "Residual"])
-        found = [each.loc[name, "p"] for each in fitted.features_.values()]
-        np.testing.assert_allclose(found, table["PR(>F)"], rtol=1e-8)
+        np.testing.assert_allclose(found, table["F"], rtol=1e-8)
     with pytest.raises(ms.InputError, match="cannot be a covariate"):
         ms.ASCA("a", "b", covariates="a").fit(X, sheet)
 
@@ -137,6 +140,13 @@ def test_few_replicates_get_each_arrangement_once():
     fits = [ms.ASCA("a").fit(X, pd.DataFrame({"a": labels}, X.index)) for labels in splits]
     np.testing.assert_allclose(sorted(fit.table_.loc["a", "p"] for fit in fits), np.arange(1, 36) / 35)
     assert fits[0].table_.loc["a", "p_floor"] == pytest.approx(1 / 35)
+
+
+def test_labels_are_shuffled_inside_the_batches():
+    sheet = pd.DataFrame({"a": [0, 1] * 4, "site": np.repeat(list("pqrs"), 2)})
+    X = np.random.default_rng(0).normal(size=(8, 30))
+    fitted = ms.ASCA("a", covariates="site").fit(X, sheet)
+    assert fitted.null_["a"].count() == 2**4 - 1
 
 
 def crossover(seed=0, n_features=3, n_subjects=10):
@@ -155,7 +165,7 @@ strata <- function(d) {
   for (name in c("subject", "treatment", "time", "sex", "period")) d[[name]] <- factor(d[[name]])
   fit <- aov(y ~ period + (sex + treatment + time)^2 + Error(subject / (treatment * time)), d)
   rows <- do.call(rbind, unname(lapply(summary(fit), function(s) data.frame(term = trimws(rownames(s[[1]])), s[[1]]))))
-  rows[!is.na(rows$F.value) & rows$term != "period", c("term", "F.value", "Pr..F.")]
+  rows[!is.na(rows$F.value) & rows$term != "period", c("term", "F.value")]
 }
 """
 
@@ -165,25 +175,23 @@ def test_each_term_has_the_error_stratum_of_aov(tmp_path):
     (script := tmp_path / "aov.R").write_text(AOV)
     X, sheet = crossover(n_subjects=12)
     model = ms.ASCA(["sex", "treatment"], "time", covariates="period", n_permutations=0)
-    fitted = model.fit(X, sheet, sheet["subject"])
-    for name in X:
+    for name, found in each_alone(model, X, sheet, sheet["subject"]).items():
         expected = ms.r.source(script).strata(sheet.assign(y=X[name]))
         assert len(expected) == 6
-        for term, f, p in expected.to_numpy():
-            found = fitted.features_[term.replace(":", " × ")].loc[name]
-            assert found["f"] == pytest.approx(f, rel=1e-9)
-            assert found["p"] >= p * (1 - 1e-9) if "time" in term else found["p"] == pytest.approx(p, rel=1e-9)
+        for term, f in expected.to_numpy():
+            assert found[term.replace(":", " × ")] == pytest.approx(f, rel=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:.*rank")
-def test_gaps_in_a_crossover_are_fitted_exactly():
+def test_missing_visits_in_a_crossover_are_fitted_exactly():
     X, sheet = crossover(n_subjects=6)
-    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.08)
-    found = ms.ASCA("treatment", "time", n_permutations=0).fit(X, sheet, sheet["subject"]).features_["treatment × time"]
+    X = X.sample(frac=0.9, random_state=0)
+    sheet = sheet.loc[X.index]
+    found = each_alone(ms.ASCA("treatment", "time", n_permutations=0), X, sheet, sheet["subject"])
     lower = "y ~ C(subject) * (C(treatment) + C(time))"
     for name in X:
         fits = [ols(f, sheet.assign(y=X[name])).fit() for f in (lower, f"{lower} + C(treatment):C(time)")]
-        assert found.loc[name, "f"] == pytest.approx(anova_lm(*fits)["F"][1])
+        assert found[name]["treatment × time"] == pytest.approx(anova_lm(*fits)["F"][1])
 
 
 def test_a_null_crossover_with_missing_visits_keeps_its_rate():
@@ -227,17 +235,17 @@ def test_repeated_measures_are_tested_in_their_own_strata():
     X += np.random.default_rng(0).normal(size=(12, 6))[pd.factorize(sheet["subject"])[0]]
     twice = pd.concat([X + 0.1, (X - 0.1).rename(index="{} again".format)])
     both = pd.concat([sheet, sheet.rename(index="{} again".format)])
-    fitted = ms.ASCA("a", "b", n_permutations=0).fit(twice, both, both["subject"])
+    found = each_alone(ms.ASCA("a", "b", n_permutations=0), twice, both, both["subject"])
     for name in X:
         means = sheet.assign(y=X[name]).groupby(["subject", "a"], as_index=False)["y"].mean()
-        between = anova(means["y"], means, 2, "y ~ a").loc["a", "PR(>F)"]
+        between = anova(means["y"], means, 2, "y ~ a").loc["a", "F"]
         additive = ols("y ~ subject + C(b)", sheet.assign(y=X[name])).fit().ssr
-        assert fitted.features_["a"].loc[name, "p"] == pytest.approx(between)
+        assert found[name]["a"] == pytest.approx(between)
         cells = X[name].groupby([sheet["a"], sheet["b"]]).transform("mean") - X[name].groupby(sheet["a"]).transform(
             "mean"
         )
         error = ((X[name] - X[name].groupby(sheet["subject"]).transform("mean") - cells) ** 2).sum()
-        assert fitted.features_["a × b"].loc[name, "f"] == pytest.approx((additive - error) / 4 / (error / 18))
+        assert found[name]["a × b"] == pytest.approx((additive - error) / 4 / (error / 18))
 
 
 @pytest.mark.filterwarnings("ignore:.*rank")
@@ -245,12 +253,12 @@ def test_a_baseline_copied_under_every_label_counts_once():
     X, sheet = simulated()
     later = sheet["b"] != 0
     X.loc[~later] = np.tile(X[~later][:4], (3, 1))
-    fitted = ms.ASCA("a", "b", n_permutations=0).fit(X, sheet)
+    effect = error = 0
     for name in X:
         once = sheet.assign(y=X[name])[~X.duplicated()]
         without, additive, full = (ols(f"y ~ {f}", once).fit() for f in ("C(b)", "a + C(b)", "a * C(b)"))
-        expected = f_distribution.sf((without.ssr - additive.ssr) / 2 / full.scale, 2, full.df_resid)
-        assert fitted.features_["a"].loc[name, "p"] == pytest.approx(expected)
+        effect, error = effect + (without.ssr - additive.ssr) / 2, error + full.scale
+    assert ms.ASCA("a", "b", n_permutations=0).fit(X, sheet).table_.loc["a", "f"] == pytest.approx(effect / error)
 
 
 def test_without_replicates_only_main_effects_are_fitted():

@@ -61,38 +61,67 @@ def test_a_crossover_with_periods_and_missing_visits_is_analysed(period):
     assert set(result.markers.query("effect == 'a'")["feature"][:5]) <= set(study.features.index[:10])
 
 
-def test_dilution_is_reported_as_the_overall_level():
-    study = study_of(designs.plain((6, 6)))
-    study = study.with_intensities(study.intensities - 1.5 * study.samples[["a"]].to_numpy())
+def test_an_overall_level_that_follows_a_factor_has_both_readings():
+    study = study_of(designs.plain((8, 8)))
+    change = 5.5 * (np.arange(40) < 10) - 1.5
+    study = study.with_intensities(study.intensities + study.samples[["a"]].to_numpy() * change)
     result = analyse(study)
     assert says(result, 'The overall level differs by "a"')
-    assert result.summary.loc["a", "p_level"] <= 0.05 < result.summary.loc["a", "p"]
-    assert set(result.markers["effect"]) == {"b"}
-    checked = result.audit.table.query("check == 'overall level'").set_index("factor")
-    assert checked["verdict"].eq("note").to_dict() == result.summary["p_level"].le(0.05).to_dict()
-    assert f"p = {result.summary.loc['a', 'p_level']:.2g}" in checked.loc["a", "finding"]
-    assert result.asca.features_["a"]["follows_overall_level"].sum() > 30
-    assert analyse(study, recipe=AS_MEASURED).summary.loc["a", "n_markers"] > 30
+    assert says(result, "biology or the amount of sample")
+    either_way = result.markers.query("effect == 'a' and not follows_overall_level")
+    assert sorted(either_way["feature"][:10]) == list(study.features.index[:10])
+    assert len(either_way) <= 11
+    assert (either_way["highest_in"][:10] == "1").all()
+    assert not says(analyse(study, recipe=AS_MEASURED), "overall level")
 
 
-@pytest.mark.parametrize("transform", ["auto", None])
-def test_dilution_into_the_detection_limit_makes_no_marker(transform):
-    study = study_of(designs.plain((15, 15), n_features=80))
-    raw = 2 ** (0.5 * study.intensities - study.samples[["a"]].to_numpy())
-    raw = raw.mask((raw < raw.quantile(0.3)) & (np.arange(80) % 2 == 0))
-    result = analyse(ms.Study(raw, study.samples, intensity_scale="raw"), "a", transform=transform)
-    assert says(result, 'The overall level differs by "a"')
-    assert result.markers.empty
+def test_evident_dilution_is_normalised_and_makes_no_effect():
+    study = study_of(designs.plain((12, 12), n_features=120))
+    dilution = np.random.default_rng(1).normal(0, 1, (48, 1)) - study.samples[["a"]].to_numpy()
+    study = study.with_intensities(0.4 * study.intensities + dilution)
+    result = analyse(study)
+    assert "dilution_normalised" in [decision.code for decision in result.decisions]
+    assert result.summary.loc["a", "p"] > 0.05
+    assert "a" not in set(result.markers["effect"])
+    assert analyse(study, recipe=AS_MEASURED).summary.loc["a", "n_markers"] > 60
 
 
-def test_markers_are_told_from_dilution_in_either_direction():
-    study = study_of(designs.plain((8, 8)))
-    change = 4 * (np.arange(40) < 10) - 1.5
-    result = analyse(study.with_intensities(study.intensities + study.samples[["a"]].to_numpy() * change))
-    markers = result.markers.query("effect == 'a'")
-    assert sorted(markers["feature"][:10]) == list(study.features.index[:10])
-    assert len(markers) <= 11
-    assert (markers["highest_in"][:10] == "1").all()
+@pytest.mark.parametrize(("sizes", "spread_of_means"), [((8, 8), 0), ((4, 12), 2)])
+def test_a_wide_spread_at_a_detection_limit_is_no_effect(sizes, spread_of_means):
+    draw = designs.at_detection_limit(designs.plain(sizes, 2.0, 200), 0.15, spread_of_means)
+    p = [designs.Experiment("", draw).tested(seed).table_.loc["a", "p"] for seed in range(12)]
+    assert np.mean(p) > 0.3  # a uniform p has the mean 0.525, with an error of 0.08
+
+
+@pytest.mark.parametrize(
+    ("draw", "random_term", "settings"),
+    [
+        (designs.at_detection_limit(designs.plain((5, 9), 2.0), 0.15), "", {}),
+        (designs.batches, "", {}),
+        (designs.confounding_age, "", {"covariates": "age"}),
+        (designs.missing_visits, "", {}),
+        (designs.crossover, " + (1 | animal)", {"covariates": "period"}),
+    ],
+)
+def test_markers_are_those_of_fit_features(draw, random_term, settings):
+    study = study_of(designs.shifted(draw, (0, 3)))
+    subject = {"subject": "animal"} if random_term else {}
+    result = analyse(study, n_splits=1, n_permutations=0, fdr=0.1, **subject, **settings)
+    fit = ms.fit_features(study, f"factor(a) * factor(b){random_term}", fdr=0.1, **settings)
+    for effect, term in {"a": "factor(a)", "b": "factor(b)", "a × b": "factor(a):factor(b)"}.items():
+        columns = ["f", "p", "q", "hit", "follows_overall_level"]
+        expected = fit.terms.loc[term, columns].dropna()
+        pd.testing.assert_frame_equal(
+            result.asca.features_[effect].loc[expected.index, columns], expected, check_names=False
+        )
+        assert set(result.markers.query("effect == @effect")["feature"]) == set(expected.index[expected["hit"]])
+    markers = result.markers.query("effect == 'a'").set_index("feature")
+    differences = fit.contrasts("factor(a)").droplevel(0).loc[markers.index]
+    np.testing.assert_allclose(
+        markers[["estimate", "se", "low", "high"]], differences[["estimate", "se", "low", "high"]]
+    )
+    assert len(markers) >= 3
+    assert (markers["highest_in"].eq("1") == markers["estimate"].gt(0)).all()
 
 
 @pytest.mark.parametrize(("sizes", "gaps"), [((4, 4), 0.0), ((3, 9), 0.05), ((6, 3, 6), 0.03)])
@@ -190,3 +219,12 @@ def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
     assert says(result, 'The overall level differs by "time"')
     fit = ms.fit_features(result.study, "group * factor(time) + (1 | ind)")
     assert result.summary.loc["time", "n_markers"] == (fit.terms.loc["factor(time)", "q"] <= 0.05).sum() == 22
+
+
+@pytest.mark.realdata
+def test_markers_of_a_design_with_empty_cells_are_those_of_fit_features():
+    study = real_study("mtbls1892-tomato")
+    result = analyse(study, ["genotype", "pollination"], "flowering_day", n_splits=1, n_permutations=0)
+    fit = ms.fit_features(study, "(genotype + pollination + factor(flowering_day))^2")
+    for term, (_, found) in zip(fit.summary.index, result.asca.features_.items(), strict=True):
+        np.testing.assert_allclose(found["p"], fit.terms.loc[term, "p"][found.index], rtol=1e-6)

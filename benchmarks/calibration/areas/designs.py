@@ -9,12 +9,11 @@ import pandas as pd
 
 import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.core.factors import find_factorial
-from metabostat.design.designing import find_design
 from tests.studies import real_study
 
 N_FEATURES, N_MARKERS, N_SHUFFLES = 40, 10, 19
 FACTORS = ["a", "b"]
+URINE_SD = 0.9
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,9 @@ class Experiment:
         return ms.Study(table, sheet, intensity_scale="log2")
 
     def tested(self, seed):
-        """The tests that `analyse_design` reports, without its audit and its cross-validation."""
-        study, asca = self.study(seed), ms.ASCA(FACTORS, n_permutations=N_SHUFFLES, random_state=seed)
-        factorial = find_factorial(study.samples, FACTORS, None)
-        design = find_design(study, factorial.labels(factorial.codes, study.samples.index), **self.options)
-        return asca.fit_design(study.observed, factorial, design, study.copies.to_numpy(), guarded_scale="log2")
+        """The fitted ASCA of `analyse_design`, with the least work for its PLS model."""
+        settings = {"n_splits": 1, "max_components": 1, "n_permutations": N_SHUFFLES, "random_state": seed, "n_jobs": 1}
+        return ms.analyse_design(self.study(seed), FACTORS, **settings, **self.options).asca
 
 
 def crossed(sizes, n_levels=2):
@@ -129,10 +126,24 @@ def crossover(rng):
     return courses(rng, sheet, visit) + offsets(rng, visit) + offsets(rng, sheet["period"]), sheet
 
 
+def at_detection_limit(draw, share, spread_of_means=0.0):
+    """The lowest values of the table are missing."""
+
+    def censored(rng):
+        values, sheet = draw(rng)
+        values += spread_of_means * rng.normal(size=values.shape[1])
+        return np.where(values < np.quantile(values, share), np.nan, values), sheet
+
+    return censored
+
+
 def urine(dilution):
+    """Normalised urine, diluted again as widely as raw urine is."""
+
     def draw(rng):
         table, sheet = real_study("sacurine", intensity_scale="log10").observed.to_numpy(), crossed((10, 10))
         values = np.log2(10) * table[rng.permutation(len(table))[: len(sheet)]]
+        values += rng.normal(0, URINE_SD, (len(sheet), 1))
         return values + np.log2(dilution) * sheet[["a"]].to_numpy(), sheet
 
     return draw
@@ -170,6 +181,8 @@ WITHOUT_EFFECT = [
     Experiment("crossover, 10 × 2 periods × 4 times", crossover, SUBJECTS | {"covariates": "period"}),
     Experiment("sacurine, 10 v 10, 30% more dilute", urine(0.7)),
     Experiment("4 v 12, SD × 3 in the first in 20 of 100 features", some_spread_widely),
+    Experiment("8 v 8, SD × 2 in the first, lowest 15% missing", at_detection_limit(plain((8, 8), 2.0, 200), 0.15)),
+    Experiment("the same at 4 v 12, with unlike means", at_detection_limit(plain((4, 12), 2.0, 200), 0.15, 2.0)),
 ]
 WITH_EFFECT = [
     Experiment("4 v 4, shift 1", shifted(plain((4, 4)), (0, 1))),
@@ -185,14 +198,14 @@ def false_findings(experiment, seed):
     return {
         "factor*": asca.table_.loc["a", "p"] <= ALPHA,
         "interaction*": asca.table_.loc["a × b", "p"] <= ALPHA,
-        "any hit: factor*": (asca.features_["a"]["q"] <= ALPHA).any(),
-        "any hit: interaction*": (asca.features_["a × b"]["q"] <= ALPHA).any(),
+        "any hit: factor*": asca.features_["a"]["hit"].any(),
+        "any hit: interaction*": asca.features_["a × b"]["hit"].any(),
     }
 
 
 def true_findings(experiment, seed):
     asca = experiment.tested(seed)
-    hits = asca.features_["a"]["q"].sort_index().to_numpy() <= ALPHA
+    hits = asca.features_["a"]["hit"].reindex(experiment.study(seed).features.index, fill_value=False).to_numpy()
     return {
         "effect found": asca.table_.loc["a", "p"] <= ALPHA,
         "markers found": hits[:N_MARKERS].mean(),

@@ -1,7 +1,7 @@
 """`metabostat design`."""
 
 import metabostat as ms
-from metabostat.cli.options import CHECKPOINT, COVARIATES, FACTORS, OUT, RUN, SUBJECT
+from metabostat.cli.options import CHECKPOINT, COVARIATES, FACTORS, FDR, OUT, RUN, SUBJECT
 from metabostat.cli.reading import TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import (
@@ -14,6 +14,7 @@ DESIGN = (
     *FACTORS,
     SUBJECT,
     COVARIATES,
+    FDR,
     Option("coding", "NAME", "structured, cells, separate or joint", default="structured"),
     Option("compare_codings", "", "also give the accuracy of every coding, on the same splits"),
     Option("codings", "NAME", "compare only these codings", gather=list),
@@ -22,7 +23,7 @@ DESIGN = (
     Option("max_components", "N", "the most components that the inner loop tries", whole, default=15),
 )
 N_SPLITS = Option("n_splits", "N", "test sets of a design", whole, default=1000)
-_NOT_SHARED = ("coding", "n_permutations", "checkpoint")
+_NOT_SHARED = ("coding", "n_permutations", "checkpoint", "fdr")
 
 
 def design(given: Given) -> int:

@@ -1,25 +1,38 @@
-"""ANOVA-simultaneous component analysis, by least squares, so that it also suits unbalanced designs."""
+"""ANOVA-simultaneous component analysis (ASCA; Smilde et al. 2005, Bioinformatics 21:3043).
+
+It is fitted by least squares, so that it also suits unbalanced designs (ASCA+; Thiel et al. 2017, J. Chemometrics
+31:e2895).
+"""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
-from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.core.errors import InputError, check_choice, check_count, check_fdr, listed
 from metabostat.core.factors import Factorial, Names, Ordinals
 from metabostat.core.sheet import as_names
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.nuisance import find_nuisance
-from metabostat.models.asca.effects import Effects
-from metabostat.models.asca.terms import Model, basis, group_means
+from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.robust.model import RobustFit
+from metabostat.featurewise.testing import ModelFit, test_features
+from metabostat.models.asca.feature_tests import FactorialFormula, filled_under_null
+from metabostat.models.asca.permutation import PermutationTest, WeightedResiduals, permutation_test
+from metabostat.models.asca.strata import ErrorStratum
+from metabostat.models.asca.terms import FactorialModel, basis, group_means
 from metabostat.models.inputs import LabelledArray, Scaling
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, read_experiment
 from metabostat.preprocess import KNNImputer
+from metabostat.preprocess.analysis import Analysis
+
+_ESTIMATES = ["estimate", "se", "low", "high"]
 
 
 class ASCA(BaseEstimator):
@@ -35,21 +48,22 @@ class ASCA(BaseEstimator):
             or 2 where empty cells leave type 3 undefined. In a balanced design they are equal.
         scaling: "center", "uv", "pareto", "vast", "range" or "level". No p-value depends on it.
         n_permutations: Shuffles per effect.
-        random_state: Their seed.
+        fdr: The false discovery rate that makes a feature a hit.
+        random_state: The seed of the shuffles.
 
     Attributes:
         table_: One row per effect, and "residual": `df`, `sum_of_squares` (summed over features), its `share` of
             the total, the pseudo-`f` in the effect's own error stratum, and the `p` of the test's `statistic`.
             `p_floor` is the least that the subjects and the shuffles allow. Shares add up to 1 only in a balanced
-            design without covariates. `analyse_design` also fills `p_level`: that the overall level differs.
+            design without covariates.
         scores_: For each effect, samples × components: the effect with the residuals added, on its loadings.
         effect_scores_: The same without the residuals.
         loadings_: For each effect, features × components.
         explained_: For each effect, the share of it that each component holds.
-        features_: For each effect, a table by feature, strongest first: `share` of the effect's sum of squares,
-            the `f` and `p` of that feature's own ANOVA, `p_presence` for whether its gaps follow a factor, and
-            one `q` (Benjamini-Hochberg) for both. p is raised where visits are correlated and, from 20 features on,
-            where spreads differ. `analyse_design` also marks what only `follows_overall_level`.
+        features_: For each effect, a table by feature, strongest first: its `share` of the effect's sum of squares,
+            and the `f`, `p`, `q` and `hit` of its type III test in the default model of `fit_features`. From
+            `analyse_design` it also has `follows_overall_level` and, for an effect with one degree of freedom, the
+            `estimate` (the second level less the first), `se`, `low` and `high`.
         null_: The statistic of each shuffle and effect. It ends in NaN where fewer shuffles exist.
         ss_type_: The type used.
         notes_: Sentences on what was averaged, imputed or could not be estimated.
@@ -64,6 +78,7 @@ class ASCA(BaseEstimator):
     """
 
     _levels: pd.DataFrame
+    table_: pd.DataFrame
 
     def __init__(
         self,
@@ -76,6 +91,7 @@ class ASCA(BaseEstimator):
         ss_type: int | None = None,
         scaling: str = "center",
         n_permutations: int = 999,
+        fdr: float = 0.05,
         random_state: int | None = 0,
     ) -> None:
         self.categorical = categorical
@@ -86,13 +102,15 @@ class ASCA(BaseEstimator):
         self.ss_type = ss_type
         self.scaling = scaling
         self.n_permutations = n_permutations
+        self.fdr = fdr
         self.random_state = random_state
 
-    def fit(self, X: Any, y: pd.DataFrame, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: pd.DataFrame, groups: ArrayLike | None = None) -> Self:
         """Fit and test every effect, and return the estimator.
 
         Args:
-            X: Samples in rows. Tests skip gaps (NaN); sums of squares and scores fill them from the nearest rows.
+            X: Samples in rows. Tests take gaps (NaN) to be censored or random; sums of squares and scores fill them
+                from the nearest rows.
             y: The sample sheet, matched to the rows of a DataFrame by ID.
             groups: The subject of each row. Its repeats in one cell are averaged, and each effect is tested in its
                 own error stratum.
@@ -101,59 +119,45 @@ class ASCA(BaseEstimator):
         if both := [name for name in as_names(self.covariates) if name in factorial.names]:
             raise InputError(f"{listed(both)} is a factor, so it cannot be a covariate too.")
         design = replace(design, nuisance=find_nuisance(sheet, as_names(self.covariates)))
-        values = pd.DataFrame(table.values[order], table.rows[order], table.columns, copy=False)
-        self.fit_design(values, factorial, design, copy_codes(values.to_numpy()))
+        values = table.values[order]
+        filled = LabelledArray(KNNImputer().fit_transform(values), table.rows[order], table.columns)
+        self._fit_effects(filled, factorial, design)
+
+        fit = self.formula_.model(design).fit(values)
+        found = fit.test(self.formula_.terms)
+        for place, name in enumerate(self._terms):
+            tests = pd.DataFrame({column: found[column][:, place] for column in ("f", "p")}, table.columns)
+            q = benjamini_hochberg(tests["p"].to_numpy())
+            self._add_feature_tests(name, tests.assign(q=q, hit=q < self.fdr))
+        self._test_effects([(np.arange(values.shape[1]), fit)], factorial, design, copy_codes(values))
+
         self._levels = self._levels.iloc[np.argsort(order)]
         for tables in (self.scores_, self.effect_scores_):
             tables.update({name: scores.iloc[np.argsort(order)] for name, scores in tables.items()})
         return self
 
-    def fit_design(
-        self,
-        values: pd.DataFrame,
-        factorial: Factorial,
-        design: Design,
-        copies: Array,
-        *,
-        filled: Array | None = None,
-        guarded_scale: str | None = None,
-    ) -> Self:
-        """`fit` for a workflow that has worked out the design.
+    def fit_analysis(self, analysis: Analysis, factorial: Factorial, filled: Array) -> tuple[ModelFit, list[str]]:
+        """`fit` for a workflow. `filled` is `analysis.values` after imputation.
 
-        Args:
-            values: Samples × features in canonical order, with gaps.
-            factorial: Their factors.
-            design: Their subjects and nuisance.
-            copies: A code per row, shared by identical samples.
-            filled: The values after imputation.
-            guarded_scale: Their intensity scale, if effects must be told from the overall level.
+        Returns:
+            The model of each feature, and the effects that the overall level follows.
         """
-        check_choice("scaling", self.scaling, CENTRED_SCALINGS)
-        for name, least in (("n_components", 1), ("max_order", 1), ("n_permutations", 0)):
-            check_count(name, getattr(self, name), least)
-        if self.ss_type not in (None, 2, 3):
-            raise InputError(f"ss_type={self.ss_type!r} is not known. Use 2, 3 or None.")
-        if "residual" in factorial.names:
-            raise InputError('A factor cannot be called "residual", which is a row of the ANOVA table. Rename it.')
-        observed, self.notes_ = values.to_numpy(), []
-        if np.isnan(observed).any():
-            self.notes_.append("ASCA's tests use observed values only; its shares and scores include imputed ones.")
-        filled = KNNImputer().fit_transform(observed) if filled is None else filled
-        scaling, everyone = Scaling.of(filled, self.scaling), np.ones(len(observed), dtype=bool)
-        model, visit_of = Model.of_samples(factorial, design, everyone, self.max_order)
-        self._levels, self._terms = factorial.labels(factorial.codes, values.index), model.terms
-        self._note_model(model, len(visit_of))
-        self._decompose(model, LabelledArray(scaling.apply(filled), *values.axes), visit_of)
+        design = analysis.design
+        self._fit_effects(LabelledArray(filled, *analysis.values.axes), factorial, design)
 
-        # A sample that stands under several labels is one observation, and says nothing on how those differ.
-        once = ~pd.Series(copies).duplicated().to_numpy()
-        if not once.all():
-            self.notes_.append(f"The tests count identical samples once, and leave out {listed(values.index[~once])}.")
-            model, visit_of = Model.of_samples(factorial, design, once, model.max_order)
-            observed = observed[once]
-        self._effects = Effects(observed, model, visit_of, self._ss_type(model), guarded_scale)
-        self._test(values.columns, scaling.divisor)
-        return self
+        fit, contrasts = ModelFit(analysis, self.formula_.model), self.formula_.contrasts
+        tests = test_features(fit, self.formula_.terms, fdr=self.fdr)
+        follows_level = [list(self._terms)[place] for place in tests.attrs["level_differs"]]
+        tests, tests.attrs = tests[["f", "p", "q", "hit", "follows_overall_level"]], {}
+        if contrasts is not None:
+            tests = test_features(fit, contrasts, fdr=self.fdr)[_ESTIMATES].reindex(tests.index).join(tests)
+        for name in self._terms:
+            self._add_feature_tests(name, tests.loc[name])
+
+        blocks = [(block.columns, own) for block, own in zip(analysis.blocks, fit.fits, strict=True)]
+        copies = analysis.prepared.study.copies[design.ids].to_numpy()
+        self._test_effects(cast("list[tuple[Array, RobustFit]]", blocks), factorial, design, copies)
+        return fit, follows_level
 
     def shuffled_scores(self, effect: str, n_permutations: int = 999, random_state: int | None = 0) -> pd.DataFrame:
         """Each feature's evidence for an effect, under the real labels and under shuffles that respect the design.
@@ -164,8 +168,12 @@ class ASCA(BaseEstimator):
         """
         check_choice("effect", effect, self.features_)
         check_count("n_permutations", n_permutations)
-        scores = self._effects.shuffled_scores(effect, n_permutations, splits.generator(random_state, effect))
-        return pd.DataFrame(scores, columns=self._features).rename_axis("labelling")
+        if (residuals := self._residuals(effect)) is None:
+            return pd.DataFrame(0.0, [0], self._features).rename_axis("labelling")
+        labellings = residuals.stratum.shuffles(n_permutations, splits.generator(random_state, effect))
+        scores = np.vstack([each for _, each in residuals.scores(labellings)])
+        table = pd.DataFrame(scores, columns=self._features[residuals.varies])
+        return table.reindex(columns=self._features, fill_value=0.0).rename_axis("labelling")
 
     def levels_of(self, effect: str) -> pd.Series:
         """Return each sample's level of a factor, or its combination of levels for an interaction, as categories."""
@@ -173,7 +181,72 @@ class ASCA(BaseEstimator):
         levels = self._levels.iloc[:, list(self._terms[effect])]
         return levels.iloc[:, 0] if levels.shape[1] == 1 else levels.agg(" / ".join, axis=1).astype("category")
 
-    def _note_model(self, model: Model, n_samples: int) -> None:
+    def _fit_effects(self, filled: LabelledArray, factorial: Factorial, design: Design) -> None:
+        check_choice("scaling", self.scaling, CENTRED_SCALINGS)
+        check_count("n_components", self.n_components, 1)
+        check_count("max_order", self.max_order, 1)
+        check_count("n_permutations", self.n_permutations)
+        check_fdr(self.fdr)
+        if self.ss_type not in (None, 2, 3):
+            raise InputError(f"ss_type={self.ss_type!r} is not known. Use 2, 3 or None.")
+        if "residual" in factorial.names:
+            raise InputError('A factor cannot be called "residual", which is a row of the ANOVA table. Rename it.')
+        self._model, self._visit_of = FactorialModel.of_samples(factorial, design, self.max_order)
+        self._terms, self._features = self._model.terms, filled.columns
+        self._levels = factorial.labels(factorial.codes, filled.rows)
+        self.formula_ = FactorialFormula(factorial, self._model)
+        self.features_: dict[str, pd.DataFrame] = {}
+        self._note_model(self._model, len(filled.rows))
+        self._scaled = Scaling.of(filled.values, self.scaling).apply(filled.values)
+        self._decompose(self._model, filled._replace(values=self._scaled), self._visit_of)
+
+    def _add_feature_tests(self, effect: str, tests: pd.DataFrame) -> None:
+        squares = self._sums_of_squares[effect]
+        tests.insert(0, "share", squares / (squares.sum() or np.nan))
+        self.features_[effect] = tests.iloc[np.lexsort([-squares, tests["p"]])].rename_axis(self._features.name)
+
+    def _test_effects(
+        self, blocks: list[tuple[Array, RobustFit]], factorial: Factorial, design: Design, copies: Array
+    ) -> None:
+        """The permutation test of each effect, from each block's columns and the model of its features."""
+        # A sample that stands under several labels is one observation, and says nothing on how those differ.
+        is_copy = pd.Series(copies).duplicated().to_numpy()
+        self._blocks, self._tested = blocks, np.flatnonzero(~is_copy)
+        if is_copy.any():
+            self.notes_.append(f"ASCA's tests count identical samples once: {listed(self._levels.index[is_copy])}.")
+            once = replace(factorial, cell_of=factorial.cell_of[self._tested])
+            self._model, self._visit_of = FactorialModel.of_samples(
+                once, design.take(self._tested), self._model.max_order
+            )
+        ss_type = self._ss_type(self._model)
+        self._strata = {name: ErrorStratum(self._model, term, ss_type) for name, term in self._model.terms.items()}
+
+        scaled = group_means(self._scaled[self._tested], self._visit_of)
+        del self._scaled
+        figures, null = {}, {}
+        for name, stratum in self._strata.items():
+            test = PermutationTest()
+            if self.n_permutations and (residuals := self._residuals(name)) is not None:
+                rng = splits.generator(self.random_state, name)
+                test = permutation_test(residuals, stratum.shuffles(self.n_permutations, rng))
+            figures[name] = (stratum.pseudo_f(scaled), test.statistic, test.p, test.p_floor)
+            null[name] = pd.Series(test.null)
+        self.null_ = pd.DataFrame(null, pd.RangeIndex(self.n_permutations, name="permutation"))
+        self.table_ = self.table_.join(pd.DataFrame(figures, ["f", "statistic", "p", "p_floor"]).T)
+
+    def _residuals(self, effect: str) -> WeightedResiduals | None:
+        """What the effect is tested on; None if it has no test."""
+        stratum = self._strata.get(effect)
+        if stratum is None or not stratum.is_testable:
+            return None
+        values = np.empty((len(self._levels), len(self._features)))
+        for columns, fit in self._blocks:
+            values[:, columns] = filled_under_null(fit, self.formula_.rows[effect])
+        residuals = WeightedResiduals(stratum, group_means(values[self._tested], self._visit_of))
+        return residuals if residuals.varies.any() else None
+
+    def _note_model(self, model: FactorialModel, n_samples: int) -> None:
+        self.notes_: list[str] = []
         if len(model.units) < n_samples:
             self.notes_.append(f"ASCA averaged repeats within a cell: {n_samples} rows became {len(model.units)}.")
         if model.max_order < min(self.max_order, len(model.factorial.factors)):
@@ -186,31 +259,21 @@ class ASCA(BaseEstimator):
             raise InputError("Type 3 sums of squares are not defined for a design with empty cells. Use ss_type=2.")
         self.ss_type_ = self._ss_type(model)
 
-    def _ss_type(self, model: Model) -> int:
+    def _ss_type(self, model: FactorialModel) -> int:
         return 2 if model.has_empty_cells else self.ss_type or 3
 
-    def _test(self, features: pd.Index, divisor: Array) -> None:
-        tests = {
-            name: self._effects.test(name, self.n_permutations, splits.generator(self.random_state, name))
-            for name in self._effects.model.terms
-        }
-        self._features = features
-        self.features_ = {name: test.feature_table(features, divisor) for name, test in tests.items()}
-        null = {name: pd.Series(test.shuffled.null) for name, test in tests.items()}
-        self.null_ = pd.DataFrame(null, pd.RangeIndex(self.n_permutations, name="permutation"))
-        figures = pd.DataFrame([test.figures(divisor) for test in tests.values()], list(tests))
-        self.table_: pd.DataFrame = self.table_.join(figures)
-
-    def _decompose(self, model: Model, table: LabelledArray, visit_of: Array) -> None:
+    def _decompose(self, model: FactorialModel, table: LabelledArray, visit_of: Array) -> None:
         means = group_means(table.values, visit_of)
         fitted = model.basis.T @ means
         total = np.vdot(means, means) - len(means) * (means.mean(axis=0) ** 2).sum()
-        self.scores_, self.effect_scores_, self.loadings_, self.explained_, found = {}, {}, {}, {}, []
+        self.scores_, self.effect_scores_, self.loadings_, self.explained_ = {}, {}, {}, {}
+        self._sums_of_squares, found = {}, []
         for name, term in model.terms.items():
             others = np.hstack([model.matrix(model.adjusted_for(term, self.ss_type_)), model.nuisance])
             own = basis(model.columns[term], basis(others))
             along = own.T @ means
-            found.append((name, own.shape[1], (along**2).sum()))
+            self._sums_of_squares[name] = (along**2).sum(axis=0)
+            found.append((name, own.shape[1], self._sums_of_squares[name].sum()))
             if not own.shape[1]:
                 self.notes_.append(f'The cells that exist do not separate "{name}" from the other effects.')
                 continue

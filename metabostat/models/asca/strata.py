@@ -7,17 +7,16 @@ import numpy as np
 from scipy.special import gammaln
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.observed_fit import ObservedFit, centre_in_blocks, fit_observed
-from metabostat.models.asca.terms import NEGLIGIBLE, Model, Term, basis, group_means
+from metabostat.models.asca.terms import NEGLIGIBLE, FactorialModel, Term, basis, group_means
 from metabostat.models.structured.coding import indicators
 
 _DRAWS_PER_ARRANGEMENT = 30
 """So many random draws miss none of a few arrangements."""
-_HEAVY = 1.21
+_HIGH_LEVERAGE = 1.21
 """A cell is small if its units have over so many times the mean leverage. Of two groups, that is the ratio of sizes."""
 
 
-class Stratum:
+class ErrorStratum:
     """The part of the data on which a term is tested.
 
     Each unit has a *place* for each combination of those factors of the term that vary within units: one for a
@@ -30,12 +29,11 @@ class Stratum:
         projector: Units × places × places: what picks out those contrasts.
         adjusted: Rows × an orthonormal basis of what the term is adjusted for.
         own: The same for the term, and `rest` for the terms that contain it, under type 2.
-        blocks: A code per row. The projector removes each block's mean, and the columns of `absorbed`.
         kinds: A code per unit for its levels of the factors that are constant within units.
         smallest_p: What the number of units allows.
     """
 
-    def __init__(self, model: Model, term: Term, ss_type: int) -> None:
+    def __init__(self, model: FactorialModel, term: Term, ss_type: int) -> None:
         self._model, factorial = model, model.factorial
         inside = [factor for factor in term if factor in model.within_units]
         self._lay_out(inside)
@@ -69,10 +67,7 @@ class Stratum:
         lower = self.present[:, :, None] * np.hstack([np.zeros((n_places, 1)), *map(indicators, margins)])
         projector = self.present[:, :, None] * np.eye(n_places) - lower @ np.linalg.pinv(lower, rcond=NEGLIGIBLE)
         self.projector = np.where(np.abs(projector) > NEGLIGIBLE, projector, 0.0)
-        unit, place = np.divmod(filled, n_places)
-        by_unit = [_distinct(np.column_stack([unit, each[place]])) for each in sorted(margins, key=np.max)]
-        self.blocks = by_unit.pop() if by_unit else np.zeros(len(filled), dtype=int)
-        self.absorbed = np.hstack([np.empty((len(filled), 0)), *map(indicators, by_unit)])
+        self._df = round(np.einsum("ijj", self.projector).sum())
 
     def _fit_columns(self, term: Term, ss_type: int) -> None:
         """What varies mostly among the visits of a row is estimated there and subtracted, as missing visits need."""
@@ -87,7 +82,7 @@ class Stratum:
 
         self.adjusted = basis(self._projected(model.matrix(reduced)))
         nuisance = basis(self._projected(model.nuisance), self.adjusted)
-        if 2 * nuisance.shape[1] > self.size - self.adjusted.shape[1]:  # it would leave too little error
+        if 2 * nuisance.shape[1] > self._df - self.adjusted.shape[1]:  # it would leave too little error
             nuisance = basis(self._projected(model.nuisance[:, ~finer_nuisance]), self.adjusted)
         self.adjusted = np.hstack([self.adjusted, nuisance])
 
@@ -98,8 +93,11 @@ class Stratum:
 
     def _is_finer(self, columns: Array) -> bool:
         columns = columns.reshape(len(columns), -1)
-        inside_rows = centre_in_blocks(columns, self.row_of)
+        inside_rows = self._within_rows(columns)
         return bool(2 * (inside_rows**2).mean() > columns.var(axis=0).mean() + NEGLIGIBLE)
+
+    def _within_rows(self, visits: Array) -> Array:
+        return visits - group_means(visits, self.row_of)[self.row_of]
 
     def _project(self, rows: Array) -> Array:
         return (self.projector @ self.on_grid(rows))[self.present]
@@ -112,22 +110,27 @@ class Stratum:
         """Whether the term is tested on contrasts within units."""
         return self.present.shape[1] > 1
 
-    @cached_property
-    def reduced(self) -> Array:
-        """An orthonormal basis of all that the term is adjusted for, apart from the means of the blocks."""
-        return basis(centre_in_blocks(np.hstack([self.absorbed, self.adjusted]), self.blocks))
+    @property
+    def others(self) -> Array:
+        """Rows × an orthonormal basis of all else that is fitted in the stratum."""
+        return np.hstack([self.adjusted, self.rest])
 
     @property
-    def size(self) -> int:
-        """The degrees of freedom of the whole stratum."""
-        return round(np.einsum("ijj", self.projector).sum())
+    def null_df(self) -> int:
+        """The degrees of freedom of the term and of its error."""
+        return self._df - self.others.shape[1]
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether both the term and its error have a degree of freedom."""
+        return 0 < self.own.shape[1] < self.null_df
 
     @cached_property
     def in_small_cells(self) -> Array:
         """Units × places: the rows of those kinds of unit that weigh most in the term, if some stand out."""
         leverage = np.bincount(self.kinds, (self.on_grid(self.own) ** 2).sum(axis=(1, 2)))
         ranks = np.bincount(self.kinds, np.einsum("ijj->i", self.projector))
-        return self.present & (leverage * ranks.sum() > _HEAVY * ranks * leverage.sum())[self.kinds, None]
+        return self.present & (leverage * ranks.sum() > _HIGH_LEVERAGE * ranks * leverage.sum())[self.kinds, None]
 
     def on_grid(self, rows: Array) -> Array:
         """Rows × columns as units × places × columns, with zeros where a place has no row."""
@@ -140,7 +143,7 @@ class Stratum:
     @cached_property
     def _subtracted(self) -> tuple[Array, Array]:
         """What is estimated among the visits of a row: an orthonormal basis of it there, and the same uncentred."""
-        vectors, sizes, axes = np.linalg.svd(centre_in_blocks(self._finer, self.row_of), full_matrices=False)
+        vectors, sizes, axes = np.linalg.svd(self._within_rows(self._finer), full_matrices=False)
         kept = sizes > NEGLIGIBLE
         return vectors[:, kept], self._finer @ (axes[kept].T / sizes[kept])
 
@@ -153,22 +156,30 @@ class Stratum:
         errors = self._projected(self._subtracted[1]) if self._finer.size else self.own[:, :0]
         return errors[:, np.abs(errors).max(axis=0) > NEGLIGIBLE]
 
-    def visit_variances(self, X: Array) -> Array:
+    def visit_variances(self, visits: Array) -> Array:
         """Each feature's residual variance among the visits of a row, if `shared_error` needs it, and otherwise 0."""
         if not self.shared_error.size:
-            return np.zeros(X.shape[1])
-        fit = self._fit_within_rows(X)
-        return (fit.residuals**2).sum(axis=0) / np.maximum(fit.n_free - fit.estimable.sum(axis=0), 1)
+            return np.zeros(visits.shape[1])
+        vectors, centred = self._subtracted[0], self._within_rows(visits)
+        df = len(visits) - self.present.sum() - vectors.shape[1]
+        return ((centred - vectors @ (vectors.T @ centred)) ** 2).sum(axis=0) / max(df, 1)
 
-    def _fit_within_rows(self, X: Array) -> ObservedFit:
-        vectors = self._subtracted[0]
-        return fit_observed(X, vectors, self.row_of, vectors.shape[1])
-
-    def rows_of(self, X: Array) -> Array:
-        """The rows of a table of visits, with gaps as NaN."""
+    def residuals(self, visits: Array) -> Array:
+        """Rows × features: what the other terms leave of a table of visits in this stratum."""
         if self._finer.size:
-            X = X - self._subtracted[1] @ self._fit_within_rows(X).coefficients
-        return group_means(X, self.row_of)
+            vectors, uncentred = self._subtracted
+            visits = visits - uncentred @ (vectors.T @ visits)
+        rows = self._projected(visits)
+        return rows - self.others @ (self.others.T @ rows)
+
+    def pseudo_f(self, visits: Array) -> float:
+        """The ratio of the term's mean square to the error's, summed over features (Anderson 2001)."""
+        if not self.is_testable:
+            return np.nan
+        residuals, rank = self.residuals(visits), self.own.shape[1]
+        explained = ((self.own.T @ residuals) ** 2).sum()
+        error = np.vdot(residuals, residuals) - explained
+        return explained / rank / (error / (self.null_df - rank)) if error > 0 else np.nan
 
     def shuffles(self, count: int, rng: np.random.Generator) -> Array:
         """The real labelling and then up to `count` shuffled ones: labellings × units × a unit's part in the term.

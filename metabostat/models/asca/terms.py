@@ -13,19 +13,19 @@ from metabostat.core.factors import Factor, Factorial
 from metabostat.design.design import Design
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import spans_levels
-from metabostat.featurewise.adjustment import means_by
+from metabostat.featurewise.observations import means_by
 from metabostat.models.structured.coding import unit_interval
 
 Term = tuple[int, ...]
 """The factors that an effect combines. The intercept has none."""
 
 NEGLIGIBLE = 1e-8
-"""Model columns are of about unit size, so a direction this small is rounding."""
+"""FactorialModel columns are of about unit size, so a direction this small is rounding."""
 _HIGHEST_DEGREE = 3
 
 
 @dataclass(frozen=True)
-class Model:
+class FactorialModel:
     """A linear model with a row per visit: the samples of one unit in one cell.
 
     Attributes:
@@ -44,15 +44,20 @@ class Model:
     max_order: int
 
     @staticmethod
-    def of_samples(factorial: Factorial, design: Design, rows: Array, max_order: int) -> tuple["Model", Array]:
-        """The model of the samples in a mask, of as high an order as leaves an error; and the visit of each."""
-        labels = np.column_stack([design.clusters, factorial.cell_of])[rows]
+    def of_samples(factorial: Factorial, design: Design, max_order: int) -> tuple["FactorialModel", Array]:
+        """The model of as high an order as leaves an error, and the visit of each sample."""
+        labels = np.column_stack([design.clusters, factorial.cell_of])
         visits, visit_of = np.unique(labels, axis=0, return_inverse=True)
         units, visit_of = pd.factorize(visits[:, 0])[0], visit_of.ravel()
-        nuisance = np.empty((len(rows), 0)) if design.nuisance.matrix is None else design.nuisance.matrix
-        order = min(max_order, len(factorial.factors))
-        of_visits, nuisance = replace(factorial, cell_of=visits[:, 1]), group_means(nuisance[rows], visit_of)
-        model = Model(of_visits, units, nuisance, design.take(np.flatnonzero(rows)), units[visit_of], order)
+        nuisance = np.empty((len(labels), 0)) if design.nuisance.matrix is None else design.nuisance.matrix
+        model = FactorialModel(
+            factorial=replace(factorial, cell_of=visits[:, 1]),
+            units=units,
+            nuisance=group_means(nuisance, visit_of),
+            design=design,
+            unit_of=units[visit_of],
+            max_order=min(max_order, len(factorial.factors)),
+        )
         while model.max_order > 1 and model.basis.shape[1] == len(units):
             model = replace(model, max_order=model.max_order - 1)
         return model, visit_of

@@ -8,7 +8,6 @@ import pandas as pd
 
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
-from metabostat.models.asca.effects import ALPHA
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
@@ -16,7 +15,7 @@ from metabostat.report.document import Block, Chart, Document, Section, Sheet, T
 from metabostat.report.methods.design import design_methods
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import p_value, series
-from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.design.result import ALPHA, DesignResult
 
 _MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2
 _FEW_FACTORS, _MOST_CELLS_DRAWN = 4, 64
@@ -26,7 +25,6 @@ _SUMMARY = {
     "n_levels": "Levels",
     "p": "p",
     "p_adjusted": "Adjusted p",
-    "p_level": "p of overall level",
     "n_markers": "Markers",
     "accuracy": "Accuracy",
     "accuracy_sd": "SD over splits",
@@ -39,8 +37,11 @@ _MARKERS = {
     "effect": "Effect",
     "highest_in": "Highest in",
     "lowest_in": "Lowest in",
+    "estimate": "Difference",
+    "low": "95% CI, from",
+    "high": "to",
     "p": "p",
-    "p_presence": "p of presence",
+    "follows_overall_level": "Follows the overall level",
 }
 _INTERACTIONS = {
     "df": "df",
@@ -50,7 +51,7 @@ _INTERACTIONS = {
     "p_adjusted": "Adjusted p",
     "interact": "Interact",
     "scale": "Scale",
-    "n_features": f"Features at q ≤ {ALPHA}",
+    "n_features": "Markers",
 }
 
 
@@ -60,10 +61,10 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
     summary, found = result.summary, result.summary["p_adjusted"] <= ALPHA
     return Document(
         title=" × ".join(summary.index),
-        answer=[*_overview(result), *(each for each in result.headline if each not in result.audit.warnings)],
-        cautions=result.audit.warnings,
+        answer=[*_overview(result), *(each for each in result.headline if each not in result.cautions)],
+        cautions=result.cautions,
         decisions=result.decisions,
-        tone="found" if found.any() or result.interactions["interact"].any() else "none",
+        tone="found" if found.any() or result.interactions["interact"].any() or len(result.markers) else "none",
         key_figures=[
             (str(row["n_markers"]), f"markers of {name}; adjusted {p_value(row['p_adjusted'])}")
             for name, row in summary.iterrows()
@@ -100,7 +101,9 @@ def _overview(result: DesignResult) -> list[str]:
     found = [f'"{name}"' for name in result.summary.index[result.summary["p_adjusted"] <= ALPHA]]
     if n_interactions := int(result.interactions["interact"].sum()):
         found.append(counted(n_interactions, "interaction"))
-    return [f"There is evidence for {series(found)}." if found else "No factor and no interaction passes its test."]
+    return [
+        f"There is evidence for {series(found)}." if found else "No factor or interaction passes its test as a whole."
+    ]
 
 
 def _stem(result: DesignResult, effect: str) -> str:
@@ -112,28 +115,17 @@ def _stem(result: DesignResult, effect: str) -> str:
 def _markers(result: DesignResult) -> Section:
     markers = result.markers
     if markers.empty:
-        return Section("Markers", ["No feature is a marker of a factor or of an interaction.", *_followers(result)])
+        return Section("Markers", ["No feature is a marker of a factor or of an interaction."])
     table = markers.set_index("feature")[list(_MARKERS)].dropna(axis=1, how="all").rename(columns=_MARKERS)
-    caption = f"The features at q ≤ {ALPHA} of each effect for which there is evidence."
+    if not markers["follows_overall_level"].any():
+        table = table.drop(columns=_MARKERS["follows_overall_level"])
+    caption = f"The features at q < {result.settings['fdr']:g} for each effect."
+    if markers["estimate"].notna().any():
+        caption += " The difference is that of the second level from the first."
     ranked = markers.assign(rank=markers.groupby("effect").cumcount() + 1).query(f"rank <= {_PLOTS_PER_EFFECT}")
     drawn = ranked.sort_values(["rank", "q"], kind="stable").head(_MOST_MARKER_PLOTS).sort_index()
     charts = [_marker_chart(result, *row) for row in drawn[["effect", "feature", "name", "rank"]].to_numpy()]
-    return Section(
-        "Markers", [shared.feature_table(table, result, caption, "markers", {}), charts, *_followers(result)]
-    )
-
-
-def _followers(result: DesignResult) -> list[Table]:
-    """The features that change only as the overall level does."""
-    tests = pd.concat(result.asca.features_, names=["effect", "feature"]).reset_index("effect")
-    if (tests := tests[tests["follows_overall_level"]]).empty:
-        return []
-    caption = (
-        "Not markers: these features change, but cannot be told from the overall level of the samples. If that level "
-        "is itself the biology, and not dilution, use Recipe(normalisation=None)."
-    )
-    table = tests[["effect", "f"]].set_axis(["Effect", "F"], axis=1)
-    return [shared.feature_table(table, result, caption, "factor_features", {})]
+    return Section("Markers", [shared.feature_table(table, result, caption, "markers", {}), charts])
 
 
 def _marker_chart(result: DesignResult, effect: str, feature: str, name: str, rank: int) -> Chart:
@@ -178,7 +170,7 @@ def _factor(result: DesignResult, name: str) -> Section:
         caption = "The features that the model of all samples relies on most. A VIP is a ranking, not a test."
         charts.append(Chart(f"vip_{stem}", caption, partial(plot.vip, result, name)))
     if row["p_adjusted"] > ALPHA:
-        blocks.append("This factor is not shown to have an effect of its own, so its top features are not markers.")
+        blocks.append("This factor is not shown to have an effect on the table as a whole, so its VIPs may be noise.")
     blocks.append(charts)
     if len(within := result.conditional_accuracy[result.conditional_accuracy["factor"] == name]):
         table = within[["given", "level", "accuracy"]].set_axis(["Within", "Level", "Accuracy"], axis=1)
@@ -227,7 +219,7 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
     annotated = vip.join(shared.annotations_for(vip, result))
     sheets = [
         Sheet("summary", "One row per factor.", result.summary),
-        Sheet("markers", "The features at q ≤ 0.05 of each effect for which there is evidence.", result.markers),
+        Sheet("markers", "The hits of each factor and interaction.", result.markers),
         Sheet("factor_features", "Each feature's test of each factor.", _by_feature(result, by_factor, "factor")),
         Sheet("confusion", "The share of each true level that was predicted as each level.", confusion),
         Sheet("vip", "Each feature's VIP for each factor, with its annotations.", annotated),

@@ -5,6 +5,7 @@ import pandas as pd
 from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
+from metabostat.report.methods.feature_tests import LEVEL_SENTENCE, default_model
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
 from metabostat.report.wording import series
 from metabostat.workflows.design.result import DesignResult
@@ -16,10 +17,6 @@ _CODINGS = {
     "separate": "a separate PLS-DA for each factor",
     "joint": "blocks for the factors and their interactions, decoded jointly over the cells",
 }
-_BOX = (
-    "Box GEP (1954). Some theorems on quadratic forms applied in the study of analysis of variance problems. "
-    "Annals of Mathematical Statistics 25:290–302 and 484–498."
-)
 _SCHEMES = {
     "replicate": "each holding out one replicate of every cell",
     "subject": "each holding out whole subjects, with identical rows counted as one subject",
@@ -85,17 +82,13 @@ def _tests(result: DesignResult) -> str:
             "each effect was tested in its own error stratum."
         )
     sentences.append(_shuffles(count) if count else "No permutation test was run.")
+    model = default_model(has_repeats=units is not None, has_gaps=bool(result.values.isna().any(axis=None)))
+    sentences.append(f"Each feature was tested for each effect (type III) in {model}")
     sentences.append(
-        f"Single features were tested by ANOVA of their observed values, with Box's correction [@{_BOX}] at the "
-        "table's typical covariance where that raised p, and for each factor also by their presence. The false "
-        "discovery rate was controlled within each effect [@fdr]."
+        f"The false discovery rate was controlled at {result.settings['fdr']:g} within each effect [@fdr]."
     )
-    if len(guarded := result.asca.table_["p_level"].dropna().index):
-        sentences.append(
-            f"The samples' overall level appeared to follow {listed(guarded, 50)}; there, each test was repeated "
-            "without that level. The effect got the larger p-value, and a feature's q came from the larger of a "
-            "quarter of its first p-value and its second."
-        )
+    if result.markers["follows_overall_level"].any():
+        sentences.append(LEVEL_SENTENCE)
     if not result.compounds["representative"].all():
         sentences.append(compounds.METHODS)
     return " ".join(sentences)
@@ -103,9 +96,9 @@ def _tests(result: DesignResult) -> str:
 
 def _shuffles(count: int) -> str:
     return (
-        f"Each effect was tested on all features at once by up to {count} permutations of its independent units, "
-        "or rotations for an effect within subjects, after weighting the units to equal variance. The statistic "
-        "joined two scores, the moderated variance explained summed over features and the sum of their likelihood "
-        "ratios, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment over the factors "
+        f"Each effect was tested on all features at once by up to {count} permutations of its independent units "
+        "within the design's blocks, or rotations for an effect within subjects, after weighting the units to equal "
+        "variance. The statistic joined two scores, the moderated variance explained summed over features and the sum "
+        "of their likelihood ratios, with p = (b + 1)/(B + 1) [@permutation] and Holm's adjustment over the factors "
         "and over the interactions."
     )

@@ -8,9 +8,14 @@ import pandas as pd
 from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.design.design import Design
+from metabostat.featurewise.hypotheses import Hypotheses
+from metabostat.featurewise.testing import ModelFit
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import Audit, Prepared
+
+ALPHA = 0.05
+"""The level of the verdict on a whole factor or interaction."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,13 +25,12 @@ class DesignResult(Result):
     Attributes:
         headline: The findings in plain sentences.
         summary: One row per factor: `kind`, `n_levels`; the `p` of its test, which is that in `asca.table_`;
-            `p_adjusted` (Holm, over factors); `p_floor`, the least p that the design and the shuffles allow; `p_level`,
-            that it changes the overall level, or NaN if nothing suggests so; its `n_markers`; the held-out
-            `accuracy` and its `accuracy_sd` over splits; `chance` (the mean of `null`); `p_paired` (the paper's
-            figure); and the median `n_components`.
-        markers: The features at q ≤ 0.05 of each factor and interaction for which there is evidence, strongest first:
-            `effect`, `feature`, its compound `name`, the levels that it is `highest_in` and `lowest_in`, `f`, `p`,
-            `p_presence` and `q`. `asca.features_` has the test of every feature.
+            `p_adjusted` (Holm, over factors); `p_floor`, the least p that the design and the shuffles allow; its
+            `n_markers`; the held-out `accuracy` and its `accuracy_sd` over splits; `chance` (the mean of `null`);
+            `p_paired` (the paper's figure); and the median `n_components`.
+        markers: The hits (q < `fdr`) of each factor and interaction, strongest first: `effect`, `feature`, its compound
+            `name`, the levels that it is `highest_in` and `lowest_in`, and its test as in `asca.features_`, which has
+            every feature.
         compounds: The table of `group_features`: which features are ions of one compound.
         confusion: For each factor, true levels × predicted levels; each row adds up to 1.
         conditional_confusion: For each (factor, other factor), the same with rows (level of the other, true level).
@@ -42,8 +46,8 @@ class DesignResult(Result):
         column_vip: Features × (block, column).
         top_features: The ten features of highest VIP per factor: `factor`, `rank`, `feature`, `vip`.
         interactions: One row per pair of factors: `df`, `share` of the variation, pseudo-`f`, `p`, `p_adjusted`,
-            whether they `interact` (NA if untested), the `scale` of the test and `n_features` at q ≤ 0.05.
-        interaction_features: For each pair, a table by feature, strongest first: `share`, `f`, `p`, `q`.
+            whether they `interact` (NA if untested), the `scale` of the test and `n_features` that are hits.
+        interaction_features: For each pair, its table of `asca.features_`.
         asca: The fitted `ASCA`, with `table_`, `features_`, `scores_`, `loadings_` and `explained_`.
             `asca.shuffled_scores(effect)` scores every feature under shuffles that respect the design.
         y_coding: The Y of each cell, with (block, column) columns.
@@ -51,17 +55,18 @@ class DesignResult(Result):
         factors: Samples × factors, as categories in the order of the levels: the cell of each row of `values`.
         values: Samples × modelled features, normalised and transformed, with gaps left as NaN: what box plots show.
         design: The subjects, batches and covariates of those rows.
-        min_presence: The share of them in which a feature had to be present.
         n_filled_low: How many features have too many gaps to be random, which the model saw as low values.
         scale: The scale of `values`: "log2", "glog", "raw", ... or "unknown".
         model: The `StructuredPLS` of all samples, fitted to `values` after imputation and adjustment.
         ledger: Each dropped feature or sample, with the rule and the value that dropped it.
         audit: The checks of the factors against batch, run order and the other columns.
+        cautions: The sentences of the headline that qualify its verdicts.
         decisions: What the defaults did to the data, each with the argument that undoes it.
         notes: What else was skipped or found odd, in sentences.
         prepared: The study after the preprocessing steps that run once.
         settings: The arguments of the call, as plain data.
         study: The study as given.
+        fit: The model of each feature.
     """
 
     call: ClassVar[str] = "analyse_design"
@@ -90,19 +95,25 @@ class DesignResult(Result):
     factors: pd.DataFrame
     values: pd.DataFrame
     design: Design
-    min_presence: float
     n_filled_low: int
     scale: str
     model: StructuredPLS
     ledger: pd.DataFrame
     audit: Audit
+    cautions: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     prepared: Prepared
     settings: dict[str, Any]
     study: Study
+    fit: ModelFit
+
+    @property
+    def hypotheses(self) -> Hypotheses:
+        """What `fit` was asked about each effect."""
+        return self.asca.formula_.terms
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
-        factors = self.summary[["p", "p_adjusted", "p_level", "n_markers", "accuracy", "chance"]]
+        factors = self.summary[["p", "p_adjusted", "n_markers", "accuracy", "chance"]]
         tables = {"Factors": factors, "Interactions": self.interactions[["share", "p", "p_adjusted", "n_features"]]}
         return {title: table.dropna(axis=1, how="all") for title, table in tables.items() if len(table)}

@@ -1,31 +1,43 @@
 """What does each factor of a designed experiment do?"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from metabostat.biology.compounds import group_features
-from metabostat.core.errors import InputError, check_count
-from metabostat.core.factors import Names, Ordinals, factor_names, replicates
+from metabostat.core.decisions.experiments import gaps_at_half_minimum
+from metabostat.core.errors import InputError, check_choice, check_count, check_fdr
+from metabostat.core.factors import (
+    Factorial,
+    Names,
+    Ordinals,
+    factor_names,
+    find_factorial,
+    replicates,
+    require_replicated_levels,
+)
+from metabostat.core.groups import text_column
+from metabostat.core.levels import Spacing
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names, level_text
-from metabostat.core.study import Study
-from metabostat.design.designing import Subject
-from metabostat.models.asca.effects import ALPHA
+from metabostat.core.study import Study, require_study
+from metabostat.design.designing import Subject, find_design
+from metabostat.featurewise.testing import level_caution
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import CODINGS
-from metabostat.models.structured.estimator import StructuredPLS
-from metabostat.preprocess import Recipe
+from metabostat.models.structured.estimator import CENTRED_SCALINGS, StructuredPLS
+from metabostat.preprocess import Audit, Recipe, audit, prepare
+from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.double_cv import DoubleCV, RepeatedHoldOut, ShuffledFactors
 from metabostat.resampling.parallel import one_blas_thread
+from metabostat.resampling.training_grams import TrainingGrams
 from metabostat.workflows.design import tables
 from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.design.setup import set_up
-from metabostat.workflows.design.text import Findings
+from metabostat.workflows.design.text import Findings, design_notes
 
 
 def analyse_design(
@@ -43,6 +55,7 @@ def analyse_design(
     n_splits: int = 1000,
     n_permutations: int = 199,
     recipe: Recipe | None = None,
+    fdr: float = 0.05,
     random_state: int | None = 0,
     n_jobs: int | None = None,
     checkpoint: Folder | None = None,
@@ -63,9 +76,10 @@ def analyse_design(
         block_weights: {block: weight}, to multiply the codes of a block of Y.
         max_components: The most components that the inner loop tries.
         n_splits: How many test sets, each with one replicate of every cell.
-        n_permutations: Shuffles per factor and per interaction. 0 switches every test off.
-        recipe: The preprocessing. Unless it names an imputation, the model's gaps are filled by kNN, or with half the
-            minimum in a feature that has too many to be random.
+        n_permutations: Shuffles per factor and per interaction. 0 leaves only the tests of single features.
+        recipe: The preprocessing. Unless it names an imputation, the PLS model's gaps are filled by kNN, or with half
+            the minimum in a feature that has too many to be random.
+        fdr: The false discovery rate that makes a marker.
         random_state: The seed of all splits and shuffles.
         n_jobs: Workers. None uses every core for jobs that are long enough to gain.
         checkpoint: A folder for finished work. The same call with the same folder carries on where it stopped.
@@ -83,6 +97,8 @@ def analyse_design(
     """
     check_count("n_splits", n_splits, 1)
     check_count("n_permutations", n_permutations)
+    check_fdr(fdr)
+    check_choice("scaling", scaling, CENTRED_SCALINGS)
     model = StructuredPLS(
         categorical,
         ordinal,
@@ -92,14 +108,40 @@ def analyse_design(
         max_components=max_components,
         random_state=random_state,
     )
-    asca = ASCA(categorical, ordinal, scaling=scaling, n_permutations=n_permutations, random_state=random_state)
+    asca = ASCA(
+        categorical, ordinal, scaling=scaling, n_permutations=n_permutations, fdr=fdr, random_state=random_state
+    )
     with one_blas_thread():
-        setup = set_up(study, model, subject, covariates, recipe, transform)
-        setup.fit_model(model)
-        setup.fit_asca(asca)
-    factorial, design, ids = setup.factorial, setup.design, setup.design.ids
-    procedure = DoubleCV(setup.grams, [model.coded_pls(factorial)])
-    hold_out = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
+        analysis, factorial, checks = _read_experiment(study, model, subject, covariates, recipe, transform)
+        grams = _training_grams(analysis, study, scaling, recipe, transform)
+        design, ids = analysis.design, analysis.design.ids
+        procedure = DoubleCV(grams, [model.coded_pls(factorial)])
+
+        everyone = np.ones(len(ids), dtype=bool)
+        imputed = grams.complete(everyone)
+        adjusted = pd.DataFrame(grams.adjusted(imputed, everyone), *analysis.values.axes)
+        model.fit(adjusted, study.samples.loc[ids], design.units)
+        fit, follows_level = asca.fit_analysis(analysis, factorial, imputed)
+        names = display_names(study.features)
+        markers = tables.marker_table(factorial, asca, fit, names)
+
+    splits = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
+    with checkpointed(checkpoint):
+        (found,) = splits.validate(procedure, n_jobs)
+        by_chance = ShuffledFactors(factorial, design, n_permutations, random_state).accuracy(procedure, n_jobs)
+    null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
+
+    scale = "glog" if analysis.prepared.transform == "glog" else analysis.scale
+    summary = tables.summary_table(factorial, found, null, asca)
+    interactions = tables.interaction_table(factorial, asca, scale)
+    findings = Findings(summary, interactions, group_features(study), names, asca)
+    levels = [level_caution(analysis, effect, asca.features_[effect]) for effect in follows_level]
+    cautions = (*levels, *checks.warnings)
+    filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []
+    notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, splits.hold_out))
+    audit_notes = Audit(checks.table[checks.table["check"] != OVERALL_LEVEL]).notes  # the model has tested the level
+    conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
+    counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     settings = _plain_settings(
         model,
         subject=list(subject) if isinstance(subject, tuple) else subject,
@@ -108,23 +150,13 @@ def analyse_design(
         n_splits=n_splits,
         n_permutations=n_permutations,
         recipe=None if recipe is None else recipe.to_dict(),
+        fdr=fdr,
+        n_jobs=n_jobs,
     )
-    with checkpointed(checkpoint):
-        (found,) = hold_out.validate(procedure, n_jobs)
-        by_chance = ShuffledFactors(factorial, design, n_permutations, random_state).accuracy(procedure, n_jobs)
-    null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
-
-    summary = tables.summary_table(factorial, found, null, asca)
-    interactions, interaction_features = tables.interaction_tables(factorial, asca, setup.scale)
-    evident = [name for table in (summary, interactions) for name in table.index[table["p_adjusted"] <= ALPHA]]
-    markers, checks = tables.marker_table(setup, asca, evident), setup.audit_after(asca)
-    findings = Findings(summary, interactions, markers, group_features(study), display_names(study.features), asca)
-    conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
-    counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     return DesignResult(
-        headline=(*findings.headline(factorial, design), *checks.warnings),
+        headline=(*findings.headline(factorial, design), *cautions),
         summary=summary,
-        markers=findings.markers,
+        markers=markers,
         compounds=findings.compounds,
         confusion=tables.confusions(factorial, found),
         conditional_confusion=conditional_confusion,
@@ -134,29 +166,30 @@ def analyse_design(
         null=null,
         splits=tables.split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
-        scheme=setup.hold_out.scheme,
+        scheme=splits.hold_out.scheme,
         vip=model.vip_,
         column_vip=model.column_vip_,
         top_features=tables.top_features(model.vip_),
         interactions=interactions,
-        interaction_features=interaction_features,
+        interaction_features={name: asca.features_[name] for name in interactions.dropna(subset="f").index},
         asca=asca,
         y_coding=model.y_coding_,
         cells=pd.DataFrame(counts, model.y_coding_.index),
-        factors=factorial.labels(factorial.codes, ids),
-        values=setup.observed,
+        factors=analysis.variables,
+        values=analysis.values,
         design=design,
-        min_presence=setup.min_presence,
-        n_filled_low=setup.grams.n_filled_low,
-        scale=setup.scale,
+        n_filled_low=grams.n_filled_low,
+        scale=scale,
         model=model,
-        ledger=setup.ledger,
+        ledger=analysis.ledger,
         audit=checks,
-        decisions=(*setup.decisions, *findings.decisions),
-        notes=(*study.notes, *setup.prepared.notes, *setup.notes, *model.notes_, *asca.notes_, *checks.notes),
-        prepared=setup.prepared,
-        settings=settings | {"n_jobs": n_jobs},
+        cautions=cautions,
+        decisions=(*analysis.decisions, *filled_low),
+        notes=(*notes, *model.notes_, *asca.notes_, *audit_notes),
+        prepared=analysis.prepared,
+        settings=settings,
         study=study,
+        fit=fit,
     )
 
 
@@ -192,6 +225,7 @@ def compare_codings(
         ['structured', 'cells', 'separate', 'joint']
     """
     check_count("n_splits", n_splits, 1)
+    check_choice("scaling", scaling, CENTRED_SCALINGS)
     names = [codings] if isinstance(codings, str) else list(dict.fromkeys(codings))
     if not names:
         raise InputError(f"codings is empty. Name some of {', '.join(map(repr, CODINGS))}.")
@@ -199,18 +233,59 @@ def compare_codings(
         categorical, ordinal, scaling=scaling, max_components=max_components, random_state=random_state
     )
     with one_blas_thread():
-        setup = set_up(study, base, subject, covariates, recipe, transform)
-    factorial, weights = setup.factorial, {"structured": block_weights, "joint": block_weights}
+        analysis, factorial, _ = _read_experiment(study, base, subject, covariates, recipe, transform)
+        grams = _training_grams(analysis, study, scaling, recipe, transform)
+    weights = {"structured": block_weights, "joint": block_weights}
     if isinstance(block_weights, Mapping) and "joint" in names:
         weights["structured"] = {k: v for k, v in block_weights.items() if k not in factorial.pairs}
     models = [clone(base).set_params(coding=name, block_weights=weights.get(name)) for name in names]
-    procedure = DoubleCV(setup.grams, [model.coded_pls(factorial) for model in models])
-    found = RepeatedHoldOut(factorial, setup.design, n_splits, random_state).validate(procedure, n_jobs)
+    procedure = DoubleCV(grams, [model.coded_pls(factorial) for model in models])
+    found = RepeatedHoldOut(factorial, analysis.design, n_splits, random_state).validate(procedure, n_jobs)
     index, columns = pd.Index(factorial.names, name="factor"), pd.Index(names, name="coding")
     return pd.DataFrame(np.column_stack([one.overall for one in found]), index, columns)
 
 
-def _plain_settings(model: StructuredPLS, **others: Any) -> dict[str, Any]:
+def _read_experiment(
+    study: Study,
+    model: StructuredPLS,
+    subject: Subject,
+    covariates: str | Sequence[str],
+    recipe: Recipe | None,
+    transform: str | None,
+) -> tuple[Analysis, Factorial, Audit]:
+    """Prepare the study, read its factors and its design, and refuse what cannot be analysed."""
+    require_study(study)
+    plain, spacings = factor_names(model.categorical, model.ordinal)
+    labelled = {name: text_column(study, name, "factor").index for name in [*plain, *spacings]}
+    prepared = prepare(study, Recipe.for_workflow(recipe, transform, "knn", study=study))
+    ids, left_out = prepared.study.intensities.index.sort_values(), {}
+    for name, known in labelled.items():
+        left_out |= dict.fromkeys(ids.difference(known), f"no {name} label")
+        ids = ids[ids.isin(known)]
+
+    factorial = find_factorial(study.samples.loc[ids], model.categorical, model.ordinal)
+    variables = factorial.labels(factorial.codes, ids)
+    design = find_design(prepared.study, variables, subject, covariates, adjust_batch=prepared.recipe.adjust_batch)
+    if design.units.max() < 2:
+        raise InputError(
+            f"There are only {design.units.max() + 1} independent samples or subjects, and double cross-validation "
+            "needs three. Rows that are identical, or that share a subject, count once."
+        )
+    require_replicated_levels(factorial, design.units)
+    checks = audit(prepared.study, factorial.names, covariates=covariates, design=design)
+    checks.refuse_confounding()
+    return Analysis(prepared, variables, design, None, pd.Series(left_out, dtype=object)), factorial, checks
+
+
+def _training_grams(
+    analysis: Analysis, study: Study, scaling: str, recipe: Recipe | None, transform: str | None
+) -> TrainingGrams:
+    """Without a log, or if the recipe names an imputation, every gap gets the same one, as in the paper."""
+    asked = Recipe.for_workflow(recipe, transform, "auto", study=study)
+    return TrainingGrams(analysis, scaling, fills_low=asked.imputation == "auto" and asked.transform is not None)
+
+
+def _plain_settings(model: StructuredPLS, **others: object) -> dict[str, object]:
     """The arguments as JSON's types, such that the call can be repeated from them."""
     settings = model.get_params() | others
     categorical, spacings = factor_names(settings["categorical"], settings["ordinal"])
@@ -225,7 +300,7 @@ def _plain_settings(model: StructuredPLS, **others: Any) -> dict[str, Any]:
     }
 
 
-def _plain_spacing(spacing: Any) -> Any:
+def _plain_spacing(spacing: Spacing) -> Spacing:
     if spacing is None or isinstance(spacing, str):
         return spacing
     if hasattr(spacing, "items"):

@@ -8,30 +8,29 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
-from metabostat.core.names import display_names
 from metabostat.featurewise.fdr import holm
-from metabostat.models.asca.effects import ALPHA
+from metabostat.featurewise.testing import ModelFit
 from metabostat.models.asca.estimator import ASCA
-from metabostat.models.structured.coding import indicators
 from metabostat.resampling.double_cv import HeldOutPredictions
-from metabostat.workflows.design.setup import Setup
+from metabostat.workflows.design.result import ALPHA
 
-N_TOP = 10
-_MARKER_COLUMNS = ["effect", "feature", "name", "highest_in", "lowest_in", "f", "p", "p_presence", "q"]
+_N_TOP_FEATURES = 10
+_MARKER_COLUMNS = [
+    *("effect", "feature", "name", "highest_in", "lowest_in"),
+    *("estimate", "se", "low", "high", "f", "p", "q", "follows_overall_level"),
+]
 
 
 def summary_table(factorial: Factorial, found: HeldOutPredictions, null: pd.DataFrame, asca: ASCA) -> pd.DataFrame:
     index = pd.Index(factorial.names, name="factor")
     tests = asca.table_.loc[index]
-    p_adjusted = holm(tests["p"].to_numpy())
     columns = {
         "kind": [factor.kind for factor in factorial.factors],
         "n_levels": [len(factor.levels) for factor in factorial.factors],
         "p": tests["p"],
-        "p_adjusted": p_adjusted,
+        "p_adjusted": holm(tests["p"].to_numpy()),
         "p_floor": tests["p_floor"],
-        "p_level": tests["p_level"],
-        "n_markers": np.where(p_adjusted <= ALPHA, [_n_hits(asca, name) for name in index], 0),
+        "n_markers": [asca.features_[name]["hit"].sum() for name in index],
         "accuracy": found.overall,
         "accuracy_sd": pd.DataFrame(found.accuracy).std().to_numpy(),
         "chance": null.mean(),
@@ -39,10 +38,6 @@ def summary_table(factorial: Factorial, found: HeldOutPredictions, null: pd.Data
         "n_components": np.broadcast_to(np.median(found.n_components, axis=0), len(index)),
     }
     return pd.DataFrame(columns, index)
-
-
-def _n_hits(asca: ASCA, effect: str) -> int:
-    return int((asca.features_[effect]["q"] <= ALPHA).sum()) if effect in asca.features_ else 0
 
 
 def split_table(factorial: Factorial, found: HeldOutPredictions) -> pd.DataFrame:
@@ -53,27 +48,18 @@ def split_table(factorial: Factorial, found: HeldOutPredictions) -> pd.DataFrame
     return pd.concat(parts, axis=1, names=["measure", "factor"]).rename_axis("split")
 
 
-def marker_table(setup: Setup, asca: ASCA, effects: list[str]) -> pd.DataFrame:
-    """The features at q ≤ 0.05 of these effects."""
-    names, parts = display_names(setup.prepared.study.features), []
-    for effect in effects:
-        hits = asca.features_[effect].query(f"q <= {ALPHA}")
-        if effect in setup.factorial.names and len(hits):
-            by_level = _level_effects(setup, setup.factorial.names.index(effect), hits)
-            hits = hits.assign(highest_in=by_level.idxmax(), lowest_in=by_level.idxmin())
-        parts += hits.assign(effect=effect, feature=hits.index, name=names[hits.index]).to_dict("records")
-    return pd.DataFrame(parts, columns=_MARKER_COLUMNS)
-
-
-def _level_effects(setup: Setup, factor: int, hits: pd.DataFrame) -> pd.DataFrame:
-    """Levels × features, adjusted for the other factors and the nuisance; of presence, where that made the hit."""
-    by_presence = (hits["p_presence"] < hits["p"].fillna(1)).to_numpy()
-    values = np.where(by_presence, setup.observed[hits.index].notna(), setup.complete[hits.index])
-    codes, nuisance = setup.factorial.codes.T, setup.design.nuisance.matrix
-    columns = [indicators(codes[factor]), *(indicators(other) for other in np.delete(codes, factor, axis=0))]
-    model = np.hstack(columns if nuisance is None else [*columns, nuisance])
-    levels = list(setup.factorial.factors[factor].levels)
-    return pd.DataFrame(np.linalg.lstsq(model, values)[0][: len(levels)], levels, hits.index)
+def marker_table(factorial: Factorial, asca: ASCA, fit: ModelFit, names: pd.Series) -> pd.DataFrame:
+    """The hits of every effect."""
+    hits = {effect: tests[tests["hit"]] for effect, tests in asca.features_.items()}
+    with_hits = [factor for factor, name in enumerate(factorial.names) if len(hits[name])]
+    coefficients = fit.describe()["coefficients"] if with_hits else np.empty(0)
+    for factor in with_hits:
+        name, levels = factorial.names[factor], list(factorial.factors[factor].levels)
+        own = coefficients[fit.analysis.values.columns.get_indexer(hits[name].index)]
+        by_level = pd.DataFrame(asca.formula_.level_effects(factor, own), levels, hits[name].index)
+        hits[name] = hits[name].assign(highest_in=by_level.idxmax(), lowest_in=by_level.idxmin())
+    table = pd.concat(hits, names=["effect", "feature"]).reset_index()
+    return table.assign(name=table["feature"].map(names)).reindex(columns=_MARKER_COLUMNS)
 
 
 def _row_shares(counts: Array, index: pd.Index, levels: Sequence[str]) -> pd.DataFrame:
@@ -108,17 +94,17 @@ def top_features(vip: pd.DataFrame) -> pd.DataFrame:
     rows = [
         (factor, rank, feature, value)
         for factor in vip
-        for rank, (feature, value) in enumerate(vip[factor].nlargest(N_TOP).items(), start=1)
+        for rank, (feature, value) in enumerate(vip[factor].nlargest(_N_TOP_FEATURES).items(), start=1)
     ]
     return pd.DataFrame(rows, columns=["factor", "rank", "feature", "vip"])
 
 
-def interaction_tables(factorial: Factorial, asca: ASCA, scale: str) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+def interaction_table(factorial: Factorial, asca: ASCA, scale: str) -> pd.DataFrame:
+    """A pair that the model could not hold has no degrees of freedom."""
     table = asca.table_.reindex(pd.Index(list(factorial.pairs), name="interaction"))[["df", "share", "f", "p"]]
-    features = {name: asca.features_[name] for name in table.index[table["f"].notna()]}
     table["df"] = table["df"].fillna(0).astype(int)
     table["p_adjusted"] = holm(table["p"].to_numpy())
     table["interact"] = (table["p_adjusted"] <= ALPHA).astype("boolean").mask(table["p"].isna())
     table["scale"] = scale
-    table["n_features"] = [_n_hits(asca, name) for name in table.index]
-    return table, features
+    table["n_features"] = [asca.features_[name]["hit"].sum() if name in asca.features_ else 0 for name in table.index]
+    return table

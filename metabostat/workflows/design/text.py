@@ -1,19 +1,24 @@
-"""The headline of a designed experiment: one verdict for each factor and each interaction."""
+"""The headline of a designed experiment, with one verdict for each factor and each interaction, and its notes."""
 
 from dataclasses import dataclass
+from math import prod
 
+import numpy as np
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
-from metabostat.core.factors import Factorial, entangled
+from metabostat.core.factors import Factorial, entangled, replicates
 from metabostat.core.result import counted
 from metabostat.design.design import Design
-from metabostat.models.asca.effects import ALPHA
+from metabostat.design.factor_splits import HoldOut
 from metabostat.models.asca.estimator import ASCA
+from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
+from metabostat.preprocess.analysis import Analysis
+from metabostat.workflows.design.result import ALPHA
 
-_NAMED = 3
-_PREDICTS = 0.05
+_N_NAMED = 3
+_LEAST_GAIN = 0.05
 """How far above chance an accuracy must be to be put forward."""
 
 
@@ -23,7 +28,6 @@ class Findings:
 
     summary: pd.DataFrame
     interactions: pd.DataFrame
-    markers: pd.DataFrame
     compounds: pd.DataFrame
     names: pd.Series
     asca: ASCA
@@ -32,24 +36,15 @@ class Findings:
         """Where there is no evidence at all, the first sentence says so."""
         factors = [self._factor(name, factorial) for name in factorial.names]
         verdicts = [*self._opening(), *factors, *self._interactions()]
-        return [*verdicts, *self._about_followers(), *design.about_repeats, *self._limits()]
-
-    @property
-    def decisions(self) -> list[str]:
-        """What the tests did without being asked for."""
-        if not len(effects := self.asca.table_["p_level"].dropna().index):
-            return []
-        return [
-            f"The overall level may follow {listed(effects)}, so a finding there had to stand both with and without "
-            "that level; Recipe(normalisation=None) undoes this."
-        ]
+        return [*verdicts, *design.about_repeats, *self._limits()]
 
     def _opening(self) -> list[str]:
         tested = self.summary["p"].dropna()
         if tested.empty:
-            return ["No factor was tested, so these accuracies are not yet evidence of an effect."]
+            return ["No factor was tested as a whole, so these accuracies are not yet evidence of an effect."]
         at_floor = self.summary["p"] <= self.summary["p_floor"]
-        if (self.asca.table_[["p", "p_level"]] <= ALPHA).any(axis=None) or at_floor.any():
+        has_hits = any(tests["hit"].any() for tests in self.asca.features_.values())
+        if (self.asca.table_["p"] <= ALPHA).any() or at_floor.any() or has_hits:
             return []
         if len(untested := self.summary.index.drop(tested.index)):
             others = f"There is no evidence that {listed(tested.index)} changes these features."
@@ -61,52 +56,52 @@ class Findings:
         accuracy = f"{row['accuracy']:.0%} of held-out samples right"
         if pd.notna(row["chance"]):
             accuracy += f" against {row['chance']:.0%} by chance"
-        if pd.isna(row["p"]):
-            return self._untested(name, factorial, accuracy)
-        predicts = row["accuracy"] >= row["chance"] + _PREDICTS
         if row["p_adjusted"] <= ALPHA:
             sentence = f'"{name}" has an effect ({self._p(name, row)}){self._leading(name)}.'
-            if row["p_level"] <= ALPHA and not self._has_only_followers(name):
-                sentence += f" The overall level differs too{self._followers(name)}."
-            if not predicts:
-                return f"{sentence} The model does not predict its level: {accuracy}."
-            return f"{sentence} The model gets {accuracy}."
+            if row["accuracy"] >= row["chance"] + _LEAST_GAIN:
+                return f"{sentence} The model gets {accuracy}."
+            return f"{sentence} The model does not predict its level: {accuracy}."
+        return self._short_of_an_effect(name, factorial, accuracy) + self._single_features(name)
+
+    def _short_of_an_effect(self, name: str, factorial: Factorial, accuracy: str) -> str:
+        row = self.summary.loc[name]
+        if pd.isna(row["p"]):
+            return self._untested(name, factorial, accuracy)
         if row["p"] <= ALPHA:
             return f'Weak evidence for "{name}" ({self._p(name, row)}): {accuracy}.'
-        if self.asca.table_.loc[name, "p_level"] <= ALPHA:
-            sentence = (
-                f'The overall level differs by "{name}", as it does with dilution{self._followers(name)}. There is no '
-                f"evidence of an effect beyond that ({self._p(name, row)})"
-            )
-            return f"{sentence}, so the level alone may give its {accuracy}." if predicts else f"{sentence}."
         if row["p"] <= row["p_floor"]:
-            return f'"{name}" cannot be judged ({self._p(name, row)}): {accuracy}.{self._strays(name)}'
+            return f'"{name}" cannot be judged ({self._p(name, row)}): {accuracy}.'
         found = self.interactions.index[self.interactions["p_adjusted"] <= ALPHA]
         if pairs := [pair for pair in found if factorial.names.index(name) in factorial.pairs[pair]]:
             return f'"{name}" acts through {listed(pairs)}, and has no clear effect on average ({self._p(name, row)}).'
-        return f'No evidence for "{name}" ({self._p(name, row)}): {accuracy}.{self._strays(name)}'
+        scope = " in the table as a whole" if row["n_markers"] else ""
+        return f'No evidence for "{name}"{scope} ({self._p(name, row)}): {accuracy}.'
 
     def _untested(self, name: str, factorial: Factorial, accuracy: str) -> str:
         if others := entangled(factorial).get(name):
             return f'"{name}" cannot be told apart from {listed(others)}, which fix its level, and so has no p.'
         if self.asca.n_permutations:
             return f'"{name}" has no p, since no replicates are left to test it against: {accuracy}.'
-        return f'"{name}": {accuracy}; not tested.'
+        return f'"{name}": {accuracy}; not tested as a whole.'
 
     def _interactions(self) -> list[str]:
         sentences, without = [], []
-        for name, row in self.interactions.dropna(subset="p").iterrows():
+        for name, row in self.interactions.iterrows():
             scale = "the scale given" if row["scale"] == "unknown" else f"the {row['scale']} scale"
-            what = f"an interaction {name} on {scale} ({self._p(name, row)})"
+            what = f"an interaction {name} on {scale}"
+            if pd.isna(row["p"]):
+                sentences += [f"Single features show {what}{self._leading(name)}."] if row["n_features"] else []
+                continue
+            p = self._p(name, row)
             if row["interact"]:
-                sentences.append(f"There is {what}{self._leading(name)}.")
+                sentences.append(f"There is {what} ({p}){self._leading(name)}.")
             elif row["p"] <= ALPHA:
-                sentences.append(f"Weak evidence of {what}.")
-            elif self.asca.table_.loc[name, "p_level"] <= ALPHA:
-                sentences.append(f"The overall level follows {name}. Beyond that there is no evidence of {what}.")
+                sentences.append(f"Weak evidence of {what} ({p}).{self._single_features(name)}")
+            elif row["n_features"]:
+                sentences.append(f"No evidence of {what} in the table as a whole ({p}).{self._single_features(name)}")
             else:
-                without.append(f"No evidence of {what}.{self._strays(name)}")
-        if len(without) > _NAMED:
+                without.append(f"No evidence of {what} ({p}).")
+        if len(without) > _N_NAMED:
             without = [f"No evidence of an interaction in {len(without)} of the {len(self.interactions)} pairs."]
         return sentences + without
 
@@ -121,37 +116,19 @@ class Findings:
         return words
 
     def _leading(self, effect: str) -> str:
-        features, which = pd.Index(self.markers.loc[self.markers["effect"] == effect, "feature"]), f"at q ≤ {ALPHA}"
-        if self._has_only_followers(effect):
-            followers = self.asca.features_[effect].query("follows_overall_level")
-            features, which = followers.sort_values("f", ascending=False).index, "moving with the overall level"
-        if features.empty:
-            return ", though no single feature stands out"
-        count = counted(len(features), "feature") + in_compounds(self.compounds, features)
-        leaders = one_per_compound(self.compounds, features)[:_NAMED]
-        return f", in {count} {which}, led by {listed(self.names[leaders])}"
-
-    def _has_only_followers(self, effect: str) -> bool:
         tests = self.asca.features_[effect]
-        return bool(tests["follows_overall_level"].any() and not (tests["q"] <= ALPHA).any())
+        hits = tests.index[tests["hit"]]
+        if hits.empty:
+            return ", though no single feature stands out"
+        count = counted(len(hits), "feature") + in_compounds(self.compounds, hits)
+        leaders = one_per_compound(self.compounds, hits)[:_N_NAMED]
+        return f", in {count} at q < {self.asca.fdr:g}, led by {listed(self.names[leaders])}"
 
-    def _about_followers(self) -> list[str]:
-        """Why an effect that changes features can have no markers."""
-        p = pd.concat([self.summary["p_adjusted"], self.interactions["p_adjusted"]])
-        if not any(map(self._has_only_followers, p.index[p <= ALPHA])):
-            return []
-        return [
-            "Features that move with the overall level are listed apart from the markers, since dilution would move "
-            "them too. If you know that it is biology, Recipe(normalisation=None) counts them."
-        ]
-
-    def _followers(self, effect: str) -> str:
-        count = self.asca.features_[effect]["follows_overall_level"].sum()
-        return f", and {counted(count, 'feature')} cannot be told from it" if count else ""
-
-    def _strays(self, effect: str) -> str:
-        count = (self.asca.features_[effect]["q"] <= ALPHA).sum()
-        return f" That leaves in doubt {counted(count, 'feature')} at q ≤ {ALPHA}." if count else ""
+    def _single_features(self, effect: str) -> str:
+        """The hits of an effect that its own test does not show."""
+        return (
+            f" Feature by feature it shows{self._leading(effect)}." if self.asca.features_[effect]["hit"].any() else ""
+        )
 
     def _limits(self) -> list[str]:
         """A sentence if the shuffles are too few for any adjusted p to count."""
@@ -160,3 +137,25 @@ class Findings:
             if (least := min(table["p"].count() / (count + 1), 1)) > ALPHA:
                 return [f"With n_permutations={count}, no adjusted p of {kind} can be under {least:.2g}. Use more."]
         return []
+
+
+def design_notes(analysis: Analysis, factorial: Factorial, hold_out: HoldOut) -> list[str]:
+    """What a reader should know about the cells, the splits and the gaps."""
+    units, notes = analysis.design.units, []
+    possible = prod(len(factor.levels) for factor in factorial.factors)
+    if len(factorial.cells) < possible:
+        notes.append(f"The design has {len(factorial.cells)} of its {possible} cells.")
+    if len(lone := np.array(factorial.cell_names)[replicates(factorial.cell_of, units) < 2]):
+        stays = " Unless it shares a subject with other cells, it is never held out."
+        notes.append(f"Cells with one replicate: {listed(lone)}.{'' if hold_out.scheme == 'k-fold' else stays}")
+    if hold_out.scheme == "k-fold":
+        notes.append(f"Cells lack replicates, so the test sets come from grouped {hold_out.n_folds}-fold splits.")
+    if hold_out.scheme == "subject":
+        notes.append("Some subjects or identical rows span cells, so each is held out whole.")
+    if len(units) - hold_out.draw(1, np.random.default_rng(0)).sum() > LEAVE_ONE_OUT_UP_TO:
+        notes.append(f"With over {LEAVE_ONE_OUT_UP_TO} training samples, the inner loop has {INNER_FOLDS} folds.")
+    if len(analysis.left_out):
+        notes.append(f"Left out for lacking a level of some factor: {listed(analysis.left_out.index)}.")
+    if share := analysis.values.isna().to_numpy().mean():
+        notes.append(f"Gaps are {share:.1%} of the values. They were imputed for the PLS model and for ASCA's scores.")
+    return notes
