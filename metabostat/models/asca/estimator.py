@@ -26,7 +26,7 @@ from metabostat.featurewise.testing import ModelFit, test_features
 from metabostat.models.asca.feature_tests import FactorialFormula, filled_under_null
 from metabostat.models.asca.permutation import PermutationTest, WeightedResiduals, permutation_test
 from metabostat.models.asca.strata import ErrorStratum
-from metabostat.models.asca.terms import FactorialModel, basis, group_means
+from metabostat.models.asca.terms import FactorialModel, group_means, orthonormal_basis
 from metabostat.models.inputs import LabelledArray, Scaling
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, read_experiment
 from metabostat.preprocess import KNNImputer
@@ -66,6 +66,7 @@ class ASCA(BaseEstimator):
             `estimate` (the second level less the first), `se`, `low` and `high`.
         null_: The statistic of each shuffle and effect. It ends in NaN where fewer shuffles exist.
         ss_type_: The type used.
+        formula_: The model matrix and the hypotheses of the features' tests.
         notes_: Sentences on what was averaged, imputed or could not be estimated.
 
     Examples:
@@ -179,7 +180,10 @@ class ASCA(BaseEstimator):
         """Return each sample's level of a factor, or its combination of levels for an interaction, as categories."""
         check_choice("effect", effect, self._terms)
         levels = self._levels.iloc[:, list(self._terms[effect])]
-        return levels.iloc[:, 0] if levels.shape[1] == 1 else levels.agg(" / ".join, axis=1).astype("category")
+        if levels.shape[1] == 1:
+            return levels.iloc[:, 0]
+        in_order = levels.drop_duplicates().sort_values(list(levels)).agg(" / ".join, axis=1)
+        return levels.agg(" / ".join, axis=1).astype(pd.CategoricalDtype(in_order.unique()))
 
     def _fit_effects(self, filled: LabelledArray, factorial: Factorial, design: Design) -> None:
         check_choice("scaling", self.scaling, CENTRED_SCALINGS)
@@ -270,7 +274,7 @@ class ASCA(BaseEstimator):
         self._sums_of_squares, found = {}, []
         for name, term in model.terms.items():
             others = np.hstack([model.matrix(model.adjusted_for(term, self.ss_type_)), model.nuisance])
-            own = basis(model.columns[term], basis(others))
+            own = orthonormal_basis(model.columns[term], orthonormal_basis(others))
             along = own.T @ means
             self._sums_of_squares[name] = (along**2).sum(axis=0)
             found.append((name, own.shape[1], self._sums_of_squares[name].sum()))

@@ -14,7 +14,7 @@ from scipy.special import betaincinv, log_ndtr
 from metabostat.core.arrays import Array
 from metabostat.featurewise.models.moderation import squeeze_variances
 from metabostat.models.asca.strata import ErrorStratum
-from metabostat.models.asca.terms import basis
+from metabostat.models.asca.terms import orthonormal_basis
 from metabostat.models.asca.variance_ratios import p_over_variance_ratios
 
 _VALUES_AT_ONCE = 2**20
@@ -105,7 +105,7 @@ class WeightedResiduals:
         variances = np.ones(len(self._ranks))
         for _ in range(_REML_ROUNDS):
             self._unit_weights = np.repeat(variances**-0.5, self._ranks.shape[1])[:, None]
-            self._others = basis(self._unit_weights * others)
+            self._others = orthonormal_basis(self._unit_weights * others)
             self._values = self._adjusted(self._unit_weights * residuals)
             self._row_df = np.maximum(self._ranks.ravel() - (self._others**2).sum(axis=1), 0)
 
@@ -126,7 +126,7 @@ class WeightedResiduals:
 
         So each feature's fitted effect is rescaled until its textbook p is that at its own ratio of variances.
         """
-        term = basis(self._unit_weights * self._flat(self.stratum.own), self._others)
+        term = orthonormal_basis(self._unit_weights * self._flat(self.stratum.own), self._others)
         coefficients = term.T @ self._values
         residuals = self._values - term @ coefficients
         rank, df = term.shape[1], self.df - term.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from metabostat.core.arrays import Array
-from metabostat.models.asca.terms import NEGLIGIBLE, FactorialModel, Term, basis, group_means
+from metabostat.models.asca.terms import NEGLIGIBLE, FactorialModel, Term, group_means, orthonormal_basis
 from metabostat.models.structured.coding import indicators
 
 _DRAWS_PER_ARRANGEMENT = 30
@@ -80,16 +80,16 @@ class ErrorStratum:
         reduced = [other for other in model.adjusted_for(term, ss_type) if other not in finer]
         containing = [other for other in model.columns if other not in (term, *reduced, *finer)]
 
-        self.adjusted = basis(self._projected(model.matrix(reduced)))
-        nuisance = basis(self._projected(model.nuisance), self.adjusted)
+        self.adjusted = orthonormal_basis(self._projected(model.matrix(reduced)))
+        nuisance = orthonormal_basis(self._projected(model.nuisance), self.adjusted)
         if 2 * nuisance.shape[1] > self._df - self.adjusted.shape[1]:  # it would leave too little error
-            nuisance = basis(self._projected(model.nuisance[:, ~finer_nuisance]), self.adjusted)
+            nuisance = orthonormal_basis(self._projected(model.nuisance[:, ~finer_nuisance]), self.adjusted)
         self.adjusted = np.hstack([self.adjusted, nuisance])
 
         own = self._project(np.kron(self._between, self._within)[self.present.ravel()])
         vectors, sizes, axes = np.linalg.svd(own - self.adjusted @ (self.adjusted.T @ own), full_matrices=False)
         self.own, self._estimable = vectors[:, sizes > NEGLIGIBLE], axes[sizes > NEGLIGIBLE].T
-        self.rest = basis(self._projected(model.matrix(containing)), np.hstack([self.adjusted, self.own]))
+        self.rest = orthonormal_basis(self._projected(model.matrix(containing)), np.hstack([self.adjusted, self.own]))
 
     def _is_finer(self, columns: Array) -> bool:
         columns = columns.reshape(len(columns), -1)

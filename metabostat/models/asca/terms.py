@@ -75,13 +75,13 @@ class FactorialModel:
 
     @cached_property
     def basis(self) -> Array:
-        return basis(np.hstack([*self.columns.values(), self.nuisance]))
+        return orthonormal_basis(np.hstack([*self.columns.values(), self.nuisance]))
 
     @cached_property
     def has_empty_cells(self) -> bool:
         """Whether some coefficient of a term cannot be estimated."""
         columns = np.hstack(list(self.columns.values()))
-        return basis(columns).shape[1] < columns.shape[1]
+        return orthonormal_basis(columns).shape[1] < columns.shape[1]
 
     @cached_property
     def within_units(self) -> set[int]:
@@ -121,7 +121,7 @@ class FactorialModel:
         return np.hstack([self.nuisance[:, :0], *(self.columns[term] for term in terms)])
 
 
-def basis(columns: Array, beyond: Array | None = None) -> Array:
+def orthonormal_basis(columns: Array, beyond: Array | None = None) -> Array:
     """An orthonormal basis of what the columns add to the orthonormal basis `beyond`."""
     if beyond is not None:
         columns = columns - beyond @ (beyond.T @ columns)

@@ -8,7 +8,6 @@ import pandas as pd
 from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.testing import ModelFit
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
@@ -107,11 +106,6 @@ class DesignResult(Result):
     settings: dict[str, Any]
     study: Study
     fit: ModelFit
-
-    @property
-    def hypotheses(self) -> Hypotheses:
-        """What `fit` was asked about each effect."""
-        return self.asca.formula_.terms
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         factors = self.summary[["p", "p_adjusted", "n_markers", "accuracy", "chance"]]

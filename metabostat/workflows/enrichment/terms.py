@@ -15,9 +15,7 @@ from metabostat.core.outcome import Classes, Quantities
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
-from metabostat.featurewise.formula.frame import Frame
-from metabostat.featurewise.formula.parsing import Formula, label, quoted_name
-from metabostat.featurewise.formula.variables import Variable
+from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import FeatureModel
 from metabostat.featurewise.marginal import names_of
 from metabostat.featurewise.robust.model import RobustFit, RobustModel
@@ -108,13 +106,15 @@ def _of_formula(result: FeatureFits) -> Question:
 
 @question_of.register
 def _of_design(result: DesignResult) -> Question:
-    effects = {
-        tuple(map(quoted_name, name.split(" × "))): (name, tests) for name, tests in result.asca.features_.items()
-    }
-    variables = {quoted_name(name): Variable.of(quoted_name(name), result.factors) for name in result.factors}
-    frame = Frame(Formula(tuple(effects), True, ()), result.factors.index, variables, {}, pd.DataFrame(), ())
-    question = FormulaAnalysis(Analysis(result.prepared, result.factors, result.design), frame, (), ())
-    return Question(_formula_terms(question, effects), result.study, result.compounds, question.decisions)
+    analysis, formula, terms = result.fit.analysis, result.asca.formula_, []
+    fits = _block_fits(analysis, formula.model)
+    for name, rows in formula.rows.items():
+        tests = result.asca.features_[name]
+        if tests["p"].notna().any():
+            relabelling = Relabelling.of(formula.model.matrix, rows, analysis.design, is_quantity=False)
+            blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
+            terms.append(Term(name, result.asca.levels_of(name), relabelling, blocks, tests.index[tests["hit"]]))
+    return Question(terms, result.study, result.compounds, analysis.decisions)
 
 
 def _outcome_term(analysis: Analysis, hits: pd.Index) -> Term:
@@ -153,7 +153,7 @@ def _formula_terms(question: FormulaAnalysis, asked: dict[tuple[str, ...], tuple
         blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
         if tests["p"].isna().all():  # the design cannot estimate it
             blocks = [block.among(tests.index[:0]) for block in blocks]
-        hits = tests.index[tests["hit"] if "hit" in tests else tests["q"] < 0.05]
+        hits = tests.index[tests["hit"]]
         terms.append(Term(name, None if is_slope else _cells(variables), relabelling, blocks, hits))
     return terms
 
