@@ -1,6 +1,5 @@
 """The findings of an audit, and the measures of association behind them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,16 +78,6 @@ class Audit:
     def notes(self) -> tuple[str, ...]:
         """The lesser findings."""
         return self._findings("note")
-
-    def with_tested_level(self, cautions: Iterable[str]) -> "Audit":
-        """The audit with the verdict of an analysis that tested the overall level itself, as its cautions give it."""
-        said = " ".join(caution for caution in cautions if caution.startswith("The overall level"))
-        table, own = self.table.copy(), self.table["check"] == OVERALL_LEVEL
-        table.loc[own, ["value", "p"]] = np.nan
-        table.loc[own, "measure"] = "as in the tests"
-        table.loc[own, "verdict"] = "note" if said else "ok"
-        table.loc[own, "finding"] = said or "The tests found no clear difference in the overall level."
-        return Audit(table)
 
     def refuse_confounding(self) -> None:
         """Raise if a factor cannot be told apart from the batch or from a named covariate."""

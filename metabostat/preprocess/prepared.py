@@ -73,11 +73,6 @@ class Prepared:
         """For each feature, whether dilution can act on it."""
         return pd.Series(is_amount(self.study.features), self.study.features.index)
 
-    @cached_property
-    def guards_overall_level(self) -> bool:
-        """Whether hits must be told from the overall level: the recipe asks for it, and the table allows it."""
-        return self.recipe.guards_overall_level and not self.diluted
-
     def linked(self) -> "Prepared":
         """The same, with a `study` that knows this preparation as its own."""
         linked = replace(self, study=self.study.with_intensities(self.study.intensities))

@@ -130,15 +130,6 @@ class Recipe:
         """The normalisation that was asked for by name."""
         return None if self.normalisation == "auto" else self.normalisation
 
-    @property
-    def group_presence(self) -> float | None:
-        return 0.2 if isinstance(self.min_group_presence, str) else self.min_group_presence
-
-    @property
-    def guards_overall_level(self) -> bool:
-        """Whether hits must be told from a difference in the overall level, as dilution makes."""
-        return self.normalisation == "auto"
-
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain data; `Recipe(**settings)` restores them."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
