@@ -157,6 +157,12 @@ class Study:
         study.zeros, study.prepared = zeros, None
         return study
 
+    def with_samples(self, **columns: pd.Series) -> "Study":
+        """The same study, with these further columns in its sample sheet."""
+        study = copy.copy(self)
+        study.samples = self.samples.assign(**columns)
+        return study
+
     def __repr__(self) -> str:
         return (
             f"Study: {count_roles(self.roles)} × {self.intensities.shape[1]} features ({self.intensity_scale} scale);"

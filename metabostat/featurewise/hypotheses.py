@@ -34,7 +34,7 @@ class Hypotheses:
     rows: Sequence[Array]
     joint: bool
     asked: Sequence[bool]
-    in_observed_rows: Callable[[Fits, Array], Columns]
+    in_observed_rows: Callable[[Fits, Array], Columns] | None = None
 
     @staticmethod
     def of_contrasts(labels: pd.DataFrame, contrasts: Array, asked: Sequence[bool] | None = None) -> "Hypotheses":

@@ -1,6 +1,5 @@
 """The `Analysis` of a formula: its samples, its design, its model matrix and its hypotheses."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -65,7 +64,7 @@ class FormulaAnalysis:
         require_study(study)
         written, prepared = parse(formula), prepare(study, recipe)
         frame = read_frame(study, prepared.study.intensities.index.sort_values(), written)
-        blocks = _blocks(frame, study.batches)
+        blocks = block_terms(frame, study.batches)
         variables = _asked_about(frame, blocks)
         in_matrix = [column for name in blocks for column in frame.variables[name].columns if column not in variables]
         random = [column for grouping in frame.groupings for column in map(name_of, grouping)]
@@ -162,7 +161,7 @@ def _test_means(means: MarginalMeans, fits: Fits, values: Array) -> Columns:
     return t_columns(means.test(fits, values))
 
 
-def _blocks(frame: Frame, batches: Sequence[str]) -> list[str]:
+def block_terms(frame: Frame, batches: Sequence[str]) -> list[str]:
     """The terms that only hold samples alike, such as site or pair, and that no one asks about."""
     terms = frame.formula.terms
     alone = [name for name in frame.formula.fixed_variables if [term for term in terms if name in term] == [(name,)]]
@@ -216,9 +215,7 @@ def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
     *others, inner = sorted(codes, key=lambda grouping: codes[grouping].max())
     chain = [*[outer for outer in others if _is_within(codes[inner], codes[outer])][:1], inner]
     columns = {":".join(map(name_of, grouping)): frame.groupings[grouping] for grouping in chain}
-    labelled = copy.copy(study)
-    labelled.samples = study.samples.assign(**columns)
-    return labelled, list(columns)
+    return study.with_samples(**columns), list(columns)
 
 
 def _with_intercept(frame: Frame, labels: pd.Series, sheet: pd.DataFrame) -> Frame:

@@ -46,18 +46,19 @@ class Frame:
         return replace(self, ids=ids, variables=variables, groupings=groupings)
 
 
-def read_frame(study: Study, ids: pd.Index, formula: Formula) -> Frame:
-    """Evaluate a formula in these samples, and leave out those that lack a value, as R does."""
+def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str, Variable] | None = None) -> Frame:
+    """Evaluate a formula in these samples, and leave out those that lack a value of it or of `also`, as R does."""
     if formula.response in study.samples:
         raise InputError(
             f'Each feature is the response, so the column "{formula.response}" cannot stand before "~". Move it after '
-            f'the "~", or predict it with compare_methods(outcome="{formula.response}").'
+            f'the "~"; or make the feature the exposure, as in "{formula.response} ~ feature + age"; or predict it with '
+            f'compare_methods(outcome="{formula.response}").'
         )
     sheet = sample_sheet(study, ids)
     variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}
     groups = {name: Variable.of(name, sheet).as_factor() for name in formula.grouping_variables}
     ledgers = []
-    for name, variable in (variables | groups).items():
+    for name, variable in {**variables, **groups, **(also or {})}.items():
         lacking = pd.DataFrame(variable.values).loc[ids].isna().any(axis=1).to_numpy()
         if lacking.all():
             raise InputError(f'No sample has a value of "{name}" and of the variables before it. Leave it out.')

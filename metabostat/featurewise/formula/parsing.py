@@ -21,6 +21,9 @@ from metabostat.core.errors import InputError
 Term = tuple[str, ...]
 """The variables that a term multiplies, each as R writes it: ("group", "log(dose)")."""
 
+FEATURE = "feature"
+"""What stands for each feature in turn, on the right of a formula that has an outcome."""
+
 _Node = ASTNode | Token
 _EXAMPLE = '"group * time + age + (1 | subject)"'
 _PLAIN_NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
@@ -157,6 +160,25 @@ def sides(text: str) -> tuple[str, str]:
     return deparse(text[: max(tilde, 0)]), deparse(text[tilde + 1 :])
 
 
+def arguments_of(text: str, function: str) -> list[tuple[str, str]] | None:
+    """The (name, expression) of each argument, if the text is one call of this function. A name may be ""."""
+    words = WORD.findall(text)
+    if words[:2] != [function, "("] or words[-1] != ")":
+        return None
+    arguments: list[list[str]] = [[]]
+    depth = 0
+    for word in words[2:-1]:
+        depth += (word == "(") - (word == ")")
+        if depth < 0:
+            return None
+        if word == "," and not depth:
+            arguments.append([])
+        else:
+            arguments[-1].append(word)
+    named = [(each[0], each[2:]) if each[1:2] == ["="] else ("", each) for each in arguments]
+    return [(name, deparse(" ".join(expression))) for name, expression in named]
+
+
 def parse(text: str) -> Formula:
     """Read a formula in R's syntax. A response is optional, since each feature is one."""
     if not isinstance(text, str):
@@ -164,8 +186,8 @@ def parse(text: str) -> Formula:
     left, right = sides(text)
     if left and not NAME.fullmatch(left):
         raise InputError(
-            f'Each feature is the response, so "{left}" cannot stand before "~". Leave it out; '
-            "Recipe(transform=) says how the features are transformed."
+            f'Each feature is the response, so "{left}" cannot stand before "~". If it is an outcome, add "feature" '
+            "on the right. Otherwise leave it out; Recipe(transform=) says how the features are transformed."
         )
     try:
         summands = _summands(_syntax_tree(right or "1"))

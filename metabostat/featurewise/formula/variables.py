@@ -158,6 +158,10 @@ class Variable:
         return isinstance(self.values, pd.Series)
 
     @property
+    def is_ordered(self) -> bool:
+        return self.is_factor and bool(self.values.cat.ordered)
+
+    @property
     def levels(self) -> list[str]:
         return list(self.values.cat.categories)
 

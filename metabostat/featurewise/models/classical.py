@@ -41,6 +41,7 @@ class ClassicalFit:
         return self.fits.reason
 
     def test(self, hypotheses: Hypotheses) -> Columns:
+        assert hypotheses.in_observed_rows is not None
         return hypotheses.in_observed_rows(self.fits, self.values)
 
     def describe(self) -> Columns:

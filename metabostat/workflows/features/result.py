@@ -15,9 +15,10 @@ from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.formula.parsing import label
+from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.marginal import MarginalMeans, names_of
 from metabostat.featurewise.testing import ModelFit, test_features
-from metabostat.preprocess import Audit, Prepared
+from metabostat.preprocess import Audit, Prepared, audit
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.parallel import one_blas_thread
 
@@ -26,8 +27,8 @@ _N_LEADING = 8
 
 
 @dataclass(frozen=True, repr=False)
-class FeatureFits(Result):
-    """One model for each feature. Estimates are on the scale of `values`, which is log2 for raw intensities.
+class FormulaFits(Result):
+    """What every result of `fit_features` has.
 
     Attributes:
         summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
@@ -43,6 +44,7 @@ class FeatureFits(Result):
         ledger: Each dropped feature or sample, with the rule.
         model: "default", "classical" for `lm` or lmerTest, or "moderated" for limma.
         engines: Whether the "models" were fitted by "native" code or by "r".
+        asked: The terms that the headline is about: all but blocks, such as site or pair, and an outcome's covariates.
     """
 
     call: ClassVar[str] = "fit_features"
@@ -64,22 +66,12 @@ class FeatureFits(Result):
     engines: dict[str, str]
     settings: dict[str, Any]
     study: Study
-    question: FormulaAnalysis
+    asked: tuple[str, ...]
     fit: ModelFit
 
     @property
-    def formula(self) -> str:
-        """As it was fitted, with what the defaults added."""
-        return self.question.formula
-
-    @property
-    def asked(self) -> tuple[str, ...]:
-        """The terms that the headline is about: all but blocks, such as site or pair."""
-        return self.question.asked
-
-    @property
     def analysis(self) -> Analysis:
-        return self.question.analysis
+        return self.fit.analysis
 
     @property
     def scale(self) -> str:
@@ -93,6 +85,32 @@ class FeatureFits(Result):
     @property
     def prepared(self) -> Prepared:
         return self.analysis.prepared
+
+    @property
+    def hits(self) -> pd.DataFrame:
+        """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
+        terms = self.terms[self.terms.index.isin(self.asked, "term")]
+        return terms[terms["hit"]].sort_values(["q", "p"], kind="stable")
+
+    def ranked(self, term: str | None = None) -> pd.Series:
+        """Each fitted feature's q for a term, or its smallest among the terms asked about; the best supported first."""
+        if term is not None and term not in self.summary.index:
+            raise InputError(f'The model has no term "{term}". It has {listed(self.summary.index)}.')
+        rows = self.terms[self.terms.index.isin(self.asked if term is None else [term], "term")]
+        best = rows[["q", "p"]].groupby("feature").min().loc[self.values.columns]
+        return best.sort_values(["q", "p"], kind="stable")["q"]
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureFits(FormulaFits):
+    """One model for each feature. Estimates are on the scale of `values`, which is log2 for raw intensities."""
+
+    question: FormulaAnalysis
+
+    @property
+    def formula(self) -> str:
+        """As it was fitted, with what the defaults added."""
+        return self.question.formula
 
     @property
     def model_matrix(self) -> pd.DataFrame:
@@ -123,20 +141,6 @@ class FeatureFits(Result):
     def hypotheses(self) -> dict[str, Array]:
         """For each term, the rows × coefficients that its test sets to zero in a feature without gaps."""
         return dict(zip(self.summary.index, self.question.terms.rows, strict=True))
-
-    @property
-    def hits(self) -> pd.DataFrame:
-        """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
-        terms = self.terms[self.terms.index.isin(self.asked, "term")]
-        return terms[terms["hit"]].sort_values(["q", "p"], kind="stable")
-
-    def ranked(self, term: str | None = None) -> pd.Series:
-        """Each fitted feature's q for a term, or its smallest among the terms asked about; the best supported first."""
-        if term is not None and term not in self.summary.index:
-            raise InputError(f'The model has no term "{term}". It has {listed(self.summary.index)}.')
-        rows = self.terms[self.terms.index.isin(self.asked if term is None else [term], "term")]
-        best = rows[["q", "p"]].groupby("feature").min().loc[self.values.columns]
-        return best.sort_values(["q", "p"], kind="stable")["q"]
 
     def means(
         self,
@@ -213,3 +217,18 @@ class FeatureFits(Result):
             shown = hits[["f", "df", "df_residual", "p", "q"]]
             tables["Leading hits"] = shown.rename(index=names, level="feature")
         return tables
+
+
+def summary_of(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
+    """`FormulaFits.summary`."""
+    flags = {"n_tested": terms["p"].notna(), "n_hits": terms["hit"], "n_follow_level": terms["follows_overall_level"]}
+    summary = pd.DataFrame(flags).groupby("term", sort=False).sum()
+    summary.insert(0, "df", [len(rows) for rows in hypotheses.rows])
+    return summary
+
+
+def audit_of(analysis: Analysis, study: Study) -> Audit:
+    """The audit, without its limit on p, which is that of permutation and rank tests."""
+    columns = [name for name in analysis.variables if name in study.samples]
+    table = audit(analysis.prepared.study, columns, design=analysis.design).table
+    return Audit(table[table["check"] != "smallest p"])

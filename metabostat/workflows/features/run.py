@@ -16,16 +16,18 @@ from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
+from metabostat.featurewise.formula.exposure import ExposureAnalysis, has_exposure
 from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, nuisance_columns, test_features
-from metabostat.preprocess import Audit, Recipe, audit
+from metabostat.preprocess import Recipe
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
 from metabostat.workflows.features import text
-from metabostat.workflows.features.result import FeatureFits
+from metabostat.workflows.features.exposure import ExposureFits, fit_exposures
+from metabostat.workflows.features.result import FeatureFits, audit_of, summary_of
 
 
 def fit_features(
@@ -36,29 +38,38 @@ def fit_features(
     engine: str = "native",
     subject: Subject = None,
     covariates: str | Sequence[str] = (),
+    weights: str | None = None,
+    reference: object = None,
+    case: object = None,
     recipe: Recipe | None = None,
     fdr: float = 0.05,
     n_jobs: int | None = None,
-) -> FeatureFits:
-    """Fit one linear or mixed model to every feature, and test each term of it.
+) -> FeatureFits | ExposureFits:
+    """Fit one model to every feature, and test each term of it.
 
-    Terms get type III tests, as in lmerTest's `anova`.
+    Each feature is the response of a linear or mixed model, whose terms get type III tests, as in lmerTest's `anova`.
+    With an outcome on the left and `feature` on the right, each feature is instead the exposure of a linear, logistic,
+    conditional logistic or Cox model, and its estimates are per standard deviation.
 
     Args:
         study: The study. Samples that lack a value of some variable are left out, and listed.
-        formula: The right side of a formula in R's syntax, such as "group * time + age + (1 | subject)".
+        formula: In R's syntax: "group * time + age + (1 | subject)", "diabetes ~ feature + age", "case ~ feature +
+            strata(set)" or "Surv(entry, exit, event) ~ feature * sex".
         moderate: "auto" is the robust, moderated model of `univariate_tests`. False fits each feature alone on the
-            samples that have it, as `lm` or lmerTest does. True is limma's `eBayes`.
+            samples that have it, as `lm`, lmerTest, `glm` or `coxph` does. True is limma's `eBayes`.
         engine: "native", which hands only random slopes and crossed terms to lmerTest; or "r" for `lm` or lmerTest.
         subject: Left out, evident repeats that the formula lacks get a random intercept. False adds none, and a
-            column's name adds that one.
+            column's name adds that one. With an outcome, they get robust errors instead.
         covariates: Columns that are adjusted for, and not tested.
+        weights: A column of sampling weights, for an outcome's model. Its errors are then robust.
+        reference: The group of an outcome that the odds are against. A list of groups is pooled.
+        case: The group whose odds are modelled. Left out, it is the later of two.
         recipe: The preprocessing. Its imputation is not used.
         fdr: The false discovery rate that makes a hit.
         n_jobs: Workers. None uses every core for jobs that are long enough to gain.
 
     Returns:
-        The tables `terms` and `coefficients`, and the methods `contrasts` and `means`.
+        The tables `terms` and `coefficients`; and, where the feature is the response, the methods `contrasts` and `means`.
 
     Raises:
         InputError: If the formula cannot be read, or the samples cannot estimate it.
@@ -74,6 +85,30 @@ def fit_features(
     check_choice("moderate", moderate, ("auto", True, False))
     check_choice("engine", engine, ("native", "r"))
     check_fdr(fdr)
+    settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
+    settings |= {"covariates": as_names(covariates), "recipe": recipe and recipe.to_dict(), "n_jobs": n_jobs}
+    if has_exposure(formula):
+        if moderate is True or engine == "r":
+            raise InputError(
+                'moderate=True and engine="r" are for formulas whose response is the feature. With an outcome on the '
+                "left, moderate=False gives R's numbers, and crosscheck(result) fits the models again in R."
+            )
+        with one_blas_thread():
+            exposure = ExposureAnalysis.of(
+                study,
+                formula,
+                subject=subject,
+                covariates=covariates,
+                recipe=recipe,
+                weights=weights,
+                reference=reference,
+                case=case,
+            )
+            return fit_exposures(study, exposure, settings | {"weights": weights, "reference": reference, "case": case})
+    if any(each is not None for each in (weights, reference, case)):
+        raise InputError(
+            'weights=, reference= and case= need an outcome on the left, as in "diabetes ~ feature + age".'
+        )
     with one_blas_thread():
         question = FormulaAnalysis.of(study, formula, subject=subject, covariates=covariates, recipe=recipe)
         is_default = moderate == "auto" and engine == "native" and question.nested_intercepts is not None
@@ -91,20 +126,15 @@ def fit_features(
 
     labels = question.terms.labels["term"]
     levels = [level_caution(analysis, term, terms.loc[term]) for term in labels[terms.attrs["level_differs"]]]
-    checks = audit(
-        analysis.prepared.study, [name for name in analysis.variables if name in study.samples], design=analysis.design
-    )
-    checks = Audit(checks.table[checks.table["check"] != "smallest p"])  # the limit of permutation and rank tests
+    checks = audit_of(analysis, study)
     cautions = (*text.extrapolations(frame), *levels, *checks.warnings)
     n_below = int(np.sum(about.get("below_limit", 0)))
     by_feature, compounds = _feature_table(question, about, in_r, features), group_features(study)
     answer = text.findings(terms, question.asked, display_names(study.features), compounds, fdr)
-    settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
-    settings |= {"covariates": as_names(covariates), "recipe": recipe and recipe.to_dict(), "n_jobs": n_jobs}
     terms.attrs = coefficients.attrs = {}
     return FeatureFits(
         headline=(*answer, *text.dependence(frame, in_r=in_r is not None), *cautions),
-        summary=_summary(terms, question),
+        summary=summary_of(terms, question.terms),
         terms=terms,
         coefficients=coefficients,
         features=by_feature,
@@ -120,6 +150,7 @@ def fit_features(
         engines={"models": "native" if in_r is None else "r"},
         settings=settings,
         study=study,
+        asked=question.asked,
         question=question,
         fit=fit,
     )
@@ -159,13 +190,6 @@ def _classical_model(
     return ClassicalModel(
         question.matrix.table.to_numpy(), nuisance, question.nested_intercepts or (), moderated, in_r, run
     )
-
-
-def _summary(terms: pd.DataFrame, question: FormulaAnalysis) -> pd.DataFrame:
-    flags = {"n_tested": terms["p"].notna(), "n_hits": terms["hit"], "n_follow_level": terms["follows_overall_level"]}
-    summary = pd.DataFrame(flags).groupby("term", sort=False).sum()
-    summary.insert(0, "df", [len(rows) for rows in question.terms.rows])
-    return summary
 
 
 def _feature_table(question: FormulaAnalysis, about: Columns, in_r: RModel | None, features: pd.Index) -> pd.DataFrame:

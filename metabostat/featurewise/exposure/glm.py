@@ -1,0 +1,136 @@
+"""Linear and logistic regression, with the intercepts of a factor with many levels profiled out.
+
+The profile's information is the Schur complement of those intercepts. So estimates and errors are those of the full
+model, at a cost that does not grow with the levels.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors
+from metabostat.kernels.risk_sets import sums_by_level
+
+_MOST_INTERCEPT_STEPS = 60
+_LARGEST_INTERCEPT_STEP = 2.0
+_INTERCEPT_TOLERANCE = 1e-6
+"""The error that is left is about the square of the last step."""
+
+
+@dataclass(frozen=True)
+class GeneralisedLinear:
+    """A model with its canonical link.
+
+    Attributes:
+        y: The outcome.
+        weights: Sampling weights, or None.
+        levels: A code per sample, in rising order, if each level has an intercept that is not among the predictors.
+    """
+
+    y: Array
+    weights: Array | None = None
+    levels: Array | None = None
+
+    def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
+        """Each feature's log-likelihood, and features × samples of means and of variances."""
+        raise NotImplementedError
+
+    def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
+        loglik, means, variances = self.fitted(predictors.linear(coefficients))
+        variances = self._weighted(variances)
+        information = predictors.gram(variances)
+        if self.levels is not None:
+            totals, sums = self._level_sums(predictors, variances)
+            information -= (sums / totals).swapaxes(1, 2) @ sums
+        return Derivatives(loglik, predictors.sums(self._weighted(self.y - means)), information)
+
+    def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
+        _, means, variances = self.fitted(predictors.linear(coefficients))
+        rows = predictors.rows()
+        if self.levels is not None:
+            totals, sums = self._level_sums(predictors, self._weighted(variances))
+            rows -= (sums / totals)[:, self.levels]
+        return rows * self._weighted(self.y - means)[:, :, None]
+
+    def _weighted(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    @cached_property
+    def _sizes(self) -> Array:
+        assert self.levels is not None
+        return np.bincount(self.levels)
+
+    def _totals(self, values: Array) -> Array:
+        """The weighted sum in each level, along the last axis."""
+        return np.add.reduceat(self._weighted(values), self._sizes.cumsum() - self._sizes, axis=-1)
+
+    def _by_sample(self, of_levels: Array) -> Array:
+        return np.repeat(of_levels, self._sizes, axis=-1)
+
+    def _means(self, values: Array) -> Array:
+        return self._totals(values) / self._totals(np.ones(len(self.y)))
+
+    def _level_sums(self, predictors: Predictors, weights: Array) -> tuple[Array, Array]:
+        """Features × levels × 1 of the weights' sums, and features × levels × columns of weighted sums."""
+        sums = np.zeros((len(predictors.features), len(self._sizes), 1 + predictors.width))
+        sums_by_level(weights, predictors.covariates, predictors.features, predictors.modifiers, self.levels, sums)
+        return sums[:, :, :1], sums[:, :, 1:]
+
+
+class Linear(GeneralisedLinear):
+    """Least squares. Its log-likelihood is that of a residual variance of 1."""
+
+    def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
+        if self.levels is not None:
+            predictor = predictor + self._by_sample(self._means(self.y - predictor))
+        loglik = -self._weighted((self.y - predictor) ** 2).sum(axis=1) / 2
+        return loglik, predictor, np.ones((1, len(self.y)))
+
+    def of_normal_scores(self, predictor: Array) -> "Linear":
+        """The model whose outcome is Blom's normal scores of the residuals from one linear predictor.
+
+        This is the fully adjusted two-stage rank normalisation of Sofer et al. (2019, Genet Epidemiol 43:263).
+        """
+        residuals = self.y - self.fitted(predictor)[1][0]
+        return replace(self, y=ndtri((rankdata(residuals.round(10)) - 3 / 8) / (len(residuals) + 1 / 4)))
+
+
+class Logistic(GeneralisedLinear):
+    """Of an outcome that is 0 or 1. Each level must hold both."""
+
+    def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
+        if self.levels is not None:
+            predictor = predictor + self._by_sample(self._intercepts(predictor))
+        denominators = np.exp(np.minimum(predictor, 700))
+        denominators += 1
+        weights = self._weighted(np.ones(len(self.y)))
+        loglik = predictor @ (weights * self.y) - np.log(denominators) @ weights
+        complements = np.reciprocal(denominators, out=denominators)
+        means = 1 - complements
+        return loglik, means, means * complements
+
+    def _intercepts(self, predictor: Array) -> Array:
+        """Features × levels: those at which the expected cases of each level are its observed ones."""
+        shares, odds = self._means(self.y), np.exp(predictor)
+        intercepts = np.log(shares / (1 - shares)) - self._means(predictor)
+        for _ in range(_MOST_INTERCEPT_STEPS):
+            complements = 1 / (1 + odds * self._by_sample(np.exp(intercepts)))
+            expected = self._means(complements)
+            steps = (expected - (1 - shares)) / (expected - self._means(complements**2))
+            intercepts += steps.clip(-_LARGEST_INTERCEPT_STEP, _LARGEST_INTERCEPT_STEP)
+            if not (np.abs(steps) > _INTERCEPT_TOLERANCE).any():
+                break
+        return intercepts
+
+    def augmented_information(self, predictors: Predictors, coefficients: Array, covariance: Array) -> Array:
+        """The information of the augmented data whose maximum is Firth's estimate. logistf's errors come from it."""
+        rows, variances = predictors.rows(), self._weighted(self.fitted(predictors.linear(coefficients))[2])
+        if self.levels is not None:
+            totals, sums = self._level_sums(predictors, variances)
+            rows -= (sums / totals)[:, self.levels]
+        leverages = variances * np.einsum("fni,fni->fn", rows @ covariance, rows)
+        return (rows * (variances * (1 + leverages))[:, :, None]).swapaxes(1, 2) @ rows

@@ -1,0 +1,212 @@
+"""Maximum likelihood for many models that share their covariates, by Newton's method, with or without Firth's penalty.
+
+Arrays have the features on their first axis. One of length 1 stands for all the features, as at the start of a fit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+
+_CELLS_IN_CACHE = 32_000
+_FEWEST_IN_A_CHUNK = 8
+_MOST_PAIRED_COLUMNS = 24
+"""Beyond this, the products of all pairs of covariates would take too much memory."""
+_TOLERANCE = 5e-7
+"""A fit has converged when no coefficient of a standardised column would move by this much."""
+_MOST_STEPS = 20
+"""A finite maximum takes about five. Under separation, the steps never shrink."""
+_MOST_FIRTH_STEPS = 300
+_MOST_HALVINGS = 12
+_DIFFERENCE = 1e-5
+_ROUNDING_ERROR = 1e-10
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The columns of each feature's model: the covariates, and then the feature times each modifier.
+
+    Attributes:
+        covariates: Samples × columns.
+        pairs: Samples × the products of each pair of covariates, if there are few enough.
+        modifiers: Columns × samples. A row of ones gives the feature's main effect.
+        features: Features × samples.
+    """
+
+    covariates: Array
+    pairs: Array | None
+    modifiers: Array
+    features: Array
+
+    @staticmethod
+    def of_covariates(covariates: Array) -> "Predictors":
+        """The one model that has no feature."""
+        n_samples, width = covariates.shape
+        pairs = None
+        if width <= _MOST_PAIRED_COLUMNS:
+            first, second = np.triu_indices(width)
+            pairs = np.ascontiguousarray(covariates[:, first] * covariates[:, second])
+        return Predictors(np.ascontiguousarray(covariates), pairs, np.zeros((0, n_samples)), np.zeros((1, n_samples)))
+
+    @property
+    def width(self) -> int:
+        return self.covariates.shape[1] + len(self.modifiers)
+
+    def take(self, features: Array | slice) -> "Predictors":
+        return replace(self, features=self.features[features])
+
+    def chunks(self) -> Iterator[slice]:
+        """Runs of features whose arrays stay in the processor's cache."""
+        size = max(_CELLS_IN_CACHE // len(self.covariates), _FEWEST_IN_A_CHUNK)
+        return (slice(start, start + size) for start in range(0, len(self.features), size))
+
+    def linear(self, coefficients: Array) -> Array:
+        """Features × samples: the linear predictor."""
+        of_covariates, of_exposures = np.split(coefficients, [self.covariates.shape[1]], axis=1)
+        predictor = of_covariates @ self.covariates.T
+        if of_exposures.any():
+            predictor += self.features * (of_exposures @ self.modifiers)
+        return predictor
+
+    def sums(self, weights: Array) -> Array:
+        """Features × columns: Xᵀw."""
+        sums, width = np.empty((len(self.features), self.width)), self.covariates.shape[1]
+        sums[:, :width] = weights @ self.covariates
+        sums[:, width:] = (weights * self.features) @ self.modifiers.T
+        return sums
+
+    def gram(self, weights: Array) -> Array:
+        """Features × columns × columns: XᵀWX."""
+        gram, width = np.empty((len(self.features), self.width, self.width)), self.covariates.shape[1]
+        if self.pairs is None:
+            gram[:, :width, :width] = [(self.covariates.T * own) @ self.covariates for own in weights]
+        else:
+            first, second = np.triu_indices(width)
+            gram[:, first, second] = gram[:, second, first] = weights @ self.pairs
+        for column, modifier in enumerate(self.modifiers, start=width):
+            gram[:, column] = gram[:, :, column] = self.sums(weights * modifier * self.features)
+        return gram
+
+    def rows(self) -> Array:
+        """Features × samples × columns: the model matrices themselves."""
+        covariates = np.broadcast_to(self.covariates, (len(self.features), *self.covariates.shape))
+        return np.concatenate([covariates, self.features[:, :, None] * self.modifiers.T], axis=2)
+
+
+@dataclass
+class Derivatives:
+    """Each feature's log-likelihood, with its gradient and its negative Hessian."""
+
+    loglik: Array
+    score: Array
+    information: Array
+
+    def take(self, features: Array) -> "Derivatives":
+        return Derivatives(self.loglik[features], self.score[features], self.information[features])
+
+
+class Likelihood(Protocol):
+    """An outcome under a model."""
+
+    def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives: ...
+
+    def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
+        """Features × samples × columns: each sample's share of the score."""
+
+
+@dataclass
+class Maximum:
+    """The coefficients at which each feature's search ended, with the log-likelihood and the information there."""
+
+    coefficients: Array
+    loglik: Array
+    information: Array
+    converged: Array
+
+    def put(self, features: Array, other: "Maximum") -> None:
+        """Replace the results of some features."""
+        for name, values in vars(other).items():
+            getattr(self, name)[features] = values
+
+
+def evaluate(likelihood: Likelihood, predictors: Predictors, coefficients: Array) -> Derivatives:
+    """`likelihood.derivatives`, a chunk of features at a time."""
+    count, width = len(predictors.features), predictors.width
+    found = Derivatives(np.empty(count), np.empty((count, width)), np.empty((count, width, width)))
+    for chunk in predictors.chunks():
+        own = coefficients if len(coefficients) == 1 else coefficients[chunk]
+        part = likelihood.derivatives(predictors.take(chunk), own)
+        found.loglik[chunk], found.score[chunk], found.information[chunk] = part.loglik, part.score, part.information
+    return found
+
+
+def evaluate_penalised(likelihood: Likelihood, predictors: Predictors, coefficients: Array) -> Derivatives:
+    """With Firth's (1993, Biometrika 80:27) penalty, half the log determinant of the information.
+
+    The penalty's gradient is taken by central differences, which serves every likelihood alike.
+    """
+    found = evaluate(likelihood, predictors, coefficients)
+    found.loglik += np.linalg.slogdet(found.information)[1] / 2
+    shifts = _DIFFERENCE * np.concatenate([np.eye(predictors.width), -np.eye(predictors.width)])
+    for feature, own in enumerate(coefficients):
+        copies = np.broadcast_to(predictors.features[feature], (len(shifts), len(predictors.covariates)))
+        shifted = evaluate(likelihood, replace(predictors, features=copies), own + shifts)
+        above, below = np.split(np.linalg.slogdet(shifted.information)[1] / 2, 2)
+        found.score[feature] += (above - below) / (2 * _DIFFERENCE)
+    return found
+
+
+def inverse(information: Array) -> Array:
+    """Of each matrix. A singular one gets an enormous inverse, and raises no error."""
+    ridge = 1e-15 * np.abs(np.einsum("fii->f", information)) + 1e-300
+    return np.linalg.inv(information + ridge[:, None, None] * np.eye(information.shape[1]))
+
+
+def maximise(
+    likelihood: Likelihood,
+    predictors: Predictors,
+    start: Array,
+    free: Array | None = None,
+    *,
+    firth: bool = False,
+    at_start: Derivatives | None = None,
+) -> Maximum:
+    """Newton's method with step halving. Only the columns at the positions `free` may move.
+
+    `at_start` saves an evaluation where the caller has made it already.
+    """
+    count, objective = len(predictors.features), evaluate_penalised if firth else evaluate
+    free = np.arange(predictors.width) if free is None else free
+    coefficients = np.broadcast_to(start, (count, predictors.width)).copy()
+    with np.errstate(all="ignore"):
+        now = at_start or objective(likelihood, predictors, coefficients if firth else start)
+        active, converged = np.arange(count), np.zeros(count, dtype=bool)
+        for _ in range(_MOST_FIRTH_STEPS if firth else _MOST_STEPS):
+            steps = np.zeros(coefficients.shape)
+            covariance = inverse(now.information[np.ix_(active, free, free)])
+            steps[np.ix_(active, free)] = np.einsum("fij,fj->fi", covariance, now.score[np.ix_(active, free)])
+            is_done = np.abs(steps[active]).max(axis=1, initial=0) < (_TOLERANCE / 20 if firth else _TOLERANCE)
+            done, active = active[is_done], active[~is_done]
+            coefficients[done] += steps[done]
+            converged[done] = True
+
+            pending = active
+            for _ in range(_MOST_HALVINGS):
+                if not len(pending):
+                    break
+                own = predictors if len(pending) == count else predictors.take(pending)
+                trial = objective(likelihood, own, coefficients[pending] + steps[pending])
+                floor = now.loglik[pending] - _ROUNDING_ERROR * (1 + np.abs(now.loglik[pending]))
+                rose = np.isfinite(trial.loglik + trial.score.sum(axis=1)) & (trial.loglik >= floor)
+                moved, pending = pending[rose], pending[~rose]
+                coefficients[moved] += steps[moved]
+                for name, values in vars(trial).items():
+                    getattr(now, name)[moved] = values[rose]
+                steps[pending] /= 2
+            active = np.setdiff1d(active, pending, assume_unique=True)
+            if not len(active):
+                break
+    return Maximum(coefficients, now.loglik, now.information, converged)

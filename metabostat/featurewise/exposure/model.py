@@ -1,0 +1,352 @@
+"""The `FeatureModel` of an outcome, with each feature as the exposure beside shared covariates.
+
+Estimates are per standard deviation of the feature, and their errors are R's. The feature's p is that of the likelihood
+ratio, since Wald's fails where events are few. With clusters or weights it is that of the robust score test.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import averaging_matrix, indicator_matrix
+from metabostat.design.nuisance import Nuisance
+from metabostat.design.splits import linked_codes
+from metabostat.featurewise.exposure.conditional import ConditionalLogistic
+from metabostat.featurewise.exposure.cox import Cox
+from metabostat.featurewise.exposure.glm import Linear, Logistic
+from metabostat.featurewise.exposure.likelihood import Likelihood, Predictors, evaluate, inverse, maximise
+from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
+from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, Hypotheses, t_columns
+from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
+from metabostat.featurewise.models.linear import Basis
+from metabostat.featurewise.robust.detection_limit import fill_gaps, random_gap_rate
+from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
+
+MOST_DENSE_LEVELS = 12
+"""In a linear or logistic model, a factor with more levels is profiled out."""
+_ALIASED = 1e-9
+"""A standardised column is aliased if it adds less information than this for each sample."""
+_CELLS_FILLED_AT_ONCE = 1_000_000
+_MOST_FEATURES_FOR_THE_RATE = 500
+
+
+@dataclass(frozen=True)
+class ExposureModel:
+    """One outcome's model. Hypotheses are about the columns of `matrix`, and set some of them to zero.
+
+    Attributes:
+        response: The outcome.
+        matrix: Samples × columns, without an intercept.
+        is_exposure: Which of those columns the feature multiplies. A column of ones is its main effect.
+        quantities: Samples × further columns to adjust for.
+        factors: The codes of factors to adjust for.
+        clusters: A code per sample, shared by those that are not independent.
+        wald: Whether every p is Wald's, as in R's `summary`.
+    """
+
+    response: Response
+    matrix: Array
+    is_exposure: Array
+    quantities: Array
+    factors: Sequence[Array]
+    clusters: Array
+    wald: bool = False
+
+    @staticmethod
+    def of_nuisance(response: Response, nuisance: Nuisance, clusters: Array) -> "ExposureModel":
+        """The model whose only column is the feature itself."""
+        factors = [pd.factorize(column)[0] for _, column in nuisance.factors.items()]
+        ones = np.ones((len(clusters), 1))
+        return ExposureModel(response, ones, np.array([True]), nuisance.quantities, factors, clusters)
+
+    def take(self, rows: Array) -> "ExposureModel":
+        """The model of these rows, given as positions."""
+        arrays = {name: getattr(self, name)[rows] for name in ("matrix", "quantities", "clusters")}
+        factors = [pd.factorize(codes[rows])[0] for codes in self.factors]
+        return replace(self, response=self.response.take(rows), factors=factors, **arrays)
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the errors are those of the sandwich."""
+        return _clusters(self.response, self.clusters) is not None
+
+    def fit(self, values: Array, limits: Array | None = None) -> "ExposureFit":
+        filled, below_limit = self._filled(values, limits)
+        features = np.array(filled.T, order="C")
+        size = np.abs(features[:, 0])
+        features -= features.mean(axis=1, keepdims=True)
+        sd = np.sqrt(np.einsum("fn,fn->f", features, features) / (len(values) - 1))
+        varies = sd > 1e-12 * size
+        features /= np.where(varies, sd, 1)[:, None]
+        features[~varies] = 0
+        return ExposureFit(_Layout(self), features, sd, below_limit)
+
+    def _filled(self, values: Array, limits: Array | None) -> tuple[Array, Array]:
+        """Each gap at its expectation given the covariates, which reads no outcome; and whose gaps are mostly low."""
+        n_gaps, below_limit = np.isnan(values).sum(axis=0), np.zeros(values.shape[1], dtype=bool)
+        gappy = np.flatnonzero((n_gaps > 0) & (n_gaps < len(values)))
+        if not len(gappy):
+            return values, below_limit
+        limits = np.broadcast_to(np.fmin.reduce(values) if limits is None else limits, values.shape)
+        some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES_FOR_THE_RATE)
+        rate = random_gap_rate(values[:, some] - limits[:, some])
+        covariates = np.column_stack([np.ones(len(values)), self.matrix[:, ~self.is_exposure], self.quantities])
+        projection = Projection(covariates, sum_contrasts(self.factors), WorkingCovariance(np.ones(len(values))))
+        filled = values.copy()
+        for part in np.array_split(gappy, min(len(gappy), 1 + len(gappy) * len(values) // _CELLS_FILLED_AT_ONCE)):
+            found = fill_gaps(values[:, part], limits[:, part], projection, rate)
+            filled[:, part], below_limit[part] = found.values, found.censored_share > 0.5
+        return filled, below_limit
+
+
+class _Layout:
+    """A model's informative rows in order of stratum, and its standardised columns that are not aliased.
+
+    Attributes:
+        rows: The positions of those rows.
+        places: The place among the predictors of each column of the model's matrix, or −1.
+        scales: What each of those columns was divided by.
+        clusters: Clusters × rows, if the errors are robust.
+        df_residual: The rows less all the coefficients and intercepts.
+    """
+
+    def __init__(self, model: ExposureModel) -> None:
+        self.model, response, factors = model, model.response, sorted(model.factors, key=np.max)
+        self.rows = response.informative(factors)
+        if response.family in (LINEAR, LOGISTIC) and response.strata is None and factors:
+            if factors[-1].max() >= MOST_DENSE_LEVELS:
+                response = replace(response, strata=factors.pop())
+        if response.strata is not None:
+            self.rows = self.rows[np.argsort(response.strata[self.rows], kind="stable")]
+        self.is_empty = len(self.rows) < 2
+        if self.is_empty:
+            return
+        response = response.take(self.rows)
+        strata = None if response.strata is None else pd.factorize(response.strata)[0]
+        self.y_scale = float(response.y.std()) if response.family == LINEAR else 1.0
+        self.likelihood = _likelihood(replace(response, y=response.y / self.y_scale, strata=strata))
+
+        matrix, is_exposure = model.matrix[self.rows], model.is_exposure
+        indicators = [indicator_matrix(pd.factorize(codes[self.rows])[0])[:, 1:].toarray() for codes in factors]
+        covariates = np.column_stack([matrix[:, ~is_exposure], model.quantities[self.rows], *indicators])
+        levels = np.zeros(len(matrix), dtype=int) if strata is None else strata
+        spreads = np.where(np.ptp(covariates, axis=0) > 0, covariates.std(axis=0), np.inf)
+        covariates = (covariates - (averaging_matrix(levels) @ covariates)[levels]) / spreads
+        has_intercept = strata is None and response.family != COX
+        covariates = np.column_stack([covariates, np.ones((len(matrix), int(has_intercept)))])
+        kept = self._estimable(covariates)
+        sizes = np.maximum(np.sqrt((matrix[:, is_exposure] ** 2).mean(axis=0)), 1e-300)
+        self.null = Predictors.of_covariates(covariates[:, kept])
+        self.modifiers = np.ascontiguousarray((matrix[:, is_exposure] / sizes).T)
+
+        n_written, self.n_covariates = int((~is_exposure).sum()), int(kept.sum())
+        self.places, self.scales = np.empty(len(is_exposure), dtype=int), np.empty(len(is_exposure))
+        self.places[~is_exposure] = np.where(kept, kept.cumsum() - 1, -1)[:n_written]
+        self.places[is_exposure] = self.n_covariates + np.arange(len(sizes))
+        self.scales[~is_exposure], self.scales[is_exposure] = spreads[:n_written], sizes
+        n_intercepts = 0 if strata is None else strata.max() + 1
+        self.df_residual = len(matrix) - n_intercepts - self.n_covariates - len(sizes)
+        clusters = _clusters(response, model.clusters[self.rows])
+        self.clusters = None if clusters is None else indicator_matrix(clusters).T
+
+    def _estimable(self, covariates: Array) -> Array:
+        """Which columns add information to those before them."""
+        origin = np.zeros((1, covariates.shape[1]))
+        information = evaluate(self.likelihood, Predictors.of_covariates(covariates), origin).information[0]
+        informs = np.diag(information) > _ALIASED * len(covariates)
+        return Basis.of(information * informs * informs[:, None]).kept
+
+
+def _likelihood(response: Response) -> Likelihood:
+    if response.family == COX:
+        assert response.exit is not None
+        return Cox(response.exit, response.y, response.entry, response.strata, response.weights)
+    if response.family == CONDITIONAL:
+        assert response.strata is not None
+        return ConditionalLogistic(response.y, response.strata)
+    return (Linear if response.family == LINEAR else Logistic)(response.y, response.weights, response.strata)
+
+
+def _clusters(response: Response, codes: Array) -> Array | None:
+    """The independent units of the robust errors; None if the model's own errors hold.
+
+    A matched set is one unit. It needs robust errors only if a subject recurs within it, and is not the whole set.
+    """
+    codes = pd.factorize(codes)[0]
+    if response.family != CONDITIONAL:
+        return codes if codes.max() + 1 < len(codes) or response.weights is not None else None
+    assert response.strata is not None
+    sets = pd.factorize(response.strata)[0]
+    n_units = len(np.unique(sets * len(codes) + codes))
+    return linked_codes(sets, codes) if sets.max() + 1 < n_units < len(codes) else None
+
+
+class ExposureFit:
+    """An `ExposureModel`, fitted to each feature.
+
+    Attributes:
+        exposures: Features × samples: the values that were fitted, filled in and standardised.
+        sd: What each feature was divided by.
+        reason: Why a feature was not fitted, or "".
+    """
+
+    def __init__(self, layout: _Layout, exposures: Array, sd: Array, below_limit: Array) -> None:
+        self._layout, self.exposures, self.sd, self._below_limit = layout, exposures, sd, below_limit
+        self.reason = np.full(len(sd), TOO_FEW, dtype=object)
+        self._fitted, self._firth = np.zeros(0, dtype=int), np.zeros(0, dtype=bool)
+        self._tests: dict[tuple[int, ...], FTests] = {}
+        if not layout.is_empty and layout.df_residual > 0:
+            self._fit()
+
+    def _fit(self) -> None:
+        layout, likelihood = self._layout, self._layout.likelihood
+        in_order = np.array_equal(layout.rows, np.arange(self.exposures.shape[1]))
+        features = self.exposures if in_order else self.exposures.take(layout.rows, axis=1)
+        predictors = replace(layout.null, modifiers=layout.modifiers, features=features)
+        self._null = maximise(likelihood, layout.null, np.zeros((1, layout.n_covariates)))
+        self._start = np.pad(self._null.coefficients * self._null.converged, [(0, 0), (0, len(layout.modifiers))])
+
+        at_start = evaluate(likelihood, predictors, self._start)
+        self._fitted = np.flatnonzero(self._own_information(at_start.information) > _ALIASED * len(layout.rows))
+        self._predictors = predictors if len(self._fitted) == len(features) else predictors.take(self._fitted)
+        self._full = maximise(likelihood, self._predictors, self._start, at_start=at_start.take(self._fitted))
+        self._firth = ~self._full.converged
+        if self._firth.any():
+            separated = self._predictors.take(self._firth)
+            self._full.put(self._firth, maximise(likelihood, separated, self._start, firth=True))
+        self.reason[:] = NO_SPREAD
+        self.reason[self._fitted] = np.where(self._full.converged, "", NOT_CONVERGED)
+
+    def _own_information(self, information: Array) -> Array:
+        """The least that any combination of a feature's columns has, beyond the covariates."""
+        shared, own = slice(self._layout.n_covariates), slice(self._layout.n_covariates, None)
+        across = information[:, own, shared]
+        explained = across @ inverse(information[:1, shared, shared]) @ across.swapaxes(1, 2)
+        return np.linalg.eigvalsh(information[:, own, own] - explained)[:, 0]
+
+    # Errors
+
+    @cached_property
+    def _covariance(self) -> Array:
+        layout, likelihood, full = self._layout, self._layout.likelihood, self._full
+        covariance = inverse(full.information)
+        if layout.clusters is not None:
+            return covariance @ self._score_covariance(likelihood, full.coefficients) @ covariance
+        if isinstance(likelihood, Linear):
+            return covariance * (-2 * full.loglik / layout.df_residual)[:, None, None]
+        if isinstance(likelihood, Logistic):
+            for place in np.flatnonzero(self._firth)[:, None]:
+                own = self._predictors.take(place), full.coefficients[place], covariance[place]
+                covariance[place] = inverse(likelihood.augmented_information(*own))
+        return covariance
+
+    def _score_covariance(self, likelihood: Likelihood, coefficients: Array) -> Array:
+        """The middle of the sandwich: the cross-products of the clusters' scores."""
+        predictors, clusters = self._predictors, self._layout.clusters
+        covariance = np.empty((len(predictors.features), predictors.width, predictors.width))
+        for chunk in predictors.chunks():
+            residuals = likelihood.score_residuals(predictors.take(chunk), coefficients[chunk])
+            sums = np.array([clusters @ own for own in residuals])
+            covariance[chunk] = sums.swapaxes(1, 2) @ sums
+        return covariance
+
+    @property
+    def _df(self) -> float:
+        is_exact = isinstance(self._layout.likelihood, Linear) and self._layout.clusters is None
+        return self._layout.df_residual if is_exact else np.inf
+
+    # Tests
+
+    def test(self, hypotheses: Hypotheses) -> Columns:
+        found = {name: np.full((len(self.sd), len(hypotheses.rows)), np.nan) for name in hypotheses.column_names}
+        is_fitted = self.reason[self._fitted] == ""
+        for place, rows in enumerate(hypotheses.rows) if is_fitted.any() else ():
+            columns = np.flatnonzero(rows.any(axis=0))
+            columns = columns[self._layout.places[columns] >= 0]
+            if len(columns):
+                with np.errstate(invalid="ignore", divide="ignore"):
+                    results = self._test_columns(columns, joint=hypotheses.joint)
+                for name, values in results.items():
+                    found[name][self._fitted[is_fitted], place] = values[is_fitted]
+        return found
+
+    def _test_columns(self, columns: Array, *, joint: bool) -> Columns:
+        layout = self._layout
+        places = layout.places[columns]
+        if (key := tuple(places)) not in self._tests:
+            by_wald = layout.model.wald or not layout.model.is_exposure[columns].any()
+            self._tests[key] = self._wald_test(places) if by_wald else self._exposure_test(places)
+        tests = self._tests[key]
+        if joint:
+            return {name: getattr(tests, name) for name in F_COLUMNS}
+        unit = layout.y_scale / layout.scales[columns[0]]
+        estimate, variance = self._full.coefficients[:, places[0]], self._covariance[:, places[0], places[0]]
+        return t_columns(TTests(unit * estimate, unit * np.sqrt(variance), tests.df_residual)) | {"p": tests.p}
+
+    def _as_test(self, chi_square: Array, places: Array) -> FTests:
+        ones = np.ones(len(chi_square))
+        return FTests(np.maximum(chi_square, 0) / len(places), len(places) * ones, self._df * ones)
+
+    def _wald_test(self, places: Array) -> FTests:
+        covariance = self._covariance[:, places[:, None], places]
+        return self._as_test(_quadratic_form(self._full.coefficients[:, places], covariance), places)
+
+    def _exposure_test(self, places: Array) -> FTests:
+        layout, likelihood, full = self._layout, self._layout.likelihood, self._full
+        free = np.setdiff1d(np.arange(self._predictors.width), places)
+        if layout.clusters is not None:
+            return self._as_test(self._robust_score(places, free), places)
+        if isinstance(likelihood, Linear):
+            likelihood = likelihood.of_normal_scores(layout.null.linear(self._null.coefficients))
+            full, restricted = (maximise(likelihood, self._predictors, self._start, each) for each in (None, free))
+            return self._as_test(layout.df_residual * (restricted.loglik / full.loglik - 1), places)
+        ratio = 2 * (full.loglik - self._restricted_loglik(free))
+        if isinstance(likelihood, Logistic):
+            ratio *= layout.df_residual / len(layout.rows)  # the Bartlett factor of matched pairs, and of least squares
+        return self._as_test(ratio, places)
+
+    def _restricted_loglik(self, free: Array) -> Array:
+        """With Firth's penalty, where it is used, taken from the full model as in logistf."""
+        likelihood, firth = self._layout.likelihood, self._firth
+        loglik = np.full(len(firth), self._null.loglik[0])
+        if len(free) > self._layout.n_covariates:
+            loglik = maximise(likelihood, self._predictors, self._start, free).loglik
+        if firth.any():
+            loglik[firth] = maximise(likelihood, self._predictors.take(firth), self._start, free, firth=True).loglik
+        return loglik
+
+    def _robust_score(self, places: Array, free: Array) -> Array:
+        """The generalised score statistic (Boos 1992, Am Stat 46:327), whose sandwich is taken under the null."""
+        likelihood = self._layout.likelihood
+        null = maximise(likelihood, self._predictors, self._start, free)
+        at_null = evaluate(likelihood, self._predictors, null.coefficients)
+        information = at_null.information
+        efficient = np.zeros((len(information), len(places), information.shape[1]))
+        efficient[:, :, places] = np.eye(len(places))
+        efficient[:, :, free] = -information[:, places[:, None], free] @ inverse(information[:, free[:, None], free])
+        covariance = efficient @ self._score_covariance(likelihood, null.coefficients) @ efficient.swapaxes(1, 2)
+        return _quadratic_form(at_null.score[:, places], covariance)
+
+    def proportional_hazards_p(self, features: Array) -> Array:
+        """For the features in this mask, the p of `cox.zph` for their columns together; NaN for the others."""
+        p, wanted = np.full(len(self.sd), np.nan), np.flatnonzero(features[self._fitted] & ~self._firth)
+        if len(wanted) and isinstance(likelihood := self._layout.likelihood, Cox):
+            predictors, coefficients = self._predictors.take(wanted), self._full.coefficients[wanted]
+            for chunk in predictors.chunks():
+                statistics = likelihood.proportionality_statistics(predictors.take(chunk), coefficients[chunk])
+                p[self._fitted[wanted[chunk]]] = chdtrc(len(predictors.modifiers), statistics)
+        return p
+
+    def describe(self) -> Columns:
+        firth = np.zeros(len(self.sd), dtype=bool)
+        firth[self._fitted] = self._firth
+        return {"sd": self.sd, "firth": firth, "below_limit": self._below_limit}
+
+
+def _quadratic_form(vectors: Array, covariance: Array) -> Array:
+    return np.einsum("fi,fij,fj->f", vectors, inverse(covariance), vectors)

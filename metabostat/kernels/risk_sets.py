@@ -1,0 +1,80 @@
+"""Weighted sums of each feature's model matrix over groups of samples, without building those matrices.
+
+A row of such a matrix is the sample's covariates, and then its value of the feature times each modifier. Weights are
+features × samples, or one row for all the features.
+"""
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.kernels.compiling import SIMD, compiled, inner
+
+
+@inner(fastmath=SIMD, inline="always")
+def _add_row(
+    sums: Array, place: int, weight: float, sample: int, covariates: Array, value: float, modifiers: Array
+) -> None:
+    """Add the weight, and then the weighted row, to one row of `sums`."""
+    width = covariates.shape[1]
+    sums[place, 0] += weight
+    for column in range(width):
+        sums[place, 1 + column] += weight * covariates[sample, column]
+    for column in range(len(modifiers)):
+        sums[place, 1 + width + column] += weight * value * modifiers[column, sample]
+
+
+@compiled(fastmath=SIMD, error_model="numpy")
+def sums_by_level(
+    weights: Array, covariates: Array, features: Array, modifiers: Array, levels: Array, sums: Array
+) -> None:
+    """Add to `sums`, which is features × levels × (1 + columns), the weights and the weighted rows of each level."""
+    for feature in range(len(features)):
+        own, values, out = weights[feature % len(weights)], features[feature], sums[feature]
+        for sample in range(len(levels)):
+            _add_row(out, levels[sample], own[sample], sample, covariates, values[sample], modifiers)
+
+
+@compiled(fastmath=SIMD, error_model="numpy")
+def risk_set_means(
+    risks: Array,
+    covariates: Array,
+    features: Array,
+    modifiers: Array,
+    first: Array,
+    stop: Array,
+    events: Array,
+    tie_first: Array,
+    totals: Array,
+    means: Array,
+) -> None:
+    """Fill in each event's total risk and mean row. The kth of d tied events has lost k/d of each of them (Efron).
+
+    A sample is at risk for the events from `first` up to `stop`. `events` holds their samples, and `tie_first` the
+    first event at the same time.
+    """
+    size = 1 + means.shape[2]
+    changes, at_risk, tied = np.empty((len(events) + 1, size)), np.empty(size), np.empty((1, size))
+    for feature in range(len(features)):
+        own, values = risks[feature % len(risks)], features[feature]
+        changes[:] = 0
+        for sample in range(len(own)):
+            if first[sample] < stop[sample]:
+                _add_row(changes, stop[sample], own[sample], sample, covariates, values[sample], modifiers)
+                if first[sample] > 0:
+                    _add_row(changes, first[sample], -own[sample], sample, covariates, values[sample], modifiers)
+
+        at_risk[:] = 0
+        end = len(events)
+        while end > 0:
+            start = tie_first[end - 1]
+            for column in range(size):
+                at_risk[column] += changes[end, column]
+                tied[0, column] = 0
+            for sample in events[start : end if end - start > 1 else start]:
+                _add_row(tied, 0, own[sample], sample, covariates, values[sample], modifiers)
+            for event in range(start, end):
+                lost = (event - start) / (end - start)
+                total = totals[feature % len(risks), event] = at_risk[0] - lost * tied[0, 0]
+                for column in range(1, size):
+                    means[feature, event, column - 1] = (at_risk[column] - lost * tied[0, column]) / total
+            end = start
