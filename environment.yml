@@ -16,5 +16,7 @@ dependencies:
   - r-emmeans
   - r-proc
   - r-survival
+  - r-logistf
+  - r-metafor
   - r-ranger
   - rpy2>=3.6

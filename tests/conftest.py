@@ -20,7 +20,19 @@ def _has_r(*packages):
     return all(r.available(package) for package in packages)
 
 
-R_PACKAGES = ("penalized", "car", "pls", "glmnet", "lmerTest", "emmeans", "pROC", "survival", "ranger")
+R_PACKAGES = (
+    "logistf",
+    "metafor",
+    "penalized",
+    "car",
+    "pls",
+    "glmnet",
+    "lmerTest",
+    "emmeans",
+    "pROC",
+    "survival",
+    "ranger",
+)
 FROM_BIOCONDUCTOR = ("ropls", "summarized_experiment")
 NEEDS = {
     "realdata": ("the public studies in ../shared", lambda: (SHARED / "data").is_dir()),

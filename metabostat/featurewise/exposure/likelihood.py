@@ -15,7 +15,7 @@ _CELLS_IN_CACHE = 32_000
 _FEWEST_IN_A_CHUNK = 8
 _MOST_PAIRED_COLUMNS = 24
 """Beyond this, the products of all pairs of covariates would take too much memory."""
-_TOLERANCE = 5e-7
+_TOLERANCE = 2e-7
 """A fit has converged when no coefficient of a standardised column would move by this much."""
 _MOST_STEPS = 20
 """A finite maximum takes about five. Under separation, the steps never shrink."""
@@ -188,7 +188,7 @@ def maximise(
             steps = np.zeros(coefficients.shape)
             covariance = inverse(now.information[np.ix_(active, free, free)])
             steps[np.ix_(active, free)] = np.einsum("fij,fj->fi", covariance, now.score[np.ix_(active, free)])
-            is_done = np.abs(steps[active]).max(axis=1, initial=0) < (_TOLERANCE / 20 if firth else _TOLERANCE)
+            is_done = np.abs(steps[active]).max(axis=1, initial=0) < (_TOLERANCE / 10 if firth else _TOLERANCE)
             done, active = active[is_done], active[~is_done]
             coefficients[done] += steps[done]
             converged[done] = True

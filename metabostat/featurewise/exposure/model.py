@@ -118,9 +118,9 @@ class _Layout:
     def __init__(self, model: ExposureModel) -> None:
         self.model, response, factors = model, model.response, sorted(model.factors, key=np.max)
         self.rows = response.informative(factors)
-        if response.family in (LINEAR, LOGISTIC) and response.strata is None and factors:
-            if factors[-1].max() >= MOST_DENSE_LEVELS:
-                response = replace(response, strata=factors.pop())
+        can_profile = response.family in (LINEAR, LOGISTIC) and response.strata is None
+        if can_profile and factors and factors[-1].max() >= MOST_DENSE_LEVELS:
+            response = replace(response, strata=factors.pop())
         if response.strata is not None:
             self.rows = self.rows[np.argsort(response.strata[self.rows], kind="stable")]
         self.is_empty = len(self.rows) < 2

@@ -247,7 +247,7 @@ def _without_specials(formula: Formula, subject: Subject) -> tuple[Formula, list
         raise InputError('With an outcome on the left, the intercept stays. Leave out the "0 +" or "- 1".')
     specials: dict[str, list[str]] = {"strata": [], "cluster": []}
     terms = list(formula.terms)
-    for term, name in ((term, name) for term in formula.terms for name in term):
+    for term, name in [(each, name) for each in formula.terms for name in each]:
         if name != FEATURE and FEATURE in WORD.findall(name):
             raise InputError(
                 f'"{name}" cannot be fitted: the feature stands by itself or in an interaction, as in "feature * sex". '

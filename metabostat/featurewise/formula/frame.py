@@ -51,8 +51,8 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     if formula.response in study.samples:
         raise InputError(
             f'Each feature is the response, so the column "{formula.response}" cannot stand before "~". Move it after '
-            f'the "~"; or make the feature the exposure, as in "{formula.response} ~ feature + age"; or predict it with '
-            f'compare_methods(outcome="{formula.response}").'
+            f'the "~"; or make the feature the exposure, as in "{formula.response} ~ feature + age"; or predict it '
+            f'with compare_methods(outcome="{formula.response}").'
         )
     sheet = sample_sheet(study, ids)
     variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}

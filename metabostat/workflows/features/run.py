@@ -69,7 +69,7 @@ def fit_features(
         n_jobs: Workers. None uses every core for jobs that are long enough to gain.
 
     Returns:
-        The tables `terms` and `coefficients`; and, where the feature is the response, the methods `contrasts` and `means`.
+        The tables `terms` and `coefficients`. Where the feature is the response, also `contrasts` and `means`.
 
     Raises:
         InputError: If the formula cannot be read, or the samples cannot estimate it.
