@@ -31,6 +31,14 @@ X_TOLERANCE = 1e-14
 """A fit ends when the trace of M is this share of the most that it could be: the rest is rounding."""
 Y_TOLERANCE = 1e-24
 """It also ends when this share of Y's sum of squares is left."""
+_NO_FOLD = -2
+"""What a final fit holds out."""
+
+Decoding = tuple[Array, Array, Array]
+"""A decoder, where each block's classes end, and each row's class within each block (problems × rows × blocks).
+
+`[y, 1] @ decoder` is the score of each class, and a block predicts its class of highest score.
+"""
 
 
 @leaf
@@ -58,20 +66,18 @@ def _deflate(residual: Array, mask: Array, T: Array, Q: Array, start: int, stop:
 
 
 @leaf
-def _centre(Y: Array, mask: Array, residual: Array, mean: Array) -> Lanes:
-    """Centre Y on the training rows, and return the reciprocal of their number."""
-    n, m = Y.shape
+def _centre(Y: Array, mask: Array, mean: Array) -> Lanes:
+    """Centre Y on the training rows, in place, and return the reciprocal of their number."""
+    m, n = len(Y), Y.shape[1]
     size = zero()
     for i in range(n):
         size = size + get(mask, (0, i))
+    dots(Y, m, mask, np.int64(0), mean, np.int64(0))
     for k in range(m):
-        total = zero()
+        centre = get(mean, (0, k)) / size
+        put(mean, (0, k), centre)
         for i in range(n):
-            total = total + get(mask, (0, i)) * Y[i, k]
-        total = total / size
-        put(mean, (0, k), total)
-        for i in range(n):
-            put(residual, (k, i), Y[i, k] - total)
+            put(Y, (k, i), get(Y, (k, i)) - centre)
     return 1.0 / size
 
 
@@ -119,19 +125,22 @@ def _update(M: Array, Z: Array, Q: Array, a: int, t: Array, Kt: Array, Zt: Array
 
 
 @kernel
-def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int) -> tuple[Array, Array, Array, Array]:
+def _fit(
+    data: Array, tall: bool, size: float, residual: Array, mask: Array, count: int
+) -> tuple[Array, Array, Array, Array]:
     """Scores T, Y loadings Q, Y weights C and the mean of Y in each lane of `mask` (1 × rows).
 
-    Scores have unit length on the training rows. Components beyond a lane's rank are zero.
+    `residual` is Y (targets × rows), and is overwritten. Scores have unit length on the training rows.
+    Components beyond a lane's rank are zero.
     """
-    n, m = Y.shape
+    m, n = len(residual), residual.shape[1]
     first, one = np.int64(0), np.int64(1)
     T, Q, C, mean = allocate(count, n), allocate(count, m), allocate(count, m), allocate(one, m)
-    residual, Z = allocate(m, n), allocate(m, n)
+    Z = allocate(m, n)
     M, power, square = allocate(m, m), allocate(m, m), allocate(m, m)
     trained, Kt = allocate(one, n), allocate(one, n)
     overlap, spare = allocate(one, count + m), allocate(one, data.shape[1])
-    share = _centre(Y, mask, residual, mean)
+    share = _centre(residual, mask, mean)
     total = left = _deflate(residual, mask, T, Q, first, first)
     alive, trace, rebuilt, deflated = zero() + 1.0, zero(), zero() + 1.0, first
     for a in range(count):
@@ -147,7 +156,7 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
         alive = if_above(left, total * Y_TOLERANCE, if_above(trace, left * (size * X_TOLERANCE), alive, 0.0), 0.0)
         top_eigenvector(M, alive, power, square, C, a)
         _score(Z, C, mask, share, T, a, trained, overlap)
-        multiply_transposed(Y, trained, first, Q, a)
+        dots(residual, m, trained, first, Q, a)
         if a + 1 < count:
             _gram_times(data, tall, spare, trained, first, Kt, first)
             _update(M, Z, Q, a, trained, Kt, overlap)
@@ -157,9 +166,10 @@ def _fit(data: Array, tall: bool, size: float, Y: Array, mask: Array, count: int
 
 @kernel
 def _count_errors(
-    T: Array, Q: Array, mean: Array, lanes: Array, decoder: Array, ends: Array, truth: Array, errors: Array
+    T: Array, Q: Array, mean: Array, rows: Array, fits: Array, folds: Array, decoding: Decoding, errors: Array
 ) -> None:
-    """Add to `errors[a]` the blocks that a + 1 components get wrong in the rows that each lane held out."""
+    """Add to `errors[problem, a]` the blocks that a + 1 components get wrong in the rows that each fit held out."""
+    decoder, ends, truth = decoding
     count, m, n_classes = len(T), Q.shape[1], decoder.shape[1]
     steps, score = allocate(count + 1, n_classes), np.empty(n_classes)
     for c in range(n_classes):
@@ -168,80 +178,110 @@ def _count_errors(
             for k in range(m):
                 value = value + (get(mean, (0, k)) if a == count else get(Q, (a, k))) * decoder[k, c]
             put(steps, (a, c), value)
-    for i in range(len(lanes)):
-        lane = lanes[i]
-        if not 0 <= lane < WIDTH:
-            continue
-        for c in range(n_classes):
-            score[c] = steps[count, c, lane]
-        for a in range(count):
-            start = 0
-            for block in range(len(ends)):
-                best, top = start, -np.inf
-                for c in range(start, ends[block]):
-                    score[c] += T[a, i, lane] * steps[a, c, lane]
-                    best, top = (c, score[c]) if score[c] > top else (best, top)
-                errors[a] += best - start != truth[i, block]
-                start = ends[block]
+    for lane in range(WIDTH):
+        problem, fold = fits[lane, 0], fits[lane, 1]
+        for i in range(len(rows)):
+            if folds[problem, rows[i]] != fold:
+                continue
+            for c in range(n_classes):
+                score[c] = steps[count, c, lane]
+            for a in range(count):
+                start = 0
+                for block in range(len(ends)):
+                    best, top = start, -np.inf
+                    for c in range(start, ends[block]):
+                        score[c] += T[a, i, lane] * steps[a, c, lane]
+                        best, top = (c, score[c]) if score[c] > top else (best, top)
+                    errors[problem, a] += best - start != truth[problem, rows[i], block]
+                    start = ends[block]
+
+
+@kernel
+def _lay_out(Y: Array, folds: Array, rows: Array, fits: Array) -> tuple[Array, Array]:
+    """The Y and the training mask of eight fits, each given as a problem and the fold that it holds out."""
+    targets, mask = allocate(Y.shape[2], len(rows)), allocate(np.int64(1), len(rows))
+    for i in range(len(rows)):
+        for lane in range(WIDTH):
+            fold = folds[fits[lane, 0], rows[i]]
+            mask[0, i, lane] = fold >= 0 and fold != fits[lane, 1]
+        for k in range(Y.shape[2]):
+            put(targets, (k, i), Y[fits[0, 0], rows[i], k])
+            for lane in range(1, WIDTH if fits[0, 0] != fits[-1, 0] else 1):
+                targets[k, i, lane] = Y[fits[lane, 0], rows[i], k]
+    return targets, mask
 
 
 @kernel
 def tune_and_fit(
-    data: Array, tall: bool, size: float, Y: Array, folds: Array, count: int, decoder: Array, ends: Array, truth: Array
+    data: Array, tall: bool, size: float, Y: Array, folds: Array, count: int, decoding: Decoding
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """Cross-validate 1 to `count` components on the training rows, and fit them on all of those rows.
+    """For each problem, cross-validate 1 to `count` components on its training rows, and fit them on all of those.
+
+    A problem's inner folds are fitted eight at a time, on its training rows alone. The folds that are left over and
+    the final fits of all the problems then share passes over all the rows.
 
     Args:
         data: The Gram matrix of all rows, or the rows themselves if `tall`.
         tall: Which of the two `data` is.
         size: The trace of the Gram matrix.
-        Y: The targets. Those of test rows have no effect.
-        folds: The inner fold of each training row, or -1 for a test row. A single fold means no cross-validation.
+        Y: Problems × rows × targets. Those of test rows have no effect.
+        folds: Problems × rows: the inner fold, or -1 for a test row. A single fold means no cross-validation.
         count: The largest number of components.
-        decoder: `[y, 1] @ decoder` is the score of each class; a block predicts its class of highest score.
-        ends: Where each block's classes end.
-        truth: Each row's class within each block.
+        decoding: How a prediction is judged.
 
     Returns:
-        The wrong blocks per number of components, and the final fit: scores of all rows (components in rows),
-        Y loadings, Y weights and the mean of Y.
+        With the problems on the first axis: the wrong blocks per number of components, and the final fit's scores of
+        all rows (components × rows), Y loadings, Y weights and mean of Y.
     """
-    n, m = Y.shape
-    n_folds = n_train = 0
-    train = np.empty(n, dtype=np.int64)
-    for i in range(n):
-        n_folds = max(n_folds, folds[i] + 1)
-        train[n_train] = i
-        n_train += folds[i] >= 0
-    n_folds *= n_folds > 1
-    errors = np.zeros(count, dtype=np.int64)
+    n_problems, n, m = Y.shape
+    errors = np.zeros((n_problems, count), dtype=np.int64)
+    rows, fits = np.empty(n, dtype=np.int64), np.empty((WIDTH, 2), dtype=np.int64)
+    left_over, n_left = np.empty((n_problems * WIDTH, 2), dtype=np.int64), 0
+    for problem in range(n_problems):
+        n_folds = n_train = 0
+        for i in range(n):
+            n_folds = max(n_folds, folds[problem, i] + 1)
+            rows[n_train] = i
+            n_train += folds[problem, i] >= 0
+        n_folds *= n_folds > 1
+        n_in_passes, train = n_folds // WIDTH * WIDTH, rows[:n_train]
+        own_data = np.empty((n_train if n_in_passes else 0, data.shape[1] if tall else n_train))
+        for i in range(len(own_data)):
+            for j in range(own_data.shape[1]):
+                own_data[i, j] = data[train[i], j if tall else train[j]]
+        for start in range(0, n_in_passes, WIDTH):
+            for lane in range(WIDTH):
+                fits[lane, 0], fits[lane, 1] = problem, start + lane
+            targets, mask = _lay_out(Y, folds, train, fits)
+            T, Q, C, mean = _fit(own_data, tall, size, targets, mask, count)
+            _count_errors(T, Q, mean, train, fits, folds, decoding, errors)
+        for fold in range(n_in_passes, n_folds + 1):
+            left_over[n_left, 0], left_over[n_left, 1] = problem, fold if fold < n_folds else _NO_FOLD
+            n_left += 1
 
-    # Passes that hold only inner folds run on the training rows alone. The last one also holds the final fit.
-    rows = n_train if n_folds >= WIDTH else 0
-    own_data = np.empty((rows, data.shape[1] if tall else rows))
-    own_Y, own_truth = np.empty((rows, m)), np.empty((rows, len(ends)), dtype=np.int64)
-    for i in range(rows):
-        for j in range(own_data.shape[1]):
-            own_data[i, j] = data[train[i], j if tall else train[j]]
-        for k in range(m):
-            own_Y[i, k] = Y[train[i], k]
-        for k in range(len(ends)):
-            own_truth[i, k] = truth[train[i], k]
-    for start in range(0, n_folds + 1, WIDTH):
-        last = start + WIDTH > n_folds
-        rows = n if last else n_train
-        mask, lanes = allocate(np.int64(1), rows), np.empty(rows, dtype=np.int64)
-        for i in range(rows):
-            fold = folds[i if last else train[i]]
-            lanes[i] = fold - start if n_folds else -1
-            put(mask, (0, i), 1.0 if fold >= 0 else 0.0)
-            if 0 <= lanes[i] < WIDTH:
-                mask[0, i, lanes[i]] = 0.0
-        if start == n_folds > 0:  # the errors are complete, so the final fit can stop at the count that wins
-            best = 0
-            for a in range(count):
-                best = a if errors[a] < errors[best] else best
-            count = best + 1
-        T, Q, C, mean = _fit(data if last else own_data, tall, size, Y if last else own_Y, mask, count)
-        _count_errors(T, Q, mean, lanes, decoder, ends, truth if last else own_truth, errors)
-    return errors, T[:, :, -1], Q[:, :, -1], C[:, :, -1], mean[0, :, -1]
+    scores, means = np.empty((n_problems, count, n)), np.empty((n_problems, m))
+    loadings, weights = np.empty((n_problems, count, m)), np.empty((n_problems, count, m))
+    for i in range(n):
+        rows[i] = i
+    for start in range(0, n_left, WIDTH):
+        for lane in range(WIDTH):
+            place = min(start + lane, n_left - 1)  # spare lanes repeat the last final fit
+            fits[lane, 0], fits[lane, 1] = left_over[place, 0], left_over[place, 1]
+        targets, mask = _lay_out(Y, folds, rows, fits)
+        T, Q, C, mean = _fit(data, tall, size, targets, mask, count)
+        _count_errors(T, Q, mean, rows, fits, folds, decoding, errors)
+        for lane in range(min(WIDTH, n_left - start)):
+            if fits[lane, 1] == _NO_FOLD:
+                problem = fits[lane, 0]
+                _copy_lane(T, lane, scores[problem])
+                _copy_lane(Q, lane, loadings[problem])
+                _copy_lane(C, lane, weights[problem])
+                _copy_lane(mean, lane, means[problem : problem + 1])
+    return errors, scores, loadings, weights, means
+
+
+@leaf
+def _copy_lane(source: Array, lane: int, out: Array) -> None:
+    for i in range(len(out)):
+        for j in range(out.shape[1]):
+            out[i, j] = source[i, j, lane]

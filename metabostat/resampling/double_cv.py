@@ -25,18 +25,32 @@ SPLITS_PER_TASK = 20
 
 @dataclass(frozen=True)
 class DoubleCV:
-    """Predicts the level number of every factor under each coding. A labelling is the cell of each row."""
+    """Predicts the level number of every factor under each coding.
+
+    The `Split` of a task holds all its problems, so that those with one Gram matrix are fitted together: `held`,
+    `inner` and `y` (the cell of each sample) are problems × samples. Predictions are as from `CodedPLS.predict`.
+    """
 
     grams: TrainingGrams
     models: Sequence[CodedPLS]
 
     def run(self, split: Split) -> list[Predictions]:
         assert split.inner is not None
-        gram, found = self.grams(~split.held), []
-        for pls in self.models:
-            levels, counts = zip(*(pls.predict(gram, cell_of, split.inner) for cell_of in split.y), strict=True)
-            found.append(Predictions(np.array(levels), np.array(levels), None, np.array(counts)))
+        is_new = (split.held[1:] != split.held[:-1]).any(axis=1) & (not self.grams.is_constant)
+        batches = []
+        for problems in np.split(np.arange(len(split.held)), np.flatnonzero(is_new) + 1):
+            gram = self.grams(~split.held[problems[0]])
+            batches.append([pls.predict(gram, split.y[problems], split.inner[problems]) for pls in self.models])
+        found = []
+        for of_model in zip(*batches, strict=True):
+            levels, counts = (np.concatenate(parts) for parts in zip(*of_model, strict=True))
+            found.append(Predictions(levels, levels, None, counts))
         return found
+
+
+def _accuracy(factorial: Factorial, split: Split, predictions: Predictions) -> Array:
+    """Problems × factors: the share of the test rows that are predicted right."""
+    return (predictions.predicted == factorial.cells[split.y]).sum(axis=1) / split.held.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -67,18 +81,18 @@ class HeldOutPredictions:
         held_out, counts = np.empty((n_splits, n_rows), dtype=bool), np.empty((n_splits, n_models), dtype=int)
         return HeldOutPredictions(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
 
-    def add(self, numbers: range, factorial: Factorial, run: Sequence[Split], found: Sequence[Predictions]) -> None:
-        """Count the predictions for a run of splits."""
-        self.held_out[numbers] = held = np.array([split.held for split in run])
-        self.n_components[numbers] = [each.n_components[0] for each in found]
-        (which, rows), sizes = np.nonzero(held), held.sum(axis=1)
-        predicted = np.concatenate([each.predicted for each in found], axis=1)
-        right = predicted == factorial.cells[np.array([split.y for split in run])[which, :, rows].T]
-        for shares, own in zip((self.accuracy, self.permuted), right, strict=False):
-            shares[numbers] = np.add.reduceat(own, np.cumsum(sizes) - sizes, dtype=int) / sizes[:, None]
-        np.add.at(self.wrong_blocks, (~right[0]).sum(axis=1), 1)
-        for votes, levels in zip(self.votes, predicted[0].T, strict=True):
-            np.add.at(votes, (rows, levels), 1)
+    def add(self, numbers: range, factorial: Factorial, split: Split, found: Predictions) -> None:
+        """Count the predictions for a run of splits. If they are paired, every second problem is a permuted one."""
+        step = len(split.held) // len(numbers)
+        accuracy, held = _accuracy(factorial, split, found), split.held[::step]
+        self.held_out[numbers], self.n_components[numbers] = held, found.n_components[::step]
+        self.accuracy[numbers] = accuracy[::step]
+        if step > 1:
+            self.permuted[numbers] = accuracy[1::step]
+        samples, predicted = np.nonzero(held)[1], found.predicted[::step][held]
+        np.add.at(self.wrong_blocks, (predicted != factorial.codes[samples]).sum(axis=1), 1)
+        for votes, levels in zip(self.votes, predicted.T, strict=True):
+            np.add.at(votes, (samples, levels), 1)
 
     @property
     def overall(self) -> Array:
@@ -123,9 +137,13 @@ class RepeatedHoldOut:
     def splits(self, task: range) -> Iterator[Split]:
         cell_of, units = self.factorial.cell_of, self.design.units
         rng, shuffler = (splits.generator(self.random_state, use, task.start) for use in ("design splits", "paired"))
-        for held in self.hold_out.draw(SPLITS_PER_TASK, rng)[: len(task)]:
-            labellings = [cell_of, shuffler.permutation(cell_of)] if self.paired else [cell_of]
-            yield Split(held, np.array(labellings), inner_folds(units, cell_of, ~held, rng))
+        held = self.hold_out.draw(SPLITS_PER_TASK, rng)[: len(task)]
+        inner = np.array([inner_folds(units, cell_of, ~test, rng) for test in held])
+        cells = np.tile(cell_of, (len(task), 1))
+        if self.paired:
+            held, inner, cells = (each.repeat(2, axis=0) for each in (held, inner, cells))
+            cells[1::2] = [shuffler.permutation(cell_of) for _ in task]
+        yield Split(held, cells, inner)
 
     def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Split, list[Predictions]]:
         return split, predictions
@@ -135,10 +153,9 @@ class RepeatedHoldOut:
         found = [
             HeldOutPredictions.empty(self.factorial, self.n_splits, len(each.model_names)) for each in procedure.models
         ]
-        for task, measured in engine.run(procedure, self, n_jobs):
-            own_splits, predictions = zip(*measured, strict=True)
-            for validated, own in zip(found, zip(*predictions, strict=True), strict=True):
-                validated.add(task, self.factorial, own_splits, own)
+        for task, [(split, predictions)] in engine.run(procedure, self, n_jobs):
+            for validated, own in zip(found, predictions, strict=True):
+                validated.add(task, self.factorial, split, own)
         return found
 
 
@@ -162,16 +179,18 @@ class ShuffledFactors:
     def splits(self, task: tuple[int, range]) -> Iterator[Split]:
         (factor, run), units = task, self.design.units
         rng = splits.generator(self.random_state, f"shuffle {self.factorial.names[factor]}", run.start)
-        for cell_of in self._shuffle(factor).draw(len(run), rng):
-            held = HoldOut(replace(self.factorial, cell_of=cell_of), units).draw(1, rng)[0]
-            yield Split(held, cell_of[None], inner_folds(units, cell_of, ~held, rng))
+        cells, held, inner = self._shuffle(factor).draw(len(run), rng), [], []
+        for cell_of in cells:
+            held.append(HoldOut(replace(self.factorial, cell_of=cell_of), units).draw(1, rng)[0])
+            inner.append(inner_folds(units, cell_of, ~held[-1], rng))
+        yield Split(np.array(held), cells, np.array(inner))
 
     def measure(self, split: Split, predictions: list[Predictions]) -> Array:
-        return (predictions[0].predicted[0] == self.factorial.cells[split.y[0, split.held]]).mean(axis=0)
+        return _accuracy(self.factorial, split, predictions[0])
 
     def accuracy(self, procedure: DoubleCV, n_jobs: int | None) -> Array:
         """Shuffles × factors: the accuracy for the factor that was shuffled; NaN if it cannot be."""
         null = np.full((self.n_shuffles, len(self.factorial.factors)), np.nan)
-        for (factor, run), measured in engine.run(procedure, self, n_jobs):
-            null[run, factor] = np.array(measured)[:, factor]
+        for (factor, run), [accuracy] in engine.run(procedure, self, n_jobs):
+            null[run, factor] = accuracy[:, factor]
         return null

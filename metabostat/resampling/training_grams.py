@@ -71,6 +71,11 @@ class TrainingGrams:
             self._gram = Gram.of(self._complete, tall=is_tall(*values.shape))
             self._complete = values[:, :0]
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether every training set has the same Gram matrix."""
+        return self._is_shared and self._gram is not None and not self._gappy.size and self._nuisance is None
+
     def __call__(self, train: Array) -> Gram:
         if not self._is_shared:
             return self._scaled(self.adjusted(self.complete(train), train), train)

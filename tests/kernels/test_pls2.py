@@ -12,10 +12,23 @@ def run(X, Y, folds, count, tall=False):
     m = Y.shape[1]
     decoder, truth = np.vstack([np.eye(m), np.zeros(m)]), Y.argmax(axis=1)[:, None]
     X = X - X.mean(axis=0)
-    errors, T, Q, _, mean = tune_and_fit(
-        X if tall else X @ X.T, tall, (X**2).sum(), Y, folds, count, decoder, np.array([m]), truth
+    data, decoding = X if tall else X @ X.T, (decoder, np.array([m]), truth[None])
+    errors, T, Q, _, mean = (
+        each[0] for each in tune_and_fit(data, tall, (X**2).sum(), Y[None], folds[None], count, decoding)
     )
     return errors, np.cumsum(T[:, :, None] * Q[:, None], axis=0) + mean
+
+
+def test_problems_that_share_passes_get_what_each_gets_alone():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(30, 40)), np.eye(3)[rng.integers(3, size=(6, 30))]
+    folds = np.array([rng.permutation(np.r_[np.arange(25) % count, [-1] * 5]) for count in (1, 3, 8, 11, 16, 25)])
+    X, decoding = X - X.mean(axis=0), (np.eye(4)[:, :3].copy(), np.array([3]), Y.argmax(axis=2)[:, :, None])
+    errors, T, Q, _, mean = tune_and_fit(X @ X.T, False, (X**2).sum(), Y, folds, 4, decoding)
+    for problem in range(6):
+        alone = run(X, Y[problem], folds[problem], 4)
+        np.testing.assert_array_equal(errors[problem], alone[0])
+        np.testing.assert_allclose(T[problem].T @ Q[problem] + mean[problem], alone[1][-1], atol=1e-10)
 
 
 @given(

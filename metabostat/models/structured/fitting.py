@@ -91,31 +91,43 @@ class CodedPLS:
 
     def components(self, gram: Gram, response: ResponseMatrix, cell_of: Array, folds: Array) -> PLS2Fit:
         """The PLS fit alone; if it is tuned, with the fewest components that make the fewest inner errors."""
-        Y, folds = response.reduced[cell_of], folds if self.tuned else np.minimum(folds, 0)
-        count = min(self.count, len(folds) - 1, max(gram.data.shape[1], 1))
-        errors, T, Q, C, mean = tune_and_fit(
-            gram.data,
-            gram.tall,
-            gram.diagonal.sum(),
-            Y,
-            folds,
-            count,
-            response.decoder,
-            response.ends,
-            response.truth[cell_of],
-        )
-        count = min(errors.argmin() + 1 if self.tuned else count, np.count_nonzero(Q.any(axis=1)))
+        count, errors, T, Q, C, mean = (each[0] for each in self._paths(gram, response, cell_of[None], folds[None]))
         slopes, offsets = Q[:count] @ response.decoder[:-1], mean @ response.decoder[:-1] + response.decoder[-1]
         return PLS2Fit(T[:count].T, Q[:count], C[:count], slopes, offsets, errors)
 
-    def predict(self, gram: Gram, cell_of: Array, folds: Array) -> tuple[Array, list[int]]:
-        """The predicted level numbers of the test rows, and each response's number of components."""
-        levels, counts, test = [], [], folds < 0
-        for response in self.coding.responses:
-            fit = self.fit(gram, response, cell_of, folds)
-            levels.append(self.coding.decode(response, fit.scores[test] @ fit.slopes + fit.offsets))
-            counts.append(len(fit.slopes))
-        return levels[0] if len(levels) == 1 else np.hstack(levels), counts
+    def _paths(self, gram: Gram, response: ResponseMatrix, cells: Array, folds: Array) -> tuple[Array, ...]:
+        """The number of components of each problem, and then the results of `tune_and_fit`."""
+        folds = folds if self.tuned else np.minimum(folds, 0)
+        most = min(self.count, folds.shape[1] - 1, max(gram.data.shape[1], 1))
+        Y, decoding = response.reduced[cells], (response.decoder, response.ends, response.truth[cells])
+        errors, T, Q, C, mean = tune_and_fit(gram.data, gram.tall, gram.diagonal.sum(), Y, folds, most, decoding)
+        ranks = Q.any(axis=2).sum(axis=1)
+        return np.minimum(errors.argmin(axis=1) + 1, ranks) if self.tuned else ranks, errors, T, Q, C, mean
+
+    def predict(self, gram: Gram, cells: Array, folds: Array) -> tuple[Array, Array]:
+        """Fit several problems that share a Gram matrix. Each has a row of `cells` (its labelling) and of `folds`.
+
+        Returns:
+            Problems × rows × factors: the level numbers predicted for the test rows, and -1 for the others. Then
+            problems × responses: the numbers of components.
+        """
+        is_test, responses = folds < 0, self.coding.responses
+        levels = np.full((*folds.shape, len(self.coding.factorial.factors)), -1)
+        scores, counts = zip(*(self._class_scores(gram, each, cells, folds) for each in responses), strict=True)
+        decoded = [self.coding.decode(each, own[is_test]) for each, own in zip(responses, scores, strict=True)]
+        levels[is_test] = np.hstack(decoded)
+        return levels, np.column_stack(counts)
+
+    def _class_scores(self, gram: Gram, response: ResponseMatrix, cells: Array, folds: Array) -> tuple[Array, Array]:
+        """Problems × rows × classes, and each problem's number of components."""
+        if self.joint:
+            fits = [self.fit(gram, response, *problem) for problem in zip(cells, folds, strict=True)]
+            scores = [fit.scores @ fit.slopes + fit.offsets for fit in fits]
+            return np.array(scores), np.array([len(fit.slopes) for fit in fits])
+        counts, _, T, Q, _, mean = self._paths(gram, response, cells, folds)
+        is_used = np.arange(Q.shape[1]) < counts[:, None]
+        predicted = T.mT @ (Q * is_used[:, :, None]) + mean[:, None]
+        return predicted @ response.decoder[:-1] + response.decoder[-1], counts
 
     def _with_discriminant(self, fit: PLS2Fit, gram: Gram, Y: Array, cell_of: Array, train: Array) -> PLS2Fit:
         counts = np.bincount(cell_of[train], minlength=len(self.coding.factorial.cells))
