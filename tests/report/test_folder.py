@@ -134,7 +134,7 @@ def test_the_numbers_of_a_design_are_the_results_own(saved):
     shown = page_table(folder, "summary")
     for name, column in {"Accuracy": "accuracy", "Chance": "chance"}.items():
         np.testing.assert_allclose(shown[name].str.rstrip("%").astype(float), 100 * result.summary[column], atol=0.0501)
-    assert opening(folder)[1:] == list(result.headline)
+    assert opening(folder)[1:] == [each for each in result.headline if each not in result.cautions]
     np.testing.assert_allclose(saved_table(folder, "markers")["q"], result.markers["q"])
     entries = saved_table(folder, "confusion")
     assert len(entries) == 18
