@@ -2,8 +2,9 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
 
@@ -15,10 +16,9 @@ from PIL import Image
 
 from metabostat.core.errors import MetabostatWarning
 from metabostat.report.document import Chart
-from metabostat.report.plot.style import NamedPoints, OwnFigure
+from metabostat.report.plot.style import STYLE, NamedPoints, OwnFigure
 
 _SETTINGS = {
-    "svg.fonttype": "none",  # editable text
     "svg.hashsalt": "metabostat",  # the same bytes each time
     "text.hinting": "no_hinting",  # it is slow, and cannot be seen at this resolution
 }
@@ -27,9 +27,16 @@ _DRAWING = Lock()
 """matplotlib's settings and its parser of maths belong to the whole process, so threads draw in turn."""
 
 
+@contextmanager
+def report_style() -> Iterator[None]:
+    """The reports' settings, in place of the user's."""
+    with _DRAWING, matplotlib.style.context(["default", STYLE, _SETTINGS]):
+        yield
+
+
 def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoints]]:
     """Draw each chart into <name>.png and <name>.svg. Returns each one's points that have names."""
-    with _DRAWING, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings(record=True) as caught:
+    with report_style(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
         points = _write_all(charts, folder)
     for other in (each for each in caught if not str(each.message).startswith("Glyph")):
@@ -53,7 +60,7 @@ def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, list[NamedPoi
             )
             compressing.append(pool.submit(pixels.save, path, dpi=(DPI, DPI), compress_type=zlib.Z_RLE))
             figure.savefig(folder / f"{chart.name}.svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
-            points[chart.name] = figure.named_points()
+            points[chart.name] = list(figure.scatters)
     for each in compressing:
         each.result()
     return points

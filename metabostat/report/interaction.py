@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metabostat.report.figures import report_style
 from metabostat.report.plot import style
 from metabostat.report.plot.style import NamedPoints
 from metabostat.report.profiles import Profiles
@@ -37,7 +38,10 @@ def _points(named: Sequence[NamedPoints], ids: pd.Index) -> list[tuple[int, int,
     found: dict[tuple[int, int], int | str] = {}
     for each in named:
         positions = ids.get_indexer(each.names) if each.are_features else np.full(len(each.names), -1)
-        for place, position, name in zip(each.places * _GRID, positions, each.names, strict=True):
+        places = (each.drawn.get_offset_transform() - each.drawn.figure.transFigure).transform(
+            np.ma.filled(each.drawn.get_offsets(), np.nan)
+        )
+        for place, position, name in zip(places * _GRID, positions, each.names, strict=True):
             if np.isfinite(place).all():
                 found[round(place[0]), _GRID - round(place[1])] = int(position) if position >= 0 else str(name)
     return [(x, y, label) for (x, y), label in found.items()]
@@ -73,7 +77,8 @@ def _outcome(profiles: Profiles) -> dict[str, Any]:
     if profiles.is_quantity:
         return {"name": name, "numbers": [None if pd.isna(value) else float(value) for value in outcome]}
     levels = [str(level) for level in outcome.cat.categories]
-    colours = style.colours(len(levels), ordered=bool(outcome.cat.ordered))
+    with report_style():
+        colours = style.colours(len(levels), ordered=bool(outcome.cat.ordered))
     return {"name": name, "levels": levels, "colours": colours, "codes": outcome.cat.codes.tolist()}
 
 

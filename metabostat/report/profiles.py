@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property, singledispatch
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
+from metabostat.core.sheet import require_column
+from metabostat.core.study import Study
+from metabostat.report.wording import as_levels
+
+_MOST_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,14 @@ class Profiles:
     @cached_property
     def outcome(self) -> pd.Series:
         """`against` in the order of the rows, as numbers or as categories."""
-        column = self.against if self.is_quantity else self.against.astype("category")
+        column = self.against if self.is_quantity else as_levels(self.against)
         return column.reindex(self.values.index)
 
     @cached_property
     def clusters(self) -> pd.DataFrame:
         """`within` in the order of the rows, as categories. It may have no column."""
-        return pd.DataFrame(self.within).astype("category").reindex(self.values.index)
+        levels = {name: as_levels(column) for name, column in pd.DataFrame(self.within).items()}
+        return pd.DataFrame(levels).reindex(self.values.index)
 
     @cached_property
     def names(self) -> pd.Series:
@@ -60,10 +67,29 @@ def profiles_of(result: object, factor: str | None = None) -> Profiles:
     """
     raise InputError(
         f"This figure needs the values of the samples, which a {type(result).__name__} does not hold. "
-        "Give it the result of a workflow such as compare_methods."
+        "Give it a Study, or the result of a workflow such as compare_methods."
     )
 
 
 @profiles_of.register
 def _as_given(result: Profiles, factor: str | None = None) -> Profiles:
     return result
+
+
+@profiles_of.register
+def _of_study(result: Study, factor: str | None = None) -> Profiles:
+    values = result.observed[result.roles == "sample"]
+    spread = pd.DataFrame(np.log(values.where(values > 0)) if result.intensity_scale == "raw" else values).std()
+    ranked = spread.where(values.count() >= len(values) / 2).sort_values(ascending=False, kind="stable").index
+    return Profiles(values[ranked], sheet_column(result, factor, values.index), result.intensity_scale, result.features)
+
+
+def sheet_column(study: Study, name: str | None, samples: pd.Index) -> pd.Series:
+    """A column of the sample sheet: as numbers if it has many, and else as levels. Without a name, one level."""
+    if name is None:
+        return pd.Series("Samples", samples)
+    column = require_column(study.samples, name, "sample")[samples]
+    if column.dtype.kind in "fiu" and column.nunique() > _MOST_LEVELS:
+        return column
+    levels = as_levels(column).cat.remove_unused_categories()
+    return levels.cat.add_categories("not given").fillna("not given") if levels.hasnans else levels

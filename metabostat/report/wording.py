@@ -1,8 +1,10 @@
 """Names and numbers as a reader sees them, alike in the page, the figures and the Methods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
+
+from metabostat.core.sheet import level_text
 
 
 def p_value(p: float) -> str:
@@ -14,3 +16,25 @@ def series(items: Iterable[str]) -> str:
     """Items as in a sentence: a, b and c."""
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def natural_order(levels: Sequence[object] | pd.Index) -> list:
+    """Levels by the number in each, as in "day 2" and "day 14", if each has its own and they were sorted as text.
+
+    Any other order was chosen, and stays; so does that of two groups, whose first is the reference.
+    """
+    words = [str(level) for level in levels]
+    numbers = pd.to_numeric(pd.Series(words, dtype=str).str.extract(r"((?<!\w)-?[\d.]+|[\d.]+)")[0], "coerce")
+    if len(words) < 3 or words not in (sorted(words), sorted(words, key=str.lower)):
+        return list(levels)
+    if numbers.dropna().duplicated().any() or numbers.isna().sum() > 1:
+        return list(levels)
+    return [levels[position] for position in numbers.sort_values(na_position="first").index]
+
+
+def as_levels(column: pd.Series) -> pd.Series:
+    """A column as categories in their natural order, written as people write them."""
+    levels = column.astype("category")
+    if not levels.cat.ordered:
+        levels = levels.cat.reorder_categories(natural_order(levels.cat.categories))
+    return levels.cat.rename_categories(level_text) if levels.cat.categories.dtype.kind == "f" else levels

@@ -1,18 +1,21 @@
 """Figures draw the result's own numbers, and nothing in them is clipped or overlaps."""
 
 from collections import Counter
+from io import StringIO
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import cbook, pyplot
+from matplotlib import cbook, cycler, pyplot, style
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
+from matplotlib.text import Text
 from scipy.stats import zscore
 
 import metabostat as ms
-from metabostat.report.plot.style import OwnFigure, texts
+from metabostat.report.plot.style import OwnFigure
 from tests.reports import CASE, NAMES, REFERENCE, assert_shows, comparison, design, draw, noise, quantity, several
 
 OF_ANY = ["box_plot", "drift", "heat_map", "qc_cv", "vip"]
@@ -27,10 +30,11 @@ CASES += [(name, design) for name in OF_DESIGNS + OF_ANY]
 
 @pytest.mark.parametrize(("name", "result"), CASES)
 def test_each_figure_returns_its_axes_and_fits_its_canvas(name, result):
-    figure = OwnFigure(layout="constrained")
-    ax = figure.add_subplot()
-    assert getattr(ms.plot, name)(result(), ax=ax) is ax
-    figure.draw_without_rendering()
+    with style.context(ms.plot.STYLE):
+        figure = OwnFigure()
+        ax = figure.add_subplot()
+        assert getattr(ms.plot, name)(result(), ax=ax) is ax
+        figure.draw_without_rendering()
     assert figure.bbox.padded(1).contains(*ax.get_tightbbox().min)
     assert figure.bbox.padded(1).contains(*ax.get_tightbbox().max)
     written = [text for text in (*ax.texts, ax.title, ax.xaxis.label) if text.get_text()]
@@ -95,8 +99,8 @@ def test_the_figures_of_validation():
     )
     ax = draw("permutation_null", result, "lasso")
     assert ax.lines[0].get_xdata()[0] == checked.tested
-    assert sum(bar.get_height() for bar in ax.patches) == 19
-    assert ax.patches[0].get_x() == pytest.approx(checked.null.min())
+    assert ax.patches[0].get_data().values.sum() == 19
+    assert ax.patches[0].get_data().edges[0] == pytest.approx(checked.null.min())
     np.testing.assert_array_equal(draw("q2", result).lines[0].get_xdata(), result.summary["q2"])
 
 
@@ -149,11 +153,34 @@ def test_a_method_without_a_model_and_mistaken_arguments():
         draw("y_coding", noise())
 
 
-def test_shortened_names_can_still_be_told_apart():
-    names = [f"Knockout mice on a high-fat diet, {dose} mg/kg, sampled at week 12" for dose in (10, 20)]
-    first, second, third = texts([*names, "control"], 24)
-    assert ("10" in first, "20" in second, third) == (True, True, "control")
-    assert len(first) <= 24
+def test_six_panels_follow_the_settings_and_keep_their_size():
+    settings = {"font.size": 6, "axes.prop_cycle": cycler(color=["#112233", "#445566", "#778899"])}
+    with style.context([ms.plot.STYLE, settings]):
+        figure = Figure(figsize=(183 / 25.4, 120 / 25.4))
+        panels = dict(
+            zip(("pca", "volcano", "box_plot", "roc", "changes", "heat_map"), figure.subplots(2, 3).flat, strict=True)
+        )
+        for name, ax in panels.items():
+            getattr(ms.plot, name)(quantity() if name == "changes" else several(), ax=ax)
+        figure.savefig(svg := StringIO(), format="svg")
+    assert {text.get_fontsize() for text in figure.findobj(Text) if text.get_text()} == {6}
+    assert min(min(ax.bbox.size) for ax in panels.values()) / figure.dpi * 25.4 > 30
+    assert [to_hex(line.get_color()) for line in panels["roc"].lines[:3]] == ["#112233", "#445566", "#778899"]
+    assert ">Citrate</text>" in svg.getvalue()
+
+
+def test_a_study_is_drawn_with_whole_names_and_levels_in_numeric_order():
+    name = "Testosterone 17-beta-D-glucuronide, sulfated at the third position"
+    values = several().study.intensities.rename(columns={"M0": name})
+    sheet = pd.DataFrame({"day": np.repeat(["day 14", "day 2", "day 7"], 8), "dose": [10, 2, 5] * 8}, values.index)
+    study = ms.Study(values, sheet, intensity_scale="log2")
+    ax = draw("box_plot", study, name, "day")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["day 2", "day 7", "day 14"]
+    medians = values[name].groupby(sheet["day"]).median()[["day 2", "day 7", "day 14"]]
+    np.testing.assert_allclose([line[0, 1] for line in ax.collections[1].get_segments()], medians)
+    assert [text.get_text() for text in draw("pca", study, "dose").get_legend().get_texts()] == ["2", "5", "10"]
+    rows = {"".join(label.get_text().split()) for label in draw("heat_map", study, n_features=3).get_yticklabels()}
+    assert rows == {each.replace(" ", "") for each in values.std().nlargest(3).index} >= {name.replace(" ", "")}
 
 
 def test_a_cell_whose_levels_are_alike_names_both():

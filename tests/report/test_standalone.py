@@ -63,7 +63,23 @@ def test_an_opls_score_plot_has_the_predictive_and_the_orthogonal_score():
     ax = draw("fitted_scores", model, labels=Y.iloc[::-1])
     assert_shows(ax, model.scores_["p1"], model.orthogonal_scores_["o1"])
     np.testing.assert_array_equal(ax.collections[1].get_offsets()[:, 0], model.scores_.loc[Y == "b", "p1"])
-    assert_shows(draw("s_plot", model), model.s_plot_["covariance"], model.s_plot_["correlation"])
+
+
+def test_the_s_plot_of_a_uv_model_has_the_covariances_of_pareto_scaled_features():
+    model = ms.OPLSDA(1).fit(X, Y)
+    covariances = (X / np.sqrt(X.std())).apply(model.scores_["p1"].cov)
+    drawn = np.vstack([each.get_offsets() for each in draw("s_plot", model).collections])
+    np.testing.assert_allclose(np.sort(drawn[:, 0]), np.sort(covariances))
+
+
+def test_a_ropls_table_has_class_colours_and_a_permutation_plot():
+    table = ms.ropls_table(X, Y, n_components=2, n_permutations=10)
+    np.testing.assert_array_equal(draw("fitted_scores", table).collections[1].get_offsets(), table.scores[Y == "b"])
+    ax, rows = draw("permutations", table), table.permutations
+    correlation = (2 * rows["similarity"] - 1).abs()  # of two classes of one size
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), np.c_[correlation, rows["q2_ropls"]], atol=1e-12)
+    on_the_line = np.interp([correlation[1:].mean(), 1], *ax.lines[1].get_data())
+    np.testing.assert_allclose(on_the_line, [rows["r2y"][1:].mean(), rows["r2y"][0]])
 
 
 def test_a_class_ellipse_holds_95_percent_of_its_class():

@@ -70,6 +70,8 @@ class _OPLS(SupervisedModel):
         self.orthogonal_vip_ = pd.Series(orthogonal_vip, X.columns, name="orthogonal_vip")
         covariance, correlation = importance.s_plot(X.values, predictive.score)
         self.s_plot_ = pd.DataFrame({"covariance": covariance, "correlation": correlation}, X.columns)
+        if self.scaling == "uv":
+            self.s_plot_["pareto_covariance"] = covariance * np.sqrt(self._x_scale.divisor)
         shares = {
             "r2x": importance.explained_shares(X.values, [predictive, *orthogonal], "loading"),
             "r2y": np.diff(self._stage_r2y, prepend=0.0),
@@ -98,7 +100,8 @@ class OPLS(Regressor, _OPLS):
             `orthogonal_loadings_` for features.
         vip_: The predictive VIP, from the loading, as in ropls. It is not the VIP of `PLS`.
         orthogonal_vip_: The VIP of the orthogonal components; zero if there are none.
-        s_plot_: The `covariance` and `correlation` of each scaled feature with the predictive score.
+        s_plot_: The `covariance` and `correlation` of each scaled feature with the predictive score. Under UV
+            scaling the two are proportional, so `pareto_covariance` has that of the Pareto-scaled feature.
         coef_: In the units of X and y, with the orthogonal filter folded in.
         explained_: R2X of each component, and the R2Y that adding it gains.
 

@@ -28,7 +28,9 @@ class RoplsTable:
         predicted: The same from `predict`, for every row. Those outside `subset` are ropls' `tested`.
         outliers: The score and orthogonal distances of the diagnostic plot, their limits, and the half-axes
             of the score plot's ellipse.
-        permutations: `permMN`: the summary of the real model, then that of each shuffle.
+        permutations: `permMN`: the summary of the real model, then that of each shuffle, with the absolute
+            `correlation` of its y with the real one.
+        y: The class or the one quantity of each training row.
     """
 
     kind: str
@@ -48,6 +50,15 @@ class RoplsTable:
     predicted: pd.DataFrame = field(default_factory=pd.DataFrame)
     outliers: pd.DataFrame = field(default_factory=pd.DataFrame)
     permutations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    y: pd.Series | None = None
+
+    @property
+    def intercepts(self) -> pd.Series:
+        """`r2y` and `q2_ropls` at no correlation, on the line from the real model through the mean of the shuffles."""
+        table = self.permutations[["correlation", "r2y", "q2_ropls"]]
+        real, centre = table.iloc[0], table.iloc[1:].mean()
+        slopes = (real - centre) / (1 - centre["correlation"])
+        return (real - slopes).drop("correlation")
 
     @property
     def has_model(self) -> bool:

@@ -282,18 +282,26 @@ class _Problem:
             fitted=self._predictions(fit.fitted(), tables["scores"].index),
             predicted=self._predictions(predicted, self.data.table.rows),
             outliers=self.data.outliers(tables["scores"], tables["loadings"]),
+            y=self._observed(tables["scores"].index),
             **tables,
         )
+
+    def _observed(self, rows: pd.Index) -> pd.Series | None:
+        classes, codes = self.response.classes, self.response.codes
+        if classes is not None and codes is not None:
+            return pd.Series(pd.Categorical.from_codes(codes[self.data.training], pd.Index(classes)), rows)
+        values = self.response.values[self.data.training]
+        return pd.Series(values[:, 0], rows) if values.shape[1] == 1 else None
 
     def permute(self, result: RoplsTable, fit: RoplsFit, count: int, seed: int) -> RoplsTable:
         """Add ropls' p-values: (1 + b) / count, from statistics rounded to three digits."""
         method, size = (fit_opls, len(fit.orthogonal)) if fit.orthogonal else (fit_pls, len(fit.predictive))
         codes, rows = self.response.codes, []
         for order in [np.arange(len(self.Y)), *islice(rules.r_shuffles(seed, len(self.Y)), count)]:
-            same = (
-                np.corrcoef(self.Y[:, 0], self.Y[order, 0])[0, 1] if codes is None else np.mean(codes == codes[order])
-            )
-            rows.append(self._summary(self.fit(method, size, order), self.Y[order]) | {"similarity": same})
+            correlation = np.corrcoef(self.Y[:, 0], self.Y[order, 0])[0, 1]
+            same = correlation if codes is None else np.mean(codes == codes[order])
+            likeness = {"similarity": same, "correlation": abs(correlation)}
+            rows.append(self._summary(self.fit(method, size, order), self.Y[order]) | likeness)
         table = pd.DataFrame(rows).rename_axis("permutation")
         rounded = table[["r2y", "q2_ropls"]].map(lambda value: float(f"{value:.3g}"))
         p_r2y, p_q2 = (rounded >= rounded.iloc[0]).sum() / count

@@ -146,6 +146,9 @@ def ropls_report(result: RoplsTable) -> Document:
     tables = _tables(vars(result))
     blocks: list[Block] = [Table(tables[name], sheet=name) for name in ("summary", "components") if name in tables]
     charts = _charts(result, fitted_of(result)) if result.has_model else []
+    if len(result.permutations):
+        caption = "The real model, on the right, and those of shuffled labels. Its Q² should lie above all of theirs."
+        charts.append(Chart("permutations", caption, partial(plot.permutations, result)))
     return Document(
         title=f"{result.kind}, as ropls reports it",
         answer=[

@@ -1,12 +1,12 @@
 """The report's figures, one function each.
 
 Every function takes a result, draws that result's own numbers on `ax` (or on a new pyplot figure) and returns the
-axes. None changes matplotlib's settings.
+axes. Each follows matplotlib's settings and changes none; the reports' own look is the style `STYLE`.
 """
 
 from metabostat.report.plot.accuracy import confusion
 from metabostat.report.plot.comparison import changes, overlap, venn
-from metabostat.report.plot.components import fitted_scores, loadings, s_plot, vip
+from metabostat.report.plot.components import fitted_scores, loadings, permutations, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.formulas import forest, trajectories
 from metabostat.report.plot.panels import (
@@ -24,10 +24,12 @@ from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.ranking import benchmark
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.sets import enrichment, set_members
+from metabostat.report.plot.style import STYLE
 from metabostat.report.plot.values import box_plot, heat_map
 from metabostat.report.plot.volcanoes import volcano
 
 __all__ = [
+    "STYLE",
     "asca_scores",
     "benchmark",
     "box_plot",
@@ -53,6 +55,7 @@ __all__ = [
     "panel_size",
     "pca",
     "permutation_null",
+    "permutations",
     "power",
     "predicted",
     "q2",

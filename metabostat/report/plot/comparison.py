@@ -113,7 +113,7 @@ def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None)
     """
     style.require(result, Comparison)
     check_count("n_features", n_features, 1)
-    ax, measure = style.bar_axes(ax, n_features), change_measure(result)
+    ax, measure = style.axes(ax), change_measure(result)
     if measure is None:
         return style.nothing(ax, "Changes", "Fold changes need two groups and a known intensity scale.")
     table = (
@@ -125,16 +125,17 @@ def changes(result: Comparison, *, n_features: int = 15, ax: Axes | None = None)
     reach = 1.08 * np.abs(ends[np.isfinite(ends)]).max(initial=0) or 1
     low, middle, high = ends.clip(-reach, reach).T  # an open interval runs to the edge
     rows = np.arange(len(table))
-    colours = np.where(table.index.isin(hits_of(result)), np.where(middle > 0, style.RED, style.BLUE), style.GREY)
+    colours = np.where(
+        table.index.isin(hits_of(result)), np.where(middle > 0, style.colour(1), style.colour(0)), style.GREY
+    )
     ax.hlines(rows, low, high, colors=list(colours), linewidth=1.4)
     style.points(ax, pd.Series(middle, table.index), rows, list(colours), size=26, alpha=1, are_features=True)
     ax.axvline(0, **style.GUIDE)
-    ax.set_yticks(rows, style.texts(display_names(result.study.features)[table.index], 32), fontsize=8)
-    ax.set(xlim=(-reach, reach), ylim=(max(len(rows), 6) - 0.4, -0.6))
-    ax.tick_params(axis="y", length=0)
-    x_label = f"Change per unit of {style.text(result.observed.name, 20)}"
+    style.name_rows(ax, style.texts(display_names(result.study.features)[table.index]))
+    ax.set_xlim(-reach, reach)
+    x_label = f"Change per unit of {style.text(result.observed.name)}"
     if result.groups is not None:
-        x_label = "log₂ fold change, {1} over {0}".format(*style.texts(result.groups.levels, 12))
+        x_label = "log₂ fold change, {1} over {0}".format(*style.texts(result.groups.levels))
     return style.finish(ax, "Changes, with 95% intervals", x_label)
 
 

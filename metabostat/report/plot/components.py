@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.design.splits import align
+from metabostat.models.ropls.result import RoplsTable
 from metabostat.report.plot import design, style
 from metabostat.report.plot.fitted import Fitted, fitted_of
 from metabostat.report.plot.volcanoes import marked_points
@@ -48,7 +49,7 @@ def fitted_scores(
         if isinstance(labels, pd.Series):
             outcome = outcome.astype(labels.dtype)  # categories keep their order
     if outcome is None:
-        style.points(ax, x, y, style.BLUE)
+        style.points(ax, x, y, style.colour(0))
     else:
         style.legend(ax, style.points_by_outcome(ax, x, y, outcome, ellipses=ellipses and has_two))
     title = f"Fitted scores ({fitted.performance or style.text(fitted.name)})"
@@ -75,9 +76,9 @@ def loadings(result: object, method: str | None = None, *, n_labels: int = 6, ax
         return style.nothing(ax, title, "This method has no model with components.")
     x = table.iloc[:, 0]
     if table.shape[1] == 1:
-        style.ranked_bars(ax, x[x.abs().nlargest(15).index].rename(fitted.names), style.BLUE)
+        style.ranked_bars(ax, x[x.abs().nlargest(15).index].rename(fitted.names), style.colour(0))
         return style.finish(ax, title, _component_label(fitted, x.name))
-    style.points(ax, x, table.iloc[:, 1], style.BLUE, size=18 if len(x) < 2000 else 9, are_features=True)
+    style.points(ax, x, table.iloc[:, 1], style.colour(0), size=18 if len(x) < 2000 else 9, are_features=True)
     _cross(ax)
     style.name_points(ax, x, table.iloc[:, 1], (table**2).sum(axis=1).nlargest(n_labels).index, fitted.names)
     return style.finish(ax, title, *(_component_label(fitted, name) for name in table))
@@ -103,7 +104,9 @@ def _cross(ax: Axes) -> None:
 
 
 def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
-    """Each feature's covariance and correlation with the predictive score. Under UV scaling the S is a line.
+    """Each feature's covariance and correlation with the predictive score (Wiklund et al. 2008).
+
+    Unit variances would make the S a line, so for a UV model the covariance is that of the Pareto-scaled feature.
 
     Args:
         result: A fitted OPLS model, or a comparison.
@@ -125,7 +128,9 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
     table, title = fitted.part("s_plot"), f"S-plot ({style.text(fitted.name)})"
     if table is None:
         return style.nothing(ax, title, "This method has no OPLS model.")
-    x, y = table["covariance"], table["correlation"]
+    x, y, x_label = table["covariance"], table["correlation"], "Covariance with the predictive score"
+    if "pareto_covariance" in table:
+        x, x_label = table["pareto_covariance"], f"{x_label}, Pareto-scaled"
     marks = fitted.marks
     if marks is None:
         marks = pd.Series("VIP > 1", x.index).where(fitted.part("vip") > 1)
@@ -134,7 +139,44 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
     ax.set_ylim(-1.05, 1.05)
     style.name_points(ax, x, y, x[marks.reindex(x.index).notna()].abs().nlargest(n_labels).index, fitted.names)
     style.legend(ax, entries)
-    return style.finish(ax, title, "Covariance with the predictive score", "Correlation")
+    return style.finish(ax, title, x_label, "Correlation")
+
+
+def permutations(result: RoplsTable, *, ax: Axes | None = None) -> Axes:
+    """R²Y and Q² of the real model and of each shuffle, against the correlation of its y with the real one.
+
+    This is the permutation plot that SIMCA draws. Each line runs from the real model through the centre of the
+    shuffles, and the legend gives its intercept. The figures are those of ropls.
+
+    Args:
+        result: From `ropls_table` with `n_permutations`.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> table = ms.ropls_table(study.intensities, study.samples["group"], n_components=2, n_permutations=20)
+        >>> ms.plot.permutations(table).get_title()
+        '20 permutations (PLS-DA)'
+    """
+    if not isinstance(result, RoplsTable) or result.permutations.empty:
+        raise InputError(
+            "This figure needs a model of ropls_table(X, y, n_permutations=200). "
+            "For a comparison or a validation, use ms.plot.permutation_null."
+        )
+    ax, table, entries = style.axes(ax), result.permutations, []
+    for i, (column, name) in enumerate({"q2_ropls": "Q²", "r2y": "R²Y"}.items()):
+        intercept, colour = result.intercepts[column], style.colour(i)
+        ax.plot([0, 1], [intercept, table[column].iloc[0]], **style.GUIDE | {"color": colour})
+        drawn = style.points(ax, table["correlation"], table[column], colour, style.MARKERS[i])
+        entries.append((drawn, f"{name}, intercept {intercept:z.2f}"))
+    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    style.legend(ax, entries[::-1])
+    title = f"{len(table) - 1} permutations ({result.kind})"
+    return style.finish(ax, title, "Correlation with the real y", "R²Y and Q²")
 
 
 def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
@@ -170,9 +212,9 @@ def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: 
     if isinstance(values, pd.DataFrame):
         name = style.choose("factor", factor, values.columns)
         values = values[name]
-    ax, title = style.bar_axes(ax, n_features), f"VIP for {style.text(name, 22)}" if name else "VIP"
+    ax, title = style.axes(ax), f"VIP for {style.text(name)}" if name else "VIP"
     if values is None:
         return style.nothing(ax, title, "This method has no model with a VIP.")
-    style.ranked_bars(ax, values.nlargest(n_features).rename(names), style.BLUE)
-    ax.axvline(1, **style.GUIDE).set(color=style.INK, zorder=3)
+    style.ranked_bars(ax, values.nlargest(n_features).rename(names), style.colour(0))
+    ax.axvline(1, **style.GUIDE).set(color=style.ink(), zorder=3)
     return style.finish(ax, title, "VIP")

@@ -72,20 +72,18 @@ def interaction(
     lines, across = sorted((result.factors[name] for name in factors), key=lambda f: (f.cat.ordered, f.nunique()))
     by_replicate = result.values[feature].groupby([lines.cat.codes, across.cat.codes, result.design.clusters]).mean()
     cells = by_replicate.groupby(level=[0, 1]).agg(["mean", "sem"])
-    ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories, 27), []
+    ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories), []
     for code, colour in enumerate(style.colours(len(labels), bool(lines.cat.ordered))):
         own, nudge = cells.loc[code], 0.2 * ((code + 0.5) / len(labels) - 0.5)
         marker = style.MARKERS[code % len(style.MARKERS)]
-        drawn = ax.errorbar(
-            own.index + nudge, own["mean"], own["sem"], color=colour, marker=marker, markersize=5, elinewidth=0.9
-        )
+        drawn = ax.errorbar(own.index + nudge, own["mean"], own["sem"], color=colour, marker=marker, elinewidth=0.9)
         entries.append((drawn.lines[0], labels[code]))
-    drop = style.category_ticks(ax, range(len(across.cat.categories)), style.texts(across.cat.categories, 20)) + 21
-    style.legend(ax, entries, style.text(lines.name), drop)
-    title = style.text(display_names(result.study.features)[feature], 38)
+    style.category_ticks(ax, range(len(across.cat.categories)), style.texts(across.cat.categories))
+    style.legend(ax, entries, style.text(lines.name))
+    title = style.text(display_names(result.study.features)[feature])
     if pd.notna(q := tests.loc[feature, "q"]):
         title += f" (interaction q = {q:.2g})"
-    return style.finish(ax, title, style.text(across.name, 50), style.intensity_label(result.scale))
+    return style.finish(ax, title, style.text(across.name), style.intensity_label(result.scale))
 
 
 def confusion(
@@ -105,8 +103,8 @@ def confusion(
     title = f"{style.text(factor)}: {result.summary.loc[factor, 'accuracy']:.0%} right"
     if given is not None:
         given = style.choose("other factor", given, result.factors.columns.drop(factor))
-        table, rows = result.conditional_confusion[factor, given], f"{style.text(given, 20)} / true level"
-        title = f"{style.text(factor, 20)}, within {style.text(given, 20)}"
+        table, rows = result.conditional_confusion[factor, given], f"{style.text(given)} / true level"
+        title = f"{style.text(factor)}, within {style.text(given)}"
     ax = draw_matrix(ax, 100 * table, 100, "{:.0f}")
     return style.finish(ax, title, "Predicted level (% of row)", rows)
 
@@ -131,10 +129,10 @@ def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
     ax = draw_matrix(ax, table.set_axis(names, axis=1), table.to_numpy().max(), "{:.2g}")
     blocks = table.columns.get_level_values(0)
     edges = np.flatnonzero([True, *(blocks[1:] != blocks[:-1]), True])
-    ax.vlines(edges[1:-1], 0, len(table), color=style.INK, linewidth=1)
+    ax.vlines(edges[1:-1], 0, len(table), color=style.ink(), linewidth=1)
     if len(blocks) > MOST_WRITTEN:  # there is room to name only the blocks
-        style.category_ticks(ax, (edges[1:] + edges[:-1]) / 2, style.texts(blocks.unique(), 28), room=0)
-    cells = style.text(" / ".join(result.factors), 40)
+        style.category_ticks(ax, (edges[1:] + edges[:-1]) / 2, style.texts(blocks.unique()))
+    cells = style.text(" / ".join(result.factors))
     return style.finish(ax, f"Y coding ({result.settings['coding']})", y=cells)
 
 
@@ -142,12 +140,12 @@ def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15
     """The features of highest VIP for one factor: the largest VIP among its block of Y."""
     style.require(result, DesignResult)
     factor = style.choose("factor", factor, result.vip.columns)
-    ax = style.axes(ax, max(style.HEIGHT, 0.2 * n_features + 0.9))
+    ax = style.axes(ax)
     style.ranked_bars(
-        ax, result.vip[factor].nlargest(n_features).rename(display_names(result.study.features)), style.BLUE
+        ax, result.vip[factor].nlargest(n_features).rename(display_names(result.study.features)), style.colour(0)
     )
-    ax.axvline(1, **style.GUIDE).set(color=style.INK, zorder=3)
-    return style.finish(ax, f"VIP for {style.text(factor, 22)}", "VIP")
+    ax.axvline(1, **style.GUIDE).set(color=style.ink(), zorder=3)
+    return style.finish(ax, f"VIP for {style.text(factor)}", "VIP")
 
 
 def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -169,7 +167,7 @@ def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | N
         return style.nothing(ax, name, "This factor was not shuffled.")
     size = int(min(result.held_out.sum(axis=1).max(), 30))
     edges, entries = ((np.arange(size + 2) - 0.5) / size).tolist(), []
-    shown = {"Shuffled levels": (result.null, style.GREY), "Real levels": (result.splits["accuracy"], style.BLUE)}
+    shown = {"Shuffled levels": (result.null, style.GREY), "Real levels": (result.splits["accuracy"], style.colour(0))}
     for label, (table, colour) in shown.items():
         ax.hist(table[factor], edges, weights=np.full(len(table), 1 / len(table)), color=colour, alpha=0.55)
         entries.append((ax.patches[-1], label))
@@ -201,7 +199,7 @@ def asca_scores(result: DesignResult | ASCA, factor: str | None = None, *, ax: A
     asca = result if isinstance(result, ASCA) else result.asca
     style.require_parts(asca, "scores_")
     factor, ax = style.choose("effect", factor, asca.features_), style.axes(ax)
-    title = f"ASCA, {style.text(factor, 20)}"
+    title = f"ASCA, {style.text(factor)}"
     if factor not in asca.scores_:
         return style.nothing(ax, title, "This effect cannot be estimated.")
     scores, levels = asca.scores_[factor], asca.levels_of(factor)

@@ -74,4 +74,4 @@ def _of_estimator(result: BaseEstimator, method: str | None = None, needing: str
 @fitted_of.register
 def _of_ropls(result: RoplsTable, method: str | None = None, needing: str = "") -> Fitted:
     parts = {"scores": result.scores, "loadings": result.loadings, "vip": result.features.get("vip")}
-    return Fitted(parts, result.kind)
+    return Fitted(parts, result.kind, result.y)

@@ -13,9 +13,9 @@ from metabostat.core.sheet import level_text
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.report.plot import style
-from metabostat.report.plot.order import natural_ranks
 from metabostat.report.plot.volcanoes import draw_volcano, volcano
 from metabostat.report.profiles import Profiles, profiles_of
+from metabostat.report.wording import natural_order
 from metabostat.workflows.features.result import FeatureFits
 
 _MOST_COLOURS, _POINTS_OF_A_CURVE = 8, 25
@@ -74,7 +74,7 @@ def trajectories(
     group = group or next((name for name in usual if name != time and _can_colour(result, name)), None)
     if group is not None and not _can_colour(result, style.choose("variable", group, result.variables)):
         raise InputError(f'"{group}" has too many values for a colour each. Give it as time=.')
-    ax, title = style.axes(ax), style.text(display_names(result.study.features)[feature], 44)
+    ax, title = style.axes(ax), style.text(display_names(result.study.features)[feature])
     along, values = result.variables[time], result.values[feature]
     is_curve = along.dtype.kind == "f" and along.nunique() > MOST_VALUES
     at = {time: np.linspace(along.min(), along.max(), _POINTS_OF_A_CURVE)} if is_curve else {}
@@ -96,12 +96,13 @@ def trajectories(
             ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
         else:
             ax.vlines(at_x, own["low"], own["high"], **look)
-            look |= {"marker": style.MARKERS[i], "markersize": 6, "markeredgecolor": "white"}
+            look |= {"marker": style.MARKERS[i], "markeredgecolor": "white"}
         entries.append((ax.plot(at_x, own["estimate"], **look)[0], style.text(level_text(level))))
-    drop = 16 if along.dtype.kind == "f" else style.category_ticks(ax, places, style.texts(places.index, 20))
+    if along.dtype.kind != "f":
+        style.category_ticks(ax, places, style.texts(places.index))
     if group is not None:
-        style.legend(ax, entries, style.text(group), drop + 20)
-    return style.finish(ax, title, style.text(time, 50), style.intensity_label(result.scale))
+        style.legend(ax, entries, style.text(group))
+    return style.finish(ax, title, style.text(time), style.intensity_label(result.scale))
 
 
 def _can_colour(result: FeatureFits, name: str | None) -> bool:
@@ -112,8 +113,7 @@ def _places(levels: pd.Index, *, is_quantity: bool) -> pd.Series:
     """Where each level stands along x. R's order would put "day 14" before "day 2"."""
     if is_quantity:
         return pd.Series(levels, levels, dtype=float)
-    ranks = natural_ranks(levels)
-    return pd.Series(np.arange(len(levels)) if ranks is None else ranks, levels, dtype=float)
+    return pd.Series(pd.Index(natural_order(levels)).get_indexer(levels), levels, dtype=float)
 
 
 def _samples(ax: Axes, x: pd.Series, y: pd.Series, subjects: np.ndarray, colour: str) -> None:
@@ -171,20 +171,18 @@ def forest(
     check_count("n_features", n_features, 1)
     name, rows = _coefficient(result, coefficient)
     rows = rows.sort_values(["q", "p"], kind="stable").head(n_features).sort_values("estimate", ascending=False)
-    ax, title = style.axes(ax, max(style.HEIGHT, 0.17 * len(rows) + 1.3)), style.text(name, 50)
+    ax, title = style.axes(ax), style.text(name)
     if rows.empty:
         return style.nothing(ax, title, "No feature can estimate this coefficient.")
     fdr, heights, entries = result.settings["fdr"], pd.Series(np.arange(len(rows)), rows.index), []
     is_hit = rows["q"] <= fdr
-    for shown, colour, label in ((is_hit, style.BLUE, f"q ≤ {fdr:g}"), (~is_hit, style.GREY, "No evidence")):
+    for shown, colour, label in ((is_hit, style.colour(0), f"q ≤ {fdr:g}"), (~is_hit, style.GREY, "No evidence")):
         if shown.any():
             ax.hlines(heights[shown], rows["low"][shown], rows["high"][shown], color=colour, linewidth=1.2)
             points = style.points(ax, rows["estimate"][shown], heights[shown], colour, alpha=1, are_features=True)
             entries.append((points, label))
     ax.axvline(0, **style.GUIDE)
-    ax.set_yticks(heights, style.texts(display_names(result.study.features)[rows.index], 30), fontsize=8)
-    ax.set_ylim(max(len(rows), 6) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    style.name_rows(ax, style.texts(display_names(result.study.features)[rows.index]))
     style.legend(ax, entries)
     return style.finish(ax, title, _estimate_label(result))
 
@@ -193,8 +191,8 @@ def forest(
 def _volcano(result: FeatureFits, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
     name, rows = _coefficient(result, term)
     if rows.empty:
-        return style.nothing(style.axes(ax), style.text(name, 50), "No feature can estimate this coefficient.")
-    colours = {"Higher": style.RED, "Lower": style.BLUE, "Follows the overall level": style.ORANGE}
+        return style.nothing(style.axes(ax), style.text(name), "No feature can estimate this coefficient.")
+    colours = {"Higher": style.colour(1), "Lower": style.colour(0), "Follows the overall level": style.colour(3)}
     is_hit = rows["q"] <= result.settings["fdr"]
     kinds = [is_hit & (rows["estimate"] > 0), is_hit, rows["follows_overall_level"]]
     marks = pd.Series(np.select(kinds, list(colours), ""), rows.index)
@@ -203,7 +201,7 @@ def _volcano(result: FeatureFits, term: str | None = None, *, n_labels: int = 6,
         rows["p"],
         marks.where(marks != ""),
         display_names(result.study.features),
-        title=style.text(name, 50),
+        title=style.text(name),
         x_label=_estimate_label(result),
         colours=colours,
         n_labels=n_labels,
@@ -221,12 +219,6 @@ def _profiles(result: FeatureFits, factor: str | None = None) -> Profiles:
     column, ranked = result.variables[against], result.ranked(factor if factor in result.asked else None)
     if column.dtype.kind == "f" and column.nunique() == 2:
         column = column.map(level_text)
-    within = pd.DataFrame({name: _as_levels(result.variables[name]) for name in others}) if others else None
+    within = result.variables[others]
     remarks = ranked.dropna().map("smallest q = {:.2g}".format)
     return Profiles(result.values[ranked.index], column, result.scale, result.study.features, within, remarks)
-
-
-def _as_levels(column: pd.Series) -> pd.Series:
-    levels = column.astype("category")
-    places = _places(levels.cat.categories, is_quantity=column.dtype.kind == "f")
-    return levels.cat.reorder_categories(places.sort_values().index).cat.rename_categories(level_text)

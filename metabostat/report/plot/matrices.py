@@ -25,15 +25,15 @@ def draw_matrix(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -
         vmax=top,
     )
     if n_columns <= MOST_WRITTEN and n_rows <= 4 * MOST_WRITTEN:
-        size = 9 if max(table.shape) < 10 else 7
+        size = "medium" if n_columns < 10 else "small"
         for (row, column), value in np.ndenumerate(values):
             if np.isfinite(value) and (value or values.size < 100):
-                ink = "white" if value > 0.6 * top else style.INK
+                ink = "white" if value > 0.6 * top else "black"
                 label = ax.text(column + 0.5, row + 0.5, number.format(value), ha="center", va="center")
                 label.set(fontsize=size, color=ink, in_layout=False)
-    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns), room=48)
     step = -(-n_rows // _MOST_NAMED_ROWS)
-    ax.set_yticks(np.arange(0, n_rows, step) + 0.5, _labels(table.index[::step]), fontsize=8.5)
+    style.name_rows(ax, _labels(table.index[::step]), np.arange(0, n_rows, step) + 0.5, pitch=1.15)
+    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns))
     ax.set_ylim(n_rows, 0)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
@@ -41,6 +41,5 @@ def draw_matrix(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -
 
 
 def _labels(index: pd.Index) -> list[str]:
-    limit = min(24, max(36 // index.nlevels, 10))
-    parts = (style.texts(index.get_level_values(level), limit) for level in range(index.nlevels))
+    parts = (style.texts(index.get_level_values(level)) for level in range(index.nlevels))
     return [" / ".join(key) for key in zip(*parts, strict=True)]

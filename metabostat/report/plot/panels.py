@@ -41,15 +41,15 @@ def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, LockedPanel)
     ax, curve, size = style.axes(ax), result.curve, len(result.features)
-    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
+    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.colour(0), alpha=0.15, linewidth=0)
     entries = [
-        (ax.plot(curve["auc"], "o-", color=style.BLUE, markersize=4)[0], "Held out"),
-        (ax.plot(curve["auc_smoothed"], ":", color=style.INK)[0], "Smoothed"),
-        (ax.axvline(size, color=style.RED, linewidth=1), "Chosen size"),
+        (ax.plot(curve["auc"], "o-", color=style.colour(0))[0], "Held out"),
+        (ax.plot(curve["auc_smoothed"], ":", color=style.ink())[0], "Smoothed"),
+        (ax.axvline(size, color=style.colour(1), linewidth=1), "Chosen size"),
     ]
     if "auc_clinical" in result.performance.index:
         alone = result.performance.loc["auc_clinical", "estimate"]
-        entries.append((ax.axhline(alone, color=style.GREEN, linewidth=1.2), "Clinical alone"))
+        entries.append((ax.axhline(alone, color=style.colour(2), linewidth=1.2), "Clinical alone"))
     ax.axhline(0.5, **style.GUIDE)
     ax.set_ylim(top=1.01)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -74,10 +74,10 @@ def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
     frequency = result.frequency
     often = frequency.index[frequency > 0][:_MOST_BARS]
     shown = frequency[frequency.index.isin([*often, *result.features])]
-    ax = style.bar_axes(ax, len(shown))
-    colours = [style.BLUE if feature in result.features else style.PALE for feature in shown.index]
+    ax = style.axes(ax)
+    colours = [style.colour(0) if feature in result.features else style.PALE for feature in shown.index]
     style.ranked_bars(ax, shown.rename(display_names(result.study.features)), colours)
-    entries: list = [(ax.patches[colours.index(style.BLUE)], "In the panel")]
+    entries: list = [(ax.patches[colours.index(style.colour(0))], "In the panel")]
     if pd.notna(result.shuffled_frequency):
         entries.append((ax.axvline(result.shuffled_frequency, **style.GUIDE | {"zorder": 3}), "Best when shuffled"))
     ax.set_xlim(0, 1.02)
@@ -116,15 +116,15 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
     for i, level in enumerate(result.groups.levels):
         members = table["group"] == level
         own = heights[members].stack().droplevel(1)
-        points = style.points(ax, i + style.jitter(len(own), 0.5), own, style.PALETTE[i], style.MARKERS[i])
+        points = style.points(ax, i + style.jitter(len(own), 0.5), own, style.colour(i), style.MARKERS[i])
         points.set_sizes(sizes[own.index].to_numpy())
-    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")], drop=46)
+    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")])
     rates = [f"{name} {measures.loc[name, 'estimate']:.0%}" for name in ("specificity", "sensitivity")]
     ax.set_xticks(
-        [0, 1], [f"{name}\n{rate}" for name, rate in zip(style.texts(result.groups.levels, 26), rates, strict=True)]
+        [0, 1], [f"{name}\n{rate}" for name, rate in zip(style.texts(result.groups.levels), rates, strict=True)]
     )
     ax.set_xlim(-0.6, 1.6)
-    return style.finish(ax, title, style.text(result.groups.column, 50), label)
+    return style.finish(ax, title, style.text(result.groups.column), label)
 
 
 def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
@@ -144,10 +144,10 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Evaluation)
     ax, x, y = style.axes(ax), 1 - result.specificity, result.sensitivity
-    ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.BLUE)
-    ax.plot([1 - result.specificity_high, 1 - result.specificity_low], [y, y], color=style.RED, linewidth=1)
-    ax.plot([x, x], [result.sensitivity_low, result.sensitivity_high], color=style.RED, linewidth=1)
-    style.legend(ax, [(ax.plot(x, y, "o", color=style.RED)[0], "Locked cut-off")])
+    ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.colour(0))
+    ax.plot([1 - result.specificity_high, 1 - result.specificity_low], [y, y], color=style.colour(1), linewidth=1)
+    ax.plot([x, x], [result.sensitivity_low, result.sensitivity_high], color=style.colour(1), linewidth=1)
+    style.legend(ax, [(ax.plot(x, y, "o", color=style.colour(1))[0], "Locked cut-off")])
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
     low, high = result.auc_interval
@@ -172,8 +172,8 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Evaluation)
     ax, bins = style.axes(ax), result.calibration
-    ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.BLUE, linewidth=1)
-    ax.plot(bins["predicted"], bins["observed"], "o", color=style.BLUE)
+    ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.colour(0), linewidth=1)
+    ax.plot(bins["predicted"], bins["observed"], "o", color=style.colour(0))
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
     known = {"slope": result.calibration_slope, "intercept": result.calibration_intercept}
@@ -198,10 +198,10 @@ def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     style.require(result, Evaluation)
     ax, curves = style.axes(ax), result.decision_curve
     looks = {
-        "panel": ("Panel", style.BLUE, "-"),
-        "clinical": ("Clinical alone", style.GREEN, "-."),
+        "panel": ("Panel", style.colour(0), "-"),
+        "clinical": ("Clinical alone", style.colour(2), "-."),
         "treat_all": ("Everyone", style.GREY, "--"),
-        "treat_none": ("No one", style.INK, ":"),
+        "treat_none": ("No one", style.ink(), ":"),
     }
     entries = []
     for name, curve in curves.items():
@@ -227,11 +227,11 @@ def power(result: Plan, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Plan)
     ax, curve = style.axes(ax), result.curve
-    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.BLUE, alpha=0.15, linewidth=0)
-    ax.plot(curve["power"], color=style.BLUE)
+    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.colour(0), alpha=0.15, linewidth=0)
+    ax.plot(curve["power"], color=style.colour(0))
     ax.axhline(result.settings["power"], **style.GUIDE)
     if (n := result.n_per_group) is not None:
-        style.legend(ax, [(ax.plot(n, curve.loc[n, "power"], "o", color=style.RED)[0], f"{n} per group")])
+        style.legend(ax, [(ax.plot(n, curve.loc[n, "power"], "o", color=style.colour(1))[0], f"{n} per group")])
     style.log_axis(ax, "x", curve.index[-1] / curve.index[0])
     ax.set_ylim(*_SQUARE)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -254,7 +254,7 @@ def winners_curse(result: Plan, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Plan)
     ax, effects = style.axes(ax), result.effects
-    style.points(ax, effects["observed"], effects["expected"], style.BLUE, size=12)
+    style.points(ax, effects["observed"], effects["expected"], style.colour(0), size=12)
     ax.axline((0, 0), slope=1, **style.GUIDE)
     ax.set_ylim(ax.get_xlim())
     return style.finish(ax, "Effects before and after shrinking", "In the pilot (SDs)", "Expected (SDs)")

@@ -8,7 +8,7 @@ from metabostat.core.errors import InputError
 from metabostat.report.plot import style
 from metabostat.report.plot.comparison import titles_of
 from metabostat.report.plot.matrices import draw_matrix
-from metabostat.report.wording import p_value
+from metabostat.report.wording import natural_order, p_value
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.result import Comparison
 
@@ -26,7 +26,7 @@ def _validation(result: Validated, method: str | None) -> tuple[Validation, str]
 
 
 def _outcome_name(result: Validated) -> str:
-    return style.text(result.observed.name, 36) if isinstance(result, Comparison) else ""
+    return style.text(result.observed.name) if isinstance(result, Comparison) else ""
 
 
 def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -54,16 +54,16 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
     checked, name = _validation(result, method)
     if checked.confusion is None:
         return predicted(result, method, ax=ax)
-    ax, classes, table = style.axes(ax), checked.confusion.index, checked.predictions
+    ax, classes, table = style.axes(ax), natural_order(checked.confusion.index), checked.predictions
     has_two = len(classes) == 2
     for i, (level, colour) in enumerate(zip(classes, style.colours(len(classes)), strict=True)):
         scores = table.loc[table["observed"] == level, "predicted" if has_two else f"predicted_{level}"]
         shape, size = style.MARKERS[i % len(style.MARKERS)], style.point_size(len(table))
         style.points(ax, i + style.jitter(len(scores), 0.5), scores, colour, shape, size)
     ax.axhline(1 / len(classes), **style.GUIDE)
-    style.category_ticks(ax, range(len(classes)), style.texts(classes, 26))
+    style.category_ticks(ax, range(len(classes)), style.texts(classes))
     ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
-    ends = "(0 = {}, 1 = {})".format(*style.texts(classes, 12)) if has_two else "for its own group"
+    ends = "(0 = {}, 1 = {})".format(*style.texts(classes)) if has_two else "for its own group"
     y_label = f"Held-out score {ends}"
     return style.finish(
         ax,
@@ -100,7 +100,7 @@ def predicted(result: Validated, method: str | None = None, *, response: int = 0
     if response not in range(n_responses):
         raise InputError(f"response must be from 0 to {n_responses - 1}; got {response!r}.")
     ax, (observed, found) = style.axes(ax), (checked.predictions.iloc[:, at + response] for at in (0, n_responses))
-    style.points(ax, observed, found, style.BLUE, size=style.point_size(len(found)))
+    style.points(ax, observed, found, style.colour(0), size=style.point_size(len(found)))
     ends = [min(observed.min(), found.min()), max(observed.max(), found.max())]
     ax.plot(ends, ends, **style.GUIDE)
     what = _outcome_name(result) or ("value" if n_responses == 1 else f"response {response}")
@@ -113,7 +113,9 @@ def confusion_of(result: Validated, method: str | None, ax: Axes | None) -> Axes
     checked, name = _validation(result, method)
     if checked.confusion is None:
         return style.nothing(style.axes(ax), name, "A quantity has no confusion matrix. Use ms.plot.predicted.")
-    ax = draw_matrix(ax, 100 * checked.confusion.div(checked.confusion.sum(axis=1), axis=0), 100, "{:.0f}")
+    order = natural_order(checked.confusion.index)
+    counts = checked.confusion.loc[order, order]
+    ax = draw_matrix(ax, 100 * counts.div(counts.sum(axis=1), axis=0), 100, "{:.0f}")
     title = f"{name}: balanced accuracy {checked.balanced_accuracy:.0%}"
     return style.finish(ax, title, "Predicted group (% of row)", "True group")
 
@@ -136,18 +138,18 @@ def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
         metric, summary = result.outcome.metric, result.summary.rename(index=titles_of(result))
     else:
         metric, summary = result.metric, pd.DataFrame(result.scores | {"q2_apparent": np.nan}, ["The model"])
-    ax, rows = style.bar_axes(ax, len(summary)), np.arange(len(summary))
+    ax, rows = style.axes(ax), np.arange(len(summary))
     sd = summary[f"{metric.name}_sd"].fillna(0)
-    held_out = ax.errorbar(summary[metric.name], rows, xerr=sd, fmt="o", color=style.BLUE, zorder=3)
+    held_out = ax.errorbar(summary[metric.name], rows, xerr=sd, fmt="o", color=style.colour(0), zorder=3)
     entries = [(held_out[0], "Held out")]
     if summary["q2_apparent"].notna().any():
         entries.append(
-            (ax.plot(summary["q2_apparent"], rows, "D", color=style.RED, markerfacecolor="none")[0], "Apparent")
+            (ax.plot(summary["q2_apparent"], rows, "D", color=style.colour(1), markerfacecolor="none")[0], "Apparent")
         )
     ax.axvline(metric.chance, **style.GUIDE)
-    ax.set_yticks(rows, style.texts(summary.index, 28))
+    style.name_rows(ax, style.texts(summary.index), rows)
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlim=(min(ax.get_xlim()[0], -0.05), 1.02))
-    ax.grid(axis="y", color="#e6e6e6")
+    ax.grid(axis="y", color=style.PALE, alpha=0.4)
     style.legend(ax, entries)
     return style.finish(ax, "Prediction by each method", metric.title)
 
@@ -176,10 +178,10 @@ def null_histogram(ax: Axes, null: np.ndarray, observed: float, p: float, name: 
     null = null[np.isfinite(null)]
     if not len(null):
         return style.nothing(ax, name, "No permutation test was run.")
-    ax.hist(null, np.histogram_bin_edges([*null, observed], 41).tolist(), color=style.PALE)
-    line = ax.axvline(observed, color=style.RED, linewidth=2)
+    bars = ax.stairs(*np.histogram(null, np.histogram_bin_edges([*null, observed], 41)), fill=True, color=style.PALE)
+    line = ax.axvline(observed, color=style.colour(1), linewidth=2)
     ax.locator_params(axis="y", integer=True)
-    style.legend(ax, [(ax.patches[-1], f"{len(null)} shuffles"), (line, "Real labels")])
+    style.legend(ax, [(bars, f"{len(null)} shuffles"), (line, "Real labels")])
     return style.finish(ax, f"{name}: {p_value(p)}", measure, "Shuffles")
 
 
@@ -208,12 +210,13 @@ def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None)
         return style.nothing(ax, name, "A quantity has no ROC curve. Use ms.plot.predicted.")
     curves, title = checked.rocs, "Held-out ROC (AUC)"
     if len(curves) > 1:
+        curves = {level: curves[level] for level in natural_order(list(curves))}
         title = f"{name}: each group's ROC (AUC)"
     elif isinstance(result, Comparison) and method is None:
         curves = {shown: result.validation[arm].roc for arm, shown in titles_of(result).items()}
     else:
         curves = {"The model" if isinstance(result, Validation) else titles_of(result)[str(method)]: checked.roc}
-    entries, looks = [], zip(curves.values(), style.texts(curves, 24), style.colours(len(curves)), strict=True)
+    entries, looks = [], zip(curves.values(), style.texts(curves), style.colours(len(curves)), strict=True)
     for i, (each, label, colour) in enumerate(looks):
         curve = each.curve
         (line,) = ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], color=colour, linestyle=_DASHES[i % 3])

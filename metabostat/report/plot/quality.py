@@ -1,22 +1,23 @@
 """Figures of data quality: PCA with QCs, QC precision and drift."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
 
 from metabostat.core.names import display_names
-from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
 from metabostat.report.plot import style
 from metabostat.report.plot.components import fitted_scores
+from metabostat.report.profiles import sheet_column
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.inspection import Inspection
+from metabostat.workflows.inspection import Inspection, inspect
 
 _MOST_LEVELS, _OUTLIERS_NAMED = 12, 3
 
@@ -29,12 +30,12 @@ class HasQuality(Protocol):
     @property
     def prepared(self) -> Prepared: ...
     @property
-    def settings(self) -> dict[str, Any]: ...
+    def settings(self) -> dict: ...
 
 
 def pca(
-    result: Comparison | Inspection | BaseEstimator,
-    colour_by: Any = None,
+    result: Study | Comparison | Inspection | BaseEstimator,
+    colour_by: str | pd.Series | None = None,
     *,
     corrected: bool = True,
     ax: Axes | None = None,
@@ -44,7 +45,7 @@ def pca(
     Each group has the ellipse that holds about 95% of its samples.
 
     Args:
-        result: From `compare_methods` or `inspect`; or a fitted `PCA`, which is drawn as by `fitted_scores`.
+        result: From `compare_methods` or `inspect`; a Study, which is inspected; or a fitted `PCA`.
         colour_by: A sample-sheet column. Left out, the outcome; for an inspection, the batch if there is one. For a
             fitted model, each sample's class or quantity.
         corrected: False shows an inspection's PCA before drift and batch correction.
@@ -61,7 +62,9 @@ def pca(
     """
     if isinstance(result, BaseEstimator):
         return fitted_scores(result, labels=colour_by, ax=ax)
-    style.require(result, Comparison, Inspection)
+    if isinstance(result, Study):
+        result = inspect(result)
+    style.require(result, Study, Comparison, Inspection)
     ax, title = style.axes(ax), "PCA"
     if isinstance(result, Comparison):
         overview = result.pca
@@ -74,10 +77,15 @@ def pca(
             title += " after correction" if corrected else " before correction"
     samples, qc = (overview.scores[overview.scores["role"] == role] for role in ("sample", "qc"))
     levels = _levels(result, colour_by, samples.index)
-    entries = style.points_by_outcome(ax, samples["pc1"], samples["pc2"], levels, ellipses=levels.nunique() > 1)
+    entries = [*style.points_by_outcome(ax, samples["pc1"], samples["pc2"], levels, ellipses=levels.nunique() > 1)]
     if len(qc):
         entries.append(
-            (style.points(ax, qc["pc1"], qc["pc2"], style.INK, "D", 20, edgecolors="white", linewidths=0.4), "QC")
+            (
+                style.points(
+                    ax, qc["pc1"], qc["pc2"], style.ink(), "D", 20, edgecolors=ax.get_facecolor(), linewidths=0.4
+                ),
+                "QC",
+            )
         )
     ellipse = Ellipse((0, 0), 2 * overview.ellipse[0], 2 * overview.ellipse[1], fill=False, **style.GUIDE)
     ax.add_patch(ellipse)
@@ -85,23 +93,20 @@ def pca(
     beyond = samples[samples["t2"] > samples["t2_limit"]]
     style.name_points(ax, overview.scores["pc1"], overview.scores["pc2"], beyond["t2"].nlargest(_OUTLIERS_NAMED).index)
     style.legend(ax, entries)
-    title += f", by {style.text(levels.name, 20)}" if levels.name else ""
+    title += f", by {style.text(levels.name)}" if levels.name else ""
     x, y = (f"{name.upper()} ({share:.1%})" for name, share in overview.explained.items())
     return style.finish(ax, title, x, y)
 
 
-def _levels(result: Comparison | Inspection, column: str | None, ids: pd.Index) -> pd.Series:
+def _levels(result: Comparison | Inspection, column: str | pd.Series | None, ids: pd.Index) -> pd.Series:
+    if isinstance(column, pd.Series):
+        return column
     if column is None and isinstance(result, Comparison):
         return result.observed
     if column is None:
         known = [name for name in (result.study.batch, *result.settings["group"]) if name]
         column = next((name for name in known if 1 < result.study.samples[name].nunique() <= _MOST_LEVELS), None)
-    if column is None:
-        return pd.Series("Sample", ids)
-    values = require_column(result.study.samples, column, "colour_by")[ids]
-    if values.dtype.kind in "fiu" and values.nunique() > _MOST_LEVELS:
-        return values
-    return values.astype(object).map(level_text, na_action="ignore").fillna("not given")
+    return sheet_column(result.study, column, ids)
 
 
 def qc_cv(result: HasQuality, *, ax: Axes | None = None) -> Axes:
@@ -118,9 +123,9 @@ def qc_cv(result: HasQuality, *, ax: Axes | None = None) -> Axes:
     """
     style.require_parts(result, "prepared")
     ax, title, prepared = style.axes(ax), "Precision of the QCs", result.prepared
-    stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.RED, "--")]
+    stages = [("qc_cv_before", "Before correction" if prepared.correction else "Uncorrected", style.colour(1), "--")]
     if prepared.correction:
-        stages.append(("qc_cv", "After, on held-out QCs", style.BLUE, "-"))
+        stages.append(("qc_cv", "After, on held-out QCs", style.colour(0), "-"))
     if prepared.quality["qc_cv"].isna().all():
         return style.nothing(ax, title, "No QC CV was measured.")
     entries = []
@@ -162,7 +167,7 @@ def drift(
         'Injection'
     """
     style.require_parts(result, "prepared")
-    ax, study, prepared = style.axes(ax, 3.4), result.study, result.prepared
+    ax, study, prepared = style.axes(ax), result.study, result.prepared
     if study.run_order is None:
         return style.nothing(ax, "Drift", "The run order is not known.")
     quality = prepared.quality.loc[prepared.study.intensities.columns].sort_index()
@@ -172,9 +177,11 @@ def drift(
     before = study.subset(after.index, [feature]).observed[feature]
     values, order = after if corrected else before, _positions(result, after.index)
     is_qc = study.roles[values.index] == "qc"
-    entries: list[tuple[Any, str]] = [(style.points(ax, order[~is_qc], values[~is_qc], style.SKY, size=14), "Sample")]
+    entries: list[tuple[Artist, str]] = [
+        (style.points(ax, order[~is_qc], values[~is_qc], style.colour(0), size=14), "Sample")
+    ]
     if is_qc.any():
-        entries.append((style.points(ax, order[is_qc], values[is_qc], style.INK, "D", 16), "QC"))
+        entries.append((style.points(ax, order[is_qc], values[is_qc], style.ink(), "D", 16), "QC"))
     if study.batch is not None:
         starts = order.groupby(study.samples.loc[order.index, study.batch]).min().sort_values()
         entries += [(ax.axvline(start - 0.5, **style.GUIDE), "New batch") for start in starts.iloc[1:]][:1]
@@ -185,7 +192,7 @@ def drift(
     ax.autoscale_view()
     style.legend(ax, entries)
     cv = quality.loc[feature, "qc_cv" if corrected else "qc_cv_before"]
-    title = f"{style.text(display_names(study.features)[feature], 22)}, {'corrected' if corrected else 'as measured'}"
+    title = f"{style.text(display_names(study.features)[feature])}, {'corrected' if corrected else 'as measured'}"
     title += "" if pd.isna(cv) else f": QC CV {cv:.0%}"
     return style.finish(ax, title, "Injection", style.intensity_label(study.intensity_scale))
 

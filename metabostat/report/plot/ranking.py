@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from metabostat.report.plot import style
 from metabostat.workflows.benchmark import Benchmark
 
-_MOST_NAMED = len(style.PALETTE)
+_MOST_NAMED = len(style.MARKERS)
 
 
 def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
@@ -26,16 +26,24 @@ def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
     scores = result.table.pivot(index=["recipe", "arm"], columns="study", values="score")
     scores = scores.loc[list(zip(result.ranks["recipe"], result.ranks["arm"], strict=True))]
     behind, rows = scores - scores.max(), np.arange(len(scores))
-    ax, named = style.axes(ax, max(style.HEIGHT * 0.7, 1.6 + 0.3 * len(rows))), len(behind.columns) <= _MOST_NAMED
+    ax, named = style.axes(ax), len(behind.columns) <= _MOST_NAMED
     entries = []
     for i, (study, offset) in enumerate(zip(behind, np.linspace(-0.2, 0.2, len(behind.columns)), strict=True)):
-        colour, marker = (style.PALETTE[i], style.MARKERS[i]) if named else (style.BLUE, "o")
-        (dots,) = ax.plot(behind[study], rows + offset, marker, color=colour, markersize=5, alpha=0.85)
-        entries.append((dots, style.text(study, 20)))
-    (means,) = ax.plot(behind.mean(axis=1), rows, "|", color="black", markersize=18, markeredgewidth=2)
-    names = style.texts([result.method_name(*method) for method in scores.index], 30)
-    ax.set_yticks(rows, [f"{name}: {rank:.1f}" for name, rank in zip(names, result.ranks["mean_rank"], strict=True)])
+        colour, marker = (style.colour(i), style.MARKERS[i]) if named else (style.colour(0), "o")
+        (dots,) = ax.plot(behind[study], rows + offset, marker, color=colour, alpha=0.85)
+        entries.append((dots, style.text(study)))
+    (means,) = ax.plot(
+        behind.mean(axis=1),
+        rows,
+        "|",
+        color=style.ink(),
+        markersize=2 * style.font_size("font.size"),
+        markeredgewidth=2,
+    )
+    names = style.texts([result.method_name(*method) for method in scores.index])
+    ranks = zip(names, result.ranks["mean_rank"], strict=True)
+    style.name_rows(ax, [f"{name}: {rank:.1f}" for name, rank in ranks], rows, pitch=2)
     ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.grid(axis="y", color="#e6e6e6")
-    style.legend(ax, [*(entries if named else [(entries[0][0], "One study")]), (means, "Mean")], room=44)
+    ax.grid(axis="y", color=style.PALE, alpha=0.4)
+    style.legend(ax, [*(entries if named else [(entries[0][0], "One study")]), (means, "Mean")])
     return style.finish(ax, "Methods by mean rank", "Held-out score less the study's best")

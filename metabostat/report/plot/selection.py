@@ -48,9 +48,9 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
     rest = path.loc[:, ~path.columns.isin(named)]
     if rest.shape[1]:
         ax.plot(path.index, rest.to_numpy(), color=style.PALE, linewidth=0.7, rasterized=rest.shape[1] > 300)
-    labels = style.texts([_path_name(column, fitted.names) for column in named], 27)
+    labels = style.texts([_path_name(column, fitted.names) for column in named])
     entries = [
-        (ax.plot(path.index, path[feature], color=colour, linewidth=1.6)[0], label)
+        (ax.plot(path.index, path[feature], color=colour)[0], label)
         for feature, label, colour in zip(named, labels, style.colours(len(named)), strict=True)
     ]
     ax.axvline(penalty, **style.GUIDE)
@@ -84,7 +84,7 @@ def coefficients(result: object, method: str | None = None, *, n_features: int =
         'Coefficients (LassoLogistic)'
     """
     check_count("n_features", n_features, 1)
-    fitted, ax = fitted_of(result, method, "standardised_coef"), style.bar_axes(ax, n_features)
+    fitted, ax = fitted_of(result, method, "standardised_coef"), style.axes(ax)
     found, title = fitted.part("standardised_coef"), f"Coefficients ({style.text(fitted.name)})"
     if found is None or not found.to_numpy().any():
         return style.nothing(ax, title, "This method has no standardised coefficient that is not zero.")
@@ -96,8 +96,8 @@ def coefficients(result: object, method: str | None = None, *, n_features: int =
     style.ranked_bars(ax, values.rename(fitted.names), palette[columns])
     ax.axvline(0, **style.GUIDE)
     if table.shape[1] > 1:
-        labels = style.texts(table.columns, 20)
-        style.legend(ax, [(Patch(color=colour), label) for colour, label in zip(palette, labels, strict=True)], room=50)
+        labels = style.texts(table.columns)
+        style.legend(ax, [(Patch(color=colour), label) for colour, label in zip(palette, labels, strict=True)])
     return style.finish(ax, title, "Coefficient per standard deviation")
 
 
@@ -120,12 +120,12 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
         'Share of resamples'
     """
     check_count("n_features", n_features, 1)
-    ax, title, names, marked = style.bar_axes(ax, n_features), "Selection in resamples", pd.Series(dtype=str), None
+    ax, title, names, marked = style.axes(ax), "Selection in resamples", pd.Series(dtype=str), None
     if isinstance(result, pd.Series):
         frequency = result
     elif isinstance(result, StabilitySelection):
         frequency = result.frequency
-        ax.axvline(result.threshold, **style.GUIDE).set(color=style.INK, zorder=3)
+        ax.axvline(result.threshold, **style.GUIDE).set(color=style.ink(), zorder=3)
     else:
         fitted = fitted_of(result, None, "frequency")
         frequency, names, marked = fitted.parts.get("frequency", pd.Series(dtype=float)), fitted.names, fitted.marks
@@ -135,11 +135,11 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
         )
     top = frequency[frequency > 0].nlargest(n_features)
     is_marked = np.full(len(top), True) if marked is None else marked.reindex(top.index).notna()
-    style.ranked_bars(ax, top.rename(names), np.where(is_marked, style.BLUE, style.PALE))
+    style.ranked_bars(ax, top.rename(names), np.where(is_marked, style.colour(0), style.PALE))
     ax.set_xlim(0, 1)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     if marked is not None:
-        style.legend(ax, [(Patch(color=style.BLUE), "Passes the FDR"), (Patch(color=style.PALE), "Other")], room=50)
+        style.legend(ax, [(Patch(color=style.colour(0)), "Passes the FDR"), (Patch(color=style.PALE), "Other")])
     return style.finish(ax, title, "Share of resamples")
 
 
@@ -148,32 +148,32 @@ def draw_venn(selected: pd.DataFrame, ax: Axes | None) -> Axes:
     if selected.shape[1] != 3:
         raise InputError(f"A Venn diagram shows three methods, not {selected.shape[1]}. Use ms.plot.overlap.")
     ax, sets = style.axes(ax), [set(selected.index[column]) for _, column in selected.items()]
-    labels = [f"{name}\n({len(each)})" for name, each in zip(style.texts(selected.columns, 22), sets, strict=True)]
+    labels = [style.wrapped(f"{style.text(name)} ({count})", 18) for name, count in selected.sum().items()]
     layout = DefaultLayoutAlgorithm(fixed_subset_sizes=(1,) * 7)
-    diagram = venn3(sets, labels, (style.SKY, style.ORANGE, style.GREEN), 0.4, ax=ax, layout_algorithm=layout)
+    diagram = venn3(sets, labels, tuple(style.colours(3)), 0.4, ax=ax, layout_algorithm=layout)
     for label in diagram.set_labels:
-        label.set(fontsize=9, multialignment="center")
-    diagram.get_label_by_id("111").set(fontweight="bold", fontsize=12)
+        label.set(fontsize="medium", multialignment="center")
+    diagram.get_label_by_id("111").set(fontweight="bold")
     return style.finish(ax, "Features selected")
 
 
 def draw_overlap(selected: pd.DataFrame, n_sets: int, ax: Axes | None) -> Axes:
     """An UpSet plot of a table of features × methods: a bar for each combination of methods, over its dots."""
     n_methods, title = selected.shape[1], "Features selected, by combination of methods"
-    ax = style.axes(ax, max(style.HEIGHT, 2.4 + 0.22 * n_methods))
+    ax = style.axes(ax)
     combinations, counts = np.unique(selected[selected.any(axis=1)].to_numpy(dtype=bool), axis=0, return_counts=True)
     if not len(counts):
         return style.nothing(ax, title, "No method selects a feature.")
     largest = np.lexsort((-combinations.sum(axis=1), -counts))[:n_sets]
     x, members = np.arange(len(largest)), combinations[largest]
-    ax.bar_label(ax.bar(x, counts[largest], color=style.BLUE, width=0.7), fontsize=7.5, padding=1)
-    rows = -counts.max() * 0.11 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
+    ax.bar_label(ax.bar(x, counts[largest], color=style.colour(0), width=0.7), padding=1)
+    rows = -counts.max() * 0.2 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
     across, down = np.meshgrid(x, rows, indexing="ij")
-    ax.scatter(across, down, s=30, c=np.where(members.ravel(), style.INK, "#e0e0e0"), linewidths=0, zorder=2)
+    style.points(ax, across, down, np.where(members.ravel(), style.ink(), style.PALE), size=30, alpha=1)
     ends = np.ma.array(down, mask=~members)
-    ax.vlines(x, ends.min(axis=1), ends.max(axis=1), color=style.INK, linewidth=1.2, zorder=3)
-    sizes = zip(style.texts(selected.columns, 24), selected.sum(), strict=True)
-    ax.set_yticks(rows, [f"{name} ({size})" for name, size in sizes], fontsize=8)
+    ax.vlines(x, ends.min(axis=1), ends.max(axis=1), color=style.ink(), linewidth=1.2, zorder=3)
+    sizes = zip(style.texts(selected.columns), selected.sum(), strict=True)
+    style.name_rows(ax, [f"{name} ({size})" for name, size in sizes], rows, pitch=2)
     ax.set(xticks=[], xlim=(-0.6, max(len(x), 5) - 0.4), ylim=(rows[-1] + rows[0], 1.12 * counts.max()))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)

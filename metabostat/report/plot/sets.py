@@ -10,7 +10,7 @@ from metabostat.report.plot import style
 from metabostat.workflows.enrichment.findings import DOWN, MIXED, UP
 from metabostat.workflows.enrichment.result import Enrichment
 
-_COLOURS = {UP: style.RED, DOWN: style.BLUE, MIXED: style.ORANGE}
+_COLOURS = {UP: 1, DOWN: 0, MIXED: 3}
 _MOST_MEMBERS = 30
 
 
@@ -40,28 +40,30 @@ def enrichment(result: pd.DataFrame, term: str | None = None, *, n_sets: int = 1
         return style.nothing(style.axes(ax), title, "No set was tested.")
     if rows.index.nlevels > 1:
         term = style.choose("term", term, rows.index.unique("term"))
-        rows, title = rows.xs(term), f"Sets: {style.text(term, 40)}"
+        rows, title = rows.xs(term), f"Sets: {style.text(term)}"
     rows, fdr = rows.head(n_sets), result.settings["fdr"] if isinstance(result, Enrichment) else 0.05
     kinds = rows["direction"].where(rows["direction"].isin(_COLOURS), "").where(rows["q"] < fdr)
     words = _legend_words(rows, kinds, fdr)
-    colours = {word: _COLOURS.get(kind, style.GREEN) for word, kind in zip(words, kinds, strict=True) if pd.notna(kind)}
-    ax = style.bar_axes(ax, len(rows) + 3)
+    colours = {
+        word: style.colour(_COLOURS.get(kind, 2)) for word, kind in zip(words, kinds, strict=True) if pd.notna(kind)
+    }
+    ax = style.axes(ax)
     names = [f"{name} ({count})" for name, count in rows["n_compounds"].items()]
     bars = style.ranked_bars(
         ax, -np.log10(rows["q"]).set_axis(names), [colours.get(word, style.PALE) for word in words]
     )
-    paper = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
-    ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, fontsize=7.5, bbox=paper)
+    paper = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.8}
+    ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, bbox=paper)
     ax.axvline(-np.log10(fdr), **style.GUIDE)
     ax.set_xlim(0, 1.3 * max(ax.get_xlim()[1], -np.log10(fdr)))
-    style.legend(ax, [(Patch(color=colours.get(word, style.PALE)), word) for word in dict.fromkeys(words)], room=48)
+    style.legend(ax, [(Patch(color=colours.get(word, style.PALE)), word) for word in dict.fromkeys(words)])
     return style.finish(ax, title, "−log₁₀ q")
 
 
 def _legend_words(rows: pd.DataFrame, kinds: pd.Series, fdr: float) -> list[str]:
     plain = {UP: "Rising", DOWN: "Falling", MIXED: "Both directions", "": "Differs between levels"}
     return [
-        f"Higher in {style.text(level, 20)}" if kind in (UP, DOWN) and level else plain.get(kind, f"q ≥ {fdr:g}")
+        f"Higher in {style.text(level)}" if kind in (UP, DOWN) and level else plain.get(kind, f"q ≥ {fdr:g}")
         for kind, level in zip(kinds, rows["higher_in"], strict=True)
     ]
 
@@ -97,12 +99,12 @@ def set_members(
     best = tested[tested["set"] == style.choose("tested set", name, tested["set"].unique())].iloc[0]
     members = result.members[(result.members["term"] == best["term"]) & (result.members["set"] == best["set"])]
     shown = members.head(_MOST_MEMBERS)
-    ax = style.bar_axes(ax, len(shown) + 3)
+    ax = style.axes(ax)
     style.ranked_bars(
-        ax, shown.set_index("name")["score"], np.where(shown["leading"], style.GREEN, style.PALE).tolist()
+        ax, shown.set_index("name")["score"], np.where(shown["leading"], style.colour(2), style.PALE).tolist()
     )
-    ax.axvline(0, color=style.INK, linewidth=0.8)
-    style.legend(ax, [(Patch(color=style.GREEN), "Leading"), (Patch(color=style.PALE), "Other members")])
+    ax.axvline(0, color=style.ink(), linewidth=0.8)
+    style.legend(ax, [(Patch(color=style.colour(2)), "Leading"), (Patch(color=style.PALE), "Other members")])
     count = f", first {len(shown)} of {len(members)}" if len(shown) < len(members) else ""
-    title = f"{style.text(best['set'], 30)}: q = {best['q']:.2g}"
-    return style.finish(ax, title, f"Score for {style.text(best['term'], 30)}{count}")
+    title = f"{style.text(best['set'])}: q = {best['q']:.2g}"
+    return style.finish(ax, title, f"Score for {style.text(best['term'])}{count}")

@@ -1,220 +1,179 @@
-"""What all figures share: colours, axes, points and legends. `naming` and `choosing` are reached through it too."""
+"""What all figures share: colours, labels, points and legends.
 
+Sizes and colours come from matplotlib's settings. Names are wrapped to the room that their panel has.
+"""
+
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from textwrap import fill
-from typing import Any
+from textwrap import TextWrapper
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
-from matplotlib.colors import Normalize, to_hex
+from matplotlib.colors import Colormap, Normalize, to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Ellipse, Patch
-from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 
 from metabostat.core.result import short_number
+from metabostat.core.sheet import level_text
 from metabostat.report.plot.choosing import choose as choose
 from metabostat.report.plot.choosing import choose_feature as choose_feature
 from metabostat.report.plot.choosing import require as require
 from metabostat.report.plot.choosing import require_parts as require_parts
-from metabostat.report.plot.naming import text as text
-from metabostat.report.plot.naming import texts as texts
-from metabostat.report.plot.naming import width as width
+from metabostat.report.wording import as_levels
 
-# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+STYLE = "metabostat.report"
+GREY = "#777777"
+PALE = "#bfbfbf"
+MARKERS = "o^svPX<>"
+GUIDE: dict = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+
+_LETTER = 0.57
+"""The width of an average letter, in font sizes."""
+_LINE = 1.25
+"""The height of a line, in font sizes."""
+_NUMBERED_AXIS = 8
+"""The letters that numbers and their label take from a panel's width."""
+_LONGEST_NAME = 130
+_MOST_LINES = 4
+_MANY_POINTS = 1500
+_FEWEST_FOR_ELLIPSE = 4
+
+Entries = Sequence[tuple[Artist, str]]
+"""What a legend shows: each handle with its label."""
+
+# Spellings that are about to go
 BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
 PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#882255", "#555555")
-GREY, PALE = "#777777", "#bfbfbf"
-MARKERS = "o^svPX<>"
-GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
-WIDTH, HEIGHT = 5.2, 3.9
-_MANY_POINTS, _MOST_TICKS = 1500, 32
-_FEWEST_FOR_ELLIPSE = 4
+HEIGHT = 3.9
+
+
+# Axes
 
 
 @dataclass(frozen=True)
 class NamedPoints:
-    """A scatter whose points show their names in a page. `places` are shares of the figure's width and height."""
+    """A scatter whose points show their names in a page."""
 
-    places: np.ndarray
+    drawn: PathCollection
     names: pd.Index
     are_features: bool
 
 
 class OwnFigure(Figure):
-    """A figure made for one plot, which may therefore choose its height."""
+    """A figure made for one plot, which may therefore grow to fit its rows."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.scatters: list[tuple[PathCollection, pd.Index, bool]] = []
-
-    def named_points(self) -> list[NamedPoints]:
-        """The points that have names, where they are now."""
-        found = []
-        for drawn, names, are_features in self.scatters:
-            to_figure = drawn.get_offset_transform() - self.transFigure
-            found.append(
-                NamedPoints(to_figure.transform(np.ma.filled(drawn.get_offsets(), np.nan)), names, are_features)
-            )
-        return found
+    scatters: tuple[NamedPoints, ...] = ()
 
 
-def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
-    """The axes to draw on, in the report's style."""
-    if ax is None:
-        from matplotlib import pyplot
+def axes(ax: Axes | None, *_: object) -> Axes:
+    """The axes to draw on: those given, or those of a new pyplot figure."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
 
-        ax = pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
-    if isinstance(ax.figure, OwnFigure):
-        ax.figure.set_size_inches(WIDTH, height)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.tick_params(labelsize=8.5)
-    return ax
+    return pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
 
 
-def bar_axes(ax: Axes | None, n_bars: int) -> Axes:
-    """The same, tall enough for this many named bars."""
-    return axes(ax, max(HEIGHT, 0.2 * n_bars + 0.9))
+bar_axes = axes
 
 
 def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
-    """Add the title and the axis labels."""
-    ax.set_title(fill(title, int(52 * len(title) / width(title))), fontsize=10, fontweight="bold", y=1)
-    ax.set_xlabel(x, fontsize=9)
-    ax.set_ylabel(y, fontsize=9)
+    """Add the title and the axis labels, and move any legend under them."""
+    across, down = _plot_width(ax), _panel(ax)[1]
+    ax.set_title(wrapped(title, 0.85 * _letters(across, "axes.titlesize") + 5), y=1)
+    ax.set_xlabel(wrapped(x, _letters(across, "axes.labelsize")))
+    ax.set_ylabel(wrapped(y, _letters(0.7 * down, "axes.labelsize")))
+    if (box := ax.get_legend()) is not None:
+        below = ScaledTranslation(0, -_x_axis_height(ax) / 72, ax.figure.dpi_scale_trans)
+        box.set_bbox_to_anchor((0.5, 0), ax.transAxes + below)
     return ax
 
 
 def nothing(ax: Axes, title: str, reason: str) -> Axes:
     """A figure that says why it is empty."""
-    ax.text(0.5, 0.5, fill(reason, 44), ha="center", va="center", color=GREY, transform=ax.transAxes)
+    lines = wrapped(reason, 0.9 * _letters(_plot_width(ax), "font.size"))
+    ax.text(0.5, 0.5, lines, ha="center", va="center", color=GREY, transform=ax.transAxes)
     ax.set_axis_off()
     return finish(ax, title)
 
 
-def colours(count: int, ordered: bool = False) -> list[str]:
-    """Distinct colours, or a sequence from dark to light for ordered or many levels."""
-    if ordered or count > len(PALETTE):
-        return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.84, count))]
-    return list(PALETTE[:count])
-
-
-def points(
-    ax: Axes,
-    x: Any,
-    y: Any,
-    colour: Any,
-    marker: str = "o",
-    size: float = 20,
-    *,
-    are_features: bool = False,
-    **style: Any,
-) -> PathCollection:
-    """A scatter. Thousands of points become an image within the SVG, which keeps it small.
-
-    If `x` or `y` is a Series, its index names the points in a page. Those that `are_features` can be clicked there.
-    """
-    style = {"alpha": 0.8, "linewidths": 0, "zorder": 2} | style
-    drawn = ax.scatter(x, y, s=size, color=colour, marker=marker, rasterized=len(x) > _MANY_POINTS, **style)
-    labelled = [each.index for each in (x, y) if isinstance(each, pd.Series) and each.index.dtype.kind == "O"]
-    if labelled and len(x) and isinstance(ax.figure, OwnFigure):
-        ax.figure.scatters.append((drawn, labelled[0], are_features))
-    return drawn
-
-
-def point_size(count: int) -> float:
-    """The size of each of this many samples' points."""
-    return 20 if count < 500 else 7
-
-
-def points_by_level(
-    ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False
-) -> list[tuple[Any, str]]:
-    """A scatter with a colour and a shape for each category of `levels`. Returns the legend's entries.
-
-    With `ellipses`, each level gets the ellipse that holds 95% of a normal distribution like its points.
-    """
-    levels, entries = levels.astype("category").reindex(x.index), []
-    labels, size = texts(levels.cat.categories, 28), point_size(len(x))
-    for i, (label, colour) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
-        rows = levels.cat.codes == i
-        entries.append((points(ax, x[rows], y[rows], colour, MARKERS[i % len(MARKERS)], size), label))
-        if ellipses and len(labels) <= len(PALETTE) and rows.sum() >= _FEWEST_FOR_ELLIPSE:
-            _class_ellipse(ax, np.array([x[rows], y[rows]]), colour)
-    return entries
-
-
-def _class_ellipse(ax: Axes, places: np.ndarray, colour: str) -> None:
-    variances, directions = np.linalg.eigh(np.cov(places))
-    minor, major = 2 * np.sqrt(variances.clip(min=0) * -2 * np.log(0.05))  # the 95% point of χ² with 2 df
-    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-    look = {"facecolor": (colour, 0.08), "edgecolor": colour, "linewidth": 0.8, "zorder": 1}
-    ax.add_patch(Ellipse(tuple(places.mean(axis=1)), major, minor, angle=angle, **look))
-    ax.autoscale_view()
-
-
-def points_by_outcome(
-    ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, *, ellipses: bool
-) -> list[tuple[Any, str]]:
-    """The same for groups; for numbers, a scatter on a scale of colours, of which the legend names three."""
-    if outcome.dtype.kind not in "fiu":
-        return points_by_level(ax, x, y, outcome, ellipses=ellipses)
-    outcome, shades = outcome.reindex(x.index).astype(float), colormaps["viridis"].with_extremes(bad=PALE)
-    position = Normalize(outcome.min(), outcome.max())
-    points(ax, x, y, shades(position(outcome.to_numpy())), size=point_size(len(x)))
-    keys = np.linspace(outcome.min(), outcome.max(), 3)
-    return [(Patch(color=shades(position(key))), short_number(key)) for key in keys]
-
-
-def legend(
-    ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, drop: float = 34, room: int = 72
-) -> None:
-    """A legend `drop` points under the axes, where it covers no data."""
+def legend(ax: Axes, entries: Entries, title: str | None = None, *_: object, **__: object) -> None:
+    """A legend in as many columns as fit. `finish` puts it under the axes, where it covers no data."""
     if not entries:
         return
-    handles, labels = zip(*entries, strict=True)
-    widths = [width(label) + 6 for label in labels]
-    columns = len(labels) if sum(widths) <= room else int(max(room // max(widths), 1))
-    below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
+    room, handle = _letters(_plot_width(ax), "legend.fontsize"), 2 * rcParams["legend.handlelength"] + 3
+    labels = [wrapped(label, room - handle) for _, label in entries]
+    widths = [width(label) + handle for label in labels]
     box = ax.legend(
-        handles,
+        [artist for artist, _ in entries],
         ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
         loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=below,
-        ncols=columns,
-        frameon=False,
-        fontsize=8.5,
-        title=title,
-        title_fontsize=8.5,
+        ncols=len(labels) if sum(widths) <= room else int(max(room // max(widths), 1)),
+        title=title and wrapped(title, room),
         borderaxespad=0,
-        handlelength=1.4,
-        handletextpad=0.4,
-        columnspacing=1.1,
     )
     for shown, label in zip(box.get_texts(), labels, strict=True):
         shown.set_text(label)
 
 
-def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], room: int = 54) -> float:
-    """Name positions along x, slanted if `room` characters cannot hold them. Returns their height in points.
+def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], **_: object) -> float:
+    """Name positions along x: upright if whole words fit side by side, and else slanted.
 
     Of more names than could be read, every second or third is written.
     """
-    step = -(-len(labels) // _MOST_TICKS)
+    room = _letters(_plot_width(ax), "xtick.labelsize")
+    step = int(np.ceil(len(labels) / (0.36 * room)))
     at, labels = list(at)[::step], labels[::step]
-    longest = max(map(width, labels))
-    if (longest + 1) * len(labels) <= room:
-        ax.set_xticks(list(at), labels)
-        return 16
-    size = min(8.5, 170 / len(labels))
-    ax.set_xticks(list(at), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=size)
-    return 14 + 0.45 * size * longest
+    each = room / len(labels) - 1
+    longest_word = max(width(word) for label in labels for word in label.split() or [""])
+    if longest_word <= each and max(map(width, labels)) <= 3 * each:
+        ax.set_xticks(at, [wrapped(label, each) for label in labels])
+    else:
+        slanted = [wrapped(label, 0.3 * room, most_lines=max(int(each / 3), 1)) for label in labels]
+        ax.set_xticks(at, slanted, rotation=45, ha="right", rotation_mode="anchor")
+    return 0
+
+
+def name_rows(ax: Axes, labels: Sequence[str], at: ArrayLike | None = None, pitch: float = 1.3) -> None:
+    """Name rows on the left, the first on top, unless `at` gives their places.
+
+    A figure of our own grows to give each line of a name `pitch` lines of room. In the user's, names that have no
+    room for a second line take more of the width.
+    """
+    across, down = _panel(ax)
+    line, limit = _LINE * font_size("ytick.labelsize"), 0.42 * _letters(across, "ytick.labelsize")
+    margins, count = 7 * line, max(len(labels), 1)
+    if isinstance(ax.figure, OwnFigure):
+        labels = [wrapped(label, limit) for label in labels]
+        lines = np.array([label.count("\n") + 1 for label in labels])
+        between = np.max((lines[1:] + lines[:-1]) / 2, initial=pitch)
+        ax.figure.set_figheight(max(ax.figure.get_figheight(), (count * between * line + margins) / 72))
+    else:
+        most_lines = int(np.clip((down - 4 * line) / (count * line * max(pitch - 0.3, 1)), 1, _MOST_LINES))
+        labels = [wrapped(label, limit, most_lines) for label in labels]
+    ax.set_yticks(np.arange(len(labels)) if at is None else at, labels, linespacing=0.95)
+    ax.tick_params(axis="y", length=0)
+    if at is None:
+        ax.set_ylim(max(len(labels), 6) - 0.4, -0.6)
+
+
+def ranked_bars(ax: Axes, values: pd.Series, colour: ColorType | Sequence[ColorType]) -> BarContainer:
+    """Horizontal bars, the first on top, named on the left."""
+    bars = ax.barh(range(len(values)), values, color=colour, height=0.72)
+    name_rows(ax, texts(values.index))
+    return bars
 
 
 def log_axis(ax: Axes, which: str, ratio: float) -> None:
@@ -225,45 +184,150 @@ def log_axis(ax: Axes, which: str, ratio: float) -> None:
     axis.set(major_locator=locator, major_formatter=FormatStrFormatter("%.6g"), minor_locator=NullLocator())
 
 
-def ranked_bars(ax: Axes, values: pd.Series, colour: Any) -> BarContainer:
-    """Horizontal bars, the first on top, named on the left."""
-    bars = ax.barh(range(len(values)), values, color=colour, height=0.72)
-    ax.set_yticks(range(len(values)), texts(values.index, 32), fontsize=8)
-    ax.set_ylim(max(len(values), 6) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    return bars
+def intensity_label(scale: str) -> str:
+    """The name of an intensity axis."""
+    return {"raw": "Intensity", "unknown": "Value, as given"}.get(scale, f"Intensity ({scale})")
 
 
-def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names: pd.Series | None = None) -> None:
-    """Write these points' IDs, or their `names`, each where it covers no other name and as few points as can be."""
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    u, v = ((x - left) / (right - left)).dropna(), ((y - bottom) / (top - bottom)).dropna()
-    u, v = u.align(v, join="inner")
-    taken, height = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), 0.06
-    centres = (np.arange(40) + 0.5) / 40
-    for name in (name for name in ids if name in u.index):
-        label = text(name if names is None else names.get(name, name), 24)
-        span = 0.0145 * width(label) + 0.03
-        across = np.abs(centres[:, None] - centres) <= span / 2 + 0.0125
-        upright = np.abs(centres[:, None] - centres) <= height / 2 + 0.0125
-        gap = np.maximum(np.abs(centres - u[name]) - span / 2, 0)
-        cost = 0.3 * across @ taken @ upright + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
-        cost += 0.05 * np.abs(centres - u[name])[:, None]
-        cost[(centres < span / 2) | (centres > 1 - span / 2)] = np.inf
-        cost[:, [0, -1]] = np.inf
-        i, j = np.unravel_index(cost.argmin(), cost.shape)
-        taken[np.ix_(np.abs(centres - centres[i]) <= span / 2, np.abs(centres - centres[j]) <= height / 2)] = 50
-        _label(ax, label, (x[name], y[name]), (float(centres[i]), float(centres[j])))
+# Room for text, estimated in points without drawing
 
 
-def _label(ax: Axes, label: str, point: tuple[float, float], place: tuple[float, float]) -> None:
-    """A name on white, with a line to its point that passes under every name."""
-    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2.5}
-    ax.annotate("", point, place, textcoords="axes fraction", arrowprops=line, zorder=3, in_layout=False)
-    paper = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
-    ax.text(
-        *place, label, transform=ax.transAxes, ha="center", va="center", size=7.5, bbox=paper, zorder=4, in_layout=False
-    )
+def font_size(setting: str) -> float:
+    """One of matplotlib's font sizes, which may be given as a word, in points."""
+    return FontProperties(size=rcParams[setting]).get_size_in_points()
+
+
+def _letters(length: float, setting: str) -> float:
+    return length / (_LETTER * font_size(setting))
+
+
+def _panel(ax: Axes) -> tuple[float, float]:
+    """The width and height of the part of the figure that belongs to these axes and their labels."""
+    spec, margins = ax.get_subplotspec(), ax.figure.subplotpars
+    box = ax.get_position() if spec is None else spec.get_position(ax.figure)
+    across, down = ax.figure.bbox.size * 72 / ax.figure.dpi
+    return across * box.width / (margins.right - margins.left), down * box.height / (margins.top - margins.bottom)
+
+
+def _plot_width(ax: Axes) -> float:
+    is_named = isinstance(ax.yaxis.get_major_locator(), FixedLocator)
+    names = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks())) if is_named else []
+    letters = max([_NUMBERED_AXIS, *(width(name) + 2 for name in names)])
+    across = _panel(ax)[0]
+    return max(across - letters * _LETTER * font_size("ytick.labelsize"), 0.3 * across)
+
+
+def _x_axis_height(ax: Axes) -> float:
+    size, ticks = font_size("xtick.labelsize"), _LINE
+    if isinstance(ax.xaxis.get_major_locator(), FixedLocator):
+        ticks = 0
+        for label in ax.get_xticklabels():
+            angle, lines = np.radians(label.get_rotation()), len(label.get_text().splitlines())
+            ticks = max(ticks, np.sin(angle) * _LETTER * width(label.get_text()) + np.cos(angle) * _LINE * lines)
+    label_height = _LINE * font_size("axes.labelsize") * len(ax.get_xlabel().splitlines())
+    return rcParams["xtick.major.size"] + rcParams["xtick.major.pad"] + size * ticks + ax.xaxis.labelpad + label_height
+
+
+# Users' names
+
+
+def text(name: object, *_: object) -> str:
+    """A user's name on one line, kept from being read as maths. Only one too long for any figure loses its middle."""
+    whole = "".join(filter(str.isprintable, " ".join(str(name).split())))
+    if len(whole) > _LONGEST_NAME:
+        whole = f"{whole[: _LONGEST_NAME // 2]}…{whole[-_LONGEST_NAME // 2 :]}"
+    return whole.replace("$", r"\$")
+
+
+def texts(names: Iterable[object], *_: object) -> list[str]:
+    """The same for several names or levels."""
+    return [text(level_text(name)) for name in names]
+
+
+def width(label: str) -> float:
+    """About how many lower-case letters wide a label's longest line is."""
+    return max(sum(map(_letter_width, line)) for line in label.split("\n"))
+
+
+def _letter_width(letter: str) -> float:
+    return 1.8 if east_asian_width(letter) == "W" else 1.2 if letter.isupper() else 1
+
+
+class _Wrapper(TextWrapper):
+    """Breaks at a space, unless it is in "q < 0.05", and after the marks that stand for spaces in names."""
+
+    wordsep_re = re.compile(r"(?<![<=>])( )(?![<=>] )|(?<=[-/_,.])(?=[^\W\d])")
+
+
+def wrapped(label: str, limit: float, most_lines: int = _MOST_LINES) -> str:
+    """A label from `text` in lines of about `limit` letters; longer ones, if there would be too many."""
+    if width(label) <= limit:
+        return label
+    plain = label.replace(r"\$", "$")
+    letters = max(int(limit * len(label) / width(label)), 1)
+    longest_word = max(len(word or "") for word in _Wrapper.wordsep_re.split(plain))
+    if longest_word <= 1.5 * letters:  # a little too wide is better than a broken word
+        letters = max(letters, longest_word)
+    while len(lines := _Wrapper(letters).wrap(plain)) > most_lines:
+        letters += 1
+    return "\n".join(lines).replace("$", r"\$")
+
+
+# Colours
+
+
+def colour(position: int) -> str:
+    """A colour of the cycle. The first stands for a fall or a reference, and the second for a rise or a case."""
+    return to_hex(f"C{position}")
+
+
+def ink() -> str:
+    """The colour of text."""
+    return to_hex(rcParams["text.color"])
+
+
+def colour_scale() -> Colormap:
+    """The colours of a quantity."""
+    return colormaps[rcParams["image.cmap"]].with_extremes(bad=PALE)
+
+
+def colours(count: int, ordered: bool = False) -> list[str]:
+    """The colours of the cycle, or steps of the colour scale for ordered or many levels."""
+    if ordered or count > len(rcParams["axes.prop_cycle"].by_key().get("color", ())):
+        return [to_hex(each) for each in colour_scale()(np.linspace(0, 0.84, count))]
+    return [colour(position) for position in range(count)]
+
+
+# Points
+
+
+def points(
+    ax: Axes,
+    x: ArrayLike,
+    y: ArrayLike,
+    colour: ColorType | ArrayLike,
+    marker: str = "o",
+    size: float = 20,
+    *,
+    are_features: bool = False,
+    **look: object,
+) -> PathCollection:
+    """A scatter, in which a `size` of 20 is matplotlib's usual. Thousands of points are an image within an SVG.
+
+    If `x` or `y` is a Series, its index names the points in a page. Those that `are_features` can be clicked there.
+    """
+    usual: dict = {"alpha": 0.8, "linewidths": 0, "zorder": 2, "rasterized": np.size(x) > _MANY_POINTS}
+    area = size / 20 * rcParams["lines.markersize"] ** 2
+    drawn = ax.scatter(np.asarray(x), np.asarray(y), s=area, color=colour, marker=marker, **usual | look)
+    labelled = [each.index for each in (x, y) if isinstance(each, pd.Series) and each.index.dtype.kind == "O"]
+    if labelled and np.size(x) and isinstance(ax.figure, OwnFigure):
+        ax.figure.scatters += (NamedPoints(drawn, labelled[0], are_features),)
+    return drawn
+
+
+def point_size(count: int) -> float:
+    """The size of each of this many samples' points."""
+    return 20 if count < 500 else 7
 
 
 def jitter(count: int, span: float) -> np.ndarray:
@@ -271,6 +335,67 @@ def jitter(count: int, span: float) -> np.ndarray:
     return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * span
 
 
-def intensity_label(scale: str) -> str:
-    """The name of an intensity axis."""
-    return {"raw": "Intensity", "unknown": "Value, as given"}.get(scale, f"Intensity ({scale})")
+def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False) -> Entries:
+    """A scatter with a colour and a shape for each level.
+
+    With `ellipses`, each level gets the ellipse that holds 95% of a normal distribution like its points.
+    """
+    levels, entries = as_levels(levels).reindex(x.index), []
+    labels, size = texts(levels.cat.categories), point_size(len(x))
+    for i, (label, shade) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
+        rows = levels.cat.codes == i
+        entries.append((points(ax, x[rows], y[rows], shade, MARKERS[i % len(MARKERS)], size), label))
+        if ellipses and len(labels) <= len(MARKERS) and rows.sum() >= _FEWEST_FOR_ELLIPSE:
+            _class_ellipse(ax, np.array([x[rows], y[rows]]), shade)
+    return entries
+
+
+def _class_ellipse(ax: Axes, places: np.ndarray, shade: str) -> None:
+    variances, directions = np.linalg.eigh(np.cov(places))
+    minor, major = 2 * np.sqrt(variances.clip(min=0) * -2 * np.log(0.05))  # the 95% point of χ² with 2 df
+    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
+    look = {"facecolor": (shade, 0.08), "edgecolor": shade, "linewidth": 0.8, "zorder": 1}
+    ax.add_patch(Ellipse(tuple(places.mean(axis=1)), major, minor, angle=angle, **look))
+    ax.autoscale_view()
+
+
+def points_by_outcome(ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, *, ellipses: bool) -> Entries:
+    """The same for groups; for numbers, a scatter on the colour scale, of which the legend names three."""
+    if outcome.dtype.kind not in "fiu":
+        return points_by_level(ax, x, y, outcome, ellipses=ellipses)
+    outcome, shades = outcome.reindex(x.index).astype(float), colour_scale()
+    position = Normalize(outcome.min(), outcome.max())
+    points(ax, x, y, shades(position(outcome.to_numpy())), size=point_size(len(x)))
+    keys = np.linspace(outcome.min(), outcome.max(), 3)
+    return [(Patch(color=shades(position(key))), short_number(key)) for key in keys]
+
+
+def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names: pd.Series | None = None) -> None:
+    """Write these points' IDs, or their `names`, each where it covers no other name and as few points as can be."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    u, v = ((x - left) / (right - left)).dropna().align(((y - bottom) / (top - bottom)).dropna(), join="inner")
+    taken, centres = np.histogram2d(u, v, 40, [[0, 1], [0, 1]])[0].clip(max=1), (np.arange(40) + 0.5) / 40
+    apart = np.abs(centres[:, None] - centres)
+    room, line = _letters(_plot_width(ax), "font.size"), _LINE * font_size("font.size") / (0.65 * _panel(ax)[1])
+    named = [name for name in ids if name in u.index]
+    taken += 20 * np.histogram2d(u[named], v[named], 40, [[0, 1], [0, 1]])[0]
+    for name in named:
+        label = wrapped(text(name if names is None else names.get(name, name)), 0.45 * room)
+        half_width, half_height = min((width(label) + 1.5) / room, 0.95) / 2, len(label.splitlines()) * line / 2
+        covered = (apart <= half_width + 0.0125) @ taken @ (apart <= half_height + 0.0125)
+        gap = np.maximum(np.abs(centres - u[name]) - half_width, 0)
+        cost = 0.3 * covered + np.hypot(gap[:, None], 1.2 * (centres - v[name]))
+        cost += 0.05 * np.abs(centres - u[name])[:, None]
+        cost[np.abs(centres - 0.5) > 0.5 - half_width] = np.inf
+        cost[:, np.abs(centres - 0.5) > 0.5 - half_height] = np.inf
+        i, j = np.unravel_index(cost.argmin(), cost.shape)
+        taken[np.ix_(apart[i] <= half_width, apart[j] <= half_height)] = 50
+        _label(ax, label, (float(centres[i]), float(centres[j])), (x[name], y[name]))
+
+
+def _label(ax: Axes, label: str, place: tuple[float, float], point: tuple[float, float]) -> None:
+    """A name on the background, with a line to its point that passes under every name."""
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0, "patchA": None}
+    ax.annotate("", point, place, textcoords="axes fraction", arrowprops=line, zorder=1.5, in_layout=False)
+    paper = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.8}
+    ax.text(*place, label, transform=ax.transAxes, ha="center", va="center", bbox=paper, zorder=4, in_layout=False)

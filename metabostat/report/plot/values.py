@@ -1,6 +1,6 @@
 """Figures of the measured values: one feature's, and a heat map of the leading ones."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 
 from metabostat.core.errors import check_count
+from metabostat.core.sheet import as_names
+from metabostat.core.study import Study
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles, profiles_of
 
@@ -23,9 +25,9 @@ def box_plot(result: object, feature: str | None = None, factor: str | None = No
     """One feature's observed values: by group, by cell of a design, or against a quantity.
 
     Args:
-        result: From a workflow such as `compare_methods` or `analyse_design`.
+        result: From a workflow such as `compare_methods`; or a Study, whose values are drawn as they stand.
         feature: Its compound name or its ID. Left out, the best supported marker.
-        factor: For a design, the factor that colours the boxes; the others group them. Left out, the first.
+        factor: A Study's column. For a design, the factor that colours the boxes; the others group them.
         ax: Where to draw.
 
     Returns:
@@ -40,17 +42,19 @@ def box_plot(result: object, feature: str | None = None, factor: str | None = No
     """
     profiles = profiles_of(result, factor)
     feature = style.choose_feature(feature, profiles.values.columns, profiles.features)
-    ax = style.axes(ax, style.HEIGHT if profiles.clusters.shape[1] else 3.2)
-    values, title = profiles.values[feature], style.text(profiles.names[feature], 38)
+    ax = style.axes(ax)
+    values, title = profiles.values[feature], style.text(profiles.names[feature])
     if profiles.remarks is not None and feature in profiles.remarks:
-        title += f" ({style.text(profiles.remarks[feature], 40)})"
+        title += f" ({style.text(profiles.remarks[feature])})"
     if not (values.notna() & profiles.outcome.notna()).any():
         return style.nothing(ax, title, "This feature has no observed value.")
     if profiles.is_quantity:
-        style.points(ax, profiles.outcome, values, style.BLUE, size=14)
-        x = style.text(profiles.outcome.name or "", 50)
+        style.points(ax, profiles.outcome, values, style.colour(0), size=14)
+        x = style.text(profiles.outcome.name or "")
     else:
         x = _boxes(ax, values, profiles.outcome, profiles.clusters)
+    if profiles.scale == "raw" and values.min() > 0:
+        style.log_axis(ax, "y", values.max() / values.min())
     return style.finish(ax, title, x, style.intensity_label(profiles.scale))
 
 
@@ -70,17 +74,17 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
     style.points(ax, at + spread, values, palette[at % stride], size=size, alpha=1, zorder=3)
     ax.set_xlim(-0.8, len(keys) * stride - 1.2)
     if not others.shape[1]:
-        style.category_ticks(ax, range(len(names)), style.texts(names, 25))
-        return style.text(levels.name or "", 50)
+        style.category_ticks(ax, range(len(names)), style.texts(names))
+        return style.text(levels.name or "")
     starts = np.arange(len(keys)) * stride
     bands = [(start - 1, stride) for start in starts[1::2]]
-    ax.broken_barh(bands, (0, 1), transform=ax.get_xaxis_transform(), color="#f2f2f2", linewidth=0, zorder=0)
-    short = [style.texts(column.cat.categories, max(26 // others.shape[1], 10)) for _, column in others.items()]
+    ax.broken_barh(bands, (0, 1), transform=ax.get_xaxis_transform(), color=(style.PALE, 0.2), linewidth=0, zorder=0)
+    short = [style.texts(column.cat.categories) for _, column in others.items()]
     ticks = [" / ".join(labels[code] for labels, code in zip(short, key[:-1], strict=True)) for key in keys]
-    drop = style.category_ticks(ax, starts + (len(names) - 1) / 2, ticks) + 21
-    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names, 27), palette, strict=True)]
-    style.legend(ax, entries, f"Colour shows {style.text(levels.name)}", drop)
-    return style.text(" / ".join(map(str, others)), 60)
+    style.category_ticks(ax, starts + (len(names) - 1) / 2, ticks)
+    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names), palette, strict=True)]
+    style.legend(ax, entries, style.text(levels.name))
+    return style.text(" / ".join(map(str, others)))
 
 
 def _draw_boxes(ax: Axes, values: pd.Series, at: np.ndarray, colours: np.ndarray) -> None:
@@ -96,20 +100,28 @@ def _draw_boxes(ax: Axes, values: pd.Series, at: np.ndarray, colours: np.ndarray
     ax.add_collection(
         PolyCollection(corners, facecolors=to_rgba_array(colours, 0.35), edgecolors=colours, linewidths=0.8)
     )
-    ax.hlines(median, x - 0.35, x + 0.35, color=style.INK, linewidth=1, zorder=4)
-    ax.vlines([*x, *x], [*within.min(), *upper], [*lower, *within.max()], color=style.INK, linewidth=0.7)
+    ax.hlines(median, x - 0.35, x + 0.35, color=style.ink(), linewidth=1, zorder=4)
+    ax.vlines([*x, *x], [*within.min(), *upper], [*lower, *within.max()], color=style.ink(), linewidth=0.7)
 
 
-def heat_map(result: object, factor: str | None = None, *, n_features: int = 25, ax: Axes | None = None) -> Axes:
+def heat_map(
+    result: object,
+    factor: str | None = None,
+    *,
+    n_features: int = 25,
+    features: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """The leading features in every sample, each standardised, with gaps in grey.
 
     Features are clustered by Ward's method. Samples are clustered within their groups, or ordered by the quantity:
     features that were chosen for separating the groups would cluster the samples by group even in noise.
 
     Args:
-        result: From a workflow such as `compare_methods` or `analyse_design`.
-        factor: For a design, the factor that ranks the features and groups the samples. Left out, the first.
-        n_features: How many of the best supported features are shown.
+        result: From a workflow such as `compare_methods`; or a Study, whose most variable features lead.
+        factor: A Study's column that groups the samples. For a design, the factor that also ranks the features.
+        n_features: How many of the leading features are shown.
+        features: The compound names or IDs to show in their place.
         ax: Where to draw.
 
     Returns:
@@ -124,8 +136,13 @@ def heat_map(result: object, factor: str | None = None, *, n_features: int = 25,
     """
     check_count("n_features", n_features, 1)
     profiles = profiles_of(result, factor)
-    values = profiles.values.iloc[:, :n_features][profiles.outcome.notna()]
-    ax = style.axes(ax, max(style.HEIGHT, 0.135 * values.shape[1] + 1.4))
+    ranked, which = profiles.values.columns, "most variable" if isinstance(result, Study) else "leading"
+    shown = ranked[:n_features]
+    if features is not None:
+        shown = pd.Index([style.choose_feature(name, ranked, profiles.features) for name in as_names(features)])
+        which = "chosen"
+    values = profiles.values[shown.unique()][profiles.outcome.notna()]
+    ax = style.axes(ax)
     if values.empty:
         return style.nothing(ax, "Heat map", "There is no feature to show.")
     if profiles.scale == "raw":
@@ -135,20 +152,17 @@ def heat_map(result: object, factor: str | None = None, *, n_features: int = 25,
     table = scores.loc[_sample_order(scores, profiles)].iloc[:, tree["leaves"]].T
     shades = colormaps["RdBu_r"].with_extremes(bad=style.GREY)
     image = ax.imshow(table, cmap=shades, vmin=-_REACH, vmax=_REACH, aspect="auto", interpolation="none")
-    ax.set_yticks(range(len(table)), style.texts(profiles.names[table.index], 30), fontsize=7)
+    style.name_rows(ax, style.texts(profiles.names[table.index]), range(len(table)), pitch=1)
     ax.set_xticks([])
-    ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    _draw_tree(ax.inset_axes((1.005, 0, 0.1, 1)), tree)
-    _draw_outcome(ax, profiles.outcome[table.columns], is_quantity=profiles.is_quantity)
-    bar = ax.figure.colorbar(image, ax.inset_axes((1.14, 0.3, 0.03, 0.4)), ticks=[-2, 0, 2])
-    bar.ax.tick_params(labelsize=7.5)
-    bar.ax.set_title("SD", fontsize=7.5)
-    ax.set_title(f"The {len(table)} leading features", fontsize=10, fontweight="bold")
-    return ax
+    _draw_tree(ax, tree, table.shape[1])
+    _draw_outcome(ax, profiles.outcome[table.columns], len(table))
+    bar = ax.figure.colorbar(image, ax.inset_axes((1.02, 0.3, 0.03, 0.4)), ticks=[-2, 0, 2])
+    bar.ax.set_title("SD", loc="left", y=1, fontsize="medium", fontweight="normal")
+    return style.finish(ax, f"The {len(table)} {which} features")
 
 
-def _tree(rows: pd.DataFrame) -> dict[str, Any]:
+def _tree(rows: pd.DataFrame) -> dict[str, list]:
     """The order of the rows, and the branches that join them."""
     if len(rows) < 2:
         return {"leaves": list(range(len(rows))), "icoord": [], "dcoord": []}
@@ -166,25 +180,27 @@ def _sample_order(scores: pd.DataFrame, profiles: Profiles) -> pd.Index:
     return pd.Index(order)
 
 
-def _draw_tree(side: Axes, tree: dict[str, Any]) -> None:
-    branches = [np.column_stack(branch) for branch in zip(tree["dcoord"], tree["icoord"], strict=True)]
-    side.add_collection(LineCollection(branches, colors=style.GREY, linewidths=0.6))
-    side.set(xlim=(0, 1.03 * np.max(tree["dcoord"], initial=1)), ylim=(10 * len(tree["leaves"]), 0))
-    side.set_axis_off()
+def _draw_tree(ax: Axes, tree: dict[str, list], n_samples: int) -> None:
+    """The dendrogram, to the right of the map. scipy puts its leaves at 5, 15 and so on."""
+    reach = 0.1 * n_samples
+    across = n_samples - 0.5 + reach * np.divide(tree["dcoord"], np.max(tree["dcoord"], initial=1e-9))
+    down = (np.array(tree["icoord"]) - 5) / 10
+    ax.add_collection(LineCollection(list(np.stack([across, down], axis=-1)), colors=style.GREY, linewidths=0.6))
+    ax.set_xlim(-0.5, n_samples - 0.5 + 1.05 * reach)
 
 
-def _draw_outcome(ax: Axes, outcome: pd.Series, *, is_quantity: bool) -> None:
+def _draw_outcome(ax: Axes, outcome: pd.Series, n_rows: int) -> None:
     """A strip under the map with each sample's group or quantity, and its legend."""
-    if is_quantity:
-        ends = outcome.min(), outcome.max()
-        strip = colormaps["viridis"]((outcome.to_numpy() - ends[0]) / (ends[1] - ends[0] or 1))
-        keys = zip([f"{end:.3g}" for end in ends], colormaps["viridis"]([0.0, 1.0]), strict=True)
-    else:
+    if outcome.dtype == "category":
         palette = to_rgba_array(style.colours(len(outcome.cat.categories), ordered=bool(outcome.cat.ordered)))
-        strip, keys = palette[outcome.cat.codes], zip(style.texts(outcome.cat.categories, 22), palette, strict=True)
-        ax.vlines(np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5, *ax.get_ylim(), color=style.INK, linewidth=0.8)
-    below = ax.inset_axes((0, -0.04, 1, 0.03))
-    below.imshow(strip[None], aspect="auto", interpolation="none")
-    below.set_axis_off()
-    entries = [(Patch(color=colour), label) for label, colour in keys]
-    style.legend(ax, entries, style.text(outcome.name or "", 40), drop=16, room=50)
+        strip, keys = palette[outcome.cat.codes], zip(style.texts(outcome.cat.categories), palette, strict=True)
+        edges = np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5
+        ax.vlines(edges, -0.5, n_rows - 0.5, color=style.ink(), linewidth=0.8)
+    else:
+        ends, shades = (outcome.min(), outcome.max()), style.colour_scale()
+        strip = shades((outcome.to_numpy() - ends[0]) / (ends[1] - ends[0] or 1))
+        keys = zip([f"{end:.3g}" for end in ends], shades([0.0, 1.0]), strict=True)
+    top, bottom, limits = 1.01 * n_rows - 0.5, 1.04 * n_rows - 0.5, ax.get_xlim()
+    ax.imshow(strip[None], extent=(-0.5, len(strip) - 0.5, bottom, top), aspect="auto", interpolation="none")
+    ax.set(xlim=limits, ylim=(bottom, -0.5))
+    style.legend(ax, [(Patch(color=colour), label) for label, colour in keys], style.text(outcome.name or ""))

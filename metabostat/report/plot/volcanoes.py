@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import singledispatch
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,20 +81,20 @@ def volcano_of_tests(
     measure = next((name for name in present if tests[name].notna().any()), present[0])
     hits, x_label = tests["q"] < fdr, _EFFECTS[measure]
     if len(levels) == 2:
-        reference, case = style.texts(levels, 18)
+        reference, case = style.texts(levels)
         x_label += f", {case} over {reference}"
     if len(levels) and "higher_in" in tests:
         word = "Higher" if len(levels) == 2 else "Highest"
         labels = {level: f"{word} in {level}" for level in levels}
         marks = tests["higher_in"].map(labels).astype(object).fillna("No direction")
-        colours = dict(zip(labels.values(), style.colours(len(levels)), strict=True)) | {"No direction": style.INK}
+        colours = dict(zip(labels.values(), style.colours(len(levels)), strict=True)) | {"No direction": style.ink()}
     elif (tests[measure] < 0).any():
         marks, colours = (
             (tests[measure] > 0).map({False: "Falls", True: "Rises"}),
-            {"Falls": style.BLUE, "Rises": style.RED},
+            {"Falls": style.colour(0), "Rises": style.colour(1)},
         )
     else:
-        marks, colours = pd.Series(f"q < {fdr:g}", tests.index), {f"q < {fdr:g}": style.BLUE}
+        marks, colours = pd.Series(f"q < {fdr:g}", tests.index), {f"q < {fdr:g}": style.colour(0)}
     marks, title = marks.where(hits), f"{hits.sum()} of {tests['p'].count()} features with q < {fdr:g}"
     if "follows_overall_level" in tests:
         marks, colours = marks.mask(tests["follows_overall_level"].eq(True), _FOLLOWS), colours | {_FOLLOWS: style.GREY}
@@ -149,7 +148,7 @@ def draw_volcano(
 
 def marked_points(
     ax: Axes, x: pd.Series, y: pd.Series, marks: pd.Series, colours: Mapping[str, str] | None, rest: str
-) -> Sequence[tuple[Any, str]]:
+) -> style.Entries:
     """Features as points, pale unless they have a mark. Returns the legend's entries."""
     marks, size = marks.reindex(x.index), 18 if len(x) < 2000 else 9
     if colours is None:
@@ -157,7 +156,7 @@ def marked_points(
         colours = dict(zip(kinds, style.colours(len(kinds)), strict=True))
     plain = marks.isna()
     entries = [(style.points(ax, x[plain], y[plain], style.PALE, size=size, are_features=True), rest)]
-    for i, ((mark, colour), label) in enumerate(zip(colours.items(), style.texts(colours, 30), strict=True)):
+    for i, ((mark, colour), label) in enumerate(zip(colours.items(), style.texts(colours), strict=True)):
         if (rows := marks == mark).any():
             shape, larger = style.MARKERS[i % len(style.MARKERS)], 1.2 * size if rows.sum() > 100 else 26
             entries.append((style.points(ax, x[rows], y[rows], colour, shape, larger, are_features=True), label))
