@@ -1,4 +1,5 @@
 import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -225,3 +226,8 @@ def test_real_studies_run_with_default_preprocessing(name):
     if name == "caldana-light-time":
         twins = result.held_out.loc[:, result.factors["time"] == "0"].to_numpy().reshape(20, 4, 5)
         assert (twins == twins[:, :1]).all()
+
+
+def test_a_result_can_be_pickled():
+    result = full_result()
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).markers, result.markers)

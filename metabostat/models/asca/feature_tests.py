@@ -1,7 +1,5 @@
 """The terms of a factorial model as a formula, so that single features are tested as `fit_features` tests them."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
@@ -51,7 +49,7 @@ class FactorialFormula:
         labels = pd.DataFrame({"term": list(self.rows)})
         self.terms = Hypotheses(labels, list(self.rows.values()), True, [True] * len(labels), tests.test)
 
-    @cached_property
+    @property
     def contrasts(self) -> Hypotheses | None:
         """The estimate of each effect that has one degree of freedom: the second level less the first."""
         single = {name: rows for name, rows in self.rows.items() if len(rows) == 1}
