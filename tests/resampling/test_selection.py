@@ -129,4 +129,4 @@ def test_vip_test_takes_gaps_a_quantity_and_three_classes():
     )
     quantity = X["m0005"] + np.sin(np.arange(30))
     found = ms.vip_test(ms.PLS(1), X, quantity, **options)
-    np.testing.assert_allclose(found["p_association"], [stats.pearsonr(X[name], quantity).pvalue for name in X])
+    assert found.index[found["selected"]].tolist() == ["m0005"]

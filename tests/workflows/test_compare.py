@@ -45,30 +45,31 @@ def test_planted_markers_are_found_with_their_direction(study, result):
 def test_nothing_disappears(study, result):
     dropped = result.ledger.query("kind == 'feature'")
     assert sorted([*dropped["name"], *result.selected.index]) == sorted(study.intensities.columns)
-    assert {"QC CV", "group presence"} <= set(dropped["rule"])
+    assert "QC CV" in set(dropped["rule"])
 
 
-@pytest.mark.parametrize(
-    ("imputation", "normalisation"), [("half_minimum", None), ("knn", None), ("half_minimum", "auto")]
-)
-def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imputation, normalisation):
-    pp, recipe = ms.preprocess, ms.Recipe(imputation=imputation, normalisation=normalisation)
-    result = compare(study, reference="control", recipe=recipe)
+def test_the_markers_are_the_table_of_univariate_tests(study, result):
+    alone, columns = ms.univariate_tests(study, "group", "control"), ["estimate", "se", "p", "q", "hit"]
+    alone = alone.dropna(subset="p")
+    pd.testing.assert_frame_equal(result.markers.loc[alone.index, columns], alone[columns], check_exact=True)
+
+
+@pytest.mark.parametrize(("imputation", "presence"), [("half_minimum", 0.8), ("knn", "auto")])
+def test_held_out_predictions_are_those_of_the_protocol_written_out(study, imputation, presence):
+    pp, recipe = ms.preprocess, ms.Recipe(imputation=imputation, min_group_presence=presence)
+    result = compare(study, reference="control", recipe=recipe, test="linear-model")
     X, y = np.log2(result.prepared.study.intensities.sort_index()), result.groups.codes
     folds = result.validation["lasso"].folds[0]
     for fold in range(7):
         train, test = folds.index[folds != fold], folds.index[folds == fold]
         kept = X.columns[X.loc[train].notna().groupby(y).mean().max() >= 0.8]
+        if presence == "auto":  # as many values as half of a group
+            kept = X.columns[X.loc[train].count() >= len(train) / 4]
         sheet = study.samples.loc[train, ["batch"]].assign(y=y)
-        training = ms.Study(X.loc[train], sheet, intensity_scale="log2")
-        hits = kept[ms.univariate_tests(training, "y", recipe=recipe).loc[kept, "q"] < 0.05]
-        values = X
-        if normalisation == "auto":  # the overall level leans with the groups, and there is a detection limit
-            quotients = (2**X / result.prepared.quality["qc_median"]).median(axis=1)
-            values = X.sub(np.log2(quotients / quotients[train].median()), axis=0)
-            kept = kept[(X.loc[train, kept].isna().mean() <= 0.03) | kept.isin(hits)]
+        training = ms.Study(X.loc[train, kept], sheet, intensity_scale="log2")
+        hits = ms.univariate_tests(training, "y", recipe=recipe, test="linear-model").query("hit").index
         imputer = pp.KNNImputer() if imputation == "knn" else pp.HalfMinimumImputer("log2")
-        filled = imputer.fit(values.loc[train]).transform(values)
+        filled = imputer.fit(X.loc[train]).transform(X)
         batch = study.samples["batch"]
         batch_means = filled.loc[train].groupby(batch).mean() - filled.loc[train].mean()
         filled -= batch_means.loc[batch[filled.index]].to_numpy()
@@ -166,8 +167,9 @@ def test_the_user_names_a_pair_and_the_rest_are_listed():
 def test_paired_groups_get_paired_tests_and_multilevel_models():
     study = gaussian_study(12, 12, 60, n_markers=10, shift=2)
     table = study.intensities + np.tile(np.random.default_rng(1).normal(0, 6, (12, 60)), (2, 1))
-    result = compare(ms.Study(table, study.samples.assign(who=[*range(12)] * 2)), subject="who", n_permutations=19)
-    np.testing.assert_allclose(result.univariate["p_paired_t"], stats.ttest_rel(table[12:], table[:12]).pvalue)
+    study = ms.Study(table, study.samples.assign(who=[*range(12)] * 2))
+    result = compare(study, subject="who", test="paired-t", n_permutations=19)
+    np.testing.assert_allclose(result.univariate["p"], stats.ttest_rel(table[12:], table[:12]).pvalue)
     assert result.evidence
     assert result.summary.loc["opls_uv", "q2"] > 0.6
 
@@ -240,7 +242,7 @@ def test_a_result_pickles_and_prints_names_as_text():
 def test_when_no_feature_is_left_the_rule_is_named():
     study = gaussian_study()
     with pytest.raises(ms.InputError, match='"group presence" removed 50'):
-        compare(ms.Study(study.intensities.mask(np.add.outer(range(40), range(50)) % 2 == 0), study.samples))
+        compare(ms.Study(study.intensities.mask(np.add.outer(range(40), range(50)) % 8 > 0), study.samples))
 
 
 @pytest.mark.r

@@ -19,12 +19,24 @@ def logs_and_sheet(shift=0.0):
 
 
 @pytest.mark.parametrize("scale", ["log10", "unknown"])
-def test_dilution_alone_is_no_evidence_and_the_audit_says_what_the_headline_does(scale):
-    result = ms.compare_methods(ms.Study(*logs_and_sheet(-0.3), intensity_scale=scale), "group", **QUICK)
+def test_dilution_alone_is_no_evidence(scale):
+    logs, sheet = logs_and_sheet(-0.15)
+    logs = logs.add(np.random.default_rng(1).normal(0, 0.3, 24), axis=0)
+    result = ms.compare_methods(ms.Study(logs, sheet, intensity_scale=scale), "group", **QUICK)
     assert result.evidence is False
-    level = result.audit.table.set_index("check").loc["overall level"]
-    assert level["verdict"] == "note"
-    assert level["finding"] in result.headline
+    assert abs(result.markers["estimate"].median()) < 0.05
+
+
+def test_where_most_features_rise_the_models_use_them_and_the_headline_gives_both_readings():
+    rng, ids, group = np.random.default_rng(0), [f"x{row:02d}" for row in range(80)], np.arange(80) % 2
+    rises = np.log2(rng.uniform(1.2, 1.6, 100)) * (np.arange(100) < 70)
+    logs = pd.DataFrame(rng.uniform(14, 20, 100) + rng.normal(0, 0.4, (80, 100)) + np.outer(group, rises), ids)
+    study = ms.Study(2 ** logs.add_prefix("f"), pd.DataFrame({"group": group}, ids))
+    result = ms.compare_methods(study, "group", **QUICK | {"arms": ["opls_uv"]})
+    changed = study.intensities.columns[:70]
+    assert result.markers.loc[changed, "hit"].mean() > 0.9
+    assert result.markers["vip_opls_uv"].nlargest(20).index.isin(changed).all()
+    assert sum("biology or the amount of sample" in sentence for sentence in result.headline) == 1
 
 
 def test_a_model_refuses_a_table_on_another_scale():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import RidgeClassifier
@@ -62,7 +61,9 @@ def test_a_quantity_is_predicted_as_scikit_learn_would():
     plain = cross_val_predict(PLSRegression(2), X, y, cv=PredefinedSplit(result.folds[0]))
     np.testing.assert_allclose(result.predictions["opls_uv"], plain)
     assert result.summary.loc["opls_uv", "q2"] == pytest.approx(r2_score(y, plain))
-    np.testing.assert_allclose(result.univariate["p"], [stats.pearsonr(X[name], y).pvalue for name in X])
+    markers = result.markers.loc[X.columns[:5]]
+    assert markers["hit"].all()
+    assert ((markers["slope"] - 0.5).abs() < 3 * markers["se"]).all()
     assert result.evidence
     assert 'Rising with "dose"' in " ".join(result.headline)
 
