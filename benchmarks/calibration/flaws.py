@@ -5,6 +5,7 @@ A `Flawed` is drawn like a `Setting`. Its groups do not truly differ, unless it 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from metabostat.datasets.two_groups import correlated_noise
 
 SD = 0.7
 """Of a simulated feature's log2 values between subjects."""
+URINE_SD = 0.85
+"""Of the samples' log2 dilutions in raw urine."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Flawed:
 
     Attributes:
         make: Draws it, from a number of features and a random generator.
-        fold_change: Of the first `share` of the features, in group 1.
+        fold_change: Of the first `share` of the features, in group 1; or the range that theirs span.
         limit: If given, those features lose their values from this many SDs under the mean of group 0.
     """
 
@@ -30,7 +33,7 @@ class Flawed:
     make: Callable
     subject: str | None = None
     covariates: tuple[str, ...] = ()
-    fold_change: float = 1.0
+    fold_change: float | tuple[float, float] = 1.0
     share: float = 0.0
     limit: float | None = None
 
@@ -51,7 +54,7 @@ class Flawed:
     def values(self, n_features, seed):
         drawn = self.make(n_features, np.random.default_rng(seed))
         logs, group, markers = drawn.logs, drawn.sheet["group"].to_numpy(), slice(self.n_markers(drawn.logs.shape[1]))
-        logs[group == 1, markers] += np.log2(self.fold_change)
+        logs[group == 1, markers] += np.log2(np.linspace(*np.broadcast_to(self.fold_change, 2), markers.stop))
         if self.limit is not None:
             logs[:, markers][logs[:, markers] < logs[group == 0, markers].mean(axis=0) - self.limit * SD] = np.nan
         return drawn
@@ -117,11 +120,11 @@ def repeats_in_the_ids(n_features, rng):
     return Drawn(logs, _sheet(subject // 8).set_axis([f"S{each:02d}_{i % 3 + 1}" for i, each in enumerate(subject)]))
 
 
-def cages(n_features, rng):
+def cages(n_features, rng, n_cages=5):
     """Five cages in each group, with four animals each."""
-    cage = np.repeat(range(10), 4)
-    logs = _subjects(40, n_features, rng) + _effects(cage, n_features, rng)
-    return Drawn(logs, _sheet(cage // 5, subject=range(40), cage=cage))
+    cage = np.repeat(range(2 * n_cages), 4)
+    logs = _subjects(len(cage), n_features, rng) + _effects(cage, n_features, rng)
+    return Drawn(logs, _sheet(cage // n_cages, subject=range(len(cage)), cage=cage))
 
 
 def sites(n_features, rng):
@@ -144,19 +147,64 @@ def sacurine(n_features, rng):
     return Drawn(logs, _sheet(rng.permutation(len(logs)) % 2))
 
 
-def _diluted(drawn):
-    return Drawn(drawn.logs + np.log2(0.7) * drawn.sheet[["group"]].to_numpy(), drawn.sheet)
+def _diluted(drawn, rng, sd=URINE_SD):
+    """The samples vary in dilution, and the cases are 30% more dilute."""
+    levels = np.log2(0.7) * drawn.sheet[["group"]].to_numpy() + rng.normal(0, sd, (len(drawn.sheet), 1))
+    return Drawn(drawn.logs + levels, drawn.sheet)
 
 
 def dilute_sacurine(n_features, rng):
-    return _diluted(sacurine(n_features, rng))
+    return _diluted(sacurine(n_features, rng), rng)
+
+
+def dilute_urine(n_features, rng):
+    """The uncorrected sacurine study, with the dilutions that it has by nature."""
+    logs, sheet = real_logs("sacurine-raw")
+    sheet = _sheet(rng.permutation(len(logs)) % 2, batch=sheet["batch"].to_numpy())
+    return _diluted(Drawn(logs[:, :n_features], sheet), rng, sd=0)
 
 
 def dilute(n_features, rng):
-    """Samples vary in dilution, and the cases are 30% more dilute. The lowest tenth of the table is not detected."""
-    drawn = _diluted(plain(n_features, rng))
-    logs = drawn.logs + rng.normal(0, 0.5, (40, 1))
-    return Drawn(np.where(logs < np.quantile(logs, 0.1), np.nan, logs), drawn.sheet)
+    """The lowest tenth of the table is not detected."""
+    drawn = _diluted(plain(n_features, rng), rng)
+    return Drawn(np.where(drawn.logs < np.quantile(drawn.logs, 0.1), np.nan, drawn.logs), drawn.sheet)
+
+
+def a_fifth_more_spread(n_features, rng):
+    """15 v 45. In the first group, every fifth feature has 2.5 times the SD."""
+    noise = rng.normal(0, SD, (60, n_features))
+    noise[:15, ::5] *= 2.5
+    return Drawn(16 + noise, _sheet(np.repeat([0, 1], [15, 45])))
+
+
+def plates(n_features, rng):
+    """30 v 30 on four plates, of which two hold mostly cases."""
+    drawn, plate = plain(n_features, rng, (30, 30)), np.repeat([0, 1, 2, 3] * 2, [11, 11, 4, 4, 4, 4, 11, 11])
+    return Drawn(drawn.logs + _effects(plate, n_features, rng, 2 * SD), drawn.sheet.assign(Plate_No=plate + 1))
+
+
+def cases_run_later(n_features, rng):
+    """30 v 30 without QCs. Each feature drifts along the run, and the cases tend to come later."""
+    drawn = plain(n_features, rng, (30, 30))
+    order = (rng.normal(size=60) + 1.5 * drawn.sheet["group"].to_numpy()).argsort().argsort()
+    drift = np.outer(order / 60, rng.normal(0, 3 * SD, n_features))
+    return Drawn(drawn.logs + drift, drawn.sheet.assign(run_order=order + 1))
+
+
+def lipids(n_features, rng):
+    """40 v 40 with a CV of a quarter, part of which all the features share."""
+    logs = rng.normal(16, 2, n_features) + rng.normal(0, 0.33, (80, n_features)) + rng.normal(0, 0.15, (80, 1))
+    return Drawn(logs, _sheet(np.repeat([0, 1], 40)))
+
+
+def few_cages(n_features, rng):
+    return cages(n_features, rng, n_cages=3)
+
+
+def six_subjects(n_features, rng):
+    """Each at three visits."""
+    subject = np.repeat(range(6), 3)
+    return Drawn(_visits(subject, n_features, rng), _sheet(np.tile(range(3), 6), subject=subject))
 
 
 def random_gaps(n_features, rng):
@@ -208,7 +256,14 @@ TO_BE_NOTICED = [
     Flawed("sacurine, cases 30% more dilute", dilute_sacurine),
 ]
 """Null studies whose flaw the analysis must find for itself."""
+IN_THE_RUN = [
+    Flawed("raw urine, cases 30% more dilute", dilute_urine),
+    Flawed("four plates, split 75/25", plates),
+    Flawed("cases run later, without QCs", cases_run_later),
+]
+"""The same, for the tests of each feature alone."""
 TO_BE_MODELLED = [
+    Flawed("15 v 45, a fifth of the features with SD × 2.5 in the first", a_fifth_more_spread),
     Flawed("sacurine's own batches, split 70/30", real_batches),
     Flawed("batches that vary within subjects", batches_within_subjects, subject="subject"),
     Flawed("a covariate coded 1 to 4", sites, covariates=("site",)),
@@ -228,4 +283,11 @@ PLANTED = [
     Flawed("sacurine, 30% more dilute, a quarter doubled", dilute_sacurine, fold_change=2, share=0.25),
     Flawed("20 v 20, a fourfold drop into the limit", plain, fold_change=0.25, share=0.1, limit=1.5),
     Flawed("two batches, a tenth of the features doubled", batches, fold_change=2, share=0.1),
+]
+SMALL_OR_WIDESPREAD = [
+    Flawed("40 v 40, 70% of the lipids up by 20 to 60%", lipids, fold_change=(1.2, 1.6), share=0.7),
+    Flawed("3 v 4, a tenth up fivefold", partial(plain, sizes=(3, 4)), fold_change=5, share=0.1),
+    Flawed("3 v 5, a tenth up fivefold", partial(plain, sizes=(3, 5)), fold_change=5, share=0.1),
+    Flawed("3 cages of 4 a group, a tenth up sixfold", few_cages, subject="subject", fold_change=6, share=0.1),
+    Flawed("6 subjects × 3 visits, a tenth up threefold at one", six_subjects, "subject", fold_change=3, share=0.1),
 ]

@@ -42,7 +42,7 @@ def screen_for(
         design: Of these rows.
         outcome: Their real outcome, which tells pairs from independent groups.
         test: "auto" for the default model, or a test of the battery.
-        limits: The detection limits on the scale of `values`; by default, the lowest values.
+        limits: The detection limits on the scale of `values`, if they vary by sample.
         fdr: If only the hits at this level matter. A p that cannot be one may then be given as 1.
         engine: "r" has R run the battery's tests of two independent groups.
     """
@@ -69,7 +69,7 @@ class ModeratedScreen:
         values, limits = observations.means(self._values[:, seen]), self._limits[:, seen]
         limits = limits if len(limits) == 1 else observations.means(limits)
         filled = detection_limit.fill_gaps(
-            values, limits, model, detection_limit.random_gap_rate(values - limits)
+            values, limits, model, detection_limit.random_gap_rates(values, limits)
         ).values
         residuals = np.zeros((len(values), len(seen)))
         residuals[:, seen] = model.residuals(huber.winsorise(filled, model)[0])

@@ -46,7 +46,7 @@ class DefaultModel:
         columns, absorbed = nuisance_columns(design, self.in_matrix, most_levels=_MOST_DENSE_LEVELS)
         named = dict(self.variables.select_dtypes("category").items()) | dict(design.nuisance.factors.items())
         factors = [pd.factorize(named[name])[0] for name in sorted(named, key=str)]
-        groupings = _nested([design.subjects, design.clusters, *self.groupings])
+        groupings = _nested([design.subjects, design.clusters, design.units, *self.groupings])
         return RobustModel(np.column_stack([self.matrix, columns]), absorbed, factors, groupings, self.matrix.shape[1])
 
 

@@ -18,7 +18,13 @@ from metabostat.design.fixed_effects import partial_f_test
 from metabostat.design.nuisance import as_terms
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, least_variant_set, overall_levels
+from metabostat.preprocess.level import (
+    FEWEST_FEATURES,
+    comparable_logs,
+    least_variant_set,
+    overall_levels,
+    some_features,
+)
 from metabostat.preprocess.normalise import column_medians, divide
 from metabostat.preprocess.preparation import prepare
 from metabostat.preprocess.prepared import Prepared
@@ -231,7 +237,9 @@ class Analysis:
 
     def overall_level(self, block: BlockValues) -> BlockValues:
         """Each sample's median log ratio, as a block of one feature."""
-        levels = np.nan_to_num(overall_levels(block.values[:, self._amounts(block)], self.scale))[:, None]
+        levels = np.nan_to_num(
+            overall_levels(some_features(self.values.iloc[:, block.columns[self._amounts(block)]]), self.scale)
+        )[:, None]
         return replace(block, columns=np.zeros(1, dtype=int), values=levels, limits=levels.min(axis=0, keepdims=True))
 
     def without_overall_level(self, block: BlockValues) -> BlockValues:

@@ -31,7 +31,7 @@ _QN_TO_SD = 2.2191
 _NOT_AN_AMOUNT = re.compile(
     r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
     r"|/fa$|^tg/pg$|^apob/apoa1$|^(v?l|h)dl[-_]d$",
-    re.IGNORECASE,
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -39,8 +39,9 @@ def is_amount(features: pd.DataFrame) -> Array:
     """Which rows of a feature sheet dilution can act on: all but the ratios, percentages and sizes."""
     units = [features[name] for name in features if str(name).lower() in ("unit", "units")]
     derived = features["derived"].eq(True).to_numpy() if "derived" in features else np.zeros(len(features), dtype=bool)
-    for texts in (features.index, compound_names(features), *units):
-        derived = derived | np.array([_NOT_AN_AMOUNT.search(str(text)) is not None for text in texts.tolist()], bool)
+    for texts in (features.index.to_series(), compound_names(features), *units):
+        if _NOT_AN_AMOUNT.search("\n".join(map(str, texts.dropna().tolist()))):  # most tables have none
+            derived = derived | np.array([_NOT_AN_AMOUNT.search(str(text)) is not None for text in texts.tolist()])
     return ~derived
 
 

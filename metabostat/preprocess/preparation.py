@@ -55,7 +55,8 @@ def _judging_dilution(prepared: Prepared) -> Prepared:
     study, diluted = prepared.study, {}
     if prepared.finished is not None:
         return prepared
-    for block in find_blocks(replace(prepared, diluted=()), study.intensities.columns):
+    prepared = replace(prepared, diluted=())
+    for block in find_blocks(prepared, study.intensities.columns):
         if block.level_is_open:
             table, batches = study.intensities.iloc[:, block.amounts], study.samples.get(block.batch)
             if (sd := evident_dilution(table, study.intensity_scale, batches)) is not None:

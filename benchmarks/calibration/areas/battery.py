@@ -1,136 +1,128 @@
-"""The test of each feature.
+"""The default test of each feature, through `univariate_tests`."""
 
-Where a flaw has to be noticed, a data set goes through `univariate_tests`. Elsewhere it goes straight to the battery,
-with the same presence filter and the design as declared, which is five times cheaper.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from metabostat.featurewise.plan import Options
 from scipy import stats
 
 import metabostat as ms
 from benchmarks.calibration import flaws, settings
-from benchmarks.calibration.settings import WIDE, Drawn, real_logs
+from benchmarks.calibration.settings import WIDE
 from benchmarks.calibration.tables import ALPHA, Table
-from metabostat.design.design import Design
-from metabostat.design.nuisance import find_nuisance
-from metabostat.featurewise.battery import Battery
-from metabostat.preprocess.presence import presence_in_best_group
+from tests.studies import real_study
 
 NARROW = 200
-DEFAULT = Options(guard_level=True)
 
 
-def p_and_q(drawn, options=DEFAULT, subject=None, covariates=()):
-    """Of each feature; NaN for one that the default's filter drops."""
-    sheet, X = drawn.sheet, drawn.logs
-    codes, subjects = sheet["group"].to_numpy(), None if subject is None else sheet[subject].to_numpy()
-    design = Design.of_rows(sheet.index, np.arange(len(X)), subjects)
-    design = replace(design, nuisance=find_nuisance(sheet, [*sheet.filter(["batch"]), *covariates], ["batch"]))
-    least = ms.Recipe().min_group_presence if options.test == "auto" else 0
-    family = np.flatnonzero(presence_in_best_group(~np.isnan(X), codes) >= least)
-    battery = Battery(X, design, codes, codes.max() + 1, options)
-    found, (p, q) = battery.run(battery.classes_of(codes), family), np.full((2, X.shape[1]), np.nan)
-    p[family], q[family] = np.maximum(found.p, found.as_measured.p), found.q
-    return p, q
-
-
-def _rates(p, q):
-    return {"p < 0.05*": (p[~np.isnan(p)] < ALPHA).mean(), "any hit*": (q < ALPHA).any()}
+def _rates(table):
+    return {"p < 0.05*": (table["p"].dropna() < ALPHA).mean(), "any hit*": table["hit"].any()}
 
 
 def null_designs(setting, seed):
-    return _rates(*p_and_q(setting.values(NARROW, seed), **setting.options))
+    return _rates(ms.univariate_tests(setting.draw(NARROW, seed)[0], "group", **setting.options))
 
 
 def null_battery(setting, seed):
-    drawn = setting.values(WIDE, seed)
-    found = _rates(*p_and_q(drawn, **setting.options))
+    study = setting.draw(WIDE, seed)[0]
+    found = _rates(ms.univariate_tests(study, "group", **setting.options))
     if setting.spread != 1 or max(setting.sizes) > 2 * min(setting.sizes):
-        found["any hit: published"] = (p_and_q(drawn, Options("tree"), **setting.options)[1] < ALPHA).any()
+        published = ms.univariate_tests(settings.logged(study), "group", test="tree", **setting.options)
+        found["any hit: published"] = published["hit"].any()
     return found
 
 
-def null_flaws(flawed, seed):
-    table = ms.univariate_tests(flawed.draw(NARROW, seed)[0], "group", **flawed.options)
-    p = table[["p", "p_beyond_level"]].max(axis=1)
-    return _rates(p.to_numpy(), table["q"].to_numpy()) | {"level differs": table.attrs["level_differs"]}
-
-
-def _fdr_and_power(q, n_markers):
-    hits = q < ALPHA
-    return {"FDR*": hits[n_markers:].sum() / max(hits.sum(), 1), "power": hits[:n_markers].mean()}
-
-
 def planted(setting, seed):
-    """Beside the released default, which is "guarded-tree": on the values as they stand, and on their logs."""
-    n_features = NARROW if isinstance(setting, flaws.Flawed) else WIDE
-    drawn = setting.values(n_features, seed)
-    n_markers = setting.n_markers(drawn.logs.shape[1])
-    found = _fdr_and_power(p_and_q(drawn, **setting.options)[1], n_markers)
-    earlier = {"power: guarded tree": drawn}
-    if getattr(setting, "source", None) == "skewed":
-        earlier["power: guarded tree, raw values"] = Drawn(2**drawn.logs, drawn.sheet)
-    for title, values in earlier.items():
-        found[title] = _fdr_and_power(p_and_q(values, Options("guarded-tree"), **setting.options)[1], n_markers)[
-            "power"
-        ]
+    """Beside the papers' routing on the logs. Coverage is that of the markers' intervals, where their change is known."""
+    is_flawed = isinstance(setting, flaws.Flawed)
+    study = setting.draw(NARROW if is_flawed else WIDE, seed)[0]
+    n_markers = setting.n_markers(study.intensities.shape[1])
+    table = ms.univariate_tests(study, "group", **setting.options)
+    published = ms.univariate_tests(settings.logged(study), "group", test="tree", **setting.options)
+    found = {}
+    for name, hits in {"": table["hit"].to_numpy(), ": published": published["hit"].to_numpy()}.items():
+        found[f"FDR{name or '*'}"] = hits[n_markers:].sum() / max(hits.sum(), 1)
+        found[f"power{name}"] = hits[:n_markers].mean()
+    if is_flawed and np.isscalar(setting.fold_change) and "log2_fold_change" in table:
+        low, high = (table[f"log2_fold_change_{end}"].iloc[:n_markers].dropna() for end in ("low", "high"))
+        found["coverage"] = ((low < np.log2(setting.fold_change)) & (np.log2(setting.fold_change) < high)).mean()
     return found
 
 
 @dataclass(frozen=True)
 class Subsets:
-    """Small random subsets of two real groups. With `subject`, its samples are averaged first."""
+    """Random subsets of two real groups, with `size` samples each."""
 
     source: str
     column: str
-    levels: tuple[str, str]
+    levels: tuple
     size: int
-    subject: str | None = None
+    scale: str = "raw"
 
     def __str__(self):
         return f"{self.source}, {self.size} v {self.size}"
 
 
+@cache
+def _two_groups(source, column, levels, scale):
+    """The log2 values of the features that 30% of the two groups' samples have, and whether each is a case."""
+    study = real_study(source, intensity_scale=scale)
+    labels = study.samples.loc[study.roles == "sample", column]
+    table = study.observed.loc[labels.index[labels.isin(levels)]]
+    table = table.loc[:, table.notna().mean() >= 0.3]
+    logs = np.log2(table) if scale == "raw" else table * np.log2({"log10": 10, "ln": np.e}[scale])
+    return logs, labels[table.index] == levels[1]
+
+
+def _limma(logs, case):
+    """On the features that half of a group has, with gaps at half the minimum."""
+    logs = logs.loc[:, logs.notna().groupby(case).mean().max() >= 0.5]
+    study = ms.Study(logs.fillna(logs.min() - 1), case.to_frame("case"), intensity_scale="log2", zeros="measured")
+    return ms.univariate_tests(study, "case", test="moderated", subject=False)
+
+
 def replication(subsets, seed):
-    """The hits of a subset that have p < 0.05, in the same direction, in all the other samples; and those that fail."""
-    rng, (logs, sheet) = np.random.default_rng(seed), real_logs(subsets.source)
-    logs, labels = logs[:, rng.permutation(logs.shape[1])[:WIDE]], sheet[subsets.column].to_numpy()
-    if subsets.subject is not None:
-        by_subject = sheet[subsets.subject].to_numpy()
-        logs, labels = (
-            pd.DataFrame(logs).groupby(by_subject).mean().to_numpy(),
-            pd.Series(labels).groupby(by_subject).first(),
-        )
-    groups = [logs[rng.permutation(np.flatnonzero(labels == level))] for level in subsets.levels]
-    few, rest = [each[: subsets.size] for each in groups], [each[subsets.size :] for each in groups]
-    again = stats.ttest_ind_from_stats(*_moments(rest[1]), *_moments(rest[0]), equal_var=False)
-    replicates = (again.pvalue < ALPHA) & (again.statistic * (_moments(few[1])[0] - _moments(few[0])[0]) > 0)
-    drawn, found = Drawn(np.vstack(few), pd.DataFrame({"group": np.repeat([0, 1], subsets.size)})), {}
-    for name, test in {"default": "auto", "guarded tree": "guarded-tree"}.items():
-        hits = p_and_q(drawn, Options(test))[1] < ALPHA
-        found |= {f"# replicate: {name}": (hits & replicates).sum(), f"# do not: {name}": (hits & ~replicates).sum()}
-    return found | {"± gain": found["# replicate: default"] - found["# replicate: guarded tree"]}
+    """The hits of a subset that the rank test confirms, with p < 0.05 and the same sign, in all the other samples."""
+    logs, case = _two_groups(subsets.source, subsets.column, subsets.levels, subsets.scale)
+    drawn = case.groupby(case).sample(subsets.size, random_state=seed).index.sort_values()
+    study = ms.Study(logs.loc[drawn], case[drawn].to_frame("case"), intensity_scale="log2", zeros="measured")
+    default = ms.univariate_tests(study, "case")
+    analysis = default.attrs["source"].comparison.analysis
+    if analysis.prepared.diluted:  # the peer and the check get the same values
+        logs = logs[analysis.measured.columns]
+        logs = pd.DataFrame(analysis.steps.observed(logs.to_numpy()), logs.index, logs.columns)
+
+    rest, rest_case = logs.drop(drawn).fillna(-np.inf), case.drop(drawn)
+    check = stats.mannwhitneyu(rest[rest_case], rest[~rest_case], method="asymptotic")
+    sign = np.sign(check.statistic - rest_case.sum() * (~rest_case).sum() / 2)
+    confirmed_sign, found = pd.Series(sign * (check.pvalue < ALPHA), logs.columns), {}
+    for name, table in {"default": default, "limma": _limma(logs.loc[drawn], case[drawn])}.items():
+        hits = table[table["hit"]]
+        replicates = np.sign(hits["statistic"]) == confirmed_sign[hits.index]
+        found |= {f"# replicate: {name}": replicates.sum(), f"# do not: {name}": (~replicates).sum()}
+    return found
 
 
-def _moments(values):
-    seen = np.ma.masked_invalid(values)
-    return seen.mean(axis=0).filled(np.nan), seen.std(axis=0, ddof=1).filled(np.nan), seen.count(axis=0)
-
-
+QUESTIONS = [
+    ("gastrectomy", "Study.Group", ("Healthy", "Gastrectomy"), "raw"),
+    ("yachida-crc", "Study.Group", ("Healthy", "Stage_III_IV"), "raw"),
+    ("sinha-crc", "Study.Group", (0, 1), "ln"),
+    ("kim-adenomas", "Study.Group", ("Control", "Adenoma"), "ln"),
+    ("pimqc-demo", "Bio Group", ("SG-0", "SG-2"), "raw"),
+    ("diaplasma", "type", ("T1", "T2"), "log10"),
+    ("sacurine", "gender", ("F", "M"), "log10"),
+]
 SUBSETS = [
-    *(Subsets("sacurine", "gender", ("F", "M"), size) for size in (4, 6)),
-    *(Subsets("diaplasma", "type", ("T1", "T2"), size) for size in (4, 6)),
-    *(Subsets("pimqc-demo", "Bio Group", ("SG-0", "SG-2"), size) for size in (3, 4, 5, 6)),
-    *(Subsets("mtbls79", "Class", ("C", "S"), size, "Class2") for size in (3, 5)),
+    Subsets(source, column, levels, size, scale)
+    for size in (6, 12, 25)
+    for source, column, levels, scale in QUESTIONS
+    if (source, size) != ("diaplasma", 25)  # its smaller group has 24
 ]
 TABLES = [
+    Table("battery-replication", replication, SUBSETS, 100),
     Table("battery", null_battery, settings.TWO_GROUPS + settings.SMALL_GROUPS),
     Table("battery-designs", null_designs, settings.OTHER_DESIGNS + flaws.TO_BE_MODELLED),
-    Table("battery-flaws", null_flaws, flaws.TO_BE_NOTICED),
-    Table("battery-planted", planted, settings.PLANTED + flaws.PLANTED, 100),
-    Table("battery-replication", replication, SUBSETS, 100),
+    Table("battery-flaws", null_designs, flaws.TO_BE_NOTICED + flaws.IN_THE_RUN),
+    Table("battery-planted", planted, settings.PLANTED + flaws.PLANTED + flaws.SMALL_OR_WIDESPREAD, 100),
 ]

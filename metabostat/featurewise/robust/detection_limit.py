@@ -7,12 +7,13 @@ feature's detection limit, which is taken to be its lowest observed value. Both 
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.robust.projection import LinearModel, Projection
 
 _RATE_STEPS = 30
+_LEAST_RATE = 1e-9
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -21,7 +22,7 @@ _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
 
-def _gap_terms(z: Array, random_rate: float) -> tuple[Array, Array]:
+def _gap_terms(z: Array, random_rate: Array | float) -> tuple[Array, Array]:
     """For gaps whose limit is z SDs above their mean: the chance of being censored, and the expected depth in SDs.
 
     With no random gaps, that depth is the inverse Mills ratio.
@@ -31,21 +32,34 @@ def _gap_terms(z: Array, random_rate: float) -> tuple[Array, Array]:
     return censored / (random_rate + censored), density / (random_rate + censored)
 
 
-def random_gap_rate(values: Array) -> float:
-    """The maximum-likelihood rate of random gaps, with a mean and an SD for each feature. It reads no labels."""
-    values = values[:, np.fmax.reduce(values) - np.fmin.reduce(values) > 1e-9]
-    n, n_gaps = len(values), np.isnan(values).sum(axis=0)
-    if not n_gaps.any():
-        return 0.0
-    seen_mean, seen_variance, limit = np.nanmean(values, axis=0), np.nanvar(values, axis=0), np.nanmin(values, axis=0)
-    mean, sd, rate = seen_mean, np.sqrt(seen_variance), n_gaps.mean() / n / 2
+def random_gap_rates(values: Array, limits: Array) -> Array:
+    """For each feature, the probability of a gap that has nothing to do with its limit. It reads no labels.
+
+    The table's rate is found by maximum likelihood, with a mean and an SD for each feature. A feature may also have no
+    limit within its range, and then all its gaps are random. So its own rate rises towards 1 with the posterior
+    probability of that, from even odds and a factor of 1/(n + 1) for the unknown place of a limit.
+    """
+    n, n_gaps, rates = len(values), np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
+    gappy = np.flatnonzero(n_gaps)
+    heights = values[:, gappy] - limits[:, gappy]
+    varies = np.fmax.reduce(heights) - np.fmin.reduce(heights) > 1e-9
+    if not varies.any():
+        return rates
+    heights, gappy = heights[:, varies], gappy[varies]
+    n_gaps, n_seen = n_gaps[gappy], n - n_gaps[gappy]
+    seen_mean, seen_variance = np.nanmean(heights, axis=0), np.nanvar(heights, axis=0)
+    mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / values.size / 2
     for _ in range(_RATE_STEPS):
-        z = np.maximum((limit - mean) / sd, _LOWEST_Z)
+        sd, deviations = np.sqrt(variance), seen_variance + (seen_mean - mean) ** 2
+        z = np.maximum(-mean / sd, _LOWEST_Z)
         censored, depth = _gap_terms(z, rate)
-        shift = ((n - n_gaps) * (seen_mean - mean) - n_gaps * sd * depth) / n
-        squares = (n - n_gaps) * (seen_variance + (seen_mean - mean) ** 2) + n_gaps * sd**2 * (1 - z * depth)
-        mean, sd, rate = mean + shift, np.sqrt(squares / n - shift**2), (n_gaps * (1 - censored)).mean() / n
-    return float(rate)
+        misfit = n_seen / 2 * (np.log(variance / seen_variance) + deviations / variance - 1)
+        has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
+        shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
+        mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
+        rate = max((n_gaps * (1 - has_limit * censored)).sum() / values.size, _LEAST_RATE)
+    rates[gappy] = 1 - has_limit * (1 - rate)
+    return rates
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class Filled:
         return Filled(*(getattr(self, field.name)[..., features] for field in fields(self)))
 
 
-def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rate: float) -> Filled:
+def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Array) -> Filled:
     """Put each gap at its expectation under a model, given the feature's other values. `limits` may have one row.
 
     As in Firth's (1993) correction, a censored value also counts for half its leverage as a value at the limit. That
@@ -82,9 +96,9 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rate: flo
         return Filled(values, np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape), *per_feature)
     filled = Filled(values.copy(), np.ones(values.shape), np.zeros(values.shape), *per_feature)
     covariance, limits, least_sd = model.covariance, np.broadcast_to(limits, values.shape), _least_sd(values)
-    current, gaps, unknown = np.where(gaps, limits, values)[:, active], gaps[:, active], np.zeros(len(active))
+    current, gaps = np.where(gaps, limits, values).take(active, axis=1), gaps.take(active, axis=1)
+    unknown, (rows, columns) = np.zeros(len(active)), np.nonzero(gaps)
     for step in range(_MOST_STEPS):
-        rows, columns = np.nonzero(gaps)
         residuals = model.residuals(covariance.whiten(current))
         squares = np.einsum("ij,ij->j", residuals, residuals)
         sd = np.maximum(np.sqrt(squares / np.maximum(model.df - unknown, 1)), least_sd[active])
@@ -94,7 +108,7 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rate: flo
         mean = before - variances * covariance.whiten_transposed(residuals)[rows, columns]
         spread = sd[columns] * np.sqrt(variances)
         z = np.maximum((limit - mean) / spread, _LOWEST_Z)
-        censored, depth = _gap_terms(z, random_rate)
+        censored, depth = _gap_terms(z, random_rates[active][columns])
         at_limit = censored * model.leverages[rows] / 2
         after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
         information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
@@ -108,7 +122,8 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rate: flo
         filled.sd[active], filled.censored_share[active] = sd, np.bincount(columns, censored) / np.bincount(columns)
         if not moving.any():
             break
-        active, current, gaps, unknown = active[moving], current[:, moving], gaps[:, moving], unknown[moving]
+        active, current, unknown = active[moving], current.compress(moving, axis=1), unknown[moving]
+        rows, columns = rows[~done], (np.cumsum(moving) - 1)[columns[~done]]
     return filled
 
 

@@ -28,11 +28,14 @@ def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) 
     for step in range(_STEPS):
         residuals = model.residuals(values)
         sd = np.sqrt(np.einsum("ij,ij->j", residuals, residuals) / max(model.df, 1)) / (_WINSORISED_SD if step else 1)
-        fitted, bound = values - residuals, relative_sd * (HUBER_K * sd)
-        low, high = fitted - bound, fitted + bound
+        low = np.subtract(values, residuals, out=residuals)
+        bound = relative_sd * (HUBER_K * sd)
+        high = low + bound
+        low -= bound
         if spared is not None:
-            low, high = np.minimum(low, spared), np.maximum(high, spared)
-        values = np.minimum(np.maximum(whitened, low), high)
+            np.minimum(low, spared, out=low)
+            np.maximum(high, spared, out=high)
+        values = np.minimum(np.maximum(whitened, low, out=low), high, out=low)
     return values, values == whitened
 
 

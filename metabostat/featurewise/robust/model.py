@@ -47,18 +47,19 @@ class RobustModel:
     n_tested: int | None = None
 
     def fit(self, values: Array, limits: Array | None = None) -> "RobustFit":
-        """Fit samples × features, with gaps as NaN. `limits` are the detection limits, by default the lowest values."""
+        """Fit samples × features, with gaps as NaN. `limits` are the detection limits, if they vary by sample."""
+        values = np.ascontiguousarray(values)
         limits = np.fmin.reduce(values, keepdims=True) if limits is None else limits
         varies = np.fmax.reduce(values) - np.fmin.reduce(values) > ROUNDING * np.fmax.reduce(np.abs(values))
         n_seen = (~np.isnan(values)).sum(axis=0)
         fitted = varies | ((n_seen > 0) & (n_seen < len(values)))
         if not fitted.all():
-            values, limits = values[:, fitted], limits[:, fitted]
+            values, limits = values.compress(fitted, axis=1), limits[:, fitted]
         some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
-        random_rate = detection_limit.random_gap_rate(values[:, some] - limits[:, some])
-        projection = self._consensus(values[:, some], limits[:, some], random_rate)
+        random_rates = detection_limit.random_gap_rates(values, limits)
+        projection = self._consensus(values[:, some].copy(), limits[:, some], random_rates[some])
         reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
-        return RobustFit(self, projection, values, limits, random_rate, reason)
+        return RobustFit(self, projection, values, limits, random_rates, reason)
 
     @cached_property
     def _contrasts(self) -> sparse.csr_array | None:
@@ -67,12 +68,12 @@ class RobustModel:
     def _projection(self, covariance: WorkingCovariance) -> Projection:
         return Projection(self.matrix, self._contrasts, covariance)
 
-    def _consensus(self, values: Array, limits: Array, random_rate: float) -> Projection:
+    def _consensus(self, values: Array, limits: Array, random_rates: Array) -> Projection:
         """The model under the covariance that the features share, as with `duplicateCorrelation` and `arrayWeights`."""
         projection = self._projection(WorkingCovariance(np.ones(len(values))))
         variances, ratios = [np.ones(codes.max() + 1) for codes in self.factors], np.zeros(len(self.groupings))
         for _ in range(_PASSES if values.size and (self.factors or self.groupings) else 0):
-            filled = detection_limit.fill_gaps(values, limits, projection, random_rate)
+            filled = detection_limit.fill_gaps(values, limits, projection, random_rates)
             spreads = projection.covariance.spreads
             if self.groupings:
                 residual, *others = self.variance_components(filled.values, spreads)
@@ -123,7 +124,7 @@ class RobustFit:
 
     Attributes:
         projection: The model under its working covariance.
-        random_rate: The probability that any value is lost at random.
+        random_rates: See `random_gap_rates`.
         reason: For every feature, why it was not fitted, or "".
     """
 
@@ -133,11 +134,11 @@ class RobustFit:
         projection: Projection,
         values: Array,
         limits: Array,
-        random_rate: float,
+        random_rates: Array,
         reason: Array,
     ) -> None:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
-        self.random_rate, self._is_fitted = random_rate, reason == ""
+        self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
         self._clusters = model.groupings[-1] if model.groupings else None
         self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
@@ -174,7 +175,7 @@ class RobustFit:
 
     def filled_under(self, null: Restricted) -> Array:
         """The values, with each gap at its expectation under a null hypothesis."""
-        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rate).values
+        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates).values
 
     def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
         """Contrasts × features of standardised scores, and each feature's degrees of freedom and sphericity."""
@@ -200,7 +201,7 @@ class RobustFit:
     @cached_property
     def filled(self) -> detection_limit.Filled:
         """The gaps under the full model."""
-        return detection_limit.fill_gaps(self.values, self.limits, self.projection, self.random_rate)
+        return detection_limit.fill_gaps(self.values, self.limits, self.projection, self.random_rates)
 
     @cached_property
     def _whitened(self) -> Array:

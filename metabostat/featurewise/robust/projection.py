@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import null_space
 
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
@@ -121,9 +122,11 @@ class Projection:
             return whitened
         return whitened - self._absorbed @ (self._inverse_gram @ (self._absorbed.T @ whitened))
 
-    def residuals(self, whitened: Array) -> Array:
-        vectors = self.basis.vectors
-        return self._less_absorbed(whitened) - vectors @ (vectors.T @ whitened)
+    def residuals(self, whitened: Array, vectors: Array | None = None) -> Array:
+        """What the model leaves of these columns; or the absorbed factors and some `vectors` within the basis."""
+        vectors = self.basis.vectors if vectors is None else vectors
+        fitted = np.dot(vectors, vectors.T @ whitened)  # for a single vector, several times faster than @
+        return np.subtract(self._less_absorbed(whitened), fitted, out=fitted)
 
     def explained(self, columns: sparse.csr_array) -> Array:
         """The squared length of the fitted values of each whitened column."""
@@ -171,4 +174,9 @@ class Restricted:
         return np.maximum(self.full.leverages - (self.directions**2).sum(axis=1), 0)
 
     def residuals(self, whitened: Array) -> Array:
-        return self.full.residuals(whitened) + self.directions @ (self.directions.T @ whitened)
+        return self.full.residuals(whitened, self._vectors)
+
+    @cached_property
+    def _vectors(self) -> Array:
+        vectors = self.full.basis.vectors
+        return vectors @ null_space(self.directions.T @ vectors)

@@ -113,9 +113,10 @@ def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_d
     mean_squares = np.einsum("ij,ij->j", residuals, residuals) / pooled_df
     design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
     # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
-    share = min(design_effects.mean() * robust_df / pooled_df, 0.99)
-    variance = squeeze_variances(pooled, np.array(1 / (share**2 / robust_df + (1 - share) ** 2 / other_df)))
-    effect, effect_df = _squeeze_robustly(design_effects, 1 / ((1 - share) ** 2 * (1 / robust_df + 1 / other_df)))
+    share = design_effects.mean() * robust_df / pooled_df
+    rest = max(1 - share, other_df / pooled_df / 100)
+    variance = squeeze_variances(pooled, np.array(1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)))
+    effect, effect_df = _squeeze_robustly(design_effects, 1 / (rest**2 * (1 / robust_df + 1 / other_df)))
     df = 1 / (1 / variance.df + 1 / effect_df)
     return ErrorVariance(sandwich.directions, variance.variance * effect, df, epsilon)
 
