@@ -34,7 +34,7 @@ def null_battery(setting, seed):
 
 
 def planted(setting, seed):
-    """Beside the papers' routing on the logs. Coverage is that of the markers' intervals, where their change is known."""
+    """Beside the papers' routing on the logs. Coverage is that of the markers' intervals."""
     is_flawed = isinstance(setting, flaws.Flawed)
     study = setting.draw(NARROW if is_flawed else WIDE, seed)[0]
     n_markers = setting.n_markers(study.intensities.shape[1])

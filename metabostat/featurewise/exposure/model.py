@@ -24,7 +24,7 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
-from metabostat.featurewise.robust.detection_limit import fill_gaps, random_gap_rate
+from metabostat.featurewise.robust.detection_limit import fill_gaps, random_gap_rates
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
 
 MOST_DENSE_LEVELS = 12
@@ -32,7 +32,6 @@ MOST_DENSE_LEVELS = 12
 _ALIASED = 1e-9
 """A standardised column is aliased if it adds less information than this for each sample."""
 _CELLS_FILLED_AT_ONCE = 1_000_000
-_MOST_FEATURES_FOR_THE_RATE = 500
 
 
 @dataclass(frozen=True)
@@ -93,13 +92,12 @@ class ExposureModel:
         if not len(gappy):
             return values, below_limit
         limits = np.broadcast_to(np.fmin.reduce(values) if limits is None else limits, values.shape)
-        some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES_FOR_THE_RATE)
-        rate = random_gap_rate(values[:, some] - limits[:, some])
+        rates = random_gap_rates(values, limits)
         covariates = np.column_stack([np.ones(len(values)), self.matrix[:, ~self.is_exposure], self.quantities])
         projection = Projection(covariates, sum_contrasts(self.factors), WorkingCovariance(np.ones(len(values))))
         filled = values.copy()
         for part in np.array_split(gappy, min(len(gappy), 1 + len(gappy) * len(values) // _CELLS_FILLED_AT_ONCE)):
-            found = fill_gaps(values[:, part], limits[:, part], projection, rate)
+            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part])
             filled[:, part], below_limit[part] = found.values, found.censored_share > 0.5
         return filled, below_limit
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
@@ -11,15 +10,10 @@ from metabostat.featurewise.formula.parsing import parse
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.observations import means_by
-from metabostat.featurewise.robust.detection_limit import fill_gaps
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.terms import TermTests
 from metabostat.featurewise.testing import DefaultModel
 from metabostat.models.asca.terms import FactorialModel
-
-_EXCESS_GAPS = 1.5
-"""Gaps per feature beyond the random ones that show a detection limit. Its being the lowest value accounts for one."""
-_EXCESS_P = 0.05
 
 
 class FactorialFormula:
@@ -68,20 +62,8 @@ class FactorialFormula:
 
 
 def filled_under_null(fit: RobustFit, hypothesis: Array) -> Array:
-    """Samples × all features, with each gap at its expectation if the hypothesis holds; 0 for one without a fit.
-
-    Taking the lowest value for a limit where there is none lowers a group of wide spread a little in every feature,
-    which adds up over a table. So in a table that shows no limit, only a feature with too many gaps is censored.
-    """
-    n_samples, n_gaps = len(fit.values), np.isnan(fit.values).sum(axis=0)
-    filled = fit.values.copy()
-    if n_gaps.any():
-        shows_limit = n_gaps.mean() - n_samples * fit.random_rate > _EXCESS_GAPS
-        p_random = bdtrc(n_gaps - 1, n_samples, min(fit.random_rate + 1 / n_samples, 1))
-        is_censored, null = shows_limit | (p_random < _EXCESS_P), fit.restricted(hypothesis)
-        for features, random_rate in ((is_censored, fit.random_rate), (~is_censored, 1.0)):
-            filled[:, features] = fill_gaps(fit.values[:, features], fit.limits[:, features], null, random_rate).values
-    table = np.zeros((n_samples, len(fit.reason)))
+    """Samples × all features, with each gap at its expectation if the hypothesis holds; 0 for one without a fit."""
+    table = np.zeros((len(fit.values), len(fit.reason)))
     if (is_fitted := fit.reason == "").any():
-        table[:, is_fitted] = filled
+        table[:, is_fitted] = fit.filled_under(fit.restricted(hypothesis))
     return table
