@@ -32,8 +32,8 @@ def feature_names(features: pd.DataFrame) -> pd.Series:
 def identified_names(features: pd.DataFrame) -> pd.Series:
     """The names that stand for a compound, unlike "M181T144" or "Unknown 12"."""
     names = feature_names(features)
-    is_named = compound_names(features).notna() | names.map(main_word).notna()
-    return names[is_named & ~names.map(is_placeholder).astype(bool)]
+    named = names[compound_names(features).notna() | names.map(main_word).notna()]
+    return named[~named.map(is_placeholder).astype(bool)]
 
 
 def _database_ids(features: pd.DataFrame) -> Iterator[dict[str, list[Key]]]:

@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 import metabostat as ms
 from tests.studies import gaussian_study
 
+pytestmark = pytest.mark.filterwarnings("ignore:The overall level differs")
+
 QUICK = {"arms": ["opls_uv"], "n_permutations": 0, "n_repeats": 1, "n_folds": 2, "n_jobs": 1, "engine": "native"}
 NAMES = [f"m{j:04d}" for j in range(100)]
 SETS = {f"set {each}": NAMES[10 * each : 10 * each + 10] for each in range(10)}
@@ -163,6 +165,18 @@ def test_save_and_plot(table, tmp_path):
     bars = ms.plot.enrichment(table[table["q"] < 0.05], ax=Figure().add_subplot()).patches
     np.testing.assert_allclose([bar.get_width() for bar in bars], -np.log10(table["q"].iloc[:4]))
     assert all(bar.get_width() < 0 for bar in ms.plot.set_members(table, "set 1", ax=Figure().add_subplot()).patches)
+
+
+def test_an_aliased_term_leaves_the_others_testable(study):
+    aliased = with_sheet(study, diet=np.tile(["x", "y"], 20), dose=np.tile([0.5, 2], 20))
+    table = ms.enrich(ms.fit_features(aliased, "diet + dose + group"), SETS)
+    assert set(found(table)) == {("group", "set 0"), ("group", "set 1"), ("group", "set 2")}
+
+
+def test_the_published_recipe_is_tested_on_logs(study):
+    raw = ms.Study(2**study.intensities, study.samples, intensity_scale="raw")
+    tests = ms.univariate_tests(raw, "group", test="tree", recipe=ms.Recipe.published())
+    assert found(ms.enrich(tests, SETS)) == {"set 0": "up", "set 1": "down", "set 2": "mixed"}
 
 
 def test_no_testable_set_is_a_result(comparison, tmp_path):

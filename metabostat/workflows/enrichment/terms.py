@@ -14,10 +14,7 @@ from metabostat.core.errors import InputError
 from metabostat.core.outcome import Classes, Quantities
 from metabostat.core.study import Study
 from metabostat.design.design import Design
-from metabostat.featurewise.formula.analysis import FormulaAnalysis
-from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import FeatureModel
-from metabostat.featurewise.marginal import names_of
 from metabostat.featurewise.robust.model import RobustFit, RobustModel
 from metabostat.featurewise.table import outcome_matrix
 from metabostat.featurewise.testing import DefaultModel
@@ -91,17 +88,29 @@ def _of_tests(table: pd.DataFrame) -> Question:
 
 @question_of.register
 def _of_comparison(result: Comparison) -> Question:
-    analysis = Analysis(result.prepared, result.outcome.columns, result.design, result.outcome)
-    term = _outcome_term(analysis, result.univariate.index[result.univariate["hit"]])
-    return Question([term], result.study, result.compounds, analysis.decisions)
+    term = _outcome_term(result.analysis, result.univariate.index[result.univariate["hit"]])
+    return Question([term], result.study, result.compounds, result.analysis.decisions)
 
 
 @question_of.register
 def _of_formula(result: FeatureFits) -> Question:
-    question = result.question
-    asked = [term for term in question.matrix.formula.terms if label(term) in question.asked]
-    terms = _formula_terms(question, {term: (label(term), result.terms.xs(label(term))) for term in asked})
-    return Question(terms, result.study, result.compounds, question.decisions)
+    analysis, matrix, terms = result.analysis, result.question.matrix, []
+    fits = _block_fits(analysis, result.question.default_fit().model_for)
+    for name, rows in result.hypotheses.items():
+        if name not in result.asked or not len(rows):
+            continue
+        tests, variables = result.terms.xs(name), result.variables[result.columns_behind(name)]
+        is_quantity = variables.empty or bool((variables.dtypes != "category").any())
+        is_slope = is_quantity and len(rows) == 1
+        if is_slope and rows[0, matrix.term_of == name].sum() < 0:
+            rows = -rows
+        relabelling = Relabelling.of(matrix.table.to_numpy(), rows, analysis.design, is_quantity=is_quantity)
+        blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
+        if tests["p"].isna().all():  # the design cannot estimate it
+            blocks = [block.among(tests.index[:0]) for block in blocks]
+        levels = None if is_slope else _cells(variables)
+        terms.append(Term(name, levels, relabelling, blocks, tests.index[tests["hit"]]))
+    return Question(terms, result.study, result.compounds, result.question.decisions)
 
 
 @question_of.register
@@ -133,29 +142,6 @@ def _only_term(observed: pd.Series, fits: list[_BlockFit], design: Design, hits:
     relabelling = Relabelling.of(matrix, rows, design, is_quantity=is_quantity)
     blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
     return Term(str(observed.name), None if is_quantity else observed, relabelling, blocks, hits)
-
-
-def _formula_terms(question: FormulaAnalysis, asked: dict[tuple[str, ...], tuple[str, pd.DataFrame]]) -> list[Term]:
-    """`asked` gives each term's name in the result, and the tests of its features."""
-    analysis, matrix, terms = question.analysis, question.matrix, []
-    fits = _block_fits(analysis, question.default_fit().model_for)
-    hypotheses = dict(zip(matrix.formula.terms, question.terms.rows, strict=True))
-    for term, (name, tests) in asked.items():
-        if not len(rows := hypotheses[term]):
-            continue
-        columns = dict.fromkeys(column for each in term for column in names_of(matrix.variables[each]))
-        variables = analysis.variables.filter(list(columns))
-        is_quantity = variables.empty or bool((variables.dtypes != "category").any())
-        is_slope = is_quantity and len(rows) == 1
-        if is_slope and rows[0, matrix.term_of == label(term)].sum() < 0:
-            rows = -rows
-        relabelling = Relabelling.of(matrix.table.to_numpy(), rows, analysis.design, is_quantity=is_quantity)
-        blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
-        if tests["p"].isna().all():  # the design cannot estimate it
-            blocks = [block.among(tests.index[:0]) for block in blocks]
-        hits = tests.index[tests["hit"]]
-        terms.append(Term(name, None if is_slope else _cells(variables), relabelling, blocks, hits))
-    return terms
 
 
 def _block_fits(analysis: Analysis, model_for: Callable[[Design], FeatureModel]) -> list[_BlockFit]:
