@@ -91,7 +91,7 @@ def _marker_sections(result: Comparison) -> list[Section]:
         f"q < {result.settings['fdr']:g}",
     )
     followers = markers.index[markers["follows_overall_level"].eq(True)]
-    others = markers.index.difference(hits.union(followers), sort=False)
+    others = markers.index.difference(hits, sort=False)
     blocks: list[Block] = [f"No feature has {limit}, so there is no list of markers.", _marker_charts(result, hits)]
     if len(hits):
         voters = series(f"“{titles_of(result)[name]}”" for name in result.voters)
@@ -107,15 +107,15 @@ def _marker_sections(result: Comparison) -> list[Section]:
     if not len(followers):
         return [Section("Markers", blocks)]
     about = (
-        f"These would have {limit} as measured, but cannot be told from the samples' overall level, which also "
-        "follows the outcome. Dilution would give the same picture, so they are not counted as markers."
+        "The samples' overall level follows the outcome, which may be biology or the amount of sample. These markers "
+        "would not hold after normalising."
     )
     table = _tests_table(result, followers, _change_words(result))
-    return [Section("Markers", blocks), Section("Features that follow the overall level", [about, table])]
+    return [Section("Markers", blocks), Section("Markers that follow the overall level", [about, table])]
 
 
 def _change_words(result: Comparison) -> str:
-    if "estimate" in result.univariate and "slope" not in result.univariate and result.groups is None:
+    if result.groups is None and "slope" not in result.univariate:
         return ""
     if result.groups is None:
         scale = "the values as given" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"

@@ -36,9 +36,7 @@ def _of_features(result: Comparison) -> list[Sheet]:
         Sheet("selected", "Which method selects which feature.", result.selected.loc[order]),
     ]
     if len(followers := result.markers[result.markers["follows_overall_level"].eq(True)]):
-        sheets.append(
-            Sheet("overall_level", f"Features that cannot be told from the overall level.{direction}", followers)
-        )
+        sheets.append(Sheet("overall_level", f"The hits that would not hold after normalising.{direction}", followers))
     if result.compounds["compound"].duplicated().any():
         sheets.append(Sheet("compounds", "Which features are ions of one compound.", result.compounds))
     if result.effects is not None:

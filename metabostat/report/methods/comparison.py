@@ -8,20 +8,15 @@ from metabostat.core.result import counted
 from metabostat.report.methods.feature_tests import describe_tests
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.plot.comparison import titles_of
-from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
-
-_REGRESSIONS = {
-    "linear-model": "a linear model",
-    "moderated": "a linear model with variances moderated by empirical Bayes [@moderated]",
-    "mixed-model": "a linear mixed model with random intercepts for the repeats, fitted by REML, with Satterthwaite's "
-    "degrees of freedom",
-}
 
 
 def comparison_methods(result: Comparison) -> list[str]:
     """The paragraphs, from the data to the validation."""
-    tests = _regressions(result) if result.groups is None else describe_tests(result.univariate)
+    tests = describe_tests(result.univariate)
+    if "slope" in result.univariate:
+        unit = "the analysed value" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
+        tests += f" A slope is the change in {unit} for each unit of the outcome, with a 95% confidence interval."
     ran_in_r = " The tests ran in R." if result.engines["battery"] == "r" else ""
     return [
         f"{data_paragraph(result)} {in_fold_sentence(result)}",
@@ -47,24 +42,6 @@ def _design(result: Comparison) -> list[str]:
             f"The models were adjusted for {listed(names, 50)}, by regressing each feature on these in training rows."
         )
     return sentences
-
-
-def _regressions(result: Comparison) -> str:
-    tests, nuisance = result.univariate, result.design.nuisance.names
-    if "slope" not in tests:
-        return "The p-values of the features were adjusted for the false discovery rate [@fdr]."
-    model = series(_REGRESSIONS.get(name, name) for name in tests["test"].unique())
-    adjusted = f", adjusted for {listed(nuisance, 50)}," if nuisance else ""
-    unit = "the analysed value" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
-    sentences = [
-        f"Each feature's observed values were regressed on the outcome{adjusted} by {model}.",
-        f"Its slope is the change in {unit} for each unit of the outcome, with a 95% confidence interval.",
-    ]
-    if tests.attrs["level_differs"]:
-        sentences.append(
-            "As the samples' overall level followed the outcome, a feature had to pass both with and without it."
-        )
-    return " ".join([*sentences, "The p-values were adjusted for the false discovery rate [@fdr]."])
 
 
 def _models(result: Comparison) -> list[str]:

@@ -35,7 +35,7 @@ def ranked_features(result: Comparison) -> pd.Index:
 
 def hits_of(result: Comparison) -> pd.Index:
     """The features that pass the FDR, the strongest first."""
-    return ranked_features(result)[: (result.univariate["q"] < result.settings["fdr"]).sum()]
+    return ranked_features(result)[: result.univariate["hit"].sum()]
 
 
 @profiles_of.register
