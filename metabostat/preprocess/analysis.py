@@ -209,6 +209,7 @@ class Analysis:
             logs = comparable_logs(values[:, reference], scale)
             levels, unchanged = self._levels_of_unchanged(logs, self.design.for_block(block.name))
             if not unchanged.all():
+                levels -= np.nan_to_num(column_medians((logs - column_medians(logs)).T))  # what gaps add to both
                 values, limits = (_less_levels(each, levels, block.amounts, scale) for each in (values, limits))
                 n_changed += int((~unchanged).sum())
         return values, limits, n_changed

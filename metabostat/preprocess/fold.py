@@ -13,6 +13,7 @@ from metabostat.core.errors import InputError
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess.batches import BatchCorrection
+from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.preprocess.level import comparable_logs, least_variant_set
@@ -135,6 +136,7 @@ class FoldPreprocessor:
         self._filter(X)
         self.references: list[tuple[Block, Array]] = []
         self._normalise = [self._normaliser(block, X) for block in self.blocks if block.normaliser is not None]
+        for_models = [self._for_models(step, X) for step in self._normalise]
         X = apply_steps(self._normalise, X, sheet)
         if recipe.batch_correction is not None:
             corrections = [self._correction(block, X, sheet) for block in self.blocks if block.batch is not None]
@@ -145,7 +147,7 @@ class FoldPreprocessor:
             finishing = [*self._transform, imputer]
         else:
             finishing = [Step.learn(HalfMinimumImputer(self.input_scale), X), *self._transform]
-        self.steps = [*self._normalise, *finishing]
+        self.steps = [*for_models, *self._normalise[len(for_models) :], *finishing]
         if scaled := [block for block in self.blocks if block.scaled]:
             X = apply_steps(finishing, X, sheet)
             self.steps += [Step.learn(BlockScaler(), X, block.columns) for block in scaled]
@@ -168,7 +170,16 @@ class FoldPreprocessor:
             method, reference = "pqn", np.where(steady, column_medians(own), np.nan)
         if scale == "unknown" and method == "pqn":
             scale = "log2"  # on logs, PQN is the same shift in any base
-        return Step.learn(Normalizer(method, scale, None if np.isnan(reference).all() else reference), X, columns)
+        kind = CensoredNormalizer if block.normaliser == STEADY_PQN and np.isnan(X).any() else Normalizer
+        return Step.learn(kind(method, scale, None if np.isnan(reference).all() else reference), X, columns)
+
+    def _for_models(self, step: Step, X: Array) -> Step:
+        """A normalisation that allows for gaps fills them too. With a named imputation, it is the plain one."""
+        if not isinstance(step.action, CensoredNormalizer):
+            return step
+        if self.recipe.imputation == "auto":
+            return Step(step.action.filling(), step.columns)
+        return Step.learn(Normalizer(**step.action.get_params()), X, step.columns)
 
     def _correction(self, block: Block, X: Array, sheet: pd.DataFrame) -> Step:
         own, logs, knee = block.of(X), self.input_scale == "raw", 0.0

@@ -41,7 +41,8 @@ class Recipe:
         normalisation: None, "pqn", "total" or "median". "auto" normalises where the samples evidently differ in
             dilution. Ratios, percentages and sizes are never normalised.
         transform: "auto" logs raw intensities and leaves others alone; also "log", "glog" or None.
-        imputation: "half_minimum", "knn", or "auto": the first for two groups, the second for designs.
+        imputation: "half_minimum", "knn", or "auto": the first, but the second for designs, and censored regression
+            where a comparison's samples differ in dilution.
         n_neighbours: The k of kNN imputation.
         adjust_batch: Adjust for the study's batch column in every test, fold and shuffle.
         batch_correction: "center" or "combat" takes batch effects out of the values, with no need for QCs. It is blind

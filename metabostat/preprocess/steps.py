@@ -12,12 +12,14 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import check_choice
 from metabostat.preprocess.base import ValueTransformer
 from metabostat.preprocess.batches import BatchCorrection
+from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.normalise import Normalizer
 from metabostat.preprocess.transform import BlockScaler, GlogTransformer, LogTransformer
 
 _TRANSFORMERS: dict[str, type[ValueTransformer]] = {
     "normalise": Normalizer,
+    "normalise_and_fill": CensoredNormalizer,
     "log": LogTransformer,
     "glog": GlogTransformer,
     "fill": HalfMinimumImputer,

@@ -122,7 +122,7 @@ def benchmark(
             raise InputError(
                 f'{name} must be a dict of names, as in {{"urine": (study, "group")}} or {{"pqn": recipe}}.'
             )
-    recipes = {name: Recipe.for_workflow(recipe, "auto", "half_minimum") for name, recipe in recipes.items()}
+    recipes = {name: Recipe.for_workflow(recipe, "auto", "auto") for name, recipe in recipes.items()}
     seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
     check_count("random_state", seed)
     plan, contests, figures, pairs = ResamplingPlan(None, n_folds, n_repeats), {}, {}, {}

@@ -179,6 +179,8 @@ def values_sentence(prepared: Prepared) -> str:
 def _imputation(prepared: Prepared) -> str:
     if prepared.recipe.imputation == "knn":
         return f"imputed from the {prepared.recipe.n_neighbours} nearest samples"
+    if prepared.recipe.imputation == "auto" and prepared.diluted:
+        return "replaced by their expectation under a censored normal model, given each normalised sample's dilution"
     if prepared.study.intensity_scale == "unknown":
         return "replaced by the feature's minimum"
     if prepared.study.intensity_scale == "raw" and (prepared.study.intensities < 0).any(axis=None):

@@ -129,7 +129,7 @@ class Methods:
         recipe = analysis.prepared.recipe
         sharing: dict[Recipe, dict[str, Arm]] = {recipe: {}}
         for name, arm in arms.items():
-            own = recipe if arm.recipe is None else Recipe.for_workflow(arm.recipe, "auto", "half_minimum")
+            own = recipe if arm.recipe is None else Recipe.for_workflow(arm.recipe, "auto", "auto")
             sharing.setdefault(own, {})[name] = arm
         by_recipe = [RecipeArms(analysis, sharing.pop(recipe), testing, seed)]
         for own, own_arms in sharing.items():

@@ -118,7 +118,7 @@ def compare_methods(
     check_count("random_state", seed)
     plan = ResamplingPlan(cv, n_folds, n_repeats, n_permutations, n_bootstraps)
     testing = FeatureTesting(test, fdr, "r" if engine == "r" else "native")
-    recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
+    recipe = Recipe.for_workflow(recipe, transform, "auto", study=study)
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,

@@ -78,7 +78,7 @@ def sensitivity(
     """
     require_study(study)
     testing = FeatureTesting(test, fdr)
-    recipe = Recipe.for_workflow(recipe, transform, "half_minimum", study=study)
+    recipe = Recipe.for_workflow(recipe, transform, "auto", study=study)
     with one_blas_thread():
         analysis = Analysis.of_outcome(
             study,
