@@ -19,10 +19,10 @@ from metabostat.preprocess.normalise import Normalizer, divide, natural_log
 _ROUNDS = 2
 """How often the dilutions and the features' distributions are estimated from each other."""
 _EM_STEPS = 30
-_LOWEST_Z = -30.0
+LOWEST_Z = -30.0
 
 
-def gap_terms(z: Array, random_rate: float) -> tuple[Array, Array]:
+def gap_terms(z: Array, random_rate: Array | float) -> tuple[Array, Array]:
     """For gaps whose limit is z SDs above their mean: the chance of being censored, and the expected depth in SDs.
 
     With no random gaps, that depth is the inverse Mills ratio.
@@ -70,7 +70,7 @@ class CensoredNormalizer(Normalizer):
         levels = plain = np.log(super().dilutions(X))
         for _ in range(_ROUNDS):  # Newton's method
             expected = mean[columns] + levels[rows]
-            z = np.maximum((limit[columns] - expected) / sd[columns], _LOWEST_Z)
+            z = np.maximum((limit[columns] - expected) / sd[columns], LOWEST_Z)
             depth = gap_terms(z, self.random_rate_)[1]
             gap_sum = np.bincount(rows, expected - sd[columns] * depth - reference[columns], n_rows)
             bias = seen_sum / np.maximum(n_seen, 1) - (seen_sum + gap_sum) / n_used
@@ -95,7 +95,7 @@ class CensoredNormalizer(Normalizer):
         mean, rate = seen_mean, len(rows) / values.size / 2
         sd = np.sqrt(np.where(seen_squares > 1e-12, seen_squares, np.nan) / np.maximum(n_seen, 1))
         for _ in range(_EM_STEPS if len(rows) else 0):
-            z = np.maximum((limits - mean[columns]) / sd[columns], _LOWEST_Z)
+            z = np.maximum((limits - mean[columns]) / sd[columns], LOWEST_Z)
             censored, depth = gap_terms(z, rate)
             shift = (n_seen * (seen_mean - mean) - sd * np.bincount(columns, depth, n_features)) / n_rows
             gap_squares = sd**2 * np.bincount(columns, 1 - z * depth, n_features)
@@ -108,7 +108,7 @@ class CensoredNormalizer(Normalizer):
         """The rows as measured, with each gap at its expectation."""
         rows, columns = np.nonzero(np.isnan(X))
         mean, sd = self.mean_[columns] + np.log(dilutions)[rows], self.sd_[columns]
-        z = np.maximum((self.limit_[columns] - mean) / sd, _LOWEST_Z)
+        z = np.maximum((self.limit_[columns] - mean) / sd, LOWEST_Z)
         logs = mean - sd * gap_terms(z, self.random_rate_)[1]
         filled, base = X.copy(), LOG_BASES.get(self.intensity_scale)
         filled[rows, columns] = np.exp(logs) if base is None else logs / np.log(base)

@@ -11,25 +11,15 @@ from scipy.special import expit, ndtr
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.robust.projection import LinearModel, Projection
+from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
 _RATE_STEPS = 30
 _LEAST_RATE = 1e-9
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
-_LOWEST_Z = -30.0
 _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
-
-
-def _gap_terms(z: Array, random_rate: Array | float) -> tuple[Array, Array]:
-    """For gaps whose limit is z SDs above their mean: the chance of being censored, and the expected depth in SDs.
-
-    With no random gaps, that depth is the inverse Mills ratio.
-    """
-    censored = (1 - random_rate) * ndtr(z)
-    density = (1 - random_rate) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    return censored / (random_rate + censored), density / (random_rate + censored)
 
 
 def random_gap_rates(values: Array, limits: Array) -> Array:
@@ -51,8 +41,8 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
     mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / values.size / 2
     for _ in range(_RATE_STEPS):
         sd, deviations = np.sqrt(variance), seen_variance + (seen_mean - mean) ** 2
-        z = np.maximum(-mean / sd, _LOWEST_Z)
-        censored, depth = _gap_terms(z, rate)
+        z = np.maximum(-mean / sd, LOWEST_Z)
+        censored, depth = gap_terms(z, rate)
         misfit = n_seen / 2 * (np.log(variance / seen_variance) + deviations / variance - 1)
         has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
@@ -107,8 +97,8 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
         before, limit = current[rows, columns], limits[rows, active[columns]]
         mean = before - variances * covariance.whiten_transposed(residuals)[rows, columns]
         spread = sd[columns] * np.sqrt(variances)
-        z = np.maximum((limit - mean) / spread, _LOWEST_Z)
-        censored, depth = _gap_terms(z, random_rates[active][columns])
+        z = np.maximum((limit - mean) / spread, LOWEST_Z)
+        censored, depth = gap_terms(z, random_rates[active][columns])
         at_limit = censored * model.leverages[rows] / 2
         after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
         information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
