@@ -170,7 +170,7 @@ def test_save_and_plot(table, tmp_path):
 def test_an_aliased_term_leaves_the_others_testable(study):
     aliased = with_sheet(study, diet=np.tile(["x", "y"], 20), dose=np.tile([0.5, 2], 20))
     table = ms.enrich(ms.fit_features(aliased, "diet + dose + group"), SETS)
-    assert set(found(table)) == {("group", "set 0"), ("group", "set 1"), ("group", "set 2")}
+    pd.testing.assert_series_equal(table["p"], ms.enrich(ms.fit_features(aliased, "diet + group"), SETS)["p"])
 
 
 def test_the_published_recipe_is_tested_on_logs(study):
