@@ -185,14 +185,16 @@ class PLSLearner(Learner):
         inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
         labels, inner = np.unique(inner, return_inverse=True)
         training = inner != np.arange(len(labels))[:, None]
-        if len(Y) == 1 and len(labels) > 1 and not has_gaps(X):
-            grams = FoldGrams(X[: fold.n_train], training.astype(float), self.model.scaling)
-            if grams.precise:  # a single labelling's folds make a batch of their own
-                by_fold = np.where(training[:, None], Y, np.nan)
+        if len(labels) > 1 and pls_batch.folds_go_together(Y, self.largest) and not has_gaps(X):
+            grams = FoldGrams(X[: fold.n_train], training.astype(float), self.model.scaling, len(Y), masks)
+            if grams.precise:  # every fold of every labelling is then one member of a batch
+                Y, in_training = Y.repeat(len(labels), axis=0), grams.training[:, None]
+                by_fold = np.where(in_training, Y, np.nan)
                 mean, divisor = np.nanmean(by_fold, axis=2, keepdims=True), self._divisor(by_fold)
-                centred = np.multiply((Y - mean) / divisor, training[:, None], order="C")
+                centred = np.multiply((Y - mean) / divisor, in_training, order="C")
                 predictions = pls_batch.cross_validate(grams, centred, self.largest) * divisor + mean
-                return np.take_along_axis(predictions, inner[None, None, None], axis=1)
+                by_labelling = predictions.reshape(self.largest, -1, len(labels), *Y.shape[1:])
+                return np.take_along_axis(by_labelling, inner[None, None, None, None], axis=2)[:, :, 0]
         held_out = np.zeros((self.largest, *Y.shape))
         for kept in training:
             train, test = np.flatnonzero(kept), np.flatnonzero(~kept)

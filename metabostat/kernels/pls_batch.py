@@ -18,6 +18,8 @@ EXHAUSTED = 1e-11
 """A score this small beside the first is rounding: the rank has run out, and the component adds nothing."""
 _BLOCK = 128
 """So many labellings' scores stay in the processor's cache."""
+_SMALL_BATCH = 50_000
+"""With no more responses than this, the predictions of every fold take little memory."""
 Gram = ScaledGram | TridiagonalGram | FoldGrams
 
 
@@ -80,6 +82,11 @@ def fit(
     n_labellings, n_responses, n_train = Y.shape
     gram = ScaledGram(X, n_train, scaling, masks, n_labellings * (n_responses + count - 1))
     return KernelFits(gram, Y, mean, count, orthogonal)
+
+
+def folds_go_together(Y: Array, count: int) -> bool:
+    """Whether these labellings are too few to repay a scaled copy of X, and a Gram matrix, for each fold."""
+    return len(Y) == 1 or (len(Y) * count < Y.shape[2] / 2 and Y.size < _SMALL_BATCH)
 
 
 def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:

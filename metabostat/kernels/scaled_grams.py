@@ -92,24 +92,29 @@ def _tridiagonal_product(diagonal: Array, off_diagonal: Array, vectors: Array, o
 
 
 class FoldGrams:
-    """The same products for every fold of one labelling, without a scaled copy of X for each.
+    """The same products for every fold of a few labellings, without a scaled copy of X for each.
 
     Attributes:
-        training: Folds × rows, 0 or 1.
+        training: The folds of each labelling in turn × rows, 0 or 1.
         precise: False where a fold must be scaled from its own rows: by its range, or because a feature
             varies almost only in the rows that it holds out.
     """
 
-    def __init__(self, X: Array, training: Array, scaling: str) -> None:
-        self.training, centre, n = training, X.mean(axis=0), training.sum(axis=1, keepdims=True)
+    def __init__(self, X: Array, training: Array, scaling: str, n_labellings: int, masks: Array | None) -> None:
+        centre, n = X.mean(axis=0), training.sum(axis=1, keepdims=True)
         self._centred = X - centre
         squares = np.square(self._centred)
-        self._means, overall = training @ self._centred / n, np.ones(len(X)) @ squares
-        own = training @ squares - n * self._means**2
+        means, overall = training @ self._centred / n, np.ones(len(X)) @ squares
+        own = training @ squares - n * means**2
         varies = overall > len(X) * (ROUNDING * centre) ** 2
         self.precise = scaling != "range" and bool((own > _TOO_FEW_DIGITS * overall)[:, varies].all())
         sd = np.sqrt(np.where(varies & (own > 0), own, 1.0) / np.maximum(n - 1, 1))
-        self._weights = varies / divisor_of(scaling, centre + self._means, sd) ** 2
+        weights = varies / divisor_of(scaling, centre + means, sd) ** 2
+        each_labelling = n_labellings, 1
+        self.training, self._means = np.tile(training, each_labelling), np.tile(means, each_labelling)
+        self._weights = np.tile(weights, each_labelling)
+        if masks is not None:
+            self._weights *= masks.repeat(len(training), axis=0)
 
     def times(self, vectors: Array, out: Array | None = None) -> Array:
         """Folds × rows, in and out. Each vector sums to zero over its training rows; the rest are ignored."""

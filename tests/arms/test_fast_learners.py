@@ -15,6 +15,7 @@ from metabostat.arms.fold import Fold, Split
 from metabostat.arms.lasso import LassoLearner
 from metabostat.arms.pls import PLSLearner
 from metabostat.kernels import lasso
+from metabostat.kernels.pls_batch import folds_go_together
 from metabostat.resampling.arguments import read_dataset
 from tests.optimality import logistic_problem
 
@@ -103,3 +104,12 @@ def test_a_batch_long_enough_for_the_tridiagonal_gram_matrix(kind, response, p, 
     fast = PLSLearner(model).fit(replace(fold, y=np.tile(fold.y, (60, 1)), classify=False), None)
     np.testing.assert_allclose(fast.predicted, np.tile(plain.predicted, (60, 1, 1)), atol=1e-7)
     np.testing.assert_array_equal(fast.selected, np.tile(plain.selected, (60, 1)))
+
+
+@pytest.mark.parametrize(("kind", "response"), [(ms.PLSDA, "three"), (ms.PLS, "quantity")])
+def test_few_labellings_with_features_of_their_own_are_tuned_together(kind, response):
+    model = kind(max_components=4)
+    fold, masks = batch(model, response, 1, 60, 0.7)
+    assert folds_go_together(fold.numbers.transpose(0, 2, 1), 4)
+    plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), masks)
+    assert_same(PLSLearner(model).fit(fold, masks), plain)

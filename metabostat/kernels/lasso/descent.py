@@ -147,7 +147,8 @@ def _descend(
             mean = predictor[f, k, i] if family == LINEAR else odds[k, i] / total_odds[i]
             error = responses[k, i] - mean
             # A sample far on the wrong side has next to no variance, and would ask for a step without end.
-            variance = f32(1) if family == LINEAR else max(mean * (f32(1) - mean), abs(error) * f32(0.25), f32(1e-20))
+            least_variance = abs(error) * f32(0.25) + f32(1e-20)
+            variance = f32(1) if family == LINEAR else max(mean * (f32(1) - mean), least_variance)
             working_residual[i] = error / variance
             irls_weight[i] = weights[f, i] * variance
             residual[f, k, i] = weights[f, i] * error
