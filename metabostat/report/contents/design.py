@@ -121,7 +121,9 @@ def _markers(result: DesignResult) -> Section:
         table = table.drop(columns=_MARKERS["follows_overall_level"])
     caption = f"The features at q < {result.settings['fdr']:g} for each effect."
     if markers["estimate"].notna().any():
-        caption += " The difference is that of the second level from the first."
+        levels = (column.cat.categories for _, column in result.factors.items())
+        directions = [f"“{each[1]}” less “{each[0]}”" for each in levels if len(each) == 2]
+        caption += f" Differences are {series(directions)}." if directions else " A difference is a slope."
     ranked = markers.assign(rank=markers.groupby("effect").cumcount() + 1).query(f"rank <= {_PLOTS_PER_EFFECT}")
     drawn = ranked.sort_values(["rank", "q"], kind="stable").head(_MOST_MARKER_PLOTS).sort_index()
     charts = [_marker_chart(result, *row) for row in drawn[["effect", "feature", "name", "rank"]].to_numpy()]

@@ -258,7 +258,8 @@ def _read_experiment(
     plain, spacings = factor_names(model.categorical, model.ordinal)
     labelled = {name: text_column(study, name, "factor").index for name in [*plain, *spacings]}
     prepared = prepare(study, Recipe.for_workflow(recipe, transform, "knn", study=study))
-    ids, left_out = prepared.study.intensities.index.sort_values(), {}
+    ids = prepared.study.intensities.index.sort_values()
+    left_out: dict[str, str] = {}
     for name, known in labelled.items():
         left_out |= dict.fromkeys(ids.difference(known), f"no {name} label")
         ids = ids[ids.isin(known)]
