@@ -47,7 +47,7 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
         has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
         mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
-        rate = max((n_gaps * (1 - has_limit * censored)).sum() / values.size, _LEAST_RATE)
+        rate = max((n_gaps * (1 - censored)).sum() / values.size, _LEAST_RATE)
     rates[gappy] = 1 - has_limit * (1 - rate)
     return rates
 
