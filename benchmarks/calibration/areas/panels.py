@@ -49,7 +49,7 @@ class Discovery:
         if self.diluted:
             levels = rng.normal(0, 0.9, len(y)) + np.log2(0.7) * y
             values = 0.7 * values + levels[:, None] + np.linspace(0, 4, 40)
-            values[values < -1] = np.nan
+            values[values < 0.5] = np.nan
         if self.n_injections > 1:
             rows = np.repeat(np.arange(len(y)), self.n_injections)
             values, sheet = values[rows] + rng.normal(0, 0.3, (len(rows), 40)), {"group": y[rows], "animal": rows}
@@ -280,7 +280,7 @@ NOISE = [
     Discovery("two batches, with the cases split 75/25", batch=1.0),
     Discovery("12 v 12 animals, 3 injections each, undeclared", n=12, n_injections=3),
     Discovery("the features only follow a clinical column", clinical=True),
-    Discovery("urine with a detection limit, and the cases 30% more dilute", n=30, diluted=True),
+    Discovery("urine with a detection limit, and the cases 30% more dilute", n=60, diluted=True),
 ]
 SIGNAL = [
     Discovery("20 v 20, 1 SD", effect=1.0),
@@ -336,8 +336,9 @@ REAL_PILOTS = [
 ]
 TABLES = [
     Table("panel-noise", on_noise, NOISE[:2]),
-    Table("panel-noise-designs", on_noise, NOISE[2::2]),
+    Table("panel-noise-designs", on_noise, NOISE[2:3]),
     Table("panel-clinical", on_noise, NOISE[3:4]),
+    Table("panel-dilution", on_noise, NOISE[4:], 150),
     Table("panel-signal", with_signal, SIGNAL, 120),
     Table("panel-intervals", intervals, VALIDATIONS),
     Table("panel-evaluate", evaluated, [Validation(20, 40, 0.9, by_chance=True)]),

@@ -21,6 +21,7 @@ from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
+from metabostat.design.design import Design
 from metabostat.design.designing import Subject
 from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.table import outcome_model
@@ -29,6 +30,8 @@ from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, T
 from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
 from metabostat.preprocess import Pipeline, Prepared, Recipe, audit, prepare
 from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.fold import STEADY_PQN
+from metabostat.preprocess.level import overall_levels
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
 from metabostat.resampling.parallel import one_blas_thread
@@ -114,7 +117,7 @@ def build_panel(
         prepared = _for_single_samples(study, recipe)
         groups = find_groups(prepared.study, group, reference, case)
         analysis, outcome = two_groups(prepared, groups, subject, clinical)
-        design, measured, passed = analysis.design, analysis.measured, analysis.passed
+        design, measured, passed = _with_dilution(analysis), analysis.measured, analysis.passed
         dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, outcome, design)
         columns = tuple(_clinical_column(study, design.nuisance, name) for name in clinical)
         samples = PanelSamples.of(outcome, design, encode_clinical(columns, design.nuisance.columns), clinical)
@@ -153,7 +156,7 @@ def build_panel(
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
         stand_ins = _stand_ins(complete, samples, model.coefficients.index, frequency)
         tests = test_features(*outcome_model(analysis))
-        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=design)
+        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=analysis.design)
     unused = [] if recipe.batch_correction is None else [batch_correction_unused()]
     at_limit = len(model.coefficients) == max_features < passed.sum()
     repeats = pd.RangeIndex(1, n_repeats + 1, name="repeat")
@@ -213,6 +216,19 @@ def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
         kept = kept.subset()
         kept.features = kept.features.assign(**{blocks.SCALED: False})
     return replace(prepared, study=kept, recipe=replace(prepared.recipe, batch_correction=None))
+
+
+def _with_dilution(analysis: Analysis) -> Design:
+    """The design, with the dilution of each diluted block that has gaps as a nuisance.
+
+    A dilute sample has more values below the detection limit, which no normalisation hides.
+    """
+    design, X, levels = analysis.design, analysis.measured.to_numpy(), {}
+    for block in analysis.steps.blocks:
+        if block.normaliser == STEADY_PQN and np.isnan(amounts := X[:, block.amounts]).any():
+            name = "(dilution)" if block.name is None else f"(dilution of {block.name})"
+            levels[name] = np.nan_to_num(overall_levels(amounts, analysis.steps.input_scale))
+    return replace(design, nuisance=design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids))))
 
 
 def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalColumn:
