@@ -67,6 +67,27 @@ def design():
     )
 
 
+@cache
+def visits():
+    return ms.fit_features(ms.datasets.simulate_visits(n_features=40), "group * time + (1 | subject)")
+
+
+@cache
+def tests_table():
+    return ms.univariate_tests(comparison().study, "group", REFERENCE)
+
+
+@cache
+def panel():
+    study = ms.datasets.simulate_study(n_features=20)
+    return ms.build_panel(study, "group", max_features=3, n_folds=3, n_repeats=1, n_permutations=0, n_jobs=1)
+
+
+@cache
+def enrichment():
+    return ms.enrich(ms.fit_features(ms.datasets.simulate_ions(), "group"), "pathway")
+
+
 def draw(name, *arguments, **options):
     return getattr(ms.plot, name)(*arguments, ax=Figure().add_subplot(), **options)
 
@@ -95,9 +116,9 @@ def saved_table(folder, name):
 
 def page_table(folder, sheet):
     """The table of the page that shows this sheet, as text."""
-    html = re.search(rf'<table data-sheet="{sheet}">(.*?)</table>', (folder / "report.html").read_text("utf-8"), re.S)[
-        1
-    ]
+    html = re.search(
+        rf'<table data-sheet="{sheet}"[^>]*>(.*?)</table>', (folder / "report.html").read_text("utf-8"), re.S
+    )[1]
     header = re.findall(r"<button[^>]*>(.*?)</button>", html)
     cells = np.reshape([unescape(cell) for cell in re.findall(r"<td[^>]*>(.*?)</td>", html)], (-1, len(header)))
     return pd.DataFrame(cells, columns=map(unescape, header)).set_index(header[0])

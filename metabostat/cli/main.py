@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import metabostat as ms
 from metabostat.cli.commands import COMMANDS
+from metabostat.cli.running import RUNNING
 from metabostat.core.errors import InputError
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -64,6 +65,7 @@ def _run(arguments: Sequence[str] | None) -> int:
     if (name := given.pop("command")) is None:
         parser.print_help()
         return 0
+    RUNNING.set(COMMANDS[name])
     with ms.cluster(given.pop("scheduler")) if "scheduler" in given else nullcontext():
         return COMMANDS[name].run(given)
 

@@ -1,14 +1,16 @@
 """What the commands share: how one is declared, reads its study and delivers its result."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import metabostat as ms
 from metabostat.cli.reading import READ, TABLE
 from metabostat.cli.recipe import RECIPE
-from metabostat.cli.syntax import Option, take
+from metabostat.cli.syntax import Option, as_typed, take
 from metabostat.report.destination import check_destination
 
 if TYPE_CHECKING:  # --help should not wait for it
@@ -29,6 +31,9 @@ class Command:
     options: dict[str, Sequence[Option]]
 
 
+RUNNING: ContextVar[Command] = ContextVar("RUNNING")
+
+
 def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study", Given]:
     """The checked destination, the study and the workflow's arguments; the quick checks come first."""
     if (out := given.pop("out", None)) is not None:
@@ -39,13 +44,21 @@ def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study",
     return out, ms.read(**reading), arguments | given
 
 
+def save(result: object, out: str | Path, codings: "pd.DataFrame | None" = None) -> Path:
+    """Write a result's folder, whose report names the command's options in place of Python's arguments."""
+    from metabostat.report.folder import save_spelled
+
+    options = [option for group in RUNNING.get().options.values() for option in group]
+    return save_spelled(result, out, codings, partial(as_typed, options=options))
+
+
 def show_and_save(result: object, out: str | Path | None, codings: "pd.DataFrame | None" = None) -> None:
     """Print a result, and write its folder if there is one."""
     text = repr(result)
     if codings is not None:
         text += f"\n\nHeld-out accuracy of each coding\n{codings.to_string(float_format='{:.1%}'.format)}"
     try:
-        saved = None if out is None else ms.save(result, out, codings=codings)
+        saved = None if out is None else save(result, out, codings)
     finally:  # neither a full disk nor a closed pipe should cost the other output
         print(text)
     if saved is not None:

@@ -1,6 +1,8 @@
 """How an option is declared, and how its words become the value that the API takes."""
 
 import argparse
+import ast
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -55,6 +57,27 @@ def take(given: dict, options: Iterable[Option]) -> dict:
         except argparse.ArgumentTypeError as error:
             raise InputError(f"{option.flag}: {error}.") from None
     return taken
+
+
+def as_typed(argument: str, options: Iterable[Option]) -> str:
+    """A Python argument such as `Recipe(drift=False)` as its option, `--drift no`; unchanged if it has none."""
+    try:
+        (keyword,) = (node for node in ast.walk(ast.parse(f"call({argument})")) if isinstance(node, ast.keyword))
+        value = ast.literal_eval(keyword.value)
+    except (SyntaxError, ValueError):
+        return argument
+    option = next((each for each in options if each.name == keyword.arg), None)
+    if option is None:
+        return argument
+    if not option.value:
+        return option.flag
+    if isinstance(value, list):
+        words = [*value, "only"] if option.gather is subjects and len(value) == 1 else value
+    elif isinstance(value, bool) and option.parse is switch:
+        words = ["yes" if value else "no"]
+    else:
+        words = ["none" if value is None or value is False else str(value)]
+    return shlex.join([option.flag, *words])
 
 
 def whole(word: str) -> int:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
-from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError
+from metabostat.report.evidence import Evidence
 from metabostat.report.profiles import Profiles
 
 
@@ -22,11 +23,12 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure that is saved as figures/<name>.svg and .png. `draw` takes `ax=`."""
+    """A figure that is saved as figures/<name>.svg and .png. `draw` takes `ax=`. Its points open the card of `term`."""
 
     name: str
     caption: str
-    draw: Callable[..., Any]
+    draw: Callable[..., Axes]
+    term: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Table:
         sheet: The saved table that has all its rows and columns.
         formats: A format specification for some columns. Other numbers get three significant digits.
         searchable: Whether it has a filter box. Every table sorts.
-        features: The feature ID of each row, which can then be clicked to show the document's `profiles`.
+        features: The feature ID of each row, which then opens that feature's card.
+        members: In their place, the feature IDs of the set that each row stands for.
+        terms: The term of the document's `evidence` that the rows are about, or that of each row.
         folded_as: If given, the table is for look-up: it opens when these words are clicked, and is not printed.
     """
 
@@ -47,6 +51,8 @@ class Table:
     formats: Mapping[str, str] = field(default_factory=dict)
     searchable: bool = False
     features: Sequence[str] = ()
+    members: Sequence[Sequence[str]] = ()
+    terms: str | Sequence[str] = ""
     folded_as: str = ""
 
 
@@ -79,7 +85,10 @@ class Document:
         key_figures: (value, label) pairs shown under the answer.
         methods: The Methods text, in paragraphs that cite as `methods.citations` says.
         decisions: What the defaults did to the data, in a few plain lines under the answer.
-        profiles: What a clicked marker shows.
+        evidence: Each term's verdict on each feature, for the search and the cards.
+        profiles: The values that the cards draw.
+        features: The feature sheet, if there are no profiles.
+        ledger: What was dropped, so that the search can say why.
         files: Further text files of the folder, by name.
     """
 
@@ -92,7 +101,10 @@ class Document:
     key_figures: Sequence[tuple[str, str]] = ()
     methods: Sequence[str] = ()
     decisions: Sequence[str] = ()
+    evidence: Sequence[Evidence] = ()
     profiles: Profiles | None = None
+    features: pd.DataFrame | None = None
+    ledger: pd.DataFrame | None = None
     files: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -103,7 +115,7 @@ class Document:
 
 
 @singledispatch
-def document_of(result: Any) -> Document:
+def document_of(result: object) -> Document:
     """The report of a result. Each file in `contents/` registers its own kind."""
     raise InputError(
         "save takes the result of a workflow such as compare_methods, a fitted model, a validation or a table, and "

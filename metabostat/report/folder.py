@@ -1,6 +1,7 @@
 """`save`: one folder that holds a whole analysis."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -41,11 +42,18 @@ def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFram
         >>> sorted(path.name for path in folder.iterdir())
         ['figures', 'report.html', 'run.json', 'tables', 'tables.xlsx']
     """
+    return save_spelled(result, folder, codings, str)
+
+
+def save_spelled(
+    result: object, folder: str | os.PathLike[str], codings: pd.DataFrame | None, spell: Callable[[str], str]
+) -> Path:
+    """`save`, where `spell` turns the argument that undoes a decision into what its user would type."""
     document, destination = _document(result, codings), check_destination(folder)
     record = record_of(result, codings)
     try:
         with staged(destination) as new:
-            _write(document, record, new)
+            _write(document, record, new, spell)
     except OSError as error:
         raise type(error)(
             f'The results could not be saved in "{destination}": {error.strerror or error}. Nothing that was there is '
@@ -54,13 +62,13 @@ def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFram
     return destination
 
 
-def _write(document: Document, record: Record, folder: Path) -> None:
+def _write(document: Document, record: Record, folder: Path, spell: Callable[[str], str]) -> None:
     (folder / "tables").mkdir()
     for sheet in document.sheets:
         write_csv(sheet.table, folder / "tables" / f"{sheet.name}.csv")
     write_workbook(document.sheets, folder / "tables.xlsx")
-    points = write_figures(document.charts, folder / "figures")
-    (folder / "report.html").write_text(render_page(document, record, folder / "figures", points), encoding="utf-8")
+    drawings = write_figures(document.charts, folder / "figures")
+    (folder / "report.html").write_text(render_page(document, record, drawings, spell), encoding="utf-8")
     paragraphs, references = methods_of(document, record)
     if paragraphs:
         cited = "\n".join(f"[{number}] {reference}" for number, reference in enumerate(references, start=1))

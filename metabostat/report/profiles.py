@@ -10,6 +10,7 @@ from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
+from metabostat.report.evidence import Evidence
 from metabostat.report.wording import as_levels
 
 _MOST_LEVELS = 12
@@ -35,6 +36,22 @@ class Profiles:
     features: pd.DataFrame
     within: pd.DataFrame | None = None
     remarks: pd.Series | None = None
+
+    @staticmethod
+    def ranked_by(
+        evidence: Evidence,
+        values: pd.DataFrame,
+        against: pd.Series,
+        scale: str,
+        features: pd.DataFrame,
+        within: pd.DataFrame | None = None,
+    ) -> "Profiles":
+        """In the order of one term's tests, each with its q."""
+        q = evidence.rows["q"]
+        term = "" if evidence.term == against.name and within is None else f"{evidence.term}: "
+        remarks = pd.Series([f"{term}q = {value:.2g}" for value in q.tolist()], q.index, dtype=object)
+        ranked = q.index.append(values.columns).unique().intersection(values.columns, sort=False)
+        return Profiles(values[ranked], against, scale, features, within, remarks)
 
     @property
     def is_quantity(self) -> bool:

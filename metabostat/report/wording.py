@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.sheet import level_text
@@ -10,6 +11,16 @@ from metabostat.core.sheet import level_text
 def p_value(p: float) -> str:
     """A permutation p, or that there is none."""
     return "not tested" if pd.isna(p) else f"p = {p:.3g}"
+
+
+def cell(value: object, spec: str | None = None) -> str:
+    """A value as a table of the page shows it. Without a format, a number has three significant digits."""
+    if isinstance(value, float):
+        usual = ".0f" if 1000 <= abs(value) < 1e6 else ".3g"
+        return format(value, f"z{spec or usual}").replace("inf", "∞") if value == value else ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
 
 
 def series(items: Iterable[str]) -> str:

@@ -11,8 +11,8 @@ from metabostat.core.names import display_names
 from metabostat.core.result import Result
 from metabostat.report.contents import shared
 from metabostat.report.document import Chart, Document, Section, Sheet, document_of
+from metabostat.report.evidence import Evidence
 from metabostat.report.methods.citations import cite
-from metabostat.report.plot.volcanoes import draw_volcano
 from metabostat.report.profiles import Profiles, profiles_of
 
 COMPOUNDS = ["Citrate", "</script><b>x", "Alanine", "Alanine"]
@@ -43,7 +43,8 @@ def screen(n_samples=24, n_features=30, against="group", within=()):
     values.iloc[[0, 2], 0] = np.nan
     features = pd.DataFrame({"mz": rng.uniform(100, 900, n_features).round(4)}, ids)
     features["compound"] = pd.Series(COMPOUNDS, ids[:4])
-    tests = pd.DataFrame({"effect": rng.normal(size=n_features), "p": np.sort(rng.uniform(size=n_features)) ** 3}, ids)
+    p = np.sort(rng.uniform(size=n_features)) ** 3
+    tests = pd.DataFrame({"estimate": rng.uniform(size=n_features), "p": p, "q": p, "hit": ids.isin(ids[:4])}, ids)
     return Screen(ms.Study(values, sheet, features, intensity_scale="log2"), tests, against, within)
 
 
@@ -58,9 +59,9 @@ def _profiles(result: Screen, factor=None):
 @document_of.register
 def _report(result: Screen):
     tests, names = result.tests, display_names(result.study.features)
-    marks = pd.Series("Hit", tests.index[:4])
+    evidence = Evidence.of_tests("group", tests, names)
     charts = [
-        Chart("volcano", "", partial(draw_volcano, tests["effect"], tests["p"], marks, names, title="T", x_label="x")),
+        Chart("volcano", "", partial(ms.plot.volcano, evidence)),
         Chart("box_plot", "", partial(ms.plot.box_plot, result, "citrate")),
         Chart("heat_map", "", partial(ms.plot.heat_map, result)),
     ]
@@ -72,5 +73,6 @@ def _report(result: Screen):
         [Sheet("markers", "", tests)],
         methods=[f"Screened {cite('Doe J (2001). Screens. J Scr 1:2.')} with FDR control [@fdr]."],
         decisions=result.decisions,
+        evidence=[evidence],
         profiles=profiles_of(result),
     )

@@ -245,3 +245,19 @@ def test_a_quantity_is_predicted_against_observed_and_its_slopes_have_intervals(
     top = result.univariate.nsmallest(3, "p").sort_values("slope", ascending=False)
     intervals = [line[:, 0] for line in draw("changes", result, n_features=3).collections[0].get_segments()]
     np.testing.assert_allclose(intervals, top[["slope_low", "slope_high"]])
+
+
+def test_a_terms_figures_show_its_own_test_and_the_contrast_that_it_averages():
+    study = ms.datasets.simulate_design({"a": list("xyz"), "b": list("uvwt")}, n_features=12, n_markers=3)
+    fit = ms.fit_features(study, "a * b", moderate=False)
+    for feature in fit.values:
+        cells = fit.values[feature].groupby([fit.variables["a"], fit.variables["b"]], observed=True).mean().unstack()
+        main, both = fit.effects("a").loc[feature], fit.effects("a:b").loc[feature]
+        later, earlier = main["contrast"].split(" against ")
+        assert main["estimate"] == pytest.approx((cells.loc[later] - cells.loc[earlier]).mean())
+        assert abs(main["estimate"]) == pytest.approx(np.ptp(cells.mean(axis=1)))
+        rows, columns = (pair.split(" against ") for pair in both["contrast"].split(", "))
+        assert both["estimate"] == pytest.approx([1, -1] @ cells.loc[rows, columns].to_numpy() @ [1, -1])
+    ax = draw("volcano", fit, "a")
+    assert_shows(ax, fit.effects("a")["estimate"], -np.log10(fit.terms.loc["a", "p"]))
+    assert ax.get_title().startswith(f"a: {fit.summary.loc['a', 'n_hits']} of 12")

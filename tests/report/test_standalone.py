@@ -103,5 +103,10 @@ def test_a_table_of_tests_has_a_volcano_and_an_answer(tmp_path):
     assert f"Of 12 features, {(table['q'] < 0.05).sum()} ha" in (tmp_path / "report.html").read_text("utf-8")
     assert f"Higher in &#34;{table['higher_in'].iloc[0]}&#34;" in (tmp_path / "report.html").read_text("utf-8")
     assert page_table(tmp_path, "table").index[0] == table.index[0]
+    ms.save(table.head(3), tmp_path)
+    assert "This table holds 3 of the 12 features" in (tmp_path / "report.html").read_text("utf-8")
+    plain = pd.DataFrame({"feature": list("abc"), "estimate": [2, -1, 0], "p": [1e-4, 0.1, 1], "q": [3e-4, 0.15, 1]})
+    assert_shows(ax := draw("volcano", plain), plain["estimate"], [4, 1, 0])
+    assert [text.get_text() for text in ax.texts if text.get_text()] == ["a"]
     with pytest.raises(ms.InputError, match='needs the columns "p", "q"'):
         draw("volcano", X)

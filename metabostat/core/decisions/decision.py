@@ -15,16 +15,19 @@ class Decision(str):
         code: The kind of decision, such as "batches_adjusted".
         values: The counts and names that the sentence was made from.
         undo: The argument that undoes it, or None.
+        clause: What was done, without that argument or a full stop.
     """
 
     code: str
     values: Mapping[str, object]
     undo: str | None
+    clause: str
 
     def in_blocks(self, blocks: Sequence[str]) -> "Decision":
         """The same decision, for only these blocks of a merged study."""
         made = Decision(f"{', '.join(blocks)}: {self}")
         made.code, made.values, made.undo = self.code, {**self.values, "blocks": tuple(blocks)}, self.undo
+        made.clause = f"{', '.join(blocks)}: {self.clause}"
         return made
 
 
@@ -40,8 +43,9 @@ def decision(undo: str | None = None) -> Callable[[Callable[Values, str]], Calla
             values = dict(signature(wording).bind(*args, **kwargs).arguments)
             argument = None if undo is None else undo.format(**values)
             ending = "." if argument is None else f"; {argument} undoes this."
-            made = Decision(wording(*args, **kwargs) + ending)
-            made.code, made.values, made.undo = wording.__name__, values, argument
+            clause = wording(*args, **kwargs)
+            made = Decision(clause + ending)
+            made.code, made.values, made.undo, made.clause = wording.__name__, values, argument, clause
             return made
 
         return decide

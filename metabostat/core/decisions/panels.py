@@ -36,3 +36,9 @@ def aligned_on_cohort() -> str:
         "Each feature was aligned so that the cohort has the training median. Calls and probabilities then assume "
         "about the same share of cases as in training"
     )
+
+
+@decision()
+def prepared_as_in_training(given_scale: str, scale: str) -> str:
+    logs = "no logarithm was taken" if scale == given_scale else f"values were put on the {scale} scale"
+    return f"As in training, {logs}; any normalisation and imputation used what was learned there"

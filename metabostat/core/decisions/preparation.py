@@ -7,7 +7,7 @@ from metabostat.core.errors import listed
 from metabostat.core.result import counted
 
 
-@decision(undo='intensity_scale="log2", "log10" or "ln"')
+@decision(undo='intensity_scale="log2"')
 def taken_as_raw(reason: str, *, logged: bool) -> str:
     return f"{reason}, so they were taken as raw{' and logged' if logged else ''}"
 
@@ -74,3 +74,34 @@ def _dropped(n_dropped: int, n_features: int) -> str:
 
 def _were(things: Sequence[str]) -> str:
     return "was" if len(things) == 1 else "were"
+
+
+@decision(undo="Recipe(normalisation=None)")
+def normalised(divisor: str) -> str:
+    return f"Each sample was divided by its {divisor}"
+
+
+@decision(undo="Recipe(batch_correction=None)")
+def batches_corrected(method: str) -> str:
+    return f"Batch effects were removed by {'ComBat' if method == 'combat' else 'centring each batch'}"
+
+
+@decision(undo="Recipe(transform=None)")
+def transformed(transform: str) -> str:
+    return f"Intensities were turned into {'generalised logarithms' if transform == 'glog' else 'log₂ values'}"
+
+
+@decision()
+def not_transformed(scale: str) -> str:
+    reasons = {"raw": "", "unknown": ", since the intensity scale is not known"}
+    return f"No logarithm was taken{reasons.get(scale, f', since the values are on the {scale} scale')}"
+
+
+@decision()
+def gaps_imputed(share: float, how: str) -> str:
+    return f"For models of all the features together, the missing values ({share:.1%}) were {how}"
+
+
+@decision()
+def gaps_kept(share: float) -> str:
+    return f"The missing values ({share:.1%}) were not imputed beforehand, but left to each feature's own model"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,8 @@ from metabostat.preprocess.preparation import prepare
 from metabostat.preprocess.prepared import Prepared
 from metabostat.preprocess.recipe import Recipe
 
+_MOST_ROWS_PAIRED = 8
+"""In a larger hypothesis, levels are compared with the first only."""
 _FEWEST_PAIRS = 6
 _ROWS_PER_PAIR = 2.5
 
@@ -146,11 +149,41 @@ class FormulaAnalysis:
         each = Hypotheses.of_contrasts(pd.DataFrame({"coefficient": names}), np.eye(len(names)), asked)
         return replace(each, in_observed_rows=_test_coefficients)
 
+    def contrasts_of(self, term: str) -> Hypotheses | None:
+        """A term's hypothesis as differences between levels, and differences of those. None if it has no such form.
+
+        Each row of the hypothesis compares a level of each factor with its first, and the first factor runs fastest.
+        """
+        formula, rows = self.frame.formula, self.terms.rows[list(self.terms.labels["term"]).index(term)]
+        variables = [self.frame.variables[name] for each in formula.terms if label(each) == term for name in each]
+        if len(formula.terms) == 1 and len(variables) == 1 and variables[0].is_factor:  # its rows keep its own coding
+            means = MarginalMeans.of(self.matrix, [term], {}).rows(np.ones((len(self.frame.ids), 1), dtype=bool))[0]
+            rows = means[1:] - means[0]
+        words, weights = [""], np.ones((1, 1))
+        for variable in variables:
+            own, differences = _differences(variable, every_pair=len(rows) <= _MOST_ROWS_PAIRED)
+            words = [f"{earlier}, {later}" if earlier else later for later in own for earlier in words]
+            weights = np.kron(differences, weights)
+        if weights.shape[1] != len(rows) or not all(each.is_factor or each.values.shape[1] == 1 for each in variables):
+            return None
+        return Hypotheses.of_contrasts(pd.DataFrame({"contrast": words}), weights @ rows, [False] * len(words))
+
     def marginal(self, means: MarginalMeans, *, asked: bool) -> Hypotheses:
         """Marginal means, or their differences."""
         rows = means.rows(np.ones((len(self.frame.ids), 1), dtype=bool))[0]
         each = Hypotheses.of_contrasts(means.labels, rows, [asked] * len(rows))
         return replace(each, in_observed_rows=partial(_test_means, means))
+
+
+def _differences(variable: Variable, *, every_pair: bool) -> tuple[list[str], Array]:
+    """Differences between a factor's levels, in words and as weights of its differences from the first."""
+    if not variable.is_factor:
+        return [f"per unit of {variable.label}"], np.ones((1, 1))
+    levels = variable.levels
+    from_first = np.eye(len(levels))[:, 1:]
+    pairs = [(a, b) for a, b in combinations(range(len(levels)), 2) if every_pair or a == 0]
+    words = [f"{levels[b]} against {levels[a]}" for a, b in pairs]
+    return words, np.array([from_first[b] - from_first[a] for a, b in pairs])
 
 
 def _test_coefficients(fits: Fits, values: Array) -> Columns:

@@ -12,14 +12,16 @@ from metabostat.report.contents import shared
 from metabostat.report.contents.comparison_sheets import comparison_sheets
 from metabostat.report.contents.validation import held_out_charts, p_figure
 from metabostat.report.document import Block, Chart, Document, Section, Table, document_of
+from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.methods.comparison import comparison_methods
-from metabostat.report.plot.comparison import change_measure, hits_of, ranked_features, titles_of
+from metabostat.report.plot.comparison import titles_of
 from metabostat.report.plot.fitted import fitted_of
 from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 
-_BOX_PLOTS, _MOST_IN_HEAT_MAP, _MOST_BARS = 4, 25, 15
+_BOX_PLOTS = 4
+_MOST_IN_HEAT_MAP = 25
 _SUMMARY = {
     "balanced_accuracy": "Balanced accuracy",
     "rmse": "RMSE",
@@ -31,7 +33,7 @@ _SUMMARY = {
     "r2y": "R²Y",
     "q2_apparent": "Apparent Q²",
 }
-_TESTS = shared.TEST_TITLES | {"consensus": "Consensus", "putative": "Putative match"}
+_BESIDE_TESTS = {"effect_size": "Effect size", "consensus": "Consensus", "putative": "Putative match"}
 _MODEL_CHARTS = {
     "s_plot": (
         "s_plot",
@@ -46,32 +48,35 @@ _MODEL_CHARTS = {
 def comparison_report(result: Comparison) -> Document:
     """The answer, the markers, the methods side by side, and the checks."""
     pca = Chart("pca", shared.pca_caption(len(result.prepared.qc) > 0), partial(plot.pca, result))
+    (evidence,) = evidence_of(result)
     return Document(
         title=result.outcome.title,
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],
         cautions=result.cautions,
-        decisions=result.decisions,
-        tone="found" if result.evidence or len(hits_of(result)) else "none",
-        key_figures=_key_figures(result),
+        decisions=shared.what_was_done(result, imputed=True),
+        tone="found" if result.evidence or len(evidence.hits) else "none",
+        key_figures=_key_figures(result, evidence),
         sections=[
-            *_marker_sections(result),
+            _markers(result, evidence),
             _prediction(result),
             _selections(result),
             *shared.checks_sections(result, result.ledger, [pca]),
         ],
         sheets=comparison_sheets(result),
         methods=comparison_methods(result),
+        evidence=[evidence],
         profiles=profiles_of(result),
+        ledger=result.ledger,
     )
 
 
-def _key_figures(result: Comparison) -> list[tuple[str, str]]:
+def _key_figures(result: Comparison, evidence: Evidence) -> list[tuple[str, str]]:
     """A method is named only if it beats the others; otherwise the figures span them all."""
     summary = result.summary if result.best is None else result.summary.loc[[result.best]]
     whose = titles_of(result)[summary.index[0]] if len(summary) == 1 else f"over {len(summary)} methods"
     smallest_p = result.validation[summary.index[0]].smallest_p
     figures = [
-        (f"{len(hits_of(result))} of {len(result.univariate)}", f"features with q < {result.settings['fdr']:g}"),
+        (f"{len(evidence.hits)} of {len(evidence.rows)}", f"features with q < {evidence.fdr:g}"),
         p_figure(result.p, smallest_p),
     ]
     labels = {metric.name: metric.title for metric in result.outcome.metrics} | {"rmse": "RMSE"}
@@ -83,16 +88,10 @@ def _key_figures(result: Comparison) -> list[tuple[str, str]]:
     return figures
 
 
-def _marker_sections(result: Comparison) -> list[Section]:
-    """The FDR list with its figures, the features that follow the overall level, and the rest."""
-    markers, hits, limit = (
-        result.univariate.loc[ranked_features(result)],
-        hits_of(result),
-        f"q < {result.settings['fdr']:g}",
-    )
-    followers = markers.index[markers["follows_overall_level"].eq(True)]
-    others = markers.index.difference(hits, sort=False)
-    blocks: list[Block] = [f"No feature has {limit}, so there is no list of markers.", _marker_charts(result, hits)]
+def _markers(result: Comparison, evidence: Evidence) -> Section:
+    """The FDR list with its figures, and the rest."""
+    hits, limit = evidence.hits, f"q < {evidence.fdr:g}"
+    blocks: list[Block] = [f"No feature has {limit}, so there is no list of markers.", _marker_charts(result, evidence)]
     if len(hits):
         voters = series(f"“{titles_of(result)[name]}”" for name in result.voters)
         caption = (
@@ -100,18 +99,11 @@ def _marker_sections(result: Comparison) -> list[Section]:
             f"first. {_change_words(result)} "
             f"The consensus is those that are also selected by {voters}."
         )
-        blocks[0] = _tests_table(result, hits, caption)
-    if len(others):
-        table = _tests_table(result, others, f"These do not have {limit}, and should not be read as markers.")
-        blocks.append(replace(table, folded_as=f"Look up the {counted(len(others), 'feature')} without evidence"))
-    if not len(followers):
-        return [Section("Markers", blocks)]
-    about = (
-        "The samples' overall level follows the outcome, which may be biology or the amount of sample. These markers "
-        "would not hold after normalising."
-    )
-    table = _tests_table(result, followers, _change_words(result))
-    return [Section("Markers", blocks), Section("Markers that follow the overall level", [about, table])]
+        blocks[0] = _tests_table(result, evidence, hits, caption)
+    if len(others := evidence.rows.index.drop(hits)):
+        table = _tests_table(result, evidence, others, f"These do not have {limit}, and should not be read as markers.")
+        blocks.append(replace(table, folded_as=f"Look through the {counted(len(others), 'feature')} without evidence"))
+    return Section("Markers", blocks)
 
 
 def _change_words(result: Comparison) -> str:
@@ -128,36 +120,27 @@ def _change_words(result: Comparison) -> str:
     return "The test is of any difference among the groups, and the effect size runs from 0 to 1."
 
 
-def _tests_table(result: Comparison, features: pd.Index, caption: str) -> Table:
-    markers = result.markers.loc[features].replace({"putative": {"": None}}).dropna(axis=1, how="all")
-    titles = {name: title for name, title in _TESTS.items() if name in markers}
-    if not features.isin(hits_of(result)).any():
-        del titles["consensus"]
-    if result.groups is not None and len(result.groups.levels) > 2:
-        titles["higher_in"] = "Highest in"
-    formats = {title: ".2f" for name, title in titles.items() if name.startswith(("log2", "effect"))}
-    table = markers.reindex(columns=list(titles)).rename(columns=titles)
-    return shared.feature_table(table, result, caption, "markers", formats)
+def _tests_table(result: Comparison, evidence: Evidence, features: pd.Index, caption: str) -> Table:
+    more = result.markers.loc[features].reindex(columns=list(_BESIDE_TESTS)).replace({"putative": {"": None}})
+    if not features.isin(evidence.hits).any():
+        del more["consensus"]
+    more = more.dropna(axis=1, how="all").rename(columns=_BESIDE_TESTS)
+    return shared.tests_table(evidence, more, result, caption, "markers")
 
 
-def _marker_charts(result: Comparison, hits: pd.Index) -> list[Chart]:
-    caption = "Each feature's own test, coloured where it passes the FDR. Click a point to see its values."
-    charts = [Chart("volcano", caption, partial(plot.volcano, result))]
-    if len(hits) and change_measure(result):
-        caption = "The strongest markers. Having been chosen for their changes, they tend to overstate them."
-        charts.append(Chart("changes", caption, partial(plot.changes, result, n_features=min(len(hits), _MOST_BARS))))
+def _marker_charts(result: Comparison, evidence: Evidence) -> list[Chart]:
+    charts, hits, profiles = shared.effect_charts(evidence), evidence.hits, profiles_of(result)
     if len(hits) > 2:
         caption = (
             "Each marker standardised, in every sample, with gaps in grey. The tree joins markers that move together."
         )
         count = min(len(hits), _MOST_IN_HEAT_MAP)
-        charts.append(Chart("heat_map", caption, partial(plot.heat_map, result, n_features=count)))
-    names, boxes = profiles_of(result).names, "" if result.groups is None else ", with the median and quartiles"
-    for rank, feature in enumerate(
-        one_per_compound(result.compounds, hits)[: _BOX_PLOTS - len(charts) % 2], start=1
-    ):  # figures stand in pairs
-        caption = f"{names[feature]}: observed values{boxes}."
-        charts.append(Chart(f"box_plot_{rank}", caption, partial(plot.box_plot, result, feature)))
+        charts.append(Chart("heat_map", caption, partial(plot.heat_map, profiles, n_features=count)))
+    boxes = "" if result.groups is None else ", with the median and quartiles"
+    leading = one_per_compound(result.compounds, hits)[: _BOX_PLOTS - len(charts) % 2]  # figures stand in pairs
+    for rank, feature in enumerate(leading, start=1):
+        caption = f"{evidence.names[feature]}: observed values{boxes}."
+        charts.append(Chart(f"box_plot_{rank}", caption, partial(plot.box_plot, profiles, feature)))
     return charts
 
 
@@ -185,7 +168,7 @@ def _prediction(result: Comparison) -> Section:
         Chart("q2", f"Each method's held-out {metric.title} (± SD over repeats).", partial(plot.q2, result)),
         *held_out_charts(result, result.validation[leader], leader),
     ]
-    if (fitted := fitted_of(result, None, "scores")).part("scores") is not None:
+    if (fitted := fitted_of(result, None, "scores")).parts.get("scores") is not None:
         caption = (
             f"The customary score plot of {fitted.name}, which saw these samples. It separates even noise, so judge it "
             f"by the held-out {metric.title}."
@@ -203,7 +186,7 @@ def _selections(result: Comparison) -> Section:
         caption = "Each bar counts the features that are selected by the methods dotted under it, and by no other."
         charts.append(Chart("overlap", caption, partial(plot.overlap, result)))
     for part, (name, caption) in _MODEL_CHARTS.items():
-        learned = fitted_of(result, None, part).part(part)
+        learned = fitted_of(result, None, part).parts.get(part)
         if learned is not None and learned.notna().any(axis=None):
             charts.append(Chart(name, caption, partial(getattr(plot, name), result)))
     blocks: list[Block] = [charts, *_by_method(result), _sensitivity(result)]

@@ -12,6 +12,7 @@ from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import evidence_of
 from metabostat.report.methods.design import design_methods
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import p_value, series
@@ -38,7 +39,7 @@ _MARKERS = {
     "highest_in": "Highest in",
     "lowest_in": "Lowest in",
     "estimate": "Difference",
-    "low": "95% CI, from",
+    "low": "95% from",
     "high": "to",
     "p": "p",
     "follows_overall_level": "Follows the overall level",
@@ -63,13 +64,15 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
         title=" × ".join(summary.index),
         answer=[*_overview(result), *(each for each in result.headline if each not in result.cautions)],
         cautions=result.cautions,
-        decisions=result.decisions,
+        decisions=shared.what_was_done(result, imputed=True),
         tone="found" if found.any() or result.interactions["interact"].any() or len(result.markers) else "none",
         key_figures=[
             (str(row["n_markers"]), f"markers of {name}; adjusted {p_value(row['p_adjusted'])}")
             for name, row in summary.iterrows()
         ],
-        profiles=_cards(result),
+        evidence=evidence_of(result),
+        profiles=_profiles(result),
+        ledger=result.ledger,
         sections=[
             _markers(result),
             _effects(result),
@@ -82,16 +85,11 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
     )
 
 
-def _cards(result: DesignResult) -> Profiles:
-    """A feature is clicked in the row of any effect, so its card gives its q for each, by name."""
-    profiles = profiles_of(result, result.summary["n_markers"].idxmax())
+def _profiles(result: DesignResult) -> Profiles:
+    """A large study's page holds the values of the first features only, so those of every effect lead."""
     q = pd.DataFrame({effect: tests["q"] for effect, tests in result.asca.features_.items()})
-    remarks = [
-        "; ".join(f"{effect}: q = {value:.3g}" for effect, value in zip(q, row, strict=True) if pd.notna(value))
-        for row in q.to_numpy()
-    ]
     ranked = q.min(axis=1).sort_values(kind="stable").index
-    return replace(profiles, values=result.values[ranked], remarks=pd.Series(remarks, q.index))
+    return replace(profiles_of(result, result.summary["n_markers"].idxmax()), values=result.values[ranked])
 
 
 def _overview(result: DesignResult) -> list[str]:
@@ -127,7 +125,8 @@ def _markers(result: DesignResult) -> Section:
     ranked = markers.assign(rank=markers.groupby("effect").cumcount() + 1).query(f"rank <= {_PLOTS_PER_EFFECT}")
     drawn = ranked.sort_values(["rank", "q"], kind="stable").head(_MOST_MARKER_PLOTS).sort_index()
     charts = [_marker_chart(result, *row) for row in drawn[["effect", "feature", "name", "rank"]].to_numpy()]
-    return Section("Markers", [shared.feature_table(table, result, caption, "markers", {}), charts])
+    shown = shared.feature_table(table, result, caption, "markers", {}, terms=markers["effect"].tolist())
+    return Section("Markers", [shown, charts])
 
 
 def _marker_chart(result: DesignResult, effect: str, feature: str, name: str, rank: int) -> Chart:

@@ -5,6 +5,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import Evidence
 from metabostat.report.methods.enrichment import enrichment_methods
 from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.workflows.enrichment.result import Enrichment
@@ -42,6 +43,7 @@ def enrichment_report(result: Enrichment) -> Document:
         answer=result.headline,
         tone="found" if len(hits) else "none",
         decisions=result.decisions,
+        evidence=[_evidence(str(term), members) for term, members in result.members.groupby("term", sort=False)],
         sections=[*sections, _matching_section(result)],
         sheets=[
             Sheet("sets", f"A row per set. {' '.join(result.contrasts.values())}", table),
@@ -52,10 +54,18 @@ def enrichment_report(result: Enrichment) -> Document:
     )
 
 
+def _evidence(term: str, members: pd.DataFrame) -> Evidence:
+    rows = members.drop_duplicates("feature").set_index("feature")
+    return Evidence(term, rows[["hit", "score"]].rename(columns={"score": "estimate"}), "Score", rows["name"])
+
+
 def _term_section(result: Enrichment, tested: pd.DataFrame, term: str, number: int) -> Section:
     shown = tested.xs(term)[list(_TITLES)].rename(columns=_TITLES).rename_axis("Set")
     caption = f"{result.contrasts[term]} Hits are the compounds that pass the FDR on their own."
-    blocks: list[Block] = [Table(shown, caption, "sets", searchable=True)]
+    by_set = result.members[result.members["term"] == term].groupby("set")["feature"].agg(list)
+    blocks: list[Block] = [
+        Table(shown, caption, "sets", searchable=True, members=list(by_set[shown.index]), terms=term)
+    ]
     if number < _MOST_TERMS_DRAWN:
         caption = "The sets with the smallest q, each with its number of compounds."
         blocks.insert(0, [Chart(f"sets_{number + 1}", caption, partial(enrichment, result, term))])

@@ -60,7 +60,7 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
     features, answer = _features(fitted), [_what_was_fitted(fitted)]
     blocks: list[Block] = [f"The model is {' '.join(repr(model).split())}."]
     for name, (row, caption) in _SUMMARIES.items():
-        if isinstance(part := fitted.part(name), pd.DataFrame):
+        if isinstance(part := fitted.parts.get(name), pd.DataFrame):
             blocks.append(Table(part.rename_axis(row).rename(columns=_TITLES), caption, name))
     sections = [Section("The model", [*blocks, _charts(model, fitted), Bullets(fitted.parts.get("notes", ()))])]
     if len(features):
@@ -70,7 +70,7 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
             Section("Features", [Table(features, "The most important first.", "features", searchable=True)])
         )
         sheets = [Sheet("features", "Each feature's part in the model.", features), *sheets]
-    numbers = {label: fitted.part(name) for name, label in _KEY_FIGURES.items()}
+    numbers = {label: fitted.parts.get(name) for name, label in _KEY_FIGURES.items()}
     return Document(
         title=fitted.name,
         answer=answer,
@@ -86,11 +86,11 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
 
 def _what_was_fitted(fitted: Fitted) -> str:
     sentence = f"{fitted.name} was fitted"
-    if (n_features := fitted.part("n_features_in")) is not None:
+    if (n_features := fitted.parts.get("n_features_in")) is not None:
         sentence += f" to {counted(n_features, 'feature')}"
-    if isinstance(scores := fitted.part("scores"), pd.DataFrame):
+    if isinstance(scores := fitted.parts.get("scores"), pd.DataFrame):
         sentence += f" in {counted(len(scores), 'sample')}"
-    if isinstance(classes := fitted.part("classes"), np.ndarray):
+    if isinstance(classes := fitted.parts.get("classes"), np.ndarray):
         sentence += f", to predict the groups {listed(classes)}"
     return f"{sentence}."
 
@@ -116,7 +116,7 @@ def _features(fitted: Fitted) -> pd.DataFrame:
     """The model's measures of each feature, ranked by the first."""
     columns = []
     for name, label in _PER_FEATURE.items():
-        if isinstance(part := fitted.part(name), pd.Series):
+        if isinstance(part := fitted.parts.get(name), pd.Series):
             columns.append(part.to_frame(label))
         elif isinstance(part, pd.DataFrame) and part.columns.nlevels == 1:
             columns.append(part.add_prefix(f"{label}, "))
@@ -127,7 +127,7 @@ def _features(fitted: Fitted) -> pd.DataFrame:
 
 
 def _charts(model: Any, fitted: Fitted) -> list[Chart]:
-    if isinstance(effects := fitted.part("scores"), dict):
+    if isinstance(effects := fitted.parts.get("scores"), dict):
         caption = "This effect with the residuals added. It is a fit to all samples, not a validation."
         return [
             Chart(f"asca_{number}", caption, partial(plot.asca_scores, model, effect))
@@ -136,7 +136,7 @@ def _charts(model: Any, fitted: Fitted) -> list[Chart]:
     return [
         Chart(name, caption, partial(getattr(plot, name), model))
         for part, (name, caption) in _CHARTS.items()
-        if isinstance(fitted.part(part), pd.Series | pd.DataFrame)
+        if isinstance(fitted.parts.get(part), pd.Series | pd.DataFrame)
     ]
 
 

@@ -4,12 +4,15 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.core.decisions.panels import prepared_as_in_training
 from metabostat.core.names import display_names
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import Evidence
 from metabostat.report.methods.panels import evaluation_methods, panel_methods, plan_methods
 from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.planning import ASSUMED_SHARE, Plan
@@ -45,6 +48,7 @@ _PLAN_TITLES = {
     "expected": "Expected",
 }
 _LEADING_EFFECTS = 30
+_VERDICTS = ("in the panel", "considered, not in the panel")
 
 
 def _measures(table: pd.DataFrame, caption: str) -> Table:
@@ -61,10 +65,20 @@ def _key_figures(table: pd.DataFrame, where: str) -> list[tuple[str, str]]:
     ]
 
 
+def _panel_evidence(result: Panel) -> Evidence:
+    frequency = result.frequency.reindex(result.values.columns, fill_value=0)
+    table = pd.DataFrame(
+        {"hit": frequency.index.isin(result.features), "estimate": result.table["coefficient"].reindex(frequency.index)}
+    )
+    table["remark"] = frequency.map("Chosen in {:.0%} of the folds".format)
+    return Evidence("", table, "Coefficient", verdicts=_VERDICTS)
+
+
 @document_of.register
 def panel_report(result: Panel) -> Document:
     """The features, how they did held out, and the checks. The folder also holds the locked panel."""
     caption = "The features in order of entry. A coefficient is the log odds per unit of the prepared value."
+    other_terms = result.coefficients.drop(result.features)
     the_panel: list[Block] = [
         shared.feature_table(result.table.rename(columns=_TITLES), result, caption, "panel", {"Frequency": ".0%"}),
         [
@@ -75,8 +89,11 @@ def panel_report(result: Panel) -> Document:
             ),
             Chart("box_plot", "The first feature of the panel.", partial(plot.box_plot, result)),
         ],
-        Table(result.coefficients.drop(result.features).to_frame(), "The other terms of the log odds.", "coefficients"),
-        "The locked panel is panel.json in this folder. ms.load_panel, metabostat predict and score_panel.R read it.",
+        Table(
+            other_terms.to_frame("Coefficient").rename_axis("Term"), "The other terms of the log odds.", "coefficients"
+        ),
+        f"A sample is called “{result.groups.case}” from a probability of {result.cutoff:.3g}. The locked panel is the "
+        "file panel.json in this folder.",
     ]
     if len(result.stand_ins):
         names = display_names(result.study.features)
@@ -99,8 +116,10 @@ def panel_report(result: Panel) -> Document:
         tone="found" if result.evidence else "none",
         key_figures=[(str(len(result.features)), "in the panel"), *_key_figures(result.performance, "held out")],
         cautions=result.audit.warnings,
-        decisions=result.decisions,
+        decisions=shared.what_was_done(result, imputed=True),
+        evidence=[_panel_evidence(result)],
         profiles=profiles_of(result),
+        ledger=result.ledger,
         sections=[
             Section("The panel", the_panel),
             Section("Held-out performance", held_out),
@@ -135,22 +154,35 @@ def evaluation_report(result: Evaluation) -> Document:
     confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
     named = result.table.rename({"auc": "AUC, with its score interval"})
     measures = _measures(named, "The locked panel on the new cohort.")
-    matched = result.matches.rename(columns=_TITLES).rename_axis("Feature")
+    model, names = result.model, display_names(result.model.features[["name"]])
+    matched = result.matches.rename(index=names, columns=_TITLES).rename_axis("Feature")
     matches = Table(matched, "The column that stood for each feature.", "matches")
+    terms = model.terms.rename(names).to_frame("Coefficient").rename_axis("Term")
+    called = f"A sample is called “{result.groups.case}” from a probability of {model.cutoff:.3g}."
+    locked = [
+        f"The panel and its cut-off were locked before this cohort was seen. {called}",
+        Table(terms, "The log odds per unit of each prepared value.", "coefficients"),
+    ]
     return Document(
         title="A panel on a new cohort",
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],
         tone="found" if result.auc_interval[0] > 0.5 else "none",
-        key_figures=_key_figures(result.table, "on the new cohort"),
+        key_figures=[
+            (str(len(model.coefficients)), f"in the panel: {series(terms.index[: len(model.coefficients)])}"),
+            (f"{model.cutoff:.3g}", "locked cut-off of the probability"),
+            *_key_figures(result.table, "on the new cohort"),
+        ],
         cautions=result.cautions,
-        decisions=result.decisions,
+        decisions=[*result.decisions, prepared_as_in_training(model.pipeline.input_scale, model.pipeline.scale)],
         sections=[
+            Section("The panel", locked),
             Section("Performance", [measures, charts[:2], Table(confusion, "The calls.", "confusion")]),
             Section("Calibration and benefit", [charts[2:]]),
             Section("Checks", [Bullets(result.notes), matches]),
             shared.ledger_section(result.ledger),
         ],
         sheets=[
+            Sheet("coefficients", "Every term of the log odds.", model.terms.to_frame()),
             Sheet("performance", "Each measure, with its 95% interval.", result.table),
             Sheet(
                 "predictions", "Each sample's score, probability and call.", result.predictions.rename_axis("sample")
@@ -182,6 +214,7 @@ def plan_report(result: Plan) -> Document:
         Table(curve, f"Sizes are {result.unit}.", "power", formats),
         Table(result.assumed.rename_axis("Effect").rename(columns=_PLAN_TITLES), assumed, "assumed"),
     ]
+    expected = result.effects["expected"].to_frame("estimate")
     curse = "The largest effects of a pilot are the luckiest. Shrinking gives what to expect of them."
     largest = result.effects.head(_LEADING_EFFECTS).rename(columns=_PLAN_TITLES)
     effects: list[Block] = [
@@ -194,7 +227,10 @@ def plan_report(result: Plan) -> Document:
         answer=result.headline,
         tone="none" if result.n_per_group is None else "found",
         key_figures=[] if result.n_per_group is None else [(str(result.n_per_group), result.unit)],
-        decisions=result.decisions,
+        decisions=shared.what_was_done(result, imputed=False),
+        evidence=[Evidence("", expected.assign(hit=False), "Expected effect, in SDs", verdicts=("", "in the pilot"))],
+        features=result.study.features,
+        ledger=result.ledger,
         sections=[
             Section("Power", size),
             Section("The pilot's effects", effects),

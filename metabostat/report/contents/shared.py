@@ -1,4 +1,4 @@
-"""The parts that several reports have: the audit, the QCs and the ledger."""
+"""The parts that several reports have: what was done, tables of features, the audit, the QCs and the ledger."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,21 +11,14 @@ from metabostat.core.study import Study
 from metabostat.preprocess import Audit
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
+from metabostat.report.evidence import FOLLOWS_LEVEL, Evidence
+from metabostat.report.methods.preparation import Analysed, steps_taken
 from metabostat.report.plot.quality import HasQuality
 
-TEST_TITLES = {
-    "q": "q",
-    "higher_in": "Higher in",
-    "log2_fold_change": "log₂ fold change",
-    "log2_fold_change_low": "95% from",
-    "log2_fold_change_high": "to",
-    "slope": "Change per unit",
-    "slope_low": "95% from",
-    "slope_high": "to",
-    "effect_size": "Effect size",
-}
 _VERDICTS = ["refused", "warning", "note", "ok"]
-_MOST_ANNOTATIONS, _LONGEST = 8, 60
+_MOST_ANNOTATIONS = 8
+_LONGEST_ANNOTATION = 60
+_MOST_INTERVALS = 15
 
 
 class HasStudy(Protocol):
@@ -42,6 +35,41 @@ class Audited(HasQuality, Protocol):
     def audit(self) -> Audit: ...
     @property
     def notes(self) -> tuple[str, ...]: ...
+
+
+def what_was_done(result: Analysed, *, imputed: bool) -> list[str]:
+    """The result's decisions, and then the steps that every analysis takes, such as logarithms.
+
+    `imputed` says whether any of its models needed the gaps filled in.
+    """
+    return [*result.decisions, *steps_taken(result.prepared, result.values, imputed=imputed)]
+
+
+def effect_charts(evidence: Evidence, suffix: str = "") -> list[Chart]:
+    """One term's volcano plot, and the changes of its leading hits."""
+    caption = "Each feature's own test, coloured where it passes the FDR. A point opens its card."
+    charts = [Chart(f"volcano{suffix}", caption, partial(plot.volcano, evidence), evidence.term)]
+    if len(evidence.hits) and evidence.has_intervals:
+        caption = "The strongest hits. Having been chosen for their changes, they tend to overstate them."
+        draw = partial(plot.changes, evidence, n_features=min(len(evidence.hits), _MOST_INTERVALS))
+        charts.append(Chart(f"changes{suffix}", caption, draw, evidence.term))
+    return charts
+
+
+def tests_table(evidence: Evidence, more: pd.DataFrame, result: HasStudy | None, caption: str, sheet: str) -> Table:
+    """One term's tests of the features that index `more`, whose columns follow."""
+    titles = {"q": "q", "higher_in": evidence.higher, "estimate": evidence.measure, "low": "95% from", "high": "to"}
+    rows = evidence.rows.loc[more.index]
+    shown = rows[[*titles, "contrast"]].rename(columns=titles | {"contrast": "Contrast"}).dropna(axis=1, how="all")
+    if rows["follows_overall_level"].any():
+        shown[FOLLOWS_LEVEL] = rows["follows_overall_level"]
+        caption += " A hit that follows the overall level would not hold if the samples were normalised."
+    shown = pd.concat([shown, more.drop(columns=shown.columns, errors="ignore")], axis=1)
+    formats = {"Effect size": ".2f"} | dict.fromkeys((evidence.measure, "95% from", "to"), evidence.number_format)
+    if result is not None:
+        return feature_table(shown, result, caption, sheet, formats, terms=evidence.term)
+    named = shown.rename(index=evidence.names).rename_axis("Feature")
+    return Table(named, caption, sheet, formats, searchable=True, features=list(shown.index), terms=evidence.term)
 
 
 def qc_charts(result: HasQuality) -> list[Chart]:
@@ -125,16 +153,25 @@ def annotations_for(table: pd.DataFrame, result: HasStudy) -> pd.DataFrame:
 
 
 def feature_table(
-    table: pd.DataFrame, result: HasStudy, caption: str, sheet: str, formats: dict[str, str], *, annotated: bool = True
+    table: pd.DataFrame,
+    result: HasStudy,
+    caption: str,
+    sheet: str,
+    formats: dict[str, str],
+    *,
+    annotated: bool = True,
+    terms: str | Sequence[str] = "",
 ) -> Table:
     """A searchable table of features that can be clicked, under their compound names, with a few annotations.
 
-    `table` is indexed by feature ID, and a feature may have several rows.
+    `table` is indexed by feature ID, and a feature may have several rows. A row's card leads with its term.
     """
     ids, names = table.index, display_names(result.study.features).loc[table.index]
     known = annotations_for(table, result) if annotated else table[[]]
     known = known[[title for title, column in known.items() if not _only_repeats(column, names)]]
-    legible = [name for name in known if known[name].dropna().astype(str).str.len().quantile(0.9) <= _LONGEST]
+    legible = [
+        name for name in known if known[name].dropna().astype(str).str.len().quantile(0.9) <= _LONGEST_ANNOTATION
+    ]
     annotations = known[legible[:_MOST_ANNOTATIONS]]  # spectra and structures would fill the page
     if annotations.shape[1] < known.shape[1]:
         caption += f" More annotations are in tables/{sheet}.csv."
@@ -142,7 +179,7 @@ def feature_table(
     own_ids = table[[]] if (names == ids).all() else ids.to_frame(name="ID")
     parts = [table, _ions(result, ids) if annotated else table[[]], own_ids, annotations]
     shown = pd.concat([part.reset_index(drop=True) for part in parts], axis=1).set_axis(pd.Index(names, name="Feature"))
-    return Table(shown, caption, sheet, formats, searchable=True, features=ids.tolist())
+    return Table(shown, caption, sheet, formats, searchable=True, features=ids.tolist(), terms=terms)
 
 
 def _ions(result: HasStudy, ids: pd.Index) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.methods.preparation import steps_taken
 from metabostat.workflows.crosscheck.run import Crosscheck
 from metabostat.workflows.inspection import Inspection
 
@@ -33,7 +34,9 @@ def inspection_report(result: Inspection) -> Document:
     return Document(
         title="Inspection of a study",
         answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
-        decisions=result.decisions,
+        decisions=[*result.decisions, *_for_the_pca(result)],
+        features=result.study.features,
+        ledger=result.prepared.ledger,
         cautions=result.audit.warnings,
         tone="none",
         key_figures=[(f"{cv:.1%}", f"median QC CV {stage}") for stage, cv in qc["median QC CV"].items()],
@@ -45,6 +48,11 @@ def inspection_report(result: Inspection) -> Document:
     )
 
 
+def _for_the_pca(result: Inspection) -> list[str]:
+    prepared = result.prepared
+    return [] if result.pca_before is None else steps_taken(prepared, prepared.study.intensities, imputed=True)
+
+
 @document_of.register
 def crosscheck_report(result: Crosscheck) -> Document:
     """Each quantity's distance from R."""
@@ -54,7 +62,15 @@ def crosscheck_report(result: Crosscheck) -> Document:
         title="Cross-check against R",
         answer=result.headline,
         tone="found" if result.passed else "alert",
-        sections=[Section("The checks", [Bullets(result.notes), Table(table, caption, "crosscheck", searchable=True)])],
+        sections=[
+            Section(
+                "The checks",
+                [
+                    Bullets(result.notes),
+                    Table(table.rename(columns=str.capitalize), caption, "crosscheck", searchable=True),
+                ],
+            )
+        ],
         sheets=[Sheet("crosscheck", "Each quantity's largest difference from R.", result.table)],
     )
 

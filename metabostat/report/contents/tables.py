@@ -1,19 +1,43 @@
-"""The reports of a bare table, and of a table of tests."""
+"""The reports of a bare table, of a table of tests, and of a result that has no report of its own."""
 
-from functools import partial
+from dataclasses import replace
 
 import pandas as pd
 
 from metabostat.core.errors import listed
-from metabostat.core.result import counted
-from metabostat.report import plot
+from metabostat.core.result import Result, counted
+from metabostat.featurewise.univariate import GroupComparison
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
-from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.plot.volcanoes import FDR, is_test_table, names_in, term_name
+from metabostat.report.document import Block, Bullets, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import Evidence, evidence_of, is_test_table
+from metabostat.report.methods.preparation import steps_taken
+from metabostat.report.profiles import Profiles
 from metabostat.report.spreadsheets import flat
 
-_NAMED, _MOST_VOLCANOES = 5, 8
+_NAMED = 5
+_MOST_VOLCANOES = 8
+_TITLES = {
+    "effect_size": "Effect size",
+    "p": "p",
+    "test": "Test",
+    "vip_low": "VIP, 95% from",
+    "vip_high": "VIP, to",
+    "selectivity_ratio": "Selectivity ratio",
+    "p_permutation": "Permutation p",
+    "p_association": "p of association",
+}
+
+
+@document_of.register
+def result_report(result: Result) -> Document:
+    """The headline, the leading tables and the notes."""
+    tables = result.leading_tables()
+    sheets = [Sheet(f"table_{number}", title, tables[title]) for number, title in enumerate(tables, start=1)]
+    sections = [Section(sheet.about, [Table(sheet.table, sheet=sheet.name)]) for sheet in sheets]
+    if result.notes:
+        sections.append(Section("Notes", [Bullets(result.notes)]))
+    return Document(type(result).__name__, result.headline, "none", sections, sheets, decisions=result.decisions)
 
 
 @document_of.register
@@ -38,54 +62,70 @@ def series_report(values: pd.Series) -> Document:
 
 
 def _tests_report(table: pd.DataFrame, sheets: list[Sheet]) -> Document:
-    about, ranked = table.attrs, table.sort_values(["q", "p"], kind="stable")
-    hits, is_by_feature = ranked[ranked["q"] < FDR], table.index.nlevels == 1
-    tested = counted(table["p"].count(), "feature" if is_by_feature else "test")
-    answer = [f"Of {tested}, {len(hits) or 'none'} {'have' if len(hits) > 1 else 'has'} q < {FDR:g}."]
-    if is_by_feature and len(hits):
-        answer += _leading(hits, len(about.get("levels", ())))
-    caption = "Each feature's test, coloured where it passes the FDR."
-    charts = [Chart("volcano", caption, partial(plot.volcano, table))]
-    if not is_by_feature:
-        terms = map(term_name, table.index.droplevel(-1).unique()[:_MOST_VOLCANOES])
-        charts = [
-            Chart(f"volcano_{number}", f"{term}. {caption}", partial(plot.volcano, table, term))
-            for number, term in enumerate(terms, start=1)
-        ]
-    blocks: list[Block] = [_tests_table(ranked), charts]
-    title = (
-        f"{about['group']}: {about['case']} against {about['reference']}"
+    about, terms = table.attrs, evidence_of(table)
+    source: GroupComparison | None = getattr(about.get("source"), "comparison", None)
+    n_hits, n_tests = sum(len(each.hits) for each in terms), sum(len(each.rows) for each in terms)
+    tested = counted(n_tests, "feature" if len(terms) == 1 else "test")
+    answer = [f"Of {tested}, {n_hits or 'none'} {'have' if n_hits > 1 else 'has'} q < {terms[0].fdr:g}."]
+    if len(terms) == 1 and n_hits:
+        answer += _leading(terms[0])
+    sections = [_term_section(each, number, source, len(terms)) for number, each in enumerate(terms, start=1)]
+    if about.get("notes"):
+        sections.append(Section("Notes", [Bullets(about["notes"])]))
+    document = Document(
+        title=f"{about['group']}: {about['case']} against {about['reference']}"
         if "case" in about
-        else "Tests of each feature"
-    )
-    return Document(
-        title=title,
+        else "Tests of each feature",
         answer=answer,
-        tone="found" if len(hits) else "none",
-        sections=[Section("The tests", [*blocks, Bullets(about.get("notes", ()))])],
+        tone="found" if n_hits else "none",
+        sections=sections,
         sheets=sheets,
         cautions=about.get("cautions", ()),
         decisions=about.get("decisions", ()),
+        evidence=terms,
+    )
+    return document if source is None or len(terms) > 1 else _with_its_data(document, table, source)
+
+
+def _with_its_data(document: Document, table: pd.DataFrame, source: GroupComparison) -> Document:
+    """A table of `univariate_tests` knows its values, and so also whether rows were cut from it."""
+    groups, analysis, sheet = source.groups, source.analysis, source.study.features
+    if n_cut := len(source.values.columns.difference(table.index)):
+        n_tested = source.values.shape[1]
+        cut = f"This table holds {n_tested - n_cut} of the {n_tested} features that were tested. Each q allows for all."
+        document = replace(document, cautions=[cut, *document.cautions])
+        sheet = sheet[sheet.index.isin(table.index)]
+    labels = groups.labels.astype(pd.CategoricalDtype(groups.levels)).rename(groups.column)
+    values = source.values.loc[:, source.values.columns.isin(sheet.index)]
+    steps = ["The values were tested as they stand."]
+    if analysis is not None:
+        steps = steps_taken(analysis.prepared, analysis.values, imputed=False)
+    return replace(
+        document,
+        decisions=[*document.decisions, *steps],
+        profiles=Profiles.ranked_by(document.evidence[0], values, labels, source.scale, sheet),
+        ledger=None if analysis is None else analysis.ledger,
     )
 
 
-def _leading(hits: pd.DataFrame, n_groups: int) -> list[str]:
-    names = names_in(hits)
-    if "higher_in" not in hits or hits["higher_in"].isna().any():
+def _leading(evidence: Evidence) -> list[str]:
+    names, higher_in = evidence.names[evidence.hits], evidence.rows.loc[evidence.hits, "higher_in"]
+    if higher_in.isna().any() or (higher_in == "").any():
         return [f"The strongest: {listed(names, _NAMED)}."]
-    word, by_group = (
-        "Highest" if n_groups > 2 else "Higher",
-        names.groupby(hits["higher_in"], sort=False, observed=True),
-    )
-    return [f'{word} in "{level}": {listed(own, _NAMED)}.' for level, own in by_group]
+    by_group = names.groupby(higher_in, sort=False, observed=True)
+    return [f'{evidence.higher} "{level}": {listed(own, _NAMED)}.' for level, own in by_group]
 
 
-def _tests_table(ranked: pd.DataFrame) -> Table:
-    """The columns that a biologist reads come first, under plain titles."""
-    about, shown = ranked.attrs, ranked.dropna(axis=1, how="all")
-    titles = {"compound": "Compound"} | shared.TEST_TITLES | {"p": "p", "follows_overall_level": "Follows the level"}
-    first = [name for name in titles if name in shown]
+def _term_section(evidence: Evidence, number: int, source: GroupComparison | None, n_terms: int) -> Section:
+    """Of a table that is not our own, every further column is shown under the name that the user gave it."""
+    rows = evidence.table.loc[evidence.rows.index]
+    more = rows[[name for name in _TITLES if name in rows]].rename(columns=_TITLES)
+    if source is None:
+        more = more.join(rows.drop(columns=[*_TITLES, *evidence.rows], errors="ignore"), rsuffix=", as given")
     caption = "The strongest first."
-    if "case" in about:
-        caption += f" {shared.changes_caption(about['case'], about['reference'])}"
-    return Table(shown[[*first, *shown.columns.drop(first)]].rename(columns=titles), caption, "table", searchable=True)
+    if len(evidence.levels) == 2:
+        caption += f" {shared.changes_caption(evidence.levels[1], evidence.levels[0])}"
+    blocks: list[Block] = [shared.tests_table(evidence, more.dropna(axis=1, how="all"), source, caption, "table")]
+    if number <= _MOST_VOLCANOES:
+        blocks.append(shared.effect_charts(evidence, "" if n_terms == 1 else f"_{number}"))
+    return Section("The tests" if n_terms == 1 else evidence.term, blocks)

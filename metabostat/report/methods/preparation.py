@@ -2,9 +2,11 @@
 
 from typing import Protocol
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.blocks import block_names
+from metabostat.core.decisions import preparation as decide
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.core.study import Study
@@ -29,6 +31,7 @@ _NORMALISATIONS = {
     "total": "by their total intensity",
     "median": "by their median intensity",
 }
+_NORMALISERS = {"pqn": "median quotient", "total": "total intensity", "median": "median intensity"}
 _BATCH_CORRECTIONS = {
     "center": "by centring each batch",
     "combat": "by parametric ComBat [@Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
@@ -36,7 +39,7 @@ _BATCH_CORRECTIONS = {
 }
 
 
-class Analysis(Protocol):
+class Analysed(Protocol):
     """A result with the study as given, its preparation, all that was dropped, and the values that were analysed."""
 
     @property
@@ -47,9 +50,11 @@ class Analysis(Protocol):
     def ledger(self) -> pd.DataFrame: ...
     @property
     def values(self) -> pd.DataFrame: ...
+    @property
+    def decisions(self) -> tuple[str, ...]: ...
 
 
-def data_paragraph(result: Analysis) -> str:
+def data_paragraph(result: Analysed) -> str:
     """The size of the table, and the steps that ran once."""
     study, prepared, recipe = result.study, result.prepared, result.prepared.recipe
     roles, scale = study.roles.value_counts(), study.intensity_scale
@@ -91,7 +96,7 @@ def data_paragraph(result: Analysis) -> str:
     return " ".join([*sentences, *_filters(result), *_other_drops(result)])
 
 
-def _filters(result: Analysis) -> list[str]:
+def _filters(result: Analysed) -> list[str]:
     recipe, quality = result.prepared.recipe, result.prepared.quality
     rules = {
         "QC presence": (
@@ -118,7 +123,7 @@ def _filters(result: Analysis) -> list[str]:
     return [*sentences, f"Further features were removed: {series(others)}."] if others else sentences
 
 
-def _n_below_pool(result: Analysis) -> int:
+def _n_below_pool(result: Analysed) -> int:
     recipe, quality = result.prepared.recipe, result.prepared.quality.loc[result.prepared.study.intensities.columns]
     fails = quality["qc_presence"] < (recipe.min_qc_presence or 0)
     if recipe.max_qc_cv is not None:
@@ -126,7 +131,7 @@ def _n_below_pool(result: Analysis) -> int:
     return int(fails.sum())
 
 
-def _presence_rule(result: Analysis) -> tuple[float | None, str]:
+def _presence_rule(result: Analysed) -> tuple[float | None, str]:
     limit = result.prepared.recipe.min_group_presence
     if isinstance(limit, str):
         return 1.0, "have as many values as half of the smallest group, but at least 3 and at most 10"
@@ -135,7 +140,7 @@ def _presence_rule(result: Analysis) -> tuple[float | None, str]:
     return limit, "have as many values as {0:g}% of the smallest group"
 
 
-def _other_drops(result: Analysis) -> list[str]:
+def _other_drops(result: Analysed) -> list[str]:
     samples = result.ledger.loc[result.ledger["kind"] == "sample", "rule"].value_counts()
     left_out = [f"{count} ({rule})" for rule, count in samples.items()]
     n_samples, n_features = result.values.shape
@@ -148,7 +153,7 @@ def _other_drops(result: Analysis) -> list[str]:
     return [*sentences, kept]
 
 
-def in_fold_sentence(result: Analysis) -> str:
+def in_fold_sentence(result: Analysed) -> str:
     """Normalisation, batch correction, transform and imputation."""
     prepared = result.prepared
     sentences = [values_sentence(prepared)]
@@ -174,6 +179,24 @@ def values_sentence(prepared: Prepared) -> str:
         sentences.append(f"Batch effects were removed {_BATCH_CORRECTIONS[method]}, without the labels.")
     transforms = {"log": "log₂-transformed", "glog": "transformed by the generalised log", None: "not transformed"}
     return " ".join([*sentences, f"Values were {transforms[prepared.transform]}."])
+
+
+def steps_taken(prepared: Prepared, values: pd.DataFrame, *, imputed: bool) -> list[str]:
+    """The same steps as short lines for the top of a report. `values` are those analysed, with their gaps."""
+    if prepared.finished is not None:
+        return [values_sentence(prepared)]
+    recipe, lines = prepared.recipe, list[str]()
+    if recipe.normalisation in _NORMALISERS:
+        lines.append(decide.normalised(_NORMALISERS[recipe.normalisation]))
+    if recipe.batch_correction is not None:
+        lines.append(decide.batches_corrected(recipe.batch_correction))
+    if prepared.transform is None:
+        lines.append(decide.not_transformed(prepared.study.intensity_scale))
+    else:
+        lines.append(decide.transformed(prepared.transform))
+    if gaps := float(np.isnan(values.to_numpy()).mean()):
+        lines.append(decide.gaps_imputed(gaps, _imputation(prepared)) if imputed else decide.gaps_kept(gaps))
+    return lines
 
 
 def _imputation(prepared: Prepared) -> str:

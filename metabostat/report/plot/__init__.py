@@ -5,9 +5,10 @@ axes. Each follows matplotlib's settings and changes none; the reports' own look
 """
 
 from metabostat.report.plot.accuracy import confusion
-from metabostat.report.plot.comparison import changes, overlap, venn
+from metabostat.report.plot.comparison import overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, permutations, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
+from metabostat.report.plot.effects import changes, volcano
 from metabostat.report.plot.formulas import forest, trajectories
 from metabostat.report.plot.panels import (
     calibration,
@@ -26,7 +27,6 @@ from metabostat.report.plot.selection import coefficients, lasso_path, selection
 from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.report.plot.style import STYLE
 from metabostat.report.plot.values import box_plot, heat_map
-from metabostat.report.plot.volcanoes import volcano
 
 __all__ = [
     "STYLE",

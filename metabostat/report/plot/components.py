@@ -8,8 +8,8 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.design.splits import align
 from metabostat.models.ropls.result import RoplsTable
 from metabostat.report.plot import design, style
+from metabostat.report.plot.effects import marked_points
 from metabostat.report.plot.fitted import Fitted, fitted_of
-from metabostat.report.plot.volcanoes import marked_points
 from metabostat.workflows.design.result import DesignResult
 
 
@@ -86,7 +86,7 @@ def loadings(result: object, method: str | None = None, *, n_labels: int = 6, ax
 
 def _plane(fitted: Fitted, part: str) -> pd.DataFrame:
     """The first two components' "scores" or "loadings": for OPLS, the predictive and the first orthogonal one."""
-    parts = [table for table in (fitted.part(part), fitted.part(f"orthogonal_{part}")) if table is not None]
+    parts = [table for table in (fitted.parts.get(part), fitted.parts.get(f"orthogonal_{part}")) if table is not None]
     return pd.concat(parts, axis=1).iloc[:, :2] if parts else pd.DataFrame()
 
 
@@ -94,7 +94,7 @@ def _component_label(fitted: Fitted, component: object) -> str:
     label = style.text(" ".join(map(str, component)) if isinstance(component, tuple) else component)
     if label[1:].isdigit():
         label = f"{'Orthogonal component' if label[0] == 'o' else 'Component'} {label[1:]}"
-    explained = fitted.part("explained")
+    explained = fitted.parts.get("explained")
     return label if explained is None else f"{label} ({explained.loc[component, 'r2x']:.1%} of X)"
 
 
@@ -125,7 +125,7 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
         'Correlation'
     """
     fitted, ax = fitted_of(result, method, "s_plot"), style.axes(ax)
-    table, title = fitted.part("s_plot"), f"S-plot ({style.text(fitted.name)})"
+    table, title = fitted.parts.get("s_plot"), f"S-plot ({style.text(fitted.name)})"
     if table is None:
         return style.nothing(ax, title, "This method has no OPLS model.")
     x, y, x_label = table["covariance"], table["correlation"], "Covariance with the predictive score"
@@ -133,7 +133,7 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
         x, x_label = table["pareto_covariance"], f"{x_label}, Pareto-scaled"
     marks = fitted.marks
     if marks is None:
-        marks = pd.Series("VIP > 1", x.index).where(fitted.part("vip") > 1)
+        marks = pd.Series("VIP > 1", x.index).where(fitted.parts.get("vip") > 1)
     entries = marked_points(ax, x, y, marks, None, "Other")
     _cross(ax)
     ax.set_ylim(-1.05, 1.05)
@@ -208,7 +208,7 @@ def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: 
         name, names = "", {}
     else:
         fitted = fitted_of(result, factor, "vip")
-        values, name, names = fitted.part("vip"), fitted.name, fitted.names
+        values, name, names = fitted.parts.get("vip"), fitted.name, fitted.names
     if isinstance(values, pd.DataFrame):
         name = style.choose("factor", factor, values.columns)
         values = values[name]

@@ -1,5 +1,6 @@
 """Figures of a designed experiment."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,9 @@ from matplotlib.ticker import PercentFormatter
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
+from metabostat.core.study import LOG_BASES
 from metabostat.models.asca.estimator import ASCA
+from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.plot import style
 from metabostat.report.plot.matrices import MOST_WRITTEN, draw_matrix
 from metabostat.report.profiles import Profiles, profiles_of
@@ -18,21 +21,31 @@ from metabostat.workflows.design.result import DesignResult
 _MOST_BOXES = 48
 
 
+@evidence_of.register
+def _evidence(result: DesignResult) -> list[Evidence]:
+    names, found = display_names(result.study.features), []
+    for effect, tests in result.asca.features_.items():
+        evidence = Evidence.of_tests(effect, tests, names, fdr=result.settings["fdr"])
+        if evidence.has_intervals and effect in result.factors:
+            levels, log_base = tuple(result.factors[effect].cat.categories), LOG_BASES.get(result.scale)
+            evidence = replace(evidence, measure="Difference", levels=levels, log_base=log_base)
+        elif evidence.has_intervals:
+            evidence = replace(evidence, measure="Difference of differences")
+        found.append(evidence)
+    return found
+
+
 @profiles_of.register
 def _profiles(result: DesignResult, factor: str | None = None) -> Profiles:
     """Boxes are grouped by as many other factors as leave room, those that interact with this one first."""
-    factor = style.choose("factor", factor, result.factors.columns)
-    tests, p = result.asca.features_[factor], result.asca.table_["p"].dropna()
-    others = sorted(
-        result.factors.columns.drop(factor),
-        key=lambda other: p.get(_pair(result, factor, other), 1),
-    )
+    factor, p = style.choose("factor", factor, result.factors.columns), result.asca.table_["p"].dropna()
+    others = sorted(result.factors.columns.drop(factor), key=lambda other: p.get(_pair(result, factor, other), 1))
     while others and len(result.factors[[factor, *others]].drop_duplicates()) > _MOST_BOXES:
         others.pop()
     within = result.factors.loc[:, result.factors.columns.isin(others)]
-    remarks = tests["q"].map("q = {:.2g}".format).where(tests["q"].notna(), "not tested")
-    return Profiles(
-        result.values[tests.index], result.factors[factor], result.scale, result.study.features, within, remarks
+    evidence = Evidence.of_tests(factor, result.asca.features_[factor], pd.Series(dtype=object))
+    return Profiles.ranked_by(
+        evidence, result.values, result.factors[factor], result.scale, result.study.features, within
     )
 
 

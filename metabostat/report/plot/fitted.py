@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
 from inspect import getmembers
-from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -29,19 +28,15 @@ class Fitted:
         performance: Its held-out performance, in a few words.
     """
 
-    parts: dict[str, Any]
+    parts: dict
     name: str
     outcome: pd.Series | None = None
     names: pd.Series = field(default_factory=lambda: pd.Series(dtype=str))
     marks: pd.Series | None = None
     performance: str = ""
 
-    def part(self, name: str) -> Any:
-        """One thing that it has learned, or None."""
-        return self.parts.get(name)
 
-
-def learned_by(model: object) -> dict[str, Any]:
+def learned_by(model: object) -> dict:
     """What the estimator that predicts, inside any pipeline or wrapper, has learned."""
     if model is None:
         return {}

@@ -1,7 +1,5 @@
 """Figures of a formula's fits: one feature's trajectories, and the leading features of a coefficient."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,10 +8,11 @@ from matplotlib.collections import LineCollection
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text
+from metabostat.core.study import LOG_BASES
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.marginal import MOST_VALUES
+from metabostat.report.evidence import Evidence, evidence_for, evidence_of
 from metabostat.report.plot import style
-from metabostat.report.plot.volcanoes import draw_volcano, volcano
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import natural_order
 from metabostat.workflows.features.result import FeatureFits
@@ -91,7 +90,7 @@ def trajectories(
         shift = step * (i - (len(levels) - 1) / 2)
         _samples(ax, x[rows] + shift, values[rows], result.design.clusters[rows], colour)
         at_x = places[own.index].to_numpy() + shift
-        look: dict[str, Any] = {"color": colour, "linewidth": 1.8, "zorder": 4}
+        look: dict = {"color": colour, "linewidth": 1.8, "zorder": 4}
         if is_curve:
             ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
         else:
@@ -129,7 +128,7 @@ def leading_coefficients(result: FeatureFits, term: str | None = None) -> list[s
     names = [name for each in (result.asked if term is None else [term]) for name in result.term_columns[each]]
     rows = result.coefficients.loc[names]
     hits, best = (
-        (rows["q"] <= result.settings["fdr"]).groupby("coefficient").sum(),
+        rows["hit"].groupby("coefficient").sum(),
         rows["p"].groupby("coefficient").min(),
     )
     return sorted(names, key=lambda name: (-hits[name], best[name]))
@@ -187,26 +186,39 @@ def forest(
     return style.finish(ax, title, _estimate_label(result))
 
 
-@volcano.register
-def _volcano(result: FeatureFits, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
-    name, rows = _coefficient(result, term)
-    if rows.empty:
-        return style.nothing(style.axes(ax), style.text(name), "No feature can estimate this coefficient.")
-    colours = {"Higher": style.colour(1), "Lower": style.colour(0), "Follows the overall level": style.colour(3)}
-    is_hit = rows["q"] <= result.settings["fdr"]
-    kinds = [is_hit & (rows["estimate"] > 0), is_hit, rows["follows_overall_level"]]
-    marks = pd.Series(np.select(kinds, list(colours), ""), rows.index)
-    return draw_volcano(
-        rows["estimate"],
-        rows["p"],
-        marks.where(marks != ""),
-        display_names(result.study.features),
-        title=style.text(name),
-        x_label=_estimate_label(result),
-        colours=colours,
-        n_labels=n_labels,
-        ax=ax,
-    )
+@evidence_of.register
+def _evidence(result: FeatureFits) -> list[Evidence]:
+    """Terms with hits come first, and among them those of most variables."""
+    hits = result.summary["n_hits"]
+    terms = sorted(result.asked, key=lambda term: (hits[term] == 0, -len(result.columns_behind(term))))
+    return [_of_term(result, term) for term in terms]
+
+
+def _of_term(result: FeatureFits, term: str) -> Evidence:
+    tests, effects = result.terms.loc[term], result.effects(term)
+    names, fdr = display_names(result.study.features), result.settings["fdr"]
+    if effects is None:
+        return Evidence.of_tests(term, tests, names, fdr=fdr)
+    columns = result.columns_behind(term)
+    is_difference = len(columns) == 1 and result.variables[columns[0]].dtype == "category"
+    measure = "Difference" if is_difference else "Change per unit" if len(columns) == 1 else "Interaction"
+    if result.summary.loc[term, "df"] > 1:
+        measure = f"Clearest {measure.lower()}"
+    if result.scale not in ("raw", "unknown"):
+        measure += f" ({result.scale})"
+    log_base = LOG_BASES.get(result.scale) if is_difference else None
+    return Evidence(term, tests.join(effects), measure, names, fdr=fdr, log_base=log_base)
+
+
+@evidence_for.register
+def _of_term_or_coefficient(result: FeatureFits, term: str | None) -> Evidence:
+    if term is None:
+        return _evidence(result)[0]
+    if term in result.summary.index:
+        return _of_term(result, term)
+    style.choose("term or coefficient", term, [*result.summary.index, *result.model_matrix.columns])
+    names = display_names(result.study.features)
+    return Evidence(term, result.coefficients.loc[term], _estimate_label(result), names, fdr=result.settings["fdr"])
 
 
 @profiles_of.register
@@ -216,9 +228,12 @@ def _profiles(result: FeatureFits, factor: str | None = None) -> Profiles:
     others = [
         name for name in (x, group) if name and name != against and result.variables[name].nunique() <= MOST_VALUES
     ]
-    column, ranked = result.variables[against], result.ranked(factor if factor in result.asked else None)
+    column, ranked = result.variables[against], result.ranked(factor if factor in result.asked else None).index
     if column.dtype.kind == "f" and column.nunique() == 2:
         column = column.map(level_text)
-    within = result.variables[others]
-    remarks = ranked.dropna().map("smallest q = {:.2g}".format)
-    return Profiles(result.values[ranked.index], column, result.scale, result.study.features, within, remarks)
+    rows = result.terms[result.terms.index.isin([factor] if factor in result.asked else result.asked, "term")]
+    best = rows["q"].dropna().sort_values(kind="stable").reset_index().drop_duplicates("feature")
+    remarks = pd.Series({feature: f"{term}: q = {q:.2g}" for term, feature, q in best.to_numpy()}, dtype=object)
+    return Profiles(
+        result.values[ranked], column, result.scale, result.study.features, result.variables[others], remarks
+    )

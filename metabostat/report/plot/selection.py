@@ -35,7 +35,7 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
         'LASSO path, to λ = 2'
     """
     fitted, ax, title = fitted_of(result, method, "path"), style.axes(ax), "LASSO path"
-    path, penalty = fitted.part("path"), fitted.part("penalty")
+    path, penalty = fitted.parts.get("path"), fitted.parts.get("penalty")
     if path is None:
         return style.nothing(ax, title, f"{style.text(fitted.name)} has no path of coefficients.")
     if path.empty:
@@ -85,7 +85,7 @@ def coefficients(result: object, method: str | None = None, *, n_features: int =
     """
     check_count("n_features", n_features, 1)
     fitted, ax = fitted_of(result, method, "standardised_coef"), style.axes(ax)
-    found, title = fitted.part("standardised_coef"), f"Coefficients ({style.text(fitted.name)})"
+    found, title = fitted.parts.get("standardised_coef"), f"Coefficients ({style.text(fitted.name)})"
     if found is None or not found.to_numpy().any():
         return style.nothing(ax, title, "This method has no standardised coefficient that is not zero.")
     table = pd.DataFrame(found)

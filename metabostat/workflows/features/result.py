@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, listed
+from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.names import display_names
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
@@ -198,6 +198,29 @@ class FeatureFits(FormulaFits):
             ('t0', 'treated - control', 'm0001')
         """
         return self._test(self._grid(factor, by, at).differences(as_names(by)), self.features.index, asked=True)
+
+    def effects(self, term: str) -> pd.DataFrame | None:
+        """The size of what a term's test finds: in each feature, the contrast of that term with the smallest p.
+
+        Unlike a coefficient, a contrast is averaged over the factors that the term interacts with, as the test is.
+
+        Returns:
+            By feature: the `contrast` in words, its `estimate`, and its 95% limits `low` and `high`, which do not
+            allow for its having been chosen. None for a curve, a nested term or one with empty cells.
+
+        Examples:
+            >>> import metabostat as ms
+            >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
+            >>> fit.effects("group")["contrast"].iloc[0]
+            'treated against control'
+        """
+        check_choice("term", term, self.summary.index)
+        if (hypotheses := self.question.contrasts_of(term)) is None:
+            return None
+        with one_blas_thread():
+            tests = test_features(self.fit, hypotheses).dropna(subset="p")
+        clearest = tests.sort_values("p", kind="stable").reset_index().drop_duplicates("feature").set_index("feature")
+        return clearest[["contrast", "estimate", "low", "high"]].reindex(self.features.index)
 
     def _test(self, means: MarginalMeans, features: pd.Index, *, asked: bool) -> pd.DataFrame:
         with one_blas_thread():

@@ -89,6 +89,13 @@ class PanelModel:
         return level_text(self.labels[0]), level_text(self.labels[1])
 
     @property
+    def terms(self) -> pd.Series:
+        """The log odds per unit of each prepared feature and clinical term, and the intercept."""
+        terms = [*self.coefficients.index, *(term for column in self.clinical for term in column.terms), "(intercept)"]
+        values = [*self.coefficients, *self.log_odds.clinical, self.log_odds.intercept]
+        return pd.Series(values, pd.Index(terms, name="term"), name="coefficient")
+
+    @property
     def controls(self) -> pd.Index:
         return self.pipeline.features.drop(self.coefficients.index)
 

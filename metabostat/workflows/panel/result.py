@@ -84,10 +84,7 @@ class LockedPanel(Result):
     @property
     def coefficients(self) -> pd.Series:
         """The log odds per unit of each prepared feature and clinical term, and the intercept."""
-        model = self.model
-        terms = [*self.features, *(term for column in model.clinical for term in column.terms), "(intercept)"]
-        values = [*model.coefficients, *model.log_odds.clinical, model.log_odds.intercept]
-        return pd.Series(values, pd.Index(terms, name="term"), name="coefficient")
+        return self.model.terms
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         names = display_names(self.model.features[["name"]])
