@@ -1,5 +1,7 @@
 """Remove differences in dilution between samples."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 
@@ -77,7 +79,8 @@ class Normalizer(ValueTransformer):
         [[2.0, 4.0, 8.0]]
     """
 
-    _learns, _mixes_features = ("reference", "typical"), True
+    _learns: ClassVar[tuple[str, ...]] = ("reference", "typical")
+    _mixes_features = True
 
     def __init__(self, method: str = "pqn", intensity_scale: str = "raw", reference: Array | None = None) -> None:
         self.method = method
