@@ -10,6 +10,7 @@ from metabostat.featurewise.formula.parsing import parse
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.observations import means_by
+from metabostat.featurewise.robust.detection_limit import fill_gaps
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.terms import TermTests
 from metabostat.featurewise.testing import DefaultModel
@@ -62,8 +63,15 @@ class FactorialFormula:
 
 
 def filled_under_null(fit: RobustFit, hypothesis: Array) -> Array:
-    """Samples × all features, with each gap at its expectation if the hypothesis holds; 0 for one without a fit."""
+    """Samples × all features, with each gap at its expectation if the hypothesis holds; 0 for one without a fit.
+
+    A feature's own test takes a gap or two for random. Where a limit made most of the table's gaps, that would raise
+    a group of wide spread a little in many features, which adds up. So there every feature has a limit.
+    """
+    gaps, rates = np.isnan(fit.values), fit.random_rates
+    if gaps.any() and (table_rate := rates.min(where=rates > 0, initial=1)) < gaps.mean() / 2:
+        rates = np.full(len(rates), table_rate)
     table = np.zeros((len(fit.values), len(fit.reason)))
     if (is_fitted := fit.reason == "").any():
-        table[:, is_fitted] = fit.filled_under(fit.restricted(hypothesis))
+        table[:, is_fitted] = fill_gaps(fit.values, fit.limits, fit.restricted(hypothesis), rates).values
     return table
