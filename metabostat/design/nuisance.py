@@ -223,6 +223,13 @@ def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Colle
     return Nuisance(pd.DataFrame(columns, sheet.index), tuple(name for name in columns if name in batches))
 
 
+def factor_codes(*sheets: pd.DataFrame) -> list[Array]:
+    """The codes of each factor among these columns, in order of name. A quantity with two values is a factor too."""
+    columns = {str(name): column for sheet in sheets for name, column in sheet.items()}
+    codes = {name: pd.factorize(column)[0] for name, column in sorted(columns.items())}
+    return [each for name, each in codes.items() if columns[name].dtype.kind != "f" or each.max() == 1]
+
+
 def as_terms(outcome: pd.DataFrame) -> Nuisance:
     """The columns of an outcome, coded as covariates are: floats are quantities, and all else is a factor."""
     factors = outcome.select_dtypes(exclude="floating")

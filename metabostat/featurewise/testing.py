@@ -11,6 +11,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import check_fdr, listed
 from metabostat.core.result import counted
 from metabostat.design.design import Design
+from metabostat.design.nuisance import factor_codes
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns, FeatureFit, FeatureModel, Hypotheses
@@ -21,7 +22,7 @@ from metabostat.preprocess.audit_values import level_difference
 
 NOT_ESTIMABLE = "its rows cannot estimate this"
 TOO_RARE = "present in too few samples"
-_LEVEL_P = 0.05
+_LEVEL_P = 0.01
 _MOST_DENSE_LEVELS = 12
 """A nuisance factor with more levels is absorbed, which keeps the cost linear in the samples."""
 
@@ -44,8 +45,7 @@ class DefaultModel:
 
     def __call__(self, design: Design) -> RobustModel:
         columns, absorbed = nuisance_columns(design, self.in_matrix, most_levels=_MOST_DENSE_LEVELS)
-        named = dict(self.variables.select_dtypes("category").items()) | dict(design.nuisance.factors.items())
-        factors = [pd.factorize(named[name])[0] for name in sorted(named, key=str)]
+        factors = factor_codes(self.variables, design.nuisance.columns)
         groupings = _nested([design.subjects, design.clusters, design.units, *self.groupings])
         return RobustModel(np.column_stack([self.matrix, columns]), absorbed, factors, groupings, self.matrix.shape[1])
 

@@ -6,10 +6,11 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.cholesky import solve
 from metabostat.kernels.compiling import compiled, inner
 from metabostat.kernels.least_squares import inverse_form
-from metabostat.kernels.reml_criterion import SERIAL, Work, evaluate
+from metabostat.kernels.reml_criterion import Work, evaluate, split_subjects
 
-LOWEST, HIGHEST = (0.0, 0.0, -2.0), (30.0, 30.0, 3.0)
-_START = (1.0, 1.0, 0.2)
+HIGHEST = 30.0
+"""The bound of each parameter, whose other bound is 0."""
+_N_PARAMETERS = 2
 _DELTA = 1e-3
 """The step of central differences, which are then good to about 1e-6."""
 _FLAT = 1e-5
@@ -27,16 +28,16 @@ def _load(work: Work, basis: Array, aliased: Array, values: Array, layout: Array
         if last < 0 or layout[sample, 0] != layout[last, 0]:
             work.cluster_starts[n_clusters] = n_subjects
             n_clusters += 1
-        work.lags[n_rows] = layout[sample, 2] - layout[last, 2]
         if last < 0 or layout[sample, 1] != layout[last, 1]:
-            work.subject_starts[n_subjects], work.lags[n_rows] = n_rows, 0
+            work.subject_starts[n_subjects] = n_rows
             n_subjects += 1
         for column in range(width):
             data[column, n_rows] = 0.0 if aliased[column] else basis[sample, column]
         data[width, n_rows] = values[sample]
         n_rows, last = n_rows + 1, sample
     work.subject_starts[n_subjects], work.cluster_starts[n_clusters] = n_rows, n_subjects
-    work.counts[0], work.counts[1], work.serial[0] = n_subjects, n_clusters, np.nan
+    work.counts[0], work.counts[1] = n_subjects, n_clusters
+    split_subjects(work)
     return n_rows - width + aliased.sum()
 
 
@@ -49,8 +50,8 @@ def _deviance(work: Work, df: int, point: Array) -> float:
 @inner()
 def _differentiate(work: Work, df: int, point: Array, here: float, used: Array, gradient: Array, factor: Array) -> None:
     """The gradient and the factor of a positive Hessian. A parameter held at a bound gets an infinite diagonal."""
-    for i in range(3):
-        gradient[i], factor[i, 0], factor[i, 1], factor[i, 2] = 0.0, 0.0, 0.0, 0.0
+    for i in range(_N_PARAMETERS):
+        gradient[i], factor[i, 0], factor[i, 1] = 0.0, 0.0, 0.0
         factor[i, i] = np.inf
         if not used[i]:
             continue
@@ -60,7 +61,7 @@ def _differentiate(work: Work, df: int, point: Array, here: float, used: Array, 
         point[i] = centre - _DELTA
         below = _deviance(work, df, point)
         slope = (above - below) / (2 * _DELTA)
-        if (centre <= LOWEST[i] and slope > _FLAT) or (centre >= HIGHEST[i] and slope < -_FLAT):
+        if (centre <= 0.0 and slope > _FLAT) or (centre >= HIGHEST and slope < -_FLAT):
             point[i] = centre
             continue
         pivot = (above + below - 2 * here) / _DELTA**2
@@ -83,77 +84,63 @@ def _differentiate(work: Work, df: int, point: Array, here: float, used: Array, 
 @compiled(error_model="numpy")
 def _minimise(work: Work, df: int, used: Array, point: Array, factor: Array) -> bool:
     """Newton's method within the bounds. Leaves the optimum in `point`, and its Hessian's factor in `factor`."""
-    gradient, step, trial = np.zeros(3), np.zeros(3), np.zeros(3)
-    for i in range(3):
-        point[i] = _START[i] if used[i] else 0.0
+    gradient, step, trial = np.zeros(_N_PARAMETERS), np.zeros(_N_PARAMETERS), np.zeros(_N_PARAMETERS)
+    for i in range(_N_PARAMETERS):
+        point[i] = 1.0 if used[i] else 0.0
     here, moved = _deviance(work, df, point), np.inf
     for _ in range(_MOST_STEPS):
         _differentiate(work, df, point, here, used, gradient, factor)
         if moved < _LAST_STEP:
             return True
-        solve(factor, 3, gradient, step)
-        longest = max(abs(step[0]), abs(step[1]), abs(step[2]))
+        solve(factor, _N_PARAMETERS, gradient, step)
+        longest = max(abs(step[0]), abs(step[1]))
         if not np.isfinite(longest):
             return False
         share = min(1.0, _LONGEST_STEP / longest)
         while True:
-            for i in range(3):
-                trial[i] = min(max(point[i] - share * step[i], LOWEST[i]), HIGHEST[i])
+            for i in range(_N_PARAMETERS):
+                trial[i] = min(max(point[i] - share * step[i], 0.0), HIGHEST)
             there, moved = _deviance(work, df, trial), share * longest
             if there <= here or moved < _LAST_STEP:
                 break
             share /= 2
         here = there
-        for i in range(3):
+        for i in range(_N_PARAMETERS):
             point[i] = trial[i]
     return False
 
 
 @compiled(error_model="numpy")
-def _covariance_slopes(
-    work: Work, df: int, point: Array, factor: Array, used: Array, strict_df: bool, rows: Array, out: Array
-) -> Array:
+def _covariance_slopes(work: Work, df: int, point: Array, factor: Array, used: Array, rows: Array, out: Array) -> None:
     """The derivatives of the covariance along directions in which the parameters' errors are uncorrelated.
 
-    Returns what Kenward and Roger add to the unscaled covariance, since the variance ratios are only estimates.
+    As in lmerTest, a variance that is estimated as zero is taken for known.
     """
     count, scratch = len(rows), np.zeros(rows.shape)
     above, below = np.zeros((count, count)), np.zeros((count, count))
-    here, widening = np.zeros((count, count)), np.zeros((count, count))
-    log_centre, squares = evaluate(work, point)
-    inverse_form(work.factor, rows, scratch, here)
-    for i in range(3):
-        at_bound = factor[i, i] == np.inf
-        if not used[i] or (at_bound and (i == SERIAL or not strict_df)):
+    for i in range(_N_PARAMETERS):
+        if not used[i] or factor[i, i] == np.inf:
             continue
         centre = point[i]
         point[i] = centre + _DELTA
-        log_above, squares_above = evaluate(work, point)
+        squares_above = evaluate(work, point)[1]
         inverse_form(work.factor, rows, scratch, above)
         point[i] = centre - _DELTA
-        log_below, squares_below = evaluate(work, point)
+        squares_below = evaluate(work, point)[1]
         inverse_form(work.factor, rows, scratch, below)
-        point[i], root = centre, factor[i, i]
-        if at_bound:  # the criterion is not level here, so its curvature and the squares are taken as expected
-            slope = (log_above - log_below) / (2 * _DELTA)
-            root = np.sqrt(max(slope - (log_above + log_below - 2 * log_centre) / _DELTA**2 - slope**2 / df, _FLAT))
-            squares_above, squares_below = squares * np.exp(-_DELTA * slope / df), squares * np.exp(_DELTA * slope / df)
+        point[i] = centre
         for a in range(count):
             for b in range(count):
                 change = (squares_above * above[a, b] - squares_below * below[a, b]) / (2 * _DELTA * df)
                 for j in range(i):
                     change -= factor[i, j] * out[j, a, b]
-                out[i, a, b] = change / root
-                if i != SERIAL:
-                    curvature = (above[a, b] + below[a, b] - 2 * here[a, b]) / _DELTA**2
-                    widening[a, b] += 2 * ((above[a, b] - below[a, b]) / (2 * _DELTA) - curvature) / root**2
-    return widening
+                out[i, a, b] = change / factor[i, i]
 
 
 @compiled(error_model="numpy")
 def fit_features_by_reml(
-    work: Work, basis: Array, aliased: Array, values: Array, layout: Array, used: Array, strict_df: bool, rows: Array
-) -> tuple[Array, Array, Array, Array, Array, Array]:
+    work: Work, basis: Array, aliased: Array, values: Array, layout: Array, used: Array, rows: Array
+) -> tuple[Array, Array, Array, Array, Array]:
     """Fit each row of `values` (features × samples).
 
     Args:
@@ -161,29 +148,24 @@ def fit_features_by_reml(
         basis: Samples × the model's columns.
         aliased: Features × columns to leave out.
         values: With gaps as NaN.
-        layout: Samples × (cluster, subject, visit), sorted.
-        used: Which of the three parameters the model has.
-        strict_df: Whether a variance that is estimated as zero still counts as uncertain.
+        layout: Samples × (cluster, subject), sorted.
+        used: Which of the two parameters the model has.
         rows: Combinations of the columns, whose covariance is wanted.
 
     Returns:
-        For each feature, its coefficients, that covariance unscaled, its widening and slopes, the residual variance
+        For each feature, its coefficients, that covariance unscaled, its slopes, the residual variance
         (NaN if the search failed) and the optimum.
     """
     n_features, width, count = len(values), basis.shape[1], len(rows)
-    coefficients, points = np.zeros((n_features, width)), np.zeros((n_features, 3))
-    unscaled, slopes = np.zeros((n_features, count, count)), np.zeros((n_features, 3, count, count))
-    widening = np.zeros(unscaled.shape)
-    variance, hessian_factor, scratch = np.zeros(n_features), np.zeros((3, 3)), np.zeros(rows.shape)
+    coefficients, points = np.zeros((n_features, width)), np.zeros((n_features, _N_PARAMETERS))
+    unscaled, slopes = np.zeros((n_features, count, count)), np.zeros((n_features, _N_PARAMETERS, count, count))
+    variance, hessian_factor, scratch = np.zeros(n_features), np.eye(_N_PARAMETERS), np.zeros(rows.shape)
     for feature in range(n_features):
         df, point = _load(work, basis, aliased[feature], values[feature], layout), points[feature]
         if df < 1 or not _minimise(work, df, used, point, hessian_factor):
             variance[feature] = np.nan
             continue
-        added = _covariance_slopes(work, df, point, hessian_factor, used, strict_df, rows, slopes[feature])
-        for a in range(count):
-            for b in range(count):
-                widening[feature, a, b] = added[a, b]
+        _covariance_slopes(work, df, point, hessian_factor, used, rows, slopes[feature])
         variance[feature] = evaluate(work, point)[1] / df
         inverse_form(work.factor, rows, scratch, unscaled[feature])
         for i in range(width - 1, -1, -1):
@@ -191,4 +173,4 @@ def fit_features_by_reml(
             for j in range(i + 1, width):
                 total -= work.factor[j, i] * coefficients[feature, j]
             coefficients[feature, i] = total / work.factor[i, i]
-    return coefficients, unscaled, widening, slopes, variance, points
+    return coefficients, unscaled, slopes, variance, points

@@ -15,7 +15,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.design.fixed_effects import partial_f_test
-from metabostat.design.nuisance import as_terms
+from metabostat.design.nuisance import as_terms, factor_codes
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.level import (
@@ -118,11 +118,8 @@ class Analysis:
     @cached_property
     def presence_rule(self) -> PresenceRule:
         nuisance = self.design.nuisance
-        factors = [
-            *self.variables.select_dtypes("category").items(),
-            *nuisance.without(nuisance.batches).factors.items(),
-        ]
-        sizes = [np.bincount(pd.factorize(column)[0]).min() / len(column) for _, column in factors]
+        factors = factor_codes(self.variables, nuisance.without(nuisance.batches).columns)
+        sizes = [np.bincount(codes).min() / len(codes) for codes in factors]
         return PresenceRule(self.prepared.recipe.min_group_presence, min([0.5, *sizes]))
 
     @cached_property

@@ -79,7 +79,8 @@ def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
 def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None = None) -> float | None:
     """The SD of the samples' dilutions, in log2 or in the unit of an unknown scale; None unless they evidently differ.
 
-    The SD is Rousseeuw and Croux's (1993) Qn, which a shift between two groups, or in a few samples, barely moves.
+    The SD is Rousseeuw and Croux's (1993) Qn, which a shift in a few samples barely moves, and which
+    a shift between two groups, however large, can only double.
     """
     rows = table.index.argsort()[:: 1 + len(table) // _MOST_SAMPLES]
     values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
@@ -96,7 +97,8 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
 
     distances = np.abs(levels[:, None] - levels)[np.triu_indices(len(levels), 1)]
-    noise = np.pi / 2 * residual_sd**2 / ratios.shape[1]  # the variance of a median
+    # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
+    noise = 4 * np.pi / 2 * residual_sd**2 / ratios.shape[1]
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
     slope_variance = (_MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known

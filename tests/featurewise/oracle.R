@@ -52,15 +52,6 @@ linear_welch <- function(X, g, age, site) {
 
 power <- function(n, d) power.t.test(n, d, strict = TRUE)$power
 
-presence_score <- function(X, g, age) {
-  exact <- glm.control(epsilon = 1e-14, maxit = 100)
-  by_feature(X, function(x) {
-    # glm keeps the weights from before its last step, so it is started again from the solution.
-    null <- glm(!is.na(x) ~ age, binomial, start = coef(glm(!is.na(x) ~ age, binomial, control = exact)))
-    anova(null, glm(!is.na(x) ~ age + factor(g), binomial, control = exact), test = "Rao")[2, "Pr(>Chi)"]
-  })
-}
-
 # The coefficient of the last column of D, with each feature's gaps below its lowest value.
 censored <- function(X, D) {
   fits <- lapply(seq_len(ncol(X)), function(j) {

@@ -66,7 +66,7 @@ def test_a_missing_p_is_not_counted(values):
 def test_constant_and_sparse_features_keep_their_rows():
     study = gaussian_study(6, 6, 3)
     table = study.intensities.assign(constant=7.0, absent=[*[np.nan] * 5, *range(1, 8)], gap=[0, *range(1, 12)])
-    found = ms.univariate_tests(ms.Study(table, study.samples), "group")
+    found = ms.univariate_tests(ms.Study(table, study.samples), "group", test="tree")
     assert found.loc[["constant", "absent"], "test"].tolist() == ["constant", "fisher"]
     assert found.loc["absent", "p"] == pytest.approx(stats.fisher_exact([[1, 5], [6, 0]]).pvalue)
     assert found.loc["absent", "higher_in"] == "b"
@@ -76,13 +76,21 @@ def test_constant_and_sparse_features_keep_their_rows():
 
 def test_repeat_injections_and_copies_count_once():
     study = gaussian_study(5, 5, 30, n_markers=3)
-    once = ms.univariate_tests(study, "group")
     sheet = pd.concat([study.samples.assign(subject=study.samples.index)] * 2, ignore_index=True)
     for offset, subject in ((0.25, "subject"), (0, None)):
         table = pd.concat([study.intensities - offset, study.intensities + offset], ignore_index=True)
-        np.testing.assert_allclose(
-            ms.univariate_tests(ms.Study(table, sheet), "group", subject=subject)["p"], once["p"]
+        once, twice = (
+            ms.univariate_tests(each, "group", subject=by, test="tree")
+            for each, by in ((study, None), (ms.Study(table, sheet), subject))
         )
+        np.testing.assert_allclose(twice["p"], once["p"])
+
+
+def test_copies_add_no_evidence_to_the_default_model():
+    study = gaussian_study(8, 8, 200, n_markers=20)
+    doubled = ms.Study(*(pd.concat([part] * 2, ignore_index=True) for part in (study.intensities, study.samples)))
+    once, twice = (ms.univariate_tests(each, "group") for each in (study, doubled))
+    assert (twice["se"] / once["se"]).median() == pytest.approx(1, abs=0.05)
 
 
 def test_unlabelled_samples_are_left_out_and_named():
@@ -100,7 +108,7 @@ def test_the_battery_alone_refuses_confounding_and_lists_empty_samples():
         ms.univariate_tests(ms.Study(study.intensities, study.samples.assign(batch=[1] * 5 + [2] * 5)), "group")
     study.intensities.loc["s001"] = np.nan
     with pytest.warns(ms.MetabostatWarning, match='no observed value.*"s001"'):
-        assert ms.univariate_tests(study, "group")["p_presence"].isna().all()
+        assert "s001" in ms.univariate_tests(study, "group").attrs["left_out"]
 
 
 @pytest.mark.parametrize(
@@ -115,29 +123,6 @@ def test_the_battery_alone_refuses_confounding_and_lists_empty_samples():
 def test_mistakes_are_named(sizes, options, message):
     with pytest.raises(ms.InputError, match=message):
         ms.univariate_tests(gaussian_study(*sizes, 3), "group", **options)
-
-
-def test_the_default_is_the_published_routing_in_balanced_groups_of_like_spread():
-    study = gaussian_study(20, 24, 200)
-    pd.testing.assert_frame_equal(ms.univariate_tests(study, "group"), ms.univariate_tests(study, "group", test="tree"))
-
-
-def test_unbalanced_groups_get_welch_and_no_p_is_lowered():
-    found = ms.univariate_tests(gaussian_study(10, 30, 200), "group", test="guarded-tree")
-    assert set(found["test"]) == {"welch", "mann-whitney"}
-    own = found["p_welch"].where(found["test"] == "welch", found["p_mann_whitney"])
-    assert (found["p"] >= own).all()
-
-
-def test_a_ratio_of_variances_far_from_the_typical_one_is_left_as_welch_has_it():
-    found = ms.univariate_tests(gaussian_study(10, 30, 2000), "group").query("test == 'moderated-welch'")
-    values = gaussian_study(10, 30, 2000).intensities[found.index]
-    welch = stats.ttest_ind(values[10:], values[:10], equal_var=False).statistic
-    log_ratio = np.log(values[10:].var() / values[:10].var()).to_numpy()
-    far = np.abs(log_ratio - 0.08) > 1.2  # 0.08 and 0.57 are the mean and SD of log F(29, 9)
-    assert far.any()
-    np.testing.assert_allclose(found["statistic"][far], welch[far], rtol=0.04)
-    assert np.corrcoef(found["statistic"], welch)[0, 1] > 0.99
 
 
 @pytest.mark.realdata

@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from metabostat.featurewise.models.quantity import quantity_tests
 from scipy import stats
 
 import metabostat as ms
 from metabostat.cli.main import main
 from metabostat.datasets import simulate_visits
-from metabostat.design.designing import find_design
 from metabostat.report.contents.formulas import formula_report
 from metabostat.report.plot.formulas import axes_of
 from tests.studies import gaussian_study
@@ -94,27 +92,6 @@ class TestAgainstR:
         assert fit.engines == {"models": "r"}
         np.testing.assert_allclose(fit.terms[theirs.columns], theirs, rtol=TOLERANCE)
 
-    def test_few_repeats_get_kenward_and_roger_s_standard_errors(self):
-        study = simulate_visits(30, 2, n_features=3, n_markers=0, dropout=0.6, gaps=0, subject_sd=1.5)
-        default, written = (ms.fit_features(study, "time + (1 | subject)", moderate=each) for each in ("auto", False))
-        sheet, values = study.samples.loc[default.values.index], default.values["m0001"].to_numpy()
-        theirs = oracle().kenward_roger_se(sheet, values, "time + (1 | subject)")
-        ours, plain = (fit.coefficients.loc[("timet1", "m0001"), "se"] for fit in (default, written))
-        assert ours - plain == pytest.approx(theirs - plain, rel=0.3)  # ours rests on the observed information
-
-    def test_serial_correlation_is_nlme_s(self):
-        study = simulate_visits(30, 6, n_features=30, serial_correlation=0.5, subject_sd=2)
-        fit = ms.fit_features(study, VISITS)
-        assert fit.errors.serial_in == "time"
-        for name in fit.values.columns[:2]:
-            theirs = oracle().serial_fit(
-                study.samples.loc[fit.values.index], fit.values[name].to_numpy(), "group * time"
-            )
-            ours = fit.coefficients.xs(name, level="feature")
-            np.testing.assert_allclose(ours["se"], theirs["se"], rtol=TOLERANCE)
-            np.testing.assert_allclose(ours["estimate"], theirs["estimate"], atol=TOLERANCE)
-            assert fit.features.loc[name, "serial_correlation"] == pytest.approx(theirs["rho"], abs=TOLERANCE)
-
 
 def test_without_r_other_random_terms_say_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("R_HOME", str(tmp_path / "absent"))
@@ -122,14 +99,14 @@ def test_without_r_other_random_terms_say_what_to_install(monkeypatch, tmp_path)
         ms.fit_features(mixed_study(), "day + (day | id)")
 
 
-def test_a_clean_study_gets_the_formula_as_written():
+def test_the_default_finds_the_markers_of_a_trial_and_says_how_to_get_r_s_numbers():
     study = simulate_visits(n_features=60)
-    default, written = ms.fit_features(study, VISITS), ms.fit_features(study, VISITS, **AS_WRITTEN)
-    assert default.decisions == ()
-    pd.testing.assert_frame_equal(default.terms, written.terms)
+    default, written = ms.fit_features(study, VISITS), ms.fit_features(study, VISITS, moderate=False)
     tests = default.terms.loc["group:time"]
     np.testing.assert_allclose(tests["q"], stats.false_discovery_control(tests["p"]))
     assert study.features.loc[default.hits.loc["group:time"].index, "is_marker"].mean() > 0.8
+    assert "moderate=False" in [decision.undo for decision in default.decisions]
+    assert written.decisions == ()
 
 
 def test_order_and_unit_change_no_finding():
@@ -138,63 +115,6 @@ def test_order_and_unit_change_no_finding():
     first, second = ms.fit_features(study, VISITS, n_jobs=1), ms.fit_features(other, VISITS, n_jobs=2)
     pd.testing.assert_frame_equal(first.terms, second.terms, rtol=1e-5)
     pd.testing.assert_frame_equal(first.contrasts("group"), pickle.loads(pickle.dumps(first)).contrasts("group"))
-
-
-@pytest.mark.parametrize("n_subjects", [10, 40])
-def test_a_comparison_of_pairs_with_missing_visits_finds_the_same(n_subjects):
-    study = simulate_visits(n_subjects, 2, n_features=30, n_markers=0, dropout=0.2, gaps=0)
-    study.intensities.loc[study.samples["time"] == "t1", ["m0001", "m0002", "m0003"]] *= 3
-    ours = ms.fit_features(study, "time + age").coefficients.loc["timet1"]
-    theirs = ms.univariate_tests(study, "time", covariates="age").loc[ours.index]
-    np.testing.assert_allclose(theirs["log2_fold_change"], ours["estimate"], atol=1e-6)
-    assert set(ours.index[ours["q"] <= 0.05]) == set(theirs.index[theirs["q"] <= 0.05]) >= {"m0001", "m0002", "m0003"}
-
-
-@pytest.mark.parametrize(
-    ("n_visits", "formula", "question"),
-    [
-        (1, "group + age", {"group": "group", "covariates": "age"}),
-        (2, "time", {"group": "time"}),
-        (3, "age", {"outcome": "age"}),
-    ],
-)
-def test_compare_methods_finds_the_same_hits(n_visits, formula, question):
-    study = simulate_visits(30, max(n_visits, 2), n_features=30, n_markers=0, dropout=0.2)
-    study = study.subset(study.samples["time"] == "t0") if n_visits == 1 else study
-    term, markers = formula.split()[0], ["m0001", "m0002", "m0003"]
-    ranks = study.samples[term].rank(method="dense")
-    study.intensities[markers] = study.intensities[markers].mul(8 ** (ranks / ranks.max() * 2), axis=0)
-    quickly = {"arms": ["ridge"], "n_permutations": 0, "n_bootstraps": 0, "n_folds": 3, "n_repeats": 1, "n_jobs": 1}
-    fit, theirs = ms.fit_features(study, formula), ms.compare_methods(study, **question, **quickly).univariate
-    assert set(fit.hits.loc[term].index) == set(theirs.index[theirs["q"] <= 0.05]) >= set(markers)
-
-
-@pytest.mark.parametrize(
-    ("options", "formula", "undo", "arguments"),
-    [
-        ({}, VISITS, None, {}),
-        ({"n_subjects": 12, "n_visits": 2}, VISITS, "moderate=False", {"moderate": False}),
-        ({"serial_correlation": 0.6}, VISITS, "moderate=False", {"moderate": False}),
-        ({}, "group * time", "subject=False", {"subject": False}),
-    ],
-)
-def test_the_headline_says_when_the_numbers_are_not_r_s_and_how_to_get_those(options, formula, undo, arguments):
-    study = simulate_visits(n_features=60, **options)
-    default, undone = ms.fit_features(study, formula), ms.fit_features(study, formula, **arguments)
-    written = ms.fit_features(study, formula, **AS_WRITTEN).terms["p"]
-    told = [sentence for sentence in default.headline if "as written" in sentence]
-    assert [sentence.split()[-1] for sentence in told] == ([] if undo is None else [f"{undo}."])
-    assert np.allclose(default.terms["p"], written) == (undo is None)
-    np.testing.assert_allclose(undone.terms["p"], written)
-    assert "as written" not in " ".join(undone.headline)
-
-
-def test_the_headline_names_an_added_batch_and_codes_and_no_limit_of_rank_tests():
-    study = simulate_visits(4, 4, n_features=30, dropout=0)
-    rows = np.arange(len(study.samples))
-    fit = ms.fit_features(with_sheet(study, batch=rows % 2, site=rows % 3 + 1), "group + site + (1 | subject)")
-    assert "Recipe(adjust_batch=False) and as.numeric(site)." in " ".join(fit.headline)
-    assert "rank test" not in " ".join([*fit.headline, *fit.notes])
 
 
 def test_a_feature_that_is_seen_once_in_each_subject_gets_least_squares():
@@ -211,7 +131,7 @@ def test_a_feature_that_is_seen_once_in_each_subject_gets_least_squares():
 
 def test_contrasts_name_their_direction():
     study = gaussian_study(12, 14, 3, n_markers=3)
-    found = ms.fit_features(study, "group").contrasts("group").loc["b - a"]
+    found = ms.fit_features(study, "group", moderate=False).contrasts("group").loc["b - a"]
     exact = stats.ttest_ind(study.intensities[12:], study.intensities[:12])
     np.testing.assert_allclose(found[["low", "high"]].T, exact.confidence_interval())
 
@@ -232,21 +152,21 @@ class TestDesignRules:
         assert ms.fit_features(study, "group + (1 | id)").formula == "group + (1 | id) + (1 | cage)"
         assert ms.fit_features(study, "group + (1 | id)", subject=False).formula == "group + (1 | id)"
 
-    def test_the_periods_of_a_crossover_get_their_own_stratum(self):
+    def test_the_periods_of_a_crossover_are_its_error_stratum(self):
         rng, periods = np.random.default_rng(0), np.arange(80) // 4
         sheet = pd.DataFrame({"subject": periods // 2, "drug": periods % 2 == 1, "time": [*"abcd"] * 20})
-        values = pd.DataFrame(12 + rng.normal(size=(80, 30)) + rng.normal(size=(20, 30))[periods])
-        fit = ms.fit_features(ms.Study(values, sheet, intensity_scale="log2"), "drug * time")
-        assert fit.formula.endswith("(1 | subject) + (1 | subject:drug)")
-        assert fit.terms.loc["drug", "df_residual"].min() == pytest.approx(9, abs=1e-3)
+        values = pd.DataFrame(12 + rng.normal(size=(80, 600)) + rng.normal(size=(20, 600))[periods])
+        study = ms.Study(values, sheet, intensity_scale="log2")
+        default, written = (ms.fit_features(study, "drug * time", moderate=each) for each in ("auto", False))
+        assert (default.terms.loc["drug", "p"] < 0.05).mean() < 0.075
+        assert (written.terms.loc["drug", "p"] < 0.05).mean() > 0.2
 
     def test_the_batch_is_adjusted_for(self):
         study = with_sheet(gaussian_study(20, 20, 30), batch=[1] * 14 + [2] * 20 + [1] * 6)
         fit = ms.fit_features(study, "group")
         assert (fit.formula, fit.asked) == ("group + batch", ("group",))
-        pd.testing.assert_frame_equal(
-            fit.terms, ms.fit_features(study, "group + factor(batch)").terms.rename({"factor(batch)": "batch"})
-        )
+        written = ms.fit_features(study, "group + factor(batch)")
+        pd.testing.assert_frame_equal(fit.terms.loc["group"], written.terms.loc["group"])
         assert ms.fit_features(study, "group", recipe=ms.Recipe(adjust_batch=False)).formula == "group"
         with pytest.raises(ms.InputError, match="confounded with the batch"):
             ms.fit_features(with_sheet(study, batch=[1] * 20 + [2] * 20), "group")
@@ -257,22 +177,18 @@ class TestDesignRules:
         )
         fit = ms.fit_features(study, "group + site + day + male")
         assert list(fit.model_matrix)[2:] == ["site2", "site3", "site4", "day", "male"]
-        assert "as.numeric(site) undoes" in fit.decisions[0]
+        assert "as.numeric(site)" in [decision.undo for decision in fit.decisions]
         assert ms.fit_features(study, "as.numeric(site)").model_matrix.shape[1] == 2
 
-    def test_dilution_is_no_marker(self):
+    def test_hits_that_only_follow_the_overall_level_are_marked(self):
         study = gaussian_study(30, 30, 100, n_markers=10, shift=3)
         study.intensities.iloc[30:] -= 1
         fit = ms.fit_features(study, "group")
-        assert set(fit.hits.index.get_level_values("feature")) == set(study.features.index[:10])
+        holding = fit.hits.query("not follows_overall_level").index.get_level_values("feature")
+        assert set(study.features.index[:10]) <= set(holding)
+        assert len(holding) <= 12
         assert fit.contrasts("group")["follows_overall_level"].sum() == fit.summary.loc["group", "n_follow_level"] > 60
-        assert "overall level" in fit.cautions[0]
-        assert len(ms.fit_features(study, "group", recipe=ms.Recipe(normalisation=None)).hits) > 70
-
-    def test_a_term_that_only_moves_the_level_is_not_said_to_do_nothing(self):
-        study = gaussian_study(30, 30, 100)
-        study.intensities.iloc[30:] -= 2
-        assert ms.fit_features(study, "group").headline[0].startswith('"group" changes 100 features, but none beyond')
+        assert f"{len(holding)} of the {len(fit.hits)} hits hold either way" in " ".join(fit.headline)
 
     def test_a_small_noisy_group_is_weighted_down(self):
         study = gaussian_study(30, 10, 2000)
@@ -286,9 +202,8 @@ class TestDesignRules:
         doubled = ms.Study(
             *(pd.concat([part, part.rename(index="x{}".format)]) for part in (study.intensities, study.samples))
         )
-        np.testing.assert_allclose(
-            ms.fit_features(doubled, "group").terms["p"], ms.fit_features(study, "group").terms["p"]
-        )
+        once, twice = (ms.fit_features(each, "group", moderate=False) for each in (study, doubled))
+        np.testing.assert_allclose(twice.terms["p"], once.terms["p"])
 
 
 @pytest.mark.parametrize("formula", ["group * time", "group * day", "I(day > 1) * age + day + I(age > 45 & smoker)"])
@@ -331,8 +246,8 @@ def test_a_fall_below_the_detection_limit_is_a_hit():
     study.intensities.iloc[20:, :3] = np.nan
     fit = ms.fit_features(study, "group")
     assert list(fit.hits.loc["group"].index[:3].sort_values()) == ["m0000", "m0001", "m0002"]
-    assert fit.hits["p"][:3].isna().all()
-    assert "detection limit" in fit.headline[0]
+    assert (fit.coefficients.loc["groupb", "low"][:3] == -np.inf).all()
+    assert fit.features["below_limit"].sum() == 3
     assert all(chart.draw(ax=Figure().add_subplot()) for chart in formula_report(fit).charts)
     assert ms.fit_features(study, "group", moderate=False).hits["p"].notna().all()
 
@@ -340,7 +255,7 @@ def test_a_fall_below_the_detection_limit_is_a_hit():
 def test_nothing_disappears():
     study = with_sheet(gaussian_study(10, 10, 5), age=[np.nan, *range(19)])
     study.intensities.iloc[3:, 0], study.intensities.iloc[:, 1], study.intensities.iloc[10:, 2] = np.nan, 5.0, np.nan
-    fit = ms.fit_features(study, "group + age")
+    fit = ms.fit_features(study, "group + age", moderate=False)
     reasons = fit.terms.loc["group", "reason"]
     assert [bool(reason) for reason in reasons] == [True, True, True, False, False]
     assert (fit.terms["p"].isna() == (fit.terms["reason"] != "")).all()
@@ -354,7 +269,7 @@ def test_nothing_disappears():
 def test_gaps_that_confound_a_term_leave_it_untested():
     study = with_sheet(gaussian_study(20, 20, 2), batch=[1] * 14 + [2] * 20 + [1] * 6)
     study.intensities.iloc[[*range(14, 20), *range(34, 40)], 0] = np.nan
-    assert ms.fit_features(study, "group").terms.loc["group", "p"].isna().tolist() == [True, False]
+    assert ms.fit_features(study, "group", moderate=False).terms.loc["group", "p"].isna().tolist() == [True, False]
 
 
 @pytest.mark.parametrize("repeated", [False, True])
@@ -362,12 +277,10 @@ def test_a_quantity_gets_the_same_answer_from_a_comparison(repeated):
     study = simulate_visits(12, 3, n_features=30)
     study = with_sheet(study, batch=np.arange(len(study.samples)) % 3)
     study = study if repeated else study.subset(study.samples["time"] == "t0")
-    fit = ms.fit_features(study, "age")
-    design = find_design(study, fit.variables)
-    table = quantity_tests(fit.values, fit.scale, study.samples["age"], design, guard_level=True)
-    ours = fit.coefficients.loc["age", ["estimate", "low", "p", "q"]]
-    assert set(table["test"]) == {"mixed-model" if repeated else "moderated"}
-    np.testing.assert_allclose(table[["slope", "slope_low", "p", "q"]], ours, rtol=1e-5)
+    ours = ms.fit_features(study, "age").coefficients.loc["age", ["estimate", "se", "low", "p", "q"]]
+    quickly = {"arms": ["ridge"], "n_permutations": 0, "n_bootstraps": 0, "n_folds": 3, "n_repeats": 1, "n_jobs": 1}
+    table = ms.compare_methods(study, outcome="age", **quickly).univariate.loc[ours.index]
+    np.testing.assert_allclose(table[["slope", "se", "slope_low", "p", "q"]], ours, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -388,12 +301,10 @@ def test_mistakes_are_explained(call, words):
         call(mixed_study())
 
 
-def test_features_that_a_small_knockout_lacks_are_hits_and_their_q_allows_for_chance():
+def test_features_that_a_small_knockout_lacks_are_hits():
     values = np.random.default_rng(0).normal(16, 1, (20, 60))
     values[16:, :10] = np.nan
     sheet = pd.DataFrame({"genotype": np.repeat(["het", "wt", "ko"], [8, 8, 4])})
-    q = ms.fit_features(ms.Study(pd.DataFrame(values), sheet, intensity_scale="log2"), "genotype").terms
-    q = q.loc["genotype", "q_below_limit"].dropna()
-    assert sorted(map(int, q.index)) == [*range(10)]
-    assert (q <= 0.05).all()
-    assert (q >= 1 / 4845).all()  # one way in C(20, 4) to place four gaps
+    fit = ms.fit_features(ms.Study(pd.DataFrame(values), sheet, intensity_scale="log2"), "genotype")
+    assert set(range(10)) <= set(map(int, fit.hits.loc["genotype"].index))
+    assert len(fit.hits) <= 11

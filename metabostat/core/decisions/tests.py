@@ -48,3 +48,8 @@ def numbers_taken_as_codes(column: str) -> str:
 @decision(undo="subject=False")
 def copies_left_out(n_samples: int) -> str:
     return f"Samples that are exact copies of others ({n_samples}) were left out"
+
+
+@decision(undo="moderate=False")
+def default_model_used() -> str:
+    return "Each feature got the robust, moderated model, so the numbers are not those of lm or lmerTest"

@@ -68,7 +68,7 @@ class Fits:
         null: × columns: a vector in general position in the null space. What is orthogonal to it is estimable.
         slopes: × parameters × columns × columns: how the covariance moves with a mixed model's other parameters, in
             directions where their estimates are uncorrelated and have a variance of 2.
-        components: × (subject variance, cluster variance, serial correlation); zero where the model has none.
+        components: × (subject variance, cluster variance); zero where the model has none.
         reason: Why a feature was not fitted, or "".
     """
 

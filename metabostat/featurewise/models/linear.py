@@ -98,7 +98,7 @@ def least_squares(values: Array, matrix: Array, *, columns: Columns = ALL) -> Le
         n=n,
         null=null[:, columns],
         slopes=np.zeros((len(n), 0, len(rows), len(rows))),
-        components=np.zeros((len(n), 3)),
+        components=np.zeros((len(n), 2)),
         reason=reason,
     )
     return LeastSquares(fits, basis, np.where(seen, residuals, np.nan), aliased)

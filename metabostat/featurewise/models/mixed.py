@@ -8,7 +8,7 @@ from metabostat.core.arrays import Array
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, Fits
 from metabostat.featurewise.models.linear import ALL, Columns, least_squares
 from metabostat.kernels.reml import HIGHEST, fit_features_by_reml
-from metabostat.kernels.reml_criterion import SERIAL, Work
+from metabostat.kernels.reml_criterion import Work
 
 
 def fit_mixed(
@@ -17,10 +17,7 @@ def fit_mixed(
     subjects: Array,
     clusters: Array | None = None,
     *,
-    visits: Array | None = None,
     columns: Columns = ALL,
-    strict_df: bool = False,
-    widened: bool = False,
 ) -> Fits:
     """REML for each feature, with Satterthwaite's degrees of freedom.
 
@@ -32,47 +29,35 @@ def fit_mixed(
         matrix: Samples × the fixed columns, as for `fit_linear`.
         subjects: A code (0, 1, ...) per sample.
         clusters: A code per sample, shared by all the samples of a subject.
-        visits: A whole number per sample, distinct within a subject. Residuals that are k visits apart then
-            correlate by ρᵏ, as with nlme's `corAR1`.
         columns: As for `fit_linear`.
-        strict_df: lmerTest takes a variance that it estimates as zero for known, and then counts every row as a
-            replicate. True keeps the degrees of freedom of the design; other fits are unchanged.
-        widened: Add Kenward and Roger's term to the covariance. It matters where an estimate weighs what was seen
-            within subjects against what was seen between them, by poorly known variances.
     """
     start = least_squares(values, matrix, columns=columns)
     clusters = subjects if clusters is None else clusters
     n_subjects, n_clusters = len(np.unique(subjects)), len(np.unique(clusters))
     if n_clusters == len(values):
         return start.fits
-    repeated = n_subjects < len(values)
-    used = np.array([repeated, n_clusters < n_subjects, repeated and visits is not None])
-    layout = np.column_stack([clusters, subjects, np.zeros(len(values)) if visits is None else visits]).astype(np.int64)
+    used = np.array([n_subjects < len(values), n_clusters < n_subjects])
+    layout = np.column_stack([clusters, subjects]).astype(np.int64)
     order, fits = np.lexsort(layout.T[::-1]), start.fits
     sizes = np.array([np.bincount(subjects).max(), np.bincount(clusters).max()], dtype=float)
     rows, spread = np.ascontiguousarray(start.basis.to_columns[columns]), np.sqrt(fits.variance)
     # The model is fitted to standardised least-squares residuals, so that the level and the unit cost no digits.
     standardised = np.ascontiguousarray(start.residuals[:, order] / spread[:, None])
     work, basis = _work(len(values), rows.shape[1], sizes), start.basis.vectors[order]
-    shifts, unscaled, widening, slopes, variance, points = fit_features_by_reml(
-        work, basis, start.aliased, standardised, layout[order], used, strict_df, rows
+    shifts, unscaled, slopes, variance, points = fit_features_by_reml(
+        work, basis, start.aliased, standardised, layout[order], used, rows
     )
     reason = fits.reason.copy()
     reason[(reason == "") & np.isnan(variance)] = NOT_CONVERGED
-    reason[(points[:, :SERIAL] >= HIGHEST[:SERIAL]).any(axis=1)] = NO_SPREAD
+    reason[(points >= HIGHEST).any(axis=1)] = NO_SPREAD
     variance = np.where(reason == "", variance * fits.variance, np.nan)
-    if widened:
-        with np.errstate(invalid="ignore"):
-            growth = np.sqrt(1 + np.einsum("fii->fi", widening) / np.einsum("fii->fi", unscaled))
-        unscaled, slopes = unscaled + widening, slopes * (growth[:, :, None] * growth[:, None, :])[:, None]
-    ratios = np.expm1(points[:, :SERIAL]) / sizes
     return replace(
         fits,
         coefficients=fits.coefficients + spread[:, None] * (shifts @ rows.T),
         unscaled=unscaled,
         variance=variance,
         slopes=slopes[:, used] * fits.variance[:, None, None, None],
-        components=np.column_stack([ratios * variance[:, None], np.tanh(points[:, SERIAL])]),
+        components=np.expm1(points) / sizes * variance[:, None],
         reason=reason,
     )
 
@@ -81,16 +66,14 @@ def _work(n_rows: int, n_columns: int, sizes: Array) -> Work:
     width = n_columns + 1
     return Work(
         data=np.zeros((width, n_rows)),
-        lags=np.zeros(n_rows, dtype=np.int64),
         subject_starts=np.zeros(n_rows + 1, dtype=np.int64),
         cluster_starts=np.zeros(n_rows + 1, dtype=np.int64),
         counts=np.zeros(2, dtype=np.int64),
         sizes=sizes,
-        serial=np.zeros(2),
         information=np.zeros(n_rows),
         means=np.zeros((width, n_rows)),
         within=np.zeros((width, width)),
-        weights=np.zeros((3, n_rows)),
+        roots=np.zeros(n_rows),
         scaled=np.zeros((width, 2 * n_rows)),
         factor=np.zeros((width, width)),
     )

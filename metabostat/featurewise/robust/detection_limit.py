@@ -18,6 +18,8 @@ _LEAST_RATE = 1e-9
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
+_PENALTY = 0.1
+"""Firth's own share, a half, understates a fourfold fall into the limit by a tenth in groups of 20."""
 _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
@@ -77,8 +79,8 @@ class Filled:
 def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Array) -> Filled:
     """Put each gap at its expectation under a model, given the feature's other values. `limits` may have one row.
 
-    As in Firth's (1993) correction, a censored value also counts for half its leverage as a value at the limit. That
-    keeps the estimates finite where a group has no value at all.
+    In the manner of Firth (1993), a censored value also counts for a share of its leverage as a value at the limit.
+    That keeps the estimates finite where a group has no value at all.
     """
     gaps = np.isnan(values)
     active, per_feature = np.flatnonzero(gaps.any(axis=0)), np.zeros((2, values.shape[1]))
@@ -99,7 +101,7 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
         spread = sd[columns] * np.sqrt(variances)
         z = np.maximum((limit - mean) / spread, LOWEST_Z)
         censored, depth = gap_terms(z, random_rates[active][columns])
-        at_limit = censored * model.leverages[rows] / 2
+        at_limit = censored * model.leverages[rows] * _PENALTY
         after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
         information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
         current[rows, columns], unknown = after, np.bincount(columns, 1 - information)

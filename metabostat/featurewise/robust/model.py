@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtrit
 
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
@@ -222,17 +222,15 @@ class RobustFit:
 
     def _t_test(self, row: Array, *, by_score: bool) -> Columns:
         wald = self._wald_test(row)
-        low, high = wald.interval()
-        if len(self._gappy):
-            depends = detection_limit.dependence_on_empty_cells(
-                np.isnan(self.values[:, self._gappy]), self._rows, row[0]
-            )
-            low[self._gappy[depends >= 0]], high[self._gappy[depends <= 0]] = -np.inf, np.inf
-        found = {"estimate": wald.estimate, "se": wald.se, "df": wald.df, "low": low, "high": high}
-        if not by_score:
-            return found | {"t": wald.t, "p": wald.p}
-        (t,), df, _ = self._score_test(row)
-        return found | {"df": df, "t": t, "p": fdtrc(1, df, t**2)}
+        (low, high), t, df, p = wald.interval(), wald.t, wald.df, wald.p
+        if by_score:
+            (t,), df, _ = self._score_test(row)
+            p = fdtrc(1, df, t**2)
+            low, high = _agreeing_with_test(wald.estimate, low, high, t, df, p)
+        if len(gappy := self._gappy):
+            depends = detection_limit.dependence_on_empty_cells(np.isnan(self.values[:, gappy]), self._rows, row[0])
+            low[gappy[depends >= 0]], high[gappy[depends <= 0]] = -np.inf, np.inf
+        return {"estimate": wald.estimate, "se": wald.se, "df": df, "low": low, "high": high, "t": t, "p": p}
 
     @cached_property
     def _rows(self) -> Projection:
@@ -264,3 +262,16 @@ class RobustFit:
             found[name] = np.full((len(fitted), len(part)), np.nan)
             found[name][fitted] = part.T
         return found
+
+
+def _agreeing_with_test(estimate: Array, low: Array, high: Array, t: Array, df: Array, p: Array) -> tuple[Array, Array]:
+    """Wald's 95% limits, which hold zero exactly if the score test does not reject it.
+
+    Where the two would disagree, the limit nearer to zero is the test-based one (Miettinen 1976).
+    """
+    disagree = np.flatnonzero((low * high > 0) != (p < 0.05))
+    critical, own = stdtrit(df[disagree], 0.975), estimate[disagree]
+    nearer = own * (1 - critical / np.maximum(np.abs(t[disagree]), critical / 2))
+    low, high = low.copy(), high.copy()
+    low[disagree], high[disagree] = np.where(own > 0, nearer, low[disagree]), np.where(own > 0, high[disagree], nearer)
+    return low, high

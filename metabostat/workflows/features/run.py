@@ -8,7 +8,7 @@ import pandas as pd
 
 from metabostat import r
 from metabostat.biology.compounds import group_features
-from metabostat.core.decisions.tests import gaps_below_limit
+from metabostat.core.decisions.tests import default_model_used, gaps_below_limit
 from metabostat.core.errors import InputError, check_choice, check_fdr
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names
@@ -129,6 +129,8 @@ def fit_features(
     checks = audit_of(analysis, study)
     cautions = (*text.extrapolations(frame), *levels, *checks.warnings)
     n_below = int(np.sum(about.get("below_limit", 0)))
+    decisions = [*question.decisions, *([default_model_used()] if is_default else [])]
+    decisions += [gaps_below_limit(n_below, "moderate=False")] if n_below else []
     by_feature, compounds = _feature_table(question, about, in_r, features), group_features(study)
     answer = text.findings(terms, question.asked, display_names(study.features), compounds, fdr)
     terms.attrs = coefficients.attrs = {}
@@ -142,7 +144,7 @@ def fit_features(
         values=analysis.values,
         compounds=compounds,
         cautions=cautions,
-        decisions=(*question.decisions, *([gaps_below_limit(n_below, "moderate=False")] if n_below else [])),
+        decisions=tuple(decisions),
         notes=(*study.notes, *analysis.prepared.notes, *text.model_notes(question.matrix, by_feature), *checks.notes),
         ledger=analysis.ledger,
         audit=checks,

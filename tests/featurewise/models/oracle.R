@@ -46,17 +46,3 @@ sds_of <- function(sheet, y, formula) {
   slope <- ifelse(found$var1 %in% c(NA, "(Intercept)"), "", paste0("_", found$var1))
   setNames(found$sdcor, paste0("sd_", tolower(sub("[.][0-9]$", "", found$grp)), slope))
 }
-
-serial_fit <- function(sheet, y, formula) {
-  sheet$y <- y
-  sheet$visit <- as.integer(factor(sheet$time))
-  model <- nlme::lme(as.formula(paste("y ~", formula)), sheet, ~ 1 | subject, nlme::corAR1(form = ~ visit | subject),
-    na.action = na.omit, control = nlme::lmeControl(msTol = 1e-12, tolerance = 1e-10)
-  )
-  list(
-    estimate = unname(nlme::fixef(model)), se = unname(sqrt(diag(vcov(model)))),
-    rho = unname(coef(model$modelStruct$corStruct, unconstrained = FALSE))
-  )
-}
-
-kenward_roger_se <- function(sheet, y, formula) sqrt(pbkrtest::vcovAdj(fit_one(sheet, y, formula))[2, 2])

@@ -1,0 +1,33 @@
+"""The default model as `r_scripts/default_model.R` computes it, from the same values and design."""
+
+import numpy as np
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.hypotheses import Columns
+from metabostat.featurewise.models.linear import Basis
+from metabostat.featurewise.robust.model import RobustFit
+from metabostat.featurewise.robust.projection import sum_contrasts
+from metabostat.r.calls import run_script
+
+
+def script_arguments(fit: RobustFit, rows: Array) -> dict[str, object]:
+    """The arguments of the script's `default_model`, as plain numbers, for the features that were fitted."""
+    model, absorbed = fit.model, sum_contrasts(fit.model.absorbed)
+    matrix = model.matrix if absorbed is None else np.column_stack([model.matrix, absorbed.toarray()])
+    kept, rows = Basis.of(matrix).kept, np.pad(rows, ((0, 0), (0, matrix.shape[1] - rows.shape[1])))
+    return {
+        "Y": fit.values,
+        "X": matrix[:, kept],
+        "L": rows[:, kept],
+        "factors": {f"f{place}": codes for place, codes in enumerate(model.factors)},
+        "groupings": {f"g{place}": codes for place, codes in enumerate(model.groupings)},
+        "limits": np.broadcast_to(fit.limits, fit.values.shape).copy(),
+    }
+
+
+def tests_in_r(fit: RobustFit, rows: Array) -> Columns:
+    """Each fitted feature's `p` and `q` for one hypothesis and, if that has one row, its `estimate` and `se`.
+
+    The script's matrices are dense, so its time grows with the cube of the samples.
+    """
+    return dict(run_script("default_model.R", "default_model", **script_arguments(fit, rows)))

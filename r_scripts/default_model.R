@@ -1,0 +1,196 @@
+# The default model of each feature, in base R. docs/univariate-tests.md gives its steps and their references.
+#
+#   Y          samples x features, on the scale that is tested, with NA for gaps; no feature is constant
+#   X          the model matrix, of full rank
+#   L          rows x columns of X: the hypothesis is that L %*% coefficients is zero
+#   factors    a list of the factors whose levels may differ in spread
+#   groupings  a list of the random intercepts, each nested in the next
+#   limits     the detection limit of each value
+default_model <- function(Y, X, L, factors = list(), groupings = list(), limits = col_matrix(Y, apply(Y, 2, min, na.rm = TRUE))) {
+  rates <- random_gap_rates(Y - limits)
+  some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
+  full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
+  clusters <- if (length(groupings)) groupings[[length(groupings)]] else seq_len(nrow(Y))
+  to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
+  A <- qr.Q(qr(t(to_estimates))) # orthonormal contrasts of the whitened values
+
+  # The score test: gaps and outliers are treated under the null hypothesis.
+  null <- with_hat(full, full$H - tcrossprod(A))
+  Z <- null$W %*% fill_gaps(Y, limits, null, rates)$values
+  winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
+  error <- error_variance(A, full, clusters, full$M %*% Z, colSums((full$M %*% winsorised)^2) / full$df)
+  f <- colMeans(crossprod(error$A, winsorised)^2) / error$variance
+  p <- pf(f, nrow(L) * error$epsilon, error$df * error$epsilon, lower.tail = FALSE)
+  if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
+
+  # The estimate: the same steps under the full model, with Huber's correction and the information that gaps lack.
+  filled <- fill_gaps(Y, limits, full, rates)
+  Z <- full$W %*% filled$values
+  winsorised <- winsorise(Z, full)
+  slope <- pmax(colMeans(winsorised == Z), 0.5)
+  squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
+  error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1))
+  unscaled <- vapply(seq_len(ncol(Y)), function(j) {
+    if (!anyNA(Y[, j])) return(sum(to_estimates^2))
+    olsen <- cbind(full$W %*% X, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
+    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(0 * L, sum(!is.na(Y[, j]))))
+    drop(c(L, 0) %*% solve(information, c(L, 0), tol = 0))
+  }, 0)
+  list(estimate = drop(to_estimates %*% winsorised), se = sqrt(error$variance * unscaled), p = p, q = p.adjust(p, "BH"))
+}
+
+col_matrix <- function(like, by_column) matrix(by_column, nrow(like), ncol(like), byrow = TRUE)
+members <- function(codes) outer(codes, unique(codes), "==") * 1
+with_hat <- function(model, H) modifyList(model, list(H = H, M = diag(nrow(H)) - H, df = round(nrow(H) - sum(diag(H)))))
+
+# Generalised least squares: W whitens, and H and M give the fitted values and residuals of whitened values.
+gls <- function(X, spreads, groupings = list(), ratios = numeric()) {
+  W <- diag(1 / spreads)
+  conditional <- spreads^2 # the variance of a sample, given its subject's others
+  for (k in seq_along(groupings)) {
+    Z <- members(groupings[[k]]) * drop(W %*% spreads)
+    W <- W - Z %*% (t(Z) * (1 - 1 / sqrt(1 + ratios[k] * colSums(Z^2))) / colSums(Z^2)) %*% W
+    if (k == 1) conditional <- conditional * drop(1 + ratios[1] / (1 + ratios[1] * (Z %*% colSums(Z) - 1)))
+  }
+  parts <- svd(W %*% X / col_matrix(X, sqrt(colSums(X^2))))
+  with_hat(list(W = W, spreads = spreads, conditional = conditional), tcrossprod(parts$u[, parts$d > 1e-7, drop = FALSE]))
+}
+
+# The covariance that the features share: Henderson's variance ratios, and a variance for each level of a factor.
+consensus <- function(Y, X, factors, groupings, limits, rates) {
+  model <- gls(X, rep(1, nrow(Y)))
+  variances <- matrix(1, nrow(Y), length(factors))
+  for (pass in 1:3) {
+    filled <- fill_gaps(Y, limits, model, rates)
+    components <- matrix(0, length(groupings) + 1, ncol(Y))
+    for (k in seq_len(nrow(components))) {
+      fixed <- gls(do.call(cbind, c(list(X), lapply(head(tail(groupings, nrow(components) - k), 1), function(g) members(g) * model$spreads))), model$spreads)
+      expected <- c(fixed$df, vapply(groupings[seq_len(k - 1)], function(g) sum((fixed$M %*% members(g))^2), 0))
+      left <- colSums((fixed$M %*% fixed$W %*% filled$values)^2) - expected[-k] %*% components[seq_len(k - 1), , drop = FALSE]
+      if (expected[k] > 1e-6) components[k, ] <- pmax(left, 0) / expected[k]
+    }
+    ratios <- pmin(apply(components / col_matrix(components, pmax(components[1, ], 1e-200)), 1, median)[-1], 1e4)
+    model <- gls(X, model$spreads, groupings, ratios)
+    squares <- (model$M %*% model$W %*% filled$values)^2 + outer(diag(model$M), filled$sd^2) * (1 - filled$information)
+    standardised <- drop(squares %*% (model$df / colSums(squares)))
+    for (k in seq_along(factors)) {
+      df <- ave(diag(model$M), factors[[k]], FUN = sum)
+      change <- ifelse(df > 1e-6, (ave(standardised, factors[[k]], FUN = sum) / df + 10 / variances[, k]) / (ncol(Y) + 10), 1)
+      standardised <- standardised / change
+      variances[, k] <- variances[, k] * change
+    }
+    model <- gls(X, sqrt(apply(cbind(1, variances), 1, prod)), groupings, ratios)
+  }
+  model
+}
+
+# Gaps are lost at random or lie below the limit (Karpievitch et al. 2009). `depth` is how far, in SDs, they lie below their mean.
+gap_terms <- function(z, rate) list(censored = (1 - rate) * pnorm(z) / (rate + (1 - rate) * pnorm(z)), depth = (1 - rate) * dnorm(z) / (rate + (1 - rate) * pnorm(z)))
+
+random_gap_rates <- function(heights) {
+  n <- nrow(heights)
+  used <- colSums(is.na(heights)) > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
+  gaps <- colSums(is.na(heights))[used]
+  mean <- seen_mean <- colMeans(heights, na.rm = TRUE)[used]
+  variance <- seen_variance <- colMeans(heights^2, na.rm = TRUE)[used] - seen_mean^2
+  rate <- sum(gaps) / length(heights) / 2
+  for (step in 1:30) {
+    z <- pmax(-mean / sqrt(variance), -30)
+    gap <- gap_terms(z, rate)
+    deviations <- seen_variance + (seen_mean - mean)^2
+    misfit <- (n - gaps) / 2 * (log(variance / seen_variance) + deviations / variance - 1)
+    has_limit <- plogis(gaps * log1p((1 - rate) * pnorm(z) / rate) - misfit - log(n + 1))
+    shift <- ((n - gaps) * (seen_mean - mean) - gaps * sqrt(variance) * gap$depth) / n
+    variance <- ((n - gaps) * deviations + gaps * variance * (1 - z * gap$depth)) / n - shift^2
+    mean <- mean + shift
+    rate <- max(sum(gaps * (1 - has_limit * gap$censored)) / length(heights), 1e-9)
+  }
+  replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
+}
+
+fill_gaps <- function(Y, limits, model, rates) {
+  filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)))
+  seen_sd <- apply(Y, 2, function(y) sqrt(mean((na.omit(y) - mean(y, na.rm = TRUE))^2)))
+  to_residuals <- model$M %*% model$W
+  for (j in which(colSums(is.na(Y)) > 0)) {
+    at <- is.na(Y[, j])
+    y <- ifelse(at, limits[, j], Y[, j])
+    information <- 1
+    for (step in 1:100) {
+      residuals <- to_residuals %*% y
+      sd <- max(sqrt(sum(residuals^2) / max(model$df - sum(1 - information), 1)), if (seen_sd[j] > 1e-12) seen_sd[j] / 20 else median(seen_sd[seen_sd > 1e-12]))
+      mean <- (y - model$conditional * crossprod(model$W, residuals))[at]
+      spread <- sd * sqrt(model$conditional[at])
+      z <- pmax((limits[at, j] - mean) / spread, -30)
+      gap <- gap_terms(z, rates[j])
+      at_limit <- gap$censored * diag(model$H)[at] / 10 # keeps the estimates finite, like Firth's correction
+      information <- (pmax(gap$depth * (z + gap$depth), 0) + at_limit) / (1 + at_limit)
+      before <- y[at]
+      y[at] <- (mean - spread * gap$depth + at_limit * limits[at, j]) / (1 + at_limit)
+      if (all(abs(y[at] - before) <= 1e-3 * spread)) break
+    }
+    filled$values[, j] <- y
+    filled$information[at, j] <- information
+    filled$z[at, j] <- z
+    filled$sd[j] <- sd
+  }
+  filled
+}
+
+# Three steps of Huber's proposal 2, at two SDs. No value is drawn in beyond what `spared` holds for it.
+winsorise <- function(Z, model, spared = NA) {
+  values <- Z
+  for (consistency in c(1, rep(sqrt(pchisq(4, 3) + 8 * pnorm(-2)), 2))) {
+    bound <- 2 * outer(sqrt(pmax(diag(model$M), 0)), sqrt(colSums((model$M %*% values)^2) / model$df)) / consistency
+    fitted <- model$H %*% values
+    values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
+  }
+  values
+}
+
+# limma's fitFDist: the prior of variances that have `df` degrees of freedom.
+prior_of <- function(x, df) {
+  if (length(x) < 3) return(list(variance = 0, df = 0, most_df = Inf))
+  x <- pmax(x, 1e-5 * median(x))
+  bias <- function(df) digamma(df / 2) - log(df / 2)
+  excess <- var(log(x)) - trigamma(df / 2)
+  if (excess <= 0) return(list(variance = mean(x), df = 1e15, most_df = df * length(x)))
+  prior_df <- uniroot(function(d) trigamma(d / 2) - excess, c(1 / excess, 4 / excess + 4), tol = 1e-12)$root
+  list(variance = exp(mean(log(x)) - bias(df) + bias(prior_df)), df = prior_df, most_df = df * length(x))
+}
+squeeze <- function(x, df, prior = prior_of(x, df)) list(variance = (df * x + prior$df * prior$variance) / (df + prior$df), df = pmin(df + prior$df, prior$most_df))
+
+# The residual variance times the design effect of the sandwich (Bell and McCaffrey 2002), each moderated (Smyth 2004).
+error_variance <- function(A, model, clusters, residuals, pooled) {
+  k <- ncol(A)
+  parts <- lapply(seq_len(k), function(a) members(clusters) * A[, a])
+  shares <- Reduce(`+`, lapply(parts, function(part) colSums(part^2)))
+  free <- Reduce(`+`, lapply(parts, function(part) colSums((model$M %*% part)^2))) / pmax(shares, 1e-200)
+  used <- free > 1e-6 & shares > 1e-12 * max(shares)
+  weights <- ifelse(used, 1 / free / sum(shares[used]), 0)
+  weighted <- do.call(cbind, lapply(parts, function(part) part * col_matrix(part, sqrt(weights))))
+  own <- Reduce(`+`, lapply(parts, function(part) rowSums(crossprod(part, A)^2)))
+  df <- 1 / (sum(weights^2 * own * (2 * free - 1)) + sum(crossprod(weighted, model$H %*% weighted)^2))
+  sandwiches <- lapply(seq_len(ncol(residuals)), function(j) crossprod(matrix(crossprod(weighted, residuals[, j]), ncol = k)))
+  if (k > 1 && anyDuplicated(clusters)) { # whiten the contrasts by the shape that the features share (Tyler 1987)
+    shape <- diag(k)
+    for (step in 1:3) shape <- Reduce(`+`, lapply(sandwiches, function(S) k * S / sum(S * solve(shape))), 10 * diag(k)) / (length(pooled) + 10)
+    root <- solve(chol(shape)) * sqrt(k / sum(diag(solve(shape))))
+    A <- A %*% root
+    sandwiches <- lapply(sandwiches, function(S) t(root) %*% S %*% root)
+  }
+  traces <- vapply(sandwiches, function(S) sum(diag(S)), 0)
+  unevenness <- k * vapply(sandwiches, function(S) sum(S^2), 0) / traces^2 - 1
+  epsilon <- 1 / (1 + pmin(pmax((unevenness * (df + 2) - (k + 2) * (k - 1)) / max(df - k, 1), 0), k - 1)) # Huynh and Feldt
+  other_df <- model$df - df
+  if (other_df < 1e-6) return(c(squeeze(pooled, model$df), list(A = A, epsilon = epsilon)))
+
+  effects <- pmax(traces / (colSums(residuals^2) / model$df), 1e-9)
+  rest <- max(1 - mean(effects) * df / model$df, other_df / model$df / 100)
+  variance <- squeeze(pooled, 1 / ((1 - rest)^2 / df + rest^2 / other_df))
+  effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
+  prior <- prior_of(effects, effect_df)
+  stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
+  effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, 5 * effect_df), most_df = Inf))
+  list(variance = variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
+}

@@ -1,0 +1,135 @@
+"""The default model, against its R script, R's own functions and algebra."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import metabostat as ms
+from benchmarks.calibration import flaws
+from metabostat.featurewise.formula.analysis import FormulaAnalysis
+from metabostat.featurewise.hypotheses import Hypotheses
+from metabostat.featurewise.robust import huber
+from metabostat.featurewise.robust.in_r import tests_in_r as in_r
+from metabostat.featurewise.robust.model import RobustModel
+from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
+from metabostat.featurewise.robust.variance import Sandwich
+from metabostat.featurewise.table import outcome_model
+from metabostat.preprocess.analysis import Analysis
+
+pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
+FLAWED = {flawed.make.__name__: flawed for flawed in flaws.TO_BE_NOTICED + flaws.TO_BE_MODELLED}
+
+
+def assert_agrees_with_r(fit, hypotheses):
+    found = fit.test(hypotheses)
+    for place, rows in enumerate(hypotheses.rows):
+        expected = in_r(fit, rows)
+        for name in found.keys() & expected.keys():
+            np.testing.assert_allclose(found[name][fit.reason == "", place], expected[name], rtol=1e-6, err_msg=name)
+
+
+@pytest.mark.r
+@pytest.mark.parametrize(
+    "name", ["batches", "cages", "dilute", "near_the_limit", "a_fifth_more_spread", "tiny_third_group", "partly_paired"]
+)
+def test_the_r_script_gives_the_same_numbers(name):
+    flawed = replace(FLAWED[name], fold_change=3, share=0.2)
+    fit, hypothesis = outcome_model(Analysis.of_outcome(flawed.draw(30, 0)[0], group="group", **flawed.options))
+    assert_agrees_with_r(fit.fits[0], hypothesis)
+
+
+@pytest.mark.r
+def test_the_r_script_gives_the_same_terms_for_visits_within_wards():
+    study = ms.datasets.simulate_visits(n_subjects=16, n_features=25, serial_correlation=0.5)
+    study.samples["ward"] = [f"w{int(subject[1:]) % 5}" for subject in study.samples["subject"]]
+    question = FormulaAnalysis.of(study, "group * time + age + (1 | ward / subject)")
+    assert_agrees_with_r(question.default_fit().fits[0], question.terms)
+
+
+def two_groups(sizes):
+    group = np.repeat([0, 1], sizes)
+    return group, np.column_stack([np.ones(len(group)), group])
+
+
+def slope_test(model, values):
+    found = model.fit(values).test(Hypotheses.of_contrasts(pd.DataFrame({"term": ["x"]}), np.eye(2)[1:]))
+    return {name: column[:, 0] for name, column in found.items()}
+
+
+def test_without_winsorising_balanced_groups_get_limmas_test(monkeypatch):
+    monkeypatch.setattr(huber, "HUBER_K", np.inf)
+    group, matrix = two_groups((3, 3))
+    values = np.random.default_rng(0).uniform(size=(6, 60)) * np.geomspace(1, 5, 60)
+    study = ms.Study(pd.DataFrame(values), pd.DataFrame({"g": group}), intensity_scale="log2")
+    expected, found = ms.univariate_tests(study, "g", test="moderated"), slope_test(RobustModel(matrix), values)
+    np.testing.assert_allclose(found["estimate"], expected["estimate"], rtol=1e-9)
+    np.testing.assert_allclose(found["p"], expected["p"], rtol=1e-9)
+
+
+def test_a_lone_feature_gets_welchs_standard_error():
+    group, matrix = two_groups((6, 14))
+    values = np.concatenate([np.linspace(-3, 3, 6), np.linspace(-2, 3, 14)])[:, None]
+    expected = stats.ttest_ind(values[group == 1], values[group == 0], equal_var=False)
+    found = slope_test(RobustModel(matrix), values)
+    assert found["estimate"] / found["se"] == pytest.approx(expected.statistic)
+
+
+def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
+    pair, (group, matrix) = np.tile(np.arange(7), 2), two_groups((7, 7))
+    values = np.random.default_rng(0).normal(size=(14, 3))
+    model = Projection(matrix, None, WorkingCovariance(np.ones(14)))
+    sandwich = Sandwich.of(model, (2 * group[:, None] - 1) / np.sqrt(14), pair)
+    assert sandwich.df == pytest.approx(6)
+    expected = (values[7:] - values[:7]).var(axis=0, ddof=1) / 2
+    np.testing.assert_allclose(sandwich.covariances(model.residuals(values)).ravel(), expected)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
+    rng, n = np.random.default_rng(seed), 30
+    subject, batch, spreads = pd.factorize(rng.integers(12, size=n))[0], np.arange(n) % 4, rng.uniform(0.5, 2, n)
+    cage, matrix = subject // 3, np.column_stack([np.ones(n), rng.normal(size=n)])
+    model = Projection(matrix, sum_contrasts([batch]), WorkingCovariance(spreads, [subject, cage], [2.0, 0.5]))
+    covariance = np.outer(spreads, spreads) * (
+        np.eye(n) + 2 * (subject[:, None] == subject) + 0.5 * (cage[:, None] == cage)
+    )
+    whole, precision = np.column_stack([matrix, np.eye(4)[batch, 1:]]), np.linalg.inv(covariance)
+    expected = np.linalg.solve(whole.T @ precision @ whole, whole.T @ precision)[1]
+    found = model.basis.to_columns[1] @ model.basis.vectors.T @ model.covariance.whiten(np.eye(n))
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+    assert model.leverages.sum() == pytest.approx(5)
+
+
+def test_hubers_scale_is_consistent_for_normal_errors():
+    values = np.random.default_rng(0).normal(size=(100_000, 1))
+    winsorised, unchanged = huber.winsorise(
+        values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000)))
+    )
+    assert winsorised.max() == pytest.approx(2, abs=0.02)
+    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(2), abs=0.003)
+
+
+def test_one_wild_value_neither_hides_a_marker_nor_makes_one():
+    group, matrix = two_groups((15, 15))
+    values = np.random.default_rng(0).normal(size=(30, 50))
+    values[:, 0] += 2 * group
+    values[0, :2] += 12
+    found = slope_test(RobustModel(matrix, factors=[group]), values)
+    assert stats.ttest_ind(values[15:, 0], values[:15, 0]).pvalue > 0.1
+    assert found["p"][0] < 0.01 < found["p"][1]
+    assert found["low"][0] > 0
+
+
+def test_a_small_group_keeps_a_shift_that_it_shares():
+    group, matrix = two_groups((96, 4))
+    values = np.random.default_rng(0).normal(size=(100, 50))
+    values[:, 0] += 5 * group
+    found = slope_test(RobustModel(matrix, factors=[group]), values)
+    assert found["p"][0] < 0.05 / 10_000
+    assert found["estimate"][0] == pytest.approx(5, abs=1)
