@@ -103,7 +103,7 @@ random_gap_rates <- function(heights) {
     shift <- ((n - gaps) * (seen_mean - mean) - gaps * sqrt(variance) * gap$depth) / n
     variance <- ((n - gaps) * deviations + gaps * variance * (1 - z * gap$depth)) / n - shift^2
     mean <- mean + shift
-    rate <- max(sum(gaps * (1 - has_limit * gap$censored)) / length(heights), 1e-9)
+    rate <- min(max(sum(gaps * (1 - gap$censored)) / length(heights), 1e-9), 0.2)
   }
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }

@@ -52,6 +52,11 @@ class Design:
         """What was done without being asked for, each with the argument that undoes it."""
         return (*self.about_batches, *self.about_repeats)
 
+    @property
+    def unadjusted(self) -> tuple[str, ...]:
+        """The decisions that leave a run order confounded with the outcome, which belong in a headline."""
+        return tuple(each for each in self.about_batches if each.code == "run_order_confounded")
+
     @staticmethod
     def of_rows(ids: pd.Index, copies: Array, subjects: Array | None = None, cells: Array | None = None) -> "Design":
         """The design of rows in canonical order, with no nuisance.

@@ -239,7 +239,7 @@ def tests_with_cautions(
     checks = audit_sheet(study, groups.labels, subject, as_names(covariates), design)
     checks.refuse_confounding()
     table, left_out = comparison.tests(test, fdr, levene_center), _left_out(comparison)
-    cautions = [*checks.warnings, *design.about_repeats]
+    cautions = [*checks.warnings, *design.about_repeats, *design.unadjusted]
     has_label = study.samples.loc[left_out.index, groups.column].notna() & left_out.index.isin(groups.left_out.index)
     excluded = () if analysis is None else analysis.prepared.recipe.exclude_samples
     if len(unasked := left_out[~has_label & ~left_out.index.isin(excluded)]):

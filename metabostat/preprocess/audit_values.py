@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from metabostat.core.arrays import Array
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import partial_f_test
@@ -70,19 +71,26 @@ def overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design:
 
 
 def level_difference(study: Study, table: pd.DataFrame, outcome: pd.Series) -> str:
-    """How the overall level follows an outcome, in words. Its size is the ratio of the groups' mean levels."""
+    """How the overall level follows an outcome, in words. Its size is the median of the features' own changes."""
     levels = _levels(study, table)
     if is_quantity(outcome):
         return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
     means = levels.groupby(outcome, observed=True).mean()
-    drop = 1 - np.exp(means.min() - means.max())
-    size = f"{drop:.0%} " if study.intensity_scale != "unknown" and drop >= 0.005 else ""
-    return f'it is {size}lower in "{means.idxmin()}" than in "{means.idxmax()}"'
+    low, high, size = means.idxmin(), means.idxmax(), ""
+    if study.intensity_scale != "unknown":
+        logs = natural_log(_amounts(study, table), study.intensity_scale)
+        by_group = pd.DataFrame(logs, table.index).groupby(outcome, observed=True).mean()
+        drop = 1 - np.exp((by_group.loc[low] - by_group.loc[high]).median())
+        size = f"{drop:.0%} " if drop >= 0.005 else ""
+    return f'it is {size}lower in "{low}" than in "{high}"'
+
+
+def _amounts(study: Study, table: pd.DataFrame) -> Array:
+    return some_features(table.loc[:, is_amount(study.features.loc[table.columns])])
 
 
 def _levels(study: Study, table: pd.DataFrame) -> pd.Series:
-    amounts = table.loc[:, is_amount(study.features.loc[table.columns])]
-    return pd.Series(overall_levels(some_features(amounts), study.intensity_scale), table.index)
+    return pd.Series(overall_levels(_amounts(study, table), study.intensity_scale), table.index)
 
 
 def batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batch: str) -> list[Finding]:

@@ -35,7 +35,7 @@ def two_groups(
 def cautions(analysis: Analysis, tests: pd.DataFrame) -> list[str]:
     """What a headline must say of the design and, if `test_features` found it to differ, the overall level."""
     design = analysis.design
-    found = [*design.about_repeats, *(each for each in design.about_batches if each.code == "run_order_confounded")]
+    found = [*design.about_repeats, *design.unadjusted]
     if tests.attrs["level_differs"]:
         both_readings = level_caution(analysis, str(analysis.variables.columns[0]), tests.iloc[:0])
         found.append(f'{both_readings} The values were used as measured; Recipe(normalisation="pqn") takes it out.')

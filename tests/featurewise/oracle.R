@@ -2,6 +2,10 @@
 
 by_feature <- function(X, test) apply(X, 2, function(x) suppressWarnings(test(x)))
 
+# logistf loads formula.tools, whose as.character method for formulas breaks oneway.test.
+oneway.test <- stats::oneway.test
+environment(oneway.test) <- list2env(list(as.character = as.character.default), parent = asNamespace("stats"))
+
 many_groups <- function(X, g) {
   g <- factor(g)
   list(

@@ -163,7 +163,8 @@ def test_linear_models_are_rs(oracle, sizes):
 def test_presence_that_age_decides_is_no_hit():
     g = np.repeat([0, 1], 20)
     age = np.arange(40.0) + 3 * np.sin(np.arange(40))
-    study = study_of(np.where(age > np.sort(age)[19], 5 + np.cos(age), np.nan)[:, None], g=g, age=age)
+    values = age / 10 + np.random.default_rng(0).normal(5, 0.3, 40)
+    study = study_of(np.where(values > np.median(values), values, np.nan)[:, None], g=g, age=age)
     with pytest.warns(ms.MetabostatWarning, match="strongly confounded"):
         plain, adjusted = (ms.univariate_tests(study, "g", covariates=names)["p"].item() for names in (None, "age"))
     assert plain < 1e-4 < 0.05 < adjusted

@@ -152,4 +152,4 @@ def test_mtbls79_shuffled_by_animal_finds_nothing():
 
 def test_a_numeric_level_may_be_named_as_it_was_typed():
     study = ms.Study(pd.DataFrame({"x": [1.0, 2, 3, 7, 8, 9]}), pd.DataFrame({"dose": [0.5] * 3 + [1.0] * 3}))
-    assert ms.univariate_tests(study, "dose", reference="1.0").loc["x", "effect_size"] == -1
+    assert ms.univariate_tests(study, "dose", reference="1.0").loc["x", "higher_in"] == "1"

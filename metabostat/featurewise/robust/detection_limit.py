@@ -15,6 +15,8 @@ from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
 _RATE_STEPS = 30
 _LEAST_RATE = 1e-9
+_MOST_RATE = 0.2
+"""Higher rates are not told from a limit that is not sharp."""
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -49,7 +51,7 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
         has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
         mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
-        rate = max((n_gaps * (1 - censored)).sum() / values.size, _LEAST_RATE)
+        rate = np.clip((n_gaps * (1 - censored)).sum() / values.size, _LEAST_RATE, _MOST_RATE)
     rates[gappy] = 1 - has_limit * (1 - rate)
     return rates
 

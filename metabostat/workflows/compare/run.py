@@ -204,8 +204,9 @@ def _compare(
 
     pca = overview(analysis.prepared, design.ids, analysis.values.columns)
     checks = audit(analysis.prepared.study.subset(design.ids), outcome.name, design=design)
-    confounded = [each for each in design.decisions if getattr(each, "code", None) == "run_order_confounded"]
-    cautions = tuple(dict.fromkeys([*design.about_repeats, *confounded, *tests.attrs["cautions"], *checks.warnings]))
+    cautions = tuple(
+        dict.fromkeys([*design.about_repeats, *design.unadjusted, *tests.attrs["cautions"], *checks.warnings])
+    )
     noticed = [note for note in checks.notes if note not in cautions]
     engines, verdicts = _engines(methods, summary), set(summary["verdict"])
     return Comparison(

@@ -127,7 +127,7 @@ def fit_features(
     labels = question.terms.labels["term"]
     levels = [level_caution(analysis, term, terms.loc[term]) for term in labels[terms.attrs["level_differs"]]]
     checks = audit_of(analysis, study)
-    cautions = (*text.extrapolations(frame), *levels, *checks.warnings)
+    cautions = (*text.extrapolations(frame), *levels, *analysis.design.unadjusted, *checks.warnings)
     n_below = int(np.sum(about.get("below_limit", 0)))
     decisions = [*question.decisions, *([default_model_used()] if is_default else [])]
     decisions += [gaps_below_limit(n_below, "moderate=False")] if n_below else []
