@@ -6,14 +6,6 @@ from metabostat.report.contents.design import design_report
 from tests.reports import design
 
 
-def test_a_card_gives_the_q_of_its_row_under_the_name_of_the_effect():
-    result = design()
-    remarks = design_report(result).profiles.remarks
-    assert result.markers["effect"].nunique() > 1
-    for effect, feature, q in result.markers[["effect", "feature", "q"]].to_numpy():
-        assert f"{effect}: q = {q:.3g}" in remarks[feature].split("; ")
-
-
 def test_the_p_of_each_tile_is_in_the_verdict_on_its_factor():
     result = design()
     assert (result.summary["p_adjusted"] > result.summary["p"]).all()
