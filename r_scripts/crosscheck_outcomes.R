@@ -42,8 +42,9 @@ several_groups <- function(X, sheet, settings) {
   folds <- deal_folds(find_units(M, part$subjects), y)
   count <- determined_components(M, Y, settings$n_components, settings$scaling)
   list(
-    data = c(part$data, list(folds = folds, n_components = count)),
+    data = c(part$data, list(folds = folds, n_components = count, fitted = tested_features(part$X))),
     results = list(
+      default_classes = attempt(default_values(part$X, factor(y), part$subjects, settings$intensity_scale)),
       plsda_classes = attempt(plsda_of_classes(M, Y, count, settings$scaling), "pls"),
       lasso_classes = attempt(multinomial_values(M, Y, folds), "glmnet")
     )
@@ -74,8 +75,9 @@ quantity <- function(X, sheet, settings) {
   folds <- as.vector((rank(tapply(y, units, mean), ties.method = "first") - 1) %% 5)[units]
   count <- determined_in_folds(M, y, folds, settings)
   list(
-    data = c(part$data, list(folds = folds, n_components = count)),
+    data = c(part$data, list(folds = folds, n_components = count, fitted = tested_features(part$X))),
     results = list(
+      default_quantity = attempt(default_values(part$X, y, part$subjects, settings$intensity_scale)),
       opls_quantity = attempt(oplsda_by_pls(M, y, count, settings$scaling, folds), "pls"),
       lasso_quantity = attempt(linear_values(M, y, folds), "penalized")
     )

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import metabostat as ms
-from metabostat.workflows.crosscheck.checks import ANALYSES, difference
+from metabostat.workflows.crosscheck.checks import CHECKS, difference
 from tests.rscript import rscript
 from tests.studies import gaussian_study, real_study
 from tests.visits import mixed_study
@@ -74,7 +74,7 @@ class TestWithoutR:
         first, second = (ms.crosscheck(s, "group", reference_file=STORED).table for s in (study, shuffled))
         pd.testing.assert_frame_equal(first, second)
 
-    @pytest.mark.parametrize("analysis", [a for a in ANALYSES if a.key in STORED_KEYS], ids=lambda a: a.key)
+    @pytest.mark.parametrize("analysis", [a for a in CHECKS if a.key in STORED_KEYS], ids=lambda a: a.key)
     def test_every_altered_value_fails_its_own_row(self, analysis, study, content, tmp_path):
         values = content["results"][analysis.key]["values"]
         assert {name for name in values if not name.startswith("default_")} == set(analysis.quantities)
@@ -233,6 +233,7 @@ class TestWithR:
             "glmnet",
             "penalized",
             "lmerTest",
+            "stats",
             "emmeans",
         }
         for found in content["results"].values():
@@ -256,6 +257,10 @@ class TestWithR:
         values.iloc[1] = values.iloc[0]
         values.iloc[0, -1] = 1.0
         assert_all_but_ropls_passed(ms.crosscheck(ms.Study(values, whole.samples), "group"))
+
+    def test_r_reproduces_the_default_model(self, study):
+        table = ms.crosscheck(study, "group").table.query("analysis == 'default model'")
+        assert table.set_index("quantity")["verdict"].to_dict() == dict.fromkeys(["estimate", "se", "log_p"], "passed")
 
     def test_both_sides_get_every_row_of_a_formula(self):
         study = ms.datasets.simulate_study(12, 12, 30)

@@ -12,6 +12,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.featurewise import univariate_tests
+from metabostat.featurewise.table import outcome_tests
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 from metabostat.models.latent.opls import OPLS, OPLSDA
@@ -19,8 +20,9 @@ from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import validate
-from metabostat.workflows.crosscheck.formulas import NativeFormula
+from metabostat.workflows.crosscheck.formulas import AS_THEY_STAND, NativeFormula, fitted_study
 from metabostat.workflows.crosscheck.inputs import Inputs
 from metabostat.workflows.crosscheck.reference import Analysed, numbers
 
@@ -107,6 +109,19 @@ class Native:
             tests = univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, "tree")
         return dict(tests.items())
 
+    def default_model(self) -> Values:
+        settings, study = self.settings, fitted_study(self.table, self.labels, self.settings, self.recorded)
+        analysis = Analysis.of_outcome(
+            study,
+            group=None if self.part == "quantity" else settings.group,
+            outcome=settings.outcome if self.part == "quantity" else None,
+            reference=settings.reference if self.part == "groups" else None,
+            subject=settings.subject or False,
+            recipe=AS_THEY_STAND,
+        )
+        tests = outcome_tests(analysis).reindex(study.intensities.columns)
+        return dict(tests.items()) | {"log_p": np.log(tests["p"].clip(lower=1e-300))}
+
     def preparation(self) -> Values:
         return {"features": self.X.columns, "means": self.X.mean()}
 
@@ -180,7 +195,7 @@ def _fitted(model: PLSDA | OPLSDA | OPLS) -> dict[str, object]:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Check:
     """One entry of a reference's `results`, with the measure and tolerance of each of its quantities.
 
     One that is `optional` has rows only where R gave a result: it suits only some data, or earlier files lack it.
@@ -197,6 +212,8 @@ class Analysis:
 
 _TESTS = {"test": SAME, "p": EACH, "q": EACH}
 _ROUTING = dict.fromkeys(("p_shapiro_reference", "p_shapiro_case", "p_levene"), ROUTING)
+_DEFAULT_P = {"log_p": (SHARE[0], SOLVED[1])}  # gaps are filled by iterating
+_DEFAULT = {"estimate": SOLVED_SUM, "se": (EACH[0], SOLVED[1])} | _DEFAULT_P
 _AXES = dict.fromkeys(("scores", "loadings"), UNSIGNED)
 _PLS = dict.fromkeys(("scores", "weights", "loadings", "vip"), WHOLE)
 _OPLS = _PLS | {"orthogonal_scores": WHOLE}
@@ -216,7 +233,7 @@ _LINEAR |= {"predictions": SOLVED_SUM}
 _MULTINOMIAL = {"held_out_likelihood": SOLVED_SUM, "penalty": EACH, "probabilities": SOLVED}
 
 
-def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> list[Analysis]:
+def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> list[Check]:
     whole, each, share = ((measure, tolerance) for measure, _ in (WHOLE, EACH, SHARE))
     t_tests = {"estimate": whole, "se": each, "df": each, "log_p": share}
     f_tests = {"names": SAME, "f": share, "df": each, "df_residual": each, "log_p": share}
@@ -226,26 +243,29 @@ def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> li
         (f"{key}_terms", f"{name} terms", (package,), Native.terms, f_tests),
         (f"{key}_means", f"{name} marginal means", ("emmeans",), Native.marginal, means | t_tests),
     ]
-    return [Analysis(*row, "formula", optional=True) for row in rows]
+    return [Check(*row, "formula", optional=True) for row in rows]
 
 
-ANALYSES = (
-    Analysis("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING),
-    Analysis("paired_battery", "paired battery", ("stats",), Native.battery, _TESTS),
-    Analysis("preparation", "preparation", ("stats",), Native.preparation, {"features": SAME, "means": WHOLE}),
-    Analysis("pca", "PCA", ("stats",), Native.pca, _AXES | {"r2x": SHARE}),
-    Analysis("pca_ropls", "PCA", ("ropls",), Native.pca, _AXES),
-    Analysis("plsda", "PLS-DA", ("pls",), Native.plsda, _PLS | _FIT),
-    Analysis("plsda_ropls", "PLS-DA", ("ropls",), Native.plsda, _PLS),
-    Analysis("oplsda", "OPLS-DA", ("pls",), Native.opls, _OPLS | _FIT),
-    Analysis("oplsda_ropls", "OPLS-DA", ("ropls",), Native.opls, _OPLS | {"orthogonal_vip": WHOLE}),
-    Analysis("lasso", "LASSO", ("penalized",), Native.lasso, _LASSO),
-    Analysis("structured", "structured PLS", ("pls",), Native.structured, _STRUCTURED, "design"),
-    Analysis("early_stop", "LASSO's early stop", ("penalized",), Native.early_stop, {"penalty": EACH}, optional=True),
-    Analysis("plsda_classes", "PLS-DA", ("pls",), Native.plsda_classes, _CLASSES, "classes"),
-    Analysis("lasso_classes", "multinomial LASSO", ("glmnet",), Native.lasso_multinomial, _MULTINOMIAL, "classes"),
-    Analysis("opls_quantity", "OPLS", ("pls",), Native.opls, _OPLS | _FIT, "quantity"),
-    Analysis("lasso_quantity", "linear LASSO", ("penalized",), Native.lasso_linear, _LINEAR, "quantity"),
+CHECKS = (
+    Check("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING),
+    Check("paired_battery", "paired battery", ("stats",), Native.battery, _TESTS),
+    Check("default", "default model", ("stats",), Native.default_model, _DEFAULT, optional=True),
+    Check("default_classes", "default model", ("stats",), Native.default_model, _DEFAULT_P, "classes", True),
+    Check("default_quantity", "default model", ("stats",), Native.default_model, _DEFAULT, "quantity", True),
+    Check("preparation", "preparation", ("stats",), Native.preparation, {"features": SAME, "means": WHOLE}),
+    Check("pca", "PCA", ("stats",), Native.pca, _AXES | {"r2x": SHARE}),
+    Check("pca_ropls", "PCA", ("ropls",), Native.pca, _AXES),
+    Check("plsda", "PLS-DA", ("pls",), Native.plsda, _PLS | _FIT),
+    Check("plsda_ropls", "PLS-DA", ("ropls",), Native.plsda, _PLS),
+    Check("oplsda", "OPLS-DA", ("pls",), Native.opls, _OPLS | _FIT),
+    Check("oplsda_ropls", "OPLS-DA", ("ropls",), Native.opls, _OPLS | {"orthogonal_vip": WHOLE}),
+    Check("lasso", "LASSO", ("penalized",), Native.lasso, _LASSO),
+    Check("structured", "structured PLS", ("pls",), Native.structured, _STRUCTURED, "design"),
+    Check("early_stop", "LASSO's early stop", ("penalized",), Native.early_stop, {"penalty": EACH}, optional=True),
+    Check("plsda_classes", "PLS-DA", ("pls",), Native.plsda_classes, _CLASSES, "classes"),
+    Check("lasso_classes", "multinomial LASSO", ("glmnet",), Native.lasso_multinomial, _MULTINOMIAL, "classes"),
+    Check("opls_quantity", "OPLS", ("pls",), Native.opls, _OPLS | _FIT, "quantity"),
+    Check("lasso_quantity", "linear LASSO", ("penalized",), Native.lasso_linear, _LINEAR, "quantity"),
     *_formula_analyses("lm", "linear model's", "stats", EACH[1]),
     *_formula_analyses("lmer", "mixed model's", "lmerTest", SEARCHED),
 )

@@ -13,7 +13,17 @@ from metabostat.workflows.crosscheck.reference import Analysed
 from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.features.run import fit_features
 
-_AS_THEY_STAND = Recipe(normalisation=None, min_group_presence=None, adjust_batch=False, keep_failed_injections=True)
+AS_THEY_STAND = Recipe(normalisation=None, min_group_presence=None, adjust_batch=False, keep_failed_injections=True)
+
+
+def fitted_study(table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, recorded: Analysed) -> Study:
+    """The features that R fitted, logged as it logged them, in a study in which nothing is left to recognise."""
+    values = table[np.atleast_1d(recorded.fitted)]
+    if settings.intensity_scale == "raw" and values.min(axis=None) > 0:
+        values = np.log2(values)
+    return Study(
+        values, sheet, intensity_scale="unknown", zeros="measured", qc=[], blanks=[], batch=False, run_order=False
+    )
 
 
 class NativeFormula:
@@ -25,16 +35,12 @@ class NativeFormula:
         sheet = sheet.copy()
         for name, levels in zip(np.atleast_1d(recorded.factors), recorded.levels, strict=True):
             sheet[name] = functions.factor(sheet[name], list(np.atleast_1d(levels)))
-        values = table[self._features]
-        values = np.log2(values) if settings.intensity_scale == "raw" and values.min(axis=None) > 0 else values
-        self._study = Study(
-            values, sheet, intensity_scale="unknown", zeros="measured", qc=[], blanks=[], batch=False, run_order=False
-        )
+        self._study = fitted_study(table, sheet, settings, recorded)
         self._formula = str(settings.formula)
 
     @cached_property
     def fit(self) -> FeatureFits:
-        return fit_features(self._study, self._formula, moderate=False, subject=False, recipe=_AS_THEY_STAND)
+        return fit_features(self._study, self._formula, moderate=False, subject=False, recipe=AS_THEY_STAND)
 
     def _by_feature(self, table: pd.DataFrame, prefix: str = "") -> dict[str, object]:
         """Each column as rows × features, with p as its logarithm."""

@@ -22,7 +22,7 @@ from metabostat.workflows.crosscheck.inputs import Inputs, as_read
 FORMAT, FORMAT_VERSION = "metabostat-reference", 1
 SCRIPTS = (
     *("crosscheck.R", "crosscheck_models.R", "crosscheck_outcomes.R", "crosscheck_formula.R"),
-    *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R"),
+    *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R", "default_model.R"),
 )
 CSV_ROUNDING = 1e-12
 """Fingerprints may differ by this share, since R and pandas can read the last digit of a number differently."""
@@ -55,7 +55,7 @@ class Sums(msgspec.Struct):
 
 
 class Analysed(msgspec.Struct):
-    """The data of one question, and what R chose for it. The last four fields are those of a formula."""
+    """The data of one question, and what R chose for it. `fitted` names the features of a model per feature."""
 
     samples: Texts
     features: Texts

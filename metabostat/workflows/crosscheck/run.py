@@ -15,7 +15,7 @@ from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study, require_study
 from metabostat.preprocess import Recipe
-from metabostat.workflows.crosscheck.checks import ANALYSES, Analysis, Native, difference
+from metabostat.workflows.crosscheck.checks import CHECKS, Check, Native, difference
 from metabostat.workflows.crosscheck.inputs import Inputs, Settings, select
 from metabostat.workflows.crosscheck.reference import Answer, Reference, mismatches, read_reference, run_r, write_inputs
 
@@ -201,9 +201,9 @@ def _check_file(inputs: Inputs, part: str, content: Reference) -> list[Row]:
     return [other, *_not_run(_analyses(inputs, part, content), "There is nothing to compare.")]
 
 
-def _analyses(inputs: Inputs, part: str, content: Reference | None = None) -> list[Analysis]:
+def _analyses(inputs: Inputs, part: str, content: Reference | None = None) -> list[Check]:
     other_battery = "battery" if inputs.paired else "paired_battery"
-    suited = [analysis for analysis in ANALYSES if analysis.part == part and analysis.key != other_battery]
+    suited = [analysis for analysis in CHECKS if analysis.part == part and analysis.key != other_battery]
     return [each for each in suited if content is None or not each.optional or each.key in content.results]
 
 
@@ -212,7 +212,7 @@ def _check(inputs: Inputs, part: str, content: Reference) -> list[Row]:
     return [row for analysis in _analyses(inputs, part, content) for row in _compare(analysis, native, content)]
 
 
-def _compare(analysis: Analysis, native: Native, content: Reference) -> list[Row]:
+def _compare(analysis: Check, native: Native, content: Reference) -> list[Row]:
     theirs = content.results.get(analysis.key, Answer())
     if theirs.values is None:
         advice = [r.packages.install_advice(name) for name in analysis.packages if name not in content.versions]
@@ -233,7 +233,7 @@ def _compare(analysis: Analysis, native: Native, content: Reference) -> list[Row
     return rows
 
 
-def _not_run(analyses: list[Analysis], reason: str) -> list[Row]:
+def _not_run(analyses: list[Check], reason: str) -> list[Row]:
     return [
         Row(analysis.name, quantity, np.nan, tolerance, measure, "not run", ", ".join(analysis.packages), reason)
         for analysis in analyses
