@@ -159,7 +159,7 @@ def evaluation_report(result: Evaluation) -> Document:
     matches = Table(matched, "The column that stood for each feature.", "matches")
     terms = model.terms.rename(names).to_frame("Coefficient").rename_axis("Term")
     called = f"A sample is called “{result.groups.case}” from a probability of {model.cutoff:.3g}."
-    locked = [
+    locked: list[Block] = [
         f"The panel and its cut-off were locked before this cohort was seen. {called}",
         Table(terms, "The log odds per unit of each prepared value.", "coefficients"),
     ]
