@@ -19,4 +19,9 @@ dependencies:
   - r-logistf
   - r-metafor
   - r-ranger
+  - r-testthat
+  - r-tibble
+  - r-knitr
+  - r-rmarkdown
+  - pandoc
   - rpy2>=3.6

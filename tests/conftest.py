@@ -32,6 +32,10 @@ R_PACKAGES = (
     "pROC",
     "survival",
     "ranger",
+    "reticulate",
+    "testthat",
+    "tibble",
+    "rmarkdown",
 )
 FROM_BIOCONDUCTOR = ("ropls", "summarized_experiment")
 NEEDS = {

@@ -59,7 +59,7 @@ def imports(package):
 
 
 def test_every_package_has_its_layer():
-    assert {module.split(".")[1] for module in IMPORTS} == {*LAYERS, "__init__", "__main__"}
+    assert {module.split(".")[1] for module in IMPORTS} == {*LAYERS, "__init__", "__main__", "from_r"}
 
 
 @pytest.mark.parametrize("package", LAYERS)

@@ -69,6 +69,14 @@ def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, Drawing]:
     return drawings
 
 
+def pixels_of(chart: Chart) -> np.ndarray:
+    """A chart as the report draws it: rows × columns × RGBA."""
+    canvas = FigureCanvasAgg()
+    with report_style():
+        _drawn(chart, canvas)
+    return np.array(canvas.buffer_rgba())
+
+
 def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, Drawing]:
     """Each PNG is compressed in a second thread while the drawing goes on."""
     drawings, compressing, canvas = {}, [], FigureCanvasAgg()

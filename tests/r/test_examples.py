@@ -1,7 +1,6 @@
 """The worked examples run as a user would run them."""
 
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 from metabostat import r
-from tests.rscript import rscript
 
 pytestmark = pytest.mark.r
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -24,11 +22,3 @@ def test_python_to_r_and_back(monkeypatch, tmp_path):
     expected = smf.ols("y ~ case + batch", sheet).fit().params["case[T.True]"]
     assert results["adjusted_effect"].iloc[0] == pytest.approx(expected)
     assert results["adjusted_q"].notna().all()
-
-
-def test_metabostat_from_r():
-    r.require("reticulate")
-    done = rscript(EXAMPLES / "metabostat_from_r.R", RETICULATE_PYTHON=sys.executable)
-    assert done.returncode == 0, done.stderr
-    assert "Highest VIP: M01 M02 M03" in done.stdout
-    assert "Same p-values as t.test: TRUE" in done.stdout

@@ -1,0 +1,54 @@
+# Each function is the Python call of the same name, which holds the other arguments and their defaults.
+
+inspect <- function(study, ...) run("inspect", study, ...)
+audit <- function(study, ...) run("audit", study, ...)
+prepare <- function(study, ...) run("prepare", study, ...)
+
+univariate_tests <- function(study, group, ...) run("univariate_tests", study, group, ...)
+posthoc_tests <- function(study, group, ...) run("posthoc_tests", study, group, ...)
+effect_sizes <- function(study, group, features, ...) run("effect_sizes", study, group, as.list(unname(features)), ...)
+fit_features <- function(study, formula, ...) run("fit_features", study, formula = formula, ...)
+
+compare_methods <- function(study, ...) run("compare_methods", study, ...)
+sensitivity <- function(study, ...) run("sensitivity", study, ...)
+benchmark <- function(studies, ...) run("benchmark", studies, ...)
+build_panel <- function(study, ...) run("build_panel", study, ...)
+load_panel <- function(path) run("load_panel", path)
+plan_study <- function(study, group, ...) run("plan_study", study, group, ...)
+
+analyse_design <- function(study, ...) run("analyse_design", study, ...)
+compare_codings <- function(study, ...) run("compare_codings", study, ...)
+
+group_features <- function(study, ...) run("group_features", study, ...)
+annotate_features <- function(study, compounds, ...) run("annotate", study, compounds, ...)
+enrich <- function(result, sets, ...) run("enrich", result, sets = sets, ...)
+
+crosscheck <- function(x, ...) run("crosscheck", x, ...)
+export_crosscheck <- function(study, folder, ...) run("export_crosscheck", study, folder, ...)
+
+validate <- function(model, X, y, ...) run("validate", model, X = X, y = y, ...)
+vip_test <- function(model, X, y, ...) run("vip_test", model, X = X, y = y, ...)
+bootstrap_selection <- function(model, X, y, ...) run("bootstrap_selection", model, X = X, y = y, ...)
+stability_selection <- function(model, X, y, ...) run("stability_selection", model, X = X, y = y, ...)
+ropls_table <- function(X, y = NULL, ...) run("ropls_table", X = X, y = y, ...)
+
+Recipe <- function(...) run("Recipe", ...)
+Arm <- function(...) run("Arm", ...)
+PCA <- function(...) run("PCA", ...)
+PLS <- function(...) run("PLS", ...)
+PLSDA <- function(...) run("PLSDA", ...)
+OPLS <- function(...) run("OPLS", ...)
+OPLSDA <- function(...) run("OPLSDA", ...)
+SparsePLSDA <- function(...) run("SparsePLSDA", ...)
+Multilevel <- function(...) run("Multilevel", ...)
+LassoLinear <- function(...) run("LassoLinear", ...)
+LassoLogistic <- function(...) run("LassoLogistic", ...)
+LassoMultinomial <- function(...) run("LassoMultinomial", ...)
+StructuredPLS <- function(...) run("StructuredPLS", ...)
+ASCA <- function(...) run("ASCA", ...)
+
+simulate_study <- function(...) run("datasets.simulate_study", ...)
+simulate_design <- function(...) run("datasets.simulate_design", ...)
+simulate_visits <- function(...) run("datasets.simulate_visits", ...)
+simulate_cohort <- function(...) run("datasets.simulate_cohort", ...)
+simulate_ions <- function(...) run("datasets.simulate_ions", ...)

@@ -1,0 +1,4 @@
+library(testthat)
+library(metabostat)
+
+test_check("metabostat")
