@@ -15,7 +15,7 @@ from tests.rscript import rscript
 from tests.studies import SHARED
 
 PACKAGE = r.script_path("metabostat")
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "from_r.Rmd"
+ROOT = Path(__file__).resolve().parents[2]
 ONLY_FOR_PYTHON = {"InputError", "MetabostatWarning", "from_anndata", "to_anndata", "cluster"}
 
 
@@ -56,18 +56,21 @@ def in_r(tmp_path_factory):
 
 
 @pytest.mark.r
-def test_testthat_passes_and_the_example_knits(in_r, tmp_path):
+def test_testthat_passes_and_the_examples_run(in_r, tmp_path):
     study = ms.datasets.simulate_cohort(60, n_features=12)
     study.intensities.to_csv(tmp_path / "intensities.csv")
     is_high = study.intensities.iloc[:, 0] > study.intensities.iloc[:, 0].median()
     study.samples[["age"]].assign(group=is_high.map({True: "high", False: "low"})).to_csv(tmp_path / "samples.csv")
     shutil.copytree(PACKAGE / "tests" / "testthat", tmp_path / "testthat")
-    shutil.copy(EXAMPLE, tmp_path)
+    shutil.copy(ROOT / "examples" / "from_r.Rmd", tmp_path)
+    (manual,) = re.findall(
+        r"^```r\n(library.*?)^```", (ROOT / "docs/working-with-r.md").read_text("utf-8"), re.M | re.S
+    )
     code = """
         testthat::test_dir("testthat", reporter = "check", package = "metabostat", load_package = "installed")
         rmarkdown::render("from_r.Rmd", output_options = list(theme = NULL, highlight = NULL, mathjax = NULL))
     """
-    in_r(tmp_path, code)
+    in_r(tmp_path, code + manual)
     page = (tmp_path / "from_r.html").read_text("utf-8")
     assert f">{study.intensities.columns[0]}</td>" in page
     assert page.count('src="data:image/png') == 1
