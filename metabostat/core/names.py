@@ -16,8 +16,9 @@ _UNNAMED = r"(nan?|null|none|unknown\d*|unidentified)?"
 def compound_names(features: pd.DataFrame) -> pd.Series:
     """The compound name of each feature in a feature sheet; NaN where it has none."""
     names = pd.Series(index=features.index, dtype=object)
+    texts = {title: column for title, column in features.items() if column.dtype.kind not in "biufcm"}
     for pattern in _NAME_COLUMNS:
-        for title, column in features.select_dtypes(exclude=["number", "bool"]).items():
+        for title, column in texts.items():
             if re.fullmatch(pattern, plain(title)):
                 text = column.dropna().astype(str).str.strip()
                 names = names.fillna(
@@ -29,5 +30,7 @@ def compound_names(features: pd.DataFrame) -> pd.Series:
 def display_names(features: pd.DataFrame) -> pd.Series:
     """A unique label for each feature: its compound name, with its ID if others share it, or else its ID."""
     ids = features.index.to_series().astype(object)
-    names = compound_names(features).fillna(ids)
+    if not (names := compound_names(features)).count():
+        return ids.rename(None)
+    names = names.fillna(ids)
     return names.where(~names.duplicated(keep=False) | (names == ids), names + " (" + ids + ")")

@@ -191,6 +191,6 @@ def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:
     n_hits, n_following = int(tests["hit"].sum()), int(tests["follows_overall_level"].sum())
     if not n_hits:
         return f"{sentence}."
-    others = f", and follows_overall_level marks the other {n_following}" if n_following else ""
+    others = f", and the other {n_following} would not after normalising" if n_following else ""
     verb = "holds" if n_hits - n_following == 1 else "hold"
     return f"{sentence}: {n_hits - n_following} of the {counted(n_hits, 'hit')} {verb} either way{others}."

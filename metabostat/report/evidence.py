@@ -58,6 +58,7 @@ class Evidence:
         term: str, tests: pd.DataFrame, names: pd.Series, levels: Sequence[str] = (), fdr: float = 0.05
     ) -> "Evidence":
         """From a table such as that of `univariate_tests`. The estimate is the most telling effect that it has."""
+        tests = pd.DataFrame(tests)  # without the attrs, which pandas would copy at every step
         present = [name for name in _MEASURES if name in tests]
         effect = next((name for name in present if tests[name].notna().any()), present[0])
         ends = _LIMITS.get(effect, ())
@@ -135,7 +136,7 @@ def _of_table(result: pd.DataFrame) -> list[Evidence]:
             'This figure needs the columns "p", "q" and an effect, such as "log2_fold_change" or "estimate", and one '
             f"row per feature. The table has {listed(result.columns, 12)}; rename its columns to those."
         )
-    about, table = result.attrs, pd.DataFrame(result.to_dict("series"))
+    about, table = result.attrs, pd.DataFrame(result)
     if "feature" in table and table["feature"].is_unique:
         table = table.set_index("feature")
     parts = {about.get("group", ""): table}

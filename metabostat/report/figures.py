@@ -1,9 +1,8 @@
 """Write figures as SVG and PNG, without pyplot and whatever the user's matplotlib settings are."""
 
+import gc
 import warnings
-import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -13,11 +12,12 @@ from threading import Lock
 import matplotlib.style
 import numpy as np
 import pandas as pd
+import png
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FixedLocator
-from PIL import Image
+from matplotlib.collections import PathCollection
+from matplotlib.ticker import AutoLocator, FixedFormatter, FixedLocator
+from matplotlib.transforms import Bbox, ScaledTranslation
 
 from metabostat.core.errors import MetabostatWarning
 from metabostat.report.document import Chart
@@ -25,9 +25,13 @@ from metabostat.report.plot.style import STYLE, OwnFigure
 
 DPI = 300
 _SETTINGS = {
+    "figure.constrained_layout.use": False,  # see _lay_out
     "svg.hashsalt": "metabostat",  # the same bytes each time
     "text.hinting": "no_hinting",  # it is slow, and cannot be seen at this resolution
 }
+_MARGIN = 0.06
+"""In inches."""
+_MOST_STEPS = 6
 _MOST_DESCRIBED = 12
 _DRAWING = Lock()
 """matplotlib's settings and its parser of maths belong to the whole process, so threads draw in turn."""
@@ -56,9 +60,21 @@ def report_style() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _collecting_afterwards() -> Iterator[None]:
+    """Figures live just long enough to set off full collections of the process, a tenth of the time to save."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def write_figures(charts: Sequence[Chart], folder: Path) -> dict[str, Drawing]:
     """Draw each chart into <name>.png and <name>.svg."""
-    with report_style(), warnings.catch_warnings(record=True) as caught:
+    with report_style(), _collecting_afterwards(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
         drawings = _write_all(charts, folder)
     for other in (each for each in caught if not str(each.message).startswith("Glyph")):
@@ -78,49 +94,71 @@ def pixels_of(chart: Chart) -> np.ndarray:
 
 
 def _write_all(charts: Sequence[Chart], folder: Path) -> dict[str, Drawing]:
-    """Each PNG is compressed in a second thread while the drawing goes on."""
-    drawings, compressing, canvas = {}, [], FigureCanvasAgg()
-    with ThreadPoolExecutor(1) as pool:
-        for chart in charts:
-            folder.mkdir(exist_ok=True)
-            figure = _drawn(chart, canvas)
-            pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-            path = folder / f"{chart.name}.png"
-            compressing.append(pool.submit(pixels.save, path, dpi=(DPI, DPI), compress_type=zlib.Z_RLE))
-            drawings[chart.name] = _for_the_page(figure)
-            (folder / f"{chart.name}.svg").write_bytes(drawings[chart.name].svg)
-    for each in compressing:
-        each.result()
+    drawings, canvas = {}, FigureCanvasAgg()
+    for chart in charts:
+        folder.mkdir(exist_ok=True)
+        drawings[chart.name] = _draw(chart, canvas)
+        (folder / f"{chart.name}.svg").write_bytes(drawings[chart.name].svg)
+        _write_png(np.asarray(canvas.buffer_rgba()), folder / f"{chart.name}.png")
     return drawings
 
 
-def _drawn(chart: Chart, canvas: FigureCanvasAgg) -> OwnFigure:
-    """The figure, on the canvas. One canvas, one resolution and one layout let a text be measured only once."""
-    layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07)
-    figure = OwnFigure(layout=layout, dpi=DPI)
+def _write_png(pixels: np.ndarray, path: Path) -> None:
+    """Pillow, which matplotlib uses, would spend longer on choosing each row's filter than the drawing took."""
+    height, width, _ = pixels.shape
+    per_metre = round(DPI / 0.0254)
+    resolution = {"x_pixels_per_unit": per_metre, "y_pixels_per_unit": per_metre, "unit_is_meter": True}
+    writer = png.Writer(width, height, greyscale=False, alpha=True, compression=1, **resolution)
+    with path.open("wb") as file:
+        writer.write_packed(file, map(memoryview, pixels.reshape(height, -1)))
+
+
+def _draw(chart: Chart, canvas: FigureCanvasAgg) -> Drawing:
+    """Draw on the canvas and as SVG. One canvas and one resolution let a text be measured only once."""
+    figure = OwnFigure(dpi=DPI)
     canvas.figure = figure
     figure.set_canvas(canvas)
-    chart.draw(ax=figure.add_subplot())
-    layout.execute(figure)
-    figure.set_layout_engine("none")
+    ax = figure.add_subplot()
+    chart.draw(ax=ax)
+    ax.patch.set_visible(False)  # the figure is white already
+    description = _description(ax)
+    _lay_out(ax)
     canvas.draw()
-    for ax in figure.axes:
-        for axis in (ax.xaxis, ax.yaxis):  # a label that is pinned need not measure the ticks again
-            place = (axis.label.get_transform() - ax.transAxes).transform(axis.label.get_position())
-            axis.set_label_coords(*place)
-    return figure
-
-
-def _for_the_page(figure: OwnFigure) -> Drawing:
+    points = [(_places(each.drawn, figure), each.names, each.are_features) for each in figure.scatters]
     figure.savefig(svg := BytesIO(), format="svg", dpi=DPI / 2, metadata={"Date": None, "Creator": None})
-    points = []
-    for each in figure.scatters:
-        to_figure = each.drawn.get_offset_transform() - figure.transFigure
-        points.append(
-            (to_figure.transform(np.ma.filled(each.drawn.get_offsets(), np.nan)), each.names, each.are_features)
-        )
     width, height = (72 * figure.get_size_inches()).astype(int)
-    return Drawing(svg.getvalue(), (width, height), _description(figure.axes[0]), points)
+    return Drawing(svg.getvalue(), (width, height), description, points)
+
+
+def _lay_out(ax: Axes) -> None:
+    """Fill the figure with the axes and their labels. With the ticks fixed, one measurement is enough."""
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(locator := axis.get_major_locator(), AutoLocator):
+            locator.set_params(nbins=_MOST_STEPS, steps=[1, 2, 5, 10])
+        low, high = sorted(axis.get_view_interval())
+        places, formatter = axis.get_majorticklocs(), axis.get_major_formatter()
+        labels = formatter.format_ticks(list(places))
+        if not isinstance(locator, FixedLocator) and not formatter.get_offset():
+            shown = np.flatnonzero((low <= places) & (places <= high))
+            axis.set(
+                major_locator=FixedLocator(places[shown]), major_formatter=FixedFormatter([labels[i] for i in shown])
+            )
+    ax.apply_aspect()
+    parts = [ax.xaxis, ax.yaxis] if ax.axison else []
+    parts += [ax.title, *ax.child_axes, *ax.texts, *filter(None, [ax.get_legend()])]
+    boxes = [part.get_tightbbox() for part in parts if part.get_in_layout()]
+    inner, whole = ax.bbox, ax.figure.bbox
+    outer = Bbox.union([inner, *(box for box in boxes if box is not None and box.width)]).padded(_MARGIN * DPI)
+    for axis, middle in ((ax.xaxis, (0.5, 0)), (ax.yaxis, (0, 0.5))):  # a pinned label need not measure the ticks again
+        offset = axis.label.get_transform().transform(axis.label.get_position()) - ax.transAxes.transform(middle)
+        axis.set_label_coords(*middle, ax.transAxes + ScaledTranslation(*offset / DPI, ax.figure.dpi_scale_trans))
+    corners = whole.get_points() + inner.get_points() - outer.get_points()
+    ax.set_position(Bbox(corners / whole.size))
+
+
+def _places(scatter: PathCollection, figure: OwnFigure) -> np.ndarray:
+    to_figure = scatter.get_offset_transform() - figure.transFigure
+    return to_figure.transform(np.ma.filled(scatter.get_offsets(), np.nan))
 
 
 def _description(ax: Axes) -> str:

@@ -31,7 +31,7 @@ def guarded(value: object) -> object:
 def flat(table: pd.DataFrame) -> pd.DataFrame:
     """A table with one header row, and with its row labels as its first columns."""
     names = [" / ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in table.columns]
-    table = table.set_axis(names, axis=1)
+    table = pd.DataFrame(table).set_axis(names, axis=1)
     unlabelled = table.index.names == [None] and pd.api.types.is_integer_dtype(table.index)
     return table.reset_index(drop=unlabelled, allow_duplicates=True)
 

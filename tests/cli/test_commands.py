@@ -201,3 +201,12 @@ def test_a_closed_pipe_is_no_error_and_costs_no_report(tmp_path):
     assert done.returncode == 141
     assert b"pipe" not in done.stderr.lower()
     assert (tmp_path / "out" / "report.html").exists()
+
+
+def test_a_commands_report_names_its_own_options(tmp_path):
+    table, sheet = write_study(tmp_path, ms.datasets.simulate_study(n_features=20))
+    assert main(["fit", table, "--samples", sheet, "--formula", "group", "--out", str(tmp_path / "out")]) == 0
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    undoing = set(re.findall(r"<code>(.*?)</code> undoes this", page))
+    assert {"--transform none", "--drift no", "--max-qc-cv none"} <= undoing
+    assert all(option.startswith("--") for option in undoing)

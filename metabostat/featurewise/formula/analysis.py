@@ -182,7 +182,8 @@ def _differences(variable: Variable, *, every_pair: bool) -> tuple[list[str], Ar
     levels = variable.levels
     from_first = np.eye(len(levels))[:, 1:]
     pairs = [(a, b) for a, b in combinations(range(len(levels)), 2) if every_pair or a == 0]
-    words = [f"{levels[b]} against {levels[a]}" for a, b in pairs]
+    name = "" if levels[0][:1].isalpha() and levels[0] != "False" else f"{variable.columns[0]} "
+    words = [f"{name}{levels[b]} against {levels[a]}" for a, b in pairs]
     return words, np.array([from_first[b] - from_first[a] for a, b in pairs])
 
 

@@ -20,7 +20,7 @@ from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 
-_BOX_PLOTS = 4
+_BOX_PLOTS = 2
 _MOST_IN_HEAT_MAP = 25
 _SUMMARY = {
     "balanced_accuracy": "Balanced accuracy",

@@ -26,10 +26,10 @@ def _evidence(result: DesignResult) -> list[Evidence]:
     names, found = display_names(result.study.features), []
     for effect, tests in result.asca.features_.items():
         evidence = Evidence.of_tests(effect, tests, names, fdr=result.settings["fdr"])
-        if evidence.has_intervals and effect in result.factors:
+        if evidence.has_intervals and effect in result.factors and result.factors[effect].nunique() == 2:
             levels, log_base = tuple(result.factors[effect].cat.categories), LOG_BASES.get(result.scale)
             evidence = replace(evidence, measure="Difference", levels=levels, log_base=log_base)
-        elif evidence.has_intervals:
+        elif evidence.has_intervals and effect not in result.factors:
             evidence = replace(evidence, measure="Difference of differences")
         found.append(evidence)
     return found

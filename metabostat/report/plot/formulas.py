@@ -90,7 +90,7 @@ def trajectories(
         shift = step * (i - (len(levels) - 1) / 2)
         _samples(ax, x[rows] + shift, values[rows], result.design.clusters[rows], colour)
         at_x = places[own.index].to_numpy() + shift
-        look: dict = {"color": colour, "linewidth": 1.8, "zorder": 4}
+        look: dict = {"color": colour, "zorder": 4}
         if is_curve:
             ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
         else:

@@ -37,7 +37,7 @@ STYLE = "metabostat.report"
 GREY = "#777777"
 PALE = "#bfbfbf"
 MARKERS = "o^svPX<>"
-GUIDE: dict = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+GUIDE: dict = {"color": GREY, "linewidth": 0.6, "linestyle": "--", "zorder": 1}
 
 _LETTER = 0.57
 """The width of an average letter, in font sizes."""
@@ -121,7 +121,7 @@ def legend(ax: Axes, entries: Entries, title: str | None = None, *_: object, **_
         ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
         loc="upper center",
         ncols=len(labels) if sum(widths) <= room else int(max(room // max(widths), 1)),
-        title=title and wrapped(title, room),
+        title=wrapped(f"Colour: {title}", room) if title else None,
         borderaxespad=0,
     )
     for shown, label in zip(box.get_texts(), labels, strict=True):
@@ -156,7 +156,7 @@ def name_rows(ax: Axes, labels: Sequence[str], at: ArrayLike | None = None, pitc
     line, limit = _LINE * font_size("ytick.labelsize"), 0.42 * _letters(across, "ytick.labelsize")
     margins, count = 7 * line, max(len(labels), 1)
     if isinstance(ax.figure, OwnFigure):
-        labels = [wrapped(label, limit) for label in labels]
+        labels = [wrapped(label, limit, 2 if width(label) < 3 * limit else 3) for label in labels]
         lines = np.array([label.count("\n") + 1 for label in labels])
         between = np.max((lines[1:] + lines[:-1]) / 2, initial=pitch)
         ax.figure.set_figheight(max(ax.figure.get_figheight(), (count * between * line + margins) / 72))
@@ -225,7 +225,14 @@ def _x_axis_height(ax: Axes) -> float:
             angle, lines = np.radians(label.get_rotation()), len(label.get_text().splitlines())
             ticks = max(ticks, np.sin(angle) * _LETTER * width(label.get_text()) + np.cos(angle) * _LINE * lines)
     label_height = _LINE * font_size("axes.labelsize") * len(ax.get_xlabel().splitlines())
-    return rcParams["xtick.major.size"] + rcParams["xtick.major.pad"] + size * ticks + ax.xaxis.labelpad + label_height
+    return (
+        rcParams["xtick.major.size"]
+        + rcParams["xtick.major.pad"]
+        + size * ticks
+        + ax.xaxis.labelpad
+        + label_height
+        + 0.3 * size
+    )
 
 
 # Users' names
@@ -256,7 +263,7 @@ def _letter_width(letter: str) -> float:
 class _Wrapper(TextWrapper):
     """Breaks at a space, unless it is in "q < 0.05", and after the marks that stand for spaces in names."""
 
-    wordsep_re = re.compile(r"(?<![<=>])( )(?![<=>] )|(?<=[-/_,.])(?=[^\W\d])")
+    wordsep_re = re.compile(r"(?<![<=>])( )(?![<=>] )|(?<=[-/_,.)])(?=[^\W\d])")
 
 
 def wrapped(label: str, limit: float, most_lines: int = _MOST_LINES) -> str:

@@ -110,12 +110,16 @@ function listLevels(list, values) {
 
 const withInterval = (estimate, low, high) => (low ? `${estimate} (95% interval ${low} to ${high})` : estimate);
 
+function verdictOf(term, feature) {
+  const q = term.q?.[feature];
+  return (term.verdicts[term.verdict[feature]] ?? "not tested") + (q ? `, q = ${q}` : "");
+}
+
 // A term's verdict on a feature, and the numbers behind it, a line each.
 function linesOf(term, feature) {
   const at = (column) => term[column]?.[feature] ?? "";
-  const verdict = term.verdicts[term.verdict[feature]] ?? "not tested";
   return [
-    `${term.name ? `${term.name}: ` : ""}${verdict}${at("q") && `, q = ${at("q")}`}`,
+    `${term.name ? `${term.name}: ` : ""}${verdictOf(term, feature)}`,
     at("estimate") && `${term.measure}: ${withInterval(at("estimate"), at("low"), at("high"))}`,
     at("folds") && `Fold change: ${withInterval(...at("folds").split(" "))}`,
     term.remarks[term.remark[feature]],
@@ -143,16 +147,17 @@ function closeCard() {
   opener?.focus({ preventScroll: true });
 }
 
-// The term that was clicked comes first and in full, as does any other for which the feature is a hit.
+// The term that was clicked comes in full. Each other one has a line, which opens it.
 function openFeature(feature, clicked, from) {
   openCard(names[feature], from);
   const tests = card.querySelector(".tests"), lead = clicked ?? terms.find((term) => term.verdict[feature] === 0) ?? terms[0];
   if (feature in dropped) add(tests, "p", `Dropped: ${dropped[feature]}`);
   else if (lead) {
-    for (const term of [lead, ...terms.filter((other) => other !== lead)]) {
-      const [verdict, ...numbers] = linesOf(term, feature), paragraph = add(tests, "p");
-      add(paragraph, term === lead ? "b" : "span", verdict);
-      if (term === lead || term.verdict[feature] === 0) numbers.forEach((line) => add(paragraph, "span", line));
+    const [verdict, ...numbers] = linesOf(lead, feature), paragraph = add(tests, "p");
+    add(paragraph, "b", verdict);
+    numbers.forEach((line) => add(paragraph, "span", line));
+    for (const term of terms.filter((other) => other !== lead)) {
+      addChoice(card.querySelector(".matches"), `${term.name}:`, verdictOf(term, feature), (button) => openFeature(feature, term, button));
     }
   }
   const values = feature < profiles?.ranges.length ? valuesOf(feature) : [];
@@ -176,7 +181,7 @@ function openRow(row, from = row) {
   openCard(title.textContent, from);
   add(add(card.querySelector(".tests"), "p"), "b", `Members, for ${term.name}`);
   for (const member of members.split(" ").filter(Boolean).map(Number)) {
-    const detail = `${term.verdicts[term.verdict[member]]}; ${term.measure.toLowerCase()} ${term.estimate[member]}`;
+    const detail = `${verdictOf(term, member)}; ${term.measure.toLowerCase()} ${term.estimate[member]}`;
     addChoice(card.querySelector(".matches"), names[member], detail, (button) => openFeature(member, term, button));
   }
   for (const cell of cells.filter((each) => each.textContent)) addFact(header.cells[cell.cellIndex].textContent, cell.textContent);
