@@ -4,7 +4,7 @@ from functools import partial
 
 from metabostat.core.result import counted
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.plot.ranking import benchmark
+from metabostat.report.plot.comparison import benchmark
 from metabostat.report.wording import series
 from metabostat.workflows.benchmark import Benchmark
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from metabostat.workflows.compare.fitted import FittedModel
 _NAMED = 5
 _NOT_VALIDATED = (
     "These figures describe the fit to the training samples, which looks good even in noise. "
-    "ms.validate measures how well the model predicts."
+    "Only a validation measures how well the model predicts."
 )
 _KEY_FIGURES = {
     "n_components": "components",
@@ -49,6 +48,21 @@ _SUMMARIES = {
     ),
 }
 _TITLES = {"r2x": "R²X", "r2y": "R²Y", "variance": "Variance"}
+_ROPLS = _TITLES | {
+    "r2x_cum": "R²X, cumulative",
+    "r2y_cum": "R²Y, cumulative",
+    "q2_ropls": "Q², as in ropls",
+    "q2_ropls_cum": "Q², cumulative",
+    "q2_leak_free": "Q², leak-free",
+    "rmsee": "RMSEE",
+    "rmsep": "RMSEP",
+    "n_predictive": "Predictive",
+    "n_orthogonal": "Orthogonal",
+    "p_r2y_ropls": "p of R²Y",
+    "p_q2_ropls": "p of Q²",
+    "vip": "VIP",
+    "orthogonal_vip": "Orthogonal VIP",
+}
 _PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "coef": "Coefficient"}
 
 
@@ -56,7 +70,9 @@ _PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "
 def model_report(model: BaseEstimator | FittedModel) -> Document:
     """What the model is, its figures, its leading features, and every table that it holds."""
     fitted = fitted_of(model)
-    sheets = [Sheet(name[:31], f"The model's {name}_.", table) for name, table in _tables(fitted.parts).items()]
+    sheets = [
+        Sheet(name[:31], f"The model's attribute {name}_.", table) for name, table in _tables(fitted.parts).items()
+    ]
     features, answer = _features(fitted), [_what_was_fitted(fitted)]
     blocks: list[Block] = [f"The model is {' '.join(repr(model).split())}."]
     for name, (row, caption) in _SUMMARIES.items():
@@ -95,7 +111,7 @@ def _what_was_fitted(fitted: Fitted) -> str:
     return f"{sentence}."
 
 
-def _tables(parts: dict[str, Any]) -> dict[str, pd.DataFrame]:
+def _tables(parts: dict[str, object]) -> dict[str, pd.DataFrame]:
     """The labelled tables among what a model has learned. Those that come one for each effect are stacked."""
     found = {}
     for name, part in parts.items():
@@ -126,7 +142,7 @@ def _features(fitted: Fitted) -> pd.DataFrame:
     return pd.concat(columns, axis=1).loc[ranked].rename_axis("Feature")
 
 
-def _charts(model: Any, fitted: Fitted) -> list[Chart]:
+def _charts(model: object, fitted: Fitted) -> list[Chart]:
     if isinstance(effects := fitted.parts.get("scores"), dict):
         caption = "This effect with the residuals added. It is a fit to all samples, not a validation."
         return [
@@ -144,7 +160,9 @@ def _charts(model: Any, fitted: Fitted) -> list[Chart]:
 def ropls_report(result: RoplsTable) -> Document:
     """ropls' summary and components, the figures, and every table."""
     tables = _tables(vars(result))
-    blocks: list[Block] = [Table(tables[name], sheet=name) for name in ("summary", "components") if name in tables]
+    blocks: list[Block] = [
+        Table(tables[name].rename(columns=_ROPLS), sheet=name) for name in ("summary", "components") if name in tables
+    ]
     charts = _charts(result, fitted_of(result)) if result.has_model else []
     if len(result.permutations):
         caption = "The real model, on the right, and those of shuffled labels. Its Q² should lie above all of theirs."
@@ -158,7 +176,7 @@ def ropls_report(result: RoplsTable) -> Document:
         tone="none",
         sections=[
             Section("The model", [*blocks, charts]),
-            Section("Features", [Table(result.features, sheet="features", searchable=True)]),
+            Section("Features", [Table(result.features.rename(columns=_ROPLS), sheet="features", searchable=True)]),
         ],
         sheets=[Sheet(name, f"The result's {name}.", table) for name, table in tables.items()],
     )

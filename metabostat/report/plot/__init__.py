@@ -4,8 +4,7 @@ Every function takes a result, draws that result's own numbers on `ax` (or on a 
 axes. Each follows matplotlib's settings and changes none; the reports' own look is the style `STYLE`.
 """
 
-from metabostat.report.plot.accuracy import confusion
-from metabostat.report.plot.comparison import overlap, venn
+from metabostat.report.plot.comparison import benchmark, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, permutations, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.effects import changes, volcano
@@ -20,9 +19,8 @@ from metabostat.report.plot.panels import (
     power,
     winners_curse,
 )
-from metabostat.report.plot.performance import opls_scores, permutation_null, predicted, q2, roc
+from metabostat.report.plot.performance import confusion, opls_scores, permutation_null, predicted, q2, roc
 from metabostat.report.plot.quality import drift, pca, qc_cv
-from metabostat.report.plot.ranking import benchmark
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.report.plot.style import STYLE

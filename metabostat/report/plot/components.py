@@ -5,9 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError, check_count
+from metabostat.core.names import display_names
 from metabostat.design.splits import align
 from metabostat.models.ropls.result import RoplsTable
-from metabostat.report.plot import design, style
+from metabostat.report.plot import style
 from metabostat.report.plot.effects import marked_points
 from metabostat.report.plot.fitted import Fitted, fitted_of
 from metabostat.workflows.design.result import DesignResult
@@ -200,12 +201,12 @@ def vip(result: object, factor: str | None = None, *, n_features: int = 15, ax: 
     """
     check_count("n_features", n_features, 1)
     if isinstance(result, DesignResult):
-        return design.vip(result, factor, n_features=n_features, ax=ax)
-    if isinstance(result, pd.DataFrame):
+        values, name, names = result.vip, "", display_names(result.study.features)
+    elif isinstance(result, pd.DataFrame):
         if "vip" not in result:
             raise InputError('This figure needs the column "vip", as vip_test gives it.')
         values = result["vip"].unstack(0) if result.index.nlevels > 1 else result["vip"]
-        name, names = "", {}
+        name, names = "", pd.Series(dtype=object)
     else:
         fitted = fitted_of(result, factor, "vip")
         values, name, names = fitted.parts.get("vip"), fitted.name, fitted.names

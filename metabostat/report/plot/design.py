@@ -149,18 +149,6 @@ def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
     return style.finish(ax, f"Y coding ({result.settings['coding']})", y=cells)
 
 
-def vip(result: DesignResult, factor: str | None = None, *, n_features: int = 15, ax: Axes | None = None) -> Axes:
-    """The features of highest VIP for one factor: the largest VIP among its block of Y."""
-    style.require(result, DesignResult)
-    factor = style.choose("factor", factor, result.vip.columns)
-    ax = style.axes(ax)
-    style.ranked_bars(
-        ax, result.vip[factor].nlargest(n_features).rename(display_names(result.study.features)), style.colour(0)
-    )
-    ax.axvline(1, **style.GUIDE).set(color=style.ink(), zorder=3)
-    return style.finish(ax, f"VIP for {style.text(factor)}", "VIP")
-
-
 def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A factor's accuracy in single test sets: with its real levels, and with those shuffled within the others.
 

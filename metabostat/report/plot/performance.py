@@ -5,12 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError
-from metabostat.report.plot import style
+from metabostat.report.plot import design, style
 from metabostat.report.plot.comparison import titles_of
 from metabostat.report.plot.matrices import draw_matrix
 from metabostat.report.wording import natural_order, p_value
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.design.result import DesignResult
 
 Validated = Comparison | Validation
 _DASHES = ("-", "--", "-.")
@@ -108,7 +109,7 @@ def predicted(result: Validated, method: str | None = None, *, response: int = 0
     return style.finish(ax, title, f"Observed {what}", f"Predicted {what}")
 
 
-def confusion_of(result: Validated, method: str | None, ax: Axes | None) -> Axes:
+def _confusion_of_groups(result: Validated, method: str | None, ax: Axes | None) -> Axes:
     """How each group's held-out samples were called, in percent of its row."""
     checked, name = _validation(result, method)
     if checked.confusion is None:
@@ -226,3 +227,30 @@ def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     style.legend(ax, entries)
     return style.finish(ax, title, "False-positive rate", "True-positive rate")
+
+
+def confusion(
+    result: Validated | DesignResult, factor: str | None = None, given: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """How each true group or level was predicted in held-out samples, in percent of its row.
+
+    Args:
+        result: From `compare_methods`, `validate` or `analyse_design`.
+        factor: A design's factor, or a comparison's method. Left out, the first factor, or the first voter.
+        given: Another factor of a design, for one matrix within each of its levels.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> study = ms.prepare(ms.datasets.simulate_study(n_features=30)).processed
+        >>> groups = study.samples["group"]
+        >>> checked = ms.validate(ms.PLSDA(1), study.intensities, groups, n_permutations=0, n_repeats=1)
+        >>> ms.plot.confusion(checked).get_ylabel()
+        'True group'
+    """
+    if isinstance(result, DesignResult):
+        return design.confusion(result, factor, given, ax=ax)
+    return _confusion_of_groups(result, factor, ax)
