@@ -40,7 +40,7 @@ class Evidence:
         fdr: What made a hit.
         is_ratio: Whether no effect is an estimate of 1, and not of 0.
         log_base: If the estimate is the logarithm of a fold change, its base.
-        verdicts: What to call a hit, and any other feature that took part.
+        verdicts: What to call a hit, another feature that took part, and one that did not.
     """
 
     term: str
@@ -51,7 +51,7 @@ class Evidence:
     fdr: float = 0.05
     is_ratio: bool = False
     log_base: float | None = None
-    verdicts: tuple[str, str] = ("hit", "tested, not a hit")
+    verdicts: tuple[str, str, str] = ("hit", "tested, not a hit", "not tested")
 
     @staticmethod
     def of_tests(

@@ -34,7 +34,10 @@ class FeatureIndex:
         sheet = document.features if profiles is None else profiles.features
         self.sheet = pd.DataFrame(index=pd.Index([], dtype=str)) if sheet is None else sheet
         leading = self.sheet.index[:0] if profiles is None else profiles.values.columns
-        self.ids = leading.append([self.sheet.index, *(each.table.index for each in document.evidence)]).unique()
+        ledger = pd.DataFrame(document.ledger, columns=["name", "kind", "rule", "value", "limit"])
+        self.dropped = ledger[ledger["kind"] == "feature"].set_index("name")
+        others = [self.sheet.index, *(each.table.index for each in document.evidence), self.dropped.index]
+        self.ids = leading.append([each for each in others if len(each)]).unique()
         self.terms = {each.term: position for position, each in enumerate(document.evidence)}
 
     def links(self, block: Table, n_rows: int) -> list[dict[str, object]]:
@@ -70,7 +73,7 @@ class FeatureIndex:
         }
 
     def _term(self, evidence: Evidence) -> dict[str, object]:
-        """Numbers are written as the tables write them. A verdict is 0 for a hit, 1 for another, and -1 for none."""
+        """Numbers are written as the tables write them. A verdict is a position in `verdicts`."""
         rows = evidence.rows.reindex(self.ids)
         formats = {"q": None} | dict.fromkeys(("estimate", "low", "high"), evidence.number_format)
         found: dict[str, object] = {
@@ -91,20 +94,17 @@ class FeatureIndex:
             "name": evidence.term,
             "measure": evidence.label,
             "verdicts": evidence.verdicts,
-            "verdict": rows["hit"].map({True: 0, False: 1}).fillna(-1).astype(int).tolist(),
+            "verdict": rows["hit"].map({True: 0, False: 1}).fillna(2).astype(int).tolist(),
             "remarks": distinct.tolist(),
             "remark": codes.tolist(),
         }
 
     def _dropped(self) -> dict[int, str]:
-        if (ledger := self.document.ledger) is None:
-            return {}
-        rows = ledger[(ledger["kind"] == "feature") & ledger["name"].isin(self.ids)]
         reasons = [
             f"{rule} ({cell(value)}, against a limit of {cell(limit)})" if pd.notna([value, limit]).all() else rule
-            for rule, value, limit in rows[["rule", "value", "limit"]].to_numpy()
+            for rule, value, limit in self.dropped[["rule", "value", "limit"]].to_numpy()
         ]
-        return dict(zip(self.ids.get_indexer(pd.Index(rows["name"])).tolist(), reasons, strict=True))
+        return dict(zip(self.ids.get_indexer(self.dropped.index).tolist(), reasons, strict=True))
 
     def _points(self, points: list[tuple[np.ndarray, pd.Index, bool]]) -> list[tuple[int, int, int | str]]:
         """Each point's place in thousandths of the figure, and its feature's position or its name.

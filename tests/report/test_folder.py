@@ -13,7 +13,6 @@ import pytest
 
 import metabostat as ms
 from metabostat.report import page
-from metabostat.report.contents.formulas import coefficient_in_words
 from tests import reports
 from tests.reports import CASE, NAMES, REFERENCE, page_table, saved_table
 
@@ -114,7 +113,7 @@ def test_a_users_own_method_is_in_the_table_the_figures_and_the_methods_text(sav
     assert not re.search("LASSO|PLS|AUC|stratified", text)
 
 
-def test_features_that_follow_the_overall_level_stand_apart_and_the_methods_state_the_guard(tmp_path):
+def test_hits_that_follow_the_overall_level_are_marked_in_their_rows(tmp_path):
     rng, case = np.random.default_rng(0), np.repeat([0, 1], 15)
     values = rng.normal(12, 0.3, (30, 60)) + np.outer(case, [2, 2, *[0] * 58]) - 0.6 * case[:, None]
     study = ms.Study(pd.DataFrame(values).add_prefix("F"), pd.DataFrame({"case": case}), intensity_scale="log2")
@@ -122,8 +121,8 @@ def test_features_that_follow_the_overall_level_stand_apart_and_the_methods_stat
     ms.save(result, tmp_path)
     assert {"F0", "F1"} <= set(page_table(tmp_path, "markers").index) == set(result.markers.query("q < 0.05").index)
     assert len(followers := saved_table(tmp_path, "overall_level")) > 40
-    section = (tmp_path / "report.html").read_text("utf-8").split("<h2>Features that follow the overall level")[1]
-    assert section.split("</section>")[0].count("<tr data-feature") == len(followers)
+    marks = page_table(tmp_path, "markers")["Follows the overall level"]
+    assert set(marks.index[marks == "yes"]) == set(followers.index)
     text = (tmp_path / "methods.txt").read_text("utf-8")
     assert "both with and without it" in text
     assert "The fold change is the ratio of the geometric means" in text
@@ -234,20 +233,16 @@ def test_a_factor_that_cannot_be_tested_is_reported_as_such(tmp_path, cages):
     assert "cannot be told apart" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("formula", "term", "coefficient", "words"),
-    [
-        ("group * time", "time", "timet1", "the change from “t0” to “t1” in time, where group is “control”."),
-        (
-            "group * time",
-            "group:time",
-            "grouptreated:timet1",
-            "how the change from “control” to “treated” in group differs from “t0” to “t1” in time.",
-        ),
-        ("group + group:time", "group:time", "grouptreated:timet1", None),  # nested: a change within one group
-    ],
-)
-def test_a_coefficient_is_put_in_words_only_where_they_hold(formula, term, coefficient, words):
-    fit = ms.fit_features(ms.datasets.simulate_visits(n_features=10), formula + " + (1 | subject)")
-    expected = [] if words is None else [f"The coefficient {coefficient} is {words}"]
-    assert coefficient_in_words(fit, term, coefficient) == expected
+@pytest.mark.parametrize("formula", ["group / time", "poly(day, 2)", "ordered(time)", "0 + time"])
+def test_a_term_has_contrasts_only_where_it_compares_levels(formula, tmp_path):
+    study = ms.datasets.simulate_visits(n_features=10)
+    study.samples["day"] = pd.factorize(study.samples["time"])[0] * 7.0
+    fit = ms.fit_features(study, formula, subject=False, moderate=False)
+    term = fit.summary.index[-1]
+    ms.save(fit, tmp_path)
+    effects = fit.effects(term)
+    assert (effects is not None) == (formula in ("ordered(time)", "0 + time"))
+    if effects is not None:
+        means = fit.values["m0001"].groupby(fit.variables["time"], observed=True).mean()
+        later, earlier = effects.loc["m0001", "contrast"].split(" against ")
+        assert effects.loc["m0001", "estimate"] == pytest.approx(means[later] - means[earlier])

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence
 from metabostat.report.methods.enrichment import enrichment_methods
@@ -26,7 +27,7 @@ _MOST_SETS_DRAWN = 6
 @document_of.register
 def enrichment_report(result: Enrichment) -> Document:
     """The sets, the members of those that stand out, and what did not match."""
-    table = pd.DataFrame(result)
+    table, analysis = pd.DataFrame(result), result.analysis
     by_term = table if table.index.nlevels > 1 else pd.concat({next(iter(result.contrasts)): table}, names=["term"])
     tested = by_term.dropna(subset="p")
     hits = tested[tested["q"] < result.settings["fdr"]]
@@ -42,7 +43,9 @@ def enrichment_report(result: Enrichment) -> Document:
         title="Enrichment of sets",
         answer=result.headline,
         tone="found" if len(hits) else "none",
-        decisions=result.decisions,
+        decisions=[*result.decisions, *shared.steps_before_tests(analysis)],
+        features=None if analysis is None else analysis.prepared.study.features,
+        ledger=None if analysis is None else analysis.ledger,
         evidence=[_evidence(str(term), members) for term, members in result.members.groupby("term", sort=False)],
         sections=[*sections, _matching_section(result)],
         sheets=[
@@ -56,7 +59,10 @@ def enrichment_report(result: Enrichment) -> Document:
 
 def _evidence(term: str, members: pd.DataFrame) -> Evidence:
     rows = members.drop_duplicates("feature").set_index("feature")
-    return Evidence(term, rows[["hit", "score"]].rename(columns={"score": "estimate"}), "Score", rows["name"])
+    table = rows[["hit", "score"]].rename(columns={"score": "estimate"})
+    return Evidence(
+        term, table, "Score", rows["name"], verdicts=("hit", "tested, not a hit", "stands for no set's member")
+    )
 
 
 def _term_section(result: Enrichment, tested: pd.DataFrame, term: str, number: int) -> Section:

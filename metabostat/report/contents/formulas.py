@@ -1,10 +1,12 @@
 """The report of a formula's fits."""
 
 import math
+from contextlib import suppress
 from functools import partial
 
 import pandas as pd
 
+from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.report import plot
@@ -96,7 +98,11 @@ def _sheets(result: FeatureFits, terms: list[Evidence]) -> list[Sheet]:
     compared, by = (time, []) if group is None else (group, [time])
     counts = result.variables.nunique()
     if counts[time] <= MOST_VALUES and math.comb(counts[compared], 2) * counts[by].prod() <= _MOST_CONTRASTS:
-        tables["contrasts"] = (f"The differences of the marginal means of {compared}.", result.contrasts(compared, by))
+        with suppress(InputError):  # a factor that holds the other has nothing to compare within its levels
+            tables["contrasts"] = (
+                f"The differences of the marginal means of {compared}.",
+                result.contrasts(compared, by),
+            )
     return [
         Sheet("summary", "One row per term.", result.summary),
         *(Sheet(name, about, _with_names(table, result)) for name, (about, table) in tables.items()),

@@ -161,7 +161,9 @@ def ropls_report(result: RoplsTable) -> Document:
     """ropls' summary and components, the figures, and every table."""
     tables = _tables(vars(result))
     blocks: list[Block] = [
-        Table(tables[name].rename(columns=_ROPLS), sheet=name) for name in ("summary", "components") if name in tables
+        Table(tables[name].rename(columns=_ROPLS).rename_axis("Component"), sheet=name)
+        for name in ("summary", "components")
+        if name in tables
     ]
     charts = _charts(result, fitted_of(result)) if result.has_model else []
     if len(result.permutations):
@@ -176,7 +178,14 @@ def ropls_report(result: RoplsTable) -> Document:
         tone="none",
         sections=[
             Section("The model", [*blocks, charts]),
-            Section("Features", [Table(result.features.rename(columns=_ROPLS), sheet="features", searchable=True)]),
+            Section(
+                "Features",
+                [
+                    Table(
+                        result.features.rename(columns=_ROPLS).rename_axis("Feature"), sheet="features", searchable=True
+                    )
+                ],
+            ),
         ],
         sheets=[Sheet(name, f"The result's {name}.", table) for name, table in tables.items()],
     )

@@ -48,7 +48,7 @@ _PLAN_TITLES = {
     "expected": "Expected",
 }
 _LEADING_EFFECTS = 30
-_VERDICTS = ("in the panel", "considered, not in the panel")
+_VERDICTS = ("in the panel", "considered, not in the panel", "not considered")
 
 
 def _measures(table: pd.DataFrame, caption: str) -> Table:
@@ -159,16 +159,17 @@ def evaluation_report(result: Evaluation) -> Document:
     matches = Table(matched, "The column that stood for each feature.", "matches")
     terms = model.terms.rename(names).to_frame("Coefficient").rename_axis("Term")
     called = f"A sample is called “{result.groups.case}” from a probability of {model.cutoff:.3g}."
+    verdict, *details = (sentence for sentence in result.headline if sentence not in result.cautions)
     locked: list[Block] = [
-        f"The panel and its cut-off were locked before this cohort was seen. {called}",
+        "The panel and its cut-off were locked in training, and nothing was fitted again.",
         Table(terms, "The log odds per unit of each prepared value.", "coefficients"),
     ]
     return Document(
         title="A panel on a new cohort",
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        answer=[verdict, f"The panel is {series(names[model.coefficients.index])}. {called}", *details],
         tone="found" if result.auc_interval[0] > 0.5 else "none",
         key_figures=[
-            (str(len(model.coefficients)), f"in the panel: {series(terms.index[: len(model.coefficients)])}"),
+            (str(len(model.coefficients)), "in the panel"),
             (f"{model.cutoff:.3g}", "locked cut-off of the probability"),
             *_key_figures(result.table, "on the new cohort"),
         ],
@@ -228,7 +229,11 @@ def plan_report(result: Plan) -> Document:
         tone="none" if result.n_per_group is None else "found",
         key_figures=[] if result.n_per_group is None else [(str(result.n_per_group), result.unit)],
         decisions=shared.what_was_done(result, imputed=False),
-        evidence=[Evidence("", expected.assign(hit=False), "Expected effect, in SDs", verdicts=("", "in the pilot"))],
+        evidence=[
+            Evidence(
+                "", expected.assign(hit=False), "Expected effect, in SDs", verdicts=("", "in the pilot", "not tested")
+            )
+        ],
         features=result.study.features,
         ledger=result.ledger,
         sections=[

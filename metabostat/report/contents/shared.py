@@ -9,6 +9,7 @@ import pandas as pd
 from metabostat.core.names import display_names
 from metabostat.core.study import Study
 from metabostat.preprocess import Audit
+from metabostat.preprocess.analysis import Analysis
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
 from metabostat.report.evidence import FOLLOWS_LEVEL, Evidence
@@ -43,6 +44,13 @@ def what_was_done(result: Analysed, *, imputed: bool) -> list[str]:
     `imputed` says whether any of its models needed the gaps filled in.
     """
     return [*result.decisions, *steps_taken(result.prepared, result.values, imputed=imputed)]
+
+
+def steps_before_tests(analysis: Analysis | None) -> list[str]:
+    """The same steps, for tests of each feature. A named test may have had no analysis."""
+    if analysis is None:
+        return ["The values were tested as they stand."]
+    return steps_taken(analysis.prepared, analysis.values, imputed=False)
 
 
 def effect_charts(evidence: Evidence, suffix: str = "") -> list[Chart]:

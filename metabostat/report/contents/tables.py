@@ -11,7 +11,6 @@ from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Bullets, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of, is_test_table
-from metabostat.report.methods.preparation import steps_taken
 from metabostat.report.profiles import Profiles
 from metabostat.report.spreadsheets import flat
 
@@ -97,12 +96,9 @@ def _with_its_data(document: Document, table: pd.DataFrame, source: GroupCompari
         sheet = sheet[sheet.index.isin(table.index)]
     labels = groups.labels.astype(pd.CategoricalDtype(groups.levels)).rename(groups.column)
     values = source.values.loc[:, source.values.columns.isin(sheet.index)]
-    steps = ["The values were tested as they stand."]
-    if analysis is not None:
-        steps = steps_taken(analysis.prepared, analysis.values, imputed=False)
     return replace(
         document,
-        decisions=[*document.decisions, *steps],
+        decisions=[*document.decisions, *shared.steps_before_tests(analysis)],
         profiles=Profiles.ranked_by(document.evidence[0], values, labels, source.scale, sheet),
         ledger=None if analysis is None else analysis.ledger,
     )
@@ -120,6 +116,8 @@ def _term_section(evidence: Evidence, number: int, source: GroupComparison | Non
     """Of a table that is not our own, every further column is shown under the name that the user gave it."""
     rows = evidence.table.loc[evidence.rows.index]
     more = rows[[name for name in _TITLES if name in rows]].rename(columns=_TITLES)
+    if "Test" in more and more["Test"].nunique() == 1:
+        del more["Test"]
     if source is None:
         more = more.join(rows.drop(columns=[*_TITLES, *evidence.rows], errors="ignore"), rsuffix=", as given")
     caption = "The strongest first."

@@ -112,7 +112,7 @@ const withInterval = (estimate, low, high) => (low ? `${estimate} (95% interval 
 
 function verdictOf(term, feature) {
   const q = term.q?.[feature];
-  return (term.verdicts[term.verdict[feature]] ?? "not tested") + (q ? `, q = ${q}` : "");
+  return term.verdicts[term.verdict[feature]] + (q ? `, q = ${q}` : "");
 }
 
 // A term's verdict on a feature, and the numbers behind it, a line each.

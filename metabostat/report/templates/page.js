@@ -30,7 +30,7 @@ function statusOf(feature) {
   if (feature in dropped) return `dropped: ${dropped[feature]}`;
   const hits = terms.filter((term) => term.verdict[feature] === 0), other = terms.find((term) => term.verdict[feature] === 1);
   if (hits.length) return hits[0].verdicts[0] + (terms.length > 1 ? ` for ${hits.map((term) => term.name).join(", ")}` : "");
-  return other?.verdicts[1] ?? (terms.length ? "not tested" : "measured");
+  return other?.verdicts[1] ?? terms[0]?.verdicts[2] ?? "measured";
 }
 
 function addChoice(list, title, detail, choose) {

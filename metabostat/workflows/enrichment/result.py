@@ -7,6 +7,7 @@ from typing import ClassVar
 import pandas as pd
 
 from metabostat.core.result import Result
+from metabostat.preprocess.analysis import Analysis
 
 _SHOWN = 15
 _LONGEST_CELL = 50
@@ -33,6 +34,7 @@ class Enrichment(Result, pd.DataFrame):
         contrasts: For each term, what its directions mean.
         background: A row per term: `n_compounds`, the distinct `n_shuffles`, and whether they were `rotations`.
         source: Where the sets came from.
+        analysis: The values that were scored; None if a named test took them as they stood.
         decisions: What the defaults did.
         notes: What else was noticed.
         settings: The arguments of the call, as plain data.
@@ -41,7 +43,8 @@ class Enrichment(Result, pd.DataFrame):
     call: ClassVar[str] = "enrich"
     cannot_repeat = ("An enrichment starts from another result. Repeat that one, and call enrich on it again.",)
     _metadata: ClassVar[list[str]] = [
-        *("headline", "members", "not_matched", "contrasts", "background", "source", "decisions", "notes", "settings")
+        *("headline", "members", "not_matched", "contrasts", "background", "source", "decisions", "notes", "settings"),
+        "analysis",
     ]
 
     members: pd.DataFrame
@@ -49,6 +52,7 @@ class Enrichment(Result, pd.DataFrame):
     contrasts: dict[str, str]
     background: pd.DataFrame
     source: str
+    analysis: Analysis | None
 
     @staticmethod
     def of(table: pd.DataFrame, **parts: object) -> "Enrichment":

@@ -94,6 +94,7 @@ def enrich(
         contrasts={each.name: text.contrast(each) for each in terms},
         background=_background_table(findings),
         source=matched.source,
+        analysis=question.analysis,
         decisions=(*question.decisions, *text.decisions(findings)),
         notes=(*matched.notes, *text.matching_notes(table, not_matched, n_members)),
         settings=settings | {"min_size": min_size, "fdr": fdr, "n_permutations": n_permutations, "random_state": seed},

@@ -59,6 +59,7 @@ class Question:
     study: Study
     compounds: pd.DataFrame
     decisions: Sequence[str]
+    analysis: Analysis | None
 
 
 @singledispatch
@@ -83,13 +84,14 @@ def _of_tests(table: pd.DataFrame) -> Question:
         model = DefaultModel(outcome_matrix(observed), observed.to_frame())
         fit = _fit_logs(model(tested.design), tested.values.to_numpy(), None, tested.scale)
         term = _only_term(observed, [(tested.values.columns, fit)], tested.design, hits)
-    return Question([term], tested.study, group_features(tested.study), (tested.analysis or tested.design).decisions)
+    decisions = (tested.analysis or tested.design).decisions
+    return Question([term], tested.study, group_features(tested.study), decisions, tested.analysis)
 
 
 @question_of.register
 def _of_comparison(result: Comparison) -> Question:
     term = _outcome_term(result.analysis, result.univariate.index[result.univariate["hit"]])
-    return Question([term], result.study, result.compounds, result.analysis.decisions)
+    return Question([term], result.study, result.compounds, result.analysis.decisions, result.analysis)
 
 
 @question_of.register
@@ -110,7 +112,7 @@ def _of_formula(result: FeatureFits) -> Question:
             blocks = [block.among(tests.index[:0]) for block in blocks]
         levels = None if is_slope else _cells(variables)
         terms.append(Term(name, levels, relabelling, blocks, tests.index[tests["hit"]]))
-    return Question(terms, result.study, result.compounds, result.question.decisions)
+    return Question(terms, result.study, result.compounds, result.question.decisions, analysis)
 
 
 @question_of.register
@@ -123,7 +125,7 @@ def _of_design(result: DesignResult) -> Question:
             relabelling = Relabelling.of(formula.model.matrix, rows, analysis.design, is_quantity=False)
             blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
             terms.append(Term(name, result.asca.levels_of(name), relabelling, blocks, tests.index[tests["hit"]]))
-    return Question(terms, result.study, result.compounds, analysis.decisions)
+    return Question(terms, result.study, result.compounds, analysis.decisions, analysis)
 
 
 def _outcome_term(analysis: Analysis, hits: pd.Index) -> Term:
