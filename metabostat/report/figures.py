@@ -89,7 +89,7 @@ def pixels_of(chart: Chart) -> np.ndarray:
     """A chart as the report draws it: rows × columns × RGBA."""
     canvas = FigureCanvasAgg()
     with report_style():
-        _drawn(chart, canvas)
+        _draw(chart, canvas)
     return np.array(canvas.buffer_rgba())
 
 
