@@ -1,0 +1,61 @@
+"""Cox and logistic models of 250 features with 8 covariates, against loops in R; and pooling, against metafor.
+
+"Models" is the work that R's loop does, from prepared values to estimates, errors and p. "Whole call" is `fit_features`
+with its preparation and audit. R fits the first features only, and its time is scaled up. The rows of Rfast need it to
+be installed.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import metabostat as ms
+from benchmarks.timing import Row, cpu_time
+from metabostat.featurewise.formula.exposure import ExposureAnalysis
+
+N_FEATURES = 250
+COVARIATES = ["age", "bmi", *(f"x{number}" for number in range(6))]
+OUTCOMES = {"Cox": "Surv(time, event)", "Logistic": "event"}
+
+
+def cohort(n_samples, n_batches=0):
+    study, rng = ms.datasets.simulate_cohort(n_samples, n_features=N_FEATURES), np.random.default_rng(0)
+    sheet = study.samples[["age", "bmi", "time", "event"]].copy()
+    sheet[COVARIATES[2:]] = rng.normal(size=(n_samples, len(COVARIATES) - 2))
+    if n_batches:
+        sheet["batch"] = rng.integers(0, n_batches, n_samples)
+    return ms.Study(study.intensities, sheet, intensity_scale="raw")
+
+
+def formula(family):
+    return f"{OUTCOMES[family]} ~ feature + {' + '.join(COVARIATES)}"
+
+
+def time_models(study, family):
+    question = ExposureAnalysis.of(study, formula(family))
+    model, values = question.model_for(question.analysis.design), question.analysis.values.to_numpy()
+    return cpu_time(lambda: model.fit(values).test(question.coefficients))
+
+
+def rows():
+    peers = ms.r.source(Path(__file__).parents[1] / "cohorts.R")
+    for n_samples, n_in_r in ((2000, 100), (50_000, 6)):
+        study = cohort(n_samples)
+        logs, sheet = np.log(study.intensities.to_numpy()[:, -n_in_r:]), study.samples
+        columns = (logs - logs.mean(axis=0)) / logs.std(axis=0), sheet[COVARIATES].to_numpy()
+        time, event = sheet["time"].to_numpy(), sheet["event"].to_numpy(dtype=float)
+        theirs = {
+            "Cox": {"`coxph`": peers.time_coxph(*columns, time, event), "`coxph.fit`": peers.time_coxph_fit(*columns, time, event)},
+            "Logistic": {"`glm`": peers.time_glm(*columns, event)},
+        }
+        if ms.r.available("Rfast"):
+            theirs["Logistic"]["Rfast"] = peers.time_rfast(*columns, event)
+        for family, loops in theirs.items():
+            job, models = f"{family}, {n_samples:,} samples", time_models(study, family)
+            yield from (Row(f"{job}: models", models, peer, N_FEATURES * each) for peer, each in loops.items())
+            whole, (peer, each) = cpu_time(lambda: ms.fit_features(study, formula(family)), 2), next(iter(loops.items()))  # noqa: B023
+            yield Row(f"{job}: whole call", whole, peer, N_FEATURES * each)
+    plates = cohort(50_000, n_batches=500)
+    for family in OUTCOMES:
+        yield Row(f"{family}, 50,000 samples in 500 batches: models", time_models(plates, family), "No batches", time_models(study, family))
