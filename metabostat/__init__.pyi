@@ -48,6 +48,7 @@ from .workflows.design.run import compare_codings as compare_codings
 from .workflows.enrichment.run import enrich as enrich
 from .workflows.features.run import fit_features as fit_features
 from .workflows.inspection import inspect as inspect
+from .workflows.meta.run import meta_analyse as meta_analyse
 from .workflows.panel.build import build_panel as build_panel
 from .workflows.panel.result import load_panel as load_panel
 from .workflows.planning import plan_study as plan_study

@@ -8,7 +8,6 @@ be installed.
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import metabostat as ms
 from benchmarks.timing import Row, cpu_time
@@ -46,7 +45,10 @@ def rows():
         columns = (logs - logs.mean(axis=0)) / logs.std(axis=0), sheet[COVARIATES].to_numpy()
         time, event = sheet["time"].to_numpy(), sheet["event"].to_numpy(dtype=float)
         theirs = {
-            "Cox": {"`coxph`": peers.time_coxph(*columns, time, event), "`coxph.fit`": peers.time_coxph_fit(*columns, time, event)},
+            "Cox": {
+                "`coxph`": peers.time_coxph(*columns, time, event),
+                "`coxph.fit`": peers.time_coxph_fit(*columns, time, event),
+            },
             "Logistic": {"`glm`": peers.time_glm(*columns, event)},
         }
         if ms.r.available("Rfast"):
@@ -54,8 +56,16 @@ def rows():
         for family, loops in theirs.items():
             job, models = f"{family}, {n_samples:,} samples", time_models(study, family)
             yield from (Row(f"{job}: models", models, peer, N_FEATURES * each) for peer, each in loops.items())
-            whole, (peer, each) = cpu_time(lambda: ms.fit_features(study, formula(family)), 2), next(iter(loops.items()))  # noqa: B023
+            whole, (peer, each) = (
+                cpu_time(lambda: ms.fit_features(study, formula(family)), 2),
+                next(iter(loops.items())),
+            )
             yield Row(f"{job}: whole call", whole, peer, N_FEATURES * each)
     plates = cohort(50_000, n_batches=500)
     for family in OUTCOMES:
-        yield Row(f"{family}, 50,000 samples in 500 batches: models", time_models(plates, family), "No batches", time_models(study, family))
+        yield Row(
+            f"{family}, 50,000 samples in 500 batches: models",
+            time_models(plates, family),
+            "No batches",
+            time_models(study, family),
+        )

@@ -36,7 +36,7 @@ def identified_names(features: pd.DataFrame) -> pd.Series:
     return named[~named.map(is_placeholder).astype(bool)]
 
 
-def _database_ids(features: pd.DataFrame) -> Iterator[dict[str, list[Key]]]:
+def database_ids(features: pd.DataFrame) -> Iterator[dict[str, list[Key]]]:
     """For each column of IDs, the keys in each feature's cell."""
     for title, column in features.items():
         if not _ID_COLUMN.search(plain(title)):
@@ -61,7 +61,7 @@ class Catalogue:
         for feature, name in pd.concat([feature_names(features), features.index.to_series(), *synonyms]).items():
             for text in {str(name), *_BETWEEN_NAMES.split(str(name))}:
                 self._add(feature, id_key(text) or name_key(text))
-        for column in _database_ids(features):
+        for column in database_ids(features):
             for feature, keys in column.items():
                 for key in keys:
                     self._add(feature, key)
@@ -97,10 +97,7 @@ def same_compound(features: pd.DataFrame, compounds: pd.DataFrame) -> Array:
     """A code per feature, shared by the ions of a compound, and by features of one name or ID in any block."""
     labels = [
         {feature: name_key(name).exact for feature, name in identified_names(features).items()},
-        *(
-            {feature: own[0].exact for feature, own in each.items() if len(own) == 1}
-            for each in _database_ids(features)
-        ),
+        *({feature: own[0].exact for feature, own in each.items() if len(own) == 1} for each in database_ids(features)),
     ]
     alike = (np.array([each.get(feature) or f" {feature}" for feature in features.index]) for each in labels)
     return linked_codes(compounds.loc[features.index, "compound"].to_numpy(), *alike)

@@ -1,6 +1,7 @@
 """Decisions of the models in which the feature is the exposure, and of pooling them over cohorts."""
 
 from metabostat.core.decisions.decision import decision
+from metabostat.core.errors import listed
 from metabostat.core.result import counted
 
 
@@ -18,3 +19,23 @@ def levels_conditioned_on(column: str) -> str:
 def gaps_filled(n_features: int, n_below_limit: int) -> str:
     low = f"; those of {n_below_limit} lie mostly below the detection limit" if n_below_limit else ""
     return f"The gaps of {counted(n_features, 'feature')} were put at their expected values, without the outcome{low}"
+
+
+@decision()
+def cohort_reversed(cohort: str, reference: str, case: str) -> str:
+    return f'"{cohort}" measured "{case}" from "{reference}", the opposite of the others, so its signs were reversed'
+
+
+@decision(undo="standardise=False")
+def cohorts_standardised() -> str:
+    return "The cohorts are not known to share a unit, so their estimates were pooled in standard deviations"
+
+
+@decision()
+def units_assumed(cohorts: list[str], measure: str) -> str:
+    return f"The estimates of {listed(cohorts)} were taken to be on the scale of the others ({measure})"
+
+
+@decision()
+def matched_by(identifier: str) -> str:
+    return f"Compounds were matched by {identifier}; match= chooses another way"

@@ -1,0 +1,138 @@
+"""Fixed- and random-effects pooling of every compound at once.
+
+The estimates are those of metafor's `rma`, with τ² by REML (Viechtbauer 2005, J Educ Behav Stat 30:261). Its z test
+takes τ² as known, which with few cohorts makes false hits. So p averages that test over each compound's posterior for
+τ², under a prior that is fitted to all the compounds: a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat 53:1).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from metabostat.core.arrays import Array
+from metabostat.featurewise.hypotheses import Columns
+from metabostat.featurewise.models.fits import TTests
+
+_RATIOS = np.concatenate([[0], 2.0 ** np.arange(-4, 36)])
+"""The values of τ², over the typical sampling variance, at which each compound's likelihood is taken."""
+_LARGEST_PLAUSIBLE_RATIO = 100
+"""The prior holds one further compound, spread over the ratios up to this, which is an I² of 99%."""
+_BISECTIONS = 40
+_EM_STEPS = 100
+
+
+@dataclass(frozen=True)
+class _Pooled:
+    """The weighted mean of each compound, at some τ². Arrays have the cohorts on their first axis."""
+
+    weights: Array
+    total: Array
+    mean: Array
+    residuals: Array
+
+    @staticmethod
+    def at(tau2: Array | float, estimates: Array, variances: Array) -> "_Pooled":
+        weights = 1 / (variances + tau2)
+        total = weights.sum(axis=0)
+        mean = (weights * estimates).sum(axis=0) / total
+        return _Pooled(weights, total, mean, estimates - mean)
+
+    @property
+    def test(self) -> TTests:
+        return TTests(self.mean, self.total**-0.5, np.full(self.mean.shape, np.inf))
+
+    @property
+    def squares(self) -> Array:
+        """At a τ² of 0, this is Cochran's Q."""
+        return (self.weights * self.residuals**2).sum(axis=0)
+
+    @property
+    def trace(self) -> Array:
+        return self.total - (self.weights**2).sum(axis=0) / self.total
+
+    @property
+    def restricted_loglik(self) -> Array:
+        logs = np.log(np.where(self.weights > 0, self.weights, 1)).sum(axis=0)
+        return (logs - np.log(self.total) - self.squares) / 2
+
+    @property
+    def is_rising(self) -> Array:
+        """Whether that likelihood rises with τ²."""
+        return ((self.weights * self.residuals) ** 2).sum(axis=0) > self.trace
+
+
+def pool(estimates: Array, errors: Array) -> Columns:
+    """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each compound needs two cohorts."""
+    is_present = ~np.isnan(estimates + errors)
+    estimates, variances = np.where(is_present, estimates, 0), np.where(is_present, errors**2, np.inf)
+    n_cohorts, fixed = is_present.sum(axis=0), _Pooled.at(0, estimates, variances)
+    typical_variance = (n_cohorts - 1) / fixed.trace  # Higgins and Thompson (2002, Stat Med 21:1539)
+    grid = _RATIOS[:, None] * typical_variance
+    on_grid = _Pooled.at(grid, estimates[:, None], variances[:, None])
+    loglik = on_grid.restricted_loglik
+    tau2 = _reml(grid, loglik.argmax(axis=0), estimates, variances)
+    random = _Pooled.at(tau2, estimates, variances).test
+    low, high = random.interval()
+    return {
+        "estimate": random.estimate,
+        "se": random.se,
+        "low": low,
+        "high": high,
+        "p": (_posterior(loglik) * _conditional_p(random.estimate, on_grid)).sum(axis=0).clip(max=1),
+        "tau2": tau2,
+        "i2": 100 * tau2 / (tau2 + typical_variance),
+        "n_cohorts": n_cohorts,
+        "n_same_direction": (estimates * random.estimate > 0).sum(axis=0),
+        "p_heterogeneity": chdtrc(n_cohorts - 1, fixed.squares),
+        "p_random": random.p,
+        "estimate_fixed": fixed.mean,
+        "se_fixed": fixed.test.se,
+        "p_fixed": fixed.test.p,
+    }
+
+
+def _reml(grid: Array, best: Array, estimates: Array, variances: Array) -> Array:
+    """Each compound's τ², by bisection between the neighbours of its best value on the grid."""
+    compounds = np.arange(len(best))
+    low, high = grid[np.maximum(best - 1, 0), compounds], grid[np.minimum(best + 1, len(grid) - 1), compounds]
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        is_rising = _Pooled.at(middle, estimates, variances).is_rising
+        low, high = np.where(is_rising, middle, low), np.where(is_rising, high, middle)
+    return low
+
+
+def _posterior(loglik: Array) -> Array:
+    """Ratios × compounds, under the prior on the ratios that the EM algorithm fits (Laird 1978, JASA 73:805)."""
+    likelihood = np.exp(loglik - loglik.max(axis=0))
+    is_plausible = _RATIOS <= _LARGEST_PLAUSIBLE_RATIO
+    prior = np.ones(len(_RATIOS))
+    for _ in range(_EM_STEPS):
+        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + is_plausible / is_plausible.sum()
+    return prior[:, None] * likelihood / (prior @ likelihood)
+
+
+def _conditional_p(estimate: Array, on_grid: _Pooled) -> Array:
+    """At each τ², the chance of an estimate as far from zero, given the differences between the cohorts.
+
+    The weighted mean at the true τ² is independent of those differences, which fix how far the estimate lies from it.
+    """
+    offset, precision = estimate - on_grid.mean, np.sqrt(on_grid.total)
+    return ndtr((offset - np.abs(estimate)) * precision) + ndtr((-offset - np.abs(estimate)) * precision)
+
+
+def standardised(estimates: Array, errors: Array, sds: Array, n_units: Array | float) -> tuple[Array, Array]:
+    """Estimates in standard deviations, with errors that allow for those being estimated (Hedges and Olkin 1985)."""
+    effects = estimates / sds
+    return effects, np.sqrt((errors / sds) ** 2 + effects**2 / (2 * n_units))
+
+
+def agreement(estimates: Array, errors: Array) -> Array:
+    """For each cohort, how well its z scores agree in sign with the others' together, itself as a z score.
+
+    It is about standard normal where compounds are independent and have no effect.
+    """
+    z = np.nan_to_num(estimates / errors)
+    products = z * (z.sum(axis=0) - z)
+    return products.sum(axis=1) / np.sqrt(np.maximum((products**2).sum(axis=1), 1e-300))

@@ -1,0 +1,1 @@
+"""`meta_analyse`: does it replicate in other cohorts?"""

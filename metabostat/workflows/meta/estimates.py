@@ -1,0 +1,307 @@
+"""One coefficient of every feature, from any result or from a plain table. It is what is pooled, and drawn."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from functools import singledispatch
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import level_text, plain
+from metabostat.core.study import LOG_BASES
+from metabostat.featurewise.exposure.response import LOGISTIC
+from metabostat.featurewise.formula.parsing import FEATURE
+from metabostat.featurewise.models.fits import TTests
+from metabostat.featurewise.observations import means_by
+from metabostat.featurewise.table import outcome_model
+from metabostat.io import read_sheet
+from metabostat.preprocess.analysis import Analysis
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.features.exposure import ExposureFits
+from metabostat.workflows.features.result import FeatureFits
+
+PER_SD, LOG2 = "per SD", "log2"
+_COLUMNS = {
+    "estimate": r"estimate|beta|b|coef(ficient)?|effect|yi|log2?(fc|foldchange|or|hr)",
+    "se": r"se|sei|s(td|tandard)err(or)?|se(beta|coef)|(beta|lfc)se",
+    "ratio": r"ratio|or|hr|oddsratio|hazardratio",
+    "ratio_low": r"ratiolow|(or|hr)?(ci)?(low(er)?|lb)(95)?(ci)?|conflow|lci",
+    "ratio_high": r"ratiohigh|(or|hr)?(ci)?(high|upper|ub)(95)?(ci)?|confhigh|uci",
+    "p": r"p|pval(ue)?",
+    "sd": r"sd",
+    "n": r"n",
+}
+_ID_COLUMN = r"feature(id)?|id|unnamed0|"
+_SHOWN = ["estimate", "se", "low", "high", "p", "hit"]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What one cohort, or one model, says of each feature.
+
+    Attributes:
+        table: By feature ID: `estimate`, `se`, `low`, `high` and `p`; and `hit` if that is known.
+        features: The feature sheet of those rows.
+        title: The coefficient's name.
+        measure: What an estimate is called or, if it is the logarithm of a ratio, what that ratio is called.
+        is_ratio: Whether it is.
+        unit: "per SD" of the feature, the feature's intensity scale if that is known, or else None.
+        sd: What each estimate is divided by to standardise it, if that is known.
+        n: The independent units behind `sd`.
+        quantity_sd: The SD of the quantity, if the estimates are slopes on one, or of one.
+        levels: The reference and the case, if two groups are compared.
+        is_plain: Whether it came from a table that does not say what its estimates are.
+    """
+
+    table: pd.DataFrame
+    features: pd.DataFrame
+    title: str
+    measure: str
+    is_ratio: bool = False
+    unit: str | None = None
+    sd: pd.Series | None = None
+    n: pd.Series | float = np.inf
+    quantity_sd: float | None = None
+    levels: tuple[str, ...] = ()
+    is_plain: bool = False
+
+    def reversed(self) -> "Estimates":
+        """With the reference and the case exchanged."""
+        table = self.table
+        table = table.assign(estimate=-table["estimate"], low=-table["high"], high=-table["low"])
+        return replace(self, table=table, levels=self.levels[::-1])
+
+    def as_table(self) -> pd.DataFrame:
+        """A plain table from which `estimates_of` gets all this again."""
+        about = {"sd": self.sd, "n": None if self.sd is None else self.n, "quantity_sd": self.quantity_sd}
+        about |= dict(zip(("reference", "case"), self.levels, strict=False))
+        about |= {
+            "unit": self.unit,
+            "measure": self.measure,
+            "ratio": np.exp(self.table["estimate"]) if self.is_ratio else None,
+        }
+        table = self.table.assign(**{name: values for name, values in about.items() if values is not None})
+        return table.join(self.features.drop(columns=table.columns, errors="ignore")).rename_axis("feature")
+
+
+@singledispatch
+def estimates_of(result: object, coefficient: str | None = None) -> Estimates:
+    """The estimates of a fit, a comparison, a table or a table's file."""
+    raise InputError(
+        "Estimates come from fit_features, univariate_tests or compare_methods, or from a table with the columns "
+        f'"estimate" and "se"; got a {type(result).__name__}.'
+    )
+
+
+# Fits
+
+
+def choose_coefficient(result: FeatureFits | ExposureFits, given: str | None) -> str:
+    """The coefficient of this name, or the only one of this term. A reference level stands for the other of two."""
+    columns = result.term_columns
+    names = [name for own in columns.values() for name in own]
+    if given in names:
+        return str(given)
+    terms = [FEATURE] if given is None and FEATURE in columns else result.asked if given is None else [given]
+    if isinstance(result, FeatureFits):
+        terms = [term for term, level in result.reference_levels.items() if given == term + level] or terms
+    found = [name for term in terms for name in columns.get(term, ())]
+    if len(found) != 1:
+        problem = "has several coefficients" if found else f'has no coefficient "{given}"'
+        raise InputError(f'"{result.formula}" {problem}. Give one of {listed(found or names)} as coefficient=.')
+    return found[0]
+
+
+def _rows(result: FeatureFits | ExposureFits, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    table = result.coefficients.loc[name, _SHOWN].dropna()
+    return table, result.study.features.loc[table.index]
+
+
+@estimates_of.register
+def _of_exposures(result: ExposureFits, coefficient: str | None = None) -> Estimates:
+    name, left = choose_coefficient(result, coefficient), result.question.left
+    is_exposure = result.question.term_of[name] in result.asked
+    measure = result.measure if is_exposure else result.measure.removesuffix(" per SD")
+    found = Estimates(*_rows(result, name), name, measure, result.has_ratios, PER_SD)
+    if result.has_ratios:
+        return replace(found, levels=left.levels if left.family == LOGISTIC else ())
+    sd = float(result.variables[left.name].std())
+    return replace(found, sd=pd.Series(sd, found.table.index), n=len(result.variables), quantity_sd=sd)
+
+
+@estimates_of.register
+def _of_fits(result: FeatureFits, coefficient: str | None = None) -> Estimates:
+    name, scale = choose_coefficient(result, coefficient), result.scale
+    term = next(term for term, own in result.term_columns.items() if name in own)
+    reference, variable = result.reference_levels.get(term), result.question.matrix.variables.get(term)
+    quantity_sd = None if variable is None or variable.is_factor else float(result.model_matrix[name].std())
+    table, features = _rows(result, name)
+    return Estimates(
+        table,
+        features,
+        name,
+        f"Estimate ({scale})" if scale not in ("raw", "unknown") else "Estimate",
+        unit=scale if scale in LOG_BASES else None,
+        sd=np.sqrt((result.features.loc[table.index].filter(regex="^sd_") ** 2).sum(axis=1)) / (quantity_sd or 1),
+        n=result.design.subjects.max() + 1,
+        quantity_sd=quantity_sd,
+        levels=() if reference is None else (reference, name.removeprefix(term)),
+    )
+
+
+# Tests
+
+
+@estimates_of.register
+def _of_comparison(result: Comparison, coefficient: str | None = None) -> Estimates:
+    analysis = result.analysis
+    return _of_tests(result.univariate, result.study.features, analysis.values, result.observed, analysis)
+
+
+def _of_tests(
+    tests: pd.DataFrame, features: pd.DataFrame, values: pd.DataFrame, observed: pd.Series, analysis: Analysis | None
+) -> Estimates:
+    if "se" not in tests:
+        raise InputError(
+            f'These tests of "{observed.name}" have no estimate with an error. Compare two groups, with reference= and '
+            "case=, by the default test."
+        )
+    method, is_quantity = tests.attrs["method"], observed.dtype.kind == "f"
+    if analysis is not None and method["kind"] == "own":
+        return replace(
+            _of_plain(tests), features=features, measure="Ratio per SD", is_ratio=True, unit=PER_SD, is_plain=False
+        )
+    if analysis is not None and method["kind"] == "default":
+        variances = outcome_model(analysis)[0].describe()["variances"].sum(axis=1)
+    else:
+        codes = pd.factorize(observed)[0]
+        variances = (values - means_by(codes, values.to_numpy())[codes]).var(ddof=2).to_numpy()
+    is_log = method["scale"] in LOG_BASES
+    is_log2 = is_log or (method["kind"] != "default" and method["ratio_of"] is not None)
+    sd = pd.Series(np.sqrt(variances), values.columns) * np.log2(LOG_BASES.get(method["scale"], 2))
+    if is_log2 and not is_log:  # a named test of raw values, whose estimate is a log ratio
+        sd = np.log2(values.where(values > 0)).groupby(observed, observed=True).var().mean() ** 0.5
+    table, quantity_sd = _of_plain(tests[["estimate", "se", "p", "hit"]]).table, observed.std() if is_quantity else None
+    if (stem := "slope" if is_quantity else "log2_fold_change") in tests and is_log2:
+        table = table.assign(low=tests[f"{stem}_low"], high=tests[f"{stem}_high"])
+    return Estimates(
+        table,
+        features.loc[table.index],
+        str(observed.name),
+        "Change per unit" if is_quantity else "log₂ fold change" if is_log2 else "Difference",
+        unit=LOG2 if is_log2 else None,
+        sd=sd[table.index] / (quantity_sd or 1),
+        n=len(values) if analysis is None else analysis.design.subjects.max() + 1,
+        quantity_sd=quantity_sd,
+        levels=tuple(tests.attrs.get("levels", ())),
+    )
+
+
+# Tables
+
+
+@estimates_of.register
+def _of_file(result: str | os.PathLike, coefficient: str | None = None) -> Estimates:
+    return _of_table(read_sheet(result), coefficient)
+
+
+@estimates_of.register
+def _of_table(result: pd.DataFrame, coefficient: str | None = None) -> Estimates:
+    source = getattr(result.attrs.get("source"), "comparison", None)
+    if source is not None and {"p", "hit"} <= set(result) and result.index.isin(source.study.features.index).all():
+        labels = source.groups.labels
+        return _of_tests(result, source.study.features, source.values, labels, source.analysis)
+    table = result.reset_index() if result.index.nlevels > 1 else result
+    if "coefficient" in table:
+        names = list(table["coefficient"].unique())
+        name = coefficient or (FEATURE if FEATURE in names else names[0] if len(names) == 1 else None)
+        if name not in names:
+            raise InputError(f"The table has the coefficients {listed(names)}. Give one as coefficient=.")
+        table = table[table["coefficient"] == name]
+    return _of_plain(table)
+
+
+def _of_plain(given: pd.DataFrame) -> Estimates:
+    table = _by_feature(given)
+    numbers = {role: _numbers(table, pattern) for role, pattern in _COLUMNS.items()}
+    estimate, se, ratio = numbers["estimate"], numbers["se"], numbers["ratio"]
+    low, high = numbers["ratio_low"], numbers["ratio_high"]
+    if estimate is None and ratio is not None:
+        if (ratio <= 0).any():
+            raise InputError(f'The ratios of {listed(table.index[ratio <= 0])} are not positive. Call logs "estimate".')
+        estimate = np.log(ratio)
+        se = se if low is None or high is None else np.log(high / low) / (2 * ndtri(0.975))
+    elif se is None and low is not None and high is not None:
+        se = (high - low) / (2 * ndtri(0.975))
+    if estimate is None or se is None:
+        raise InputError(
+            'A table of estimates needs the columns "estimate" and "se", or "ratio" with its 95% limits "ratio_low" '
+            f'and "ratio_high"; this one has {listed(table.columns)}.'
+        )
+    if (se <= 0).any():
+        raise InputError(f"The standard errors of {listed(table.index[se <= 0])} are not positive. Correct them.")
+    tests = TTests(estimate, se, np.full(len(table), np.inf))
+    columns = {"estimate": estimate, "se": se} | dict(zip(("low", "high"), tests.interval(), strict=True))
+    columns["p"] = tests.p if numbers["p"] is None else numbers["p"]
+    if "hit" in table:
+        columns["hit"] = table["hit"].astype(str).str.lower() == "true"
+    found = pd.DataFrame(columns)[np.isfinite(estimate + se)]
+    stated = {name: _constant(table, name) for name in ("unit", "measure", "reference", "case", "quantity_sd")}
+    return Estimates(
+        found,
+        table.loc[found.index],
+        "Estimates",
+        stated["measure"] or ("Estimate" if ratio is None else "Ratio"),
+        ratio is not None,
+        stated["unit"],
+        numbers["sd"],
+        np.inf if numbers["n"] is None else numbers["n"],
+        float(stated["quantity_sd"]) if stated["quantity_sd"] else None,
+        (stated["reference"], stated["case"]) if stated["reference"] and stated["case"] else _levels(table, estimate),
+        is_plain=stated["measure"] is None,
+    )
+
+
+def _by_feature(table: pd.DataFrame) -> pd.DataFrame:
+    """With a unique ID for each row: the table's own labels, or else its column of IDs, or else its first of text."""
+    table = table.copy()
+    table.attrs = {}
+    if table.index.name is None and table.index.dtype.kind in "iu":
+        named = [name for name in table if re.fullmatch(_ID_COLUMN, plain(name))]
+        texts = table.select_dtypes(exclude=["number", "bool"]).columns.drop("coefficient", errors="ignore")
+        if not named and texts.empty:
+            raise InputError("The table does not say which compound each row is. Add a column of names or IDs.")
+        table = table.set_index([*named, *texts][0], drop=False)
+    elif table.index.name not in (None, "feature", *table.columns):
+        table[table.index.name] = table.index
+    ids = pd.Series([level_text(label) if pd.notna(label) else "unnamed" for label in table.index])
+    if not ids.is_unique and "name" not in table:
+        table["name"] = ids.to_numpy()
+    copies = ids.groupby(ids).cumcount()
+    return table.set_axis(pd.Index(ids.where(copies == 0, ids + " (" + (copies + 1).astype(str) + ")"), name="feature"))
+
+
+def _numbers(table: pd.DataFrame, pattern: str) -> pd.Series | None:
+    """The column whose title matches the earliest alternative, as floats."""
+    titles = [title for title in table if re.fullmatch(pattern, plain(title))]
+    if not titles:
+        return None
+    title = min(titles, key=lambda title: not pattern.startswith(f"{plain(title)}|"))
+    numbers = pd.to_numeric(table[title], errors="coerce").astype(float)
+    if (is_text := numbers.isna() & table[title].notna()).any() and title != "p":
+        raise InputError(f'The column "{title}" holds text: {listed(table[title][is_text].unique(), 4)}. Correct it.')
+    return numbers
+
+
+def _constant(table: pd.DataFrame, name: str) -> str | None:
+    values = table[name].dropna().unique() if name in table else ()
+    return level_text(values[0]) if len(values) == 1 else None
+
+
+def _levels(table: pd.DataFrame, estimate: pd.Series) -> tuple[str, ...]:
+    """The reference and the case of a saved table of tests, by the group in which each feature is higher."""
+    sides = [_constant(table[sign * estimate > 0], "higher_in") for sign in (-1, 1)]
+    return tuple(map(str, sides)) if all(sides) else ()
