@@ -5,13 +5,16 @@ with its preparation and audit. R fits the first features only, and its time is 
 be installed.
 """
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import metabostat as ms
 from benchmarks.timing import Row, cpu_time
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
+from metabostat.featurewise.meta_analysis import pool
 
 N_FEATURES = 250
 COVARIATES = ["age", "bmi", *(f"x{number}" for number in range(6))]
@@ -57,10 +60,11 @@ def rows():
             job, models = f"{family}, {n_samples:,} samples", time_models(study, family)
             yield from (Row(f"{job}: models", models, peer, N_FEATURES * each) for peer, each in loops.items())
             whole, (peer, each) = (
-                cpu_time(lambda: ms.fit_features(study, formula(family)), 2),
+                cpu_time(partial(ms.fit_features, study, formula(family)), 2),
                 next(iter(loops.items())),
             )
             yield Row(f"{job}: whole call", whole, peer, N_FEATURES * each)
+    yield from pooling_rows(peers)
     plates = cohort(50_000, n_batches=500)
     for family in OUTCOMES:
         yield Row(
@@ -69,3 +73,20 @@ def rows():
             "No batches",
             time_models(study, family),
         )
+
+
+def pooling_rows(peers, n_compounds=1000, n_cohorts=5, n_in_r=100):
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.1, 0.3, (n_cohorts, n_compounds))
+    estimates = rng.normal(0, np.hypot(errors, 0.1))
+    ids = [f"HMDB{number + 1:07d}" for number in range(n_compounds)]
+    tables = {
+        f"cohort {number}": pd.DataFrame({"HMDB": ids, "estimate": own, "se": errors[number]})
+        for number, own in enumerate(estimates)
+    }
+    theirs, job = (
+        n_compounds * peers.time_metafor(estimates.T[:n_in_r], errors.T[:n_in_r]),
+        f"Pooling {n_compounds} compounds of {n_cohorts} cohorts",
+    )
+    yield Row(f"{job}: models", cpu_time(lambda: pool(estimates, errors)), "metafor", theirs)
+    yield Row(f"{job}: whole call", cpu_time(lambda: ms.meta_analyse(tables, match="HMDB")), "metafor", theirs)

@@ -157,7 +157,7 @@ class Study:
         study.zeros, study.prepared = zeros, None
         return study
 
-    def with_samples(self, **columns: pd.Series) -> "Study":
+    def with_samples(self, **columns: pd.Series | float) -> "Study":
         """The same study, with these further columns in its sample sheet."""
         study = copy.copy(self)
         study.samples = self.samples.assign(**columns)

@@ -2,7 +2,8 @@
 
 The estimates are those of metafor's `rma`, with τ² by REML (Viechtbauer 2005, J Educ Behav Stat 30:261). Its z test
 takes τ² as known, which with few cohorts makes false hits. So p averages that test over each compound's posterior for
-τ², under a prior that is fitted to all the compounds: a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat 53:1).
+τ², under a prior that is fitted to all the compounds: a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat
+53:1).
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from metabostat.featurewise.models.fits import TTests
 
 _RATIOS = np.concatenate([[0], 2.0 ** np.arange(-4, 36)])
 """The values of τ², over the typical sampling variance, at which each compound's likelihood is taken."""
+_PSEUDO_COUNT = 0.25
+"""The prior holds this many further compounds, spread over the plausible ratios, so that it rules none of them out."""
 _LARGEST_PLAUSIBLE_RATIO = 100
-"""The prior holds one further compound, spread over the ratios up to this, which is an I² of 99%."""
 _BISECTIONS = 40
 _EM_STEPS = 100
 
@@ -63,7 +65,7 @@ class _Pooled:
 
 
 def pool(estimates: Array, errors: Array) -> Columns:
-    """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each compound needs two cohorts."""
+    """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each needs two cohorts."""
     is_present = ~np.isnan(estimates + errors)
     estimates, variances = np.where(is_present, estimates, 0), np.where(is_present, errors**2, np.inf)
     n_cohorts, fixed = is_present.sum(axis=0), _Pooled.at(0, estimates, variances)
@@ -109,7 +111,7 @@ def _posterior(loglik: Array) -> Array:
     is_plausible = _RATIOS <= _LARGEST_PLAUSIBLE_RATIO
     prior = np.ones(len(_RATIOS))
     for _ in range(_EM_STEPS):
-        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + is_plausible / is_plausible.sum()
+        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + _PSEUDO_COUNT * is_plausible / is_plausible.sum()
     return prior[:, None] * likelihood / (prior @ likelihood)
 
 

@@ -19,7 +19,6 @@ from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.meta_analysis import pool
 
 N_FEATURES, N_COMPOUNDS, N_MARKERS = 100, 200, 10
-THE_FEATURE = Hypotheses.of_contrasts(pd.DataFrame({"coefficient": ["feature"]}), np.eye(3)[:1])
 
 
 def any_hit(p):
@@ -32,8 +31,8 @@ class Cohort:
 
     Attributes:
         features: "Gaussian", "skewed" (log-normal, and fitted as it is) or "gaps" (the lowest 30% are missing).
-        design: "", "sets" of one case each, "twice" for two alike samples of each person, "weights" for a sample of a
-            fifth of the others, or "batch" for six batches that shift the features and lean to the cases.
+        design: "", "twice" for two alike samples of each person, "weights" for a sample of a fifth of those without
+            an event, or "batch" for six batches that shift the features and lean to the cases.
     """
 
     family: str
@@ -41,13 +40,15 @@ class Cohort:
     n_samples: int = 300
     features: str = "Gaussian"
     design: str = ""
+    n_covariates: int = 2
 
     def __str__(self):
         events = (
             f"{self.n_samples} skewed outcomes" if self.family == LINEAR else f"{self.n_events} of {self.n_samples}"
         )
+        more = f"{self.n_covariates} covariates" if self.n_covariates > 2 else ""
         designs = {"twice": "each measured twice", "weights": "weighted", "batch": "leaning batches"}
-        return ", ".join(filter(None, [self.family, events, self.features, designs.get(self.design)]))
+        return ", ".join(filter(None, [self.family, events, self.features, designs.get(self.design), more]))
 
     def draw(self, rng):
         """The values, the covariates and the outcome."""
@@ -76,12 +77,16 @@ def false_hits(cohort, seed):
     values, covariates, response = cohort.draw(rng)
     if cohort.design == "batch":
         return with_leaning_batches(values, covariates, response, rng)
-    matrix, people = np.column_stack([np.ones(len(values)), covariates]), np.arange(len(values))
-    model = ExposureModel(response, matrix, np.arange(3) == 0, matrix[:, :0], [], people)
+    others = rng.normal(size=(len(values), cohort.n_covariates - 2))
+    matrix, people = np.column_stack([np.ones(len(values)), covariates, others]), np.arange(len(values))
+    is_exposure = np.arange(matrix.shape[1]) == 0
+    model = ExposureModel(response, matrix, is_exposure, matrix[:, :0], [], people)
     if cohort.design == "twice":
         model, values = model.take(people.repeat(2)), values.repeat(2, axis=0)
         values += rng.normal(0, 0.5, values.shape)
-    found = model.fit(values).test(THE_FEATURE)
+    found = model.fit(values).test(
+        Hypotheses.of_contrasts(pd.DataFrame({"coefficient": ["feature"]}), is_exposure[None])
+    )
     return {
         "Any hit*": any_hit(found["p"]),
         "By Wald's p": any_hit(2 * ndtr(-np.abs(found["t"]))),
@@ -107,7 +112,7 @@ def with_leaning_batches(values, covariates, response, rng):
 
 @dataclass(frozen=True)
 class Pooling:
-    """Cohorts whose errors differ threefold. In a `share` of the compounds, their effects have an SD of `tau` errors."""
+    """Cohorts whose errors differ threefold. In a `share` of the compounds, effects have an SD of `tau` errors."""
 
     n_cohorts: int
     tau: float = 0.0
@@ -139,10 +144,12 @@ def pooled_hits(setting, seed):
 FEW_EVENTS = [Cohort(family, features=features) for family in (LOGISTIC, COX) for features in ("Gaussian", "skewed")]
 COHORTS = [
     *FEW_EVENTS,
+    *(replace(each, n_covariates=8) for each in FEW_EVENTS[1::2]),
     Cohort(COX, 60, features="gaps"),
     *(Cohort(CONDITIONAL, *sizes, features) for sizes in ((15, 75), (40, 80)) for features in ("Gaussian", "skewed")),
     *(Cohort(family, 60, design="batch") for family in (LOGISTIC, COX)),
     *(replace(each, design="twice") for each in FEW_EVENTS[2:]),
+    Cohort(LOGISTIC, 10, 20, design="twice"),
     *(Cohort(LOGISTIC, 60, features=features, design="weights") for features in ("Gaussian", "skewed")),
     Cohort(LINEAR, features="skewed"),
 ]

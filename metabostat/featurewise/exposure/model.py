@@ -1,7 +1,8 @@
 """The `FeatureModel` of an outcome, with each feature as the exposure beside shared covariates.
 
 Estimates are per standard deviation of the feature, and their errors are R's. The feature's p is that of the likelihood
-ratio, since Wald's fails where events are few. With clusters or weights it is that of the robust score test.
+ratio, since Wald's fails where events are few. With clusters or weights, that ratio is divided by the design effect (Rao
+and Scott 1984, Ann Stat 12:46).
 """
 
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from metabostat.design.splits import linked_codes
 from metabostat.featurewise.exposure.conditional import ConditionalLogistic
 from metabostat.featurewise.exposure.cox import Cox
 from metabostat.featurewise.exposure.glm import Linear, Logistic
-from metabostat.featurewise.exposure.likelihood import Likelihood, Predictors, evaluate, inverse, maximise
+from metabostat.featurewise.exposure.likelihood import Likelihood, Maximum, Predictors, evaluate, inverse, maximise
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
@@ -110,6 +111,7 @@ class _Layout:
         places: The place among the predictors of each column of the model's matrix, or −1.
         scales: What each of those columns was divided by.
         clusters: Clusters × rows, if the errors are robust.
+        bartlett_factor: What a likelihood ratio is divided by.
         df_residual: The rows less all the coefficients and intercepts.
     """
 
@@ -149,6 +151,7 @@ class _Layout:
         self.scales[~is_exposure], self.scales[is_exposure] = spreads[:n_written], sizes
         n_intercepts = 0 if strata is None else strata.max() + 1
         self.df_residual = len(matrix) - n_intercepts - self.n_covariates - len(sizes)
+        self.bartlett_factor = _bartlett_factor(response, levels, self.n_covariates + len(sizes))
         clusters = _clusters(response, model.clusters[self.rows])
         self.clusters = None if clusters is None else indicator_matrix(clusters).T
 
@@ -168,6 +171,25 @@ def _likelihood(response: Response) -> Likelihood:
         assert response.strata is not None
         return ConditionalLogistic(response.y, response.strata)
     return (Linear if response.family == LINEAR else Logistic)(response.y, response.weights, response.strata)
+
+
+def _bartlett_factor(response: Response, levels: Array, n_coefficients: int) -> float:
+    """About the mean of a likelihood ratio on one degree of freedom, which exceeds 1 in a small study.
+
+    It is that of least squares, 1 + (k + 1) / n, with n as the size of the balanced study that has as much information.
+    Profiled intercepts multiply it by the samples over those that they leave, which is exact for pairs.
+    """
+    if response.family == LINEAR:
+        return 1.0
+    sizes, n_cases = np.bincount(levels), np.bincount(levels, response.y)
+    information, lost = n_cases * (sizes - n_cases) / sizes, 0
+    if response.family == COX:
+        information = n_cases
+    elif response.family == CONDITIONAL:
+        information = information * (sizes - 1) / sizes
+    else:
+        lost = len(sizes) - 1
+    return float((1 + (n_coefficients + 1) / (4 * information.sum())) * len(levels) / (len(levels) - lost))
 
 
 def _clusters(response: Response, codes: Array) -> Array | None:
@@ -232,9 +254,9 @@ class ExposureFit:
     @cached_property
     def _covariance(self) -> Array:
         layout, likelihood, full = self._layout, self._layout.likelihood, self._full
-        covariance = inverse(full.information)
         if layout.clusters is not None:
-            return covariance @ self._score_covariance(likelihood, full.coefficients) @ covariance
+            return self._sandwich(likelihood, full)
+        covariance = inverse(full.information)
         if isinstance(likelihood, Linear):
             return covariance * (-2 * full.loglik / layout.df_residual)[:, None, None]
         if isinstance(likelihood, Logistic):
@@ -243,15 +265,15 @@ class ExposureFit:
                 covariance[place] = inverse(likelihood.augmented_information(*own))
         return covariance
 
-    def _score_covariance(self, likelihood: Likelihood, coefficients: Array) -> Array:
-        """The middle of the sandwich: the cross-products of the clusters' scores."""
-        predictors, clusters = self._predictors, self._layout.clusters
-        covariance = np.empty((len(predictors.features), predictors.width, predictors.width))
+    def _sandwich(self, likelihood: Likelihood, full: Maximum) -> Array:
+        """The robust covariance, from the clusters' scores (Lin and Wei 1989, J Am Stat Assoc 84:1074)."""
+        predictors, clusters, bread = self._predictors, self._layout.clusters, inverse(full.information)
+        meat = np.empty(bread.shape)
         for chunk in predictors.chunks():
-            residuals = likelihood.score_residuals(predictors.take(chunk), coefficients[chunk])
+            residuals = likelihood.score_residuals(predictors.take(chunk), full.coefficients[chunk])
             sums = np.array([clusters @ own for own in residuals])
-            covariance[chunk] = sums.swapaxes(1, 2) @ sums
-        return covariance
+            meat[chunk] = sums.swapaxes(1, 2) @ sums
+        return bread @ meat @ bread
 
     @property
     def _df(self) -> float:
@@ -278,35 +300,37 @@ class ExposureFit:
         places = layout.places[columns]
         if (key := tuple(places)) not in self._tests:
             by_wald = layout.model.wald or not layout.model.is_exposure[columns].any()
-            self._tests[key] = self._wald_test(places) if by_wald else self._exposure_test(places)
+            self._tests[key] = self._wald_test(places) if by_wald else self._likelihood_ratio_test(places)
         tests = self._tests[key]
         if joint:
             return {name: getattr(tests, name) for name in F_COLUMNS}
         unit = layout.y_scale / layout.scales[columns[0]]
         estimate, variance = self._full.coefficients[:, places[0]], self._covariance[:, places[0], places[0]]
-        return t_columns(TTests(unit * estimate, unit * np.sqrt(variance), tests.df_residual)) | {"p": tests.p}
-
-    def _as_test(self, chi_square: Array, places: Array) -> FTests:
-        ones = np.ones(len(chi_square))
-        return FTests(np.maximum(chi_square, 0) / len(places), len(places) * ones, self._df * ones)
+        return t_columns(TTests(unit * estimate, unit * np.sqrt(variance), np.full(len(estimate), self._df))) | {
+            "p": tests.p
+        }
 
     def _wald_test(self, places: Array) -> FTests:
-        covariance = self._covariance[:, places[:, None], places]
-        return self._as_test(_quadratic_form(self._full.coefficients[:, places], covariance), places)
+        estimates, covariance = self._full.coefficients[:, places], self._covariance[:, places[:, None], places]
+        return _f_test(np.einsum("fi,fij,fj->f", estimates, inverse(covariance), estimates), len(places), self._df)
 
-    def _exposure_test(self, places: Array) -> FTests:
+    def _likelihood_ratio_test(self, places: Array) -> FTests:
         layout, likelihood, full = self._layout, self._layout.likelihood, self._full
         free = np.setdiff1d(np.arange(self._predictors.width), places)
-        if layout.clusters is not None:
-            return self._as_test(self._robust_score(places, free), places)
         if isinstance(likelihood, Linear):
             likelihood = likelihood.of_normal_scores(layout.null.linear(self._null.coefficients))
             full, restricted = (maximise(likelihood, self._predictors, self._start, each) for each in (None, free))
-            return self._as_test(layout.df_residual * (restricted.loglik / full.loglik - 1), places)
-        ratio = 2 * (full.loglik - self._restricted_loglik(free))
-        if isinstance(likelihood, Logistic):
-            ratio *= layout.df_residual / len(layout.rows)  # the Bartlett factor of matched pairs, and of least squares
-        return self._as_test(ratio, places)
+            ratio, dispersion = 2 * (full.loglik - restricted.loglik), -2 * full.loglik / layout.df_residual
+        else:
+            ratio, dispersion = 2 * (full.loglik - self._restricted_loglik(free)) / layout.bartlett_factor, np.ones(1)
+        if layout.clusters is None:
+            return _f_test(ratio / dispersion, len(places), self._df)
+        robust = self._covariance if full is self._full else self._sandwich(likelihood, full)
+        own = np.ix_(np.arange(len(ratio)), places, places)
+        design_effects = np.einsum("fij,fji->f", robust[own], inverse(inverse(full.information)[own])) / len(places)
+        # A sandwich from few events, or from a skewed feature, is often too small by chance.
+        design_effects = np.maximum(design_effects, np.nanmedian(design_effects))
+        return _f_test(ratio / design_effects, len(places), layout.clusters.shape[0] - 1)
 
     def _restricted_loglik(self, free: Array) -> Array:
         """With Firth's penalty, where it is used, taken from the full model as in logistf."""
@@ -317,18 +341,6 @@ class ExposureFit:
         if firth.any():
             loglik[firth] = maximise(likelihood, self._predictors.take(firth), self._start, free, firth=True).loglik
         return loglik
-
-    def _robust_score(self, places: Array, free: Array) -> Array:
-        """The generalised score statistic (Boos 1992, Am Stat 46:327), whose sandwich is taken under the null."""
-        likelihood = self._layout.likelihood
-        null = maximise(likelihood, self._predictors, self._start, free)
-        at_null = evaluate(likelihood, self._predictors, null.coefficients)
-        information = at_null.information
-        efficient = np.zeros((len(information), len(places), information.shape[1]))
-        efficient[:, :, places] = np.eye(len(places))
-        efficient[:, :, free] = -information[:, places[:, None], free] @ inverse(information[:, free[:, None], free])
-        covariance = efficient @ self._score_covariance(likelihood, null.coefficients) @ efficient.swapaxes(1, 2)
-        return _quadratic_form(at_null.score[:, places], covariance)
 
     def proportional_hazards_p(self, features: Array) -> Array:
         """For the features in this mask, the p of `cox.zph` for their columns together; NaN for the others."""
@@ -346,5 +358,6 @@ class ExposureFit:
         return {"sd": self.sd, "firth": firth, "below_limit": self._below_limit}
 
 
-def _quadratic_form(vectors: Array, covariance: Array) -> Array:
-    return np.einsum("fi,fij,fj->f", vectors, inverse(covariance), vectors)
+def _f_test(chi_square: Array, df: int, df_residual: float) -> FTests:
+    ones = np.ones(len(chi_square))
+    return FTests(np.maximum(chi_square, 0) / df, df * ones, df_residual * ones)

@@ -211,6 +211,10 @@ class ExposureAnalysis:
     def family(self) -> str:
         return self._family(self.analysis.design)
 
+    @cached_property
+    def is_robust(self) -> bool:
+        return self.model_for(self.analysis.design).is_robust
+
     @property
     def decisions(self) -> tuple[str, ...]:
         made = []

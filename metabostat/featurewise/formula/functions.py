@@ -47,7 +47,10 @@ def _is_text(x: Value) -> bool:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(_text, na_action="ignore").astype(object)
+    if column.dtype == object:  # it may hold both 1 and TRUE, which are equal
+        return column.map(_text, na_action="ignore").astype(object)
+    codes, values = pd.factorize(column)
+    return pd.Series(np.array([*map(_text, values), np.nan], dtype=object)[codes], column.index, object, column.name)
 
 
 def number(x: Value) -> pd.Series | float:

@@ -10,7 +10,7 @@ from metabostat.core.groups import find_groups
 from metabostat.core.study import Study
 from metabostat.featurewise.exposure.response import COX, LINEAR, LOGISTIC
 from metabostat.featurewise.formula.parsing import arguments_of, name_of
-from metabostat.featurewise.formula.variables import Variable
+from metabostat.featurewise.formula.variables import Expression, Variable
 
 _SURVIVAL_ROLES = {2: ("time", "event"), 3: ("time", "time2", "event")}
 
@@ -26,6 +26,7 @@ class LeftSide:
         numbers: Samples × `y` and, for Cox, `exit` and perhaps `entry`. Samples that lack one are left out.
         levels: The reference and the case, if there are two groups.
         left_out: Why each other sample takes no part.
+        time_columns: The columns of the sheet that only the times are made from.
     """
 
     text: str
@@ -34,6 +35,7 @@ class LeftSide:
     numbers: pd.DataFrame
     levels: tuple[str, ...]
     left_out: pd.Series
+    time_columns: tuple[str, ...] = ()
 
     @staticmethod
     def of(text: str, study: Study, sheet: pd.DataFrame, reference: object = None, case: object = None) -> "LeftSide":
@@ -97,7 +99,10 @@ def _survival(text: str, arguments: list[tuple[str, str]], sheet: pd.DataFrame) 
         reasons.append(pd.Series(f"{labels['exit']} is negative", sheet.index[is_negative], object))
     left_out = pd.concat(reasons)
     left_out = left_out[~left_out.index.duplicated()]
-    return LeftSide(text, COX, name_of(labels["y"]), numbers.drop(left_out.index), ("censored", "event"), left_out)
+    *of_times, of_event = (Expression(label, sheet).sheet.columns for label in labels.values())
+    times = tuple(name for columns in of_times for name in columns if name not in of_event)
+    numbers = numbers.drop(left_out.index)
+    return LeftSide(text, COX, name_of(labels["y"]), numbers, ("censored", "event"), left_out, times)
 
 
 def _times(label: str, sheet: pd.DataFrame) -> pd.Series:

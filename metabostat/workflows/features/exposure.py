@@ -54,6 +54,19 @@ class ExposureFits(FormulaFits):
         """What the feature's ratio, or its estimate, is called."""
         return f"{_RATIOS.get(self.model, f'Change in {self.question.left.name}')} per SD"
 
+    def measure_of(self, coefficient: str) -> str:
+        """The same for any coefficient. One that stands beside the feature's own compares two such effects."""
+        if coefficient not in self.feature_coefficients:
+            return self.measure.removesuffix(" per SD")
+        if coefficient == FEATURE or FEATURE not in self.asked:
+            return self.measure
+        return f"Ratio of {_RATIOS[self.model].lower()}s" if self.has_ratios else "Difference of slopes"
+
+    @property
+    def feature_coefficients(self) -> list[str]:
+        """Those that hold the feature."""
+        return [name for term in self.asked for name in self.term_columns.get(term, ())]
+
     @property
     def term_columns(self) -> dict[str, list[str]]:
         """The coefficients of each term."""
@@ -71,10 +84,10 @@ class ExposureFits(FormulaFits):
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         shown = ["ratio", "ratio_low", "ratio_high"] if self.has_ratios else ["estimate", "low", "high"]
         names, tables = display_names(self.study.features).to_dict(), {}
-        for coefficient in (name for term in self.asked for name in self.term_columns.get(term, ())):
+        for coefficient in self.feature_coefficients:
             rows = self.coefficients.loc[coefficient].dropna(subset="p").sort_values(["q", "p"], kind="stable")
             if len(rows):
-                title = f"{self.measure}{'' if coefficient == FEATURE else f', {coefficient}'}: {self.formula}"
+                title = f"{self.measure_of(coefficient)}: {self.formula if coefficient == FEATURE else coefficient}"
                 tables[title] = rows[[*shown, "p", "q", "hit"]].head(_N_LEADING).rename(index=names)
         return tables
 
@@ -92,7 +105,11 @@ def fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> E
     terms.attrs = coefficients.attrs = {}
     by_feature = _feature_table(question, fit, terms, features)
 
-    checks, compounds, names = audit_of(analysis, study), group_features(study), display_names(study.features)
+    checks, compounds, names = (
+        audit_of(analysis, study, question.left.time_columns),
+        group_features(study),
+        display_names(study.features),
+    )
     cautions = (
         *_hazards_caution(by_feature, names, fdr),
         *(level_caution(analysis, question.left.name, terms.loc[term]) for term in level_follows[:1]),
@@ -211,7 +228,7 @@ def _samples_sentence(question: ExposureAnalysis) -> str:
         sentence += f" with {counted(int(response.y.sum()), 'event' if response.family == COX else 'case')}"
     if response.family == CONDITIONAL and response.strata is not None:
         sentence += f", in {counted(response.strata.max() + 1, 'set')}"
-    if model.is_robust:
+    if question.is_robust:
         sentence += f", and robust errors from {model.clusters.max() + 1} independent units"
     return f"{sentence}."
 

@@ -250,8 +250,9 @@ def summary_of(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
     return summary
 
 
-def audit_of(analysis: Analysis, study: Study) -> Audit:
-    """The audit, without its limit on p, which is that of permutation and rank tests."""
+def audit_of(analysis: Analysis, study: Study, ignored: Sequence[str] = ()) -> Audit:
+    """The audit, without its limit on p, which is that of permutation tests. `ignored` are no confounders."""
     columns = [name for name in analysis.variables if name in study.samples]
-    table = audit(analysis.prepared.study, columns, design=analysis.design).table
+    checked = analysis.prepared.study.with_samples(**dict.fromkeys(ignored, 0))
+    table = audit(checked, columns, design=analysis.design).table
     return Audit(table[table["check"] != "smallest p"])

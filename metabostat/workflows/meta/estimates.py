@@ -4,12 +4,14 @@ import os
 import re
 from dataclasses import dataclass, replace
 from functools import singledispatch
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from metabostat.core.errors import InputError, listed
+from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text, plain
 from metabostat.core.study import LOG_BASES
 from metabostat.featurewise.exposure.response import LOGISTIC
@@ -35,6 +37,7 @@ _COLUMNS = {
     "n": r"n",
 }
 _ID_COLUMN = r"feature(id)?|id|unnamed0|"
+_SAVED_TABLES = ("estimates.csv", "univariate.csv", "table.csv", "coefficients.csv")
 _SHOWN = ["estimate", "se", "low", "high", "p", "hit"]
 
 
@@ -77,7 +80,7 @@ class Estimates:
     def as_table(self) -> pd.DataFrame:
         """A plain table from which `estimates_of` gets all this again."""
         about = {"sd": self.sd, "n": None if self.sd is None else self.n, "quantity_sd": self.quantity_sd}
-        about |= dict(zip(("reference", "case"), self.levels, strict=False))
+        about |= {"coefficient": self.title} | dict(zip(("reference", "case"), self.levels, strict=False))
         about |= {
             "unit": self.unit,
             "measure": self.measure,
@@ -123,9 +126,7 @@ def _rows(result: FeatureFits | ExposureFits, name: str) -> tuple[pd.DataFrame, 
 @estimates_of.register
 def _of_exposures(result: ExposureFits, coefficient: str | None = None) -> Estimates:
     name, left = choose_coefficient(result, coefficient), result.question.left
-    is_exposure = result.question.term_of[name] in result.asked
-    measure = result.measure if is_exposure else result.measure.removesuffix(" per SD")
-    found = Estimates(*_rows(result, name), name, measure, result.has_ratios, PER_SD)
+    found = Estimates(*_rows(result, name), name, result.measure_of(name), result.has_ratios, PER_SD)
     if result.has_ratios:
         return replace(found, levels=left.levels if left.family == LOGISTIC else ())
     sd = float(result.variables[left.name].std())
@@ -205,7 +206,18 @@ def _of_tests(
 
 @estimates_of.register
 def _of_file(result: str | os.PathLike, coefficient: str | None = None) -> Estimates:
-    return _of_table(read_sheet(result), coefficient)
+    return _of_table(read_sheet(table_file(result)), coefficient)
+
+
+def table_file(location: str | os.PathLike) -> Path:
+    """The file itself, or the table of estimates in a folder of results."""
+    path = user_path(location)
+    if not path.is_dir():
+        return path
+    for name in _SAVED_TABLES:
+        if (file := path / "tables" / name).is_file():
+            return file
+    raise InputError(f'"{path}" holds no results with estimates. Name a table that has "estimate" and "se".')
 
 
 @estimates_of.register
@@ -253,7 +265,7 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     return Estimates(
         found,
         table.loc[found.index],
-        "Estimates",
+        _constant(table, "coefficient") or "Estimates",
         stated["measure"] or ("Estimate" if ratio is None else "Ratio"),
         ratio is not None,
         stated["unit"],

@@ -12,11 +12,10 @@ from metabostat.biology.across_cohorts import IDENTIFIERS, match_compounds
 from metabostat.biology.matching import feature_names
 from metabostat.core.decisions.exposure import matched_by
 from metabostat.core.errors import InputError, check_choice, check_fdr, listed
-from metabostat.core.paths import user_path
 from metabostat.core.result import Result, counted
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.meta_analysis import agreement, pool
-from metabostat.workflows.meta.estimates import estimates_of
+from metabostat.workflows.meta.estimates import estimates_of, table_file
 from metabostat.workflows.meta.harmonising import Cohorts, in_one_direction, on_one_scale
 
 _N_NAMED, _N_LEADING = 3, 8
@@ -85,8 +84,8 @@ def meta_analyse(
     The direction is that of the first cohort. One whose reference is the others' case is reversed.
 
     Args:
-        cohorts: By name, results of `fit_features` or `compare_methods`, or tables of `univariate_tests`. A plain table
-            or its file needs `estimate` and `se`, or `ratio`, `ratio_low` and `ratio_high`; and the compounds' IDs.
+        cohorts: By name, results of `fit_features` or `compare_methods`, or tables of `univariate_tests`. A plain table,
+            its file or a folder of results serves too. It needs `estimate` and `se`, or `ratio`, `ratio_low` and `ratio_high`; and the compounds' IDs.
         coefficient: The coefficient or term to pool, if a fit has several; or one for each cohort, by its name.
         match: "HMDB", "InChIKey", "KEGG", "name", "feature" for the features' own IDs, or a column of every feature
             sheet. Left out, the first of those four that matches any compound.
@@ -126,7 +125,7 @@ def meta_analyse(
     cautions = (*_direction_caution(opposed), *_overlap_caution(estimates))
     summary = _summary(found, matches)
     files = {
-        str(name): str(user_path(each).absolute())
+        str(name): str(table_file(each).absolute())
         for name, each in cohorts.items()
         if isinstance(each, str | os.PathLike)
     }
@@ -226,8 +225,8 @@ def _findings(table: pd.DataFrame, cohorts: Cohorts, measure: str, fdr: float) -
         ]
     n_differing = int((table["p_heterogeneity"] < _HETEROGENEOUS_P).sum())
     heterogeneity = (
-        f"The cohorts differ in {counted(n_differing, 'compound')} at p < {_HETEROGENEOUS_P:g}, where chance would give "
-        f"{_HETEROGENEOUS_P * len(table):.0f}."
+        f"The cohorts differ in {counted(n_differing, 'compound')} at p < {_HETEROGENEOUS_P:g}, where chance would "
+        f"give {_HETEROGENEOUS_P * len(table):.0f}."
     )
     return [*sentences, heterogeneity]
 

@@ -38,8 +38,6 @@ likelihood_ratio <- function(data, formula, reduced, family) {
   2 * (loglik(fit_model(data, formula, family)) - loglik(fit_model(data, reduced, family)))
 }
 
-robust_score <- function(data, formula) fit_model(data, formula, "cox")$rscore[1]
-
 proportionality_p <- function(data, formula) cox.zph(fit_model(data, formula, "cox"))$table["feature", "p"]
 
 firth <- function(data, formula) {

@@ -91,25 +91,39 @@ def test_estimates_and_errors_are_rs(study, formula, family, options):
         assert_allclose(ours[["estimate", "se"]], theirs.loc[ours.index, ["estimate", "se"]], rtol=1e-6)
 
 
+def balanced_size(cases, sets=None):
+    """The size of the study with as many cases as controls that has as much information."""
+    own = cases.groupby(np.zeros(len(cases)) if sets is None else sets)
+    return 4 * (own.var(ddof=0) * (own.size() - (sets is not None))).sum()
+
+
 @pytest.mark.parametrize(
-    ("formula", "reduced", "family", "term", "factor"),
+    ("formula", "reduced", "family", "term", "n_coefficients"),
     [
-        ("ill ~ feature + age", "ill ~ age", "logistic", "feature", (N - 3) / N),
-        ("ill ~ feature * diet", "ill ~ feature + diet", "logistic", "feature:diet", (N - 6) / N),
-        ("ill ~ feature + age + strata(six)", "ill ~ age + strata(six)", "conditional", "feature", 1),
-        ("Surv(time, event) ~ feature * sex", "Surv(time, event) ~ feature + sex", "cox", "feature:sex", 1),
+        ("ill ~ feature + age", "ill ~ age", "logistic", "feature", 3),
+        ("ill ~ feature * diet", "ill ~ feature + diet", "logistic", "feature:diet", 6),
+        ("ill ~ feature + age + strata(six)", "ill ~ age + strata(six)", "conditional", "feature", 2),
+        ("Surv(time, event) ~ feature * sex", "Surv(time, event) ~ feature + sex", "cox", "feature:sex", 3),
     ],
 )
-def test_p_is_that_of_the_likelihood_ratio(study, formula, reduced, family, term, factor):
-    ours = fitted(study, formula).terms.loc[term, "marker"]
+def test_p_is_that_of_the_likelihood_ratio(study, formula, reduced, family, term, n_coefficients):
+    ours, sheet = fitted(study, formula).terms.loc[term, "marker"], study.samples
     ratio = in_r("likelihood_ratio", study, "marker", formula, reduced, family)
-    assert ours["p"] == pytest.approx(chi2.sf(factor * ratio, ours["df"]), rel=1e-6)
+    size = (
+        4 * sheet["event"].sum()
+        if family == "cox"
+        else balanced_size(sheet["ill"], sheet["six"] if family == "conditional" else None)
+    )
+    assert ours["p"] == pytest.approx(chi2.sf(ratio / (1 + (n_coefficients + 1) / size), ours["df"]), rel=1e-6)
 
 
-def test_p_with_clusters_is_that_of_the_robust_score(study):
-    formula = "Surv(entry, exit, event) ~ feature + cluster(twin)"
-    ours = fitted(study, formula, subject=None).coefficients.loc["feature", "marker"]
-    assert ours["p"] == pytest.approx(chi2.sf(in_r("robust_score", study, "marker", formula), 1), rel=1e-6)
+def test_with_clusters_the_likelihood_ratio_is_divided_by_the_design_effect(study):
+    formula, one = "Surv(entry, exit, event) ~ feature + age", study.subset(features=["marker"])
+    ours = fitted(one, formula, subject="twin").terms.loc["feature", "marker"]
+    naive, robust = (in_r("coefficients_of", one, "marker", formula + more, "cox") for more in ("", " + cluster(twin)"))
+    ratio = in_r("likelihood_ratio", one, "marker", formula, "Surv(entry, exit, event) ~ age", "cox")
+    factor = (1 + 3 / (4 * study.samples["event"].sum())) * (robust["se"] / naive["se"])["feature"] ** 2
+    assert (ours["f"], ours["df_residual"]) == pytest.approx((ratio / factor, N / 2 - 1), rel=1e-6)
 
 
 @pytest.mark.parametrize("outcome", ["Surv(time, event)", "Surv(entry, exit, event)"])
@@ -130,7 +144,9 @@ def test_separation_gets_the_estimate_of_logistf(study, gap):
     assert fit.features["firth"].to_dict() == {"marker": False, "noise": True, "skewed": False}
     ours, theirs = fit.coefficients.xs("noise", level="feature"), in_r("firth", small, "noise", "ill ~ feature + age")
     assert_allclose(ours[["estimate", "se"]], theirs.loc[ours.index, ["estimate", "se"]], rtol=1e-6)
-    assert chi2.isf(ours["p"]["feature"], 1) == pytest.approx(chi2.isf(theirs["p"]["feature"], 1) * 37 / 40, rel=1e-4)
+    assert chi2.isf(ours["p"]["feature"], 1) == pytest.approx(
+        chi2.isf(theirs["p"]["feature"], 1) / (1 + 4 / balanced_size(ill)), rel=1e-4
+    )
 
 
 def test_a_monotone_cox_likelihood_gets_firths_estimate(study):

@@ -1,0 +1,168 @@
+"""The reports of the models of an outcome, and of pooling over cohorts."""
+
+from functools import partial
+
+import pandas as pd
+
+from metabostat.core.names import display_names
+from metabostat.featurewise.exposure.response import COX
+from metabostat.report import plot
+from metabostat.report.contents import shared
+from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import Evidence, evidence_of
+from metabostat.report.methods.cohorts import exposure_methods, pooling_methods
+from metabostat.report.profiles import Profiles, profiles_of
+from metabostat.workflows.features.exposure import ExposureFits
+from metabostat.workflows.meta.estimates import estimates_of
+from metabostat.workflows.meta.run import MetaAnalysis
+
+_MOST_SECTIONS = 8
+_N_POOLED_DRAWN = 8
+_RATIOS = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"}
+_NOT_MARKERS = "There is no evidence here, so the first rows should not be read as markers."
+
+
+def _evidence(term: str, tests: pd.DataFrame, measure: str, names: pd.Series, fdr: float) -> Evidence:
+    is_ratio = "ratio" in tests
+    table = tests.drop(columns=list(_RATIOS.values())).rename(columns=_RATIOS) if is_ratio else tests
+    return Evidence(term, table, measure, names, fdr=fdr, is_ratio=is_ratio)
+
+
+# One cohort
+
+
+@evidence_of.register
+def _of_exposures(result: ExposureFits) -> list[Evidence]:
+    names, fdr = display_names(result.study.features), result.settings["fdr"]
+    return [
+        _evidence(name, result.coefficients.loc[name], result.measure_of(name), names, fdr)
+        for name in result.feature_coefficients
+    ]
+
+
+@profiles_of.register
+def _profiles(result: ExposureFits, factor: str | None = None) -> Profiles:
+    ranked = result.ranked()
+    remarks = ranked.dropna().map("q = {:.2g}".format)
+    return Profiles(
+        result.values[ranked.index], result.variables.iloc[:, 0], result.scale, result.study.features, None, remarks
+    )
+
+
+@document_of.register
+def exposure_report(result: ExposureFits) -> Document:
+    """The answer, each coefficient of the feature, and the checks."""
+    evidence = evidence_of(result)
+    shown = [each for each in evidence if len(each.hits) or each is evidence[0]][:_MOST_SECTIONS]
+    features = result.features.join(shared.annotations_for(result.features, result))
+    sheets = [
+        Sheet("summary", "One row per term.", result.summary),
+        Sheet("coefficients", f"Each coefficient of each feature's model, {result.formula}.", result.coefficients),
+        Sheet("terms", "The test of each term of each feature's model.", result.terms),
+        Sheet("features", "Each feature's samples and standard deviation, with its annotations.", features),
+    ]
+    if evidence:
+        about = f"The coefficient {evidence[0].term}, as meta_analyse takes it."
+        sheets.append(Sheet("estimates", about, estimates_of(result, evidence[0].term).as_table()))
+    return Document(
+        title=result.settings["formula"],
+        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        cautions=result.cautions,
+        tone="found" if len(result.hits) else "none",
+        key_figures=[(str(len(each.hits)), f"hits for {each.term}") for each in evidence[:4]],
+        sections=[
+            *(_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)),
+            *shared.checks_sections(result, result.ledger),
+        ],
+        sheets=[*sheets, *shared.quality_sheets(result, result.ledger)],
+        methods=exposure_methods(result),
+        decisions=shared.what_was_done(result, imputed=False),
+        evidence=evidence,
+        profiles=profiles_of(result),
+        ledger=result.ledger,
+    )
+
+
+def _coefficient_section(result: ExposureFits, evidence: Evidence, number: int) -> Section:
+    name, rows = evidence.term, evidence.table.loc[evidence.rows.index]
+    title = f"{evidence.measure}: {name}"
+    if rows.empty:
+        return Section(title, ["No feature could be tested. tables/coefficients.csv says why."])
+    more = {"p": rows["p"]}
+    if rows["firth"].any():
+        more["Firth's estimate"] = rows["firth"]
+    if result.model == COX and len(evidence.hits):
+        more["p of proportional hazards"] = rows["p_proportional_hazards"]
+    caption = f"Each feature in its own model, {result.formula}; the best supported first."
+    table = shared.tests_table(evidence, pd.DataFrame(more), result, caption, "coefficients")
+    caption = "The best supported features, with 95% limits. Having been chosen, they tend to overstate their effects."
+    charts = [
+        Chart(f"forest_{number}", caption, partial(plot.forest, result, name), name),
+        Chart(f"volcano_{number}", "Every feature. A point opens its card.", partial(plot.volcano, evidence), name),
+    ]
+    return Section(title, [*([] if len(evidence.hits) else [_NOT_MARKERS]), charts, table])
+
+
+# Several cohorts
+
+
+@evidence_of.register
+def _of_pooling(result: MetaAnalysis) -> list[Evidence]:
+    table = result.table
+    remarks = [
+        f"{row.n_same_direction} of {row.n_cohorts} cohorts in this direction, I² = {row.i2:.0f}%"
+        for row in table.itertuples()
+    ]
+    names = display_names(table[["name"]])
+    return [_evidence("pooled", table.assign(remark=remarks), result.measure, names, result.settings["fdr"])]
+
+
+@document_of.register
+def pooling_report(result: MetaAnalysis) -> Document:
+    """The answer, the pooled compounds, and what did not match."""
+    evidence, table = evidence_of(result)[0], result.table
+    titles = {"n_cohorts": "Cohorts", "n_same_direction": "In this direction", "i2": "I², %", "tau2": "τ²", "p": "p"}
+    more = table[list(titles)].round({"i2": 0}).rename(columns=titles).assign(ID=table.index)
+    caption = "Random-effects estimates, the best supported first. tables/pooled.csv also has the fixed effects."
+    leading = "The best supported compounds in each cohort and pooled, with 95% limits."
+    charts = [
+        Chart("forest", leading, partial(plot.forest, result, n_features=_N_POOLED_DRAWN), evidence.term),
+        Chart(
+            "volcano", "Every pooled compound. A point opens its card.", partial(plot.volcano, evidence), evidence.term
+        ),
+    ]
+    pooled: list[Block] = [charts, shared.tests_table(evidence, more, None, caption, "pooled")]
+    titles = {"n_tested": "Features tested", "n_pooled": "Pooled", "n_ambiguous": "Ambiguous"}
+    summary = result.summary.rename(columns=titles).rename(columns=str.capitalize).rename_axis("Cohort")
+    cohorts: list[Block] = [
+        Table(summary, f"Compounds were matched by {result.match}.", "summary"),
+        Bullets(result.notes),
+    ]
+    if len(unmatched := result.unmatched.reset_index().rename(columns=str.capitalize)):
+        caption, link = "Each tested feature that took no part.", "What was not pooled"
+        cohorts.append(Table(unmatched, caption, "unmatched", searchable=True, folded_as=link))
+    return Document(
+        title=f"Meta-analysis of {len(result.summary)} cohorts",
+        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        cautions=result.cautions,
+        tone="found" if len(result.hits) else "none",
+        key_figures=[
+            (str(len(table)), "compounds pooled"),
+            (str(len(result.hits)), "hits"),
+            (str(table["replicates"].sum()), "in one direction in every cohort"),
+        ],
+        sections=[
+            Section(f"{result.measure}, pooled", pooled if len(result.hits) else [_NOT_MARKERS, *pooled]),
+            Section("The cohorts", cohorts),
+        ],
+        sheets=[
+            Sheet("pooled", "Each compound, under random and fixed effects.", table),
+            Sheet("cohorts", "Each compound's estimate in each cohort, as it was pooled.", result.cohorts),
+            Sheet("unmatched", "The features that took no part, and why.", result.unmatched),
+            Sheet("summary", "One row per cohort.", result.summary),
+        ],
+        methods=pooling_methods(result),
+        decisions=result.decisions,
+        evidence=[evidence],
+        features=table[["name"]],
+    )
