@@ -57,6 +57,18 @@ def quantity():
 
 
 @cache
+def hazards():
+    study = ms.datasets.simulate_cohort(300, n_features=12, n_markers=3, hazard_ratio=2)
+    return ms.fit_features(study, "Surv(time, event) ~ feature + age + bmi")
+
+
+@cache
+def pooled():
+    other = ms.datasets.simulate_cohort(300, n_features=12, n_markers=3, hazard_ratio=2, random_state=1)
+    return ms.meta_analyse({CASE: hazards(), REFERENCE: ms.fit_features(other, hazards().formula)})
+
+
+@cache
 def design():
     study = ms.datasets.simulate_design(
         {"<u>/$a^$": NAMES[:3], "time": [0, 1, 5]}, n_features=24, n_markers=3, n_replicates=3

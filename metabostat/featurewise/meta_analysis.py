@@ -3,7 +3,7 @@
 The estimates are those of metafor's `rma`, with τ² by REML (Viechtbauer 2005, J Educ Behav Stat 30:261). Its z test
 takes τ² as known, which with few cohorts makes false hits. So p averages that test over each compound's posterior for
 τ², under a prior that is fitted to all the compounds: a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat
-53:1).
+53:1). It is never less than the z test's p, so that no hit's interval holds zero.
 """
 
 from dataclasses import dataclass
@@ -76,12 +76,13 @@ def pool(estimates: Array, errors: Array) -> Columns:
     tau2 = _reml(grid, loglik.argmax(axis=0), estimates, variances)
     random = _Pooled.at(tau2, estimates, variances).test
     low, high = random.interval()
+    averaged_p = (_posterior(loglik) * _conditional_p(random.estimate, on_grid)).sum(axis=0)
     return {
         "estimate": random.estimate,
         "se": random.se,
         "low": low,
         "high": high,
-        "p": (_posterior(loglik) * _conditional_p(random.estimate, on_grid)).sum(axis=0).clip(max=1),
+        "p": averaged_p.clip(random.p, 1),
         "tau2": tau2,
         "i2": 100 * tau2 / (tau2 + typical_variance),
         "n_cohorts": n_cohorts,

@@ -14,6 +14,9 @@ PURPOSES = {
     "glmnet": "the multinomial LASSO",
     "lmerTest": "mixed models beyond nested intercepts",
     "emmeans": "the cross-check of marginal means",
+    "survival": "the cross-check of Cox and conditional logistic models",
+    "logistf": "the cross-check of Firth's estimates",
+    "metafor": "the cross-check of meta_analyse",
     "jsonlite": "reference files written by Rscript",
     "ropls": 'engine="r" for PCA, PLS and OPLS',
 }

@@ -86,6 +86,9 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> Record:
         "cannot_repeat": list(getattr(result, "cannot_repeat", ())),
         "outputs": {},
     }
+    if "cohorts" in settings:
+        files = [Path(file) for file in settings["cohorts"].values() if file and Path(file).is_file()]
+        return record | {"inputs": [{"role": "cohort", "path": str(file), "sha256": checksum(file)} for file in files]}
     if not isinstance(study, Study):
         reasons = record["cannot_repeat"] or ["What was saved does not say from which study it came. Keep your script."]
         return record | {"cannot_repeat": reasons}

@@ -106,11 +106,19 @@ def repeat(
     check_destination(folder)
     old, migrated = upgraded(old, workflow)
     places = {each["path"]: _find(each, inputs) for each in old["inputs"]}
-    study, changes = _checked_study(old, places, inputs, allow_changed=allow_changed)
-    settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
-    result, codings = call_with(workflow, study, settings), None
-    if old.get("codings"):
-        codings = call_with(ms.compare_codings, study, settings | {"codings": old["codings"]})
+    changes = _changed_files(old, places, allow_changed=allow_changed)
+    codings = None
+    if workflow is ms.meta_analyse:
+        cohorts = {name: places[file] for name, file in old["settings"]["cohorts"].items()}
+        result = workflow(**old["settings"] | {"cohorts": cohorts})
+    else:
+        study, changes = _checked_study(old, changes, inputs, allow_changed=allow_changed)
+        settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
+        result = call_with(workflow, study, settings)
+        if old.get("codings"):
+            codings = call_with(ms.compare_codings, study, settings | {"codings": old["codings"]})
+    if changes:
+        warnings.warn(changes[0], MetabostatWarning, stacklevel=2)
 
     before = _tables_beside(location if location.is_dir() else location.parent, old)  # saving may replace them
     saved = ms.save(result, folder, codings=codings)
@@ -123,14 +131,18 @@ def repeat(
     return Repetition(result, saved, differing, (*migrated, *changes, *_software_changes(old, new)), details)
 
 
-def _checked_study(
-    record: Record, places: dict[str, Path], inputs: Location | None, *, allow_changed: bool
-) -> tuple[Study, list[str]]:
-    """The study as it loads now, and how it differs from the one that was analysed."""
+def _changed_files(record: Record, places: dict[str, Path], *, allow_changed: bool) -> list[str]:
     changed = [places[each["path"]] for each in record["inputs"] if checksum(places[each["path"]]) != each["sha256"]]
     changes = [f"These input files have changed since the run: {listed(dict.fromkeys(changed))}."] if changed else []
     if changes and not allow_changed:
         raise InputError(f"{changes[0]} {_GO_ON}")
+    return changes
+
+
+def _checked_study(
+    record: Record, changes: list[str], inputs: Location | None, *, allow_changed: bool
+) -> tuple[Study, list[str]]:
+    """The study as it loads now; and those changes of its files, or else how it differs from what was analysed."""
     study = _study(record["study"], inputs)
     if not changes and record["format_version"] == 1:
         study = _on_recorded_scale(study, record["study"])
@@ -141,8 +153,6 @@ def _checked_study(
         )
         if not allow_changed and record["format_version"] == FORMAT_VERSION:  # older ones had other readers
             raise InputError(f"{changes[0]} {_GO_ON}")
-    if changes:
-        warnings.warn(changes[0], MetabostatWarning, stacklevel=3)
     return study, changes
 
 
@@ -163,9 +173,12 @@ def _tables_beside(folder: Path, record: Record) -> dict[str, bytes]:
 
 
 def _workflow(call: str) -> Callable[..., Result]:
-    """The public function of this name, if it is one that analyses a study."""
+    """The public function of this name, if it is one that analyses a study or pools cohorts."""
     function = getattr(ms, call, None)
-    if not inspect.isfunction(function) or list(inspect.signature(function).parameters)[:1] != ["study"]:
+    if not inspect.isfunction(function) or list(inspect.signature(function).parameters)[:1] not in (
+        ["study"],
+        ["cohorts"],
+    ):
         raise InputError(f'The record names the call "{call}", which is not an analysis of a study.')
     return function
 
@@ -190,7 +203,10 @@ def _moved(path: str, inputs: Location | None) -> Path:
 
 
 def _find(recorded: InputFile, inputs: Location | None) -> Path:
-    if not (path := _moved(recorded["path"], inputs)).is_file():
+    path = _moved(recorded["path"], inputs)
+    if inputs is not None and recorded["role"] == "cohort" and Path(recorded["path"]).parent.name == "tables":
+        path = user_path(inputs).joinpath(*Path(recorded["path"]).parts[-3:])  # in its folder of results
+    if not path.is_file():
         raise InputError(
             f'The input "{path}" ({recorded["role"]}) is not there. If the files have moved, name their folder with '
             "inputs= (--inputs on the command line)."

@@ -55,7 +55,7 @@ EVERY_ROW_WITH_ITS_CARD = """() => [...document.querySelectorAll("tr[data-featur
         lines: [...document.querySelectorAll("#card .tests p:first-child > *")].map((line) => line.textContent),
     };
 })"""
-KINDS = ["comparison", "several", "quantity", "design", "visits", "tests_table"]
+KINDS = ["comparison", "several", "quantity", "design", "visits", "tests_table", "hazards", "pooled"]
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -1,8 +1,8 @@
 """The `FeatureModel` of an outcome, with each feature as the exposure beside shared covariates.
 
 Estimates are per standard deviation of the feature, and their errors are R's. The feature's p is that of the likelihood
-ratio, since Wald's fails where events are few. With clusters or weights, that ratio is divided by the design effect (Rao
-and Scott 1984, Ann Stat 12:46).
+ratio, since Wald's fails where events are few. With clusters or weights, that ratio is divided by the design effect
+(Rao and Scott 1984, Ann Stat 12:46).
 """
 
 from collections.abc import Sequence
@@ -176,20 +176,19 @@ def _likelihood(response: Response) -> Likelihood:
 def _bartlett_factor(response: Response, levels: Array, n_coefficients: int) -> float:
     """About the mean of a likelihood ratio on one degree of freedom, which exceeds 1 in a small study.
 
-    It is that of least squares, 1 + (k + 1) / n, with n as the size of the balanced study that has as much information.
-    Profiled intercepts multiply it by the samples over those that they leave, which is exact for pairs.
+    It is that of least squares, 1 + (k + 1) / n. There n is the size of the balanced study that has as much information
+    or, in matched sets, the number of pairs. Profiled intercepts multiply it by the samples over those that they leave.
     """
     if response.family == LINEAR:
         return 1.0
     sizes, n_cases = np.bincount(levels), np.bincount(levels, response.y)
-    information, lost = n_cases * (sizes - n_cases) / sizes, 0
-    if response.family == COX:
-        information = n_cases
-    elif response.family == CONDITIONAL:
-        information = information * (sizes - 1) / sizes
-    else:
-        lost = len(sizes) - 1
-    return float((1 + (n_coefficients + 1) / (4 * information.sum())) * len(levels) / (len(levels) - lost))
+    n_controls, n_profiled = sizes - n_cases, len(sizes) - 1 if response.family == LOGISTIC else 0
+    balanced_size = {
+        COX: 4 * n_cases,
+        LOGISTIC: 4 * n_cases * n_controls / sizes,
+        CONDITIONAL: np.minimum(n_cases, n_controls),
+    }[response.family].sum()
+    return float((1 + (n_coefficients + 1) / balanced_size) * len(levels) / (len(levels) - n_profiled))
 
 
 def _clusters(response: Response, codes: Array) -> Array | None:
@@ -265,12 +264,12 @@ class ExposureFit:
                 covariance[place] = inverse(likelihood.augmented_information(*own))
         return covariance
 
-    def _sandwich(self, likelihood: Likelihood, full: Maximum) -> Array:
+    def _sandwich(self, likelihood: Likelihood, fits: Maximum) -> Array:
         """The robust covariance, from the clusters' scores (Lin and Wei 1989, J Am Stat Assoc 84:1074)."""
-        predictors, clusters, bread = self._predictors, self._layout.clusters, inverse(full.information)
+        predictors, clusters, bread = self._predictors, self._layout.clusters, inverse(fits.information)
         meat = np.empty(bread.shape)
         for chunk in predictors.chunks():
-            residuals = likelihood.score_residuals(predictors.take(chunk), full.coefficients[chunk])
+            residuals = likelihood.score_residuals(predictors.take(chunk), fits.coefficients[chunk])
             sums = np.array([clusters @ own for own in residuals])
             meat[chunk] = sums.swapaxes(1, 2) @ sums
         return bread @ meat @ bread
@@ -325,12 +324,18 @@ class ExposureFit:
             ratio, dispersion = 2 * (full.loglik - self._restricted_loglik(free)) / layout.bartlett_factor, np.ones(1)
         if layout.clusters is None:
             return _f_test(ratio / dispersion, len(places), self._df)
-        robust = self._covariance if full is self._full else self._sandwich(likelihood, full)
-        own = np.ix_(np.arange(len(ratio)), places, places)
-        design_effects = np.einsum("fij,fji->f", robust[own], inverse(inverse(full.information)[own])) / len(places)
-        # A sandwich from few events, or from a skewed feature, is often too small by chance.
-        design_effects = np.maximum(design_effects, np.nanmedian(design_effects))
+        # One feature's sandwich is often too small by chance, if events are few or it is skewed.
+        typical = np.nanmean(
+            self._design_effects(likelihood, maximise(likelihood, self._predictors, self._start, free), places)
+        )
+        design_effects = np.maximum(self._design_effects(likelihood, full, places), typical)
         return _f_test(ratio / design_effects, len(places), layout.clusters.shape[0] - 1)
+
+    def _design_effects(self, likelihood: Likelihood, fits: Maximum, places: Array) -> Array:
+        """The mean ratio of the robust variance of some coefficients to the model's own."""
+        robust = self._covariance if fits is self._full else self._sandwich(likelihood, fits)
+        own = np.ix_(np.arange(len(robust)), places, places)
+        return np.einsum("fij,fji->f", robust[own], inverse(inverse(fits.information)[own])) / len(places)
 
     def _restricted_loglik(self, free: Array) -> Array:
         """With Firth's penalty, where it is used, taken from the full model as in logistf."""

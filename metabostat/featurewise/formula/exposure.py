@@ -156,7 +156,7 @@ class ExposureAnalysis:
     @cached_property
     def coefficients(self) -> Hypotheses:
         labels = pd.DataFrame({"coefficient": self.term_of.index})
-        return Hypotheses.of_contrasts(labels, np.eye(len(labels)), self.term_of.isin(self.asked).tolist())
+        return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self.term_of.isin(self.asked).tolist())
 
     # The model
 

@@ -8,7 +8,8 @@ from metabostat.report.plot.comparison import benchmark, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, permutations, s_plot, vip
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.effects import changes, volcano
-from metabostat.report.plot.formulas import forest, trajectories
+from metabostat.report.plot.forests import forest
+from metabostat.report.plot.formulas import trajectories
 from metabostat.report.plot.panels import (
     calibration,
     decision_curve,

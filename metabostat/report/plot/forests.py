@@ -36,7 +36,7 @@ def forest(
     Args:
         result: From `fit_features`, `meta_analyse` or `univariate_tests`; a plain table as `meta_analyse` takes it,
             which may have a column "cohort" or "model"; or several by name, as in {"crude": a, "adjusted": b}.
-        coefficient: Its name, or that of a term for its leading one. Left out, the feature's, or the one with most hits.
+        coefficient: Its name, or that of a term for its leading one. Left out, the one with most hits.
         features: The IDs or names to show, in this order. Left out, those with the smallest p in the first result.
         n_features: How many those are.
         ax: Where to draw.

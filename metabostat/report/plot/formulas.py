@@ -1,11 +1,11 @@
-"""Figures of a formula's fits: one feature's trajectories, and the leading features of a coefficient."""
+"""Figures of a formula's fits: one feature's trajectories, and what other figures read of them."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from metabostat.core.errors import InputError, check_count
+from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.core.sheet import level_text
 from metabostat.core.study import LOG_BASES
@@ -123,67 +123,8 @@ def _samples(ax: Axes, x: pd.Series, y: pd.Series, subjects: np.ndarray, colour:
     ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.5, alpha=0.25, zorder=1))
 
 
-def leading_coefficients(result: FeatureFits, term: str | None = None) -> list[str]:
-    """The coefficients of a term, or of all that were asked about; the one with the most evidence first."""
-    names = [name for each in (result.asked if term is None else [term]) for name in result.term_columns[each]]
-    rows = result.coefficients.loc[names]
-    hits, best = (
-        rows["hit"].groupby("coefficient").sum(),
-        rows["p"].groupby("coefficient").min(),
-    )
-    return sorted(names, key=lambda name: (-hits[name], best[name]))
-
-
-def _coefficient(result: FeatureFits, given: str | None) -> tuple[str, pd.DataFrame]:
-    """The named coefficient, or the leading one of the named term, with its estimated features."""
-    if given is None or result.term_columns.get(given):
-        given = leading_coefficients(result, given)[0]
-    name = style.choose("coefficient", given, result.model_matrix.columns)
-    return name, result.coefficients.loc[name].dropna(subset="p")
-
-
 def _estimate_label(result: FeatureFits) -> str:
     return "Estimate" if result.scale in ("raw", "unknown") else f"Estimate ({result.scale})"
-
-
-def forest(
-    result: FeatureFits, coefficient: str | None = None, *, n_features: int = 15, ax: Axes | None = None
-) -> Axes:
-    """One coefficient in the features with the smallest p, with its 95% confidence limits.
-
-    Args:
-        result: From `fit_features`.
-        coefficient: Its name, or that of a term for its leading one. Left out, the one with the most hits.
-        n_features: How many features are shown.
-        ax: Where to draw.
-
-    Returns:
-        The axes.
-
-    Examples:
-        >>> import metabostat as ms
-        >>> fit = ms.fit_features(ms.datasets.simulate_visits(n_features=30), "group * time + (1 | subject)")
-        >>> ms.plot.forest(fit, "grouptreated:timet3").get_xlabel()
-        'Estimate (log2)'
-    """
-    style.require(result, FeatureFits)
-    check_count("n_features", n_features, 1)
-    name, rows = _coefficient(result, coefficient)
-    rows = rows.sort_values(["q", "p"], kind="stable").head(n_features).sort_values("estimate", ascending=False)
-    ax, title = style.axes(ax), style.text(name)
-    if rows.empty:
-        return style.nothing(ax, title, "No feature can estimate this coefficient.")
-    fdr, heights, entries = result.settings["fdr"], pd.Series(np.arange(len(rows)), rows.index), []
-    is_hit = rows["q"] <= fdr
-    for shown, colour, label in ((is_hit, style.colour(0), f"q ≤ {fdr:g}"), (~is_hit, style.GREY, "No evidence")):
-        if shown.any():
-            ax.hlines(heights[shown], rows["low"][shown], rows["high"][shown], color=colour, linewidth=1.2)
-            points = style.points(ax, rows["estimate"][shown], heights[shown], colour, alpha=1, are_features=True)
-            entries.append((points, label))
-    ax.axvline(0, **style.GUIDE)
-    style.name_rows(ax, style.texts(display_names(result.study.features)[rows.index]))
-    style.legend(ax, entries)
-    return style.finish(ax, title, _estimate_label(result))
 
 
 @evidence_of.register

@@ -14,10 +14,16 @@ from metabostat.core.factors import Names, Ordinals
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study, require_study
+from metabostat.featurewise.formula.exposure import has_exposure
 from metabostat.preprocess import Recipe
 from metabostat.workflows.crosscheck.checks import CHECKS, Check, Native, difference
+from metabostat.workflows.crosscheck.cohorts import Refit, refits
 from metabostat.workflows.crosscheck.inputs import Inputs, Settings, select
 from metabostat.workflows.crosscheck.reference import Answer, Reference, mismatches, read_reference, run_r, write_inputs
+from metabostat.workflows.features.exposure import ExposureFits
+from metabostat.workflows.features.result import FormulaFits
+from metabostat.workflows.features.run import fit_features
+from metabostat.workflows.meta.run import MetaAnalysis
 
 SAME_DATA = "reference file"
 
@@ -45,7 +51,7 @@ class Crosscheck(Result):
             R's figure, and a `note` that says why a check did not run or could not agree.
         passed: Whether at least one statistic was compared, and no check failed.
         engines: Has "reference" if R ran here.
-        study: The study as it was given.
+        study: The study as it was given, or None if a result was.
     """
 
     call: ClassVar[str] = "crosscheck"
@@ -55,7 +61,7 @@ class Crosscheck(Result):
     headline: tuple[str, ...]
     notes: tuple[str, ...]
     engines: dict[str, str]
-    study: Study
+    study: Study | None
     settings: dict[str, object]
     decisions: tuple[str, ...] = ()
 
@@ -84,7 +90,7 @@ def _notes(table: pd.DataFrame) -> tuple[str, ...]:
 
 
 def crosscheck(
-    study: Study,
+    study: Study | ExposureFits | MetaAnalysis,
     group: str | None = None,
     reference: object = None,
     *,
@@ -106,7 +112,7 @@ def crosscheck(
     engine drops rare features, fills gaps with half the minimum and logs raw intensities by itself.
 
     Args:
-        study: The study.
+        study: The study; or a result of `meta_analyse`, or of `fit_features` with an outcome on the left.
         group: The sheet column that holds the groups.
         reference: The reference group.
         case: With `reference`, picks two groups out of several.
@@ -130,7 +136,15 @@ def crosscheck(
         >>> check.passed == ms.r.available()
         True
     """
+    if isinstance(study, ExposureFits | MetaAnalysis):
+        return _check_result(study, None, {})
     require_study(study)
+    if formula is not None and has_exposure(formula):
+        if reference_file is not None:
+            raise InputError("A formula with an outcome on its left is checked by live R, and has no reference file.")
+        asked = {"formula": formula, "reference": reference, "case": case, "subject": subject}
+        fit = fit_features(study, formula, reference=reference, case=case, subject=subject, recipe=recipe)
+        return _check_result(fit, study, asked | {"recipe": recipe and recipe.to_dict()})
     settings = Settings(group, reference, case, subject, categorical, ordinal, scaling, n_components)
     settings = replace(settings, outcome=outcome, formula=formula)
     if reference_file is None:
@@ -178,6 +192,31 @@ def export_crosscheck(
     """
     inputs = select(study, Settings(group, reference, **options), recipe)
     return write_inputs(inputs, user_path(folder))
+
+
+def _check_result(result: FormulaFits | MetaAnalysis, study: Study | None, settings: dict) -> Crosscheck:
+    assert isinstance(result, ExposureFits | MetaAnalysis)
+    table = pd.DataFrame([row for refit in refits(result) for row in _compare_refit(refit)], columns=Row._fields)
+    version = r.versions()["R"] if r.available() else ""
+    table.insert(table.columns.get_loc("note"), "r_version", version)
+    headline = (_outcome(table), f"metabostat against R ({version or 'not found'}), on a result of {result.call}.")
+    engines = {"reference": "r"} if version else {}
+    return Crosscheck(table, _passed(table), headline, _notes(table), engines, study, settings)
+
+
+def _compare_refit(refit: Refit) -> list[Row]:
+    theirs, reason, rows = None, "R has no such model.", []
+    try:
+        if refit.in_r is not None:
+            r.require(refit.package)
+            theirs, reason = refit.in_r(), ""
+    except (r.RUnavailableError, r.RError) as error:
+        reason = str(error)
+    for quantity, (measure, tolerance) in refit.quantities.items():
+        found = np.nan if theirs is None else difference(refit.ours[quantity], theirs[quantity], measure)
+        verdict = "not run" if theirs is None else "passed" if found <= tolerance else "failed"
+        rows.append(Row(refit.name, quantity, found, tolerance, measure, verdict, refit.package, reason))
+    return rows
 
 
 def _check_live(inputs: Inputs) -> tuple[list[Row], str]:

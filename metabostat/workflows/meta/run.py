@@ -57,6 +57,13 @@ class MetaAnalysis(Result):
     settings: dict
 
     @property
+    def cannot_repeat(self) -> tuple[str, ...]:
+        """Why a run record cannot repeat it, if it cannot."""
+        in_memory = [name for name, file in self.settings["cohorts"].items() if file is None]
+        reason = f"The cohorts {listed(in_memory)} were given as objects. Save each, and give their folders."
+        return (reason,) if in_memory else ()
+
+    @property
     def has_ratios(self) -> bool:
         return "ratio" in self.table
 
@@ -84,8 +91,8 @@ def meta_analyse(
     The direction is that of the first cohort. One whose reference is the others' case is reversed.
 
     Args:
-        cohorts: By name, results of `fit_features` or `compare_methods`, or tables of `univariate_tests`. A plain table,
-            its file or a folder of results serves too. It needs `estimate` and `se`, or `ratio`, `ratio_low` and `ratio_high`; and the compounds' IDs.
+        cohorts: By name: results of `fit_features` or `compare_methods`, their folders, tables of `univariate_tests`,
+            or plain tables or their files. Those need `estimate` and `se`, or `ratio`, `ratio_low` and `ratio_high`.
         coefficient: The coefficient or term to pool, if a fit has several; or one for each cohort, by its name.
         match: "HMDB", "InChIKey", "KEGG", "name", "feature" for the features' own IDs, or a column of every feature
             sheet. Left out, the first of those four that matches any compound.
@@ -124,12 +131,8 @@ def meta_analyse(
     opposed = estimates.index[agreement(estimates.to_numpy(), errors.to_numpy()) < _OPPOSED_BELOW]
     cautions = (*_direction_caution(opposed), *_overlap_caution(estimates))
     summary = _summary(found, matches)
-    files = {
-        str(name): str(table_file(each).absolute())
-        for name, each in cohorts.items()
-        if isinstance(each, str | os.PathLike)
-    }
-    settings = {"cohorts": {str(name): files.get(str(name)) for name in cohorts}, "match": match, "fdr": float(fdr)}
+    files = {str(name): _file_of(each) for name, each in cohorts.items()}
+    settings = {"cohorts": files, "coefficient": coefficient, "match": match, "standardise": standardise, "fdr": fdr}
     return MetaAnalysis(
         headline=(*_findings(table, found, measure, fdr), *cautions),
         table=table,
@@ -141,8 +144,12 @@ def meta_analyse(
         cautions=cautions,
         decisions=(*([matched_by(identifier)] if match is None else []), *reversals, *scalings),
         notes=tuple(_notes(matches, measures)),
-        settings=settings | {"coefficient": coefficient, "standardise": standardise},
+        settings=settings,
     )
+
+
+def _file_of(cohort: object) -> str | None:
+    return str(table_file(cohort).absolute()) if isinstance(cohort, str | os.PathLike) else None
 
 
 def _read(cohorts: Mapping[str, object], coefficient: str | Mapping[str, str] | None) -> Cohorts:

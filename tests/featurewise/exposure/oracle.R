@@ -38,6 +38,12 @@ likelihood_ratio <- function(data, formula, reduced, family) {
   2 * (loglik(fit_model(data, formula, family)) - loglik(fit_model(data, reduced, family)))
 }
 
+# The likelihood ratio of one column, and its design effects at the estimate and at zero.
+clustered_cox <- function(data, formula) {
+  fit <- fit_model(data, formula, "cox")
+  c(2 * diff(fit$loglik), fit$var / fit$naive.var, fit$score / fit$rscore)
+}
+
 proportionality_p <- function(data, formula) cox.zph(fit_model(data, formula, "cox"))$table["feature", "p"]
 
 firth <- function(data, formula) {

@@ -92,9 +92,10 @@ def test_estimates_and_errors_are_rs(study, formula, family, options):
 
 
 def balanced_size(cases, sets=None):
-    """The size of the study with as many cases as controls that has as much information."""
-    own = cases.groupby(np.zeros(len(cases)) if sets is None else sets)
-    return 4 * (own.var(ddof=0) * (own.size() - (sets is not None))).sum()
+    """The size of the study with as many cases as controls that has as much information, or the pairs in sets."""
+    if sets is None:
+        return 4 * cases.var(ddof=0) * len(cases)
+    return np.minimum(cases.groupby(sets).sum(), (1 - cases).groupby(sets).sum()).sum()
 
 
 @pytest.mark.parametrize(
@@ -118,11 +119,10 @@ def test_p_is_that_of_the_likelihood_ratio(study, formula, reduced, family, term
 
 
 def test_with_clusters_the_likelihood_ratio_is_divided_by_the_design_effect(study):
-    formula, one = "Surv(entry, exit, event) ~ feature + age", study.subset(features=["marker"])
+    formula, one = "Surv(entry, exit, event) ~ feature", study.subset(features=["marker"])
     ours = fitted(one, formula, subject="twin").terms.loc["feature", "marker"]
-    naive, robust = (in_r("coefficients_of", one, "marker", formula + more, "cox") for more in ("", " + cluster(twin)"))
-    ratio = in_r("likelihood_ratio", one, "marker", formula, "Surv(entry, exit, event) ~ age", "cox")
-    factor = (1 + 3 / (4 * study.samples["event"].sum())) * (robust["se"] / naive["se"])["feature"] ** 2
+    ratio, *design_effects = np.asarray(in_r("clustered_cox", one, "marker", f"{formula} + cluster(twin)"))
+    factor = (1 + 2 / (4 * study.samples["event"].sum())) * max(design_effects)
     assert (ours["f"], ours["df_residual"]) == pytest.approx((ratio / factor, N / 2 - 1), rel=1e-6)
 
 
