@@ -27,6 +27,7 @@ nav:
       - two-group-study.md
       - comparing-methods.md
       - visits.md
+      - cohorts.md
       - designed-experiments.md
       - biology.md
       - panels.md
@@ -49,6 +50,7 @@ nav:
       - calibration/battery.md
       - calibration/comparisons.md
       - calibration/formulas.md
+      - calibration/cohorts.md
       - calibration/designs.md
       - calibration/panels.md
       - calibration/enrichment.md

@@ -110,7 +110,8 @@ def repeat(
     codings = None
     if workflow is ms.meta_analyse:
         cohorts = {name: places[file] for name, file in old["settings"]["cohorts"].items()}
-        result = workflow(**old["settings"] | {"cohorts": cohorts})
+        settings: dict = old["settings"] | {"cohorts": cohorts}
+        result: Result = ms.meta_analyse(**settings)
     else:
         study, changes = _checked_study(old, changes, inputs, allow_changed=allow_changed)
         settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}

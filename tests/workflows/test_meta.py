@@ -213,3 +213,14 @@ def test_three_cancer_cohorts_are_pooled_by_hmdb():
     pooled, counts = ms.meta_analyse(tests, match="HMDB"), pd.Series(ids).value_counts()
     assert pooled.table["n_cohorts"].to_dict() == counts[counts > 1].to_dict()
     assert pooled.summary["reference"].tolist() == ["Healthy", "Control", "0"]
+
+
+def test_saved_tests_keep_their_direction_and_unit(tmp_path):
+    tests = {
+        "a": ms.univariate_tests(cohort(0), "group"),
+        "b": ms.univariate_tests(cohort(1, ("Healthy", "Cancer"), "unknown", 1000), "group"),
+    }
+    for name, table in tests.items():
+        table.to_csv(tmp_path / f"{name}.csv")
+    from_files = ms.meta_analyse({name: tmp_path / f"{name}.csv" for name in tests}).table.sort_index()
+    assert_allclose(from_files["estimate"], ms.meta_analyse(tests).table["estimate"].sort_index(), rtol=0.15, atol=0.02)

@@ -32,8 +32,9 @@ def cohorts_standardised() -> str:
 
 
 @decision()
-def units_assumed(cohorts: list[str], measure: str) -> str:
-    return f"The estimates of {listed(cohorts)} were taken to be on the scale of the others ({measure})"
+def units_assumed(cohorts: list[str], measure: str | None) -> str:
+    scale = "one scale" if measure is None else f"the scale of the others ({measure})"
+    return f"The estimates of {listed(cohorts)} were taken to be on {scale}"
 
 
 @decision()

@@ -30,7 +30,7 @@ class Response:
     weights: Array | None = None
 
     def take(self, rows: Array) -> "Response":
-        arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        arrays: dict = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
         return replace(self, **arrays)
 
     def informative(self, factors: list[Array]) -> Array:

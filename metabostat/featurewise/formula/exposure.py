@@ -170,7 +170,9 @@ class ExposureAnalysis:
         strata = [variable.values for variable in self.strata] + ([factors.pop(stratifier)] if stratifier else [])
         response = Response(
             self._family(design),
-            *(numbers[role].to_numpy() if role in numbers else None for role in ("y", "exit", "entry")),
+            numbers["y"].to_numpy(),
+            exit=numbers["exit"].to_numpy() if "exit" in numbers else None,
+            entry=numbers["entry"].to_numpy() if "entry" in numbers else None,
             strata=pd.MultiIndex.from_arrays(strata).factorize()[0] if strata else None,
             weights=None if self.weights is None else self.weights.to_numpy(),
         )

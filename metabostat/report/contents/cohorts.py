@@ -6,6 +6,7 @@ import pandas as pd
 
 from metabostat.core.names import display_names
 from metabostat.featurewise.exposure.response import COX
+from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
@@ -69,7 +70,9 @@ def exposure_report(result: ExposureFits) -> Document:
         answer=[sentence for sentence in result.headline if sentence not in result.cautions],
         cautions=result.cautions,
         tone="found" if len(result.hits) else "none",
-        key_figures=[(str(len(each.hits)), f"hits for {each.term}") for each in evidence[:4]],
+        key_figures=[
+            (str(len(each.hits)), "hits" if each.term == FEATURE else f"hits for {each.term}") for each in evidence[:4]
+        ],
         sections=[
             *(_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)),
             *shared.checks_sections(result, result.ledger),
@@ -85,7 +88,7 @@ def exposure_report(result: ExposureFits) -> Document:
 
 def _coefficient_section(result: ExposureFits, evidence: Evidence, number: int) -> Section:
     name, rows = evidence.term, evidence.table.loc[evidence.rows.index]
-    title = f"{evidence.measure}: {name}"
+    title = evidence.measure if name == FEATURE else f"{evidence.measure}: {name}"
     if rows.empty:
         return Section(title, ["No feature could be tested. tables/coefficients.csv says why."])
     more = {"p": rows["p"]}
@@ -149,7 +152,7 @@ def pooling_report(result: MetaAnalysis) -> Document:
         key_figures=[
             (str(len(table)), "compounds pooled"),
             (str(len(result.hits)), "hits"),
-            (str(table["replicates"].sum()), "in one direction in every cohort"),
+            (str(table["replicates"].sum()), "hits with one direction in every cohort"),
         ],
         sections=[
             Section(f"{result.measure}, pooled", pooled if len(result.hits) else [_NOT_MARKERS, *pooled]),

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from metabostat.core.errors import InputError, check_count, listed
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names
+from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.report.plot import style
 from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.features.result import FeatureFits
@@ -19,6 +20,7 @@ from metabostat.workflows.meta.run import MetaAnalysis
 
 _POOLED = "Pooled"
 _SERIES_COLUMNS = ("cohort", "model", "study")
+_ROUND_RATIOS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10)
 _ROW_HEIGHT = 0.78
 """The share of a row that its intervals take."""
 
@@ -63,7 +65,7 @@ def forest(
         shown = leader.table.nsmallest(n_features, "p").sort_values("estimate", ascending=False).index
     else:
         shown = pd.Index([_find(feature, names) for feature in as_names(features)]).unique()
-    ax, title = style.axes(ax), style.text(leader.title)
+    ax, title = style.axes(ax), style.text(_title(result, leader))
     if shown.empty:
         return style.nothing(ax, title, "No feature can estimate this coefficient.")
 
@@ -80,12 +82,26 @@ def forest(
         ax.axhspan(row - 0.5, row + 0.5, color=style.PALE, alpha=0.2, linewidth=0, zorder=0)
     ax.axvline(int(is_ratio), **style.GUIDE)
     if is_ratio:
-        ax.set_xscale("log")
-        style.log_axis(ax, "x", ax.get_xlim()[1] / ax.get_xlim()[0])
+        _ratio_axis(ax)
     style.name_rows(ax, style.texts(names[shown]), pitch=max(1.3, 0.6 * len(series)))
     style.legend(ax, entries if len(entries) > 1 else [])
     measures = dict.fromkeys(each.measure for each in series.values() if not each.is_plain) or [leader.measure]
     return style.finish(ax, title, style.text(" or ".join(measures)))
+
+
+def _title(result: object, leader: Estimates) -> str:
+    """The coefficient's name; or the outcome, where the coefficient is the feature's own."""
+    first = next(iter(result.values())) if isinstance(result, Mapping) else result
+    return first.question.left.name if isinstance(first, ExposureFits) and leader.title == FEATURE else leader.title
+
+
+def _ratio_axis(ax: Axes) -> None:
+    """Logarithmic, with round ticks on both sides of 1."""
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    style.log_axis(ax, "x", high / low)
+    if 2 < high / low < 10:
+        ax.set_xticks([tick for tick in _ROUND_RATIOS if low <= tick <= high])
 
 
 def _intervals(ax: Axes, rows: pd.DataFrame, heights: pd.Series, colour: str, marker: str, *, is_ratio: bool) -> None:

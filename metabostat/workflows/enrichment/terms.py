@@ -22,6 +22,7 @@ from metabostat.featurewise.univariate import Source
 from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.features.result import FeatureFits
 
 _BlockFit = tuple[pd.Index, RobustFit]
@@ -68,6 +69,14 @@ def question_of(result: object) -> Question:
     raise InputError(
         "enrich shuffles the labels of the samples, so it needs the result of univariate_tests, compare_methods, "
         f"fit_features or analyse_design, as that call returned it; got a {type(result).__name__} that is none of them."
+    )
+
+
+@question_of.register
+def _of_exposures(result: ExposureFits) -> Question:
+    raise InputError(
+        "enrich needs each feature as the response. Move the outcome to the right of the formula, as in "
+        f'fit_features(study, "{result.question.left.name} + age"), and give it that result.'
     )
 
 

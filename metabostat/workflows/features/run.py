@@ -85,8 +85,8 @@ def fit_features(
     check_choice("moderate", moderate, ("auto", True, False))
     check_choice("engine", engine, ("native", "r"))
     check_fdr(fdr)
-    settings = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "fdr": float(fdr)}
-    settings |= {"covariates": as_names(covariates), "recipe": recipe and recipe.to_dict(), "n_jobs": n_jobs}
+    settings: dict = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "n_jobs": n_jobs}
+    settings |= {"fdr": float(fdr), "covariates": as_names(covariates), "recipe": recipe and recipe.to_dict()}
     if has_exposure(formula):
         if moderate is True or engine == "r":
             raise InputError(

@@ -233,7 +233,18 @@ def _of_table(result: pd.DataFrame, coefficient: str | None = None) -> Estimates
         if name not in names:
             raise InputError(f"The table has the coefficients {listed(names)}. Give one as coefficient=.")
         table = table[table["coefficient"] == name]
-    return _of_plain(table)
+    found = _of_plain(table)
+    return _as_saved_tests(found) if {"n_reference", "n_case", "log2_fold_change"} <= set(table) else found
+
+
+def _as_saved_tests(found: Estimates) -> Estimates:
+    """A saved table of tests tells its unit by its fold changes, and each SD by its error and the groups' sizes."""
+    table = found.features
+    is_log2, sizes = table["log2_fold_change"].notna().any(), table[["n_reference", "n_case"]]
+    n_reference, n_case = sizes.max()
+    sd = found.table["se"] / np.sqrt(1 / n_reference + 1 / n_case)
+    measure, unit = ("log₂ fold change", LOG2) if is_log2 else ("Difference", None)
+    return replace(found, measure=measure, unit=unit, sd=sd, n=n_reference + n_case, is_plain=False)
 
 
 def _of_plain(given: pd.DataFrame) -> Estimates:
@@ -309,7 +320,7 @@ def _numbers(table: pd.DataFrame, pattern: str) -> pd.Series | None:
 
 
 def _constant(table: pd.DataFrame, name: str) -> str | None:
-    values = table[name].dropna().unique() if name in table else ()
+    values = table[name].dropna().unique() if name in table else []
     return level_text(values[0]) if len(values) == 1 else None
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from metabostat.core.decisions import exposure as decide
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.core.study import LOG_BASES
@@ -18,7 +19,7 @@ _LARGEST_SD_RATIO = 2
 """A quantity whose SD differs by more than this between cohorts is taken to be in different units."""
 
 
-def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[str]]:
+def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[Decision]]:
     """Reverse each cohort whose reference is the case of an earlier one. All names of controls count as one level."""
     found, decisions = {}, []
     references, cases = set[str](), set[str]()
@@ -51,7 +52,7 @@ def _level_key(level: str) -> str:
     return "control" if plain(level) and _CONTROL.fullmatch(plain(level)) else plain(level) or level
 
 
-def on_one_scale(cohorts: Cohorts, standardise: bool | str) -> tuple[Cohorts, list[str]]:
+def on_one_scale(cohorts: Cohorts, standardise: bool | str) -> tuple[Cohorts, list[Decision]]:
     """Standardise the estimates, unless all are known to be in one unit."""
     known = {name: cohort for name, cohort in cohorts.items() if not cohort.is_plain}
     if len({(cohort.unit == PER_SD, cohort.is_ratio) for cohort in known.values()}) > 1:
@@ -71,8 +72,8 @@ def on_one_scale(cohorts: Cohorts, standardise: bool | str) -> tuple[Cohorts, li
                 "one unit, give standardise=False."
             )
         return {name: _in_sds(cohort) for name, cohort in cohorts.items()}, decisions
-    if unstated and known:
-        decisions.append(decide.units_assumed(unstated, cohorts[next(iter(known))].measure))
+    if unstated:
+        decisions.append(decide.units_assumed(unstated, cohorts[next(iter(known))].measure if known else None))
     return cohorts, decisions
 
 
