@@ -97,6 +97,7 @@ def test_each_row_agrees_with_its_point(visit, name):
                 assert (place in pale) == (float(cells["q"]) >= 0.05)
                 seen.append((place[0], float(own[title]["lines"][1].split(": ")[-1].split()[0])))
         pixels, estimates = np.array(seen).T
+        estimates = np.log(estimates) if "ratio" in section else estimates
         assert np.corrcoef(pixels, estimates)[0, 1] > 0.999
         n_checked += len(seen)
     assert n_checked >= 8
