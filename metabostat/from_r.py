@@ -3,9 +3,11 @@
 Data travel as the nodes of `r/convert.py`, as they do when Python calls R. Anything else stays here, `Held` for R.
 """
 
+import atexit
 import copy
 import inspect
 import pickle
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -73,6 +75,12 @@ def serve(action: str, positional: Sequence[Message], named: Mapping[str, Messag
 def revive(version: str, pickled: bytes) -> Held | None:
     """The object behind an R value from an earlier session, if this version of metabostat made it."""
     return Held(pickle.loads(pickled)) if version == ms.__version__ else None
+
+
+def clean_up() -> None:
+    """Do what Python does as it exits, which it never does inside R: end the workers and remove scratch folders."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
 
 
 def _call(name: str, /, *arguments: object, **keywords: object) -> object:
@@ -196,6 +204,7 @@ def _edited(made: Study | pd.DataFrame, now: Study | pd.DataFrame) -> Study | pd
             setattr(study, name, getattr(now, name))
         return study
     keys = _key_names(made)
+    now = now.dropna(how="all")  # the rows that tests[tests$q < 0.05, ] makes where q is NA
     table = now.set_index(keys) if keys and set(keys) <= set(now.columns) else now
     table.attrs = made.attrs
     return table

@@ -1,10 +1,18 @@
 # R functions as methods to compare. They run in R processes that Python starts, one for each worker.
 
-r_classifier <- function(fit, predict, selected = NULL, ...) run("r.Classifier", fit, predict, selected, ...)
+r_classifier <- function(fit, predict, selected = NULL, ...) {
+  run("r.Classifier", packed(fit), packed(predict), packed(selected), ...)
+}
 
-r_regressor <- function(fit, predict, selected = NULL, ...) run("r.Regressor", fit, predict, selected, ...)
+r_regressor <- function(fit, predict, selected = NULL, ...) {
+  run("r.Regressor", packed(fit), packed(predict), packed(selected), ...)
+}
 
-code_of <- function(f) gsub("\\s+", " ", deparse1(f))
+packed <- function(f) {
+  if (!is.function(f)) return(f)
+  code <- gsub("\\s+", " ", deparse1(f))
+  structure(list("function", serialize(self_contained(f), NULL), code), class = "metabostat_function")
+}
 
 # The function, with a copy of all that it names from its enclosures, the workspace and the attached packages.
 self_contained <- function(f) {

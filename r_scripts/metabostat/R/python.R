@@ -20,6 +20,7 @@ python <- function() {
     sys.source(reticulate::py_str(path), state$scripts)
   }
   state$module <- module
+  reg.finalizer(state, function(state) state$module$clean_up(), onexit = TRUE)
   module
 }
 
@@ -58,7 +59,8 @@ as_message <- function(value, name = "") {
   if (inherits(value, "metabostat_result")) return(list("held", held_result(value)))
   if (inherits(value, "SummarizedExperiment")) value <- study(value)
   if (inherits(value, "formula")) value <- formula_text(value, name)
-  if (is.function(value)) return(list("function", serialize(self_contained(value), NULL), code_of(value)))
+  if (inherits(value, "metabostat_function")) return(unclass(value))
+  if (is.function(value)) refuse("An R function goes in r_classifier(fit, predict) or r_regressor(fit, predict).")
   if (is.list(value) && !is.object(value)) {
     return(list("items", as.list(names(value)), lapply(unname(value), as_message)))
   }

@@ -84,6 +84,7 @@ test_that("the engine that starts a second R works from inside R", {
 test_that("mistakes and doubts are conditions, in the library's words", {
   expect_error(univariate_tests(s, "grp"), "^The group column \"grp\" is not", class = "metabostat_input_error")
   expect_error(univariate_tests(s, "group", fbr = 0.1), "fbr.*fdr", class = "metabostat_error")
+  expect_error(compare_methods(s, "group", arms = list(a = lm)), "r_classifier", class = "metabostat_input_error")
   expect_error(study("peaks.csv"), "read_study", class = "metabostat_input_error")
   expect_warning(study(peaks, sheet[-1, ]), "^In the table but not in the sample sheet", class = "metabostat_warning")
 })
