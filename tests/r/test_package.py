@@ -78,12 +78,19 @@ def test_testthat_passes_and_the_examples_run(in_r, tmp_path):
 
 @pytest.mark.r
 def test_r_cmd_check_finds_nothing_but_the_lack_of_a_licence(tmp_path):
-    """Its tests are run above."""
-    program, variables = Path(r.call("R.home", "bin"), "R"), r.session.environment()
+    """Its tests are run above. An empty local repository keeps the check from asking CRAN for its index."""
+    (tmp_path / "src" / "contrib").mkdir(parents=True)
+    (tmp_path / "src" / "contrib" / "PACKAGES").touch()
+    repositories = ", ".join(f'{name} = "{tmp_path.as_uri()}"' for name in ("CRAN", "BioCsoft", "BioCann", "BioCexp"))
+    (tmp_path / "profile.R").write_text(f"options(repos = c({repositories}))\n")
+    program = Path(r.call("R.home", "bin"), "R")
+    variables = r.session.environment() | {"R_PROFILE_USER": str(tmp_path / "profile.R")}
     for command in (["build", PACKAGE], ["check", "--no-manual", "--no-tests", f"metabostat_{ms.__version__}.tar.gz"]):
         done = subprocess.run([program, "CMD", *command], cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall(r"checking (.*) \.\.\. (?:NOTE|WARNING)", done.stdout) == ["DESCRIPTION meta-information"]
+    assert "Non-standard license" in done.stdout
+    assert "unable to access index" not in done.stdout + done.stderr
 
 
 @pytest.mark.r
