@@ -13,10 +13,10 @@ from metabostat.biology.places import places_of
 from metabostat.core.errors import InputError
 from metabostat.core.names import compound_names
 from metabostat.core.result import counted
-from metabostat.core.scale import LOG_BASES
 from metabostat.core.study import Study, require_study
 from metabostat.io.peaks import with_standard_columns
 from metabostat.preprocess.annotation import polarity_signs
+from metabostat.preprocess.level import comparable_logs
 
 NO_PLACE, TOO_FEW_SAMPLES = "not grouped: no m/z or retention time", "not grouped: too few samples"
 METHODS = (
@@ -73,7 +73,7 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
 
 
 def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
-    logs, ids = _natural_logs(block), place.index
+    logs, ids = comparable_logs(block.observed.to_numpy(), block.intensity_scale), place.index
     batches = np.zeros(len(logs), dtype=int)
     if block.batch is not None:
         batches = pd.factorize(block.samples[block.batch], use_na_sentinel=False)[0]
@@ -87,13 +87,6 @@ def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
     found = group_peaks(peaks, _identified_as(block.features), rank).set_axis(ids)
     leaders = ids[found["representative"]]
     return found.assign(compound=leaders, representative=leaders == ids, mass=found["mass"].where(place["is_ion"]))
-
-
-def _natural_logs(study: Study) -> np.ndarray:
-    values = study.observed.to_numpy()
-    if study.intensity_scale == "raw":
-        return np.log(np.where(values > 0, values, np.nan))
-    return values * np.log(LOG_BASES.get(study.intensity_scale, LOG_BASES["ln"]))
 
 
 def _identified_as(features: pd.DataFrame) -> list[str]:

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.preprocess.annotation import ADDUCTS, POLARITIES
+from metabostat.preprocess.annotation import ADDUCTS, POLARITIES, PROTON
 
-_PROTON, _SODIUM = ADDUCTS["M+H"][1], ADDUCTS["M+Na"][1]
+_SODIUM = ADDUCTS["M+Na"][1]
 _LOSSES = {
     "NH3": 17.026549,
     "CO": 27.994915,
@@ -29,23 +29,23 @@ _LOSSES = {
 }
 _FURTHER = {
     1: {
-        "M+ACN+H": (1.0, 41.026549 + _PROTON),
-        "M+2Na-H": (1.0, 2 * _SODIUM - _PROTON),
+        "M+ACN+H": (1.0, 41.026549 + PROTON),
+        "M+2Na-H": (1.0, 2 * _SODIUM - PROTON),
         "M+NaFA+H": (1.0, _LOSSES["CH2O2"] + _SODIUM),
-        "M+H+Na": (0.5, (_PROTON + _SODIUM) / 2),
-        "M+3H": (1 / 3, _PROTON),
+        "M+H+Na": (0.5, (PROTON + _SODIUM) / 2),
+        "M+3H": (1 / 3, PROTON),
         "2M+Na": (2.0, _SODIUM),
         "2M+NH4": (2.0, ADDUCTS["M+NH4"][1]),
-        "3M+H": (3.0, _PROTON),
+        "3M+H": (3.0, PROTON),
     },
     -1: {
-        "M+Ac-H": (1.0, _LOSSES["C2H4O2"] - _PROTON),
-        "M+Na-2H": (1.0, _SODIUM - 2 * _PROTON),
-        "M+K-2H": (1.0, ADDUCTS["M+K"][1] - 2 * _PROTON),
-        "M+NaFA-H": (1.0, _LOSSES["CH2O2"] + _SODIUM - 2 * _PROTON),
-        "M-2H": (0.5, -_PROTON),
-        "2M+Na-2H": (2.0, _SODIUM - 2 * _PROTON),
-        "3M-H": (3.0, -_PROTON),
+        "M+Ac-H": (1.0, _LOSSES["C2H4O2"] - PROTON),
+        "M+Na-2H": (1.0, _SODIUM - 2 * PROTON),
+        "M+K-2H": (1.0, ADDUCTS["M+K"][1] - 2 * PROTON),
+        "M+NaFA-H": (1.0, _LOSSES["CH2O2"] + _SODIUM - 2 * PROTON),
+        "M-2H": (0.5, -PROTON),
+        "2M+Na-2H": (2.0, _SODIUM - 2 * PROTON),
+        "3M-H": (3.0, -PROTON),
     },
 }
 _MOLECULAR_ION = {1: "M+H", -1: "M-H"}
@@ -86,7 +86,7 @@ def _ions() -> list[Ion]:
         adducts = {name: ADDUCTS[name] for name in POLARITIES[polarity] if name != "M"} | _FURTHER[sign]
         found += [Ion(name, sign, *line, _COMMON.get(name, _ADDUCT_WEIGHT)) for name, line in adducts.items()]
         for loss, mass in _LOSSES.items():
-            found.append(Ion(f"{_MOLECULAR_ION[sign]}-{loss}", sign, 1.0, sign * _PROTON - mass, _LOSS_WEIGHT))
+            found.append(Ion(f"{_MOLECULAR_ION[sign]}-{loss}", sign, 1.0, sign * PROTON - mass, _LOSS_WEIGHT))
     return found
 
 
@@ -121,7 +121,7 @@ def _steps() -> list[Step]:
         step = Step(multiple, abs(shift) if multiple == 1 else shift, (first.sign, second.sign))
         steps.setdefault((step.multiple, round(step.shift, 4), first.sign), step)
     isotopes = [Step(1.0, shift, isotope=name) for name, shift in _ISOTOPES]
-    return [*isotopes, *steps.values(), Step(1.0, 2 * _PROTON, (-1, 1))]
+    return [*isotopes, *steps.values(), Step(1.0, 2 * PROTON, (-1, 1))]
 
 
 STEPS = _steps()
@@ -144,8 +144,8 @@ class Annotation:
 
 def _is_sodium_formate(mz: Array, tolerance: Array) -> Array:
     """Sodium or formate with some units of their salt. The eluent forms these, and they lie an adduct's step apart."""
-    unit = _LOSSES["CH2O2"] + _SODIUM - _PROTON
-    units = (mz[:, None] - [_SODIUM, _LOSSES["CH2O2"] - _PROTON]) / unit
+    unit = _LOSSES["CH2O2"] + _SODIUM - PROTON
+    units = (mz[:, None] - [_SODIUM, _LOSSES["CH2O2"] - PROTON]) / unit
     return np.abs(units - units.round()).min(axis=1) * unit <= tolerance
 
 

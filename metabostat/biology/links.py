@@ -14,9 +14,9 @@ from scipy.special import ndtr
 
 from metabostat.biology.ions import CARBON, STEPS, Step
 from metabostat.core.arrays import Array
+from metabostat.design.fixed_effects import group_means
 from metabostat.design.splits import chunks, generator
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.observations import means_by
 
 FEWEST_SAMPLES = 4
 LEAST_R = 0.5
@@ -41,11 +41,11 @@ _FEWEST_FOR_A_NULL = 20
 
 def residual_variation(logs: Array, batches: Array) -> Array:
     """Peaks × samples, without what correlates everything: the batches, and each sample's overall level."""
-    centred = logs - means_by(batches, logs)[batches]
+    centred = logs - group_means(logs, batches)[batches]
     if logs.shape[1] >= _FEWEST_FOR_A_NULL:
         levelled = logs - pd.DataFrame(centred).median(axis=1).fillna(0).to_numpy()[:, None]
         varies = np.fmax.reduce(logs) > np.fmin.reduce(logs)
-        centred = (levelled - means_by(batches, levelled)[batches]) * varies
+        centred = (levelled - group_means(levelled, batches)[batches]) * varies
     return np.ascontiguousarray(centred.T)
 
 

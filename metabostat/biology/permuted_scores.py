@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, row_codes
 from metabostat.design.design import Design
+from metabostat.design.fixed_effects import group_means
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import chunks, generator
 from metabostat.featurewise.robust.huber import winsorised_under_null
@@ -59,7 +60,7 @@ class Relabelling:
         adjusted = columns - others @ np.linalg.lstsq(others, columns)[0]
         units = design.clusters if _mostly_between(adjusted, design.clusters) else design.subjects
         labels = _unit_means(columns, units)
-        codes = np.unique((labels / (np.abs(labels).max() or 1)).round(8) + 0.0, axis=0, return_inverse=True)[1].ravel()
+        codes = row_codes((labels / (np.abs(labels).max() or 1)).round(8) + 0.0)
         is_permuted = _mostly_between(adjusted, units) and not (is_quantity and codes.max() > 1)
         return Relabelling(columns, adjusted, units, design.null_scheme(codes, labels) if is_permuted else None)
 
@@ -85,7 +86,7 @@ def _mostly_between(columns: Array, codes: Array) -> bool:
 
 
 def _unit_means(columns: Array, codes: Array) -> Array:
-    return pd.DataFrame(columns).groupby(codes).transform("mean").to_numpy()
+    return group_means(columns, codes)[codes]
 
 
 @dataclass(frozen=True)

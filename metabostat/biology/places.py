@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.blocks import BLOCK
-from metabostat.preprocess.annotation import ADDUCTS, polarity_signs
+from metabostat.preprocess.annotation import PROTON, polarity_signs
 
-_PROTON = ADDUCTS["M+H"][1]
 _NUMBER, _DECIMAL = r"\d+(?:\.\d+)?", r"\d+\.\d+"
 _XCMS = rf"(?i)^(?P<mode>.*?)(?<![a-z])M(?P<mass>{_NUMBER})T(?P<rt>{_NUMBER})(?:[_.]\d+)?(?P<ending>\D*)$"
 _PAIR = (
@@ -33,7 +32,7 @@ def places_of(features: pd.DataFrame) -> pd.DataFrame:
     if stated["rt"].isna().all() or stated[["mz", "mass"]].isna().all(axis=None):
         place = _from_names(features.index).assign(from_name=True).reindex(features.index)
     signs, is_neutral = polarity_signs(features), place["mz"].isna()
-    place["mz"] = place["mz"].fillna(place["mass"] + np.where(signs < 0, -_PROTON, _PROTON))
+    place["mz"] = place["mz"].fillna(place["mass"] + np.where(signs < 0, -PROTON, PROTON))
     place["is_ion"] = place["is_ion"].eq(True) & ~(is_neutral & (signs == 0))
     blocks = features[BLOCK].astype(str) if BLOCK in features else ""
     place["chromatogram"] = blocks + " " + place["mode"].fillna("").astype(str)

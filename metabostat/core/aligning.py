@@ -32,19 +32,21 @@ def _ids(labels: pd.Index | pd.Series) -> pd.Index:
     return pd.Index([sheet.level_text(label) for label in labels.tolist()], name=labels.name, dtype=str)
 
 
-def _numbered(names: pd.Index) -> pd.Index:
-    """Make names unique by numbering the later copies."""
-    if names.is_unique:
-        return names
-    unique = names.tolist()
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with the second "blank" as "blank (2)"."""
+    unique = list(names)
     taken, copies = set(unique), Counter[str]()
-    for position in np.flatnonzero(names.duplicated()).tolist():
-        name = unique[position]
-        while unique[position] in taken:
-            copies[name] += 1
-            unique[position] = f"{name} ({copies[name] + 1})"
-        taken.add(unique[position])
-    return pd.Index(unique, name=names.name, dtype=str)
+    for position, name in enumerate(unique):
+        copies[name] += 1
+        if copies[name] > 1:
+            while f"{name} ({copies[name]})" in taken:
+                copies[name] += 1
+            unique[position] = f"{name} ({copies[name]})"
+    return unique
+
+
+def _numbered(names: pd.Index) -> pd.Index:
+    return names if names.is_unique else pd.Index(distinct(names), name=names.name, dtype=str)
 
 
 def _unique_ids(index: pd.Index, where: str) -> pd.Index:

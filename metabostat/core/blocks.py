@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from metabostat.core.sheet import NO_BATCH, level_text
+from metabostat.core.sheet import NO_BATCH, level_texts
 from metabostat.core.study import Study
 
 BLOCK, NORMALISATION, SCALED = "block", "block_normalisation", "block_scaled"
@@ -28,7 +28,7 @@ def write_batches(samples: pd.DataFrame, batches: Mapping[str, pd.Series], combi
     """Add each block's batches to a sample sheet, and their combinations, which serve the study as a whole."""
     for block, column in batches.items():
         samples[RUN_COLUMNS["batch"].format(block)] = column
-    labels = [column.astype(object).map(level_text, na_action="ignore") for column in batches.values()]
+    labels = [level_texts(column) for column in batches.values()]
     samples[combined] = pd.concat(labels, axis=1).astype(object).fillna(NO_BATCH).agg(" / ".join, axis=1)
 
 

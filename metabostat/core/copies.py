@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 
 _CHANCE = 0.01
 _WIDE = 200
@@ -13,7 +13,7 @@ def copy_codes(values: Array) -> Array:
     """A code per row, shared by identical rows, unless so few and so coarse features make ties likely by chance."""
     # Adding zero merges -0.0 with 0.0, and every gap gets the same bytes.
     codes = pd.factorize(np.array([hash((np.fmin(row, np.inf) + 0.0).tobytes()) for row in values]))[0]
-    first = np.unique(codes, return_index=True)[1]
+    first = first_rows(codes)
     if len(first) in (1, len(codes)) or values.shape[1] > _WIDE:
         return codes
     n_pairs, expected_ties = len(first) * (len(first) - 1) / 2, len(codes) * (len(codes) - 1) / 2

@@ -48,10 +48,15 @@ def check_count(name: str, value: object, minimum: int = 0) -> None:
         raise InputError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
 
 
+def check_share(name: str, value: object, example: float) -> None:
+    """Refuse a setting that is not a number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as {example:g}; got {value!r}.")
+
+
 def check_fdr(fdr: object) -> None:
     """Refuse a false discovery rate that is not a number between 0 and 1."""
-    if not isinstance(fdr, Real) or not 0 < float(fdr) < 1:
-        raise InputError(f"fdr must lie between 0 and 1, such as 0.05; got {fdr!r}.")
+    check_share("fdr", fdr, 0.05)
 
 
 def check_format_version(path: object, version: int, newest: int) -> None:

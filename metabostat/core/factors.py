@@ -1,16 +1,16 @@
 """The factors of an experiment, and the cells that their levels form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, row_codes
 from metabostat.core.errors import InputError, listed
 from metabostat.core.levels import Spacing, ordinal_codes
-from metabostat.core.sheet import level_text, require_column
+from metabostat.core.sheet import as_factor, as_names, level_texts, require_column
 
 Names = str | Sequence[str] | None
 Ordinals = Names | Mapping[str, Spacing]
@@ -71,7 +71,7 @@ class Factorial:
 
     def combined(self, factors: Sequence[int]) -> Array:
         """For each cell, a number for its combination of levels of these factors."""
-        return np.unique(self.cells[:, list(factors)], axis=0, return_inverse=True)[1].ravel()
+        return row_codes(self.cells[:, list(factors)])
 
     def others(self, factor: int) -> Array:
         """For each cell, a number for its combination of levels of all other factors."""
@@ -80,7 +80,7 @@ class Factorial:
 
 def factor_names(categorical: Names, ordinal: Ordinals) -> tuple[list[str], dict[str, Spacing]]:
     """The categorical factors, and the spacing asked for each ordinal one."""
-    plain, ranked = (_as_list(names) for names in (categorical, ordinal))
+    plain, ranked = as_names(categorical), as_names(ordinal)
     if not plain and not ranked:
         raise InputError('Name at least one factor, as in categorical=["strain"] or ordinal=["time"].')
     if repeated := sorted({str(name) for name in plain + ranked if (plain + ranked).count(name) > 1}):
@@ -91,32 +91,21 @@ def factor_names(categorical: Names, ordinal: Ordinals) -> tuple[list[str], dict
     return plain, {name: ordinal[name] if isinstance(ordinal, Mapping) else None for name in ranked}
 
 
-def _as_list(names: str | Iterable[str] | None) -> list[str]:
-    if names is None:
-        return []
-    if isinstance(names, str) or not np.iterable(names):
-        return [names]
-    return sorted(names) if isinstance(names, set) else list(names)
-
-
 def find_factorial(sheet: pd.DataFrame, categorical: Names, ordinal: Ordinals) -> Factorial:
     """Read the design from a sample sheet in which every row has a level of every factor."""
     plain, spacings = factor_names(categorical, ordinal)
     factors, codes = [], []
     for name in [*plain, *spacings]:
         column = require_column(sheet, name, "factor")
-        text = column.astype(object).map(level_text)
+        text = level_texts(column)
         if (blank := column.isna() | (text == "")).any():
             raise InputError(f'The samples {listed(sheet.index[blank])} have no "{name}". Fill it in, or drop them.')
-        is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        if is_category or pd.api.types.is_numeric_dtype(column):
-            levels = list(text.iloc[column.argsort().to_numpy()].unique())
-        else:
-            levels = sorted(text.unique())
+        levels = list(as_factor(column).cat.categories)
         if len(levels) < 2:
             raise InputError(f'The factor "{name}" needs two levels and has {listed(levels) or "none"}. Leave it out.')
         if name in spacings:
-            positions = ordinal_codes(name, levels, spacings[name], is_category and column.cat.ordered)
+            is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+            positions = ordinal_codes(name, levels, spacings[name], is_ordered)
             factors.append(Factor(name, tuple(positions), tuple(positions.values())))
         else:
             factors.append(Factor(name, tuple(levels)))

@@ -44,11 +44,6 @@ class Groups:
         """Each sample's position in `levels`: with two groups, 1 for the case."""
         return pd.Series(list(map(self.levels.index, self.labels.tolist())), self.labels.index, int, self.labels.name)
 
-    @property
-    def paired(self) -> bool:
-        """Whether any subject was measured in more than one group."""
-        return self.subjects is not None and bool((self.labels.groupby(self.subjects).nunique() > 1).any())
-
 
 def text_column(study: Study, name: str, purpose: str) -> pd.Series:
     """A sheet column as text, for the biological samples that have a value, in order of sample ID."""

@@ -11,7 +11,7 @@ import pandas as pd
 from metabostat.core import blocks
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
 from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
-from metabostat.core.sheet import level_text, require_column
+from metabostat.core.sheet import level_texts, require_column
 from metabostat.core.study import Study, require_study
 
 _NOT_KEPT = ("min_blank_ratio", "max_d_ratio", "batch_correction")
@@ -129,8 +129,8 @@ def _without_mode(ids: pd.Index, block: str) -> pd.Index:
 
 def _ids_from_column(study: Study, block: str, column: str) -> pd.Index:
     """The column's value for each biological sample that has one. QCs and blanks keep their IDs."""
-    values = require_column(study.samples, column, f'"{block}" table\'s on=').astype(object)
-    ids = values.map(level_text, na_action="ignore").where(study.roles == "sample")
+    values = require_column(study.samples, column, f'"{block}" table\'s on=')
+    ids = level_texts(values).where(study.roles == "sample")
     ids = pd.Index(ids.astype(object).fillna(study.roles.index.to_series()), dtype=str)
     if not ids.is_unique:
         raise InputError(
@@ -235,9 +235,7 @@ def _sample_sheet(studies: Mapping[str, Study], roles: pd.Series) -> tuple[pd.Da
 
 
 def _as_text(columns: Mapping[str, pd.Series]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {name: each.astype(object).map(level_text, na_action="ignore") for name, each in columns.items()}
-    )
+    return pd.DataFrame({name: level_texts(each) for name, each in columns.items()})
 
 
 def _filled_in(column: pd.Series, other: pd.Series) -> pd.Series:

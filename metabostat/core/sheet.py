@@ -57,9 +57,31 @@ def level_text(value: object) -> str:
     return str(value).strip()
 
 
+def level_texts(column: pd.Series) -> pd.Series:
+    """`level_text` of each cell. Gaps stay gaps."""
+    return column.astype(object).map(level_text, na_action="ignore")
+
+
+def as_factor(column: pd.Series) -> pd.Series:
+    """A column as categories of text, in the column's own order of levels."""
+    text = column.astype(object).map(level_text)
+    has_order = isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column)
+    levels = text.iloc[column.argsort().to_numpy()].unique() if has_order else sorted(text.unique())
+    return text.astype(pd.CategoricalDtype(list(levels)))
+
+
+def batch_labels(column: pd.Series) -> pd.Series:
+    """Each sample's batch as text. The samples without one are a batch of their own."""
+    return level_texts(column.astype(object).fillna(NO_BATCH))
+
+
 def as_names(given: str | Iterable[str] | None) -> list[str]:
     """No name, one or several, as a list."""
-    return [] if given is None else [given] if isinstance(given, str) else list(given)
+    if given is None:
+        return []
+    if isinstance(given, str) or not np.iterable(given):
+        return [given]
+    return sorted(given, key=str) if isinstance(given, set) else list(given)
 
 
 def require_column(samples: pd.DataFrame, name: object, purpose: str) -> pd.Series:

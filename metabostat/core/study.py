@@ -14,9 +14,7 @@ from metabostat.core.aligning import Selection
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
-from metabostat.core.scale import DECLARE_SCALE as DECLARE_SCALE
-from metabostat.core.scale import LOG_BASES as LOG_BASES
-from metabostat.core.scale import check_declared_scale, judge_scale, zeros_are_values
+from metabostat.core.scale import LOG_BASES, check_declared_scale, judge_scale, zeros_are_values
 
 _MOST_ROWS_JUDGED = 400
 

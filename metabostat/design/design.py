@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows, indicators
 from metabostat.core.decisions.decision import Decision
 from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
 from metabostat.design.nuisance import Nuisance
@@ -116,7 +116,7 @@ class Design:
             block_size: The replicates in a block of like covariates. Smaller blocks match better, and allow fewer
                 shuffles.
         """
-        numbers = np.eye(codes.max() + 1)[codes] if numbers is None else numbers
+        numbers = indicators(codes) if numbers is None else numbers
         return NullScheme(codes, self.replicates(codes), self._exchangeability_blocks(codes, numbers, block_size))
 
     def _exchangeability_blocks(self, values: Array, numbers: Array, size: int) -> Array:
@@ -144,7 +144,7 @@ class Design:
 
     def _shared_factors(self, values: Array, replicates: Array) -> tuple[Array, list[str]]:
         """A code per replicate for its levels of as many factors as leave labels to exchange, and those factors."""
-        first = np.unique(replicates, return_index=True)[1]
+        first = first_rows(replicates)
         blocks, matched = np.zeros(len(first), dtype=int), []
         for name, column in self.nuisance.factors.items():
             levels = column.cat.codes.to_numpy(dtype=int)

@@ -28,6 +28,15 @@ def averaging_matrix(codes: Array) -> sparse.csr_array:
     return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
 
 
+def group_means(values: Array, codes: Array) -> Array:
+    """Levels × columns: the mean of each level's observed values, or NaN. It may be `values` itself."""
+    if (np.bincount(codes) == 1).all():
+        return values if (np.diff(codes) > 0).all() else values[np.argsort(codes)]
+    members, seen = indicator_matrix(codes).T, ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return (members @ np.where(seen, values, 0.0)) / (members @ seen.astype(float))
+
+
 class FixedEffects:
     """A linear model with an intercept, of which only the residuals and the rank are wanted.
 

@@ -9,9 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import NO_BATCH, level_text, name_words, plain, require_column
+from metabostat.core.sheet import (
+    as_factor,
+    batch_labels,
+    level_texts,
+    name_words,
+    plain,
+    require_column,
+)
 from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
 from metabostat.design.splits import spans_levels
 
@@ -88,7 +95,7 @@ class Nuisance:
 
     def fixed_effects_of_means(self, codes: Array, *factors: Array) -> FixedEffects:
         """The same model for the means of the rows that share a code. `factors` have a label for each code."""
-        first = np.unique(codes, return_index=True)[1]
+        first = first_rows(codes)
         constant, varying = list(factors), [sparse.csr_array(self.quantities)]
         for _, column in self.factors.items():
             levels = pd.factorize(column)[0]
@@ -153,7 +160,7 @@ def _as_numbers(column: pd.Series, like: pd.Series) -> Array:
     """A quantity, or indicators of the levels of `like` after the first; NaN for what is not known."""
     if not isinstance(like.dtype, pd.CategoricalDtype):
         return as_quantity(column).to_numpy(dtype=float, na_value=np.nan)[:, None]
-    codes = like.cat.categories.get_indexer(column.astype(object).map(level_text))
+    codes = like.cat.categories.get_indexer(level_texts(column))
     return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(1, len(like.cat.categories)))
 
 
@@ -162,14 +169,6 @@ def as_quantity(column: pd.Series) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
         return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
     return pd.to_numeric(column.astype(object), errors="coerce")
-
-
-def as_factor(column: pd.Series) -> pd.Series:
-    """A column as categories of text, in the column's own order of levels."""
-    text = column.astype(object).map(level_text)
-    has_order = isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column)
-    levels = text.iloc[column.argsort().to_numpy()].unique() if has_order else sorted(text.unique())
-    return text.astype(pd.CategoricalDtype(list(levels)))
 
 
 def read_covariate(sheet: pd.DataFrame, name: str) -> pd.Series:
@@ -216,7 +215,7 @@ def holds_codes(numbers: pd.Series, name: str) -> bool:
 def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Collection[str] = ()) -> Nuisance:
     """The covariates that the user named. One that is among `batches` is a factor, and may have gaps or one level."""
     columns = {
-        name: as_factor(sheet[name].astype(object).fillna(NO_BATCH)) if name in batches else read_covariate(sheet, name)
+        name: as_factor(batch_labels(sheet[name])) if name in batches else read_covariate(sheet, name)
         for name in covariates
     }
     columns = {name: column for name, column in columns.items() if column.nunique() > 1}

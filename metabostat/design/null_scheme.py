@@ -13,7 +13,7 @@ from math import lgamma
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.design.splits import spans_levels
 
 _LARGEST_LOG = 690.0
@@ -64,7 +64,7 @@ class NullScheme:
     @property
     def smallest_p(self) -> float:
         """The smallest p of a test that does not care which group is which."""
-        first = np.unique(self.replicates, return_index=True)[1]
+        first = first_rows(self.replicates)
         has_one_label = ~spans_levels(self.codes, self.replicates)
         group_sizes = np.bincount(self.codes[first][has_one_label], minlength=self.codes.max() + 1)
         # Swapping the names of groups of equal size gives an arrangement with the same statistic.

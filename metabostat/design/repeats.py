@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.core.sheet import level_text, plain
+from metabostat.core.sheet import level_texts, plain
 from metabostat.design.fixed_effects import FixedEffects, indicator_matrix
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import spans_levels
@@ -93,9 +93,14 @@ def mostly_spans(values: Array, codes: Array) -> bool:
     return bool(repeated.any() and spans_levels(values, codes)[repeated].mean() >= 0.5)
 
 
+def is_nested(inner: pd.Series | Array, outer: pd.Series) -> bool:
+    """Whether each level of `inner` goes with one level of `outer`."""
+    return not spans_levels(pd.factorize(outer)[0], pd.factorize(inner)[0]).any()
+
+
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text. A row without a value stands alone, under its own ID."""
-    text = column.astype(object).map(level_text, na_action="ignore")
+    text = level_texts(column)
     return text.where(text.notna() & (text != ""), column.index.to_series()).astype(object)
 
 

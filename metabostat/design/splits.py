@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, check_count, listed
 
@@ -44,6 +44,13 @@ def generator(random_state: int | None, purpose: str, index: int = 0) -> np.rand
 def fixed_seed(random_state: int | None, purpose: str) -> int:
     """A seed for the tasks of one job to share, also where `random_state` is None."""
     return int(generator(random_state, purpose).integers(2**31))
+
+
+def recorded_seed(random_state: int | None) -> int:
+    """A workflow's seed. None draws one, so that the result can record it."""
+    seed = fixed_seed(None, "seed") if random_state is None else random_state
+    check_count("random_state", seed)
+    return seed
 
 
 def chunks(count: int, size: int) -> list[range]:
@@ -119,7 +126,7 @@ def linked_codes(*labellings: Array) -> Array:
     if len(tying) < 2:
         return (tying or codes)[0].astype(np.int64)
     rows = np.tile(np.arange(n_rows), len(codes))
-    partner = np.concatenate([np.unique(each, return_index=True)[1][each] for each in codes])
+    partner = np.concatenate([first_rows(each)[each] for each in codes])
     links = coo_array((np.ones(len(rows)), (rows, partner)), shape=(n_rows, n_rows))
     return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
 
@@ -201,7 +208,7 @@ def _from_pairs(pairs: Iterable[tuple[Array, Array]], n_rows: int) -> list[Array
 
 def spans_levels(values: Array, units: Array) -> Array:
     """For each unit, whether its rows differ in `values` (a within-subject factor)."""
-    first = np.unique(units, return_index=True)[1]
+    first = first_rows(units)
     return np.bincount(units, values != values[first][units]) > 0
 
 

@@ -7,18 +7,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.decisions.design import SAMPLE_IDS
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import level_text, require_column
+from metabostat.core.sheet import as_factor, level_texts, require_column
 from metabostat.core.study import Study
 from metabostat.design import repeats
 from metabostat.design.groupings import candidate_groupings
-from metabostat.design.nuisance import Nuisance, as_factor, names_a_quantity
+from metabostat.design.nuisance import Nuisance, names_a_quantity
 from metabostat.design.repeats import IntraclassCorrelation
-from metabostat.design.splits import spans_levels
 
 Subject = str | Sequence[str] | bool | None
 """A column; None to look for evident repeats; False for none; or exactly these columns, as in ["cage", "animal"]."""
@@ -76,7 +75,7 @@ class SubjectSearch:
 
     def _declared(self, name: object) -> pd.Series:
         column = require_column(self.whole_sheet, name, "subject")
-        labels = column.astype(object).map(level_text, na_action="ignore")
+        labels = level_texts(column)
         if (blank := labels.isna() | (labels == "")).any():
             raise InputError(
                 f'The samples {listed(labels.index[blank])} have no value in the subject column "{name}". '
@@ -98,13 +97,13 @@ class SubjectSearch:
         found = _most_alike(candidates, self.correlation) if candidates else None
         while found is not None:
             codes = pd.factorize(found)[0]
-            first = np.unique(codes, return_index=True)[1]
+            first = first_rows(codes)
             coarser = [
                 each
                 for each in candidates
                 if each.name in (SAMPLE_IDS, found.name)
                 and each.nunique() < len(first)
-                and _constant_within(each, codes)
+                and repeats.is_nested(codes, each)
             ]
             if (
                 not coarser
@@ -146,11 +145,11 @@ class SubjectSearch:
         if self.sheet.empty:
             return None
         codes = np.arange(len(self.sheet)) if subjects is None else pd.factorize(subjects)[0]
-        first = np.unique(codes, return_index=True)[1]
-        between = self.outcome.loc[:, [_constant_within(column, codes) for _, column in self.outcome.items()]]
+        first = first_rows(codes)
+        between = self.outcome.loc[:, [repeats.is_nested(codes, column) for _, column in self.outcome.items()]]
         if between.empty:
             return None
-        sheet = self.sheet.loc[:, [_constant_within(column, codes) for _, column in self.sheet.items()]].iloc[first]
+        sheet = self.sheet.loc[:, [repeats.is_nested(codes, column) for _, column in self.sheet.items()]].iloc[first]
         terms = Nuisance(between.iloc[first])
         cells = terms.cells
         found = repeats.named_grouping(sheet, repeats.CLUSTER_NAMES, cells)
@@ -175,10 +174,6 @@ class SubjectSearch:
             return None
         self.decisions.append(decide.clusters_found(str(found.name), len(found), found.nunique(), without))
         return clusters
-
-
-def _constant_within(column: pd.Series, codes: Array) -> bool:
-    return not spans_levels(pd.factorize(column)[0], codes).any()
 
 
 def _most_alike(

@@ -8,13 +8,12 @@ from metabostat.core import blocks
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
-from metabostat.core.sheet import NO_BATCH
+from metabostat.core.sheet import as_factor, batch_labels
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import FixedEffects
-from metabostat.design.nuisance import Nuisance, as_factor, as_quantity
-from metabostat.design.repeats import rank_residuals
-from metabostat.design.splits import spans_levels
+from metabostat.design.nuisance import Nuisance, as_quantity
+from metabostat.design.repeats import is_nested, rank_residuals
 
 MIN_QCS_FOR_CURVE = 4
 """A batch with fewer QCs is aligned as a whole, and its drift is not corrected."""
@@ -38,7 +37,7 @@ def find_batches(study: Study, block: str | None, terms: Nuisance, spoken_for: l
         spoken_for: The columns that the user gave another part, as subjects or covariates.
     """
     sheet = study.samples.loc[terms.columns.index]
-    batches = {name: as_factor(sheet[name].astype(object).fillna(NO_BATCH)) for name in _batch_columns(study, block)}
+    batches = {name: as_factor(batch_labels(sheet[name])) for name in _batch_columns(study, block)}
     compared = [column for name, column in batches.items() if name in terms.columns]
     free = {
         name: column
@@ -87,11 +86,6 @@ def _batch_columns(study: Study, block: str | None) -> list[str]:
     return list(dict.fromkeys(shared if own is None else [own, *shared]))
 
 
-def is_nested(inner: pd.Series, outer: pd.Series) -> bool:
-    """Whether each level of `inner` goes with one level of `outer`."""
-    return not spans_levels(pd.factorize(outer)[0], pd.factorize(inner)[0]).any()
-
-
 def finest_factors(factors: pd.DataFrame) -> pd.DataFrame:
     """The factors less those that add nothing: one with a single level, or a batch whose plates are there too."""
     kept: list[str] = []
@@ -118,7 +112,7 @@ def _run_position(sheet: pd.DataFrame, order: str, batch: str | None) -> pd.Seri
     ranks = as_quantity(sheet[order]).astype(float).rank()
     if batch is None or ranks.dropna().is_unique:
         return ranks
-    batches = as_factor(sheet[batch].astype(object).fillna(NO_BATCH))
+    batches = as_factor(batch_labels(sheet[batch]))
     return (ranks + len(ranks) * batches.cat.codes.astype(float)).rank().rename(order)
 
 

@@ -7,15 +7,8 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.design.design import Design
-from metabostat.design.fixed_effects import FixedEffects, indicator_matrix
+from metabostat.design.fixed_effects import FixedEffects, group_means
 from metabostat.featurewise.robust.projection import WorkingCovariance
-
-
-def means_by(codes: Array, values: Array) -> Array:
-    """Codes × columns: the mean of the observed values in the rows that share each code."""
-    members, seen = indicator_matrix(codes).T, ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        return (members @ np.where(seen, values, 0.0)) / (members @ seen.astype(float))
 
 
 @dataclass(frozen=True)
@@ -66,9 +59,7 @@ class Observations:
 
     def means(self, X: Array) -> Array:
         """Observations × features: the mean of each one's observed values."""
-        if self.repeated:
-            return means_by(self.of_row, X)
-        return X if (np.diff(self.first) > 0).all() else X[self.first]
+        return group_means(X, self.of_row)
 
     @cached_property
     def null_model(self) -> NullModel:

@@ -9,15 +9,16 @@ from metabostat.core.arrays import Array
 from metabostat.core.decisions import tests as decide
 from metabostat.core.errors import InputError, check_fdr
 from metabostat.core.groups import Groups
-from metabostat.core.study import DECLARE_SCALE, LOG_BASES
+from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
 from metabostat.design.design import Design
+from metabostat.design.fixed_effects import group_means
 from metabostat.featurewise.battery.battery import Battery, Kind
 from metabostat.featurewise.battery.independent import satterthwaite
 from metabostat.featurewise.battery.paired import visits_of
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TTests
-from metabostat.featurewise.observations import Observations, means_by, standardised_effects
+from metabostat.featurewise.observations import Observations, standardised_effects
 from metabostat.featurewise.testing import DefaultModel, ModelFit, level_caution, test_features
 from metabostat.preprocess.analysis import Analysis
 
@@ -230,8 +231,8 @@ def _change_of_raw_values(raw: Array, battery: Battery, codes: Array) -> tuple[T
         assert change is not None
         return change, "geometric means"
     X = battery.observations.means(raw)
-    n, means = np.eye(2)[classes].T @ ~np.isnan(X), means_by(classes, X)
-    variances = means_by(classes, (X - means[classes]) ** 2) / (n - 1)
+    n, means = np.eye(2)[classes].T @ ~np.isnan(X), group_means(X, classes)
+    variances = group_means((X - means[classes]) ** 2, classes) / (n - 1)
     log_ratio = np.log(np.where((means > 0).all(axis=0), means[1] / means[0], np.nan))
     return _rescaled(satterthwaite(log_ratio, variances / means**2, n - 1), 1 / np.log(2)), "means"
 
@@ -259,7 +260,7 @@ def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
 
 
 def _counts_and_means(values: Array, classes: Array, levels: tuple[str, ...]) -> Columns:
-    counts, means, columns = np.eye(len(levels))[classes].T @ ~np.isnan(values), means_by(classes, values), {}
+    counts, means, columns = np.eye(len(levels))[classes].T @ ~np.isnan(values), group_means(values, classes), {}
     for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
         columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code].astype(int), means[code]
     return columns

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.io.columns import annotations
 from metabostat.io.grid import Grid, Positions
-from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks, position_names
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source

@@ -79,13 +79,3 @@ def best_match(sheet: pd.DataFrame, ids: Sequence[str]) -> tuple[int, dict[str, 
 def by_occurrence(frame: pd.DataFrame) -> pd.DataFrame:
     """Index the second "citrate" as ("citrate", 1), so that repeated names pair up in order."""
     return frame.set_index(frame.groupby(level=0).cumcount().to_numpy(), append=True)
-
-
-def distinct(names: Sequence[str]) -> list[str]:
-    """The names, with the second "blank" as "blank (2)"."""
-    counts = Counter[str]()
-    numbered = []
-    for name in names:
-        counts[name] += 1
-        numbered.append(name if counts[name] == 1 else f"{name} ({counts[name]})")
-    return numbered

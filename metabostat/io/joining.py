@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import annotations, typed
 from metabostat.io.grid import Grid
-from metabostat.io.ids import INDEX, as_text, best_match, best_matches, by_occurrence, distinct, match_ids
+from metabostat.io.ids import INDEX, as_text, best_match, best_matches, by_occurrence, match_ids
 from metabostat.io.options import Notes
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import SAMPLE_ID, is_named, without_ending

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import listed
 from metabostat.core.sheet import plain
 from metabostat.io import vocabulary
 from metabostat.io.grid import Grid
-from metabostat.io.ids import distinct
 
 _MODE_COLUMN = r"(ion|scan|esi)?polarity|(ion|ioni[sz]ation|esi|ms)?mode|platform"
 _ADDUCT_COLUMN = r"(best|precursor)?(adduct|ion)s?(type|name|ions?|ionname)?|modifications|ionidentitiesionidentities"

@@ -1,6 +1,5 @@
 """From files to a Study, or to a small DataFrame."""
 
-import hashlib
 import os
 import re
 import warnings
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, check_count, listed
-from metabostat.core.paths import user_path
+from metabostat.core.paths import Location, checksum, user_path
 from metabostat.core.sheet import Injections
 from metabostat.core.study import Study
 from metabostat.io.columns import typed
@@ -26,7 +25,7 @@ from metabostat.io.options import Notes, Options
 from metabostat.io.peaks import Peaks, with_polarity, with_standard_columns
 from metabostat.io.plain.layout import CELL_RANGE
 from metabostat.io.plain.orientation import ORIENTATIONS
-from metabostat.io.source import Location, Source
+from metabostat.io.source import Source
 
 
 def read(
@@ -170,7 +169,7 @@ def _read_peaks(
     _apply_id_column(peaks, source)
     _require_options_used(peaks, source, format)
     files = dict.fromkeys([("table", source.path), *sorted(source.companions, key=lambda file: file[0], reverse=True)])
-    checksums = [{"role": role, "path": str(path), "sha256": _sha256(path)} for role, path in files]
+    checksums = [{"role": role, "path": str(path), "sha256": checksum(path)} for role, path in files]
     return peaks, {"format": format, "files": checksums}
 
 
@@ -244,11 +243,6 @@ def _recordable(value: Any) -> Any:
     if isinstance(value, Iterable) and not isinstance(value, str):
         return [_recordable(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_sheet(

@@ -1,6 +1,5 @@
 """The file that is being read, with its tables and the sheets that go with it."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
+from metabostat.core.paths import Location
 from metabostat.io.books import Book, open_book
 from metabostat.io.cells import Kind, parse, tidy
 from metabostat.io.files import TableFile, TextFile
@@ -18,8 +18,6 @@ from metabostat.io.joining import Sheet
 from metabostat.io.options import Notes, Options
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import is_named
-
-Location = str | os.PathLike[str]
 
 _PARTS = {
     "table": r"data(matrix)?|intensit(y|ies)|(peak|feature)table|compounds|(peak)?areas?",

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions import tests as decide
 from metabostat.core.outcome import Outcome, OutcomeColumns, read_outcome
@@ -25,7 +25,7 @@ from metabostat.preprocess.level import (
     overall_levels,
     some_features,
 )
-from metabostat.preprocess.normalise import column_medians, divide
+from metabostat.preprocess.normalise import divide
 from metabostat.preprocess.preparation import prepare
 from metabostat.preprocess.prepared import Prepared
 from metabostat.preprocess.presence import PresenceRule

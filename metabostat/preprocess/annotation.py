@@ -13,21 +13,23 @@ from metabostat.core.errors import InputError, MetabostatWarning, listed
 from metabostat.core.sheet import level_text, name_words, plain
 from metabostat.core.study import Study
 
-_PROTON, _ELECTRON, _WATER = 1.007276467, 0.000548580, 18.010564684
+PROTON = 1.007276467
+_ELECTRON = 0.000548580
+_WATER = 18.010564684
 ADDUCTS = {
     "M": (1.0, 0.0),
-    "M+H": (1.0, _PROTON),
+    "M+H": (1.0, PROTON),
     "M+Na": (1.0, 22.989220702),
     "M+K": (1.0, 38.963157906),
     "M+NH4": (1.0, 18.033825553),
-    "M+H-H2O": (1.0, _PROTON - _WATER),
-    "M+2H": (0.5, _PROTON),
-    "2M+H": (2.0, _PROTON),
-    "M-H": (1.0, -_PROTON),
+    "M+H-H2O": (1.0, PROTON - _WATER),
+    "M+2H": (0.5, PROTON),
+    "2M+H": (2.0, PROTON),
+    "M-H": (1.0, -PROTON),
     "M+Cl": (1.0, 34.969401262),
     "M+FA-H": (1.0, 44.998202851),
-    "M-H-H2O": (1.0, -_PROTON - _WATER),
-    "2M-H": (2.0, -_PROTON),
+    "M-H-H2O": (1.0, -PROTON - _WATER),
+    "2M-H": (2.0, -PROTON),
 }
 """Each adduct's m/z is a × M + b for its (a, b). The electron's mass is included.
 

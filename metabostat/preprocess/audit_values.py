@@ -5,12 +5,12 @@ import pandas as pd
 from scipy import stats
 
 from metabostat.core.arrays import Array
+from metabostat.core.sheet import batch_labels
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import partial_f_test
 from metabostat.design.nuisance import as_terms
 from metabostat.design.repeats import mostly_spans
-from metabostat.preprocess.batches import batch_labels
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Finding, is_quantity
 from metabostat.preprocess.level import FEWEST_FEATURES, is_amount, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log

@@ -9,15 +9,14 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
-from metabostat.core.sheet import as_names, level_text, name_words, plain, require_column
+from metabostat.core.sheet import as_names, level_texts, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.design.fixed_effects import averaging_matrix
 from metabostat.design.nuisance import holds_codes
 from metabostat.design.null_scheme import NullScheme
-from metabostat.design.repeats import SUBJECT_NAMES
-from metabostat.design.technical import is_nested
+from metabostat.design.repeats import SUBJECT_NAMES, is_nested
 from metabostat.preprocess import findings as wording
 from metabostat.preprocess.audit_values import batch_effect, gaps_and_abundance, overall_level
 from metabostat.preprocess.findings import Audit, Finding, association, is_quantity
@@ -166,7 +165,7 @@ def _groups_overlap(outcome: pd.Series, column: pd.Series) -> bool:
 def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
     is_factor = check == "batch" or column.name in design.nuisance.factors or column.nunique() <= 2
     if is_factor or not pd.api.types.is_numeric_dtype(column):
-        return column.astype(object).map(level_text).astype(object)
+        return level_texts(column).astype(object)
     return column.astype(float)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.sheet import NO_BATCH, level_text, require_column
+from metabostat.core.sheet import batch_labels, require_column
 from metabostat.design.fixed_effects import indicator_matrix
 
 _TOLERANCE = 1e-4
@@ -68,10 +68,6 @@ class BatchCorrection:
     def from_dict(stored: Mapping[str, Any]) -> "BatchCorrection":
         offset, gain = np.array(stored["offset"], dtype=float), np.array(stored["gain"], dtype=float)
         return BatchCorrection(stored["column"], stored["levels"], offset, gain, stored["logs"], stored["knee"])
-
-
-def batch_labels(column: pd.Series) -> pd.Series:
-    return column.astype(object).fillna(NO_BATCH).map(level_text)
 
 
 def _moments(Y: Array, codes: Array) -> tuple[Array, Array, Array]:

@@ -12,10 +12,9 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.design.splits import chunks
 from metabostat.design.technical import MIN_QCS_FOR_CURVE
-from metabostat.preprocess.normalise import column_medians
 
 WIDTHS = (np.inf, 0.3, 0.1)
 """Kernel widths, as shares of the run-order range of a batch's QCs."""

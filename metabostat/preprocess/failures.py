@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.study import Study
 from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
-from metabostat.preprocess.normalise import column_medians
 
 _FOLD = 4.0
 """A failed injection is this many times lower than a sample that is `_SPREADS` robust SDs below the median one."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import blocks
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
@@ -17,7 +17,7 @@ from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 from metabostat.preprocess.level import comparable_logs, least_variant_set
-from metabostat.preprocess.normalise import Normalizer, column_medians, divide, to_raw
+from metabostat.preprocess.normalise import Normalizer, divide, to_raw
 from metabostat.preprocess.recipe import Recipe
 from metabostat.preprocess.steps import Step
 from metabostat.preprocess.transform import BlockScaler, GlogTransformer, LogTransformer

@@ -9,9 +9,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.names import compound_names
-from metabostat.preprocess.normalise import column_medians, natural_log
+from metabostat.preprocess.normalise import natural_log
 
 FEWEST_FEATURES = 5
 """Fewer features than this say nothing about a sample as a whole."""

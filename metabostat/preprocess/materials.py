@@ -5,9 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
-from metabostat.core.sheet import QC_LEVELS, ROLE_COLUMN, level_text, plain
-from metabostat.preprocess.normalise import column_medians
+from metabostat.core.arrays import Array, column_medians
+from metabostat.core.sheet import QC_LEVELS, ROLE_COLUMN, level_texts, plain
 
 _NAMES_A_LEVEL = rf"({QC_LEVELS})qc|qc({QC_LEVELS}|level\d)"
 _IN_AN_ID = rf"(?i)(?<![a-z])((?:{QC_LEVELS})[-_ ]?qc|qc[-_ ]?(?:{QC_LEVELS})(?![a-z])|qc\d(?=[-_ .]\d+$))"
@@ -32,7 +31,7 @@ def find_materials(
     for name, column in qcs.items():
         if column.isna().any() or column.isin(samples[name]).any():
             continue
-        labels = column.astype(object).map(level_text)
+        labels = level_texts(column)
         about_qcs = ROLE_COLUMN.search(plain(name)) or re.search("material|qc", plain(name))
         if about_qcs or labels.map(plain).str.contains("qc").all():
             candidates.append(labels)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
 from metabostat.core.sheet import require_column
@@ -54,14 +54,6 @@ def factor_sizes(sheet: pd.DataFrame, column: str) -> pd.Series:
     sizes = pd.to_numeric(require_column(sheet, column, "sample factor"), errors="coerce").astype(float)
     _require_positive(sizes, f'The sample factor "{column}"')
     return sizes
-
-
-def column_medians(X: Array) -> Array:
-    """The median of each column's observed values; NaN where there is none."""
-    if not len(X):
-        return np.full(X.shape[1], np.nan)
-    ordered, count, columns = np.sort(X, axis=0), (~np.isnan(X)).sum(axis=0), np.arange(X.shape[1])
-    return (ordered[np.maximum(count - 1, 0) // 2, columns] + ordered[count // 2, columns]) / 2
 
 
 class Normalizer(ValueTransformer):

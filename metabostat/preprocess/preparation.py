@@ -9,8 +9,9 @@ from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.decisions.tests import dilution_normalised
 from metabostat.core.errors import InputError, listed
+from metabostat.core.sheet import batch_labels
 from metabostat.core.study import Study, require_study
-from metabostat.preprocess.batches import batch_labels, constant_in_a_batch
+from metabostat.preprocess.batches import constant_in_a_batch
 from metabostat.preprocess.fold import find_blocks
 from metabostat.preprocess.ledger import join_ledgers
 from metabostat.preprocess.level import evident_dilution

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import blocks
+from metabostat.core.arrays import column_medians
 from metabostat.core.groups import text_column
 from metabostat.core.result import counted
 from metabostat.core.study import Study
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.level import is_amount
-from metabostat.preprocess.normalise import column_medians
 from metabostat.preprocess.presence import PresenceRule
 from metabostat.preprocess.recipe import Recipe
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess import drift
 from metabostat.preprocess.materials import judging_material, on_one_level
-from metabostat.preprocess.normalise import column_medians, divide, natural_log, require_scale, to_raw
+from metabostat.preprocess.normalise import divide, natural_log, require_scale, to_raw
 
 MIN_QCS = 3
 UNALIGNED = "no QC value in a batch"

@@ -15,18 +15,12 @@ from threading import Lock
 from uuid import uuid4
 
 from metabostat.core.errors import InputError, MetabostatWarning, listed
-from metabostat.core.paths import user_path
+from metabostat.core.paths import Location, checksum, user_path
 
 RECORD, RECORD_FORMAT = "run.json", "metabostat-run"
 _STAGING = ".metabostat-saving-"
 _MOVING = Lock()
 """Threads that save to one folder take turns to look at it and to exchange its files."""
-
-
-def checksum(path: Path) -> str:
-    """The SHA-256 of a file."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_record(record: Mapping[str, object], folder: Path) -> None:
@@ -43,7 +37,7 @@ def _sealed(record: Mapping[str, object]) -> bytes:
     return f"{json.dumps(content | {'seal': seal}, indent=2)}\n".encode()
 
 
-def check_destination(folder: str | os.PathLike[str]) -> Path:
+def check_destination(folder: Location) -> Path:
     """Refuse a destination that cannot be written, or that holds files and no earlier results. It creates nothing."""
     folder = user_path(folder).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))

@@ -14,10 +14,10 @@ import pandas as pd
 
 from metabostat import __version__, r
 from metabostat.core.errors import InputError, check_format_version, listed
-from metabostat.core.paths import user_path
+from metabostat.core.paths import checksum, user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study
-from metabostat.report.destination import RECORD, RECORD_FORMAT, checksum
+from metabostat.report.destination import RECORD, RECORD_FORMAT
 
 FORMAT_VERSION = 3
 FILE_SETTINGS = ("compounds", "reference_file")

@@ -1,7 +1,6 @@
 """Repeat a run from its record, and say how its tables differ from the original's."""
 
 import inspect
-import os
 import warnings
 from collections.abc import Callable
 from copy import copy
@@ -15,11 +14,11 @@ import pandas as pd
 
 import metabostat as ms
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
-from metabostat.core.paths import user_path
+from metabostat.core.paths import Location, checksum, user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.datasets.two_groups import SIMULATED
-from metabostat.report.destination import check_destination, checksum
+from metabostat.report.destination import check_destination
 from metabostat.report.migration import upgraded
 from metabostat.report.record import (
     FILE_SETTINGS,
@@ -32,7 +31,6 @@ from metabostat.report.record import (
 )
 
 Value = TypeVar("Value")
-Location = str | os.PathLike[str]
 _RELATIVE, _ABSOLUTE = 1e-6, 1e-12
 """Another machine or version of a library moves a number by less than this."""
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."

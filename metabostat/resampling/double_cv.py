@@ -10,12 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from metabostat.arms.fold import Predictions, Split
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, indicators
 from metabostat.core.factors import Factorial
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.factor_splits import FactorShuffle, HoldOut
-from metabostat.models.structured.coding import indicators
 from metabostat.models.structured.fitting import CodedPLS, inner_folds
 from metabostat.resampling import engine
 from metabostat.resampling.training_grams import TrainingGrams

@@ -11,7 +11,7 @@ import pandas as pd
 from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.errors import InputError, listed
 from metabostat.core.result import Result, counted
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
@@ -123,8 +123,7 @@ def benchmark(
                 f'{name} must be a dict of names, as in {{"urine": (study, "group")}} or {{"pqn": recipe}}.'
             )
     recipes = {name: Recipe.for_workflow(recipe, "auto", "auto") for name, recipe in recipes.items()}
-    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
-    check_count("random_state", seed)
+    seed = splits.recorded_seed(random_state)
     plan, contests, figures, pairs = ResamplingPlan(None, n_folds, n_repeats), {}, {}, {}
     with one_blas_thread():
         for name, given_study in studies.items():

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from metabostat.core.errors import InputError, check_count, check_fdr
+from metabostat.core.errors import InputError, check_fdr, check_share
 from metabostat.core.groups import Groups, find_groups
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
@@ -20,7 +20,7 @@ from metabostat.featurewise.power import AveragePower, EffectMixture
 from metabostat.preprocess import Prepared, Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.two_groups import as_given, cautions, check_share, two_groups
+from metabostat.workflows.two_groups import as_given, cautions, two_groups
 
 FEWEST = 3
 MOST = 5000
@@ -121,8 +121,7 @@ def plan_study(
     check_fdr(fdr)
     if not (isinstance(min_effect, Real) and 0 <= min_effect <= 5):
         raise InputError(f"min_effect must be a number of SDs from 0 to 5, such as 0.5; got {min_effect!r}.")
-    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
-    check_count("random_state", seed)
+    seed = splits.recorded_seed(random_state)
     recipe, covariates = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study), as_names(covariates)
     with one_blas_thread():
         prepared = prepare(study, recipe)

@@ -1,7 +1,6 @@
 """The analysis of two groups that a panel, and the plan of a next study, start from."""
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -45,9 +44,3 @@ def cautions(analysis: Analysis, tests: pd.DataFrame) -> list[str]:
 def as_given(levels: object, found: str) -> object:
     """A group for the settings: the list of levels if several were pooled, and otherwise its name."""
     return [str(level) for level in levels] if isinstance(levels, list | tuple) else found
-
-
-def check_share(name: str, value: object, example: float) -> None:
-    """Refuse a setting that is not strictly between 0 and 1."""
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"{name} must lie between 0 and 1, such as {example:g}; got {value!r}.")

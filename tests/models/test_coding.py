@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
+from metabostat.core.arrays import indicators
 from metabostat.core.factors import entangled, find_factorial
 from metabostat.models.structured import joint_decoder
-from metabostat.models.structured.coding import code_design, indicators
+from metabostat.models.structured.coding import code_design
 
 
 def propranolol(ordinal=("dose", "time")):

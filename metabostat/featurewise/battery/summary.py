@@ -51,11 +51,6 @@ class Summary:
         """Whether no group fails Shapiro-Wilk. One whose values are all equal fails; one of two values cannot."""
         return ((self.p_shapiro >= ALPHA) | (self.n < MIN_OBSERVED)).all(axis=0)
 
-    @property
-    def too_few(self) -> Array:
-        """Whether gaps leave some group under three values."""
-        return (self.n < np.minimum(self.sizes, MIN_OBSERVED)[:, None]).any(axis=0)
-
     @cached_property
     def flat(self) -> Array:
         """Whether no group varies, beyond rounding."""

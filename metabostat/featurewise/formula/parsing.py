@@ -118,11 +118,6 @@ def name_of(word: str) -> str:
     return word.strip("`")
 
 
-def plain_name(name: object) -> str:
-    """A name without the two characters that backticks cannot hold."""
-    return re.sub(r"[`\\]", "_", str(name))
-
-
 def quoted_name(name: str) -> str:
     """A column's name as a formula spells it: in backticks, unless it is one plain word."""
     return name if re.fullmatch(_PLAIN_NAME, name) else f"`{name}`"

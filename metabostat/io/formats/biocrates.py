@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
-from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table

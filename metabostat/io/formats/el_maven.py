@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.io.columns import typed
 from metabostat.io.exports import samples_beside
-from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.books import RowsFile
@@ -18,7 +19,6 @@ from metabostat.io.exports import choose_amount, features_in_rows, injection_ids
 from metabostat.io.files import TableFile
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
-from metabostat.io.plain.axis import median
 from metabostat.io.source import Source
 from metabostat.io.table import Table
 from metabostat.io.vocabulary import without_ending
@@ -103,7 +103,7 @@ def _by_sample(table: Table, blocks: Blocks) -> Peaks:
     about = [{_METHOD[name]: first[at] for name, at in method.items() if name in _METHOD} for method in methods]
     features = annotations(pd.DataFrame(about, names, dtype=object).fillna(""), grid)
     if all("RT" in block for block in kept):
-        features["rt"] = median(grid.glimpse(table.rows, [block["RT"] for block in kept]).T)
+        features["rt"] = column_medians(grid.glimpse(table.rows, [block["RT"] for block in kept]))
     peaks = Peaks(
         grid.numbers(table.rows, [block[amount] for block in kept]),
         samples.dropna(axis=1, how="all"),
@@ -136,5 +136,5 @@ def _by_compound(table: Table, blocks: Blocks) -> Peaks:
     skip = np.setdiff1d(table.columns, list(dict(blocks)["Compound Method"].values()))
     peaks = features_in_rows(table, columns, "name", ids=_sample_ids(text, table.grid), skip=skip)
     if len(times := quantities.index[quantities == "RT"]):
-        peaks.features["rt"] = median(table.grid.glimpse(table.rows, times.to_numpy()))
+        peaks.features["rt"] = column_medians(table.grid.glimpse(table.rows, times.to_numpy()).T)
     return peaks

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import features_in_rows
 from metabostat.io.files import Row, TextFile
-from metabostat.io.ids import by_occurrence, distinct
+from metabostat.io.ids import by_occurrence
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table

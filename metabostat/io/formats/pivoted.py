@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError
 from metabostat.io import vocabulary as words
 from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
 from metabostat.io.peaks import Peaks
-from metabostat.io.plain.axis import median
 from metabostat.io.source import Source
 from metabostat.io.table import Table
 
@@ -75,5 +75,5 @@ def read_pivoted(table: Table, name: str) -> tuple[Peaks, dict[str, dict[str, in
         if words.is_named(quantity, f"(best)?({words.RT})")
     ]
     if times:
-        peaks.features["rt"] = median(table.grid.glimpse(table.rows, np.array(times[0])))
+        peaks.features["rt"] = column_medians(table.grid.glimpse(table.rows, np.array(times[0])).T)
     return peaks, quantities

@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.io.cells import Kind
 from metabostat.io.exports import choose_amount
 from metabostat.io.formats.long import Keys, read_long
 from metabostat.io.formats.pivoted import read_pivoted
-from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import Table

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind, parse
 from metabostat.io.columns import typed
 from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
 from metabostat.io.grid import Grid
-from metabostat.io.ids import distinct
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.axis import amid
 from metabostat.io.source import Source

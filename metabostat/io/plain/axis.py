@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from metabostat.core.arrays import first_rows
 from metabostat.io.grid import Grid
 from metabostat.io.vocabulary import is_named, plain_spellings
 
@@ -87,7 +88,7 @@ class Axis:
     @cached_property
     def _first_of_family(self) -> list[tuple[str, str]]:
         """The name that stands for each family, and its plain spelling."""
-        names = [self.names[at] for at in np.unique(self.family, return_index=True)[1].tolist()]
+        names = [self.names[at] for at in first_rows(self.family).tolist()]
         return list(zip(names, plain_spellings(names), strict=True))
 
     def among(self, names: Collection[str]) -> np.ndarray:
@@ -123,12 +124,6 @@ def spread(positions: np.ndarray, limit: int) -> np.ndarray:
 def amid(marked: np.ndarray) -> np.ndarray:
     """The marked ones that have unmarked ones on both sides."""
     return marked & np.logical_or.accumulate(~marked) & np.logical_or.accumulate(~marked[::-1])[::-1]
-
-
-def median(lines: np.ndarray) -> np.ndarray:
-    """The median of each row, gaps aside; NaN for a row of gaps."""
-    ordered, counts, rows = np.sort(lines, axis=1), (~np.isnan(lines)).sum(axis=1), np.arange(len(lines))
-    return (ordered[rows, (counts - 1) // 2] + ordered[rows, np.minimum(counts // 2, lines.shape[1] - 1)]) / 2
 
 
 def mean(lines: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metabostat.core.arrays import column_medians
 from metabostat.core.sheet import plain
 from metabostat.io import vocabulary as words
-from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, median, spread
+from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, spread
 
 _END = 40
 _REFERENCES = 100
@@ -190,11 +191,11 @@ def unlike_features(axis: Axis, tried: np.ndarray, references: np.ndarray) -> tu
     both = np.vstack([values, usual])
     lines = comparable(both, usual)
     counts = (np.abs(both) > 0).sum(axis=1)
-    level = median(lines)
+    level = column_medians(lines.T)
     deviation = mean(np.abs(lines - level[:, None]))
     places = decimal_places(both).astype(float)
     digits = places + np.floor(np.log10(np.fmax.reduce(np.abs(both), axis=1, initial=1e-300)))
-    common = median((lines - level[:, None])[len(tried) :].T)
+    common = column_medians((lines - level[:, None])[len(tried) :])
     is_own = tried[:, None] == references
 
     def beyond(trait: np.ndarray, enough: int) -> tuple[np.ndarray, np.ndarray]:

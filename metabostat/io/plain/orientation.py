@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.grid import Grid
 from metabostat.io.ids import as_text, best_match
-from metabostat.io.plain.axis import median
 
 ORIENTATIONS = ("samples_in_rows", "samples_in_columns")
 
@@ -84,10 +84,15 @@ def by_spread(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> float:
     if not (values > 0).any() or (values < 0).any():
         return 0
     logs = np.log(np.where(values > 0, values, np.nan))
-    down, across = (float(np.subtract(*np.nanpercentile(median(lines), [75, 25]))) for lines in (logs, logs.T))
+    down, across = (_interquartile_range(column_medians(lines)) for lines in (logs.T, logs))
     if max(across, down) < np.log(2):
         return 0
     return 1 if across > 4 * down else -1 if down > 4 * across else 0
+
+
+def _interquartile_range(values: np.ndarray) -> float:
+    upper, lower = np.nanpercentile(values, [75, 25])
+    return float(upper - lower)
 
 
 def decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float) -> bool:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import injection_ids
 from metabostat.io.grid import Grid, column_letters
-from metabostat.io.ids import best_match, distinct
+from metabostat.io.ids import best_match
 from metabostat.io.peaks import Peaks, position_names
 from metabostat.io.plain import metadata, orientation
 from metabostat.io.plain.axis import Axis

@@ -8,8 +8,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from metabostat.core.arrays import column_medians
 from metabostat.io import vocabulary as words
-from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, median, spread
+from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, spread
 
 _OF_A_FAMILY = 12
 _PAIRWISE = 30
@@ -109,7 +110,7 @@ def _unlike(values: np.ndarray, eligible: np.ndarray, favoured: np.ndarray) -> n
     likeliest = eligible & favoured if (eligible & favoured).sum() > 1 else eligible
     lines = comparable(values, values[likeliest])
     block = _block(lines, eligible, favoured)
-    profile = median(lines[block].T)
+    profile = column_medians(lines[block])
     distance = mean(np.abs(lines - profile))
     contrast = mean(np.abs(profile - mean(profile)))
     shared = (~np.isnan(lines + profile)).sum(axis=1)

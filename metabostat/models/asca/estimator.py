@@ -19,6 +19,7 @@ from metabostat.core.factors import Factorial, Names, Ordinals
 from metabostat.core.sheet import as_names
 from metabostat.design import splits
 from metabostat.design.design import Design
+from metabostat.design.fixed_effects import group_means
 from metabostat.design.nuisance import find_nuisance
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.robust.model import RobustFit
@@ -26,7 +27,7 @@ from metabostat.featurewise.testing import ModelFit, test_features
 from metabostat.models.asca.feature_tests import FactorialFormula, filled_under_null
 from metabostat.models.asca.permutation import PermutationTest, WeightedResiduals, permutation_test
 from metabostat.models.asca.strata import ErrorStratum
-from metabostat.models.asca.terms import FactorialModel, group_means, orthonormal_basis
+from metabostat.models.asca.terms import FactorialModel, orthonormal_basis
 from metabostat.models.inputs import LabelledArray, Scaling
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, read_experiment
 from metabostat.preprocess import KNNImputer

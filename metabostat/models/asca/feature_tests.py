@@ -5,11 +5,11 @@ import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial
+from metabostat.design.fixed_effects import group_means
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import parse
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
-from metabostat.featurewise.observations import means_by
 from metabostat.featurewise.robust.detection_limit import fill_gaps
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.terms import TermTests
@@ -58,7 +58,7 @@ class FactorialFormula:
         own, codes = self._factorial.factors[factor], self._factorial.codes[:, factor]
         rows = self.rows[own.name]
         if self._is_curve[factor] or len(rows) < len(own.levels) - 1:
-            return means_by(codes, self.model.matrix @ coefficients.T)
+            return group_means(self.model.matrix @ coefficients.T, codes)
         return np.vstack([np.zeros(len(coefficients)), rows @ coefficients.T])
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from metabostat.core.arrays import Array
-from metabostat.models.asca.terms import NEGLIGIBLE, FactorialModel, Term, group_means, orthonormal_basis
-from metabostat.models.structured.coding import indicators
+from metabostat.core.arrays import Array, first_rows, indicators, row_codes
+from metabostat.design.fixed_effects import group_means
+from metabostat.models.asca.terms import NEGLIGIBLE, FactorialModel, Term, orthonormal_basis
 
 _DRAWS_PER_ARRANGEMENT = 30
 """So many random draws miss none of a few arrangements."""
@@ -45,7 +45,7 @@ class ErrorStratum:
         self._within = group_means(model.contrasts(inside), factorial.combined(inside))
         self._fit_columns(term, ss_type)
 
-        first = np.unique(model.units, return_index=True)[1]
+        first = first_rows(model.units)
         constant = [factor for factor in range(len(factorial.factors)) if factor not in model.within_units]
         self.kinds = factorial.combined(constant)[factorial.cell_of[first]]
         self._scheme = model.null_scheme(_distinct(self._between), self._between) if outside else None
@@ -59,7 +59,7 @@ class ErrorStratum:
     def _lay_out(self, inside: list[int]) -> None:
         factorial, units = self._model.factorial, self._model.units
         place_of_cell = factorial.combined(inside)
-        n_places, first_cell = place_of_cell.max() + 1, np.unique(place_of_cell, return_index=True)[1]
+        n_places, first_cell = place_of_cell.max() + 1, first_rows(place_of_cell)
         filled, self.row_of = np.unique(units * n_places + place_of_cell[factorial.cell_of], return_inverse=True)
         self.present = np.isin(np.arange((units.max() + 1) * n_places), filled).reshape(-1, n_places)
         # A unit's own mean for each level of the lower terms is no part of this stratum.
@@ -209,5 +209,5 @@ class ErrorStratum:
 
 
 def _distinct(rows: Array) -> Array:
-    """A code per row, shared by equal rows."""
-    return np.unique(rows.round(9) + 0.0, axis=0, return_inverse=True)[1].ravel()
+    """A code per row, shared by rows that are equal but for rounding."""
+    return row_codes(rows.round(9) + 0.0)

@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.factors import Factor, Factorial
 from metabostat.design.design import Design
+from metabostat.design.fixed_effects import group_means
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import spans_levels
-from metabostat.featurewise.observations import means_by
 from metabostat.models.structured.coding import unit_interval
 
 Term = tuple[int, ...]
@@ -90,7 +90,7 @@ class FactorialModel:
 
     def null_scheme(self, codes: Array, numbers: Array) -> NullScheme:
         """The design's shuffles of a term that has a code and a row of numbers for each unit."""
-        first_samples = np.unique(self.unit_of, return_index=True)[1]
+        first_samples = first_rows(self.unit_of)
         return self.design.null_scheme(codes[self.unit_of], numbers[self.unit_of]).take(first_samples)
 
     def contrasts(self, term: Sequence[int]) -> Array:
@@ -127,10 +127,3 @@ def orthonormal_basis(columns: Array, beyond: Array | None = None) -> Array:
         columns = columns - beyond @ (beyond.T @ columns)
     vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     return vectors[:, sizes > NEGLIGIBLE]
-
-
-def group_means(values: Array, groups: Array) -> Array:
-    """The mean of each group's observed values; NaN where it has none."""
-    if groups.max() + 1 == len(groups):
-        return values if (np.diff(groups) > 0).all() else values[np.argsort(groups)]
-    return means_by(groups, values)

@@ -10,7 +10,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, indicators
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.factors import Factor, Factorial
 
@@ -60,11 +60,6 @@ class Coding:
             found[:, block] = class_scores[:, start:end].argmax(axis=1)
             start = end
         return found
-
-
-def indicators(codes: Array) -> Array:
-    """One 0/1 column per code."""
-    return (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
 
 
 def unit_interval(factor: Factor) -> Array:

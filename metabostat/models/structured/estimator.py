@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, require_replicated_levels
@@ -158,7 +158,7 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         self._coding, self._features = pls.coding, table.columns
         self._named = isinstance(X, pd.DataFrame)
         self._values = {
-            name: sheet[name].iloc[np.unique(codes, return_index=True)[1]]
+            name: sheet[name].iloc[first_rows(codes)]
             for name, codes in zip(factorial.names, factorial.codes.T, strict=True)
         }
         self.n_features_in_ = len(table.columns)

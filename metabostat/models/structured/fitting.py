@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, indicators
 from metabostat.design.splits import assign_group_folds
 from metabostat.kernels.pls2 import tune_and_fit
 from metabostat.models.structured import joint_decoder
-from metabostat.models.structured.coding import Coding, ResponseMatrix, indicators
+from metabostat.models.structured.coding import Coding, ResponseMatrix
 
 LEAVE_ONE_OUT_UP_TO = 150
 INNER_FOLDS = 7

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
-from metabostat.core.study import LOG_BASES
+from metabostat.core.scale import LOG_BASES
 from metabostat.models.asca.estimator import ASCA
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.plot import style

@@ -7,8 +7,8 @@ from matplotlib.collections import LineCollection
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
+from metabostat.core.scale import LOG_BASES
 from metabostat.core.sheet import level_text
-from metabostat.core.study import LOG_BASES
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.report.evidence import Evidence, evidence_for, evidence_of

@@ -11,7 +11,7 @@ from metabostat import r
 from metabostat.arms.base import ArmSettings, MarkerColumn
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms, by_name
 from metabostat.biology.compounds import group_features
-from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.outcome import Outcome, OutcomeColumns, TwoClasses
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
@@ -114,8 +114,7 @@ def compare_methods(
     """
     require_study(study)
     check_choice("engine", engine, ("auto", "native", "r"))
-    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
-    check_count("random_state", seed)
+    seed = splits.recorded_seed(random_state)
     plan = ResamplingPlan(cv, n_folds, n_repeats, n_permutations, n_bootstraps)
     testing = FeatureTesting(test, fdr, "r" if engine == "r" else "native")
     recipe = Recipe.for_workflow(recipe, transform, "auto", study=study)

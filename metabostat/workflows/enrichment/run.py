@@ -2,14 +2,14 @@
 
 from os import PathLike, fspath
 
-import numpy as np
 import pandas as pd
 
 from metabostat.biology.background import Background
 from metabostat.biology.sets import Sets, match_sets
+from metabostat.core.arrays import first_rows
 from metabostat.core.errors import InputError, check_count, check_fdr, listed
 from metabostat.core.names import display_names
-from metabostat.design.splits import fixed_seed
+from metabostat.design.splits import recorded_seed
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.compare.result import Comparison
@@ -69,8 +69,7 @@ def enrich(
     check_count("min_size", min_size, 2)
     check_count("n_permutations", n_permutations, 19)
     check_fdr(fdr)
-    seed = fixed_seed(None, "seed") if random_state is None else random_state
-    check_count("random_state", seed)
+    seed = recorded_seed(random_state)
     with one_blas_thread():
         question = question_of(result)
     terms, study = _chosen(question.terms, term), question.study
@@ -114,7 +113,7 @@ def _set_table(findings: list[Findings]) -> pd.DataFrame:
     table = pd.concat({each.term.name: each.sets for each in findings}, names=["term"])
     table = table.reindex(columns=[*_COLUMNS, "distinct"])
     hypothesis = table.groupby(["term", "distinct"], dropna=False).ngroup().to_numpy()
-    first = np.unique(hypothesis, return_index=True)[1]
+    first = first_rows(hypothesis)
     table["q"] = benjamini_hochberg(table["p"].to_numpy()[first])[hypothesis]
     for words in ("direction", "higher_in", "leading"):
         table[words] = table[words].astype(object).where(table[words].notna(), "")

@@ -13,7 +13,7 @@ from metabostat.arms.fold import Split
 from metabostat.arms.panel import PanelArm, PathPredictions
 from metabostat.core import blocks
 from metabostat.core.decisions.panels import batch_correction_unused
-from metabostat.core.errors import InputError, check_count, listed
+from metabostat.core.errors import InputError, check_count, check_share, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
 from metabostat.core.outcome import Classes
@@ -41,7 +41,7 @@ from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.matching import identities
 from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel, encode_clinical
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.two_groups import as_given, cautions, check_share, two_groups
+from metabostat.workflows.two_groups import as_given, cautions, two_groups
 
 _LEAST_STAND_IN_CORRELATION = 0.7
 _MOST_STAND_INS = 10

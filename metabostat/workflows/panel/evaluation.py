@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError, listed
+from metabostat.core.errors import InputError, check_share, listed
 from metabostat.core.groups import Groups, find_groups, text_column
 from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
@@ -19,7 +19,7 @@ from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, as_study
 from metabostat.workflows.panel.matching import Tolerances
 from metabostat.workflows.panel.model import PanelModel, encode_clinical
-from metabostat.workflows.two_groups import as_given, check_share
+from metabostat.workflows.two_groups import as_given
 
 
 @dataclass(frozen=True)
