@@ -93,7 +93,7 @@ def _method(owner: object, name: str, /, *arguments: object, **keywords: object)
     return _checked(_part(target, name), *arguments, **keywords)
 
 
-def _checked(function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
+def _checked(function: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
     """Call a function, with an unknown or missing argument as the user's mistake."""
     signature = inspect.signature(function)
     try:
@@ -175,7 +175,8 @@ def _argument(message: Message, name: str = "") -> Any:
         return dict(zip(names, values, strict=True)) if names else values
     value = to_python(_node(parts[0]))
     if kind == "edited":
-        return _edited(parts[1].value, value)
+        made = parts[1].value
+        return _edited_study(made, value) if isinstance(made, Study) else _edited_table(made, value)
     return _plain(value, name)
 
 
@@ -194,15 +195,18 @@ def _plain(value: RValue, name: str) -> object:
     return value
 
 
-def _edited(made: Study | pd.DataFrame, now: Study | pd.DataFrame) -> Study | pd.DataFrame:
-    """A study or table that was changed in R, with what R's copy has no place for."""
-    if isinstance(made, Study) and isinstance(now, Study):
-        if not made.observed.equals(now.observed):
-            return now
-        study = copy.copy(made)
-        for name in ("samples", "features", "roles", "intensity_scale", "batch", "run_order", "source"):
-            setattr(study, name, getattr(now, name))
-        return study
+def _edited_study(made: Study, now: Study) -> Study:
+    """A study that was changed in R. While its values are the same, it still knows how they were prepared."""
+    if not made.observed.equals(now.observed):
+        return now
+    study = copy.copy(made)
+    for name in ("samples", "features", "roles", "intensity_scale", "batch", "run_order", "source"):
+        setattr(study, name, getattr(now, name))
+    return study
+
+
+def _edited_table(made: pd.DataFrame, now: pd.DataFrame) -> pd.DataFrame:
+    """A table that was sorted or filtered in R, with its row labels and `attrs` again."""
     keys = _key_names(made)
     now = now.dropna(how="all")  # the rows that tests[tests$q < 0.05, ] makes where q is NA
     table = now.set_index(keys) if keys and set(keys) <= set(now.columns) else now

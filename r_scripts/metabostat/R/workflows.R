@@ -8,6 +8,7 @@ univariate_tests <- function(study, group, ...) run("univariate_tests", study, g
 posthoc_tests <- function(study, group, ...) run("posthoc_tests", study, group, ...)
 effect_sizes <- function(study, group, features, ...) run("effect_sizes", study, group, as.list(unname(features)), ...)
 fit_features <- function(study, formula, ...) run("fit_features", study, formula = formula, ...)
+meta_analyse <- function(cohorts, ...) run("meta_analyse", cohorts, ...)
 
 compare_methods <- function(study, ...) run("compare_methods", study, ...)
 sensitivity <- function(study, ...) run("sensitivity", study, ...)

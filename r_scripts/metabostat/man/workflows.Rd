@@ -7,6 +7,7 @@
 \alias{posthoc_tests}
 \alias{effect_sizes}
 \alias{fit_features}
+\alias{meta_analyse}
 \alias{compare_methods}
 \alias{sensitivity}
 \alias{benchmark}
@@ -35,6 +36,7 @@ univariate_tests(study, group, ...)
 posthoc_tests(study, group, ...)
 effect_sizes(study, group, features, ...)
 fit_features(study, formula, ...)
+meta_analyse(cohorts, ...)
 compare_methods(study, ...)
 sensitivity(study, ...)
 benchmark(studies, ...)
@@ -64,6 +66,7 @@ Arm(...)
 \item{sets}{A named list of sets, a column of the feature sheet, or a file.}
 \item{x}{A study or a result.}
 \item{folder}{The folder to write.}
+\item{cohorts}{A named list, with the result of each cohort.}
 \item{...}{The other arguments of the Python call; see \code{\link{python_help}}.}
 }
 \value{A data frame, or one of the \link{results}.}

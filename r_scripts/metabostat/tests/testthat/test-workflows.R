@@ -29,6 +29,14 @@ test_that("a sorted table still knows its data", {
   expect_setequal(sorted$set, names(sets))
 })
 
+test_that("tables are pooled", {
+  halves <- lapply(list(paris = 1:12, oslo = 13:24), function(rows) univariate_tests(subset(s, rows), "group"))
+  pooled <- meta_analyse(halves, standardise = FALSE)
+  first <- pooled$cohorts[pooled$cohorts$compound == "M01", ]
+  expect_identical(first$estimate[first$cohort == "oslo"], halves$oslo$estimate[1])
+  expect_identical(as.data.frame(pooled), pooled$table)
+})
+
 test_that("a model takes 1 for 1L, is fitted as a copy, and predicts by name", {
   logs <- log2(peaks[, -10])
   model <- PCA(n_components = 2)
