@@ -14,10 +14,10 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text, plain
 from metabostat.core.study import LOG_BASES
+from metabostat.design.fixed_effects import group_means
 from metabostat.featurewise.exposure.response import LOGISTIC
 from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.featurewise.models.fits import TTests
-from metabostat.featurewise.observations import means_by
 from metabostat.featurewise.table import outcome_model
 from metabostat.io import read_sheet
 from metabostat.preprocess.analysis import Analysis
@@ -179,7 +179,7 @@ def _of_tests(
         variances = outcome_model(analysis)[0].describe()["variances"].sum(axis=1)
     else:
         codes = pd.factorize(observed)[0]
-        variances = (values - means_by(codes, values.to_numpy())[codes]).var(ddof=2).to_numpy()
+        variances = (values - group_means(values.to_numpy(), codes)[codes]).var(ddof=2).to_numpy()
     is_log = method["scale"] in LOG_BASES
     is_log2 = is_log or (method["kind"] != "default" and method["ratio_of"] is not None)
     sd = pd.Series(np.sqrt(variances), values.columns) * np.log2(LOG_BASES.get(method["scale"], 2))
