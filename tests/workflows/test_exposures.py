@@ -136,6 +136,15 @@ def test_nothing_disappears(study):
     assert "m0003" in rules or fit.features.loc["m0003", "reason"]
 
 
+def test_a_feature_seen_only_without_events_is_not_fitted(study):
+    table = study.intensities.assign(m0003=lambda table: table["m0003"].mask(study.samples["event"] == 1))
+    for formula in (COX, LOGISTIC):
+        fit = ms.fit_features(with_columns(study, table), formula, moderate=False)
+        assert fit.features["reason"].loc[lambda reason: reason != ""].to_dict() == {
+            "m0003": "too few values for this model"
+        }
+
+
 def test_groups_name_their_direction(study):
     labelled = with_columns(study, status=study.samples["event"].map({0: "control", 1: "case"}))
     fit = ms.fit_features(labelled, "status ~ feature", reference="control")

@@ -37,7 +37,7 @@ class ConditionalLogistic:
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
         predictor = predictors.linear(coefficients)
         log_denominators, expected, information = self._moments(predictors, predictor)
-        score = predictors.sums(self.y[None]) - expected.sum(axis=1)
+        score = predictors.rows()[:, self.y == 1].sum(axis=1) - expected.sum(axis=1)
         return Derivatives(predictor @ self.y - log_denominators, score, information)
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:

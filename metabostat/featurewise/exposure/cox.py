@@ -8,7 +8,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors, inverse
-from metabostat.kernels.risk_sets import risk_set_means
+from metabostat.kernels.exposures import risk_set_means
 
 _TIED_WITHIN = 1.5e-8
 """coxph's tolerance, relative to the mean time, within which times differ only by rounding error."""
@@ -57,10 +57,11 @@ class Cox:
             observed, event_weights = observed.copy(), event_weights * of_time
             observed[self._events] *= of_time
         expected = risks * self._sums_while_at_risk(event_weights / totals)
+        sums, gram = predictors.cross_products(observed[None], expected)
         return Derivatives(
             predictor @ observed - np.log(totals) @ event_weights,
-            predictors.sums(observed[None]) - event_weights @ means,
-            predictors.gram(expected) - (means * event_weights[:, None]).swapaxes(1, 2) @ means,
+            sums - event_weights @ means,
+            gram - (means * event_weights[:, None]).swapaxes(1, 2) @ means,
         )
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:

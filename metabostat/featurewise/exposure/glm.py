@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors
-from metabostat.kernels.risk_sets import sums_by_level
+from metabostat.kernels.exposures import sums_by_level
 
 _MOST_INTERCEPT_STEPS = 60
 _LARGEST_INTERCEPT_STEP = 2.0
@@ -42,11 +42,11 @@ class GeneralisedLinear:
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
         loglik, means, variances = self.fitted(predictors.linear(coefficients))
         variances = self._weighted(variances)
-        information = predictors.gram(variances)
+        score, information = predictors.cross_products(self._weighted(self.y - means), variances)
         if self.levels is not None:
             totals, sums = self._level_sums(predictors, variances)
             information -= (sums / totals).swapaxes(1, 2) @ sums
-        return Derivatives(loglik, predictors.sums(self._weighted(self.y - means)), information)
+        return Derivatives(loglik, score, information)
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
         _, means, variances = self.fitted(predictors.linear(coefficients))
@@ -105,7 +105,7 @@ class Logistic(GeneralisedLinear):
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._intercepts(predictor))
-        denominators = np.exp(np.minimum(predictor, 700))
+        denominators = np.exp(predictor)
         denominators += 1
         weights = self._weighted(np.ones(len(self.y)))
         loglik = predictor @ (weights * self.y) - np.log(denominators) @ weights

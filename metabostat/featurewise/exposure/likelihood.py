@@ -10,11 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from metabostat.core.arrays import Array
+from metabostat.kernels.exposures import add_cross_products, add_exposures
 
 _CELLS_IN_CACHE = 32_000
-_FEWEST_IN_A_CHUNK = 8
-_MOST_PAIRED_COLUMNS = 24
-"""Beyond this, the products of all pairs of covariates would take too much memory."""
+_FEWEST_IN_A_CHUNK = 4
 _TOLERANCE = 2e-7
 """A fit has converged when no coefficient of a standardised column would move by this much."""
 _MOST_STEPS = 20
@@ -31,25 +30,21 @@ class Predictors:
 
     Attributes:
         covariates: Samples × columns.
-        pairs: Samples × the products of each pair of covariates, if there are few enough.
+        transposed: The same, column by column in memory.
         modifiers: Columns × samples. A row of ones gives the feature's main effect.
         features: Features × samples.
     """
 
     covariates: Array
-    pairs: Array | None
+    transposed: Array
     modifiers: Array
     features: Array
 
     @staticmethod
     def of_covariates(covariates: Array) -> "Predictors":
         """The one model that has no feature."""
-        n_samples, width = covariates.shape
-        pairs = None
-        if width <= _MOST_PAIRED_COLUMNS:
-            first, second = np.triu_indices(width)
-            pairs = np.ascontiguousarray(covariates[:, first] * covariates[:, second])
-        return Predictors(np.ascontiguousarray(covariates), pairs, np.zeros((0, n_samples)), np.zeros((1, n_samples)))
+        both = np.ascontiguousarray(covariates), np.ascontiguousarray(covariates.T)
+        return Predictors(*both, np.zeros((0, len(covariates))), np.zeros((1, len(covariates))))
 
     @property
     def width(self) -> int:
@@ -58,37 +53,24 @@ class Predictors:
     def take(self, features: Array | slice) -> "Predictors":
         return replace(self, features=self.features[features])
 
-    def chunks(self) -> Iterator[slice]:
-        """Runs of features whose arrays stay in the processor's cache."""
+    def chunks(self, count: int | None = None) -> Iterator[slice]:
+        """Runs of the features, or of `count` of them, whose arrays stay in the processor's cache."""
         size = max(_CELLS_IN_CACHE // len(self.covariates), _FEWEST_IN_A_CHUNK)
-        return (slice(start, start + size) for start in range(0, len(self.features), size))
+        return (slice(start, start + size) for start in range(0, len(self.features) if count is None else count, size))
 
     def linear(self, coefficients: Array) -> Array:
         """Features × samples: the linear predictor."""
-        of_covariates, of_exposures = np.split(coefficients, [self.covariates.shape[1]], axis=1)
-        predictor = of_covariates @ self.covariates.T
+        of_covariates, of_exposures = coefficients[:, : len(self.transposed)], coefficients[:, len(self.transposed) :]
+        predictor = of_covariates @ self.transposed
         if of_exposures.any():
-            predictor += self.features * (of_exposures @ self.modifiers)
+            add_exposures(predictor, self.features, self.modifiers, np.ascontiguousarray(of_exposures))
         return predictor
 
-    def sums(self, weights: Array) -> Array:
-        """Features × columns: Xᵀw."""
-        sums, width = np.empty((len(self.features), self.width)), self.covariates.shape[1]
-        sums[:, :width] = weights @ self.covariates
-        sums[:, width:] = (weights * self.features) @ self.modifiers.T
-        return sums
-
-    def gram(self, weights: Array) -> Array:
-        """Features × columns × columns: XᵀWX."""
-        gram, width = np.empty((len(self.features), self.width, self.width)), self.covariates.shape[1]
-        if self.pairs is None:
-            gram[:, :width, :width] = [(self.covariates.T * own) @ self.covariates for own in weights]
-        else:
-            first, second = np.triu_indices(width)
-            gram[:, first, second] = gram[:, second, first] = weights @ self.pairs
-        for column, modifier in enumerate(self.modifiers, start=width):
-            gram[:, column] = gram[:, :, column] = self.sums(weights * modifier * self.features)
-        return gram
+    def cross_products(self, residuals: Array, weights: Array) -> tuple[Array, Array]:
+        """Xᵀr, and features × columns × columns of XᵀWX."""
+        sums, gram = np.zeros((len(self.features), self.width)), np.zeros((len(self.features), self.width, self.width))
+        add_cross_products(residuals, weights, self.transposed, self.features, self.modifiers, sums, gram)
+        return sums, gram
 
     def rows(self) -> Array:
         """Features × samples × columns: the model matrices themselves."""
@@ -132,30 +114,33 @@ class Maximum:
             getattr(self, name)[features] = values
 
 
-def evaluate(likelihood: Likelihood, predictors: Predictors, coefficients: Array) -> Derivatives:
-    """`likelihood.derivatives`, a chunk of features at a time."""
-    count, width = len(predictors.features), predictors.width
+def evaluate(
+    likelihood: Likelihood, predictors: Predictors, coefficients: Array, features: Array | None = None
+) -> Derivatives:
+    """`likelihood.derivatives` of the features at these positions, or of all, a chunk at a time."""
+    count, width = len(predictors.features if features is None else features), predictors.width
     found = Derivatives(np.empty(count), np.empty((count, width)), np.empty((count, width, width)))
-    for chunk in predictors.chunks():
+    for chunk in predictors.chunks(count):
         own = coefficients if len(coefficients) == 1 else coefficients[chunk]
-        part = likelihood.derivatives(predictors.take(chunk), own)
+        part = likelihood.derivatives(predictors.take(chunk if features is None else features[chunk]), own)
         found.loglik[chunk], found.score[chunk], found.information[chunk] = part.loglik, part.score, part.information
     return found
 
 
-def evaluate_penalised(likelihood: Likelihood, predictors: Predictors, coefficients: Array) -> Derivatives:
+def evaluate_penalised(
+    likelihood: Likelihood, predictors: Predictors, coefficients: Array, features: Array
+) -> Derivatives:
     """With Firth's (1993, Biometrika 80:27) penalty, half the log determinant of the information.
 
     The penalty's gradient is taken by central differences, which serves every likelihood alike.
     """
-    found = evaluate(likelihood, predictors, coefficients)
+    found = evaluate(likelihood, predictors, coefficients, features)
     found.loglik += np.linalg.slogdet(found.information)[1] / 2
     shifts = _DIFFERENCE * np.concatenate([np.eye(predictors.width), -np.eye(predictors.width)])
-    for feature, own in enumerate(coefficients):
-        copies = np.broadcast_to(predictors.features[feature], (len(shifts), len(predictors.covariates)))
-        shifted = evaluate(likelihood, replace(predictors, features=copies), own + shifts)
+    for place, feature in enumerate(features):
+        shifted = evaluate(likelihood, predictors, coefficients[place] + shifts, np.full(len(shifts), feature))
         above, below = np.split(np.linalg.slogdet(shifted.information)[1] / 2, 2)
-        found.score[feature] += (above - below) / (2 * _DIFFERENCE)
+        found.score[place] += (above - below) / (2 * _DIFFERENCE)
     return found
 
 
@@ -182,8 +167,8 @@ def maximise(
     free = np.arange(predictors.width) if free is None else free
     coefficients = np.broadcast_to(start, (count, predictors.width)).copy()
     with np.errstate(all="ignore"):
-        now = at_start or objective(likelihood, predictors, coefficients if firth else start)
         active, converged = np.arange(count), np.zeros(count, dtype=bool)
+        now = at_start or objective(likelihood, predictors, coefficients if firth else start, active)
         for _ in range(_MOST_FIRTH_STEPS if firth else _MOST_STEPS):
             steps = np.zeros(coefficients.shape)
             covariance = inverse(now.information[np.ix_(active, free, free)])
@@ -197,8 +182,7 @@ def maximise(
             for _ in range(_MOST_HALVINGS):
                 if not len(pending):
                     break
-                own = predictors if len(pending) == count else predictors.take(pending)
-                trial = objective(likelihood, own, coefficients[pending] + steps[pending])
+                trial = objective(likelihood, predictors, coefficients[pending] + steps[pending], pending)
                 floor = now.loglik[pending] - _ROUNDING_ERROR * (1 + np.abs(now.loglik[pending]))
                 rose = np.isfinite(trial.loglik + trial.score.sum(axis=1)) & (trial.loglik >= floor)
                 moved, pending = pending[rose], pending[~rose]

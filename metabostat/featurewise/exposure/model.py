@@ -123,7 +123,8 @@ class _Layout:
             response = replace(response, strata=factors.pop())
         if response.strata is not None:
             self.rows = self.rows[np.argsort(response.strata[self.rows], kind="stable")]
-        self.is_empty = len(self.rows) < 2
+        y = response.y[self.rows]
+        self.is_empty = len(y) < 2 or not (y.any() if response.family == COX else np.ptp(y))
         if self.is_empty:
             return
         response = response.take(self.rows)

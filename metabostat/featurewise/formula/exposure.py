@@ -209,6 +209,11 @@ class ExposureAnalysis:
 
     # Wording
 
+    @cached_property
+    def _stratifiers(self) -> list[str]:
+        """Those of all the blocks of a merged study."""
+        return list(dict.fromkeys(filter(None, (self._stratifier(block.design) for block in self.analysis.blocks))))
+
     @property
     def family(self) -> str:
         return self._family(self.analysis.design)
@@ -219,18 +224,17 @@ class ExposureAnalysis:
 
     @property
     def decisions(self) -> tuple[str, ...]:
-        made = []
-        if name := self._stratifier(self.analysis.design):
-            made.append(decide.batches_stratified(name) if self.family == COX else decide.levels_conditioned_on(name))
+        wording = decide.batches_stratified if self.family == COX else decide.levels_conditioned_on
+        made = map(wording, self._stratifiers)
         return (*self.analysis.decisions, *self.frame.decisions, *made)
 
     @property
     def formula(self) -> str:
         """As it is fitted, with what is adjusted for."""
-        design, stratifier = self.analysis.design, self._stratifier(self.analysis.design)
+        design = self.analysis.design
         added = map(quoted_name, design.nuisance.without(self._in_formula(design)).names)
-        terms = [name for name in (*map(label, self.frame.formula.terms), *added) if name != stratifier]
-        if strata := [variable.label for variable in self.strata] + ([stratifier] if stratifier else []):
+        terms = [name for name in (*map(label, self.frame.formula.terms), *added) if name not in self._stratifiers]
+        if strata := [variable.label for variable in self.strata] + self._stratifiers:
             terms.append(f"strata({', '.join(strata)})")
         labels = design.subject_labels if design.cluster_labels is None else design.cluster_labels
         if labels is not None and not labels.is_unique and self.family != CONDITIONAL:

@@ -181,8 +181,14 @@ def _held_at(question: ExposureAnalysis, term: str) -> str:
     terms, variables = question.matrix.formula.terms, question.matrix.variables
     own = next(set(each) for each in terms if label(each) == term)
     others = dict.fromkeys(name for each in terms if own < set(each) for name in each if name not in own)
-    places = {name: f'"{variables[name].levels[0]}"' if variables[name].is_factor else "0" for name in others}
+    places = {
+        name: f'"{variables[name].levels[0]}"'
+        if variables[name].is_factor
+        else f"0 (scale({name}) moves this to its mean)"
+        for name in others
+    }
     places |= {name: "at its average level" for name in others if variables[name].is_ordered}
+    places |= {name: "0" for name in others if not variables[name].is_factor and not variables[name].is_column}
     return f", where {' and '.join(f'{name} is {place}' for name, place in places.items())}" if places else ""
 
 

@@ -105,7 +105,7 @@ def estimates_of(result: object, coefficient: str | None = None) -> Estimates:
 def choose_coefficient(result: FeatureFits | ExposureFits, given: str | None) -> str:
     """The coefficient of this name, or the only one of this term. A reference level stands for the other of two."""
     columns = result.term_columns
-    names = [name for own in columns.values() for name in own]
+    names = list(result.coefficients.index.unique("coefficient"))
     if given in names:
         return str(given)
     terms = [FEATURE] if given is None and FEATURE in columns else result.asked if given is None else [given]
@@ -136,7 +136,7 @@ def _of_exposures(result: ExposureFits, coefficient: str | None = None) -> Estim
 @estimates_of.register
 def _of_fits(result: FeatureFits, coefficient: str | None = None) -> Estimates:
     name, scale = choose_coefficient(result, coefficient), result.scale
-    term = next(term for term, own in result.term_columns.items() if name in own)
+    term = next((term for term, own in result.term_columns.items() if name in own), "")
     reference, variable = result.reference_levels.get(term), result.question.matrix.variables.get(term)
     quantity_sd = None if variable is None or variable.is_factor else float(result.model_matrix[name].std())
     table, features = _rows(result, name)

@@ -181,7 +181,7 @@ def _matches(cohorts: Cohorts, match: str | None) -> tuple[str, pd.DataFrame]:
     alone, tried = n_pooled.index[n_pooled == 0], listed(IDENTIFIERS if match is None else [match])
     raise InputError(
         f"No compound of {listed(alone)} matches one of another cohort by {tried}. Read each study with features=, a "
-        'sheet of its IDs. If the cohorts share their feature IDs, give match="feature".'
+        'sheet of its IDs, or give another match=. "feature" is for cohorts that share their own IDs.'
     )
 
 

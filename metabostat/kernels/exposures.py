@@ -1,4 +1,4 @@
-"""Weighted sums of each feature's model matrix over groups of samples, without building those matrices.
+"""Products and sums of each feature's model matrix, without building those matrices.
 
 A row of such a matrix is the sample's covariates, and then its value of the feature times each modifier. Weights are
 features × samples, or one row for all the features.
@@ -7,7 +7,66 @@ features × samples, or one row for all the features.
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.compiling import SIMD, compiled, inner
+from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
+
+_BLOCK = 384
+"""This many rows of a model matrix stay in the fastest cache."""
+
+
+@without_allocation
+def add_exposures(predictor: Array, features: Array, modifiers: Array, coefficients: Array) -> None:
+    """Add each feature's own columns, times their coefficients, to its linear predictor."""
+    for feature in range(len(features)):
+        for column in range(len(modifiers)):
+            coefficient = coefficients[feature, column]
+            for sample in range(features.shape[1]):
+                predictor[feature, sample] += coefficient * modifiers[column, sample] * features[feature, sample]
+
+
+@inner(fastmath=SIMD)
+def _add_products(out: Array, weights: Array, values: Array, block: Array, count: int) -> None:
+    """Add the weighted products of the values with the block's first rows, four rows to a pass."""
+    for start in range(0, count, 4):
+        first = second = third = fourth = 0.0
+        for place in range(len(weights)):
+            weighted = weights[place] * values[place]
+            first += weighted * block[start, place]
+            second += weighted * block[start + 1, place]
+            third += weighted * block[start + 2, place]
+            fourth += weighted * block[start + 3, place]
+        for offset in range(min(4, count - start)):
+            out[start + offset] += (first, second, third, fourth)[offset]
+
+
+@compiled(fastmath=SIMD, error_model="numpy")
+def add_cross_products(
+    residuals: Array, weights: Array, covariates: Array, features: Array, modifiers: Array, sums: Array, gram: Array
+) -> None:
+    """Add Xᵀr to `sums` and XᵀWX to `gram`. Here the covariates are columns × samples."""
+    n_shared, width = len(covariates), sums.shape[1]
+    block, ones = np.zeros((width + 3, _BLOCK)), np.ones(_BLOCK)
+    for start in range(0, features.shape[1], _BLOCK):
+        size = min(_BLOCK, features.shape[1] - start)
+        for column in range(n_shared):
+            source = covariates[column, start : start + size]
+            for row in range(size):
+                block[column, row] = source[row]
+        for feature in range(len(features)):
+            values = features[feature, start : start + size]
+            own_weights = weights[feature % len(weights), start : start + size]
+            own_residuals = residuals[feature % len(residuals), start : start + size]
+            for column in range(n_shared, width):
+                source = modifiers[column - n_shared, start : start + size]
+                for row in range(size):
+                    block[column, row] = source[row] * values[row]
+            _add_products(sums[feature], own_residuals, ones, block, width)
+            for column in range(n_shared if feature >= len(weights) else 0, width):
+                _add_products(gram[feature, column], own_weights, block[column], block, column + 1)
+    for feature in range(len(features)):
+        for column in range(width):
+            for other in range(column + 1):
+                own = feature % len(weights) if column < n_shared else feature
+                gram[feature, column, other] = gram[feature, other, column] = gram[own, column, other]
 
 
 @inner(fastmath=SIMD, inline="always")
