@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from metabostat.core.errors import InputError
 from metabostat.report.evidence import Evidence
@@ -27,7 +26,7 @@ class Chart:
 
     name: str
     caption: str
-    draw: Callable[..., Axes]
+    draw: Callable[..., object]
     term: str = ""
 
 

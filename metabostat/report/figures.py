@@ -13,6 +13,7 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 import png
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PathCollection
@@ -110,7 +111,7 @@ def _write_png(pixels: np.ndarray, path: Path) -> None:
     resolution = {"x_pixels_per_unit": per_metre, "y_pixels_per_unit": per_metre, "unit_is_meter": True}
     writer = png.Writer(width, height, greyscale=False, alpha=True, compression=1, **resolution)
     with path.open("wb") as file:
-        writer.write_packed(file, map(memoryview, pixels.reshape(height, -1)))
+        writer.write_packed(file, (row.data for row in pixels.reshape(height, -1)))
 
 
 def _draw(chart: Chart, canvas: FigureCanvasAgg) -> Drawing:
@@ -141,17 +142,19 @@ def _lay_out(ax: Axes) -> None:
         if not isinstance(locator, FixedLocator) and not formatter.get_offset():
             shown = np.flatnonzero((low <= places) & (places <= high))
             axis.set(
-                major_locator=FixedLocator(places[shown]), major_formatter=FixedFormatter([labels[i] for i in shown])
+                major_locator=FixedLocator(places[shown].tolist()),
+                major_formatter=FixedFormatter([labels[i] for i in shown]),
             )
     ax.apply_aspect()
-    parts = [ax.xaxis, ax.yaxis] if ax.axison else []
+    parts: list[Artist] = [ax.xaxis, ax.yaxis] if ax.axison else []
     parts += [ax.title, *ax.child_axes, *ax.texts, *filter(None, [ax.get_legend()])]
     boxes = [part.get_tightbbox() for part in parts if part.get_in_layout()]
     inner, whole = ax.bbox, ax.figure.bbox
     outer = Bbox.union([inner, *(box for box in boxes if box is not None and box.width)]).padded(_MARGIN * DPI)
-    for axis, middle in ((ax.xaxis, (0.5, 0)), (ax.yaxis, (0, 0.5))):  # a pinned label need not measure the ticks again
-        offset = axis.label.get_transform().transform(axis.label.get_position()) - ax.transAxes.transform(middle)
-        axis.set_label_coords(*middle, ax.transAxes + ScaledTranslation(*offset / DPI, ax.figure.dpi_scale_trans))
+    for axis, x, y in ((ax.xaxis, 0.5, 0), (ax.yaxis, 0, 0.5)):  # a pinned label need not measure the ticks again
+        across, up = axis.label.get_transform().transform(axis.label.get_position()) - ax.transAxes.transform((x, y))
+        beside = ScaledTranslation(across / DPI, up / DPI, ax.figure.dpi_scale_trans)
+        axis.set_label_coords(x, y, ax.transAxes + beside)
     corners = whole.get_points() + inner.get_points() - outer.get_points()
     ax.set_position(Bbox(corners / whole.size))
 

@@ -124,7 +124,7 @@ def test_hits_that_follow_the_overall_level_are_marked_in_their_rows(tmp_path):
     marks = page_table(tmp_path, "markers")["Follows the overall level"]
     assert set(marks.index[marks == "yes"]) == set(followers.index)
     text = (tmp_path / "methods.txt").read_text("utf-8")
-    assert "both with and without it" in text
+    assert "overall level" in text
     assert "The fold change is the ratio of the geometric means" in text
 
 

@@ -159,7 +159,8 @@ class FormulaAnalysis:
         if len(formula.terms) == 1 and len(variables) == 1 and variables[0].is_factor:  # its rows keep its own coding
             means = MarginalMeans.of(self.matrix, [term], {}).rows(np.ones((len(self.frame.ids), 1), dtype=bool))[0]
             rows = means[1:] - means[0]
-        words, weights = [""], np.ones((1, 1))
+        words = [""]
+        weights: Array = np.ones((1, 1))
         for variable in variables:
             own, differences = _differences(variable, every_pair=len(rows) <= _MOST_ROWS_PAIRED)
             words = [f"{earlier}, {later}" if earlier else later for later in own for earlier in words]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from metabostat.core.errors import listed
 from metabostat.core.result import counted, short_number
+from metabostat.models.asca.estimator import ASCA
 from metabostat.models.ropls.result import RoplsTable
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
@@ -142,12 +143,12 @@ def _features(fitted: Fitted) -> pd.DataFrame:
     return pd.concat(columns, axis=1).loc[ranked].rename_axis("Feature")
 
 
-def _charts(model: object, fitted: Fitted) -> list[Chart]:
-    if isinstance(effects := fitted.parts.get("scores"), dict):
+def _charts(model: BaseEstimator | FittedModel | RoplsTable, fitted: Fitted) -> list[Chart]:
+    if isinstance(model, ASCA):
         caption = "This effect with the residuals added. It is a fit to all samples, not a validation."
         return [
             Chart(f"asca_{number}", caption, partial(plot.asca_scores, model, effect))
-            for number, effect in enumerate(effects, start=1)
+            for number, effect in enumerate(model.scores_, start=1)
         ]
     return [
         Chart(name, caption, partial(getattr(plot, name), model))

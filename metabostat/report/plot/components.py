@@ -134,7 +134,7 @@ def s_plot(result: object, method: str | None = None, *, n_labels: int = 5, ax: 
         x, x_label = table["pareto_covariance"], f"{x_label}, Pareto-scaled"
     marks = fitted.marks
     if marks is None:
-        marks = pd.Series("VIP > 1", x.index).where(fitted.parts.get("vip") > 1)
+        marks = pd.Series("VIP > 1", x.index).where(fitted.parts["vip"] > 1)
     entries = marked_points(ax, x, y, marks, None, "Other")
     _cross(ax)
     ax.set_ylim(-1.05, 1.05)
@@ -171,7 +171,7 @@ def permutations(result: RoplsTable, *, ax: Axes | None = None) -> Axes:
     ax, table, entries = style.axes(ax), result.permutations, []
     for i, (column, name) in enumerate({"q2_ropls": "Q²", "r2y": "R²Y"}.items()):
         intercept, colour = result.intercepts[column], style.colour(i)
-        ax.plot([0, 1], [intercept, table[column].iloc[0]], **style.GUIDE | {"color": colour})
+        ax.plot([0, 1], [intercept, table[column].iloc[0]], color=colour, linewidth=0.6, linestyle="--")
         drawn = style.points(ax, table["correlation"], table[column], colour, style.MARKERS[i])
         entries.append((drawn, f"{name}, intercept {intercept:z.2f}"))
     ax.axhline(0, color=style.GREY, linewidth=0.8)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
@@ -90,12 +91,13 @@ def trajectories(
         shift = step * (i - (len(levels) - 1) / 2)
         _samples(ax, x[rows] + shift, values[rows], result.design.clusters[rows], colour)
         at_x = places[own.index].to_numpy() + shift
-        look: dict = {"color": colour, "zorder": 4}
+        look: dict = {"color": colour, "linewidth": 1.4 * rcParams["lines.linewidth"], "zorder": 4}
         if is_curve:
             ax.fill_between(at_x, own["low"], own["high"], color=colour, alpha=0.2, linewidth=0)
         else:
             ax.vlines(at_x, own["low"], own["high"], **look)
-            look |= {"marker": style.MARKERS[i], "markeredgecolor": "white"}
+            look |= {"marker": style.MARKERS[i], "markeredgecolor": ax.get_facecolor(), "markeredgewidth": 0.4}
+            look |= {"markersize": 1.4 * rcParams["lines.markersize"]}
         entries.append((ax.plot(at_x, own["estimate"], **look)[0], style.text(level_text(level))))
     if along.dtype.kind != "f":
         style.category_ticks(ax, places, style.texts(places.index))

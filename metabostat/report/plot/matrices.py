@@ -14,7 +14,7 @@ _MOST_NAMED_ROWS = 64
 def draw_matrix(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> Axes:
     """A table in shades of blue that end at `top`, with its values written in the format `number` if they fit."""
     n_rows, n_columns = table.shape
-    ax = style.axes(ax, float(np.clip(1.4 + 0.16 * n_rows + (n_columns > MOST_WRITTEN), style.HEIGHT, 12)))
+    ax = style.axes(ax)
     values = table.to_numpy(dtype=float)
     ax.pcolormesh(
         np.ma.masked_invalid(values),

@@ -35,7 +35,7 @@ def lasso_path(result: object, method: str | None = None, *, n_labels: int = 6, 
         'LASSO path, to λ = 2'
     """
     fitted, ax, title = fitted_of(result, method, "path"), style.axes(ax), "LASSO path"
-    path, penalty = fitted.parts.get("path"), fitted.parts.get("penalty")
+    path, penalty = fitted.parts.get("path"), fitted.parts.get("penalty", np.nan)
     if path is None:
         return style.nothing(ax, title, f"{style.text(fitted.name)} has no path of coefficients.")
     if path.empty:

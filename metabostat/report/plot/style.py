@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import TextWrapper
+from typing import Literal, cast
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -50,13 +51,11 @@ _MOST_LINES = 4
 _MANY_POINTS = 1500
 _FEWEST_FOR_ELLIPSE = 4
 
+FontSetting = Literal[
+    "font.size", "axes.titlesize", "axes.labelsize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize"
+]
 Entries = Sequence[tuple[Artist, str]]
 """What a legend shows: each handle with its label."""
-
-# Spellings that are about to go
-BLUE, RED, GREEN, ORANGE, PINK, SKY, INK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222"
-PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#882255", "#555555")
-HEIGHT = 3.9
 
 
 # Axes
@@ -77,7 +76,7 @@ class OwnFigure(Figure):
     scatters: tuple[NamedPoints, ...] = ()
 
 
-def axes(ax: Axes | None, *_: object) -> Axes:
+def axes(ax: Axes | None) -> Axes:
     """The axes to draw on: those given, or those of a new pyplot figure."""
     if ax is not None:
         return ax
@@ -86,15 +85,12 @@ def axes(ax: Axes | None, *_: object) -> Axes:
     return pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
 
 
-bar_axes = axes
-
-
 def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     """Add the title and the axis labels, and move any legend under them."""
     across, down = _plot_width(ax), _panel(ax)[1]
-    ax.set_title(wrapped(title, 0.85 * _letters(across, "axes.titlesize") + 5), y=1)
+    ax.set_title(wrapped(title, 0.85 * _letters(across, "axes.titlesize") + 3), y=1)
     ax.set_xlabel(wrapped(x, _letters(across, "axes.labelsize")))
-    ax.set_ylabel(wrapped(y, _letters(0.7 * down, "axes.labelsize")))
+    ax.set_ylabel(wrapped(y, _letters(0.8 * down, "axes.labelsize")))
     if (box := ax.get_legend()) is not None:
         below = ScaledTranslation(0, -_x_axis_height(ax) / 72, ax.figure.dpi_scale_trans)
         box.set_bbox_to_anchor((0.5, 0), ax.transAxes + below)
@@ -109,26 +105,28 @@ def nothing(ax: Axes, title: str, reason: str) -> Axes:
     return finish(ax, title)
 
 
-def legend(ax: Axes, entries: Entries, title: str | None = None, *_: object, **__: object) -> None:
+def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
     """A legend in as many columns as fit. `finish` puts it under the axes, where it covers no data."""
     if not entries:
         return
     room, handle = _letters(_plot_width(ax), "legend.fontsize"), 2 * rcParams["legend.handlelength"] + 3
     labels = [wrapped(label, room - handle) for _, label in entries]
     widths = [width(label) + handle for label in labels]
+    n_columns = len(labels) if sum(widths) <= room else int(max(room // max(widths), 1))
     box = ax.legend(
         [artist for artist, _ in entries],
         ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
         loc="upper center",
-        ncols=len(labels) if sum(widths) <= room else int(max(room // max(widths), 1)),
+        ncols=n_columns,
         title=wrapped(f"Colour: {title}", room) if title else None,
         borderaxespad=0,
     )
     for shown, label in zip(box.get_texts(), labels, strict=True):
         shown.set_text(label)
+    _grow(ax, _LINE * font_size("legend.fontsize") * max(len(labels) / n_columns - 2, 0))
 
 
-def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], **_: object) -> float:
+def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str]) -> None:
     """Name positions along x: upright if whole words fit side by side, and else slanted.
 
     Of more names than could be read, every second or third is written.
@@ -143,7 +141,7 @@ def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str], **_: ob
     else:
         slanted = [wrapped(label, 0.3 * room, most_lines=max(int(each / 3), 1)) for label in labels]
         ax.set_xticks(at, slanted, rotation=45, ha="right", rotation_mode="anchor")
-    return 0
+        _grow(ax, 0.7 * _LETTER * font_size("xtick.labelsize") * max(map(width, slanted)))
 
 
 def name_rows(ax: Axes, labels: Sequence[str], at: ArrayLike | None = None, pitch: float = 1.3) -> None:
@@ -169,7 +167,7 @@ def name_rows(ax: Axes, labels: Sequence[str], at: ArrayLike | None = None, pitc
         ax.set_ylim(max(len(labels), 6) - 0.4, -0.6)
 
 
-def ranked_bars(ax: Axes, values: pd.Series, colour: ColorType | Sequence[ColorType]) -> BarContainer:
+def ranked_bars(ax: Axes, values: pd.Series, colour: ColorType | Sequence[ColorType] | np.ndarray) -> BarContainer:
     """Horizontal bars, the first on top, named on the left."""
     bars = ax.barh(range(len(values)), values, color=colour, height=0.72)
     name_rows(ax, texts(values.index))
@@ -192,20 +190,25 @@ def intensity_label(scale: str) -> str:
 # Room for text, estimated in points without drawing
 
 
-def font_size(setting: str) -> float:
+def font_size(setting: FontSetting) -> float:
     """One of matplotlib's font sizes, which may be given as a word, in points."""
     return FontProperties(size=rcParams[setting]).get_size_in_points()
 
 
-def _letters(length: float, setting: str) -> float:
+def _grow(ax: Axes, height: float) -> None:
+    if isinstance(ax.figure, OwnFigure):
+        ax.figure.set_figheight(ax.figure.get_figheight() + height / 72)
+
+
+def _letters(length: float, setting: FontSetting) -> float:
     return length / (_LETTER * font_size(setting))
 
 
 def _panel(ax: Axes) -> tuple[float, float]:
     """The width and height of the part of the figure that belongs to these axes and their labels."""
-    spec, margins = ax.get_subplotspec(), ax.figure.subplotpars
-    box = ax.get_position() if spec is None else spec.get_position(ax.figure)
-    across, down = ax.figure.bbox.size * 72 / ax.figure.dpi
+    figure, spec = cast(Figure, ax.figure), ax.get_subplotspec()  # a subfigure has the same measures
+    box, margins = ax.get_position() if spec is None else spec.get_position(figure), figure.subplotpars
+    across, down = figure.bbox.width * 72 / figure.dpi, figure.bbox.height * 72 / figure.dpi
     return across * box.width / (margins.right - margins.left), down * box.height / (margins.top - margins.bottom)
 
 
@@ -238,7 +241,7 @@ def _x_axis_height(ax: Axes) -> float:
 # Users' names
 
 
-def text(name: object, *_: object) -> str:
+def text(name: object) -> str:
     """A user's name on one line, kept from being read as maths. Only one too long for any figure loses its middle."""
     whole = "".join(filter(str.isprintable, " ".join(str(name).split())))
     if len(whole) > _LONGEST_NAME:
@@ -246,7 +249,7 @@ def text(name: object, *_: object) -> str:
     return whole.replace("$", r"\$")
 
 
-def texts(names: Iterable[object], *_: object) -> list[str]:
+def texts(names: Iterable[object]) -> list[str]:
     """The same for several names or levels."""
     return [text(level_text(name)) for name in names]
 
@@ -324,8 +327,9 @@ def points(
     If `x` or `y` is a Series, its index names the points in a page. Those that `are_features` can be clicked there.
     """
     usual: dict = {"alpha": 0.8, "linewidths": 0, "zorder": 2, "rasterized": np.size(x) > _MANY_POINTS}
+    usual.update(look)
     area = size / 20 * rcParams["lines.markersize"] ** 2
-    drawn = ax.scatter(np.asarray(x), np.asarray(y), s=area, color=colour, marker=marker, **usual | look)
+    drawn = ax.scatter(np.asarray(x), np.asarray(y), s=area, color=colour, marker=marker, **usual)
     labelled = [each.index for each in (x, y) if isinstance(each, pd.Series) and each.index.dtype.kind == "O"]
     if labelled and np.size(x) and isinstance(ax.figure, OwnFigure):
         ax.figure.scatters += (NamedPoints(drawn, labelled[0], are_features),)
