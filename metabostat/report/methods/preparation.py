@@ -1,12 +1,14 @@
 """The Methods paragraphs on the data and their preprocessing."""
 
-from typing import Protocol
+from collections.abc import Sized
+from typing import Protocol, cast
 
 import numpy as np
 import pandas as pd
 
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions import preparation as decide
+from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.core.study import Study
@@ -115,7 +117,7 @@ def _filters(result: Analysed) -> list[str]:
         if limit is not None
     ]
     sentences = [f"A feature had to {series(ran)}."] if ran else []
-    if recipe.keep_below_pool and (spared := _n_below_pool(result)):
+    if spared := _n_below_pool(result):
         sentences.append(
             f"The QC filters spared {counted(spared, 'feature')} present in only some samples and diluted in the pool."
         )
@@ -124,11 +126,8 @@ def _filters(result: Analysed) -> list[str]:
 
 
 def _n_below_pool(result: Analysed) -> int:
-    recipe, quality = result.prepared.recipe, result.prepared.quality.loc[result.prepared.study.intensities.columns]
-    fails = quality["qc_presence"] < (recipe.min_qc_presence or 0)
-    if recipe.max_qc_cv is not None:
-        fails |= quality["correction"].notna() & ~(quality["qc_cv"] < recipe.max_qc_cv)
-    return int(fails.sum())
+    decisions = (each for each in result.prepared.decisions if isinstance(each, Decision))
+    return sum(len(cast(Sized, each.values["names"])) for each in decisions if each.code == "spared_below_pool")
 
 
 def _presence_rule(result: Analysed) -> tuple[float | None, str]:
