@@ -18,7 +18,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import likeliest_class
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
-from metabostat.models.latent.base import Classifier
+from metabostat.models.latent.base import LatentClassifier
 
 _CALIBRATION_FOLDS = 3
 
@@ -74,7 +74,7 @@ class EstimatorLearner(Learner):
         outcome = new.data.outcome
         if is_regressor(model) or outcome.classes is None:
             predicted = new.ask(model, "predict")
-        elif isinstance(final_step(model), Classifier):
+        elif isinstance(final_step(model), LatentClassifier):
             predicted = new.ask(model, "decision_function") + (0.5 if outcome.n_responses == 1 else 0.0)
             if hasattr(model, "class_scores"):
                 return predicted, new.ask(model, "class_scores")

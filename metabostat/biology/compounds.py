@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.biology.grouping import group_peaks
-from metabostat.biology.links import FEWEST_SAMPLES, Peaks, residual_variation
+from metabostat.biology.links import FEWEST_SAMPLES, Chromatogram, residual_variation
 from metabostat.biology.lipids import has_chains
 from metabostat.biology.places import places_of
 from metabostat.core.errors import InputError
@@ -79,7 +79,7 @@ def _group_block(block: Study, place: pd.DataFrame, ppm: float) -> pd.DataFrame:
         batches = pd.factorize(block.samples[block.batch], use_na_sentinel=False)[0]
     heights = pd.DataFrame(logs).mean().fillna(0).to_numpy()
     mz, rt, merged_masses = place[["mz", "rt", "merged_mass"]].to_numpy().T
-    peaks = Peaks(
+    peaks = Chromatogram(
         mz, rt, polarity_signs(block.features), heights, residual_variation(logs, batches), ppm, merged_masses
     )
     with_gaps_lowest = np.quantile(np.nan_to_num(logs, nan=-np.inf), 0.5, axis=0, method="higher")

@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from metabostat.biology.identities import main_word
 from metabostat.biology.ions import Annotation, annotate_adducts
-from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Peaks, explained_links, unexplained_links
+from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Chromatogram, explained_links, unexplained_links
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"
@@ -21,7 +21,7 @@ _LARGE_GROUP = 15
 class _Groups:
     """Groups of peaks. A group never holds two named compounds, nor spans more than two windows."""
 
-    def __init__(self, peaks: Peaks, names: Sequence[str], window: float) -> None:
+    def __init__(self, peaks: Chromatogram, names: Sequence[str], window: float) -> None:
         self._sets, self.window = DisjointSet(range(len(names))), window
         self._names, self._spans = list(names), [(time, time) for time in peaks.rt.tolist()]
         self._peaks, self._strongest = peaks, list(range(len(names)))
@@ -57,7 +57,7 @@ class _Groups:
         return list(found.values())
 
 
-def group_peaks(peaks: Peaks, names: Sequence[str], strength_rank: Array) -> pd.DataFrame:
+def group_peaks(peaks: Chromatogram, names: Sequence[str], strength_rank: Array) -> pd.DataFrame:
     """For each peak: the position of its `representative`, its `ion`, the compound's `mass`, and its `correlation`.
 
     Args:
@@ -93,7 +93,9 @@ def group_peaks(peaks: Peaks, names: Sequence[str], strength_rank: Array) -> pd.
     return pd.DataFrame({"representative": representative, "ion": ions, "mass": mass, "correlation": correlation})
 
 
-def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: Container[int], known_r: Array) -> None:
+def _join_fragments(
+    peaks: Chromatogram, groups: _Groups, best_first: Array, isotopes: Container[int], known_r: Array
+) -> None:
     """Attach groups at no known step to a stronger one. Links do not chain, and two sets of adducts stay two."""
     found = groups.members(best_first)
     rank = {members[0]: place for place, members in enumerate(found)}
@@ -109,7 +111,7 @@ def _join_fragments(peaks: Peaks, groups: _Groups, best_first: Array, isotopes: 
                 with_adducts.add(stronger)
 
 
-def _annotations(peaks: Peaks, groups: list[list[int]]) -> list[Annotation]:
+def _annotations(peaks: Chromatogram, groups: list[list[int]]) -> list[Annotation]:
     """A loss of water reads alike in both polarities, so the groups vote. Only a split vote lets them differ."""
     if peaks.is_nominal:
         return [Annotation(np.nan, [""] * len(own), 0.0) for own in groups]

@@ -94,7 +94,7 @@ IONS = _ions()
 
 
 @dataclass(frozen=True)
-class Step:
+class MassStep:
     """From one peak to another of its compound: the second's m/z is `multiple` × the first's + `shift`.
 
     Attributes:
@@ -108,8 +108,8 @@ class Step:
     isotope: str = ""
 
 
-def _steps() -> list[Step]:
-    steps: dict[tuple[float, float, int], Step] = {}
+def _steps() -> list[MassStep]:
+    steps: dict[tuple[float, float, int], MassStep] = {}
     for first, second in product(IONS, IONS):
         is_loss_from_an_adduct = second.weight == _LOSS_WEIGHT and first.name not in _MOLECULAR_ION.values()
         if first.name not in _COMMON or first is second or first.sign != second.sign or is_loss_from_an_adduct:
@@ -118,10 +118,10 @@ def _steps() -> list[Step]:
         shift = second.shift - multiple * first.shift
         if {first.name, second.name} == {"M+FA-H", "M+Ac-H"}:  # that is CH2, as between homologues
             continue
-        step = Step(multiple, abs(shift) if multiple == 1 else shift, (first.sign, second.sign))
+        step = MassStep(multiple, abs(shift) if multiple == 1 else shift, (first.sign, second.sign))
         steps.setdefault((step.multiple, round(step.shift, 4), first.sign), step)
-    isotopes = [Step(1.0, shift, isotope=name) for name, shift in _ISOTOPES]
-    return [*isotopes, *steps.values(), Step(1.0, 2 * PROTON, (-1, 1))]
+    isotopes = [MassStep(1.0, shift, isotope=name) for name, shift in _ISOTOPES]
+    return [*isotopes, *steps.values(), MassStep(1.0, 2 * PROTON, (-1, 1))]
 
 
 STEPS = _steps()

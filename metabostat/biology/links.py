@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from metabostat.biology.ions import CARBON, STEPS, Step
+from metabostat.biology.ions import CARBON, STEPS, MassStep
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import group_means
 from metabostat.design.splits import chunks, generator
@@ -62,7 +62,7 @@ def _fisher_z(r: Array, n: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Peaks:
+class Chromatogram:
     """The features of one chromatogram.
 
     Attributes:
@@ -158,13 +158,13 @@ _SUMS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
 """The powers of two peaks whose products add up to the arguments of `_pearson`."""
 
 
-def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
+def explained_links(peaks: Chromatogram) -> tuple[pd.DataFrame, float]:
     """The pairs at a known step in m/z that elute and vary together, and the window of retention time that was used.
 
     The table has `first`, `second`, `r` and the name of the `isotope` that the second is, if any; the best first.
     """
     by_mass, window = np.argsort(peaks.mz, kind="stable"), peaks.widest_window
-    steps = [Step(1.0, CARBON, isotope="13C")] if peaks.is_nominal else STEPS
+    steps = [MassStep(1.0, CARBON, isotope="13C")] if peaks.is_nominal else STEPS
     found = [_at_step(peaks, step, by_mass) for step in steps]
     first, second = np.concatenate(found, axis=1)
     r, n = peaks.correlate(first, second)
@@ -181,7 +181,7 @@ def explained_links(peaks: Peaks) -> tuple[pd.DataFrame, float]:
     return links.sort_values("r", ascending=False, kind="stable"), window
 
 
-def _at_step(peaks: Peaks, step: Step, by_mass: Array) -> Array:
+def _at_step(peaks: Chromatogram, step: MassStep, by_mass: Array) -> Array:
     """Two rows: the pairs that lie this step apart and within the widest window."""
     expected = peaks.mz * step.multiple + step.shift
     tolerance = peaks.tolerance * np.maximum(expected / peaks.mz, 1)
@@ -203,7 +203,7 @@ def _at_step(peaks: Peaks, step: Step, by_mass: Array) -> Array:
     return np.array([first[possible], second[possible]])
 
 
-def _drifting_isotopes(peaks: Peaks, links: pd.DataFrame, steps: list[Step]) -> list[int]:
+def _drifting_isotopes(peaks: Chromatogram, links: pd.DataFrame, steps: list[MassStep]) -> list[int]:
     """The links that would put an isotope beyond the tolerance from any earlier peak of its series."""
     errors: dict[int, set[float]] = defaultdict(lambda: {0.0})  # of each peak, from itself and from those before it
     lightest_first = links.iloc[np.argsort(peaks.mz[links["first"]], kind="stable")]
@@ -227,7 +227,7 @@ def _significant(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs[kept & (pairs["r"] >= LEAST_R)]
 
 
-def unexplained_links(peaks: Peaks, among: Array, window: float, explained_r: Array) -> pd.DataFrame:
+def unexplained_links(peaks: Chromatogram, among: Array, window: float, explained_r: Array) -> pd.DataFrame:
     """The pairs `among` these peaks that elute together and correlate as the ions of one compound do, at any masses."""
     least_r = LEAST_R_UNEXPLAINED
     if len(explained_r) >= _LINKS_TO_LEARN_FROM:

@@ -34,7 +34,7 @@ class SetTests:
     n_shuffles: int
 
 
-def permutation_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -> SetTests:
+def competitive_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -> SetTests:
     """Test sets for a common shift and for members that part ways; where scores have no sign, for their size.
 
     Args:

@@ -92,7 +92,7 @@ def _with_quiet_gaps(sheet: pd.DataFrame) -> pd.DataFrame:
     return sheet
 
 
-def join_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFrame, list[str]]:
+def align_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataFrame, list[str]]:
     if samples is None:
         return pd.DataFrame(index=ids), []
     samples = pd.DataFrame(samples)
@@ -134,7 +134,7 @@ def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     )
 
 
-def join_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Index) -> pd.DataFrame:
+def align_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.Index) -> pd.DataFrame:
     if features is None:
         return pd.DataFrame(index=unique)
     features, given = _with_quiet_gaps(features), text_labels(features.index)

@@ -10,7 +10,9 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study, require_study
 
-_MOST_NUMBERED_GROUPS, _MOST_WITH_A_STRAY = 20, 8
+_MOST_NUMBERED_GROUPS = 20
+_MOST_WITH_A_STRAY = 8
+"""The same, where some number occurs only once."""
 
 
 @dataclass(frozen=True)

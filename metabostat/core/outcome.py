@@ -16,7 +16,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import Groups, find_groups
 from metabostat.core.metrics import AUC, Q2, Metric
-from metabostat.core.result import counted
+from metabostat.core.result import counted, series
 from metabostat.core.sheet import level_text, require_column
 from metabostat.core.study import Study
 
@@ -197,16 +197,18 @@ class Classes(Outcome):
     @property
     def title(self) -> str:
         names = self.level_names
-        return f"{self.name}: {_and(names) if len(names) <= _MOST_GROUPS_IN_A_TITLE else counted(len(names), 'group')}"
+        return (
+            f"{self.name}: {series(names) if len(names) <= _MOST_GROUPS_IN_A_TITLE else counted(len(names), 'group')}"
+        )
 
     def claim(self, subjects: Array) -> str:
-        return f'separate {_and(self._with_sizes(subjects))} in "{self.name}"'
+        return f'separate {series(self._with_sizes(subjects))} in "{self.name}"'
 
     def directions(self, tests: pd.DataFrame) -> dict[str, pd.Index]:
         return {f'Highest in "{level}"': tests.index[tests["higher_in"] == level] for level in self.level_names}
 
     def describe(self) -> str:
-        return f'In "{self.name}", {_and(self._with_sizes(np.arange(len(self.y))))} were compared all at once.'
+        return f'In "{self.name}", {series(self._with_sizes(np.arange(len(self.y))))} were compared all at once.'
 
     def _with_sizes(self, subjects: Array) -> list[str]:
         return [f'"{level}" ({_sample_size(subjects[self.y == code])})' for code, level in enumerate(self.level_names)]
@@ -310,7 +312,3 @@ def likeliest_class(predicted: Array) -> Array:
 def _sample_size(subjects: Array) -> str:
     n_samples, n_subjects = len(subjects), len(np.unique(subjects))
     return f"n = {n_samples}" if n_subjects == n_samples else f"n = {n_subjects} subjects, in {n_samples} samples"
-
-
-def _and(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}"

@@ -1,5 +1,6 @@
 """What every result has, and how it is shown in a terminal and in a notebook."""
 
+from collections.abc import Iterable
 from html import escape
 from textwrap import fill
 from typing import ClassVar
@@ -69,3 +70,9 @@ def short_number(value: float) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun: "1 feature", "2 features"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def series(items: Iterable[str]) -> str:
+    """Items as in a sentence: a, b and c."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last

@@ -13,13 +13,16 @@ DECLARE_SCALE = (
     'Declare it with intensity_scale="raw", "log2", "log10" or "ln" (--intensity-scale on the command line).'
 )
 TOO_LARGE_FOR_LOGS = "The values are too large to be logs"
-_MOST_FEATURES, _FEWEST_VALUES = 300, 3
-_RAW_SLOPE, _LOGGED_SLOPE = 0.45, 0.2
-"""Raw tables have slopes from 0.6 up, and logged ones up to 0.3. These bound the estimate and its lower limit."""
-_LEVELS_SPAN, _WIDE_LEVELS_SPAN = np.log(2.2), np.log(4.0)
-"""The slope counts only if the features' means span the first, which logs seldom do.
-Past the second, even a rough estimate of it does.
-"""
+_MOST_FEATURES = 300
+_FEWEST_VALUES = 3
+_RAW_SLOPE = 0.45
+"""Of log SD on log mean. Raw tables have slopes from 0.6 up, and logged ones up to 0.3."""
+_LOGGED_SLOPE = 0.2
+"""What the slope's lower confidence limit must exceed."""
+_LEVELS_SPAN = np.log(2.2)
+"""The slope counts only if the features' means span this much, which logs seldom do."""
+_WIDE_LEVELS_SPAN = np.log(4.0)
+"""Past this, even a rough estimate of the slope counts."""
 _VALUES_SPAN = np.log(1.5)
 """Skew counts only if the middle 80% of the values span this much around their feature's median."""
 

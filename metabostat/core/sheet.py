@@ -23,7 +23,8 @@ _ROLE_VALUE = {
 # These words are also ordinary factor levels, so they count only in a column that is about sample type.
 _ROLE_WORD = {"qc": r"(sample|study)?pool(ed)?(sample)?", "blank": r"blk"}
 # "Standard" is also a diet and a treatment, so it counts only in a column that can be about nothing else.
-_ONLY_ABOUT_ROLES, _STANDARD = r"(sample|injection)?role|(sample|injection)type", r"(calibration)?standards?"
+_STANDARD = r"(calibration)?standards?"
+_ONLY_ABOUT_ROLES = r"(sample|injection)?role|(sample|injection)type"
 _NOT_PLAIN = re.compile(r"[\W_]+")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"

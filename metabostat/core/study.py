@@ -75,8 +75,8 @@ class Study:
         table = pd.DataFrame(intensities)
         names = aligning.text_labels(table.columns)
         self.intensities = aligning.numeric_table(table)
-        self.samples, doubts = aligning.join_samples(samples, self.intensities.index)
-        self.features = aligning.join_features(features, names, self.intensities.columns)
+        self.samples, doubts = aligning.align_samples(samples, self.intensities.index)
+        self.features = aligning.align_features(features, names, self.intensities.columns)
         self.roles = sheet.find_roles(self.samples, qc, blanks)
         values = self.intensities.to_numpy()
         if intensity_scale is None:

@@ -28,7 +28,7 @@ class Splitter(Protocol):
     def split(self, X: ArrayLike | None, y: Array, groups: Array, /) -> Iterable[tuple[Array, Array]]: ...
 
 
-Table: TypeAlias = pd.DataFrame | Array
+Rows: TypeAlias = pd.DataFrame | Array
 Folds: TypeAlias = int | Iterable[Hashable] | Splitter | Iterable[tuple[Array, Array]]
 """A number of folds, a fold label per row, a splitter, or (train, test) pairs."""
 
@@ -58,7 +58,7 @@ def chunks(count: int, size: int) -> list[range]:
     return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def canonical_order(X: Table) -> Array:
+def canonical_order(X: Rows) -> Array:
     """Row positions in order of sample ID. Without IDs, or among equal ones, the rows' sorted values decide.
 
     An index of integers counts as row numbers and not as IDs, so a table gives what its array gives.
@@ -77,7 +77,7 @@ def canonical_order(X: Table) -> Array:
     return np.lexsort([placement, *ordered[:, :: max(1, ordered.shape[1] // 64)].T, *ids])
 
 
-def align(values: object, X: Table, name: str) -> Array:
+def align(values: object, X: Rows, name: str) -> Array:
     """Per-sample values in the row order of X: by ID where both carry IDs, and otherwise by position."""
     if isinstance(values, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame):
         values = _by_id(values, X.index, name)
@@ -106,11 +106,11 @@ def _by_id(values: pd.Series | pd.DataFrame, ids: pd.Index, name: str) -> pd.Ser
     )
 
 
-def unit_codes(X: Table, subjects: ArrayLike | None = None) -> Array:
+def unit_codes(X: Rows, subjects: ArrayLike | None = None) -> Array:
     """The unit of each row, numbered 0, 1, ... in canonical order."""
     order, ties = canonical_order(X), [copy_codes(np.asarray(X, dtype=float))]
     if subjects is not None:
-        ties.append(align(subjects, X, "subjects"))
+        ties.append(align(subjects, X, "subject"))
         if missing := pd.isna(ties[1]).sum():
             raise InputError(f"{missing} samples have no subject. Give every sample one.")
     units = np.empty(len(order), dtype=np.int64)
@@ -166,7 +166,7 @@ def _numbered_by_first_unit(classes: Array, units: Array) -> Array:
 
 
 def partitions(
-    cv: Folds, X: Table | None, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
+    cv: Folds, X: Rows | None, classes: Array | None, units: Array, random_state: int | None, n_repeats: int = 1
 ) -> list[Array]:
     """Fold labels per row for each repeat of a cross-validation."""
     if isinstance(cv, Integral):

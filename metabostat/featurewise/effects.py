@@ -71,9 +71,12 @@ def effects_of(
         error = np.sqrt(variance + g**2 / (2 * (df + (1 if paired else 2))))
     columns = {"g": g, "error": error, "expected": shrunk(g, error), "unit": np.sqrt(variance), "df": df}
     own = pd.DataFrame(columns, table.index).reindex(pd.Index(list(shortlist), name="feature", dtype=str))
-    reach, critical = own["error"] * stats.t.ppf((1 + confidence) / 2, own["df"]), stats.t.isf(alpha / 2, own["df"])
+    half_width, critical = (
+        own["error"] * stats.t.ppf((1 + confidence) / 2, own["df"]),
+        stats.t.isf(alpha / 2, own["df"]),
+    )
     power = stats.ncf.sf(critical**2, 1, own["df"], (own["expected"] / own["unit"]) ** 2 + 1e-12)
-    result = pd.DataFrame({"hedges_g": own["g"], "g_low": own["g"] - reach, "g_high": own["g"] + reach})
+    result = pd.DataFrame({"hedges_g": own["g"], "g_low": own["g"] - half_width, "g_high": own["g"] + half_width})
     result = result.assign(g_shrunk=own["expected"], power=power)
     result["n_for_80_power"] = [_size_needed(each, alpha, paired=paired) for each in own["expected"]]
     result.attrs = {name: table.attrs[name] for name in ("reference", "case")}

@@ -12,7 +12,7 @@ from metabostat.core.groups import Groups
 from metabostat.core.scale import DECLARE_SCALE, LOG_BASES
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import group_means
-from metabostat.featurewise.battery.battery import Battery, Kind
+from metabostat.featurewise.battery.battery import Battery, DesignKind
 from metabostat.featurewise.battery.independent import satterthwaite
 from metabostat.featurewise.battery.paired import visits_of
 from metabostat.featurewise.fdr import benjamini_hochberg
@@ -210,7 +210,7 @@ def named_tests(
     method = Method(test, battery.kind.value, scale, fdr, observations.paired, observations.repeated, names, ratio_of)
     table = _as_table(columns, values, method, groups)
     n_incomplete = observations.units.max() + 1 - visits_of(observations.units, battery.n_present).shape[1]
-    if battery.kind is Kind.PAIRED and n_incomplete:
+    if battery.kind is DesignKind.PAIRED and n_incomplete:
         table.attrs["decisions"].append(decide.incomplete_subjects_left_out(int(n_incomplete)))
     if battery.batch_ignored:
         table.attrs["cautions"].append(f'test="{test}" cannot adjust for the batches, as the default test does.')
@@ -224,7 +224,7 @@ def _rescaled(change: TTests, factor: float) -> TTests:
 def _change_of_raw_values(raw: Array, battery: Battery, codes: Array) -> tuple[TTests, str]:
     """The log2 ratio of the means of independent groups, by the delta method; in other designs, the change in logs."""
     classes = battery.classes_of(codes)
-    if battery.kind is not Kind.INDEPENDENT:
+    if battery.kind is not DesignKind.INDEPENDENT:
         logs = np.log2(np.where((raw <= 0).any(axis=0), np.nan, raw))  # a zero or negative value has no ratio
         of_logs = Battery(logs, battery.observations.design, codes, 2, battery.test)
         change = of_logs.run(classes, np.arange(raw.shape[1]), full=True).difference

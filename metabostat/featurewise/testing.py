@@ -19,7 +19,7 @@ from metabostat.featurewise.hypotheses import Columns, FeatureFit, FeatureModel,
 from metabostat.featurewise.robust.model import RobustModel
 from metabostat.featurewise.robust.projection import sum_contrasts
 from metabostat.preprocess.analysis import Analysis, BlockValues
-from metabostat.preprocess.audit_values import level_difference
+from metabostat.preprocess.auditing import level_difference
 
 NOT_ESTIMABLE = "its rows cannot estimate this"
 TOO_RARE = "present in too few samples"

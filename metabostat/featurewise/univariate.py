@@ -69,7 +69,7 @@ class GroupComparison:
         )
 
 
-class Source(str):
+class TableSource(str):
     """The entry `attrs["source"]` of a table, through which `enrich` and figures reach its data.
 
     pandas copies `attrs` at every step and writes them to Parquet as JSON, so this is text that copies nothing.
@@ -131,7 +131,7 @@ def univariate_tests(
     table = tests_with_cautions(comparison, test, fdr, subject, covariates, levene_center)
     attrs, table.attrs = table.attrs, {}  # or pandas would copy them at every step
     table = _with_every_feature(table, comparison)
-    table.attrs = attrs | {"source": Source("univariate_tests")}
+    table.attrs = attrs | {"source": TableSource("univariate_tests")}
     table.attrs["source"].comparison = comparison
     return table
 

@@ -14,7 +14,7 @@ from metabostat.io.grid import Grid, Positions
 from metabostat.io.peaks import Peaks, position_names
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named, without_ending
 
 AMOUNTS = (
@@ -28,7 +28,7 @@ AMOUNTS = (
 
 
 def features_in_rows(
-    table: Table, samples: Positions, name: str | None, *, ids: Sequence[str] | None = None, skip: Positions = ()
+    table: TextTable, samples: Positions, name: str | None, *, ids: Sequence[str] | None = None, skip: Positions = ()
 ) -> Peaks:
     """Read an export whose columns of intensities are known.
 
@@ -62,7 +62,7 @@ def features_in_rows(
 
 
 def samples_beside(
-    source: Source, table: Table, own: Iterable[int], name: str | None, *, by_layout: bool = False
+    source: Source, table: TextTable, own: Iterable[int], name: str | None, *, by_layout: bool = False
 ) -> Peaks:
     """Read an export whose samples are among the columns other than its format's `own`.
 
@@ -97,7 +97,7 @@ def choose_amount(offered: Iterable[str], grid: Grid) -> str:
     return chosen
 
 
-def measure_columns(table: Table, patterns: Mapping[str, str]) -> tuple[list[int], list[str]]:
+def measure_columns(table: TextTable, patterns: Mapping[str, str]) -> tuple[list[int], list[str]]:
     """The columns of the first measure that the export has, or the one in `measured=`, and the sample that each names.
 
     Args:
@@ -128,7 +128,7 @@ def _quantity_key(name: str) -> str:
     return re.sub(r"^peak|ali[sz]ed|(abundance)?s?$", "", plain(name))
 
 
-def left_out(table: Table, pattern: str, samples: Sequence[int]) -> list[int]:
+def left_out(table: TextTable, pattern: str, samples: Sequence[int]) -> list[int]:
     """Further columns with a value per sample, such as a gap-filling status. They describe no feature as a whole."""
     matching = [at for at in table.columns.tolist() if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
     if columns := sorted(set(matching) - set(samples)):

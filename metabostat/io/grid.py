@@ -19,7 +19,9 @@ from metabostat.io.vocabulary import ABOUT_FEATURES, ABOUT_SAMPLES, FEATURE_ID, 
 
 Positions = Sequence[int] | np.ndarray
 
-_TOP_ROWS, _TOP_CELLS, _MOST_COMMENTS = 60, 3000, 1000
+_TOP_ROWS = 60
+_TOP_CELLS = 3000
+_MOST_COMMENTS = 1000
 
 
 class Grid:

@@ -13,14 +13,14 @@ from metabostat.io.columns import annotations, typed
 from metabostat.io.grid import Grid
 from metabostat.io.ids import INDEX, as_text, best_match, best_matches, by_occurrence, match_ids
 from metabostat.io.options import Notes
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import SAMPLE_ID, is_named, without_ending
 
 ISA_KEY = "Sample Name"
 
 
 @dataclass(frozen=True)
-class Sheet:
+class MetadataSheet:
     """A sheet with its IDs in some column.
 
     Attributes:
@@ -36,12 +36,12 @@ class Sheet:
     key: str | None = None
 
     @classmethod
-    def of_grid(cls, grid: Grid, *, found: bool = False) -> "Sheet":
+    def of_grid(cls, grid: Grid, *, found: bool = False) -> "MetadataSheet":
         """A file as text. An ISA-Tab sheet loses its ontology columns, and "Factor Value[Diet]" becomes "Diet"."""
         marks = "samplename" if re.fullmatch(r"[sa]_.*\.txt", grid.name) else r"termsourceref|protocolref|factorvalue.+"
         if grid.find_row("samplename", marks) != 0:
-            return cls(Table(grid, ragged=True).frame(), grid, found)
-        table = Table(grid, header=0, ragged=True)
+            return cls(TextTable(grid, ragged=True).frame(), grid, found)
+        table = TextTable(grid, header=0, ragged=True)
         text = table.frame(
             np.setdiff1d(table.columns, table.find(r"(termsourceref|termaccessionnumber|protocolref)\d*"))
         )
@@ -54,7 +54,7 @@ class Sheet:
         return cls(text.set_axis(distinct(names), axis=1), grid, found, ISA_KEY)
 
     @classmethod
-    def of_frame(cls, frame: pd.DataFrame) -> "Sheet":
+    def of_frame(cls, frame: pd.DataFrame) -> "MetadataSheet":
         """The index becomes the first column, unless it only counts rows."""
         cells = frame.reset_index(drop=True)
         counts_rows = frame.index.name is None and sorted(as_text(frame.index)) == sorted(map(str, range(len(frame))))
@@ -110,7 +110,7 @@ class Sheet:
         return rest.set_axis(index)[index != ""]
 
 
-def join_features(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.DataFrame:
+def join_features(own: pd.DataFrame, given: MetadataSheet | None, notes: Notes) -> pd.DataFrame:
     """The annotations of each feature, in the table's order."""
     if given is None or not _belongs(given, own, notes):
         return own
@@ -122,7 +122,7 @@ def join_features(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.Da
     return pd.concat([sheet, own.drop(columns=sheet.columns, errors="ignore")], axis=1)
 
 
-def join_samples(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.DataFrame:
+def join_samples(own: pd.DataFrame, given: MetadataSheet | None, notes: Notes) -> pd.DataFrame:
     """A sample sheet for Study, which names the IDs that only one side has."""
     if given is None or not _belongs(given, own, notes):
         return own
@@ -147,7 +147,7 @@ def join_samples(own: pd.DataFrame, given: Sheet | None, notes: Notes) -> pd.Dat
     return pd.concat([sheet, _not_in(sheet, own, notes)], axis=1)
 
 
-def _belongs(sheet: Sheet, own: pd.DataFrame, notes: Notes) -> bool:
+def _belongs(sheet: MetadataSheet, own: pd.DataFrame, notes: Notes) -> bool:
     """A sheet that was only found beside the table may be another table's."""
     if not sheet.found or sheet.grid is None:
         return True

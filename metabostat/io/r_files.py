@@ -59,10 +59,10 @@ def _parse(contents: bytes, path: Path) -> RData:
     serialised = memoryview(contents)[5 if contents.startswith(b"RDX") else 0 :]
     if serialised[:2] != b"X\n":  # saved as ASCII
         return parse_data(contents, extension=".rda" if contents.startswith(b"RD") else ".rds")
-    return _Parser(serialised[2:], path.name).parse_all()
+    return _RdsParser(serialised[2:], path.name).parse_all()
 
 
-class _Parser(ParserXDR):
+class _RdsParser(ParserXDR):
     """rdata's parser, with raw vectors, and with a limit on the sequences that R stores as their ends alone."""
 
     def __init__(self, serialised: memoryview, name: str) -> None:

@@ -19,7 +19,7 @@ from metabostat.io.columns import typed
 from metabostat.io.formats import FORMATS
 from metabostat.io.formats.metabolon import with_platform_batches
 from metabostat.io.ids import as_text
-from metabostat.io.joining import Sheet, join_features, join_samples
+from metabostat.io.joining import MetadataSheet, join_features, join_samples
 from metabostat.io.labels import tidy_sheet
 from metabostat.io.options import Notes, Options
 from metabostat.io.peaks import Peaks, with_polarity, with_standard_columns
@@ -162,9 +162,9 @@ def _read_peaks(
     format = format or next(name for name, known in FORMATS.items() if known.recognises(source))
     for role, given in sheets.items():
         if isinstance(given, pd.DataFrame):
-            source.sheets[role] = Sheet.of_frame(given)
+            source.sheets[role] = MetadataSheet.of_frame(given)
         elif given is not None:
-            source.sheets[role] = Sheet.of_grid(source.open(role, _absolute(given)))
+            source.sheets[role] = MetadataSheet.of_grid(source.open(role, _absolute(given)))
     peaks = FORMATS[format].read(source)
     _apply_id_column(peaks, source)
     _require_options_used(peaks, source, format)
@@ -234,7 +234,7 @@ def _texts(given: object) -> list[str]:
     return [] if given is None else list(map(str, given if isinstance(given, list) else [given]))
 
 
-def _recordable(value: Any) -> Any:
+def _recordable(value: object) -> Any:
     """An argument as JSON can hold it. A DataFrame cannot be, so it is only named."""
     if isinstance(value, pd.DataFrame):
         return "<DataFrame>"
@@ -275,4 +275,4 @@ def read_sheet(
     """
     options = Options(sheet=sheet, decimal=decimal, delimiter=delimiter, encoding=encoding)
     grid = Source(user_path(path), options).grid()
-    return typed(Sheet.of_grid(grid).cells, grid)
+    return typed(MetadataSheet.of_grid(grid).cells, grid)

@@ -14,9 +14,9 @@ from metabostat.io.books import Book, open_book
 from metabostat.io.cells import Kind, parse, tidy
 from metabostat.io.files import TableFile, TextFile
 from metabostat.io.grid import Grid
-from metabostat.io.joining import Sheet
+from metabostat.io.joining import MetadataSheet
 from metabostat.io.options import Notes, Options
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _PARTS = {
@@ -36,7 +36,7 @@ class Source:
 
     def __init__(self, path: Location, options: Options | None = None, notes: Notes | None = None) -> None:
         self.path, self.options, self.notes = Path(path), options or Options(), notes or Notes()
-        self.sheets: dict[str, Sheet] = {}
+        self.sheets: dict[str, MetadataSheet] = {}
         self.companions: list[tuple[str, Path]] = []
         self._grids: dict[str, Grid] = {}
 
@@ -123,10 +123,10 @@ class Source:
         self.note_choice(grids)
         return grids[0]
 
-    def table(self, *names: str) -> Table:
+    def table(self, *names: str) -> TextTable:
         """The table under the header that has a cell to match each pattern."""
         grid = self.only(self.with_header(*names))
-        return Table(grid, grid.find_row(*names))
+        return TextTable(grid, grid.find_row(*names))
 
     def objects_with(self, *slots: str) -> list[str]:
         """The names of R's S4 objects that have these slots."""
@@ -157,14 +157,14 @@ class Source:
     def join_file(self, role: str, path: Path) -> None:
         """Use a sheet that lies beside the table, unless the user gave one."""
         if role not in self.sheets:
-            self.sheets[role] = Sheet.of_grid(self.open(role, path), found=True)
+            self.sheets[role] = MetadataSheet.of_grid(self.open(role, path), found=True)
 
     def join_parts(self, table: Grid) -> None:
         """Use the worksheets named like Samples and Features, where the user gave no such sheet."""
         for role in ("samples", "features"):
             part = self.part(_PARTS[role])
             if role not in self.sheets and part and part.file is not table.file and len(part.top) > 1:
-                self.sheets[role] = Sheet.of_grid(part, found=True)
+                self.sheets[role] = MetadataSheet.of_grid(part, found=True)
                 self.companions.append((role, self.path))
 
 

@@ -16,7 +16,7 @@ from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJEC
 _UNIT = re.compile(r"[(\[].+[)\]]|[munpµμ](M|mol|g)(/\w+)?|min|a\.?u\.?|counts|%|Da")
 
 
-class Table:
+class TextTable:
     """A header and the rows below it. Titles, comments, units, totals and repeated headers are left out.
 
     Args:

@@ -50,8 +50,8 @@ def far_from_all_others(values: Array) -> Array:
     distinct = np.unique(values)
     if len(distinct) < _FEWEST_DISTINCT:
         return np.zeros(len(values), dtype=bool)
-    reach = _WILD_GAP * (distinct[-2] - distinct[1])
-    return (values < distinct[1] - reach) | (values > distinct[-2] + reach)
+    margin = _WILD_GAP * (distinct[-2] - distinct[1])
+    return (values < distinct[1] - margin) | (values > distinct[-2] + margin)
 
 
 @dataclass(frozen=True)

@@ -28,14 +28,14 @@ _WEIGHTS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
-class Injections:
+class RunPositions:
     """Where injections stand in the run: a batch code and a position (None if not known) for each."""
 
     batch: Array
     order: Array | None
 
-    def take(self, rows: Array) -> "Injections":
-        return Injections(self.batch[rows], None if self.order is None else self.order[rows])
+    def take(self, rows: Array) -> "RunPositions":
+        return RunPositions(self.batch[rows], None if self.order is None else self.order[rows])
 
     @cached_property
     def by_batch(self) -> dict[int, Array]:
@@ -47,7 +47,7 @@ class Injections:
         return np.lexsort((np.arange(len(self.batch)) if self.order is None else self.order, self.batch))
 
 
-def find_wild(qc: Array, run: Injections) -> Array:
+def find_wild(qc: Array, run: RunPositions) -> Array:
     """For each QC, its median log distance from its four neighbours if that is wild, else NaN.
 
     The farthest is set aside before the next is judged, so that two in a row neither hide nor accuse their neighbours.
@@ -84,7 +84,7 @@ def find_wild(qc: Array, run: Injections) -> Array:
     return wild
 
 
-def estimate_shifts(qc: Array, run: Injections, targets: Injections) -> tuple[Array, Array]:
+def estimate_shifts(qc: Array, run: RunPositions, targets: RunPositions) -> tuple[Array, Array]:
     """What to subtract from each target injection, and each feature's model: "none", "batch" or "drift"."""
     level = np.nansum(qc, axis=0) / np.maximum((~np.isnan(qc)).sum(axis=0), 1)
     centred = qc - level
@@ -99,7 +99,7 @@ def estimate_shifts(qc: Array, run: Injections, targets: Injections) -> tuple[Ar
     return np.where(helps, shifts, 0.0), np.where(helps, np.where(best == 0, "batch", "drift"), "none")
 
 
-def held_out_shifts(qc: Array, run: Injections) -> Array:
+def held_out_shifts(qc: Array, run: RunPositions) -> Array:
     """What `estimate_shifts` would subtract from each QC had that QC been an ordinary sample."""
     fold = np.argsort(run.sequence()) % MAX_OUTER_FOLDS
     shifts = np.zeros_like(qc)
@@ -109,7 +109,7 @@ def held_out_shifts(qc: Array, run: Injections) -> Array:
     return shifts
 
 
-def _predictions(qc: Array, run: Injections, targets: Injections, leave_out: bool = False) -> Array:
+def _predictions(qc: Array, run: RunPositions, targets: RunPositions, leave_out: bool = False) -> Array:
     """Models × targets × features. A batch without QC values predicts 0, the overall level."""
     predicted = np.zeros((1 if run.order is None else 1 + len(WIDTHS), len(targets.batch), qc.shape[1]))
     for batch in run.by_batch.keys() & targets.by_batch.keys():

@@ -9,6 +9,7 @@ from scipy import stats
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
+from metabostat.core.result import series
 
 STRONG = 0.5
 """Cohen's large effect, for a correlation."""
@@ -112,7 +113,7 @@ def _associated(rows: list[Finding]) -> str:
         columns.append(f"{name} ({row.measure} {row.value:.2f}, p = {row.p:.2g})")
     if len(rows) > _MOST_NAMED:
         columns.append(f"{len(rows) - _MOST_NAMED} more in the audit's table")
-    named = " and ".join(filter(None, [", ".join(columns[:-1]), columns[-1]]))
+    named = series(columns)
     if first.verdict == "ok":
         return f'No clear association of "{first.factor}" with {named}.'
     strongly = "strongly associated" if first.advice == CAUSE_OR_EFFECT else "strongly confounded"

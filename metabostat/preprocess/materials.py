@@ -11,8 +11,9 @@ from metabostat.core.sheet import QC_LEVELS, ROLE_COLUMN, level_texts, plain
 _NAMES_A_LEVEL = rf"({QC_LEVELS})qc|qc({QC_LEVELS}|level\d)"
 _IN_AN_ID = rf"(?i)(?<![a-z])((?:{QC_LEVELS})[-_ ]?qc|qc[-_ ]?(?:{QC_LEVELS})(?![a-z])|qc\d(?=[-_ .]\d+$))"
 _SWEEPS = 5
-_APART, _LEAST_APART = 3.0, np.log(1.2)
-"""Materials differ by this many times the distance between two injections of one, and never by less than the second."""
+_APART = 3.0
+"""Materials differ by this many times the distance between two injections of one."""
+_LEAST_APART = np.log(1.2)
 
 
 def find_materials(

@@ -198,7 +198,7 @@ class _Preparation:
         elif n_qcs:
             self.notes.append(f"The QC CV filter and drift correction need {qc.MIN_QCS} QCs and were skipped.")
 
-    def _set_wild_aside(self, qcs: pd.Index, run: drift.Injections) -> Array:
+    def _set_wild_aside(self, qcs: pd.Index, run: drift.RunPositions) -> Array:
         """Wild QCs are judged on features that no filter has chosen, so that a `Pipeline` finds the same ones."""
         names = self.candidates[self.quality.loc[self.candidates, "qc_presence"] >= 0.5]
         logs = natural_log(some_features(pd.DataFrame(self._observed(qcs, names), qcs, names)), self.scale)

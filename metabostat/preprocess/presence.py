@@ -1,19 +1,21 @@
 """Which features are present often enough."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import tests as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.design.splits import align
-from metabostat.preprocess.base import by_name
+from metabostat.preprocess.base import in_fitted_order
 
 _FEWEST_VALUES = 3
 _ENOUGH_VALUES = 10
@@ -103,7 +105,7 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
     def __init__(self, min_presence: float = 0.8) -> None:
         self.min_presence = min_presence
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Measure each feature's presence in the training rows, as `presence_`."""
         self._columns = X.columns if isinstance(X, pd.DataFrame) else None
         values = validate_data(self, X, ensure_all_finite="allow-nan")
@@ -111,10 +113,10 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
         self.presence_ = presence_in_best_group(~np.isnan(values), classes.ravel())
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: ArrayLike) -> Array | pd.DataFrame:
         """The columns that passed."""
         check_is_fitted(self)
-        X = by_name(self, X)
+        X = in_fitted_order(X, self._columns)
         kept = super().transform(X)
         return X.loc[:, self.get_support()] if isinstance(X, pd.DataFrame) else kept
 
@@ -122,7 +124,7 @@ class PresenceFilter(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.presence_ >= self.min_presence
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags

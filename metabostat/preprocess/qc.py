@@ -31,14 +31,14 @@ _FEWEST_IN_BLOCK = 64
 class Correction:
     """What can be corrected in a study, given its sheet."""
 
-    run: drift.Injections
+    run: drift.RunPositions
     kind: str | None  # "drift", "batch" or None
     notes: tuple[str, ...]
 
 
 def plan_correction(study: Study, ids: pd.Index, is_qc: Array, wanted: bool | str) -> Correction:
     """Decide between drift correction, batch alignment and neither, for the injections `ids`."""
-    unplaced = drift.Injections(np.zeros(len(ids), dtype=int), None)
+    unplaced = drift.RunPositions(np.zeros(len(ids), dtype=int), None)
     lacking = []
     if is_qc.sum() < MIN_QCS:
         lacking.append(f"at least {MIN_QCS} pooled QCs (there are {is_qc.sum()}; name them with qc=)")
@@ -66,7 +66,7 @@ def plan_correction(study: Study, ids: pd.Index, is_qc: Array, wanted: bool | st
     return Correction(run, "batch" if run.order is None else "drift", notes)
 
 
-def _place(study: Study, ids: pd.Index) -> tuple[drift.Injections, pd.Index]:
+def _place(study: Study, ids: pd.Index) -> tuple[drift.RunPositions, pd.Index]:
     sheet = study.samples.loc[ids]
     # QCs that belong to no batch, as to no extraction plate, trace the run as a whole.
     is_one_run = study.batch is None or sheet.loc[study.roles[ids] == "qc", study.batch].isna().all()
@@ -79,7 +79,7 @@ def _place(study: Study, ids: pd.Index) -> tuple[drift.Injections, pd.Index]:
                 "for drift. Fill it in, exclude them, or use Recipe(drift=False)."
             )
     codes, batches = pd.factorize(batch.astype(object), sort=True)
-    return drift.Injections(codes, None if order is None else order.to_numpy(dtype=float)), batches
+    return drift.RunPositions(codes, None if order is None else order.to_numpy(dtype=float)), batches
 
 
 def presence(qcs: Array, materials: Array) -> Array:

@@ -80,7 +80,7 @@ class Step:
                 setattr(transformer, f"{name}_", value[..., own])
         return Step(transformer, columns)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         where = {} if self.columns is None else {"columns": self.columns.tolist()}
         if isinstance(self.action, BatchCorrection):
             return {"step": "batch"} | where | self.action.to_dict()
@@ -102,10 +102,10 @@ class Step:
         return Step(transformer, columns)
 
 
-def _learned(transformer: ValueTransformer) -> dict[str, Any]:
+def _learned(transformer: ValueTransformer) -> dict[str, Array | float]:
     return {name: getattr(transformer, f"{name}_") for name in transformer._learns}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """JSON's types, with None for a gap."""
     return np.where(np.isnan(value), np.array(None), value).tolist() if isinstance(value, np.ndarray) else value

@@ -1,8 +1,7 @@
 """Logarithms and column scaling."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.utils import Tags
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
@@ -49,7 +48,7 @@ class LogTransformer(ValueTransformer):
         if (X < 0).any():
             raise InputError(f"Negative values in data (down to {np.nanmin(X):g}) have no log. Use GlogTransformer.")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags

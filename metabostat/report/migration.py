@@ -5,8 +5,8 @@ from collections.abc import Callable
 from copy import deepcopy
 
 import metabostat as ms
+from metabostat.core.result import series
 from metabostat.report.record import Record
-from metabostat.report.wording import series
 
 _NEW_DEFAULT_MODEL = (
     "The default model has changed since this record was written. Each feature is now tested by one moderated linear "

@@ -10,13 +10,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from metabostat.core.decisions.decision import Decision
+from metabostat.core.result import series
 from metabostat.report.document import Bullets, Document, Table
 from metabostat.report.figures import Drawing
 from metabostat.report.interaction import FeatureIndex
 from metabostat.report.methods.citations import numbered
 from metabostat.report.record import Record
 from metabostat.report.spreadsheets import flat
-from metabostat.report.wording import cell, series
+from metabostat.report.wording import cell
 
 PAGE_ROWS = 1000
 """A longer table is whole only in its CSV file, so that the page stays small and sorts at once."""

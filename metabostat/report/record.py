@@ -40,14 +40,14 @@ class StudySource(TypedDict, total=False):
     sha256: str
 
 
-class Header(TypedDict):
+class RecordHeader(TypedDict):
     """What says that a file is a run record, before the rest is read."""
 
     format: str
     format_version: int
 
 
-class Record(Header):
+class Record(RecordHeader):
     """The contents of run.json, which docs/reports.md describes."""
 
     created: str
@@ -162,7 +162,7 @@ def read_record(path: Path) -> Record:
     path = path / RECORD if path.is_dir() else path
     try:
         content = json.loads(path.read_bytes())
-        header = msgspec.convert(content, Header)
+        header = msgspec.convert(content, RecordHeader)
     except FileNotFoundError:
         raise InputError(f'There is no "{path}". Name a folder of results, or the {RECORD} in it.') from None
     except msgspec.ValidationError:

@@ -31,7 +31,8 @@ from metabostat.report.record import (
 )
 
 Value = TypeVar("Value")
-_RELATIVE, _ABSOLUTE = 1e-6, 1e-12
+_ABSOLUTE = 1e-12
+_RELATIVE = 1e-6
 """Another machine or version of a library moves a number by less than this."""
 _GO_ON = "To run on them as they are now, give allow_changed=True (--allow-changed on the command line)."
 

@@ -1,6 +1,6 @@
 """Names and numbers as a reader sees them, alike in the page, the figures and the Methods."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,6 @@ def cell(value: object, spec: str | None = None) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
-
-
-def series(items: Iterable[str]) -> str:
-    """Items as in a sentence: a, b and c."""
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def natural_order(levels: Sequence[object] | pd.Index) -> list:

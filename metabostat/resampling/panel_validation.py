@@ -155,7 +155,7 @@ class SelectionTest:
 
 
 @dataclass(frozen=True)
-class _ShuffledFolds:
+class _ShuffledPanels:
     """Real and shuffled labels get the same folds, which were drawn without them."""
 
     folds: Array
@@ -194,7 +194,7 @@ def selection_test(
     permutations = np.vstack([np.arange(len(data.y)), shuffles])
     labellings = data.y[permutations]
     folds = draw_folds(data, None, n_folds, splits.generator(seed, "folds of the shuffles"))
-    found = {task: each for task, (each,) in engine.run(procedure, _ShuffledFolds(folds, labellings), n_jobs)}
+    found = {task: each for task, (each,) in engine.run(procedure, _ShuffledPanels(folds, labellings), n_jobs)}
     n_folds, n_sizes = int(folds.max()) + 1, next(iter(found.values()))[0].shape[1]
     scores = np.empty((*permutations.shape, n_sizes))
     panels = np.empty((len(permutations), n_folds, size), dtype=int)

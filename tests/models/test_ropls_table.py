@@ -116,7 +116,7 @@ def test_leak_free_q2_keeps_subjects_together():
     rng = np.random.default_rng(1)
     subjects = np.repeat(np.arange(16), 3)
     X = rng.normal(size=(16, 300))[subjects] + rng.normal(0, 0.1, (48, 300))
-    summary = ms.ropls_table(X, np.where(subjects < 8, "a", "b"), n_components=2, groups=subjects).summary.iloc[0]
+    summary = ms.ropls_table(X, np.where(subjects < 8, "a", "b"), n_components=2, subject=subjects).summary.iloc[0]
     assert summary["q2_ropls"] > 0.9
     assert summary["q2_leak_free"] < 0.2
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import metabostat as ms
 from metabostat.cli.commands.compare import COMPARE_RESAMPLING
@@ -10,6 +10,13 @@ from metabostat.cli.commands.design import N_SPLITS
 from metabostat.cli.options import ENGINE, OUT, RUN
 from metabostat.cli.running import Command, Given, show_and_save
 from metabostat.report.destination import check_destination
+
+if TYPE_CHECKING:  # --help should not wait for these
+    import pandas as pd
+
+    from metabostat.core.result import Result
+    from metabostat.workflows.compare.result import Comparison
+    from metabostat.workflows.design.result import DesignResult
 
 DEMO_OUT = replace(OUT, help="the folder for the reports", required=False, default="demo-results")
 FOLDERS = ("two-groups", "design", "visits", "panel", "second-cohort", "pathways")
@@ -80,7 +87,7 @@ def _pathways(given: Given, folder: Path) -> None:
     _headline_and_save(ms.enrich(fit, "pathway", term="group", **_only(given, "random_state")), folder)
 
 
-def _simulated(simulator: str) -> Any:
+def _simulated(simulator: str) -> "ms.Study":
     from metabostat.report.repeating import simulated  # loads the numerical libraries
 
     return simulated(simulator)
@@ -90,17 +97,17 @@ def _only(given: Given, *names: str) -> Given:
     return {name: given[name] for name in names if name in given}
 
 
-def _headline_and_save(result: Any, folder: Path) -> None:
+def _headline_and_save(result: "Result", folder: Path) -> None:
     print(*result.headline, sep="\n")
     ms.save(result, folder)
 
 
-def _found(title: str, chosen: Any, planted: Any) -> str:
+def _found(title: str, chosen: "pd.Index", planted: "pd.Series") -> str:
     is_planted = planted[chosen]
     return f"{title:16} {is_planted.sum():2} of {planted.sum()}, with {(~is_planted).sum()} other features"
 
 
-def _planted_markers(result: Any) -> str:
+def _planted_markers(result: "Comparison") -> str:
     planted = result.study.features["planted"]
     lines = ["Planted markers found"]
     for method, chosen in result.selected.assign(consensus=result.markers["consensus"]).items():
@@ -108,7 +115,7 @@ def _planted_markers(result: Any) -> str:
     return "\n".join(lines)
 
 
-def _planted_effects(result: Any) -> str:
+def _planted_effects(result: "DesignResult") -> str:
     carried = result.study.features["effect"]
     lines = ["Planted markers found"]
     for factor, top in result.top_features.groupby("factor", sort=False)["feature"]:

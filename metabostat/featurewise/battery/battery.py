@@ -21,7 +21,7 @@ INDEPENDENT_TESTS = (*TWO_GROUPS, *MANY_GROUPS)
 _UNADJUSTED_TESTS = (*INDEPENDENT_TESTS, *TWO_CONDITIONS, *MANY_CONDITIONS)
 
 
-class Kind(Enum):
+class DesignKind(Enum):
     INDEPENDENT = "independent"
     LINEAR = "linear"
     PAIRED = "paired"
@@ -64,31 +64,31 @@ class Battery:
             design = replace(design, nuisance=nuisance.without(list(nuisance.columns)))
         self.observations, self.n_present = Observations(design, classes), int(classes.max()) + 1
         self.values, self.kind = self.observations.means(X), self._kind()
-        strict, whole = test == TREE and n_classes == 2, self.kind is Kind.PAIRED
+        strict, whole = test == TREE and n_classes == 2, self.kind is DesignKind.PAIRED
         self.presence = Presence(self.values, self.observations, self.n_present, in_whole_subjects=whole, strict=strict)
         self._constant = _is_constant(self.values[[0, -1]])  # two rows rule out nearly every feature
         self._constant[self._constant] = _is_constant(self.values[:, self._constant])
 
-    def _kind(self) -> Kind:
+    def _kind(self) -> DesignKind:
         observations, two = self.observations, self._n_classes == 2
         has_covariates, n_units = bool(observations.design.nuisance.names), observations.units.max() + 1
-        allowed = {MODERATED: Kind.LINEAR, LINEAR_MODEL: Kind.LINEAR}
+        allowed = {MODERATED: DesignKind.LINEAR, LINEAR_MODEL: DesignKind.LINEAR}
         if n_units < len(observations.units):
-            allowed[MIXED_MODEL] = Kind.MIXED
+            allowed[MIXED_MODEL] = DesignKind.MIXED
         if observations.paired:
             vary_in_pairs = has_covariates and observations.null_model.effects.rank > n_units
             classical = visits_of(observations.units, self.n_present).shape[1] >= 2 and not vary_in_pairs
             described = "paired groups" if classical else "paired groups with covariates or missing visits"
             if classical:
-                allowed |= dict.fromkeys(TWO_CONDITIONS if two else MANY_CONDITIONS, Kind.PAIRED)
-            routed = Kind.PAIRED if classical else Kind.MIXED
+                allowed |= dict.fromkeys(TWO_CONDITIONS if two else MANY_CONDITIONS, DesignKind.PAIRED)
+            routed = DesignKind.PAIRED if classical else DesignKind.MIXED
         else:
             described = "groups with covariates" if has_covariates else "independent groups"
             if two:
-                allowed[WELCH_MODEL] = Kind.LINEAR
+                allowed[WELCH_MODEL] = DesignKind.LINEAR
             if not has_covariates:
-                allowed |= dict.fromkeys(TWO_GROUPS if two else MANY_GROUPS, Kind.INDEPENDENT)
-            routed = Kind.LINEAR if has_covariates else Kind.INDEPENDENT
+                allowed |= dict.fromkeys(TWO_GROUPS if two else MANY_GROUPS, DesignKind.INDEPENDENT)
+            routed = DesignKind.LINEAR if has_covariates else DesignKind.INDEPENDENT
         allowed = {TREE: routed} | allowed
         if not isinstance(self.test, str) or self.test not in allowed:
             undo = ", or subject=False to ignore the pairs" if observations.paired else ""
@@ -109,12 +109,12 @@ class Battery:
     @cached_property
     def _tests(self) -> Tests:
         X, units = self.values, self.observations.units
-        if self.kind is Kind.INDEPENDENT:
+        if self.kind is DesignKind.INDEPENDENT:
             return IndependentTests(X, self._n_classes, self.test, self._levene_center, in_r=self._engine == "r")
-        if self.kind is Kind.PAIRED:
+        if self.kind is DesignKind.PAIRED:
             return FriedmanTests(X, units, self.n_present) if self.n_present > 2 else PairedTests(X, units, self.test)
-        test = MIXED_MODEL if self.kind is Kind.MIXED else LINEAR_MODEL if self.test == TREE else self.test
-        return RegressionTests(X, self.adjusted_for(subjects=self.kind is Kind.LINEAR), self.observations, test)
+        test = MIXED_MODEL if self.kind is DesignKind.MIXED else LINEAR_MODEL if self.test == TREE else self.test
+        return RegressionTests(X, self.adjusted_for(subjects=self.kind is DesignKind.LINEAR), self.observations, test)
 
     def classes_of(self, labelling: Array) -> Array:
         """A code (0, 1, ...) per observation, from one per injection."""

@@ -7,7 +7,7 @@ from scipy.special import chdtrc, fdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.battery.exact import rank_sum_p
-from metabostat.featurewise.battery.summary import ALPHA, MIN_OBSERVED, SortedTable, Summary, one_way_anova
+from metabostat.featurewise.battery.summary import ALPHA, MIN_OBSERVED, GroupSummary, SortedTable, one_way_anova
 from metabostat.featurewise.battery.tested import TREE, Tested
 from metabostat.featurewise.models.fits import TTests
 from metabostat.featurewise.observations import hedges_g
@@ -58,13 +58,13 @@ class IndependentTests:
         return replace(tested, test=test, p=p, details=details)
 
 
-def _route(summary: Summary) -> Array:
+def _route(summary: GroupSummary) -> Array:
     pooled = summary.p_levene >= ALPHA
     pooled |= (summary.n < MIN_OBSERVED).any(axis=0)  # two values cannot give a group a variance of its own
     return np.where(summary.normal, np.where(pooled, POOLED, WELCH), RANKS)
 
 
-def _moments(summary: Summary, which: Array | slice) -> tuple[Array, Array, Array]:
+def _moments(summary: GroupSummary, which: Array | slice) -> tuple[Array, Array, Array]:
     return summary.n[:, which], summary.mean[:, which], summary.squares[:, which]
 
 
@@ -83,37 +83,37 @@ def satterthwaite(estimate: Array, variances: Array, df: Array) -> TTests:
     return TTests(estimate, np.sqrt(total), 1 / ((variances / total) ** 2 / df).sum(axis=0))
 
 
-def _difference(summary: Summary, pooled: Array) -> TTests:
+def _difference(summary: GroupSummary, pooled: Array) -> TTests:
     moments = _moments(summary, slice(None))
     one, own = _pooled_difference(*moments), _welch_difference(*moments)
     return TTests(one.estimate, np.where(pooled, one.se, own.se), np.where(pooled, one.df, own.df))
 
 
-def _student(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _student(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     found = _pooled_difference(*_moments(summary, which))
     return found.t, found.p
 
 
-def _welch(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _welch(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     found = _welch_difference(*_moments(summary, which))
     return found.t, found.p
 
 
-def _mann_whitney_u(summary: Summary) -> Array:
+def _mann_whitney_u(summary: GroupSummary) -> Array:
     """The pairs in which the case is above the reference, with ties counting half."""
     return summary.rank_sum[1] - summary.n[1] * (summary.n[1] + 1) / 2
 
 
-def _mann_whitney(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _mann_whitney(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     u = _mann_whitney_u(summary)[which]
     return u, rank_sum_p(u, summary.n[0, which], summary.n[1, which], summary.ties[which])
 
 
-def _anova(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _anova(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     return one_way_anova(*_moments(summary, which))
 
 
-def _welch_anova(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _welch_anova(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     n, mean, squares = _moments(summary, which)
     k, weights = len(n), n * (n - 1) / squares
     share = weights / weights.sum(axis=0)
@@ -123,18 +123,18 @@ def _welch_anova(summary: Summary, which: Array) -> tuple[Array, Array]:
     return statistic, fdtrc(k - 1, 1 / (3 * spread), statistic)
 
 
-def _kruskal_h(summary: Summary) -> Array:
+def _kruskal_h(summary: GroupSummary) -> Array:
     total = summary.n.sum(axis=0).astype(float)
     between = ((summary.rank_sum - summary.n * (total + 1) / 2) ** 2 / summary.n).sum(axis=0)
     return 12 * between / (total * (total + 1)) / (1 - summary.ties / (total**3 - total))
 
 
-def _kruskal(summary: Summary, which: Array) -> tuple[Array, Array]:
+def _kruskal(summary: GroupSummary, which: Array) -> tuple[Array, Array]:
     statistic = _kruskal_h(summary)[which]
     return statistic, chdtrc(len(summary.n) - 1, statistic)
 
 
-def _details(summary: Summary) -> dict[str, Array]:
+def _details(summary: GroupSummary) -> dict[str, Array]:
     """Effect sizes, and the p-values that routed each feature."""
     n, df = summary.n, summary.n.sum(axis=0) - 2
     if len(n) > 2:

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.design.design import Design
-from metabostat.featurewise.battery.battery import Battery, Kind
+from metabostat.featurewise.battery.battery import Battery, DesignKind
 from metabostat.featurewise.battery.regression import MODERATED
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.models.linear import least_squares
@@ -62,7 +62,7 @@ class PValueLowerBound:
         null = least_squares(battery.values, battery.adjusted_for(subjects=True), columns=slice(0))
         self._basis, self._seen = null.basis.vectors, (~np.isnan(battery.values)).astype(float)
         self._tables = [np.nan_to_num(null.residuals.T)]
-        if battery.kind in (Kind.INDEPENDENT, Kind.PAIRED):
+        if battery.kind in (DesignKind.INDEPENDENT, DesignKind.PAIRED):
             self._tables.append(_centred_ranks(null.residuals.T))
         self._df = np.maximum(null.fits.df_residual - 1, 1)
 

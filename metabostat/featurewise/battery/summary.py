@@ -17,7 +17,7 @@ MIN_OBSERVED = 3
 
 
 @dataclass(frozen=True)
-class Summary:
+class GroupSummary:
     """Arrays of groups × features, from the observed values. `sizes` and `ties` are per group and per feature.
 
     `shapiro_gap` is 1 − W, and the spreads are the distances from a group's centre, which Levene's test compares.
@@ -68,7 +68,7 @@ class SortedTable:
         self._with_gaps = np.flatnonzero(self._n_observed < len(X))
         self._gaps = np.isnan(X[:, self._with_gaps]).astype(np.float32)
 
-    def summarise(self, classes: Array, levene_center: str, family: Array) -> Summary:
+    def summarise(self, classes: Array, levene_center: str, family: Array) -> GroupSummary:
         """Summarise the features at the positions `family`."""
         n_classes = int(classes.max()) + 1
         member = classes == np.arange(n_classes)[:, None]
@@ -84,7 +84,7 @@ class SortedTable:
         out, ties = kernel.summarise(
             *sorted_parts, classes.astype(np.uint32), n_classes, weights, offsets, levene_center == "median"
         )
-        return Summary(
+        return GroupSummary(
             sizes=sizes,
             n=n,
             mean=out[kernel.MEAN],

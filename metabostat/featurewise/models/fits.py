@@ -36,8 +36,8 @@ class TTests:
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper confidence limits."""
         distinct, places = np.unique(self.df, return_inverse=True)
-        reach = self.se * stdtrit(distinct, (1 + level) / 2)[places].reshape(self.df.shape)
-        return self.estimate - reach, self.estimate + reach
+        half_width = self.se * stdtrit(distinct, (1 + level) / 2)[places].reshape(self.df.shape)
+        return self.estimate - half_width, self.estimate + half_width
 
 
 @dataclass(frozen=True)

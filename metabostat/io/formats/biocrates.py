@@ -12,7 +12,7 @@ from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _HEADER = ("(plate|sample)barcode", "sample(type|identification)", "measurementtime|platebarcode")
 _GAPS = ("∞", "No Interception", "Invalid")
@@ -29,12 +29,12 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Peaks:
     grid = source.only(source.with_header(*_HEADER)).with_gaps(*_GAPS)
     header = grid.find_row(*_HEADER) or 0
-    whole = Table(grid, header, range(header + 1, len(grid.kinds)), ragged=True)
+    whole = TextTable(grid, header, range(header + 1, len(grid.kinds)), ragged=True)
     step = _last_fact(whole)
     if max(whole.find(_HEADER[0])) > step:
         raise InputError(f"{grid.name}: the columns are not in Biocrates' order, bar codes first. Export it again.")
     is_sample = grid.kinds[whole.rows, whole.first("samplebarcode", "sampleidentification", "sampletype")] != Kind.EMPTY
-    table = Table(grid, header, whole.rows[is_sample & _in_section(whole)])
+    table = TextTable(grid, header, whole.rows[is_sample & _in_section(whole)])
     named = [column for column in table.columns.tolist() if table.names[column]]
     statuses = [at for at in named if at > step and re.search(r"(?i)(^|[ _.])status$", table.names[at])]
     columns = table.numeric(at for at in named if at > step and at not in statuses)
@@ -57,7 +57,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _in_section(table: Table) -> np.ndarray:
+def _in_section(table: TextTable) -> np.ndarray:
     """A mask of the rows of one quantity. A text export lists the samples again for each, below a "#" line."""
     grid = table.grid
     starts = grid.text(range(len(grid.kinds)), [0])[:, 0]
@@ -75,13 +75,13 @@ def _in_section(table: Table) -> np.ndarray:
     return ((section == chosen) & (starts != starts[table.header]))[table.rows]
 
 
-def _samples(table: Table, columns: list[int]) -> pd.DataFrame:
+def _samples(table: TextTable, columns: list[int]) -> pd.DataFrame:
     samples = typed(table.frame(columns).set_axis(_sample_ids(table)), table.grid).dropna(axis=1, how="all")
     # These count the injections from one well, and are no run order.
     return samples.rename(columns=lambda name: re.sub(r"(?i)^(run|injection) number$", r"\g<0> (well)", name))
 
 
-def _features(table: Table, rows: list[int], step: int, columns: list[int]) -> pd.DataFrame:
+def _features(table: TextTable, rows: list[int], step: int, columns: list[int]) -> pd.DataFrame:
     grid = table.grid
     names, labels = [table.names[column] for column in columns], distinct(list(grid.text(rows, [step])[:, 0]))
     text = pd.DataFrame(grid.text(rows, columns).T, names, labels, dtype=object)
@@ -92,7 +92,7 @@ def _features(table: Table, rows: list[int], step: int, columns: list[int]) -> p
     return features
 
 
-def _last_fact(table: Table) -> int:
+def _last_fact(table: TextTable) -> int:
     """The last column about samples. It also labels the rows about metabolites, of which "Class" is the first."""
     row = table.grid.find_row("class")
     if row is not None and not table.find("class"):
@@ -102,7 +102,7 @@ def _last_fact(table: Table) -> int:
     return column
 
 
-def _sample_ids(table: Table) -> list[str]:
+def _sample_ids(table: TextTable) -> list[str]:
     """The laboratory's own names, or else bar codes. Blanks and QCs repeat theirs, and are numbered."""
     columns = [
         table.column(column) for pattern in ("sampleidentification", "samplebarcode") for column in table.find(pattern)
@@ -110,7 +110,7 @@ def _sample_ids(table: Table) -> list[str]:
     return distinct([next(filter(None, names), "sample") for names in zip(*columns, strict=True)])
 
 
-def _flagged(table: Table, columns: list[int], statuses: list[int]) -> np.ndarray:
+def _flagged(table: TextTable, columns: list[int], statuses: list[int]) -> np.ndarray:
     """Where the status that follows a metabolite's column says "< LOD"."""
     text = pd.DataFrame(table.grid.text(table.rows, statuses), columns=[column - 1 for column in statuses])
     cells = text.reindex(columns=columns, fill_value="")

@@ -16,7 +16,7 @@ from metabostat.io.exports import AMOUNTS, choose_amount
 from metabostat.io.files import require_size
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _WIDEST = 100
 _SAMPLES = (
@@ -38,7 +38,7 @@ class Keys:
     names: list[str]
 
     @classmethod
-    def of(cls, table: Table, columns: list[int]) -> "Keys":
+    def of(cls, table: TextTable, columns: list[int]) -> "Keys":
         """Those that these columns tell apart, in the order in which they first occur."""
         codes = table.grid.codes(table.rows, columns[0])[0]
         for column in columns[1:]:
@@ -75,11 +75,11 @@ def recognises(source: Source) -> bool:
     has_amount = grids[0].find_row("|".join(AMOUNTS)) is not None or bool(source.options.measured)
     if width > _WIDEST or len(grids[0].top) < 4 or not (has_amount or width <= 8):
         return False
-    return _keys(Table(grids[0])) is not None
+    return _keys(TextTable(grids[0])) is not None
 
 
 def read(source: Source) -> Peaks:
-    table = Table(source.grid())
+    table = TextTable(source.grid())
     if (keys := _keys(table)) is None:
         raise InputError(
             f'{table.grid.name} has the columns {listed(table.names)}. A long table needs "sample", "feature" and '
@@ -107,7 +107,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _keys(table: Table) -> tuple[int, int] | None:
+def _keys(table: TextTable) -> tuple[int, int] | None:
     """The columns that name the samples and the features: both recur, and neither follows from the other."""
     text = table.columns[table.grid.tally(table.rows, table.columns, axis=0)[0] > 0].tolist()
     asked = [at for at in table.columns.tolist() if table.names[at] == table.grid.options.id_column]
@@ -127,16 +127,16 @@ def _keys(table: Table) -> tuple[int, int] | None:
     return None
 
 
-def _named(table: Table, patterns: tuple[str, ...]) -> list[int]:
+def _named(table: TextTable, patterns: tuple[str, ...]) -> list[int]:
     return [column for pattern in patterns for column in table.find(pattern)]
 
 
-def _mostly(table: Table, column: int, test: Callable[[str], bool]) -> bool:
+def _mostly(table: TextTable, column: int, test: Callable[[str], bool]) -> bool:
     labels = set(table.grid.text(table.rows[:1000], [column])[:, 0])
     return 2 * sum(map(test, labels)) > len(labels)
 
 
-def _amounts(table: Table, keys: tuple[int, int]) -> list[int]:
+def _amounts(table: TextTable, keys: tuple[int, int]) -> list[int]:
     """The columns that could hold the intensities: those named so, or the only one of numbers that varies both ways."""
     words_in, numbers = table.grid.tally(table.rows, table.columns, axis=0)
     numeric = {at: table.names[at] for at in table.columns[numbers > words_in].tolist() if at not in keys}
@@ -155,7 +155,7 @@ def _amounts(table: Table, keys: tuple[int, int]) -> list[int]:
     return asked[:1] or [at for at in named if at in varying] or named or unknown
 
 
-def _completed(table: Table, samples: list[int], features: list[int]) -> tuple[list[int], list[int]]:
+def _completed(table: TextTable, samples: list[int], features: list[int]) -> tuple[list[int], list[int]]:
     """With the further columns that tell rows apart, such as a subject's visit or a compound's adduct."""
     repeats = repeated_pairs(Keys.of(table, samples), Keys.of(table, features)).sum()
     for column in table.columns.tolist():
@@ -178,7 +178,7 @@ def first_rows(codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
-def column_codes(table: Table, column: int, *, any_case: bool = False) -> np.ndarray:
+def column_codes(table: TextTable, column: int, *, any_case: bool = False) -> np.ndarray:
     """A number for each distinct cell of a column, in the order in which they first occur."""
     cells = table.grid.cells(table.rows, [column])
     if not (cells.kinds == Kind.TEXT).any():
@@ -187,7 +187,7 @@ def column_codes(table: Table, column: int, *, any_case: bool = False) -> np.nda
     return pd.factorize(pd.Index(labels).str.normalize("NFKC").str.casefold())[0][codes] if any_case else codes
 
 
-def _numbers(table: Table, column: int) -> np.ndarray:
+def _numbers(table: TextTable, column: int) -> np.ndarray:
     """A column's numbers, with gaps that equal one another."""
     return np.nan_to_num(table.grid.cells(table.rows, [column]).values[:, 0], nan=np.inf)
 
@@ -197,7 +197,7 @@ def repeated_pairs(samples: Keys, features: Keys) -> np.ndarray:
     return pd.Index(samples.codes * (features.codes.max() + 1) + features.codes).duplicated()
 
 
-def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used: list[int]) -> Peaks:
+def read_long(table: TextTable, samples: Keys, features: Keys, amount: int, *, used: list[int]) -> Peaks:
     """Spread the amounts out. Other columns go to the samples or features, if they have one value for each.
 
     Args:
@@ -240,7 +240,7 @@ def read_long(table: Table, samples: Keys, features: Keys, amount: int, *, used:
     return Peaks(values, about_samples, about_features.assign(**medians), orientation=None)
 
 
-def _doubt_slips(table: Table, column: int, codes: np.ndarray, samples: Keys) -> None:
+def _doubt_slips(table: TextTable, column: int, codes: np.ndarray, samples: Keys) -> None:
     """A column that has one value for most samples, and differs between them, describes the samples but for a slip."""
     first = codes[samples.first]
     slips = first[samples.codes] != codes

@@ -6,7 +6,7 @@ from metabostat.io.exports import features_in_rows, left_out, measure_columns, s
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _OWN = (
     r"compound(name|algo)?|alignmentvalue|annotations|casnumber|(ms1)?compositespectrum|ionizationmode|frequency"
@@ -31,7 +31,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row("compound"))
+    table = TextTable(grid, grid.find_row("compound"))
     columns, ids = measure_columns(table, _MEASURES)
     if columns:
         skip = left_out(table, "|".join(_MEASURES.values()), columns)

@@ -20,7 +20,7 @@ from metabostat.io.files import TableFile
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import without_ending
 
 _QUANTITIES = ("name|datafile", "area|resp|height|(final|calc)conc")
@@ -50,7 +50,7 @@ def read(source: Source) -> Peaks:
     if _MESSAGE in names[:3]:
         rows = partial(_mended, file, names.index(_MESSAGE), grid.top[header][0])
         grid = Grid(RowsFile(file.path, file.name, rows), grid.options, grid.notes)
-    table = Table(grid, header)
+    table = TextTable(grid, header)
     table.names = [_SPELLINGS.get(plain(name), name) for name in table.names]
     blocks = _blocks(table)
     peaks = _by_compound(table, blocks) if "Compound Method" in dict(blocks) else _by_sample(table, blocks)
@@ -67,11 +67,11 @@ def _mended(file: TableFile, message: int, header_line: int) -> Iterator[list[st
         yield [] if is_broken else whole
 
 
-def _titles(table: Table) -> np.ndarray:
+def _titles(table: TextTable) -> np.ndarray:
     return table.grid.text([table.grid.find_row(_BLOCKS) or 0])[0]
 
 
-def _blocks(table: Table) -> Blocks:
+def _blocks(table: TextTable) -> Blocks:
     blocks: Blocks = [("Sample", {})]
     for column, (title, quantity) in enumerate(zip(_titles(table), table.names, strict=True)):
         if title and (title != blocks[-1][0] or quantity in blocks[-1][1]):
@@ -81,7 +81,7 @@ def _blocks(table: Table) -> Blocks:
     return blocks
 
 
-def _by_sample(table: Table, blocks: Blocks) -> Peaks:
+def _by_sample(table: TextTable, blocks: Blocks) -> Peaks:
     grid, titled = table.grid, dict(reversed(blocks))
     results = [(title[:-7].rstrip(), block) for title, block in blocks if title.lower().endswith("results")]
     compounds = [(name, block) for name, block in results if not re.match(r"(ISTD )?Qualifier\b", name)]
@@ -125,7 +125,7 @@ def _sample_ids(text: pd.DataFrame, grid: Grid) -> list[str]:
     return injection_ids(next((ids for ids in columns if len(set(ids) - {""}) == len(ids)), columns[-1]), grid)
 
 
-def _by_compound(table: Table, blocks: Blocks) -> Peaks:
+def _by_compound(table: TextTable, blocks: Blocks) -> Peaks:
     """Injections may share a title, and each may be followed by blocks about its qualifiers and standards."""
     titles = pd.Series(_titles(table)).replace("", None).ffill().fillna("")
     quantities = pd.Series(table.names)[~titles.str.fullmatch("(?i)(.*(method|results))?")]

@@ -11,7 +11,7 @@ from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import typed
 from metabostat.io.exports import features_in_rows
 from metabostat.io.ids import match_ids
-from metabostat.io.joining import ISA_KEY, Sheet
+from metabostat.io.joining import ISA_KEY, MetadataSheet
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source
@@ -75,7 +75,7 @@ def _assays(source: Source, headings: list[str]) -> pd.DataFrame | None:
     naming = [file for file in files if source.path.name.encode() in file.read_bytes()]
     if not naming and len(files) == 1:
         naming = files
-    sheets = [Sheet.of_grid(source.open("samples", file)) for file in naming]
+    sheets = [MetadataSheet.of_grid(source.open("samples", file)) for file in naming]
     if not (tables := [sheet.cells for sheet in sheets if sheet.key]):
         return None
     rows = pd.concat(tables).fillna("")

@@ -11,11 +11,11 @@ from metabostat.core.sheet import BATCH_NAMES, plain
 from metabostat.io.columns import typed
 from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid
-from metabostat.io.joining import Sheet, join_features, join_samples
+from metabostat.io.joining import MetadataSheet, join_features, join_samples
 from metabostat.io.options import Notes
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _ANNOTATION = "chemicalannotations?"
@@ -110,22 +110,22 @@ def _processing(source: Source, grid: Grid) -> int:
 
 
 def _read_sheets(source: Source, grid: Grid) -> Peaks:
-    table = Table(grid, grid.find_row("(parent)?sample(name|id)"))
+    table = TextTable(grid, grid.find_row("(parent)?sample(name|id)"))
     label = table.find("(parent)?sample(name|id)")[0]
-    chemicals = Sheet.of_grid(source.part(_ANNOTATION) or grid)
+    chemicals = MetadataSheet.of_grid(source.part(_ANNOTATION) or grid)
     listed_ids = set(chemicals.best_matches(table.names)[0][1].values())
     data = [at for at in table.columns.tolist() if table.names[at] in listed_ids or table.names[at].isdigit()]
     facts = table.frame(np.setdiff1d(table.columns, [label, *data])).set_axis(table.column(label))
     samples = typed(facts, grid)
     if (meta := source.part(r"samplemeta\w*")) is not None:
-        samples = join_samples(samples, Sheet.of_grid(meta), source.notes).reindex(samples.index)
+        samples = join_samples(samples, MetadataSheet.of_grid(meta), source.notes).reindex(samples.index)
     features = join_features(pd.DataFrame(index=[table.names[column] for column in data]), chemicals, source.notes)
     return Peaks(grid.numbers(table.rows, data), samples.rename_axis(table.names[label]), features)
 
 
 def _read_stepped(grid: Grid) -> Peaks:
     header = grid.find_row(*_OLD_HEADER)
-    table, step = Table(grid, header), find_step(grid, header) or 0
+    table, step = TextTable(grid, header), find_step(grid, header) or 0
     # The corner cell heads both its row and its column, as in "Group   HMDB".
     heading, _, table.names[step] = table.names[step].rpartition(" ")
     for column in table.find("mass"):

@@ -15,7 +15,7 @@ from metabostat.io.files import Row, TextFile
 from metabostat.io.ids import by_occurrence
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _DATA = r"(?!EXTENDED)\w*(METABOLITE|BINNED)_DATA"
 
@@ -69,13 +69,13 @@ def _keys(names: list[str]) -> list[str]:
     return [name.replace(",", "_").casefold() for name in names]
 
 
-def _table(source: Source, part: str, rows: list[Row]) -> Table:
+def _table(source: Source, part: str, rows: list[Row]) -> TextTable:
     cells = dict(rows)
     file = RowsFile(
         source.path, f"{source.path.name} ({part})", lambda: (cells.get(line, []) for line in range(1, rows[-1][0] + 1))
     )
     grid = source.grid_of(file)
-    return Table(grid, 0, range(1, len(grid.kinds)), ragged=True)
+    return TextTable(grid, 0, range(1, len(grid.kinds)), ragged=True)
 
 
 def _from_text(source: Source) -> _Analysis:

@@ -4,7 +4,7 @@ from metabostat.io.exports import features_in_rows, left_out, measure_columns
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _HEADERS = (("row(id|mz|retentiontime)", r".+peak(area|height)"), ("id", r"datafile.+"))
 _MEASURES = {
@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row(r".+peak(area|height)|datafile.+"))
+    table = TextTable(grid, grid.find_row(r".+peak(area|height)|datafile.+"))
     samples, ids = measure_columns(table, _MEASURES)
     peaks = features_in_rows(table, samples, "(row)?id", ids=ids, skip=left_out(table, _PER_FILE, samples))
     peaks.set_aside_rows_without_position(grid)

@@ -15,7 +15,7 @@ from metabostat.io.files import TextFile
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import without_ending
 
 _PREFIXES = ("MTD", "COM", "SMH", "SML", "SFH", "SMF", "SEH", "SME")
@@ -41,7 +41,7 @@ def read(source: Source) -> Peaks:
     if len(stray := np.flatnonzero(~np.isin(keys, _PREFIXES) & (np.arange(len(keys)) > np.argmax(keys == "MTD")))):
         raise InputError(f"{grid.name}: {grid.place(stray[0], 0)}. Lines of mzTab-M start with {listed(_PREFIXES)}.")
     sections = {
-        name: Table(grid, int(np.argmax(keys == header)), np.flatnonzero(keys == name))
+        name: TextTable(grid, int(np.argmax(keys == header)), np.flatnonzero(keys == name))
         for header, name in (("SMH", "SML"), ("SFH", "SMF"))
         if header in keys and name in keys
     }
@@ -68,7 +68,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _molecules(features: pd.DataFrame, summary: Table, ions: Table | None) -> pd.DataFrame:
+def _molecules(features: pd.DataFrame, summary: TextTable, ions: TextTable | None) -> pd.DataFrame:
     """The summary's rows under their names, each with the m/z and time of its first feature."""
     if ions is not None and "SMF_ID_REFS" in features:
         text = ions.frame(ions.find("smfid|expmasstocharge|retentiontimeinseconds"))

@@ -12,7 +12,7 @@ from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _ID = "sampleid"
 _CSV_HEADER = ("(sample)?id", r"xxlvldlp", r"(total|serum)c")
@@ -43,7 +43,7 @@ def read(source: Source) -> Peaks:
 
 
 def _read_csv(source: Source, grid: Grid) -> Peaks:
-    table = Table(grid)
+    table = TextTable(grid)
     tags = [table.names[column] for column in table.find(_TAGS) if table.names[column] not in grid.options.measured]
     lipoproteins = [table.names[at] for at in table.find(_LIPOPROTEINS) if table.names[at] not in grid.options.metadata]
     grid.options = replace(
@@ -52,7 +52,7 @@ def _read_csv(source: Source, grid: Grid) -> Peaks:
     return read_plain(source, grid, usually_in_rows=True)
 
 
-def _samples_of(grid: Grid, *, titled_above: bool = False) -> tuple[Table, int, dict[str, int]]:
+def _samples_of(grid: Grid, *, titled_above: bool = False) -> tuple[TextTable, int, dict[str, int]]:
     """A sheet's samples, its column of IDs, and the rows above the samples by their meaning."""
     header = grid.find_row(_ID) or 0
     below = np.arange(header + 1, len(grid.kinds))
@@ -60,7 +60,7 @@ def _samples_of(grid: Grid, *, titled_above: bool = False) -> tuple[Table, int, 
     ids = list(map(plain, grid.text(below, [label])[:, 0]))
     count = next((at for at, name in enumerate(ids) if name not in _ROWS), len(ids))
     rows = [row for row, name in zip(below[count:], ids[count:], strict=True) if name]
-    table = Table(grid, header - 1 if titled_above else header, rows)
+    table = TextTable(grid, header - 1 if titled_above else header, rows)
     return table, label, {_ROWS[name]: int(row) for name, row in zip(ids[:count], below, strict=False)}
 
 

@@ -4,7 +4,7 @@ from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _HEADER = (r"mass|(average)?mz", r"rt|retentiontime|averagertmin", "split|column|featureid|ionmode")
 
@@ -20,7 +20,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row(*_HEADER))
+    table = TextTable(grid, grid.find_row(*_HEADER))
     for column in table.find("mass"):
         table.names[column] = "m/z"  # which is what notame means by it
     peaks = read_stepped(table, find_step(grid, table.header), "featureid", ids="sampleid", heading="Datafile")

@@ -8,7 +8,7 @@ from metabostat.core.errors import InputError
 from metabostat.io.exports import features_in_rows, left_out
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import without_ending
 
 _HEADER = ("rtcf", "mzcf")
@@ -23,7 +23,7 @@ def read(source: Source) -> Peaks:
     header = grid.find_row(*_HEADER) or 0
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
     is_keyed = keys[header].endswith("CONSENSUS")
-    table = Table(grid, header, np.flatnonzero(keys == "CONSENSUS") if is_keyed else None)
+    table = TextTable(grid, header, np.flatnonzero(keys == "CONSENSUS") if is_keyed else None)
     columns = table.find(r"intensity\d+")
     files = dict(grid.text(np.flatnonzero(keys == "MAP"), [1, 2]))
     maps = [re.sub(r"\D", "", table.names[column]) for column in columns]

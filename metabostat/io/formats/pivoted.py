@@ -10,7 +10,7 @@ from metabostat.io import vocabulary as words
 from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _AMOUNT = re.compile(
     r"(?i)(.+?)[ ._:]+((?:(?:sum[ .])?total|peak|normali[sz]ed|max|calculated)?[ ._]?"
@@ -36,7 +36,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    table = Table(source.grid())
+    table = TextTable(source.grid())
     if not pivoted_samples(table.names):
         raise InputError(f'{table.grid.name} has no headings such as "S1 Area". Leave format= out to recognise it.')
     return read_pivoted(table, f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|id")[0]
@@ -62,7 +62,7 @@ def has_amount(quantities: dict[str, dict[str, int]]) -> bool:
     return any(words.is_named(name, "|".join(AMOUNTS)) for name in quantities)
 
 
-def read_pivoted(table: Table, name: str) -> tuple[Peaks, dict[str, dict[str, int]]]:
+def read_pivoted(table: TextTable, name: str) -> tuple[Peaks, dict[str, dict[str, int]]]:
     """The peaks, and the columns of every quantity. `name` is a pattern for the column that names features."""
     quantities = quantities_of(table.names, pivoted_samples(table.names))
     chosen = quantities[choose_amount(quantities, table.grid)]

@@ -11,7 +11,7 @@ from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _BLOCKS = "(raw|normali[sz]ed)abundance"
 
@@ -28,7 +28,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row("compound"))
+    table = TextTable(grid, grid.find_row("compound"))
     top = grid.find_row(_BLOCKS) or 0
     titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
     starts = np.flatnonzero((titles != "") & (titles != np.roll(titles, 1)))  # a merged cell repeats its title

@@ -5,7 +5,7 @@ from metabostat.io.formats.stepped import read_stepped
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _ABOVE = ("batch", "sampletype", "time")
 _ROLES = {"qc": "qc", "blank": "blank", "standard": r"validat\w*"}
@@ -24,7 +24,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     grid = source.only(_grids(source))
-    table = Table(grid, grid.find_row("label"))
+    table = TextTable(grid, grid.find_row("label"))
     peaks = read_stepped(table, table.first("label"), "label", ids="label")
     columns = {plain(name): name for name in peaks.samples}
     if "sampletype" in columns:

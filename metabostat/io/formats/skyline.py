@@ -13,7 +13,7 @@ from metabostat.io.formats.long import Keys, read_long
 from metabostat.io.formats.pivoted import read_pivoted
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _MOLECULE = "molecule(name)?|peptide(sequence|modifiedsequence)?|precursorionname"
@@ -51,7 +51,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _read_pivot(table: Table) -> Peaks:
+def _read_pivot(table: TextTable) -> Peaks:
     # A report that is also pivoted by isotope label has "light S1 Area" or "S1 light Area". The label is no sample's.
     labelled = {at: match for at, name in enumerate(table.names) if (match := _LABEL.search(name))}
     heavy = {_LABEL.sub("", table.names[at]): at for at, match in labelled.items() if match[1] == "heavy"}
@@ -73,7 +73,7 @@ def _read_pivot(table: Table) -> Peaks:
     return peaks
 
 
-def _add_standards(peaks: Peaks, table: Table, columns: list[int]) -> None:
+def _add_standards(peaks: Peaks, table: TextTable, columns: list[int]) -> None:
     """Keep the heavy internal standards as sample columns."""
     if -1 in columns:
         raise InputError(f"{table.grid.name} has heavy standards for only some replicates. Export it again.")
@@ -83,7 +83,7 @@ def _add_standards(peaks: Peaks, table: Table, columns: list[int]) -> None:
     table.grid.notes.add(f"The light peaks were read. The heavy standards are the sample columns {listed(names, 3)}.")
 
 
-def _read_long(table: Table, molecule: int, replicate: int) -> Peaks:
+def _read_long(table: TextTable, molecule: int, replicate: int) -> Peaks:
     amount = table.names.index(choose_amount(table.names, table.grid))
     samples = Keys.of(table, [replicate])
     transitions = Keys.of(table, [molecule, *table.find(_TRANSITION)])

@@ -16,7 +16,7 @@ from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.axis import amid
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 _NAME = f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|binbasename|identifier|id"
 
@@ -31,7 +31,7 @@ def read(source: Source) -> Peaks:
     if (header := _header(grid)) is None:
         raise InputError(f"{grid.name} has no rows about samples above its header. {grid.remedy}")
     source.join_parts(grid)
-    peaks = read_stepped(Table(grid, header), find_step(grid, header), _NAME)
+    peaks = read_stepped(TextTable(grid, header), find_step(grid, header), _NAME)
     peaks.set_aside_subtotals(grid)
     return peaks
 
@@ -77,7 +77,7 @@ def find_step(grid: Grid, header: int | None) -> int | None:
     return starts.most_common(1)[0][0] if starts else None
 
 
-def facts_above(table: Table, step: int, columns: list[int]) -> pd.DataFrame:
+def facts_above(table: TextTable, step: int, columns: list[int]) -> pd.DataFrame:
     """As text, what the rows above the header say about each of these columns."""
     above = table.grid.text(range(table.header))
     rows = [row for row in above if row[step] and row[columns].any() and not _is_title(row, step, step + len(columns))]
@@ -85,7 +85,7 @@ def facts_above(table: Table, step: int, columns: list[int]) -> pd.DataFrame:
     return pd.DataFrame(cells.T, columns=distinct([row[step] for row in rows]), dtype=object)
 
 
-def other_quantities(table: Table, facts: pd.DataFrame) -> list[int]:
+def other_quantities(table: TextTable, facts: pd.DataFrame) -> list[int]:
     """The columns not to read, where a row such as "Unit" lists the same samples again for each quantity."""
     headings = pd.Series(table.names)[facts.index]
     for name, row in facts.items() if not headings.is_unique else ():
@@ -101,7 +101,7 @@ def other_quantities(table: Table, facts: pd.DataFrame) -> list[int]:
 
 
 def read_stepped(
-    table: Table, step: int | None, name: str | None, *, ids: str | None = None, heading: str = ""
+    table: TextTable, step: int | None, name: str | None, *, ids: str | None = None, heading: str = ""
 ) -> Peaks:
     """Read the samples to the right of the step.
 

@@ -7,7 +7,7 @@ from metabostat.io.ids import match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 
 def recognises(source: Source) -> bool:
@@ -17,10 +17,10 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Peaks:
     if (sheet := source.part("peak")) is None:
         raise InputError(f'{source.path.name} is not a workbook with the sheets "Data" and "Peak".')
-    grid, peak = source.grid(), Table(sheet, ragged=True)
+    grid, peak = source.grid(), TextTable(sheet, ragged=True)
     if (column := peak.first("name")) is None:
         raise InputError(f'{sheet.name} needs a column "Name" that lists the features of the Data sheet.')
-    header = Table(grid).names
+    header = TextTable(grid).names
     features = set(match_ids(peak.column(column), header).values())
     grid.options = replace(
         grid.options,

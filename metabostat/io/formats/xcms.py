@@ -10,7 +10,7 @@ from metabostat.io.exports import samples_beside
 from metabostat.io.ids import best_match
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import like_sample
 
 _HEADER = ("mz(med)?", "rt(med)?", "npeaks")
@@ -37,7 +37,7 @@ def read(source: Source) -> Peaks:
     return peaks
 
 
-def _class_counts(table: Table, sheet: pd.DataFrame | None) -> list[int]:
+def _class_counts(table: TextTable, sheet: pd.DataFrame | None) -> list[int]:
     """Columns of whole numbers that never exceed `npeaks`. The one straight after it need only look like a count."""
     npeaks = table.find("npeaks")[0]
     others = np.setdiff1d(table.columns, table.find(_OWN))

@@ -17,7 +17,8 @@ from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlatio
 _END = 40
 _REFERENCES = 100
 _NAMES_READ = 2000
-_FEW_ODD, _FEW_COVARIATES = 3, 10
+_FEW_ODD = 3
+_FEW_COVARIATES = 10
 _OLDEST = 120  # no age or pH is above this
 _TWO_MEANINGS = re.compile(r"NO|AGEs?|pH|[Pp]rotein.*")  # nitric oxide and glycation end products, or number and age
 

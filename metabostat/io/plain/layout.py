@@ -11,7 +11,7 @@ from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
 from metabostat.io.grid import Grid, column_position
 from metabostat.io.plain.axis import wordy
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 CELL_RANGE = re.compile(r"([A-Z]{1,4})([1-9]\d*)(?::([A-Z]{1,4})([1-9]\d*))?")
 _IDS = f"{words.SAMPLE_ID}|{words.SUBJECT_ID}|{words.FEATURE_ID}|{words.ROW_NUMBER}|name"
@@ -29,7 +29,7 @@ class Layout:
         outside: The columns beside the intensities, if the user declared where those are.
     """
 
-    table: Table
+    table: TextTable
     text_rows: np.ndarray
     text_columns: np.ndarray
     labels: pd.DataFrame
@@ -41,7 +41,7 @@ def find_layout(grid: Grid, sheet: pd.DataFrame | None = None) -> Layout:
     header = None if grid.options.header is None else grid.row_at(grid.options.header)
     if grid.options.start is not None:
         return _declared(grid, header, grid.options.start)
-    table = Table(grid, header, labels_above=True)
+    table = TextTable(grid, header, labels_above=True)
     text, numbers = grid.tally(table.rows, table.columns, axis=0)
     numeric = numbers > text
     numeric[0] = False
@@ -63,7 +63,7 @@ def find_layout(grid: Grid, sheet: pd.DataFrame | None = None) -> Layout:
     return Layout(table, text_rows, text_columns, labels)
 
 
-def _labels(table: Table, columns: list[int]) -> pd.DataFrame:
+def _labels(table: TextTable, columns: list[int]) -> pd.DataFrame:
     if (asked := table.grid.options.id_column) is not None:
         if asked not in table.names:
             raise InputError(f'{table.grid.name} has no column "{asked}". It has {listed(table.names)}.')
@@ -88,7 +88,7 @@ def _declared(grid: Grid, header: int | None, start: str) -> Layout:
     filled = grid.kinds[np.ix_(above, block)] != Kind.EMPTY
     is_title = (grid.kinds[above, 0] != Kind.EMPTY) & (2 * filled.sum(axis=1) < len(block)) & (block[0] > 1)
     facts = above[filled.any(axis=1) & ~is_title & (above != header)]
-    table = Table(grid, header, [*facts, *rows], columns=columns)
+    table = TextTable(grid, header, [*facts, *rows], columns=columns)
 
     # The annotations may be named in another row than the samples, and each row above them in another column.
     left = columns[columns < block[0]]

@@ -12,7 +12,7 @@ from metabostat.io.ids import best_match
 from metabostat.io.plain.axis import Axis, Verdict, wordy
 from metabostat.io.plain.features import judge_features
 from metabostat.io.plain.samples import judge_samples
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 
 def known_annotations(axis: Axis) -> np.ndarray:
@@ -88,7 +88,7 @@ def _is_known(name: str) -> bool:
 
 
 def sample_columns(
-    table: Table, sheet: pd.DataFrame | None, others: Iterable[int], *, by_layout: bool = False
+    table: TextTable, sheet: pd.DataFrame | None, others: Iterable[int], *, by_layout: bool = False
 ) -> list[int]:
     """The columns of an export that hold intensities, given those that its format has for other things."""
     others = sorted(others)

@@ -18,7 +18,7 @@ from metabostat.io.plain import metadata, orientation
 from metabostat.io.plain.axis import Axis
 from metabostat.io.plain.layout import Layout, find_layout
 from metabostat.io.source import Source
-from metabostat.io.table import Table
+from metabostat.io.table import TextTable
 
 
 def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = None) -> Peaks:
@@ -177,7 +177,7 @@ def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -
     return chosen
 
 
-def _is_numbering(table: Table, in_rows: bool) -> bool:
+def _is_numbering(table: TextTable, in_rows: bool) -> bool:
     """Whether the first column holds whole numbers or words, under a name unlike those of the other columns."""
     first, *others = (table.names[column] for column in table.columns)
     typical = words.like_feature if in_rows else words.like_sample

@@ -20,7 +20,7 @@ Term = tuple[int, ...]
 """The factors that an effect combines. The intercept has none."""
 
 NEGLIGIBLE = 1e-8
-"""FactorialModel columns are of about unit size, so a direction this small is rounding."""
+"""A model's columns are of about unit size, so a direction this small is rounding."""
 _HIGHEST_DEGREE = 3
 
 

@@ -272,7 +272,7 @@ def _refuse_lone_samples(response: Response) -> None:
         )
 
 
-class Regressor(RegressorMixin, SupervisedModel):
+class LatentRegressor(RegressorMixin, SupervisedModel):
     """A latent-variable model of numeric responses."""
 
     def predict(self, X: ArrayLike) -> Array:
@@ -293,7 +293,7 @@ class Regressor(RegressorMixin, SupervisedModel):
             self.y_ = pd.Series(response.values[:, 0], table.rows)
 
 
-class Classifier(ClassifierMixin, SupervisedModel):
+class LatentClassifier(ClassifierMixin, SupervisedModel):
     """A latent-variable model of 0/1 class indicators."""
 
     class_rule: str

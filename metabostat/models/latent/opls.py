@@ -13,7 +13,7 @@ from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.models.inputs import LabelledArray, Response, TwoClassesOnly
-from metabostat.models.latent.base import Classifier, Regressor, SupervisedModel, component_names, labelled
+from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel, component_names, labelled
 
 
 class _OPLS(SupervisedModel):
@@ -79,7 +79,7 @@ class _OPLS(SupervisedModel):
         self.explained_ = pd.DataFrame(shares, ["p1", *names])
 
 
-class OPLS(Regressor, _OPLS):
+class OPLS(LatentRegressor, _OPLS):
     """Orthogonal PLS regression of one response.
 
     On complete data it predicts as PLS with one more component does, and it has the attributes of `PLS` for
@@ -122,7 +122,7 @@ class OPLS(Regressor, _OPLS):
         return response
 
 
-class OPLSDA(TwoClassesOnly, Classifier, _OPLS):
+class OPLSDA(TwoClassesOnly, LatentClassifier, _OPLS):
     """Orthogonal PLS discriminant analysis of two classes.
 
     It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. The predictive score,

@@ -10,7 +10,7 @@ from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.models.inputs import LabelledArray
-from metabostat.models.latent.base import Classifier, Regressor, SupervisedModel
+from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel
 
 
 class PLSComponents(SupervisedModel):
@@ -64,7 +64,7 @@ class _PLS(PLSComponents):
         return self.n_components_ - 1
 
 
-class PLS(Regressor, _PLS):
+class PLS(LatentRegressor, _PLS):
     """Partial least squares regression of one or more responses.
 
     Args:
@@ -105,7 +105,7 @@ class PLS(Regressor, _PLS):
         return tags
 
 
-class PLSDA(Classifier, _PLS):
+class PLSDA(LatentClassifier, _PLS):
     """PLS discriminant analysis of two or more classes.
 
     It has the arguments and attributes of `PLS`, and `classes_` in sorted order. Two classes are one 0/1

@@ -12,13 +12,13 @@ from metabostat.design.splits import Folds
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import Component, sparse_path
 from metabostat.models.inputs import LabelledArray
-from metabostat.models.latent.base import Classifier
+from metabostat.models.latent.base import LatentClassifier
 from metabostat.models.latent.pls import PLSComponents
 
 SIZES = (2, 5, 10, 20, 50, 100, 200)
 
 
-class SparsePLSDA(Classifier, PLSComponents):
+class SparsePLSDA(LatentClassifier, PLSComponents):
     """PLS-DA in which each component keeps only its largest weights, shrunk by soft thresholding.
 
     It has the attributes of `PLSDA`, and equals it when `n_features` is at least the number of features.

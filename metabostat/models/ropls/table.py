@@ -35,7 +35,7 @@ def ropls_table(
     algorithm: str = "auto",
     n_permutations: int = 0,
     random_state: int = 0,
-    groups: ArrayLike | None = None,
+    subject: ArrayLike | None = None,
 ) -> RoplsTable:
     """Compute what `ropls::opls` reports, by its rules. As there, Q2 depends on the order of the rows.
 
@@ -51,7 +51,7 @@ def ropls_table(
         algorithm: `algoC` for PCA: "svd", "nipals", or "auto" for SVD unless there are gaps.
         n_permutations: `permI`, which in ropls is 20 unless set.
         random_state: The number given to `set.seed`; the shuffles are R's.
-        groups: The subject of each row. Only `q2_leak_free` uses it, to keep subjects in one fold.
+        subject: The subject of each row. Only `q2_leak_free` uses it, to keep subjects in one fold.
 
     Returns:
         ropls' tables, such as `summary`, `components`, `features` and `scores`, with the leak-free Q2 beside its own.
@@ -83,7 +83,7 @@ def ropls_table(
     problem = _Problem(data, response, _masks(folds))
     is_opls = n_orthogonal != 0 and min(data.scaled.shape) > 1
     fit = problem.fit(fit_opls, n_orthogonal) if is_opls else problem.fit(fit_pls, n_components)
-    safe_folds = _masks(_keep_units_together(folds, splits.unit_codes(X, groups)[data.training]))
+    safe_folds = _masks(_keep_units_together(folds, splits.unit_codes(X, subject)[data.training]))
     result = _note_cap(problem.describe(fit, is_opls, safe_folds), (n_components or 1) + (n_orthogonal or 0))
     return problem.permute(result, fit, n_permutations, random_state) if n_permutations and fit.predictive else result
 
@@ -189,7 +189,7 @@ def _keep_units_together(folds: Array, units: Array) -> Array:
     """The same folds if they split no unit, and otherwise as many again, from dealing the units out in turn."""
     units = pd.factorize(units)[0]
     if units.max() == 0:
-        raise InputError("Cross-validation needs at least two subjects, and `groups` has one. Check it.")
+        raise InputError("Cross-validation needs at least two subjects, and subject= has one. Check it.")
     return units % (folds.max() + 1) if splits.spans_levels(folds, units).any() else folds
 
 

@@ -26,7 +26,7 @@ from metabostat.preprocess import KNNImputer
 CENTRED_SCALINGS = tuple(name for name in SCALINGS if name != "none")
 
 
-def read_sheet(sheet: pd.DataFrame | pd.Series, X: ArrayLike, rows: pd.Index) -> pd.DataFrame:
+def align_sheet(sheet: pd.DataFrame | pd.Series, X: ArrayLike, rows: pd.Index) -> pd.DataFrame:
     """The sample sheet in the row order of X: by ID where both carry IDs, and otherwise by position."""
     if isinstance(sheet, pd.Series):
         sheet = sheet.to_frame()
@@ -52,7 +52,7 @@ def read_experiment(
     table = read_table(X, min_rows=2)
     frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
     order = splits.canonical_order(frame)
-    sheet = read_sheet(sheet, X, table.rows).iloc[order]
+    sheet = align_sheet(sheet, X, table.rows).iloc[order]
     factorial = find_factorial(sheet, categorical, ordinal)
     subjects = None if groups is None else splits.align(groups, frame, "subjects")[order]
     if subjects is not None and (missing := pd.isna(subjects).sum()):
@@ -199,7 +199,7 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
     def score(self, X: ArrayLike, y: pd.DataFrame) -> float:
         """The share of blocks that are predicted right."""
         predicted = self.predict(X)
-        sheet = read_sheet(y, X, predicted.index)
+        sheet = align_sheet(y, X, predicted.index)
         truth = pd.DataFrame({name: require_column(sheet, name, "factor") for name in self._values})
         return float((truth.astype(object).map(level_text) == predicted.astype(object).map(level_text)).mean(axis=None))
 

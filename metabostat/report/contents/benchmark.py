@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from metabostat.core.result import counted
+from metabostat.core.result import counted, series
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.comparison import benchmark
-from metabostat.report.wording import series
 from metabostat.workflows.benchmark import Benchmark
 
 _TITLES = {

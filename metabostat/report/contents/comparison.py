@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
-from metabostat.core.result import counted, short_number
+from metabostat.core.result import counted, series, short_number
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.validation import confusion_table, held_out_charts, p_figure, roc_table
@@ -16,7 +16,6 @@ from metabostat.report.methods.comparison import comparison_methods
 from metabostat.report.plot.comparison import titles_of
 from metabostat.report.plot.fitted import fitted_of
 from metabostat.report.profiles import profiles_of
-from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 
 _BOX_PLOTS = 2

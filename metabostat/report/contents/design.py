@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from metabostat.core.names import display_names
-from metabostat.core.result import counted
+from metabostat.core.result import counted, series
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.smaller import codings_table
@@ -15,7 +15,7 @@ from metabostat.report.document import Block, Chart, Document, Section, Sheet, T
 from metabostat.report.evidence import evidence_of
 from metabostat.report.methods.design import design_methods
 from metabostat.report.profiles import Profiles, profiles_of
-from metabostat.report.wording import p_value, series
+from metabostat.report.wording import p_value
 from metabostat.workflows.design.result import ALPHA, DesignResult
 
 _MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2

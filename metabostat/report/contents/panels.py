@@ -6,13 +6,13 @@ import pandas as pd
 
 from metabostat.core.decisions.panels import prepared_as_in_training
 from metabostat.core.names import display_names
+from metabostat.core.result import series
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence
 from metabostat.report.methods.panels import evaluation_methods, panel_methods, plan_methods
 from metabostat.report.profiles import profiles_of
-from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.planning import ASSUMED_SHARE, Plan

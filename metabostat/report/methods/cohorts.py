@@ -1,11 +1,11 @@
 """The Methods text of the models of an outcome, and of pooling over cohorts."""
 
 from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
+from metabostat.core.result import series
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC
 from metabostat.report.methods.citations import cite
 from metabostat.report.methods.feature_tests import LEVEL_SENTENCE
 from metabostat.report.methods.preparation import data_paragraph, values_sentence
-from metabostat.report.wording import series
 from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.meta.run import MetaAnalysis
 

@@ -4,10 +4,10 @@ import pandas as pd
 
 from metabostat.biology import compounds
 from metabostat.core.errors import listed
+from metabostat.core.result import series
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.report.methods.feature_tests import LEVEL_SENTENCE, default_model
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
-from metabostat.report.wording import series
 from metabostat.workflows.design.result import DesignResult
 
 _CODINGS = {

@@ -2,13 +2,12 @@
 
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
-from metabostat.core.result import counted
+from metabostat.core.result import counted, series
 from metabostat.design.design import Design
 from metabostat.featurewise.power import MEASURABLE
 from metabostat.models.panel import MAX_CORRELATION, RIDGE
 from metabostat.report.methods.feature_tests import default_model
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
-from metabostat.report.wording import series
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.panel.text import aim_words

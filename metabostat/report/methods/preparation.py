@@ -10,11 +10,10 @@ from metabostat.core.blocks import block_names
 from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import listed
-from metabostat.core.result import counted
+from metabostat.core.result import counted, series
 from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import find_blocks
-from metabostat.report.wording import series
 from metabostat.workflows.compare.result import Comparison
 
 SCALINGS = {

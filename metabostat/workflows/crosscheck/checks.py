@@ -24,7 +24,7 @@ from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import validate
 from metabostat.workflows.crosscheck.formulas import AS_THEY_STAND, NativeFormula, fitted_study
 from metabostat.workflows.crosscheck.inputs import Inputs
-from metabostat.workflows.crosscheck.reference import Analysed, numbers
+from metabostat.workflows.crosscheck.reference import RecordedData, numbers
 
 Values = Mapping[str, object]
 
@@ -66,7 +66,7 @@ def difference(ours: object, theirs: object, measure: str) -> float:
 class Native:
     """The native engine on one part of the inputs, with the folds and component count that R recorded."""
 
-    def __init__(self, inputs: Inputs, part: str, recorded: Analysed) -> None:
+    def __init__(self, inputs: Inputs, part: str, recorded: RecordedData) -> None:
         self.settings, self.part, self.labels = inputs.settings, part, inputs.parts[part]
         self.table = inputs.table.loc[self.labels.index]
         self.count, self.folds = int(recorded.n_components), recorded.folds

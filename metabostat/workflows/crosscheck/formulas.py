@@ -9,14 +9,14 @@ from metabostat.core.study import Study
 from metabostat.featurewise.formula import functions
 from metabostat.preprocess import Recipe
 from metabostat.workflows.crosscheck.inputs import Settings
-from metabostat.workflows.crosscheck.reference import Analysed
+from metabostat.workflows.crosscheck.reference import RecordedData
 from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.features.run import fit_features
 
 AS_THEY_STAND = Recipe(normalisation=None, min_group_presence=None, adjust_batch=False, keep_failed_injections=True)
 
 
-def fitted_study(table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, recorded: Analysed) -> Study:
+def fitted_study(table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, recorded: RecordedData) -> Study:
     """The features that R fitted, logged as it logged them, in a study in which nothing is left to recognise."""
     values = table[np.atleast_1d(recorded.fitted)]
     if settings.intensity_scale == "raw" and values.min(axis=None) > 0:
@@ -29,7 +29,7 @@ def fitted_study(table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, r
 class NativeFormula:
     """`fit_features` with nothing added, on the features and in the order of levels that R recorded."""
 
-    def __init__(self, table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, recorded: Analysed) -> None:
+    def __init__(self, table: pd.DataFrame, sheet: pd.DataFrame, settings: Settings, recorded: RecordedData) -> None:
         self._features = list(np.atleast_1d(recorded.fitted))
         self._compared = list(np.atleast_1d(recorded.compared))
         sheet = sheet.copy()

@@ -39,7 +39,7 @@ Texts = list[str] | str
 Numbers = list[float] | float
 
 
-class Header(msgspec.Struct):
+class ReferenceHeader(msgspec.Struct):
     """What says that a file is a reference, before the rest is read."""
 
     format: str = ""
@@ -54,7 +54,7 @@ class Sums(msgspec.Struct):
     gaps: Numbers
 
 
-class Analysed(msgspec.Struct):
+class RecordedData(msgspec.Struct):
     """The data of one question, and what R chose for it. `fitted` names the features of a model per feature."""
 
     samples: Texts
@@ -86,7 +86,7 @@ class Reference(msgspec.Struct):
     """What crosscheck.R gives. docs/working-with-r.md describes the file."""
 
     versions: dict[str, str]
-    data: dict[str, Analysed]
+    data: dict[str, RecordedData]
     results: dict[str, Answer]
     settings: dict[str, Texts | int] = {}
 
@@ -112,7 +112,7 @@ def read_reference(path: str | os.PathLike) -> Reference:
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise InputError(f'The reference file "{path}" cannot be read as JSON: {error}') from error
     try:
-        header = msgspec.convert(content, Header)
+        header = msgspec.convert(content, ReferenceHeader)
         if header.format != FORMAT:
             raise InputError(f'"{path}" is not a metabostat reference file. Make one with "Rscript crosscheck.R".')
         check_format_version(path, header.version, FORMAT_VERSION)

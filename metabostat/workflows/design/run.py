@@ -37,7 +37,7 @@ from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.training_grams import TrainingGrams
 from metabostat.workflows.design import tables
 from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.design.text import Findings, design_notes
+from metabostat.workflows.design.text import Verdicts, design_notes
 
 
 def analyse_design(
@@ -134,7 +134,7 @@ def analyse_design(
     scale = "glog" if analysis.prepared.transform == "glog" else analysis.scale
     summary = tables.summary_table(factorial, found, null, asca)
     interactions = tables.interaction_table(factorial, asca, scale)
-    findings = Findings(summary, interactions, group_features(study), names, asca)
+    verdicts = Verdicts(summary, interactions, group_features(study), names, asca)
     levels = [level_caution(analysis, effect, asca.features_[effect]) for effect in follows_level]
     cautions = (*levels, *checks.warnings)
     filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []
@@ -154,10 +154,10 @@ def analyse_design(
         n_jobs=n_jobs,
     )
     return DesignResult(
-        headline=(*findings.headline(factorial, design), *cautions),
+        headline=(*verdicts.headline(factorial, design), *cautions),
         summary=summary,
         markers=markers,
-        compounds=findings.compounds,
+        compounds=verdicts.compounds,
         confusion=tables.confusions(factorial, found),
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,

@@ -23,7 +23,7 @@ _LEAST_GAIN = 0.05
 
 
 @dataclass(frozen=True)
-class Findings:
+class Verdicts:
     """The tables that the headline is read from, and so cannot contradict."""
 
     summary: pd.DataFrame

@@ -1,19 +1,24 @@
-"""Test the sets for one term, and lay the findings out."""
+"""Test the sets for one term, and put the findings in tables and in words."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from metabostat.biology.background import Background
+from metabostat.biology.background import NO_MATCH, Background
 from metabostat.biology.permuted_scores import permuted_scores
-from metabostat.biology.set_test import LeadingEdge, permutation_test
-from metabostat.workflows.enrichment.terms import Term
+from metabostat.biology.set_test import LeadingEdge, competitive_test
+from metabostat.core.decisions import sets as decided
+from metabostat.core.decisions.decision import Decision
+from metabostat.core.errors import listed
+from metabostat.core.result import counted
+from metabostat.workflows.enrichment.terms import TestedTerm
 
 UP, DOWN, MIXED = "up", "down", "mixed"
 _MEMBER_COLUMNS = ["set", "feature", "name", "score", "hit", "leading"]
 _FEWEST_OUTSIDE = 3
 _MOST_LISTED = 10
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Findings:
         n_shuffles: The distinct shuffles.
     """
 
-    term: Term
+    term: TestedTerm
     background: Background
     sets: pd.DataFrame
     members: pd.DataFrame
@@ -36,7 +41,7 @@ class Findings:
 
 
 def findings_for(
-    term: Term, background: Background, names: pd.Series, *, min_size: int, n_permutations: int, seed: int
+    term: TestedTerm, background: Background, names: pd.Series, *, min_size: int, n_permutations: int, seed: int
 ) -> Findings:
     """Test each distinct set once. `names` are the features' own, for display."""
     features, is_hit = background.features, background.holds(term.hits)
@@ -57,7 +62,7 @@ def findings_for(
     n_shuffles = 0
     if distinct:
         blocks = [block.among(features) for block in term.blocks]
-        tests = permutation_test(permuted_scores(blocks, term.relabelling, n_permutations, seed), list(distinct))
+        tests = competitive_test(permuted_scores(blocks, term.relabelling, n_permutations, seed), list(distinct))
         effects = np.hstack([block.effects(term.relabelling, term.levels) for block in blocks])
         ids, shown, n_shuffles = features.to_numpy(), names[features].to_numpy(), tests.n_shuffles
         for name, places in tested.items():
@@ -94,3 +99,66 @@ def _direction(edge: LeadingEdge, levels: list[str]) -> dict[str, str]:
     later_first = pd.Series(edge.sign * edge.pattern, levels).iloc[::-1].round(6)
     highest, lowest = later_first.idxmax(), later_first.idxmin()
     return {"direction": f"highest in {highest}, lowest in {lowest}", "higher_in": highest}
+
+
+def contrast(term: TestedTerm) -> str:
+    """What a term's directions mean."""
+    levels = term.level_names
+    if not levels:
+        return f'"Up" is rising with "{term.name}".'
+    if len(levels) == 2:
+        return f'"Up" is higher in "{levels[1]}" than in "{levels[0]}".'
+    return f'Directions name the levels of "{term.name}" in which a set is highest and lowest, other terms apart.'
+
+
+def headline(table: pd.DataFrame, findings: list[Findings], fdr: float) -> list[str]:
+    """How many sets stand out for each term, and which."""
+    sentences = []
+    for found in findings:
+        term, rows = found.term, table.xs(found.term.name)
+        hits, n_tested = rows[rows["q"] < fdr], int(rows["p"].count())
+        if not n_tested:
+            sentences.append(f'No set could be tested for "{term.name}": {" or ".join(rows["reason"].unique())}.')
+            continue
+        verb = "change" if len(hits) > 1 else "changes"
+        sentences.append(
+            f'Of {counted(n_tested, "set")}, {len(hits) or "none"} {verb} with "{term.name}" more than the rest of the '
+            f"{len(found.background.features)} compounds (q < {fdr:g})."
+        )
+        for direction, sets in list(hits.groupby("direction", sort=False).groups.items())[:_MOST_NAMED]:
+            sentences.append(f"{_in_words(str(direction), term)}: {listed(sets, _MOST_NAMED)}.")
+        if (found.n_shuffles + 1) * fdr <= 1:
+            sentences.append(f'"{term.name}" has only {counted(found.n_shuffles, "shuffle")}, too few to show a set.')
+    return sentences
+
+
+def _in_words(direction: str, term: TestedTerm) -> str:
+    if direction not in (UP, DOWN):
+        return "In both directions" if direction == MIXED else direction[0].upper() + direction[1:]
+    if term.levels is None:
+        return "Rising" if direction == UP else "Falling"
+    first, second = term.level_names
+    return f'{"Higher" if direction == UP else "Lower"} in "{second}" than in "{first}"'
+
+
+def decisions(findings: list[Findings]) -> list[Decision]:
+    """What the defaults did."""
+    made = []
+    if n_derived := findings[0].background.n_derived:
+        made.append(decided.derived_features_set_aside(n_derived))
+    if n_repeats := max(each.background.n_repeats for each in findings):
+        made.append(decided.compounds_counted_once(n_repeats))
+    if rotated := [each.term.name for each in findings if each.term.relabelling.is_rotation]:
+        made.append(decided.labels_rotated(rotated))
+    return made
+
+
+def matching_notes(table: pd.DataFrame, not_matched: pd.DataFrame, n_members: int) -> list[str]:
+    """What took no part."""
+    notes = []
+    for reason, members in not_matched.groupby("reason")["member"].unique().items():
+        what = "match no feature" if reason == NO_MATCH else "were measured, but dropped or not testable"
+        notes.append(f"Members that {what} ({len(members)} of {n_members}): {listed(members, _MOST_NAMED)}.")
+    for reason, rows in table[table["reason"] != ""].groupby("reason"):
+        notes.append(f"Not tested, with {reason}: {listed(rows.index.unique('set'), _MOST_NAMED)}.")
+    return notes

@@ -14,10 +14,16 @@ from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.enrichment import text
-from metabostat.workflows.enrichment.findings import Findings, findings_for
+from metabostat.workflows.enrichment.findings import (
+    Findings,
+    contrast,
+    decisions,
+    findings_for,
+    headline,
+    matching_notes,
+)
 from metabostat.workflows.enrichment.result import Enrichment
-from metabostat.workflows.enrichment.terms import Term, question_of
+from metabostat.workflows.enrichment.terms import TestedTerm, question_of
 from metabostat.workflows.features.result import FeatureFits
 
 _COLUMNS = [
@@ -87,20 +93,20 @@ def enrich(
     settings = {"sets": fspath(sets) if isinstance(sets, str | PathLike) else matched.source}
     return Enrichment.of(
         table if term is None and isinstance(result, DesignResult | FeatureFits) else table.droplevel("term"),
-        headline=tuple(text.headline(table, findings, fdr)),
+        headline=tuple(headline(table, findings, fdr)),
         members=_stacked({each.term.name: each.members for each in findings}),
         not_matched=not_matched,
-        contrasts={each.name: text.contrast(each) for each in terms},
+        contrasts={each.name: contrast(each) for each in terms},
         background=_background_table(findings),
         source=matched.source,
         analysis=question.analysis,
-        decisions=(*question.decisions, *text.decisions(findings)),
-        notes=(*matched.notes, *text.matching_notes(table, not_matched, n_members)),
+        decisions=(*question.decisions, *decisions(findings)),
+        notes=(*matched.notes, *matching_notes(table, not_matched, n_members)),
         settings=settings | {"min_size": min_size, "fdr": fdr, "n_permutations": n_permutations, "random_state": seed},
     )
 
 
-def _chosen(terms: list[Term], name: str | None) -> list[Term]:
+def _chosen(terms: list[TestedTerm], name: str | None) -> list[TestedTerm]:
     if not terms:
         raise InputError('The formula has no term to test. Fit one such as "group".')
     if name is not None and name not in (names := [each.name for each in terms]):

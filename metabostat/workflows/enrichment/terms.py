@@ -18,7 +18,7 @@ from metabostat.featurewise.hypotheses import FeatureModel
 from metabostat.featurewise.robust.model import RobustFit, RobustModel
 from metabostat.featurewise.table import outcome_matrix
 from metabostat.featurewise.testing import DefaultModel
-from metabostat.featurewise.univariate import Source
+from metabostat.featurewise.univariate import TableSource
 from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
@@ -30,7 +30,7 @@ _BlockFit = tuple[pd.Index, RobustFit]
 
 
 @dataclass(frozen=True)
-class Term:
+class TestedTerm:
     """One question about every feature.
 
     Attributes:
@@ -56,7 +56,7 @@ class Term:
 class Question:
     """A result's terms, with its study, its table of `group_features` and what its defaults did to the values."""
 
-    terms: list[Term]
+    terms: list[TestedTerm]
     study: Study
     compounds: pd.DataFrame
     decisions: Sequence[str]
@@ -83,7 +83,7 @@ def _of_exposures(result: ExposureFits) -> Question:
 @question_of.register
 def _of_tests(table: pd.DataFrame) -> Question:
     source = table.attrs.get("source")
-    if not isinstance(source, Source) or "hit" not in table:
+    if not isinstance(source, TableSource) or "hit" not in table:
         return question_of.dispatch(object)(table)
     tested, hits = source.comparison, table.index[table["hit"]]
     if tested.analysis is not None:
@@ -120,7 +120,7 @@ def _of_formula(result: FeatureFits) -> Question:
         if tests["p"].isna().all():  # the design cannot estimate it
             blocks = [block.among(tests.index[:0]) for block in blocks]
         levels = None if is_slope else _cells(variables)
-        terms.append(Term(name, levels, relabelling, blocks, tests.index[tests["hit"]]))
+        terms.append(TestedTerm(name, levels, relabelling, blocks, tests.index[tests["hit"]]))
     return Question(terms, result.study, result.compounds, result.question.decisions, analysis)
 
 
@@ -133,11 +133,11 @@ def _of_design(result: DesignResult) -> Question:
         if tests["p"].notna().any():
             relabelling = Relabelling.of(formula.model.matrix, rows, analysis.design, is_quantity=False)
             blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
-            terms.append(Term(name, result.asca.levels_of(name), relabelling, blocks, tests.index[tests["hit"]]))
+            terms.append(TestedTerm(name, result.asca.levels_of(name), relabelling, blocks, tests.index[tests["hit"]]))
     return Question(terms, result.study, result.compounds, analysis.decisions, analysis)
 
 
-def _outcome_term(analysis: Analysis, hits: pd.Index) -> Term:
+def _outcome_term(analysis: Analysis, hits: pd.Index) -> TestedTerm:
     outcome = analysis.outcome
     if not isinstance(outcome, Classes | Quantities):
         raise InputError("enrich tests groups, a quantity or the terms of a formula. This outcome is none of them.")
@@ -147,12 +147,12 @@ def _outcome_term(analysis: Analysis, hits: pd.Index) -> Term:
     return _only_term(outcome.observed, fits, analysis.design, hits)
 
 
-def _only_term(observed: pd.Series, fits: list[_BlockFit], design: Design, hits: pd.Index) -> Term:
+def _only_term(observed: pd.Series, fits: list[_BlockFit], design: Design, hits: pd.Index) -> TestedTerm:
     matrix, is_quantity = outcome_matrix(observed), observed.dtype != "category"
     rows = np.eye(matrix.shape[1])[1:]
     relabelling = Relabelling.of(matrix, rows, design, is_quantity=is_quantity)
     blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
-    return Term(str(observed.name), None if is_quantity else observed, relabelling, blocks, hits)
+    return TestedTerm(str(observed.name), None if is_quantity else observed, relabelling, blocks, hits)
 
 
 def _block_fits(analysis: Analysis, model_for: Callable[[Design], FeatureModel]) -> list[_BlockFit]:

@@ -23,7 +23,7 @@ Positive = Annotated[float, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Header(Struct):
+class PanelHeader(Struct):
     format: str = ""
     version: object = None
     software: str = "other software"
@@ -193,11 +193,11 @@ def read_file(file: Path) -> PanelFile:
     """The checked contents of a panel's file."""
     try:
         content = file.read_bytes()
-        header = msgspec.json.decode(content, type=Header)
+        header = msgspec.json.decode(content, type=PanelHeader)
     except OSError as error:
         raise InputError(f'"{file}" cannot be read: {error.strerror}. Name the file that panel.save wrote.') from error
     except msgspec.ValidationError:
-        header = Header()
+        header = PanelHeader()
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f'"{file}" is not a panel, since it is not JSON in UTF-8: {error}.') from error
     if header.format != FORMAT:
