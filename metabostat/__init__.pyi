@@ -10,10 +10,12 @@ from .core.study import Study as Study
 from .featurewise import effect_sizes as effect_sizes
 from .featurewise import posthoc_tests as posthoc_tests
 from .featurewise import univariate_tests as univariate_tests
+from .featurewise.survival import Survival as Survival
 from .io import from_anndata as from_anndata
 from .io import read as read
 from .io import to_anndata as to_anndata
 from .models.asca.estimator import ASCA as ASCA
+from .models.lasso.estimators import LassoCox as LassoCox
 from .models.lasso.estimators import LassoLinear as LassoLinear
 from .models.lasso.estimators import LassoLogistic as LassoLogistic
 from .models.lasso.estimators import LassoMultinomial as LassoMultinomial

@@ -31,6 +31,7 @@ model_dependencies <- function(...) dependencies(lapply(Filter(Negate(is.null), 
 
 fit_model <- function(fit, selected, x, rows, columns, y, seed) {
   dimnames(x) <- list(rows, columns)
+  if (is.matrix(y)) y <- do.call(survival::Surv, unname(as.list(as.data.frame(y))))
   fit <- as_function(fit, "fit")
   set.seed(seed)
   model <- fit(x, y)

@@ -144,11 +144,11 @@ class ArmSettings:
     lasso: PenalisedModel | None = None
     random_state: int = 0
 
-    def choose(self, method: str, models: Mapping[type, Model]) -> Model:
+    def choose(self, method: str, models: Mapping[type, Model | None]) -> Model:
         """A method's model for the outcome: that of the first subclass of `Outcome` that it is an instance of."""
-        for kind, model in models.items():
-            if isinstance(self.outcome, kind):
-                return model
+        model = next((each for kind, each in models.items() if isinstance(self.outcome, kind)), None)
+        if model is not None:
+            return model
         raise InputError(f"{method} has no model for this outcome, which is {self.outcome.kind}. Choose other arms.")
 
 

@@ -21,7 +21,7 @@ from metabostat.arms.svm import svm_arm
 from metabostat.arms.vip_q import vip_q_arm
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import Outcome
-from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
+from metabostat.models.lasso.estimators import LassoCox, LassoLinear, LassoLogistic, LassoMultinomial
 
 Arms = str | Sequence[str] | Mapping[str, object]
 """Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""
@@ -48,7 +48,7 @@ BUILT_IN: dict[str, Builder] = {
 }
 ARM_CLASSES: dict[type, type[Arm]] = {
     **dict.fromkeys(MODEL_NAMES, PLSArm),
-    **dict.fromkeys((LassoLogistic, LassoLinear, LassoMultinomial), LassoArm),
+    **dict.fromkeys((LassoLogistic, LassoLinear, LassoMultinomial, LassoCox), LassoArm),
     **dict.fromkeys((r.Classifier, r.Regressor), RArm),
 }
 """By exact type, since a user's subclass may fit in another way."""

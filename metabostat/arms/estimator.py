@@ -11,6 +11,7 @@ from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from metabostat import r
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import count_components, final_step, selected_by
 from metabostat.core.arrays import Array
@@ -18,6 +19,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import likeliest_class
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.models.latent.base import LatentClassifier
 
 _CALIBRATION_FOLDS = 3
@@ -67,6 +69,9 @@ class EstimatorLearner(Learner):
         if not classify:  # a balanced rule costs a cross-validation, and no class will be called
             model.set_params(**{name: "indicator" for name in model.get_params() if name.endswith("class_rule")})
         _tune_by_unit(model, rows, y)
+        takes_a_quantity = is_regressor(model) and not isinstance(final_step(model), r.Regressor)
+        if isinstance(outcome, SurvivalTimes) and takes_a_quantity:
+            y = outcome.as_numbers(y)
         return model.fit(rows.table, outcome.target(y), **groups)
 
     def predict_rows(self, model: BaseEstimator, training: "Rows", y: Array, new: "Rows") -> tuple[Array, Array]:

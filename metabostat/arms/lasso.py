@@ -14,15 +14,24 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
 from metabostat.models.inputs import LabelledArray
-from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial, PenalisedModel, complete
+from metabostat.models.lasso.estimators import (
+    LassoCox,
+    LassoLinear,
+    LassoLogistic,
+    LassoMultinomial,
+    PenalisedModel,
+    complete,
+)
 from metabostat.models.lasso.fitting import fit_lasso, fit_standardised
 
 MODELS: dict[type, type[PenalisedModel]] = {
     TwoClasses: LassoLogistic,
     Classes: LassoMultinomial,
+    SurvivalTimes: LassoCox,
     Quantities: LassoLinear,
 }
 
@@ -33,7 +42,7 @@ def lasso_arm(settings: ArmSettings) -> "LassoArm":
     if settings.lasso is not None:
         if not isinstance(settings.lasso, PenalisedModel):
             raise InputError(
-                f"lasso must be an ms.LassoLogistic, ms.LassoLinear or ms.LassoMultinomial; "
+                f"lasso must be an ms.LassoLogistic, ms.LassoLinear, ms.LassoMultinomial or ms.LassoCox; "
                 f"got {settings.lasso!r}. Other models go in arms."
             )
         given = settings.lasso.get_params()
@@ -83,10 +92,11 @@ class LassoArm(Arm):
     def describe(self, model: BaseEstimator | None) -> str:
         if self.sentence or model is None:
             return super().describe(model)
-        regression = model.family.name.lower()
+        is_cox = model.family is Family.COX
+        regression = "Cox" if is_cox else model.family.name.lower()
         engine = engine_words(model, "R's glmnet" if regression == "multinomial" else "R's penalized [@penalized]")
         folds = f"at most {model.cv}-fold " if isinstance(model.cv, Integral) else ""
-        measure = "squared error" if regression == "linear" else "likelihood"
+        measure = "squared error" if regression == "linear" else "partial likelihood" if is_cox else "likelihood"
         criteria = {"cv": f"{folds}cross-validated {measure}", "aic": "AIC", "optl1": "penalized's optL1"}
         tuned = f"tuned by {criteria[model.criterion]}" if model.penalty is None else "fixed"
         ridge = f", with a ridge penalty of {model.l2_penalty_:.3g}" if model.l2_penalty_ else ""
@@ -95,7 +105,8 @@ class LassoArm(Arm):
             f"{tuned} (λ = {model.penalty_:.3g} in all samples){ridge}."
         )
         if model.penalty is None and model.criterion == "cv" and model.stop_early:
-            text += " The search ended once the criterion was five penalties past its best and 10% worse."
+            worse = "1%" if is_cox else "10%"
+            text += f" The search ended once the criterion was five penalties past its best and {worse} worse."
         if model.engine_ != self.estimator.settings(resampling=True).engine:
             text += " The search for the penalty and the refits within resampling used the native engine."
         return text
@@ -126,7 +137,9 @@ class LassoLearner(Learner):
             X = fold.X if used.all() else fold.X.compress(used, axis=1)
             features = self.settings.features(X[:n])
             for b in labellings[np.ptp(fold.numbers[labellings], axis=1).any(axis=1)]:
-                fit = fit_standardised(features, fold.numbers[b], self.settings, self._tuning_folds(fold, fold.y[b]))
+                fit = fit_standardised(
+                    features, self._responses(fold)[b], self.settings, self._tuning_folds(fold, fold.y[b])
+                )
                 found.predicted[b] = found.score[b] = fit.expected(X[n:])
                 if self.settings.family is Family.LOGISTIC:  # the log-odds still rank where probabilities reach 1
                     found.score[b] = fit.predictor(X[n:])
@@ -139,7 +152,10 @@ class LassoLearner(Learner):
         fold = Fold(data, data.X[rows], rows, data.y[None, rows])
         self._refuse_gaps(fold)
         folds = self._tuning_folds(fold, fold.y[0])
-        return fit_lasso(fold.X, fold.numbers[0], self.settings, folds, copies[rows]).selected
+        return fit_lasso(fold.X, self._responses(fold)[0], self.settings, folds, copies[rows]).selected
+
+    def _responses(self, fold: Fold) -> Array:
+        return fold.y if self.settings.family is Family.COX else fold.numbers
 
     def _refuse_gaps(self, fold: Fold) -> None:
         if has_gaps(fold.X):

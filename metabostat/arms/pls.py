@@ -17,6 +17,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import check_choice, check_count
 from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.kernels import gap_batch, pls_batch
 from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
@@ -34,13 +35,14 @@ _ROPLS_FOLDS = 7
 
 
 def latent_model(settings: ArmSettings, scaling: str) -> BaseEstimator:
-    """OPLS or OPLS-DA, or PLS-DA for several groups, which one predictive component cannot tell apart."""
+    """OPLS or OPLS-DA; PLS-DA for several groups, which one predictive component cannot tell apart; PLS for times."""
     engine = "r" if settings.engine == "r" else "native"
     build = settings.choose(
         "PLS",
         {
             TwoClasses: partial(OPLSDA, settings.n_orthogonal),
             Classes: partial(PLSDA),
+            SurvivalTimes: partial(PLS),
             Quantities: partial(OPLS, settings.n_orthogonal),
         },
     )

@@ -15,9 +15,10 @@ from metabostat.models.linear_scores import LinearScoreClassifier, LinearScoreRe
 
 def ridge_arm(settings: ArmSettings) -> Arm:
     model = settings.choose("Ridge regression", {Classes: LinearScoreClassifier, Quantities: LinearScoreRegressor})()
+    coding = "" if settings.outcome.classes is None else " with groups coded 0/1,"
     sentence = (
-        "Ridge regression was fitted to standardised features, with groups coded 0/1, and its penalty was tuned by "
-        "leaving out one subject at a time."
+        f"Ridge regression was fitted to standardised features,{coding} and its penalty was tuned by leaving out one "
+        "subject at a time."
     )
     return RidgeArm(model, title="Ridge", sentence=sentence)
 

@@ -15,6 +15,7 @@ from metabostat.core.outcome import Quantities, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise import benjamini_hochberg
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.preprocess import FeatureScaler
 
 N_PERMUTATIONS = 1000
@@ -32,7 +33,9 @@ Runner = Callable[[Count, Observed, Sequence[range]], Iterable[Array]]
 
 def vip_q_arm(settings: ArmSettings) -> PLSArm:
     """The features with a significant VIP, which predict through OPLS."""
-    build = settings.choose("The test of VIP", {TwoClasses: latent_model, Quantities: latent_model})
+    build = settings.choose(
+        "The test of VIP", {TwoClasses: latent_model, SurvivalTimes: None, Quantities: latent_model}
+    )
     model = build(settings, "uv")
     preselection = SignificantVIP(model, splits.fixed_seed(settings.random_state, "vip"))
     return PLSArm(model, title="Tested VIP", preselection=preselection)

@@ -63,8 +63,13 @@ class Outcome(ABC):
 
     @property
     def columns(self) -> pd.DataFrame:
-        """All that it was read from, by sample ID. None of these columns can be a covariate or a subject."""
+        """What the design is found for, by sample ID. None of these columns can be a covariate or a subject."""
         return self.observed.to_frame()
+
+    @property
+    def other_columns(self) -> dict[str, bool]:
+        """Any further columns of the sheet that it was read from, and whether each may also be adjusted for."""
+        return {}
 
     @property
     def classes(self) -> Array | None:
@@ -74,6 +79,10 @@ class Outcome(ABC):
     def take(self, rows: Array) -> Self:
         """The outcome of these rows, given as positions."""
         return replace(self, y=self.y[rows], ids=None if self.ids is None else self.ids[rows])
+
+    def check_covariates(self, names: Sequence[str]) -> None:
+        if own := [name for name in names if not self.other_columns.get(name, True)]:
+            raise InputError(f"{listed(own)} is part of the outcome, so it cannot be adjusted for. Leave it out.")
 
     # Encoding
 
@@ -103,6 +112,10 @@ class Outcome(ABC):
         """Rows × responses."""
         return self.as_numbers(self.y)
 
+    def ordered_pairs(self) -> Array:
+        """Rows × rows: whether the first should score higher than the second."""
+        return self.numbers[:, :1] > self.numbers[:, 0]
+
     @property
     def n_responses(self) -> int:
         return int(self.numbers.shape[1])
@@ -111,18 +124,6 @@ class Outcome(ABC):
     def metric(self) -> Metric:
         """The primary metric."""
         return self.metrics[0]
-
-    # Its model for one feature
-
-    def fit_each_feature(self, values: pd.DataFrame, nuisance: pd.DataFrame, subjects: Array) -> pd.DataFrame | None:
-        """A row per feature with its `estimate`, `se` and `p`; or None for the linear model with `observed` as a term.
-
-        Args:
-            values: These samples × features, transformed, with gaps.
-            nuisance: These samples × the columns to adjust for: categories for factors, and floats for quantities.
-            subjects: A code per sample, shared by those that are not independent.
-        """
-        return None
 
     # Wording
 
@@ -302,6 +303,11 @@ def read_outcome(
     if reference is not None or case is not None:
         raise InputError(f"reference= and case= name groups, and outcome= is {found.kind}. Leave them out.")
     return found
+
+
+def outcome_as_setting(outcome: str | OutcomeColumns | None) -> str | dict[str, object] | None:
+    """An `outcome=` as plain data."""
+    return dict(vars(outcome)) if isinstance(outcome, OutcomeColumns) else None if outcome is None else str(outcome)
 
 
 def likeliest_class(predicted: Array) -> Array:

@@ -15,7 +15,7 @@ from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import mostly_spans
 from metabostat.design.splits import linked_codes, spans_levels, stratified_folds
 
-_STRATUM_SIZE = 8
+STRATUM_SIZE = 8
 _LEAST_SHUFFLED = 0.75
 
 
@@ -107,7 +107,7 @@ class Design:
         """A fold per row. Units stay whole, and the folds are stratified by the integer codes in `strata`."""
         return stratified_folds(self.units, strata, n_folds, rng)
 
-    def null_scheme(self, codes: Array, numbers: Array | None = None, block_size: int = _STRATUM_SIZE) -> NullScheme:
+    def null_scheme(self, codes: Array, numbers: Array | None = None, block_size: int = STRATUM_SIZE) -> NullScheme:
         """How the labels of a term are shuffled.
 
         Args:

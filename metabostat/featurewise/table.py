@@ -1,6 +1,7 @@
 """Each feature's test against one outcome, as the table that `univariate_tests` and `compare_methods` report."""
 
 from dataclasses import asdict, dataclass, replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from metabostat.featurewise.battery.battery import Battery, DesignKind
 from metabostat.featurewise.battery.independent import satterthwaite
 from metabostat.featurewise.battery.paired import visits_of
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.hypotheses import Columns, Hypotheses
+from metabostat.featurewise.hypotheses import Columns, FeatureModel, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TTests
 from metabostat.featurewise.observations import Observations, standardised_effects
 from metabostat.featurewise.testing import DefaultModel, ModelFit, level_caution, test_features
@@ -24,8 +25,22 @@ from metabostat.preprocess.analysis import Analysis
 
 DEFAULT_TEST = "robust-moderated"
 _FOLD_CHANGE = ("log2_fold_change", "log2_fold_change_low", "log2_fold_change_high")
+_RATIO = ("ratio", "ratio_low", "ratio_high")
 _FIRST = (
-    *("test", "p", "q", "hit", *_FOLD_CHANGE, "slope", "slope_low", "slope_high", "estimate", "se", "effect_size"),
+    *(
+        "test",
+        "p",
+        "q",
+        "hit",
+        *_FOLD_CHANGE,
+        "slope",
+        "slope_low",
+        "slope_high",
+        *_RATIO,
+        "estimate",
+        "se",
+        "effect_size",
+    ),
     *("higher_in", "follows_overall_level", "below_limit"),
 )
 
@@ -57,6 +72,13 @@ class Method:
     has_gaps: bool = False
 
 
+@runtime_checkable
+class HasFeatureModel(Protocol):
+    """An outcome that has its own model, whose one coefficient is the log of a ratio for each SD of the feature."""
+
+    def feature_model(self, design: Design) -> FeatureModel: ...
+
+
 def outcome_tests(
     analysis: Analysis, test: str = "auto", *, fdr: float = 0.05, engine: str = "native", levene_center: str = "median"
 ) -> pd.DataFrame:
@@ -70,8 +92,7 @@ def outcome_tests(
     if outcome.groups is not None:
         _require_replicates(outcome.groups, design)
     if test == "auto":
-        own = outcome.fit_each_feature(analysis.values, design.nuisance.columns, design.clusters)
-        table = _default_tests(analysis, fdr) if own is None else _own_tests(own, analysis, fdr)
+        table = (_own_tests if isinstance(outcome, HasFeatureModel) else _default_tests)(analysis, fdr)
     elif outcome.groups is None:
         raise InputError(f'test="{test}" compares groups, and the outcome is {outcome.kind}. Leave test out.')
     else:
@@ -85,8 +106,11 @@ def outcome_tests(
 
 
 def outcome_model(analysis: Analysis) -> tuple[ModelFit, Hypotheses]:
-    """The default model with the outcome as its one term, and the hypothesis that this term is zero."""
+    """The outcome's own model, or the default one with it as the term; and the hypothesis that this term is zero."""
     assert analysis.outcome is not None
+    if isinstance(analysis.outcome, HasFeatureModel):
+        hypothesis = Hypotheses.of_contrasts(pd.DataFrame({"term": [analysis.outcome.name]}), np.eye(1))
+        return ModelFit(analysis, analysis.outcome.feature_model), hypothesis
     observed = analysis.outcome.observed
     matrix, name = outcome_matrix(observed), str(observed.name)
     fit, rows = ModelFit(analysis, DefaultModel(matrix, analysis.variables)), np.eye(matrix.shape[1])[1:]
@@ -160,10 +184,21 @@ def _default_fold_changes(fit: ModelFit, hypothesis: Hypotheses, limits: Array) 
     return np.array([found[name][:, 0] for name in ("estimate", "low", "high")]), "geometric means"
 
 
-def _own_tests(own: pd.DataFrame, analysis: Analysis, fdr: float) -> pd.DataFrame:
-    columns = {str(name): column.to_numpy() for name, column in own.items()}
-    method = Method("auto", "own", analysis.scale, fdr, False, False, analysis.design.nuisance.names)
-    return _as_table(columns | _discoveries(columns["p"], fdr), analysis.values, method, None)
+def _own_tests(analysis: Analysis, fdr: float) -> pd.DataFrame:
+    fit, hypothesis = outcome_model(analysis)
+    tests, about = test_features(fit, hypothesis, fdr=fdr), fit.describe()
+    columns = {name: tests[name].to_numpy() for name in ("p", "q", "hit", "estimate", "se", "follows_overall_level")}
+    with np.errstate(over="ignore"):
+        columns |= dict(zip(_RATIO, np.exp(tests[["estimate", "low", "high"]].to_numpy().T), strict=True))
+    columns |= {name: about[name] for name in ("sd", "firth", "below_limit")}
+    design = analysis.design
+    repeated = bool(design.clusters.max() + 1 < len(design.clusters))
+    method = Method("auto", "own", analysis.scale, fdr, False, repeated, design.nuisance.names)
+    table = _as_table(columns, analysis.values, method, None)
+    if tests.attrs["level_differs"]:
+        caution = level_caution(analysis, hypothesis.labels["term"][0], tests)
+        table.attrs |= {"level_differs": True, "cautions": [caution]}
+    return table
 
 
 def named_tests(

@@ -162,6 +162,22 @@ def read_quantities(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str, al
     return Response(values, columns, response_scaling(scaling))
 
 
+def read_survival(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    """Check censored times. The codes are the events."""
+    response = read_quantities(y, X, rows, "none")
+    values, event = response.values, response.values[:, -1]
+    if values.shape[1] not in (2, 3) or not np.isin(event, (0, 1)).all():
+        raise InputError(
+            "y must have the columns time and event, or entry, exit and event, in that order, with 1 for an event and "
+            f"0 for none. It has {values.shape[1]}, and the last holds {listed(np.unique(event), 4)}."
+        )
+    if not event.any():
+        raise InputError("y has no event, so there is no hazard to model. Check its coding.")
+    if values.shape[1] == 3 and (empty := values[:, 1] <= values[:, 0]).any():
+        raise InputError(f"The exit is not after the entry for the samples {listed(rows[empty])}. Leave them out.")
+    return response._replace(codes=event.astype(int))
+
+
 def response_scaling(scaling: str) -> str:
     """Quantities are scaled like X under the scalings that ropls has, and otherwise to UV."""
     return scaling if scaling in ("pareto", "center", "none") else "uv"

@@ -11,6 +11,7 @@ from metabostat.core.arrays import Array, column_medians
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions import tests as decide
 from metabostat.core.outcome import Outcome, OutcomeColumns, read_outcome
+from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
@@ -93,6 +94,7 @@ class Analysis:
             read_outcome(study, group)  # a misspelt name is reported before any filter can fail
         prepared = prepare(study, recipe)
         found = read_outcome(prepared.study, group, outcome, reference, case)
+        found.check_covariates(as_names(covariates))
         adjust_batch = prepared.recipe.adjust_batch
         design = find_design(prepared.study, found.columns, subject, covariates, adjust_batch=adjust_batch)
         return Analysis(prepared, found.columns, design, found, found.left_out)

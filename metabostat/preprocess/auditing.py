@@ -10,6 +10,7 @@ from scipy import stats
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
+from metabostat.core.outcome import Outcome
 from metabostat.core.sheet import as_names, batch_labels, level_texts, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
@@ -112,6 +113,13 @@ def _outcome(study: Study, name: str, ids: pd.Index) -> pd.Series:
     if labels.nunique() > _MOST_NUMBERED_LEVELS or labels.value_counts().median() == 1:
         return study.samples.loc[labels.index, name].astype(float).replace([np.inf, -np.inf], np.nan).dropna()
     return labels.astype(object)
+
+
+def audit_outcome(study: Study, outcome: Outcome, design: Design) -> Audit:
+    """The audit of an outcome, which is not checked against its own other columns."""
+    study = study.subset(design.ids)
+    study.samples = study.samples.drop(columns=list(outcome.other_columns))
+    return audit(study, [name for name in outcome.columns if name in study.samples], design=design)
 
 
 def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: Sequence[str]) -> Design:

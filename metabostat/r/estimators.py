@@ -197,6 +197,8 @@ class Classifier(ClassifierMixin, _RModel):
 class Regressor(RegressorMixin, _RModel):
     """Two R functions as a regressor. It is `Classifier` with a numeric vector for y, and for the prediction.
 
+    For a survival outcome y is a `Surv` object, and the prediction is a score that rises with the hazard.
+
     Examples:
         >>> import metabostat as ms
         >>> line = ms.r.Regressor("function(x, y) qr.solve(x, y)", "function(model, x) x %*% model")
@@ -206,7 +208,8 @@ class Regressor(RegressorMixin, _RModel):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the model in R, and return this estimator."""
-        return self._fit_in_r(X, splits.align(y, X, "y").astype(float))
+        values = splits.align(y, X, "y").astype(float)
+        return self._fit_in_r(X, values[:, 0] if values.shape[1:] == (1,) else values)
 
     def predict(self, X: ArrayLike) -> Array:
         """The predicted quantity of each sample."""

@@ -1,5 +1,6 @@
-"""Penalised regression by R's `penalized`, on standardised columns, of labels of 0 and 1 or a standardised quantity.
+"""Penalised regression by R's `penalized`, on standardised columns, of two classes, a quantity or censored times.
 
+These are labels of 0 and 1, standardised values, and the columns of `Surv`.
 The objective is the summed log-likelihood − lambda1·Σ|β| − lambda2/2·Σβ², with a free intercept. Every solution is
 checked against the optimality conditions, and one that fails them raises `RError`.
 """
@@ -33,7 +34,7 @@ class Path(NamedTuple):
 
 
 def fit(Z: Array, y: Array, lambda1: float, lambda2: float = 0.0, *, family: str = "logistic") -> Fit:
-    """Fit at fixed penalties. `family` is "logistic" or "linear"."""
+    """Fit at fixed penalties. `family` is "logistic", "linear" or "cox"."""
     found = _run("fit", Z, y, lambda1=_penalty(lambda1), lambda2=_penalty(lambda2), family=family)
     return Fit(float(found["intercept"][0]), found["coef"], found["r_object"])
 
@@ -68,11 +69,12 @@ def opt_l1(Z: Array, y: Array, folds: Array, low: float, high: float, lambda2: f
 
 def _run(function: str, Z: Array, y: Array, **settings: object) -> RValue:
     Z, y = np.asarray(Z, float), np.asarray(y, float)
-    if Z.ndim != 2 or y.shape != Z.shape[:1] or not Z.size:
+    family = settings.get("family", "logistic")
+    if Z.ndim != 2 or (y.shape[:1] if family == "cox" else y.shape) != Z.shape[:1] or not Z.size:
         raise InputError(f"LASSO needs a matrix and one label per row; got the shapes {Z.shape} and {y.shape}.")
     if not np.isfinite(Z).all():
         raise InputError("LASSO cannot use missing or infinite values. Impute them first.")
-    if settings.get("family") != "linear" and set(y) != {0, 1}:
+    if family == "logistic" and set(y) != {0, 1}:
         raise InputError(f"LASSO needs both of the labels 0 and 1, and no other; got {np.unique(y)[:5].tolist()}.")
     require("penalized")
     return run_script("penalized.R", function, Z, y, **settings)
@@ -87,8 +89,8 @@ def _penalty(value: float | Array) -> Array:
 
 def _folds(folds: Array, y: Array, family: str = "logistic") -> Array:
     folds, y = np.asarray(folds), np.asarray(y)
-    if folds.shape != y.shape:
-        raise InputError(f"There are {folds.size} fold labels for {y.size} samples. Give each sample one.")
+    if folds.shape != y.shape[:1]:
+        raise InputError(f"There are {folds.size} fold labels for {len(y)} samples. Give each sample one.")
     for fold in np.unique(folds):
         if family == "logistic" and len(np.unique(y[folds != fold])) < 2:
             raise InputError(f"Holding out fold {fold} leaves fewer than two classes to train on. Stratify the folds.")

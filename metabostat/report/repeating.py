@@ -228,6 +228,8 @@ def _arguments(settings: dict, places: dict[str, Path]) -> dict:
     """The recorded settings, with the objects and files that they stand for."""
     builders = {"recipe": ms.Recipe, "lasso": ms.LassoLogistic}
     built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name) is not None}
+    if isinstance(settings.get("outcome"), dict):
+        built["outcome"] = ms.Survival(**settings["outcome"])
     files = {name: places[settings[name]] for name in FILE_SETTINGS if settings.get(name)}
     return settings | built | files
 

@@ -10,11 +10,14 @@ from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
+from metabostat.design.design import STRATUM_SIZE
 from metabostat.design.null_scheme import NullScheme
 from metabostat.resampling import engine
 
 ENOUGH_SHUFFLES = 1000
 """With fewer distinct shuffles inside the folds, labels are shuffled freely and the rows split again."""
+_ENOUGH_BLOCKS = 30
+"""Within so many strata of a propensity score, next to no confounding is left."""
 _INNER_FOLDS = 7
 _ALL_ROWS = -1
 
@@ -74,7 +77,7 @@ def permutation_null(
     by a batch. Where that allows too few shuffles, they move freely and carry their fold labels along.
     No label ever leaves its block of the design, such as its batch.
     """
-    outcome, inside_folds = data.outcome, data.null_scheme.within(folds)
+    outcome, inside_folds = data.outcome, _inside_folds(data, folds)
     leave_one_out = folds.max() == data.units.max()
     stays_inside = not leave_one_out and (inside_folds.n_arrangements >= ENOUGH_SHUFFLES or shuffles.fixed_folds)
     scheme = inside_folds if stays_inside else data.null_scheme
@@ -91,6 +94,12 @@ def permutation_null(
         smallest_p = max(smallest_p, scheme.smallest_p)  # swapping the groups' names gives the same statistic
     counts = n_selected[1:] if shuffles.count_selected else np.full_like(statistic[1:], np.nan)
     return Null(statistic[0], statistic[1:], counts, smallest_p)
+
+
+def _inside_folds(data: Dataset, folds: Array) -> NullScheme:
+    """The folds divide each block of like covariates, so a large study gets larger blocks, or few labels would move."""
+    size = int(np.clip((data.replicates.max() + 1) // _ENOUGH_BLOCKS, STRATUM_SIZE, STRATUM_SIZE * (folds.max() + 1)))
+    return data.design.null_scheme(data.outcome.codes, data.outcome.numbers, size).within(folds)
 
 
 @dataclass(frozen=True)

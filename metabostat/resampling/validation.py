@@ -17,12 +17,14 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.core.metrics import Q2, Metric
 from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.models.spreads import dispersions_differ, spatial_signs
 from metabostat.resampling import metrics
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, HeldOut, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
+from metabostat.resampling.risk import curves_by_group, held_out_risk_groups
 from metabostat.resampling.roc import ROC, held_out_roc
 
 
@@ -107,6 +109,19 @@ class Validation:
         """The AUC's 95% interval; for several classes, the means of their ends."""
         low, high = np.array([(each.auc_low, each.auc_high) for each in self.rocs.values()]).reshape(-1, 2).T
         return metrics.known_mean(low), metrics.known_mean(high)
+
+    @cached_property
+    def risk_groups(self) -> pd.Series:
+        """For a survival time, each sample's third by its held-out scores: "low", "middle" or "high"."""
+        if not isinstance(self._outcome, SurvivalTimes):
+            raise InputError(f"Risk groups need a survival outcome, and this one is {self._outcome.kind}.")
+        groups = held_out_risk_groups(self._held_out.score[..., 0], self._held_out.folds)
+        return pd.Series(groups, self._outcome.ids, name="risk_group")
+
+    @cached_property
+    def kaplan_meier(self) -> pd.DataFrame:
+        """The curve of each of those groups: rows (risk_group, time), with `survival`, `low` and `high`."""
+        return curves_by_group(self._outcome.y, self.risk_groups.array)
 
     @property
     def summary(self) -> pd.Series:

@@ -12,6 +12,7 @@ from metabostat.arms.base import ArmSettings
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.outcome import OutcomeColumns
 from metabostat.core.result import Result, counted
 from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
@@ -31,7 +32,7 @@ from metabostat.workflows.compare.tables import ALPHA
 DEFAULT_ARMS = ("opls_uv", "lasso", "ridge", "blend")
 _MOST_NUMBERED_GROUPS = 8
 _QUESTION = ("group", "outcome", "reference", "case", "subject", "covariates")
-_MEANS = (("q2", "Q²", 2), ("auc", "AUC", 3))
+_MEANS = (("q2", "Q²", 2), ("auc", "AUC", 3), ("c_index", "C-index", 3))
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,8 +41,9 @@ class Benchmark(Result):
 
     Attributes:
         headline: The answer, in sentences.
-        table: One row per `study`, `recipe` and `arm`: the held-out `q2` and `auc`, `n_selected` from all samples,
-            the selection's `stability` across folds, the `seconds` of cross-validation, the `score` and its `rank`.
+        table: One row per `study`, `recipe` and `arm`: the held-out `q2` and `auc` or the `c_index`, `n_selected` from
+            all samples, the selection's `stability` across folds, the `seconds` of cross-validation, the `score` and
+            its `rank`.
         ranks: One row per `recipe` and `arm`, the best first: its `mean_rank`, its mean `q2` and `auc`, the studies
             that it `wins`, and its `seconds` in all.
         pairwise: Every two methods within each study, compared fold by fold as in `compare_methods`.
@@ -79,7 +81,7 @@ def method_name(table: pd.DataFrame, recipe: str, arm: str) -> str:
 
 
 def benchmark(
-    studies: Mapping[str, tuple[Study, str | Mapping[str, object]]],
+    studies: Mapping[str, tuple[Study, str | OutcomeColumns | Mapping[str, object]]],
     arms: Arms = DEFAULT_ARMS,
     recipes: Mapping[str, Recipe] | None = None,
     n_repeats: int = N_REPEATS,
@@ -95,8 +97,8 @@ def benchmark(
 
     Args:
         studies: {name: (study, column)}, where the column holds groups or, with over eight different numbers, a
-            quantity. In its place, a dict may give `group`, `outcome`, `reference`, `case`, `subject` and
-            `covariates` as `compare_methods` takes them.
+            quantity; or a `Survival`. In its place, a dict may give
+            `group`, `outcome`, `reference`, `case`, `subject` and `covariates` as `compare_methods` takes them.
         arms: The methods, as `compare_methods` takes them. An arm with a recipe of its own keeps it.
         recipes: {name: recipe}. Left out, the default one.
         n_repeats: Repeats of the cross-validation.
@@ -167,7 +169,9 @@ def _question(given: object) -> tuple[Study, Mapping[str, Any]]:
     if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], Study)):
         raise InputError('give a Study and what to predict, as in (study, "group").')
     study, asked = given
-    if not isinstance(asked, Mapping):
+    if isinstance(asked, OutcomeColumns):
+        asked = {"outcome": asked}
+    elif not isinstance(asked, Mapping):
         column = require_column(study.samples, asked, "outcome")[study.roles == "sample"].dropna()
         is_quantity = pd.api.types.is_numeric_dtype(column) and column.nunique() > _MOST_NUMBERED_GROUPS
         asked = {"outcome" if is_quantity else "group": asked}
@@ -183,8 +187,7 @@ def _ranks(table: pd.DataFrame) -> pd.DataFrame:
         .groupby(["recipe", "arm"], sort=False)
         .agg(
             mean_rank=("rank", "mean"),
-            q2=("q2", "mean"),
-            auc=("auc", "mean"),
+            **{name: (name, "mean") for name, _, _ in _MEANS if name in table},
             wins=("wins", "sum"),
             seconds=("seconds", "sum"),
         )
@@ -215,7 +218,9 @@ def _with_names(pairs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _headline(table: pd.DataFrame, ranks: pd.DataFrame, best: tuple[str, str] | None) -> tuple[str, ...]:
     first, n_studies = ranks.iloc[0], table["study"].nunique()
     name = method_name(table, first["recipe"], first["arm"])
-    means = [f"{title} of {first[column]:z.{digits}f}" for column, title, digits in _MEANS if pd.notna(first[column])]
+    means = [
+        f"{title} of {first[column]:z.{digits}f}" for column, title, digits in _MEANS if pd.notna(first.get(column))
+    ]
     figures = f", with a mean held-out {' and '.join(means)}" if means else ""
     scope = f"{counted(len(ranks), 'method')} in {n_studies} {'study' if n_studies == 1 else 'studies'}"
     verb = "shares" if (ranks["mean_rank"] == first["mean_rank"]).sum() > 1 else "has"
@@ -283,6 +288,7 @@ def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.Data
         rows[method] = {
             "q2": checked.q2,
             "auc": checked.auc,
+            checked.metric.name: checked.score,
             "n_selected": len(own.analysis.features) if selected is None else int(selected.sum()),
             "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
             "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import linregress, somersd
+from scipy.stats import somersd
 from sklearn.base import BaseEstimator
 
 import metabostat as ms
@@ -52,10 +52,6 @@ class CensoredTime(Outcome):
 
     def truth(self, y):
         return y
-
-    def fit_each_feature(self, values, nuisance, subjects):
-        fits = [linregress(column, self.numbers[:, 0]) for _, column in values.items()]
-        return pd.DataFrame([(f.slope, f.stderr, f.pvalue) for f in fits], values.columns, ["estimate", "se", "p"])
 
     def describe(self):
         return f"There were {self.y[:, 1].sum():.0f} events."

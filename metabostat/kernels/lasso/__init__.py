@@ -1,4 +1,4 @@
-"""The native LASSO and elastic net, for a quantity, two classes or several.
+"""The native LASSO and elastic net, for a quantity, two classes, several, or a censored time.
 
 It maximises Σ wᵢ·loglikᵢ − λ₁‖β‖₁ − (λ₂/2)‖β‖², as R's penalized does, with free intercepts. Coordinate descent in
 single precision finds each solution nearly (`descent`), and Newton steps finish those that are reported (`newton`).

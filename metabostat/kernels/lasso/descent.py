@@ -9,8 +9,8 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import without_allocation
-from metabostat.kernels.lasso.families import LINEAR, LOGISTIC
-from metabostat.kernels.lasso.problem import Problem, aligned_zeros, padded
+from metabostat.kernels.lasso.families import COX, LINEAR, LOGISTIC
+from metabostat.kernels.lasso.problem import CoxProblem, Problem, aligned_zeros, padded
 
 MAX_SWEEPS = 300
 MAX_CHECKS = 30
@@ -42,11 +42,25 @@ class Descent:
         self._scratch = aligned_zeros(2 + n_responses, n)
         self._members = np.empty((n_responses, n_columns + 1), np.uint32)
         self._pending = np.empty(n_fits, bool)
+        self._at_risk, self._by_time = np.zeros((2, n), np.uint32), np.empty((2, 1))
+        if isinstance(problem, CoxProblem):
+            sets = problem.risk_sets
+            self._at_risk[:, : len(sets.stop)] = sets.first, sets.stop
+            self._by_time = np.empty((2, len(sets.times) + 1))
 
     def advance(self, penalty: float, last_penalty: float, tolerance: float) -> float:
         """Move every fit to the next penalty. Returns how far a gradient is from optimal, as a share of the penalty."""
         allowed, strong_rule = tolerance * penalty, max(2 * penalty - last_penalty, 0.8 * penalty)
-        data = self._family, self._columns, self._responses, self.weights, self.l1, self.l2
+        data = (
+            self._family,
+            self._columns,
+            self._responses,
+            self._at_risk,
+            self._by_time,
+            self.weights,
+            self.l1,
+            self.l2,
+        )
         state = self.coef, self.gradient, self.predictor, self._residual, self._pending, self._members, self._scratch
         _warm_start(self._columns, self.coef, self.previous, self.predictor)
         self._pending.fill(True)
@@ -93,6 +107,8 @@ def _descend(
     family: int,
     columns: Array,
     responses: Array,
+    at_risk: Array,
+    by_time: Array,
     weights: Array,
     l1: Array,
     l2: Array,
@@ -135,20 +151,48 @@ def _descend(
             series = f32(1) + x * (f32(1) + x * (f32(0.5) + x * series))
             odds[k, i] = series * np.int32((np.int32(power) + 127) << 23).view(f32)
 
-    def linearise(f: int, k: int) -> None:
-        """The weighted least-squares problem of iteratively reweighted least squares (IRLS)."""
-        total_odds = working_residual
+    def sum_odds() -> None:
+        """What divides each sample's odds to give its probability, in `working_residual`."""
         for i in range(n):
-            total_odds[i] = f32(family == LOGISTIC)
+            working_residual[i] = f32(family == LOGISTIC)
         for c in range(n_responses):
             for i in range(n):
-                total_odds[i] += odds[c, i]
+                working_residual[i] += odds[c, i]
+
+    def sum_hazards(f: int) -> None:
+        """Breslow's baseline hazard over the times at which each sample is at risk, in `working_residual`."""
+        first, stop, changes, hazard = at_risk[0], at_risk[1], by_time[0], by_time[1]
+        for time in range(len(hazard)):
+            changes[time] = hazard[time] = 0
         for i in range(n):
-            mean = predictor[f, k, i] if family == LINEAR else odds[k, i] / total_odds[i]
+            changes[stop[i]] += weights[f, i] * odds[0, i]
+            hazard[stop[i]] += weights[f, i] * responses[0, i]
+            if first[i]:
+                changes[first[i]] -= weights[f, i] * odds[0, i]
+        total = largest = 0.0
+        for time in range(len(hazard) - 1, 0, -1):
+            total += changes[time]
+            largest = max(largest, total)
+            hazard[time] /= max(total, 1e-15 * largest + 1e-30)
+        for time in range(1, len(hazard)):
+            hazard[time] += hazard[time - 1]
+        for i in range(n):
+            working_residual[i] = hazard[stop[i]] - hazard[first[i]]
+
+    def linearise(f: int, k: int) -> None:
+        """The weighted least-squares problem of iteratively reweighted least squares (IRLS)."""
+        if family == COX:
+            sum_hazards(f)
+        else:
+            sum_odds()
+        for i in range(n):
+            mean = odds[k, i] * working_residual[i] if family == COX else odds[k, i] / working_residual[i]
+            mean = predictor[f, k, i] if family == LINEAR else mean
             error = responses[k, i] - mean
             # A sample far on the wrong side has next to no variance, and would ask for a step without end.
             least_variance = abs(error) * f32(0.25) + f32(1e-20)
-            variance = f32(1) if family == LINEAR else max(mean * (f32(1) - mean), least_variance)
+            variance = mean if family == COX else mean * (f32(1) - mean)
+            variance = f32(1) if family == LINEAR else max(variance, least_variance)
             working_residual[i] = error / variance
             irls_weight[i] = weights[f, i] * variance
             residual[f, k, i] = weights[f, i] * error

@@ -1,4 +1,4 @@
-"""The three likelihoods. Responses, linear predictors and means are all responses × samples."""
+"""The likelihoods. Responses, linear predictors and means are all responses × samples."""
 
 from enum import IntEnum
 
@@ -8,21 +8,22 @@ from scipy.special import expit, logit, softmax
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import compiled
 
-LINEAR, LOGISTIC, MULTINOMIAL = range(3)
+LINEAR, LOGISTIC, MULTINOMIAL, COX = range(4)
 RAREST = 1e-10
 """The share given to a class that has no sample, so that its intercept is finite."""
 
 
 class Family(IntEnum):
-    """What is modelled: a quantity, one 0/1 response, or a 0/1 response for each class."""
+    """What is modelled: a quantity, one 0/1 response, a 0/1 response for each class, or a censored time."""
 
     LINEAR = LINEAR
     LOGISTIC = LOGISTIC
     MULTINOMIAL = MULTINOMIAL
+    COX = COX
 
     def mean(self, predictor: Array) -> Array:
-        """The expected responses."""
-        if self is Family.LINEAR:
+        """The expected responses; for a censored time, the log hazard ratio."""
+        if self in (Family.LINEAR, Family.COX):
             return predictor
         return expit(predictor) if self is Family.LOGISTIC else softmax(predictor, axis=0)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.lasso.families import Family
-from metabostat.kernels.lasso.problem import Problem
+from metabostat.kernels.lasso.problem import CoxProblem, Problem
 
 KKT_TOLERANCE = 1e-9
 """How far a gradient may be from optimal, as a share of the penalty."""
@@ -34,7 +34,7 @@ def finish(problem: Problem, weights: Array, rough: Array, penalty: float, ridge
         return problem.loglik(predictor[None], weights[None]) - cost.sum()
 
     for _ in range(MAX_STEPS):
-        mean = family.mean(predictor)
+        mean = problem.means(predictor, weights)
         gradient = weights * (problem.responses - mean) @ columns.T - l2 * coef
         free = (coef != 0) | (l1 == 0)
         free |= _entering((np.abs(gradient) - l1) * ~free, allowed)
@@ -45,7 +45,11 @@ def finish(problem: Problem, weights: Array, rough: Array, penalty: float, ridge
         if np.abs(gradient).max() <= allowed:
             return centred(coef, family, ridge)
         used = columns[column]
-        hessian = _hessian(family, used, response, mean, weights)
+        if isinstance(problem, CoxProblem):
+            hessian = problem.risk_sets.information(used, predictor[0], weights)
+            hessian[0, 0] = 1  # the intercept has neither slope nor curvature
+        else:
+            hessian = _hessian(family, used, response, mean, weights)
         hessian.flat[:: len(used) + 1] += DAMPING * hessian.diagonal() + l2[column]
         step = np.zeros_like(coef)
         step[free] = _minimum(hessian, gradient, old, sign) - old
@@ -73,6 +77,8 @@ def predict(problem: Problem, solution: Array) -> Array:
 
 def centred(solution: Array, family: Family, ridge: float) -> Array:
     """Of equally good multinomial solutions, glmnet's: intercepts that sum to 0, and a median of 0 for each feature."""
+    if family is Family.COX:
+        solution[:, 0] = 0
     if family is Family.MULTINOMIAL:
         solution[:, 0] -= solution[:, 0].mean()
         if ridge == 0 and len(solution) % 2 == 0:

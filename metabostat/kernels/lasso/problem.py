@@ -1,6 +1,6 @@
 """A penalised regression as the solvers see it: standardised features without twins, and the grid of penalties."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from math import ceil, prod
 
@@ -9,6 +9,7 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.kernels.lasso.families import Family, loglik
 from metabostat.kernels.scaling import ROUNDING
+from metabostat.kernels.survival import RiskSets
 
 N_PENALTIES = 30
 LOWEST_PENALTY = 0.01
@@ -89,6 +90,8 @@ class Problem:
     @staticmethod
     def of(features: StandardisedFeatures, y: Array, family: Family) -> "Problem":
         """`y` has a row per sample. Several classes are given as codes, or as a 0/1 column each."""
+        if family is Family.COX:
+            return CoxProblem(features, family, y[None, :, -1].astype(float), times=y, risk_sets=RiskSets.of(y))
         if family is Family.MULTINOMIAL and y.ndim == 1:
             y = y[:, None] == np.arange(y.max() + 1)
         responses = np.ascontiguousarray(y.reshape(len(y), -1).T, dtype=float)
@@ -113,8 +116,14 @@ class Problem:
     @cached_property
     def top_penalty(self) -> float:
         """Just above the smallest penalty that selects nothing."""
-        mean = self.responses @ self.weights / self.weights.sum()
-        return float(just_above((self.weights * (self.responses - mean[:, None]) @ self.Z).ravel()))
+        return float(just_above((self.weights * (self.responses - self._null_means()) @ self.Z).ravel()))
+
+    def _null_means(self) -> Array:
+        return (self.responses @ self.weights / self.weights.sum())[:, None]
+
+    def means(self, predictor: Array, weights: Array) -> Array:
+        """The expected responses of the samples with these weights."""
+        return self.family.mean(predictor)
 
     @cached_property
     def single_responses(self) -> Array:
@@ -137,10 +146,42 @@ class Problem:
         """The total over fits, of fits × responses × samples and fits × samples."""
         return loglik(int(self.family), self.responses, predictors, weights)
 
+    def held_out_loglik(self, predictors: Array, held_out: Array) -> float:
+        """The same for the samples that each fit did not see, whose weights are `held_out`."""
+        return self.loglik(predictors, held_out)
+
     def in_units_of_x(self, solutions: Array) -> tuple[Array, Array]:
         """The intercepts and the coefficients of X, which take the place of the last axis."""
         coef = solutions[..., self.features.column] * (self.features.share * self.y_scale) + 0.0
         return solutions[..., 0] * self.y_scale + self.y_centre - coef @ self.features.centre, coef
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoxProblem(Problem):
+    """Cox's partial likelihood with Breslow's ties, which is Poisson's with the baseline hazard profiled out.
+
+    The responses are the events. The intercept changes nothing, and is reported as zero.
+    """
+
+    times: Array
+    risk_sets: RiskSets = field(repr=False)
+
+    def _null_means(self) -> Array:
+        return self.means(np.zeros_like(self.responses), self.weights)
+
+    def means(self, predictor: Array, weights: Array) -> Array:
+        return self.risk_sets.expected(predictor[0], weights)[None]
+
+    def null_intercepts(self, weights: Array) -> Array:
+        return np.zeros((*weights.shape[:-1], 1))
+
+    def loglik(self, predictors: Array, weights: Array) -> float:
+        return float(self.risk_sets.loglik(predictors[:, 0, : len(self.times)], weights).sum())
+
+    def held_out_loglik(self, predictors: Array, held_out: Array) -> float:
+        """What they add to the partial log-likelihood of the others (Verweij and van Houwelingen 1993)."""
+        everyone = np.tile(self.weights, (len(held_out), 1))
+        return self.loglik(predictors, everyone) - self.loglik(predictors, everyone - held_out)
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.lasso import newton, paths
+from metabostat.kernels.lasso.families import Family
 from metabostat.kernels.lasso.problem import Problem
 
 TIE = 1e-6
@@ -16,6 +17,8 @@ PATIENCE = 5
 """Early stopping needs the held-out log-likelihood to be this many penalties past its best."""
 DETERIORATION = 1.1
 """It also needs the log-likelihood to be this many times as low as its best."""
+COX_DETERIORATION = 1.01
+"""Most of a partial log-likelihood is the size of the risk sets, which no model changes."""
 TOLERANCE_NEAR_BEST = 2e-3
 TOLERANCE_FAR_FROM_BEST = 3e-2
 STEEP_GAIN = 0.015
@@ -34,13 +37,14 @@ def best(scores: Array | Sequence[float]) -> int:
     return next(position for position, score in enumerate(scores) if score >= good_enough)
 
 
-def _past_best(scores: Array | Sequence[float]) -> bool:
-    return scores[-1] < DETERIORATION * max(scores) and len(scores) > best(scores) + PATIENCE
+def _past_best(scores: Array | Sequence[float], family: Family) -> bool:
+    deterioration = COX_DETERIORATION if family is Family.COX else DETERIORATION
+    return scores[-1] < deterioration * max(scores) and len(scores) > best(scores) + PATIENCE
 
 
-def until_past_best(scores: Array) -> Array:
+def until_past_best(scores: Array, family: Family) -> Array:
     """The part of a whole curve that stopping early would have computed."""
-    return scores[: next((end for end in range(1, len(scores)) if _past_best(scores[:end])), len(scores))]
+    return scores[: next((end for end in range(1, len(scores)) if _past_best(scores[:end], family)), len(scores))]
 
 
 def _split(problem: Problem, folds: Array) -> tuple[Array, Array]:
@@ -50,7 +54,7 @@ def _split(problem: Problem, folds: Array) -> tuple[Array, Array]:
 
 
 def _exact_score(problem: Problem, solutions: Array, weights: Array) -> float:
-    return problem.loglik(np.array([newton.predict(problem, each) for each in solutions]), weights)
+    return problem.held_out_loglik(np.array([newton.predict(problem, each) for each in solutions]), weights)
 
 
 def cv_loglik(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Array:
@@ -60,7 +64,7 @@ def cv_loglik(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop
     scores = []
     for solutions in paths.solutions_along(problem, training, grid, ridge):
         scores.append(_exact_score(problem, solutions, held_out))
-        if stop_early and _past_best(scores):
+        if stop_early and _past_best(scores, problem.family):
             break
     return np.array(scores)
 
@@ -93,7 +97,7 @@ class _Search:
         margin = ERROR_FACTOR * error * sqrt(self.copies * (4 + np.count_nonzero(fits.coef != 0)))
         if tolerance <= paths.FINE and error > 1.01 * tolerance:  # the descent has stalled, at any distance
             margin = np.inf
-        score = self.problem.loglik(fits.predictor.astype(float), self.held_out)
+        score = self.problem.held_out_loglik(fits.predictor.astype(float), self.held_out)
         return Candidate(step, fits.coef.copy(), tolerance, score, margin)
 
     def fine_pass(self, *, stop_early: bool) -> list[Candidate]:
@@ -101,7 +105,7 @@ class _Search:
         for step in range(len(self.grid)):
             candidates.append(self.evaluate(step, paths.FINE))
             scores.append(candidates[-1].score)
-            if stop_early and _past_best(scores):
+            if stop_early and _past_best(scores, self.problem.family):
                 break
         return candidates
 
@@ -110,7 +114,7 @@ class _Search:
         last = self.evaluate(0, TOLERANCE_NEAR_BEST)
         candidates, scores = [last], [last.score]
         tolerance, last_stride, gain, slope = TOLERANCE_NEAR_BEST, 1, 0.0, 0.0
-        while len(candidates) < len(self.grid) and not (stop_early and _past_best(scores)):
+        while len(candidates) < len(self.grid) and not (stop_early and _past_best(scores, self.problem.family)):
             stride = min(_stride(gain, last.score), len(self.grid) - len(candidates))
             if stride != last_stride:  # so that the warm start extrapolates as far as the stride goes
                 self.fits.previous[:] = last.coef + (self.fits.previous - last.coef) * (stride / last_stride)

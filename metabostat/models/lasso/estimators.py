@@ -17,6 +17,7 @@ from metabostat.design import splits
 from metabostat.design.splits import Folds
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family
+from metabostat.kernels.survival import concordance
 from metabostat.models.inputs import (
     LabelledArray,
     Response,
@@ -25,6 +26,7 @@ from metabostat.models.inputs import (
     read_classes,
     read_new_rows,
     read_quantities,
+    read_survival,
     read_table,
 )
 from metabostat.models.lasso.fitting import LassoFit, LassoSettings, fit_lasso
@@ -241,6 +243,45 @@ class LassoLinear(RegressorMixin, PenalisedModel):
 
     def _tuning_curve(self, scores: pd.Series, fit: LassoFit) -> pd.Series:
         return (-2 * scores * fit.problem.y_scale**2 / len(fit.problem.weights)).rename("cv_error")
+
+
+class LassoCox(PenalisedModel):
+    """Cox regression that maximises the partial log-likelihood − λ₁‖β‖₁ − (λ₂/2)‖β‖² on standardised features.
+
+    It is `penalized(Surv(...), ..., standardize = TRUE)`, with Breslow's ties (Tibshirani 1997). y has the columns of
+    `Surv`: time and event, or entry, exit and event. It has the arguments and attributes of `LassoLogistic`, but for
+    `criterion`. `engine="r"` fits with penalized; "auto" is native.
+
+    Attributes:
+        coef_: Log hazard ratios in the units of X, as `standardised_coef_` are per standard deviation.
+        intercept_: What makes the mean prediction of the training rows zero.
+        tuning_: The cross-validated partial log-likelihood. Stopping early, it ends five penalties past its best,
+            once it is 1% worse.
+
+    Examples:
+        >>> import numpy as np
+        >>> import metabostat as ms
+        >>> cohort = ms.datasets.simulate_cohort(300, n_features=20, n_markers=1, hazard_ratio=3)
+        >>> model = ms.LassoCox().fit(np.log(cohort.intensities), cohort.samples[["time", "event"]])
+        >>> model.standardised_coef_.idxmax()
+        'm0001'
+    """
+
+    family = Family.COX
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The log hazard ratio against the mean training row. Columns of a DataFrame are matched by name."""
+        return self._linear_predictor(X)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Harrell's C-index of the predictions, with `y` matched to the rows by ID."""
+        return concordance(self.predict(X), read_survival(y, X, read_table(X).rows).values)
+
+    def _prefers_r(self) -> bool:
+        return False  # penalized holds a matrix of samples × events
+
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+        return read_survival(y, X, rows)
 
 
 class LassoLogistic(TwoClassesOnly, PenalisedClassifier):

@@ -14,6 +14,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family, Problem, StandardisedFeatures
+from metabostat.kernels.lasso.problem import CoxProblem
 
 _TOO_FEW_TO_SEARCH = 5
 """With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
@@ -39,7 +40,8 @@ class NativeSolver:
 
 class PenalizedSolver(NativeSolver):
     def __init__(self, problem: Problem) -> None:
-        self.data, self.family = (problem.Z, problem.responses[0]), problem.family.name.lower()
+        y = problem.times if isinstance(problem, CoxProblem) else problem.responses[0]
+        self.data, self.family = (problem.Z, y), problem.family.name.lower()
 
     def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
         found = r.penalized.fit(*self.data, penalty, ridge, family=self.family)
@@ -62,7 +64,7 @@ class GlmnetSolver(NativeSolver):
 
     def cv_loglik(self, grid: Array, folds: Array, ridge: float, *, stop_early: bool) -> Array:
         scores = r.run_script("multinomial.R", "multinomial_cv_loglik", *self.data, grid, folds, ridge)
-        return lasso.until_past_best(scores) if stop_early else scores
+        return lasso.until_past_best(scores, Family.MULTINOMIAL) if stop_early else scores
 
 
 def solver_for(problem: Problem, engine: str) -> NativeSolver:
@@ -148,7 +150,7 @@ def fit_lasso(
     folds: Array | None,
     weights: Array | None = None,
 ) -> LassoFit:
-    """Fit X to a quantity, to class codes, or to a 0/1 column per class. `weights` are whole numbers of copies."""
+    """Fit X to a quantity, class codes, a 0/1 column per class, or times. `weights` are whole numbers of copies."""
     if weights is not None and settings.engine == "r":
         rows = np.repeat(np.arange(len(y)), weights)
         X, y, folds, weights = X[rows], y[rows], None if folds is None else folds[rows], None

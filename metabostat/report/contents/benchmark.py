@@ -16,6 +16,7 @@ _TITLES = {
     "rank": "Rank",
     "q2": "Q²",
     "auc": "AUC",
+    "c_index": "C-index",
     "wins": "Studies won",
     "n_selected": "Selected",
     "stability": "Stability",
@@ -25,7 +26,15 @@ _TITLES = {
     "behind": "Behind in",
     "p_holm": "Adjusted p",
 }
-_FORMATS = {"Q²": ".2f", "AUC": ".3f", "Mean rank": ".1f", "Rank": "g", "Stability": ".2f", "Seconds": ".1f"}
+_FORMATS = {
+    "Q²": ".2f",
+    "AUC": ".3f",
+    "C-index": ".3f",
+    "Mean rank": ".1f",
+    "Rank": "g",
+    "Stability": ".2f",
+    "Seconds": ".1f",
+}
 
 
 @document_of.register
@@ -41,7 +50,7 @@ def benchmark_report(result: Benchmark) -> Document:
             _FORMATS,
         )
 
-    score = "A study's score is its held-out AUC, or Q² for a quantity."
+    score = "A study's score is its held-out AUC, its Q² for a quantity, or its C-index for a survival time."
     chart = Chart(
         "benchmark", f"Each method's distance from the best of each study. {score}", partial(benchmark, result)
     )
@@ -80,7 +89,8 @@ def _methods(result: Benchmark) -> str:
         f"({series(settings['recipes'])}) in the studies {studies}. Within a study all had the "
         f"same splits, from {counted(settings['n_repeats'], 'repeat')} of cross-validation with at most "
         f"{settings['n_folds']} folds that kept each subject whole, and every step that learns from biological samples "
-        "was refitted in each training fold. Methods were ranked within each study by the held-out AUC, or by Q² for a "
-        "quantity. Pairs were compared within a study by the corrected resampled t-test, and over the studies by "
+        "was refitted in each training fold. Methods were ranked within each study by the held-out AUC, by Q² for a "
+        "quantity, or by the C-index for a survival time. "
+        "Pairs were compared within a study by the corrected resampled t-test, and over the studies by "
         f"Wilcoxon's signed-rank test, each with Holm's adjustment. The random seed was {settings['random_state']}."
     )

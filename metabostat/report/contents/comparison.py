@@ -7,6 +7,7 @@ import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.result import counted, series, short_number
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.contents.validation import confusion_table, held_out_charts, p_figure, roc_table
@@ -105,8 +106,8 @@ def _markers(result: Comparison, evidence: Evidence) -> Section:
 
 
 def _change_words(result: Comparison) -> str:
-    if result.groups is None and "slope" not in result.univariate:
-        return ""
+    if "ratio" in result.univariate:
+        return "A hazard ratio is for one standard deviation of the prepared feature, in its own Cox model."
     if result.groups is None:
         scale = "the values as given" if result.scale in ("unknown", "raw", "glog") else "log₂ intensity"
         return (
@@ -134,7 +135,7 @@ def _marker_charts(result: Comparison, evidence: Evidence) -> list[Chart]:
         )
         count = min(len(hits), _MOST_IN_HEAT_MAP)
         charts.append(Chart("heat_map", caption, partial(plot.heat_map, profiles, n_features=count)))
-    boxes = "" if result.groups is None else ", with the median and quartiles"
+    boxes = "" if profiles.is_quantity else ", with the median and quartiles"
     leading = one_per_compound(result.compounds, hits)[: _BOX_PLOTS - len(charts) % 2]  # figures stand in pairs
     for rank, feature in enumerate(leading, start=1):
         caption = f"{evidence.names[feature]}: observed values{boxes}."
@@ -166,6 +167,8 @@ def _prediction(result: Comparison) -> Section:
         Chart("q2", f"Each method's held-out {metric.title} (± SD over repeats).", partial(plot.q2, result)),
         *held_out_charts(result, result.validation[leader], leader),
     ]
+    if isinstance(result.outcome, SurvivalTimes):
+        charts.append(Chart("kaplan_meier", shared.HELD_OUT_RISK_GROUPS, partial(plot.kaplan_meier, result, leader)))
     if (fitted := fitted_of(result, None, "scores")).parts.get("scores") is not None:
         caption = (
             f"The customary score plot of {fitted.name}, which saw these samples. It separates even noise, so judge it "
@@ -266,6 +269,9 @@ def _of_methods(result: Comparison) -> list[Sheet]:
         Sheet("folds", "The fold that held each sample out, in each repeat.", result.folds.rename_axis("sample")),
         Sheet("permutation_null", f"Each method's {result.outcome.metric.title} under shuffled labels.", null),
     ]
+    if isinstance(result.outcome, SurvivalTimes):
+        curves = pd.concat({arm: each.kaplan_meier for arm, each in result.validation.items()}, names=["method"])
+        sheets.append(Sheet("kaplan_meier", "Kaplan-Meier curves of held-out risk groups, with 95% limits.", curves))
     if result.groups is not None:
         rocs, counts = (
             pd.concat({arm: table_of(each) for arm, each in result.validation.items()}, names=["method"])

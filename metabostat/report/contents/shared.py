@@ -38,6 +38,12 @@ class Audited(HasQuality, Protocol):
     def notes(self) -> tuple[str, ...]: ...
 
 
+HELD_OUT_RISK_GROUPS = (
+    "Kaplan-Meier curves of thirds of the samples, ranked by models that never saw them, with 95% bands. With delayed "
+    "entry they start once each third has ten at risk."
+)
+
+
 def what_was_done(result: Analysed, *, imputed: bool) -> list[str]:
     """The result's decisions, and then the steps that every analysis takes, such as logarithms.
 

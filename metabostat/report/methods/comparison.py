@@ -5,6 +5,7 @@ import numpy as np
 from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.report.methods.feature_tests import describe_tests
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.plot.comparison import titles_of
@@ -81,6 +82,8 @@ def _validation(result: Comparison) -> list[str]:
     if result.groups is not None:
         against = "" if len(result.groups.levels) == 2 else ", with each group against the rest"
         sentences.append(f"ROC curves pooled the folds of each repeat{against}.")
+    if isinstance(result.outcome, SurvivalTimes):
+        sentences.append("Kaplan-Meier curves are of thirds of the samples, by their mean rank in held-out folds.")
     if n_shuffles:
         among = " among samples with like batches and covariates" if result.design.nuisance.names else ""
         adjusted = ", adjusted for the number of methods by the maximum statistic [@westfall_young]"
@@ -101,7 +104,7 @@ def _scheme(result: Comparison) -> str:
         return f'holding out each of the {n_folds} values of "{cv}" in turn'
     scheme = f"{n_folds}-fold cross-validation"
     if cv is None:
-        scheme = scheme if result.groups is None else f"stratified {scheme}"
+        scheme = scheme if result.outcome.strata(result.outcome.y) is None else f"stratified {scheme}"
     elif not isinstance(cv, int):
         scheme += f" ({type(cv).__name__})"
     return f"{counted(result.folds.shape[1], 'repeat')} of {scheme}"

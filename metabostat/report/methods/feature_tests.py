@@ -66,7 +66,11 @@ def describe_tests(table: pd.DataFrame) -> str:
         model = default_model(has_repeats=method.paired or method.repeated, has_gaps=method.has_gaps)
         sentences = [f"Each feature was tested{adjusted} in {model}"]
     elif method.kind == "own":
-        sentences = [f"Each feature was tested{adjusted} in the outcome's own model."]
+        sentences = [
+            f"Each feature was tested{adjusted} in its own Cox model with Efron's ties, stratified by any batch, by "
+            f"{'the robust score test' if method.repeated else 'the likelihood ratio'}. Hazard ratios are per standard "
+            "deviation, with Wald's 95% confidence intervals."
+        ]
     else:
         sentences = _named_tests(method, table, adjusted)
     sentences.append("The p-values were adjusted for the false discovery rate [@fdr].")

@@ -25,6 +25,7 @@ from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.report.plot.style import STYLE
+from metabostat.report.plot.survival import kaplan_meier
 from metabostat.report.plot.values import box_plot, heat_map
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "forest",
     "heat_map",
     "interaction",
+    "kaplan_meier",
     "lasso_path",
     "loadings",
     "opls_scores",

@@ -1,6 +1,7 @@
 """How the shared figures see a comparison of methods, and the figures that only it has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,8 @@ def titles_of(result: Comparison) -> dict[str, str]:
 @evidence_of.register
 def _evidence(result: Comparison) -> list[Evidence]:
     names, levels = display_names(result.study.features), () if result.groups is None else result.groups.levels
-    return [Evidence.of_tests(result.outcome.name, result.univariate, names, levels, result.settings["fdr"])]
+    evidence = Evidence.of_tests(result.outcome.name, result.univariate, names, levels, result.settings["fdr"])
+    return [replace(evidence, measure="Hazard ratio per SD") if evidence.is_ratio else evidence]
 
 
 @profiles_of.register

@@ -92,7 +92,7 @@ class FittedModel:
         return codes
 
     def predict(self, new: New, subject: ArrayLike | None = None) -> pd.Series:
-        """Each sample's group, as the sheet had it, or its predicted quantity."""
+        """Each sample's group, as the sheet had it, its predicted quantity, or a score that rises with its hazard."""
         table = self.prepare(new, subject)
         predicted = np.ravel(self.model_.predict(table))
         if self._outcome.classes is not None:
@@ -153,11 +153,12 @@ def report_arm(recipe_arms: RecipeArms, name: str) -> Reported:
         model = learner.fit_rows(rows, data.y)
         fitted, numbers = learner.predict_rows(model, rows, data.y, rows)[0], data.outcome.numbers
     chosen = None if arm.preselection.is_selection else selected_by(model, rows.names)
+    has_q2, own_fold = Q2 in data.outcome.metrics, replace(fold, X=rows.X, data=replace(data, names=rows.names))
     return Reported(
         model=_with_preparation(model, recipe_arms.procedure, rows.names),
         selected=rows.names if chosen is None else rows.names[chosen],
-        r2y=float(q2(fitted, numbers, numbers)) if Q2 in data.outcome.metrics else np.nan,
-        q2_apparent=arm.apparent_q2(model, replace(fold, X=rows.X, data=replace(data, names=rows.names))),
+        r2y=float(q2(fitted, numbers, numbers)) if has_q2 else np.nan,
+        q2_apparent=arm.apparent_q2(model, own_fold) if has_q2 else np.nan,
         n_components=count_components(model),
     )
 

@@ -19,7 +19,17 @@ from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
 
-_OF_MARKERS = ["higher_in", "log2_fold_change", "slope", "effect_size", "q", "n_methods", "consensus", "ion_of"]
+_OF_MARKERS = [
+    "higher_in",
+    "log2_fold_change",
+    "slope",
+    "ratio",
+    "effect_size",
+    "q",
+    "n_methods",
+    "consensus",
+    "ion_of",
+]
 _MARKERS_SHOWN = 15
 
 
@@ -36,10 +46,9 @@ class Comparison(Result):
         best: The arm that predicts better than every other, or None if none does.
         summary: One row per arm. `n_selected` stands beside `n_selected_null`, the median under shuffled labels.
             `r2y` is the fit. `q2` (with `q2_sd` over repeats), `auc` (with its interval) and `balanced_accuracy` are
-            held out, as is a quantity's `rmse`; `q2_apparent` is the published way.
-            `p` is the arm's permutation p, `p_adjusted` allows for
-            the other arms, and `verdict` follows from it. `stability` is that of the selection across folds, and
-            `p_vs_best` compares Q2 with the best arm's.
+            held out, as are a quantity's `rmse` and a survival time's `c_index`; `q2_apparent` is the published way.
+            `p` is the arm's permutation p, `p_adjusted` allows for the other arms, and `verdict` follows from it.
+            `stability` is that of the selection across folds, and `p_vs_best` compares Q2 with the best arm's.
         selected: Features that passed the filters × arms.
         consensus: The rows of `markers` that pass the FDR and that all of `voters` select.
         voters: `opls_uv`, `fdr_opls_uv` and `lasso`, as far as they were run; without any, all the arms.
@@ -55,9 +64,10 @@ class Comparison(Result):
         overlap: Arms × arms: how many features both select.
         pairwise: Paired comparisons of the arms' held-out Q2 and AUC.
         predictions: Each sample's `group` or `observed` quantity, and each arm's held-out prediction: from 0
-            (reference) to 1 (case), the likeliest of several groups, or the quantity.
+            (reference) to 1 (case), the likeliest of several groups, or the quantity. For a survival time, its
+            columns and a score that rises with the hazard.
         folds: Samples × repeats: the fold that held each sample out.
-        validation: Each arm's `Validation`, with its permutation null, confusion matrix and ROC curves.
+        validation: Each arm's `Validation`: its permutation null, confusion matrix, and ROC or `kaplan_meier` curves.
         models: Each arm fitted to all the samples, for new ones as measured; None if no feature reached it.
         arms: Each arm as it was set up, with its `title`.
         arm_sentences: What each arm writes in the Methods text.

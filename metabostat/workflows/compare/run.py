@@ -12,16 +12,18 @@ from metabostat.arms.base import ArmSettings, MarkerColumn
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms, by_name
 from metabostat.biology.compounds import group_features
 from metabostat.core.errors import InputError, check_choice, listed
-from metabostat.core.outcome import Outcome, OutcomeColumns, TwoClasses
+from metabostat.core.outcome import Outcome, OutcomeColumns, TwoClasses, outcome_as_setting
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
 from metabostat.featurewise.effects import effects_of
+from metabostat.featurewise.survival import Survival
 from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.overview import overview
-from metabostat.preprocess import Recipe, annotate, audit
+from metabostat.preprocess import Recipe, annotate
 from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.auditing import audit_outcome
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate
@@ -65,7 +67,7 @@ def compare_methods(
     adducts: str | Sequence[str] | None = None,
     checkpoint: Folder | None = None,
 ) -> Comparison:
-    """Compare ways to select features and predict groups or a quantity, on the same splits.
+    """Compare ways to select features and predict groups, a quantity or a survival time, on the same splits.
 
     Everything learned from biological samples is refitted in each training fold and for each shuffle of the labels.
 
@@ -81,12 +83,13 @@ def compare_methods(
             0 switches them off.
         random_state: The seed. None draws one, which the result records.
         n_jobs: Workers for long steps; left out, every core. It changes no result.
-        outcome: In place of `group`, the column that holds a quantity.
+        outcome: In place of `group`, the column that holds a quantity, or a `Survival`.
         case: With `reference`, picks two groups out of several.
         covariates: Columns to adjust for: in each feature's test, and inside the folds for the arms.
         arms: The methods: names of built-in ones, or {name: such a name, a scikit-learn estimator or an `Arm`}.
             An estimator is given the filtered, transformed and imputed features. Left out, OPLS (or PLS-DA for several
-            groups) with two scalings, before and after the FDR, and the LASSO.
+            groups) with two scalings, before and after the FDR, and the LASSO; for a survival time, PLS before and
+            after the FDR, ridge regression and the Cox LASSO.
         extra_arms: Further methods, in the same forms.
         cv: A scikit-learn splitter, or a sheet column whose values are held out in turn. Left out, stratified folds.
         recipe: The preprocessing.
@@ -121,7 +124,7 @@ def compare_methods(
     matches = None if compounds is None else annotate(study, compounds, ppm=ppm, adducts=adducts)
     settings = {
         "group": group,
-        "outcome": None if outcome is None else str(outcome),
+        "outcome": outcome_as_setting(outcome),
         "subject": subject,
         "covariates": as_names(covariates),
         "arms": None if arms is None else arms_as_text(arms),
@@ -202,7 +205,7 @@ def _compare(
     consensus = markers[markers["consensus"]].drop(columns="consensus")
 
     pca = overview(analysis.prepared, design.ids, analysis.values.columns)
-    checks = audit(analysis.prepared.study.subset(design.ids), outcome.name, design=design)
+    checks = audit_outcome(analysis.prepared.study, outcome, design)
     cautions = tuple(
         dict.fromkeys([*design.about_repeats, *design.unadjusted, *tests.attrs["cautions"], *checks.warnings])
     )
@@ -305,7 +308,7 @@ def _contrast(outcome: Outcome, reference: object, case: object) -> dict[str, ob
 
 def _why_not_repeatable(arms: Arms | None, extra_arms: Arms | None, outcome: object) -> tuple[str, ...]:
     """Why a record cannot repeat a run with these arguments, if it cannot."""
-    if isinstance(outcome, OutcomeColumns):
+    if isinstance(outcome, OutcomeColumns) and not isinstance(outcome, Survival):
         return ("The outcome is an object, which a record cannot hold. Keep your script.",)
     own = [name for name, given in (by_name(arms) | by_name(extra_arms)).items() if not isinstance(given, str)]
     if not own:

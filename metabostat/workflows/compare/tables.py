@@ -6,6 +6,7 @@ import pandas as pd
 from metabostat.arms.base import Arm, MarkerColumn
 from metabostat.core.metrics import Metric
 from metabostat.core.outcome import Outcome
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.resampling import metrics
 from metabostat.resampling.cross_validation import HeldOut
 from metabostat.resampling.permutations import Null
@@ -20,6 +21,9 @@ _FROM_TESTS = [
         "slope",
         "slope_low",
         "slope_high",
+        "ratio",
+        "ratio_low",
+        "ratio_high",
         "estimate",
         "se",
         "effect_size",
@@ -104,6 +108,8 @@ def prediction_table(outcome: Outcome, validation: dict[str, Validation]) -> pd.
         else:
             columns[name] = predicted["predicted"]
     observed = outcome.observed.astype(str).rename("group") if outcome.groups else outcome.observed.rename("observed")
+    if isinstance(outcome, SurvivalTimes):
+        observed = outcome.table
     return pd.concat([observed, pd.DataFrame(columns)], axis=1, join="inner")
 
 

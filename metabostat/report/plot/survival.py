@@ -1,0 +1,60 @@
+"""Figures of a time to an event."""
+
+from functools import singledispatch
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from metabostat.core.errors import InputError
+from metabostat.featurewise.survival import SurvivalTimes
+from metabostat.report.plot import style
+from metabostat.workflows.compare.result import Comparison
+
+_LOOKS = {"low": (0, "-"), "middle": (2, "--"), "high": (1, "-.")}
+
+
+@singledispatch
+def curves_of(result: object, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
+    """The Kaplan-Meier curves of a result's risk groups, its outcome, and the figure's title."""
+    raise InputError(f"This figure needs a survival outcome, which this {type(result).__name__} does not have.")
+
+
+@curves_of.register
+def _of_comparison(result: Comparison, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
+    if not isinstance(result.outcome, SurvivalTimes):
+        return curves_of.dispatch(object)(result, method)
+    method = style.choose("method", method or str(result.summary["c_index"].idxmax()), result.arms)
+    title = f"Held-out risk groups of {style.text(result.arms[method].title)}"
+    return result.validation[method].kaplan_meier, result.outcome, title
+
+
+def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The share without the event in each risk group, held out or in a new cohort, with 95% bands.
+
+    Args:
+        result: A comparison, a panel or its evaluation, of a `Survival` outcome.
+        method: A comparison's method. Left out, that with the highest C-index.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> cohort, survival = ms.datasets.simulate_cohort(200, n_features=10), ms.Survival("time", "event")
+        >>> result = ms.compare_methods(cohort, outcome=survival, arms="ridge", n_permutations=0, n_repeats=1)
+        >>> ms.plot.kaplan_meier(result).get_xlabel()
+        'time'
+    """
+    curves, outcome, title = curves_of(result, method)
+    ax, entries = style.axes(ax), []
+    for group in curves.index.unique("risk_group"):
+        curve, (colour, line) = curves.loc[group], _LOOKS[group]
+        shade = style.colour(colour)
+        ax.fill_between(curve.index, curve["low"], curve["high"], step="post", color=shade, alpha=0.15, linewidth=0)
+        (steps,) = ax.step(curve.index, curve["survival"], line, where="post", color=shade)
+        entries.append((steps, f"{group.capitalize()} (events: {curve['events'].sum()})"))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.legend(ax, entries)
+    return style.finish(ax, title, style.text(outcome.source.time), "Share without the event")
