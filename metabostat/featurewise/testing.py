@@ -122,7 +122,7 @@ class ModelFit:
     def after_normalising(self, hypotheses: Hypotheses, found: Columns, differs: Array) -> Columns:
         """The results `found`, with the blocks and hypotheses that `differs` marks tested again without the level."""
         again = {name: column.copy() for name, column in found.items()}
-        for place in np.flatnonzero(differs.any(axis=1)):
+        for place in np.flatnonzero(differs.any(axis=1)).tolist():
             cells = np.ix_(self.analysis.blocks[place].columns, differs[place])
             for name, column in self._normalised_fits[place].test(hypotheses).items():
                 again[name][cells] = column[:, differs[place]]
@@ -169,7 +169,8 @@ def _q_values(p: Array) -> Array:
 
 def _long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
     shown = tested if shown is None else shown
-    places, blanks = tested.get_indexer(shown), {"f": np.nan, "b": False, "O": TOO_RARE}
+    places = tested.get_indexer(shown)
+    blanks: dict[str, float | str] = {"f": np.nan, "b": False, "O": TOO_RARE}
     rows = {
         name: np.where(places >= 0, each[places].T, blanks[each.dtype.kind]).ravel() for name, each in columns.items()
     }

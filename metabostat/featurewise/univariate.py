@@ -195,9 +195,8 @@ def compare_groups(
     study, analysis = study.study if isinstance(study, Prepared) else study, None
     require_study(study)
     if test == "auto" or recipe is not None:
-        arguments = {"reference": reference, "case": case}
         analysis = Analysis.of_outcome(
-            study, group=group, **arguments, subject=subject, covariates=covariates, recipe=recipe
+            study, group=group, reference=reference, case=case, subject=subject, covariates=covariates, recipe=recipe
         )
         assert analysis.outcome is not None and analysis.outcome.groups is not None
         groups, design, adjust_batch = analysis.outcome.groups, analysis.design, analysis.prepared.recipe.adjust_batch

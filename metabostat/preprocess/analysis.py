@@ -146,7 +146,7 @@ class Analysis:
             ledger_rows("feature", names[rare], "group presence", shares[rare], round(limit, 6)),
         )
         passed = self.steps.usable_ & ~rare
-        require_features(passed.sum(), ledger)
+        require_features(int(passed.sum()), ledger)
         return passed, ledger
 
     @cached_property

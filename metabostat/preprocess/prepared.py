@@ -96,7 +96,7 @@ class Prepared:
         rare = steps.usable_ & (presence < limit)
         too_rare = ledger_rows("feature", table.columns[rare], "group presence", presence[rare], limit)
         ledger, kept = join_ledgers(self.ledger, steps.ledger(), too_rare), steps.usable_ & ~rare
-        require_features(kept.sum(), ledger)
+        require_features(int(kept.sum()), ledger)
         samples, qc = (
             pd.DataFrame(steps.complete(part.to_numpy(), part.index), part.index, part.columns).loc[:, kept]
             for part in (table, self.qc)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import InitVar, asdict, dataclass, fields, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from metabostat.core.errors import InputError, check_choice, check_count
 from metabostat.core.sheet import as_names
@@ -20,8 +20,20 @@ QC_SETTINGS = (
 """The settings that can only act on a table as measured."""
 
 
+class _RemembersNamed:
+    """Keeps which settings were named. On a prepared study, even one at its default overrules the earlier recipe.
+
+    It is a base class, so that `help(Recipe)` shows the fields and not these arguments.
+    """
+
+    def __new__(cls, *_: object, **settings: object) -> Self:
+        recipe = super().__new__(cls)
+        object.__setattr__(recipe, "_named", settings.get("_named", frozenset(settings)))
+        return recipe
+
+
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(_RemembersNamed):
     """How a study is prepared. None switches a filter off.
 
     Attributes:
@@ -79,12 +91,6 @@ class Recipe:
     keep_below_pool: bool = True
     split_qc_materials: bool = True
     _named: InitVar[frozenset[str] | None] = None
-
-    def __new__(cls, *_: object, **settings: object) -> "Recipe":
-        """Remember the settings that were named. On a prepared study, even one at its default overrules the earlier."""
-        recipe = super().__new__(cls)
-        object.__setattr__(recipe, "_named", settings.get("_named", frozenset(settings)))
-        return recipe
 
     def __post_init__(self, _named: frozenset[str] | None) -> None:
         for name in ("exclude_samples", "exclude_features", "internal_standard"):

@@ -56,8 +56,12 @@ def _from_version_2(record: Record, workflow: Callable) -> list[str]:
     if settings.get("test") == "guarded-tree":
         settings["test"] = "tree"
         changes.append('test="guarded-tree" no longer exists, so the same routing ran without its guard, as "tree".')
-    calls = [(settings, workflow), (record["study"].get("read") or {}, ms.read)]
-    calls += [(recipe, ms.Recipe.__init__), (settings.get("lasso") or {}, ms.LassoLogistic.__init__)]
+    calls: list[tuple[dict, Callable]] = [
+        (settings, workflow),
+        (record["study"].get("read") or {}, ms.read),
+        (recipe, ms.Recipe),
+        (settings.get("lasso") or {}, ms.LassoLogistic),
+    ]
     gone = {}
     for arguments, call in calls:
         for name in sorted(arguments.keys() - inspect.signature(call).parameters):

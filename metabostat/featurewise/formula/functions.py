@@ -9,6 +9,7 @@ import operator
 import unicodedata
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,8 @@ from metabostat.core.errors import listed
 from metabostat.core.sheet import level_text
 
 Constant = bool | float | str
-Operand = pd.Series | Constant
-Value = Operand | list[Constant] | pd.DataFrame
+Operand: TypeAlias = pd.Series | Constant
+Value: TypeAlias = Operand | list[Constant] | pd.DataFrame
 
 _MARKS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 

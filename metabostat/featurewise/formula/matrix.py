@@ -7,6 +7,7 @@ Models in S, 2.4.1), since formulaic's own differs where a term lacks a margin.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import formulaic
 import numpy as np
@@ -88,7 +89,7 @@ class ModelMatrix:
                 rows = np.broadcast_to(coded, (*shape, coded.shape[-1])).reshape(-1, coded.shape[-1])
                 columns[f"v{len(columns)}"] = rows
             products.append(":".join(list(columns)[-len(term) :]))
-        no_columns = pd.DataFrame(index=range(np.prod(shape)))
+        no_columns = pd.DataFrame(index=range(prod(shape)))
         matrix = formulaic.model_matrix(
             " + ".join(products),
             no_columns,

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 from formulaic.errors import FormulaicError
@@ -24,7 +25,7 @@ Term = tuple[str, ...]
 FEATURE = "feature"
 """What stands for each feature in turn, on the right of a formula that has an outcome."""
 
-_Node = ASTNode | Token
+_Node: TypeAlias = ASTNode | Token
 _EXAMPLE = '"group * time + age + (1 | subject)"'
 _PLAIN_NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
 NAME = re.compile(rf"`[^`\\]+`|{_PLAIN_NAME}")
