@@ -58,6 +58,7 @@ run <- function(.name, ...) ask("call", list(.name), list(...))
 as_message <- function(value, name = "") {
   if (inherits(value, "metabostat_result")) return(list("held", held_result(value)))
   if (inherits(value, "SummarizedExperiment")) value <- study(value)
+  if (inherits(value, "Surv")) value <- as.matrix(surv_table(value))
   if (inherits(value, "formula")) value <- formula_text(value, name)
   if (inherits(value, "metabostat_function")) return(unclass(value))
   if (is.function(value)) refuse("An R function goes in r_classifier(fit, predict) or r_regressor(fit, predict).")
@@ -75,7 +76,8 @@ as_message <- function(value, name = "") {
 
 # A model formula goes as text. Anywhere else, ~ age + sex names columns.
 formula_text <- function(formula, name) {
-  if (name == "formula") deparse1(formula) else gsub("^`|`$", "", labels(stats::terms(formula)))
+  if (name != "formula") return(gsub("^`|`$", "", labels(stats::terms(formula))))
+  gsub("survival::(Surv|strata)\\(", "\\1(", deparse1(formula))
 }
 
 from_reply <- function(reply) {

@@ -10,10 +10,7 @@ effect_sizes <- function(study, group, features, ...) run("effect_sizes", study,
 fit_features <- function(study, formula, ...) run("fit_features", study, formula = formula, ...)
 meta_analyse <- function(cohorts, ...) run("meta_analyse", cohorts, ...)
 
-compare_methods <- function(study, ...) run("compare_methods", study, ...)
-sensitivity <- function(study, ...) run("sensitivity", study, ...)
 benchmark <- function(studies, ...) run("benchmark", studies, ...)
-build_panel <- function(study, ...) run("build_panel", study, ...)
 load_panel <- function(path) run("load_panel", path)
 plan_study <- function(study, group, ...) run("plan_study", study, group, ...)
 
@@ -33,6 +30,23 @@ bootstrap_selection <- function(model, X, y, ...) run("bootstrap_selection", mod
 stability_selection <- function(model, X, y, ...) run("stability_selection", model, X = X, y = y, ...)
 ropls_table <- function(X, y = NULL, ...) run("ropls_table", X = X, y = y, ...)
 
+compare_methods <- function(study, ..., outcome = NULL) {
+  given <- with_outcome(study, outcome, substitute(outcome), parent.frame())
+  run("compare_methods", given$study, ..., outcome = given$outcome)
+}
+
+sensitivity <- function(study, ..., outcome = NULL) {
+  given <- with_outcome(study, outcome, substitute(outcome), parent.frame())
+  run("sensitivity", given$study, ..., outcome = given$outcome)
+}
+
+build_panel <- function(study, ..., outcome = NULL) {
+  given <- with_outcome(study, outcome, substitute(outcome), parent.frame())
+  if (is.null(given$outcome)) return(run("build_panel", study, ...))
+  run("build_panel", given$study, ..., outcome = given$outcome)
+}
+
+Survival <- function(...) run("Survival", ...)
 Recipe <- function(...) run("Recipe", ...)
 Arm <- function(...) run("Arm", ...)
 PCA <- function(...) run("PCA", ...)
@@ -45,6 +59,7 @@ Multilevel <- function(...) run("Multilevel", ...)
 LassoLinear <- function(...) run("LassoLinear", ...)
 LassoLogistic <- function(...) run("LassoLogistic", ...)
 LassoMultinomial <- function(...) run("LassoMultinomial", ...)
+LassoCox <- function(...) run("LassoCox", ...)
 StructuredPLS <- function(...) run("StructuredPLS", ...)
 ASCA <- function(...) run("ASCA", ...)
 

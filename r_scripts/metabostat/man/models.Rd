@@ -15,6 +15,7 @@
 \alias{LassoLinear}
 \alias{LassoLogistic}
 \alias{LassoMultinomial}
+\alias{LassoCox}
 \alias{StructuredPLS}
 \alias{ASCA}
 \title{Models and resampling}
@@ -39,12 +40,13 @@ Multilevel(...)
 LassoLinear(...)
 LassoLogistic(...)
 LassoMultinomial(...)
+LassoCox(...)
 StructuredPLS(...)
 ASCA(...)
 }
 \arguments{
 \item{model}{A model, such as \code{OPLSDA()}.}
 \item{X}{A matrix or data frame, with samples in rows.}
-\item{y}{A factor or a vector, matched to the rows by name if it has names.}
+\item{y}{A factor, a vector or a \code{Surv}, matched to the rows by name if it has names.}
 \item{...}{The other arguments of the Python call; see \code{\link{python_help}}.}
 }

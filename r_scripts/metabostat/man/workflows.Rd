@@ -8,10 +8,7 @@
 \alias{effect_sizes}
 \alias{fit_features}
 \alias{meta_analyse}
-\alias{compare_methods}
-\alias{sensitivity}
 \alias{benchmark}
-\alias{build_panel}
 \alias{load_panel}
 \alias{plan_study}
 \alias{analyse_design}
@@ -21,6 +18,10 @@
 \alias{enrich}
 \alias{crosscheck}
 \alias{export_crosscheck}
+\alias{compare_methods}
+\alias{sensitivity}
+\alias{build_panel}
+\alias{Survival}
 \alias{Recipe}
 \alias{Arm}
 \title{Workflows}
@@ -37,10 +38,7 @@ posthoc_tests(study, group, ...)
 effect_sizes(study, group, features, ...)
 fit_features(study, formula, ...)
 meta_analyse(cohorts, ...)
-compare_methods(study, ...)
-sensitivity(study, ...)
 benchmark(studies, ...)
-build_panel(study, ...)
 load_panel(path)
 plan_study(study, group, ...)
 analyse_design(study, ...)
@@ -50,6 +48,10 @@ annotate_features(study, compounds, ...)
 enrich(result, sets, ...)
 crosscheck(x, ...)
 export_crosscheck(study, folder, ...)
+compare_methods(study, ..., outcome = NULL)
+sensitivity(study, ..., outcome = NULL)
+build_panel(study, ..., outcome = NULL)
+Survival(...)
 Recipe(...)
 Arm(...)
 }
@@ -67,6 +69,8 @@ Arm(...)
 \item{x}{A study or a result.}
 \item{folder}{The folder to write.}
 \item{cohorts}{A named list, with the result of each cohort.}
+\item{outcome}{A column that holds a quantity, or a survival time: \code{Surv(time, event)} of the sheet's columns,
+  or a \code{Surv} object in the order of \code{study$samples}.}
 \item{...}{The other arguments of the Python call; see \code{\link{python_help}}.}
 }
 \value{A data frame, or one of the \link{results}.}
