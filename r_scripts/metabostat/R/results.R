@@ -59,7 +59,7 @@ predict.metabostat_result <- function(object, newdata, type = c("response", "pro
 predict.metabostat_comparison <- function(object, newdata, ..., method = object$best) {
   if (missing(newdata)) return(object$predictions)
   models <- Filter(Negate(is.null), object$models)
-  if (!isTRUE(method %in% names(models))) refuse("Give method=, one of those with a model: ", toString(names(models)), ".")
+  if (!isTRUE(method %in% names(models))) refuse("Give method=, one of ", toString(names(models)), ".")
   stats::predict(models[[method]], newdata, ...)
 }
 
