@@ -2,7 +2,7 @@
 
 "Models" is the work that R's loop does, from prepared values to estimates, errors and p. "Whole call" is `fit_features`
 with its preparation and audit. R fits the first features only, and its time is scaled up. The rows of Rfast need it to
-be installed.
+be installed. Run as a module, this prints the peak memory of the large table.
 """
 
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import metabostat as ms
+from benchmarks.large_table import peak_bytes
 from benchmarks.timing import Row, cpu_time
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.meta_analysis import pool
@@ -21,13 +22,14 @@ COVARIATES = ["age", "bmi", *(f"x{number}" for number in range(6))]
 OUTCOMES = {"Cox": "Surv(time, event)", "Logistic": "event"}
 
 
-def cohort(n_samples, n_batches=0):
+def cohort(n_samples, n_batches=0, gaps=0.0):
     study, rng = ms.datasets.simulate_cohort(n_samples, n_features=N_FEATURES), np.random.default_rng(0)
     sheet = study.samples[["age", "bmi", "time", "event"]].copy()
     sheet[COVARIATES[2:]] = rng.normal(size=(n_samples, len(COVARIATES) - 2))
     if n_batches:
         sheet["batch"] = rng.integers(0, n_batches, n_samples)
-    return ms.Study(study.intensities, sheet, intensity_scale="raw")
+    table = study.intensities
+    return ms.Study(table.mask(table < table.quantile(gaps)), sheet, intensity_scale="raw")
 
 
 def formula(family):
@@ -90,3 +92,9 @@ def pooling_rows(peers, n_compounds=1000, n_cohorts=5, n_in_r=100):
     )
     yield Row(f"{job}: models", cpu_time(lambda: pool(estimates, errors)), "metafor", theirs)
     yield Row(f"{job}: whole call", cpu_time(lambda: ms.meta_analyse(tables, match="HMDB")), "metafor", theirs)
+
+
+if __name__ == "__main__":
+    large = cohort(50_000, gaps=0.05)
+    ms.fit_features(large, formula("Cox"))
+    print(f"Cox, 50,000 samples with 5% gaps: the whole process peaked at {peak_bytes() / 1e9:.2f} GB.")
