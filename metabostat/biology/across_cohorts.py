@@ -35,7 +35,7 @@ def match_compounds(sheets: Mapping[str, pd.DataFrame], match: str) -> pd.DataFr
             else:
                 rows.append((cohort, feature, "", f"ambiguous: it has several of {match}" if own else f"no {match}"))
         for compound, features in features_of.items():
-            label = labels.setdefault(compound, _label(compound, match, str(names[features[0]])))
+            label = labels[compound] = labels.get(compound) or _label(compound, match, str(names[features[0]]))
             if len(features) > 1 and len({main_word(str(names[each])) for each in features} - {None}) > 1:
                 reasons = [f"ambiguous: features of different names have this {match}"] * len(features)
             else:
@@ -55,9 +55,11 @@ def _keys(sheet: pd.DataFrame, match: str, cohort: str) -> dict[str, set[Key]]:
         names = feature_names(sheet).astype(str).items()
         return {feature: {name_key(name)} if _is_a_name(name) else set() for feature, name in names}
     if kind in map(str.lower, IDENTIFIERS):
-        columns = [*database_ids(sheet), {feature: [key] for feature in sheet.index if (key := id_key(feature))}]
-        found = {feature: [key for column in columns for key in column.get(feature, ())] for feature in sheet.index}
-        return {feature: {key for key in own if key.exact.startswith(f"{kind}:")} for feature, own in found.items()}
+        found: dict[str, set[Key]] = {feature: set() for feature in sheet.index.tolist()}
+        for column in [*database_ids(sheet), {feature: [key] for feature in found if (key := id_key(feature))}]:
+            for feature, keys in column.items():
+                found[feature].update(key for key in keys if key.exact.startswith(f"{kind}:"))
+        return found
     if match != "feature" and match not in sheet:
         raise InputError(
             f'match="{match}" is not a column of the features of "{cohort}". Use one of '

@@ -38,6 +38,7 @@ class Key:
     general: str
 
 
+@lru_cache(maxsize=2**16)
 def id_key(text: str) -> Key | None:
     """The key of an HMDB, KEGG, ChEBI, PubChem, LIPID MAPS or CAS ID, or of an InChIKey; None for other text."""
     text = text.strip()

@@ -23,6 +23,17 @@ def add_exposures(predictor: Array, features: Array, modifiers: Array, coefficie
                 predictor[feature, sample] += coefficient * modifiers[column, sample] * features[feature, sample]
 
 
+@without_allocation
+def logistic_terms(odds: Array, y: Array, weights: Array, residuals: Array, variances: Array) -> None:
+    """Fill in the weighted residuals and variances, and add 1 to the odds."""
+    for feature in range(len(odds)):
+        for sample in range(len(y)):
+            odds[feature, sample] += 1
+            complement = 1 / odds[feature, sample]
+            residuals[feature, sample] = weights[sample] * (y[sample] - (1 - complement))
+            variances[feature, sample] = weights[sample] * (1 - complement) * complement
+
+
 @inner(fastmath=SIMD)
 def _add_products(out: Array, weights: Array, values: Array, block: Array, count: int) -> None:
     """Add the weighted products of the values with the block's first rows, four rows to a pass."""

@@ -1,7 +1,7 @@
 """False hits of `fit_features` with an outcome on the left, and of `meta_analyse`.
 
 A whole call spends most of a small table's time on preparing and auditing it. So the models are fitted here by the
-functions that it calls, but for the settings with batches, which it has to find.
+functions that it calls.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-import metabostat as ms
 from benchmarks.calibration.tables import ALPHA, Table
 from metabostat.featurewise.exposure.model import ExposureModel
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
@@ -75,12 +74,15 @@ class Cohort:
 def false_hits(cohort, seed):
     rng = np.random.default_rng(seed)
     values, covariates, response = cohort.draw(rng)
-    if cohort.design == "batch":
-        return with_leaning_batches(values, covariates, response, rng)
     others = rng.normal(size=(len(values), cohort.n_covariates - 2))
     matrix, people = np.column_stack([np.ones(len(values)), covariates, others]), np.arange(len(values))
     is_exposure = np.arange(matrix.shape[1]) == 0
     model = ExposureModel(response, matrix, is_exposure, matrix[:, :0], [], people)
+    if cohort.design == "batch":
+        batch = np.where(rng.random(len(values)) < 0.5 * response.y, 0, rng.integers(0, 6, len(values)))
+        values += rng.normal(size=(6, N_FEATURES))[batch]
+        stratified = replace(model, response=replace(response, strata=batch))
+        model = stratified if cohort.family == COX else replace(model, factors=[batch])
     if cohort.design == "twice":
         model, values = model.take(people.repeat(2)), values.repeat(2, axis=0)
         values += rng.normal(0, 0.5, values.shape)
@@ -90,22 +92,6 @@ def false_hits(cohort, seed):
     return {
         "Any hit*": any_hit(found["p"]),
         "By Wald's p": any_hit(2 * ndtr(-np.abs(found["t"]))),
-        "p < 0.05": (found["p"] < ALPHA).mean(),
-    }
-
-
-def with_leaning_batches(values, covariates, response, rng):
-    batch = np.where(rng.random(len(values)) < 0.5 * response.y, 0, rng.integers(0, 6, len(values)))
-    sheet = pd.DataFrame(
-        {"age": covariates[:, 0], "male": covariates[:, 1], "time": response.exit, "event": response.y}
-    )
-    table = pd.DataFrame(12 + values + rng.normal(size=(6, N_FEATURES))[batch]).add_prefix("f")
-    study = ms.Study(table, sheet.assign(batch=batch), intensity_scale="log2")
-    outcome = "Surv(time, event)" if response.family == COX else "event"
-    found = ms.fit_features(study, f"{outcome} ~ feature + age + male").coefficients.loc["feature"]
-    return {
-        "Any hit*": found["hit"].any(),
-        "By Wald's p": any_hit(2 * ndtr(-found["t"].abs())),
         "p < 0.05": (found["p"] < ALPHA).mean(),
     }
 

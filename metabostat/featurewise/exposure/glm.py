@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors
-from metabostat.kernels.exposures import sums_by_level
+from metabostat.kernels.exposures import logistic_terms, sums_by_level
 
 _MOST_INTERCEPT_STEPS = 60
 _LARGEST_INTERCEPT_STEP = 2.0
@@ -36,33 +36,40 @@ class GeneralisedLinear:
     levels: Array | None = None
 
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
-        """Each feature's log-likelihood, and features × samples of means and of variances."""
+        """Each feature's log-likelihood, and features × samples of residuals and of variances, both weighted."""
         raise NotImplementedError
 
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
-        loglik, means, variances = self.fitted(predictors.linear(coefficients))
-        variances = self._weighted(variances)
-        score, information = predictors.cross_products(self._weighted(self.y - means), variances)
+        loglik, residuals, variances = self.fitted(predictors.linear(coefficients))
+        score, information = predictors.cross_products(residuals, variances)
         if self.levels is not None:
             totals, sums = self._level_sums(predictors, variances)
             information -= (sums / totals).swapaxes(1, 2) @ sums
         return Derivatives(loglik, score, information)
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
-        _, means, variances = self.fitted(predictors.linear(coefficients))
+        _, residuals, variances = self.fitted(predictors.linear(coefficients))
         rows = predictors.rows()
         if self.levels is not None:
-            totals, sums = self._level_sums(predictors, self._weighted(variances))
+            totals, sums = self._level_sums(predictors, variances)
             rows -= (sums / totals)[:, self.levels]
-        return rows * self._weighted(self.y - means)[:, :, None]
+        return rows * residuals[:, :, None]
 
     def _weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
     @cached_property
+    def _all_weights(self) -> Array:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    @cached_property
     def _sizes(self) -> Array:
         assert self.levels is not None
         return np.bincount(self.levels)
+
+    @cached_property
+    def _level_weights(self) -> Array:
+        return self._totals(np.ones(len(self.y)))
 
     def _totals(self, values: Array) -> Array:
         """The weighted sum in each level, along the last axis."""
@@ -72,7 +79,7 @@ class GeneralisedLinear:
         return np.repeat(of_levels, self._sizes, axis=-1)
 
     def _means(self, values: Array) -> Array:
-        return self._totals(values) / self._totals(np.ones(len(self.y)))
+        return self._totals(values) / self._level_weights
 
     def _level_sums(self, predictors: Predictors, weights: Array) -> tuple[Array, Array]:
         """Features × levels × 1 of the weights' sums, and features × levels × columns of weighted sums."""
@@ -87,15 +94,15 @@ class Linear(GeneralisedLinear):
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._means(self.y - predictor))
-        loglik = -self._weighted((self.y - predictor) ** 2).sum(axis=1) / 2
-        return loglik, predictor, np.ones((1, len(self.y)))
+        residuals = self.y - predictor
+        return -(residuals**2) @ self._all_weights / 2, self._weighted(residuals), self._all_weights[None]
 
     def of_normal_scores(self, predictor: Array) -> "Linear":
         """The model whose outcome is Blom's normal scores of the residuals from one linear predictor.
 
         This is the fully adjusted two-stage rank normalisation of Sofer et al. (2019, Genet Epidemiol 43:263).
         """
-        residuals = self.y - self.fitted(predictor)[1][0]
+        residuals = self.fitted(predictor)[1][0] / self._all_weights
         return replace(self, y=ndtri((rankdata(residuals.round(10)) - 3 / 8) / (len(residuals) + 1 / 4)))
 
 
@@ -105,13 +112,10 @@ class Logistic(GeneralisedLinear):
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._intercepts(predictor))
-        denominators = np.exp(predictor)
-        denominators += 1
-        weights = self._weighted(np.ones(len(self.y)))
-        loglik = predictor @ (weights * self.y) - np.log(denominators) @ weights
-        complements = np.reciprocal(denominators, out=denominators)
-        means = 1 - complements
-        return loglik, means, means * complements
+        denominators, residuals, variances = np.exp(predictor), np.empty(predictor.shape), np.empty(predictor.shape)
+        logistic_terms(denominators, self.y, self._all_weights, residuals, variances)
+        loglik = predictor @ self._weighted(self.y) - np.log(denominators, out=denominators) @ self._all_weights
+        return loglik, residuals, variances
 
     def _intercepts(self, predictor: Array) -> Array:
         """Features × levels: those at which the expected cases of each level are its observed ones."""
@@ -128,7 +132,7 @@ class Logistic(GeneralisedLinear):
 
     def augmented_information(self, predictors: Predictors, coefficients: Array, covariance: Array) -> Array:
         """The information of the augmented data whose maximum is Firth's estimate. logistf's errors come from it."""
-        rows, variances = predictors.rows(), self._weighted(self.fitted(predictors.linear(coefficients))[2])
+        rows, variances = predictors.rows(), self.fitted(predictors.linear(coefficients))[2]
         if self.levels is not None:
             totals, sums = self._level_sums(predictors, variances)
             rows -= (sums / totals)[:, self.levels]

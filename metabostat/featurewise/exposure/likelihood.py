@@ -146,8 +146,12 @@ def evaluate_penalised(
 
 def inverse(information: Array) -> Array:
     """Of each matrix. A singular one gets an enormous inverse, and raises no error."""
+    return np.linalg.inv(_with_ridge(information))
+
+
+def _with_ridge(information: Array) -> Array:
     ridge = 1e-15 * np.abs(np.einsum("fii->f", information)) + 1e-300
-    return np.linalg.inv(information + ridge[:, None, None] * np.eye(information.shape[1]))
+    return information + ridge[:, None, None] * np.eye(information.shape[1])
 
 
 def maximise(
@@ -171,8 +175,8 @@ def maximise(
         now = at_start or objective(likelihood, predictors, coefficients if firth else start, active)
         for _ in range(_MOST_FIRTH_STEPS if firth else _MOST_STEPS):
             steps = np.zeros(coefficients.shape)
-            covariance = inverse(now.information[np.ix_(active, free, free)])
-            steps[np.ix_(active, free)] = np.einsum("fij,fj->fi", covariance, now.score[np.ix_(active, free)])
+            information, score = now.information[active][:, free][:, :, free], now.score[active][:, free, None]
+            steps[np.ix_(active, free)] = np.linalg.solve(_with_ridge(information), score)[:, :, 0]
             is_done = np.abs(steps[active]).max(axis=1, initial=0) < (_TOLERANCE / 10 if firth else _TOLERANCE)
             done, active = active[is_done], active[~is_done]
             coefficients[done] += steps[done]

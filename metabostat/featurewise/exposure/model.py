@@ -82,14 +82,14 @@ class ExposureModel:
         features -= features.mean(axis=1, keepdims=True)
         sd = np.sqrt(np.einsum("fn,fn->f", features, features) / (len(values) - 1))
         varies = sd > 1e-12 * size
-        features /= np.where(varies, sd, 1)[:, None]
+        features *= 1 / np.where(varies, sd, 1)[:, None]
         features[~varies] = 0
         return ExposureFit(_Layout(self), features, sd, below_limit)
 
     def _filled(self, values: Array, limits: Array | None) -> tuple[Array, Array]:
         """Each gap at its expectation given the covariates, which reads no outcome; and whose gaps are mostly low."""
-        n_gaps, below_limit = np.isnan(values).sum(axis=0), np.zeros(values.shape[1], dtype=bool)
-        gappy = np.flatnonzero((n_gaps > 0) & (n_gaps < len(values)))
+        gappy, below_limit = np.flatnonzero(np.isnan(values.sum(axis=0))), np.zeros(values.shape[1], dtype=bool)
+        gappy = gappy[~np.isnan(values[:, gappy]).all(axis=0)]
         if not len(gappy):
             return values, below_limit
         limits = np.broadcast_to(np.fmin.reduce(values) if limits is None else limits, values.shape)

@@ -13,7 +13,7 @@ from metabostat.core.sheet import as_names, require_column
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
-from metabostat.design.nuisance import as_quantity
+from metabostat.design.nuisance import Nuisance, as_quantity
 from metabostat.featurewise.exposure.complete_cases import CompleteCases
 from metabostat.featurewise.exposure.model import MOST_DENSE_LEVELS, ExposureModel
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
@@ -176,18 +176,22 @@ class ExposureAnalysis:
             strata=pd.MultiIndex.from_arrays(strata).factorize()[0] if strata else None,
             weights=None if self.weights is None else self.weights.to_numpy(),
         )
-        quantities = design.nuisance.without(self._in_formula(design)).quantities
+        quantities = self._added(design).quantities
         is_exposure = self.term_of.isin(self.asked).to_numpy()
         codes = [pd.factorize(column)[0] for column in factors.values()]
         return ExposureModel(response, self.columns.to_numpy(), is_exposure, quantities, codes, design.clusters)
 
-    def _in_formula(self, design: Design) -> list[str]:
-        own = [*self.frame.variables.values(), *self.strata]
-        return [name for name in design.nuisance.columns if any(name in variable.columns for variable in own)]
+    @cached_property
+    def _written_columns(self) -> list[str]:
+        return [column for variable in (*self.frame.variables.values(), *self.strata) for column in variable.columns]
+
+    def _added(self, design: Design) -> Nuisance:
+        """What the design adjusts for beyond the formula."""
+        return design.nuisance.without(set(design.nuisance.columns) & set(self._written_columns))
 
     def _factors(self, design: Design) -> dict[str, pd.Series]:
         """Those that are only adjusted for, by their labels."""
-        added = design.nuisance.without(self._in_formula(design)).factors
+        added = self._added(design).factors
         written = {name: self.frame.variables[name].values for name in self._blocks}
         return written | {quoted_name(str(name)): column for name, column in added.items()}
 
@@ -214,7 +218,7 @@ class ExposureAnalysis:
         """Those of all the blocks of a merged study."""
         return list(dict.fromkeys(filter(None, (self._stratifier(block.design) for block in self.analysis.blocks))))
 
-    @property
+    @cached_property
     def family(self) -> str:
         return self._family(self.analysis.design)
 
@@ -232,7 +236,7 @@ class ExposureAnalysis:
     def formula(self) -> str:
         """As it is fitted, with what is adjusted for."""
         design = self.analysis.design
-        added = map(quoted_name, design.nuisance.without(self._in_formula(design)).names)
+        added = map(quoted_name, self._added(design).names)
         terms = [name for name in (*map(label, self.frame.formula.terms), *added) if name not in self._stratifiers]
         if strata := [variable.label for variable in self.strata] + self._stratifiers:
             terms.append(f"strata({', '.join(strata)})")

@@ -249,7 +249,8 @@ def _direction_caution(opposed: pd.Index) -> list[str]:
 
 
 def _overlap_caution(estimates: pd.DataFrame) -> list[str]:
-    if not (is_copy := estimates.duplicated(keep=False)).any():
+    rows = pd.Series([row.tobytes() for row in estimates.to_numpy()])
+    if not (is_copy := rows.duplicated(keep=False).to_numpy()).any():
         return []
     return [f"{listed(estimates.index[is_copy])} have the same estimates, and yet were pooled as independent cohorts."]
 
