@@ -16,9 +16,11 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
 
   # The score test: gaps and outliers are treated under the null hypothesis.
   null <- with_hat(full, full$H - tcrossprod(A))
-  Z <- null$W %*% fill_gaps(Y, limits, null, rates)$values
+  filled <- fill_gaps(Y, limits, null, rates)
+  Z <- null$W %*% filled$values
   winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
-  error <- error_variance(A, full, clusters, full$M %*% Z, colSums((full$M %*% winsorised)^2) / full$df)
+  unexplained <- filled$censored * colSums(1 - filled$information) / null$df * colSums(crossprod(A, winsorised)^2)
+  error <- error_variance(A, full, clusters, full$M %*% Z, (colSums((full$M %*% winsorised)^2) + unexplained) / full$df)
   f <- colMeans(crossprod(error$A, winsorised)^2) / error$variance
   p <- pf(f, nrow(L) * error$epsilon, error$df * error$epsilon, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
@@ -109,7 +111,7 @@ random_gap_rates <- function(heights) {
 }
 
 fill_gaps <- function(Y, limits, model, rates) {
-  filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)))
+  filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)), censored = numeric(ncol(Y)))
   seen_sd <- apply(Y, 2, function(y) sqrt(mean((na.omit(y) - mean(y, na.rm = TRUE))^2)))
   to_residuals <- model$M %*% model$W
   for (j in which(colSums(is.na(Y)) > 0)) {
@@ -133,6 +135,7 @@ fill_gaps <- function(Y, limits, model, rates) {
     filled$information[at, j] <- information
     filled$z[at, j] <- z
     filled$sd[j] <- sd
+    filled$censored[j] <- mean(gap$censored)
   }
   filled
 }

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.robust.projection import LinearModel, Projection
+from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
 from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
 _RATE_STEPS = 30
@@ -66,6 +66,7 @@ class Filled:
         z: For a gap, how many SDs its limit lies above its mean; 0 for an observed value.
         sd: Each feature's residual SD; 0 for one without gaps.
         censored_share: The share of each feature's gaps that are expected to lie below the limit.
+        lost_df: The information that each feature's gaps lack, counted in samples.
     """
 
     values: Array
@@ -73,6 +74,7 @@ class Filled:
     z: Array
     sd: Array
     censored_share: Array
+    lost_df: Array
 
     def take(self, features: Array) -> "Filled":
         return Filled(*(getattr(self, field.name)[..., features] for field in fields(self)))
@@ -85,7 +87,7 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
     That keeps the estimates finite where a group has no value at all.
     """
     gaps = np.isnan(values)
-    active, per_feature = np.flatnonzero(gaps.any(axis=0)), np.zeros((2, values.shape[1]))
+    active, per_feature = np.flatnonzero(gaps.any(axis=0)), np.zeros((3, values.shape[1]))
     if not len(active):
         return Filled(values, np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape), *per_feature)
     filled = Filled(values.copy(), np.ones(values.shape), np.zeros(values.shape), *per_feature)
@@ -94,7 +96,7 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
     unknown, (rows, columns) = np.zeros(len(active)), np.nonzero(gaps)
     for step in range(_MOST_STEPS):
         residuals = model.residuals(covariance.whiten(current))
-        squares = np.einsum("ij,ij->j", residuals, residuals)
+        squares = sums_of_squares(residuals)
         sd = np.maximum(np.sqrt(squares / np.maximum(model.df - unknown, 1)), least_sd[active])
 
         variances = covariance.conditional_variances[rows]
@@ -114,6 +116,7 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
         places = rows[done], active[columns[done]]
         filled.values[places], filled.information[places], filled.z[places] = after[done], information[done], z[done]
         filled.sd[active], filled.censored_share[active] = sd, np.bincount(columns, censored) / np.bincount(columns)
+        filled.lost_df[active] = unknown
         if not moving.any():
             break
         active, current, unknown = active[moving], current.compress(moving, axis=1), unknown[moving]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import gammainc, ndtr
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted
+from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted, sums_of_squares
 
 HUBER_K = 2.0
 """It keeps 99% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
@@ -27,7 +27,7 @@ def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) 
     relative_sd, values = np.sqrt(1 - model.leverages)[:, None], whitened
     for step in range(_STEPS):
         residuals = model.residuals(values)
-        sd = np.sqrt(np.einsum("ij,ij->j", residuals, residuals) / max(model.df, 1)) / (_WINSORISED_SD if step else 1)
+        sd = np.sqrt(sums_of_squares(residuals) / max(model.df, 1)) / (_WINSORISED_SD if step else 1)
         low = np.subtract(values, residuals, out=residuals)
         bound = relative_sd * (HUBER_K * sd)
         high = low + bound
@@ -57,4 +57,4 @@ def huber_estimate(whitened: Array, model: Projection) -> tuple[Array, Array]:
     values, unchanged = winsorise(whitened, model)
     slope = np.maximum(unchanged.mean(axis=0), 0.5)
     correction = 1 + model.rank / len(values) * (1 - slope) / slope
-    return model.basis.vectors.T @ values, (model.residuals(values) ** 2).sum(axis=0) * (correction / slope) ** 2
+    return model.basis.vectors.T @ values, sums_of_squares(model.residuals(values)) * (correction / slope) ** 2

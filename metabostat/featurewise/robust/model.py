@@ -17,7 +17,7 @@ from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
 from metabostat.featurewise.robust import detection_limit, huber
-from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts
+from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts, sums_of_squares
 from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, error_variance
 from metabostat.kernels.scaling import ROUNDING
 
@@ -114,7 +114,7 @@ class RobustModel:
                 members = covariance.whiten(indicator_matrix(codes, spreads))
                 expected.append((members * members).sum() - projection.explained(members).sum())
             if expected[-1] > _NO_DF:
-                squares = (projection.residuals(covariance.whiten(filled)) ** 2).sum(axis=0)
+                squares = sums_of_squares(projection.residuals(covariance.whiten(filled)))
                 components[place] = np.maximum(squares - expected[:-1] @ components[:place], 0) / expected[-1]
         return components
 
@@ -182,9 +182,13 @@ class RobustFit:
         key = (rows.round(12) + 0.0).tobytes()
         if key not in self._score_tests:
             full, null = self.projection, self.restricted(rows)
-            whitened = null.covariance.whiten(self.filled_under(null))
+            filled = detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates)
+            whitened = null.covariance.whiten(filled.values)
             winsorised = huber.winsorised_under_null(whitened, null)
-            pooled = (full.residuals(winsorised) ** 2).sum(axis=0) / full.df
+            # Censored values vary, though their expectations do not. So no contrast explains that share of the variance.
+            unexplained = filled.censored_share * filled.lost_df / null.df
+            explained = ((null.directions.T @ winsorised) ** 2).sum(axis=0)
+            pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * explained) / full.df
             sandwich = Sandwich.of(full, null.directions, self._clusters)
             error = error_variance(sandwich, full.residuals(whitened), pooled, full.df)
             scores = error.directions.T @ winsorised / np.sqrt(error.variance)
@@ -243,7 +247,7 @@ class RobustFit:
         unscaled = np.full(self.values.shape[1], contrast @ contrast)
         if len(self._gappy):
             unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
-        known_df = np.maximum(full.df - (1 - self.filled.information).sum(axis=0), 1)
+        known_df = np.maximum(full.df - self.filled.lost_df, 1)
         sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
         error = error_variance(sandwich, full.residuals(self._whitened), squares / known_df, full.df)
         df = error.df * (known_df / full.df)
@@ -254,7 +258,7 @@ class RobustFit:
         values, and whether its gaps lie mostly `below_limit`."""
         filled, spreads, fitted = self.filled, self.projection.covariance.spreads, self._is_fitted
         variances = self.model.variance_components(filled.values, spreads) * np.mean(spreads**2)
-        variances[0] += (1 - filled.information).mean(axis=0) * filled.sd**2
+        variances[0] += filled.lost_df / len(spreads) * filled.sd**2
         coefficients = self.projection.basis.to_columns[: self.model.n_tested] @ self._huber[0]
         found = {"below_limit": np.zeros(len(fitted), dtype=bool)}
         found["below_limit"][fitted] = filled.censored_share > 0.5

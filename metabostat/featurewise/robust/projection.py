@@ -18,6 +18,11 @@ _ALIASED = 1e-7
 """R's tolerance: a column is aliased if less than this share of its length is left."""
 
 
+def sums_of_squares(table: Array) -> Array:
+    """Of each column."""
+    return np.einsum("ij,ij->j", table, table)
+
+
 def sum_contrasts(factors: Sequence[Array]) -> sparse.csr_array | None:
     """The factors in R's `contr.sum` coding, side by side, so that the intercept is their average level."""
     blocks = []

@@ -16,7 +16,7 @@ from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.models.moderation import Prior, squeeze_variances
-from metabostat.featurewise.robust.projection import Projection
+from metabostat.featurewise.robust.projection import Projection, sums_of_squares
 
 PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
@@ -110,7 +110,7 @@ def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_d
         squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
         return ErrorVariance(sandwich.directions, squeezed.variance, squeezed.df, epsilon)
 
-    mean_squares = np.einsum("ij,ij->j", residuals, residuals) / pooled_df
+    mean_squares = sums_of_squares(residuals) / pooled_df
     design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
     # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
     share = design_effects.mean() * robust_df / pooled_df
