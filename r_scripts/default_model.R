@@ -11,6 +11,7 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
   clusters <- if (length(groupings)) groupings[[length(groupings)]] else seq_len(nrow(Y))
+  abundances <- colMeans(Y, na.rm = TRUE)
   to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
   A <- qr.Q(qr(t(to_estimates))) # orthonormal contrasts of the whitened values
 
@@ -19,8 +20,8 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   filled <- fill_gaps(Y, limits, null, rates)
   Z <- null$W %*% filled$values
   winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
-  unexplained <- filled$censored * colSums(1 - filled$information) / null$df * colSums(crossprod(A, winsorised)^2)
-  error <- error_variance(A, full, clusters, full$M %*% Z, (colSums((full$M %*% winsorised)^2) + unexplained) / full$df)
+  unexplained <- 0.5 * filled$censored * colSums(1 - filled$information) / null$df * colSums(crossprod(A, winsorised)^2)
+  error <- error_variance(A, full, clusters, full$M %*% Z, (colSums((full$M %*% winsorised)^2) + unexplained) / full$df, abundances)
   f <- colMeans(crossprod(error$A, winsorised)^2) / error$variance
   p <- pf(f, nrow(L) * error$epsilon, error$df * error$epsilon, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
@@ -31,7 +32,7 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   winsorised <- winsorise(Z, full)
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
-  error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1))
+  error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1), abundances)
   unscaled <- vapply(seq_len(ncol(Y)), function(j) {
     if (!anyNA(Y[, j])) return(sum(to_estimates^2))
     olsen <- cbind(full$W %*% X, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
@@ -164,7 +165,10 @@ prior_of <- function(x, df) {
 squeeze <- function(x, df, prior = prior_of(x, df)) list(variance = (df * x + prior$df * prior$variance) / (df + prior$df), df = pmin(df + prior$df, prior$most_df))
 
 # The residual variance times the design effect of the sandwich (Bell and McCaffrey 2002), each moderated (Smyth 2004).
-error_variance <- function(A, model, clusters, residuals, pooled) {
+error_variance <- function(A, model, clusters, residuals, pooled, abundances) {
+  ranks <- rank(abundances) - (length(pooled) + 1) / 2 # the prior variance follows abundance, as with limma's trend
+  trend <- exp(ranks * sum(ranks * log(pmax(pooled, 1e-5 * median(pooled)))) / max(sum(ranks^2), 1) * length(ranks) / (length(ranks) + 10))
+  pooled <- pooled / trend
   k <- ncol(A)
   parts <- lapply(seq_len(k), function(a) members(clusters) * A[, a])
   shares <- Reduce(`+`, lapply(parts, function(part) colSums(part^2)))
@@ -186,7 +190,7 @@ error_variance <- function(A, model, clusters, residuals, pooled) {
   unevenness <- k * vapply(sandwiches, function(S) sum(S^2), 0) / traces^2 - 1
   epsilon <- 1 / (1 + pmin(pmax((unevenness * (df + 2) - (k + 2) * (k - 1)) / max(df - k, 1), 0), k - 1)) # Huynh and Feldt
   other_df <- model$df - df
-  if (other_df < 1e-6) return(c(squeeze(pooled, model$df), list(A = A, epsilon = epsilon)))
+  if (other_df < 1e-6) return(with(squeeze(pooled, model$df), list(variance = trend * variance, df = df, A = A, epsilon = epsilon)))
 
   effects <- pmax(traces / (colSums(residuals^2) / model$df), 1e-9)
   rest <- max(1 - mean(effects) * df / model$df, other_df / model$df / 100)
@@ -195,5 +199,5 @@ error_variance <- function(A, model, clusters, residuals, pooled) {
   prior <- prior_of(effects, effect_df)
   stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
   effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, 5 * effect_df), most_df = Inf))
-  list(variance = variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
+  list(variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
 }

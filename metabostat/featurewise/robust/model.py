@@ -26,6 +26,10 @@ _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
 _LARGEST_RATIO = 1e4
 _NO_DF = 1e-6
+_CENSORED_AS_ERROR = 0.5
+"""Censored values vary, though their expectations do not, so a group of gaps looks tighter than it is. The share of
+a contrast that rests on them therefore counts as error too, at this weight. At 0, real groups of 4 and 5 gave a false
+hit in 10% of tables; at 1, groups of 6 found less than limma."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,7 @@ class RobustFit:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
         self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
+        self._abundances = np.nanmean(values, axis=0)
         self._clusters = model.groupings[-1] if model.groupings else None
         self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
 
@@ -185,12 +190,11 @@ class RobustFit:
             filled = detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates)
             whitened = null.covariance.whiten(filled.values)
             winsorised = huber.winsorised_under_null(whitened, null)
-            # Censored values vary, though their expectations do not. So no contrast explains that share of the variance.
-            unexplained = filled.censored_share * filled.lost_df / null.df
-            explained = ((null.directions.T @ winsorised) ** 2).sum(axis=0)
+            unexplained = _CENSORED_AS_ERROR * filled.censored_share * filled.lost_df / null.df
+            explained = sums_of_squares(null.directions.T @ winsorised)
             pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * explained) / full.df
             sandwich = Sandwich.of(full, null.directions, self._clusters)
-            error = error_variance(sandwich, full.residuals(whitened), pooled, full.df)
+            error = error_variance(sandwich, full.residuals(whitened), pooled, full.df, self._abundances)
             scores = error.directions.T @ winsorised / np.sqrt(error.variance)
             self._score_tests[key] = scores, error.df, error.epsilon
         return self._score_tests[key]
@@ -249,7 +253,7 @@ class RobustFit:
             unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
         known_df = np.maximum(full.df - self.filled.lost_df, 1)
         sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
-        error = error_variance(sandwich, full.residuals(self._whitened), squares / known_df, full.df)
+        error = error_variance(sandwich, full.residuals(self._whitened), squares / known_df, full.df, self._abundances)
         df = error.df * (known_df / full.df)
         return TTests(contrast @ coefficients, np.sqrt(error.variance * unscaled), np.maximum(df, 1))
 

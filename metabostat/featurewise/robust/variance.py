@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc
+from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
@@ -92,7 +93,20 @@ class ErrorVariance:
     epsilon: Array
 
 
-def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_df: int) -> ErrorVariance:
+def abundance_trend(variances: Array, abundances: Array) -> Array:
+    """Each feature's relative prior variance, from a line through the log variances, as with limma's `trend=TRUE`.
+
+    Weak peaks are the noisy ones. The line is on the ranks of abundance, so that no feature sets its own prior.
+    """
+    ranks = rankdata(abundances) - (len(abundances) + 1) / 2
+    logs = np.log(np.maximum(variances, 1e-5 * np.median(variances) + _TINY))
+    slope = ranks @ logs / max(ranks @ ranks, 1) * len(ranks) / (len(ranks) + PRIOR_FEATURES)
+    return np.exp(slope * ranks)
+
+
+def error_variance(
+    sandwich: Sandwich, residuals: Array, pooled: Array, pooled_df: int, abundances: Array
+) -> ErrorVariance:
     """Moderate each feature's variance of the sandwich's contrasts.
 
     Args:
@@ -100,15 +114,17 @@ def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_d
         residuals: Samples × features, by least squares. Winsorising would hide the spread of a small group.
         pooled: Each feature's residual variance after winsorising.
         pooled_df: The residual degrees of freedom.
+        abundances: Each feature's mean.
     """
-    covariances, pooled = sandwich.covariances(residuals), np.maximum(pooled, _TINY)
+    trend = abundance_trend(pooled, abundances)
+    covariances, pooled = sandwich.covariances(residuals), np.maximum(pooled / trend, _TINY)
     if sandwich.clusters is not None and covariances.shape[1] > 1:
         sandwich, covariances = _with_common_shape(sandwich, covariances)
     robust_df, other_df = sandwich.df, pooled_df - sandwich.df
     epsilon = _sphericity(covariances, robust_df)
     if min(robust_df, other_df) < _NO_DF:  # as in balanced groups, the sandwich is the residual variance
         squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
-        return ErrorVariance(sandwich.directions, squeezed.variance, squeezed.df, epsilon)
+        return ErrorVariance(sandwich.directions, trend * squeezed.variance, squeezed.df, epsilon)
 
     mean_squares = sums_of_squares(residuals) / pooled_df
     design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
@@ -118,7 +134,7 @@ def error_variance(sandwich: Sandwich, residuals: Array, pooled: Array, pooled_d
     variance = squeeze_variances(pooled, np.array(1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)))
     effect, effect_df = _squeeze_robustly(design_effects, 1 / (rest**2 * (1 / robust_df + 1 / other_df)))
     df = 1 / (1 / variance.df + 1 / effect_df)
-    return ErrorVariance(sandwich.directions, variance.variance * effect, df, epsilon)
+    return ErrorVariance(sandwich.directions, trend * variance.variance * effect, df, epsilon)
 
 
 def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
