@@ -21,13 +21,15 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   Z <- null$W %*% filled$values
   winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
   unexplained <- 0.5 * filled$censored * colSums(1 - filled$information) / null$df * colSums(crossprod(A, winsorised)^2)
-  error <- error_variance(A, full, clusters, full$M %*% Z, (colSums((full$M %*% winsorised)^2) + unexplained) / full$df, abundances)
+  own <- fill_gaps(Y, limits, full, rates) # a random gap adds no residual (Yates 1933)
+  moved <- full$W %*% ((1 - gap_terms(own$z, col_matrix(Y, rates))$censored) * (own$values - filled$values))
+  error <- error_variance(A, full, clusters, full$M %*% (Z + moved), (colSums((full$M %*% (winsorised + moved))^2) + unexplained) / full$df, abundances)
   f <- colMeans(crossprod(error$A, winsorised)^2) / error$variance
   p <- pf(f, nrow(L) * error$epsilon, error$df * error$epsilon, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
 
   # The estimate: the same steps under the full model, with Huber's correction and the information that gaps lack.
-  filled <- fill_gaps(Y, limits, full, rates)
+  filled <- own
   Z <- full$W %*% filled$values
   winsorised <- winsorise(Z, full)
   slope <- pmax(colMeans(winsorised == Z), 0.5)
@@ -106,7 +108,7 @@ random_gap_rates <- function(heights) {
     shift <- ((n - gaps) * (seen_mean - mean) - gaps * sqrt(variance) * gap$depth) / n
     variance <- ((n - gaps) * deviations + gaps * variance * (1 - z * gap$depth)) / n - shift^2
     mean <- mean + shift
-    rate <- min(max(sum(gaps * (1 - gap$censored)) / length(heights), 1e-9), 0.2)
+    rate <- min(max(sum(gaps * (1 - gap$censored)) / length(heights), 0.01), 0.2)
   }
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }
@@ -117,7 +119,7 @@ fill_gaps <- function(Y, limits, model, rates) {
   to_residuals <- model$M %*% model$W
   for (j in which(colSums(is.na(Y)) > 0)) {
     at <- is.na(Y[, j])
-    y <- ifelse(at, limits[, j], Y[, j])
+    y <- ifelse(at, mean(Y[!at, j]), Y[, j])
     information <- 1
     for (step in 1:100) {
       residuals <- to_residuals %*% y
@@ -199,5 +201,6 @@ error_variance <- function(A, model, clusters, residuals, pooled, abundances) {
   prior <- prior_of(effects, effect_df)
   stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
   effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, 5 * effect_df), most_df = Inf))
+  if (!anyDuplicated(clusters)) effect$variance <- pmax(effect$variance, min(median(effects), 1))
   list(variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
 }

@@ -108,23 +108,23 @@ class ModelFit:
         return {place: self._fit(analysis.overall_level(block)) for place, block in blocks.items()}
 
     @cached_property
-    def _normalised_fits(self) -> dict[int, FeatureFit]:
+    def _other_fits(self) -> dict[int, FeatureFit]:
         blocks = self.analysis.blocks
-        return {place: self._fit(self.analysis.without_overall_level(blocks[place])) for place in self._level_fits}
+        return {place: self._fit(self.analysis.other_reading(blocks[place])) for place in self._level_fits}
 
     def level_differs(self, hypotheses: Hypotheses) -> Array:
-        """Blocks × hypotheses: where the overall level of a block that was not normalised follows what is asked."""
+        """Blocks × hypotheses: where the overall level of a block, which may be biology or dilution, follows what is asked."""
         differs = np.zeros((len(self.fits), len(hypotheses.rows)), dtype=bool)
         for place, fit in self._level_fits.items() if any(hypotheses.asked) else ():
             differs[place] = (fit.test(hypotheses)["p"][0] < _LEVEL_P) & np.array(hypotheses.asked)
         return differs
 
-    def after_normalising(self, hypotheses: Hypotheses, found: Columns, differs: Array) -> Columns:
-        """The results `found`, with the blocks and hypotheses that `differs` marks tested again without the level."""
+    def other_reading(self, hypotheses: Hypotheses, found: Columns, differs: Array) -> Columns:
+        """The results `found`, with the blocks and hypotheses that `differs` marks under `Analysis.other_reading`."""
         again = {name: column.copy() for name, column in found.items()}
         for place in np.flatnonzero(differs.any(axis=1)).tolist():
             cells = np.ix_(self.analysis.blocks[place].columns, differs[place])
-            for name, column in self._normalised_fits[place].test(hypotheses).items():
+            for name, column in self._other_fits[place].test(hypotheses).items():
                 again[name][cells] = column[:, differs[place]]
         return again
 
@@ -142,7 +142,7 @@ def test_features(
 
     Returns:
         Rows (the hypotheses' labels, feature) with `hypotheses.column_names`; `q`, the Benjamini-Hochberg value of `p`
-        within its hypothesis; `hit`; `follows_overall_level`, for a hit that would not hold after normalising; and the
+        within its hypothesis; `hit`; `follows_overall_level`, for a hit that depends on whether the level is removed; and the
         `reason` why there is no test. `attrs["level_differs"]` lists the positions of the hypotheses that the overall
         level follows.
     """
@@ -151,7 +151,7 @@ def test_features(
     q, differs = _q_values(found["p"]), fit.level_differs(hypotheses)
     hit, follows = q < fdr, np.zeros(q.shape, dtype=bool)
     if (doubtful := differs & hit.any(axis=0)).any():
-        again = fit.after_normalising(hypotheses, found, doubtful)
+        again = fit.other_reading(hypotheses, found, doubtful)
         same_direction = hypotheses.joint or again["t"] * found["t"] > 0
         follows = hit & (again["p"] != found["p"]) & ~((_q_values(again["p"]) < fdr) & same_direction)
         follows &= fit.analysis.prepared.amounts[fit.analysis.values.columns].to_numpy()[:, None]
@@ -189,9 +189,12 @@ def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:
     if term in analysis.variables:
         size = f": {level_difference(analysis.prepared.study, analysis.measured, analysis.variables[term])}"
     sentence = f"The overall level differs by {listed([term])}{size}. This may be biology or the amount of sample"
+    other_reading = "after normalising"
+    if analysis.prepared.diluted:
+        sentence, other_reading = f"{sentence}, and was removed as dilution", "as measured"
     n_hits, n_following = int(tests["hit"].sum()), int(tests["follows_overall_level"].sum())
     if not n_hits:
         return f"{sentence}."
-    others = f", and the other {n_following} would not after normalising" if n_following else ""
+    others = f", and the other {n_following} would not {other_reading}" if n_following else ""
     verb = "holds" if n_hits - n_following == 1 else "hold"
     return f"{sentence}: {n_hits - n_following} of the {counted(n_hits, 'hit')} {verb} either way{others}."

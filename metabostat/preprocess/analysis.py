@@ -231,24 +231,33 @@ class Analysis:
     # The overall level
 
     def leaves_level_open(self, block: BlockValues) -> bool:
-        """Whether a block was tested as measured, without the user's having said that its level is biology."""
+        """Whether the user has not said what a block's level is, so that it may be biology or dilution."""
         own = next(each for each in self.steps.blocks if each.name == block.name)
-        return own.level_is_open and self._amounts(block).sum() >= FEWEST_FEATURES
+        return (own.level_is_open or block.name in self.prepared.diluted) and self._amounts(block).sum() >= FEWEST_FEATURES
 
     def overall_level(self, block: BlockValues) -> BlockValues:
-        """Each sample's median log ratio, as a block of one feature."""
-        levels = np.nan_to_num(
-            overall_levels(some_features(self.values.iloc[:, block.columns[self._amounts(block)]]), self.scale)
-        )[:, None]
+        """Each sample's median log ratio before any normalisation, as a block of one feature."""
+        table = self._not_normalised.iloc[:, block.columns[self._amounts(block)]]
+        levels = np.nan_to_num(overall_levels(some_features(table), self.scale))[:, None]
         return replace(block, columns=np.zeros(1, dtype=int), values=levels, limits=levels.min(axis=0, keepdims=True))
 
-    def without_overall_level(self, block: BlockValues) -> BlockValues:
-        """The block as it would be tested if its samples were normalised."""
+    def other_reading(self, block: BlockValues) -> BlockValues:
+        """A block that was left as measured, normalised; and one that was normalised, with its level put back."""
         amounts = self._amounts(block)
-        logs = comparable_logs(block.values[:, amounts], self.scale)
-        levels = self._levels_of_unchanged(logs[:, least_variant_set(logs)], block.design)[0]
+        if block.name in self.prepared.diluted:
+            levels = -self.overall_level(block).values[:, 0]
+        else:
+            logs = comparable_logs(block.values[:, amounts], self.scale)
+            levels = self._levels_of_unchanged(logs[:, least_variant_set(logs)], block.design)[0]
         values, limits = (_less_levels(each, levels, amounts, self.scale) for each in (block.values, block.limits))
         return replace(block, values=values, limits=limits)
+
+    @cached_property
+    def _not_normalised(self) -> pd.DataFrame:
+        if not self.prepared.diluted:
+            return self.values
+        logs = self._passing(self.steps.transformed(self.measured.to_numpy()))
+        return pd.DataFrame(logs, self.design.ids, self.values.columns, copy=False)
 
     def _amounts(self, block: BlockValues) -> Array:
         return self.prepared.amounts[self.values.columns[block.columns]].to_numpy()

@@ -27,7 +27,7 @@ _REFERENCE_SHARE = 1 / 3
 _CONCENTRATION_STEPS = 3
 _LARGEST_LOG = 500
 _MAD_TO_SD = 1.4826
-_QN_TO_SD = 2.2191
+_QN_TO_SD, _QN_EFFICIENCY = 2.2191, 0.82
 _NOT_AN_AMOUNT = re.compile(
     r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
     r"|/fa$|^tg/pg$|^apob/apoa1$|^(v?l|h)dl[-_]d$",
@@ -80,7 +80,7 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     """The SD of the samples' dilutions, in log2 or in the unit of an unknown scale; None unless they evidently differ.
 
     The SD is Rousseeuw and Croux's (1993) Qn, which a shift in a few samples barely moves, and which
-    a shift between two groups, however large, can only double.
+    a shift between two groups, however large, can only double. Its one-sided 95% limit has to be large.
     """
     rows = table.index.argsort()[:: 1 + len(table) // _MOST_SAMPLES]
     values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
@@ -102,7 +102,8 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
     slope_variance = (_MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
-    return float(level_sd) if level_sd > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
+    lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * _QN_EFFICIENCY * (len(levels) - 1)))
+    return float(level_sd) if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
 
 
 def _regress_on_levels(ratios: Array, levels: Array) -> tuple[Array, Array, float]:

@@ -37,7 +37,8 @@ def cautions(analysis: Analysis, tests: pd.DataFrame) -> list[str]:
     found = [*design.about_repeats, *design.unadjusted]
     if tests.attrs["level_differs"]:
         both_readings = level_caution(analysis, str(analysis.variables.columns[0]), tests.iloc[:0])
-        found.append(f'{both_readings} The values were used as measured; Recipe(normalisation="pqn") takes it out.')
+        as_measured = 'The values were used as measured; Recipe(normalisation="pqn") takes it out.'
+        found.append(both_readings if analysis.prepared.diluted else f"{both_readings} {as_measured}")
     return found
 
 

@@ -17,7 +17,7 @@ from metabostat.featurewise.robust import huber
 from metabostat.featurewise.robust.in_r import tests_in_r as in_r
 from metabostat.featurewise.robust.model import RobustModel
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
-from metabostat.featurewise.robust.variance import Sandwich
+from metabostat.featurewise.robust.variance import Sandwich, abundance_trend
 from metabostat.featurewise.table import outcome_model
 from metabostat.preprocess.analysis import Analysis
 
@@ -65,6 +65,7 @@ def test_without_winsorising_balanced_groups_get_limmas_test(monkeypatch):
     monkeypatch.setattr(huber, "HUBER_K", np.inf)
     group, matrix = two_groups((3, 3))
     values = np.random.default_rng(0).uniform(size=(6, 60)) * np.geomspace(1, 5, 60)
+    values = np.hstack([values, -values])  # so that the variance has no trend in abundance
     study = ms.Study(pd.DataFrame(values), pd.DataFrame({"g": group}), intensity_scale="log2")
     expected, found = ms.univariate_tests(study, "g", test="moderated"), slope_test(RobustModel(matrix), values)
     np.testing.assert_allclose(found["estimate"], expected["estimate"], rtol=1e-9)
@@ -133,3 +134,31 @@ def test_a_small_group_keeps_a_shift_that_it_shares():
     found = slope_test(RobustModel(matrix, factors=[group]), values)
     assert found["p"][0] < 0.05 / 10_000
     assert found["estimate"][0] == pytest.approx(5, abs=1)
+
+
+def test_the_trend_in_abundance_is_the_shrunken_least_squares_line_on_the_ranks():
+    abundances, variances = np.random.default_rng(0).lognormal(size=(2, 90))
+    slope = stats.linregress(stats.rankdata(abundances), np.log(variances)).slope
+    expected = 0.9 * slope * (stats.rankdata(abundances) - 45.5)
+    np.testing.assert_allclose(np.log(abundance_trend(variances, abundances)), expected)
+
+
+@pytest.mark.parametrize("lost", [[9], [8, 9]])
+def test_a_gap_among_the_high_values_does_not_hide_a_large_effect(lost):
+    group, matrix = two_groups((5, 5))
+    values = np.random.default_rng(0).normal(10, 0.3, (10, 200))
+    values[:, 0] += 4 * group
+    values[lost, 0] = np.nan
+    found = slope_test(RobustModel(matrix), values)
+    assert found["estimate"][0] == pytest.approx(np.nanmean(values[5:, 0]) - values[:5, 0].mean(), abs=0.1)
+    assert found["p"][0] < 1e-5
+
+
+def test_outliers_in_the_larger_group_give_no_false_hits():
+    group, matrix = two_groups((20, 100))
+    rng, n_with_hit = np.random.default_rng(0), 0
+    for _ in range(100):
+        outliers = rng.choice([-8, 0, 8], (120, 200), p=[0.01, 0.98, 0.01])
+        p = slope_test(RobustModel(matrix, factors=[group.astype(int)]), rng.normal(size=(120, 200)) + outliers)["p"]
+        n_with_hit += stats.false_discovery_control(p).min() < 0.05
+    assert n_with_hit <= stats.binom.ppf(0.99, 100, 0.05)

@@ -14,7 +14,8 @@ from metabostat.featurewise.robust.projection import LinearModel, Projection, su
 from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
 _RATE_STEPS = 30
-_LEAST_RATE = 1e-9
+_LEAST_RATE = 0.01
+"""A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect."""
 _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
 _MOST_STEPS = 100
@@ -92,7 +93,8 @@ def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Ar
         return Filled(values, np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape), *per_feature)
     filled = Filled(values.copy(), np.ones(values.shape), np.zeros(values.shape), *per_feature)
     covariance, limits, least_sd = model.covariance, np.broadcast_to(limits, values.shape), _least_sd(values)
-    current, gaps = np.where(gaps, limits, values).take(active, axis=1), gaps.take(active, axis=1)
+    current, gaps = values.take(active, axis=1), gaps.take(active, axis=1)
+    current = np.where(gaps, np.nanmean(current, axis=0), current)  # from the limit, a random gap would look censored
     unknown, (rows, columns) = np.zeros(len(active)), np.nonzero(gaps)
     for step in range(_MOST_STEPS):
         residuals = model.residuals(covariance.whiten(current))

@@ -20,6 +20,7 @@ from metabostat.featurewise.robust import detection_limit, huber
 from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts, sums_of_squares
 from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, error_variance
 from metabostat.kernels.scaling import ROUNDING
+from metabostat.preprocess.censored import gap_terms
 
 _PASSES = 3
 _MOST_FEATURES = 500
@@ -192,12 +193,20 @@ class RobustFit:
             winsorised = huber.winsorised_under_null(whitened, null)
             unexplained = _CENSORED_AS_ERROR * filled.censored_share * filled.lost_df / null.df
             explained = sums_of_squares(null.directions.T @ winsorised)
-            pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * explained) / full.df
+            to_own_mean = self._random_gaps_to_own_mean(filled)
+            pooled = (sums_of_squares(full.residuals(winsorised + to_own_mean)) + unexplained * explained) / full.df
             sandwich = Sandwich.of(full, null.directions, self._clusters)
-            error = error_variance(sandwich, full.residuals(whitened), pooled, full.df, self._abundances)
+            error = error_variance(sandwich, full.residuals(whitened + to_own_mean), pooled, full.df, self._abundances)
             scores = error.directions.T @ winsorised / np.sqrt(error.variance)
             self._score_tests[key] = scores, error.df, error.epsilon
         return self._score_tests[key]
+
+    def _random_gaps_to_own_mean(self, under_null: detection_limit.Filled) -> Array | float:
+        """What moves each gap, as far as it is random, to its fitted value, so that it adds no residual (Yates 1933)."""
+        if not len(self._gappy):
+            return 0.0
+        is_random = 1 - gap_terms(self.filled.z, self.random_rates)[0]
+        return self.projection.covariance.whiten(is_random * (self.filled.values - under_null.values))
 
     def _f_test(self, rows: Array) -> Columns:
         scores, df, epsilon = self._score_test(rows)

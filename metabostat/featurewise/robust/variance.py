@@ -133,6 +133,10 @@ def error_variance(
     rest = max(1 - share, other_df / pooled_df / 100)
     variance = squeeze_variances(pooled, np.array(1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)))
     effect, effect_df = _squeeze_robustly(design_effects, 1 / (rest**2 * (1 / robust_df + 1 / other_df)))
+    if sandwich.clusters is None:
+        # A small group that lacks the outliers or the values of a large one looks tight by chance. So no feature gets
+        # less than the table's own variance, as in Angrist and Pischke's (2009) rule of the larger standard error.
+        effect = np.maximum(effect, min(np.median(design_effects), 1))
     df = 1 / (1 / variance.df + 1 / effect_df)
     return ErrorVariance(sandwich.directions, trend * variance.variance * effect, df, epsilon)
 

@@ -37,8 +37,8 @@ _TEST_NAMES = {
     "cochran": "Cochran's Q test of presence",
 }
 LEVEL_SENTENCE = (
-    "As the overall level of the samples differed, the hits were tested again after normalisation [@pqn], and those "
-    "that did not hold were marked."
+    "As the overall level of the samples differed, the hits were tested with and without normalisation [@pqn], and "
+    "those that did not hold both ways were marked."
 )
 
 
@@ -54,7 +54,7 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
         f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at two standard deviations, for "
         f"Huber's M-estimates and their score tests {_SEN}. The variance of each contrast was the residual variance "
         f"times the design effect of a sandwich estimator{' clustered by subject' if has_repeats else ''} {_BELL}, and "
-        "both were moderated across the features by empirical Bayes [@moderated]."
+        "both were moderated across the features by empirical Bayes, with a trend in abundance [@moderated]."
     )
 
 
