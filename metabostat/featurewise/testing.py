@@ -191,7 +191,7 @@ def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:
     sentence = f"The overall level differs by {listed([term])}{size}. This may be biology or the amount of sample"
     other_reading = "after normalising"
     if analysis.prepared.diluted:
-        sentence, other_reading = f"{sentence}, and was removed as dilution", "as measured"
+        sentence, other_reading = f"{sentence}, and was removed as dilution", "if it is biology"
     n_hits, n_following = int(tests["hit"].sum()), int(tests["follows_overall_level"].sum())
     if not n_hits:
         return f"{sentence}."

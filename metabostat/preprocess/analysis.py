@@ -15,7 +15,7 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
-from metabostat.design.fixed_effects import partial_f_test
+from metabostat.design.fixed_effects import FixedEffects, partial_f_test
 from metabostat.design.nuisance import as_terms, factor_codes
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
@@ -218,15 +218,17 @@ class Analysis:
 
         This is the elimination strategy of Kadota et al. (2012, Algorithms Mol Biol 7:5). At least half are kept.
         """
-        nuisance, ratios = design.nuisance, logs - column_medians(logs)
-        reduced = nuisance.without(nuisance.covariates).fixed_effects()
-        full = nuisance.joined(as_terms(self.variables)).fixed_effects()
+        (reduced, full), ratios = self._without_and_with_variables(design), logs - column_medians(logs)
         unchanged = np.ones(logs.shape[1], dtype=bool)
         for _ in range(_ELIMINATION_STEPS):
             levels = np.nan_to_num(column_medians(ratios[:, unchanged].T))
             p = np.nan_to_num(partial_f_test(np.nan_to_num(ratios - levels[:, None]), reduced, full)[1], nan=1.0)
             unchanged = p >= min(_CHANGED_P, np.median(p))
         return np.nan_to_num(column_medians(ratios[:, unchanged].T)), unchanged
+
+    def _without_and_with_variables(self, design: Design) -> tuple[FixedEffects, FixedEffects]:
+        nuisance = design.nuisance
+        return nuisance.without(nuisance.covariates).fixed_effects(), nuisance.joined(as_terms(self.variables)).fixed_effects()
 
     # The overall level
 
@@ -242,10 +244,11 @@ class Analysis:
         return replace(block, columns=np.zeros(1, dtype=int), values=levels, limits=levels.min(axis=0, keepdims=True))
 
     def other_reading(self, block: BlockValues) -> BlockValues:
-        """A block that was left as measured, normalised; and one that was normalised, with its level put back."""
+        """The block normalised, or if it was, with the part of its level that follows the variables put back."""
         amounts = self._amounts(block)
         if block.name in self.prepared.diluted:
-            levels = -self.overall_level(block).values[:, 0]
+            (reduced, full), removed = self._without_and_with_variables(block.design), self.overall_level(block).values
+            levels = (full.residuals(removed) - reduced.residuals(removed))[:, 0]
         else:
             logs = comparable_logs(block.values[:, amounts], self.scale)
             levels = self._levels_of_unchanged(logs[:, least_variant_set(logs)], block.design)[0]

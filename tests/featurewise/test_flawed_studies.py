@@ -76,7 +76,7 @@ def test_a_shift_of_one_group_is_tested_as_measured_and_given_both_readings():
     assert not found["follows_overall_level"][:10].any()
     assert found["follows_overall_level"][20:].mean() > 0.95
     assert hits(found)[found["follows_overall_level"]].all()
-    assert "tested again after normalisation" in describe_tests(found)
+    assert "tested with and without normalisation" in describe_tests(found)
 
 
 def test_inspect_and_the_tests_give_one_size_of_the_overall_level():
@@ -94,7 +94,9 @@ def test_evident_dilution_is_normalised(gaps):
     assert hits(found)[:20].mean() > 0.85
     assert hits(found)[20:].sum() <= 3
     assert found["log2_fold_change"][:10].mean() == pytest.approx(-1.5, abs=0.2)
-    assert not found["follows_overall_level"].any()
+    assert "was removed as dilution" in found.attrs["cautions"][-1]
+    assert not found["follows_overall_level"][:10].any()
+    assert found["follows_overall_level"][10:20].mean() > 0.6, "as measured, these ten are level"
 
 
 def test_each_block_of_a_merged_study_has_its_own_dilution():
