@@ -67,13 +67,13 @@ class Judged:
         return texts
 
 
-def judge(function, setting, count=500, n_jobs=None):
-    """Measure a setting. A rate above 6.5% is measured again on 2000 fresh data sets, and is broken above 6%."""
+def judge(function, setting, count=500, n_jobs=None, n_fresh=N_FRESH):
+    """Measure a setting. A rate above 6.5% is measured again on fresh data sets, and is broken above 6%."""
     first = repeat(function, setting, count, n_jobs)
     doubtful = over_limit(first, RERUN_ABOVE)
     if not doubtful:
         return Judged(first, pd.DataFrame())
-    return Judged(first, repeat(function, setting, N_FRESH, n_jobs, FIRST_FRESH_SEED)[doubtful])
+    return Judged(first, repeat(function, setting, n_fresh, n_jobs, FIRST_FRESH_SEED)[doubtful])
 
 
 def cell(values):

@@ -113,7 +113,7 @@ class ModelFit:
         return {place: self._fit(self.analysis.other_reading(blocks[place])) for place in self._level_fits}
 
     def level_differs(self, hypotheses: Hypotheses) -> Array:
-        """Blocks × hypotheses: where the overall level of a block, which may be biology or dilution, follows what is asked."""
+        """Blocks × hypotheses: where a block's overall level, be it biology or dilution, follows what is asked."""
         differs = np.zeros((len(self.fits), len(hypotheses.rows)), dtype=bool)
         for place, fit in self._level_fits.items() if any(hypotheses.asked) else ():
             differs[place] = (fit.test(hypotheses)["p"][0] < _LEVEL_P) & np.array(hypotheses.asked)
@@ -142,7 +142,7 @@ def test_features(
 
     Returns:
         Rows (the hypotheses' labels, feature) with `hypotheses.column_names`; `q`, the Benjamini-Hochberg value of `p`
-        within its hypothesis; `hit`; `follows_overall_level`, for a hit that depends on whether the level is removed; and the
+        within its hypothesis; `hit`; `follows_overall_level`, for a hit that the other reading of it loses; and the
         `reason` why there is no test. `attrs["level_differs"]` lists the positions of the hypotheses that the overall
         level follows.
     """

@@ -228,14 +228,17 @@ class Analysis:
 
     def _without_and_with_variables(self, design: Design) -> tuple[FixedEffects, FixedEffects]:
         nuisance = design.nuisance
-        return nuisance.without(nuisance.covariates).fixed_effects(), nuisance.joined(as_terms(self.variables)).fixed_effects()
+        return nuisance.without(nuisance.covariates).fixed_effects(), nuisance.joined(
+            as_terms(self.variables)
+        ).fixed_effects()
 
     # The overall level
 
     def leaves_level_open(self, block: BlockValues) -> bool:
         """Whether the user has not said what a block's level is, so that it may be biology or dilution."""
         own = next(each for each in self.steps.blocks if each.name == block.name)
-        return (own.level_is_open or block.name in self.prepared.diluted) and self._amounts(block).sum() >= FEWEST_FEATURES
+        is_open = own.level_is_open or block.name in self.prepared.diluted
+        return is_open and self._amounts(block).sum() >= FEWEST_FEATURES
 
     def overall_level(self, block: BlockValues) -> BlockValues:
         """Each sample's median log ratio before any normalisation, as a block of one feature."""

@@ -17,7 +17,13 @@ from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
 from metabostat.featurewise.robust import detection_limit, huber
-from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts, sums_of_squares
+from metabostat.featurewise.robust.projection import (
+    Projection,
+    Restricted,
+    WorkingCovariance,
+    sum_contrasts,
+    sums_of_squares,
+)
 from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, error_variance
 from metabostat.kernels.scaling import ROUNDING
 from metabostat.preprocess.censored import gap_terms
@@ -202,7 +208,7 @@ class RobustFit:
         return self._score_tests[key]
 
     def _random_gaps_to_own_mean(self, under_null: detection_limit.Filled) -> Array | float:
-        """What moves each gap, as far as it is random, to its fitted value, so that it adds no residual (Yates 1933)."""
+        """What moves each gap, as far as it is random, to its fitted value: it then adds no residual (Yates 1933)."""
         if not len(self._gappy):
             return 0.0
         is_random = 1 - gap_terms(self.filled.z, self.random_rates)[0]
