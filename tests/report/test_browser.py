@@ -139,6 +139,15 @@ def test_figures_are_described_and_no_code_name_is_shown(visit, name):
     assert set(re.findall(r"\b[a-z]+_[a-z_]+\b|\bms\.\w+", ours)) <= users
 
 
+@pytest.mark.parametrize("name", [*KINDS, "panel", "enrichment"])
+def test_nothing_in_a_saved_figure_reaches_its_edge(saved, name):
+    for path in saved(name).glob("figures/*.png"):
+        with Image.open(path) as image:
+            pixels = np.asarray(image)
+            assert image.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+        assert (pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) == (255, 255), path.name
+
+
 def test_the_search_says_what_became_of_any_feature(visit):
     result, page = reports.comparison(), visit("comparison")
     dropped, other = result.ledger.iloc[0], result.univariate["q"].idxmax()

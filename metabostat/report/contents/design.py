@@ -36,11 +36,11 @@ _SUMMARY = {
 _MARKERS = {
     "q": "q",
     "effect": "Effect",
-    "highest_in": "Highest in",
-    "lowest_in": "Lowest in",
     "estimate": "Difference",
     "low": "95% from",
     "high": "to",
+    "highest_in": "Highest in",
+    "lowest_in": "Lowest in",
     "p": "p",
     "follows_overall_level": "Follows the overall level",
 }
