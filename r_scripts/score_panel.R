@@ -9,6 +9,7 @@
 # Clinical columns and a sample factor may stand in it or in samples.csv. Every row is scored as it is: nothing is
 # matched by mass, aligned, or checked for a shift. A row that lacks a clinical value or a divisor, such as a QC, gets NA.
 # A row with a clinical value far outside the training range gets a score, and no probability or call.
+# A panel of a survival time gives the risk by its horizon, or by score_panel(panel, table, horizon), and a risk group.
 
 JSON_TOKEN <- '"(?:[^"\\\\]++|\\\\.)*+"|[^][{}:,"\\s]+|[][{}]'
 LOG_BASES <- c(log2 = 2, log10 = 10, ln = exp(1))
@@ -51,7 +52,7 @@ parse_json <- function(text) {
 read_panel <- function(path) {
   panel <- suppressWarnings(parse_json(readChar(path, file.size(path), useBytes = TRUE)))
   if (!is.list(panel) || !identical(panel$format, "metabostat-panel")) stop(path, " is not a panel.", call. = FALSE)
-  if (!identical(panel$version, 1)) stop(path, " has format version ", panel$version, ", not 1.", call. = FALSE)
+  if (!isTRUE(panel$version %in% 1:2)) stop(path, " has format version ", panel$version, ", not 1 or 2.", call. = FALSE)
   panel
 }
 
@@ -166,8 +167,25 @@ out_of_range <- function(term, table, clinical_log_odds) {
   rows
 }
 
-# A row per row of `table`: the log odds, the probability of being a case, and the call.
-score_panel <- function(panel, table) {
+# The probability of the event within the horizon; NA where that reaches beyond the training follow-up.
+risk_within <- function(outcome, score, table, horizon) {
+  baseline <- outcome$baseline
+  if (!isTRUE(horizon > 0 & horizon <= baseline$end - baseline$start)) {
+    stop("The horizon must be above 0 and within the training follow-up.", call. = FALSE)
+  }
+  hazard_at <- function(times) c(0, unlist(baseline$cumulative))[findInterval(times, unlist(baseline$times)) + 1]
+  if (is.na(outcome$entry)) return(-expm1(-hazard_at(horizon) * exp(score)))
+  entry <- numbers(table, outcome$entry)[, 1]
+  beyond <- which(entry < baseline$start | entry + horizon > baseline$end)
+  if (length(beyond)) {
+    warning("No risk for the rows beyond the training follow-up: ", toString(rownames(table)[beyond]), call. = FALSE)
+  }
+  replace(-expm1(-(hazard_at(entry + horizon) - hazard_at(entry)) * exp(score)), beyond, NA)
+}
+
+# A row per row of `table`: the log odds, the probability of being a case, and the call; or the log hazard ratio, the
+# risk and the risk group.
+score_panel <- function(panel, table, horizon = panel$outcome$horizon) {
   table <- as.data.frame(table, check.names = FALSE)
   model <- panel$model
   coefficients <- field(model$features, "coefficient")
@@ -178,11 +196,17 @@ score_panel <- function(panel, table) {
     warning("No score for the rows that lack a clinical value, the sample factor or the internal standard: ",
             toString(rownames(table)[is.na(score)]), call. = FALSE)
   }
-  probability <- stats::plogis(score)
+  called <- score
   average_features <- sum(coefficients * unlist(panel$shift$panel$means)) / 2
   for (term in model$clinical) {
-    if (!is.list(term$levels)) probability[out_of_range(term, table, baseline + average_features)] <- NA
+    if (!is.list(term$levels)) called[out_of_range(term, table, baseline + average_features)] <- NA
   }
+  if (identical(panel$outcome$kind, "survival")) {
+    risk <- risk_within(panel$outcome, called, table, horizon)
+    risk_group <- c("low", "middle", "high")[findInterval(called, unlist(panel$outcome$tertiles)) + 1]
+    return(data.frame(score, risk, risk_group, row.names = rownames(table)))
+  }
+  probability <- stats::plogis(called)
   predicted <- ifelse(probability >= model$cutoff, panel$outcome$case, panel$outcome$reference)
   data.frame(score, probability, predicted, row.names = rownames(table))
 }
@@ -204,7 +228,6 @@ if (sys.nframe() == 0) {
   scores <- score_panel(read_panel(paths[1]), table)
   quoted <- function(text) ifelse(is.na(text), "NA", paste0('"', gsub('"', '""', text, fixed = TRUE), '"'))
   digits <- function(x) sprintf("%.17g", x)
-  rows <- paste(quoted(rownames(scores)), digits(scores$score), digits(scores$probability), quoted(scores$predicted),
-                sep = ",")
-  writeLines(c("sample,score,probability,predicted", rows), useBytes = TRUE)
+  rows <- paste(quoted(rownames(scores)), digits(scores$score), digits(scores[[2]]), quoted(scores[[3]]), sep = ",")
+  writeLines(c(paste(c("sample", names(scores)), collapse = ","), rows), useBytes = TRUE)
 }

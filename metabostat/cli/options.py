@@ -39,3 +39,9 @@ FACTORS = (
         "ordinal", "COLUMN", "ordered factors: time, time=even, dose=low,high or dose=low:1,high:5", gather=ordinals
     ),
 )
+SURVIVAL = (
+    Option("time", "COLUMN", "for a survival outcome, the column that says when follow-up ended"),
+    Option("event", "COLUMN", "the column that is 1 where it ended in the event, and 0 where it did not"),
+    Option("entry", "COLUMN", "the column that says when it began, for delayed entry"),
+)
+HORIZON = Option("horizon", "TIME", "for a survival outcome, the time from entry that a risk is for", number)

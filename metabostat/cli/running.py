@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import metabostat as ms
+from metabostat.cli.options import SURVIVAL
 from metabostat.cli.reading import READ, TABLE
 from metabostat.cli.recipe import RECIPE
 from metabostat.cli.syntax import Option, as_typed, take
+from metabostat.core.errors import InputError
 from metabostat.report.destination import check_destination
 
 if TYPE_CHECKING:  # --help should not wait for it
@@ -41,6 +43,10 @@ def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study",
     arguments, reading = take(given, own), take(given, (TABLE, *READ))
     if recipe := take(given, RECIPE):
         arguments["recipe"] = ms.Recipe(**recipe)
+    if columns := take(arguments, SURVIVAL):
+        if not {"time", "event"} <= columns.keys() or "outcome" in arguments:
+            raise InputError("A survival outcome needs both --time and --event, in place of --outcome.")
+        arguments["outcome"] = ms.Survival(**columns)
     return out, ms.read(**reading), arguments | given
 
 

@@ -1,6 +1,6 @@
-"""The model of a panel: features in order of entry, and the step from their score to a probability and a call."""
+"""The model of a panel: features in order of entry, and the step from their score to a call or a risk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,12 @@ from scipy.special import expit, ndtr
 from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome
 from metabostat.design.design import Design
+from metabostat.featurewise.exposure.cox import Cox
+from metabostat.featurewise.exposure.likelihood import Predictors
+from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.kernels.forward import forward_path
+from metabostat.kernels.survival import entry_exit_event
+from metabostat.models.baseline_hazard import BaselineHazard
 
 RIDGE = 0.5
 """Added to the diagonal of the features' correlation matrix. None would be stepwise regression, and much a ranking."""
@@ -56,6 +61,10 @@ class PanelSamples:
     def y(self) -> Array:
         return self.outcome.y
 
+    @property
+    def is_survival(self) -> bool:
+        return isinstance(self.outcome, SurvivalTimes)
+
     def take(self, rows: Array) -> "PanelSamples":
         columns = self.weights, self.clinical, self.nuisance, self.batches, self.units
         return PanelSamples(self.outcome.take(rows), *(column[rows] for column in columns))
@@ -66,13 +75,14 @@ class PanelSamples:
 
     def pair_weights(self) -> Array:
         """Rows × rows: the weight of each pair whose first should score higher. It shares a batch, and not a unit."""
-        ordered = self.y[:, None] > self.y
         comparable = (self.batches[:, None] == self.batches) & (self.units[:, None] != self.units)
-        return np.outer(self.weights, self.weights) * (ordered & comparable)
+        return np.outer(self.weights, self.weights) * (self.outcome.ordered_pairs() & comparable)
 
     def balanced_weights(self) -> Array:
         """Overlap weights (Li, Morgan and Zaslavsky 2018), under which every batch has the same share of cases."""
         weights, y, batches = self.weights, self.y, self.batches
+        if self.is_survival:  # a Cox model has the batches as strata instead
+            return weights
         share = np.bincount(batches, weights * y) / np.maximum(np.bincount(batches, weights), 1e-300)
         balanced = weights * (np.abs(y - share[batches]) + 1e-9)
         return balanced * (np.bincount(y, weights) / np.bincount(y, balanced))[y]
@@ -153,6 +163,7 @@ def binormal_auc(scores: Array, responses: Array, samples: PanelSamples) -> Arra
     """Labellings × sizes: the smoothed AUC that normal scores would have, at equal values of the nuisance.
 
     It uses the distance between the groups' scores, and so is steadier than a count of pairs (Pepe 2003, section 4.4).
+    With martingale residuals as the responses it is the C-index likewise, nearly so where events are rare.
     """
     weights, nuisance = samples.weights / samples.weights.sum(), samples.nuisance
     root, centre = np.sqrt(weights), weights @ nuisance
@@ -170,25 +181,30 @@ def binormal_auc(scores: Array, responses: Array, samples: PanelSamples) -> Arra
 
 @dataclass(frozen=True)
 class LogOdds:
-    """A logistic regression on the clinical columns and the features' score."""
+    """A regression on the clinical columns and the features' score: logistic, or Cox's of the log hazard ratio."""
 
     intercept: float
     clinical: Array
     slope: float
 
     @staticmethod
-    def learn(clinical: Array, score: Array | None, y: Array, weights: Array) -> "LogOdds":
-        """`score` must be held out (pre-validation; Tibshirani and Efron 2002), or luck would pass for confidence."""
+    def learn(
+        clinical: Array, score: Array | None, y: Array, weights: Array, batches: Array | None = None
+    ) -> "LogOdds":
+        """`score` must be held out (pre-validation; Tibshirani and Efron 2002), or luck would pass for confidence.
+
+        `y` is 0 or 1, or the columns of a survival time, whose strata are the `batches`.
+        """
         columns = np.column_stack([clinical, np.zeros(len(y)) if score is None else score])
         centre = np.average(columns, axis=0, weights=weights)
         sd = np.sqrt(np.average((columns - centre) ** 2, axis=0, weights=weights))
         sd = np.where(sd > 1e-10 * np.abs(centre), sd, np.inf)
         design = np.column_stack([np.ones(len(y)), (columns - centre) / sd])
         penalties = np.append(np.full(columns.shape[1], _FLAT_PENALTY), _SLOPE_PRIOR_SD**-2)
-        coef = _logistic(design, y, weights, penalties, np.zeros(len(y)))
+        derivatives = _logistic(design, y, weights) if y.ndim == 1 else _cox(design, y, weights, batches)
+        coef = _maximise(derivatives, penalties, np.zeros(len(penalties)), slice(None))
         if coef[-1] < _LEAST_SLOPE:
-            rest = _logistic(design[:, :-1], y, weights, penalties[:-1], _LEAST_SLOPE * design[:, -1])
-            coef = np.append(rest, _LEAST_SLOPE)
+            coef = _maximise(derivatives, penalties, np.append(coef[:-1], _LEAST_SLOPE), slice(-1))
         slopes = coef[1:] / sd
         return LogOdds(float(coef[0] - slopes @ centre), slopes[:-1], float(slopes[-1]))
 
@@ -196,15 +212,40 @@ class LogOdds:
         return self.intercept + clinical @ self.clinical + self.slope * score
 
 
-def _logistic(design: Array, y: Array, weights: Array, penalties: Array, offset: Array) -> Array:
+ScoreAndInformation = Callable[[Array], tuple[Array, Array]]
+
+
+def _logistic(design: Array, y: Array, weights: Array) -> ScoreAndInformation:
+    def derivatives(coef: Array) -> tuple[Array, Array]:
+        fitted = expit(design @ coef)
+        return (weights * (y - fitted)) @ design, (design.T * (weights * fitted * (1 - fitted))) @ design
+
+    return derivatives
+
+
+def _cox(design: Array, y: Array, weights: Array, strata: Array | None) -> ScoreAndInformation:
+    entry, exit, event = entry_exit_event(y)
+    cox = Cox(exit, event, entry if y.shape[1] == 3 else None, strata, weights)
+    predictors = Predictors.of_covariates(design)
+
+    def derivatives(coef: Array) -> tuple[Array, Array]:
+        found = cox.derivatives(predictors, coef[None])
+        found.information[0, 0, 0] = 1  # the intercept has neither slope nor curvature, and stays at zero
+        return found.score[0], found.information[0]
+
+    return derivatives
+
+
+def _maximise(derivatives: ScoreAndInformation, penalties: Array, start: Array, free: slice) -> Array:
     """Newton's method with bounded steps. It runs for every size in every fold, where statsmodels' set-up is slow."""
-    coef = np.zeros(design.shape[1])
+    coef = start.copy()
     for _ in range(100):
-        fitted = expit(design @ coef + offset)
-        information = (design.T * (weights * fitted * (1 - fitted))) @ design + np.diag(penalties)
-        step = np.linalg.solve(information, (weights * (y - fitted)) @ design - penalties * coef)
+        score, information = derivatives(coef)
+        step = np.linalg.solve((information + np.diag(penalties))[free, free], (score - penalties * coef)[free])
         longest = np.abs(step).max()
-        coef += step / max(longest / 2, 1)
+        if not np.isfinite(longest):
+            break
+        coef[free] += step / max(longest / 2, 1)
         if longest < 1e-8:
             break
     return coef
@@ -234,13 +275,18 @@ class Aim:
 
 @dataclass(frozen=True)
 class Tuning:
-    """What held-out scores decide: the size, the log odds of each size, and the cut-off of the chosen one."""
+    """What held-out scores decide: the size, the log odds of each size, and the cut-off of the chosen one.
+
+    A survival time has no cut-off, but a `baseline` hazard, and the `tertiles` of the score.
+    """
 
     size: int
     binormal_auc: Array
     log_odds: list[LogOdds]
     clinical_only: LogOdds
-    cutoff: float
+    cutoff: float = np.nan
+    baseline: BaselineHazard | None = None
+    tertiles: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -256,15 +302,18 @@ class PanelRule:
         aucs = binormal_auc(adjusted, samples.responses(samples.y[None]), samples).mean(axis=0)
         size = int(np.argmax(aucs >= aucs.max() - self.tolerance - 1e-9)) + 1
         weights = samples.balanced_weights()
-        clinical_only = LogOdds.learn(samples.clinical, None, samples.y, weights)
+        clinical_only = LogOdds.learn(samples.clinical, None, samples.y, weights, samples.batches)
 
         n_repeats = len(locked)
         rows = np.tile(np.arange(len(weights)), n_repeats)
         y, clinical, weights = samples.y[rows], samples.clinical[rows], weights[rows] / n_repeats
         scores = locked.reshape(len(rows), -1).T
-        log_odds = [LogOdds.learn(clinical, score, y, weights) for score in scores]
-        cutoff = self.aim.cutoff(log_odds[size - 1](clinical, scores[size - 1]), y, weights)
-        return Tuning(size, aucs, log_odds, clinical_only, cutoff)
+        log_odds = [LogOdds.learn(clinical, score, y, weights, samples.batches[rows]) for score in scores]
+        tuning, chosen = Tuning(size, aucs, log_odds, clinical_only), log_odds[size - 1](clinical, scores[size - 1])
+        if not samples.is_survival:
+            return replace(tuning, cutoff=self.aim.cutoff(chosen, y, weights))
+        tertiles = tuple(np.quantile(chosen, [1 / 3, 2 / 3]).tolist())
+        return replace(tuning, baseline=BaselineHazard.learn(chosen, y, weights), tertiles=tertiles)
 
 
 def partial_correlations(X: Array, columns: Array, samples: PanelSamples) -> Array:

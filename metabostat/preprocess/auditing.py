@@ -115,11 +115,13 @@ def _outcome(study: Study, name: str, ids: pd.Index) -> pd.Series:
     return labels.astype(object)
 
 
-def audit_outcome(study: Study, outcome: Outcome, design: Design) -> Audit:
+def audit_outcome(study: Study, outcome: Outcome, design: Design, covariates: Sequence[str] = ()) -> Audit:
     """The audit of an outcome, which is not checked against its own other columns."""
     study = study.subset(design.ids)
-    study.samples = study.samples.drop(columns=list(outcome.other_columns))
-    return audit(study, [name for name in outcome.columns if name in study.samples], design=design)
+    study.samples = study.samples.drop(columns=[name for name in outcome.other_columns if name not in covariates])
+    return audit(
+        study, [name for name in outcome.columns if name in study.samples], covariates=covariates, design=design
+    )
 
 
 def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: Sequence[str]) -> Design:

@@ -89,32 +89,35 @@ def cross_validate_panel(
 
 
 def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each measure of the whole procedure, and the AUC of each size, with 95% intervals."""
+    """Each measure of the whole procedure, and the AUC or the C-index of each size, with 95% intervals."""
     scores = np.dstack([held_out.score, held_out.clinical_only, held_out.by_size])
     concordant, n_pairs = _concordance_by_fold(samples, held_out.folds, scores)
     if not n_pairs.any():
+        pair, measure = ("to compare", "C-index") if samples.is_survival else ("of different groups", "AUC")
         raise InputError(
-            "No fold holds two subjects of different groups from one batch, so there is no held-out AUC. Lower n_folds "
+            f"No fold holds two subjects {pair} from one batch, so there is no held-out {measure}. Lower n_folds "
             "or, if the batches do not matter, use Recipe(adjust_batch=False)."
         )
-    n_cases, n_controls = subjects_per_class(samples.y == 1, samples.units)
+    n_cases, n_controls = subjects_per_class(samples.outcome.strata(samples.y) == 1, samples.units)
+    if samples.is_survival:  # a case is a control for those before it
+        n_controls += n_cases
     # Only some of the pairs meet in a fold. Their sampling adds to the variance, as fewer subjects would.
     widening = 1 + 1.5 / (1 / n_cases + 1 / n_controls) / n_pairs.sum()
     aucs = concordant.sum(axis=0) / n_pairs.sum()
     auc, clinical, *by_size = [(each, *auc_interval(each, n_cases / widening, n_controls / widening)) for each in aucs]
-    called, weights = held_out.margin >= 0, samples.balanced_weights()
-    rows = {
-        "auc": auc,
-        "sensitivity": _wilson_interval(called, weights * (samples.y == 1), n_cases),
-        "specificity": _wilson_interval(~called, weights * (samples.y == 0), n_controls),
-    }
+    name = "c_index" if samples.is_survival else "auc"
+    rows = {name: auc}
+    if not samples.is_survival:
+        called, weights = held_out.margin >= 0, samples.balanced_weights()
+        rows["sensitivity"] = _wilson_interval(called, weights * (samples.y == 1), n_cases)
+        rows["specificity"] = _wilson_interval(~called, weights * (samples.y == 0), n_controls)
     if samples.clinical.shape[1]:
         n_folds, gain = int(held_out.folds.max()) + 1, auc[0] - clinical[0]
         gain_by_fold = (concordant[:, 0] - concordant[:, 1])[n_pairs > 0] / n_pairs[n_pairs > 0]
         margin = stdtrit(n_folds - 1, 0.975) * corrected_t_test(gain_by_fold, n_folds)[1]
-        rows |= {"auc_clinical": clinical, "auc_added": (gain, gain - margin, gain + margin)}
+        rows |= {f"{name}_clinical": clinical, f"{name}_added": (gain, gain - margin, gain + margin)}
     performance = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), ["estimate", "low", "high"])
-    curve = pd.DataFrame(by_size, pd.RangeIndex(1, len(by_size) + 1, name="size"), ["auc", "low", "high"])
+    curve = pd.DataFrame(by_size, pd.RangeIndex(1, len(by_size) + 1, name="size"), [name, "low", "high"])
     return performance.astype(float), curve
 
 
@@ -203,6 +206,6 @@ def selection_test(
     best = binormal_auc(scores, samples.responses(labellings), samples).max(axis=1)
     favourites = [np.bincount(chosen[chosen >= 0]).max(initial=0) / n_folds for chosen in panels[1:]]
     unmoved = scheme.codes[permutations] == scheme.codes
-    same_partition = unmoved.all(axis=1) | ~unmoved.any(axis=1)
+    same_partition = unmoved.all(axis=1) | (~unmoved.any(axis=1) & (not samples.is_survival))
     p = engine.permutation_p(best[0], best[1:])
     return SelectionTest(float(p), float(same_partition.mean()), float(np.median(favourites)))

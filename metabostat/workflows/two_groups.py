@@ -35,8 +35,8 @@ def cautions(analysis: Analysis, tests: pd.DataFrame) -> list[str]:
     """What a headline must say of the design and, if `test_features` found it to differ, the overall level."""
     design = analysis.design
     found = [*design.about_repeats, *design.unadjusted]
-    if tests.attrs["level_differs"]:
-        both_readings = level_caution(analysis, str(analysis.variables.columns[0]), tests.iloc[:0])
+    if tests.attrs["level_differs"] and analysis.outcome is not None:
+        both_readings = level_caution(analysis, analysis.outcome.name, tests.iloc[:0])
         as_measured = 'The values were used as measured; Recipe(normalisation="pqn") takes it out.'
         found.append(both_readings if analysis.prepared.diluted else f"{both_readings} {as_measured}")
     return found

@@ -78,7 +78,8 @@ def test_the_unit_of_the_quantity_changes_no_selection(unit):
 @given(st.integers(0, 999), st.sampled_from(lasso.Family), st.booleans(), st.sampled_from([0.0, 2.0]))
 def test_the_search_picks_the_exact_curves_penalty(seed, family, shuffled, ridge):
     X, classes, quantity = problem(seed, n=(20, 70)[seed % 2])
-    y = [quantity, classes == 0, classes][family]
+    times = np.column_stack([quantity.round(1), classes > 0])
+    y = [quantity, classes == 0, classes, times][family]
     y = np.random.default_rng(seed).permutation(y) if shuffled else y
     found = lasso.Problem.of(lasso.StandardisedFeatures.of(X), y, family)
     arguments = found, found.grid(), np.arange(len(X)) % 5, ridge

@@ -40,7 +40,10 @@ def test_a_stored_version_1_file_scores_as_its_description_says():
     assert panel.predict(new)["score"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-10)
     with pytest.raises(ms.InputError, match="60 of these samples"):
         panel.evaluate(cohort())
-    assert json.loads(panel.to_json()) == stored | {"software": f"metabostat {ms.__version__}"}
+    stored["outcome"]["kind"] = "groups"
+    for point in stored["summary"]["curve"]:
+        point["estimate"], point["smoothed"] = point.pop("auc"), point.pop("auc_smoothed")
+    assert json.loads(panel.to_json()) == stored | {"version": 2, "software": f"metabostat {ms.__version__}"}
 
 
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
@@ -213,7 +216,7 @@ def test_the_file_does_not_grow_with_the_table_and_names_no_sample():
     [
         (lambda text: text[:500], "not JSON"),
         (lambda text: "[]", "not a panel"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "format version 3"),
         (lambda text: text.replace('"intercept":', '"other":'), "missing required field `intercept`"),
         (lambda text: text.replace('"coefficient":', '"coefficient": null, "was":'), "damaged"),
         (lambda text: text.replace('"required": true', '"required": false'), "disagree"),

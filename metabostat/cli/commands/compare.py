@@ -10,6 +10,7 @@ from metabostat.cli.options import (
     GROUP,
     OUT,
     RUN,
+    SURVIVAL,
 )
 from metabostat.cli.reading import TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
@@ -23,6 +24,7 @@ from metabostat.cli.syntax import (
 COMPARE = (
     GROUP,
     Option("outcome", "COLUMN", "in place of --group, the column that holds a quantity"),
+    *SURVIVAL,
     *CONTRAST,
     COVARIATES,
     Option("test", "NAME", "auto, tree (as published), or one test: student, welch, mann-whitney, ...", default="auto"),
@@ -56,7 +58,7 @@ def compare(given: Given) -> int:
 
 COMMAND = Command(
     compare,
-    "TABLE [--samples SHEET] (--group | --outcome) COLUMN --out DIR [options]",
+    "TABLE [--samples SHEET] (--group | --outcome | --time COLUMN --event) COLUMN --out DIR [options]",
     {
         "the question": (TABLE, OUT, *COMPARE),
         "resampling": (*COMPARE_RESAMPLING, CV, *RUN, CHECKPOINT),

@@ -1,15 +1,15 @@
 """`metabostat panel`."""
 
-from dataclasses import replace
-
 import metabostat as ms
-from metabostat.cli.options import CHECKPOINT, CONTRAST, GROUP, OUT, RUN
+from metabostat.cli.options import CHECKPOINT, CONTRAST, GROUP, HORIZON, OUT, RUN, SURVIVAL
 from metabostat.cli.reading import TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, number, whole
 
 PANEL = (
-    replace(GROUP, required=True),
+    GROUP,
+    *SURVIVAL,
+    HORIZON,
     *CONTRAST,
     Option("max_features", "N", "the largest panel that is tried", whole, default=10),
     Option("clinical", "COLUMN", "columns that stay in the model, to see what the features add", gather=list),
@@ -24,7 +24,7 @@ RESAMPLING = (
 
 
 def panel(given: Given) -> int:
-    """Which few features predict two groups? Writes a report, and the locked panel as panel.json."""
+    """Which few features predict two groups, or an event? Writes a report, and the locked panel as panel.json."""
     out, study, arguments = set_up(given, PANEL)
     show_and_save(ms.build_panel(study, **arguments), out)
     return 0
@@ -32,6 +32,6 @@ def panel(given: Given) -> int:
 
 COMMAND = Command(
     panel,
-    "TABLE [--samples SHEET] --group COLUMN --out DIR [options]",
+    "TABLE [--samples SHEET] (--group | --time COLUMN --event) COLUMN --out DIR [options]",
     {"the question": (TABLE, OUT, *PANEL), "resampling": (*RESAMPLING, *RUN, CHECKPOINT), **STUDY_OPTIONS},
 )

@@ -14,6 +14,11 @@ def batch_correction_unused() -> str:
     )
 
 
+@decision(undo="horizon=")
+def horizon_chosen(horizon: float) -> str:
+    return f"Risks are for a horizon of {horizon:g}, the median follow-up without the event"
+
+
 @decision()
 def features_matched(rule: str, columns: Mapping[str, str]) -> str:
     pairs = listed(f'{feature}" to "{column}' for feature, column in columns.items())

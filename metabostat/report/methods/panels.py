@@ -9,8 +9,10 @@ from metabostat.models.panel import MAX_CORRELATION, RIDGE
 from metabostat.report.methods.feature_tests import default_model
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.model import RiskModel
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.panel.text import aim_words
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
+from metabostat.workflows.panel.text import aim_words, risk_words
 from metabostat.workflows.planning import ASSUMED_SHARE, N_SHUFFLES, Plan
 
 _PREVALIDATION = (
@@ -50,19 +52,33 @@ def _adjusted_for(design: Design) -> str:
 def panel_methods(result: Panel) -> list[str]:
     """The data, the selection, and its validation."""
     settings, model, design = result.settings, result.model, result.design
-    selection = [
-        f'A panel for telling "{result.groups.case}" from "{result.groups.reference}" was built by forward selection '
-        f"for a ridge regression of the group on the standardised features (penalty {RIDGE:g} on their correlation "
-        f"matrix), passing over features that correlated above {MAX_CORRELATION:g} with a chosen one."
-    ]
-    if design.nuisance.names:
-        selection.append(f"Features and groups were first regressed on {_adjusted_for(design)}.")
-    with_clinical = f" and, unpenalised, {listed(settings['clinical'], 50)}" if model.clinical else ""
+    measure, with_clinical = model.measure[1], ""
+    if model.clinical:
+        with_clinical = f" and, unpenalised, {listed(settings['clinical'], 50)}"
+    on_score = f"on the cross-validated score {_PREVALIDATION}{with_clinical}"
+    if isinstance(model, RiskModel):
+        selection, purpose, response = [result.outcome.describe()], "the hazard", "martingale residuals"
+        calls = (
+            f"Hazard ratios came from a Cox regression {on_score}, stratified by any batch, and the "
+            f"{risk_words(model)} from Breslow's baseline hazard of the same scores. Kaplan-Meier curves are of thirds "
+            "of the samples, by their mean rank in held-out folds."
+        )
+    else:
+        selection, purpose, response = [], f'telling "{model.levels[1]}" from "{model.levels[0]}"', "groups"
+        calls = (
+            f"Probabilities came from a logistic regression {on_score}, and the cut-off was set on the same scores for "
+            f"{aim_words(model.aim)}."
+        )
     selection.append(
-        f"The size was the smallest, of up to {settings['max_features']}, whose cross-validated binormal AUC was "
-        f"within {settings['tolerance']:g} of the best. Probabilities came from a logistic regression on the "
-        f"cross-validated score {_PREVALIDATION}{with_clinical}, and the cut-off was set on the same scores for "
-        f"{aim_words(model.aim)}."
+        f"A panel for {purpose} was built by forward selection for a ridge regression of the {response} on the "
+        f"standardised features (penalty {RIDGE:g} on their correlation matrix), passing over features that correlated "
+        f"above {MAX_CORRELATION:g} with a chosen one."
+    )
+    if design.nuisance.names:
+        selection.append(f"Features and {response} were first regressed on {_adjusted_for(design)}.")
+    selection.append(
+        f"The size was the smallest, of up to {settings['max_features']}, whose cross-validated binormal {measure} was "
+        f"within {settings['tolerance']:g} of the best. {calls}"
     )
     validation = [
         f"All of this, with the preparation of the values, was repeated inside {result.folds.max().max()}-fold "
@@ -71,12 +87,13 @@ def panel_methods(result: Panel) -> list[str]:
     if _has_repeats(design):
         validation.append("The samples of a subject or cluster stayed in one fold, and repeats shared one weight.")
     same = "fold and a batch" if design.nuisance.batch else "fold"
-    validation.append(f"The AUC counted the pairs of held-out samples that shared a {same}.")
+    validation.append(f"The {measure} counted the pairs of held-out samples that shared a {same}.")
     if settings["n_permutations"]:
         among = f" among samples alike in {_adjusted_for(design)}" if design.nuisance.names else ""
         validation.append(
-            f"The best cross-validated binormal AUC of any size was compared with that of {settings['n_permutations']} "
-            f"shuffles of the labels{among}, for each of which the selection was repeated [@permutation]."
+            f"The best cross-validated binormal {measure} of any size was compared with that of "
+            f"{settings['n_permutations']} shuffles of the labels{among}, for each of which the selection was repeated "
+            "[@permutation]."
         )
     return [f"{data_paragraph(result)} {in_fold_sentence(result)}", " ".join(selection), " ".join(validation)]
 
@@ -92,15 +109,7 @@ def evaluation_methods(result: Evaluation) -> list[str]:
         f"probability of {model.cutoff:.3g}, set for {aim_words(model.aim)}) had been fixed on the training samples, "
         "and nothing was refitted. No sample matched the fingerprint of a training sample."
     ]
-    if (result.matches["matched_by"] == "m/z and RT").any():
-        applied.append(
-            f"Features with other names were matched within {settings['ppm']:g} ppm and "
-            f"{settings['rt_tolerance']:g} in retention time."
-        )
-    if settings["align"]:
-        on = "pooled QCs" if settings["align"] == "qc" else "samples"
-        drift = "corrected for drift on the cohort's QCs [@qc] and " if result.drift_corrected else ""
-        applied.append(f"Without the labels, each feature was {drift}aligned on the median of the training {on}.")
+    applied += _matching_and_alignment(result)
     prevalence = "the cohort's prevalence"
     if settings["prevalence"] is not None:
         prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
@@ -124,6 +133,39 @@ def evaluation_methods(result: Evaluation) -> list[str]:
             "bias-reduced cluster-robust variance."
         )
     return [" ".join(applied), " ".join(measures)]
+
+
+def _matching_and_alignment(result: Evaluation | RiskEvaluation) -> list[str]:
+    settings, applied = result.settings, []
+    if (result.matches["matched_by"] == "m/z and RT").any():
+        applied.append(
+            f"Features with other names were matched within {settings['ppm']:g} ppm and "
+            f"{settings['rt_tolerance']:g} in retention time."
+        )
+    if settings["align"]:
+        on = "pooled QCs" if settings["align"] == "qc" else "samples"
+        drift = "corrected for drift on the cohort's QCs [@qc] and " if result.drift_corrected else ""
+        applied.append(f"Without the labels, each feature was {drift}aligned on the median of the training {on}.")
+    return applied
+
+
+def risk_evaluation_methods(result: RiskEvaluation) -> list[str]:
+    """The same for a survival time."""
+    model, times = result.model, result.outcome
+    names = display_names(model.features[["name"]])[model.coefficients.index]
+    terms = series([*names, *(f'"{column.name}"' for column in model.clinical)])
+    applied = (
+        f"A panel of {terms} was applied to {len(times.y)} samples with {counted(int(times.event.sum()), 'event')}. "
+        "Its preparation constants, coefficients, baseline hazard and risk groups had been fixed on the training "
+        "samples, and nothing was refitted. No sample matched the fingerprint of a training sample."
+    )
+    clustered = ", with errors clustered by subject" if _has_repeats(result.design) else ""
+    measures = (
+        "Harrell's C-index and its differences have the infinitesimal jackknife's 95% interval, and the calibration "
+        f"slope is the score's coefficient in a Cox model{clustered}. The stated {risk_words(model)} was compared with "
+        "the Kaplan-Meier estimate, with Greenwood's log-log interval, overall and in groups of equal size."
+    )
+    return [" ".join([applied, *_matching_and_alignment(result)]), measures]
 
 
 def plan_methods(result: Plan) -> list[str]:

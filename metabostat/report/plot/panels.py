@@ -4,11 +4,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import LockedPanel, Panel
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 from metabostat.workflows.planning import Plan
 
 _MOST_BARS = 20
@@ -22,13 +24,14 @@ def _panel_profiles(result: Panel, factor: str | None = None) -> Profiles:
     ranked = (
         pd.Index(result.features).append(result.frequency.index).unique().intersection(result.values.columns, False)
     )
-    labels = result.groups.labels.astype(pd.CategoricalDtype(result.groups.levels)).rename(result.groups.column)
     remarks = result.frequency.map("chosen in {:.0%} of folds".format)
-    return Profiles(result.values[ranked], labels, result.scale, result.study.features, remarks=remarks)
+    return Profiles(
+        result.values[ranked], result.outcome.observed, result.scale, result.study.features, remarks=remarks
+    )
 
 
 def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
-    """The held-out AUC of the panel of each size, with its 95% interval.
+    """The held-out AUC, or C-index, of the panel of each size, with its 95% interval.
 
     Returns:
         The axes.
@@ -41,20 +44,21 @@ def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, LockedPanel)
     ax, curve, size = style.axes(ax), result.curve, len(result.features)
+    measure, title = result.model.measure
     ax.fill_between(curve.index, curve["low"], curve["high"], color=style.colour(0), alpha=0.15, linewidth=0)
     entries = [
-        (ax.plot(curve["auc"], "o-", color=style.colour(0))[0], "Held out"),
-        (ax.plot(curve["auc_smoothed"], ":", color=style.ink())[0], "Smoothed"),
+        (ax.plot(curve[measure], "o-", color=style.colour(0))[0], "Held out"),
+        (ax.plot(curve[f"{measure}_smoothed"], ":", color=style.ink())[0], "Smoothed"),
         (ax.axvline(size, color=style.colour(1), linewidth=1), "Chosen size"),
     ]
-    if "auc_clinical" in result.performance.index:
-        alone = result.performance.loc["auc_clinical", "estimate"]
+    if f"{measure}_clinical" in result.performance.index:
+        alone = result.performance.loc[f"{measure}_clinical", "estimate"]
         entries.append((ax.axhline(alone, color=style.colour(2), linewidth=1.2), "Clinical alone"))
     ax.axhline(0.5, **style.GUIDE)
     ax.set_ylim(top=1.01)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.legend(ax, entries)
-    return style.finish(ax, "AUC against the size of the panel", "Features", "AUC")
+    return style.finish(ax, f"{title} against the size of the panel", "Features", title)
 
 
 def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
@@ -103,6 +107,8 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         'group'
     """
     style.require(result, Panel, Evaluation)
+    if result.groups is None:
+        raise InputError("A survival panel makes no calls. Draw its risk groups with ms.plot.kaplan_meier.")
     ax, table, case = style.axes(ax), result.predictions, style.text(result.groups.case)
     if isinstance(result, Panel):
         heights, cutoff, measures = result.margins, 0.0, result.performance
@@ -155,8 +161,8 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     return style.finish(ax, title, "1 − specificity", "Sensitivity")
 
 
-def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The share of cases at each level of stated probability, with 95% intervals.
+def calibration(result: Evaluation | RiskEvaluation, *, ax: Axes | None = None) -> Axes:
+    """The share of cases at each level of stated probability, or of events at each level of risk, with 95% intervals.
 
     Returns:
         The axes.
@@ -170,11 +176,18 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
         >>> ms.plot.calibration(checked).get_xlabel()
         'Stated probability'
     """
-    style.require(result, Evaluation)
+    style.require(result, Evaluation, RiskEvaluation)
     ax, bins = style.axes(ax), result.calibration
     ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.colour(0), linewidth=1)
     ax.plot(bins["predicted"], bins["observed"], "o", color=style.colour(0))
     ax.plot([0, 1], [0, 1], **style.GUIDE)
+    if isinstance(result, RiskEvaluation):
+        top = 1.05 * bins[["predicted", "observed", "high"]].max(axis=None)
+        ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        title = f"Calibration at a horizon of {result.model.horizon:g}"
+        return style.finish(ax, title, "Stated risk", "Observed risk (Kaplan-Meier)")
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
     known = {"slope": result.calibration_slope, "intercept": result.calibration_intercept}
     title = ", ".join(["Calibration", *(f"{name} {value:z.2f}" for name, value in known.items() if pd.notna(value))])

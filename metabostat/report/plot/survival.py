@@ -10,6 +10,8 @@ from metabostat.core.errors import InputError
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.report.plot import style
 from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _LOOKS = {"low": (0, "-"), "middle": (2, "--"), "high": (1, "-.")}
 
@@ -27,6 +29,14 @@ def _of_comparison(result: Comparison, method: str | None) -> tuple[pd.DataFrame
     method = style.choose("method", method or str(result.summary["c_index"].idxmax()), result.arms)
     title = f"Held-out risk groups of {style.text(result.arms[method].title)}"
     return result.validation[method].kaplan_meier, result.outcome, title
+
+
+@curves_of.register
+def _of_panel(result: Panel | RiskEvaluation, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
+    if result.kaplan_meier is None or not isinstance(result.outcome, SurvivalTimes):
+        return curves_of.dispatch(object)(result, method)
+    title = "Held-out risk groups" if isinstance(result, Panel) else "Locked risk groups in the new cohort"
+    return result.kaplan_meier, result.outcome, title
 
 
 def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None = None) -> Axes:

@@ -1,4 +1,4 @@
-"""Which few features predict two groups about as well as any more would?"""
+"""Which few features predict two groups, or a survival time, about as well as any more would?"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,34 +12,51 @@ from scipy.special import expit
 from metabostat.arms.fold import Split
 from metabostat.arms.panel import PanelArm, PathPredictions
 from metabostat.core import blocks
-from metabostat.core.decisions.panels import batch_correction_unused
+from metabostat.core.decisions.panels import batch_correction_unused, horizon_chosen
 from metabostat.core.errors import InputError, check_count, check_share, listed
 from metabostat.core.groups import find_groups
 from metabostat.core.names import display_names
-from metabostat.core.outcome import Classes
+from metabostat.core.outcome import Classes, Outcome, outcome_as_setting
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.design import Design
-from metabostat.design.designing import Subject
+from metabostat.design.designing import Subject, find_design
 from metabostat.design.nuisance import Nuisance
+from metabostat.featurewise.survival import Survival, SurvivalTimes
 from metabostat.featurewise.table import outcome_model
 from metabostat.featurewise.testing import test_features
 from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, Tuning, partial_correlations
 from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
-from metabostat.preprocess import Pipeline, Prepared, Recipe, audit, prepare
+from metabostat.preprocess import Pipeline, Prepared, Recipe, prepare
 from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.auditing import audit_outcome
 from metabostat.preprocess.fold import STEADY_PQN
 from metabostat.preprocess.level import overall_levels
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.panel_validation import cross_validate_panel, held_out_performance, selection_test
+from metabostat.resampling.panel_validation import (
+    HeldOutPanels,
+    cross_validate_panel,
+    held_out_performance,
+    selection_test,
+)
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.procedure import FoldProcedure
+from metabostat.resampling.risk import curves_by_group, held_out_risk_groups
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.matching import identities
-from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel, encode_clinical
+from metabostat.workflows.panel.model import (
+    ClinicalColumn,
+    Label,
+    LockedModel,
+    PanelModel,
+    RiskModel,
+    ScoreModel,
+    check_horizon,
+    encode_clinical,
+)
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.two_groups import as_given, cautions, two_groups
 
@@ -51,11 +68,13 @@ _STAND_INS_IN_THE_TABLE = 2
 
 def build_panel(
     study: Study,
-    group: str,
+    group: str | None = None,
     reference: object = None,
     max_features: int = 10,
     n_jobs: int | None = None,
     *,
+    outcome: Survival | None = None,
+    horizon: float | None = None,
     case: object = None,
     subject: Subject = None,
     clinical: str | Sequence[str] | None = (),
@@ -69,22 +88,24 @@ def build_panel(
     random_state: int | None = 0,
     checkpoint: Folder | None = None,
 ) -> Panel:
-    """Find the smallest set of features that predicts two groups about as well as the best, and lock it.
+    """Find the smallest set of features that predicts an outcome about as well as the best, and lock it.
 
     The features, their number, the coefficients and the cut-off are all chosen again inside each fold.
 
     Args:
         study: The data.
-        group: The sample-sheet column that holds the groups.
+        group: The sample-sheet column that holds two groups.
         reference: The group that is not the case. Left out, the first in sorted order.
         max_features: The largest panel that is tried.
         n_jobs: Workers for long steps; left out, every core. It changes no result.
+        outcome: In place of `group`, a `Survival`. The panel then gives a risk, and has a `c_index`.
+        horizon: The time from entry that the risk is for. Left out, the median follow-up without the event.
         case: With `reference`, picks two groups out of several.
         subject: The column that names subjects. Left out, evident repeats are found; False means none.
         clinical: Sheet columns that stay in the model unpenalised. The result says what the features add to them.
         sensitivity: The least sensitivity that the cut-off aims at. With no aim, it maximises Youden's index.
         specificity: The least specificity, in its place.
-        tolerance: How much smoothed AUC a smaller panel may give up against the best size.
+        tolerance: How much smoothed AUC, or C-index, a smaller panel may give up against the best size.
         recipe: The preprocessing.
         n_folds: Folds of the cross-validation. Small groups get fewer.
         n_repeats: Its repeats.
@@ -104,6 +125,7 @@ def build_panel(
         (3, True, True)
     """
     require_study(study)
+    _check_question(group, outcome, horizon, (reference, case, sensitivity, specificity))
     seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
     counts = {"max_features": max_features, "n_folds": n_folds, "n_repeats": n_repeats}
     counts |= {"n_permutations": n_permutations, "random_state": seed}
@@ -115,18 +137,27 @@ def build_panel(
     recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
     with one_blas_thread():
         prepared = _for_single_samples(study, recipe)
-        groups = find_groups(prepared.study, group, reference, case)
-        analysis, outcome = two_groups(prepared, groups, subject, clinical)
+        found: Outcome
+        if outcome is None:
+            groups = find_groups(prepared.study, str(group), reference, case)
+            analysis, found = two_groups(prepared, groups, subject, clinical)
+            reference, case, decided = as_given(reference, groups.reference), as_given(case, groups.case), []
+        else:
+            analysis, found = _survival_times(prepared, outcome, subject, clinical)
+            decided = [] if horizon is not None else [horizon_chosen(horizon := _typical_follow_up(found))]
+            check_horizon(horizon, found.follow_up.max())
         design, measured, passed = _with_dilution(analysis), analysis.measured, analysis.passed
-        dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, outcome, design)
+        dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, found, design)
         columns = tuple(_clinical_column(study, design.nuisance, name) for name in clinical)
-        samples = PanelSamples.of(outcome, design, encode_clinical(columns, design.nuisance.columns), clinical)
+        samples = PanelSamples.of(found, design, encode_clinical(columns, design.nuisance.columns), clinical)
         rule = PanelRule(min(max_features, int(passed.sum())), tolerance, aim)
         procedure = _procedure(dataset, analysis, PanelArm(rule, samples=samples), seed)
         settings = {
             "group": group,
-            "reference": as_given(reference, groups.reference),
-            "case": as_given(case, groups.case),
+            "reference": reference,
+            "case": case,
+            "outcome": outcome_as_setting(outcome),
+            "horizon": horizon,
             "subject": subject,
             "clinical": clinical,
             "tolerance": tolerance,
@@ -147,31 +178,29 @@ def build_panel(
                 seed=seed,
                 n_jobs=n_jobs,
             )
-        all_rows = Split(np.zeros(len(outcome.y), dtype=bool), outcome.y[None])
+        all_rows = Split(np.zeros(len(found.y), dtype=bool), found.y[None])
         path = cast(PathPredictions, procedure.run(all_rows)[0]).path
         complete = pd.DataFrame(analysis.steps.complete(dataset.X), dataset.ids, dataset.names).loc[:, passed]
-        model = _lock(study, analysis, outcome, complete, path, tuning, clinical=columns, aim=aim)
+        scoring = _lock(study, analysis, found, complete, path, tuning, columns)
+        model = _with_calls(scoring, study, found, tuning, aim, horizon)
         performance, curve = held_out_performance(samples, held_out)
         frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
         stand_ins = _stand_ins(complete, samples, model.coefficients.index, frequency)
         tests = test_features(*outcome_model(analysis))
-        checks = audit(prepared.study, group, subject=subject, covariates=clinical, design=analysis.design)
-    unused = [] if recipe.batch_correction is None else [batch_correction_unused()]
+        checks = audit_outcome(prepared.study, found, analysis.design, clinical)
+    if recipe.batch_correction is not None:
+        decided.append(batch_correction_unused())
     at_limit = len(model.coefficients) == max_features < passed.sum()
     repeats = pd.RangeIndex(1, n_repeats + 1, name="repeat")
-    predictions = groups.labels.to_frame("group").assign(
-        probability=expit(held_out.score).mean(axis=0),
-        called=(held_out.margin >= 0).mean(axis=0),
-        weight=samples.balanced_weights(),
-    )
+    predictions = _held_out_predictions(found, samples, held_out)
     return Panel(
         model=model,
         performance=performance,
-        curve=curve.assign(auc_smoothed=tuning.binormal_auc),
+        curve=curve.assign(**{f"{model.measure[0]}_smoothed": tuning.binormal_auc}),
         p=test.p,
         headline=(*text.panel_answer(model, performance, test), *cautions(analysis, tests), *checks.warnings),
-        decisions=(*analysis.decisions, *unused),
+        decisions=(*analysis.decisions, *decided),
         notes=(*text.panel_notes(test, int(held_out.folds.max()) + 1, n_folds, at_limit=at_limit), *prepared.notes),
         has_checksum=True,
         settings=settings,
@@ -180,16 +209,57 @@ def build_panel(
         shuffled_frequency=test.top_frequency,
         stand_ins=stand_ins,
         predictions=predictions.rename_axis("sample"),
+        kaplan_meier=curves_by_group(found.y, predictions["risk_group"].array) if samples.is_survival else None,
         margins=pd.DataFrame(held_out.margin.T, dataset.ids, repeats),
         folds=pd.DataFrame(held_out.folds.T + 1, dataset.ids, repeats),
         values=analysis.values,
         scale=analysis.scale,
         ledger=analysis.ledger,
         audit=checks,
-        groups=groups,
+        outcome=found,
         design=design,
         prepared=prepared,
         study=study,
+    )
+
+
+def _check_question(group: object, outcome: object, horizon: object, for_groups: Sequence[object]) -> None:
+    if not (isinstance(outcome, Survival) if group is None else outcome is None and not isinstance(group, Survival)):
+        raise InputError(
+            'A panel predicts two groups or a survival time. Give either group="column" (--group) or '
+            'outcome=ms.Survival("time", "event") (--time and --event).'
+        )
+    if outcome is None and horizon is not None:
+        raise InputError("horizon= is for a survival time, and this panel is of two groups. Leave it out.")
+    if outcome is not None and any(each is not None for each in for_groups):
+        raise InputError("reference=, case=, sensitivity= and specificity= are for two groups. Leave them out.")
+
+
+def _survival_times(
+    prepared: Prepared, columns: Survival, subject: Subject, clinical: Sequence[str]
+) -> tuple[Analysis, SurvivalTimes]:
+    times = columns.read(prepared.study)
+    times.check_covariates(clinical)
+    design = find_design(prepared.study, times.columns, subject, clinical, adjust_batch=prepared.recipe.adjust_batch)
+    return Analysis(prepared, times.columns, design, times, times.left_out), times
+
+
+def _typical_follow_up(times: SurvivalTimes) -> float:
+    """The median of those without the event, if there are any, rounded down to two digits."""
+    median = np.median(times.follow_up[times.event == times.event.min()]) or times.follow_up.max()
+    unit = 10 ** (np.floor(np.log10(median)) - 1)
+    return min(float(f"{np.floor(median / unit + 1e-9) * unit:.2g}"), float(times.follow_up.max()))
+
+
+def _held_out_predictions(outcome: Outcome, samples: PanelSamples, held_out: HeldOutPanels) -> pd.DataFrame:
+    if isinstance(outcome, SurvivalTimes):
+        groups = held_out_risk_groups(held_out.score, held_out.folds)
+        return outcome.table.assign(score=held_out.score.mean(axis=0), risk_group=groups)
+    assert outcome.groups is not None
+    return outcome.groups.labels.to_frame("group").assign(
+        probability=expit(held_out.score).mean(axis=0),
+        called=(held_out.margin >= 0).mean(axis=0),
+        weight=samples.balanced_weights(),
     )
 
 
@@ -259,15 +329,13 @@ def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> F
 def _lock(
     study: Study,
     analysis: Analysis,
-    outcome: Classes,
+    outcome: Outcome,
     complete: pd.DataFrame,
     path: FeaturePath,
     tuning: Tuning,
-    *,
     clinical: tuple[ClinicalColumn, ...],
-    aim: Aim,
-) -> PanelModel:
-    """The panel of all the rows, with the size, log odds and cut-off that the folds decided.
+) -> ScoreModel:
+    """The panel of all the rows, with the size and the log odds that the folds decided.
 
     `complete` holds the features that passed, as the model reads them.
     """
@@ -277,6 +345,7 @@ def _lock(
     measured, prepared = analysis.measured, analysis.prepared
     ids, names = measured.index, measured.columns
     panel, presence = names[order], measured.notna().mean()
+    sides = (outcome.numbers[:, 0] > 0).astype(int)  # the cases, or the events that came sooner than expected
     required = Pipeline.fit(prepared, ids, panel, among=names).needs
 
     # A control must not make new samples need a block that the panel does not read.
@@ -285,7 +354,7 @@ def _lock(
     eligible = (
         readable & ~complete.columns.isin(panel) & (presence[complete.columns] >= _LEAST_CONTROL_PRESENCE).to_numpy()
     )
-    controls = complete.columns[choose_controls(complete.to_numpy(), outcome.y, eligible)]
+    controls = complete.columns[choose_controls(complete.to_numpy(), sides, eligible)]
     pipeline = Pipeline.fit(prepared, ids, panel.append(controls), among=names)
 
     features = identities(study.features.reindex(pipeline.needs)).assign(
@@ -295,20 +364,37 @@ def _lock(
         qc_median=prepared.qc.reindex(columns=pipeline.columns).median(),
     )
     n_subjects = int(analysis.design.units.max()) + 1
-    return PanelModel(
-        group=outcome.name,
-        labels=(_own_label(study, outcome, 0), _own_label(study, outcome, 1)),
+    return ScoreModel(
         coefficients=pd.Series(coef, panel.rename(None)),
         clinical=clinical,
         log_odds=log_odds,
         clinical_only=tuning.clinical_only,
-        cutoff=float(expit(tuning.cutoff)),
-        aim=aim,
         pipeline=pipeline,
         features=features,
-        panel_moments=GroupMoments.learn(complete[panel].to_numpy(), outcome.y, n_subjects),
-        control_moments=GroupMoments.learn(complete[controls].to_numpy(), outcome.y, n_subjects),
+        panel_moments=GroupMoments.learn(complete[panel].to_numpy(), sides, n_subjects),
+        control_moments=GroupMoments.learn(complete[controls].to_numpy(), sides, n_subjects),
         fingerprints=Fingerprints.learn([study.observed.loc[ids], measured], pipeline.input_scale, panel, controls),
+    )
+
+
+def _with_calls(
+    scoring: ScoreModel, study: Study, outcome: Outcome, tuning: Tuning, aim: Aim, horizon: float | None
+) -> LockedModel:
+    """With what turns a score into a call, or into a risk."""
+    if isinstance(outcome, Classes):
+        labels = _own_label(study, outcome, 0), _own_label(study, outcome, 1)
+        return PanelModel(
+            **vars(scoring), group=outcome.name, labels=labels, cutoff=float(expit(tuning.cutoff)), aim=aim
+        )
+    assert isinstance(outcome, SurvivalTimes)
+    assert tuning.baseline is not None
+    assert horizon is not None
+    return RiskModel(
+        **vars(scoring),
+        outcome=outcome.source,
+        horizon=float(horizon),
+        baseline=tuning.baseline,
+        tertiles=tuning.tertiles,
     )
 
 

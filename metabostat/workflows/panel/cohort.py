@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import panels as decisions
@@ -17,7 +16,7 @@ from metabostat.core.study import Study
 from metabostat.preprocess import Recipe, prepare
 from metabostat.preprocess.normalise import factor_sizes, natural_log, standard_sizes
 from metabostat.workflows.panel.matching import Tolerances, match_features
-from metabostat.workflows.panel.model import PanelModel
+from metabostat.workflows.panel.model import LockedModel
 
 NewSamples: TypeAlias = Study | pd.DataFrame | pd.Series
 Align = str | bool | None
@@ -41,7 +40,7 @@ class NewCohort:
         drift_corrected: Whether the alignment began with a correction on the cohort's own QCs.
     """
 
-    model: PanelModel
+    model: LockedModel
     study: Study
     sheet: pd.DataFrame
     matches: pd.DataFrame
@@ -51,7 +50,7 @@ class NewCohort:
     drift_corrected: bool = False
 
     @staticmethod
-    def of(model: PanelModel, study: Study, align: Align, tolerances: Tolerances) -> "NewCohort":
+    def of(model: LockedModel, study: Study, align: Align, tolerances: Tolerances) -> "NewCohort":
         check_choice("align", align, (None, False, "qc", "cohort"))
         _refuse_divided(study)
         matches = match_features(model.features, study.features, tolerances)
@@ -108,11 +107,9 @@ class NewCohort:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """`score`, `probability` and `predicted`, with no call withheld."""
+        """The `score` and the model's calls, with none withheld."""
         score = self.model.score(self.prepared, self.sheet)
-        labels, probability = pd.Series(self.model.labels), expit(score)
-        predicted = labels.to_numpy()[(probability >= self.model.cutoff).astype(int)]
-        return pd.DataFrame({"score": score, "probability": probability, "predicted": predicted}, self.sheet.index)
+        return pd.DataFrame({"score": score}, self.sheet.index).join(self.model.calls(score, self.sheet))
 
     @property
     def required_matches(self) -> pd.DataFrame:
@@ -157,7 +154,7 @@ class NewCohort:
         return self._empty | (self.model.shifts(observed, together=False) > 0)
 
 
-def as_study(model: PanelModel, new: NewSamples, named: list[str]) -> Study:
+def as_study(model: LockedModel, new: NewSamples, named: list[str]) -> Study:
     """A table as a study whose rows are all samples. `named` are columns that belong to its sheet."""
     if isinstance(new, Study):
         return new
@@ -189,7 +186,7 @@ def as_table(new: pd.DataFrame | pd.Series) -> pd.DataFrame:
     return new.to_frame().T.infer_objects() if isinstance(new, pd.Series) else new
 
 
-def _in_models_terms(model: PanelModel, study: Study, matches: pd.DataFrame) -> Study:
+def _in_models_terms(model: LockedModel, study: Study, matches: pd.DataFrame) -> Study:
     """All the injections, with the matched features under the model's names, on its scale, and with gaps as NaN."""
     pipeline, own = model.pipeline, study.subset(features=matches["column"].tolist())
     values, scale = own.intensities.to_numpy(), pipeline.input_scale
@@ -228,7 +225,7 @@ def _refuse_divided(study: Study) -> None:
         )
 
 
-def _require_divisors(model: PanelModel, measured: pd.DataFrame, sheet: pd.DataFrame) -> None:
+def _require_divisors(model: LockedModel, measured: pd.DataFrame, sheet: pd.DataFrame) -> None:
     """Refuse samples that cannot be divided, while their IDs are still at hand."""
     recipe = model.pipeline.recipe
     if recipe.internal_standard:

@@ -18,7 +18,7 @@ from metabostat.resampling.diagnostic import Estimate, ValidationCohort
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, as_study
 from metabostat.workflows.panel.matching import Tolerances
-from metabostat.workflows.panel.model import PanelModel, encode_clinical
+from metabostat.workflows.panel.model import LockedModel, PanelModel, encode_clinical
 from metabostat.workflows.two_groups import as_given
 
 
@@ -120,12 +120,7 @@ def evaluate(
     study = as_study(model, new, [request.group, *subjects])
     groups = _groups(study, request, training_groups)
     ids = groups.labels.index
-    cohort = NewCohort.of(model, study.subset(study.roles.index.drop(groups.left_out.index)), align, tolerances)
-    if len(seen := model.fingerprints.recognised(cohort.measured, model.pipeline.input_scale)):
-        raise InputError(
-            f"{len(seen)} of these samples have the values of samples in the panel's training data: {listed(seen)}. "
-            "An evaluation needs new samples, so leave them out. For the training study, see panel.auc."
-        )
+    cohort = unseen_cohort(model, study, groups.left_out.index, align, tolerances)
     out_of_range = []
     if (uncalled := cohort.out_of_range.any(axis=1)[ids]).any():
         out_of_range = [text.out_of_range(cohort)]
@@ -182,6 +177,19 @@ def evaluate(
         | {"reference": as_given(request.reference, groups.reference), "case": as_given(request.case, groups.case)}
         | {"align": align, **vars(tolerances)},
     )
+
+
+def unseen_cohort(
+    model: LockedModel, study: Study, left_out: pd.Index, align: Align, tolerances: Tolerances
+) -> NewCohort:
+    """The samples to evaluate, of which none may have been in the training data."""
+    cohort = NewCohort.of(model, study.subset(study.roles.index.drop(left_out)), align, tolerances)
+    if len(seen := model.fingerprints.recognised(cohort.measured, model.pipeline.input_scale)):
+        raise InputError(
+            f"{len(seen)} of these samples have the values of samples in the panel's training data: {listed(seen)}. "
+            f"An evaluation needs new samples, so leave them out. For the training study, see panel.{model.measure[0]}."
+        )
+    return cohort
 
 
 def _groups(study: Study, request: EvaluationRequest, training_groups: tuple[object, object]) -> Groups:

@@ -12,13 +12,15 @@ from msgspec import Meta, Struct
 
 from metabostat import __version__
 from metabostat.core.errors import InputError
+from metabostat.featurewise.survival import Survival
+from metabostat.models.baseline_hazard import BaselineHazard
 from metabostat.models.panel import Aim, LogOdds
 from metabostat.models.shift import GroupMoments, TrainingRange
 from metabostat.preprocess import Pipeline, Recipe
 from metabostat.workflows.panel.fingerprints import Fingerprints
-from metabostat.workflows.panel.model import ClinicalColumn, Label, PanelModel
+from metabostat.workflows.panel.model import ClinicalColumn, Label, LockedModel, PanelModel, RiskModel, ScoreModel
 
-FORMAT, VERSION = "metabostat-panel", 1
+FORMAT, VERSION = "metabostat-panel", 2
 Positive = Annotated[float, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
@@ -29,10 +31,19 @@ class PanelHeader(Struct):
     software: str = "other software"
 
 
-class StoredOutcome(Struct):
+class StoredGroups(Struct, tag="groups", tag_field="kind"):
     column: str
     reference: Label
     case: Label
+
+
+class StoredSurvival(Struct, tag="survival", tag_field="kind"):
+    time: str
+    event: str
+    entry: str | None
+    horizon: Positive
+    baseline: BaselineHazard
+    tertiles: tuple[float, float]
 
 
 class FeatureTerm(Struct):
@@ -58,8 +69,8 @@ class StoredModel(Struct):
     features: Annotated[list[FeatureTerm], Meta(min_length=1)]
     clinical: list[ClinicalTerm]
     intercept_alone: float
-    cutoff: Probability
-    aim: Aim
+    cutoff: Probability | None
+    aim: Aim | None
 
 
 class InternalStandard(Struct):
@@ -139,10 +150,10 @@ class Measure(Struct):
 
 class CurvePoint(Struct):
     size: int
-    auc: float | None
+    estimate: float | None
     low: float | None
     high: float | None
-    auc_smoothed: float | None
+    smoothed: float | None
 
 
 class Summary(Struct):
@@ -158,7 +169,7 @@ class PanelFile(Struct, omit_defaults=True):
     format: str
     version: int
     software: str
-    outcome: StoredOutcome
+    outcome: StoredGroups | StoredSurvival
     model: StoredModel
     preparation: Preparation
     features: list[Feature]
@@ -182,6 +193,8 @@ class PanelFile(Struct, omit_defaults=True):
         )
         if not agree:
             raise ValueError("its lists of features disagree")
+        if isinstance(self.outcome, StoredGroups) and None in (self.model.cutoff, self.model.aim):
+            raise ValueError("a panel of two groups needs its cutoff and its aim")
 
     def digest(self) -> str:
         """The SHA-256 of all that makes a call and of how the calls did, however the file is laid out."""
@@ -202,18 +215,36 @@ def read_file(file: Path) -> PanelFile:
         raise InputError(f'"{file}" is not a panel, since it is not JSON in UTF-8: {error}.') from error
     if header.format != FORMAT:
         raise InputError(f'"{file}" is not a panel. Name the file that panel.save wrote.')
-    if header.version != VERSION:
+    if header.version not in (1, VERSION):
         raise InputError(
-            f'"{file}" has format version {header.version}, and this metabostat reads version {VERSION}. '
+            f'"{file}" has format version {header.version}, and this metabostat reads up to {VERSION}. '
             f"It was written by {header.software}; install that."
         )
     try:
-        return msgspec.json.decode(content, type=PanelFile)
+        return msgspec.json.decode(_from_version_1(content) if header.version == 1 else content, type=PanelFile)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f'"{file}" is damaged: {error}. Use an unedited copy.') from error
 
 
-def file_text(model: PanelModel, summary: dict[str, object], *, with_checksum: bool) -> str:
+class _SummaryOfVersion1(Struct):
+    curve: list[dict[str, object]]
+
+
+class _ChangedSinceVersion1(Struct):
+    outcome: dict[str, object]
+    summary: _SummaryOfVersion1
+
+
+def _from_version_1(content: bytes) -> bytes:
+    """Version 1 knew only two groups, and called the curve's points by the AUC."""
+    old, whole = msgspec.json.decode(content, type=_ChangedSinceVersion1), msgspec.json.decode(content)
+    names = {"auc": "estimate", "auc_smoothed": "smoothed"}
+    curve = [{names.get(name, name): value for name, value in point.items()} for point in old.summary.curve]
+    changes = {"outcome": old.outcome | {"kind": "groups"}, "summary": whole["summary"] | {"curve": curve}}
+    return msgspec.json.encode(whole | changes | {"version": VERSION})
+
+
+def file_text(model: LockedModel, summary: dict[str, object], *, with_checksum: bool) -> str:
     """The JSON of a panel. It goes through the schema, so what is written can be read."""
     header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
     parts = header | _model_parts(model) | {"summary": summary}
@@ -227,7 +258,7 @@ def _builtin(value: str | np.ndarray | np.generic | pd.Index) -> object:
     return str(value) if isinstance(value, str) else value.tolist()
 
 
-def _model_parts(model: PanelModel) -> dict[str, object]:
+def _model_parts(model: LockedModel) -> dict[str, object]:
     steps = model.pipeline.to_dict()["steps"]
     fills = pd.Series(next(step["fill"] for step in steps if step["step"] == "fill"), model.pipeline.columns)
     ends = np.cumsum([len(column.terms) for column in model.clinical], dtype=int)
@@ -237,15 +268,21 @@ def _model_parts(model: PanelModel) -> dict[str, object]:
         vars(column) | {"coefficients": joint[i], "coefficients_alone": alone[i]}
         for i, column in enumerate(model.clinical)
     ]
+    outcome: dict[str, object] | StoredGroups
+    if isinstance(model, RiskModel):
+        risks = {"horizon": model.horizon, "baseline": model.baseline, "tertiles": model.tertiles}
+        outcome, cutoff, aim = {"kind": "survival", **vars(model.outcome), **risks}, None, None
+    else:
+        outcome, cutoff, aim = StoredGroups(model.group, *model.labels), model.cutoff, model.aim
     return {
-        "outcome": StoredOutcome(model.group, *model.labels),
+        "outcome": outcome,
         "model": {
             "intercept": model.log_odds.intercept,
             "features": [{"id": feature, "coefficient": value} for feature, value in model.coefficients.items()],
             "clinical": clinical,
             "intercept_alone": model.clinical_only.intercept,
-            "cutoff": model.cutoff,
-            "aim": model.aim,
+            "cutoff": cutoff,
+            "aim": aim,
         },
         "preparation": _preparation(model.pipeline),
         "features": model.features.assign(fill=fills).reset_index(names="id").to_dict("records"),
@@ -275,7 +312,7 @@ def _preparation(pipeline: Pipeline) -> dict[str, object]:
     }
 
 
-def stored_model(stored: PanelFile) -> PanelModel:
+def stored_model(stored: PanelFile) -> LockedModel:
     """The model that a file describes."""
     model, outcome = stored.model, stored.outcome
     features = pd.DataFrame(msgspec.to_builtins(stored.features)).set_index("id").rename_axis(None)
@@ -284,21 +321,30 @@ def stored_model(stored: PanelFile) -> PanelModel:
     joint = np.array([value for term in model.clinical for value in term.coefficients])
     alone = np.array([value for term in model.clinical for value in term.coefficients_alone])
     outputs = [*coefficients.index, *stored.shift.controls.features]
-    return PanelModel(
-        group=outcome.column,
-        labels=(outcome.reference, outcome.case),
+    scoring = ScoreModel(
         coefficients=coefficients,
         clinical=tuple(ClinicalColumn(term.name, term.levels, term.range) for term in model.clinical),
         log_odds=LogOdds(model.intercept, joint, 1.0),
         clinical_only=LogOdds(model.intercept_alone, alone, 0.0),
-        cutoff=model.cutoff,
-        aim=model.aim,
         pipeline=_pipeline(stored.preparation, features["fill"], outputs),
         features=features.drop(columns="fill"),
         panel_moments=_moments(stored.shift.panel),
         control_moments=_moments(stored.shift.controls),
         fingerprints=stored.fingerprints,
     )
+    if isinstance(outcome, StoredSurvival):
+        columns = Survival(outcome.time, outcome.event, outcome.entry)
+        return RiskModel(
+            **vars(scoring),
+            outcome=columns,
+            horizon=outcome.horizon,
+            baseline=outcome.baseline,
+            tertiles=outcome.tertiles,
+        )
+    assert model.cutoff is not None
+    assert model.aim is not None
+    labels = outcome.reference, outcome.case
+    return PanelModel(**vars(scoring), group=outcome.column, labels=labels, cutoff=model.cutoff, aim=model.aim)
 
 
 def _moments(stored: StoredMoments) -> GroupMoments:

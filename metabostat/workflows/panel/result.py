@@ -13,18 +13,23 @@ import pandas as pd
 from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
+from metabostat.core.outcome import Outcome
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
+from metabostat.featurewise.survival import Survival
 from metabostat.preprocess import Audit, Prepared
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
 from metabostat.workflows.panel.evaluation import Evaluation, EvaluationRequest, evaluate
 from metabostat.workflows.panel.file_format import file_text, read_file, stored_model
 from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
-from metabostat.workflows.panel.model import PanelModel
+from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation, evaluate_risk
+
+_STORED_CURVE = ["estimate", "low", "high", "smoothed"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,11 +39,12 @@ class LockedPanel(Result):
     Attributes:
         performance: The held-out `estimate` of each measure, with `low` and `high` (95%).
         curve: For each size: the held-out `auc` with `low` and `high`, and `auc_smoothed`, which chooses the size.
+            For a survival time they are `c_index` and `c_index_smoothed`.
         p: Of the selection against shuffled labels; with clinical columns, of what the features add to them.
         has_checksum: Whether an edit to its file would be seen.
     """
 
-    model: PanelModel
+    model: LockedModel
     performance: pd.DataFrame
     curve: pd.DataFrame
     p: float
@@ -61,15 +67,24 @@ class LockedPanel(Result):
     @property
     def auc(self) -> float:
         """The held-out AUC of the whole procedure, the choice of the size included."""
-        return float(self.performance.loc["auc", "estimate"])
+        return self._held_out("auc", "estimate")
 
     @property
     def auc_low(self) -> float:
-        return float(self.performance.loc["auc", "low"])
+        return self._held_out("auc", "low")
 
     @property
     def auc_high(self) -> float:
-        return float(self.performance.loc["auc", "high"])
+        return self._held_out("auc", "high")
+
+    @property
+    def c_index(self) -> float:
+        """The same for a survival time. Its interval is in `performance`."""
+        return self._held_out("c_index", "estimate")
+
+    def _held_out(self, measure: str, column: str) -> float:
+        """NaN for the measure of the other kind of outcome."""
+        return float(self.performance[column].get(measure, np.nan))
 
     @property
     def evidence(self) -> bool | None:
@@ -78,12 +93,12 @@ class LockedPanel(Result):
 
     @property
     def cutoff(self) -> float:
-        """The probability from which a sample is called a case."""
-        return self.model.cutoff
+        """The probability from which a sample is called a case; NaN for a survival time."""
+        return self.model.cutoff if isinstance(self.model, PanelModel) else np.nan
 
     @property
     def coefficients(self) -> pd.Series:
-        """The log odds per unit of each prepared feature and clinical term, and the intercept."""
+        """The log odds, or log hazard ratio, per unit of each prepared feature and clinical term; and the intercept."""
         return self.model.terms
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
@@ -91,7 +106,13 @@ class LockedPanel(Result):
         return {"The panel": self.coefficients.rename(names).to_frame(), "Held out": self.performance}
 
     def predict(
-        self, new: NewSamples, *, align: Align = None, ppm: float = PPM, rt_tolerance: float | None = None
+        self,
+        new: NewSamples,
+        *,
+        horizon: float | None = None,
+        align: Align = None,
+        ppm: float = PPM,
+        rt_tolerance: float | None = None,
     ) -> pd.DataFrame:
         """Score new samples. Unless they are aligned, a sample's score depends on no other sample.
 
@@ -100,7 +121,8 @@ class LockedPanel(Result):
 
         Args:
             new: A study, a table with samples in rows, or one sample, as measured. It needs only the features in
-                `needs`, and any clinical columns.
+                `needs`, any clinical columns, and the entry of a survival time that has one.
+            horizon: For a survival time, the time from entry that the risk is for. Left out, the panel's own.
             align: "qc" brings the cohort's pooled QCs to the level that the same pool had in training. "cohort" does
                 so with the samples' medians, and suits only a cohort with about the training share of cases.
                 Both first correct drift on the cohort's QCs. False skips the check for a shift.
@@ -110,6 +132,7 @@ class LockedPanel(Result):
 
         Returns:
             A row per biological sample: `score` (the log odds), `probability` of being a case, and `predicted`.
+            For a survival time: `score` (the log hazard ratio), the `risk` by the horizon, and the `risk_group`.
 
         Raises:
             InputError: If features are missing or ambiguous. They are named.
@@ -121,7 +144,7 @@ class LockedPanel(Result):
             >>> panel.predict(study.intensities.loc[["S001"], panel.features]).columns.tolist()
             ['score', 'probability', 'predicted']
         """
-        cohort = self._cohort(new, align, ppm, rt_tolerance)
+        cohort = self._at(horizon)._cohort(new, align, ppm, rt_tolerance)
         shifted = cohort.outlying | (cohort.shift > 0)
         out_of_range = cohort.out_of_range.any(axis=1).to_numpy()
         if shifted.any():
@@ -129,9 +152,11 @@ class LockedPanel(Result):
         if out_of_range.any():
             warnings.warn(text.out_of_range(cohort), MetabostatWarning, stacklevel=2)
         scores = cohort.scores
+        if isinstance(cohort.model, RiskModel) and (beyond := scores["risk"].isna()).any():
+            warnings.warn(text.beyond_follow_up(cohort.model, scores.index[beyond]), MetabostatWarning, stacklevel=2)
         if (withheld := shifted | out_of_range).any():
-            scores = scores.astype({"predicted": object})
-            scores.loc[withheld, ["probability", "predicted"]] = np.nan
+            scores = scores.astype({scores.columns[-1]: object})
+            scores.loc[withheld, scores.columns.drop("score")] = np.nan
         return scores if isinstance(new, Study) else scores.set_axis(as_table(new).index)
 
     def match(self, new: NewSamples, *, ppm: float = PPM, rt_tolerance: float | None = None) -> pd.DataFrame:
@@ -152,6 +177,8 @@ class LockedPanel(Result):
         new: Study | pd.DataFrame,
         group: str | None = None,
         *,
+        outcome: Survival | None = None,
+        horizon: float | None = None,
         reference: object = None,
         case: object = None,
         subject: Subject = None,
@@ -159,12 +186,14 @@ class LockedPanel(Result):
         align: Align = None,
         ppm: float = PPM,
         rt_tolerance: float | None = None,
-    ) -> Evaluation:
-        """Measure how the panel does on a new cohort whose groups are known. Nothing is refitted.
+    ) -> Evaluation | RiskEvaluation:
+        """Measure how the panel does on a new cohort whose outcome is known. Nothing is refitted.
 
         Args:
             new: The cohort, as measured. A table holds the group as one of its columns.
             group: The column that holds the groups. Left out, it is called as in training.
+            outcome: For a survival time, this cohort's columns, if they have other names.
+            horizon: See `predict`.
             reference: This cohort's name for the panel's reference group, if it is another.
             case: Its name for the cases, likewise.
             subject: The column that names subjects. Left out, evident repeats are found; False means none.
@@ -175,8 +204,8 @@ class LockedPanel(Result):
             rt_tolerance: See `predict`.
 
         Returns:
-            The AUC, the accuracy at the locked cut-off, the calibration and the decision curve. `ms.save` writes
-            its report.
+            The AUC, the accuracy at the locked cut-off, the calibration and the decision curve. For a survival
+            time, the C-index, the calibration at the horizon and the risk groups' curves. `ms.save` writes its report.
 
         Raises:
             InputError: If the cohort holds training samples, under whatever IDs.
@@ -189,10 +218,25 @@ class LockedPanel(Result):
             >>> panel.evaluate(study.subset(~first), "group", align="qc").auc > 0.9
             True
         """
-        request = EvaluationRequest(self.model.group if group is None else group, reference, case, subject, prevalence)
-        pooled = (self.settings.get("reference", self.model.levels[0]), self.settings.get("case", self.model.levels[1]))
-        tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
-        return evaluate(self.model, self.auc, pooled, new, request, align, tolerances)
+        model, tolerances = self._at(horizon).model, Tolerances.of(self.model.features, ppm, rt_tolerance)
+        if isinstance(model, RiskModel):
+            if any(each is not None for each in (reference, case, prevalence)):
+                raise InputError("reference=, case= and prevalence= are for two groups, and this is a survival panel.")
+            return evaluate_risk(
+                model, self.c_index, new, outcome or group or model.outcome, subject, align, tolerances
+            )
+        if outcome is not None:
+            raise InputError("This panel tells two groups apart. Name their column as group=, in place of outcome=.")
+        request = EvaluationRequest(model.group if group is None else group, reference, case, subject, prevalence)
+        pooled = (self.settings.get("reference", model.levels[0]), self.settings.get("case", model.levels[1]))
+        return evaluate(model, self.auc, pooled, new, request, align, tolerances)
+
+    def _at(self, horizon: float | None) -> "LockedPanel":
+        if isinstance(self.model, RiskModel):
+            return replace(self, model=self.model.at(horizon))
+        if horizon is not None:
+            raise InputError("horizon= is for a survival time, and this panel tells two groups apart. Leave it out.")
+        return self
 
     def _cohort(self, new: NewSamples, align: Align, ppm: float, rt_tolerance: float | None) -> NewCohort:
         tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
@@ -203,7 +247,7 @@ class LockedPanel(Result):
         summary = {
             "headline": self.headline,
             "performance": self.performance.reset_index().to_dict("records"),
-            "curve": self.curve.reset_index().to_dict("records"),
+            "curve": self.curve.set_axis(_STORED_CURVE, axis=1).reset_index().to_dict("records"),
             "p": self.p,
             "decisions": self.decisions,
             "settings": self.settings,
@@ -240,7 +284,9 @@ class Panel(LockedPanel):
         shuffled_frequency: The highest such share under shuffled labels, at the panel's size.
         stand_ins: Each panel feature's close correlates, with their `correlation` and `frequency`.
         predictions: Each sample's `group`, its mean held-out `probability`, the share of repeats that
-            `called` it a case, and its `weight` in the sensitivity or specificity.
+            `called` it a case, and its `weight` in the sensitivity or specificity. For a survival time: its columns,
+            its mean held-out `score` and its held-out `risk_group`.
+        kaplan_meier: For a survival time, the curves of those groups: rows (risk_group, time).
         margins: Samples × repeats: how far the held-out log odds lay above the cut-off of the sample's fold.
         folds: Samples × repeats.
         values: The features that passed the filters, normalised and transformed, on `scale`.
@@ -253,16 +299,21 @@ class Panel(LockedPanel):
     shuffled_frequency: float
     stand_ins: pd.DataFrame
     predictions: pd.DataFrame
+    kaplan_meier: pd.DataFrame | None
     margins: pd.DataFrame
     folds: pd.DataFrame
     values: pd.DataFrame
     scale: str
     ledger: pd.DataFrame
     audit: Audit
-    groups: Groups
+    outcome: Outcome
     design: Design
     prepared: Prepared
     study: Study
+
+    @property
+    def groups(self) -> Groups | None:
+        return self.outcome.groups
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         table = self.table.rename(display_names(self.study.features)).rename_axis(None)
@@ -289,11 +340,12 @@ def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
     """
     file = user_path(path)
     stored = read_file(file / "panel.json" if file.is_dir() else file)
-    summary = stored.summary
+    summary, model = stored.summary, stored_model(stored)
     performance = pd.DataFrame(msgspec.to_builtins(summary.performance)).set_index("measure").astype(float)
     curve = pd.DataFrame(msgspec.to_builtins(summary.curve)).set_index("size").astype(float)
+    curve = curve.rename(columns={"estimate": model.measure[0], "smoothed": f"{model.measure[0]}_smoothed"})
     panel = LockedPanel(
-        model=stored_model(stored),
+        model=model,
         performance=performance,
         curve=curve,
         p=np.nan if summary.p is None else summary.p,

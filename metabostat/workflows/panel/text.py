@@ -8,7 +8,7 @@ from metabostat.core.result import counted
 from metabostat.models.panel import Aim
 from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
-from metabostat.workflows.panel.model import PanelModel
+from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel
 
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
@@ -31,45 +31,67 @@ def aim_words(aim: Aim) -> str:
     return "the highest Youden index"
 
 
-def _panel_words(model: PanelModel) -> str:
+def panel_words(model: LockedModel) -> str:
     panel = f"panel of {counted(len(model.coefficients), 'feature')}"
     return f"{panel} with {listed(column.name for column in model.clinical)}" if model.clinical else panel
 
 
-def _added_value(table: pd.DataFrame) -> str:
+def risk_words(model: RiskModel) -> str:
+    if model.outcome.entry is None:
+        return f'risk by a "{model.outcome.time}" of {model.horizon:g}'
+    return f'risk within {model.horizon:g} of "{model.outcome.entry}"'
+
+
+def beyond_follow_up(model: RiskModel, samples: pd.Index) -> str:
+    """Why some samples have no risk."""
     return (
-        f"The clinical columns alone reach {table.loc['auc_clinical', 'estimate']:.2f}, so the features add "
-        f"{with_interval(table.loc['auc_added'], '+z.2f')}."
+        f"The samples {listed(samples)} have no {risk_words(model)}, since the training follow-up ran only from "
+        f"{model.baseline.start:.4g} to {model.baseline.end:.4g}."
     )
 
 
-def panel_answer(model: PanelModel, performance: pd.DataFrame, test: SelectionTest) -> list[str]:
+def added_value(table: pd.DataFrame) -> str:
+    measure = table.index[0]
+    return (
+        f"The clinical columns alone reach {table.loc[f'{measure}_clinical', 'estimate']:.2f}, so the features add "
+        f"{with_interval(table.loc[f'{measure}_added'], '+z.2f')}."
+    )
+
+
+def panel_answer(model: LockedModel, performance: pd.DataFrame, test: SelectionTest) -> list[str]:
     """The verdict, what the features add, the cut-off, and whether a targeted table will do."""
-    reference, case = model.levels
-    tells, auc = f'"{case}" from "{reference}"', f"a held-out AUC of {with_interval(performance.loc['auc'])}"
+    measure, title = model.measure
+    auc = f"a held-out {title} of {with_interval(performance.loc[measure])}"
+    if isinstance(model, RiskModel):
+        verb, what = "predict", f'the hazard of "{model.outcome.event}"'
+    else:
+        verb, what = "tell", f'"{model.levels[1]}" from "{model.levels[0]}"'
     p = f"p = {test.p:.2g}" + (", the least that the shuffles allow" if test.p <= test.smallest_p + 1e-12 else "")
     if pd.isna(test.p):
         sentences = [
-            f"A {_panel_words(model)} for telling {tells} has {auc}. It was not tested against shuffled labels."
+            f"A {panel_words(model)} for {verb}ing {what} has {auc}. It was not tested against shuffled labels."
         ]
     elif test.p > 0.05:
-        claim = f"add to the clinical columns in telling {tells}" if model.clinical else f"tell {tells}"
+        claim = f"add to the clinical columns in {verb}ing {what}" if model.clinical else f"{verb} {what}"
         sentences = [
             f"There is no evidence that the features {claim} ({p}).",
-            f"The best {_panel_words(model)} has {auc}, and chance may have chosen its features.",
+            f"The best {panel_words(model)} has {auc}, and chance may have chosen its features.",
         ]
     else:
         tested = f"for what the features add, {p}" if model.clinical else p
-        sentences = [f"A {_panel_words(model)} tells {tells} with {auc}; {tested}."]
-        if performance.loc["auc", "low"] <= 0.5:
+        sentences = [f"A {panel_words(model)} {verb}s {what} with {auc}; {tested}."]
+        if performance.loc[measure, "low"] <= 0.5:
             sentences.append("The interval reaches 0.5, so this panel may be of no use in new samples.")
     if model.clinical:
-        sentences.append(_added_value(performance))
-    sensitivity, specificity = performance.loc[["sensitivity", "specificity"], "estimate"]
-    sentences.append(
-        f"The cut-off, a probability of {model.cutoff:.2g}, was set for {aim_words(model.aim)}. Held out, the "
-        f"sensitivity was {sensitivity:.0%} and the specificity {specificity:.0%}."
-    )
+        sentences.append(added_value(performance))
+    if isinstance(model, RiskModel):
+        sentences.append(f"It gives the {risk_words(model)}.")
+    else:
+        sensitivity, specificity = performance.loc[["sensitivity", "specificity"], "estimate"]
+        sentences.append(
+            f"The cut-off, a probability of {model.cutoff:.2g}, was set for {aim_words(model.aim)}. Held out, the "
+            f"sensitivity was {sensitivity:.0%} and the specificity {specificity:.0%}."
+        )
     standards = model.pipeline.recipe.internal_standard
     if (n_needed := int(model.features["required"].sum())) > len(model.coefficients) + len(standards):
         sentences.append(
@@ -135,13 +157,13 @@ def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, tr
     in_training = "" if pd.isna(training_auc) else f", against {training_auc:.2f} held out in training"
     sentences = [
         f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
-        f"{_panel_words(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
+        f"{panel_words(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
         f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}){in_training}."
     ]
     if auc["low"] <= 0.5:
         sentences.append("That is no evidence that it does better than chance.")
     if model.clinical:
-        sentences.append(_added_value(table))
+        sentences.append(added_value(table))
     sentences.append(
         f"At the locked cut-off, the sensitivity is {with_interval(table.loc['sensitivity'], '.0%')} and the "
         f"specificity {with_interval(table.loc['specificity'], '.0%')}."
@@ -157,8 +179,8 @@ def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame) -> tuple[str, ..
     cautions = []
     if cohort.shift:
         cautions.append(
-            f"{_shifted(cohort)}. That spoils the cut-off and the calibration more than the AUC, and predict withholds "
-            f"such calls. {_ALIGN}."
+            f"{_shifted(cohort)}. That spoils the calls and the calibration more than the ranking, and predict "
+            f"withholds such calls. {_ALIGN}."
         )
     if "auc_within_batches" in table.index:
         within, overall = table.loc[["auc_within_batches", "auc"], "estimate"]
@@ -182,6 +204,11 @@ def evaluation_notes(
     ]
     if table.loc["auc", "estimate"] in (0, 1):
         notes.append("The groups do not overlap, so DeLong's interval has no width and there is no calibration slope.")
+    return (*notes, *cohort_notes(cohort))
+
+
+def cohort_notes(cohort: NewCohort) -> list[str]:
+    notes = []
     if cohort.outlying.any() and not cohort.shift:
         unlike = listed(cohort.sheet.index[cohort.outlying])
         notes.append(
@@ -189,4 +216,4 @@ def evaluation_notes(
         )
     if not cohort.align and (cohort.study.roles == "qc").any():
         notes.append(f"The values were scored as measured, and the cohort's QCs were not used. {_ALIGN}.")
-    return tuple(notes)
+    return notes
