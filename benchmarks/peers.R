@@ -17,3 +17,15 @@ glmnet_resamples <- function(X, y, copies, folds) {
   seconds <- system.time(value <- sapply(seq_len(ncol(copies)), selected_in))[["user.self"]]
   list(seconds = seconds, value = value)
 }
+
+# One tuned Cox LASSO, over the same 30 penalties.
+glmnet_cox <- function(X, y, folds, grid) {
+  Z <- scale(X) * sqrt(nrow(X) / (nrow(X) - 1))
+  times <- survival::Surv(y[, 1], y[, 2])
+  tune <- function() {
+    glmnet::cv.glmnet(Z, times, family = "cox", lambda = grid / nrow(X), foldid = folds, standardize = FALSE)
+  }
+  loadNamespace("glmnet")
+  seconds <- system.time(fit <- tune())[["user.self"]]
+  list(seconds = seconds, value = as.numeric(coef(fit, s = "lambda.min")))
+}

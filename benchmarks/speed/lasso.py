@@ -54,6 +54,21 @@ def one_fit():
     yield Row("One tuned fit, 1500 × 650", ours, "adelie", theirs)
 
 
+def cox_fit(n_samples, n_features):
+    cohort = ms.datasets.simulate_cohort(n_samples, n_features=n_features, hazard_ratio=1.8, yearly_risk=0.03)
+    X, y = np.log(cohort.intensities.to_numpy()), cohort.samples[["time", "event"]].to_numpy()
+    folds = 1 + np.arange(n_samples) % 5
+    model = ms.LassoCox(cv=folds)
+    ours = cpu_time(lambda: model.fit(X, y), 5)
+    grid = model.tuning_.index[0] * np.geomspace(1, 0.01, 30)
+    theirs = ms.r.source(Path(__file__).parents[1] / "peers.R").glmnet_cox(X, y, folds, grid)
+    agreement = np.corrcoef(theirs["value"], model.standardised_coef_)[0, 1]
+    assert agreement > 0.99, f"cv.glmnet disagrees: the coefficients correlate at {agreement:.3f}"
+    yield Row(f"One tuned Cox fit, {n_samples} × {n_features}", ours, "cv.glmnet", theirs["seconds"])
+
+
 def rows():
     yield from bootstraps()
     yield from one_fit()
+    yield from cox_fit(150, 650)
+    yield from cox_fit(2000, 250)

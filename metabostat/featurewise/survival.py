@@ -162,7 +162,7 @@ class SurvivalTimes(Quantities):
 
     def claim(self, subjects: Array) -> str:
         n_events = len(np.unique(subjects[self.event == 1]))
-        return f'predict the hazard of "{self.name}" ({counted(n_events, "event")} among {len(np.unique(subjects))})'
+        return f'predict the hazard of "{self.name}" (n = {len(np.unique(subjects))}, {counted(n_events, "event")})'
 
     def directions(self, tests: pd.DataFrame) -> dict[str, pd.Index]:
         return {

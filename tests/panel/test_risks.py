@@ -1,8 +1,6 @@
 """Panels of a survival time. Expected values are those of the simulated hazard, and of R's survival."""
 
 import json
-import subprocess
-from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,7 @@ import metabostat as ms
 from metabostat.cli.main import main
 from metabostat.models.baseline_hazard import BaselineHazard
 from metabostat.models.panel import LogOdds
+from tests.panel.test_files import scored_in_r
 from tests.workflows.test_survival import ON_AGE, SURVIVAL, in_r, tied_times
 
 QUICK = {"max_features": 4, "n_folds": 4, "n_repeats": 2, "n_permutations": 19, "n_jobs": 1}
@@ -82,10 +81,7 @@ def test_its_file_scores_the_same_in_python_and_in_r(halves, panels, scale, tmp_
         expected, loaded = (each.predict(new) for each in (panels[scale], ms.load_panel(file)))
     pd.testing.assert_frame_equal(loaded, expected)
     assert expected["risk"].isna().tolist()[:3] == [True, scale == "age", False]
-    command = ["Rscript", ms.r.script_path("score_panel.R"), file, tmp_path / "new.csv"]
-    found = pd.read_csv(
-        StringIO(subprocess.run(command, capture_output=True, text=True, check=True).stdout), index_col=0
-    )
+    found = scored_in_r(file, tmp_path / "new.csv")
     pd.testing.assert_frame_equal(found, expected, rtol=1e-10, check_names=False, check_dtype=False)
 
 

@@ -173,9 +173,9 @@ def _answer(model: RiskModel, outcome: SurvivalTimes, table: pd.DataFrame, train
     if model.clinical:
         sentences.append(text.added_value(table))
     ratio, slope = table.loc["observed_to_expected"], table.loc["calibration_slope"]
-    fault = (
-        ": its risks are too low here" if ratio["low"] > 1 else ": its risks are too high here" * (ratio["high"] < 1)
-    )
+    fault = ""
+    if ratio["low"] > 1 or ratio["high"] < 1:
+        fault = f": its risks are too {'low' if ratio['low'] > 1 else 'high'} here"
     sentences.append(
         f"It gave a mean {text.risk_words(model)} of {table.loc['predicted_risk', 'estimate']:.1%}, and "
         f"{text.with_interval(table.loc['observed_risk'], '.1%')} had the event{fault}."
