@@ -216,7 +216,7 @@ def test_the_file_does_not_grow_with_the_table_and_names_no_sample():
     [
         (lambda text: text[:500], "not JSON"),
         (lambda text: "[]", "not a panel"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "format version 3"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "format version 3"),
         (lambda text: text.replace('"intercept":', '"other":'), "missing required field `intercept`"),
         (lambda text: text.replace('"coefficient":', '"coefficient": null, "was":'), "damaged"),
         (lambda text: text.replace('"required": true', '"required": false'), "disagree"),
