@@ -1,8 +1,10 @@
 """A package imports only from those below it, and the heavy libraries each have one home."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -116,3 +118,16 @@ def test_a_type_checker_sees_the_api(tmp_path):
     found = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True, check=False).stdout
     assert 'Module has no attribute "compare_metods"' in found
     assert 'Unexpected keyword argument "grup"' in found
+
+
+def test_no_two_classes_share_a_name():
+    trees = modules_of(PACKAGE).values()
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text("utf-8")
+    paths = re.findall(r"`(\w+/[\w/]*\.py)`", page)
+    assert len(paths) > 40
+    assert [path for path in paths if not (PACKAGE / path).exists() and not (PACKAGE.parent / path).exists()] == []

@@ -23,14 +23,12 @@ class Groups:
         column: The sample-sheet column that holds them.
         levels: Their names, the reference first. Pooled groups have one name, such as "benign + healthy".
         labels: The group of each sample that takes part, in order of sample ID.
-        subjects: The subject of each of those samples, or None.
         left_out: Why each other biological sample takes no part.
     """
 
     column: str
     levels: tuple[str, ...]
     labels: pd.Series
-    subjects: pd.Series | None
     left_out: pd.Series
 
     @property
@@ -91,7 +89,7 @@ def find_groups(
                 f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
                 "least two. Check its label, or name two other groups with reference= and case=."
             )
-    return Groups(group, levels, labels, subjects, left_out)
+    return Groups(group, levels, labels, left_out)
 
 
 def _left_out(study: Study, labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:

@@ -45,7 +45,7 @@ class Scaling(NamedTuple):
         return scaled
 
 
-class Response(NamedTuple):
+class CodedResponse(NamedTuple):
     """Y as a matrix, the names of its columns, its scaling, and for classes their labels and each row's code."""
 
     values: Array
@@ -119,7 +119,7 @@ def _aligned(y: ArrayLike, X: ArrayLike) -> Array:
     return splits.align(y, X, "y")
 
 
-def read_classes(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+def read_classes(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
     """Code class labels: one 0/1 column for two classes, and one per class for more."""
     labels = _aligned(y, X)
     try:
@@ -140,10 +140,12 @@ def read_classes(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
     if len(classes) < 2:
         raise InputError(f"y has only one class, {listed(classes)}. Discriminant analysis needs at least two.")
     coded = np.arange(len(classes) == 2, len(classes))
-    return Response((codes[:, None] == coded).astype(float), pd.Index(classes[coded]), "uv", classes, codes)
+    return CodedResponse((codes[:, None] == coded).astype(float), pd.Index(classes[coded]), "uv", classes, codes)
 
 
-def read_quantities(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str, allow_gaps: bool = False) -> Response:
+def read_quantities(
+    y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str, allow_gaps: bool = False
+) -> CodedResponse:
     """Check numeric responses."""
     aligned = _aligned(y, X)
     try:
@@ -159,10 +161,10 @@ def read_quantities(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str, al
     if (bad := gaps | np.isinf(values).any(axis=1)).any():
         raise InputError(f"y is NaN or infinite for the samples {listed(rows[bad])}. Leave them out.")
     columns = pd.DataFrame(y).columns if isinstance(y, pd.DataFrame | pd.Series) else pd.RangeIndex(values.shape[1])
-    return Response(values, columns, response_scaling(scaling))
+    return CodedResponse(values, columns, response_scaling(scaling))
 
 
-def read_survival(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+def read_survival(y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
     """Check censored times. The codes are the events."""
     response = read_quantities(y, X, rows, "none")
     values, event = response.values, response.values[:, -1]

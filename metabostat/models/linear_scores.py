@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from metabostat.core.arrays import Array
 from metabostat.design import splits
 from metabostat.kernels.ridge import RidgeSolver
-from metabostat.models.inputs import Response, read_classes, read_new_rows, read_quantities, read_table
+from metabostat.models.inputs import CodedResponse, read_classes, read_new_rows, read_quantities, read_table
 from metabostat.models.lasso.estimators import PenalisedModel, complete
 from metabostat.models.lasso.fitting import LassoFit, fit_lasso
 
@@ -55,10 +55,10 @@ class LinearScore(BaseEstimator):
         table = complete(read_new_rows(X, self.coef_.index, self._named, type(self).__name__))
         return table.values @ self.coef_.to_numpy().reshape(len(self.coef_), -1) + self.intercept_
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         raise NotImplementedError
 
-    def _describe(self, fitted: Array, response: Response) -> None:
+    def _describe(self, fitted: Array, response: CodedResponse) -> None:
         """Learn what `predict` needs beyond the score."""
 
 
@@ -79,7 +79,7 @@ class LinearScoreRegressor(RegressorMixin, LinearScore):
     def predict(self, X: ArrayLike) -> Array:
         return self.predict_responses(X)[:, 0]
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         return read_quantities(y, X, rows, "uv")
 
 
@@ -94,10 +94,10 @@ class LinearScoreClassifier(ClassifierMixin, LinearScore):
     def predict(self, X: ArrayLike) -> Array:
         return self.classes_[nearest_class(self.predict_responses(X), self._class_means)]
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         return read_classes(y, X, rows)
 
-    def _describe(self, fitted: Array, response: Response) -> None:
+    def _describe(self, fitted: Array, response: CodedResponse) -> None:
         self.classes_ = np.asarray(response.classes)
         self._class_means = class_means(fitted, np.asarray(response.codes), len(self.classes_))
 

@@ -60,7 +60,8 @@ class Normalizer(ValueTransformer):
     """Divide each sample by an estimate of its dilution, so that a typical training sample is unchanged.
 
     Args:
-        method: "pqn" (the median quotient to a reference spectrum; Dieterle et al. 2006), "total" or "median".
+        method: "pqn", "total" or "median". Probabilistic quotient normalisation (Dieterle et al. 2006) takes the
+            median quotient to a reference spectrum.
         intensity_scale: The scale of the values, which the result keeps.
         reference: PQN's reference spectrum. Left out, it is the median of the training rows.
 

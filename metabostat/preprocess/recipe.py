@@ -141,6 +141,11 @@ class Recipe(_RemembersNamed):
         """The settings as plain data; `Recipe(**settings)` restores them."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
 
+    @staticmethod
+    def as_setting(recipe: "Recipe | None") -> dict[str, Any] | None:
+        """A call's `recipe=` as a result records it."""
+        return None if recipe is None else Recipe.for_workflow(recipe, "auto", "auto").to_dict()
+
     def after_processing(self) -> "Recipe":
         """The recipe for a table that has been through every step of this one."""
         return Recipe(

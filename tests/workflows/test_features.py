@@ -294,6 +294,7 @@ def test_a_quantity_gets_the_same_answer_from_a_comparison(repeated):
         (lambda study: ms.fit_features(study, "group + age").contrasts("age"), "at="),
         (lambda study: ms.fit_features(study, "group").contrasts("time"), "not among"),
         (lambda study: ms.fit_features(study, "group").means("group", at={"group": "none"}), "but it has"),
+        (lambda study: ms.fit_features(study, "day", recipe="pqn"), "recipe must be an ms.Recipe"),
     ],
 )
 def test_mistakes_are_explained(call, words):

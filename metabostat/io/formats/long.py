@@ -44,7 +44,7 @@ class Keys:
         for column in columns[1:]:
             further, labels = table.grid.codes(table.rows, column)
             codes = pd.factorize(codes * len(labels) + further)[0]
-        rows = table.rows[first_rows(codes)]
+        rows = table.rows[first_occurrences(codes)]
         text = table.grid.text(rows, columns)
         if len(unnamed := rows[text[:, 0] == ""]):
             raise InputError(
@@ -55,13 +55,13 @@ class Keys:
 
     @cached_property
     def first(self) -> np.ndarray:
-        return first_rows(self.codes)
+        return first_occurrences(self.codes)
 
     def by_occurrence(self, samples: "Keys") -> "Keys":
         """With the second row of a feature in each sample as a feature of its own."""
         repeat = pd.Series(self.codes).groupby([samples.codes, self.codes]).cumcount().to_numpy()
         codes = pd.factorize(self.codes * (repeat.max() + 1) + repeat)[0]
-        return Keys(codes, [self.names[code] for code in self.codes[first_rows(codes)]])
+        return Keys(codes, [self.names[code] for code in self.codes[first_occurrences(codes)]])
 
     def determine(self, cells: np.ndarray) -> bool:
         """Whether a column has one value for each of them."""
@@ -173,7 +173,7 @@ def _completed(table: TextTable, samples: list[int], features: list[int]) -> tup
     return samples, features
 
 
-def first_rows(codes: np.ndarray) -> np.ndarray:
+def first_occurrences(codes: np.ndarray) -> np.ndarray:
     """Where each code first occurs, for codes that were given out in that order."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 

@@ -19,8 +19,8 @@ from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.survival import concordance
 from metabostat.models.inputs import (
+    CodedResponse,
     LabelledArray,
-    Response,
     TwoClassesOnly,
     held_out_masks,
     read_classes,
@@ -126,10 +126,10 @@ class PenalisedModel(BaseEstimator):
     def _prefers_r(self) -> bool:
         return r.available(self.r_package)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         raise NotImplementedError
 
-    def _folds(self, X: ArrayLike, response: Response, groups: ArrayLike | None) -> Array:
+    def _folds(self, X: ArrayLike, response: CodedResponse, groups: ArrayLike | None) -> Array:
         masks = np.array(held_out_masks(self.cv, X, groups, response.codes, self.random_state))
         if (masks.sum(axis=0) > 1).any():
             raise InputError(f"{type(self).__name__} tunes on one set of folds. Give a cv that is not repeated.")
@@ -174,12 +174,12 @@ class PenalisedClassifier(ClassifierMixin, PenalisedModel):
         """The accuracy of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = read_classes(y, X, rows)
         self.classes_ = np.asarray(response.classes)
         return response
 
-    def _folds(self, X: ArrayLike, response: Response, groups: ArrayLike | None) -> Array:
+    def _folds(self, X: ArrayLike, response: CodedResponse, groups: ArrayLike | None) -> Array:
         folds = super()._folds(X, response, groups)
         for code, label in enumerate(self.classes_):
             if len(np.unique(folds[response.codes == code])) < 2:
@@ -234,7 +234,7 @@ class LassoLinear(RegressorMixin, PenalisedModel):
         """R² of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = read_quantities(y, X, rows, "uv")
         if len(response.columns) > 1:
             raise InputError(f"LassoLinear fits one quantity, and y has {len(response.columns)}. Fit each, or use PLS.")
@@ -280,7 +280,7 @@ class LassoCox(PenalisedModel):
     def _prefers_r(self) -> bool:
         return False  # penalized holds a matrix of samples × events
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         return read_survival(y, X, rows)
 
 
@@ -347,7 +347,7 @@ class LassoLogistic(TwoClassesOnly, PenalisedClassifier):
         """The probability of each class, in the order of `classes_`."""
         return expit(np.outer(self.decision_function(X), [-1, 1]))
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)
         if len(self.classes_) > 2:
             raise InputError(
@@ -396,7 +396,7 @@ class LassoMultinomial(PenalisedClassifier):
     def _prefers_r(self) -> bool:
         return False  # glmnet is slow to reach the native engine's precision
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)
         indicators = np.eye(len(self.classes_))[response.codes]
         return response._replace(values=indicators, columns=pd.Index(self.classes_))

@@ -17,8 +17,8 @@ from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.nipals import Component
 from metabostat.models.inputs import (
+    CodedResponse,
     LabelledArray,
-    Response,
     Scaling,
     held_out_masks,
     read_classes,
@@ -52,7 +52,7 @@ class CrossValidation:
         predicted: Candidates × those rows × responses, in the units of Y.
     """
 
-    def __init__(self, X: Array, response: Response, scaling: str, folds: list[Array], path: Path) -> None:
+    def __init__(self, X: Array, response: CodedResponse, scaling: str, folds: list[Array], path: Path) -> None:
         by_fold = []
         for held in folds:
             training = X[~held]
@@ -174,7 +174,7 @@ class SupervisedModel(LatentModel):
         """The predictive scores of any rows, one column per component."""
         return nipals.project(self._new_rows(X).values, self._components)[:, self._predictive]
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         raise NotImplementedError
 
     def _check_settings(self) -> bool:
@@ -193,7 +193,12 @@ class SupervisedModel(LatentModel):
         raise NotImplementedError
 
     def _finish(
-        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+        self,
+        X: ArrayLike,
+        groups: ArrayLike | None,
+        table: LabelledArray,
+        response: CodedResponse,
+        held_out: HeldOut | None,
     ) -> None:
         """Set what depends on the kind of response."""
         raise NotImplementedError
@@ -202,7 +207,7 @@ class SupervisedModel(LatentModel):
         """Set the attributes that are particular to the method."""
         raise NotImplementedError
 
-    def _refit_in_r(self, X: LabelledArray, response: Response) -> dict[str, Array]:
+    def _refit_in_r(self, X: LabelledArray, response: CodedResponse) -> dict[str, Array]:
         """Put ropls' components in place of ours, whose count they keep, and return its VIPs by attribute."""
         predictive = self._components[self._predictive]
         if not any(part.weight.any() for part in predictive):
@@ -262,7 +267,7 @@ def labelled(components: Sequence[Component], field: str, index: pd.Index, names
     return pd.DataFrame(nipals.stacked(components, field, len(index)), index, names)
 
 
-def _refuse_lone_samples(response: Response) -> None:
+def _refuse_lone_samples(response: CodedResponse) -> None:
     if response.classes is None or response.codes is None:
         return
     if len(lone := response.classes[np.bincount(response.codes) < 2]):
@@ -283,11 +288,16 @@ class LatentRegressor(RegressorMixin, SupervisedModel):
         """R² of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         return read_quantities(y, X, rows, self.scaling)
 
     def _finish(
-        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+        self,
+        X: ArrayLike,
+        groups: ArrayLike | None,
+        table: LabelledArray,
+        response: CodedResponse,
+        held_out: HeldOut | None,
     ) -> None:
         if len(response.columns) == 1:
             self.y_ = pd.Series(response.values[:, 0], table.rows)
@@ -322,14 +332,19 @@ class LatentClassifier(ClassifierMixin, SupervisedModel):
         """The accuracy of the predictions, with `y` matched to the rows by ID."""
         return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         check_choice("class_rule", self.class_rule, CLASS_RULES)
         response = read_classes(y, X, rows)
         self.classes_ = np.asarray(response.classes)
         return response
 
     def _finish(
-        self, X: ArrayLike, groups: ArrayLike | None, table: LabelledArray, response: Response, held_out: HeldOut | None
+        self,
+        X: ArrayLike,
+        groups: ArrayLike | None,
+        table: LabelledArray,
+        response: CodedResponse,
+        held_out: HeldOut | None,
     ) -> None:
         codes, self._rule = np.asarray(response.codes), ClassRule()
         self.y_ = pd.Series(self.classes_[codes], table.rows)

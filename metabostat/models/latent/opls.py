@@ -12,7 +12,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.models.inputs import LabelledArray, Response, TwoClassesOnly
+from metabostat.models.inputs import CodedResponse, LabelledArray, TwoClassesOnly
 from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel, component_names, labelled
 
 
@@ -114,7 +114,7 @@ class OPLS(LatentRegressor, _OPLS):
         (3, (60, 2))
     """
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)
         if len(response.columns) > 1:
             raise InputError(f"OPLS takes one response and y has {len(response.columns)}. Pick one, or use PLS.")
@@ -160,7 +160,7 @@ class OPLSDA(TwoClassesOnly, LatentClassifier, _OPLS):
         )
         self.class_rule = class_rule
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> Response:
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)
         if len(self.classes_) > 2:
             raise InputError(

@@ -15,7 +15,7 @@ from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.design import splits
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
-from metabostat.models.inputs import LabelledArray, Response, Scaling, read_classes, read_quantities, read_table
+from metabostat.models.inputs import CodedResponse, LabelledArray, Scaling, read_classes, read_quantities, read_table
 from metabostat.models.latent.base import CrossValidation, component_names, labelled
 from metabostat.models.ropls import rules
 from metabostat.models.ropls.result import RoplsTable
@@ -119,7 +119,7 @@ def _log10(table: LabelledArray) -> LabelledArray:
     return table._replace(values=np.log10(np.where(table.values == 0, 1.0, table.values)))
 
 
-def _response(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str) -> Response:
+def _response(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str) -> CodedResponse:
     """Numbers are quantities, even 0 and 1. A categorical keeps the order of the levels that occur."""
     if np.ndim(y) != 1 or pd.Series(y).infer_objects().dtype.kind in "iuf":
         response = read_quantities(y, X, rows, scaling, allow_gaps=True)
@@ -135,7 +135,7 @@ def _response(y: ArrayLike, X: ArrayLike, rows: pd.Index, scaling: str) -> Respo
     return coded._replace(classes=levels.to_numpy(), columns=levels[coded.columns])
 
 
-def _training_rows(subset: ArrayLike | None, X: ArrayLike, rows: pd.Index, response: Response | None) -> Array:
+def _training_rows(subset: ArrayLike | None, X: ArrayLike, rows: pd.Index, response: CodedResponse | None) -> Array:
     if subset is None:
         return np.arange(len(rows))
     if response is None:
@@ -156,13 +156,13 @@ def _training_rows(subset: ArrayLike | None, X: ArrayLike, rows: pd.Index, respo
     return chosen
 
 
-def _check_single(response: Response) -> None:
+def _check_single(response: CodedResponse) -> None:
     if len(response.columns) > 1:
         raise InputError(f"OPLS takes two classes or one response; y has {listed(response.columns)}. Use PLS.")
 
 
 def _check_counts(
-    n_components: int | None, n_orthogonal: int | None, shape: tuple[int, ...], response: Response | None
+    n_components: int | None, n_orthogonal: int | None, shape: tuple[int, ...], response: CodedResponse | None
 ) -> None:
     for name, count, least in (("n_components", n_components, 1), ("n_orthogonal", n_orthogonal, 0)):
         if count is not None:
@@ -246,7 +246,7 @@ def _pca_table(data: _Data, count: int | None, algorithm: str) -> RoplsTable:
 class _Problem:
     """Scaled X with a response and folds."""
 
-    def __init__(self, data: _Data, response: Response, folds: list[Array]) -> None:
+    def __init__(self, data: _Data, response: CodedResponse, folds: list[Array]) -> None:
         self.data, self.response, self.folds = data, response, folds
         self.y_scale = response.learn_scaling(data.training)
         self.Y = self.y_scale.apply(response.values[data.training])

@@ -149,7 +149,7 @@ def analyse_design(
         transform=transform,
         n_splits=n_splits,
         n_permutations=n_permutations,
-        recipe=None if recipe is None else recipe.to_dict(),
+        recipe=Recipe.as_setting(recipe),
         fdr=fdr,
         n_jobs=n_jobs,
     )

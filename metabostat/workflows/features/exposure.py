@@ -52,12 +52,16 @@ class ExposureFits(FormulaFits):
     @property
     def measure(self) -> str:
         """What the feature's ratio, or its estimate, is called."""
-        return f"{_RATIOS.get(self.model, f'Change in {self.question.left.name}')} per SD"
+        return f"{self._effect} per SD"
+
+    @property
+    def _effect(self) -> str:
+        return _RATIOS.get(self.model, f"Change in {self.question.left.name}")
 
     def measure_of(self, coefficient: str) -> str:
         """The same for any coefficient. One that stands beside the feature's own compares two such effects."""
         if coefficient not in self.feature_coefficients:
-            return self.measure.removesuffix(" per SD")
+            return self._effect
         if coefficient == FEATURE or FEATURE not in self.asked:
             return self.measure
         return f"Ratio of {_RATIOS[self.model].lower()}s" if self.has_ratios else "Difference of slopes"

@@ -86,7 +86,7 @@ def fit_features(
     check_choice("engine", engine, ("native", "r"))
     check_fdr(fdr)
     settings: dict = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "n_jobs": n_jobs}
-    settings |= {"fdr": float(fdr), "covariates": as_names(covariates), "recipe": recipe and recipe.to_dict()}
+    settings |= {"fdr": float(fdr), "covariates": as_names(covariates), "recipe": Recipe.as_setting(recipe)}
     if has_exposure(formula):
         if moderate is True or engine == "r":
             raise InputError(
