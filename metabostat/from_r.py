@@ -154,6 +154,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "method": _method,
     "part": _part,
     "names": _names,
+    "fit_arguments": lambda model: list(inspect.signature(model.fit).parameters),
     "show": repr,
     "help": lambda name: inspect.getdoc(_part(ms, name)),
     "main_table": _main_table,
@@ -190,7 +191,7 @@ def _plain(value: RValue, name: str) -> object:
         return value[0]
     if isinstance(value, np.ndarray) and value.ndim == 1 and name != "y":
         return [_plain(item, name) for item in value.tolist()]
-    if isinstance(value, pd.DataFrame) and name in ("X", "intensities"):
+    if isinstance(value, pd.DataFrame) and name in ("X", "Y", "intensities"):
         return value.rename_axis(index="sample", columns="feature")
     return value
 

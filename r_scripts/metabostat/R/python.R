@@ -69,7 +69,7 @@ as_message <- function(value, name = "") {
   attr(value, "python") <- NULL
   made <- if (!is.null(link)) held(link)
   if (!is.null(made) && identical(value, link$as_made)) return(list("held", made))
-  if (name %in% c("X", "new")) value <- with_row_ids(value)
+  if (name %in% c("X", "Y")) value <- with_row_ids(value)
   node <- node_message(state$scripts$encode(value))
   if (is.null(made)) list("data", node) else list("edited", node, made)
 }

@@ -3,17 +3,23 @@
 `$.metabostat_result` <- function(x, name) {
   if (name %in% names(x)) return(.subset2(x, name))
   part <- ask("part", list(x, name))
-  if (inherits(part, "metabostat_method")) function(...) call_method(x, name, ...) else part
+  if (!inherits(part, "metabostat_method")) return(part)
+  if (name == "fit") function(...) fit_model(x, ...) else function(...) call_method(x, name, ...)
 }
 
 `[[.metabostat_result` <- function(x, i, ...) if (is.character(i)) `$.metabostat_result`(x, i) else .subset2(x, i)
 
 .DollarNames.metabostat_result <- function(x, pattern = "") grep(pattern, ask("names", list(x)), value = TRUE)
 
-call_method <- function(.object, .name, ...) {
+call_method <- function(.object, .name, ...) ask("method", list(.object, .name), list(...))
+
+# How a value is converted depends on its argument's name, so those given by position get theirs.
+fit_model <- function(.object, ...) {
   arguments <- list(...)
-  if (.name == "fit") arguments <- as.list(match.call(function(X, y, ...) NULL, as.call(c(quote(fit), arguments))))[-1]
-  ask("method", list(.object, .name), arguments)
+  given <- if (is.null(names(arguments))) character(length(arguments)) else names(arguments)
+  free <- setdiff(ask("fit_arguments", list(.object)), given)
+  given[!nzchar(given)] <- c(free, given[!nzchar(given)])[seq_len(sum(!nzchar(given)))]
+  ask("method", list(.object, "fit"), stats::setNames(arguments, given))
 }
 
 print.metabostat_result <- function(x, ...) {

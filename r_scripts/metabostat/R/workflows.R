@@ -42,7 +42,6 @@ sensitivity <- function(study, ..., outcome = NULL) {
 
 build_panel <- function(study, ..., outcome = NULL) {
   given <- with_outcome(study, outcome, substitute(outcome), parent.frame())
-  if (is.null(given$outcome)) return(run("build_panel", study, ...))
   run("build_panel", given$study, ..., outcome = given$outcome)
 }
 
