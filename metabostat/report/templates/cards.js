@@ -1,7 +1,7 @@
 // The card of a feature, with its tests, its values and its annotation; and that of a set, with its members.
 const card = document.getElementById("card");
-const TOP = 254, GAP = 255;
-const FRAME = { width: 400, height: 290, left: 56, right: 392, top: 8, bottom: 235 };
+const TOP = 254, GAP = 255, LETTER = 6.5, LINE = 15;
+const FRAME = { width: 400, left: 56, right: 392, top: 8, bottom: 235 };
 const packed = profiles ? atob(profiles.values) : "";
 let opener = null;
 
@@ -12,7 +12,8 @@ function draw(svg, tag, attributes, text = "") {
   return shape;
 }
 
-const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+// Lines of at most this many letters, broken after a space or a hyphen. A longer word has a line of its own.
+const wrap = (text, letters) => text.match(new RegExp(`\\S.{0,${letters - 1}}(?:(?=\\s|$)|(?<=\\w-))|\\S+`, "g")) ?? [];
 
 // A feature's value in each sample, NaN for a gap.
 function valuesOf(feature) {
@@ -50,7 +51,7 @@ function drawScatter(svg, values, y) {
     if (Number.isNaN(value) || numbers[sample] === null) return;
     draw(svg, "circle", { cx: x.at(numbers[sample]), cy: y.at(value), r: values.length > 500 ? 1.5 : 3, fill: "#0072b2" });
   });
-  return name;
+  return [name, LINE];
 }
 
 function drawBox(svg, cell, x, width, colour, y) {
@@ -68,12 +69,14 @@ function drawBox(svg, cell, x, width, colour, y) {
 function drawBoxes(svg, values, y) {
   const { outcome, clusters } = profiles, axis = clusters ?? outcome;
   const room = (FRAME.right - FRAME.left) / axis.levels.length;
-  const slanted = axis.levels.some((level) => level.length * 6.5 > room);
+  const letters = Math.floor(room / LETTER), wrapped = axis.levels.map((label) => wrap(label, Math.max(letters, 1)));
+  const slanted = wrapped.flat().some((line) => line.length > letters);
+  const depth = Math.max(...(slanted ? axis.levels.map((label) => label.length * LETTER * 0.8) : wrapped.map((lines) => lines.length * LINE)));
   axis.levels.forEach((label, position) => {
-    const centre = FRAME.left + room * (position + 0.5), at = { x: centre, y: FRAME.bottom + 14 };
-    const slant = { "text-anchor": "end", transform: `rotate(-30 ${at.x} ${at.y})` };
-    if (position % Math.ceil(14 / room) === 0) {
-      draw(svg, "text", slanted ? { ...at, ...slant } : at, slanted ? shortened(label, 16) : label);
+    const centre = FRAME.left + room * (position + 0.5), top = FRAME.bottom + LINE;
+    if (!slanted) wrapped[position].forEach((line, i) => draw(svg, "text", { x: centre, y: top + i * LINE }, line));
+    else if (position % Math.ceil(LINE / room) === 0) {
+      draw(svg, "text", { "text-anchor": "end", transform: `translate(${centre + 4} ${top - 6}) rotate(-65)` }, label);
     }
     const levels = clusters ? [...outcome.levels.keys()] : [position], pitch = room * 0.85 / levels.length;
     levels.forEach((level, i) => {
@@ -82,7 +85,7 @@ function drawBoxes(svg, values, y) {
       drawBox(svg, cell, centre + pitch * (i - (levels.length - 1) / 2), Math.min(pitch * 0.85, 90), outcome.colours[level], y);
     });
   });
-  return axis.name;
+  return [axis.name, depth];
 }
 
 function drawValues(svg, values) {
@@ -91,19 +94,20 @@ function drawValues(svg, values) {
     draw(svg, "line", { x1: FRAME.left, x2: FRAME.right, y1: y.at(tick), y2: y.at(tick), stroke: "#d8dde2" });
     draw(svg, "text", { x: FRAME.left - 5, y: y.at(tick) + 4, "text-anchor": "end" }, tickText(tick));
   }
-  const name = profiles.outcome.numbers ? drawScatter(svg, values, y) : drawBoxes(svg, values, y);
+  const [name, depth] = profiles.outcome.numbers ? drawScatter(svg, values, y) : drawBoxes(svg, values, y);
   svg.setAttribute("aria-label", `${profiles.valueLabel} of each sample, by ${name}`);
-  draw(svg, "text", { x: (FRAME.left + FRAME.right) / 2, y: FRAME.height - 5 }, shortened(name, 50));
+  draw(svg, "text", { x: (FRAME.left + FRAME.right) / 2, y: FRAME.bottom + depth + 1.5 * LINE }, name);
+  svg.setAttribute("viewBox", `0 0 ${FRAME.width} ${FRAME.bottom + depth + 2 * LINE}`);
   draw(svg, "text", { transform: `translate(11 ${FRAME.bottom / 2}) rotate(-90)` }, profiles.valueLabel);
 }
 
 // Each level's colour, and how many of its samples have a value.
 function listLevels(list, values) {
-  const { levels, colours, codes } = profiles.outcome;
+  const { name, levels, colours, codes } = profiles.outcome;
   (levels ?? []).forEach((level, code) => {
     const own = values.filter((_, sample) => codes[sample] === code);
     const seen = own.filter((value) => !Number.isNaN(value)).length;
-    const item = add(list, "li", `${level}: ${seen < own.length ? `seen in ${seen} of ` : "n = "}${own.length}`);
+    const item = add(list, "li", `${profiles.clusters ? `${name} ` : ""}${level}: ${seen < own.length ? `seen in ${seen} of ` : "n = "}${own.length}`);
     item.style.setProperty("--colour", colours[code]);
   });
 }
@@ -189,11 +193,11 @@ function openRow(row, from = row) {
 
 // The card as one picture: its words, and under them its values.
 function saveCard() {
-  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg"), LINE = 17;
+  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   const facts = [...card.querySelectorAll("dt")].map((title) => `${title.textContent}: ${title.nextSibling.textContent}`);
   let y = 6;
   const write = (text, look = {}) => {
-    for (const line of text.match(/\S.{0,63}(?=\s|$)|\S{64}/g) ?? []) draw(svg, "text", { x: 8, y: y += LINE, ...look }, line);
+    for (const line of wrap(text, 64)) draw(svg, "text", { x: 8, y: y += LINE, ...look }, line);
   };
   draw(svg, "rect", { width: "100%", height: "100%", fill: "white" });
   for (const part of card.querySelectorAll("h3, .tests p > *, .tests p:not(:has(*)), .matches li")) {
@@ -202,7 +206,7 @@ function saveCard() {
   const plot = card.querySelector("svg");
   if (plot.children.length) {
     draw(svg, "g", { transform: `translate(20 ${y + 10})`, "text-anchor": "middle" }).append(...plot.cloneNode(true).children);
-    y += FRAME.height + 10;
+    y += plot.viewBox.baseVal.height + 10;
   }
   for (const level of card.querySelectorAll(".key li")) write(`■ ${level.textContent}`, { fill: level.style.getPropertyValue("--colour") });
   facts.forEach((fact) => write(fact));
