@@ -26,7 +26,7 @@ FORMAT_VERSION <- 1
 PACKAGES <- c("stats", "car", "pls", "penalized", "ropls", "glmnet", "lmerTest", "emmeans")
 SOURCED <- c(
   "battery.R", "penalized.R", "multinomial.R", "mixed.R", "crosscheck_models.R", "crosscheck_outcomes.R",
-  "crosscheck_formula.R", "default_model.R"
+  "crosscheck_formula.R"
 )
 CHOICES <- list(
   scaling = c("uv", "pareto", "center"), zeros = c("absent", "measured"),
@@ -138,32 +138,6 @@ early_stop_values <- function(X, y, folds) {
   list(penalty = grid[best_score(cv_loglik(Z, y, grid, folds, 0, stop_early = TRUE))])
 }
 
-# Up to 100 features from all over the table, of those that vary and that half of the samples have.
-tested_features <- function(X) {
-  usable <- colnames(X)[apply(X, 2, function(x) mean(!is.na(x)) >= 0.5 && isTRUE(stats::sd(x, na.rm = TRUE) > 0))]
-  usable[unique(round(seq(1, length(usable), length.out = min(100, length(usable)))))]
-}
-
-# `term` is a factor or a quantity. Subjects, and samples that are copies of each other, get random intercepts.
-default_values <- function(X, term, subjects, scale) {
-  if (nrow(X) > 600) fail("the script holds samples x samples matrices, and is run on at most 600 samples")
-  Y <- X[, tested_features(X), drop = FALSE]
-  if (scale == "raw" && min(Y, na.rm = TRUE) > 0) Y <- log2(Y)
-  groupings <- list()
-  for (codes in list(subjects, if (ncol(Y) >= 20) find_units(Y, subjects))) {
-    finer <- if (length(groupings)) groupings[[1]] else seq_len(nrow(Y))
-    if (length(codes) && length(unique(codes)) < length(unique(finer))) groupings <- c(groupings, list(codes))
-  }
-  factors <- Filter(is.factor, list(term))
-  if (length(groupings)) { # levels that mostly vary within subjects share one spread
-    repeated <- Filter(function(levels) length(levels) > 1, split(term, groupings[[1]]))
-    if (mean(lengths(lapply(repeated, unique)) > 1) >= 0.5) factors <- list()
-  }
-  matrix <- stats::model.matrix(~term)
-  found <- default_model(Y, matrix, diag(ncol(matrix))[-1, , drop = FALSE], factors, groupings)
-  c(lapply(found[intersect(c("estimate", "se"), names(found))], unname), list(log_p = log_p(unname(found$p))))
-}
-
 lasso_values <- function(X, y, folds) {
   Z <- standardised(X)
   grid <- penalties_from(largest_penalty(Z, y))
@@ -192,7 +166,7 @@ two_groups <- function(X, sheet, settings) {
   folds <- deal_folds(find_units(M, subjects), y) # rows may become identical when their gaps are filled
   scaling <- settings$scaling
   count <- determined_in_folds(M, y, folds, settings)
-  about <- list(folds = folds, n_components = count, fitted = tested_features(X))
+  about <- list(folds = folds, n_components = count)
   tests <- if (paired) {
     list(paired_battery = attempt(paired_values(X, y, subjects)))
   } else {
@@ -201,7 +175,6 @@ two_groups <- function(X, sheet, settings) {
   list(
     data = c(describe(X, sheet, c(settings$group, settings$subject)), about),
     results = c(tests, list(
-      default = attempt(default_values(X, factor(y), subjects, settings$intensity_scale)),
       preparation = attempt(list(features = colnames(M), means = colMeans(M))),
       pca = attempt(pca_by_prcomp(M, count, scaling)),
       plsda = attempt(plsda_by_pls(M, y, count, scaling, folds), "pls"),

@@ -42,9 +42,8 @@ several_groups <- function(X, sheet, settings) {
   folds <- deal_folds(find_units(M, part$subjects), y)
   count <- determined_components(M, Y, settings$n_components, settings$scaling)
   list(
-    data = c(part$data, list(folds = folds, n_components = count, fitted = tested_features(part$X))),
+    data = c(part$data, list(folds = folds, n_components = count)),
     results = list(
-      default_classes = attempt(default_values(part$X, factor(y), part$subjects, settings$intensity_scale)),
       plsda_classes = attempt(plsda_of_classes(M, Y, count, settings$scaling), "pls"),
       lasso_classes = attempt(multinomial_values(M, Y, folds), "glmnet")
     )
@@ -55,7 +54,7 @@ linear_values <- function(X, y, folds) {
   Z <- standardised(X)
   spread <- sqrt(mean((y - mean(y))^2))
   z <- (y - mean(y)) / spread
-  grid <- penalties_from(largest_penalty(Z, z))
+  grid <- penalties_from(largest_penalty(Z, z, "linear"))
   held_out <- cv_loglik(Z, z, grid, folds, 0, family = "linear")
   best <- best_score(held_out)
   coef <- shared_equally(path(Z, z, grid[seq_len(best)], 0, "linear")$coefs[best, ], Z)
@@ -75,9 +74,8 @@ quantity <- function(X, sheet, settings) {
   folds <- as.vector((rank(tapply(y, units, mean), ties.method = "first") - 1) %% 5)[units]
   count <- determined_in_folds(M, y, folds, settings)
   list(
-    data = c(part$data, list(folds = folds, n_components = count, fitted = tested_features(part$X))),
+    data = c(part$data, list(folds = folds, n_components = count)),
     results = list(
-      default_quantity = attempt(default_values(part$X, y, part$subjects, settings$intensity_scale)),
       opls_quantity = attempt(oplsda_by_pls(M, y, count, settings$scaling, folds), "pls"),
       lasso_quantity = attempt(linear_values(M, y, folds), "penalized")
     )

@@ -14,11 +14,16 @@ from metabostat.report.figures import write_figures
 from metabostat.report.page import methods_of, render_page
 from metabostat.report.record import Record, record_of
 from metabostat.report.spreadsheets import write_csv, write_workbook
+from metabostat.workflows.crosscheck.steps.results import reproduction_of
+from metabostat.workflows.crosscheck.steps.step import Reproduction
 from metabostat.workflows.design.result import DesignResult
 
 
 def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
     """Write report.html, the figures, the tables, the Methods text and the run record.
+
+    Tests, fits, comparisons, designs, panels, pooled estimates and correlations also get reproduce.R, with which R
+    alone recomputes their main tables. Its data, reproduce.rds, hold each sample's values.
 
     Earlier results in the folder are replaced only once the new ones are complete. Files that you added there stay,
     and one that you edited is kept under another name.
@@ -39,8 +44,8 @@ def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFram
         >>> import metabostat as ms
         >>> study = ms.datasets.simulate_study(n_features=30)
         >>> folder = ms.save(ms.univariate_tests(study, "group"), "tests")
-        >>> sorted(path.name for path in folder.iterdir())
-        ['figures', 'report.html', 'run.json', 'tables', 'tables.xlsx']
+        >>> sorted(path.name for path in folder.glob("r*"))
+        ['report.html', 'reproduce.R', 'reproduce.rds', 'run.json']
     """
     return save_spelled(result, folder, codings, str)
 
@@ -50,10 +55,10 @@ def save_spelled(
 ) -> Path:
     """`save`, where `spell` turns the argument that undoes a decision into what its user would type."""
     document, destination = _document(result, codings), check_destination(folder)
-    record = record_of(result, codings)
+    record, reproduction = record_of(result, codings), reproduction_of(result)
     try:
         with staged(destination) as new:
-            _write(document, record, new, spell)
+            _write(document, reproduction, record, new, spell)
     except OSError as error:
         raise type(error)(
             f'The results could not be saved in "{destination}": {error.strerror or error}. Nothing that was there is '
@@ -62,7 +67,9 @@ def save_spelled(
     return destination
 
 
-def _write(document: Document, record: Record, folder: Path, spell: Callable[[str], str]) -> None:
+def _write(
+    document: Document, reproduction: Reproduction | None, record: Record, folder: Path, spell: Callable[[str], str]
+) -> None:
     (folder / "tables").mkdir()
     for sheet in document.sheets:
         write_csv(sheet.table, folder / "tables" / f"{sheet.name}.csv")
@@ -75,6 +82,8 @@ def _write(document: Document, record: Record, folder: Path, spell: Callable[[st
         (folder / "methods.txt").write_text("\n\n".join([*paragraphs, cited]) + "\n", encoding="utf-8")
     for name, text in document.files.items():
         (folder / name).write_text(text, encoding="utf-8")
+    if reproduction is not None:
+        reproduction.write(folder)
     write_record(record, folder)
 
 

@@ -64,7 +64,7 @@ class Validation:
     confusion: pd.DataFrame | None
     folds: pd.DataFrame
     by_fold: pd.DataFrame
-    _held_out: HeldOut = field(compare=False)
+    held_out: HeldOut = field(compare=False)
     _outcome: Outcome = field(compare=False)
     _replicates: Array = field(compare=False)
     decisions: tuple[str, ...] = ()
@@ -93,7 +93,7 @@ class Validation:
         if classes is None:
             return {}
         return {
-            name: held_out_roc(self._held_out, response, numbers[:, response] == 1, self._replicates)
+            name: held_out_roc(self.held_out, response, numbers[:, response] == 1, self._replicates)
             for response, name in enumerate(classes[-numbers.shape[1] :])
         }
 
@@ -170,7 +170,7 @@ def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validat
         confusion=confusion,
         folds=pd.DataFrame(folds.T, data.ids).rename_axis(columns="repeat"),
         by_fold=by_fold,
-        _held_out=held_out,
+        held_out=held_out,
         _outcome=outcome,
         _replicates=data.replicates,
     )

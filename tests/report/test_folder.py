@@ -36,6 +36,9 @@ def test_a_folder_holds_the_whole_analysis_and_opens_with_the_answer(saved, name
         "tables.xlsx",
         "tables",
         "figures",
+        "reproduce.R",
+        "reproduce.rds",
+        "default_model.R",
     }
     svg, png = ({path.stem for path in folder.glob(f"figures/*.{kind}")} for kind in ("svg", "png"))
     assert svg == png == set(re.findall('id="figure-(.*?)"', (folder / "report.html").read_text("utf-8")))

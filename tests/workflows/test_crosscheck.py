@@ -259,8 +259,9 @@ class TestWithR:
         assert_all_but_ropls_passed(ms.crosscheck(ms.Study(values, whole.samples), "group"))
 
     def test_r_reproduces_the_default_model(self, study):
-        table = ms.crosscheck(study, "group").table.query("analysis == 'default model'")
-        assert table.set_index("quantity")["verdict"].to_dict() == dict.fromkeys(["estimate", "se", "log_p"], "passed")
+        table = ms.crosscheck(study, "group").table.query("analysis == 'the default model'")
+        assert set(table["verdict"]) == {"passed"}
+        assert {"tests: se", "tests: p"} <= set(table["quantity"])
 
     def test_both_sides_get_every_row_of_a_formula(self):
         study = ms.datasets.simulate_study(12, 12, 30)

@@ -196,7 +196,7 @@ def test_a_forest_shows_chosen_features_of_several_models(study, cox):
 def test_crosscheck(study):
     separated = with_columns(study, study.intensities.assign(m0003=lambda x: x["m0003"] * 20 ** study.samples["event"]))
     check = ms.crosscheck(separated, formula="event ~ feature + age + site")
-    assert set(check.table["package"]) == {"stats", "logistf"}
+    assert "survival, logistf" in set(check.table["package"])
     matched = with_columns(study, set=np.arange(500) // 5)
     fits = [
         ms.fit_features(study, "Surv(age, age_at_exit, event) ~ feature * sex + strata(site)", weights="bmi"),

@@ -1,5 +1,8 @@
 """`metabostat crosscheck`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import metabostat as ms
 from metabostat.cli.options import CONTRAST, FACTORS, GROUP, OPTIONAL_OUT
 from metabostat.cli.reading import READ, TABLE
@@ -7,6 +10,9 @@ from metabostat.cli.recipe import PREPARATION
 from metabostat.cli.running import FAILED, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, whole
 from metabostat.core.errors import InputError
+
+if TYPE_CHECKING:
+    from metabostat.workflows.crosscheck.run import Crosscheck
 
 CROSSCHECK = (
     GROUP,
@@ -22,21 +28,26 @@ CROSSCHECK = (
 
 
 def crosscheck(given: Given) -> int:
-    """Does R get the same numbers? Exits with 1 unless it does."""
+    """Does R get the same numbers, in a study or in a folder of results? Exits with 1 unless it does."""
+    if given.keys() <= {TABLE.name, "out"} and Path(given[TABLE.name], "run.json").is_file():
+        return _report(ms.crosscheck(given[TABLE.name]), given.get("out"))
     if "export" in given and given.keys() & {"out", "reference_file"}:
         raise InputError("--export runs no check, so it goes with neither --out nor --reference-file.")
     out, study, arguments = set_up(given, CROSSCHECK)
     if (folder := arguments.pop("export", None)) is not None:
         print(f'In "{folder}", run:\n{ms.export_crosscheck(study, folder, **arguments)}')
         return 0
-    result = ms.crosscheck(study, **arguments)
+    return _report(ms.crosscheck(study, **arguments), out)
+
+
+def _report(result: "Crosscheck", out: str | None) -> int:
     show_and_save(result, out)
     return 0 if result.passed else FAILED
 
 
 COMMAND = Command(
     crosscheck,
-    "TABLE [--samples SHEET] [--group COLUMN] [--out DIR] [options]",
+    "RESULTS | TABLE [--samples SHEET] [--group COLUMN] [--out DIR] [options]",
     {
         "the question": (TABLE, OPTIONAL_OUT, *CROSSCHECK),
         "reading the study": READ,

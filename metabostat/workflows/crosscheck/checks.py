@@ -12,7 +12,6 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.featurewise import univariate_tests
-from metabostat.featurewise.table import outcome_tests
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 from metabostat.models.latent.opls import OPLS, OPLSDA
@@ -20,9 +19,8 @@ from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
-from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import validate
-from metabostat.workflows.crosscheck.formulas import AS_THEY_STAND, NativeFormula, fitted_study
+from metabostat.workflows.crosscheck.formulas import NativeFormula
 from metabostat.workflows.crosscheck.inputs import Inputs
 from metabostat.workflows.crosscheck.reference import RecordedData, numbers
 
@@ -108,19 +106,6 @@ class Native:
             warnings.simplefilter("ignore", MetabostatWarning)  # about unpaired subjects, which R leaves out too
             tests = univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, "tree")
         return dict(tests.items())
-
-    def default_model(self) -> Values:
-        settings, study = self.settings, fitted_study(self.table, self.labels, self.settings, self.recorded)
-        analysis = Analysis.of_outcome(
-            study,
-            group=None if self.part == "quantity" else settings.group,
-            outcome=settings.outcome if self.part == "quantity" else None,
-            reference=settings.reference if self.part == "groups" else None,
-            subject=settings.subject or False,
-            recipe=AS_THEY_STAND,
-        )
-        tests = outcome_tests(analysis).reindex(study.intensities.columns)
-        return dict(tests.items()) | {"log_p": np.log(tests["p"].clip(lower=1e-300))}
 
     def preparation(self) -> Values:
         return {"features": self.X.columns, "means": self.X.mean()}
@@ -212,8 +197,6 @@ class Check:
 
 _TESTS = {"test": SAME, "p": EACH, "q": EACH}
 _ROUTING = dict.fromkeys(("p_shapiro_reference", "p_shapiro_case", "p_levene"), ROUTING)
-_DEFAULT_P = {"log_p": (SHARE[0], SOLVED[1])}  # gaps are filled by iterating
-_DEFAULT = {"estimate": SOLVED_SUM, "se": (EACH[0], SOLVED[1])} | _DEFAULT_P
 _AXES = dict.fromkeys(("scores", "loadings"), UNSIGNED)
 _PLS = dict.fromkeys(("scores", "weights", "loadings", "vip"), WHOLE)
 _OPLS = _PLS | {"orthogonal_scores": WHOLE}
@@ -249,9 +232,6 @@ def _formula_analyses(key: str, name: str, package: str, tolerance: float) -> li
 CHECKS = (
     Check("battery", "battery", ("stats", "car"), Native.battery, _TESTS | _ROUTING),
     Check("paired_battery", "paired battery", ("stats",), Native.battery, _TESTS),
-    Check("default", "default model", ("stats",), Native.default_model, _DEFAULT, optional=True),
-    Check("default_classes", "default model", ("stats",), Native.default_model, _DEFAULT_P, "classes", True),
-    Check("default_quantity", "default model", ("stats",), Native.default_model, _DEFAULT, "quantity", True),
     Check("preparation", "preparation", ("stats",), Native.preparation, {"features": SAME, "means": WHOLE}),
     Check("pca", "PCA", ("stats",), Native.pca, _AXES | {"r2x": SHARE}),
     Check("pca_ropls", "PCA", ("ropls",), Native.pca, _AXES),

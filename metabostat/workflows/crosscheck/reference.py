@@ -22,7 +22,7 @@ from metabostat.workflows.crosscheck.inputs import Inputs, as_read
 FORMAT, FORMAT_VERSION = "metabostat-reference", 1
 SCRIPTS = (
     *("crosscheck.R", "crosscheck_models.R", "crosscheck_outcomes.R", "crosscheck_formula.R"),
-    *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R", "default_model.R"),
+    *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R"),
 )
 CSV_ROUNDING = 1e-12
 """Fingerprints may differ by this share, since R and pandas can read the last digit of a number differently."""

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,32 +13,21 @@ from metabostat.core.errors import InputError
 from metabostat.core.factors import Names, Ordinals
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
-from metabostat.core.study import Study, require_study
+from metabostat.core.study import Study
 from metabostat.featurewise.formula.exposure import has_exposure
 from metabostat.preprocess import Recipe
+from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.crosscheck.checks import CHECKS, Check, Native, difference
-from metabostat.workflows.crosscheck.cohorts import Refit, refits
+from metabostat.workflows.crosscheck.formulas import AS_THEY_STAND
 from metabostat.workflows.crosscheck.inputs import Inputs, Settings, select
 from metabostat.workflows.crosscheck.reference import Answer, Reference, mismatches, read_reference, run_r, write_inputs
-from metabostat.workflows.features.exposure import ExposureFits
-from metabostat.workflows.features.result import FormulaFits
+from metabostat.workflows.crosscheck.results import Row, check_folder, check_result, saved_steps
+from metabostat.workflows.crosscheck.steps.results import default_model_of, reproduction_of
+from metabostat.workflows.crosscheck.steps.step import Reproduction
 from metabostat.workflows.features.run import fit_features
-from metabostat.workflows.meta.run import MetaAnalysis
 
 SAME_DATA = "reference file"
-
-
-class Row(NamedTuple):
-    """One quantity of one analysis."""
-
-    analysis: str
-    quantity: str
-    difference: float
-    tolerance: float
-    measure: str
-    verdict: str
-    package: str = ""
-    note: str = ""
+_MOST_DEFAULT_FEATURES = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +38,7 @@ class Crosscheck(Result):
         table: One row per quantity: its `analysis`, the largest `difference`, the `tolerance`, how they are
             measured, the `verdict` ("passed", "failed" or "not run"), the `package` and `r_version` that gave
             R's figure, and a `note` that says why a check did not run or could not agree.
-        passed: Whether at least one statistic was compared, and no check failed.
+        passed: Whether at least one statistic was compared, and no check failed. A result needs every step run.
         engines: Has "reference" if R ran here.
         study: The study as it was given, or None if a result was.
     """
@@ -90,7 +79,7 @@ def _notes(table: pd.DataFrame) -> tuple[str, ...]:
 
 
 def crosscheck(
-    study: Study | ExposureFits | MetaAnalysis,
+    study: Study | Result | pd.DataFrame | str | os.PathLike,
     group: str | None = None,
     reference: object = None,
     *,
@@ -105,14 +94,19 @@ def crosscheck(
     recipe: Recipe | None = None,
     reference_file: str | os.PathLike | None = None,
 ) -> Crosscheck:
-    """Analyse a study with the native engine and with R, and compare every figure.
+    """Have R recompute a result, or run each method on a study, and compare every figure.
 
-    Two groups check the battery, PCA, PLS-DA, OPLS-DA and LASSO; several, PLS-DA and the multinomial LASSO; a quantity,
-    OPLS and the linear LASSO; factors, structured PLS; and a formula, `fit_features`. For the multivariate models each
-    engine drops rare features, fills gaps with half the minimum and logs raw intensities by itself.
+    A result is checked as it stands, under its own defaults. The headline says which steps R recomputed and which it
+    took as given, and names the first that differs. The other arguments are for a study.
+
+    In a study, two groups check the default model, the battery, PCA, PLS-DA, OPLS-DA and LASSO; several, PLS-DA and
+    the multinomial LASSO; a quantity, OPLS and the linear LASSO; factors, structured PLS; and a formula,
+    `fit_features`. For the multivariate models each engine drops rare features, fills gaps with half the minimum and
+    logs raw intensities by itself.
 
     Args:
-        study: The study; or a result of `meta_analyse`, or of `fit_features` with an outcome on the left.
+        study: A result of `univariate_tests`, `fit_features`, `compare_methods`, `analyse_design`, `build_panel`,
+            `meta_analyse` or `correlate`; the folder that `save` made of one; or a study.
         group: The sheet column that holds the groups.
         reference: The reference group.
         case: With `reference`, picks two groups out of several.
@@ -132,13 +126,18 @@ def crosscheck(
 
     Examples:
         >>> import metabostat as ms
-        >>> check = ms.crosscheck(ms.datasets.simulate_visits(n_features=10), formula="age")
+        >>> tests = ms.univariate_tests(ms.datasets.simulate_study(n_features=20), "group")
+        >>> check = ms.crosscheck(tests)
         >>> check.passed == ms.r.available()
         True
     """
-    if isinstance(study, ExposureFits | MetaAnalysis):
-        return _check_result(study, None, {})
-    require_study(study)
+    if not isinstance(study, Study):
+        options = (group, reference, case, subject, outcome, formula, categorical, ordinal, scaling, n_components)
+        if any(each is not None for each in (*options, recipe, reference_file)):
+            raise InputError("A result is checked under its own settings. Leave the others out, or give a Study.")
+        return (
+            _check_saved(user_path(study)) if isinstance(study, str | os.PathLike) else _check_result(study, None, {})
+        )
     if formula is not None and has_exposure(formula):
         if reference_file is not None:
             raise InputError("A formula with an outcome on its left is checked by live R, and has no reference file.")
@@ -194,28 +193,63 @@ def export_crosscheck(
     return write_inputs(inputs, user_path(folder))
 
 
-def _check_result(result: FormulaFits | MetaAnalysis, study: Study | None, settings: dict) -> Crosscheck:
-    assert isinstance(result, ExposureFits | MetaAnalysis)
-    table = pd.DataFrame([row for refit in refits(result) for row in _compare_refit(refit)], columns=Row._fields)
-    version = r.versions()["R"] if r.available() else ""
+def _check_result(result: object, study: Study | None, settings: dict) -> Crosscheck:
+    if (reproduction := reproduction_of(result)) is None:
+        raise InputError(
+            "crosscheck takes a Study, or a result of univariate_tests, fit_features, compare_methods, analyse_design, "
+            f"build_panel, meta_analyse or correlate; this {type(result).__name__} holds no such analysis."
+        )
+    name = result.call if isinstance(result, Result) else "univariate_tests"
+    return _of_steps(check_result(reproduction), reproduction, f"a result of {name}", study, settings)
+
+
+def _check_saved(folder: Path) -> Crosscheck:
+    reproduction = saved_steps(folder)
+    return _of_steps(check_folder(folder.absolute(), reproduction), reproduction, f'the tables in "{folder}"', None, {})
+
+
+def _of_steps(
+    rows: list[Row], reproduction: Reproduction, name: str, study: Study | None, settings: dict
+) -> Crosscheck:
+    """A result passes only if every step ran."""
+    table, version = pd.DataFrame(rows, columns=Row._fields), r.versions().get("R", "")
     table.insert(table.columns.get_loc("note"), "r_version", version)
-    headline = (_outcome(table), f"metabostat against R ({version or 'not found'}), on a result of {result.call}.")
+    failed, not_run = (table[table["verdict"] == verdict] for verdict in ("failed", "not run"))
+    headline = [_outcome(table), f"metabostat against R ({version or 'not found'}), on {name}."]
+    if len(failed):
+        headline.insert(1, f"The first step that differs is {failed['analysis'].iloc[0]}: {failed['note'].iloc[0]}")
+    elif len(not_run) and _passed(table):
+        headline[0] = f"The check is incomplete: R did not recompute {not_run['analysis'].iloc[0]}. The rest agrees."
+    ran = [step for step in reproduction.steps if step.title not in set(not_run["analysis"])] if version else []
+    headline += replace(reproduction, steps=ran).account
     engines = {"reference": "r"} if version else {}
-    return Crosscheck(table, _passed(table), headline, _notes(table), engines, study, settings)
+    return Crosscheck(table, _passed(table) and not_run.empty, tuple(headline), _notes(table), engines, study, settings)
 
 
-def _compare_refit(refit: Refit) -> list[Row]:
-    theirs, reason, rows = None, "R has no such model.", []
-    try:
-        if refit.in_r is not None:
-            r.require(refit.package)
-            theirs, reason = refit.in_r(), ""
-    except (r.RUnavailableError, r.RError) as error:
-        reason = str(error)
-    for quantity, (measure, tolerance) in refit.quantities.items():
-        found = np.nan if theirs is None else difference(refit.ours[quantity], theirs[quantity], measure)
-        verdict = "not run" if theirs is None else "passed" if found <= tolerance else "failed"
-        rows.append(Row(refit.name, quantity, found, tolerance, measure, verdict, refit.package, reason))
+def _default_model_rows(inputs: Inputs) -> list[Row]:
+    """The default model of the groups or the quantity, in some features from all over the table."""
+    settings, rows = inputs.settings, []
+    values = inputs.table.iloc[:, :: 1 + inputs.table.shape[1] // _MOST_DEFAULT_FEATURES]
+    for part in [each for each in inputs.parts if each in ("groups", "classes", "quantity")]:
+        labels = inputs.parts[part]
+        study = Study(
+            values.loc[labels.index],
+            labels,
+            intensity_scale=settings.intensity_scale,
+            zeros="measured",
+            qc=[],
+            blanks=[],
+        )
+        asked = (
+            {"outcome": settings.outcome}
+            if part == "quantity"
+            else {"group": settings.group, "reference": settings.reference}
+        )
+        try:
+            analysis = Analysis.of_outcome(study, **asked, subject=settings.subject or False, recipe=AS_THEY_STAND)
+            rows += [row for row in check_result(default_model_of(analysis)) if row.analysis == "the default model"]
+        except InputError as error:
+            rows.append(Row("the default model", "all", np.nan, np.nan, "", "not run", "stats", str(error)))
     return rows
 
 
@@ -226,7 +260,8 @@ def _check_live(inputs: Inputs) -> tuple[list[Row], str]:
     except r.RUnavailableError as error:
         reason = f"{error} Or give a reference_file."
         return [row for part in inputs.parts for row in _not_run(_analyses(inputs, part), reason)], ""
-    return [row for part in inputs.parts for row in _check(inputs, part, content)], content.versions["R"]
+    rows = [row for part in inputs.parts for row in _check(inputs, part, content)]
+    return [*rows, *_default_model_rows(inputs)], content.versions["R"]
 
 
 def _check_file(inputs: Inputs, part: str, content: Reference) -> list[Row]:

@@ -1,0 +1,274 @@
+"""Each feature's model or test, and the FDR."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from metabostat.core.arrays import Array
+from metabostat.core.result import counted
+from metabostat.design.design import Design
+from metabostat.design.fixed_effects import indicator_matrix
+from metabostat.featurewise.battery.battery import Battery, DesignKind
+from metabostat.featurewise.exposure.complete_cases import CompleteCases
+from metabostat.featurewise.exposure.model import MOST_DENSE_LEVELS, ExposureFit, ExposureModel
+from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC
+from metabostat.featurewise.models.classical import ClassicalModel
+from metabostat.featurewise.models.linear import Basis
+from metabostat.featurewise.robust.in_r import script_arguments
+from metabostat.featurewise.robust.model import RobustFit
+from metabostat.featurewise.testing import ModelFit
+from metabostat.preprocess.analysis import BlockValues
+from metabostat.workflows.crosscheck.steps.preparation import preparation_step
+from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, RStep, as_text, from_one
+
+MOST_DENSE_SAMPLES = 2000
+"""default_model.R holds samples × samples matrices."""
+_MOST_VALUES_REFITTED = 500_000
+_FEWEST_REFITTED = 20
+_MOST_REFITTED = 2000
+_MOST_MIXED = 100
+_DESIGN = "the model matrix, and which samples share a subject"
+_NAMED_IN_R = (
+    *("student", "welch", "mann-whitney", "anova", "welch-anova", "kruskal-wallis"),
+    *("paired-t", "signed-rank", "friedman", "fisher", "mcnemar", "linear-model"),
+)
+_FAMILIES = {LINEAR: "linear", LOGISTIC: "logistic", CONDITIONAL: "conditional", COX: "cox"}
+
+
+@dataclass(frozen=True)
+class ReportedTests:
+    """The tests that a result reports. Hypotheses are known by their positions.
+
+    Attributes:
+        p: Features × hypotheses.
+        tables: For each table's name, the hypotheses in it and their labels; None is a table of one, without labels.
+        fdr: The q that makes a hit.
+    """
+
+    p: pd.DataFrame
+    tables: Mapping[str, Mapping[int, str] | None]
+    fdr: float
+
+    @property
+    def places(self) -> list[dict[str, object]]:
+        """`tables`, for R."""
+        return [
+            {"name": name, "hypotheses": from_one(list(labels or [0])), "terms": as_text(list((labels or {}).values()))}
+            for name, labels in self.tables.items()
+            if labels != {}
+        ]
+
+    def strongest(self, features: pd.Index, count: int) -> Array:
+        """The positions of at most `count` of these features, those with the smallest p."""
+        p = self.p.min(axis=1).reindex(features).reset_index(drop=True).dropna()
+        return np.sort(p.nsmallest(count).index.to_numpy())
+
+    def others(self, count: int) -> list[str]:
+        """What is taken as given if only so many features are fitted again."""
+        n_left = int(self.p.notna().any(axis=1).sum()) - count
+        return [f"the fits of {counted(n_left, 'further feature')}"] if n_left > 0 else []
+
+
+def fdr_step(reported: ReportedTests, counted_terms: Sequence[str] = ()) -> RStep:
+    """`counted_terms` label the first hypotheses, whose hits the table "summary" counts."""
+    data = {"p": reported.p.to_numpy(dtype=float), "features": as_text(reported.p.index), "level": float(reported.fdr)}
+    return RStep("fdr", "the FDR", data | {"tables": reported.places, "terms": as_text(counted_terms)})
+
+
+# The default model
+
+
+def default_model_steps(
+    fit: ModelFit,
+    rows: Mapping[int, Array],
+    reported: ReportedTests,
+    *,
+    unit: float = 1,
+    also_called: Sequence[str] = (),
+) -> list[RStep]:
+    """`rows` are those of each hypothesis. An estimate is reported times `unit`, also in the columns `also_called`."""
+    values, title = fit.analysis.values, "the default model"
+    if len(values) > MOST_DENSE_SAMPLES or values.size > MOST_VALUES:
+        reason = (
+            f"Its R script is run on at most {MOST_DENSE_SAMPLES:,} samples and {MOST_VALUES:,} values, and these are "
+            f"{len(values):,} samples × {values.shape[1]:,} features."
+        )
+        return [RStep("default_model", title, not_run=reason)]
+    blocks = [_default_block(fit, block, rows, reported) for block in fit.analysis.blocks]
+    data = {"blocks": blocks, "unit": float(unit), "also_called": as_text(also_called), "tables": reported.places}
+    model = RStep("default_model", title, data, [_DESIGN, "its 95% limits"], sources=["default_model.R"])
+    return [preparation_step(fit.analysis, np.arange(values.shape[1])), model]
+
+
+def _default_block(
+    fit: ModelFit, block: BlockValues, rows: Mapping[int, Array], reported: ReportedTests
+) -> dict[str, object]:
+    without_features = fit.model_for(block.design).fit(block.values[:, :0], block.limits[:, :0])
+    assert isinstance(without_features, RobustFit)
+    has_tests = reported.p.reindex(fit.analysis.values.columns[block.columns]).notna().any().to_numpy()
+    arguments = script_arguments(without_features, np.vstack(list(rows.values())))
+    each = np.split(np.asarray(arguments["L"]), np.cumsum([len(own) for own in rows.values()])[:-1])
+    hypotheses = [{"number": place + 1, "L": own} for place, own in zip(rows, each, strict=True) if has_tests[place]]
+    design = {name: arguments[name] for name in ("X", "factors", "groupings")}
+    return design | {"columns": from_one(block.columns), "hypotheses": hypotheses}
+
+
+# lm and lmerTest
+
+
+def linear_model_steps(fit: ModelFit, rows: Mapping[int, Array], reported: ReportedTests) -> list[RStep]:
+    """Features whose gaps leave a coefficient without an estimate are passed over: R's would change their meaning."""
+    analysis, blocks, wanted = fit.analysis, [], list[int]()
+    model = fit.model_for(analysis.design)
+    assert isinstance(model, ClassicalModel)
+    random = _random_terms(model)
+    chosen = reported.strongest(analysis.values.columns, _MOST_MIXED if random else _n_refitted(len(model.matrix)))
+    for block in analysis.blocks:
+        own = fit.model_for(block.design)
+        assert isinstance(own, ClassicalModel)
+        matrix = np.column_stack([own.matrix, own.nuisance])
+        kept = Basis.of(matrix).kept
+        usable = [each for each in np.intersect1d(block.columns, chosen) if _keeps_rank(matrix[:, kept], fit, each)]
+        padded = {place: np.pad(each, ((0, 0), (0, own.nuisance.shape[1]))) for place, each in rows.items()}
+        has_tests = reported.p.reindex(analysis.values.columns[usable]).notna().all().to_numpy()
+        hypotheses = [{"number": at + 1, "L": each[:, kept]} for at, each in padded.items() if has_tests[at]]
+        columns = from_one(len(wanted) + np.arange(len(usable)))
+        blocks.append({"X": matrix[:, kept], "columns": columns, "hypotheses": hypotheses})
+        wanted += usable
+    title = "the mixed models (lmerTest)" if random else "the linear models (lm)"
+    if not wanted:
+        return [
+            RStep("linear_models", title, not_run="Every feature's gaps leave some coefficient without an estimate.")
+        ]
+    compared = ["estimate"] if model.moderated else ["estimate", "se", "f", "p"]
+    data = {"blocks": blocks, "random": random, "compared": as_text(compared), "tables": reported.places}
+    given = [_DESIGN, *(["the moderated errors and p"] if model.moderated else []), *reported.others(len(wanted))]
+    step = RStep("linear_models", title, data, given, ["lmerTest"] if random else [])
+    return [preparation_step(analysis, np.array(wanted)), step]
+
+
+def _keeps_rank(matrix: Array, fit: ModelFit, feature: int) -> bool:
+    seen = fit.analysis.values.iloc[:, feature].notna().to_numpy()
+    return bool(seen.all() or Basis.of(matrix[seen]).kept.all())
+
+
+def _random_terms(model: ClassicalModel) -> dict[str, Array]:
+    terms = [(np.ones((len(codes), 1)), codes) for codes in model.groupings]
+    if model.in_r is not None:
+        terms = list(zip(model.in_r.effects, model.in_r.groups, strict=True))
+    found = {}
+    for number, (effects, groups) in enumerate(terms, start=1):
+        found |= {f"Z{number}": effects, f"g{number}": groups}
+    return found
+
+
+def _n_refitted(n_samples: int) -> int:
+    return int(np.clip(_MOST_VALUES_REFITTED // n_samples, _FEWEST_REFITTED, _MOST_REFITTED))
+
+
+# The models of an outcome
+
+
+def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, reported: ReportedTests) -> list[RStep]:
+    """`places` are the hypotheses of the feature's own coefficients, and `firth` marks the features that separate."""
+    analysis, model = fit.analysis, _exposure_model(fit, fit.analysis.design)
+    response, is_complete_cases = model.response, isinstance(fit.model_for(analysis.design), CompleteCases)
+    title = f"the {response.family} models"
+    is_firth = firth.reindex(analysis.values.columns).eq(True).to_numpy()
+    wanted = reported.strongest(analysis.values.columns, _n_refitted(len(response.y)))
+    if response.family != LOGISTIC or model.is_robust:
+        wanted = wanted[~is_firth[wanted]]  # R has Firth's estimate for the plain logistic model only
+    if not len(wanted) or (response.family == CONDITIONAL and model.is_robust):
+        return [RStep("exposures", title, not_run="R's packages have no such model.")]
+
+    blocks = []
+    for place, block in enumerate(analysis.blocks):
+        own = np.flatnonzero(np.isin(wanted, block.columns))
+        filled = [_gap_values(fit, place, each) for each in ([] if is_complete_cases else wanted[own])]
+        about = {"columns": from_one(own), "firth": is_firth[wanted[own]], "filled": filled}
+        blocks.append(about | _exposure_design(_exposure_model(fit, block.design)))
+    data = {
+        "family": _FAMILIES[response.family],
+        "has_entry": response.entry is not None,
+        "is_robust": model.is_robust,
+        "is_complete_cases": is_complete_cases,
+        "hypotheses": from_one(places),
+        "blocks": blocks,
+        "tables": reported.places,
+    }
+    given = [_DESIGN, "the covariates' own coefficients", *reported.others(len(wanted))]
+    if not is_complete_cases:
+        given += ["the values that fill the gaps"] * bool(analysis.values.iloc[:, wanted].isna().any(axis=None))
+        given += ["the p that allows for clusters or weights"] * model.is_robust + ["Firth's p"] * bool(
+            is_firth[wanted].any()
+        )
+    step = RStep("exposures", title, data, given, ["survival", *["logistf"] * bool(is_firth[wanted].any())])
+    return [preparation_step(analysis, wanted), step]
+
+
+def _exposure_model(fit: ModelFit, design: Design) -> ExposureModel:
+    model = fit.model_for(design)
+    model = model.model if isinstance(model, CompleteCases) else model
+    assert isinstance(model, ExposureModel)
+    return model
+
+
+def _gap_values(fit: ModelFit, place: int, feature: int) -> Array:
+    """What filled a feature's gaps, before it was standardised."""
+    block = fit.analysis.blocks[place]
+    column = int(np.flatnonzero(block.columns == feature)[0])
+    if not (gaps := np.isnan(block.values[:, column])).any():
+        return np.empty(0)
+    own = fit.fits[place]
+    assert isinstance(own, ExposureFit)
+    centred = own.exposures[column] * own.sd[column]
+    return np.asarray(centred[gaps] + np.nanmean(block.values[:, column] - centred))
+
+
+def _exposure_design(model: ExposureModel) -> dict[str, object]:
+    response, n_samples = model.response, len(model.clusters)
+    rows = response.informative(list(model.factors))
+    factors, strata = sorted(model.factors, key=np.max), response.strata
+    if response.family == LINEAR and strata is not None:
+        factors.append(strata)
+    elif response.family == LOGISTIC and factors and factors[-1].max() >= MOST_DENSE_LEVELS:
+        strata = factors[-1]  # R needs these only for Bartlett's factor
+    indicators = [indicator_matrix(codes).toarray() for codes in factors]
+    others = np.column_stack([model.matrix[:, ~model.is_exposure], model.quantities, *indicators])
+    is_needed = Basis.of(np.column_stack([np.ones(len(rows)), others[rows]])).kept[1:]
+    response = replace(response, weights=np.ones(n_samples)) if response.weights is None else response
+    strata = np.zeros(n_samples) if strata is None else strata
+    samples = {"y": response.y, "entry": response.entry, "exit": response.exit, "set": strata, "w": response.weights}
+    return {
+        "samples": {name: each for name, each in samples.items() if each is not None} | {"cluster": model.clusters},
+        "modifiers": model.matrix[:, model.is_exposure],
+        "others": others[:, is_needed],
+        "informative": from_one(rows),
+    }
+
+
+# The papers' battery
+
+
+def named_test_step(
+    values: pd.DataFrame, design: Design, codes: Array, test: str, chosen: pd.Series, reported: ReportedTests
+) -> RStep:
+    """`test` is what was asked for, and `chosen` the test that each feature got."""
+    title, in_r = "the named tests", reported.strongest(values.columns, MOST_VALUES // len(values))
+    in_r = in_r[chosen.reindex(values.columns[in_r]).isin(_NAMED_IN_R).to_numpy()]
+    if not len(in_r):
+        return RStep("named_tests", title, not_run=f'There is no R script for test="{test}" in this design.')
+    battery = Battery(values.to_numpy()[:, in_r], design, codes, codes.max() + 1, test)
+    data = {
+        "observed": battery.values,
+        "features": as_text(values.columns[in_r]),
+        "test": as_text(chosen[values.columns[in_r]]),
+        "group": battery.classes_of(codes),
+        "subject": battery.observations.units,
+        "covariates": battery.adjusted_for(subjects=True) if battery.kind is DesignKind.LINEAR else None,
+        "tables": reported.places,
+    }
+    given = ["each subject's mean values", "which test each feature gets", "the fold changes"]
+    return RStep("named_tests", title, data, [*given, *reported.others(len(in_r))])

@@ -1,0 +1,97 @@
+"""A step that R recomputes, and all the steps of one result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rdata
+
+from metabostat import __version__
+from metabostat.core.arrays import Array
+from metabostat.r.session import script_path
+
+DATA_FILE = "reproduce.rds"
+MOST_VALUES = 5_000_000
+"""A larger table is not saved for R."""
+
+
+@dataclass(frozen=True)
+class RStep:
+    """One section of reproduce.R.
+
+    Attributes:
+        script: The name of its file in r_scripts/reproduce, and of its data in reproduce.rds.
+        title: What R recomputes; "" if the step only hands on its data.
+        data: Numbers, text, arrays, and lists and dicts of those. Positions count from 1.
+        given: What R does not recompute.
+        packages: The R packages that it calls.
+        sources: The files of r_scripts that it reads.
+        not_run: Why R is not asked, if it is not.
+    """
+
+    script: str
+    title: str
+    data: Mapping[str, object] = field(default_factory=dict)
+    given: Sequence[str] = ()
+    packages: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    not_run: str = ""
+
+    @property
+    def outline(self) -> dict[str, str | Array]:
+        """What a cross-check of a saved folder needs to know of it."""
+        texts = {"script": self.script, "title": self.title, "not_run": self.not_run}
+        return texts | {"given": as_text(self.given), "packages": as_text(self.packages)}
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """The steps of a result, in order, and the tables that they are compared with, under their saved names."""
+
+    steps: Sequence[RStep]
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def runnable(self) -> list[RStep]:
+        return [step for step in self.steps if not step.not_run]
+
+    @property
+    def account(self) -> list[str]:
+        """What R recomputes, what it takes as given, and what it leaves."""
+        parts = {
+            "R recomputes": [step.title for step in self.runnable if step.title],
+            "R takes as given": [each for step in self.runnable for each in step.given],
+        }
+        sentences = [f"{opening}: {'; '.join(dict.fromkeys(items))}." for opening, items in parts.items() if items]
+        return [*sentences, *(f"Not run ({step.title}): {step.not_run}" for step in self.steps if step.not_run)]
+
+    def write_data(self, folder: Path) -> None:
+        """Every name that a user chose is in this file, and none is in a script."""
+        about = {
+            "version": __version__,
+            "account": as_text(self.account),
+            "steps": [each.outline for each in self.steps],
+        }
+        data = {step.script: dict(step.data) for step in self.runnable}
+        rdata.write_rds(folder / DATA_FILE, about | data, compression=None)
+
+    def write(self, folder: Path) -> None:
+        """Write reproduce.R, its data, and the scripts that it reads."""
+        self.write_data(folder)
+        names = ["opening", "comparing", *(step.script for step in self.runnable), "closing"]
+        sections = [script_path(f"reproduce/{name}.R").read_text("utf-8") for name in names]
+        (folder / "reproduce.R").write_text("\n".join(sections), encoding="utf-8")
+        for name in {name for step in self.runnable for name in step.sources}:
+            (folder / name).write_bytes(script_path(name).read_bytes())
+
+
+def as_text(labels: Sequence[object] | pd.Index | pd.Series | Array) -> Array:
+    """What becomes a character vector in R."""
+    return np.array([str(label) for label in labels], dtype=object)
+
+
+def from_one(positions: Array | Sequence[int]) -> Array:
+    """Positions as R counts them."""
+    return np.asarray(positions, dtype=int) + 1
