@@ -11,7 +11,7 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
   clusters <- if (length(groupings)) groupings[[length(groupings)]] else seq_len(nrow(Y))
-  abundances <- colMeans(Y, na.rm = TRUE)
+  abundances <- round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)
   to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
   A <- qr.Q(qr(t(to_estimates))) # orthonormal contrasts of the whitened values
 

@@ -151,7 +151,8 @@ class RobustFit:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
         self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
-        self._abundances = np.nanmean(values, axis=0)
+        largest = np.nanmax(np.abs(values), initial=1e-300)
+        self._abundances = (np.nanmean(values, axis=0) / largest).round(10)  # so that rounding error breaks no tie
         self._clusters = model.groupings[-1] if model.groupings else None
         self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
 
