@@ -233,7 +233,6 @@ class TestWithR:
             "glmnet",
             "penalized",
             "lmerTest",
-            "stats",
             "emmeans",
         }
         for found in content["results"].values():

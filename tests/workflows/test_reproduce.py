@@ -14,7 +14,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.cli.main import main
-from metabostat.report.document import document_of
+from metabostat.report.folder import document_of
 from metabostat.report.spreadsheets import write_csv
 from metabostat.workflows.crosscheck.steps import features
 from metabostat.workflows.crosscheck.steps.results import reproduction_of
@@ -23,6 +23,7 @@ from tests.studies import gaussian_study, real_study
 
 pytestmark = [pytest.mark.r, pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")]
 RSCRIPT = shutil.which("Rscript", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+AGES = ms.Survival("age_at_exit", "event", entry="age")
 QUICK = reports.QUICK | {"n_bootstraps": 0, "n_repeats": 1}
 
 
@@ -139,7 +140,8 @@ OTHERS = {
     "filled gaps": lambda: ms.fit_features(diluted(), "group ~ feature"),
     "several groups": reports.several,
     "own arm": reports.quantity,
-    "survival": lambda: ms.compare_methods(cohort(), outcome=ms.Survival("age_at_exit", "event", entry="age"), **QUICK),
+    "survival": lambda: ms.compare_methods(cohort(), outcome=AGES, **QUICK),
+    "survival panel": lambda: ms.build_panel(cohort(), outcome=AGES, clinical="bmi", n_repeats=1, n_permutations=0),
     "quantity": lambda: ms.compare_methods(cohort(), outcome="bmi", covariates="age", **QUICK),
 }
 

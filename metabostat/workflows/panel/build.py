@@ -210,7 +210,7 @@ def build_panel(
         stand_ins=stand_ins,
         predictions=predictions.rename_axis("sample"),
         kaplan_meier=curves_by_group(found.y, predictions["risk_group"].array) if samples.is_survival else None,
-        margins=pd.DataFrame(held_out.margin.T, dataset.ids, repeats),
+        margins=pd.DataFrame((held_out.score if samples.is_survival else held_out.margin).T, dataset.ids, repeats),
         folds=pd.DataFrame(held_out.folds.T + 1, dataset.ids, repeats),
         values=analysis.values,
         scale=analysis.scale,

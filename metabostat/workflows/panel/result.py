@@ -287,7 +287,8 @@ class Panel(LockedPanel):
             `called` it a case, and its `weight` in the sensitivity or specificity. For a survival time: its columns,
             its mean held-out `score` and its held-out `risk_group`.
         kaplan_meier: For a survival time, the curves of those groups: rows (risk_group, time).
-        margins: Samples × repeats: how far the held-out log odds lay above the cut-off of the sample's fold.
+        margins: Samples × repeats: how far the held-out log odds lay above the cut-off of the sample's fold. A
+            survival time has no cut-off, and these are its held-out scores.
         folds: Samples × repeats.
         values: The features that passed the filters, normalised and transformed, on `scale`.
     """

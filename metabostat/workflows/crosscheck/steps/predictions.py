@@ -7,7 +7,6 @@ from metabostat.arms.fold import Split
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
 from metabostat.core.metrics import Q2
-from metabostat.core.outcome import Classes
 from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
@@ -131,7 +130,7 @@ def factors_step(result: DesignResult) -> RStep:
 
 def panel_step(result: Panel) -> RStep:
     model, design = result.model, result.design
-    outcome, names = Classes.of_groups(result.prepared.study, result.groups), [each.name for each in model.clinical]
+    outcome, names = result.outcome, [each.name for each in model.clinical]
     samples = PanelSamples.of(outcome, design, encode_clinical(model.clinical, design.nuisance.columns), names)
     measured = result.prepared.study.intensities.loc[design.ids].sort_index(axis=1)
     complete = (
@@ -144,7 +143,7 @@ def panel_step(result: Panel) -> RStep:
         "nuisance": samples.nuisance,
         "ridge": RIDGE,
         "length": float(np.linalg.norm(model.coefficients)),
-        "y": samples.y,
+        "truth": outcome.truth(outcome.y),
         "weights": samples.weights,
         "balanced": samples.balanced_weights(),
         "batch": samples.batches,
