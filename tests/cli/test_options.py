@@ -30,7 +30,8 @@ def test_every_argument_is_an_option_and_the_help_has_its_default(command):
     declared = {option.name: option for group in COMMANDS[command].options.values() for option in group}
     calls = [getattr(ms, call) if isinstance(call, str) else call for call in CALLS[command]]
     arguments = {name: each for call in calls for name, each in inspect.signature(call).parameters.items()}
-    assert set(arguments) - {"study", "recipe", "folder", "self", "new", "_named"} <= set(declared)
+    spelled = {*declared, *(["outcome"] if {"time", "event"} <= set(declared) else [])}
+    assert set(arguments) - {"study", "recipe", "folder", "self", "new", "_named"} <= spelled
     for name, option in declared.items():
         shown = switch(option.default) if isinstance(option.default, str) else option.default
         assert shown is None or name not in arguments or shown == arguments[name].default, name
