@@ -30,7 +30,7 @@ RECIPE = (
         "min_group_presence", "SHARE", "the share of one group that must have it; auto; or none", _share, default="auto"
     ),
     Option("normalisation", "NAME", "pqn, total, median, none or auto", _CHOICE, default="auto"),
-    Option("transform", "NAME", "log, glog, none, or auto, which logs raw intensities", _CHOICE, default="auto"),
+    Option("transform", "NAME", "log, glog, clr, none, or auto, which logs raw intensities", _CHOICE, default="auto"),
     Option("imputation", "NAME", "half_minimum, knn or auto", default="auto"),
     Option("n_neighbours", "K", "the k of kNN imputation", whole, default=5),
     Option("batch_correction", "NAME", "center, combat or none: batch correction that needs no QCs", _CHOICE),

@@ -55,7 +55,7 @@ class Block:
         name: None in a study that is not merged.
         columns: Their positions, or None for all.
         amounts: The positions of those that a normalisation divides.
-        normaliser: "pqn", "total", "median", `STEADY_PQN` or None.
+        normaliser: "pqn", "total", "median", "clr", `STEADY_PQN` or None.
         level_is_open: Whether it is left as measured only because it shows no dilution.
         batch: The sheet's column of its batches.
         scaled: Whether it is scaled to a total variance of 1.
@@ -80,6 +80,8 @@ def find_blocks(prepared: PreparedStudy, features: pd.Index) -> list[Block]:
     def block(name: str | None, columns: Array | None, method: str | None, *, scaled: bool) -> Block:
         amounts = np.flatnonzero(is_amount) if columns is None else columns[is_amount[columns]]
         normaliser = STEADY_PQN if name in prepared.diluted else None if method == "auto" else method
+        if recipe.normaliser == "clr":  # percentages are parts of a composition too
+            amounts, normaliser = np.arange(len(features)) if columns is None else columns, "clr"
         level_is_open = method == "auto" and normaliser is None and recipe.sample_factor is None
         batch = blocks.run_column(study, "batch", name)
         return Block(name, columns, amounts, normaliser if len(amounts) else None, level_is_open, batch, scaled)
@@ -137,6 +139,8 @@ class FoldPreprocessor:
         self.references: list[tuple[Block, Array]] = []
         self._normalise = [self._normaliser(block, X) for block in self.blocks if block.normaliser is not None]
         for_models = [self._for_models(step, X) for step in self._normalise]
+        fills_first = recipe.normaliser == "clr" and recipe.imputation != "knn"  # so that each row sums to zero
+        replacement = [Step.learn(HalfMinimumImputer(self.input_scale), X)] if fills_first else []
         X = apply_steps(self._normalise, X, sheet)
         if recipe.batch_correction is not None:
             corrections = [self._correction(block, X, sheet) for block in self.blocks if block.batch is not None]
@@ -147,7 +151,7 @@ class FoldPreprocessor:
             finishing = [*self._transform, imputer]
         else:
             finishing = [Step.learn(HalfMinimumImputer(self.input_scale), X), *self._transform]
-        self.steps = [*for_models, *self._normalise[len(for_models) :], *finishing]
+        self.steps = [*replacement, *for_models, *self._normalise[len(for_models) :], *finishing]
         if scaled := [block for block in self.blocks if block.scaled]:
             X = apply_steps(finishing, X, sheet)
             self.steps += [Step.learn(BlockScaler(), X, block.columns) for block in scaled]

@@ -62,6 +62,8 @@ class Normalizer(ValueTransformer):
     Args:
         method: "pqn", "total" or "median". Probabilistic quotient normalisation (Dieterle et al. 2006) takes the
             median quotient to a reference spectrum.
+            "clr" divides by the geometric mean, in which a gap counts as half the feature's training minimum. The
+            logarithm of the result is the centred log-ratio (Aitchison 1982, J R Stat Soc B 44:139).
         intensity_scale: The scale of the values, which the result keeps.
         reference: PQN's reference spectrum. Left out, it is the median of the training rows.
 
@@ -81,14 +83,21 @@ class Normalizer(ValueTransformer):
         self.reference = reference
 
     def _learn(self, X: Array) -> None:
-        check_choice("method", self.method, ("pqn", "total", "median"))
+        check_choice("method", self.method, ("pqn", "total", "median", "clr"))
         require_scale(self.intensity_scale, "Normalisation")
+        if self.method == "clr":
+            self.reference_, self.typical_ = to_raw(np.fmin.reduce(X), self.intensity_scale) / 2, 1.0
+            return
         given = None if self.reference is None else to_raw(np.asarray(self.reference), self.intensity_scale)
         self.reference_ = column_medians(to_raw(X, self.intensity_scale)) if given is None else given
         sizes = self._sizes(X)
         self.typical_ = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
     def _sizes(self, X: Array) -> Array:
+        if self.method == "clr":
+            seen = self.reference_ > 0
+            logs = natural_log(X[:, seen], self.intensity_scale)
+            return np.exp(np.where(np.isnan(logs), np.log(self.reference_[seen]), logs).mean(axis=1))
         if self.method == "pqn":
             used = self.reference_ > 0
             raw = to_raw(X[:, used], self.intensity_scale) / self.reference_[used]

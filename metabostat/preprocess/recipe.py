@@ -10,7 +10,7 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 
 NORMALISATIONS = ("auto", None, "pqn", "total", "median")
-TRANSFORMS = ("auto", None, "log", "glog")
+TRANSFORMS = ("auto", None, "log", "glog", "clr")
 IMPUTATIONS = ("auto", "half_minimum", "knn")
 BATCH_CORRECTIONS = (None, "center", "combat")
 QC_SETTINGS = (
@@ -52,7 +52,8 @@ class Recipe(_RemembersNamed):
             share, such as the papers' 0.8, must be present in at least one group.
         normalisation: None, "pqn", "total" or "median". "auto" normalises where the samples evidently differ in
             dilution. Ratios, percentages and sizes are never normalised.
-        transform: "auto" logs raw intensities and leaves others alone; also "log", "glog" or None.
+        transform: "auto" logs raw intensities and leaves others alone; also "log", "glog" or None. "clr" is the
+            centred log-ratio of a composition, which takes the place of any normalisation.
         imputation: "half_minimum", "knn", or "auto": the first, but the second for designs, and censored regression
             where a comparison's samples differ in dilution.
         n_neighbours: The k of kNN imputation.
@@ -134,7 +135,9 @@ class Recipe(_RemembersNamed):
 
     @property
     def normaliser(self) -> str | None:
-        """The normalisation that was asked for by name."""
+        """The normalisation that was asked for by name. The centred log-ratio is one, followed by a logarithm."""
+        if self.transform == "clr":
+            return "clr"
         return None if self.normalisation == "auto" else self.normalisation
 
     def to_dict(self) -> dict[str, Any]:

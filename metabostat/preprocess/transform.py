@@ -12,6 +12,14 @@ from metabostat.preprocess.normalise import require_scale
 
 def choose_transform(wanted: str | None, scale: str, lowest: float) -> tuple[str | None, list[str]]:
     """What a recipe's transform comes to for a table with this scale and lowest value, and any remark on that."""
+    if wanted == "clr":
+        require_scale(scale, 'transform="clr"')
+        if scale == "raw" and lowest <= 0:
+            raise InputError(
+                f'transform="clr" needs positive values, and the lowest is {lowest:g}. If zeros stand for what was '
+                'not detected, read the study with zeros="absent".'
+            )
+        return "log" if scale == "raw" else None, []
     named = wanted in ("log", "glog")
     if named:
         require_scale(scale, f'transform="{wanted}"')

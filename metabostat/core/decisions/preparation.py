@@ -81,6 +81,11 @@ def normalised(divisor: str) -> str:
     return f"Each sample was divided by its {divisor}"
 
 
+@decision(undo='Recipe(transform="log")')
+def log_ratios_centred() -> str:
+    return "Each sample was divided by its geometric mean, which gives centred log-ratios"
+
+
 @decision(undo="Recipe(batch_correction=None)")
 def batches_corrected(method: str) -> str:
     return f"Batch effects were removed by {'ComBat' if method == 'combat' else 'centring each batch'}"

@@ -31,6 +31,8 @@ _NORMALISATIONS = {
     "pqn": "by probabilistic quotients [@pqn]",
     "total": "by their total intensity",
     "median": "by their median intensity",
+    "clr": "by their geometric mean, with missing values at half the feature's minimum, to give centred log-ratios "
+    "[@Aitchison J (1982). The statistical analysis of compositional data. J R Stat Soc B 44:139–177.]",
 }
 _NORMALISERS = {"pqn": "median quotient", "total": "total intensity", "median": "median intensity"}
 _BATCH_CORRECTIONS = {
@@ -157,7 +159,7 @@ def in_fold_sentence(result: Analysed) -> str:
     sentences = [values_sentence(prepared)]
     if gaps := result.values.isna().to_numpy().mean():
         sentences.append(
-            f"For the models, missing values ({gaps:.1%}) were {_imputation(prepared)}, without the labels."
+            f"For the models, missing values ({gaps:.1%}) were {imputation(prepared)}, without the labels."
         )
     if any(block.scaled for block in find_blocks(prepared, prepared.study.intensities.columns)):
         sentences.append("For the models, each block was divided by a constant that gave it a total variance of 1.")
@@ -184,7 +186,9 @@ def steps_taken(prepared: Prepared, values: pd.DataFrame, *, imputed: bool) -> l
     if prepared.finished is not None:
         return [values_sentence(prepared)]
     recipe, lines = prepared.recipe, list[str]()
-    if recipe.normalisation in _NORMALISERS:
+    if recipe.normaliser == "clr":
+        lines.append(decide.log_ratios_centred())
+    elif recipe.normalisation in _NORMALISERS:
         lines.append(decide.normalised(_NORMALISERS[recipe.normalisation]))
     if recipe.batch_correction is not None:
         lines.append(decide.batches_corrected(recipe.batch_correction))
@@ -193,11 +197,11 @@ def steps_taken(prepared: Prepared, values: pd.DataFrame, *, imputed: bool) -> l
     else:
         lines.append(decide.transformed(prepared.transform))
     if gaps := float(np.isnan(values.to_numpy()).mean()):
-        lines.append(decide.gaps_imputed(gaps, _imputation(prepared)) if imputed else decide.gaps_kept(gaps))
+        lines.append(decide.gaps_imputed(gaps, imputation(prepared)) if imputed else decide.gaps_kept(gaps))
     return lines
 
 
-def _imputation(prepared: Prepared) -> str:
+def imputation(prepared: Prepared) -> str:
     if prepared.recipe.imputation == "knn":
         return f"imputed from the {prepared.recipe.n_neighbours} nearest samples"
     if prepared.recipe.imputation == "auto" and prepared.diluted:

@@ -275,6 +275,11 @@ def _aim(sensitivity: float | None, specificity: float | None) -> Aim:
 
 def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
     """The preparation, less the steps that one new sample could not go through or that change no panel."""
+    if recipe.transform == "clr":
+        raise InputError(
+            'A panel cannot use transform="clr", since each of its values would need every feature to be measured. '
+            'Use Recipe(transform="log"), with normalisation="pqn" if the samples differ in dilution.'
+        )
     if recipe.imputation == "knn":
         raise InputError(
             "A panel cannot impute by kNN, since its file would have to hold the training table. "
