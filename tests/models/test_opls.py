@@ -55,7 +55,31 @@ def test_leak_free_q2_on_sacurine():
 
 def test_more_than_one_response_is_refused():
     X, sheet = inputs("three_class")
-    with pytest.raises(ms.InputError, match=r'"A", "B", "C".*PLSDA'):
-        ms.OPLSDA().fit(X, sheet["group"])
     with pytest.raises(ms.InputError, match="one response"):
         ms.OPLS().fit(X, sheet[["y1", "y2"]])
+
+
+def test_three_classes_have_two_predictive_components_and_orthogonal_ones_that_ignore_them():
+    X, sheet = inputs("three_class")
+    model, Y = ms.OPLSDA(2).fit(X, sheet["group"]), np.eye(3)[np.unique(sheet["group"], return_inverse=True)[1]]
+    assert list(model.explained_.index) == ["p1", "p2", "o1", "o2"]
+    assert_allclose(Y.T @ model.orthogonal_scores_, 0, atol=1e-8)
+    # The definition, in matrices: filter X twice, and regress the classes on its projection onto their means.
+    left = ((X - X.mean()) / X.std()).to_numpy()
+    W = np.linalg.svd(left.T @ (Y - Y.mean(axis=0)), full_matrices=False)[0][:, :2]
+    for name in ("o1", "o2"):
+        t = left @ np.linalg.svd((left - left @ W @ W.T).T @ left @ W)[0][:, :1]
+        assert_allclose(np.abs(model.orthogonal_scores_[name]), np.abs(t[:, 0]), atol=1e-8)
+        left = left - t @ np.linalg.pinv(t) @ left
+    assert_allclose(model.decision_function(X), Y.mean(axis=0) + left @ W @ np.linalg.pinv(left @ W) @ Y, atol=1e-8)
+    assert_allclose(X @ model.coef_ + model.intercept_, model.decision_function(X), atol=1e-8)
+    assert (model.vip_**2).mean() == pytest.approx(1)
+    assert model.explained_["r2y"].sum() == pytest.approx(model.r2y_)
+
+
+def test_three_classes_are_tuned_and_validated():
+    X, sheet = inputs("three_class")
+    folds = np.arange(len(X)) % 4
+    tuned = ms.OPLSDA(cv=folds).fit(X, sheet["group"])
+    found = ms.validate(ms.OPLSDA(1), X, sheet["group"], cv=folds, n_permutations=0)
+    assert found.q2 == pytest.approx(tuned.q2_curve_[1], abs=0.01)

@@ -1,5 +1,7 @@
-"""Orthogonal PLS (Trygg and Wold 2002): one predictive component, after removing variation unrelated to y."""
+"""Orthogonal PLS (Trygg and Wold 2002): predictive components, after removing variation unrelated to y."""
 
+from collections.abc import Iterator
+from copy import deepcopy
 from itertools import islice
 
 import numpy as np
@@ -12,13 +14,12 @@ from metabostat.core.errors import InputError, listed
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.counts import simplest_near_best
-from metabostat.models.inputs import CodedResponse, LabelledArray, TwoClassesOnly
+from metabostat.kernels.principal import leading_axes
+from metabostat.models.inputs import CodedResponse, LabelledArray
 from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel, component_names, labelled
 
 
 class _OPLS(SupervisedModel):
-    _predictive = slice(-1, None)
-
     def __init__(
         self,
         n_orthogonal: int | None = None,
@@ -38,14 +39,20 @@ class _OPLS(SupervisedModel):
 
     def transform_orthogonal(self, X: ArrayLike) -> Array:
         """The orthogonal scores of any rows, one column per component."""
-        return nipals.project(self._new_rows(X).values, self._components[:-1])
+        return nipals.project(self._new_rows(X).values, self._components[: self.n_orthogonal_])
 
     def _check_settings(self) -> bool:
         self.n_orthogonal_ = self._largest_count("orthogonal", 0)
         return self.n_orthogonal is None
 
     def _path(self, X: Array, Y: Array, new: Array) -> Array:
-        return nipals.opls_path(X, Y, new, self.n_orthogonal_)
+        if Y.shape[1] == 1:
+            return nipals.opls_path(X, Y, new, self.n_orthogonal_)
+        path = np.empty((self.n_orthogonal_ + 1, len(new), Y.shape[1]))
+        for count, stage in enumerate(islice(_stages(X, Y), len(path))):
+            y_loadings = nipals.stacked(stage[count:], "y_loading", Y.shape[1])
+            path[count:] = nipals.project(new, stage)[:, count:] @ y_loadings.T
+        return path
 
     def _choose(self, q2: Array) -> int:
         self.q2_curve_ = pd.Series(q2, pd.RangeIndex(len(q2), name="n_orthogonal"), name="q2")
@@ -53,30 +60,66 @@ class _OPLS(SupervisedModel):
         return self.n_orthogonal_
 
     def _extract(self, X: Array, Y: Array) -> list[nipals.Component]:
-        stages = list(islice(nipals.opls_stages(X, Y), self.n_orthogonal_ + 1))
+        stages = list(islice(_stages(X, Y), self.n_orthogonal_ + 1))
         self._note_cap("n_orthogonal", self.n_orthogonal_, len(stages) - 1)
         self.n_orthogonal_ = len(stages) - 1
-        self._stage_r2y = importance.explained_shares(Y, [stage[-1] for stage in stages], "y_loading")
+        self._predictive = slice(self.n_orthogonal_, None)
+        shares = [importance.explained_shares(Y, stage[count:], "y_loading") for count, stage in enumerate(stages)]
+        self._r2y_gains = [*shares[0], *np.diff([each.sum() for each in shares])]
         return stages[-1]
 
     def _describe_components(self, X: LabelledArray, Y: Array) -> None:
-        *orthogonal, predictive = self._components
+        orthogonal, predictive = self._components[: self.n_orthogonal_], self._components[self._predictive]
         names = component_names("o", len(orthogonal))
         self.orthogonal_scores_ = labelled(orthogonal, "score", X.rows, names)
         self.orthogonal_weights_ = labelled(orthogonal, "weight", X.columns, names)
         self.orthogonal_loadings_ = labelled(orthogonal, "loading", X.columns, names)
-        vip, orthogonal_vip = importance.loading_vips(self._components, ~self._x_scale.constant)
+        vips = np.array([importance.loading_vips([*orthogonal, each], ~self._x_scale.constant) for each in predictive])
+        r2y = importance.explained_shares(Y, predictive, "y_loading")
+        vip, orthogonal_vip = np.sqrt(np.average(vips**2, axis=0, weights=r2y if r2y.any() else None))
         self.vip_ = pd.Series(vip, X.columns, name="vip")
         self.orthogonal_vip_ = pd.Series(orthogonal_vip, X.columns, name="orthogonal_vip")
-        covariance, correlation = importance.s_plot(X.values, predictive.score)
+        covariance, correlation = importance.s_plot(X.values, predictive[0].score)
         self.s_plot_ = pd.DataFrame({"covariance": covariance, "correlation": correlation}, X.columns)
         if self.scaling == "uv":
             self.s_plot_["pareto_covariance"] = covariance * np.sqrt(self._x_scale.divisor)
         shares = {
-            "r2x": importance.explained_shares(X.values, [predictive, *orthogonal], "loading"),
-            "r2y": np.diff(self._stage_r2y, prepend=0.0),
+            "r2x": importance.explained_shares(X.values, [*predictive, *orthogonal], "loading"),
+            "r2y": self._r2y_gains,
         }
-        self.explained_ = pd.DataFrame(shares, ["p1", *names])
+        self.explained_ = pd.DataFrame(shares, [*self.scores_.columns, *names])
+
+
+def _stages(X: Array, Y: Array) -> Iterator[list[nipals.Component]]:
+    """The models with 0, 1, ... orthogonal components: those first, and the predictive ones last.
+
+    Several classes have a predictive weight for each direction in which their means differ. An orthogonal weight is
+    the direction outside these that covaries most with the predictive scores (Bylesjö et al. 2006, J Chemom 20:341).
+    """
+    left, floor = nipals.Residual(X), nipals.EXHAUSTED * np.nansum(X**2)
+    if Y.shape[1] == 1 or not (weights := leading_axes(Y.T @ left.values, Y.shape[1] - 1)).size:
+        yield from nipals.opls_stages(X, Y)
+        return
+    leading = Y.T @ left.values @ weights
+    weights = weights * np.sign(leading[np.abs(leading).argmax(axis=0), range(weights.shape[1])])
+    orthogonal: list[nipals.Component] = []
+    for _ in range(min(X.shape)):
+        filtered = deepcopy(left)
+        yield [*orthogonal, *(_take_out(filtered, weight, Y) for weight in weights.T)]
+        overlap = left.values.T @ (left.values @ weights)
+        overlap -= weights @ (weights.T @ overlap)
+        if np.linalg.norm(overlap) <= floor:
+            return
+        weight = leading_axes(overlap.T, 1)[:, 0]
+        orthogonal.append(_take_out(left, weight * np.sign(weight[np.abs(weight).argmax()]), Y))
+
+
+def _take_out(left: nipals.Residual, weight: Array, Y: Array) -> nipals.Component:
+    """The component with this weight, by which `left` is then deflated."""
+    score = left.regress_rows(weight)
+    loading, y_loading = left.regress_columns(score), nipals.ratio(score @ Y, score @ score)
+    left.remove(score, loading)
+    return nipals.Component(weight, score, loading, y_loading, nipals.ratio(Y @ y_loading, y_loading @ y_loading))
 
 
 class OPLS(LatentRegressor, _OPLS):
@@ -122,11 +165,12 @@ class OPLS(LatentRegressor, _OPLS):
         return response
 
 
-class OPLSDA(TwoClassesOnly, LatentClassifier, _OPLS):
-    """Orthogonal PLS discriminant analysis of two classes.
+class OPLSDA(LatentClassifier, _OPLS):
+    """Orthogonal PLS discriminant analysis.
 
-    It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. The predictive score,
-    the coefficients and the S-plot are positive towards the second class.
+    It has the arguments and attributes of `OPLS`, and `classes_` in sorted order. For two classes, the predictive
+    score, the coefficients and the S-plot are positive towards the second. More have one predictive component fewer
+    than there are classes; `vip_` then averages over those by their R2Y, and the S-plot is that of the first.
     `class_rule` and `threshold_` are as in `PLSDA`.
 
     Examples:
@@ -162,9 +206,8 @@ class OPLSDA(TwoClassesOnly, LatentClassifier, _OPLS):
 
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)
-        if len(self.classes_) > 2:
+        if len(self.classes_) > 2 and self.engine == "r":
             raise InputError(
-                f"Only binary classification is supported. y has the classes {listed(self.classes_)}: "
-                "keep two of them for OPLSDA, or use PLSDA."
+                f'The OPLS-DA of ropls takes two classes, and y has {listed(self.classes_)}. Use engine="native".'
             )
         return response
