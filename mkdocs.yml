@@ -24,6 +24,7 @@ nav:
   - Quick start: index.md
   - Glossary: glossary.md
   - Studies:
+      - exploring.md
       - two-group-study.md
       - comparing-methods.md
       - visits.md
@@ -54,6 +55,7 @@ nav:
       - calibration/designs.md
       - calibration/panels.md
       - calibration/enrichment.md
+      - calibration/correlations.md
       - performance.md
       - differences.md
   - Reference:

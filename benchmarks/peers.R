@@ -29,3 +29,10 @@ glmnet_cox <- function(X, y, folds, grid) {
   seconds <- system.time(fit <- tune())[["user.self"]]
   list(seconds = seconds, value = as.numeric(coef(fit, s = "lambda.min")))
 }
+
+time_cor_test <- function(X, Y, method) {
+  seconds <- system.time(
+    for (i in seq_len(ncol(X))) for (j in seq_len(ncol(Y))) cor.test(X[, i], Y[, j], method = method, exact = FALSE)
+  )
+  seconds[["user.self"]] + seconds[["sys.self"]]
+}

@@ -20,6 +20,7 @@ from .models.lasso.estimators import LassoLinear as LassoLinear
 from .models.lasso.estimators import LassoLogistic as LassoLogistic
 from .models.lasso.estimators import LassoMultinomial as LassoMultinomial
 from .models.latent.multilevel import Multilevel as Multilevel
+from .models.latent.o2pls import O2PLS as O2PLS
 from .models.latent.opls import OPLS as OPLS
 from .models.latent.opls import OPLSDA as OPLSDA
 from .models.latent.pca import PCA as PCA
@@ -43,6 +44,7 @@ from .resampling.vip import vip_test as vip_test
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.compare.run import compare_methods as compare_methods
 from .workflows.compare.sensitivity import sensitivity as sensitivity
+from .workflows.correlation import correlate as correlate
 from .workflows.crosscheck.run import crosscheck as crosscheck
 from .workflows.crosscheck.run import export_crosscheck as export_crosscheck
 from .workflows.design.run import analyse_design as analyse_design

@@ -62,11 +62,12 @@ def take(given: dict, options: Iterable[Option]) -> dict:
 def as_typed(argument: str, options: Iterable[Option]) -> str:
     """A Python argument such as `Recipe(drift=False)` as its option, `--drift no`; unchanged if it has none."""
     try:
-        (keyword,) = (node for node in ast.walk(ast.parse(f"call({argument})")) if isinstance(node, ast.keyword))
+        *outer, keyword = (node for node in ast.walk(ast.parse(f"call({argument})")) if isinstance(node, ast.keyword))
         value = ast.literal_eval(keyword.value)
     except (SyntaxError, ValueError):
         return argument
-    option = next((each for each in options if each.name == keyword.arg), None)
+    name = "".join(str(each.arg).removesuffix("recipe") for each in (*outer, keyword))  # as in --other-transform
+    option = next((each for each in options if each.name == name), None)
     if option is None:
         return argument
     if not option.value:

@@ -10,6 +10,7 @@ _NAME_COLUMNS = (
     r"compound(name)?|metabolite(name|identification)?|(bio)?chemical(name)?|(common|molecule|lipid|refmet)name",
     r"name|label|identification|annotation",
 )
+_LOWEST_RANK = r"^(?:[a-z]__[^;|]*[;|] ?)+([a-z]__[^;|]+)(?:[;|] ?[a-z]__)*$"
 _UNNAMED = r"(nan?|null|none|unknown\d*|unidentified)?"
 
 
@@ -28,9 +29,15 @@ def compound_names(features: pd.DataFrame) -> pd.Series:
 
 
 def display_names(features: pd.DataFrame) -> pd.Series:
-    """A unique label for each feature: its compound name, with its ID if others share it, or else its ID."""
+    """A unique label for each feature: its compound name, with its ID if others share it, or else its ID.
+
+    A lineage such as "d__Bacteria;…;g__Blautia" is called by its lowest named rank.
+    """
     ids = features.index.to_series().astype(object)
-    if not (names := compound_names(features)).count():
+    names = compound_names(features)
+    if len(lineages := ids[[str(each)[1:3] == "__" for each in ids]]):
+        names = names.fillna(lineages.str.extract(_LOWEST_RANK, expand=False))
+    if not names.count():
         return ids.rename(None)
     names = names.fillna(ids)
     return names.where(~names.duplicated(keep=False) | (names == ids), names + " (" + ids + ")")

@@ -68,6 +68,7 @@ def candidate_groupings(
     for labels in groupings:
         codes = pd.factorize(labels)[0]
         is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
+        is_asked |= terms.columns.empty and codes.max() + 1 < _FEWEST_SUBJECTS  # without an outcome, a few are groups
         if not is_asked and _shaped_like_repeats(labels, codes, cells):
             found.setdefault(codes.tobytes(), labels)
     return list(found.values())

@@ -147,7 +147,7 @@ class SubjectSearch:
         codes = np.arange(len(self.sheet)) if subjects is None else pd.factorize(subjects)[0]
         first = first_rows(codes)
         between = self.outcome.loc[:, [repeats.is_nested(codes, column) for _, column in self.outcome.items()]]
-        if between.empty:
+        if between.empty and not self.outcome.empty:
             return None
         sheet = self.sheet.loc[:, [repeats.is_nested(codes, column) for _, column in self.sheet.items()]].iloc[first]
         terms = Nuisance(between.iloc[first])
@@ -168,7 +168,7 @@ class SubjectSearch:
         clusters = pd.Series(found.to_numpy()[codes], self.sheet.index, name=found.name)
         without = f'["{subjects.name}"]' if declared and subjects is not None else "False"
         levels = (pd.factorize(column)[0][first] for _, column in between.items())
-        if all(repeats.mostly_spans(each, pd.factorize(found)[0]) for each in levels):
+        if not between.empty and all(repeats.mostly_spans(each, pd.factorize(found)[0]) for each in levels):
             self.nuisance = replace(self.nuisance, columns=self.nuisance.columns.join(as_factor(clusters)))
             self.decisions.append(decide.clusters_adjusted(str(found.name), found.nunique(), without))
             return None

@@ -33,22 +33,44 @@ class Overview:
         return self.scores.index[self.scores["outlier"] & (self.scores["role"] == "sample")]
 
 
-def overview(prepared: Prepared, ids: pd.Index, features: pd.Index) -> Overview:
-    """Fit the PCA to these samples and features, after the recipe's normalisation, transform and imputation."""
-    samples, qc = prepared.study.intensities.loc[ids, features], prepared.qc[features].sort_index()
-    steps = FoldPreprocessor(prepared, features).fit(samples.to_numpy(), ids)
-    for block in steps.blocks:  # a QC that one block of a merged study lacks has no place among the samples
-        qc = qc[~np.isnan(block.of(qc.to_numpy())).all(axis=1)]
-    samples, qc = (
-        pd.DataFrame(steps.complete(part.to_numpy(), part.index), part.index, features) for part in (samples, qc)
-    )
-    model = PCA(2)
-    if scaled := [block.columns for block in steps.blocks if block.scaled and block.columns is not None]:
+@dataclass(frozen=True)
+class PCAInput:
+    """Samples and QCs after the recipe's normalisation, transform and imputation.
+
+    Attributes:
+        samples: Samples × features, without gaps.
+        qc: The QCs likewise.
+        materials: The material of each QC.
+        scaling: What a PCA still has to do: "uv", or "center" if the blocks of a merged study were weighed.
+    """
+
+    samples: pd.DataFrame
+    qc: pd.DataFrame
+    materials: pd.Series
+    scaling: str
+
+    @staticmethod
+    def of(prepared: Prepared, ids: pd.Index, features: pd.Index) -> "PCAInput":
+        samples, qc = prepared.study.intensities.loc[ids, features], prepared.qc[features].sort_index()
+        steps = FoldPreprocessor(prepared, features).fit(samples.to_numpy(), ids)
+        for block in steps.blocks:  # a QC that one block of a merged study lacks has no place among the samples
+            qc = qc[~np.isnan(block.of(qc.to_numpy())).all(axis=1)]
+        samples, qc = (
+            pd.DataFrame(steps.complete(part.to_numpy(), part.index), part.index, features) for part in (samples, qc)
+        )
+        materials = prepared.qc_materials.reindex(qc.index)
+        if not (scaled := [block.columns for block in steps.blocks if block.scaled and block.columns is not None]):
+            return PCAInput(samples, qc, materials, "uv")
         divisor = samples.std().replace(0, 1)
         for columns in scaled:
             divisor.iloc[columns] *= np.sqrt(len(columns))
-        samples, qc, model = samples / divisor, qc / divisor, PCA(2, scaling="center")
-    model.fit(samples)
+        return PCAInput(samples / divisor, qc / divisor, materials, "center")
+
+
+def overview(values: PCAInput) -> Overview:
+    """Fit the PCA to the samples."""
+    samples, qc = values.samples, values.qc
+    model = PCA(2, scaling=values.scaling).fit(samples)
     names = ["pc1", "pc2"][: model.n_components_]
     parts = [model.scores_.set_axis(names, axis=1).assign(role="sample").join(model.diagnostics_)]
     if len(qc):
@@ -56,6 +78,6 @@ def overview(prepared: Prepared, ids: pd.Index, features: pd.Index) -> Overview:
     scores = pd.concat(parts).reindex(columns=["role", "pc1", "pc2", *model.diagnostics_.columns], fill_value=0.0)
     explained = model.explained_.set_axis(names).reindex(["pc1", "pc2"], fill_value=0.0)
     half_axes = np.sqrt(explained["variance"] * model.t2_limit_).fillna(0.0)
-    within_materials = qc.groupby(prepared.qc_materials.reindex(qc.index)).var().mean()
+    within_materials = qc.groupby(values.materials).var().mean()
     spread = np.sqrt((within_materials / samples.var())[~model.constant_].mean())
     return Overview(scores, explained["r2x"], (float(half_axes["pc1"]), float(half_axes["pc2"])), float(spread))

@@ -13,6 +13,7 @@ from metabostat.core.arrays import Array, column_medians
 from metabostat.core.names import compound_names
 from metabostat.preprocess.normalise import natural_log
 
+_ROUNDED_TOTAL = 0.005
 FEWEST_FEATURES = 5
 """Fewer features than this say nothing about a sample as a whole."""
 _FEWEST_TO_NORMALISE = 10
@@ -133,3 +134,10 @@ def least_variant_set(logs: Array) -> Array:
         levels = np.nan_to_num(column_medians(ratios[:, chosen].T))
         chosen = np.argsort(np.nanvar(ratios - levels[:, None], axis=0), kind="stable")[:size]
     return np.isin(np.arange(len(usable)), np.flatnonzero(usable)[chosen])
+
+
+def is_composition(table: pd.DataFrame) -> bool:
+    """Whether raw values add up to one total in every sample, as relative abundances do, but for rounding."""
+    totals = np.nansum(table.to_numpy(), axis=1)
+    is_closed = np.ptp(totals) < _ROUNDED_TOTAL * totals.mean()
+    return bool(is_closed and table.shape[1] > 2 and not (table <= 0).any(axis=None))

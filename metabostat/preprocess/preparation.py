@@ -149,8 +149,8 @@ def _prepare_blocks(study: Study, blocks: dict[str, Study], recipe: Recipe) -> P
         qc=qc,
         quality=pd.concat([part.quality for part in each]).loc[study.features.index],
         ledger=join_ledgers(*(part.ledger for part in each)).drop_duplicates(["kind", "name"], ignore_index=True),
-        notes=_by_block({name: part.notes for name, part in parts.items()}),
-        decisions=_by_block({name: part.decisions for name, part in parts.items()}),
+        notes=by_block({name: part.notes for name, part in parts.items()}),
+        decisions=by_block({name: part.decisions for name, part in parts.items()}),
         recipe=recipe,
         correction=next((kind for kind in ("drift", "batch") if kind in corrections), None),
         transform="glog" if "glog" in transforms else first.transform,
@@ -172,7 +172,7 @@ def _prepare_block(name: str, block: Study, recipe: Recipe) -> Prepared:
         raise InputError(f'In the block "{name}": {error}') from error
 
 
-def _by_block(sentences: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+def by_block(sentences: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
     """Each sentence once, with the names of its blocks unless it holds for all of them."""
     holders: dict[str, list[str]] = {}
     for block, own in sentences.items():

@@ -55,6 +55,7 @@ class Record(RecordHeader):
     settings: dict
     codings: NotRequired[list[str] | None]
     study: StudySource
+    other: NotRequired[StudySource]
     inputs: list[InputFile]
     engines: dict[str, str]
     versions: dict[str, str]
@@ -65,7 +66,7 @@ class Record(RecordHeader):
 def record_of(result: object, codings: pd.DataFrame | None = None) -> Record:
     """The record of a result, apart from the checksums of the files that are yet to be written.
 
-    It reads `call` and `settings`, and `study`, `engines` and `cannot_repeat` where the result has them.
+    It reads `call` and `settings`, and `study`, `other`, `engines` and `cannot_repeat` where the result has them.
     """
     call = getattr(result, "call", "") if isinstance(result, Result) else ""
     if not call:
@@ -97,15 +98,23 @@ def record_of(result: object, codings: pd.DataFrame | None = None) -> Record:
         if settings.get(name) and (path := user_path(settings[name]).absolute()).is_file():
             settings[name] = str(path)
             inputs.append({"role": name, "path": str(path), "sha256": checksum(path)})
-    described: StudySource = {
+    record["study"] = _source(study)
+    reasons = [*record["cannot_repeat"], *_obstacles(record["study"], settings, inputs, objects)]
+    if isinstance(other := getattr(result, "other", None), Study):
+        record["other"] = _source(other)
+        inputs += other.source.get("files", [])
+        reasons += _obstacles(record["other"], settings, inputs, objects)
+    return record | {"inputs": inputs, "cannot_repeat": list(dict.fromkeys(reasons))}
+
+
+def _source(study: Study) -> StudySource:
+    return {
         "format": study.source.get("format"),
         "read": study.source.get("arguments"),
         "simulator": study.source.get("simulator"),
         "shape": list(study.intensities.shape),
         "sha256": fingerprint(study),
     }
-    reasons = [*record["cannot_repeat"], *_obstacles(described, settings, inputs, objects)]
-    return record | {"study": described, "inputs": inputs, "cannot_repeat": reasons}
 
 
 def _versions(*, uses_r: bool) -> dict[str, str]:

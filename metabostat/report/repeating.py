@@ -114,6 +114,9 @@ def repeat(
     else:
         study, changes = _checked_study(old, changes, inputs, allow_changed=allow_changed)
         settings = _arguments(old["settings"], places) | {"n_jobs": n_jobs}
+        if "other" in old:
+            second = old | {"study": old["other"]}
+            settings["other"], changes = _checked_study(second, changes, inputs, allow_changed=allow_changed)
         result = call_with(workflow, study, settings)
         if old.get("codings"):
             codings = call_with(ms.compare_codings, study, settings | {"codings": old["codings"]})
@@ -226,7 +229,7 @@ def _study(recorded: StudySource, inputs: Location | None) -> Study:
 
 def _arguments(settings: dict, places: dict[str, Path]) -> dict:
     """The recorded settings, with the objects and files that they stand for."""
-    builders = {"recipe": ms.Recipe, "lasso": ms.LassoLogistic}
+    builders = {"recipe": ms.Recipe, "other_recipe": ms.Recipe, "lasso": ms.LassoLogistic}
     built = {name: build(**settings[name]) for name, build in builders.items() if settings.get(name) is not None}
     if isinstance(settings.get("outcome"), dict):
         built["outcome"] = ms.Survival(**settings["outcome"])

@@ -1,4 +1,4 @@
-"""What was read, what the design allows, and how good the QCs are."""
+"""What was read, what structures it, what the design allows, and how good the QCs are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +13,15 @@ from metabostat.core import blocks
 from metabostat.core.result import Result, counted
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, count_roles, require_study
-from metabostat.design.designing import Subject
-from metabostat.models.overview import Overview, overview
+from metabostat.design.designing import Subject, find_design
+from metabostat.models.overview import Overview, PCAInput, overview
+from metabostat.models.structure import Structure, structure_of
 from metabostat.preprocess import Audit, Prepared, Recipe, audit, prepare
 
 _FEWEST_FOR_PCA, _MOST_GROUPS = 4, 12
 _WIDEST_CELL = 90
+_COLUMNS_SHOWN = 6
+_EVIDENT_Q = 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +35,8 @@ class Inspection(Result):
         prepared: The study after correction, with no feature filtered out; `prepared.quality` has each one's CVs.
         pca_before: The samples and QCs before correction; None with under four samples.
         pca_after: The same after it; None if nothing was corrected.
-        headline: The size of the study, and the audit's warnings.
+        structure: Up to ten components after any correction, and the variance that each sheet column explains.
+        headline: The size of the study, what structures it most, and the audit's warnings.
         decisions: What the defaults do to this study, each with the argument that undoes it.
         notes: What the reader, the preparation and the audit had to say besides.
         study: The study as it was given.
@@ -46,6 +50,7 @@ class Inspection(Result):
     prepared: Prepared
     pca_before: Overview | None
     pca_after: Overview | None
+    structure: Structure | None
     headline: tuple[str, ...]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
@@ -58,13 +63,16 @@ class Inspection(Result):
         tables = {"What was read": lines.str.ljust(width).to_frame("As read".ljust(width))}
         if len(self.qc):
             tables["QCs"] = self.qc.assign(**{"median QC CV": self.qc["median QC CV"].map("{:.1%}".format)})
+        if self.structure is not None and len(self.structure.variance):
+            shares = self.structure.variance["share"].head(_COLUMNS_SHOWN)
+            tables["Variance explained by each column alone"] = shares.map("{:.1%}".format).to_frame()
         return tables
 
 
 def inspect(
     study: Study, group: str | Sequence[str] = (), *, subject: Subject = None, recipe: Recipe | None = None
 ) -> Inspection:
-    """Describe a study, audit the columns in `group`, and judge the QCs before and after correction.
+    """Describe a study and what structures it, audit the columns in `group`, and judge the QCs.
 
     It refuses nothing: a confounded design or a failing QC is reported.
 
@@ -79,8 +87,8 @@ def inspect(
 
     Examples:
         >>> import metabostat as ms
-        >>> ms.inspect(ms.datasets.simulate_study(n_features=40), "group").headline
-        ('The study has 60 samples, 12 QCs, 0 blanks and 40 features.', 'The audit gave no warning.')
+        >>> ms.inspect(ms.datasets.simulate_study(n_features=40), "group").structure.variance.index[0]
+        'group'
     """
     require_study(study)
     recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
@@ -88,32 +96,53 @@ def inspect(
     unfiltered = replace(recipe, min_qc_presence=None, max_qc_cv=None) if as_measured else recipe
     prepared = prepare(study, unfiltered)
     corrected = as_measured and prepared.correction is not None
-    before = prepare(study, replace(unfiltered, drift=False)) if corrected else prepared
+    after = _pca_input(prepared)
+    before = _pca_input(prepare(study, replace(unfiltered, drift=False))) if corrected else after
     factors = as_names(group)
     checks = audit(prepared.study, factors, subject=subject)
+    structure, about_repeats = None, tuple[str, ...]()
+    if after is not None:
+        no_outcome = pd.DataFrame(index=after.samples.index)
+        design = find_design(prepared.study, no_outcome, subject, adjust_batch=False)
+        structure = structure_of(after, prepared.study, design)
+        about_repeats = design.about_repeats
     return Inspection(
         description=_describe(study, factors),
         audit=checks,
         qc=_qc_table(prepared, recipe),
         prepared=prepared,
-        pca_before=_pca(before),
-        pca_after=_pca(prepared) if corrected else None,
-        headline=_headline(study, checks, factors),
-        decisions=prepared.decisions,
+        pca_before=None if before is None else overview(before),
+        pca_after=overview(after) if corrected and after is not None else None,
+        structure=structure,
+        headline=_headline(study, checks, factors, structure),
+        decisions=(*prepared.decisions, *about_repeats),
         notes=(*study.notes, *prepared.notes, *checks.notes),
         study=study,
         settings={"group": factors, "subject": subject, "recipe": recipe.to_dict()},
     )
 
 
-def _headline(study: Study, checks: Audit, factors: list[str]) -> tuple[str, ...]:
+def _headline(study: Study, checks: Audit, factors: list[str], structure: Structure | None) -> tuple[str, ...]:
     warnings = counted(len(checks.warnings), "warning") if checks.warnings else "no warning"
     return (
         f"The study has {count_roles(study.roles)} and {counted(study.intensities.shape[1], 'feature')}.",
+        *([] if structure is None else [_what_structures(structure)]),
         f"The audit gave {warnings}.",
         *checks.warnings,
         *([] if factors else ["No group was named, so confounding was not checked."]),
     )
+
+
+def _what_structures(structure: Structure) -> str:
+    first = f"The first principal component holds {structure.explained.iloc[0]:.0%} of the variance"
+    if structure.variance.empty:
+        return f"{first}; the sample sheet has no column to compare it with."
+    evident = structure.variance[(structure.variance["q"] < _EVIDENT_Q) & (structure.variance["share"] > 0)]
+    if evident.empty:
+        return f"{first}, and no column of the sample sheet evidently goes with the leading components."
+    named = [f'"{name}" ({share:.1%}' for name, share in evident["share"].head(3).items()]
+    then = f", then by {') and '.join(named[1:])})" if len(named) > 1 else ""
+    return f"Of the sheet's columns, the table is structured most by {named[0]} of its variance){then}."
 
 
 def _describe(study: Study, factors: list[str]) -> pd.Series:
@@ -152,9 +181,9 @@ def _qc_table(prepared: Prepared, recipe: Recipe) -> pd.DataFrame:
     return table.dropna()
 
 
-def _pca(prepared: Prepared) -> Overview | None:
+def _pca_input(prepared: Prepared) -> PCAInput | None:
     table = prepared.study.intensities
     usable = table.columns[(table.notna().mean() >= 0.5) & (table.max() > table.min())]
     if len(table) < _FEWEST_FOR_PCA or not len(usable):
         return None
-    return overview(prepared, table.index.sort_values(), usable.sort_values())
+    return PCAInput.of(prepared, table.index.sort_values(), usable.sort_values())

@@ -42,6 +42,7 @@ _CHARTS = {
 }
 _SUMMARIES = {
     "table": ("Effect", "The variation that each effect explains, and its test."),
+    "variation": ("Block", "The shares of each block that are joint, its own, and left over."),
     "explained": (
         "Component",
         "The share of the table (R²X) and of any outcome (R²Y) that each component explains. In OPLS, o1 and so on "

@@ -139,7 +139,7 @@ def ledger_section(ledger: pd.DataFrame, study: Study | None = None) -> Section:
         rows = ledger[["name", "kind", "rule", "value", "limit"]].sort_values("kind", ascending=False, kind="stable")
         if study is not None:
             named = rows["name"].map(display_names(study.features)).where(rows["kind"] == "feature")
-            rows = rows.assign(name=named.fillna(rows["name"]))
+            rows = rows.assign(name=named.astype(object).fillna(rows["name"]))
         blocks = [
             Table(counts.rename(columns=str.capitalize)),
             Table(rows.rename(columns=str.capitalize), caption, "ledger", searchable=True),

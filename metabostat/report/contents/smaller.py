@@ -4,10 +4,12 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.models.structure import Structure
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.preparation import steps_taken
+from metabostat.report.plot.structure import colourable
 from metabostat.workflows.crosscheck.run import Crosscheck
 from metabostat.workflows.inspection import Inspection
 
@@ -30,6 +32,8 @@ def inspection_report(result: Inspection) -> Document:
         caption = "An inspection filters nothing. By default an analysis drops the features that miss the limit."
         read.append(Table(qc, caption, formats={"median QC CV": ".1%"}))
         sheets.append(Sheet("qc_summary", "The QC CV before and after correction.", qc))
+    if result.structure is not None:
+        sheets += _structure_sheets(result.structure)
     checks = shared.checks_sections(result, result.prepared.ledger, charts)
     return Document(
         title="Inspection of a study",
@@ -42,10 +46,49 @@ def inspection_report(result: Inspection) -> Document:
         key_figures=[(f"{cv:.1%}", f"median QC CV {stage}") for stage, cv in qc["median QC CV"].items()],
         sections=[
             Section("What was read", read),
+            *_structure_sections(result),
             *(checks if len(result.prepared.ledger) else checks[:1]),
         ],
         sheets=sheets,
     )
+
+
+def _structure_sections(result: Inspection) -> list[Section]:
+    if (structure := result.structure) is None:
+        return []
+    n_samples, n_features = structure.shape
+    charts = [Chart("scree", "The variance of each principal component.", partial(plot.scree, result))]
+    if len(structure.variance):
+        caption = (
+            "Each column on its own, less what chance would explain, with subjects allowed for. Columns that go "
+            "together claim the same variance."
+        )
+        if structure.shares_shape != structure.shape:
+            caption += " From a sample of {} samples and {} features.".format(*structure.shares_shape)
+        charts.append(Chart("variance_shares", caption, partial(plot.variance_shares, result)))
+        caption = "The percentage of each component's variance that a column explains, where its q is under 0.05."
+        charts.append(Chart("component_associations", caption, partial(plot.component_associations, result)))
+    evident = structure.variance.index[structure.variance["q"] < 0.05]
+    for number, column in enumerate(colourable(result.study, evident)[:2], start=1):
+        if len(components := structure.components_of(column)) == 2:
+            caption = f'The two components that go most with "{column}".'
+            charts.append(Chart(f"scores_{number}", caption, partial(plot.pca, result, column, components=components)))
+    for name, shown, total, draw in (
+        ("samples", len(structure.sample_correlations), n_samples, plot.sample_map),
+        ("features", len(structure.feature_correlations), n_features, plot.correlation_map),
+    ):
+        which = f"the {total}" if shown == total else f"a random {shown} of the {total}"
+        caption = f"Pearson's correlations among {which} {name} of the PCA, clustered by Ward's method."
+        charts.append(Chart(f"{name}_map", caption, partial(draw, result)))
+    return [Section("What structures the table", [charts])]
+
+
+def _structure_sheets(structure: Structure) -> list[Sheet]:
+    return [
+        Sheet("components", "The share of variance of each component.", structure.explained.to_frame()),
+        Sheet("variance", "The share of the table's variance that each column explains alone.", structure.variance),
+        Sheet("associations", "Each component against each column.", structure.associations),
+    ]
 
 
 def _for_the_pca(result: Inspection) -> list[str]:

@@ -1,5 +1,6 @@
 """Figures of data quality: PCA with QCs, QC precision and drift."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.patches import Ellipse
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
 
+from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.core.study import Study
 from metabostat.preprocess import Prepared
@@ -20,6 +22,7 @@ from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.inspection import Inspection, inspect
 
 _MOST_LEVELS, _OUTLIERS_NAMED = 12, 3
+_MOST_IN_LEGEND = 25
 
 
 class HasQuality(Protocol):
@@ -37,6 +40,7 @@ def pca(
     result: Study | Comparison | Inspection | BaseEstimator,
     colour_by: str | pd.Series | None = None,
     *,
+    components: Sequence[int] = (1, 2),
     corrected: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,6 +52,7 @@ def pca(
         result: From `compare_methods` or `inspect`; a Study, which is inspected; or a fitted `PCA`.
         colour_by: A sample-sheet column. Left out, the outcome; for an inspection, the batch if there is one. For a
             fitted model, each sample's class or quantity.
+        components: Which two, of an inspection's first ten after any correction.
         corrected: False shows an inspection's PCA before drift and batch correction.
         ax: Where to draw.
 
@@ -60,10 +65,13 @@ def pca(
         >>> ms.plot.pca(result, "group").get_title()
         'PCA after correction, by group'
     """
-    if isinstance(result, BaseEstimator):
-        return fitted_scores(result, labels=colour_by, ax=ax)
     if isinstance(result, Study):
         result = inspect(result)
+    are_first_two = tuple(components) == (1, 2)
+    if not are_first_two and not (isinstance(result, Inspection) and corrected):
+        raise InputError("Other components than the first two need a Study or an inspection, after its correction.")
+    if isinstance(result, BaseEstimator):
+        return fitted_scores(result, labels=colour_by, ax=ax)
     style.require(result, Study, Comparison, Inspection)
     ax, title = style.axes(ax), "PCA"
     if isinstance(result, Comparison):
@@ -75,27 +83,26 @@ def pca(
         overview = found
         if result.pca_after:
             title += " after correction" if corrected else " before correction"
-    samples, qc = (overview.scores[overview.scores["role"] == role] for role in ("sample", "qc"))
+    scores, explained = overview.scores, overview.explained
+    if not are_first_two and isinstance(result, Inspection) and result.structure is not None:
+        scores, explained = result.structure.scores, result.structure.explained
+    if len(components) != 2:
+        raise InputError(f"components takes two numbers, such as (1, 3); got {components!r}.")
+    x, y = (style.choose("component", f"pc{number}", explained.index) for number in components)
+    samples, qc = (scores[scores["role"] == role] for role in ("sample", "qc"))
     levels = _levels(result, colour_by, samples.index)
-    entries = [*style.points_by_outcome(ax, samples["pc1"], samples["pc2"], levels, ellipses=levels.nunique() > 1)]
+    entries = [*style.points_by_outcome(ax, samples[x], samples[y], levels, ellipses=levels.nunique() > 1)]
     if len(qc):
-        entries.append(
-            (
-                style.points(
-                    ax, qc["pc1"], qc["pc2"], style.ink(), "D", 20, edgecolors=ax.get_facecolor(), linewidths=0.4
-                ),
-                "QC",
-            )
-        )
-    ellipse = Ellipse((0, 0), 2 * overview.ellipse[0], 2 * overview.ellipse[1], fill=False, **style.GUIDE)
-    ax.add_patch(ellipse)
-    ax.autoscale_view()
-    beyond = samples[samples["t2"] > samples["t2_limit"]]
-    style.name_points(ax, overview.scores["pc1"], overview.scores["pc2"], beyond["t2"].nlargest(_OUTLIERS_NAMED).index)
-    style.legend(ax, entries)
+        rim: dict = {"edgecolors": ax.get_facecolor(), "linewidths": 0.4}
+        entries.append((style.points(ax, qc[x], qc[y], style.ink(), "D", 20, **rim), "QC"))
+    if are_first_two:
+        ax.add_patch(Ellipse((0, 0), 2 * overview.ellipse[0], 2 * overview.ellipse[1], fill=False, **style.GUIDE))
+        ax.autoscale_view()
+        beyond = samples[samples["t2"] > samples["t2_limit"]]
+        style.name_points(ax, scores[x], scores[y], beyond["t2"].nlargest(_OUTLIERS_NAMED).index)
+    style.legend(ax, entries if len(entries) <= _MOST_IN_LEGEND else entries[len(entries) - bool(len(qc)) :])
     title += f", by {style.text(levels.name)}" if levels.name else ""
-    x, y = (f"{name.upper()} ({share:.1%})" for name, share in overview.explained.items())
-    return style.finish(ax, title, x, y)
+    return style.finish(ax, title, *(f"{name.upper()} ({explained[name]:.1%})" for name in (x, y)))
 
 
 def _levels(result: Comparison | Inspection, column: str | pd.Series | None, ids: pd.Index) -> pd.Series:

@@ -167,6 +167,17 @@ def name_rows(ax: Axes, labels: Sequence[str], at: ArrayLike | None = None, pitc
         ax.set_ylim(max(len(labels), 6) - 0.4, -0.6)
 
 
+def name_columns(ax: Axes, labels: Sequence[str]) -> None:
+    """Name every column of a grid from below. A figure of our own grows to hold the names."""
+    size = font_size("xtick.labelsize")
+    ax.set_xticks(range(len(labels)), labels, rotation=90)
+    ax.tick_params(axis="x", length=0)
+    if isinstance(ax.figure, OwnFigure):
+        lacking = len(labels) * _LINE * size - 0.8 * _plot_width(ax)
+        growth = np.array([max(lacking, 0), _LETTER * size * max(map(width, labels))]) / 72
+        ax.figure.set_size_inches(*(ax.figure.get_size_inches() + growth))
+
+
 def ranked_bars(ax: Axes, values: pd.Series, colour: ColorType | Sequence[ColorType] | np.ndarray) -> BarContainer:
     """Horizontal bars, the first on top, named on the left."""
     bars = ax.barh(range(len(values)), values, color=colour, height=0.72)

@@ -148,21 +148,28 @@ def heat_map(
     if profiles.scale == "raw":
         values = pd.DataFrame(np.log(values.where(values > 0)))
     scores = (values - values.mean()) / values.std()
-    tree = _tree(scores.T)
+    tree = ward_tree(scores.T)
     table = scores.loc[_sample_order(scores, profiles)].iloc[:, tree["leaves"]].T
-    shades = colormaps["RdBu_r"].with_extremes(bad=style.GREY)
-    image = ax.imshow(table, cmap=shades, vmin=-_REACH, vmax=_REACH, aspect="auto", interpolation="none")
     style.name_rows(ax, style.texts(profiles.names[table.index]), range(len(table)), pitch=1)
-    ax.set_xticks([])
-    ax.spines[:].set_visible(False)
-    _draw_tree(ax, tree, table.shape[1])
-    _draw_outcome(ax, profiles.outcome[table.columns], len(table))
-    bar = ax.figure.colorbar(image, ax.inset_axes((1.02, 0.3, 0.03, 0.4)), ticks=[-2, 0, 2])
-    bar.ax.set_title("SD", loc="left", y=1, fontsize="medium", fontweight="normal")
+    draw_clustered(ax, table, tree, _REACH, "SD", ticks=[-2, 0, 2])
+    draw_outcome(ax, profiles.outcome[table.columns], len(table))
     return style.finish(ax, f"The {len(table)} {which} features")
 
 
-def _tree(rows: pd.DataFrame) -> dict[str, list]:
+def draw_clustered(
+    ax: Axes, table: pd.DataFrame, tree: dict[str, list], reach: float, unit: str, ticks: Sequence[float]
+) -> None:
+    """The cells of a heat map from −`reach` to `reach`, the dendrogram of its rows, and its colour bar."""
+    shades = colormaps["RdBu_r"].with_extremes(bad=style.GREY)
+    image = ax.imshow(table, cmap=shades, vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
+    ax.set_xticks([])
+    ax.spines[:].set_visible(False)
+    _draw_tree(ax, tree, table.shape[1])
+    bar = ax.figure.colorbar(image, ax.inset_axes((1.02, 0.3, 0.03, 0.4)), ticks=ticks)
+    bar.ax.set_title(unit, loc="left", y=1, fontsize="medium", fontweight="normal")
+
+
+def ward_tree(rows: pd.DataFrame) -> dict[str, list]:
     """The order of the rows, and the branches that join them."""
     if len(rows) < 2:
         return {"leaves": list(range(len(rows))), "icoord": [], "dcoord": []}
@@ -189,13 +196,13 @@ def _draw_tree(ax: Axes, tree: dict[str, list], n_samples: int) -> None:
     ax.set_xlim(-0.5, n_samples - 0.5 + 1.05 * reach)
 
 
-def _draw_outcome(ax: Axes, outcome: pd.Series, n_rows: int) -> None:
-    """A strip under the map with each sample's group or quantity, and its legend."""
+def draw_outcome(ax: Axes, outcome: pd.Series, n_rows: int, *, edges: bool = True) -> None:
+    """A strip under the map with each sample's group or quantity, its legend, and any lines between the groups."""
     if outcome.dtype == "category":
         palette = to_rgba_array(style.colours(len(outcome.cat.categories), ordered=bool(outcome.cat.ordered)))
         strip, keys = palette[outcome.cat.codes], zip(style.texts(outcome.cat.categories), palette, strict=True)
-        edges = np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5
-        ax.vlines(edges, -0.5, n_rows - 0.5, color=style.ink(), linewidth=0.8)
+        changes = np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5
+        ax.vlines(changes if edges else [], -0.5, n_rows - 0.5, color=style.ink(), linewidth=0.8)
     else:
         ends, shades = (outcome.min(), outcome.max()), style.colour_scale()
         strip = shades((outcome.to_numpy() - ends[0]) / (ends[1] - ends[0] or 1))

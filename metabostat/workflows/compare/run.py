@@ -20,7 +20,7 @@ from metabostat.design.designing import Subject
 from metabostat.featurewise.effects import effects_of
 from metabostat.featurewise.survival import Survival
 from metabostat.models.lasso.estimators import PenalisedModel
-from metabostat.models.overview import overview
+from metabostat.models.overview import PCAInput, overview
 from metabostat.preprocess import Recipe, annotate
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.auditing import audit_outcome
@@ -204,7 +204,7 @@ def _compare(
     markers = tables.marker_table(methods, selected, columns, matches)
     consensus = markers[markers["consensus"]].drop(columns="consensus")
 
-    pca = overview(analysis.prepared, design.ids, analysis.values.columns)
+    pca = overview(PCAInput.of(analysis.prepared, design.ids, analysis.values.columns))
     checks = audit_outcome(analysis.prepared.study, outcome, design)
     cautions = tuple(
         dict.fromkeys([*design.about_repeats, *design.unadjusted, *tests.attrs["cautions"], *checks.warnings])
