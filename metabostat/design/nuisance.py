@@ -223,10 +223,11 @@ def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Colle
 
 
 def factor_codes(*sheets: pd.DataFrame) -> list[Array]:
-    """The codes of each factor among these columns, in order of name. A quantity with two values is a factor too."""
+    """The codes of each distinct factor among these columns, in order of name. A quantity with two values is one."""
     columns = {str(name): column for sheet in sheets for name, column in sheet.items()}
     codes = {name: pd.factorize(column)[0] for name, column in sorted(columns.items())}
-    return [each for name, each in codes.items() if columns[name].dtype.kind != "f" or each.max() == 1]
+    factors = (each for name, each in codes.items() if columns[name].dtype.kind != "f" or each.max() == 1)
+    return list({each.tobytes(): each for each in factors}.values())
 
 
 def as_terms(outcome: pd.DataFrame) -> Nuisance:
