@@ -115,7 +115,7 @@ class Validation:
         """For a survival time, each sample's third by its held-out scores: "low", "middle" or "high"."""
         if not isinstance(self._outcome, SurvivalTimes):
             raise InputError(f"Risk groups need a survival outcome, and this one is {self._outcome.kind}.")
-        groups = held_out_risk_groups(self._held_out.score[..., 0], self._held_out.folds)
+        groups = held_out_risk_groups(self.held_out.score[..., 0], self.held_out.folds)
         return pd.Series(groups, self._outcome.ids, name="risk_group")
 
     @cached_property

@@ -20,6 +20,7 @@ values <- transform(values[, given$kept, drop = FALSE])
 limits <- transform(limits[, given$kept, drop = FALSE])
 features <- given$features
 
-root_mean_square <- function(x) sqrt(colMeans(x^2, na.rm = TRUE))
-compare("the preparation", list(features, size = root_mean_square(values)), "features", table = given$by_feature)
-compare("the preparation", list(given$samples, size = root_mean_square(t(values))), "samples", table = given$by_sample)
+# No table holds these values, so the root mean square of each feature and sample is compared.
+size <- function(x) sqrt(colMeans(x^2, na.rm = TRUE))
+compare("the preparation", list(features, size = size(values)), "features", table = list(features, size = given$feature_sizes))
+compare("the preparation", list(given$samples, size = size(t(values))), "samples", table = list(given$samples, size = given$sample_sizes))

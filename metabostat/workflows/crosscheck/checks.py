@@ -67,7 +67,7 @@ class Native:
     def __init__(self, inputs: Inputs, part: str, recorded: RecordedData) -> None:
         self.settings, self.part, self.labels = inputs.settings, part, inputs.parts[part]
         self.table = inputs.table.loc[self.labels.index]
-        self.count, self.folds = int(recorded.n_components), recorded.folds
+        self.count, self.folds = int(recorded.n_components), recorded.folds or []
         self.recorded = recorded
         self.scaling = str(self.settings.scaling)
 

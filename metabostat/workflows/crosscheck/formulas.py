@@ -40,7 +40,9 @@ class NativeFormula:
 
     @cached_property
     def fit(self) -> FeatureFits:
-        return fit_features(self._study, self._formula, moderate=False, subject=False, recipe=AS_THEY_STAND)
+        fit = fit_features(self._study, self._formula, moderate=False, subject=False, recipe=AS_THEY_STAND)
+        assert isinstance(fit, FeatureFits)
+        return fit
 
     def _by_feature(self, table: pd.DataFrame, prefix: str = "") -> dict[str, object]:
         """Each column as rows × features, with p as its logarithm."""

@@ -25,6 +25,8 @@ from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, RStep, as_te
 
 MOST_DENSE_SAMPLES = 2000
 """default_model.R holds samples × samples matrices."""
+_MOST_DENSE_WORK = 20_000_000
+"""Of samples × the larger of samples and features × hypotheses. It takes R a few minutes."""
 _MOST_VALUES_REFITTED = 500_000
 _FEWEST_REFITTED = 20
 _MOST_REFITTED = 2000
@@ -90,15 +92,17 @@ def default_model_steps(
 ) -> list[RStep]:
     """`rows` are those of each hypothesis. An estimate is reported times `unit`, also in the columns `also_called`."""
     values, title = fit.analysis.values, "the default model"
-    if len(values) > MOST_DENSE_SAMPLES or values.size > MOST_VALUES:
+    work = len(values) * max(values.shape) * len(rows)
+    if len(values) > MOST_DENSE_SAMPLES or values.size > MOST_VALUES or work > _MOST_DENSE_WORK:
         reason = (
-            f"Its R script is run on at most {MOST_DENSE_SAMPLES:,} samples and {MOST_VALUES:,} values, and these are "
-            f"{len(values):,} samples × {values.shape[1]:,} features."
+            f"Its R script is run on at most {MOST_DENSE_SAMPLES:,} samples and {MOST_VALUES:,} values, or fewer if "
+            f"there are many hypotheses. Here are {len(values):,} samples, {values.shape[1]:,} features and "
+            f"{len(rows)} to test in each. Try crosscheck on a part of the study."
         )
         return [RStep("default_model", title, not_run=reason)]
     blocks = [_default_block(fit, block, rows, reported) for block in fit.analysis.blocks]
     data = {"blocks": blocks, "unit": float(unit), "also_called": as_text(also_called), "tables": reported.places}
-    model = RStep("default_model", title, data, [_DESIGN, "its 95% limits"], sources=["default_model.R"])
+    model = RStep("default_model", title, data, [_DESIGN, "the 95% limits"], sources=["default_model.R"])
     return [preparation_step(fit.analysis, np.arange(values.shape[1])), model]
 
 
@@ -158,7 +162,7 @@ def _random_terms(model: ClassicalModel) -> dict[str, Array]:
     terms = [(np.ones((len(codes), 1)), codes) for codes in model.groupings]
     if model.in_r is not None:
         terms = list(zip(model.in_r.effects, model.in_r.groups, strict=True))
-    found = {}
+    found: dict[str, Array] = {}
     for number, (effects, groups) in enumerate(terms, start=1):
         found |= {f"Z{number}": effects, f"g{number}": groups}
     return found

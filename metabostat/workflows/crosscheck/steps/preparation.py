@@ -31,8 +31,8 @@ def preparation_step(analysis: Analysis, wanted: Array) -> RStep:
         "offset": next((each.action.offset_ for each in steps.steps if isinstance(each.action, GlogTransformer)), None),
         "kept": from_one(kept),
         "features": features,
-        "by_feature": {"feature": features, "size": np.sqrt(squares.mean().to_numpy())},
-        "by_sample": {"sample": samples, "size": np.sqrt(squares.mean(axis=1).to_numpy())},
+        "feature_sizes": np.sqrt(squares.mean().to_numpy()),
+        "sample_sizes": np.sqrt(squares.mean(axis=1).to_numpy()),
     }
     done = [*(["normalisation"] if normalised else []), *(["logarithm"] if steps.transform else [])]
     given = [BEFORE, *(["which features are the reference for dilution"] if steps.references else [])]
