@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import metabostat as ms
-from metabostat.cli.options import SURVIVAL
-from metabostat.cli.reading import READ, TABLE
-from metabostat.cli.recipe import RECIPE
+from metabostat.cli.options import READ, RECIPE, SURVIVAL, TABLE
 from metabostat.cli.syntax import Option, as_typed, take
 from metabostat.core.errors import InputError
 from metabostat.report.destination import check_destination

@@ -5,12 +5,16 @@ import pandas as pd
 
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.study import Study
-from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
+from metabostat.preprocess.level import (
+    FEWEST_FEATURES,
+    MAD_TO_SD,
+    log_ratios_to_medians,
+    some_features,
+)
 
 _FOLD = 4.0
 """A failed injection is this many times lower than a sample that is `_SPREADS` robust SDs below the median one."""
 _SPREADS = 2.5
-_MAD_TO_SD = 1.4826
 _FEWEST_SAMPLES = 5
 _ENOUGH_FEATURES = 500
 _MOST_FAILED = 0.15
@@ -25,12 +29,9 @@ def failed_injections(study: Study) -> pd.Series:
     Samples that are low with their peers in the sheet, such as a dilute group or a panel's responders, have not failed.
     """
     table, sheet, scale = study.intensities, study.samples, study.intensity_scale
-    logs = comparable_logs(some_features(table, _ENOUGH_FEATURES), scale)
-    common = np.isnan(logs).mean(axis=0) <= 0.5
-    logs = logs[:, common] if common.any() else logs
-    if len(logs) < _FEWEST_SAMPLES or logs.shape[1] < FEWEST_FEATURES:
+    ratios = log_ratios_to_medians(some_features(table, _ENOUGH_FEATURES), scale)
+    if len(ratios) < _FEWEST_SAMPLES or ratios.shape[1] < FEWEST_FEATURES:
         return pd.Series(index=table.index[:0], dtype=float)
-    ratios = logs - column_medians(logs)
     levels = pd.Series(column_medians(ratios.T), table.index)
     if study.batch is not None:
         batches = levels.groupby(sheet[study.batch], observed=True, dropna=False)
@@ -39,8 +40,8 @@ def failed_injections(study: Study) -> pd.Series:
 
     least_drop = np.log(_FOLD)
     if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
-        least_drop = max(np.log10(_FOLD), _SPREADS * _MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
-    is_low = (levels < -least_drop - _SPREADS * _MAD_TO_SD * levels.abs().median()).to_numpy()
+        least_drop = max(np.log10(_FOLD), _SPREADS * MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
+    is_low = (levels < -least_drop - _SPREADS * MAD_TO_SD * levels.abs().median()).to_numpy()
     if not is_low.any():
         return levels.iloc[:0]
     codes = pd.DataFrame({name: pd.factorize(column)[0] for name, column in sheet.items()}, sheet.index)

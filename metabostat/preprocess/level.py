@@ -27,7 +27,7 @@ _MOST_SLOPE_SD = 0.4
 _REFERENCE_SHARE = 1 / 3
 _CONCENTRATION_STEPS = 3
 _LARGEST_LOG = 500
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 _QN_TO_SD, _QN_EFFICIENCY = 2.2191, 0.82
 _NOT_AN_AMOUNT = re.compile(
     r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
@@ -62,10 +62,11 @@ def overall_levels(values: Array, scale: str) -> Array:
         >>> np.exp(overall_levels(values, "raw")).round(6).tolist()
         [0.5, 1.0, 2.0]
     """
-    return column_medians(_log_ratios(values, scale).T)
+    return column_medians(log_ratios_to_medians(values, scale).T)
 
 
-def _log_ratios(values: Array, scale: str) -> Array:
+def log_ratios_to_medians(values: Array, scale: str) -> Array:
+    """Each value against its feature's median, for the features that half of the rows have, if there are any."""
     logs = comparable_logs(values, scale)
     common = np.isnan(logs).mean(axis=0) <= 0.5
     logs = logs[:, common] if common.any() else logs
@@ -87,7 +88,7 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
     if len(rows) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
         return None
-    ratios = _log_ratios(values, scale) / (1 if scale == "unknown" else np.log(2))
+    ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
     if batches is not None:
         ratios = ratios - pd.DataFrame(ratios).groupby(pd.factorize(batches.iloc[rows])[0]).transform("mean").to_numpy()
     ratios = ratios[:, np.fmax.reduce(ratios) > np.fmin.reduce(ratios)]
@@ -101,7 +102,7 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
     noise = 4 * np.pi / 2 * residual_sd**2 / ratios.shape[1]
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
-    slope_variance = (_MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
+    slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
     lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * _QN_EFFICIENCY * (len(levels) - 1)))
     return float(level_sd) if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None

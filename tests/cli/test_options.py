@@ -8,8 +8,7 @@ import metabostat as ms
 from metabostat.cli.commands import COMMANDS
 from metabostat.cli.commands.design import DESIGN
 from metabostat.cli.main import build_parser
-from metabostat.cli.reading import READ
-from metabostat.cli.recipe import RECIPE
+from metabostat.cli.options import READ, RECIPE
 from metabostat.cli.syntax import switch, take
 from metabostat.workflows.panel.result import LockedPanel
 

@@ -1,25 +1,9 @@
 """`metabostat compare`."""
 
 import metabostat as ms
-from metabostat.cli.options import (
-    CHECKPOINT,
-    CONTRAST,
-    COVARIATES,
-    ENGINE,
-    FDR,
-    GROUP,
-    OUT,
-    RUN,
-    SURVIVAL,
-)
-from metabostat.cli.reading import TABLE
+from metabostat.cli.options import CHECKPOINT, CONTRAST, COVARIATES, ENGINE, FDR, GROUP, OUT, RUN, SURVIVAL, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
-from metabostat.cli.syntax import (
-    Option,
-    lasso_settings,
-    number,
-    whole,
-)
+from metabostat.cli.syntax import Option, lasso_settings, number, whole
 
 COMPARE = (
     GROUP,

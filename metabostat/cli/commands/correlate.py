@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 import metabostat as ms
-from metabostat.cli.options import COVARIATES, FDR, OUT, RUN, SUBJECT
-from metabostat.cli.reading import READ, TABLE
-from metabostat.cli.recipe import RECIPE
+from metabostat.cli.options import COVARIATES, FDR, OUT, READ, RECIPE, RUN, SUBJECT, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, take
 from metabostat.core.errors import InputError

@@ -4,9 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import metabostat as ms
-from metabostat.cli.options import CONTRAST, FACTORS, GROUP, OPTIONAL_OUT
-from metabostat.cli.reading import READ, TABLE
-from metabostat.cli.recipe import PREPARATION
+from metabostat.cli.options import CONTRAST, FACTORS, GROUP, OPTIONAL_OUT, PREPARATION, READ, TABLE
 from metabostat.cli.running import FAILED, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, whole
 from metabostat.core.errors import InputError

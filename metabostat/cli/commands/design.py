@@ -1,14 +1,9 @@
 """`metabostat design`."""
 
 import metabostat as ms
-from metabostat.cli.options import CHECKPOINT, COVARIATES, FACTORS, FDR, OUT, RUN, SUBJECT
-from metabostat.cli.reading import TABLE
+from metabostat.cli.options import CHECKPOINT, COVARIATES, FACTORS, FDR, OUT, RUN, SUBJECT, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
-from metabostat.cli.syntax import (
-    Option,
-    weights,
-    whole,
-)
+from metabostat.cli.syntax import Option, weights, whole
 
 DESIGN = (
     *FACTORS,

@@ -1,8 +1,7 @@
 """`metabostat fit`."""
 
 import metabostat as ms
-from metabostat.cli.options import CONTRAST, COVARIATES, FDR, N_JOBS, OUT, SCHEDULER
-from metabostat.cli.reading import TABLE
+from metabostat.cli.options import CONTRAST, COVARIATES, FDR, N_JOBS, OUT, SCHEDULER, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, switch
 

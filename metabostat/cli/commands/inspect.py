@@ -3,12 +3,7 @@
 from dataclasses import replace
 
 import metabostat as ms
-from metabostat.cli.options import (
-    GROUP,
-    OPTIONAL_OUT,
-    SUBJECT,
-)
-from metabostat.cli.reading import TABLE
+from metabostat.cli.options import GROUP, OPTIONAL_OUT, SUBJECT, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 
 INSPECT = (replace(GROUP, help="the columns to audit for confounding", gather=list), SUBJECT)

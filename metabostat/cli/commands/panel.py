@@ -1,8 +1,7 @@
 """`metabostat panel`."""
 
 import metabostat as ms
-from metabostat.cli.options import CHECKPOINT, CONTRAST, GROUP, HORIZON, OUT, RUN, SURVIVAL
-from metabostat.cli.reading import TABLE
+from metabostat.cli.options import CHECKPOINT, CONTRAST, GROUP, HORIZON, OUT, RUN, SURVIVAL, TABLE
 from metabostat.cli.running import STUDY_OPTIONS, Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, number, whole
 

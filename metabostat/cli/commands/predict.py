@@ -4,8 +4,7 @@ import sys
 from dataclasses import replace
 
 import metabostat as ms
-from metabostat.cli.options import GROUP, HORIZON, OPTIONAL_OUT, SUBJECT, SURVIVAL
-from metabostat.cli.reading import READ, TABLE
+from metabostat.cli.options import GROUP, HORIZON, OPTIONAL_OUT, READ, SUBJECT, SURVIVAL, TABLE
 from metabostat.cli.running import Command, Given, set_up, show_and_save
 from metabostat.cli.syntax import Option, number, one_or_list, switch
 from metabostat.core.errors import InputError

@@ -3,9 +3,7 @@
 import metabostat as ms
 from metabostat.cli.options import N_JOBS, OUT, SCHEDULER
 from metabostat.cli.running import FAILED, Command, Given
-from metabostat.cli.syntax import (
-    Option,
-)
+from metabostat.cli.syntax import Option
 
 REPEAT = (
     Option("record", "RECORD", "a folder of results, or its run.json", positional=True),

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from metabostat.biology.compounds import group_features
-from metabostat.core.decisions.experiments import gaps_at_half_minimum
+from metabostat.core.decisions.resampling import gaps_at_half_minimum
 from metabostat.core.errors import InputError, check_choice, check_count, check_fdr
 from metabostat.core.factors import (
     Factorial,
