@@ -14,7 +14,7 @@ RIDGE_SHARE = 0.2
 def elastic_net_arm(settings: ArmSettings) -> Arm:
     """The LASSO with a fixed ridge, which lets correlated markers enter together."""
     y = settings.outcome.y
-    curvatures = {Classes: len(y) / 4, SurvivalTimes: float(y.T[-1].sum()), Outcome: float(len(y))}
+    curvatures: dict[type, float] = {Classes: len(y) / 4, SurvivalTimes: float(y.T[-1].sum()), Outcome: float(len(y))}
     curvature = settings.choose("The elastic net", curvatures)
     arm = lasso_arm(replace(settings, lasso=None)).with_parameters(l2_penalty=RIDGE_SHARE * curvature)
     return replace(arm, title="Elastic net", family="")

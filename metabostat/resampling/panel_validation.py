@@ -98,7 +98,7 @@ def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tupl
             f"No fold holds two subjects {pair} from one batch, so there is no held-out {measure}. Lower n_folds "
             "or, if the batches do not matter, use Recipe(adjust_batch=False)."
         )
-    n_cases, n_controls = subjects_per_class(samples.outcome.strata(samples.y) == 1, samples.units)
+    n_cases, n_controls = subjects_per_class(np.asarray(samples.outcome.strata(samples.y)) == 1, samples.units)
     if samples.is_survival:  # a case is a control for those before it
         n_controls += n_cases
     # Only some of the pairs meet in a fold. Their sampling adds to the variance, as fewer subjects would.
