@@ -1,6 +1,7 @@
 # Each function is the Python call of the same name, which holds the other arguments and their defaults.
 
 inspect <- function(study, ...) run("inspect", study, ...)
+correlate <- function(study, ...) run("correlate", study, ...)
 audit <- function(study, ...) run("audit", study, ...)
 prepare <- function(study, ...) run("prepare", study, ...)
 
@@ -53,6 +54,7 @@ PLS <- function(...) run("PLS", ...)
 PLSDA <- function(...) run("PLSDA", ...)
 OPLS <- function(...) run("OPLS", ...)
 OPLSDA <- function(...) run("OPLSDA", ...)
+O2PLS <- function(...) run("O2PLS", ...)
 SparsePLSDA <- function(...) run("SparsePLSDA", ...)
 Multilevel <- function(...) run("Multilevel", ...)
 LassoLinear <- function(...) run("LassoLinear", ...)

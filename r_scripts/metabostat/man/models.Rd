@@ -10,6 +10,7 @@
 \alias{PLSDA}
 \alias{OPLS}
 \alias{OPLSDA}
+\alias{O2PLS}
 \alias{SparsePLSDA}
 \alias{Multilevel}
 \alias{LassoLinear}
@@ -35,6 +36,7 @@ PLS(...)
 PLSDA(...)
 OPLS(...)
 OPLSDA(...)
+O2PLS(...)
 SparsePLSDA(...)
 Multilevel(...)
 LassoLinear(...)

@@ -1,6 +1,7 @@
 \name{workflows}
 \alias{workflows}
 \alias{inspect}
+\alias{correlate}
 \alias{audit}
 \alias{prepare}
 \alias{univariate_tests}
@@ -31,6 +32,7 @@ Each is the Python call of the same name, with its defaults; \code{annotate_feat
 }
 \usage{
 inspect(study, ...)
+correlate(study, ...)
 audit(study, ...)
 prepare(study, ...)
 univariate_tests(study, group, ...)

@@ -29,6 +29,12 @@ test_that("a sorted table still knows its data", {
   expect_setequal(sorted$set, names(sets))
 })
 
+test_that("correlations are cor's, with both features as keys", {
+  pairs <- correlate(s, n_permutations = 0)$table
+  expected <- cor(peaks[, "M01"], peaks[, "M02"], method = "spearman")
+  expect_equal(pairs$r[pairs$feature == "M01" & pairs$other == "M02"], expected)
+})
+
 test_that("tables are pooled", {
   halves <- lapply(list(paris = 1:12, oslo = 13:24), function(rows) univariate_tests(subset(s, rows), "group"))
   pooled <- meta_analyse(halves, standardise = FALSE)
@@ -83,10 +89,11 @@ test_that("an R function is an arm, with the variables and functions that it nam
   expect_identical(result$selected$feature[result$selected$mine], "M01")
 })
 
-test_that("the engine that starts a second R works from inside R", {
+test_that("calls that start a second R work from inside R", {
   in_r <- fit_features(s, ~group, engine = "r")
   expected <- anova(lm(log2(peaks[, "M01"]) ~ sheet$group))[1, "Pr(>F)"]
   expect_equal(log(in_r$terms$p[in_r$terms$feature == "M01"]), log(expected))
+  expect_true(crosscheck(tests)$passed)
 })
 
 test_that("mistakes and doubts are conditions, in the library's words", {
