@@ -18,16 +18,18 @@ glmnet_resamples <- function(X, y, copies, folds) {
   list(seconds = seconds, value = value)
 }
 
-# One tuned Cox LASSO, over the same 30 penalties.
-glmnet_cox <- function(X, y, folds, grid) {
+# One tuned Cox LASSO, over the same 30 penalties, and its coefficients at one of them.
+glmnet_cox <- function(X, y, folds, grid, penalty) {
   Z <- scale(X) * sqrt(nrow(X) / (nrow(X) - 1))
   times <- survival::Surv(y[, 1], y[, 2])
   tune <- function() {
-    glmnet::cv.glmnet(Z, times, family = "cox", lambda = grid / nrow(X), foldid = folds, standardize = FALSE)
+    glmnet::cv.glmnet(Z, times,
+      family = "cox", cox.ties = "breslow", lambda = grid / nrow(X), foldid = folds, standardize = FALSE
+    )
   }
   loadNamespace("glmnet")
   seconds <- system.time(fit <- tune())[["user.self"]]
-  list(seconds = seconds, value = as.numeric(coef(fit, s = "lambda.min")))
+  list(seconds = seconds, value = as.numeric(coef(fit, s = penalty / nrow(X))))
 }
 
 time_cor_test <- function(X, Y, method) {

@@ -61,7 +61,7 @@ def cox_fit(n_samples, n_features):
     model = ms.LassoCox(cv=folds)
     ours = cpu_time(lambda: model.fit(X, y), 5)
     grid = model.tuning_.index[0] * np.geomspace(1, 0.01, 30)
-    theirs = ms.r.source(Path(__file__).parents[1] / "peers.R").glmnet_cox(X, y, folds, grid)
+    theirs = ms.r.source(Path(__file__).parents[1] / "peers.R").glmnet_cox(X, y, folds, grid, model.penalty_)
     agreement = np.corrcoef(theirs["value"], model.standardised_coef_)[0, 1]
     assert agreement > 0.99, f"cv.glmnet disagrees: the coefficients correlate at {agreement:.3f}"
     yield Row(f"One tuned Cox fit, {n_samples} × {n_features}", ours, "cv.glmnet", theirs["seconds"])

@@ -14,7 +14,7 @@ from metabostat.resampling.diagnostic import Estimate
 RISK_GROUPS = ("low", "middle", "high")
 _Z = float(ndtri(0.975))
 _FEWEST_AT_RISK = 10
-_EVENTS_PER_BIN, _MOST_BINS = 15, 10
+_EVENTS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 10, 3, 10
 _UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
@@ -116,7 +116,7 @@ def observed_risk(follow_up: Array, event: Array, horizon: float) -> Estimate:
 
 def calibration_table(risk: Array, follow_up: Array, event: Array, horizon: float) -> pd.DataFrame:
     """The `observed` risk by the horizon at each level of `predicted` risk, in bins of equal size."""
-    n_bins = int(np.clip(event[follow_up <= horizon].sum() // _EVENTS_PER_BIN, 2, _MOST_BINS))
+    n_bins = int(np.clip(event[follow_up <= horizon].sum() // _EVENTS_PER_BIN, _FEWEST_BINS, _MOST_BINS))
     bins = ((rankdata(risk) - 0.5) / len(risk) * n_bins).astype(int)
     rows = [
         (own.sum(), risk[own].mean(), *observed_risk(follow_up[own], event[own], horizon))

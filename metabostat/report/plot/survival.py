@@ -13,6 +13,7 @@ from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
+_FEWEST_AT_RISK = 5
 _LOOKS = {"low": (0, "-"), "middle": (2, "--"), "high": (1, "-.")}
 
 
@@ -42,6 +43,8 @@ def _of_panel(result: Panel | RiskEvaluation, method: str | None) -> tuple[pd.Da
 def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The share without the event in each risk group, held out or in a new cohort, with 95% bands.
 
+    A curve ends where fewer than five remain at risk for an event.
+
     Args:
         result: A comparison, a panel or its evaluation, of a `Survival` outcome.
         method: A comparison's method. Left out, that with the highest C-index.
@@ -60,11 +63,19 @@ def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None =
     curves, outcome, title = curves_of(result, method)
     ax, entries = style.axes(ax), []
     for group in curves.index.unique("risk_group"):
-        curve, (colour, line) = curves.loc[group], _LOOKS[group]
+        curve, (colour, line) = _while_several_remain(curves.loc[group]), _LOOKS[group]
         shade = style.colour(colour)
         ax.fill_between(curve.index, curve["low"], curve["high"], step="post", color=shade, alpha=0.15, linewidth=0)
         (steps,) = ax.step(curve.index, curve["survival"], line, where="post", color=shade)
-        entries.append((steps, f"{group.capitalize()} (events: {curve['events'].sum()})"))
+        entries.append((steps, f"{group.capitalize()} (events: {curves.loc[group, 'events'].sum()})"))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     style.legend(ax, entries)
     return style.finish(ax, title, style.text(outcome.source.time), "Share without the event")
+
+
+def _while_several_remain(curve: pd.DataFrame) -> pd.DataFrame:
+    """Without the last steps, each of which is one of a few people (Pocock, Clayton and Altman 2002)."""
+    n_kept = int((curve["at_risk"][::-1].cummax() >= _FEWEST_AT_RISK).sum())
+    if n_kept in (0, len(curve)):
+        return curve
+    return pd.concat([curve.iloc[:n_kept], curve.iloc[[n_kept - 1]].set_axis(curve.index[[n_kept]])])

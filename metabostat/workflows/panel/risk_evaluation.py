@@ -177,7 +177,7 @@ def _answer(model: RiskModel, outcome: SurvivalTimes, table: pd.DataFrame, train
     if ratio["low"] > 1 or ratio["high"] < 1:
         fault = f": its risks are too {'low' if ratio['low'] > 1 else 'high'} here"
     sentences.append(
-        f"It gave a mean {text.risk_words(model)} of {table.loc['predicted_risk', 'estimate']:.1%}, and "
+        f"The {text.risk_words(model)} averaged {table.loc['predicted_risk', 'estimate']:.1%}, and "
         f"{text.with_interval(table.loc['observed_risk'], '.1%')} had the event{fault}."
     )
     if slope["high"] < 1 or slope["low"] > 1:

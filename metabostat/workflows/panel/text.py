@@ -38,8 +38,8 @@ def panel_words(model: LockedModel) -> str:
 
 def risk_words(model: RiskModel) -> str:
     if model.outcome.entry is None:
-        return f'risk by a "{model.outcome.time}" of {model.horizon:g}'
-    return f'risk within {model.horizon:g} of "{model.outcome.entry}"'
+        return f'risk by a horizon of {model.horizon:g} in "{model.outcome.time}"'
+    return f'risk by a horizon of {model.horizon:g} after "{model.outcome.entry}"'
 
 
 def beyond_follow_up(model: RiskModel, samples: pd.Index) -> str:
