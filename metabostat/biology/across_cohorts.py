@@ -12,10 +12,11 @@ from metabostat.core.sheet import level_text
 
 IDENTIFIERS = ("HMDB", "InChIKey", "KEGG", "name")
 """What compounds can be matched by, the most exact first. "feature" and any column of the sheets serve too."""
+AMBIGUOUS = "ambiguous"
 
 
 def match_compounds(sheets: Mapping[str, pd.DataFrame], match: str) -> pd.DataFrame:
-    """Rows (cohort, feature) with the `compound`, and the `reason` if the feature cannot stand for it.
+    """Rows (cohort, feature) with the `compound` and, if the feature cannot stand for it, the `reason` and `detail`.
 
     `sheets` are the cohorts' feature sheets. Of several ions of one compound, the first in its sheet stands for it.
     """
@@ -33,16 +34,18 @@ def match_compounds(sheets: Mapping[str, pd.DataFrame], match: str) -> pd.DataFr
             if len(own) == 1:
                 features_of[own.pop()].append(feature)
             else:
-                rows.append((cohort, feature, "", f"ambiguous: it has several of {match}" if own else f"no {match}"))
+                why = (AMBIGUOUS, f"it has several of {match}") if own else (f"no {match}", "")
+                rows.append((cohort, feature, "", *why))
         for compound, features in features_of.items():
             label = labels[compound] = labels.get(compound) or _label(compound, match, str(names[features[0]]))
             if len(features) > 1 and len({main_word(str(names[each])) for each in features} - {None}) > 1:
-                reasons = [f"ambiguous: features of different names have this {match}"] * len(features)
+                reasons = [(AMBIGUOUS, f"features of different names have this {match}")] * len(features)
             else:
-                reasons = ["", *[f'ambiguous: the more precise "{features[0]}" has this {match} too'] * len(features)]
-            rows += [(cohort, feature, label, reason) for feature, reason in zip(features, reasons, strict=False)]
+                second_best = (AMBIGUOUS, f'the more precise "{features[0]}" has this {match} too')
+                reasons = [("", ""), *[second_best] * len(features)]
+            rows += [(cohort, feature, label, *why) for feature, why in zip(features, reasons, strict=False)]
 
-    table = pd.DataFrame(rows, columns=["cohort", "feature", "compound", "reason"])
+    table = pd.DataFrame(rows, columns=["cohort", "feature", "compound", "reason", "detail"])
     usable = table["compound"][table["reason"] == ""]
     table.loc[usable.index[~usable.duplicated(keep=False)], "reason"] = "in no other cohort"
     return table.set_index(["cohort", "feature"])

@@ -66,7 +66,7 @@ def test_ids_match_at_any_width_and_doubts_are_listed():
     pooled = ms.meta_analyse(tables, match="HMDB")
     assert set(pooled.table.index) == {"HMDB0000294", "HMDB0000251"}
     assert pooled.cohorts.loc[("HMDB0000251", "b"), "feature"] == "taurine [M-H]-"
-    reasons = pooled.unmatched["reason"].str.partition(":")[0].droplevel("cohort").to_dict()
+    reasons = pooled.unmatched["reason"].droplevel("cohort").to_dict()
     assert reasons == dict.fromkeys(["taurine", "leucine", "isoleucine", "both"], "ambiguous") | {
         "unknown": "no HMDB",
         **dict.fromkeys(["Leucine", "Lone"], "in no other cohort"),

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.biology.across_cohorts import IDENTIFIERS, match_compounds
+from metabostat.biology.across_cohorts import AMBIGUOUS, IDENTIFIERS, match_compounds
 from metabostat.biology.matching import feature_names
 from metabostat.core.decisions.exposure import matched_by
 from metabostat.core.errors import InputError, check_choice, check_fdr, listed
@@ -35,7 +35,7 @@ class MetaAnalysis(Result):
             cohorts; `p_heterogeneity`, of Cochran's Q; `p_random`, of the z test that takes τ² as known; and
             `estimate_fixed`, `se_fixed` and `p_fixed`. Ratios also have `ratio`, `ratio_low` and `ratio_high`.
         cohorts: Rows (compound, cohort): `estimate`, `se`, `low`, `high` and `p` as pooled, and the `feature`.
-        unmatched: Rows (cohort, feature): each tested feature that took no part, with its `compound` and the `reason`.
+        unmatched: Rows (cohort, feature): each other tested feature, with its `compound`, `reason` and `detail`.
         summary: A row per cohort: its `reference` and `case`, and its features tested, pooled and ambiguous.
         measure: What an estimate, or its ratio, is called.
         match: What the compounds were matched by.
@@ -207,7 +207,7 @@ def _with_hits(table: pd.DataFrame, names: pd.Series, fdr: float, *, is_ratio: b
 
 def _summary(cohorts: Cohorts, matches: pd.DataFrame) -> pd.DataFrame:
     reasons = matches["reason"]
-    flags = {"n_tested": reasons.notna(), "n_pooled": reasons == "", "n_ambiguous": reasons.str.startswith("ambiguous")}
+    flags = {"n_tested": reasons.notna(), "n_pooled": reasons == "", "n_ambiguous": reasons == AMBIGUOUS}
     counts = pd.DataFrame(flags).groupby("cohort", sort=False).sum()
     if not any(cohort.levels for cohort in cohorts.values()):
         return counts
@@ -256,7 +256,7 @@ def _overlap_caution(estimates: pd.DataFrame) -> list[str]:
 
 
 def _notes(matches: pd.DataFrame, measures: set[str]) -> list[str]:
-    counts = matches["reason"].str.partition(":")[0].value_counts().drop("", errors="ignore")
+    counts = matches["reason"].value_counts().drop("", errors="ignore")
     parts = [f"{count} ({reason})" for reason, count in counts.items()]
     notes = [f"Features that were not pooled, and are listed in unmatched: {', '.join(parts)}."] if parts else []
     if len({measure.split()[0] for measure in measures} & {"Odds", "Hazard"}) > 1:
