@@ -1,11 +1,14 @@
 """The array type used in annotations, and the small operations on gaps and on codes that every package needs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_CHUNK_CELLS = 2**16
+_NARROWEST_CHUNK = 16
 
 
 def quiet_gaps(values: Array) -> Array:
@@ -20,6 +23,27 @@ def column_medians(X: Array) -> Array:
         return np.full(X.shape[1], np.nan)
     ordered, count, columns = np.sort(X, axis=0), (~np.isnan(X)).sum(axis=0), np.arange(X.shape[1])
     return (ordered[np.maximum(count - 1, 0) // 2, columns] + ordered[count // 2, columns]) / 2
+
+
+def column_chunks(table: Array) -> list[slice]:
+    """Runs of columns so small that work on one stays in the processor's cache, and needs no fresh memory."""
+    n_rows, n_columns = table.shape
+    width = max(_CHUNK_CELLS // max(n_rows, 1), _NARROWEST_CHUNK)
+    return [slice(start, start + width) for start in range(0, n_columns, width)]
+
+
+def in_chunks(function: Callable[..., tuple[Array, ...]], table: Array, *others: Array) -> tuple[Array, ...]:
+    """`function(table, *others)`, for one that treats each column by itself. Every array has the columns last."""
+    chunks = column_chunks(table)
+    if len(chunks) <= 1:
+        return function(table, *others)
+    results: tuple[Array, ...] = ()
+    for chunk in chunks:
+        parts = function(table[:, chunk], *(each[..., chunk] for each in others))
+        results = results or tuple(np.empty((*part.shape[:-1], table.shape[1]), part.dtype) for part in parts)
+        for result, part in zip(results, parts, strict=True):
+            result[..., chunk] = part
+    return results
 
 
 def indicators(codes: Array) -> Array:

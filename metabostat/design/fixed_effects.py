@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import fdtrc
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, in_chunks
 
 _ALIASED = 1e-10
 """A combination of columns of unit length is aliased if absorption leaves it a smaller sum of squares than this."""
@@ -46,6 +46,7 @@ class FixedEffects:
 
     Attributes:
         rank: The degrees of freedom that the model takes.
+        cells: A code per row. Rows that share one have the same fitted values.
     """
 
     def __init__(self, factors: Sequence[Array], quantities: Array | sparse.csr_array) -> None:
@@ -62,6 +63,7 @@ class FixedEffects:
         estimable = eigenvalues > _ALIASED
         self._whitening = eigenvectors[:, estimable] / np.sqrt(eigenvalues[estimable])
         self.rank = int(self._absorbed.max() + 1 + estimable.sum())
+        self.cells = np.arange(len(intercept)) if estimable.any() else self._absorbed
 
     def residuals(self, values: Array) -> Array:
         """What the model leaves of each column of `values`, which has no gaps."""
@@ -72,7 +74,8 @@ class FixedEffects:
         return centred - self._centred(self._columns @ coefficients)
 
     def _centred(self, values: Array) -> Array:
-        return values - (self._averaging @ values)[self._absorbed]
+        means = (self._averaging @ values).take(self._absorbed, axis=0)
+        return np.subtract(values, means, out=means)
 
 
 def partial_f_test(values: Array, reduced: FixedEffects, full: FixedEffects) -> tuple[Array, Array]:
@@ -80,8 +83,12 @@ def partial_f_test(values: Array, reduced: FixedEffects, full: FixedEffects) -> 
     df_before, df_after = len(values) - reduced.rank, len(values) - full.rank
     if not 0 < df_after < df_before:
         return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan)
-    before, after = ((model.residuals(values) ** 2).sum(axis=0) for model in (reduced, full))
-    before = np.where(before > 1e-20 * (values**2).sum(axis=0), before, np.nan)
+
+    def sums_of_squares(some: Array) -> tuple[Array, ...]:
+        return tuple((each**2).sum(axis=0) for each in (some, reduced.residuals(some), full.residuals(some)))
+
+    total, before, after = in_chunks(sums_of_squares, values)
+    before = np.where(before > 1e-20 * total, before, np.nan)
     noise = np.maximum(after, 1e-16 * before) / df_after
     f = (before - after) / (df_before - df_after) / noise
     return np.maximum(1 - noise / (before / df_before), 0), fdtrc(df_before - df_after, df_after, np.maximum(f, 0))

@@ -22,6 +22,10 @@ class NullModel:
     def df(self) -> int:
         return self.n_rows - self.effects.rank
 
+    @property
+    def cells(self) -> Array:
+        return self.effects.cells
+
     @cached_property
     def covariance(self) -> WorkingCovariance:
         return WorkingCovariance(np.ones(self.n_rows))

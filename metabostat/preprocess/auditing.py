@@ -87,10 +87,12 @@ def audit(
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
         findings += _batch_effect(study, table, outcome, batch)
     gaps = np.isnan(table.to_numpy())
+    levels = _levels(study, table) if outcomes and table.shape[1] >= FEWEST_FEATURES else None
     for _, column in outcome.items():
         findings += _against_sheet(study, column, list(outcome), covariates, design)
         findings += _missingness(column, gaps, design)
-        findings += _overall_level(study, table, column, design)
+        if levels is not None:
+            findings += _overall_level(study, table, levels, column, design)
         if not is_quantity(column) and column.nunique() <= _MOST_LEVELS_FOR_A_FLOOR:
             findings.append(_smallest_p(column, design))
     return Audit.of(findings)
@@ -289,11 +291,10 @@ def _gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
     return [Finding("gaps and abundance", "", "", "Spearman's ρ", rho, p, verdict, finding)]
 
 
-def _overall_level(study: Study, table: pd.DataFrame, outcome: pd.Series, design: Design) -> list[Finding]:
+def _overall_level(
+    study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series, design: Design
+) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
-    if table.shape[1] < FEWEST_FEATURES:
-        return []
-    levels = _levels(study, table)
     rows = np.flatnonzero(levels.notna())
     levels, outcome, design = levels.iloc[rows], outcome.iloc[rows], design.take(rows)
     if outcome.nunique() < 2:
@@ -351,7 +352,8 @@ def _batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batc
     if study.intensity_scale == "raw" and not (values <= 0).any():
         values = natural_log(values, "raw")
     values = values[:, np.isnan(values).mean(axis=0) <= 0.5]
-    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    values -= np.nanmean(values, axis=0)
+    values[np.isnan(values)] = 0
     terms, batches = as_terms(outcome), batch_labels(study.samples.loc[table.index, batch]).to_numpy()
     shares, p = partial_f_test(values, terms.fixed_effects(), terms.fixed_effects(batches))
     if np.isnan(shares).all():

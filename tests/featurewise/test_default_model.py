@@ -162,3 +162,19 @@ def test_outliers_in_the_larger_group_give_no_false_hits():
         p = slope_test(RobustModel(matrix, factors=[group.astype(int)]), rng.normal(size=(120, 200)) + outliers)["p"]
         n_with_hit += stats.false_discovery_control(p).min() < 0.05
     assert n_with_hit <= stats.binom.ppf(0.99, 100, 0.05)
+
+
+@pytest.mark.parametrize("groupings", [(), (np.arange(40) // 2,)])
+def test_neither_chunks_of_features_nor_alike_gaps_change_a_result(monkeypatch, groupings):
+    rng, group = np.random.default_rng(0), np.arange(40) // 20
+    values = rng.normal(size=(40, 50)) + group[:, None]
+    values[:, 20:][values[:, 20:] < 0] = np.nan
+    values[:, -1] = np.where(rng.random(40) < 0.5, 1.0, np.nan)  # its least SD comes from the other chunks
+    model = RobustModel(np.column_stack([np.ones(40), group]), factors=[group], groupings=groupings)
+    hypotheses = Hypotheses.of_contrasts(pd.DataFrame({"contrast": ["group"]}), np.array([[0.0, 1.0]]))
+    together = model.fit(values).test(hypotheses)
+
+    monkeypatch.setattr("metabostat.core.arrays._CHUNK_CELLS", 1)
+    limit_of_each_sample = np.tile(np.nanmin(values, axis=0), (40, 1))
+    for name, column in model.fit(values, limit_of_each_sample).test(hypotheses).items():
+        assert column == pytest.approx(together[name], rel=1e-6), name

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_chunks
 from metabostat.design.fixed_effects import averaging_matrix, indicator_matrix
 from metabostat.design.nuisance import Nuisance
 from metabostat.design.splits import linked_codes
@@ -25,14 +25,13 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
-from metabostat.featurewise.robust.detection_limit import fill_gaps, random_gap_rates
+from metabostat.featurewise.robust.detection_limit import fill_gaps, least_sds, random_gap_rates
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
 
 MOST_DENSE_LEVELS = 12
 """In a linear or logistic model, a factor with more levels is profiled out."""
 _ALIASED = 1e-9
 """A standardised column is aliased if it adds less information than this for each sample."""
-_CELLS_FILLED_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -92,13 +91,14 @@ class ExposureModel:
         gappy = gappy[~np.isnan(values[:, gappy]).all(axis=0)]
         if not len(gappy):
             return values, below_limit
-        limits = np.broadcast_to(np.fmin.reduce(values) if limits is None else limits, values.shape)
+        limits = np.fmin.reduce(values, keepdims=True) if limits is None else limits
         rates = random_gap_rates(values, limits)
         covariates = np.column_stack([np.ones(len(values)), self.matrix[:, ~self.is_exposure], self.quantities])
         projection = Projection(covariates, sum_contrasts(self.factors), WorkingCovariance(np.ones(len(values))))
-        filled = values.copy()
-        for part in np.array_split(gappy, min(len(gappy), 1 + len(gappy) * len(values) // _CELLS_FILLED_AT_ONCE)):
-            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part])
+        filled, least_sd = values.copy(), least_sds(values)
+        for chunk in column_chunks(values[:, : len(gappy)]):
+            part = gappy[chunk]
+            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part], least_sd[part])
             filled[:, part], below_limit[part] = found.values, found.censored_share > 0.5
         return filled, below_limit
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.special import expit, ndtr
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, in_chunks
 from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
 from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
@@ -36,13 +36,13 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
     """
     n, n_gaps, rates = len(values), np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
     gappy = np.flatnonzero(n_gaps)
-    heights = values[:, gappy] - limits[:, gappy]
-    varies = np.fmax.reduce(heights) - np.fmin.reduce(heights) > 1e-9
+    if not len(gappy):
+        return rates
+    varies, seen_mean, seen_variance = in_chunks(_heights_above_limit, values[:, gappy], limits[:, gappy])
     if not varies.any():
         return rates
-    heights, gappy = heights[:, varies], gappy[varies]
+    gappy, seen_mean, seen_variance = gappy[varies], seen_mean[varies], seen_variance[varies]
     n_gaps, n_seen = n_gaps[gappy], n - n_gaps[gappy]
-    seen_mean, seen_variance = np.nanmean(heights, axis=0), np.nanvar(heights, axis=0)
     mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / values.size / 2
     for _ in range(_RATE_STEPS):
         sd, deviations = np.sqrt(variance), seen_variance + (seen_mean - mean) ** 2
@@ -55,6 +55,20 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
         rate = np.clip((n_gaps * (1 - censored)).sum() / values.size, _LEAST_RATE, _MOST_RATE)
     rates[gappy] = 1 - has_limit * (1 - rate)
     return rates
+
+
+def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Array]:
+    """Whether each feature's observed heights vary, and their mean and variance."""
+    heights = values - limits
+    return np.fmax.reduce(heights) - np.fmin.reduce(heights) > 1e-9, *_observed_moments(heights)
+
+
+def _observed_moments(values: Array) -> tuple[Array, Array]:
+    """Each feature's mean and variance; 0 where it has no value."""
+    gaps = np.isnan(values)
+    n_seen = np.maximum(len(values) - gaps.sum(axis=0), 1)
+    means = np.where(gaps, 0, values).sum(axis=0) / n_seen
+    return means, sums_of_squares(np.where(gaps, 0, values - means)) / n_seen
 
 
 @dataclass(frozen=True)
@@ -77,59 +91,86 @@ class Filled:
     censored_share: Array
     lost_df: Array
 
-    def take(self, features: Array) -> "Filled":
-        return Filled(*(getattr(self, field.name)[..., features] for field in fields(self)))
+    def take(self, features: Array | slice) -> "Filled":
+        return Filled(*(each[..., features] for each in self.arrays))
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return tuple(getattr(self, field.name) for field in fields(self))
 
 
-def fill_gaps(values: Array, limits: Array, model: LinearModel, random_rates: Array) -> Filled:
+def fill_gaps(
+    values: Array, limits: Array, model: LinearModel, random_rates: Array, least_sd: Array | None = None
+) -> Filled:
     """Put each gap at its expectation under a model, given the feature's other values. `limits` may have one row.
 
     In the manner of Firth (1993), a censored value also counts for a share of its leverage as a value at the limit.
-    That keeps the estimates finite where a group has no value at all.
+    That keeps the estimates finite where a group has no value at all. `least_sd` is the whole table's `least_sds`.
     """
-    gaps = np.isnan(values)
-    active, per_feature = np.flatnonzero(gaps.any(axis=0)), np.zeros((3, values.shape[1]))
-    if not len(active):
-        return Filled(values, np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape), *per_feature)
-    filled = Filled(values.copy(), np.ones(values.shape), np.zeros(values.shape), *per_feature)
-    covariance, limits, least_sd = model.covariance, np.broadcast_to(limits, values.shape), _least_sd(values)
-    current, gaps = values.take(active, axis=1), gaps.take(active, axis=1)
-    current = np.where(gaps, np.nanmean(current, axis=0), current)  # from the limit, a random gap would look censored
-    unknown, (rows, columns) = np.zeros(len(active)), np.nonzero(gaps)
-    for step in range(_MOST_STEPS):
-        residuals = model.residuals(covariance.whiten(current))
-        squares = sums_of_squares(residuals)
-        sd = np.maximum(np.sqrt(squares / np.maximum(model.df - unknown, 1)), least_sd[active])
+    if not np.isnan(values).any():
+        information, z = np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape)
+        return Filled(values, information, z, *np.zeros((3, values.shape[1])))
+    least_sd = least_sds(values) if least_sd is None else least_sd
+    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, values, limits, random_rates, least_sd))
 
-        variances = covariance.conditional_variances[rows]
-        before, limit = current[rows, columns], limits[rows, active[columns]]
-        mean = before - variances * covariance.whiten_transposed(residuals)[rows, columns]
+
+def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: Array, least_sd: Array) -> Filled:
+    """A feature's gaps in one cell of the model are all alike, so only the first of them is computed."""
+    (n_rows, n_features), covariance = values.shape, model.covariance
+    sources, counts = _first_alike(np.isnan(values), model.cells if len(limits) == 1 else np.arange(n_rows))
+    places = np.flatnonzero(counts)
+    (rows, features), counts = np.divmod(places, n_features), counts[places]
+    limit = np.broadcast_to(limits, values.shape)[rows, features]
+    active, columns = np.unique(features, return_inverse=True)
+
+    fills, informations, zs = values.flatten(), np.ones(values.size), np.zeros(values.size)
+    fills[places] = _observed_moments(values)[0][features]  # from the limit, a random gap would look censored
+    sds, censored_shares, lost_df = np.zeros((3, n_features))
+    n_gaps, active_sources = np.bincount(features, counts, n_features), sources.take(active, axis=1)
+    for _ in range(_MOST_STEPS if len(active) else 0):
+        residuals = model.residuals(covariance.whiten(fills.take(active_sources)))
+        sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df[active], 1))
+        sds[active] = sd = np.maximum(sd, least_sd[active])
+
+        before, variances = fills[places], covariance.conditional_variances[rows]
+        mean = before - variances * covariance.whiten_transposed(residuals, rows, rows * len(active) + columns)
         spread = sd[columns] * np.sqrt(variances)
         z = np.maximum((limit - mean) / spread, LOWEST_Z)
         censored, depth = gap_terms(z, random_rates[active][columns])
         at_limit = censored * model.leverages[rows] * _PENALTY
         after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
         information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
-        current[rows, columns], unknown = after, np.bincount(columns, 1 - information)
+        fills[places], informations[places], zs[places] = after, information, z
+        lost_df[active] = np.bincount(columns, counts * (1 - information))
+        censored_shares[active] = np.bincount(columns, counts * censored) / n_gaps[active]
 
         moving = np.bincount(columns, np.abs(after - before) > _TOLERANCE * spread) > 0
-        moving &= step < _MOST_STEPS - 1
-        done = ~moving[columns]
-        places = rows[done], active[columns[done]]
-        filled.values[places], filled.information[places], filled.z[places] = after[done], information[done], z[done]
-        filled.sd[active], filled.censored_share[active] = sd, np.bincount(columns, censored) / np.bincount(columns)
-        filled.lost_df[active] = unknown
         if not moving.any():
             break
-        active, current, unknown = active[moving], current.compress(moving, axis=1), unknown[moving]
-        rows, columns = rows[~done], (np.cumsum(moving) - 1)[columns[~done]]
-    return filled
+        if not moving.all():
+            left = np.flatnonzero(moving[columns])
+            active, active_sources = active[moving], active_sources.compress(moving, axis=1)
+            places, rows, counts, limit = places[left], rows[left], counts[left], limit[left]
+            columns = (np.cumsum(moving) - 1)[columns[left]]
+    return Filled(fills.take(sources), informations.take(sources), zs.take(sources), sds, censored_shares, lost_df)
 
 
-def _least_sd(values: Array) -> Array:
-    """Observed values that are all equal say nothing of the spread, and get the table's typical one."""
+def _first_alike(gaps: Array, cells: Array) -> tuple[Array, Array]:
+    """The flat place of what stands for each value: itself or, for a gap, the feature's first gap in that cell.
+
+    Also, for each flat place, how many gaps it stands for.
+    """
+    sources, places = np.arange(gaps.size), np.flatnonzero(gaps)
+    rows, features = np.divmod(places, gaps.shape[1])
+    _, first, alike = np.unique(cells[rows] * gaps.shape[1] + features, return_index=True, return_inverse=True)
+    sources[places] = places[first][alike]
+    return sources.reshape(gaps.shape), np.bincount(sources[places], minlength=gaps.size)
+
+
+def least_sds(values: Array) -> Array:
+    """Each feature's least residual SD. Values that are all equal say nothing of it, and get the table's typical SD."""
     varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-    sd = np.nanstd(values, axis=0)
+    sd = np.sqrt(in_chunks(_observed_moments, values)[1])
     return np.where(varies, _LEAST_SD * sd, np.median(sd[varies]) if varies.any() else 1.0)
 
 
@@ -160,7 +201,8 @@ def dependence_on_empty_cells(gaps: Array, model: Projection, row: Array) -> Arr
     """
     vectors, contrast = model.basis.vectors, row @ model.basis.to_columns
     contrast, found = contrast / np.linalg.norm(contrast), np.full(gaps.shape[1], np.nan)
-    possible = np.flatnonzero(model.leverages @ gaps > 1 - 1e-6)  # an empty cell has a leverage of 1 in all
+    gap_leverages = np.einsum("i,ij->j", model.leverages, gaps)
+    possible = np.flatnonzero(gap_leverages > 1 - 1e-6)  # an empty cell has a leverage of 1 in all
     grams = _weighted_grams(vectors, ~gaps[:, possible]) + 1e-12 * np.eye(len(contrast))
     is_unbounded = np.linalg.solve(grams, contrast) @ contrast > 1e6
     in_gaps = (vectors @ contrast) @ gaps[:, possible[is_unbounded]]

@@ -6,13 +6,13 @@ skewed and censored values in small samples. Estimates and intervals come from t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc, stdtrit
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_chunks, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
@@ -68,7 +68,7 @@ class RobustModel:
             values, limits = values.compress(fitted, axis=1), limits[:, fitted]
         some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
         random_rates = detection_limit.random_gap_rates(values, limits)
-        projection = self._consensus(values[:, some].copy(), limits[:, some], random_rates[some])
+        projection = self._consensus(values[:, some], limits[:, some], random_rates[some])
         reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
         return RobustFit(self, projection, values, limits, random_rates, reason)
 
@@ -100,15 +100,17 @@ class RobustModel:
         self, before: list[Array], filled: detection_limit.Filled, model: Projection
     ) -> list[Array]:
         """One round of iterative proportional fitting of each factor's relative variances, pooled over the features."""
-        sample_df = 1 - model.leverages
-        squares = model.residuals(model.covariance.whiten(filled.values)) ** 2
-        squares += np.outer(sample_df, filled.sd**2) * (1 - filled.information)
-        standardised = squares @ (model.df / np.maximum(squares.sum(axis=0), 1e-200))
+        sample_df, standardised = 1 - model.leverages, np.zeros(len(filled.values))
+        for some in map(filled.take, column_chunks(filled.values)):
+            squares = model.residuals(model.covariance.whiten(some.values)) ** 2
+            if some.sd.any():
+                squares += np.outer(sample_df, some.sd**2) * (1 - some.information)
+            standardised += squares @ (model.df / np.maximum(squares.sum(axis=0), 1e-200))
         after = []
         for codes, variances in zip(self.factors, before, strict=True):
             df = np.bincount(codes, sample_df)
             totals = np.bincount(codes, standardised) / np.maximum(df, _NO_DF) + PRIOR_FEATURES / variances
-            change = np.where(df > _NO_DF, totals / (squares.shape[1] + PRIOR_FEATURES), 1)
+            change = np.where(df > _NO_DF, totals / (len(filled.sd) + PRIOR_FEATURES), 1)
             standardised = standardised / change[codes]
             after.append(variances * change)
         return after
@@ -125,7 +127,7 @@ class RobustModel:
                 members = covariance.whiten(indicator_matrix(codes, spreads))
                 expected.append((members * members).sum() - projection.explained(members).sum())
             if expected[-1] > _NO_DF:
-                squares = sums_of_squares(projection.residuals(covariance.whiten(filled)))
+                squares = projection.residual_squares(filled)
                 components[place] = np.maximum(squares - expected[:-1] @ components[:place], 0) / expected[-1]
         return components
 
@@ -151,8 +153,9 @@ class RobustFit:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
         self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
+        (means,) = in_chunks(lambda some: (np.nanmean(some, axis=0),), values)
         largest = np.nanmax(np.abs(values), initial=1e-300)
-        self._abundances = (np.nanmean(values, axis=0) / largest).round(10)  # so that rounding error breaks no tie
+        self._abundances = (means / largest).round(10)  # so that rounding error breaks no tie
         self._clusters = model.groupings[-1] if model.groupings else None
         self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
 
@@ -195,25 +198,41 @@ class RobustFit:
         key = (rows.round(12) + 0.0).tobytes()
         if key not in self._score_tests:
             full, null = self.projection, self.restricted(rows)
-            filled = detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates)
-            whitened = null.covariance.whiten(filled.values)
-            winsorised = huber.winsorised_under_null(whitened, null)
-            unexplained = _CENSORED_AS_ERROR * filled.censored_share * filled.lost_df / null.df
-            explained = sums_of_squares(null.directions.T @ winsorised)
-            to_own_mean = self._random_gaps_to_own_mean(filled)
-            pooled = (sums_of_squares(full.residuals(winsorised + to_own_mean)) + unexplained * explained) / full.df
             sandwich = Sandwich.of(full, null.directions, self._clusters)
-            error = error_variance(sandwich, full.residuals(whitened + to_own_mean), pooled, full.df, self._abundances)
-            scores = error.directions.T @ winsorised / np.sqrt(error.variance)
-            self._score_tests[key] = scores, error.df, error.epsilon
+            sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(self.values.shape[1]))
+            scores, pooled, covariances, squares = sums
+            error = error_variance(sandwich, covariances.T, squares, pooled, full.df, self._abundances)
+            recombined = error.directions.T @ null.directions @ scores
+            self._score_tests[key] = recombined / np.sqrt(error.variance), error.df, error.epsilon
         return self._score_tests[key]
 
-    def _random_gaps_to_own_mean(self, under_null: detection_limit.Filled) -> Array | float:
+    def _score_sums(self, null: Restricted, sandwich: Sandwich, values: Array, features: Array) -> tuple[Array, ...]:
+        """For some features: the scores, the winsorised residual variance, and the `_sandwich_sums`."""
+        full, limits, rates = self.projection, self.limits[:, features], self.random_rates[features]
+        least_sd = self._least_sds[features] if len(self._gappy) else None
+        filled = detection_limit.fill_gaps(values, limits, null, rates, least_sd)
+        whitened = null.covariance.whiten(filled.values)
+        winsorised = huber.winsorised_under_null(whitened, null)
+        scores = null.directions.T @ winsorised
+        if filled.sd.any():
+            to_own_mean = self._random_gaps_to_own_mean(filled.values, np.isnan(values), features)
+            whitened += to_own_mean
+            winsorised += to_own_mean
+        unexplained = _CENSORED_AS_ERROR * filled.censored_share * filled.lost_df / null.df
+        pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * sums_of_squares(scores)) / full.df
+        return scores, pooled, *_sandwich_sums(sandwich, full.residuals(whitened))
+
+    @cached_property
+    def _least_sds(self) -> Array:
+        return detection_limit.least_sds(self.values)
+
+    def _random_gaps_to_own_mean(self, under_null: Array, gaps: Array, features: Array) -> Array:
         """What moves each gap, as far as it is random, to its fitted value: it then adds no residual (Yates 1933)."""
-        if not len(self._gappy):
-            return 0.0
-        is_random = 1 - gap_terms(self.filled.z, self.random_rates)[0]
-        return self.projection.covariance.whiten(is_random * (self.filled.values - under_null.values))
+        rows, columns = np.nonzero(gaps)
+        in_table, moves = (rows, features[columns]), np.zeros(gaps.shape)
+        is_random = 1 - gap_terms(self.filled.z[in_table], self.random_rates[features[columns]])[0]
+        moves[rows, columns] = is_random * (self.filled.values[in_table] - under_null[rows, columns])
+        return self.projection.covariance.whiten(moves)
 
     def _f_test(self, rows: Array) -> Columns:
         scores, df, epsilon = self._score_test(rows)
@@ -228,21 +247,28 @@ class RobustFit:
         return detection_limit.fill_gaps(self.values, self.limits, self.projection, self.random_rates)
 
     @cached_property
-    def _whitened(self) -> Array:
-        return self.projection.covariance.whiten(self.filled.values)
+    def _residuals(self) -> Array:
+        full = self.projection
+        return in_chunks(lambda some: (full.residuals(full.covariance.whiten(some)),), self.filled.values)[0]
 
     @cached_property
-    def _huber(self) -> tuple[Array, Array]:
-        return huber.huber_estimate(self._whitened, self.projection)
+    def _huber(self) -> tuple[Array, ...]:
+        full = self.projection
+        return in_chunks(lambda some: huber.huber_estimate(full.covariance.whiten(some), full), self.filled.values)
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return np.isnan(self.values)
 
     @cached_property
     def _gappy(self) -> Array:
-        return np.flatnonzero(np.isnan(self.values).any(axis=0))
+        return np.flatnonzero(self._gaps.any(axis=0))
 
     @cached_property
     def _censored_covariance(self) -> Array:
-        filled, gaps = self.filled.take(self._gappy), np.isnan(self.values[:, self._gappy])
-        return detection_limit.censored_covariance(filled, gaps, self.projection)
+        chunks = [self._gappy[chunk] for chunk in column_chunks(self.values[:, : len(self._gappy)])]
+        covariance_of = partial(detection_limit.censored_covariance, model=self.projection)
+        return np.concatenate([covariance_of(self.filled.take(some), self._gaps[:, some]) for some in chunks])
 
     def _t_test(self, row: Array, *, by_score: bool) -> Columns:
         wald = self._wald_test(row)
@@ -251,9 +277,9 @@ class RobustFit:
             (t,), df, _ = self._score_test(row)
             p = fdtrc(1, df, t**2)
             low, high = _agreeing_with_test(wald.estimate, low, high, t, df, p)
-        if len(gappy := self._gappy):
-            depends = detection_limit.dependence_on_empty_cells(np.isnan(self.values[:, gappy]), self._rows, row[0])
-            low[gappy[depends >= 0]], high[gappy[depends <= 0]] = -np.inf, np.inf
+        if len(self._gappy):
+            depends = detection_limit.dependence_on_empty_cells(self._gaps, self._rows, row[0])
+            low[depends >= 0], high[depends <= 0] = -np.inf, np.inf
         return {"estimate": wald.estimate, "se": wald.se, "df": df, "low": low, "high": high, "t": t, "p": p}
 
     @cached_property
@@ -269,7 +295,8 @@ class RobustFit:
             unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
         known_df = np.maximum(full.df - self.filled.lost_df, 1)
         sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
-        error = error_variance(sandwich, full.residuals(self._whitened), squares / known_df, full.df, self._abundances)
+        covariances, plain_squares = in_chunks(partial(_sandwich_sums, sandwich), self._residuals)
+        error = error_variance(sandwich, covariances.T, plain_squares, squares / known_df, full.df, self._abundances)
         df = error.df * (known_df / full.df)
         return TTests(contrast @ coefficients, np.sqrt(error.variance * unscaled), np.maximum(df, 1))
 
@@ -286,6 +313,11 @@ class RobustFit:
             found[name] = np.full((len(fitted), len(part)), np.nan)
             found[name][fitted] = part.T
         return found
+
+
+def _sandwich_sums(sandwich: Sandwich, residuals: Array) -> tuple[Array, Array]:
+    """Contrasts × contrasts × features of the sandwich's covariances, and the residual sums of squares."""
+    return sandwich.covariances(residuals).T, sums_of_squares(residuals)
 
 
 def _agreeing_with_test(estimate: Array, low: Array, high: Array, t: Array, df: Array, p: Array) -> tuple[Array, Array]:

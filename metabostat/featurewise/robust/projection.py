@@ -9,13 +9,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import null_space
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, in_chunks, row_codes
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.models.linear import Basis
 
 Matrix = TypeVar("Matrix", Array, sparse.csr_array)
 _ALIASED = 1e-7
 """R's tolerance: a column is aliased if less than this share of its length is left."""
+_DENSE_ROWS = 256
+"""Of a matrix with a column for each absorbed level, only this many rows are ever dense at once."""
 
 
 def sums_of_squares(table: Array) -> Array:
@@ -62,14 +64,14 @@ class WorkingCovariance:
         """Columns whose errors are independent and alike in spread."""
         columns = columns * (1 / self.spreads[:, None])
         for means in self._partial_means:
-            columns = columns - means @ (means.T @ columns)
+            columns -= means @ (means.T @ columns)
         return columns
 
-    def whiten_transposed(self, columns: Array) -> Array:
-        """After `whiten`, this completes a multiplication by the inverse covariance."""
+    def whiten_transposed(self, columns: Array, rows: Array, places: Array) -> Array:
+        """After `whiten`, this completes a multiplication by the inverse covariance, at flat `places` in `rows`."""
         for means in reversed(self._partial_means):
             columns = columns - means @ (means.T @ columns)
-        return columns / self.spreads[:, None]
+        return columns.take(places) / self.spreads[rows]
 
     @cached_property
     def conditional_variances(self) -> Array:
@@ -81,8 +83,13 @@ class WorkingCovariance:
 
 
 class LinearModel(Protocol):
-    """What the treatments of gaps and outliers need of a model."""
+    """What the treatments of gaps and outliers need of a model.
 
+    Samples may share a code in `cells` only if they are independent, with one spread and one row of the model matrix.
+    """
+
+    @property
+    def cells(self) -> Array: ...
     @property
     def covariance(self) -> WorkingCovariance: ...
     @property
@@ -106,7 +113,7 @@ class Projection:
     """
 
     def __init__(self, matrix: Array, absorbed: sparse.csr_array | None, covariance: WorkingCovariance) -> None:
-        self.covariance, self.rank = covariance, 0
+        self.covariance, self.rank, self._matrix = covariance, 0, matrix
         self._absorbed = None if absorbed is None else sparse.csr_array(covariance.whiten(absorbed))
         if self._absorbed is not None:
             sizes, axes = np.linalg.eigh((self._absorbed.T @ self._absorbed).toarray())
@@ -122,6 +129,13 @@ class Projection:
         """The residual degrees of freedom."""
         return len(self.basis.vectors) - self.rank
 
+    @cached_property
+    def cells(self) -> Array:
+        """See `LinearModel`."""
+        if self._absorbed is not None or self.covariance.groupings:
+            return np.arange(len(self._matrix))
+        return row_codes(np.column_stack([self._matrix, self.covariance.spreads]))
+
     def _less_absorbed(self, whitened: Array) -> Array:
         if self._absorbed is None:
             return whitened
@@ -133,13 +147,20 @@ class Projection:
         fitted = np.dot(vectors, vectors.T @ whitened)  # for a single vector, several times faster than @
         return np.subtract(self._less_absorbed(whitened), fitted, out=fitted)
 
+    def residual_squares(self, values: Array) -> Array:
+        """The residual sum of squares of each column, once it is whitened."""
+        return in_chunks(lambda some: (sums_of_squares(self.residuals(self.covariance.whiten(some))),), values)[0]
+
     def explained(self, columns: sparse.csr_array) -> Array:
         """The squared length of the fitted values of each whitened column."""
         squares = ((columns.T @ self.basis.vectors) ** 2).sum(axis=1)
         if self._absorbed is None:
             return squares
         products = sparse.csr_array(columns.T @ self._absorbed)
-        return squares + (products * (products @ self._inverse_gram)).sum(axis=1)
+        for start in range(0, len(squares), _DENSE_ROWS):
+            some = products[start : start + _DENSE_ROWS]
+            squares[start : start + _DENSE_ROWS] += (some * (some @ self._inverse_gram)).sum(axis=1)
+        return squares
 
     def squared_hat_products(self, columns: sparse.csr_array) -> float:
         """The sum of the squares of CᵀHC, for the hat matrix H and whitened columns C."""
@@ -169,6 +190,10 @@ class Restricted:
     @property
     def covariance(self) -> WorkingCovariance:
         return self.full.covariance
+
+    @property
+    def cells(self) -> Array:
+        return self.full.cells
 
     @property
     def df(self) -> int:

@@ -17,7 +17,7 @@ from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.models.moderation import Prior, squeeze_variances
-from metabostat.featurewise.robust.projection import Projection, sums_of_squares
+from metabostat.featurewise.robust.projection import Projection
 
 PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
@@ -105,19 +105,20 @@ def abundance_trend(variances: Array, abundances: Array) -> Array:
 
 
 def error_variance(
-    sandwich: Sandwich, residuals: Array, pooled: Array, pooled_df: int, abundances: Array
+    sandwich: Sandwich, covariances: Array, squares: Array, pooled: Array, pooled_df: int, abundances: Array
 ) -> ErrorVariance:
     """Moderate each feature's variance of the sandwich's contrasts.
 
     Args:
         sandwich: Of the contrasts.
-        residuals: Samples × features, by least squares. Winsorising would hide the spread of a small group.
+        covariances: Its estimates from the residuals of least squares. Winsorising would hide a small group's spread.
+        squares: Each feature's sum of the squares of those residuals.
         pooled: Each feature's residual variance after winsorising.
         pooled_df: The residual degrees of freedom.
         abundances: Each feature's mean.
     """
     trend = abundance_trend(pooled, abundances)
-    covariances, pooled = sandwich.covariances(residuals), np.maximum(pooled / trend, _TINY)
+    pooled = np.maximum(pooled / trend, _TINY)
     if sandwich.clusters is not None and covariances.shape[1] > 1:
         sandwich, covariances = _with_common_shape(sandwich, covariances)
     robust_df, other_df = sandwich.df, pooled_df - sandwich.df
@@ -126,7 +127,7 @@ def error_variance(
         squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
         return ErrorVariance(sandwich.directions, trend * squeezed.variance, squeezed.df, epsilon)
 
-    mean_squares = sums_of_squares(residuals) / pooled_df
+    mean_squares = squares / pooled_df
     design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
     # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
     share = design_effects.mean() * robust_df / pooled_df

@@ -1,0 +1,65 @@
+"""No call may cost more than the arithmetic needs as subjects and batches grow. Memory is counted, never time."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import metabostat as ms
+
+pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
+
+CALLS = {
+    "fit_features": lambda study: ms.fit_features(study, "group * visit + age + (1 | subject)"),
+    "exposures": lambda study: ms.fit_features(study, "group ~ feature + age"),
+    "univariate_tests": lambda study: ms.univariate_tests(study, "group", covariates="age"),
+    "paired tests": lambda study: ms.univariate_tests(study, "visit", subject="subject"),
+    "audit": lambda study: ms.audit(study, ["group", "visit"]),
+    "plan_study": lambda study: ms.plan_study(study, "group"),
+    "paired plan": lambda study: ms.plan_study(study, "visit", subject="subject"),
+}
+
+
+def biobank(n_samples):
+    """Two visits a subject, a plate for every 16 samples, and gaps."""
+    row, rng = np.arange(n_samples), np.random.default_rng(0)
+    values = rng.normal(12, 1, (n_samples, 6)) + rng.normal(size=(n_samples // 2, 6)).repeat(2, axis=0)
+    values[values < 9.5] = np.nan
+    sheet = {
+        "group": np.array(["a", "b"])[row // 2 % 2],
+        "visit": np.array(["first", "second"])[row % 2],
+        "subject": row // 2,
+        "plate": rng.permutation(n_samples) // 16,
+        "age": rng.normal(50, 9, n_samples),
+    }
+    return ms.Study(pd.DataFrame(values), pd.DataFrame(sheet), intensity_scale="log2")
+
+
+def peak_memory(call, study):
+    tracemalloc.start()
+    try:
+        call(study)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def growth(call):
+    """How many times the memory four times the samples take: 4 if it is linear, and 16 if it is quadratic."""
+    call(biobank(200))  # imports and compiled code
+    return peak_memory(call, biobank(2560)) / peak_memory(call, biobank(640))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_memory_is_linear_in_the_subjects_and_batches(name):
+    assert growth(CALLS[name]) < 5
+
+
+@pytest.mark.parametrize("column", ["subject", "plate"])
+def test_the_check_catches_a_dense_column_for_each_level(column):
+    def with_indicators(study):
+        indicators = pd.get_dummies(study.samples[column], dtype=float)
+        return indicators, CALLS["univariate_tests"](study)
+
+    assert growth(with_indicators) > 5
