@@ -63,3 +63,18 @@ def test_the_check_catches_a_dense_column_for_each_level(column):
         return indicators, CALLS["univariate_tests"](study)
 
     assert growth(with_indicators) > 5
+
+
+@pytest.mark.parametrize(("formula", "block"), [("group + age + plate", "plate"), ("visit + subject", "subject")])
+def test_a_large_block_is_absorbed_and_leaves_the_other_terms_as_they_were(monkeypatch, formula, block):
+    study = biobank(240 if block == "plate" else 40)
+    study = ms.Study(study.intensities.fillna(9.5), study.samples, intensity_scale="log2")
+    tested = ms.fit_features(study, formula)
+    monkeypatch.setattr("metabostat.featurewise.formula.analysis._MOST_TESTED_LEVELS", 10)
+    absorbed = ms.fit_features(study, formula)
+
+    assert sorted(absorbed.formula.split()) == sorted(tested.formula.split())
+    assert "block_only_adjusted_for" in [decision.code for decision in absorbed.decisions]
+    pd.testing.assert_frame_equal(absorbed.terms, tested.terms.drop(block), rtol=1e-6)
+    slopes = absorbed.coefficients.drop("(Intercept)")
+    pd.testing.assert_frame_equal(slopes, tested.coefficients.loc[slopes.index], rtol=1e-6)

@@ -51,5 +51,10 @@ def copies_left_out(n_samples: int) -> str:
 
 
 @decision(undo="moderate=False")
+def block_only_adjusted_for(term: str, n_levels: int) -> str:
+    return f'"{term}" has {n_levels} levels, so it was adjusted for without a test or coefficients of its own'
+
+
+@decision(undo="moderate=False")
 def default_model_used() -> str:
     return "Each feature got the robust, moderated model, so the numbers are not those of lm or lmerTest"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.decisions.tests import copies_left_out
+from metabostat.core.decisions.tests import block_only_adjusted_for, copies_left_out
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
@@ -33,6 +33,8 @@ from metabostat.preprocess.recipe import Recipe
 
 _MOST_ROWS_PAIRED = 8
 """In a larger hypothesis, levels are compared with the first only."""
+_MOST_TESTED_LEVELS = 100
+"""Testing each level of a block, and all of them together, costs the samples times the cube of the levels."""
 _FEWEST_PAIRS = 6
 _ROWS_PER_PAIR = 2.5
 
@@ -97,6 +99,26 @@ class FormulaAnalysis:
         analysis = replace(analysis.take(np.flatnonzero(~is_copy)), left_out=left_out)
         decisions = (*frame.decisions, copies_left_out(int(is_copy.sum())))
         return replace(self, analysis=analysis, frame=replace(frame.among(frame.ids[~is_copy]), decisions=decisions))
+
+    def without_large_blocks(self) -> "FormulaAnalysis":
+        """With each block of very many levels left to the nuisance, which the default model absorbs."""
+        frame, adjusted = self.frame, self.analysis.design.nuisance.factors
+        blocks = {name: frame.variables[name] for name in block_terms(frame, self.analysis.prepared.study.batches)}
+        large = {
+            name: block
+            for name, block in blocks.items()
+            if len(block.levels) > _MOST_TESTED_LEVELS
+            and block.columns[0] in adjusted
+            and _is_same(block.values, adjusted[block.columns[0]])
+        }
+        if not large or not frame.formula.has_intercept:
+            return self
+        formula = replace(frame.formula, terms=tuple(term for term in frame.formula.terms if label(term) not in large))
+        variables = {name: variable for name, variable in frame.variables.items() if name not in large}
+        decisions = [block_only_adjusted_for(name, len(block.levels)) for name, block in large.items()]
+        frame = replace(frame, formula=formula, variables=variables, decisions=(*frame.decisions, *decisions))
+        absorbed = {block.columns[0] for block in large.values()}
+        return replace(self, frame=frame, in_matrix=tuple(name for name in self.in_matrix if name not in absorbed))
 
     @property
     def decisions(self) -> tuple[str, ...]:

@@ -114,6 +114,7 @@ def fit_features(
         is_default = moderate == "auto" and engine == "native" and question.nested_intercepts is not None
         in_r = None if is_default else _model_in_r(question, engine)
         if is_default:
+            question = question.without_large_blocks()
             fit = question.default_fit()
         else:
             question = question if subject is False else question.without_copies()
