@@ -143,7 +143,8 @@ class PCA(LatentModel):
         training = self.scores_.to_numpy()
         # Scores are uncorrelated and centred only for complete, centred data, so whiten them in full.
         mean, size = training.mean(axis=0), np.sqrt(self.explained_["variance"].to_numpy())
-        whitened = (scores - mean) / size @ np.linalg.pinv((training - mean) / size, rcond=1e-10)
+        triangle = np.linalg.qr((training - mean) / size, mode="r")  # the scores' own inverse would make this n × n
+        whitened = (scores - mean) / size @ np.linalg.pinv(triangle, rcond=1e-10)
         return (len(training) - 1) * (whitened**2).sum(axis=1), _distance(scaled, residuals, self._x_scale.constant)
 
     def _set_limits(self, X: LabelledArray, folds: list["_Fold"]) -> None:
