@@ -28,6 +28,11 @@ def compound_names(features: pd.DataFrame) -> pd.Series:
     return names
 
 
+def is_lineage(name: object) -> bool:
+    """Whether a name starts with the rank of a taxon, as in "d__Bacteria"."""
+    return str(name)[1:3] == "__"
+
+
 def display_names(features: pd.DataFrame) -> pd.Series:
     """A unique label for each feature: its compound name, with its ID if others share it, or else its ID.
 
@@ -35,7 +40,7 @@ def display_names(features: pd.DataFrame) -> pd.Series:
     """
     ids = features.index.to_series().astype(object)
     names = compound_names(features)
-    if len(lineages := ids[[str(each)[1:3] == "__" for each in ids]]):
+    if len(lineages := ids[[is_lineage(each) for each in ids]]):
         names = names.fillna(lineages.str.extract(_LOWEST_RANK, expand=False))
     if not names.count():
         return ids.rename(None)

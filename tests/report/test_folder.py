@@ -186,7 +186,9 @@ def test_an_inspection_shows_the_qcs_before_and_after_whatever_matplotlibs_setti
         before = matplotlib.rcParams.copy()
         ms.save(result, tmp_path)
         assert dict.__eq__(matplotlib.rcParams, before)
-    assert {path.stem for path in tmp_path.glob("figures/*.svg")} == {
+    assert {path.stem for path in tmp_path.glob("figures/*.svg")} >= {
+        "scree",
+        "variance_shares",
         "pca_before",
         "pca_after",
         "drift_before",

@@ -90,6 +90,14 @@ def test_the_permutation_test_is_seeded_and_blind_to_order_and_workers():
     )
 
 
+def test_the_permutation_test_runs_on_dask():
+    distributed = pytest.importorskip("distributed")
+    studies = NULL[3].studies(0)
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client, ms.cluster(client):
+        on_dask = ms.correlate(*studies)
+    assert_allclose(on_dask.shared.shuffled, ms.correlate(*studies, n_jobs=1).shared.shuffled)
+
+
 def test_the_statistic_is_the_squared_correlations_over_chance():
     first, second = block(0), block(1, 5)
     x, y = (stats.zscore(each.intensities.to_numpy()) for each in (first, second))
@@ -123,7 +131,7 @@ def test_the_command_writes_a_network_and_repeats(tmp_path):
 
 
 @pytest.mark.realdata
-@pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
+@pytest.mark.filterwarnings("error::metabostat.MetabostatWarning")
 def test_infants_against_their_genera():
     folder = SHARED / "data/he-infants"
     study, genera = ms.read(folder / "intensities.csv", samples=folder / "samples.csv"), ms.read(folder / "genera.tsv")

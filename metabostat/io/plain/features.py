@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metabostat.core.arrays import column_medians
+from metabostat.core.names import is_lineage
 from metabostat.core.sheet import plain
 from metabostat.io import vocabulary as words
 from metabostat.io.plain.axis import Axis, Verdict, amid, comparable, correlation, decimal_places, mean, spread
@@ -99,7 +100,8 @@ def judge_features(axis: Axis, known: np.ndarray) -> Verdict:
         doubtful |= (beside & unlike) | beyond_series
         doubtful |= names.compounds & (names.facts | (signs > 1))
         doubtful |= _cut_off(aside | (unnamed.doubtful & names.facts), ~axis.text) & ~names.ids
-    return Verdict(aside, doubtful, names.unnamed & names.mostly_named & ~letters)
+    taxa = axis.where(is_lineage, doubtful)  # the common ones are unlike the rare, which makes them no covariates
+    return Verdict(aside & ~taxa, doubtful & ~taxa, names.unnamed & names.mostly_named & ~letters)
 
 
 def _cut_off(covariates: np.ndarray, numeric: np.ndarray) -> np.ndarray:

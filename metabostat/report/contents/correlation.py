@@ -38,10 +38,7 @@ def correlation_report(result: Correlations) -> Document:
         ledgers.append(side.ledger.assign(study=name))
         section = shared.ledger_section(side.ledger, side.study)
         sections.append(Section(section.title if result.other is None else f"{section.title}: {name}", section.blocks))
-    steps = {
-        name: tuple(steps_taken(side.prepared, side.values.dropna(axis=1), imputed=False))
-        for name, side in result.sides.items()
-    }
+    steps = {name: tuple(steps_taken(side.prepared, side.filled, imputed=False)) for name, side in result.sides.items()}
     figures = [(str(n_hits), f"pairs at q < {result.settings['fdr']:g}")]
     if result.shared is not None:
         figures.append((f"{result.shared.p:.3g}", "p of shared structure"))
