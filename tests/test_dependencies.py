@@ -33,6 +33,16 @@ def test_numpys_blas_is_found_and_held_to_one_thread():
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
 
 
+def test_a_comparison_loads_no_library_that_it_does_not_use():
+    script = (
+        "import sys, metabostat as ms\n"
+        "study, few = ms.datasets.simulate_study(10, 10, 15, 3), dict(n_permutations=1, n_repeats=1, n_jobs=1)\n"
+        "assert len(ms.compare_methods(study, 'group', arms=['opls_uv'], **few).effects)\n"
+        "print(*{'matplotlib', 'pygoslin', 'scipy.signal', 'statsmodels'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_a_table_is_read(study, suffix, tmp_path):
     path, table = tmp_path / f"peaks.{suffix}", study.intensities

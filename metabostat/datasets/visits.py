@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.study import Study
@@ -63,9 +62,11 @@ def simulate_visits(
     )
     sheet.index = pd.Index(sheet["subject"] + "_" + sheet["time"], name="sample_id")
 
-    shocks = rng.normal(size=(n_subjects, n_visits, n_features))
-    shocks[:, 1:] *= np.sqrt(1 - serial_correlation**2)
-    values = lfilter([1], [1, -serial_correlation], shocks, axis=1).reshape(len(sheet), n_features)
+    series = rng.normal(size=(n_subjects, n_visits, n_features))
+    series[:, 1:] *= np.sqrt(1 - serial_correlation**2)
+    for visit in range(1, n_visits):
+        series[:, visit] += serial_correlation * series[:, visit - 1]
+    values = series.reshape(len(sheet), n_features)
     values += subject_sd * rng.normal(size=(n_subjects, n_features))[subjects]
     values[:, :n_markers] += effect * np.outer(subjects % 2 * visits / (n_visits - 1), (-1) ** np.arange(n_markers))
     intensities = np.exp(rng.normal(12, 1, n_features) + 0.25 * values)

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
 from metabostat.design.designing import Subject
+from metabostat.featurewise.power import t_test_power
 from metabostat.featurewise.shrinkage import shrunk
 from metabostat.featurewise.univariate import compare_groups, tests_with_cautions
 from metabostat.preprocess import Recipe
 
 _AIM = 0.8
+_MOST_SUBJECTS = 10_000_000
 
 
 def effect_sizes(
@@ -71,24 +74,24 @@ def effects_of(
         error = np.sqrt(variance + g**2 / (2 * (df + (1 if paired else 2))))
     columns = {"g": g, "error": error, "expected": shrunk(g, error), "unit": np.sqrt(variance), "df": df}
     own = pd.DataFrame(columns, table.index).reindex(pd.Index(list(shortlist), name="feature", dtype=str))
-    half_width, critical = (
-        own["error"] * stats.t.ppf((1 + confidence) / 2, own["df"]),
-        stats.t.isf(alpha / 2, own["df"]),
-    )
-    power = stats.ncf.sf(critical**2, 1, own["df"], (own["expected"] / own["unit"]) ** 2 + 1e-12)
+    half_width = own["error"] * stats.t.ppf((1 + confidence) / 2, own["df"])
+    power = t_test_power((own["expected"] / own["unit"]).to_numpy(), own["df"].to_numpy(), alpha)
     result = pd.DataFrame({"hedges_g": own["g"], "g_low": own["g"] - half_width, "g_high": own["g"] + half_width})
     result = result.assign(g_shrunk=own["expected"], power=power)
-    result["n_for_80_power"] = [_size_needed(each, alpha, paired=paired) for each in own["expected"]]
+    result["n_for_80_power"] = _sizes_needed(own["expected"].to_numpy(), alpha, n_groups=1 if paired else 2)
     result.attrs = {name: table.attrs[name] for name in ("reference", "case")}
     return result
 
 
-def _size_needed(g: float, alpha: float, *, paired: bool) -> float:
-    import pingouin  # slow to load, and needed only here
+def _sizes_needed(g: Array, alpha: float, n_groups: int) -> Array:
+    """The fewest subjects a group that reach the aim, by bisection; NaN if no study could. Pairs are one group."""
 
-    if not abs(g) > 0:
-        return np.nan
-    contrast = "paired" if paired else "two-samples"
-    if not pingouin.power_ttest(d=g, n=2, alpha=alpha, contrast=contrast) < _AIM:
-        return 2.0
-    return float(np.ceil(pingouin.power_ttest(d=g, power=_AIM, alpha=alpha, contrast=contrast)))
+    def suffices(n: Array) -> Array:
+        return t_test_power(g * np.sqrt(n / n_groups), n_groups * (n - 1), alpha) >= _AIM
+
+    too_few, enough = np.ones(len(g)), np.full(len(g), _MOST_SUBJECTS)
+    while (enough - too_few > 1).any():
+        middle = np.ceil((too_few + enough) / 2)
+        is_enough = suffices(middle)
+        too_few, enough = np.where(is_enough, too_few, middle), np.where(is_enough, middle, enough)
+    return np.where(suffices(enough), enough, np.nan)

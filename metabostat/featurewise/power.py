@@ -151,7 +151,7 @@ class AveragePower:
 
     def _powers(self, n: int) -> Array:
         """Among many features, BH rejects at the largest level α at which α = fdr × the share of p-values under α."""
-        by_level = _t_test_power(tuple(self.effects), n, self.fdr, paired=self.paired)
+        by_level = _power_by_level(tuple(self.effects), n, self.fdr, paired=self.paired)
         counts = self.effects >= self.least_counted
         counted = self.weights * counts
         counted[:, counts.argmax()] += 1e-12  # where no effect counts, the power is for the least that would
@@ -162,9 +162,14 @@ class AveragePower:
 
 
 @lru_cache(maxsize=256)
-def _t_test_power(effects: tuple[float, ...], n: int, fdr: float, *, paired: bool) -> Array:
+def _power_by_level(effects: tuple[float, ...], n: int, fdr: float, *, paired: bool) -> Array:
     """Effects × levels: the power of a two-sided t-test with n subjects a group, or n pairs."""
     df = n - 1 if paired else 2 * n - 2
-    critical = special.stdtrit(df, fdr * _LEVELS_OVER_FDR / 2)
-    noncentrality = np.clip(np.sqrt(n / 2) * np.array(effects), 1e-6, _LARGEST_NONCENTRALITY)
-    return stats.ncf.sf(critical**2, 1, df, noncentrality[:, None] ** 2)
+    return t_test_power(np.sqrt(n / 2) * np.array(effects)[:, None], df, fdr * _LEVELS_OVER_FDR)
+
+
+def t_test_power(noncentrality: Array, df: Array | int, alpha: Array | float) -> Array:
+    """The power of a two-sided t-test, from the noncentral F distribution of t²."""
+    critical = special.stdtrit(df, alpha / 2)
+    size = np.clip(np.abs(noncentrality), 1e-6, _LARGEST_NONCENTRALITY)
+    return stats.ncf.sf(critical**2, 1, df, size**2)

@@ -21,7 +21,7 @@ from metabostat.report.destination import RECORD, RECORD_FORMAT
 
 FORMAT_VERSION = 3
 FILE_SETTINGS = ("compounds", "reference_file")
-_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "pingouin", "numba")
+_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "statsmodels", "numba")
 
 
 class InputFile(TypedDict):

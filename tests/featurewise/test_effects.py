@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from statsmodels.stats.power import TTestIndPower, TTestPower
 
 import metabostat as ms
+from metabostat.featurewise.effects import _sizes_needed
 from tests.studies import gaussian_study
 
 
@@ -18,6 +20,14 @@ def test_effect_sizes_and_power(oracle):
     expected = [g, g - half, g + half, np.ravel(oracle.power(12, g))[0]]
     np.testing.assert_allclose(found[["hedges_g", "g_low", "g_high", "power"]], expected, rtol=1e-8)
     assert oracle.power(found["n_for_80_power"] - 1, g) < 0.8 <= oracle.power(found["n_for_80_power"], g)
+
+
+@pytest.mark.parametrize(("n_groups", "solver"), [(2, TTestIndPower()), (1, TTestPower())])
+def test_the_sizes_needed_are_those_of_statsmodels(n_groups, solver):
+    effects = [0.02, -0.3, 0.8, 2]
+    expected = [np.ceil(solver.solve_power(abs(g), alpha=0.01, power=0.8)) for g in effects]
+    found = _sizes_needed(np.array([*effects, 500, 0, np.nan]), 0.01, n_groups)
+    np.testing.assert_array_equal(found, [*expected, 2, np.nan, np.nan])
 
 
 @pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
