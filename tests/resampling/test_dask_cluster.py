@@ -16,7 +16,7 @@ from distributed import Client, KilledWorker, LocalCluster
 import metabostat as ms
 from metabostat.core.errors import MetabostatWarning
 from metabostat.resampling import dask_cluster, parallel
-from tests.resampling.comparisons import QUICK, same
+from tests.resampling.comparisons import COHORT_JOBS, QUICK, same, same_tables, small_cohort
 from tests.studies import gaussian_study
 
 
@@ -51,6 +51,15 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
         same(ms.compare_methods(study, "group", **QUICK), serial)
         assert victim not in client.run(os.getpid).values()
     assert len(seen) > 12
+
+
+def test_the_jobs_of_a_cohort_run_on_the_cluster_and_give_their_serial_results():
+    serial = {job: job(small_cohort(), 1) for job in COHORT_JOBS}
+    with local_cluster(1) as client, ms.cluster(client):
+        for job, expected in serial.items():
+            n_before = client.cluster.scheduler.n_tasks
+            same_tables(job(small_cohort(), None), expected)
+            assert client.cluster.scheduler.n_tasks > n_before
 
 
 def through_joblib(client):

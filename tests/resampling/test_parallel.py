@@ -15,7 +15,7 @@ import pytest
 
 import metabostat as ms
 from metabostat.resampling import parallel
-from tests.resampling.comparisons import QUICK, same
+from tests.resampling.comparisons import COHORT_JOBS, QUICK, same, same_tables, small_cohort
 from tests.studies import gaussian_study
 
 
@@ -69,6 +69,11 @@ def test_a_job_that_cannot_be_sent_to_a_helper_stays_here():
 def test_n_jobs_changes_no_result(eager_workers):
     study = gaussian_study(n_markers=4)
     same(*(ms.compare_methods(study, "group", n_jobs=n_jobs, **QUICK) for n_jobs in (1, 2)))
+
+
+@pytest.mark.parametrize("job", COHORT_JOBS)
+def test_n_jobs_changes_no_result_of_a_cohort(eager_workers, job):
+    same_tables(*(job(small_cohort(), n_jobs) for n_jobs in (1, 2)))
 
 
 @pytest.mark.parametrize(
