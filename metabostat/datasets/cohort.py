@@ -8,7 +8,7 @@ from metabostat.core.study import Study
 from metabostat.design.splits import generator
 
 _YEARS_FOLLOWED = (6.0, 12.0)
-_FEATURES_PER_PATHWAY = 10
+_N_PATHWAYS = 10
 
 
 def simulate_cohort(
@@ -32,7 +32,8 @@ def simulate_cohort(
 
     Returns:
         A study with the columns `age`, `sex`, `bmi`, `site`, `time` (years), `event` and `age_at_exit`. Its
-        `features["is_marker"]` is the truth, and `features["HMDB"]` holds made-up IDs.
+        `features["is_marker"]` is the truth, and `features["HMDB"]` holds made-up IDs. Features of one
+        `features["pathway"]` are correlated.
 
     Examples:
         >>> import metabostat as ms
@@ -46,7 +47,8 @@ def simulate_cohort(
         raise InputError(f"hazard_ratio and yearly_risk must be positive; got {hazard_ratio!r} and {yearly_risk!r}.")
     rng = generator(random_state, "simulate_cohort")
     confounders = rng.normal(size=(n_samples, 2))
-    pathways = rng.normal(size=(n_samples, _FEATURES_PER_PATHWAY))[:, np.arange(n_features) % _FEATURES_PER_PATHWAY]
+    pathway_of = np.arange(n_features) % _N_PATHWAYS
+    pathways = rng.normal(size=(n_samples, _N_PATHWAYS))[:, pathway_of]
     values = confounders @ rng.normal(0, 0.25, (2, n_features)) + 0.5 * pathways
     values += rng.normal(size=values.shape)
     values /= values.std(axis=0)
@@ -67,5 +69,6 @@ def simulate_cohort(
     ids = pd.Index([f"p{number:05d}" for number in range(1, n_samples + 1)], name="sample_id")
     names = [f"m{number:04d}" for number in range(1, n_features + 1)]
     about = {"is_marker": np.arange(n_features) < n_markers, "HMDB": [f"HMDB9{name[1:]:0>6}" for name in names]}
+    about["pathway"] = [f"pathway {number + 1}" for number in pathway_of]
     intensities = pd.DataFrame(np.exp(rng.normal(12, 1, n_features) + 0.25 * values), ids, names)
     return Study(intensities, pd.DataFrame(columns, ids), pd.DataFrame(about, names), intensity_scale="raw")

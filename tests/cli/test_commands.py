@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.cli.commands import COMMANDS
+from metabostat.cli.commands import COMMANDS, demo
 from metabostat.cli.main import main
 from tests.reports import QUICK, files_in, saved_table, write_study
 from tests.studies import gaussian_study
@@ -82,12 +82,15 @@ def test_the_demo_without_r_counts_the_planted_markers_and_its_record_repeats(tm
     folder, planted = tmp_path / "demo-results" / "two-groups", ms.datasets.simulate_study().features["planted"]
     for method, chosen in saved_table(folder, "selected").items():
         assert re.search(rf"^{method} +{planted[chosen.index[chosen]].sum()} of 12", shown, re.M)
-    for name in ("design", "visits", "panel", "second-cohort", "pathways"):
+    for name in demo.FOLDERS:
         assert (folder.with_name(name) / "report.html").is_file()
     assert "simulated data" in (folder.with_name("design") / "report.html").read_text("utf-8")
     assert int(re.search(r"^group:time +(\d+) of 10", shown, re.M)[1]) >= 5
     assert f"panel             5 of 5, with {len(ms.load_panel(folder.with_name('panel')).features) - 5} other" in shown
     assert '"pathway 1"' in shown.split("there are truly 150.")[1]
+    for title in ("one cohort", "pooled", "survival panel"):
+        assert int(re.search(rf"^{title} +(\d+) of 6", shown, re.M)[1]) >= 5
+    assert int(re.search(r"^same pathway +(\d+) of 450", shown, re.M)[1]) >= 440
     assert "Every table is identical" in run("repeat demo-results/two-groups --out demo-results/two-groups")
 
 

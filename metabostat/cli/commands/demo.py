@@ -19,7 +19,19 @@ if TYPE_CHECKING:  # --help should not wait for these
     from metabostat.workflows.design.result import DesignResult
 
 DEMO_OUT = replace(OUT, help="the folder for the reports", required=False, default="demo-results")
-FOLDERS = ("two-groups", "design", "visits", "panel", "second-cohort", "pathways")
+FOLDERS = (
+    "two-groups",
+    "design",
+    "visits",
+    "panel",
+    "second-cohort",
+    "pathways",
+    "hazard-ratios",
+    "pooled",
+    "survival-panel",
+    "correlations",
+)
+COX_FORMULA = "Surv(time, event) ~ feature + age + bmi + sex"
 
 
 def demo(given: Given) -> int:
@@ -35,6 +47,9 @@ def demo(given: Given) -> int:
     _visits(given, folders["visits"])
     _panel(given, folders["panel"], folders["second-cohort"])
     _pathways(given, folders["pathways"])
+    _cohorts(folders["hazard-ratios"], folders["pooled"])
+    _survival_panel(given, folders["survival-panel"])
+    _correlations(given, folders["correlations"])
     print("\nOpen these in a browser:", *(folder / "report.html" for folder in folders.values()), sep="\n")
     return 0
 
@@ -87,6 +102,43 @@ def _pathways(given: Given, folder: Path) -> None:
     _headline_and_save(ms.enrich(fit, "pathway", term="group", **_only(given, "random_state")), folder)
 
 
+def _cohorts(folder: Path, pooled_folder: Path) -> None:
+    first = _simulated("simulate_cohort")
+    planted = first.features["is_marker"]
+    print(f"\n6. Hazard ratios in a cohort of {len(first.samples)}: {COX_FORMULA}\n")
+    fits = {"first": ms.fit_features(first, COX_FORMULA)}
+    _headline_and_save(fits["first"], folder)
+    hits = fits["first"].hits.index.get_level_values("feature")
+    print(f"\nPlanted markers found\n{_found('one cohort', hits, planted)}")
+
+    print("\n7. That cohort pooled with two smaller ones, by HMDB ID\n")
+    for seed, name in enumerate(["second", "third"], start=1):
+        fits[name] = ms.fit_features(ms.datasets.simulate_cohort(500, random_state=seed), COX_FORMULA)
+    pooled = ms.meta_analyse(fits, match="HMDB")
+    _headline_and_save(pooled, pooled_folder)
+    hits = pooled.hits.index
+    print(f"\nPlanted markers found\n{_found('pooled', hits, planted.set_axis(first.features['HMDB']))}")
+
+
+def _survival_panel(given: Given, folder: Path) -> None:
+    study = _simulated("simulate_cohort")
+    print("\n8. A score for the five-year risk, and what it adds to age and BMI\n")
+    options = {"n_permutations": 19, "n_repeats": 2} | _only(given, "n_permutations", "random_state", "n_jobs")
+    panel = ms.build_panel(study, outcome=ms.Survival("time", "event"), clinical=["age", "bmi"], horizon=5, **options)
+    _headline_and_save(panel, folder)
+    print(f"\nPlanted markers found\n{_found('survival panel', panel.features, study.features['is_marker'])}")
+
+
+def _correlations(given: Given, folder: Path) -> None:
+    study = _simulated("simulate_cohort")
+    print("\n9. Which features go together, given age and BMI\n")
+    result = ms.correlate(study, covariates=["age", "bmi"], **_only(given, "n_jobs"))
+    _headline_and_save(result, folder)
+    pairs, pathway = result.table.index.to_frame(), study.features["pathway"]
+    planted = pairs["feature"].map(pathway) == pairs["other"].map(pathway)
+    print(f"\nPlanted pairs found\n{_found('same pathway', result.hits.index, planted, 'pairs')}")
+
+
 def _simulated(simulator: str) -> "ms.Study":
     from metabostat.report.repeating import simulated  # loads the numerical libraries
 
@@ -102,9 +154,9 @@ def _headline_and_save(result: "Result", folder: Path) -> None:
     ms.save(result, folder)
 
 
-def _found(title: str, chosen: "pd.Index", planted: "pd.Series") -> str:
+def _found(title: str, chosen: "pd.Index", planted: "pd.Series", things: str = "features") -> str:
     is_planted = planted[chosen]
-    return f"{title:16} {is_planted.sum():2} of {planted.sum()}, with {(~is_planted).sum()} other features"
+    return f"{title:16} {is_planted.sum():2} of {planted.sum()}, with {(~is_planted).sum()} other {things}"
 
 
 def _planted_markers(result: "Comparison") -> str:
