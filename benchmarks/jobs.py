@@ -1,10 +1,9 @@
-"""Jobs that are timed both here and at the released commit. Each warms up, and returns the call to time."""
+"""Jobs that several tables time. Each warms up, and returns the call to time."""
 
 import numpy as np
 import pandas as pd
 
 import metabostat as ms
-from benchmarks.released import released_time
 from benchmarks.timing import cpu_time, two_groups
 from metabostat.datasets.two_groups import correlated_noise
 
@@ -61,7 +60,3 @@ def shuffled_comparison(n_samples, extra_arms, n_permutations):
 def per_shuffle(job, *arguments, few, many, repeats=1):
     """What one more shuffle costs. The job takes their number last."""
     return (cpu_time(job(*arguments, many), repeats) - cpu_time(job(*arguments, few), repeats)) / (many - few)
-
-
-def released_per_shuffle(job, *arguments, few, many):
-    return (released_time(job, *arguments, many) - released_time(job, *arguments, few)) / (many - few)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import speed
 from benchmarks.pages import markdown_table, write_into_manual
 
-HEADER = ["Job", "metabostat", "Peer", "Its time", "Ratio"]
+HEADER = ["Job", "metabostat", "Fastest peer", "Its time", "Ratio", "Other peers"]
 AREAS = [module.name for module in iter_modules(speed.__path__)]
 
 if __name__ == "__main__":

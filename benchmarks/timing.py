@@ -39,16 +39,20 @@ def cpu_time(function, repeats=3):
 
 @dataclass(frozen=True)
 class Row:
-    """A job's time and a peer's, in seconds, measured in one run."""
+    """A job's time and those of its peers by name, in seconds, measured in one run."""
 
     job: str
     ours: float
-    peer: str
-    theirs: float
+    peers: dict
 
     def cells(self):
-        ratio = self.theirs / self.ours
-        return [self.job, seconds(self.ours), self.peer, seconds(self.theirs), f"{ratio:,.{int(ratio < 20)}f}×"]
+        fastest, *others = sorted(self.peers, key=self.peers.get)
+        slower = "; ".join(f"{peer}, {self.ratio(peer)}" for peer in others)
+        return [self.job, seconds(self.ours), fastest, seconds(self.peers[fastest]), self.ratio(fastest), slower]
+
+    def ratio(self, peer):
+        ratio = self.peers[peer] / self.ours
+        return f"{ratio:,.{int(ratio < 20)}f}×"
 
 
 def seconds(value):

@@ -1,4 +1,4 @@
-"""The test of each feature, against SciPy's array calls and the released package."""
+"""The test of each feature, against SciPy's array calls."""
 
 import warnings
 
@@ -6,7 +6,6 @@ import numpy as np
 from scipy import stats
 
 import metabostat as ms
-from benchmarks.released import released_time
 from benchmarks.timing import Row, cpu_time, two_groups
 
 N_FEATURES = 5000
@@ -21,14 +20,6 @@ def scipy_battery(X, case):
     return stats.false_discovery_control(np.where(normal, of_means, stats.mannwhitneyu(a, b).pvalue))
 
 
-def with_many_levels(gaps):
-    """The default test with a covariate of 100 levels."""
-    study = two_groups(200, N_FEATURES, gaps)
-    sheet = study.samples.assign(site=[f"site {each}" for each in np.random.default_rng(0).permutation(200) // 2])
-    study = ms.Study(study.intensities, sheet, intensity_scale="log2")
-    return lambda: ms.univariate_tests(study, "case", covariates="site")
-
-
 def rows():
     warnings.simplefilter("ignore", ms.MetabostatWarning)
     study = two_groups(n_features=N_FEATURES)
@@ -37,6 +28,4 @@ def rows():
     theirs = cpu_time(lambda: scipy_battery(X, case), 5)
     for test, job in {"tree": "The published routing", "auto": "The default, with preparation and checks"}.items():
         ours = cpu_time(lambda test=test: ms.univariate_tests(study, "case", test=test), 10)
-        yield Row(f"{job}, 150 × {N_FEATURES}", ours, "SciPy's array calls", theirs)
-    job = f"A covariate of 100 levels, 200 × {N_FEATURES}, 5% gaps"
-    yield Row(job, cpu_time(with_many_levels(0.05), 2), "released", released_time(with_many_levels, 0.05))
+        yield Row(f"{job}, 150 × {N_FEATURES}", ours, {"SciPy's array calls": theirs})

@@ -3,10 +3,10 @@
 from benchmarks import jobs
 from benchmarks.timing import Cells, best_time
 
-HEADER = ["Job", "Cores", "Time"]
+HEADER = ["Job", "Cores", "Wall-clock time"]
 
 
 def rows():
     seconds, result = best_time(jobs.comparison(5000, 2000, {"n_jobs": 2}), 1)
     assert result.evidence
-    yield Cells(("Defaults, 5000 × 2000", 2, f"{seconds / 60:.0f} minutes"))
+    yield Cells(("`compare_methods`, two groups, 5000 × 2000", 2, f"{seconds / 60:.0f} minutes"))

@@ -4,7 +4,7 @@ from benchmarks import jobs
 from benchmarks.timing import Cells, best_time, seconds
 from metabostat.resampling import workers
 
-HEADER = ["`compare_methods`, defaults, 150 × 650", "Time", "Gain"]
+HEADER = ["`compare_methods`, defaults, 150 × 650", "Wall-clock time", "Gain"]
 
 
 def rows():

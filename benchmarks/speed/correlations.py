@@ -23,4 +23,4 @@ def rows():
     for method in ("spearman", "pearson"):
         ours = cpu_time(lambda method=method: ms.correlate(first, second, method, n_jobs=1))
         theirs = peers.time_cor_test(X[:, :N_IN_R], Y, method) * N_FEATURES / N_IN_R
-        yield Row(method.capitalize(), ours, "cor.test", theirs)
+        yield Row(f"{method.capitalize()}, 1000 × 1000 pairs", ours, {"`cor.test`": theirs})

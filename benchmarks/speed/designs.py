@@ -1,4 +1,4 @@
-"""Designed experiments beside the released package, and the structured double cross-validation beside its peers.
+"""The structured double cross-validation beside its peers.
 
 A peer runs the first few of the same 1000 splits, must give the same component counts and accuracies on them, and has
 its time scaled up.
@@ -19,8 +19,7 @@ from ikpls.numpy import PLS as KernelPLS
 from sklearn.cross_decomposition import PLSRegression
 
 import metabostat as ms
-from benchmarks.released import released_time
-from benchmarks.timing import Row, best_time, cpu_time
+from benchmarks.timing import Row, best_time
 
 N_SPLITS, N_COMPONENTS = 1000, 15
 FACTORS = {"strain": list("ABCDE"), "inducer": list("wxyz")}
@@ -98,28 +97,20 @@ def double_cv(n_features):
     return lambda: ms.analyse_design(study, list(FACTORS), n_splits=N_SPLITS, n_permutations=0, n_jobs=1)
 
 
-def propranolol():
-    study = ms.datasets.simulate_design()
-    ms.analyse_design(study, "strain", ["dose", "time"], n_splits=1, n_permutations=1)
-    return lambda: ms.analyse_design(study, "strain", ["dose", "time"], n_jobs=1)
-
-
 def beside_peers(n_features, peers):
-    job = f"Structured double CV, 60 × {n_features}, 9 Y columns, 15 components, 1000 splits"
+    job = f"1000 splits of 60 × {n_features}"
     ours, result = best_time(double_cv(n_features), 3, time.process_time)
     X = result.values.to_numpy()
     Y = result.y_coding.loc[list(result.factors.itertuples(index=False))].to_numpy()
     expected = np.column_stack([result.splits["n_components", "strain"], result.splits["accuracy"]])
+    theirs = {}
     for name in peers:
         peer, count = PEERS[name]
         seconds, found = peer(X, Y, result.held_out.to_numpy()[:count])
         np.testing.assert_allclose(found, expected[:count], atol=1e-6, err_msg=f"{name} disagrees")
-        yield Row(job, ours, f"{name} ({count} of the splits, scaled)", seconds * N_SPLITS / count)
-    yield Row(job, ours, "released", released_time(double_cv, n_features, repeats=3))
+        theirs[name] = seconds * N_SPLITS / count
+    return Row(job, ours, theirs)
 
 
 def rows():
-    yield from beside_peers(200, PEERS)
-    yield from beside_peers(2000, ["ikpls"])
-    job = "`analyse_design`, defaults, the propranolol design"
-    yield Row(job, cpu_time(propranolol(), 2), "released", released_time(propranolol))
+    return [beside_peers(200, PEERS), beside_peers(2000, ["ikpls"])]

@@ -22,12 +22,10 @@ COVARIATES = ["age", "bmi", *(f"x{number}" for number in range(6))]
 OUTCOMES = {"Cox": "Surv(time, event)", "Logistic": "event"}
 
 
-def cohort(n_samples, n_batches=0, gaps=0.0):
+def cohort(n_samples, gaps=0.0):
     study, rng = ms.datasets.simulate_cohort(n_samples, n_features=N_FEATURES), np.random.default_rng(0)
     sheet = study.samples[["age", "bmi", "time", "event"]].copy()
     sheet[COVARIATES[2:]] = rng.normal(size=(n_samples, len(COVARIATES) - 2))
-    if n_batches:
-        sheet["batch"] = rng.integers(0, n_batches, n_samples)
     table = study.intensities
     return ms.Study(table.mask(table < table.quantile(gaps)), sheet, intensity_scale="raw")
 
@@ -59,22 +57,10 @@ def rows():
         if ms.r.available("Rfast"):
             theirs["Logistic"]["Rfast"] = peers.time_rfast(*columns, event)
         for family, loops in theirs.items():
-            job, models = f"{family}, {n_samples:,} samples", time_models(study, family)
-            yield from (Row(f"{job}: models", models, peer, N_FEATURES * each) for peer, each in loops.items())
-            whole, (peer, each) = (
-                cpu_time(partial(ms.fit_features, study, formula(family)), 2),
-                next(iter(loops.items())),
-            )
-            yield Row(f"{job}: whole call", whole, peer, N_FEATURES * each)
+            job, loops = f"{family}, {n_samples:,} samples", {peer: N_FEATURES * each for peer, each in loops.items()}
+            yield Row(f"{job}: models", time_models(study, family), loops)
+            yield Row(f"{job}: whole call", cpu_time(partial(ms.fit_features, study, formula(family)), 2), loops)
     yield from pooling_rows(peers)
-    plates = cohort(50_000, n_batches=500)
-    for family in OUTCOMES:
-        yield Row(
-            f"{family}, 50,000 samples in 500 batches: models",
-            time_models(plates, family),
-            "No batches",
-            time_models(study, family),
-        )
 
 
 def pooling_rows(peers, n_compounds=1000, n_cohorts=5, n_in_r=100):
@@ -90,8 +76,8 @@ def pooling_rows(peers, n_compounds=1000, n_cohorts=5, n_in_r=100):
         n_compounds * peers.time_metafor(estimates.T[:n_in_r], errors.T[:n_in_r]),
         f"Pooling {n_compounds} compounds of {n_cohorts} cohorts",
     )
-    yield Row(f"{job}: models", cpu_time(lambda: pool(estimates, errors)), "metafor", theirs)
-    yield Row(f"{job}: whole call", cpu_time(lambda: ms.meta_analyse(tables, match="HMDB")), "metafor", theirs)
+    yield Row(f"{job}: models", cpu_time(lambda: pool(estimates, errors)), {"metafor": theirs})
+    yield Row(f"{job}: whole call", cpu_time(lambda: ms.meta_analyse(tables, match="HMDB")), {"metafor": theirs})
 
 
 if __name__ == "__main__":

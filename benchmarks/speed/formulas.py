@@ -33,11 +33,12 @@ def rows():
     def theirs(function, count, *arguments):
         return function(values[:, :count], sheet, *arguments) * N_FEATURES / count
 
-    mixed = ours(MIXED)
-    yield Row("One random intercept", mixed, "lmerTest", theirs(peers.time_lmertest, 50, MIXED))
-    yield Row("Two nested ones", ours(NESTED), "lmerTest", theirs(peers.time_lmertest, 30, NESTED))
-    if ms.r.available("limma"):
+    has_limma, one_intercept = ms.r.available("limma"), {"lmerTest": theirs(peers.time_lmertest, 50, MIXED)}
+    if has_limma:
         blocked = theirs(peers.time_limma, 1000, FIXED, sheet["subject"].tolist())
-        yield Row("One random intercept", mixed, "limma with `duplicateCorrelation`", blocked)
+        one_intercept["limma with `duplicateCorrelation`"] = blocked
+    yield Row("One random intercept", ours(MIXED), one_intercept)
+    yield Row("Two nested ones", ours(NESTED), {"lmerTest": theirs(peers.time_lmertest, 30, NESTED)})
+    if has_limma:
         moderated = ours(FIXED, subject=False, moderate=True)
-        yield Row("Fixed effects, moderated", moderated, "`lmFit` and `eBayes`", theirs(peers.time_limma, 5000, FIXED))
+        yield Row("Fixed effects, moderated", moderated, {"limma": theirs(peers.time_limma, 5000, FIXED)})

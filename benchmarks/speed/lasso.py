@@ -1,4 +1,4 @@
-"""Tuned LASSO fits beside adelie, glmnet and the released package, on the same folds and grid."""
+"""Tuned LASSO fits beside adelie and glmnet, on the same folds and grid."""
 
 from pathlib import Path
 
@@ -6,7 +6,6 @@ import numpy as np
 
 import metabostat as ms
 from benchmarks import adelie_peer, jobs
-from benchmarks.released import released_time
 from benchmarks.timing import Row, cpu_time, two_groups
 from metabostat.design import splits
 
@@ -36,13 +35,14 @@ def glmnet_fits(X, y, copies, folds):
 def bootstraps():
     (X, y), call, scale = arrays(150), jobs.bootstrap(N_RESAMPLES), 1000 / N_RESAMPLES
     job, ours = "1000 bootstraps, each tuned, 150 × 650", scale * cpu_time(call, 5)
+    peers = {}
     for name, peer in (("adelie", adelie_peer.tuned_fits), ("cv.glmnet", glmnet_fits)):
         theirs, selected = peer(X, y, *first_resamples(y, N_RESAMPLES))
         # glmnet scales the penalty by each fold's size, so a few choices differ.
         agreement = np.corrcoef(selected.mean(axis=0), call())[0, 1]
         assert agreement > 0.98, f"{name} disagrees: the frequencies correlate at {agreement:.3f}"
-        yield Row(job, ours, name, scale * theirs)
-    yield Row(job, ours, "released", scale * released_time(jobs.bootstrap, N_RESAMPLES, repeats=5))
+        peers[name] = scale * theirs
+    yield Row(job, ours, peers)
 
 
 def one_fit():
@@ -51,7 +51,7 @@ def one_fit():
     ours = cpu_time(lambda: model.fit(X, y), 5)
     theirs, selected = adelie_peer.tuned_fits(X, y, np.ones((1500, 1)), folds[:, None])
     assert np.mean(selected[0] == model.get_support()) > 0.99, "adelie selects other features"
-    yield Row("One tuned fit, 1500 × 650", ours, "adelie", theirs)
+    yield Row("One tuned fit, 1500 × 650", ours, {"adelie": theirs})
 
 
 def cox_fit(n_samples, n_features):
@@ -64,7 +64,7 @@ def cox_fit(n_samples, n_features):
     theirs = ms.r.source(Path(__file__).parents[1] / "peers.R").glmnet_cox(X, y, folds, grid, model.penalty_)
     agreement = np.corrcoef(theirs["value"], model.standardised_coef_)[0, 1]
     assert agreement > 0.99, f"cv.glmnet disagrees: the coefficients correlate at {agreement:.3f}"
-    yield Row(f"One tuned Cox fit, {n_samples} × {n_features}", ours, "cv.glmnet", theirs["seconds"])
+    yield Row(f"One tuned `LassoCox`, {n_samples} × {n_features}", ours, {"cv.glmnet": theirs["seconds"]})
 
 
 def rows():

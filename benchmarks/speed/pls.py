@@ -1,10 +1,9 @@
-"""Permutation tests of PLS-DA and OPLS-DA at 150 × 650, beside ikpls and the released package."""
+"""Permutation tests of PLS-DA and OPLS-DA at 150 × 650, beside ikpls."""
 
 import numpy as np
 from ikpls.numpy import PLS as KernelPLS
 
 from benchmarks import jobs
-from benchmarks.released import released_time
 from benchmarks.timing import Row, cpu_time, two_groups
 
 FOLDS = np.arange(150) % 7
@@ -37,13 +36,4 @@ def rows():
     ):
         call = jobs.validation(*model, 999)
         job, ours = f"{job}, 999 permutations", cpu_time(call, 10)
-        yield Row(job, ours, "ikpls, on folds scaled once", 1000 * ikpls_per_shuffle(study, call().tested))
-        if model[0] == "OPLSDA":
-            yield Row(job, ours, "released", released_time(jobs.validation, *model, 999, repeats=10))
-    for job, model in (
-        ("PLS-DA of three classes, tuned", ("PLSDA", None, "three groups")),
-        ("OPLS-DA with 5% gaps, tuned", ("OPLSDA", None, "gaps")),
-    ):
-        ours = jobs.per_shuffle(jobs.validation, *model, few=1, many=127, repeats=2)
-        theirs = jobs.released_per_shuffle(jobs.validation, *model, few=1, many=9)
-        yield Row(f"{job}, per shuffle", ours, "released", theirs)
+        yield Row(job, ours, {"ikpls": 1000 * ikpls_per_shuffle(study, call().tested)})

@@ -38,16 +38,14 @@ def rows():
             write_table(path, n_samples, n_features, samples_in, decimals)
             digits = "full precision" if decimals is None else f"{decimals} decimal"
             yield Row(
-                f"`read`, {n_samples} × {n_features:,}, samples in {samples_in}, {digits}",
+                f"{n_samples} × {n_features:,}, samples in {samples_in}, {digits}",
                 cpu_time(lambda: ms.read(path)),
-                "`pandas.read_csv`",
-                cpu_time(lambda: pd.read_csv(path, index_col=0)),
+                {"pandas": cpu_time(lambda: pd.read_csv(path, index_col=0))},
             )
         write_table(path, 1000, 500, "rows", 1)
         pd.read_csv(path).melt("sample", var_name="feature").to_csv(path, index=False)
         yield Row(
-            "`read`, 1000 × 500, a long table",
+            "1000 × 500, a long table",
             cpu_time(lambda: ms.read(path)),
-            "`pandas.read_csv` and `pivot`",
-            cpu_time(lambda: pd.read_csv(path).pivot(index="sample", columns="feature", values="value")),
+            {"pandas": cpu_time(lambda: pd.read_csv(path).pivot(index="sample", columns="feature", values="value"))},
         )

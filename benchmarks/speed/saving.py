@@ -1,10 +1,11 @@
-"""Saving a result, against the released package. Each report has the figures of its own version."""
+"""Saving a result: its report, figures and tables."""
 
 from tempfile import TemporaryDirectory
 
 import metabostat as ms
-from benchmarks.released import released_time
-from benchmarks.timing import Row, cpu_time, two_groups
+from benchmarks.timing import Cells, cpu_time, seconds, two_groups
+
+HEADER = ["Job", "Time"]
 
 
 def saving(result):
@@ -31,4 +32,4 @@ def design_of_eight_factors():
 def rows():
     jobs = {"`save` of a comparison, 150 × 650": comparison, "`save` of a design of 8 factors": design_of_eight_factors}
     for name, job in jobs.items():
-        yield Row(name, cpu_time(job(), 1), "released", released_time(job))
+        yield Cells((name, seconds(cpu_time(job(), 1))))
