@@ -31,6 +31,15 @@ for (arm in given$lasso) {
   )))
   by_class <- sapply(c(fit$beta), function(beta) head(beta[, 7], -1)) * unit
   largest <- apply(matrix(by_class, ncol(Z)), 1, function(each) each[which.max(abs(each))])
+  title <- "the LASSO"
+  tolerance <- 1e-3
+  if (arm$by_penalized) { # it goes on from glmnet's solution to a closer one
+    largest <- unname(penalized::penalized(y, Z,
+      lambda1 = arm$l1, lambda2 = arm$l2, startbeta = largest, epsilon = 1e-14, maxiter = 5000, trace = FALSE
+    )@penalized)
+    title <- "the Cox LASSO (penalized)"
+    tolerance <- 1e-5
+  }
   found <- setNames(list(given$features[arm$columns], largest), c("", paste0(arm$name, "_coef")))
-  compare("the LASSO", lapply(found, `[`, !arm$has_twin), "markers", tolerance = 1e-3)
+  compare(title, lapply(found, `[`, !arm$has_twin), "markers", tolerance = tolerance)
 }

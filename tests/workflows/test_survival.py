@@ -37,10 +37,26 @@ def tied_times(seed, *, entry, n=70, p=12):
     return X, np.column_stack([start, exit, rng.random(n) < 0.7]).astype(float)[:, 1 - entry :]
 
 
+def nki70():
+    """Its time and event, and then its genes."""
+    return in_r("y", 'data(nki70, package = "penalized"); unname(as.matrix(nki70[, -(3:7)]))', np.ones((1, 2)))
+
+
+@pytest.mark.r
+def test_the_lasso_on_nki70_is_a_row_of_the_crosscheck():
+    table = pd.DataFrame(nki70()).add_prefix("g").rename(columns={"g0": "time", "g1": "event"})
+    study = ms.Study(table.iloc[:, 2:], table.iloc[:, :2], intensity_scale="log10")
+    result = ms.compare_methods(study, outcome=SURVIVAL, arms="lasso", **QUICK | {"n_permutations": 0})
+    check = ms.crosscheck(result)
+    assert result.summary.loc["lasso", "n_selected"] > 0
+    assert "the Cox LASSO (penalized)" in check.table.to_string()
+    assert check.passed
+
+
 @pytest.mark.r
 @pytest.mark.parametrize(("penalty", "ridge"), [(10, 0), (3, 0), (3, 5), (0, 20)])
 def test_the_lasso_is_penalized_s_on_nki70(penalty, ridge):
-    data = in_r("y", 'data(nki70, package = "penalized"); unname(as.matrix(nki70[, -(3:7)]))', np.ones((1, 2)))
+    data = nki70()
     X, y = data[:, 2:], data[:, :2]
     call = "penalized::penalized(y, x, lambda1 = a, lambda2 = b, standardize = TRUE, trace = FALSE, epsilon = 1e-14)"
     expected = in_r("x, y, a, b", f'unname(penalized::coefficients({call}, "all"))', X, y, penalty, ridge)

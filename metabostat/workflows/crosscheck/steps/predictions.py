@@ -7,7 +7,7 @@ from metabostat.arms.fold import Split
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
 from metabostat.core.metrics import Q2
-from metabostat.models.lasso.estimators import PenalisedModel
+from metabostat.models.lasso.estimators import LassoCox, PenalisedModel
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
 from metabostat.models.panel import RIDGE, PanelSamples
@@ -21,6 +21,8 @@ from metabostat.workflows.panel.result import Panel
 
 _POWER_OF_SD = {"uv": 1.0, "pareto": 0.5, "center": 0.0}
 _GLMNET_FAMILIES = {"LINEAR": "gaussian", "LOGISTIC": "binomial", "MULTINOMIAL": "multinomial", "COX": "cox"}
+_MOST_FOR_PENALIZED = 1000
+"""Its Cox model holds a matrix of samples × events."""
 _METRICS_IN_R = {"q2", "auc", "c_index"}
 
 
@@ -45,7 +47,8 @@ def _final_fits(result: Comparison, procedure: FoldProcedure) -> list[RStep]:
         elif type(model) in (PLS, PLSDA, OPLS, OPLSDA) and model.scaling in _POWER_OF_SD:
             pls.append({"name": name, "columns": from_one(data.names.get_indexer(features)), **_latent(model)})
         elif isinstance(model, PenalisedModel) and model.penalty_ > 0 and not (model.twins_ and model.l2_penalty_):
-            lasso.append({"name": name, **_penalised(model, features, data.names)})
+            by_penalized = isinstance(model, LassoCox) and len(X) <= _MOST_FOR_PENALIZED
+            lasso.append({"name": name, "by_penalized": by_penalized, **_penalised(model, features, data.names)})
         else:
             others.append(name)
     given = [f"the final fits of {listed(others, len(others))}"] if others else []
@@ -55,6 +58,7 @@ def _final_fits(result: Comparison, procedure: FoldProcedure) -> list[RStep]:
     content = {"X": X, "features": as_text(data.names), "Y": outcome.numbers, "truth": outcome.truth(outcome.y)}
     given += ["the filled and adjusted table of those fits, with their numbers of components and penalties"]
     packages = [*["pls"] * bool(pls), *["glmnet"] * bool(lasso)]
+    packages += ["penalized"] * any(arm["by_penalized"] for arm in lasso)
     return [
         RStep(
             "final_fits",
