@@ -83,7 +83,7 @@ class CensoredNormalizer(Normalizer):
         return divide(self._filled(X, dilutions) if self.fills_ else X, dilutions[:, None], self.intensity_scale)
 
     def _fit_features(self, logs: Array, log_dilutions: Array) -> None:
-        """The maximum-likelihood mean and SD of each feature, by the EM algorithm."""
+        """The maximum-likelihood mean and SD of each feature in the Tobit model, by the EM algorithm."""
         values = logs - log_dilutions[:, None]
         n_rows, n_features = values.shape
         rows, columns = np.nonzero(np.isnan(values))

@@ -1,4 +1,4 @@
-"""Moderated variances, as limma's `eBayes` gives them (Smyth 2004, Stat Appl Genet Mol Biol 3:3).
+"""Empirical Bayes moderated variances, as in limma's `eBayes` (Smyth 2004, Stat Appl Genet Mol Biol 3:3).
 
 The features' true variances are taken to follow a scaled inverse chi-squared distribution, whose two parameters are
 learned from the table. Each feature's own variance is then averaged with that prior's.
