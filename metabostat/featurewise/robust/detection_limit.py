@@ -102,7 +102,7 @@ class Filled:
 def fill_gaps(
     values: Array, limits: Array, model: LinearModel, random_rates: Array, least_sd: Array | None = None
 ) -> Filled:
-    """Put each gap at its expectation under a model, given the feature's other values. `limits` may have one row.
+    """Tobit regression: put each gap at its expectation, given the feature's other values. `limits` may have one row.
 
     In the manner of Firth (1993), a censored value also counts for a share of its leverage as a value at the limit.
     That keeps the estimates finite where a group has no value at all. `least_sd` is the whole table's `least_sds`.
