@@ -83,7 +83,7 @@ def _write(
     for name, text in document.files.items():
         (folder / name).write_text(text, encoding="utf-8")
     if reproduction is not None:
-        reproduction.write(folder)
+        reproduction.write(folder, {sheet.name: sheet.table for sheet in document.sheets})
     write_record(record, folder)
 
 

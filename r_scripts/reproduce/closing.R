@@ -1,6 +1,10 @@
 ## The verdict ----
 
-if (length(checks)) print(checks[c("step", "table", "column", "rows", "difference")], digits = 2, row.names = FALSE)
+parts <- paste(checks$step, checks$table)
+for (name in unique(parts)) with(checks[parts == name, ], cat(sprintf(
+  "%-28s %-16s %6d rows  %7.1e  %s\n",
+  step[1], table[1], max(tapply(rows, column, sum)), max(difference), toString(unique(column))
+)))
 writeLines(c("", strwrap(saved$account, exdent = 2), ""))
 if (!length(checks)) stop("Nothing could be compared.", call. = FALSE)
 cat("Largest difference:", format(max(checks$difference), digits = 2), "\n")

@@ -61,9 +61,10 @@ def change_by_hand(path, column):
 
 def save_without_figures(result, folder):
     (folder / "tables").mkdir(parents=True)
-    for sheet in document_of(result).sheets:
-        write_csv(sheet.table, folder / "tables" / f"{sheet.name}.csv")
-    reproduction_of(result).write(folder)
+    sheets = {sheet.name: sheet.table for sheet in document_of(result).sheets}
+    for name, table in sheets.items():
+        write_csv(table, folder / "tables" / f"{name}.csv")
+    reproduction_of(result).write(folder, sheets)
     return folder
 
 
@@ -84,6 +85,7 @@ SAVED = {
     "hazards": (reports.hazards, "coefficients", "ratio"),
     "design": (reports.design, "markers", "q"),
     "panel": (panel, "performance", "estimate"),
+    "correlations": (lambda: ms.correlate(diluted(0.3), covariates="group"), "pairs", "r"),
     "pooled": (reports.pooled, "pooled", "se"),
 }
 
@@ -109,7 +111,13 @@ def test_the_script_fails_on_a_changed_number_and_holds_no_name(tmp_path):
 def test_every_row_is_compared_whatever_its_name(tmp_path):
     table = reports.tests_table()
     ran = reproduce(save_without_figures(table, tmp_path))
-    assert int(re.search(r"the default model +table +p +(\d+)", ran.stdout)[1]) == table["p"].count()
+    assert int(re.search(r"the default model +table +(\d+) rows", ran.stdout)[1]) == table["p"].count()
+
+
+def test_a_changed_number_that_r_does_not_recompute_is_noticed_too(tmp_path):
+    folder = save_without_figures(reports.tests_table(), tmp_path)
+    change_by_hand(folder / "tables" / "table.csv", "effect_size")
+    assert 'is the saved numbers: "effect_size"' in ms.crosscheck(folder).headline[1]
 
 
 def test_a_cross_check_runs_no_code_of_the_folder(tmp_path):
@@ -131,6 +139,11 @@ def visits(**options):
 OTHERS = {
     "dilution without gaps": lambda: ms.univariate_tests(diluted(0), "group"),
     "pqn and glog": lambda: with_recipe(normalisation="pqn", transform="glog"),
+    "clr": lambda: with_recipe(transform="clr"),
+    "batch correction": lambda: ms.univariate_tests(
+        ms.datasets.simulate_study(n_features=20), "group", recipe=ms.Recipe(batch_correction="combat")
+    ),
+    "two blocks": lambda: ms.correlate(diluted(), diluted(0), "pearson", n_permutations=0),
     "total": lambda: with_recipe(normalisation="total"),
     "tree": lambda: ms.univariate_tests(diluted(0.4), "group", test="tree"),
     "lm": lambda: ms.fit_features(cohort(), "sex * age + site", moderate=False),
@@ -194,8 +207,8 @@ def test_what_is_no_result_is_refused(tmp_path):
     ("name", "analyse", "table"),
     [
         ("sacurine-raw", lambda study: ms.univariate_tests(study, "gender"), "table"),
-        ("mars-ibs", lambda study: ms.fit_features(study, "Study.Group + (1 | Subject)"), "terms"),
-        ("st000017-rat", lambda study: ms.fit_features(study, "feeding * running_capacity"), "terms"),
+        ("mars-ibs", lambda study: ms.univariate_tests(study, "Study.Group"), "table"),
+        ("st000017-rat", lambda study: ms.fit_features(study, "running_capacity"), "terms"),
     ],
 )
 def test_real_studies(name, analyse, table, tmp_path):

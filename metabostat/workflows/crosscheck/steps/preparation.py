@@ -52,19 +52,26 @@ def _normalisation(analysis: Analysis, block: Block) -> dict[str, object]:
     return found | {
         "steady": from_one(np.flatnonzero(np.isin(block.amounts, steady))),
         "has_gaps": bool(analysis.measured.isna().any(axis=None)),
-        "reduced": _with_intercept(nuisance.without(nuisance.covariates)),
-        "full": _with_intercept(nuisance.joined(as_terms(analysis.variables))),
+        "reduced": with_intercept(nuisance.without(nuisance.covariates)),
+        "full": with_intercept(nuisance.joined(as_terms(analysis.variables))),
     }
 
 
-def _with_intercept(terms: Nuisance) -> Array:
+def with_intercept(terms: Nuisance) -> Array:
+    """Their model matrix."""
     ones = np.ones((len(terms.columns), 1))
     return ones if terms.matrix is None else np.column_stack([ones, terms.matrix])
 
 
-def _as_given(analysis: Analysis, wanted: Array) -> RStep:
-    values, limits = analysis.values.iloc[:, wanted], np.empty(analysis.values.shape)
+def detection_limits(analysis: Analysis) -> Array:
+    """One for each of `analysis.values`."""
+    limits = np.empty(analysis.values.shape)
     for block in analysis.blocks:
         limits[:, block.columns] = block.limits
+    return limits
+
+
+def _as_given(analysis: Analysis, wanted: Array) -> RStep:
+    values, limits = analysis.values.iloc[:, wanted], detection_limits(analysis)
     data = {"values": values.to_numpy(), "limits": limits[:, wanted], "features": as_text(values.columns)}
     return RStep("prepared", "", data, [BEFORE, "the normalisation, batch correction and logarithm"])

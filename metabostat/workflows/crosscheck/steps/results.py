@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.scale import LOG_BASES
+from metabostat.featurewise.exposure.model import ExposureModel
 from metabostat.featurewise.table import outcome_model, outcome_tests
 from metabostat.featurewise.univariate import GroupComparison
 from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.correlation import Correlations
 from metabostat.workflows.crosscheck.steps import features, predictions
+from metabostat.workflows.crosscheck.steps.correlations import correlations_step
 from metabostat.workflows.crosscheck.steps.features import ReportedTests
 from metabostat.workflows.crosscheck.steps.preparation import preparation_step
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, Reproduction, RStep, as_text
@@ -22,6 +25,7 @@ from metabostat.workflows.meta.run import MetaAnalysis
 from metabostat.workflows.panel.result import Panel
 
 _MOST_COMPOUNDS = 500
+_MOST_PAIRS = 50_000
 
 
 @singledispatch
@@ -66,7 +70,7 @@ def _outcome_steps(analysis: Analysis, table: pd.DataFrame, reported: ReportedTe
         return [preparation_step(analysis, reported.strongest(values.columns, MOST_VALUES // len(values))), tests]
     fit, hypothesis = outcome_model(analysis)
     if method["kind"] == "own":
-        if "firth" not in table:
+        if not isinstance(fit.model_for(analysis.design), ExposureModel):
             return [RStep("exposures", "the outcome's own model", not_run="There is no R script for it.")]
         return features.exposure_steps(fit, [0], table["firth"], reported)
     also_called = ["slope", *["log2_fold_change"] * (analysis.scale in LOG_BASES)]
@@ -156,3 +160,8 @@ def _of_pooling(result: MetaAnalysis) -> Reproduction:
     given = ["each cohort's estimates, and how they were matched", "the p that allows for the doubt in tau2"]
     pooling = RStep("pooling", "the pooling (rma)", data, [*given, *reported.others(len(compounds))], ["metafor"])
     return Reproduction([pooling, features.fdr_step(reported)], {"pooled": result.table})
+
+
+@reproduction_of.register
+def _of_correlations(result: Correlations) -> Reproduction:
+    return Reproduction([correlations_step(result)], {"pairs": result.strongest(_MOST_PAIRS)})

@@ -1,7 +1,7 @@
 """A step that R recomputes, and all the steps of one result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -77,14 +77,26 @@ class Reproduction:
         data = {step.script: dict(step.data) for step in self.runnable}
         rdata.write_rds(folder / DATA_FILE, about | data, compression=None)
 
-    def write(self, folder: Path) -> None:
-        """Write reproduce.R, its data, and the scripts that it reads."""
-        self.write_data(folder)
-        names = ["opening", "comparing", *(step.script for step in self.runnable), "closing"]
+    def write(self, folder: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
+        """Write reproduce.R, its data, and the scripts that it reads. `sheets` are the tables saved with it."""
+        whole = replace(self, steps=[*self.steps, _unchanged({name: sheets[name] for name in self.tables})])
+        whole.write_data(folder)
+        names = ["opening", "comparing", *(step.script for step in whole.runnable), "closing"]
         sections = [script_path(f"reproduce/{name}.R").read_text("utf-8") for name in names]
         (folder / "reproduce.R").write_text("\n".join(sections), encoding="utf-8")
         for name in {name for step in self.runnable for name in step.sources}:
             (folder / name).write_bytes(script_path(name).read_bytes())
+
+
+def _unchanged(tables: Mapping[str, pd.DataFrame]) -> RStep:
+    """The sorted numbers of each column, by which an edit shows even where R has nothing to recompute."""
+    stored = []
+    for name, table in tables.items():
+        numbers = table.select_dtypes("number")
+        numbers = numbers.loc[:, ~numbers.columns.duplicated(keep=False) & ~numbers.columns.isin(table.index.names)]
+        each = [np.sort(column.dropna().to_numpy(dtype=float)) for _, column in numbers.items()]
+        stored.append({"name": name, "columns": as_text(numbers.columns), "sorted": each})
+    return RStep("unchanged", "", {"tables": stored})
 
 
 def as_text(labels: Sequence[object] | pd.Index | pd.Series | Array) -> Array:
