@@ -70,5 +70,4 @@ def cox_fit(n_samples, n_features):
 def rows():
     yield from bootstraps()
     yield from one_fit()
-    yield from cox_fit(150, 650)
     yield from cox_fit(2000, 250)
