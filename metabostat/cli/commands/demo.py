@@ -124,7 +124,8 @@ def _cohorts(folder: Path, pooled_folder: Path) -> None:
 def _survival_panel(given: Given, folder: Path) -> None:
     study = _simulated("simulate_cohort")
     print("\n8. A score for the five-year risk, and what it adds to age and BMI\n")
-    options = {"n_permutations": 99, "n_repeats": 2} | _only(given, "n_permutations", "random_state", "n_jobs")
+    options: Given = {"n_permutations": 99, "n_repeats": 2}
+    options |= _only(given, "n_permutations", "random_state", "n_jobs")
     panel = ms.build_panel(study, outcome=ms.Survival("time", "event"), clinical=["age", "bmi"], horizon=5, **options)
     _headline_and_save(panel, folder)
     print(f"\nPlanted markers found\n{_found('survival panel', panel.features, study.features['is_marker'])}")
