@@ -35,11 +35,13 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
   error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1), abundances)
+  basis <- qr.Q(qr(full$W %*% X))
   unscaled <- vapply(seq_len(ncol(Y)), function(j) {
     if (!anyNA(Y[, j])) return(sum(to_estimates^2))
-    olsen <- cbind(full$W %*% X, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
-    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(0 * L, sum(!is.na(Y[, j]))))
-    drop(c(L, 0) %*% solve(information, c(L, 0), tol = 0))
+    olsen <- cbind(basis, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
+    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(0 * L, sum(!is.na(Y[, j]))) + 1e-9) # a cell may have none
+    contrast <- c(to_estimates %*% basis, 0)
+    drop(contrast %*% solve(information, contrast, tol = 0))
   }, 0)
   list(estimate = drop(to_estimates %*% winsorised), se = sqrt(error$variance * unscaled), p = p, q = p.adjust(p, "BH"))
 }

@@ -208,6 +208,7 @@ def test_what_is_no_result_is_refused(tmp_path):
     [
         ("sacurine-raw", lambda study: ms.univariate_tests(study, "gender"), "table"),
         ("mars-ibs", lambda study: ms.univariate_tests(study, "Study.Group"), "table"),
+        ("nutrimouse", lambda study: ms.fit_features(study, "genotype * diet"), "terms"),  # its gaps empty cells
         ("st000017-rat", lambda study: ms.fit_features(study, "running_capacity"), "terms"),
     ],
 )
