@@ -16,6 +16,8 @@ CALLS = {
     "univariate_tests": lambda study: ms.univariate_tests(study, "group", covariates="age"),
     "paired tests": lambda study: ms.univariate_tests(study, "visit", subject="subject"),
     "audit": lambda study: ms.audit(study, ["group", "visit"]),
+    "inspect": ms.inspect,
+    "kNN": lambda study: ms.preprocess.KNNImputer().fit_transform(study.intensities.where(study.intensities > 11)),
     "plan_study": lambda study: ms.plan_study(study, "group"),
     "paired plan": lambda study: ms.plan_study(study, "visit", subject="subject"),
 }

@@ -71,7 +71,8 @@ class FixedEffects:
         if not self._whitening.size:
             return centred
         coefficients = self._whitening @ (self._whitening.T @ (self._columns.T @ centred))
-        return centred - self._centred(self._columns @ coefficients)
+        centred -= self._centred(self._columns @ coefficients)
+        return centred
 
     def _centred(self, values: Array) -> Array:
         means = (self._averaging @ values).take(self._absorbed, axis=0)

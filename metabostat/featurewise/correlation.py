@@ -85,6 +85,7 @@ class PartialCorrelation:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.same_cluster = SameUnit(design.clusters)
+        self._nuisance = design.nuisance.fixed_effects()
 
     @cached_property
     def _basis(self) -> Array:
@@ -94,7 +95,7 @@ class PartialCorrelation:
 
     @property
     def residual_df(self) -> int:
-        return len(self._basis) - self._basis.shape[1]
+        return len(self.design.ids) - self._nuisance.rank
 
     @property
     def has_repeats(self) -> bool:
@@ -102,7 +103,7 @@ class PartialCorrelation:
 
     def adjusted(self, values: Array) -> Array:
         """What the nuisance leaves of each column."""
-        return np.asarray(values - self._basis @ (self._basis.T @ values))
+        return self._nuisance.residuals(values)
 
     def residuals(self, scores: Array, has_gaps: Array) -> Residuals:
         """Adjust a table of values, or of their ranks. `has_gaps` marks the features that had any."""

@@ -8,6 +8,9 @@ from metabostat.core.errors import check_choice, check_count
 from metabostat.core.scale import LOG_BASES
 from metabostat.preprocess.base import ValueTransformer
 
+_ROWS_AT_ONCE = 256
+"""Whose distances to every donor are held in memory."""
+
 
 class HalfMinimumImputer(ValueTransformer):
     """Fill each gap (NaN) with half of the feature's smallest training value.
@@ -68,9 +71,10 @@ class KNNImputer(ValueTransformer):
         from metabostat.kernels.neighbours import fill_from_neighbours, rank_donors
 
         filled = np.array(X, order="C")
-        rows = np.flatnonzero(np.isnan(X).any(axis=1))
-        if len(rows):
-            distances = nan_euclidean_distances(X[rows] - self.mean_, self.donors_ - self.mean_, squared=True)
+        all_gappy, centred = np.flatnonzero(np.isnan(X).any(axis=1)), self.donors_ - self.mean_
+        for start in range(0, len(all_gappy), _ROWS_AT_ONCE):
+            rows = all_gappy[start : start + _ROWS_AT_ONCE]
+            distances = nan_euclidean_distances(X[rows] - self.mean_, centred, squared=True)
             gappy, everyone = filled[rows], np.ones(len(self.donors_), dtype=bool)
             fill_from_neighbours(gappy, rank_donors(distances), self.donors_, everyone, self.mean_, self.n_neighbours)
             filled[rows] = gappy
