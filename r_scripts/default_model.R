@@ -96,11 +96,14 @@ gap_terms <- function(z, rate) list(censored = (1 - rate) * pnorm(z) / (rate + (
 
 random_gap_rates <- function(heights) {
   n <- nrow(heights)
-  used <- colSums(is.na(heights)) > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
-  gaps <- colSums(is.na(heights))[used]
+  gaps <- colSums(is.na(heights))
+  kept <- gaps >= 0 # more gaps than chance gives the other features are never random
+  while (any(beyond <- kept & pbinom(gaps - 1, n, max(mean(gaps[kept]) / n, 0.01), lower.tail = FALSE) <= 1e-5)) kept <- kept & !beyond
+  used <- kept & gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
+  gaps <- gaps[used]
   mean <- seen_mean <- colMeans(heights, na.rm = TRUE)[used]
   variance <- seen_variance <- colMeans(heights^2, na.rm = TRUE)[used] - seen_mean^2
-  rate <- sum(gaps) / length(heights) / 2
+  rate <- sum(gaps) / (n * sum(kept)) / 2
   for (step in 1:30) {
     z <- pmax(-mean / sqrt(variance), -30)
     gap <- gap_terms(z, rate)
@@ -110,7 +113,7 @@ random_gap_rates <- function(heights) {
     shift <- ((n - gaps) * (seen_mean - mean) - gaps * sqrt(variance) * gap$depth) / n
     variance <- ((n - gaps) * deviations + gaps * variance * (1 - z * gap$depth)) / n - shift^2
     mean <- mean + shift
-    rate <- min(max(sum(gaps * (1 - gap$censored)) / length(heights), 0.01), 0.2)
+    rate <- min(max(sum(gaps * (1 - gap$censored)) / (n * sum(kept)), 0.01), 0.2)
   }
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }

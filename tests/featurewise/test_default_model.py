@@ -178,3 +178,14 @@ def test_neither_chunks_of_features_nor_alike_gaps_change_a_result(monkeypatch, 
     limit_of_each_sample = np.tile(np.nanmin(values, axis=0), (40, 1))
     for name, column in model.fit(values, limit_of_each_sample).test(hypotheses).items():
         assert column == pytest.approx(together[name], rel=1e-6), name
+
+
+@pytest.mark.parametrize("detected", [(0.05, 0.4), (0.6, 0.9)])
+def test_an_on_off_marker_is_found_although_its_values_do_not_look_cut_off(detected):
+    group, matrix = two_groups((150, 150))
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(300, 60))
+    values[:, :10][rng.random((300, 10)) > np.where(group, detected[1], detected[0])[:, None]] = np.nan
+    found = slope_test(RobustModel(matrix), values)
+    assert (found["p"][:10] < 1e-3).all()
+    assert (found["estimate"][:10] > 0).all()

@@ -7,7 +7,7 @@ feature's detection limit, which is taken to be its lowest observed value. Both 
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import bdtrc, expit, ndtr
 
 from metabostat.core.arrays import Array, in_chunks
 from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
@@ -18,6 +18,7 @@ _LEAST_RATE = 0.01
 """A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect."""
 _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
+_BEYOND_CHANCE = 1e-5
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -33,9 +34,13 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
     The table's rate is found by maximum likelihood, with a mean and an SD for each feature. A feature may also have no
     limit within its range, and then all its gaps are random. So its own rate rises towards 1 with the posterior
     probability of that, from even odds and a factor of 1/(n + 1) for the unknown place of a limit.
+
+    A feature with far more gaps than chance gives the others has a rate of 0, however normal its values look. Its gaps
+    are the absences of an on/off marker.
     """
     n, n_gaps, rates = len(values), np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
-    gappy = np.flatnonzero(n_gaps)
+    by_chance = _within_chance(n_gaps, n)
+    gappy, n_cells = np.flatnonzero(n_gaps * by_chance), n * by_chance.sum()
     if not len(gappy):
         return rates
     varies, seen_mean, seen_variance = in_chunks(_heights_above_limit, values[:, gappy], limits[:, gappy])
@@ -43,7 +48,7 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
         return rates
     gappy, seen_mean, seen_variance = gappy[varies], seen_mean[varies], seen_variance[varies]
     n_gaps, n_seen = n_gaps[gappy], n - n_gaps[gappy]
-    mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / values.size / 2
+    mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / n_cells / 2
     for _ in range(_RATE_STEPS):
         sd, deviations = np.sqrt(variance), seen_variance + (seen_mean - mean) ** 2
         z = np.maximum(-mean / sd, LOWEST_Z)
@@ -52,9 +57,20 @@ def random_gap_rates(values: Array, limits: Array) -> Array:
         has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
         mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
-        rate = np.clip((n_gaps * (1 - censored)).sum() / values.size, _LEAST_RATE, _MOST_RATE)
+        rate = np.clip((n_gaps * (1 - censored)).sum() / n_cells, _LEAST_RATE, _MOST_RATE)
     rates[gappy] = 1 - has_limit * (1 - rate)
     return rates
+
+
+def _within_chance(n_gaps: Array, n: int) -> Array:
+    """The features whose counts of gaps one binomial distribution can explain, found by trimming the others."""
+    kept = np.ones(len(n_gaps), dtype=bool)
+    while n_gaps.any():
+        within = kept & (bdtrc(n_gaps - 1, n, max(n_gaps[kept].mean() / n, _LEAST_RATE)) > _BEYOND_CHANCE)
+        if (within == kept).all():
+            break
+        kept = within
+    return kept
 
 
 def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Array]:
