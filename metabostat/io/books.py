@@ -2,12 +2,15 @@
 
 import datetime
 import io
+import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -26,8 +29,13 @@ from metabostat.io.files import (
     open_bytes,
     require_size,
 )
+from metabostat.io.grid import column_letters, column_position
 
 MAX_WORKBOOK_BYTES = 200_000_000
+MAX_SHEET_CELLS = 30_000_000  # filled or not, each takes 32 bytes once it is loaded
+_SPARE_CELLS = 2_000_000
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 
 
 class RowsFile(TableFile):
@@ -117,13 +125,18 @@ def open_book(path: Path) -> Book | None:
 def _workbook(path: Path, contents: io.BytesIO) -> Book:
     try:
         if zipfile.is_zipfile(contents):
-            size = sum(part.file_size for part in zipfile.ZipFile(contents).infolist())
+            archive = zipfile.ZipFile(contents)
+            size = sum(part.file_size for part in archive.infolist())
             require_size(path.name, size, MAX_LOADED_BYTES, "bytes, unpacked")
+            for part in archive.infolist():
+                if re.search(r"worksheets/[^/]+\.xml$", part.filename):
+                    with archive.open(part) as worksheet:
+                        _require_compact(path.name, worksheet, part.file_size)
         contents.seek(0)
         with CalamineWorkbook.from_filelike(contents) as book:
             merged = ending(path) != ".ods"  # for which the library does not give them
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merged) for name in book.sheet_names}
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path.name} cannot be opened as a workbook ({error}). Save it again; if it is text, name it .txt."
         ) from error
@@ -132,6 +145,28 @@ def _workbook(path: Path, contents: io.BytesIO) -> Book:
         for name, cells in sheets.items()
     }
     return Book(path, files, {name: (cells.height, cells.width) for name, cells in sheets.items()})
+
+
+def _require_compact(name: str, worksheet: IO[bytes], size: int) -> None:
+    """Refuse a worksheet with a cell far from the others, since every cell between them would be loaded."""
+    limit = min(_SPARE_CELLS + size, MAX_SHEET_CELLS)  # a filled cell takes some 30 bytes of XML
+    declared = _DIMENSION.search(worksheet.read(4000))
+    if declared and (column_position(declared[1].decode()) + 1) * int(declared[2]) <= limit:
+        return
+    # The declared range is optional, and includes cells that are only formatted.
+    worksheet.seek(0)
+    height, width, rest = 0, 0, b""
+    for block in blocks(worksheet, name, MAX_LOADED_BYTES):
+        whole_tags, bracket, cut_tag = (rest + block).rpartition(b"<")
+        cells, rest = _FILLED_CELL.findall(whole_tags), bracket + cut_tag
+        columns, rows = {column.decode() for column, _ in cells}, {int(row) for _, row in cells}
+        height = max([height, *rows])
+        width = max([width, *(column_position(column) + 1 for column in columns)])
+        if height * width > limit:
+            raise InputError(
+                f"{name} is too large: a sheet reaches to row {height} and column {column_letters(width - 1)}, and "
+                "the empty cells up to there would be loaded too. Delete any stray cell, or save the table as CSV."
+            )
 
 
 def _as_shown(sheet: CalamineSheet, merged: bool) -> Iterator[list[object]]:

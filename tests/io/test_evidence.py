@@ -206,6 +206,21 @@ def test_clinical_chemistry_among_covariates_is_named(tmp_path, place):
     assert_named_with_a_remedy(tmp_path / "table.csv", table, clinical)
 
 
+@pytest.mark.filterwarnings("error::metabostat.core.errors.MetabostatWarning")
+@pytest.mark.parametrize(("in_rows", "start"), [(True, "B2:AE25"), (False, "B2:Y31")])
+def test_a_long_run_of_clinical_chemistry_is_refused_with_the_range_that_settles_it(tmp_path, in_rows, start):
+    names = "HR,Temperature,Glucose,Lactate,Hb,Urea,AST,Creatinine,ALT,Insulin,HDL,Triglycerides,LDL,TSH,BNP,CRP"
+    clinical = [*names.split(","), "Corticosterone", "Aldosterone", "Testosterone"]
+    values = np.random.default_rng(1).lognormal(3, 0.3, (24, len(clinical))).round(2)
+    table = concentrations().join(pd.DataFrame(values, concentrations().index, clinical))
+    (table if in_rows else table.T).to_csv(path := tmp_path / "table.csv")
+    with pytest.raises(ms.InputError, match=f'clinical measurements among its features.*"AST".*start="{start}"'):
+        ms.read(path)
+    assert list(ms.read(path, start=start).intensities) == COMPOUNDS
+    study = ms.read(path, metadata=clinical)
+    assert (list(study.intensities), list(study.samples)) == (COMPOUNDS, clinical)
+
+
 def test_a_compound_s_name_does_not_hide_a_covariate(tmp_path):
     logs = np.log10(concentrations())
     logs.insert(15, "Glucose", np.linspace(80, 140, 24).round(1))

@@ -79,10 +79,34 @@ def test_the_other_quantity_can_be_read():
     assert ms.read(SECOND / "lipidsearch.txt", measured="MainHeight").intensities.iloc[0, 0] == 5089
 
 
-def test_a_slip_in_a_long_table_is_placed(write):
-    text = (SECOND / "long_one_capital.csv").read_text().replace("s1,control,met1", "s1,contrl,met1")
-    with pytest.warns(ms.MetabostatWarning, match='line 8, column B holds "contrl"'):
-        ms.read(write(text))
+def long_with_groups(n_samples, n_features):
+    table = measurements(n_samples, n_features).melt(var_name="metabolite", ignore_index=False).reset_index()
+    groups = np.tile(["control", "case"], len(table) // 2)
+    return table.assign(group=groups, pathway=np.repeat([f"way {j}" for j in range(n_features)], n_samples))
+
+
+@pytest.mark.parametrize("n_samples", [4, 20])
+@pytest.mark.parametrize("row", [0, 6])
+@pytest.mark.parametrize(("column", "letter"), [("group", "D"), ("pathway", "E")])
+def test_a_slip_in_a_long_table_is_placed_and_costs_no_column(write, n_samples, row, column, letter):
+    table = long_with_groups(n_samples, 3)
+    table.loc[row, column] += "."
+    with pytest.warns(ms.MetabostatWarning, match=f'line {row + 2}, column {letter} holds "{table.loc[row, column]}"'):
+        study = ms.read(write(table.to_csv(index=False)))
+    assert list(study.samples["group"]) == ["control", "case"] * (n_samples // 2)
+    assert list(study.features["pathway"]) == ["way 0", "way 1", "way 2"]
+
+
+def test_a_sample_that_is_as_often_in_one_group_as_in_another_is_refused(write):
+    table = long_with_groups(6, 4)
+    table.loc[[0, 6], "group"] = "case"
+    with pytest.raises(ms.InputError, match='"S0", and no value of "group" is in most'):
+        ms.read(write(table.to_csv(index=False)))
+
+
+def test_a_remark_on_one_peak_describes_no_sample(write):
+    table = long_with_groups(6, 4).assign(remark=["check", *[""] * 23])
+    assert list(ms.read(write(table.to_csv(index=False))).samples) == ["group"]
 
 
 def test_several_signals_of_one_compound_in_a_long_table(write):
@@ -322,3 +346,29 @@ def test_oversize_files_are_refused_before_they_fill_the_memory(tmp_path, write,
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 100_000_000, path.name
+
+
+def workbook_with(path, edit):
+    book = openpyxl.Workbook()
+    for line in CLEAN.splitlines():
+        book.active.append(line.split(","))
+    edit(book.active)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_far_stray_cell_is_refused_before_the_sheet_is_loaded(tmp_path, monkeypatch, declared):
+    path = workbook_with(tmp_path / "stray.xlsx", lambda sheet: sheet.cell(60_000, 1000, "x"))
+    if not declared:
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(path := tmp_path / "bare.xlsx", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b'<dimension ref="A1:ALL60000"', b'<dimension ref="A1"'))
+    monkeypatch.setattr(books, "CalamineWorkbook", None)
+    with pytest.raises(ms.InputError, match="too large: a sheet reaches to row 60000 and column ALL"):
+        ms.read(path)
+
+
+def test_a_far_cell_that_is_only_formatted_is_no_stray(tmp_path):
+    path = workbook_with(tmp_path / "a.xlsx", lambda sheet: setattr(sheet["ALL60000"], "number_format", "0.00"))
+    assert_clean(ms.read(path))

@@ -217,37 +217,63 @@ def read_long(table: TextTable, samples: Keys, features: Keys, amount: int, *, u
         )
     values = np.full((len(samples.names), len(features.names)), np.nan)
     values[samples.codes, features.codes] = grid.numbers(table.rows, [amount])[:, 0]
-    of_samples, of_features, varying = [], [], []
+    of_samples: dict[int, np.ndarray] = {}
+    of_features: dict[int, np.ndarray] = {}
+    varying = []
     medians: dict[str, np.ndarray] = {}
     for column in np.setdiff1d(table.columns, [amount, *used]).tolist():
         name, codes = table.names[column], column_codes(table, column, any_case=grid.options.tidy)
+        is_annotation = words.is_named(name, f"{words.ABOUT_FEATURES}|(lipid)?class")
         if samples.determine(codes) and (codes.any() or words.is_named(name, words.ABOUT_SAMPLES)):
-            of_samples.append(column)
+            of_samples[column] = table.rows[samples.first]
         elif features.determine(codes):
-            of_features.append(column)
+            of_features[column] = table.rows[features.first]
         elif words.is_named(name, f"{words.MZ}|(best)?({words.RT})|rtapex"):
             numbers = pd.Series(grid.glimpse(table.rows, [column])[:, 0])
             medians.setdefault(
                 "mz" if words.is_named(name, words.MZ) else "rt", numbers.groupby(features.codes).median().to_numpy()
             )
+        elif (rows := _rows_without_slips(table, column, codes, samples)) is not None:
+            of_samples[column] = rows
+        elif is_annotation and (rows := _rows_without_slips(table, column, codes, features)) is not None:
+            of_features[column] = rows
         elif name:
             varying.append(name)
-            _doubt_slips(table, column, codes, samples)
     if varying:
         grid.notes.add(f"These columns vary from peak to peak, and were left out: {listed(varying, 20)}.")
-    about_samples = typed(table.frame(of_samples, table.rows[samples.first]).set_axis(samples.names), grid)
-    about_features = annotations(table.frame(of_features, table.rows[features.first]).set_axis(features.names), grid)
+    about_samples = typed(_described(table, samples, of_samples), grid)
+    about_features = annotations(_described(table, features, of_features), grid)
     return Peaks(values, about_samples, about_features.assign(**medians), orientation=None)
 
 
-def _doubt_slips(table: TextTable, column: int, codes: np.ndarray, samples: Keys) -> None:
-    """A column that has one value for most samples, and differs between them, describes the samples but for a slip."""
-    first = codes[samples.first]
-    slips = first[samples.codes] != codes
-    if first.any() and len(np.unique(samples.codes[slips])) < len(first) / 4:
-        grid = table.grid
+def _rows_without_slips(table: TextTable, column: int, codes: np.ndarray, keys: Keys) -> np.ndarray | None:
+    """If a column describes these samples or features but for slips in a few, a row of each with its usual value."""
+    uneven = np.unique(keys.codes[codes[keys.first][keys.codes] != codes])
+    if len(uneven) > max(1, len(keys.names) / 4):
+        return None
+    agreeing = pd.Series(codes).groupby([keys.codes, codes]).transform("size")
+    usual = agreeing.groupby(keys.codes).idxmax().to_numpy()
+    if len(np.unique(codes[usual])) == 1:  # a flag on a few peaks
+        return None
+    grid, name = table.grid, table.names[column]
+    slips = np.flatnonzero(codes[usual][keys.codes] != codes)
+    slip = f'{grid.place(table.rows[slips[0]], column)}, unlike other rows of "{keys.names[keys.codes[slips[0]]]}"'
+    if (2 * agreeing.to_numpy()[usual] > np.bincount(keys.codes)).all():
         grid.notes.add(
-            f'"{table.names[column]}" was left out, since {grid.place(table.rows[slips.argmax()], column)}, unlike '
-            "the first row of that sample. Correct it.",
+            f'{slip}. Where "{name}" disagrees ({len(slips)} of its cells), the value of most rows was read. '
+            "Correct it.",
             doubt=True,
         )
+        return table.rows[usual]
+    if words.is_named(name, f"{words.ONLY_SAMPLES}|class|label"):
+        raise InputError(f'{grid.name}: {slip}, and no value of "{name}" is in most of them. Correct it.')
+    grid.notes.add(f'"{name}" was left out, since {slip}. Correct it.', doubt=True)
+    return None
+
+
+def _described(table: TextTable, keys: Keys, rows_of: dict[int, np.ndarray]) -> pd.DataFrame:
+    """Some columns as text, each from its own row for each sample or feature."""
+    frame = table.frame(list(rows_of), table.rows[keys.first])
+    for place, (column, rows) in enumerate(rows_of.items()):
+        frame.iloc[:, place] = table.grid.text(rows, [column])[:, 0]
+    return frame.set_axis(keys.names)

@@ -6,13 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import listed
+from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
+from metabostat.io.grid import column_letters
 from metabostat.io.ids import best_match
-from metabostat.io.plain.axis import Axis, Verdict, wordy
+from metabostat.io.plain.axis import Axis, Verdict, amid, wordy
 from metabostat.io.plain.features import judge_features
 from metabostat.io.plain.samples import judge_samples
 from metabostat.io.table import TextTable
+
+_MOST_DOUBTS = 10
 
 
 def known_annotations(axis: Axis) -> np.ndarray:
@@ -46,7 +49,34 @@ def find_annotations(
 
 def find_facts(axis: Axis, known: np.ndarray) -> np.ndarray:
     """A mask of the lines that are not features."""
-    return _settled(axis, judge_features(axis, known), "sample metadata", "features")
+    verdict = judge_features(axis, known)
+    _require_boundary(axis, verdict)
+    return _settled(axis, verdict, "sample metadata", "features")
+
+
+def _require_boundary(axis: Axis, verdict: Verdict) -> None:
+    """Refuse many doubtful lines, with clinical tests, among the features. A glucose between them could be either."""
+    options = axis.grid.options
+    aside = as_told(axis, verdict.aside)
+    doubtful = verdict.doubtful & ~axis.among([*options.metadata, *options.measured])
+    mixed = doubtful & (~aside | amid(aside))
+    if mixed.sum() <= _MOST_DOUBTS or axis.where(words.mentions_clinical_test, mixed).sum() < 2:
+        return
+    run, certain = np.cumsum(aside | doubtful), ~(aside | doubtful)
+    longest = certain & (run == np.bincount(run, certain).argmax())
+    example = f', as in start="{_cell_range(axis, longest)}"' if longest.any() else ""
+    raise InputError(
+        f"{axis.grid.name} has clinical measurements among its features, and it is unclear where the features end: "
+        f"see the {axis.kind} {listed(axis.names_of(mixed), 100)}. Give the range of intensities in start={example}, "
+        "and check it against the sheet. Or list each of these in metadata= or measured=."
+    )
+
+
+def _cell_range(axis: Axis, lines: np.ndarray) -> str:
+    """The cells of neighbouring lines, as in "E2:K90"."""
+    own, across = axis.positions[lines], axis.across
+    rows, columns = (own, across) if axis.kind == "rows" else (across, own)
+    return ":".join(f"{column_letters(columns[end])}{axis.grid.lines[rows[end]]}" for end in (0, -1))
 
 
 def _settled(axis: Axis, verdict: Verdict, metadata: str, measured: str) -> np.ndarray:
