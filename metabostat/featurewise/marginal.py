@@ -14,6 +14,7 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text
+from metabostat.featurewise.formula.functions import as_text, factor
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.models.fits import Fits, TTests
@@ -111,21 +112,33 @@ class MarginalMeans:
             chosen = levels if name is None else variable.levels_at(pd.Series(self.at[name], name=name))
             return np.tile((chosen[:, None] == levels).mean(axis=0), (1, len(self.cells), 1))
         sheet, found = variable.expression.sheet.loc[variable.values.index], []
-        for setting in product(*(self._column_settings(column, seen) for _, column in sheet.items())):
+        settings = [self._column_settings(sheet[name], seen, variable.expression.has_levels(name)) for name in sheet]
+        for setting in product(*settings):
             grids = np.broadcast_arrays(*setting, np.zeros((1, len(self.cells))))
             points = pd.DataFrame({name: grid.ravel() for name, grid in zip(sheet, grids, strict=False)})
             found.append(variable.numbers_at(points.astype(sheet.dtypes)).reshape(*grids[0].shape, -1))
         return np.mean(found, axis=0)
 
-    def _column_settings(self, column: pd.Series, seen: Array) -> list[Setting | Array]:
+    def _column_settings(self, column: pd.Series, seen: Array, has_levels: bool) -> list[Setting | Array]:
         """The values that a quantity's column is averaged over, each of which broadcasts to features × cells."""
-        if column.name in self.cells and column.dtype.kind == "f":
-            return [self.cells[column.name].to_numpy(dtype=float)]
-        if column.name in self.at:
-            return [float(value) for value in self.at[str(column.name)]]
-        if column.dtype.kind != "f" or column.nunique() == 2:
+        name = str(column.name)
+        if name in self.cells:
+            return [_as_in(column, self.cells[name], has_levels)]
+        if name in self.at:
+            return list(_as_in(column, pd.Series(self.at[name]), has_levels))
+        if has_levels or column.dtype.kind != "f" or column.nunique() == 2:
             return list(column.unique())
         return [(column.to_numpy() @ seen / seen.sum(axis=0))[:, None]]
+
+
+def _as_in(column: pd.Series, settings: pd.Series, has_levels: bool) -> Array:
+    """Settings as the values that the column itself holds for them."""
+    if column.dtype.kind == "f" and not has_levels:
+        return settings.to_numpy(dtype=float)
+    own = dict(zip(as_text(column), column, strict=True))
+    if has_levels and (unknown := set(as_text(settings)) - set(own)):
+        raise InputError(f'at= gives "{column.name}" the levels {listed(sorted(unknown))}, but it has {listed(own)}.')
+    return as_text(settings).map(lambda text: own.get(text, text)).to_numpy()
 
 
 def _nests(matrix: ModelMatrix, settings: Mapping[str, list[Setting]]) -> dict[str, pd.DataFrame]:
@@ -171,12 +184,14 @@ def _settings(matrix: ModelMatrix, name: str, given: object) -> list[Setting]:
         if not levels or not set(levels) <= set(named[0].levels):
             raise InputError(f'at= gives "{name}" the levels {listed(levels)}, but it has {listed(named[0].levels)}.')
         return list(levels)
+    column = named[0].expression.sheet.loc[named[0].values.index, name]
+    if column.dtype.kind != "f":
+        return list(factor(column).cat.categories if chosen is None else as_text(pd.Series(chosen, dtype=object)))
     if chosen is not None:
         numbers = pd.to_numeric(pd.Series(chosen), errors="coerce").astype(float)
         if numbers.empty or not np.isfinite(numbers).all():
             raise InputError(f'"{name}" is a quantity, so at= must give it numbers; got {given!r}.')
         return numbers.tolist()
-    column = named[0].expression.sheet.loc[named[0].values.index, name]
     if column.nunique() > MOST_VALUES:
         low, high = column.quantile([0.25, 0.75])
         raise InputError(f'"{name}" is a quantity. Say where to take it, as in at={{"{name}": [{low:g}, {high:g}]}}.')

@@ -36,6 +36,12 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 _SECONDS_BETWEEN_LOG_LINES = 60
 
 
+def check_n_jobs(n_jobs: object) -> None:
+    """Refuse anything but a number of workers, or None."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 or None for every core; got {n_jobs!r}.")
+
+
 @cache
 def _controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # SciPy's BLAS, which numba calls, must be loaded to be found
@@ -63,8 +69,7 @@ def run_tasks(
     Set `threads` where the work is in routines that release the GIL. Keep tasks to a second or so,
     since Ctrl-C takes effect between them, and never size them by `n_jobs`.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 or None for every core; got {n_jobs!r}.")
+    check_n_jobs(n_jobs)
     journal: Journal[Value] = Journal((function, shared, tasks))
     with one_blas_thread():
         yield from journal.replay()

@@ -309,3 +309,28 @@ def test_features_that_a_small_knockout_lacks_are_hits():
     fit = ms.fit_features(ms.Study(pd.DataFrame(values), sheet, intensity_scale="log2"), "genotype")
     assert (fit.hits.loc["genotype"].index.astype(int) < 10).sum() >= 8  # four gaps can hardly give p < 1 / C(20, 4)
     assert len(fit.hits) <= 11
+
+
+@pytest.mark.parametrize("levels", [["a", "b", "c"], ["1", "5", "9"], [1.0, 5.0, 9.0], pd.Categorical(["a", "b", "c"])])
+def test_a_factor_s_codes_as_a_quantity_give_the_means_of_the_codes_themselves(levels, tmp_path):
+    study = simulate_visits(n_features=12)
+    codes = np.random.default_rng(0).integers(3, size=len(study.samples))
+    study = with_sheet(study, grade=pd.Series(levels).array.take(codes), code=codes + 1.0)
+    fit, plain = (
+        ms.fit_features(study, f"group * {term}", moderate=False, subject=False)
+        for term in ("as.numeric(factor(grade))", "as.numeric(code)")
+    )
+    np.testing.assert_allclose(fit.contrasts("grade")["estimate"], plain.contrasts("code")["estimate"])
+    for ours, theirs in ((None, [1, 2, 3]), ({"grade": levels[2]}, 3)):
+        expected = plain.contrasts("group", at={"code": theirs})["estimate"]
+        np.testing.assert_allclose(fit.contrasts("group", at=ours)["estimate"], expected)
+    with pytest.raises(ms.InputError, match='at= gives "grade" the levels "4"'):
+        fit.contrasts("group", at={"grade": 4})
+    if levels[0] == "1":
+        ms.save(fit, tmp_path / "report")
+
+
+@pytest.mark.parametrize("n_jobs", [0, "all", 1.5])
+def test_a_bad_n_jobs_is_refused_under_the_default_model(n_jobs):
+    with pytest.raises(ms.InputError, match="n_jobs must be"):
+        ms.fit_features(simulate_visits(n_features=12), "group", n_jobs=n_jobs)

@@ -17,6 +17,7 @@ from metabostat.featurewise.formula.parsing import NAME, NUMBER, TEXT, WORD, nam
 _AS_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "@", "TRUE": "True", "FALSE": "False"}
 _AS_PYTHON |= {word: word for word in ("+", "-", "*", "/", "<", "<=", ">", ">=", "==", "!=", "=", "(", ")", ",")}
 _MOST_MIXED_LEVELS = 12
+_MAKE_FACTORS = ("factor", "as.factor", "ordered", "as.ordered")
 
 
 class Expression:
@@ -30,6 +31,7 @@ class Expression:
     def __init__(self, label: str, sheet: pd.DataFrame) -> None:
         self.label = label
         self._words: dict[str | None, str] = {}
+        self._in_factor: set[str] = set()
         words, source, columns = WORD.findall(label), [], []
         for place, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=True)):
             if word in ("T", "F") and word not in sheet:
@@ -41,6 +43,8 @@ class Expression:
                 self._words[source[-1]] = word
                 if NAME.fullmatch(word) and following not in ("(", "="):
                     columns.append(name_of(word))
+                    if place > 1 and words[place - 2] in _MAKE_FACTORS and following in (")", ","):
+                        self._in_factor.add(name_of(word))
             else:
                 raise InputError(f'"{label}" in the formula cannot be computed: "{word}" is not allowed.')
         self.sheet = pd.DataFrame({name: _read_column(sheet, name) for name in columns}, sheet.index)
@@ -48,6 +52,12 @@ class Expression:
             self._tree = ast.parse(" ".join(source), mode="eval").body
         except (SyntaxError, ValueError, RecursionError):
             raise InputError(f'"{label}" in the formula cannot be read. Check its brackets and commas.') from None
+
+    def has_levels(self, column: str) -> bool:
+        """Whether a column has no values but its own: it holds no numbers, or is made a factor."""
+        values = self.sheet[column].dropna()
+        is_digits = values.dtype == object and pd.to_numeric(values, errors="coerce").notna().all()
+        return column in self._in_factor or not (values.dtype.kind == "f" or is_digits)
 
     def evaluate(self, sheet: pd.DataFrame) -> pd.Series | pd.DataFrame:
         """Its value for each row of a sheet with the same columns."""
@@ -182,7 +192,11 @@ class Variable:
 
     def numbers_at(self, sheet: pd.DataFrame) -> Array:
         """A quantity's columns for other values of the sheet's."""
-        return pd.DataFrame(self.expression.evaluate(sheet)).to_numpy(dtype=float)
+        fitted = self.expression.sheet
+        # With the samples above them, a factor within the expression keeps all its levels, and so its codes.
+        above = fitted.drop_duplicates() if any(map(self.expression.has_levels, fitted)) else fitted.iloc[:0]
+        values = self.expression.evaluate(pd.concat([above, sheet], ignore_index=True))
+        return pd.DataFrame(values).to_numpy(dtype=float)[len(above) :]
 
 
 def _require_one_kind(values: pd.Series, label: str) -> None:

@@ -24,7 +24,7 @@ from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, nuisance_columns, test_features
 from metabostat.preprocess import Recipe
-from metabostat.resampling.parallel import one_blas_thread, run_tasks
+from metabostat.resampling.parallel import check_n_jobs, one_blas_thread, run_tasks
 from metabostat.workflows.features import text
 from metabostat.workflows.features.exposure import ExposureFits, fit_exposures
 from metabostat.workflows.features.result import FeatureFits, audit_of, summary_of
@@ -85,6 +85,7 @@ def fit_features(
     check_choice("moderate", moderate, ("auto", True, False))
     check_choice("engine", engine, ("native", "r"))
     check_fdr(fdr)
+    check_n_jobs(n_jobs)
     settings: dict = {"formula": formula, "moderate": moderate, "engine": engine, "subject": subject, "n_jobs": n_jobs}
     settings |= {"fdr": float(fdr), "covariates": as_names(covariates), "recipe": Recipe.as_setting(recipe)}
     if has_exposure(formula):
