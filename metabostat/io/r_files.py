@@ -138,7 +138,8 @@ class _Nodes:
     def _times(self, posixlt: RObject, fields: list[str]) -> Node:
         """The clock times of a POSIXlt, as a POSIXct."""
         given = dict(zip(fields, posixlt.value, strict=True))
-        parts = [np.ma.filled(given[name].value.astype(float), np.nan) + origin for name, origin in _CLOCK.items()]
+        with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN
+            parts = [np.ma.filled(given[name].value.astype(float), np.nan) + origin for name, origin in _CLOCK.items()]
         clock = pd.DataFrame(dict(zip(["year", "month", "day", "hour", "minute", "second"], parts, strict=True)))
         return to_r(pd.to_datetime(clock.dropna()).reindex(clock.index))
 

@@ -122,6 +122,10 @@ def test_metabolon_s_logged_sheet_declares_its_scale():
     assert ms.read(LAYOUTS / "metabolon_cdt.xlsx", sheet="Log Transformed Data").intensity_scale == "ln"
 
 
+def test_biocrates_without_statuses_flags_nothing():
+    assert "below_limit" not in ms.read(LAYOUTS / "biocrates.xlsx").features
+
+
 def test_biocrates_statuses_and_sample_types(write):
     path = edited(
         write,

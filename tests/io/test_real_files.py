@@ -135,3 +135,4 @@ def test_names_with_semicolons_in_a_tsv():
 def test_biocrates_marks_its_indicators_and_zero_samples():
     study = ms.read(export("biocrates/*"))
     assert (study.features["derived"].sum(), (study.roles == "blank").sum()) == (232, 3)
+    assert "below_limit" not in study.features  # its statuses are only in the cells' colours

@@ -254,6 +254,7 @@ def test_a_nul_character_is_dropped(write):
     assert_clean(ms.read(write(CLEAN.replace("S1,case", "S1,ca\0se"))))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_r_s_other_kinds_of_column():
     study = ms.read(FILES / "columns.rda")
     assert_same_study(study)
