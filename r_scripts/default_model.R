@@ -6,7 +6,9 @@
 #   factors    a list of the factors whose levels may differ in spread
 #   groupings  a list of the random intercepts, each nested in the next
 #   limits     the detection limit of each value
-default_model <- function(Y, X, L, factors = list(), groupings = list(), limits = col_matrix(Y, apply(Y, 2, min, na.rm = TRUE))) {
+#   absorbed   a list of the factors in X that are only adjusted for and have many levels
+default_model <- function(Y, X, L, factors = list(), groupings = list(), limits = col_matrix(Y, apply(Y, 2, min, na.rm = TRUE)),
+                          absorbed = list()) {
   rates <- random_gap_rates(Y - limits)
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
@@ -35,11 +37,14 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
   error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1), abundances)
-  basis <- qr.Q(qr(full$W %*% X))
+  # That information is about what the absorbed factors leave of X, as if the gaps cost their own effects nothing.
+  levels <- do.call(cbind, lapply(absorbed, function(codes) members(codes) %*% contr.sum(length(unique(codes)))))
+  n_absorbed <- if (is.null(levels)) 0 else qr(full$W %*% levels)$rank
+  basis <- qr.Q(qr(full$W %*% cbind(levels, X)))[, seq(n_absorbed + 1, ncol(X)), drop = FALSE]
   unscaled <- vapply(seq_len(ncol(Y)), function(j) {
     if (!anyNA(Y[, j])) return(sum(to_estimates^2))
     olsen <- cbind(basis, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
-    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(0 * L, sum(!is.na(Y[, j]))) + 1e-9) # a cell may have none
+    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(numeric(ncol(basis)), sum(!is.na(Y[, j]))) + 1e-9) # a cell may have none
     contrast <- c(to_estimates %*% basis, 0)
     drop(contrast %*% solve(information, contrast, tol = 0))
   }, 0)

@@ -51,6 +51,16 @@ def test_the_r_script_gives_the_same_terms_for_visits_within_wards():
     assert_agrees_with_r(question.default_fit().fits[0], question.terms)
 
 
+@pytest.mark.r
+def test_the_r_script_gives_the_same_errors_with_gaps_and_absorbed_plates():
+    rng = np.random.default_rng(0)
+    values, plates = rng.normal(size=(90, 12)), rng.permutation(90) % 15
+    values[values < -1] = np.nan
+    group, matrix = two_groups([45, 45])
+    fit = RobustModel(matrix, [plates, plates // 3], [group]).fit(values)
+    assert_agrees_with_r(fit, Hypotheses.of_contrasts(pd.DataFrame({"term": ["x"]}), np.eye(2)[1:]))
+
+
 def two_groups(sizes):
     group = np.repeat([0, 1], sizes)
     return group, np.column_stack([np.ones(len(group)), group])

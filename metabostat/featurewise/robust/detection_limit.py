@@ -194,6 +194,7 @@ def censored_covariance(filled: Filled, gaps: Array, model: Projection) -> Array
     """Features × rank × rank: the covariance of the coefficients of `model.basis`, which is the identity without gaps.
 
     It is the inverse of the observed information, in Olsen's (1978) parameters. The last of those is the SD.
+    What the gaps cost the effects of absorbed factors is left out, which would take their levels cubed in each feature.
     """
     vectors, residuals = model.basis.vectors, model.residuals(model.covariance.whiten(filled.values))
     rank, standardised = vectors.shape[1], np.where(gaps, filled.z, residuals / filled.sd)

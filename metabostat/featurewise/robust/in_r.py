@@ -21,6 +21,7 @@ def script_arguments(fit: RobustFit, rows: Array) -> dict[str, object]:
         "L": rows[:, kept],
         "factors": {f"f{place}": codes for place, codes in enumerate(model.factors)},
         "groupings": {f"g{place}": codes for place, codes in enumerate(model.groupings)},
+        "absorbed": {f"a{place}": codes for place, codes in enumerate(model.absorbed)},
         "limits": np.broadcast_to(fit.limits, fit.values.shape).copy(),
     }
 
