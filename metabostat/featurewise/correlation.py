@@ -15,6 +15,8 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.design.design import Design
+from metabostat.design.nuisance import Nuisance
+from metabostat.design.technical import natural_spline
 from metabostat.kernels.nipals import ratio
 
 METHODS = ("spearman", "pearson")
@@ -79,23 +81,39 @@ class Residuals:
         return np.asarray(self.values.any(axis=0))
 
 
-class PartialCorrelation:
-    """Correlations among the samples of a design, given its batches, run order and covariates."""
+def with_rank_splines(nuisance: Nuisance) -> Nuisance:
+    """Each covariate that is a quantity replaced by a natural spline of its ranks.
 
-    def __init__(self, design: Design) -> None:
+    A feature's ranks are not linear in a quantity, nor in its ranks, and the curve that a line leaves would correlate
+    all the features that follow it. The degrees of freedom are the cube root of the samples per quantity, so that what
+    is left shrinks faster than the error of r.
+    """
+    quantities = nuisance.columns[nuisance.covariates].select_dtypes(exclude="category")
+    for name in quantities:
+        ranks = quantities[name].rank()
+        df = max(int(np.cbrt(len(ranks) / quantities.shape[1]) + _ROUNDING), 1)
+        nuisance = nuisance.without([name]).joined(Nuisance(natural_spline(ranks, df)))
+    return nuisance
+
+
+class PartialCorrelation:
+    """Correlations by one of `METHODS` among the samples of a design, given its batches, run order and covariates."""
+
+    def __init__(self, design: Design, method: str) -> None:
         self.design = design
+        self.nuisance = with_rank_splines(design.nuisance) if method == "spearman" else design.nuisance
         self.same_cluster = SameUnit(design.clusters)
-        self._nuisance = design.nuisance.fixed_effects()
+        self._fixed_effects = self.nuisance.fixed_effects()
 
     @cached_property
     def _basis(self) -> Array:
         """Orthonormal columns that span the intercept and the nuisance."""
-        intercept, nuisance = np.ones((len(self.design.ids), 1)), self.design.nuisance.matrix
+        intercept, nuisance = np.ones((len(self.design.ids), 1)), self.nuisance.matrix
         return np.asarray(orth(intercept if nuisance is None else np.hstack([intercept, nuisance]), rcond=1e-9))
 
     @property
     def residual_df(self) -> int:
-        return len(self.design.ids) - self._nuisance.rank
+        return len(self.design.ids) - self._fixed_effects.rank
 
     @property
     def has_repeats(self) -> bool:
@@ -103,7 +121,7 @@ class PartialCorrelation:
 
     def adjusted(self, values: Array) -> Array:
         """What the nuisance leaves of each column."""
-        return self._nuisance.residuals(values)
+        return self._fixed_effects.residuals(values)
 
     def residuals(self, scores: Array, has_gaps: Array) -> Residuals:
         """Adjust a table of values, or of their ranks. `has_gaps` marks the features that had any."""

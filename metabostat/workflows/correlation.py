@@ -208,7 +208,7 @@ def correlate(
     first, second = sides["study"], sides.get("other", sides["study"])
     design = first.analysis.design
     rows, columns = _pairs(first.values.shape[1], None if other is None else second.values.shape[1])
-    model = PartialCorrelation(design)
+    model = PartialCorrelation(design, method)
     _require_replicates(model)
 
     x = first.residuals(model, method)

@@ -1,4 +1,5 @@
 ## Partial correlations of all pairs, given the columns of `nuisance` ----
+# For Spearman's method, those hold a natural spline of the ranks of each covariate that is a quantity.
 
 given <- saved$correlations
 

@@ -13,8 +13,10 @@ from metabostat.featurewise.correlation import gehan_scores
 from tests.studies import SHARED
 
 IDS = [f"s{number:02d}" for number in range(48)]
-SHEET = pd.DataFrame({"age": np.linspace(20, 70, 48), "sex": ["f", "m"] * 24}, IDS)
+SHEET = pd.DataFrame({"age": np.geomspace(20, 70, 48) // 3, "sex": ["f", "m"] * 24}, IDS)
 IN_R = """function(x, y, sheet, method) {
+  curve <- function(v) splines::ns(v, knots = seq(min(v), max(v), length.out = 4)[2:3])
+  if (method == "spearman" && ncol(sheet)) sheet$age <- curve(rank(sheet$age))
   given <- function(v) residuals(lm((if (method == "spearman") rank(v) else v) ~ ., sheet))
   if (ncol(sheet) == 0) {
     test <- cor.test(x, y, method = method, exact = FALSE)
@@ -47,6 +49,16 @@ def test_r_and_p_are_those_of_r(method, adjusted, tmp_path):
     ]
     assert_allclose(table[["r", "p"]], expected, rtol=1e-8)
     assert_allclose(table["q"], stats.false_discovery_control(table["p"]))
+
+
+@pytest.mark.parametrize(("n_samples", "curve"), [(200, np.log), (1000, stats.zscore), (300, lambda c: np.log(c) ** 2)])
+def test_features_that_follow_a_skewed_covariate_do_not_correlate_given_it(n_samples, curve):
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame({"crp": rng.lognormal(size=n_samples)}).rename(index="s{}".format)
+    values = 15 + rng.normal(size=(n_samples, 20)) + curve(sheet[["crp"]].to_numpy())
+    study = ms.Study(pd.DataFrame(values, sheet.index), sheet, intensity_scale="log2")
+    r = ms.correlate(study, covariates="crp", subject=False, recipe=ms.Recipe(normalisation=None)).table["r"]
+    assert abs(r.mean()) < 0.25 / np.sqrt(n_samples)  # a quarter of one r's error
 
 
 def test_one_study_has_each_pair_once_and_gaps_rank_lowest():

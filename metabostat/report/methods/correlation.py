@@ -51,6 +51,8 @@ def _pairs(result: Correlations) -> str:
             f"within the {n_units} independent subjects or clusters"
         )
     sentences = [f"{kind} was computed for {result.table['p'].count()} pairs of features{given}, and tested by {test}."]
+    if result.settings["method"] == "spearman" and set(design.nuisance.covariates) - set(design.nuisance.factors):
+        sentences.append("Each quantitative covariate entered as a natural cubic spline of its ranks.")
     if all(side.values.isna().any(axis=None) for side in result.sides.values()):
         sentences.append(
             "Where both features had missing values, the test allowed for the skewness of the null distribution by a "

@@ -12,11 +12,12 @@ def correlations_step(result: Correlations) -> RStep:
     title, method = "the correlations, their p and the FDR", result.settings["method"]
     if len(result.table) > MOST_VALUES or sum(side.values.size for side in result.sides.values()) > MOST_VALUES:
         return RStep("correlations", title, not_run=f"R takes at most {MOST_VALUES:,} pairs, and as many values.")
-    has_repeats = PartialCorrelation(result.design).has_repeats
+    model = PartialCorrelation(result.design, method)
+    has_repeats = model.has_repeats
     data = {
         "sides": [_side(side, method) for side in result.sides.values()],
         "is_spearman": method == "spearman",
-        "nuisance": with_intercept(result.design.nuisance),
+        "nuisance": with_intercept(model.nuisance),
         "df": result.table["df"].to_numpy(dtype=float) if has_repeats else None,
         "level": float(result.settings["fdr"]),
     }
