@@ -1,15 +1,18 @@
 """Fixed- and random-effects pooling of every compound at once.
 
 The estimates are those of metafor's `rma`, with τ² by REML (Viechtbauer 2005, J Educ Behav Stat 30:261). Its z test
-takes τ² as known, which with few cohorts makes false hits. So p averages that test over each compound's posterior for
-τ², under a prior that is fitted to all the compounds: a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat
-53:1). It is never less than the z test's p, so that no hit's interval holds zero.
+takes τ² as known, which with few cohorts makes false hits. It also trusts Wald's errors, which grow faster than a large
+log odds ratio does (Hauck and Donner 1977, JASA 72:851).
+
+So p pools each cohort's own test, as a signed z, with weights that do not depend on the estimate (Whitlock 2005, J Evol
+Biol 18:1368). It is averaged over each compound's posterior for τ², under a prior that is fitted to all the compounds:
+a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat 53:1).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, ndtr, ndtri
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.hypotheses import Columns
@@ -64,30 +67,58 @@ class _Pooled:
         return ((self.weights * self.residuals) ** 2).sum(axis=0) > self.trace
 
 
-def pool(estimates: Array, errors: Array) -> Columns:
-    """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each needs two cohorts."""
-    is_present = ~np.isnan(estimates + errors)
-    estimates, variances = np.where(is_present, estimates, 0), np.where(is_present, errors**2, np.inf)
-    n_cohorts, fixed = is_present.sum(axis=0), _Pooled.at(0, estimates, variances)
-    typical_variance = (n_cohorts - 1) / fixed.trace  # Higgins and Thompson (2002, Stat Med 21:1539)
-    grid = _RATIOS[:, None] * typical_variance
-    on_grid = _Pooled.at(grid, estimates[:, None], variances[:, None])
-    loglik = on_grid.restricted_loglik
-    tau2 = _reml(grid, loglik.argmax(axis=0), estimates, variances)
-    random = _Pooled.at(tau2, estimates, variances).test
+class _RandomEffects:
+    """The model of cohorts × compounds with gaps as NaN, fitted at a τ² of 0, on a grid, and by REML."""
+
+    def __init__(self, estimates: Array, errors: Array) -> None:
+        is_present = ~np.isnan(estimates + errors)
+        estimates, variances = np.where(is_present, estimates, 0), np.where(is_present, errors**2, np.inf)
+        self.n_cohorts = is_present.sum(axis=0)
+        self.fixed = _Pooled.at(0, estimates, variances)
+        self.typical_variance = (self.n_cohorts - 1) / self.fixed.trace  # Higgins and Thompson (2002, Stat Med 21:1539)
+        grid = _RATIOS[:, None] * self.typical_variance
+        self.on_grid = _Pooled.at(grid, estimates[:, None], variances[:, None])
+        self.loglik = self.on_grid.restricted_loglik
+        self.tau2 = _reml(grid, self.loglik.argmax(axis=0), estimates, variances)
+        self.random = _Pooled.at(self.tau2, estimates, variances).test
+
+    def averaged_p(self) -> Array:
+        """The z test's p averaged over the posterior for τ², and never less than at the fitted τ²."""
+        averaged = (_posterior(self.loglik) * _conditional_p(self.random.estimate, self.on_grid)).sum(axis=0)
+        return averaged.clip(self.random.p, 1)
+
+
+def signed_z(estimates: Array, errors: Array, p: Array) -> Array:
+    """The normal deviate of each two-sided p, with its estimate's sign. Wald's z stands in for a p of 0 or NaN."""
+    return np.where((p > 0) & (p <= 1), -np.sign(estimates) * ndtri(p / 2), estimates / errors)
+
+
+def pool(estimates: Array, errors: Array, z: Array | None = None, null_errors: Array | None = None) -> Columns:
+    """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each needs two cohorts.
+
+    Args:
+        estimates: Each cohort's estimates.
+        errors: Their standard errors.
+        z: The `signed_z` of each cohort's own tests; left out, Wald's.
+        null_errors: The errors that the estimates would have without an effect; left out, `errors`.
+    """
+    model = _RandomEffects(estimates, errors)
+    z = estimates / errors if z is None else z
+    null_errors = errors if null_errors is None else null_errors
+    of_tests = _RandomEffects(z * null_errors, null_errors)
+    random, fixed = model.random, model.fixed
     low, high = random.interval()
-    averaged_p = (_posterior(loglik) * _conditional_p(random.estimate, on_grid)).sum(axis=0)
     return {
         "estimate": random.estimate,
         "se": random.se,
         "low": low,
         "high": high,
-        "p": averaged_p.clip(random.p, 1),
-        "tau2": tau2,
-        "i2": 100 * tau2 / (tau2 + typical_variance),
-        "n_cohorts": n_cohorts,
+        "p": of_tests.averaged_p(),
+        "tau2": model.tau2,
+        "i2": 100 * model.tau2 / (model.tau2 + model.typical_variance),
+        "n_cohorts": model.n_cohorts,
         "n_same_direction": (estimates * random.estimate > 0).sum(axis=0),
-        "p_heterogeneity": chdtrc(n_cohorts - 1, fixed.squares),
+        "p_heterogeneity": chdtrc(model.n_cohorts - 1, fixed.squares),
         "p_random": random.p,
         "estimate_fixed": fixed.mean,
         "se_fixed": fixed.test.se,

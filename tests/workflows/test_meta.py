@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import metabostat as ms
 from metabostat.cli.main import main
@@ -51,6 +52,25 @@ def test_heterogeneity_makes_no_false_hits():
     found = [pool(rng.normal(0, 2, (3, 100)), np.ones((3, 100))) for _ in range(40)]
     n_false = {name: sum((benjamini_hochberg(each[name]) < 0.05).any() for each in found) for name in ("p", "p_random")}
     assert n_false["p"] <= 4 < 30 < n_false["p_random"]
+
+
+@pytest.mark.parametrize(("sizes", "effect"), [((10, 10), 3), ((15, 15), 2), ((10, 60), 3)])
+def test_markers_that_nearly_separate_the_groups_survive_pooling(sizes, effect):
+    rng, fits = np.random.default_rng(0), {}
+    for name, size in zip("ab", sizes, strict=True):
+        sheet = pd.DataFrame({"y": np.arange(2 * size) % 2}).rename(index="s{}".format)
+        values = rng.normal(15 + effect * np.outer(sheet["y"], np.arange(40) < 4))
+        study = ms.Study(pd.DataFrame(values, sheet.index).add_prefix("f"), sheet, intensity_scale="log2")
+        fits[name] = ms.fit_features(study, "y ~ feature")
+    assert set(ms.meta_analyse(fits, match="feature").hits["name"]) == {"f0", "f1", "f2", "f3"}
+
+
+def test_cohorts_that_agree_get_about_stouffers_p_and_walds_stands_in_for_none():
+    table = plain_tables(1, 200, tau=0)["a"].assign(estimate=5.0, se=5.0, p=0.01)
+    table.loc[:1, "p"] = [0, np.nan]
+    p = ms.meta_analyse({"a": table, "b": table}).table["p"].sort_index()
+    z = np.r_[1, 1, np.full(198, stats.norm.isf(0.01 / 2))]
+    assert_allclose(stats.norm.isf(p / 2), 2**0.5 * z, rtol=0.02)  # the prior never quite rules out heterogeneity
 
 
 def test_ids_match_at_any_width_and_doubts_are_listed():

@@ -15,7 +15,7 @@ from metabostat.featurewise.exposure.model import ExposureModel
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Hypotheses
-from metabostat.featurewise.meta_analysis import pool
+from metabostat.featurewise.meta_analysis import pool, signed_z
 
 N_FEATURES, N_COMPOUNDS, N_MARKERS = 100, 200, 10
 
@@ -110,14 +110,43 @@ class Pooling:
         heterogeneity = f"τ of {self.tau:g} errors{some}" if self.tau else "no heterogeneity"
         return f"{self.n_cohorts} cohorts, {self.n_compounds} compounds, {heterogeneity}"
 
+    def pooled(self, rng, is_marker):
+        shape = (self.n_cohorts, self.n_compounds)
+        errors = np.geomspace(0.58, 1.73, shape[0])[:, None] * rng.uniform(0.8, 1.25, shape)
+        taus = self.tau * (rng.random(shape[1]) < self.share)
+        return pool(errors * rng.normal(size=shape) + taus * rng.normal(size=shape) + 3 * is_marker, errors)
+
+
+@dataclass(frozen=True)
+class LogisticPooling:
+    """Logistic fits of cohorts with two groups of these sizes. Markers differ by `effect` SDs, give or take `tau`."""
+
+    sizes: tuple[int, ...]
+    effect: float
+    tau: float = 0.0
+    n_compounds: int = 50
+
+    def __str__(self):
+        sizes = ", ".join(f"{size} v {size}" for size in self.sizes)
+        heterogeneity = f"τ of {self.tau:g} SD" if self.tau else "no heterogeneity"
+        return f"logistic, {sizes}, markers of {self.effect:g} SD, {heterogeneity}"
+
+    def pooled(self, rng, is_marker):
+        fits = [self.fit(rng, size, rng.normal(self.effect * is_marker, self.tau)) for size in self.sizes]
+        estimates, errors, p = (np.array([fit[name].ravel() for fit in fits]) for name in ("estimate", "se", "p"))
+        return pool(estimates, errors, signed_z(estimates, errors, p), np.nanmedian(errors, axis=1, keepdims=True))
+
+    def fit(self, rng, size, effects):
+        y, ones = np.repeat([0.0, 1.0], size), np.ones((2 * size, 1))
+        model = ExposureModel(Response(LOGISTIC, y), ones, np.array([True]), ones[:, :0], [], np.arange(len(y)))
+        fit = model.fit(rng.normal(np.outer(y, effects)))
+        return fit.test(Hypotheses.of_contrasts(pd.DataFrame({"coefficient": ["feature"]}), np.array([[True]])))
+
 
 def pooled_hits(setting, seed):
-    rng, shape = np.random.default_rng(seed), (setting.n_cohorts, setting.n_compounds)
-    errors = np.geomspace(0.58, 1.73, shape[0])[:, None] * rng.uniform(0.8, 1.25, shape)
-    taus = setting.tau * (rng.random(shape[1]) < setting.share)
-    estimates = errors * rng.normal(size=shape) + taus * rng.normal(size=shape)
-    null, is_marker = pool(estimates, errors), np.arange(shape[1]) < N_MARKERS
-    planted = benjamini_hochberg(pool(estimates + 3 * is_marker, errors)["p"]) < ALPHA
+    is_marker = np.arange(setting.n_compounds) < N_MARKERS
+    null = setting.pooled(np.random.default_rng(seed), np.zeros_like(is_marker))
+    planted = benjamini_hochberg(setting.pooled(np.random.default_rng(seed), is_marker)["p"]) < ALPHA
     return {
         "Any hit*": any_hit(null["p"]),
         "By `p_random`": any_hit(null["p_random"]),
@@ -147,5 +176,7 @@ POOLINGS = [
     Pooling(3, 1, n_compounds=20),
     Pooling(2, 1),
     Pooling(8, 1),
+    LogisticPooling((10, 10), 3),
+    LogisticPooling((10, 30, 90), 2, 0.25),
 ]
 TABLES = [Table("cohorts", false_hits, COHORTS), Table("cohorts-pooled", pooled_hits, POOLINGS)]

@@ -71,6 +71,12 @@ class Estimates:
     levels: tuple[str, ...] = ()
     is_plain: bool = False
 
+    @property
+    def null_se(self) -> pd.Series:
+        """The errors without an effect. Per SD, all features have about the same, and an effect changes their own."""
+        se = self.table["se"]
+        return pd.Series(se.median(), se.index) if self.unit == PER_SD else se
+
     def reversed(self) -> "Estimates":
         """With the reference and the case exchanged."""
         table = self.table

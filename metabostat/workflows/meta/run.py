@@ -14,7 +14,7 @@ from metabostat.core.decisions.exposure import matched_by
 from metabostat.core.errors import InputError, check_choice, check_fdr, listed
 from metabostat.core.result import Result, counted
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.meta_analysis import agreement, pool
+from metabostat.featurewise.meta_analysis import agreement, pool, signed_z
 from metabostat.workflows.meta.estimates import estimates_of, table_file
 from metabostat.workflows.meta.harmonising import Cohorts, in_one_direction, on_one_scale
 
@@ -30,10 +30,11 @@ class MetaAnalysis(Result):
 
     Attributes:
         table: A row per compound that two or more cohorts have, the best supported first. It has the `name`; the
-            random-effects `estimate`, `se` and 95% limits `low` and `high`; `p`, `q` and `hit`; `tau2`, and `i2` in
-            percent; `n_cohorts` and `n_same_direction`; `replicates`, for a hit that has one direction in all its
-            cohorts; `p_heterogeneity`, of Cochran's Q; `p_random`, of the z test that takes τ² as known; and
-            `estimate_fixed`, `se_fixed` and `p_fixed`. Ratios also have `ratio`, `ratio_low` and `ratio_high`.
+            random-effects `estimate`, `se` and 95% limits `low` and `high`; `p`, which pools the cohorts' own
+            tests, `q` and `hit`; `tau2`, and `i2` in percent; `n_cohorts` and `n_same_direction`; `replicates`, for a
+            hit that has one direction in all its cohorts; `p_heterogeneity`, of Cochran's Q; `p_random`, of Wald's test
+            that takes τ² as known; and `estimate_fixed`, `se_fixed` and `p_fixed`. Ratios also have
+            `ratio`, `ratio_low` and `ratio_high`.
         cohorts: Rows (compound, cohort): `estimate`, `se`, `low`, `high` and `p` as pooled, and the `feature`.
         unmatched: Rows (cohort, feature): each other tested feature, with its `compound`, `reason` and `detail`.
         summary: A row per cohort: its `reference` and `case`, and its features tested, pooled and ambiguous.
@@ -121,14 +122,16 @@ def meta_analyse(
     found, scalings = on_one_scale(found, standardise)
     identifier, matches = _matches(found, match)
     by_cohort = _by_cohort(found, matches)
-    estimates, errors = (by_cohort[name].unstack("compound").reindex(list(found)) for name in ("estimate", "se"))
+    wide = by_cohort[["estimate", "se", "p", "null_se"]].unstack("compound").reindex(list(found))
+    estimates, errors = wide["estimate"], wide["se"].to_numpy()
+    z = signed_z(estimates.to_numpy(), errors, wide["p"].to_numpy())
 
     leader = min(found.values(), key=lambda cohort: cohort.is_plain)
-    table = pd.DataFrame(pool(estimates.to_numpy(), errors.to_numpy()), estimates.columns)
+    table = pd.DataFrame(pool(estimates.to_numpy(), errors, z, wide["null_se"].to_numpy()), estimates.columns)
     table = _with_hits(table, by_cohort["name"].groupby("compound").first(), fdr, is_ratio=leader.is_ratio)
     measures = {cohort.measure for cohort in found.values() if not cohort.is_plain}
     measure = "Ratio per SD" if leader.is_ratio and len(measures) > 1 else leader.measure
-    opposed = estimates.index[agreement(estimates.to_numpy(), errors.to_numpy()) < _OPPOSED_BELOW]
+    opposed = estimates.index[agreement(estimates.to_numpy(), errors) < _OPPOSED_BELOW]
     cautions = (*_direction_caution(opposed), *_overlap_caution(estimates))
     summary = _summary(found, matches)
     files = {str(name): _file_of(each) for name, each in cohorts.items()}
@@ -136,7 +139,7 @@ def meta_analyse(
     return MetaAnalysis(
         headline=(*_findings(table, found, measure, fdr), *cautions),
         table=table,
-        cohorts=by_cohort.drop(columns="name").loc[table.index],
+        cohorts=by_cohort.drop(columns=["name", "null_se"]).loc[table.index],
         unmatched=matches[matches["reason"] != ""],
         summary=summary,
         measure=measure,
@@ -186,11 +189,14 @@ def _matches(cohorts: Cohorts, match: str | None) -> tuple[str, pd.DataFrame]:
 
 
 def _by_cohort(cohorts: Cohorts, matches: pd.DataFrame) -> pd.DataFrame:
-    """`MetaAnalysis.cohorts`, with each feature's name."""
+    """`MetaAnalysis.cohorts`, with each feature's name and `null_se`."""
     columns = ["estimate", "se", "low", "high", "p"]
-    tables = {name: each.table[columns].assign(name=feature_names(each.features)) for name, each in cohorts.items()}
+    tables = {
+        name: each.table[columns].assign(name=feature_names(each.features), null_se=each.null_se)
+        for name, each in cohorts.items()
+    }
     rows = pd.concat(tables, names=["cohort", "feature"]).join(matches[matches["reason"] == ""], how="inner")
-    return rows.reset_index().set_index(["compound", "cohort"])[[*columns, "feature", "name"]]
+    return rows.reset_index().set_index(["compound", "cohort"])[[*columns, "feature", "name", "null_se"]]
 
 
 def _with_hits(table: pd.DataFrame, names: pd.Series, fdr: float, *, is_ratio: bool) -> pd.DataFrame:

@@ -157,7 +157,7 @@ def _of_pooling(result: MetaAnalysis) -> Reproduction:
     compounds = compounds[reported.strongest(compounds, _MOST_COMPOUNDS)]
     estimates, errors = (result.cohorts[name].unstack("compound")[compounds].to_numpy() for name in ("estimate", "se"))
     data = {"compounds": as_text(compounds), "estimates": estimates, "errors": errors}
-    given = ["each cohort's estimates, and how they were matched", "the p that allows for the doubt in tau2"]
+    given = ["each cohort's estimates, and how they were matched", "the p that pools their own tests"]
     pooling = RStep("pooling", "the pooling (rma)", data, [*given, *reported.others(len(compounds))], ["metafor"])
     return Reproduction([pooling, features.fdr_step(reported)], {"pooled": result.table})
 
