@@ -88,14 +88,15 @@ allowing_for_gaps <- function(logs, reference, plain) {
     gaps <- is.na(quotients)
     by_column <- function(x) x[used][col(gaps)]
     levels <- plain
+    offset <- plain - rowMeans(quotients, na.rm = TRUE)
+    offset[is.na(offset)] <- mean(reference[used] - fit$mean[used]) # a row with only gaps
     for (step in 1:2) { # Newton's method
       expected <- outer(levels, fit$mean[used], "+")
       z <- pmax((by_column(limit) - expected) / by_column(fit$sd), -30)
       depth <- gap_depth(z, fit$rate)
       filled <- ifelse(gaps, expected - by_column(fit$sd) * depth - by_column(reference), quotients)
-      bias <- rowMeans(quotients, na.rm = TRUE) - rowMeans(filled)
       information <- rowSums(ifelse(gaps, pmax(depth * (z + depth), 0), 1))
-      levels <- levels + or_zero((plain - bias - levels) * length(used) / pmax(information, 1))
+      levels <- levels + or_zero((offset + rowMeans(filled) - levels) * length(used) / pmax(information, 1))
     }
   }
   levels

@@ -23,7 +23,7 @@ from metabostat.preprocess.auditing import level_difference
 
 NOT_ESTIMABLE = "its rows cannot estimate this"
 TOO_RARE = "present in too few samples"
-_LEVEL_P = 0.01
+LEVEL_P = 0.01
 _MOST_DENSE_LEVELS = 12
 """A nuisance factor with more levels is absorbed, which keeps the cost linear in the samples."""
 
@@ -116,7 +116,7 @@ class ModelFit:
         """Blocks × hypotheses: where a block's overall level, be it biology or dilution, follows what is asked."""
         differs = np.zeros((len(self.fits), len(hypotheses.rows)), dtype=bool)
         for place, fit in self._level_fits.items() if any(hypotheses.asked) else ():
-            differs[place] = (fit.test(hypotheses)["p"][0] < _LEVEL_P) & np.array(hypotheses.asked)
+            differs[place] = (fit.test(hypotheses)["p"][0] < LEVEL_P) & np.array(hypotheses.asked)
         return differs
 
     def other_reading(self, hypotheses: Hypotheses, found: Columns, differs: Array) -> Columns:
@@ -192,6 +192,11 @@ def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:
     other_reading = "after normalising"
     if analysis.prepared.diluted:
         sentence, other_reading = f"{sentence}, and was removed as dilution", "if it is biology"
+    return both_readings(sentence, tests, other_reading)
+
+
+def both_readings(sentence: str, tests: pd.DataFrame, other_reading: str) -> str:
+    """A sentence on the overall level, ended with how many hits hold either way."""
     n_hits, n_following = int(tests["hit"].sum()), int(tests["follows_overall_level"].sum())
     if not n_hits:
         return f"{sentence}."

@@ -21,6 +21,7 @@ from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
 from metabostat.preprocess.level import (
     FEWEST_FEATURES,
+    censored_levels,
     comparable_logs,
     least_variant_set,
     overall_levels,
@@ -254,7 +255,8 @@ class Analysis:
             levels = (full.residuals(removed) - reduced.residuals(removed))[:, 0]
         else:
             logs = comparable_logs(block.values[:, amounts], self.scale)
-            levels = self._levels_of_unchanged(logs[:, least_variant_set(logs)], block.design)[0]
+            steady = logs[:, least_variant_set(logs)]
+            levels = censored_levels(steady[:, self._levels_of_unchanged(steady, block.design)[1]])
         values, limits = (_less_levels(each, levels, amounts, self.scale) for each in (block.values, block.limits))
         return replace(block, values=values, limits=limits)
 

@@ -67,15 +67,16 @@ class CensoredNormalizer(Normalizer):
         n_rows, n_used = len(X), max(int(used.sum()), 1)
         n_seen = n_used - np.bincount(rows, minlength=n_rows)
         seen_sum = np.nansum(quotients, axis=1)
-        levels = plain = np.log(super().dilutions(X))
+        levels = np.log(super().dilutions(X))
+        # The level less the mean log quotient. A row with only gaps has the features' own, and so follows its gaps.
+        offset = np.where(n_seen > 0, levels - seen_sum / np.maximum(n_seen, 1), (reference - mean).sum() / n_used)
         for _ in range(_ROUNDS):  # Newton's method
             expected = mean[columns] + levels[rows]
             z = np.maximum((limit[columns] - expected) / sd[columns], LOWEST_Z)
             depth = gap_terms(z, self.random_rate_)[1]
             gap_sum = np.bincount(rows, expected - sd[columns] * depth - reference[columns], n_rows)
-            bias = seen_sum / np.maximum(n_seen, 1) - (seen_sum + gap_sum) / n_used
             information = n_seen + np.bincount(rows, np.maximum(depth * (z + depth), 0), n_rows)
-            levels = levels + (n_seen > 0) * (plain - bias - levels) * n_used / np.maximum(information, 1)
+            levels = levels + (offset + (seen_sum + gap_sum) / n_used - levels) * n_used / np.maximum(information, 1)
         return np.exp(levels)
 
     def _apply(self, X: Array) -> Array:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.names import compound_names
+from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.normalise import natural_log
 
 _ROUNDED_TOTAL = 0.005
@@ -20,6 +21,7 @@ _FEWEST_TO_NORMALISE = 10
 _FEWEST_SAMPLES = 6
 _MOST_FEATURES = 2000
 _MOST_SAMPLES = 1000
+_MOST_CENSORED_FEATURES = 100
 _LEAST_DILUTION = 0.4
 """The SD of the levels, in log2. It is 0.8 to 1.1 in raw urine, and was under 0.4 in the public plasma tables."""
 _MOST_SLOPE_SD = 0.4
@@ -55,6 +57,7 @@ def overall_levels(values: Array, scale: str) -> Array:
     """Each row's median log ratio to the columns' medians: natural logs, or the values' own unit on an unknown scale.
 
     Only features that at least half of the rows have are used, if there are any. A row that has none of them gets NaN.
+    Of those, the ones with the fewest gaps give the level, as `censored_levels`.
 
     Examples:
         >>> import numpy as np
@@ -62,7 +65,25 @@ def overall_levels(values: Array, scale: str) -> Array:
         >>> np.exp(overall_levels(values, "raw")).round(6).tolist()
         [0.5, 1.0, 2.0]
     """
-    return column_medians(log_ratios_to_medians(values, scale).T)
+    ratios = log_ratios_to_medians(values, scale)
+    return np.where(np.isnan(ratios).all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
+
+
+def censored_levels(logs: Array) -> Array:
+    """Each row's median log ratio, with gaps as in the Tobit model: a dilute sample keeps only its highest values."""
+    ratios = logs - column_medians(logs)
+    unit = np.nanmax(np.abs(ratios), initial=0)  # any unit gives the same model, and this one cannot overflow
+    if not (unit > 0 and np.isnan(ratios).any()):
+        return np.nan_to_num(column_medians(ratios.T))
+    quotients = np.exp(ratios / unit)
+    return np.asarray(unit * np.log(CensoredNormalizer().fit(quotients).dilutions(quotients)))
+
+
+def _fullest_features(logs: Array) -> Array:
+    """The columns with no more gaps than the typical one; of those with any, only as many as are quickly fitted."""
+    n_gaps = np.isnan(logs).sum(axis=0)
+    is_among_first = n_gaps.argsort(kind="stable").argsort() < _MOST_CENSORED_FEATURES
+    return logs[:, (n_gaps == 0) | (is_among_first & (n_gaps <= column_medians(n_gaps[:, None])))]
 
 
 def log_ratios_to_medians(values: Array, scale: str) -> Array:
@@ -89,18 +110,23 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     if len(rows) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
         return None
     ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
+    fullest = _fullest_features(ratios)
+    shift_for_gaps = (censored_levels(fullest) - column_medians(ratios.T))[:, None]
     if batches is not None:
-        ratios = ratios - pd.DataFrame(ratios).groupby(pd.factorize(batches.iloc[rows])[0]).transform("mean").to_numpy()
+        codes = pd.factorize(batches.iloc[rows])[0]
+        ratios, shift_for_gaps = (
+            each - pd.DataFrame(each).groupby(codes).transform("mean").to_numpy() for each in (ratios, shift_for_gaps)
+        )
     ratios = ratios[:, np.fmax.reduce(ratios) > np.fmin.reduce(ratios)]
     if ratios.shape[1] < _FEWEST_TO_NORMALISE:
         return None
-    levels = column_medians(ratios.T)
+    levels = column_medians(ratios.T) + shift_for_gaps[:, 0]
     ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
 
     distances = np.abs(levels[:, None] - levels)[np.triu_indices(len(levels), 1)]
     # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
-    noise = 4 * np.pi / 2 * residual_sd**2 / ratios.shape[1]
+    noise = 4 * np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
     slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import correlation as decide
@@ -21,8 +22,9 @@ from metabostat.design.designing import Subject, find_design
 from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.correlation import METHODS, PartialCorrelation, Residuals, gehan_scores
 from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.testing import LEVEL_P, both_readings
 from metabostat.preprocess import Prepared, Recipe, prepare
-from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.analysis import Analysis, BlockValues
 from metabostat.preprocess.level import is_composition
 from metabostat.preprocess.preparation import by_block
 from metabostat.resampling.shared_structure import SharedStructure, shared_structure
@@ -91,13 +93,29 @@ class CorrelatedStudy:
             scores[:, block.columns] = gehan_scores(scores[:, block.columns], block.limits)
         return model.residuals(scores, has_gaps)
 
+    @cached_property
+    def open_blocks(self) -> list[BlockValues]:
+        """The blocks whose overall level may be biology or the amount of sample, since the user has not said which."""
+        return [block for block in self.analysis.blocks if self.analysis.leaves_level_open(block)]
+
+    def levels(self, method: str) -> Array:
+        """Samples × `open_blocks`: the overall levels, or their ranks."""
+        levels = np.hstack([self.analysis.overall_level(block).values for block in self.open_blocks])
+        return rankdata(levels, axis=0) if method == "spearman" else levels
+
+    def in_open_blocks(self) -> Array:
+        """Features × `open_blocks`: whether the feature is an amount in that block."""
+        places, amounts = np.arange(self.values.shape[1]), self.prepared.amounts[self.values.columns].to_numpy()
+        return np.column_stack([amounts & np.isin(places, block.columns) for block in self.open_blocks])
+
 
 @dataclass(frozen=True, repr=False)
 class Correlations(Result):
     """The correlations of all pairs of features.
 
     Attributes:
-        table: A row per (feature, other): `r`, the degrees of freedom `df`, `p`, `q` over all pairs, and `hit`. Within
+        table: A row per (feature, other): `r`, the degrees of freedom `df`, `p`, `q` over all pairs, `hit`, and
+            `follows_overall_level` for a hit that does not hold given two studies' correlated overall levels. Within
             one study each pair is there once. A feature that is constant after adjustment has NaN.
         shared: The permutation test of the two studies as wholes; None for one study, or without shuffles.
         sides: The prepared `values` and the `ledger` of each study, under "study" and, if it was given, "other".
@@ -149,7 +167,8 @@ class Correlations(Result):
         return rows.set_axis(pd.MultiIndex.from_arrays(levels, names=rows.index.names))
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
-        return {"The strongest pairs": self.named(self.strongest(_PAIRS_SHOWN))[["r", "p", "q"]]}
+        marks = ["follows_overall_level"] if self.table["follows_overall_level"].any() else []
+        return {"The strongest pairs": self.named(self.strongest(_PAIRS_SHOWN))[["r", "p", "q", *marks]]}
 
 
 def correlate(
@@ -194,7 +213,7 @@ def correlate(
         >>> import metabostat as ms
         >>> result = ms.correlate(ms.datasets.simulate_study(n_features=20), covariates="group")
         >>> list(result.table.index.names), list(result.table.columns)
-        (['feature', 'other'], ['r', 'df', 'p', 'q', 'hit'])
+        (['feature', 'other'], ['r', 'df', 'p', 'q', 'hit', 'follows_overall_level'])
     """
     check_choice("method", method, METHODS)
     check_fdr(fdr)
@@ -217,6 +236,11 @@ def correlate(
     table = pd.DataFrame(model.test(x, y, rows, columns), index)
     table["q"] = benjamini_hochberg(table["p"].to_numpy())
     table["hit"] = table["q"] < fdr
+    table["follows_overall_level"] = False
+    cautions = []
+    if other is not None and (linked := _linked_levels(first, second, model, method)).any():
+        table["follows_overall_level"] = table["hit"] & ~_holds_given_levels(table, first, second, linked, method, fdr)
+        cautions.append(_level_caution(table))
     shared = None
     if other is not None and n_permutations and table["p"].count():
         shared = shared_structure(model, x.values, y.values, n_permutations, random_state, n_jobs)
@@ -229,7 +253,38 @@ def correlate(
     settings |= {"n_permutations": n_permutations, "random_state": random_state}
     settings |= {argument: None if own is None else own.to_dict() for _, own, argument in given.values()}
     decisions = (*by_block({name: side.decisions for name, side in sides.items()}), *design.decisions)
-    return Correlations(table, shared, sides, design, _headline(table, shared, design, fdr), decisions, notes, settings)
+    headline = (*_headline(table, shared, design, fdr), *cautions)
+    return Correlations(table, shared, sides, design, headline, decisions, notes, settings)
+
+
+def _linked_levels(first: CorrelatedStudy, second: CorrelatedStudy, model: PartialCorrelation, method: str) -> Array:
+    """The first study's open blocks × the second's: whether their overall levels correlate."""
+    shape = len(first.open_blocks), len(second.open_blocks)
+    if not all(shape):
+        return np.zeros(shape, dtype=bool)
+    x, y = (model.residuals(side.levels(method), np.zeros(len(side.open_blocks))) for side in (first, second))
+    return model.test(x, y, *_pairs(*shape))["p"].reshape(shape) < LEVEL_P
+
+
+def _holds_given_levels(
+    table: pd.DataFrame, first: CorrelatedStudy, second: CorrelatedStudy, linked: Array, method: str, fdr: float
+) -> Array:
+    """Which pairs are outside the linked blocks, or pass the FDR with the same sign given those blocks' levels."""
+    design, (rows, columns) = first.analysis.design, table.index.codes
+    levels = np.hstack([first.levels(method)[:, linked.any(axis=1)], second.levels(method)[:, linked.any(axis=0)]])
+    nuisance = design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids).add_prefix("(overall level) ")))
+    model = PartialCorrelation(replace(design, nuisance=nuisance))
+    in_doubt = (first.in_open_blocks() @ linked @ second.in_open_blocks().T)[rows, columns]
+    if model.residual_df < 2 or not table["hit"].any():
+        return np.asarray(~in_doubt)
+    again = model.test(first.residuals(model, method), second.residuals(model, method), rows, columns)
+    q = benjamini_hochberg(np.where(in_doubt, again["p"], table["p"]))
+    return np.asarray(~in_doubt | ((q < fdr) & (again["r"] * table["r"].to_numpy() > 0)))
+
+
+def _level_caution(table: pd.DataFrame) -> str:
+    sentence = "The overall levels of the two tables correlate. This may be biology or the amount of sample"
+    return both_readings(sentence, table, "given the two levels")
 
 
 def _sides(

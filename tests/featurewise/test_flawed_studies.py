@@ -99,6 +99,18 @@ def test_evident_dilution_is_normalised(gaps):
     assert found["follows_overall_level"][10:20].mean() > 0.6, "as measured, these ten are level"
 
 
+@pytest.mark.parametrize(("shift", "dilution_sd"), [(-1, 0.7), (-0.5, 0)])
+def test_a_dilution_that_hides_below_the_limit_leaves_no_hit_that_holds_either_way(shift, dilution_sd):
+    rng, case = np.random.default_rng(0), np.arange(200) % 2
+    logs = rng.normal(15, 0.5, (200, 60)) + rng.normal(shift * case, dilution_sd)[:, None]
+    table = pd.DataFrame(logs).mask(logs < np.quantile(logs, 0.4, axis=0))
+    study = ms.Study(table, pd.DataFrame({"case": case}), intensity_scale="log2")
+    assert bool(ms.prepare(study).diluted) == bool(dilution_sd)
+    for formula in ("case ~ feature", "feature ~ case"):
+        found = ms.fit_features(study, formula).terms
+        assert (hits(found) & ~found["follows_overall_level"]).sum() <= 1
+
+
 def test_each_block_of_a_merged_study_has_its_own_dilution():
     clean = gaussian_study(60, 60, 300, seed=1, n_markers=10)
     merged = ms.merge({"urine": diluted(90, dilution_sd=0.9), "plasma": clean})

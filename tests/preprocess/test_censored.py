@@ -46,3 +46,9 @@ def test_what_models_are_given_does_not_follow_the_dilution(urine):
         new = ms.preprocess.Pipeline.from_dict(pipeline.to_dict()).transform(table[150:])
         correlations[imputation] = new.corrwith(pd.Series(dilution, table.index)).mean()
     assert abs(correlations["auto"]) < 0.05 < abs(correlations["half_minimum"])
+
+
+def test_a_sample_whose_reference_features_are_all_below_the_limit_is_among_the_most_dilute(urine):
+    values = np.vstack([np.exp(urine[0]), np.full(100, np.nan)])
+    dilutions = CensoredNormalizer().fit(values).dilutions(values)
+    assert dilutions[-1] < np.quantile(dilutions, 0.1)

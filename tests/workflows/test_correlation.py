@@ -156,3 +156,23 @@ def test_infants_against_their_genera():
     moved = {old: new for each in ids for old, new in zip(each, np.roll(each, 30), strict=True)}
     null = ms.correlate(study, ms.Study(genera.intensities.rename(index=moved)), covariates="Study.Group")
     assert null.table["hit"].sum() <= 2
+
+
+@pytest.mark.parametrize("method", ["spearman", "pearson"])
+def test_a_level_that_two_tables_share_gets_both_readings(method):
+    rng = np.random.default_rng(0)
+    level, values = rng.normal(0, 0.3, (100, 1)), rng.normal(15, 0.5, (2, 100, 60))
+    values[:, :, 0] += rng.normal(0, 1, 100)  # the one true pair
+    first, second = (ms.Study(pd.DataFrame(each + level).add_prefix("f"), intensity_scale="log2") for each in values)
+    result = ms.correlate(first, second, method, n_permutations=0)
+    hits = result.hits
+    assert len(hits) > 100
+    assert hits.index[~hits["follows_overall_level"]].tolist() == [("f0", "f0")]
+    assert result.table["follows_overall_level"].sum() == len(hits) - 1
+    assert f"1 of the {len(hits)} hits holds either way" in result.headline[-1]
+
+    named = ms.correlate(first, second, method, other_recipe=ms.Recipe(normalisation=None), n_permutations=0)
+    unrelated = ms.correlate(first, second.with_intensities(second.intensities - level), method, n_permutations=0)
+    for each in (named, unrelated):
+        assert not each.table["follows_overall_level"].any()
+        assert len(each.headline) == 1

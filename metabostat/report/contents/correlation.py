@@ -8,6 +8,7 @@ from metabostat.preprocess.preparation import by_block
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.evidence import FOLLOWS_LEVEL
 from metabostat.report.methods.correlation import correlation_methods
 from metabostat.report.methods.preparation import steps_taken
 from metabostat.report.network import graphml
@@ -59,8 +60,10 @@ def correlation_report(result: Correlations) -> Document:
 
 
 def _pairs_table(result: Correlations, count: int) -> Table:
-    rows = result.named(result.strongest(count))[["r", "q", "p", "df"]].reset_index("other")
-    shown = rows.rename(columns={"other": "With", "df": "Degrees of freedom"}).rename_axis("Feature")
+    marks = ["follows_overall_level"] if result.table["follows_overall_level"].any() else []
+    rows = result.named(result.strongest(count))[["r", "q", "p", "df", *marks]].reset_index("other")
+    titles = {"other": "With", "df": "Degrees of freedom", "follows_overall_level": FOLLOWS_LEVEL}
+    shown = rows.rename(columns=titles).rename_axis("Feature")
     caption = (
         f"The {len(shown)} of {result.table['p'].count()} pairs with the smallest p. A correlation may come from "
         "anything that moves both features, such as a group or an age that was not named as a covariate."

@@ -58,6 +58,11 @@ def _pairs(result: Correlations) -> str:
             "Where both features had missing values, the test allowed for the skewness of the null distribution by a "
             f"cube-root transformation {_WILSON_HILFERTY}."
         )
+    if result.table["follows_overall_level"].any():
+        sentences.append(
+            "The overall levels of the two blocks correlated, so the pairs were also tested given both levels, and "
+            "those that did not then hold were marked."
+        )
     fdr = result.settings["fdr"]
     return " ".join([*sentences, f"The false discovery rate was controlled at {fdr:g} over all pairs [@fdr]."])
 
