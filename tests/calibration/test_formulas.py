@@ -5,7 +5,7 @@ from benchmarks.calibration.tables import judge, repeat
 
 
 def test_a_small_noisy_group_keeps_the_rate_that_lm_breaks():
-    judged = judge(formulas.null_groups, formulas.NOISY, 100, n_jobs=1)
+    judged = judge(formulas.null_term, formulas.NOISY, 100, n_jobs=1)
     assert judged.broken == []
     assert judged.first["as written"].mean() > 0.3
 

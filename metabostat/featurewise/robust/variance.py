@@ -21,8 +21,8 @@ from metabostat.featurewise.robust.projection import Projection
 
 PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
-_MOST_PRIOR_WEIGHT = 5
-"""The table's design effect counts for at most this many times a feature's own."""
+_PRIOR_WEIGHTS = (0.5, 5)
+"""The table's design effect counts for between so many times a feature's own."""
 _SHAPE_STEPS = 3
 _NO_DF = 1e-6
 _TINY = 1e-200
@@ -146,11 +146,13 @@ def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
     """The moderated design effects, with their degrees of freedom.
 
     As in limma's robust option (Phipson et al. 2016), the prior counts for less the more a feature stands out: its
-    degrees of freedom are multiplied by the q-value of the feature's excess over the median.
+    degrees of freedom are multiplied by the q-value of the feature's excess over the median. Where some stand
+    out, others hide among the ordinary ones. So the whole prior counts for less with the smallest q, which is Simes'
+    (1986) test that all features are alike.
     """
     prior = Prior.of(design_effects, np.array(df))
     q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
-    prior_df = q * min(prior.df, _MOST_PRIOR_WEIGHT * df)
+    prior_df = q * min(prior.df, np.clip(10 * q.min(), *_PRIOR_WEIGHTS) * df)
     return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df
 
 
