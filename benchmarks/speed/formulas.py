@@ -38,7 +38,8 @@ def rows():
         blocked = theirs(peers.time_limma, 1000, FIXED, sheet["subject"].tolist())
         one_intercept["limma with `duplicateCorrelation`"] = blocked
     yield Row("One random intercept", ours(MIXED), one_intercept)
-    yield Row("Two nested ones", ours(NESTED), {"lmerTest": theirs(peers.time_lmertest, 30, NESTED)})
+    yield Row("The same, with `moderate=False`", ours(MIXED, moderate=False), {"lmerTest": one_intercept["lmerTest"]})
+    yield Row("Two nested intercepts", ours(NESTED), {"lmerTest": theirs(peers.time_lmertest, 30, NESTED)})
     if has_limma:
         moderated = ours(FIXED, subject=False, moderate=True)
         yield Row("Fixed effects, moderated", moderated, {"limma": theirs(peers.time_limma, 5000, FIXED)})
