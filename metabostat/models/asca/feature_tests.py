@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
-from metabostat.core.factors import Factorial
+from metabostat.core.factors import Factorial, entangled
 from metabostat.design.fixed_effects import group_means
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import parse
@@ -22,7 +22,7 @@ class FactorialFormula:
 
     Attributes:
         model: The default model of each feature.
-        terms: The F test of each effect, under its name in ASCA's table.
+        terms: The F test of each effect, under its name in ASCA's table. A factor that others fix has none.
     """
 
     def __init__(self, factorial: Factorial, model: FactorialModel) -> None:
@@ -42,12 +42,14 @@ class FactorialFormula:
         self.rows = dict(zip(model.terms, tests.hypotheses.values(), strict=True))
         self.model = DefaultModel(matrix.table.to_numpy(), variables.set_axis(factorial.names, axis=1))
         labels = pd.DataFrame({"term": list(self.rows)})
-        self.terms = Hypotheses(labels, list(self.rows.values()), True, [True] * len(labels), tests.test)
+        untestable = entangled(factorial)
+        self._tested = {name: rows * (name not in untestable) for name, rows in self.rows.items()}
+        self.terms = Hypotheses(labels, list(self._tested.values()), True, [True] * len(labels), tests.test)
 
     @property
     def contrasts(self) -> Hypotheses | None:
         """The estimate of each effect that has one degree of freedom: the second level less the first."""
-        single = {name: rows for name, rows in self.rows.items() if len(rows) == 1}
+        single = {name: rows for name, rows in self._tested.items() if len(rows) == 1}
         if not single:
             return None
         labels = pd.DataFrame({"term": list(single)})
