@@ -103,7 +103,7 @@ random_gap_rates <- function(heights) {
   n <- nrow(heights)
   gaps <- colSums(is.na(heights))
   kept <- gaps >= 0 # more gaps than chance gives the other features are never random
-  while (any(beyond <- kept & pbinom(gaps - 1, n, max(mean(gaps[kept]) / n, 0.01), lower.tail = FALSE) <= 1e-5)) kept <- kept & !beyond
+  while (any(beyond <- kept & pbinom(gaps - 1, n, max(mean(gaps[kept]) / n, 0.003), lower.tail = FALSE) <= 1e-5)) kept <- kept & !beyond
   used <- kept & gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
   gaps <- gaps[used]
   mean <- seen_mean <- colMeans(heights, na.rm = TRUE)[used]
@@ -118,7 +118,7 @@ random_gap_rates <- function(heights) {
     shift <- ((n - gaps) * (seen_mean - mean) - gaps * sqrt(variance) * gap$depth) / n
     variance <- ((n - gaps) * deviations + gaps * variance * (1 - z * gap$depth)) / n - shift^2
     mean <- mean + shift
-    rate <- min(max(sum(gaps * (1 - gap$censored)) / (n * sum(kept)), 0.01), 0.2)
+    rate <- min(max(sum(gaps * (1 - gap$censored)) / (n * sum(kept)), 0.003), 0.2)
   }
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }

@@ -14,8 +14,9 @@ from metabostat.featurewise.robust.projection import LinearModel, Projection, su
 from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
 _RATE_STEPS = 30
-_LEAST_RATE = 0.01
-"""A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect."""
+_LEAST_RATE = 0.003
+"""A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect.
+At 0.01, a feature that a small knockout lacks could pass for random."""
 _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
 _BEYOND_CHANCE = 1e-5
