@@ -61,7 +61,7 @@ class KernelFits:
         return predicted
 
     def vip(self, counts: Array) -> Array:
-        """Each labelling's VIP at its own count: Wold's, or for OPLS that of the predictive loading."""
+        """Variable importance in projection, at each labelling's count: Wold's, or OPLS's of the predictive loading."""
         scores, slopes = self._scores_and_slopes
         scores = scores[:, :, : self.gram.n_train]
         slopes = slopes * (np.arange(len(scores))[:, None] < counts)[:, :, None]
