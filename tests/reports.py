@@ -56,10 +56,29 @@ def quantity():
     return ms.compare_methods(several().study, outcome="level", arms=arms, **QUICK)
 
 
+def _cohort():
+    return ms.datasets.simulate_cohort(300, n_features=12, n_markers=3, hazard_ratio=2)
+
+
 @cache
 def hazards():
-    study = ms.datasets.simulate_cohort(300, n_features=12, n_markers=3, hazard_ratio=2)
-    return ms.fit_features(study, "Surv(time, event) ~ feature + age + bmi")
+    return ms.fit_features(_cohort(), "Surv(time, event) ~ feature + age + bmi")
+
+
+@cache
+def survival():
+    return ms.compare_methods(_cohort(), outcome=ms.Survival("time", "event"), arms=["lasso"], **QUICK)
+
+
+@cache
+def survival_panel():
+    settings = {"max_features": 3, "n_folds": 3, "n_repeats": 1, "n_permutations": 0, "n_jobs": 1}
+    return ms.build_panel(_cohort(), outcome=ms.Survival("time", "event"), horizon=5, **settings)
+
+
+@cache
+def plan():
+    return ms.plan_study(ms.datasets.simulate_study(15, 15, 40, 10, shift=2.0), "group")
 
 
 @cache

@@ -55,7 +55,7 @@ EVERY_ROW_WITH_ITS_CARD = """() => [...document.querySelectorAll("tr[data-featur
         lines: [...document.querySelectorAll("#card .tests p:first-child > *")].map((line) => line.textContent),
     };
 })"""
-KINDS = ["comparison", "several", "quantity", "design", "visits", "tests_table", "hazards", "pooled"]
+KINDS = ["comparison", "several", "quantity", "survival", "design", "visits", "tests_table", "hazards", "pooled"]
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -97,7 +97,7 @@ def test_each_row_agrees_with_its_point(visit, name):
                 assert (place in pale) == (float(cells["q"]) >= 0.05)
                 seen.append((place[0], float(own[title]["lines"][1].split(": ")[-1].split()[0])))
         pixels, estimates = np.array(seen).T
-        estimates = np.log(estimates) if "ratio" in section else estimates
+        estimates = np.log(estimates) if "ratio" in own[title]["lines"][1] else estimates
         assert np.corrcoef(pixels, estimates)[0, 1] > 0.999
         n_checked += len(seen)
     assert n_checked >= 8
@@ -109,13 +109,22 @@ CLICK_EACH = """(image, places) => places.map(([clientX, clientY]) => {
 })"""
 
 
-def test_a_panels_rows_agree_with_their_cards(visit):
-    panel = reports.panel()
-    rows = [row for row in visit("panel").evaluate(EVERY_ROW_WITH_ITS_CARD) if "Coefficient" in row["cells"]]
+@pytest.mark.parametrize("name", ["panel", "survival_panel"])
+def test_a_panels_rows_agree_with_their_cards(visit, name):
+    panel = getattr(reports, name)()
+    rows = [row for row in visit(name).evaluate(EVERY_ROW_WITH_ITS_CARD) if "Coefficient" in row["cells"]]
     assert [row["title"] for row in rows] == panel.features
     for row in rows:
         coefficient, frequency = row["cells"]["Coefficient"], row["cells"]["Frequency"]
         assert row["lines"] == ["in the panel", f"Coefficient: {coefficient}", f"Chosen in {frequency} of the folds"]
+
+
+def test_a_plans_rows_agree_with_their_cards(visit):
+    rows = visit("plan").evaluate(EVERY_ROW_WITH_ITS_CARD)
+    assert len(rows) >= 6
+    for row in rows:
+        expected = f"Expected effect, in SDs: {row['cells']['Expected']}"
+        assert (row["title"], row["lines"]) == (row["cells"]["Feature"], ["in the pilot", expected])
 
 
 def test_a_set_is_filtered_by_its_whole_name_and_opens_its_members(visit):
