@@ -25,6 +25,21 @@ _LEADING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
+class Standardisation:
+    """What makes the sets' scores. A set has a lead in spread and, where scores have a sign, upwards and downwards.
+
+    Attributes:
+        compounds: Each compound's real score, signed if it has a sign.
+        mean: Sets × leads: the mean over the labellings.
+        sd: The same for the standard deviation, of labellings and random sets together.
+    """
+
+    compounds: Array
+    mean: Array
+    sd: Array
+
+
+@dataclass(frozen=True)
 class SetTests:
     """Each set's `score` and `p`; each compound's real `size`; and how many distinct shuffles there were."""
 
@@ -32,6 +47,7 @@ class SetTests:
     p: Array
     size: Array
     n_shuffles: int
+    standardisation: Standardisation
 
 
 def competitive_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -> SetTests:
@@ -42,9 +58,11 @@ def competitive_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -
         sets: The places of each one's compounds. Each has at least two, and leaves some compounds out.
     """
     starts, places = np.cumsum([0, *map(len, sets)]), np.concatenate(sets)
-    leads, moments, real = [], [], np.empty(0)
+    leads, moments, real, roots = [], [], np.empty(0), np.empty(0)
     for scores in batches:
-        real = real if len(real) else scores.size[0].copy()
+        if not len(real):
+            real = scores.size[0].copy()
+            roots = np.sqrt(real) if scores.signed is None else scores.signed[0].copy()
         members = csr_array((np.ones(len(places)), places, starts), shape=(len(sets), len(real)))
         moments.append(_moments(scores))
         for run in chunks(len(scores.size), max(1, _VALUES_AT_ONCE // len(places))):
@@ -60,9 +78,10 @@ def competitive_test(batches: Iterable[Scores], sets: Sequence[Sequence[int]]) -
     tests = [_restandardised_test([in_spread], root_excess, members)]
     if in_mean:
         tests.append(_restandardised_test(in_mean, _excess(variance[distinct]), members))
-    score, p = zip(*tests, strict=True)
+    score, p, mean, sd = zip(*tests, strict=True)
     bonferroni_p = np.minimum(len(tests) * np.min(p, axis=0), 1)
-    return SetTests(np.max(score, axis=0), bonferroni_p, real, len(distinct) - 1)
+    standardisation = Standardisation(roots, np.hstack(mean, dtype=float), np.hstack(sd, dtype=float))
+    return SetTests(np.max(score, axis=0), bonferroni_p, real, len(distinct) - 1, standardisation)
 
 
 def _moments(scores: Scores) -> Array:
@@ -106,18 +125,19 @@ def _excess(variances: Array) -> Array:
     return np.maximum(variances - np.median(variances), 0)
 
 
-def _restandardised_test(sides: list[Array], excess: Array, members: csr_array) -> tuple[Array, Array]:
-    """Each set's real statistic and its p, from its leads (sets × labellings) in one direction or in both.
+def _restandardised_test(sides: list[Array], excess: Array, members: csr_array) -> tuple[Array, Array, Array, Array]:
+    """Each set's real statistic, its p, and its leads' mean and SD. `sides` are sets × labellings, one or both ways.
 
     Where most compounds change, the variance of random sets outweighs the other and permutations cannot show it. So p
     is at least the normal p against random sets alone (Newton et al. 2007, Ann Appl Stat 1:85).
     """
     n, leads = np.diff(members.indptr)[:, None], np.array(sides)
     of_random_sets = (excess * (1 / n + 1 / (members.shape[1] - n))).astype(np.float32).clip(min=1e-12)
-    centred = leads - leads.mean(axis=2, keepdims=True)
-    statistics = (centred / np.sqrt(leads.var(axis=2, keepdims=True) + of_random_sets)).max(axis=0)
+    mean, sd = leads.mean(axis=2, keepdims=True), np.sqrt(leads.var(axis=2, keepdims=True) + of_random_sets)
+    centred = leads - mean
+    statistics = (centred / sd).max(axis=0)
     random_set_p = len(sides) * ndtr(-centred[:, :, 0].max(axis=0) / np.sqrt(of_random_sets[:, 0]))
-    return statistics[:, 0], np.maximum(pooled_p(statistics), random_set_p)
+    return statistics[:, 0], np.maximum(pooled_p(statistics), random_set_p), mean[:, :, 0].T, sd[:, :, 0].T
 
 
 def pooled_p(statistics: Array) -> Array:

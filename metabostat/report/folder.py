@@ -22,8 +22,9 @@ from metabostat.workflows.design.result import DesignResult
 def save(result: object, folder: str | os.PathLike[str], *, codings: pd.DataFrame | None = None) -> Path:
     """Write report.html, the figures, the tables, the Methods text and the run record.
 
-    Tests, fits, comparisons, designs, panels, pooled estimates and correlations also get reproduce.R, with which R
-    alone recomputes their main tables. Its data, reproduce.rds, hold each sample's values.
+    Tests, fits, comparisons, designs, panels, their evaluations, enrichments, pooled estimates and correlations also
+    get reproduce.R, with which R alone recomputes their main tables. Its data, reproduce.rds, hold each sample's
+    values.
 
     Earlier results in the folder are replaced only once the new ones are complete. Files that you added there stay,
     and one that you edited is kept under another name.

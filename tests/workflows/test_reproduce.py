@@ -46,6 +46,20 @@ def panel():
     return ms.build_panel(study, "group", clinical="age", n_repeats=1, n_permutations=0, n_jobs=1)
 
 
+def evaluation(study, *group, **options):
+    """A panel of every other sample, on the rest."""
+    ids = study.samples.index
+    built = ms.build_panel(study.subset(ids[::2]), *group, **options, n_repeats=1, n_permutations=0, n_jobs=1)
+    return built.evaluate(study.subset(ids[1::2]))
+
+
+def enrichment(result):
+    """Its sets overlap. One is a pair, one has a twin, and one is too small to test."""
+    names = list(cohort().features.index)
+    sets = {"pair": names[:2], "=1+1": names[1:6], "twin": names[1:6], "NA": names[5:9], "single": names[:1]}
+    return ms.enrich(result, sets, min_size=2, n_permutations=99)
+
+
 def reproduce(folder):
     """Run from elsewhere and in the C locale, as on a bare server."""
     command = [RSCRIPT, str(folder / "reproduce.R")]
@@ -85,6 +99,10 @@ SAVED = {
     "hazards": (reports.hazards, "coefficients", "ratio"),
     "design": (reports.design, "markers", "q"),
     "panel": (panel, "performance", "estimate"),
+    "evaluation": (lambda: evaluation(cohort(), "event", clinical=["age", "sex"]), "performance", "estimate"),
+    "survival evaluation": (lambda: evaluation(cohort(), outcome=AGES, clinical="bmi"), "predictions", "score"),
+    "enrichment": (lambda: enrichment(ms.univariate_tests(cohort(), "event")), "sets", "score"),
+    "enrichment of terms": (lambda: enrichment(ms.fit_features(cohort(), "sex * event + age + clinic")), "sets", "q"),
     "correlations": (lambda: ms.correlate(diluted(0.3), covariates="group"), "pairs", "r"),
     "pooled": (reports.pooled, "pooled", "se"),
 }
@@ -181,6 +199,24 @@ def test_a_failure_names_the_first_step_that_differs():
     assert "is the default model:" in ms.crosscheck(table).headline[1]
     table.attrs["source"].comparison.analysis.values.iloc[0, :] += 0.01
     assert "is the preparation:" in ms.crosscheck(table).headline[1]
+
+
+def test_r_recomputes_an_evaluation_and_an_enrichment():
+    checked = evaluation(cohort(), outcome=ms.Survival("age_at_exit", "event"))
+    assert ms.crosscheck(checked).passed
+    checked.table.loc["c_index", "estimate"] += 0.001
+    assert "is the performance:" in ms.crosscheck(checked).headline[1]
+    checked.term_values.iloc[0, 0] += 0.01
+    assert "is the scores:" in ms.crosscheck(checked).headline[1]
+
+    sets = enrichment(ms.univariate_tests(cohort(), "event"))
+    check = ms.crosscheck(sets)
+    assert check.passed
+    assert "the permutation p" in check.headline[-1]
+    sets.loc["pair", "q"] /= 2
+    assert "is the FDR:" in ms.crosscheck(sets).headline[1]
+    sets.loc["pair", "score"] += 0.01
+    assert "is the sets' scores:" in ms.crosscheck(sets).headline[1]
 
 
 def test_too_many_samples_are_not_run_and_do_not_pass():

@@ -106,7 +106,8 @@ def crosscheck(
 
     Args:
         study: A result of `univariate_tests`, `fit_features`, `compare_methods`, `analyse_design`, `build_panel`,
-            `meta_analyse` or `correlate`; the folder that `save` made of one; or a study.
+            a panel's `evaluate`, `enrich`, `meta_analyse` or `correlate`; the folder that `save` made of one; or a
+            study.
         group: The sheet column that holds the groups.
         reference: The reference group.
         case: With `reference`, picks two groups out of several.
@@ -197,7 +198,8 @@ def _check_result(result: object, study: Study | None, settings: dict) -> Crossc
     if (reproduction := reproduction_of(result)) is None:
         raise InputError(
             "crosscheck takes a Study, or a result of univariate_tests, fit_features, compare_methods, analyse_design, "
-            f"build_panel, meta_analyse or correlate; this {type(result).__name__} holds no such analysis."
+            "build_panel, evaluate, enrich, meta_analyse or correlate; "
+            f"this {type(result).__name__} holds no such analysis."
         )
     name = result.call if isinstance(result, Result) else "univariate_tests"
     return _of_steps(check_result(reproduction), reproduction, f"a result of {name}", study, settings)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from metabostat.biology.background import NO_MATCH, Background
 from metabostat.biology.permuted_scores import permuted_scores
-from metabostat.biology.set_test import LeadingEdge, competitive_test
+from metabostat.biology.set_test import LeadingEdge, Standardisation, competitive_test
 from metabostat.core.decisions import sets as decided
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import listed
@@ -22,6 +22,20 @@ _MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
+class ScoredSets:
+    """What one term's scores were made from.
+
+    Attributes:
+        features: The features that stood for its compounds, in the order of `standardisation`.
+        rows: Each tested set's row of `standardisation`.
+    """
+
+    features: pd.Index
+    rows: dict[str, int]
+    standardisation: Standardisation
+
+
+@dataclass(frozen=True)
 class Findings:
     """What one term gives.
 
@@ -31,6 +45,7 @@ class Findings:
         sets: A row per set, without q. Sets with the same compounds have the same number in `distinct`.
         members: A row per set and compound.
         n_shuffles: The distinct shuffles.
+        scored: None if no set was tested.
     """
 
     term: TestedTerm
@@ -38,6 +53,7 @@ class Findings:
     sets: pd.DataFrame
     members: pd.DataFrame
     n_shuffles: int
+    scored: ScoredSets | None
 
 
 def findings_for(
@@ -59,12 +75,13 @@ def findings_for(
     tested = {name: places for name, places in background.sets.items() if not rows[name]["reason"]}
     distinct = {places: number for number, places in enumerate(sorted(set(tested.values())))}
     members: list[tuple[object, ...]] = []
-    n_shuffles = 0
+    n_shuffles, scored = 0, None
     if distinct:
         blocks = [block.among(features) for block in term.blocks]
         tests = competitive_test(permuted_scores(blocks, term.relabelling, n_permutations, seed), list(distinct))
         effects = np.hstack([block.effects(term.relabelling, term.levels) for block in blocks])
         ids, shown, n_shuffles = features.to_numpy(), names[features].to_numpy(), tests.n_shuffles
+        scored = ScoredSets(features, {name: distinct[own] for name, own in tested.items()}, tests.standardisation)
         for name, places in tested.items():
             own, number = np.array(places), distinct[places]
             edge = LeadingEdge.of(effects[:, own], tests.size[own])
@@ -76,7 +93,7 @@ def findings_for(
                 [name] * len(own), ids[own], shown[own], edge.scores, is_hit[own], edge.is_leading, strict=True
             )
     sets = pd.DataFrame.from_dict(rows, orient="index").rename_axis("set")
-    return Findings(term, background, sets, pd.DataFrame(members, columns=_MEMBER_COLUMNS), n_shuffles)
+    return Findings(term, background, sets, pd.DataFrame(members, columns=_MEMBER_COLUMNS), n_shuffles, scored)
 
 
 def _why_untested(size: int, n_background: int, min_size: int) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metabostat.core.result import Result
 from metabostat.preprocess.analysis import Analysis
+from metabostat.workflows.enrichment.findings import ScoredSets
 
 _SHOWN = 15
 _LONGEST_CELL = 50
@@ -33,6 +34,7 @@ class Enrichment(Result, pd.DataFrame):
         not_matched: A row per term, set and member that took no part, with the `reason`.
         contrasts: For each term, what its directions mean.
         background: A row per term: `n_compounds`, the distinct `n_shuffles`, and whether they were `rotations`.
+        scored: For each term with a tested set, what the sets' scores were made from.
         source: Where the sets came from.
         analysis: The values that were scored; None if a named test took them as they stood.
         decisions: What the defaults did.
@@ -44,13 +46,14 @@ class Enrichment(Result, pd.DataFrame):
     cannot_repeat = ("An enrichment starts from another result. Repeat that one, and call enrich on it again.",)
     _metadata: ClassVar[list[str]] = [
         *("headline", "members", "not_matched", "contrasts", "background", "source", "decisions", "notes", "settings"),
-        "analysis",
+        *("analysis", "scored"),
     ]
 
     members: pd.DataFrame
     not_matched: pd.DataFrame
     contrasts: dict[str, str]
     background: pd.DataFrame
+    scored: dict[str, ScoredSets]
     source: str
     analysis: Analysis | None
 

@@ -98,6 +98,7 @@ def enrich(
         not_matched=not_matched,
         contrasts={each.name: contrast(each) for each in terms},
         background=_background_table(findings),
+        scored={each.term.name: each.scored for each in findings if each.scored},
         source=matched.source,
         analysis=question.analysis,
         decisions=(*question.decisions, *decisions(findings)),

@@ -16,7 +16,7 @@ from metabostat.core.study import Study
 from metabostat.preprocess import Recipe, prepare
 from metabostat.preprocess.normalise import factor_sizes, natural_log, standard_sizes
 from metabostat.workflows.panel.matching import Tolerances, match_features
-from metabostat.workflows.panel.model import LockedModel
+from metabostat.workflows.panel.model import LockedModel, encode_clinical
 
 NewSamples: TypeAlias = Study | pd.DataFrame | pd.Series
 Align = str | bool | None
@@ -110,6 +110,13 @@ class NewCohort:
         """The `score` and the model's calls, with none withheld."""
         score = self.model.score(self.prepared, self.sheet)
         return pd.DataFrame({"score": score}, self.sheet.index).join(self.model.calls(score, self.sheet))
+
+    @property
+    def term_values(self) -> pd.DataFrame:
+        """Samples × the model's terms: what each coefficient multiplies."""
+        features, clinical = self.prepared[self.model.coefficients.index], self.model.clinical
+        values = np.column_stack([features, encode_clinical(clinical, self.sheet), np.ones(len(features))])
+        return pd.DataFrame(values, self.sheet.index, self.model.terms.index)
 
     @property
     def required_matches(self) -> pd.DataFrame:

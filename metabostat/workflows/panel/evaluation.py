@@ -51,6 +51,7 @@ class Evaluation(Result):
         calibration: The `observed` share of cases at each level of `predicted` probability.
         decision_curve: The net benefit at each threshold of probability.
         shift: How far the cohort lies from the training data, in SDs; 0 if it is not shifted.
+        term_values: Samples × the panel's terms: what each coefficient multiplies.
         matches: The column that stood for each feature.
         cautions: The sentences of the headline that qualify the answer.
     """
@@ -88,6 +89,7 @@ class Evaluation(Result):
     decision_curve: pd.DataFrame
     shift: float
     drift_corrected: bool
+    term_values: pd.DataFrame
     matches: pd.DataFrame
     ledger: pd.DataFrame
     model: PanelModel
@@ -163,6 +165,7 @@ def evaluate(
         decision_curve=truth.decision_curve(log_odds, request.prevalence),
         shift=cohort.shift,
         drift_corrected=cohort.drift_corrected,
+        term_values=cohort.term_values.loc[ids],
         matches=cohort.required_matches,
         ledger=ledger_rows("sample", groups.left_out.index, groups.left_out),
         model=model,

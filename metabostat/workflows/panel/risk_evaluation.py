@@ -37,6 +37,7 @@ class RiskEvaluation(Result):
         calibration: The Kaplan-Meier risk `observed` by the horizon, at each level of `predicted` risk.
         kaplan_meier: The curve of each locked risk group: rows (risk_group, time).
         shift: How far the cohort lies from the training data, in SDs; 0 if it is not shifted.
+        term_values: Samples × the panel's terms: what each coefficient multiplies.
         matches: The column that stood for each feature.
         cautions: The sentences of the headline that qualify the answer.
     """
@@ -50,6 +51,7 @@ class RiskEvaluation(Result):
     kaplan_meier: pd.DataFrame
     shift: float
     drift_corrected: bool
+    term_values: pd.DataFrame
     matches: pd.DataFrame
     ledger: pd.DataFrame
     model: RiskModel
@@ -120,6 +122,7 @@ def evaluate_risk(
         kaplan_meier=risk.curves_by_group(outcome.y, pd.Categorical(scores["risk_group"], risk.RISK_GROUPS)),
         shift=cohort.shift,
         drift_corrected=cohort.drift_corrected,
+        term_values=cohort.term_values.loc[outcome.ids],
         matches=cohort.required_matches,
         ledger=ledger_rows("sample", left_out.index, left_out),
         model=model,

@@ -1,4 +1,4 @@
-"""The final fits of a comparison or a panel, and their held-out performance."""
+"""The final fits of a comparison or a panel, and their performance: held out, or on a new cohort."""
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from metabostat.resampling.procedure import FeatureTesting, FoldProcedure
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, RStep, as_text, from_one
 from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.model import encode_clinical
 from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _POWER_OF_SD = {"uv": 1.0, "pareto": 0.5, "center": 0.0}
 _GLMNET_FAMILIES = {"LINEAR": "gaussian", "LOGISTIC": "binomial", "MULTINOMIAL": "multinomial", "COX": "cox"}
@@ -161,3 +163,21 @@ def panel_step(result: Panel) -> RStep:
         "the held-out scores and cut-offs of each fold",
     ]
     return RStep("panel", "the panel's relative coefficients and its held-out performance", data, given)
+
+
+def evaluation_step(result: Evaluation | RiskEvaluation) -> RStep:
+    data: dict[str, object] = {
+        "samples": as_text(result.term_values.index),
+        "X": result.term_values.to_numpy(dtype=float),
+        "terms": as_text(result.model.terms.index),
+        "coefficients": result.model.terms.to_numpy(dtype=float),
+        "score": result.predictions["score"].to_numpy(dtype=float),
+    }
+    given = ["the locked panel", "the new samples' matched, aligned and prepared values", "the 95% limits"]
+    if isinstance(result, RiskEvaluation):
+        given += ["the risks and risk groups", "the other measures"]
+        data["times"] = result.outcome.y
+        return RStep("evaluation", "the samples' scores and the C-index", data, given, ["survival"])
+    data |= {"is_case": result.groups.codes.to_numpy() == 1, "cutoff": float(result.model.cutoff)}
+    title = "the samples' scores and probabilities, the AUC, sensitivity and specificity"
+    return RStep("evaluation", title, data, [*given, "the other measures"])

@@ -17,12 +17,16 @@ from metabostat.workflows.crosscheck.steps import features, predictions
 from metabostat.workflows.crosscheck.steps.correlations import correlations_step
 from metabostat.workflows.crosscheck.steps.features import ReportedTests
 from metabostat.workflows.crosscheck.steps.preparation import preparation_step
+from metabostat.workflows.crosscheck.steps.sets import enrichment_step
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, Reproduction, RStep, as_text
 from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.enrichment.result import Enrichment
 from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.meta.run import MetaAnalysis
+from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
+from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _MOST_COMPOUNDS = 500
 _MOST_PAIRS = 50_000
@@ -146,6 +150,20 @@ def _of_design(result: DesignResult) -> Reproduction:
 def _of_panel(result: Panel) -> Reproduction:
     tables = {"panel": result.table, "coefficients": result.coefficients.to_frame(), "performance": result.performance}
     return Reproduction([predictions.panel_step(result)], tables)
+
+
+@reproduction_of.register
+def _of_evaluation(result: Evaluation | RiskEvaluation) -> Reproduction:
+    tables = {"performance": result.table, "predictions": result.predictions}
+    return Reproduction([predictions.evaluation_step(result)], tables | {"coefficients": result.model.terms.to_frame()})
+
+
+@reproduction_of.register
+def _of_enrichment(result: Enrichment) -> Reproduction | None:
+    if not result.scored:
+        return None
+    tables = {"sets": pd.DataFrame(result), "members": result.members.set_index(["term", "set", "feature"])}
+    return Reproduction([enrichment_step(result)], tables)
 
 
 @reproduction_of.register
