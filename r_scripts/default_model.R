@@ -210,7 +210,7 @@ error_variance <- function(A, model, clusters, residuals, pooled, abundances) {
   effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
   prior <- prior_of(effects, effect_df)
   stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
-  effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, min(max(10 * min(stands_out), 0.5), 5) * effect_df), most_df = Inf))
+  effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df), most_df = Inf))
   if (!anyDuplicated(clusters)) effect$variance <- pmax(effect$variance, min(median(effects), 1))
   list(variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
 }

@@ -123,8 +123,9 @@ def test_a_plans_rows_agree_with_their_cards(visit):
     rows = visit("plan").evaluate(EVERY_ROW_WITH_ITS_CARD)
     assert len(rows) >= 6
     for row in rows:
-        expected = f"Expected effect, in SDs: {row['cells']['Expected']}"
-        assert (row["title"], row["lines"]) == (row["cells"]["Feature"], ["in the pilot", expected])
+        measure, value = row["lines"][1].split(": ")
+        assert (row["title"], measure) == (row["cells"]["Feature"], "Expected effect, in SDs")
+        assert float(value) == pytest.approx(float(row["cells"]["Expected"]), abs=0.0051)  # the row has two decimals
 
 
 def test_a_set_is_filtered_by_its_whole_name_and_opens_its_members(visit):

@@ -152,7 +152,7 @@ def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
     """
     prior = Prior.of(design_effects, np.array(df))
     q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
-    prior_df = q * min(prior.df, np.clip(10 * q.min(), *_PRIOR_WEIGHTS) * df)
+    prior_df = q * min(prior.df, np.clip(30 * q.min(), *_PRIOR_WEIGHTS) * df)
     return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df
 
 

@@ -53,7 +53,7 @@ class FactorialFormula:
         if not single:
             return None
         labels = pd.DataFrame({"term": list(single)})
-        return Hypotheses.of_contrasts(labels, np.vstack(list(single.values())), [False] * len(single))
+        return Hypotheses.of_contrasts(labels, np.vstack(list(single.values())), [True] * len(single))
 
     def level_effects(self, factor: int, coefficients: Array) -> Array:
         """Levels × features: a factor's marginal means up to a constant, from features × coefficients."""
