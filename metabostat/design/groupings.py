@@ -11,7 +11,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.decisions.design import SAMPLE_IDS
 from metabostat.core.sheet import name_words
 from metabostat.design.nuisance import Nuisance, names_a_quantity
-from metabostat.design.repeats import as_labels, mostly_spans, numbered_in_turn, per_cell, within
+from metabostat.design.repeats import as_labels, is_nested, mostly_spans, numbered_in_turn, per_cell, within
 from metabostat.design.splits import spans_levels
 
 Part = tuple[str, ...]
@@ -74,6 +74,54 @@ def candidate_groupings(
     return list(found.values())
 
 
+def labelled_subjects(sheet: pd.DataFrame, terms: Nuisance, asked: pd.DataFrame) -> pd.Series | None:
+    """The subjects that labels spell, whatever the values say, as "A.1 H" and "A.1 K" spell the animal "A.1".
+
+    Such a subject ends in a number, lies within the groups of a term, and has one sample at each level of some other
+    factor. To take it for the unit costs a few degrees of freedom if it is none, and to overlook it invents findings.
+    The arguments are those of `candidate_groupings`.
+    """
+    factors = [
+        column
+        for name, column in (*sheet.items(), *asked.items())
+        if _was_set(column) and not _has_word(name, _REPLICATE_WORDS) and 1 < column.nunique() <= _MOST_SETTINGS
+    ]
+    readings = [(labels, factors) for labels in _from_columns(sheet)]
+    for names in _sample_names(sheet, titled=False):
+        readings += [(labels, [*factors, *spelt]) for labels, spelt in _up_to_a_number(names, sheet.index)]
+    for labels, others in readings:
+        codes = pd.factorize(labels)[0]
+        groups = [column for _, column in terms.columns.items()] or others
+        if (
+            np.median(np.bincount(codes)) > 1
+            and per_cell(codes, terms.cells).min() >= _FEWEST_PER_CELL
+            and any(is_nested(codes, column) for column in groups)
+            and any(not pd.MultiIndex.from_arrays([codes, column]).has_duplicates for column in others)
+            and labels.str[-1].str.isdigit().all()
+            and not any(_is_same(codes, column) for _, column in asked.items())
+        ):
+            return labels
+    return None
+
+
+def _up_to_a_number(names: pd.Index, ids: pd.Index) -> Iterator[tuple[pd.Series, list[pd.Series]]]:
+    """The names cut after each of their numbers, and the factors that they spell: their first part, and their rest."""
+    parts = _split(names.tolist(), _ID_PARTS)
+    for end in range(1, len(parts)):
+        if parts[end - 1][0].isdigit():
+            rest = pd.Series(_joined(parts[end:]), ids)
+            is_factor = rest.nunique() <= _MOST_SETTINGS and not rest.str.contains(r"\d").any()
+            spelt = [rest] if is_factor and not numbered_in_turn(rest) else []
+            spelt += [pd.Series(parts[0], ids)] if end > 1 else []
+            yield pd.Series(_joined(parts[:end]), ids, object, names.name), spelt
+
+
+def words_of_names(sheet: pd.DataFrame) -> list[Array]:
+    """The codes of each word of the samples' names, such as their strain, their organ or their number."""
+    words = (word for names in _sample_names(sheet) for word in _split(names.tolist(), _ID_WORDS))
+    return [pd.factorize(pd.Series(word))[0] for word in words]
+
+
 def _crosses_every_term(labels: pd.Series, terms: Nuisance) -> bool:
     """Whether the groups of no term hold these labels whole. Without a factor, there are no groups to cross."""
     codes = pd.factorize(labels)[0]
@@ -132,11 +180,12 @@ def _from_columns(sheet: pd.DataFrame) -> Iterator[pd.Series]:
             yield labels
 
 
-def _sample_names(sheet: pd.DataFrame) -> Iterator[pd.Index]:
-    """The sample IDs, and each column that gives every sample another name, such as that of its file."""
+def _sample_names(sheet: pd.DataFrame, *, titled: bool = True) -> Iterator[pd.Index]:
+    """The sample IDs, and each column that gives every sample another name. With `titled`, its title must say so."""
     yield sheet.index.rename(SAMPLE_IDS)
     for name in sorted(sheet.columns):
-        if _has_word(name, _NAME_WORDS) and sheet[name].is_unique:
+        may_name = _has_word(name, _NAME_WORDS) or (not titled and pd.api.types.is_string_dtype(sheet[name]))
+        if may_name and sheet[name].is_unique:
             yield pd.Index(as_labels(sheet[name]))
 
 

@@ -1,6 +1,7 @@
 """Find the repeats that nobody declared: in a column named for them, or in any grouping whose rows are alike."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -51,9 +52,7 @@ class IntraclassCorrelation:
 
     def __init__(self, values: Array, known: FixedEffects, cells: Array) -> None:
         self._residuals = rank_residuals(values, known)
-        rows = np.arange(len(cells))
-        self._shuffles = NullScheme(rows, rows, cells).draw(_N_SHUFFLES, np.random.default_rng(0))
-        self._cells = cells
+        self._shuffles, self._cells = _shuffles_within(cells), cells
 
     def _correlation(self, codes: Array) -> float:
         """The mean product of residuals over the pairs of rows that share a code."""
@@ -61,22 +60,33 @@ class IntraclassCorrelation:
         products = np.vdot(sums, sums) / self._residuals.shape[1] - len(codes)
         return float(products / (sizes * (sizes - 1)).sum())
 
-    def _excess(self, codes: Array) -> tuple[float, float]:
+    def _excess(self, codes: Array, shuffles: Array) -> tuple[float, float]:
         """The intraclass correlation beyond that of shuffled rows, and its standard error."""
         if not self._residuals.size or np.bincount(codes).max() < 2:
             return 0.0, np.inf
-        by_chance = np.array([self._correlation(codes[shuffle]) for shuffle in self._shuffles])
+        by_chance = np.array([self._correlation(codes[shuffle]) for shuffle in shuffles])
         return self._correlation(codes) - by_chance.mean(), by_chance.std()
 
-    def evident(self, codes: Array) -> float:
-        """The intraclass correlation of a grouping if that is beyond doubt, and otherwise 0."""
-        excess, error = self._excess(codes)
+    def evident(self, codes: Array, factors: Iterable[Array] = ()) -> float:
+        """The intraclass correlation of a grouping if that is beyond doubt, and otherwise 0.
+
+        Rows that are alike only because they share a level of one of `factors`, such as an organ, do not count.
+        """
         errors, least = _EVIDENT_PAIRED if mostly_spans(self._cells, codes) else _EVIDENT_NESTED
-        return excess if excess > max(errors * error, least) else 0.0
+        excess, error = self._excess(codes, self._shuffles)
+        if excess <= max(errors * error, least):
+            return 0.0
+        for factor in factors:
+            blocks = pd.factorize(self._cells * len(factor) + factor)[0]
+            if not spans_levels(factor, codes).any() and spans_levels(codes, blocks).all():
+                beyond, error = self._excess(codes, _shuffles_within(blocks))
+                if beyond <= _DOUBT * error:
+                    return 0.0
+        return excess
 
     def rules_out(self, codes: Array) -> bool:
         """Whether the rows that share a code are clearly too unlike to come from one animal."""
-        excess, error = self._excess(codes)
+        excess, error = self._excess(codes, self._shuffles)
         return excess < min(_DOUBT * error, _LEAST_OF_ONE_ANIMAL - _DOUBT * error)
 
     def across(self, codes: Array, parts: Array) -> tuple["IntraclassCorrelation", Array]:
@@ -85,6 +95,11 @@ class IntraclassCorrelation:
         own_codes, own_parts = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
         known = FixedEffects([own_parts], np.empty((len(means), 0)))
         return IntraclassCorrelation(means.to_numpy(), known, own_parts), own_codes
+
+
+def _shuffles_within(blocks: Array) -> Array:
+    rows = np.arange(len(blocks))
+    return NullScheme(rows, rows, blocks).draw(_N_SHUFFLES, np.random.default_rng(0))
 
 
 def mostly_spans(values: Array, codes: Array) -> bool:

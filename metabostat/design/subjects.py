@@ -15,7 +15,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import as_factor, level_texts, require_column
 from metabostat.core.study import Study
 from metabostat.design import repeats
-from metabostat.design.groupings import candidate_groupings
+from metabostat.design.groupings import candidate_groupings, labelled_subjects, words_of_names
 from metabostat.design.nuisance import Nuisance, names_a_quantity
 from metabostat.design.repeats import IntraclassCorrelation
 
@@ -88,13 +88,20 @@ class SubjectSearch:
         found = self._alike_rows() if found is None else self._told_apart_by_group(self._told_apart_by_cage(found))
         if found is not None and not found.is_unique:
             self.decisions.append(decide.subjects_found(str(found.name), len(found), found.nunique()))
+        elif found is None and (found := labelled_subjects(self._besides_clusters, self.terms, self.asked)) is not None:
+            self.decisions.append(decide.subjects_labelled(str(found.name), len(found), found.nunique()))
         return found
+
+    @cached_property
+    def _besides_clusters(self) -> pd.DataFrame:
+        return self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
 
     def _alike_rows(self) -> pd.Series | None:
         """The grouping whose rows are most alike. IDs such as S01_visit1_2 are followed up to their subject."""
-        others = self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
-        candidates = candidate_groupings(others, self.terms, self.asked, from_ids=True)
-        found = _most_alike(candidates, self.correlation) if candidates else None
+        candidates = candidate_groupings(self._besides_clusters, self.terms, self.asked, from_ids=True)
+        if not candidates:
+            return None
+        found = _most_alike(candidates, self.correlation, factors=words_of_names(self._besides_clusters))
         while found is not None:
             codes = pd.factorize(found)[0]
             first = first_rows(codes)
@@ -177,8 +184,11 @@ class SubjectSearch:
 
 
 def _most_alike(
-    candidates: list[pd.Series], correlation: IntraclassCorrelation, rows: Array | slice = slice(None)
+    candidates: list[pd.Series],
+    correlation: IntraclassCorrelation,
+    rows: Array | slice = slice(None),
+    factors: Sequence[Array] = (),
 ) -> pd.Series | None:
-    """The grouping whose `rows` are most alike, if any is evident."""
-    correlations = [correlation.evident(pd.factorize(labels.iloc[rows])[0]) for labels in candidates]
+    """The grouping whose `rows` are most alike, if any is evident beyond each of `factors`."""
+    correlations = [correlation.evident(pd.factorize(labels.iloc[rows])[0], factors) for labels in candidates]
     return candidates[int(np.argmax(correlations))] if max(correlations) > 0 else None

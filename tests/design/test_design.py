@@ -1,5 +1,7 @@
 """Who is independent of whom, and what is a nuisance."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,13 +100,65 @@ def test_a_column_that_spells_the_cells_names_no_subjects(endings):
     assert count(design_of(study).subjects) == 48
 
 
-@pytest.mark.parametrize("asked", [["strain"], ["strain", "organ"]])
-def test_replicate_numbers_do_not_pair_the_strains(asked):
-    study, animal, organ = repeated(24, name="x{row:02d}"), np.arange(72) // 3, np.array(list("HKL") * 24)
-    strain = np.array(list("ABCD"))[animal // 6]
-    labels = [f"{s}.{a % 6 + 1} {o}" for s, a, o in zip(strain, animal, organ, strict=True)]
-    study.samples = pd.DataFrame({"strain": strain, "organ": organ, "label": labels}, study.samples.index)
-    assert (design_of(study, *asked).subjects == animal).all()
+def organs(label, title="label", likeness=0.0, seed=0):
+    """Six animals in each of four strains, with three organs that differ. Five features are higher in strain A."""
+    rng, animal, organ = np.random.default_rng(seed), np.arange(72) // 3, np.arange(72) % 3
+    values = 12 + likeness * rng.normal(size=(24, 40))[animal] + 2 * rng.normal(size=(3, 40))[organ]
+    values += rng.normal(size=(72, 40)) + 1.8 * np.outer(animal < 6, np.arange(40) < 5)
+    sheet = pd.DataFrame({"strain": np.array(["WT", "KO", "Het", "Tg"])[animal // 6]})
+    sheet["organ"] = np.array(["heart", "kidney", "liver"])[organ]
+    rows = zip(sheet["strain"], animal % 6 + 1, animal + 101, sheet["organ"], strict=True)
+    labels = [label.format(strain=s, number=n, tag=t, organ=o) for s, n, t, o in rows]
+    ids = labels if title is None else [f"x{row:02d}" for row in range(72)]
+    sheet = sheet if title is None else sheet.assign(**{title: labels})
+    return ms.Study(pd.DataFrame(values, ids), sheet.set_axis(ids), intensity_scale="log2")
+
+
+@pytest.mark.parametrize("likeness", [0, 1])
+@pytest.mark.parametrize("asked", [["strain"], ["strain", "organ"], []])
+@pytest.mark.parametrize(
+    ("label", "title"),
+    [
+        ("{strain}.{number} {organ}", "label"),
+        ("{strain}{number}{organ}", "description"),
+        ("{strain}_m{number}_{organ}.raw", None),
+        ("M{tag}-{organ}", None),
+        ("{strain}-{number}", "who"),
+    ],
+)
+def test_labels_that_spell_an_animal_within_its_strain_make_it_the_subject(label, title, asked, likeness):
+    study = organs(label, title, likeness)
+    design = find_design(study, study.samples.sort_index()[asked])
+    animal = pd.Series(np.arange(72) // 3, study.samples.index)[design.ids]
+    assert (design.subjects == pd.factorize(animal)[0]).all()
+    assert design.decisions[0].undo == "subject=False"
+
+
+@pytest.mark.parametrize(
+    ("label", "asked"),
+    [
+        ("{strain}.{number} {organ}", ["organ"]),
+        *(("{strain}_{organ}_{number}", asked) for asked in (["strain"], ["strain", "organ"], [])),
+        *(("{number}_{strain}_{organ}", asked) for asked in (["strain"], ["strain", "organ"], [])),
+    ],
+)
+def test_replicate_numbers_pair_no_groups(label, asked):
+    study = organs(label)
+    assert count(find_design(study, study.samples.sort_index()[asked]).subjects) == 72
+
+
+def test_animals_that_only_their_labels_spell_keep_the_power():
+    studies = [organs("{strain}.{number} {organ}", seed=seed) for seed in range(5)]
+    found = pd.concat([ms.fit_features(study, "strain * organ").terms.loc["strain", "hit"] for study in studies])
+    is_planted = found.index.astype(int) < 5
+    assert found[is_planted].mean() > 0.85
+    assert found[~is_planted].sum() <= 3
+
+
+def test_the_file_of_replicate_labels_has_24_animals():
+    study = ms.read(Path(__file__).parents[1] / "io/layouts/second/replicate_labels.csv")
+    for result in (ms.inspect(study), ms.fit_features(study, "strain * organ")):
+        assert [each.values["n_subjects"] for each in result.decisions if each.code == "subjects_labelled"] == [24]
 
 
 def test_false_declines():

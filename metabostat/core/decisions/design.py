@@ -27,11 +27,22 @@ def run_order_confounded(column: str) -> str:
 
 @decision(undo="subject=False")
 def subjects_found(source: str, n_samples: int, n_subjects: int) -> str:
-    named = source if source == SAMPLE_IDS else f'"{source}"'
     return (
-        f"By {named}, the {n_samples} samples are repeats of {n_subjects} subjects, and these were the unit of every "
-        "test and split"
+        f"By {_named(source)}, the {n_samples} samples are repeats of {n_subjects} subjects, and these were the unit "
+        "of every test and split"
     )
+
+
+@decision(undo="subject=False")
+def subjects_labelled(source: str, n_samples: int, n_subjects: int) -> str:
+    return (
+        f"By {_named(source)}, the {n_samples} samples seem to be repeats of {n_subjects} subjects. Their values "
+        "do not show it, but to be safe these were the unit of every test and split"
+    )
+
+
+def _named(source: str) -> str:
+    return source if source == SAMPLE_IDS else f'"{source}"'
 
 
 @decision(undo='subject=["{column}"]')
