@@ -25,7 +25,6 @@ nav:
   - Glossary: glossary.md
   - Studies:
       - exploring.md
-      - two-group-study.md
       - comparing-methods.md
       - visits.md
       - cohorts.md
@@ -57,9 +56,8 @@ nav:
       - calibration/enrichment.md
       - calibration/correlations.md
       - performance.md
-      - differences.md
   - Reference:
-      - api.md
       - reference.md
+      - stored-files.md
       - other-tools.md
       - architecture.md

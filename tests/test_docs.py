@@ -1,6 +1,7 @@
 """The examples of the README, of each page and of each public docstring run, each in an empty folder."""
 
 import doctest
+import importlib
 import inspect
 import re
 from pathlib import Path
@@ -75,6 +76,7 @@ def test_every_public_function_says_what_it_returns():
     assert [name for name, found in functions.items() if "Returns" not in found.__doc__] == []
 
 
-def test_the_api_page_lists_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [name for name in PUBLIC if f"`{name}`" not in page] == []
+def test_the_reference_shows_every_public_name():
+    paths = re.findall(r"^::: (\S+)\.(\w+)$", (ROOT / "docs" / "reference.md").read_text("utf-8"), re.MULTILINE)
+    shown = {getattr(importlib.import_module(module), name) for module, name in paths}
+    assert [name for name, found in PUBLIC.items() if found not in shown] == []

@@ -48,7 +48,7 @@ class RecordHeader(TypedDict):
 
 
 class Record(RecordHeader):
-    """The contents of run.json, which docs/reports.md describes."""
+    """The contents of run.json, which docs/stored-files.md describes."""
 
     created: str
     call: str

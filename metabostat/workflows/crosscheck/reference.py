@@ -83,7 +83,7 @@ class Answer(msgspec.Struct):
 
 
 class Reference(msgspec.Struct):
-    """What crosscheck.R gives. docs/working-with-r.md describes the file."""
+    """What crosscheck.R gives. docs/stored-files.md describes the file."""
 
     versions: dict[str, str]
     data: dict[str, RecordedData]

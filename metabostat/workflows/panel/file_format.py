@@ -1,4 +1,4 @@
-"""The panel's file: its schema, which msgspec checks, and a model's way into it and out. See docs/panels.md."""
+"""The panel's file: its schema, which msgspec checks, and a model's way in and out. See docs/stored-files.md."""
 
 import json
 from hashlib import sha256
