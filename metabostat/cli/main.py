@@ -10,8 +10,8 @@ from contextlib import nullcontext
 from typing import NoReturn
 
 import metabostat as ms
-from metabostat.cli.commands import COMMANDS
-from metabostat.cli.running import RUNNING
+from metabostat.cli import commands, demo  # noqa: F401  # they register themselves
+from metabostat.cli.running import COMMANDS, RUNNING
 from metabostat.core.errors import InputError
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -26,11 +26,11 @@ def build_parser() -> argparse.ArgumentParser:
     """The parser of every command. An option that is left out is absent, so the API's default holds."""
     parser = _Parser(prog="metabostat", description="From a metabolomics peak table to a result that survives review.")
     parser.add_argument("--version", action="version", version=f"metabostat {ms.__version__}")
-    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
     for name, command in COMMANDS.items():
         about = command.run.__doc__
         usage = f"%(prog)s {command.usage}"
-        sub = commands.add_parser(
+        sub = subparsers.add_parser(
             name, prog=f"metabostat {name}", help=about, description=about, usage=usage, allow_abbrev=False
         )
         for title, options in command.options.items():
@@ -67,7 +67,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         return 0
     RUNNING.set(COMMANDS[name])
     with ms.cluster(given.pop("scheduler")) if "scheduler" in given else nullcontext():
-        return COMMANDS[name].run(given)
+        return COMMANDS[name].run(given) or 0
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

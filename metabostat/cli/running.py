@@ -18,20 +18,32 @@ if TYPE_CHECKING:  # --help should not wait for it
 
 Given = dict[str, Any]
 """The options as argparse gives them, by the name of the API's argument."""
+Run = Callable[[Given], int | None]
 FAILED = 1
 STUDY_OPTIONS = {"reading the study": READ, "preprocessing": RECIPE}
 
 
 @dataclass(frozen=True)
 class Command:
-    """A function from the options that were given to an exit status. Its docstring is its help."""
+    """A function of the options that were given, which may return an exit status. Its docstring is its help."""
 
-    run: Callable[[Given], int]
+    run: Run
     usage: str
     options: dict[str, Sequence[Option]]
 
 
+COMMANDS: dict[str, Command] = {}
 RUNNING: ContextVar[Command] = ContextVar("RUNNING")
+
+
+def command(usage: str, options: dict[str, Sequence[Option]]) -> Callable[[Run], Run]:
+    """Make a function the command of its name. `options` are grouped under the titles of its help."""
+
+    def register(run: Run) -> Run:
+        COMMANDS[run.__name__] = Command(run, usage, options)
+        return run
+
+    return register
 
 
 def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study", Given]:
@@ -48,22 +60,17 @@ def set_up(given: Given, own: Sequence[Option]) -> tuple[str | None, "ms.Study",
     return out, ms.read(**reading), arguments | given
 
 
-def save(result: object, out: str | Path, codings: "pd.DataFrame | None" = None) -> Path:
-    """Write a result's folder, whose report names the command's options in place of Python's arguments."""
-    from metabostat.report.folder import save_spelled
-
-    options = [option for group in RUNNING.get().options.values() for option in group]
-    return save_spelled(result, out, codings, partial(as_typed, options=options))
-
-
 def show_and_save(result: object, out: str | Path | None, codings: "pd.DataFrame | None" = None) -> None:
-    """Print a result, and write its folder if there is one."""
+    """Print a result, and write its folder if there is one. The report names options in place of arguments."""
     text = repr(result)
     if codings is not None:
         text += f"\n\nHeld-out accuracy of each coding\n{codings.to_string(float_format='{:.1%}'.format)}"
     try:
-        saved = None if out is None else save(result, out, codings)
+        if out is not None:
+            from metabostat.report.folder import save_spelled
+
+            options = [option for group in RUNNING.get().options.values() for option in group]
+            folder = save_spelled(result, out, codings, partial(as_typed, options=options))
+            text += f"\n\nReport: {folder / 'report.html'}"
     finally:  # neither a full disk nor a closed pipe should cost the other output
         print(text)
-    if saved is not None:
-        print(f"\nReport: {saved / 'report.html'}")

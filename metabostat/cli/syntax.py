@@ -5,6 +5,7 @@ import ast
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from metabostat.core.errors import InputError
 
@@ -161,3 +162,15 @@ def lasso_settings(words: list[str]) -> dict[str, object]:
     if unknown := [name for name, _ in pairs(words) if name not in known]:
         raise argparse.ArgumentTypeError(f'"{unknown[0]}" is not known; use {", ".join(known)}')
     return {name: known[name](value) for name, value in pairs(words)}
+
+
+def cohorts(words: list[str]) -> dict[str, str]:
+    """NAME=PATH. A file or a folder without a name is called by its own."""
+    found = {}
+    for word in words:
+        name, equals, path = word.partition("=")
+        name, path = (name, path) if equals else (Path(word).stem, word)
+        if name in found:
+            raise argparse.ArgumentTypeError(f'two cohorts are called "{name}"; name them, as in paris={path}')
+        found[name] = path
+    return found

@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 
 import metabostat as ms
-from metabostat.cli.commands import COMMANDS, demo
+from metabostat.cli import demo
 from metabostat.cli.main import main
+from metabostat.cli.running import COMMANDS
 from tests.reports import QUICK, files_in, saved_table, write_study
 from tests.studies import gaussian_study
 

@@ -5,10 +5,10 @@ import inspect
 import pytest
 
 import metabostat as ms
-from metabostat.cli.commands import COMMANDS
-from metabostat.cli.commands.design import DESIGN
+from metabostat.cli.commands import DESIGN
 from metabostat.cli.main import build_parser
 from metabostat.cli.options import READ, RECIPE
+from metabostat.cli.running import COMMANDS
 from metabostat.cli.syntax import switch, take
 from metabostat.workflows.panel.result import LockedPanel
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.featurewise.marginal import MOST_VALUES
@@ -13,7 +14,9 @@ from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
-from metabostat.report.methods.formulas import formula_methods
+from metabostat.report.methods.citations import cite
+from metabostat.report.methods.feature_tests import LEVEL_SENTENCE, default_model
+from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.report.plot.formulas import axes_of
 from metabostat.report.profiles import profiles_of
 from metabostat.workflows.features.result import FeatureFits
@@ -23,6 +26,10 @@ _MOST_SECTIONS = 8
 _MOST_CONTRASTS = 30
 _STATISTICS = {"f": "F", "df_residual": "Residual df", "p": "p"}
 _SUMMARY = {"df": "df", "n_tested": "Features tested", "n_hits": "Hits", "n_follow_level": "Follow the overall level"}
+_LMERTEST = cite(
+    "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
+    "J Stat Softw 82(13):1–26."
+)
 
 
 @document_of.register
@@ -115,3 +122,47 @@ def _with_names(table: pd.DataFrame, result: FeatureFits) -> pd.DataFrame:
     ids = table.index.get_level_values(-1)
     names = display_names(result.study.features)[ids].to_numpy()
     return table if (names == ids).all() else table.assign(name=names)[["name", *table.columns]]
+
+
+# The Methods text
+
+
+def formula_methods(result: FeatureFits) -> list[str]:
+    """The paragraphs, from the data to the tests."""
+    return [
+        f"{data_paragraph(result)} {values_sentence(result.prepared)}",
+        _describe_model(result),
+        _describe_tests(result),
+    ]
+
+
+def _describe_model(result: FeatureFits) -> str:
+    in_r, has_repeats = result.engines["models"] == "r", bool(result.question.frame.groupings)
+    gaps = result.values.isna().to_numpy().mean()
+    if result.model == "default":
+        how = f"as {default_model(has_repeats=has_repeats, has_gaps=gaps > 0)}"
+    elif has_repeats:
+        program = f"with lmerTest {_LMERTEST}" if in_r else f"by the native engine, which follows lmerTest {_LMERTEST}"
+        how = f"as a linear mixed model by REML, with Satterthwaite's degrees of freedom, {program}."
+    else:
+        how = "by least squares, with R's lm." if in_r else "by least squares."
+    sentences = [f"Each feature was fitted to the formula “{result.formula}” {how}"]
+    if result.model == "moderated":
+        sentences.append("Residual variances were moderated by empirical Bayes [@moderated].")
+    if gaps and result.model != "default":
+        sentences.append(f"Missing values ({gaps:.1%}) were not imputed: each feature used the samples that had it.")
+    if factors := [f'"{name}": "{level}"' for name, level in result.reference_levels.items()]:
+        sentences.append(f"The reference levels were {'; '.join(factors)}.")
+    return " ".join(sentences)
+
+
+def _describe_tests(result: FeatureFits) -> str:
+    sentences = [
+        "Terms were tested by type III F tests, and coefficients by t tests with 95% confidence intervals. The false "
+        f"discovery rate was controlled at {result.settings['fdr']:g} within each term and each coefficient [@fdr]."
+    ]
+    if (result.compounds["compound"].duplicated()).any():
+        sentences.append(COMPOUND_METHODS)
+    if result.terms["follows_overall_level"].any():
+        sentences.append(LEVEL_SENTENCE)
+    return " ".join(sentences)

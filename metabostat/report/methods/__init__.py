@@ -1,1 +1,1 @@
-"""The Methods text, written from the settings and counts that a result records."""
+"""The parts of the Methods text that several reports share. Each report writes the rest in its own file."""

@@ -5,18 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import metabostat as ms
-from metabostat.cli.commands.compare import COMPARE_RESAMPLING
-from metabostat.cli.commands.design import N_SPLITS
+from metabostat.cli.commands import COMPARE_RESAMPLING, N_SPLITS
 from metabostat.cli.options import ENGINE, OUT, RUN
-from metabostat.cli.running import Command, Given, show_and_save
+from metabostat.cli.running import Given, command, show_and_save
 from metabostat.report.destination import check_destination
 
 if TYPE_CHECKING:  # --help should not wait for these
     import pandas as pd
 
     from metabostat.core.result import Result
-    from metabostat.workflows.compare.result import Comparison
-    from metabostat.workflows.design.result import DesignResult
 
 DEMO_OUT = replace(OUT, help="the folder for the reports", required=False, default="demo-results")
 FOLDERS = (
@@ -34,7 +31,8 @@ FOLDERS = (
 COX_FORMULA = "Surv(time, event) ~ feature + age + bmi + sex"
 
 
-def demo(given: Given) -> int:
+@command("[--out DIR] [options]", {"the run": (DEMO_OUT, ENGINE), "resampling": (*COMPARE_RESAMPLING, N_SPLITS, *RUN)})
+def demo(given: Given) -> None:
     """Run the main analyses on simulated studies, and say how much of what was planted they found."""
     out = Path(given.pop("out", DEMO_OUT.default))
     folders = {name: check_destination(out / name) for name in FOLDERS}
@@ -51,7 +49,6 @@ def demo(given: Given) -> int:
     _survival_panel(given, folders["survival-panel"])
     _correlations(given, folders["correlations"])
     print("\nOpen these in a browser:", *(folder / "report.html" for folder in folders.values()), sep="\n")
-    return 0
 
 
 def _two_groups(given: Given, folder: Path) -> None:
@@ -60,7 +57,9 @@ def _two_groups(given: Given, folder: Path) -> None:
     options = {name: value for name, value in given.items() if name != "n_splits"}
     result = ms.compare_methods(study, "group", "control", **options)
     show_and_save(result, folder)
-    print(f"\n{_planted_markers(result)}")
+    print("\nPlanted markers found")
+    for method, chosen in result.selected.assign(consensus=result.markers["consensus"]).items():
+        print(_found(method, chosen.index[chosen], study.features["planted"]))
 
 
 def _design(given: Given, folder: Path) -> None:
@@ -69,7 +68,15 @@ def _design(given: Given, folder: Path) -> None:
     options = _only(given, "n_splits", "n_permutations", "random_state", "n_jobs")
     result = ms.analyse_design(study, ["strain"], ["dose", "time"], **options)
     show_and_save(result, folder)
-    print(f"\n{_planted_effects(result)}")
+    print("\nPlanted markers found")
+    carried = study.features["effect"]
+    for factor, top in result.top_features.groupby("factor", sort=False)["feature"]:
+        found, planted = (carried[top] == factor).sum(), (carried == factor).sum()
+        print(f"{factor:16} {found:2} of {planted}, among the {len(top)} highest VIPs")
+    for pair, table in result.interaction_features.items():
+        if planted := (carried == pair).sum():
+            found = (carried[table.index[:planted]] == pair).sum()
+            print(f"{pair:16} {found:2} of {planted}, among the {planted} strongest interactions")
 
 
 def _visits(given: Given, folder: Path) -> None:
@@ -77,7 +84,7 @@ def _visits(given: Given, folder: Path) -> None:
     print(f"\n3. A trial with four visits and drop-out: {formula}\n")
     fit = ms.fit_features(study, formula, **_only(given, "n_jobs"))
     _headline_and_save(fit, folder)
-    hits = fit.terms.query("term == 'group:time' and q <= 0.05").index.get_level_values("feature")
+    hits = fit.terms.query("term == 'group:time' and hit").index.get_level_values("feature")
     print(f"\nPlanted markers found\n{_found('group:time', hits, study.features['is_marker'])}")
 
 
@@ -159,29 +166,3 @@ def _headline_and_save(result: "Result", folder: Path) -> None:
 def _found(title: str, chosen: "pd.Index", planted: "pd.Series", things: str = "features") -> str:
     is_planted = planted[chosen]
     return f"{title:16} {is_planted.sum():2} of {planted.sum()}, with {(~is_planted).sum()} other {things}"
-
-
-def _planted_markers(result: "Comparison") -> str:
-    planted = result.study.features["planted"]
-    lines = ["Planted markers found"]
-    for method, chosen in result.selected.assign(consensus=result.markers["consensus"]).items():
-        lines.append(_found(method, chosen.index[chosen], planted))
-    return "\n".join(lines)
-
-
-def _planted_effects(result: "DesignResult") -> str:
-    carried = result.study.features["effect"]
-    lines = ["Planted markers found"]
-    for factor, top in result.top_features.groupby("factor", sort=False)["feature"]:
-        found, planted = (carried[top] == factor).sum(), (carried == factor).sum()
-        lines.append(f"{factor:16} {found:2} of {planted}, among the {len(top)} highest VIPs")
-    for pair, table in result.interaction_features.items():
-        if planted := (carried == pair).sum():
-            found = carried[table.index[:planted]] == pair
-            lines.append(f"{pair:16} {found.sum():2} of {planted}, among the {planted} strongest interactions")
-    return "\n".join(lines)
-
-
-COMMAND = Command(
-    demo, "[--out DIR] [options]", {"the run": (DEMO_OUT, ENGINE), "resampling": (*COMPARE_RESAMPLING, N_SPLITS, *RUN)}
-)
