@@ -31,7 +31,7 @@ class FormulaFits(Result):
     """What every result of `fit_features` has.
 
     Attributes:
-        summary: A row per term: its `df`, the features tested, the hits, and those that follow the overall level.
+        summary: A row per term: its `df`, `n_tested`, `n_hits`, and the `n_follow_level` that follow the level.
         terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `hit`, `follows_overall_level`, and the
             `reason` why there is no test.
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
