@@ -13,6 +13,9 @@ _PAIR = (
     r"(?P<unit>n|m[/.]?z|min)?(?:_\d+| \(\d+\))?$"
 )
 _MERGED = rf"{_DECIMAL}_({_DECIMAL})n$"
+_TWO_NUMBERS = r"\d[Tt.]\d"
+"""What each of those forms holds."""
+_COLUMNS = ["mz", "rt", "chromatogram", "from_name", "is_ion", "merged_mass"]
 _LIGHTEST = 40
 _EXACT_DECIMALS = 3
 _MOST_MODES = 12
@@ -27,6 +30,8 @@ def places_of(features: pd.DataFrame) -> pd.DataFrame:
         `merged_mass` is the neutral mass in a name such as 2.41_180.0634n, which Progenesis gives where it has merged
         several adducts.
     """
+    if "rt" not in features and not features.index.astype(str).str.contains(_TWO_NUMBERS).any():
+        return pd.DataFrame(index=features.index[:0], columns=_COLUMNS)
     stated = features.reindex(columns=["mz", "mass", "rt"]).apply(pd.to_numeric, errors="coerce").astype(float)
     place = stated.assign(mode="", from_name=False, is_ion=True)
     if stated["rt"].isna().all() or stated[["mz", "mass"]].isna().all(axis=None):
@@ -39,7 +44,7 @@ def places_of(features: pd.DataFrame) -> pd.DataFrame:
     merged = features.index.to_series().astype(str).str.extract(_MERGED, expand=False).astype(float)
     place["merged_mass"] = merged.mask(is_neutral)
     placed = np.isfinite(place[["mz", "rt"]]).all(axis=1) & (place["mz"] > 0) & (place["rt"] >= 0)
-    return place.loc[placed, ["mz", "rt", "chromatogram", "from_name", "is_ion", "merged_mass"]]
+    return place.loc[placed, _COLUMNS]
 
 
 def _from_names(ids: pd.Index) -> pd.DataFrame:

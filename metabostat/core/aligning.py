@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from metabostat.core import sheet
 from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 
+Table = TypeVar("Table", pd.DataFrame, pd.Series)
 Selection = Iterable[str] | Iterable[bool] | None
 """Names, a boolean mask, or None for all."""
 
@@ -147,8 +149,13 @@ def align_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
     return features.set_axis(_numbered(given)).reindex(unique)
 
 
+def rows_of(table: Table, labels: pd.Index) -> Table:
+    """`table.loc[labels]`, with no look-up where those are its rows already."""
+    return table.copy() if table.index.identical(labels) else table.loc[labels]
+
+
 def selected(wanted: Selection, index: pd.Index, kind: str) -> pd.Index:
-    if wanted is None:
+    if wanted is None or (isinstance(wanted, pd.Index) and wanted.equals(index)):
         return index
     given = (
         wanted

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _CHUNK_CELLS = 2**16
 _NARROWEST_CHUNK = 16
+_LONGEST_SORTED = 512
+"""The median of more values is found sooner by selection."""
 
 
 def quiet_gaps(values: Array) -> Array:
@@ -21,8 +23,18 @@ def column_medians(X: Array) -> Array:
     """The median of each column's observed values; NaN where there is none."""
     if not len(X):
         return np.full(X.shape[1], np.nan)
-    ordered, count, columns = np.sort(X, axis=0), (~np.isnan(X)).sum(axis=0), np.arange(X.shape[1])
-    return (ordered[np.maximum(count - 1, 0) // 2, columns] + ordered[count // 2, columns]) / 2
+    return in_chunks(_medians, X)[0]
+
+
+def _medians(X: Array) -> tuple[Array]:
+    lines, middle = np.array(X.T, order="C"), len(X) // 2
+    if len(X) > _LONGEST_SORTED and not np.isnan(lines).any():
+        lines.partition(middle)
+        return ((lines[:, : len(X) - middle].max(axis=1) + lines[:, middle]) / 2,)
+    lines.sort()
+    counts = (~np.isnan(lines)).sum(axis=1) if np.isnan(lines[:, -1]).any() else len(X)
+    each = np.arange(len(lines))
+    return ((lines[each, np.maximum(counts - 1, 0) // 2] + lines[each, counts // 2]) / 2,)
 
 
 def column_chunks(table: Array) -> list[slice]:

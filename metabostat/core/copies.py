@@ -7,10 +7,14 @@ from metabostat.core.arrays import Array, first_rows
 
 _CHANCE = 0.01
 _WIDE = 200
+_FEW = 16
 
 
 def copy_codes(values: Array) -> Array:
     """A code per row, shared by identical rows, unless so few and so coarse features make ties likely by chance."""
+    some = values[:, :: 1 + values.shape[1] // _FEW]
+    if pd.Index(np.nansum(some * np.sqrt(2 + np.arange(some.shape[1])), axis=1)).is_unique:  # as most tables are
+        return np.arange(len(values))
     # Adding zero merges -0.0 with 0.0, and every gap gets the same bytes.
     codes = pd.factorize(np.array([hash((np.fmin(row, np.inf) + 0.0).tobytes()) for row in values]))[0]
     first = first_rows(codes)

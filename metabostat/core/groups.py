@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import level_text, require_column
+from metabostat.core.sheet import level_text, level_texts, require_column
 from metabostat.core.study import Study, require_study
 
 _MOST_NUMBERED_GROUPS = 20
@@ -42,16 +41,14 @@ class Groups:
     @cached_property
     def codes(self) -> pd.Series:
         """Each sample's position in `levels`: with two groups, 1 for the case."""
-        return pd.Series(list(map(self.levels.index, self.labels.tolist())), self.labels.index, int, self.labels.name)
+        return pd.Series(pd.Index(self.levels).get_indexer(self.labels), self.labels.index, int, self.labels.name)
 
 
 def text_column(study: Study, name: str, purpose: str) -> pd.Series:
     """A sheet column as text, for the biological samples that have a value, in order of sample ID."""
     column = require_column(study.samples, name, purpose)
-    rows = np.flatnonzero((study.roles.to_numpy() == "sample") & column.notna().to_numpy())
-    ids, values = column.index.tolist(), column.tolist()
-    texts = {ids[row]: text for row in sorted(rows, key=ids.__getitem__) if (text := level_text(values[row]))}
-    return pd.Series(list(texts.values()), pd.Index(list(texts), dtype=str, name=column.index.name), str, column.name)
+    texts = level_texts(column[(study.roles.to_numpy() == "sample") & column.notna().to_numpy()]).astype(str)
+    return texts[(texts != "").to_numpy()].sort_index()
 
 
 def find_groups(
@@ -81,9 +78,9 @@ def find_groups(
     if len(levels) < len(found):
         labels = labels[labels.isin(levels)]
     subjects = None if subject is None else _subjects(study, subject, labels.index)
-    members, own = (labels.index if subjects is None else subjects).to_numpy(), labels.to_numpy()
+    members = labels.index if subjects is None else pd.Index(subjects)
     for level in levels:
-        if len(independent := set(members[own == level])) < 2:
+        if len(independent := members[(labels == level).to_numpy()].unique()) < 2:
             kind = "sample" if subjects is None else "subject"
             raise InputError(
                 f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
@@ -93,13 +90,10 @@ def find_groups(
 
 
 def _left_out(study: Study, labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:
-    known = dict(zip(labels.index.tolist(), labels.tolist(), strict=True))
-    reasons = {
-        sample: f'{labels.name} is "{known[sample]}"' if sample in known else f"no {labels.name} label"
-        for sample in sorted(study.roles.index[study.roles.to_numpy() == "sample"].tolist())
-        if known.get(sample) not in levels
-    }
-    return pd.Series(reasons, pd.Index(list(reasons), dtype=str), dtype=object)
+    labels = labels.reindex(study.roles.index[study.roles.to_numpy() == "sample"].sort_values())
+    others = labels[~labels.isin(levels).to_numpy()]
+    reasons = [f"no {labels.name} label" if pd.isna(label) else f'{labels.name} is "{label}"' for label in others]
+    return pd.Series(reasons, others.index.rename(None), dtype=object)
 
 
 def _subjects(study: Study, column: str, ids: pd.Index) -> pd.Series:
@@ -113,7 +107,7 @@ def _subjects(study: Study, column: str, ids: pd.Index) -> pd.Series:
 
 
 def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
-    present = set(labels.tolist())
+    present = set(labels.unique())
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
         return [
             level

@@ -60,7 +60,11 @@ def level_text(value: object) -> str:
 
 def level_texts(column: pd.Series) -> pd.Series:
     """`level_text` of each cell. Gaps stay gaps."""
-    return column.astype(object).map(level_text, na_action="ignore")
+    if column.dtype == object or column.isna().all():  # objects may be both 1 and True, which are equal
+        return column.astype(object).map(level_text, na_action="ignore")
+    codes, levels = pd.factorize(column)
+    texts = pd.Series([level_text(level) for level in levels.tolist()]).array
+    return pd.Series(texts.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def as_factor(column: pd.Series) -> pd.Series:

@@ -66,7 +66,9 @@ def overall_levels(values: Array, scale: str) -> Array:
         [0.5, 1.0, 2.0]
     """
     ratios = log_ratios_to_medians(values, scale)
-    return np.where(np.isnan(ratios).all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
+    if not (gaps := np.isnan(ratios)).any():
+        return column_medians(ratios.T)
+    return np.where(gaps.all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
 
 
 def censored_levels(logs: Array) -> Array:
@@ -89,14 +91,17 @@ def _fullest_features(logs: Array) -> Array:
 def log_ratios_to_medians(values: Array, scale: str) -> Array:
     """Each value against its feature's median, for the features that half of the rows have, if there are any."""
     logs = comparable_logs(values, scale)
-    common = np.isnan(logs).mean(axis=0) <= 0.5
-    logs = logs[:, common] if common.any() else logs
-    return logs - column_medians(logs)
+    if (gaps := np.isnan(logs)).any() and (common := gaps.mean(axis=0) <= 0.5).any():
+        logs = logs[:, common]
+    return np.subtract(logs, column_medians(logs), out=None if logs is values else logs)
 
 
 def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
     """Enough columns to judge whole injections by, taken by name so that their order cannot matter."""
-    return table.to_numpy()[:, table.columns.argsort()[:: 1 + table.shape[1] // most]]
+    step, values = 1 + table.shape[1] // most, table.to_numpy()
+    return values[
+        :, slice(None, None, step) if table.columns.is_monotonic_increasing else table.columns.argsort()[::step]
+    ]
 
 
 def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None = None) -> float | None:

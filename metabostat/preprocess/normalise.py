@@ -21,7 +21,12 @@ def natural_log(values: Array, scale: str) -> Array:
     """The natural log of the raw intensities behind `values`; NaN where they are not positive."""
     if scale in LOG_BASES:
         return values * np.log(LOG_BASES[scale])
-    return np.log(np.where(values > 0, values, np.nan))
+    return np.log(positive_only(values))
+
+
+def positive_only(values: Array) -> Array:
+    """With NaN for zeros and negative values; the same array if it has none."""
+    return np.where(values > 0, values, np.nan) if (values <= 0).any() else values
 
 
 def divide(values: Array, divisor: Array, scale: str) -> Array:

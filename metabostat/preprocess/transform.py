@@ -7,7 +7,7 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.preprocess.base import ValueTransformer
-from metabostat.preprocess.normalise import require_scale
+from metabostat.preprocess.normalise import positive_only, require_scale
 
 
 def choose_transform(wanted: str | None, scale: str, lowest: float) -> tuple[str | None, list[str]]:
@@ -49,7 +49,8 @@ class LogTransformer(ValueTransformer):
 
     def _apply(self, X: Array) -> Array:
         self._refuse_negative(X)
-        return np.log2(np.where(X > 0, X, np.nan)) / np.log2(self.base)
+        logs = np.log2(positive_only(X))
+        return logs if self.base == 2 else logs / np.log2(self.base)
 
     @staticmethod
     def _refuse_negative(X: Array) -> None:

@@ -50,8 +50,11 @@ class FTests:
 
     @cached_property
     def p(self) -> Array:
-        p = fdtrc(self.df, self.df_residual, self.f)
-        return np.where(np.isinf(self.df_residual), chdtrc(self.df, self.df * self.f), p)
+        f, df, df_residual = np.broadcast_arrays(self.f, self.df, self.df_residual)
+        p, is_limit = np.empty(f.shape), np.isinf(df_residual)
+        p[is_limit] = chdtrc(df[is_limit], df[is_limit] * f[is_limit])
+        p[~is_limit] = fdtrc(df[~is_limit], df_residual[~is_limit], f[~is_limit])
+        return p
 
 
 @dataclass(frozen=True)
