@@ -2,6 +2,7 @@ site_name: metabostat
 theme:
   name: mkdocs
   highlightjs: false
+  navigation_depth: 3
 plugins:
   - search
   - mkdocstrings:
