@@ -15,8 +15,9 @@ leads <- function(inside, outside, is_signed) {
 sets <- members <- NULL
 for (term in given$terms) {
   places <- split(term$member_compound, term$member_set)
+  counted <- with(term, split(member_compound[member_is_counted], member_set[member_is_counted]))
   score <- vapply(seq_along(places), function(k) {
-    lead <- leads(term$z[places[[k]]], term$z[-places[[k]]], is_signed = ncol(term$mean) > 1)
+    lead <- leads(term$z[counted[[k]]], term$z[-counted[[k]]], is_signed = ncol(term$mean) > 1)
     max((lead - term$mean[k, ]) / term$sd[k, ])
   }, 0)
   sets <- rbind(sets, data.frame(term = term$name, set = term$sets, n_compounds = lengths(places), score, p = term$p,

@@ -88,26 +88,44 @@ def test_one_marker_makes_no_set_however_many_ions_it_has():
     assert not found(table)
 
 
-def with_copies_of_a_marker(seed, features=None):
-    study = gaussian_study(n_features=100, n_markers=1, shift=3, seed=seed)
+def with_ions_of_a_marker(seed, r, features=None, shift=3):
+    study = gaussian_study(n_features=100, n_markers=1, shift=shift, seed=seed)
     values = study.intensities.copy()
-    values.iloc[:, :4] = values.iloc[:, [0]].to_numpy() + np.random.default_rng(seed).normal(0, 0.2, (40, 4))
-    return ms.Study(values, study.samples, features, intensity_scale="log2")
+    noise = np.random.default_rng([seed, 1]).normal(0, np.sqrt(1 / r - 1), (40, 4))
+    values.iloc[:, :4] = values.iloc[:, [0]].to_numpy() + noise
+    return ms.univariate_tests(ms.Study(values, study.samples, features, intensity_scale="log2"), "group")
 
 
-def test_unnamed_ions_of_one_marker_make_no_set():
-    tests = (ms.univariate_tests(with_copies_of_a_marker(seed), "group") for seed in range(20))
-    rows = pd.DataFrame([ms.enrich(each, SETS, n_permutations=499).loc["set 0"] for each in tests])
-    assert set(rows["n_compounds"]) == {7}
-    assert (rows["q"] < 0.05).sum() <= 2  # of 20; the chance of more, at a rate of 5%, is 8%
+@pytest.mark.parametrize(("r", "shift"), [(0.96, 3), (0.9, 8), (0.8, 3)])
+def test_unnamed_ions_of_one_marker_make_no_set(r, shift):
+    tables = [ms.enrich(with_ions_of_a_marker(seed, r, shift=shift), SETS, n_permutations=499) for seed in range(10)]
+    assert all(table.members.set_index("feature").loc[NAMES[:4], "counted"].sum() == 1 for table in tables)
+    assert sum(table.loc["set 0", "q"] < 0.05 for table in tables) <= 1
+
+
+def test_a_set_of_nothing_but_ions_is_not_tested():
+    table = ms.enrich(with_ions_of_a_marker(0, 0.96), {"ions": NAMES[:4], "other": NAMES[4:9]}, n_permutations=19)
+    assert table["reason"].to_dict() == {"other": "", "ions": "unnamed members that all vary as one compound"}
+
+
+def test_unnamed_compounds_that_correlate_throughout_a_set_make_it_a_hit():
+    study = gaussian_study(n_features=100, n_markers=10, shift=3)
+    values = study.intensities.copy()
+    values.iloc[:, :10] += np.random.default_rng(1).normal(0, 1.2, (40, 1))
+    assert found(ms.enrich(ms.univariate_tests(with_sheet(study, values), "group"), SETS)) == {"set 0": "up"}
 
 
 @pytest.mark.parametrize(
-    "columns", [{"name": [f"TG {50 + each}:1" for each in range(100)]}, {"mz": 500.1234, "rt": np.arange(100) % 9 + 1}]
+    "columns",
+    [
+        {"name": [f"TG {50 + each}:1" for each in range(100)]},
+        {"HMDB": [f"HMDB{1 + each:07d}" for each in range(100)]},
+        {"mz": 500.1234, "rt": np.arange(100) % 9 + 1},
+    ],
 )
-def test_compounds_with_their_own_names_or_times_count_however_they_correlate(columns):
-    tests = ms.univariate_tests(with_copies_of_a_marker(0, pd.DataFrame(columns, NAMES)), "group")
-    assert ms.enrich(tests, SETS, n_permutations=19).loc["set 0", "n_compounds"] == 10
+def test_compounds_with_their_own_names_ids_or_times_count_however_they_correlate(columns):
+    table = ms.enrich(with_ions_of_a_marker(0, 0.96, pd.DataFrame(columns, NAMES)), SETS)
+    assert found(table) == {"set 0": "up"}
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -64,9 +65,17 @@ def spread_in_some_sets(rng):
     return values, columns
 
 
-def ions_of_one_marker(rng):
-    values, columns = uncorrelated(rng)
-    values[:, :4] = (values[:, 0] + 2.5 * columns["group"])[:, None] + rng.normal(0, 0.2, (40, 4))
+def ions_of_one_marker(rng, r, within_sets=0.0):
+    """The first four features are one changed compound, with noise that makes them correlate at `r`."""
+    values, group = noise(40, rng, within_sets), np.repeat([0, 1], 20)
+    values[:, :4] = (values[:, 0] + 2.5 * group)[:, None] + rng.normal(0, np.sqrt(1 / r - 1), (40, 4))
+    return values, {"group": group}
+
+
+def correlated_core(rng, size):
+    """Only the first members of the first set correlate."""
+    values, columns = independent(rng)
+    values[:, size:10] = rng.normal(size=(40, 10 - size))
     return values, columns
 
 
@@ -200,7 +209,11 @@ NULL = [
     Setting("4 v 4", lambda rng: independent(rng, (4, 4))),
     Setting("10 v 30, twice the SD in the ten", unequal_spreads),
     Setting("10 v 30, 2.5 times the SD in some sets of the ten", spread_in_some_sets),
-    Setting("four unnamed ions of one marker in one set", ions_of_one_marker),
+    *(
+        Setting(f"four unnamed ions of one marker in one set, r = {r}", partial(ions_of_one_marker, r=r))
+        for r in (0.96, 0.9, 0.8, 0.6)
+    ),
+    Setting("the same, r = 0.8, among correlated members", partial(ions_of_one_marker, r=0.8, within_sets=0.6)),
     Setting("cases 30% more dilute", diluted),
     Setting("a fifth of the features changed, whatever their set", scattered),
     Setting("70% of the features up by 3 SD, whatever their set", mostly_changed),
@@ -216,6 +229,8 @@ POWER = [
     Setting("five up and five down by 1 SD", independent, (1, -1) * 5),
     Setting("four up by 1.5 SD", independent, (1.5,) * 4 + (0,) * 6),
     Setting("all ten up by 0.4 SD, no correlation", uncorrelated, (0.4,) * 10),
+    Setting("eight up by 1.5 SD, and only those correlate", partial(correlated_core, size=8), (1.5,) * 8 + (0,) * 2),
+    Setting("five up by 1.5 SD, and only those correlate", partial(correlated_core, size=5), (1.5,) * 5 + (0,) * 5),
 ]
 IONS = [
     Ions("40 samples, positive ions"),

@@ -20,6 +20,14 @@ def compounds_counted_once(n_repeats: int) -> str:
 
 
 @decision()
+def correlated_members_counted_once(sets: Sequence[str]) -> str:
+    return (
+        f"In {listed(sets, 3)}, unnamed members that correlate beyond the rest of their set may be ions of one "
+        'compound, and counted once. Features with different names in a column "name" always count'
+    )
+
+
+@decision()
 def labels_rotated(terms: Sequence[str]) -> str:
     return (
         f"The labels of {listed(terms)} have too few arrangements, so random rotations, which assume normal log "

@@ -4,7 +4,7 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.biology.background import DUPLICATE_R
+from metabostat.biology.background import HIGHEST_SHARED_R
 from metabostat.biology.compounds import METHODS
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
@@ -113,8 +113,8 @@ def enrichment_methods(result: Enrichment) -> list[str]:
     tests.append("The false discovery rate was controlled over all distinct sets and terms [@fdr].")
     sets = (
         f"Sets of compounds were taken from {result.source}. {METHODS} Features of one compound, name or database ID "
-        "counted once, as did unnamed features of a set whose residuals correlated at "
-        f"{DUPLICATE_R} or more. Sets with at least {settings['min_size']} tested compounds were compared with a "
-        f"background of all {background['n_compounds'].max()} tested compounds."
+        "counted once, as did unnamed members of a set whose residuals correlated beyond those of its other members, "
+        f"or at {HIGHEST_SHARED_R} or more. Sets with at least {settings['min_size']} tested compounds were compared "
+        f"with a background of all {background['n_compounds'].max()} tested compounds."
     )
     return [sets, " ".join(tests)]

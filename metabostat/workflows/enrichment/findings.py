@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metabostat.biology.background import NO_MATCH, Background
+from metabostat.biology.background import NO_MATCH, Background, Places
 from metabostat.biology.permuted_scores import permuted_scores
 from metabostat.biology.set_test import LeadingEdge, Standardisation, competitive_test
 from metabostat.core.decisions import sets as decided
@@ -15,7 +15,7 @@ from metabostat.core.result import counted
 from metabostat.workflows.enrichment.terms import TestedTerm
 
 UP, DOWN, MIXED = "up", "down", "mixed"
-_MEMBER_COLUMNS = ["set", "feature", "name", "score", "hit", "leading"]
+_MEMBER_COLUMNS = ["set", "feature", "name", "score", "hit", "leading", "counted"]
 _FEWEST_OUTSIDE = 3
 _MOST_LISTED = 10
 _MOST_NAMED = 5
@@ -68,7 +68,7 @@ def findings_for(
             "n_hits": int(is_hit[list(places)].sum()),
             "n_unmatched": len(lost.get(name, ())),
             "unmatched": _short_list(lost.get(name, [])),
-            "reason": _why_untested(len(places), len(features), min_size),
+            "reason": _why_untested(places, background, min_size),
         }
         for name, places in background.sets.items()
     }
@@ -78,7 +78,8 @@ def findings_for(
     n_shuffles, scored = 0, None
     if distinct:
         blocks = [block.among(features) for block in term.blocks]
-        tests = competitive_test(permuted_scores(blocks, term.relabelling, n_permutations, seed), list(distinct))
+        scores = permuted_scores(blocks, term.relabelling, n_permutations, seed)
+        tests = competitive_test(scores, [background.counted[places] for places in distinct])
         effects = np.hstack([block.effects(term.relabelling, term.levels) for block in blocks])
         ids, shown, n_shuffles = features.to_numpy(), names[features].to_numpy(), tests.n_shuffles
         scored = ScoredSets(features, {name: distinct[own] for name, own in tested.items()}, tests.standardisation)
@@ -89,17 +90,18 @@ def findings_for(
             rows[name] |= {"score": float(tests.score[number]), "p": tests.p[number], "distinct": number}
             rows[name] |= _direction(edge, term.level_names)
             rows[name]["leading"] = _short_list(list(shown[own[edge.is_leading]]))
-            members += zip(
-                [name] * len(own), ids[own], shown[own], edge.scores, is_hit[own], edge.is_leading, strict=True
-            )
+            flags = is_hit[own], edge.is_leading, np.isin(own, background.counted[places])
+            members += zip([name] * len(own), ids[own], shown[own], edge.scores, *flags, strict=True)
     sets = pd.DataFrame.from_dict(rows, orient="index").rename_axis("set")
     return Findings(term, background, sets, pd.DataFrame(members, columns=_MEMBER_COLUMNS), n_shuffles, scored)
 
 
-def _why_untested(size: int, n_background: int, min_size: int) -> str:
-    if size < min_size:
+def _why_untested(places: Places, background: Background, min_size: int) -> str:
+    if len(places) < min_size:
         return f"fewer than {min_size} tested compounds"
-    return "too few other compounds to compare with" if n_background - size < _FEWEST_OUTSIDE else ""
+    if len(background.features) - len(places) < _FEWEST_OUTSIDE:
+        return "too few other compounds to compare with"
+    return "unnamed members that all vary as one compound" if len(background.counted[places]) == 1 else ""
 
 
 def _short_list(names: list[str]) -> str:
@@ -165,6 +167,9 @@ def decisions(findings: list[Findings]) -> list[Decision]:
         made.append(decided.derived_features_set_aside(n_derived))
     if n_repeats := max(each.background.n_repeats for each in findings):
         made.append(decided.compounds_counted_once(n_repeats))
+    members = [each.members for each in findings]
+    if clustered := {name for table in members for name in table["set"][~table["counted"].astype(bool)]}:
+        made.append(decided.correlated_members_counted_once(sorted(clustered)))
     if rotated := [each.term.name for each in findings if each.term.relabelling.is_rotation]:
         made.append(decided.labels_rotated(rotated))
     return made

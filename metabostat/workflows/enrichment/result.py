@@ -30,7 +30,7 @@ class Enrichment(Result, pd.DataFrame):
     Attributes:
         headline: The answer, in sentences.
         members: A row per term, set and compound: the `feature` that stood for it, its `name`, its signed `score`,
-            and whether it is a `hit` and `leading`.
+            and whether it is a `hit`, `leading` and `counted`. One of each cluster of possible ions is counted.
         not_matched: A row per term, set and member that took no part, with the `reason`.
         contrasts: For each term, what its directions mean.
         background: A row per term: `n_compounds`, the distinct `n_shuffles`, and whether they were `rotations`.

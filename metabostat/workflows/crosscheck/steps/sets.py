@@ -10,7 +10,7 @@ def enrichment_step(result: Enrichment) -> RStep:
     has_terms = result.index.nlevels > 1
     terms = [_term(result, term, result["p"].xs(term) if has_terms else result["p"]) for term in result.scored]
     given = [
-        "each compound's score, and which compounds are in each set",
+        "each compound's score, and which compounds are in each set and count there",
         "the mean and SD of each set's statistic by chance",
         "the permutation p",
     ]
@@ -31,5 +31,6 @@ def _term(result: Enrichment, term: str, p: pd.Series) -> dict[str, object]:
         "p": p.reindex(names).to_numpy(dtype=float),
         "member_set": from_one(names.get_indexer(members["set"])),
         "member_compound": from_one(scored.features.get_indexer(members["feature"])),
+        "member_is_counted": members["counted"].to_numpy(dtype=bool),
         "member_is_negative": (members["score"] < 0).to_numpy(),
     }
