@@ -9,7 +9,7 @@ from scipy import sparse
 
 from metabostat.core.arrays import Array, first_rows, indicators
 from metabostat.core.decisions.decision import Decision
-from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
+from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, with_indicators
 from metabostat.design.nuisance import Nuisance
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import mostly_spans
@@ -91,8 +91,7 @@ class Design:
         """The design of one block's features, which the batches and run order of the other blocks cannot affect."""
         if block is None or block not in self.technical:
             return self
-        of_any_block = {name for own in self.technical.values() for name in own.columns}
-        shared = self.nuisance.without(of_any_block.intersection(self.nuisance.columns))
+        shared = self.nuisance.without({name for own in self.technical.values() for name in own.columns})
         return replace(self, nuisance=self.technical[block].joined(shared), technical={})
 
     def replicates(self, values: Array) -> Array:
@@ -158,10 +157,9 @@ class Design:
         return blocks, matched
 
 
-def _between_replicates(nuisance: Nuisance, replicates: Array) -> sparse.csr_array:
+def _between_replicates(nuisance: Nuisance, replicates: Array) -> Array | sparse.csr_array:
     """Each replicate's mean of the nuisance columns, less the columns that vary mostly within replicates."""
-    indicators = [indicator_matrix(pd.factorize(column)[0]) for _, column in nuisance.factors.items()]
-    columns = sparse.hstack([sparse.csr_array(nuisance.quantities), *indicators], format="csr")
+    columns = with_indicators(nuisance.quantities, nuisance.factor_codes)
     means = averaging_matrix(replicates) @ columns
-    between, total = (each.power(2).mean(axis=0) - each.mean(axis=0) ** 2 for each in (means, columns))
+    between, total = ((each * each).mean(axis=0) - each.mean(axis=0) ** 2 for each in (means, columns))
     return means[:, np.flatnonzero(between > total / 2)]

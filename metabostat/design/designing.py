@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import rows_of
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions.design import batches_adjusted
 from metabostat.core.errors import InputError, listed
@@ -44,7 +45,7 @@ def find_design(
     Raises:
         InputError: If a column is unusable, or the outcome cannot be told from the nuisance.
     """
-    covariates, sheet = as_names(covariates), study.samples.loc[outcome.index]
+    covariates, sheet = as_names(covariates), rows_of(study.samples, outcome.index)
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
     terms, nuisance = as_terms(outcome), find_nuisance(sheet, covariates, study.batches)
@@ -67,7 +68,7 @@ def find_design(
 def _with_subjects(study: Study, terms: Nuisance, nuisance: Nuisance, subject: Subject) -> Design:
     search, ids = SubjectSearch(study, terms, nuisance), terms.columns.index
     subjects, clusters = search.subjects_and_clusters(subject)
-    copies = pd.factorize(study.copies[ids])[0]
+    copies = pd.factorize(rows_of(study.copies, ids))[0]
     twins = copies if study.intensities.shape[1] >= COPIES_FROM else np.arange(len(copies))
     design = Design.of_rows(ids, twins, None if subjects is None else subjects.to_numpy(), terms.cells)
     cluster_codes = design.subjects if clusters is None else linked_codes(design.subjects, clusters.to_numpy())
@@ -90,7 +91,7 @@ def _blocks(study: Study) -> list[str | None]:
 def _of_all_blocks(technical: Iterable[Nuisance], ids: pd.Index) -> Nuisance:
     """The blocks' batches and run orders side by side, less the batches that finer ones determine."""
     joined = reduce(Nuisance.joined, technical, Nuisance(pd.DataFrame(index=ids)))
-    return joined.without(set(joined.batches) - set(finest_factors(joined.factors)))
+    return joined.without(set(joined.batches) - set(finest_factors(joined.factors))) if joined.batches else joined
 
 
 def _require_separable(terms: Nuisance, nuisance: Nuisance) -> None:

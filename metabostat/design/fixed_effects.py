@@ -1,7 +1,7 @@
 """Least squares on factors with very many levels, in time and memory that are linear in the rows.
 
 The factor with most levels is absorbed by subtracting its means, which by the Frisch-Waugh-Lovell theorem leaves the
-residuals of the full model (Lovell 1963, J Am Stat Assoc 58:993). The other columns stay sparse.
+residuals of the full model (Lovell 1963, J Am Stat Assoc 58:993). Many other columns stay sparse.
 """
 
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import fdtrc
 
-from metabostat.core.arrays import Array, in_chunks
+from metabostat.core.arrays import Array, in_chunks, indicators
 
 _ALIASED = 1e-10
 """A combination of columns of unit length is aliased if absorption leaves it a smaller sum of squares than this."""
+_MOST_DENSE_COLUMNS = 32
 
 
 def indicator_matrix(codes: Array, values: Array | None = None) -> sparse.csr_array:
@@ -25,7 +26,14 @@ def indicator_matrix(codes: Array, values: Array | None = None) -> sparse.csr_ar
 
 def averaging_matrix(codes: Array) -> sparse.csr_array:
     """Levels × rows. Its product with a table is the table's mean in each level."""
-    return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
+    return indicator_matrix(codes, 1 / np.bincount(codes)[codes]).T.tocsr()
+
+
+def with_indicators(quantities: Array | sparse.csr_array, factors: Sequence[Array]) -> Array | sparse.csr_array:
+    """These columns, and then one for each level of each factor. The result is sparse if it is wide."""
+    if sparse.issparse(quantities) or sum(codes.max() + 1 for codes in factors) > _MOST_DENSE_COLUMNS:
+        return sparse.hstack([sparse.csr_array(quantities), *map(indicator_matrix, factors)], format="csr")
+    return np.hstack([quantities, *map(indicators, factors)])
 
 
 def group_means(values: Array, codes: Array) -> Array:
@@ -53,15 +61,15 @@ class FixedEffects:
         intercept = np.zeros(quantities.shape[0], dtype=int)
         *others, self._absorbed = sorted([pd.factorize(each)[0] for each in factors] or [intercept], key=np.max)
         self._averaging = averaging_matrix(self._absorbed)
-        columns = sparse.hstack([sparse.csr_array(quantities), *map(indicator_matrix, others)], format="csr")
-        lengths = np.sqrt(columns.power(2).sum(axis=0))
-        self._columns = columns.multiply(1 / np.where(lengths > 0, lengths, 1)).tocsr()
-
-        sums = indicator_matrix(self._absorbed).T @ self._columns
-        gram = self._columns.T @ self._columns - sums.T @ (self._averaging @ self._columns)
-        eigenvalues, eigenvectors = np.linalg.eigh(gram.toarray())
+        self._columns = columns = with_indicators(quantities, others)
+        means = self._averaging @ columns
+        products = columns.T @ columns
+        gram = products - (means.T * np.bincount(self._absorbed)) @ means
+        lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+        gram = gram.toarray() if sparse.issparse(gram) else gram
+        eigenvalues, eigenvectors = np.linalg.eigh(gram / lengths / lengths[:, None])
         estimable = eigenvalues > _ALIASED
-        self._whitening = eigenvectors[:, estimable] / np.sqrt(eigenvalues[estimable])
+        self._whitening = eigenvectors[:, estimable] / np.sqrt(eigenvalues[estimable]) / lengths[:, None]
         self.rank = int(self._absorbed.max() + 1 + estimable.sum())
         self.cells = np.arange(len(intercept)) if estimable.any() else self._absorbed
 

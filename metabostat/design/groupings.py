@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, zip_longest
 
 import numpy as np
@@ -33,93 +35,172 @@ _MOST_RUN_ON = 6
 """A last character with more values than this may just count the samples."""
 
 
-def candidate_groupings(
-    sheet: pd.DataFrame, terms: Nuisance, asked: pd.DataFrame, *, from_ids: bool
-) -> list[pd.Series]:
-    """Each distinct grouping of the rows that could be one of repeats. None of them pairs samples across all groups.
+class SampleNames:
+    """A name for each sample, such as its ID or its file, and the pieces in which the names differ."""
 
-    Args:
+    def __init__(self, names: pd.Series) -> None:
+        self.names = names
+        self._only_count = names.str.replace("[0-9]+", "0", n=1, regex=True).nunique() == 1
+
+    @cached_property
+    def words(self) -> list[Part]:
+        """Between marks: "ko", "m1" and "liver"."""
+        return [] if self._only_count else _split(self.names.tolist(), _ID_WORDS)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The same with numbers apart: "ko", "m", "1" and "liver"."""
+        return [] if self._only_count else _split(self.names.tolist(), _ID_PARTS)
+
+    def factors(self, cells: Array) -> list[Part]:
+        """The words that do not count, and those that count what many samples of each group share, such as plates."""
+        if not self.words:
+            return []
+        words = zip(*map(_ID_WORDS.findall, self.names.tolist()), strict=False)
+        has_serial = any(len(set(word)) == len(self.names) for word in words)
+        return [
+            word for word in self.words if not numbered_in_turn(word) or (has_serial and _is_like_a_plate(word, cells))
+        ]
+
+    def stems(self) -> list[pd.Series]:
+        """What may be left of each name without the parts that tell one subject's samples apart."""
+        stems = [_joined(self.words[start:end]) for start, end in combinations(range(1, len(self.words) + 1), 2)]
+        for parts in (self.words, self.parts):
+            stems += [_joined(parts[: end + 1]) for end in range(len(parts))]
+            counters = [place for place, part in enumerate(parts) if numbered_in_turn(part)]
+            stems += [_joined(parts[:place] + parts[place + 1 :]) for place in counters]
+            whole = [[part for part in own if part] for own in zip(*parts, strict=True)]
+            stems.append(tuple("_".join(own[:-1] or own) for own in whole))  # for names of unequal length
+        endings = self.names.str.slice(-1).unique()
+        if len(endings) <= _MOST_RUN_ON and numbered_in_turn(endings):  # as in 0101, 0102, 0201
+            stems.append(tuple(self.names.str.slice(None, -1)))
+        return [self._as_column(stem) for stem in dict.fromkeys(stems) if 1 < len(set(stem)) < len(self.names)]
+
+    def up_to_a_number(self) -> Iterator[tuple[pd.Series, list[pd.Series]]]:
+        """The names cut after each of their numbers, with the factors that they spell: their rest, and their start."""
+        parts = self.parts
+        for end in range(1, len(parts)):
+            if parts[end - 1][0].isdigit():
+                rest = _joined(parts[end:])
+                is_factor = len(set(rest)) <= _MOST_SETTINGS and not any(map(str.isdigit, "".join(set(rest))))
+                spelt = [rest] if is_factor and not numbered_in_turn(rest) else []
+                spelt += [parts[0]] if end > 1 else []
+                yield self._as_column(_joined(parts[:end])), [self._as_column(factor) for factor in spelt]
+
+    def _as_column(self, part: Part) -> pd.Series:
+        return pd.Series(part, self.names.index, object, self.names.name)
+
+
+@dataclass(frozen=True)
+class Groupings:
+    """The ways in which a sheet groups its rows.
+
+    Attributes:
         sheet: The columns that may name the groups.
         terms: The outcome's columns.
         asked: The same as the sheet has them, before any levels were pooled.
-        from_ids: Whether parts of the samples' IDs and other names may name the groups too.
+        from_names: Whether parts of the samples' IDs and other names may name the groups too.
     """
-    cells, columns, stems = terms.cells, list(_from_columns(sheet)), []
-    factors = [column for name, column in sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
-    factors += [column for _, column in asked.items() if _was_set(column)]
-    factors += [word for labels in columns for word in _factors_spelt_in(labels)]
-    for names in _sample_names(sheet) if from_ids else ():
-        words = _split(names.tolist(), _ID_WORDS)
-        has_serial = any(len(set(word)) == len(names) for word in zip(*map(_ID_WORDS.findall, names), strict=False))
-        for word in map(pd.Series, words):
-            if not numbered_in_turn(word) or (has_serial and _crosses_like_a_plate(word, cells)):
-                factors.append(word)
-        stems += [pd.Series(each, sheet.index, object, names.name) for each in _stems(names.tolist(), words)]
-    levels = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
 
-    groupings = []
-    for labels in columns:
-        if _crosses_every_term(labels, terms):
-            groupings += _numbered_within_groups(labels, terms)
-    for labels in (*columns, *stems):
-        if not _crosses_every_term(labels, terms) and not _is_cell(pd.factorize(labels)[0], cells, levels):
-            groupings.append(labels)
-    found: dict[bytes, pd.Series] = {}
-    for labels in groupings:
-        codes = pd.factorize(labels)[0]
-        is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in asked.items())
-        is_asked |= terms.columns.empty and codes.max() + 1 < _FEWEST_SUBJECTS  # without an outcome, a few are groups
-        if not is_asked and _shaped_like_repeats(labels, codes, cells):
-            found.setdefault(codes.tobytes(), labels)
-    return list(found.values())
+    sheet: pd.DataFrame
+    terms: Nuisance
+    asked: pd.DataFrame
+    from_names: bool
+
+    def like_repeats(self) -> list[pd.Series]:
+        """Each distinct grouping that could be one of repeats. None of them pairs samples across all groups."""
+        terms, cells = self.terms, self.terms.cells
+        crossing = [labels for labels in self._columns if _crosses_every_term(labels, terms)]
+        groupings = [reading for labels in crossing for reading in _numbered_within_groups(labels, terms)]
+        for labels in (*self._columns, *(stem for names in self._names for stem in names.stems())):
+            if not _crosses_every_term(labels, terms) and not _is_cell(pd.factorize(labels)[0], cells, self._factors):
+                groupings.append(labels)
+        found: dict[bytes, pd.Series] = {}
+        for labels in groupings:
+            codes = pd.factorize(labels)[0]
+            is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in self.asked.items())
+            is_asked |= terms.columns.empty and codes.max() + 1 < _FEWEST_SUBJECTS  # with no outcome, a few are groups
+            if not is_asked and _shaped_like_repeats(labels, codes, cells):
+                found.setdefault(codes.tobytes(), labels)
+        return list(found.values())
+
+    def labelled_subjects(self) -> pd.Series | None:
+        """The subjects that labels spell, whatever the values say, as "A.1 H" and "A.1 K" spell the animal "A.1".
+
+        Such a subject ends in a number, lies within the groups of a term, and has one sample at each level of another
+        factor. To take it for the unit costs a few degrees of freedom if it is none; to overlook it invents findings.
+        """
+        readings = [(labels, list[pd.Series]()) for labels in self._columns]
+        for names in (*self._names, *self._other_names):
+            readings += names.up_to_a_number()
+        for labels, spelt in readings:
+            codes, factors = pd.factorize(labels)[0], [*self._settings, *spelt]
+            groups = [column for _, column in self.terms.columns.items()] or factors
+            if (
+                1 < np.median(np.bincount(codes)) <= _MOST_SETTINGS
+                and per_cell(codes, self.terms.cells).min() >= _FEWEST_PER_CELL
+                and any(is_nested(codes, column) for column in groups)
+                and any(pd.MultiIndex.from_arrays([codes, column]).is_unique for column in factors)
+                and labels.str[-1].str.isdigit().all()
+                and not any(_is_same(codes, column) for _, column in self.asked.items())
+            ):
+                return labels
+        return None
+
+    @property
+    def words(self) -> list[Array]:
+        """The codes of each word of the samples' names, such as their strain, their organ or their number."""
+        return [_codes(word) for names in self._names for word in names.words]
+
+    @cached_property
+    def _columns(self) -> list[pd.Series]:
+        """Each column that may label units."""
+        found = []
+        for name in sorted(name for name in self.sheet.columns if not names_a_quantity(name)):
+            column = self.sheet[name]
+            is_fractional = column.dtype.kind == "f" and (column.dropna() % 1 != 0).any()
+            if is_fractional or column.is_unique or column.isna().mean() > _MOST_UNLABELLED:
+                continue
+            if not (labels := as_labels(column)).is_unique:
+                found.append(labels)
+        return found
+
+    @cached_property
+    def _names(self) -> list[SampleNames]:
+        """The sample IDs, and each column that is titled as another name, such as that of the sample's file."""
+        if not self.from_names:
+            return []
+        columns = [self.sheet[name] for name in sorted(self.sheet.columns) if _has_word(name, _NAME_WORDS)]
+        ids = self.sheet.index.to_series(name=SAMPLE_IDS).astype(str)
+        return [SampleNames(ids), *(SampleNames(as_labels(column)) for column in columns if column.is_unique)]
+
+    @property
+    def _other_names(self) -> list[SampleNames]:
+        """The other columns of text that tell all the samples apart."""
+        columns = [self.sheet[name] for name in sorted(self.sheet.columns) if not _has_word(name, _NAME_WORDS)]
+        return [SampleNames(as_labels(each)) for each in columns if each.dtype.kind == "O" and each.is_unique]
+
+    @cached_property
+    def _factors(self) -> list[Array]:
+        """The codes of whatever may be a factor of the experiment, in a column or in a word of a label."""
+        factors = [column for name, column in self.sheet.items() if not _has_word(name, _REPLICATE_WORDS)]
+        factors += [column for _, column in self.asked.items() if _was_set(column)]
+        found = [pd.factorize(column, use_na_sentinel=False)[0] for column in factors]
+        found += [codes for labels in self._columns for codes in _factors_spelt_in(labels)]
+        return found + [_codes(word) for names in self._names for word in names.factors(self.terms.cells)]
+
+    @cached_property
+    def _settings(self) -> list[pd.Series]:
+        """The columns that hold a factor with a few levels, such as an organ or a visit."""
+        return [
+            column
+            for name, column in (*self.sheet.items(), *self.asked.items())
+            if _was_set(column) and not _has_word(name, _REPLICATE_WORDS) and 1 < column.nunique() <= _MOST_SETTINGS
+        ]
 
 
-def labelled_subjects(sheet: pd.DataFrame, terms: Nuisance, asked: pd.DataFrame) -> pd.Series | None:
-    """The subjects that labels spell, whatever the values say, as "A.1 H" and "A.1 K" spell the animal "A.1".
-
-    Such a subject ends in a number, lies within the groups of a term, and has one sample at each level of some other
-    factor. To take it for the unit costs a few degrees of freedom if it is none, and to overlook it invents findings.
-    The arguments are those of `candidate_groupings`.
-    """
-    factors = [
-        column
-        for name, column in (*sheet.items(), *asked.items())
-        if _was_set(column) and not _has_word(name, _REPLICATE_WORDS) and 1 < column.nunique() <= _MOST_SETTINGS
-    ]
-    readings = [(labels, factors) for labels in _from_columns(sheet)]
-    for names in _sample_names(sheet, titled=False):
-        readings += [(labels, [*factors, *spelt]) for labels, spelt in _up_to_a_number(names, sheet.index)]
-    for labels, others in readings:
-        codes = pd.factorize(labels)[0]
-        groups = [column for _, column in terms.columns.items()] or others
-        if (
-            np.median(np.bincount(codes)) > 1
-            and per_cell(codes, terms.cells).min() >= _FEWEST_PER_CELL
-            and any(is_nested(codes, column) for column in groups)
-            and any(not pd.MultiIndex.from_arrays([codes, column]).has_duplicates for column in others)
-            and labels.str[-1].str.isdigit().all()
-            and not any(_is_same(codes, column) for _, column in asked.items())
-        ):
-            return labels
-    return None
-
-
-def _up_to_a_number(names: pd.Index, ids: pd.Index) -> Iterator[tuple[pd.Series, list[pd.Series]]]:
-    """The names cut after each of their numbers, and the factors that they spell: their first part, and their rest."""
-    parts = _split(names.tolist(), _ID_PARTS)
-    for end in range(1, len(parts)):
-        if parts[end - 1][0].isdigit():
-            rest = pd.Series(_joined(parts[end:]), ids)
-            is_factor = rest.nunique() <= _MOST_SETTINGS and not rest.str.contains(r"\d").any()
-            spelt = [rest] if is_factor and not numbered_in_turn(rest) else []
-            spelt += [pd.Series(parts[0], ids)] if end > 1 else []
-            yield pd.Series(_joined(parts[:end]), ids, object, names.name), spelt
-
-
-def words_of_names(sheet: pd.DataFrame) -> list[Array]:
-    """The codes of each word of the samples' names, such as their strain, their organ or their number."""
-    words = (word for names in _sample_names(sheet) for word in _split(names.tolist(), _ID_WORDS))
-    return [pd.factorize(pd.Series(word))[0] for word in words]
+def _codes(part: Part) -> Array:
+    return pd.factorize(np.array(part, dtype=object))[0]
 
 
 def _crosses_every_term(labels: pd.Series, terms: Nuisance) -> bool:
@@ -138,22 +219,21 @@ def _numbered_within_groups(labels: pd.Series, terms: Nuisance) -> list[pd.Serie
     return [each for each in readings if is_numbering or each.value_counts().median() > 1]
 
 
-def _factors_spelt_in(labels: pd.Series) -> list[pd.Series]:
+def _factors_spelt_in(labels: pd.Series) -> list[Array]:
     """The words of labels such as "case_W" and "control_M", less those that count, and any that name replicates."""
     if _has_word(labels.name, _REPLICATE_WORDS) or _has_word(labels.name, _NAME_WORDS):
         return []
     codes, distinct = pd.factorize(labels)
-    words = map(pd.Series, _split(distinct.tolist(), _ID_PARTS))
-    return [word[codes] for word in words if not numbered_in_turn(word)]
+    return [_codes(word)[codes] for word in _split(distinct.tolist(), _ID_PARTS) if not numbered_in_turn(word)]
 
 
 def _has_word(name: object, words: re.Pattern[str]) -> bool:
     return any(words.fullmatch(word) for word in name_words(name))
 
 
-def _crosses_like_a_plate(word: pd.Series, cells: Array) -> bool:
+def _is_like_a_plate(word: Part, cells: Array) -> bool:
     """Whether each value, as in P1_ctl_001, comes with several groups and with many samples of each."""
-    codes = pd.factorize(word)[0]
+    codes = _codes(word)
     return mostly_spans(cells, codes) and len(codes) / per_cell(codes, cells).sum() > _MOST_PER_VISIT
 
 
@@ -165,28 +245,9 @@ def _was_set(column: pd.Series) -> bool:
     """Whether an experiment chose a column's values, as it does groups and doses, and did not measure them."""
     if not pd.api.types.is_numeric_dtype(column):
         return True
-    is_round = np.allclose(column.astype(float), column.astype(float).round(3), rtol=0, atol=1e-9)
-    return _has_word(column.name, _SETTING_WORDS) and column.nunique() <= _MOST_SETTINGS and is_round
-
-
-def _from_columns(sheet: pd.DataFrame) -> Iterator[pd.Series]:
-    """Each column that may label units."""
-    for name in sorted(sheet.columns):
-        column = sheet[name]
-        fractional = pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any()
-        if fractional or names_a_quantity(name) or column.isna().mean() > _MOST_UNLABELLED:
-            continue
-        if not (labels := as_labels(column)).is_unique:
-            yield labels
-
-
-def _sample_names(sheet: pd.DataFrame, *, titled: bool = True) -> Iterator[pd.Index]:
-    """The sample IDs, and each column that gives every sample another name. With `titled`, its title must say so."""
-    yield sheet.index.rename(SAMPLE_IDS)
-    for name in sorted(sheet.columns):
-        may_name = _has_word(name, _NAME_WORDS) or (not titled and pd.api.types.is_string_dtype(sheet[name]))
-        if may_name and sheet[name].is_unique:
-            yield pd.Index(as_labels(sheet[name]))
+    if not _has_word(column.name, _SETTING_WORDS) or column.nunique() > _MOST_SETTINGS:
+        return False
+    return np.allclose(column.astype(float), column.astype(float).round(3), rtol=0, atol=1e-9)
 
 
 def _split(names: list[str], parts: re.Pattern[str]) -> list[Part]:
@@ -195,21 +256,6 @@ def _split(names: list[str], parts: re.Pattern[str]) -> list[Part]:
     while all(split) and len({own[-1] for own in split}) == 1:
         split = [own[:-1] for own in split]
     return [part for part in zip_longest(*split, fillvalue="") if 1 < len(set(part)) < len(names)]
-
-
-def _stems(names: list[str], words: list[Part]) -> list[Part]:
-    """What may be left of each name without the parts that tell one subject's samples apart."""
-    stems = [_joined(words[start:end]) for start, end in combinations(range(1, len(words) + 1), 2)]
-    for parts in (words, _split(names, _ID_PARTS)):
-        stems += [_joined(parts[: end + 1]) for end in range(len(parts))]
-        counters = [place for place, part in enumerate(parts) if numbered_in_turn(pd.Series(part))]
-        stems += [_joined(parts[:place] + parts[place + 1 :]) for place in counters]
-        whole = [[part for part in own if part] for own in zip(*parts, strict=True)]
-        stems.append(tuple("_".join(own[:-1] or own) for own in whole))  # for names of unequal length
-    endings = sorted({name[-1:] for name in names})
-    if len(endings) <= _MOST_RUN_ON and numbered_in_turn(pd.Series(endings)):  # as in 0101, 0102, 0201
-        stems.append(tuple(name[:-1] for name in names))
-    return [stem for stem in dict.fromkeys(stems) if 1 < len(set(stem)) < len(names)]
 
 
 def _joined(parts: list[Part]) -> Part:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
@@ -19,7 +18,7 @@ from metabostat.core.sheet import (
     plain,
     require_column,
 )
-from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, indicator_matrix
+from metabostat.design.fixed_effects import FixedEffects, averaging_matrix, with_indicators
 from metabostat.design.splits import spans_levels
 
 _QUANTITY_WORDS = re.compile(
@@ -64,23 +63,28 @@ class Nuisance:
         """The first of `batches`, or None."""
         return next(iter(self.batches), None)
 
-    @property
+    @cached_property
     def factors(self) -> pd.DataFrame:
         return self.columns.select_dtypes("category")
 
-    @property
+    @cached_property
+    def factor_codes(self) -> list[Array]:
+        """Those of each factor, in order of appearance."""
+        return [pd.factorize(column)[0] for _, column in self.factors.items()]
+
+    @cached_property
     def quantities(self) -> Array:
         """Samples × the columns that are not factors, standardised."""
         numbers = self.columns.select_dtypes(exclude="category").to_numpy(dtype=float)
         spread = numbers.std(axis=0)
         return (numbers - numbers.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
-    @property
+    @cached_property
     def cells(self) -> Array:
         """A code per sample for its combination of the factors' levels."""
         cells = np.zeros(len(self.columns), dtype=int)
-        for _, column in self.factors.items():
-            cells = pd.factorize(cells * len(cells) + pd.factorize(column)[0])[0]
+        for codes in self.factor_codes:
+            cells = pd.factorize(cells * len(cells) + codes)[0]
         return cells
 
     @cached_property
@@ -90,32 +94,34 @@ class Nuisance:
 
     def fixed_effects(self, *factors: Array) -> FixedEffects:
         """The linear model of these columns and of any further factors. It does not build `matrix`."""
-        own = [column.cat.codes.to_numpy() for _, column in self.factors.items()]
-        return FixedEffects([*own, *factors], self.quantities)
+        return FixedEffects([*self.factor_codes, *factors], self.quantities)
 
     def fixed_effects_of_means(self, codes: Array, *factors: Array) -> FixedEffects:
         """The same model for the means of the rows that share a code. `factors` have a label for each code."""
-        first = first_rows(codes)
-        constant, varying = list(factors), [sparse.csr_array(self.quantities)]
-        for _, column in self.factors.items():
-            levels = pd.factorize(column)[0]
+        first, constant, varying = first_rows(codes), list(factors), []
+        for levels in self.factor_codes:
             if spans_levels(levels, codes).any():
-                varying.append(indicator_matrix(levels))
+                varying.append(levels)
             else:
                 constant.append(levels[first])
-        return FixedEffects(constant, averaging_matrix(codes) @ sparse.hstack(varying, format="csr"))
+        return FixedEffects(constant, averaging_matrix(codes) @ with_indicators(self.quantities, varying))
 
     def joined(self, other: "Nuisance") -> "Nuisance":
         """These columns, and then those of `other` that are new."""
-        new = other.columns.drop(columns=self.columns.columns, errors="ignore")
+        if self.columns.empty:
+            return other
+        new = other.without(self.columns.columns).columns
         batches = tuple(dict.fromkeys((*self.batches, *other.batches)))
         return Nuisance(pd.concat([self.columns, new], axis=1), batches, {**self.drift, **other.drift})
 
     def without(self, names: Collection[str]) -> "Nuisance":
         """The other columns."""
+        kept = [name not in names for name in self.columns]
+        if all(kept):
+            return self
         batches = tuple(name for name in self.batches if name not in names)
         drift = {name: source for name, source in self.drift.items() if name not in names}
-        return Nuisance(self.columns.drop(columns=list(names)), batches, drift)
+        return Nuisance(self.columns.loc[:, kept], batches, drift)
 
     def take(self, rows: Array) -> "Nuisance":
         return replace(self, columns=self.columns.iloc[rows])
@@ -168,26 +174,28 @@ def as_quantity(column: pd.Series) -> pd.Series:
     """Numbers as they are, and dates as days."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
-    return pd.to_numeric(column.astype(object), errors="coerce")
+    return column if column.dtype in (float, int) else pd.to_numeric(column.astype(object), errors="coerce")
 
 
 def read_covariate(sheet: pd.DataFrame, name: str) -> pd.Series:
     """A column as floats if it is a quantity, and as categories if it is text or a code such as a site's number."""
     column = require_column(sheet, name, "covariate")
-    if column.isna().any():
-        missing = listed(column.index[column.isna()])
+    codes = pd.factorize(column)[0]
+    if codes.min() < 0:
+        missing = listed(column.index[codes < 0])
         raise InputError(f'The covariate "{name}" has no value for {missing}. Fill it in, or exclude these samples.')
-    if column.nunique() < 2:
+    if codes.max() == 0:
         raise InputError(f'The covariate "{name}" is the same in every sample. Leave it out.')
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column):
         return as_factor(column)
     numbers = as_quantity(column).astype(float)
-    if (infinite := np.isinf(numbers)).any():
+    infinite, is_text = np.isinf(numbers.to_numpy()), np.isnan(numbers.to_numpy())
+    if infinite.any():
         raise InputError(f'The covariate "{name}" is infinite for {listed(column.index[infinite])}. Correct it.')
-    if 0.5 < numbers.notna().mean() < 1:
-        raise InputError(f'The covariate "{name}" mixes numbers with text: {listed(column[numbers.isna()].unique())}.')
+    if 0 < is_text.mean() < 0.5:
+        raise InputError(f'The covariate "{name}" mixes numbers with text: {listed(column[is_text].unique())}.')
     is_date = pd.api.types.is_datetime64_any_dtype(column)
-    if numbers.isna().any() or (not is_date and holds_codes(numbers, name)):
+    if is_text.any() or (not is_date and holds_codes(numbers.to_numpy(), name)):
         return as_factor(column)
     return numbers
 
@@ -200,13 +208,14 @@ def names_a_code(name: object) -> bool:
     return any(_CODE_WORDS.fullmatch(word) for word in name_words(name))
 
 
-def holds_codes(numbers: pd.Series, name: str) -> bool:
+def holds_codes(numbers: Array, name: str) -> bool:
     """Whether whole numbers name things and do not measure them.
 
     They do if a few values each recur, or if the name says nothing but that, as "site" and "pair_id" do.
     """
-    n_values = numbers.nunique()
-    if (numbers % 1 != 0).any() or n_values == len(numbers) or names_a_quantity(name):
+    if names_a_quantity(name) or (numbers != np.floor(numbers)).any():
+        return False
+    if (n_values := len(pd.unique(numbers))) == len(numbers):
         return False
     is_few = n_values <= min(_MOST_CODES, len(numbers) / _ROWS_PER_CODE)
     return is_few or _ONLY_A_CODE.fullmatch(plain(name)) is not None
@@ -214,11 +223,12 @@ def holds_codes(numbers: pd.Series, name: str) -> bool:
 
 def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Collection[str] = ()) -> Nuisance:
     """The covariates that the user named. One that is among `batches` is a factor, and may have gaps or one level."""
-    columns = {
-        name: as_factor(batch_labels(sheet[name])) if name in batches else read_covariate(sheet, name)
-        for name in covariates
-    }
-    columns = {name: column for name, column in columns.items() if column.nunique() > 1}
+    columns = {}
+    for name in covariates:
+        if name not in batches:
+            columns[name] = read_covariate(sheet, name)
+        elif (labels := as_factor(batch_labels(sheet[name]))).nunique() > 1:
+            columns[name] = labels
     return Nuisance(pd.DataFrame(columns, sheet.index), tuple(name for name in columns if name in batches))
 
 
@@ -232,5 +242,5 @@ def factor_codes(*sheets: pd.DataFrame) -> list[Array]:
 
 def as_terms(outcome: pd.DataFrame) -> Nuisance:
     """The columns of an outcome, coded as covariates are: floats are quantities, and all else is a factor."""
-    factors = outcome.select_dtypes(exclude="floating")
-    return Nuisance(outcome.astype(dict.fromkeys(factors, "category")))
+    columns = {name: each if each.dtype.kind == "f" else each.astype("category") for name, each in outcome.items()}
+    return Nuisance(pd.DataFrame(columns, outcome.index))

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from math import lgamma
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from metabostat.core.arrays import Array, first_rows
 from metabostat.design.splits import spans_levels
@@ -106,4 +106,4 @@ def _permute_within(blocks: Array, count: int, rng: np.random.Generator) -> Arra
 
 
 def _log_factorials(sizes: Iterable[int]) -> float:
-    return sum(lgamma(size + 1) for size in sizes)
+    return float(gammaln(np.fromiter(sizes, float) + 1).sum())

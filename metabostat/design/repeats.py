@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from string import ascii_lowercase, digits
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def mostly_spans(values: Array, codes: Array) -> bool:
     return bool(repeated.any() and spans_levels(values, codes)[repeated].mean() >= 0.5)
 
 
-def is_nested(inner: pd.Series | Array, outer: pd.Series) -> bool:
+def is_nested(inner: pd.Series | Array, outer: pd.Series | Array) -> bool:
     """Whether each level of `inner` goes with one level of `outer`."""
     return not spans_levels(pd.factorize(outer)[0], pd.factorize(inner)[0]).any()
 
@@ -116,7 +117,7 @@ def is_nested(inner: pd.Series | Array, outer: pd.Series) -> bool:
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text. A row without a value stands alone, under its own ID."""
     text = level_texts(column)
-    return text.where(text.notna() & (text != ""), column.index.to_series()).astype(object)
+    return text.astype(object).mask(text.isna() | (text == ""), column.index.to_series())
 
 
 def columns_named(sheet: pd.DataFrame, pattern: str) -> list[str]:
@@ -148,13 +149,14 @@ def within(labels: pd.Series, parts: Array) -> pd.Series:
     )
 
 
-def numbered_in_turn(labels: pd.Series) -> bool:
+def numbered_in_turn(labels: Iterable[str]) -> bool:
     """Whether labels count up from the start, as 1, 2, 3 or m01, m02 or A, B, C do."""
-    distinct = pd.Series(labels.unique()).str.lower()
-    if distinct.str.fullmatch("[a-z]").all():
-        return sorted(map(ord, distinct)) == [*range(ord("a"), ord("a") + len(distinct))]
-    stem, number = (column for _, column in distinct.str.extract(r"^(\D*)(\d+)$").items())
-    if number.isna().any() or stem.nunique() > 1:
+    distinct = sorted(label.lower() for label in set(labels))
+    if distinct == list(ascii_lowercase[: len(distinct)]):
+        return True
+    stem = distinct[0].rstrip(digits)
+    numbers = [label[len(stem) :] if label.startswith(stem) else "" for label in distinct]
+    if any(map(str.isdigit, stem)) or not all(map(str.isdecimal, numbers)):
         return False
-    counts = sorted(map(int, number))
+    counts = sorted(map(int, numbers))
     return counts[0] <= 1 and counts == [*range(counts[0], counts[0] + len(counts))]

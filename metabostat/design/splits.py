@@ -208,8 +208,9 @@ def _from_pairs(pairs: Iterable[tuple[Array, Array]], n_rows: int) -> list[Array
 
 def spans_levels(values: Array, units: Array) -> Array:
     """For each unit, whether its rows differ in `values` (a within-subject factor)."""
-    first = first_rows(units)
-    return np.bincount(units, values != values[first][units]) > 0
+    one_of_each = np.empty(units.max() + 1, values.dtype)
+    one_of_each[units] = values
+    return np.bincount(units, values != one_of_each[units]) > 0
 
 
 def _strata(units: Array, classes: Array | None) -> list[Array]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array, first_rows
 from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
@@ -15,7 +16,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import as_factor, level_texts, require_column
 from metabostat.core.study import Study
 from metabostat.design import repeats
-from metabostat.design.groupings import candidate_groupings, labelled_subjects, words_of_names
+from metabostat.design.groupings import Groupings
 from metabostat.design.nuisance import Nuisance, names_a_quantity
 from metabostat.design.repeats import IntraclassCorrelation
 
@@ -32,10 +33,10 @@ class SubjectSearch:
     def __init__(self, study: Study, terms: Nuisance, nuisance: Nuisance) -> None:
         self.study, self.terms, self.nuisance = study, terms, nuisance
         self.outcome, self.cells = terms.columns, terms.cells
-        self.whole_sheet = study.samples.loc[self.outcome.index]
+        self.whole_sheet = rows_of(study.samples, self.outcome.index)
         spoken_for = [*self.outcome.columns, *nuisance.names, *study.batches, study.run_order]
         self.sheet = self.whole_sheet.drop(columns=spoken_for, errors="ignore")
-        self.asked = self.whole_sheet.loc[:, self.whole_sheet.columns.isin(self.outcome.columns)]
+        self.asked = self.whole_sheet.loc[:, [name in self.outcome for name in self.whole_sheet]]
         self.decisions: list[Decision] = []
 
     @cached_property
@@ -88,20 +89,21 @@ class SubjectSearch:
         found = self._alike_rows() if found is None else self._told_apart_by_group(self._told_apart_by_cage(found))
         if found is not None and not found.is_unique:
             self.decisions.append(decide.subjects_found(str(found.name), len(found), found.nunique()))
-        elif found is None and (found := labelled_subjects(self._besides_clusters, self.terms, self.asked)) is not None:
+        elif found is None and (found := self._groupings.labelled_subjects()) is not None:
             self.decisions.append(decide.subjects_labelled(str(found.name), len(found), found.nunique()))
         return found
 
     @cached_property
-    def _besides_clusters(self) -> pd.DataFrame:
-        return self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
+    def _groupings(self) -> Groupings:
+        others = self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
+        return Groupings(others, self.terms, self.asked, from_names=True)
 
     def _alike_rows(self) -> pd.Series | None:
         """The grouping whose rows are most alike. IDs such as S01_visit1_2 are followed up to their subject."""
-        candidates = candidate_groupings(self._besides_clusters, self.terms, self.asked, from_ids=True)
+        candidates = self._groupings.like_repeats()
         if not candidates:
             return None
-        found = _most_alike(candidates, self.correlation, factors=words_of_names(self._besides_clusters))
+        found = _most_alike(candidates, self.correlation, factors=self._groupings.words)
         while found is not None:
             codes = pd.factorize(found)[0]
             first = first_rows(codes)
@@ -132,9 +134,8 @@ class SubjectSearch:
 
     def _told_apart_by_group(self, subjects: pd.Series) -> pd.Series:
         """Mouse 1 of every group is one mouse, unless these are clearly unlike."""
-        if not repeats.columns_named(subjects.to_frame(), repeats.ANIMAL_NAMES) or not repeats.numbered_in_turn(
-            subjects
-        ):
+        names_animals = repeats.columns_named(subjects.to_frame(), repeats.ANIMAL_NAMES)
+        if not (names_animals and repeats.numbered_in_turn(subjects)):
             return subjects
         for name, column in self.outcome.select_dtypes(exclude="floating").items():
             codes, groups = pd.factorize(subjects)[0], pd.factorize(column)[0]
@@ -149,7 +150,7 @@ class SubjectSearch:
         return repeats.within(subjects, parts)
 
     def _evident_clusters(self, subjects: pd.Series | None, *, declared: bool) -> pd.Series | None:
-        if self.sheet.empty:
+        if self.sheet.empty or (subjects is None and not repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES)):
             return None
         codes = np.arange(len(self.sheet)) if subjects is None else pd.factorize(subjects)[0]
         first = first_rows(codes)
@@ -161,7 +162,7 @@ class SubjectSearch:
         cells = terms.cells
         found = repeats.named_grouping(sheet, repeats.CLUSTER_NAMES, cells)
         if found is None and subjects is not None:
-            candidates = candidate_groupings(sheet, terms, self.asked.iloc[first], from_ids=False)
+            candidates = Groupings(sheet, terms, self.asked.iloc[first], from_names=False).like_repeats()
             nested = [each for each in candidates if not repeats.mostly_spans(cells, pd.factorize(each)[0])]
             if nested:
                 found = _most_alike(nested, self._correlation_of_means(codes, cells))

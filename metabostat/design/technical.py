@@ -36,15 +36,15 @@ def find_batches(study: Study, block: str | None, terms: Nuisance, spoken_for: l
         terms: The outcome's columns, for the samples of the analysis.
         spoken_for: The columns that the user gave another part, as subjects or covariates.
     """
-    sheet = study.samples.loc[terms.columns.index]
-    batches = {name: as_factor(batch_labels(sheet[name])) for name in _batch_columns(study, block)}
+    ids = terms.columns.index
+    batches = {name: as_factor(batch_labels(study.samples.loc[ids, name])) for name in _batch_columns(study, block)}
     compared = [column for name, column in batches.items() if name in terms.columns]
     free = {
         name: column
         for name, column in batches.items()
         if name not in spoken_for and not any(is_nested(column, outer) for outer in compared)
     }
-    columns = finest_factors(pd.DataFrame(free, sheet.index))
+    columns = finest_factors(pd.DataFrame(free, ids))
     return Nuisance(columns, batches=tuple(columns))
 
 

@@ -1,13 +1,14 @@
 """Look, before modelling, for what else could explain a difference between groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.arrays import Array
+from metabostat.core.aligning import rows_of
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
 from metabostat.core.outcome import Outcome
@@ -15,12 +16,13 @@ from metabostat.core.sheet import as_names, batch_labels, level_texts, name_word
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
-from metabostat.design.fixed_effects import averaging_matrix, partial_f_test
+from metabostat.design.fixed_effects import averaging_matrix, group_means, partial_f_test
 from metabostat.design.nuisance import as_terms, holds_codes
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import SUBJECT_NAMES, is_nested, mostly_spans
+from metabostat.design.splits import spans_levels
 from metabostat.preprocess import findings as wording
-from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Audit, Finding, association, is_quantity
+from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Audit, Column, Finding, association
 from metabostat.preprocess.level import FEWEST_FEATURES, is_amount, overall_levels, some_features
 from metabostat.preprocess.normalise import natural_log
 
@@ -74,26 +76,46 @@ def audit(
         ((), 'note')
     """
     require_study(study)
-    covariates = as_names(covariates)
+    return _audit(study, as_names(group), subject, as_names(covariates), design, with_smallest_p=True)
+
+
+def audit_model(study: Study, columns: Iterable[str], design: Design, ignored: Sequence[str] = ()) -> Audit:
+    """The audit of a formula's columns, without the limit on a permutation test's p. `ignored` are no confounders."""
+    names = [name for name in columns if name in study.samples]
+    return _audit(study.with_samples(**dict.fromkeys(ignored, 0)), names, None, (), design, with_smallest_p=False)
+
+
+def _audit(
+    study: Study,
+    names: Sequence[str],
+    subject: Subject,
+    covariates: Sequence[str],
+    design: Design | None,
+    *,
+    with_smallest_p: bool,
+) -> Audit:
     ids = study.roles.index[study.roles == "sample"].sort_values() if design is None else design.ids
-    outcomes = [column for name in as_names(group) if (column := _outcome(study, name, ids)).nunique() > 1]
+    outcomes = [column for name in names if (column := _outcome(study, name, ids)).nunique() > 1]
     outcome = pd.DataFrame({column.name: column for column in outcomes}, ids).dropna()
     if outcome.empty and outcomes:
         raise InputError(f"No sample has a value in all of {listed(outcome.columns)}. Audit them one at a time.")
     design = design or _design(study, outcome, subject, covariates)
-    design = design.take(np.flatnonzero(design.ids.isin(outcome.index)))
-    table, outcome = study.subset(design.ids).observed, outcome.loc[design.ids]
-    findings = [*_identical_rows(study.copies[design.ids]), *_repeats(design), *_gaps_and_abundance(table)]
+    if not design.ids.equals(outcome.index):
+        design = design.take(np.flatnonzero(outcome.index.get_indexer(design.ids) >= 0))
+    study = study if study.intensities.index.equals(design.ids) else study.subset(design.ids)
+    table, outcome = study.observed, rows_of(outcome, design.ids)
+    gaps = np.isnan(table.to_numpy())
+    has_gaps = gaps.any()
+    findings = [*_identical_rows(study.copies), *_repeats(design), *(_gaps_and_abundance(table) if has_gaps else ())]
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
         findings += _batch_effect(study, table, outcome, batch)
-    gaps = np.isnan(table.to_numpy())
     levels = _levels(study, table) if outcomes and table.shape[1] >= FEWEST_FEATURES else None
-    for _, column in outcome.items():
+    for _, labels in outcome.items():
+        column = Column.of(labels)
         findings += _against_sheet(study, column, list(outcome), covariates, design)
-        findings += _missingness(column, gaps, design)
-        if levels is not None:
-            findings += _overall_level(study, table, levels, column, design)
-        if not is_quantity(column) and column.nunique() <= _MOST_LEVELS_FOR_A_FLOOR:
+        findings += _missingness(column, gaps, design) if has_gaps else ()
+        findings += () if levels is None else _overall_level(study, table, levels, labels, design)
+        if with_smallest_p and not column.is_quantity and column.n_values <= _MOST_LEVELS_FOR_A_FLOOR:
             findings.append(_smallest_p(column, design))
     return Audit.of(findings)
 
@@ -104,7 +126,7 @@ def audit_sheet(
     """Only the checks of these group labels against the other columns of the sheet."""
     labels = labels.astype(object)
     design = design or _design(study, labels.sort_index().to_frame(), subject, covariates)
-    return Audit.of(_against_sheet(study, labels[design.ids], [str(labels.name)], covariates, design))
+    return Audit.of(_against_sheet(study, Column.of(labels[design.ids]), [str(labels.name)], covariates, design))
 
 
 def _outcome(study: Study, name: str, ids: pd.Index) -> pd.Series:
@@ -140,26 +162,64 @@ def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: S
 
 
 def _against_sheet(
-    study: Study, outcome: pd.Series, factors: list[str], covariates: Sequence[str], design: Design
+    study: Study, outcome: Column, factors: list[str], covariates: Sequence[str], design: Design
 ) -> list[Finding]:
     units = [labels.name for labels in (design.subject_labels, design.cluster_labels) if labels is not None]
     orders = [study.run_order, *design.nuisance.drift.values()]
     checks = dict.fromkeys(covariates, "covariate") | dict.fromkeys(orders, "run order")
     checks |= {} if outcome.name in study.batches else dict.fromkeys(study.batches, "batch")
     findings = []
-    for name in study.samples.columns.drop([*factors, *units], errors="ignore"):
-        check = checks.get(name, "column")
-        column = _sheet_column(study.samples.loc[outcome.index, name].dropna(), check, design)
-        if column.nunique() > 1 and outcome[column.index].nunique() > 1:
-            findings += _against_column(study, check, outcome[column.index], column, design)
+    for name, cells in rows_of(study.samples, design.ids).items():
+        if name in factors or name in units:
+            continue
+        check, rows = checks.get(name, "column"), np.flatnonzero(pd.notna(cells.array))
+        column = _sheet_column(cells if len(rows) == len(cells) else cells.iloc[rows], check, design)
+        if column.n_values > 1 and (own := outcome.take(rows)).n_values > 1:
+            findings += _against_column(study, check, own, column, design, rows)
     return findings
 
 
-def _advice(study: Study, check: str, outcome: pd.Series, column: pd.Series, design: Design) -> str:
+def _sheet_column(cells: pd.Series, check: str, design: Design) -> Column:
+    if check != "batch" and cells.name not in design.nuisance.factors and pd.api.types.is_numeric_dtype(cells):
+        column = Column.of_numbers(str(cells.name), cells.to_numpy(dtype=float))
+        return column if column.n_values > 2 else Column(column.name, column.codes)
+    return Column(str(cells.name), pd.factorize(level_texts(cells))[0])
+
+
+def _against_column(
+    study: Study, check: str, outcome: Column, column: Column, design: Design, rows: Array
+) -> list[Finding]:
+    """`rows` are the positions in the design of the samples that have a value of the column."""
+    factor, name, repeated = outcome.name, column.name, len(rows) / column.n_values
+    nested = not spans_levels(outcome.codes, column.codes).any()
+    if nested and check in ("batch", "covariate") and (not column.is_quantity or outcome.n_values == column.n_values):
+        finding = (
+            f'"{factor}" is fully confounded with the {check} "{name}": each value of "{name}" holds one group only, '
+            "so no analysis can tell their effects apart."
+        )
+        return [Finding(check, factor, name, "Cramér's V", 1.0, np.nan, "refused", finding)]
+    if check == "column" and name not in design.nuisance.names and _may_name_subjects(column, outcome, nested=nested):
+        if design.subject_labels is not None or design.cluster_labels is not None:
+            return []
+        finding = (
+            f'"{name}" may name subjects: its {column.n_values} values cover {len(rows)} samples. These were '
+            f'taken as independent, which overstates the evidence if they are not; then pass subject="{name}".'
+        )
+        return [Finding("subjects", factor, name, "samples per value", repeated, np.nan, "warning", finding)]
+    names_subjects = re.fullmatch(SUBJECT_NAMES, plain(name))
+    names_things = names_subjects or _IDENTIFIER_WORDS.intersection(name_words(name))
+    is_label = not column.is_quantity or (check == "column" and names_things)
+    if is_label and (repeated < 2 or names_subjects):
+        return []
+    advice = _advice(study, check, outcome, column, design, rows)
+    return association(check, *_per_subject(outcome, column, design.subjects[rows]), advice)
+
+
+def _advice(study: Study, check: str, outcome: Column, column: Column, design: Design, rows: Array) -> str:
     """Adjusting is advised only for what cannot be a consequence of the outcome, and only where groups overlap."""
-    name, adjusted = str(column.name), design.nuisance
-    finer_batches = (adjusted.columns.loc[column.index, each] for each in adjusted.batches if check == "batch")
-    if name in adjusted.names or any(is_nested(finer, column) for finer in finer_batches):
+    name, adjusted = column.name, design.nuisance
+    finer_batches = (adjusted.columns[each].iloc[rows] for each in adjusted.batches if check == "batch")
+    if name in adjusted.names or any(is_nested(finer, column.codes) for finer in finer_batches):
         return wording.ADJUSTED
     if check == "run order" and study.prepared is not None and study.prepared.correction == "drift":
         return wording.DRIFT_CORRECTED
@@ -170,81 +230,47 @@ def _advice(study: Study, check: str, outcome: pd.Series, column: pd.Series, des
     return wording.DESCRIBES if shares_a_word or words & _OUTCOME_WORDS else wording.CAUSE_OR_EFFECT
 
 
-def _groups_overlap(outcome: pd.Series, column: pd.Series) -> bool:
+def _groups_overlap(outcome: Column, column: Column) -> bool:
     """Whether every group has values of the column that some other group has too, or that lie among theirs."""
-    if is_quantity(outcome):
+    if outcome.is_quantity:
         return True
-    if not is_quantity(column):
-        is_shared = outcome.groupby(column).transform("nunique") > 1
-        return bool(is_shared.groupby(outcome).any().all())
-    ranges = column.groupby(outcome).agg(["min", "max"]).sort_values("min")
+    if not column.is_quantity:
+        is_shared = spans_levels(outcome.codes, column.codes)[column.codes]
+        return bool(np.bincount(outcome.codes, is_shared).all())
+    ranges = pd.Series(column.numbers).groupby(outcome.codes).agg(["min", "max"]).sort_values("min")
     return bool((ranges["min"].iloc[1:].to_numpy() <= ranges["max"].cummax().iloc[:-1].to_numpy()).all())
 
 
-def _sheet_column(column: pd.Series, check: str, design: Design) -> pd.Series:
-    is_factor = check == "batch" or column.name in design.nuisance.factors or column.nunique() <= 2
-    if is_factor or not pd.api.types.is_numeric_dtype(column):
-        return level_texts(column).astype(object)
-    return column.astype(float)
-
-
-def _against_column(study: Study, check: str, outcome: pd.Series, column: pd.Series, design: Design) -> list[Finding]:
-    factor, name = str(outcome.name), str(column.name)
-    nested = bool((outcome.groupby(column).nunique() == 1).all())
-    if (
-        nested
-        and check in ("batch", "covariate")
-        and (not is_quantity(column) or outcome.nunique() == column.nunique())
-    ):
-        finding = (
-            f'"{factor}" is fully confounded with the {check} "{name}": each value of "{name}" holds one group only, '
-            "so no analysis can tell their effects apart."
-        )
-        return [Finding(check, factor, name, "Cramér's V", 1.0, np.nan, "refused", finding)]
-    adjusted, repeated = name in design.nuisance.names, len(column) / column.nunique()
-    if check == "column" and not adjusted and _may_name_subjects(column, outcome, nested=nested):
-        if design.subject_labels is not None or design.cluster_labels is not None:
-            return []
-        finding = (
-            f'"{name}" may name subjects: its {column.nunique()} values cover {len(column)} samples. These were '
-            f'taken as independent, which overstates the evidence if they are not; then pass subject="{name}".'
-        )
-        return [Finding("subjects", factor, name, "samples per value", repeated, np.nan, "warning", finding)]
-    names_things = re.fullmatch(SUBJECT_NAMES, plain(name)) or _IDENTIFIER_WORDS.intersection(name_words(name))
-    is_label = not is_quantity(column) or (check == "column" and names_things)
-    if is_label and (repeated < 2 or re.fullmatch(SUBJECT_NAMES, plain(name))):
-        return []
-    return association(check, *_per_subject(outcome, column, design), _advice(study, check, outcome, column, design))
-
-
-def _may_name_subjects(column: pd.Series, outcome: pd.Series, *, nested: bool) -> bool:
-    repeated = len(column) / column.nunique()
+def _may_name_subjects(column: Column, outcome: Column, *, nested: bool) -> bool:
+    sizes = np.bincount(column.codes)
     if re.fullmatch(SUBJECT_NAMES, plain(column.name)):
-        return repeated > 1
-    if is_quantity(column) and not holds_codes(column, str(column.name)):
+        return bool(sizes.max() > 1)
+    if column.numbers is not None and not holds_codes(column.numbers, column.name):
         return False
-    lopsided = column.value_counts().max() > len(column) / 3  # as diagnoses are, where most cases have the commonest
-    return nested and repeated >= 1.5 and column.nunique() >= 2 * outcome.nunique() and not lopsided
+    lopsided = sizes.max() > sizes.sum() / 3  # as diagnoses are, where most cases have the commonest
+    return nested and sizes.mean() >= 1.5 and column.n_values >= 2 * outcome.n_values and not lopsided
 
 
-def _per_subject(outcome: pd.Series, column: pd.Series, design: Design) -> tuple[pd.Series, pd.Series]:
+def _per_subject(outcome: Column, column: Column, subjects: Array) -> tuple[Column, Column]:
     """One row for each subject and value of the outcome, so that repeats do not count as evidence."""
-    subjects = pd.Series(design.subjects, design.ids)[outcome.index]
-    if subjects.is_unique:
+    if np.bincount(subjects).max() == 1:
         return outcome, column
-    keys = [subjects, outcome] if is_quantity(column) else [subjects, outcome, column]
-    visits = outcome.groupby(keys).ngroup()
-    return outcome.groupby(visits).first(), column.groupby(visits).agg("mean" if is_quantity(column) else "first")
+    visits = pd.factorize(subjects * outcome.n_values + outcome.codes)[0]
+    if column.numbers is None:
+        first = first_rows(visits * column.n_values + column.codes)
+        return outcome.take(first), column.take(first)
+    means = pd.Series(column.numbers).groupby(visits).mean().to_numpy()
+    return outcome.take(first_rows(visits)), Column.of_numbers(column.name, means)
 
 
-def _missingness(outcome: pd.Series, gaps: Array, design: Design) -> list[Finding]:
+def _missingness(outcome: Column, gaps: Array, design: Design) -> list[Finding]:
     """Whether whole samples lack more by the outcome. A feature that one level all but lacks is a finding instead."""
-    if not is_quantity(outcome):
-        by_level = averaging_matrix(pd.factorize(outcome)[0]).astype(np.float32) @ gaps.astype(np.float32)
+    if not outcome.is_quantity:
+        by_level = averaging_matrix(outcome.codes).astype(np.float32) @ gaps.astype(np.float32)
         switched = np.ptp(by_level, axis=0) > _SWITCHED
         gaps = gaps if switched.mean() > _MOST_SWITCHED else gaps[:, ~switched]
-    shares = pd.Series(gaps.mean(axis=1), design.ids, name="the share of gaps per sample")
-    return association(wording.MISSINGNESS, *_per_subject(outcome, shares, design), wording.POORER_SAMPLES)
+    shares = Column.of_numbers("the share of gaps per sample", gaps.mean(axis=1))
+    return association(wording.MISSINGNESS, *_per_subject(outcome, shares, design.subjects), wording.POORER_SAMPLES)
 
 
 def _identical_rows(codes: pd.Series) -> list[Finding]:
@@ -264,14 +290,14 @@ def _repeats(design: Design) -> list[Finding]:
     return [Finding("subjects", "", str(labels.name), "subjects", count, np.nan, "note", finding)]
 
 
-def _smallest_p(labels: pd.Series, design: Design) -> Finding:
-    codes = pd.factorize(labels)[0]
+def _smallest_p(labels: Column, design: Design) -> Finding:
+    codes = labels.codes
     smallest = NullScheme(codes, design.replicates(codes), np.zeros_like(codes)).smallest_p
     verdict = "note" if smallest > 0.001 else "ok"
     finding = f'For "{labels.name}", the smallest attainable p of a permutation or rank test is {smallest:.2g}.'
     if smallest > 0.05:
         verdict, finding = "warning", f'{finding} No such test of "{labels.name}" can reach 0.05.'
-    return Finding("smallest p", str(labels.name), "", "p", smallest, np.nan, verdict, finding)
+    return Finding("smallest p", labels.name, "", "p", smallest, np.nan, verdict, finding)
 
 
 def _gaps_and_abundance(table: pd.DataFrame) -> list[Finding]:
@@ -295,17 +321,17 @@ def _overall_level(
     study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series, design: Design
 ) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
-    rows = np.flatnonzero(levels.notna())
-    levels, outcome, design = levels.iloc[rows], outcome.iloc[rows], design.take(rows)
-    if outcome.nunique() < 2:
-        return []
+    if len(rows := np.flatnonzero(levels.notna())) < len(levels):
+        levels, outcome, design = levels.iloc[rows], outcome.iloc[rows], design.take(rows)
     codes = pd.factorize(outcome)[0]
+    if not codes.any():
+        return []
     replicates = design.replicates(codes)
     _, first, visits = np.unique(replicates * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
     pairs = [replicates[first]] if mostly_spans(codes, replicates) else []
     with_outcome = design.nuisance.joined(as_terms(outcome.to_frame()))
     reduced, full = (model.fixed_effects_of_means(visits, *pairs) for model in (design.nuisance, with_outcome))
-    (share,), (p,) = partial_f_test(levels.groupby(visits).mean().to_numpy()[:, None], reduced, full)
+    (share,), (p,) = partial_f_test(group_means(levels.to_numpy()[:, None], visits), reduced, full)
     if np.isnan(p):
         return []
     verdict, finding = (
@@ -313,7 +339,7 @@ def _overall_level(
         f'In this table, the overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).',
     )
     if p < _LEVEL_P:
-        verdict, difference = "note", level_difference(study, table, outcome)
+        verdict, difference = "note", _level_difference(study, table, levels, outcome)
         finding = (
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
@@ -325,8 +351,11 @@ def _overall_level(
 
 def level_difference(study: Study, table: pd.DataFrame, outcome: pd.Series) -> str:
     """How the overall level follows an outcome, in words. Its size is the median of the features' own changes."""
-    levels = _levels(study, table)
-    if is_quantity(outcome):
+    return _level_difference(study, table, _levels(study, table), outcome)
+
+
+def _level_difference(study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series) -> str:
+    if outcome.dtype.kind == "f":
         return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
     means = levels.groupby(outcome, observed=True).mean()
     low, high, size = means.idxmin(), means.idxmax(), ""
@@ -339,7 +368,8 @@ def level_difference(study: Study, table: pd.DataFrame, outcome: pd.Series) -> s
 
 
 def _amounts(study: Study, table: pd.DataFrame) -> Array:
-    return some_features(table.loc[:, is_amount(study.features.loc[table.columns])])
+    amounts = is_amount(rows_of(study.features, table.columns))
+    return some_features(table if amounts.all() else table.loc[:, amounts])
 
 
 def _levels(study: Study, table: pd.DataFrame) -> pd.Series:

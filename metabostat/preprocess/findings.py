@@ -1,11 +1,13 @@
 """The findings of an audit, and the measures of association behind them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.special import chdtrc
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
@@ -61,10 +63,14 @@ class Audit:
     def of(findings: list[Finding]) -> "Audit":
         return Audit(pd.DataFrame(findings, columns=Finding._fields))
 
+    @cached_property
+    def _rows(self) -> list[Finding]:
+        return [Finding(*row) for row in self.table.to_numpy()]
+
     def _findings(self, *verdicts: str) -> tuple[str, ...]:
         """The findings in words. Columns that go with one factor, and call for the same advice, share a sentence."""
         alike: dict[tuple[str, ...], list[Finding]] = {}
-        for row in map(Finding._make, self.table[self.table["verdict"].isin(verdicts)].to_numpy()):
+        for row in (row for row in self._rows if row.verdict in verdicts):
             alike.setdefault((row.factor, row.verdict, row.advice) if row.advice else (row.finding,), []).append(row)
         return tuple(
             f"{_associated(rows)} {rows[0].advice}" if rows[0].advice else rows[0].finding for rows in alike.values()
@@ -90,18 +96,58 @@ class Audit:
         return "\n".join([f"Audit: {len(self.table)} checks", *(f"- {finding}" for finding in found)])
 
 
-def is_quantity(column: pd.Series) -> bool:
-    """Within the audit, a quantity is a column of floats, and a factor is one of text."""
-    return pd.api.types.is_float_dtype(column)
+@dataclass(frozen=True)
+class Column:
+    """A factor or a quantity, without gaps.
+
+    Attributes:
+        name: As the sheet has it.
+        codes: A code per row for its level, or for its value in rising order.
+        numbers: A quantity's values; None for a factor.
+    """
+
+    name: str
+    codes: Array
+    numbers: Array | None = None
+
+    @staticmethod
+    def of(column: pd.Series) -> "Column":
+        """Floats are a quantity, and all else is a factor."""
+        if column.dtype.kind == "f":
+            return Column.of_numbers(str(column.name), column.to_numpy())
+        return Column(str(column.name), pd.factorize(column)[0])
+
+    @staticmethod
+    def of_numbers(name: str, numbers: Array) -> "Column":
+        return Column(name, np.unique(numbers, return_inverse=True)[1], numbers)
+
+    @property
+    def is_quantity(self) -> bool:
+        return self.numbers is not None
+
+    @property
+    def n_values(self) -> int:
+        return int(self.codes.max(initial=-1)) + 1
+
+    @property
+    def ranks(self) -> Array:
+        """Ties share their mean rank."""
+        counts = np.bincount(self.codes)
+        return (counts.cumsum() - (counts - 1) / 2)[self.codes]
+
+    def take(self, rows: Array) -> "Column":
+        if self.numbers is None:
+            return Column(self.name, pd.factorize(self.codes[rows])[0])
+        return Column.of_numbers(self.name, self.numbers[rows])
 
 
-def association(check: str, outcome: pd.Series, column: pd.Series, advice: str) -> list[Finding]:
+def association(check: str, outcome: Column, column: Column, advice: str) -> list[Finding]:
     """How closely an outcome follows another column; nothing if either is constant."""
-    if column.nunique() < 2 or outcome.nunique() < 2:
+    if column.n_values < 2 or outcome.n_values < 2:
         return []
     measure, value, p = _measure(outcome, column)
     verdict = "ok" if not p < STRONG_P else "warning" if abs(value) >= STRONG and advice != DESCRIBES else "note"
-    row = Finding(check, str(outcome.name), str(column.name), measure, value, p, verdict, "", advice)
+    row = Finding(check, outcome.name, column.name, measure, value, p, verdict, "", advice)
     return [row._replace(finding=_associated([row]), advice="" if verdict == "ok" else advice)]
 
 
@@ -120,21 +166,21 @@ def _associated(rows: list[Finding]) -> str:
     return f'"{first.factor}" is {strongly if first.verdict == "warning" else "associated"} with {named}.'
 
 
-def _measure(first: pd.Series, second: pd.Series) -> tuple[str, float, float]:
-    if is_quantity(first) and is_quantity(second):
-        test = stats.spearmanr(first, second)
+def _measure(first: Column, second: Column) -> tuple[str, float, float]:
+    if first.is_quantity and second.is_quantity:
+        test = stats.spearmanr(first.codes, second.codes)
         return "Spearman's ρ", test.statistic, test.pvalue
-    if is_quantity(first) or is_quantity(second):
-        numbers, labels = (first, second) if is_quantity(first) else (second, first)
-        return "rank correlation ratio", *_rank_correlation_ratio(numbers, labels)
-    return "Cramér's V", *_cramers_v(pd.factorize(first)[0], pd.factorize(second)[0])
+    if first.is_quantity or second.is_quantity:
+        quantity, factor = (first, second) if first.is_quantity else (second, first)
+        return "rank correlation ratio", *_rank_correlation_ratio(quantity.ranks, factor.codes)
+    return "Cramér's V", *_cramers_v(first.codes, second.codes)
 
 
-def _rank_correlation_ratio(numbers: pd.Series, labels: pd.Series) -> tuple[float, float]:
+def _rank_correlation_ratio(ranks: Array, levels: Array) -> tuple[float, float]:
     """The correlation ratio η of the ranks, and the p of the Kruskal-Wallis statistic, which is (n − 1)η²."""
-    ranks = numbers.rank()
-    explained = ranks.groupby(labels).transform("mean").var() / ranks.var()
-    return np.sqrt(explained), stats.chi2.sf((len(ranks) - 1) * explained, labels.nunique() - 1)
+    centred = ranks - ranks.mean()
+    explained = (np.bincount(levels, centred) ** 2 / np.bincount(levels)).sum() / (centred @ centred)
+    return np.sqrt(explained), chdtrc(levels.max(), (len(ranks) - 1) * explained)
 
 
 def _cramers_v(first: Array, second: Array) -> tuple[float, float]:
@@ -144,4 +190,4 @@ def _cramers_v(first: Array, second: Array) -> tuple[float, float]:
     rows, columns = np.divmod(cells, len(column_totals))
     phi_squared = max((counts**2 / (row_totals[rows] * column_totals[columns])).sum() - 1, 0)
     df = len(row_totals) - 1, len(column_totals) - 1
-    return np.sqrt(phi_squared / min(df)), stats.chi2.sf(len(first) * phi_squared, df[0] * df[1])
+    return np.sqrt(phi_squared / min(df)), chdtrc(df[0] * df[1], len(first) * phi_squared)

@@ -106,7 +106,11 @@ def _coded(variables: Mapping[str, Variable], formula: Formula, batches: Sequenc
     found = []
     for variable in numbers:
         name, values = variable.columns[0], variable.values.iloc[:, 0].dropna()
-        if name not in in_arithmetic and values.nunique() > 2 and (name in batches or holds_codes(values, name)):
+        if (
+            name not in in_arithmetic
+            and values.nunique() > 2
+            and (name in batches or holds_codes(values.to_numpy(), name))
+        ):
             found.append(variable.label)
     return found
 

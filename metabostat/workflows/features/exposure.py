@@ -18,8 +18,9 @@ from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.formula.parsing import FEATURE, label
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, test_features
+from metabostat.preprocess.auditing import audit_model
 from metabostat.workflows.features import text
-from metabostat.workflows.features.result import FormulaFits, audit_of, summary_of
+from metabostat.workflows.features.result import FormulaFits, summary_of
 
 _RATIOS = {LOGISTIC: "Odds ratio", CONDITIONAL: "Odds ratio", COX: "Hazard ratio"}
 _N_NAMED, _N_LEADING = 3, 8
@@ -110,7 +111,7 @@ def fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> E
     by_feature = _feature_table(question, fit, terms, features)
 
     checks, compounds, names = (
-        audit_of(analysis, study, question.left.time_columns),
+        audit_model(analysis.prepared.study, analysis.variables, analysis.design, question.left.time_columns),
         group_features(study),
         display_names(study.features),
     )

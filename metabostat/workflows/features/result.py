@@ -18,7 +18,7 @@ from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.marginal import MarginalMeans, names_of
 from metabostat.featurewise.testing import ModelFit, test_features
-from metabostat.preprocess import Audit, Prepared, audit
+from metabostat.preprocess import Audit, Prepared
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.parallel import one_blas_thread
 
@@ -248,11 +248,3 @@ def summary_of(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
     summary = pd.DataFrame(flags).groupby("term", sort=False).sum()
     summary.insert(0, "df", [len(rows) for rows in hypotheses.rows])
     return summary
-
-
-def audit_of(analysis: Analysis, study: Study, ignored: Sequence[str] = ()) -> Audit:
-    """The audit, without its limit on p, which is that of permutation tests. `ignored` are no confounders."""
-    columns = [name for name in analysis.variables if name in study.samples]
-    checked = analysis.prepared.study.with_samples(**dict.fromkeys(ignored, 0))
-    table = audit(checked, columns, design=analysis.design).table
-    return Audit(table[table["check"] != "smallest p"])

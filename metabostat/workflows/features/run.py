@@ -24,10 +24,11 @@ from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, nuisance_columns, test_features
 from metabostat.preprocess import Recipe
+from metabostat.preprocess.auditing import audit_model
 from metabostat.resampling.parallel import check_n_jobs, one_blas_thread, run_tasks
 from metabostat.workflows.features import text
 from metabostat.workflows.features.exposure import ExposureFits, fit_exposures
-from metabostat.workflows.features.result import FeatureFits, audit_of, summary_of
+from metabostat.workflows.features.result import FeatureFits, summary_of
 
 
 def fit_features(
@@ -128,7 +129,7 @@ def fit_features(
 
     labels = question.terms.labels["term"]
     levels = [level_caution(analysis, term, terms.loc[term]) for term in labels[terms.attrs["level_differs"]]]
-    checks = audit_of(analysis, study)
+    checks = audit_model(analysis.prepared.study, analysis.variables, analysis.design)
     cautions = (*text.extrapolations(frame), *levels, *analysis.design.unadjusted, *checks.warnings)
     n_below = int(np.sum(about.get("below_limit", 0)))
     decisions = [*question.decisions, *([default_model_used()] if is_default else [])]
