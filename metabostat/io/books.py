@@ -2,21 +2,15 @@
 
 import datetime
 import io
-import re
-import zipfile
-import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io.files import (
@@ -29,20 +23,16 @@ from metabostat.io.files import (
     open_bytes,
     require_size,
 )
-from metabostat.io.grid import column_letters, column_position
+from metabostat.io.workbooks import load_sheets, rows_as_shown
 
 MAX_WORKBOOK_BYTES = 200_000_000
-MAX_SHEET_CELLS = 30_000_000  # filled or not, each takes 32 bytes once it is loaded
-_SPARE_CELLS = 2_000_000
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 
 
 class RowsFile(TableFile):
     """Rows of values, fetched when first needed."""
 
-    def __init__(self, path: Path, name: str, fetch: Callable[[], Iterable[Iterable[object]]]) -> None:
-        self.path, self.name, self._fetch = path, name, fetch
+    def __init__(self, path: Path, name: str, fetch: Callable[[], Iterable[Iterable[object]]], title: str = "") -> None:
+        self.path, self.name, self.title, self._fetch = path, name, title, fetch
 
     def rows(self) -> Iterator[Row]:
         for line, values in enumerate(self._fetch(), 1):
@@ -52,7 +42,7 @@ class RowsFile(TableFile):
 class FrameFile(RowsFile):
     """A DataFrame, with its row names as the first column."""
 
-    def __init__(self, path: Path, name: str, frame: pd.DataFrame) -> None:
+    def __init__(self, path: Path, name: str, frame: pd.DataFrame, title: str = "") -> None:
         if frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex):
             names = [name or "" for name in frame.index.names]
             frame = pd.concat(
@@ -60,7 +50,7 @@ class FrameFile(RowsFile):
             )
         self._frame = frame
         self.levels = {str(name): kind for name, kind in frame.dtypes.items() if isinstance(kind, pd.CategoricalDtype)}
-        super().__init__(path, name, self._values)
+        super().__init__(path, name, self._values, title)
 
     def _values(self) -> Iterator[Iterable[object]]:
         yield self._frame.columns
@@ -123,69 +113,12 @@ def open_book(path: Path) -> Book | None:
 
 
 def _workbook(path: Path, contents: io.BytesIO) -> Book:
-    try:
-        if zipfile.is_zipfile(contents):
-            archive = zipfile.ZipFile(contents)
-            size = sum(part.file_size for part in archive.infolist())
-            require_size(path.name, size, MAX_LOADED_BYTES, "bytes, unpacked")
-            for part in archive.infolist():
-                if re.search(r"worksheets/[^/]+\.xml$", part.filename):
-                    with archive.open(part) as worksheet:
-                        _require_compact(path.name, worksheet, part.file_size)
-        contents.seek(0)
-        with CalamineWorkbook.from_filelike(contents) as book:
-            merged = ending(path) != ".ods"  # for which the library does not give them
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merged) for name in book.sheet_names}
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path.name} cannot be opened as a workbook ({error}). Save it again; if it is text, name it .txt."
-        ) from error
+    sheets = load_sheets(path, contents)
     files: dict[str, TableFile] = {
-        name: RowsFile(path, f'{path.name} (sheet "{name}")', partial(_as_shown, cells, merged))
+        name: RowsFile(path, f'{path.name} (sheet "{name}")', partial(rows_as_shown, cells), title=name)
         for name, cells in sheets.items()
     }
     return Book(path, files, {name: (cells.height, cells.width) for name, cells in sheets.items()})
-
-
-def _require_compact(name: str, worksheet: IO[bytes], size: int) -> None:
-    """Refuse a worksheet with a cell far from the others, since every cell between them would be loaded."""
-    limit = min(_SPARE_CELLS + size, MAX_SHEET_CELLS)  # a filled cell takes some 30 bytes of XML
-    declared = _DIMENSION.search(worksheet.read(4000))
-    if declared and (column_position(declared[1].decode()) + 1) * int(declared[2]) <= limit:
-        return
-    # The declared range is optional, and includes cells that are only formatted.
-    worksheet.seek(0)
-    height, width, rest = 0, 0, b""
-    for block in blocks(worksheet, name, MAX_LOADED_BYTES):
-        whole_tags, bracket, cut_tag = (rest + block).rpartition(b"<")
-        cells, rest = _FILLED_CELL.findall(whole_tags), bracket + cut_tag
-        columns, rows = {column.decode() for column, _ in cells}, {int(row) for _, row in cells}
-        height = max([height, *rows])
-        width = max([width, *(column_position(column) + 1 for column in columns)])
-        if height * width > limit:
-            raise InputError(
-                f"{name} is too large: a sheet reaches to row {height} and column {column_letters(width - 1)}, and "
-                "the empty cells up to there would be loaded too. Delete any stray cell, or save the table as CSV."
-            )
-
-
-def _as_shown(sheet: CalamineSheet, merged: bool) -> Iterator[list[object]]:
-    """The rows of a worksheet from cell A1. A merged cell's value is in all that it covers, unless it is a title."""
-    if sheet.start is None:
-        return
-    starting = defaultdict(list)
-    for (top, left), (bottom, right) in (sheet.merged_cell_ranges or ()) if merged else ():
-        starting[top].append((bottom, left, right))
-    margin: list[object] = [""] * sheet.start[1]
-    spans: list[tuple[int, int, int, object]] = []
-    for row, values in enumerate(sheet.iter_rows()):
-        cells = [*margin, *values]
-        spans = [span for span in spans if span[0] >= row]
-        if row in starting and len(cells) - cells.count("") > 1:
-            spans += [(bottom, left, right, cells[left]) for bottom, left, right in starting[row] if left < len(cells)]
-        for _, left, right, value in spans:
-            cells[left : right + 1] = [value] * len(cells[left : right + 1])
-        yield cells
 
 
 def _parquet(path: Path, contents: io.BytesIO) -> Book:
@@ -207,7 +140,7 @@ def _r_file(path: Path, contents: io.BytesIO) -> Book:
     frames = {name: value for name, value in found.items() if isinstance(value, pd.DataFrame)}
     return Book(
         path,
-        {name: FrameFile(path, f'{path.name} (object "{name}")', frame) for name, frame in frames.items()},
+        {name: FrameFile(path, f'{path.name} (object "{name}")', frame, name) for name, frame in frames.items()},
         {name: (len(frame) + 1, frame.shape[1] + 1) for name, frame in frames.items()},
         {name: value for name, value in found.items() if name not in frames},
     )

@@ -50,6 +50,7 @@ class TableFile:
 
     Attributes:
         name: What to call it in a message.
+        title: Its name within a workbook or an R file.
         delimiter: None unless it is a text file.
         opening: The first lines of a text file.
         levels: The order of each column's levels, where the file stores one.
@@ -58,6 +59,7 @@ class TableFile:
     path: Path
     name: str
     levels: Mapping[str, pd.CategoricalDtype] = {}
+    title = ""
     opening = ""
 
     @cached_property

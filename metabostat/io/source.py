@@ -99,7 +99,7 @@ class Source:
 
     def note_choice(self, grids: list[Grid], *, doubt: bool = True) -> None:
         if len(grids) > 1:
-            others = ", ".join(grid.name.removeprefix(self.path.name).strip(" ()") for grid in grids[1:])
+            others = listed((grid.file.title for grid in grids[1:]), 20)
             self.notes.add(
                 f"{grids[0].name} was read, not {others}. For another, give sheet=.",
                 doubt=doubt and any(map(_has_numbers, grids[1:])),

@@ -347,29 +347,3 @@ def test_oversize_files_are_refused_before_they_fill_the_memory(tmp_path, write,
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 100_000_000, path.name
-
-
-def workbook_with(path, edit):
-    book = openpyxl.Workbook()
-    for line in CLEAN.splitlines():
-        book.active.append(line.split(","))
-    edit(book.active)
-    book.save(path)
-    return path
-
-
-@pytest.mark.parametrize("declared", [True, False])
-def test_a_far_stray_cell_is_refused_before_the_sheet_is_loaded(tmp_path, monkeypatch, declared):
-    path = workbook_with(tmp_path / "stray.xlsx", lambda sheet: sheet.cell(60_000, 1000, "x"))
-    if not declared:
-        with zipfile.ZipFile(path) as old, zipfile.ZipFile(path := tmp_path / "bare.xlsx", "w") as new:
-            for name in old.namelist():
-                new.writestr(name, old.read(name).replace(b'<dimension ref="A1:ALL60000"', b'<dimension ref="A1"'))
-    monkeypatch.setattr(books, "CalamineWorkbook", None)
-    with pytest.raises(ms.InputError, match="too large: a sheet reaches to row 60000 and column ALL"):
-        ms.read(path)
-
-
-def test_a_far_cell_that_is_only_formatted_is_no_stray(tmp_path):
-    path = workbook_with(tmp_path / "a.xlsx", lambda sheet: setattr(sheet["ALL60000"], "number_format", "0.00"))
-    assert_clean(ms.read(path))

@@ -42,15 +42,15 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Peaks:
     by_sample = _by_sample(source)
-    grids = sorted(by_sample or _stepped(source), key=lambda grid: _processing(source, grid))
+    grids = sorted(by_sample or _stepped(source), key=_processing)
     if not grids:
         raise InputError(f"{source.path.name} has none of Metabolon's sheets. Leave format= out to recognise it.")
-    ranks = [_processing(source, grid) for grid in grids]
+    ranks = list(map(_processing, grids))
     source.note_choice(grids, doubt=ranks[0] > 0 or ranks.count(0) > 1)
     peaks = _read_sheets(source, grids[0]) if by_sample else _read_stepped(grids[0])
     peaks.samples = peaks.samples.dropna(axis=1, how="all")
-    peaks.batch_corrected = source.book is not None and _is_corrected(_title(source, grids[0]))
-    if source.book is not None and re.search(r"(?i)\blog", _title(source, grids[0])):
+    peaks.batch_corrected = re.search(r"(?i)norm|scaled|imp|\blog", grids[0].file.title) is not None
+    if re.search(r"(?i)\blog", grids[0].file.title):
         peaks.settings["intensity_scale"] = "ln"
     else:
         peaks.declare_raw()
@@ -93,17 +93,9 @@ def _platform_key(name: object) -> str:
     return re.sub(r"lcms|runday|batch|(?<=pos)itive|(?<=neg)ative", "", plain(name)) or plain(name)
 
 
-def _is_corrected(title: str) -> bool:
-    return re.search(r"(?i)norm|scaled|imp|\blog", title) is not None
-
-
-def _title(source: Source, grid: Grid) -> str:
-    return grid.name.removeprefix(source.path.name).removeprefix(" (sheet ")
-
-
-def _processing(source: Source, grid: Grid) -> int:
+def _processing(grid: Grid) -> int:
     """How far a sheet is from the areas as measured: 0 for those, then normalised, imputed and logged."""
-    title = _title(source, grid)
+    title = grid.file.title
     if is_named(title, _MEASURED):
         return 0
     return 1 + bool(re.search("(?i)imp", title)) + 2 * bool(re.search(r"(?i)\blog", title))
