@@ -158,6 +158,25 @@ def test_gaps_do_not_let_a_small_group_of_wide_spread_score_above_its_shuffles()
     assert n_high[0] < n_high[1:].mean() + 3 * np.sqrt(n_high[1:].mean())  # three errors of a count
 
 
+def test_a_detection_limit_does_not_let_a_level_of_wide_spread_score_above_its_shuffles():
+    draw, n_high = designs.at_detection_limit(designs.plain((4, 4), 3.0, 10_000), 0.15), 0
+    for seed in range(6):
+        values, sheet = draw(np.random.default_rng(seed))
+        asca = ms.ASCA(["a", "b"], n_permutations=0).fit(pd.DataFrame(values), sheet)
+        n_high += (asca.shuffled_scores("a", 20) > 4).sum(axis=1)
+    assert n_high[0] < n_high[1:].mean() + 3 * np.sqrt(n_high[1:].mean())  # three errors of a count
+
+
+def test_the_values_drawn_for_gaps_follow_neither_the_order_nor_the_units_of_the_features():
+    rng = np.random.default_rng(0)
+    values, sheet = designs.at_detection_limit(designs.plain((4, 4), 2.0, 100), 0.15)(rng)
+    other = (values + rng.normal(size=100))[:, rng.permutation(100)]
+    sheet = sheet.set_axis([f"s{row:02d}" for row in sheet.index])
+    asca = ms.ASCA(["a", "b"], n_permutations=19)
+    first, second = (asca.fit(pd.DataFrame(each, sheet.index), sheet).table_ for each in (values, other))
+    np.testing.assert_allclose(first["statistic"], second["statistic"], rtol=1e-6)
+
+
 def test_an_error_that_drop_outs_share_is_no_effect_of_their_group():
     standings = []
     for seed in range(12):

@@ -183,6 +183,8 @@ WITHOUT_EFFECT = [
     Experiment("4 v 12, SD × 3 in the first in 20 of 100 features", some_spread_widely),
     Experiment("8 v 8, SD × 2 in the first, lowest 15% missing", at_detection_limit(plain((8, 8), 2.0, 200), 0.15)),
     Experiment("the same at 4 v 12, with unlike means", at_detection_limit(plain((4, 12), 2.0, 200), 0.15, 2.0)),
+    Experiment("the same with 1000 features", at_detection_limit(plain((4, 12), 2.0, 1000), 0.15, 2.0)),
+    Experiment("the same at 4 v 4, with like means", at_detection_limit(plain((4, 4), 2.0, 1000), 0.15)),
 ]
 WITH_EFFECT = [
     Experiment("4 v 4, shift 1", shifted(plain((4, 4)), (0, 1))),

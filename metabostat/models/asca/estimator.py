@@ -24,7 +24,7 @@ from metabostat.design.nuisance import find_nuisance
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.testing import ModelFit, test_features
-from metabostat.models.asca.feature_tests import FactorialFormula, filled_under_null
+from metabostat.models.asca.feature_tests import FactorialFormula, imputed_under_null
 from metabostat.models.asca.permutation import PermutationTest, WeightedResiduals, permutation_test
 from metabostat.models.asca.strata import ErrorStratum
 from metabostat.models.asca.terms import FactorialModel, orthonormal_basis
@@ -50,7 +50,7 @@ class ASCA(BaseEstimator):
         scaling: "center", "uv", "pareto", "vast", "range" or "level". No p-value depends on it.
         n_permutations: Shuffles per effect.
         fdr: The false discovery rate that makes a feature a hit.
-        random_state: The seed of the shuffles.
+        random_state: The seed of the shuffles, and of the values that their test draws for censored gaps.
 
     Attributes:
         table_: One row per effect, and "residual": `df`, `sum_of_squares` (summed over features), its `share` of
@@ -152,7 +152,10 @@ class ASCA(BaseEstimator):
         follows_level = [list(self._terms)[place] for place in tests.attrs["level_differs"]]
         tests, tests.attrs = tests[["f", "p", "q", "hit", "follows_overall_level"]], {}
         if contrasts is not None:
-            tests = test_features(fit, contrasts, fdr=self.fdr)[_ESTIMATES].reindex(tests.index).join(tests)
+            found = fit.gather([each.test(contrasts) for each in fit.fits])
+            rows = pd.MultiIndex.from_product([contrasts.labels["term"], self._features], names=tests.index.names)
+            estimates = pd.DataFrame({column: found[column].T.ravel() for column in _ESTIMATES}, rows)
+            tests = estimates.reindex(tests.index).join(tests)
         for name in self._terms:
             self._add_feature_tests(name, tests.loc[name])
 
@@ -244,9 +247,9 @@ class ASCA(BaseEstimator):
         stratum = self._strata.get(effect)
         if stratum is None or not stratum.is_testable:
             return None
-        values = np.empty((len(self._levels), len(self._features)))
+        values, rng = np.empty((len(self._levels), len(self._features))), splits.generator(self.random_state, "gaps")
         for columns, fit in self._blocks:
-            values[:, columns] = filled_under_null(fit, self.formula_.rows[effect])
+            values[:, columns] = imputed_under_null(fit, self.formula_.rows[effect], rng)
         residuals = WeightedResiduals(stratum, group_means(values[self._tested], self._visit_of))
         return residuals if residuals.varies.any() else None
 

@@ -1,7 +1,8 @@
-"""The terms of a factorial model as a formula, so that single features are tested as `fit_features` tests them."""
+"""Single features under a factorial model: tested as `fit_features` tests them, and their gaps under each null."""
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from metabostat.core.arrays import Array
 from metabostat.core.factors import Factorial, entangled
@@ -12,9 +13,14 @@ from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.robust.detection_limit import fill_gaps
 from metabostat.featurewise.robust.model import RobustFit
+from metabostat.featurewise.robust.projection import Restricted
 from metabostat.featurewise.terms import TermTests
 from metabostat.featurewise.testing import DefaultModel
 from metabostat.models.asca.terms import FactorialModel
+from metabostat.preprocess.censored import gap_terms
+
+_ALIKE = 1.1
+"""Levels of one spread have estimates of it within about this ratio."""
 
 
 class FactorialFormula:
@@ -64,16 +70,39 @@ class FactorialFormula:
         return np.vstack([np.zeros(len(coefficients)), rows @ coefficients.T])
 
 
-def filled_under_null(fit: RobustFit, hypothesis: Array) -> Array:
-    """Samples × all features, with each gap at its expectation if the hypothesis holds; 0 for one without a fit.
-
-    A feature's own test takes a gap or two for random. Where a limit made most of the table's gaps, that would raise
-    a group of wide spread a little in many features, which adds up. So there every feature has a limit.
-    """
-    gaps, rates = np.isnan(fit.values), fit.random_rates
-    if gaps.any() and (table_rate := rates.min(where=rates > 0, initial=1)) < gaps.mean() / 2:
-        rates = np.full(len(rates), table_rate)
-    table = np.zeros((len(fit.values), len(fit.reason)))
+def imputed_under_null(fit: RobustFit, hypothesis: Array, rng: np.random.Generator) -> Array:
+    """Samples × all features, with the gaps imputed as if the hypothesis held; 0 for a feature without a fit."""
+    table, null = np.zeros((len(fit.values), len(fit.reason))), fit.restricted(hypothesis)
     if (is_fitted := fit.reason == "").any():
-        table[:, is_fitted] = fill_gaps(fit.values, fit.limits, fit.restricted(hypothesis), rates).values
+        table_rate = fit.random_rates.min(where=fit.random_rates > 0, initial=1)
+        at_limit = table_rate < np.isnan(fit.values).mean() / 2
+        table[:, is_fitted] = _below_limits(fit, null, table_rate, rng) if at_limit else fit.filled_under(null)
     return table
+
+
+def _below_limits(fit: RobustFit, null: Restricted, table_rate: float, rng: np.random.Generator) -> Array:
+    """For a table in which a limit made most gaps. A level of wide spread has more, and must not differ by that.
+
+    A feature's own test takes a gap or two for random. That would raise such a level a little in many features, so
+    here every feature has a limit. The expectations of its gaps are also all alike, so it would look tighter, and more
+    often extreme, than any shuffle of it. So they get random errors, as in stochastic imputation (Lubin et al. 2004,
+    Environ Health Perspect 112:1691), times the share of its variance beyond the narrowest level's. Levels of one
+    spread are exchangeable as they are, and errors would only hide their on/off markers.
+    """
+    rates, covariance = np.minimum(fit.random_rates, table_rate), null.covariance
+    filled = fill_gaps(fit.values, fit.limits, null, rates)
+    sd = filled.sd * np.sqrt(covariance.conditional_variances)[:, None]
+    excess_share = np.maximum(1 - (_ALIKE * covariance.spreads.min() / covariance.spreads) ** 2, 0)
+    return filled.values + excess_share[:, None] * sd * _censored_errors(np.isnan(fit.values), filled.z, rates, rng)
+
+
+def _censored_errors(gaps: Array, z: Array, random_rates: Array, rng: np.random.Generator) -> Array:
+    """For each gap, a draw from the normal tail below its limit `z`, less its expectation. A random gap draws 0."""
+    gappy = np.flatnonzero(gaps.any(axis=0))
+    gappy = gappy[np.lexsort(z[:, gappy].round(6))]  # so that the features' names, order and units do not matter
+    rows, places = np.nonzero(gaps[:, gappy])
+    features, errors = gappy[places], np.zeros(gaps.shape)
+    censored, depth = gap_terms(z[rows, features], random_rates[features])
+    in_tail = ndtri((1 - rng.random(len(rows))) * ndtr(z[rows, features]))
+    errors[rows, features] = np.where(rng.random(len(rows)) < censored, in_tail, 0) + depth
+    return errors
