@@ -334,3 +334,15 @@ def test_a_factor_s_codes_as_a_quantity_give_the_means_of_the_codes_themselves(l
 def test_a_bad_n_jobs_is_refused_under_the_default_model(n_jobs):
     with pytest.raises(ms.InputError, match="n_jobs must be"):
         ms.fit_features(simulate_visits(n_features=12), "group", n_jobs=n_jobs)
+
+
+@pytest.mark.r
+def test_what_r_says_of_a_feature_is_kept_whole():
+    study = ms.datasets.simulate_visits(n_features=3, n_markers=0)
+    table = study.intensities.copy()
+    table.loc[study.samples["subject"].duplicated(), table.columns[0]] = np.nan  # one visit each
+    fit = ms.fit_features(study.with_intensities(table), "group + (1 | subject)", engine="r")
+    reason, message = fit.features.loc[table.columns[0], ["reason", "r_warning"]]
+    assert reason == "R could not fit it"
+    assert "number of levels of each grouping factor must be < number of observations" in message
+    assert any(message in note for note in fit.notes)

@@ -1,6 +1,5 @@
 """Any model that lme4 accepts, fitted by R: random slopes and crossed terms."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -48,23 +47,24 @@ class RModel:
         return RModel(matrix, effects, groups, components)
 
     def fit(self, values: Array) -> tuple[Fits, Array]:
-        """The fits, and R's warning on each feature or "". Least squares first finds what its gaps leave estimable."""
+        """The fits, and any error or warning of R's on each. Least squares first finds what gaps leave estimable."""
         start = least_squares(values, self.matrix)
         fits = replace(start.fits, components=np.full((values.shape[1], len(self.components)), np.nan))
         warnings = np.full(values.shape[1], "", dtype=object)
         features, kept = np.flatnonzero(fits.reason == ""), ~start.aliased
         if not len(features):
             return fits, warnings
-        found = run_script(
-            "mixed.R", "fit_table", values[:, features], self.matrix, kept[features], self._random
-        ).values()
+        terms = enumerate(zip(self.effects, self.groups, strict=True))
+        random = {f"g{place}": {"effects": effects, "groups": groups} for place, (effects, groups) in terms}
+        found = run_script("mixed.R", "fit_table", values[:, features], self.matrix, kept[features], random).values()
         n_parameters = max(each["slopes"].shape[1] if "slopes" in each else 0 for each in found)
         slopes = np.zeros((len(fits.n), n_parameters, *fits.unscaled.shape[1:]))
         for feature, each in zip(features, found, strict=True):
+            warnings[feature] = str(each.get("error", each["warning"])[0])
             if "error" in each:
-                fits.reason[feature], fits.variance[feature] = f"R could not fit it: {_one_line(each['error'])}", np.nan
+                fits.reason[feature], fits.variance[feature] = "R could not fit it", np.nan
                 continue
-            columns, warnings[feature] = np.flatnonzero(kept[feature]), _one_line(each["warning"])
+            columns = np.flatnonzero(kept[feature])
             block, square = np.ix_(columns, columns), (len(columns), len(columns))
             fits.coefficients[feature], fits.unscaled[feature], fits.variance[feature] = 0, 0, each["variance"][0]
             fits.coefficients[feature, columns] = each["coefficients"]
@@ -77,13 +77,3 @@ class RModel:
             return fits, warnings
         # lmerTest's slopes cover the residual variance too, so it adds no degrees of freedom of its own.
         return replace(fits, slopes=slopes, df_residual=np.full(len(fits.n), np.inf)), warnings
-
-    @property
-    def _random(self) -> dict[str, dict[str, Array]]:
-        terms = enumerate(zip(self.effects, self.groups, strict=True))
-        return {f"g{place}": {"effects": effects, "groups": groups} for place, (effects, groups) in terms}
-
-
-def _one_line(message: Array) -> str:
-    """R's message, without the stand-ins and the figures in which features differ."""
-    return re.sub(r"\s*(\(.*|with max.*|: [-\d].*)", "", str(message[0]).partition("\n")[0])

@@ -73,7 +73,11 @@ def model_notes(matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
             f"The coefficients {listed(matrix.aliased)} add nothing to those before them, and were left out as R "
             "leaves them. Cells are empty or terms are confounded, so compare groups with contrasts()."
         )
-    for column, what in (("reason", "Not fitted"), ("r_warning", "Fitted with a warning from R")):
-        counts = features.get(column, pd.Series()).value_counts().drop("", errors="ignore")
-        notes += [f"{what}: {counted(count, 'feature')} ({why})." for why, count in counts.items()]
+    counts = features["reason"].value_counts().drop("", errors="ignore")
+    notes += [f"Not fitted: {counted(count, 'feature')} ({why})." for why, count in counts.items()]
+    if messages := [message for message in features.get("r_warning", pd.Series()).dropna() if message]:
+        notes.append(
+            f'R gave a warning or an error for {counted(len(messages), "feature")}, as in "{messages[0]}". '
+            'Each is in features["r_warning"].'
+        )
     return notes
