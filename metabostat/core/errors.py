@@ -57,12 +57,3 @@ def check_share(name: str, value: object, example: float) -> None:
 def check_fdr(fdr: object) -> None:
     """Refuse a false discovery rate that is not a number between 0 and 1."""
     check_share("fdr", fdr, 0.05)
-
-
-def check_format_version(path: object, version: int, newest: int) -> None:
-    """Refuse a stored file of a version that this metabostat cannot know."""
-    if not 1 <= version <= newest:
-        raise InputError(
-            f'"{path}" has format version {version}, and this metabostat reads versions up to {newest}. '
-            "Install the metabostat that it came from."
-        )

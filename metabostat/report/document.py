@@ -78,7 +78,7 @@ class Document:
     """A whole report.
 
     Attributes:
-        answer: The opening sentences, the main one first.
+        answer: The opening sentences, the main one first. Any that are among the cautions are shown there.
         tone: "found", "none" or "alert", which colours the answer.
         cautions: What must be read beside the answer.
         key_figures: (value, label) pairs shown under the answer.

@@ -8,14 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-import msgspec
 import numpy as np
 import pandas as pd
 
 from metabostat import __version__, r
-from metabostat.core.errors import InputError, check_format_version, listed
+from metabostat.core.errors import listed
 from metabostat.core.paths import checksum, user_path
 from metabostat.core.result import Result
+from metabostat.core.stored import StoredFormat
 from metabostat.core.study import Study
 from metabostat.report.destination import RECORD, RECORD_FORMAT
 
@@ -40,16 +40,11 @@ class StudySource(TypedDict, total=False):
     sha256: str
 
 
-class RecordHeader(TypedDict):
-    """What says that a file is a run record, before the rest is read."""
+class Record(TypedDict):
+    """The contents of run.json, which docs/stored-files.md describes."""
 
     format: str
     format_version: int
-
-
-class Record(RecordHeader):
-    """The contents of run.json, which docs/stored-files.md describes."""
-
     created: str
     call: str
     settings: dict
@@ -168,20 +163,6 @@ def fingerprint(study: Study) -> str:
 
 def read_record(path: Path) -> Record:
     """The record in this file or folder."""
-    path = path / RECORD if path.is_dir() else path
-    try:
-        content = json.loads(path.read_bytes())
-        header = msgspec.convert(content, RecordHeader)
-    except FileNotFoundError:
-        raise InputError(f'There is no "{path}". Name a folder of results, or the {RECORD} in it.') from None
-    except msgspec.ValidationError:
-        header = None
-    except ValueError as error:
-        raise InputError(f'"{path}" is not a run record, since it is not JSON: {error}.') from error
-    if header is None or header["format"] != RECORD_FORMAT:
-        raise InputError(f'"{path}" is not a run record. Name the {RECORD} in a folder of results.')
-    check_format_version(path, header["format_version"], FORMAT_VERSION)
-    try:
-        return msgspec.convert(content, Record)
-    except msgspec.ValidationError as error:
-        raise InputError(f'"{path}" is damaged: {error}. Use an unedited copy.') from error
+    advice = f"Name a folder of results, or the {RECORD} in it."
+    stored = StoredFormat(RECORD_FORMAT, FORMAT_VERSION, "a run record", advice, "format_version", json.loads)
+    return stored.read(path / RECORD if path.is_dir() else path, Record)

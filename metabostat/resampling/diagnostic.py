@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from metabostat.core.arrays import Array
 from metabostat.resampling.roc import auc_variance, score_interval
 
-_Z = float(ndtri(0.975))
+Z_95 = float(ndtri(0.975))
 _THRESHOLDS = np.arange(1, 100) / 100
 _MOST_BINS = 10
 _LEAST_PER_BIN = 10
@@ -20,17 +20,16 @@ _LEAST_PER_BIN = 10
 
 class Estimate(NamedTuple):
     estimate: float
-    low: float
-    high: float
+    low: float = np.nan
+    high: float = np.nan
 
 
-UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+UNKNOWN = Estimate(np.nan)
 
 
-def _quantile(units: Array) -> float:
-    """The normal quantile for independent samples, and Student's where a variance is estimated from subjects."""
-    n_units = len(np.unique(units))
-    return _Z if n_units == len(units) else float(stdtrit(max(n_units - 1, 1), 0.975))
+def table_of(measures: dict[str, Estimate]) -> pd.DataFrame:
+    """A row for each measure."""
+    return pd.DataFrame(list(measures.values()), pd.Index(list(measures), name="measure"), dtype=float)
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,22 @@ class ValidationCohort:
 
     is_case: Array
     units: Array
+
+    def measures(
+        self, score: Array, called: Array, clinical: Array | None, batches: Array, prevalence: float | None
+    ) -> pd.DataFrame:
+        """Discrimination, accuracy and calibration. `clinical` is the score of any clinical columns alone."""
+        rows = {"auc": self.auc(score), "auc_delong": self.auc_delong(score)}
+        rows |= self.accuracy(called, prevalence) | self.calibration(score)
+        if clinical is not None:
+            rows |= {"auc_clinical": self.auc(clinical), "auc_added": self.auc_gain(score, clinical)}
+        if np.ptp(batches):
+            rows["auc_within_batches"] = Estimate(self.auc_within(score, batches))
+        return table_of(rows)
+
+    def confusion(self, called: Array) -> Array:
+        """True groups × calls."""
+        return np.bincount(2 * self.is_case + called, minlength=4).reshape(2, 2)
 
     def _placements(self, score: Array) -> Array:
         """Placement values (DeLong et al. 1988): the share of the other group that each is rightly ranked against."""
@@ -59,19 +74,20 @@ class ValidationCohort:
         return mean, float(np.sqrt(max(variance, 0)))
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
         """The units among the cases, and among the controls."""
         return len(np.unique(self.units[self.is_case])), len(np.unique(self.units[~self.is_case]))
 
     @property
     def _student_quantile(self) -> float:
         """Student's for the smaller group, from which most of a variance is estimated."""
-        return float(stdtrit(min(self._sizes) - 1, 0.975))
+        return float(stdtrit(min(self.sizes) - 1, 0.975))
 
     def auc_delong(self, score: Array) -> Estimate:
         """With DeLong's interval, as pROC gives it. It is too short in small cohorts and near 1."""
         auc, error = self._auc_and_se(self._placements(score))
-        margin = _quantile(self.units) * error
+        n_units = len(np.unique(self.units))  # with repeats the variance is estimated from the subjects
+        margin = error * (Z_95 if n_units == len(self.units) else float(stdtrit(max(n_units - 1, 1), 0.975)))
         return Estimate(auc, max(auc - margin, 0.0), min(auc + margin, 1.0))
 
     def auc(self, score: Array) -> Estimate:
@@ -80,11 +96,11 @@ class ValidationCohort:
         It assumes groups of equal spread. So it is widened where the smaller group's scores are the more spread, or
         where DeLong's variance, with Student's quantile for that group, gives more.
         """
-        (auc, error), (m, n) = self._auc_and_se(self._placements(score)), self._sizes
+        (auc, error), (m, n) = self._auc_and_se(self._placements(score)), self.sizes
         spreads = np.array([score[self.is_case].var(), score[~self.is_case].var()]) + 1e-300
         inflation = max(float(np.average([n, m], weights=spreads)) / ((m + n) / 2), 1.0)
         if 0 < auc < 1:
-            delong = (self._student_quantile * error / _Z) ** 2
+            delong = (self._student_quantile * error / Z_95) ** 2
             inflation = max(inflation, delong / float(auc_variance(np.asarray(auc), m, n)))
         return Estimate(auc, *score_interval(auc, m, n, inflation, continuity=0.5 / (m * n)))
 
@@ -140,12 +156,8 @@ class ValidationCohort:
         """The slope of the true log odds on the stated ones, and the intercept when that slope is held at 1."""
         cases, controls, ones = log_odds[self.is_case], log_odds[~self.is_case], np.ones((len(log_odds), 1))
         overlap = cases.min() < controls.max() and controls.min() < cases.max()
-        return {
-            "calibration_slope": self._logistic_coefficient(np.column_stack([ones, log_odds]), None)
-            if overlap
-            else UNKNOWN,
-            "calibration_intercept": self._logistic_coefficient(ones, log_odds),
-        }
+        slope = self._logistic_coefficient(np.column_stack([ones, log_odds]), None) if overlap else UNKNOWN
+        return {"calibration_slope": slope, "calibration_intercept": self._logistic_coefficient(ones, log_odds)}
 
     def _logistic_coefficient(self, design: Array, offset: Array | None) -> Estimate:
         from statsmodels.genmod.families import Binomial
@@ -155,7 +167,7 @@ class ValidationCohort:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of probabilities near 0 or 1, which show as a wide interval
             fit = GLM(self.is_case.astype(float), design, Binomial(), offset).fit(start)
-            margin = _Z * float(fit.bse[-1])
+            margin = Z_95 * float(fit.bse[-1])
         if not fit.converged:
             return UNKNOWN
         # The model's own error is too small with repeats, and where the true log odds bend.
@@ -187,12 +199,12 @@ class ValidationCohort:
         false_rate, true_rate, cutoffs = roc_curve(self.is_case, score)
         return pd.DataFrame({"score": cutoffs, "false_positive_rate": false_rate, "true_positive_rate": true_rate})
 
-    def decision_curve(self, log_odds: dict[str, Array], prevalence: float | None) -> pd.DataFrame:
+    def decision_curve(self, log_odds: Array, clinical: Array | None, prevalence: float | None) -> pd.DataFrame:
         """The net benefit (Vickers and Elkin 2006) of treating by each score, everyone and no one."""
         share = float(self.is_case.mean()) if prevalence is None else prevalence
         harm = (1 - share) * _THRESHOLDS / (1 - _THRESHOLDS)
-        curves = {}
-        for name, score in log_odds.items():
+        curves, scores = {}, {"panel": log_odds} | ({} if clinical is None else {"clinical": clinical})
+        for name, score in scores.items():
             treated = score[:, None] >= logit(_THRESHOLDS)
             curves[name] = share * treated[self.is_case].mean(axis=0) - harm * treated[~self.is_case].mean(axis=0)
         curves |= {"treat_all": share - harm, "treat_none": np.zeros(len(harm))}

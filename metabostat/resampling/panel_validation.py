@@ -1,11 +1,11 @@
 """How a panel does on held-out samples, and the permutation test of its selection. The engine runs both."""
 
 from dataclasses import dataclass
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from metabostat.arms.fold import Predictions, Split
 from metabostat.arms.panel import PanelPredictions, PathPredictions
@@ -15,15 +15,13 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.models.panel import PanelSamples, binormal_auc
 from metabostat.resampling import engine
+from metabostat.resampling.diagnostic import Z_95, Estimate, table_of
 from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
 from metabostat.resampling.roc import auc_interval, wilson
 
-_Z = float(ndtri(0.975))
 _LABELLINGS_PER_TASK = 200
 _SHUFFLE_BLOCK_SIZE = 4
 """Labels are shuffled among so many subjects with like clinical values. Among eight, their spread mimics a marker."""
-
-Interval: TypeAlias = tuple[float, float, float]
 
 
 def draw_folds(data: Dataset, strata: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
@@ -104,7 +102,8 @@ def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tupl
     # Only some of the pairs meet in a fold. Their sampling adds to the variance, as fewer subjects would.
     widening = 1 + 1.5 / (1 / n_cases + 1 / n_controls) / n_pairs.sum()
     aucs = concordant.sum(axis=0) / n_pairs.sum()
-    auc, clinical, *by_size = [(each, *auc_interval(each, n_cases / widening, n_controls / widening)) for each in aucs]
+    effective_sizes = n_cases / widening, n_controls / widening
+    auc, clinical, *by_size = (Estimate(each, *auc_interval(each, *effective_sizes)) for each in aucs)
     name = "c_index" if samples.is_survival else "auc"
     rows = {name: auc}
     if not samples.is_survival:
@@ -115,15 +114,14 @@ def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tupl
         n_folds, gain = int(held_out.folds.max()) + 1, auc[0] - clinical[0]
         gain_by_fold = (concordant[:, 0] - concordant[:, 1])[n_pairs > 0] / n_pairs[n_pairs > 0]
         margin = stdtrit(n_folds - 1, 0.975) * corrected_t_test(gain_by_fold, n_folds)[1]
-        rows |= {f"{name}_clinical": clinical, f"{name}_added": (gain, gain - margin, gain + margin)}
-    performance = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), ["estimate", "low", "high"])
-    curve = pd.DataFrame(by_size, pd.RangeIndex(1, len(by_size) + 1, name="size"), [name, "low", "high"])
-    return performance.astype(float), curve
+        rows |= {f"{name}_clinical": clinical, f"{name}_added": Estimate(gain, gain - margin, gain + margin)}
+    curve = pd.DataFrame(by_size, pd.RangeIndex(1, len(by_size) + 1, name="size"))
+    return table_of(rows), curve.rename(columns={"estimate": name})
 
 
-def _wilson_interval(right: Array, weights: Array, n_subjects: float) -> Interval:
+def _wilson_interval(right: Array, weights: Array, n_subjects: float) -> Estimate:
     share = np.asarray(np.average(right.mean(axis=0), weights=weights))
-    return float(share), float(wilson(share, n_subjects, -_Z)), float(wilson(share, n_subjects, _Z))
+    return Estimate(float(share), float(wilson(share, n_subjects, -Z_95)), float(wilson(share, n_subjects, Z_95)))
 
 
 def _concordance_by_fold(samples: PanelSamples, folds: Array, scores: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_estimating_equations import GEE
 
 import metabostat as ms
+from metabostat.models.fingerprints import Fingerprints
 from metabostat.report.contents.panels import evaluation_report
 from metabostat.resampling.diagnostic import ValidationCohort
 from tests.panel.cohorts import build, cohort, remade, standard_panel
@@ -105,6 +106,17 @@ def test_a_training_sample_is_refused_under_any_name(disguise):
     table.loc["S9"] = cohort().intensities.loc["S2"]
     with pytest.raises(ms.InputError, match='training data: "S9"'):
         standard_panel().evaluate(remade(disguise(table), new.samples))
+
+
+def test_features_that_rise_and_fall_together_make_no_new_sample_a_training_sample():
+    def lipids(seed):
+        rng = np.random.default_rng(seed)
+        return pd.DataFrame(np.exp(rng.normal(size=(500, 1)) + rng.normal(0, 0.01, (500, 9)))).add_prefix("m")
+
+    training = lipids(0)
+    fingerprints = Fingerprints.learn([training], "raw", training.columns[:1], training.columns[1:])
+    assert fingerprints.recognised(lipids(1), "raw").empty
+    assert len(fingerprints.recognised(training / 1000, "raw")) == 500
 
 
 def test_a_cohort_that_only_reuses_ids_or_coarse_values_is_new():

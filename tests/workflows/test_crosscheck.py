@@ -139,7 +139,7 @@ class TestWithoutR:
     def test_bad_arguments(self, study, tmp_path):
         with pytest.raises(ms.InputError, match="Name what to check"):
             ms.crosscheck(study)
-        with pytest.raises(ms.InputError, match="cannot be read as JSON"):
+        with pytest.raises(ms.InputError, match="is not JSON"):
             ms.crosscheck(study, reference_file=FOLDER / "samples.csv")
         (tmp_path / "samples.csv").write_text("mine")
         with pytest.raises(ms.InputError, match="already holds"):

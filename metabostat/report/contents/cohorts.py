@@ -95,7 +95,7 @@ def exposure_report(result: ExposureFits) -> Document:
         sheets.append(Sheet("estimates", about, estimates_of(result, evidence[0].term).as_table()))
     return Document(
         title=result.settings["formula"],
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        answer=result.headline,
         cautions=result.cautions,
         tone="found" if len(result.hits) else "none",
         key_figures=[
@@ -174,7 +174,7 @@ def pooling_report(result: MetaAnalysis) -> Document:
         cohorts.append(Table(unmatched, caption, "unmatched", searchable=True, folded_as=link))
     return Document(
         title=f"Meta-analysis of {len(result.summary)} cohorts",
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        answer=result.headline,
         cautions=result.cautions,
         tone="found" if len(result.hits) else "none",
         key_figures=[

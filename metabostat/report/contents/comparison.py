@@ -54,7 +54,7 @@ def comparison_report(result: Comparison) -> Document:
     (evidence,) = evidence_of(result)
     return Document(
         title=result.outcome.title,
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        answer=result.headline,
         cautions=result.cautions,
         decisions=shared.what_was_done(result, imputed=True),
         tone="found" if result.evidence or len(evidence.hits) else "none",

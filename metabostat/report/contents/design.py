@@ -78,7 +78,7 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
     summary, found = result.summary, result.summary["p_adjusted"] <= ALPHA
     return Document(
         title=" × ".join(summary.index),
-        answer=[*_overview(result), *(each for each in result.headline if each not in result.cautions)],
+        answer=[*_overview(result), *result.headline],
         cautions=result.cautions,
         decisions=shared.what_was_done(result, imputed=True),
         tone="found" if found.any() or result.interactions["interact"].any() or len(result.markers) else "none",

@@ -39,7 +39,7 @@ def formula_report(result: FeatureFits) -> Document:
     with_hits = [each for each in terms if len(each.hits)]
     return Document(
         title=result.settings["formula"],
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
+        answer=result.headline,
         cautions=result.cautions,
         tone="found" if with_hits else "none",
         key_figures=[(str(len(each.hits)), f"hits for {each.term}") for each in terms[:4]],

@@ -1,5 +1,6 @@
 """The reports of a panel, of its evaluation on a new cohort, and of the plan of a study."""
 
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -21,8 +22,7 @@ from metabostat.report.profiles import profiles_of
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.model import LockedModel, RiskModel
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
-from metabostat.workflows.panel.text import aim_words, risk_words
+from metabostat.workflows.panel.text import aim_words, risk_words, sample_sizes
 from metabostat.workflows.planning import ASSUMED_SHARE, N_SHUFFLES, Plan
 
 _MEASURES = {
@@ -61,6 +61,17 @@ _PLAN_TITLES = {
     "observed": "In the pilot",
     "expected": "Expected",
 }
+_CALL_FIGURES: dict[str, tuple[Callable[..., object], str]] = {
+    "roc": (plot.panel_roc, "The ROC curve. The cross is the locked cut-off, with its 95% intervals."),
+    "scores": (plot.panel_scores, "Each sample's probability, and the locked cut-off."),
+    "calibration": (plot.calibration, "Points on the diagonal mean that the probabilities can be believed."),
+    "decision_curve": (plot.decision_curve, "The panel is of use at the thresholds where its curve is highest."),
+}
+_RISK_FIGURES: dict[str, tuple[Callable[..., object], str]] = {
+    "kaplan_meier": (plot.kaplan_meier, "Kaplan-Meier curves with 95% bands, of thirds of the training scores."),
+    "calibration": (plot.calibration, "Risks can be believed if they lie on the diagonal. Bars are 95% intervals."),
+}
+_MATCHES = "The column that stood for each feature."
 _LEADING_EFFECTS = 30
 _VERDICTS = ("in the panel", "considered, not in the panel", "not considered")
 _PREVALIDATION = (
@@ -172,7 +183,7 @@ def panel_report(result: Panel) -> Document:
     ]
     return Document(
         title="A panel of features",
-        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
+        answer=result.headline,
         tone="found" if result.evidence else "none",
         key_figures=[(str(len(result.features)), "in the panel"), *_key_figures(result.performance, "held out")],
         cautions=result.audit.warnings,
@@ -202,109 +213,59 @@ def panel_report(result: Panel) -> Document:
     )
 
 
-def _terms_and_matches(result: Evaluation | RiskEvaluation) -> tuple[Table, Table]:
-    model, names = result.model, display_names(result.model.features[["name"]])
-    terms = model.terms.rename(names).to_frame("Coefficient").rename_axis("Term")
-    matched = result.matches.rename(index=names, columns=_TITLES).rename_axis("Feature")
-    return (
-        Table(terms, f"The {_scale(model)} per unit of each prepared value.", "coefficients"),
-        Table(matched, "The column that stood for each feature.", "matches"),
-    )
-
-
-@document_of.register
-def risk_evaluation_report(result: RiskEvaluation) -> Document:
-    """Discrimination, the locked risk groups, and the calibration at the horizon."""
-    model, (terms, matches) = result.model, _terms_and_matches(result)
-    groups = "Kaplan-Meier curves with 95% bands. The groups' limits were the thirds of the training samples."
-    believable = "Points on the diagonal mean that the risks can be believed. The bars are 95% intervals."
-    charts = [
-        Chart("kaplan_meier", groups, partial(plot.kaplan_meier, result)),
-        Chart("calibration", believable, partial(plot.calibration, result)),
-    ]
-    observed, stated = result.table.loc[["observed_risk", "predicted_risk"], "estimate"]
-    return Document(
-        title="A panel on a new cohort",
-        answer=[sentence for sentence in result.headline if sentence not in result.cautions],
-        tone="found" if result.table.loc["c_index", "low"] > 0.5 else "none",
-        key_figures=[
-            *_key_figures(result.table, "on the new cohort"),
-            (f"{observed:.1%}", f"had the event by the horizon; {stated:.1%} was stated"),
-        ],
-        cautions=result.cautions,
-        decisions=[*result.decisions, prepared_as_in_training(model.pipeline.input_scale, model.pipeline.scale)],
-        sections=[
-            Section("The panel", [f"It was locked in training. {_how_it_calls(model)}", terms]),
-            Section("Performance", [_measures(result.table, "The locked panel on the new cohort."), charts]),
-            Section("Checks", [Bullets(result.notes), matches]),
-            shared.ledger_section(result.ledger),
-        ],
-        sheets=[
-            Sheet("coefficients", "Every term of the log hazard ratio.", model.terms.to_frame()),
-            Sheet("performance", "Each measure, with its 95% interval.", result.table),
-            Sheet("predictions", "Each sample's score and risk.", result.predictions.rename_axis("sample")),
-            Sheet("calibration", "The observed risk at each level of stated risk.", result.calibration),
-            Sheet("kaplan_meier", "The curves of the locked risk groups.", result.kaplan_meier),
-            Sheet("matches", "The column that stood for each feature.", result.matches),
-            Sheet("ledger", "The samples that took no part.", result.ledger),
-        ],
-        methods=risk_evaluation_methods(result),
-    )
-
-
 @document_of.register
 def evaluation_report(result: Evaluation) -> Document:
-    """Discrimination, the calls at the locked cut-off, calibration and net benefit."""
-    figures = {
-        "roc": (plot.panel_roc, "The ROC curve. The cross is the locked cut-off, with its 95% intervals."),
-        "scores": (plot.panel_scores, "Each sample's probability, and the locked cut-off."),
-        "calibration": (plot.calibration, "Points on the diagonal mean that the probabilities can be believed."),
-        "decision_curve": (plot.decision_curve, "The panel is of use at the thresholds where its curve is highest."),
-    }
-    charts = [Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()]
-    confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
-    named = result.table.rename({"auc": "AUC, with its score interval"})
-    measures = _measures(named, "The locked panel on the new cohort.")
+    """The locked panel, its measures and figures in the new cohort, and how its features were matched."""
     model, names = result.model, display_names(result.model.features[["name"]])
-    terms, matches = _terms_and_matches(result)
-    called = _how_it_calls(model)
-    verdict, *details = (sentence for sentence in result.headline if sentence not in result.cautions)
+    terms = model.terms.rename(names).to_frame("Coefficient").rename_axis("Term")
     locked: list[Block] = [
-        "The panel and its cut-off were locked in training, and nothing was fitted again.",
-        terms,
+        "The panel was locked in training, and nothing was fitted again.",
+        Table(terms, f"The {_scale(model)} per unit of each prepared value.", "coefficients"),
     ]
+    measures = result.table.rename({"auc": "AUC, with its score interval"})
+    performance: list[Block] = [_measures(measures, "The locked panel on the new cohort.")]
+    key_figures = [(str(len(model.coefficients)), "in the panel"), *_key_figures(result.table, "on the new cohort")]
+    if isinstance(model, RiskModel):
+        figures, sheets = _RISK_FIGURES, [Sheet("kaplan_meier", "The locked risk groups' curves.", result.kaplan_meier)]
+        stated = f"had the event by the horizon; {result.predicted_risk:.1%} was stated"
+        key_figures.append((f"{result.observed_risk:.1%}", stated))
+    else:
+        assert result.confusion is not None
+        confusion = result.confusion.rename(columns="Called {}".format).rename_axis(index="Group", columns=None)
+        performance.append(Table(confusion, "The calls.", "confusion"))
+        key_figures.append((f"{model.cutoff:.3g}", "locked cut-off of the probability"))
+        figures = _CALL_FIGURES
+        sheets = [
+            Sheet("confusion", "True groups against calls.", confusion),
+            Sheet("roc", "The rates at each cut-off of the score.", result.roc),
+            Sheet("decision_curve", "The net benefit at each threshold.", result.decision_curve),
+        ]
+    performance.append([Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()])
+    matched = result.matches.rename(index=names, columns=_TITLES).rename_axis("Feature")
+    verdict, *details = result.headline
     return Document(
         title="A panel on a new cohort",
-        answer=[verdict, f"The panel is {series(names[model.coefficients.index])}. {called}", *details],
-        tone="found" if result.auc_interval[0] > 0.5 else "none",
-        key_figures=[
-            (str(len(model.coefficients)), "in the panel"),
-            (f"{model.cutoff:.3g}", "locked cut-off of the probability"),
-            *_key_figures(result.table, "on the new cohort"),
-        ],
+        answer=[verdict, f"The panel is {series(names[model.coefficients.index])}. {_how_it_calls(model)}", *details],
+        tone="found" if result.table.loc[model.measure[0], "low"] > 0.5 else "none",
+        key_figures=key_figures,
         cautions=result.cautions,
         decisions=[*result.decisions, prepared_as_in_training(model.pipeline.input_scale, model.pipeline.scale)],
         sections=[
             Section("The panel", locked),
-            Section("Performance", [measures, charts[:2], Table(confusion, "The calls.", "confusion")]),
-            Section("Calibration and benefit", [charts[2:]]),
-            Section("Checks", [Bullets(result.notes), matches]),
+            Section("Performance", performance),
+            Section("Checks", [Bullets(result.notes), Table(matched, _MATCHES, "matches")]),
             shared.ledger_section(result.ledger),
         ],
         sheets=[
-            Sheet("coefficients", "Every term of the log odds.", model.terms.to_frame()),
+            Sheet("coefficients", f"Every term of the {_scale(model)}.", model.terms.to_frame()),
             Sheet("performance", "Each measure, with its 95% interval.", result.table),
-            Sheet(
-                "predictions", "Each sample's score, probability and call.", result.predictions.rename_axis("sample")
-            ),
-            Sheet("confusion", "True groups against calls.", confusion),
-            Sheet("roc", "The rates at each cut-off of the score.", result.roc),
-            Sheet("calibration", "The share of cases at each level of probability.", result.calibration),
-            Sheet("decision_curve", "The net benefit at each threshold.", result.decision_curve),
-            Sheet("matches", "The column that stood for each feature.", result.matches),
+            Sheet("predictions", "Each sample's outcome and prediction.", result.predictions.rename_axis("sample")),
+            Sheet("calibration", "What was observed at each level of stated probability or risk.", result.calibration),
+            *sheets,
+            Sheet("matches", _MATCHES, result.matches),
             Sheet("ledger", "The samples that took no part.", result.ledger),
         ],
-        methods=evaluation_methods(result),
+        methods=[_describe_application(result), _describe_measures(result)],
     )
 
 
@@ -420,18 +381,41 @@ def panel_methods(result: Panel) -> list[str]:
     return [f"{data_paragraph(result)} {in_fold_sentence(result)}", " ".join(selection), " ".join(validation)]
 
 
-def evaluation_methods(result: Evaluation) -> list[str]:
-    """The locked panel, the cohort, and the measures."""
-    model, settings, sizes = result.model, result.settings, result.groups.labels.value_counts()
+def _describe_application(result: Evaluation) -> str:
+    model, settings = result.model, result.settings
     names = display_names(model.features[["name"]])[model.coefficients.index]
     terms = series([*names, *(f'"{column.name}"' for column in model.clinical)])
-    cohort = series(f'{sizes[level]} "{level}"' for level in result.groups.levels)
-    applied = [
-        f"A panel of {terms} was applied to {cohort} samples. Its preparation constants, coefficients and cut-off (a "
-        f"probability of {model.cutoff:.3g}, set for {aim_words(model.aim)}) had been fixed on the training samples, "
-        "and nothing was refitted. No sample matched the fingerprint of a training sample."
+    if isinstance(model, RiskModel):
+        fixed = "coefficients, baseline hazard and risk groups"
+    else:
+        fixed = f"coefficients and cut-off (a probability of {model.cutoff:.3g}, set for {aim_words(model.aim)})"
+    sentences = [
+        f"A panel of {terms} was applied to {sample_sizes(result.outcome)}. Its preparation constants, {fixed} had "
+        "been fixed on the training samples, and nothing was refitted. No sample matched the fingerprint of a "
+        "training sample."
     ]
-    applied += _matching_and_alignment(result)
+    if (result.matches["matched_by"] == "m/z and RT").any():
+        sentences.append(
+            f"Features with other names were matched within {settings['ppm']:g} ppm and "
+            f"{settings['rt_tolerance']:g} in retention time."
+        )
+    if settings["align"]:
+        on = "pooled QCs" if settings["align"] == "qc" else "samples"
+        drift = "corrected for drift on the cohort's QCs [@qc] and " if result.drift_corrected else ""
+        sentences.append(f"Without the labels, each feature was {drift}aligned on the median of the training {on}.")
+    return " ".join(sentences)
+
+
+def _describe_measures(result: Evaluation) -> str:
+    model, settings = result.model, result.settings
+    if isinstance(model, RiskModel):
+        clustered = ", with errors clustered by subject" if _has_repeats(result.design) else ""
+        return (
+            "Harrell's C-index and its differences have the infinitesimal jackknife's 95% interval, and the "
+            f"calibration slope is the score's coefficient in a Cox model{clustered}. The stated {risk_words(model)} "
+            "was compared with the Kaplan-Meier estimate, with Greenwood's log-log interval, overall and in groups of "
+            "equal size."
+        )
     prevalence = "the cohort's prevalence"
     if settings["prevalence"] is not None:
         prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
@@ -454,40 +438,7 @@ def evaluation_methods(result: Evaluation) -> list[str]:
             f"for clustered data {_OBUCHOWSKI}, proportions used their effective sample size, and the regressions a "
             "bias-reduced cluster-robust variance."
         )
-    return [" ".join(applied), " ".join(measures)]
-
-
-def _matching_and_alignment(result: Evaluation | RiskEvaluation) -> list[str]:
-    settings, applied = result.settings, []
-    if (result.matches["matched_by"] == "m/z and RT").any():
-        applied.append(
-            f"Features with other names were matched within {settings['ppm']:g} ppm and "
-            f"{settings['rt_tolerance']:g} in retention time."
-        )
-    if settings["align"]:
-        on = "pooled QCs" if settings["align"] == "qc" else "samples"
-        drift = "corrected for drift on the cohort's QCs [@qc] and " if result.drift_corrected else ""
-        applied.append(f"Without the labels, each feature was {drift}aligned on the median of the training {on}.")
-    return applied
-
-
-def risk_evaluation_methods(result: RiskEvaluation) -> list[str]:
-    """The same for a survival time."""
-    model, times = result.model, result.outcome
-    names = display_names(model.features[["name"]])[model.coefficients.index]
-    terms = series([*names, *(f'"{column.name}"' for column in model.clinical)])
-    applied = (
-        f"A panel of {terms} was applied to {len(times.y)} samples with {counted(int(times.event.sum()), 'event')}. "
-        "Its preparation constants, coefficients, baseline hazard and risk groups had been fixed on the training "
-        "samples, and nothing was refitted. No sample matched the fingerprint of a training sample."
-    )
-    clustered = ", with errors clustered by subject" if _has_repeats(result.design) else ""
-    measures = (
-        "Harrell's C-index and its differences have the infinitesimal jackknife's 95% interval, and the calibration "
-        f"slope is the score's coefficient in a Cox model{clustered}. The stated {risk_words(model)} was compared with "
-        "the Kaplan-Meier estimate, with Greenwood's log-log interval, overall and in groups of equal size."
-    )
-    return [" ".join([applied, *_matching_and_alignment(result)]), measures]
+    return " ".join(measures)
 
 
 def plan_methods(result: Plan) -> list[str]:

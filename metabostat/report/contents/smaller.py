@@ -37,7 +37,7 @@ def inspection_report(result: Inspection) -> Document:
     checks = shared.checks_sections(result, result.prepared.ledger, charts)
     return Document(
         title="Inspection of a study",
-        answer=[sentence for sentence in result.headline if sentence not in result.audit.warnings],
+        answer=result.headline,
         decisions=[*result.decisions, *_for_the_pca(result)],
         features=result.study.features,
         ledger=result.prepared.ledger,

@@ -9,14 +9,15 @@ from metabostat.core.names import display_names
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.model import RiskModel
 from metabostat.workflows.panel.result import LockedPanel, Panel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 from metabostat.workflows.planning import Plan
 
 _MOST_BARS = 20
 _POINT_SIZE = 20
 _HELD_OUT_POINT_SIZE = 12
 _SQUARE = (-0.02, 1.02)
+_NO_CALLS = "A survival panel makes no calls. Draw its risk groups with ms.plot.kaplan_meier."
 
 
 @profiles_of.register
@@ -107,8 +108,8 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         'group'
     """
     style.require(result, Panel, Evaluation)
-    if result.groups is None:
-        raise InputError("A survival panel makes no calls. Draw its risk groups with ms.plot.kaplan_meier.")
+    if result.groups is None or isinstance(result.model, RiskModel):
+        raise InputError(_NO_CALLS)
     ax, table, case = style.axes(ax), result.predictions, style.text(result.groups.case)
     if isinstance(result, Panel):
         heights, cutoff, measures = result.margins, 0.0, result.performance
@@ -149,6 +150,8 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
         'Sensitivity'
     """
     style.require(result, Evaluation)
+    if result.roc is None:
+        raise InputError(_NO_CALLS)
     ax, x, y = style.axes(ax), 1 - result.specificity, result.sensitivity
     ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.colour(0))
     ax.plot([1 - result.specificity_high, 1 - result.specificity_low], [y, y], color=style.colour(1), linewidth=1)
@@ -161,7 +164,7 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     return style.finish(ax, title, "1 − specificity", "Sensitivity")
 
 
-def calibration(result: Evaluation | RiskEvaluation, *, ax: Axes | None = None) -> Axes:
+def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     """The share of cases at each level of stated probability, or of events at each level of risk, with 95% intervals.
 
     Returns:
@@ -176,12 +179,12 @@ def calibration(result: Evaluation | RiskEvaluation, *, ax: Axes | None = None) 
         >>> ms.plot.calibration(checked).get_xlabel()
         'Stated probability'
     """
-    style.require(result, Evaluation, RiskEvaluation)
+    style.require(result, Evaluation)
     ax, bins = style.axes(ax), result.calibration
     ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.colour(0), linewidth=1)
     ax.plot(bins["predicted"], bins["observed"], "o", color=style.colour(0))
     ax.plot([0, 1], [0, 1], **style.GUIDE)
-    if isinstance(result, RiskEvaluation):
+    if isinstance(result.model, RiskModel):
         top = 1.05 * bins[["predicted", "observed", "high"]].max(axis=None)
         ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
         for axis in (ax.xaxis, ax.yaxis):
@@ -209,6 +212,8 @@ def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
         >>> ax = ms.plot.decision_curve(checked)
     """
     style.require(result, Evaluation)
+    if result.decision_curve is None:
+        raise InputError(_NO_CALLS)
     ax, curves = style.axes(ax), result.decision_curve
     looks = {
         "panel": ("Panel", style.colour(0), "-"),

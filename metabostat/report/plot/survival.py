@@ -1,7 +1,5 @@
 """Figures of a time to an event."""
 
-from functools import singledispatch
-
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -10,34 +8,11 @@ from metabostat.core.errors import InputError
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.report.plot import style
 from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _FEWEST_AT_RISK = 5
 _LOOKS = {"low": (0, "-"), "middle": (2, "--"), "high": (1, "-.")}
-
-
-@singledispatch
-def curves_of(result: object, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
-    """The Kaplan-Meier curves of a result's risk groups, its outcome, and the figure's title."""
-    raise InputError(f"This figure needs a survival outcome, which this {type(result).__name__} does not have.")
-
-
-@curves_of.register
-def _of_comparison(result: Comparison, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
-    if not isinstance(result.outcome, SurvivalTimes):
-        return curves_of.dispatch(object)(result, method)
-    method = style.choose("method", method or str(result.summary["c_index"].idxmax()), result.arms)
-    title = f"Held-out risk groups of {style.text(result.arms[method].title)}"
-    return result.validation[method].kaplan_meier, result.outcome, title
-
-
-@curves_of.register
-def _of_panel(result: Panel | RiskEvaluation, method: str | None) -> tuple[pd.DataFrame, SurvivalTimes, str]:
-    if result.kaplan_meier is None or not isinstance(result.outcome, SurvivalTimes):
-        return curves_of.dispatch(object)(result, method)
-    title = "Held-out risk groups" if isinstance(result, Panel) else "Locked risk groups in the new cohort"
-    return result.kaplan_meier, result.outcome, title
 
 
 def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -60,7 +35,16 @@ def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None =
         >>> ms.plot.kaplan_meier(result).get_xlabel()
         'time'
     """
-    curves, outcome, title = curves_of(result, method)
+    outcome = getattr(result, "outcome", None)
+    if not isinstance(result, Comparison | Panel | Evaluation) or not isinstance(outcome, SurvivalTimes):
+        raise InputError(f"This figure needs a survival outcome, which this {type(result).__name__} does not have.")
+    if isinstance(result, Comparison):
+        method = style.choose("method", method or str(result.summary["c_index"].idxmax()), result.arms)
+        curves = result.validation[method].kaplan_meier
+        title = f"Held-out risk groups of {style.text(result.arms[method].title)}"
+    else:
+        curves = result.kaplan_meier
+        title = "Held-out risk groups" if isinstance(result, Panel) else "Locked risk groups in the new cohort"
     ax, entries = style.axes(ax), []
     for group in curves.index.unique("risk_group"):
         curve, (colour, line) = _while_several_remain(curves.loc[group]), _LOOKS[group]

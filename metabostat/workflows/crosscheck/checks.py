@@ -1,4 +1,4 @@
-"""The quantities of a cross-check: how the native engine gets them, and how close R's must be."""
+"""The cross-check of a study: each method in the native engine, against what crosscheck.R gives for it."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -8,23 +8,32 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from metabostat import r
 from metabostat.core.arrays import Array
-from metabostat.core.errors import MetabostatWarning
+from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.featurewise import univariate_tests
+from metabostat.featurewise.formula import functions
 from metabostat.kernels.scaling import centre_and_divisor
 from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pca import PCA
 from metabostat.models.latent.pls import PLSDA
 from metabostat.models.structured.estimator import StructuredPLS
-from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter
+from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter, Recipe
+from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import validate
-from metabostat.workflows.crosscheck.formulas import NativeFormula
 from metabostat.workflows.crosscheck.inputs import Inputs
-from metabostat.workflows.crosscheck.reference import RecordedData, numbers
+from metabostat.workflows.crosscheck.reference import Answer, RecordedData, Reference, mismatches, numbers, run_r
+from metabostat.workflows.crosscheck.steps.results import default_model_of
+from metabostat.workflows.crosscheck.steps.running import Row, check_result
+from metabostat.workflows.features.result import FeatureFits
+from metabostat.workflows.features.run import fit_features
 
 Values = Mapping[str, object]
+SAME_DATA = "reference file"
+_AS_THEY_STAND = Recipe(normalisation=None, min_group_presence=None, adjust_batch=False, keep_failed_injections=True)
+_MOST_DEFAULT_FEATURES = 100
 
 # Each is a way to measure a difference, and the tolerance. Direct formulas differ only by rounding, far below
 # 1e-8. The LASSO's solvers iterate, and its coefficients are the least well determined where features are collinear.
@@ -82,10 +91,6 @@ class Native:
         return (groups == self.settings.case).to_numpy(int)
 
     @cached_property
-    def formula(self) -> NativeFormula:
-        return NativeFormula(self.table, self.labels, self.settings, self.recorded)
-
-    @cached_property
     def X(self) -> pd.DataFrame:
         scale = str(self.settings.intensity_scale)
         presence = (
@@ -101,7 +106,7 @@ class Native:
 
     def battery(self) -> Values:
         settings = self.settings
-        study = Study(self.table, self.labels, zeros="measured", qc=[], blanks=[])
+        study = _plain_study(self.table, self.labels, None)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", MetabostatWarning)  # about unpaired subjects, which R leaves out too
             tests = univariate_tests(study, str(settings.group), settings.reference, settings.subject or False, "tree")
@@ -164,14 +169,40 @@ class Native:
         found = {"held_out_likelihood": model.tuning_, "penalty": model.penalty_}
         return found | {"probabilities": model.predict_proba(self.X)}
 
+    @cached_property
+    def fits(self) -> FeatureFits:
+        """`fit_features` with nothing added, on the features and in the order of levels that R recorded."""
+        values, sheet = self.table[np.atleast_1d(self.recorded.fitted)], self.labels.copy()
+        if self.settings.intensity_scale == "raw" and values.min(axis=None) > 0:
+            values = np.log2(values)
+        for name, levels in zip(np.atleast_1d(self.recorded.factors), self.recorded.levels, strict=True):
+            sheet[name] = functions.factor(sheet[name], list(np.atleast_1d(levels)))
+        study = _plain_study(values, sheet, "unknown")
+        fits = fit_features(study, str(self.settings.formula), moderate=False, subject=False, recipe=_AS_THEY_STAND)
+        assert isinstance(fits, FeatureFits)
+        return fits
+
+    def _by_feature(self, table: pd.DataFrame, prefix: str = "") -> dict[str, object]:
+        """Each column as rows × features, with p as its logarithm."""
+        found, n_features = table.select_dtypes("floating"), np.size(self.recorded.fitted)
+        found = found.assign(log_p=np.log(found["p"].clip(lower=1e-300))) if "p" in found else found
+        return {prefix + name: column.to_numpy().reshape(-1, n_features) for name, column in found.items()}
+
     def coefficients(self) -> Values:
-        return self.formula.coefficients()
+        return self._by_feature(self.fits.coefficients) | {"names": self.fits.model_matrix.columns}
 
     def terms(self) -> Values:
-        return self.formula.terms()
+        return self._by_feature(self.fits.terms) | {"names": self.fits.summary.index}
 
     def marginal(self) -> Values:
-        return self.formula.marginal()
+        factor, *by = np.atleast_1d(self.recorded.compared)
+        means, contrasts = self.fits.means(factor, by), self.fits.contrasts(factor, by)
+        return self._by_feature(means, "mean_") | self._by_feature(contrasts)
+
+
+def _plain_study(table: pd.DataFrame, sheet: pd.DataFrame, scale: str | None) -> Study:
+    """A study in which nothing is left to recognise."""
+    return Study(table, sheet, intensity_scale=scale, zeros="measured", qc=[], blanks=[], batch=False, run_order=False)
 
 
 def _fitted(model: PLSDA | OPLSDA | OPLS) -> dict[str, object]:
@@ -249,3 +280,81 @@ CHECKS = (
     *_formula_analyses("lm", "linear model's", "stats", EACH[1]),
     *_formula_analyses("lmer", "mixed model's", "lmerTest", SEARCHED),
 )
+
+
+def check_live(inputs: Inputs) -> tuple[list[Row], str]:
+    """The rows, and R's version."""
+    try:
+        content = run_r(inputs)
+    except r.RUnavailableError as error:
+        reason = f"{error} Or give a reference_file."
+        return [row for part in inputs.parts for row in _not_run(_suited(inputs, part), reason)], ""
+    rows = [row for part in inputs.parts for row in _check(inputs, part, content)]
+    outcomes = [part for part in inputs.parts if part in ("groups", "classes", "quantity")]
+    return [*rows, *(row for part in outcomes for row in _check_default_model(inputs, part))], content.versions["R"]
+
+
+def check_file(inputs: Inputs, part: str, content: Reference) -> list[Row]:
+    """The rows of one part, the first of which says whether the file is about the same data."""
+    if part not in content.data:
+        return _not_run(_suited(inputs, part), f"The reference file was not made for the {part}.")
+    problems = list(mismatches(inputs, part, content))
+    same = Row(SAME_DATA, f"same data ({part})", float(len(problems)), 0.0, "count", "passed")
+    if not problems:
+        return [same, *_check(inputs, part, content)]
+    other = same._replace(verdict="failed", note=f"The file is not about this analysis: {'; '.join(problems)}.")
+    return [other, *_not_run(_suited(inputs, part, content), "There is nothing to compare.")]
+
+
+def _check_default_model(inputs: Inputs, part: str) -> list[Row]:
+    """As a result's is checked, in some features from all over the table."""
+    settings, labels, step = inputs.settings, inputs.parts[part], 1 + inputs.table.shape[1] // _MOST_DEFAULT_FEATURES
+    study = _plain_study(inputs.table.iloc[:, ::step].loc[labels.index], labels, settings.intensity_scale)
+    asked: dict = {"group": settings.group, "reference": settings.reference}
+    if part == "quantity":
+        asked = {"outcome": settings.outcome}
+    try:
+        analysis = Analysis.of_outcome(study, **asked, subject=settings.subject or False, recipe=_AS_THEY_STAND)
+        return check_result(default_model_of(analysis))["default_model"]
+    except InputError as error:
+        return [Row("the default model", package="stats", note=str(error))]
+
+
+def _suited(inputs: Inputs, part: str, content: Reference | None = None) -> list[Check]:
+    other_battery = "battery" if inputs.paired else "paired_battery"
+    suited = [check for check in CHECKS if check.part == part and check.key != other_battery]
+    return [check for check in suited if content is None or not check.optional or check.key in content.results]
+
+
+def _check(inputs: Inputs, part: str, content: Reference) -> list[Row]:
+    native = Native(inputs, part, content.data[part])
+    return [row for check in _suited(inputs, part, content) for row in _compare(check, native, content)]
+
+
+def _compare(check: Check, native: Native, content: Reference) -> list[Row]:
+    theirs = content.results.get(check.key, Answer())
+    if theirs.values is None:
+        advice = [r.packages.install_advice(name) for name in check.packages if name not in content.versions]
+        return _not_run([check], " ".join([f"R gave no result ({theirs.not_run}).", *advice]))
+    package = ", ".join(f"{name} {content.versions.get(name, '')}" for name in check.packages)
+    try:
+        ours, failure = check.compute(native), ""
+    except InputError as error:
+        ours, failure = {}, f"The native engine failed where R did not: {error}"
+    rows = []
+    for quantity, (measure, tolerance) in check.quantities.items():
+        if quantity in theirs.values:
+            found = np.inf if failure else difference(ours[quantity], theirs.values[quantity], measure)
+            verdict, note = "passed" if found <= tolerance else "failed", failure
+        else:
+            found, verdict, note = np.nan, "not run", "The reference file has no such value."
+        rows.append(Row(check.name, quantity, found, tolerance, measure, verdict, package, note))
+    return rows
+
+
+def _not_run(checks: list[Check], reason: str) -> list[Row]:
+    return [
+        Row(check.name, quantity, np.nan, tolerance, measure, "not run", ", ".join(check.packages), reason)
+        for check in checks
+        for quantity, (measure, tolerance) in check.quantities.items()
+    ]

@@ -30,9 +30,9 @@ class Settings:
     ordinal: Ordinals = None
     scaling: str | None = None
     n_components: int | None = None
-    intensity_scale: str | None = None
     outcome: str | None = None
     formula: str | None = None
+    intensity_scale: str | None = None
     factor: Names = None
 
     @property

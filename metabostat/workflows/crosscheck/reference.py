@@ -1,6 +1,5 @@
 """R's side of a cross-check: from a live R or from a colleague's file, and whether such a file is about these data."""
 
-import os
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -15,11 +14,11 @@ from numpy.typing import ArrayLike
 
 from metabostat import r
 from metabostat.core.arrays import Array
-from metabostat.core.errors import InputError, check_format_version, listed
-from metabostat.core.paths import user_path
+from metabostat.core.errors import InputError, listed
+from metabostat.core.stored import StoredFormat
 from metabostat.workflows.crosscheck.inputs import Inputs, as_read
 
-FORMAT, FORMAT_VERSION = "metabostat-reference", 1
+FORMAT = StoredFormat("metabostat-reference", 1, "a metabostat reference file", 'Make one with "Rscript crosscheck.R".')
 SCRIPTS = (
     *("crosscheck.R", "crosscheck_models.R", "crosscheck_outcomes.R", "crosscheck_formula.R"),
     *("battery.R", "penalized.R", "multinomial.R", "mixed.R", "ropls.R"),
@@ -37,13 +36,6 @@ _SETTINGS_OF = {
 # R writes a list of one value as that value.
 Texts = list[str] | str
 Numbers = list[float] | float
-
-
-class ReferenceHeader(msgspec.Struct):
-    """What says that a file is a reference, before the rest is read."""
-
-    format: str = ""
-    version: int = 0
 
 
 class Sums(msgspec.Struct):
@@ -79,7 +71,7 @@ class Answer(msgspec.Struct):
     """The quantities of one analysis, or the reason why R has none."""
 
     values: dict[str, object] | None = None
-    not_run: str = "The reference file has no result for it"
+    not_run: str = "the file has none"
 
 
 class Reference(msgspec.Struct):
@@ -103,24 +95,6 @@ def run_r(inputs: Inputs) -> Reference:
 
     found = r.run_script("crosscheck.R", "reference", inputs.table, inputs.sheet, asdict(inputs.settings))
     return msgspec.convert(msgspec.to_builtins(found, enc_hook=as_jsonlite), Reference, strict=False)
-
-
-def read_reference(path: str | os.PathLike) -> Reference:
-    """The contents of a file written by crosscheck.R."""
-    try:
-        content = msgspec.json.decode(user_path(path).read_text("utf-8-sig"))
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise InputError(f'The reference file "{path}" cannot be read as JSON: {error}') from error
-    try:
-        header = msgspec.convert(content, ReferenceHeader)
-        if header.format != FORMAT:
-            raise InputError(f'"{path}" is not a metabostat reference file. Make one with "Rscript crosscheck.R".')
-        check_format_version(path, header.version, FORMAT_VERSION)
-        return msgspec.convert(content, Reference)
-    except msgspec.ValidationError as error:
-        raise InputError(
-            f'The reference file "{path}" is incomplete: {error}. Make it again with "Rscript crosscheck.R".'
-        ) from error
 
 
 def write_inputs(inputs: Inputs, folder: Path) -> str:

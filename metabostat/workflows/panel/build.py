@@ -27,6 +27,7 @@ from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.survival import Survival, SurvivalTimes
 from metabostat.featurewise.table import outcome_model
 from metabostat.featurewise.testing import test_features
+from metabostat.models.fingerprints import Fingerprints
 from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, Tuning, partial_correlations
 from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
 from metabostat.preprocess import Pipeline, Prepared, Recipe, prepare
@@ -43,9 +44,8 @@ from metabostat.resampling.panel_validation import (
 )
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.procedure import FoldProcedure
-from metabostat.resampling.risk import curves_by_group, held_out_risk_groups
+from metabostat.resampling.risk import curves_by_group, held_out_risk_groups, typical_follow_up
 from metabostat.workflows.panel import text
-from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.matching import identities
 from metabostat.workflows.panel.model import (
     ClinicalColumn,
@@ -144,7 +144,10 @@ def build_panel(
             reference, case, decided = as_given(reference, groups.reference), as_given(case, groups.case), []
         else:
             analysis, found = _survival_times(prepared, outcome, subject, clinical)
-            decided = [] if horizon is not None else [horizon_chosen(horizon := _typical_follow_up(found))]
+            decided = []
+            if horizon is None:
+                horizon = typical_follow_up(found.follow_up, found.event)
+                decided.append(horizon_chosen(horizon))
             check_horizon(horizon, found.follow_up.max())
         design, measured, passed = _with_dilution(analysis), analysis.measured, analysis.passed
         dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, found, design)
@@ -242,13 +245,6 @@ def _survival_times(
     times.check_covariates(clinical)
     design = find_design(prepared.study, times.columns, subject, clinical, adjust_batch=prepared.recipe.adjust_batch)
     return Analysis(prepared, times.columns, design, times, times.left_out), times
-
-
-def _typical_follow_up(times: SurvivalTimes) -> float:
-    """The median of those without the event, if there are any, rounded down to two digits."""
-    median = np.median(times.follow_up[times.event == times.event.min()]) or times.follow_up.max()
-    unit = 10 ** (np.floor(np.log10(median)) - 1)
-    return min(float(f"{np.floor(median / unit + 1e-9) * unit:.2g}"), float(times.follow_up.max()))
 
 
 def _held_out_predictions(outcome: Outcome, samples: PanelSamples, held_out: HeldOutPanels) -> pd.DataFrame:

@@ -44,13 +44,15 @@ class NewCohort:
     study: Study
     sheet: pd.DataFrame
     matches: pd.DataFrame
+    tolerances: Tolerances
     measured: pd.DataFrame
     aligned: pd.DataFrame
     align: Align = None
     drift_corrected: bool = False
 
     @staticmethod
-    def of(model: LockedModel, study: Study, align: Align, tolerances: Tolerances) -> "NewCohort":
+    def of(model: LockedModel, new: NewSamples, align: Align, ppm: float, rt_tolerance: float | None) -> "NewCohort":
+        tolerances, study = Tolerances.of(model.features, ppm, rt_tolerance), as_study(model, new, [])
         check_choice("align", align, (None, False, "qc", "cohort"))
         _refuse_divided(study)
         matches = match_features(model.features, study.features, tolerances)
@@ -64,7 +66,7 @@ class NewCohort:
         sheet = study.samples.join(study.intensities[taken_for_features]).loc[ids]
         measured = injections.intensities.loc[ids].reindex(columns=model.features.index)
         _require_divisors(model, measured, sheet)
-        cohort = NewCohort(model, study, sheet, matches, measured, measured, align)
+        cohort = NewCohort(model, study, sheet, matches, tolerances, measured, measured, align)
         return cohort._aligned(injections) if align else cohort
 
     def _aligned(self, injections: Study) -> "NewCohort":

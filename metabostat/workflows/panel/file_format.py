@@ -2,7 +2,6 @@
 
 import json
 from hashlib import sha256
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,24 +10,18 @@ import pandas as pd
 from msgspec import Meta, Struct
 
 from metabostat import __version__
-from metabostat.core.errors import InputError
+from metabostat.core.stored import StoredFormat
 from metabostat.featurewise.survival import Survival
 from metabostat.models.baseline_hazard import BaselineHazard
+from metabostat.models.fingerprints import Fingerprints
 from metabostat.models.panel import Aim, LogOdds
 from metabostat.models.shift import GroupMoments, TrainingRange
 from metabostat.preprocess import Pipeline, Recipe
-from metabostat.workflows.panel.fingerprints import Fingerprints
 from metabostat.workflows.panel.model import ClinicalColumn, Label, LockedModel, PanelModel, RiskModel, ScoreModel
 
-FORMAT, VERSION = "metabostat-panel", 2
+FORMAT = StoredFormat("metabostat-panel", 2, "a panel", "Name the file that panel.save wrote.")
 Positive = Annotated[float, Meta(gt=0)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
-
-
-class PanelHeader(Struct):
-    format: str = ""
-    version: object = None
-    software: str = "other software"
 
 
 class StoredGroups(Struct, tag="groups", tag_field="kind"):
@@ -202,30 +195,6 @@ class PanelFile(Struct, omit_defaults=True):
         return sha256(json.dumps(msgspec.to_builtins(parts), sort_keys=True).encode()).hexdigest()
 
 
-def read_file(file: Path) -> PanelFile:
-    """The checked contents of a panel's file."""
-    try:
-        content = file.read_bytes()
-        header = msgspec.json.decode(content, type=PanelHeader)
-    except OSError as error:
-        raise InputError(f'"{file}" cannot be read: {error.strerror}. Name the file that panel.save wrote.') from error
-    except msgspec.ValidationError:
-        header = PanelHeader()
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f'"{file}" is not a panel, since it is not JSON in UTF-8: {error}.') from error
-    if header.format != FORMAT:
-        raise InputError(f'"{file}" is not a panel. Name the file that panel.save wrote.')
-    if header.version not in (1, VERSION):
-        raise InputError(
-            f'"{file}" has format version {header.version}, and this metabostat reads up to {VERSION}. '
-            f"It was written by {header.software}; install that."
-        )
-    try:
-        return msgspec.json.decode(_from_version_1(content) if header.version == 1 else content, type=PanelFile)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f'"{file}" is damaged: {error}. Use an unedited copy.') from error
-
-
 class _SummaryOfVersion1(Struct):
     curve: list[dict[str, object]]
 
@@ -235,18 +204,18 @@ class _ChangedSinceVersion1(Struct):
     summary: _SummaryOfVersion1
 
 
-def _from_version_1(content: bytes) -> bytes:
+def migrated(content: dict) -> dict:
     """Version 1 knew only two groups, and called the curve's points by the AUC."""
-    old, whole = msgspec.json.decode(content, type=_ChangedSinceVersion1), msgspec.json.decode(content)
-    names = {"auc": "estimate", "auc_smoothed": "smoothed"}
+    if content["version"] > 1:
+        return content
+    old, names = msgspec.convert(content, _ChangedSinceVersion1), {"auc": "estimate", "auc_smoothed": "smoothed"}
     curve = [{names.get(name, name): value for name, value in point.items()} for point in old.summary.curve]
-    changes = {"outcome": old.outcome | {"kind": "groups"}, "summary": whole["summary"] | {"curve": curve}}
-    return msgspec.json.encode(whole | changes | {"version": VERSION})
+    return content | {"outcome": old.outcome | {"kind": "groups"}, "summary": content["summary"] | {"curve": curve}}
 
 
 def file_text(model: LockedModel, summary: dict[str, object], *, with_checksum: bool) -> str:
     """The JSON of a panel. It goes through the schema, so what is written can be read."""
-    header = {"format": FORMAT, "version": VERSION, "software": f"metabostat {__version__}"}
+    header = {"format": FORMAT.name, "version": FORMAT.version, "software": f"metabostat {__version__}"}
     parts = header | _model_parts(model) | {"summary": summary}
     stored = msgspec.json.decode(msgspec.json.encode(parts, enc_hook=_builtin), type=PanelFile)
     stored.checksum = stored.digest() if with_checksum else None

@@ -13,11 +13,11 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text, require_column
 from metabostat.featurewise.survival import Survival
 from metabostat.models.baseline_hazard import BaselineHazard
+from metabostat.models.fingerprints import Fingerprints
 from metabostat.models.panel import Aim, LogOdds
 from metabostat.models.shift import GroupMoments, TrainingRange
 from metabostat.preprocess import Pipeline
 from metabostat.resampling.risk import RISK_GROUPS
-from metabostat.workflows.panel.fingerprints import Fingerprints
 
 Label: TypeAlias = str | bool | int | float
 _IMPLAUSIBLE_LOG_ODDS = 15.0
@@ -172,12 +172,14 @@ class RiskModel(ScoreModel):
         entry = [] if self.outcome.entry is None else [self.outcome.entry]
         return list(dict.fromkeys([*super().sheet_columns, *entry]))
 
-    def at(self, horizon: float | None) -> "RiskModel":
-        """The same for another horizon."""
-        if horizon is None:
-            return self
-        check_horizon(horizon, self.baseline.end - self.baseline.start)
-        return replace(self, horizon=float(horizon))
+    def reading(self, columns: object) -> "RiskModel":
+        """The same for a cohort whose outcome is in these columns."""
+        if not isinstance(columns, Survival) or (columns.entry is None) != (self.outcome.entry is None):
+            raise InputError(
+                f"This panel was built for {self.outcome!r}. If the cohort's columns have other names, give them as "
+                f"outcome= in the same form; got {columns!r}."
+            )
+        return replace(self, outcome=columns)
 
     def calls(self, score: Array, sheet: pd.DataFrame) -> pd.DataFrame:
         entry = None

@@ -4,18 +4,19 @@ import os
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from metabostat.core.errors import InputError, MetabostatWarning
+from metabostat.core.errors import InputError, MetabostatWarning, check_share
 from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
-from metabostat.core.outcome import Outcome
+from metabostat.core.outcome import Classes, Outcome
 from metabostat.core.paths import user_path
 from metabostat.core.result import Result
+from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
@@ -23,11 +24,11 @@ from metabostat.featurewise.survival import Survival
 from metabostat.preprocess import Audit, Prepared
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
-from metabostat.workflows.panel.evaluation import Evaluation, EvaluationRequest, evaluate
-from metabostat.workflows.panel.file_format import file_text, read_file, stored_model
+from metabostat.workflows.panel.evaluation import Evaluation, cohort_groups, evaluate
+from metabostat.workflows.panel.file_format import FORMAT, PanelFile, file_text, migrated, stored_model
 from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
-from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation, evaluate_risk
+from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel, check_horizon
+from metabostat.workflows.two_groups import as_given
 
 _STORED_CURVE = ["estimate", "low", "high", "smoothed"]
 
@@ -52,7 +53,7 @@ class LockedPanel(Result):
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     has_checksum: bool
-    settings: dict[str, Any]
+    settings: dict
 
     @property
     def features(self) -> list[str]:
@@ -144,7 +145,7 @@ class LockedPanel(Result):
             >>> panel.predict(study.intensities.loc[["S001"], panel.features]).columns.tolist()
             ['score', 'probability', 'predicted']
         """
-        cohort = self._at(horizon)._cohort(new, align, ppm, rt_tolerance)
+        cohort = NewCohort.of(self._at(horizon), new, align, ppm, rt_tolerance)
         shifted = cohort.outlying | (cohort.shift > 0)
         out_of_range = cohort.out_of_range.any(axis=1).to_numpy()
         if shifted.any():
@@ -169,7 +170,7 @@ class LockedPanel(Result):
         self, new: NewSamples, align: Align = None, *, ppm: float = PPM, rt_tolerance: float | None = None
     ) -> pd.DataFrame:
         """Return the table that `predict` scores, under the panel's names, for score_panel.R or other software."""
-        cohort = self._cohort(new, align, ppm, rt_tolerance)
+        cohort = NewCohort.of(self.model, new, align, ppm, rt_tolerance)
         return cohort.aligned[self.needs].join(cohort.sheet.filter(self.model.sheet_columns))
 
     def evaluate(
@@ -186,7 +187,7 @@ class LockedPanel(Result):
         align: Align = None,
         ppm: float = PPM,
         rt_tolerance: float | None = None,
-    ) -> Evaluation | RiskEvaluation:
+    ) -> Evaluation:
         """Measure how the panel does on a new cohort whose outcome is known. Nothing is refitted.
 
         Args:
@@ -218,29 +219,38 @@ class LockedPanel(Result):
             >>> panel.evaluate(study.subset(~first), "group", align="qc").auc > 0.9
             True
         """
-        model, tolerances = self._at(horizon).model, Tolerances.of(self.model.features, ppm, rt_tolerance)
+        model, subjects = self._at(horizon), [] if isinstance(subject, bool) else as_names(subject)
+        found: Outcome
         if isinstance(model, RiskModel):
             if any(each is not None for each in (reference, case, prevalence)):
                 raise InputError("reference=, case= and prevalence= are for two groups, and this is a survival panel.")
-            return evaluate_risk(
-                model, self.c_index, new, outcome or group or model.outcome, subject, align, tolerances
-            )
-        if outcome is not None:
-            raise InputError("This panel tells two groups apart. Name their column as group=, in place of outcome=.")
-        request = EvaluationRequest(model.group if group is None else group, reference, case, subject, prevalence)
-        pooled = (self.settings.get("reference", model.levels[0]), self.settings.get("case", model.levels[1]))
-        return evaluate(model, self.auc, pooled, new, request, align, tolerances)
+            model = model.reading(outcome or group or model.outcome)
+            study = as_study(model, new, [model.outcome.time, model.outcome.event, *subjects])
+            found = model.outcome.read(study)
+            settings: dict = {"outcome": vars(model.outcome), "horizon": model.horizon}
+        else:
+            if outcome is not None:
+                raise InputError("This panel tells two groups apart. Name their column as group=, not as outcome=.")
+            if prevalence is not None:
+                check_share("prevalence", prevalence, 0.1)
+            group = model.group if group is None else group
+            study = as_study(model, new, [group, *subjects])
+            trained = self.settings.get("reference", model.levels[0]), self.settings.get("case", model.levels[1])
+            groups = cohort_groups(study, group, (reference, case), trained)
+            found, settings = Classes.of_groups(study, groups), {"group": group, "prevalence": prevalence}
+            settings |= {"reference": as_given(reference, groups.reference), "case": as_given(case, groups.case)}
+        with_outcome = study.subset(study.roles.index.drop(found.left_out.index))
+        cohort = NewCohort.of(model, with_outcome, align, ppm, rt_tolerance)
+        settings |= {"subject": subject, "align": align, **vars(cohort.tolerances)}
+        return evaluate(cohort, study, found, self._held_out(model.measure[0], "estimate"), settings)
 
-    def _at(self, horizon: float | None) -> "LockedPanel":
-        if isinstance(self.model, RiskModel):
-            return replace(self, model=self.model.at(horizon))
-        if horizon is not None:
+    def _at(self, horizon: float | None) -> LockedModel:
+        if horizon is None:
+            return self.model
+        if isinstance(self.model, PanelModel):
             raise InputError("horizon= is for a survival time, and this panel tells two groups apart. Leave it out.")
-        return self
-
-    def _cohort(self, new: NewSamples, align: Align, ppm: float, rt_tolerance: float | None) -> NewCohort:
-        tolerances = Tolerances.of(self.model.features, ppm, rt_tolerance)
-        return NewCohort.of(self.model, as_study(self.model, new, []), align, tolerances)
+        check_horizon(horizon, self.model.baseline.end - self.model.baseline.start)
+        return replace(self.model, horizon=float(horizon))
 
     def to_json(self) -> str:
         """Return the text of the panel's file."""
@@ -340,7 +350,7 @@ def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
         True
     """
     file = user_path(path)
-    stored = read_file(file / "panel.json" if file.is_dir() else file)
+    stored = FORMAT.read(file / "panel.json" if file.is_dir() else file, PanelFile, migrated)
     summary, model = stored.summary, stored_model(stored)
     performance = pd.DataFrame(msgspec.to_builtins(summary.performance)).set_index("measure").astype(float)
     curve = pd.DataFrame(msgspec.to_builtins(summary.curve)).set_index("size").astype(float)

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from metabostat.core.errors import listed
-from metabostat.core.groups import Groups
+from metabostat.core.outcome import Outcome
 from metabostat.core.result import counted
 from metabostat.models.panel import Aim
 from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
-from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel
+from metabostat.workflows.panel.model import LockedModel, RiskModel
 
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
@@ -152,31 +152,52 @@ def out_of_range(cohort: NewCohort) -> str:
     return " ".join([*sentences, "These samples get no call. Check the unit, and any code for a missing value."])
 
 
-def evaluation_answer(model: PanelModel, groups: Groups, table: pd.DataFrame, training_auc: float) -> list[str]:
-    sizes, auc, delong = groups.labels.value_counts(), table.loc["auc"], table.loc["auc_delong"]
-    in_training = "" if pd.isna(training_auc) else f", against {training_auc:.2f} held out in training"
-    sentences = [
-        f'On {sizes[groups.case]} new "{groups.case}" and {sizes[groups.reference]} "{groups.reference}" samples, the '
-        f"{panel_words(model)} has an AUC of {auc['estimate']:.2f} (95% score interval {auc['low']:.2f} to "
-        f"{auc['high']:.2f}; DeLong's {delong['low']:.2f} to {delong['high']:.2f}){in_training}."
-    ]
-    if auc["low"] <= 0.5:
+def sample_sizes(outcome: Outcome, new: str = "") -> str:
+    """How many samples there are, by group or with their events."""
+    if outcome.groups is None:
+        return f"{len(outcome.y)} {new}samples with {counted(int(outcome.y[:, -1].sum()), 'event')}"
+    sizes, (reference, case) = outcome.groups.labels.value_counts(), outcome.groups.levels
+    return f'{sizes[case]} {new}"{case}" and {sizes[reference]} "{reference}" samples'
+
+
+def evaluation_answer(model: LockedModel, outcome: Outcome, table: pd.DataFrame, in_training: float) -> list[str]:
+    """The discrimination, what the features add, how the calls or the risks did, and any fault of calibration."""
+    main, slope = table.loc[model.measure[0]], table.loc["calibration_slope"]
+    if isinstance(model, RiskModel):
+        figure = f"a C-index of {with_interval(main)}"
+        ratio, fault = table.loc["observed_to_expected"], ""
+        if ratio["low"] > 1 or ratio["high"] < 1:
+            fault = f": its risks are too {'low' if ratio['low'] > 1 else 'high'} here"
+        calls = (
+            f"The {risk_words(model)} averaged {table.loc['predicted_risk', 'estimate']:.1%}, and "
+            f"{with_interval(table.loc['observed_risk'], '.1%')} had the event{fault}."
+        )
+        miscalibrated = f"hazard ratios are too {'large' if slope['high'] < 1 else 'small'}"
+    else:
+        delong = table.loc["auc_delong"]
+        figure = (
+            f"an AUC of {main['estimate']:.2f} (95% score interval {main['low']:.2f} to {main['high']:.2f}; "
+            f"DeLong's {delong['low']:.2f} to {delong['high']:.2f})"
+        )
+        calls = (
+            f"At the locked cut-off, the sensitivity is {with_interval(table.loc['sensitivity'], '.0%')} and the "
+            f"specificity {with_interval(table.loc['specificity'], '.0%')}."
+        )
+        miscalibrated = f"probabilities are too {'confident' if slope['high'] < 1 else 'cautious'}"
+    against = "" if pd.isna(in_training) else f", against {in_training:.2f} held out in training"
+    sentences = [f"On {sample_sizes(outcome, 'new ')}, the {panel_words(model)} has {figure}{against}."]
+    if main["low"] <= 0.5:
         sentences.append("That is no evidence that it does better than chance.")
     if model.clinical:
         sentences.append(added_value(table))
-    sentences.append(
-        f"At the locked cut-off, the sensitivity is {with_interval(table.loc['sensitivity'], '.0%')} and the "
-        f"specificity {with_interval(table.loc['specificity'], '.0%')}."
-    )
-    slope = table.loc["calibration_slope"]
+    sentences.append(calls)
     if slope["high"] < 1 or slope["low"] > 1:
-        fault = "confident" if slope["high"] < 1 else "cautious"
-        sentences.append(f"Its probabilities are too {fault} here: the calibration slope is {with_interval(slope)}.")
+        sentences.append(f"Its {miscalibrated} here: the calibration slope is {with_interval(slope)}.")
     return sentences
 
 
-def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame) -> tuple[str, ...]:
-    cautions = []
+def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame, scores: pd.DataFrame) -> tuple[str, ...]:
+    cautions = [out_of_range(cohort)] if cohort.out_of_range.any(axis=None) else []
     if cohort.shift:
         cautions.append(
             f"{_shifted(cohort)}. That spoils the calls and the calibration more than the ranking, and predict "
@@ -188,27 +209,25 @@ def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame) -> tuple[str, ..
             cautions.append("No batch of this cohort holds both groups, so these figures may show only the batches.")
         elif abs(within - overall) > _NOTABLE_AUC_CHANGE:
             cautions.append(f"The cohort's batches move the AUC: within batches it is {within:.2f}.")
+    if isinstance(cohort.model, RiskModel) and (beyond := scores["risk"].isna()).any():
+        cautions.append(f"{beyond_follow_up(cohort.model, scores.index[beyond])} They count for the C-index.")
     return tuple(cautions)
 
 
 def evaluation_notes(
-    cohort: NewCohort, groups: Groups, table: pd.DataFrame, prevalence: float | None
+    cohort: NewCohort, outcome: Outcome, table: pd.DataFrame, prevalence: float | None
 ) -> tuple[str, ...]:
-    if prevalence is None:
-        share = f"this cohort's {groups.codes.mean():.0%} of cases; prevalence= sets another"
-    else:
-        share = f"a prevalence of {100 * prevalence:g}%"
-    notes = [
-        f"The predictive values and the decision curve are for {share}.",
-        "Quote the AUC's score interval. DeLong's, which R's pROC gives, is too short in small cohorts and near 1.",
-    ]
-    if table.loc["auc", "estimate"] in (0, 1):
-        notes.append("The groups do not overlap, so DeLong's interval has no width and there is no calibration slope.")
-    return (*notes, *cohort_notes(cohort))
-
-
-def cohort_notes(cohort: NewCohort) -> list[str]:
     notes = []
+    if outcome.groups is not None:
+        share = f"this cohort's {outcome.y.mean():.0%} of cases; prevalence= sets another"
+        if prevalence is not None:
+            share = f"a prevalence of {100 * prevalence:g}%"
+        notes = [
+            f"The predictive values and the decision curve are for {share}.",
+            "Quote the AUC's score interval. DeLong's, which R's pROC gives, is too short in small cohorts and near 1.",
+        ]
+    if table["estimate"].get("auc") in (0, 1):
+        notes.append("The groups do not overlap, so DeLong's interval has no width and there is no calibration slope.")
     if cohort.outlying.any() and not cohort.shift:
         unlike = listed(cohort.sheet.index[cohort.outlying])
         notes.append(
@@ -216,4 +235,4 @@ def cohort_notes(cohort: NewCohort) -> list[str]:
         )
     if not cohort.align and (cohort.study.roles == "qc").any():
         notes.append(f"The values were scored as measured, and the cohort's QCs were not used. {_ALIGN}.")
-    return notes
+    return tuple(notes)

@@ -187,7 +187,7 @@ def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, repor
     if not len(wanted) or (response.family == CONDITIONAL and model.is_robust):
         return [RStep("exposures", title, not_run="R's packages have no such model.")]
 
-    blocks = []
+    blocks, has_firth = [], bool(is_firth[wanted].any())
     for place, block in enumerate(analysis.blocks):
         own = np.flatnonzero(np.isin(wanted, block.columns))
         filled = [_gap_values(fit, place, each) for each in ([] if is_complete_cases else wanted[own])]
@@ -205,10 +205,8 @@ def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, repor
     given = [_DESIGN, "the covariates' own coefficients", *reported.others(len(wanted))]
     if not is_complete_cases:
         given += ["the values that fill the gaps"] * bool(analysis.values.iloc[:, wanted].isna().any(axis=None))
-        given += ["the p that allows for clusters or weights"] * model.is_robust + ["Firth's p"] * bool(
-            is_firth[wanted].any()
-        )
-    step = RStep("exposures", title, data, given, ["survival", *["logistf"] * bool(is_firth[wanted].any())])
+        given += ["the p that allows for clusters or weights"] * model.is_robust + ["Firth's p"] * has_firth
+    step = RStep("exposures", title, data, given, ["survival", *["logistf"] * has_firth])
     return [preparation_step(analysis, wanted), step]
 
 

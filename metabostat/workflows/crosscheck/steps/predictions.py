@@ -17,9 +17,8 @@ from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, RStep, as_text, from_one
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.panel.evaluation import Evaluation
-from metabostat.workflows.panel.model import encode_clinical
+from metabostat.workflows.panel.model import RiskModel, encode_clinical
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _POWER_OF_SD = {"uv": 1.0, "pareto": 0.5, "center": 0.0}
 _GLMNET_FAMILIES = {"LINEAR": "gaussian", "LOGISTIC": "binomial", "MULTINOMIAL": "multinomial", "COX": "cox"}
@@ -61,15 +60,8 @@ def _final_fits(result: Comparison, procedure: FoldProcedure) -> list[RStep]:
     given += ["the filled and adjusted table of those fits, with their numbers of components and penalties"]
     packages = [*["pls"] * bool(pls), *["glmnet"] * bool(lasso)]
     packages += ["penalized"] * any(arm["by_penalized"] for arm in lasso)
-    return [
-        RStep(
-            "final_fits",
-            title,
-            content | {"pls": pls, "lasso": lasso, "has_r2y": Q2 in outcome.metrics},
-            given,
-            packages,
-        )
-    ]
+    fits = {"pls": pls, "lasso": lasso, "has_r2y": Q2 in outcome.metrics}
+    return [RStep("final_fits", title, content | fits, given, packages)]
 
 
 def _latent(model: PLS | PLSDA | OPLS | OPLSDA) -> dict[str, object]:
@@ -139,11 +131,9 @@ def panel_step(result: Panel) -> RStep:
     outcome, names = result.outcome, [each.name for each in model.clinical]
     samples = PanelSamples.of(outcome, design, encode_clinical(model.clinical, design.nuisance.columns), names)
     measured = result.prepared.study.intensities.loc[design.ids].sort_index(axis=1)
-    complete = (
-        FoldPreprocessor(result.prepared, measured.columns).fit(measured.to_numpy()).complete(measured.to_numpy())
-    )
+    steps = FoldPreprocessor(result.prepared, measured.columns).fit(measured.to_numpy())
     data = {
-        "X": complete[:, measured.columns.get_indexer(result.features)],
+        "X": steps.complete(measured.to_numpy())[:, measured.columns.get_indexer(result.features)],
         "features": as_text(result.features),
         "response": samples.responses(samples.y[None])[0],
         "nuisance": samples.nuisance,
@@ -165,7 +155,7 @@ def panel_step(result: Panel) -> RStep:
     return RStep("panel", "the panel's relative coefficients and its held-out performance", data, given)
 
 
-def evaluation_step(result: Evaluation | RiskEvaluation) -> RStep:
+def evaluation_step(result: Evaluation) -> RStep:
     data: dict[str, object] = {
         "samples": as_text(result.term_values.index),
         "X": result.term_values.to_numpy(dtype=float),
@@ -174,10 +164,10 @@ def evaluation_step(result: Evaluation | RiskEvaluation) -> RStep:
         "score": result.predictions["score"].to_numpy(dtype=float),
     }
     given = ["the locked panel", "the new samples' matched, aligned and prepared values", "the 95% limits"]
-    if isinstance(result, RiskEvaluation):
+    if isinstance(result.model, RiskModel):
         given += ["the risks and risk groups", "the other measures"]
         data["times"] = result.outcome.y
         return RStep("evaluation", "the samples' scores and the C-index", data, given, ["survival"])
-    data |= {"is_case": result.groups.codes.to_numpy() == 1, "cutoff": float(result.model.cutoff)}
+    data |= {"is_case": result.outcome.y == 1, "cutoff": float(result.model.cutoff)}
     title = "the samples' scores and probabilities, the AUC, sensitivity and specificity"
     return RStep("evaluation", title, data, [*given, "the other measures"])

@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.scale import LOG_BASES
+from metabostat.featurewise.correlation import PartialCorrelation
 from metabostat.featurewise.exposure.model import ExposureModel
 from metabostat.featurewise.table import outcome_model, outcome_tests
 from metabostat.featurewise.univariate import GroupComparison
 from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.correlation import Correlations
+from metabostat.workflows.correlation import CorrelatedStudy, Correlations
 from metabostat.workflows.crosscheck.steps import features, predictions
-from metabostat.workflows.crosscheck.steps.correlations import correlations_step
 from metabostat.workflows.crosscheck.steps.features import ReportedTests
-from metabostat.workflows.crosscheck.steps.preparation import preparation_step
-from metabostat.workflows.crosscheck.steps.sets import enrichment_step
-from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, Reproduction, RStep, as_text
+from metabostat.workflows.crosscheck.steps.preparation import detection_limits, preparation_step, with_intercept
+from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, Reproduction, RStep, as_text, from_one
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.enrichment.result import Enrichment
 from metabostat.workflows.features.exposure import ExposureFits
@@ -26,7 +25,6 @@ from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.meta.run import MetaAnalysis
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.panel.risk_evaluation import RiskEvaluation
 
 _MOST_COMPOUNDS = 500
 _MOST_PAIRS = 50_000
@@ -104,11 +102,8 @@ def _reported(tables: Mapping[str, pd.DataFrame], fdr: float) -> ReportedTests:
 @reproduction_of.register
 def _of_formula(result: FeatureFits) -> Reproduction:
     tables = {"terms": result.terms, "coefficients": result.coefficients}
-    reported, terms, coefficients = (
-        _reported(tables, result.settings["fdr"]),
-        result.question.terms,
-        result.question.coefficients,
-    )
+    reported = _reported(tables, result.settings["fdr"])
+    terms, coefficients = result.question.terms, result.question.coefficients
     rows = dict(enumerate([*terms.rows, *coefficients.rows]))
     if result.model == "default":  # a coefficient that is not asked about, such as the intercept, has a Wald test
         is_scored = [*[True] * len(terms.rows), *coefficients.asked]
@@ -153,7 +148,7 @@ def _of_panel(result: Panel) -> Reproduction:
 
 
 @reproduction_of.register
-def _of_evaluation(result: Evaluation | RiskEvaluation) -> Reproduction:
+def _of_evaluation(result: Evaluation) -> Reproduction:
     tables = {"performance": result.table, "predictions": result.predictions}
     return Reproduction([predictions.evaluation_step(result)], tables | {"coefficients": result.model.terms.to_frame()})
 
@@ -162,17 +157,41 @@ def _of_evaluation(result: Evaluation | RiskEvaluation) -> Reproduction:
 def _of_enrichment(result: Enrichment) -> Reproduction | None:
     if not result.scored:
         return None
+    has_terms = result.index.nlevels > 1
+    terms = [_term(result, term, result["p"].xs(term) if has_terms else result["p"]) for term in result.scored]
+    given = [
+        "each compound's score, and which compounds are in each set and count there",
+        "the mean and SD of each set's statistic by chance",
+        "the permutation p",
+    ]
+    data = {"terms": terms, "has_terms": has_terms}
+    step = RStep("enrichment", "each set's score from its members' scores, and the FDR", data, given)
     tables = {"sets": pd.DataFrame(result), "members": result.members.set_index(["term", "set", "feature"])}
-    return Reproduction([enrichment_step(result)], tables)
+    return Reproduction([step], tables)
+
+
+def _term(result: Enrichment, term: str, p: pd.Series) -> dict[str, object]:
+    scored, members = result.scored[term], result.members[result.members["term"] == term]
+    names, rows = pd.Index(list(scored.rows)), list(scored.rows.values())
+    return {
+        "name": term,
+        "features": as_text(scored.features),
+        "z": scored.standardisation.compounds,
+        "sets": as_text(names),
+        "mean": scored.standardisation.mean[rows],
+        "sd": scored.standardisation.sd[rows],
+        "p": p.reindex(names).to_numpy(dtype=float),
+        "member_set": from_one(names.get_indexer(members["set"])),
+        "member_compound": from_one(scored.features.get_indexer(members["feature"])),
+        "member_is_counted": members["counted"].to_numpy(dtype=bool),
+        "member_is_negative": (members["score"] < 0).to_numpy(),
+    }
 
 
 @reproduction_of.register
 def _of_pooling(result: MetaAnalysis) -> Reproduction:
-    reported, compounds = (
-        ReportedTests(result.table[["p"]], {"pooled": None}, result.settings["fdr"]),
-        result.table.index,
-    )
-    compounds = compounds[reported.strongest(compounds, _MOST_COMPOUNDS)]
+    reported = ReportedTests(result.table[["p"]], {"pooled": None}, result.settings["fdr"])
+    compounds = result.table.index[reported.strongest(result.table.index, _MOST_COMPOUNDS)]
     estimates, errors = (result.cohorts[name].unstack("compound")[compounds].to_numpy() for name in ("estimate", "se"))
     data = {"compounds": as_text(compounds), "estimates": estimates, "errors": errors}
     given = ["each cohort's estimates, and how they were matched", "the p that pools their own tests"]
@@ -182,4 +201,32 @@ def _of_pooling(result: MetaAnalysis) -> Reproduction:
 
 @reproduction_of.register
 def _of_correlations(result: Correlations) -> Reproduction:
-    return Reproduction([correlations_step(result)], {"pairs": result.strongest(_MOST_PAIRS)})
+    return Reproduction([_correlations_step(result)], {"pairs": result.strongest(_MOST_PAIRS)})
+
+
+def _correlations_step(result: Correlations) -> RStep:
+    title, method = "the correlations, their p and the FDR", result.settings["method"]
+    if len(result.table) > MOST_VALUES or sum(side.values.size for side in result.sides.values()) > MOST_VALUES:
+        return RStep("correlations", title, not_run=f"R takes at most {MOST_VALUES:,} pairs, and as many values.")
+    model = PartialCorrelation(result.design, method)
+    has_repeats = model.has_repeats
+    data = {
+        "sides": [_side(side, method) for side in result.sides.values()],
+        "is_spearman": method == "spearman",
+        "nuisance": with_intercept(model.nuisance),
+        "df": result.table["df"].to_numpy(dtype=float) if has_repeats else None,
+        "level": float(result.settings["fdr"]),
+    }
+    given = ["the prepared values, with any imputation", *["the degrees of freedom that repeats leave"] * has_repeats]
+    return RStep("correlations", title, data, [*given, *["the test of shared structure"] * (result.shared is not None)])
+
+
+def _side(side: CorrelatedStudy, method: str) -> dict[str, object]:
+    has_gaps = side.values.isna().any().to_numpy()
+    is_filled = has_gaps.any() and not side.is_censored(method)
+    return {
+        "values": (side.filled if is_filled else side.values).to_numpy(),
+        "limits": detection_limits(side.analysis) if has_gaps.any() and not is_filled else np.empty((0, 0)),
+        "has_gaps": has_gaps,
+        "features": as_text(side.values.columns),
+    }

@@ -1,6 +1,6 @@
 """Have R recompute a result, or a folder of saved results, by the steps of its reproduce.R."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -14,28 +14,26 @@ from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.workflows.crosscheck.steps.step import DATA_FILE, Reproduction, RStep, as_text
 
-_MEASURE, _MEASURE_OF_P = "relative", "of the logarithm"
-
 
 class Row(NamedTuple):
     """One quantity of one analysis."""
 
     analysis: str
-    quantity: str
-    difference: float
-    tolerance: float
-    measure: str
-    verdict: str
+    quantity: str = "all"
+    difference: float = np.nan
+    tolerance: float = np.nan
+    measure: str = ""
+    verdict: str = "not run"
     package: str = ""
     note: str = ""
 
 
-def check_result(reproduction: Reproduction) -> list[Row]:
-    """The rows of every step, in order."""
+def check_result(reproduction: Reproduction) -> dict[str, list[Row]]:
+    """The rows of each step, by its script."""
     tables = {name: _columns(table) for name, table in reproduction.tables.items()}
     with TemporaryDirectory() as folder:
         reproduction.write_data(Path(folder))
-        return check_folder(Path(folder), reproduction, tables)
+        return check_folder(Path(folder), reproduction.steps, tables)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Array]:
@@ -45,7 +43,7 @@ def _columns(table: pd.DataFrame) -> dict[str, Array]:
     return labels | {str(name): column.to_numpy(dtype=float, na_value=np.nan) for name, column in numbers.items()}
 
 
-def saved_steps(folder: Path) -> Reproduction:
+def saved_steps(folder: Path) -> list[RStep]:
     """The steps that `save` wrote in a folder, without their data."""
     if not (folder / DATA_FILE).is_file():
         raise InputError(f'"{folder}" has no {DATA_FILE}. Give a result, or the folder that `save` made of one.')
@@ -58,7 +56,7 @@ def saved_steps(folder: Path) -> Reproduction:
         ) from error
     if version != __version__:
         raise InputError(f'"{folder}" was saved by metabostat {version}. Run its own script: Rscript reproduce.R')
-    return Reproduction(steps, {})
+    return steps
 
 
 def _fields(stored: Mapping[str, Array]) -> dict:
@@ -68,12 +66,14 @@ def _fields(stored: Mapping[str, Array]) -> dict:
     }
 
 
-def check_folder(folder: Path, reproduction: Reproduction, tables: Mapping[str, object] | None = None) -> list[Row]:
+def check_folder(
+    folder: Path, steps: Sequence[RStep], tables: Mapping[str, object] | None = None
+) -> dict[str, list[Row]]:
     """Run the steps on the folder's data. Without `tables`, they are compared with the files in it."""
-    reasons = {step.script: step.not_run or _what_is_missing(step) for step in reproduction.steps}
+    reasons = {step.script: step.not_run or _what_is_missing(step) for step in steps}
     scripts = as_text([script for script, reason in reasons.items() if not reason])
     found = r.run_script("crosscheck_result.R", "run_steps", str(folder), scripts, tables) if len(scripts) else {}
-    return [row for step in reproduction.steps for row in _rows(step, found.get(step.script), reasons[step.script])]
+    return {step.script: list(_rows(step, found.get(step.script), reasons[step.script])) for step in steps}
 
 
 def _what_is_missing(step: RStep) -> str:
@@ -91,9 +91,9 @@ def _rows(step: RStep, found: Mapping[str, Array] | None, reason: str) -> Iterat
         reason = f"R failed: {found['error'][0]}" if found["error"][0] else ""
         for check in pd.DataFrame({name: each for name, each in found.items() if name != "error"}).itertuples():
             agrees = check.difference <= check.tolerance
-            measure = _MEASURE_OF_P if check.is_p else _MEASURE
+            measure = "of the logarithm" if check.is_p else "relative"
             verdict, note = ("passed", "") if agrees else ("failed", f'"{check.column}" differs most at "{check.at}".')
             quantity = f"{check.table}: {check.column}"
             yield Row(check.step, quantity, check.difference, check.tolerance, measure, verdict, package, note)
     if reason:
-        yield Row(step.title or "the preparation", "all", np.nan, np.nan, "", "not run", package, reason)
+        yield Row(step.title or "the preparation", package=package, note=reason)
