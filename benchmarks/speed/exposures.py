@@ -5,6 +5,7 @@ with its preparation and audit. R fits the first features only, and its time is 
 be installed. Run as a module, this prints the peak memory of the large table.
 """
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -36,8 +37,14 @@ def formula(family):
 
 def time_models(study, family):
     question = ExposureAnalysis.of(study, formula(family))
-    model, values = question.model_for(question.analysis.design), question.analysis.values.to_numpy()
-    return cpu_time(lambda: model.fit(values).test(question.coefficients))
+    model, values = question.model, question.analysis.values.to_numpy()
+    return cpu_time(lambda: replace(model).fit(values).test(question.coefficients))  # a copy has nothing cached
+
+
+def time_call(study, family):
+    """Each call gets a Study of its own, since one keeps what it has found out about its rows."""
+    studies = (ms.Study(study.intensities, study.samples, intensity_scale="raw") for _ in range(3))
+    return min(cpu_time(partial(ms.fit_features, each, formula(family)), 1) for each in studies)
 
 
 def rows():
@@ -59,7 +66,7 @@ def rows():
         for family, loops in theirs.items():
             job, loops = f"{family}, {n_samples:,} samples", {peer: N_FEATURES * each for peer, each in loops.items()}
             yield Row(f"{job}: models", time_models(study, family), loops)
-            yield Row(f"{job}: whole call", cpu_time(partial(ms.fit_features, study, formula(family)), 2), loops)
+            yield Row(f"{job}: whole call", time_call(study, family), loops)
     yield from pooling_rows(peers)
 
 

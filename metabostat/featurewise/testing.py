@@ -187,7 +187,8 @@ def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:
     """Both readings of a difference in the overall level, for a headline. `tests` are the rows of that term."""
     size = ""
     if term in analysis.variables:
-        size = f": {level_difference(analysis.prepared.study, analysis.measured, analysis.variables[term])}"
+        study, levels = analysis.prepared.study, analysis.measured_levels
+        size = f": {level_difference(study, analysis.measured, levels, analysis.variables[term])}"
     sentence = f"The overall level differs by {listed([term])}{size}. This may be biology or the amount of sample"
     other_reading = "after normalising"
     if analysis.prepared.diluted:

@@ -24,6 +24,7 @@ from metabostat.preprocess.level import (
     censored_levels,
     comparable_logs,
     least_variant_set,
+    levels_of_amounts,
     overall_levels,
     some_features,
 )
@@ -241,10 +242,20 @@ class Analysis:
         is_open = own.level_is_open or block.name in self.prepared.diluted
         return is_open and self._amounts(block).sum() >= FEWEST_FEATURES
 
+    @cached_property
+    def measured_levels(self) -> pd.Series:
+        """Each sample's median log ratio over all of `measured`, which the audit reads too."""
+        return levels_of_amounts(self.prepared.study, self.measured)
+
     def overall_level(self, block: BlockValues) -> BlockValues:
         """Each sample's median log ratio before any normalisation, as a block of one feature."""
-        table = self._not_normalised.iloc[:, block.columns[self._amounts(block)]]
-        levels = np.nan_to_num(overall_levels(some_features(table), self.scale))[:, None]
+        is_as_measured = self.prepared.recipe.batch_correction is None and self.prepared.transform != "glog"
+        if is_as_measured and block.values.shape == self.measured.shape:
+            levels = self.measured_levels.to_numpy()
+        else:
+            table = self._not_normalised.iloc[:, block.columns[self._amounts(block)]]
+            levels = overall_levels(some_features(table), self.scale)
+        levels = np.nan_to_num(levels)[:, None]
         return replace(block, columns=np.zeros(1, dtype=int), values=levels, limits=levels.min(axis=0, keepdims=True))
 
     def other_reading(self, block: BlockValues) -> BlockValues:

@@ -1,7 +1,8 @@
 """Look, before modelling, for what else could explain a difference between groups."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
-from metabostat.core.outcome import Outcome
 from metabostat.core.sheet import as_names, batch_labels, level_texts, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
@@ -22,8 +22,9 @@ from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import SUBJECT_NAMES, is_nested, mostly_spans
 from metabostat.design.splits import spans_levels
 from metabostat.preprocess import findings as wording
+from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Audit, Column, Finding, association
-from metabostat.preprocess.level import FEWEST_FEATURES, is_amount, overall_levels, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, levels_of_amounts, some_amounts, some_features
 from metabostat.preprocess.normalise import natural_log
 
 _MOST_NUMBERED_LEVELS = 12
@@ -76,48 +77,56 @@ def audit(
         ((), 'note')
     """
     require_study(study)
-    return _audit(study, as_names(group), subject, as_names(covariates), design, with_smallest_p=True)
-
-
-def audit_model(study: Study, columns: Iterable[str], design: Design, ignored: Sequence[str] = ()) -> Audit:
-    """The audit of a formula's columns, without the limit on a permutation test's p. `ignored` are no confounders."""
-    names = [name for name in columns if name in study.samples]
-    return _audit(study.with_samples(**dict.fromkeys(ignored, 0)), names, None, (), design, with_smallest_p=False)
-
-
-def _audit(
-    study: Study,
-    names: Sequence[str],
-    subject: Subject,
-    covariates: Sequence[str],
-    design: Design | None,
-    *,
-    with_smallest_p: bool,
-) -> Audit:
+    covariates = as_names(covariates)
     ids = study.roles.index[study.roles == "sample"].sort_values() if design is None else design.ids
-    outcomes = [column for name in names if (column := _outcome(study, name, ids)).nunique() > 1]
-    outcome = pd.DataFrame({column.name: column for column in outcomes}, ids).dropna()
-    if outcome.empty and outcomes:
-        raise InputError(f"No sample has a value in all of {listed(outcome.columns)}. Audit them one at a time.")
+    outcome = _outcomes(study, as_names(group), ids)
     design = design or _design(study, outcome, subject, covariates)
-    if not design.ids.equals(outcome.index):
-        design = design.take(np.flatnonzero(outcome.index.get_indexer(design.ids) >= 0))
-    study = study if study.intensities.index.equals(design.ids) else study.subset(design.ids)
-    table, outcome = study.observed, rows_of(outcome, design.ids)
-    gaps = np.isnan(table.to_numpy())
+    design = design.take(np.flatnonzero(outcome.index.get_indexer(design.ids) >= 0))
+    study, outcome = study.subset(design.ids), outcome.loc[design.ids]
+    findings = _findings(study, study.observed, outcome, covariates, design, partial(levels_of_amounts, study))
+    return Audit.of([*findings, *_smallest_ps(outcome, design)])
+
+
+def audit_analysis(
+    analysis: Analysis, covariates: Sequence[str] = (), *, ignored: Iterable[str] = (), shuffles: bool = True
+) -> Audit:
+    """The audit of what an analysis asks about, from the values and levels that it holds already.
+
+    Args:
+        analysis: The analysis.
+        covariates: The columns that the user named as such.
+        ignored: Columns that are no confounders. An outcome's own other columns, such as its time, never are.
+        shuffles: Whether the smallest p of a permutation test is of concern.
+    """
+    study, design = analysis.prepared.study, analysis.design
+    own = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
+    study = study.with_samples(**dict.fromkeys(own, 0))
+    outcome = _outcomes(study, [name for name in analysis.variables if name in study.samples], design.ids)
+    findings = _findings(study, analysis.measured, outcome, covariates, design, lambda _: analysis.measured_levels)
+    return Audit.of([*findings, *(_smallest_ps(outcome, design) if shuffles else ())])
+
+
+def _findings(
+    study: Study,
+    table: pd.DataFrame,
+    outcome: pd.DataFrame,
+    covariates: Sequence[str],
+    design: Design,
+    levels_of: Callable[[pd.DataFrame], pd.Series],
+) -> list[Finding]:
+    """The rows of `table` and of `outcome` are those of the design."""
+    gaps, copies = np.isnan(table.to_numpy()), rows_of(study.copies, design.ids)
     has_gaps = gaps.any()
-    findings = [*_identical_rows(study.copies), *_repeats(design), *(_gaps_and_abundance(table) if has_gaps else ())]
+    findings = [*_identical_rows(copies), *_repeats(design), *(_gaps_and_abundance(table) if has_gaps else ())]
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
         findings += _batch_effect(study, table, outcome, batch)
-    levels = _levels(study, table) if outcomes and table.shape[1] >= FEWEST_FEATURES else None
+    levels = levels_of(table) if not outcome.empty and table.shape[1] >= FEWEST_FEATURES else None
     for _, labels in outcome.items():
         column = Column.of(labels)
         findings += _against_sheet(study, column, list(outcome), covariates, design)
         findings += _missingness(column, gaps, design) if has_gaps else ()
         findings += () if levels is None else _overall_level(study, table, levels, labels, design)
-        if with_smallest_p and not column.is_quantity and column.n_values <= _MOST_LEVELS_FOR_A_FLOOR:
-            findings.append(_smallest_p(column, design))
-    return Audit.of(findings)
+    return findings
 
 
 def audit_sheet(
@@ -129,23 +138,23 @@ def audit_sheet(
     return Audit.of(_against_sheet(study, Column.of(labels[design.ids]), [str(labels.name)], covariates, design))
 
 
+def _outcomes(study: Study, names: Sequence[str], ids: pd.Index) -> pd.DataFrame:
+    """Those of these columns that vary, in the samples that have them all."""
+    columns = [column for name in names if (column := _outcome(study, name, ids)).nunique() > 1]
+    outcome = pd.DataFrame({column.name: column for column in columns}, ids).dropna()
+    if outcome.empty and columns:
+        raise InputError(f"No sample has a value in all of {listed(outcome.columns)}. Audit them one at a time.")
+    return outcome
+
+
 def _outcome(study: Study, name: str, ids: pd.Index) -> pd.Series:
     """A column as floats if it is a quantity, and otherwise as text."""
     labels = text_column(study, name, "group").reindex(ids).dropna()
     if not pd.api.types.is_numeric_dtype(study.samples[name]) or labels.nunique() <= 2:
-        return labels.astype(object)
+        return labels
     if labels.nunique() > _MOST_NUMBERED_LEVELS or labels.value_counts().median() == 1:
         return study.samples.loc[labels.index, name].astype(float).replace([np.inf, -np.inf], np.nan).dropna()
-    return labels.astype(object)
-
-
-def audit_outcome(study: Study, outcome: Outcome, design: Design, covariates: Sequence[str] = ()) -> Audit:
-    """The audit of an outcome, which is not checked against its own other columns."""
-    study = study.subset(design.ids)
-    study.samples = study.samples.drop(columns=[name for name in outcome.other_columns if name not in covariates])
-    return audit(
-        study, [name for name in outcome.columns if name in study.samples], covariates=covariates, design=design
-    )
+    return labels
 
 
 def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: Sequence[str]) -> Design:
@@ -290,6 +299,11 @@ def _repeats(design: Design) -> list[Finding]:
     return [Finding("subjects", "", str(labels.name), "subjects", count, np.nan, "note", finding)]
 
 
+def _smallest_ps(outcome: pd.DataFrame, design: Design) -> list[Finding]:
+    factors = [Column.of(labels) for _, labels in outcome.select_dtypes(exclude="floating").items()]
+    return [_smallest_p(factor, design) for factor in factors if factor.n_values <= _MOST_LEVELS_FOR_A_FLOOR]
+
+
 def _smallest_p(labels: Column, design: Design) -> Finding:
     codes = labels.codes
     smallest = NullScheme(codes, design.replicates(codes), np.zeros_like(codes)).smallest_p
@@ -339,7 +353,7 @@ def _overall_level(
         f'In this table, the overall level does not clearly differ by "{outcome.name}" (p = {p:.2g}).',
     )
     if p < _LEVEL_P:
-        verdict, difference = "note", _level_difference(study, table, levels, outcome)
+        verdict, difference = "note", level_difference(study, table, levels, outcome)
         finding = (
             f'The overall level differs by "{outcome.name}": {difference} (p = {p:.2g}). '
             "Dilution, or the amount of material, can do that to every feature at once."
@@ -349,31 +363,18 @@ def _overall_level(
     return [Finding(OVERALL_LEVEL, str(outcome.name), "", "share of variance", share, p, verdict, finding)]
 
 
-def level_difference(study: Study, table: pd.DataFrame, outcome: pd.Series) -> str:
-    """How the overall level follows an outcome, in words. Its size is the median of the features' own changes."""
-    return _level_difference(study, table, _levels(study, table), outcome)
-
-
-def _level_difference(study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series) -> str:
+def level_difference(study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series) -> str:
+    """How the overall levels follow an outcome, in words. Its size is the median of the features' own changes."""
     if outcome.dtype.kind == "f":
         return f"it {'rises' if levels.corr(outcome) > 0 else 'falls'} with it"
     means = levels.groupby(outcome, observed=True).mean()
     low, high, size = means.idxmin(), means.idxmax(), ""
     if study.intensity_scale != "unknown":
-        logs = natural_log(_amounts(study, table), study.intensity_scale)
+        logs = natural_log(some_amounts(study, table), study.intensity_scale)
         by_group = pd.DataFrame(logs, table.index).groupby(outcome, observed=True).mean()
         drop = 1 - np.exp((by_group.loc[low] - by_group.loc[high]).median())
         size = f"{drop:.0%} " if drop >= 0.005 else ""
     return f'it is {size}lower in "{low}" than in "{high}"'
-
-
-def _amounts(study: Study, table: pd.DataFrame) -> Array:
-    amounts = is_amount(rows_of(study.features, table.columns))
-    return some_features(table if amounts.all() else table.loc[:, amounts])
-
-
-def _levels(study: Study, table: pd.DataFrame) -> pd.Series:
-    return pd.Series(overall_levels(_amounts(study, table), study.intensity_scale), table.index)
 
 
 def _batch_effect(study: Study, table: pd.DataFrame, outcome: pd.DataFrame, batch: str) -> list[Finding]:

@@ -8,9 +8,12 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 
+from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.names import compound_names
+from metabostat.core.study import Study
 from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.normalise import natural_log
 
@@ -71,6 +74,17 @@ def overall_levels(values: Array, scale: str) -> Array:
     return np.where(gaps.all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
 
 
+def some_amounts(study: Study, table: pd.DataFrame) -> Array:
+    """`some_features` of those columns of a study's table that dilution can act on."""
+    amounts = is_amount(rows_of(study.features, table.columns))
+    return some_features(table if amounts.all() else table.loc[:, amounts])
+
+
+def levels_of_amounts(study: Study, table: pd.DataFrame) -> pd.Series:
+    """The `overall_levels` of some rows of a study's table."""
+    return pd.Series(overall_levels(some_amounts(study, table), study.intensity_scale), table.index)
+
+
 def censored_levels(logs: Array) -> Array:
     """Each row's median log ratio, with gaps as in the Tobit model: a dilute sample keeps only its highest values."""
     ratios = logs - column_medians(logs)
@@ -129,7 +143,7 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
 
-    distances = np.abs(levels[:, None] - levels)[np.triu_indices(len(levels), 1)]
+    distances = pdist(levels[:, None], "cityblock")
     # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
     noise = 4 * np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))

@@ -59,9 +59,8 @@ class ExposureModel:
     @staticmethod
     def of_nuisance(response: Response, nuisance: Nuisance, clusters: Array) -> "ExposureModel":
         """The model whose only column is the feature itself."""
-        factors = [pd.factorize(column)[0] for _, column in nuisance.factors.items()]
         ones = np.ones((len(clusters), 1))
-        return ExposureModel(response, ones, np.array([True]), nuisance.quantities, factors, clusters)
+        return ExposureModel(response, ones, np.array([True]), nuisance.quantities, nuisance.factor_codes, clusters)
 
     def take(self, rows: Array) -> "ExposureModel":
         """The model of these rows, given as positions."""
@@ -74,16 +73,18 @@ class ExposureModel:
         """Whether the errors are those of the sandwich."""
         return _clusters(self.response, self.clusters) is not None
 
+    @cached_property
+    def _layout(self) -> "_Layout":
+        return _Layout(self)
+
     def fit(self, values: Array, limits: Array | None = None) -> "ExposureFit":
         filled, below_limit = self._filled(values, limits)
-        features = np.array(filled.T, order="C")
-        size = np.abs(features[:, 0])
-        features -= features.mean(axis=1, keepdims=True)
+        features, size = np.subtract(filled.T, filled.mean(axis=0)[:, None], order="C"), np.abs(filled[0])
         sd = np.sqrt(np.einsum("fn,fn->f", features, features) / (len(values) - 1))
         varies = sd > 1e-12 * size
         features *= 1 / np.where(varies, sd, 1)[:, None]
         features[~varies] = 0
-        return ExposureFit(_Layout(self), features, sd, below_limit)
+        return ExposureFit(self._layout, features, sd, below_limit)
 
     def _filled(self, values: Array, limits: Array | None) -> tuple[Array, Array]:
         """Each gap at its expectation given the covariates, which reads no outcome; and whose gaps are mostly low."""
@@ -108,6 +109,7 @@ class _Layout:
 
     Attributes:
         rows: The positions of those rows.
+        by_likelihood_ratio: Which columns of the model's matrix are not tested by Wald's test.
         places: The place among the predictors of each column of the model's matrix, or −1.
         scales: What each of those columns was divided by.
         clusters: Clusters × rows, if the errors are robust.
@@ -116,7 +118,8 @@ class _Layout:
     """
 
     def __init__(self, model: ExposureModel) -> None:
-        self.model, response, factors = model, model.response, sorted(model.factors, key=np.max)
+        response, factors = model.response, sorted(model.factors, key=np.max)
+        self.by_likelihood_ratio = model.is_exposure & (not model.wald)
         self.rows = response.informative(factors)
         can_profile = response.family in (LINEAR, LOGISTIC) and response.strata is None
         if can_profile and factors and factors[-1].max() >= MOST_DENSE_LEVELS:
@@ -155,6 +158,11 @@ class _Layout:
         self.bartlett_factor = _bartlett_factor(response, levels, self.n_covariates + len(sizes))
         clusters = _clusters(response, model.clusters[self.rows])
         self.clusters = None if clusters is None else indicator_matrix(clusters).T
+
+    @cached_property
+    def null_fit(self) -> Maximum:
+        """The model without the feature, from which every feature's starts."""
+        return maximise(self.likelihood, self.null, np.zeros((1, self.n_covariates)))
 
     def _estimable(self, covariates: Array) -> Array:
         """Which columns add information to those before them."""
@@ -228,8 +236,8 @@ class ExposureFit:
         in_order = np.array_equal(layout.rows, np.arange(self.exposures.shape[1]))
         features = self.exposures if in_order else self.exposures.take(layout.rows, axis=1)
         predictors = replace(layout.null, modifiers=layout.modifiers, features=features)
-        self._null = maximise(likelihood, layout.null, np.zeros((1, layout.n_covariates)))
-        self._start = np.pad(self._null.coefficients * self._null.converged, [(0, 0), (0, len(layout.modifiers))])
+        null = layout.null_fit
+        self._start = np.pad(null.coefficients * null.converged, [(0, 0), (0, len(layout.modifiers))])
 
         at_start = evaluate(likelihood, predictors, self._start)
         self._fitted = np.flatnonzero(self._own_information(at_start.information) > _ALIASED * len(layout.rows))
@@ -299,16 +307,15 @@ class ExposureFit:
         layout = self._layout
         places = layout.places[columns]
         if (key := tuple(places)) not in self._tests:
-            by_wald = layout.model.wald or not layout.model.is_exposure[columns].any()
-            self._tests[key] = self._wald_test(places) if by_wald else self._likelihood_ratio_test(places)
+            test = self._likelihood_ratio_test if layout.by_likelihood_ratio[columns].any() else self._wald_test
+            self._tests[key] = test(places)
         tests = self._tests[key]
         if joint:
             return {name: getattr(tests, name) for name in F_COLUMNS}
         unit = layout.y_scale / layout.scales[columns[0]]
         estimate, variance = self._full.coefficients[:, places[0]], self._covariance[:, places[0], places[0]]
-        return t_columns(TTests(unit * estimate, unit * np.sqrt(variance), np.full(len(estimate), self._df))) | {
-            "p": tests.p
-        }
+        wald = TTests(unit * estimate, unit * np.sqrt(variance), np.full(len(estimate), self._df))
+        return t_columns(wald) | {"p": tests.p}
 
     def _wald_test(self, places: Array) -> FTests:
         estimates, covariance = self._full.coefficients[:, places], self._covariance[:, places[:, None], places]
@@ -318,7 +325,7 @@ class ExposureFit:
         layout, likelihood, full = self._layout, self._layout.likelihood, self._full
         free = np.setdiff1d(np.arange(self._predictors.width), places)
         if isinstance(likelihood, Linear):
-            likelihood = likelihood.of_normal_scores(layout.null.linear(self._null.coefficients))
+            likelihood = likelihood.of_normal_scores(layout.null.linear(layout.null_fit.coefficients))
             full, restricted = (maximise(likelihood, self._predictors, self._start, each) for each in (None, free))
             ratio, dispersion = 2 * (full.loglik - restricted.loglik), -2 * full.loglik / layout.df_residual
         else:
@@ -341,7 +348,7 @@ class ExposureFit:
     def _restricted_loglik(self, free: Array) -> Array:
         """With Firth's penalty, where it is used, taken from the full model as in logistf."""
         likelihood, firth = self._layout.likelihood, self._firth
-        loglik = np.full(len(firth), self._null.loglik[0])
+        loglik = np.full(len(firth), self._layout.null_fit.loglik[0])
         if len(free) > self._layout.n_covariates:
             loglik = maximise(likelihood, self._predictors, self._start, free).loglik
         if firth.any():

@@ -16,7 +16,6 @@ from metabostat.core.study import Study, require_study
 from metabostat.design import repeats
 from metabostat.design.designing import COPIES_FROM, Subject, find_design
 from metabostat.design.nuisance import names_a_code
-from metabostat.design.splits import spans_levels
 from metabostat.featurewise.formula.frame import Frame, read_frame
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import RandomTerm, Term, label, name_of, parse, quoted_name
@@ -82,9 +81,8 @@ class FormulaAnalysis:
         for labels in (design.cluster_labels, design.subject_labels):
             if labels is not None:
                 frame = _with_intercept(frame, labels, study.samples)
-        left_out = frame.ledger.set_index("name")["rule"].astype(object)
         asked = tuple(label(term) for term in written.terms if label(term) not in blocks)
-        analysis = Analysis(prepared, variables, design, None, left_out)
+        analysis = Analysis(prepared, variables, design, None, frame.left_out)
         return FormulaAnalysis(analysis, frame, asked, (*in_matrix, *random))
 
     def without_copies(self) -> "FormulaAnalysis":
@@ -148,7 +146,7 @@ class FormulaAnalysis:
         """The codes of the random intercepts, the inner first; None if only lme4 can fit the random terms."""
         codes = sorted(self.frame.grouping_codes.values(), key=np.max, reverse=True)
         only_intercepts = all(term.is_intercept for term in self.frame.formula.random)
-        return codes if only_intercepts and len(codes) <= 2 and (len(codes) < 2 or _is_within(*codes)) else None
+        return codes if only_intercepts and len(codes) <= 2 and (len(codes) < 2 or repeats.is_nested(*codes)) else None
 
     def default_fit(self) -> ModelFit:
         """The analysis under the default model."""
@@ -220,10 +218,8 @@ def _test_means(means: MarginalMeans, fits: Fits, values: Array) -> Columns:
 
 def block_terms(frame: Frame, batches: Sequence[str]) -> list[str]:
     """The terms that only hold samples alike, such as site or pair, and that no one asks about."""
-    terms = frame.formula.terms
-    alone = [name for name in frame.formula.fixed_variables if [term for term in terms if name in term] == [(name,)]]
-    found = [name for name in alone if _is_block(frame.variables[name], batches)]
-    return found if len(found) < len(terms) else []
+    found = [name for name in frame.main_effects_only if _is_block(frame.variables[name], batches)]
+    return found if len(found) < len(frame.formula.terms) else []
 
 
 def _is_block(variable: Variable, batches: Sequence[str]) -> bool:
@@ -253,14 +249,8 @@ def _asked_about(frame: Frame, blocks: list[str]) -> pd.DataFrame:
     return asked.loc[:, asked.nunique() > 1]
 
 
-def _is_within(inner: Array, outer: Array) -> bool:
-    """Whether each code of `inner` goes with one code of `outer`."""
-    return not spans_levels(outer, inner).any()
-
-
 def _is_same(labels: pd.Series, others: pd.Series) -> bool:
-    first, second = pd.factorize(labels)[0], pd.factorize(others)[0]
-    return first.max() == second.max() and _is_within(first, second)
+    return np.array_equal(pd.factorize(labels)[0], pd.factorize(others)[0])
 
 
 def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
@@ -270,7 +260,7 @@ def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
     if not codes:
         return study, []
     *others, inner = sorted(codes, key=lambda grouping: codes[grouping].max())
-    chain = [*[outer for outer in others if _is_within(codes[inner], codes[outer])][:1], inner]
+    chain = [*[outer for outer in others if repeats.is_nested(codes[inner], codes[outer])][:1], inner]
     columns = {":".join(map(name_of, grouping)): frame.groupings[grouping] for grouping in chain}
     return study.with_samples(**columns), list(columns)
 

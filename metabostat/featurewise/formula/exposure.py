@@ -7,6 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import rows_of
+from metabostat.core.arrays import Array
 from metabostat.core.decisions import exposure as decide
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import as_names, require_column
@@ -73,7 +75,6 @@ class ExposureAnalysis:
     def of(
         study: Study,
         formula: str,
-        *,
         subject: Subject = None,
         covariates: str | Sequence[str] | None = (),
         recipe: Recipe | None = None,
@@ -92,24 +93,23 @@ class ExposureAnalysis:
         strata = {name: Variable.of(name, sheet).as_factor() for name in strata_labels}
 
         stand_in = pd.Series(2 + np.sin(np.arange(len(sheet)) ** 2), sheet.index)
-        ids = sheet.index[sheet.index.isin(left.numbers.index)]
-        frame = read_frame(study.with_samples(**{FEATURE: stand_in}), ids, written, also=strata)
+        frame = read_frame(study.with_samples(**{FEATURE: stand_in}), left.numbers.index, written, also=strata)
         variables = left.variables(frame.ids)
         _require_outcome(left, frame.ids)
 
         own = [*frame.variables.values(), *strata.values()]
         in_formula = [column for variable in own for column in variable.columns if column != FEATURE]
-        varying = [column for column in in_formula if _varies(sheet.loc[frame.ids, column])]
+        sheet = rows_of(sheet, frame.ids)
+        varying = [column for column in in_formula if _varies(sheet[column])]
         adjusted_for = list(dict.fromkeys([*varying, *as_names(covariates)]))
         asked = variables.loc[:, variables.nunique() > 1]
         design = find_design(prepared.study, asked, subject, adjusted_for, adjust_batch=prepared.recipe.adjust_batch)
-        left_out = pd.concat([left.left_out, frame.ledger.set_index("name")["rule"].astype(object)])
         return ExposureAnalysis(
-            Analysis(prepared, variables, design, None, left_out),
+            Analysis(prepared, variables, design, None, pd.concat([left.left_out, frame.left_out])),
             left,
             frame,
             tuple(variable.among(frame.ids) for variable in strata.values()),
-            None if weights is None else _read_weights(sheet.loc[frame.ids], weights),
+            None if weights is None else _read_weights(sheet, weights),
         )
 
     # The columns
@@ -117,9 +117,8 @@ class ExposureAnalysis:
     @cached_property
     def _blocks(self) -> list[str]:
         """The factors that are adjusted for without coefficients of their own: blocks, and those with many levels."""
-        terms, variables = self.frame.formula.terms, self.frame.variables
-        alone = [name for name in variables if [term for term in terms if name in term] == [(name,)]]
-        wide = [name for name in alone if variables[name].is_factor and len(variables[name].levels) > MOST_DENSE_LEVELS]
+        factors = [each for name in self.frame.main_effects_only if (each := self.frame.variables[name]).is_factor]
+        wide = [factor.label for factor in factors if len(factor.levels) > MOST_DENSE_LEVELS]
         return list(dict.fromkeys([*block_terms(self.frame, self.analysis.prepared.study.batches), *wide]))
 
     @cached_property
@@ -139,24 +138,23 @@ class ExposureAnalysis:
         return pd.Series(self.matrix.term_of, self.matrix.table.columns).drop(INTERCEPT)
 
     @cached_property
-    def columns(self) -> pd.DataFrame:
-        """Samples × coefficients, where the feature is 1."""
-        table = self.matrix.table.drop(columns=INTERCEPT)
-        exposures = table.columns[self.term_of.isin(self.asked)]
-        table[exposures] = table[exposures] / self.frame.variables[FEATURE].values.to_numpy()
-        return table
+    def _is_exposure(self) -> Array:
+        """Which coefficients hold the feature."""
+        return np.array([term in self.asked for term in self.term_of])
 
     @cached_property
     def terms(self) -> Hypotheses:
         """That all the coefficients of a term are zero."""
-        labels, rows = list(self.term_of.unique()), np.eye(len(self.term_of))
-        hypotheses = [rows[self.term_of == term] for term in labels]
-        return Hypotheses(pd.DataFrame({"term": labels}), hypotheses, True, [term in self.asked for term in labels])
+        codes, labels = pd.factorize(self.term_of)
+        hypotheses = [np.eye(len(codes))[codes == code] for code in range(len(labels))]
+        return Hypotheses(
+            pd.DataFrame({"term": list(labels)}), hypotheses, True, [term in self.asked for term in labels]
+        )
 
     @cached_property
     def coefficients(self) -> Hypotheses:
         labels = pd.DataFrame({"coefficient": self.term_of.index})
-        return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self.term_of.isin(self.asked).tolist())
+        return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self._is_exposure.tolist())
 
     # The model
 
@@ -164,67 +162,64 @@ class ExposureAnalysis:
         """With `as_in_r`, each feature is fitted to the samples that have it, and p is Wald's."""
         return ModelFit(self.analysis, partial(_complete_cases, self) if as_in_r else self.model_for)
 
+    @cached_property
+    def model(self) -> ExposureModel:
+        """That of the whole design. The blocks of a merged study have their own batches."""
+        return self._model(self.analysis.design)
+
     def model_for(self, design: Design) -> ExposureModel:
-        numbers = self.left.numbers.loc[self.frame.ids]
-        factors, stratifier = self._factors(design), self._stratifier(design)
+        return self.model if design is self.analysis.design else self._model(design)
+
+    def _model(self, design: Design) -> ExposureModel:
+        added, factors, stratifier = self._adjustments(design)
         strata = [variable.values for variable in self.strata] + ([factors.pop(stratifier)] if stratifier else [])
+        numbers = {name: column.to_numpy() for name, column in self.left.numbers.reindex(self.frame.ids).items()}
         response = Response(
-            self._family(design),
-            numbers["y"].to_numpy(),
-            exit=numbers["exit"].to_numpy() if "exit" in numbers else None,
-            entry=numbers["entry"].to_numpy() if "entry" in numbers else None,
+            CONDITIONAL if self.left.family == LOGISTIC and strata else self.left.family,
+            numbers["y"],
+            exit=numbers.get("exit"),
+            entry=numbers.get("entry"),
             strata=pd.MultiIndex.from_arrays(strata).factorize()[0] if strata else None,
             weights=None if self.weights is None else self.weights.to_numpy(),
         )
-        quantities = self._added(design).quantities
-        is_exposure = self.term_of.isin(self.asked).to_numpy()
+        stand_in = self.frame.variables[FEATURE].values.to_numpy()
+        columns = self.matrix.table.to_numpy()[:, 1:] / np.where(self._is_exposure, stand_in, 1)
         codes = [pd.factorize(column)[0] for column in factors.values()]
-        return ExposureModel(response, self.columns.to_numpy(), is_exposure, quantities, codes, design.clusters)
+        return ExposureModel(response, columns, self._is_exposure, added.quantities, codes, design.clusters)
 
-    @cached_property
-    def _written_columns(self) -> list[str]:
-        return [column for variable in (*self.frame.variables.values(), *self.strata) for column in variable.columns]
+    def _adjustments(self, design: Design) -> tuple[Nuisance, dict[str, pd.Series], str | None]:
+        """What the design adds to the formula; the factors that have no coefficients, by label; and the stratifier.
 
-    def _added(self, design: Design) -> Nuisance:
-        """What the design adjusts for beyond the formula."""
-        return design.nuisance.without(set(design.nuisance.columns) & set(self._written_columns))
-
-    def _factors(self, design: Design) -> dict[str, pd.Series]:
-        """Those that are only adjusted for, by their labels."""
-        added = self._added(design).factors
-        written = {name: self.frame.variables[name].values for name in self._blocks}
-        return written | {quoted_name(str(name)): column for name, column in added.items()}
-
-    def _stratifier(self, design: Design) -> str | None:
-        """A factor that is made strata: the finest batch of a Cox model, or small levels of a logistic one."""
-        sizes = {name: len(column) / column.nunique() for name, column in self._factors(design).items()}
+        That is the one of them that is made strata: the finest batch of a Cox model, or small levels of a logistic one.
+        """
+        variables = (*self.frame.variables.values(), *self.strata)
+        added = design.nuisance.without({column for variable in variables for column in variable.columns})
+        factors = {name: self.frame.variables[name].values for name in self._blocks}
+        factors |= {quoted_name(str(name)): column for name, column in added.factors.items()}
+        sizes = {name: len(column) / column.nunique() for name, column in factors.items()}
         if self.left.family == COX:
             batches = set(map(quoted_name, design.nuisance.batches)) - set(self._blocks)
-            sizes = {name: size for name, size in sizes.items() if name in batches}
+            candidates = [name for name in sizes if name in batches]
         elif self.left.family == LOGISTIC and not self.strata and self.weights is None:
-            sizes = {name: size for name, size in sizes.items() if size < _SMALLEST_UNCONDITIONAL_LEVEL}
+            candidates = [name for name in sizes if sizes[name] < _SMALLEST_UNCONDITIONAL_LEVEL]
         else:
-            sizes = {}
-        return min(sizes, key=sizes.__getitem__, default=None)
-
-    def _family(self, design: Design) -> str:
-        is_conditional = self.left.family == LOGISTIC and (self.strata or self._stratifier(design))
-        return CONDITIONAL if is_conditional else self.left.family
+            candidates = []
+        return added, factors, min(candidates, key=sizes.__getitem__, default=None)
 
     # Wording
 
     @cached_property
     def _stratifiers(self) -> list[str]:
         """Those of all the blocks of a merged study."""
-        return list(dict.fromkeys(filter(None, (self._stratifier(block.design) for block in self.analysis.blocks))))
+        return list(dict.fromkeys(filter(None, (self._adjustments(block.design)[2] for block in self.analysis.blocks))))
 
-    @cached_property
+    @property
     def family(self) -> str:
-        return self._family(self.analysis.design)
+        return self.model.response.family
 
-    @cached_property
+    @property
     def is_robust(self) -> bool:
-        return self.model_for(self.analysis.design).is_robust
+        return self.model.is_robust
 
     @property
     def decisions(self) -> tuple[str, ...]:
@@ -236,7 +231,7 @@ class ExposureAnalysis:
     def formula(self) -> str:
         """As it is fitted, with what is adjusted for."""
         design = self.analysis.design
-        added = map(quoted_name, self._added(design).names)
+        added = map(quoted_name, self._adjustments(design)[0].names)
         terms = [name for name in (*map(label, self.frame.formula.terms), *added) if name not in self._stratifiers]
         if strata := [variable.label for variable in self.strata] + self._stratifiers:
             terms.append(f"strata({', '.join(strata)})")
@@ -283,11 +278,12 @@ def _without_specials(formula: Formula, subject: Subject) -> tuple[Formula, list
 
 
 def _varies(column: pd.Series) -> bool:
-    return bool(column.notna().all()) and column.nunique() > 1
+    codes = pd.factorize(column)[0]
+    return bool(codes.min() == 0 < codes.max())
 
 
 def _require_outcome(left: LeftSide, ids: pd.Index) -> None:
-    y = left.numbers.loc[ids, "y"]
+    y = left.numbers["y"].reindex(ids)
     if left.family == COX and y.sum() < _FEWEST_EVENTS:
         raise InputError(
             f'"{left.text}" has {y.sum():.0f} events in the {len(y)} samples that can be used. Check its coding.'

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.decisions.tests import numbers_taken_as_codes
 from metabostat.core.errors import InputError, listed
@@ -13,7 +14,6 @@ from metabostat.core.study import Study
 from metabostat.design.nuisance import holds_codes
 from metabostat.featurewise.formula.parsing import Formula, Term, label
 from metabostat.featurewise.formula.variables import Variable
-from metabostat.preprocess.ledger import join_ledgers, ledger_rows
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Frame:
         ids: The samples.
         variables: Those of the fixed terms and the random slopes, by label.
         groupings: Each sample's group in each random term, as text.
-        ledger: The samples that were left out.
+        left_out: Why each other sample takes no part.
         decisions: What was done without being asked for.
     """
 
@@ -33,12 +33,18 @@ class Frame:
     ids: pd.Index
     variables: Mapping[str, Variable]
     groupings: Mapping[Term, pd.Series]
-    ledger: pd.DataFrame
+    left_out: pd.Series
     decisions: tuple[str, ...]
 
     @property
     def grouping_codes(self) -> dict[Term, Array]:
         return {grouping: pd.factorize(labels)[0] for grouping, labels in self.groupings.items()}
+
+    @property
+    def main_effects_only(self) -> list[str]:
+        """The variables that are a term by themselves, and in no other."""
+        terms = self.formula.terms
+        return [name for name in self.formula.fixed_variables if [term for term in terms if name in term] == [(name,)]]
 
     def among(self, ids: pd.Index) -> "Frame":
         variables = {name: variable.among(ids) for name, variable in self.variables.items()}
@@ -57,13 +63,13 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     sheet = sample_sheet(study, ids)
     variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}
     groups = {name: Variable.of(name, sheet).as_factor() for name in formula.grouping_variables}
-    ledgers = []
+    reasons: dict[str, str] = {}
     for name, variable in {**variables, **groups, **(also or {})}.items():
-        lacking = pd.DataFrame(variable.values).loc[ids].isna().any(axis=1).to_numpy()
+        lacking = variable.is_missing.reindex(ids).to_numpy()
         if lacking.all():
             raise InputError(f'No sample has a value of "{name}" and of the variables before it. Leave it out.')
         if lacking.any():
-            ledgers.append(ledger_rows("sample", ids[lacking], f"no value of {name}"))
+            reasons |= dict.fromkeys(ids[lacking], f"no value of {name}")
             ids = ids[~lacking]
 
     decisions = []
@@ -73,7 +79,7 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     groupings = {
         term.grouping: _combined([groups[name].values[ids] for name in term.grouping]) for term in formula.random
     }
-    frame = Frame(formula, ids, variables, groupings, join_ledgers(*ledgers), tuple(decisions)).among(ids)
+    frame = Frame(formula, ids, variables, groupings, pd.Series(reasons, dtype=object), tuple(decisions)).among(ids)
     columns = {name: variable.values for name, variable in frame.variables.items()}
     for name, values in (columns | {label(grouping): labels for grouping, labels in groupings.items()}).items():
         if (values.to_numpy() == values.to_numpy()[0]).all():
@@ -84,13 +90,13 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
 
 def sample_sheet(study: Study, ids: pd.Index) -> pd.DataFrame:
     """The samples' rows. A column that is text only because its QCs say "QC" is numbers again."""
-    sheet = study.samples.loc[ids].copy()
+    sheet = rows_of(study.samples, ids)
     if len(ids) < len(study.samples):
         for name, column in study.samples.select_dtypes(exclude=["number", "bool", "category", "datetime"]).items():
             numbers = pd.to_numeric(column.astype(object), errors="coerce")
             is_text = numbers.isna() & column.notna()
             if is_text.any() and not is_text[ids].any():
-                sheet[name] = numbers[ids]
+                sheet = sheet.assign(**{name: numbers[ids]})
     return sheet
 
 
@@ -105,12 +111,9 @@ def _coded(variables: Mapping[str, Variable], formula: Formula, batches: Sequenc
     }
     found = []
     for variable in numbers:
-        name, values = variable.columns[0], variable.values.iloc[:, 0].dropna()
-        if (
-            name not in in_arithmetic
-            and values.nunique() > 2
-            and (name in batches or holds_codes(values.to_numpy(), name))
-        ):
+        name, values = variable.columns[0], variable.values.to_numpy()[:, 0]
+        values = values[~np.isnan(values)]
+        if name not in in_arithmetic and (name in batches or holds_codes(values, name)) and len(set(values)) > 2:
             found.append(variable.label)
     return found
 

@@ -93,11 +93,13 @@ def factor(x: pd.Series, levels: Value | None = None, *, ordered: bool | None = 
     if levels is not None:
         names = [_text(level) for level in _listed(levels)]
     elif is_categorical or x.dtype.kind in "fb":
-        names = as_text(x.dropna().drop_duplicates().sort_values()).unique().tolist()
+        names = list(dict.fromkeys(map(_text, x.drop_duplicates().dropna().sort_values())))
     else:
         names = sorted(text.dropna().unique(), key=_dictionary_order)
     ordered = is_categorical and bool(x.cat.ordered) if ordered is None else bool(ordered)
-    return text.where(text.isin(names)).astype(pd.CategoricalDtype(names, ordered))
+    kind = pd.CategoricalDtype(names, ordered)
+    codes = kind.categories.astype(object).get_indexer(pd.Index(text, dtype=object))
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=kind), x.index, name=x.name)
 
 
 def relevel(x: pd.Series, ref: Constant) -> pd.Series:

@@ -53,12 +53,12 @@ class LeftSide:
             return LeftSide(text, LINEAR, name, values.dropna().to_frame("y"), (), _lacking(values, name))
         labelled = study.with_samples(**{name: variable.as_factor().values})
         groups = find_groups(labelled, name, reference, case)
-        left_out = groups.left_out[groups.left_out.index.isin(sheet.index)]
+        left_out = groups.left_out[sheet.index.get_indexer(groups.left_out.index) >= 0]
         return LeftSide(text, LOGISTIC, name, groups.codes.astype(float).to_frame("y"), groups.levels, left_out)
 
     def variables(self, ids: pd.Index) -> pd.DataFrame:
         """The outcome as an analysis holds it: categories for groups and for the event, and floats for a quantity."""
-        y = self.numbers.loc[ids, "y"]
+        y = self.numbers["y"].reindex(ids)
         if self.family != LINEAR:
             y = pd.Series(pd.Categorical.from_codes(y.astype(int), self.levels), ids).cat.remove_unused_categories()
         return y.to_frame(self.name)

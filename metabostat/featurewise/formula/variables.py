@@ -7,9 +7,11 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import require_column
+from metabostat.design.nuisance import as_quantity
 from metabostat.featurewise.formula import functions
 from metabostat.featurewise.formula.functions import LEARNING, OPERATORS, PLAIN, Value
 from metabostat.featurewise.formula.parsing import NAME, NUMBER, TEXT, WORD, name_of
@@ -116,13 +118,11 @@ def _read_column(sheet: pd.DataFrame, name: str) -> pd.Series:
     column = require_column(sheet, name, "formula's")
     if isinstance(column.dtype, pd.CategoricalDtype):
         return functions.factor(column)
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
     kind = pd.api.types.infer_dtype(column)
     if kind == "boolean":
         return column.astype("boolean")
-    if kind in ("integer", "floating", "mixed-integer-float"):
-        return pd.to_numeric(column).astype(float)
+    if kind in ("integer", "floating", "mixed-integer-float") or pd.api.types.is_datetime64_any_dtype(column):
+        return as_quantity(column).astype(float)
     return functions.as_text(column).where(lambda text: text != "")
 
 
@@ -142,8 +142,8 @@ class Variable:
             _require_one_kind(values, label)
             return Variable(expression, functions.factor(values))
         numbers = pd.DataFrame(values)
-        undefined = numbers.isna().any(axis=1) & expression.sheet.notna().all(axis=1)
-        if (not_finite := undefined | np.isinf(numbers).any(axis=1)).any():
+        cells, has_inputs = numbers.to_numpy(dtype=float), pd.notna(expression.sheet.to_numpy()).all(axis=1)
+        if (not_finite := np.isinf(cells).any(axis=1) | (np.isnan(cells).any(axis=1) & has_inputs)).any():
             raise InputError(
                 f'"{label}" is not a finite number for {listed(sheet.index[not_finite])}. Correct the sample sheet or '
                 "the formula, or exclude these samples."
@@ -175,13 +175,19 @@ class Variable:
     def levels(self) -> list[str]:
         return list(self.values.cat.categories)
 
+    @property
+    def is_missing(self) -> pd.Series:
+        """By sample."""
+        gaps = pd.isna(self.values.to_numpy())
+        return pd.Series(gaps if self.is_factor else gaps.any(axis=1), self.values.index)
+
     def as_factor(self) -> "Variable":
         """Numbers as the levels of a factor."""
         return self if self.is_factor else replace(self, values=functions.factor(self.values.iloc[:, 0]))
 
     def among(self, ids: pd.Index) -> "Variable":
         """The variable in these samples, without the levels that they lack."""
-        values = self.values.loc[ids]
+        values = rows_of(self.values, ids)
         return replace(self, values=values.cat.remove_unused_categories() if self.is_factor else values)
 
     def levels_at(self, given: pd.Series) -> Array:

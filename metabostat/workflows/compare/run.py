@@ -23,7 +23,7 @@ from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.overview import PCAInput, overview
 from metabostat.preprocess import Recipe, annotate
 from metabostat.preprocess.analysis import Analysis
-from metabostat.preprocess.auditing import audit_outcome
+from metabostat.preprocess.auditing import audit_analysis
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate
@@ -205,7 +205,7 @@ def _compare(
     consensus = markers[markers["consensus"]].drop(columns="consensus")
 
     pca = overview(PCAInput.of(analysis.prepared, design.ids, analysis.values.columns))
-    checks = audit_outcome(analysis.prepared.study, outcome, design)
+    checks = audit_analysis(analysis)
     cautions = tuple(
         dict.fromkeys([*design.about_repeats, *design.unadjusted, *tests.attrs["cautions"], *checks.warnings])
     )

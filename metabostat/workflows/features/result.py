@@ -14,8 +14,8 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
+from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.formula.parsing import label
-from metabostat.featurewise.hypotheses import Hypotheses
 from metabostat.featurewise.marginal import MarginalMeans, names_of
 from metabostat.featurewise.testing import ModelFit, test_features
 from metabostat.preprocess import Audit, Prepared
@@ -68,6 +68,12 @@ class FormulaFits(Result):
     study: Study
     asked: tuple[str, ...]
     fit: ModelFit
+    question: FormulaAnalysis | ExposureAnalysis
+
+    @property
+    def formula(self) -> str:
+        """As it was fitted, with what the defaults added."""
+        return self.question.formula
 
     @property
     def analysis(self) -> Analysis:
@@ -106,11 +112,6 @@ class FeatureFits(FormulaFits):
     """One model for each feature. Estimates are on the scale of `values`, which is log2 for raw intensities."""
 
     question: FormulaAnalysis
-
-    @property
-    def formula(self) -> str:
-        """As it was fitted, with what the defaults added."""
-        return self.question.formula
 
     @property
     def model_matrix(self) -> pd.DataFrame:
@@ -240,11 +241,3 @@ class FeatureFits(FormulaFits):
             shown = hits[["f", "df", "df_residual", "p", "q"]]
             tables["Leading hits"] = shown.rename(index=names, level="feature")
         return tables
-
-
-def summary_of(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
-    """`FormulaFits.summary`."""
-    flags = {"n_tested": terms["p"].notna(), "n_hits": terms["hit"], "n_follow_level": terms["follows_overall_level"]}
-    summary = pd.DataFrame(flags).groupby("term", sort=False).sum()
-    summary.insert(0, "df", [len(rows) for rows in hypotheses.rows])
-    return summary

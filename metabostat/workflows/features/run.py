@@ -1,34 +1,41 @@
 """How does each feature follow this formula?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from metabostat import r
 from metabostat.biology.compounds import group_features
+from metabostat.core.decisions.exposure import gaps_filled
 from metabostat.core.decisions.tests import default_model_used, gaps_below_limit
 from metabostat.core.errors import InputError, check_choice, check_fdr
-from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
+from metabostat.featurewise.exposure.complete_cases import CompleteCaseFit
+from metabostat.featurewise.exposure.model import ExposureFit
+from metabostat.featurewise.exposure.response import COX
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.formula.exposure import ExposureAnalysis, has_exposure
 from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.parsing import label
-from metabostat.featurewise.hypotheses import Columns
+from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, nuisance_columns, test_features
 from metabostat.preprocess import Recipe
-from metabostat.preprocess.auditing import audit_model
+from metabostat.preprocess.auditing import audit_analysis
 from metabostat.resampling.parallel import check_n_jobs, one_blas_thread, run_tasks
-from metabostat.workflows.features import text
-from metabostat.workflows.features.exposure import ExposureFits, fit_exposures
-from metabostat.workflows.features.result import FeatureFits, summary_of
+from metabostat.workflows.features import exposure, text
+from metabostat.workflows.features.exposure import ExposureFits
+from metabostat.workflows.features.result import FeatureFits, FormulaFits
+
+Fits = TypeVar("Fits", bound=FormulaFits)
 
 
 def fit_features(
@@ -95,70 +102,137 @@ def fit_features(
                 'moderate=True and engine="r" are for formulas whose response is the feature. With an outcome on the '
                 "left, moderate=False gives R's numbers, and crosscheck(result) fits the models again in R."
             )
+        outcome = {"weights": weights, "reference": reference, "case": case}
         with one_blas_thread():
-            exposure = ExposureAnalysis.of(
-                study,
-                formula,
-                subject=subject,
-                covariates=covariates,
-                recipe=recipe,
-                weights=weights,
-                reference=reference,
-                case=case,
-            )
-            return fit_exposures(study, exposure, settings | {"weights": weights, "reference": reference, "case": case})
+            with_outcome = ExposureAnalysis.of(study, formula, subject, covariates, recipe, weights, reference, case)
+            return _fit_exposures(study, with_outcome, settings | outcome)
     if any(each is not None for each in (weights, reference, case)):
         raise InputError(
             'weights=, reference= and case= need an outcome on the left, as in "diabetes ~ feature + age".'
         )
     with one_blas_thread():
         question = FormulaAnalysis.of(study, formula, subject=subject, covariates=covariates, recipe=recipe)
-        is_default = moderate == "auto" and engine == "native" and question.nested_intercepts is not None
-        in_r = None if is_default else _model_in_r(question, engine)
-        if is_default:
-            question = question.without_large_blocks()
-            fit = question.default_fit()
-        else:
-            question = question if subject is False else question.without_copies()
-            fit = _classical_fit(question, in_r, moderated=moderate is True, n_jobs=n_jobs)
-        analysis, frame = question.analysis, question.frame
-        features = analysis.measured.columns[analysis.steps.usable_]
-        terms = test_features(fit, question.terms, fdr=fdr, features=features)
-        coefficients = test_features(fit, question.coefficients, fdr=fdr, features=features)
-        about = fit.describe()
+        return _fit_responses(study, question, settings)
 
-    labels = question.terms.labels["term"]
-    levels = [level_caution(analysis, term, terms.loc[term]) for term in labels[terms.attrs["level_differs"]]]
-    checks = audit_model(analysis.prepared.study, analysis.variables, analysis.design)
-    cautions = (*text.extrapolations(frame), *levels, *analysis.design.unadjusted, *checks.warnings)
-    n_below = int(np.sum(about.get("below_limit", 0)))
-    decisions = [*question.decisions, *([default_model_used()] if is_default else [])]
-    decisions += [gaps_below_limit(n_below, "moderate=False")] if n_below else []
-    by_feature, compounds = _feature_table(question, about, in_r, features), group_features(study)
-    answer = text.findings(terms, question.asked, display_names(study.features), compounds, fdr)
+
+def _fit_responses(study: Study, question: FormulaAnalysis, settings: dict) -> FeatureFits:
+    moderate, in_r = settings["moderate"], None
+    if moderate == "auto" and settings["engine"] == "native" and question.nested_intercepts is not None:
+        question = question.without_large_blocks()
+        model, fit, decisions = "default", question.default_fit(), [default_model_used()]
+    else:
+        in_r = _model_in_r(question, settings["engine"])
+        question = question if settings["subject"] is False else question.without_copies()
+        model, decisions = "moderated" if moderate is True else "classical", []
+        fit = _classical_fit(question, in_r, moderated=moderate is True, n_jobs=settings["n_jobs"])
+    about, frame = fit.describe(), question.frame
+    names = ["residual", *(_finest_first(frame) if in_r is None else in_r.components)]
+    columns = {f"sd_{name}": np.sqrt(each) for name, each in zip(names, about["variances"].T, strict=False)}
+    columns |= {name: about[name] for name in ("below_limit", "r_warning", "reason") if name in about}
+    if n_below := int(np.sum(about.get("below_limit", 0))):
+        decisions.append(gaps_below_limit(n_below, "moderate=False"))
+
+    result = _tested(FeatureFits, study, question, fit, settings, model, columns)
+    cautions = (*text.extrapolations(frame), *result.cautions)
+    return replace(
+        result,
+        headline=(*text.findings(result, question.asked), *text.dependence(frame, in_r=in_r is not None), *cautions),
+        cautions=cautions,
+        decisions=(*result.decisions, *decisions),
+        engines={"models": "native" if in_r is None else "r"},
+    )
+
+
+def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> ExposureFits:
+    analysis, as_in_r = question.analysis, settings["moderate"] is False
+    fit = question.fit(as_in_r=as_in_r)
+    result = _tested(ExposureFits, study, question, fit, settings, question.family, fit.describe())
+    features, coefficients = result.features, result.coefficients
+    if question.family == COX:
+        p = _proportional_hazards_p(fit, result.hits.index.get_level_values("feature"))
+        features.insert(features.columns.get_loc("reason"), "p_proportional_hazards", p)
+    for name, column in features.filter(["firth", "p_proportional_hazards"]).items():
+        coefficients[name] = np.tile(column, len(question.term_of))
+    ratios = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"} if result.has_ratios else {}
+    for place, (name, source) in enumerate(ratios.items()):
+        with np.errstate(over="ignore"):
+            coefficients.insert(place, name, np.exp(coefficients[source].to_numpy()))
+
+    n_gappy = 0 if as_in_r else int((features["n"].reindex(analysis.values.columns) < len(analysis.values)).sum())
+    filled = [gaps_filled(n_gappy, int(features["below_limit"].sum()))] if n_gappy else []
+    cautions = (*exposure.hazards_caution(result), *result.cautions)
+    return replace(
+        result,
+        headline=(*exposure.findings(result), exposure.samples_sentence(question), *cautions),
+        cautions=cautions,
+        decisions=(*result.decisions, *filled),
+        notes=(*result.notes, *exposure.model_notes(result)),
+    )
+
+
+def _tested(
+    kind: type[Fits],
+    study: Study,
+    question: FormulaAnalysis | ExposureAnalysis,
+    fit: ModelFit,
+    settings: dict,
+    model: str,
+    by_feature: Columns,
+) -> Fits:
+    """A result with its tests and checks, which lacks its headline and what is particular to its kind."""
+    analysis, left = question.analysis, question.left if isinstance(question, ExposureAnalysis) else None
+    usable = analysis.steps.usable_
+    features = analysis.measured.columns[usable]
+    terms = test_features(fit, question.terms, fdr=settings["fdr"], features=features)
+    coefficients = test_features(fit, question.coefficients, fdr=settings["fdr"], features=features)
+    follow_level = [question.terms.labels["term"][place] for place in terms.attrs["level_differs"]]
     terms.attrs = coefficients.attrs = {}
-    return FeatureFits(
-        headline=(*answer, *text.dependence(frame, in_r=in_r is not None), *cautions),
-        summary=summary_of(terms, question.terms),
+    if left is None:
+        levels = [level_caution(analysis, term, terms.loc[term]) for term in follow_level]
+    else:
+        levels = [level_caution(analysis, left.name, terms.loc[term]) for term in follow_level[:1]]
+
+    table = pd.DataFrame(by_feature, analysis.values.columns)
+    if len(table) < len(features):
+        table = table.reindex(features).fillna({"reason": TOO_RARE, "firth": False, "below_limit": False})
+    table.insert(0, "n", len(analysis.measured) - np.isnan(analysis.measured.to_numpy()).sum(axis=0)[usable])
+    checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
+    return kind(
+        headline=(),
+        summary=_summary(terms, question.terms),
         terms=terms,
         coefficients=coefficients,
-        features=by_feature,
+        features=table.infer_objects().rename_axis("feature"),
         variables=analysis.variables,
         values=analysis.values,
-        compounds=compounds,
-        cautions=cautions,
-        decisions=tuple(decisions),
-        notes=(*study.notes, *analysis.prepared.notes, *text.model_notes(question.matrix, by_feature), *checks.notes),
+        compounds=group_features(study),
+        cautions=(*levels, *analysis.design.unadjusted, *checks.warnings),
+        decisions=question.decisions,
+        notes=(*study.notes, *analysis.prepared.notes, *text.model_notes(question.matrix, table), *checks.notes),
         ledger=analysis.ledger,
         audit=checks,
-        model="default" if is_default else "moderated" if moderate is True else "classical",
-        engines={"models": "native" if in_r is None else "r"},
+        model=model,
+        engines={"models": "native"},
         settings=settings,
         study=study,
         asked=question.asked,
-        question=question,
         fit=fit,
+        question=question,
     )
+
+
+def _summary(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
+    flags = {"n_tested": terms["p"].notna(), "n_hits": terms["hit"], "n_follow_level": terms["follows_overall_level"]}
+    counts = {name: each.to_numpy().reshape(len(hypotheses.rows), -1).sum(axis=1) for name, each in flags.items()}
+    return pd.DataFrame({"df": list(map(len, hypotheses.rows))} | counts, pd.Index(hypotheses.labels["term"]))
+
+
+def _proportional_hazards_p(fit: ModelFit, hits: pd.Index) -> pd.Series:
+    features, parts = fit.analysis.values.columns, []
+    for block, own in zip(fit.analysis.blocks, fit.fits, strict=True):
+        assert isinstance(own, ExposureFit | CompleteCaseFit)
+        parts.append({"p": own.proportional_hazards_p(features.isin(hits)[block.columns])})
+    return pd.Series(fit.gather(parts)["p"], features)
 
 
 def _model_in_r(question: FormulaAnalysis, engine: str) -> RModel | None:
@@ -195,15 +269,6 @@ def _classical_model(
     return ClassicalModel(
         question.matrix.table.to_numpy(), nuisance, question.nested_intercepts or (), moderated, in_r, run
     )
-
-
-def _feature_table(question: FormulaAnalysis, about: Columns, in_r: RModel | None, features: pd.Index) -> pd.DataFrame:
-    names = ["residual", *(_finest_first(question.frame) if in_r is None else in_r.components)]
-    columns = {f"sd_{name}": np.sqrt(each) for name, each in zip(names, about["variances"].T, strict=False)}
-    columns |= {name: about[name] for name in ("below_limit", "r_warning", "reason") if name in about}
-    table = pd.DataFrame(columns, question.analysis.values.columns).reindex(features).rename_axis("feature")
-    table.insert(0, "n", question.analysis.measured[features].count())
-    return table.fillna({"reason": TOO_RARE, "below_limit": False}).infer_objects()
 
 
 def _finest_first(frame: Frame) -> list[str]:

@@ -6,18 +6,19 @@ import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
+from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import label
+from metabostat.workflows.features.result import FormulaFits
 
 _N_NAMED = 3
 
 
-def findings(
-    terms: pd.DataFrame, asked: Sequence[str], names: pd.Series, compounds: pd.DataFrame, fdr: float
-) -> list[str]:
+def findings(result: FormulaFits, asked: Sequence[str]) -> list[str]:
     """A sentence for each term with hits, the interactions first; then one for the rest."""
+    terms, compounds, fdr = result.terms, result.compounds, result.settings["fdr"]
     sentences: list[str] = []
     without: list[str] = []
     untested: list[str] = []
@@ -26,10 +27,11 @@ def findings(
         hits = tests[tests["hit"]].sort_values(["q", "p"], kind="stable")
         if len(hits):
             leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
+            names = display_names(result.study.features)[leading]
             sentence = (
                 f'There is evidence for "{term}" in {len(hits)} of {counted(len(tests), "feature")}'
                 f"{in_compounds(compounds, hits.index)} at q < {fdr:g}"
-                f"{', led by' if len(hits) > len(leading) else ':'} {listed(names[leading])}."
+                f"{', led by' if len(hits) > len(leading) else ':'} {listed(names)}."
             )
             sentences.append(sentence)
         else:

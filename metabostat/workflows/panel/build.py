@@ -32,7 +32,7 @@ from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, T
 from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
 from metabostat.preprocess import Pipeline, Prepared, Recipe, prepare
 from metabostat.preprocess.analysis import Analysis
-from metabostat.preprocess.auditing import audit_outcome
+from metabostat.preprocess.auditing import audit_analysis
 from metabostat.preprocess.fold import STEADY_PQN
 from metabostat.preprocess.level import overall_levels
 from metabostat.resampling.checkpoints import Folder, checkpointed
@@ -191,7 +191,7 @@ def build_panel(
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
         stand_ins = _stand_ins(complete, samples, model.coefficients.index, frequency)
         tests = test_features(*outcome_model(analysis))
-        checks = audit_outcome(prepared.study, found, analysis.design, clinical)
+        checks = audit_analysis(analysis, clinical)
     if recipe.batch_correction is not None:
         decided.append(batch_correction_unused())
     at_limit = len(model.coefficients) == max_features < passed.sum()
