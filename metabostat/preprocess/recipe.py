@@ -46,7 +46,8 @@ class Recipe(_RemembersNamed):
         keep_wild_qcs: Let a QC injection that is flagged as wild shape the drift curves and the CVs.
         max_qc_cv: A feature's CV on held-out QCs must be under this (0.2 is 20%).
         sample_factor: A sheet column, such as osmolality or weight, that each sample is divided by.
-        min_blank_ratio: A feature's median in the samples must be at least this times its mean in the blanks.
+        min_blank_ratio: A feature's median in the samples must be at least this times its mean in the blanks,
+            where a gap counts as 0.
         max_d_ratio: A feature's SD in the QCs must be at most this share of its SD in the samples.
         min_group_presence: "auto" asks for 3 to 10 values, by the size of the smallest group, and reads no labels. A
             share, such as the papers' 0.8, must be present in at least one group.
