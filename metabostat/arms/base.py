@@ -158,3 +158,9 @@ Builder = Callable[[ArmSettings], Arm]
 def engine_words(model: BaseEstimator | None, in_r: str) -> str:
     """What fitted a model, for a Methods sentence."""
     return in_r if getattr(model, "engine_", "native") == "r" else "the native engine"
+
+
+def titles_of(arms: Mapping[str, Arm]) -> dict[str, str]:
+    """What a reader calls each method. Two that share a title are told apart by their names."""
+    titles = [arm.title for arm in arms.values()]
+    return {name: arm.title if titles.count(arm.title) == 1 else f"{arm.title} ({name})" for name, arm in arms.items()}

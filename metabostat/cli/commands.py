@@ -325,7 +325,7 @@ def repeat(given: Given) -> int:
 )
 def rpackage(given: Given) -> None:
     """Install the R package, which then uses this Python."""
-    from metabostat.r.installing import install_package
+    from metabostat.r.installation import install_package
 
     print(install_package(**given), end="")
 

@@ -196,3 +196,9 @@ def _settings(matrix: ModelMatrix, name: str, given: object) -> list[Setting]:
         low, high = column.quantile([0.25, 0.75])
         raise InputError(f'"{name}" is a quantity. Say where to take it, as in at={{"{name}": [{low:g}, {high:g}]}}.')
     return sorted(column.unique().tolist())
+
+
+def cell_means(values: pd.Series, cells: Sequence[pd.Series], units: Array) -> pd.DataFrame:
+    """The observed `mean` of each cell and its standard error `sem`, both over independent units."""
+    by_unit = values.groupby([*cells, units]).mean()
+    return by_unit.groupby(level=list(range(len(cells)))).agg(["mean", "sem"])

@@ -327,3 +327,13 @@ def partial_correlations(X: Array, columns: Array, samples: PanelSamples) -> Arr
     lengths = _lengths(residuals)
     residuals /= np.where(lengths > 1e-10 * _lengths(X), lengths, np.inf)
     return (residuals[:, columns].T @ residuals).round(10)
+
+
+def aligned_on_medians(
+    samples: pd.DataFrame, anchors: pd.DataFrame, target: pd.Series, *, is_raw: bool
+) -> pd.DataFrame:
+    """Each feature scaled, or if it is a logarithm shifted, so that the `anchors` would have the `target` median."""
+    level = anchors.median().reindex(samples.columns)
+    if is_raw:
+        return samples * (target / level).where((target > 0) & (level > 0), 1.0)
+    return samples + (target - level).fillna(0.0)

@@ -5,9 +5,9 @@ from metabostat.r.battery import battery
 from metabostat.r.bioconductor import from_summarized_experiment, to_summarized_experiment
 from metabostat.r.calls import Script, call, read_rds, run_script, source, write_rds
 from metabostat.r.convert import RObject
-from metabostat.r.diagnosis import Diagnosis, doctor
 from metabostat.r.errors import RError, RUnavailableError, RWarning
 from metabostat.r.estimators import Classifier, Regressor
+from metabostat.r.installation import Diagnosis, doctor
 from metabostat.r.packages import available, require, restart, versions
 from metabostat.r.session import script_path
 

@@ -10,7 +10,6 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.names import display_names
 
 FOLD_CHANGE = "log₂ fold change"
-FOLLOWS_LEVEL = "Follows the overall level"
 _MEASURES = {
     "log2_fold_change": FOLD_CHANGE,
     "slope": "Change per unit",

@@ -8,11 +8,11 @@ import pandas as pd
 
 from metabostat.core.names import display_names
 from metabostat.report.document import Document, Table
-from metabostat.report.evidence import FOLLOWS_LEVEL, Evidence
+from metabostat.report.evidence import Evidence
 from metabostat.report.figures import Drawing, report_style
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles
-from metabostat.report.wording import cell
+from metabostat.report.wording import FOLLOWS_LEVEL, cell
 
 MOST_VALUES = 1_500_000
 """The page holds the values of the first features, as far as this allows: 2 MB at most."""

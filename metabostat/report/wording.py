@@ -7,6 +7,41 @@ import pandas as pd
 
 from metabostat.core.sheet import level_text
 
+FOLLOWS_LEVEL = "Follows the overall level"
+_TITLES = {
+    "arm": "Method",
+    "auc": "AUC",
+    "c_index": "C-index",
+    "f": "F",
+    "follows_overall_level": FOLLOWS_LEVEL,
+    "high": "to",
+    "i2": "I², %",
+    "low": "95% from",
+    "n_components": "Components",
+    "n_compounds": "Compounds",
+    "n_hits": "Hits",
+    "n_selected": "Selected",
+    "n_tested": "Features tested",
+    "p_adjusted": "Adjusted p",
+    "p_holm": "Adjusted p",
+    "q2": "Q²",
+    "r2x": "R²X",
+    "r2y": "R²Y",
+    "rmse": "RMSE",
+    "tau2": "τ²",
+    "vip": "VIP",
+}
+_SYMBOLS = ("p", "q", "r", "df")
+
+
+def titled(table: pd.DataFrame, rows: str | None = None, /, **own: str) -> pd.DataFrame:
+    """One of our tables under the titles that a reader sees. `rows` is that of its row labels.
+
+    A column has its `own` title, or the usual one, or else its name in words.
+    """
+    words = {name: str(name).replace("_", " ").capitalize() for name in table.columns if name not in _SYMBOLS}
+    return table.rename(columns=words | _TITLES | own).rename_axis(index=rows or table.index.names)
+
 
 def p_value(p: float) -> str:
     """A permutation p, or that there is none."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from metabostat.arms.base import ArmSettings
+from metabostat.arms.base import ArmSettings, titles_of
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
@@ -50,6 +50,7 @@ class Benchmark(Result):
         overall: Every two methods over the studies: the mean `difference` in score, the studies in which the first is
             `ahead` and `behind`, and the signed-rank test's `p` with Holm's `p_holm`.
         best: The (recipe, arm) that beats every other, or None if none does.
+        titles: What a reader calls each arm.
         decisions: What the defaults did to each study.
         notes: What was skipped or noticed.
         settings: The arguments of the call, as plain data.
@@ -64,6 +65,7 @@ class Benchmark(Result):
     pairwise: pd.DataFrame
     overall: pd.DataFrame
     best: tuple[str, str] | None
+    titles: dict[str, str]
     decisions: tuple[str, ...]
     notes: tuple[str, ...]
     settings: dict[str, Any]
@@ -73,7 +75,7 @@ class Benchmark(Result):
 
     def method_name(self, recipe: str, arm: str) -> str:
         """A method in words, with its recipe only if there are several."""
-        return method_name(self.table, recipe, arm)
+        return method_name(self.table, recipe, self.titles[arm])
 
 
 def method_name(table: pd.DataFrame, recipe: str, arm: str) -> str:
@@ -143,13 +145,16 @@ def benchmark(
     overall = metrics.compare_over_studies(table.pivot(index="study", columns=["recipe", "arm"], values="score"))
     leader = (ranks.loc[0, "recipe"], ranks.loc[0, "arm"])
     best = leader if len(ranks) > 1 and _beats_the_rest(leader, table, pairwise, overall) else None
+    # An arm's title can follow the outcome, as in OPLS-DA and OPLS.
+    titles = {arm: " or ".join(dict.fromkeys(each.titles[arm] for each in contests.values())) for arm in ranks["arm"]}
     return Benchmark(
-        headline=_headline(table, ranks, best),
+        headline=_headline(table, ranks.assign(arm=ranks["arm"].map(titles)), best),
         table=table,
         ranks=ranks,
         pairwise=_with_names(pairwise, table),
         overall=_with_names(overall, table),
         best=best,
+        titles=titles,
         decisions=tuple(
             f"{name}: {line}" for name, contest in contests.items() for line in contest.methods.main.analysis.decisions
         ),
@@ -238,6 +243,7 @@ class _Contest:
 
     methods: Methods
     names: dict[tuple[str, str], str]
+    titles: dict[str, str]
     partitions: list[Array]
 
 
@@ -266,7 +272,7 @@ def _set_up(
     }
     subject, covariates = question.get("subject"), question.get("covariates")
     methods = Methods.of(study, analysis, all_arms, FeatureTesting(), seed, subject, covariates)
-    return _Contest(methods, names, plan.partitions(methods.procedure.data, study, seed))
+    return _Contest(methods, names, titles_of(built), plan.partitions(methods.procedure.data, study, seed))
 
 
 def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -48,7 +48,9 @@ def test_ranks_and_the_test_over_studies_are_scipys():
 def test_methods_that_are_alike_have_no_winner_and_a_report(result, tmp_path):
     assert result.best is None
     assert "may be chance" in repr(result)
-    assert "opls_uv (pqn)" in (ms.save(result, tmp_path / "out") / "figures" / "benchmark.svg").read_text()
+    folder = ms.save(result, tmp_path / "out")
+    assert "LASSO (pqn)" in (folder / "figures" / "benchmark.svg").read_text()
+    assert "opls_uv" not in (folder / "report.html").read_text()
 
 
 def test_a_mistake_names_its_study(studies):

@@ -5,50 +5,24 @@ from functools import partial
 from metabostat.core.result import counted, series
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.comparison import benchmark
-from metabostat.workflows.benchmark import Benchmark
+from metabostat.report.wording import titled
+from metabostat.workflows.benchmark import Benchmark, method_name
 
-_TITLES = {
-    "study": "Study",
-    "recipe": "Recipe",
-    "arm": "Method",
-    "against": "Against",
-    "mean_rank": "Mean rank",
-    "rank": "Rank",
-    "q2": "Q²",
-    "auc": "AUC",
-    "c_index": "C-index",
-    "wins": "Studies won",
-    "n_selected": "Selected",
-    "stability": "Stability",
-    "seconds": "Seconds",
-    "difference": "Mean difference",
-    "ahead": "Ahead in",
-    "behind": "Behind in",
-    "p_holm": "Adjusted p",
-}
-_FORMATS = {
-    "Q²": ".2f",
-    "AUC": ".3f",
-    "C-index": ".3f",
-    "Mean rank": ".1f",
-    "Rank": "g",
-    "Stability": ".2f",
-    "Seconds": ".1f",
-}
+_TITLES = {"wins": "Studies won", "difference": "Mean difference", "ahead": "Ahead in", "behind": "Behind in"}
+_FORMATS = {"Q²": ".2f", "AUC": ".3f", "C-index": ".3f", "Stability": ".2f"}
+_FORMATS |= {"Mean rank": ".1f", "Rank": "g", "Seconds": ".1f"}
 
 
 @document_of.register
 def benchmark_report(result: Benchmark) -> Document:
     """The ranking, each study's figures, and the paired tests."""
+    methods = list(zip(result.ranks["recipe"], result.ranks["arm"], strict=True))
+    names = result.titles | {method_name(result.table, *method): result.method_name(*method) for method in methods}
 
     def table(sheet: str, caption: str) -> Table:
         shown = getattr(result, sheet).drop(columns="score", errors="ignore").dropna(axis=1, how="all")
-        return Table(
-            shown.set_index(list(shown)[:1]).rename_axis(_TITLES[shown.columns[0]]).rename(columns=_TITLES),
-            caption,
-            sheet,
-            _FORMATS,
-        )
+        shown = shown.assign(**{side: shown[side].map(names) for side in ("arm", "against") if side in shown})
+        return Table(titled(shown, **_TITLES), caption, sheet, _FORMATS)
 
     score = "A study's score is its held-out AUC, its Q² for a quantity, or its C-index for a survival time."
     chart = Chart(
@@ -85,12 +59,12 @@ def _methods(result: Benchmark) -> str:
     settings = result.settings
     studies = series(f'"{name}"' for name in settings["studies"])
     return (
-        f"The methods {series(settings['arms'])} were compared under {counted(len(settings['recipes']), 'recipe')} "
-        f"({series(settings['recipes'])}) in the studies {studies}. Within a study all had the "
-        f"same splits, from {counted(settings['n_repeats'], 'repeat')} of cross-validation with at most "
-        f"{settings['n_folds']} folds that kept each subject whole, and every step that learns from biological samples "
-        "was refitted in each training fold. Methods were ranked within each study by the held-out AUC, by Q² for a "
-        "quantity, or by the C-index for a survival time. "
+        f"The methods ({'; '.join(result.titles.values())}) were compared under "
+        f"{counted(len(settings['recipes']), 'recipe')} ({series(settings['recipes'])}) in the studies {studies}. "
+        f"Within a study all had the same splits, from {counted(settings['n_repeats'], 'repeat')} of cross-validation "
+        f"with at most {settings['n_folds']} folds that kept each subject whole, and every step that learns from "
+        "biological samples was refitted in each training fold. Methods were ranked within each study by the held-out "
+        "AUC, by Q² for a quantity, or by the C-index for a survival time. "
         "Pairs were compared within a study by the corrected resampled t-test, and over the studies by "
         f"Wilcoxon's signed-rank test, each with Holm's adjustment. The random seed was {settings['random_state']}."
     )

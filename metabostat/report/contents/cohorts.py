@@ -4,7 +4,6 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
 from metabostat.core.names import display_names
 from metabostat.core.result import series
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC
@@ -14,9 +13,10 @@ from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.methods.citations import cite
-from metabostat.report.methods.feature_tests import LEVEL_SENTENCE
+from metabostat.report.methods.feature_tests import about_hits
 from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.report.profiles import Profiles, profiles_of
+from metabostat.report.wording import titled
 from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.meta.estimates import estimates_of
 from metabostat.workflows.meta.run import MetaAnalysis
@@ -93,7 +93,7 @@ def exposure_report(result: ExposureFits) -> Document:
     if evidence:
         about = f"The coefficient {evidence[0].term}, as meta_analyse takes it."
         sheets.append(Sheet("estimates", about, estimates_of(result, evidence[0].term).as_table()))
-    return Document(
+    document = Document(
         title=result.settings["formula"],
         answer=result.headline,
         cautions=result.cautions,
@@ -101,17 +101,13 @@ def exposure_report(result: ExposureFits) -> Document:
         key_figures=[
             (str(len(each.hits)), "hits" if each.term == FEATURE else f"hits for {each.term}") for each in evidence[:4]
         ],
-        sections=[
-            *(_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)),
-            *shared.checks_sections(result, result.ledger),
-        ],
-        sheets=[*sheets, *shared.quality_sheets(result, result.ledger)],
+        sections=[_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)],
+        sheets=sheets,
         methods=exposure_methods(result),
-        decisions=shared.what_was_done(result, imputed=False),
         evidence=evidence,
         profiles=profiles_of(result),
-        ledger=result.ledger,
     )
+    return shared.with_checks(document, result, imputed=False)
 
 
 def _coefficient_section(result: ExposureFits, evidence: Evidence, number: int) -> Section:
@@ -152,8 +148,8 @@ def _of_pooling(result: MetaAnalysis) -> list[Evidence]:
 def pooling_report(result: MetaAnalysis) -> Document:
     """The answer, the pooled compounds, and what did not match."""
     evidence, table = evidence_of(result)[0], result.table
-    titles = {"n_cohorts": "Cohorts", "n_same_direction": "In this direction", "i2": "I², %", "tau2": "τ²", "p": "p"}
-    more = table[list(titles)].round({"i2": 0}).rename(columns=titles).assign(ID=table.index)
+    more = table[["n_cohorts", "n_same_direction", "i2", "tau2", "p"]].round({"i2": 0})
+    more = titled(more, n_cohorts="Cohorts", n_same_direction="In this direction").assign(ID=table.index)
     caption = "Random-effects estimates, the best supported first. tables/pooled.csv also has the fixed effects."
     leading = "The best supported compounds in each cohort and pooled, with 95% limits."
     charts = [
@@ -163,13 +159,10 @@ def pooling_report(result: MetaAnalysis) -> Document:
         ),
     ]
     pooled: list[Block] = [charts, shared.tests_table(evidence, more, None, caption, "pooled")]
-    titles = {"n_tested": "Features tested", "n_pooled": "Pooled", "n_ambiguous": "Ambiguous"}
-    summary = result.summary.rename(columns=titles).rename(columns=str.capitalize).rename_axis("Cohort")
-    cohorts: list[Block] = [
-        Table(summary, f"Compounds were matched by {result.match}.", "summary"),
-        Bullets(result.notes),
-    ]
-    if len(unmatched := result.unmatched.reset_index().rename(columns=str.capitalize)):
+    summary = titled(result.summary, "Cohort", n_pooled="Pooled", n_ambiguous="Ambiguous")
+    matched = Table(summary, f"Compounds were matched by {result.match}.", "summary")
+    cohorts: list[Block] = [matched, Bullets(result.notes)]
+    if len(unmatched := titled(result.unmatched.reset_index())):
         caption, link = "Each tested feature that took no part.", "What was not pooled"
         cohorts.append(Table(unmatched, caption, "unmatched", searchable=True, folded_as=link))
     return Document(
@@ -249,11 +242,7 @@ def _describe_tests(result: ExposureFits) -> str:
         sentences.append(
             f"Each hit's proportional hazards were checked by a score test for a trend in time {_THERNEAU}."
         )
-    if result.compounds["compound"].duplicated().any():
-        sentences.append(COMPOUND_METHODS)
-    if result.terms["follows_overall_level"].any():
-        sentences.append(LEVEL_SENTENCE)
-    return " ".join(sentences)
+    return " ".join([*sentences, *about_hits(result.terms, result.compounds)])
 
 
 def pooling_methods(result: MetaAnalysis) -> list[str]:
@@ -261,7 +250,7 @@ def pooling_methods(result: MetaAnalysis) -> list[str]:
     return [
         f"The compounds of {len(result.summary)} cohorts ({series(result.summary.index)}) were matched by "
         f"{result.match}, and the {len(result.table)} found in at least two were pooled; ambiguous matches were left "
-        f"out. The estimates ({result.measure[0].lower()}{result.measure[1:]}"
+        f"out. The estimates (“{result.measure}”"
         f"{', as logarithms' if result.has_ratios else ''}) were pooled with inverse-variance weights, under fixed "
         f"effects and under random effects with τ² by REML, as in metafor {_VIECHTBAUER}. For the p-values, each "
         "cohort's own test was pooled as a signed z score, weighted by its precision under the null, and averaged "

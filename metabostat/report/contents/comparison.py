@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from metabostat.arms.base import titles_of
 from metabostat.biology import compounds
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
@@ -18,33 +19,14 @@ from metabostat.report.document import Block, Chart, Document, Section, Sheet, T
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.methods.feature_tests import describe_tests
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
-from metabostat.report.plot.comparison import titles_of
 from metabostat.report.plot.fitted import fitted_of
 from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import titled
 from metabostat.workflows.compare.result import Comparison
 
 _BOX_PLOTS = 2
 _MOST_IN_HEAT_MAP = 25
-_SUMMARY = {
-    "balanced_accuracy": "Balanced accuracy",
-    "rmse": "RMSE",
-    "p_adjusted": "Adjusted p",
-    "verdict": "Verdict",
-    "n_selected": "Selected",
-    "n_selected_null": "Selected if shuffled",
-    "stability": "Stability",
-    "r2y": "R²Y",
-    "q2_apparent": "Apparent Q²",
-}
-_BESIDE_TESTS = {"effect_size": "Effect size", "consensus": "Consensus", "putative": "Putative match"}
-_MODEL_CHARTS = {
-    "s_plot": (
-        "s_plot",
-        "Each feature's contribution to the predictive score, and its reliability, in all the samples.",
-    ),
-    "path": ("lasso_path", "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
-    "frequency": ("selection_frequency", "How often the method, tuned again on each resample, selects a feature."),
-}
+_SUMMARY = ["balanced_accuracy", "rmse", "p_adjusted", "verdict", "n_selected", "n_selected_null", "stability"]
 
 
 @document_of.register
@@ -52,31 +34,25 @@ def comparison_report(result: Comparison) -> Document:
     """The answer, the markers, the methods side by side, and the checks."""
     pca = Chart("pca", shared.pca_caption(len(result.prepared.qc) > 0), partial(plot.pca, result))
     (evidence,) = evidence_of(result)
-    return Document(
+    document = Document(
         title=result.outcome.title,
         answer=result.headline,
         cautions=result.cautions,
-        decisions=shared.what_was_done(result, imputed=True),
         tone="found" if result.evidence or len(evidence.hits) else "none",
         key_figures=_key_figures(result, evidence),
-        sections=[
-            _markers(result, evidence),
-            _prediction(result),
-            _selections(result),
-            *shared.checks_sections(result, result.ledger, [pca]),
-        ],
+        sections=[_markers(result, evidence), _prediction(result), _selections(result)],
         sheets=_sheets(result),
         methods=comparison_methods(result),
         evidence=[evidence],
         profiles=profiles_of(result),
-        ledger=result.ledger,
     )
+    return shared.with_checks(document, result, [pca], imputed=True)
 
 
 def _key_figures(result: Comparison, evidence: Evidence) -> list[tuple[str, str]]:
     """A method is named only if it beats the others; otherwise the figures span them all."""
     summary = result.summary if result.best is None else result.summary.loc[[result.best]]
-    whose = titles_of(result)[summary.index[0]] if len(summary) == 1 else f"over {len(summary)} methods"
+    whose = titles_of(result.arms)[summary.index[0]] if len(summary) == 1 else f"over {len(summary)} methods"
     smallest_p = result.validation[summary.index[0]].smallest_p
     figures = [
         (f"{len(evidence.hits)} of {len(evidence.rows)}", f"features with q < {evidence.fdr:g}"),
@@ -96,7 +72,7 @@ def _markers(result: Comparison, evidence: Evidence) -> Section:
     hits, limit = evidence.hits, f"q < {evidence.fdr:g}"
     blocks: list[Block] = [f"No feature has {limit}, so there is no list of markers.", _marker_charts(result, evidence)]
     if len(hits):
-        voters = series(f"“{titles_of(result)[name]}”" for name in result.voters)
+        voters = series(f"“{titles_of(result.arms)[name]}”" for name in result.voters)
         caption = (
             f"The {counted(len(hits), 'feature')}{in_compounds(result.compounds, hits)} with {limit}, the strongest "
             f"first. {_change_words(result)} "
@@ -124,10 +100,10 @@ def _change_words(result: Comparison) -> str:
 
 
 def _tests_table(result: Comparison, evidence: Evidence, features: pd.Index, caption: str) -> Table:
-    more = result.markers.loc[features].reindex(columns=list(_BESIDE_TESTS)).replace({"putative": {"": None}})
+    more = result.markers.loc[features].reindex(columns=["effect_size", "consensus", "putative"])
     if not features.isin(evidence.hits).any():
         del more["consensus"]
-    more = more.dropna(axis=1, how="all").rename(columns=_BESIDE_TESTS)
+    more = titled(more.replace({"putative": {"": None}}).dropna(axis=1, how="all"), putative="Putative match")
     return shared.tests_table(evidence, more, result, caption, "markers")
 
 
@@ -148,11 +124,11 @@ def _marker_charts(result: Comparison, evidence: Evidence) -> list[Chart]:
 
 
 def _prediction(result: Comparison) -> Section:
-    metric, titles = result.outcome.metric, titles_of(result)
+    metric, titles = result.outcome.metric, titles_of(result.arms)
     leader = str(result.summary[metric.name].idxmax())
     scores = {each.name: each.title for each in result.outcome.metrics}
-    table = result.summary.reindex(columns=[*scores, *_SUMMARY]).dropna(axis=1, how="all")
-    table = table.rename(index=titles, columns=scores | _SUMMARY)
+    table = result.summary.reindex(columns=[*scores, *_SUMMARY, "r2y", "q2_apparent"]).dropna(axis=1, how="all")
+    table = titled(table, "Method", n_selected_null="Selected if shuffled", q2_apparent="Apparent Q²", **scores)
     caption = (
         f"Performance is measured on held-out samples, with every step refitted in each fold. {metric.title} is 1 for "
         f"perfect prediction and {metric.chance:g} for none. “Selected if shuffled” is the median under shuffled "
@@ -161,9 +137,7 @@ def _prediction(result: Comparison) -> Section:
     if "R²Y" in table:
         caption += " R²Y and the apparent Q² are the customary figures, which flatter."
     formats = dict.fromkeys((*scores.values(), "R²Y", "Apparent Q²", "Balanced accuracy", "Stability"), ".2f")
-    blocks: list[Block] = [
-        Table(table.rename_axis("Method"), caption, "summary", formats | {"Selected if shuffled": "g"})
-    ]
+    blocks: list[Block] = [Table(table.rename(titles), caption, "summary", formats | {"Selected if shuffled": "g"})]
     if result.best is None and len(titles) > 1:
         shown = f"Figures of one method's predictions show {titles[leader]}, whose {metric.title} is highest."
         blocks.append(f"No method is clearly the best. {shown}")
@@ -190,10 +164,10 @@ def _selections(result: Comparison) -> Section:
     if len(result.arms) > 1 and not len(result.arms) == len(result.voters) == 3:
         caption = "Each bar counts the features that are selected by the methods dotted under it, and by no other."
         charts.append(Chart("overlap", caption, partial(plot.overlap, result)))
-    for part, (name, caption) in _MODEL_CHARTS.items():
+    for part in ("s_plot", "path", "frequency"):
         learned = fitted_of(result, None, part).parts.get(part)
         if learned is not None and learned.notna().any(axis=None):
-            charts.append(Chart(name, caption, partial(getattr(plot, name), result)))
+            charts.append(shared.model_chart(part, result))
     blocks: list[Block] = [charts, *_by_method(result), _sensitivity(result)]
     if result.evidence is False:
         blocks.insert(0, "No method predicts better than chance, so these lists should not be read as markers.")
@@ -227,7 +201,7 @@ def _sensitivity(result: Comparison) -> Table:
 
 
 def _sheets(result: Comparison) -> list[Sheet]:
-    """The markers, the methods' performance, and the checks."""
+    """The markers, the methods' performance, and the other preprocessing."""
     varied = pd.concat({"n_selected": result.sensitivity.counts, "retained": result.sensitivity.retained}, axis=1)
     survival = result.sensitivity.survival
     return [
@@ -237,7 +211,6 @@ def _sheets(result: Comparison) -> list[Sheet]:
         Sheet("sensitivity", "The selections under other preprocessing.", varied.rename_axis("variant")),
         Sheet("survival", "The share of other preprocessing choices that select a feature.", survival),
         Sheet("pca", "PCA scores and outlier distances.", result.pca.scores.rename_axis("sample")),
-        *shared.quality_sheets(result, result.ledger),
     ]
 
 
@@ -325,7 +298,7 @@ def _describe_design(result: Comparison) -> list[str]:
 
 
 def _describe_models(result: Comparison) -> list[str]:
-    settings, titles = result.settings, titles_of(result)
+    settings, titles = result.settings, titles_of(result.arms)
     sentences = ["Methods were compared after Bujak et al. [@selection]."] if len(titles) > 1 else []
     for name, arm in result.arms.items():
         sentences.append(result.arm_sentences[name])

@@ -1,6 +1,8 @@
 """The report of `correlate`."""
 
 from functools import partial
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
 import pandas as pd
 
@@ -9,10 +11,9 @@ from metabostat.preprocess.preparation import by_block
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.evidence import FOLLOWS_LEVEL
 from metabostat.report.methods.citations import cite
 from metabostat.report.methods.preparation import data_paragraph, imputation, steps_taken, values_sentence
-from metabostat.report.network import graphml
+from metabostat.report.wording import titled
 from metabostat.resampling.shared_structure import MOST_COMPONENTS
 from metabostat.workflows.correlation import CorrelatedStudy, Correlations
 
@@ -32,6 +33,10 @@ _RV = cite(
     "Robert P, Escoufier Y (1976). A unifying tool for linear multivariate statistical methods: the RV-coefficient. "
     "Appl Stat 25:257–265."
 )
+_ATTRIBUTES = {
+    "node": {"name": "string", "feature": "string", "block": "string"},
+    "edge": {"r": "double", "p": "double", "q": "double", "interaction": "string"},
+}
 
 
 @document_of.register
@@ -77,8 +82,7 @@ def correlation_report(result: Correlations) -> Document:
 def _pairs_table(result: Correlations, count: int) -> Table:
     marks = ["follows_overall_level"] if result.table["follows_overall_level"].any() else []
     rows = result.named(result.strongest(count))[["r", "q", "p", "df", *marks]].reset_index("other")
-    titles = {"other": "With", "df": "Degrees of freedom", "follows_overall_level": FOLLOWS_LEVEL}
-    shown = rows.rename(columns=titles).rename_axis("Feature")
+    shown = titled(rows, "Feature", other="With", df="Degrees of freedom")
     caption = (
         f"The {len(shown)} of {result.table['p'].count()} pairs with the smallest p. A correlation may come from "
         "anything that moves both features, such as a group or an age that was not named as a covariate."
@@ -145,3 +149,31 @@ def _describe_permutation_test(result: Correlations) -> list[str]:
         f"block's residuals were shuffled {len(result.shared.shuffled)} times, by whole subjects and within any "
         "batches that hold them, and p was (b + 1)/(B + 1) [@permutation]."
     ]
+
+
+# The network
+
+
+def graphml(result: Correlations, pairs: pd.DataFrame) -> str:
+    """These rows of the result's table as edges between features, for Cytoscape, Gephi and igraph."""
+    root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+    for owner, attributes in _ATTRIBUTES.items():
+        for name, kind in attributes.items():
+            SubElement(root, "key", {"id": name, "for": owner, "attr.name": name, "attr.type": kind})
+    graph = SubElement(root, "graph", id="correlations", edgedefault="undirected")
+    blocks = ("study", "study" if result.other is None else "other")
+    ends = [[(block, feature) for feature in pairs.index.get_level_values(level)] for level, block in enumerate(blocks)]
+    nodes = {node: f"n{number}" for number, node in enumerate(dict.fromkeys([*ends[0], *ends[1]]))}
+    for (block, feature), node in nodes.items():
+        name = result.sides[block].names[feature]
+        _add_data(SubElement(graph, "node", id=node), name=name, feature=feature, block=block)
+    for source, target, r, p, q in zip(*ends, pairs["r"], pairs["p"], pairs["q"], strict=True):
+        edge = SubElement(graph, "edge", source=nodes[source], target=nodes[target])
+        _add_data(edge, r=r, p=p, q=q, interaction="positive" if r > 0 else "negative")
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _add_data(element: Element, **values: object) -> None:
+    for name, value in values.items():
+        SubElement(element, "data", key=name).text = "".join(filter(str.isprintable, str(value)))

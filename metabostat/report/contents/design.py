@@ -6,58 +6,27 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.biology import compounds
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted, series
 from metabostat.models.structured.fitting import INNER_FOLDS, LEAVE_ONE_OUT_UP_TO
 from metabostat.report import plot
 from metabostat.report.contents import shared
-from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import evidence_of
-from metabostat.report.methods.feature_tests import LEVEL_SENTENCE, default_model
+from metabostat.report.methods.feature_tests import about_hits, default_model
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
 from metabostat.report.profiles import Profiles, profiles_of
-from metabostat.report.wording import p_value
+from metabostat.report.wording import p_value, titled
 from metabostat.workflows.design.result import ALPHA, DesignResult
 
 _MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2
 _FEW_FACTORS, _MOST_CELLS_DRAWN = 4, 64
 """With more factors each gets one figure, and with more cells the Y coding is only a table."""
-_SUMMARY = {
-    "kind": "Kind",
-    "n_levels": "Levels",
-    "p": "p",
-    "p_adjusted": "Adjusted p",
-    "n_markers": "Markers",
-    "accuracy": "Accuracy",
-    "accuracy_sd": "SD over splits",
-    "chance": "Chance",
-    "p_paired": "Paired p",
-    "n_components": "Components",
-}
-_MARKERS = {
-    "q": "q",
-    "effect": "Effect",
-    "estimate": "Difference",
-    "low": "95% from",
-    "high": "to",
-    "highest_in": "Highest in",
-    "lowest_in": "Lowest in",
-    "p": "p",
-    "follows_overall_level": "Follows the overall level",
-}
-_INTERACTIONS = {
-    "df": "df",
-    "share": "Share of variation",
-    "f": "Pseudo-F",
-    "p": "p",
-    "p_adjusted": "Adjusted p",
-    "interact": "Interact",
-    "scale": "Scale",
-    "n_features": "Markers",
-}
+_SUMMARY = ["kind", "n_levels", "p", "p_adjusted", "n_markers", "accuracy", "accuracy_sd", "chance", "p_paired"]
+_MARKERS = ["q", "effect", "estimate", "low", "high", "highest_in", "lowest_in", "p"]
+_TITLES = {"n_levels": "Levels", "n_markers": "Markers", "accuracy_sd": "SD over splits", "p_paired": "Paired p"}
+_ASCA_TITLES = {"share": "Share of variation", "f": "Pseudo-F", "n_features": "Markers"}
 _CODINGS = {
     "structured": "a structured response: a binary block for each categorical factor and one column for each "
     "ordinal factor",
@@ -76,11 +45,10 @@ _SCHEMES = {
 def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> Document:
     """The answer, the markers, the tests, how well each factor is predicted, and the checks."""
     summary, found = result.summary, result.summary["p_adjusted"] <= ALPHA
-    return Document(
+    document = Document(
         title=" × ".join(summary.index),
         answer=[*_overview(result), *result.headline],
         cautions=result.cautions,
-        decisions=shared.what_was_done(result, imputed=True),
         tone="found" if found.any() or result.interactions["interact"].any() or len(result.markers) else "none",
         key_figures=[
             (str(row["n_markers"]), f"markers of {name}; adjusted {p_value(row['p_adjusted'])}")
@@ -88,17 +56,16 @@ def design_report(result: DesignResult, codings: pd.DataFrame | None = None) -> 
         ],
         evidence=evidence_of(result),
         profiles=_profiles(result),
-        ledger=result.ledger,
         sections=[
             _markers(result),
             _effects(result),
             *(_factor(result, name) for name in summary.index),
             _model(result, codings),
-            *shared.checks_sections(result, result.ledger),
         ],
         sheets=_sheets(result, codings),
         methods=design_methods(result, codings),
     )
+    return shared.with_checks(document, result, imputed=True)
 
 
 def _profiles(result: DesignResult) -> Profiles:
@@ -130,9 +97,8 @@ def _markers(result: DesignResult) -> Section:
     markers = result.markers
     if markers.empty:
         return Section("Markers", ["No feature is a marker of a factor or of an interaction."])
-    table = markers.set_index("feature")[list(_MARKERS)].dropna(axis=1, how="all").rename(columns=_MARKERS)
-    if not markers["follows_overall_level"].any():
-        table = table.drop(columns=_MARKERS["follows_overall_level"])
+    columns = [*_MARKERS, "follows_overall_level"] if markers["follows_overall_level"].any() else _MARKERS
+    table = titled(markers.set_index("feature")[columns].dropna(axis=1, how="all"), estimate="Difference")
     caption = f"The features at q < {result.settings['fdr']:g} for each effect."
     if markers["estimate"].notna().any():
         levels = (column.cat.categories for _, column in result.factors.items())
@@ -146,19 +112,16 @@ def _markers(result: DesignResult) -> Section:
 
 
 def _marker_chart(result: DesignResult, effect: str, feature: str, name: str, rank: int) -> Chart:
+    stem = f"{_stem(result, effect)}_{rank}"
     if effect in result.summary.index:
         caption = f"{name}, a marker of {effect}: observed values, with the median and quartiles."
-        return Chart(
-            f"box_plot_{_stem(result, effect)}_{rank}", caption, partial(plot.box_plot, result, feature, effect)
-        )
+        return Chart(f"box_plot_{stem}", caption, partial(plot.box_plot, result, feature, effect))
     caption = f"{name}, a marker of {effect}: means and standard errors. Without an interaction the lines are parallel."
-    return Chart(
-        f"interaction_{_stem(result, effect)}_{rank}", caption, partial(plot.interaction, result, effect, feature)
-    )
+    return Chart(f"interaction_{stem}", caption, partial(plot.interaction, result, effect, feature))
 
 
 def _effects(result: DesignResult) -> Section:
-    table = result.summary[list(_SUMMARY)].dropna(axis=1, how="all").rename(columns=_SUMMARY).rename_axis("Factor")
+    table = titled(result.summary[[*_SUMMARY, "n_components"]].dropna(axis=1, how="all"), "Factor", **_TITLES)
     caption = (
         "The verdict on a factor is its adjusted p. Accuracy says how well one model predicts it in held-out samples, "
         "and chance is that accuracy with the factor shuffled. The paired p is the published figure, and is not a test."
@@ -166,10 +129,10 @@ def _effects(result: DesignResult) -> Section:
     formats = dict.fromkeys(("Accuracy", "SD over splits", "Chance", "Share of variation"), ".1%")
     blocks: list[Block] = [Table(table, caption, "summary", formats)]
     if len(result.interactions):
-        table = result.interactions.rename(columns=_INTERACTIONS).rename_axis("Pair")
+        table = titled(result.interactions, "Pair", **_ASCA_TITLES)
         caption = "Whether the effect of one factor depends on another. The answer holds for the scale named."
         blocks.append(Table(table, caption, "interactions", formats))
-    table = result.asca.table_[["df", "share", "f", "p"]].rename(columns=_INTERACTIONS).rename_axis("Effect")
+    table = titled(result.asca.table_[["df", "share", "f", "p"]], "Effect", **_ASCA_TITLES)
     caption = "ASCA: the variation that each effect explains. Shares add up to 100% only in a balanced design."
     return Section("Factors and interactions", [*blocks, Table(table, caption, "asca", formats)])
 
@@ -205,7 +168,7 @@ def _model(result: DesignResult, codings: pd.DataFrame | None) -> Section:
     caption = "Each feature's VIP for each factor, the highest first. A VIP above 1 is common in pure noise."
     blocks: list[Block] = [shared.feature_table(vip, result, caption, "vip", dict.fromkeys(vip.columns, ".2f"))]
     if codings is not None:
-        blocks.append(codings_table(codings))
+        blocks.append(shared.codings_table(codings))
     if len(result.cells) <= _MOST_CELLS_DRAWN:
         caption = "The response that the model was given: a row for each cell of the design."
         blocks.append([Chart("y_coding", caption, partial(plot.y_coding, result))])
@@ -264,7 +227,7 @@ def _sheets(result: DesignResult, codings: pd.DataFrame | None) -> list[Sheet]:
         sheets.append(Sheet("interaction_features", "Each feature's part in each interaction.", carriers))
     if codings is not None:
         sheets.append(Sheet("codings", "The held-out accuracy of each coding.", codings))
-    return sheets + shared.quality_sheets(result, result.ledger)
+    return sheets
 
 
 # The Methods text
@@ -337,11 +300,7 @@ def _describe_tests(result: DesignResult) -> str:
     sentences.append(
         f"The false discovery rate was controlled at {result.settings['fdr']:g} within each effect [@fdr]."
     )
-    if result.markers["follows_overall_level"].any():
-        sentences.append(LEVEL_SENTENCE)
-    if not result.compounds["representative"].all():
-        sentences.append(compounds.METHODS)
-    return " ".join(sentences)
+    return " ".join([*sentences, *about_hits(result.markers, result.compounds)])
 
 
 def _shuffles(count: int) -> str:

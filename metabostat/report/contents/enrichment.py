@@ -11,17 +11,10 @@ from metabostat.report.document import Block, Bullets, Chart, Document, Section,
 from metabostat.report.evidence import Evidence
 from metabostat.report.methods.citations import cite
 from metabostat.report.plot.sets import enrichment, set_members
+from metabostat.report.wording import titled
 from metabostat.workflows.enrichment.result import Enrichment
 
-_TITLES = {
-    "q": "q",
-    "direction": "Direction",
-    "n_compounds": "Compounds",
-    "leading": "Leading members",
-    "n_hits": "Hits",
-    "n_unmatched": "Not matched",
-    "p": "p",
-}
+_SHOWN = ["q", "direction", "n_compounds", "leading", "n_hits", "n_unmatched", "p"]
 _MOST_TERMS_DRAWN = 6
 _MOST_SETS_DRAWN = 6
 _EFRON = cite("Efron B, Tibshirani R (2007). On testing the significance of sets of genes. Ann Appl Stat 1:107–129.")
@@ -70,7 +63,7 @@ def _evidence(term: str, members: pd.DataFrame) -> Evidence:
 
 
 def _term_section(result: Enrichment, tested: pd.DataFrame, term: str, number: int) -> Section:
-    shown = tested.xs(term)[list(_TITLES)].rename(columns=_TITLES).rename_axis("Set")
+    shown = titled(tested.xs(term)[_SHOWN], "Set", leading="Leading members", n_unmatched="Not matched")
     caption = f"{result.contrasts[term]} Hits are the compounds that pass the FDR on their own."
     by_set = result.members[result.members["term"] == term].groupby("set")["feature"].agg(list)
     blocks: list[Block] = [
@@ -87,7 +80,7 @@ def _matching_section(result: Enrichment) -> Section:
     blocks: list[Block] = ["Every member matched a tested compound.", Bullets(result.notes)]
     if len(lost):
         caption = "Each member that took no part, and the number of sets that list it."
-        blocks = [blocks[1], Table(lost.rename(columns=str.capitalize), caption, "not_matched", searchable=True)]
+        blocks = [blocks[1], Table(titled(lost), caption, "not_matched", searchable=True)]
     return Section("What did not match", blocks)
 
 

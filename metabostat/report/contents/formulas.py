@@ -6,7 +6,6 @@ from functools import partial
 
 import pandas as pd
 
-from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.featurewise.marginal import MOST_VALUES
@@ -15,17 +14,16 @@ from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.methods.citations import cite
-from metabostat.report.methods.feature_tests import LEVEL_SENTENCE, default_model
+from metabostat.report.methods.feature_tests import about_hits, default_model
 from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.report.plot.formulas import axes_of
 from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import titled
 from metabostat.workflows.features.result import FeatureFits
 
 _N_TRAJECTORIES = 2
 _MOST_SECTIONS = 8
 _MOST_CONTRASTS = 30
-_STATISTICS = {"f": "F", "df_residual": "Residual df", "p": "p"}
-_SUMMARY = {"df": "df", "n_tested": "Features tested", "n_hits": "Hits", "n_follow_level": "Follow the overall level"}
 _LMERTEST = cite(
     "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
     "J Stat Softw 82(13):1–26."
@@ -37,27 +35,20 @@ def formula_report(result: FeatureFits) -> Document:
     """The answer, each term's markers, the model, and the checks."""
     terms = evidence_of(result)
     with_hits = [each for each in terms if len(each.hits)]
-    return Document(
+    shown = with_hits[:_MOST_SECTIONS] or terms[:1]
+    document = Document(
         title=result.settings["formula"],
         answer=result.headline,
         cautions=result.cautions,
         tone="found" if with_hits else "none",
         key_figures=[(str(len(each.hits)), f"hits for {each.term}") for each in terms[:4]],
-        sections=[
-            *(
-                _term(result, each, number)
-                for number, each in enumerate(with_hits[:_MOST_SECTIONS] or terms[:1], start=1)
-            ),
-            _model(result),
-            *shared.checks_sections(result, result.ledger),
-        ],
+        sections=[*(_term(result, each, number) for number, each in enumerate(shown, start=1)), _model(result)],
         sheets=_sheets(result, terms),
         methods=formula_methods(result),
-        decisions=shared.what_was_done(result, imputed=False),
         evidence=terms,
         profiles=profiles_of(result),
-        ledger=result.ledger,
     )
+    return shared.with_checks(document, result, imputed=False)
 
 
 def _term(result: FeatureFits, evidence: Evidence, number: int) -> Section:
@@ -74,7 +65,7 @@ def _term(result: FeatureFits, evidence: Evidence, number: int) -> Section:
         caption += (
             " The q is that of the whole term. Beside it is the clearest of the term's contrasts in that feature."
         )
-    statistics = result.terms.loc[term].loc[ranked, list(_STATISTICS)].rename(columns=_STATISTICS)
+    statistics = titled(result.terms.loc[term].loc[ranked, ["f", "df_residual", "p"]], df_residual="Residual df")
     blocks: list[Block] = [shared.tests_table(evidence, statistics, result, caption, "terms"), charts]
     if evidence.hits.empty:
         blocks.insert(0, "There is no evidence for this term, so its first features should not be read as markers.")
@@ -86,9 +77,8 @@ def _model(result: FeatureFits) -> Section:
         "Each term is tested after all others, and averaged over the factors that it interacts with. "
         f"A hit has q < {result.settings['fdr']:g} within its term."
     )
-    blocks: list[Block] = [f"Each feature was fitted to {result.formula}."]
-    blocks.append(Table(result.summary.rename(columns=_SUMMARY).rename_axis("Term"), caption, "summary"))
-    return Section("The model", blocks)
+    summary = titled(result.summary, "Term", n_follow_level="Follow the overall level")
+    return Section("The model", [f"Each feature was fitted to {result.formula}.", Table(summary, caption, "summary")])
 
 
 def _sheets(result: FeatureFits, terms: list[Evidence]) -> list[Sheet]:
@@ -114,7 +104,6 @@ def _sheets(result: FeatureFits, terms: list[Evidence]) -> list[Sheet]:
         Sheet("summary", "One row per term.", result.summary),
         *(Sheet(name, about, _with_names(table, result)) for name, (about, table) in tables.items()),
         Sheet("features", "Each feature's samples and standard deviations, with its annotations.", features),
-        *shared.quality_sheets(result, result.ledger),
     ]
 
 
@@ -161,8 +150,4 @@ def _describe_tests(result: FeatureFits) -> str:
         "Terms were tested by type III F tests, and coefficients by t tests with 95% confidence intervals. The false "
         f"discovery rate was controlled at {result.settings['fdr']:g} within each term and each coefficient [@fdr]."
     ]
-    if (result.compounds["compound"].duplicated()).any():
-        sentences.append(COMPOUND_METHODS)
-    if result.terms["follows_overall_level"].any():
-        sentences.append(LEVEL_SENTENCE)
-    return " ".join(sentences)
+    return " ".join([*sentences, *about_hits(result.terms, result.compounds)])

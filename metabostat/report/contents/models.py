@@ -12,8 +12,10 @@ from metabostat.core.result import counted, short_number
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.ropls.result import RoplsTable
 from metabostat.report import plot
+from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.plot.fitted import Fitted, fitted_of
+from metabostat.report.wording import titled
 from metabostat.resampling.stability import StabilitySelection
 from metabostat.workflows.compare.fitted import FittedModel
 
@@ -29,17 +31,6 @@ _KEY_FIGURES = {
     "r2y": "R²Y, fitted",
     "penalty": "penalty λ",
 }
-_CHARTS = {
-    "scores": (
-        "fitted_scores",
-        "Each sample on the first components. Where classes are shown, an ellipse holds about 95% of each.",
-    ),
-    "loadings": ("loadings", "Each feature on the same components."),
-    "vip": ("vip", "The features that the model relies on most. A VIP is a ranking, not a test."),
-    "s_plot": ("s_plot", "Each feature's contribution to the predictive score, and its reliability."),
-    "standardised_coef": ("coefficients", "The largest coefficients."),
-    "path": ("lasso_path", "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
-}
 _SUMMARIES = {
     "table": ("Effect", "The variation that each effect explains, and its test."),
     "variation": ("Block", "The shares of each block that are joint, its own, and left over."),
@@ -49,8 +40,7 @@ _SUMMARIES = {
         "are the orthogonal ones.",
     ),
 }
-_TITLES = {"r2x": "R²X", "r2y": "R²Y", "variance": "Variance"}
-_ROPLS = _TITLES | {
+_ROPLS = {
     "r2x_cum": "R²X, cumulative",
     "r2y_cum": "R²Y, cumulative",
     "q2_ropls": "Q², as in ropls",
@@ -62,7 +52,6 @@ _ROPLS = _TITLES | {
     "n_orthogonal": "Orthogonal",
     "p_r2y_ropls": "p of R²Y",
     "p_q2_ropls": "p of Q²",
-    "vip": "VIP",
     "orthogonal_vip": "Orthogonal VIP",
 }
 _PER_FEATURE = {"vip": "VIP", "standardised_coef": "Standardised coefficient", "coef": "Coefficient"}
@@ -79,7 +68,7 @@ def model_report(model: BaseEstimator | FittedModel) -> Document:
     blocks: list[Block] = [f"The model is {' '.join(repr(model).split())}."]
     for name, (row, caption) in _SUMMARIES.items():
         if isinstance(part := fitted.parts.get(name), pd.DataFrame):
-            blocks.append(Table(part.rename_axis(row).rename(columns=_TITLES), caption, name))
+            blocks.append(Table(titled(part, row), caption, name))
     sections = [Section("The model", [*blocks, _charts(model, fitted), Bullets(fitted.parts.get("notes", ()))])]
     if len(features):
         leading = features.index[features.iloc[:, 0] != 0][:_NAMED]
@@ -117,11 +106,8 @@ def _tables(parts: dict[str, object]) -> dict[str, pd.DataFrame]:
     """The labelled tables among what a model has learned. Those that come one for each effect are stacked."""
     found = {}
     for name, part in parts.items():
-        if (
-            isinstance(part, dict)
-            and part
-            and all(isinstance(each, pd.DataFrame | pd.Series) for each in part.values())
-        ):
+        by_effect = list(part.values()) if isinstance(part, dict) else []
+        if by_effect and all(isinstance(each, pd.DataFrame | pd.Series) for each in by_effect):
             part = pd.concat(part, names=["effect"])
         if isinstance(part, pd.Series):
             part = part.to_frame(name)
@@ -151,11 +137,8 @@ def _charts(model: BaseEstimator | FittedModel | RoplsTable, fitted: Fitted) -> 
             Chart(f"asca_{number}", caption, partial(plot.asca_scores, model, effect))
             for number, effect in enumerate(model.scores_, start=1)
         ]
-    return [
-        Chart(name, caption, partial(getattr(plot, name), model))
-        for part, (name, caption) in _CHARTS.items()
-        if isinstance(fitted.parts.get(part), pd.Series | pd.DataFrame)
-    ]
+    learned = (part for part in shared.MODEL_CHARTS if isinstance(fitted.parts.get(part), pd.Series | pd.DataFrame))
+    return [shared.model_chart(part, model) for part in learned]
 
 
 @document_of.register
@@ -163,7 +146,7 @@ def ropls_report(result: RoplsTable) -> Document:
     """ropls' summary and components, the figures, and every table."""
     tables = _tables(vars(result))
     blocks: list[Block] = [
-        Table(tables[name].rename(columns=_ROPLS).rename_axis("Component"), sheet=name)
+        Table(titled(tables[name], "Component", **_ROPLS), sheet=name)
         for name in ("summary", "components")
         if name in tables
     ]
@@ -171,24 +154,13 @@ def ropls_report(result: RoplsTable) -> Document:
     if len(result.permutations):
         caption = "The real model, on the right, and those of shuffled labels. Its Q² should lie above all of theirs."
         charts.append(Chart("permutations", caption, partial(plot.permutations, result)))
+    answer = f"A {result.kind} model by ropls' rules." if result.has_model else "ropls' rules build no model."
+    features = Table(titled(result.features, "Feature", **_ROPLS), sheet="features", searchable=True)
     return Document(
         title=f"{result.kind}, as ropls reports it",
-        answer=[
-            f"A {result.kind} model by ropls' rules." if result.has_model else "ropls' rules build no model.",
-            *result.notes,
-        ],
+        answer=[answer, *result.notes],
         tone="none",
-        sections=[
-            Section("The model", [*blocks, charts]),
-            Section(
-                "Features",
-                [
-                    Table(
-                        result.features.rename(columns=_ROPLS).rename_axis("Feature"), sheet="features", searchable=True
-                    )
-                ],
-            ),
-        ],
+        sections=[Section("The model", [*blocks, charts]), Section("Features", [features])],
         sheets=[Sheet(name, f"The result's {name}.", table) for name, table in tables.items()],
     )
 

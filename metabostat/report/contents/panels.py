@@ -19,6 +19,7 @@ from metabostat.report.evidence import Evidence
 from metabostat.report.methods.feature_tests import default_model
 from metabostat.report.methods.preparation import data_paragraph, in_fold_sentence
 from metabostat.report.profiles import profiles_of
+from metabostat.report.wording import titled
 from metabostat.workflows.panel.evaluation import Evaluation
 from metabostat.workflows.panel.model import LockedModel, RiskModel
 from metabostat.workflows.panel.result import Panel
@@ -43,23 +44,6 @@ _MEASURES = {
     "npv": "Negative predictive value",
     "calibration_slope": "Calibration slope (1 is right)",
     "calibration_intercept": "Calibration intercept (0 is right)",
-}
-_TITLES = {
-    "coefficient": "Coefficient",
-    "frequency": "Frequency",
-    "stand_ins": "Stand-ins",
-    "correlation": "Correlation",
-    "column": "Column",
-    "matched_by": "Matched by",
-}
-_PLAN_TITLES = {
-    "n_per_group": "Size",
-    "power": "Power",
-    "low": "Likely range from",
-    "high": "to",
-    "true_hits": "True hits",
-    "observed": "In the pilot",
-    "expected": "Expected",
 }
 _CALL_FIGURES: dict[str, tuple[Callable[..., object], str]] = {
     "roc": (plot.panel_roc, "The ROC curve. The cross is the locked cut-off, with its 95% intervals."),
@@ -149,25 +133,22 @@ def panel_report(result: Panel) -> Document:
     """The features, how they did held out, and the checks. The folder also holds the locked panel."""
     scale, measure = _scale(result.model), result.model.measure[1]
     caption = f"The features in order of entry. A coefficient is the {scale} per unit of the prepared value."
-    other_terms = result.coefficients.drop(result.features)
+    other_terms = result.coefficients.drop(result.features).to_frame("Coefficient").rename_axis("Term")
+    frequency = "The share of the folds whose own panel held a feature."
     the_panel: list[Block] = [
-        shared.feature_table(result.table.rename(columns=_TITLES), result, caption, "panel", {"Frequency": ".0%"}),
+        shared.feature_table(
+            titled(result.table, stand_ins="Stand-ins"), result, caption, "panel", {"Frequency": ".0%"}
+        ),
         [
-            Chart(
-                "frequency",
-                "The share of the folds whose own panel held a feature.",
-                partial(plot.panel_frequency, result),
-            ),
+            Chart("frequency", frequency, partial(plot.panel_frequency, result)),
             Chart("box_plot", "The first feature of the panel.", partial(plot.box_plot, result)),
         ],
-        Table(
-            other_terms.to_frame("Coefficient").rename_axis("Term"), f"The other terms of the {scale}.", "coefficients"
-        ),
+        Table(other_terms, f"The other terms of the {scale}.", "coefficients"),
         f"{_how_it_calls(result.model)} The locked panel is the file panel.json in this folder.",
     ]
     if len(result.stand_ins):
         names = display_names(result.study.features)
-        others = result.stand_ins.set_index("stand_in").rename(columns=_TITLES | {"feature": "Stands in for"})
+        others = titled(result.stand_ins.set_index("stand_in"), feature="Stands in for")
         others["Stands in for"] = others["Stands in for"].map(names)
         caption = "Close correlates, within the groups. One could replace its feature if the panel were built again."
         the_panel.append(shared.feature_table(others, result, caption, "stand_ins", {"Frequency": ".0%"}))
@@ -181,21 +162,15 @@ def panel_report(result: Panel) -> Document:
         _measures(result.performance, "The whole procedure, on samples that it did not see."),
         [Chart("size", size, partial(plot.panel_size, result)), calls],
     ]
-    return Document(
+    document = Document(
         title="A panel of features",
         answer=result.headline,
         tone="found" if result.evidence else "none",
         key_figures=[(str(len(result.features)), "in the panel"), *_key_figures(result.performance, "held out")],
         cautions=result.audit.warnings,
-        decisions=shared.what_was_done(result, imputed=True),
         evidence=[_panel_evidence(result)],
         profiles=profiles_of(result),
-        ledger=result.ledger,
-        sections=[
-            Section("The panel", the_panel),
-            Section("Held-out performance", held_out),
-            *shared.checks_sections(result, result.ledger),
-        ],
+        sections=[Section("The panel", the_panel), Section("Held-out performance", held_out)],
         sheets=[
             Sheet("panel", "The panel's features.", result.table),
             Sheet("coefficients", f"Every term of the {scale}.", result.coefficients.to_frame()),
@@ -206,11 +181,11 @@ def panel_report(result: Panel) -> Document:
             Sheet("predictions", "Each sample's held-out prediction.", result.predictions),
             *curves,
             Sheet("folds", "Each sample's fold in each repeat.", result.folds),
-            *shared.quality_sheets(result, result.ledger),
         ],
         methods=panel_methods(result),
         files={"panel.json": result.to_json()},
     )
+    return shared.with_checks(document, result, imputed=True)
 
 
 @document_of.register
@@ -241,7 +216,7 @@ def evaluation_report(result: Evaluation) -> Document:
             Sheet("decision_curve", "The net benefit at each threshold.", result.decision_curve),
         ]
     performance.append([Chart(name, caption, partial(draw, result)) for name, (draw, caption) in figures.items()])
-    matched = result.matches.rename(index=names, columns=_TITLES).rename_axis("Feature")
+    matched = titled(result.matches.rename(names), "Feature")
     verdict, *details = result.headline
     return Document(
         title="A panel on a new cohort",
@@ -272,7 +247,7 @@ def evaluation_report(result: Evaluation) -> Document:
 @document_of.register
 def plan_report(result: Plan) -> Document:
     """Power against size, and the effects behind it."""
-    curve = result.curve.rename_axis("Size").rename(columns=_PLAN_TITLES)
+    curve = titled(result.curve, "Size", low="Likely range from")
     formats = dict.fromkeys(("Power", "Likely range from", "to"), ".0%") | {"True hits": ".1f"}
     band = "The share of the changed features that a study of each size finds."
     if result.n_per_group is None:
@@ -283,11 +258,11 @@ def plan_report(result: Plan) -> Document:
     size: list[Block] = [
         [Chart("power", band, partial(plot.power, result))],
         Table(curve, f"Sizes are {result.unit}.", "power", formats),
-        Table(result.assumed.rename_axis("Effect").rename(columns=_PLAN_TITLES), assumed, "assumed"),
+        Table(titled(result.assumed, "Effect", n_per_group="Size"), assumed, "assumed"),
     ]
-    expected = result.effects["expected"].to_frame("estimate")
+    expected = result.effects["expected"].to_frame("estimate").assign(hit=False)
     curse = "The largest effects of a pilot are the luckiest. Shrinking gives what to expect of them."
-    largest = result.effects.head(_LEADING_EFFECTS).rename(columns=_PLAN_TITLES)
+    largest = titled(result.effects.head(_LEADING_EFFECTS), observed="In the pilot")
     effects: list[Block] = [
         [Chart("winners_curse", curse, partial(plot.winners_curse, result))],
         shared.feature_table(largest, result, "The largest effects, in SDs.", "effects", dict.fromkeys(largest, ".2f")),
@@ -299,11 +274,7 @@ def plan_report(result: Plan) -> Document:
         tone="none" if result.n_per_group is None else "found",
         key_figures=[] if result.n_per_group is None else [(str(result.n_per_group), result.unit)],
         decisions=shared.what_was_done(result, imputed=False),
-        evidence=[
-            Evidence(
-                "", expected.assign(hit=False), "Expected effect, in SDs", verdicts=("", "in the pilot", "not tested")
-            )
-        ],
+        evidence=[Evidence("", expected, "Expected effect, in SDs", verdicts=("", "in the pilot", "not tested"))],
         features=result.study.features,
         ledger=result.ledger,
         sections=[

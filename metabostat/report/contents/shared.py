@@ -1,6 +1,7 @@
 """The parts that several reports have: what was done, tables of features, the audit, the QCs and the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -11,10 +12,11 @@ from metabostat.core.study import Study
 from metabostat.preprocess import Audit
 from metabostat.preprocess.analysis import Analysis
 from metabostat.report import plot
-from metabostat.report.document import Block, Bullets, Chart, Section, Sheet, Table
-from metabostat.report.evidence import FOLLOWS_LEVEL, Evidence
+from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table
+from metabostat.report.evidence import Evidence
 from metabostat.report.methods.preparation import Analysed, steps_taken
 from metabostat.report.plot.quality import HasQuality
+from metabostat.report.wording import FOLLOWS_LEVEL, titled
 
 _VERDICTS = ["refused", "warning", "note", "ok"]
 _MOST_ANNOTATIONS = 8
@@ -38,10 +40,29 @@ class Audited(HasQuality, Protocol):
     def notes(self) -> tuple[str, ...]: ...
 
 
+class Checked(Analysed, Audited, Protocol):
+    """The result of an analysis."""
+
+
 HELD_OUT_RISK_GROUPS = (
     "Kaplan-Meier curves of thirds of the samples, ranked by models that never saw them, with 95% bands. With delayed "
     "entry they start once each third has ten at risk."
 )
+MODEL_CHARTS: dict[str, tuple[Callable[..., object], str]] = {
+    "scores": (plot.fitted_scores, "Each sample on the first components. Any ellipse holds about 95% of a class."),
+    "loadings": (plot.loadings, "Each feature on the same components."),
+    "vip": (plot.vip, "The features that the model relies on most. A VIP is a ranking, not a test."),
+    "s_plot": (plot.s_plot, "Each feature's contribution to the predictive score, and its reliability."),
+    "standardised_coef": (plot.coefficients, "The largest coefficients."),
+    "path": (plot.lasso_path, "Coefficients as the penalty is relaxed to the chosen value. The largest are named."),
+    "frequency": (plot.selection_frequency, "How often the method, tuned again on each resample, selects a feature."),
+}
+"""The figure of each part of a fitted model."""
+
+
+def model_chart(part: str, result: object) -> Chart:
+    draw, caption = MODEL_CHARTS[part]
+    return Chart(draw.__name__, caption, partial(draw, result))
 
 
 def what_was_done(result: Analysed, *, imputed: bool) -> list[str]:
@@ -115,19 +136,26 @@ def changes_caption(case: str, reference: str) -> str:
     )
 
 
-def checks_sections(result: Audited, ledger: pd.DataFrame, charts: Sequence[Chart] = ()) -> list[Section]:
-    """The last sections of a report: the audit, the QC figures with any others, the notes, and what was dropped."""
-    return [audit_section(result, [*charts, *qc_charts(result)]), ledger_section(ledger, result.study)]
+def with_checks(document: Document, result: Checked, charts: Sequence[Chart] = (), *, imputed: bool) -> Document:
+    """With what every analysis reports: what was done to the data, the audit, the QCs and what was dropped."""
+    checks = [audit_section(result, charts), ledger_section(result.ledger, result.study)]
+    return replace(
+        document,
+        decisions=what_was_done(result, imputed=imputed),
+        ledger=result.ledger,
+        sections=[*document.sections, *checks],
+        sheets=[*document.sheets, *quality_sheets(result, result.ledger)],
+    )
 
 
-def audit_section(result: Audited, charts: list[Chart]) -> Section:
+def audit_section(result: Audited, charts: Sequence[Chart]) -> Section:
     """The checks of the design, the gravest first; the quality figures; and the notes."""
     table = result.audit.table.sort_values("verdict", key=lambda verdict: verdict.map(_VERDICTS.index), kind="stable")
     columns = ["verdict", "factor", "finding"] if len(set(table["factor"]) - {""}) > 1 else ["verdict", "finding"]
     columns += ["advice"] if table["advice"].any() else []
-    checks = Table(table[columns].rename(columns=str.capitalize), "Checks of the design, the gravest first.", "audit")
+    checks = Table(titled(table[columns]), "Checks of the design, the gravest first.", "audit")
     notes = [note for note in result.notes if note not in result.audit.notes]
-    return Section("Checks", [checks, charts, Bullets(notes)])
+    return Section("Checks", [checks, [*charts, *qc_charts(result)], Bullets(notes)])
 
 
 def ledger_section(ledger: pd.DataFrame, study: Study | None = None) -> Section:
@@ -141,8 +169,8 @@ def ledger_section(ledger: pd.DataFrame, study: Study | None = None) -> Section:
             named = rows["name"].map(display_names(study.features)).where(rows["kind"] == "feature")
             rows = rows.assign(name=named.astype(object).fillna(rows["name"]))
         blocks = [
-            Table(counts.rename(columns=str.capitalize)),
-            Table(rows.rename(columns=str.capitalize), caption, "ledger", searchable=True),
+            Table(titled(counts)),
+            Table(titled(rows), caption, "ledger", searchable=True),
         ]
     return Section("What was dropped", blocks)
 
@@ -212,3 +240,9 @@ def _only_repeats(column: pd.Series, names: pd.Series) -> bool:
         all(pd.isna(value) or name.startswith(str(value).strip()) for value, name in zip(column, names, strict=True))
         and column.dtype.kind == "O"
     )
+
+
+def codings_table(codings: pd.DataFrame) -> Table:
+    """The table of `compare_codings`."""
+    caption = "The held-out accuracy of each coding of Y, on the same splits."
+    return Table(codings.rename_axis("Factor"), caption, "codings", dict.fromkeys(codings.columns, ".1%"))

@@ -1,4 +1,4 @@
-"""The reports of a bare table, of a table of tests, and of a result that has no report of its own."""
+"""The reports of a bare table, of a table of tests, of a cross-check, and of a result that has no report of its own."""
 
 from dataclasses import replace
 
@@ -8,21 +8,19 @@ from metabostat.core.errors import listed
 from metabostat.core.result import Result, counted
 from metabostat.featurewise.univariate import GroupComparison
 from metabostat.report.contents import shared
-from metabostat.report.contents.smaller import codings_table
 from metabostat.report.document import Block, Bullets, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of, is_test_table
 from metabostat.report.profiles import Profiles
 from metabostat.report.spreadsheets import flat
+from metabostat.report.wording import titled
+from metabostat.workflows.crosscheck.run import Crosscheck
 
 _NAMED = 5
 _MOST_VOLCANOES = 8
+_SHOWN = ["effect_size", "p", "test", "vip_low", "vip_high", "selectivity_ratio", "p_permutation", "p_association"]
 _TITLES = {
-    "effect_size": "Effect size",
-    "p": "p",
-    "test": "Test",
     "vip_low": "VIP, 95% from",
     "vip_high": "VIP, to",
-    "selectivity_ratio": "Selectivity ratio",
     "p_permutation": "Permutation p",
     "p_association": "p of association",
 }
@@ -40,12 +38,24 @@ def result_report(result: Result) -> Document:
 
 
 @document_of.register
+def crosscheck_report(result: Crosscheck) -> Document:
+    """Each quantity's distance from R."""
+    table = titled(result.table[["analysis", "quantity", "verdict", "difference", "tolerance", "measure", "package"]])
+    caption = "The largest difference between the engines. A check that was not run has not passed."
+    section = Section("The checks", [Bullets(result.notes), Table(table, caption, "crosscheck", searchable=True)])
+    sheet = Sheet("crosscheck", "Each quantity's largest difference from R.", result.table)
+    return Document("Cross-check against R", result.headline, "found" if result.passed else "alert", [section], [sheet])
+
+
+@document_of.register
 def table_report(table: pd.DataFrame) -> Document:
     """One table. That of `compare_codings`, and a table of tests, also get an answer."""
     if table.columns.name == "coding":
         answer = ["The held-out accuracy of each coding. It is not a test; analyse_design gives the p of each factor."]
         sheet = Sheet("codings", "The held-out accuracy of each coding.", table)
-        return Document("Codings compared", answer, "none", [Section("Accuracy", [codings_table(table)])], [sheet])
+        return Document(
+            "Codings compared", answer, "none", [Section("Accuracy", [shared.codings_table(table)])], [sheet]
+        )
     sheets = [Sheet("table", "The table that was saved.", table)]
     if is_test_table(table):
         return _tests_report(table, sheets)
@@ -115,11 +125,12 @@ def _leading(evidence: Evidence) -> list[str]:
 def _term_section(evidence: Evidence, number: int, source: GroupComparison | None, n_terms: int) -> Section:
     """Of a table that is not our own, every further column is shown under the name that the user gave it."""
     rows = evidence.table.loc[evidence.rows.index]
-    more = rows[[name for name in _TITLES if name in rows]].rename(columns=_TITLES)
+    more = titled(rows.filter(_SHOWN), **_TITLES)
     if "Test" in more and more["Test"].nunique() == 1:
         del more["Test"]
     if source is None:
-        more = more.join(rows.drop(columns=[*_TITLES, *evidence.rows], errors="ignore"), rsuffix=", as given")
+        own = rows.drop(columns=[*_SHOWN, *evidence.rows], errors="ignore")
+        more = more.join(own.rename(columns={name: f"{name}, as given" for name in more}))
     caption = "The strongest first."
     if len(evidence.levels) == 2:
         caption += f" {shared.changes_caption(evidence.levels[1], evidence.levels[0])}"

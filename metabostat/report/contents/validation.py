@@ -39,10 +39,8 @@ def validation_report(result: Validation) -> Document:
     ]
     held_out = {"Q²": result.q2, "AUC": result.auc, "balanced accuracy": result.balanced_accuracy, "RMSE": result.rmse}
     figures = [(short_number(value), f"held-out {name}") for name, value in held_out.items() if pd.notna(value)]
-    summary, predictions = (
-        result.summary.rename_axis("measure").to_frame("value"),
-        result.predictions.rename_axis("sample"),
-    )
+    summary = result.summary.rename_axis("measure").to_frame("value")
+    predictions = result.predictions.rename_axis("sample")
     sheets = [
         Sheet("summary", "The held-out figures.", summary),
         Sheet("predictions", "Each sample's held-out prediction, averaged over the repeats.", predictions),
@@ -80,29 +78,19 @@ def held_out_charts(result: Validated, checked: Validation, method: str | None) 
     charts = []
     if checked.confusion is None and checked.metric == Q2:
         caption = "Each sample is predicted by models that never saw it. On the dashed line, a prediction is exact."
-        charts = [
-            Chart(
-                f"predicted_{response + 1}" if response else "predicted",
-                caption,
-                partial(plot.predicted, result, method, response=response),
-            )
-            for response in range(min(checked.predictions.shape[1] // 2, _MOST_RESPONSES))
-        ]
+        for response in range(min(checked.predictions.shape[1] // 2, _MOST_RESPONSES)):
+            name = f"predicted_{response + 1}" if response else "predicted"
+            charts.append(Chart(name, caption, partial(plot.predicted, result, method, response=response)))
     elif checked.confusion is not None:
         has_two = len(checked.confusion) == 2
         scores = "Each sample is scored by models that never saw it. Unlike fitted scores, these do not separate noise."
-        curves = (
-            "ROC curves of held-out samples. The dashed diagonal is chance."
-            if has_two
-            else "The held-out ROC curve of each group against the rest."
-        )
+        curves = "The held-out ROC curve of each group against the rest."
+        if has_two:
+            curves = "ROC curves of held-out samples. The dashed diagonal is chance."
+        calls = "How the held-out samples of each group were called, in percent."
         charts = [
             Chart("roc", curves, partial(plot.roc, result, None if has_two else method)),
-            Chart(
-                "confusion",
-                "How the held-out samples of each group were called, in percent.",
-                partial(plot.confusion, result, method),
-            ),
+            Chart("confusion", calls, partial(plot.confusion, result, method)),
             Chart("opls_scores", scores, partial(plot.opls_scores, result, method)),
         ]
     if len(checked.null):

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from metabostat.biology.compounds import METHODS as COMPOUND_METHODS
 from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.featurewise.battery.tested import TREE
@@ -36,7 +37,7 @@ _TEST_NAMES = {
     "mcnemar": "McNemar's exact test of presence",
     "cochran": "Cochran's Q test of presence",
 }
-LEVEL_SENTENCE = (
+_LEVEL_SENTENCE = (
     "As the overall level of the samples differed, the hits were tested with and without normalisation [@pqn], and "
     "those that did not hold both ways were marked."
 )
@@ -75,7 +76,7 @@ def describe_tests(table: pd.DataFrame) -> str:
         sentences = _named_tests(method, table, adjusted)
     sentences.append("The p-values were adjusted for the false discovery rate [@fdr].")
     if table["follows_overall_level"].any():
-        sentences.append(LEVEL_SENTENCE)
+        sentences.append(_LEVEL_SENTENCE)
     return " ".join([*sentences, *_fold_change(method, table)])
 
 
@@ -101,3 +102,11 @@ def _fold_change(method: Method, table: pd.DataFrame) -> list[str]:
     elif method.kind != "independent":
         definition += " under the same model"
     return [f"The fold change is {definition}, with a 95% confidence interval."]
+
+
+def about_hits(tests: pd.DataFrame, compounds: pd.DataFrame) -> list[str]:
+    """How ions were counted as compounds, and hits checked against the overall level, if either happened."""
+    has_ions, follows_level = compounds["compound"].duplicated().any(), tests["follows_overall_level"].any()
+    return [
+        sentence for sentence, applies in ((COMPOUND_METHODS, has_ions), (_LEVEL_SENTENCE, follows_level)) if applies
+    ]

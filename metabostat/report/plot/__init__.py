@@ -6,7 +6,6 @@ axes. Each follows matplotlib's settings and changes none; the reports' own look
 
 from metabostat.report.plot.comparison import benchmark, overlap, venn
 from metabostat.report.plot.components import fitted_scores, loadings, permutations, s_plot, vip
-from metabostat.report.plot.correlations import correlation_map
 from metabostat.report.plot.design import asca_scores, factor_null, interaction, y_coding
 from metabostat.report.plot.effects import changes, volcano
 from metabostat.report.plot.forests import forest
@@ -21,13 +20,20 @@ from metabostat.report.plot.panels import (
     power,
     winners_curse,
 )
-from metabostat.report.plot.performance import confusion, opls_scores, permutation_null, predicted, q2, roc
+from metabostat.report.plot.performance import (
+    confusion,
+    kaplan_meier,
+    opls_scores,
+    permutation_null,
+    predicted,
+    q2,
+    roc,
+)
 from metabostat.report.plot.quality import drift, pca, qc_cv
 from metabostat.report.plot.selection import coefficients, lasso_path, selection_frequency
 from metabostat.report.plot.sets import enrichment, set_members
-from metabostat.report.plot.structure import component_associations, sample_map, scree, variance_shares
+from metabostat.report.plot.structure import component_associations, correlation_map, sample_map, scree, variance_shares
 from metabostat.report.plot.style import STYLE
-from metabostat.report.plot.survival import kaplan_meier
 from metabostat.report.plot.values import box_plot, heat_map
 
 __all__ = [

@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib_venn import venn3
+from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
 
-from metabostat.core.errors import check_count
+from metabostat.arms.base import titles_of
+from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.plot import style
 from metabostat.report.plot.fitted import Fitted, fitted_of, learned_by
-from metabostat.report.plot.selection import draw_overlap, draw_venn
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import p_value
 from metabostat.workflows.benchmark import Benchmark
@@ -20,15 +22,6 @@ from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.result import Comparison
 
 _MOST_NAMED = len(style.MARKERS)
-
-
-def titles_of(result: Comparison) -> dict[str, str]:
-    """What a reader calls each method. Two that share a title are told apart by their names."""
-    titles = [arm.title for arm in result.arms.values()]
-    return {
-        name: arm.title if titles.count(arm.title) == 1 else f"{arm.title} ({name})"
-        for name, arm in result.arms.items()
-    }
 
 
 @evidence_of.register
@@ -52,7 +45,7 @@ def _fitted(result: Comparison, method: str | None = None, needing: str = "") ->
     row, metric = result.summary.loc[method], result.outcome.metric
     return Fitted(
         parts=_parts(result, method),
-        name=titles_of(result)[method],
+        name=titles_of(result.arms)[method],
         outcome=result.observed,
         names=display_names(result.study.features),
         marks=pd.Series("Passes the FDR", result.univariate.index[result.univariate["hit"]], dtype=object),
@@ -99,7 +92,17 @@ def venn(result: Comparison, methods: Sequence[str] | None = None, *, ax: Axes |
         'Features selected'
     """
     style.require(result, Comparison)
-    return draw_venn(_selections(result, result.voters if methods is None else methods), ax)
+    selected = _selections(result, result.voters if methods is None else methods)
+    if selected.shape[1] != 3:
+        raise InputError(f"A Venn diagram shows three methods, not {selected.shape[1]}. Use ms.plot.overlap.")
+    ax, sets = style.axes(ax), [set(selected.index[column]) for _, column in selected.items()]
+    labels = [style.wrapped(f"{style.text(name)} ({count})", 18) for name, count in selected.sum().items()]
+    layout = DefaultLayoutAlgorithm(fixed_subset_sizes=(1,) * 7)
+    diagram = venn3(sets, labels, tuple(style.colours(3)), 0.4, ax=ax, layout_algorithm=layout)
+    for label in diagram.set_labels:
+        label.set(fontsize="medium", multialignment="center")
+    diagram.get_label_by_id("111").set(fontweight="bold")
+    return style.finish(ax, "Features selected")
 
 
 def overlap(
@@ -126,12 +129,32 @@ def overlap(
     """
     style.require(result, Comparison)
     check_count("n_sets", n_sets, 1)
-    return draw_overlap(_selections(result, list(result.arms) if methods is None else methods), n_sets, ax)
+    selected = _selections(result, list(result.arms) if methods is None else methods)
+    n_methods, title = selected.shape[1], "Features selected, by combination of methods"
+    ax = style.axes(ax)
+    combinations, counts = np.unique(selected[selected.any(axis=1)].to_numpy(dtype=bool), axis=0, return_counts=True)
+    if not len(counts):
+        return style.nothing(ax, title, "No method selects a feature.")
+    largest = np.lexsort((-combinations.sum(axis=1), -counts))[:n_sets]
+    x, members = np.arange(len(largest)), combinations[largest]
+    ax.bar_label(ax.bar(x, counts[largest], color=style.colour(0), width=0.7), padding=1)
+    rows = -counts.max() * 0.2 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
+    across, down = np.meshgrid(x, rows, indexing="ij")
+    style.points(ax, across, down, np.where(members.ravel(), style.ink(), style.PALE), size=30, alpha=1)
+    ends = np.ma.array(down, mask=~members)
+    ax.vlines(x, ends.min(axis=1), ends.max(axis=1), color=style.ink(), linewidth=1.2, zorder=3)
+    sizes = zip(style.texts(selected.columns), selected.sum(), strict=True)
+    style.name_rows(ax, [f"{name} ({size})" for name, size in sizes], rows, pitch=2)
+    ax.set(xticks=[], xlim=(-0.6, max(len(x), 5) - 0.4), ylim=(rows[-1] + rows[0], 1.12 * counts.max()))
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    cut = f"The {len(x)} largest of {len(counts)} combinations" if len(counts) > len(x) else ""
+    return style.finish(ax, "Features selected together", cut)
 
 
 def _selections(result: Comparison, methods: Sequence[str]) -> pd.DataFrame:
     chosen = [style.choose("method", method, result.arms) for method in methods]
-    return result.selected[chosen].rename(columns=titles_of(result))
+    return result.selected[chosen].rename(columns=titles_of(result.arms))
 
 
 def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
@@ -157,14 +180,8 @@ def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
         colour, marker = (style.colour(i), style.MARKERS[i]) if named else (style.colour(0), "o")
         (dots,) = ax.plot(behind[study], rows + offset, marker, color=colour, alpha=0.85)
         entries.append((dots, style.text(study)))
-    (means,) = ax.plot(
-        behind.mean(axis=1),
-        rows,
-        "|",
-        color=style.ink(),
-        markersize=2 * style.font_size("font.size"),
-        markeredgewidth=2,
-    )
+    size = 2 * style.font_size("font.size")
+    (means,) = ax.plot(behind.mean(axis=1), rows, "|", color=style.ink(), markersize=size, markeredgewidth=2)
     names = style.texts([result.method_name(*method) for method in scores.index])
     ranks = zip(names, result.ranks["mean_rank"], strict=True)
     style.name_rows(ax, [f"{name}: {rank:.1f}" for name, rank in ranks], rows, pitch=2)

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.core.scale import LOG_BASES
+from metabostat.featurewise.marginal import cell_means
 from metabostat.models.asca.estimator import ASCA
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.plot import style
@@ -83,8 +84,7 @@ def interaction(
     feature = style.choose_feature(feature, tests.index, result.study.features)
     factors = next(two for two in combinations(result.factors, 2) if _pair(result, *two) == pair)
     lines, across = sorted((result.factors[name] for name in factors), key=lambda f: (f.cat.ordered, f.nunique()))
-    by_replicate = result.values[feature].groupby([lines.cat.codes, across.cat.codes, result.design.clusters]).mean()
-    cells = by_replicate.groupby(level=[0, 1]).agg(["mean", "sem"])
+    cells = cell_means(result.values[feature], [lines.cat.codes, across.cat.codes], result.design.clusters)
     ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories), []
     for code, colour in enumerate(style.colours(len(labels), bool(lines.cat.ordered))):
         own, nudge = cells.loc[code], 0.2 * ((code + 0.5) / len(labels) - 0.5)
@@ -97,29 +97,6 @@ def interaction(
     if pd.notna(q := tests.loc[feature, "q"]):
         title += f" (interaction q = {q:.2g})"
     return style.finish(ax, title, style.text(across.name), style.intensity_label(result.scale))
-
-
-def confusion(
-    result: DesignResult, factor: str | None = None, given: str | None = None, *, ax: Axes | None = None
-) -> Axes:
-    """How each true level of a factor was predicted in held-out samples, in percent of its row.
-
-    Args:
-        result: From `analyse_design`.
-        factor: Left out, the first.
-        given: Another factor, for one matrix within each of its levels.
-        ax: Where to draw.
-    """
-    style.require(result, DesignResult)
-    factor = style.choose("factor", factor, result.confusion)
-    table, rows = result.confusion[factor], "True level"
-    title = f"{style.text(factor)}: {result.summary.loc[factor, 'accuracy']:.0%} right"
-    if given is not None:
-        given = style.choose("other factor", given, result.factors.columns.drop(factor))
-        table, rows = result.conditional_confusion[factor, given], f"{style.text(given)} / true level"
-        title = f"{style.text(factor)}, within {style.text(given)}"
-    ax = draw_matrix(ax, 100 * table, 100, "{:.0f}")
-    return style.finish(ax, title, "Predicted level (% of row)", rows)
 
 
 def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:

@@ -1,21 +1,19 @@
 """Figures of each feature's effect in one term: the volcano plot, and the leading changes with their intervals."""
 
 from collections.abc import Mapping
-from functools import singledispatch
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from metabostat.core.errors import check_count
-from metabostat.report.evidence import FOLLOWS_LEVEL, Evidence, evidence_for
+from metabostat.report.evidence import Evidence, evidence_for
 from metabostat.report.plot import style
-from metabostat.report.wording import natural_order
+from metabostat.report.wording import FOLLOWS_LEVEL, natural_order
 
 _SMALLEST_P = 1e-300
 
 
-@singledispatch
 def volcano(result: object, term: str | None = None, *, n_labels: int = 6, ax: Axes | None = None) -> Axes:
     """Each feature's p against its fold change; or against its effect size, where there are no fold changes.
 

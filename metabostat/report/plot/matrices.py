@@ -16,14 +16,8 @@ def draw_matrix(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -
     n_rows, n_columns = table.shape
     ax = style.axes(ax)
     values = table.to_numpy(dtype=float)
-    ax.pcolormesh(
-        np.ma.masked_invalid(values),
-        cmap="Blues",
-        edgecolors="face",
-        linewidth=0.3,
-        vmin=min(0, np.nanmin(values)),
-        vmax=top,
-    )
+    bottom = min(0, np.nanmin(values))
+    ax.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", edgecolors="face", linewidth=0.3, vmin=bottom, vmax=top)
     if n_columns <= MOST_WRITTEN and n_rows <= 4 * MOST_WRITTEN:
         size = "medium" if n_columns < 10 else "small"
         for (row, column), value in np.ndenumerate(values):

@@ -3,18 +3,24 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
+from metabostat.arms.base import titles_of
 from metabostat.core.errors import InputError
-from metabostat.report.plot import design, style
-from metabostat.report.plot.comparison import titles_of
+from metabostat.featurewise.survival import SurvivalTimes
+from metabostat.report.plot import style
 from metabostat.report.plot.matrices import draw_matrix
 from metabostat.report.wording import natural_order, p_value
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.panel.evaluation import Evaluation
+from metabostat.workflows.panel.result import Panel
 
 Validated = Comparison | Validation
 _DASHES = ("-", "--", "-.")
+_FEWEST_AT_RISK = 5
+_RISK_GROUP_LOOKS = {"low": (0, "-"), "middle": (2, "--"), "high": (1, "-.")}
 
 
 def _validation(result: Validated, method: str | None) -> tuple[Validation, str]:
@@ -23,7 +29,11 @@ def _validation(result: Validated, method: str | None) -> tuple[Validation, str]
     if isinstance(result, Validation):
         return result, "Held out"
     method = style.choose("method", result.voters[0] if method is None else method, result.validation)
-    return result.validation[method], style.text(titles_of(result)[method])
+    return result.validation[method], style.text(titles_of(result.arms)[method])
+
+
+def _with_score(name: str, checked: Validation) -> str:
+    return f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}"
 
 
 def _outcome_name(result: Validated) -> str:
@@ -65,13 +75,7 @@ def opls_scores(result: Validated, method: str | None = None, *, ax: Axes | None
     style.category_ticks(ax, range(len(classes)), style.texts(classes))
     ax.set(xlim=(-0.6, len(classes) - 0.4), ylim=(min(ax.get_ylim()[0], -0.05), max(ax.get_ylim()[1], 1.05)))
     ends = "(0 = {}, 1 = {})".format(*style.texts(classes)) if has_two else "for its own group"
-    y_label = f"Held-out score {ends}"
-    return style.finish(
-        ax,
-        f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}",
-        _outcome_name(result),
-        y_label,
-    )
+    return style.finish(ax, _with_score(name, checked), _outcome_name(result), f"Held-out score {ends}")
 
 
 def predicted(result: Validated, method: str | None = None, *, response: int = 0, ax: Axes | None = None) -> Axes:
@@ -105,20 +109,7 @@ def predicted(result: Validated, method: str | None = None, *, response: int = 0
     ends = [min(observed.min(), found.min()), max(observed.max(), found.max())]
     ax.plot(ends, ends, **style.GUIDE)
     what = _outcome_name(result) or ("value" if n_responses == 1 else f"response {response}")
-    title = f"{name}: {checked.metric.title} = {checked.score:z.2f}, {p_value(checked.p)}"
-    return style.finish(ax, title, f"Observed {what}", f"Predicted {what}")
-
-
-def _confusion_of_groups(result: Validated, method: str | None, ax: Axes | None) -> Axes:
-    """How each group's held-out samples were called, in percent of its row."""
-    checked, name = _validation(result, method)
-    if checked.confusion is None:
-        return style.nothing(style.axes(ax), name, "A quantity has no confusion matrix. Use ms.plot.predicted.")
-    order = natural_order(checked.confusion.index)
-    counts = checked.confusion.loc[order, order]
-    ax = draw_matrix(ax, 100 * counts.div(counts.sum(axis=1), axis=0), 100, "{:.0f}")
-    title = f"{name}: balanced accuracy {checked.balanced_accuracy:.0%}"
-    return style.finish(ax, title, "Predicted group (% of row)", "True group")
+    return style.finish(ax, _with_score(name, checked), f"Observed {what}", f"Predicted {what}")
 
 
 def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
@@ -136,7 +127,7 @@ def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Comparison, Validation)
     if isinstance(result, Comparison):
-        metric, summary = result.outcome.metric, result.summary.rename(index=titles_of(result))
+        metric, summary = result.outcome.metric, result.summary.rename(index=titles_of(result.arms))
     else:
         metric, summary = result.metric, pd.DataFrame(result.scores | {"q2_apparent": np.nan}, ["The model"])
     ax, rows = style.axes(ax), np.arange(len(summary))
@@ -170,20 +161,15 @@ def permutation_null(result: Validated, method: str | None = None, *, ax: Axes |
         'Held-out Q²'
     """
     checked, name = _validation(result, method)
-    measure = f"Held-out {checked.metric.title}"
-    return null_histogram(style.axes(ax), checked.null, checked.tested, checked.p, name, measure)
-
-
-def null_histogram(ax: Axes, null: np.ndarray, observed: float, p: float, name: str, measure: str) -> Axes:
-    """A permutation test's statistic under shuffling, and as observed."""
-    null = null[np.isfinite(null)]
+    ax, null = style.axes(ax), checked.null[np.isfinite(checked.null)]
     if not len(null):
         return style.nothing(ax, name, "No permutation test was run.")
-    bars = ax.stairs(*np.histogram(null, np.histogram_bin_edges([*null, observed], 41)), fill=True, color=style.PALE)
-    line = ax.axvline(observed, color=style.colour(1), linewidth=2)
+    edges = np.histogram_bin_edges([*null, checked.tested], 41)
+    bars = ax.stairs(*np.histogram(null, edges), fill=True, color=style.PALE)
+    line = ax.axvline(checked.tested, color=style.colour(1), linewidth=2)
     ax.locator_params(axis="y", integer=True)
     style.legend(ax, [(bars, f"{len(null)} shuffles"), (line, "Real labels")])
-    return style.finish(ax, f"{name}: {p_value(p)}", measure, "Shuffles")
+    return style.finish(ax, f"{name}: {p_value(checked.p)}", f"Held-out {checked.metric.title}", "Shuffles")
 
 
 def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -214,9 +200,9 @@ def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None)
         curves = {level: curves[level] for level in natural_order(list(curves))}
         title = f"{name}: each group's ROC (AUC)"
     elif isinstance(result, Comparison) and method is None:
-        curves = {shown: result.validation[arm].roc for arm, shown in titles_of(result).items()}
+        curves = {shown: result.validation[arm].roc for arm, shown in titles_of(result.arms).items()}
     else:
-        curves = {"The model" if isinstance(result, Validation) else titles_of(result)[str(method)]: checked.roc}
+        curves = {"The model" if isinstance(result, Validation) else titles_of(result.arms)[str(method)]: checked.roc}
     entries, looks = [], zip(curves.values(), style.texts(curves), style.colours(len(curves)), strict=True)
     for i, (each, label, colour) in enumerate(looks):
         curve = each.curve
@@ -252,5 +238,69 @@ def confusion(
         'True group'
     """
     if isinstance(result, DesignResult):
-        return design.confusion(result, factor, given, ax=ax)
-    return _confusion_of_groups(result, factor, ax)
+        factor = style.choose("factor", factor, result.confusion)
+        table, rows = result.confusion[factor], "True level"
+        title = f"{style.text(factor)}: {result.summary.loc[factor, 'accuracy']:.0%} right"
+        if given is not None:
+            given = style.choose("other factor", given, result.factors.columns.drop(factor))
+            table, rows = result.conditional_confusion[factor, given], f"{style.text(given)} / true level"
+            title = f"{style.text(factor)}, within {style.text(given)}"
+        return style.finish(draw_matrix(ax, 100 * table, 100, "{:.0f}"), title, "Predicted level (% of row)", rows)
+    checked, name = _validation(result, factor)
+    if checked.confusion is None:
+        return style.nothing(style.axes(ax), name, "A quantity has no confusion matrix. Use ms.plot.predicted.")
+    order = natural_order(checked.confusion.index)
+    counts = checked.confusion.loc[order, order]
+    ax = draw_matrix(ax, 100 * counts.div(counts.sum(axis=1), axis=0), 100, "{:.0f}")
+    title = f"{name}: balanced accuracy {checked.balanced_accuracy:.0%}"
+    return style.finish(ax, title, "Predicted group (% of row)", "True group")
+
+
+def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The share without the event in each risk group, held out or in a new cohort, with 95% bands.
+
+    A curve ends where fewer than five remain at risk for an event.
+
+    Args:
+        result: A comparison, a panel or its evaluation, of a `Survival` outcome.
+        method: A comparison's method. Left out, that with the highest C-index.
+        ax: Where to draw.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import metabostat as ms
+        >>> cohort, survival = ms.datasets.simulate_cohort(200, n_features=10), ms.Survival("time", "event")
+        >>> result = ms.compare_methods(cohort, outcome=survival, arms="ridge", n_permutations=0, n_repeats=1)
+        >>> ms.plot.kaplan_meier(result).get_xlabel()
+        'time'
+    """
+    outcome = getattr(result, "outcome", None)
+    if not isinstance(result, Comparison | Panel | Evaluation) or not isinstance(outcome, SurvivalTimes):
+        raise InputError(f"This figure needs a survival outcome, which this {type(result).__name__} does not have.")
+    if isinstance(result, Comparison):
+        method = style.choose("method", method or str(result.summary["c_index"].idxmax()), result.arms)
+        curves = result.validation[method].kaplan_meier
+        title = f"Held-out risk groups of {style.text(result.arms[method].title)}"
+    else:
+        curves = result.kaplan_meier
+        title = "Held-out risk groups" if isinstance(result, Panel) else "Locked risk groups in the new cohort"
+    ax, entries = style.axes(ax), []
+    for group in curves.index.unique("risk_group"):
+        curve, (colour, line) = _while_several_remain(curves.loc[group]), _RISK_GROUP_LOOKS[group]
+        shade = style.colour(colour)
+        ax.fill_between(curve.index, curve["low"], curve["high"], step="post", color=shade, alpha=0.15, linewidth=0)
+        (steps,) = ax.step(curve.index, curve["survival"], line, where="post", color=shade)
+        entries.append((steps, f"{group.capitalize()} (events: {curves.loc[group, 'events'].sum()})"))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.legend(ax, entries)
+    return style.finish(ax, title, style.text(outcome.source.time), "Share without the event")
+
+
+def _while_several_remain(curve: pd.DataFrame) -> pd.DataFrame:
+    """Without the last steps, each of which is one of a few people (Pocock, Clayton and Altman 2002)."""
+    n_kept = int((curve["at_risk"][::-1].cummax() >= _FEWEST_AT_RISK).sum())
+    if n_kept in (0, len(curve)):
+        return curve
+    return pd.concat([curve.iloc[:n_kept], curve.iloc[[n_kept - 1]].set_axis(curve.index[[n_kept]])])

@@ -1,14 +1,12 @@
-"""Figures of which features a method selects, and of what several methods share."""
+"""Figures of which features a method selects."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
-from matplotlib_venn import venn3
-from matplotlib_venn.layout.venn3 import DefaultLayoutAlgorithm
 
-from metabostat.core.errors import InputError, check_count
+from metabostat.core.errors import check_count
 from metabostat.core.sheet import level_text
 from metabostat.report.plot import style
 from metabostat.report.plot.fitted import fitted_of
@@ -141,41 +139,3 @@ def selection_frequency(result: object, *, n_features: int = 15, ax: Axes | None
     if marked is not None:
         style.legend(ax, [(Patch(color=style.colour(0)), "Passes the FDR"), (Patch(color=style.PALE), "Other")])
     return style.finish(ax, title, "Share of resamples")
-
-
-def draw_venn(selected: pd.DataFrame, ax: Axes | None) -> Axes:
-    """The Venn diagram of three columns of a table of features × methods."""
-    if selected.shape[1] != 3:
-        raise InputError(f"A Venn diagram shows three methods, not {selected.shape[1]}. Use ms.plot.overlap.")
-    ax, sets = style.axes(ax), [set(selected.index[column]) for _, column in selected.items()]
-    labels = [style.wrapped(f"{style.text(name)} ({count})", 18) for name, count in selected.sum().items()]
-    layout = DefaultLayoutAlgorithm(fixed_subset_sizes=(1,) * 7)
-    diagram = venn3(sets, labels, tuple(style.colours(3)), 0.4, ax=ax, layout_algorithm=layout)
-    for label in diagram.set_labels:
-        label.set(fontsize="medium", multialignment="center")
-    diagram.get_label_by_id("111").set(fontweight="bold")
-    return style.finish(ax, "Features selected")
-
-
-def draw_overlap(selected: pd.DataFrame, n_sets: int, ax: Axes | None) -> Axes:
-    """An UpSet plot of a table of features × methods: a bar for each combination of methods, over its dots."""
-    n_methods, title = selected.shape[1], "Features selected, by combination of methods"
-    ax = style.axes(ax)
-    combinations, counts = np.unique(selected[selected.any(axis=1)].to_numpy(dtype=bool), axis=0, return_counts=True)
-    if not len(counts):
-        return style.nothing(ax, title, "No method selects a feature.")
-    largest = np.lexsort((-combinations.sum(axis=1), -counts))[:n_sets]
-    x, members = np.arange(len(largest)), combinations[largest]
-    ax.bar_label(ax.bar(x, counts[largest], color=style.colour(0), width=0.7), padding=1)
-    rows = -counts.max() * 0.2 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
-    across, down = np.meshgrid(x, rows, indexing="ij")
-    style.points(ax, across, down, np.where(members.ravel(), style.ink(), style.PALE), size=30, alpha=1)
-    ends = np.ma.array(down, mask=~members)
-    ax.vlines(x, ends.min(axis=1), ends.max(axis=1), color=style.ink(), linewidth=1.2, zorder=3)
-    sizes = zip(style.texts(selected.columns), selected.sum(), strict=True)
-    style.name_rows(ax, [f"{name} ({size})" for name, size in sizes], rows, pitch=2)
-    ax.set(xticks=[], xlim=(-0.6, max(len(x), 5) - 0.4), ylim=(rows[-1] + rows[0], 1.12 * counts.max()))
-    ax.spines[:].set_visible(False)
-    ax.tick_params(length=0)
-    cut = f"The {len(x)} largest of {len(counts)} combinations" if len(counts) > len(x) else ""
-    return style.finish(ax, "Features selected together", cut)

@@ -13,6 +13,7 @@ from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.scale import LOG_BASES
 from metabostat.core.study import Study
+from metabostat.models.panel import aligned_on_medians
 from metabostat.preprocess import Recipe, prepare
 from metabostat.preprocess.normalise import factor_sizes, natural_log, standard_sizes
 from metabostat.workflows.panel.matching import Tolerances, match_features
@@ -90,11 +91,7 @@ class NewCohort:
                     f'in training; there are {len(samples)}. Use align="qc", or score more samples together.'
                 )
             here, there = pipeline.corrected(self._with_factor(samples, self.sheet)), self.model.features["median"]
-        level = here.median().reindex(samples.columns)
-        if pipeline.input_scale == "raw":
-            aligned = samples * (there / level).where((there > 0) & (level > 0), 1.0)
-        else:
-            aligned = samples + (there - level).fillna(0.0)
+        aligned = aligned_on_medians(samples, here, there, is_raw=pipeline.input_scale == "raw")
         return replace(self, aligned=aligned, drift_corrected=drift_corrected)
 
     def _with_factor(self, table: pd.DataFrame, sheet: pd.DataFrame) -> pd.DataFrame:

@@ -1,16 +1,13 @@
-"""The reports of an inspection and a cross-check."""
+"""The report of an inspection."""
 
 from functools import partial
-
-import pandas as pd
 
 from metabostat.models.structure import Structure
 from metabostat.report import plot
 from metabostat.report.contents import shared
-from metabostat.report.document import Bullets, Chart, Document, Section, Sheet, Table, document_of
+from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.preparation import steps_taken
 from metabostat.report.plot.structure import colourable
-from metabostat.workflows.crosscheck.run import Crosscheck
 from metabostat.workflows.inspection import Inspection
 
 
@@ -34,20 +31,21 @@ def inspection_report(result: Inspection) -> Document:
         sheets.append(Sheet("qc_summary", "The QC CV before and after correction.", qc))
     if result.structure is not None:
         sheets += _structure_sheets(result.structure)
-    checks = shared.checks_sections(result, result.prepared.ledger, charts)
+    ledger = result.prepared.ledger
     return Document(
         title="Inspection of a study",
         answer=result.headline,
         decisions=[*result.decisions, *_for_the_pca(result)],
         features=result.study.features,
-        ledger=result.prepared.ledger,
+        ledger=ledger,
         cautions=result.audit.warnings,
         tone="none",
         key_figures=[(f"{cv:.1%}", f"median QC CV {stage}") for stage, cv in qc["median QC CV"].items()],
         sections=[
             Section("What was read", read),
             *_structure_sections(result),
-            *(checks if len(result.prepared.ledger) else checks[:1]),
+            shared.audit_section(result, charts),
+            *([shared.ledger_section(ledger, result.study)] if len(ledger) else []),
         ],
         sheets=sheets,
     )
@@ -94,31 +92,3 @@ def _structure_sheets(structure: Structure) -> list[Sheet]:
 def _for_the_pca(result: Inspection) -> list[str]:
     prepared = result.prepared
     return [] if result.pca_before is None else steps_taken(prepared, prepared.study.intensities, imputed=True)
-
-
-@document_of.register
-def crosscheck_report(result: Crosscheck) -> Document:
-    """Each quantity's distance from R."""
-    table = result.table[["analysis", "quantity", "verdict", "difference", "tolerance", "measure", "package"]]
-    caption = "The largest difference between the engines. A check that was not run has not passed."
-    return Document(
-        title="Cross-check against R",
-        answer=result.headline,
-        tone="found" if result.passed else "alert",
-        sections=[
-            Section(
-                "The checks",
-                [
-                    Bullets(result.notes),
-                    Table(table.rename(columns=str.capitalize), caption, "crosscheck", searchable=True),
-                ],
-            )
-        ],
-        sheets=[Sheet("crosscheck", "Each quantity's largest difference from R.", result.table)],
-    )
-
-
-def codings_table(codings: pd.DataFrame) -> Table:
-    """The table of `compare_codings`."""
-    caption = "The held-out accuracy of each coding of Y, on the same splits."
-    return Table(codings.rename_axis("Factor"), caption, "codings", dict.fromkeys(codings.columns, ".1%"))
