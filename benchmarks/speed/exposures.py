@@ -74,17 +74,23 @@ def pooling_rows(peers, n_compounds=1000, n_cohorts=5, n_in_r=100):
     rng = np.random.default_rng(0)
     errors = rng.uniform(0.1, 0.3, (n_cohorts, n_compounds))
     estimates = rng.normal(0, np.hypot(errors, 0.1))
-    ids = [f"HMDB{number + 1:07d}" for number in range(n_compounds)]
-    tables = {
-        f"cohort {number}": pd.DataFrame({"HMDB": ids, "estimate": own, "se": errors[number]})
-        for number, own in enumerate(estimates)
-    }
-    theirs, job = (
-        n_compounds * peers.time_metafor(estimates.T[:n_in_r], errors.T[:n_in_r]),
-        f"Pooling {n_compounds} compounds of {n_cohorts} cohorts",
-    )
+    theirs = n_compounds * peers.time_metafor(estimates.T[:n_in_r], errors.T[:n_in_r])
+    job = f"Pooling {n_compounds} compounds of {n_cohorts} cohorts"
     yield Row(f"{job}: models", cpu_time(lambda: pool(estimates, errors)), {"metafor": theirs})
-    yield Row(f"{job}: whole call", cpu_time(lambda: ms.meta_analyse(tables, match="HMDB")), {"metafor": theirs})
+    yield Row(f"{job}: whole call", time_pooling(estimates, errors), {"metafor": theirs})
+
+
+def time_pooling(estimates, errors):
+    """Each call gets new IDs, since those that were read before are remembered."""
+    times = []
+    for run in range(1, 4):
+        ids = [f"HMDB{run}{number:06d}" for number in range(estimates.shape[1])]
+        tables = {
+            f"cohort {number}": pd.DataFrame({"HMDB": ids, "estimate": own, "se": errors[number]})
+            for number, own in enumerate(estimates)
+        }
+        times.append(cpu_time(partial(ms.meta_analyse, tables, match="HMDB"), 1))
+    return min(times)
 
 
 if __name__ == "__main__":

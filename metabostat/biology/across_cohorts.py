@@ -1,67 +1,79 @@
 """Which features of several cohorts are the same compound."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 
 from metabostat.biology.identities import Key, id_key, is_placeholder, main_word, name_key
 from metabostat.biology.matching import database_ids, feature_names
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import level_text
+from metabostat.core.sheet import level_texts
 
 IDENTIFIERS = ("HMDB", "InChIKey", "KEGG", "name")
 """What compounds can be matched by, the most exact first. "feature" and any column of the sheets serve too."""
+_DATABASES = ("hmdb", "inchikey", "kegg")
 AMBIGUOUS = "ambiguous"
 
 
-def match_compounds(sheets: Mapping[str, pd.DataFrame], match: str) -> pd.DataFrame:
-    """Rows (cohort, feature) with the `compound` and, if the feature cannot stand for it, the `reason` and `detail`.
+def match_compounds(sheets: Mapping[str, pd.DataFrame], match: str) -> dict[str, Array]:
+    """For the features of each sheet in turn, their `name` and `compound`, and any `reason` and `detail` against it.
 
     `sheets` are the cohorts' feature sheets. Of several ions of one compound, the first in its sheet stands for it.
     """
-    keys = {cohort: _keys(sheet, match, cohort) for cohort, sheet in sheets.items()}
-    forms: dict[str, set[str]] = defaultdict(set)
-    for key in (key for own in keys.values() for found in own.values() for key in found if key.exact != key.general):
-        forms[key.general].add(key.exact)
+    cohorts = np.repeat(np.arange(len(sheets)), [len(sheet) for sheet in sheets.values()])
+    features = np.concatenate([sheet.index.to_numpy(dtype=object) for sheet in sheets.values()])
+    names = np.concatenate([feature_names(sheet).to_numpy() for sheet in sheets.values()])
+    keys = [own for cohort, sheet in sheets.items() for own in _keys(sheet, match, cohort)]
+    places, distinct = pd.factorize(pd.Series(keys, dtype=object))
+    candidates = _compounds(distinct, match)
+    counts = np.array([len(own) for own in candidates])[places]
+    codes, compounds = pd.factorize(np.array([own[0] if own else "" for own in candidates], dtype=object))
+    codes = codes[places]
 
-    rows, labels = [], dict[str, str]()
-    for cohort, sheet in sheets.items():
-        names, features_of = feature_names(sheet).to_dict(), defaultdict(list)
-        for feature, found in keys[cohort].items():
-            # "Alanine" is "L-alanine", unless some cohort also has "D-alanine".
-            own = {key.general if len(forms[key.general]) < 2 else key.exact for key in found}
-            if len(own) == 1:
-                features_of[own.pop()].append(feature)
-            else:
-                why = (AMBIGUOUS, f"it has several of {match}") if own else (f"no {match}", "")
-                rows.append((cohort, feature, "", *why))
-        for compound, features in features_of.items():
-            label = labels[compound] = labels.get(compound) or _label(compound, match, str(names[features[0]]))
-            if len(features) > 1 and len({main_word(str(names[each])) for each in features} - {None}) > 1:
-                reasons = [(AMBIGUOUS, f"features of different names have this {match}")] * len(features)
-            else:
-                second_best = (AMBIGUOUS, f'the more precise "{features[0]}" has this {match} too')
-                reasons = [("", ""), *[second_best] * len(features)]
-            rows += [(cohort, feature, label, *why) for feature, why in zip(features, reasons, strict=False)]
+    reasons, details = np.full((2, len(keys)), "", dtype=object)
+    reasons[counts == 0] = f"no {match}"
+    reasons[counts > 1], details[counts > 1] = AMBIGUOUS, f"it has several of {match}"
+    keyed = np.flatnonzero(counts == 1)
+    ions = pd.Series(keyed, cohorts[keyed] * len(compounds) + codes[keyed])
+    for _, own in ions[ions.index.duplicated(keep=False)].groupby(level=0):
+        rows = own.to_numpy()
+        if len({main_word(str(name)) for name in names[rows]} - {None}) > 1:
+            reasons[rows], details[rows] = AMBIGUOUS, f"features of different names have this {match}"
+        else:
+            reasons[rows[1:]] = AMBIGUOUS
+            details[rows[1:]] = f'the more precise "{features[rows[0]]}" has this {match} too'
+    is_usable = reasons == ""
+    reasons[is_usable & (np.bincount(codes, is_usable)[codes] == 1)] = "in no other cohort"
 
-    table = pd.DataFrame(rows, columns=["cohort", "feature", "compound", "reason", "detail"])
-    usable = table["compound"][table["reason"] == ""]
-    table.loc[usable.index[~usable.duplicated(keep=False)], "reason"] = "in no other cohort"
-    return table.set_index(["cohort", "feature"])
+    labels, first = np.full(len(compounds), "", dtype=object), keyed[first_rows(codes[keyed])]
+    own_names = zip(compounds[codes[first]], names[first], strict=True)
+    labels[codes[first]] = [_label(compound, match, str(name)) for compound, name in own_names]
+    found = {"feature": features, "name": names, "compound": np.where(counts == 1, labels[codes], "")}
+    return found | {"reason": reasons, "detail": details}
 
 
-def _keys(sheet: pd.DataFrame, match: str, cohort: str) -> dict[str, set[Key]]:
-    """Each feature's keys of one kind."""
+def _compounds(keys: Iterable[tuple[Key, ...]], match: str) -> list[list[str]]:
+    """What each feature's keys may stand for. "Alanine" is "L-alanine", unless some cohort also has "D-alanine"."""
+    prefix = f"{match.lower()}:" if match.lower() in _DATABASES else ""
+    of_kind = [[key for key in own if key.exact.startswith(prefix)] for own in keys]
+    forms = {key for own in of_kind for key in own if key.exact != key.general}
+    n_forms = Counter(key.general for key in forms)
+    return [list({key.exact if n_forms.get(key.general, 0) > 1 else key.general for key in own}) for own in of_kind]
+
+
+def _keys(sheet: pd.DataFrame, match: str, cohort: str) -> list[tuple[Key, ...]]:
+    """Each feature's name, its IDs in any database, or its cell of a column."""
     kind = match.lower()
     if kind == "name":
-        names = feature_names(sheet).astype(str).items()
-        return {feature: {name_key(name)} if _is_a_name(name) else set() for feature, name in names}
-    if kind in map(str.lower, IDENTIFIERS):
-        found: dict[str, set[Key]] = {feature: set() for feature in sheet.index.tolist()}
-        for column in [*database_ids(sheet), {feature: [key] for feature in found if (key := id_key(feature))}]:
-            for feature, keys in column.items():
-                found[feature].update(key for key in keys if key.exact.startswith(f"{kind}:"))
+        return [(name_key(name),) if _is_a_name(name) else () for name in feature_names(sheet).astype(str).tolist()]
+    if kind in _DATABASES:
+        features = sheet.index.tolist()
+        found: list[tuple[Key, ...]] = [(key,) if key else () for key in map(id_key, features)]
+        for column in database_ids(sheet):
+            found = [own + column.get(feature, ()) for feature, own in zip(features, found, strict=True)]
         return found
     if match != "feature" and match not in sheet:
         raise InputError(
@@ -69,8 +81,7 @@ def _keys(sheet: pd.DataFrame, match: str, cohort: str) -> dict[str, set[Key]]:
             f"{listed([*IDENTIFIERS, 'feature'])}, or a column that every cohort has."
         )
     cells = sheet.index.to_series() if match == "feature" else sheet[match]
-    texts = {feature: "" if pd.isna(cell) else level_text(cell) for feature, cell in cells.items()}
-    return {feature: {Key(text, text)} if text else set() for feature, text in texts.items()}
+    return [(Key(text, text),) if text else () for text in level_texts(cells).fillna("").tolist()]
 
 
 def _is_a_name(name: str) -> bool:

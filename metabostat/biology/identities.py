@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from metabostat.biology.lipids import has_chains, read_lipid
 
@@ -30,8 +30,7 @@ _PLACEHOLDER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """`exact` is equal for equal compounds. `general` leaves out stereochemistry, or how chains share their carbons."""
 
     exact: str

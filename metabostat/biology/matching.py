@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ _ID_COLUMN = re.compile(r"hmdb|kegg|chebi|pubchem|inchikey|lipidmaps|lmid|cas|da
 _NUMBERED = {"pubchem": r"pubchem(?!.*(sid|substance))|^cid$", "chebi": "chebi", "hmdb": "hmdb"}
 """The databases whose IDs are also written as bare numbers, and the titles of their columns."""
 _NUMBERS_ARE = {"": "feature IDs", "pubchem:": "PubChem CIDs", "chebi:": "ChEBI IDs"}
+_BETWEEN_IDS = re.compile(r"[;|,/]|(?<=\d)\s+")
+_LISTS = (list, tuple, set, np.ndarray)
 _BETWEEN_NAMES = re.compile(r"\||;\s|;(?=[A-Za-z]{3})|(?<=[a-z]{4})\s?/\s?(?=[\w-]{4})")
 
 
@@ -36,18 +39,22 @@ def identified_names(features: pd.DataFrame) -> pd.Series:
     return named[~named.map(is_placeholder).astype(bool)]
 
 
-def database_ids(features: pd.DataFrame) -> Iterator[dict[str, list[Key]]]:
+def database_ids(features: pd.DataFrame) -> Iterator[dict[str, tuple[Key, ...]]]:
     """For each column of IDs, the keys in each feature's cell."""
     for title, column in features.items():
         if not _ID_COLUMN.search(plain(title)):
             continue
         database = next((name for name, pattern in _NUMBERED.items() if re.search(pattern, plain(title))), "")
-        keys = {}
-        for feature, cell in column.dropna().items():
-            parts = cell if pd.api.types.is_list_like(cell) else re.split(r"[;|,/]|(?<=\d)\s+", level_text(cell))
-            texts = (f"{database}:{text}" if text.isdigit() else text for text in map(level_text, parts))
-            keys[feature] = [key for key in map(id_key, texts) if key]
-        yield keys
+        known = column.dropna()
+        cells = [";".join(map(level_text, cell)) if isinstance(cell, _LISTS) else cell for cell in known.tolist()]
+        yield {feature: _keys_in(cell, database) for feature, cell in zip(known.index.tolist(), cells, strict=True)}
+
+
+@lru_cache(maxsize=2**16, typed=True)
+def _keys_in(cell: object, database: str) -> tuple[Key, ...]:
+    """The keys in one cell. A bare number belongs to the column's database."""
+    parts = map(str.strip, _BETWEEN_IDS.split(level_text(cell)))
+    return tuple(key for part in parts if (key := id_key(f"{database}:{part}" if part.isdigit() else part)))
 
 
 class Catalogue:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
 from metabostat.core.arrays import Array
+from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.models.fits import TTests
 
@@ -38,9 +39,9 @@ class _Pooled:
 
     @staticmethod
     def at(tau2: Array | float, estimates: Array, variances: Array) -> "_Pooled":
-        weights = 1 / (variances + tau2)
-        total = weights.sum(axis=0)
-        mean = (weights * estimates).sum(axis=0) / total
+        weights = variances + tau2
+        total = np.reciprocal(weights, out=weights).sum(axis=0)
+        mean = np.einsum("c...,c...->...", weights, estimates) / total
         return _Pooled(weights, total, mean, estimates - mean)
 
     @property
@@ -50,7 +51,7 @@ class _Pooled:
     @property
     def squares(self) -> Array:
         """At a τ² of 0, this is Cochran's Q."""
-        return (self.weights * self.residuals**2).sum(axis=0)
+        return np.einsum("c...,c...,c...->...", self.weights, self.residuals, self.residuals)
 
     @property
     def trace(self) -> Array:
@@ -58,7 +59,7 @@ class _Pooled:
 
     @property
     def restricted_loglik(self) -> Array:
-        logs = np.log(np.where(self.weights > 0, self.weights, 1)).sum(axis=0)
+        logs = sum(np.log(own + (own == 0)) for own in self.weights)
         return (logs - np.log(self.total) - self.squares) / 2
 
     @property
@@ -93,7 +94,9 @@ def signed_z(estimates: Array, errors: Array, p: Array) -> Array:
     return np.where((p > 0) & (p <= 1), -np.sign(estimates) * ndtri(p / 2), estimates / errors)
 
 
-def pool(estimates: Array, errors: Array, z: Array | None = None, null_errors: Array | None = None) -> Columns:
+def pool(
+    estimates: Array, errors: Array, z: Array | None = None, null_errors: Array | None = None, fdr: float = 0.05
+) -> Columns:
     """The columns of `MetaAnalysis.table`, from cohorts × compounds with gaps as NaN. Each needs two cohorts.
 
     Args:
@@ -101,23 +104,28 @@ def pool(estimates: Array, errors: Array, z: Array | None = None, null_errors: A
         errors: Their standard errors.
         z: The `signed_z` of each cohort's own tests; left out, Wald's.
         null_errors: The errors that the estimates would have without an effect; left out, `errors`.
+        fdr: The false discovery rate that makes a hit.
     """
     model = _RandomEffects(estimates, errors)
     z = estimates / errors if z is None else z
     null_errors = errors if null_errors is None else null_errors
-    of_tests = _RandomEffects(z * null_errors, null_errors)
+    p = _RandomEffects(z * null_errors, null_errors).averaged_p()
     random, fixed = model.random, model.fixed
     low, high = random.interval()
+    q, n_same_direction = benjamini_hochberg(p), (estimates * random.estimate > 0).sum(axis=0)
     return {
         "estimate": random.estimate,
         "se": random.se,
         "low": low,
         "high": high,
-        "p": of_tests.averaged_p(),
+        "p": p,
+        "q": q,
+        "hit": q < fdr,
+        "replicates": (q < fdr) & (n_same_direction == model.n_cohorts),
         "tau2": model.tau2,
         "i2": 100 * model.tau2 / (model.tau2 + model.typical_variance),
         "n_cohorts": model.n_cohorts,
-        "n_same_direction": (estimates * random.estimate > 0).sum(axis=0),
+        "n_same_direction": n_same_direction,
         "p_heterogeneity": chdtrc(model.n_cohorts - 1, fixed.squares),
         "p_random": random.p,
         "estimate_fixed": fixed.mean,
@@ -141,9 +149,9 @@ def _posterior(loglik: Array) -> Array:
     """Ratios × compounds, under the prior on the ratios that the EM algorithm fits (Laird 1978, JASA 73:805)."""
     likelihood = np.exp(loglik - loglik.max(axis=0))
     is_plausible = _RATIOS <= _LARGEST_PLAUSIBLE_RATIO
-    prior = np.ones(len(_RATIOS))
+    prior, pseudo_counts = np.ones(len(_RATIOS)), _PSEUDO_COUNT * is_plausible / is_plausible.sum()
     for _ in range(_EM_STEPS):
-        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + _PSEUDO_COUNT * is_plausible / is_plausible.sum()
+        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + pseudo_counts
     return prior[:, None] * likelihood / (prior @ likelihood)
 
 

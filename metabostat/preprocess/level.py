@@ -130,7 +130,9 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
         return None
     ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
     fullest = _fullest_features(ratios)
-    shift_for_gaps = (censored_levels(fullest) - column_medians(ratios.T))[:, None]
+    shift_for_gaps = np.zeros((len(rows), 1))
+    if np.isnan(ratios).any():
+        shift_for_gaps[:, 0] = censored_levels(fullest) - column_medians(ratios.T)
     if batches is not None:
         codes = pd.factorize(batches.iloc[rows])[0]
         ratios, shift_for_gaps = (
@@ -141,9 +143,11 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
         return None
     levels = column_medians(ratios.T) + shift_for_gaps[:, 0]
     ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
-    slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
-
     distances = pdist(levels[:, None], "cityblock")
+    if scale != "unknown" and (distances < _LEAST_DILUTION / _QN_TO_SD).mean() > 1 / 3:  # so Qn is too small
+        return None
+
+    slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
     # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
     noise = 4 * np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
     level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))

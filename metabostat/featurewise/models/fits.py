@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, erfc, fdtrc, stdtr, stdtrit
 
 from metabostat.core.arrays import Array
 
@@ -50,11 +50,11 @@ class FTests:
 
     @cached_property
     def p(self) -> Array:
-        f, df, df_residual = np.broadcast_arrays(self.f, self.df, self.df_residual)
-        p, is_limit = np.empty(f.shape), np.isinf(df_residual)
-        p[is_limit] = chdtrc(df[is_limit], df[is_limit] * f[is_limit])
-        p[~is_limit] = fdtrc(df[~is_limit], df_residual[~is_limit], f[~is_limit])
-        return p
+        if not np.isinf(self.df_residual).any():
+            return fdtrc(self.df, self.df_residual, self.f)
+        limit = erfc(np.sqrt(self.f / 2)) if np.all(self.df == 1) else chdtrc(self.df, self.df * self.f)
+        finite = np.where(np.isinf(self.df_residual), np.nan, self.df_residual)
+        return np.where(np.isinf(self.df_residual), limit, fdtrc(self.df, finite, self.f))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from metabostat.featurewise.formula.parsing import FEATURE, label
 from metabostat.workflows.features import text
 from metabostat.workflows.features.result import FormulaFits
 
+RATIO_COLUMNS = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"}
+"""Each is the exponential of its value."""
 _RATIOS = {LOGISTIC: "Odds ratio", CONDITIONAL: "Odds ratio", COX: "Hazard ratio"}
 _N_NAMED, _N_LEADING = 3, 8
 
@@ -38,11 +40,6 @@ class ExposureFits(FormulaFits):
     @property
     def has_ratios(self) -> bool:
         return self.model in _RATIOS
-
-    @property
-    def size_columns(self) -> list[str]:
-        """The columns of `coefficients` with the effect as it is reported, and its limits."""
-        return ["ratio", "ratio_low", "ratio_high"] if self.has_ratios else ["estimate", "low", "high"]
 
     @property
     def measure(self) -> str:
@@ -86,8 +83,19 @@ class ExposureFits(FormulaFits):
             rows = self.coefficients.loc[coefficient].dropna(subset="p").sort_values(["q", "p"], kind="stable")
             if len(rows):
                 title = f"{self.measure_of(coefficient)}: {self.formula if coefficient == FEATURE else coefficient}"
-                tables[title] = rows[[*self.size_columns, "p", "q", "hit"]].head(_N_LEADING).rename(index=names)
+                tables[title] = rows[[*size_columns(rows), "p", "q", "hit"]].head(_N_LEADING).rename(index=names)
         return tables
+
+
+def size_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that hold an effect as it is reported, and its limits."""
+    return list(RATIO_COLUMNS if "ratio" in table else RATIO_COLUMNS.values())
+
+
+def sizes_in_words(rows: pd.DataFrame, names: pd.Series) -> str:
+    """As in: "lactate" 1.52 (1.31 to 1.77); "urea" 0.810 (0.702 to 0.935)."""
+    sizes = zip(names, *(rows[column] for column in size_columns(rows)), strict=True)
+    return "; ".join(f'"{name}" {size:#.3g} ({low:#.3g} to {high:#.3g})' for name, size, low, high in sizes)
 
 
 def _outcome_words(question: ExposureAnalysis) -> str:
@@ -127,12 +135,11 @@ def findings(result: ExposureFits) -> list[str]:
     if hits.empty:
         return [f"None of {counted(len(rows), 'feature')} is associated with {about} {level}.", *interactions]
     leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
-    shown, names = hits[result.size_columns].loc[leading], display_names(result.study.features)
-    sizes = [f'"{names[name]}" {size:#.3g} ({low:#.3g} to {high:#.3g})' for name, size, low, high in shown.itertuples()]
+    sizes = sizes_in_words(hits.loc[leading], display_names(result.study.features)[leading])
     return [
         f"{len(hits)} of {counted(len(rows), 'feature')}{in_compounds(compounds, hits.index)} "
         f"{'is' if len(hits) == 1 else 'are'} associated with {about} {level}.",
-        f"{_RATIOS.get(question.family, 'Change')} per SD, with 95% limits: {'; '.join(sizes)}.",
+        f"{_RATIOS.get(question.family, 'Change')} per SD, with 95% limits: {sizes}.",
         *interactions,
     ]
 

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from metabostat.core.aligning import distinct
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
 from metabostat.core.sheet import level_text, plain
 from metabostat.core.study import LOG_BASES
 from metabostat.design.fixed_effects import group_means
+from metabostat.design.nuisance import as_quantity
 from metabostat.featurewise.exposure.response import LOGISTIC
 from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.featurewise.models.fits import TTests
@@ -26,6 +29,7 @@ from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.features.result import FeatureFits
 
 PER_SD, LOG2 = "per SD", "log2"
+ODDS, HAZARDS = "odds", "hazards"
 _COLUMNS = {
     "estimate": r"estimate|beta|b|coef(ficient)?|effect|yi|log2?(fc|foldchange|or|hr)",
     "se": r"se|sei|s(td|tandard)err(or)?|se(beta|coef)|(beta|lfc)se",
@@ -57,6 +61,7 @@ class Estimates:
         quantity_sd: The SD of the quantity, if the estimates are slopes on one, or of one.
         levels: The reference and the case, if two groups are compared.
         is_plain: Whether it came from a table that does not say what its estimates are.
+        ratio_of: `ODDS` or `HAZARDS`, if that is known.
     """
 
     table: pd.DataFrame
@@ -70,12 +75,13 @@ class Estimates:
     quantity_sd: float | None = None
     levels: tuple[str, ...] = ()
     is_plain: bool = False
+    ratio_of: str | None = None
 
     @property
-    def null_se(self) -> pd.Series:
+    def null_se(self) -> Array:
         """The errors without an effect. Per SD, all features have about the same, and an effect changes their own."""
-        se = self.table["se"]
-        return pd.Series(se.median(), se.index) if self.unit == PER_SD else se
+        se = self.table["se"].to_numpy()
+        return np.full(len(se), np.median(se)) if self.unit == PER_SD else se
 
     def reversed(self) -> "Estimates":
         """With the reference and the case exchanged."""
@@ -87,11 +93,8 @@ class Estimates:
         """A plain table from which `estimates_of` gets all this again."""
         about = {"sd": self.sd, "n": None if self.sd is None else self.n, "quantity_sd": self.quantity_sd}
         about |= {"coefficient": self.title} | dict(zip(("reference", "case"), self.levels, strict=False))
-        about |= {
-            "unit": self.unit,
-            "measure": self.measure,
-            "ratio": np.exp(self.table["estimate"]) if self.is_ratio else None,
-        }
+        about |= {"unit": self.unit, "measure": self.measure, "ratio_of": self.ratio_of}
+        about |= {"ratio": np.exp(self.table["estimate"]) if self.is_ratio else None}
         table = self.table.assign(**{name: values for name, values in about.items() if values is not None})
         return table.join(self.features.drop(columns=table.columns, errors="ignore")).rename_axis("feature")
 
@@ -134,7 +137,11 @@ def _of_exposures(result: ExposureFits, coefficient: str | None = None) -> Estim
     name, left = choose_coefficient(result, coefficient), result.question.left
     found = Estimates(*_rows(result, name), name, result.measure_of(name), result.has_ratios, PER_SD)
     if result.has_ratios:
-        return replace(found, levels=left.levels if left.family == LOGISTIC else ())
+        return (
+            replace(found, levels=left.levels, ratio_of=ODDS)
+            if left.family == LOGISTIC
+            else replace(found, ratio_of=HAZARDS)
+        )
     sd = float(result.variables[left.name].std())
     return replace(found, sd=pd.Series(sd, found.table.index), n=len(result.variables), quantity_sd=sd)
 
@@ -255,7 +262,8 @@ def _as_saved_tests(found: Estimates) -> Estimates:
 
 def _of_plain(given: pd.DataFrame) -> Estimates:
     table = _by_feature(given)
-    numbers = {role: _numbers(table, pattern) for role, pattern in _COLUMNS.items()}
+    titles = {title: plain(title) for title in table}
+    numbers = {role: _numbers(table, titles, pattern) for role, pattern in _COLUMNS.items()}
     estimate, se, ratio = numbers["estimate"], numbers["se"], numbers["ratio"]
     low, high = numbers["ratio_low"], numbers["ratio_high"]
     if estimate is None and ratio is not None:
@@ -277,51 +285,53 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     columns["p"] = tests.p if numbers["p"] is None else numbers["p"]
     if "hit" in table:
         columns["hit"] = table["hit"].astype(str).str.lower() == "true"
-    found = pd.DataFrame(columns)[np.isfinite(estimate + se)]
+    rows = np.flatnonzero(np.isfinite(estimate + se))
     stated = {name: _constant(table, name) for name in ("unit", "measure", "reference", "case", "quantity_sd")}
+    sd, n = (None if numbers[role] is None else pd.Series(numbers[role], table.index) for role in ("sd", "n"))
     return Estimates(
-        found,
-        table.loc[found.index],
+        pd.DataFrame(columns, table.index).iloc[rows],
+        table.iloc[rows],
         _constant(table, "coefficient") or "Estimates",
         stated["measure"] or ("Estimate" if ratio is None else "Ratio"),
         ratio is not None,
         stated["unit"],
-        numbers["sd"],
-        np.inf if numbers["n"] is None else numbers["n"],
+        sd,
+        np.inf if n is None else n,
         float(stated["quantity_sd"]) if stated["quantity_sd"] else None,
         (stated["reference"], stated["case"]) if stated["reference"] and stated["case"] else _levels(table, estimate),
         is_plain=stated["measure"] is None,
+        ratio_of=_constant(table, "ratio_of"),
     )
 
 
 def _by_feature(table: pd.DataFrame) -> pd.DataFrame:
     """With a unique ID for each row: the table's own labels, or else its column of IDs, or else its first of text."""
-    table = table.copy()
-    table.attrs = {}
-    if table.index.name is None and table.index.dtype.kind in "iu":
+    table = pd.DataFrame(table, copy=True)  # without its attrs
+    labels = table.index
+    if labels.name is None and labels.dtype.kind in "iu":
         named = [name for name in table if re.fullmatch(_ID_COLUMN, plain(name))]
-        texts = table.select_dtypes(exclude=["number", "bool"]).columns.drop("coefficient", errors="ignore")
-        if not named and texts.empty:
+        texts = [name for name, kind in table.dtypes.items() if kind.kind not in "biufc" and name != "coefficient"]
+        if not named and not texts:
             raise InputError("The table does not say which compound each row is. Add a column of names or IDs.")
-        table = table.set_index([*named, *texts][0], drop=False)
-    elif table.index.name not in (None, "feature", *table.columns):
-        table[table.index.name] = table.index
-    ids = pd.Series([level_text(label) if pd.notna(label) else "unnamed" for label in table.index])
-    if not ids.is_unique and "name" not in table:
-        table["name"] = ids.to_numpy()
-    copies = ids.groupby(ids).cumcount()
-    return table.set_axis(pd.Index(ids.where(copies == 0, ids + " (" + (copies + 1).astype(str) + ")"), name="feature"))
+        labels = pd.Index(table[[*named, *texts][0]])
+    elif labels.name not in (None, "feature", *table.columns):
+        table[labels.name] = labels
+    ids = [level_text(label) for label in labels.astype(object).fillna("unnamed").tolist()]
+    if len(set(ids)) < len(ids):
+        table["name"], ids = table.get("name", ids), distinct(ids)
+    table.index = pd.Index(ids, name="feature")
+    return table
 
 
-def _numbers(table: pd.DataFrame, pattern: str) -> pd.Series | None:
-    """The column whose title matches the earliest alternative, as floats."""
-    titles = [title for title in table if re.fullmatch(pattern, plain(title))]
-    if not titles:
+def _numbers(table: pd.DataFrame, titles: dict[str, str], pattern: str) -> Array | None:
+    """The column whose plain title matches the earliest alternative, as floats."""
+    found = [title for title, spelt in titles.items() if re.fullmatch(pattern, spelt)]
+    if not found:
         return None
-    title = min(titles, key=lambda title: not pattern.startswith(f"{plain(title)}|"))
-    numbers = pd.to_numeric(table[title], errors="coerce").astype(float)
-    if (is_text := numbers.isna() & table[title].notna()).any() and title != "p":
-        raise InputError(f'The column "{title}" holds text: {listed(table[title][is_text].unique(), 4)}. Correct it.')
+    title = min(found, key=lambda title: not pattern.startswith(f"{titles[title]}|"))
+    numbers = as_quantity(cells := table[title]).to_numpy(dtype=float, na_value=np.nan)
+    if (is_text := np.isnan(numbers) & pd.notna(cells.array)).any() and title != "p":
+        raise InputError(f'The column "{title}" holds text: {listed(cells[is_text].unique(), 4)}. Correct it.')
     return numbers
 
 
@@ -330,7 +340,9 @@ def _constant(table: pd.DataFrame, name: str) -> str | None:
     return level_text(values[0]) if len(values) == 1 else None
 
 
-def _levels(table: pd.DataFrame, estimate: pd.Series) -> tuple[str, ...]:
+def _levels(table: pd.DataFrame, estimate: Array) -> tuple[str, ...]:
     """The reference and the case of a saved table of tests, by the group in which each feature is higher."""
+    if "higher_in" not in table:
+        return ()
     sides = [_constant(table[sign * estimate > 0], "higher_in") for sign in (-1, 1)]
     return tuple(map(str, sides)) if all(sides) else ()

@@ -1,7 +1,8 @@
 """Does it replicate in other cohorts?"""
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from metabostat.biology.across_cohorts import AMBIGUOUS, IDENTIFIERS, match_compounds
-from metabostat.biology.matching import feature_names
+from metabostat.core.aligning import rows_of
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.decisions.exposure import matched_by
 from metabostat.core.errors import InputError, check_choice, check_fdr, listed
 from metabostat.core.result import Result, counted
-from metabostat.featurewise.fdr import benjamini_hochberg
+from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.meta_analysis import agreement, pool, signed_z
-from metabostat.workflows.meta.estimates import estimates_of, table_file
+from metabostat.workflows.features.exposure import RATIO_COLUMNS, size_columns, sizes_in_words
+from metabostat.workflows.meta.estimates import HAZARDS, ODDS, estimates_of, table_file
 from metabostat.workflows.meta.harmonising import Cohorts, in_one_direction, on_one_scale
 
 _N_NAMED, _N_LEADING = 3, 8
+_AS_POOLED = ("estimate", "se", "low", "high", "p")
 _OPPOSED_BELOW = -2.5
 """The `agreement` under which a cohort is said to run against the others."""
 _HETEROGENEOUS_P = 0.05
@@ -74,8 +78,7 @@ class MetaAnalysis(Result):
         return self.table[self.table["hit"]]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
-        sizes = ["ratio", "ratio_low", "ratio_high"] if self.has_ratios else ["estimate", "low", "high"]
-        leading = self.table[["name", *sizes, "q", "i2", "n_cohorts", "replicates"]].head(_N_LEADING)
+        leading = self.table[["name", *size_columns(self.table), "q", "i2", "n_cohorts", "replicates"]].head(_N_LEADING)
         return {f"{self.measure}, pooled": leading, "Cohorts": self.summary}
 
 
@@ -120,33 +123,37 @@ def meta_analyse(
         raise InputError(f'match must be one word, such as "HMDB"; got {match!r}.')
     found, reversals = in_one_direction(_read(cohorts, coefficient))
     found, scalings = on_one_scale(found, standardise)
-    identifier, matches = _matches(found, match)
-    by_cohort = _by_cohort(found, matches)
-    wide = by_cohort[["estimate", "se", "p", "null_se"]].unstack("compound").reindex(list(found))
-    estimates, errors = wide["estimate"], wide["se"].to_numpy()
-    z = signed_z(estimates.to_numpy(), errors, wide["p"].to_numpy())
+    identifier, rows = _matched_rows(found, match)
+    is_pooled = rows["reason"] == ""
+    pooled = {name: column[is_pooled] for name, column in rows.items()}
+    places, compounds = pd.factorize(pooled["compound"], sort=True)
+    wide = np.full((4, len(found), len(compounds)), np.nan)
+    wide[:, pooled["cohort"], places] = [pooled[name] for name in ("estimate", "se", "p", "null_se")]
+    estimates, errors, p, null_errors = wide
 
-    leader = min(found.values(), key=lambda cohort: cohort.is_plain)
-    table = pd.DataFrame(pool(estimates.to_numpy(), errors, z, wide["null_se"].to_numpy()), estimates.columns)
-    table = _with_hits(table, by_cohort["name"].groupby("compound").first(), fdr, is_ratio=leader.is_ratio)
+    leader, names = min(found.values(), key=lambda cohort: cohort.is_plain), pd.Index(list(found), name="cohort")
+    columns = pool(estimates, errors, signed_z(estimates, errors, p), null_errors, fdr)
+    ratios = {ratio: np.exp(columns[log]) for ratio, log in RATIO_COLUMNS.items() if leader.is_ratio}
+    columns = {"name": pooled["name"][first_rows(places)]} | ratios | columns
+    order = np.argsort(columns["p"], kind="stable")
+    table = pd.DataFrame(columns, pd.Index(compounds, name="compound")).iloc[order]
     measures = {cohort.measure for cohort in found.values() if not cohort.is_plain}
     measure = "Ratio per SD" if leader.is_ratio and len(measures) > 1 else leader.measure
-    opposed = estimates.index[agreement(estimates.to_numpy(), errors) < _OPPOSED_BELOW]
-    cautions = (*_direction_caution(opposed), *_overlap_caution(estimates))
-    summary = _summary(found, matches)
+    opposed = names[agreement(estimates, errors) < _OPPOSED_BELOW]
+    cautions = (*_direction_caution(opposed), *_overlap_caution(estimates, names))
     files = {str(name): _file_of(each) for name, each in cohorts.items()}
     settings = {"cohorts": files, "coefficient": coefficient, "match": match, "standardise": standardise, "fdr": fdr}
     return MetaAnalysis(
         headline=(*_findings(table, found, measure, fdr), *cautions),
         table=table,
-        cohorts=by_cohort.drop(columns=["name", "null_se"]).loc[table.index],
-        unmatched=matches[matches["reason"] != ""],
-        summary=summary,
+        cohorts=_by_cohort(pooled, order.argsort()[places], table.index, names),
+        unmatched=_unmatched({name: column[~is_pooled] for name, column in rows.items()}, names),
+        summary=_summary(found, rows),
         measure=measure,
         match=identifier,
         cautions=cautions,
         decisions=(*([matched_by(identifier)] if match is None else []), *reversals, *scalings),
-        notes=tuple(_notes(matches, measures)),
+        notes=tuple(_notes(found, rows["reason"][~is_pooled])),
         settings=settings,
     )
 
@@ -170,55 +177,55 @@ def _read(cohorts: Mapping[str, object], coefficient: str | Mapping[str, str] | 
     return found
 
 
-def _matches(cohorts: Cohorts, match: str | None) -> tuple[str, pd.DataFrame]:
-    """What the compounds are matched by, and each feature's match."""
-    precise_first = {
-        name: each.table["se"].sort_index().sort_values(kind="stable").index for name, each in cohorts.items()
-    }
-    sheets = {name: cohorts[name].features.loc[order] for name, order in precise_first.items()}
+def _matched_rows(cohorts: Cohorts, match: str | None) -> tuple[str, Columns]:
+    """What the compounds are matched by; and the features of each cohort in turn, with their estimates and matches."""
+    sheets, parts = {}, []
+    for place, (name, cohort) in enumerate(cohorts.items()):
+        own = {column: cohort.table[column].to_numpy() for column in _AS_POOLED} | {"null_se": cohort.null_se}
+        by_id = cohort.table.index.argsort()
+        precise_first = by_id[np.argsort(own["se"][by_id], kind="stable")]
+        sheets[name] = rows_of(cohort.features, cohort.table.index).iloc[precise_first]
+        parts.append({column: values[precise_first] for column, values in own.items()})
+        parts[-1]["cohort"] = np.full(len(by_id), place)
+    rows = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
     for identifier in IDENTIFIERS if match is None else [match]:
         matches = match_compounds(sheets, identifier)
-        n_pooled = (matches["reason"] == "").groupby("cohort").sum()
+        n_pooled = np.bincount(rows["cohort"], matches["reason"] == "")
         if n_pooled.all():
-            return identifier, matches
-    alone, tried = n_pooled.index[n_pooled == 0], listed(IDENTIFIERS if match is None else [match])
+            return identifier, rows | matches
+    alone = [name for name, count in zip(cohorts, n_pooled, strict=True) if not count]
+    tried = listed(IDENTIFIERS if match is None else [match])
     raise InputError(
         f"No compound of {listed(alone)} matches one of another cohort by {tried}. Read each study with features=, a "
         'sheet of its IDs, or give another match=. "feature" is for cohorts that share their own IDs.'
     )
 
 
-def _by_cohort(cohorts: Cohorts, matches: pd.DataFrame) -> pd.DataFrame:
-    """`MetaAnalysis.cohorts`, with each feature's name and `null_se`."""
-    columns = ["estimate", "se", "low", "high", "p"]
-    tables = {
-        name: each.table[columns].assign(name=feature_names(each.features), null_se=each.null_se)
-        for name, each in cohorts.items()
+def _by_cohort(pooled: Columns, places: Array, compounds: pd.Index, cohorts: pd.Index) -> pd.DataFrame:
+    """`MetaAnalysis.cohorts`. `places` are those of each row's compound among `compounds`."""
+    index = pd.MultiIndex([compounds, cohorts], [places, pooled["cohort"]], names=["compound", "cohort"])
+    table = pd.DataFrame({name: pooled[name] for name in (*_AS_POOLED, "feature")}, index)
+    return table.iloc[np.argsort(places, kind="stable")]
+
+
+def _unmatched(rows: Columns, cohorts: pd.Index) -> pd.DataFrame:
+    index = pd.MultiIndex.from_arrays([cohorts[rows["cohort"]], rows["feature"]], names=["cohort", "feature"])
+    return pd.DataFrame({name: rows[name] for name in ("compound", "reason", "detail")}, index, dtype=str)
+
+
+def _summary(cohorts: Cohorts, rows: Columns) -> pd.DataFrame:
+    columns: dict[str, Sequence[str] | Array] = {}
+    if any(cohort.levels for cohort in cohorts.values()):
+        columns["reference"], columns["case"] = zip(
+            *(each.levels or ("", "") for each in cohorts.values()), strict=True
+        )
+    counted_rows = {
+        "n_tested": slice(None),
+        "n_pooled": rows["reason"] == "",
+        "n_ambiguous": rows["reason"] == AMBIGUOUS,
     }
-    rows = pd.concat(tables, names=["cohort", "feature"]).join(matches[matches["reason"] == ""], how="inner")
-    return rows.reset_index().set_index(["compound", "cohort"])[[*columns, "feature", "name", "null_se"]]
-
-
-def _with_hits(table: pd.DataFrame, names: pd.Series, fdr: float, *, is_ratio: bool) -> pd.DataFrame:
-    table.insert(5, "q", benjamini_hochberg(table["p"].to_numpy()))
-    table.insert(6, "hit", table["q"] < fdr)
-    table.insert(7, "replicates", table["hit"] & (table["n_same_direction"] == table["n_cohorts"]))
-    ratios = (
-        np.exp(table[["estimate", "low", "high"]]).set_axis(["ratio", "ratio_low", "ratio_high"], axis=1)
-        if is_ratio
-        else None
-    )
-    return pd.concat([names, ratios, table], axis=1).sort_values("p", kind="stable")
-
-
-def _summary(cohorts: Cohorts, matches: pd.DataFrame) -> pd.DataFrame:
-    reasons = matches["reason"]
-    flags = {"n_tested": reasons.notna(), "n_pooled": reasons == "", "n_ambiguous": reasons == AMBIGUOUS}
-    counts = pd.DataFrame(flags).groupby("cohort", sort=False).sum()
-    if not any(cohort.levels for cohort in cohorts.values()):
-        return counts
-    levels = [cohort.levels or ("", "") for cohort in cohorts.values()]
-    return pd.DataFrame(levels, pd.Index(cohorts, name="cohort"), ["reference", "case"]).join(counts)
+    columns |= {name: np.bincount(rows["cohort"][own], minlength=len(cohorts)) for name, own in counted_rows.items()}
+    return pd.DataFrame(columns, pd.Index(list(cohorts), name="cohort"))
 
 
 def _findings(table: pd.DataFrame, cohorts: Cohorts, measure: str, fdr: float) -> list[str]:
@@ -228,9 +235,7 @@ def _findings(table: pd.DataFrame, cohorts: Cohorts, measure: str, fdr: float) -
     if hits.empty:
         sentences = [f"None of {among} has a pooled effect{direction} at q < {fdr:g}."]
     else:
-        shown = ["ratio", "ratio_low", "ratio_high"] if "ratio" in table else ["estimate", "low", "high"]
-        leading = hits.set_index("name")[shown].head(_N_NAMED).itertuples()
-        sizes = "; ".join(f'"{name}" {size:#.3g} ({low:#.3g} to {high:#.3g})' for name, size, low, high in leading)
+        sizes = sizes_in_words(hits.head(_N_NAMED), hits["name"].head(_N_NAMED))
         sentences = [
             f"{len(hits)} of {among} {'has' if len(hits) == 1 else 'have'} a pooled effect at q < {fdr:g}, "
             f"{hits['replicates'].sum()} with the same direction in every cohort.",
@@ -254,17 +259,15 @@ def _direction_caution(opposed: pd.Index) -> list[str]:
     ]
 
 
-def _overlap_caution(estimates: pd.DataFrame) -> list[str]:
-    rows = pd.Series([row.tobytes() for row in estimates.to_numpy()])
-    if not (is_copy := rows.duplicated(keep=False).to_numpy()).any():
+def _overlap_caution(estimates: Array, cohorts: pd.Index) -> list[str]:
+    if not (is_copy := pd.Index([row.tobytes() for row in estimates]).duplicated(keep=False)).any():
         return []
-    return [f"{listed(estimates.index[is_copy])} have the same estimates, and yet were pooled as independent cohorts."]
+    return [f"{listed(cohorts[is_copy])} have the same estimates, and yet were pooled as independent cohorts."]
 
 
-def _notes(matches: pd.DataFrame, measures: set[str]) -> list[str]:
-    counts = matches["reason"].value_counts().drop("", errors="ignore")
-    parts = [f"{count} ({reason})" for reason, count in counts.items()]
+def _notes(cohorts: Cohorts, reasons: Array) -> list[str]:
+    parts = [f"{count} ({reason})" for reason, count in Counter(reasons).most_common()]
     notes = [f"Features that were not pooled, and are listed in unmatched: {', '.join(parts)}."] if parts else []
-    if len({measure.split()[0] for measure in measures} & {"Odds", "Hazard"}) > 1:
+    if {cohort.ratio_of for cohort in cohorts.values()} >= {ODDS, HAZARDS}:
         notes.append("Odds ratios were pooled with hazard ratios, which they approach only if the outcome is rare.")
     return notes
