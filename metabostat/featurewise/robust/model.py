@@ -194,16 +194,16 @@ class RobustFit:
         return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates).values
 
     def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Contrasts × features of standardised scores, and each feature's degrees of freedom and sphericity."""
+        """Each feature's F, its residual degrees of freedom, and the sign of its first score."""
         key = (rows.round(12) + 0.0).tobytes()
         if key not in self._score_tests:
             full, null = self.projection, self.restricted(rows)
             sandwich = Sandwich.of(full, null.directions, self._clusters)
             sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(self.values.shape[1]))
             scores, pooled, covariances, squares = sums
-            error = error_variance(sandwich, covariances.T, squares, pooled, full.df, self._abundances)
-            recombined = error.directions.T @ null.directions @ scores
-            self._score_tests[key] = recombined / np.sqrt(error.variance), error.df, error.epsilon
+            explained, own = sandwich.largest_contrasts(scores, covariances.T)
+            variance, df = error_variance(sandwich, own, squares, pooled, full.df, self._abundances)
+            self._score_tests[key] = explained / len(rows) / variance, df, np.sign(scores[0])
         return self._score_tests[key]
 
     def _score_sums(self, null: Restricted, sandwich: Sandwich, values: Array, features: Array) -> tuple[Array, ...]:
@@ -235,9 +235,8 @@ class RobustFit:
         return self.projection.covariance.whiten(moves)
 
     def _f_test(self, rows: Array) -> Columns:
-        scores, df, epsilon = self._score_test(rows)
-        f, df_between, df_within = (scores**2).mean(axis=0), len(rows) * epsilon, df * epsilon
-        return {"f": f, "df": df_between, "df_residual": df_within, "p": fdtrc(df_between, df_within, f)}
+        f, df, _ = self._score_test(rows)
+        return {"f": f, "df": np.full(len(f), float(len(rows))), "df_residual": df, "p": fdtrc(len(rows), df, f)}
 
     # Estimates
 
@@ -274,8 +273,8 @@ class RobustFit:
         wald = self._wald_test(row)
         (low, high), t, df, p = wald.interval(), wald.t, wald.df, wald.p
         if by_score:
-            (t,), df, _ = self._score_test(row)
-            p = fdtrc(1, df, t**2)
+            f, df, sign = self._score_test(row)
+            t, p = sign * np.sqrt(f), fdtrc(1, df, f)
             low, high = _agreeing_with_test(wald.estimate, low, high, t, df, p)
         if len(self._gappy):
             depends = detection_limit.dependence_on_empty_cells(self._gaps, self._rows, row[0])
@@ -296,9 +295,9 @@ class RobustFit:
         known_df = np.maximum(full.df - self.filled.lost_df, 1)
         sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
         covariances, plain_squares = in_chunks(partial(_sandwich_sums, sandwich), self._residuals)
-        error = error_variance(sandwich, covariances.T, plain_squares, squares / known_df, full.df, self._abundances)
-        df = error.df * (known_df / full.df)
-        return TTests(contrast @ coefficients, np.sqrt(error.variance * unscaled), np.maximum(df, 1))
+        own, pooled = covariances[0, 0], squares / known_df
+        variance, df = error_variance(sandwich, own, plain_squares, pooled, full.df, self._abundances)
+        return TTests(contrast @ coefficients, np.sqrt(variance * unscaled), np.maximum(df * known_df / full.df, 1))
 
     def describe(self) -> Columns:
         """For every feature: its `variances` (the residual, then each grouping), its `coefficients`, its `filled`

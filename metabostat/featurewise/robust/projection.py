@@ -162,6 +162,15 @@ class Projection:
             squares[start : start + _DENSE_ROWS] += (some * (some @ self._inverse_gram)).sum(axis=1)
         return squares
 
+    def hat_traces(self, blocks: Sequence[sparse.csr_array]) -> Array:
+        """The trace of AᵀHB, for the hat matrix H and each pair of blocks A and B of whitened columns."""
+        dense = np.array([(block.T @ self.basis.vectors).ravel() for block in blocks])
+        traces = dense @ dense.T
+        if self._absorbed is not None:
+            products = [block.T @ self._absorbed for block in blocks]
+            traces += [[((first.T @ second) * self._inverse_gram).sum() for first in products] for second in products]
+        return traces
+
     def squared_hat_products(self, columns: sparse.csr_array) -> float:
         """The sum of the squares of CᵀHC, for the hat matrix H and whitened columns C."""
         dense = columns.T @ self.basis.vectors

@@ -6,7 +6,7 @@ each of the two is moderated across the features (Smyth 2004). A feature that fo
 limma's test, and one that departs from it gets Welch's.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,8 @@ PRIOR_FEATURES = 10
 _PRIOR_WEIGHTS = (0.5, 5)
 """The table's design effect counts for between so many times a feature's own."""
 _SHAPE_STEPS = 3
+_RIDGE = 0.01
+"""A contrast that the residuals cannot show, such as a visit of one subject, keeps the working covariance."""
 _NO_DF = 1e-6
 _TINY = 1e-200
 
@@ -36,37 +38,46 @@ class Sandwich:
         directions: Samples × contrasts: the weights that estimate each from whitened values, with a length of 1.
         clusters: A code per sample, or None if every sample is independent.
         weights: What each cluster's squared score is multiplied by, for an unbiased variance of one contrast.
-        df: Satterthwaite's degrees of freedom of that variance, under the working covariance.
+        expectation: Of its `covariances` under the working covariance. It is the identity, unless some contrasts rest
+            on clusters with more leverage than the others do.
+        df: Satterthwaite's degrees of freedom of the variance of one contrast, on average over their combinations.
     """
 
     directions: Array
     clusters: Array | None
     weights: Array
+    expectation: Array
     df: float
 
     @staticmethod
     def of(model: Projection, directions: Array, clusters: Array | None) -> "Sandwich":
-        codes = np.arange(len(directions)) if clusters is None else clusters
-        columns = [indicator_matrix(codes, direction) for direction in directions.T]
+        count, codes = directions.shape[1], np.arange(len(directions)) if clusters is None else clusters
         shares = np.bincount(codes, (directions**2).sum(axis=1))
         if clusters is None:
             leverages, squared_grams = model.leverages, shares**2
         else:
+            columns = [indicator_matrix(codes, direction) for direction in directions.T]
             leverages = np.sum([model.explained(column) for column in columns], axis=0) / np.maximum(shares, _TINY)
             squared_grams = np.sum([((column.T @ directions) ** 2).sum(axis=1) for column in columns], axis=0)
         used, weights = (leverages < 1 - _NO_DF) & (shares > 1e-12 * shares.max()), np.zeros(len(shares))
         if not used.any():
-            return Sandwich(directions, clusters, weights, 0.0)
-        weights[used] = 1 / (1 - leverages[used]) / shares[used].sum()
+            return Sandwich(directions, clusters, weights, np.eye(count), 0.0)
+        weights[used] = count / (1 - leverages[used]) / shares[used].sum()
+
         if clusters is None:
             weighted = sparse.diags_array(np.sqrt(weights * shares), format="csr")
+            expectation = directions.T @ (directions * (weights * (1 - leverages))[:, None])
         else:
-            weighted = sparse.hstack([column * np.sqrt(weights) for column in columns], format="csr")
+            columns = [indicator_matrix(codes, np.sqrt(weights)[codes] * direction) for direction in directions.T]
+            weighted = sparse.hstack(columns, format="csr")
+            expectation = directions.T @ (directions * weights[codes, None]) - model.hat_traces(columns)
         half_variance = (weights**2 * squared_grams) @ (1 - 2 * leverages) + model.squared_hat_products(weighted)
-        return Sandwich(directions, clusters, weights, 1 / half_variance)
+        # That is of the trace. One combination varies more, by the fourth moments of a random unit vector.
+        mean_rank = weights**2 @ shares**2 / (weights**2 @ squared_grams)
+        return Sandwich(directions, clusters, weights, expectation, count * (count + 2) / (2 + mean_rank) / half_variance)
 
     def covariances(self, residuals: Array) -> Array:
-        """Features × contrasts × contrasts. Each trace is the variance of one contrast, on average."""
+        """Features × contrasts × contrasts."""
         directions = self.directions
         if self.clusters is None:
             squares = residuals.T**2
@@ -75,22 +86,36 @@ class Sandwich:
         scores = np.stack([residuals.T @ indicator_matrix(self.clusters, roots * each) for each in directions.T], 1)
         return scores @ scores.swapaxes(1, 2)
 
+    def largest_contrasts(self, scores: Array, covariances: Array) -> tuple[Array, Array]:
+        """In each feature, the combination of the contrasts that has the largest score, as in Scheffé's (1953) test.
 
-@dataclass(frozen=True)
-class ErrorVariance:
-    """What an F or a t statistic is referred to.
+        Returns:
+            The square of that score, and its variance by the feature's own sandwich.
+        """
+        count = len(scores)
+        if count == 1:
+            return scores[0] ** 2, covariances[:, 0, 0]
+        ridge, shape = _RIDGE * np.eye(count), self._common_shape(covariances)
+        sizes, axes = np.linalg.eigh(self.expectation + ridge)
+        root = (axes * np.sqrt(sizes)) @ axes.T
+        precision = root @ np.linalg.solve(shape + ridge, root)
+        combinations = precision @ scores
+        own = np.einsum("if,fij,jf->f", combinations, covariances, combinations)
+        typical = np.maximum((combinations * (shape @ combinations)).sum(axis=0), _TINY)
+        unit = count / np.trace(precision)
+        return unit * (scores * combinations).sum(axis=0), unit * own / typical
 
-    Attributes:
-        directions: The contrasts, recombined so that in the typical feature they are independent and alike in variance.
-        variance: Each feature's variance of one of them.
-        df: Its degrees of freedom.
-        epsilon: Each feature's sphericity, from 1 down to 1 over the number of contrasts. It multiplies both dfs of F.
-    """
+    def _common_shape(self, covariances: Array) -> Array:
+        """The shape that the features' covariances share, by Tyler's (1987) iteration.
 
-    directions: Array
-    variance: Array
-    df: Array
-    epsilon: Array
+        Serial correlation and random slopes give the contrasts among visits such a shape.
+        """
+        count, shape = len(self.expectation), self.expectation
+        for _ in range(_SHAPE_STEPS):
+            sizes = np.einsum("fij,ij->f", covariances, np.linalg.inv(shape + _RIDGE * np.eye(count))) / count
+            total = np.tensordot(1 / np.maximum(sizes, _TINY), covariances, 1) + PRIOR_FEATURES * self.expectation
+            shape = total * count / np.trace(total)
+        return shape
 
 
 def abundance_trend(variances: Array, abundances: Array) -> Array:
@@ -105,13 +130,13 @@ def abundance_trend(variances: Array, abundances: Array) -> Array:
 
 
 def error_variance(
-    sandwich: Sandwich, covariances: Array, squares: Array, pooled: Array, pooled_df: int, abundances: Array
-) -> ErrorVariance:
-    """Moderate each feature's variance of the sandwich's contrasts.
+    sandwich: Sandwich, variances: Array, squares: Array, pooled: Array, pooled_df: int, abundances: Array
+) -> tuple[Array, Array]:
+    """Each feature's moderated variance of a contrast, and its degrees of freedom.
 
     Args:
-        sandwich: Of the contrasts.
-        covariances: Its estimates from the residuals of least squares. Winsorising would hide a small group's spread.
+        sandwich: Of the contrast.
+        variances: Its estimates from the residuals of least squares. Winsorising would hide a small group's spread.
         squares: Each feature's sum of the squares of those residuals.
         pooled: Each feature's residual variance after winsorising.
         pooled_df: The residual degrees of freedom.
@@ -119,16 +144,13 @@ def error_variance(
     """
     trend = abundance_trend(pooled, abundances)
     pooled = np.maximum(pooled / trend, _TINY)
-    if sandwich.clusters is not None and covariances.shape[1] > 1:
-        sandwich, covariances = _with_common_shape(sandwich, covariances)
     robust_df, other_df = sandwich.df, pooled_df - sandwich.df
-    epsilon = _sphericity(covariances, robust_df)
     if min(robust_df, other_df) < _NO_DF:  # as in balanced groups, the sandwich is the residual variance
         squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
-        return ErrorVariance(sandwich.directions, trend * squeezed.variance, squeezed.df, epsilon)
+        return trend * squeezed.variance, squeezed.df
 
     mean_squares = squares / pooled_df
-    design_effects = np.maximum(np.einsum("fii->f", covariances) / np.maximum(mean_squares, _TINY), 1e-9)
+    design_effects = np.maximum(variances / np.maximum(mean_squares, _TINY), 1e-9)
     # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
     share = design_effects.mean() * robust_df / pooled_df
     rest = max(1 - share, other_df / pooled_df / 100)
@@ -138,8 +160,7 @@ def error_variance(
         # A small group that lacks the outliers or the values of a large one looks tight by chance. So no feature gets
         # less than the table's own variance, as in Angrist and Pischke's (2009) rule of the larger standard error.
         effect = np.maximum(effect, min(np.median(design_effects), 1))
-    df = 1 / (1 / variance.df + 1 / effect_df)
-    return ErrorVariance(sandwich.directions, trend * variance.variance * effect, df, epsilon)
+    return trend * variance.variance * effect, 1 / (1 / variance.df + 1 / effect_df)
 
 
 def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
@@ -154,27 +175,3 @@ def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
     q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
     prior_df = q * min(prior.df, np.clip(30 * q.min(), *_PRIOR_WEIGHTS) * df)
     return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df
-
-
-def _with_common_shape(sandwich: Sandwich, covariances: Array) -> tuple[Sandwich, Array]:
-    """Whiten the contrasts by the shape of covariance that the features share, by Tyler's (1987) iteration.
-
-    Serial correlation and random slopes give the contrasts among visits such a shape.
-    """
-    count = covariances.shape[1]
-    shape = np.eye(count)
-    for _ in range(_SHAPE_STEPS):
-        sizes = np.einsum("fij,ij->f", covariances, np.linalg.inv(shape)) / count
-        shape = np.tensordot(1 / np.maximum(sizes, _TINY), covariances, 1) + PRIOR_FEATURES * np.eye(count)
-        shape /= len(covariances) + PRIOR_FEATURES
-    whitening = np.linalg.inv(np.linalg.cholesky(shape))
-    whitening *= np.sqrt(count / (whitening**2).sum())
-    return replace(sandwich, directions=sandwich.directions @ whitening.T), whitening @ covariances @ whitening.T
-
-
-def _sphericity(covariances: Array, df: float) -> Array:
-    """Box's ε, less the part of its departure from 1 that chance explains (Huynh and Feldt 1976)."""
-    count, traces = covariances.shape[1], np.einsum("fii->f", covariances)
-    unevenness = count * ((covariances / np.maximum(traces, _TINY)[:, None, None]) ** 2).sum(axis=(1, 2)) - 1
-    beyond_chance = (unevenness * (df + 2) - (count + 2) * (count - 1)) / max(df - count, 1)
-    return 1 / (1 + np.clip(beyond_chance, 0, count - 1))
