@@ -33,10 +33,6 @@ _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
 _LARGEST_RATIO = 1e4
 _NO_DF = 1e-6
-_CENSORED_AS_ERROR = 0.5
-"""Censored values vary, though their expectations do not, so a group of gaps looks tighter than it is. The share of
-a contrast that rests on them therefore counts as error too, at this weight. At 0, real groups of 4 and 5 gave a false
-hit in 10% of tables; at 1, groups of 6 found less than limma."""
 
 
 @dataclass(frozen=True)
@@ -218,7 +214,9 @@ class RobustFit:
             to_own_mean = self._random_gaps_to_own_mean(filled.values, np.isnan(values), features)
             whitened += to_own_mean
             winsorised += to_own_mean
-        unexplained = _CENSORED_AS_ERROR * filled.censored_share * filled.lost_df / null.df
+        # Censored values vary though their expectations do not, so a group of gaps looks tighter than it is. Their
+        # conditional variance counts as error, in the share of the null model's variance that the scores explain.
+        unexplained = filled.censored_share * filled.lost_df / np.maximum(null.df - filled.lost_df, 1)
         pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * sums_of_squares(scores)) / full.df
         return scores, pooled, *_sandwich_sums(sandwich, full.residuals(whitened))
 
