@@ -16,44 +16,40 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   abundances <- round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)
   to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
   A <- qr.Q(qr(t(to_estimates))) # orthonormal contrasts of the whitened values
+  sandwich <- sandwich_of(A, full, clusters)
+  own <- fill_gaps(Y, limits, full, rates)
 
   # The score test: gaps and outliers are treated under the null hypothesis.
   null <- with_hat(full, full$H - tcrossprod(A))
   filled <- fill_gaps(Y, limits, null, rates)
   Z <- null$W %*% filled$values
   winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
-  unexplained <- 0.5 * filled$censored * colSums(1 - filled$information) / null$df * colSums(crossprod(A, winsorised)^2)
-  own <- fill_gaps(Y, limits, full, rates) # a random gap adds no residual (Yates 1933)
-  moved <- full$W %*% ((1 - gap_terms(own$z, col_matrix(Y, rates))$censored) * (own$values - filled$values))
-  error <- error_variance(A, full, clusters, full$M %*% (Z + moved), (colSums((full$M %*% (winsorised + moved))^2) + unexplained) / full$df, abundances)
-  f <- colMeans(crossprod(error$A, winsorised)^2) / error$variance
-  p <- pf(f, nrow(L) * error$epsilon, error$df * error$epsilon, lower.tail = FALSE)
+  scores <- crossprod(A, winsorised)
+  is_random <- 1 - gap_terms(own$z, col_matrix(Y, rates))$censored
+  moved <- full$W %*% (is_random * (own$values - filled$values)) # a random gap adds no residual (Yates 1933)
+  lost_df <- colSums(1 - filled$information)
+  unexplained <- filled$censored * lost_df / pmax(null$df - lost_df, 1) * colSums(scores^2) # censored values vary too
+  pooled <- (colSums((full$M %*% (winsorised + moved))^2) + unexplained) / full$df
+  error <- error_variance(sandwich, scores, full$M %*% (Z + moved), pooled, full$df, abundances)
+  p <- pf(error$explained / nrow(L) / error$variance, nrow(L), error$df, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
 
-  # The estimate: the same steps under the full model, with Huber's correction and the information that gaps lack.
-  filled <- own
-  Z <- full$W %*% filled$values
+  # The estimate: the same steps under the full model, with Huber's correction.
+  Z <- full$W %*% own$values
   winsorised <- winsorise(Z, full)
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
-  error <- error_variance(A, full, clusters, full$M %*% Z, squares / pmax(full$df - colSums(1 - filled$information), 1), abundances)
-  # That information is about what the absorbed factors leave of X, as if the gaps cost their own effects nothing.
-  levels <- do.call(cbind, lapply(absorbed, function(codes) members(codes) %*% contr.sum(length(unique(codes)))))
-  n_absorbed <- if (is.null(levels)) 0 else qr(full$W %*% levels)$rank
-  basis <- qr.Q(qr(full$W %*% cbind(levels, X)))[, seq(n_absorbed + 1, ncol(X)), drop = FALSE]
-  unscaled <- vapply(seq_len(ncol(Y)), function(j) {
-    if (!anyNA(Y[, j])) return(sum(to_estimates^2))
-    olsen <- cbind(basis, ifelse(is.na(Y[, j]), filled$z[, j], full$M %*% Z[, j] / filled$sd[j]))
-    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(numeric(ncol(basis)), sum(!is.na(Y[, j]))) + 1e-9) # a cell may have none
-    contrast <- c(to_estimates %*% basis, 0)
-    drop(contrast %*% solve(information, contrast, tol = 0))
-  }, 0)
-  list(estimate = drop(to_estimates %*% winsorised), se = sqrt(error$variance * unscaled), p = p, q = p.adjust(p, "BH"))
+  pooled <- squares / pmax(full$df - colSums(1 - own$information), 1)
+  error <- error_variance(sandwich, scores, full$M %*% Z, pooled, full$df, abundances)
+  se <- sqrt(error$variance * unscaled_variances(Y, X, absorbed, full, own, to_estimates))
+  list(estimate = drop(to_estimates %*% winsorised), se = se, p = p, q = p.adjust(p, "BH"))
 }
 
 col_matrix <- function(like, by_column) matrix(by_column, nrow(like), ncol(like), byrow = TRUE)
 members <- function(codes) outer(codes, unique(codes), "==") * 1
 with_hat <- function(model, H) modifyList(model, list(H = H, M = diag(nrow(H)) - H, df = round(nrow(H) - sum(diag(H)))))
+
+## The working covariance ----
 
 # Generalised least squares: W whitens, and H and M give the fitted values and residuals of whitened values.
 gls <- function(X, spreads, groupings = list(), ratios = numeric()) {
@@ -96,9 +92,99 @@ consensus <- function(Y, X, factors, groupings, limits, rates) {
   model
 }
 
-# Gaps are lost at random or lie below the limit (Karpievitch et al. 2009). `depth` is how far, in SDs, they lie below their mean.
-gap_terms <- function(z, rate) list(censored = (1 - rate) * pnorm(z) / (rate + (1 - rate) * pnorm(z)), depth = (1 - rate) * dnorm(z) / (rate + (1 - rate) * pnorm(z)))
+## Outliers ----
 
+# Three steps of Huber's proposal 2, at two SDs. No value is drawn in beyond what `spared` holds for it.
+winsorise <- function(Z, model, spared = NA) {
+  values <- Z
+  for (consistency in c(1, rep(sqrt(pchisq(4, 3) + 8 * pnorm(-2)), 2))) {
+    bound <- 2 * outer(sqrt(pmax(diag(model$M), 0)), sqrt(colSums((model$M %*% values)^2) / model$df)) / consistency
+    fitted <- model$H %*% values
+    values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
+  }
+  values
+}
+
+## The moderated variance ----
+
+# limma's fitFDist: the prior of variances that have `df` degrees of freedom.
+prior_of <- function(x, df) {
+  if (length(x) < 3) return(list(variance = 0, df = 0, most_df = Inf))
+  x <- pmax(x, 1e-5 * median(x))
+  bias <- function(df) digamma(df / 2) - log(df / 2)
+  excess <- var(log(x)) - trigamma(df / 2)
+  if (excess <= 0) return(list(variance = mean(x), df = 1e15, most_df = df * length(x)))
+  prior_df <- uniroot(function(d) trigamma(d / 2) - excess, c(1 / excess, 4 / excess + 4), tol = 1e-12)$root
+  list(variance = exp(mean(log(x)) - bias(df) + bias(prior_df)), df = prior_df, most_df = df * length(x))
+}
+squeeze <- function(x, df, prior = prior_of(x, df)) list(variance = (df * x + prior$df * prior$variance) / (df + prior$df), df = pmin(df + prior$df, prior$most_df))
+
+# The sandwich estimator, corrected for leverage, with Satterthwaite's df for one contrast (Bell and McCaffrey 2002).
+sandwich_of <- function(A, model, clusters) {
+  k <- ncol(A)
+  parts <- lapply(seq_len(k), function(a) members(clusters) * A[, a])
+  over_parts <- function(f) Reduce(`+`, lapply(parts, f))
+  shares <- over_parts(function(part) colSums(part^2))
+  free <- over_parts(function(part) colSums((model$M %*% part)^2)) / pmax(shares, 1e-200)
+  grams <- over_parts(function(part) rowSums(crossprod(part, A)^2))
+  used <- free > 1e-6 & shares > 1e-12 * max(shares)
+  weights <- ifelse(used, k / free / sum(shares[used]), 0)
+  weighted <- do.call(cbind, lapply(parts, function(part) part * col_matrix(part, sqrt(weights))))
+  half_variance <- sum(weights^2 * grams * (2 * free - 1)) + sum(crossprod(weighted, model$H %*% weighted)^2)
+  list(covariance = function(residuals) crossprod(matrix(crossprod(weighted, residuals), ncol = k)),
+       expectation = crossprod(matrix(model$M %*% weighted, ncol = k)), clustered = anyDuplicated(clusters) > 0,
+       df = k * (k + 2) / (2 + sum(weights^2 * shares^2) / sum(weights^2 * grams)) / half_variance)
+}
+
+# Each feature's largest contrast (Scheffe 1953), under the shape of covariance that the features share (Tyler 1987).
+largest_contrasts <- function(scores, covariances, expectation) {
+  k <- nrow(scores)
+  if (k == 1) return(list(explained = drop(scores^2), variance = unlist(covariances)))
+  ridge <- diag(k) / 100
+  shape <- expectation
+  for (step in 1:3) {
+    total <- Reduce(`+`, lapply(covariances, function(S) k * S / sum(S * solve(shape + ridge))), 10 * expectation)
+    shape <- k * total / sum(diag(total))
+  }
+  root <- with(eigen(expectation + ridge, symmetric = TRUE), vectors %*% (sqrt(values) * t(vectors)))
+  precision <- root %*% solve(shape + ridge, root)
+  best <- precision %*% scores
+  own <- vapply(seq_along(covariances), function(j) sum(best[, j] * covariances[[j]] %*% best[, j]), 0)
+  unit <- k / sum(diag(precision))
+  list(explained = unit * colSums(scores * best), variance = unit * own / colSums(best * shape %*% best))
+}
+
+# The residual variance times the sandwich's design effect, each moderated (Smyth 2004).
+error_variance <- function(sandwich, scores, residuals, pooled, pooled_df, abundances) {
+  largest <- largest_contrasts(scores, apply(residuals, 2, sandwich$covariance, simplify = FALSE), sandwich$expectation)
+  ranks <- rank(abundances) - (length(pooled) + 1) / 2 # the prior variance follows abundance, as with limma's trend
+  slope <- sum(ranks * log(pmax(pooled, 1e-5 * median(pooled)))) / max(sum(ranks^2), 1)
+  trend <- exp(ranks * slope * length(ranks) / (length(ranks) + 10))
+  df <- sandwich$df
+  other_df <- pooled_df - df
+  if (other_df < 1e-6) return(with(squeeze(pooled / trend, pooled_df), list(explained = largest$explained, variance = trend * variance, df = df)))
+
+  effects <- pmax(largest$variance / (colSums(residuals^2) / pooled_df), 1e-9)
+  rest <- max(1 - mean(effects) * df / pooled_df, other_df / pooled_df / 100)
+  variance <- squeeze(pooled / trend, 1 / ((1 - rest)^2 / df + rest^2 / other_df))
+  effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
+  prior <- prior_of(effects, effect_df)
+  stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
+  prior_df <- stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df)
+  effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = prior_df, most_df = Inf))
+  if (!sandwich$clustered) effect$variance <- pmax(effect$variance, min(median(effects), 1))
+  list(explained = largest$explained, variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df))
+}
+
+## Gaps: each was lost at random or lies below the limit (Karpievitch et al. 2009) ----
+
+# For a gap whose limit is z SDs above its mean: the chance that it is censored, and its expected depth in SDs.
+gap_terms <- function(z, rate) {
+  lost <- rate + (1 - rate) * pnorm(z)
+  list(censored = (1 - rate) * pnorm(z) / lost, depth = (1 - rate) * dnorm(z) / lost)
+}
+
+# Each feature's rate of random gaps, from the heights of the values above their limits.
 random_gap_rates <- function(heights) {
   n <- nrow(heights)
   gaps <- colSums(is.na(heights))
@@ -123,6 +209,7 @@ random_gap_rates <- function(heights) {
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }
 
+# Tobit regression by EM: each gap is put at its expectation under the model.
 fill_gaps <- function(Y, limits, model, rates) {
   filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)), censored = numeric(ncol(Y)))
   seen_sd <- apply(Y, 2, function(y) sqrt(mean((na.omit(y) - mean(y, na.rm = TRUE))^2)))
@@ -153,64 +240,19 @@ fill_gaps <- function(Y, limits, model, rates) {
   filled
 }
 
-# Three steps of Huber's proposal 2, at two SDs. No value is drawn in beyond what `spared` holds for it.
-winsorise <- function(Z, model, spared = NA) {
-  values <- Z
-  for (consistency in c(1, rep(sqrt(pchisq(4, 3) + 8 * pnorm(-2)), 2))) {
-    bound <- 2 * outer(sqrt(pmax(diag(model$M), 0)), sqrt(colSums((model$M %*% values)^2) / model$df)) / consistency
-    fitted <- model$H %*% values
-    values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
-  }
-  values
-}
-
-# limma's fitFDist: the prior of variances that have `df` degrees of freedom.
-prior_of <- function(x, df) {
-  if (length(x) < 3) return(list(variance = 0, df = 0, most_df = Inf))
-  x <- pmax(x, 1e-5 * median(x))
-  bias <- function(df) digamma(df / 2) - log(df / 2)
-  excess <- var(log(x)) - trigamma(df / 2)
-  if (excess <= 0) return(list(variance = mean(x), df = 1e15, most_df = df * length(x)))
-  prior_df <- uniroot(function(d) trigamma(d / 2) - excess, c(1 / excess, 4 / excess + 4), tol = 1e-12)$root
-  list(variance = exp(mean(log(x)) - bias(df) + bias(prior_df)), df = prior_df, most_df = df * length(x))
-}
-squeeze <- function(x, df, prior = prior_of(x, df)) list(variance = (df * x + prior$df * prior$variance) / (df + prior$df), df = pmin(df + prior$df, prior$most_df))
-
-# The residual variance times the design effect of the sandwich (Bell and McCaffrey 2002), each moderated (Smyth 2004).
-error_variance <- function(A, model, clusters, residuals, pooled, abundances) {
-  ranks <- rank(abundances) - (length(pooled) + 1) / 2 # the prior variance follows abundance, as with limma's trend
-  trend <- exp(ranks * sum(ranks * log(pmax(pooled, 1e-5 * median(pooled)))) / max(sum(ranks^2), 1) * length(ranks) / (length(ranks) + 10))
-  pooled <- pooled / trend
-  k <- ncol(A)
-  parts <- lapply(seq_len(k), function(a) members(clusters) * A[, a])
-  shares <- Reduce(`+`, lapply(parts, function(part) colSums(part^2)))
-  free <- Reduce(`+`, lapply(parts, function(part) colSums((model$M %*% part)^2))) / pmax(shares, 1e-200)
-  used <- free > 1e-6 & shares > 1e-12 * max(shares)
-  weights <- ifelse(used, 1 / free / sum(shares[used]), 0)
-  weighted <- do.call(cbind, lapply(parts, function(part) part * col_matrix(part, sqrt(weights))))
-  own <- Reduce(`+`, lapply(parts, function(part) rowSums(crossprod(part, A)^2)))
-  df <- 1 / (sum(weights^2 * own * (2 * free - 1)) + sum(crossprod(weighted, model$H %*% weighted)^2))
-  sandwiches <- lapply(seq_len(ncol(residuals)), function(j) crossprod(matrix(crossprod(weighted, residuals[, j]), ncol = k)))
-  if (k > 1 && anyDuplicated(clusters)) { # whiten the contrasts by the shape that the features share (Tyler 1987)
-    shape <- diag(k)
-    for (step in 1:3) shape <- Reduce(`+`, lapply(sandwiches, function(S) k * S / sum(S * solve(shape))), 10 * diag(k)) / (length(pooled) + 10)
-    root <- solve(chol(shape)) * sqrt(k / sum(diag(solve(shape))))
-    A <- A %*% root
-    sandwiches <- lapply(sandwiches, function(S) t(root) %*% S %*% root)
-  }
-  traces <- vapply(sandwiches, function(S) sum(diag(S)), 0)
-  unevenness <- k * vapply(sandwiches, function(S) sum(S^2), 0) / traces^2 - 1
-  epsilon <- 1 / (1 + pmin(pmax((unevenness * (df + 2) - (k + 2) * (k - 1)) / max(df - k, 1), 0), k - 1)) # Huynh and Feldt
-  other_df <- model$df - df
-  if (other_df < 1e-6) return(with(squeeze(pooled, model$df), list(variance = trend * variance, df = df, A = A, epsilon = epsilon)))
-
-  effects <- pmax(traces / (colSums(residuals^2) / model$df), 1e-9)
-  rest <- max(1 - mean(effects) * df / model$df, other_df / model$df / 100)
-  variance <- squeeze(pooled, 1 / ((1 - rest)^2 / df + rest^2 / other_df))
-  effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
-  prior <- prior_of(effects, effect_df)
-  stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
-  effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df), most_df = Inf))
-  if (!anyDuplicated(clusters)) effect$variance <- pmax(effect$variance, min(median(effects), 1))
-  list(variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df), A = A, epsilon = epsilon)
+# The variance of an estimate over the residual variance, from the observed information in Olsen's (1978) parameters.
+# Gaps are taken to cost the effects of the absorbed factors nothing.
+unscaled_variances <- function(Y, X, absorbed, model, filled, to_estimate) {
+  levels <- do.call(cbind, lapply(absorbed, function(codes) members(codes) %*% contr.sum(length(unique(codes)))))
+  n_absorbed <- if (is.null(levels)) 0 else qr(model$W %*% levels)$rank
+  basis <- qr.Q(qr(model$W %*% cbind(levels, X)))[, seq(n_absorbed + 1, ncol(X)), drop = FALSE]
+  contrast <- c(to_estimate %*% basis, 0)
+  residuals <- model$M %*% model$W %*% filled$values
+  vapply(seq_len(ncol(Y)), function(j) {
+    seen <- !is.na(Y[, j])
+    if (all(seen)) return(sum(to_estimate^2))
+    olsen <- cbind(basis, ifelse(seen, residuals[, j] / filled$sd[j], filled$z[, j]))
+    information <- crossprod(olsen * sqrt(filled$information[, j])) + diag(c(numeric(ncol(basis)), sum(seen)) + 1e-9)
+    drop(contrast %*% solve(information, contrast, tol = 0))
+  }, 0)
 }

@@ -100,6 +100,50 @@ def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
     np.testing.assert_allclose(sandwich.covariances(model.residuals(values)).ravel(), expected)
 
 
+@pytest.mark.parametrize("absorbed", [None, sum_contrasts([np.arange(24) % 5])])
+def test_the_sandwichs_expectation_is_its_sum_over_an_orthonormal_basis_of_errors(absorbed):
+    subject, matrix = np.arange(24) // 4, np.random.default_rng(0).lognormal(size=(24, 4))
+    model = Projection(matrix, absorbed, WorkingCovariance(np.ones(24), [subject], [1.0]))
+    sandwich = Sandwich.of(model, model.basis.vectors[:, 1:], subject)
+    np.testing.assert_allclose(sandwich.expectation, sandwich.covariances(model.residuals(np.eye(24))).sum(axis=0))
+
+
+def test_one_contrast_among_the_visits_of_eight_subjects_has_seven_degrees_of_freedom():
+    subject, visit = np.divmod(np.arange(40), 5)
+    model = Projection(np.column_stack([np.ones(40), np.eye(5)[visit, 1:]]), None, WorkingCovariance(np.ones(40)))
+    assert Sandwich.of(model, model.basis.vectors[:, 1:], subject).df == pytest.approx(7)
+
+
+def n_tables_with_hit(model, draw, rows, n_tables):
+    rng, term = np.random.default_rng(0), Hypotheses.of_term("term", rows)
+    tables = (model.fit(draw(rng)).test(term)["p"][:, 0] for _ in range(n_tables))
+    return sum(stats.false_discovery_control(p).min() < 0.05 for p in tables)
+
+
+def test_features_that_spread_more_in_one_of_four_groups_give_no_false_hits():
+    group = np.arange(32) // 8
+    model = RobustModel(np.column_stack([np.ones(32), np.eye(4)[group, 1:]]), factors=[group])
+    spreads = np.where((group[:, None] == 0) & (np.arange(200) < 40), 3, 1)
+    found = n_tables_with_hit(model, lambda rng: spreads * rng.normal(size=(32, 200)), np.eye(4)[1:], 100)
+    assert found <= stats.binom.ppf(0.99, 100, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("n_visits", "slopes"), [([7, 7, 5, 3, 2, 2], 0), ([6] * 12, 4)], ids=["drop-out", "some slopes"]
+)
+def test_many_visits_of_few_subjects_give_no_false_hits(n_visits, slopes):
+    subject, visit = np.nonzero(np.arange(max(n_visits)) < np.array(n_visits)[:, None])
+    matrix = np.column_stack([np.ones(len(visit)), np.eye(visit.max() + 1)[visit, 1:]])
+
+    def draw(rng):
+        level, slope = rng.normal(size=(2, len(n_visits), 100))[:, subject]
+        own_trend = slopes * (np.arange(100) < 20) * slope * (visit / visit.max() - 0.5)[:, None]
+        return level + own_trend + rng.normal(size=level.shape)
+
+    found = n_tables_with_hit(RobustModel(matrix, groupings=[subject]), draw, np.eye(matrix.shape[1])[1:], 100)
+    assert found <= stats.binom.ppf(0.99, 100, 0.05)
+
+
 @settings(max_examples=10)
 @given(st.integers(0, 999))
 def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):

@@ -74,7 +74,9 @@ class Sandwich:
         half_variance = (weights**2 * squared_grams) @ (1 - 2 * leverages) + model.squared_hat_products(weighted)
         # That is of the trace. One combination varies more, by the fourth moments of a random unit vector.
         mean_rank = weights**2 @ shares**2 / (weights**2 @ squared_grams)
-        return Sandwich(directions, clusters, weights, expectation, count * (count + 2) / (2 + mean_rank) / half_variance)
+        return Sandwich(
+            directions, clusters, weights, expectation, count * (count + 2) / (2 + mean_rank) / half_variance
+        )
 
     def covariances(self, residuals: Array) -> Array:
         """Features × contrasts × contrasts."""
