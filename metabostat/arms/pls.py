@@ -15,14 +15,13 @@ from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import VIP_LIMIT, count_components
 from metabostat.core.arrays import Array
 from metabostat.core.errors import check_choice, check_count
+from metabostat.core.metrics import simplest_near_best
 from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.kernels import gap_batch, pls_batch
-from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
-from metabostat.kernels.scaled_grams import FoldGrams
-from metabostat.kernels.scaling import SCALINGS, centre_and_divisor, has_gaps
+from metabostat.kernels.scaling import SCALINGS, Scaling, has_gaps
 from metabostat.models.inputs import response_scaling
 from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, may_matter, needs_learning
 from metabostat.models.latent.opls import OPLS, OPLSDA
@@ -180,30 +179,17 @@ class PLSLearner(Learner):
         """The scale of a single response changes no prediction."""
         if Y.shape[1] == 1:
             return 1.0
-        return centre_and_divisor(Y.reshape(-1, Y.shape[2]).T, self.y_scaling)[1].reshape(*Y.shape[:2], 1)
+        return Scaling.of(Y.reshape(-1, Y.shape[2]).T, self.y_scaling)[1].reshape(*Y.shape[:2], 1)
 
     def _cross_validate(self, fold: Fold, X: Array, Y: Array, masks: Array | None) -> Array:
         """Held-out predictions of the training rows, for each count."""
         inner = fold.own_folds(self.model, fold.y[0]) if fold.inner is None else fold.inner
-        labels, inner = np.unique(inner, return_inverse=True)
-        training = inner != np.arange(len(labels))[:, None]
-        if len(labels) > 1 and pls_batch.folds_go_together(Y, self.largest) and not has_gaps(X):
-            grams = FoldGrams(X[: fold.n_train], training.astype(float), self.model.scaling, len(Y), masks)
-            if grams.precise:  # every fold of every labelling is then one member of a batch
-                Y, in_training = Y.repeat(len(labels), axis=0), grams.training[:, None]
-                by_fold = np.where(in_training, Y, np.nan)
-                mean, divisor = np.nanmean(by_fold, axis=2, keepdims=True), self._divisor(by_fold)
-                centred = np.multiply((Y - mean) / divisor, in_training, order="C")
-                predictions = pls_batch.cross_validate(grams, centred, self.largest) * divisor + mean
-                by_labelling = predictions.reshape(self.largest, -1, len(labels), *Y.shape[1:])
-                return np.take_along_axis(by_labelling, inner[None, None, None, None], axis=2)[:, :, 0]
         held_out = np.zeros((self.largest, *Y.shape))
-        for kept in training:
-            train, test = np.flatnonzero(kept), np.flatnonzero(~kept)
+        for held in inner == np.unique(inner)[:, None]:
+            train, test = np.flatnonzero(~held), np.flatnonzero(held)
             if len(train):
-                held_out[..., test] = self.fit_counts(
-                    X[np.append(train, test)], Y.take(train, axis=2), masks, self.largest
-                )[1]
+                rows = X[np.append(train, test)]
+                held_out[..., test] = self.fit_counts(rows, Y.take(train, axis=2), masks, self.largest)[1]
         return held_out
 
     def _best_counts(self, held_out: Array, Y: Array) -> Array:

@@ -43,6 +43,11 @@ def q2(predicted: Array, truth: Array, all_truth: Array) -> Array:
     return 1 - (mean_squared_error / all_truth.var(axis=-2)).mean(axis=-1)
 
 
+def simplest_near_best(q2: Array) -> Array:
+    """The first position along axis 0 whose Q² is within 0.01 of the best. It picks a number of components."""
+    return np.argmax(q2 >= q2.max(axis=0) - 0.01, axis=0)
+
+
 def auc(score: Array, truth: Array, all_truth: Array) -> Array:
     """The area under the ROC curve, as the Mann-Whitney statistic; the mean over classes, each against the rest."""
     n_cases = truth.sum(axis=-2)

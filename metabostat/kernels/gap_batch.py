@@ -13,20 +13,19 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled
 from metabostat.kernels.nipals import EXHAUSTED, ratio
 from metabostat.kernels.pls_batch import as_vip
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 
 
 class _Residuals:
     """`nipals.Residual` for each labelling. Test rows have their scores removed too, but count in no column's sum."""
 
     def __init__(self, X: Array, n_train: int, scaling: str, masks: Array, count: int) -> None:
-        centre, divisor, constant = centre_and_divisor(X[:n_train], scaling)
-        self.Z = (X - centre) / divisor
-        self.Z[:, constant] = 0.0
+        scale = Scaling.of(X[:n_train], scaling)
+        self.Z = scale.apply(X)
         gaps = np.flatnonzero(np.isnan(self.Z))
         self.Z.flat[gaps] = 0.0
         self.rows, self.columns = (each.astype(np.uint32) for each in np.divmod(gaps, X.shape[1]))
-        self.n_train, self.masks, self.varies = n_train, masks.T, masks & ~constant
+        self.n_train, self.masks, self.varies = n_train, masks.T, masks & ~scale.constant
         self.scores, self.loadings = (np.empty((count, size, len(masks))) for size in X.shape)
         self.at_gaps, self.n_removed = np.zeros((len(gaps), len(masks))), 0
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.cholesky import solve
 from metabostat.kernels.compiling import SIMD, compiled, inner
 
 ALIASED_BELOW = 1e-10
@@ -25,6 +24,21 @@ def factorise(gram: Array, least_pivot: float) -> None:
             gram[k, i] = (gram[k, i] - total) / gram[i, i]
             pivot -= gram[k, i] ** 2
         gram[k, k] = np.sqrt(pivot) if pivot > least_pivot else np.inf
+
+
+@compiled(fastmath=SIMD, error_model="numpy")
+def solve(factor: Array, size: int, right: Array, out: Array) -> None:
+    """Solve Gram × out = right for the first `size` entries."""
+    for i in range(size):
+        total = 0.0
+        for j in range(i):
+            total += factor[i, j] * out[j]
+        out[i] = (right[i] - total) / factor[i, i]
+    for i in range(size - 1, -1, -1):
+        value = out[i] / factor[i, i]
+        out[i] = value
+        for j in range(i):
+            out[j] -= value * factor[i, j]
 
 
 @inner(fastmath=SIMD)

@@ -9,18 +9,97 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import without_allocation
-from metabostat.kernels.scaled_grams import FoldGrams, ScaledGram, TridiagonalGram
+from metabostat.kernels.scaling import scaled
 
 EXHAUSTED = 1e-11
 """A score this small beside the first is rounding: the rank has run out, and the component adds nothing."""
+_REDUCTION_COST = 6
+"""Making an n × n matrix tridiagonal takes as long as about this many times n products with it."""
 _BLOCK = 128
 """So many labellings' scores stay in the processor's cache."""
-_SMALL_BATCH = 50_000
-"""With no more responses than this, the predictions of every fold take little memory."""
-Gram = ScaledGram | TridiagonalGram | FoldGrams
+
+
+class ScaledGram:
+    """Products with ZZᵀ, where Z is X centred and scaled on its first `n_train` rows.
+
+    `masks` (labellings × features) gives each labelling its own features. Those that all labellings share go
+    into one Gram matrix, if `n_products` vectors will repay it; the rest are multiplied through X.
+    """
+
+    def __init__(self, X: Array, n_train: int, scaling: str, masks: Array | None, n_products: int) -> None:
+        self.n_train = n_train
+        self.Z, constant = scaled(X, n_train, scaling)
+        self.masks = None if masks is None or masks.all() else masks
+        self.varies = ~constant if self.masks is None else self.masks & ~constant
+        shared = np.ones(X.shape[1], dtype=bool) if self.masks is None else self.masks.all(axis=0)
+        self._gram, self._rest, self._rest_masks = None, self.Z, self.masks
+        n, n_shared = len(X), shared.sum()
+        if n * n_shared / 2 + n_products * n < 2 * n_products * n_shared:
+            common = self.Z if shared.all() else self.Z[:, shared]
+            self._gram, self._rest = (common @ common.T)[:n_train], self.Z[:, ~shared]
+            self._rest_masks = None if self.masks is None else self.masks[:, ~shared]
+
+    def times(self, vectors: Array, out: Array | None = None) -> Array:
+        """Labellings × training rows in, labellings × all rows out."""
+        if self._gram is not None and not self._rest.shape[1]:
+            return np.matmul(vectors, self._gram, out=out)
+        weights = vectors @ self._rest[: self.n_train]
+        if self._rest_masks is not None:
+            weights *= self._rest_masks
+        product = np.matmul(weights, self._rest.T, out=out)
+        if self._gram is not None:
+            product += vectors @ self._gram
+        return product
+
+    def tridiagonal(self, n_products: int) -> "TridiagonalGram | None":
+        """The same products in a cheaper form, if there is one and `n_products` vectors will repay it."""
+        if self._gram is None or self._rest.shape[1] or n_products < _REDUCTION_COST * self.n_train or self.n_train < 3:
+            return None
+        return TridiagonalGram(self._gram)
+
+    def covariances(self, vectors: Array) -> Array:
+        """Zᵀv for each labelling's vector over the training rows; zero outside its mask."""
+        products = vectors @ self.Z[: self.n_train]
+        return products if self.masks is None else products * self.masks
+
+
+class TridiagonalGram:
+    """The Gram matrix with its training rows rotated by Householder's reduction, so that a product takes O(n).
+
+    PLS needs only inner products over the training rows, which the rotation leaves as they are.
+
+    Attributes:
+        rotation: `vectors @ rotation` are the vectors in the new coordinates. Test rows are not rotated.
+    """
+
+    def __init__(self, gram: Array) -> None:
+        n_train = len(gram)
+        reflectors, self._diagonal, self._off_diagonal, scales, _ = lapack.dsytrd(gram[:, :n_train], True, 32 * n_train)
+        self.rotation = lapack.dorghr(reflectors, scales, lwork=32 * n_train)[0]
+        self._test = self.rotation.T @ gram[:, n_train:]
+
+    def times(self, vectors: Array, out: Array | None = None) -> Array:
+        """As `ScaledGram.times`."""
+        n_train, n_test = self._test.shape
+        out = np.empty((len(vectors), n_train + n_test)) if out is None else out
+        _tridiagonal_product(self._diagonal, self._off_diagonal, np.ascontiguousarray(vectors), out)
+        np.matmul(vectors, self._test, out=out[:, n_train:])
+        return out
+
+
+@without_allocation
+def _tridiagonal_product(diagonal: Array, off_diagonal: Array, vectors: Array, out: Array) -> None:
+    last = len(diagonal) - 1
+    for b in range(len(vectors)):
+        v = vectors[b]
+        out[b, 0] = diagonal[0] * v[0] + off_diagonal[0] * v[1]
+        for i in range(last - 1):
+            out[b, i + 1] = off_diagonal[i] * v[i] + diagonal[i + 1] * v[i + 1] + off_diagonal[i + 1] * v[i + 2]
+        out[b, last] = off_diagonal[last - 1] * v[last - 1] + diagonal[last] * v[last]
 
 
 @dataclass(frozen=True)
@@ -38,12 +117,9 @@ class KernelFits:
     count: int
     orthogonal: bool
 
-    def _fit(self, gram: Gram, centred: Array) -> tuple[Array, Array]:
-        return _components(gram, centred, np.ones((1, self.gram.n_train)), len(self.gram.Z), self.count)
-
     @cached_property
     def _scores_and_slopes(self) -> tuple[Array, Array]:
-        return self._fit(self.gram, np.subtract(self.Y, self.mean, order="C"))
+        return _components(self.gram, np.subtract(self.Y, self.mean, order="C"), len(self.gram.Z), self.count)
 
     def predictions(self) -> Array:
         """Of the centred responses: counts × labellings × responses × test rows."""
@@ -57,7 +133,9 @@ class KernelFits:
             centred = np.subtract(self.Y[block], self.mean[block], order="C")
             if tridiagonal:
                 centred = (centred.reshape(-1, n_train) @ tridiagonal.rotation).reshape(centred.shape)
-            predicted[:, block] = _predictions(*self._fit(tridiagonal or self.gram, centred), n_train)
+            predicted[:, block] = _predictions(
+                *_components(tridiagonal or self.gram, centred, n_rows, self.count), n_train
+            )
         return predicted
 
     def vip(self, counts: Array) -> Array:
@@ -84,25 +162,15 @@ def fit(
     return KernelFits(gram, Y, mean, count, orthogonal)
 
 
-def folds_go_together(Y: Array, count: int) -> bool:
-    """Whether these labellings are too few to repay a scaled copy of X, and a Gram matrix, for each fold."""
-    return len(Y) == 1 or (len(Y) * count < Y.shape[2] / 2 and Y.size < _SMALL_BATCH)
-
-
-def cross_validate(grams: FoldGrams, Y: Array, count: int) -> Array:
-    """Predictions for every row in every fold, counts first. Y is folds × responses × rows, and zero where held out."""
-    return _predictions(*_components(grams, Y, grams.training, Y.shape[2], count))
-
-
-def _predictions(scores: Array, slopes: Array, first_row: int = 0) -> Array:
+def _predictions(scores: Array, slopes: Array, first_row: int) -> Array:
     steps = slopes[..., None] * scores[:, :, None, first_row:]
     for count in range(1, len(steps)):
         steps[count] += steps[count - 1]
     return steps
 
 
-def _components(gram: Gram, Y: Array, training: Array, n_rows: int, count: int) -> tuple[Array, Array]:
-    """Scores and slopes. Y is left as its residual, and `training` weighs its rows by 0 or 1, for all or for each.
+def _components(gram: ScaledGram | TridiagonalGram, Y: Array, n_rows: int, count: int) -> tuple[Array, Array]:
+    """Scores and slopes. Y is left as its residual.
 
     Scores are components × labellings × all rows, of length 1 over the training rows, or zero beyond the rank.
     Slopes are components × labellings × responses.
@@ -119,7 +187,7 @@ def _components(gram: Gram, Y: Array, training: Array, n_rows: int, count: int) 
             if a:  # K times the residual is updated by one product, whatever the number of responses
                 products -= slopes[a - 1, :, :, None] * gram.times(scores[a - 1, :, :n_train])[:, None]
             _dominant_score(residual, products, scores[a], *np.empty((2, n_responses, n_responses)))
-        _add_component(a, scores, slopes, residual, training, floor)
+        _add_component(a, scores, slopes, residual, floor)
     return scores, slopes
 
 
@@ -164,20 +232,20 @@ def _dominant_score(residual: Array, products: Array, scores: Array, power: Arra
 
 
 @without_allocation
-def _add_component(a: int, scores: Array, slopes: Array, residual: Array, training: Array, floor: Array) -> None:
+def _add_component(a: int, scores: Array, slopes: Array, residual: Array, floor: Array) -> None:
     """Orthonormalise `scores[a]` against the earlier scores (Gram–Schmidt), and deflate the responses by it."""
     n_train, n = residual.shape[2], scores.shape[2]
     for b in range(len(residual)):
-        score, counts = scores[a, b], training[min(b, len(training) - 1)]
+        score = scores[a, b]
         for earlier in range(a):
             overlap = 0.0
             for i in range(n_train):
-                overlap += counts[i] * score[i] * scores[earlier, b, i]
+                overlap += score[i] * scores[earlier, b, i]
             for i in range(n):
                 score[i] -= overlap * scores[earlier, b, i]
         squares = 0.0
         for i in range(n_train):
-            squares += counts[i] * score[i] * score[i]
+            squares += score[i] * score[i]
         if a == 0:
             floor[b] = EXHAUSTED**2 * squares
         inverse = 1 / np.sqrt(squares) if squares > floor[b] else 0.0
@@ -188,7 +256,7 @@ def _add_component(a: int, scores: Array, slopes: Array, residual: Array, traini
             for i in range(n_train):
                 slope += score[i] * residual[b, response, i]
             for i in range(n_train):
-                residual[b, response, i] -= slope * counts[i] * score[i]
+                residual[b, response, i] -= slope * score[i]
             slopes[a, b, response] = slope
 
 

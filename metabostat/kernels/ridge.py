@@ -3,7 +3,7 @@
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 
 RELATIVE_PENALTIES = np.geomspace(1e3, 1e-2, 21)
 """The penalties that are tried, as multiples of the mean eigenvalue of the Gram matrix, the largest first."""
@@ -20,7 +20,7 @@ class RidgeSolver:
     """
 
     def __init__(self, X: Array, units: Array) -> None:
-        self._centre, divisor, constant = centre_and_divisor(X, "uv")
+        self._centre, divisor, constant = Scaling.of(X, "uv")
         self._scale = ~constant / divisor
         self._Z = Z = (X - self._centre) * self._scale
         is_wide = len(Z) <= Z.shape[1]

@@ -1,5 +1,7 @@
 """The centre and divisor of each column scaling (van den Berg et al. 2006)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from metabostat.core.arrays import Array
@@ -14,12 +16,27 @@ def has_gaps(X: Array) -> bool:
     return bool(np.isnan(np.ones(len(X)) @ X).any())
 
 
-def centre_and_divisor(X: Array, scaling: str) -> tuple[Array, Array, Array]:
-    """Centre, divisor and a mask of constant columns, from the observed values of each column.
+class Scaling(NamedTuple):
+    """A column scaling learned from training rows."""
 
-    A constant column has divisor 1, as has one whose mean is zero under "vast" and "level".
-    """
-    return _describe(X, len(X), scaling)[1:]
+    centre: Array
+    divisor: Array
+    constant: Array
+
+    @classmethod
+    def of(cls, values: Array, name: str) -> "Scaling":
+        """Learn the named scaling from the observed values of each column.
+
+        A constant column has divisor 1, as has one whose mean is zero under "vast" and "level".
+        """
+        return cls(*_describe(values, len(values), name)[1:])
+
+    def apply(self, values: Array) -> Array:
+        """Scale rows. Columns that were constant become zero, whatever they hold now."""
+        scaled = values - self.centre
+        scaled /= self.divisor
+        scaled[:, self.constant] = 0.0
+        return scaled
 
 
 def scaled(X: Array, n_train: int, scaling: str) -> tuple[Array, Array]:
@@ -29,7 +46,7 @@ def scaled(X: Array, n_train: int, scaling: str) -> tuple[Array, Array]:
 
 
 def _describe(X: Array, n_train: int, scaling: str) -> tuple[Array, Array, Array, Array]:
-    """Every row's deviation from the mean of the first rows, and their `centre_and_divisor`."""
+    """Every row's deviation from the mean of the first rows, and their `Scaling`."""
     check_choice("scaling", scaling, SCALINGS)
     count: Array | int = n_train
     training = X[:n_train]
@@ -41,15 +58,13 @@ def _describe(X: Array, n_train: int, scaling: str) -> tuple[Array, Array, Array
     deviation = np.nan_to_num(X - mean, copy=False) if incomplete else X - mean
     sd = np.sqrt(np.einsum("ij,ij->j", deviation[:n_train], deviation[:n_train]) / np.maximum(count - 1, 1))
     constant = sd <= ROUNDING * np.abs(mean)
-    divisor = (
-        np.fmax.reduce(training) - np.fmin.reduce(training) if scaling == "range" else divisor_of(scaling, mean, sd)
-    )
     centre = np.zeros_like(mean) if scaling == "none" else mean
-    return deviation, centre, np.where(constant, 1.0, divisor), constant
+    return deviation, centre, np.where(constant, 1.0, _divisor(scaling, training, mean, sd)), constant
 
 
-def divisor_of(scaling: str, mean: Array, sd: Array) -> Array:
-    """For any scaling but "range"."""
+def _divisor(scaling: str, X: Array, mean: Array, sd: Array) -> Array:
+    if scaling == "range":
+        return np.fmax.reduce(X) - np.fmin.reduce(X)
     if scaling == "uv":
         return sd
     if scaling == "pareto":

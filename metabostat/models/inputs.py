@@ -14,7 +14,7 @@ from metabostat.core.arrays import Array, quiet_gaps
 from metabostat.core.errors import InputError, listed
 from metabostat.design import splits
 from metabostat.design.splits import Folds
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 
 
 class LabelledArray(NamedTuple):
@@ -23,26 +23,6 @@ class LabelledArray(NamedTuple):
     values: Array
     rows: pd.Index
     columns: pd.Index
-
-
-class Scaling(NamedTuple):
-    """A column scaling learned from training rows."""
-
-    centre: Array
-    divisor: Array
-    constant: Array
-
-    @classmethod
-    def of(cls, values: Array, name: str) -> "Scaling":
-        """Learn the named scaling."""
-        return cls(*centre_and_divisor(values, name))
-
-    def apply(self, values: Array) -> Array:
-        """Scale rows. Columns that were constant become zero, whatever they hold now."""
-        scaled = values - self.centre
-        scaled /= self.divisor
-        scaled[:, self.constant] = 0.0
-        return scaled
 
 
 class CodedResponse(NamedTuple):

@@ -21,7 +21,7 @@ from metabostat.design.repeats import mostly_spans
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.kernels.nipals import ratio
 from metabostat.kernels.principal import leading_axes, signs
-from metabostat.models.inputs import Scaling
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.overview import PCAInput
 
 N_COMPONENTS = 10

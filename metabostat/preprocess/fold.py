@@ -11,7 +11,7 @@ from metabostat.core import blocks
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError
 from metabostat.core.study import Study
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 from metabostat.preprocess.batches import BatchCorrection
 from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
@@ -234,7 +234,7 @@ class FoldPreprocessor:
                 ratio = column_medians(to_raw(X, self.input_scale)) / self.quality["blank_mean"].to_numpy()
                 self._drop(ratio < limit, "blank ratio", ratio, limit)
             if (limit := self.recipe.max_d_ratio) is not None:
-                _, sd, constant = centre_and_divisor(to_raw(X, self.input_scale), "uv")
+                _, sd, constant = Scaling.of(to_raw(X, self.input_scale), "uv")
                 ratio = self.quality["qc_sd"].to_numpy() / np.where(constant, 0, sd)
                 self._drop(ratio > limit, "D-ratio", ratio, limit)
 

@@ -9,7 +9,7 @@ from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 from metabostat.preprocess import drift
 from metabostat.preprocess.materials import judging_material, on_one_level
 from metabostat.preprocess.normalise import divide, natural_log, require_scale, to_raw
@@ -106,7 +106,7 @@ def diluted_in_pool(samples: Array, qcs: Array, scale: str, weak: float) -> Arra
 
 def cv(raw: Array) -> Array:
     """SD over mean of each column's observed values; NaN with under two values or a mean that is not positive."""
-    mean, sd, constant = centre_and_divisor(raw, "uv")
+    mean, sd, constant = Scaling.of(raw, "uv")
     known = ((~np.isnan(raw)).sum(axis=0) > 1) & (mean > 0)
     return np.where(constant, 0.0, sd) / np.where(known, mean, np.nan)
 
@@ -145,7 +145,7 @@ def _correct_block(values: Array, is_qc: Array, materials: Array, correction: Co
             "correction": model,
             "qc_cv_before": before,
             "qc_cv": after,
-            "qc_sd": after * centre_and_divisor(raw, "center")[0],
+            "qc_sd": after * Scaling.of(raw, "center")[0],
             "qc_median": column_medians(judged),
         }
     )

@@ -5,7 +5,7 @@ from sklearn.utils import Tags
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 from metabostat.preprocess.base import ValueTransformer
 from metabostat.preprocess.normalise import positive_only, require_scale
 
@@ -110,7 +110,7 @@ class FeatureScaler(ValueTransformer):
         self.scaling = scaling
 
     def _learn(self, X: Array) -> None:
-        self.centre_, self.divisor_, self.constant_ = centre_and_divisor(X, self.scaling)
+        self.centre_, self.divisor_, self.constant_ = Scaling.of(X, self.scaling)
 
     def _apply(self, X: Array) -> Array:
         return (X - self.centre_) / self.divisor_

@@ -5,7 +5,7 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.design import splits
 from metabostat.design.factor_splits import FactorShuffle
-from metabostat.models.inputs import Scaling
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.structured.estimator import Experiment, StructuredPLS, vip_columns
 from metabostat.models.structured.fitting import CodedPLS, Gram, column_vip, x_weights
 

@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from metabostat.core.arrays import Array
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.kernels.neighbours import fill_from_neighbours, rank_donors
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.adjustment import Adjustment
-from metabostat.models.inputs import Scaling
 from metabostat.models.structured.fitting import Gram, is_tall
 from metabostat.preprocess import HalfMinimumImputer
 from metabostat.preprocess.analysis import Analysis

@@ -107,9 +107,8 @@ def test_a_batch_long_enough_for_the_tridiagonal_gram_matrix(kind, response, p, 
 
 
 @pytest.mark.parametrize(("kind", "response"), [(ms.PLSDA, "three"), (ms.PLS, "quantity")])
-def test_few_labellings_with_features_of_their_own_are_tuned_together(kind, response):
+def test_few_labellings_with_features_of_their_own_are_tuned_as_each_alone(kind, response):
     model = kind(max_components=4)
     fold, masks = batch(model, response, 1, 60, 0.7)
-    assert folds_go_together(fold.numbers.transpose(0, 2, 1), 4)
     plain = EstimatorLearner(clone(model).set_params(cv=fold.inner), 0).fit(replace(fold, inner=None), masks)
     assert_same(PLSLearner(model).fit(fold, masks), plain)

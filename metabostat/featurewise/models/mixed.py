@@ -7,8 +7,7 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, Fits
 from metabostat.featurewise.models.linear import ALL, Columns, least_squares
-from metabostat.kernels.reml import HIGHEST, fit_features_by_reml
-from metabostat.kernels.reml_criterion import Work
+from metabostat.kernels.reml import HIGHEST, Work, fit_features_by_reml
 
 
 def fit_mixed(

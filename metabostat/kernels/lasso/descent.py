@@ -9,8 +9,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import without_allocation
-from metabostat.kernels.lasso.families import COX, LINEAR, LOGISTIC
-from metabostat.kernels.lasso.problem import CoxProblem, Problem, aligned_zeros, padded
+from metabostat.kernels.lasso.problem import COX, LINEAR, LOGISTIC, CoxProblem, Problem, aligned_zeros, padded
 
 MAX_SWEEPS = 300
 MAX_CHECKS = 30
@@ -51,23 +50,15 @@ class Descent:
     def advance(self, penalty: float, last_penalty: float, tolerance: float) -> float:
         """Move every fit to the next penalty. Returns how far a gradient is from optimal, as a share of the penalty."""
         allowed, strong_rule = tolerance * penalty, max(2 * penalty - last_penalty, 0.8 * penalty)
-        data = (
-            self._family,
-            self._columns,
-            self._responses,
-            self._at_risk,
-            self._by_time,
-            self.weights,
-            self.l1,
-            self.l2,
-        )
+        data = self._family, self._columns, self._responses, self._at_risk, self._by_time
+        settings = self.weights, self.l1, self.l2
         state = self.coef, self.gradient, self.predictor, self._residual, self._pending, self._members, self._scratch
         _warm_start(self._columns, self.coef, self.previous, self.predictor)
         self._pending.fill(True)
         error = allowed
         for check in range(MAX_CHECKS):
             stay = 0.0 if check else NEARLY_ACTIVE  # or columns could leave and return without end
-            error = max(error, _descend(*data, *state, penalty, strong_rule, stay, allowed))
+            error = max(error, _descend(*data, *settings, *state, penalty, strong_rule, stay, allowed))
             if _is_optimal(
                 self._columns, self._residual, self.coef, self.l1, penalty, allowed, self.gradient, self._pending
             ):

@@ -4,10 +4,10 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.lasso import descent
-from metabostat.kernels.lasso.families import Family
 from metabostat.kernels.lasso.problem import (
     N_PENALTIES,
     SAME_PROJECTION,
+    Family,
     Problem,
     StandardisedFeatures,
     generic_direction,

@@ -7,8 +7,7 @@ signs fixed. A coefficient that reaches zero on the way stays there.
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.lasso.families import Family
-from metabostat.kernels.lasso.problem import CoxProblem, Problem
+from metabostat.kernels.lasso.problem import CoxProblem, Family, Problem
 
 KKT_TOLERANCE = 1e-9
 """How far a gradient may be from optimal, as a share of the penalty."""

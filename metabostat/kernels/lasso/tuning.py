@@ -8,8 +8,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.lasso import newton, paths
-from metabostat.kernels.lasso.families import Family
-from metabostat.kernels.lasso.problem import Problem
+from metabostat.kernels.lasso.problem import Family, Problem
 
 TIE = 1e-6
 """Log-likelihoods this close are tied, and the larger penalty wins."""
@@ -21,10 +20,6 @@ COX_DETERIORATION = 1.01
 """Most of a partial log-likelihood is the size of the risk sets, which no model changes."""
 TOLERANCE_NEAR_BEST = 2e-3
 TOLERANCE_FAR_FROM_BEST = 3e-2
-STEEP_GAIN = 0.015
-"""The rough pass skips penalties while each gains this share of the score."""
-STEEP_LOSS = 0.005
-"""It also does while each loses this share."""
 ERROR_FACTOR = 8.0
 """A score's error over the descent's, per root of the coefficients in use: typically 0.5, and this in the worst 1%."""
 FEW_ROWS = 64
@@ -100,42 +95,25 @@ class _Search:
         score = self.problem.held_out_loglik(fits.predictor.astype(float), self.held_out)
         return Candidate(step, fits.coef.copy(), tolerance, score, margin)
 
-    def fine_pass(self, *, stop_early: bool) -> list[Candidate]:
-        candidates, scores = [], []
+    def first_pass(self, *, rough: bool, stop_early: bool) -> list[Candidate]:
+        """A candidate for each step. A rough one is looser the more the last score differed from the best before it."""
+        candidates: list[Candidate] = []
+        scores: list[float] = []
+        tolerance = TOLERANCE_NEAR_BEST if rough else paths.FINE
         for step in range(len(self.grid)):
-            candidates.append(self.evaluate(step, paths.FINE))
-            scores.append(candidates[-1].score)
+            candidates.append(new := self.evaluate(step, tolerance))
+            if rough and scores:
+                sufficient = tolerance * abs(new.score - max(scores)) / (1.5 * new.margin)
+                tolerance = min(max(sufficient, TOLERANCE_NEAR_BEST), TOLERANCE_FAR_FROM_BEST)
+            scores.append(new.score)
             if stop_early and _past_best(scores, self.problem.family):
                 break
-        return candidates
-
-    def rough_pass(self, *, stop_early: bool) -> list[Candidate]:
-        """A candidate for each step, solved more loosely the more the last score differed from the best before it."""
-        last = self.evaluate(0, TOLERANCE_NEAR_BEST)
-        candidates, scores = [last], [last.score]
-        tolerance, last_stride, gain, slope = TOLERANCE_NEAR_BEST, 1, 0.0, 0.0
-        while len(candidates) < len(self.grid) and not (stop_early and _past_best(scores, self.problem.family)):
-            stride = min(_stride(gain, last.score), len(self.grid) - len(candidates))
-            if stride != last_stride:  # so that the warm start extrapolates as far as the stride goes
-                self.fits.previous[:] = last.coef + (self.fits.previous - last.coef) * (stride / last_stride)
-            new = self.evaluate(last.step + stride, tolerance)
-            for step in range(last.step + 1, new.step):  # skipped, unless it turns out that it might win
-                candidates.append(Candidate(step, new.coef, 1.0, max(last.score, new.score), slope + new.margin))
-            candidates.append(new)
-            gain = (new.score - max(scores)) / stride
-            slope = abs(new.score - last.score) / stride
-            sufficient = tolerance * abs(gain) / (1.5 * new.margin)
-            tolerance = min(max(sufficient, TOLERANCE_NEAR_BEST), TOLERANCE_FAR_FROM_BEST)
-            scores += [last.score] * (stride - 1) + [new.score]
-            last, last_stride = new, stride
         return candidates
 
     def refined(self, rough: Candidate) -> Candidate:
         self.fits.coef[:] = self.fits.previous[:] = rough.coef
         tolerance = max(min(rough.tolerance / 10, TOLERANCE_NEAR_BEST), paths.FINE)
         better = self.evaluate(rough.step, tolerance)
-        if rough.tolerance > TOLERANCE_FAR_FROM_BEST:
-            return better
         # Most of the margin is for the few problems that converge slowly, and their scores would have moved.
         margin = better.margin / 5 + abs(better.score - rough.score) / 2
         return better._replace(margin=min(better.margin, margin))
@@ -148,7 +126,7 @@ class _Search:
 def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, stop_early: bool = False) -> Candidate:
     """The step of `best(cv_loglik(...))`, solving more tightly only where a first pass leaves the winner open."""
     search = _Search(problem, grid, folds, ridge)
-    candidates = (search.fine_pass if len(folds) <= FEW_ROWS else search.rough_pass)(stop_early=stop_early)
+    candidates = search.first_pass(rough=len(folds) > FEW_ROWS, stop_early=stop_early)
     while len(candidates := _contenders(candidates)) > 1:
         rough = [position for position, candidate in enumerate(candidates) if candidate.tolerance > paths.FINE]
         if not rough:
@@ -159,14 +137,6 @@ def best_by_cv(problem: Problem, grid: Array, folds: Array, ridge: float, *, sto
         chosen = rival if candidates[rival].margin > 2 * candidates[leader].margin else leader
         candidates[chosen] = search.refined(candidates[chosen])
     return candidates[0]
-
-
-def _stride(gain: float, score: float) -> int:
-    """How many penalties to take at once, given the last score's gain over the best before it, per penalty."""
-    if gain > STEEP_GAIN * -score:
-        return 3
-    # Further behind, the search is about to stop, and a step too many would be the dearest of all.
-    return 2 if 4 * STEEP_LOSS * score < gain < STEEP_LOSS * score else 1
 
 
 def _contenders(candidates: list[Candidate]) -> list[Candidate]:

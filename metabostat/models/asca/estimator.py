@@ -24,11 +24,12 @@ from metabostat.design.nuisance import find_nuisance
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.testing import ModelFit, test_features
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.asca.feature_tests import FactorialFormula, imputed_under_null
 from metabostat.models.asca.permutation import PermutationTest, WeightedResiduals, permutation_test
 from metabostat.models.asca.strata import ErrorStratum
 from metabostat.models.asca.terms import FactorialModel, orthonormal_basis
-from metabostat.models.inputs import LabelledArray, Scaling
+from metabostat.models.inputs import LabelledArray
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, read_experiment
 from metabostat.preprocess import KNNImputer
 from metabostat.preprocess.analysis import Analysis

@@ -16,10 +16,10 @@ from metabostat.design import splits
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
 from metabostat.kernels.nipals import Component
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.inputs import (
     CodedResponse,
     LabelledArray,
-    Scaling,
     held_out_masks,
     read_classes,
     read_new_rows,

@@ -18,7 +18,8 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.design.splits import Folds, align
 from metabostat.kernels.nipals import EXHAUSTED, ratio
 from metabostat.kernels.principal import leading_axes
-from metabostat.models.inputs import LabelledArray, Scaling, held_out_masks, read_table
+from metabostat.kernels.scaling import Scaling
+from metabostat.models.inputs import LabelledArray, held_out_masks, read_table
 from metabostat.models.latent.base import LatentModel, component_names
 
 

@@ -11,9 +11,9 @@ from sklearn.utils.validation import column_or_1d
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.metrics import simplest_near_best
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
-from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.principal import leading_axes
 from metabostat.models.inputs import CodedResponse, LabelledArray
 from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel, component_names, labelled

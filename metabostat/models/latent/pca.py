@@ -9,11 +9,12 @@ from scipy import stats
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
+from metabostat.core.metrics import simplest_near_best
 from metabostat.design.splits import Folds
 from metabostat.kernels import principal
-from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import ratio
-from metabostat.models.inputs import LabelledArray, Scaling, held_out_masks
+from metabostat.kernels.scaling import Scaling
+from metabostat.models.inputs import LabelledArray, held_out_masks
 from metabostat.models.latent.base import LatentModel, component_names
 from metabostat.r import ropls
 

@@ -6,9 +6,9 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from metabostat.core.arrays import Array
+from metabostat.core.metrics import simplest_near_best
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
-from metabostat.kernels.counts import simplest_near_best
 from metabostat.models.inputs import LabelledArray
 from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel
 

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
+from metabostat.core.metrics import simplest_near_best
 from metabostat.design.splits import Folds
-from metabostat.kernels.counts import simplest_near_best
 from metabostat.kernels.nipals import Component, sparse_path
 from metabostat.models.inputs import LabelledArray
 from metabostat.models.latent.base import LatentClassifier

@@ -15,7 +15,8 @@ from metabostat.core.errors import InputError, check_choice, check_count, listed
 from metabostat.design import splits
 from metabostat.design.splits import Folds
 from metabostat.kernels import importance, nipals
-from metabostat.models.inputs import CodedResponse, LabelledArray, Scaling, read_classes, read_quantities, read_table
+from metabostat.kernels.scaling import Scaling
+from metabostat.models.inputs import CodedResponse, LabelledArray, read_classes, read_quantities, read_table
 from metabostat.models.latent.base import CrossValidation, component_names, labelled
 from metabostat.models.ropls import rules
 from metabostat.models.ropls.result import RoplsTable

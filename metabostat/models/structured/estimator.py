@@ -17,8 +17,8 @@ from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, 
 from metabostat.core.sheet import level_text, require_column
 from metabostat.design import splits
 from metabostat.design.design import Design
-from metabostat.kernels.scaling import SCALINGS
-from metabostat.models.inputs import LabelledArray, Scaling, read_new_rows, read_table
+from metabostat.kernels.scaling import SCALINGS, Scaling
+from metabostat.models.inputs import LabelledArray, read_new_rows, read_table
 from metabostat.models.structured.coding import Coding, code_design
 from metabostat.models.structured.fitting import CodedPLS, Gram, PLS2Fit, column_vip, inner_folds, x_weights
 from metabostat.preprocess import KNNImputer

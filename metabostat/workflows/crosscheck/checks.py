@@ -14,7 +14,7 @@ from metabostat.core.errors import InputError, MetabostatWarning
 from metabostat.core.study import Study
 from metabostat.featurewise import univariate_tests
 from metabostat.featurewise.formula import functions
-from metabostat.kernels.scaling import centre_and_divisor
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.lasso.estimators import LassoLinear, LassoLogistic, LassoMultinomial
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pca import PCA
@@ -102,7 +102,7 @@ class Native:
         values = HalfMinimumImputer(scale).fit_transform(kept.to_numpy())
         if scale == "raw" and values.min() > 0:
             values = LogTransformer().fit_transform(values)
-        return pd.DataFrame(values, kept.index, kept.columns).loc[:, ~centre_and_divisor(values, "uv")[2]]
+        return pd.DataFrame(values, kept.index, kept.columns).loc[:, ~Scaling.of(values, "uv")[2]]
 
     def battery(self) -> Values:
         settings = self.settings
