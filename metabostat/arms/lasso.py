@@ -17,14 +17,13 @@ from metabostat.design.dataset import Dataset
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.kernels.lasso import Family
 from metabostat.kernels.scaling import has_gaps
-from metabostat.models.inputs import LabelledArray
+from metabostat.models.inputs import LabelledArray, require_complete
 from metabostat.models.lasso.estimators import (
     LassoCox,
     LassoLinear,
     LassoLogistic,
     LassoMultinomial,
     PenalisedModel,
-    complete,
 )
 from metabostat.models.lasso.fitting import fit_lasso, fit_standardised
 
@@ -159,7 +158,9 @@ class LassoLearner(Learner):
 
     def _refuse_gaps(self, fold: Fold) -> None:
         if has_gaps(fold.X):
-            complete(LabelledArray(fold.X, fold.data.ids[fold.rows], fold.data.names), type(self.model).__name__)
+            require_complete(
+                LabelledArray(fold.X, fold.data.ids[fold.rows], fold.data.names), type(self.model).__name__
+            )
 
     def _tuning_folds(self, fold: Fold, y: Array) -> Array | None:
         return fold.own_folds(self.model, y) if self.settings.needs_folds else None

@@ -14,7 +14,7 @@ from metabostat.arms.estimator import EstimatorLearner
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.arms.selection import VIP_LIMIT, count_components
 from metabostat.core.arrays import Array
-from metabostat.core.errors import check_choice, check_count
+from metabostat.core.errors import check_choice
 from metabostat.core.metrics import simplest_near_best
 from metabostat.core.outcome import Classes, Quantities, TwoClasses
 from metabostat.design.dataset import Dataset
@@ -26,7 +26,7 @@ from metabostat.models.inputs import response_scaling
 from metabostat.models.latent.class_rules import CLASS_RULES, balanced_rule, may_matter, needs_learning
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
-from metabostat.models.ropls.table import ropls_opls_q2
+from metabostat.models.ropls.rules import opls_q2
 
 MODEL_NAMES = {PLS: "PLS", PLSDA: "PLS-DA", OPLS: "OPLS", OPLSDA: "OPLS-DA"}
 _SCALING_NAMES = {"uv": "UV", "pareto": "Pareto"}
@@ -74,10 +74,11 @@ class PLSArm(Arm):
         return super().learner(data, random_state)
 
     def apparent_q2(self, model: BaseEstimator, fold: Fold) -> float:
-        if not self.orthogonal:
+        if not self.orthogonal or fold.data.outcome.n_responses > 1:
             return np.nan
-        y, n_folds = fold.data.outcome.target(fold.y[0]), min(_ROPLS_FOLDS, len(fold.X))
-        return ropls_opls_q2(pd.DataFrame(fold.X), y, model.n_orthogonal_, scaling=model.scaling, cv=n_folds)
+        Y, interleaved = fold.numbers[0], np.arange(len(fold.X)) % _ROPLS_FOLDS
+        X, Y = Scaling.of(fold.X, model.scaling).apply(fold.X), Scaling.of(Y, response_scaling(model.scaling)).apply(Y)
+        return float(opls_q2(X, Y, list(interleaved == np.unique(interleaved)[:, None]), model.n_orthogonal_)[-1])
 
     def marker_columns(self, name: str, model: BaseEstimator | None) -> list[MarkerColumn]:
         if self.preselection.is_selection:
@@ -120,9 +121,7 @@ class PLSLearner(Learner):
         self.model, self.orthogonal = model, hasattr(model, "n_orthogonal")
         kind = "orthogonal" if self.orthogonal else "components"
         self.tuned = getattr(model, f"n_{kind}") is None
-        name = f"max_{kind}" if self.tuned else f"n_{kind}"
-        check_count(name, getattr(model, name), 0 if self.orthogonal else 1)
-        self.largest = int(getattr(model, name)) + self.orthogonal
+        self.largest = model.largest_count(kind, 0 if self.orthogonal else 1) + self.orthogonal
         rule = getattr(model, "class_rule", None)
         if rule is not None:
             check_choice("class_rule", rule, CLASS_RULES)

@@ -52,13 +52,7 @@ def text_column(study: Study, name: str, purpose: str) -> pd.Series:
 
 
 def find_groups(
-    study: Study,
-    group: str,
-    reference: object = None,
-    case: object = None,
-    subject: str | None = None,
-    *,
-    allow_many: bool = False,
+    study: Study, group: str, reference: object = None, case: object = None, *, allow_many: bool = False
 ) -> Groups:
     """Resolve a comparison. The reference defaults to the first level in sorted (or category) order.
 
@@ -77,13 +71,10 @@ def find_groups(
     left_out = _left_out(study, labels, levels)
     if len(levels) < len(found):
         labels = labels[labels.isin(levels)]
-    subjects = None if subject is None else _subjects(study, subject, labels.index)
-    members = labels.index if subjects is None else pd.Index(subjects)
     for level in levels:
-        if len(independent := members[(labels == level).to_numpy()].unique()) < 2:
-            kind = "sample" if subjects is None else "subject"
+        if len(members := labels.index[(labels == level).to_numpy()]) < 2:
             raise InputError(
-                f'Group "{level}" of "{group}" has one {kind} ({listed(independent)}); a comparison needs at '
+                f'Group "{level}" of "{group}" has one sample ({listed(members)}); a comparison needs at '
                 "least two. Check its label, or name two other groups with reference= and case=."
             )
     return Groups(group, levels, labels, left_out)
@@ -96,24 +87,11 @@ def _left_out(study: Study, labels: pd.Series, levels: tuple[str, ...]) -> pd.Se
     return pd.Series(reasons, others.index.rename(None), dtype=object)
 
 
-def _subjects(study: Study, column: str, ids: pd.Index) -> pd.Series:
-    subjects = text_column(study, column, "subject").reindex(ids)
-    if subjects.isna().any():
-        raise InputError(
-            f'The samples {listed(ids[subjects.isna()])} have no value in the subject column "{column}". '
-            "Fill it in, or exclude them."
-        )
-    return subjects
-
-
 def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
     present = set(labels.unique())
     if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
-        return [
-            level
-            for level in map(level_text, column.drop_duplicates().sort_values().dropna().tolist())
-            if level in present
-        ]
+        in_order = map(level_text, column.drop_duplicates().sort_values().dropna().tolist())
+        return [level for level in in_order if level in present]
     return sorted(present)
 
 

@@ -1,18 +1,20 @@
-"""The checks, labels and scaling that the estimators put their input through."""
+"""What the estimators share: the checks and labels that their input is put through."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_array
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from metabostat.core.arrays import Array, quiet_gaps
+from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, listed
 from metabostat.design import splits
+from metabostat.design.design import Design
 from metabostat.design.splits import Folds
 from metabostat.kernels.scaling import Scaling
 
@@ -40,13 +42,63 @@ class CodedResponse(NamedTuple):
         return found._replace(centre=np.where(found.constant, np.fmax.reduce(self.values[rows]), found.centre))
 
 
-class TwoClassesOnly(ClassifierMixin):
-    """Tells scikit-learn that a classifier takes no more than two classes."""
+class LabelledModel(BaseEstimator):
+    """An estimator that remembers its features, and matches those of new rows to them by name."""
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    def _read_training_rows(self, X: ArrayLike) -> LabelledArray:
+        """Forget any earlier fit, check X, and learn its features."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        table = read_table(X, min_rows=2)
+        self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
+        self.n_features_in_ = len(table.columns)
+        if table.columns.inferred_type == "string":
+            self.feature_names_in_ = table.columns.to_numpy(dtype=object)
+        return table
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self, ["coef_", "scores_", "model_"], all_or_any=any)
+
+    def _read_new_rows(self, X: ArrayLike) -> LabelledArray:
+        """Check new rows, and put their columns in the training order if both tables have names."""
+        self._check_fitted()
+        columns, model = self._features, type(self).__name__
+        if self._named and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
+            if len(absent := columns[~columns.isin(X.columns)]):
+                raise InputError(f"X lacks the features {listed(absent)}, which {model} was fitted on. Add them.")
+            known = X.loc[:, X.columns.isin(columns)]
+            twice = known.columns[known.columns.duplicated()].append(columns[columns.duplicated()]).unique()
+            if len(twice):
+                raise InputError(
+                    f"The features {listed(twice)} occur twice and cannot be matched by name. Rename them."
+                )
+            X = known.loc[:, columns]
+        table = read_table(X)
+        if len(table.columns) != len(columns):
+            raise InputError(
+                f"X has {len(table.columns)} features, but {model} is expecting {len(columns)} features as input."
+            )
+        return table
+
+
+class LabelledRegressor(RegressorMixin):
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² of the predictions, with `y` matched to the rows by ID."""
+        return super().score(X, splits.align(y, X, "y"), sample_weight)
+
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
+        return read_quantities(y, X, rows, getattr(self, "scaling", "uv"))
+
+
+class LabelledClassifier(ClassifierMixin):
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy of the predictions, with `y` matched to the rows by ID."""
+        return super().score(X, splits.align(y, X, "y"), sample_weight)
+
+    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
+        response = read_classes(y, X, rows)
+        self.classes_ = np.asarray(response.classes)
+        return response
 
 
 def read_table(X: ArrayLike, min_rows: int = 1, name: str = "X") -> LabelledArray:
@@ -75,20 +127,12 @@ def read_table(X: ArrayLike, min_rows: int = 1, name: str = "X") -> LabelledArra
     return LabelledArray(values, rows, columns)
 
 
-def read_new_rows(X: ArrayLike, columns: pd.Index, by_name: bool, model: str) -> LabelledArray:
-    """Check new rows, and put their columns in the training order if both tables have names."""
-    if by_name and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
-        if len(absent := columns[~columns.isin(X.columns)]):
-            raise InputError(f"X lacks the features {listed(absent)}, which {model} was fitted on. Add them.")
-        known = X.loc[:, X.columns.isin(columns)]
-        twice = known.columns[known.columns.duplicated()].append(columns[columns.duplicated()]).unique()
-        if len(twice):
-            raise InputError(f"The features {listed(twice)} occur twice and cannot be matched by name. Rename them.")
-        X = known.loc[:, columns]
-    table = read_table(X)
-    if len(table.columns) != len(columns):
+def require_complete(table: LabelledArray, model: str = "LassoLogistic") -> LabelledArray:
+    """Refuse gaps, which the LASSO cannot use."""
+    if (gaps := np.isnan(table.values).any(axis=0)).any():
         raise InputError(
-            f"X has {len(table.columns)} features, but {model} is expecting {len(columns)} features as input."
+            f"X has gaps (NaN) in {listed(table.columns[gaps])}, which the LASSO cannot use. Put an imputer before it, "
+            f"as in make_pipeline(ms.preprocess.HalfMinimumImputer(), ms.{model}())."
         )
     return table
 
@@ -165,21 +209,24 @@ def response_scaling(scaling: str) -> str:
     return scaling if scaling in ("pareto", "center", "none") else "uv"
 
 
-def _as_numbers(X: ArrayLike) -> Array | pd.DataFrame:
-    table = read_table(X)
+def comparable_rows(table: LabelledArray, X: ArrayLike) -> Array | pd.DataFrame:
+    """The numbers that were read from X, with its sample IDs if it has any, as `splits` takes them."""
     return pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
 
 
-def read_units(X: ArrayLike, groups: ArrayLike | None) -> Array:
-    """A code per row that subjects and identical rows share."""
-    return splits.unit_codes(_as_numbers(X), groups)
+def read_design(table: LabelledArray, X: ArrayLike, order: Array, subject: ArrayLike | None, cells: Array) -> Design:
+    """The design of the rows of X in this order, which `cells` is in already."""
+    subjects = None if subject is None else splits.align(subject, X, "subject")[order]
+    if subjects is not None and (missing := pd.isna(subjects).sum()):
+        raise InputError(f"{missing} samples have no subject. Give every sample one.")
+    return Design.of_rows(table.rows[order], copy_codes(table.values[order]), subjects, cells)
 
 
 def held_out_masks(
     cv: Folds, X: ArrayLike, groups: ArrayLike | None, codes: Array | None, random_state: int | None
 ) -> list[Array]:
     """The held-out rows of every fold. Subjects and identical rows stay together."""
-    frame = _as_numbers(X)
+    frame = comparable_rows(read_table(X), X)
     units = splits.unit_codes(frame, groups)
     if units.max() == 0:
         raise InputError(

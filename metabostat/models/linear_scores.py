@@ -5,18 +5,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
 from metabostat.design import splits
 from metabostat.kernels.ridge import RidgeSolver
-from metabostat.models.inputs import CodedResponse, read_classes, read_new_rows, read_quantities, read_table
-from metabostat.models.lasso.estimators import PenalisedModel, complete
+from metabostat.models.inputs import LabelledClassifier, LabelledModel, LabelledRegressor, require_complete
+from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.lasso.fitting import LassoFit, fit_lasso
 
 
-class LinearScore(BaseEstimator):
+class LinearScore(LabelledModel):
     """Ridge regression of standardised features, tuned by leaving out one subject at a time.
 
     Args:
@@ -33,7 +31,7 @@ class LinearScore(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model and return it. `groups` names each row's subject, which tuning leaves out whole."""
-        table = complete(read_table(X, min_rows=2))
+        table = require_complete(self._read_training_rows(X))
         response, values = self._read_response(y, X, table.rows), table.values
         units = np.arange(len(values)) if groups is None else pd.factorize(splits.align(groups, X, "groups"))[0]
         (self.penalty_,), _, (coef,) = RidgeSolver(values, units).fit(response.values[None])
@@ -41,25 +39,17 @@ class LinearScore(BaseEstimator):
             settings = self.lasso.settings(resampling=True)
             folds = splits.partitions(self.lasso.cv, None, response.codes, units, self.lasso.random_state)[0]
             coef = _blend(values, coef, fit_lasso(values, response.values, settings, folds))
-        self._named, single = isinstance(X, pd.DataFrame), coef.shape[1] == 1
-        self.coef_ = (
-            pd.Series(coef[:, 0], table.columns) if single else pd.DataFrame(coef, table.columns, response.columns)
-        )
+        by_response = pd.DataFrame(coef, table.columns, response.columns)
+        self.coef_ = by_response if coef.shape[1] > 1 else pd.Series(coef[:, 0], table.columns)
         self.intercept_ = response.values.mean(axis=0) - values.mean(axis=0) @ coef
-        self._describe(values @ coef + self.intercept_, response)
+        if response.codes is not None:
+            self._class_means = class_means(values @ coef + self.intercept_, response.codes, response.codes.max() + 1)
         return self
 
     def predict_responses(self, X: ArrayLike) -> Array:
         """Rows × responses: the quantity, or the 0/1 indicator of the second class or of each of several."""
-        check_is_fitted(self, "coef_")
-        table = complete(read_new_rows(X, self.coef_.index, self._named, type(self).__name__))
+        table = require_complete(self._read_new_rows(X))
         return table.values @ self.coef_.to_numpy().reshape(len(self.coef_), -1) + self.intercept_
-
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        raise NotImplementedError
-
-    def _describe(self, fitted: Array, response: CodedResponse) -> None:
-        """Learn what `predict` needs beyond the score."""
 
 
 def _blend(X: Array, ridge: Array, lasso: LassoFit) -> Array:
@@ -73,17 +63,14 @@ def _blend(X: Array, ridge: Array, lasso: LassoFit) -> Array:
     return np.where(usable, mean_score * (ridge_sd + lasso.expected(X).std(axis=0)) / 2, ridge)
 
 
-class LinearScoreRegressor(RegressorMixin, LinearScore):
+class LinearScoreRegressor(LabelledRegressor, LinearScore):
     """`LinearScore` of one quantity."""
 
     def predict(self, X: ArrayLike) -> Array:
         return self.predict_responses(X)[:, 0]
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        return read_quantities(y, X, rows, "uv")
 
-
-class LinearScoreClassifier(ClassifierMixin, LinearScore):
+class LinearScoreClassifier(LabelledClassifier, LinearScore):
     """`LinearScore` of class indicators. It calls the class whose mean fitted score is nearest."""
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -93,13 +80,6 @@ class LinearScoreClassifier(ClassifierMixin, LinearScore):
 
     def predict(self, X: ArrayLike) -> Array:
         return self.classes_[nearest_class(self.predict_responses(X), self._class_means)]
-
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        return read_classes(y, X, rows)
-
-    def _describe(self, fitted: Array, response: CodedResponse) -> None:
-        self.classes_ = np.asarray(response.classes)
-        self._class_means = class_means(fitted, np.asarray(response.codes), len(self.classes_))
 
 
 def class_means(fitted: Array, codes: Array, n_classes: int) -> Array:

@@ -6,15 +6,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 
 from metabostat.core.arrays import Array
-from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, listed
 from metabostat.core.outcome import Classes, Outcome, Quantities
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
-from metabostat.design.design import Design
-from metabostat.models.inputs import read_classes, read_quantities, read_table
+from metabostat.models.inputs import comparable_rows, read_classes, read_design, read_quantities, read_table
 
 
 def read_dataset(
@@ -25,15 +23,11 @@ def read_dataset(
         raise InputError(f"model must be a scikit-learn estimator that predicts, such as ms.OPLSDA(); got {model!r}.")
     if isinstance(X, Study):
         raise InputError("X must be a table, such as study.intensities. compare_methods takes a whole Study.")
-    table, labelled = read_table(X, min_rows=4), isinstance(X, pd.DataFrame)
-    order = splits.canonical_order(pd.DataFrame(table.values, table.rows, copy=False) if labelled else table.values)
+    table = read_table(X, min_rows=4)
+    order = splits.canonical_order(comparable_rows(table, X))
     outcome = _read_outcome(model, X, y, table.rows, reference).take(order)
-    subjects = None if subject is None else splits.align(subject, X, "subject")[order]
-    if subjects is not None and (missing := pd.isna(subjects).sum()):
-        raise InputError(f"{missing} samples have no subject. Give every sample one.")
-    values = table.values[order]
-    design = Design.of_rows(table.rows[order], copy_codes(values), subjects, outcome.codes)
-    data = Dataset(values, table.columns, outcome, design, labelled)
+    design = read_design(table, X, order, subject, outcome.codes)
+    data = Dataset(table.values[order], table.columns, outcome, design, isinstance(X, pd.DataFrame))
     data.require_replicates()
     return data, order
 

@@ -10,8 +10,8 @@ from metabostat.arms.stability import MAX_FALSE, N_PAIRS, THRESHOLD, allowed_per
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.outcome import TwoClasses
 from metabostat.design import splits
-from metabostat.models.inputs import LabelledArray
-from metabostat.models.lasso.estimators import LassoLogistic, complete
+from metabostat.models.inputs import LabelledArray, require_complete
+from metabostat.models.lasso.estimators import LassoLogistic
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.parallel import chunks, run_tasks
 
@@ -86,7 +86,7 @@ def stability_selection(
         raise InputError(f"threshold must be in (0.5, 1] and max_false above 0; got {threshold!r} and {max_false!r}.")
     check_count("n_pairs", n_pairs, 1)
     data = read_dataset(model, X, y, subject)[0]
-    complete(LabelledArray(data.X, data.ids, data.names))
+    require_complete(LabelledArray(data.X, data.ids, data.names))
     if not isinstance(data.outcome, TwoClasses):
         raise InputError("Stability selection needs two classes.")
     n_varying = int(np.count_nonzero(np.ptp(data.X, axis=0)))

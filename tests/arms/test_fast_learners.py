@@ -15,7 +15,6 @@ from metabostat.arms.fold import Fold, Split
 from metabostat.arms.lasso import LassoLearner
 from metabostat.arms.pls import PLSLearner
 from metabostat.kernels import lasso
-from metabostat.kernels.pls_batch import folds_go_together
 from metabostat.resampling.arguments import read_dataset
 from tests.optimality import logistic_problem
 

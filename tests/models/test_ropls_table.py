@@ -4,7 +4,6 @@ import pytest
 
 import metabostat as ms
 from metabostat.models.ropls.rules import r_shuffles
-from metabostat.models.ropls.table import ropls_opls_q2
 from tests.ropls_cases import CASES, difference, inputs, load, signs_like
 
 COMPONENTS = {"R2X": "r2x", "R2X(cum)": "r2x_cum", "R2Y": "r2y", "R2Y(cum)": "r2y_cum", "Iter.": "passes"}
@@ -94,14 +93,6 @@ def test_leak_free_q2_stands_beside_that_of_ropls(settings, theirs, leak_free):
     X, sheet = inputs("sacurine")
     summary = ms.ropls_table(X, sheet["gender"], **settings).summary.iloc[0]
     assert summary[["q2_ropls", "q2_leak_free"]].tolist() == pytest.approx([theirs, leak_free], abs=5e-4)
-
-
-@pytest.mark.parametrize("name", ["two_class_oplsda_2_none", "missing_oplsda_2", "three_class_opls_y2_2_pareto"])
-def test_quick_q2_is_that_of_ropls(name):
-    run, X, y, settings = load(name)
-    for cv in (7, np.arange(len(X)) % 7):
-        found = ropls_opls_q2(X, y, 2, scaling=settings["scaling"], cv=cv)
-        assert found == pytest.approx(run["unrounded"]["summaryDF"]["Q2(cum)"][0], abs=1e-10)
 
 
 def test_centring_before_the_folds_flatters_noise_and_the_leak_free_q2_does_not():

@@ -243,3 +243,10 @@ def test_a_built_in_arm_keeps_the_preselection_that_it_is_given():
 def test_an_fdr_given_as_text_is_refused():
     with pytest.raises(ms.InputError, match="fdr must lie between 0 and 1"):
         ms.compare_methods(ms.datasets.simulate_study(n_features=40), "group", fdr="0.05")
+
+
+def test_an_opls_da_of_three_groups_is_an_arm_without_an_apparent_q2():
+    study = with_columns(gaussian_study(), group=np.arange(40) % 3)
+    row = compare(study, arms={"own": ms.OPLSDA(1)}).summary.loc["own"]
+    assert np.isfinite(row["q2"])
+    assert np.isnan(row["q2_apparent"])  # ropls, whose way that is, has no such model

@@ -5,9 +5,8 @@ single precision finds each solution nearly (`descent`), and Newton steps finish
 """
 
 from metabostat.kernels.lasso.entering import first_to_enter, first_to_enter_each
-from metabostat.kernels.lasso.problem import Family
 from metabostat.kernels.lasso.paths import path, solve
-from metabostat.kernels.lasso.problem import Problem, StandardisedFeatures
+from metabostat.kernels.lasso.problem import Family, Problem, StandardisedFeatures
 from metabostat.kernels.lasso.tuning import aic_scores, best, best_by_cv, cv_loglik, until_past_best
 
 __all__ = [

@@ -4,7 +4,7 @@ It is fitted by least squares, so that it also suits unbalanced designs (ASCA+; 
 31:e2895).
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self, cast
 
 import numpy as np
@@ -37,6 +37,7 @@ from metabostat.preprocess.analysis import Analysis
 _ESTIMATES = ["estimate", "se", "low", "high"]
 
 
+@dataclass(eq=False, repr=False)
 class ASCA(BaseEstimator):
     """Split the variation of a table into the effects of a design, test each, and summarise it by components.
 
@@ -80,33 +81,20 @@ class ASCA(BaseEstimator):
         {'diet': False, 'day': True, 'diet × day': False, 'residual': False}
     """
 
-    _levels: pd.DataFrame
-    table_: pd.DataFrame
-
-    def __init__(
-        self,
-        categorical: Names = (),
-        ordinal: Ordinals = (),
-        n_components: int = 2,
-        *,
-        covariates: Names = (),
-        max_order: int = 2,
-        ss_type: int | None = None,
-        scaling: str = "center",
-        n_permutations: int = 999,
-        fdr: float = 0.05,
-        random_state: int | None = 0,
-    ) -> None:
-        self.categorical = categorical
-        self.ordinal = ordinal
-        self.n_components = n_components
-        self.covariates = covariates
-        self.max_order = max_order
-        self.ss_type = ss_type
-        self.scaling = scaling
-        self.n_permutations = n_permutations
-        self.fdr = fdr
-        self.random_state = random_state
+    categorical: Names = ()
+    ordinal: Ordinals = ()
+    n_components: int = 2
+    _: KW_ONLY
+    covariates: Names = ()
+    max_order: int = 2
+    ss_type: int | None = None
+    scaling: str = "center"
+    n_permutations: int = 999
+    fdr: float = 0.05
+    random_state: int | None = 0
+    table_: pd.DataFrame = field(init=False)
+    formula_: FactorialFormula = field(init=False)
+    _levels: pd.DataFrame = field(init=False)
 
     def fit(self, X: ArrayLike, y: pd.DataFrame, groups: ArrayLike | None = None) -> Self:
         """Fit and test every effect, and return the estimator.

@@ -1,5 +1,6 @@
 """The LASSO (Tibshirani 1996), ridge regression and the elastic net (Zou and Hastie 2005), as estimators."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from metabostat import r
@@ -21,42 +22,32 @@ from metabostat.kernels.survival import concordance
 from metabostat.models.inputs import (
     CodedResponse,
     LabelledArray,
-    TwoClassesOnly,
+    LabelledClassifier,
+    LabelledModel,
+    LabelledRegressor,
     held_out_masks,
-    read_classes,
-    read_new_rows,
-    read_quantities,
     read_survival,
     read_table,
+    require_complete,
 )
 from metabostat.models.lasso.fitting import LassoFit, LassoSettings, fit_lasso
 
 
-class PenalisedModel(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class PenalisedModel(LabelledModel):
     """A regression on standardised features, with an L1 and an L2 penalty."""
 
     family: ClassVar[Family]
     r_package: ClassVar[str] = "penalized"
     criterion = "cv"
-    coef_: pd.Series | pd.DataFrame
-    intercept_: float | Array | pd.Series
 
-    def __init__(
-        self,
-        penalty: float | None = None,
-        engine: str = "auto",
-        *,
-        l2_penalty: float | None = 0.0,
-        cv: Folds = 5,
-        stop_early: bool = True,
-        random_state: int | None = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.engine = engine
-        self.l2_penalty = l2_penalty
-        self.cv = cv
-        self.stop_early = stop_early
-        self.random_state = random_state
+    penalty: float | None = None
+    engine: str = "auto"
+    _: KW_ONLY
+    l2_penalty: float | None = 0.0
+    cv: Folds = 5
+    stop_early: bool = True
+    random_state: int | None = 0
 
     def settings(self, *, resampling: bool = False) -> LassoSettings:
         """The checked settings. In resampling, "auto" means native, unless the criterion exists only in R."""
@@ -64,7 +55,9 @@ class PenalisedModel(BaseEstimator):
         engine = self.engine
         if engine == "auto":
             only_r = self.criterion == "optl1" and self.penalty is None
-            engine = "r" if only_r or (not resampling and self._prefers_r()) else "native"
+            # For times, penalized holds a matrix of samples × events; glmnet is slow to reach the native precision.
+            suits_r = not resampling and self.family in (Family.LINEAR, Family.LOGISTIC)
+            engine = "r" if only_r or (suits_r and r.available(self.r_package)) else "native"
         if engine == "r":
             r.require(self.r_package)
         return LassoSettings(
@@ -74,15 +67,13 @@ class PenalisedModel(BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the model and return it. `groups` names each row's subject, whose rows stay in one tuning fold."""
         settings = self.settings()
-        table = complete(read_table(X, min_rows=2), type(self).__name__)
+        table = require_complete(self._read_training_rows(X), type(self).__name__)
         response = self._read_response(y, X, table.rows)
         folds = self._folds(X, response, groups) if settings.needs_folds else None
         fit = fit_lasso(table.values, response.values, settings, folds)
-        for name in ("feature_names_in_", "tuning_", "path_"):
-            self.__dict__.pop(name, None)
         self._training = fit, settings, folds
         self._describe(fit, table, response.columns)
-        self.engine_, self._named = settings.engine, isinstance(X, pd.DataFrame)
+        self.engine_ = settings.engine
         return self
 
     # Solving every penalty exactly takes ten times as long as the fit, so these two wait until they are asked for.
@@ -123,9 +114,6 @@ class PenalisedModel(BaseEstimator):
         check_is_fitted(self, "coef_")
         return self.coef_.to_numpy().reshape(len(self.coef_), -1).any(axis=1)
 
-    def _prefers_r(self) -> bool:
-        return r.available(self.r_package)
-
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         raise NotImplementedError
 
@@ -137,9 +125,7 @@ class PenalisedModel(BaseEstimator):
 
     def _describe(self, fit: LassoFit, table: LabelledArray, responses: pd.Index) -> None:
         names, features = table.columns, fit.problem.features
-        self.n_features_in_, self._sd = len(names), table.values.std(axis=0)
-        if names.inferred_type == "string":
-            self.feature_names_in_ = names.to_numpy(dtype=object)
+        self._sd = table.values.std(axis=0)
         self.penalty_, self.l2_penalty_, self.r_object_ = fit.penalty, fit.l2_penalty, fit.r_object
         self.twins_ = [names[features.column == each].tolist() for each in np.flatnonzero(features.multiplicity > 1)]
         if fit.coef.ndim == 1:
@@ -153,13 +139,11 @@ class PenalisedModel(BaseEstimator):
         return scores.rename("cv_loglik")
 
     def _linear_predictor(self, X: ArrayLike) -> Array:
-        check_is_fitted(self, "coef_")
-        name = type(self).__name__
-        table = complete(read_new_rows(X, self.coef_.index, self._named, name), name)
+        table = require_complete(self._read_new_rows(X), type(self).__name__)
         return table.values @ self.coef_.to_numpy() + np.asarray(self.intercept_)
 
 
-class PenalisedClassifier(ClassifierMixin, PenalisedModel):
+class PenalisedClassifier(LabelledClassifier, PenalisedModel):
     """A penalised model of the probabilities of classes."""
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -169,15 +153,6 @@ class PenalisedClassifier(ClassifierMixin, PenalisedModel):
         """The most probable class of each row."""
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy of the predictions, with `y` matched to the rows by ID."""
-        return super().score(X, splits.align(y, X, "y"), sample_weight)
-
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        response = read_classes(y, X, rows)
-        self.classes_ = np.asarray(response.classes)
-        return response
 
     def _folds(self, X: ArrayLike, response: CodedResponse, groups: ArrayLike | None) -> Array:
         folds = super()._folds(X, response, groups)
@@ -190,17 +165,7 @@ class PenalisedClassifier(ClassifierMixin, PenalisedModel):
         return folds
 
 
-def complete(table: LabelledArray, model: str = "LassoLogistic") -> LabelledArray:
-    """Refuse gaps, which the LASSO cannot use."""
-    if (gaps := np.isnan(table.values).any(axis=0)).any():
-        raise InputError(
-            f"X has gaps (NaN) in {listed(table.columns[gaps])}, which the LASSO cannot use. Put an imputer before it, "
-            f"as in make_pipeline(ms.preprocess.HalfMinimumImputer(), ms.{model}())."
-        )
-    return table
-
-
-class LassoLinear(RegressorMixin, PenalisedModel):
+class LassoLinear(LabelledRegressor, PenalisedModel):
     """Linear regression of one quantity that minimises RSS/2 + λ₁‖β‖₁ + (λ₂/2)‖β‖² on standardised features.
 
     It is `penalized(..., model = "linear", standardize = TRUE)`. It has the arguments and attributes of
@@ -230,12 +195,8 @@ class LassoLinear(RegressorMixin, PenalisedModel):
         """The predicted quantity. Columns of a DataFrame are matched by name."""
         return self._linear_predictor(X)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² of the predictions, with `y` matched to the rows by ID."""
-        return super().score(X, splits.align(y, X, "y"), sample_weight)
-
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        response = read_quantities(y, X, rows, "uv")
+        response = super()._read_response(y, X, rows)
         if len(response.columns) > 1:
             raise InputError(f"LassoLinear fits one quantity, and y has {len(response.columns)}. Fit each, or use PLS.")
         column_or_1d(splits.align(y, X, "y"), warn=True)  # scikit-learn's warning for a y given as a column
@@ -277,14 +238,12 @@ class LassoCox(PenalisedModel):
         """Harrell's C-index of the predictions, with `y` matched to the rows by ID."""
         return concordance(self.predict(X), read_survival(y, X, read_table(X).rows).values)
 
-    def _prefers_r(self) -> bool:
-        return False  # penalized holds a matrix of samples × events
-
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         return read_survival(y, X, rows)
 
 
-class LassoLogistic(TwoClassesOnly, PenalisedClassifier):
+@dataclass(eq=False, repr=False)
+class LassoLogistic(PenalisedClassifier):
     """Logistic regression of two classes that maximises loglik − λ₁‖β‖₁ − (λ₂/2)‖β‖² on standardised features.
 
     The log-likelihood is summed over samples, SDs have divisor n, and the intercept is not penalised, as in
@@ -322,22 +281,12 @@ class LassoLogistic(TwoClassesOnly, PenalisedClassifier):
     """
 
     family = Family.LOGISTIC
+    criterion: str = field(default="cv", kw_only=True)
 
-    def __init__(
-        self,
-        penalty: float | None = None,
-        engine: str = "auto",
-        *,
-        l2_penalty: float | None = 0.0,
-        criterion: str = "cv",
-        cv: Folds = 5,
-        stop_early: bool = True,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(
-            penalty, engine, l2_penalty=l2_penalty, cv=cv, stop_early=stop_early, random_state=random_state
-        )
-        self.criterion = criterion
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The log-odds of the second class. Columns of a DataFrame are matched by name."""
@@ -392,9 +341,6 @@ class LassoMultinomial(PenalisedClassifier):
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, in the order of `classes_`. Columns of a DataFrame are matched by name."""
         return softmax(self._linear_predictor(X), axis=1)
-
-    def _prefers_r(self) -> bool:
-        return False  # glmnet is slow to reach the native engine's precision
 
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)

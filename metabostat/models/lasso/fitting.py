@@ -5,7 +5,6 @@ Python standardises the features and supplies the folds and the grid, so every e
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,60 +17,6 @@ from metabostat.kernels.lasso.problem import CoxProblem
 
 _TOO_FEW_TO_SEARCH = 5
 """With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
-
-
-class NativeSolver:
-    """Solutions are responses × columns, on the standardised scale, with the intercepts first."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
-        """The solution, and R's own object if R made it."""
-        return lasso.solve(self.problem, penalty, ridge, guess), None
-
-    def path(self, grid: Array, ridge: float) -> Array:
-        """A logistic solution at each penalty."""
-        return lasso.path(self.problem, grid, ridge)
-
-    def cv_loglik(self, grid: Array, folds: Array, ridge: float, *, stop_early: bool) -> Array:
-        return lasso.cv_loglik(self.problem, grid, folds, ridge, stop_early=stop_early)
-
-
-class PenalizedSolver(NativeSolver):
-    def __init__(self, problem: Problem) -> None:
-        y = problem.times if isinstance(problem, CoxProblem) else problem.responses[0]
-        self.data, self.family = (problem.Z, y), problem.family.name.lower()
-
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
-        found = r.penalized.fit(*self.data, penalty, ridge, family=self.family)
-        return np.append(found.intercept, found.coef)[None], found.r_object
-
-    def path(self, grid: Array, ridge: float) -> Array:
-        return np.column_stack(r.penalized.path(*self.data, grid, ridge))[:, None]
-
-    def cv_loglik(self, grid: Array, folds: Array, ridge: float, *, stop_early: bool) -> Array:
-        return r.penalized.cv_loglik(*self.data, grid, folds, ridge, stop_early=stop_early, family=self.family)
-
-
-class GlmnetSolver(NativeSolver):
-    def __init__(self, problem: Problem) -> None:
-        self.data = problem.Z, problem.responses.T
-
-    def solve(self, penalty: float, ridge: float, guess: Array | None) -> tuple[Array, object]:
-        found = r.run_script("multinomial.R", "multinomial_fit", *self.data, penalty, ridge)
-        return np.asarray(found["solution"]), found["r_object"]
-
-    def cv_loglik(self, grid: Array, folds: Array, ridge: float, *, stop_early: bool) -> Array:
-        scores = r.run_script("multinomial.R", "multinomial_cv_loglik", *self.data, grid, folds, ridge)
-        return lasso.until_past_best(scores, Family.MULTINOMIAL) if stop_early else scores
-
-
-def solver_for(problem: Problem, engine: str) -> NativeSolver:
-    """R is not asked where no feature, or no response, varies."""
-    if engine == "native" or not (problem.Z.size and problem.responses.any()):
-        return NativeSolver(problem)
-    return GlmnetSolver(problem) if problem.family is Family.MULTINOMIAL else PenalizedSolver(problem)
 
 
 @dataclass(frozen=True)
@@ -144,11 +89,7 @@ class LassoFit:
 
 
 def fit_lasso(
-    X: Array,
-    y: Array,
-    settings: LassoSettings,
-    folds: Array | None,
-    weights: Array | None = None,
+    X: Array, y: Array, settings: LassoSettings, folds: Array | None, weights: Array | None = None
 ) -> LassoFit:
     """Fit X to a quantity, class codes, a 0/1 column per class, or times. `weights` are whole numbers of copies."""
     if weights is not None and settings.engine == "r":
@@ -162,44 +103,74 @@ def fit_standardised(
 ) -> LassoFit:
     """`fit_lasso` on `settings.features(X)`, which many responses can share."""
     problem = Problem.of(features, y, settings.family)
-    solver, unit = solver_for(problem, settings.search_engine), problem.y_scale
     penalty, ridge, grid, scores, guess = settings.penalty, settings.l2_penalty, np.empty(0), None, None
+    unit, in_r = problem.y_scale, _runs_in_r(problem, settings.search_engine)
     if ridge is None:
-        assert penalty is not None
-        assert folds is not None
+        assert penalty is not None and folds is not None
         grid = problem.weights.sum() * np.geomspace(1e3, 1e-3, 19) * max(1, problem.Z.shape[1] / len(y))
         fixed = np.array([penalty / unit])
-        scores = np.concatenate([solver.cv_loglik(fixed, folds, float(each), stop_early=False) for each in grid])
+        scores = np.concatenate([_cv_loglik(problem, fixed, folds, float(each), in_r=in_r) for each in grid])
         ridge = grid[lasso.best(scores)]
     elif penalty is None:
-        chosen, scores, guess = _tune(problem, solver, folds, settings)
+        chosen, scores, guess = _tune(problem, folds, float(ridge), settings)
         penalty, grid = chosen * unit, problem.grid() * unit
-    solution, r_object = solver_for(problem, settings.engine).solve(float(penalty / unit), float(ridge), guess)
+    if _runs_in_r(problem, settings.engine):
+        solution, r_object = _solve_in_r(problem, float(penalty / unit), float(ridge))
+    else:
+        solution, r_object = lasso.solve(problem, float(penalty / unit), float(ridge), guess), None
     intercept, coef = problem.in_units_of_x(solution)
     if settings.family is Family.MULTINOMIAL:
         return LassoFit(problem, float(penalty), float(ridge), intercept, coef.T, grid, scores, r_object)
     return LassoFit(problem, float(penalty), float(ridge), float(intercept[0]), coef[0], grid, scores, r_object)
 
 
-class _Tuned(NamedTuple):
+def _tune(
+    problem: Problem, folds: Array | None, ridge: float, settings: LassoSettings
+) -> tuple[float, Array | None, Array | None]:
     """The best penalty, for y as the problem has it; any exact scores; and any guess at the solution."""
-
-    penalty: float
-    scores: Array | None = None
-    guess: Array | None = None
-
-
-def _tune(problem: Problem, solver: NativeSolver, folds: Array | None, settings: LassoSettings) -> _Tuned:
-    assert settings.l2_penalty is not None
-    grid, ridge, stop_early = problem.grid(), float(settings.l2_penalty), bool(settings.stop_early)
+    grid, stop_early, in_r = problem.grid(), bool(settings.stop_early), _runs_in_r(problem, settings.search_engine)
     if settings.criterion == "aic":
-        scores = lasso.aic_scores(problem, solver.path(grid, ridge))
-        return _Tuned(grid[lasso.best(scores)], scores)
+        if in_r:
+            path = np.column_stack(r.penalized.path(*_for_penalized(problem), grid, ridge))[:, None]
+        else:
+            path = lasso.path(problem, grid, ridge)
+        scores = lasso.aic_scores(problem, path)
+        return grid[lasso.best(scores)], scores, None
     assert folds is not None
     if settings.criterion == "optl1" and problem.Z.size:
-        return _Tuned(r.penalized.opt_l1(problem.Z, problem.responses[0], folds, grid[-1], grid[0], ridge))
+        return r.penalized.opt_l1(*_for_penalized(problem), folds, grid[-1], grid[0], ridge), None, None
     if settings.search_engine == "native" and len(folds) > _TOO_FEW_TO_SEARCH:
         found = lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)
-        return _Tuned(grid[found.step], guess=found.coef.mean(axis=0))
-    scores = solver.cv_loglik(grid, folds, ridge, stop_early=stop_early)
-    return _Tuned(grid[lasso.best(scores)], scores)
+        return grid[found.step], None, found.coef.mean(axis=0)
+    scores = _cv_loglik(problem, grid, folds, ridge, in_r=in_r, stop_early=stop_early)
+    return grid[lasso.best(scores)], scores, None
+
+
+def _runs_in_r(problem: Problem, engine: str) -> bool:
+    """R is not asked where no feature, or no response, varies."""
+    return engine == "r" and bool(problem.Z.size and problem.responses.any())
+
+
+def _for_penalized(problem: Problem) -> tuple[Array, Array]:
+    return problem.Z, problem.times if isinstance(problem, CoxProblem) else problem.responses[0]
+
+
+def _cv_loglik(
+    problem: Problem, grid: Array, folds: Array, ridge: float, *, in_r: bool, stop_early: bool = False
+) -> Array:
+    if not in_r:
+        return lasso.cv_loglik(problem, grid, folds, ridge, stop_early=stop_early)
+    if problem.family is not Family.MULTINOMIAL:
+        family = problem.family.name.lower()
+        return r.penalized.cv_loglik(*_for_penalized(problem), grid, folds, ridge, stop_early=stop_early, family=family)
+    scores = r.run_script("multinomial.R", "multinomial_cv_loglik", problem.Z, problem.responses.T, grid, folds, ridge)
+    return lasso.until_past_best(scores, problem.family) if stop_early else scores
+
+
+def _solve_in_r(problem: Problem, penalty: float, ridge: float) -> tuple[Array, object]:
+    """The solution, as `lasso.solve` gives it, and R's own object."""
+    if problem.family is Family.MULTINOMIAL:
+        by_glmnet = r.run_script("multinomial.R", "multinomial_fit", problem.Z, problem.responses.T, penalty, ridge)
+        return np.asarray(by_glmnet["solution"]), by_glmnet["r_object"]
+    found = r.penalized.fit(*_for_penalized(problem), penalty, ridge, family=problem.family.name.lower())
+    return np.append(found.intercept, found.coef)[None], found.r_object

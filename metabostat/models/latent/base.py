@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, check_count, listed
@@ -20,12 +19,12 @@ from metabostat.kernels.scaling import Scaling
 from metabostat.models.inputs import (
     CodedResponse,
     LabelledArray,
+    LabelledClassifier,
+    LabelledModel,
+    LabelledRegressor,
+    comparable_rows,
     held_out_masks,
-    read_classes,
-    read_new_rows,
-    read_quantities,
     read_table,
-    read_units,
 )
 from metabostat.models.latent.class_rules import CLASS_RULES, ClassRule, balanced_rule, needs_learning
 from metabostat.r import require, ropls
@@ -72,7 +71,7 @@ class CrossValidation:
         return nipals.ratio(total - press, total)
 
 
-class LatentModel(TransformerMixin, BaseEstimator):
+class LatentModel(TransformerMixin, LabelledModel):
     """A model of scaled, labelled features."""
 
     scaling: str
@@ -85,32 +84,28 @@ class LatentModel(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """The names of the columns that `transform` returns."""
-        check_is_fitted(self, "scores_")
+        self._check_fitted()
         return self.scores_.columns.to_numpy(dtype=object)
 
     def _start(self, X: ArrayLike) -> LabelledArray:
         """Forget any earlier fit, and learn the names and scaling of the features."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
-        self.engine_ = getattr(self, "engine", "native")
-        check_choice("engine", self.engine_, ("native", "r"))
-        if self.engine_ == "r":
+        engine = getattr(self, "engine", "native")
+        check_choice("engine", engine, ("native", "r"))
+        if engine == "r":
             require("ropls")
-        table = read_table(X, min_rows=2)
-        self._x_scale = Scaling.of(table.values, self.scaling)
-        self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
-        self.n_features_in_ = len(table.columns)
-        if table.columns.inferred_type == "string":
-            self.feature_names_in_ = table.columns.to_numpy(dtype=object)
-        self.center_, self.scale_, self.constant_ = (pd.Series(part, table.columns) for part in self._x_scale)
-        self.notes_: list[str] = []
-        if self._x_scale.constant.any():
-            self.notes_.append(f"Constant, and so given no weight: {listed(table.columns[self._x_scale.constant])}.")
+        table = self._read_training_rows(X)
+        self.engine_, self.notes_ = engine, list[str]()
+        self._learn_scaling(table.values)
         return table
 
+    def _learn_scaling(self, values: Array) -> None:
+        self._x_scale = Scaling.of(values, self.scaling)
+        self.center_, self.scale_, self.constant_ = (pd.Series(part, self._features) for part in self._x_scale)
+        if self._x_scale.constant.any():
+            self.notes_.append(f"Constant, and so given no weight: {listed(self._features[self._x_scale.constant])}.")
+
     def _new_rows(self, X: ArrayLike) -> LabelledArray:
-        check_is_fitted(self, "scores_")
-        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        table = self._read_new_rows(X)
         return table._replace(values=self._x_scale.apply(table.values))
 
     def _run_ropls(self, X: LabelledArray, y: Array | None, **settings: Any) -> dict[str, Any]:
@@ -121,7 +116,7 @@ class LatentModel(TransformerMixin, BaseEstimator):
         self.r_object_ = found["r_object"]
         return found
 
-    def _largest_count(self, kind: str, minimum: int) -> int:
+    def largest_count(self, kind: str, minimum: int) -> int:
         """`n_<kind>` or, if that is left to be tuned, `max_<kind>`."""
         name = f"max_{kind}" if getattr(self, f"n_{kind}") is None else f"n_{kind}"
         check_count(name, getattr(self, name), minimum)
@@ -167,7 +162,11 @@ class SupervisedModel(LatentModel):
         self._describe_components(scaled, Y)
         for name, values in reported.items():
             setattr(self, name, pd.Series(values, table.columns, name=name.rstrip("_")))
-        self._finish(X, groups, table, response, held_out)
+        if response.classes is not None:
+            self.y_ = pd.Series(response.classes[response.codes], table.rows)
+            self._learn_class_rule(X, groups, response, held_out)
+        elif len(response.columns) == 1:
+            self.y_ = pd.Series(response.values[:, 0], table.rows)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
@@ -192,15 +191,9 @@ class SupervisedModel(LatentModel):
     def _extract(self, X: Array, Y: Array) -> list[Component]:
         raise NotImplementedError
 
-    def _finish(
-        self,
-        X: ArrayLike,
-        groups: ArrayLike | None,
-        table: LabelledArray,
-        response: CodedResponse,
-        held_out: HeldOut | None,
+    def _learn_class_rule(
+        self, X: ArrayLike, groups: ArrayLike | None, response: CodedResponse, held_out: HeldOut | None
     ) -> None:
-        """Set what depends on the kind of response."""
         raise NotImplementedError
 
     def _describe_components(self, X: LabelledArray, Y: Array) -> None:
@@ -277,33 +270,15 @@ def _refuse_lone_samples(response: CodedResponse) -> None:
         )
 
 
-class LatentRegressor(RegressorMixin, SupervisedModel):
+class LatentRegressor(LabelledRegressor, SupervisedModel):
     """A latent-variable model of numeric responses."""
 
     def predict(self, X: ArrayLike) -> Array:
         """The predicted response in its own units; for complete rows, `X @ coef_ + intercept_`."""
         return self._linear_prediction(X)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² of the predictions, with `y` matched to the rows by ID."""
-        return super().score(X, splits.align(y, X, "y"), sample_weight)
 
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        return read_quantities(y, X, rows, self.scaling)
-
-    def _finish(
-        self,
-        X: ArrayLike,
-        groups: ArrayLike | None,
-        table: LabelledArray,
-        response: CodedResponse,
-        held_out: HeldOut | None,
-    ) -> None:
-        if len(response.columns) == 1:
-            self.y_ = pd.Series(response.values[:, 0], table.rows)
-
-
-class LatentClassifier(ClassifierMixin, SupervisedModel):
+class LatentClassifier(LabelledClassifier, SupervisedModel):
     """A latent-variable model of 0/1 class indicators."""
 
     class_rule: str
@@ -328,27 +303,14 @@ class LatentClassifier(ClassifierMixin, SupervisedModel):
         indicators = self._indicators(X)
         return self._rule.scores(indicators)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy of the predictions, with `y` matched to the rows by ID."""
-        return super().score(X, splits.align(y, X, "y"), sample_weight)
-
-    def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
-        check_choice("class_rule", self.class_rule, CLASS_RULES)
-        response = read_classes(y, X, rows)
-        self.classes_ = np.asarray(response.classes)
-        return response
-
-    def _finish(
-        self,
-        X: ArrayLike,
-        groups: ArrayLike | None,
-        table: LabelledArray,
-        response: CodedResponse,
-        held_out: HeldOut | None,
+    def _learn_class_rule(
+        self, X: ArrayLike, groups: ArrayLike | None, response: CodedResponse, held_out: HeldOut | None
     ) -> None:
-        codes, self._rule = np.asarray(response.codes), ClassRule()
-        self.y_ = pd.Series(self.classes_[codes], table.rows)
-        if self.class_rule == "balanced" and needs_learning(codes, read_units(X, groups)):
+        check_choice("class_rule", self.class_rule, CLASS_RULES)
+        table, codes, self._rule = read_table(X), np.asarray(response.codes), ClassRule()
+        if self.class_rule == "balanced" and needs_learning(
+            codes, splits.unit_codes(comparable_rows(table, X), groups)
+        ):
             if held_out is None:
                 # A model with nothing to tune may carry the folds of a larger table, as inside a cross-validation.
                 foreign = isinstance(self.cv, Sized) and len(self.cv) != len(codes)

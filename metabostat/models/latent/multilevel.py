@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, MetabostatWarning, listed
 from metabostat.design import splits
-from metabostat.models.inputs import LabelledArray, read_new_rows, read_table
+from metabostat.models.inputs import LabelledArray, LabelledModel
 
 Method = TypeVar("Method")
 
@@ -25,7 +25,7 @@ def _model_has(method: str) -> Callable[[Method], Method]:
     return available_if(lambda self: hasattr(self.model, method))
 
 
-class Multilevel(MetaEstimatorMixin, BaseEstimator):
+class Multilevel(MetaEstimatorMixin, LabelledModel):
     """A model of the variation within subjects, for paired and repeated measures.
 
     Each row has its subject's mean subtracted, which uses no label. New rows are treated alike, so every
@@ -66,7 +66,7 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         """Fit the model to the within-subject deviations. `groups` names the subject of each row."""
         if (scaling := getattr(self.model, "scaling", None)) in ("vast", "level"):
             raise InputError(f'scaling="{scaling}" divides by the mean, which deviations lack. Use "uv" or "pareto".')
-        table = read_table(X, min_rows=2)
+        table = self._read_training_rows(X)
         subjects = _subjects(groups, X)
         response = splits.align(y, X, "y")
         if response.ndim == 0 or pd.isna(response).any():
@@ -77,7 +77,6 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
                 "y does not change within any subject, so there is no within-subject effect to model. "
                 "Use the model without Multilevel, and pass the subjects as `groups`."
             )
-        self._features, self._named = table.columns, isinstance(X, pd.DataFrame)
         model = clone(self.model)
         folds = getattr(model, "cv", None)
         if not used.all() and folds is not None and pd.api.types.is_list_like(folds):
@@ -130,8 +129,7 @@ class Multilevel(MetaEstimatorMixin, BaseEstimator):
         return self.model_.get_support(indices)
 
     def _apply(self, method: str, X: ArrayLike, groups: ArrayLike | None, *more: Array) -> Any:
-        check_is_fitted(self, "model_")
-        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        table = self._read_new_rows(X)
         subjects = _subjects(groups, X)
         if (alone := np.bincount(subjects)[subjects] < 2).any():
             message = f"{listed(table.rows[alone])}: the only sample of its subject, so it is predicted as average."

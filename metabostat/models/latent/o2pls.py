@@ -3,7 +3,7 @@
 Trygg and Wold 2003, J Chemom 17:53; el Bouhaddani et al. 2016, BMC Bioinformatics 17(Suppl 2):S11.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count
@@ -88,6 +87,7 @@ def _slopes(predictors: Array, responses: Array) -> Array:
     return np.asarray(np.linalg.solve(predictors.T @ predictors, predictors.T @ responses))
 
 
+@dataclass(eq=False, repr=False)
 class O2PLS(LatentModel):
     """Two-way orthogonal PLS: the joint variation of two blocks on the same samples, and each block's own.
 
@@ -126,26 +126,15 @@ class O2PLS(LatentModel):
         (1, ['joint', 'own', 'residual'])
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_x_orthogonal: int | None = None,
-        n_y_orthogonal: int | None = None,
-        *,
-        scaling: str = "uv",
-        max_components: int = 5,
-        max_orthogonal: int = 3,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_x_orthogonal = n_x_orthogonal
-        self.n_y_orthogonal = n_y_orthogonal
-        self.scaling = scaling
-        self.max_components = max_components
-        self.max_orthogonal = max_orthogonal
-        self.cv = cv
-        self.random_state = random_state
+    n_components: int | None = None
+    n_x_orthogonal: int | None = None
+    n_y_orthogonal: int | None = None
+    _: KW_ONLY
+    scaling: str = "uv"
+    max_components: int = 5
+    max_orthogonal: int = 3
+    cv: Folds = 7
+    random_state: int | None = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -190,8 +179,8 @@ class O2PLS(LatentModel):
 
     def transform(self, X: ArrayLike) -> Array:
         """The joint scores of any rows of X, one column per component."""
-        check_is_fitted(self, "scores_")
-        return self._x_fit.scores(np.nan_to_num(self._new_rows(X).values))
+        rows = np.nan_to_num(self._new_rows(X).values)
+        return self._x_fit.scores(rows)
 
     def predict(self, X: ArrayLike) -> Array:
         """Y in its own units, as the joint components of X predict it."""

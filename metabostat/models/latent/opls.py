@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -19,30 +20,22 @@ from metabostat.models.inputs import CodedResponse, LabelledArray
 from metabostat.models.latent.base import LatentClassifier, LatentRegressor, SupervisedModel, component_names, labelled
 
 
+@dataclass(eq=False, repr=False)
 class _OPLS(SupervisedModel):
-    def __init__(
-        self,
-        n_orthogonal: int | None = None,
-        *,
-        scaling: str = "uv",
-        engine: str = "native",
-        max_orthogonal: int = 5,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_orthogonal = n_orthogonal
-        self.scaling = scaling
-        self.engine = engine
-        self.max_orthogonal = max_orthogonal
-        self.cv = cv
-        self.random_state = random_state
+    n_orthogonal: int | None = None
+    _: KW_ONLY
+    scaling: str = "uv"
+    engine: str = "native"
+    max_orthogonal: int = 5
+    cv: Folds = 7
+    random_state: int | None = 0
 
     def transform_orthogonal(self, X: ArrayLike) -> Array:
         """The orthogonal scores of any rows, one column per component."""
         return nipals.project(self._new_rows(X).values, self._components[: self.n_orthogonal_])
 
     def _check_settings(self) -> bool:
-        self.n_orthogonal_ = self._largest_count("orthogonal", 0)
+        self.n_orthogonal_ = self.largest_count("orthogonal", 0)
         return self.n_orthogonal is None
 
     def _path(self, X: Array, Y: Array, new: Array) -> Array:
@@ -165,6 +158,7 @@ class OPLS(LatentRegressor, _OPLS):
         return response
 
 
+@dataclass(eq=False, repr=False)
 class OPLSDA(LatentClassifier, _OPLS):
     """Orthogonal PLS discriminant analysis.
 
@@ -183,26 +177,7 @@ class OPLSDA(LatentClassifier, _OPLS):
         (3, ['control', 'treated'])
     """
 
-    def __init__(
-        self,
-        n_orthogonal: int | None = None,
-        *,
-        scaling: str = "uv",
-        engine: str = "native",
-        max_orthogonal: int = 5,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-        class_rule: str = "balanced",
-    ) -> None:
-        super().__init__(
-            n_orthogonal,
-            scaling=scaling,
-            engine=engine,
-            max_orthogonal=max_orthogonal,
-            cv=cv,
-            random_state=random_state,
-        )
-        self.class_rule = class_rule
+    class_rule: str = field(default="balanced", kw_only=True)
 
     def _read_response(self, y: ArrayLike, X: ArrayLike, rows: pd.Index) -> CodedResponse:
         response = super()._read_response(y, X, rows)

@@ -1,5 +1,6 @@
 """Principal component analysis, with Hotelling's T² and the distance to the model as flags of outlying samples."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from metabostat.models.latent.base import LatentModel, component_names
 from metabostat.r import ropls
 
 
+@dataclass(eq=False, repr=False)
 class PCA(LatentModel):
     """Principal component analysis: by an eigendecomposition, or by NIPALS if X has gaps.
 
@@ -52,24 +54,14 @@ class PCA(LatentModel):
         7
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        scaling: str = "uv",
-        engine: str = "native",
-        max_components: int = 10,
-        confidence: float = 0.95,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.scaling = scaling
-        self.engine = engine
-        self.max_components = max_components
-        self.confidence = confidence
-        self.cv = cv
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    scaling: str = "uv"
+    engine: str = "native"
+    max_components: int = 10
+    confidence: float = 0.95
+    cv: Folds = 7
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Fit the model.
@@ -114,7 +106,7 @@ class PCA(LatentModel):
         """The most components that may be needed."""
         if not isinstance(self.confidence, float) or not 0 < self.confidence < 1:
             raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {self.confidence!r}.")
-        return self._largest_count("components", 1)
+        return self.largest_count("components", 1)
 
     def _choose(self, folds: list["_Fold"], scaled: Array) -> int:
         press = np.sum([fold.press(self.max_components, self._x_scale) for fold in folds], axis=0)

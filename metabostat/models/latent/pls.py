@@ -1,5 +1,6 @@
 """PLS regression (Wold et al. 2001) and PLS discriminant analysis (Barker and Rayens 2003)."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import islice
 
 import pandas as pd
@@ -33,26 +34,18 @@ class PLSComponents(SupervisedModel):
         self.explained_ = pd.DataFrame(shares, self.scores_.columns)
 
 
+@dataclass(eq=False, repr=False)
 class _PLS(PLSComponents):
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        scaling: str = "uv",
-        engine: str = "native",
-        max_components: int = 10,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.scaling = scaling
-        self.engine = engine
-        self.max_components = max_components
-        self.cv = cv
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    scaling: str = "uv"
+    engine: str = "native"
+    max_components: int = 10
+    cv: Folds = 7
+    random_state: int | None = 0
 
     def _check_settings(self) -> bool:
-        self.n_components_ = self._largest_count("components", 1)
+        self.n_components_ = self.largest_count("components", 1)
         return self.n_components is None
 
     def _path(self, X: Array, Y: Array, new: Array) -> Array:
@@ -105,6 +98,7 @@ class PLS(LatentRegressor, _PLS):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class PLSDA(LatentClassifier, _PLS):
     """PLS discriminant analysis of two or more classes.
 
@@ -129,23 +123,4 @@ class PLSDA(LatentClassifier, _PLS):
         [1, 2, 3]
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        scaling: str = "uv",
-        engine: str = "native",
-        max_components: int = 10,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-        class_rule: str = "balanced",
-    ) -> None:
-        super().__init__(
-            n_components,
-            scaling=scaling,
-            engine=engine,
-            max_components=max_components,
-            cv=cv,
-            random_state=random_state,
-        )
-        self.class_rule = class_rule
+    class_rule: str = field(default="balanced", kw_only=True)

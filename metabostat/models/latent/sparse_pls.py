@@ -1,6 +1,7 @@
 """Sparse PLS discriminant analysis (Lê Cao et al. 2011)."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from metabostat.models.latent.pls import PLSComponents
 SIZES = (2, 5, 10, 20, 50, 100, 200)
 
 
+@dataclass(eq=False, repr=False)
 class SparsePLSDA(LatentClassifier, PLSComponents):
     """PLS-DA in which each component keeps only its largest weights, shrunk by soft thresholding.
 
@@ -49,24 +51,14 @@ class SparsePLSDA(LatentClassifier, PLSComponents):
         [3, 7]
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_features: int | Iterable[int] | None = None,
-        *,
-        scaling: str = "uv",
-        max_components: int = 3,
-        cv: Folds = 7,
-        random_state: int | None = 0,
-        class_rule: str = "balanced",
-    ) -> None:
-        self.n_components = n_components
-        self.n_features = n_features
-        self.scaling = scaling
-        self.max_components = max_components
-        self.cv = cv
-        self.random_state = random_state
-        self.class_rule = class_rule
+    n_components: int | None = None
+    n_features: int | Iterable[int] | None = None
+    _: KW_ONLY
+    scaling: str = "uv"
+    max_components: int = 3
+    cv: Folds = 7
+    random_state: int | None = 0
+    class_rule: str = "balanced"
 
     def get_support(self, indices: bool = False) -> Array:
         """A mask of the selected features or, with `indices`, their positions."""
@@ -74,7 +66,7 @@ class SparsePLSDA(LatentClassifier, PLSComponents):
         return np.flatnonzero(self.support_) if indices else self.support_.to_numpy(copy=True)
 
     def _check_settings(self) -> bool:
-        most = self._largest_count("components", 1)
+        most = self.largest_count("components", 1)
         asked = SIZES if self.n_features is None else self.n_features
         sizes = list(asked) if np.iterable(asked) and not isinstance(asked, str) else [asked]
         if not sizes:

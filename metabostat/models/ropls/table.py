@@ -1,8 +1,9 @@
 """Reproduce a ropls analysis without R, with the leak-free Q2 beside ropls' own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from html import escape
 from itertools import islice
 from numbers import Integral
 
@@ -19,8 +20,83 @@ from metabostat.kernels.scaling import Scaling
 from metabostat.models.inputs import CodedResponse, LabelledArray, read_classes, read_quantities, read_table
 from metabostat.models.latent.base import CrossValidation, component_names, labelled
 from metabostat.models.ropls import rules
-from metabostat.models.ropls.result import RoplsTable
 from metabostat.models.ropls.rules import RoplsFit, fit_opls, fit_pca, fit_pls
+
+
+@dataclass(frozen=True, repr=False)
+class RoplsTable:
+    """Everything that `ropls::opls` reports, at full precision. It prints ropls' three significant digits.
+
+    A table that does not apply to the model is empty. Components are named p1, p2, ... and o1, o2, ...
+
+    Attributes:
+        kind: "PCA", "PLS", "PLS-DA", "OPLS" or "OPLS-DA".
+        summary: `summaryDF`, with `q2_leak_free` beside `q2_ropls`.
+        components: `modelDF`, with the leak-free Q2 of the model up to each row. Where ropls builds no
+            model, the components that it tried.
+        features: For every column of X, whether ropls drops it, its centre and divisor, and its VIPs.
+        notes: Sentences on dropped features, capped counts and missing models.
+        scores: T and the orthogonal T; likewise `loadings`, `weights` and `y_loadings` (C).
+        rotations: W*.
+        y_scores: U.
+        coefficients: B, from scaled X (for OPLS, after the orthogonal filter) to scaled Y.
+        responses: The centre and divisor of each column of Y.
+        fitted: The fitted Y of the training rows, in its own units (0/1 for classes), and their `class`.
+        predicted: The same from `predict`, for every row. Those outside `subset` are ropls' `tested`.
+        outliers: The score and orthogonal distances of the diagnostic plot, their limits, and the half-axes
+            of the score plot's ellipse.
+        permutations: `permMN`: the summary of the real model, then that of each shuffle, with the absolute
+            `correlation` of its y with the real one.
+        y: The class or the one quantity of each training row.
+    """
+
+    kind: str
+    summary: pd.DataFrame
+    components: pd.DataFrame
+    features: pd.DataFrame
+    notes: tuple[str, ...]
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    loadings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    weights: pd.DataFrame = field(default_factory=pd.DataFrame)
+    y_loadings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rotations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    y_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    coefficients: pd.DataFrame = field(default_factory=pd.DataFrame)
+    responses: pd.DataFrame = field(default_factory=pd.DataFrame)
+    fitted: pd.DataFrame = field(default_factory=pd.DataFrame)
+    predicted: pd.DataFrame = field(default_factory=pd.DataFrame)
+    outliers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    permutations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    y: pd.Series | None = None
+
+    @property
+    def intercepts(self) -> pd.Series:
+        """`r2y` and `q2_ropls` at no correlation, on the line from the real model through the mean of the shuffles."""
+        table = self.permutations[["correlation", "r2y", "q2_ropls"]]
+        real, centre = table.iloc[0], table.iloc[1:].mean()
+        slopes = (real - centre) / (1 - centre["correlation"])
+        return (real - slopes).drop("correlation")
+
+    @property
+    def has_model(self) -> bool:
+        """False where ropls' automatic rule keeps no component."""
+        return not self.scores.empty
+
+    def __repr__(self) -> str:
+        tables = (table.to_string() for table in self._shown())
+        return "\n\n".join([f"{self.kind} as ropls reports it", *tables, *self.notes])
+
+    def _repr_html_(self) -> str:
+        tables = "".join(table.to_html() for table in self._shown())
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return f"<p><strong>{self.kind} as ropls reports it</strong></p>{tables}{notes}"
+
+    def _shown(self) -> list[pd.DataFrame]:
+        return [table.map(_cell) for table in (self.summary, self.components) if len(table)]
+
+
+def _cell(value: float | str) -> str:
+    return "" if pd.isna(value) else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def ropls_table(
@@ -89,25 +165,6 @@ def ropls_table(
     return problem.permute(result, fit, n_permutations, random_state) if n_permutations and fit.predictive else result
 
 
-def ropls_opls_q2(X: ArrayLike, y: ArrayLike, n_orthogonal: int, *, scaling: str = "uv", cv: Folds = 7) -> float:
-    """The Q2 that ropls reports for OPLS with a fixed count, which is centred and scaled before the folds.
-
-    Args:
-        X: Samples in rows, with NaN for gaps.
-        y: Two classes, or one numeric response.
-        n_orthogonal: How many orthogonal components, from 0.
-        scaling: Any of the estimators' scalings.
-        cv: A number of ropls' interleaved folds, or one fold label per row.
-    """
-    table = read_table(X, min_rows=2)
-    response = _response(y, X, table.rows, scaling)
-    check_count("n_orthogonal", n_orthogonal)
-    _check_single(response)
-    scaled = Scaling.of(table.values, scaling).apply(table.values)
-    folds = _masks(_fold_labels(cv, X, np.arange(len(scaled))))
-    return float(rules.opls_q2(scaled, response.learn_scaling().apply(response.values), folds, n_orthogonal)[-1])
-
-
 def _note_cap(result: RoplsTable, asked: int | None) -> RoplsTable:
     if not 0 < (found := result.scores.shape[1]) < (asked or 0):
         return result
@@ -157,11 +214,6 @@ def _training_rows(subset: ArrayLike | None, X: ArrayLike, rows: pd.Index, respo
     return chosen
 
 
-def _check_single(response: CodedResponse) -> None:
-    if len(response.columns) > 1:
-        raise InputError(f"OPLS takes two classes or one response; y has {listed(response.columns)}. Use PLS.")
-
-
 def _check_counts(
     n_components: int | None, n_orthogonal: int | None, shape: tuple[int, ...], response: CodedResponse | None
 ) -> None:
@@ -171,7 +223,8 @@ def _check_counts(
     if n_orthogonal != 0:
         if response is None or n_components not in (None, 1):
             raise InputError("OPLS needs y and has one predictive component. Give y, and leave n_components out.")
-        _check_single(response)
+        if len(response.columns) > 1:
+            raise InputError(f"OPLS takes two classes or one response; y has {listed(response.columns)}. Use PLS.")
     if (total := (n_components or 1) + (n_orthogonal or 0)) > min(shape):
         raise InputError(f"A table of {shape[0]} × {shape[1]} cannot give {total} components. Ask for fewer.")
 
@@ -323,11 +376,8 @@ class _Problem:
         return np.append(q2, q2[-1]) if is_opls else q2
 
     def _matrices(self, fit: RoplsFit) -> dict[str, pd.DataFrame]:
-        rows, columns, responses = (
-            self.data.table.rows[self.data.training],
-            self.data.table.columns,
-            self.response.columns,
-        )
+        table, responses = self.data.table, self.response.columns
+        rows, columns = table.rows[self.data.training], table.columns
         parts, predictive = fit.predictive + fit.orthogonal, component_names("p", len(fit.predictive))
         names = predictive.append(component_names("o", len(fit.orthogonal)))
         return {

@@ -1,24 +1,28 @@
 """PLS whose Y follows the design of the experiment (Xu et al. 2016)."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from metabostat.core.arrays import Array, first_rows
-from metabostat.core.copies import copy_codes
-from metabostat.core.errors import InputError, check_choice, check_count, listed
+from metabostat.core.errors import InputError, check_choice, check_count
 from metabostat.core.factors import Factorial, Names, Ordinals, find_factorial, require_replicated_levels
 from metabostat.core.sheet import level_text, require_column
 from metabostat.design import splits
 from metabostat.design.design import Design
-from metabostat.kernels.scaling import SCALINGS, Scaling
-from metabostat.models.inputs import LabelledArray, read_new_rows, read_table
+from metabostat.kernels.scaling import SCALINGS
+from metabostat.models.inputs import (
+    LabelledArray,
+    comparable_rows,
+    read_design,
+    read_table,
+)
+from metabostat.models.latent.base import LatentModel
 from metabostat.models.structured.coding import Coding, code_design
 from metabostat.models.structured.fitting import CodedPLS, Gram, PLS2Fit, column_vip, inner_folds, x_weights
 from metabostat.preprocess import KNNImputer
@@ -50,15 +54,10 @@ def read_experiment(
 ) -> Experiment:
     """Check and align the arguments of `fit`."""
     table = read_table(X, min_rows=2)
-    frame = pd.DataFrame(table.values, table.rows, copy=False) if isinstance(X, pd.DataFrame) else table.values
-    order = splits.canonical_order(frame)
+    order = splits.canonical_order(comparable_rows(table, X))
     sheet = align_sheet(sheet, X, table.rows).iloc[order]
     factorial = find_factorial(sheet, categorical, ordinal)
-    subjects = None if groups is None else splits.align(groups, frame, "subjects")[order]
-    if subjects is not None and (missing := pd.isna(subjects).sum()):
-        raise InputError(f"{missing} samples have no subject. Give every sample one.")
-    design = Design.of_rows(sheet.index, copy_codes(table.values)[order], subjects, factorial.cell_of)
-    return Experiment(table, order, sheet, factorial, design)
+    return Experiment(table, order, sheet, factorial, read_design(table, X, order, groups, factorial.cell_of))
 
 
 def vip_columns(coding: Coding) -> pd.DataFrame:
@@ -66,7 +65,8 @@ def vip_columns(coding: Coding) -> pd.DataFrame:
     return (code_design(coding.factorial, "separate") if coding.name == "cells" else coding).table
 
 
-class StructuredPLS(TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class StructuredPLS(LatentModel):
     """Predict the level of every factor of an experiment from one PLS model.
 
     Args:
@@ -105,33 +105,19 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         ['a', 'b']
     """
 
-    scores_: pd.DataFrame
-    n_components_: int | dict[str, int]
-
-    def __init__(
-        self,
-        categorical: Names = (),
-        ordinal: Ordinals = (),
-        n_components: int | None = None,
-        *,
-        coding: str = "structured",
-        scaling: str = "center",
-        block_weights: Mapping[str, float] | None = None,
-        max_components: int = 15,
-        random_state: int | None = 0,
-    ) -> None:
-        self.categorical = categorical
-        self.ordinal = ordinal
-        self.n_components = n_components
-        self.coding = coding
-        self.scaling = scaling
-        self.block_weights = block_weights
-        self.max_components = max_components
-        self.random_state = random_state
+    categorical: Names = ()
+    ordinal: Ordinals = ()
+    n_components: int | None = None
+    _: KW_ONLY
+    coding: str = "structured"
+    scaling: str = "center"
+    block_weights: Mapping[str, float] | None = None
+    max_components: int = 15
+    random_state: int | None = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.target_tags.required = True
         return tags
 
     def coded_pls(self, factorial: Factorial) -> CodedPLS:
@@ -155,15 +141,12 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         pls = self.coded_pls(factorial)
         if pls.tuned:
             require_replicated_levels(factorial, units)
-        self._coding, self._features = pls.coding, table.columns
-        self._named = isinstance(X, pd.DataFrame)
+        self._read_training_rows(X)
+        self._coding = pls.coding
         self._values = {
             name: sheet[name].iloc[first_rows(codes)]
             for name, codes in zip(factorial.names, factorial.codes.T, strict=True)
         }
-        self.n_features_in_ = len(table.columns)
-        if table.columns.inferred_type == "string":
-            self.feature_names_in_ = table.columns.to_numpy(dtype=object)
         scaled = self._learn_features(table.values[order])
         rng = splits.generator(self.random_state, "inner folds")
         folds = inner_folds(units, factorial.cell_of, np.ones(len(units), dtype=bool), rng)
@@ -177,11 +160,6 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
     def transform(self, X: ArrayLike) -> Array:
         """The scores of any rows, one column per component."""
         return self._scaled(X)[0] @ np.hstack(self._rotations) * self._lengths
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """The names of the columns that `transform` returns."""
-        check_is_fitted(self)
-        return self.scores_.columns.to_numpy(dtype=object)
 
     def decision_function(self, X: ArrayLike) -> pd.DataFrame:
         """The predicted Y, before it is decoded."""
@@ -204,20 +182,16 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
         return float((truth.astype(object).map(level_text) == predicted.astype(object).map(level_text)).mean(axis=None))
 
     def _learn_features(self, values: Array) -> Array:
-        self.notes_: list[str] = []
+        self.notes_ = []
         self._imputer = KNNImputer().fit(values)
         if n_gaps := np.isnan(values).sum():
             self.notes_.append(f"{n_gaps} gaps were filled from the nearest rows.")
             values = self._imputer.transform(values)
-        self._x_scale = Scaling.of(values, self.scaling)
-        self.constant_ = pd.Series(self._x_scale.constant, self._features)
-        if self._x_scale.constant.any():
-            self.notes_.append(f"Constant, and so given no weight: {listed(self._features[self._x_scale.constant])}.")
+        self._learn_scaling(values)
         return self._x_scale.apply(values)
 
     def _scaled(self, X: ArrayLike) -> tuple[Array, pd.Index]:
-        check_is_fitted(self)
-        table = read_new_rows(X, self._features, self._named, type(self).__name__)
+        table = self._read_new_rows(X)
         return self._x_scale.apply(self._imputer.transform(table.values)), table.rows
 
     def _describe(self, fits: list[PLS2Fit], X: Array, rows: pd.Index) -> None:
@@ -255,10 +229,7 @@ class StructuredPLS(TransformerMixin, BaseEstimator):
     def _describe_counts(self, fits: list[PLS2Fit], pls: CodedPLS) -> None:
         found = dict(zip(pls.model_names, fits, strict=True))
         counts = {name: len(fit.slopes) for name, fit in found.items()}
-        self.n_components_ = counts if self.coding == "separate" else counts[self.coding]
+        self.n_components_: int | dict[str, int] = counts if self.coding == "separate" else counts[self.coding]
         self.cv_errors_ = pd.DataFrame({name: fit.errors for name, fit in found.items() if pls.tuned})
         self.cv_errors_.index = pd.RangeIndex(1, len(self.cv_errors_) + 1, name="n_components")
-        if self.n_components is not None and (fewest := min(counts.values())) < self.n_components:
-            self.notes_.append(
-                f"n_components was capped at {fewest}, not {self.n_components}: nothing is left for more to explain."
-            )
+        self._note_cap("n_components", self.n_components or 0, min(counts.values()))

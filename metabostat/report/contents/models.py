@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from metabostat.core.errors import listed
 from metabostat.core.result import counted, short_number
 from metabostat.models.asca.estimator import ASCA
-from metabostat.models.ropls.result import RoplsTable
+from metabostat.models.ropls.table import RoplsTable
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
 from metabostat.design.splits import align
-from metabostat.models.ropls.result import RoplsTable
+from metabostat.models.ropls.table import RoplsTable
 from metabostat.report.plot import style
 from metabostat.report.plot.effects import marked_points
 from metabostat.report.plot.fitted import Fitted, fitted_of

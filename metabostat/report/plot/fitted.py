@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from metabostat.arms.selection import final_step
 from metabostat.core.errors import InputError
-from metabostat.models.ropls.result import RoplsTable
+from metabostat.models.ropls.table import RoplsTable
 
 
 @dataclass(frozen=True)

@@ -104,9 +104,7 @@ def select(study: Study, settings: Settings, recipe: Recipe | None) -> Inputs:
         study = prepare(study, recipe).study
     parts = {}
     if settings.group is not None:
-        groups = find_groups(
-            study, settings.group, settings.reference, settings.case, settings.subject, allow_many=True
-        )
+        groups = find_groups(study, settings.group, settings.reference, settings.case, allow_many=True)
         labels = _with_subjects(groups.labels.rename(settings.group), study, settings.subject)
         if len(groups.levels) == 2:
             parts["groups"], settings = labels, replace(settings, reference=groups.reference, case=groups.case)
