@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from metabostat.biology.identities import Key, id_key, is_placeholder, main_word, name_key
-from metabostat.biology.matching import database_ids, feature_names
+from metabostat.biology.matching import Key, database_ids, feature_names, id_key, is_placeholder, main_word, name_key
 from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import level_texts

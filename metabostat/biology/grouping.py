@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from metabostat.biology.identities import main_word
 from metabostat.biology.ions import Annotation, annotate_adducts
 from metabostat.biology.links import LEAST_R, LEAST_R_UNEXPLAINED, Chromatogram, explained_links, unexplained_links
+from metabostat.biology.matching import main_word
 from metabostat.core.arrays import Array
 
 ALONE, MAIN, FRAGMENT, OTHER = "only ion", "main ion", "fragment", "other ion"

@@ -14,7 +14,7 @@ _CHAIN = re.compile(r"(?<![\d.])\d{1,3}:\d{1,2}(?![\d.])|^[A-Za-z]{2,}\.?\d\d\.\
 """Carbons and double bonds, also as R writes them in a column's name."""
 _CLASS = re.compile(r"[A-Za-z]{2}|S1P")
 """A bare "C18:1" has none: it is a fatty acid to some vendors, and an acylcarnitine to others."""
-_LONGEST_NAME = 120
+_LONGEST_NAME = 150  # LIPID MAPS has names of 142 characters
 _VENDORS_SPELLINGS = {
     r"^PC aa C": "PC ",  # Biocrates
     r"^PC ae C": "PC O-",

@@ -51,6 +51,11 @@ def _numbered(names: pd.Index) -> pd.Index:
     return names if names.is_unique else pd.Index(distinct(names), name=names.name, dtype=str)
 
 
+def rows_named(sheet: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """A sheet's row for each name, or gaps. Repeated names pair up in order, and are numbered."""
+    return sheet.set_axis(_numbered(sheet.index)).reindex(_numbered(names))
+
+
 def _unique_ids(index: pd.Index, where: str) -> pd.Index:
     ids = _ids(index)
     if not ids.is_unique:
@@ -61,10 +66,11 @@ def _unique_ids(index: pd.Index, where: str) -> pd.Index:
     return ids
 
 
-def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
+def numeric_table(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """A copy of the table as floats, under unique IDs, and under these names with their repeats numbered."""
     if table.empty:
         raise InputError(f"The table has {table.shape[0]} samples and {table.shape[1]} features; it needs both.")
-    ids, names = _unique_ids(table.index, "table"), _numbered(text_labels(table.columns))
+    ids, names = _unique_ids(table.index, "table"), _numbered(names)
     dtypes = table.dtypes.tolist()
     all_floats = set(dtypes) == {np.dtype(float)}
     for position in () if all_floats else np.flatnonzero([dtype.kind not in "fiub" for dtype in dtypes]):
@@ -89,8 +95,8 @@ def numeric_table(table: pd.DataFrame) -> pd.DataFrame:
 def _with_quiet_gaps(sheet: pd.DataFrame) -> pd.DataFrame:
     sheet = sheet.copy(deep=False)
     for position, dtype in enumerate(sheet.dtypes):
-        if dtype == np.float64:
-            sheet.isetitem(position, quiet_gaps(sheet.iloc[:, position].to_numpy()))
+        if dtype == np.float64 and (column := sheet.iloc[:, position]).hasnans:
+            sheet.isetitem(position, quiet_gaps(column.to_numpy()))
     return sheet
 
 
@@ -146,7 +152,7 @@ def align_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
         raise InputError(
             f"No name in the feature sheet ({listed(given, 3)}) matches one in the table ({listed(names, 3)})."
         )
-    return features.set_axis(_numbered(given)).reindex(unique)
+    return rows_named(features.set_axis(given), unique)
 
 
 def rows_of(table: Table, labels: pd.Index) -> Table:

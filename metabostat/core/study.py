@@ -74,7 +74,7 @@ class Study:
         check_choice("zeros", zeros, (None, "absent", "measured"))
         table = pd.DataFrame(intensities)
         names = aligning.text_labels(table.columns)
-        self.intensities = aligning.numeric_table(table)
+        self.intensities = aligning.numeric_table(table, names)
         self.samples, doubts = aligning.align_samples(samples, self.intensities.index)
         self.features = aligning.align_features(features, names, self.intensities.columns)
         self.roles = sheet.find_roles(self.samples, qc, blanks)

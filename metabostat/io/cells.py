@@ -51,6 +51,7 @@ _NUMBER = re.compile(
 _SIMPLE_NUMBER = r"^-?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 # Most names at a glance, such as M123T45, 2-oxoglutarate and choline. No number or word for a gap is built so.
 _PLAIN_NAME = r"^[A-Za-z][^<#≤]*\d|^\d.*[A-DF-Za-df-z]|[hjkpxzHJKPXZ]|[a-z]{2}(ine|ate|ose|id|ol)"
+_FEW_WORDS = 50  # these are parsed sooner than that pattern is compiled
 _TYPOGRAPHY = str.maketrans("−\xa0\u202f\u2009'’．", "-     .")
 
 
@@ -88,7 +89,7 @@ def parse(texts: Sequence[str] | np.ndarray | pa.Array, gaps: Collection[str] = 
     if simple.any():
         kinds[simple], values[simple] = _parse_simple(cells.filter(simple))
     rest = np.flatnonzero(~simple)
-    if not gaps:
+    if not gaps and len(rest) > _FEW_WORDS:
         is_name = _matching(cells.take(rest), _PLAIN_NAME)
         kinds[rest[is_name]] = Kind.TEXT
         rest = rest[~is_name]
@@ -100,7 +101,8 @@ def parse(texts: Sequence[str] | np.ndarray | pa.Array, gaps: Collection[str] = 
 
 
 def _matching(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+    """Cells are matched as bytes, for which a pattern compiles several times as fast."""
+    return pc.match_substring_regex(cells.view(pa.binary()), pattern).to_numpy(zero_copy_only=False)
 
 
 def _parse_simple(cells: pa.Array) -> Cells:

@@ -112,15 +112,19 @@ def measure_columns(table: TextTable, patterns: Mapping[str, str]) -> tuple[list
         }
         for measure, pattern in patterns.items()
     }
-    options = table.grid.options
-    asked = {_quantity_key(name): name for name in options.measured}
     present = [measure for measure, block in blocks.items() if block]
-    present.sort(key=lambda measure: _quantity_key(measure) not in asked)
-    if len(present) > 1:
-        table.grid.notes.add(f'The {present[0]} were read. For the others, give measured="{present[1]}".')
-    block = blocks[present[0]] if present else {}
-    options.applied.update(name for key, name in asked.items() if present and key == _quantity_key(present[0]))
+    block = blocks[choose_measure(present, table.grid)] if present else {}
     return list(block), list(block.values())
+
+
+def choose_measure(offered: Iterable[str], grid: Grid) -> str:
+    """The first of the measures that a format names, or the one in `measured=`."""
+    asked = {_quantity_key(name): name for name in grid.options.measured}
+    chosen, *others = sorted(offered, key=lambda measure: _quantity_key(measure) not in asked)
+    if others:
+        grid.notes.add(f'The {chosen} were read. For the others, give measured="{others[0]}".')
+    grid.options.applied.update(name for key, name in asked.items() if key == _quantity_key(chosen))
+    return chosen
 
 
 def _quantity_key(name: str) -> str:

@@ -34,7 +34,7 @@ _NO_DELIMITER = "\x1f"  # for a file of one column, since csv needs one
 _OPENING = 4000  # characters
 _WIDEST_FOR_ARROW = 10_000  # in each batch, it spends as long on a column as on 300 cells
 _BATCH_PER_COLUMN = 5000  # bytes, as are the next two
-_SMALLEST_BATCH = 1 << 22
+_SMALLEST_BATCH = 1 << 20
 _LARGEST_BATCH = 1 << 24
 
 Row = tuple[int, list[str]]

@@ -298,6 +298,6 @@ def _picked(cells: list[str], columns: list[int]) -> list[str]:
 
 def _tidied(cells: pa.Array) -> pa.DictionaryArray:
     distinct = cells.dictionary_encode()
-    if not pc.any(pc.match_substring_regex(distinct.dictionary, "[^ -~]|^ | $|  ")).as_py():
+    if not pc.any(pc.match_substring_regex(distinct.dictionary.view(pa.binary()), "[^ -~]|^ | $|  ")).as_py():
         return distinct
     return pa.array(map(tidy, distinct.dictionary.to_pylist()), pa.string()).dictionary_encode().take(distinct.indices)

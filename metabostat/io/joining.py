@@ -1,22 +1,88 @@
-"""Putting a sheet together with what the table itself says about its samples or features."""
+"""Matching the IDs of a sheet to a table's, and putting it together with what the table itself says."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import distinct
+from metabostat.core.aligning import distinct, rows_named
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
+from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, level_text
+from metabostat.io.cells import tidy
 from metabostat.io.columns import annotations, typed
 from metabostat.io.grid import Grid
-from metabostat.io.ids import INDEX, as_text, best_match, best_matches, by_occurrence, match_ids
 from metabostat.io.options import Notes
 from metabostat.io.table import TextTable
-from metabostat.io.vocabulary import SAMPLE_ID, is_named, without_ending
+from metabostat.io.vocabulary import FEATURE_ID, SAMPLE_ID, SUBJECT_ID, is_named, without_ending
 
+INDEX = "index of the DataFrame"
 ISA_KEY = "Sample Name"
+
+
+@lru_cache(maxsize=1 << 14)
+def _loose(name: str) -> str:
+    """A name as it survives R's make.names, a spreadsheet and retyping."""
+    name = re.sub(r"[\W_]", "_", without_ending(name).casefold())
+    return re.sub(r"^x?0*(?=\d)", "", name)
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, without_ending, _loose)
+
+
+def match_ids(given: Sequence[str], ids: Sequence[str]) -> dict[str, str]:
+    """The ID in `ids` for each given one that has it: as written, or else in a spelling that fits no other."""
+    matched: dict[str, str] = {}
+    for spell in _SPELLINGS:
+        taken = set(matched.values())
+        if not (left := {name: spell(name) for name in dict.fromkeys(given) if name and name not in matched}):
+            break
+        right = {name: spell(name) for name in ids if name and name not in taken}
+        counts = Counter([*left.values(), *right.values()])
+        by_key = {key: name for name, key in right.items()}
+        matched |= {name: by_key[key] for name, key in left.items() if key in by_key and counts[key] == 2}
+    return matched
+
+
+def as_text(column: pd.Series | pd.Index) -> list[str]:
+    """Labels as a file would have them."""
+    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+    return ["" if is_gap else tidy(level_text(value)) for value, is_gap in cells]
+
+
+def _claim(name: str) -> int:
+    """How strongly a column's name says that it holds the IDs."""
+    if name == INDEX or is_named(name, rf"(sample)?(id|name)|sample(no|number|code)?|{FEATURE_ID}"):
+        return 2
+    if is_named(name, rf"{RUN_ORDER_NAMES}|{BATCH_NAMES}|age|rank"):
+        return -1
+    return int(is_named(name, rf"(?!injection$)({SAMPLE_ID}|{SUBJECT_ID})|(lab|tube|vial|study)id"))
+
+
+def best_matches(sheet: pd.DataFrame, ids: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+    """The columns of a sheet that hold most of these IDs, with their matches. Of equals, those named most like IDs."""
+    columns, wanted = [as_text(column) for _, column in sheet.items()], set(ids)
+    matches = [{name: name for name in column if name and name in wanted} for column in columns]
+    # Other spellings are slow to try, and cannot better a column of words that matches in full.
+    if not any(len(found) == min(len(wanted), len(sheet)) and not "".join(found).isdigit() for found in matches):
+        matches = [match_ids(column, ids) for column in columns]
+
+    def rank(position: int) -> tuple[int, int]:
+        claim, count = _claim(str(sheet.columns[position])), len(matches[position])
+        # A run order or an age matches IDs such as 1, 2, 3 by accident.
+        by_accident = claim < 1 and count > len(matches[0]) and all(map(str.isdigit, matches[position]))
+        return 0 if by_accident else count, claim
+
+    ranks = list(map(rank, range(len(matches))))
+    return [(position, matches[position]) for position, each in enumerate(ranks) if each == max(ranks)]
+
+
+def matched_ids(sheet: pd.DataFrame | None, ids: Sequence[str]) -> list[str]:
+    """Those of the IDs that a sheet lists."""
+    return [] if sheet is None else list(best_matches(sheet, ids)[0][1].values())
 
 
 @dataclass(frozen=True)
@@ -82,7 +148,7 @@ class MetadataSheet:
             return ids
         other_names = f"{SAMPLE_ID}|name|(client|sample)(identifier|identification|sampleid|barcode)"
         aliases = [as_text(column) for name, column in own.items() if is_named(str(name), other_names)]
-        return next((alias for alias in aliases if self.key is None and best_match(self.cells, alias)[1]), None)
+        return next((alias for alias in aliases if self.key is None and matched_ids(self.cells, alias)), None)
 
     def indexed(self, ids: list[str], what: str, notes: Notes) -> pd.DataFrame:
         """The sheet indexed by the column that holds these IDs, spelled as the table spells them."""
@@ -118,7 +184,7 @@ def join_features(own: pd.DataFrame, given: MetadataSheet | None, notes: Notes) 
     if len(unlisted := own.index.difference(sheet.index)):
         notes.add(f"In the table but not in the feature sheet: {listed(unlisted)}.")
     sheet = sheet if given.grid is None else annotations(sheet, given.grid)
-    sheet = by_occurrence(sheet).reindex(by_occurrence(own).index).set_axis(own.index)
+    sheet = rows_named(sheet, own.index).set_axis(own.index)
     return pd.concat([sheet, own.drop(columns=sheet.columns, errors="ignore")], axis=1)
 
 

@@ -162,7 +162,8 @@ def _polarity(label: str) -> str | None:
 
 def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
     """Add `mz`, `rt`, `mass` and `name`, each from the first column that holds it under another name."""
-    features = features.loc[:, ~features.columns.duplicated()]
+    if not features.columns.is_unique:
+        features = features.loc[:, ~features.columns.duplicated()]
     patterns = {
         "mz": vocabulary.MZ,
         "rt": f"{vocabulary.RT}|time",
@@ -170,7 +171,11 @@ def with_standard_columns(features: pd.DataFrame) -> pd.DataFrame:
         "name": f"{vocabulary.COMPOUND_NAME}|label",
     }
     for standard, pattern in patterns.items():
-        found = [name for name in features if vocabulary.is_named(str(name), pattern) and features[name].notna().any()]
+        found = [
+            name
+            for name in features.columns.tolist()
+            if vocabulary.is_named(str(name), pattern) and features[name].notna().any()
+        ]
         if not found:
             continue
         column = features[standard if standard in found else found[0]]

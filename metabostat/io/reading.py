@@ -15,12 +15,10 @@ from metabostat.core.errors import InputError, MetabostatWarning, check_choice, 
 from metabostat.core.paths import Location, checksum, user_path
 from metabostat.core.sheet import Injections
 from metabostat.core.study import Study
-from metabostat.io.columns import typed
+from metabostat.io.columns import tidy_sheet, typed
 from metabostat.io.formats import FORMATS
 from metabostat.io.formats.metabolon import with_platform_batches
-from metabostat.io.ids import as_text
-from metabostat.io.joining import MetadataSheet, join_features, join_samples
-from metabostat.io.labels import tidy_sheet
+from metabostat.io.joining import MetadataSheet, as_text, join_features, join_samples
 from metabostat.io.options import Notes, Options
 from metabostat.io.peaks import Peaks, with_polarity, with_standard_columns
 from metabostat.io.plain.layout import CELL_RANGE

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.layout import find_layout
-from metabostat.io.plain.reader import read_plain, samples_are_rows
+from metabostat.io.plain.orientation import samples_are_rows
+from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source
 
 
@@ -17,6 +18,6 @@ def read(source: Source) -> Peaks:
     grid = source.grid()
     layout = find_layout(grid)
     table, in_rows = layout.table, samples_are_rows(layout, source.sample_cells)
-    label = table.names[table.columns[1]] if in_rows else layout.labels.iloc[0, 0]
+    label = table.names[table.columns[1]] if in_rows else layout.first_labels[0]
     grid.options = replace(grid.options, metadata=[*grid.options.metadata, label])
     return read_plain(source, grid, usually_in_rows=in_rows)

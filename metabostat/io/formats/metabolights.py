@@ -10,8 +10,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import typed
 from metabostat.io.exports import features_in_rows
-from metabostat.io.ids import match_ids
-from metabostat.io.joining import ISA_KEY, MetadataSheet
+from metabostat.io.joining import ISA_KEY, MetadataSheet, match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from metabostat.core.aligning import distinct
+from metabostat.core.aligning import distinct, rows_named
 from metabostat.core.errors import InputError, listed
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import features_in_rows
 from metabostat.io.files import Row, TextFile
-from metabostat.io.ids import by_occurrence
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -55,8 +54,7 @@ def read(source: Source) -> Peaks:
     if len(analysis.metabolites) > 1:
         metabolites = _table(source, "metabolites", analysis.metabolites)
         sheet = annotations(metabolites.frame(), metabolites.grid).set_axis(_keys(metabolites.column(0)))
-        wanted = by_occurrence(peaks.features.set_axis(_keys(names))).index
-        peaks.features = by_occurrence(sheet).reindex(wanted).set_axis(names)
+        peaks.features = rows_named(sheet, pd.Index(_keys(names))).set_axis(names)
     if units := analysis.items.get("UNITS"):
         source.notes.add(f'The file gives its units as "{units}".')
         peaks.declare_units(units)

@@ -6,7 +6,7 @@ import pandas as pd
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
-from metabostat.io.exports import features_in_rows
+from metabostat.io.exports import choose_measure, features_in_rows
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
@@ -46,14 +46,11 @@ def read(source: Source) -> Peaks:
         blocks[plain(titles[start])[:3]] = [c for c in range(start, min(ends, default=end)) if table.names[c]]
     if starts[0] <= table.find("compound")[0]:
         raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
-    asked = [plain(name)[:3] for name in grid.options.measured]
-    chosen = next(block for block in (*asked, "raw", "nor") if block in blocks)
-    grid.options.applied.update(name for name in grid.options.measured if plain(name)[:3] == chosen)
+    measures = {name: blocks[name[:3]] for name in ("raw abundances", "normalised abundances") if name[:3] in blocks}
+    chosen = measures.pop(choose_measure(measures, grid))
     # Nothing marks the end of the last block, and a score may follow it.
-    columns = sample_columns(table, source.sample_cells, np.setdiff1d(table.columns, blocks[chosen]), by_layout=True)
-    if chosen == "raw" and "nor" in blocks:
-        grid.notes.add('The raw abundances were read. For the others, give measured="normalised abundances".')
-    unread = blocks.get("nor" if chosen == "raw" else "raw", [])
+    columns = sample_columns(table, source.sample_cells, np.setdiff1d(table.columns, chosen), by_layout=True)
+    unread = [column for block in measures.values() for column in block]
     peaks = features_in_rows(table, columns, "compound", skip=unread)
     if table.header - 1 > top:
         condition = (

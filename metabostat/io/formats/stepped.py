@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -44,20 +45,22 @@ def _header(grid: Grid) -> int | None:
 
 def _heads_step(grid: Grid, row: int) -> bool:
     """Whether a row names annotations on its left, and has labelled rows above its right, and numbers below it."""
-    *above, header, below = ([cell.strip() for cell in cells] for _, cells in grid.top[: row + 2])
-    if (step := find_step(grid, row)) is None or len(header) < step + 3:
+    if (step := find_step(grid, row)) is None or len(grid.top[row][1]) < step + 3:
         return False
+    left = [cell.strip() for cell in grid.top[row][1][: step + 1]]
+    if not any(words.is_named(name, f"{words.ABOUT_FEATURES}|{_NAME}") for name in left if name):
+        return False
+    *above, header, below = ([cell.strip() for cell in cells] for _, cells in grid.top[: row + 2])
     facts = [cells[step:] for cells in above if any(cells[step:]) and not _is_title(cells, step, len(header))]
     labelled = all(cells[0] and words.stem(cells[0]) not in map(words.stem, cells[1:]) for cells in facts)
     filled = [cells for cells in facts if 2 * sum(map(bool, cells[1:])) > len(cells) - _first_filled(cells) + 1]
     if not (labelled and filled):
         return False
-    left, first = header[: step + 1], step + _first_filled(filled[0])
-    annotates = any(words.is_named(name, f"{words.ABOUT_FEATURES}|{_NAME}") for name in left if name)
+    first = step + _first_filled(filled[0])
     of_samples = any(words.is_named(name, f"{words.SAMPLE_ID}|{words.ONLY_SAMPLES}") for name in left[:-1])
     cuts_series = bool(left[-1]) and words.stem(left[-1]) == words.stem(header[step + 1])
     is_data = Kind.TEXT not in parse(below[first : first + 3]).present
-    return annotates and is_data and not (of_samples or cuts_series)
+    return is_data and not (of_samples or cuts_series)
 
 
 def _first_filled(fact: list[str]) -> int:
@@ -72,8 +75,8 @@ def _is_title(cells: Sequence[str], step: int, width: int) -> bool:
 
 def find_step(grid: Grid, header: int | None) -> int | None:
     """The column that labels the rows above the header. A title may stand in the first."""
-    filled = [[at for at, cell in enumerate(cells) if at and cell.strip()] for _, cells in grid.top[: header or 0]]
-    starts = Counter(columns[0] for columns in filled if len(columns) > 2)
+    filled = ((at for at, cell in enumerate(cells) if at and cell.strip()) for _, cells in grid.top[: header or 0])
+    starts = Counter(first[0] for columns in filled if len(first := list(islice(columns, 3))) == 3)
     return starts.most_common(1)[0][0] if starts else None
 
 

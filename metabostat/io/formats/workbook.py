@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from metabostat.core.errors import InputError
-from metabostat.io.ids import match_ids
+from metabostat.io.joining import match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.io.exports import samples_beside
-from metabostat.io.ids import best_match
+from metabostat.io.joining import matched_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -41,7 +41,7 @@ def _class_counts(table: TextTable, sheet: pd.DataFrame | None) -> list[int]:
     """Columns of whole numbers that never exceed `npeaks`. The one straight after it need only look like a count."""
     npeaks = table.find("npeaks")[0]
     others = np.setdiff1d(table.columns, table.find(_OWN))
-    in_sheet = set(best_match(sheet, table.names)[1].values()) if sheet is not None else set()
+    in_sheet = set(matched_ids(sheet, table.names))
     complete = others[table.grid.tally(table.rows, others, axis=0)[1] == len(table.rows)]
     nearest = sorted((c for c in complete if table.names[c] not in in_sheet), key=lambda c: abs(c - npeaks))[:50]
     values = table.grid.glimpse(table.rows, [npeaks, *nearest])

@@ -25,15 +25,19 @@ class Layout:
     Attributes:
         text_rows: The rows of words, and those above the intensities that the user declared.
         text_columns: The columns of words.
-        labels: The columns that could name the rows, as text, headed by their positions.
+        labels: The columns that could name the rows, by position.
         outside: The columns beside the intensities, if the user declared where those are.
     """
 
     table: TextTable
     text_rows: np.ndarray
     text_columns: np.ndarray
-    labels: pd.DataFrame
+    labels: dict[int, list[str]]
     outside: np.ndarray | None = None
+
+    @property
+    def first_labels(self) -> list[str]:
+        return self.labels[min(self.labels)]
 
 
 def find_layout(grid: Grid, sheet: pd.DataFrame | None = None) -> Layout:
@@ -63,13 +67,13 @@ def find_layout(grid: Grid, sheet: pd.DataFrame | None = None) -> Layout:
     return Layout(table, text_rows, text_columns, labels)
 
 
-def _labels(table: TextTable, columns: list[int]) -> pd.DataFrame:
+def _labels(table: TextTable, columns: list[int]) -> dict[int, list[str]]:
     if (asked := table.grid.options.id_column) is not None:
         if asked not in table.names:
             raise InputError(f'{table.grid.name} has no column "{asked}". It has {listed(table.names)}.')
         columns = [*columns, table.names.index(asked)]
     columns = sorted(set(columns))
-    return table.frame(columns).set_axis(columns, axis=1)
+    return dict(zip(map(int, columns), table.grid.text(table.rows, columns).T.tolist(), strict=True))
 
 
 def _declared(grid: Grid, header: int | None, start: str) -> Layout:
@@ -97,7 +101,8 @@ def _declared(grid: Grid, header: int | None, start: str) -> Layout:
         table.names[column] = name
     labels = _labels(table, list(columns[outside][:_LEADING]) or [block[0]])
     for at, cells in enumerate(grid.text(facts, range(block[0]))):
-        labels.iloc[at] = next(filter(None, cells[::-1]), "")
+        for column in labels.values():
+            column[at] = next(filter(None, cells[::-1]), "")
     text, numbers = grid.tally(rows, columns, axis=0)
     return Layout(table, np.isin(table.rows, facts), outside & (text > numbers), labels, outside)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.grid import column_letters
-from metabostat.io.ids import best_match
+from metabostat.io.joining import matched_ids
 from metabostat.io.plain.axis import Axis, Verdict, amid, wordy
 from metabostat.io.plain.features import judge_features
 from metabostat.io.plain.samples import judge_samples
@@ -42,7 +42,7 @@ def find_annotations(
     axis: Axis, known: np.ndarray, sheet: pd.DataFrame | None, *, placed: np.ndarray | bool = False
 ) -> np.ndarray:
     """A mask of the lines that are not samples."""
-    in_sheet = axis.among([] if sheet is None else best_match(sheet, axis.names)[1].values()) & ~axis.text
+    in_sheet = axis.among(matched_ids(sheet, axis.names)) & ~axis.text
     verdict = judge_samples(axis, as_told(axis, known & ~in_sheet), in_sheet, placed=placed)
     return _settled(axis, verdict, "feature annotations", "samples")
 

@@ -10,12 +10,47 @@ from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.grid import Grid
-from metabostat.io.ids import as_text, best_match
+from metabostat.io.joining import as_text, matched_ids
+from metabostat.io.plain.layout import Layout
 
 ORIENTATIONS = ("samples_in_rows", "samples_in_columns")
 
 
-def by_sheet(sheet: pd.DataFrame | None, header: Sequence[str], labels: pd.DataFrame) -> bool | None:
+def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool | None = None) -> bool:
+    """Which way the table lies: as the user says, or the sample sheet, or the format, or the table itself."""
+    table = layout.table
+    if table.grid.options.orientation is not None:
+        return table.grid.options.orientation == "samples_in_rows"
+    header = [table.names[column] for column in table.columns.tolist()]
+    if (known := _by_sheet(sheet, header, layout.labels)) is not None:
+        return known
+    if usually is not None:
+        return usually
+    variety = {column: len(set(cells)) / len(cells) for column, cells in layout.labels.items()}
+    varied = (column for column in table.columns[layout.text_columns] if variety.get(column, 0) > 0.8)
+    first = int(table.columns[0])
+    recurs = variety.get(first, 1) < 0.5  # as a class does
+    column = next(varied, first) if recurs or words.is_named(table.names[first], words.ROW_NUMBER) else first
+    if table.grid.options.id_column is not None:
+        column = table.names.index(table.grid.options.id_column)
+    side = layout.labels.get(column, layout.first_labels)
+    label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
+        bool(layout.text_rows[0])
+        and words.is_named(table.names[column], "samples?")
+        and not words.is_named(side[0], "|units?")
+    )
+    others = [table.names[other] for other in table.columns[table.columns != column].tolist()]
+    score = _by_names(table.names[column], others, side, label_row)
+    score += any(words.is_named(name, "class|label") for name in others[:3]) and not label_row
+
+    columns = table.columns[~layout.text_columns & (table.columns != first) & (table.columns != column)]
+    if abs(score) <= 3:
+        spread = _by_spread(table.grid, table.rows[~layout.text_rows][:100], columns[:100])
+        score += spread if spread * score >= 0 else 2 * spread  # a contradiction counts double
+    return _decide(table.grid, [table.names[c] for c in columns.tolist()], side, score)
+
+
+def _by_sheet(sheet: pd.DataFrame | None, header: Sequence[str], labels: dict[int, list[str]]) -> bool | None:
     """Whether samples are in rows, if the sample sheet's IDs are clearly on one side.
 
     Args:
@@ -25,7 +60,7 @@ def by_sheet(sheet: pd.DataFrame | None, header: Sequence[str], labels: pd.DataF
     """
     if sheet is None:
         return None
-    sides = [header, *(column.tolist() for _, column in labels.items())]
+    sides = [header, *labels.values()]
     given = {cell for _, column in sheet.items() for cell in as_text(column)}
     # Other spellings are slow to try, so a side without one exact match is passed over if another has a word.
     has_word = [any(not name.isdigit() for name in given.intersection(side) if name) for side in sides]
@@ -44,11 +79,11 @@ def _matches(sheet: pd.DataFrame, names: Sequence[str]) -> float:
     """Matched IDs as a share of all the IDs on both sides."""
     if len(names) > 100 * len(sheet):
         names = sorted(set(names).intersection(sheet.astype(str).to_numpy().ravel())) or names[:1]
-    found = len(best_match(sheet, names)[1])
+    found = len(matched_ids(sheet, names))
     return found / (len(sheet) + len(names) - found)
 
 
-def by_names(corner: str, header: Sequence[str], side: Sequence[str], label_row: bool) -> float:
+def _by_names(corner: str, header: Sequence[str], side: Sequence[str], label_row: bool) -> float:
     """Evidence from the labels along both edges: positive for samples in rows, negative for samples in columns."""
     score = _speaks_of_samples(header) - _speaks_of_samples(side) + 2 * (_are_samples(side) - _are_samples(header))
     if words.is_named(corner, f"{words.FEATURE_ID}|{words.ONLY_FEATURES}"):
@@ -76,7 +111,7 @@ def _are_samples(names: Sequence[str]) -> float:
     return float(np.clip(2 * share / max(len(some), 1), -1, 1))
 
 
-def by_spread(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> float:
+def _by_spread(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> float:
     """Evidence from the numbers: features differ in abundance far more than samples do."""
     if min(len(rows), len(columns)) < 3:
         return 0
@@ -95,7 +130,7 @@ def _interquartile_range(values: np.ndarray) -> float:
     return float(upper - lower)
 
 
-def decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float) -> bool:
+def _decide(grid: Grid, header: Sequence[str], side: Sequence[str], score: float) -> bool:
     """Whether samples are in rows: an error if the evidence leaves it open, and a doubt if it is weak."""
     if abs(score) < 1:
         raise InputError(

@@ -1,6 +1,7 @@
 """A header and rows of numbers, with any columns and rows of metadata."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import injection_ids
 from metabostat.io.grid import Grid, column_letters
-from metabostat.io.ids import best_match
+from metabostat.io.joining import matched_ids
 from metabostat.io.peaks import Peaks, position_names
-from metabostat.io.plain import metadata, orientation
+from metabostat.io.plain import metadata
 from metabostat.io.plain.axis import Axis
 from metabostat.io.plain.layout import Layout, find_layout
+from metabostat.io.plain.orientation import samples_are_rows
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
 
@@ -29,7 +31,7 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
     table = layout.table
     in_rows = samples_are_rows(layout, sheet, usually_in_rows)
     label = label_column(layout, sheet, in_rows=in_rows)
-    side = [""] * len(table.rows) if label is None else layout.labels[label].tolist()
+    side = [""] * len(table.rows) if label is None else layout.labels[label]
     kept = table.columns != label
     columns = table.columns[kept]
     header = [table.names[column] or _name_for_unnamed(layout, column) for column in columns.tolist()]
@@ -96,53 +98,20 @@ def _sort_lines(samples: Axis, features: Axis, sheet: pd.DataFrame | None) -> tu
     return not_samples, metadata.find_facts(features, known_facts)
 
 
-def samples_are_rows(layout: Layout, sheet: pd.DataFrame | None, usually: bool | None = None) -> bool:
-    """Which way the table lies: as the user says, or the sample sheet, or the format, or the table itself."""
-    table = layout.table
-    if table.grid.options.orientation is not None:
-        return table.grid.options.orientation == "samples_in_rows"
-    header = [table.names[column] for column in table.columns.tolist()]
-    if (known := orientation.by_sheet(sheet, header, layout.labels)) is not None:
-        return known
-    if usually is not None:
-        return usually
-    texts = (column for column in table.columns[layout.text_columns] if column in layout.labels)
-    varied = (column for column in texts if layout.labels[column].nunique() > 0.8 * len(layout.labels))
-    first = int(table.columns[0])
-    recurs = first in layout.labels and layout.labels[first].nunique() < len(layout.labels) / 2  # as a class does
-    column = next(varied, first) if recurs or words.is_named(table.names[first], words.ROW_NUMBER) else first
-    if table.grid.options.id_column is not None:
-        column = table.names.index(table.grid.options.id_column)
-    side = layout.labels.get(column, layout.labels.iloc[:, 0]).tolist()
-    label_row = words.is_named(side[0], "class|label|groups?|factors?") or (
-        bool(layout.text_rows[0])
-        and words.is_named(table.names[column], "samples?")
-        and not words.is_named(side[0], "|units?")
-    )
-    others = [table.names[other] for other in table.columns[table.columns != column].tolist()]
-    score = orientation.by_names(table.names[column], others, side, label_row)
-    score += any(words.is_named(name, "class|label") for name in others[:3]) and not label_row
-
-    columns = table.columns[~layout.text_columns & (table.columns != first) & (table.columns != column)]
-    if abs(score) <= 3:
-        spread = orientation.by_spread(table.grid, table.rows[~layout.text_rows][:100], columns[:100])
-        score += spread if spread * score >= 0 else 2 * spread  # a contradiction counts double
-    return orientation.decide(table.grid, [table.names[c] for c in columns.tolist()], side, score)
-
-
 def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -> int | None:
     """The column that names the rows, if there is one."""
-    table, labels = layout.table, layout.labels[~layout.text_rows]
+    table, is_data = layout.table, (~layout.text_rows).tolist()
+    labels = {column: list(compress(cells, is_data)) for column, cells in layout.labels.items()}
     if table.grid.options.id_column is not None:
         return table.names.index(table.grid.options.id_column)
     if layout.outside is not None and not layout.outside.any():
         return None
     if in_rows and sheet is not None:
-        counts = {column: len(best_match(sheet, labels[column].tolist())[1]) for column in labels}
+        counts = {column: len(matched_ids(sheet, cells)) for column, cells in labels.items()}
         if most := max(counts.values()):
-            labels = labels[[column for column in labels if counts[column] == most]]
-            if labels.shape[1] == 1:
-                return int(labels.columns[0])
+            labels = {column: cells for column, cells in labels.items() if counts[column] == most}
+            if len(labels) == 1:
+                return min(labels)
     text = set(table.columns[layout.text_columns])
     first = table.columns[0]
     own = words.SAMPLE_ID if in_rows else words.FEATURE_ID
@@ -150,14 +119,14 @@ def label_column(layout: Layout, sheet: pd.DataFrame | None, *, in_rows: bool) -
     def named(column: int, pattern: str) -> bool:
         return words.is_named(table.names[column], pattern)
 
-    unique = [column for column, cells in labels.items() if len(set(cells.tolist()) - {""}) == len(cells)]
+    unique = [column for column, cells in labels.items() if len(set(cells) - {""}) == len(cells)]
     facts = f"{words.ONLY_SAMPLES}|class|label" if in_rows else words.ONLY_FEATURES
     names = [column for column in labels if column in text and not named(column, facts)]
     choices: list[Sequence[int]] = [
         [first] if first in names and first in unique else [],
         [column for column in unique if named(column, own)],
         [column for column in unique if named(column, f"{words.SUBJECT_ID}|name")],
-        [column for column in labels if named(column, f"{own}|name") and labels[column].all()],
+        [column for column in labels if named(column, f"{own}|name") and all(labels[column])],
         [column for column in unique if named(column, words.ROW_NUMBER) and table.names[column]],
         [column for column in names if column == first or (column in unique and column == table.columns[1])],
         [column for column in labels if named(column, f"{own}|{words.ROW_NUMBER}|name")],
