@@ -116,15 +116,10 @@ def _notes(table: pd.DataFrame, features: pd.DataFrame, place: pd.DataFrame, n_s
     return tuple(notes)
 
 
-def count_compounds(compounds: pd.DataFrame, features: Iterable[str]) -> int:
-    """How many compounds these features are, by the table of `group_features`."""
-    return int(compounds.loc[list(features), "compound"].nunique())
-
-
 def in_compounds(compounds: pd.DataFrame, features: Iterable[str]) -> str:
     """Words to follow a count of features, as in "12 features (7 compounds)"; none if the two counts are equal."""
     distinct = set(features)
-    count = count_compounds(compounds, distinct)
+    count = compounds.loc[list(distinct), "compound"].nunique()
     return "" if count == len(distinct) else f" ({counted(count, 'compound')})"
 
 

@@ -36,7 +36,8 @@ class _Groups:
         """
         a, b = self._strongest[self._sets[first]], self._strongest[self._sets[second]]
         is_large = self._sets.subset_size(a) + self._sets.subset_size(b) > _LARGE_GROUP
-        return a == b or self._peaks.correlation(a, b) >= (LEAST_R_UNEXPLAINED if is_large else LEAST_R)
+        least_r = LEAST_R_UNEXPLAINED if is_large else LEAST_R
+        return a == b or self._peaks.correlate(np.array([a]), np.array([b]))[0].item() >= least_r
 
     def join(self, first: int, second: int) -> bool:
         """Put two peaks in one group if that is allowed, and say whether they are in one now."""

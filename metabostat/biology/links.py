@@ -114,12 +114,6 @@ class Chromatogram:
             r[run], n[run] = _pearson(*sums), sums[0]
         return r, n
 
-    def correlation(self, first: int, second: int) -> float:
-        """That of one pair."""
-        a, b = (np.array([each[peak] for each in self._powers]) for peak in (first, second))
-        products = a @ b.T
-        return float(_pearson(*(products[i, j] for i, j in _SUMS)))
-
     def correlate_all(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The same for each of `first` with each of `second`."""
         a, b = ([each[rows] for each in self._powers] for rows in (first, second))

@@ -7,8 +7,7 @@ from matplotlib.patches import Patch
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.report.plot import style
-from metabostat.workflows.enrichment.findings import DOWN, MIXED, UP
-from metabostat.workflows.enrichment.result import Enrichment
+from metabostat.workflows.enrichment.result import DOWN, MIXED, UP, Enrichment
 
 _COLOURS = {UP: 1, DOWN: 0, MIXED: 3}
 _MOST_MEMBERS = 30

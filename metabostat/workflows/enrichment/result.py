@@ -1,17 +1,33 @@
 """What `enrich` returns."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 from textwrap import shorten
 from typing import ClassVar
 
 import pandas as pd
 
+from metabostat.biology.set_test import Standardisation
 from metabostat.core.result import Result
 from metabostat.preprocess.analysis import Analysis
-from metabostat.workflows.enrichment.findings import ScoredSets
 
+UP, DOWN, MIXED = "up", "down", "mixed"
 _SHOWN = 15
 _LONGEST_CELL = 50
+
+
+@dataclass(frozen=True)
+class ScoredSets:
+    """What one term's scores were made from.
+
+    Attributes:
+        features: The features that stood for its compounds, in the order of `standardisation`.
+        rows: Each tested set's row of `standardisation`.
+    """
+
+    features: pd.Index
+    rows: dict[str, int]
+    standardisation: Standardisation
 
 
 class Enrichment(Result, pd.DataFrame):
