@@ -37,10 +37,10 @@ class Scores:
 class Relabelling:
     """How a term is drawn anew under the null hypothesis.
 
-    Groups of subjects or clusters are permuted as the Design allows. A quantity, or a contrast within subjects, has its
-    sign flipped in each unit (Hemerik, Goeman and Finos 2020, JRSS B 82:841), which holds whatever the units' spreads
-    and the correlations within them. Where either has too few arrangements, normal weights stand in: a rotation test
-    (Langsrud 2005, Stat Comput 15:53).
+    Groups of subjects or clusters are permuted as the Design allows. A quantity, an interaction or a contrast within
+    subjects has its sign flipped in each unit (Hemerik, Goeman and Finos 2020, JRSS B 82:841), which holds whatever
+    the units' spreads and the correlations within them. Where either has too few arrangements, normal weights stand
+    in: a rotation test (Langsrud 2005, Stat Comput 15:53).
 
     Attributes:
         columns: Samples × the term's columns.
@@ -55,13 +55,13 @@ class Relabelling:
     scheme: NullScheme | None
 
     @staticmethod
-    def of(matrix: Array, hypothesis: Array, design: Design, *, is_quantity: bool) -> "Relabelling":
+    def of(matrix: Array, hypothesis: Array, design: Design, *, are_groups: bool) -> "Relabelling":
         columns, others = matrix @ np.linalg.pinv(hypothesis), matrix @ null_space(hypothesis)
         adjusted = columns - others @ np.linalg.lstsq(others, columns)[0]
         units = design.clusters if _mostly_between(adjusted, design.clusters) else design.subjects
         labels = _unit_means(columns, units)
         codes = row_codes((labels / (np.abs(labels).max() or 1)).round(8) + 0.0)
-        is_permuted = _mostly_between(adjusted, units) and not (is_quantity and codes.max() > 1)
+        is_permuted = are_groups and _mostly_between(adjusted, units)
         return Relabelling(columns, adjusted, units, design.null_scheme(codes, labels) if is_permuted else None)
 
     @property

@@ -9,6 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import metabostat as ms
+from metabostat.workflows.enrichment.terms import question_of
 from tests.studies import gaussian_study
 
 pytestmark = pytest.mark.filterwarnings("ignore:The overall level differs")
@@ -161,6 +162,13 @@ def test_a_design_and_a_formula_find_each_term_s_own_set():
         assert set(directions) == {("group", "set 0"), ("diet", "set 1")}
         assert directions["group", "set 0"] == "up"
         assert directions["diet", "set 1"].endswith("lowest in lean")
+
+
+def test_an_interaction_has_its_signs_flipped_since_its_cells_are_not_exchangeable(study):
+    study = with_sheet(study, diet=np.tile(["fat", "lean"], 20))
+    design = ms.analyse_design(study, ["group", "diet"], n_splits=2, n_permutations=0, n_jobs=1)
+    for result in (design, ms.fit_features(study, "group * diet")):
+        assert [term.relabelling.scheme is None for term in question_of(result).terms] == [False, False, True]
 
 
 def test_ions_count_once_in_a_comparison_and_its_sets():

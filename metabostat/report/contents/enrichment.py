@@ -97,7 +97,7 @@ def enrichment_methods(result: Enrichment) -> list[str]:
         f"The set's lead over the other compounds was restandardised {_EFRON} by its variance under the null "
         f"hypothesis plus that of sets drawn at random, and compared with up to {settings['n_permutations']} "
         "permutations of the groups that respected subjects, batches and covariates, or with sign flips of whole "
-        f"subjects for a quantity or a contrast within subjects (seed {settings['random_state']}).",
+        f"subjects for a quantity, an interaction or a contrast within subjects (seed {settings['random_state']}).",
         "A set that exceeded all its own permutations was ranked among those of all sets, and no p was below that "
         "against random sets.",
     ]

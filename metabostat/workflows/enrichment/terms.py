@@ -115,7 +115,7 @@ def _of_formula(result: FeatureFits) -> Question:
         is_slope = is_quantity and len(rows) == 1
         if is_slope and rows[0, matrix.term_of == name].sum() < 0:
             rows = -rows
-        relabelling = Relabelling.of(matrix.table.to_numpy(), rows, analysis.design, is_quantity=is_quantity)
+        relabelling = Relabelling.of(matrix.table.to_numpy(), rows, analysis.design, are_groups=_are_groups(variables))
         blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
         if tests["p"].isna().all():  # the design cannot estimate it
             blocks = [block.among(tests.index[:0]) for block in blocks]
@@ -131,7 +131,8 @@ def _of_design(result: DesignResult) -> Question:
     for name, rows in formula.rows.items():
         tests = result.asca.features_[name]
         if tests["p"].notna().any():
-            relabelling = Relabelling.of(formula.model.matrix, rows, analysis.design, is_quantity=False)
+            is_main_effect = name in result.study.samples
+            relabelling = Relabelling.of(formula.model.matrix, rows, analysis.design, are_groups=is_main_effect)
             blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
             terms.append(TestedTerm(name, result.asca.levels_of(name), relabelling, blocks, tests.index[tests["hit"]]))
     return Question(terms, result.study, result.compounds, analysis.decisions, analysis)
@@ -150,9 +151,14 @@ def _outcome_term(analysis: Analysis, hits: pd.Index) -> TestedTerm:
 def _only_term(observed: pd.Series, fits: list[_BlockFit], design: Design, hits: pd.Index) -> TestedTerm:
     matrix, is_quantity = outcome_matrix(observed), observed.dtype != "category"
     rows = np.eye(matrix.shape[1])[1:]
-    relabelling = Relabelling.of(matrix, rows, design, is_quantity=is_quantity)
+    relabelling = Relabelling.of(matrix, rows, design, are_groups=_are_groups(observed.to_frame()))
     blocks = [NullFit.of(fit, rows, features) for features, fit in fits]
     return TestedTerm(str(observed.name), None if is_quantity else observed, relabelling, blocks, hits)
+
+
+def _are_groups(variables: pd.DataFrame) -> bool:
+    """Whether a term reads one factor, or one quantity with two values."""
+    return variables.shape[1] == 1 and bool(variables.dtypes.iloc[0] == "category" or variables.nunique().iloc[0] <= 2)
 
 
 def _block_fits(analysis: Analysis, model_for: Callable[[Design], FeatureModel]) -> list[_BlockFit]:
