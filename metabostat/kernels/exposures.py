@@ -4,12 +4,11 @@ A row of such a matrix is the sample's covariates, and then its value of the fea
 features × samples, or one row for all the features.
 """
 
-import numpy as np
-
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
+from metabostat.kernels.lanes import WIDTH, Lanes, allocate, get, put, zero
 
-_BLOCK = 384
+_BLOCK = 264
 """This many rows of a model matrix stay in the fastest cache."""
 
 
@@ -34,117 +33,185 @@ def logistic_terms(odds: Array, y: Array, weights: Array, residuals: Array, vari
             variances[feature, sample] = weights[sample] * (1 - complement) * complement
 
 
+@inner(fastmath=SIMD, inline="always")
+def _add(sums: Array, row: int, column: int, amount: Lanes) -> None:
+    put(sums, (row, column), get(sums, (row, column)) + amount)
+
+
 @inner(fastmath=SIMD)
-def _add_products(out: Array, weights: Array, values: Array, block: Array, count: int) -> None:
-    """Add the weighted products of the values with the block's first rows, four rows to a pass."""
-    for start in range(0, count, 4):
-        first = second = third = fourth = 0.0
-        for place in range(len(weights)):
-            weighted = weights[place] * values[place]
-            first += weighted * block[start, place]
-            second += weighted * block[start + 1, place]
-            third += weighted * block[start + 2, place]
-            fourth += weighted * block[start + 3, place]
-        for offset in range(min(4, count - start)):
-            out[start + offset] += (first, second, third, fourth)[offset]
+def _add_tile(sums: Array, block: Array, weights: int, row: int, column: int) -> None:
+    """Add the weighted products of two rows of the block with four, which is enough to keep the processor busy."""
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zero()
+    for place in range(block.shape[1]):
+        weight = get(block, (weights, place))
+        a, b = weight * get(block, (row, place)), weight * get(block, (row + 1, place))
+        x0, x1 = get(block, (column, place)), get(block, (column + 1, place))
+        x2, x3 = get(block, (column + 2, place)), get(block, (column + 3, place))
+        a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
+        b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+    for offset, (first, second) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+        _add(sums, row, column + offset, first)
+        _add(sums, row + 1, column + offset, second)
+
+
+@inner(inline="always")
+def _copy(source: Array, target: Array) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
-def add_cross_products(
+def fill_cross_products(
     residuals: Array, weights: Array, covariates: Array, features: Array, modifiers: Array, sums: Array, gram: Array
 ) -> None:
-    """Add Xᵀr to `sums` and XᵀWX to `gram`. Here the covariates are columns × samples."""
-    n_shared, width = len(covariates), sums.shape[1]
-    block, ones = np.zeros((width + 3, _BLOCK)), np.ones(_BLOCK)
-    for start in range(0, features.shape[1], _BLOCK):
-        size = min(_BLOCK, features.shape[1] - start)
-        for column in range(n_shared):
-            source = covariates[column, start : start + size]
-            for row in range(size):
-                block[column, row] = source[row]
-        for feature in range(len(features)):
-            values = features[feature, start : start + size]
-            own_weights = weights[feature % len(weights), start : start + size]
-            own_residuals = residuals[feature % len(residuals), start : start + size]
-            for column in range(n_shared, width):
-                source = modifiers[column - n_shared, start : start + size]
-                for row in range(size):
-                    block[column, row] = source[row] * values[row]
-            _add_products(sums[feature], own_residuals, ones, block, width)
-            for column in range(n_shared if feature >= len(weights) else 0, width):
-                _add_products(gram[feature, column], own_weights, block[column], block, column + 1)
-    for feature in range(len(features)):
-        for column in range(width):
-            for other in range(column + 1):
-                own = feature % len(weights) if column < n_shared else feature
-                gram[feature, column, other] = gram[feature, other, column] = gram[own, column, other]
+    """Fill `sums` with Xᵀr and `gram` with XᵀWX. Here the covariates are columns × samples, and lanes hold samples."""
+    n_shared, width, n_samples = len(covariates), sums.shape[1], features.shape[1]
+    of_residuals, of_weights, of_ones = width + 1, width + 2, width + 3  # rows of the block, after the model's columns
+    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
+    rows = block.reshape(len(block), -1)
+    products = allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
+    for first in range(0, len(features), WIDTH):
+        group = range(first, min(first + WIDTH, len(features)))
+        products[:] = 0
+        for start in range(0, n_samples, _BLOCK):
+            stop = min(start + _BLOCK, n_samples)
+            if start == 0 or stop == n_samples:
+                block[:], block[of_ones] = 0, 1
+            for column in range(n_shared):
+                _copy(covariates[column, start:stop], rows[column])
+            for feature in group:
+                values, own = features[feature, start:stop], products[feature - first]
+                _copy(residuals[feature % len(residuals), start:stop], rows[of_residuals])
+                _copy(weights[feature % len(weights), start:stop], rows[of_weights])
+                for column in range(n_shared, width):
+                    modifier = modifiers[column - n_shared, start:stop]
+                    for place in range(len(values)):
+                        rows[column, place] = modifier[place] * values[place]
+                for row in range(n_shared if feature >= len(weights) else 0, width, 2):
+                    for column in range(0, min(row + 2, width), 4):
+                        _add_tile(own, block, of_weights, row, column)
+                for column in range(0, width, 4):
+                    _add_tile(own, block, of_ones, of_residuals, column)
+        for feature in group:
+            for row in range(width):
+                sums[feature, row] = products[feature - first, of_residuals, row].sum()
+                is_shared = row < n_shared and feature >= len(weights)
+                for column in range(row + 1):
+                    total = gram[0, row, column] if is_shared else products[feature - first, row, column].sum()
+                    gram[feature, row, column] = gram[feature, column, row] = total
+
+
+# The sums below take eight features at a time, one in each lane. The last feature fills the lanes that are left over.
+
+
+@inner(fastmath=SIMD)
+def _fill_lanes(own: Array, weights: Array, features: Array, start: int) -> None:
+    """Make `own` samples × (weight, value), for the features from `start` on."""
+    for lane in range(WIDTH):
+        feature = min(start + lane, len(features) - 1)
+        own_weights, values = weights[feature % len(weights)], features[feature]
+        for sample in range(len(values)):
+            own[sample, 0, lane], own[sample, 1, lane] = own_weights[sample], values[sample]
 
 
 @inner(fastmath=SIMD, inline="always")
 def _add_row(
-    sums: Array, place: int, weight: float, sample: int, covariates: Array, value: float, modifiers: Array
+    sums: Array, place: int, sign: float, sample: int, own: Array, covariates: Array, modifiers: Array
 ) -> None:
-    """Add the weight, and then the weighted row, to one row of `sums`."""
-    width = covariates.shape[1]
-    sums[place, 0] += weight
+    """Add a sample's weight, and then its weighted row, to one row of `sums`."""
+    weight, width = sign * get(own, (sample, 0)), covariates.shape[1]
+    _add(sums, place, 0, weight)
     for column in range(width):
-        sums[place, 1 + column] += weight * covariates[sample, column]
+        _add(sums, place, 1 + column, weight * covariates[sample, column])
     for column in range(len(modifiers)):
-        sums[place, 1 + width + column] += weight * value * modifiers[column, sample]
+        _add(sums, place, 1 + width + column, weight * get(own, (sample, 1)) * modifiers[column, sample])
+
+
+@inner()
+def _copy_lanes(lanes: Array, out: Array, start: int) -> None:
+    """From rows × columns × lanes to features × rows × columns."""
+    for lane in range(min(WIDTH, len(out) - start)):
+        for row in range(out.shape[1]):
+            for column in range(out.shape[2]):
+                out[start + lane, row, column] = lanes[row, column, lane]
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
 def sums_by_level(
     weights: Array, covariates: Array, features: Array, modifiers: Array, levels: Array, sums: Array
 ) -> None:
-    """Add to `sums`, which is features × levels × (1 + columns), the weights and the weighted rows of each level."""
-    for feature in range(len(features)):
-        own, values, out = weights[feature % len(weights)], features[feature], sums[feature]
+    """Fill `sums`, which is features × levels × (1 + columns), with the weights and the weighted rows of each level."""
+    own, by_level = allocate(len(levels), 2), allocate(sums.shape[1], sums.shape[2])
+    for start in range(0, len(features), WIDTH):
+        _fill_lanes(own, weights, features, start)
+        by_level[:] = 0
         for sample in range(len(levels)):
-            _add_row(out, levels[sample], own[sample], sample, covariates, values[sample], modifiers)
+            _add_row(by_level, levels[sample], 1.0, sample, own, covariates, modifiers)
+        _copy_lanes(by_level, sums, start)
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
-def risk_set_means(
+def risk_set_moments(
     risks: Array,
-    covariates: Array,
-    features: Array,
-    modifiers: Array,
-    first: Array,
-    stop: Array,
-    events: Array,
-    tie_first: Array,
-    totals: Array,
-    means: Array,
+    columns: tuple[Array, Array, Array],
+    at_risk: tuple[Array, Array],
+    events: tuple[Array, Array, Array],
+    of_events: Array,
+    moments: Array,
 ) -> None:
-    """Fill in each event's total risk and mean row. The kth of d tied events has lost k/d of each of them (Efron).
+    """Each event's total risk and mean row. The kth of d tied events has lost k/d of each of them (Efron).
 
-    A sample is at risk for the events from `first` up to `stop`. `events` holds their samples, and `tie_first` the
-    first event at the same time.
+    Args:
+        risks: Features (or 1) × samples.
+        columns: The covariates, the features and the modifiers.
+        at_risk: For each sample, the first event at which it is at risk, and the first at which it no longer is.
+        events: For each event, its sample, the first event at the same time, and its weight.
+        of_events: Features × events × (1 + columns). It gets the total and, if it has room, the mean row.
+        moments: Features × (1 + columns) × columns. It gets the weighted sum of those means, and of their products.
     """
-    size = 1 + means.shape[2]
-    changes, at_risk, tied = np.empty((len(events) + 1, size)), np.empty(size), np.empty((1, size))
-    for feature in range(len(features)):
-        own, values = risks[feature % len(risks)], features[feature]
-        changes[:] = 0
-        for sample in range(len(own)):
+    (covariates, features, modifiers), (first, stop), (samples, tie_first, weights) = columns, at_risk, events
+    width = moments.shape[2]
+    own, changes, found = allocate(len(first), 2), allocate(len(samples) + 1, 1 + width), allocate(1 + width, width)
+    sums = allocate(2, 1 + width)  # over those at risk, and over the tied events
+    for start in range(0, len(features), WIDTH):
+        _fill_lanes(own, risks, features, start)
+        changes[:], found[:], sums[:] = 0, 0, 0
+        for sample in range(len(first)):
             if first[sample] < stop[sample]:
-                _add_row(changes, stop[sample], own[sample], sample, covariates, values[sample], modifiers)
+                _add_row(changes, stop[sample], 1.0, sample, own, covariates, modifiers)
                 if first[sample] > 0:
-                    _add_row(changes, first[sample], -own[sample], sample, covariates, values[sample], modifiers)
+                    _add_row(changes, first[sample], -1.0, sample, own, covariates, modifiers)
 
-        at_risk[:] = 0
-        end = len(events)
+        end = len(samples)
         while end > 0:
-            start = tie_first[end - 1]
-            for column in range(size):
-                at_risk[column] += changes[end, column]
-                tied[0, column] = 0
-            for sample in events[start : end if end - start > 1 else start]:
-                _add_row(tied, 0, own[sample], sample, covariates, values[sample], modifiers)
-            for event in range(start, end):
-                lost = (event - start) / (end - start)
-                total = totals[feature % len(risks), event] = at_risk[0] - lost * tied[0, 0]
-                for column in range(1, size):
-                    means[feature, event, column - 1] = (at_risk[column] - lost * tied[0, column]) / total
-            end = start
+            tie = tie_first[end - 1]
+            for column in range(1 + width):
+                _add(sums, 0, column, get(changes, (end, column)))
+                put(sums, (1, column), 0.0)
+            for event in range(tie, end if end - tie > 1 else tie):
+                _add_row(sums, 1, 1.0, samples[event], own, covariates, modifiers)
+            for event in range(tie, end):  # its result takes the place of a change that has been added
+                _mean_row(changes, event + 1, sums, (event - tie) / (end - tie))
+                _add_moments(found, changes, event + 1, weights[event])
+            end = tie
+        _copy_lanes(changes[1:], of_events, start)
+        _copy_lanes(found, moments, start)
+
+
+@inner(fastmath=SIMD, inline="always")
+def _mean_row(out: Array, place: int, sums: Array, lost: float) -> None:
+    """The total risk and the mean row of those at risk, less a share of the tied events."""
+    total = get(sums, (0, 0)) - lost * get(sums, (1, 0))
+    put(out, (place, 0), total)
+    scale = 1.0 / total
+    for column in range(1, sums.shape[1]):
+        put(out, (place, column), scale * (get(sums, (0, column)) - lost * get(sums, (1, column))))
+
+
+@inner(fastmath=SIMD, inline="always")
+def _add_moments(moments: Array, means: Array, place: int, weight: float) -> None:
+    for column in range(moments.shape[1]):
+        weighted = weight * get(means, (place, 1 + column))
+        _add(moments, 0, column, weighted)
+        for other in range(moments.shape[1]):
+            _add(moments, 1 + column, other, weighted * get(means, (place, 1 + other)))

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array, column_medians
+from metabostat.core.arrays import Array
 from metabostat.core.study import Study
 from metabostat.preprocess.level import (
     FEWEST_FEATURES,
     MAD_TO_SD,
+    common_features,
     log_ratios_to_medians,
+    median_log_ratios,
     some_features,
 )
 
@@ -29,10 +31,10 @@ def failed_injections(study: Study) -> pd.Series:
     Samples that are low with their peers in the sheet, such as a dilute group or a panel's responders, have not failed.
     """
     table, sheet, scale = study.intensities, study.samples, study.intensity_scale
-    ratios = log_ratios_to_medians(some_features(table, _ENOUGH_FEATURES), scale)
-    if len(ratios) < _FEWEST_SAMPLES or ratios.shape[1] < FEWEST_FEATURES:
+    values = some_features(table, _ENOUGH_FEATURES)
+    if len(values) < _FEWEST_SAMPLES or common_features(values, scale).sum() < FEWEST_FEATURES:
         return pd.Series(index=table.index[:0], dtype=float)
-    levels = pd.Series(column_medians(ratios.T), table.index)
+    levels = pd.Series(median_log_ratios(values, scale), table.index)
     if study.batch is not None:
         batches = levels.groupby(sheet[study.batch], observed=True, dropna=False)
         levels -= batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0)
@@ -40,6 +42,7 @@ def failed_injections(study: Study) -> pd.Series:
 
     least_drop = np.log(_FOLD)
     if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
+        ratios = log_ratios_to_medians(values, scale)
         least_drop = max(np.log10(_FOLD), _SPREADS * MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
     is_low = (levels < -least_drop - _SPREADS * MAD_TO_SD * levels.abs().median()).to_numpy()
     if not is_low.any():

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 from metabostat.core.aligning import rows_of
-from metabostat.core.arrays import Array, column_medians
+from metabostat.core.arrays import Array, column_medians, in_chunks
 from metabostat.core.names import compound_names
 from metabostat.core.study import Study
 from metabostat.preprocess.censored import CensoredNormalizer
@@ -68,10 +68,23 @@ def overall_levels(values: Array, scale: str) -> Array:
         >>> np.exp(overall_levels(values, "raw")).round(6).tolist()
         [0.5, 1.0, 2.0]
     """
+    if _is_complete(values, scale):
+        return median_log_ratios(values, scale)
     ratios = log_ratios_to_medians(values, scale)
-    if not (gaps := np.isnan(ratios)).any():
-        return column_medians(ratios.T)
-    return np.where(gaps.all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
+    return np.where(np.isnan(ratios).all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
+
+
+def median_log_ratios(values: Array, scale: str) -> Array:
+    """The median of each row of `log_ratios_to_medians`. Without gaps, it needs no second table in memory."""
+    if not _is_complete(values, scale):
+        return column_medians(log_ratios_to_medians(values, scale).T)
+    (medians,) = in_chunks(lambda columns: (column_medians(comparable_logs(columns, scale)),), values)
+    return in_chunks(lambda rows: (column_medians(comparable_logs(rows, scale) - medians[:, None]),), values.T)[0]
+
+
+def _is_complete(values: Array, scale: str) -> bool:
+    """Whether every value is there, and has a logarithm."""
+    return bool(values.min(initial=np.inf) > (0 if scale == "raw" else -np.inf))
 
 
 def some_amounts(study: Study, table: pd.DataFrame) -> Array:
@@ -102,12 +115,16 @@ def _fullest_features(logs: Array) -> Array:
     return logs[:, (n_gaps == 0) | (is_among_first & (n_gaps <= column_medians(n_gaps[:, None])))]
 
 
+def common_features(values: Array, scale: str) -> Array:
+    """A mask of the features that half of the rows have; of all, if there are none."""
+    common = np.count_nonzero(values > 0 if scale == "raw" else ~np.isnan(values), axis=0) >= len(values) / 2
+    return common if common.any() else ~common
+
+
 def log_ratios_to_medians(values: Array, scale: str) -> Array:
-    """Each value against its feature's median, for the features that half of the rows have, if there are any."""
-    logs = comparable_logs(values, scale)
-    if (gaps := np.isnan(logs)).any() and (common := gaps.mean(axis=0) <= 0.5).any():
-        logs = logs[:, common]
-    return np.subtract(logs, column_medians(logs), out=None if logs is values else logs)
+    """Each value against its feature's median, for the `common_features`."""
+    logs = comparable_logs(values[:, common_features(values, scale)], scale)
+    return np.subtract(logs, column_medians(logs), out=logs)
 
 
 def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors, inverse
-from metabostat.kernels.exposures import risk_set_means
+from metabostat.kernels.exposures import risk_set_moments
 
 _TIED_WITHIN = 1.5e-8
 """coxph's tolerance, relative to the mean time, within which times differ only by rounding error."""
@@ -51,21 +51,20 @@ class Cox:
     def derivatives(self, predictors: Predictors, coefficients: Array, of_time: Array | None = None) -> Derivatives:
         """With `of_time`, each event's share of the score and of the information is multiplied by its value there."""
         predictor = predictors.linear(coefficients)
-        risks, totals, means = self._risk_sets(predictors, predictor)
         observed, event_weights = self._observed, self._event_weights
         if of_time is not None:
             observed, event_weights = observed.copy(), event_weights * of_time
             observed[self._events] *= of_time
+        risks = self._risks(predictor)
+        totals, _, moments = self._risk_sets(predictors, risks, event_weights, with_means=False)
         expected = risks * self._sums_while_at_risk(event_weights / totals)
         sums, gram = predictors.cross_products(observed[None], expected)
-        return Derivatives(
-            predictor @ observed - np.log(totals) @ event_weights,
-            sums - event_weights @ means,
-            gram - (means * event_weights[:, None]).swapaxes(1, 2) @ means,
-        )
+        loglik = predictor @ observed - np.log(totals) @ event_weights
+        return Derivatives(loglik, sums - moments[:, 0], gram - moments[:, 1:])
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
-        risks, totals, means = self._risk_sets(predictors, predictors.linear(coefficients))
+        risks = self._risks(predictors.linear(coefficients))
+        totals, means, _ = self._risk_sets(predictors, risks, self._event_weights, with_means=True)
         hazards = self._event_weights / totals
         martingale = self._observed - risks * self._sums_while_at_risk(hazards)
         residuals = predictors.rows() * martingale[:, :, None]
@@ -89,14 +88,21 @@ class Cox:
         lost = 1 - np.concatenate([[1], np.cumprod(1 - counts / at_risk)])[places]
         return lost - lost.mean()
 
-    def _risk_sets(self, predictors: Predictors, predictor: Array) -> tuple[Array, Array, Array]:
-        """Each sample's weighted risk; and for each event its risk set's total risk, and its mean of each column."""
-        risks = np.exp(predictor) * self._weights
-        totals = np.empty((len(risks), len(self._events)))
-        means = np.empty((len(predictors.features), len(self._events), predictors.width))
+    def _risks(self, predictor: Array) -> Array:
+        risks = np.exp(predictor)
+        return np.multiply(risks, self._weights, out=risks)
+
+    def _risk_sets(
+        self, predictors: Predictors, risks: Array, event_weights: Array, *, with_means: bool
+    ) -> tuple[Array, Array, Array]:
+        """For each event its risk set's total risk, and its mean of each column; and the moments of those means."""
+        count, width = len(predictors.features), predictors.width
+        of_events = np.empty((count, len(self._events), 1 + width * with_means))
+        moments = np.empty((count, 1 + width, width))
         columns = predictors.covariates, predictors.features, predictors.modifiers
-        risk_set_means(risks, *columns, self._first, self._stop, self._events, self._tie_first, totals, means)
-        return risks, totals, means
+        events = self._events, self._tie_first, event_weights
+        risk_set_moments(risks, columns, (self._first, self._stop), events, of_events, moments)
+        return of_events[: len(risks), :, 0], of_events[:, :, 1:], moments
 
     def _sums_while_at_risk(self, of_events: Array) -> Array:
         """From features × events to features × samples. In Efron's way, tied events leave the risk set gradually."""

@@ -10,10 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.exposures import add_cross_products, add_exposures
+from metabostat.kernels.exposures import add_exposures, fill_cross_products
+from metabostat.kernels.lanes import WIDTH
 
 _CELLS_IN_CACHE = 32_000
-_FEWEST_IN_A_CHUNK = 4
 _TOLERANCE = 2e-7
 """A fit has converged when no coefficient of a standardised column would move by this much."""
 _MOST_STEPS = 20
@@ -55,7 +55,7 @@ class Predictors:
 
     def chunks(self, count: int | None = None) -> Iterator[slice]:
         """Runs of the features, or of `count` of them, whose arrays stay in the processor's cache."""
-        size = max(_CELLS_IN_CACHE // len(self.covariates), _FEWEST_IN_A_CHUNK)
+        size = WIDTH * max(round(_CELLS_IN_CACHE / WIDTH / len(self.covariates)), 1)
         return (slice(start, start + size) for start in range(0, len(self.features) if count is None else count, size))
 
     def linear(self, coefficients: Array) -> Array:
@@ -68,8 +68,8 @@ class Predictors:
 
     def cross_products(self, residuals: Array, weights: Array) -> tuple[Array, Array]:
         """Xᵀr, and features × columns × columns of XᵀWX."""
-        sums, gram = np.zeros((len(self.features), self.width)), np.zeros((len(self.features), self.width, self.width))
-        add_cross_products(residuals, weights, self.transposed, self.features, self.modifiers, sums, gram)
+        sums, gram = np.empty((len(self.features), self.width)), np.empty((len(self.features), self.width, self.width))
+        fill_cross_products(residuals, weights, self.transposed, self.features, self.modifiers, sums, gram)
         return sums, gram
 
     def rows(self) -> Array:
