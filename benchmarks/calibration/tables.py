@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import metabostat as ms
-from metabostat.resampling.parallel import chunks, run_tasks
+from metabostat.design.splits import chunks
+from metabostat.resampling.parallel import run_tasks
 
 ALPHA = 0.05
 RERUN_ABOVE, BROKEN_ABOVE = 0.065, 0.06

@@ -1,7 +1,7 @@
 """The register of arms: the built-in ones by name, and the class of arm that suits each estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
@@ -12,7 +12,6 @@ from metabostat.arms.blend import blend_arm
 from metabostat.arms.elastic_net import elastic_net_arm
 from metabostat.arms.lasso import LassoArm, lasso_arm
 from metabostat.arms.pls import MODEL_NAMES, PLSArm, pls_arm
-from metabostat.arms.r_function import RArm
 from metabostat.arms.random_forest import random_forest_arm
 from metabostat.arms.ridge import ridge_arm
 from metabostat.arms.sparse_plsda import sparse_plsda_arm
@@ -25,6 +24,16 @@ from metabostat.models.lasso.estimators import LassoCox, LassoLinear, LassoLogis
 
 Arms = str | Sequence[str] | Mapping[str, object]
 """Names of built-in arms, or {name: a built-in arm's name, an estimator or an `Arm`}."""
+
+
+@dataclass(frozen=True)
+class RArm(Arm):
+    """An `r.Classifier` or `r.Regressor`."""
+
+    def describe(self, model: BaseEstimator | None) -> str:
+        own = f'The method "{self.title}" was fitted in R {r.versions()["R"]}, by {self.estimator.describe_fit()}.'
+        return self.sentence or own
+
 
 _LATENT: dict[str, Builder] = {
     "opls_pareto": partial(pls_arm, scaling="pareto"),

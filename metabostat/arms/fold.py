@@ -1,13 +1,14 @@
 """What an arm is given in one split of the rows, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, is_regressor
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, first_rows
 from metabostat.core.errors import InputError
 from metabostat.core.outcome import likeliest_class
 from metabostat.design import splits
@@ -107,6 +108,14 @@ class Fold:
         strata = None if is_regressor(model) else self.data.outcome.strata(y)
         return splits.partitions(model.cv, None, strata, self.units, model.random_state)[0]
 
+    def by_features(self, masks: Array | None) -> Iterator[tuple[Array, Array]]:
+        """Each distinct mask that holds a feature, after the positions of the labellings that have it."""
+        masks = np.ones((len(self.y), self.X.shape[1]), dtype=bool) if masks is None else masks
+        alike = pd.factorize(np.array([mask.tobytes() for mask in masks], dtype=object))[0]
+        for code, first in enumerate(first_rows(alike)):
+            if masks[first].any():
+                yield np.flatnonzero(alike == code), masks[first]
+
     def blank(self) -> Predictions:
         """What a model without features predicts: the training mean."""
         mean = np.einsum("bir->br", self.numbers) / self.n_train
@@ -146,9 +155,6 @@ class Screened:
 
 class Learner:
     """Fits a model in one fold, for a batch of labellings. The fast learners are tested equal to the plain one."""
-
-    releases_gil = False
-    """Whether threads can share its work."""
 
     def batch_size(self, data: Dataset) -> int:
         """How many labellings to fit at once."""

@@ -126,19 +126,12 @@ class LassoLearner(Learner):
 
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
         self._refuse_gaps(fold)
-        found, n = fold.blank(), fold.n_train
-        masks = np.ones((len(fold.y), fold.X.shape[1]), dtype=bool) if masks is None else masks
-        alike = pd.factorize(np.array([mask.tobytes() for mask in masks], dtype=object))[0]
-        for labellings in (np.flatnonzero(alike == code) for code in range(alike.max() + 1)):
-            used = masks[labellings[0]]
-            if not used.any():
-                continue
+        found, n, responses = fold.blank(), fold.n_train, self._responses(fold)
+        for labellings, used in fold.by_features(masks):
             X = fold.X if used.all() else fold.X.compress(used, axis=1)
             features = self.settings.features(X[:n])
             for b in labellings[np.ptp(fold.numbers[labellings], axis=1).any(axis=1)]:
-                fit = fit_standardised(
-                    features, self._responses(fold)[b], self.settings, self._tuning_folds(fold, fold.y[b])
-                )
+                fit = fit_standardised(features, responses[b], self.settings, self._tuning_folds(fold, fold.y[b]))
                 found.predicted[b] = found.score[b] = fit.expected(X[n:])
                 if self.settings.family is Family.LOGISTIC:  # the log-odds still rank where probabilities reach 1
                     found.score[b] = fit.predictor(X[n:])

@@ -10,9 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from metabostat.arms.base import Arm, ArmSettings, FDRHits, MarkerColumn, Preselection, engine_words
-from metabostat.arms.estimator import EstimatorLearner
+from metabostat.arms.estimator import VIP_LIMIT, EstimatorLearner, count_components
 from metabostat.arms.fold import Fold, Learner, Predictions
-from metabostat.arms.selection import VIP_LIMIT, count_components
 from metabostat.core.arrays import Array
 from metabostat.core.errors import check_choice
 from metabostat.core.metrics import simplest_near_best

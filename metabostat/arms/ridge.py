@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from metabostat.arms.base import Arm, ArmSettings
 from metabostat.arms.fold import Fold, Learner, Predictions
 from metabostat.core.arrays import Array
@@ -35,9 +33,8 @@ class RidgeLearner(Learner):
     def fit(self, fold: Fold, masks: Array | None) -> Predictions:
         found, n, classes = fold.blank(), fold.n_train, fold.data.outcome.classes
         found.called = found.classes
-        masks = np.ones((len(fold.y), fold.X.shape[1]), dtype=bool) if masks is None else masks
-        for mask in {each.tobytes(): each for each in masks if each.any()}.values():
-            sharing, X = np.flatnonzero((masks == mask).all(axis=1)), fold.X[:, mask]
+        for sharing, mask in fold.by_features(masks):
+            X = fold.X[:, mask]
             _, intercept, coef = RidgeSolver(X[:n], fold.units).fit(fold.numbers[sharing])
             for b, scores, weights in zip(sharing, X @ coef + intercept, coef, strict=True):
                 found.predicted[b] = found.score[b] = scores[n:]

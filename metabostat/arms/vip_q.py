@@ -1,6 +1,6 @@
 """The permutation test of VIP, and the arm that selects by it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -24,11 +24,6 @@ _FOR_STUDENTISING = 200
 
 Draw = Callable[[np.random.Generator | None, int], Array]
 """Importances, labellings × features: of so many shuffles or, without a generator, of the real labels."""
-Observed = tuple[Draw, Array, Array, Array, int]
-"""What the runs of shuffles share: the draw, each feature's null mean and SD, its observed z, and the seed."""
-Count = Callable[[Observed, range], Array]
-Runner = Callable[[Count, Observed, Sequence[range]], Iterable[Array]]
-"""Gives `function(shared, task)` for each task, as `run_tasks` does."""
 
 
 def vip_q_arm(settings: ArmSettings) -> PLSArm:
@@ -55,12 +50,11 @@ class SignificantVIP(Preselection):
         for b in np.flatnonzero(screened.hits.any(axis=1)):  # raising p-values cannot make a hit
             alone = replace(fold, y=fold.y[[b]], select=False, classify=False)
             count = PLSLearner(self.model).fit(alone, masks[[b]]).n_components[0]
-            outcome, design = (
-                replace(fold.data.outcome.take(fold.train), y=fold.y[b]),
-                fold.data.design.take(fold.train),
-            )
-            data = Dataset(fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]], outcome, design)
-            p = pooled_test(Importance(with_fixed_count(self.model, count), data), N_PERMUTATIONS, self.seed)[1]
+            outcome, design = fold.data.outcome.take(fold.train), fold.data.design.take(fold.train)
+            X, names = fold.X[: fold.n_train, masks[b]], fold.data.names[masks[b]]
+            data = Dataset(X, names, replace(outcome, y=fold.y[b]), design)
+            null = PooledNull(Importance(with_fixed_count(self.model, count), data), N_PERMUTATIONS, self.seed)
+            p = null.p(map(null.count_as_large, null.runs))
             chosen[b, masks[b]] = benjamini_hochberg(np.maximum(p, screened.p[b, masks[b]])) < screened.fdr
         return chosen
 
@@ -97,21 +91,24 @@ class Importance:
         return vip * np.linalg.norm(covariances, axis=(1, 2))[:, None]
 
 
-def _run_here(function: Count, shared: Observed, tasks: Sequence[range]) -> Iterable[Array]:
-    return (function(shared, task) for task in tasks)
+class PooledNull:
+    """Each feature's studentised importance `z`, against those of all features under shuffled labels."""
 
+    def __init__(self, draw: Draw, n_permutations: int, seed: int) -> None:
+        self._draw, self._n_permutations, self._seed = draw, n_permutations, seed
+        calibration = draw(splits.generator(seed, "studentise"), _FOR_STUDENTISING)
+        self._mean, sd = calibration.mean(axis=0), calibration.std(axis=0)
+        self._sd = np.where(sd > 1e-10 * self._mean, sd, np.nan)
+        self.z = (draw(None, 1)[0] - self._mean) / self._sd
+        self.runs = splits.chunks(n_permutations, _BATCH)
 
-def pooled_test(draw: Draw, n_permutations: int, seed: int, run: Runner = _run_here) -> tuple[Array, Array]:
-    """Each feature's studentised importance, and its p among those of all features under shuffled labels."""
-    calibration = draw(splits.generator(seed, "studentise"), _FOR_STUDENTISING)
-    mean, sd = calibration.mean(axis=0), calibration.std(axis=0)
-    sd = np.where(sd > 1e-10 * mean, sd, np.nan)
-    z = (draw(None, 1)[0] - mean) / sd
-    as_large = sum(run(_count_as_large, (draw, mean, sd, z, seed), splits.chunks(n_permutations, _BATCH)))
-    return z, np.where(np.isnan(z), np.nan, (as_large + 1) / (n_permutations * np.isfinite(sd).sum() + 1))
+    def count_as_large(self, run: range) -> Array:
+        """For each feature, how many of the null values of one of the `runs` reach its z."""
+        shuffled = (self._draw(splits.generator(self._seed, "null", run.start), len(run)) - self._mean) / self._sd
+        null = np.sort(shuffled[:, np.isfinite(self._sd)], None)
+        return len(null) - np.searchsorted(null, self.z - 1e-9)
 
-
-def _count_as_large(shared: Observed, run: range) -> Array:
-    draw, mean, sd, z, seed = shared
-    null = np.sort(((draw(splits.generator(seed, "null", run.start), len(run)) - mean) / sd)[:, np.isfinite(sd)], None)
-    return len(null) - np.searchsorted(null, z - 1e-9)
+    def p(self, counts: Iterable[Array]) -> Array:
+        """From the counts of all the runs."""
+        n_null = self._n_permutations * np.isfinite(self._sd).sum()
+        return np.where(np.isnan(self.z), np.nan, (sum(counts) + 1) / (n_null + 1))

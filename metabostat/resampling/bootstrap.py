@@ -1,5 +1,10 @@
 """How often each feature is selected when the subjects are drawn again."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -55,26 +60,37 @@ def bootstrap_selection(
     data = read_dataset(model, X, y, subject)[0]
     learner = arm_for(model).learner(data, random_state)
     each_alone = np.arange(len(data.names))
-    return selection_frequencies(learner, data, each_alone, n_bootstraps, random_state, n_jobs)["feature"].rename(
-        "frequency"
-    )
+    shares = selection_frequencies(learner, data, each_alone, n_bootstraps, random_state, n_jobs)
+    return shares["feature"].rename("frequency")
 
 
 def selection_frequencies(
     learner: Learner, data: Dataset, compounds: Array, n_bootstraps: int, random_state: int | None, n_jobs: int | None
 ) -> pd.DataFrame:
     """The share of resamples that select each `feature`, and any feature of its `compound`, given as a code."""
-    shared = (learner, data, splits.fixed_seed(random_state, "bootstrap"))
-    tasks = splits.chunks(n_bootstraps, int(np.clip(4e6 // data.X.size, 2, 20)))
+    seed, per_task = splits.fixed_seed(random_state, "bootstrap"), int(np.clip(4e6 // data.X.size, 2, 20))
+    resamples = Bootstrap(partial(learner.selected_in_resample, data), data.units, data.strata, seed)
     counts = np.zeros((len(data.names), 2))
-    for batch in run_tasks(_selections, shared, tasks, n_jobs=n_jobs, label="Bootstrap", threads=learner.releases_gil):
-        for selected in batch:
-            counts[:, 0] += selected
-            counts[:, 1] += np.bincount(compounds, selected)[compounds] > 0
+    for selected in resamples.run(n_bootstraps, per_task, n_jobs):
+        counts[:, 0] += selected
+        counts[:, 1] += np.bincount(compounds, selected)[compounds] > 0
     return pd.DataFrame(counts / n_bootstraps, data.names, ["feature", "compound"])
 
 
-def _selections(shared: tuple[Learner, Dataset, int], run: range) -> Array:
-    learner, data, seed = shared
-    draws = (splits.bootstrap_counts(data.units, data.strata, splits.generator(seed, "resample", i)) for i in run)
-    return np.array([learner.selected_in_resample(data, copies) for copies in draws])
+@dataclass(frozen=True)
+class Bootstrap:
+    """Resamples of the `units` within any `strata`. `statistic` takes the number of copies of each row."""
+
+    statistic: Callable[[Array], Array]
+    units: Array
+    strata: Array | None
+    seed: int
+
+    def run(self, count: int, per_task: int, n_jobs: int | None) -> Iterator[Array]:
+        """The statistic of each resample."""
+        batches = run_tasks(Bootstrap._batch, self, splits.chunks(count, per_task), n_jobs=n_jobs, label="Bootstrap")
+        return chain.from_iterable(batches)
+
+    def _batch(self, run: range) -> Array:
+        streams = (splits.generator(self.seed, "resample", index) for index in run)
+        return np.array([self.statistic(splits.bootstrap_counts(self.units, self.strata, rng)) for rng in streams])

@@ -16,7 +16,6 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from metabostat.core.errors import InputError
-from metabostat.design.splits import chunks as chunks
 from metabostat.resampling.checkpoints import Journal, checkpointed
 from metabostat.resampling.dask_cluster import active_client, on_cluster
 from metabostat.resampling.workers import on_processes, on_threads

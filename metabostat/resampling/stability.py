@@ -13,7 +13,7 @@ from metabostat.design import splits
 from metabostat.models.inputs import LabelledArray, require_complete
 from metabostat.models.lasso.estimators import LassoLogistic
 from metabostat.resampling.arguments import read_dataset
-from metabostat.resampling.parallel import chunks, run_tasks
+from metabostat.resampling.parallel import run_tasks
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +94,8 @@ def stability_selection(
         raise InputError(f"With {n_varying} features, no list can keep to max_false={max_false:g}. Raise it.")
     seed = splits.fixed_seed(random_state, "stability")
     shared = (data.X, data.y, data.units, count, float(model.l2_penalty), seed)
-    results = run_tasks(times_selected, shared, chunks(n_pairs, 25), n_jobs=n_jobs, label="Half-samples", threads=True)
+    tasks = splits.chunks(n_pairs, 25)
+    results = run_tasks(times_selected, shared, tasks, n_jobs=n_jobs, label="Half-samples", threads=True)
     frequency = pd.Series(np.asarray(sum(results)) / (2 * n_pairs), data.names, name="frequency")
     mean_selected = float(frequency.sum())
     bound = mean_selected**2 / ((2 * threshold - 1) * n_varying)

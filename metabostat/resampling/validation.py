@@ -86,6 +86,12 @@ class Validation:
         """The value of the primary metric."""
         return self.scores[self.metric.name]
 
+    @property
+    def stability(self) -> float:
+        """How alike the training folds' selections are, from 0 for chance to 1; NaN if they were not counted."""
+        times = self.held_out.times_selected
+        return np.nan if times is None else metrics.selection_stability(times, len(self.by_fold))
+
     @cached_property
     def rocs(self) -> dict[Hashable, ROC]:
         """The held-out ROC of each class against the rest: one for two classes, and none for quantities."""

@@ -1,6 +1,5 @@
 """VIP with q-values and intervals."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,29 +8,27 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from metabostat.arms.estimator import EstimatorLearner, Rows
-from metabostat.arms.selection import count_components
-from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, pooled_test, with_fixed_count
+from metabostat.arms.estimator import EstimatorLearner, Rows, count_components
+from metabostat.arms.vip_q import N_PERMUTATIONS, Draw, Importance, PooledNull, with_fixed_count
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_count, check_fdr
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
+from metabostat.design.factor_splits import FactorShuffle
 from metabostat.featurewise import benjamini_hochberg
 from metabostat.featurewise.screening import screen_for
+from metabostat.kernels.scaling import Scaling
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
-from metabostat.models.structured.estimator import StructuredPLS, read_experiment
+from metabostat.models.structured.estimator import Experiment, StructuredPLS, read_experiment, vip_columns
+from metabostat.models.structured.fitting import CodedPLS, Gram, column_vip, x_weights
 from metabostat.preprocess import KNNImputer
 from metabostat.resampling.arguments import read_dataset
+from metabostat.resampling.bootstrap import Bootstrap
 from metabostat.resampling.parallel import run_tasks
-from metabostat.resampling.structured_vip import BlockImportance
 
-FDR = 0.05
 _RESAMPLES_PER_TASK = 20
-
-Resample = Callable[[np.random.Generator], Array]
-"""Each feature's VIP in one bootstrap resample."""
 
 
 def vip_test(
@@ -42,7 +39,7 @@ def vip_test(
     *,
     n_permutations: int = N_PERMUTATIONS,
     n_bootstraps: int = 200,
-    fdr: float = FDR,
+    fdr: float = 0.05,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> pd.DataFrame:
@@ -94,7 +91,8 @@ def vip_test(
     fitted = EstimatorLearner(model, random_state).fit_rows(rows, data.y)
     fixed = with_fixed_count(model, count_components(fitted))
     vip = fitted.vip_.set_axis(data.names)
-    table = test.table(vip, Importance(fixed, data), partial(_resampled, fixed, data), association_p(data))
+    resamples = Bootstrap(partial(_resampled, fixed, data), data.units, data.strata, test.seed)
+    table = test.table(vip, Importance(fixed, data), resamples, association_p(data))
     table.insert(3, "selectivity_ratio", np.asarray(fitted.selectivity_ratio_).reshape(len(vip), -1).max(axis=1))
     return table
 
@@ -107,16 +105,16 @@ class _Test:
     seed: int
     n_jobs: int | None
 
-    def table(self, vip: pd.Series, draw: Draw | None, resample: Resample, p_association: Array) -> pd.DataFrame:
+    def table(self, vip: pd.Series, draw: Draw | None, resamples: Bootstrap, p_association: Array) -> pd.DataFrame:
         """`draw` is None where nothing can be shuffled."""
         z = p_permutation = low = high = np.full(len(vip), np.nan)
         if draw is not None:
-            run = partial(run_tasks, n_jobs=self.n_jobs, label="VIP shuffles")
-            z, p_permutation = pooled_test(draw, self.n_permutations, self.seed, run)
+            null = PooledNull(draw, self.n_permutations, self.seed)
+            counts = run_tasks(PooledNull.count_as_large, null, null.runs, n_jobs=self.n_jobs, label="VIP shuffles")
+            z, p_permutation = null.z, null.p(counts)
         if self.n_bootstraps:
-            tasks = splits.chunks(self.n_bootstraps, _RESAMPLES_PER_TASK)
-            found = run_tasks(_run_bootstraps, (resample, self.seed), tasks, n_jobs=self.n_jobs, label="VIP intervals")
-            low, high = np.quantile(np.concatenate(list(found)), [0.025, 0.975], axis=0)
+            found = list(resamples.run(self.n_bootstraps, _RESAMPLES_PER_TASK, self.n_jobs))
+            low, high = np.quantile(found, [0.025, 0.975], axis=0)
         p = np.maximum(p_permutation, p_association)
         table = {"vip": vip.to_numpy(), "vip_low": low, "vip_high": high, "z": z, "p_permutation": p_permutation}
         table |= {"p_association": p_association, "p": p, "q": benjamini_hochberg(p)}
@@ -131,10 +129,14 @@ def _by_factor(
     anova = ASCA(model.categorical, model.ordinal, ss_type=2, n_permutations=0).fit(X, sheet, subject)
     experiment = read_experiment(X, sheet, subject, model.categorical, model.ordinal)
     values, tables = KNNImputer().fit_transform(experiment.table.values[experiment.order]), {}
+    # Resampling within cells keeps the design as it is, but cells without replicates would then never vary.
+    cell_of = experiment.factorial.cell_of
+    strata = cell_of if 2 * (cell_of.max() + 1) <= len(cell_of) else None
     for factor, (name, vip) in enumerate(fitted.vip_.items()):
         block = BlockImportance(fitted, experiment, factor, values)
         p_association = anova.features_[name]["p"].reindex(vip.index).to_numpy()
-        tables[name] = test.table(vip, block if block.shuffle.can_move else None, block.resampled, p_association)
+        resamples = Bootstrap(block.resampled, experiment.design.units, strata, test.seed)
+        tables[name] = test.table(vip, block if block.shuffle.can_move else None, resamples, p_association)
     return pd.concat(tables, names=["factor", "feature"])
 
 
@@ -143,11 +145,42 @@ def association_p(data: Dataset) -> Array:
     return screen_for(data.X, data.design, data.outcome).run(data.y[None], np.ones((1, len(data.names)), bool))[0][0]
 
 
-def _resampled(model: BaseEstimator, data: Dataset, rng: np.random.Generator) -> Array:
-    copies = splits.bootstrap_counts(data.units, data.strata, rng)
+def _resampled(model: BaseEstimator, data: Dataset, copies: Array) -> Array:
     return clone(model).fit(data.X.repeat(copies, axis=0), data.outcome.target(data.y).repeat(copies)).vip_.to_numpy()
 
 
-def _run_bootstraps(shared: tuple[Resample, int], run: range) -> Array:
-    resample, seed = shared
-    return np.array([resample(splits.generator(seed, "resample", index)) for index in run])
+class BlockImportance:
+    """The largest VIP × ‖Zᵀy‖ over one factor's columns y, with the fitted model's number of components."""
+
+    def __init__(self, fitted: StructuredPLS, experiment: Experiment, factor: int, values: Array) -> None:
+        factorial, design = experiment.factorial, experiment.design
+        coding, name = fitted.coded_pls(factorial).coding, factorial.names[factor]
+        counts = fitted.n_components_
+        count = counts[name] if isinstance(counts, dict) else counts
+        self.pls = CodedPLS(coding, max_components=1, n_components=max(count, 1))
+        self.shuffle = FactorShuffle(factorial, design, factor)
+        self.response = next(response for response in coding.responses if factor in response.factors)
+        self.columns = vip_columns(coding)[name].to_numpy()
+        self.values, self.scaling = values, fitted.scaling
+        self.cell_of = factorial.cell_of
+        self.scaled = Scaling.of(values, self.scaling).apply(values)
+        self.gram = Gram.of(self.scaled)
+
+    def __call__(self, rng: np.random.Generator | None, count: int) -> Array:
+        found = []
+        for cell_of in [self.cell_of] if rng is None else self.shuffle.draw(count, rng):
+            lengths = np.linalg.norm(self.scaled.T @ self.columns[cell_of], axis=0)
+            found.append((self.vip(self.scaled, self.gram, cell_of) * lengths).max(axis=1))
+        return np.array(found)
+
+    def resampled(self, copies: Array) -> Array:
+        """The VIP when each row is present so many times."""
+        values = self.values.repeat(copies, axis=0)
+        scaled = Scaling.of(values, self.scaling).apply(values)
+        return self.vip(scaled, Gram.of(scaled), self.cell_of.repeat(copies)).max(axis=1)
+
+    def vip(self, scaled: Array, gram: Gram, cell_of: Array) -> Array:
+        """Features × the factor's columns."""
+        fit = self.pls.components(gram, self.response, cell_of, np.zeros(len(cell_of), dtype=np.int64))
+        weights = x_weights(fit, scaled, self.response.reduced[cell_of])
+        return column_vip(weights, fit.scores, self.columns[cell_of], int(weights.any(axis=1).sum()))

@@ -286,8 +286,7 @@ def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.Data
     rows, by_fold = {}, {}
     for method, name in contest.names.items():
         repeats, seconds = zip(*(timed[name, repeat] for repeat in range(len(partitions))), strict=True)
-        held_out = HeldOut.join(repeats)
-        checked, times = summarise(data, held_out, Null.untested(1), 0), held_out.times_selected
+        checked = summarise(data, HeldOut.join(repeats), Null.untested(1), 0)
         own = methods.with_arm(name)
         selected = own.arms[name].run(own.screened, own.seed).selected
         by_fold[method] = checked.by_fold
@@ -296,7 +295,7 @@ def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.Data
             "auc": checked.auc,
             checked.metric.name: checked.score,
             "n_selected": len(own.analysis.features) if selected is None else int(selected.sum()),
-            "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
+            "stability": checked.stability,
             "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile
             "score": checked.score if np.isnan(checked.auc) else checked.auc,
         }

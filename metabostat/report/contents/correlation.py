@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 import pandas as pd
 
 from metabostat.core.errors import listed
+from metabostat.featurewise.pairs import CorrelatedStudy
 from metabostat.preprocess.preparation import by_block
 from metabostat.report import plot
 from metabostat.report.contents import shared
@@ -15,7 +16,7 @@ from metabostat.report.methods.citations import cite
 from metabostat.report.methods.preparation import data_paragraph, imputation, steps_taken, values_sentence
 from metabostat.report.wording import titled
 from metabostat.resampling.shared_structure import MOST_COMPONENTS
-from metabostat.workflows.correlation import CorrelatedStudy, Correlations
+from metabostat.workflows.correlation import Correlations
 
 _MOST_SAVED = 50_000
 _MOST_SHOWN, _FEWEST_SHOWN = 1000, 20

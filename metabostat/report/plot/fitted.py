@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from metabostat.arms.selection import final_step
+from metabostat.arms.estimator import final_step
 from metabostat.core.errors import InputError
 from metabostat.models.ropls.table import RoplsTable
 

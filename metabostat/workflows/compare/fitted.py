@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from metabostat.arms.estimator import EstimatorLearner, Rows
-from metabostat.arms.selection import count_components, selected_by
+from metabostat.arms.estimator import EstimatorLearner, Rows, count_components, selected_by
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.metrics import Q2, q2

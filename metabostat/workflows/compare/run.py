@@ -194,7 +194,7 @@ def _compare(
     pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
 
     reported = {name: report_arm(methods.with_arm(name), name) for name in arms}
-    summary = tables.summary_table(reported, validation, held_out, null, pairwise)
+    summary = tables.summary_table(reported, validation, null, pairwise)
     selected = tables.selection_table(methods, reported)
     if matches is not None:
         shortlist = selected.index[selected.any(axis=1)].union(tests.index[tests["hit"]])

@@ -7,8 +7,6 @@ from metabostat.arms.base import Arm, MarkerColumn
 from metabostat.core.metrics import Metric
 from metabostat.core.outcome import Outcome
 from metabostat.featurewise.survival import SurvivalTimes
-from metabostat.resampling import metrics
-from metabostat.resampling.cross_validation import HeldOut
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import Reported
@@ -17,22 +15,8 @@ from metabostat.workflows.compare.methods import Methods
 ALPHA = 0.05
 _FROM_TESTS = [
     *("higher_in", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
-    *(
-        "slope",
-        "slope_low",
-        "slope_high",
-        "ratio",
-        "ratio_low",
-        "ratio_high",
-        "estimate",
-        "se",
-        "effect_size",
-        "test",
-        "p",
-        "q",
-        "hit",
-        "follows_overall_level",
-    ),
+    *("slope", "slope_low", "slope_high", "ratio", "ratio_low", "ratio_high", "estimate", "se", "effect_size"),
+    *("test", "p", "q", "hit", "follows_overall_level"),
 ]
 
 
@@ -51,16 +35,12 @@ def voters(arms: dict[str, Arm]) -> list[str]:
 
 
 def summary_table(
-    reported: dict[str, Reported],
-    validation: dict[str, Validation],
-    held_out: list[HeldOut],
-    null: Null,
-    pairwise: pd.DataFrame,
+    reported: dict[str, Reported], validation: dict[str, Validation], null: Null, pairwise: pd.DataFrame
 ) -> pd.DataFrame:
     """One row per arm."""
     rows = {}
     for position, (name, checked) in enumerate(validation.items()):
-        arm, times = reported[name], held_out[position].times_selected
+        arm = reported[name]
         rows[name] = {
             "n_selected": len(arm.selected),
             "n_selected_null": np.median(null.n_selected[:, position]) if len(null.n_selected) else np.nan,
@@ -75,7 +55,7 @@ def summary_table(
             "p": checked.p,
             "p_adjusted": null.p(adjusted=True)[position],
             "p_cv_anova": checked.p_cv_anova,
-            "stability": np.nan if times is None else metrics.selection_stability(times, len(checked.by_fold)),
+            "stability": checked.stability,
             "n_components": arm.n_components,
             "engine": "" if arm.model is None else getattr(arm.model, "engine_", "native"),
         }
@@ -129,8 +109,6 @@ def marker_table(
         table["putative"] = matches.groupby(annotations["feature"]).agg("; ".join).reindex(table.index, fill_value="")
     features = pd.concat([each.analysis.prepared.study.features for each in methods.by_recipe])
     features = features[~features.index.duplicated()].rename(columns={name: f"{name}_annotation" for name in table})
-    rank = table.sort_index()
-    order = rank.sort_values(
-        ["consensus", "hit", "n_methods", "p"], ascending=[False, False, False, True], kind="stable"
-    )
+    is_ascending = {"consensus": False, "hit": False, "n_methods": False, "p": True}
+    order = table.sort_index().sort_values(list(is_ascending), ascending=list(is_ascending.values()), kind="stable")
     return table.join(features).loc[order.index]

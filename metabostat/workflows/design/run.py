@@ -13,13 +13,13 @@ from metabostat.core.factors import (
     Factorial,
     Names,
     Ordinals,
+    Spacing,
     factor_names,
     find_factorial,
     replicates,
     require_replicated_levels,
 )
 from metabostat.core.groups import text_column
-from metabostat.core.levels import Spacing
 from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study

@@ -9,11 +9,12 @@ import pandas as pd
 from metabostat.core.scale import LOG_BASES
 from metabostat.featurewise.correlation import PartialCorrelation
 from metabostat.featurewise.exposure.model import ExposureModel
+from metabostat.featurewise.pairs import CorrelatedStudy
 from metabostat.featurewise.table import outcome_model, outcome_tests
 from metabostat.featurewise.univariate import GroupComparison
 from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.correlation import CorrelatedStudy, Correlations
+from metabostat.workflows.correlation import Correlations
 from metabostat.workflows.crosscheck.steps import features, predictions
 from metabostat.workflows.crosscheck.steps.features import ReportedTests
 from metabostat.workflows.crosscheck.steps.preparation import detection_limits, preparation_step, with_intercept
