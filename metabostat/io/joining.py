@@ -55,7 +55,7 @@ def as_text(column: pd.Series | pd.Index) -> list[str]:
 
 def _claim(name: str) -> int:
     """How strongly a column's name says that it holds the IDs."""
-    if name == INDEX or is_named(name, rf"(sample)?(id|name)|sample(no|number|code)?|{FEATURE_ID}"):
+    if name == INDEX or is_named(name, rf"(sample)?(id|name)|sample(no|number|code)?|{FEATURE_ID}|chemid"):
         return 2
     if is_named(name, rf"{RUN_ORDER_NAMES}|{BATCH_NAMES}|age|rank"):
         return -1

@@ -347,3 +347,31 @@ def test_oversize_files_are_refused_before_they_fill_the_memory(tmp_path, write,
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 100_000_000, path.name
+
+
+@pytest.mark.parametrize("above", ["", "sep=,\n", "Peak area,,,,\n,,,,\n"])
+def test_several_quantities_for_each_sample_may_lie_below_a_title(write, above):
+    study = ms.read(
+        write(above + "name,S1 Area,S1 RT,S2 Area,S2 RT\nalanine,1520.5,0.8,980,0.9\nurea,310,0.6,295,0.6\n")
+    )
+    assert study.intensities.T.to_dict("list") == {"S1": [1520.5, 310], "S2": [980, 295]}
+
+
+def cells_of(name):
+    return list(openpyxl.load_workbook(LAYOUTS / name).active.values)
+
+
+@pytest.mark.parametrize("name", ["notame.xlsx", "metabolon_old.xlsx", "serrf.xlsx"])
+def test_a_stepped_export_with_its_samples_on_the_left_is_refused(tmp_path, name):
+    with pytest.raises(ms.InputError, match="start="):
+        ms.read(workbook(tmp_path / name, [row[::-1] for row in cells_of(name)]))
+
+
+def test_a_biocrates_export_may_have_a_margin(tmp_path):
+    moved = ms.read(workbook(tmp_path / "moved.xlsx", cells_of("biocrates.xlsx"), corner=(3, 2)))
+    pd.testing.assert_frame_equal(moved.intensities, ms.read(LAYOUTS / "biocrates.xlsx").intensities)
+
+
+def test_a_transition_is_one_feature_however_its_mass_is_written(write):
+    text = (LAYOUTS / "skyline_long.csv").read_text().replace("118.0863", "118.08630", 1)
+    assert ms.read(write(text)).intensities.shape == (4, 3)

@@ -60,7 +60,7 @@ def read(source: Source) -> Peaks:
 def _in_section(table: TextTable) -> np.ndarray:
     """A mask of the rows of one quantity. A text export lists the samples again for each, below a "#" line."""
     grid = table.grid
-    starts = grid.text(range(len(grid.kinds)), [0])[:, 0]
+    starts = grid.text(range(len(grid.kinds)), table.columns[:1])[:, 0]
     is_title = np.array([cell.startswith("#") for cell in starts])
     is_title[: table.header] = np.arange(table.header) == table.header - 1
     titles = [re.sub(r"^#\S+ | Target Norm.*", "", title) for title in starts[is_title]]

@@ -42,8 +42,8 @@ class Keys:
         """Those that these columns tell apart, in the order in which they first occur."""
         codes = table.grid.codes(table.rows, columns[0])[0]
         for column in columns[1:]:
-            further, labels = table.grid.codes(table.rows, column)
-            codes = pd.factorize(codes * len(labels) + further)[0]
+            further = column_codes(table, column)
+            codes = pd.factorize(codes * (further.max() + 1) + further)[0]
         rows = table.rows[first_occurrences(codes)]
         text = table.grid.text(rows, columns)
         if len(unnamed := rows[text[:, 0] == ""]):

@@ -70,7 +70,7 @@ def _tags(grid: Grid, *, on_left: bool) -> pd.DataFrame:
     columns = list(range(label) if on_left else range(label + 1, len(table.names)))
     ids, titles = injection_ids(table.column(label), grid), [table.names[column] for column in columns]
     text = pd.DataFrame(table.grid.text(table.rows, columns), ids, titles, dtype=object)
-    return typed(text.loc[:, [bool(title) and "remarks" not in title for title in titles]], table.grid)
+    return typed(text.loc[:, [bool(title) and "remarks" not in title.lower() for title in titles]], table.grid)
 
 
 def _read_workbook(source: Source, grid: Grid) -> Peaks:

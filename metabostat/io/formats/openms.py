@@ -24,6 +24,8 @@ def read(source: Source) -> Peaks:
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
     is_keyed = keys[header].endswith("CONSENSUS")
     table = TextTable(grid, header, np.flatnonzero(keys == "CONSENSUS") if is_keyed else None)
+    if table.find("consensus") and not is_keyed:
+        raise InputError(f"{grid.name}: the columns are not in OpenMS's order, #CONSENSUS first. Export it again.")
     columns = table.find(r"intensity\d+")
     files = dict(grid.text(np.flatnonzero(keys == "MAP"), [1, 2]))
     maps = [re.sub(r"\D", "", table.names[column]) for column in columns]

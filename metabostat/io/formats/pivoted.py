@@ -8,6 +8,7 @@ from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError
 from metabostat.io import vocabulary as words
 from metabostat.io.exports import AMOUNTS, choose_amount, features_in_rows
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -20,9 +21,10 @@ _OWN = "total|peak|max|mean|average|median|min|normali[sz]ed|sum|sd|stdev|cv|rsd
 
 
 def recognises(source: Source) -> bool:
-    if source.options.orientation == "samples_in_rows" or not source.with_header(".+(area|height|intensity)")[:1]:
+    grids = source.candidates()
+    if source.options.orientation == "samples_in_rows" or not grids or (header := _header(grids[0])) is None:
         return False
-    names = [name.strip() for name in source.candidates()[0].top[0][1]]
+    names = [name.strip() for name in grids[0].top[header][1]]
     samples = pivoted_samples(names)
     # Where the headings are compounds, and the first column samples, it is a plain table.
     if (
@@ -36,10 +38,16 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Peaks:
-    table = TextTable(source.grid())
+    grid = source.grid()
+    table = TextTable(grid, _header(grid))
     if not pivoted_samples(table.names):
         raise InputError(f'{table.grid.name} has no headings such as "S1 Area". Leave format= out to recognise it.')
     return read_pivoted(table, f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|id")[0]
+
+
+def _header(grid: Grid) -> int | None:
+    """The first row with two amounts. A title may name one."""
+    return grid.find_row(r".+(area|height|intensity)\n(.*\n)*.+(area|height|intensity)")
 
 
 def pivoted_samples(names: list[str]) -> list[str]:

@@ -117,6 +117,8 @@ def read_stepped(
     """
     if step is None:
         raise InputError(f"{table.grid.name} has no rows about samples above its header. {table.grid.remedy}")
+    if min(table.find(f"(?=.)({words.ABOUT_FEATURES}|{_NAME}|label)"), default=0) > step:
+        raise InputError(f"{table.grid.name} has its annotations to the right of its samples. {table.grid.remedy}")
     right = table.numeric(table.columns[table.columns > step])
     text = facts_above(table, step, right).set_axis(right)
     unread = other_quantities(table, text)
@@ -159,6 +161,6 @@ def _id_row(text: pd.DataFrame, heading: str, preferred: str | None, asked: str 
         *(name for name in unique if preferred and words.is_named(name, preferred)),
         *(name for name in unique if name == heading),
         *(name for name in unique if words.is_named(name, f"{words.SAMPLE_ID}|(client|sample)identifier|label")),
-        *(name for name in unique if not text[name].str.isdigit().all()),
+        *(name for name in unique if not all(map(str.isdigit, text[name]))),
     ]
     return choices[0] if choices else heading or str(text.columns[-1])
