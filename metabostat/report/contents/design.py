@@ -295,6 +295,11 @@ def _describe_tests(result: DesignResult) -> str:
             "each effect was tested in its own error stratum."
         )
     sentences.append(_shuffles(count) if count else "No permutation test was run.")
+    if count and result.values.isna().any(axis=None):
+        sentences.append(
+            "For each such test, gaps were imputed by censored regression without that effect; where a detection limit "
+            "made most of them, those of levels with a wider spread were given random errors."
+        )
     model = default_model(has_repeats=units is not None, has_gaps=bool(result.values.isna().any(axis=None)))
     sentences.append(f"Each feature was tested for each effect (type III) in {model}")
     sentences.append(
