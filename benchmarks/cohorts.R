@@ -1,10 +1,11 @@
 # The CPU time of R's loops over the columns of X, each as the exposure beside the covariates Z, with its standard error.
+# Each is the least of three runs.
 
 library(survival)
 
 seconds_each <- function(X, one) {
   one(X[, 1])
-  sum(system.time(apply(X, 2, one))[c("user.self", "sys.self")]) / ncol(X)
+  min(replicate(3, sum(system.time(apply(X, 2, one))[c("user.self", "sys.self")]))) / ncol(X)
 }
 
 time_coxph <- function(X, Z, time, event) seconds_each(X, function(x) coxph(Surv(time, event) ~ x + Z)$var[1])

@@ -2,7 +2,7 @@
 
 "Models" is the work that R's loop does, from prepared values to estimates, errors and p. "Whole call" is `fit_features`
 with its preparation and audit. R fits the first features only, and its time is scaled up. The rows of Rfast need it to
-be installed. Run as a module, this prints the peak memory of the large table.
+be installed. Run as a module, this prints the time and the peak memory of the large table with gaps.
 """
 
 from dataclasses import replace
@@ -49,24 +49,20 @@ def time_call(study, family):
 
 def rows():
     peers = ms.r.source(Path(__file__).parents[1] / "cohorts.R")
+    loops = {
+        "Cox": {"`coxph`": peers.time_coxph, "`coxph.fit`": peers.time_coxph_fit},
+        "Logistic": {"`glm`": peers.time_glm} | ({"Rfast": peers.time_rfast} if ms.r.available("Rfast") else {}),
+    }
     for n_samples, n_in_r in ((2000, 100), (50_000, 6)):
         study = cohort(n_samples)
         logs, sheet = np.log(study.intensities.to_numpy()[:, -n_in_r:]), study.samples
         columns = (logs - logs.mean(axis=0)) / logs.std(axis=0), sheet[COVARIATES].to_numpy()
         time, event = sheet["time"].to_numpy(), sheet["event"].to_numpy(dtype=float)
-        theirs = {
-            "Cox": {
-                "`coxph`": peers.time_coxph(*columns, time, event),
-                "`coxph.fit`": peers.time_coxph_fit(*columns, time, event),
-            },
-            "Logistic": {"`glm`": peers.time_glm(*columns, event)},
-        }
-        if ms.r.available("Rfast"):
-            theirs["Logistic"]["Rfast"] = peers.time_rfast(*columns, event)
-        for family, loops in theirs.items():
-            job, loops = f"{family}, {n_samples:,} samples", {peer: N_FEATURES * each for peer, each in loops.items()}
-            yield Row(f"{job}: models", time_models(study, family), loops)
-            yield Row(f"{job}: whole call", time_call(study, family), loops)
+        for family, outcome in {"Cox": (time, event), "Logistic": (event,)}.items():
+            job = f"{family}, {n_samples:,} samples"
+            theirs = {peer: N_FEATURES * loop(*columns, *outcome) for peer, loop in loops[family].items()}
+            yield Row(f"{job}: models", time_models(study, family), theirs)
+            yield Row(f"{job}: whole call", time_call(study, family), theirs)
     yield from pooling_rows(peers)
 
 
@@ -95,5 +91,5 @@ def time_pooling(estimates, errors):
 
 if __name__ == "__main__":
     large = cohort(50_000, gaps=0.05)
-    ms.fit_features(large, formula("Cox"))
-    print(f"Cox, 50,000 samples with 5% gaps: the whole process peaked at {peak_bytes() / 1e9:.2f} GB.")
+    seconds = cpu_time(partial(ms.fit_features, large, formula("Cox")), 1)
+    print(f"Cox, 50,000 samples with 5% gaps: {seconds:.1f} s; the process peaked at {peak_bytes() / 1e9:.2f} GB.")

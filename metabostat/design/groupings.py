@@ -13,7 +13,15 @@ from metabostat.core.arrays import Array
 from metabostat.core.decisions.design import SAMPLE_IDS
 from metabostat.core.sheet import name_words
 from metabostat.design.nuisance import Nuisance, names_a_quantity
-from metabostat.design.repeats import as_labels, is_nested, mostly_spans, numbered_in_turn, per_cell, within
+from metabostat.design.repeats import (
+    as_labels,
+    is_nested,
+    mostly_spans,
+    numbered_in_turn,
+    per_cell,
+    same_grouping,
+    within,
+)
 from metabostat.design.splits import spans_levels
 
 Part = tuple[str, ...]
@@ -118,7 +126,7 @@ class Groupings:
         found: dict[bytes, pd.Series] = {}
         for labels in groupings:
             codes = pd.factorize(labels)[0]
-            is_asked = any(_was_set(column) and _is_same(codes, column) for _, column in self.asked.items())
+            is_asked = any(_was_set(column) and same_grouping(codes, column) for _, column in self.asked.items())
             is_asked |= terms.columns.empty and codes.max() + 1 < _FEWEST_SUBJECTS  # with no outcome, a few are groups
             if not is_asked and _shaped_like_repeats(labels, codes, cells):
                 found.setdefault(codes.tobytes(), labels)
@@ -142,7 +150,7 @@ class Groupings:
                 and any(is_nested(codes, column) for column in groups)
                 and any(pd.MultiIndex.from_arrays([codes, column]).is_unique for column in factors)
                 and labels.str[-1].str.isdigit().all()
-                and not any(_is_same(codes, column) for _, column in self.asked.items())
+                and not any(same_grouping(codes, column) for _, column in self.asked.items())
             ):
                 return labels
         return None
@@ -235,10 +243,6 @@ def _is_like_a_plate(word: Part, cells: Array) -> bool:
     """Whether each value, as in P1_ctl_001, comes with several groups and with many samples of each."""
     codes = _codes(word)
     return mostly_spans(cells, codes) and len(codes) / per_cell(codes, cells).sum() > _MOST_PER_VISIT
-
-
-def _is_same(codes: Array, column: pd.Series) -> bool:
-    return np.array_equal(codes, pd.factorize(column)[0])
 
 
 def _was_set(column: pd.Series) -> bool:

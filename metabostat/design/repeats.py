@@ -114,6 +114,11 @@ def is_nested(inner: pd.Series | Array, outer: pd.Series | Array) -> bool:
     return not spans_levels(pd.factorize(outer)[0], pd.factorize(inner)[0]).any()
 
 
+def same_grouping(labels: pd.Series | Array, others: pd.Series | Array) -> bool:
+    """Whether two labellings tie the same rows together."""
+    return np.array_equal(pd.factorize(labels)[0], pd.factorize(others)[0])
+
+
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as text. A row without a value stands alone, under its own ID."""
     text = level_texts(column)

@@ -87,10 +87,11 @@ class SubjectSearch:
     def _evident_subjects(self) -> pd.Series | None:
         found = repeats.named_grouping(self.sheet, repeats.SUBJECT_NAMES, self.cells)
         found = self._alike_rows() if found is None else self._told_apart_by_group(self._told_apart_by_cage(found))
+        wording = decide.subjects_found
+        if found is None:
+            found, wording = self._groupings.labelled_subjects(), decide.subjects_labelled
         if found is not None and not found.is_unique:
-            self.decisions.append(decide.subjects_found(str(found.name), len(found), found.nunique()))
-        elif found is None and (found := self._groupings.labelled_subjects()) is not None:
-            self.decisions.append(decide.subjects_labelled(str(found.name), len(found), found.nunique()))
+            self.decisions.append(wording(str(found.name), len(found), found.nunique()))
         return found
 
     @cached_property

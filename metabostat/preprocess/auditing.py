@@ -257,7 +257,7 @@ def _may_name_subjects(column: Column, outcome: Column, *, nested: bool) -> bool
     if column.numbers is not None and not holds_codes(column.numbers, column.name):
         return False
     lopsided = sizes.max() > sizes.sum() / 3  # as diagnoses are, where most cases have the commonest
-    return nested and sizes.mean() >= 1.5 and column.n_values >= 2 * outcome.n_values and not lopsided
+    return bool(nested and sizes.mean() >= 1.5 and column.n_values >= 2 * outcome.n_values and not lopsided)
 
 
 def _per_subject(outcome: Column, column: Column, subjects: Array) -> tuple[Column, Column]:

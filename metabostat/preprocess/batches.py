@@ -10,6 +10,7 @@ import pandas as pd
 from metabostat.core.arrays import Array
 from metabostat.core.sheet import batch_labels, require_column
 from metabostat.design.fixed_effects import indicator_matrix
+from metabostat.preprocess.normalise import natural_log
 
 _TOLERANCE = 1e-4
 _MOST_ITERATIONS = 1000
@@ -51,7 +52,7 @@ class BatchCorrection:
     def _forward(self, X: Array) -> Array:
         if not self.logs:
             return X
-        return np.arcsinh(X / self.knee) if self.knee else np.log(np.where(X > 0, X, np.nan))
+        return np.arcsinh(X / self.knee) if self.knee else natural_log(X, "raw")
 
     def _back(self, Y: Array) -> Array:
         if not self.logs:

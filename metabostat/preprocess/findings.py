@@ -180,7 +180,7 @@ def _rank_correlation_ratio(ranks: Array, levels: Array) -> tuple[float, float]:
     """The correlation ratio η of the ranks, and the p of the Kruskal-Wallis statistic, which is (n − 1)η²."""
     centred = ranks - ranks.mean()
     explained = (np.bincount(levels, centred) ** 2 / np.bincount(levels)).sum() / (centred @ centred)
-    return np.sqrt(explained), chdtrc(levels.max(), (len(ranks) - 1) * explained)
+    return float(np.sqrt(explained)), chdtrc(levels.max(), (len(ranks) - 1) * explained)
 
 
 def _cramers_v(first: Array, second: Array) -> tuple[float, float]:

@@ -41,7 +41,7 @@ def prepare(study: Study | Prepared, recipe: Recipe | None = None) -> Prepared:
     """
     study = study.study if isinstance(study, Prepared) else study
     require_study(study)
-    recipe = Recipe.for_workflow(recipe, "auto", "auto", study=study)
+    recipe = Recipe.for_workflow(recipe, study=study)
     if recipe.batch_correction is not None and study.batch is None:
         raise InputError("batch_correction needs the batches. Name their column with batch= when you read the study.")
     if study.prepared is not None:
@@ -86,8 +86,8 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
     done = earlier.recipe
     if recipe == done and study is earlier.study:
         return earlier
-    too_late = [name for name in QC_SETTINGS if getattr(recipe, name) != getattr(done, name)]
-    too_late += [name for name in ("internal_standard", "sample_factor") if _changed(name, done, recipe)]
+    settled = [*QC_SETTINGS, *(name for name in ("internal_standard", "sample_factor") if getattr(done, name))]
+    too_late = [name for name in settled if getattr(recipe, name) != getattr(done, name)]
     recipe = replace(recipe, **{name: getattr(done, name) for name in too_late})
     remaining = replace(
         recipe,
@@ -117,10 +117,6 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
         typical_factor=earlier.typical_factor * later.typical_factor,
     )
     return _judging_dilution(_naming_what_combat_skips(again)).linked()
-
-
-def _changed(name: str, done: Recipe, recipe: Recipe) -> bool:
-    return bool(getattr(done, name)) and getattr(done, name) != getattr(recipe, name)
 
 
 def _require_references(recipe: Recipe, quality: pd.DataFrame) -> None:

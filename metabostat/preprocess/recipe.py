@@ -148,7 +148,7 @@ class Recipe(_RemembersNamed):
     @staticmethod
     def as_setting(recipe: "Recipe | None") -> dict[str, Any] | None:
         """A call's `recipe=` as a result records it."""
-        return None if recipe is None else Recipe.for_workflow(recipe, "auto", "auto").to_dict()
+        return None if recipe is None else Recipe.for_workflow(recipe).to_dict()
 
     def after_processing(self) -> "Recipe":
         """The recipe for a table that has been through every step of this one."""
@@ -172,7 +172,7 @@ class Recipe(_RemembersNamed):
 
     @staticmethod
     def for_workflow(
-        recipe: "Recipe | None", transform: str | None, imputation: str, *, study: Study | None = None
+        recipe: "Recipe | None", transform: str | None = "auto", imputation: str = "auto", *, study: Study | None = None
     ) -> "Recipe":
         """The recipe that a workflow runs: with its `transform` argument, if set, and its default imputation.
 

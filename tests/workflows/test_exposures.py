@@ -219,3 +219,9 @@ def test_nightingale_diabetes():
     entry = sheet["baseline_age"] + 1e-6  # statsmodels has a person at risk at the moment of entry, and R does not
     theirs = sm.PHReg(sheet["age_at_diabetes"], columns, sheet["incident_diabetes"], entry=entry, ties="efron").fit()
     assert fit.coefficients.loc["feature", "Glucose"]["estimate"] == pytest.approx(theirs.params[0], rel=1e-6)
+
+
+def test_cases_that_were_run_after_the_controls_are_in_the_headline(study):
+    in_turn = study.samples["event"].rank(method="first")
+    fit = ms.fit_features(with_columns(study, injection_order=in_turn), LOGISTIC)
+    assert "run_order_confounded" in [getattr(sentence, "code", None) for sentence in fit.headline]

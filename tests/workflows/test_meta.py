@@ -11,6 +11,7 @@ import metabostat as ms
 from metabostat.cli.main import main
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.meta_analysis import pool
+from metabostat.workflows.meta.estimates import estimates_of
 from tests.studies import SHARED, gaussian_study
 
 NUMBERS = ["estimate", "se"]
@@ -244,3 +245,11 @@ def test_saved_tests_keep_their_direction_and_unit(tmp_path):
         table.to_csv(tmp_path / f"{name}.csv")
     from_files = ms.meta_analyse({name: tmp_path / f"{name}.csv" for name in tests}).table.sort_index()
     assert_allclose(from_files["estimate"], ms.meta_analyse(tests).table["estimate"].sort_index(), rtol=0.15, atol=0.02)
+
+
+def test_odds_that_are_pooled_with_hazards_are_noted_also_from_a_table():
+    studies = [ms.datasets.simulate_cohort(200, n_features=8, random_state=seed) for seed in range(2)]
+    odds, hazards = map(ms.fit_features, studies, ["event ~ feature", "Surv(time, event) ~ feature"])
+    reworded = estimates_of(hazards).as_table().assign(measure="Rapport de risques")
+    for other, n_notes in ((hazards, 1), (reworded, 1), (ms.fit_features(studies[1], "event ~ feature"), 0)):
+        assert len(ms.meta_analyse({"a": odds, "b": other}).notes) == n_notes

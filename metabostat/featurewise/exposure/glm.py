@@ -36,7 +36,7 @@ class GeneralisedLinear:
     levels: Array | None = None
 
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
-        """Each feature's log-likelihood, and features × samples of residuals and of variances, both weighted."""
+        """Each feature's log-likelihood, and its weighted residuals and variances. `predictor` may be overwritten."""
         raise NotImplementedError
 
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
@@ -49,11 +49,14 @@ class GeneralisedLinear:
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
         _, residuals, variances = self.fitted(predictors.linear(coefficients))
-        rows = predictors.rows()
-        if self.levels is not None:
-            totals, sums = self._level_sums(predictors, variances)
-            rows -= (sums / totals)[:, self.levels]
-        return rows * residuals[:, :, None]
+        return self._profiled_rows(predictors, variances) * residuals[:, :, None]
+
+    def _profiled_rows(self, predictors: Predictors, variances: Array) -> Array:
+        """The model matrices, less their weighted means in each level."""
+        if self.levels is None:
+            return predictors.rows()
+        totals, sums = self._level_sums(predictors, variances)
+        return predictors.rows() - (sums / totals)[:, self.levels]
 
     def _weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
@@ -112,10 +115,10 @@ class Logistic(GeneralisedLinear):
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._intercepts(predictor))
-        denominators, residuals, variances = np.exp(predictor), np.empty(predictor.shape), np.empty(predictor.shape)
+        of_cases, (residuals, variances) = predictor @ self._weighted(self.y), np.empty((2, *predictor.shape))
+        denominators = np.exp(predictor, out=predictor)
         logistic_terms(denominators, self.y, self._all_weights, residuals, variances)
-        loglik = predictor @ self._weighted(self.y) - np.log(denominators, out=denominators) @ self._all_weights
-        return loglik, residuals, variances
+        return of_cases - np.log(denominators, out=denominators) @ self._all_weights, residuals, variances
 
     def _intercepts(self, predictor: Array) -> Array:
         """Features × levels: those at which the expected cases of each level are its observed ones."""
@@ -132,9 +135,7 @@ class Logistic(GeneralisedLinear):
 
     def augmented_information(self, predictors: Predictors, coefficients: Array, covariance: Array) -> Array:
         """The information of the augmented data whose maximum is Firth's estimate. logistf's errors come from it."""
-        rows, variances = predictors.rows(), self.fitted(predictors.linear(coefficients))[2]
-        if self.levels is not None:
-            totals, sums = self._level_sums(predictors, variances)
-            rows -= (sums / totals)[:, self.levels]
+        variances = self.fitted(predictors.linear(coefficients))[2]
+        rows = self._profiled_rows(predictors, variances)
         leverages = variances * np.einsum("fni,fni->fn", rows @ covariance, rows)
         return (rows * (variances * (1 + leverages))[:, :, None]).swapaxes(1, 2) @ rows

@@ -12,10 +12,10 @@ from metabostat.core.arrays import Array
 from metabostat.core.decisions.tests import block_only_adjusted_for, copies_left_out
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import as_names
-from metabostat.core.study import Study, require_study
-from metabostat.design import repeats
+from metabostat.core.study import Study
 from metabostat.design.designing import COPIES_FROM, Subject, find_design
 from metabostat.design.nuisance import names_a_code
+from metabostat.design.repeats import SUBJECT_NAMES, columns_named, is_nested, same_grouping
 from metabostat.featurewise.formula.frame import Frame, read_frame
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import RandomTerm, Term, label, name_of, parse, quoted_name
@@ -27,7 +27,6 @@ from metabostat.featurewise.terms import TermTests
 from metabostat.featurewise.testing import DefaultModel, ModelFit
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.preparation import prepare
-from metabostat.preprocess.prepared import Prepared
 from metabostat.preprocess.recipe import Recipe
 
 _MOST_ROWS_PAIRED = 8
@@ -56,7 +55,7 @@ class FormulaAnalysis:
 
     @staticmethod
     def of(
-        study: Study | Prepared,
+        study: Study,
         formula: str,
         *,
         subject: Subject = None,
@@ -64,8 +63,6 @@ class FormulaAnalysis:
         recipe: Recipe | None = None,
     ) -> "FormulaAnalysis":
         """Prepare a study, read a formula in it and find its design. The arguments are those of `fit_features`."""
-        study = study.study if isinstance(study, Prepared) else study
-        require_study(study)
         written, prepared = parse(formula), prepare(study, recipe)
         frame = read_frame(study, prepared.study.intensities.index.sort_values(), written)
         blocks = block_terms(frame, study.batches)
@@ -107,7 +104,7 @@ class FormulaAnalysis:
             for name, block in blocks.items()
             if len(block.levels) > _MOST_TESTED_LEVELS
             and block.columns[0] in adjusted
-            and _is_same(block.values, adjusted[block.columns[0]])
+            and same_grouping(block.values, adjusted[block.columns[0]])
         }
         if not large or not frame.formula.has_intercept:
             return self
@@ -146,7 +143,7 @@ class FormulaAnalysis:
         """The codes of the random intercepts, the inner first; None if only lme4 can fit the random terms."""
         codes = sorted(self.frame.grouping_codes.values(), key=np.max, reverse=True)
         only_intercepts = all(term.is_intercept for term in self.frame.formula.random)
-        return codes if only_intercepts and len(codes) <= 2 and (len(codes) < 2 or repeats.is_nested(*codes)) else None
+        return codes if only_intercepts and len(codes) <= 2 and (len(codes) < 2 or is_nested(*codes)) else None
 
     def default_fit(self) -> ModelFit:
         """The analysis under the default model."""
@@ -226,7 +223,7 @@ def _is_block(variable: Variable, batches: Sequence[str]) -> bool:
     if not variable.is_factor or len(variable.columns) > 1:
         return False
     column, n_levels = variable.columns[0], len(variable.levels)
-    names_subjects = bool(repeats.columns_named(variable.expression.sheet, repeats.SUBJECT_NAMES))
+    names_subjects = bool(columns_named(variable.expression.sheet, SUBJECT_NAMES))
     like_pairs = n_levels >= _FEWEST_PAIRS and n_levels * _ROWS_PER_PAIR > len(variable.values)
     return column in batches or names_a_code(column) or names_subjects or like_pairs
 
@@ -249,10 +246,6 @@ def _asked_about(frame: Frame, blocks: list[str]) -> pd.DataFrame:
     return asked.loc[:, asked.nunique() > 1]
 
 
-def _is_same(labels: pd.Series, others: pd.Series) -> bool:
-    return np.array_equal(pd.factorize(labels)[0], pd.factorize(others)[0])
-
-
 def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
     """The formula's finest random grouping after the coarsest that holds it, as columns of a copy of the study."""
     batches = [quoted_name(name) for name in study.batches]
@@ -260,7 +253,7 @@ def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
     if not codes:
         return study, []
     *others, inner = sorted(codes, key=lambda grouping: codes[grouping].max())
-    chain = [*[outer for outer in others if repeats.is_nested(codes[inner], codes[outer])][:1], inner]
+    chain = [*[outer for outer in others if is_nested(codes[inner], codes[outer])][:1], inner]
     columns = {":".join(map(name_of, grouping)): frame.groupings[grouping] for grouping in chain}
     return study.with_samples(**columns), list(columns)
 
@@ -268,10 +261,10 @@ def _own_subjects(frame: Frame, study: Study) -> tuple[Study, list[str]]:
 def _with_intercept(frame: Frame, labels: pd.Series, sheet: pd.DataFrame) -> Frame:
     """A random intercept for these groups, unless they do not repeat or a term has them already."""
     factors = [variable.values for variable in frame.variables.values() if variable.is_factor]
-    if labels.is_unique or any(_is_same(labels, others) for others in [*frame.groupings.values(), *factors]):
+    if labels.is_unique or any(same_grouping(labels, others) for others in [*frame.groupings.values(), *factors]):
         return frame
     grouping: Term = (quoted_name(str(labels.name)),)
-    if labels.name in sheet and not _is_same(labels, sheet.loc[labels.index, labels.name].fillna("")):
+    if labels.name in sheet and not same_grouping(labels, sheet.loc[labels.index, labels.name].fillna("")):
         grouping = (*next(iter(frame.groupings), ()), *grouping)  # numbered afresh in each cage
     formula = replace(frame.formula, random=(*frame.formula.random, RandomTerm.intercept(*grouping)))
     return replace(frame, formula=formula, groupings={**frame.groupings, grouping: labels})

@@ -21,7 +21,7 @@ from metabostat.featurewise.exposure.model import MOST_DENSE_LEVELS, ExposureMod
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
 from metabostat.featurewise.formula.analysis import block_terms
 from metabostat.featurewise.formula.frame import Frame, read_frame, sample_sheet
-from metabostat.featurewise.formula.matrix import INTERCEPT, ModelMatrix
+from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import (
     FEATURE,
     NAME,
@@ -133,19 +133,14 @@ class ExposureAnalysis:
         return tuple(label(term) for term in self.matrix.formula.terms if FEATURE in term)
 
     @cached_property
-    def term_of(self) -> pd.Series:
-        """The term of each coefficient. The intercept has no row."""
-        return pd.Series(self.matrix.term_of, self.matrix.table.columns).drop(INTERCEPT)
-
-    @cached_property
     def _is_exposure(self) -> Array:
-        """Which coefficients hold the feature."""
-        return np.array([term in self.asked for term in self.term_of])
+        """Which coefficients hold the feature. Here and below, the intercept is none."""
+        return np.array([term in self.asked for term in self.matrix.term_of[1:]])
 
     @cached_property
     def terms(self) -> Hypotheses:
         """That all the coefficients of a term are zero."""
-        codes, labels = pd.factorize(self.term_of)
+        codes, labels = pd.factorize(self.matrix.term_of[1:])
         hypotheses = [np.eye(len(codes))[codes == code] for code in range(len(labels))]
         return Hypotheses(
             pd.DataFrame({"term": list(labels)}), hypotheses, True, [term in self.asked for term in labels]
@@ -153,7 +148,7 @@ class ExposureAnalysis:
 
     @cached_property
     def coefficients(self) -> Hypotheses:
-        labels = pd.DataFrame({"coefficient": self.term_of.index})
+        labels = pd.DataFrame({"coefficient": self.matrix.table.columns[1:]})
         return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self._is_exposure.tolist())
 
     # The model

@@ -56,9 +56,7 @@ class ModelMatrix:
     @cached_property
     def whole_term_of(self) -> Array:
         """The label of each column's term, before any column was left out."""
-        counts = [len(self._suffixes(term)) for term in self.formula.terms]
-        labels = np.repeat([label(term) for term in self.formula.terms], counts)
-        return np.array([INTERCEPT] * self.formula.has_intercept + labels.tolist(), dtype=object)
+        return np.array([term for term, _ in self._columns], dtype=object)
 
     @property
     def term_of(self) -> Array:
@@ -105,9 +103,14 @@ class ModelMatrix:
         return self.build(self._in_samples)
 
     @cached_property
+    def _columns(self) -> list[tuple[str, str]]:
+        """The term and the name of each column of the whole matrix."""
+        columns = [(label(term), name) for term in self.formula.terms for name in self._column_names(term)]
+        return [(INTERCEPT, INTERCEPT)] * self.formula.has_intercept + columns
+
+    @property
     def _names(self) -> Array:
-        names = [name for term in self.formula.terms for name in self._suffixes(term)]
-        return np.array([INTERCEPT] * self.formula.has_intercept + names, dtype=object)
+        return np.array([name for _, name in self._columns], dtype=object)
 
     @staticmethod
     def _in_samples(variable: Variable) -> Array:
@@ -115,7 +118,7 @@ class ModelMatrix:
             return np.eye(len(variable.levels))[variable.values.cat.codes]
         return variable.values.to_numpy(dtype=float)
 
-    def _suffixes(self, term: Term) -> list[str]:
+    def _column_names(self, term: Term) -> list[str]:
         """The names of a term's columns. Its first variable changes fastest."""
         names: list[tuple[str, ...]] = [()]
         for name in term:

@@ -64,12 +64,6 @@ class ExposureFits(FormulaFits):
         return [name for term in self.asked for name in self.term_columns.get(term, ())]
 
     @property
-    def term_columns(self) -> dict[str, list[str]]:
-        """The coefficients of each term."""
-        term_of = self.question.term_of
-        return {term: list(term_of.index[term_of == term]) for term in self.summary.index}
-
-    @property
     def exposures(self) -> pd.DataFrame:
         """Samples × features as they were fitted: `values` with their gaps filled in, and standardised."""
         if self.settings["moderate"] is False:

@@ -93,6 +93,12 @@ class FormulaFits(Result):
         return self.analysis.prepared
 
     @property
+    def term_columns(self) -> dict[str, list[str]]:
+        """The coefficients of each term."""
+        matrix = self.question.matrix
+        return {term: list(matrix.table.columns[matrix.term_of == term]) for term in self.summary.index}
+
+    @property
     def hits(self) -> pd.DataFrame:
         """The rows of `terms` that pass the false discovery rate, the strongest first; blocks are left out."""
         terms = self.terms[self.terms.index.isin(self.asked, "term")]
@@ -117,13 +123,6 @@ class FeatureFits(FormulaFits):
     def model_matrix(self) -> pd.DataFrame:
         """Samples × coefficients."""
         return self.question.matrix.table
-
-    @property
-    def term_columns(self) -> dict[str, list[str]]:
-        """The columns of `model_matrix` that belong to each term."""
-        return {
-            term: list(self.model_matrix.columns[self.question.matrix.term_of == term]) for term in self.summary.index
-        }
 
     @property
     def reference_levels(self) -> dict[str, str]:

@@ -152,7 +152,7 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
         p = _proportional_hazards_p(fit, result.hits.index.get_level_values("feature"))
         features.insert(features.columns.get_loc("reason"), "p_proportional_hazards", p)
     for name, column in features.filter(["firth", "p_proportional_hazards"]).items():
-        coefficients[name] = np.tile(column, len(question.term_of))
+        coefficients[name] = np.tile(column, len(question.coefficients.rows))
     for place, (name, source) in enumerate(exposure.RATIO_COLUMNS.items()) if result.has_ratios else ():
         with np.errstate(over="ignore"):
             coefficients.insert(place, name, np.exp(coefficients[source].to_numpy()))
