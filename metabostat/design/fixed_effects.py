@@ -62,16 +62,20 @@ class FixedEffects:
         *others, self._absorbed = sorted([pd.factorize(each)[0] for each in factors] or [intercept], key=np.max)
         self._averaging = averaging_matrix(self._absorbed)
         self._columns = columns = with_indicators(quantities, others)
-        means = self._averaging @ columns
-        products = columns.T @ columns
-        gram = products - (means.T * np.bincount(self._absorbed)) @ means
-        lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-        gram = gram.toarray() if sparse.issparse(gram) else gram
-        eigenvalues, eigenvectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        squares = (columns * columns).sum(axis=0)
+        lengths = np.sqrt(np.where(squares > 0, squares, 1))
+        eigenvalues, eigenvectors = np.linalg.eigh(self._gram_within_levels() / np.outer(lengths, lengths))
         estimable = eigenvalues > _ALIASED
-        self._whitening = eigenvectors[:, estimable] / np.sqrt(eigenvalues[estimable]) / lengths[:, None]
+        self._whitening = eigenvectors[:, estimable]
+        self._whitening /= np.outer(lengths, np.sqrt(eigenvalues[estimable]))
         self.rank = int(self._absorbed.max() + 1 + estimable.sum())
         self.cells = np.arange(len(intercept)) if estimable.any() else self._absorbed
+
+    def _gram_within_levels(self) -> Array:
+        """The cross-products of the columns, less their means in each level of the absorbed factor."""
+        means = self._averaging @ self._columns
+        gram = self._columns.T @ self._columns - (means.T * np.bincount(self._absorbed)) @ means
+        return gram.toarray() if sparse.issparse(gram) else gram
 
     def residuals(self, values: Array) -> Array:
         """What the model leaves of each column of `values`, which has no gaps."""
