@@ -18,6 +18,7 @@ from typing import IO, Literal, cast
 
 import chardet
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -145,8 +146,9 @@ def _require_text_size(path: Path, delimiters: list[str]) -> None:
                     f"the limit is {MAX_CELLS:,} cells. Export it again."
                 )
             if size > MAX_CELLS:
-                line_ends = block.count(b"\n") or block.count(b"\r")
-                cells.update({mark: block.count(mark.encode()) + line_ends for mark in delimiters})
+                codes = np.frombuffer(block, np.uint8)
+                counts = {mark: int(np.count_nonzero(codes == mark.encode()[-1])) for mark in [*delimiters, *"\n\r"]}
+                cells.update({mark: counts[mark] + (counts["\n"] or counts["\r"]) for mark in delimiters})
                 require_size(path.name, max(cells.values()))
 
 

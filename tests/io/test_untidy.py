@@ -352,7 +352,7 @@ def test_oversize_files_are_refused_before_they_fill_the_memory(tmp_path, write,
 @pytest.mark.parametrize("above", ["", "sep=,\n", "Peak area,,,,\n,,,,\n"])
 def test_several_quantities_for_each_sample_may_lie_below_a_title(write, above):
     study = ms.read(
-        write(above + "name,S1 Area,S1 RT,S2 Area,S2 RT\nalanine,1520.5,0.8,980,0.9\nurea,310,0.6,295,0.6\n")
+        write(above + "name,S1 Area,s1 RT,S2 Area,S2 RT\nalanine,1520.5,0.8,980,0.9\nurea,310,0.6,295,0.6\n")
     )
     assert study.intensities.T.to_dict("list") == {"S1": [1520.5, 310], "S2": [980, 295]}
 

@@ -58,11 +58,13 @@ def pivoted_samples(names: list[str]) -> list[str]:
 
 def quantities_of(names: list[str], samples: list[str]) -> dict[str, dict[str, int]]:
     """For each quantity that all the samples have, each sample's column."""
-    heading = re.compile(f"({'|'.join(map(re.escape, sorted(samples, key=len, reverse=True)))})[ ._:]+(.+)")
+    heading = re.compile(f"(?i)({'|'.join(map(re.escape, sorted(samples, key=len, reverse=True)))})[ ._:]+(.+)")
+    spellings = {sample.lower(): sample for sample in samples}
     quantities: dict[str, dict[str, int]] = {}
     for column, name in enumerate(names):
         if match := heading.fullmatch(name):
-            quantities.setdefault(match[2], {})[match[1]] = column
+            sample = match[1] if match[1] in samples else spellings.get(match[1].lower(), match[1])
+            quantities.setdefault(match[2], {})[sample] = column
     return {name: columns for name, columns in quantities.items() if len(columns) == len(samples)}
 
 
