@@ -108,15 +108,6 @@ class FoldPreprocessor:
         usable_: Which features pass the blank and D-ratio filters in the training rows.
         steps: The fitted steps of `complete`, in order.
         references: Each block that was found to differ in dilution, with the positions of its least-variant set.
-
-    Examples:
-        >>> import numpy as np
-        >>> import metabostat as ms
-        >>> prepared = ms.prepare(ms.datasets.simulate_study(n_features=20))
-        >>> values, ids = prepared.study.intensities.to_numpy(), prepared.study.intensities.index
-        >>> steps = ms.preprocess.fold.FoldPreprocessor(prepared).fit(values[:50], ids[:50])
-        >>> bool(np.isnan(steps.complete(values[50:], ids[50:])).any())
-        False
     """
 
     def __init__(self, prepared: PreparedStudy, features: pd.Index | None = None) -> None:

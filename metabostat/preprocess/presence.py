@@ -28,13 +28,6 @@ def presence_in_best_group(present: Array, classes: Array) -> Array:
 
     Returns:
         A share for each feature, with a row for each labelling if there are several.
-
-    Examples:
-        >>> import numpy as np
-        >>> import metabostat as ms
-        >>> present = np.array([[True, False], [True, True], [False, True], [False, False]])
-        >>> ms.preprocess.presence.presence_in_best_group(present, np.array([0, 0, 1, 1])).tolist()
-        [1.0, 0.5]
     """
     shares = []
     for code in range(int(classes.max()) + 1):

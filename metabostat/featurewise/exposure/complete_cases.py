@@ -7,16 +7,15 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.model import ExposureFit, ExposureModel
-from metabostat.featurewise.hypotheses import Columns, Hypotheses
+from metabostat.featurewise.hypotheses import Columns, FeatureFit, Hypotheses
 
 
-@dataclass(frozen=True)
-class CompleteCases:
-    """Features with the same gaps are fitted together."""
+class CompleteCases(ExposureModel):
+    """Features with the same gaps are fitted together, and every p is Wald's, as in R's `summary`."""
 
-    model: ExposureModel
+    by_wald = True
 
-    def fit(self, values: Array, limits: Array | None = None) -> "CompleteCaseFit":
+    def fit(self, values: Array, limits: Array | None = None) -> FeatureFit:
         seen = ~np.isnan(values)
         patterns = np.unique(np.packbits(seen, axis=0), axis=1, return_inverse=True)[1]
         parts = []
@@ -24,7 +23,7 @@ class CompleteCases:
             features = np.flatnonzero(patterns == pattern)
             rows = np.flatnonzero(seen[:, features[0]])
             rows = rows if len(rows) > 1 else np.arange(len(values))
-            parts.append((features, self.model.take(rows).fit(values[np.ix_(rows, features)])))
+            parts.append((features, self.take(rows).fit_filled(values[np.ix_(rows, features)])))
         return CompleteCaseFit(parts)
 
 

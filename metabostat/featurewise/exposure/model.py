@@ -8,6 +8,7 @@ ratio, since Wald's fails where events are few. With clusters or weights, that r
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from metabostat.featurewise.exposure.cox import Cox
 from metabostat.featurewise.exposure.glm import Linear, Logistic
 from metabostat.featurewise.exposure.likelihood import Likelihood, Maximum, Predictors, evaluate, inverse, maximise
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
-from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, Hypotheses, t_columns
+from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, FeatureFit, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
 from metabostat.featurewise.robust.detection_limit import fill_gaps, least_sds, random_gap_rates
@@ -45,7 +46,6 @@ class ExposureModel:
         quantities: Samples × further columns to adjust for.
         factors: The codes of factors to adjust for.
         clusters: A code per sample, shared by those that are not independent.
-        wald: Whether every p is Wald's, as in R's `summary`.
     """
 
     response: Response
@@ -54,7 +54,7 @@ class ExposureModel:
     quantities: Array
     factors: Sequence[Array]
     clusters: Array
-    wald: bool = False
+    by_wald: ClassVar[bool] = False
 
     @staticmethod
     def of_nuisance(response: Response, nuisance: Nuisance, clusters: Array) -> "ExposureModel":
@@ -77,7 +77,11 @@ class ExposureModel:
     def _layout(self) -> "_Layout":
         return _Layout(self)
 
-    def fit(self, values: Array, limits: Array | None = None) -> "ExposureFit":
+    def fit(self, values: Array, limits: Array | None = None) -> FeatureFit:
+        return self.fit_filled(values, limits)
+
+    def fit_filled(self, values: Array, limits: Array | None = None) -> "ExposureFit":
+        """With any gaps filled in."""
         filled, below_limit = self._filled(values, limits)
         features, size = np.subtract(filled.T, filled.mean(axis=0)[:, None], order="C"), np.abs(filled[0])
         sd = np.sqrt(np.einsum("fn,fn->f", features, features) / (len(values) - 1))
@@ -119,7 +123,7 @@ class _Layout:
 
     def __init__(self, model: ExposureModel) -> None:
         response, factors = model.response, sorted(model.factors, key=np.max)
-        self.by_likelihood_ratio = model.is_exposure & (not model.wald)
+        self.by_likelihood_ratio = model.is_exposure & (not model.by_wald)
         self.rows = response.informative(factors)
         can_profile = response.family in (LINEAR, LOGISTIC) and response.strata is None
         if can_profile and factors and factors[-1].max() >= MOST_DENSE_LEVELS:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,6 @@ from metabostat.featurewise.formula.parsing import (
 from metabostat.featurewise.formula.response import LeftSide
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
-from metabostat.featurewise.testing import ModelFit
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.preparation import prepare
 from metabostat.preprocess.recipe import Recipe
@@ -63,6 +62,7 @@ class ExposureAnalysis:
         frame: The right side without its `strata()` and `cluster()`. A stand-in has the place of the feature.
         strata: The variables in `strata()`.
         weights: The column of sampling weights, if there is one.
+        as_in_r: Whether each feature is fitted to the samples that have it, with Wald's p.
     """
 
     analysis: Analysis
@@ -70,6 +70,7 @@ class ExposureAnalysis:
     frame: Frame
     strata: tuple[Variable, ...]
     weights: pd.Series | None
+    as_in_r: bool = False
 
     @staticmethod
     def of(
@@ -153,10 +154,6 @@ class ExposureAnalysis:
 
     # The model
 
-    def fit(self, *, as_in_r: bool = False) -> ModelFit:
-        """With `as_in_r`, each feature is fitted to the samples that have it, and p is Wald's."""
-        return ModelFit(self.analysis, partial(_complete_cases, self) if as_in_r else self.model_for)
-
     @cached_property
     def model(self) -> ExposureModel:
         """That of the whole design. The blocks of a merged study have their own batches."""
@@ -180,7 +177,8 @@ class ExposureAnalysis:
         stand_in = self.frame.variables[FEATURE].values.to_numpy()
         columns = self.matrix.table.to_numpy()[:, 1:] / np.where(self._is_exposure, stand_in, 1)
         codes = [pd.factorize(column)[0] for column in factors.values()]
-        return ExposureModel(response, columns, self._is_exposure, added.quantities, codes, design.clusters)
+        kind = CompleteCases if self.as_in_r else ExposureModel
+        return kind(response, columns, self._is_exposure, added.quantities, codes, design.clusters)
 
     def _adjustments(self, design: Design) -> tuple[Nuisance, dict[str, pd.Series], str | None]:
         """What the design adds to the formula; the factors that have no coefficients, by label; and the stratifier.
@@ -234,10 +232,6 @@ class ExposureAnalysis:
         if labels is not None and not labels.is_unique and self.family != CONDITIONAL:
             terms.append(f"cluster({quoted_name(str(labels.name))})")
         return f"{self.left.text} ~ {' + '.join(terms)}"
-
-
-def _complete_cases(question: ExposureAnalysis, design: Design) -> CompleteCases:
-    return CompleteCases(replace(question.model_for(design), wald=True))
 
 
 def _without_specials(formula: Formula, subject: Subject) -> tuple[Formula, list[str], Subject]:

@@ -145,7 +145,8 @@ def _fit_responses(study: Study, question: FormulaAnalysis, settings: dict) -> F
 
 def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> ExposureFits:
     analysis, as_in_r = question.analysis, settings["moderate"] is False
-    fit = question.fit(as_in_r=as_in_r)
+    question = replace(question, as_in_r=as_in_r)
+    fit = ModelFit(analysis, question.model_for)
     result = _tested(ExposureFits, study, question, fit, settings, question.family, fit.describe())
     features, coefficients = result.features, result.coefficients
     if question.family == COX:

@@ -178,7 +178,7 @@ def _n_refitted(n_samples: int) -> int:
 def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, reported: ReportedTests) -> list[RStep]:
     """`places` are the hypotheses of the feature's own coefficients, and `firth` marks the features that separate."""
     analysis, model = fit.analysis, _exposure_model(fit, fit.analysis.design)
-    response, is_complete_cases = model.response, isinstance(fit.model_for(analysis.design), CompleteCases)
+    response, is_complete_cases = model.response, isinstance(model, CompleteCases)
     title = f"the {response.family} models"
     is_firth = firth.reindex(analysis.values.columns).eq(True).to_numpy()
     wanted = reported.strongest(analysis.values.columns, _n_refitted(len(response.y)))
@@ -212,7 +212,6 @@ def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, repor
 
 def _exposure_model(fit: ModelFit, design: Design) -> ExposureModel:
     model = fit.model_for(design)
-    model = model.model if isinstance(model, CompleteCases) else model
     assert isinstance(model, ExposureModel)
     return model
 
