@@ -158,10 +158,12 @@ def test_gaps_do_not_let_a_small_group_of_wide_spread_score_above_its_shuffles()
     assert n_high[0] < n_high[1:].mean() + 3 * np.sqrt(n_high[1:].mean())  # three errors of a count
 
 
-def test_a_detection_limit_does_not_let_a_level_of_wide_spread_score_above_its_shuffles():
-    draw, n_high = designs.at_detection_limit(designs.plain((4, 4), 3.0, 10_000), 0.15), 0
+@pytest.mark.parametrize(("sizes", "share", "spread_of_means"), [((4, 4), 0.15, 0), ((4, 12), 0.4, 3)])
+def test_a_detection_limit_does_not_let_a_level_of_wide_spread_score_above_its_shuffles(sizes, share, spread_of_means):
+    draw, n_high = designs.at_detection_limit(designs.plain(sizes, 3.0, 10_000), share, spread_of_means), 0
     for seed in range(6):
         values, sheet = draw(np.random.default_rng(seed))
+        values = values[:, np.isfinite(values).sum(axis=0) >= 4]  # the presence rule
         asca = ms.ASCA(["a", "b"], n_permutations=0).fit(pd.DataFrame(values), sheet)
         n_high += (asca.shuffled_scores("a", 20) > 4).sum(axis=1)
     assert n_high[0] < n_high[1:].mean() + 3 * np.sqrt(n_high[1:].mean())  # three errors of a count

@@ -19,8 +19,8 @@ from metabostat.featurewise.testing import DefaultModel
 from metabostat.models.asca.terms import FactorialModel
 from metabostat.preprocess.censored import gap_terms
 
-_ALIKE = 1.1
-"""Levels of one spread have estimates of it within about this ratio."""
+_SPREAD_RATIOS = (1.1, 1.5)
+"""The widest level over the narrowest. Gaps get no errors at the first, which chance reaches, and all at the second."""
 
 
 class FactorialFormula:
@@ -84,16 +84,16 @@ def _below_limits(fit: RobustFit, null: Restricted, table_rate: float, rng: np.r
     """For a table in which a limit made most gaps. A level of wide spread has more, and must not differ by that.
 
     A feature's own test takes a gap or two for random. That would raise such a level a little in many features, so
-    here every feature has a limit. The expectations of its gaps are also all alike, so it would look tighter, and more
-    often extreme, than any shuffle of it. So they get random errors, as in stochastic imputation (Lubin et al. 2004,
-    Environ Health Perspect 112:1691), times the share of its variance beyond the narrowest level's. Levels of one
-    spread are exchangeable as they are, and errors would only hide their on/off markers.
+    here every feature has a limit. Expectations also lack the variance of the values that they stand for, so a
+    feature's levels would no longer differ in spread as the table's do, and the real labels would be extreme more often
+    than their shuffles. So gaps get random errors, as in stochastic imputation (Lubin et al. 2004, Environ Health
+    Perspect 112:1691). Levels of one spread are exchangeable as they are, and errors would only hide on/off markers.
     """
     rates, covariance = np.minimum(fit.random_rates, table_rate), null.covariance
     filled = fill_gaps(fit.values, fit.limits, null, rates)
     sd = filled.sd * np.sqrt(covariance.conditional_variances)[:, None]
-    excess_share = np.maximum(1 - (_ALIKE * covariance.spreads.min() / covariance.spreads) ** 2, 0)
-    return filled.values + excess_share[:, None] * sd * _censored_errors(np.isnan(fit.values), filled.z, rates, rng)
+    share = np.interp(covariance.spreads.max() / covariance.spreads.min(), _SPREAD_RATIOS, (0, 1))
+    return filled.values + share * sd * _censored_errors(np.isnan(fit.values), filled.z, rates, rng)
 
 
 def _censored_errors(gaps: Array, z: Array, random_rates: Array, rng: np.random.Generator) -> Array:

@@ -298,7 +298,7 @@ def _describe_tests(result: DesignResult) -> str:
     if count and result.values.isna().any(axis=None):
         sentences.append(
             "For each such test, gaps were imputed by censored regression without that effect; where a detection limit "
-            "made most of them, those of levels with a wider spread were given random errors."
+            "made most of them and levels differed in spread, they were given random errors."
         )
     model = default_model(has_repeats=units is not None, has_gaps=bool(result.values.isna().any(axis=None)))
     sentences.append(f"Each feature was tested for each effect (type III) in {model}")
