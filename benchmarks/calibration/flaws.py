@@ -5,13 +5,15 @@ A `Flawed` is drawn like a `Setting`. Its groups do not truly differ, unless it 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
+import metabostat as ms
 from benchmarks.calibration.settings import Drawn, real_logs
 from metabostat.datasets.two_groups import correlated_noise
+from tests.studies import real_study
 
 SD = 0.7
 """Of a simulated feature's log2 values between subjects."""
@@ -164,6 +166,17 @@ def dilute_urine(n_features, rng):
     return _diluted(Drawn(logs[:, :n_features], sheet), rng, sd=0)
 
 
+@cache
+def _corrected_urine():
+    return np.log2(ms.preprocess.prepare(real_study("sacurine-raw")).study.intensities.to_numpy())
+
+
+def dilute_corrected_urine(n_features, rng):
+    """20 v 20 of the same samples after correction on the QCs, which leaves their levels closer together."""
+    logs = rng.permutation(_corrected_urine())[:40, :n_features]
+    return _diluted(Drawn(logs, _sheet(np.repeat([0, 1], 20))), rng, sd=0)
+
+
 def dilute(n_features, rng):
     """The lowest tenth of the table is not detected."""
     drawn = _diluted(plain(n_features, rng), rng)
@@ -258,6 +271,7 @@ TO_BE_NOTICED = [
 """Null studies whose flaw the analysis must find for itself."""
 IN_THE_RUN = [
     Flawed("raw urine, cases 30% more dilute", dilute_urine),
+    Flawed("20 v 20 of it, corrected on QCs", dilute_corrected_urine),
     Flawed("four plates, split 75/25", plates),
     Flawed("cases run later, without QCs", cases_run_later),
 ]

@@ -26,14 +26,18 @@ _MOST_FEATURES = 2000
 _MOST_SAMPLES = 1000
 _MOST_CENSORED_FEATURES = 100
 _LEAST_DILUTION = 0.4
-"""The SD of the levels, in log2. It is 0.8 to 1.1 in raw urine, and was under 0.4 in the public plasma tables."""
-_MOST_SLOPE_SD = 0.4
-"""Of the features' slopes on the level, beyond noise. It is about 0.2 in urine, and over 0.5 in most other tables."""
+"""The SD of the levels, in log2. It was 0.6 to 1.1 in raw urine, and under 0.4 in the public plasma tables."""
+_MOST_SLOPE_SD = 0.45
+"""Of the features' slopes on the level, beyond noise. It was up to 0.4 in urine, and over 0.55 in most other tables."""
+_FARTHEST_PAIR = 3.5
+"""In robust SDs. Samples whose levels lie further apart are taken to differ by more than dilution."""
+_VARIANCE_OF_NEAR_PAIRS = 0.905
+"""What that cut leaves of the variance of normal levels."""
 _REFERENCE_SHARE = 1 / 3
 _CONCENTRATION_STEPS = 3
 _LARGEST_LOG = 500
 MAD_TO_SD = 1.4826
-_QN_TO_SD, _QN_EFFICIENCY = 2.2191, 0.82
+_QN_TO_SD = 2.2191
 _NOT_AN_AMOUNT = re.compile(
     r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
     r"|/fa$|^tg/pg$|^apob/apoa1$|^(v?l|h)dl[-_]d$",
@@ -138,8 +142,7 @@ def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
 def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None = None) -> float | None:
     """The SD of the samples' dilutions, in log2 or in the unit of an unknown scale; None unless they evidently differ.
 
-    The SD is Rousseeuw and Croux's (1993) Qn, which a shift in a few samples barely moves, and which
-    a shift between two groups, however large, can only double. Its one-sided 95% limit has to be large.
+    The one-sided 95% limit of the SD has to be large, and the features' slopes on the level alike.
     """
     rows = table.index.argsort()[:: 1 + len(table) // _MOST_SAMPLES]
     values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
@@ -160,18 +163,27 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
         return None
     levels = column_medians(ratios.T) + shift_for_gaps[:, 0]
     ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
-    distances = pdist(levels[:, None], "cityblock")
-    if scale != "unknown" and (distances < _LEAST_DILUTION / _QN_TO_SD).mean() > 1 / 3:  # so Qn is too small
+    if scale != "unknown" and not levels.std() > _LEAST_DILUTION:
         return None
 
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
-    # The variance of a median, times the 4 by which two shifted groups can inflate Qn².
-    noise = 4 * np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
-    level_sd = np.sqrt(max((_QN_TO_SD * np.quantile(distances, 0.25)) ** 2 - noise, 0))
+    # Two shifted groups can inflate the robust variance of that noise fourfold.
+    variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
+    level_sd = np.sqrt(max(_reweighted_variance(levels) - 4 * variance_of_median, 0))
     slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
-    lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * _QN_EFFICIENCY * (len(levels) - 1)))
+    lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1)))
     return float(level_sd) if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
+
+
+def _reweighted_variance(levels: Array) -> float:
+    """Half the mean square of the differences that are not large by Rousseeuw and Croux's (1993) Qn.
+
+    So it leaves out a shift in a few samples, or a large one between groups, yet sees the long tail of dilute urines.
+    """
+    distances = pdist(levels[:, None], "cityblock")
+    near = distances[distances <= _FARTHEST_PAIR * _QN_TO_SD * np.quantile(distances, 0.25)]
+    return float(np.mean(near**2) / 2 / _VARIANCE_OF_NEAR_PAIRS)
 
 
 def _regress_on_levels(ratios: Array, levels: Array) -> tuple[Array, Array, float]:

@@ -146,6 +146,14 @@ def test_real_findings_that_share_a_direction_are_found():
     assert ms.univariate_tests(study, "Study.Group").loc[switched, "hit"].all()
 
 
+@pytest.mark.realdata
+def test_the_skewed_dilutions_of_forty_real_urines_are_evident():
+    flawed = flaws.Flawed("urine", flaws.dilute_corrected_urine)
+    tables = [ms.univariate_tests(flawed.draw(100, seed)[0], "group") for seed in range(30)]
+    assert sum(table["hit"].any() for table in tables) <= stats.binom.ppf(0.99, 30, 0.05)
+    assert sum("dilution_normalised" in codes_of(table.attrs["decisions"]) for table in tables) >= 24
+
+
 def test_a_named_normalisation_is_taken_at_its_word_also_from_a_prepared_study():
     study, recipe = diluted(), ms.Recipe(normalisation="pqn")
     normalised = study.intensities.sub((study.intensities - study.intensities.median()).median(axis=1), axis=0)
