@@ -9,7 +9,7 @@
 #   absorbed   a list of the factors in X that are only adjusted for and have many levels
 default_model <- function(Y, X, L, factors = list(), groupings = list(), limits = col_matrix(Y, apply(Y, 2, min, na.rm = TRUE)),
                           absorbed = list()) {
-  rates <- random_gap_rates(Y - limits)
+  rates <- random_gap_rates(Y - limits, factors)
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
   clusters <- if (length(groupings)) groupings[[length(groupings)]] else seq_len(nrow(Y))
@@ -23,23 +23,23 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   null <- with_hat(full, full$H - tcrossprod(A))
   filled <- fill_gaps(Y, limits, null, rates)
   Z <- null$W %*% filled$values
-  winsorised <- winsorise(Z, null, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
+  winsorised <- winsorise(Z, null, filled$lost_df, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
   scores <- crossprod(A, winsorised)
   is_random <- 1 - gap_terms(own$z, col_matrix(Y, rates))$censored
   moved <- full$W %*% (is_random * (own$values - filled$values)) # a random gap adds no residual (Yates 1933)
-  lost_df <- colSums(1 - filled$information)
-  unexplained <- filled$censored * lost_df / pmax(null$df - lost_df, 1) * colSums(scores^2) # censored values vary too
-  pooled <- (colSums((full$M %*% (winsorised + moved))^2) + unexplained) / full$df
-  error <- error_variance(sandwich, scores, full$M %*% (Z + moved), pooled, full$df, abundances)
+  censored <- filled$censored * filled$lost_df / pmax(null$df - filled$lost_df, 1) # censored values vary too
+  hidden <- pmin(censored, 8 * mean(censored), 1) * colSums(scores^2)
+  pooled <- (colSums((full$M %*% (winsorised + moved))^2) + hidden) / full$df
+  error <- error_variance(sandwich, scores, full$M %*% (Z + moved), pooled, full$df, abundances, hidden)
   p <- pf(error$explained / nrow(L) / error$variance, nrow(L), error$df, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
 
   # The estimate: the same steps under the full model, with Huber's correction.
   Z <- full$W %*% own$values
-  winsorised <- winsorise(Z, full)
+  winsorised <- winsorise(Z, full, own$lost_df)
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   squares <- colSums((full$M %*% winsorised)^2) * ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
-  pooled <- squares / pmax(full$df - colSums(1 - own$information), 1)
+  pooled <- squares / pmax(full$df - own$lost_df, 1)
   error <- error_variance(sandwich, scores, full$M %*% Z, pooled, full$df, abundances)
   se <- sqrt(error$variance * unscaled_variances(Y, X, absorbed, full, own, to_estimates))
   list(estimate = drop(to_estimates %*% winsorised), se = se, p = p, q = p.adjust(p, "BH"))
@@ -95,10 +95,10 @@ consensus <- function(Y, X, factors, groupings, limits, rates) {
 ## Outliers ----
 
 # Three steps of Huber's proposal 2, at two SDs. No value is drawn in beyond what `spared` holds for it.
-winsorise <- function(Z, model, spared = NA) {
+winsorise <- function(Z, model, lost_df, spared = NA) {
   values <- Z
   for (consistency in c(1, rep(sqrt(pchisq(4, 3) + 8 * pnorm(-2)), 2))) {
-    bound <- 2 * outer(sqrt(pmax(diag(model$M), 0)), sqrt(colSums((model$M %*% values)^2) / model$df)) / consistency
+    bound <- 2 * outer(sqrt(pmax(diag(model$M), 0)), sqrt(colSums((model$M %*% values)^2) / pmax(model$df - lost_df, 1))) / consistency
     fitted <- model$H %*% values
     values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
   }
@@ -155,7 +155,7 @@ largest_contrasts <- function(scores, covariances, expectation) {
 }
 
 # The residual variance times the sandwich's design effect, each moderated (Smyth 2004).
-error_variance <- function(sandwich, scores, residuals, pooled, pooled_df, abundances) {
+error_variance <- function(sandwich, scores, residuals, pooled, pooled_df, abundances, hidden = 0) {
   largest <- largest_contrasts(scores, apply(residuals, 2, sandwich$covariance, simplify = FALSE), sandwich$expectation)
   ranks <- rank(abundances) - (length(pooled) + 1) / 2 # the prior variance follows abundance, as with limma's trend
   slope <- sum(ranks * log(pmax(pooled, 1e-5 * median(pooled)))) / max(sum(ranks^2), 1)
@@ -164,13 +164,13 @@ error_variance <- function(sandwich, scores, residuals, pooled, pooled_df, abund
   other_df <- pooled_df - df
   if (other_df < 1e-6) return(with(squeeze(pooled / trend, pooled_df), list(explained = largest$explained, variance = trend * variance, df = df)))
 
-  effects <- pmax(largest$variance / (colSums(residuals^2) / pooled_df), 1e-9)
+  effects <- pmax((largest$variance * pooled_df + hidden) / (colSums(residuals^2) + hidden), 1e-9)
   rest <- max(1 - mean(effects) * df / pooled_df, other_df / pooled_df / 100)
   variance <- squeeze(pooled / trend, 1 / ((1 - rest)^2 / df + rest^2 / other_df))
   effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
   prior <- prior_of(effects, effect_df)
   stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
-  prior_df <- stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df)
+  prior_df <- stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df + 6)
   effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = prior_df, most_df = Inf))
   if (!sandwich$clustered) effect$variance <- pmax(effect$variance, min(median(effects), 1))
   list(explained = largest$explained, variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df))
@@ -185,11 +185,17 @@ gap_terms <- function(z, rate) {
 }
 
 # Each feature's rate of random gaps, from the heights of the values above their limits.
-random_gap_rates <- function(heights) {
+random_gap_rates <- function(heights, factors) {
   n <- nrow(heights)
   gaps <- colSums(is.na(heights))
   kept <- gaps >= 0 # more gaps than chance gives the other features are never random
   while (any(beyond <- kept & pbinom(gaps - 1, n, max(mean(gaps[kept]) / n, 0.003), lower.tail = FALSE) <= 1e-5)) kept <- kept & !beyond
+  for (codes in factors) { # nor are gaps that gather in one level
+    inside <- crossprod(members(codes), is.na(heights))
+    sizes <- colSums(members(codes))
+    rate_outside <- (col_matrix(inside, gaps) - inside + 1) / (n - sizes + 1)
+    kept <- kept & apply(pbinom(inside - 1, sizes, rate_outside, lower.tail = FALSE), 2, min) >= 2e-3
+  }
   used <- kept & gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
   gaps <- gaps[used]
   mean <- seen_mean <- colMeans(heights, na.rm = TRUE)[used]
@@ -213,6 +219,7 @@ random_gap_rates <- function(heights) {
 fill_gaps <- function(Y, limits, model, rates) {
   filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)), censored = numeric(ncol(Y)))
   seen_sd <- apply(Y, 2, function(y) sqrt(mean((na.omit(y) - mean(y, na.rm = TRUE))^2)))
+  seen_sd[!(seen_sd > 1e-12)] <- median(seen_sd[seen_sd > 1e-12])
   to_residuals <- model$M %*% model$W
   for (j in which(colSums(is.na(Y)) > 0)) {
     at <- is.na(Y[, j])
@@ -220,15 +227,15 @@ fill_gaps <- function(Y, limits, model, rates) {
     information <- 1
     for (step in 1:100) {
       residuals <- to_residuals %*% y
-      sd <- max(sqrt(sum(residuals^2) / max(model$df - sum(1 - information), 1)), if (seen_sd[j] > 1e-12) seen_sd[j] / 20 else median(seen_sd[seen_sd > 1e-12]))
-      mean <- (y - model$conditional * crossprod(model$W, residuals))[at]
+      sd <- max(sqrt(sum(residuals^2) / max(model$df - sum(1 - information), 1)), seen_sd[j] / 20)
       spread <- sd * sqrt(model$conditional[at])
+      deepest <- min(limits[, j]) - 2 * pmax(spread, seen_sd[j]) # where nothing is seen, the data set no such bound
+      mean <- pmax((y - model$conditional * crossprod(model$W, residuals))[at], deepest)
       z <- pmax((limits[at, j] - mean) / spread, -30)
       gap <- gap_terms(z, rates[j])
-      at_limit <- gap$censored * diag(model$H)[at] / 10 # keeps the estimates finite, like Firth's correction
-      information <- (pmax(gap$depth * (z + gap$depth), 0) + at_limit) / (1 + at_limit)
+      information <- pmax(gap$depth * (z + gap$depth), 0)
       before <- y[at]
-      y[at] <- (mean - spread * gap$depth + at_limit * limits[at, j]) / (1 + at_limit)
+      y[at] <- mean - spread * gap$depth
       if (all(abs(y[at] - before) <= 1e-3 * spread)) break
     }
     filled$values[, j] <- y
@@ -237,7 +244,7 @@ fill_gaps <- function(Y, limits, model, rates) {
     filled$sd[j] <- sd
     filled$censored[j] <- mean(gap$censored)
   }
-  filled
+  c(filled, list(lost_df = colSums(1 - filled$information)))
 }
 
 # The variance of an estimate over the residual variance, from the observed information in Olsen's (1978) parameters.

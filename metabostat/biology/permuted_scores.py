@@ -105,7 +105,8 @@ class NullFit:
     def of(fit: RobustFit, hypothesis: Array, features: pd.Index) -> "NullFit":
         """The residuals of the default model's score test, with gaps filled and outliers winsorised."""
         null, fitted = fit.restricted(hypothesis), fit.reason == ""
-        values = winsorised_under_null(null.covariance.whiten(fit.filled_under(null)), null)
+        filled = fit.filled_under(null)
+        values = winsorised_under_null(null.covariance.whiten(filled.values), null, filled.lost_df)
         residuals = null.residuals(values)
         lengths = np.linalg.norm(residuals, axis=0)
         varies = (lengths > 1e-9 * np.linalg.norm(values, axis=0)) & fitted.any()

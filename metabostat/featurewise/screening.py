@@ -68,11 +68,9 @@ class ModeratedScreen:
         seen = ~np.isnan(self._limits).any(axis=0)
         values, limits = observations.means(self._values[:, seen]), self._limits[:, seen]
         limits = limits if len(limits) == 1 else observations.means(limits)
-        filled = detection_limit.fill_gaps(
-            values, limits, model, detection_limit.random_gap_rates(values, limits)
-        ).values
+        filled = detection_limit.fill_gaps(values, limits, model, detection_limit.random_gap_rates(values, limits))
         residuals = np.zeros((len(values), len(seen)))
-        residuals[:, seen] = model.residuals(huber.winsorise(filled, model)[0])
+        residuals[:, seen] = model.residuals(huber.winsorise(filled.values, model, filled.lost_df)[0])
         return residuals
 
     def run(self, labellings: Array, families: Array) -> tuple[Array, Array]:

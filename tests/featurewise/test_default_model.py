@@ -20,6 +20,7 @@ from metabostat.featurewise.robust.projection import Projection, WorkingCovarian
 from metabostat.featurewise.robust.variance import Sandwich, abundance_trend
 from metabostat.featurewise.table import outcome_model
 from metabostat.preprocess.analysis import Analysis
+from tests.studies import real_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::metabostat.MetabostatWarning")
 FLAWED = {flawed.make.__name__: flawed for flawed in flaws.TO_BE_NOTICED + flaws.TO_BE_MODELLED}
@@ -164,7 +165,7 @@ def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
 def test_hubers_scale_is_consistent_for_normal_errors():
     values = np.random.default_rng(0).normal(size=(100_000, 1))
     winsorised, unchanged = huber.winsorise(
-        values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000)))
+        values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000))), np.zeros(1)
     )
     assert winsorised.max() == pytest.approx(2, abs=0.02)
     assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(2), abs=0.003)
@@ -243,3 +244,40 @@ def test_an_on_off_marker_is_found_although_its_values_do_not_look_cut_off(detec
     found = slope_test(RobustModel(matrix), values)
     assert (found["p"][:10] < 1e-3).all()
     assert (found["estimate"][:10] > 0).all()
+
+
+def found_among_the_first_ten(model, values, rows):
+    p = model.fit(values).test(Hypotheses.of_term("term", rows))["p"][:, 0]
+    return (stats.false_discovery_control(p)[:10] < 0.05).sum()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "absent", "gaps"), [((18, 6), [0], 0), ((10,) * 6, range(5), 0), ((4, 20, 20), [0], 0.05)]
+)
+def test_features_that_whole_groups_lack_are_found(sizes, absent, gaps):
+    rng, group = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    values = rng.normal(size=(len(group), 200))
+    values[rng.random(values.shape) < gaps] = np.nan
+    values[np.isin(group, absent), :10] = np.nan
+    model = RobustModel(np.column_stack([np.ones(len(group)), np.eye(len(sizes))[group, 1:]]), factors=[group])
+    assert found_among_the_first_ten(model, values, np.eye(len(sizes))[1:]) >= 8
+
+
+def test_a_feature_that_appears_only_in_the_treated_after_baseline_has_an_interaction():
+    rng, (subject, visit) = np.random.default_rng(0), np.divmod(np.arange(80), 4)
+    group, later = subject // 10, np.eye(4)[visit, 1:]
+    values = rng.normal(size=(80, 100)) + rng.normal(size=(20, 100))[subject]
+    values[(group == 0) | (visit == 0), :10] = np.nan
+    model = RobustModel(np.column_stack([np.ones(80), group, later, group[:, None] * later]), (), [group], [subject])
+    assert found_among_the_first_ten(model, values, np.eye(8)[5:]) == 10
+
+
+@pytest.mark.realdata
+def test_the_rare_features_of_a_large_cohort_give_no_false_hits():
+    values, group = np.log2(real_study("yachida-crc").observed.to_numpy()), np.arange(347) % 6
+    n_seen = (~np.isnan(values)).sum(axis=0)
+    rare = values[:, (n_seen >= 10) & (n_seen <= 35)]
+    model = RobustModel(np.column_stack([np.ones(347), np.eye(6)[group, 1:]]), factors=[group])
+    assert n_tables_with_hit(model, lambda rng: rng.permutation(rare), np.eye(6)[1:], 30) <= stats.binom.ppf(
+        0.99, 30, 0.05
+    )

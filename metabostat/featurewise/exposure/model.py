@@ -26,7 +26,7 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, FeatureFit, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
-from metabostat.featurewise.robust.detection_limit import fill_gaps, least_sds, random_gap_rates
+from metabostat.featurewise.robust.detection_limit import fill_gaps, observed_sds, random_gap_rates
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
 
 MOST_DENSE_LEVELS = 12
@@ -100,10 +100,10 @@ class ExposureModel:
         rates = random_gap_rates(values, limits)
         covariates = np.column_stack([np.ones(len(values)), self.matrix[:, ~self.is_exposure], self.quantities])
         projection = Projection(covariates, sum_contrasts(self.factors), WorkingCovariance(np.ones(len(values))))
-        filled, least_sd = values.copy(), least_sds(values)
+        filled, seen_sds = values.copy(), observed_sds(values)
         for chunk in column_chunks(values[:, : len(gappy)]):
             part = gappy[chunk]
-            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part], least_sd[part])
+            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part], seen_sds[part])
             filled[:, part], below_limit[part] = found.values, found.censored_share > 0.5
         return filled, below_limit
 

@@ -4,12 +4,14 @@ Any value is lost at random with one probability, which the table shares. It is 
 feature's detection limit, which is taken to be its lowest observed value. Both fits here are by the EM algorithm.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.special import bdtrc, expit, ndtr
 
 from metabostat.core.arrays import Array, in_chunks
+from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
 from metabostat.preprocess.censored import LOWEST_Z, gap_terms
 
@@ -20,27 +22,30 @@ At 0.01, a feature that a small knockout lacks could pass for random."""
 _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
 _BEYOND_CHANCE = 1e-5
+_BEYOND_CHANCE_IN_LEVEL = 2e-3
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
-_PENALTY = 0.1
-"""Firth's own share, a half, understates a fourfold fall into the limit by a tenth in groups of 20."""
+_DEEPEST = 2
+"""In SDs: no mean is taken to lie further below the limit. Where nothing is seen, the data set no such bound."""
 _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
 
-def random_gap_rates(values: Array, limits: Array) -> Array:
-    """For each feature, the probability of a gap that has nothing to do with its limit. It reads no labels.
+def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()) -> Array:
+    """For each feature, the probability of a gap that has nothing to do with its limit.
 
     The table's rate is found by maximum likelihood, with a mean and an SD for each feature. A feature may also have no
     limit within its range, and then all its gaps are random. So its own rate rises towards 1 with the posterior
     probability of that, from even odds and a factor of 1/(n + 1) for the unknown place of a limit.
 
     A feature with far more gaps than chance gives the others has a rate of 0, however normal its values look. Its gaps
-    are the absences of an on/off marker.
+    are the absences of an on/off marker. So has one whose gaps gather in a level of one of the `factors`.
     """
     n, n_gaps, rates = len(values), np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
     by_chance = _within_chance(n_gaps, n)
+    for codes in factors if n_gaps.any() else ():
+        by_chance &= ~_gathers_in_a_level(np.isnan(values), codes)
     gappy, n_cells = np.flatnonzero(n_gaps * by_chance), n * by_chance.sum()
     if not len(gappy):
         return rates
@@ -72,6 +77,13 @@ def _within_chance(n_gaps: Array, n: int) -> Array:
             break
         kept = within
     return kept
+
+
+def _gathers_in_a_level(gaps: Array, codes: Array) -> Array:
+    """The features that have far more gaps in some level than their rate in the other levels explains."""
+    inside, sizes = (indicator_matrix(codes).T @ gaps).astype(int), np.bincount(codes)[:, None]
+    rate_outside = (inside.sum(axis=0) - inside + 1) / (len(codes) - sizes + 1)
+    return bdtrc(inside - 1, sizes, rate_outside).min(axis=0) < _BEYOND_CHANCE_IN_LEVEL
 
 
 def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Array]:
@@ -117,21 +129,21 @@ class Filled:
 
 
 def fill_gaps(
-    values: Array, limits: Array, model: LinearModel, random_rates: Array, least_sd: Array | None = None
+    values: Array, limits: Array, model: LinearModel, random_rates: Array, seen_sds: Array | None = None
 ) -> Filled:
     """Tobit regression: put each gap at its expectation, given the feature's other values. `limits` may have one row.
 
-    In the manner of Firth (1993), a censored value also counts for a share of its leverage as a value at the limit.
-    That keeps the estimates finite where a group has no value at all. `least_sd` is the whole table's `least_sds`.
+    Cells without any value are put at one depth, which keeps the estimates finite, and lets a feature that appears in
+    one cell alone show an interaction. `seen_sds` is the whole table's `observed_sds`.
     """
     if not np.isnan(values).any():
         information, z = np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape)
         return Filled(values, information, z, *np.zeros((3, values.shape[1])))
-    least_sd = least_sds(values) if least_sd is None else least_sd
-    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, values, limits, random_rates, least_sd))
+    seen_sds = observed_sds(values) if seen_sds is None else seen_sds
+    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, values, limits, random_rates, seen_sds))
 
 
-def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: Array, least_sd: Array) -> Filled:
+def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: Array, seen_sds: Array) -> Filled:
     """A feature's gaps in one cell of the model are all alike, so only the first of them is computed."""
     (n_rows, n_features), covariance = values.shape, model.covariance
     sources, counts = _first_alike(np.isnan(values), model.cells if len(limits) == 1 else np.arange(n_rows))
@@ -139,6 +151,7 @@ def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: 
     (rows, features), counts = np.divmod(places, n_features), counts[places]
     limit = np.broadcast_to(limits, values.shape)[rows, features]
     active, columns = np.unique(features, return_inverse=True)
+    lowest_limits = limits.min(axis=0)
 
     fills, informations, zs = values.flatten(), np.ones(values.size), np.zeros(values.size)
     fills[places] = _observed_moments(values)[0][features]  # from the limit, a random gap would look censored
@@ -147,16 +160,16 @@ def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: 
     for _ in range(_MOST_STEPS if len(active) else 0):
         residuals = model.residuals(covariance.whiten(fills.take(active_sources)))
         sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df[active], 1))
-        sds[active] = sd = np.maximum(sd, least_sd[active])
+        sds[active] = sd = np.maximum(sd, _LEAST_SD * seen_sds[active])
 
         before, variances = fills[places], covariance.conditional_variances[rows]
         mean = before - variances * covariance.whiten_transposed(residuals, rows, rows * len(active) + columns)
         spread = sd[columns] * np.sqrt(variances)
+        deepest = lowest_limits[active][columns] - _DEEPEST * np.maximum(spread, seen_sds[active][columns])
+        mean = np.maximum(mean, deepest)
         z = np.maximum((limit - mean) / spread, LOWEST_Z)
         censored, depth = gap_terms(z, random_rates[active][columns])
-        at_limit = censored * model.leverages[rows] * _PENALTY
-        after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
-        information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
+        after, information = mean - spread * depth, np.maximum(depth * (z + depth), 0)
         fills[places], informations[places], zs[places] = after, information, z
         lost_df[active] = np.bincount(columns, counts * (1 - information))
         censored_shares[active] = np.bincount(columns, counts * censored) / n_gaps[active]
@@ -184,11 +197,11 @@ def _first_alike(gaps: Array, cells: Array) -> tuple[Array, Array]:
     return sources.reshape(gaps.shape), np.bincount(sources[places], minlength=gaps.size)
 
 
-def least_sds(values: Array) -> Array:
-    """Each feature's least residual SD. Values that are all equal say nothing of it, and get the table's typical SD."""
+def observed_sds(values: Array) -> Array:
+    """The SD of each feature's observed values. Where they are all equal, it is the table's typical one."""
     varies = np.fmax.reduce(values) > np.fmin.reduce(values)
     sd = np.sqrt(in_chunks(_observed_moments, values)[1])
-    return np.where(varies, _LEAST_SD * sd, np.median(sd[varies]) if varies.any() else 1.0)
+    return np.where(varies, sd, np.median(sd[varies]) if varies.any() else 1.0)
 
 
 def censored_covariance(filled: Filled, gaps: Array, model: Projection) -> Array:

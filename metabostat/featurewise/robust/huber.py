@@ -13,12 +13,13 @@ _WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-
 """Of a standard normal variable."""
 
 
-def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) -> tuple[Array, Array]:
+def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array | None = None) -> tuple[Array, Array]:
     """Three steps of Huber's proposal 2, from least squares.
 
     Args:
         whitened: Samples × features, without gaps.
         model: What the residuals are taken from.
+        lost_df: What each feature's filled gaps lack. Counting them in full would shrink the SD of a rare feature to 0.
         spared: Samples × features: no value is drawn in beyond its own one of these.
 
     Returns:
@@ -27,7 +28,7 @@ def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) 
     relative_sd, values = np.sqrt(1 - model.leverages)[:, None], whitened
     for step in range(_STEPS):
         residuals = model.residuals(values)
-        sd = np.sqrt(sums_of_squares(residuals) / max(model.df, 1)) / (_WINSORISED_SD if step else 1)
+        sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df, 1)) / (_WINSORISED_SD if step else 1)
         low = np.subtract(values, residuals, out=residuals)
         bound = relative_sd * (HUBER_K * sd)
         high = low + bound
@@ -39,22 +40,22 @@ def winsorise(whitened: Array, model: LinearModel, spared: Array | None = None) 
     return values, values == whitened
 
 
-def winsorised_under_null(whitened: Array, null: Restricted) -> Array:
+def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> Array:
     """The values of Huber's score test (Sen 1982).
 
     What the other samples predict under the full model is no outlier, so a small group keeps a shift that it shares.
     """
     full = null.full
     predicted = whitened - full.residuals(whitened) / np.maximum(1 - full.leverages, 1e-9)[:, None]
-    return winsorise(whitened, null, predicted)[0]
+    return winsorise(whitened, null, lost_df, predicted)[0]
 
 
-def huber_estimate(whitened: Array, model: Projection) -> tuple[Array, Array]:
+def huber_estimate(whitened: Array, model: Projection, lost_df: Array) -> tuple[Array, Array]:
     """The M-estimates of the coefficients of `model.basis`, and each feature's residual sum of squares.
 
     That sum is of Huber's (1981, section 7.10) pseudo-observations, so it gives the estimates their standard errors.
     """
-    values, unchanged = winsorise(whitened, model)
+    values, unchanged = winsorise(whitened, model, lost_df)
     slope = np.maximum(unchanged.mean(axis=0), 0.5)
     correction = 1 + model.rank / len(values) * (1 - slope) / slope
     return model.basis.vectors.T @ values, sums_of_squares(model.residuals(values)) * (correction / slope) ** 2

@@ -33,6 +33,8 @@ _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
 _LARGEST_RATIO = 1e4
 _NO_DF = 1e-6
+_MOST_OVER_TABLE = 8
+"""See `_hidden_share`. At 3, real groups of 4 and 6 gave a false hit in 7.6% of tables."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class RobustModel:
         if not fitted.all():
             values, limits = values.compress(fitted, axis=1), limits[:, fitted]
         some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
-        random_rates = detection_limit.random_gap_rates(values, limits)
+        random_rates = detection_limit.random_gap_rates(values, limits, self.factors)
         projection = self._consensus(values[:, some], limits[:, some], random_rates[some])
         reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
         return RobustFit(self, projection, values, limits, random_rates, reason)
@@ -185,9 +187,9 @@ class RobustFit:
         axes, triangle = np.linalg.qr((self._padded(rows) @ basis.to_columns).T)
         return Restricted(self.projection, basis.vectors @ (axes * np.sign(np.diag(triangle))))
 
-    def filled_under(self, null: Restricted) -> Array:
-        """The values, with each gap at its expectation under a null hypothesis."""
-        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates).values
+    def filled_under(self, null: Restricted) -> detection_limit.Filled:
+        """The gaps under a null hypothesis."""
+        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates)
 
     def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each feature's F, its residual degrees of freedom, and the sign of its first score."""
@@ -196,33 +198,33 @@ class RobustFit:
             full, null = self.projection, self.restricted(rows)
             sandwich = Sandwich.of(full, null.directions, self._clusters)
             sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(self.values.shape[1]))
-            scores, pooled, covariances, squares = sums
+            scores, winsorised_squares, censored, covariances, squares = sums
             explained, own = sandwich.largest_contrasts(scores, covariances.T)
+            hidden = _hidden_share(censored) * sums_of_squares(scores)
+            own, squares, pooled = own + hidden / full.df, squares + hidden, (winsorised_squares + hidden) / full.df
             variance, df = error_variance(sandwich, own, squares, pooled, full.df, self._abundances)
             self._score_tests[key] = explained / len(rows) / variance, df, np.sign(scores[0])
         return self._score_tests[key]
 
     def _score_sums(self, null: Restricted, sandwich: Sandwich, values: Array, features: Array) -> tuple[Array, ...]:
-        """For some features: the scores, the winsorised residual variance, and the `_sandwich_sums`."""
+        """Some features' scores, winsorised sums of squares, censored variance over the rest, and `_sandwich_sums`."""
         full, limits, rates = self.projection, self.limits[:, features], self.random_rates[features]
-        least_sd = self._least_sds[features] if len(self._gappy) else None
-        filled = detection_limit.fill_gaps(values, limits, null, rates, least_sd)
+        seen_sds = self._observed_sds[features] if len(self._gappy) else None
+        filled = detection_limit.fill_gaps(values, limits, null, rates, seen_sds)
         whitened = null.covariance.whiten(filled.values)
-        winsorised = huber.winsorised_under_null(whitened, null)
+        winsorised = huber.winsorised_under_null(whitened, null, filled.lost_df)
         scores = null.directions.T @ winsorised
         if filled.sd.any():
             to_own_mean = self._random_gaps_to_own_mean(filled.values, np.isnan(values), features)
             whitened += to_own_mean
             winsorised += to_own_mean
-        # Censored values vary though their expectations do not, so a group of gaps looks tighter than it is. Their
-        # conditional variance counts as error, in the share of the null model's variance that the scores explain.
-        unexplained = filled.censored_share * filled.lost_df / np.maximum(null.df - filled.lost_df, 1)
-        pooled = (sums_of_squares(full.residuals(winsorised)) + unexplained * sums_of_squares(scores)) / full.df
-        return scores, pooled, *_sandwich_sums(sandwich, full.residuals(whitened))
+        censored = filled.censored_share * filled.lost_df / np.maximum(null.df - filled.lost_df, 1)
+        winsorised_squares = sums_of_squares(full.residuals(winsorised))
+        return scores, winsorised_squares, censored, *_sandwich_sums(sandwich, full.residuals(whitened))
 
     @cached_property
-    def _least_sds(self) -> Array:
-        return detection_limit.least_sds(self.values)
+    def _observed_sds(self) -> Array:
+        return detection_limit.observed_sds(self.values)
 
     def _random_gaps_to_own_mean(self, under_null: Array, gaps: Array, features: Array) -> Array:
         """What moves each gap, as far as it is random, to its fitted value: it then adds no residual (Yates 1933)."""
@@ -250,8 +252,10 @@ class RobustFit:
 
     @cached_property
     def _huber(self) -> tuple[Array, ...]:
-        full = self.projection
-        return in_chunks(lambda some: huber.huber_estimate(full.covariance.whiten(some), full), self.filled.values)
+        def estimate(values: Array, lost_df: Array) -> tuple[Array, Array]:
+            return huber.huber_estimate(self.projection.covariance.whiten(values), self.projection, lost_df)
+
+        return in_chunks(estimate, self.filled.values, self.filled.lost_df)
 
     @cached_property
     def _gaps(self) -> Array:
@@ -310,6 +314,15 @@ class RobustFit:
             found[name] = np.full((len(fitted), len(part)), np.nan)
             found[name][fitted] = part.T
         return found
+
+
+def _hidden_share(censored: Array) -> Array:
+    """The share of each feature's squared score that counts as error too.
+
+    Censored values vary though their expectations do not, so a group of gaps looks tighter than it is. The FDR is an
+    average over the features, so this is allowed for only as far as such features are common in the table.
+    """
+    return np.minimum(censored, min(_MOST_OVER_TABLE * censored.mean(), 1))
 
 
 def _sandwich_sums(sandwich: Sandwich, residuals: Array) -> tuple[Array, Array]:

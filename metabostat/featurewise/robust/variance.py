@@ -23,6 +23,8 @@ PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
 _PRIOR_WEIGHTS = (0.5, 5)
 """The table's design effect counts for between so many times a feature's own."""
+_ADDED_PRIOR_DF = 6
+"""And for this much more, since a group of two or three says next to nothing about its own spread."""
 _SHAPE_STEPS = 3
 _RIDGE = 0.01
 """A contrast that the residuals cannot show, such as a visit of one subject, keeps the working covariance."""
@@ -175,5 +177,5 @@ def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
     """
     prior = Prior.of(design_effects, np.array(df))
     q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
-    prior_df = q * min(prior.df, np.clip(30 * q.min(), *_PRIOR_WEIGHTS) * df)
+    prior_df = q * min(prior.df, np.clip(30 * q.min(), *_PRIOR_WEIGHTS) * df + _ADDED_PRIOR_DF)
     return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df

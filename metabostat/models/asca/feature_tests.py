@@ -76,7 +76,7 @@ def imputed_under_null(fit: RobustFit, hypothesis: Array, rng: np.random.Generat
     if (is_fitted := fit.reason == "").any():
         table_rate = fit.random_rates.min(where=fit.random_rates > 0, initial=1)
         at_limit = table_rate < np.isnan(fit.values).mean() / 2
-        table[:, is_fitted] = _below_limits(fit, null, table_rate, rng) if at_limit else fit.filled_under(null)
+        table[:, is_fitted] = _below_limits(fit, null, table_rate, rng) if at_limit else fit.filled_under(null).values
     return table
 
 
