@@ -33,6 +33,8 @@ _FARTHEST_PAIR = 3.5
 """In robust SDs. Samples whose levels lie further apart are taken to differ by more than dilution."""
 _VARIANCE_OF_NEAR_PAIRS = 0.905
 """What that cut leaves of the variance of normal levels."""
+_MOST_OVER_QN = 1.3
+"""Skew gave raw urine 1.2 times its Qn. More than this is a shift between groups."""
 _REFERENCE_SHARE = 1 / 3
 _CONCENTRATION_STEPS = 3
 _LARGEST_LOG = 500
@@ -167,23 +169,24 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
         return None
 
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
-    # Two shifted groups can inflate the robust variance of that noise fourfold.
     variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
-    level_sd = np.sqrt(max(_reweighted_variance(levels) - 4 * variance_of_median, 0))
+    level_sd = _reweighted_sd(levels, variance_of_median)
     slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
     lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1)))
     return float(level_sd) if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
 
 
-def _reweighted_variance(levels: Array) -> float:
-    """Half the mean square of the differences that are not large by Rousseeuw and Croux's (1993) Qn.
+def _reweighted_sd(levels: Array, noise: float) -> float:
+    """The SD beyond this variance of noise, from the differences that Rousseeuw and Croux's (1993) Qn finds ordinary.
 
     So it leaves out a shift in a few samples, or a large one between groups, yet sees the long tail of dilute urines.
     """
     distances = pdist(levels[:, None], "cityblock")
-    near = distances[distances <= _FARTHEST_PAIR * _QN_TO_SD * np.quantile(distances, 0.25)]
-    return float(np.mean(near**2) / 2 / _VARIANCE_OF_NEAR_PAIRS)
+    qn = _QN_TO_SD * np.quantile(distances, 0.25)
+    variance = np.mean(distances[distances <= _FARTHEST_PAIR * qn] ** 2) / 2 / _VARIANCE_OF_NEAR_PAIRS
+    qn_variance = qn**2 - 4 * noise  # two shifted groups can double Qn
+    return float(np.sqrt(max(min(variance - noise, _MOST_OVER_QN**2 * qn_variance), 0)))
 
 
 def _regress_on_levels(ratios: Array, levels: Array) -> tuple[Array, Array, float]:
