@@ -68,7 +68,9 @@ gls <- function(X, spreads, groupings = list(), ratios = numeric()) {
 consensus <- function(Y, X, factors, groupings, limits, rates) {
   model <- gls(X, rep(1, nrow(Y)))
   variances <- matrix(1, nrow(Y), length(factors))
-  for (pass in 1:3) {
+  ratios <- numeric(length(groupings))
+  for (pass in 1:10) {
+    before <- c(model$spreads, sqrt(1 + ratios))
     filled <- fill_gaps(Y, limits, model, rates)
     components <- matrix(0, length(groupings) + 1, ncol(Y))
     for (k in seq_len(nrow(components))) {
@@ -79,15 +81,17 @@ consensus <- function(Y, X, factors, groupings, limits, rates) {
     }
     ratios <- pmin(apply(components / col_matrix(components, pmax(components[1, ], 1e-200)), 1, median)[-1], 1e4)
     model <- gls(X, model$spreads, groupings, ratios)
-    squares <- (model$M %*% model$W %*% filled$values)^2 + outer(diag(model$M), filled$sd^2) * (1 - filled$information)
-    standardised <- drop(squares %*% (model$df / colSums(squares)))
+    squares <- (model$M %*% model$W %*% filled$values)^2
+    sample_df <- diag(model$M) * filled$information
+    standardised <- drop(squares %*% (colSums(sample_df) / colSums(squares)))
     for (k in seq_along(factors)) {
-      df <- ave(diag(model$M), factors[[k]], FUN = sum)
+      df <- ave(rowMeans(sample_df), factors[[k]], FUN = sum)
       change <- ifelse(df > 1e-6, (ave(standardised, factors[[k]], FUN = sum) / df + 10 / variances[, k]) / (ncol(Y) + 10), 1)
       standardised <- standardised / change
       variances[, k] <- variances[, k] * change
     }
     model <- gls(X, sqrt(apply(cbind(1, variances), 1, prod)), groupings, ratios)
+    if (max(abs(c(model$spreads, sqrt(1 + ratios)) / before - 1)) < 0.01) break
   }
   model
 }

@@ -170,11 +170,12 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
 
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
     variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
-    level_sd = _reweighted_sd(levels, variance_of_median)
     slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
-    lower_limit = level_sd * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1)))
-    return float(level_sd) if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2 else None
+    lower_limit = _reweighted_sd(levels * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1))), variance_of_median)
+    if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2:
+        return _reweighted_sd(levels, variance_of_median)
+    return None
 
 
 def _reweighted_sd(levels: Array, noise: float) -> float:

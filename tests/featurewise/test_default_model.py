@@ -281,3 +281,11 @@ def test_the_rare_features_of_a_large_cohort_give_no_false_hits():
     assert n_tables_with_hit(model, lambda rng: rng.permutation(rare), np.eye(6)[1:], 30) <= stats.binom.ppf(
         0.99, 30, 0.05
     )
+
+
+def test_the_groups_relative_spread_is_found_under_heavy_censoring():
+    group, matrix = two_groups((60, 60))
+    values = np.random.default_rng(0).normal(size=(120, 200)) * (2 - group)[:, None]
+    values[values < np.quantile(values, 0.6, axis=0)] = np.nan
+    spreads = RobustModel(matrix, factors=[group]).fit(values).projection.covariance.spreads
+    assert spreads[0] / spreads[-1] == pytest.approx(2, rel=0.12)  # the prior takes 3%, and the unknown limit more

@@ -28,7 +28,9 @@ from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, err
 from metabostat.kernels.scaling import ROUNDING
 from metabostat.preprocess.censored import gap_terms
 
-_PASSES = 3
+_MOST_PASSES = 10
+_TOLERANCE = 0.01
+"""The working covariance has converged when no SD changes by this share in a pass."""
 _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
 _LARGEST_RATIO = 1e4
@@ -81,9 +83,9 @@ class RobustModel:
         """The model under the covariance that the features share, as with `duplicateCorrelation` and `arrayWeights`."""
         projection = self._projection(WorkingCovariance(np.ones(len(values))))
         variances, ratios = [np.ones(codes.max() + 1) for codes in self.factors], np.zeros(len(self.groupings))
-        for _ in range(_PASSES if values.size and (self.factors or self.groupings) else 0):
+        for _ in range(_MOST_PASSES if values.size and (self.factors or self.groupings) else 0):
             filled = detection_limit.fill_gaps(values, limits, projection, random_rates)
-            spreads = projection.covariance.spreads
+            spreads, ratios_before = projection.covariance.spreads, ratios
             if self.groupings:
                 residual, *others = self.variance_components(filled.values, spreads)
                 ratios = np.minimum(np.median(others / np.maximum(residual, 1e-200), axis=1), _LARGEST_RATIO)
@@ -92,21 +94,24 @@ class RobustModel:
                 variances = self._variances_by_level(variances, filled, projection)
                 by_sample = np.prod([each[codes] for each, codes in zip(variances, self.factors, strict=True)], axis=0)
                 projection = self._projection(WorkingCovariance(np.sqrt(by_sample), self.groupings, ratios))
+            changes = np.append(projection.covariance.spreads / spreads, np.sqrt((1 + ratios) / (1 + ratios_before)))
+            if np.abs(changes - 1).max() < _TOLERANCE:
+                break
         return projection
 
     def _variances_by_level(
         self, before: list[Array], filled: detection_limit.Filled, model: Projection
     ) -> list[Array]:
         """One round of iterative proportional fitting of each factor's relative variances, pooled over the features."""
-        sample_df, standardised = 1 - model.leverages, np.zeros(len(filled.values))
+        standardised, information = np.zeros((2, len(filled.values)))
         for some in map(filled.take, column_chunks(filled.values)):
             squares = model.residuals(model.covariance.whiten(some.values)) ** 2
-            if some.sd.any():
-                squares += np.outer(sample_df, some.sd**2) * (1 - some.information)
-            standardised += squares @ (model.df / np.maximum(squares.sum(axis=0), 1e-200))
+            sample_df = (1 - model.leverages)[:, None] * some.information
+            standardised += squares @ (sample_df.sum(axis=0) / np.maximum(squares.sum(axis=0), 1e-200))
+            information += sample_df.sum(axis=1) / len(filled.sd)
         after = []
         for codes, variances in zip(self.factors, before, strict=True):
-            df = np.bincount(codes, sample_df)
+            df = np.bincount(codes, information)
             totals = np.bincount(codes, standardised) / np.maximum(df, _NO_DF) + PRIOR_FEATURES / variances
             change = np.where(df > _NO_DF, totals / (len(filled.sd) + PRIOR_FEATURES), 1)
             standardised = standardised / change[codes]
