@@ -11,7 +11,7 @@ from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import parse
 from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Hypotheses
-from metabostat.featurewise.robust.detection_limit import fill_gaps
+from metabostat.featurewise.robust.detection_limit import fill_gaps, random_gap_rates
 from metabostat.featurewise.robust.model import RobustFit
 from metabostat.featurewise.robust.projection import Restricted
 from metabostat.featurewise.terms import TermTests
@@ -73,14 +73,18 @@ class FactorialFormula:
 def imputed_under_null(fit: RobustFit, hypothesis: Array, rng: np.random.Generator) -> Array:
     """Samples × all features, with the gaps imputed as if the hypothesis held; 0 for a feature without a fit."""
     table, null = np.zeros((len(fit.values), len(fit.reason))), fit.restricted(hypothesis)
-    if (is_fitted := fit.reason == "").any():
-        table_rate = fit.random_rates.min(where=fit.random_rates > 0, initial=1)
-        at_limit = table_rate < np.isnan(fit.values).mean() / 2
-        table[:, is_fitted] = _below_limits(fit, null, table_rate, rng) if at_limit else fit.filled_under(null).values
+    if not (is_fitted := fit.reason == "").any():
+        return table
+    rates = random_gap_rates(fit.values, fit.limits)  # the fit's own read the levels, which would favour the real ones
+    table_rate = rates.min(where=rates > 0, initial=1)
+    if table_rate < np.isnan(fit.values).mean() / 2:
+        table[:, is_fitted] = _below_limits(fit, null, np.minimum(rates, table_rate), rng)
+    else:
+        table[:, is_fitted] = fill_gaps(fit.values, fit.limits, null, rates).values
     return table
 
 
-def _below_limits(fit: RobustFit, null: Restricted, table_rate: float, rng: np.random.Generator) -> Array:
+def _below_limits(fit: RobustFit, null: Restricted, rates: Array, rng: np.random.Generator) -> Array:
     """For a table in which a limit made most gaps. A level of wide spread has more, and must not differ by that.
 
     A feature's own test takes a gap or two for random. That would raise such a level a little in many features, so
@@ -89,8 +93,7 @@ def _below_limits(fit: RobustFit, null: Restricted, table_rate: float, rng: np.r
     than their shuffles. So gaps get random errors, as in stochastic imputation (Lubin et al. 2004, Environ Health
     Perspect 112:1691). Levels of one spread are exchangeable as they are, and errors would only hide on/off markers.
     """
-    rates, covariance = np.minimum(fit.random_rates, table_rate), null.covariance
-    filled = fill_gaps(fit.values, fit.limits, null, rates)
+    filled, covariance = fill_gaps(fit.values, fit.limits, null, rates), null.covariance
     sd = filled.sd * np.sqrt(covariance.conditional_variances)[:, None]
     share = np.interp(covariance.spreads.max() / covariance.spreads.min(), _SPREAD_RATIOS, (0, 1))
     return filled.values + share * sd * _censored_errors(np.isnan(fit.values), filled.z, rates, rng)
