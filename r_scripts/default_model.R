@@ -21,7 +21,7 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
 
   # The score test: gaps and outliers are treated under the null hypothesis.
   null <- with_hat(full, full$H - tcrossprod(A))
-  filled <- fill_gaps(Y, limits, null, rates)
+  filled <- fill_gaps(Y, limits, null, rates, undetermined(Y, X, L))
   Z <- null$W %*% filled$values
   winsorised <- winsorise(Z, null, filled$lost_df, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
   scores <- crossprod(A, winsorised)
@@ -196,9 +196,8 @@ random_gap_rates <- function(heights, factors) {
   while (any(beyond <- kept & pbinom(gaps - 1, n, max(mean(gaps[kept]) / n, 0.003), lower.tail = FALSE) <= 1e-5)) kept <- kept & !beyond
   for (codes in factors) { # nor are gaps that gather in one level
     inside <- crossprod(members(codes), is.na(heights))
-    sizes <- colSums(members(codes))
-    rate_outside <- (col_matrix(inside, gaps) - inside + 1) / (n - sizes + 1)
-    kept <- kept & apply(pbinom(inside - 1, sizes, rate_outside, lower.tail = FALSE), 2, min) >= 2e-3
+    totals <- col_matrix(inside, gaps)
+    kept <- kept & apply(phyper(inside - 1, totals, n - totals, colSums(members(codes)), lower.tail = FALSE), 2, min) >= 5e-4
   }
   used <- kept & gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
   gaps <- gaps[used]
@@ -219,8 +218,15 @@ random_gap_rates <- function(heights, factors) {
   replace(numeric(ncol(heights)), used, 1 - has_limit * (1 - rate))
 }
 
+# The features whose observed values determine neither any part of the hypothesis nor the model without it.
+undetermined <- function(Y, X, L) {
+  without <- X %*% qr.Q(qr(t(L)), complete = TRUE)[, -seq_len(nrow(L)), drop = FALSE]
+  rank_in <- function(matrix, seen) sum(svd(qr.Q(qr(matrix))[seen, , drop = FALSE])$d^2 > 1e-9)
+  apply(!is.na(Y), 2, function(seen) !all(seen) && rank_in(without, seen) == rank_in(X, seen) && rank_in(without, seen) < ncol(without))
+}
+
 # Tobit regression by EM: each gap is put at its expectation under the model.
-fill_gaps <- function(Y, limits, model, rates) {
+fill_gaps <- function(Y, limits, model, rates, bounded = logical(ncol(Y))) {
   filled <- list(values = Y, information = 1 + 0 * limits, z = 0 * limits, sd = numeric(ncol(Y)), censored = numeric(ncol(Y)))
   seen_sd <- apply(Y, 2, function(y) sqrt(mean((na.omit(y) - mean(y, na.rm = TRUE))^2)))
   seen_sd[!(seen_sd > 1e-12)] <- median(seen_sd[seen_sd > 1e-12])
@@ -233,13 +239,14 @@ fill_gaps <- function(Y, limits, model, rates) {
       residuals <- to_residuals %*% y
       sd <- max(sqrt(sum(residuals^2) / max(model$df - sum(1 - information), 1)), seen_sd[j] / 20)
       spread <- sd * sqrt(model$conditional[at])
-      deepest <- min(limits[, j]) - 2 * pmax(spread, seen_sd[j]) # where nothing is seen, the data set no such bound
-      mean <- pmax((y - model$conditional * crossprod(model$W, residuals))[at], deepest)
+      mean <- (y - model$conditional * crossprod(model$W, residuals))[at]
+      if (bounded[j]) mean <- pmax(mean, min(limits[, j]) - 2 * seen_sd[j])
       z <- pmax((limits[at, j] - mean) / spread, -30)
       gap <- gap_terms(z, rates[j])
-      information <- pmax(gap$depth * (z + gap$depth), 0)
+      at_limit <- gap$censored * diag(model$H)[at] / 10 # keeps the estimates finite, like Firth's correction
+      information <- (pmax(gap$depth * (z + gap$depth), 0) + at_limit) / (1 + at_limit)
       before <- y[at]
-      y[at] <- mean - spread * gap$depth
+      y[at] <- (mean - spread * gap$depth + at_limit * limits[at, j]) / (1 + at_limit)
       if (all(abs(y[at] - before) <= 1e-3 * spread)) break
     }
     filled$values[, j] <- y

@@ -289,3 +289,33 @@ def test_the_groups_relative_spread_is_found_under_heavy_censoring():
     values[values < np.quantile(values, 0.6, axis=0)] = np.nan
     spreads = RobustModel(matrix, factors=[group]).fit(values).projection.covariance.spreads
     assert spreads[0] / spreads[-1] == pytest.approx(2, rel=0.12)  # the prior takes 3%, and the unknown limit more
+
+
+def test_additive_effects_that_reach_far_below_the_limit_keep_their_size_and_do_not_interact():
+    rng, group = np.random.default_rng(0), np.arange(400) % 2
+    age = rng.normal(size=400)
+    values = rng.normal(size=(400, 60)) + (1.5 * group + age)[:, None]
+    values[values < np.quantile(values, 0.7, axis=0)] = np.nan
+    fit = RobustModel(np.column_stack([np.ones(400), group, age, group * age]), factors=[group]).fit(values)
+    found = fit.test(Hypotheses.of_contrasts(pd.DataFrame({"term": ["group", "group:age"]}), np.eye(4)[[1, 3]]))
+    assert found["estimate"][:, 0].mean() == pytest.approx(1.5, abs=0.15)
+    assert stats.false_discovery_control(found["p"][:, 1]).min() > 0.05
+
+
+def test_random_gaps_that_chance_gathers_in_one_group_give_no_false_hits():
+    group, matrix = two_groups((30, 30))
+
+    def draw(rng):
+        return np.where(rng.random((60, 200)) < 0.2, np.nan, rng.normal(size=(60, 200)))
+
+    found = n_tables_with_hit(RobustModel(matrix, factors=[group]), draw, np.eye(2)[1:], 100)
+    assert found <= stats.binom.ppf(0.99, 100, 0.05)
+
+
+@pytest.mark.r
+def test_the_r_script_gives_the_same_numbers_where_cells_are_empty():
+    rng, (group, late) = np.random.default_rng(0), np.divmod(np.arange(40) % 4, 2)
+    values = rng.normal(size=(40, 12))
+    values[group * late == 0, :2], values[group + late == 0, 2:4], values[group == 0, 4:6] = np.nan, np.nan, np.nan
+    fit = RobustModel(np.column_stack([np.ones(40), group, late, group * late]), factors=[group, late]).fit(values)
+    assert_agrees_with_r(fit, Hypotheses.of_term("interaction", np.eye(4)[3:]))

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.special import bdtrc, expit, ndtr
+from scipy.stats import hypergeom
 
 from metabostat.core.arrays import Array, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
@@ -22,12 +24,14 @@ At 0.01, a feature that a small knockout lacks could pass for random."""
 _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
 _BEYOND_CHANCE = 1e-5
-_BEYOND_CHANCE_IN_LEVEL = 2e-3
+_BEYOND_CHANCE_IN_LEVEL = 5e-4
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
+_PENALTY = 0.1
+"""Firth's own share, a half, understates a fourfold fall into the limit by a tenth in groups of 20."""
 _DEEPEST = 2
-"""In SDs: no mean is taken to lie further below the limit. Where nothing is seen, the data set no such bound."""
+"""In SDs below the limit: where the cells of an `undetermined` feature are taken to lie, at the most."""
 _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
@@ -80,10 +84,14 @@ def _within_chance(n_gaps: Array, n: int) -> Array:
 
 
 def _gathers_in_a_level(gaps: Array, codes: Array) -> Array:
-    """The features that have far more gaps in some level than their rate in the other levels explains."""
-    inside, sizes = (indicator_matrix(codes).T @ gaps).astype(int), np.bincount(codes)[:, None]
-    rate_outside = (inside.sum(axis=0) - inside + 1) / (len(codes) - sizes + 1)
-    return bdtrc(inside - 1, sizes, rate_outside).min(axis=0) < _BEYOND_CHANCE_IN_LEVEL
+    """The features that have more of their gaps in some level than chance explains, by Fisher's exact test."""
+    inside, sizes, n = (indicator_matrix(codes).T @ gaps).astype(int), np.bincount(codes), len(codes)
+    totals, gathers = inside.sum(axis=0), np.zeros(gaps.shape[1], dtype=bool)
+    expected = np.outer(sizes / n, totals)
+    levels, features = np.nonzero(inside > expected + np.sqrt(expected))  # no other count is in doubt
+    p = hypergeom.sf(inside[levels, features] - 1, n, totals[features], sizes[levels])
+    gathers[features[p < _BEYOND_CHANCE_IN_LEVEL]] = True
+    return gathers
 
 
 def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Array]:
@@ -129,21 +137,31 @@ class Filled:
 
 
 def fill_gaps(
-    values: Array, limits: Array, model: LinearModel, random_rates: Array, seen_sds: Array | None = None
+    values: Array,
+    limits: Array,
+    model: LinearModel,
+    random_rates: Array,
+    seen_sds: Array | None = None,
+    bounded: Array | None = None,
 ) -> Filled:
     """Tobit regression: put each gap at its expectation, given the feature's other values. `limits` may have one row.
 
-    Cells without any value are put at one depth, which keeps the estimates finite, and lets a feature that appears in
-    one cell alone show an interaction. `seen_sds` is the whole table's `observed_sds`.
+    In the manner of Firth (1993), a censored value also counts for a share of its leverage as a value at the limit.
+    That keeps the estimates finite where a group has no value at all. `seen_sds` are the whole table's
+    `observed_sds`, and `bounded` marks the features whose means may not lie far below the limit.
     """
     if not np.isnan(values).any():
         information, z = np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape)
         return Filled(values, information, z, *np.zeros((3, values.shape[1])))
     seen_sds = observed_sds(values) if seen_sds is None else seen_sds
-    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, values, limits, random_rates, seen_sds))
+    lowest_means = np.where(bounded is not None and bounded, limits.min(axis=0) - _DEEPEST * seen_sds, -np.inf)
+    by_feature = (values, limits, random_rates, _LEAST_SD * seen_sds, lowest_means)
+    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, *by_feature))
 
 
-def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: Array, seen_sds: Array) -> Filled:
+def _fill_by_em(
+    model: LinearModel, values: Array, limits: Array, random_rates: Array, least_sds: Array, lowest_means: Array
+) -> Filled:
     """A feature's gaps in one cell of the model are all alike, so only the first of them is computed."""
     (n_rows, n_features), covariance = values.shape, model.covariance
     sources, counts = _first_alike(np.isnan(values), model.cells if len(limits) == 1 else np.arange(n_rows))
@@ -151,7 +169,6 @@ def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: 
     (rows, features), counts = np.divmod(places, n_features), counts[places]
     limit = np.broadcast_to(limits, values.shape)[rows, features]
     active, columns = np.unique(features, return_inverse=True)
-    lowest_limits = limits.min(axis=0)
 
     fills, informations, zs = values.flatten(), np.ones(values.size), np.zeros(values.size)
     fills[places] = _observed_moments(values)[0][features]  # from the limit, a random gap would look censored
@@ -160,16 +177,17 @@ def _fill_by_em(model: LinearModel, values: Array, limits: Array, random_rates: 
     for _ in range(_MOST_STEPS if len(active) else 0):
         residuals = model.residuals(covariance.whiten(fills.take(active_sources)))
         sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df[active], 1))
-        sds[active] = sd = np.maximum(sd, _LEAST_SD * seen_sds[active])
+        sds[active] = sd = np.maximum(sd, least_sds[active])
 
         before, variances = fills[places], covariance.conditional_variances[rows]
         mean = before - variances * covariance.whiten_transposed(residuals, rows, rows * len(active) + columns)
         spread = sd[columns] * np.sqrt(variances)
-        deepest = lowest_limits[active][columns] - _DEEPEST * np.maximum(spread, seen_sds[active][columns])
-        mean = np.maximum(mean, deepest)
+        mean = np.maximum(mean, lowest_means[active][columns])
         z = np.maximum((limit - mean) / spread, LOWEST_Z)
         censored, depth = gap_terms(z, random_rates[active][columns])
-        after, information = mean - spread * depth, np.maximum(depth * (z + depth), 0)
+        at_limit = censored * model.leverages[rows] * _PENALTY
+        after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
+        information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
         fills[places], informations[places], zs[places] = after, information, z
         lost_df[active] = np.bincount(columns, counts * (1 - information))
         censored_shares[active] = np.bincount(columns, counts * censored) / n_gaps[active]
@@ -222,6 +240,22 @@ def censored_covariance(filled: Filled, gaps: Array, model: Projection) -> Array
 def _weighted_grams(vectors: Array, weights: Array) -> Array:
     """Features × columns × columns: the cross-products of the vectors under each feature's weights of the samples."""
     return np.stack([weights.T @ (vectors * vector[:, None]) for vector in vectors.T], axis=1)
+
+
+def undetermined(gaps: Array, model: Projection, hypothesis: Array) -> Array:
+    """The features whose observed values determine neither any part of a hypothesis nor the model without it.
+
+    A metabolite that appears only in the treated after baseline is one. Its other cells could lie at any depths, and so
+    meet any null hypothesis. It is tested with those cells at one depth.
+    """
+    vectors, found = model.basis.vectors, np.zeros(gaps.shape[1], dtype=bool)
+    null_axes = null_space(hypothesis @ model.basis.to_columns)
+    possible = np.flatnonzero(model.leverages @ gaps > len(hypothesis) + 1 - 1e-6)  # an empty cell has a leverage of 1
+    if len(possible):
+        grams = _weighted_grams(vectors, ~gaps[:, possible])
+        full, null = (np.linalg.matrix_rank(each, 1e-9, True) for each in (grams, null_axes.T @ grams @ null_axes))
+        found[possible] = (full == null) & (null < null_axes.shape[1])
+    return found
 
 
 def dependence_on_empty_cells(gaps: Array, model: Projection, row: Array) -> Array:

@@ -202,7 +202,10 @@ class RobustFit:
         if key not in self._score_tests:
             full, null = self.projection, self.restricted(rows)
             sandwich = Sandwich.of(full, null.directions, self._clusters)
-            sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(self.values.shape[1]))
+            features, bounded = np.arange(self.values.shape[1]), np.zeros(self.values.shape[1], dtype=bool)
+            if len(self._gappy):
+                bounded = detection_limit.undetermined(self._gaps, self._rows, rows)
+            sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, features, bounded)
             scores, winsorised_squares, censored, covariances, squares = sums
             explained, own = sandwich.largest_contrasts(scores, covariances.T)
             hidden = _hidden_share(censored) * sums_of_squares(scores)
@@ -211,11 +214,13 @@ class RobustFit:
             self._score_tests[key] = explained / len(rows) / variance, df, np.sign(scores[0])
         return self._score_tests[key]
 
-    def _score_sums(self, null: Restricted, sandwich: Sandwich, values: Array, features: Array) -> tuple[Array, ...]:
+    def _score_sums(
+        self, null: Restricted, sandwich: Sandwich, values: Array, features: Array, bounded: Array
+    ) -> tuple[Array, ...]:
         """Some features' scores, winsorised sums of squares, censored variance over the rest, and `_sandwich_sums`."""
         full, limits, rates = self.projection, self.limits[:, features], self.random_rates[features]
         seen_sds = self._observed_sds[features] if len(self._gappy) else None
-        filled = detection_limit.fill_gaps(values, limits, null, rates, seen_sds)
+        filled = detection_limit.fill_gaps(values, limits, null, rates, seen_sds, bounded)
         whitened = null.covariance.whiten(filled.values)
         winsorised = huber.winsorised_under_null(whitened, null, filled.lost_df)
         scores = null.directions.T @ winsorised
