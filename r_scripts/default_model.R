@@ -29,9 +29,12 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   moved <- full$W %*% (is_random * (own$values - filled$values)) # a random gap adds no residual (Yates 1933)
   censored <- filled$censored * filled$lost_df / pmax(null$df - filled$lost_df, 1) # censored values vary too
   hidden <- pmin(censored, 8 * mean(censored), 1) * colSums(scores^2)
-  pooled <- (colSums((full$M %*% (winsorised + moved))^2) + hidden) / full$df
+  n_random <- (1 - own$censored) * colSums(is.na(Y))
+  known_df <- pmax(full$df - n_random, 1)
+  pooled <- (colSums((full$M %*% (winsorised + moved))^2) + hidden) / known_df * (1 - n_random / nrow(Y))
   error <- error_variance(sandwich, scores, full$M %*% (Z + moved), pooled, full$df, abundances, hidden)
-  p <- pf(error$explained / nrow(L) / error$variance, nrow(L), error$df, lower.tail = FALSE)
+  df <- pmax(error$df * known_df / full$df, 1)
+  p <- pf(error$explained / nrow(L) / error$variance, nrow(L), df, lower.tail = FALSE)
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
 
   # The estimate: the same steps under the full model, with Huber's correction.

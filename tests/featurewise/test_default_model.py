@@ -302,11 +302,12 @@ def test_additive_effects_that_reach_far_below_the_limit_keep_their_size_and_do_
     assert stats.false_discovery_control(found["p"][:, 1]).min() > 0.05
 
 
-def test_random_gaps_that_chance_gathers_in_one_group_give_no_false_hits():
-    group, matrix = two_groups((30, 30))
+@pytest.mark.parametrize(("size", "rate"), [(30, 0.2), (10, 0.3)])
+def test_many_random_gaps_give_no_false_hits(size, rate):
+    group, matrix = two_groups((size, size))
 
     def draw(rng):
-        return np.where(rng.random((60, 200)) < 0.2, np.nan, rng.normal(size=(60, 200)))
+        return np.where(rng.random((2 * size, 200)) < rate, np.nan, rng.normal(size=(2 * size, 200)))
 
     found = n_tables_with_hit(RobustModel(matrix, factors=[group]), draw, np.eye(2)[1:], 100)
     assert found <= stats.binom.ppf(0.99, 100, 0.05)

@@ -200,19 +200,29 @@ class RobustFit:
         """Each feature's F, its residual degrees of freedom, and the sign of its first score."""
         key = (rows.round(12) + 0.0).tobytes()
         if key not in self._score_tests:
-            full, null = self.projection, self.restricted(rows)
-            sandwich = Sandwich.of(full, null.directions, self._clusters)
-            features, bounded = np.arange(self.values.shape[1]), np.zeros(self.values.shape[1], dtype=bool)
-            if len(self._gappy):
-                bounded = detection_limit.undetermined(self._gaps, self._rows, rows)
-            sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, features, bounded)
-            scores, winsorised_squares, censored, covariances, squares = sums
-            explained, own = sandwich.largest_contrasts(scores, covariances.T)
-            hidden = _hidden_share(censored) * sums_of_squares(scores)
-            own, squares, pooled = own + hidden / full.df, squares + hidden, (winsorised_squares + hidden) / full.df
-            variance, df = error_variance(sandwich, own, squares, pooled, full.df, self._abundances)
-            self._score_tests[key] = explained / len(rows) / variance, df, np.sign(scores[0])
+            self._score_tests[key] = self._new_score_test(rows)
         return self._score_tests[key]
+
+    def _new_score_test(self, rows: Array) -> tuple[Array, Array, Array]:
+        full, null, (n_samples, n_features) = self.projection, self.restricted(rows), self.values.shape
+        sandwich, bounded = Sandwich.of(full, null.directions, self._clusters), np.zeros(n_features, dtype=bool)
+        if len(self._gappy):
+            bounded = detection_limit.undetermined(self._gaps, self._rows, rows)
+        sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(n_features), bounded)
+        scores, winsorised_squares, censored, covariances, squares = sums
+        explained, own = sandwich.largest_contrasts(scores, covariances.T)
+
+        # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
+        known_df = np.maximum(full.df - self._n_random_gaps, 1)
+        hidden = _hidden_share(censored) * sums_of_squares(scores)
+        pooled = (winsorised_squares + hidden) / known_df * (1 - self._n_random_gaps / n_samples)
+        own, squares = own + hidden / full.df, squares + hidden
+        variance, df = error_variance(sandwich, own, squares, pooled, full.df, self._abundances)
+        return explained / len(rows) / variance, np.maximum(df * known_df / full.df, 1), np.sign(scores[0])
+
+    @cached_property
+    def _n_random_gaps(self) -> Array:
+        return (1 - self.filled.censored_share) * self._gaps.sum(axis=0)
 
     def _score_sums(
         self, null: Restricted, sandwich: Sandwich, values: Array, features: Array, bounded: Array
