@@ -27,8 +27,8 @@ default_model <- function(Y, X, L, factors = list(), groupings = list(), limits 
   scores <- crossprod(A, winsorised)
   is_random <- 1 - gap_terms(own$z, col_matrix(Y, rates))$censored
   moved <- full$W %*% (is_random * (own$values - filled$values)) # a random gap adds no residual (Yates 1933)
-  censored <- filled$censored * filled$lost_df / pmax(null$df - filled$lost_df, 1) # censored values vary too
-  hidden <- pmin(censored, 8 * mean(censored), 1) * colSums(scores^2)
+  censored <- filled$censored * filled$lost_df / null$df # censored values vary too
+  hidden <- pmin(censored, 8 * mean(censored)) * colSums(scores^2)
   n_random <- (1 - own$censored) * colSums(is.na(Y))
   known_df <- pmax(full$df - n_random, 1)
   pooled <- (colSums((full$M %*% (winsorised + moved))^2) + hidden) / known_df * (1 - n_random / nrow(Y))

@@ -227,7 +227,7 @@ class RobustFit:
     def _score_sums(
         self, null: Restricted, sandwich: Sandwich, values: Array, features: Array, bounded: Array
     ) -> tuple[Array, ...]:
-        """Some features' scores, winsorised sums of squares, censored variance over the rest, and `_sandwich_sums`."""
+        """Some features' scores, winsorised sums of squares, censored shares of variance, and `_sandwich_sums`."""
         full, limits, rates = self.projection, self.limits[:, features], self.random_rates[features]
         seen_sds = self._observed_sds[features] if len(self._gappy) else None
         filled = detection_limit.fill_gaps(values, limits, null, rates, seen_sds, bounded)
@@ -238,7 +238,7 @@ class RobustFit:
             to_own_mean = self._random_gaps_to_own_mean(filled.values, np.isnan(values), features)
             whitened += to_own_mean
             winsorised += to_own_mean
-        censored = filled.censored_share * filled.lost_df / np.maximum(null.df - filled.lost_df, 1)
+        censored = filled.censored_share * filled.lost_df / null.df
         winsorised_squares = sums_of_squares(full.residuals(winsorised))
         return scores, winsorised_squares, censored, *_sandwich_sums(sandwich, full.residuals(whitened))
 
@@ -342,7 +342,7 @@ def _hidden_share(censored: Array) -> Array:
     Censored values vary though their expectations do not, so a group of gaps looks tighter than it is. The FDR is an
     average over the features, so this is allowed for only as far as such features are common in the table.
     """
-    return np.minimum(censored, min(_MOST_OVER_TABLE * censored.mean(), 1))
+    return np.minimum(censored, _MOST_OVER_TABLE * censored.mean())
 
 
 def _sandwich_sums(sandwich: Sandwich, residuals: Array) -> tuple[Array, Array]:
