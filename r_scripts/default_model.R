@@ -173,14 +173,18 @@ error_variance <- function(sandwich, scores, residuals, pooled, pooled_df, abund
 
   effects <- pmax((largest$variance * pooled_df + hidden) / (colSums(residuals^2) + hidden), 1e-9)
   rest <- max(1 - mean(effects) * df / pooled_df, other_df / pooled_df / 100)
-  variance <- squeeze(pooled / trend, 1 / ((1 - rest)^2 / df + rest^2 / other_df))
+  variance_df <- 1 / ((1 - rest)^2 / df + rest^2 / other_df)
+  variance <- squeeze(pooled / trend, variance_df)
   effect_df <- 1 / (rest^2 * (1 / df + 1 / other_df))
   prior <- prior_of(effects, effect_df)
   stands_out <- p.adjust(pchisq(effect_df * effects / median(effects), effect_df, lower.tail = FALSE), "BH")
   prior_df <- stands_out * min(prior$df, min(max(30 * min(stands_out), 0.5), 5) * effect_df + 6)
   effect <- squeeze(effects, effect_df, list(variance = prior$variance, df = prior_df, most_df = Inf))
+  covariance <- max(rest * ((1 - rest) / df - rest / other_df), 0) # the two estimates err together
+  effect$variance <- effect$variance * (1 + 2 * covariance * (1 - variance_df / variance$df) * (1 - effect_df / effect$df))
+  df <- 1 / (1 / variance$df + 1 / effect$df + 2 * covariance * sqrt(variance_df / variance$df * effect_df / effect$df))
   if (!sandwich$clustered) effect$variance <- pmax(effect$variance, min(median(effects), 1))
-  list(explained = largest$explained, variance = trend * variance$variance * effect$variance, df = 1 / (1 / variance$df + 1 / effect$df))
+  list(explained = largest$explained, variance = trend * variance$variance * effect$variance, df = df)
 }
 
 ## Gaps: each was lost at random or lies below the limit (Karpievitch et al. 2009) ----

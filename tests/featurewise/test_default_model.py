@@ -115,6 +115,13 @@ def test_one_contrast_among_the_visits_of_eight_subjects_has_seven_degrees_of_fr
     assert Sandwich.of(model, model.basis.vectors[:, 1:], subject).df == pytest.approx(7)
 
 
+def test_a_lone_feature_of_a_crossover_has_the_degrees_of_freedom_of_its_subjects():
+    rng, (subject, treatment) = np.random.default_rng(0), np.divmod(np.arange(80) // 4, 2)
+    values = 2 * rng.normal(size=(20, 1)).repeat(4, axis=0) + rng.normal(size=(80, 1))
+    found = slope_test(RobustModel(np.column_stack([np.ones(80), treatment]), groupings=[subject]), values)
+    assert found["df"] == pytest.approx(9)
+
+
 def n_tables_with_hit(model, draw, rows, n_tables):
     rng, term = np.random.default_rng(0), Hypotheses.of_term("term", rows)
     tables = (model.fit(draw(rng)).test(term)["p"][:, 0] for _ in range(n_tables))

@@ -158,13 +158,19 @@ def error_variance(
     # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
     share = design_effects.mean() * robust_df / pooled_df
     rest = max(1 - share, other_df / pooled_df / 100)
-    variance = squeeze_variances(pooled, np.array(1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)))
-    effect, effect_df = _squeeze_robustly(design_effects, 1 / (rest**2 * (1 / robust_df + 1 / other_df)))
+    variance_df = 1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)
+    own_effect_df = 1 / (rest**2 * (1 / robust_df + 1 / other_df))
+    variance = squeeze_variances(pooled, np.array(variance_df))
+    effect, effect_df = _squeeze_robustly(design_effects, own_effect_df)
+    # Where that stratum varies most, the two estimates err together, and the product of their priors is too small.
+    covariance = max(rest * ((1 - rest) / robust_df - rest / other_df), 0)
+    effect = effect * (1 + 2 * covariance * (1 - variance_df / variance.df) * (1 - own_effect_df / effect_df))
+    covariance_left = covariance * np.sqrt(variance_df / variance.df * own_effect_df / effect_df)
     if sandwich.clusters is None:
         # A small group that lacks the outliers or the values of a large one looks tight by chance. So no feature gets
         # less than the table's own variance, as in Angrist and Pischke's (2009) rule of the larger standard error.
         effect = np.maximum(effect, min(np.median(design_effects), 1))
-    return trend * variance.variance * effect, 1 / (1 / variance.df + 1 / effect_df)
+    return trend * variance.variance * effect, 1 / (1 / variance.df + 1 / effect_df + 2 * covariance_left)
 
 
 def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
