@@ -28,7 +28,7 @@ _MOST_CENSORED_FEATURES = 100
 _LEAST_DILUTION = 0.4
 """The SD of the levels, in log2. It was 0.6 to 1.1 in raw urine, and under 0.4 in the public plasma tables."""
 _MOST_SLOPE_SD = 0.45
-"""Of the features' slopes on the level, beyond noise. It was up to 0.4 in urine, and over 0.55 in most other tables."""
+"""Of the features' slopes on the level, beyond noise. It was about 0.35 in urine, and over 0.5 in most other tables."""
 _FARTHEST_PAIR = 3.5
 """In robust SDs. Samples whose levels lie further apart are taken to differ by more than dilution."""
 _VARIANCE_OF_NEAR_PAIRS = 0.905
@@ -170,7 +170,7 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
 
     slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
     variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
-    slope_variance = (MAD_TO_SD * np.median(np.abs(slopes - np.median(slopes)))) ** 2 - np.median(slope_variances)
+    slope_variance = _variance_beyond_noise(slopes, slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
     lower_limit = _reweighted_sd(levels * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1))), variance_of_median)
     if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2:
@@ -188,6 +188,13 @@ def _reweighted_sd(levels: Array, noise: float) -> float:
     variance = np.mean(distances[distances <= _FARTHEST_PAIR * qn] ** 2) / 2 / _VARIANCE_OF_NEAR_PAIRS
     qn_variance = qn**2 - 4 * noise  # two shifted groups can double Qn
     return float(np.sqrt(max(min(variance - noise, _MOST_OVER_QN**2 * qn_variance), 0)))
+
+
+def _variance_beyond_noise(estimates: Array, variances: Array) -> float:
+    """The variance of the true values, by moments. An estimate that is noisier than most counts for less."""
+    weights = 1 / (variances + np.median(variances) + 1e-100)
+    deviations = estimates - np.average(estimates, weights=weights)
+    return float(np.average(deviations**2 - variances, weights=weights))
 
 
 def _regress_on_levels(ratios: Array, levels: Array) -> tuple[Array, Array, float]:
