@@ -204,7 +204,8 @@ random_gap_rates <- function(heights, factors) {
   for (codes in factors) { # nor are gaps that gather in one level
     inside <- crossprod(members(codes), is.na(heights))
     totals <- col_matrix(inside, gaps)
-    kept <- kept & apply(phyper(inside - 1, totals, n - totals, colSums(members(codes)), lower.tail = FALSE), 2, min) >= 5e-4
+    sizes <- colSums(members(codes))
+    kept <- kept & !colSums(inside >= 0.75 * sizes & phyper(inside - 1, totals, n - totals, sizes, lower.tail = FALSE) < 5e-4)
   }
   used <- kept & gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
   gaps <- gaps[used]

@@ -25,6 +25,8 @@ _MOST_RATE = 0.2
 """Higher rates are not told from a limit that is not sharp."""
 _BEYOND_CHANCE = 1e-5
 _BEYOND_CHANCE_IN_LEVEL = 5e-4
+_MOSTLY = 0.75
+"""A level that merely spreads more also has more gaps, but not so large a share of them."""
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -84,11 +86,10 @@ def _within_chance(n_gaps: Array, n: int) -> Array:
 
 
 def _gathers_in_a_level(gaps: Array, codes: Array) -> Array:
-    """The features that have more of their gaps in some level than chance explains, by Fisher's exact test."""
+    """The features that some level mostly lacks, beyond what chance explains by Fisher's exact test."""
     inside, sizes, n = (indicator_matrix(codes).T @ gaps).astype(int), np.bincount(codes), len(codes)
     totals, gathers = inside.sum(axis=0), np.zeros(gaps.shape[1], dtype=bool)
-    expected = np.outer(sizes / n, totals)
-    levels, features = np.nonzero(inside > expected + np.sqrt(expected))  # no other count is in doubt
+    levels, features = np.nonzero(inside >= _MOSTLY * sizes[:, None])
     p = hypergeom.sf(inside[levels, features] - 1, n, totals[features], sizes[levels])
     gathers[features[p < _BEYOND_CHANCE_IN_LEVEL]] = True
     return gathers
