@@ -112,11 +112,14 @@ class ModelFit:
         blocks = self.analysis.blocks
         return {place: self._fit(self.analysis.other_reading(blocks[place])) for place in self._level_fits}
 
-    def level_differs(self, hypotheses: Hypotheses) -> Array:
-        """Blocks × hypotheses: where a block's overall level, be it biology or dilution, follows what is asked."""
-        differs = np.zeros((len(self.fits), len(hypotheses.rows)), dtype=bool)
+    def level_differs(self, hypotheses: Hypotheses, hit_p: Array) -> Array:
+        """Blocks × hypotheses: where a block's overall level, be it biology or dilution, follows what is asked.
+
+        It does at `LEVEL_P`, and where it would itself be a hit: under `hit_p`, each hypothesis's threshold for that.
+        """
+        differs, threshold = np.zeros((len(self.fits), len(hypotheses.rows)), dtype=bool), np.maximum(hit_p, LEVEL_P)
         for place, fit in self._level_fits.items() if any(hypotheses.asked) else ():
-            differs[place] = (fit.test(hypotheses)["p"][0] < LEVEL_P) & np.array(hypotheses.asked)
+            differs[place] = (fit.test(hypotheses)["p"][0] < threshold) & np.array(hypotheses.asked)
         return differs
 
     def other_reading(self, hypotheses: Hypotheses, found: Columns, differs: Array) -> Columns:
@@ -148,8 +151,9 @@ def test_features(
     """
     check_fdr(fdr)
     found = fit.gather([each.test(hypotheses) for each in fit.fits])
-    q, differs = _q_values(found["p"]), fit.level_differs(hypotheses)
+    q = _q_values(found["p"])
     hit, follows = q < fdr, np.zeros(q.shape, dtype=bool)
+    differs = fit.level_differs(hypotheses, hit_p=fdr * hit.mean(axis=0))
     if (doubtful := differs & hit.any(axis=0)).any():
         again = fit.other_reading(hypotheses, found, doubtful)
         same_direction = hypotheses.joint or again["t"] * found["t"] > 0

@@ -35,8 +35,9 @@ def test_each_figure_returns_its_axes_and_fits_its_canvas(name, result):
         ax = figure.add_subplot()
         assert getattr(ms.plot, name)(result(), ax=ax) is ax
         figure.draw_without_rendering()
-    assert figure.bbox.padded(1).contains(*ax.get_tightbbox().min)
-    assert figure.bbox.padded(1).contains(*ax.get_tightbbox().max)
+        box = ax.get_tightbbox()  # under other settings, matplotlib would choose other ticks
+    assert figure.bbox.padded(1).contains(*box.min)
+    assert figure.bbox.padded(1).contains(*box.max)
     written = [text for text in (*ax.texts, ax.title, ax.xaxis.label) if text.get_text()]
     boxes = [part.get_window_extent() for part in (*written, ax.get_legend()) if part]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
