@@ -1,35 +1,210 @@
-"""The commands. Importing them loads no numerical library."""
+"""The commands and their options, which have the names of the API's arguments. This loads no numerical library."""
 
 import sys
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import metabostat as ms
-from metabostat.cli.options import (
-    CHECKPOINT,
-    CONTRAST,
-    COVARIATES,
-    ENGINE,
-    FACTORS,
-    FDR,
-    GROUP,
-    HORIZON,
-    N_JOBS,
-    OPTIONAL_OUT,
-    OUT,
-    PREPARATION,
-    READ,
-    RECIPE,
-    RUN,
-    SCHEDULER,
-    SUBJECT,
-    SURVIVAL,
-    TABLE,
+from metabostat.cli.syntax import (
+    Option,
+    as_typed,
+    cohorts,
+    injections,
+    lasso_settings,
+    number,
+    one_or_list,
+    or_none,
+    ordinals,
+    subjects,
+    switch,
+    take,
+    weights,
+    whole,
 )
-from metabostat.cli.running import FAILED, STUDY_OPTIONS, Given, command, set_up, show_and_save
-from metabostat.cli.syntax import Option, cohorts, lasso_settings, number, one_or_list, switch, take, weights, whole
 from metabostat.core.errors import InputError
 from metabostat.report.destination import check_destination
+
+if TYPE_CHECKING:  # --help should not wait for it
+    import pandas as pd
+
+Given = dict[str, Any]
+"""The values of the options that were given, by the name of the API's argument."""
+Run = Callable[[Given], int | None]
+FAILED = 1
+
+
+# The options that several commands share
+
+OUT = Option("out", "DIR", "a new or empty folder, or one with earlier results", required=True)
+OPTIONAL_OUT = replace(OUT, help="also write a report, in this folder", required=False)
+
+N_PERMUTATIONS = Option("n_permutations", "N", "shuffles of the labels; 0 skips the tests", whole, default=199)
+RANDOM_STATE = Option("random_state", "SEED", "the seed of all splits and shuffles", whole, default=0)
+N_JOBS = Option("n_jobs", "N", "workers; left out, every core. It changes no result", whole)
+SCHEDULER = Option("scheduler", "ADDRESS", "resample on the Dask cluster at this address")
+CHECKPOINT = Option("checkpoint", "DIR", "keep finished work here, so that the same command can carry on after a stop")
+ENGINE = Option("engine", "NAME", "auto (the reported LASSO in R, if R is there), native or r", default="auto")
+RUN = (N_PERMUTATIONS, RANDOM_STATE, N_JOBS, SCHEDULER)
+
+GROUP = Option("group", "COLUMN", "the column that holds the groups")
+SUBJECT = Option(
+    "subject", "COLUMN", "the column that names subjects; left out, evident repeats; or none", gather=subjects
+)
+COVARIATES = Option("covariates", "COLUMN", "columns to adjust for", gather=list)
+FDR = Option("fdr", "Q", "the false discovery rate", number, default=0.05)
+CONTRAST = (
+    Option("reference", "LEVEL", "the group that changes are measured from, or several to pool", gather=one_or_list),
+    Option("case", "LEVEL", "with --reference, picks two groups out of several", gather=one_or_list),
+    SUBJECT,
+)
+FACTORS = (
+    Option("categorical", "COLUMN", "factors whose levels have no order", gather=list),
+    Option(
+        "ordinal", "COLUMN", "ordered factors: time, time=even, dose=low,high or dose=low:1,high:5", gather=ordinals
+    ),
+)
+SURVIVAL = (
+    Option("time", "COLUMN", "for a survival outcome, the column that says when follow-up ended"),
+    Option("event", "COLUMN", "the column that is 1 where it ended in the event, and 0 where it did not"),
+    Option("entry", "COLUMN", "the column that says when it began, for delayed entry"),
+)
+HORIZON = Option("horizon", "TIME", "for a survival outcome, the time from entry that a risk is for", number)
+
+
+# The options of `read`
+
+_COLUMN = or_none(str, False)
+
+TABLE = Option("path", "TABLE", "the peak table, as its software wrote it", positional=True)
+READ = (
+    Option("samples", "SHEET", "the sample sheet"),
+    Option("features", "SHEET", "feature annotations"),
+    Option("format", "NAME", "the format, in place of recognition: table, mzmine, msdial, xcms, w4m, ..."),
+    Option("intensity_scale", "SCALE", "raw, log2, log10 or ln; left out, judged from the data"),
+    Option("zeros", "WORD", "absent or measured; left out, absent unless the table is centred"),
+    Option("qc", "ID", "the pooled QCs: IDs, a pattern such as 'QC*', COLUMN=VALUE, or none", gather=injections),
+    Option("blanks", "ID", "the blanks, in the same forms", gather=injections),
+    Option("batch", "COLUMN", "the batch column, or none", _COLUMN),
+    Option("run_order", "COLUMN", "the injection-order column, or none", _COLUMN),
+    Option("header", "ROW", "the row of names, numbered as a spreadsheet shows it", whole),
+    Option("start", "CELL", "the first cell of intensities, such as D6, or their range, D6:K90"),
+    Option("orientation", "WORD", "samples_in_rows or samples_in_columns"),
+    Option("id_column", "COLUMN", "the column that names the samples or features"),
+    Option("metadata", "NAME", "columns or rows that hold no intensities", gather=list),
+    Option("measured", "NAME", "columns, rows or the quantity that hold intensities", gather=list),
+    Option("missing", "TEXT", "further cell texts that mark a gap", gather=list),
+    Option("below_limit", "WORD", "gap or keep, for numbers that the file puts below their limit of detection"),
+    Option("delimiter", "MARK", "the character between the table's cells, or tab; left out, it is detected"),
+    Option("decimal", "MARK", "the decimal mark, '.' or ','"),
+    Option("sheet", "NAME", "the worksheet or R object that holds the intensities, by name or position from 0"),
+    Option("encoding", "NAME", "the text encoding, if it is not UTF-8, UTF-16 or Windows-1252"),
+    Option("tidy", "yes|no", "merge labels that differ in case, and read dates and units", switch, default=True),
+)
+
+
+# The options of `Recipe`
+
+_LIMIT, _CHOICE = or_none(number), or_none(str)
+
+
+def _share(text: str) -> object:
+    return text if text == "auto" else _LIMIT(text)
+
+
+PREPARATION = (
+    Option("exclude_samples", "ID", "injections to leave out", gather=list),
+    Option("exclude_features", "NAME", "features to leave out", gather=list),
+    Option("internal_standard", "NAME", "features that each injection is divided by", gather=list),
+    Option("min_qc_presence", "SHARE", "the share of QCs that must have a feature, or none", _LIMIT, default=0.5),
+    Option("drift", "WORD", "correct drift and batches on the QCs: auto, yes or no", switch, default="auto"),
+    Option("keep_wild_qcs", "", "let wild QC injections shape the drift curves and CVs"),
+    Option("max_qc_cv", "SHARE", "the limit of the held-out QC CV, or none", _LIMIT, default=0.2),
+    Option("sample_factor", "COLUMN", "a column, such as weight, that each sample is divided by"),
+    Option("min_blank_ratio", "RATIO", "how many times its level in the blanks a feature must reach", _LIMIT),
+    Option("max_d_ratio", "SHARE", "the limit of the QCs' SD over the samples'", _LIMIT),
+    Option("keep_failed_injections", "", "keep samples whose whole signal is far below the others'"),
+    Option("keep_below_pool", "WORD", "spare features that the pool dilutes: yes or no", switch, default=True),
+    Option("split_qc_materials", "WORD", "judge QCs with different labels apart: yes or no", switch, default=True),
+)
+RECIPE = (
+    *PREPARATION,
+    Option(
+        "min_group_presence", "SHARE", "the share of one group that must have it; auto; or none", _share, default="auto"
+    ),
+    Option("normalisation", "NAME", "pqn, total, median, none or auto", _CHOICE, default="auto"),
+    Option("transform", "NAME", "log, glog, clr, none, or auto, which logs raw intensities", _CHOICE, default="auto"),
+    Option("imputation", "NAME", "half_minimum, knn or auto", default="auto"),
+    Option("n_neighbours", "K", "the k of kNN imputation", whole, default=5),
+    Option("batch_correction", "NAME", "center, combat or none: batch correction that needs no QCs", _CHOICE),
+    Option("adjust_batch", "WORD", "adjust for the batch column: yes or no", switch, default=True),
+)
+STUDY_OPTIONS = {"reading the study": READ, "preprocessing": RECIPE}
+
+
+# How a command is declared, reads its study and delivers its result
+
+
+@dataclass(frozen=True)
+class Command:
+    """A function of the options that were given, which may return an exit status. Its docstring is its help."""
+
+    run: Run
+    usage: str
+    groups: dict[str, Sequence[Option]]
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for group in self.groups.values() for option in group]
+
+
+COMMANDS: dict[str, Command] = {}
+RUNNING: ContextVar[Command] = ContextVar("RUNNING")
+
+
+def command(usage: str, options: dict[str, Sequence[Option]]) -> Callable[[Run], Run]:
+    """Make a function the command of its name. `options` are grouped under the titles of its help."""
+
+    def register(run: Run) -> Run:
+        COMMANDS[run.__name__] = Command(run, usage, options)
+        return run
+
+    return register
+
+
+def set_up(given: Given) -> tuple[str | None, "ms.Study", Given]:
+    """The checked destination, the study and the workflow's arguments; the quick checks come first."""
+    if (out := given.pop("out", None)) is not None:
+        check_destination(out)
+    reading = take(given, (TABLE, *READ))
+    if recipe := take(given, RECIPE):
+        given["recipe"] = ms.Recipe(**recipe)
+    if columns := take(given, SURVIVAL):
+        if not {"time", "event"} <= columns.keys() or "outcome" in given:
+            raise InputError("A survival outcome needs both --time and --event, in place of --outcome.")
+        given["outcome"] = ms.Survival(**columns)
+    return out, ms.read(**reading), given
+
+
+def show_and_save(result: object, out: str | Path | None, codings: "pd.DataFrame | None" = None) -> None:
+    """Print a result, and write its folder if there is one. The report names options in place of arguments."""
+    text = repr(result)
+    if codings is not None:
+        text += f"\n\nHeld-out accuracy of each coding\n{codings.to_string(float_format='{:.1%}'.format)}"
+    try:
+        if out is not None:
+            from metabostat.report.folder import save_spelled
+
+            folder = save_spelled(result, out, codings, partial(as_typed, options=RUNNING.get().options))
+            text += f"\n\nReport: {folder / 'report.html'}"
+    finally:  # neither a full disk nor a closed pipe should cost the other output
+        print(text)
+
+
+# The commands
 
 COMPARE = (
     GROUP,
@@ -66,7 +241,7 @@ CV = Option("cv", "COLUMN", "hold out each value of this column in turn, such as
 )
 def compare(given: Given) -> None:
     """Which method best predicts this outcome, and from which features?"""
-    out, study, arguments = set_up(given, COMPARE)
+    out, study, arguments = set_up(given)
     if "lasso" in arguments:
         arguments["lasso"] = ms.LassoLogistic(**arguments["lasso"], random_state=arguments.get("random_state", 0))
     show_and_save(ms.compare_methods(study, **arguments), out)
@@ -94,7 +269,7 @@ _NOT_FOR_CODINGS = ("coding", "n_permutations", "checkpoint", "fdr")
 )
 def design(given: Given) -> None:
     """What does each factor of a designed experiment do?"""
-    out, study, arguments = set_up(given, DESIGN)
+    out, study, arguments = set_up(given)
     codings = None
     if arguments.pop("compare_codings", False) or "codings" in arguments:
         shared = {name: value for name, value in arguments.items() if name not in _NOT_FOR_CODINGS}
@@ -125,7 +300,7 @@ FIT = (
 )
 def fit(given: Given) -> None:
     """How does each feature follow this formula, or predict the outcome on its left?"""
-    out, study, arguments = set_up(given, FIT)
+    out, study, arguments = set_up(given)
     show_and_save(ms.fit_features(study, **arguments), out)
 
 
@@ -141,8 +316,8 @@ META = (
 @command("--cohorts NAME=PATH NAME=PATH ... --out DIR [options]", {"the question": (OUT, *META)})
 def meta(given: Given) -> None:
     """Does it replicate in other cohorts?"""
-    check_destination(given["out"])
-    show_and_save(ms.meta_analyse(**take(given, META)), given["out"])
+    check_destination(out := given.pop("out"))
+    show_and_save(ms.meta_analyse(**given), out)
 
 
 PANEL = (
@@ -168,7 +343,7 @@ PANEL_RESAMPLING = (
 )
 def panel(given: Given) -> None:
     """Which few features predict two groups, or an event? Writes a report, and the locked panel as panel.json."""
-    out, study, arguments = set_up(given, PANEL)
+    out, study, arguments = set_up(given)
     show_and_save(ms.build_panel(study, **arguments), out)
 
 
@@ -201,7 +376,7 @@ def predict(given: Given) -> None:
             f"{stray[0]} belongs to an evaluation. Name the true groups with --group, or give --time and --event."
         )
     panel = ms.load_panel(given.pop("panel"))
-    out, study, arguments = set_up(given, EVALUATE)
+    out, study, arguments = set_up(given)
     if arguments.keys() & {"group", "outcome"}:
         show_and_save(panel.evaluate(study, **arguments), out)
         return
@@ -224,7 +399,7 @@ INSPECT = (replace(GROUP, help="the columns to audit for confounding", gather=li
 )
 def inspect(given: Given) -> None:
     """Show what was read, audit the design, and judge the QCs before and after correction."""
-    out, study, arguments = set_up(given, INSPECT)
+    out, study, arguments = set_up(given)
     show_and_save(ms.inspect(study, **arguments), out)
     if out is None:
         print("\nAdd --out DIR for a report with the QC figures.")
@@ -259,7 +434,7 @@ def correlate(given: Given) -> None:
     )
     if path is None and (reading or recipe):
         raise InputError("The options that start with --other- describe a second table. Name it with --other.")
-    out, study, arguments = set_up(given, CORRELATE)
+    out, study, arguments = set_up(given)
     other = None if path is None else ms.read(path, **reading)
     show_and_save(ms.correlate(study, other, other_recipe=ms.Recipe(**recipe) if recipe else None, **arguments), out)
 
@@ -291,13 +466,13 @@ def crosscheck(given: Given) -> int:
         if given.keys() & {"out", "reference_file"}:
             raise InputError("--export runs no check, so it goes with neither --out nor --reference-file.")
         folder = given.pop("export")
-        _, study, arguments = set_up(given, CROSSCHECK)
+        _, study, arguments = set_up(given)
         print(f'In "{folder}", run:\n{ms.export_crosscheck(study, folder, **arguments)}')
         return 0
     if given.keys() <= {TABLE.name, "out"} and Path(given[TABLE.name], "run.json").is_file():
         out, result = given.get("out"), ms.crosscheck(given[TABLE.name])
     else:
-        out, study, arguments = set_up(given, CROSSCHECK)
+        out, study, arguments = set_up(given)
         result = ms.crosscheck(study, **arguments)
     show_and_save(result, out)
     return 0 if result.passed else FAILED

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import metabostat as ms
-from metabostat.cli.commands import COMPARE_RESAMPLING, N_SPLITS
-from metabostat.cli.options import ENGINE, OUT, RUN
-from metabostat.cli.running import Given, command, show_and_save
+from metabostat.cli.commands import COMPARE_RESAMPLING, ENGINE, N_SPLITS, OUT, RUN, Given, command, show_and_save
 from metabostat.report.destination import check_destination
 
 if TYPE_CHECKING:  # --help should not wait for these

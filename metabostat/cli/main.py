@@ -10,8 +10,9 @@ from contextlib import nullcontext
 from typing import NoReturn
 
 import metabostat as ms
-from metabostat.cli import commands, demo  # noqa: F401  # they register themselves
-from metabostat.cli.running import COMMANDS, RUNNING
+from metabostat.cli import demo  # noqa: F401  # it registers itself
+from metabostat.cli.commands import COMMANDS, RUNNING
+from metabostat.cli.syntax import gathered
 from metabostat.core.errors import InputError
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -33,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub = subparsers.add_parser(
             name, prog=f"metabostat {name}", help=about, description=about, usage=usage, allow_abbrev=False
         )
-        for title, options in command.options.items():
+        for title, options in command.groups.items():
             group = sub.add_argument_group(title)
             for option in options:
                 option.add_to(group)
@@ -61,11 +62,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Sequence[str] | None) -> int:
     parser = build_parser()
-    given = vars(parser.parse_args(arguments))
-    if (name := given.pop("command")) is None:
+    words = vars(parser.parse_args(arguments))
+    if (name := words["command"]) is None:
         parser.print_help()
         return 0
     RUNNING.set(COMMANDS[name])
+    given = gathered(words, COMMANDS[name].options)
     with ms.cluster(given.pop("scheduler")) if "scheduler" in given else nullcontext():
         return COMMANDS[name].run(given) or 0
 

@@ -48,16 +48,20 @@ class Option:
         group.add_argument(self.flag, default=argparse.SUPPRESS, required=self.required, help=text, **kind)
 
 
-def take(given: dict, options: Iterable[Option]) -> dict:
-    """Remove these options from those given, and return them as the API's arguments."""
-    taken = {}
-    for option in (option for option in options if option.name in given):
-        value = given.pop(option.name)
+def gathered(words: dict, options: Iterable[Option]) -> dict:
+    """What argparse gave for these options, as the API's arguments."""
+    given = {}
+    for option in (option for option in options if option.name in words):
         try:
-            taken[option.name] = value if option.gather is None else option.gather(value)
+            given[option.name] = words[option.name] if option.gather is None else option.gather(words[option.name])
         except argparse.ArgumentTypeError as error:
             raise InputError(f"{option.flag}: {error}.") from None
-    return taken
+    return given
+
+
+def take(given: dict, options: Iterable[Option]) -> dict:
+    """Remove these options from those given, and return them."""
+    return {option.name: given.pop(option.name) for option in options if option.name in given}
 
 
 def as_typed(argument: str, options: Iterable[Option]) -> str:
@@ -153,12 +157,7 @@ def weights(words: list[str]) -> dict[str, float]:
 def lasso_settings(words: list[str]) -> dict[str, object]:
     """The arguments of `LassoLogistic`, as NAME=VALUE."""
     penalty = or_none(number)
-    known: dict[str, Parser] = {
-        "penalty": penalty,
-        "l2_penalty": penalty,
-        "criterion": str,
-        "cv": whole,
-    }
+    known: dict[str, Parser] = {"penalty": penalty, "l2_penalty": penalty, "criterion": str, "cv": whole}
     if unknown := [name for name, _ in pairs(words) if name not in known]:
         raise argparse.ArgumentTypeError(f'"{unknown[0]}" is not known; use {", ".join(known)}')
     return {name: known[name](value) for name, value in pairs(words)}

@@ -14,8 +14,8 @@ import pytest
 
 import metabostat as ms
 from metabostat.cli import demo
+from metabostat.cli.commands import COMMANDS
 from metabostat.cli.main import main
-from metabostat.cli.running import COMMANDS
 from tests.reports import QUICK, files_in, saved_table, write_study
 from tests.studies import gaussian_study
 

@@ -5,11 +5,9 @@ import inspect
 import pytest
 
 import metabostat as ms
-from metabostat.cli.commands import DESIGN
+from metabostat.cli.commands import COMMANDS
 from metabostat.cli.main import build_parser
-from metabostat.cli.options import READ, RECIPE
-from metabostat.cli.running import COMMANDS
-from metabostat.cli.syntax import switch, take
+from metabostat.cli.syntax import gathered, switch
 from metabostat.workflows.panel.result import LockedPanel
 
 CALLS = {
@@ -26,7 +24,7 @@ CALLS = {
 
 @pytest.mark.parametrize("command", CALLS)
 def test_every_argument_is_an_option_and_the_help_has_its_default(command):
-    declared = {option.name: option for group in COMMANDS[command].options.values() for option in group}
+    declared = {option.name: option for option in COMMANDS[command].options}
     calls = [getattr(ms, call) if isinstance(call, str) else call for call in CALLS[command]]
     arguments = {name: each for call in calls for name, each in inspect.signature(call).parameters.items()}
     spelled = {*declared, *(["outcome"] if {"time", "event"} <= set(declared) else [])}
@@ -53,4 +51,4 @@ def test_every_argument_is_an_option_and_the_help_has_its_default(command):
 )
 def test_words_become_the_apis_values(words, expected):
     given = vars(build_parser().parse_args(["design", "peaks.csv", "--out", "out", *words.split()]))
-    assert take(given, (*READ, *RECIPE, *DESIGN)) == expected
+    assert gathered(given, COMMANDS["design"].options) == {"path": "peaks.csv", "out": "out"} | expected
