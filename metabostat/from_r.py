@@ -236,7 +236,8 @@ def _reply(value: object, *, is_part: bool = False) -> Message:
         return "data", _message(to_r(value))
     if inspect.isroutine(value):
         return ("method",)
-    return "result", _hold(value), type(value).__name__, _plain_parts(vars(value)), repr(value)
+    parts = value.parts() if isinstance(value, Result) else vars(value)
+    return "result", _hold(value), type(value).__name__, _plain_parts(parts), repr(value)
 
 
 def _hold(value: object) -> Message:

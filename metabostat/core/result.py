@@ -31,9 +31,13 @@ class Result:
         """The few short tables that are shown under the headline, by title."""
         return {}
 
+    def parts(self) -> dict[str, object]:
+        """What the result holds, by the name of its attribute."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table of the result, by the name of its attribute; one in a dict is called `attribute.key`."""
-        parts = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        parts = self.parts()
         for name, value in list(parts.items()):
             if isinstance(value, dict):
                 parts |= {f"{name}.{key}": item for key, item in value.items()}

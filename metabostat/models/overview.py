@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from metabostat.core.arrays import Array
 from metabostat.models.latent.pca import PCA
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import FoldPreprocessor
@@ -81,3 +82,10 @@ def overview(values: PCAInput) -> Overview:
     within_materials = qc.groupby(values.materials).var().mean()
     spread = np.sqrt((within_materials / samples.var())[~model.constant_].mean())
     return Overview(scores, explained["r2x"], (float(half_axes["pc1"]), float(half_axes["pc2"])), float(spread))
+
+
+def normal_ellipse(points: Array) -> tuple[tuple[float, float], float, float, float]:
+    """The centre, both axes and the angle in degrees of the ellipse that holds 95% of a normal like these 2 × n."""
+    variances, directions = np.linalg.eigh(np.cov(points))
+    minor, major = 2 * np.sqrt(variances.clip(min=0) * -2 * np.log(0.05))  # the 95% point of χ² with 2 df
+    return tuple(points.mean(axis=1)), major, minor, np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.cluster import hierarchy
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
@@ -185,3 +186,15 @@ def _beyond_chance(X: Array, reduced: FixedEffects, full: FixedEffects) -> tuple
         return np.zeros(X.shape[1]), p
     before, after = ((model.residuals(X) ** 2).sum(axis=0) for model in (reduced, full))
     return before - after - (full.rank - reduced.rank) * after / df_error, p
+
+
+def ward_tree(rows: pd.DataFrame) -> dict[str, list]:
+    """Ward's clustering of the rows, with gaps at 0: their order (`leaves`), and the branches that join them."""
+    if len(rows) < 2:
+        return {"leaves": list(range(len(rows))), "icoord": [], "dcoord": []}
+    return dict(hierarchy.dendrogram(hierarchy.linkage(rows.fillna(0), "ward"), no_plot=True))
+
+
+def ward_order(rows: pd.DataFrame) -> Array:
+    """That order alone, which is quick for thousands of rows too."""
+    return hierarchy.leaves_list(hierarchy.linkage(rows.fillna(0), "ward")) if len(rows) > 1 else np.arange(len(rows))

@@ -27,7 +27,7 @@ from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting, FoldProcedure
 from metabostat.resampling.validation import summarise
 from metabostat.workflows.compare.methods import Methods, ResamplingPlan
-from metabostat.workflows.compare.tables import ALPHA
+from metabostat.workflows.shared import ALPHA
 
 DEFAULT_ARMS = ("opls_uv", "lasso", "ridge", "blend")
 _MOST_NUMBERED_GROUPS = 8

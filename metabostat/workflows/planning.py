@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
 from metabostat.core.errors import InputError, check_fdr, check_share
-from metabostat.core.groups import Groups, find_groups
-from metabostat.core.result import Result
+from metabostat.core.groups import find_groups
+from metabostat.core.outcome import Classes
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
@@ -17,10 +17,10 @@ from metabostat.design.design import Design
 from metabostat.design.designing import Subject
 from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
-from metabostat.preprocess import Prepared, Recipe, prepare
+from metabostat.preprocess import Recipe, prepare
 from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.two_groups import as_given, cautions, two_groups
+from metabostat.workflows.shared import StudyResult, cautions, contrast_settings, replicated_analysis
 
 FEWEST = 3
 MOST = 5000
@@ -31,7 +31,7 @@ _SIZES = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Plan(Result):
+class Plan(StudyResult):
     """Power against the size of a study.
 
     Attributes:
@@ -55,16 +55,6 @@ class Plan(Result):
     n_changed: float
     p: float
     unit: str
-    values: pd.DataFrame
-    ledger: pd.DataFrame
-    groups: Groups
-    design: Design
-    prepared: Prepared
-    study: Study
-    headline: tuple[str, ...]
-    decisions: tuple[str, ...]
-    notes: tuple[str, ...]
-    settings: dict[str, Any]
 
     @property
     def evidence(self) -> bool:
@@ -95,7 +85,6 @@ def plan_study(
     """Find how many subjects a study like this pilot needs, with its effects shrunk for the winner's curse.
 
     Args:
-        study: The pilot.
         group: The sample-sheet column that holds the groups.
         power: The share of the features that truly differ which the study should find.
         fdr: The false discovery rate at which it will test them.
@@ -125,8 +114,8 @@ def plan_study(
     recipe, covariates = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study), as_names(covariates)
     with one_blas_thread():
         prepared = prepare(study, recipe)
-        groups = find_groups(prepared.study, group, reference, case)
-        analysis, outcome = two_groups(prepared, groups, subject, covariates)
+        outcome = Classes.of_groups(prepared.study, find_groups(prepared.study, group, reference, case))
+        analysis = replicated_analysis(prepared, outcome, subject, covariates)
         design, rng = analysis.design, splits.generator(seed, "shuffles")
         paired = design.is_paired(outcome.codes)
         tests, pilot = measure_pilot(analysis, outcome, fdr, N_SHUFFLES, rng)
@@ -146,8 +135,7 @@ def plan_study(
         "group": group,
         "power": power,
         "fdr": fdr,
-        "reference": as_given(reference, groups.reference),
-        "case": as_given(case, groups.case),
+        **contrast_settings(outcome.groups, reference, case),
         "subject": subject,
         "covariates": covariates,
         "min_effect": min_effect,
@@ -168,12 +156,8 @@ def plan_study(
         n_changed=n_changed,
         p=p,
         unit=unit,
-        values=analysis.values,
-        ledger=analysis.ledger,
-        groups=groups,
-        design=design,
-        prepared=prepared,
         study=study,
+        analysis=analysis,
         headline=(*answer, *cautions(analysis, tests)),
         decisions=analysis.decisions,
         notes=prepared.notes,

@@ -10,20 +10,18 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.report import plot
 from metabostat.report.contents import shared
+from metabostat.report.contents.formulas import MOST_SECTIONS, fits_report
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.methods.citations import cite
 from metabostat.report.methods.feature_tests import about_hits
-from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import titled
-from metabostat.workflows.features.exposure import ExposureFits
+from metabostat.workflows.features.exposure import RATIO_COLUMNS, ExposureFits
 from metabostat.workflows.meta.estimates import estimates_of
 from metabostat.workflows.meta.run import MetaAnalysis
 
-_MOST_SECTIONS = 8
 _N_POOLED_DRAWN = 8
-_RATIOS = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high"}
 _NOT_MARKERS = "There is no evidence here, so the first rows should not be read as markers."
 _THERNEAU = cite("Therneau TM, Grambsch PM (2000). Modeling Survival Data: Extending the Cox Model. Springer.")
 _BRESLOW = cite("Breslow NE, Day NE (1980). Statistical Methods in Cancer Research, volume 1. IARC, Lyon.")
@@ -53,7 +51,7 @@ _MODELS = {
 
 def _evidence(term: str, tests: pd.DataFrame, measure: str, names: pd.Series, fdr: float) -> Evidence:
     is_ratio = "ratio" in tests
-    table = tests.drop(columns=list(_RATIOS.values())).rename(columns=_RATIOS) if is_ratio else tests
+    table = tests.drop(columns=list(RATIO_COLUMNS.values())).rename(columns=RATIO_COLUMNS) if is_ratio else tests
     return Evidence(term, table, measure, names, fdr=fdr, is_ratio=is_ratio)
 
 
@@ -82,10 +80,9 @@ def _profiles(result: ExposureFits, factor: str | None = None) -> Profiles:
 def exposure_report(result: ExposureFits) -> Document:
     """The answer, each coefficient of the feature, and the checks."""
     evidence = evidence_of(result)
-    shown = [each for each in evidence if len(each.hits) or each is evidence[0]][:_MOST_SECTIONS]
+    shown = [each for each in evidence if len(each.hits) or each is evidence[0]][:MOST_SECTIONS]
     features = result.features.join(shared.annotations_for(result.features, result))
     sheets = [
-        Sheet("summary", "One row per term.", result.summary),
         Sheet("coefficients", f"Each coefficient of each feature's model, {result.formula}.", result.coefficients),
         Sheet("terms", "The test of each term of each feature's model.", result.terms),
         Sheet("features", "Each feature's samples and standard deviation, with its annotations.", features),
@@ -93,21 +90,8 @@ def exposure_report(result: ExposureFits) -> Document:
     if evidence:
         about = f"The coefficient {evidence[0].term}, as meta_analyse takes it."
         sheets.append(Sheet("estimates", about, estimates_of(result, evidence[0].term).as_table()))
-    document = Document(
-        title=result.settings["formula"],
-        answer=result.headline,
-        cautions=result.cautions,
-        tone="found" if len(result.hits) else "none",
-        key_figures=[
-            (str(len(each.hits)), "hits" if each.term == FEATURE else f"hits for {each.term}") for each in evidence[:4]
-        ],
-        sections=[_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)],
-        sheets=sheets,
-        methods=exposure_methods(result),
-        evidence=evidence,
-        profiles=profiles_of(result),
-    )
-    return shared.with_checks(document, result, imputed=False)
+    sections = [_coefficient_section(result, each, number) for number, each in enumerate(shown, start=1)]
+    return fits_report(result, evidence, sections, sheets, [_describe_model(result), _describe_tests(result)])
 
 
 def _coefficient_section(result: ExposureFits, evidence: Evidence, number: int) -> Section:
@@ -193,15 +177,6 @@ def pooling_report(result: MetaAnalysis) -> Document:
 
 
 # The Methods text
-
-
-def exposure_methods(result: ExposureFits) -> list[str]:
-    """The paragraphs, from the data to the tests."""
-    return [
-        f"{data_paragraph(result)} {values_sentence(result.prepared)}",
-        _describe_model(result),
-        _describe_tests(result),
-    ]
 
 
 def _describe_model(result: ExposureFits) -> str:

@@ -18,7 +18,8 @@ from metabostat.report.methods.feature_tests import about_hits, default_model
 from metabostat.report.methods.preparation import SCALINGS, data_paragraph, in_fold_sentence
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import p_value, titled
-from metabostat.workflows.design.result import ALPHA, DesignResult
+from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.shared import ALPHA
 
 _MOST_MARKER_PLOTS, _PLOTS_PER_EFFECT = 8, 2
 _FEW_FACTORS, _MOST_CELLS_DRAWN = 4, 64

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
+from metabostat.featurewise.formula.parsing import FEATURE
 from metabostat.featurewise.marginal import MOST_VALUES
 from metabostat.report import plot
 from metabostat.report.contents import shared
@@ -19,10 +20,10 @@ from metabostat.report.methods.preparation import data_paragraph, values_sentenc
 from metabostat.report.plot.formulas import axes_of
 from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import titled
-from metabostat.workflows.features.result import FeatureFits
+from metabostat.workflows.features.result import FeatureFits, FormulaFits
 
 _N_TRAJECTORIES = 2
-_MOST_SECTIONS = 8
+MOST_SECTIONS = 8
 _MOST_CONTRASTS = 30
 _LMERTEST = cite(
     "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
@@ -34,17 +35,27 @@ _LMERTEST = cite(
 def formula_report(result: FeatureFits) -> Document:
     """The answer, each term's markers, the model, and the checks."""
     terms = evidence_of(result)
-    with_hits = [each for each in terms if len(each.hits)]
-    shown = with_hits[:_MOST_SECTIONS] or terms[:1]
+    shown = [each for each in terms if len(each.hits)][:MOST_SECTIONS] or terms[:1]
+    sections = [*(_term(result, each, number) for number, each in enumerate(shown, start=1)), _model(result)]
+    methods = [_describe_model(result), _describe_tests(result)]
+    return fits_report(result, terms, sections, _sheets(result, terms), methods)
+
+
+def fits_report(
+    result: FormulaFits, terms: list[Evidence], sections: list[Section], sheets: list[Sheet], methods: list[str]
+) -> Document:
+    """The report of either kind of formula, around what is its own."""
     document = Document(
         title=result.settings["formula"],
         answer=result.headline,
         cautions=result.cautions,
-        tone="found" if with_hits else "none",
-        key_figures=[(str(len(each.hits)), f"hits for {each.term}") for each in terms[:4]],
-        sections=[*(_term(result, each, number) for number, each in enumerate(shown, start=1)), _model(result)],
-        sheets=_sheets(result, terms),
-        methods=formula_methods(result),
+        tone="found" if len(result.hits) else "none",
+        key_figures=[
+            (str(len(each.hits)), "hits" if each.term == FEATURE else f"hits for {each.term}") for each in terms[:4]
+        ],
+        sections=sections,
+        sheets=[Sheet("summary", "One row per term.", result.summary), *sheets],
+        methods=[f"{data_paragraph(result)} {values_sentence(result.prepared)}", *methods],
         evidence=terms,
         profiles=profiles_of(result),
     )
@@ -96,12 +107,9 @@ def _sheets(result: FeatureFits, terms: list[Evidence]) -> list[Sheet]:
     counts = result.variables.nunique()
     if counts[time] <= MOST_VALUES and math.comb(counts[compared], 2) * counts[by].prod() <= _MOST_CONTRASTS:
         with suppress(InputError):  # a factor that holds the other has nothing to compare within its levels
-            tables["contrasts"] = (
-                f"The differences of the marginal means of {compared}.",
-                result.contrasts(compared, by),
-            )
+            differences = result.contrasts(compared, by)
+            tables["contrasts"] = (f"The differences of the marginal means of {compared}.", differences)
     return [
-        Sheet("summary", "One row per term.", result.summary),
         *(Sheet(name, about, _with_names(table, result)) for name, (about, table) in tables.items()),
         Sheet("features", "Each feature's samples and standard deviations, with its annotations.", features),
     ]
@@ -114,15 +122,6 @@ def _with_names(table: pd.DataFrame, result: FeatureFits) -> pd.DataFrame:
 
 
 # The Methods text
-
-
-def formula_methods(result: FeatureFits) -> list[str]:
-    """The paragraphs, from the data to the tests."""
-    return [
-        f"{data_paragraph(result)} {values_sentence(result.prepared)}",
-        _describe_model(result),
-        _describe_tests(result),
-    ]
 
 
 def _describe_model(result: FeatureFits) -> str:

@@ -7,7 +7,7 @@ from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.methods.preparation import steps_taken
-from metabostat.report.plot.structure import colourable
+from metabostat.report.plot.quality import colourable
 from metabostat.workflows.inspection import Inspection
 
 

@@ -21,7 +21,7 @@ from metabostat.report.methods.preparation import data_paragraph, in_fold_senten
 from metabostat.report.profiles import profiles_of
 from metabostat.report.wording import titled
 from metabostat.workflows.panel.evaluation import Evaluation
-from metabostat.workflows.panel.model import LockedModel, RiskModel
+from metabostat.workflows.panel.model import LockedModel, LockedSurvival
 from metabostat.workflows.panel.result import Panel
 from metabostat.workflows.panel.text import aim_words, risk_words, sample_sizes
 from metabostat.workflows.planning import ASSUMED_SHARE, N_SHUFFLES, Plan
@@ -106,17 +106,17 @@ def _key_figures(table: pd.DataFrame, where: str) -> list[tuple[str, str]]:
 
 
 def _scale(model: LockedModel) -> str:
-    return "log hazard ratio" if isinstance(model, RiskModel) else "log odds"
+    return "log hazard ratio" if isinstance(model.outcome, LockedSurvival) else "log odds"
 
 
 def _how_it_calls(model: LockedModel) -> str:
-    if isinstance(model, RiskModel):
-        middle, high = model.tertiles
+    if isinstance(model.outcome, LockedSurvival):
+        middle, high = model.outcome.tertiles
         return (
-            f"It gives the {risk_words(model)}. The middle risk group begins at a score of {middle:.3g}, and the high "
-            f"one at {high:.3g}."
+            f"It gives the {risk_words(model.outcome)}. The middle risk group begins at a score of {middle:.3g}, and "
+            f"the high one at {high:.3g}."
         )
-    return f"A sample is called “{model.levels[1]}” from a probability of {model.cutoff:.3g}."
+    return f"A sample is called “{model.outcome.levels[1]}” from a probability of {model.cutoff:.3g}."
 
 
 def _panel_evidence(result: Panel) -> Evidence:
@@ -200,7 +200,7 @@ def evaluation_report(result: Evaluation) -> Document:
     measures = result.table.rename({"auc": "AUC, with its score interval"})
     performance: list[Block] = [_measures(measures, "The locked panel on the new cohort.")]
     key_figures = [(str(len(model.coefficients)), "in the panel"), *_key_figures(result.table, "on the new cohort")]
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         figures, sheets = _RISK_FIGURES, [Sheet("kaplan_meier", "The locked risk groups' curves.", result.kaplan_meier)]
         stated = f"had the event by the horizon; {result.predicted_risk:.1%} was stated"
         key_figures.append((f"{result.observed_risk:.1%}", stated))
@@ -273,7 +273,7 @@ def plan_report(result: Plan) -> Document:
         answer=result.headline,
         tone="none" if result.n_per_group is None else "found",
         key_figures=[] if result.n_per_group is None else [(str(result.n_per_group), result.unit)],
-        decisions=shared.what_was_done(result, imputed=False),
+        decisions=[*result.decisions, *shared.steps_before_tests(result.analysis)],
         evidence=[Evidence("", expected, "Expected effect, in SDs", verdicts=("", "in the pilot", "not tested"))],
         features=result.study.features,
         ledger=result.ledger,
@@ -310,18 +310,22 @@ def panel_methods(result: Panel) -> list[str]:
     if model.clinical:
         with_clinical = f" and, unpenalised, {listed(settings['clinical'], 50)}"
     on_score = f"on the cross-validated score {_PREVALIDATION}{with_clinical}"
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         selection, purpose, response = [result.outcome.describe()], "the hazard", "martingale residuals"
         calls = (
             f"Hazard ratios came from a Cox regression {on_score}, stratified by any batch, and the "
-            f"{risk_words(model)} from Breslow's baseline hazard of the same scores. Kaplan-Meier curves are of thirds "
-            "of the samples, by their mean rank in held-out folds."
+            f"{risk_words(model.outcome)} from Breslow's baseline hazard of the same scores. Kaplan-Meier curves are "
+            "of thirds of the samples, by their mean rank in held-out folds."
         )
     else:
-        selection, purpose, response = [], f'telling "{model.levels[1]}" from "{model.levels[0]}"', "groups"
+        selection, purpose, response = (
+            [],
+            f'telling "{model.outcome.levels[1]}" from "{model.outcome.levels[0]}"',
+            "groups",
+        )
         calls = (
             f"Probabilities came from a logistic regression {on_score}, and the cut-off was set on the same scores for "
-            f"{aim_words(model.aim)}."
+            f"{aim_words(model)}."
         )
     selection.append(
         f"A panel for {purpose} was built by forward selection for a ridge regression of the {response} on the "
@@ -356,10 +360,10 @@ def _describe_application(result: Evaluation) -> str:
     model, settings = result.model, result.settings
     names = display_names(model.features[["name"]])[model.coefficients.index]
     terms = series([*names, *(f'"{column.name}"' for column in model.clinical)])
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         fixed = "coefficients, baseline hazard and risk groups"
     else:
-        fixed = f"coefficients and cut-off (a probability of {model.cutoff:.3g}, set for {aim_words(model.aim)})"
+        fixed = f"coefficients and cut-off (a probability of {model.cutoff:.3g}, set for {aim_words(model)})"
     sentences = [
         f"A panel of {terms} was applied to {sample_sizes(result.outcome)}. Its preparation constants, {fixed} had "
         "been fixed on the training samples, and nothing was refitted. No sample matched the fingerprint of a "
@@ -379,13 +383,13 @@ def _describe_application(result: Evaluation) -> str:
 
 def _describe_measures(result: Evaluation) -> str:
     model, settings = result.model, result.settings
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         clustered = ", with errors clustered by subject" if _has_repeats(result.design) else ""
         return (
             "Harrell's C-index and its differences have the infinitesimal jackknife's 95% interval, and the "
-            f"calibration slope is the score's coefficient in a Cox model{clustered}. The stated {risk_words(model)} "
-            "was compared with the Kaplan-Meier estimate, with Greenwood's log-log interval, overall and in groups of "
-            "equal size."
+            f"calibration slope is the score's coefficient in a Cox model{clustered}. The stated "
+            f"{risk_words(model.outcome)} was compared with the Kaplan-Meier estimate, with Greenwood's log-log "
+            "interval, overall and in groups of equal size."
         )
     prevalence = "the cohort's prevalence"
     if settings["prevalence"] is not None:

@@ -9,14 +9,20 @@ import pandas as pd
 
 from metabostat.core.names import display_names
 from metabostat.core.study import Study
-from metabostat.preprocess import Audit
 from metabostat.preprocess.analysis import Analysis
 from metabostat.report import plot
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table
 from metabostat.report.evidence import Evidence
-from metabostat.report.methods.preparation import Analysed, steps_taken
-from metabostat.report.plot.quality import HasQuality
+from metabostat.report.methods.preparation import steps_taken
 from metabostat.report.wording import FOLLOWS_LEVEL, titled
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.design.result import DesignResult
+from metabostat.workflows.features.result import FormulaFits
+from metabostat.workflows.inspection import Inspection
+from metabostat.workflows.panel.result import Panel
+
+Checked = Comparison | DesignResult | Panel | FormulaFits
+Audited = Checked | Inspection
 
 _VERDICTS = ["refused", "warning", "note", "ok"]
 _MOST_ANNOTATIONS = 8
@@ -29,19 +35,6 @@ class HasStudy(Protocol):
 
     @property
     def study(self) -> Study: ...
-
-
-class Audited(HasQuality, Protocol):
-    """A result with the checks of its design."""
-
-    @property
-    def audit(self) -> Audit: ...
-    @property
-    def notes(self) -> tuple[str, ...]: ...
-
-
-class Checked(Analysed, Audited, Protocol):
-    """The result of an analysis."""
 
 
 HELD_OUT_RISK_GROUPS = (
@@ -65,16 +58,8 @@ def model_chart(part: str, result: object) -> Chart:
     return Chart(draw.__name__, caption, partial(draw, result))
 
 
-def what_was_done(result: Analysed, *, imputed: bool) -> list[str]:
-    """The result's decisions, and then the steps that every analysis takes, such as logarithms.
-
-    `imputed` says whether any of its models needed the gaps filled in.
-    """
-    return [*result.decisions, *steps_taken(result.prepared, result.values, imputed=imputed)]
-
-
 def steps_before_tests(analysis: Analysis | None) -> list[str]:
-    """The same steps, for tests of each feature. A named test may have had no analysis."""
+    """The steps, such as logarithms, before the tests of each feature. A named test may have had no analysis."""
     if analysis is None:
         return ["The values were tested as they stand."]
     return steps_taken(analysis.prepared, analysis.values, imputed=False)
@@ -107,7 +92,7 @@ def tests_table(evidence: Evidence, more: pd.DataFrame, result: HasStudy | None,
     return Table(named, caption, sheet, formats, searchable=True, features=list(shown.index), terms=evidence.term)
 
 
-def qc_charts(result: HasQuality) -> list[Chart]:
+def qc_charts(result: Audited) -> list[Chart]:
     """The figures that the study's QCs and run order allow."""
     charts, prepared = [], result.prepared
     if result.study.run_order is not None and len(prepared.qc):
@@ -137,11 +122,14 @@ def changes_caption(case: str, reference: str) -> str:
 
 
 def with_checks(document: Document, result: Checked, charts: Sequence[Chart] = (), *, imputed: bool) -> Document:
-    """With what every analysis reports: what was done to the data, the audit, the QCs and what was dropped."""
+    """With what every analysis reports: what was done to the data, the audit, the QCs and what was dropped.
+
+    `imputed` says whether any of its models needed the gaps filled in.
+    """
     checks = [audit_section(result, charts), ledger_section(result.ledger, result.study)]
     return replace(
         document,
-        decisions=what_was_done(result, imputed=imputed),
+        decisions=[*result.decisions, *steps_taken(result.prepared, result.values, imputed=imputed)],
         ledger=result.ledger,
         sections=[*document.sections, *checks],
         sheets=[*document.sheets, *quality_sheets(result, result.ledger)],
@@ -168,10 +156,7 @@ def ledger_section(ledger: pd.DataFrame, study: Study | None = None) -> Section:
         if study is not None:
             named = rows["name"].map(display_names(study.features)).where(rows["kind"] == "feature")
             rows = rows.assign(name=named.astype(object).fillna(rows["name"]))
-        blocks = [
-            Table(titled(counts)),
-            Table(titled(rows), caption, "ledger", searchable=True),
-        ]
+        blocks = [Table(titled(counts)), Table(titled(rows), caption, "ledger", searchable=True)]
     return Section("What was dropped", blocks)
 
 
@@ -236,10 +221,8 @@ def _ions(result: HasStudy, ids: pd.Index) -> pd.DataFrame:
 
 def _only_repeats(column: pd.Series, names: pd.Series) -> bool:
     """Whether an annotation says nothing that the features' names do not."""
-    return (
-        all(pd.isna(value) or name.startswith(str(value).strip()) for value, name in zip(column, names, strict=True))
-        and column.dtype.kind == "O"
-    )
+    pairs = zip(column, names, strict=True)
+    return column.dtype.kind == "O" and all(pd.isna(own) or name.startswith(str(own).strip()) for own, name in pairs)
 
 
 def codings_table(codings: pd.DataFrame) -> Table:

@@ -1,7 +1,7 @@
 """The Methods paragraphs on the data and their preprocessing."""
 
 from collections.abc import Sized
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,14 @@ from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import listed
 from metabostat.core.result import counted, series
-from metabostat.core.study import Study
+from metabostat.featurewise.pairs import CorrelatedStudy
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import find_blocks
 from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.features.result import FormulaFits
+from metabostat.workflows.shared import StudyResult
+
+Analysed = StudyResult | FormulaFits | CorrelatedStudy
 
 SCALINGS = {
     "center": "mean-centred",
@@ -40,21 +44,6 @@ _BATCH_CORRECTIONS = {
     "combat": "by parametric ComBat [@Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
     "expression data using empirical Bayes methods. Biostatistics 8:118–127.]",
 }
-
-
-class Analysed(Protocol):
-    """A result with the study as given, its preparation, all that was dropped, and the values that were analysed."""
-
-    @property
-    def study(self) -> Study: ...
-    @property
-    def prepared(self) -> Prepared: ...
-    @property
-    def ledger(self) -> pd.DataFrame: ...
-    @property
-    def values(self) -> pd.DataFrame: ...
-    @property
-    def decisions(self) -> tuple[str, ...]: ...
 
 
 def data_paragraph(result: Analysed) -> str:

@@ -48,7 +48,7 @@ def _fitted(result: Comparison, method: str | None = None, needing: str = "") ->
         name=titles_of(result.arms)[method],
         outcome=result.observed,
         names=display_names(result.study.features),
-        marks=pd.Series("Passes the FDR", result.univariate.index[result.univariate["hit"]], dtype=object),
+        hits=result.univariate.index[result.univariate["hit"]],
         performance=f"held-out {metric.title} = {row[metric.name]:z.2f}, {p_value(row['p'])}",
     )
 
@@ -130,15 +130,14 @@ def overlap(
     style.require(result, Comparison)
     check_count("n_sets", n_sets, 1)
     selected = _selections(result, list(result.arms) if methods is None else methods)
-    n_methods, title = selected.shape[1], "Features selected, by combination of methods"
-    ax = style.axes(ax)
+    ax, title = style.axes(ax), "Features selected together"
     combinations, counts = np.unique(selected[selected.any(axis=1)].to_numpy(dtype=bool), axis=0, return_counts=True)
     if not len(counts):
         return style.nothing(ax, title, "No method selects a feature.")
     largest = np.lexsort((-combinations.sum(axis=1), -counts))[:n_sets]
     x, members = np.arange(len(largest)), combinations[largest]
     ax.bar_label(ax.bar(x, counts[largest], color=style.colour(0), width=0.7), padding=1)
-    rows = -counts.max() * 0.2 * (np.arange(n_methods) + 0.7)  # the dots stand under zero on the bars' own axis
+    rows = -counts.max() * 0.2 * (np.arange(selected.shape[1]) + 0.7)  # the dots stand under zero on the bars' own axis
     across, down = np.meshgrid(x, rows, indexing="ij")
     style.points(ax, across, down, np.where(members.ravel(), style.ink(), style.PALE), size=30, alpha=1)
     ends = np.ma.array(down, mask=~members)
@@ -149,7 +148,7 @@ def overlap(
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     cut = f"The {len(x)} largest of {len(counts)} combinations" if len(counts) > len(x) else ""
-    return style.finish(ax, "Features selected together", cut)
+    return style.finish(ax, title, cut)
 
 
 def _selections(result: Comparison, methods: Sequence[str]) -> pd.DataFrame:
@@ -175,17 +174,15 @@ def benchmark(result: Benchmark, *, ax: Axes | None = None) -> Axes:
     scores = scores.loc[list(zip(result.ranks["recipe"], result.ranks["arm"], strict=True))]
     behind, rows = scores - scores.max(), np.arange(len(scores))
     ax, named = style.axes(ax), len(behind.columns) <= _MOST_NAMED
-    entries = []
     for i, (study, offset) in enumerate(zip(behind, np.linspace(-0.2, 0.2, len(behind.columns)), strict=True)):
         colour, marker = (style.colour(i), style.MARKERS[i]) if named else (style.colour(0), "o")
-        (dots,) = ax.plot(behind[study], rows + offset, marker, color=colour, alpha=0.85)
-        entries.append((dots, style.text(study)))
+        label = style.text(study) if named else "" if i else "One study"
+        ax.plot(behind[study], rows + offset, marker, color=colour, alpha=0.85, label=label)
     size = 2 * style.font_size("font.size")
-    (means,) = ax.plot(behind.mean(axis=1), rows, "|", color=style.ink(), markersize=size, markeredgewidth=2)
+    ax.plot(behind.mean(axis=1), rows, "|", color=style.ink(), markersize=size, markeredgewidth=2, label="Mean")
     names = style.texts([result.method_name(*method) for method in scores.index])
     ranks = zip(names, result.ranks["mean_rank"], strict=True)
     style.name_rows(ax, [f"{name}: {rank:.1f}" for name, rank in ranks], rows, pitch=2)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.grid(axis="y", color=style.PALE, alpha=0.4)
-    style.legend(ax, [*(entries if named else [(entries[0][0], "One study")]), (means, "Mean")])
     return style.finish(ax, "Methods by mean rank", "Held-out score less the study's best")

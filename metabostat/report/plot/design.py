@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
@@ -15,7 +14,7 @@ from metabostat.featurewise.marginal import cell_means
 from metabostat.models.asca.estimator import ASCA
 from metabostat.report.evidence import Evidence, evidence_of
 from metabostat.report.plot import style
-from metabostat.report.plot.matrices import MOST_WRITTEN, draw_matrix
+from metabostat.report.plot.values import MOST_WRITTEN, draw_matrix
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.design.result import DesignResult
 
@@ -85,18 +84,17 @@ def interaction(
     factors = next(two for two in combinations(result.factors, 2) if _pair(result, *two) == pair)
     lines, across = sorted((result.factors[name] for name in factors), key=lambda f: (f.cat.ordered, f.nunique()))
     cells = cell_means(result.values[feature], [lines.cat.codes, across.cat.codes], result.design.clusters)
-    ax, labels, entries = style.axes(ax), style.texts(lines.cat.categories), []
+    ax, labels = style.axes(ax), style.texts(lines.cat.categories)
     for code, colour in enumerate(style.colours(len(labels), bool(lines.cat.ordered))):
         own, nudge = cells.loc[code], 0.2 * ((code + 0.5) / len(labels) - 0.5)
         marker = style.MARKERS[code % len(style.MARKERS)]
         drawn = ax.errorbar(own.index + nudge, own["mean"], own["sem"], color=colour, marker=marker, elinewidth=0.9)
-        entries.append((drawn.lines[0], labels[code]))
+        drawn.lines[0].set_label(labels[code])
     style.category_ticks(ax, range(len(across.cat.categories)), style.texts(across.cat.categories))
-    style.legend(ax, entries, style.text(lines.name))
     title = style.text(display_names(result.study.features)[feature])
     if pd.notna(q := tests.loc[feature, "q"]):
         title += f" (interaction q = {q:.2g})"
-    return style.finish(ax, title, style.text(across.name), style.intensity_label(result.scale))
+    return style.finish(ax, title, style.text(across.name), style.intensity_label(result.scale), coloured_by=lines.name)
 
 
 def y_coding(result: DesignResult, *, ax: Axes | None = None) -> Axes:
@@ -144,14 +142,11 @@ def factor_null(result: DesignResult, factor: str | None = None, *, ax: Axes | N
     if pd.isna(row["chance"]):
         return style.nothing(ax, name, "This factor was not shuffled.")
     size = int(min(result.held_out.sum(axis=1).max(), 30))
-    edges, entries = ((np.arange(size + 2) - 0.5) / size).tolist(), []
+    edges = ((np.arange(size + 2) - 0.5) / size).tolist()
     shown = {"Shuffled levels": (result.null, style.GREY), "Real levels": (result.splits["accuracy"], style.colour(0))}
     for label, (table, colour) in shown.items():
-        ax.hist(table[factor], edges, weights=np.full(len(table), 1 / len(table)), color=colour, alpha=0.55)
-        entries.append((ax.patches[-1], label))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
-    style.legend(ax, entries)
+        ax.hist(table[factor], edges, weights=np.ones(len(table)) / len(table), color=colour, alpha=0.55, label=label)
+    style.percent(ax.xaxis, ax.yaxis, decimals=0)
     title = f"{name}: {row['accuracy']:.0%} right, {row['chance']:.0%} by chance"
     return style.finish(ax, title, "Accuracy in a test set", "Test sets")
 
@@ -188,5 +183,5 @@ def asca_scores(result: DesignResult | ASCA, factor: str | None = None, *, ax: A
         y = levels.cat.codes + style.jitter(len(scores), 0.5)
         ax.set_yticks([])
         labels = [labels[0], ""]
-    style.legend(ax, style.points_by_level(ax, scores.iloc[:, 0], y, levels, ellipses=scores.shape[1] > 1))
+    style.points_by_level(ax, scores.iloc[:, 0], y, levels, ellipses=scores.shape[1] > 1)
     return style.finish(ax, f"{title}: {asca.table_.loc[factor, 'share']:.0%} of the variation", *labels[:2])

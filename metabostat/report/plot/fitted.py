@@ -24,7 +24,7 @@ class Fitted:
         name: What a reader calls it.
         outcome: What it was fitted to, by sample.
         names: What a reader calls each feature; one that is not here is called by its ID.
-        marks: The legend's words for each marker, and NaN for other features.
+        hits: The features that pass the FDR, if they were tested.
         performance: Its held-out performance, in a few words.
     """
 
@@ -32,7 +32,7 @@ class Fitted:
     name: str
     outcome: pd.Series | None = None
     names: pd.Series = field(default_factory=lambda: pd.Series(dtype=str))
-    marks: pd.Series | None = None
+    hits: pd.Index | None = None
     performance: str = ""
 
 

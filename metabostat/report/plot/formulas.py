@@ -84,7 +84,6 @@ def trajectories(
 
     levels = [None] if group is None else list(means.index.unique(group))
     step = 0 if is_curve else min(0.1, 0.4 / len(levels)) * np.diff(np.sort(places)).min()
-    entries = []
     for i, (level, colour) in enumerate(zip(levels, style.colours(len(levels)), strict=True)):
         own = (means if group is None else means.loc[level]).loc[places.sort_values().index]
         rows = values.notna() if group is None else values.notna() & (result.variables[group] == level)
@@ -98,12 +97,10 @@ def trajectories(
             ax.vlines(at_x, own["low"], own["high"], **look)
             look |= {"marker": style.MARKERS[i], "markeredgecolor": ax.get_facecolor(), "markeredgewidth": 0.4}
             look |= {"markersize": 1.4 * rcParams["lines.markersize"]}
-        entries.append((ax.plot(at_x, own["estimate"], **look)[0], style.text(level_text(level))))
+        ax.plot(at_x, own["estimate"], label="" if group is None else style.text(level_text(level)), **look)
     if along.dtype.kind != "f":
         style.category_ticks(ax, places, style.texts(places.index))
-    if group is not None:
-        style.legend(ax, entries, style.text(group))
-    return style.finish(ax, title, style.text(time), style.intensity_label(result.scale))
+    return style.finish(ax, title, style.text(time), style.intensity_label(result.scale), coloured_by=group)
 
 
 def _can_colour(result: FeatureFits, name: str | None) -> bool:
@@ -123,10 +120,6 @@ def _samples(ax: Axes, x: pd.Series, y: pd.Series, subjects: np.ndarray, colour:
     means = y.groupby([subjects, x]).mean()
     lines = [np.column_stack([own.index.get_level_values(1), own]) for _, own in means.groupby(level=0) if len(own) > 1]
     ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.5, alpha=0.25, zorder=1))
-
-
-def _estimate_label(result: FeatureFits) -> str:
-    return "Estimate" if result.scale in ("raw", "unknown") else f"Estimate ({result.scale})"
 
 
 @evidence_of.register
@@ -161,7 +154,8 @@ def _of_term_or_coefficient(result: FeatureFits, term: str | None) -> Evidence:
         return _of_term(result, term)
     style.choose("term or coefficient", term, [*result.summary.index, *result.model_matrix.columns])
     names = display_names(result.study.features)
-    return Evidence(term, result.coefficients.loc[term], _estimate_label(result), names, fdr=result.settings["fdr"])
+    measure = "Estimate" if result.scale in ("raw", "unknown") else f"Estimate ({result.scale})"
+    return Evidence(term, result.coefficients.loc[term], measure, names, fdr=result.settings["fdr"])
 
 
 @profiles_of.register

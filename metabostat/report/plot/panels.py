@@ -2,14 +2,14 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from metabostat.core.errors import InputError
 from metabostat.core.names import display_names
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.workflows.panel.evaluation import Evaluation
-from metabostat.workflows.panel.model import RiskModel
+from metabostat.workflows.panel.model import LockedSurvival
 from metabostat.workflows.panel.result import LockedPanel, Panel
 from metabostat.workflows.planning import Plan
 
@@ -46,19 +46,16 @@ def panel_size(result: LockedPanel, *, ax: Axes | None = None) -> Axes:
     style.require(result, LockedPanel)
     ax, curve, size = style.axes(ax), result.curve, len(result.features)
     measure, title = result.model.measure
-    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.colour(0), alpha=0.15, linewidth=0)
-    entries = [
-        (ax.plot(curve[measure], "o-", color=style.colour(0))[0], "Held out"),
-        (ax.plot(curve[f"{measure}_smoothed"], ":", color=style.ink())[0], "Smoothed"),
-        (ax.axvline(size, color=style.colour(1), linewidth=1), "Chosen size"),
-    ]
+    style.band(ax, curve, style.colour(0))
+    ax.plot(curve[measure], "o-", color=style.colour(0), label="Held out")
+    ax.plot(curve[f"{measure}_smoothed"], ":", color=style.ink(), label="Smoothed")
+    ax.axvline(size, color=style.colour(1), linewidth=1, label="Chosen size")
     if f"{measure}_clinical" in result.performance.index:
         alone = result.performance.loc[f"{measure}_clinical", "estimate"]
-        entries.append((ax.axhline(alone, color=style.colour(2), linewidth=1.2), "Clinical alone"))
+        ax.axhline(alone, color=style.colour(2), linewidth=1.2, label="Clinical alone")
     ax.axhline(0.5, **style.GUIDE)
     ax.set_ylim(top=1.01)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    style.legend(ax, entries)
     return style.finish(ax, f"{title} against the size of the panel", "Features", title)
 
 
@@ -82,12 +79,11 @@ def panel_frequency(result: Panel, *, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax)
     colours = [style.colour(0) if feature in result.features else style.PALE for feature in shown.index]
     style.ranked_bars(ax, shown.rename(display_names(result.study.features)), colours)
-    entries: list = [(ax.patches[colours.index(style.colour(0))], "In the panel")]
+    style.swatches(ax, ["In the panel"], [style.colour(0)])
     if pd.notna(result.shuffled_frequency):
-        entries.append((ax.axvline(result.shuffled_frequency, **style.GUIDE | {"zorder": 3}), "Best when shuffled"))
+        ax.axvline(result.shuffled_frequency, label="Best when shuffled", **style.GUIDE | {"zorder": 3})
     ax.set_xlim(0, 1.02)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    style.legend(ax, entries)
+    style.percent(ax.xaxis)
     return style.finish(ax, "How often each was chosen", "Share of the folds")
 
 
@@ -108,7 +104,7 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         'group'
     """
     style.require(result, Panel, Evaluation)
-    if result.groups is None or isinstance(result.model, RiskModel):
+    if result.groups is None:
         raise InputError(_NO_CALLS)
     ax, table, case = style.axes(ax), result.predictions, style.text(result.groups.case)
     if isinstance(result, Panel):
@@ -125,11 +121,9 @@ def panel_scores(result: Panel | Evaluation, *, ax: Axes | None = None) -> Axes:
         own = heights[members].stack().droplevel(1)
         points = style.points(ax, i + style.jitter(len(own), 0.5), own, style.colour(i), style.MARKERS[i])
         points.set_sizes(sizes[own.index].to_numpy())
-    style.legend(ax, [(ax.axhline(cutoff, **style.GUIDE), "Cut-off")])
-    rates = [f"{name} {measures.loc[name, 'estimate']:.0%}" for name in ("specificity", "sensitivity")]
-    ax.set_xticks(
-        [0, 1], [f"{name}\n{rate}" for name, rate in zip(style.texts(result.groups.levels), rates, strict=True)]
-    )
+    ax.axhline(cutoff, label="Cut-off", **style.GUIDE)
+    rates = zip(style.texts(result.groups.levels), ("specificity", "sensitivity"), strict=True)
+    ax.set_xticks([0, 1], [f"{level}\n{rate} {measures.loc[rate, 'estimate']:.0%}" for level, rate in rates])
     ax.set_xlim(-0.6, 1.6)
     return style.finish(ax, title, style.text(result.groups.column), label)
 
@@ -156,7 +150,7 @@ def panel_roc(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.plot(result.roc["false_positive_rate"], result.roc["true_positive_rate"], color=style.colour(0))
     ax.plot([1 - result.specificity_high, 1 - result.specificity_low], [y, y], color=style.colour(1), linewidth=1)
     ax.plot([x, x], [result.sensitivity_low, result.sensitivity_high], color=style.colour(1), linewidth=1)
-    style.legend(ax, [(ax.plot(x, y, "o", color=style.colour(1))[0], "Locked cut-off")])
+    ax.plot(x, y, "o", color=style.colour(1), label="Locked cut-off")
     ax.plot([0, 1], [0, 1], **style.GUIDE)
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
     low, high = result.auc_interval
@@ -184,12 +178,11 @@ def calibration(result: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.vlines(bins["predicted"], bins["low"], bins["high"], color=style.colour(0), linewidth=1)
     ax.plot(bins["predicted"], bins["observed"], "o", color=style.colour(0))
     ax.plot([0, 1], [0, 1], **style.GUIDE)
-    if isinstance(result.model, RiskModel):
+    if isinstance(result.model.outcome, LockedSurvival):
         top = 1.05 * bins[["predicted", "observed", "high"]].max(axis=None)
         ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
-        title = f"Calibration at a horizon of {result.model.horizon:g}"
+        style.percent(ax.xaxis, ax.yaxis)
+        title = f"Calibration at a horizon of {result.model.outcome.horizon:g}"
         return style.finish(ax, title, "Stated risk", "Observed risk (Kaplan-Meier)")
     ax.set(xlim=_SQUARE, ylim=_SQUARE)
     known = {"slope": result.calibration_slope, "intercept": result.calibration_intercept}
@@ -221,13 +214,11 @@ def decision_curve(result: Evaluation, *, ax: Axes | None = None) -> Axes:
         "treat_all": ("Everyone", style.GREY, "--"),
         "treat_none": ("No one", style.ink(), ":"),
     }
-    entries = []
     for name, curve in curves.items():
         label, colour, line = looks[str(name)]
-        entries.append((ax.plot(curve, line, color=colour)[0], label))
+        ax.plot(curve, line, color=colour, label=label)
     top = max(curves.max().max(), 0.01)
     ax.set(xlim=(0, 1), ylim=(-0.2 * top, 1.1 * top))
-    style.legend(ax, entries)
     return style.finish(ax, "Decision curve", "Probability from which one would act", "Net benefit")
 
 
@@ -245,14 +236,14 @@ def power(result: Plan, *, ax: Axes | None = None) -> Axes:
     """
     style.require(result, Plan)
     ax, curve = style.axes(ax), result.curve
-    ax.fill_between(curve.index, curve["low"], curve["high"], color=style.colour(0), alpha=0.15, linewidth=0)
+    style.band(ax, curve, style.colour(0))
     ax.plot(curve["power"], color=style.colour(0))
     ax.axhline(result.settings["power"], **style.GUIDE)
     if (n := result.n_per_group) is not None:
-        style.legend(ax, [(ax.plot(n, curve.loc[n, "power"], "o", color=style.colour(1))[0], f"{n} per group")])
+        ax.plot(n, curve.loc[n, "power"], "o", color=style.colour(1), label=f"{n} per group")
     style.log_axis(ax, "x", curve.index[-1] / curve.index[0])
     ax.set_ylim(*_SQUARE)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    style.percent(ax.yaxis)
     title = f"Power at an FDR of {100 * result.settings['fdr']:g}%"
     title = title if result.evidence else f"{title}, for an assumed 0.5 SD"
     return style.finish(ax, title, "Size of each group", "Share of the changed features found")

@@ -1,15 +1,16 @@
 """Figures of how well held-out samples are predicted, in a comparison of methods or in one model's validation."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from metabostat.arms.base import titles_of
 from metabostat.core.errors import InputError
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.report.plot import style
-from metabostat.report.plot.matrices import draw_matrix
+from metabostat.report.plot.values import draw_matrix
 from metabostat.report.wording import natural_order, p_value
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.result import Comparison
@@ -133,16 +134,13 @@ def q2(result: Validated, *, ax: Axes | None = None) -> Axes:
     ax, rows = style.axes(ax), np.arange(len(summary))
     sd = summary[f"{metric.name}_sd"].fillna(0)
     held_out = ax.errorbar(summary[metric.name], rows, xerr=sd, fmt="o", color=style.colour(0), zorder=3)
-    entries = [(held_out[0], "Held out")]
+    held_out[0].set_label("Held out")
     if summary["q2_apparent"].notna().any():
-        entries.append(
-            (ax.plot(summary["q2_apparent"], rows, "D", color=style.colour(1), markerfacecolor="none")[0], "Apparent")
-        )
+        ax.plot(summary["q2_apparent"], rows, "D", color=style.colour(1), markerfacecolor="none", label="Apparent")
     ax.axvline(metric.chance, **style.GUIDE)
     style.name_rows(ax, style.texts(summary.index), rows)
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlim=(min(ax.get_xlim()[0], -0.05), 1.02))
     ax.grid(axis="y", color=style.PALE, alpha=0.4)
-    style.legend(ax, entries)
     return style.finish(ax, "Prediction by each method", metric.title)
 
 
@@ -165,10 +163,9 @@ def permutation_null(result: Validated, method: str | None = None, *, ax: Axes |
     if not len(null):
         return style.nothing(ax, name, "No permutation test was run.")
     edges = np.histogram_bin_edges([*null, checked.tested], 41)
-    bars = ax.stairs(*np.histogram(null, edges), fill=True, color=style.PALE)
-    line = ax.axvline(checked.tested, color=style.colour(1), linewidth=2)
+    ax.stairs(*np.histogram(null, edges), fill=True, color=style.PALE, label=f"{len(null)} shuffles")
+    ax.axvline(checked.tested, color=style.colour(1), linewidth=2, label="Real labels")
     ax.locator_params(axis="y", integer=True)
-    style.legend(ax, [(bars, f"{len(null)} shuffles"), (line, "Real labels")])
     return style.finish(ax, f"{name}: {p_value(checked.p)}", f"Held-out {checked.metric.title}", "Shuffles")
 
 
@@ -203,15 +200,13 @@ def roc(result: Validated, method: str | None = None, *, ax: Axes | None = None)
         curves = {shown: result.validation[arm].roc for arm, shown in titles_of(result.arms).items()}
     else:
         curves = {"The model" if isinstance(result, Validation) else titles_of(result.arms)[str(method)]: checked.roc}
-    entries, looks = [], zip(curves.values(), style.texts(curves), style.colours(len(curves)), strict=True)
-    for i, (each, label, colour) in enumerate(looks):
-        curve = each.curve
-        (line,) = ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], color=colour, linestyle=_DASHES[i % 3])
-        entries.append((line, label if np.isnan(each.auc) else f"{label} ({each.auc:.2f})"))
+    looks = zip(curves.values(), style.texts(curves), style.colours(len(curves)), cycle(_DASHES), strict=False)
+    for each, name, colour, dashes in looks:
+        curve, label = each.curve, name if np.isnan(each.auc) else f"{name} ({each.auc:.2f})"
+        ax.plot([0, *curve.index], [0, *curve["true_positive_rate"]], dashes, color=colour, label=label)
         if len(curves) == 1:
-            ax.fill_between(curve.index, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
+            style.band(ax, curve, colour)
     ax.plot([0, 1], [0, 1], **style.GUIDE)
-    style.legend(ax, entries)
     return style.finish(ax, title, "False-positive rate", "True-positive rate")
 
 
@@ -286,15 +281,13 @@ def kaplan_meier(result: object, method: str | None = None, *, ax: Axes | None =
     else:
         curves = result.kaplan_meier
         title = "Held-out risk groups" if isinstance(result, Panel) else "Locked risk groups in the new cohort"
-    ax, entries = style.axes(ax), []
+    ax = style.axes(ax)
     for group in curves.index.unique("risk_group"):
         curve, (colour, line) = _while_several_remain(curves.loc[group]), _RISK_GROUP_LOOKS[group]
-        shade = style.colour(colour)
-        ax.fill_between(curve.index, curve["low"], curve["high"], step="post", color=shade, alpha=0.15, linewidth=0)
-        (steps,) = ax.step(curve.index, curve["survival"], line, where="post", color=shade)
-        entries.append((steps, f"{group.capitalize()} (events: {curves.loc[group, 'events'].sum()})"))
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    style.legend(ax, entries)
+        label = f"{group.capitalize()} (events: {curves.loc[group, 'events'].sum()})"
+        style.band(ax, curve, style.colour(colour), "post")
+        ax.step(curve.index, curve["survival"], line, where="post", color=style.colour(colour), label=label)
+    style.percent(ax.yaxis, decimals=0)
     return style.finish(ax, title, style.text(outcome.source.time), "Share without the event")
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.report.plot import style
@@ -44,18 +43,16 @@ def enrichment(result: pd.DataFrame, term: str | None = None, *, n_sets: int = 1
     kinds = rows["direction"].where(rows["direction"].isin(_COLOURS), "").where(rows["q"] < fdr)
     words = _legend_words(rows, kinds, fdr)
     colours = {
-        word: style.colour(_COLOURS.get(kind, 2)) for word, kind in zip(words, kinds, strict=True) if pd.notna(kind)
+        word: style.PALE if pd.isna(kind) else style.colour(_COLOURS.get(kind, 2))
+        for word, kind in zip(words, kinds, strict=True)
     }
-    ax = style.axes(ax)
-    names = [f"{name} ({count})" for name, count in rows["n_compounds"].items()]
-    bars = style.ranked_bars(
-        ax, -np.log10(rows["q"]).set_axis(names), [colours.get(word, style.PALE) for word in words]
-    )
+    ax, names = style.axes(ax), [f"{name} ({count})" for name, count in rows["n_compounds"].items()]
+    bars = style.ranked_bars(ax, -np.log10(rows["q"]).set_axis(names), [colours[word] for word in words])
     paper = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.8}
     ax.bar_label(bars, [f"q = {q:.2g}" for q in rows["q"]], padding=3, bbox=paper)
     ax.axvline(-np.log10(fdr), **style.GUIDE)
     ax.set_xlim(0, 1.3 * max(ax.get_xlim()[1], -np.log10(fdr)))
-    style.legend(ax, [(Patch(color=colours.get(word, style.PALE)), word) for word in dict.fromkeys(words)])
+    style.swatches(ax, colours, colours.values())
     return style.finish(ax, title, "−log₁₀ q")
 
 
@@ -97,13 +94,10 @@ def set_members(
         tested = tested[tested["term"] == style.choose("term", term, tested["term"].unique())]
     best = tested[tested["set"] == style.choose("tested set", name, tested["set"].unique())].iloc[0]
     members = result.members[(result.members["term"] == best["term"]) & (result.members["set"] == best["set"])]
-    shown = members.head(_MOST_MEMBERS)
-    ax = style.axes(ax)
-    style.ranked_bars(
-        ax, shown.set_index("name")["score"], np.where(shown["leading"], style.colour(2), style.PALE).tolist()
-    )
+    ax, shown = style.axes(ax), members.head(_MOST_MEMBERS)
+    style.ranked_bars(ax, shown.set_index("name")["score"], np.where(shown["leading"], style.colour(2), style.PALE))
     ax.axvline(0, color=style.ink(), linewidth=0.8)
-    style.legend(ax, [(Patch(color=style.colour(2)), "Leading"), (Patch(color=style.PALE), "Other members")])
+    style.swatches(ax, ["Leading", "Other members"], [style.colour(2), style.PALE])
     count = f", first {len(shown)} of {len(members)}" if len(shown) < len(members) else ""
     title = f"{style.text(best['set'])}: q = {best['q']:.2g}"
     return style.finish(ax, title, f"Score for {style.text(best['term'])}{count}")

@@ -13,21 +13,23 @@ from unicodedata import east_asian_width
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps, rcParams
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
+from matplotlib.axis import Axis
+from matplotlib.collections import Collection, PathCollection
 from matplotlib.colors import Colormap, Normalize, to_hex
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, Patch
-from matplotlib.ticker import FixedLocator, FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FormatStrFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
 from metabostat.core.result import short_number
 from metabostat.core.sheet import level_text
+from metabostat.models.overview import normal_ellipse
 from metabostat.report.plot.choosing import choose as choose
 from metabostat.report.plot.choosing import choose_feature as choose_feature
 from metabostat.report.plot.choosing import require as require
@@ -50,12 +52,12 @@ _LONGEST_NAME = 130
 _MOST_LINES = 4
 _MANY_POINTS = 1500
 _FEWEST_FOR_ELLIPSE = 4
+_UNLABELLED = re.compile(r"|_child\d+|_nolegend_")
+"""matplotlib's own labels. It would pass over any that starts with an underscore, as a user's name may."""
 
 FontSetting = Literal[
     "font.size", "axes.titlesize", "axes.labelsize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize"
 ]
-Entries = Sequence[tuple[Artist, str]]
-"""What a legend shows: each handle with its label."""
 
 
 # Axes
@@ -85,8 +87,9 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.figure(FigureClass=OwnFigure, layout="constrained").add_subplot()
 
 
-def finish(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
-    """Add the title and the axis labels, and move any legend under them."""
+def finish(ax: Axes, title: str, x: str = "", y: str = "", *, coloured_by: object = None) -> Axes:
+    """Add the title, the axis labels and, under them, a legend of whatever was drawn with a label."""
+    _legend(ax, coloured_by)
     across, down = _plot_width(ax), _panel(ax)[1]
     ax.set_title(wrapped(title, 0.85 * _letters(across, "axes.titlesize") + 3), y=1)
     ax.set_xlabel(wrapped(x, _letters(across, "axes.labelsize")))
@@ -105,25 +108,42 @@ def nothing(ax: Axes, title: str, reason: str) -> Axes:
     return finish(ax, title)
 
 
-def legend(ax: Axes, entries: Entries, title: str | None = None) -> None:
-    """A legend in as many columns as fit. `finish` puts it under the axes, where it covers no data."""
-    if not entries:
+def _legend(ax: Axes, title: object) -> None:
+    drawn = (each for each in ax.get_children() if isinstance(each, Line2D | Collection | Patch))
+    if not (labelled := [each for each in drawn if not _UNLABELLED.fullmatch(str(each.get_label()))]):
         return
     room, handle = _letters(_plot_width(ax), "legend.fontsize"), 2 * rcParams["legend.handlelength"] + 3
-    labels = [wrapped(label, room - handle) for _, label in entries]
+    labels = [wrapped(str(each.get_label()), room - handle) for each in labelled]
     widths = [width(label) + handle for label in labels]
     n_columns = len(labels) if sum(widths) <= room else int(max(room // max(widths), 1))
     box = ax.legend(
-        [artist for artist, _ in entries],
-        ["x"] * len(labels),  # matplotlib would drop a label that starts with an underscore
+        labelled,
+        ["x"] * len(labels),
         loc="upper center",
         ncols=n_columns,
-        title=wrapped(f"Colour: {title}", room) if title else None,
+        title=wrapped(f"Colour: {text(title)}", room) if title else None,
         borderaxespad=0,
     )
     for shown, label in zip(box.get_texts(), labels, strict=True):
         shown.set_text(label)
     _grow(ax, _LINE * font_size("legend.fontsize") * max(len(labels) / n_columns - 2, 0))
+
+
+def swatches(ax: Axes, labels: Iterable[str], shades: Iterable[ColorType]) -> None:
+    """Put colours in the legend."""
+    for label, shade in zip(labels, shades, strict=True):
+        ax.fill_between([], [], color=shade, label=label)
+
+
+def band(ax: Axes, limits: pd.DataFrame, shade: str, step: Literal["post"] | None = None) -> None:
+    """Shade from the column `low` to `high`, along the index."""
+    ax.fill_between(limits.index, limits["low"], limits["high"], step=step, color=shade, alpha=0.15, linewidth=0)
+
+
+def percent(*shares: Axis, decimals: int | None = None) -> None:
+    """Write the numbers of these axes as percentages."""
+    for axis in shares:
+        axis.set_major_formatter(PercentFormatter(1, decimals))
 
 
 def category_ticks(ax: Axes, at: Iterable[float], labels: Sequence[str]) -> None:
@@ -357,31 +377,24 @@ def jitter(count: int, span: float) -> np.ndarray:
     return ((np.arange(count) * 0.618034 + 0.5) % 1 - 0.5) * span
 
 
-def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False) -> Entries:
+def points_by_level(ax: Axes, x: pd.Series, y: pd.Series, levels: pd.Series, *, ellipses: bool = False) -> None:
     """A scatter with a colour and a shape for each level.
 
     With `ellipses`, each level gets the ellipse that holds 95% of a normal distribution like its points.
     """
-    levels, entries = as_levels(levels).reindex(x.index), []
+    levels = as_levels(levels).reindex(x.index)
     labels, size = texts(levels.cat.categories), point_size(len(x))
     for i, (label, shade) in enumerate(zip(labels, colours(len(labels), bool(levels.cat.ordered)), strict=True)):
         rows = levels.cat.codes == i
-        entries.append((points(ax, x[rows], y[rows], shade, MARKERS[i % len(MARKERS)], size), label))
+        points(ax, x[rows], y[rows], shade, MARKERS[i % len(MARKERS)], size, label=label)
         if ellipses and len(labels) <= len(MARKERS) and rows.sum() >= _FEWEST_FOR_ELLIPSE:
-            _class_ellipse(ax, np.array([x[rows], y[rows]]), shade)
-    return entries
+            centre, major, minor, angle = normal_ellipse(np.array([x[rows], y[rows]]))
+            look: dict = {"facecolor": (shade, 0.08), "edgecolor": shade, "linewidth": 0.8, "zorder": 1}
+            ax.add_patch(Ellipse(centre, major, minor, angle=angle, **look))
+            ax.autoscale_view()
 
 
-def _class_ellipse(ax: Axes, places: np.ndarray, shade: str) -> None:
-    variances, directions = np.linalg.eigh(np.cov(places))
-    minor, major = 2 * np.sqrt(variances.clip(min=0) * -2 * np.log(0.05))  # the 95% point of χ² with 2 df
-    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-    look = {"facecolor": (shade, 0.08), "edgecolor": shade, "linewidth": 0.8, "zorder": 1}
-    ax.add_patch(Ellipse(tuple(places.mean(axis=1)), major, minor, angle=angle, **look))
-    ax.autoscale_view()
-
-
-def points_by_outcome(ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, *, ellipses: bool) -> Entries:
+def points_by_outcome(ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, *, ellipses: bool) -> None:
     """The same for groups; for numbers, a scatter on the colour scale, of which the legend names three."""
     if outcome.dtype.kind not in "fiu":
         return points_by_level(ax, x, y, outcome, ellipses=ellipses)
@@ -389,7 +402,7 @@ def points_by_outcome(ax: Axes, x: pd.Series, y: pd.Series, outcome: pd.Series, 
     position = Normalize(outcome.min(), outcome.max())
     points(ax, x, y, shades(position(outcome.to_numpy())), size=point_size(len(x)))
     keys = np.linspace(outcome.min(), outcome.max(), 3)
-    return [(Patch(color=shades(position(key))), short_number(key)) for key in keys]
+    swatches(ax, map(short_number, keys), shades(position(keys)))
 
 
 def name_points(ax: Axes, x: pd.Series, y: pd.Series, ids: Iterable[str], names: pd.Series | None = None) -> None:

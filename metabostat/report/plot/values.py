@@ -1,4 +1,4 @@
-"""Figures of the measured values: one feature's, and a heat map of the leading ones."""
+"""Figures of the measured values, one feature's or the leading ones', and the heat maps that others draw too."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cbook import boxplot_stats
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
-from matplotlib.patches import Patch
-from scipy.cluster import hierarchy
 
 from metabostat.core.errors import check_count
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
+from metabostat.models.structure import ward_order, ward_tree
 from metabostat.report.plot import style
 from metabostat.report.profiles import Profiles, profiles_of
 
 _REACH = 2.5
 """The heat map's colours end this many standard deviations from a feature's mean."""
+MOST_WRITTEN = 16
+"""A grid with more columns than this has no room for numbers."""
+_MOST_NAMED_ROWS = 64
 
 
 def box_plot(result: object, feature: str | None = None, factor: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -55,7 +58,7 @@ def box_plot(result: object, feature: str | None = None, factor: str | None = No
         x = _boxes(ax, values, profiles.outcome, profiles.clusters)
     if profiles.scale == "raw" and values.min() > 0:
         style.log_axis(ax, "y", values.max() / values.min())
-    return style.finish(ax, title, x, style.intensity_label(profiles.scale))
+    return style.finish(ax, title, x, style.intensity_label(profiles.scale), coloured_by=profiles.outcome.name)
 
 
 def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame) -> str:
@@ -82,26 +85,19 @@ def _boxes(ax: Axes, values: pd.Series, levels: pd.Series, others: pd.DataFrame)
     short = [style.texts(column.cat.categories) for _, column in others.items()]
     ticks = [" / ".join(labels[code] for labels, code in zip(short, key[:-1], strict=True)) for key in keys]
     style.category_ticks(ax, starts + (len(names) - 1) / 2, ticks)
-    entries = [(Patch(color=colour), label) for label, colour in zip(style.texts(names), palette, strict=True)]
-    style.legend(ax, entries, style.text(levels.name))
+    style.swatches(ax, style.texts(names), palette)
     return style.text(" / ".join(map(str, others)))
 
 
 def _draw_boxes(ax: Axes, values: pd.Series, at: np.ndarray, colours: np.ndarray) -> None:
     """Tukey's boxes as three collections, since `Axes.boxplot` takes seconds for the cells of a large design."""
-    quartiles = values.groupby(at).quantile(np.array([0.25, 0.5, 0.75])).unstack()
-    lower, median, upper = (quartiles[share] for share in quartiles)
-    reach = 1.5 * (upper - lower)
-    within = values.where(values.between((lower - reach)[at].to_numpy(), (upper + reach)[at].to_numpy())).groupby(at)
-    x = quartiles.index.to_numpy()
-    corners = [
-        [(i - 0.35, a), (i + 0.35, a), (i + 0.35, b), (i - 0.35, b)] for i, a, b in zip(x, lower, upper, strict=True)
-    ]
-    ax.add_collection(
-        PolyCollection(corners, facecolors=to_rgba_array(colours, 0.35), edgecolors=colours, linewidths=0.8)
-    )
-    ax.hlines(median, x - 0.35, x + 0.35, color=style.ink(), linewidth=1, zorder=4)
-    ax.vlines([*x, *x], [*within.min(), *upper], [*lower, *within.max()], color=style.ink(), linewidth=0.7)
+    x = np.unique(at)
+    boxes = pd.DataFrame(boxplot_stats([values.to_numpy()[at == place] for place in x]))
+    lower, upper = boxes["q1"], boxes["q3"]
+    corners = np.stack([np.add.outer(x, [-0.35, 0.35, 0.35, -0.35]), np.c_[lower, lower, upper, upper]], axis=-1)
+    ax.add_collection(PolyCollection([*corners], facecolors=to_rgba_array(colours, 0.35), edgecolors=colours, lw=0.8))
+    ax.hlines(boxes["med"], x - 0.35, x + 0.35, color=style.ink(), linewidth=1, zorder=4)
+    ax.vlines([*x, *x], [*boxes["whislo"], *upper], [*lower, *boxes["whishi"]], color=style.ink(), linewidth=0.7)
 
 
 def heat_map(
@@ -153,7 +149,7 @@ def heat_map(
     style.name_rows(ax, style.texts(profiles.names[table.index]), range(len(table)), pitch=1)
     draw_clustered(ax, table, tree, _REACH, "SD", ticks=[-2, 0, 2])
     draw_outcome(ax, profiles.outcome[table.columns], len(table))
-    return style.finish(ax, f"The {len(table)} {which} features")
+    return style.finish(ax, f"The {len(table)} {which} features", coloured_by=profiles.outcome.name)
 
 
 def draw_clustered(
@@ -169,22 +165,12 @@ def draw_clustered(
     bar.ax.set_title(unit, loc="left", y=1, fontsize="medium", fontweight="normal")
 
 
-def ward_tree(rows: pd.DataFrame) -> dict[str, list]:
-    """The order of the rows, and the branches that join them."""
-    if len(rows) < 2:
-        return {"leaves": list(range(len(rows))), "icoord": [], "dcoord": []}
-    return dict(hierarchy.dendrogram(hierarchy.linkage(rows.fillna(0), "ward"), no_plot=True))
-
-
 def _sample_order(scores: pd.DataFrame, profiles: Profiles) -> pd.Index:
     outcome = profiles.outcome[scores.index]
     if profiles.is_quantity:
         return outcome.sort_values(kind="stable").index
-    order: list[str] = []
-    for _, part in scores.groupby([outcome, *(column for _, column in profiles.clusters.items())], observed=True):
-        leaves = hierarchy.leaves_list(hierarchy.linkage(part.fillna(0), "ward")) if len(part) > 1 else [0]
-        order += part.index[leaves].tolist()
-    return pd.Index(order)
+    cells = scores.groupby([outcome, *(column for _, column in profiles.clusters.items())], observed=True)
+    return pd.Index([sample for _, part in cells for sample in part.index[ward_order(part)]])
 
 
 def _draw_tree(ax: Axes, tree: dict[str, list], n_samples: int) -> None:
@@ -200,14 +186,42 @@ def draw_outcome(ax: Axes, outcome: pd.Series, n_rows: int, *, edges: bool = Tru
     """A strip under the map with each sample's group or quantity, its legend, and any lines between the groups."""
     if outcome.dtype == "category":
         palette = to_rgba_array(style.colours(len(outcome.cat.categories), ordered=bool(outcome.cat.ordered)))
-        strip, keys = palette[outcome.cat.codes], zip(style.texts(outcome.cat.categories), palette, strict=True)
+        strip = palette[outcome.cat.codes]
+        style.swatches(ax, style.texts(outcome.cat.categories), palette)
         changes = np.flatnonzero(np.diff(outcome.cat.codes)) + 0.5
         ax.vlines(changes if edges else [], -0.5, n_rows - 0.5, color=style.ink(), linewidth=0.8)
     else:
         ends, shades = (outcome.min(), outcome.max()), style.colour_scale()
         strip = shades((outcome.to_numpy() - ends[0]) / (ends[1] - ends[0] or 1))
-        keys = zip([f"{end:.3g}" for end in ends], shades([0.0, 1.0]), strict=True)
+        style.swatches(ax, [f"{end:.3g}" for end in ends], shades([0.0, 1.0]))
     top, bottom, limits = 1.01 * n_rows - 0.5, 1.04 * n_rows - 0.5, ax.get_xlim()
     ax.imshow(strip[None], extent=(-0.5, len(strip) - 0.5, bottom, top), aspect="auto", interpolation="none")
     ax.set(xlim=limits, ylim=(bottom, -0.5))
-    style.legend(ax, [(Patch(color=colour), label) for label, colour in keys], style.text(outcome.name or ""))
+
+
+def draw_matrix(ax: Axes | None, table: pd.DataFrame, top: float, number: str) -> Axes:
+    """A table in shades of blue that end at `top`, with its values written in the format `number` if they fit."""
+    n_rows, n_columns = table.shape
+    ax = style.axes(ax)
+    values = table.to_numpy(dtype=float)
+    bottom = min(0, np.nanmin(values))
+    ax.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", edgecolors="face", linewidth=0.3, vmin=bottom, vmax=top)
+    if n_columns <= MOST_WRITTEN and n_rows <= 4 * MOST_WRITTEN:
+        size = "medium" if n_columns < 10 else "small"
+        for (row, column), value in np.ndenumerate(values):
+            if np.isfinite(value) and (value or values.size < 100):
+                ink = "white" if value > 0.6 * top else "black"
+                label = ax.text(column + 0.5, row + 0.5, number.format(value), ha="center", va="center")
+                label.set(fontsize=size, color=ink, in_layout=False)
+    step = -(-n_rows // _MOST_NAMED_ROWS)
+    style.name_rows(ax, _labels(table.index[::step]), np.arange(0, n_rows, step) + 0.5, pitch=1.15)
+    style.category_ticks(ax, np.arange(n_columns) + 0.5, _labels(table.columns))
+    ax.set_ylim(n_rows, 0)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    return ax
+
+
+def _labels(index: pd.Index) -> list[str]:
+    parts = (style.texts(index.get_level_values(level)) for level in range(index.nlevels))
+    return [" / ".join(key) for key in zip(*parts, strict=True)]

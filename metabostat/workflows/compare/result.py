@@ -1,23 +1,19 @@
 """What a comparison of methods returns."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
 from metabostat.arms.base import Arm
-from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
 from metabostat.core.outcome import Outcome
-from metabostat.core.result import Result
-from metabostat.core.study import Study
-from metabostat.design.design import Design
 from metabostat.models.overview import Overview
-from metabostat.preprocess import Audit, Prepared
-from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess import Audit
 from metabostat.resampling.validation import Validation
 from metabostat.workflows.compare.fitted import FittedModel
 from metabostat.workflows.compare.sensitivity import Sensitivity
+from metabostat.workflows.shared import StudyResult
 
 _OF_MARKERS = [
     "higher_in",
@@ -33,14 +29,12 @@ _OF_MARKERS = [
 _MARKERS_SHOWN = 15
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(StudyResult):
     """Methods compared on one outcome. With two groups, every direction is case over reference.
 
     Attributes:
-        headline: The answer, in sentences.
         cautions: The sentences of the headline that warn.
-        decisions: What the defaults did to the data, each with the argument that undoes it.
         evidence: Whether any arm predicts better than chance, allowing for the number of arms; None if untested.
         p: That test's p: the permutation p of the best arm's Q2.
         best: The arm that predicts better than every other, or None if none does.
@@ -73,27 +67,16 @@ class Comparison(Result):
         arm_sentences: What each arm writes in the Methods text.
         sensitivity: The selections under other preprocessing.
         pca: The samples and QCs on two components, with outlier flags.
-        values: Samples × features that passed, as tested: corrected and transformed, with gaps.
-        scale: The intensity scale of `values`.
-        ledger: Each dropped feature or sample, with the rule and the value.
         audit: The checks of the design.
-        notes: What was skipped or noticed.
         engines: What ran the reported "lasso", "opls", "battery" and other arms, and the "resampling": "r" or "native".
-        outcome: What was predicted, with its metrics. Its `kind`, `observed` and `groups` are read from here too.
-        design: The subjects, batches and covariates.
+        outcome: What was predicted, with its metrics. Its `kind` and `observed` are read from here too.
         paired: Whether the models are of the variation within subjects.
-        analysis: The prepared values, design and outcome that every step was given.
-        prepared: The study after the steps that run once, with the QC figures and the recipe.
-        study: The study as it was given.
-        settings: The arguments of the call, as plain data.
-        cannot_repeat: Why those are not enough to run it again, if they are not.
+        cannot_repeat: Why the `settings` are not enough to run it again, if they are not.
     """
 
     call: ClassVar[str] = "compare_methods"
 
-    headline: tuple[str, ...]
     cautions: tuple[str, ...]
-    decisions: tuple[str, ...]
     evidence: bool | None
     p: float
     best: str | None
@@ -117,19 +100,10 @@ class Comparison(Result):
     arm_sentences: dict[str, str]
     sensitivity: Sensitivity
     pca: Overview
-    values: pd.DataFrame
-    scale: str
-    ledger: pd.DataFrame
     audit: Audit
-    notes: tuple[str, ...]
     engines: dict[str, str]
     outcome: Outcome
-    design: Design
     paired: bool
-    analysis: Analysis
-    prepared: Prepared
-    study: Study
-    settings: dict[str, Any]
     cannot_repeat: tuple[str, ...]
 
     @property
@@ -143,9 +117,9 @@ class Comparison(Result):
         return self.outcome.observed
 
     @property
-    def groups(self) -> Groups | None:
-        """The groups and their samples, if the outcome is groups."""
-        return self.outcome.groups
+    def values(self) -> pd.DataFrame:
+        """Samples × the features that passed the filters, as tested and in the study's order."""
+        return self.analysis.values[self.analysis.features]
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         primary, *others = (metric.name for metric in self.outcome.metrics)

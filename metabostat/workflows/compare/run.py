@@ -1,6 +1,7 @@
 """Which method best predicts this outcome, and from which features?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -8,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from metabostat import r
-from metabostat.arms.base import ArmSettings, MarkerColumn
+from metabostat.arms.base import Arm, ArmSettings, MarkerColumn
 from metabostat.arms.builtin import Arms, arms_as_text, build_arms, by_name
 from metabostat.biology.compounds import group_features
 from metabostat.core.errors import InputError, check_choice, listed
+from metabostat.core.metrics import Metric
 from metabostat.core.outcome import Outcome, OutcomeColumns, TwoClasses, outcome_as_setting
 from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
 from metabostat.featurewise.effects import effects_of
-from metabostat.featurewise.survival import Survival
+from metabostat.featurewise.survival import Survival, SurvivalTimes
 from metabostat.models.lasso.estimators import PenalisedModel
 from metabostat.models.overview import PCAInput, overview
 from metabostat.preprocess import Recipe, annotate
@@ -28,13 +30,21 @@ from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate
 from metabostat.resampling.parallel import one_blas_thread
+from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting
-from metabostat.resampling.validation import summarise
-from metabostat.workflows.compare import tables, text
+from metabostat.resampling.validation import Validation, summarise
+from metabostat.workflows.compare import text
 from metabostat.workflows.compare.fitted import Reported, report_arm
 from metabostat.workflows.compare.methods import Methods, ResamplingPlan
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.compare.sensitivity import sensitivity_table
+from metabostat.workflows.shared import ALPHA, contrast_settings
+
+_FROM_TESTS = [
+    *("higher_in", "log2_fold_change", "log2_fold_change_low", "log2_fold_change_high"),
+    *("slope", "slope_low", "slope_high", "ratio", "ratio_low", "ratio_high", "estimate", "se", "effect_size"),
+    *("test", "p", "q", "hit", "follows_overall_level"),
+]
 
 
 def compare_methods(
@@ -136,7 +146,7 @@ def compare_methods(
         "n_orthogonal": n_orthogonal,
         "lasso": None if lasso is None else lasso.get_params(),
         "engine": engine,
-        "compounds": _source_as_text(compounds),
+        "compounds": "a table" if isinstance(compounds, pd.DataFrame) else compounds and str(compounds),
         "ppm": ppm,
         "adducts": None if adducts is None else as_names(adducts),
     }
@@ -156,11 +166,10 @@ def compare_methods(
         methods = Methods.of(study, analysis, built, testing, seed, subject, covariates)
         if engine == "r":
             _require_published_design(methods)
-        settings |= vars(plan) | _contrast(analysis.outcome, reference, case)
+        settings |= vars(plan) | contrast_settings(analysis.outcome.groups, reference, case)
+        cannot_repeat = _why_not_repeatable(arms, extra_arms, outcome)
         with checkpointed(checkpoint):
-            return _compare(
-                study, methods, plan, matches, settings, _why_not_repeatable(arms, extra_arms, outcome), n_jobs
-            )
+            return _compare(study, methods, plan, matches, settings, cannot_repeat, n_jobs)
 
 
 def _require_published_design(methods: Methods) -> None:
@@ -194,14 +203,14 @@ def _compare(
     pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
 
     reported = {name: report_arm(methods.with_arm(name), name) for name in arms}
-    summary = tables.summary_table(reported, validation, null, pairwise)
-    selected = tables.selection_table(methods, reported)
+    summary = summary_table(reported, validation, null, pairwise)
+    selected = selection_table(methods, reported)
     if matches is not None:
         shortlist = selected.index[selected.any(axis=1)].union(tests.index[tests["hit"]])
         matches = matches[matches["feature"].isin(shortlist)].reset_index(drop=True)
     compounds = group_features(study)
     columns = _marker_columns(methods, reported, compounds, plan.n_bootstraps, n_jobs)
-    markers = tables.marker_table(methods, selected, columns, matches)
+    markers = marker_table(methods, selected, columns, matches)
     consensus = markers[markers["consensus"]].drop(columns="consensus")
 
     pca = overview(PCAInput.of(analysis.prepared, design.ids, analysis.values.columns))
@@ -211,17 +220,17 @@ def _compare(
     )
     noticed = [note for note in checks.notes if note not in cautions]
     engines, verdicts = _engines(methods, summary), set(summary["verdict"])
-    return Comparison(
-        headline=(*text.headline(methods, summary, markers, compounds, null.smallest_p), *cautions),
+    result = Comparison(
+        headline=(),
         cautions=cautions,
         decisions=tuple(text.decisions(main, permuted=plan.n_permutations > 0)),
         evidence=None if "not tested" in verdicts else "evidence" in verdicts,
         p=float(summary["p_adjusted"].min()),
-        best=tables.best_arm(summary, outcome.metric),
+        best=best_arm(summary, outcome.metric),
         summary=summary,
         selected=selected,
         consensus=consensus,
-        voters=tuple(tables.voters(arms)),
+        voters=tuple(voters(arms)),
         markers=markers,
         marker_titles={column.name: column.title for column in columns},
         compounds=compounds,
@@ -230,7 +239,7 @@ def _compare(
         annotations=matches,
         overlap=selected.T.astype(int) @ selected.astype(int),
         pairwise=pairwise,
-        predictions=tables.prediction_table(outcome, validation),
+        predictions=prediction_table(outcome, validation),
         folds=next(iter(validation.values())).folds,
         validation=validation,
         models={name: arm.model for name, arm in reported.items()},
@@ -238,21 +247,17 @@ def _compare(
         arm_sentences={name: arm.describe(reported[name].estimator) for name, arm in arms.items()},
         sensitivity=sensitivity_table(main),
         pca=pca,
-        values=analysis.values[analysis.features],
-        scale=analysis.scale,
-        ledger=analysis.ledger,
         audit=checks,
         notes=(*text.notes(main, engines, pca, n_folds, plan.cv or plan.n_folds), *noticed),
         engines=engines,
         outcome=outcome,
-        design=design,
         paired=main.procedure.within_subjects,
         analysis=analysis,
-        prepared=analysis.prepared,
         study=study,
         settings=settings,
         cannot_repeat=cannot_repeat,
     )
+    return replace(result, headline=(*text.headline(result), *cautions))
 
 
 def _marker_columns(
@@ -286,26 +291,6 @@ def _engines(methods: Methods, summary: pd.DataFrame) -> dict[str, str]:
     return engines | {"battery": battery, "resampling": everywhere}
 
 
-def _source_as_text(compounds: object) -> str | None:
-    if isinstance(compounds, pd.DataFrame):
-        return "a table"
-    return None if compounds is None else str(compounds)
-
-
-def _contrast(outcome: Outcome, reference: object, case: object) -> dict[str, object]:
-    """The reference and the case that were used; a pool as it was given."""
-    if outcome.groups is None:
-        return {"reference": None, "case": None}
-    used: dict[str, object] = {
-        "reference": outcome.groups.reference,
-        "case": outcome.groups.case if len(outcome.groups.levels) == 2 else None,
-    }
-    given = {"reference": reference, "case": case}
-    return used | {
-        name: sorted(map(str, each)) for name, each in given.items() if np.iterable(each) and not isinstance(each, str)
-    }
-
-
 def _why_not_repeatable(arms: Arms | None, extra_arms: Arms | None, outcome: object) -> tuple[str, ...]:
     """Why a record cannot repeat a run with these arguments, if it cannot."""
     if isinstance(outcome, OutcomeColumns) and not isinstance(outcome, Survival):
@@ -314,3 +299,97 @@ def _why_not_repeatable(arms: Arms | None, extra_arms: Arms | None, outcome: obj
     if not own:
         return ()
     return (f"The arms {listed(own)} are your own estimators, which a record cannot hold. Keep your script.",)
+
+
+def selection_table(methods: Methods, reported: dict[str, Reported]) -> pd.DataFrame:
+    """The features that passed the filters of some recipe × arms."""
+    features = methods.main.analysis.features
+    for other in methods.by_recipe[1:]:
+        features = features.union(other.analysis.features, sort=False)
+    columns = {name: features.isin(arm.selected) for name, arm in reported.items()}
+    return pd.DataFrame(columns, features.rename("feature"))
+
+
+def voters(arms: dict[str, Arm]) -> list[str]:
+    """The arms that the consensus is of: those with a vote, or else all."""
+    return [name for name, arm in arms.items() if arm.family] or list(arms)
+
+
+def summary_table(
+    reported: dict[str, Reported], validation: dict[str, Validation], null: Null, pairwise: pd.DataFrame
+) -> pd.DataFrame:
+    """One row per arm."""
+    rows = {}
+    for position, (name, checked) in enumerate(validation.items()):
+        arm = reported[name]
+        rows[name] = {
+            "n_selected": len(arm.selected),
+            "n_selected_null": np.median(null.n_selected[:, position]) if len(null.n_selected) else np.nan,
+            "r2y": arm.r2y,
+            **checked.scores,
+            "q2_apparent": arm.q2_apparent,
+            "rmse": checked.rmse,
+            "auc": checked.auc,
+            "auc_low": checked.auc_interval[0],
+            "auc_high": checked.auc_interval[1],
+            "balanced_accuracy": checked.balanced_accuracy,
+            "p": checked.p,
+            "p_adjusted": null.p(adjusted=True)[position],
+            "p_cv_anova": checked.p_cv_anova,
+            "stability": checked.stability,
+            "n_components": arm.n_components,
+            "engine": "" if arm.model is None else getattr(arm.model, "engine_", "native"),
+        }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+    if table["rmse"].isna().all():
+        del table["rmse"]
+    metric = checked.metric
+    pairs, best = pairwise[pairwise["measure"] == metric.name], table[metric.name].idxmax()
+    sides = (("arm", "against"), ("against", "arm"))
+    table["p_vs_best"] = pd.concat([pairs[pairs[one] == best].set_index(other)["p_holm"] for one, other in sides])
+    no_evidence = (table["p_adjusted"] > ALPHA) | (table[metric.name] <= metric.chance)
+    table["verdict"] = np.select([no_evidence, table["p_adjusted"].isna()], ["no evidence", "not tested"], "evidence")
+    return table
+
+
+def best_arm(summary: pd.DataFrame, metric: Metric) -> str | None:
+    """The arm that predicts better than the mean and than every other arm, if there is one."""
+    leader = summary[metric.name].idxmax()
+    beats_the_rest = (summary["p_vs_best"].drop(leader) <= ALPHA).all()
+    return str(leader) if beats_the_rest and summary.loc[leader, "verdict"] != "no evidence" else None
+
+
+def prediction_table(outcome: Outcome, validation: dict[str, Validation]) -> pd.DataFrame:
+    """Each arm's held-out prediction. For several groups it is the group with the highest mean prediction."""
+    columns = {}
+    for name, checked in validation.items():
+        predicted = checked.predictions.drop(columns="observed")
+        if checked.confusion is not None and predicted.shape[1] > 1:
+            columns[name] = pd.Series(checked.confusion.columns[predicted.to_numpy().argmax(axis=1)], predicted.index)
+        else:
+            columns[name] = predicted["predicted"]
+    observed = outcome.observed.astype(str).rename("group") if outcome.groups else outcome.observed.rename("observed")
+    if isinstance(outcome, SurvivalTimes):
+        observed = outcome.table
+    return pd.concat([observed, pd.DataFrame(columns)], axis=1, join="inner")
+
+
+def marker_table(
+    methods: Methods, selected: pd.DataFrame, columns: list[MarkerColumn], annotations: pd.DataFrame | None
+) -> pd.DataFrame:
+    """Everything known about each feature that passed the filters, the best supported first."""
+    tests = methods.main.tests.reindex(selected.index)
+    tests = tests.assign(**{flag: tests[flag].eq(True) for flag in ("hit", "follows_overall_level")})
+    consensus = tests["hit"] & selected[voters(methods.arms)].all(axis=1)
+    table = pd.DataFrame({"consensus": consensus, "n_methods": selected.sum(axis=1)})
+    table = table.join(tests[[name for name in _FROM_TESTS if name in tests]])
+    for column in columns:
+        table[column.name] = column.values
+    if annotations is not None:
+        matches = annotations["compound"].astype(str) + " [" + annotations["adduct"] + "]"
+        table["putative"] = matches.groupby(annotations["feature"]).agg("; ".join).reindex(table.index, fill_value="")
+    features = pd.concat([each.analysis.prepared.study.features for each in methods.by_recipe])
+    features = features[~features.index.duplicated()].rename(columns={name: f"{name}_annotation" for name in table})
+    is_ascending = {"consensus": False, "hit": False, "n_methods": False, "p": True}
+    order = table.sort_index().sort_values(list(is_ascending), ascending=list(is_ascending.values()), kind="stable")
+    return table.join(features).loc[order.index]

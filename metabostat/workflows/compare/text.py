@@ -12,36 +12,33 @@ from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
 from metabostat.models.overview import Overview
-from metabostat.workflows.compare.methods import Methods, RecipeArms
-from metabostat.workflows.compare.tables import ALPHA, best_arm, voters
+from metabostat.workflows.compare.methods import RecipeArms
+from metabostat.workflows.compare.result import Comparison
+from metabostat.workflows.shared import ALPHA
 
 _NAMED = 5
 
 
-def headline(
-    methods: Methods, summary: pd.DataFrame, markers: pd.DataFrame, compounds: pd.DataFrame, smallest_p: float
-) -> list[str]:
+def headline(result: Comparison) -> list[str]:
     """Is there evidence, which features differ and how, and how well they predict."""
-    tests = methods.main.tests
-    hits = tests[tests["hit"]].sort_index().sort_values(["q", "p"], kind="stable")
-    sentences = _evidence(methods, summary, hits.index, compounds, smallest_p)
-    names = display_names(methods.main.analysis.prepared.study.features)
-    for words, features in methods.outcome.directions(hits).items():
+    hits = result.univariate[result.univariate["hit"]].sort_index().sort_values(["q", "p"], kind="stable")
+    sentences, names = _evidence(result, hits.index), display_names(result.prepared.study.features)
+    for words, features in result.outcome.directions(hits).items():
         if len(features):
-            sentences.append(f"{words}: {listed(names[one_per_compound(compounds, features)], _NAMED)}.")
-    sentences.append(_performance(methods, summary))
+            sentences.append(f"{words}: {listed(names[one_per_compound(result.compounds, features)], _NAMED)}.")
+    sentences.append(_performance(result))
     if len(hits):
-        sentences.append(_consensus(methods, markers.index[markers["consensus"]], compounds))
-    if (summary["verdict"] == "no evidence").all():
+        titles = "; ".join(result.arms[name].title for name in result.voters)
+        count = f"{len(result.consensus) or 'none'}{in_compounds(result.compounds, result.consensus.index)}"
+        sentences.append(f"The consensus, a short list of the hits that the models select too ({titles}), has {count}.")
+    if result.evidence is False:
         sentences.append("Without evidence, the models' own lists should not be read as markers.")
     return sentences
 
 
-def _evidence(
-    methods: Methods, summary: pd.DataFrame, hits: pd.Index, compounds: pd.DataFrame, smallest_p: float
-) -> list[str]:
-    main, design = methods.main, methods.main.analysis.design
-    claim, p = methods.outcome.claim(design.subjects), summary["p_adjusted"].min()
+def _evidence(result: Comparison, hits: pd.Index) -> list[str]:
+    design, summary, smallest_p = result.design, result.summary, next(iter(result.validation.values())).smallest_p
+    claim, p = result.outcome.claim(design.subjects), result.p
     if adjusted := design.nuisance.names:
         claim += f", adjusted for {listed(adjusted)}"
     tested = f"permutation p = {p:.3g}"
@@ -51,17 +48,16 @@ def _evidence(
         tested += ", the least that these shuffles can give"
     n_hits = len(hits)
     verb = "have" if n_hits > 1 else "has"
-    listing = f"{n_hits or 'none'} of {counted(len(main.tests), 'feature')} {verb} q < {main.testing.fdr:g}"
-    listing += in_compounds(compounds, hits)
+    listing = f"{n_hits or 'none'} of {counted(len(result.univariate), 'feature')} {verb} "
+    listing += f"q < {result.settings['fdr']:g}{in_compounds(result.compounds, hits)}"
     reason = "no method predicts better than the mean" if pd.isna(p) or p <= ALPHA else tested
-    if (summary["verdict"] == "evidence").any():
-        sentences = [f"There is evidence that the features {claim} ({tested}): {listing}."]
-        if not n_hits:
-            sentences = [f"There is evidence that the features {claim} ({tested}), although {listing}."]
-    elif (summary["verdict"] == "not tested").any():
+    if result.evidence:
+        link = ":" if n_hits else ", although"
+        sentences = [f"There is evidence that the features {claim} ({tested}){link} {listing}."]
+    elif result.evidence is None:
         sentences = [
             f"No evidence was sought that the features {claim}: no permutation test was run, so the "
-            f"{methods.outcome.metric.title} may be chance.",
+            f"{result.outcome.metric.title} may be chance.",
             f"In their own tests, {listing}.",
         ]
     elif n_hits:
@@ -75,15 +71,15 @@ def _evidence(
     return sentences
 
 
-def _performance(methods: Methods, summary: pd.DataFrame) -> str:
-    metric = methods.outcome.metric
-    auc = "an AUC within pairs" if methods.main.procedure.within_subjects else "an AUC"
-    name = summary.index[0] if len(summary) == 1 else best_arm(summary, metric)
+def _performance(result: Comparison) -> str:
+    metric, summary = result.outcome.metric, result.summary
+    auc = "an AUC within pairs" if result.paired else "an AUC"
+    name = summary.index[0] if len(summary) == 1 else result.best
     if name is None:
         text = f"No method is clearly the best: they have a held-out {metric.title} of {_span(summary[metric.name])}"
         return f"{text} and {auc} of {_span(summary['auc'])}." if summary["auc"].notna().any() else f"{text}."
     row = summary.loc[name]
-    title = methods.arms[name].title
+    title = result.arms[name].title
     which = "The best method" if len(summary) > 1 else "The method"
     text = f"{which} ({title}) has a held-out {metric.title} of {row[metric.name]:z.2f}"
     if pd.isna(row["auc"]):
@@ -93,13 +89,6 @@ def _performance(methods: Methods, summary: pd.DataFrame) -> str:
 
 def _span(values: pd.Series) -> str:
     return " to ".join(dict.fromkeys(f"{value:z.2f}" for value in (values.min(), values.max())))
-
-
-def _consensus(methods: Methods, features: pd.Index, compounds: pd.DataFrame) -> str:
-    arms = methods.arms
-    titles = "; ".join(arms[name].title for name in voters(arms))
-    count = f"{len(features) or 'none'}{in_compounds(compounds, features)}"
-    return f"The consensus, a short list of the hits that the models select too ({titles}), has {count}."
 
 
 def decisions(main: RecipeArms, *, permuted: bool) -> list[str]:

@@ -23,10 +23,17 @@ from metabostat.models.structured.estimator import StructuredPLS
 from metabostat.preprocess import HalfMinimumImputer, LogTransformer, PresenceFilter, Recipe
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.validation import validate
-from metabostat.workflows.crosscheck.inputs import Inputs
-from metabostat.workflows.crosscheck.reference import Answer, RecordedData, Reference, mismatches, numbers, run_r
+from metabostat.workflows.crosscheck.reference import (
+    Answer,
+    Inputs,
+    RecordedData,
+    Reference,
+    mismatches,
+    numbers,
+    run_r,
+)
 from metabostat.workflows.crosscheck.steps.results import default_model_of
-from metabostat.workflows.crosscheck.steps.running import Row, check_result
+from metabostat.workflows.crosscheck.steps.step import Row, check_result
 from metabostat.workflows.features.result import FeatureFits
 from metabostat.workflows.features.run import fit_features
 
@@ -299,11 +306,11 @@ def check_file(inputs: Inputs, part: str, content: Reference) -> list[Row]:
     if part not in content.data:
         return _not_run(_suited(inputs, part), f"The reference file was not made for the {part}.")
     problems = list(mismatches(inputs, part, content))
-    same = Row(SAME_DATA, f"same data ({part})", float(len(problems)), 0.0, "count", "passed")
-    if not problems:
-        return [same, *_check(inputs, part, content)]
-    other = same._replace(verdict="failed", note=f"The file is not about this analysis: {'; '.join(problems)}.")
-    return [other, *_not_run(_suited(inputs, part, content), "There is nothing to compare.")]
+    note = f"The file is not about this analysis: {'; '.join(problems)}." if problems else ""
+    same = Row(SAME_DATA, f"same data ({part})", float(len(problems)), 0.0, "count", note=note)
+    if problems:
+        return [same, *_not_run(_suited(inputs, part, content), "There is nothing to compare.")]
+    return [same, *_check(inputs, part, content)]
 
 
 def _check_default_model(inputs: Inputs, part: str) -> list[Row]:
@@ -343,18 +350,16 @@ def _compare(check: Check, native: Native, content: Reference) -> list[Row]:
         ours, failure = {}, f"The native engine failed where R did not: {error}"
     rows = []
     for quantity, (measure, tolerance) in check.quantities.items():
+        found, note = np.nan, "The reference file has no such value."
         if quantity in theirs.values:
-            found = np.inf if failure else difference(ours[quantity], theirs.values[quantity], measure)
-            verdict, note = "passed" if found <= tolerance else "failed", failure
-        else:
-            found, verdict, note = np.nan, "not run", "The reference file has no such value."
-        rows.append(Row(check.name, quantity, found, tolerance, measure, verdict, package, note))
+            found, note = np.inf if failure else difference(ours[quantity], theirs.values[quantity], measure), failure
+        rows.append(Row(check.name, quantity, found, tolerance, measure, package, note))
     return rows
 
 
 def _not_run(checks: list[Check], reason: str) -> list[Row]:
     return [
-        Row(check.name, quantity, np.nan, tolerance, measure, "not run", ", ".join(check.packages), reason)
+        Row(check.name, quantity, np.nan, tolerance, measure, ", ".join(check.packages), reason)
         for check in checks
         for quantity, (measure, tolerance) in check.quantities.items()
     ]

@@ -16,11 +16,9 @@ from metabostat.core.study import Study
 from metabostat.featurewise.formula.exposure import has_exposure
 from metabostat.preprocess import Recipe
 from metabostat.workflows.crosscheck.checks import SAME_DATA, check_file, check_live
-from metabostat.workflows.crosscheck.inputs import Settings, select
-from metabostat.workflows.crosscheck.reference import FORMAT, Reference, write_inputs
+from metabostat.workflows.crosscheck.reference import FORMAT, Reference, Settings, select, write_inputs
 from metabostat.workflows.crosscheck.steps.results import reproduction_of
-from metabostat.workflows.crosscheck.steps.running import Row, check_folder, check_result, saved_steps
-from metabostat.workflows.crosscheck.steps.step import Reproduction
+from metabostat.workflows.crosscheck.steps.step import Reproduction, Row, check_folder, check_result, saved_steps
 from metabostat.workflows.features.run import fit_features
 
 
@@ -191,6 +189,7 @@ def _check_result(result: object) -> Crosscheck:
 
 def _verdict(rows: list[Row], r_version: str, against: str) -> Crosscheck:
     table = pd.DataFrame(rows, columns=Row._fields)
+    table.insert(table.columns.get_loc("package"), "verdict", [row.verdict for row in rows])
     table.insert(table.columns.get_loc("note"), "r_version", r_version)
     counts = table["verdict"].value_counts()
     compared = (table["verdict"] == "passed") & (table["analysis"] != SAME_DATA)

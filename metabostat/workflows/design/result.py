@@ -1,28 +1,22 @@
 """The result of `analyse_design`."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
-from metabostat.core.result import Result
-from metabostat.core.study import Study
-from metabostat.design.design import Design
 from metabostat.featurewise.testing import ModelFit
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.estimator import StructuredPLS
-from metabostat.preprocess import Audit, Prepared
-
-ALPHA = 0.05
-"""The level of the verdict on a whole factor or interaction."""
+from metabostat.preprocess import Audit
+from metabostat.workflows.shared import StudyResult
 
 
-@dataclass(frozen=True, repr=False)
-class DesignResult(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class DesignResult(StudyResult):
     """What each factor of a designed experiment does. Accuracies and shares run from 0 to 1, and levels are text.
 
     Attributes:
-        headline: The findings in plain sentences.
         summary: One row per factor: `kind`, `n_levels`; the `p` of its test, which is that in `asca.table_`;
             `p_adjusted` (Holm, over factors); `p_floor`, the least p that the design and the shuffles allow; its
             `n_markers`; the held-out `accuracy` and its `accuracy_sd` over splits; `chance` (the mean of `null`);
@@ -52,25 +46,15 @@ class DesignResult(Result):
         y_coding: The Y of each cell, with (block, column) columns.
         cells: For each cell that exists, indexed like `y_coding`: `n_samples` and independent `n_replicates`.
         factors: Samples × factors, as categories in the order of the levels: the cell of each row of `values`.
-        values: Samples × modelled features, normalised and transformed, with gaps left as NaN: what box plots show.
-        design: The subjects, batches and covariates of those rows.
         n_filled_low: How many features have too many gaps to be random, which the model saw as low values.
-        scale: The scale of `values`: "log2", "glog", "raw", ... or "unknown".
         model: The `StructuredPLS` of all samples, fitted to `values` after imputation and adjustment.
-        ledger: Each dropped feature or sample, with the rule and the value that dropped it.
         audit: The checks of the factors against batch, run order and the other columns.
         cautions: The sentences of the headline that qualify its verdicts.
-        decisions: What the defaults did to the data, each with the argument that undoes it.
-        notes: What else was skipped or found odd, in sentences.
-        prepared: The study after the preprocessing steps that run once.
-        settings: The arguments of the call, as plain data.
-        study: The study as given.
         fit: The model of each feature.
     """
 
     call: ClassVar[str] = "analyse_design"
 
-    headline: tuple[str, ...]
     summary: pd.DataFrame
     markers: pd.DataFrame
     compounds: pd.DataFrame
@@ -92,20 +76,16 @@ class DesignResult(Result):
     y_coding: pd.DataFrame
     cells: pd.DataFrame
     factors: pd.DataFrame
-    values: pd.DataFrame
-    design: Design
     n_filled_low: int
-    scale: str
     model: StructuredPLS
-    ledger: pd.DataFrame
     audit: Audit
     cautions: tuple[str, ...]
-    decisions: tuple[str, ...]
-    notes: tuple[str, ...]
-    prepared: Prepared
-    settings: dict[str, Any]
-    study: Study
     fit: ModelFit
+
+    @property
+    def scale(self) -> str:
+        """The scale of `values`: "log2", "glog", "raw", ... or "unknown"."""
+        return "glog" if self.prepared.transform == "glog" else self.analysis.scale
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         factors = self.summary[["p", "p_adjusted", "n_markers", "accuracy", "chance"]]

@@ -1,12 +1,15 @@
 """What does each factor of a designed experiment do?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from metabostat.biology.compounds import group_features
+from metabostat.core.arrays import Array
 from metabostat.core.decisions.resampling import gaps_at_half_minimum
 from metabostat.core.errors import InputError, check_choice, check_count, check_fdr
 from metabostat.core.factors import (
@@ -24,7 +27,8 @@ from metabostat.core.names import display_names
 from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study
 from metabostat.design.designing import Subject, find_design
-from metabostat.featurewise.testing import level_caution
+from metabostat.featurewise.fdr import holm
+from metabostat.featurewise.testing import ModelFit, level_caution
 from metabostat.models.asca.estimator import ASCA
 from metabostat.models.structured.coding import CODINGS
 from metabostat.models.structured.estimator import CENTRED_SCALINGS, StructuredPLS
@@ -32,12 +36,18 @@ from metabostat.preprocess import Audit, Recipe, audit, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.double_cv import DoubleCV, RepeatedHoldOut, ShuffledFactors
+from metabostat.resampling.double_cv import DoubleCV, HeldOutPredictions, RepeatedHoldOut, ShuffledFactors
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.training_grams import TrainingGrams
-from metabostat.workflows.design import tables
 from metabostat.workflows.design.result import DesignResult
-from metabostat.workflows.design.text import Verdicts, design_notes
+from metabostat.workflows.design.text import design_notes, headline
+from metabostat.workflows.shared import ALPHA
+
+_N_TOP_FEATURES = 10
+_MARKER_COLUMNS = [
+    *("effect", "feature", "name", "highest_in", "lowest_in"),
+    *("estimate", "se", "low", "high", "f", "p", "q", "follows_overall_level"),
+]
 
 
 def analyse_design(
@@ -122,8 +132,7 @@ def analyse_design(
         adjusted = pd.DataFrame(grams.adjusted(imputed, everyone), *analysis.values.axes)
         model.fit(adjusted, study.samples.loc[ids], design.units)
         fit, follows_level = asca.fit_analysis(analysis, factorial, imputed)
-        names = display_names(study.features)
-        markers = tables.marker_table(factorial, asca, fit, names)
+        markers = marker_table(factorial, asca, fit, display_names(study.features))
 
     splits = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
     with checkpointed(checkpoint):
@@ -132,15 +141,13 @@ def analyse_design(
     null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
 
     scale = "glog" if analysis.prepared.transform == "glog" else analysis.scale
-    summary = tables.summary_table(factorial, found, null, asca)
-    interactions = tables.interaction_table(factorial, asca, scale)
-    verdicts = Verdicts(summary, interactions, group_features(study), names, asca)
+    interactions = interaction_table(factorial, asca, scale)
     levels = [level_caution(analysis, effect, asca.features_[effect]) for effect in follows_level]
     cautions = (*levels, *checks.warnings)
     filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []
     notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, splits.hold_out))
     audit_notes = Audit(checks.table[checks.table["check"] != OVERALL_LEVEL]).notes  # the model has tested the level
-    conditional_confusion, conditional_accuracy = tables.conditional_tables(factorial, found)
+    conditional_confusion, conditional_accuracy = conditional_tables(factorial, found)
     counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     settings = _plain_settings(
         model,
@@ -153,44 +160,41 @@ def analyse_design(
         fdr=fdr,
         n_jobs=n_jobs,
     )
-    return DesignResult(
-        headline=(*verdicts.headline(factorial, design), *cautions),
-        summary=summary,
+    result = DesignResult(
+        headline=(),
+        summary=summary_table(factorial, found, null, asca),
         markers=markers,
-        compounds=verdicts.compounds,
-        confusion=tables.confusions(factorial, found),
+        compounds=group_features(study),
+        confusion=confusions(factorial, found),
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,
         wrong_blocks=pd.Series(found.wrong_blocks / found.wrong_blocks.sum(), name="share").rename_axis("wrong_blocks"),
         sample_accuracy=pd.DataFrame(found.sample_accuracy(factorial), ids, factorial.names),
         null=null,
-        splits=tables.split_table(factorial, found),
+        splits=split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
         scheme=splits.hold_out.scheme,
         vip=model.vip_,
         column_vip=model.column_vip_,
-        top_features=tables.top_features(model.vip_),
+        top_features=top_features(model.vip_),
         interactions=interactions,
         interaction_features={name: asca.features_[name] for name in interactions.dropna(subset="f").index},
         asca=asca,
         y_coding=model.y_coding_,
         cells=pd.DataFrame(counts, model.y_coding_.index),
         factors=analysis.variables,
-        values=analysis.values,
-        design=design,
         n_filled_low=grams.n_filled_low,
-        scale=scale,
         model=model,
-        ledger=analysis.ledger,
         audit=checks,
         cautions=cautions,
         decisions=(*analysis.decisions, *filled_low),
         notes=(*notes, *model.notes_, *asca.notes_, *audit_notes),
-        prepared=analysis.prepared,
         settings=settings,
         study=study,
+        analysis=analysis,
         fit=fit,
     )
+    return replace(result, headline=(*headline(result, factorial), *cautions))
 
 
 def compare_codings(
@@ -307,3 +311,92 @@ def _plain_spacing(spacing: Spacing) -> Spacing:
     if hasattr(spacing, "items"):
         return {level_text(level): float(code) for level, code in spacing.items()}
     return [level_text(level) for level in spacing]
+
+
+def summary_table(factorial: Factorial, found: HeldOutPredictions, null: pd.DataFrame, asca: ASCA) -> pd.DataFrame:
+    index = pd.Index(factorial.names, name="factor")
+    tests = asca.table_.loc[index]
+    columns = {
+        "kind": [factor.kind for factor in factorial.factors],
+        "n_levels": [len(factor.levels) for factor in factorial.factors],
+        "p": tests["p"],
+        "p_adjusted": holm(tests["p"].to_numpy()),
+        "p_floor": tests["p_floor"],
+        "n_markers": [asca.features_[name]["hit"].sum() for name in index],
+        "accuracy": found.overall,
+        "accuracy_sd": pd.DataFrame(found.accuracy).std().to_numpy(),
+        "chance": null.mean(),
+        "p_paired": found.p_paired,
+        "n_components": np.broadcast_to(np.median(found.n_components, axis=0), len(index)),
+    }
+    return pd.DataFrame(columns, index)
+
+
+def split_table(factorial: Factorial, found: HeldOutPredictions) -> pd.DataFrame:
+    measures = {"accuracy": found.accuracy, "n_components": np.broadcast_to(found.n_components, found.accuracy.shape)}
+    if not np.isnan(found.permuted).all():
+        measures["accuracy_permuted"] = found.permuted
+    parts = {measure: pd.DataFrame(values, columns=factorial.names) for measure, values in measures.items()}
+    return pd.concat(parts, axis=1, names=["measure", "factor"]).rename_axis("split")
+
+
+def marker_table(factorial: Factorial, asca: ASCA, fit: ModelFit, names: pd.Series) -> pd.DataFrame:
+    """The hits of every effect."""
+    hits = {effect: tests[tests["hit"]] for effect, tests in asca.features_.items()}
+    with_hits = [factor for factor, name in enumerate(factorial.names) if len(hits[name])]
+    coefficients = fit.describe()["coefficients"] if with_hits else np.empty(0)
+    for factor in with_hits:
+        name, levels = factorial.names[factor], list(factorial.factors[factor].levels)
+        own = coefficients[fit.analysis.values.columns.get_indexer(hits[name].index)]
+        by_level = pd.DataFrame(asca.formula_.level_effects(factor, own), levels, hits[name].index)
+        hits[name] = hits[name].assign(highest_in=by_level.idxmax(), lowest_in=by_level.idxmin())
+    table = pd.concat(hits, names=["effect", "feature"]).reset_index()
+    return table.assign(name=table["feature"].map(names)).reindex(columns=_MARKER_COLUMNS)
+
+
+def _row_shares(counts: Array, index: pd.Index, levels: Sequence[str]) -> pd.DataFrame:
+    totals = counts.sum(axis=1, keepdims=True)
+    return pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, pd.Index(levels, name="predicted"))
+
+
+def confusions(factorial: Factorial, found: HeldOutPredictions) -> dict[str, pd.DataFrame]:
+    """The confusion matrix of each factor."""
+    matrices = {}
+    for i, factor in enumerate(factorial.factors):
+        counts = found.confusion_matrix(factorial, i)
+        matrices[factor.name] = _row_shares(counts, pd.Index(factor.levels, name="true"), factor.levels)
+    return matrices
+
+
+def conditional_tables(
+    factorial: Factorial, found: HeldOutPredictions
+) -> tuple[dict[tuple[str, str], pd.DataFrame], pd.DataFrame]:
+    """The confusion matrices and accuracies of each factor within each level of each other factor."""
+    matrices, rows = {}, []
+    for (i, factor), (j, given) in permutations(enumerate(factorial.factors), 2):
+        counts = [found.confusion_matrix(factorial, i, factorial.codes[:, j] == k) for k in range(len(given.levels))]
+        index = pd.MultiIndex.from_product([given.levels, factor.levels], names=["given", "true"])
+        matrices[factor.name, given.name] = _row_shares(np.vstack(counts), index, factor.levels).dropna(how="all")
+        for level, own in zip(given.levels, counts, strict=True):
+            rows.append((factor.name, given.name, level, own.trace() / own.sum() if own.any() else np.nan))
+    return matrices, pd.DataFrame(rows, columns=["factor", "given", "level", "accuracy"])
+
+
+def top_features(vip: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (factor, rank, feature, value)
+        for factor in vip
+        for rank, (feature, value) in enumerate(vip[factor].nlargest(_N_TOP_FEATURES).items(), start=1)
+    ]
+    return pd.DataFrame(rows, columns=["factor", "rank", "feature", "vip"])
+
+
+def interaction_table(factorial: Factorial, asca: ASCA, scale: str) -> pd.DataFrame:
+    """A pair that the model could not hold has no degrees of freedom."""
+    table = asca.table_.reindex(pd.Index(list(factorial.pairs), name="interaction"))[["df", "share", "f", "p"]]
+    table["df"] = table["df"].fillna(0).astype(int)
+    table["p_adjusted"] = holm(table["p"].to_numpy())
+    table["interact"] = (table["p_adjusted"] <= ALPHA).astype("boolean").mask(table["p"].isna())
+    table["scale"] = scale
+    table["n_features"] = [asca.features_[name]["hit"].sum() if name in asca.features_ else 0 for name in table.index]
+    return table

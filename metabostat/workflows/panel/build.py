@@ -1,6 +1,6 @@
 """Which few features predict two groups, or a survival time, about as well as any more would?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import cast
@@ -21,20 +21,17 @@ from metabostat.core.sheet import as_names, level_text
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
-from metabostat.design.design import Design
-from metabostat.design.designing import Subject, find_design
+from metabostat.design.designing import Subject
 from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.survival import Survival, SurvivalTimes
 from metabostat.featurewise.table import outcome_model
 from metabostat.featurewise.testing import test_features
 from metabostat.models.fingerprints import Fingerprints
-from metabostat.models.panel import Aim, FeaturePath, PanelRule, PanelSamples, Tuning, partial_correlations
+from metabostat.models.panel import Aim, FeaturePath, LogOdds, PanelRule, PanelSamples, Tuning, partial_correlations
 from metabostat.models.shift import GroupMoments, TrainingRange, choose_controls, far_from_all_others
 from metabostat.preprocess import Pipeline, Prepared, Recipe, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.auditing import audit_analysis
-from metabostat.preprocess.fold import STEADY_PQN
-from metabostat.preprocess.level import overall_levels
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.panel_validation import (
     HeldOutPanels,
@@ -46,19 +43,19 @@ from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.procedure import FoldProcedure
 from metabostat.resampling.risk import curves_by_group, held_out_risk_groups, typical_follow_up
 from metabostat.workflows.panel import text
-from metabostat.workflows.panel.matching import identities
+from metabostat.workflows.panel.cohort import identities
 from metabostat.workflows.panel.model import (
     ClinicalColumn,
+    ClinicalTerm,
     Label,
+    LockedGroups,
     LockedModel,
-    PanelModel,
-    RiskModel,
-    ScoreModel,
+    Preparation,
     check_horizon,
     encode_clinical,
 )
-from metabostat.workflows.panel.result import Panel
-from metabostat.workflows.two_groups import as_given, cautions, two_groups
+from metabostat.workflows.panel.result import Panel, with_dilution
+from metabostat.workflows.shared import cautions, contrast_settings, replicated_analysis
 
 _LEAST_STAND_IN_CORRELATION = 0.7
 _MOST_STAND_INS = 10
@@ -126,7 +123,7 @@ def build_panel(
     """
     require_study(study)
     _check_question(group, outcome, horizon, (reference, case, sensitivity, specificity))
-    seed = splits.fixed_seed(None, "seed") if random_state is None else random_state
+    seed = splits.recorded_seed(random_state)
     counts = {"max_features": max_features, "n_folds": n_folds, "n_repeats": n_repeats}
     counts |= {"n_permutations": n_permutations, "random_state": seed}
     for (name, count), least in zip(counts.items(), (1, 3, 1, 0, 0), strict=True):
@@ -137,28 +134,25 @@ def build_panel(
     recipe = Recipe.for_workflow(recipe, "auto", "half_minimum", study=study)
     with one_blas_thread():
         prepared = _for_single_samples(study, recipe)
-        found: Outcome
         if outcome is None:
-            groups = find_groups(prepared.study, str(group), reference, case)
-            analysis, found = two_groups(prepared, groups, subject, clinical)
-            reference, case, decided = as_given(reference, groups.reference), as_given(case, groups.case), []
+            found: Outcome = Classes.of_groups(prepared.study, find_groups(prepared.study, str(group), reference, case))
         else:
-            analysis, found = _survival_times(prepared, outcome, subject, clinical)
-            decided = []
+            found = outcome.read(prepared.study)
+        analysis, decided = replicated_analysis(prepared, found, subject, clinical), []
+        if isinstance(found, SurvivalTimes):
             if horizon is None:
                 horizon = typical_follow_up(found.follow_up, found.event)
                 decided.append(horizon_chosen(horizon))
             check_horizon(horizon, found.follow_up.max())
-        design, measured, passed = _with_dilution(analysis), analysis.measured, analysis.passed
+        design, measured, passed = with_dilution(analysis), analysis.measured, analysis.passed
         dataset = Dataset(np.ascontiguousarray(measured.to_numpy()), measured.columns, found, design)
-        columns = tuple(_clinical_column(study, design.nuisance, name) for name in clinical)
+        columns = [_clinical_column(study, design.nuisance, name) for name in clinical]
         samples = PanelSamples.of(found, design, encode_clinical(columns, design.nuisance.columns), clinical)
         rule = PanelRule(min(max_features, int(passed.sum())), tolerance, aim)
         procedure = _procedure(dataset, analysis, PanelArm(rule, samples=samples), seed)
         settings = {
             "group": group,
-            "reference": reference,
-            "case": case,
+            **contrast_settings(found.groups, reference, case),
             "outcome": outcome_as_setting(outcome),
             "horizon": horizon,
             "subject": subject,
@@ -184,8 +178,7 @@ def build_panel(
         all_rows = Split(np.zeros(len(found.y), dtype=bool), found.y[None])
         path = cast(PathPredictions, procedure.run(all_rows)[0]).path
         complete = pd.DataFrame(analysis.steps.complete(dataset.X), dataset.ids, dataset.names).loc[:, passed]
-        scoring = _lock(study, analysis, found, complete, path, tuning, columns)
-        model = _with_calls(scoring, study, found, tuning, aim, horizon)
+        model = _lock(study, analysis, complete, path, tuning, columns, aim, horizon)
         performance, curve = held_out_performance(samples, held_out)
         frequency = pd.Series(held_out.frequency, dataset.names.rename("feature"), name="frequency")
         frequency = frequency[passed | (frequency > 0)].sort_values(ascending=False, kind="stable")
@@ -215,14 +208,10 @@ def build_panel(
         kaplan_meier=curves_by_group(found.y, predictions["risk_group"].array) if samples.is_survival else None,
         margins=pd.DataFrame((held_out.score if samples.is_survival else held_out.margin).T, dataset.ids, repeats),
         folds=pd.DataFrame(held_out.folds.T + 1, dataset.ids, repeats),
-        values=analysis.values,
-        scale=analysis.scale,
-        ledger=analysis.ledger,
         audit=checks,
         outcome=found,
-        design=design,
-        prepared=prepared,
         study=study,
+        analysis=analysis,
     )
 
 
@@ -236,15 +225,6 @@ def _check_question(group: object, outcome: object, horizon: object, for_groups:
         raise InputError("horizon= is for a survival time, and this panel is of two groups. Leave it out.")
     if outcome is not None and any(each is not None for each in for_groups):
         raise InputError("reference=, case=, sensitivity= and specificity= are for two groups. Leave them out.")
-
-
-def _survival_times(
-    prepared: Prepared, columns: Survival, subject: Subject, clinical: Sequence[str]
-) -> tuple[Analysis, SurvivalTimes]:
-    times = columns.read(prepared.study)
-    times.check_covariates(clinical)
-    design = find_design(prepared.study, times.columns, subject, clinical, adjust_batch=prepared.recipe.adjust_batch)
-    return Analysis(prepared, times.columns, design, times, times.left_out), times
 
 
 def _held_out_predictions(outcome: Outcome, samples: PanelSamples, held_out: HeldOutPanels) -> pd.DataFrame:
@@ -289,19 +269,6 @@ def _for_single_samples(study: Study, recipe: Recipe) -> Prepared:
     return replace(prepared, study=kept, recipe=replace(prepared.recipe, batch_correction=None))
 
 
-def _with_dilution(analysis: Analysis) -> Design:
-    """The design, with the dilution of each diluted block that has gaps as a nuisance.
-
-    A dilute sample has more values below the detection limit, which no normalisation hides.
-    """
-    design, X, levels = analysis.design, analysis.measured.to_numpy(), {}
-    for block in analysis.steps.blocks:
-        if block.normaliser == STEADY_PQN and np.isnan(amounts := X[:, block.amounts]).any():
-            name = "(dilution)" if block.name is None else f"(dilution of {block.name})"
-            levels[name] = np.nan_to_num(overall_levels(amounts, analysis.steps.input_scale))
-    return replace(design, nuisance=design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids))))
-
-
 def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalColumn:
     if name not in nuisance.covariates or pd.api.types.is_datetime64_any_dtype(study.samples[name]):
         raise InputError(
@@ -318,7 +285,7 @@ def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalCol
             f"{listed(column.index[wild])}, far from all its other values. If that is a code for a missing value, "
             "leave these samples out. If it is real, give the column's logarithm."
         )
-    return ClinicalColumn(name, None, TrainingRange.learn(values))
+    return ClinicalColumn(name, None)
 
 
 def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> FoldProcedure:
@@ -330,12 +297,13 @@ def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> F
 def _lock(
     study: Study,
     analysis: Analysis,
-    outcome: Outcome,
     complete: pd.DataFrame,
     path: FeaturePath,
     tuning: Tuning,
-    clinical: tuple[ClinicalColumn, ...],
-) -> ScoreModel:
+    clinical: list[ClinicalColumn],
+    aim: Aim,
+    horizon: float | None,
+) -> LockedModel:
     """The panel of all the rows, with the size and the log odds that the folds decided.
 
     `complete` holds the features that passed, as the model reads them.
@@ -343,7 +311,8 @@ def _lock(
     order, coef, log_odds = path.lock(tuning.size, tuning.log_odds[tuning.size - 1])
     if not len(order):
         raise InputError("No feature varies among these samples, beyond their batches and clinical columns.")
-    measured, prepared = analysis.measured, analysis.prepared
+    measured, prepared, outcome = analysis.measured, analysis.prepared, analysis.outcome
+    assert outcome is not None
     ids, names = measured.index, measured.columns
     panel, presence = names[order], measured.notna().mean()
     sides = (outcome.numbers[:, 0] > 0).astype(int)  # the cases, or the events that came sooner than expected
@@ -363,40 +332,54 @@ def _lock(
         presence=presence,
         median=measured[pipeline.columns].median(),
         qc_median=prepared.qc.reindex(columns=pipeline.columns).median(),
+        fill=pd.Series(next(step["fill"] for step in pipeline.to_dict()["steps"] if "fill" in step), pipeline.columns),
     )
     n_subjects = int(analysis.design.units.max()) + 1
-    return ScoreModel(
-        coefficients=pd.Series(coef, panel.rename(None)),
-        clinical=clinical,
-        log_odds=log_odds,
-        clinical_only=tuning.clinical_only,
-        pipeline=pipeline,
-        features=features,
-        panel_moments=GroupMoments.learn(complete[panel].to_numpy(), sides, n_subjects),
-        control_moments=GroupMoments.learn(complete[controls].to_numpy(), sides, n_subjects),
-        fingerprints=Fingerprints.learn([study.observed.loc[ids], measured], pipeline.input_scale, panel, controls),
+    shift = {
+        name: vars(GroupMoments.learn(complete[own].to_numpy(), sides, n_subjects)) | {"features": own}
+        for name, own in {"panel": panel, "controls": controls}.items()
+    }
+    has_cutoff = outcome.groups is not None
+    regression = {
+        "intercept": log_odds.intercept,
+        "features": [{"id": feature, "coefficient": value} for feature, value in zip(panel, coef, strict=True)],
+        "clinical": [*_clinical_terms(clinical, analysis.design.nuisance.columns, log_odds, tuning.clinical_only)],
+        "intercept_alone": tuning.clinical_only.intercept,
+        "cutoff": expit(tuning.cutoff) if has_cutoff else None,
+        "aim": aim if has_cutoff else None,
+    }
+    tables = [study.observed.loc[ids], measured]
+    return LockedModel.of(
+        {
+            "outcome": _locked_outcome(study, outcome, tuning, horizon),
+            "model": regression,
+            "preparation": Preparation.of(pipeline),
+            "features": features.reset_index(names="id").to_dict("records"),
+            "shift": shift,
+            "fingerprints": Fingerprints.learn(tables, pipeline.input_scale, panel, controls),
+        }
     )
 
 
-def _with_calls(
-    scoring: ScoreModel, study: Study, outcome: Outcome, tuning: Tuning, aim: Aim, horizon: float | None
-) -> LockedModel:
-    """With what turns a score into a call, or into a risk."""
-    if isinstance(outcome, Classes):
-        labels = _own_label(study, outcome, 0), _own_label(study, outcome, 1)
-        return PanelModel(
-            **vars(scoring), group=outcome.name, labels=labels, cutoff=float(expit(tuning.cutoff)), aim=aim
-        )
-    assert isinstance(outcome, SurvivalTimes)
-    assert tuning.baseline is not None
-    assert horizon is not None
-    return RiskModel(
-        **vars(scoring),
-        outcome=outcome.source,
-        horizon=float(horizon),
-        baseline=tuning.baseline,
-        tertiles=tuning.tertiles,
-    )
+def _clinical_terms(
+    columns: list[ClinicalColumn], sheet: pd.DataFrame, joint: LogOdds, alone: LogOdds
+) -> Iterator[ClinicalTerm]:
+    start = 0
+    for column in columns:
+        own = slice(start, start + len(column.terms))
+        start = own.stop
+        seen = TrainingRange.learn(column.encode(sheet)) if column.levels is None else None
+        yield ClinicalTerm(column.name, column.levels, joint.clinical[own].tolist(), alone.clinical[own].tolist(), seen)
+
+
+def _locked_outcome(
+    study: Study, outcome: Outcome, tuning: Tuning, horizon: float | None
+) -> LockedGroups | dict[str, object]:
+    if isinstance(outcome, SurvivalTimes):
+        risks = {"horizon": horizon, "baseline": tuning.baseline, "tertiles": tuning.tertiles}
+        return {"kind": "survival"} | vars(outcome.source) | risks
+    assert isinstance(outcome, Classes)
+    return LockedGroups(outcome.name, _own_label(study, outcome, 0), _own_label(study, outcome, 1))
 
 
 def _own_label(study: Study, outcome: Classes, code: int) -> Label:

@@ -20,7 +20,7 @@ from metabostat.resampling import risk
 from metabostat.resampling.diagnostic import ValidationCohort, table_of
 from metabostat.workflows.panel import text
 from metabostat.workflows.panel.cohort import NewCohort
-from metabostat.workflows.panel.model import LockedModel, PanelModel, encode_clinical
+from metabostat.workflows.panel.model import LockedGroups, LockedModel, encode_clinical
 
 _FEWEST_OF_A_KIND = 2
 """Of each group's samples or subjects, or of events."""
@@ -132,12 +132,12 @@ def evaluate(cohort: NewCohort, study: Study, outcome: Outcome, in_training: flo
     scores = cohort.scores.loc[outcome.ids]
     clinical = encode_clinical(model.clinical, cohort.sheet.loc[outcome.ids])
     alone = model.clinical_only(clinical) if model.clinical else None
-    if isinstance(model, PanelModel):
+    if isinstance(model.outcome, LockedGroups):
         batches = None if study.batch in (None, outcome.name) else study.samples.loc[outcome.ids, study.batch]
         tables = _tables_of_calls(scores, alone, outcome, design, batches, model.cutoff, settings["prevalence"])
     else:
         assert isinstance(outcome, SurvivalTimes)
-        tables = _tables_of_risks(scores, alone, outcome, design, model.horizon)
+        tables = _tables_of_risks(scores, alone, outcome, design, model.outcome.horizon)
     cautions = text.evaluation_cautions(cohort, tables["table"], scores)
     answer = text.evaluation_answer(model, outcome, tables["table"], in_training)
     return Evaluation(

@@ -9,9 +9,9 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from metabostat.core.errors import InputError, MetabostatWarning, check_share
-from metabostat.core.groups import Groups
 from metabostat.core.names import display_names
 from metabostat.core.outcome import Classes, Outcome
 from metabostat.core.paths import user_path
@@ -20,15 +20,34 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
+from metabostat.design.nuisance import Nuisance
 from metabostat.featurewise.survival import Survival
-from metabostat.preprocess import Audit, Prepared
+from metabostat.preprocess import Audit
+from metabostat.preprocess.analysis import Analysis
+from metabostat.preprocess.fold import STEADY_PQN
+from metabostat.preprocess.level import overall_levels
 from metabostat.workflows.panel import text
-from metabostat.workflows.panel.cohort import Align, NewCohort, NewSamples, as_study, as_table
+from metabostat.workflows.panel.cohort import (
+    PPM,
+    Align,
+    NewCohort,
+    NewSamples,
+    Tolerances,
+    as_study,
+    as_table,
+    match_features,
+)
 from metabostat.workflows.panel.evaluation import Evaluation, cohort_groups, evaluate
-from metabostat.workflows.panel.file_format import FORMAT, PanelFile, file_text, migrated, stored_model
-from metabostat.workflows.panel.matching import PPM, Tolerances, match_features
-from metabostat.workflows.panel.model import LockedModel, PanelModel, RiskModel, check_horizon
-from metabostat.workflows.two_groups import as_given
+from metabostat.workflows.panel.model import (
+    FORMAT,
+    LockedGroups,
+    LockedModel,
+    LockedSurvival,
+    PanelFile,
+    check_horizon,
+    migrated,
+)
+from metabostat.workflows.shared import StudyResult, contrast_settings
 
 _STORED_CURVE = ["estimate", "low", "high", "smoothed"]
 
@@ -95,7 +114,7 @@ class LockedPanel(Result):
     @property
     def cutoff(self) -> float:
         """The probability from which a sample is called a case; NaN for a survival time."""
-        return self.model.cutoff if isinstance(self.model, PanelModel) else np.nan
+        return self.model.cutoff
 
     @property
     def coefficients(self) -> pd.Series:
@@ -153,8 +172,8 @@ class LockedPanel(Result):
         if out_of_range.any():
             warnings.warn(text.out_of_range(cohort), MetabostatWarning, stacklevel=2)
         scores = cohort.scores
-        if isinstance(cohort.model, RiskModel) and (beyond := scores["risk"].isna()).any():
-            warnings.warn(text.beyond_follow_up(cohort.model, scores.index[beyond]), MetabostatWarning, stacklevel=2)
+        if beyond := text.beyond_follow_up(cohort.model, scores):
+            warnings.warn(beyond, MetabostatWarning, stacklevel=2)
         if (withheld := shifted | out_of_range).any():
             scores = scores.astype({scores.columns[-1]: object})
             scores.loc[withheld, scores.columns.drop("score")] = np.nan
@@ -221,24 +240,25 @@ class LockedPanel(Result):
         """
         model, subjects = self._at(horizon), [] if isinstance(subject, bool) else as_names(subject)
         found: Outcome
-        if isinstance(model, RiskModel):
+        if isinstance(locked := model.outcome, LockedSurvival):
             if any(each is not None for each in (reference, case, prevalence)):
                 raise InputError("reference=, case= and prevalence= are for two groups, and this is a survival panel.")
-            model = model.reading(outcome or group or model.outcome)
-            study = as_study(model, new, [model.outcome.time, model.outcome.event, *subjects])
-            found = model.outcome.read(study)
-            settings: dict = {"outcome": vars(model.outcome), "horizon": model.horizon}
+            locked = locked.reading(outcome or group or locked.columns)
+            model = structs.replace(model, outcome=locked)
+            study = as_study(model, new, [locked.time, locked.event, *subjects])
+            found = locked.columns.read(study)
+            settings: dict = {"outcome": vars(locked.columns), "horizon": locked.horizon}
         else:
             if outcome is not None:
                 raise InputError("This panel tells two groups apart. Name their column as group=, not as outcome=.")
             if prevalence is not None:
                 check_share("prevalence", prevalence, 0.1)
-            group = model.group if group is None else group
+            group = locked.column if group is None else group
             study = as_study(model, new, [group, *subjects])
-            trained = self.settings.get("reference", model.levels[0]), self.settings.get("case", model.levels[1])
+            trained = self.settings.get("reference", locked.levels[0]), self.settings.get("case", locked.levels[1])
             groups = cohort_groups(study, group, (reference, case), trained)
             found, settings = Classes.of_groups(study, groups), {"group": group, "prevalence": prevalence}
-            settings |= {"reference": as_given(reference, groups.reference), "case": as_given(case, groups.case)}
+            settings |= contrast_settings(groups, reference, case)
         with_outcome = study.subset(study.roles.index.drop(found.left_out.index))
         cohort = NewCohort.of(model, with_outcome, align, ppm, rt_tolerance)
         settings |= {"subject": subject, "align": align, **vars(cohort.tolerances)}
@@ -247,10 +267,10 @@ class LockedPanel(Result):
     def _at(self, horizon: float | None) -> LockedModel:
         if horizon is None:
             return self.model
-        if isinstance(self.model, PanelModel):
+        if isinstance(locked := self.model.outcome, LockedGroups):
             raise InputError("horizon= is for a survival time, and this panel tells two groups apart. Leave it out.")
-        check_horizon(horizon, self.model.baseline.end - self.model.baseline.start)
-        return replace(self.model, horizon=float(horizon))
+        check_horizon(horizon, locked.baseline.end - locked.baseline.start)
+        return structs.replace(self.model, outcome=structs.replace(locked, horizon=float(horizon)))
 
     def to_json(self) -> str:
         """Return the text of the panel's file."""
@@ -262,7 +282,9 @@ class LockedPanel(Result):
             "decisions": self.decisions,
             "settings": self.settings,
         }
-        return file_text(self.model, summary, with_checksum=self.has_checksum)
+        stored = PanelFile.of(msgspec.to_builtins(self.model) | {"summary": summary})
+        stored.checksum = stored.digest() if self.has_checksum else None
+        return msgspec.json.format(msgspec.json.encode(stored, order="deterministic"), indent=1).decode() + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the panel as one JSON file, for `ms.load_panel` and score_panel.R, and return its path.
@@ -285,7 +307,7 @@ class LockedPanel(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Panel(LockedPanel):
+class Panel(LockedPanel, StudyResult):
     """A locked panel, with the evidence from the study that it was built on.
 
     Attributes:
@@ -300,7 +322,6 @@ class Panel(LockedPanel):
         margins: Samples × repeats: how far the held-out log odds lay above the cut-off of the sample's fold. A
             survival time has no cut-off, and these are its held-out scores.
         folds: Samples × repeats.
-        values: The features that passed the filters, normalised and transformed, on `scale`.
     """
 
     call: ClassVar[str] = "build_panel"
@@ -313,22 +334,29 @@ class Panel(LockedPanel):
     kaplan_meier: pd.DataFrame | None
     margins: pd.DataFrame
     folds: pd.DataFrame
-    values: pd.DataFrame
-    scale: str
-    ledger: pd.DataFrame
     audit: Audit
     outcome: Outcome
-    design: Design
-    prepared: Prepared
-    study: Study
 
     @property
-    def groups(self) -> Groups | None:
-        return self.outcome.groups
+    def design(self) -> Design:
+        return with_dilution(self.analysis)
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         table = self.table.rename(display_names(self.study.features)).rename_axis(None)
         return {"The panel": table, "Held out": self.performance.rename_axis(None)}
+
+
+def with_dilution(analysis: Analysis) -> Design:
+    """The design, with the dilution of each diluted block that has gaps as a nuisance.
+
+    A dilute sample has more values below the detection limit, which no normalisation hides.
+    """
+    design, X, levels = analysis.design, analysis.measured.to_numpy(), {}
+    for block in analysis.steps.blocks:
+        if block.normaliser == STEADY_PQN and np.isnan(amounts := X[:, block.amounts]).any():
+            name = "(dilution)" if block.name is None else f"(dilution of {block.name})"
+            levels[name] = np.nan_to_num(overall_levels(amounts, analysis.steps.input_scale))
+    return replace(design, nuisance=design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids))))
 
 
 def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
@@ -351,12 +379,12 @@ def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
     """
     file = user_path(path)
     stored = FORMAT.read(file / "panel.json" if file.is_dir() else file, PanelFile, migrated)
-    summary, model = stored.summary, stored_model(stored)
+    summary, measure = stored.summary, stored.measure[0]
     performance = pd.DataFrame(msgspec.to_builtins(summary.performance)).set_index("measure").astype(float)
     curve = pd.DataFrame(msgspec.to_builtins(summary.curve)).set_index("size").astype(float)
-    curve = curve.rename(columns={"estimate": model.measure[0], "smoothed": f"{model.measure[0]}_smoothed"})
+    curve = curve.rename(columns={"estimate": measure, "smoothed": f"{measure}_smoothed"})
     panel = LockedPanel(
-        model=model,
+        model=stored,
         performance=performance,
         curve=curve,
         p=np.nan if summary.p is None else summary.p,

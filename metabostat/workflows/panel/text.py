@@ -5,10 +5,9 @@ import pandas as pd
 from metabostat.core.errors import listed
 from metabostat.core.outcome import Outcome
 from metabostat.core.result import counted
-from metabostat.models.panel import Aim
 from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
-from metabostat.workflows.panel.model import LockedModel, RiskModel
+from metabostat.workflows.panel.model import LockedModel, LockedSurvival
 
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
@@ -24,8 +23,8 @@ def with_interval(row: pd.Series, spec: str = "z.2f") -> str:
     return f"{row['estimate']:{spec}} (95% interval {row['low']:{spec}} to {row['high']:{spec}})"
 
 
-def aim_words(aim: Aim) -> str:
-    for name, least in vars(aim).items():
+def aim_words(model: LockedModel) -> str:
+    for name, least in vars(model.regression.aim).items():
         if least is not None:
             return f"a {name} of at least {100 * least:g}%"
     return "the highest Youden index"
@@ -36,17 +35,18 @@ def panel_words(model: LockedModel) -> str:
     return f"{panel} with {listed(column.name for column in model.clinical)}" if model.clinical else panel
 
 
-def risk_words(model: RiskModel) -> str:
-    if model.outcome.entry is None:
-        return f'risk by a horizon of {model.horizon:g} in "{model.outcome.time}"'
-    return f'risk by a horizon of {model.horizon:g} after "{model.outcome.entry}"'
+def risk_words(outcome: LockedSurvival) -> str:
+    scale = f'in "{outcome.time}"' if outcome.entry is None else f'after "{outcome.entry}"'
+    return f"risk by a horizon of {outcome.horizon:g} {scale}"
 
 
-def beyond_follow_up(model: RiskModel, samples: pd.Index) -> str:
-    """Why some samples have no risk."""
+def beyond_follow_up(model: LockedModel, scores: pd.DataFrame) -> str:
+    """Why some samples have no risk; "" if all have one."""
+    if not isinstance(outcome := model.outcome, LockedSurvival) or scores["risk"].notna().all():
+        return ""
     return (
-        f"The samples {listed(samples)} have no {risk_words(model)}, since the training follow-up ran only from "
-        f"{model.baseline.start:.4g} to {model.baseline.end:.4g}."
+        f"The samples {listed(scores.index[scores['risk'].isna()])} have no {risk_words(outcome)}, since the training "
+        f"follow-up ran only from {outcome.baseline.start:.4g} to {outcome.baseline.end:.4g}."
     )
 
 
@@ -62,10 +62,10 @@ def panel_answer(model: LockedModel, performance: pd.DataFrame, test: SelectionT
     """The verdict, what the features add, the cut-off, and whether a targeted table will do."""
     measure, title = model.measure
     auc = f"a held-out {title} of {with_interval(performance.loc[measure])}"
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         verb, what = "predict", f'the hazard of "{model.outcome.event}"'
     else:
-        verb, what = "tell", f'"{model.levels[1]}" from "{model.levels[0]}"'
+        verb, what = "tell", f'"{model.outcome.levels[1]}" from "{model.outcome.levels[0]}"'
     p = f"p = {test.p:.2g}" + (", the least that the shuffles allow" if test.p <= test.smallest_p + 1e-12 else "")
     if pd.isna(test.p):
         sentences = [
@@ -84,12 +84,12 @@ def panel_answer(model: LockedModel, performance: pd.DataFrame, test: SelectionT
             sentences.append("The interval reaches 0.5, so this panel may be of no use in new samples.")
     if model.clinical:
         sentences.append(added_value(performance))
-    if isinstance(model, RiskModel):
-        sentences.append(f"It gives the {risk_words(model)}.")
+    if isinstance(model.outcome, LockedSurvival):
+        sentences.append(f"It gives the {risk_words(model.outcome)}.")
     else:
         sensitivity, specificity = performance.loc[["sensitivity", "specificity"], "estimate"]
         sentences.append(
-            f"The cut-off, a probability of {model.cutoff:.2g}, was set for {aim_words(model.aim)}. Held out, the "
+            f"The cut-off, a probability of {model.cutoff:.2g}, was set for {aim_words(model)}. Held out, the "
             f"sensitivity was {sensitivity:.0%} and the specificity {specificity:.0%}."
         )
     standards = model.pipeline.recipe.internal_standard
@@ -163,13 +163,13 @@ def sample_sizes(outcome: Outcome, new: str = "") -> str:
 def evaluation_answer(model: LockedModel, outcome: Outcome, table: pd.DataFrame, in_training: float) -> list[str]:
     """The discrimination, what the features add, how the calls or the risks did, and any fault of calibration."""
     main, slope = table.loc[model.measure[0]], table.loc["calibration_slope"]
-    if isinstance(model, RiskModel):
+    if isinstance(model.outcome, LockedSurvival):
         figure = f"a C-index of {with_interval(main)}"
         ratio, fault = table.loc["observed_to_expected"], ""
         if ratio["low"] > 1 or ratio["high"] < 1:
             fault = f": its risks are too {'low' if ratio['low'] > 1 else 'high'} here"
         calls = (
-            f"The {risk_words(model)} averaged {table.loc['predicted_risk', 'estimate']:.1%}, and "
+            f"The {risk_words(model.outcome)} averaged {table.loc['predicted_risk', 'estimate']:.1%}, and "
             f"{with_interval(table.loc['observed_risk'], '.1%')} had the event{fault}."
         )
         miscalibrated = f"hazard ratios are too {'large' if slope['high'] < 1 else 'small'}"
@@ -209,8 +209,8 @@ def evaluation_cautions(cohort: NewCohort, table: pd.DataFrame, scores: pd.DataF
             cautions.append("No batch of this cohort holds both groups, so these figures may show only the batches.")
         elif abs(within - overall) > _NOTABLE_AUC_CHANGE:
             cautions.append(f"The cohort's batches move the AUC: within batches it is {within:.2f}.")
-    if isinstance(cohort.model, RiskModel) and (beyond := scores["risk"].isna()).any():
-        cautions.append(f"{beyond_follow_up(cohort.model, scores.index[beyond])} They count for the C-index.")
+    if beyond := beyond_follow_up(cohort.model, scores):
+        cautions.append(f"{beyond} They count for the C-index.")
     return tuple(cautions)
 
 

@@ -11,13 +11,12 @@ from metabostat.models.lasso.estimators import LassoCox, PenalisedModel
 from metabostat.models.latent.opls import OPLS, OPLSDA
 from metabostat.models.latent.pls import PLS, PLSDA
 from metabostat.models.panel import RIDGE, PanelSamples
-from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.resampling.procedure import FeatureTesting, FoldProcedure
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, RStep, as_text, from_one
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.panel.evaluation import Evaluation
-from metabostat.workflows.panel.model import RiskModel, encode_clinical
+from metabostat.workflows.panel.model import LockedSurvival, encode_clinical
 from metabostat.workflows.panel.result import Panel
 
 _POWER_OF_SD = {"uv": 1.0, "pareto": 0.5, "center": 0.0}
@@ -130,8 +129,7 @@ def panel_step(result: Panel) -> RStep:
     model, design = result.model, result.design
     outcome, names = result.outcome, [each.name for each in model.clinical]
     samples = PanelSamples.of(outcome, design, encode_clinical(model.clinical, design.nuisance.columns), names)
-    measured = result.prepared.study.intensities.loc[design.ids].sort_index(axis=1)
-    steps = FoldPreprocessor(result.prepared, measured.columns).fit(measured.to_numpy())
+    measured, steps = result.analysis.measured, result.analysis.steps
     data = {
         "X": steps.complete(measured.to_numpy())[:, measured.columns.get_indexer(result.features)],
         "features": as_text(result.features),
@@ -164,7 +162,7 @@ def evaluation_step(result: Evaluation) -> RStep:
         "score": result.predictions["score"].to_numpy(dtype=float),
     }
     given = ["the locked panel", "the new samples' matched, aligned and prepared values", "the 95% limits"]
-    if isinstance(result.model, RiskModel):
+    if isinstance(result.model.outcome, LockedSurvival):
         given += ["the risks and risk groups", "the other measures"]
         data["times"] = result.outcome.y
         return RStep("evaluation", "the samples' scores and the C-index", data, given, ["survival"])

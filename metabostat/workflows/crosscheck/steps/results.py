@@ -16,8 +16,12 @@ from metabostat.preprocess.analysis import Analysis
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.correlation import Correlations
 from metabostat.workflows.crosscheck.steps import features, predictions
-from metabostat.workflows.crosscheck.steps.features import ReportedTests
-from metabostat.workflows.crosscheck.steps.preparation import detection_limits, preparation_step, with_intercept
+from metabostat.workflows.crosscheck.steps.features import (
+    ReportedTests,
+    detection_limits,
+    preparation_step,
+    with_intercept,
+)
 from metabostat.workflows.crosscheck.steps.step import MOST_VALUES, Reproduction, RStep, as_text, from_one
 from metabostat.workflows.design.result import DesignResult
 from metabostat.workflows.enrichment.result import Enrichment
