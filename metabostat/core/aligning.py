@@ -88,7 +88,8 @@ def numeric_table(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
             f'Feature "{names[column]}" is infinite for sample "{ids[row]}". '
             "Was a zero logged? Leave absent values empty."
         )
-    values[np.isnan(values)] = np.nan  # as quiet_gaps, without a second copy
+    # As quiet_gaps, without a second copy. Writing only to the gaps that need it is several times as fast.
+    values[np.isnan(values) & (values.view(np.int64) != np.float64(np.nan).view(np.int64))] = np.nan
     return pd.DataFrame(values, index=ids, columns=names, copy=False)
 
 

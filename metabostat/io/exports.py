@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.aligning import distinct
+from metabostat.core.arrays import column_medians
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.io.columns import annotations
@@ -81,49 +82,18 @@ def injection_ids(names: Sequence[str], grid: Grid) -> list[str]:
     return ids
 
 
-def choose_amount(offered: Iterable[str], grid: Grid) -> str:
-    """The quantity that the user named in `measured=`, or else the least processed."""
-    names = list(dict.fromkeys(offered))
-    amounts = [name for pattern in AMOUNTS for name in names if is_named(name, pattern)]
-    asked = [name for name in names if plain(name) in map(plain, grid.options.measured)]
-    if not names:
-        raise InputError(f"{grid.name} has no areas, heights or concentrations. Export it with one of them.")
-    if not asked and (grid.options.measured or not amounts):
-        raise InputError(f"{grid.name} gives {listed(names, 20)} for each peak. Name the one to read with measured=.")
-    chosen = (asked or amounts)[0]
-    grid.options.applied.update(name for name in grid.options.measured if plain(name) == plain(chosen))
-    if others := [name for name in amounts if name != chosen]:
-        grid.notes.add(f'"{chosen}" was read, not {listed(others)}. For another quantity, give measured=.')
-    return chosen
+def choose_quantity(offered: Iterable[str], grid: Grid, *, doubt: bool = False) -> str:
+    """The quantity that the user named in `measured=`, or else the first. With `doubt`, that is a guess."""
+    asked = grid.options.measured
 
+    def misfit(name: str) -> list[bool]:
+        return [spelled(name) not in map(spelled, asked) for spelled in (str, plain, _quantity_key)]
 
-def measure_columns(table: TextTable, patterns: Mapping[str, str]) -> tuple[list[int], list[str]]:
-    """The columns of the first measure that the export has, or the one in `measured=`, and the sample that each names.
-
-    Args:
-        table: The export.
-        patterns: For each measure, the pattern of its headings, whose last group is the sample.
-    """
-    blocks = {
-        measure: {
-            int(column): without_ending(match[match.lastindex or 0])
-            for column in table.columns
-            if (match := re.fullmatch(pattern, table.names[column], re.IGNORECASE))
-        }
-        for measure, pattern in patterns.items()
-    }
-    present = [measure for measure, block in blocks.items() if block]
-    block = blocks[choose_measure(present, table.grid)] if present else {}
-    return list(block), list(block.values())
-
-
-def choose_measure(offered: Iterable[str], grid: Grid) -> str:
-    """The first of the measures that a format names, or the one in `measured=`."""
-    asked = {_quantity_key(name): name for name in grid.options.measured}
-    chosen, *others = sorted(offered, key=lambda measure: _quantity_key(measure) not in asked)
+    chosen, *others = sorted(offered, key=misfit)
+    grid.options.applied.update(name for name in asked if _quantity_key(name) == _quantity_key(chosen))
     if others:
-        grid.notes.add(f'The {chosen} were read. For the others, give measured="{others[0]}".')
-    grid.options.applied.update(name for key, name in asked.items() if key == _quantity_key(chosen))
+        note = f'"{chosen}" was read, not {listed(others, 20)}. For another quantity, give measured=.'
+        grid.notes.add(note, doubt=doubt and not asked)
     return chosen
 
 
@@ -132,9 +102,41 @@ def _quantity_key(name: str) -> str:
     return re.sub(r"^peak|ali[sz]ed|(abundance)?s?$", "", plain(name))
 
 
-def left_out(table: TextTable, pattern: str, samples: Sequence[int]) -> list[int]:
-    """Further columns with a value per sample, such as a gap-filling status. They describe no feature as a whole."""
-    matching = [at for at in table.columns.tolist() if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
-    if columns := sorted(set(matching) - set(samples)):
-        table.grid.notes.add(f"Other columns per sample were left out: {listed((table.names[c] for c in columns), 3)}.")
-    return columns
+def choose_amount(offered: Iterable[str], grid: Grid) -> str:
+    """Of quantities that may be anything, the one in `measured=`, or else the least processed amount."""
+    names = list(dict.fromkeys(offered))
+    amounts = [name for pattern in AMOUNTS for name in names if is_named(name, pattern)]
+    asked = [name for name in names if plain(name) in map(plain, grid.options.measured)]
+    if not names:
+        raise InputError(f"{grid.name} has no areas, heights or concentrations. Export it with one of them.")
+    if not asked and (grid.options.measured or not amounts):
+        raise InputError(f"{grid.name} gives {listed(names, 20)} for each peak. Name the one to read with measured=.")
+    return choose_quantity(dict.fromkeys(asked[:1] + amounts), grid)
+
+
+def read_measure(table: TextTable, measures: Mapping[str, str], per_sample: str, name: str) -> tuple[Peaks, str]:
+    """Read an export whose headings name both a measure and a sample, and say which measure was read.
+
+    Args:
+        table: The export.
+        measures: For each measure, the pattern of its headings, whose last group is the sample.
+        per_sample: A pattern for all headings that have a value for each sample, such as a gap-filling status.
+        name: A pattern for the column that names features.
+    """
+    blocks = {measure: block for measure, pattern in measures.items() if (block := _headed(table, pattern))}
+    measure = choose_quantity(blocks, table.grid) if blocks else ""
+    block = blocks.get(measure, {})
+    if others := sorted(_headed(table, per_sample).keys() - block):
+        table.grid.notes.add(f"Other columns per sample were left out: {listed((table.names[c] for c in others), 3)}.")
+    return features_in_rows(table, list(block), name, ids=list(block.values()), skip=others), measure
+
+
+def _headed(table: TextTable, pattern: str) -> dict[int, str]:
+    """The columns whose headings match, and the sample that each names."""
+    matches = {column: re.fullmatch(pattern, table.names[column], re.IGNORECASE) for column in table.columns.tolist()}
+    return {column: without_ending(match[match.lastindex or 0]) for column, match in matches.items() if match}
+
+
+def median_time(table: TextTable, columns: Positions) -> np.ndarray:
+    """Each feature's retention time, from a column for each sample."""
+    return column_medians(table.grid.glimpse(table.rows, columns).T)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +46,11 @@ class Grid:
     def with_gaps(self, *words: str) -> "Grid":
         return Grid(self.file, self.options, self.notes, words)
 
+    def declare(self, *, metadata: Iterable[str] = (), measured: Iterable[str] = (), **options: Any) -> None:
+        """Settle what a format knows of a plain table, as the user would."""
+        metadata, measured = [*self.options.metadata, *metadata], [*self.options.measured, *measured]
+        self.options = replace(self.options, metadata=metadata, measured=measured, **options)
+
     @cached_property
     def top(self) -> list[Row]:
         """The first rows: enough for any header, with the rows about samples that may stand above and below it."""
@@ -66,10 +73,16 @@ class Grid:
         rows = ("\0".join([cell for cell in cells if cell and not cell.replace(".", "").isdigit()]) for cells in ends)
         return ["\n" + re.sub(r"[^\w\0]+|_", "", row).lower().replace("\0", "\n") + "\n" for row in rows]
 
-    def find_row(self, *names: str) -> int | None:
-        """The first of the top rows that has a cell to match each pattern, in plain spelling."""
+    def find_row(self, *names: str, spare: int = 0) -> int | None:
+        """The first of the top rows that has a cell to match all but `spare` of the patterns, in plain spelling."""
         patterns = [re.compile(f"\n(?:{name})\n") for name in names]
-        return next((at for at, row in enumerate(self._headings) if all(p.search(row) for p in patterns)), None)
+        missing = (sum(not pattern.search(row) for pattern in patterns) for row in self._headings)
+        return next((at for at, count in enumerate(missing) if count <= spare), None)
+
+    def is_above(self, upper: str, *lower: str) -> bool:
+        """Whether a row with the first heading comes before one with all the others."""
+        row = self.find_row(upper)
+        return row is not None and row < (self.find_row(*lower) or 0)
 
     @cached_property
     def _scan(self) -> Scan:
@@ -130,14 +143,16 @@ class Grid:
             )
         return block
 
-    def codes(self, rows: np.ndarray, column: int) -> tuple[np.ndarray, list[str]]:
-        """A column's distinct cells in the order in which they first occur, and each row's number among them."""
-        if column not in self._scan.text:
-            codes, labels = pd.factorize(self.text(rows, [column])[:, 0])
-            return codes, labels.tolist()
-        encoded = self._kept_text(column)
-        codes, used = pd.factorize(encoded.indices.to_numpy()[rows])
-        return codes, encoded.dictionary.take(used).to_pylist()
+    def codes(self, rows: np.ndarray, column: int) -> np.ndarray:
+        """A number for each distinct word or number of a column, in the order in which they first occur."""
+        kinds, values = self.cells(rows, [column])
+        if not (kinds == Kind.TEXT.value).any():
+            cells = values[:, 0]
+        elif column in self._scan.text:
+            cells = self._kept_text(column).indices.to_numpy()[as_slice(rows)]
+        else:
+            cells = self.text(rows, [column])[:, 0]
+        return pd.factorize(cells, use_na_sentinel=False)[0]
 
     def _kept_text(self, column: int) -> pa.DictionaryArray:
         if column not in self._tidied:
@@ -156,15 +171,16 @@ class Grid:
 
     def cells(self, rows: Positions, columns: Positions) -> Cells:
         """A block's kinds and numbers. They are views of the grid's if the block is in one piece."""
-        down, across = _as_slice(rows), _as_slice(columns)
+        down, across = as_slice(rows), as_slice(columns)
         index = (down, across) if slice in (type(down), type(across)) else np.ix_(rows, columns)
         return Cells(self.kinds[index], self._scan.values[index])
 
     def tally(self, rows: np.ndarray, columns: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
         """How many cells of words and of numbers each column (axis 0) or row (axis 1) of a block has."""
-        kinds = self.kinds[_as_slice(rows)][:, _as_slice(columns)]
+        kinds = self.kinds[as_slice(rows)][:, as_slice(columns)]
         masks = kinds == Kind.TEXT.value, kinds >= Kind.INTEGER.value
-        text, numbers = (mask.sum(axis=axis, dtype=np.int32) for mask in masks)
+        narrowest = np.min_scalar_type(kinds.shape[axis])  # in which sums are quickest
+        text, numbers = (mask.view(np.uint8).sum(axis=axis, dtype=narrowest).astype(int) for mask in masks)
         return text, numbers
 
     def place(self, row: int, column: int) -> str:
@@ -285,9 +301,9 @@ def _lacks_corner(found: Scan, first_heading: str) -> bool:
     return bool(numbered) or not is_named(first_heading, f"{SAMPLE_ID}|{FEATURE_ID}|id|name|")
 
 
-def _as_slice(positions: Positions) -> slice | np.ndarray:
+def as_slice(positions: Positions) -> slice | np.ndarray:
     positions = np.asarray(positions, dtype=int)
-    if len(positions) and (np.diff(positions) == 1).all():
+    if len(positions) and positions[-1] - positions[0] == len(positions) - 1 and (positions[1:] > positions[:-1]).all():
         return slice(positions[0], positions[-1] + 1)
     return positions
 
@@ -297,7 +313,7 @@ def _picked(cells: list[str], columns: list[int]) -> list[str]:
 
 
 def _tidied(cells: pa.Array) -> pa.DictionaryArray:
-    distinct = cells.dictionary_encode()
-    if not pc.any(pc.match_substring_regex(distinct.dictionary.view(pa.binary()), "[^ -~]|^ | $|  ")).as_py():
-        return distinct
-    return pa.array(map(tidy, distinct.dictionary.to_pylist()), pa.string()).dictionary_encode().take(distinct.indices)
+    encoded = cells.dictionary_encode()
+    if not pc.any(pc.match_substring_regex(encoded.dictionary.view(pa.binary()), "[^ -~]|^ | $|  ")).as_py():
+        return encoded
+    return pa.array(map(tidy, encoded.dictionary.to_pylist()), pa.string()).dictionary_encode().take(encoded.indices)

@@ -12,6 +12,7 @@ class Options:
         applied: The names in `measured` and `id_column` that a reader has acted on, so that none is passed over.
     """
 
+    format: str | None = None
     header: int | None = None
     start: str | None = None
     orientation: str | None = None

@@ -1,10 +1,7 @@
 """The objects in R's .rds and .rda files, read without R."""
 
-import bz2
-import gzip
 import io
-import lzma
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +12,7 @@ from rdata.parser._xdr import ParserXDR
 
 from metabostat.core.errors import InputError
 from metabostat.core.study import Study
-from metabostat.io.files import MAX_LOADED_BYTES, blocks, require_size
+from metabostat.io.files import DECOMPRESSORS, MAX_LOADED_BYTES, contents, require_size
 from metabostat.r.convert import NA_INTEGER, Node, to_python, to_r
 
 S4_CLASS = ".class"
@@ -23,14 +20,14 @@ S4_CLASS = ".class"
 
 _KEPT_ATTRIBUTES = ("names", "dim", "dimnames", "class", "levels", "row.names", "tzone", "index_name")
 _NULL: Node = ("null", b"", {})
-_COMPRESSIONS: dict[bytes, Callable] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSIONS = {b"\x1f\x8b": ".gz", b"BZ": ".bz2", b"\xfd7": ".xz"}
 _CLOCK = {"year": 1900, "mon": 1, "mday": 0, "hour": 0, "min": 0, "sec": 0}  # a POSIXlt's fields and their origins
 
 
-def r_objects(contents: bytes, path: Path) -> dict[str, object]:
+def r_objects(file: io.BytesIO, path: Path) -> dict[str, object]:
     """Each table, Study and S4 object by name. Parts are called as in R: "study$dataMatrix" or "object@slot"."""
     try:
-        parsed = _parse(_unpacked(contents, path), path)
+        parsed = _parse(_unpacked(file, path), path)
         top = to_python(_Nodes(parsed.extra.encoding or "utf_8").of(parsed.object))
     except InputError:
         raise
@@ -46,19 +43,17 @@ def r_objects(contents: bytes, path: Path) -> dict[str, object]:
     return found
 
 
-def _unpacked(contents: bytes, path: Path) -> bytes:
-    """R compresses its files whatever their ending. They are measured before they are held."""
-    for magic, opener in _COMPRESSIONS.items():
-        if contents.startswith(magic):
-            size = sum(map(len, blocks(opener(io.BytesIO(contents)), path.name, MAX_LOADED_BYTES)))
-            return opener(io.BytesIO(contents)).read(size)
-    return contents
+def _unpacked(file: io.BytesIO, path: Path) -> bytes:
+    """R compresses its files whatever their ending."""
+    if packing := _COMPRESSIONS.get(file.getvalue()[:2]):
+        file = contents(DECOMPRESSORS[packing](file), file, path.name, MAX_LOADED_BYTES)
+    return file.getvalue()
 
 
-def _parse(contents: bytes, path: Path) -> RData:
-    serialised = memoryview(contents)[5 if contents.startswith(b"RDX") else 0 :]
+def _parse(saved: bytes, path: Path) -> RData:
+    serialised = memoryview(saved)[5 if saved.startswith(b"RDX") else 0 :]
     if serialised[:2] != b"X\n":  # saved as ASCII
-        return parse_data(contents, extension=".rda" if contents.startswith(b"RD") else ".rds")
+        return parse_data(saved, extension=".rda" if saved.startswith(b"RD") else ".rds")
     return _RdsParser(serialised[2:], path.name).parse_all()
 
 

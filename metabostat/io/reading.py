@@ -15,6 +15,7 @@ from metabostat.core.errors import InputError, MetabostatWarning, check_choice, 
 from metabostat.core.paths import Location, checksum, user_path
 from metabostat.core.sheet import Injections
 from metabostat.core.study import Study
+from metabostat.io.cells import tidy as tidy_text
 from metabostat.io.columns import tidy_sheet, typed
 from metabostat.io.formats import FORMATS
 from metabostat.io.formats.metabolon import with_platform_batches
@@ -100,10 +101,9 @@ def read(
     arguments = {name: _recordable(value) for name, value in locals().items()}
     locations = {"path": path, "samples": samples, "features": features}
     arguments |= {name: str(_absolute(at)) for name, at in locations.items() if isinstance(at, str | os.PathLike)}
-    check_choice("format", format, (None, *FORMATS))
     notes = Notes()
     source = Source(_absolute(path), _options(arguments), notes)
-    peaks, origin = _read_peaks(source, format, {"samples": samples, "features": features})
+    peaks, origin = _read_peaks(source, {"samples": samples, "features": features})
     sample_sheet = join_samples(peaks.samples, source.sheets.get("samples"), notes)
     feature_sheet = with_standard_columns(join_features(peaks.features, source.sheets.get("features"), notes))
     del source  # it holds every cell of the file, and Study is about to copy the intensities
@@ -128,6 +128,7 @@ def read(
 
 
 def _options(arguments: dict[str, Any]) -> Options:
+    check_choice("format", arguments["format"], (None, *FORMATS))
     check_choice("orientation", arguments["orientation"], (None, *ORIENTATIONS))
     check_choice("decimal", arguments["decimal"], (None, ".", ","))
     check_choice("below_limit", arguments["below_limit"], (None, "gap", "keep"))
@@ -140,6 +141,12 @@ def _options(arguments: dict[str, Any]) -> Options:
         given["start"] = str(start).upper().replace("$", "").replace(" ", "")
         if not CELL_RANGE.fullmatch(given["start"]):
             raise InputError(f'start={start!r} must be a cell such as "D6", or a range such as "D6:K90".')
+    if given["header"] is not None or start is not None:
+        if (format := given["format"]) not in (None, "table"):
+            raise InputError(
+                f'header= and start= describe a plain table. Leave them out, or leave out format="{format}".'
+            )
+        given["format"] = "table"
     if (delimiter := given["delimiter"]) in ("tab", r"\t"):
         given["delimiter"] = "\t"
     elif delimiter is not None and not re.fullmatch(r'[^\w"\r\n]', str(delimiter)):
@@ -147,23 +154,19 @@ def _options(arguments: dict[str, Any]) -> Options:
     return Options(**{name: value for name, value in given.items() if value is not None})
 
 
-def _read_peaks(
-    source: Source, format: str | None, sheets: dict[str, Location | pd.DataFrame | None]
-) -> tuple[Peaks, dict[str, object]]:
+def _read_peaks(source: Source, sheets: dict[str, Location | pd.DataFrame | None]) -> tuple[Peaks, dict[str, object]]:
     """The table, and a record of its format and files. The sheets are left in `source`."""
-    if source.options.header is not None or source.options.start is not None:
-        if format not in (None, "table"):
-            raise InputError(
-                f'header= and start= describe a plain table. Leave them out, or leave out format="{format}".'
-            )
-        format = "table"
-    format = format or next(name for name, known in FORMATS.items() if known.recognises(source))
+    asked = source.options.format
+    found = ((name, grids) for name in ([asked] if asked else FORMATS) if (grids := FORMATS[name].find(source)))
+    format, grids = next(found, ("table", []))
+    if asked and not grids:
+        raise InputError(f'{source.path.name} lacks the marks of format="{asked}". Leave that out to recognise it.')
     for role, given in sheets.items():
         if isinstance(given, pd.DataFrame):
             source.sheets[role] = MetadataSheet.of_frame(given)
         elif given is not None:
             source.sheets[role] = MetadataSheet.of_grid(source.open(role, _absolute(given)))
-    peaks = FORMATS[format].read(source)
+    peaks = FORMATS[format].read(source, source.choose(grids))
     _apply_id_column(peaks, source)
     _require_options_used(peaks, source, format)
     files = dict.fromkeys([("table", source.path), *sorted(source.companions, key=lambda file: file[0], reverse=True)])
@@ -192,7 +195,9 @@ def _require_options_used(peaks: Peaks, source: Source, format: str) -> None:
     if refused := [name for name in options.metadata if name in names]:
         raise InputError(f"{file} has intensities in {listed(refused)}. {overrule}")
     described = {*peaks.samples, *peaks.features, *options.applied}
-    if unknown := [name for name in options.metadata if name not in described and not source.has_heading(name)]:
+    if not described.issuperset(options.metadata):
+        described.update(tidy_text(cell) for grid in source.candidates() for _, cells in grid.top for cell in cells)
+    if unknown := [name for name in options.metadata if name not in described]:
         raise InputError(f"{file} has no column or row called {listed(unknown)}. Check the spelling.")
     if unread := [name for name in options.measured if name not in options.applied and name not in names]:
         raise InputError(f"{file} has no intensities called {listed(unread)}. {overrule}")
@@ -200,7 +205,7 @@ def _require_options_used(peaks: Peaks, source: Source, format: str) -> None:
         raise InputError(f'{file} does not have orientation="{options.orientation}". {overrule}')
     if options.below_limit is not None and "below_limit" not in peaks.features:
         raise InputError(f"{file} flags no values as below their limit, so leave below_limit= out.")
-    if source.book is not None:
+    if not source.is_text:
         has_text_sheet = any(path != source.path for _, path in source.companions)
         if options.delimiter is not None or (options.encoding is not None and not has_text_sheet):
             raise InputError(f"{file} is not a text file, so leave delimiter= and encoding= out.")
@@ -272,5 +277,6 @@ def read_sheet(
         {'name': 'urea', 'code': '007', 'mass': 60.0324}
     """
     options = Options(sheet=sheet, decimal=decimal, delimiter=delimiter, encoding=encoding)
-    grid = Source(user_path(path), options).grid()
+    source = Source(user_path(path), options, Notes())
+    grid = source.choose(source.candidates())
     return typed(MetadataSheet.of_grid(grid).cells, grid)

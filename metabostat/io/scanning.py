@@ -153,7 +153,9 @@ def _stacked(file: TableFile, parts: Iterable[Scan], kept: list[int]) -> Scan:
         lengths.append(part.lengths[rows])
         texts.append({at: cells if filled.all() else cells.filter(filled) for at, cells in part.text.items()})
     text = {at: pa.concat_arrays([each[at] for each in texts]) for at in kept}
-    return Scan(np.concatenate(lines), np.concatenate(lengths), kinds[:end], values[:end], text)
+    # NumPy is slow to count along rows as short as a long table's.
+    kinds = np.asfortranarray(kinds[:end]) if kinds.shape[1] < _LEADING else kinds[:end]
+    return Scan(np.concatenate(lines), np.concatenate(lengths), kinds, values[:end], text)
 
 
 def _widened(block: np.ndarray, width: int, filler: float) -> np.ndarray:

@@ -1,22 +1,18 @@
 """The file that is being read, with its tables and the sheets that go with it."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
-from metabostat.core.paths import Location
-from metabostat.io.books import Book, open_book
-from metabostat.io.cells import Kind, parse, tidy
-from metabostat.io.files import TableFile, TextFile
+from metabostat.io.books import open_book
+from metabostat.io.cells import Kind, parse
+from metabostat.io.files import TextFile
 from metabostat.io.grid import Grid
 from metabostat.io.joining import MetadataSheet
 from metabostat.io.options import Notes, Options
-from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _PARTS = {
@@ -24,135 +20,105 @@ _PARTS = {
     "samples": r"samples?(sheet|list|info|metadata)?|meta(data)?|design",
     "features": r"(feature|variable|metabolite)s?(info|metadata)?|peak|annotations?",
 }
+AS_MEASURED = r"peakarea\w*|origscale\w*"
+"""Metabolon's names for the sheet that it has not processed."""
 
 
 class Source:
     """The file that `read` hands to each format, with the user's options. A file is opened once for all of them.
 
     Attributes:
+        is_text: Whether it is a text file, and so its own only part.
+        tables: Its parts that have at least two columns, largest first.
+        parts: The part that the user asked for, or else all of them.
         sheets: The sheets of "samples" and "features" that the user gave, or that came with the table.
         companions: The other files that were read, each with its role.
     """
 
-    def __init__(self, path: Location, options: Options | None = None, notes: Notes | None = None) -> None:
-        self.path, self.options, self.notes = Path(path), options or Options(), notes or Notes()
+    def __init__(self, path: Path, options: Options, notes: Notes) -> None:
+        self.options, self.notes = options, notes
         self.sheets: dict[str, MetadataSheet] = {}
         self.companions: list[tuple[str, Path]] = []
-        self._grids: dict[str, Grid] = {}
+        self._open(path)
+
+    def _open(self, path: Path) -> None:
+        options, book = self.options, open_book(path)
+        if book is None and options.sheet is not None:
+            raise InputError(f'sheet="{options.sheet}" was given, but {path.name} is not a workbook.')
+        files = [TextFile(path, options.encoding, options.delimiter)] if book is None else book
+        self.path, self.is_text = path, book is None
+        self.parts = [Grid(file, options, self.notes) for file in files]
+        wide = (grid for grid in self.parts if grid.file.shape[1] > 1)
+        self.tables = sorted(wide, key=lambda grid: -math.prod(grid.file.shape))
+        if options.sheet is not None:
+            self.parts = [self.parts[self._position(options.sheet)]]
+
+    def _position(self, sheet: str | int) -> int:
+        titles = [grid.file.title for grid in self.parts]
+        if isinstance(sheet, str) and sheet in titles:
+            return titles.index(sheet)
+        if str(sheet).isdecimal() and int(sheet) < len(titles):
+            return int(sheet)
+        raise InputError(
+            f'{self.path.name} has no sheet "{sheet}". It has {listed(titles, 20)}; the first is number 0.'
+        )
 
     def turn_to(self, path: Path) -> None:
         """Read another file of the study in place of this one, which has no intensities."""
         self.notes.add(f"{self.path.name} holds no intensities, so {path.name} beside it was read.")
-        self.path, self._grids = path, {}
-        for opened in ("book", "text_file"):
-            vars(self).pop(opened, None)
-
-    @cached_property
-    def book(self) -> Book | None:
-        return open_book(self.path)
-
-    @cached_property
-    def text_file(self) -> TextFile:
-        if self.options.sheet is not None:
-            raise InputError(f'sheet="{self.options.sheet}" was given, but {self.path.name} is not a workbook.')
-        return TextFile(self.path, self.options.encoding, self.options.delimiter)
-
-    @property
-    def opening(self) -> str:
-        """The first lines of a text file."""
-        return self.text_file.opening if self.book is None else ""
+        self._open(path)
 
     @property
     def sample_cells(self) -> pd.DataFrame | None:
         """The sample sheet, with its IDs still in a column."""
         return self.sheets["samples"].cells if "samples" in self.sheets else None
 
-    def grid_of(self, file: TableFile) -> Grid:
-        return self._grids.setdefault(file.name, Grid(file, self.options, self.notes))
-
     def part(self, pattern: str) -> Grid | None:
-        """The worksheet or R object whose name matches, in plain spelling."""
-        if self.book is None:
-            return None
-        names = (name for name in self.book.tables if is_named(name.rpartition("$")[2], pattern))
-        return next((self.grid_of(self.book.files[name]) for name in names), None)
+        """The worksheet or R table whose name matches, in plain spelling."""
+        return next((grid for grid in self.tables if is_named(grid.file.title.rpartition("$")[2], pattern)), None)
 
     def candidates(self, role: str = "table") -> list[Grid]:
         """The tables that may be meant, likeliest first: the one asked for, one named for the role, the largest."""
-        if self.book is None:
-            return [self.grid_of(self.text_file)]
-        names = self.book.tables or list(self.book.files)
-        if self.options.sheet is not None:
-            names = [name for name in [self.book.named(self.options.sheet)] if name in self.book.files]
-        grids = [self.grid_of(self.book.files[name]) for name in names]
+        grids = self.tables if self.tables and self.options.sheet is None else self.parts
         named = self.part(_PARTS[role])
-        return sorted(grids, key=lambda grid: grid is not named)
+        return sorted((grid for grid in grids if grid.file.r_object is None), key=lambda grid: grid is not named)
 
-    def grid(self, role: str = "table") -> Grid:
-        """The likeliest of the candidates."""
-        if not (grids := self.candidates(role)):
-            raise InputError(
-                f"{self.path.name} holds no table, SummarizedExperiment or ExpressionSet there. Save one of those."
-            )
-        self.note_choice(grids, doubt=grids[0] is not self.part(_PARTS[role]))
-        return grids[0]
-
-    def note_choice(self, grids: list[Grid], *, doubt: bool = True) -> None:
-        if len(grids) > 1:
-            others = listed((grid.file.title for grid in grids[1:]), 20)
-            self.notes.add(
-                f"{grids[0].name} was read, not {others}. For another, give sheet=.",
-                doubt=doubt and any(map(_has_numbers, grids[1:])),
-            )
-
-    def with_header(self, *names: str) -> list[Grid]:
-        """The candidates that have, near the top, a row with a cell to match each pattern."""
+    def with_header(self, *names: str, spare: int = 0) -> list[Grid]:
+        """The candidates that have, near the top, a row with a cell to match all but `spare` of the patterns."""
         grids = self.candidates()
         if grids and grids[0] is self.part(_PARTS["table"]):  # the sheets beside "Data" only describe its two sides
             sides = [self.part(_PARTS[role]) for role in ("samples", "features")]
             grids = [grid for grid in grids if grid not in sides]
-        return [grid for grid in grids if grid.find_row(*names) is not None]
+        return [grid for grid in grids if grid.find_row(*names, spare=spare) is not None]
 
-    def has_heading(self, name: str) -> bool:
-        return any(name in map(tidy, cells) for grid in self.candidates() for _, cells in grid.top)
+    def with_slots(self, *slots: str) -> list[Grid]:
+        """R's S4 objects that have these slots."""
+        found = (grid for grid in self.parts if isinstance(grid.file.r_object, dict))
+        return [grid for grid in found if set(slots) <= set(grid.file.r_object)]
 
-    def only(self, grids: list[Grid]) -> Grid:
-        """The first of the grids that a format has found its header in."""
+    def choose(self, grids: list[Grid], role: str = "table") -> Grid:
+        """The first of some parts. That is a doubt if another could hold intensities, unless their names tell."""
         if not grids:
-            raise InputError(f"{self.path.name} lacks the header of that format. Leave format= out to recognise it.")
-        self.note_choice(grids)
-        return grids[0]
-
-    def table(self, *names: str) -> TextTable:
-        """The table under the header that has a cell to match each pattern."""
-        grid = self.only(self.with_header(*names))
-        return TextTable(grid, grid.find_row(*names))
-
-    def objects_with(self, *slots: str) -> list[str]:
-        """The names of R's S4 objects that have these slots."""
-        return [name for name, value in self.objects.items() if isinstance(value, dict) and set(slots) <= set(value)]
-
-    @property
-    def objects(self) -> Mapping[str, object]:
-        """R's objects that are more than a table, or the one of them that was asked for."""
-        if self.book is None:
-            return {}
-        asked = None if self.options.sheet is None else self.book.named(self.options.sheet)
-        return {name: value for name, value in self.book.objects.items() if asked in (None, name)}
-
-    def first_object(self, names: list[str]) -> Any:
-        """The first of the objects that a format has recognised."""
-        if not names:
-            raise InputError(f"{self.path.name} holds no R object of that class. Leave format= out to recognise it.")
-        if len(names) > 1:
-            self.notes.add(f'"{names[0]}" was read, not {listed(names[1:])}. For another, give sheet=.', doubt=True)
-        return self.objects[names[0]]
+            raise InputError(
+                f"{self.path.name} holds no table, SummarizedExperiment or ExpressionSet there. Save one of those."
+            )
+        first, *others = grids
+        named = [
+            grid for grid in grids if is_named(grid.file.title.rpartition("$")[2], f"{_PARTS[role]}|{AS_MEASURED}")
+        ]
+        if others:
+            self.notes.add(
+                f"{first.name} was read, not {listed((grid.file.title for grid in others), 20)}. "
+                "For another, give sheet=.",
+                doubt=named != [first] and any(map(_has_numbers, others)),
+            )
+        return first
 
     def open(self, role: str, path: Path) -> Grid:
         """Another file of the study."""
-        options = replace(self.options, sheet=None, delimiter=None, header=None, start=None)
         self.companions.append((role, path))
-        return Source(path, options, self.notes).grid(role)
+        other = Source(path, replace(self.options, sheet=None, delimiter=None, header=None, start=None), self.notes)
+        return other.choose(other.candidates(role), role)
 
     def join_file(self, role: str, path: Path) -> None:
         """Use a sheet that lies beside the table, unless the user gave one."""
@@ -169,5 +135,6 @@ class Source:
 
 
 def _has_numbers(grid: Grid) -> bool:
-    """Whether a sheet could hold intensities, as one of explanations could not."""
-    return any((parse(cells).kinds >= Kind.INTEGER).sum() > 1 for _, cells in grid.top[-3:])
+    """Whether a part could hold intensities, as a sheet of explanations could not."""
+    last_rows = (parse(cells).kinds for _, cells in grid.top[-3:])
+    return grid.file.r_object is not None or any((kinds >= Kind.INTEGER).sum() > 1 for kinds in last_rows)

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.cells import Kind
-from metabostat.io.grid import Grid, Positions
+from metabostat.io.grid import Grid, Positions, as_slice
 from metabostat.io.vocabulary import FEATURE_ID, ONLY_SAMPLES, SAMPLE_ID, SUBJECT_ID, TOTALS, is_named
 
 _UNIT = re.compile(r"[(\[].+[)\]]|[munpµμ](M|mol|g)(/\w+)?|min|a\.?u\.?|counts|%|Da")
@@ -50,7 +51,7 @@ class TextTable:
             raise InputError(f"{grid.name} has no rows below its header on {grid.row_name(self.header)}.")
         if labels_above:
             self.rows = np.array([*above, *self.rows])
-        used = grid.kinds[self.rows].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
+        used = grid.kinds[as_slice(self.rows)].any(axis=0) | (grid.kinds[self.header] != Kind.EMPTY)
         self.columns = np.flatnonzero(used) if columns is None else columns
         self._check_lengths(ragged, stepped=header is not None and rows is None, may_run_on=columns is not None)
 
@@ -64,15 +65,15 @@ class TextTable:
         firsts = grid.text(suspects, [start])[:, 0]
         alike = suspects[firsts == self.names[start]]
         skipped = [row for row, cells in zip(alike, grid.text(alike), strict=True) if list(cells) == self.names]
-        for row, first in zip(suspects, firsts, strict=True):
-            remark = not grid.kinds[row, 1:].any() and grid.lengths[row] < grid.lengths[self.header]
-            units = row == self.header + 1 and no_numbers[0] and _holds_units(first, grid, row)
-            if re.match(r"#\s", first) or (not ragged and (remark or units or is_named(first, TOTALS))):
-                skipped.append(row)
+        labels = {first for first in set(firsts) if re.match(r"#\s", first) or (not ragged and is_named(first, TOTALS))}
+        is_remark = ~grid.kinds[suspects, 1:].any(axis=1) & (grid.lengths[suspects] < grid.lengths[self.header])
+        skipped += suspects[pd.Index(firsts, dtype=object).isin(labels) | (is_remark & (not ragged))].tolist()
+        if not ragged and no_numbers[:1].any() and _holds_units(firsts[0], grid, rows[0]):
+            skipped.append(rows[0])
         if skipped := sorted(set(skipped)):
             places = "; ".join(f'{grid.row_name(row)} ("{_start(grid, row)}")' for row in skipped[:5])
             grid.notes.add(f"{grid.name}: skipped {len(skipped)} of its rows as not data: {places}.", doubt=True)
-        return rows[~np.isin(rows, skipped)]
+        return np.delete(rows, np.searchsorted(rows, skipped))
 
     def _check_lengths(self, ragged: bool, *, stepped: bool, may_run_on: bool) -> None:
         """Refuse rows that are longer or shorter than the header, which in an export the rows above it may extend."""
@@ -103,10 +104,12 @@ class TextTable:
             "The file may be cut short. Export it again, or complete the line."
         )
 
-    def find(self, pattern: str) -> list[int]:
-        """The columns whose name, in plain spelling, matches."""
-        matches = re.compile(pattern).fullmatch
-        return [column for column in self.columns.tolist() if matches(self._plain_names[column])]
+    def find(self, *patterns: str) -> list[int]:
+        """The columns whose name, in plain spelling, matches: those of each pattern in turn."""
+        columns = self.columns.tolist()
+        return [
+            at for pattern in map(re.compile, patterns) for at in columns if pattern.fullmatch(self._plain_names[at])
+        ]
 
     @cached_property
     def _plain_names(self) -> list[str]:
@@ -114,7 +117,15 @@ class TextTable:
 
     def first(self, *patterns: str) -> int | None:
         """The first column to match the first of the patterns that any matches."""
-        return next((column for pattern in patterns for column in self.find(pattern)), None)
+        return next(iter(self.find(*patterns)), None)
+
+    def require(self, pattern: str, heading: str) -> int:
+        """The first column to match, which the format calls `heading`."""
+        if (column := self.first(pattern)) is None:
+            raise InputError(
+                f'{self.grid.name} lacks the heading "{heading}" of its format. Restore it. {self.grid.remedy}'
+            )
+        return column
 
     def numeric(self, columns: Iterable[int]) -> list[int]:
         """These columns, less those with words and no numbers, which someone has added to an export."""
@@ -131,6 +142,11 @@ class TextTable:
         columns = self.columns if columns is None else columns
         cells = self.grid.text(self.rows if rows is None else rows, columns)
         return pd.DataFrame(cells, columns=[self.names[c] or f"column {c + 1}" for c in columns], dtype=object)
+
+    def about(self, rows: Positions, columns: Positions, labels: Iterable[str]) -> pd.DataFrame:
+        """Rows that describe some columns, as text: a row under each column's name, and a column under each label."""
+        names = np.array(self.names, dtype=object)[np.asarray(columns, dtype=int)]
+        return pd.DataFrame(self.grid.text(rows, columns).T, names, distinct(labels), dtype=object)
 
 
 def _holds_units(label: str, grid: Grid, row: int) -> bool:

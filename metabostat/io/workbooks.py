@@ -13,7 +13,7 @@ from typing import IO
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
 
 from metabostat.core.errors import InputError
-from metabostat.io.files import MAX_LOADED_BYTES, blocks, ending, require_size
+from metabostat.io.files import BLOCK, MAX_LOADED_BYTES, ending, require_size
 from metabostat.io.grid import column_letters, column_position
 
 MAX_WORKBOOK_CELLS = 30_000_000  # filled or not, each takes 32 bytes once it is loaded
@@ -109,7 +109,7 @@ def _xlsx_extent(sheet: IO[bytes], size: int) -> Extent:
             return height, width
     sheet.seek(0)
     height, width, rest = 0, 0, b""
-    for block in blocks(sheet, sheet.name, MAX_LOADED_BYTES):
+    while block := sheet.read(BLOCK):
         whole_tags, bracket, cut_tag = (rest + block).rpartition(b"<")
         cells, rest = _XLSX_CELL.findall(whole_tags), bracket + cut_tag
         columns, rows = {column.decode() for column, _ in cells}, {int(row) for _, row in cells}

@@ -1,6 +1,7 @@
 """The kinds of file that a table may come in."""
 
 import csv
+import gzip
 import io
 import shutil
 import zipfile
@@ -162,3 +163,23 @@ def test_a_file_of_many_batches_keeps_its_values_and_line_numbers(write, monkeyp
     pd.testing.assert_frame_equal(study.intensities, table, check_exact=True)
     with pytest.raises(ms.InputError, match="line 382 has no sample ID"):
         ms.read(write(text.replace("Zoë S380,", ","), encoding=encoding))
+
+
+@pytest.mark.parametrize("shift", range(-2, 2))
+def test_a_character_at_the_end_of_the_lines_that_show_the_encoding(write, monkeypatch, shift):
+    text = CLEAN.replace("S3,", "Zoë,")
+    monkeypatch.setattr(files, "_LINES", text.index("ë") + shift)
+    assert ms.read(write(text), orientation="samples_in_rows").intensities.index[2] == "Zoë"
+
+
+@pytest.mark.parametrize(
+    ("row", "limit"),
+    [(b"x" * 9999 + b",1\n", "MAX_TEXT_BYTES"), (b"1,2\n" * 2500, "MAX_CELLS")],
+    ids=["bytes", "cells"],
+)
+def test_a_compressed_file_far_past_a_limit_is_refused_from_its_start(write, monkeypatch, row, limit):
+    """Only the start can be unpacked, and that is within the limit."""
+    packed = gzip.compress(row * 1000)
+    monkeypatch.setattr(files, limit, 50_000_000)
+    with pytest.raises(ms.InputError, match="too large"):
+        ms.read(write(packed * 4 + b"damaged" * 1_000_000, "table.csv.gz"))

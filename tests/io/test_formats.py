@@ -1,6 +1,7 @@
 """Each file in files/ holds the same made-up study, laid out as one program would write it."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -143,3 +144,48 @@ def test_a_data_peak_workbook(tmp_path):
 def test_xcms_counts_are_no_samples_in_any_column_order(write):
     table = pd.read_csv(FILES / "xcms.csv", index_col=0).iloc[:, ::-1]
     assert list(ms.read(write(table.to_csv())).intensities.index) == ["S4", "S3", "S2", "S1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "heading"),
+    [
+        *(("msdial.txt", heading) for heading in ("Alignment ID", "Average Rt(min)", "MS/MS spectrum")),
+        *(("xcms.csv", heading) for heading in (",mz,", ",rt,")),
+        ("../layouts/second/lipidsearch.txt", "Rej"),
+        *(("../layouts/asari.tsv", heading) for heading in ("id_number", "mz")),
+    ],
+)
+def test_an_export_is_known_without_one_of_its_headings(write, name, heading):
+    with warnings.catch_warnings(action="ignore"):  # of the column that is no longer known
+        study, whole = (
+            ms.read(edited(write, name, heading, heading.replace(heading.strip(","), "changed"))),
+            ms.read(FILES / name),
+        )
+    assert study.source["format"] == whole.source["format"]
+    assert list(study.intensities.index) == list(whole.intensities.index)
+    np.testing.assert_array_equal(study.intensities, whole.intensities)
+
+
+@pytest.mark.parametrize(
+    ("name", "heading", "message"),
+    [
+        ("../layouts/second/lipidsearch.txt", "LipidMolec", 'lacks the heading "LipidMolec"'),
+        ("profiler.csv", "Compound,", 'lacks the heading "Compound"'),
+        ("../layouts/skyline_long.csv", "Area", '"changed".*Name the one to read with measured='),
+    ],
+)
+def test_a_heading_that_an_export_cannot_do_without_is_named(write, name, heading, message):
+    with pytest.raises(ms.InputError, match=message):
+        ms.read(edited(write, name, heading, heading.replace(heading.strip(","), "changed")))
+
+
+def test_a_pivoted_table_is_known_without_one_sample_s_retention_time(write):
+    text = "name,S1 Area,changed,S2 Area,S2 RT,S3 Area,S3 RT\nalanine,15,0.8,9,0.8,11,0.9\nurea,31,0.6,29,0.6,33,0.6\n"
+    assert ms.read(write(text)).intensities["urea"].to_dict() == {"S1": 31, "S2": 29, "S3": 33}
+
+
+def test_metaboanalyst_s_names_come_first(write):
+    lines = [line.split(",") for line in (FILES / "metaboanalyst.csv").read_text().splitlines()]
+    for rows in (lines, zip(*lines, strict=True)):
+        with pytest.raises(ms.InputError, match="not in MetaboAnalyst's order, names first"):
+            ms.read(write("\n".join(",".join(row[::-1]) for row in rows)), format="metaboanalyst")

@@ -10,6 +10,7 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import plain
 from metabostat.io.cells import Kind
 from metabostat.io.columns import annotations, typed
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -19,15 +20,12 @@ _GAPS = ("∞", "No Interception", "Invalid")
 _ROLES = {"qc": r"qc\w*", "blank": r"blank\w*|zero\w*", "standard": r"(standard|cal)\w*"}
 
 
-def recognises(source: Source) -> bool:
-    return any(
-        grid.find_row("class") is not None or grid.find_row("measurementtime") is not None
-        for grid in source.with_header(*_HEADER)
-    )
+def find(source: Source) -> list[Grid]:
+    return [grid for grid in source.with_header(*_HEADER) if grid.find_row("class|measurementtime") is not None]
 
 
-def read(source: Source) -> Peaks:
-    grid = source.only(source.with_header(*_HEADER)).with_gaps(*_GAPS)
+def read(source: Source, grid: Grid) -> Peaks:
+    grid = grid.with_gaps(*_GAPS)
     header = grid.find_row(*_HEADER) or 0
     whole = TextTable(grid, header, range(header + 1, len(grid.kinds)), ragged=True)
     step = _last_fact(whole)
@@ -83,8 +81,7 @@ def _samples(table: TextTable, columns: list[int]) -> pd.DataFrame:
 
 def _features(table: TextTable, rows: list[int], step: int, columns: list[int]) -> pd.DataFrame:
     grid = table.grid
-    names, labels = [table.names[column] for column in columns], distinct(list(grid.text(rows, [step])[:, 0]))
-    text = pd.DataFrame(grid.text(rows, columns).T, names, labels, dtype=object)
+    text = table.about(rows, columns, grid.text(rows, [step])[:, 0])
     features = annotations(text, grid).rename(columns={"Bio ID": "HMDB"})
     if "Class" in text and (derived := text["Class"].str.contains(r"(?i)indicator|\b(?:ratio|sum)s?\b")).any():
         features["derived"] = derived.to_numpy()
@@ -97,16 +94,12 @@ def _last_fact(table: TextTable) -> int:
     row = table.grid.find_row("class")
     if row is not None and not table.find("class"):
         return list(map(plain, table.grid.text([row])[0])).index("class")
-    if (column := table.first("measurementtime")) is None:
-        raise InputError(f'{table.grid.name} has no "Class" row and no "Measurement Time". Give format="table".')
-    return column
+    return table.require("measurementtime", "Measurement Time")
 
 
 def _sample_ids(table: TextTable) -> list[str]:
     """The laboratory's own names, or else bar codes. Blanks and QCs repeat theirs, and are numbered."""
-    columns = [
-        table.column(column) for pattern in ("sampleidentification", "samplebarcode") for column in table.find(pattern)
-    ]
+    columns = map(table.column, table.find("sampleidentification", "samplebarcode"))
     return distinct([next(filter(None, names), "sample") for names in zip(*columns, strict=True)])
 
 

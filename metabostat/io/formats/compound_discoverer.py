@@ -1,8 +1,10 @@
 """The Compounds table of Thermo's Compound Discoverer."""
 
-from metabostat.io.exports import features_in_rows, left_out, measure_columns
+from metabostat.io.exports import read_measure
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
+from metabostat.io.table import TextTable
 
 _HEADER = (r"rtmin|calcmw|molecularweight", r"(norm|group)?area.*(raw|f\d+|ratio)|grouparea.+")
 _MEASURES = {
@@ -12,13 +14,13 @@ _MEASURES = {
 }
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.with_header(*_HEADER))
+def find(source: Source) -> list[Grid]:
+    return source.with_header(*_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    table = source.table(*_HEADER)
-    samples, ids = measure_columns(table, _MEASURES)
-    if samples and table.names[samples[0]].lower().startswith("group"):
-        table.grid.notes.add("Each sample is one of Compound Discoverer's groups, not an injection.", doubt=True)
-    return features_in_rows(table, samples, "name", ids=ids, skip=left_out(table, r".+: .+(\(F\d+\)|\.raw)", samples))
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER))
+    peaks, measure = read_measure(table, _MEASURES, r".+: .+(\(F\d+\)|\.raw)", "name")
+    if measure == "group areas":
+        grid.notes.add("Each sample is one of Compound Discoverer's groups, not an injection.", doubt=True)
+    return peaks

@@ -6,8 +6,10 @@ import pandas as pd
 from metabostat.core.aligning import distinct
 from metabostat.io.columns import typed
 from metabostat.io.exports import samples_beside
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
+from metabostat.io.table import TextTable
 
 _HEADER = ("medmz", "medrt", "(meta)?groupid|goodpeakcount|maxquality")
 _OWN = (
@@ -16,13 +18,13 @@ _OWN = (
 )
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.with_header(*_HEADER))
+def find(source: Source) -> list[Grid]:
+    return source.with_header(*_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    table = source.table(*_HEADER)
-    grid, own = table.grid, table.find(_OWN)
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER))
+    own = table.find(_OWN)
     # The samples' set names may follow the header, in a row that describes no group.
     sets = [row for row in range(table.header + 1, len(grid.top))[:2] if not grid.kinds[row, own].any()][-1:]
     table.rows = np.setdiff1d(table.rows, sets)

@@ -1,8 +1,10 @@
 """An entity list of Agilent's Mass Profiler Professional, in which a raw abundance of 1 means not found."""
 
+import re
+
 import numpy as np
 
-from metabostat.io.exports import features_in_rows, left_out, measure_columns, samples_beside
+from metabostat.io.exports import read_measure, samples_beside
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
@@ -16,29 +18,21 @@ _MARKS = "(ms1)?compositespectrum|compoundalgo|alignmentvalue"
 _MEASURES = {"raw abundances": r"(.+?) *\(raw\)", "normalised abundances": r"(.+?) *\(normalized\)"}
 
 
-def _grids(source: Source) -> list[Grid]:
-    titled = source.with_header("technologymasshunter.*")
-    return [
-        grid
-        for grid in source.with_header("compound")
-        if grid in titled or grid.find_row("compound", _MARKS) is not None
-    ]
+def find(source: Source) -> list[Grid]:
+    """It has two of these three: its title, the column of compounds, and a column of its own."""
+    signs = [source.with_header(name) for name in ("technologymasshunter.*", "compound", _MARKS)]
+    return [grid for grid in source.candidates() if sum(grid in found for found in signs) > 1]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_grids(source))
-
-
-def read(source: Source) -> Peaks:
-    grid = source.only(_grids(source))
-    table = TextTable(grid, grid.find_row("compound"))
-    columns, ids = measure_columns(table, _MEASURES)
-    if columns:
-        skip = left_out(table, "|".join(_MEASURES.values()), columns)
-        peaks = features_in_rows(table, columns, "compound", ids=ids, skip=skip)
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(f"compound|{_MARKS}"))
+    table.require("compound", "Compound")
+    per_sample = "|".join(_MEASURES.values())
+    if any(re.fullmatch(per_sample, name, re.IGNORECASE) for name in table.names):
+        peaks, measure = read_measure(table, _MEASURES, per_sample, "compound")
     else:
-        peaks = samples_beside(source, table, table.find(_OWN), "compound", by_layout=True)
-    if columns and table.names[columns[0]].lower().endswith("(normalized)"):
+        peaks, measure = samples_beside(source, table, table.find(_OWN), "compound", by_layout=True), ""
+    if measure == "normalised abundances":
         peaks.settings["intensity_scale"] = "log2"
     elif np.nanmin(peaks.values, initial=np.inf) == 1:
         absent = peaks.values == 1

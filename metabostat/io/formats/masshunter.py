@@ -15,7 +15,7 @@ from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
-from metabostat.io.exports import choose_amount, features_in_rows, injection_ids
+from metabostat.io.exports import choose_amount, features_in_rows, injection_ids, median_time
 from metabostat.io.files import TableFile
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
@@ -34,22 +34,16 @@ Blocks = list[tuple[str, dict[str, int]]]
 """Each block's title, and the column of each of its quantities."""
 
 
-def _grids(source: Source) -> list[Grid]:
-    grids = source.with_header(_BLOCKS)
-    return [grid for grid in grids if (grid.find_row(*_QUANTITIES) or 0) > (grid.find_row(_BLOCKS) or 0)]
+def find(source: Source) -> list[Grid]:
+    return [grid for grid in source.with_header(_BLOCKS) if grid.is_above(_BLOCKS, *_QUANTITIES)]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_grids(source))
-
-
-def read(source: Source) -> Peaks:
-    grid = source.only(_grids(source))
+def read(source: Source, grid: Grid) -> Peaks:
     header = grid.find_row(*_QUANTITIES) or 0
     names, file = grid.top[header][1], grid.file
     if _MESSAGE in names[:3]:
         rows = partial(_mended, file, names.index(_MESSAGE), grid.top[header][0])
-        grid = Grid(RowsFile(file.path, file.name, rows), grid.options, grid.notes)
+        grid = Grid(RowsFile(file.name, rows), grid.options, grid.notes)
     table = TextTable(grid, header)
     table.names = [_SPELLINGS.get(plain(name), name) for name in table.names]
     blocks = _blocks(table)
@@ -136,5 +130,5 @@ def _by_compound(table: TextTable, blocks: Blocks) -> Peaks:
     skip = np.setdiff1d(table.columns, list(dict(blocks)["Compound Method"].values()))
     peaks = features_in_rows(table, columns, "name", ids=_sample_ids(text, table.grid), skip=skip)
     if len(times := quantities.index[quantities == "RT"]):
-        peaks.features["rt"] = column_medians(table.grid.glimpse(table.rows, times.to_numpy()).T)
+        peaks.features["rt"] = median_time(table, times.to_numpy())
     return peaks

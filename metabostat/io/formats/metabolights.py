@@ -10,10 +10,12 @@ from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import typed
 from metabostat.io.exports import features_in_rows
+from metabostat.io.grid import Grid
 from metabostat.io.joining import ISA_KEY, MetadataSheet, match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
 from metabostat.io.source import Source
+from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _HEADER = ("databaseidentifier", "metaboliteidentification")
@@ -26,18 +28,18 @@ _OWN = (
 _HEADINGS = (r"(ms|nmr)?assayname", "samplename", r"\w+name", r"\w+datafile")
 
 
-def recognises(source: Source) -> bool:
-    return bool(_tables_of(source.path) or source.with_header(*_HEADER))
-
-
-def read(source: Source) -> Peaks:
+def find(source: Source) -> list[Grid]:
     if len(tables := _tables_of(source.path)) > 1:
         raise InputError(
             f"{source.path.name} holds no intensities. Read one of {listed(file.name for file in tables)}."
         )
     if tables:
         source.turn_to(tables[0])
-    table = source.table(*_HEADER)
+    return source.with_header(*_HEADER)
+
+
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER))
     sheets = sorted(source.path.parent.glob("s_*.txt"))
     sheets = [sheet for sheet in sheets if f"_{sheet.stem[2:]}_" in source.path.name] or sheets
     if len(sheets) == 1:
@@ -46,15 +48,15 @@ def read(source: Source) -> Peaks:
     assays = _assays(source, [name for column, name in enumerate(table.names) if column not in own])
     listing = source.sample_cells if assays is None else assays.index.to_frame()
     columns = sample_columns(table, listing, own, by_layout=True)
-    if not table.grid.tally(table.rows, np.array(columns, dtype=int), axis=0)[1].any():
+    if not grid.tally(table.rows, np.array(columns, dtype=int), axis=0)[1].any():
         raise InputError(
-            f"{table.grid.name} lists metabolites but no abundances, which the study's authors left out of it. "
+            f"{grid.name} lists metabolites but no abundances, which the study's authors left out of it. "
             "Look for their table among the study's other files."
         )
     peaks = features_in_rows(table, columns, "metaboliteidentification")
     if assays is not None:
         assays = assays.reindex(peaks.samples.index, fill_value="")
-        peaks.samples = typed(assays.drop(columns=ISA_KEY), table.grid)
+        peaks.samples = typed(assays.drop(columns=ISA_KEY), grid)
         if not assays.index.equals(pd.Index(assays[ISA_KEY])):
             peaks.samples[ISA_KEY] = assays[ISA_KEY].mask(assays[ISA_KEY] == "").infer_objects()
     return peaks

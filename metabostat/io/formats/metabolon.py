@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import blocks
-from metabostat.core.errors import InputError, listed
+from metabostat.core.errors import listed
 from metabostat.core.sheet import BATCH_NAMES, plain
 from metabostat.io.columns import typed
 from metabostat.io.formats.stepped import find_step, read_stepped
@@ -14,14 +14,13 @@ from metabostat.io.grid import Grid
 from metabostat.io.joining import MetadataSheet, join_features, join_samples
 from metabostat.io.options import Notes
 from metabostat.io.peaks import Peaks
-from metabostat.io.source import Source
+from metabostat.io.source import AS_MEASURED, Source
 from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import is_named
 
 _ANNOTATION = "chemicalannotations?"
 _OLD_HEADER = ("biochemical(name)?|compid", "(super|sub)?pathway|platform")
 _ALL_BATCHES = "platform batches"
-_MEASURED = r"peakarea\w*|origscale\w*"
 
 
 def _stepped(source: Source) -> list[Grid]:
@@ -36,21 +35,15 @@ def _by_sample(source: Source) -> list[Grid]:
     ]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_by_sample(source) or _stepped(source))
+def find(source: Source) -> list[Grid]:
+    return sorted(_by_sample(source) or _stepped(source), key=_processing)
 
 
-def read(source: Source) -> Peaks:
-    by_sample = _by_sample(source)
-    grids = sorted(by_sample or _stepped(source), key=_processing)
-    if not grids:
-        raise InputError(f"{source.path.name} has none of Metabolon's sheets. Leave format= out to recognise it.")
-    ranks = list(map(_processing, grids))
-    source.note_choice(grids, doubt=ranks[0] > 0 or ranks.count(0) > 1)
-    peaks = _read_sheets(source, grids[0]) if by_sample else _read_stepped(grids[0])
+def read(source: Source, grid: Grid) -> Peaks:
+    peaks = _read_sheets(source, grid) if _by_sample(source) else _read_stepped(grid)
     peaks.samples = peaks.samples.dropna(axis=1, how="all")
-    peaks.batch_corrected = re.search(r"(?i)norm|scaled|imp|\blog", grids[0].file.title) is not None
-    if re.search(r"(?i)\blog", grids[0].file.title):
+    peaks.batch_corrected = re.search(r"(?i)norm|scaled|imp|\blog", grid.file.title) is not None
+    if re.search(r"(?i)\blog", grid.file.title):
         peaks.settings["intensity_scale"] = "ln"
     else:
         peaks.declare_raw()
@@ -96,7 +89,7 @@ def _platform_key(name: object) -> str:
 def _processing(grid: Grid) -> int:
     """How far a sheet is from the areas as measured: 0 for those, then normalised, imputed and logged."""
     title = grid.file.title
-    if is_named(title, _MEASURED):
+    if is_named(title, AS_MEASURED):
         return 0
     return 1 + bool(re.search("(?i)imp", title)) + 2 * bool(re.search(r"(?i)\blog", title))
 

@@ -1,11 +1,11 @@
 """Bruker MetaboScape's feature (bucket) table, and its export for GNPS."""
 
-from dataclasses import replace
-
 from metabostat.io.exports import samples_beside
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source
+from metabostat.io.table import TextTable
 
 _HEADER = ("pepmass|mzmeas|bucketlabel", "featureid|mzmeas|mz")
 _OWN = (
@@ -16,21 +16,17 @@ _OWN = (
 _STANDARD = {"mass": "mmeas", "name": "name(metaboscape)?"}
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.with_header(*_HEADER))
+def find(source: Source) -> list[Grid]:
+    return source.with_header(*_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    table = source.table(*_HEADER)
-    grid, own = table.grid, table.find(_OWN)
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER))
+    own = table.find(_OWN)
     # A bucket table may have a row for each attribute of the samples, straight below its header.
     words, numbers = grid.tally(table.rows, table.columns[table.columns > max(own[:20])], axis=1)
     if (words > numbers).any():
-        grid.options = replace(
-            grid.options,
-            orientation="samples_in_columns",
-            metadata=[*grid.options.metadata, *(table.names[column] for column in own)],
-        )
+        grid.declare(metadata=[table.names[column] for column in own], orientation="samples_in_columns")
         peaks = read_plain(source, grid)
     else:
         peaks = samples_beside(source, table, own, "featureid|bucketlabel", by_layout=True)

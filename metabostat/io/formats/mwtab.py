@@ -12,6 +12,7 @@ from metabostat.io.books import RowsFile
 from metabostat.io.columns import annotations, typed
 from metabostat.io.exports import features_in_rows
 from metabostat.io.files import Row, TextFile
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -29,17 +30,14 @@ class _Analysis:
     items: dict[str, str]
 
 
-def recognises(source: Source) -> bool:
-    return (
-        re.search(r'^\W*#METABOLOMICS WORKBENCH|"METABOLOMICS WORKBENCH"\s*:', source.opening, re.MULTILINE) is not None
-    )
+def find(source: Source) -> list[Grid]:
+    mark = re.compile(r'^\W*#METABOLOMICS WORKBENCH|"METABOLOMICS WORKBENCH"\s*:', re.MULTILINE)
+    return [grid for grid in source.parts if mark.search(grid.file.opening)]
 
 
-def read(source: Source) -> Peaks:
-    if not recognises(source):
-        raise InputError(f"{source.path.name} does not start as mwTab does. Leave format= out to recognise it.")
-    is_json = source.opening.lstrip().startswith("{")
-    analysis = _from_json(source) if is_json else _from_text(source)
+def read(source: Source, grid: Grid) -> Peaks:
+    file = TextFile(source.path, source.options.encoding, source.options.delimiter or "\t", quoted=False)
+    analysis = _from_json(file) if file.opening.lstrip().startswith("{") else _from_text(file)
     data = analysis.data if len(analysis.data) > 1 else _results_file(source, analysis)
     table = _table(source, "data", [row for row in data if row[1][:1] != ["Factors"]])
     peaks = features_in_rows(table, [column for column in table.columns[1:] if table.names[column]], None, skip=[0])
@@ -69,21 +67,13 @@ def _keys(names: list[str]) -> list[str]:
 
 def _table(source: Source, part: str, rows: list[Row]) -> TextTable:
     cells = dict(rows)
-    file = RowsFile(
-        source.path, f"{source.path.name} ({part})", lambda: (cells.get(line, []) for line in range(1, rows[-1][0] + 1))
-    )
-    grid = source.grid_of(file)
+    file = RowsFile(f"{source.path.name} ({part})", lambda: (cells.get(line, []) for line in range(1, max(cells) + 1)))
+    grid = Grid(file, source.options, source.notes)
     return TextTable(grid, 0, range(1, len(grid.kinds)), ragged=True)
 
 
-def _from_text(source: Source) -> _Analysis:
-    rows = [
-        (line, cells)
-        for line, cells in TextFile(
-            source.path, source.options.encoding, source.options.delimiter or "\t", quoted=False
-        ).rows()
-        if cells
-    ]
+def _from_text(file: TextFile) -> _Analysis:
+    rows = [(line, cells) for line, cells in file.rows() if cells]
     samples, items = {}, {}
     for _, cells in rows:
         key, subject, sample, factors, extras = [cell.strip() for cell in [*cells, "", "", "", ""][:5]]
@@ -94,28 +84,26 @@ def _from_text(source: Source) -> _Analysis:
             samples[sample] = _sample(subject, [(name, value) for name, sign, value in pairs if sign])
         elif ":" in key:
             items[key.rpartition(":")[2]] = subject
-    return _Analysis(_block(source, rows, _DATA), _block(source, rows, "METABOLITES"), samples, items)
+    return _Analysis(_block(file, rows, _DATA), _block(file, rows, "METABOLITES"), samples, items)
 
 
-def _block(source: Source, rows: list[Row], name: str) -> list[Row]:
+def _block(file: TextFile, rows: list[Row], name: str) -> list[Row]:
     """The rows between NAME_START and NAME_END."""
     keys = [cells[0].strip() for _, cells in rows]
     start = next((at for at, key in enumerate(keys) if re.fullmatch(f"{name}_START", key)), None)
     if start is None:
         return []
     if (end := keys[start].replace("_START", "_END")) not in keys[start:]:
-        raise InputError(
-            f"{source.path.name} has {keys[start]} but no {end}. The file is cut short; download it again."
-        )
+        raise InputError(f"{file.name} has {keys[start]} but no {end}. The file is cut short; download it again.")
     return rows[start + 1 : keys.index(end, start)]
 
 
-def _from_json(source: Source) -> _Analysis:
-    with source.text_file.open() as file:
+def _from_json(file: TextFile) -> _Analysis:
+    with file.open() as text:
         try:
-            content = json.load(file, object_pairs_hook=_with_every_key, strict=False)
+            content = json.load(text, object_pairs_hook=_with_every_key, strict=False)
         except json.JSONDecodeError as error:
-            raise InputError(f"{source.path.name} is damaged or cut short ({error}). Download it again.") from None
+            raise InputError(f"{file.name} is damaged or cut short ({error}). Download it again.") from None
     section: dict = next((value for name, value in content.items() if re.fullmatch(_DATA, name)), {})
     samples = {
         str(sample.get("Sample ID")): _sample(

@@ -23,20 +23,16 @@ _ABUNDANCE = r"abundanceassay\d+"
 _UNITS = {"SML": "small_molecule-quantification_unit", "SMF": "small_molecule_feature-quantification_unit"}
 
 
-def recognises(source: Source) -> bool:
-    return re.match(r"\s*(COM\t.*\n\s*(COM\s|MTD\t)|MTD\tmzTab)", source.opening) is not None or bool(
-        source.with_header("mtd", "mztabversion")
-    )
+def find(source: Source) -> list[Grid]:
+    mark = re.compile(r"\s*(COM\t.*\n\s*(COM\s|MTD\t)|MTD\tmzTab)")
+    return [grid for grid in source.parts if mark.match(grid.file.opening)] or source.with_header("mtd", "mztabversion")
 
 
-def read(source: Source) -> Peaks:
-    grid = source.grid()
-    if "\t" in source.opening:
+def read(source: Source, grid: Grid) -> Peaks:
+    if "\t" in (opening := grid.file.opening):
         # mzTab has no quoting, but a spreadsheet that saves it again puts quotes around its parameters.
-        file = TextFile(
-            source.path, source.options.encoding, source.options.delimiter or "\t", quoted='\t"[' in source.opening
-        )
-        grid = Grid(file, source.options, source.notes)
+        file = TextFile(source.path, grid.options.encoding, grid.options.delimiter or "\t", quoted='\t"[' in opening)
+        grid = Grid(file, grid.options, grid.notes)
     keys = grid.text(range(len(grid.kinds)), [0])[:, 0]
     if len(stray := np.flatnonzero(~np.isin(keys, _PREFIXES) & (np.arange(len(keys)) > np.argmax(keys == "MTD")))):
         raise InputError(f"{grid.name}: {grid.place(stray[0], 0)}. Lines of mzTab-M start with {listed(_PREFIXES)}.")

@@ -1,7 +1,5 @@
 """Nightingale Health's NMR results: the workbook, new or old, and the CSV. Quality tags become sample columns."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -31,12 +29,12 @@ def _results(source: Source) -> list[Grid]:
     return [grid for grid in source.with_header(_ID) if grid.find_row("success") is not None and grid is not tags]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_results(source) or source.with_header(*_CSV_HEADER))
+def find(source: Source) -> list[Grid]:
+    return _results(source) or source.with_header(*_CSV_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    grid = source.only(_results(source) or source.with_header(*_CSV_HEADER)).with_gaps(*_GAPS)
+def read(source: Source, grid: Grid) -> Peaks:
+    grid = grid.with_gaps(*_GAPS)
     peaks = _read_workbook(source, grid) if _results(source) else _read_csv(source, grid)
     peaks.declare_raw()
     return peaks
@@ -46,9 +44,7 @@ def _read_csv(source: Source, grid: Grid) -> Peaks:
     table = TextTable(grid)
     tags = [table.names[column] for column in table.find(_TAGS) if table.names[column] not in grid.options.measured]
     lipoproteins = [table.names[at] for at in table.find(_LIPOPROTEINS) if table.names[at] not in grid.options.metadata]
-    grid.options = replace(
-        grid.options, metadata=[*grid.options.metadata, *tags], measured=[*grid.options.measured, *lipoproteins]
-    )
+    grid.declare(metadata=tags, measured=lipoproteins)
     return read_plain(source, grid, usually_in_rows=True)
 
 
@@ -79,13 +75,7 @@ def _read_workbook(source: Source, grid: Grid) -> Peaks:
     ids = injection_ids(table.column(label), grid)
     if table.header:
         described = {"name": table.header - 1} | described
-    about = pd.DataFrame(
-        grid.text(list(described.values()), columns).T,
-        [table.names[column] for column in columns],
-        list(described),
-        dtype=object,
-    )
-    features = annotations(about, grid)
+    features = annotations(table.about(list(described.values()), columns, described), grid)
     if "class" in features:
         features["class"] = features["class"].ffill()  # merged cells
     samples = _tags(grid, on_left=True) if table.header else pd.DataFrame(index=ids)

@@ -9,17 +9,12 @@ from metabostat.io.table import TextTable
 _HEADER = (r"mass|(average)?mz", r"rt|retentiontime|averagertmin", "split|column|featureid|ionmode")
 
 
-def _grids(source: Source) -> list[Grid]:
+def find(source: Source) -> list[Grid]:
     grids = [grid for grid in source.with_header(*_HEADER) if grid.find_row("injectionorder") is not None]
     return [grid for grid in grids if find_step(grid, grid.find_row(*_HEADER)) and grid.find_row("filetype") is None]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_grids(source))
-
-
-def read(source: Source) -> Peaks:
-    grid = source.only(_grids(source))
+def read(source: Source, grid: Grid) -> Peaks:
     table = TextTable(grid, grid.find_row(*_HEADER))
     for column in table.find("mass"):
         table.names[column] = "m/z"  # which is what notame means by it

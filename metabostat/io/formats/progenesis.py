@@ -6,7 +6,7 @@ import pandas as pd
 from metabostat.core.errors import InputError
 from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
-from metabostat.io.exports import choose_measure, features_in_rows
+from metabostat.io.exports import choose_quantity, features_in_rows
 from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.metadata import sample_columns
@@ -16,18 +16,11 @@ from metabostat.io.table import TextTable
 _BLOCKS = "(raw|normali[sz]ed)abundance"
 
 
-def _grids(source: Source) -> list[Grid]:
-    return [
-        grid for grid in source.with_header(_BLOCKS) if (grid.find_row("compound") or 0) > (grid.find_row(_BLOCKS) or 0)
-    ]
+def find(source: Source) -> list[Grid]:
+    return [grid for grid in source.with_header(_BLOCKS) if grid.is_above(_BLOCKS, "compound")]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_grids(source))
-
-
-def read(source: Source) -> Peaks:
-    grid = source.only(_grids(source))
+def read(source: Source, grid: Grid) -> Peaks:
     table = TextTable(grid, grid.find_row("compound"))
     top = grid.find_row(_BLOCKS) or 0
     titles, conditions = grid.text([top])[0], grid.text([top + 1])[0]
@@ -47,7 +40,7 @@ def read(source: Source) -> Peaks:
     if starts[0] <= table.find("compound")[0]:
         raise InputError(f"{grid.name}: the columns are not in Progenesis QI's order, Compound first. Export it again.")
     measures = {name: blocks[name[:3]] for name in ("raw abundances", "normalised abundances") if name[:3] in blocks}
-    chosen = measures.pop(choose_measure(measures, grid))
+    chosen = measures.pop(choose_quantity(measures, grid))
     # Nothing marks the end of the last block, and a score may follow it.
     columns = sample_columns(table, source.sample_cells, np.setdiff1d(table.columns, chosen), by_layout=True)
     unread = [column for block in measures.values() for column in block]

@@ -11,19 +11,11 @@ _ABOVE = ("batch", "sampletype", "time")
 _ROLES = {"qc": "qc", "blank": "blank", "standard": r"validat\w*"}
 
 
-def _grids(source: Source) -> list[Grid]:
-    def is_above(grid: Grid, name: str) -> bool:
-        return (row := grid.find_row(name)) is not None and row < (grid.find_row("label") or 0)
-
-    return [grid for grid in source.with_header("label") if all(is_above(grid, name) for name in _ABOVE)]
+def find(source: Source) -> list[Grid]:
+    return [grid for grid in source.with_header("label") if all(grid.is_above(name, "label") for name in _ABOVE)]
 
 
-def recognises(source: Source) -> bool:
-    return bool(_grids(source))
-
-
-def read(source: Source) -> Peaks:
-    grid = source.only(_grids(source))
+def read(source: Source, grid: Grid) -> Peaks:
     table = TextTable(grid, grid.find_row("label"))
     peaks = read_stepped(table, table.first("label"), "label", ids="label")
     columns = {plain(name): name for name in peaks.samples}

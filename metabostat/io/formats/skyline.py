@@ -11,6 +11,7 @@ from metabostat.io.cells import Kind
 from metabostat.io.exports import choose_amount
 from metabostat.io.formats.long import Keys, read_long
 from metabostat.io.formats.pivoted import read_pivoted
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
@@ -20,19 +21,20 @@ _MOLECULE = "molecule(name)?|peptide(sequence|modifiedsequence)?|precursorionnam
 _LIST = "moleculelist(name)?|protein(name)?"
 _REPLICATE = "replicate(name)?"
 _HEADER = (_MOLECULE, f"{_LIST}|precursor(mz|adduct)|{_REPLICATE}", r".*(area(ms1|fragment)?|height|concentration)")
+_LONG_HEADER = (_MOLECULE, _REPLICATE, "(precursor|product)mz")
 _LABEL = re.compile(r"(?<!\S)(light|heavy) ")
 _TRANSITION = "precursormz|productmz|isotopelabeltype"
 _ROLES = {"qc": "qualitycontrol", "blank": "(double)?blank|solvent", "standard": "standard"}
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.with_header(*_HEADER))
+def find(source: Source) -> list[Grid]:
+    return source.with_header(*_HEADER) or source.with_header(*_LONG_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    table = source.table(*_HEADER)
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER) or grid.find_row(*_LONG_HEADER) or 0)
     # A small molecule has no peptide sequence, and is then named by its list.
-    named = table.find(_MOLECULE) + table.find(_LIST)
+    named = table.find(_MOLECULE, _LIST)
     molecule = next((at for at in named if (table.grid.kinds[table.rows, at] > Kind.GAP).any()), named[0])
     replicate = table.first(_REPLICATE, "filename")
     peaks = _read_pivot(table) if replicate is None else _read_long(table, molecule, replicate)
@@ -85,12 +87,12 @@ def _add_standards(peaks: Peaks, table: TextTable, columns: list[int]) -> None:
 
 def _read_long(table: TextTable, molecule: int, replicate: int) -> Peaks:
     amount = table.names.index(choose_amount(table.names, table.grid))
-    samples = Keys.of(table, [replicate])
-    transitions = Keys.of(table, [molecule, *table.find(_TRANSITION)])
+    samples, transitions = Keys.of(table, replicate), Keys.of(table, molecule)
+    for column in table.find(_TRANSITION):
+        transitions = transitions.split_by(column)
     # A report need not have the columns that tell a molecule's transitions apart, but it keeps their order.
-    transitions = transitions.by_occurrence(samples)
-    names = table.grid.text(table.rows[transitions.first], [molecule])[:, 0]
-    return read_long(table, samples, Keys(transitions.codes, list(names)), amount, used=[molecule, replicate])
+    transitions = Keys(table, (molecule,), transitions.by_occurrence(samples).codes)
+    return read_long(samples, transitions, amount, used=[molecule, replicate])
 
 
 def _names(features: pd.DataFrame) -> list[str]:

@@ -22,15 +22,13 @@ from metabostat.io.table import TextTable
 _NAME = f"{words.FEATURE_ID}|{words.COMPOUND_NAME}|binbasename|identifier|id"
 
 
-def recognises(source: Source) -> bool:
+def find(source: Source) -> list[Grid]:
     grids = source.candidates()
-    return source.options.orientation != "samples_in_rows" and bool(grids) and _header(grids[0]) is not None
+    return grids if source.options.orientation != "samples_in_rows" and grids and _header(grids[0]) else []
 
 
-def read(source: Source) -> Peaks:
-    grid = source.grid()
-    if (header := _header(grid)) is None:
-        raise InputError(f"{grid.name} has no rows about samples above its header. {grid.remedy}")
+def read(source: Source, grid: Grid) -> Peaks:
+    header = _header(grid)
     source.join_parts(grid)
     peaks = read_stepped(TextTable(grid, header), find_step(grid, header), _NAME)
     peaks.set_aside_subtotals(grid)
@@ -83,9 +81,9 @@ def find_step(grid: Grid, header: int | None) -> int | None:
 def facts_above(table: TextTable, step: int, columns: list[int]) -> pd.DataFrame:
     """As text, what the rows above the header say about each of these columns."""
     above = table.grid.text(range(table.header))
-    rows = [row for row in above if row[step] and row[columns].any() and not _is_title(row, step, step + len(columns))]
-    cells = np.array([row[columns] for row in rows], dtype=object).reshape(len(rows), len(columns))
-    return pd.DataFrame(cells.T, columns=distinct([row[step] for row in rows]), dtype=object)
+    width = step + len(columns)
+    rows = [at for at, row in enumerate(above) if row[step] and row[columns].any() and not _is_title(row, step, width)]
+    return table.about(rows, columns, above[rows, step]).set_axis(columns)
 
 
 def other_quantities(table: TextTable, facts: pd.DataFrame) -> list[int]:
@@ -120,7 +118,7 @@ def read_stepped(
     if min(table.find(f"(?=.)({words.ABOUT_FEATURES}|{_NAME}|label)"), default=0) > step:
         raise InputError(f"{table.grid.name} has its annotations to the right of its samples. {table.grid.remedy}")
     right = table.numeric(table.columns[table.columns > step])
-    text = facts_above(table, step, right).set_axis(right)
+    text = facts_above(table, step, right)
     unread = other_quantities(table, text)
     text = text.drop(index=unread)
     headings, options = np.array(table.names)[text.index], table.grid.options

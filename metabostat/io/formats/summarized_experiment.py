@@ -9,21 +9,22 @@ from numpy.typing import ArrayLike
 
 from metabostat.core.errors import InputError, listed
 from metabostat.io.cells import parse
+from metabostat.io.exports import choose_quantity
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.vocabulary import MZ, RT, is_named
 from metabostat.r.convert import study_settings
 
-_SLOTS = ("assays", "colData")
 _OF_ONE_ASSAY = ("intensity_scale", "zeros")  # an assay that was added in R may be on another scale
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.objects_with(*_SLOTS))
+def find(source: Source) -> list[Grid]:
+    return source.with_slots("assays", "colData")
 
 
-def read(source: Source) -> Peaks:
-    experiment = source.first_object(source.objects_with(*_SLOTS))
+def read(source: Source, grid: Grid) -> Peaks:
+    experiment = grid.file.r_object
     # Before Bioconductor 3.10 the assays were kept in an environment.
     assays = slot(experiment, "assays", "data", "listData") or slot(
         experiment, "assays", ".xData", ".->data", "listData"
@@ -35,8 +36,7 @@ def read(source: Source) -> Peaks:
         (n for where in ((), ("ranges",), ("partitioning",)) if (n := slot(holder, *where, "NAMES")) is not None), None
     )
     samples = _frame(experiment["colData"], slot(experiment, "colData", "rownames"))
-    assay = choose_assay(source, assays)
-    peaks = from_container(source, assay, assays[assay], samples, _frame(slot(holder, "elementMetadata"), names))
+    peaks, assay = read_assay(grid, assays, samples, _frame(slot(holder, "elementMetadata"), names))
     if stored := slot(experiment, "metadata", "metabostat"):
         peaks.is_tidy = True
         peaks.settings |= {
@@ -53,8 +53,10 @@ def _frame(frame: object, names: ArrayLike | None) -> pd.DataFrame:
     items = columns.items() if isinstance(columns, dict | pd.Series) else []
     parts = [_columns(str(name), values).reset_index(drop=True) for name, values in items]
     table = pd.concat(parts, axis=1) if parts else pd.DataFrame()
-    labels = as_labels(names)
-    return table if labels is None else table.reindex(range(len(labels))).set_axis(labels)
+    if names is None:
+        return table
+    labels = list(map(str, np.atleast_1d(names)))
+    return table.reindex(range(len(labels))).set_axis(labels)
 
 
 def _columns(name: str, values: object) -> pd.DataFrame:
@@ -78,47 +80,30 @@ def slot(value: object, *names: str) -> Any:
     return None if isinstance(value, str) and value == "\1NULL\1" else value
 
 
-def as_labels(names: ArrayLike | None) -> list[str] | None:
-    return None if names is None else list(map(str, np.atleast_1d(names)))
-
-
-def choose_assay(source: Source, assays: Mapping[str, object]) -> str:
-    """The first assay of intensities, or the one in `measured=`."""
-    asked = source.options.measured or sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background"))
-    if not asked or asked[0] not in assays:
-        raise InputError(f"{source.path.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
-    name = asked[0]
-    source.options.applied.add(name)
-    if others := [other for other in assays if other != name]:
-        source.notes.add(
-            f'The assay "{name}" was read, not {listed(others)}. For another, give measured=.',
-            doubt=not source.options.measured,
-        )
-    return name
-
-
-def from_container(source: Source, name: str, matrix: object, samples: pd.DataFrame, features: pd.DataFrame) -> Peaks:
-    """One assay with its two sides. A side without row names takes the matrix's."""
-    if not isinstance(matrix, pd.DataFrame | np.ndarray) or matrix.ndim != 2:
-        raise InputError(
-            f'The assay "{name}" of {source.path.name} is no ordinary matrix. Save it after as.matrix() in R.'
-        )
+def read_assay(
+    grid: Grid, assays: Mapping[str, object], samples: pd.DataFrame, features: pd.DataFrame
+) -> tuple[Peaks, str]:
+    """The first assay of intensities, or the one in `measured=`, and its name."""
+    if not assays or not set(grid.options.measured[:1]) <= set(assays):
+        raise InputError(f"{grid.name} has the assays {listed(assays) or 'none'}. Name one with measured=.")
+    name = choose_quantity(sorted(assays, key=lambda name: is_named(name, f"{RT}|{MZ}|background")), grid, doubt=True)
+    if not isinstance(matrix := assays[name], pd.DataFrame | np.ndarray) or matrix.ndim != 2:
+        raise InputError(f'The assay "{name}" of {grid.name} is no ordinary matrix. Save it after as.matrix() in R.')
     table = pd.DataFrame(matrix)
     try:
         values = table.to_numpy(dtype=float, na_value=np.nan).T
     except ValueError as error:
-        raise InputError(
-            f'The assay "{name}" of {source.path.name} holds text ({error}). Make it numeric in R.'
-        ) from None
-    if codes := source.options.missing:
+        raise InputError(f'The assay "{name}" of {grid.name} holds text ({error}). Make it numeric in R.') from None
+    if codes := grid.options.missing:
         values = np.where(np.isin(values, parse(list(codes)).values), np.nan, values)
     peaks = Peaks(values, _labelled(samples, table.columns), _labelled(features, table.index))
     peaks.orientation = "samples_in_columns"
     peaks.declare_units(name)
-    return peaks
+    return peaks, name
 
 
 def _labelled(sheet: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
+    """A side without row names takes the matrix's."""
     if not isinstance(sheet.index, pd.RangeIndex):
         return sheet
     names = labels + 1 if isinstance(labels, pd.RangeIndex) else labels

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from metabostat.core.sheet import plain
+from metabostat.io.grid import Grid
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
 from metabostat.io.source import Source
@@ -11,18 +12,16 @@ from metabostat.io.source import Source
 _MARKS = {"table": "datamatrix", "samples": "samplemetadata", "features": "variablemetadata"}
 
 
-def recognises(source: Source) -> bool:
+def find(source: Source) -> list[Grid]:
     """The files have no mark but their names, so a dataMatrix needs its sampleMetadata beside it."""
-    if source.part(_MARKS["table"]) in source.candidates()[:1]:
-        return True
-    is_table = _MARKS["table"] in plain(source.path.name) and bool(_files(source.path, "samples"))
-    return is_table or _table_of(source.path) is not None
-
-
-def read(source: Source) -> Peaks:
     if table := _table_of(source.path):
         source.turn_to(table)
-    grid = source.grid()
+    grids = source.candidates()
+    is_table = _MARKS["table"] in plain(source.path.name) and _files(source.path, "samples")
+    return grids if table or is_table or source.options.format or source.part(_MARKS["table"]) in grids[:1] else []
+
+
+def read(source: Source, grid: Grid) -> Peaks:
     source.join_parts(grid)
     for role in ("samples", "features"):
         if partner := _partner(source.path, "table", role):

@@ -1,8 +1,6 @@
 """A workbook with the sheets "Data" and "Peak". The features are the columns of Data that Peak names."""
 
-from dataclasses import replace
-
-from metabostat.core.errors import InputError
+from metabostat.io.grid import Grid
 from metabostat.io.joining import match_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.plain.reader import read_plain
@@ -10,22 +8,14 @@ from metabostat.io.source import Source
 from metabostat.io.table import TextTable
 
 
-def recognises(source: Source) -> bool:
-    return source.part("peak") is not None and source.part("data") in source.candidates()[:1]
+def find(source: Source) -> list[Grid]:
+    grids = source.candidates()
+    return grids if source.part("peak") and (source.options.format or source.part("data") in grids[:1]) else []
 
 
-def read(source: Source) -> Peaks:
-    if (sheet := source.part("peak")) is None:
-        raise InputError(f'{source.path.name} is not a workbook with the sheets "Data" and "Peak".')
-    grid, peak = source.grid(), TextTable(sheet, ragged=True)
-    if (column := peak.first("name")) is None:
-        raise InputError(f'{sheet.name} needs a column "Name" that lists the features of the Data sheet.')
-    header = TextTable(grid).names
-    features = set(match_ids(peak.column(column), header).values())
-    grid.options = replace(
-        grid.options,
-        orientation="samples_in_rows",
-        metadata=[*grid.options.metadata, *(name for name in header if name and name not in features)],
-        measured=[name for name in header if name in features],
-    )
+def read(source: Source, grid: Grid) -> Peaks:
+    peak, header = TextTable(source.part("peak") or grid, ragged=True), TextTable(grid).names
+    features = set(match_ids(peak.column(peak.require("name", "Name")), header).values())
+    others = [name for name in header if name and name not in features]
+    grid.declare(metadata=others, measured=features, orientation="samples_in_rows")
     return read_plain(source, grid)

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from metabostat.io.exports import samples_beside
+from metabostat.io.grid import Grid
 from metabostat.io.joining import matched_ids
 from metabostat.io.peaks import Peaks
 from metabostat.io.source import Source
 from metabostat.io.table import TextTable
 from metabostat.io.vocabulary import like_sample
 
-_HEADER = ("mz(med)?", "rt(med)?", "npeaks")
+_HEADER = ("mz(med|min)?", "rt(med|min)?", "npeaks")
 _OWN = (
     r"(mz|rt)(med|min|max)?|npeaks|mslevel|peakidx|featureidx|fold|log2fold|tstat|[pq]value|anova|updown|metlin"
     r"|maxint|(mean|sd)\d|isotopes|adducts?|pcgroup|peakgroup|usernotes"
@@ -21,19 +22,19 @@ _OWN = (
 )
 
 
-def recognises(source: Source) -> bool:
-    return bool(source.with_header(*_HEADER))
+def find(source: Source) -> list[Grid]:
+    return source.with_header(*_HEADER)
 
 
-def read(source: Source) -> Peaks:
-    table = source.table(*_HEADER)
+def read(source: Source, grid: Grid) -> Peaks:
+    table = TextTable(grid, grid.find_row(*_HEADER))
     own = [*table.find(_OWN), *_class_counts(table, source.sample_cells)]
     peaks = samples_beside(source, table, own, None, by_layout=True)
-    names = table.frame([*table.find("name|feature(id)?"), *table.find("|rownames?|x")])
+    names = table.frame(table.find("name|feature(id)?", "|rownames?|x"))
     labels = [column for _, column in names.items() if column.all() and not column.str.isdigit().all()]
     if labels:
         peaks.features.index = list(labels[0])
-    peaks.set_aside_rows_without_position(table.grid)
+    peaks.set_aside_rows_without_position(grid)
     return peaks
 
 

@@ -6,7 +6,6 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import distinct
 from metabostat.core.errors import InputError, listed
 from metabostat.io import vocabulary as words
 from metabostat.io.cells import Kind
@@ -55,12 +54,8 @@ def read_plain(source: Source, grid: Grid, *, usually_in_rows: bool | None = Non
 
     values = grid.numbers(rows, data)
     about_rows = table.frame(columns[meta_columns], rows).set_axis(np.array(side, dtype=object)[~meta_rows])
-    about_columns = pd.DataFrame(
-        grid.text(table.rows[meta_rows], data).T,
-        index=np.array(table.names, dtype=object)[data],
-        columns=distinct([side[row] or grid.row_name(table.rows[row]) for row in np.flatnonzero(meta_rows)]),
-        dtype=object,
-    )
+    facts = [side[row] or grid.row_name(table.rows[row]) for row in np.flatnonzero(meta_rows)]
+    about_columns = table.about(table.rows[meta_rows], data, facts)
     grid.notes.add(
         f"{grid.name} has its samples in {down.kind if in_rows else across.kind}, and its header on "
         f'{grid.row_name(table.header)}. The columns of intensities run from "{table.names[data[0]]}" to '
