@@ -53,3 +53,14 @@ def pytest_runtest_setup(item):
             if os.environ.get("METABOSTAT_REQUIRE_ALL") and marker not in FROM_BIOCONDUCTOR:
                 pytest.fail(f"needs {what}", pytrace=False)
             pytest.skip(f"needs {what}")
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Figures take most of the time of saving, so a test of tables or text leaves them blank."""
+    from metabostat.report.figures import Drawing
+
+    def blank(charts, folder):
+        return {chart.name: Drawing(b"", (1, 1), "", []) for chart in charts}
+
+    monkeypatch.setattr("metabostat.report.folder.write_figures", blank)

@@ -48,6 +48,7 @@ def test_each_command_has_help(command, capsys):
     assert capsys.readouterr().out.startswith(f"usage: metabostat {command}")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_compare_gives_what_the_api_gives(study, capsys):
     own = "--group group --reference b --intensity-scale log2 --exclude-features m0011 --lasso cv=3 --random-state 4"
     assert main(["compare", *study, *own.split(), *QUICKLY, "--out", "out"]) == 0
@@ -58,6 +59,7 @@ def test_compare_gives_what_the_api_gives(study, capsys):
     np.testing.assert_array_equal(saved_table(Path("out"), "summary")["q2"], result.summary["q2"])
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_design_compares_the_codings_and_repeats(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_study(tmp_path, ms.datasets.simulate_design({"dose": ["low", "mid", "high"]}, n_features=12, n_markers=3))
@@ -164,6 +166,7 @@ def test_doctor_finds_r(capsys):
     assert ms.r.versions()["penalized"] in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_scheduler_option_runs_on_that_cluster(study):
     from distributed import LocalCluster
 
@@ -207,6 +210,7 @@ def test_a_closed_pipe_is_no_error_and_costs_no_report(tmp_path):
     assert (tmp_path / "out" / "report.html").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_commands_report_names_its_own_options(tmp_path):
     table, sheet = write_study(tmp_path, ms.datasets.simulate_study(n_features=20))
     assert main(["fit", table, "--samples", sheet, "--formula", "group", "--out", str(tmp_path / "out")]) == 0

@@ -163,7 +163,7 @@ def diluted(seed, scale="raw"):
 def test_r_and_a_loaded_panel_give_the_scores_of_the_one_that_was_saved(make, recipe, tmp_path):
     panel, new = build(make(0), recipe=recipe, clinical=["age", "sex"], n_permutations=0), make(1)
     expected, file = panel.predict(new, align=False), panel.save(tmp_path / "panel.json")
-    pd.testing.assert_frame_equal(ms.load_panel(file).predict(new, align=False), expected, rtol=1e-13)
+    pd.testing.assert_frame_equal(ms.load_panel(file).predict(new, align=False), expected, check_exact=True)
     new.intensities.join(new.samples).to_csv(tmp_path / "new.csv")
     in_r = scored_in_r(file, tmp_path / "new.csv")
     assert in_r["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-10)

@@ -213,6 +213,7 @@ def test_a_long_table_is_cut_in_the_page_and_says_so(tmp_path):
     assert len(saved_table(tmp_path, "table")) == page.PAGE_ROWS + 5
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_an_audit_warning_stands_beside_the_answer(tmp_path):
     result = ms.inspect(reports.noise().study, "group")
     table = result.audit.table.assign(verdict="warning", finding="Confounded with <age>.").head(1)

@@ -16,12 +16,7 @@ from tests.reports import saved_table
 RELEASED = Path(__file__).parent / "released"
 NEW_MODEL = "The default model has changed"
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    """They take most of the time of a repeat, which compares only tables."""
-    monkeypatch.setattr("metabostat.report.folder.write_figures", lambda charts, folder: {})
-    monkeypatch.setattr("metabostat.report.folder.render_page", lambda *parts: "")
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def repeated(name, tmp_path):

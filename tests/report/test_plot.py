@@ -184,6 +184,14 @@ def test_a_study_is_drawn_with_whole_names_and_levels_in_numeric_order():
     assert rows == {each.replace(" ", "") for each in values.std().nlargest(3).index} >= {name.replace(" ", "")}
 
 
+def test_a_legend_holds_every_level_whatever_its_name_and_nothing_else():
+    study = several().study
+    study = study.with_samples(kind=pd.Series(np.repeat(["_a", "_nolegend", "b"], 8), study.samples.index))
+    for name in ("pca", "heat_map"):
+        legend = draw(name, study, "kind").get_legend()
+        assert [text.get_text() for text in legend.get_texts()] == ["_a", "_nolegend", "b"]
+
+
 def test_a_cell_whose_levels_are_alike_names_both():
     study = ms.datasets.simulate_design({"a": [0, 1], "b": [0, 1]}, n_features=6, n_markers=2)
     ax = draw("y_coding", ms.analyse_design(study, ["a"], ["b"], n_splits=2, n_permutations=0))

@@ -47,6 +47,7 @@ def test_a_comparison_repeats_to_the_byte_from_another_directory(tmp_path, monke
     assert files_in(again.folder / "figures") == files_in(first / "figures")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_changed_inputs_are_named_and_run_only_on_request(paths, tmp_path):
     first = ms.save(ms.inspect(ms.read(*paths), "group"), tmp_path / "first")
     write_study(tmp_path, gaussian_study(4, 4, 6, seed=1))
@@ -59,6 +60,7 @@ def test_changed_inputs_are_named_and_run_only_on_request(paths, tmp_path):
     assert "differ from the recorded run" in repr(again)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_moved_inputs_and_other_versions(paths, tmp_path):
     first = ms.save(ms.inspect(ms.read(*paths)), tmp_path / "first")
     (tmp_path / "moved").mkdir()

@@ -281,7 +281,7 @@ def test_raw_w4m_files_run_with_the_default_recipe():
 @pytest.mark.r
 @pytest.mark.realdata
 def test_penalized_fits_a_study_with_features_that_nearly_coincide():
-    options = {"case": "SG-2", "n_permutations": 0, "n_bootstraps": 0, "n_repeats": 1}
+    options = {"case": "SG-2", "arms": "lasso", "n_permutations": 0, "n_bootstraps": 0, "n_repeats": 1}
     study = real_study("pimqc-demo")
     in_r, native = (ms.compare_methods(study, "Bio Group", "SG-0", engine=e, **options) for e in ("auto", "native"))
     assert in_r.engines["lasso"] == "r"

@@ -27,6 +27,11 @@ def study():
     return ms.read(FOLDER / "intensities.csv", samples=FOLDER / "samples.csv")
 
 
+@pytest.fixture(scope="module")
+def live_table():
+    return ms.crosscheck(ms.read(FOLDER / "intensities.csv", samples=FOLDER / "samples.csv"), "group").table
+
+
 @pytest.fixture
 def no_r(monkeypatch, tmp_path):
     monkeypatch.setenv("R_HOME", str(tmp_path / "absent"))
@@ -180,9 +185,8 @@ class TestWithR:
         study = ms.Study(whole.intensities.iloc[:, columns], whole.samples)
         assert_all_but_ropls_passed(ms.crosscheck(study, "group", categorical="group", n_components=25))
 
-    def test_ropls_rows_are_run_or_say_how_to_install_it(self, study):
-        table = ms.crosscheck(study, "group").table
-        ropls = table[table["package"].str.startswith("ropls")]
+    def test_ropls_rows_are_run_or_say_how_to_install_it(self, live_table):
+        ropls = live_table[live_table["package"].str.startswith("ropls")]
         assert set(ropls["verdict"]) == {"passed" if ms.r.available("ropls") else "not run"}
         assert ropls["note"].str.contains("BiocManager").all() != ms.r.available("ropls")
 
@@ -257,8 +261,8 @@ class TestWithR:
         values.iloc[0, -1] = 1.0
         assert_all_but_ropls_passed(ms.crosscheck(ms.Study(values, whole.samples), "group"))
 
-    def test_r_reproduces_the_default_model(self, study):
-        table = ms.crosscheck(study, "group").table.query("analysis == 'the default model'")
+    def test_r_reproduces_the_default_model(self, live_table):
+        table = live_table.query("analysis == 'the default model'")
         assert set(table["verdict"]) == {"passed"}
         assert {"tests: se", "tests: p"} <= set(table["quantity"])
 

@@ -114,6 +114,7 @@ def test_the_saved_script_agrees_until_a_number_is_changed(kind, tmp_path):
     assert_reproduced(make(), tmp_path / "my results", table, column)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_script_fails_on_a_changed_number_and_holds_no_name(tmp_path):
     folder = ms.save(reports.tests_table(), tmp_path)
     assert main(["crosscheck", str(folder)]) == 0
