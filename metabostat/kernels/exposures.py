@@ -4,12 +4,16 @@ A row of such a matrix is the sample's covariates, and then its value of the fea
 features × samples, or one row for all the features.
 """
 
+import numpy as np
+
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
 from metabostat.kernels.lanes import WIDTH, Lanes, allocate, get, put, zero
+from metabostat.kernels.scaling import ROUNDING
 
 _BLOCK = 264
 """This many rows of a model matrix stay in the fastest cache."""
+_RIDGE = 1e-15
 
 
 @without_allocation
@@ -23,14 +27,19 @@ def add_exposures(predictor: Array, features: Array, modifiers: Array, coefficie
 
 
 @without_allocation
-def logistic_terms(odds: Array, y: Array, weights: Array, residuals: Array, variances: Array) -> None:
-    """Fill in the weighted residuals and variances, and add 1 to the odds."""
-    for feature in range(len(odds)):
-        for sample in range(len(y)):
-            odds[feature, sample] += 1
-            complement = 1 / odds[feature, sample]
-            residuals[feature, sample] = weights[sample] * (y[sample] - (1 - complement))
-            variances[feature, sample] = weights[sample] * (1 - complement) * complement
+def standardise(values: Array, standardised: Array, sds: Array) -> None:
+    """Give each row a mean of 0 and an SD of 1. A constant row becomes zero, as does one with gaps, whose SD is NaN."""
+    for feature in range(len(values)):
+        own, total, squares = values[feature], 0.0, 0.0
+        for sample in range(len(own)):
+            total += own[sample]
+        mean = total / len(own)
+        for sample in range(len(own)):
+            squares += (own[sample] - mean) ** 2
+        sds[feature] = np.sqrt(squares / (len(own) - 1))
+        varies, scale = sds[feature] > ROUNDING * abs(mean), 1 / sds[feature]
+        for sample in range(len(own)):
+            standardised[feature, sample] = (own[sample] - mean) * scale if varies else 0.0
 
 
 @inner(fastmath=SIMD, inline="always")
@@ -60,6 +69,20 @@ def _copy(source: Array, target: Array) -> None:
         target[place] = source[place]
 
 
+@inner(inline="always")
+def _fill(target: Array, value: float) -> None:
+    for place in range(len(target)):
+        target[place] = value
+
+
+@inner(fastmath=SIMD, inline="always")
+def _total(sums: Array, row: int, column: int) -> float:
+    total = 0.0
+    for lane in range(WIDTH):
+        total += sums[row, column, lane]
+    return total
+
+
 @compiled(fastmath=SIMD, error_model="numpy")
 def fill_cross_products(
     residuals: Array, weights: Array, covariates: Array, features: Array, modifiers: Array, sums: Array, gram: Array
@@ -72,11 +95,12 @@ def fill_cross_products(
     products = allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
     for first in range(0, len(features), WIDTH):
         group = range(first, min(first + WIDTH, len(features)))
-        products[:] = 0
+        _fill(products.reshape(-1), 0.0)
         for start in range(0, n_samples, _BLOCK):
             stop = min(start + _BLOCK, n_samples)
             if start == 0 or stop == n_samples:
-                block[:], block[of_ones] = 0, 1
+                _fill(block.reshape(-1), 0.0)
+                _fill(rows[of_ones], 1.0)
             for column in range(n_shared):
                 _copy(covariates[column, start:stop], rows[column])
             for feature in group:
@@ -90,14 +114,15 @@ def fill_cross_products(
                 for row in range(n_shared if feature >= len(weights) else 0, width, 2):
                     for column in range(0, min(row + 2, width), 4):
                         _add_tile(own, block, of_weights, row, column)
-                for column in range(0, width, 4):
+                for column in range(n_shared if feature >= len(residuals) else 0, width, 4):
                     _add_tile(own, block, of_ones, of_residuals, column)
         for feature in group:
             for row in range(width):
-                sums[feature, row] = products[feature - first, of_residuals, row].sum()
+                is_shared = row < n_shared and feature >= len(residuals)
+                sums[feature, row] = sums[0, row] if is_shared else _total(products[feature - first], of_residuals, row)
                 is_shared = row < n_shared and feature >= len(weights)
                 for column in range(row + 1):
-                    total = gram[0, row, column] if is_shared else products[feature - first, row, column].sum()
+                    total = gram[0, row, column] if is_shared else _total(products[feature - first], row, column)
                     gram[feature, row, column] = gram[feature, column, row] = total
 
 
@@ -134,6 +159,34 @@ def _copy_lanes(lanes: Array, out: Array, start: int) -> None:
         for row in range(out.shape[1]):
             for column in range(out.shape[2]):
                 out[start + lane, row, column] = lanes[row, column, lane]
+
+
+@compiled(error_model="numpy")
+def invert(matrices: Array) -> Array:
+    """Of each positive definite matrix, by Gauss-Jordan elimination. A trace of ridge keeps a singular one finite."""
+    width, inverses = matrices.shape[1], np.empty(matrices.shape)
+    own = allocate(width, width)
+    for start in range(0, len(matrices), WIDTH):
+        for lane in range(WIDTH):
+            matrix, trace = matrices[min(start + lane, len(matrices) - 1)], 0.0
+            for row in range(width):
+                trace += matrix[row, row]
+                _copy(matrix[row], own[row, :, lane])
+            for row in range(width):
+                own[row, row, lane] += _RIDGE * abs(trace) + 1e-300
+        for pivot in range(width):
+            scale = 1.0 / get(own, (pivot, pivot))
+            put(own, (pivot, pivot), 1.0)
+            for column in range(width):
+                put(own, (pivot, column), scale * get(own, (pivot, column)))
+            for row in range(width):
+                if row != pivot:
+                    factor = get(own, (row, pivot))
+                    put(own, (row, pivot), 0.0)
+                    for column in range(width):
+                        put(own, (row, column), get(own, (row, column)) - factor * get(own, (pivot, column)))
+        _copy_lanes(own, inverses, start)
+    return inverses
 
 
 @compiled(fastmath=SIMD, error_model="numpy")

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.featurewise.exposure.likelihood import Derivatives, Predictors
-from metabostat.kernels.exposures import logistic_terms, sums_by_level
+from metabostat.featurewise.exposure.likelihood import TOLERANCE, Derivatives, Predictors, inverse
+from metabostat.kernels.exposures import sums_by_level
+from metabostat.kernels.logistic import logistic_terms, quasi_newton_moves
 
 _MOST_INTERCEPT_STEPS = 60
 _LARGEST_INTERCEPT_STEP = 2.0
@@ -119,6 +120,15 @@ class Logistic(GeneralisedLinear):
         denominators = np.exp(predictor, out=predictor)
         logistic_terms(denominators, self.y, self._all_weights, residuals, variances)
         return of_cases - np.log(denominators, out=denominators) @ self._all_weights, residuals, variances
+
+    def near_maxima(self, predictors: Predictors, start: Array, at_start: Derivatives) -> Array:
+        """Coefficients from which Newton's method has mostly no step left to take. No intercept may be profiled out."""
+        probabilities = expit(predictors.linear(start)[0])
+        variances = self._weighted(probabilities * (1 - probabilities))
+        columns = predictors.transposed, predictors.features, predictors.modifiers
+        by_sample = probabilities.astype(np.float32), variances.astype(np.float32)
+        moves = quasi_newton_moves(columns, by_sample, at_start.score, inverse(at_start.information), TOLERANCE / 4)
+        return start + moves
 
     def _intercepts(self, predictor: Array) -> Array:
         """Features × levels: those at which the expected cases of each level are its observed ones."""

@@ -4,17 +4,17 @@ Arrays have the features on their first axis. One of length 1 stands for all the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.exposures import add_exposures, fill_cross_products
+from metabostat.kernels.exposures import add_exposures, fill_cross_products, invert
 from metabostat.kernels.lanes import WIDTH
 
 _CELLS_IN_CACHE = 32_000
-_TOLERANCE = 2e-7
+TOLERANCE = 2e-7
 """A fit has converged when no coefficient of a standardised column would move by this much."""
 _MOST_STEPS = 20
 """A finite maximum takes about five. Under separation, the steps never shrink."""
@@ -51,7 +51,7 @@ class Predictors:
         return self.covariates.shape[1] + len(self.modifiers)
 
     def take(self, features: Array | slice) -> "Predictors":
-        return replace(self, features=self.features[features])
+        return Predictors(self.covariates, self.transposed, self.modifiers, self.features[features])
 
     def chunks(self, count: int | None = None) -> Iterator[slice]:
         """Runs of the features, or of `count` of them, whose arrays stay in the processor's cache."""
@@ -119,6 +119,8 @@ def evaluate(
 ) -> Derivatives:
     """`likelihood.derivatives` of the features at these positions, or of all, a chunk at a time."""
     count, width = len(predictors.features if features is None else features), predictors.width
+    if features is not None and count == len(predictors.features) and (features == np.arange(count)).all():
+        features = None  # so that no feature is copied
     found = Derivatives(np.empty(count), np.empty((count, width)), np.empty((count, width, width)))
     for chunk in predictors.chunks(count):
         own = coefficients if len(coefficients) == 1 else coefficients[chunk]
@@ -146,12 +148,7 @@ def evaluate_penalised(
 
 def inverse(information: Array) -> Array:
     """Of each matrix. A singular one gets an enormous inverse, and raises no error."""
-    return np.linalg.inv(_with_ridge(information))
-
-
-def _with_ridge(information: Array) -> Array:
-    ridge = 1e-15 * np.abs(np.einsum("fii->f", information)) + 1e-300
-    return information + ridge[:, None, None] * np.eye(information.shape[1])
+    return invert(np.ascontiguousarray(information))
 
 
 def maximise(
@@ -168,24 +165,23 @@ def maximise(
     `at_start` saves an evaluation where the caller has made it already.
     """
     count, objective = len(predictors.features), evaluate_penalised if firth else evaluate
-    free = np.arange(predictors.width) if free is None else free
-    coefficients = np.broadcast_to(start, (count, predictors.width)).copy()
+    moving = slice(None) if free is None else free
+    coefficients, steps = np.zeros((count, predictors.width)) + start, np.zeros((count, predictors.width))
     with np.errstate(all="ignore"):
-        active, converged = np.arange(count), np.zeros(count, dtype=bool)
-        now = at_start or objective(likelihood, predictors, coefficients if firth else start, active)
+        active, converged = np.ones(count, dtype=bool), np.zeros(count, dtype=bool)
+        now = at_start or objective(likelihood, predictors, coefficients if firth else start, np.arange(count))
         for _ in range(_MOST_FIRTH_STEPS if firth else _MOST_STEPS):
-            steps = np.zeros(coefficients.shape)
-            information, score = now.information[active][:, free][:, :, free], now.score[active][:, free, None]
-            steps[np.ix_(active, free)] = np.linalg.solve(_with_ridge(information), score)[:, :, 0]
-            is_done = np.abs(steps[active]).max(axis=1, initial=0) < (_TOLERANCE / 10 if firth else _TOLERANCE)
-            done, active = active[is_done], active[~is_done]
+            covariance = inverse(now.information[:, moving][:, :, moving])
+            steps[:, moving] = np.einsum("fij,fj->fi", covariance, now.score[:, moving])
+            done = active & (np.abs(steps).max(axis=1, initial=0) < (TOLERANCE / 10 if firth else TOLERANCE))
             coefficients[done] += steps[done]
-            converged[done] = True
+            converged |= done
+            active &= ~done
+            if not active.any():
+                break
 
-            pending = active
+            pending = np.flatnonzero(active)
             for _ in range(_MOST_HALVINGS):
-                if not len(pending):
-                    break
                 trial = objective(likelihood, predictors, coefficients[pending] + steps[pending], pending)
                 floor = now.loglik[pending] - _ROUNDING_ERROR * (1 + np.abs(now.loglik[pending]))
                 rose = np.isfinite(trial.loglik + trial.score.sum(axis=1)) & (trial.loglik >= floor)
@@ -193,8 +189,8 @@ def maximise(
                 coefficients[moved] += steps[moved]
                 for name, values in vars(trial).items():
                     getattr(now, name)[moved] = values[rose]
+                if not len(pending):
+                    break
                 steps[pending] /= 2
-            active = np.setdiff1d(active, pending, assume_unique=True)
-            if not len(active):
-                break
+            active[pending] = False
     return Maximum(coefficients, now.loglik, now.information, converged)

@@ -5,7 +5,7 @@ ratio, since Wald's fails where events are few. With clusters or weights, that r
 (Rao and Scott 1984, Ann Stat 12:46).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -26,8 +26,9 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, FeatureFit, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
-from metabostat.featurewise.robust.detection_limit import fill_gaps, observed_sds, random_gap_rates
+from metabostat.featurewise.robust.detection_limit import Filled, fill_gaps, observed_sds, random_gap_rates
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
+from metabostat.kernels.exposures import standardise
 
 MOST_DENSE_LEVELS = 12
 """In a linear or logistic model, a factor with more levels is profiled out."""
@@ -82,30 +83,30 @@ class ExposureModel:
 
     def fit_filled(self, values: Array, limits: Array | None = None) -> "ExposureFit":
         """With any gaps filled in."""
-        filled, below_limit = self._filled(values, limits)
-        features, size = np.subtract(filled.T, filled.mean(axis=0)[:, None], order="C"), np.abs(filled[0])
-        sd = np.sqrt(np.einsum("fn,fn->f", features, features) / (len(values) - 1))
-        varies = sd > 1e-12 * size
-        features *= 1 / np.where(varies, sd, 1)[:, None]
-        features[~varies] = 0
+        (features, sd), below_limit = _standardised(values), np.zeros(values.shape[1], dtype=bool)
+        gappy = np.flatnonzero(np.isnan(sd))
+        if len(gappy := gappy[~np.isnan(values[:, gappy]).all(axis=0)]):
+            for part, found in self._filled(values, limits, gappy):
+                (features[part], sd[part]), below_limit[part] = _standardised(found.values), found.censored_share > 0.5
         return ExposureFit(self._layout, features, sd, below_limit)
 
-    def _filled(self, values: Array, limits: Array | None) -> tuple[Array, Array]:
-        """Each gap at its expectation given the covariates, which reads no outcome; and whose gaps are mostly low."""
-        gappy, below_limit = np.flatnonzero(np.isnan(values.sum(axis=0))), np.zeros(values.shape[1], dtype=bool)
-        gappy = gappy[~np.isnan(values[:, gappy]).all(axis=0)]
-        if not len(gappy):
-            return values, below_limit
+    def _filled(self, values: Array, limits: Array | None, gappy: Array) -> Iterator[tuple[Array, Filled]]:
+        """Runs of these features, with each gap at its expectation given the covariates. No outcome is read."""
         limits = np.fmin.reduce(values, keepdims=True) if limits is None else limits
         rates = random_gap_rates(values, limits)
         covariates = np.column_stack([np.ones(len(values)), self.matrix[:, ~self.is_exposure], self.quantities])
         projection = Projection(covariates, sum_contrasts(self.factors), WorkingCovariance(np.ones(len(values))))
-        filled, seen_sds = values.copy(), observed_sds(values)
+        seen_sds = observed_sds(values)
         for chunk in column_chunks(values[:, : len(gappy)]):
             part = gappy[chunk]
-            found = fill_gaps(values[:, part], limits[:, part], projection, rates[part], seen_sds[part])
-            filled[:, part], below_limit[part] = found.values, found.censored_share > 0.5
-        return filled, below_limit
+            yield part, fill_gaps(values[:, part], limits[:, part], projection, rates[part], seen_sds[part])
+
+
+def _standardised(values: Array) -> tuple[Array, Array]:
+    """Features × samples with a mean of 0 and an SD of 1, and their SDs as they were."""
+    features, sd = np.empty(values.shape[::-1]), np.empty(values.shape[1])
+    standardise(np.require(values.T, float, "C"), features, sd)
+    return features, sd
 
 
 class _Layout:
@@ -241,12 +242,17 @@ class ExposureFit:
         features = self.exposures if in_order else self.exposures.take(layout.rows, axis=1)
         predictors = replace(layout.null, modifiers=layout.modifiers, features=features)
         null = layout.null_fit
-        self._start = np.pad(null.coefficients * null.converged, [(0, 0), (0, len(layout.modifiers))])
+        self._start = np.hstack([null.coefficients * null.converged, np.zeros((1, len(layout.modifiers)))])
 
         at_start = evaluate(likelihood, predictors, self._start)
         self._fitted = np.flatnonzero(self._own_information(at_start.information) > _ALIASED * len(layout.rows))
         self._predictors = predictors if len(self._fitted) == len(features) else predictors.take(self._fitted)
-        self._full = maximise(likelihood, self._predictors, self._start, at_start=at_start.take(self._fitted))
+        at_start = at_start.take(self._fitted)
+        if isinstance(likelihood, Logistic) and likelihood.levels is None:
+            near = likelihood.near_maxima(self._predictors, self._start, at_start)
+            self._full = maximise(likelihood, self._predictors, near)
+        else:
+            self._full = maximise(likelihood, self._predictors, self._start, at_start=at_start)
         self._firth = ~self._full.converged
         if self._firth.any():
             separated = self._predictors.take(self._firth)
