@@ -9,7 +9,8 @@ import pandas as pd
 from metabostat.biology.grouping import group_peaks
 from metabostat.biology.links import FEWEST_SAMPLES, Chromatogram, residual_variation
 from metabostat.biology.lipids import has_chains
-from metabostat.biology.places import places_of
+from metabostat.biology.places import may_have_places, places_of
+from metabostat.core.arrays import first_rows
 from metabostat.core.errors import InputError
 from metabostat.core.names import compound_names
 from metabostat.core.result import counted
@@ -54,20 +55,21 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
     require_study(study)
     if isinstance(ppm, bool) or not (isinstance(ppm, Real) and 0 < ppm <= 1000):
         raise InputError(f"ppm must be a number above 0 and up to 1000, such as 15; got {ppm!r}.")
-    features = with_standard_columns(study.features).sort_index()
-    place = places_of(features)
-    samples = study.roles.index[study.roles == "sample"].sort_values()
+    features, ids = with_standard_columns(study.features), study.features.index
     table = pd.DataFrame(
-        {"compound": features.index, "ion": NO_PLACE, "representative": True, "mass": np.nan, "correlation": np.nan},
-        features.index,
+        {"compound": ids, "ion": NO_PLACE, "representative": True, "mass": np.nan, "correlation": np.nan},
+        ids.rename("feature"),
     )
+    if not may_have_places(features):
+        table.attrs["notes"] = (_unplaced_note(len(ids), len(ids)),)
+        return table
+    place, samples = places_of(features.sort_index()), study.sample_ids
     for _, own in place.groupby("chromatogram"):
         if len(samples) < FEWEST_SAMPLES:
             table.loc[own.index, "ion"] = TOO_FEW_SAMPLES
         elif own["rt"].any():  # direct infusion is exported with every time at zero
             block = study.subset(samples[:: 1 + len(samples) // _MOST_SAMPLES], own.index)
             table.loc[own.index] = _group_block(block, own, float(ppm))[table.columns]
-    table = table.loc[study.features.index].rename_axis("feature")
     table.attrs["notes"] = _notes(table, study.features, place, len(samples))
     return table
 
@@ -105,10 +107,7 @@ def _notes(table: pd.DataFrame, features: pd.DataFrame, place: pd.DataFrame, n_s
             'The polarity was judged from the adducts. To be sure of `ion` and `mass`, add a column "polarity".'
         )
     if n_unplaced := int((ions == NO_PLACE).sum()):
-        notes.append(
-            f"Each feature without an m/z and a retention time ({n_unplaced} of {len(ions)}) counts as its own "
-            'compound. Grouping needs the columns "mz" and "rt" in the feature sheet.'
-        )
+        notes.append(_unplaced_note(n_unplaced, len(ions)))
     if (ions == TOO_FEW_SAMPLES).any():
         notes.append(f"Each feature counts as its own compound, since grouping needs {FEWEST_SAMPLES} samples.")
     elif n_samples < _FEW_SAMPLES and len(place):
@@ -116,13 +115,25 @@ def _notes(table: pd.DataFrame, features: pd.DataFrame, place: pd.DataFrame, n_s
     return tuple(notes)
 
 
+def _unplaced_note(n_unplaced: int, n_features: int) -> str:
+    return (
+        f"Each feature without an m/z and a retention time ({n_unplaced} of {n_features}) counts as its own "
+        'compound. Grouping needs the columns "mz" and "rt" in the feature sheet.'
+    )
+
+
 def in_compounds(compounds: pd.DataFrame, features: Iterable[str]) -> str:
     """Words to follow a count of features, as in "12 features (7 compounds)"; none if the two counts are equal."""
-    distinct = set(features)
-    count = compounds.loc[list(distinct), "compound"].nunique()
+    distinct = list(set(features))
+    count = len(set(_compounds_of(compounds, distinct)))
     return "" if count == len(distinct) else f" ({counted(count, 'compound')})"
 
 
 def one_per_compound(compounds: pd.DataFrame, features: pd.Index) -> pd.Index:
     """The first of these features from each compound, so that a short list does not name one compound twice."""
-    return features[~compounds.loc[features, "compound"].duplicated().to_numpy()]
+    return features[np.sort(first_rows(np.array(_compounds_of(compounds, features.tolist()))))]
+
+
+def _compounds_of(compounds: pd.DataFrame, features: list[str]) -> list[str]:
+    by_feature = dict(zip(compounds.index.tolist(), compounds["compound"].tolist(), strict=True))
+    return [by_feature[feature] for feature in features]

@@ -1,5 +1,7 @@
 """Where each feature lies in m/z and retention time: from the feature sheet, or else from names such as M181T144."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -21,6 +23,11 @@ _EXACT_DECIMALS = 3
 _MOST_MODES = 12
 
 
+def may_have_places(features: pd.DataFrame) -> bool:
+    """Whether a feature sheet has retention times, or any name that could hold one."""
+    return "rt" in features or re.search(_TWO_NUMBERS, "\n".join(map(str, features.index.tolist()))) is not None
+
+
 def places_of(features: pd.DataFrame) -> pd.DataFrame:
     """A row for each feature that has a place.
 
@@ -30,7 +37,7 @@ def places_of(features: pd.DataFrame) -> pd.DataFrame:
         `merged_mass` is the neutral mass in a name such as 2.41_180.0634n, which Progenesis gives where it has merged
         several adducts.
     """
-    if "rt" not in features and not features.index.astype(str).str.contains(_TWO_NUMBERS).any():
+    if not may_have_places(features):
         return pd.DataFrame(index=features.index[:0], columns=_COLUMNS)
     stated = features.reindex(columns=["mz", "mass", "rt"]).apply(pd.to_numeric, errors="coerce").astype(float)
     place = stated.assign(mode="", from_name=False, is_ion=True)

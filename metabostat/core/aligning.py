@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -157,8 +157,29 @@ def align_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
 
 
 def rows_of(table: Table, labels: pd.Index) -> Table:
-    """`table.loc[labels]`, with no look-up where those are its rows already."""
-    return table.copy() if table.index.identical(labels) else table.loc[labels]
+    """`table.loc[labels]`; the table itself where those are its rows already."""
+    return table if table.index.identical(labels) else table.loc[labels]
+
+
+def columns_of(table: pd.DataFrame, kept: Sequence[bool] | Array) -> pd.DataFrame:
+    """The columns in a mask; the table itself where that holds them all."""
+    return table if np.all(kept) else table.take(np.flatnonzero(kept), axis=1)
+
+
+def values_of(column: pd.Series, labels: pd.Index) -> Array:
+    """`column.loc[labels].to_numpy()`, for labels that it has."""
+    values = column.to_numpy()
+    return values if column.index.is_(labels) else values[column.index.get_indexer(labels)]
+
+
+def labels_where(labels: pd.Index, kept: Array) -> pd.Index:
+    """`labels[kept]`. If all are kept it is the same object, with which pandas aligns at no cost."""
+    return labels if kept.all() else labels[kept]
+
+
+def in_order(labels: pd.Index) -> pd.Index:
+    """The labels sorted; the same object if they are already."""
+    return labels if labels.is_monotonic_increasing else labels.sort_values()
 
 
 def selected(wanted: Selection, index: pd.Index, kind: str) -> pd.Index:

@@ -19,6 +19,14 @@ def quiet_gaps(values: Array) -> Array:
     return np.where(gaps, np.nan, values) if gaps.any() else values
 
 
+def count_present(X: Array) -> Array:
+    """How many values each column has. Only the columns with gaps are counted."""
+    counts, has_gaps = np.full(X.shape[1], len(X)), np.isnan(X.min(axis=0, initial=np.inf))
+    if has_gaps.any():
+        counts[has_gaps] -= np.isnan(X if has_gaps.all() else X[:, has_gaps]).sum(axis=0)
+    return counts
+
+
 def column_medians(X: Array) -> Array:
     """The median of each column's observed values; NaN where there is none."""
     if not len(X):
@@ -56,6 +64,17 @@ def in_chunks(function: Callable[..., tuple[Array, ...]], table: Array, *others:
         for result, part in zip(results, parts, strict=True):
             result[..., chunk] = part
     return results
+
+
+def is_constant(values: Array) -> bool:
+    """Whether these values, which have no gaps, are all the same."""
+    return not len(values) or bool((values == values[0]).all())
+
+
+def has_two_values(values: Array) -> bool:
+    """Whether there are exactly two distinct values among these, which have no gaps."""
+    others = values[values != values[:1]]
+    return len(others) > 0 and is_constant(others)
 
 
 def indicators(codes: Array) -> Array:

@@ -1,12 +1,16 @@
 """Which samples are compared with which."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import labels_where, rows_of
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import level_text, level_texts, require_column
+from metabostat.core.sheet import has_order, level_codes, level_text, recoded, require_column
 from metabostat.core.study import Study, require_study
 
 _MOST_NUMBERED_GROUPS = 20
@@ -21,13 +25,13 @@ class Groups:
     Attributes:
         column: The sample-sheet column that holds them.
         levels: Their names, the reference first. Pooled groups have one name, such as "benign + healthy".
-        labels: The group of each sample that takes part, in order of sample ID.
+        codes: The position in `levels` of each sample that takes part, in order of ID: with two groups, 1 for the case.
         left_out: Why each other biological sample takes no part.
     """
 
     column: str
     levels: tuple[str, ...]
-    labels: pd.Series
+    codes: pd.Series
     left_out: pd.Series
 
     @property
@@ -39,16 +43,27 @@ class Groups:
         return self.levels[-1]
 
     @cached_property
-    def codes(self) -> pd.Series:
-        """Each sample's position in `levels`: with two groups, 1 for the case."""
-        return pd.Series(pd.Index(self.levels).get_indexer(self.labels), self.labels.index, int, self.labels.name)
+    def labels(self) -> pd.Series:
+        """The group of each sample that takes part."""
+        return _as_texts(self.codes.to_numpy(), self.levels, self.codes.index, self.column)
 
 
 def text_column(study: Study, name: str, purpose: str) -> pd.Series:
     """A sheet column as text, for the biological samples that have a value, in order of sample ID."""
-    column = require_column(study.samples, name, purpose)
-    texts = level_texts(column[(study.roles.to_numpy() == "sample") & column.notna().to_numpy()]).astype(str)
-    return texts[(texts != "").to_numpy()].sort_index()
+    column = rows_of(require_column(study.samples, name, purpose), study.sample_ids)
+    codes, levels = _codes_without_blanks(column)
+    return _as_texts(codes[codes >= 0], levels, labels_where(column.index, codes >= 0), name)
+
+
+def _as_texts(codes: Array, levels: Sequence[str], ids: pd.Index, name: str) -> pd.Series:
+    return pd.Series(pd.Index(levels, dtype=str).array.take(codes), ids, name=name)
+
+
+def _codes_without_blanks(column: pd.Series) -> tuple[Array, list[str]]:
+    """`level_codes`, in which blank text is a gap, and text is in sorted order."""
+    codes, texts = level_codes(column)
+    levels = [text for text in (texts if has_order(column) else sorted(texts)) if text]
+    return recoded(codes, texts, levels), levels
 
 
 def find_groups(
@@ -59,40 +74,30 @@ def find_groups(
     A list of levels, as `reference` or as `case`, is pooled into one group.
     """
     require_study(study)
-    labels = text_column(study, group, "group")
-    found = _ordered_levels(study.samples[group], labels)
-    if len(found) > 2 and (reference is None or case is None):
-        _refuse_quantity(study.samples[group], labels)
+    column = rows_of(require_column(study.samples, group, "group"), study.sample_ids)
+    if reference is None or case is None:
+        _refuse_quantity(column)
+    return groups_in(column, reference, case, allow_many=allow_many)
+
+
+def groups_in(column: pd.Series, reference: object = None, case: object = None, *, allow_many: bool = False) -> Groups:
+    """`find_groups`, given the column itself for the biological samples, in order of ID."""
+    group, ids, (given, found) = str(column.name), column.index, _codes_without_blanks(column)
     sides = _named_levels(found, group, reference, case)
-    if pooled := {level: " + ".join(side) for side in sides for level in side if len(side) > 1}:
-        labels, found = labels.replace(pooled), list(dict.fromkeys(pooled.get(level, level) for level in found))
+    pooled = {level: " + ".join(side) for side in sides for level in side}
+    names = [pooled.get(level, level) for level in found]
     first, last = (" + ".join(side) or None for side in sides)
-    levels = _choose_levels(found, group, first, last, allow_many)
-    left_out = _left_out(study, labels, levels)
-    if len(levels) < len(found):
-        labels = labels[labels.isin(levels)]
-    for level in levels:
-        if len(members := labels.index[(labels == level).to_numpy()]) < 2:
-            raise InputError(
-                f'Group "{level}" of "{group}" has one sample ({listed(members)}); a comparison needs at '
-                "least two. Check its label, or name two other groups with reference= and case=."
-            )
-    return Groups(group, levels, labels, left_out)
-
-
-def _left_out(study: Study, labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:
-    labels = labels.reindex(study.roles.index[study.roles.to_numpy() == "sample"].sort_values())
-    others = labels[~labels.isin(levels).to_numpy()]
-    reasons = [f"no {labels.name} label" if pd.isna(label) else f'{labels.name} is "{label}"' for label in others]
-    return pd.Series(reasons, others.index.rename(None), dtype=object)
-
-
-def _ordered_levels(column: pd.Series, labels: pd.Series) -> list[str]:
-    present = set(labels.unique())
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column):
-        in_order = map(level_text, column.drop_duplicates().sort_values().dropna().tolist())
-        return [level for level in in_order if level in present]
-    return sorted(present)
+    levels = _choose_levels(list(dict.fromkeys(names)), group, first, last, allow_many)
+    codes = recoded(given, names, levels)
+    takes_part = codes >= 0
+    for code in np.flatnonzero(np.bincount(codes[takes_part]) < 2):
+        raise InputError(
+            f'Group "{levels[code]}" of "{group}" has one sample ({listed(ids[codes == code])}); a comparison needs at '
+            "least two. Check its label, or name two other groups with reference= and case=."
+        )
+    reasons = [f"no {group} label" if code < 0 else f'{group} is "{names[code]}"' for code in given[~takes_part]]
+    left_out = pd.Series(reasons, ids[~takes_part].rename(None), dtype=object)
+    return Groups(group, levels, pd.Series(codes[takes_part], labels_where(ids, takes_part), name=group), left_out)
 
 
 def _as_level(given: object, levels: list[str]) -> str:
@@ -102,14 +107,15 @@ def _as_level(given: object, levels: list[str]) -> str:
     return number if text not in levels and number in levels else text
 
 
-def _refuse_quantity(column: pd.Series, labels: pd.Series) -> None:
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.to_numeric(labels, errors="coerce").isna().any():
+def _refuse_quantity(column: pd.Series) -> None:
+    codes, levels = _codes_without_blanks(column)
+    if len(levels) <= 2 or isinstance(column.dtype, pd.CategoricalDtype):
         return
-    sizes = labels.value_counts()
+    sizes = np.bincount(codes[codes >= 0])
     most = _MOST_WITH_A_STRAY if (sizes == 1).any() else _MOST_NUMBERED_GROUPS
-    if len(sizes) > most or sizes.median() == 1:
+    if (len(sizes) > most or np.median(sizes) == 1) and pd.to_numeric(pd.Index(levels), errors="coerce").notna().all():
         raise InputError(
-            f'"{column.name}" is a quantity, with {len(sizes)} different values in {len(labels)} samples, and not a '
+            f'"{column.name}" is a quantity, with {len(sizes)} different values in {sizes.sum()} samples, and not a '
             f'set of groups. Give it to compare_methods as outcome="{column.name}" (--outcome on the command line), '
             "or to fit_features as a term. If the numbers do name groups, make the column a pandas category."
         )

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.sheet import plain
@@ -16,7 +17,7 @@ _UNNAMED = r"(nan?|null|none|unknown\d*|unidentified)?"
 
 def compound_names(features: pd.DataFrame) -> pd.Series:
     """The compound name of each feature in a feature sheet; NaN where it has none."""
-    names = pd.Series(index=features.index, dtype=object)
+    names = pd.Series(np.full(len(features), np.nan, dtype=object), features.index, object)
     texts = {title: column for title, column in features.items() if column.dtype.kind not in "biufcm"}
     for pattern in _NAME_COLUMNS:
         for title, column in texts.items():
@@ -38,10 +39,9 @@ def display_names(features: pd.DataFrame) -> pd.Series:
 
     A lineage such as "d__Bacteria;…;g__Blautia" is called by its lowest named rank.
     """
-    ids = features.index.to_series().astype(object)
-    names = compound_names(features)
-    if len(lineages := ids[[is_lineage(each) for each in ids]]):
-        names = names.fillna(lineages.str.extract(_LOWEST_RANK, expand=False))
+    ids, names = features.index.to_series().astype(object), compound_names(features)
+    if any(are_lineages := list(map(is_lineage, ids.tolist()))):
+        names = names.fillna(ids[are_lineages].str.extract(_LOWEST_RANK, expand=False))
     if not names.count():
         return ids.rename(None)
     names = names.fillna(ids)

@@ -1,13 +1,15 @@
 """What a sample sheet says about the injections: their roles, batches and run order."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
 
+from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 
 Injections = str | Iterable[str] | Mapping[str, ArrayLike] | bool
@@ -67,11 +69,40 @@ def level_texts(column: pd.Series) -> pd.Series:
     return pd.Series(texts.take(codes, allow_fill=True), column.index, name=column.name)
 
 
+def cells_of(column: pd.Series) -> Array | ExtensionArray:
+    """The values without their index, on which each operation costs far less than on the Series."""
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+    return column.to_numpy() if is_plain else column.array
+
+
+def level_codes(column: pd.Series, as_text: Callable[[object], str] = level_text) -> tuple[Array, list[str]]:
+    """Each cell's position among the column's distinct texts, or −1 for a gap; and those texts.
+
+    They are in the order of the categories or numbers behind them, and otherwise in that of the rows.
+    """
+    if column.dtype == object:  # it may hold both 1 and True, which are equal
+        column = column.map(as_text, na_action="ignore")
+    codes, values = pd.factorize(cells_of(column), sort=has_order(column))
+    texts = [as_text(value) for value in values.tolist()]
+    distinct = list(dict.fromkeys(texts))
+    return recoded(codes, texts, distinct), distinct
+
+
+def recoded(codes: Array, names: Sequence[str], levels: Sequence[str]) -> Array:
+    """From positions in `names` to those of the same names in `levels`, or −1."""
+    places = {level: place for place, level in enumerate(levels)}
+    return np.array([*(places.get(name, -1) for name in names), -1])[codes]
+
+
+def has_order(column: pd.Series) -> bool:
+    """Whether a column's levels have an order of their own, as categories and numbers do."""
+    return isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column.dtype)
+
+
 def as_factor(column: pd.Series) -> pd.Series:
     """A column as categories of text, in the column's own order of levels."""
     text = column.astype(object).map(level_text)
-    has_order = isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(column)
-    levels = text.iloc[column.argsort().to_numpy()].unique() if has_order else sorted(text.unique())
+    levels = text.iloc[column.argsort().to_numpy()].unique() if has_order(column) else sorted(text.unique())
     return text.astype(pd.CategoricalDtype(list(levels)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import aligning, sheet
-from metabostat.core.aligning import Selection, rows_of
+from metabostat.core.aligning import Selection, in_order, labels_where, rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
@@ -102,6 +102,11 @@ class Study:
         return () if self.batch is None else tuple(dict.fromkeys([self.batch, *sheet.named_batches(self.samples)]))
 
     @property
+    def sample_ids(self) -> pd.Index:
+        """Those of the biological samples, in order."""
+        return in_order(labels_where(self.roles.index, self.roles.to_numpy() == "sample"))
+
+    @property
     def observed(self) -> pd.DataFrame:
         """The intensities with NaN wherever a feature is absent."""
         values = self.intensities.to_numpy()
@@ -147,9 +152,9 @@ class Study:
         """The same study with processed values, for any of its samples and features. Gaps are NaN."""
         study = copy.copy(self)
         study.intensities, study.copies = intensities, rows_of(self.copies, intensities.index)
-        study.samples = rows_of(self.samples, intensities.index)
-        study.roles = rows_of(self.roles, intensities.index)
-        study.features = rows_of(self.features, intensities.columns)
+        study.samples = rows_of(self.samples, intensities.index).copy()
+        study.roles = rows_of(self.roles, intensities.index).copy()
+        study.features = rows_of(self.features, intensities.columns).copy()
         study.intensity_scale = intensity_scale or self.intensity_scale
         study.scale_reason = None if intensity_scale else self.scale_reason
         study.zeros, study.prepared = zeros, None
@@ -158,7 +163,7 @@ class Study:
     def with_samples(self, **columns: pd.Series | float) -> "Study":
         """The same study, with these further columns in its sample sheet."""
         study = copy.copy(self)
-        study.samples = self.samples.assign(**columns)
+        study.samples = self.samples.assign(**columns) if columns else self.samples
         return study
 
     def __repr__(self) -> str:

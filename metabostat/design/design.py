@@ -68,7 +68,7 @@ class Design:
         twins = copies if cells is None else pd.factorize(copies * (cells.max() + 1) + cells)[0]
         has_original = np.bincount(own, np.bincount(twins)[twins] == 1) > 0
         merged = linked_codes(own, np.where(has_original[own], -1 - np.arange(len(ids)), twins))
-        return Design(ids, merged, merged, linked_codes(own, copies), Nuisance(pd.DataFrame(index=ids)))
+        return Design(ids, merged, merged, linked_codes(own, copies), Nuisance(ids))
 
     def take(self, rows: Array) -> "Design":
         """The design of these rows, given as positions, with its codes numbered afresh."""
@@ -91,7 +91,7 @@ class Design:
         """The design of one block's features, which the batches and run order of the other blocks cannot affect."""
         if block is None or block not in self.technical:
             return self
-        shared = self.nuisance.without({name for own in self.technical.values() for name in own.columns})
+        shared = self.nuisance.without({name for own in self.technical.values() for name in own.by_name})
         return replace(self, nuisance=self.technical[block].joined(shared), technical={})
 
     def replicates(self, values: Array) -> Array:

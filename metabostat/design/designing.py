@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import rows_of
+from metabostat.core.aligning import rows_of, values_of
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions.design import batches_adjusted
 from metabostat.core.errors import InputError, listed
@@ -54,7 +54,7 @@ def find_design(
     batches = _of_all_blocks(technical.values(), sheet.index)
     design = _with_subjects(study, terms, batches.joined(nuisance), subject)
 
-    counts = {name: own.columns[name].nunique() for own in technical.values() for name in own.batches}
+    counts = {name: own.by_name[name].nunique() for own in technical.values() for name in own.batches}
     decisions = [batches_adjusted(name, count) for name, count in counts.items()]
     for block, own in technical.items():
         technical[block], about_drift = add_drift(study, block, terms, own, design)
@@ -66,9 +66,9 @@ def find_design(
 
 
 def _with_subjects(study: Study, terms: Nuisance, nuisance: Nuisance, subject: Subject) -> Design:
-    search, ids = SubjectSearch(study, terms, nuisance), terms.columns.index
+    search, ids = SubjectSearch(study, terms, nuisance), terms.ids
     subjects, clusters = search.subjects_and_clusters(subject)
-    copies = pd.factorize(rows_of(study.copies, ids))[0]
+    copies = pd.factorize(values_of(study.copies, ids))[0]
     twins = copies if study.intensities.shape[1] >= COPIES_FROM else np.arange(len(copies))
     design = Design.of_rows(ids, twins, None if subjects is None else subjects.to_numpy(), terms.cells)
     cluster_codes = design.subjects if clusters is None else linked_codes(design.subjects, clusters.to_numpy())
@@ -90,17 +90,17 @@ def _blocks(study: Study) -> list[str | None]:
 
 def _of_all_blocks(technical: Iterable[Nuisance], ids: pd.Index) -> Nuisance:
     """The blocks' batches and run orders side by side, less the batches that finer ones determine."""
-    joined = reduce(Nuisance.joined, technical, Nuisance(pd.DataFrame(index=ids)))
+    joined = reduce(Nuisance.joined, technical, Nuisance(ids))
     return joined.without(set(joined.batches) - set(finest_factors(joined.factors))) if joined.batches else joined
 
 
 def _require_separable(terms: Nuisance, nuisance: Nuisance) -> None:
-    for name in terms.columns if nuisance.names else ():
-        term = Nuisance(terms.columns[[name]])
+    for name in terms.by_name if nuisance.names else ():
+        term = terms.only(name)
         if _is_estimable(term, nuisance):
             continue
         for batch in nuisance.batches:
-            if not _is_estimable(term, Nuisance(nuisance.columns[[batch]])):
+            if not _is_estimable(term, nuisance.only(batch)):
                 raise InputError(
                     f'"{name}" is fully confounded with the batch "{batch}", so no analysis can tell their effects '
                     "apart. If that column holds no batches, rename it or read the study with batch=False. If its "
@@ -117,4 +117,4 @@ def _is_estimable(term: Nuisance, nuisance: Nuisance) -> bool:
     """Whether the term keeps all its degrees of freedom beside the nuisance, and leaves some for the error."""
     df = term.fixed_effects().rank - 1
     rank = nuisance.joined(term).fixed_effects().rank
-    return rank == nuisance.fixed_effects().rank + df and rank < len(term.columns)
+    return rank == nuisance.fixed_effects().rank + df and rank < len(term.ids)

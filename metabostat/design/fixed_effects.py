@@ -16,6 +16,7 @@ from metabostat.core.arrays import Array, in_chunks, indicators
 _ALIASED = 1e-10
 """A combination of columns of unit length is aliased if absorption leaves it a smaller sum of squares than this."""
 _MOST_DENSE_COLUMNS = 32
+_MOST_DENSE_AVERAGES = 3
 
 
 def indicator_matrix(codes: Array, values: Array | None = None) -> sparse.csr_array:
@@ -29,11 +30,19 @@ def averaging_matrix(codes: Array) -> sparse.csr_array:
     return indicator_matrix(codes, 1 / np.bincount(codes)[codes]).T.tocsr()
 
 
+def quick_averaging_matrix(codes: Array) -> Array | sparse.csr_array:
+    """The same for a table without gaps. It is dense where the levels are so few that this is quicker."""
+    sizes = np.bincount(codes)
+    if len(sizes) > _MOST_DENSE_AVERAGES:
+        return averaging_matrix(codes)
+    return (codes == np.arange(len(sizes))[:, None]) / sizes[:, None]
+
+
 def with_indicators(quantities: Array | sparse.csr_array, factors: Sequence[Array]) -> Array | sparse.csr_array:
     """These columns, and then one for each level of each factor. The result is sparse if it is wide."""
     if sparse.issparse(quantities) or sum(codes.max() + 1 for codes in factors) > _MOST_DENSE_COLUMNS:
         return sparse.hstack([sparse.csr_array(quantities), *map(indicator_matrix, factors)], format="csr")
-    return np.hstack([quantities, *map(indicators, factors)])
+    return np.hstack([quantities, *map(indicators, factors)]) if factors else quantities
 
 
 def group_means(values: Array, codes: Array) -> Array:
@@ -60,7 +69,7 @@ class FixedEffects:
     def __init__(self, factors: Sequence[Array], quantities: Array | sparse.csr_array) -> None:
         intercept = np.zeros(quantities.shape[0], dtype=int)
         *others, self._absorbed = sorted([pd.factorize(each)[0] for each in factors] or [intercept], key=np.max)
-        self._averaging = averaging_matrix(self._absorbed)
+        self._averaging = quick_averaging_matrix(self._absorbed)
         self._columns = columns = with_indicators(quantities, others)
         squares = (columns * columns).sum(axis=0)
         lengths = np.sqrt(np.where(squares > 0, squares, 1))

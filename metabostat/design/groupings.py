@@ -48,7 +48,7 @@ class SampleNames:
 
     def __init__(self, names: pd.Series) -> None:
         self.names = names
-        self._only_count = names.str.replace("[0-9]+", "0", n=1, regex=True).nunique() == 1
+        self._only_count = _differ_only_in_first_number(names.tolist())
 
     @cached_property
     def words(self) -> list[Part]:
@@ -112,7 +112,7 @@ class Groupings:
 
     sheet: pd.DataFrame
     terms: Nuisance
-    asked: pd.DataFrame
+    asked: dict[str, pd.Series]
     from_names: bool
 
     def like_repeats(self) -> list[pd.Series]:
@@ -127,7 +127,7 @@ class Groupings:
         for labels in groupings:
             codes = pd.factorize(labels)[0]
             is_asked = any(_was_set(column) and same_grouping(codes, column) for _, column in self.asked.items())
-            is_asked |= terms.columns.empty and codes.max() + 1 < _FEWEST_SUBJECTS  # with no outcome, a few are groups
+            is_asked |= not terms.by_name and codes.max() + 1 < _FEWEST_SUBJECTS  # with no outcome, a few are groups
             if not is_asked and _shaped_like_repeats(labels, codes, cells):
                 found.setdefault(codes.tobytes(), labels)
         return list(found.values())
@@ -143,7 +143,7 @@ class Groupings:
             readings += names.up_to_a_number()
         for labels, spelt in readings:
             codes, factors = pd.factorize(labels)[0], [*self._settings, *spelt]
-            groups = [column for _, column in self.terms.columns.items()] or factors
+            groups = list(self.terms.by_name.values()) or factors
             if (
                 1 < np.median(np.bincount(codes)) <= _MOST_SETTINGS
                 and per_cell(codes, self.terms.cells).min() >= _FEWEST_PER_CELL
@@ -166,7 +166,7 @@ class Groupings:
         found = []
         for name in sorted(name for name in self.sheet.columns if not names_a_quantity(name)):
             column = self.sheet[name]
-            is_fractional = column.dtype.kind == "f" and (column.dropna() % 1 != 0).any()
+            is_fractional = column.dtype.kind == "f" and (column.to_numpy(float, na_value=0) % 1 != 0).any()
             if is_fractional or column.is_unique or column.isna().mean() > _MOST_UNLABELLED:
                 continue
             if not (labels := as_labels(column)).is_unique:
@@ -179,7 +179,7 @@ class Groupings:
         if not self.from_names:
             return []
         columns = [self.sheet[name] for name in sorted(self.sheet.columns) if _has_word(name, _NAME_WORDS)]
-        ids = self.sheet.index.to_series(name=SAMPLE_IDS).astype(str)
+        ids = self.sheet.index.astype(str, copy=False).to_series(self.sheet.index, SAMPLE_IDS)
         return [SampleNames(ids), *(SampleNames(as_labels(column)) for column in columns if column.is_unique)]
 
     @property
@@ -207,6 +207,11 @@ class Groupings:
         ]
 
 
+def _differ_only_in_first_number(names: list[str]) -> bool:
+    pattern = "[0-9]+".join(map(re.escape, re.split("[0-9]+", names[0], maxsplit=1)))
+    return re.fullmatch(f"(?:{pattern}\n)*+", "\n".join([*names, ""])) is not None
+
+
 def _codes(part: Part) -> Array:
     return pd.factorize(np.array(part, dtype=object))[0]
 
@@ -214,8 +219,8 @@ def _codes(part: Part) -> Array:
 def _crosses_every_term(labels: pd.Series, terms: Nuisance) -> bool:
     """Whether the groups of no term hold these labels whole. Without a factor, there are no groups to cross."""
     codes = pd.factorize(labels)[0]
-    crosses = (mostly_spans(pd.factorize(column)[0], codes) for _, column in terms.columns.items())
-    return not terms.factors.empty and all(crosses)
+    crosses = (mostly_spans(pd.factorize(column)[0], codes) for column in terms.by_name.values())
+    return bool(terms.factors) and all(crosses)
 
 
 def _numbered_within_groups(labels: pd.Series, terms: Nuisance) -> list[pd.Series]:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array, first_rows
+from metabostat.core.arrays import Array, first_rows, has_two_values, is_constant
 from metabostat.core.errors import InputError, listed
 from metabostat.core.sheet import (
     as_factor,
     batch_labels,
+    cells_of,
     level_texts,
     name_words,
     plain,
@@ -30,6 +31,7 @@ _CODE_WORDS = re.compile(
     r"|subject|patient|participant|donor|animal|mouse|id|code"
 )
 _ONLY_A_CODE = re.compile(rf"(study|matched)?(match(ed)?|{_CODE_WORDS.pattern})(id|no|nr|num|number|code)?")
+Columns = pd.DataFrame | Mapping[str, pd.Series]
 _MOST_CODES = 12
 _ROWS_PER_CODE = 3
 
@@ -39,24 +41,36 @@ class Nuisance:
     """What is adjusted for.
 
     Attributes:
-        columns: Samples × columns: categories for factors, the batches included, and floats for quantities.
+        ids: The samples.
+        by_name: Each column: categories for factors, the batches included, and floats for quantities.
         batches: The columns that hold batches.
         drift: The columns of a spline in the run order, each with the column of the sheet that it was made from.
     """
 
-    columns: pd.DataFrame
+    ids: pd.Index
+    by_name: Mapping[str, pd.Series] = field(default_factory=dict)
     batches: tuple[str, ...] = ()
     drift: Mapping[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def of(table: pd.DataFrame, batches: tuple[str, ...] = (), drift: Mapping[str, str] | None = None) -> "Nuisance":
+        """The columns of a table."""
+        return Nuisance(table.index, {name: table[name] for name in table}, batches, drift or {})
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """Samples × columns."""
+        return pd.DataFrame(dict(self.by_name), self.ids)
 
     @property
     def names(self) -> list[str]:
         """What is adjusted for, as the sample sheet calls it. A spline is named once."""
-        return list(dict.fromkeys(self.drift.get(name, name) for name in self.columns))
+        return list(dict.fromkeys(self.drift.get(name, name) for name in self.by_name))
 
     @property
     def covariates(self) -> list[str]:
         """The columns that are neither batches nor run order."""
-        return [name for name in self.columns if name not in self.batches and name not in self.drift]
+        return [name for name in self.by_name if name not in self.batches and name not in self.drift]
 
     @property
     def batch(self) -> str | None:
@@ -64,25 +78,27 @@ class Nuisance:
         return next(iter(self.batches), None)
 
     @cached_property
-    def factors(self) -> pd.DataFrame:
-        return self.columns.select_dtypes("category")
+    def factors(self) -> dict[str, pd.Series]:
+        return {name: each for name, each in self.by_name.items() if isinstance(each.dtype, pd.CategoricalDtype)}
 
     @cached_property
     def factor_codes(self) -> list[Array]:
         """Those of each factor, in order of appearance."""
-        return [pd.factorize(column)[0] for _, column in self.factors.items()]
+        return [pd.factorize(column.array.codes)[0] for column in self.factors.values()]
 
     @cached_property
     def quantities(self) -> Array:
         """Samples × the columns that are not factors, standardised."""
-        numbers = self.columns.select_dtypes(exclude="category").to_numpy(dtype=float)
-        spread = numbers.std(axis=0)
-        return (numbers - numbers.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        columns = [column.to_numpy(dtype=float) for name, column in self.by_name.items() if name not in self.factors]
+        numbers = np.reshape(columns, (len(columns), len(self.ids))).T
+        numbers -= numbers.mean(axis=0)
+        spread = np.sqrt(np.einsum("ij,ij->j", numbers, numbers) / len(numbers))
+        return np.divide(numbers, np.where(spread > 0, spread, 1), out=numbers)
 
     @cached_property
     def cells(self) -> Array:
         """A code per sample for its combination of the factors' levels."""
-        cells = np.zeros(len(self.columns), dtype=int)
+        cells = np.zeros(len(self.ids), dtype=int)
         for codes in self.factor_codes:
             cells = pd.factorize(cells * len(cells) + codes)[0]
         return cells
@@ -90,14 +106,20 @@ class Nuisance:
     @cached_property
     def matrix(self) -> Array | None:
         """Samples × standardised quantities and indicators, without an intercept; None if there are no columns."""
-        return self._standardised(self.columns) if self.names else None
+        return self._standardised(self.by_name) if self.names else None
 
     def fixed_effects(self, *factors: Array) -> FixedEffects:
         """The linear model of these columns and of any further factors. It does not build `matrix`."""
-        return FixedEffects([*self.factor_codes, *factors], self.quantities)
+        return FixedEffects([*self.factor_codes, *factors], self.quantities) if factors else self._fixed_effects
+
+    @cached_property
+    def _fixed_effects(self) -> FixedEffects:
+        return FixedEffects(self.factor_codes, self.quantities)
 
     def fixed_effects_of_means(self, codes: Array, *factors: Array) -> FixedEffects:
         """The same model for the means of the rows that share a code. `factors` have a label for each code."""
+        if np.array_equal(codes, np.arange(len(codes))):
+            return self.fixed_effects(*factors)
         first, constant, varying = first_rows(codes), list(factors), []
         for levels in self.factor_codes:
             if spans_levels(levels, codes).any():
@@ -108,30 +130,34 @@ class Nuisance:
 
     def joined(self, other: "Nuisance") -> "Nuisance":
         """These columns, and then those of `other` that are new."""
-        if self.columns.empty:
+        if not self.by_name:
             return other
-        new = other.without(self.columns.columns).columns
+        new = other.without(self.by_name).by_name
         batches = tuple(dict.fromkeys((*self.batches, *other.batches)))
-        return Nuisance(pd.concat([self.columns, new], axis=1), batches, {**self.drift, **other.drift})
+        return Nuisance(self.ids, {**self.by_name, **new}, batches, {**self.drift, **other.drift})
 
     def without(self, names: Collection[str]) -> "Nuisance":
         """The other columns."""
-        kept = [name not in names for name in self.columns]
-        if all(kept):
+        kept = {name: column for name, column in self.by_name.items() if name not in names}
+        if len(kept) == len(self.by_name):
             return self
         batches = tuple(name for name in self.batches if name not in names)
         drift = {name: source for name, source in self.drift.items() if name not in names}
-        return Nuisance(self.columns.loc[:, kept], batches, drift)
+        return Nuisance(self.ids, kept, batches, drift)
+
+    def only(self, name: str) -> "Nuisance":
+        """One of the columns."""
+        return self.without(self.by_name.keys() - {name})
 
     def take(self, rows: Array) -> "Nuisance":
-        return replace(self, columns=self.columns.iloc[rows])
+        return Nuisance.of(self.columns.iloc[rows], self.batches, self.drift)
 
     def seen_from(self, train: Array) -> Array | None:
         """`matrix`, in which a level that the rows `train` lack, such as a held-out batch, is their average one."""
         if self.matrix is None:
             return None
         matrix, start = self.matrix.copy(), 0
-        for _, column in self.columns.items():
+        for column in self.by_name.values():
             is_factor = isinstance(column.dtype, pd.CategoricalDtype)
             end = start + (len(column.cat.categories) - 1 if is_factor else 1)
             if is_factor:
@@ -144,7 +170,7 @@ class Nuisance:
         """The matrix of new samples. Their drift, and a batch that is new or not given, count as the average."""
         unknown = dict.fromkeys([*self.drift, *(name for name in self.batches if name not in sheet)], np.nan)
         for name in self.covariates:
-            lacking = np.isnan(_as_numbers(require_column(sheet, name, "covariate"), self.columns[name])).any(axis=1)
+            lacking = np.isnan(_as_numbers(require_column(sheet, name, "covariate"), self.by_name[name])).any(axis=1)
             if lacking.any():
                 raise InputError(
                     f'The covariate "{name}" is missing for {listed(sheet.index[lacking])}, or has a level there that '
@@ -152,11 +178,11 @@ class Nuisance:
                 )
         return self._standardised(sheet.assign(**unknown))
 
-    def _standardised(self, sheet: pd.DataFrame) -> Array:
+    def _standardised(self, sheet: Columns) -> Array:
         parts = []
-        for name, own in self.columns.items():
+        for name, own in self.by_name.items():
             known = _as_numbers(own, own)
-            new = known if sheet is self.columns else _as_numbers(sheet[name], own)
+            new = known if sheet is self.by_name else _as_numbers(sheet[name], own)
             spread = known.std(axis=0)
             parts.append(np.nan_to_num((new - known.mean(axis=0)) / np.where(spread > 0, spread, 1), copy=False))
         return np.column_stack(parts)
@@ -172,30 +198,33 @@ def _as_numbers(column: pd.Series, like: pd.Series) -> Array:
 
 def as_quantity(column: pd.Series) -> pd.Series:
     """Numbers as they are, and dates as days."""
-    if pd.api.types.is_datetime64_any_dtype(column):
+    if column.dtype.kind == "M":
         return (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
     return column if column.dtype in (float, int) else pd.to_numeric(column.astype(object), errors="coerce")
+
+
+def as_floats(column: pd.Series) -> pd.Series:
+    """`as_quantity`, as floats; the column itself if it holds them."""
+    return column if column.dtype == float else as_quantity(column).astype(float)
 
 
 def read_covariate(sheet: pd.DataFrame, name: str) -> pd.Series:
     """A column as floats if it is a quantity, and as categories if it is text or a code such as a site's number."""
     column = require_column(sheet, name, "covariate")
-    codes = pd.factorize(column)[0]
-    if codes.min() < 0:
-        missing = listed(column.index[codes < 0])
+    if (gaps := pd.isna(cells := cells_of(column))).any():
+        missing = listed(column.index[gaps])
         raise InputError(f'The covariate "{name}" has no value for {missing}. Fill it in, or exclude these samples.')
-    if codes.max() == 0:
+    if is_constant(cells):
         raise InputError(f'The covariate "{name}" is the same in every sample. Leave it out.')
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column):
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return as_factor(column)
-    numbers = as_quantity(column).astype(float)
-    infinite, is_text = np.isinf(numbers.to_numpy()), np.isnan(numbers.to_numpy())
+    numbers = as_floats(column)
+    infinite, is_text = np.isinf(numbers.values), np.isnan(numbers.values)
     if infinite.any():
         raise InputError(f'The covariate "{name}" is infinite for {listed(column.index[infinite])}. Correct it.')
-    if 0 < is_text.mean() < 0.5:
+    if 0 < np.count_nonzero(is_text) < len(is_text) / 2:
         raise InputError(f'The covariate "{name}" mixes numbers with text: {listed(column[is_text].unique())}.')
-    is_date = pd.api.types.is_datetime64_any_dtype(column)
-    if is_text.any() or (not is_date and holds_codes(numbers.to_numpy(), name)):
+    if is_text.any() or (column.dtype.kind != "M" and holds_codes(numbers.values, name)):
         return as_factor(column)
     return numbers
 
@@ -213,7 +242,7 @@ def holds_codes(numbers: Array, name: str) -> bool:
 
     They do if a few values each recur, or if the name says nothing but that, as "site" and "pair_id" do.
     """
-    if names_a_quantity(name) or (numbers != np.floor(numbers)).any():
+    if (numbers != np.floor(numbers)).any() or names_a_quantity(name):
         return False
     if (n_values := len(pd.unique(numbers))) == len(numbers):
         return False
@@ -229,18 +258,22 @@ def find_nuisance(sheet: pd.DataFrame, covariates: Sequence[str], batches: Colle
             columns[name] = read_covariate(sheet, name)
         elif (labels := as_factor(batch_labels(sheet[name]))).nunique() > 1:
             columns[name] = labels
-    return Nuisance(pd.DataFrame(columns, sheet.index), tuple(name for name in columns if name in batches))
+    return Nuisance(sheet.index, columns, tuple(name for name in columns if name in batches))
 
 
-def factor_codes(*sheets: pd.DataFrame) -> list[Array]:
+def factor_codes(*sheets: Columns) -> list[Array]:
     """The codes of each distinct factor among these columns, in order of name. A quantity with two values is one."""
     columns = {str(name): column for sheet in sheets for name, column in sheet.items()}
-    codes = {name: pd.factorize(column)[0] for name, column in sorted(columns.items())}
-    factors = (each for name, each in codes.items() if columns[name].dtype.kind != "f" or each.max() == 1)
+    values = (cells_of(columns[name]) for name in sorted(columns))
+    factors = (pd.factorize(each)[0] for each in values if each.dtype.kind != "f" or has_two_values(each))
     return list({each.tobytes(): each for each in factors}.values())
 
 
 def as_terms(outcome: pd.DataFrame) -> Nuisance:
     """The columns of an outcome, coded as covariates are: floats are quantities, and all else is a factor."""
-    columns = {name: each if each.dtype.kind == "f" else each.astype("category") for name, each in outcome.items()}
-    return Nuisance(pd.DataFrame(columns, outcome.index))
+    return Nuisance(outcome.index, {name: as_term(outcome[name]) for name in outcome})
+
+
+def as_term(column: pd.Series) -> pd.Series:
+    is_coded = column.dtype.kind == "f" or isinstance(column.dtype, pd.CategoricalDtype)
+    return column if is_coded else column.astype("category")

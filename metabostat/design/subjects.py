@@ -1,13 +1,12 @@
 """Search a study for its subjects, and then for the cages or litters that hold them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import rows_of
+from metabostat.core.aligning import columns_of, rows_of
 from metabostat.core.arrays import Array, first_rows
 from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
@@ -32,12 +31,18 @@ class SubjectSearch:
 
     def __init__(self, study: Study, terms: Nuisance, nuisance: Nuisance) -> None:
         self.study, self.terms, self.nuisance = study, terms, nuisance
-        self.outcome, self.cells = terms.columns, terms.cells
-        self.whole_sheet = rows_of(study.samples, self.outcome.index)
-        spoken_for = [*self.outcome.columns, *nuisance.names, *study.batches, study.run_order]
-        self.sheet = self.whole_sheet.drop(columns=spoken_for, errors="ignore")
-        self.asked = self.whole_sheet.loc[:, [name in self.outcome for name in self.whole_sheet]]
+        self.cells = terms.cells
+        self.whole_sheet = rows_of(study.samples, terms.ids)
+        spoken_for = {*terms.by_name, *nuisance.names, *study.batches, study.run_order}
+        self.sheet = columns_of(
+            self.whole_sheet, [name not in spoken_for for name in self.whole_sheet.columns.tolist()]
+        )
+        self.asked = {name: self.whole_sheet[name] for name in terms.by_name if name in self.whole_sheet}
         self.decisions: list[Decision] = []
+
+    @property
+    def outcome(self) -> pd.DataFrame:
+        return self.terms.columns
 
     @cached_property
     def values(self) -> pd.DataFrame:
@@ -47,7 +52,7 @@ class SubjectSearch:
     def known(self) -> Nuisance:
         """What the analysis models already: the cells of its factors, its quantities and the nuisance."""
         cells = pd.DataFrame({"(cell)": self.cells}, self.outcome.index, dtype="category")
-        return Nuisance(cells.join(self.outcome.select_dtypes("floating"))).joined(self.nuisance)
+        return Nuisance.of(cells.join(self.outcome.select_dtypes("floating"))).joined(self.nuisance)
 
     @cached_property
     def correlation(self) -> IntraclassCorrelation:
@@ -96,7 +101,8 @@ class SubjectSearch:
 
     @cached_property
     def _groupings(self) -> Groupings:
-        others = self.sheet.drop(columns=repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES))
+        clusters = repeats.columns_named(self.sheet, repeats.CLUSTER_NAMES)
+        others = columns_of(self.sheet, [name not in clusters for name in self.sheet.columns.tolist()])
         return Groupings(others, self.terms, self.asked, from_names=True)
 
     def _alike_rows(self) -> pd.Series | None:
@@ -159,11 +165,12 @@ class SubjectSearch:
         if between.empty and not self.outcome.empty:
             return None
         sheet = self.sheet.loc[:, [repeats.is_nested(codes, column) for _, column in self.sheet.items()]].iloc[first]
-        terms = Nuisance(between.iloc[first])
+        terms = Nuisance.of(between.iloc[first])
         cells = terms.cells
         found = repeats.named_grouping(sheet, repeats.CLUSTER_NAMES, cells)
         if found is None and subjects is not None:
-            candidates = Groupings(sheet, terms, self.asked.iloc[first], from_names=False).like_repeats()
+            asked = {name: column.iloc[first] for name, column in self.asked.items()}
+            candidates = Groupings(sheet, terms, asked, from_names=False).like_repeats()
             nested = [each for each in candidates if not repeats.mostly_spans(cells, pd.factorize(each)[0])]
             if nested:
                 found = _most_alike(nested, self._correlation_of_means(codes, cells))
@@ -178,7 +185,7 @@ class SubjectSearch:
         without = f'["{subjects.name}"]' if declared and subjects is not None else "False"
         levels = (pd.factorize(column)[0][first] for _, column in between.items())
         if not between.empty and all(repeats.mostly_spans(each, pd.factorize(found)[0]) for each in levels):
-            self.nuisance = replace(self.nuisance, columns=self.nuisance.columns.join(as_factor(clusters)))
+            self.nuisance = self.nuisance.joined(Nuisance.of(as_factor(clusters).to_frame()))
             self.decisions.append(decide.clusters_adjusted(str(found.name), found.nunique(), without))
             return None
         self.decisions.append(decide.clusters_found(str(found.name), len(found), found.nunique(), without))

@@ -36,16 +36,16 @@ def find_batches(study: Study, block: str | None, terms: Nuisance, spoken_for: l
         terms: The outcome's columns, for the samples of the analysis.
         spoken_for: The columns that the user gave another part, as subjects or covariates.
     """
-    ids = terms.columns.index
+    ids = terms.ids
     batches = {name: as_factor(batch_labels(study.samples.loc[ids, name])) for name in _batch_columns(study, block)}
-    compared = [column for name, column in batches.items() if name in terms.columns]
+    compared = [column for name, column in batches.items() if name in terms.by_name]
     free = {
         name: column
         for name, column in batches.items()
         if name not in spoken_for and not any(is_nested(column, outer) for outer in compared)
     }
-    columns = finest_factors(pd.DataFrame(free, ids))
-    return Nuisance(columns, batches=tuple(columns))
+    columns = finest_factors(free)
+    return Nuisance(ids, columns, batches=tuple(columns))
 
 
 def add_drift(
@@ -72,7 +72,7 @@ def add_drift(
         if not _shows_drift(table.groupby(units).mean(), position.groupby(units).mean(), known):
             return batches, [decide.run_order_confounded(name)]
     spline = natural_spline(position, df=int(np.clip(position.nunique() // _POSITIONS_PER_DF, 1, _MOST_DF)))
-    drift = Nuisance(spline, drift=dict.fromkeys(spline, name))
+    drift = Nuisance.of(spline, drift=dict.fromkeys(spline, name))
     return batches.joined(drift), [decide.run_order_adjusted(name, spline.shape[1])]
 
 
@@ -86,13 +86,13 @@ def _batch_columns(study: Study, block: str | None) -> list[str]:
     return list(dict.fromkeys(shared if own is None else [own, *shared]))
 
 
-def finest_factors(factors: pd.DataFrame) -> pd.DataFrame:
+def finest_factors(factors: dict[str, pd.Series]) -> dict[str, pd.Series]:
     """The factors less those that add nothing: one with a single level, or a batch whose plates are there too."""
     kept: list[str] = []
     for name in sorted(factors, key=lambda name: -factors[name].nunique()):
         if factors[name].nunique() > 1 and not any(is_nested(factors[finer], factors[name]) for finer in kept):
             kept.append(name)
-    return factors.loc[:, factors.columns.isin(kept)]
+    return {name: column for name, column in factors.items() if name in kept}
 
 
 def natural_spline(position: pd.Series, df: int) -> pd.DataFrame:

@@ -92,7 +92,7 @@ def with_rank_splines(nuisance: Nuisance) -> Nuisance:
     for name in quantities:
         ranks = quantities[name].rank()
         df = max(int(np.cbrt(len(ranks) / quantities.shape[1]) + _ROUNDING), 1)
-        nuisance = nuisance.without([name]).joined(Nuisance(natural_spline(ranks, df)))
+        nuisance = nuisance.without([name]).joined(Nuisance.of(natural_spline(ranks, df)))
     return nuisance
 
 

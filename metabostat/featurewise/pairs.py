@@ -128,7 +128,7 @@ def holds_given_levels(
     """Which pairs are outside the linked blocks, or pass the FDR with the same sign given those blocks' levels."""
     design, (rows, columns) = first.analysis.design, table.index.codes
     levels = np.hstack([first.levels(method)[:, linked.any(axis=1)], second.levels(method)[:, linked.any(axis=0)]])
-    nuisance = design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids).add_prefix("(overall level) ")))
+    nuisance = design.nuisance.joined(Nuisance.of(pd.DataFrame(levels, design.ids).add_prefix("(overall level) ")))
     model = PartialCorrelation(replace(design, nuisance=nuisance), method)
     in_doubt = (first.in_open_blocks() @ linked @ second.in_open_blocks().T)[rows, columns]
     if model.residual_df < 2 or not table["hit"].any():

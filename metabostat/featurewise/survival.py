@@ -61,8 +61,8 @@ class Survival:
         if not is_comparison:
             require_column(study.samples, self.event, "event")
         arguments = [*map(quoted_name, times.values()), self.event if is_comparison else quoted_name(self.event)]
-        sheet = sample_sheet(study, study.roles.index[study.roles == "sample"].sort_values())
-        left = LeftSide.of(f"Surv({', '.join(arguments)})", study, sheet)
+        sheet = sample_sheet(study, study.sample_ids)
+        left = LeftSide.of(f"Surv({', '.join(arguments)})", sheet)
         if (n_events := int(left.numbers["y"].sum())) < _FEWEST_EVENTS:
             raise InputError(
                 f'"{self.event}" has {counted(n_events, "event")} in the {len(left.numbers)} samples that have their '

@@ -46,7 +46,7 @@ class DefaultModel:
 
     def __call__(self, design: Design) -> RobustModel:
         columns, absorbed = nuisance_columns(design, self.in_matrix, most_levels=_MOST_DENSE_LEVELS)
-        factors = factor_codes(self.variables, design.nuisance.columns)
+        factors = factor_codes(self.variables, design.nuisance.by_name)
         groupings = _nested([design.subjects, design.clusters, design.units, *self.groupings])
         if groupings:  # a weight scales a subject's own level too, which must cancel from a contrast within it
             factors = [codes for codes in factors if not mostly_spans(codes, groupings[0])]
@@ -55,7 +55,7 @@ class DefaultModel:
 
 def nuisance_columns(design: Design, in_matrix: Sequence[str], *, most_levels: float) -> tuple[Array, list[Array]]:
     """What a model matrix has still to be adjusted for: centred columns, and the codes of factors with more levels."""
-    nuisance = design.nuisance.without(design.nuisance.columns.columns.intersection(list(in_matrix)))
+    nuisance = design.nuisance.without(in_matrix)
     factors = [pd.factorize(column)[0] for _, column in nuisance.factors.items()]
     contrasts = sum_contrasts([codes for codes in factors if codes.max() < most_levels])
     columns = nuisance.quantities if contrasts is None else np.column_stack([nuisance.quantities, contrasts.toarray()])
@@ -149,6 +149,14 @@ def test_features(
         `reason` why there is no test. `attrs["level_differs"]` lists the positions of the hypotheses that the overall
         level follows.
     """
+    columns, level_differs = test_columns(fit, hypotheses, fdr)
+    table = long_table(columns, hypotheses.labels, fit.analysis.values.columns, features)
+    table.attrs["level_differs"] = level_differs
+    return table
+
+
+def test_columns(fit: ModelFit, hypotheses: Hypotheses, fdr: float) -> tuple[Columns, list[int]]:
+    """The columns of `test_features` as features × hypotheses, and its `level_differs`."""
     check_fdr(fdr)
     found = fit.gather([each.test(hypotheses) for each in fit.fits])
     q = _q_values(found["p"])
@@ -162,29 +170,29 @@ def test_features(
     reason = fit.gather([{"reason": each.reason} for each in fit.fits])["reason"][:, None]
     reason = np.where(np.isnan(found["df"]) & (reason == ""), NOT_ESTIMABLE, reason).astype(object)
     columns = found | {"q": q, "hit": hit, "follows_overall_level": follows, "reason": reason}
-    table = _long_table(columns, hypotheses.labels, fit.analysis.values.columns, features)
-    table.attrs["level_differs"] = np.flatnonzero(differs.any(axis=0)).tolist()
-    return table
+    return columns, np.flatnonzero(differs.any(axis=0)).tolist()
 
 
 def _q_values(p: Array) -> Array:
-    return np.column_stack([benjamini_hochberg(column) for column in p.T])
+    return benjamini_hochberg(p.T).T
 
 
-def _long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
+def long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
+    """Rows (labels, feature) from features × hypotheses. A feature that is shown and was not tested is left blank."""
     shown = tested if shown is None else shown
-    places = tested.get_indexer(shown)
+    places = np.arange(len(shown)) if shown is tested else tested.get_indexer(shown)
     blanks: dict[str, float | str] = {"f": np.nan, "b": False, "O": TOO_RARE}
     rows = {
         name: np.where(places >= 0, each[places].T, blanks[each.dtype.kind]).ravel() for name, each in columns.items()
     }
-    factors = [pd.factorize(column) for _, column in labels.items()]
+    factors = [pd.factorize(column.values) for _, column in labels.items()]
     index = pd.MultiIndex(
         [*(levels for _, levels in factors), shown],
         [*(codes.repeat(len(shown)) for codes, _ in factors), np.tile(np.arange(len(shown)), len(labels))],
         names=[*labels.columns, "feature"],
+        verify_integrity=False,
     )
-    return pd.DataFrame(rows, index)
+    return pd.DataFrame(rows, index, copy=False)
 
 
 def level_caution(analysis: Analysis, term: str, tests: pd.DataFrame) -> str:

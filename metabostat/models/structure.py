@@ -115,7 +115,7 @@ def _against_sheet(
     if labels is not None:
         visits = [name for name, term in terms.items() if _varies_within(term, subjects)]
         leading = max(visits, key=lambda name: found[name].excess[k:].sum(), default=None)
-        given = Nuisance(pd.DataFrame(index=design.ids)) if leading is None else terms[leading]
+        given = Nuisance(design.ids) if leading is None else terms[leading]
         found[str(labels.name) if labels.name in study.samples else "(subject)"] = _of_subjects(both, given, subjects)
     index = pd.MultiIndex.from_product([list(found), names], names=["column", "component"])
     by_component = {
@@ -137,7 +137,7 @@ def _terms(study: Study, ids: pd.Index, subject: object) -> dict[str, Nuisance]:
             continue
         with suppress(InputError):
             term = find_nuisance(known.to_frame(), [str(name)], study.batches)
-            if term.names and (term.factors.empty or known.nunique() <= len(known) / 2):
+            if term.names and (not term.factors or known.nunique() <= len(known) / 2):
                 terms[str(name)] = term
     return terms
 

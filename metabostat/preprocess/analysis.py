@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array, column_medians
+from metabostat.core.aligning import labels_where, rows_of, values_of
+from metabostat.core.arrays import Array, column_medians, count_present
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions import tests as decide
 from metabostat.core.outcome import Outcome, OutcomeColumns, read_outcome
@@ -111,8 +112,13 @@ class Analysis:
     @cached_property
     def measured(self) -> pd.DataFrame:
         """Samples × every feature, before the steps that learn from samples. Folds start from this."""
-        table = self.prepared.study.intensities
-        return (table if table.index.equals(self.design.ids) else table.loc[self.design.ids]).sort_index(axis=1)
+        table = rows_of(self.prepared.study.intensities, self.design.ids)
+        return table if table.columns.is_monotonic_increasing else table.sort_index(axis=1)
+
+    @cached_property
+    def n_present(self) -> Array:
+        """How many values each column of `measured` has."""
+        return count_present(self.measured.to_numpy())
 
     @cached_property
     def steps(self) -> FoldPreprocessor:
@@ -122,7 +128,7 @@ class Analysis:
     @cached_property
     def presence_rule(self) -> PresenceRule:
         nuisance = self.design.nuisance
-        factors = factor_codes(self.variables, nuisance.without(nuisance.batches).columns)
+        factors = factor_codes(self.variables, nuisance.without(nuisance.batches).by_name)
         sizes = [np.bincount(codes).min() / len(codes) for codes in factors]
         return PresenceRule(self.prepared.recipe.min_group_presence, min([0.5, *sizes]))
 
@@ -144,7 +150,7 @@ class Analysis:
         ledger = join_ledgers(
             self.prepared.ledger,
             ledger_rows("sample", self.left_out.index, self.left_out),
-            self.steps.ledger(),
+            *self.steps.ledger_parts(),
             ledger_rows("feature", names[rare], "group presence", shares[rare], round(limit, 6)),
         )
         passed = self.steps.usable_ & ~rare
@@ -178,7 +184,9 @@ class Analysis:
     def values(self) -> pd.DataFrame:
         """Samples × the features that passed: normalised and transformed, with gaps as NaN."""
         observed = self.steps.transformed(self._normalised[0])
-        return pd.DataFrame(self._passing(observed), self.design.ids, self.measured.columns[self.passed], copy=False)
+        return pd.DataFrame(
+            self._passing(observed), self.design.ids, labels_where(self.measured.columns, self.passed), copy=False
+        )
 
     @property
     def untransformed(self) -> pd.DataFrame:
@@ -245,7 +253,7 @@ class Analysis:
     @cached_property
     def measured_levels(self) -> pd.Series:
         """Each sample's median log ratio over all of `measured`, which the audit reads too."""
-        return levels_of_amounts(self.prepared.study, self.measured)
+        return levels_of_amounts(self.measured, self.prepared.amounts, self.prepared.study.intensity_scale)
 
     def overall_level(self, block: BlockValues) -> BlockValues:
         """Each sample's median log ratio before any normalisation, as a block of one feature."""
@@ -279,7 +287,7 @@ class Analysis:
         return pd.DataFrame(logs, self.design.ids, self.values.columns, copy=False)
 
     def _amounts(self, block: BlockValues) -> Array:
-        return self.prepared.amounts[self.values.columns[block.columns]].to_numpy()
+        return values_of(self.prepared.amounts, self.values.columns)[block.columns]
 
 
 def _less_levels(values: Array, levels: Array, columns: Array, scale: str) -> Array:

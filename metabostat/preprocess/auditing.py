@@ -2,29 +2,28 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.aligning import rows_of
-from metabostat.core.arrays import Array, first_rows
+from metabostat.core.aligning import rows_of, values_of
+from metabostat.core.arrays import Array, first_rows, is_constant
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
-from metabostat.core.sheet import as_names, batch_labels, level_texts, name_words, plain, require_column
+from metabostat.core.sheet import as_names, batch_labels, cells_of, level_texts, name_words, plain, require_column
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.design.fixed_effects import averaging_matrix, group_means, partial_f_test
-from metabostat.design.nuisance import as_terms, holds_codes
+from metabostat.design.nuisance import Nuisance, as_term, as_terms, holds_codes
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import SUBJECT_NAMES, is_nested, mostly_spans
 from metabostat.design.splits import spans_levels
 from metabostat.preprocess import findings as wording
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.findings import OVERALL_LEVEL, STRONG_P, Audit, Column, Finding, association
-from metabostat.preprocess.level import FEWEST_FEATURES, levels_of_amounts, some_amounts, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, is_amount, levels_of_amounts, some_amounts, some_features
 from metabostat.preprocess.normalise import natural_log
 
 _MOST_NUMBERED_LEVELS = 12
@@ -78,13 +77,20 @@ def audit(
     """
     require_study(study)
     covariates = as_names(covariates)
-    ids = study.roles.index[study.roles == "sample"].sort_values() if design is None else design.ids
+    ids = study.sample_ids if design is None else design.ids
     outcome = _outcomes(study, as_names(group), ids)
     design = design or _design(study, outcome, subject, covariates)
     design = design.take(np.flatnonzero(outcome.index.get_indexer(design.ids) >= 0))
     study, outcome = study.subset(design.ids), outcome.loc[design.ids]
-    findings = _findings(study, study.observed, outcome, covariates, design, partial(levels_of_amounts, study))
-    return Audit.of([*findings, *_smallest_ps(outcome, design)])
+    table, amounts = study.observed, _amounts(study)
+    findings = _findings(
+        study, table, outcome, covariates, design, lambda: levels_of_amounts(table, amounts, study.intensity_scale)
+    )
+    return Audit([*findings, *_smallest_ps(outcome, design)])
+
+
+def _amounts(study: Study) -> pd.Series:
+    return pd.Series(is_amount(study.features), study.features.index)
 
 
 def audit_analysis(
@@ -102,8 +108,8 @@ def audit_analysis(
     own = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
     study = study.with_samples(**dict.fromkeys(own, 0))
     outcome = _outcomes(study, [name for name in analysis.variables if name in study.samples], design.ids)
-    findings = _findings(study, analysis.measured, outcome, covariates, design, lambda _: analysis.measured_levels)
-    return Audit.of([*findings, *(_smallest_ps(outcome, design) if shuffles else ())])
+    findings = _findings(study, analysis.measured, outcome, covariates, design, lambda: analysis.measured_levels)
+    return Audit([*findings, *(_smallest_ps(outcome, design) if shuffles else ())])
 
 
 def _findings(
@@ -112,19 +118,19 @@ def _findings(
     outcome: pd.DataFrame,
     covariates: Sequence[str],
     design: Design,
-    levels_of: Callable[[pd.DataFrame], pd.Series],
+    find_levels: Callable[[], pd.Series],
 ) -> list[Finding]:
     """The rows of `table` and of `outcome` are those of the design."""
-    gaps, copies = np.isnan(table.to_numpy()), rows_of(study.copies, design.ids)
-    has_gaps = gaps.any()
-    findings = [*_identical_rows(copies), *_repeats(design), *(_gaps_and_abundance(table) if has_gaps else ())]
+    gaps = np.isnan(table.to_numpy()) if np.isnan(table.to_numpy().min(initial=np.inf)) else None
+    findings = [*_identical_rows(design.ids, values_of(study.copies, design.ids)), *_repeats(design)]
+    findings += () if gaps is None else _gaps_and_abundance(table)
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
         findings += _batch_effect(study, table, outcome, batch)
-    levels = levels_of(table) if not outcome.empty and table.shape[1] >= FEWEST_FEATURES else None
+    levels = find_levels() if not outcome.empty and table.shape[1] >= FEWEST_FEATURES else None
     for _, labels in outcome.items():
         column = Column.of(labels)
         findings += _against_sheet(study, column, list(outcome), covariates, design)
-        findings += _missingness(column, gaps, design) if has_gaps else ()
+        findings += () if gaps is None else _missingness(column, gaps, design)
         findings += () if levels is None else _overall_level(study, table, levels, labels, design)
     return findings
 
@@ -135,13 +141,15 @@ def audit_sheet(
     """Only the checks of these group labels against the other columns of the sheet."""
     labels = labels.astype(object)
     design = design or _design(study, labels.sort_index().to_frame(), subject, covariates)
-    return Audit.of(_against_sheet(study, Column.of(labels[design.ids]), [str(labels.name)], covariates, design))
+    return Audit(_against_sheet(study, Column.of(labels[design.ids]), [str(labels.name)], covariates, design))
 
 
 def _outcomes(study: Study, names: Sequence[str], ids: pd.Index) -> pd.DataFrame:
     """Those of these columns that vary, in the samples that have them all."""
-    columns = [column for name in names if (column := _outcome(study, name, ids)).nunique() > 1]
-    outcome = pd.DataFrame({column.name: column for column in columns}, ids).dropna()
+    columns = {name: column for name in names if not is_constant((column := _outcome(study, name, ids)).values)}
+    outcome = pd.DataFrame(columns, ids)
+    if any(len(column) < len(ids) for column in columns.values()):
+        outcome = outcome.dropna()
     if outcome.empty and columns:
         raise InputError(f"No sample has a value in all of {listed(outcome.columns)}. Audit them one at a time.")
     return outcome
@@ -149,7 +157,8 @@ def _outcomes(study: Study, names: Sequence[str], ids: pd.Index) -> pd.DataFrame
 
 def _outcome(study: Study, name: str, ids: pd.Index) -> pd.Series:
     """A column as floats if it is a quantity, and otherwise as text."""
-    labels = text_column(study, name, "group").reindex(ids).dropna()
+    labels = text_column(study, name, "group")
+    labels = labels if labels.index.equals(ids) else labels.reindex(ids).dropna()
     if not pd.api.types.is_numeric_dtype(study.samples[name]) or labels.nunique() <= 2:
         return labels
     if labels.nunique() > _MOST_NUMBERED_LEVELS or labels.value_counts().median() == 1:
@@ -181,7 +190,7 @@ def _against_sheet(
     for name, cells in rows_of(study.samples, design.ids).items():
         if name in factors or name in units:
             continue
-        check, rows = checks.get(name, "column"), np.flatnonzero(pd.notna(cells.array))
+        check, rows = checks.get(name, "column"), np.flatnonzero(pd.notna(cells_of(cells)))
         column = _sheet_column(cells if len(rows) == len(cells) else cells.iloc[rows], check, design)
         if column.n_values > 1 and (own := outcome.take(rows)).n_values > 1:
             findings += _against_column(study, check, own, column, design, rows)
@@ -189,7 +198,7 @@ def _against_sheet(
 
 
 def _sheet_column(cells: pd.Series, check: str, design: Design) -> Column:
-    if check != "batch" and cells.name not in design.nuisance.factors and pd.api.types.is_numeric_dtype(cells):
+    if check != "batch" and cells.name not in design.nuisance.factors and pd.api.types.is_numeric_dtype(cells.dtype):
         column = Column.of_numbers(str(cells.name), cells.to_numpy(dtype=float))
         return column if column.n_values > 2 else Column(column.name, column.codes)
     return Column(str(cells.name), pd.factorize(level_texts(cells))[0])
@@ -227,7 +236,7 @@ def _against_column(
 def _advice(study: Study, check: str, outcome: Column, column: Column, design: Design, rows: Array) -> str:
     """Adjusting is advised only for what cannot be a consequence of the outcome, and only where groups overlap."""
     name, adjusted = column.name, design.nuisance
-    finer_batches = (adjusted.columns[each].iloc[rows] for each in adjusted.batches if check == "batch")
+    finer_batches = (adjusted.by_name[each].iloc[rows] for each in adjusted.batches if check == "batch")
     if name in adjusted.names or any(is_nested(finer, column.codes) for finer in finer_batches):
         return wording.ADJUSTED
     if check == "run order" and study.prepared is not None and study.prepared.correction == "drift":
@@ -282,8 +291,8 @@ def _missingness(outcome: Column, gaps: Array, design: Design) -> list[Finding]:
     return association(wording.MISSINGNESS, *_per_subject(outcome, shares, design.subjects), wording.POORER_SAMPLES)
 
 
-def _identical_rows(codes: pd.Series) -> list[Finding]:
-    copies = codes.index[codes.duplicated(keep=False)]
+def _identical_rows(ids: pd.Index, codes: Array) -> list[Finding]:
+    copies = ids[np.bincount(codes)[codes] > 1].tolist()
     finding = f"{len(copies)} samples have an identical twin, and are kept in one fold with it: {listed(copies)}."
     verdict, finding = ("note", finding) if len(copies) else ("ok", "No two samples are identical.")
     return [Finding("identical rows", "", "", "samples", len(copies), np.nan, verdict, finding)]
@@ -335,15 +344,15 @@ def _overall_level(
     study: Study, table: pd.DataFrame, levels: pd.Series, outcome: pd.Series, design: Design
 ) -> list[Finding]:
     """Whether whole samples are stronger or weaker by the outcome, given the design. Rows are those of `design`."""
-    if len(rows := np.flatnonzero(levels.notna())) < len(levels):
+    if len(rows := np.flatnonzero(~np.isnan(levels.values))) < len(levels):
         levels, outcome, design = levels.iloc[rows], outcome.iloc[rows], design.take(rows)
-    codes = pd.factorize(outcome)[0]
+    codes = pd.factorize(outcome.values)[0]
     if not codes.any():
         return []
     replicates = design.replicates(codes)
     _, first, visits = np.unique(replicates * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
     pairs = [replicates[first]] if mostly_spans(codes, replicates) else []
-    with_outcome = design.nuisance.joined(as_terms(outcome.to_frame()))
+    with_outcome = design.nuisance.joined(Nuisance(design.ids, {str(outcome.name): as_term(outcome)}))
     reduced, full = (model.fixed_effects_of_means(visits, *pairs) for model in (design.nuisance, with_outcome))
     (share,), (p,) = partial_f_test(group_means(levels.to_numpy()[:, None], visits), reduced, full)
     if np.isnan(p):
@@ -370,7 +379,7 @@ def level_difference(study: Study, table: pd.DataFrame, levels: pd.Series, outco
     means = levels.groupby(outcome, observed=True).mean()
     low, high, size = means.idxmin(), means.idxmax(), ""
     if study.intensity_scale != "unknown":
-        logs = natural_log(some_amounts(study, table), study.intensity_scale)
+        logs = natural_log(some_amounts(table, _amounts(study)), study.intensity_scale)
         by_group = pd.DataFrame(logs, table.index).groupby(outcome, observed=True).mean()
         drop = 1 - np.exp((by_group.loc[low] - by_group.loc[high]).median())
         size = f"{drop:.0%} " if drop >= 0.005 else ""

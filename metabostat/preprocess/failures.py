@@ -3,22 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, column_medians
 from metabostat.core.study import Study
-from metabostat.preprocess.level import (
-    FEWEST_FEATURES,
-    MAD_TO_SD,
-    common_features,
-    log_ratios_to_medians,
-    median_log_ratios,
-    some_features,
-)
+from metabostat.preprocess.level import FEWEST_FEATURES, common_features, log_ratios_to_medians, some_features
 
 _FOLD = 4.0
 """A failed injection is this many times lower than a sample that is `_SPREADS` robust SDs below the median one."""
 _SPREADS = 2.5
 _FEWEST_SAMPLES = 5
+_MAD_TO_SD = 1.4826
 _ENOUGH_FEATURES = 500
+_ENOUGH_VALUES = 100_000
+_FEWEST_IN_LARGE_STUDY = 50
+"""Many samples are judged on fewer features. The median of a few dozen log ratios is good to about 10%."""
 _MOST_FAILED = 0.15
 _PANEL_BELOW = 100
 """Fewer features may have been chosen because they respond together, so that a responder looks like a failure."""
@@ -31,10 +28,12 @@ def failed_injections(study: Study) -> pd.Series:
     Samples that are low with their peers in the sheet, such as a dilute group or a panel's responders, have not failed.
     """
     table, sheet, scale = study.intensities, study.samples, study.intensity_scale
-    values = some_features(table, _ENOUGH_FEATURES)
+    most = int(np.clip(_ENOUGH_VALUES // len(table), _FEWEST_IN_LARGE_STUDY, _ENOUGH_FEATURES))
+    values = some_features(table, most)
     if len(values) < _FEWEST_SAMPLES or common_features(values, scale).sum() < FEWEST_FEATURES:
         return pd.Series(index=table.index[:0], dtype=float)
-    levels = pd.Series(median_log_ratios(values, scale), table.index)
+    ratios = log_ratios_to_medians(values, scale)
+    levels = pd.Series(column_medians(ratios.T), table.index)
     if study.batch is not None:
         batches = levels.groupby(sheet[study.batch], observed=True, dropna=False)
         levels -= batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0)
@@ -42,9 +41,8 @@ def failed_injections(study: Study) -> pd.Series:
 
     least_drop = np.log(_FOLD)
     if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
-        ratios = log_ratios_to_medians(values, scale)
-        least_drop = max(np.log10(_FOLD), _SPREADS * MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
-    is_low = (levels < -least_drop - _SPREADS * MAD_TO_SD * levels.abs().median()).to_numpy()
+        least_drop = max(np.log10(_FOLD), _SPREADS * _MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
+    is_low = (levels < -least_drop - _SPREADS * _MAD_TO_SD * levels.abs().median()).to_numpy()
     if not is_low.any():
         return levels.iloc[:0]
     codes = pd.DataFrame({name: pd.factorize(column)[0] for name, column in sheet.items()}, sheet.index)

@@ -1,5 +1,6 @@
 """The findings of an audit, and the measures of association behind them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -48,8 +49,7 @@ class Audit:
     """The checks of a design.
 
     Attributes:
-        table: One row per check, with its measure, p-value, a `finding` in words, any `advice`, and a `verdict`:
-            "ok", "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
+        findings: One for each check.
 
     Examples:
         >>> import metabostat as ms
@@ -57,20 +57,20 @@ class Audit:
         ()
     """
 
-    table: pd.DataFrame
-
-    @staticmethod
-    def of(findings: list[Finding]) -> "Audit":
-        return Audit(pd.DataFrame(findings, columns=Finding._fields))
+    findings: Sequence[Finding]
 
     @cached_property
-    def _rows(self) -> list[Finding]:
-        return [Finding(*row) for row in self.table.to_numpy()]
+    def table(self) -> pd.DataFrame:
+        """One row per check, with its measure, p-value, a `finding` in words, any `advice`, and a `verdict`.
 
-    def _findings(self, *verdicts: str) -> tuple[str, ...]:
+        That is "ok", "note", "warning" (it belongs beside any result) or "refused" (no analysis can be trusted).
+        """
+        return pd.DataFrame(self.findings, columns=Finding._fields)
+
+    def _sentences(self, *verdicts: str) -> tuple[str, ...]:
         """The findings in words. Columns that go with one factor, and call for the same advice, share a sentence."""
         alike: dict[tuple[str, ...], list[Finding]] = {}
-        for row in (row for row in self._rows if row.verdict in verdicts):
+        for row in (row for row in self.findings if row.verdict in verdicts):
             alike.setdefault((row.factor, row.verdict, row.advice) if row.advice else (row.finding,), []).append(row)
         return tuple(
             f"{_associated(rows)} {rows[0].advice}" if rows[0].advice else rows[0].finding for rows in alike.values()
@@ -79,21 +79,21 @@ class Audit:
     @property
     def warnings(self) -> tuple[str, ...]:
         """The findings that belong in a result's headline."""
-        return self._findings("refused", "warning")
+        return self._sentences("refused", "warning")
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The lesser findings."""
-        return self._findings("note")
+        return self._sentences("note")
 
     def refuse_confounding(self) -> None:
         """Raise if a factor cannot be told apart from the batch or from a named covariate."""
-        if refused := self._findings("refused"):
+        if refused := self._sentences("refused"):
             raise InputError(" ".join(refused))
 
     def __repr__(self) -> str:
         found = (*self.warnings, *self.notes) or ("Nothing was found.",)
-        return "\n".join([f"Audit: {len(self.table)} checks", *(f"- {finding}" for finding in found)])
+        return "\n".join([f"Audit: {len(self.findings)} checks", *(f"- {finding}" for finding in found)])
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Column:
         """Floats are a quantity, and all else is a factor."""
         if column.dtype.kind == "f":
             return Column.of_numbers(str(column.name), column.to_numpy())
-        return Column(str(column.name), pd.factorize(column)[0])
+        return Column(str(column.name), pd.factorize(column.values)[0])
 
     @staticmethod
     def of_numbers(name: str, numbers: Array) -> "Column":
@@ -125,7 +125,7 @@ class Column:
     def is_quantity(self) -> bool:
         return self.numbers is not None
 
-    @property
+    @cached_property
     def n_values(self) -> int:
         return int(self.codes.max(initial=-1)) + 1
 
@@ -136,6 +136,9 @@ class Column:
         return (counts.cumsum() - (counts - 1) / 2)[self.codes]
 
     def take(self, rows: Array) -> "Column":
+        """These rows, given as rising positions."""
+        if len(rows) == len(self.codes):
+            return self
         if self.numbers is None:
             return Column(self.name, pd.factorize(self.codes[rows])[0])
         return Column.of_numbers(self.name, self.numbers[rows])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import blocks
+from metabostat.core.aligning import rows_of, values_of
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError
 from metabostat.core.study import Study
@@ -15,7 +16,7 @@ from metabostat.kernels.scaling import Scaling
 from metabostat.preprocess.batches import BatchCorrection
 from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.impute import HalfMinimumImputer, KNNImputer
-from metabostat.preprocess.ledger import join_ledgers, ledger_rows
+from metabostat.preprocess.ledger import ledger_rows
 from metabostat.preprocess.level import comparable_logs, least_variant_set
 from metabostat.preprocess.normalise import Normalizer, divide, to_raw
 from metabostat.preprocess.recipe import Recipe
@@ -75,7 +76,7 @@ class Block:
 
 def find_blocks(prepared: PreparedStudy, features: pd.Index) -> list[Block]:
     """The blocks among these features. A study that is not merged is one block."""
-    study, recipe, is_amount = prepared.study, prepared.recipe, prepared.amounts[features].to_numpy()
+    study, recipe, is_amount = prepared.study, prepared.recipe, values_of(prepared.amounts, features)
 
     def block(name: str | None, columns: Array | None, method: str | None, *, scaled: bool) -> Block:
         amounts = np.flatnonzero(is_amount) if columns is None else columns[is_amount[columns]]
@@ -115,7 +116,7 @@ class FoldPreprocessor:
         self.recipe, self.transform = prepared.recipe, prepared.transform
         self.input_scale = prepared.study.intensity_scale
         self.scale = {None: self.input_scale, "log": "log2", "glog": "unknown"}[self.transform]
-        self.quality = prepared.quality.loc[features]
+        self.quality = rows_of(prepared.quality, features)
         self.blocks = find_blocks(prepared, features)
         self.complete_scale = "unknown" if any(block.scaled for block in self.blocks) else self.scale
         self._batches: pd.DataFrame | None = None
@@ -213,9 +214,9 @@ class FoldPreprocessor:
         """Any rows, normalised, transformed and imputed."""
         return apply_steps(self.steps, X, self._sheet(ids))
 
-    def ledger(self) -> pd.DataFrame:
+    def ledger_parts(self) -> list[pd.DataFrame]:
         """The features that the blank and D-ratio filters dropped."""
-        return join_ledgers(*(ledger_rows("feature", *dropped) for dropped in self._dropped))
+        return [ledger_rows("feature", *dropped) for dropped in self._dropped]
 
     def _filter(self, X: Array) -> None:
         self.usable_ = np.ones(X.shape[1], dtype=bool)

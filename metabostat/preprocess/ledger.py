@@ -28,7 +28,7 @@ def ledger_rows(
 ) -> pd.DataFrame:
     """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
     if not len(names):
-        return _EMPTY.copy()
+        return _EMPTY.copy(deep=False)
     rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
     rows["rule"] = rule if isinstance(rule, str) else list(rule)
     rows["value"] = np.broadcast_to(np.asarray(value, dtype=float), len(rows))
@@ -38,7 +38,8 @@ def ledger_rows(
 
 def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
     """One ledger from several, in the order that the rules ran."""
-    return pd.concat([part for part in parts if len(part)] or [_EMPTY], ignore_index=True)
+    filled = [part for part in parts if len(part)]
+    return pd.concat(filled, ignore_index=True) if filled else _EMPTY.copy()
 
 
 def require_features(n_left: int, ledger: pd.DataFrame) -> None:

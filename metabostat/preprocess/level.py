@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from metabostat.core.aligning import rows_of
+from metabostat.core.aligning import columns_of, values_of
 from metabostat.core.arrays import Array, column_medians, in_chunks
 from metabostat.core.names import compound_names
-from metabostat.core.study import Study
 from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.normalise import natural_log
 
@@ -23,7 +22,8 @@ FEWEST_FEATURES = 5
 _FEWEST_TO_NORMALISE = 10
 _FEWEST_SAMPLES = 6
 _MOST_FEATURES = 2000
-_MOST_SAMPLES = 1000
+_MOST_SAMPLES = 400
+"""More samples would hardly change the features' medians, or the SD of the levels."""
 _MOST_CENSORED_FEATURES = 100
 _LEAST_DILUTION = 0.4
 """The SD of the levels, in log2. It was 0.6 to 1.1 in raw urine, and under 0.4 in the public plasma tables."""
@@ -38,12 +38,11 @@ _MOST_OVER_QN = 1.3
 _REFERENCE_SHARE = 1 / 3
 _CONCENTRATION_STEPS = 3
 _LARGEST_LOG = 500
-MAD_TO_SD = 1.4826
 _QN_TO_SD = 2.2191
 _NOT_AN_AMOUNT = re.compile(
     r"(?<![a-z])(ratio|pct|percent(age)?|size|diameter|unsat(uration)?)(?![a-z])|%|_by_"
     r"|/fa$|^tg/pg$|^apob/apoa1$|^(v?l|h)dl[-_]d$",
-    re.IGNORECASE | re.MULTILINE,
+    re.MULTILINE,
 )
 
 
@@ -51,9 +50,10 @@ def is_amount(features: pd.DataFrame) -> Array:
     """Which rows of a feature sheet dilution can act on: all but the ratios, percentages and sizes."""
     units = [features[name] for name in features if str(name).lower() in ("unit", "units")]
     derived = features["derived"].eq(True).to_numpy() if "derived" in features else np.zeros(len(features), dtype=bool)
-    for texts in (features.index.to_series(), compound_names(features), *units):
-        if _NOT_AN_AMOUNT.search("\n".join(map(str, texts.dropna().tolist()))):  # most tables have none
-            derived = derived | np.array([_NOT_AN_AMOUNT.search(str(text)) is not None for text in texts.tolist()])
+    for column in (features.index, compound_names(features), *units):
+        texts = [text.lower() if isinstance(text, str) else "" for text in column.tolist()]
+        if _NOT_AN_AMOUNT.search("\n".join(filter(None, texts))):  # most tables have none
+            derived = derived | np.array([_NOT_AN_AMOUNT.search(text) is not None for text in texts])
     return ~derived
 
 
@@ -75,16 +75,14 @@ def overall_levels(values: Array, scale: str) -> Array:
         [0.5, 1.0, 2.0]
     """
     if _is_complete(values, scale):
-        return median_log_ratios(values, scale)
+        return _levels_without_gaps(values, scale)
     ratios = log_ratios_to_medians(values, scale)
     return np.where(np.isnan(ratios).all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
 
 
-def median_log_ratios(values: Array, scale: str) -> Array:
-    """The median of each row of `log_ratios_to_medians`. Without gaps, it needs no second table in memory."""
-    if not _is_complete(values, scale):
-        return column_medians(log_ratios_to_medians(values, scale).T)
-    (medians,) = in_chunks(lambda columns: (column_medians(comparable_logs(columns, scale)),), values)
+def _levels_without_gaps(values: Array, scale: str) -> Array:
+    """The medians are those of enough of the rows, and no second table is held in memory."""
+    medians = column_medians(comparable_logs(values[:: 1 + len(values) // _MOST_SAMPLES], scale))
     return in_chunks(lambda rows: (column_medians(comparable_logs(rows, scale) - medians[:, None]),), values.T)[0]
 
 
@@ -93,15 +91,14 @@ def _is_complete(values: Array, scale: str) -> bool:
     return bool(values.min(initial=np.inf) > (0 if scale == "raw" else -np.inf))
 
 
-def some_amounts(study: Study, table: pd.DataFrame) -> Array:
-    """`some_features` of those columns of a study's table that dilution can act on."""
-    amounts = is_amount(rows_of(study.features, table.columns))
-    return some_features(table if amounts.all() else table.loc[:, amounts])
+def some_amounts(table: pd.DataFrame, amounts: pd.Series) -> Array:
+    """`some_features` of those columns that dilution can act on. `amounts` has `is_amount` by feature."""
+    return some_features(columns_of(table, values_of(amounts, table.columns)))
 
 
-def levels_of_amounts(study: Study, table: pd.DataFrame) -> pd.Series:
-    """The `overall_levels` of some rows of a study's table."""
-    return pd.Series(overall_levels(some_amounts(study, table), study.intensity_scale), table.index)
+def levels_of_amounts(table: pd.DataFrame, amounts: pd.Series, scale: str) -> pd.Series:
+    """The `overall_levels` of `some_amounts`."""
+    return pd.Series(overall_levels(some_amounts(table, amounts), scale), table.index)
 
 
 def censored_levels(logs: Array) -> Array:
@@ -129,8 +126,9 @@ def common_features(values: Array, scale: str) -> Array:
 
 def log_ratios_to_medians(values: Array, scale: str) -> Array:
     """Each value against its feature's median, for the `common_features`."""
-    logs = comparable_logs(values[:, common_features(values, scale)], scale)
-    return np.subtract(logs, column_medians(logs), out=logs)
+    common = common_features(values, scale)
+    logs = comparable_logs(values if common.all() else values[:, common], scale)
+    return logs - column_medians(logs)
 
 
 def some_features(table: pd.DataFrame, most: int = _MOST_FEATURES) -> Array:
@@ -146,8 +144,9 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
 
     The one-sided 95% limit of the SD has to be large, and the features' slopes on the level alike.
     """
-    rows = table.index.argsort()[:: 1 + len(table) // _MOST_SAMPLES]
-    values = some_features(table.iloc[rows], _MOST_FEATURES // 4)
+    by_id = np.arange(len(table)) if table.index.is_monotonic_increasing else table.index.argsort()
+    rows = by_id[:: 1 + len(table) // _MOST_SAMPLES]
+    values = some_features(table, _MOST_FEATURES // 4)[rows]
     if len(rows) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
         return None
     ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
@@ -172,20 +171,25 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
     slope_variance = _variance_beyond_noise(slopes, slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known
-    lower_limit = _reweighted_sd(levels * np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1))), variance_of_median)
+    variance, qn = _variance_of_near_pairs(levels)
+    shrinkage = np.exp(-1.645 / np.sqrt(2 * (len(levels) - 1)))
+    lower_limit = _sd_beyond_noise(shrinkage**2 * variance, shrinkage * qn, variance_of_median)
     if lower_limit > _LEAST_DILUTION * unit and slope_variance < _MOST_SLOPE_SD**2:
-        return _reweighted_sd(levels, variance_of_median)
+        return _sd_beyond_noise(variance, qn, variance_of_median)
     return None
 
 
-def _reweighted_sd(levels: Array, noise: float) -> float:
-    """The SD beyond this variance of noise, from the differences that Rousseeuw and Croux's (1993) Qn finds ordinary.
+def _variance_of_near_pairs(levels: Array) -> tuple[float, float]:
+    """The variance from the differences that Rousseeuw and Croux's (1993) Qn finds ordinary; and Qn.
 
     So it leaves out a shift in a few samples, or a large one between groups, yet sees the long tail of dilute urines.
     """
     distances = pdist(levels[:, None], "cityblock")
     qn = _QN_TO_SD * np.quantile(distances, 0.25)
-    variance = np.mean(distances[distances <= _FARTHEST_PAIR * qn] ** 2) / 2 / _VARIANCE_OF_NEAR_PAIRS
+    return np.mean(distances[distances <= _FARTHEST_PAIR * qn] ** 2) / 2 / _VARIANCE_OF_NEAR_PAIRS, qn
+
+
+def _sd_beyond_noise(variance: float, qn: float, noise: float) -> float:
     qn_variance = qn**2 - 4 * noise  # two shifted groups can double Qn
     return float(np.sqrt(max(min(variance - noise, _MOST_OVER_QN**2 * qn_variance), 0)))
 

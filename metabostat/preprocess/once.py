@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import values_of
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
@@ -15,7 +16,7 @@ from metabostat.core.study import Study
 from metabostat.preprocess import drift, qc
 from metabostat.preprocess.failures import failed_injections
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, some_features
+from metabostat.preprocess.level import FEWEST_FEATURES, comparable_logs, is_amount, some_features
 from metabostat.preprocess.materials import find_materials, on_one_level
 from metabostat.preprocess.normalise import divide, factor_sizes, natural_log, require_scale, standard_sizes, to_raw
 from metabostat.preprocess.prepared import Prepared
@@ -59,11 +60,12 @@ class _Preparation:
     def __init__(self, study: Study, recipe: Recipe) -> None:
         self.study, self.recipe, self.scale = study, recipe, study.intensity_scale
         # Samples first, so that they can be handed on without a copy; the rest by ID, so that order cannot matter.
-        ids, is_sample = study.intensities.index, study.roles == "sample"
-        self.ids = ids[is_sample].append(ids[~is_sample].sort_values())
+        ids, is_sample = study.intensities.index, study.roles.to_numpy() == "sample"
+        self.ids = ids if is_sample.all() else ids[is_sample].append(ids[~is_sample].sort_values())
         self.names = study.intensities.columns
-        self.quality = pd.DataFrame(np.nan, self.names, _QUALITY)
-        self.quality["correction"] = pd.Series(np.nan, self.names, object)
+        unknown = np.full(len(self.names), np.nan)
+        models = pd.Series(unknown.astype(object), self.names, object)
+        self.quality = pd.DataFrame(dict.fromkeys(_QUALITY, unknown) | {"correction": models}, self.names)
         self.dropped: list[pd.DataFrame] = []
         self.notes: list[str] = []
         self.correction: str | None = None
@@ -73,8 +75,7 @@ class _Preparation:
         self.below_pool = self.names[:0]
 
     def _with_role(self, role: str) -> Array:
-        roles = self.study.roles
-        return roles.to_numpy()[roles.index.get_indexer(self.ids)] == role
+        return values_of(self.study.roles, self.ids) == role
 
     def _observed(self, ids: pd.Index, names: pd.Index) -> Array:
         table = self.study.intensities
@@ -82,7 +83,7 @@ class _Preparation:
             values = table.to_numpy(copy=True)
         else:
             values = table.to_numpy()[np.ix_(table.index.get_indexer(ids), table.columns.get_indexer(names))]
-        if self.study.zeros == "absent":
+        if self.study.zeros == "absent" and not values.min(initial=np.inf) > 0:
             values[values == 0] = np.nan
         return values
 
@@ -103,8 +104,12 @@ class _Preparation:
         if recipe.exclude_samples:
             self.dropped.append(ledger_rows("sample", set(recipe.exclude_samples), "excluded by name"))
             self.ids = self.ids.drop(list(recipe.exclude_samples))
-        self._drop_features(self.names.isin(recipe.exclude_features), "excluded by name")
-        self._drop_features(self.names.isin(recipe.internal_standard), "internal standard")
+        for rule, names in {
+            "excluded by name": recipe.exclude_features,
+            "internal standard": recipe.internal_standard,
+        }.items():
+            if names:
+                self._drop_features(self.names.isin(names), rule)
         self.candidates = self.names
         if len(standards := self.ids[self._with_role("standard")]):
             self.dropped.append(ledger_rows("sample", standards, "calibration standard"))
@@ -158,7 +163,9 @@ class _Preparation:
     def load(self) -> None:
         self.values = self._observed(self.ids, self.names)
         # In a table of a few features, a row of gaps is a result.
-        if len(self.candidates) >= FEWEST_FEATURES and (empty := np.isnan(self.values).all(axis=1)).any():
+        empty = np.isnan(self.values[:, 0])
+        empty[empty] = np.isnan(self.values[empty]).all(axis=1)
+        if len(self.candidates) >= FEWEST_FEATURES and empty.any():
             self.dropped.append(ledger_rows("sample", self.ids[empty], "no observed value"))
             self.notes.append(f"Left out for having no observed value: {listed(sorted(self.ids[empty]))}.")
             self.ids, self.values = self.ids[~empty], self.values[~empty]
@@ -212,24 +219,26 @@ class _Preparation:
         self.dropped.append(ledger_rows("sample", aside.index, "wild QC", aside))
         return self.ids.isin(aside.index)
 
-    def _set_failed_aside(self, samples: pd.DataFrame) -> pd.DataFrame:
-        levels = failed_injections(self.study.with_intensities(samples))
+    def _set_failed_aside(self, study: Study) -> Study:
+        levels = failed_injections(study)
         if levels.empty:
-            return samples
+            return study
         value = levels if self.scale == "unknown" else np.exp(levels)
         self.dropped.append(ledger_rows("sample", levels.index, "failed injection", value))
-        return samples.drop(index=levels.index)
+        return study.with_intensities(study.intensities.drop(index=levels.index))
 
     def finish(self) -> Prepared:
         recipe, table = self.recipe, pd.DataFrame(self.values, self.ids, self.names, copy=False)
-        samples, qcs = table.iloc[: self._with_role("sample").sum()], table[self._with_role("qc")]
+        n_samples = self._with_role("sample").sum()
+        samples, qcs = table if n_samples == len(table) else table.iloc[:n_samples], table.iloc[n_samples:].copy()
         if recipe.sample_factor is not None:
             require_scale(self.scale, "Dividing by a sample factor")
             factor = factor_sizes(self.study.samples.loc[samples.index], recipe.sample_factor)
             self.typical_factor = float(factor.median())
             samples = divide(samples, (factor / self.typical_factor).to_numpy()[:, None], self.scale)
+        study = self.study.with_intensities(samples)
         if not recipe.keep_failed_injections:
-            samples = self._set_failed_aside(samples)
+            study = self._set_failed_aside(study)
         if recipe.normaliser is not None:
             require_scale(self.scale, "Normalisation")
         if self.scale == "unknown":
@@ -239,7 +248,8 @@ class _Preparation:
         transform, remarks = choose_transform(recipe.transform, self.scale, lowest)
         ledger, centred = join_ledgers(*self.dropped), self.scale != "raw" and lowest < 0 and is_centred(self.values)
         return Prepared(
-            study=self.study.with_intensities(samples),
+            study=study,
+            amounts=pd.Series(is_amount(study.features), self.names),
             qc=qcs,
             quality=self.quality,
             ledger=ledger,
@@ -250,8 +260,8 @@ class _Preparation:
             wild_qcs=self.wild,
             decisions=(*self._about_values(transform), *self._about_injections(ledger), *self._about_qcs(ledger)),
             zeros="measured" if centred and not (self.study.intensities == 0).any(axis=None) else self.study.zeros,
-            qc_sheet=self.study.samples.loc[qcs.index],
-            qc_materials=self.materials[qcs.index],
+            qc_sheet=self.study.samples.take(self.study.samples.index.get_indexer(qcs.index)),
+            qc_materials=self.materials[qcs.index] if len(qcs) else self.materials.iloc[:0],
             typical_standard=self.typical_standard,
             typical_factor=self.typical_factor,
         )
@@ -264,6 +274,8 @@ class _Preparation:
             yield decide.zeros_measured()
 
     def _about_injections(self, ledger: pd.DataFrame) -> Iterator[Decision]:
+        if ledger.empty:
+            return
         if len(failed := ledger[ledger["rule"] == "failed injection"]):
             share = None if self.scale == "unknown" else float(failed["value"].max())
             yield decide.failed_injections_set_aside(failed["name"].tolist(), share)
@@ -271,6 +283,8 @@ class _Preparation:
             yield decide.wild_qcs_left_out(wild["name"].tolist())
 
     def _about_qcs(self, ledger: pd.DataFrame) -> Iterator[Decision]:
+        if self.materials.empty:
+            return
         models, recipe = self.quality["correction"], self.recipe
         if self.materials.nunique() > 1:
             yield decide.qc_materials_judged_apart(sorted(self.materials.unique()))

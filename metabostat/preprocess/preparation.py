@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import columns_of
 from metabostat.core.blocks import split_blocks
 from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
@@ -59,7 +61,8 @@ def _judging_dilution(prepared: Prepared) -> Prepared:
     prepared = replace(prepared, diluted=())
     for block in find_blocks(prepared, study.intensities.columns):
         if block.level_is_open:
-            table, batches = study.intensities.iloc[:, block.amounts], study.samples.get(block.batch)
+            table = columns_of(study.intensities, np.bincount(block.amounts, minlength=study.intensities.shape[1]) > 0)
+            batches = None if block.batch is None else study.samples[block.batch]
             if (sd := evident_dilution(table, study.intensity_scale, batches)) is not None:
                 n_spared = len(block.of(study.intensities.columns.to_numpy())) - len(block.amounts)
                 known_sd = None if study.intensity_scale == "unknown" else round(sd, 2)
@@ -108,6 +111,7 @@ def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
     again = replace(
         earlier,
         study=later.study,
+        amounts=later.amounts,
         qc=earlier.qc[later.study.intensities.columns],
         ledger=join_ledgers(earlier.ledger, later.ledger),
         notes=(*earlier.notes, note) if too_late else earlier.notes,
@@ -142,6 +146,7 @@ def _prepare_blocks(study: Study, blocks: dict[str, Study], recipe: Recipe) -> P
     return replace(
         first,
         study=study.with_intensities(samples),
+        amounts=pd.concat([part.amounts for part in each]),
         qc=qc,
         quality=pd.concat([part.quality for part in each]).loc[study.features.index],
         ledger=join_ledgers(*(part.ledger for part in each)).drop_duplicates(["kind", "name"], ignore_index=True),

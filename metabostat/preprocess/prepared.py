@@ -1,5 +1,6 @@
 """A study after the steps that run once, with the record of what they did."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,6 @@ from metabostat.core.result import counted
 from metabostat.core.study import Study
 from metabostat.preprocess.fold import FoldPreprocessor
 from metabostat.preprocess.ledger import join_ledgers, ledger_rows, require_features
-from metabostat.preprocess.level import is_amount
 from metabostat.preprocess.presence import PresenceRule
 from metabostat.preprocess.recipe import Recipe
 
@@ -25,6 +25,7 @@ class Prepared:
     Attributes:
         study: The biological samples and the features that are left, corrected, with gaps as NaN. Any analysis of it
             follows `recipe`, and repeats none of these steps.
+        amounts: For each feature, whether dilution can act on it.
         qc: The QC injections, in order of ID, for the same features, each corrected without its own value.
         quality: For every feature, dropped or not: its presence in the QCs, the correction chosen, and its
             QC CV before correction and, on held-out QCs, after it.
@@ -51,6 +52,7 @@ class Prepared:
     """
 
     study: Study
+    amounts: pd.Series
     qc: pd.DataFrame
     quality: pd.DataFrame
     ledger: pd.DataFrame
@@ -68,14 +70,9 @@ class Prepared:
     finished: Recipe | None = None
     diluted: tuple[str | None, ...] = ()
 
-    @cached_property
-    def amounts(self) -> pd.Series:
-        """For each feature, whether dilution can act on it."""
-        return pd.Series(is_amount(self.study.features), self.study.features.index)
-
     def linked(self) -> "Prepared":
         """The same, with a `study` that knows this preparation as its own."""
-        linked = replace(self, study=self.study.with_intensities(self.study.intensities))
+        linked = replace(self, study=copy(self.study))
         linked.study.prepared = linked
         return linked
 
@@ -95,7 +92,7 @@ class Prepared:
         presence, limit = self._presence(group)
         rare = steps.usable_ & (presence < limit)
         too_rare = ledger_rows("feature", table.columns[rare], "group presence", presence[rare], limit)
-        ledger, kept = join_ledgers(self.ledger, steps.ledger(), too_rare), steps.usable_ & ~rare
+        ledger, kept = join_ledgers(self.ledger, *steps.ledger_parts(), too_rare), steps.usable_ & ~rare
         require_features(int(kept.sum()), ledger)
         samples, qc = (
             pd.DataFrame(steps.complete(part.to_numpy(), part.index), part.index, part.columns).loc[:, kept]

@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, count_present
 from metabostat.core.decisions import tests as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.design.splits import align
@@ -66,10 +66,9 @@ class PresenceRule:
             X: Samples × features, with gaps as NaN.
             groups: A code per sample, or a row of them per labelling. Only the papers' rule reads them.
         """
-        present = ~np.isnan(X)
         if groups is None or self.setting == "auto" or not self.setting:
-            return present.sum(axis=0) / len(X), self.least_count(len(X)) / len(X)
-        return presence_in_best_group(present, groups), float(self.setting)
+            return count_present(X) / len(X), self.least_count(len(X)) / len(X)
+        return presence_in_best_group(~np.isnan(X), groups), float(self.setting)
 
     def passes(self, X: Array, groups: Array | None = None) -> Array:
         """A mask of the features that pass. Under the papers' rule it has a row for each labelling in `groups`."""

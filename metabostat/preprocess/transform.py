@@ -48,8 +48,10 @@ class LogTransformer(ValueTransformer):
         self._refuse_negative(X)
 
     def _apply(self, X: Array) -> Array:
-        self._refuse_negative(X)
-        logs = np.log2(positive_only(X))
+        if not np.fmin.reduce(X, axis=None, initial=np.inf) > 0:
+            self._refuse_negative(X)
+            X = positive_only(X)
+        logs = np.log2(X)
         return logs if self.base == 2 else logs / np.log2(self.base)
 
     @staticmethod

@@ -239,7 +239,7 @@ def _told_apart(nuisance: Nuisance, known: Nuisance) -> Nuisance:
     new = {name: f"{name} (other)" for name in clash if not nuisance.columns[name].equals(known.columns[name])}
     batches = tuple(new.get(name, name) for name in nuisance.batches)
     drift = {new.get(name, name): new.get(source, source) for name, source in nuisance.drift.items()}
-    return Nuisance(nuisance.columns.rename(columns=new), batches, drift)
+    return Nuisance.of(nuisance.columns.rename(columns=new), batches, drift)
 
 
 def _require_replicates(model: PartialCorrelation) -> None:

@@ -179,7 +179,7 @@ def test_blank_and_d_ratio_filters_learn_from_the_rows_they_are_given():
     samples = sheet["type"] == "sample"
     table.loc[samples, "f1"] *= np.linspace(0.5, 2, samples.sum())
     prepared = ms.prepare(ms.Study(table, sheet), ms.Recipe(min_blank_ratio=3, max_d_ratio=0.5, drift=False))
-    ledger = FoldPreprocessor(prepared).fit(table[samples].to_numpy()[:30]).ledger().set_index("name")
+    ledger = pd.concat(FoldPreprocessor(prepared).fit(table[samples].to_numpy()[:30]).ledger_parts()).set_index("name")
     assert ledger["rule"].to_dict() == {"f0": "blank ratio", "f2": "D-ratio"}
     expected = [
         table["f0"][samples][:30].median() / 5e4,

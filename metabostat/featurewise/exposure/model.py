@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from metabostat.core.arrays import Array, column_chunks
-from metabostat.design.fixed_effects import averaging_matrix, indicator_matrix
+from metabostat.design.fixed_effects import indicator_matrix, quick_averaging_matrix
 from metabostat.design.nuisance import Nuisance
 from metabostat.design.splits import linked_codes
 from metabostat.featurewise.exposure.conditional import ConditionalLogistic
@@ -69,7 +69,7 @@ class ExposureModel:
         factors = [pd.factorize(codes[rows])[0] for codes in self.factors]
         return replace(self, response=self.response.take(rows), factors=factors, **arrays)
 
-    @property
+    @cached_property
     def is_robust(self) -> bool:
         """Whether the errors are those of the sandwich."""
         return _clusters(self.response, self.clusters) is not None
@@ -142,10 +142,12 @@ class _Layout:
 
         matrix, is_exposure = model.matrix[self.rows], model.is_exposure
         indicators = [indicator_matrix(pd.factorize(codes[self.rows])[0])[:, 1:].toarray() for codes in factors]
-        covariates = np.column_stack([matrix[:, ~is_exposure], model.quantities[self.rows], *indicators])
+        covariates = np.asfortranarray(
+            np.column_stack([matrix[:, ~is_exposure], model.quantities[self.rows], *indicators])
+        )
         levels = np.zeros(len(matrix), dtype=int) if strata is None else strata
         spreads = np.where(np.ptp(covariates, axis=0) > 0, covariates.std(axis=0), np.inf)
-        covariates = (covariates - (averaging_matrix(levels) @ covariates)[levels]) / spreads
+        covariates = (covariates - (quick_averaging_matrix(levels) @ covariates)[levels]) / spreads
         has_intercept = strata is None and response.family != COX
         covariates = np.column_stack([covariates, np.ones((len(matrix), int(has_intercept)))])
         kept = self._estimable(covariates)
@@ -302,30 +304,35 @@ class ExposureFit:
 
     def test(self, hypotheses: Hypotheses) -> Columns:
         found = {name: np.full((len(self.sd), len(hypotheses.rows)), np.nan) for name in hypotheses.column_names}
-        is_fitted = self.reason[self._fitted] == ""
-        for place, rows in enumerate(hypotheses.rows) if is_fitted.any() else ():
-            columns = np.flatnonzero(rows.any(axis=0))
-            columns = columns[self._layout.places[columns] >= 0]
-            if len(columns):
-                with np.errstate(invalid="ignore", divide="ignore"):
-                    results = self._test_columns(columns, joint=hypotheses.joint)
-                for name, values in results.items():
-                    found[name][self._fitted[is_fitted], place] = values[is_fitted]
+        if not (is_fitted := self.reason[self._fitted] == "").any():
+            return found
+        columns = [np.flatnonzero(rows.any(axis=0) & (self._layout.places >= 0)) for rows in hypotheses.rows]
+        if estimable := [place for place, own in enumerate(columns) if len(own)]:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                results = self._test_columns([columns[place] for place in estimable], joint=hypotheses.joint)
+            cells = np.ix_(self._fitted[is_fitted], estimable)
+            for name, values in results.items():
+                found[name][cells] = values[is_fitted]
         return found
 
-    def _test_columns(self, columns: Array, *, joint: bool) -> Columns:
-        layout = self._layout
-        places = layout.places[columns]
-        if (key := tuple(places)) not in self._tests:
-            test = self._likelihood_ratio_test if layout.by_likelihood_ratio[columns].any() else self._wald_test
-            self._tests[key] = test(places)
-        tests = self._tests[key]
+    def _test_columns(self, columns: list[Array], *, joint: bool) -> Columns:
+        """Fitted features × hypotheses, each of which sets some columns of the model's matrix to zero."""
+        layout, each = self._layout, [self._test_of(own) for own in columns]
+        tests = FTests(*(np.array([getattr(test, name) for test in each]).T for name in ("f", "df", "df_residual")))
         if joint:
             return {name: getattr(tests, name) for name in F_COLUMNS}
-        unit = layout.y_scale / layout.scales[columns[0]]
-        estimate, variance = self._full.coefficients[:, places[0]], self._covariance[:, places[0], places[0]]
-        wald = TTests(unit * estimate, unit * np.sqrt(variance), np.full(len(estimate), self._df))
+        first = [own[0] for own in columns]
+        places, units = layout.places[first], layout.y_scale / layout.scales[first]
+        estimates, variances = self._full.coefficients[:, places], self._covariance[:, places, places]
+        wald = TTests(units * estimates, units * np.sqrt(variances), np.full(estimates.shape, self._df))
         return t_columns(wald) | {"p": tests.p}
+
+    def _test_of(self, columns: Array) -> FTests:
+        places = self._layout.places[columns]
+        if (key := tuple(places)) not in self._tests:
+            test = self._likelihood_ratio_test if self._layout.by_likelihood_ratio[columns].any() else self._wald_test
+            self._tests[key] = test(places)
+        return self._tests[key]
 
     def _wald_test(self, places: Array) -> FTests:
         estimates, covariance = self._full.coefficients[:, places], self._covariance[:, places[:, None], places]
@@ -333,7 +340,7 @@ class ExposureFit:
 
     def _likelihood_ratio_test(self, places: Array) -> FTests:
         layout, likelihood, full = self._layout, self._layout.likelihood, self._full
-        free = np.setdiff1d(np.arange(self._predictors.width), places)
+        free = np.delete(np.arange(self._predictors.width), places)
         if isinstance(likelihood, Linear):
             likelihood = likelihood.of_normal_scores(layout.null.linear(layout.null_fit.coefficients))
             full, restricted = (maximise(likelihood, self._predictors, self._start, each) for each in (None, free))

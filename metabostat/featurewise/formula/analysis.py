@@ -64,7 +64,7 @@ class FormulaAnalysis:
     ) -> "FormulaAnalysis":
         """Prepare a study, read a formula in it and find its design. The arguments are those of `fit_features`."""
         written, prepared = parse(formula), prepare(study, recipe)
-        frame = read_frame(study, prepared.study.intensities.index.sort_values(), written)
+        frame = read_frame(study, prepared.study.sample_ids, written)
         blocks = block_terms(frame, study.batches)
         variables = _asked_about(frame, blocks)
         in_matrix = [column for name in blocks for column in frame.variables[name].columns if column not in variables]
@@ -182,7 +182,7 @@ class FormulaAnalysis:
             own, differences = _differences(variable, every_pair=len(rows) <= _MOST_ROWS_PAIRED)
             words = [f"{earlier}, {later}" if earlier else later for later in own for earlier in words]
             weights = np.kron(differences, weights)
-        if weights.shape[1] != len(rows) or not all(each.is_factor or each.values.shape[1] == 1 for each in variables):
+        if weights.shape[1] != len(rows) or not all(each.is_factor or each.numbers.shape[1] == 1 for each in variables):
             return None
         return Hypotheses.of_contrasts(pd.DataFrame({"contrast": words}), weights @ rows, [False] * len(words))
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import rows_of
-from metabostat.core.arrays import Array
+from metabostat.core.aligning import columns_of, rows_of, values_of
+from metabostat.core.arrays import Array, is_constant
 from metabostat.core.decisions import exposure as decide
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import as_names, require_column
+from metabostat.core.sheet import as_names, cells_of, require_column
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
@@ -87,8 +87,8 @@ class ExposureAnalysis:
         left_text, right_text = sides(formula)
         written, strata_labels, subject = _without_specials(parse(right_text), subject)
         prepared = prepare(study, recipe)
-        sheet = sample_sheet(study, prepared.study.intensities.index.sort_values())
-        left = LeftSide.of(left_text, study, sheet, reference, case)
+        sheet = sample_sheet(study, prepared.study.sample_ids)
+        left = LeftSide.of(left_text, sheet, reference, case)
         if weights is not None and strata_labels and left.family == LOGISTIC:
             raise InputError("The conditional likelihood of strata() takes no weights. Make the strata a plain term.")
         strata = {name: Variable.of(name, sheet).as_factor() for name in strata_labels}
@@ -103,10 +103,16 @@ class ExposureAnalysis:
         sheet = rows_of(sheet, frame.ids)
         varying = [column for column in in_formula if _varies(sheet[column])]
         adjusted_for = list(dict.fromkeys([*varying, *as_names(covariates)]))
-        asked = variables.loc[:, variables.nunique() > 1]
+        asked = columns_of(variables, [_varies(variables[left.name])])
         design = find_design(prepared.study, asked, subject, adjusted_for, adjust_batch=prepared.recipe.adjust_batch)
         return ExposureAnalysis(
-            Analysis(prepared, variables, design, None, pd.concat([left.left_out, frame.left_out])),
+            Analysis(
+                prepared,
+                variables,
+                design,
+                None,
+                pd.concat([left.left_out, frame.left_out]) if len(frame.left_out) else left.left_out,
+            ),
             left,
             frame,
             tuple(variable.among(frame.ids) for variable in strata.values()),
@@ -141,15 +147,14 @@ class ExposureAnalysis:
     @cached_property
     def terms(self) -> Hypotheses:
         """That all the coefficients of a term are zero."""
-        codes, labels = pd.factorize(self.matrix.term_of[1:])
-        hypotheses = [np.eye(len(codes))[codes == code] for code in range(len(labels))]
-        return Hypotheses(
-            pd.DataFrame({"term": list(labels)}), hypotheses, True, [term in self.asked for term in labels]
-        )
+        term_of = self.matrix.term_of[1:]
+        labels = list(dict.fromkeys(term_of))
+        hypotheses = [np.eye(len(term_of))[term_of == term] for term in labels]
+        return Hypotheses(pd.DataFrame({"term": labels}), hypotheses, True, [term in self.asked for term in labels])
 
     @cached_property
     def coefficients(self) -> Hypotheses:
-        labels = pd.DataFrame({"coefficient": self.matrix.table.columns[1:]})
+        labels = pd.DataFrame({"coefficient": self.matrix.names[1:]})
         return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self._is_exposure.tolist())
 
     # The model
@@ -165,7 +170,7 @@ class ExposureAnalysis:
     def _model(self, design: Design) -> ExposureModel:
         added, factors, stratifier = self._adjustments(design)
         strata = [variable.values for variable in self.strata] + ([factors.pop(stratifier)] if stratifier else [])
-        numbers = {name: column.to_numpy() for name, column in self.left.numbers.reindex(self.frame.ids).items()}
+        numbers = {name: values_of(column, self.frame.ids) for name, column in self.left.numbers.items()}
         response = Response(
             CONDITIONAL if self.left.family == LOGISTIC and strata else self.left.family,
             numbers["y"],
@@ -174,8 +179,8 @@ class ExposureAnalysis:
             strata=pd.MultiIndex.from_arrays(strata).factorize()[0] if strata else None,
             weights=None if self.weights is None else self.weights.to_numpy(),
         )
-        stand_in = self.frame.variables[FEATURE].values.to_numpy()
-        columns = self.matrix.table.to_numpy()[:, 1:] / np.where(self._is_exposure, stand_in, 1)
+        stand_in = self.frame.variables[FEATURE].numbers
+        columns = self.matrix.numbers[:, 1:] / np.where(self._is_exposure, stand_in, 1)
         codes = [pd.factorize(column)[0] for column in factors.values()]
         kind = CompleteCases if self.as_in_r else ExposureModel
         return kind(response, columns, self._is_exposure, added.quantities, codes, design.clusters)
@@ -267,17 +272,17 @@ def _without_specials(formula: Formula, subject: Subject) -> tuple[Formula, list
 
 
 def _varies(column: pd.Series) -> bool:
-    codes = pd.factorize(column)[0]
-    return bool(codes.min() == 0 < codes.max())
+    cells = cells_of(column)
+    return not pd.isna(cells).any() and not is_constant(cells)
 
 
 def _require_outcome(left: LeftSide, ids: pd.Index) -> None:
-    y = left.numbers["y"].reindex(ids)
+    y = values_of(left.numbers["y"], ids)
     if left.family == COX and y.sum() < _FEWEST_EVENTS:
         raise InputError(
             f'"{left.text}" has {y.sum():.0f} events in the {len(y)} samples that can be used. Check its coding.'
         )
-    if left.family in (LINEAR, LOGISTIC) and y.nunique() < 2:
+    if left.family in (LINEAR, LOGISTIC) and is_constant(y):
         raise InputError(f'"{left.text}" is the same in all {len(y)} samples that have every variable of the formula.')
 
 

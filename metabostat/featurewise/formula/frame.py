@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import rows_of
-from metabostat.core.arrays import Array
+from metabostat.core.aligning import labels_where, rows_of
+from metabostat.core.arrays import Array, is_constant
 from metabostat.core.decisions.tests import numbers_taken_as_codes
 from metabostat.core.errors import InputError, listed
 from metabostat.core.study import Study
@@ -64,13 +64,15 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}
     groups = {name: Variable.of(name, sheet).as_factor() for name in formula.grouping_variables}
     reasons: dict[str, str] = {}
-    for name, variable in {**variables, **groups, **(also or {})}.items():
-        lacking = variable.is_missing.reindex(ids).to_numpy()
-        if lacking.all():
-            raise InputError(f'No sample has a value of "{name}" and of the variables before it. Leave it out.')
-        if lacking.any():
+    given = {name: variable.among(ids) for name, variable in (also or {}).items()}
+    kept = np.ones(len(ids), dtype=bool)
+    for name, variable in {**variables, **groups, **given}.items():
+        if (lacking := kept & variable.is_missing).any():
             reasons |= dict.fromkeys(ids[lacking], f"no value of {name}")
-            ids = ids[~lacking]
+            kept &= ~lacking
+        if not kept.any():
+            raise InputError(f'No sample has a value of "{name}" and of the variables before it. Leave it out.')
+    ids = labels_where(ids, kept)
 
     decisions = []
     for name in _coded(variables, formula, study.batches):
@@ -82,7 +84,7 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     frame = Frame(formula, ids, variables, groupings, pd.Series(reasons, dtype=object), tuple(decisions)).among(ids)
     columns = {name: variable.values for name, variable in frame.variables.items()}
     for name, values in (columns | {label(grouping): labels for grouping, labels in groupings.items()}).items():
-        if (values.to_numpy() == values.to_numpy()[0]).all():
+        if is_constant(values.values):
             value = listed(np.ravel(values)[:1])
             raise InputError(f'"{name}" is {value} in all {len(ids)} samples that can be used. Leave it out.')
     return frame
@@ -90,7 +92,7 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
 
 def sample_sheet(study: Study, ids: pd.Index) -> pd.DataFrame:
     """The samples' rows. A column that is text only because its QCs say "QC" is numbers again."""
-    sheet = rows_of(study.samples, ids)
+    sheet = rows_of(study.samples, ids).copy()
     if len(ids) < len(study.samples):
         for name, column in study.samples.select_dtypes(exclude=["number", "bool", "category", "datetime"]).items():
             numbers = pd.to_numeric(column.astype(object), errors="coerce")
@@ -111,7 +113,7 @@ def _coded(variables: Mapping[str, Variable], formula: Formula, batches: Sequenc
     }
     found = []
     for variable in numbers:
-        name, values = variable.columns[0], variable.values.to_numpy()[:, 0]
+        name, values = variable.columns[0], variable.numbers[:, 0]
         values = values[~np.isnan(values)]
         if name not in in_arithmetic and (name in batches or holds_codes(values, name)) and len(set(values)) > 2:
             found.append(variable.label)

@@ -18,7 +18,7 @@ from scipy.interpolate import BSpline
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
-from metabostat.core.sheet import level_text
+from metabostat.core.sheet import level_codes, level_text, recoded
 
 Constant = bool | float | str
 Operand: TypeAlias = pd.Series | Constant
@@ -48,10 +48,8 @@ def _is_text(x: Value) -> bool:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    if column.dtype == object:  # it may hold both 1 and TRUE, which are equal
-        return column.map(_text, na_action="ignore").astype(object)
-    codes, values = pd.factorize(column)
-    return pd.Series(np.array([*map(_text, values), np.nan], dtype=object)[codes], column.index, object, column.name)
+    codes, texts = level_codes(column, _text)
+    return pd.Series(np.array([*texts, np.nan], dtype=object)[codes], column.index, object, column.name)
 
 
 def number(x: Value) -> pd.Series | float:
@@ -89,17 +87,14 @@ def _combine(*values: Value) -> list[Constant]:
 
 
 def factor(x: pd.Series, levels: Value | None = None, *, ordered: bool | None = None) -> pd.Series:
-    text, is_categorical = as_text(x), isinstance(x.dtype, pd.CategoricalDtype)
+    (codes, texts), is_categorical = level_codes(x, _text), isinstance(x.dtype, pd.CategoricalDtype)
     if levels is not None:
         names = [_text(level) for level in _listed(levels)]
-    elif is_categorical or x.dtype.kind in "fb":
-        names = list(dict.fromkeys(map(_text, x.drop_duplicates().dropna().sort_values())))
     else:
-        names = sorted(text.dropna().unique(), key=_dictionary_order)
+        names = texts if is_categorical or x.dtype.kind in "fb" else sorted(texts, key=_dictionary_order)
     ordered = is_categorical and bool(x.cat.ordered) if ordered is None else bool(ordered)
     kind = pd.CategoricalDtype(names, ordered)
-    codes = kind.categories.astype(object).get_indexer(pd.Index(text, dtype=object))
-    return pd.Series(pd.Categorical.from_codes(codes, dtype=kind), x.index, name=x.name)
+    return pd.Series(pd.Categorical.from_codes(recoded(codes, texts, names), dtype=kind), x.index, name=x.name)
 
 
 def relevel(x: pd.Series, ref: Constant) -> pd.Series:

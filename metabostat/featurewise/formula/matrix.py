@@ -1,15 +1,13 @@
 """The model matrix of a formula's fixed terms, with R's columns, order and names.
 
-formulaic multiplies out the terms. Which factors lose a column is R's rule (Chambers and Hastie 1992, Statistical
-Models in S, 2.4.1), since formulaic's own differs where a term lacks a margin.
+Which factors lose a column is R's rule (Chambers and Hastie 1992, Statistical Models in S, 2.4.1). formulaic's own
+differs where a term lacks a margin.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
-import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import PolyContrasts
@@ -41,7 +39,17 @@ class ModelMatrix:
     def table(self) -> pd.DataFrame:
         """Samples × coefficients. Columns that add nothing to those before them are left out, as R leaves them."""
         ids = next(iter(self.variables.values())).values.index
-        return pd.DataFrame(self._whole[:, self.basis.kept], ids, self._names[self.basis.kept])
+        return pd.DataFrame(self.numbers, ids, self.names)
+
+    @property
+    def numbers(self) -> Array:
+        """The values of `table`."""
+        return self._whole[:, self.basis.kept]
+
+    @property
+    def names(self) -> Array:
+        """Those of the coefficients."""
+        return self._names[self.basis.kept]
 
     @cached_property
     def basis(self) -> Basis:
@@ -77,26 +85,17 @@ class ModelMatrix:
         """Rows of the whole matrix. `values_of` gives a quantity's columns, or the weight of each level of a factor."""
         values = {name: values_of(self.variables[name]) for name in self.formula.fixed_variables}
         shape = np.broadcast_shapes(*(each.shape[:-1] for each in values.values()))
-        columns: dict[str, Array] = {}
-        products = ["1" if self.formula.has_intercept else "0"]
+        ones = np.ones((*shape, 1))
+        parts = [ones[..., : int(self.formula.has_intercept)]]
         for term in self.formula.terms:
+            products = ones
             for name in term:
                 coded = values[name]
                 if self.variables[name].is_factor:
                     coded = coded @ (coding_of or self._coding)(term, name).to_numpy()
-                rows = np.broadcast_to(coded, (*shape, coded.shape[-1])).reshape(-1, coded.shape[-1])
-                columns[f"v{len(columns)}"] = rows
-            products.append(":".join(list(columns)[-len(term) :]))
-        no_columns = pd.DataFrame(index=range(prod(shape)))
-        matrix = formulaic.model_matrix(
-            " + ".join(products),
-            no_columns,
-            context=columns,
-            ensure_full_rank=False,
-            na_action="ignore",
-            output="numpy",
-        )
-        return np.asarray(matrix).reshape(*shape, -1)
+                products = (coded[..., :, None] * products[..., None, :]).reshape(*shape, -1)
+            parts.append(products)
+        return np.concatenate(parts, axis=-1)
 
     @cached_property
     def _whole(self) -> Array:
@@ -116,15 +115,17 @@ class ModelMatrix:
     def _in_samples(variable: Variable) -> Array:
         if variable.is_factor:
             return np.eye(len(variable.levels))[variable.values.cat.codes]
-        return variable.values.to_numpy(dtype=float)
+        return variable.numbers
 
     def _column_names(self, term: Term) -> list[str]:
         """The names of a term's columns. Its first variable changes fastest."""
         names: list[tuple[str, ...]] = [()]
         for name in term:
             variable = self.variables[name]
-            endings = self._coding(term, name).columns if variable.is_factor else variable.values.columns
-            own = [name + ending for ending in endings] if variable.is_factor or len(endings) > 1 else [name]
+            if variable.is_factor:
+                own = [name + level for level in self._coding(term, name).columns]
+            else:
+                own = [name + ending for ending in variable.values.columns] if variable.numbers.shape[1] > 1 else [name]
             names = [(*earlier, part) for part in own for earlier in names]
         return [label(parts) for parts in names]
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from metabostat.core.aligning import values_of
+from metabostat.core.arrays import Array, has_two_values, is_constant
 from metabostat.core.errors import InputError, listed
-from metabostat.core.groups import find_groups
-from metabostat.core.study import Study
+from metabostat.core.groups import groups_in
 from metabostat.featurewise.exposure.response import COX, LINEAR, LOGISTIC
 from metabostat.featurewise.formula.parsing import arguments_of, name_of
 from metabostat.featurewise.formula.variables import Expression, Variable
@@ -38,7 +39,7 @@ class LeftSide:
     time_columns: tuple[str, ...] = ()
 
     @staticmethod
-    def of(text: str, study: Study, sheet: pd.DataFrame, reference: object = None, case: object = None) -> "LeftSide":
+    def of(text: str, sheet: pd.DataFrame, reference: object = None, case: object = None) -> "LeftSide":
         """Read it in the samples of `sheet`. Two values make two groups, as do `reference` and `case`."""
         chooses_groups = reference is not None or case is not None
         if (arguments := arguments_of(text, "Surv")) is not None:
@@ -49,25 +50,30 @@ class LeftSide:
             return _survival(text, arguments, sheet)
         variable = Variable.of(text, sheet)
         values, name = _one_column(variable), name_of(text) if variable.is_column else text
-        if not (variable.is_factor or values.nunique() <= 2 or chooses_groups):
+        if not (variable.is_factor or chooses_groups or _has_few_values(variable.numbers)):
             return LeftSide(text, LINEAR, name, values.dropna().to_frame("y"), (), _lacking(values, name))
-        labelled = study.with_samples(**{name: variable.as_factor().values})
-        groups = find_groups(labelled, name, reference, case)
-        left_out = groups.left_out[sheet.index.get_indexer(groups.left_out.index) >= 0]
-        return LeftSide(text, LOGISTIC, name, groups.codes.astype(float).to_frame("y"), groups.levels, left_out)
+        groups = groups_in(values.rename(name), reference, case)
+        numbers = pd.DataFrame({"y": groups.codes.to_numpy(dtype=float)}, groups.codes.index)
+        return LeftSide(text, LOGISTIC, name, numbers, groups.levels, groups.left_out)
 
     def variables(self, ids: pd.Index) -> pd.DataFrame:
         """The outcome as an analysis holds it: categories for groups and for the event, and floats for a quantity."""
-        y = self.numbers["y"].reindex(ids)
-        if self.family != LINEAR:
-            y = pd.Series(pd.Categorical.from_codes(y.astype(int), self.levels), ids).cat.remove_unused_categories()
-        return y.to_frame(self.name)
+        y = values_of(self.numbers["y"], ids)
+        if self.family == LINEAR:
+            return pd.DataFrame({self.name: y}, ids)
+        groups = pd.Categorical.from_codes(y.astype(int), self.levels)
+        return pd.DataFrame({self.name: groups.remove_unused_categories() if is_constant(y) else groups}, ids)
+
+
+def _has_few_values(numbers: Array) -> bool:
+    known = numbers[~np.isnan(numbers)]
+    return is_constant(known) or has_two_values(known)
 
 
 def _one_column(variable: Variable) -> pd.Series:
-    if not variable.is_factor and variable.values.shape[1] > 1:
+    if not variable.is_factor and variable.numbers.shape[1] > 1:
         raise InputError(f'"{variable.label}" makes several columns, and an outcome is one.')
-    return pd.DataFrame(variable.values).iloc[:, 0]
+    return variable.first_column
 
 
 def _lacking(values: pd.Series, name: str) -> pd.Series:
@@ -99,7 +105,7 @@ def _survival(text: str, arguments: list[tuple[str, str]], sheet: pd.DataFrame) 
         reasons.append(pd.Series(f"{labels['exit']} is negative", sheet.index[is_negative], object))
     left_out = pd.concat(reasons)
     left_out = left_out[~left_out.index.duplicated()]
-    *of_times, of_event = (Expression(label, sheet).sheet.columns for label in labels.values())
+    *of_times, of_event = (Expression(label, sheet).columns for label in labels.values())
     times = tuple(name for columns in of_times for name in columns if name not in of_event)
     numbers = numbers.drop(left_out.index)
     return LeftSide(text, COX, name_of(labels["y"]), numbers, ("censored", "event"), left_out, times)

@@ -2,7 +2,7 @@
 
 import ast
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ import pandas as pd
 from metabostat.core.aligning import rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import require_column
-from metabostat.design.nuisance import as_quantity
+from metabostat.core.sheet import cells_of, require_column
+from metabostat.design.nuisance import Columns, as_floats
 from metabostat.featurewise.formula import functions
 from metabostat.featurewise.formula.functions import LEARNING, OPERATORS, PLAIN, Value
 from metabostat.featurewise.formula.parsing import NAME, NUMBER, TEXT, WORD, name_of
@@ -28,6 +28,9 @@ class Expression:
     Args:
         label: Its text.
         sheet: The samples that the model is fitted to, from which `scale`, `poly` and the like learn.
+
+    Attributes:
+        columns: Those of the sheet that it reads.
     """
 
     def __init__(self, label: str, sheet: pd.DataFrame) -> None:
@@ -49,19 +52,24 @@ class Expression:
                         self._in_factor.add(name_of(word))
             else:
                 raise InputError(f'"{label}" in the formula cannot be computed: "{word}" is not allowed.')
-        self.sheet = pd.DataFrame({name: _read_column(sheet, name) for name in columns}, sheet.index)
+        self.columns, self._ids = {name: _read_column(sheet, name) for name in columns}, sheet.index
         try:
             self._tree = ast.parse(" ".join(source), mode="eval").body
         except (SyntaxError, ValueError, RecursionError):
             raise InputError(f'"{label}" in the formula cannot be read. Check its brackets and commas.') from None
 
+    @cached_property
+    def sheet(self) -> pd.DataFrame:
+        """`columns`, as a table."""
+        return pd.DataFrame(self.columns, self._ids)
+
     def has_levels(self, column: str) -> bool:
         """Whether a column has no values but its own: it holds no numbers, or is made a factor."""
-        values = self.sheet[column].dropna()
+        values = self.columns[column].dropna()
         is_digits = values.dtype == object and pd.to_numeric(values, errors="coerce").notna().all()
         return column in self._in_factor or not (values.dtype.kind == "f" or is_digits)
 
-    def evaluate(self, sheet: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    def evaluate(self, sheet: Columns) -> pd.Series | pd.DataFrame:
         """Its value for each row of a sheet with the same columns."""
         try:
             with np.errstate(all="ignore"):
@@ -76,7 +84,7 @@ class Expression:
             raise InputError(f'"{self.label}" in the formula uses no column of the sample sheet. Leave it out.')
         return value
 
-    def _value(self, node: ast.expr, sheet: pd.DataFrame) -> Value:
+    def _value(self, node: ast.expr, sheet: Columns) -> Value:
         match node:
             case ast.Constant(value=bool(truth)):
                 return truth
@@ -97,7 +105,7 @@ class Expression:
                 return self._call(self._words[stand_in], node, sheet)
         raise ValueError("it holds something other than arithmetic, comparisons and calls of known functions")
 
-    def _call(self, name: str, node: ast.Call, sheet: pd.DataFrame) -> Value:
+    def _call(self, name: str, node: ast.Call, sheet: Columns) -> Value:
         if name not in PLAIN | LEARNING:
             raise InputError(
                 f'The formula calls "{name}", which is not known. It can call {", ".join(PLAIN | LEARNING)}. For '
@@ -107,7 +115,7 @@ class Expression:
         settings = {self._words[each.arg]: self._value(each.value, sheet) for each in node.keywords}
         if name in PLAIN:
             return PLAIN[name](*arguments, **settings)
-        fitted = pd.Series(functions.number(self._value(node.args[0], self.sheet))).dropna()
+        fitted = pd.Series(functions.number(self._value(node.args[0], self.columns))).dropna()
         if fitted.empty:
             raise ValueError("no sample has a value")
         return LEARNING[name](fitted, *arguments, **settings)
@@ -118,17 +126,17 @@ def _read_column(sheet: pd.DataFrame, name: str) -> pd.Series:
     column = require_column(sheet, name, "formula's")
     if isinstance(column.dtype, pd.CategoricalDtype):
         return functions.factor(column)
-    kind = pd.api.types.infer_dtype(column)
+    kind = pd.api.types.infer_dtype(cells_of(column))
     if kind == "boolean":
         return column.astype("boolean")
-    if kind in ("integer", "floating", "mixed-integer-float") or pd.api.types.is_datetime64_any_dtype(column):
-        return as_quantity(column).astype(float)
+    if kind in ("integer", "floating", "mixed-integer-float") or column.dtype.kind == "M":
+        return as_floats(column)
     return functions.as_text(column).where(lambda text: text != "")
 
 
 @dataclass(frozen=True)
 class Variable:
-    """An expression with its values in the samples: categories for a factor, and otherwise columns of numbers."""
+    """An expression with its values in the samples: categories for a factor, floats, or a basis of several columns."""
 
     expression: Expression
     values: pd.Series | pd.DataFrame
@@ -137,18 +145,20 @@ class Variable:
     def of(label: str, sheet: pd.DataFrame) -> "Variable":
         """NaN stands where R has NA."""
         expression = Expression(label, sheet)
-        values = expression.evaluate(expression.sheet)
+        values = expression.evaluate(expression.columns)
         if isinstance(values, pd.Series) and values.dtype.kind != "f":
             _require_one_kind(values, label)
             return Variable(expression, functions.factor(values))
-        numbers = pd.DataFrame(values)
-        cells, has_inputs = numbers.to_numpy(dtype=float), pd.notna(expression.sheet.to_numpy()).all(axis=1)
-        if (not_finite := np.isinf(cells).any(axis=1) | (np.isnan(cells).any(axis=1) & has_inputs)).any():
+        variable = Variable(expression, values)
+        if np.isfinite(numbers := variable.numbers).all():
+            return variable
+        has_inputs = pd.notna(expression.sheet.to_numpy()).all(axis=1)
+        if (not_finite := np.isinf(numbers).any(axis=1) | (variable.is_missing & has_inputs)).any():
             raise InputError(
                 f'"{label}" is not a finite number for {listed(sheet.index[not_finite])}. Correct the sample sheet or '
                 "the formula, or exclude these samples."
             )
-        return Variable(expression, numbers)
+        return variable
 
     @property
     def label(self) -> str:
@@ -157,15 +167,20 @@ class Variable:
     @property
     def columns(self) -> list[str]:
         """The columns of the sheet that it reads."""
-        return list(self.expression.sheet)
+        return list(self.expression.columns)
 
     @property
     def is_column(self) -> bool:
         return NAME.fullmatch(self.label) is not None
 
-    @property
+    @cached_property
     def is_factor(self) -> bool:
-        return isinstance(self.values, pd.Series)
+        return isinstance(self.values, pd.Series) and isinstance(self.values.dtype, pd.CategoricalDtype)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Samples × the columns of a quantity."""
+        return self.values.to_numpy(dtype=float).reshape(len(self.values), -1)
 
     @property
     def is_ordered(self) -> bool:
@@ -176,19 +191,24 @@ class Variable:
         return list(self.values.cat.categories)
 
     @property
-    def is_missing(self) -> pd.Series:
+    def is_missing(self) -> Array:
         """By sample."""
-        gaps = pd.isna(self.values.to_numpy())
-        return pd.Series(gaps if self.is_factor else gaps.any(axis=1), self.values.index)
+        return self.values.array.codes < 0 if self.is_factor else np.isnan(self.numbers).any(axis=1)
+
+    @property
+    def first_column(self) -> pd.Series:
+        return self.values if isinstance(self.values, pd.Series) else self.values.iloc[:, 0]
 
     def as_factor(self) -> "Variable":
         """Numbers as the levels of a factor."""
-        return self if self.is_factor else replace(self, values=functions.factor(self.values.iloc[:, 0]))
+        return self if self.is_factor else replace(self, values=functions.factor(self.first_column))
 
     def among(self, ids: pd.Index) -> "Variable":
         """The variable in these samples, without the levels that they lack."""
         values = rows_of(self.values, ids)
-        return replace(self, values=values.cat.remove_unused_categories() if self.is_factor else values)
+        if self.is_factor:
+            values = values.cat.remove_unused_categories()
+        return self if values is self.values else replace(self, values=values)
 
     def levels_at(self, given: pd.Series) -> Array:
         """A factor's levels, given as such or, as floats, by the numbers in its only column."""

@@ -146,7 +146,8 @@ def analyse_design(
     cautions = (*levels, *checks.warnings)
     filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []
     notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, splits.hold_out))
-    audit_notes = Audit(checks.table[checks.table["check"] != OVERALL_LEVEL]).notes  # the model has tested the level
+    not_of_level = [each for each in checks.findings if each.check != OVERALL_LEVEL]  # the model has tested the level
+    audit_notes = Audit(not_of_level).notes
     conditional_confusion, conditional_accuracy = conditional_tables(factorial, found)
     counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     settings = _plain_settings(

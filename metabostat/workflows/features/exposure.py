@@ -1,10 +1,14 @@
 """The result of `fit_features` with an outcome on the left, and its sentences."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from metabostat.biology.compounds import in_compounds, one_per_compound
+from metabostat.core.aligning import values_of
+from metabostat.core.arrays import Array
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
 from metabostat.core.result import counted
@@ -13,6 +17,7 @@ from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, L
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.formula.parsing import FEATURE, label
+from metabostat.featurewise.hypotheses import Columns
 from metabostat.workflows.features import text
 from metabostat.workflows.features.result import FormulaFits
 
@@ -81,14 +86,22 @@ class ExposureFits(FormulaFits):
         return tables
 
 
+def coefficient_columns(tests: Columns, by_feature: Columns, family: str) -> Columns:
+    """Features × coefficients: the ratios, then the tests, and then what is known of each feature's fit."""
+    with np.errstate(over="ignore"):
+        ratios = {name: np.exp(tests[source]) for name, source in RATIO_COLUMNS.items() if family in _RATIOS}
+    marks = [name for name in ("firth", "p_proportional_hazards") if name in by_feature]
+    return ratios | tests | {name: np.broadcast_to(by_feature[name][:, None], tests["p"].shape) for name in marks}
+
+
 def size_columns(table: pd.DataFrame) -> list[str]:
     """The columns that hold an effect as it is reported, and its limits."""
     return list(RATIO_COLUMNS if "ratio" in table else RATIO_COLUMNS.values())
 
 
-def sizes_in_words(rows: pd.DataFrame, names: pd.Series) -> str:
-    """As in: "lactate" 1.52 (1.31 to 1.77); "urea" 0.810 (0.702 to 0.935)."""
-    sizes = zip(names, *(rows[column] for column in size_columns(rows)), strict=True)
+def sizes_in_words(table: pd.DataFrame, rows: Array | slice, names: Iterable[str]) -> str:
+    """Of the rows at these positions, as in: "lactate" 1.52 (1.31 to 1.77); "urea" 0.810 (0.702 to 0.935)."""
+    sizes = zip(names, *(table[column].to_numpy()[rows] for column in size_columns(table)), strict=True)
     return "; ".join(f'"{name}" {size:#.3g} ({low:#.3g} to {high:#.3g})' for name, size, low, high in sizes)
 
 
@@ -117,21 +130,26 @@ def _held_at(question: ExposureAnalysis, term: str) -> str:
 
 def findings(result: ExposureFits) -> list[str]:
     """A sentence on the feature's own term, and then those on its interactions."""
-    question, compounds, fdr, tested = result.question, result.compounds, result.settings["fdr"], result.summary.index
+    question, compounds, fdr = result.question, result.compounds, result.settings["fdr"]
+    tested = list(dict.fromkeys(question.matrix.term_of[1:]))
     interactions = text.findings(result, [each for each in tested if each in question.asked and each != FEATURE])
     if FEATURE not in tested:
         return interactions
-    rows = result.coefficients.loc[FEATURE].dropna(subset="p")
-    hits, about = rows[rows["hit"]].sort_values(["q", "p"], kind="stable"), _outcome_words(question)
+    table, features = result.coefficients, result.features.index
+    rows = np.arange(len(features)) + len(features) * list(question.matrix.names[1:]).index(FEATURE)
+    p, q = table["p"].to_numpy()[rows], table["q"].to_numpy()[rows]
+    n_tested, strongest = np.count_nonzero(~np.isnan(p)), np.lexsort([p, q])[: np.count_nonzero(q < fdr)]
+    hits, about = features[strongest], _outcome_words(question)
     level = f"at q < {fdr:g}{_held_at(question, FEATURE)}"
-    if rows.empty:
+    if not n_tested:
         return [f"No feature could be tested against {about}; the table of terms says why.", *interactions]
     if hits.empty:
-        return [f"None of {counted(len(rows), 'feature')} is associated with {about} {level}.", *interactions]
-    leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
-    sizes = sizes_in_words(hits.loc[leading], display_names(result.study.features)[leading])
+        return [f"None of {counted(n_tested, 'feature')} is associated with {about} {level}.", *interactions]
+    leading = one_per_compound(compounds, hits)[:_N_NAMED]
+    names = values_of(display_names(result.study.features), leading)
+    sizes = sizes_in_words(table, rows[features.get_indexer(leading)], names)
     return [
-        f"{len(hits)} of {counted(len(rows), 'feature')}{in_compounds(compounds, hits.index)} "
+        f"{len(hits)} of {counted(n_tested, 'feature')}{in_compounds(compounds, hits)} "
         f"{'is' if len(hits) == 1 else 'are'} associated with {about} {level}.",
         f"{_RATIOS.get(question.family, 'Change')} per SD, with 95% limits: {sizes}.",
         *interactions,
@@ -153,7 +171,9 @@ def samples_sentence(question: ExposureAnalysis) -> str:
 
 def hazards_caution(result: ExposureFits) -> list[str]:
     """Which hits have a hazard ratio that changes with time."""
-    p = result.features.get("p_proportional_hazards", pd.Series(dtype=float)).dropna().sort_values()
+    if result.model != COX:
+        return []
+    p = result.features["p_proportional_hazards"].dropna().sort_values()
     drifting = p.index[benjamini_hochberg(p.to_numpy()) < result.settings["fdr"]]
     if drifting.empty:
         return []

@@ -1,7 +1,7 @@
 """How does each feature follow this formula?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -10,6 +10,8 @@ import pandas as pd
 
 from metabostat import r
 from metabostat.biology.compounds import group_features
+from metabostat.core.aligning import labels_where
+from metabostat.core.arrays import Array
 from metabostat.core.decisions.exposure import gaps_filled
 from metabostat.core.decisions.tests import default_model_used, gaps_below_limit
 from metabostat.core.errors import InputError, check_choice, check_fdr
@@ -27,7 +29,7 @@ from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
-from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, nuisance_columns, test_features
+from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, long_table, nuisance_columns, test_columns
 from metabostat.preprocess import Recipe
 from metabostat.preprocess.auditing import audit_analysis
 from metabostat.resampling.parallel import check_n_jobs, one_blas_thread, run_tasks
@@ -132,7 +134,7 @@ def _fit_responses(study: Study, question: FormulaAnalysis, settings: dict) -> F
     if n_below := int(np.sum(about.get("below_limit", 0))):
         decisions.append(gaps_below_limit(n_below, "moderate=False"))
 
-    result = _tested(FeatureFits, study, question, fit, settings, model, columns)
+    result = _result(FeatureFits, study, question, fit, settings, model, _Tests.of(question, fit, settings), columns)
     cautions = (*text.extrapolations(frame), *result.cautions)
     return replace(
         result,
@@ -147,19 +149,15 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
     analysis, as_in_r = question.analysis, settings["moderate"] is False
     question = replace(question, as_in_r=as_in_r)
     fit = ModelFit(analysis, question.model_for)
-    result = _tested(ExposureFits, study, question, fit, settings, question.family, fit.describe())
-    features, coefficients = result.features, result.coefficients
+    tests, about = _Tests.of(question, fit, settings), fit.describe()
     if question.family == COX:
-        p = _proportional_hazards_p(fit, result.hits.index.get_level_values("feature"))
-        features.insert(features.columns.get_loc("reason"), "p_proportional_hazards", p)
-    for name, column in features.filter(["firth", "p_proportional_hazards"]).items():
-        coefficients[name] = np.tile(column, len(question.coefficients.rows))
-    for place, (name, source) in enumerate(exposure.RATIO_COLUMNS.items()) if result.has_ratios else ():
-        with np.errstate(over="ignore"):
-            coefficients.insert(place, name, np.exp(coefficients[source].to_numpy()))
+        p = _proportional_hazards_p(fit, tests.terms["hit"][:, question.terms.asked].any(axis=1))
+        about = about | {"p_proportional_hazards": p}
+    tests = replace(tests, coefficients=exposure.coefficient_columns(tests.coefficients, about, question.family))
+    result = _result(ExposureFits, study, question, fit, settings, question.family, tests, about)
 
-    n_gappy = 0 if as_in_r else int((features["n"].reindex(analysis.values.columns) < len(analysis.values)).sum())
-    filled = [gaps_filled(n_gappy, int(features["below_limit"].sum()))] if n_gappy else []
+    n_gappy = 0 if as_in_r else int((analysis.n_present[analysis.passed] < len(analysis.values)).sum())
+    filled = [gaps_filled(n_gappy, int(about["below_limit"].sum()))] if n_gappy else []
     cautions = (*exposure.hazards_caution(result), *result.cautions)
     return replace(
         result,
@@ -170,39 +168,54 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
     )
 
 
-def _tested(
+@dataclass(frozen=True)
+class _Tests:
+    """Features × terms and features × coefficients; and the positions of the terms that the overall level follows."""
+
+    terms: Columns
+    coefficients: Columns
+    level_differs: list[int]
+
+    @staticmethod
+    def of(question: FormulaAnalysis | ExposureAnalysis, fit: ModelFit, settings: dict) -> "_Tests":
+        terms, level_differs = test_columns(fit, question.terms, settings["fdr"])
+        return _Tests(terms, test_columns(fit, question.coefficients, settings["fdr"])[0], level_differs)
+
+
+def _result(
     kind: type[Fits],
     study: Study,
     question: FormulaAnalysis | ExposureAnalysis,
     fit: ModelFit,
     settings: dict,
     model: str,
+    tests: _Tests,
     by_feature: Columns,
 ) -> Fits:
-    """A result with its tests and checks, which lacks its headline and what is particular to its kind."""
+    """A result with its tables and checks, which lacks its headline and what is particular to its kind."""
     analysis, left = question.analysis, question.left if isinstance(question, ExposureAnalysis) else None
-    usable = analysis.steps.usable_
-    features = analysis.measured.columns[usable]
-    terms = test_features(fit, question.terms, fdr=settings["fdr"], features=features)
-    coefficients = test_features(fit, question.coefficients, fdr=settings["fdr"], features=features)
-    follow_level = [question.terms.labels["term"][place] for place in terms.attrs["level_differs"]]
-    terms.attrs = coefficients.attrs = {}
+    tested, usable = analysis.values.columns, analysis.steps.usable_
+    features = labels_where(analysis.measured.columns, usable)
+    terms = long_table(tests.terms, question.terms.labels, tested, features)
+    follow_level = [question.terms.labels["term"][place] for place in tests.level_differs]
     if left is None:
         levels = [level_caution(analysis, term, terms.loc[term]) for term in follow_level]
     else:
         levels = [level_caution(analysis, left.name, terms.loc[term]) for term in follow_level[:1]]
 
-    table = pd.DataFrame(by_feature, analysis.values.columns)
+    by_feature = {name: by_feature[name] for name in sorted(by_feature, key="reason".__eq__)}
+    table = pd.DataFrame({"n": analysis.n_present[analysis.passed]} | by_feature, tested.rename("feature"))
     if len(table) < len(features):
-        table = table.reindex(features).fillna({"reason": TOO_RARE, "firth": False, "below_limit": False})
-    table.insert(0, "n", len(analysis.measured) - np.isnan(analysis.measured.to_numpy()).sum(axis=0)[usable])
+        blanks = {"reason": TOO_RARE, "firth": False, "below_limit": False}
+        table = table.reindex(features.rename("feature")).fillna(blanks).infer_objects()
+        table["n"] = analysis.n_present[usable]
     checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
     return kind(
         headline=(),
-        summary=_summary(terms, question.terms),
+        summary=_summary(tests.terms, question.terms),
         terms=terms,
-        coefficients=coefficients,
-        features=table.infer_objects().rename_axis("feature"),
+        coefficients=long_table(tests.coefficients, question.coefficients.labels, tested, features),
+        features=table,
         variables=analysis.variables,
         values=analysis.values,
         compounds=group_features(study),
@@ -221,18 +234,24 @@ def _tested(
     )
 
 
-def _summary(terms: pd.DataFrame, hypotheses: Hypotheses) -> pd.DataFrame:
-    flags = {"n_tested": terms["p"].notna(), "n_hits": terms["hit"], "n_follow_level": terms["follows_overall_level"]}
-    counts = {name: each.to_numpy().reshape(len(hypotheses.rows), -1).sum(axis=1) for name, each in flags.items()}
-    return pd.DataFrame({"df": list(map(len, hypotheses.rows))} | counts, pd.Index(hypotheses.labels["term"]))
+def _summary(terms: Columns, hypotheses: Hypotheses) -> pd.DataFrame:
+    flags = {
+        "n_tested": ~np.isnan(terms["p"]),
+        "n_hits": terms["hit"],
+        "n_follow_level": terms["follows_overall_level"],
+    }
+    counts = {"df": np.array(list(map(len, hypotheses.rows)))} | {
+        name: each.sum(axis=0) for name, each in flags.items()
+    }
+    return pd.DataFrame(counts, pd.Index(hypotheses.labels["term"]))
 
 
-def _proportional_hazards_p(fit: ModelFit, hits: pd.Index) -> pd.Series:
-    features, parts = fit.analysis.values.columns, []
+def _proportional_hazards_p(fit: ModelFit, is_hit: Array) -> Array:
+    parts = []
     for block, own in zip(fit.analysis.blocks, fit.fits, strict=True):
         assert isinstance(own, ExposureFit | CompleteCaseFit)
-        parts.append({"p": own.proportional_hazards_p(features.isin(hits)[block.columns])})
-    return pd.Series(fit.gather(parts)["p"], features)
+        parts.append({"p": own.proportional_hazards_p(is_hit[block.columns])})
+    return fit.gather(parts)["p"]
 
 
 def _model_in_r(question: FormulaAnalysis, engine: str) -> RModel | None:

@@ -1,5 +1,6 @@
 """The answer and the notes of `fit_features`, in sentences."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
@@ -59,7 +60,7 @@ def extrapolations(frame: Frame) -> list[str]:
     sentences, terms = [], frame.formula.terms
     for name, variable in frame.variables.items():
         at_zero = [label(term) for term in terms if name not in term and {*term, name} in map(set, terms)]
-        if at_zero and not variable.is_factor and (variable.values.to_numpy() > 0).all():
+        if at_zero and not variable.is_factor and (variable.numbers > 0).all():
             sentences.append(
                 f"As in R, the test of {listed(at_zero)} is made where {name} is 0, outside the data. Write "
                 f"scale({name}) to test at its mean, or use contrasts()."
@@ -75,9 +76,9 @@ def model_notes(matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
             f"The coefficients {listed(matrix.aliased)} add nothing to those before them, and were left out as R "
             "leaves them. Cells are empty or terms are confounded, so compare groups with contrasts()."
         )
-    counts = features["reason"].value_counts().drop("", errors="ignore")
-    notes += [f"Not fitted: {counted(count, 'feature')} ({why})." for why, count in counts.items()]
-    if messages := [message for message in features.get("r_warning", pd.Series()).dropna() if message]:
+    counts = Counter(filter(None, features["reason"].tolist()))
+    notes += [f"Not fitted: {counted(count, 'feature')} ({why})." for why, count in counts.most_common()]
+    if messages := list(filter(None, features["r_warning"].dropna())) if "r_warning" in features else []:
         notes.append(
             f'R gave a warning or an error for {counted(len(messages), "feature")}, as in "{messages[0]}". '
             'Each is in features["r_warning"].'

@@ -235,7 +235,7 @@ def _findings(table: pd.DataFrame, cohorts: Cohorts, measure: str, fdr: float) -
     if hits.empty:
         sentences = [f"None of {among} has a pooled effect{direction} at q < {fdr:g}."]
     else:
-        sizes = sizes_in_words(hits.head(_N_NAMED), hits["name"].head(_N_NAMED))
+        sizes = sizes_in_words(hits, slice(_N_NAMED), hits["name"].head(_N_NAMED))
         sentences = [
             f"{len(hits)} of {among} {'has' if len(hits) == 1 else 'have'} a pooled effect at q < {fdr:g}, "
             f"{hits['replicates'].sum()} with the same direction in every cohort.",

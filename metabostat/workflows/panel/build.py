@@ -290,7 +290,7 @@ def _clinical_column(study: Study, nuisance: Nuisance, name: str) -> ClinicalCol
 
 def _procedure(data: Dataset, analysis: Analysis, arm: PanelArm, seed: int) -> FoldProcedure:
     """The steps of each fold. They adjust for nothing, since a new sample comes from no known batch."""
-    unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(pd.DataFrame(index=data.ids))))
+    unadjusted = replace(data, design=replace(data.design, nuisance=Nuisance(data.ids)))
     return FoldProcedure(unadjusted, analysis.prepared, analysis.presence_rule, {"panel": arm}, seed)
 
 

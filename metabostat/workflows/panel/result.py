@@ -356,7 +356,7 @@ def with_dilution(analysis: Analysis) -> Design:
         if block.normaliser == STEADY_PQN and np.isnan(amounts := X[:, block.amounts]).any():
             name = "(dilution)" if block.name is None else f"(dilution of {block.name})"
             levels[name] = np.nan_to_num(overall_levels(amounts, analysis.steps.input_scale))
-    return replace(design, nuisance=design.nuisance.joined(Nuisance(pd.DataFrame(levels, design.ids))))
+    return replace(design, nuisance=design.nuisance.joined(Nuisance.of(pd.DataFrame(levels, design.ids))))
 
 
 def load_panel(path: str | os.PathLike[str]) -> LockedPanel:
