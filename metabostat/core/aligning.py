@@ -15,6 +15,7 @@ from metabostat.core.errors import InputError, listed
 Table = TypeVar("Table", pd.DataFrame, pd.Series)
 Selection = Iterable[str] | Iterable[bool] | None
 """Names, a boolean mask, or None for all."""
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def text_labels(index: pd.Index) -> pd.Index:
@@ -159,6 +160,11 @@ def align_features(features: pd.DataFrame | None, names: pd.Index, unique: pd.In
 def rows_of(table: Table, labels: pd.Index) -> Table:
     """`table.loc[labels]`; the table itself where those are its rows already."""
     return table if table.index.identical(labels) else table.loc[labels]
+
+
+def private_copy(table: Table) -> Table:
+    """A copy that no edit of the original can reach. Since version 3, pandas copies the values only upon an edit."""
+    return table.copy(deep=not _COPIES_ON_WRITE)
 
 
 def columns_of(table: pd.DataFrame, kept: Sequence[bool] | Array) -> pd.DataFrame:

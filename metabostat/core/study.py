@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core import aligning, sheet
-from metabostat.core.aligning import Selection, in_order, labels_where, rows_of
+from metabostat.core.aligning import Selection, in_order, labels_where, private_copy, rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
 from metabostat.core.errors import InputError, MetabostatWarning, check_choice, listed
@@ -152,9 +152,9 @@ class Study:
         """The same study with processed values, for any of its samples and features. Gaps are NaN."""
         study = copy.copy(self)
         study.intensities, study.copies = intensities, rows_of(self.copies, intensities.index)
-        study.samples = rows_of(self.samples, intensities.index).copy()
-        study.roles = rows_of(self.roles, intensities.index).copy()
-        study.features = rows_of(self.features, intensities.columns).copy()
+        study.samples = private_copy(rows_of(self.samples, intensities.index))
+        study.roles = private_copy(rows_of(self.roles, intensities.index))
+        study.features = private_copy(rows_of(self.features, intensities.columns))
         study.intensity_scale = intensity_scale or self.intensity_scale
         study.scale_reason = None if intensity_scale else self.scale_reason
         study.zeros, study.prepared = zeros, None

@@ -47,24 +47,24 @@ class SampleNames:
     """A name for each sample, such as its ID or its file, and the pieces in which the names differ."""
 
     def __init__(self, names: pd.Series) -> None:
-        self.names = names
-        self._only_count = _differ_only_in_first_number(names.tolist())
+        self.names, self._texts = names, names.tolist()
+        self._only_count = _differ_only_in_first_number(self._texts)
 
     @cached_property
     def words(self) -> list[Part]:
         """Between marks: "ko", "m1" and "liver"."""
-        return [] if self._only_count else _split(self.names.tolist(), _ID_WORDS)
+        return [] if self._only_count else _split(self._texts, _ID_WORDS)
 
     @cached_property
     def parts(self) -> list[Part]:
         """The same with numbers apart: "ko", "m", "1" and "liver"."""
-        return [] if self._only_count else _split(self.names.tolist(), _ID_PARTS)
+        return [] if self._only_count else _split(self._texts, _ID_PARTS)
 
     def factors(self, cells: Array) -> list[Part]:
         """The words that do not count, and those that count what many samples of each group share, such as plates."""
         if not self.words:
             return []
-        words = zip(*map(_ID_WORDS.findall, self.names.tolist()), strict=False)
+        words = zip(*map(_ID_WORDS.findall, self._texts), strict=False)
         has_serial = any(len(set(word)) == len(self.names) for word in words)
         return [
             word for word in self.words if not numbered_in_turn(word) or (has_serial and _is_like_a_plate(word, cells))
@@ -79,7 +79,7 @@ class SampleNames:
             stems += [_joined(parts[:place] + parts[place + 1 :]) for place in counters]
             whole = [[part for part in own if part] for own in zip(*parts, strict=True)]
             stems.append(tuple("_".join(own[:-1] or own) for own in whole))  # for names of unequal length
-        endings = self.names.str.slice(-1).unique()
+        endings = {name[-1:] for name in self._texts}
         if len(endings) <= _MOST_RUN_ON and numbered_in_turn(endings):  # as in 0101, 0102, 0201
             stems.append(tuple(self.names.str.slice(None, -1)))
         return [self._as_column(stem) for stem in dict.fromkeys(stems) if 1 < len(set(stem)) < len(self.names)]

@@ -62,7 +62,7 @@ class Nuisance:
         """Samples × columns."""
         return pd.DataFrame(dict(self.by_name), self.ids)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """What is adjusted for, as the sample sheet calls it. A spline is named once."""
         return list(dict.fromkeys(self.drift.get(name, name) for name in self.by_name))
@@ -271,9 +271,9 @@ def factor_codes(*sheets: Columns) -> list[Array]:
 
 def as_terms(outcome: pd.DataFrame) -> Nuisance:
     """The columns of an outcome, coded as covariates are: floats are quantities, and all else is a factor."""
-    return Nuisance(outcome.index, {name: as_term(outcome[name]) for name in outcome})
+    return Nuisance(outcome.index, {name: _as_term(outcome[name]) for name in outcome})
 
 
-def as_term(column: pd.Series) -> pd.Series:
+def _as_term(column: pd.Series) -> pd.Series:
     is_coded = column.dtype.kind == "f" or isinstance(column.dtype, pd.CategoricalDtype)
     return column if is_coded else column.astype("category")

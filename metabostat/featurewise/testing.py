@@ -180,11 +180,13 @@ def _q_values(p: Array) -> Array:
 def long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
     """Rows (labels, feature) from features × hypotheses. A feature that is shown and was not tested is left blank."""
     shown = tested if shown is None else shown
-    places = np.arange(len(shown)) if shown is tested else tested.get_indexer(shown)
-    blanks: dict[str, float | str] = {"f": np.nan, "b": False, "O": TOO_RARE}
-    rows = {
-        name: np.where(places >= 0, each[places].T, blanks[each.dtype.kind]).ravel() for name, each in columns.items()
-    }
+    if not shown.equals(tested):
+        places = tested.get_indexer(shown)[:, None]
+        blanks: dict[str, float | str] = {"f": np.nan, "b": False, "O": TOO_RARE}
+        columns = {
+            name: np.where(places >= 0, each[places[:, 0]], blanks[each.dtype.kind]) for name, each in columns.items()
+        }
+    rows = {name: each.flatten("F") for name, each in columns.items()}
     factors = [pd.factorize(column.values) for _, column in labels.items()]
     index = pd.MultiIndex(
         [*(levels for _, levels in factors), shown],

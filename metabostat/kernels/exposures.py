@@ -9,8 +9,10 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
 from metabostat.kernels.lanes import WIDTH, Lanes, allocate, get, put, zero
+from metabostat.kernels.logistic import logistic_terms
 from metabostat.kernels.scaling import ROUNDING
 
+Columns = tuple[Array, Array, Array]
 _BLOCK = 264
 """This many rows of a model matrix stay in the fastest cache."""
 _RIDGE = 1e-15
@@ -83,47 +85,124 @@ def _total(sums: Array, row: int, column: int) -> float:
     return total
 
 
+# The cross-products are summed over blocks of samples, which lanes hold. The rows of a block are the model's columns,
+# and then these. `columns` are the covariates, the features and the modifiers, each with the samples last.
+_PREDICTOR, _RESIDUALS, _WEIGHTS, _ONES = range(4)
+
+
 @compiled(fastmath=SIMD, error_model="numpy")
-def fill_cross_products(
-    residuals: Array, weights: Array, covariates: Array, features: Array, modifiers: Array, sums: Array, gram: Array
-) -> None:
-    """Fill `sums` with Xᵀr and `gram` with XᵀWX. Here the covariates are columns × samples, and lanes hold samples."""
-    n_shared, width, n_samples = len(covariates), sums.shape[1], features.shape[1]
-    of_residuals, of_weights, of_ones = width + 1, width + 2, width + 3  # rows of the block, after the model's columns
-    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
-    rows = block.reshape(len(block), -1)
-    products = allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
-    for first in range(0, len(features), WIDTH):
-        group = range(first, min(first + WIDTH, len(features)))
+def fill_cross_products(residuals: Array, weights: Array, columns: Columns, sums: Array, gram: Array) -> None:
+    """Fill `sums` with Xᵀr and `gram` with XᵀWX. What is the same for all the features is summed only for the first."""
+    (n_features, n_samples), width = columns[1].shape, sums.shape[1]
+    block, products = _allocate_block(width, n_samples)
+    rows, shared = block.reshape(len(block), -1), (len(residuals) == 1, len(weights) == 1)
+    for first in range(0, n_features, WIDTH):
+        group = range(first, min(first + WIDTH, n_features))
         _fill(products.reshape(-1), 0.0)
         for start in range(0, n_samples, _BLOCK):
-            stop = min(start + _BLOCK, n_samples)
-            if start == 0 or stop == n_samples:
-                _fill(block.reshape(-1), 0.0)
-                _fill(rows[of_ones], 1.0)
-            for column in range(n_shared):
-                _copy(covariates[column, start:stop], rows[column])
+            stop = _load_covariates(rows, columns, start)
             for feature in group:
-                values, own = features[feature, start:stop], products[feature - first]
-                _copy(residuals[feature % len(residuals), start:stop], rows[of_residuals])
-                _copy(weights[feature % len(weights), start:stop], rows[of_weights])
-                for column in range(n_shared, width):
-                    modifier = modifiers[column - n_shared, start:stop]
-                    for place in range(len(values)):
-                        rows[column, place] = modifier[place] * values[place]
-                for row in range(n_shared if feature >= len(weights) else 0, width, 2):
-                    for column in range(0, min(row + 2, width), 4):
-                        _add_tile(own, block, of_weights, row, column)
-                for column in range(n_shared if feature >= len(residuals) else 0, width, 4):
-                    _add_tile(own, block, of_ones, of_residuals, column)
+                _load_exposures(rows, columns, feature, start, stop)
+                if feature == first or not shared[0]:
+                    _copy(residuals[feature % len(residuals), start:stop], rows[width + _RESIDUALS])
+                if feature == first or not shared[1]:
+                    _copy(weights[feature % len(weights), start:stop], rows[width + _WEIGHTS])
+                _add_products(products[feature - first], block, _known(columns, shared, feature))
         for feature in group:
-            for row in range(width):
-                is_shared = row < n_shared and feature >= len(residuals)
-                sums[feature, row] = sums[0, row] if is_shared else _total(products[feature - first], of_residuals, row)
-                is_shared = row < n_shared and feature >= len(weights)
-                for column in range(row + 1):
-                    total = gram[0, row, column] if is_shared else _total(products[feature - first], row, column)
-                    gram[feature, row, column] = gram[feature, column, row] = total
+            _store(products[feature - first], _known(columns, shared, feature), feature, sums, gram)
+
+
+@compiled(fastmath=SIMD, error_model="numpy")
+def fill_logistic_derivatives(
+    coefficients: Array, y: Array, weights: Array, columns: Columns, logliks: Array, scores: Array, information: Array
+) -> None:
+    """The same for logistic models, whose residuals and variances never leave the block."""
+    (n_features, n_samples), width = columns[1].shape, scores.shape[1]
+    block, products = _allocate_block(width, n_samples)
+    rows = block.reshape(len(block), -1)
+    predictor, residuals, variances = rows[width + _PREDICTOR], rows[width + _RESIDUALS], rows[width + _WEIGHTS]
+    _fill(logliks, 0.0)
+    for first in range(0, n_features, WIDTH):
+        group = range(first, min(first + WIDTH, n_features))
+        _fill(products.reshape(-1), 0.0)
+        for start in range(0, n_samples, _BLOCK):
+            stop = _load_covariates(rows, columns, start)
+            for feature in group:
+                _load_exposures(rows, columns, feature, start, stop)
+                _put_predictor(block, coefficients[feature])
+                logliks[feature] += logistic_terms(predictor, y[start:stop], weights[start:stop], residuals, variances)
+                _add_products(products[feature - first], block, (0, 0))
+        for feature in group:
+            _store(products[feature - first], (0, 0), feature, scores, information)
+
+
+@compiled()
+def _allocate_block(width: int, n_samples: int) -> tuple[Array, Array]:
+    """The block, and the products of its rows for each of a group of features."""
+    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
+    return block, allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
+
+
+@inner()
+def _load_covariates(rows: Array, columns: Columns, start: int) -> int:
+    """Those of the samples from `start` on. It returns where they stop."""
+    covariates, features, _ = columns
+    stop = min(start + _BLOCK, features.shape[1])
+    if start == 0 or stop == features.shape[1]:
+        for row in range(len(rows)):
+            _fill(rows[row], 1.0 if row == len(rows) - 1 else 0.0)
+    for column in range(len(covariates)):
+        _copy(covariates[column, start:stop], rows[column])
+    return stop
+
+
+@inner(fastmath=SIMD)
+def _load_exposures(rows: Array, columns: Columns, feature: int, start: int, stop: int) -> None:
+    covariates, features, modifiers = columns
+    for column in range(len(modifiers)):
+        row, modifier, values = (
+            rows[len(covariates) + column],
+            modifiers[column, start:stop],
+            features[feature, start:stop],
+        )
+        for place in range(len(values)):
+            row[place] = modifier[place] * values[place]
+
+
+@inner(fastmath=SIMD)
+def _put_predictor(block: Array, coefficients: Array) -> None:
+    for place in range(block.shape[1]):
+        total = zero()
+        for column in range(len(coefficients)):
+            total = total + coefficients[column] * get(block, (column, place))
+        put(block, (len(coefficients) + _PREDICTOR, place), total)
+
+
+@inner(inline="always")
+def _known(columns: Columns, shared: tuple[bool, bool], feature: int) -> tuple[int, int]:
+    """How many entries of Xᵀr, and how many rows of XᵀWX, are the first feature's too."""
+    n_covariates = len(columns[0]) if feature else 0
+    return n_covariates * shared[0], n_covariates * shared[1]
+
+
+@inner(fastmath=SIMD)
+def _add_products(products: Array, block: Array, known: tuple[int, int]) -> None:
+    width = len(block) - 4
+    for column in range(known[0], width, 4):
+        _add_tile(products, block, width + _ONES, width + _RESIDUALS, column)
+    for row in range(known[1], width, 2):
+        for column in range(0, min(row + 2, width), 4):
+            _add_tile(products, block, width + _WEIGHTS, row, column)
+
+
+@inner(fastmath=SIMD)
+def _store(products: Array, known: tuple[int, int], feature: int, sums: Array, gram: Array) -> None:
+    width = sums.shape[1]
+    for row in range(width):
+        sums[feature, row] = sums[0, row] if row < known[0] else _total(products, width + _RESIDUALS, row)
+        for column in range(row + 1):
+            total = gram[0, row, column] if row < known[1] else _total(products, row, column)
+            gram[feature, row, column] = gram[feature, column, row] = total
 
 
 # The sums below take eight features at a time, one in each lane. The last feature fills the lanes that are left over.
@@ -206,7 +285,7 @@ def sums_by_level(
 @compiled(fastmath=SIMD, error_model="numpy")
 def risk_set_moments(
     risks: Array,
-    columns: tuple[Array, Array, Array],
+    columns: Columns,
     at_risk: tuple[Array, Array],
     events: tuple[Array, Array, Array],
     of_events: Array,

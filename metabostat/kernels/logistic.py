@@ -1,5 +1,7 @@
 """The logistic likelihood's terms, and a quick way from the fit without a feature to near the maximum with it."""
 
+from math import factorial, log
+
 import numpy as np
 
 from metabostat.core.arrays import Array
@@ -10,18 +12,65 @@ _BLOCK = 512
 _MOST_STEPS = 15
 _HALVINGS = 4
 _ONE = np.float32(1)
-_SERIES = tuple(np.float32(1 / divisor) for divisor in (120, 24, 6, 2, 1))
+_LOG_2 = log(2)
+_LARGEST_EXPONENT = 700.0
+_EXP_SERIES = tuple(1 / factorial(power) for power in range(12, -1, -1))
+_EXPM1_SERIES = tuple(np.float32(1 / factorial(power)) for power in range(5, 0, -1))
+_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
 @without_allocation
-def logistic_terms(odds: Array, y: Array, weights: Array, residuals: Array, variances: Array) -> None:
-    """Fill in the weighted residuals and variances, and add 1 to the odds."""
-    for feature in range(len(odds)):
-        for sample in range(len(y)):
-            odds[feature, sample] += 1
-            complement = 1 / odds[feature, sample]
-            residuals[feature, sample] = weights[sample] * (y[sample] - (1 - complement))
-            variances[feature, sample] = weights[sample] * (1 - complement) * complement
+def fill_logistic_terms(
+    predictors: Array, y: Array, weights: Array, logliks: Array, residuals: Array, variances: Array
+) -> None:
+    """`logistic_terms` for each row of linear predictors."""
+    for row in range(len(predictors)):
+        logliks[row] = logistic_terms(predictors[row], y, weights, residuals[row], variances[row])
+
+
+@inner(fastmath=SIMD)
+def logistic_terms(predictor: Array, y: Array, weights: Array, residuals: Array, variances: Array) -> float:
+    """The log-likelihood. It also fills in the weighted residuals and variances."""
+    for sample in range(len(y)):
+        variances[sample] = _exp_of_minus(abs(predictor[sample]))
+    loglik = 0.0
+    for sample in range(len(y)):
+        log_odds, odds_of_rarer = predictor[sample], variances[sample]
+        commoner = 1 / (1 + odds_of_rarer)
+        rarer, is_case_commoner = odds_of_rarer * commoner, log_odds > 0
+        residuals[sample] = weights[sample] * (y[sample] - 1 + rarer if is_case_commoner else y[sample] - rarer)
+        variances[sample] = weights[sample] * rarer * commoner
+        loglik += weights[sample] * ((y[sample] - is_case_commoner) * log_odds - _log1p(odds_of_rarer))
+    return loglik
+
+
+# The library's exp and log do not run in vector registers. These series do, and are good to the last digit or two.
+
+
+@inner(fastmath={"contract"}, inline="always")
+def _exp_of_minus(x: float) -> float:
+    """For x of at least 0: a power of two, times Taylor's series of what is left."""
+    x = x if x < _LARGEST_EXPONENT else _LARGEST_EXPONENT
+    halvings = np.floor(x * (1 / _LOG_2) + 0.5)
+    power = np.int64((1023 - np.int32(halvings)) << 52).view(np.float64)
+    return power * _polynomial(_EXP_SERIES, halvings * _LOG_2 - x)
+
+
+@inner(fastmath={"contract"}, inline="always")
+def _log1p(x: float) -> float:
+    """For x from 0 to 1, by the series of 2 artanh((a − b) / (a + b)) = log(a / b), with b = 1 or 2."""
+    is_nearer_two = x > np.sqrt(2) - 1
+    ratio = (x - is_nearer_two) / (x + 2 + is_nearer_two)
+    return is_nearer_two * _LOG_2 + ratio * _polynomial(_LOG_SERIES, ratio * ratio)
+
+
+@inner(fastmath={"contract"}, inline="always")
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """By Horner's rule, from the highest power."""
+    total = coefficients[0]
+    for place in range(1, len(coefficients)):
+        total = total * x + coefficients[place]
+    return total
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
@@ -96,10 +145,9 @@ def _add_change_of_score(score: Array, matrix: Array, move: Array, start: tuple[
 
 @inner(fastmath=SIMD, inline="always")
 def _expm1(x: np.float32) -> np.float32:
-    """exp(x) − 1 for a moderate x, by scaling and squaring. Unlike the library's, it runs in vector registers."""
-    x, growth = x * np.float32(0.5**_HALVINGS), np.float32(0)
-    for coefficient in _SERIES:
-        growth = (growth + coefficient) * x
+    """exp(x) − 1 for a moderate x, by scaling and squaring."""
+    x *= np.float32(0.5**_HALVINGS)
+    growth = x * _polynomial(_EXPM1_SERIES, x)
     for _ in range(_HALVINGS):
         growth *= growth + np.float32(2)
     return growth

@@ -135,27 +135,28 @@ class Analysis:
     @cached_property
     def passed(self) -> Array:
         """A mask of the columns of `measured` that passed every filter."""
-        return self._filtered[0]
+        shares, limit = self._presence
+        if not (passed := self.steps.usable_ & (shares >= limit)).any():
+            require_features(0, self.ledger)
+        return passed
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """Each dropped feature or sample, with the rule and the value that dropped it."""
-        return self._filtered[1]
+        shares, limit = self._presence
+        parts = [self.prepared.ledger, *self.steps.ledger_parts()]
+        if len(self.left_out):
+            parts.insert(1, ledger_rows("sample", self.left_out.index, self.left_out))
+        if (rare := self.steps.usable_ & (shares < limit)).any():
+            parts.append(
+                ledger_rows("feature", self.measured.columns[rare], "group presence", shares[rare], round(limit, 6))
+            )
+        return join_ledgers(*parts)
 
     @cached_property
-    def _filtered(self) -> tuple[Array, pd.DataFrame]:
+    def _presence(self) -> tuple[Array, float]:
         groups = None if self.outcome is None else self.outcome.strata(self.outcome.y)
-        shares, limit = self.presence_rule.shares_and_limit(self.measured.to_numpy(), groups)
-        rare, names = self.steps.usable_ & (shares < limit), self.measured.columns
-        ledger = join_ledgers(
-            self.prepared.ledger,
-            ledger_rows("sample", self.left_out.index, self.left_out),
-            *self.steps.ledger_parts(),
-            ledger_rows("feature", names[rare], "group presence", shares[rare], round(limit, 6)),
-        )
-        passed = self.steps.usable_ & ~rare
-        require_features(int(passed.sum()), ledger)
-        return passed, ledger
+        return self.presence_rule.shares_and_limit(self.measured.to_numpy(), groups, self.n_present)
 
     @cached_property
     def features(self) -> pd.Index:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from metabostat.core.aligning import rows_of, values_of
-from metabostat.core.arrays import Array, first_rows, is_constant
+from metabostat.core.arrays import Array, count_present, first_rows, is_constant
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
 from metabostat.core.sheet import as_names, batch_labels, cells_of, level_texts, name_words, plain, require_column
@@ -16,7 +17,7 @@ from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
 from metabostat.design.fixed_effects import averaging_matrix, group_means, partial_f_test
-from metabostat.design.nuisance import Nuisance, as_term, as_terms, holds_codes
+from metabostat.design.nuisance import as_terms, holds_codes
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.repeats import SUBJECT_NAMES, is_nested, mostly_spans
 from metabostat.design.splits import spans_levels
@@ -82,10 +83,9 @@ def audit(
     design = design or _design(study, outcome, subject, covariates)
     design = design.take(np.flatnonzero(outcome.index.get_indexer(design.ids) >= 0))
     study, outcome = study.subset(design.ids), outcome.loc[design.ids]
-    table, amounts = study.observed, _amounts(study)
-    findings = _findings(
-        study, table, outcome, covariates, design, lambda: levels_of_amounts(table, amounts, study.intensity_scale)
-    )
+    table = study.observed
+    levels = partial(levels_of_amounts, table, _amounts(study), study.intensity_scale)
+    findings = _findings(study, table, count_present(table.to_numpy()), outcome, covariates, design, levels)
     return Audit([*findings, *_smallest_ps(outcome, design)])
 
 
@@ -108,20 +108,23 @@ def audit_analysis(
     own = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
     study = study.with_samples(**dict.fromkeys(own, 0))
     outcome = _outcomes(study, [name for name in analysis.variables if name in study.samples], design.ids)
-    findings = _findings(study, analysis.measured, outcome, covariates, design, lambda: analysis.measured_levels)
+    findings = _findings(
+        study, analysis.measured, analysis.n_present, outcome, covariates, design, lambda: analysis.measured_levels
+    )
     return Audit([*findings, *(_smallest_ps(outcome, design) if shuffles else ())])
 
 
 def _findings(
     study: Study,
     table: pd.DataFrame,
+    n_present: Array,
     outcome: pd.DataFrame,
     covariates: Sequence[str],
     design: Design,
     find_levels: Callable[[], pd.Series],
 ) -> list[Finding]:
     """The rows of `table` and of `outcome` are those of the design."""
-    gaps = np.isnan(table.to_numpy()) if np.isnan(table.to_numpy().min(initial=np.inf)) else None
+    gaps = np.isnan(table.to_numpy()) if (n_present < len(table)).any() else None
     findings = [*_identical_rows(design.ids, values_of(study.copies, design.ids)), *_repeats(design)]
     findings += () if gaps is None else _gaps_and_abundance(table)
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
@@ -351,9 +354,12 @@ def _overall_level(
         return []
     replicates = design.replicates(codes)
     _, first, visits = np.unique(replicates * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
-    pairs = [replicates[first]] if mostly_spans(codes, replicates) else []
-    with_outcome = design.nuisance.joined(Nuisance(design.ids, {str(outcome.name): as_term(outcome)}))
-    reduced, full = (model.fixed_effects_of_means(visits, *pairs) for model in (design.nuisance, with_outcome))
+    nuisance, pairs = design.nuisance, [replicates[first]] if mostly_spans(codes, replicates) else []
+    reduced = nuisance.fixed_effects_of_means(visits, *pairs)
+    if outcome.dtype.kind == "f":
+        full = nuisance.joined(as_terms(outcome.to_frame())).fixed_effects_of_means(visits, *pairs)
+    else:
+        full = nuisance.fixed_effects_of_means(visits, codes[first], *pairs)
     (share,), (p,) = partial_f_test(group_means(levels.to_numpy()[:, None], visits), reduced, full)
     if np.isnan(p):
         return []

@@ -20,6 +20,7 @@ _MOST_FAILED = 0.15
 _PANEL_BELOW = 100
 """Fewer features may have been chosen because they respond together, so that a responder looks like a failure."""
 _MOST_IN_RESPONDING_GROUPS = 0.8
+_NONE = pd.Series(dtype=float)
 
 
 def failed_injections(study: Study) -> pd.Series:
@@ -31,26 +32,27 @@ def failed_injections(study: Study) -> pd.Series:
     most = int(np.clip(_ENOUGH_VALUES // len(table), _FEWEST_IN_LARGE_STUDY, _ENOUGH_FEATURES))
     values = some_features(table, most)
     if len(values) < _FEWEST_SAMPLES or common_features(values, scale).sum() < FEWEST_FEATURES:
-        return pd.Series(index=table.index[:0], dtype=float)
+        return _NONE
     ratios = log_ratios_to_medians(values, scale)
-    levels = pd.Series(column_medians(ratios.T), table.index)
+    levels = column_medians(ratios.T)
     if study.batch is not None:
-        batches = levels.groupby(sheet[study.batch], observed=True, dropna=False)
-        levels -= batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0)
-    levels -= levels.median()
+        batches = pd.Series(levels, table.index).groupby(sheet[study.batch], observed=True, dropna=False)
+        levels = levels - batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0).to_numpy()
+    levels -= column_medians(levels[:, None])
 
     least_drop = np.log(_FOLD)
     if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
         least_drop = max(np.log10(_FOLD), _SPREADS * _MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
-    is_low = (levels < -least_drop - _SPREADS * _MAD_TO_SD * levels.abs().median()).to_numpy()
+    is_low = levels < -least_drop - _SPREADS * _MAD_TO_SD * column_medians(np.abs(levels)[:, None])
     if not is_low.any():
-        return levels.iloc[:0]
+        return _NONE
     codes = pd.DataFrame({name: pd.factorize(column)[0] for name, column in sheet.items()}, sheet.index)
     biology = codes.drop(columns=list(study.batches))
-    if table.shape[1] < _PANEL_BELOW and _are_responders((levels < -least_drop).to_numpy(), biology):
-        return levels.iloc[:0]
-    failed = levels[is_low][~_low_with_peers(is_low, levels, codes)]
-    return failed if len(failed) <= max(2, _MOST_FAILED * len(levels)) else failed.iloc[:0]
+    if table.shape[1] < _PANEL_BELOW and _are_responders(levels < -least_drop, biology):
+        return _NONE
+    by_sample = pd.Series(levels, table.index)
+    failed = by_sample[is_low][~_low_with_peers(is_low, by_sample, codes)]
+    return failed if len(failed) <= max(2, _MOST_FAILED * len(levels)) else _NONE
 
 
 def _are_responders(is_low: Array, codes: pd.DataFrame) -> bool:

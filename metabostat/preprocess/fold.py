@@ -25,7 +25,6 @@ from metabostat.preprocess.transform import BlockScaler, GlogTransformer, LogTra
 
 STEADY_PQN = "steady pqn"
 """PQN over the least-variant set of features, which "auto" gives to a block that differs in dilution."""
-_TRANSFORMS = {"log": LogTransformer, "glog": GlogTransformer}
 _NO_SHEET = pd.DataFrame()
 
 
@@ -137,7 +136,7 @@ class FoldPreprocessor:
         if recipe.batch_correction is not None:
             corrections = [self._correction(block, X, sheet) for block in self.blocks if block.batch is not None]
             self._normalise, X = [*self._normalise, *corrections], apply_steps(corrections, X, sheet)
-        self._transform = [] if self.transform is None else [Step.learn(_TRANSFORMS[self.transform](), X)]
+        self._transform = [] if self.transform is None else [_transform_step(self.transform, X)]
         if recipe.imputation == "knn":
             imputer = Step.learn(KNNImputer(recipe.n_neighbours), apply_steps(self._transform, X, sheet))
             finishing = [*self._transform, imputer]
@@ -234,6 +233,10 @@ class FoldPreprocessor:
         fails &= self.usable_
         self.usable_ &= ~fails
         self._dropped.append((self.quality.index[fails], rule, values[fails], limit))
+
+
+def _transform_step(transform: str, X: Array) -> Step:
+    return Step(LogTransformer()) if transform == "log" else Step.learn(GlogTransformer(), X)
 
 
 def apply_steps(steps: Iterable[Step], X: Array, sheet: pd.DataFrame) -> Array:

@@ -28,7 +28,7 @@ def ledger_rows(
 ) -> pd.DataFrame:
     """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
     if not len(names):
-        return _EMPTY.copy(deep=False)
+        return _EMPTY.copy()
     rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
     rows["rule"] = rule if isinstance(rule, str) else list(rule)
     rows["value"] = np.broadcast_to(np.asarray(value, dtype=float), len(rows))

@@ -81,9 +81,19 @@ def overall_levels(values: Array, scale: str) -> Array:
 
 
 def _levels_without_gaps(values: Array, scale: str) -> Array:
-    """The medians are those of enough of the rows, and no second table is held in memory."""
-    medians = column_medians(comparable_logs(values[:: 1 + len(values) // _MOST_SAMPLES], scale))
-    return in_chunks(lambda rows: (column_medians(comparable_logs(rows, scale) - medians[:, None]),), values.T)[0]
+    """The medians are those of enough of the rows. Logs keep the order, so that only the middle ratios need them."""
+    some = values[:: 1 + len(values) // _MOST_SAMPLES]
+    typical, compare = (
+        (np.exp(-column_medians(np.log(some))), np.multiply) if scale == "raw" else (column_medians(some), np.subtract)
+    )
+    middle = [(len(typical) - 1) // 2, len(typical) // 2]
+
+    def middle_ratios(columns: Array) -> tuple[Array]:
+        ratios = compare(columns.T, typical, order="C")
+        ratios.sort()
+        return (ratios[:, middle].T,)
+
+    return comparable_logs(in_chunks(middle_ratios, values.T)[0], scale).mean(axis=0)
 
 
 def _is_complete(values: Array, scale: str) -> bool:
@@ -120,6 +130,8 @@ def _fullest_features(logs: Array) -> Array:
 
 def common_features(values: Array, scale: str) -> Array:
     """A mask of the features that half of the rows have; of all, if there are none."""
+    if _is_complete(values, scale):
+        return np.ones(values.shape[1], dtype=bool)
     common = np.count_nonzero(values > 0 if scale == "raw" else ~np.isnan(values), axis=0) >= len(values) / 2
     return common if common.any() else ~common
 
@@ -144,15 +156,15 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
 
     The one-sided 95% limit of the SD has to be large, and the features' slopes on the level alike.
     """
-    by_id = np.arange(len(table)) if table.index.is_monotonic_increasing else table.index.argsort()
-    rows = by_id[:: 1 + len(table) // _MOST_SAMPLES]
-    values = some_features(table, _MOST_FEATURES // 4)[rows]
-    if len(rows) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
+    step = 1 + len(table) // _MOST_SAMPLES
+    rows = slice(None, None, step) if table.index.is_monotonic_increasing else table.index.argsort()[::step]
+    values = np.array(some_features(table, _MOST_FEATURES // 4)[rows])
+    if len(values) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
         return None
     ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
-    fullest = _fullest_features(ratios)
-    shift_for_gaps = np.zeros((len(rows), 1))
+    fullest, shift_for_gaps = ratios, np.zeros((len(ratios), 1))
     if np.isnan(ratios).any():
+        fullest = _fullest_features(ratios)
         shift_for_gaps[:, 0] = censored_levels(fullest) - column_medians(ratios.T)
     if batches is not None:
         codes = pd.factorize(batches.iloc[rows])[0]
@@ -163,11 +175,11 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     if ratios.shape[1] < _FEWEST_TO_NORMALISE:
         return None
     levels = column_medians(ratios.T) + shift_for_gaps[:, 0]
-    ratios, levels = ratios[~np.isnan(levels)], levels[~np.isnan(levels)]
+    levels = levels[has_level := ~np.isnan(levels)]
     if scale != "unknown" and not levels.std() > _LEAST_DILUTION:
         return None
 
-    slopes, slope_variances, residual_sd = _regress_on_levels(ratios, levels)
+    slopes, slope_variances, residual_sd = _regress_on_levels(ratios[has_level], levels)
     variance_of_median = np.pi / 2 * residual_sd**2 / min(ratios.shape[1], fullest.shape[1])
     slope_variance = _variance_beyond_noise(slopes, slope_variances)
     unit = residual_sd if scale == "unknown" else 1  # about what a log2 is, in a table whose base is not known

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import values_of
+from metabostat.core.aligning import private_copy, values_of
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
@@ -45,6 +45,11 @@ def check_names(recipe: Recipe, ids: pd.Index, features: pd.Index) -> None:
             raise InputError(f"{option} names {listed(unknown)}, which the study does not have.")
 
 
+def _no_quality(names: pd.Index) -> pd.DataFrame:
+    columns = {column: np.full(len(names), np.nan) for column in _QUALITY}
+    return pd.DataFrame(columns | {"correction": columns["correction"].astype(object)}, names, copy=False)
+
+
 def _keep_columns(values: Array, keep: Array) -> Array:
     """These columns, moved up in place where a copy would be large."""
     if keep.mean() < 0.25:
@@ -55,7 +60,7 @@ def _keep_columns(values: Array, keep: Array) -> Array:
 
 
 class _Preparation:
-    """The state that passes from one step to the next. The table is copied once, after the cheap filters."""
+    """The state that passes from one step to the next. The table is copied at most once, after the cheap filters."""
 
     def __init__(self, study: Study, recipe: Recipe) -> None:
         self.study, self.recipe, self.scale = study, recipe, study.intensity_scale
@@ -63,16 +68,14 @@ class _Preparation:
         ids, is_sample = study.intensities.index, study.roles.to_numpy() == "sample"
         self.ids = ids if is_sample.all() else ids[is_sample].append(ids[~is_sample].sort_values())
         self.names = study.intensities.columns
-        unknown = np.full(len(self.names), np.nan)
-        models = pd.Series(unknown.astype(object), self.names, object)
-        self.quality = pd.DataFrame(dict.fromkeys(_QUALITY, unknown) | {"correction": models}, self.names)
+        self.quality = _no_quality(self.names)
         self.dropped: list[pd.DataFrame] = []
         self.notes: list[str] = []
         self.correction: str | None = None
         self.typical_standard = self.typical_factor = 1.0
         self.wild = pd.Series(dtype=float, name="fold_difference")
         self.materials = pd.Series(dtype=object)
-        self.below_pool = self.names[:0]
+        self.below_pool: set[str] = set()
 
     def _with_role(self, role: str) -> Array:
         return values_of(self.study.roles, self.ids) == role
@@ -83,7 +86,7 @@ class _Preparation:
             values = table.to_numpy(copy=True)
         else:
             values = table.to_numpy()[np.ix_(table.index.get_indexer(ids), table.columns.get_indexer(names))]
-        if self.study.zeros == "absent" and not values.min(initial=np.inf) > 0:
+        if self.study.zeros == "absent":
             values[values == 0] = np.nan
         return values
 
@@ -111,12 +114,14 @@ class _Preparation:
             if names:
                 self._drop_features(self.names.isin(names), rule)
         self.candidates = self.names
-        if len(standards := self.ids[self._with_role("standard")]):
+        if (is_standard := self._with_role("standard")).any():
+            standards = self.ids[is_standard]
             self.dropped.append(ledger_rows("sample", standards, "calibration standard"))
             self.ids = self.ids.drop(standards)
 
     def measure_blanks(self) -> None:
-        if len(blanks := self.ids[self._with_role("blank")]):
+        if (is_blank := self._with_role("blank")).any():
+            blanks = self.ids[is_blank]
             raw = to_raw(self._observed(blanks, self.names), self.scale)
             self.quality.loc[self.names, "blank_mean"] = np.nan_to_num(raw).mean(axis=0)
             self.ids = self.ids.drop(blanks)
@@ -124,14 +129,14 @@ class _Preparation:
                 self.notes.append(f"The {len(blanks)} blanks were not used; min_blank_ratio filters on them.")
         if self.recipe.min_blank_ratio is not None:
             require_scale(self.scale, "The blank filter")
-            if not len(blanks):
+            if not is_blank.any():
                 raise InputError("min_blank_ratio needs blank injections, and there are none. Name them with blanks=.")
 
     def filter_on_qc_presence(self) -> None:
-        qcs, sheet = self.ids[self._with_role("qc")], self.study.samples
-        if not len(qcs):
+        if not (is_qc := self._with_role("qc")).any():
             self.notes.append("The study has no QCs, so the QC filters and drift correction were skipped.")
             return
+        qcs, sheet = self.ids[is_qc], self.study.samples
         self.materials, observed = pd.Series("", qcs, dtype=object), self._observed(qcs, self.names)
         if self.recipe.split_qc_materials:
             batch, run_order = self.study.batch, self.study.run_order
@@ -157,11 +162,15 @@ class _Preparation:
         for start in range(0, len(doubtful), width := 1 + qc.BLOCK_CELLS // len(self.ids)):
             names = doubtful[start : start + width]
             diluted = qc.diluted_in_pool(self._observed(samples, names), self._observed(qcs, names), self.scale, weak)
-            self.below_pool = self.below_pool.union(names[diluted])
+            self.below_pool.update(names[diluted])
         return fails & ~self.names.isin(self.below_pool)
 
     def load(self) -> None:
-        self.values = self._observed(self.ids, self.names)
+        table = self.study.intensities
+        is_whole = self.ids is table.index and self.names is table.columns  # and so without QCs, which correct in place
+        self.as_given = table.to_numpy()
+        is_as_given = is_whole and (self.study.zeros == "measured" or not (self.as_given == 0).any())
+        self.values = self.as_given if is_as_given else self._observed(self.ids, self.names)
         # In a table of a few features, a row of gaps is a result.
         empty = np.isnan(self.values[:, 0])
         empty[empty] = np.isnan(self.values[empty]).all(axis=1)
@@ -228,7 +237,11 @@ class _Preparation:
         return study.with_intensities(study.intensities.drop(index=levels.index))
 
     def finish(self) -> Prepared:
-        recipe, table = self.recipe, pd.DataFrame(self.values, self.ids, self.names, copy=False)
+        recipe = self.recipe
+        if self.values is self.as_given:
+            table = private_copy(self.study.intensities)
+        else:
+            table = pd.DataFrame(self.values, self.ids, self.names, copy=False)
         n_samples = self._with_role("sample").sum()
         samples, qcs = table if n_samples == len(table) else table.iloc[:n_samples], table.iloc[n_samples:].copy()
         if recipe.sample_factor is not None:
@@ -260,7 +273,7 @@ class _Preparation:
             wild_qcs=self.wild,
             decisions=(*self._about_values(transform), *self._about_injections(ledger), *self._about_qcs(ledger)),
             zeros="measured" if centred and not (self.study.intensities == 0).any(axis=None) else self.study.zeros,
-            qc_sheet=self.study.samples.take(self.study.samples.index.get_indexer(qcs.index)),
+            qc_sheet=self.study.samples.loc[qcs.index] if len(qcs) else study.samples.iloc[:0],
             qc_materials=self.materials[qcs.index] if len(qcs) else self.materials.iloc[:0],
             typical_standard=self.typical_standard,
             typical_factor=self.typical_factor,
@@ -296,4 +309,4 @@ class _Preparation:
         if n_noisy := int((ledger["rule"] == "QC CV").sum()):
             yield decide.filtered_on_qc_cv(n_noisy, len(models), recipe.max_qc_cv or 0)
         if len(self.below_pool):
-            yield decide.spared_below_pool(self.below_pool.tolist())
+            yield decide.spared_below_pool(sorted(self.below_pool))

@@ -59,15 +59,19 @@ class PresenceRule:
             return int(np.clip(np.ceil(size / 2), min(_FEWEST_VALUES, n_samples), _ENOUGH_VALUES))
         return max(int(np.ceil(round(float(self.setting or 0) * size, 6))), 1)
 
-    def shares_and_limit(self, X: Array, groups: Array | None = None) -> tuple[Array, float]:
+    def shares_and_limit(
+        self, X: Array, groups: Array | None = None, n_present: Array | None = None
+    ) -> tuple[Array, float]:
         """Each feature's share of present values, and the least share that passes.
 
         Args:
             X: Samples × features, with gaps as NaN.
             groups: A code per sample, or a row of them per labelling. Only the papers' rule reads them.
+            n_present: The `count_present` of X, if the caller has it.
         """
         if groups is None or self.setting == "auto" or not self.setting:
-            return count_present(X) / len(X), self.least_count(len(X)) / len(X)
+            counts = count_present(X) if n_present is None else n_present
+            return counts / len(X), self.least_count(len(X)) / len(X)
         return presence_in_best_group(~np.isnan(X), groups), float(self.setting)
 
     def passes(self, X: Array, groups: Array | None = None) -> Array:

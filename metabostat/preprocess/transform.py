@@ -48,10 +48,12 @@ class LogTransformer(ValueTransformer):
         self._refuse_negative(X)
 
     def _apply(self, X: Array) -> Array:
-        if not np.fmin.reduce(X, axis=None, initial=np.inf) > 0:
+        try:
+            with np.errstate(divide="raise", invalid="raise"):
+                logs = np.log2(X)
+        except FloatingPointError:
             self._refuse_negative(X)
-            X = positive_only(X)
-        logs = np.log2(X)
+            logs = np.log2(positive_only(X))
         return logs if self.base == 2 else logs / np.log2(self.base)
 
     @staticmethod

@@ -13,8 +13,8 @@ from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.likelihood import TOLERANCE, Derivatives, Predictors, inverse
-from metabostat.kernels.exposures import sums_by_level
-from metabostat.kernels.logistic import logistic_terms, quasi_newton_moves
+from metabostat.kernels.exposures import fill_logistic_derivatives, sums_by_level
+from metabostat.kernels.logistic import fill_logistic_terms, quasi_newton_moves
 
 _MOST_INTERCEPT_STEPS = 60
 _LARGEST_INTERCEPT_STEP = 2.0
@@ -37,7 +37,7 @@ class GeneralisedLinear:
     levels: Array | None = None
 
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
-        """Each feature's log-likelihood, and its weighted residuals and variances. `predictor` may be overwritten."""
+        """Each feature's log-likelihood, and its weighted residuals and variances."""
         raise NotImplementedError
 
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
@@ -116,19 +116,25 @@ class Logistic(GeneralisedLinear):
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._intercepts(predictor))
-        of_cases, (residuals, variances) = predictor @ self._weighted(self.y), np.empty((2, *predictor.shape))
-        denominators = np.exp(predictor, out=predictor)
-        logistic_terms(denominators, self.y, self._all_weights, residuals, variances)
-        return of_cases - np.log(denominators, out=denominators) @ self._all_weights, residuals, variances
+        logliks, (residuals, variances) = np.empty(len(predictor)), np.empty((2, *predictor.shape))
+        fill_logistic_terms(predictor, self.y, self._all_weights, logliks, residuals, variances)
+        return logliks, residuals, variances
+
+    def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
+        if self.levels is not None or len(coefficients) < len(predictors.features):
+            return super().derivatives(predictors, coefficients)
+        found = Derivatives.empty(*coefficients.shape)
+        outputs = found.loglik, found.score, found.information
+        fill_logistic_derivatives(coefficients, self.y, self._all_weights, predictors.columns, *outputs)
+        return found
 
     def near_maxima(self, predictors: Predictors, start: Array, at_start: Derivatives) -> Array:
         """Coefficients from which Newton's method has mostly no step left to take. No intercept may be profiled out."""
         probabilities = expit(predictors.linear(start)[0])
         variances = self._weighted(probabilities * (1 - probabilities))
-        columns = predictors.transposed, predictors.features, predictors.modifiers
         by_sample = probabilities.astype(np.float32), variances.astype(np.float32)
-        moves = quasi_newton_moves(columns, by_sample, at_start.score, inverse(at_start.information), TOLERANCE / 4)
-        return start + moves
+        inverses = inverse(at_start.information)
+        return start + quasi_newton_moves(predictors.columns, by_sample, at_start.score, inverses, TOLERANCE / 4)
 
     def _intercepts(self, predictor: Array) -> Array:
         """Features × levels: those at which the expected cases of each level are its observed ones."""

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.exposures import add_exposures, fill_cross_products, invert
+from metabostat.kernels.exposures import Columns, add_exposures, fill_cross_products, invert
 from metabostat.kernels.lanes import WIDTH
 
 _CELLS_IN_CACHE = 32_000
@@ -50,6 +50,11 @@ class Predictors:
     def width(self) -> int:
         return self.covariates.shape[1] + len(self.modifiers)
 
+    @property
+    def columns(self) -> Columns:
+        """As the kernels take them, each with the samples last."""
+        return self.transposed, self.features, self.modifiers
+
     def take(self, features: Array | slice) -> "Predictors":
         return Predictors(self.covariates, self.transposed, self.modifiers, self.features[features])
 
@@ -69,7 +74,7 @@ class Predictors:
     def cross_products(self, residuals: Array, weights: Array) -> tuple[Array, Array]:
         """Xᵀr, and features × columns × columns of XᵀWX."""
         sums, gram = np.empty((len(self.features), self.width)), np.empty((len(self.features), self.width, self.width))
-        fill_cross_products(residuals, weights, self.transposed, self.features, self.modifiers, sums, gram)
+        fill_cross_products(residuals, weights, self.columns, sums, gram)
         return sums, gram
 
     def rows(self) -> Array:
@@ -85,6 +90,10 @@ class Derivatives:
     loglik: Array
     score: Array
     information: Array
+
+    @staticmethod
+    def empty(count: int, width: int) -> "Derivatives":
+        return Derivatives(np.empty(count), np.empty((count, width)), np.empty((count, width, width)))
 
     def take(self, features: Array) -> "Derivatives":
         return Derivatives(self.loglik[features], self.score[features], self.information[features])
@@ -118,10 +127,10 @@ def evaluate(
     likelihood: Likelihood, predictors: Predictors, coefficients: Array, features: Array | None = None
 ) -> Derivatives:
     """`likelihood.derivatives` of the features at these positions, or of all, a chunk at a time."""
-    count, width = len(predictors.features if features is None else features), predictors.width
+    count = len(predictors.features if features is None else features)
     if features is not None and count == len(predictors.features) and (features == np.arange(count)).all():
         features = None  # so that no feature is copied
-    found = Derivatives(np.empty(count), np.empty((count, width)), np.empty((count, width, width)))
+    found = Derivatives.empty(count, predictors.width)
     for chunk in predictors.chunks(count):
         own = coefficients if len(coefficients) == 1 else coefficients[chunk]
         part = likelihood.derivatives(predictors.take(chunk if features is None else features[chunk]), own)

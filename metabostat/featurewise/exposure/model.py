@@ -163,7 +163,7 @@ class _Layout:
         n_intercepts = 0 if strata is None else strata.max() + 1
         self.df_residual = len(matrix) - n_intercepts - self.n_covariates - len(sizes)
         self.bartlett_factor = _bartlett_factor(response, levels, self.n_covariates + len(sizes))
-        clusters = _clusters(response, model.clusters[self.rows])
+        clusters = _clusters(response, model.clusters[self.rows]) if model.is_robust else None
         self.clusters = None if clusters is None else indicator_matrix(clusters).T
 
     @cached_property

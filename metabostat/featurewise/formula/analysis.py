@@ -16,7 +16,7 @@ from metabostat.core.study import Study
 from metabostat.design.designing import COPIES_FROM, Subject, find_design
 from metabostat.design.nuisance import names_a_code
 from metabostat.design.repeats import SUBJECT_NAMES, columns_named, is_nested, same_grouping
-from metabostat.featurewise.formula.frame import Frame, read_frame
+from metabostat.featurewise.formula.frame import Frame, read_frame, sample_sheet
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import RandomTerm, Term, label, name_of, parse, quoted_name
 from metabostat.featurewise.formula.variables import Variable
@@ -64,7 +64,7 @@ class FormulaAnalysis:
     ) -> "FormulaAnalysis":
         """Prepare a study, read a formula in it and find its design. The arguments are those of `fit_features`."""
         written, prepared = parse(formula), prepare(study, recipe)
-        frame = read_frame(study, prepared.study.sample_ids, written)
+        frame = read_frame(sample_sheet(study, prepared.study.sample_ids), written, study.batches)
         blocks = block_terms(frame, study.batches)
         variables = _asked_about(frame, blocks)
         in_matrix = [column for name in blocks for column in frame.variables[name].columns if column not in variables]

@@ -93,8 +93,9 @@ class ExposureAnalysis:
             raise InputError("The conditional likelihood of strata() takes no weights. Make the strata a plain term.")
         strata = {name: Variable.of(name, sheet).as_factor() for name in strata_labels}
 
-        stand_in = pd.Series(2 + np.sin(np.arange(len(sheet)) ** 2), sheet.index)
-        frame = read_frame(study.with_samples(**{FEATURE: stand_in}), left.numbers.index, written, also=strata)
+        with_outcome = sheet if len(left.numbers) == len(sheet) else sample_sheet(study, left.numbers.index)
+        with_feature = with_outcome.assign(**{FEATURE: _stand_in(len(with_outcome))})
+        frame = read_frame(with_feature, written, study.batches, also=strata)
         variables = left.variables(frame.ids)
         _require_outcome(left, frame.ids)
 
@@ -154,7 +155,7 @@ class ExposureAnalysis:
 
     @cached_property
     def coefficients(self) -> Hypotheses:
-        labels = pd.DataFrame({"coefficient": self.matrix.names[1:]})
+        labels = pd.DataFrame({"coefficient": self.matrix.names[1:].tolist()})
         return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self._is_exposure.tolist())
 
     # The model
@@ -269,6 +270,11 @@ def _without_specials(formula: Formula, subject: Subject) -> tuple[Formula, list
             raise InputError("Name the clusters by one column, either in cluster() or as subject=.")
         subject = [name_of(clusters[0])]
     return replace(formula, terms=tuple(terms)), specials["strata"], subject
+
+
+def _stand_in(n_samples: int) -> Array:
+    """A column that is never zero, and that no other is likely to alias."""
+    return 2 + np.sin(np.arange(n_samples) ** 2)
 
 
 def _varies(column: pd.Series) -> bool:

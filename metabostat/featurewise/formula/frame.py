@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import labels_where, rows_of
+from metabostat.core.aligning import labels_where, private_copy, rows_of
 from metabostat.core.arrays import Array, is_constant
 from metabostat.core.decisions.tests import numbers_taken_as_codes
 from metabostat.core.errors import InputError, listed
@@ -52,15 +52,17 @@ class Frame:
         return replace(self, ids=ids, variables=variables, groupings=groupings)
 
 
-def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str, Variable] | None = None) -> Frame:
-    """Evaluate a formula in these samples, and leave out those that lack a value of it or of `also`, as R does."""
-    if formula.response in study.samples:
+def read_frame(
+    sheet: pd.DataFrame, formula: Formula, batches: Sequence[str], also: Mapping[str, Variable] | None = None
+) -> Frame:
+    """Evaluate a formula in a `sample_sheet`, less the samples that lack a value of it or of `also`, as R does."""
+    if formula.response is not None and formula.response in sheet:
         raise InputError(
             f'Each feature is the response, so the column "{formula.response}" cannot stand before "~". Move it after '
             f'the "~"; or make the feature the exposure, as in "{formula.response} ~ feature + age"; or predict it '
             f'with compare_methods(outcome="{formula.response}").'
         )
-    sheet = sample_sheet(study, ids)
+    ids = sheet.index
     variables = {name: Variable.of(name, sheet) for name in [*formula.fixed_variables, *formula.slope_variables]}
     groups = {name: Variable.of(name, sheet).as_factor() for name in formula.grouping_variables}
     reasons: dict[str, str] = {}
@@ -75,7 +77,7 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
     ids = labels_where(ids, kept)
 
     decisions = []
-    for name in _coded(variables, formula, study.batches):
+    for name in _coded(variables, formula, batches):
         variables[name] = variables[name].as_factor()
         decisions.append(numbers_taken_as_codes(name))
     groupings = {
@@ -92,7 +94,7 @@ def read_frame(study: Study, ids: pd.Index, formula: Formula, also: Mapping[str,
 
 def sample_sheet(study: Study, ids: pd.Index) -> pd.DataFrame:
     """The samples' rows. A column that is text only because its QCs say "QC" is numbers again."""
-    sheet = rows_of(study.samples, ids).copy()
+    sheet = private_copy(rows_of(study.samples, ids))
     if len(ids) < len(study.samples):
         for name, column in study.samples.select_dtypes(exclude=["number", "bool", "category", "datetime"]).items():
             numbers = pd.to_numeric(column.astype(object), errors="coerce")

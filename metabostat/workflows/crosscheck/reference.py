@@ -185,7 +185,7 @@ def _formula_columns(study: Study, text: str) -> tuple[str, pd.DataFrame, list[s
     R evaluates the formula, so it is handed on only after the native engine has, which knows a fixed set of calls.
     """
     formula = parse(text)
-    frame = read_frame(study, study.roles.index[study.roles == "sample"].sort_values(), formula)
+    frame = read_frame(sample_sheet(study, study.sample_ids), formula, study.batches)
     sheet = sample_sheet(study, frame.ids)
     variables = [*frame.variables.values(), *(Variable.of(name, sheet) for name in formula.grouping_variables)]
     columns = {name: column[frame.ids] for each in variables for name, column in each.expression.sheet.items()}
