@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ _CODE_WORDS = re.compile(
     r"|subject|patient|participant|donor|animal|mouse|id|code"
 )
 _ONLY_A_CODE = re.compile(rf"(study|matched)?(match(ed)?|{_CODE_WORDS.pattern})(id|no|nr|num|number|code)?")
-Columns = pd.DataFrame | Mapping[str, pd.Series]
+Columns: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
 _MOST_CODES = 12
 _ROWS_PER_CODE = 3
 

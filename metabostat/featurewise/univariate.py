@@ -62,7 +62,8 @@ class GroupComparison:
     def of_pair(self, pair: tuple[str, str]) -> "GroupComparison":
         """The comparison of two of its groups."""
         rows = np.flatnonzero(self.groups.labels.isin(pair))
-        groups = replace(self.groups, levels=pair, labels=self.groups.labels.iloc[rows])
+        codes = (self.groups.labels.iloc[rows] == pair[1]).astype(int)
+        groups = replace(self.groups, levels=pair, codes=codes)
         analysis = self.analysis and replace(self.analysis.take(rows), outcome=Classes.of_groups(self.study, groups))
         return replace(
             self, groups=groups, design=self.design.take(rows), analysis=analysis, values=self.values.iloc[rows]

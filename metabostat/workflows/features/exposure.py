@@ -138,7 +138,7 @@ def findings(result: ExposureFits) -> list[str]:
     table, features = result.coefficients, result.features.index
     rows = np.arange(len(features)) + len(features) * list(question.matrix.names[1:]).index(FEATURE)
     p, q = table["p"].to_numpy()[rows], table["q"].to_numpy()[rows]
-    n_tested, strongest = np.count_nonzero(~np.isnan(p)), np.lexsort([p, q])[: np.count_nonzero(q < fdr)]
+    n_tested, strongest = int(np.isfinite(p).sum()), np.lexsort([p, q])[: np.count_nonzero(q < fdr)]
     hits, about = features[strongest], _outcome_words(question)
     level = f"at q < {fdr:g}{_held_at(question, FEATURE)}"
     if not n_tested:

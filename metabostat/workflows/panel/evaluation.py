@@ -165,7 +165,7 @@ def _with_a_call(cohort: NewCohort, outcome: Outcome) -> Outcome:
     if not uncalled.any():
         return outcome
     left_out = pd.concat([outcome.left_out, pd.Series("clinical value out of range", uncalled.index[uncalled])])
-    groups = outcome.groups and replace(outcome.groups, labels=outcome.groups.labels[~uncalled], left_out=left_out)
+    groups = outcome.groups and replace(outcome.groups, codes=outcome.groups.codes[~uncalled], left_out=left_out)
     kept = replace(outcome.take(np.flatnonzero(~uncalled)), left_out=left_out, groups=groups)
     n_without, n_with = np.bincount(np.asarray(kept.strata(kept.y)), minlength=2)
     if min(n_with, n_without if groups else n_with) < _FEWEST_OF_A_KIND:
