@@ -1,6 +1,5 @@
 """Use R from Python. R starts on the first call, in a process of its own, so it can never take Python down."""
 
-from metabostat.r import penalized
 from metabostat.r.battery import battery
 from metabostat.r.bioconductor import from_summarized_experiment, to_summarized_experiment
 from metabostat.r.calls import Script, call, read_rds, run_script, source, write_rds
@@ -25,7 +24,6 @@ __all__ = [
     "call",
     "doctor",
     "from_summarized_experiment",
-    "penalized",
     "read_rds",
     "require",
     "restart",

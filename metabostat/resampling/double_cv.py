@@ -1,55 +1,25 @@
-"""Double cross-validation of a coded design, as a procedure and two schedules for the engine.
+"""Double cross-validation of a coded design.
 
 Westerhuis et al. 2008, Metabolomics 4:81; the test sets are those of Xu et al. 2016, Metabolites 6:38.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from metabostat.arms.fold import Predictions, Split
 from metabostat.core.arrays import Array, indicators
 from metabostat.core.factors import Factorial
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.factor_splits import FactorShuffle, HoldOut
 from metabostat.models.structured.fitting import CodedPLS, inner_folds
-from metabostat.resampling import engine
+from metabostat.resampling.parallel import run_tasks
 from metabostat.resampling.training_grams import TrainingGrams
 
 SPLITS_PER_TASK = 20
-
-
-@dataclass(frozen=True)
-class DoubleCV:
-    """Predicts the level number of every factor under each coding.
-
-    The `Split` of a task holds all its problems, so that those with one Gram matrix are fitted together: `held`,
-    `inner` and `y` (the cell of each sample) are problems × samples. Predictions are as from `CodedPLS.predict`.
-    """
-
-    grams: TrainingGrams
-    models: Sequence[CodedPLS]
-
-    def run(self, split: Split) -> list[Predictions]:
-        assert split.inner is not None
-        is_new = (split.held[1:] != split.held[:-1]).any(axis=1) & (not self.grams.is_constant)
-        batches = []
-        for problems in np.split(np.arange(len(split.held)), np.flatnonzero(is_new) + 1):
-            gram = self.grams(~split.held[problems[0]])
-            batches.append([pls.predict(gram, split.y[problems], split.inner[problems]) for pls in self.models])
-        found = []
-        for of_model in zip(*batches, strict=True):
-            levels, counts = (np.concatenate(parts) for parts in zip(*of_model, strict=True))
-            found.append(Predictions(levels, levels, None, counts))
-        return found
-
-
-def _accuracy(factorial: Factorial, split: Split, predictions: Predictions) -> Array:
-    """Problems × factors: the share of the test rows that are predicted right."""
-    return (predictions.predicted == factorial.cells[split.y]).sum(axis=1) / split.held.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -73,25 +43,14 @@ class HeldOutPredictions:
     wrong_blocks: Array
 
     @staticmethod
-    def empty(factorial: Factorial, n_splits: int, n_models: int) -> "HeldOutPredictions":
-        n_rows, n_factors = factorial.codes.shape
-        votes = [np.zeros((n_rows, len(factor.levels)), dtype=int) for factor in factorial.factors]
-        accuracy, permuted = np.full((2, n_splits, n_factors), np.nan)
-        held_out, counts = np.empty((n_splits, n_rows), dtype=bool), np.empty((n_splits, n_models), dtype=int)
-        return HeldOutPredictions(held_out, votes, accuracy, permuted, counts, np.zeros(n_factors + 1, dtype=int))
-
-    def add(self, numbers: range, factorial: Factorial, split: Split, found: Predictions) -> None:
-        """Count the predictions for a run of splits. If they are paired, every second problem is a permuted one."""
-        step = len(split.held) // len(numbers)
-        accuracy, held = _accuracy(factorial, split, found), split.held[::step]
-        self.held_out[numbers], self.n_components[numbers] = held, found.n_components[::step]
-        self.accuracy[numbers] = accuracy[::step]
-        if step > 1:
-            self.permuted[numbers] = accuracy[1::step]
-        samples, predicted = np.nonzero(held)[1], found.predicted[::step][held]
-        np.add.at(self.wrong_blocks, (predicted != factorial.codes[samples]).sum(axis=1), 1)
-        for votes, levels in zip(self.votes, predicted.T, strict=True):
-            np.add.at(votes, (samples, levels), 1)
+    def join(parts: Sequence["HeldOutPredictions"]) -> "HeldOutPredictions":
+        """The results of several runs of splits."""
+        by_split = ("held_out", "accuracy", "permuted", "n_components")
+        return HeldOutPredictions(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in by_split},
+            votes=[np.sum(votes, axis=0) for votes in zip(*(part.votes for part in parts), strict=True)],
+            wrong_blocks=np.sum([part.wrong_blocks for part in parts], axis=0),
+        )
 
     @property
     def overall(self) -> Array:
@@ -116,80 +75,83 @@ class HeldOutPredictions:
 
 
 @dataclass(frozen=True)
-class RepeatedHoldOut:
-    """Test sets with one replicate of every cell. If `paired`, each is also fitted to a permuted sample sheet."""
+class DoubleCV:
+    """Predicts every factor under the coding of each model, in test sets with one replicate of each cell."""
 
-    factorial: Factorial
+    grams: TrainingGrams
+    models: Sequence[CodedPLS]
     design: Design
-    n_splits: int
     random_state: int | None
-    paired: bool = False
-    label = "Double cross-validation"
+
+    @property
+    def factorial(self) -> Factorial:
+        return self.models[0].coding.factorial
+
+    def validate(self, n_splits: int, n_jobs: int | None, *, paired: bool = False) -> list[HeldOutPredictions]:
+        """Validate each coding on the same splits. If `paired`, each is also fitted to a permuted sample sheet."""
+        tasks = [(run, paired) for run in splits.chunks(n_splits, SPLITS_PER_TASK)]
+        found = run_tasks(DoubleCV._test, self, tasks, n_jobs=n_jobs, label="Double cross-validation")
+        return list(map(HeldOutPredictions.join, zip(*found, strict=True)))
+
+    def accuracy_by_chance(self, n_shuffles: int, n_jobs: int | None) -> Array:
+        """Shuffles × factors: the accuracy for a factor that was shuffled within the others; NaN if it cannot be."""
+        null = np.full((n_shuffles, len(self.factorial.factors)), np.nan)
+        movable = [i for i in range(null.shape[1]) if FactorShuffle(self.factorial, self.design, i).can_move]
+        tasks = list(product(movable, splits.chunks(n_shuffles, SPLITS_PER_TASK)))
+        found = run_tasks(DoubleCV._test_shuffled, self, tasks, n_jobs=n_jobs, label="Accuracy by chance")
+        for (factor, run), accuracy in zip(tasks, found, strict=True):
+            null[run, factor] = accuracy[:, factor]
+        return null
+
+    def run(self, cells: Array, folds: Array) -> list[tuple[Array, Array]]:
+        """`CodedPLS.predict` of each model. Neighbouring problems with one Gram matrix are fitted together."""
+        train = folds >= 0
+        is_new = (train[1:] != train[:-1]).any(axis=1) & (not self.grams.is_constant)
+        batches = []
+        for problems in np.split(np.arange(len(folds)), np.flatnonzero(is_new) + 1):
+            gram = self.grams(train[problems[0]])
+            batches.append([pls.predict(gram, cells[problems], folds[problems]) for pls in self.models])
+        by_model = (zip(*of_model, strict=True) for of_model in zip(*batches, strict=True))
+        return [(np.concatenate(levels), np.concatenate(counts)) for levels, counts in by_model]
 
     @cached_property
     def hold_out(self) -> HoldOut:
         return HoldOut(self.factorial, self.design.units)
 
-    def tasks(self) -> list[range]:
-        return splits.chunks(self.n_splits, SPLITS_PER_TASK)
-
-    def splits(self, task: range) -> Iterator[Split]:
-        cell_of, units = self.factorial.cell_of, self.design.units
-        rng, shuffler = (splits.generator(self.random_state, use, task.start) for use in ("design splits", "paired"))
-        held = self.hold_out.draw(SPLITS_PER_TASK, rng)[: len(task)]
-        inner = np.array([inner_folds(units, cell_of, ~test, rng) for test in held])
-        cells = np.tile(cell_of, (len(task), 1))
-        if self.paired:
-            held, inner, cells = (each.repeat(2, axis=0) for each in (held, inner, cells))
-            cells[1::2] = [shuffler.permutation(cell_of) for _ in task]
-        yield Split(held, cells, inner)
-
-    def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Split, list[Predictions]]:
-        return split, predictions
-
-    def validate(self, procedure: DoubleCV, n_jobs: int | None) -> list[HeldOutPredictions]:
-        """Validate each coding on the same splits."""
-        found = [
-            HeldOutPredictions.empty(self.factorial, self.n_splits, len(each.model_names)) for each in procedure.models
-        ]
-        for task, [(split, predictions)] in engine.run(procedure, self, n_jobs):
-            for validated, own in zip(found, predictions, strict=True):
-                validated.add(task, self.factorial, split, own)
+    def _test(self, task: tuple[range, bool]) -> list[HeldOutPredictions]:
+        (run, paired), factorial = task, self.factorial
+        rng, shuffler = (splits.generator(self.random_state, use, run.start) for use in ("design splits", "paired"))
+        held = self.hold_out.draw(SPLITS_PER_TASK, rng)[: len(run)]
+        step = 2 if paired else 1  # every second problem is then a permuted one
+        folds = np.repeat(
+            [inner_folds(self.design.units, factorial.cell_of, ~test, rng) for test in held], step, axis=0
+        )
+        cells = np.tile(factorial.cell_of, (len(folds), 1))
+        if paired:
+            cells[1::2] = [shuffler.permutation(factorial.cell_of) for _ in run]
+        found = []
+        for levels, counts in self.run(cells, folds):
+            accuracy, real = self._accuracy(levels, cells, folds), levels[::step]
+            permuted = accuracy[1::2] if paired else np.full_like(accuracy, np.nan)
+            votes = [
+                (real[..., [i]] == np.arange(len(factor.levels))).sum(axis=0)
+                for i, factor in enumerate(factorial.factors)
+            ]
+            wrong = np.bincount((real != factorial.codes).sum(axis=2)[held], minlength=len(votes) + 1)
+            found.append(HeldOutPredictions(held, votes, accuracy[::step], permuted, counts[::step], wrong))
         return found
 
-
-@dataclass(frozen=True)
-class ShuffledFactors:
-    """Each factor shuffled within the others, and a fresh test set for each shuffle."""
-
-    factorial: Factorial
-    design: Design
-    n_shuffles: int
-    random_state: int | None
-    label = "Accuracy by chance"
-
-    def tasks(self) -> list[tuple[int, range]]:
-        movable = [i for i in range(len(self.factorial.factors)) if self._shuffle(i).can_move]
-        return [(factor, run) for factor in movable for run in splits.chunks(self.n_shuffles, SPLITS_PER_TASK)]
-
-    def _shuffle(self, factor: int) -> FactorShuffle:
-        return FactorShuffle(self.factorial, self.design, factor)
-
-    def splits(self, task: tuple[int, range]) -> Iterator[Split]:
+    def _test_shuffled(self, task: tuple[int, range]) -> Array:
+        """Each shuffle gets a fresh test set."""
         (factor, run), units = task, self.design.units
         rng = splits.generator(self.random_state, f"shuffle {self.factorial.names[factor]}", run.start)
-        cells, held, inner = self._shuffle(factor).draw(len(run), rng), [], []
-        for cell_of in cells:
-            held.append(HoldOut(replace(self.factorial, cell_of=cell_of), units).draw(1, rng)[0])
-            inner.append(inner_folds(units, cell_of, ~held[-1], rng))
-        yield Split(np.array(held), cells, np.array(inner))
+        cells = FactorShuffle(self.factorial, self.design, factor).draw(len(run), rng)
+        folds = np.empty(cells.shape, dtype=int)
+        for own, cell_of in zip(folds, cells, strict=True):
+            held = HoldOut(replace(self.factorial, cell_of=cell_of), units).draw(1, rng)[0]
+            own[:] = inner_folds(units, cell_of, ~held, rng)
+        return self._accuracy(self.run(cells, folds)[0][0], cells, folds)
 
-    def measure(self, split: Split, predictions: list[Predictions]) -> Array:
-        return _accuracy(self.factorial, split, predictions[0])
-
-    def accuracy(self, procedure: DoubleCV, n_jobs: int | None) -> Array:
-        """Shuffles × factors: the accuracy for the factor that was shuffled; NaN if it cannot be."""
-        null = np.full((self.n_shuffles, len(self.factorial.factors)), np.nan)
-        for (factor, run), [accuracy] in engine.run(procedure, self, n_jobs):
-            null[run, factor] = accuracy[:, factor]
-        return null
+    def _accuracy(self, levels: Array, cells: Array, folds: Array) -> Array:
+        """Problems × factors: the share of the test rows that are predicted right."""
+        return (levels == self.factorial.cells[cells]).sum(axis=1) / (folds < 0).sum(axis=1, keepdims=True)

@@ -1,22 +1,25 @@
 """How a panel does on held-out samples, and the permutation test of its selection. The engine runs both."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from metabostat.arms.fold import Predictions, Split
+from metabostat.arms.fold import Split
 from metabostat.arms.panel import PanelPredictions, PathPredictions
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.models.panel import PanelSamples, binormal_auc
-from metabostat.resampling import engine
 from metabostat.resampling.diagnostic import Z_95, Estimate, table_of
+from metabostat.resampling.engine import Procedure, by_row, fit_folds
 from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
+from metabostat.resampling.parallel import run_tasks
+from metabostat.resampling.permutations import permutation_p
 from metabostat.resampling.roc import auc_interval, wilson
 
 _LABELLINGS_PER_TASK = 200
@@ -29,25 +32,6 @@ def draw_folds(data: Dataset, strata: Array | None, n_folds: int, rng: np.random
     if splits.spans_levels(data.outcome.codes, data.units).mean() >= 0.5:
         n_folds = min(n_folds, max((data.units.max() + 1) // 2, 3))
     return data.design.folds(strata, n_folds, rng)
-
-
-@dataclass(frozen=True)
-class _NestedFolds:
-    """The inner folds of each fold are the other folds of its repeat."""
-
-    folds: Array
-    y: Array
-    label = "Panels in folds"
-
-    def tasks(self) -> list[tuple[int, int]]:
-        return [(repeat, fold) for repeat, labels in enumerate(self.folds) for fold in np.unique(labels).tolist()]
-
-    def splits(self, task: tuple[int, int]) -> list[Split]:
-        repeat, fold = task
-        return [Split(self.folds[repeat] == fold, self.y[None], inner=self.folds[repeat], select=True)]
-
-    def measure(self, split: Split, predictions: list[Predictions]) -> PanelPredictions:
-        return cast(PanelPredictions, predictions[0])
 
 
 @dataclass(frozen=True)
@@ -69,21 +53,24 @@ class HeldOutPanels:
 
 
 def cross_validate_panel(
-    procedure: engine.Procedure, data: Dataset, n_folds: int, n_repeats: int, seed: int, n_jobs: int | None
+    procedure: Procedure, data: Dataset, n_folds: int, n_repeats: int, seed: int, n_jobs: int | None
 ) -> HeldOutPanels:
     """Run the procedure of a `PanelArm` in repeated, nested cross-validation."""
     streams = (splits.generator(seed, "folds", repeat) for repeat in range(n_repeats))
     folds = np.array([draw_folds(data, data.strata, n_folds, rng) for rng in streams])
-    found = {task: each for task, (each,) in engine.run(procedure, _NestedFolds(folds, data.y), n_jobs)}
-    n_sizes = found[0, 0].by_size.shape[1]
-    score, margin, clinical_only = np.empty((3, *folds.shape))
-    by_size, locked, adjusted = np.empty((3, *folds.shape, n_sizes))
-    for (repeat, fold), each in found.items():
-        rows = repeat, folds[repeat] == fold
-        score[rows], margin[rows], clinical_only[rows] = each.score.ravel(), each.margin, each.clinical_only
-        by_size[rows], locked[rows], adjusted[rows] = each.by_size, each.locked[0], each.adjusted[0]
-    frequency = np.mean([each.selected[0] for each in found.values() if each.selected is not None], axis=0)
-    return HeldOutPanels(folds, frequency, score, margin, clinical_only, by_size, locked, adjusted)
+    found = cast(
+        tuple[PanelPredictions], fit_folds(procedure, data.y, folds, select=True, nested=True, n_jobs=n_jobs)[0]
+    )
+    return HeldOutPanels(
+        folds,
+        frequency=np.mean([each.selected[0] for each in found if each.selected is not None], axis=0),
+        score=by_row(folds, [each.score.ravel() for each in found]),
+        margin=by_row(folds, [each.margin for each in found]),
+        clinical_only=by_row(folds, [each.clinical_only for each in found]),
+        by_size=by_row(folds, [each.by_size for each in found]),
+        locked=by_row(folds, [each.locked[0] for each in found]),
+        adjusted=by_row(folds, [each.adjusted[0] for each in found]),
+    )
 
 
 def held_out_performance(samples: PanelSamples, held_out: HeldOutPanels) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -155,29 +142,15 @@ class SelectionTest:
     top_frequency: float = np.nan
 
 
-@dataclass(frozen=True)
-class _ShuffledPanels:
-    """Real and shuffled labels get the same folds, which were drawn without them."""
-
-    folds: Array
-    labellings: Array
-    label = "Shuffled labels"
-
-    def tasks(self) -> list[tuple[int, range]]:
-        runs = splits.chunks(len(self.labellings), _LABELLINGS_PER_TASK)
-        return [(fold, run) for run in runs for fold in np.unique(self.folds).tolist()]
-
-    def splits(self, task: tuple[int, range]) -> list[Split]:
-        fold, run = task
-        return [Split(self.folds == fold, self.labellings[run])]
-
-    def measure(self, split: Split, predictions: list[Predictions]) -> tuple[Array, Array]:
-        found = cast(PathPredictions, predictions[0])
-        return found.path.order, found.adjusted
+def _fit_shuffles(shared: tuple[Procedure, Array, Array], task: tuple[range, int]) -> tuple[Array, Array]:
+    """For a run of labellings in one fold: the features in order of entry, and the held-out scores of each size."""
+    (procedure, labellings, folds), (run, fold) = shared, task
+    found = cast(PathPredictions, procedure.run(Split(folds == fold, labellings[run]))[0])
+    return found.path.order, found.adjusted
 
 
 def selection_test(
-    procedure: engine.Procedure,
+    procedure: Procedure,
     data: Dataset,
     samples: PanelSamples,
     *,
@@ -194,16 +167,20 @@ def selection_test(
     shuffles = scheme.draw(n_permutations, splits.generator(seed, "shuffles"))
     permutations = np.vstack([np.arange(len(data.y)), shuffles])
     labellings = data.y[permutations]
+    # Real and shuffled labels get the same folds, which are drawn without them.
     folds = draw_folds(data, None, n_folds, splits.generator(seed, "folds of the shuffles"))
-    found = {task: each for task, (each,) in engine.run(procedure, _ShuffledPanels(folds, labellings), n_jobs)}
-    n_folds, n_sizes = int(folds.max()) + 1, next(iter(found.values()))[0].shape[1]
+    tasks = list(product(splits.chunks(len(labellings), _LABELLINGS_PER_TASK), np.unique(folds).tolist()))
+    found = list(
+        run_tasks(_fit_shuffles, (procedure, labellings, folds), tasks, n_jobs=n_jobs, label="Shuffled labels")
+    )
+    n_folds, n_sizes = int(folds.max()) + 1, found[0][0].shape[1]
     scores = np.empty((*permutations.shape, n_sizes))
     panels = np.empty((len(permutations), n_folds, size), dtype=int)
-    for (fold, run), (order, adjusted) in found.items():
+    for (run, fold), (order, adjusted) in zip(tasks, found, strict=True):
         scores[np.ix_(run, folds == fold)], panels[run, fold] = adjusted, order[:, :size]
     best = binormal_auc(scores, samples.responses(labellings), samples).max(axis=1)
     favourites = [np.bincount(chosen[chosen >= 0]).max(initial=0) / n_folds for chosen in panels[1:]]
     unmoved = scheme.codes[permutations] == scheme.codes
     same_partition = unmoved.all(axis=1) | (~unmoved.any(axis=1) & (not samples.is_survival))
-    p = engine.permutation_p(best[0], best[1:])
+    p = permutation_p(best[0], best[1:])
     return SelectionTest(float(p), float(same_partition.mean()), float(np.median(favourites)))

@@ -1,18 +1,19 @@
 """The permutation test of the outcome's primary metric: the whole procedure, repeated on shuffled labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from metabostat.arms.fold import Predictions, Split
+from metabostat.arms.fold import Split
 from metabostat.core.arrays import Array
 from metabostat.core.outcome import Outcome, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.design import STRATUM_SIZE
 from metabostat.design.null_scheme import NullScheme
-from metabostat.resampling import engine
+from metabostat.resampling.engine import Procedure
+from metabostat.resampling.parallel import run_tasks
 
 ENOUGH_SHUFFLES = 1000
 """With fewer distinct shuffles inside the folds, labels are shuffled freely and the rows split again."""
@@ -20,6 +21,11 @@ _ENOUGH_BLOCKS = 30
 """Within so many strata of a propensity score, next to no confounding is left."""
 _INNER_FOLDS = 7
 _ALL_ROWS = -1
+
+
+def permutation_p(observed: Array, shuffled: Array) -> Array:
+    """(b + 1)/(B + 1), where b of the B shuffles, on the first axis, do as well as the real labels."""
+    return np.asarray(((shuffled >= observed - 1e-9).sum(axis=0) + 1) / (len(shuffled) + 1))
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Null:
     def p(self, *, adjusted: bool = False) -> Array:
         """Each arm's p. Adjusted, each shuffle counts with its best arm (Westfall and Young)."""
         rivals = self.shuffled.max(axis=1, keepdims=True) if adjusted else self.shuffled
-        return np.maximum(engine.permutation_p(self.observed, rivals), self.smallest_p)
+        return np.maximum(permutation_p(self.observed, rivals), self.smallest_p)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Shuffles:
 
 
 def permutation_null(
-    procedure: engine.Procedure, data: Dataset, folds: Array, shuffles: Shuffles, *, n_jobs: int | None
+    procedure: Procedure, data: Dataset, folds: Array, shuffles: Shuffles, *, n_jobs: int | None
 ) -> Null:
     """Run the whole procedure on the real labels and on shuffles of them.
 
@@ -83,10 +89,14 @@ def permutation_null(
     scheme = inside_folds if stays_inside else data.null_scheme
     split_again = not (stays_inside or leave_one_out)
     seed = splits.fixed_seed(shuffles.random_state, "shuffles")
-    schedule = _ShuffledFolds(outcome, scheme, data.units, folds, split_again, shuffles, seed)
+    labels = np.unique(folds).tolist() + ([_ALL_ROWS] if shuffles.count_selected else [])
+    together = [labels] if shuffles.quick or split_again else [[fold] for fold in labels]
+    tasks = list(product(splits.chunks(shuffles.count + 1, 1 if split_again else shuffles.batch), together))
+    job = _ShuffledFolds(procedure, outcome, scheme, data.units, folds, split_again, seed)
+    results = run_tasks(_ShuffledFolds.fit, job, tasks, n_jobs=n_jobs, label="Permutations")
     by_run: dict[range, Array] = {}
-    for (run, _), measured in engine.run(procedure, schedule, n_jobs):
-        by_run[run] = sum(measured, by_run.get(run, np.zeros(1)))
+    for (run, _), measured in zip(tasks, results, strict=True):
+        by_run[run] = by_run.get(run, 0) + measured
     totals, weights, n_selected = np.concatenate(list(by_run.values()), axis=1)
     statistic = np.divide(totals, weights, out=np.full_like(totals, outcome.metric.chance), where=weights > 0)
     smallest_p = 1 / min(shuffles.count + 1, scheme.n_arrangements)
@@ -104,33 +114,29 @@ def _inside_folds(data: Dataset, folds: Array) -> NullScheme:
 
 @dataclass(frozen=True)
 class _ShuffledFolds:
-    """Labelling 0 is the real one. A task is a run of labellings, and the folds to fit them in."""
+    """Labelling 0 is the real one."""
 
+    procedure: Procedure
     outcome: Outcome
     scheme: NullScheme
     units: Array
     folds: Array
     split_again: bool
-    shuffles: Shuffles
     seed: int
-    label = "Permutations"
 
-    def tasks(self) -> list[tuple[range, list[int]]]:
-        folds = np.unique(self.folds).tolist() + ([_ALL_ROWS] if self.shuffles.count_selected else [])
-        together = [folds] if self.shuffles.quick or self.split_again else [[fold] for fold in folds]
-        runs = splits.chunks(self.shuffles.count + 1, 1 if self.split_again else self.shuffles.batch)
-        return [(run, some) for run in runs for some in together]
-
-    def splits(self, task: tuple[range, list[int]]) -> Iterator[Split]:
+    def fit(self, task: tuple[range, list[int]]) -> Array:
+        """The sum of `_measure` for a run of labellings over some of the folds."""
         run, wanted = task
         rng = splits.generator(self.seed, "batch", run.start)
         permutations = self.scheme.draw(len(run), rng)
         if run.start == 0:
             permutations[0] = np.arange(len(self.folds))
         y, folds = self.outcome.y[permutations], self.folds[permutations[0]] if self.split_again else self.folds
-        for fold in wanted:
-            held = folds == fold
-            yield Split(held, y, self._inner(folds, held), fold == _ALL_ROWS, self.outcome.metric.by_ranks)
+        by_fold = (
+            Split(folds == fold, y, self._inner(folds, folds == fold), fold == _ALL_ROWS, self.outcome.metric.by_ranks)
+            for fold in wanted
+        )
+        return sum(map(self._measure, by_fold), np.zeros(1))
 
     def _inner(self, folds: Array, held: Array) -> Array:
         """Tuning folds that serve every shuffle: the other outer folds, which are stratified for all of them."""
@@ -138,13 +144,9 @@ class _ShuffledFolds:
             return splits.stratified_folds(self.units, None, _INNER_FOLDS, splits.generator(self.seed, "inner folds"))
         return folds % _INNER_FOLDS
 
-    @property
-    def _sizes_differ(self) -> bool:
-        """Whether replicates may differ in their number of rows, so that a shuffle changes SSY."""
-        return bool(self.scheme.replicates.max() + 1 < len(self.folds))
-
-    def measure(self, split: Split, predictions: list[Predictions]) -> Array:
+    def _measure(self, split: Split) -> Array:
         """The fold's weighted metric, its weight, and the number selected from all rows: 3 × labellings × arms."""
+        predictions = self.procedure.run(split)
         found = np.zeros((3, len(split.y), len(predictions)))
         if split.select:
             for arm, each in enumerate(predictions):
@@ -152,7 +154,10 @@ class _ShuffledFolds:
             return found
         outcome, metric = self.outcome, self.outcome.metric
         truth = outcome.truth(split.y.compress(split.held, axis=1))
-        all_truth = outcome.truth(split.y if self._sizes_differ else split.y[:1])
+        has_repeats = self.scheme.replicates.max() + 1 < len(
+            self.folds
+        )  # which may differ in number, and so change SSY
+        all_truth = outcome.truth(split.y if has_repeats else split.y[:1])
         for arm, each in enumerate(predictions):
             value = metric.in_fold(each.score if metric.by_ranks else each.predicted, truth, all_truth)
             weight = metric.weight(split.held.sum()) * ~np.isnan(value)

@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 from metabostat.core.arrays import Array
 from metabostat.core.metrics import AUC
-from metabostat.resampling.cross_validation import HeldOut
+from metabostat.resampling.engine import HeldOut
 from metabostat.resampling.metrics import in_each_fold, mean_over_folds, subjects_per_class
 
 _RATES = np.linspace(0, 1, 51)

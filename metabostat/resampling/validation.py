@@ -17,12 +17,13 @@ from metabostat.core.errors import InputError, check_count
 from metabostat.core.metrics import Q2, Metric
 from metabostat.core.outcome import Outcome
 from metabostat.design.dataset import Dataset
+from metabostat.design.splits import Folds
 from metabostat.featurewise.survival import SurvivalTimes
 from metabostat.models.spreads import dispersions_differ, spatial_signs
 from metabostat.resampling import metrics
 from metabostat.resampling.arguments import read_dataset
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, HeldOut, cross_validate, draw_partitions
+from metabostat.resampling.engine import N_FOLDS, N_REPEATS, HeldOut, cross_validate, draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
 from metabostat.resampling.risk import curves_by_group, held_out_risk_groups
 from metabostat.resampling.roc import ROC, held_out_roc

@@ -21,7 +21,7 @@ from metabostat.preprocess import Recipe, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, HeldOut, cross_validate
+from metabostat.resampling.engine import N_FOLDS, N_REPEATS, HeldOut, cross_validate
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting, FoldProcedure

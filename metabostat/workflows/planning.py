@@ -18,8 +18,8 @@ from metabostat.design.designing import Subject
 from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
 from metabostat.preprocess import Recipe, prepare
-from metabostat.resampling.engine import permutation_p
 from metabostat.resampling.parallel import one_blas_thread
+from metabostat.resampling.permutations import permutation_p
 from metabostat.workflows.shared import StudyResult, cautions, contrast_settings, replicated_analysis
 
 FEWEST = 3

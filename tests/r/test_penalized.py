@@ -1,6 +1,7 @@
-"""The wrapper against plain calls of penalized, glmnet and the optimality conditions."""
+"""penalized.R against plain calls of penalized, glmnet and the optimality conditions."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,11 +10,23 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from metabostat import InputError, r
-from metabostat.r import penalized
 from tests.optimality import assert_stationary
 from tests.studies import real_study
 
 pytestmark = pytest.mark.r
+
+
+def penalized(function, Z, y, *arguments):
+    return r.run_script("penalized.R", function, Z, y.astype(float), *arguments)
+
+
+def fit_at(Z, y, lambda1, lambda2=0.0):
+    return SimpleNamespace(**penalized("fit", Z, y, lambda1, lambda2))
+
+
+def path(Z, y, grid):
+    found = penalized("path", Z, y, grid, 0.0)
+    return found["intercepts"], found["coefs"]
 
 
 def standardised(X):
@@ -39,7 +52,7 @@ def assert_optimal(Z, y, intercept, coef, lambda1, lambda2=0.0):
 def test_fits_are_optimal(n, p, share, lambda2, seed):
     Z, y = problem(n, p, seed)
     lambda1 = share * grid_for(Z, y)[0]
-    fit = penalized.fit(Z, y, lambda1, lambda2)
+    fit = fit_at(Z, y, lambda1, lambda2)
     assert fit.coef.shape == (p,)
     assert_optimal(Z, y, fit.intercept, fit.coef, lambda1, lambda2)
 
@@ -47,20 +60,20 @@ def test_fits_are_optimal(n, p, share, lambda2, seed):
 @pytest.mark.parametrize(("p", "lambda2"), [(60, 2.0), (10, 2.0), (2, 0.0)])
 def test_ridge_and_no_penalty(p, lambda2):
     Z, y = problem(p=p)
-    fit = penalized.fit(Z, y, 0.0, lambda2)
+    fit = fit_at(Z, y, 0.0, lambda2)
     assert_optimal(Z, y, fit.intercept, fit.coef, 0.0, lambda2)
 
 
 def test_the_path_is_glmnets_and_starts_empty():
     Z, y = problem()
     grid = grid_for(Z, y)
-    intercepts, coefs = penalized.path(Z, y, grid)
+    intercepts, coefs = path(Z, y, grid)
     options = {"lambda": grid / len(y), "standardize": False, "control": {"thresh": 1e-20, "maxit": 10**7}}
     other = r.call("glmnet::glmnet", Z, y, "binomial", **options)
     np.testing.assert_allclose(coefs, r.call("as.matrix", other["beta"]).T, atol=1e-6)
     np.testing.assert_allclose(intercepts, other["a0"], atol=1e-6)
     assert not coefs[0].any()
-    assert not penalized.fit(Z, y, grid[0]).coef.any()
+    assert not fit_at(Z, y, grid[0]).coef.any()
 
 
 @pytest.mark.parametrize("lambda2", [0.0, 1.0])
@@ -70,21 +83,21 @@ def test_held_out_likelihood_is_cvl_with_folds_from_zero(lambda2, tmp_path):
     Z, y = problem()
     folds, grid = np.arange(40) % 5, grid_for(Z, y, 5)
     expected = [cvl(y, Z, lambda1=value, lambda2=lambda2, fold=folds + 1, model="logistic") for value in grid]
-    np.testing.assert_allclose(penalized.cv_loglik(Z, y, grid, folds, lambda2), expected, rtol=1e-6)
+    np.testing.assert_allclose(penalized("cv_loglik", Z, y, grid, folds, lambda2), expected, rtol=1e-6)
 
 
 def test_opt_l1_finds_a_peak_of_the_held_out_likelihood():
     Z, y = problem(100, 20)
     folds, grid = np.arange(100) % 5 * 2, grid_for(Z, y)
-    best = penalized.opt_l1(Z, y, folds, grid[-1], grid[0])
-    assert penalized.cv_loglik(Z, y, best * np.array([1.02, 1, 0.98]), folds).argmax() == 1
+    best = penalized("opt_l1", Z, y, folds, grid[-1], grid[0], 0.0)
+    assert penalized("cv_loglik", Z, y, best * np.array([1.02, 1, 0.98]), folds, 0.0).argmax() == 1
 
 
 def test_identical_columns_share_one_coefficient(capsys):
     Z, y = problem()
     twins, grid = np.hstack([Z, Z]), grid_for(Z, y, 8)
-    coefs = penalized.path(twins, y, grid).coefs
-    np.testing.assert_allclose(coefs[:, :60] + coefs[:, 60:], penalized.path(Z, y, grid).coefs, atol=1e-6)
+    coefs = path(twins, y, grid)[1]
+    np.testing.assert_allclose(coefs[:, :60] + coefs[:, 60:], path(Z, y, grid)[1], atol=1e-6)
     assert capsys.readouterr() == ("", "")
 
 
@@ -93,7 +106,7 @@ def test_columns_that_nearly_coincide_are_solved(distance):
     Z, y = problem(60, 12)
     Z = standardised(np.hstack([Z, Z[:, :6] + distance * np.random.default_rng(1).normal(size=(60, 6))]))
     grid = grid_for(Z, y, 8)
-    for penalty, intercept, coef in zip(grid, *penalized.path(Z, y, grid), strict=True):
+    for penalty, intercept, coef in zip(grid, *path(Z, y, grid), strict=True):
         assert_optimal(Z, y, intercept, coef, penalty)
 
 
@@ -101,13 +114,13 @@ def test_columns_that_nearly_coincide_are_solved(distance):
 def test_two_rows_are_solved(p):
     Z, y = np.random.default_rng(p).normal(size=(2, p)), np.arange(2)
     grid = grid_for(Z, y, 8)
-    for penalty, intercept, coef in zip(grid, *penalized.path(Z, y, grid), strict=True):
+    for penalty, intercept, coef in zip(grid, *path(Z, y, grid), strict=True):
         assert_optimal(Z, y, intercept, coef, penalty)
 
 
 def test_the_r_object_is_the_fit_and_can_be_pickled():
     Z, y = problem()
-    fit = pickle.loads(pickle.dumps(penalized.fit(Z, y, 2.0)))
+    fit = pickle.loads(pickle.dumps(fit_at(Z, y, 2.0)))
     r.restart()
     assert fit.r_object.r_class == ("penfit",)
     np.testing.assert_allclose(fit.r_object["penalized"], fit.coef, atol=1e-7)
@@ -123,21 +136,11 @@ def test_bootstrap_copies_of_collinear_studies(name, group):
     Z = standardised(study.intensities.loc[ids].fillna(0).to_numpy())
     y = study.samples.loc[ids, group].factorize()[0]
     grid = grid_for(Z, y)
-    for lambda1, intercept, coef in zip(grid, *penalized.path(Z, y, grid), strict=True):
+    for lambda1, intercept, coef in zip(grid, *path(Z, y, grid), strict=True):
         assert_optimal(Z, y, intercept, coef, lambda1)
 
 
-def test_what_penalized_would_accept_in_silence_is_refused():
+def test_separated_classes_without_a_penalty_are_refused():
     Z, y = problem()
-    cases = {
-        "infinite": lambda: penalized.fit(np.where(Z > 2, np.inf, Z), y, 1.0),
-        "labels 0 and 1": lambda: penalized.fit(Z, y + 1, 1.0),
-        "both of the labels": lambda: penalized.fit(Z, y * 0, 1.0),
-        "0 or more": lambda: penalized.fit(Z, y, -1.0),
-        "fewer than two classes": lambda: penalized.cv_loglik(Z, y, [1.0], y),
-        "low < high": lambda: penalized.opt_l1(Z, y, np.arange(40) % 5, 2.0, 1.0),
-        "separates": lambda: penalized.fit(np.c_[Z[:, :2], 2 * y - 1], y, 0.0),
-    }
-    for message, use in cases.items():
-        with pytest.raises(InputError, match=message):
-            use()
+    with pytest.raises(InputError, match="separates"):
+        fit_at(np.c_[Z[:, :2], 2 * y - 1], y, 0.0)

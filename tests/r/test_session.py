@@ -42,7 +42,7 @@ def test_without_r_each_call_gives_one_message(damage, monkeypatch, tmp_path, ca
     assert not r.available()
     assert not r.available("penalized")
     assert r.versions() == {}
-    for use in (lambda: r.call("sqrt", 4), r.require, lambda: r.penalized.fit(np.eye(2), [0, 1], 1.0)):
+    for use in (lambda: r.call("sqrt", 4), r.require, lambda: r.require("penalized")):
         with pytest.raises(r.RUnavailableError, match=r"holds no R|does not start|needs rpy2") as caught:
             use()
         assert isinstance(caught.value, InputError)
@@ -110,7 +110,9 @@ class TestWithR:
         first = r.source(write(tmp_path, "unit <- 'µg'; add.to <- function(x) x + 1", "first.R"))
         second = r.source(write(tmp_path, "add.to <- function(x) x + 2; log2 <- function(x) stop('masked')"))
         assert (first["add.to"](1), second["add.to"](1), r.call("add.to", 1), first.unit) == (2, 3, 3, "µg")
-        assert r.penalized.fit([[-1], [1]], [0, 1], 0.5).coef == pytest.approx(np.log(3))
+        assert r.run_script("penalized.R", "fit", np.c_[[-1.0, 1]], [0.0, 1], 0.5, 0.0)["coef"] == pytest.approx(
+            np.log(3)
+        )
         r.restart()
         assert first["add.to"](1) == 2
         with pytest.raises(InputError, match="no file"):

@@ -14,6 +14,7 @@ from metabostat.core.errors import InputError, check_choice
 from metabostat.kernels import lasso
 from metabostat.kernels.lasso import Family, Problem, StandardisedFeatures
 from metabostat.kernels.lasso.problem import CoxProblem
+from metabostat.r.convert import RValue
 
 _TOO_FEW_TO_SEARCH = 5
 """With so few rows the folds' fits are nearly degenerate and the quick search errs, so every penalty is solved."""
@@ -131,14 +132,14 @@ def _tune(
     grid, stop_early, in_r = problem.grid(), bool(settings.stop_early), _runs_in_r(problem, settings.search_engine)
     if settings.criterion == "aic":
         if in_r:
-            path = np.column_stack(r.penalized.path(*_for_penalized(problem), grid, ridge))[:, None]
+            path = np.column_stack(list(_penalized(problem, "path", grid, ridge).values()))[:, None]
         else:
             path = lasso.path(problem, grid, ridge)
         scores = lasso.aic_scores(problem, path)
         return grid[lasso.best(scores)], scores, None
     assert folds is not None
     if settings.criterion == "optl1" and problem.Z.size:
-        return r.penalized.opt_l1(*_for_penalized(problem), folds, grid[-1], grid[0], ridge), None, None
+        return _penalized(problem, "opt_l1", folds, grid[-1], grid[0], ridge).item(), None, None
     if settings.search_engine == "native" and len(folds) > _TOO_FEW_TO_SEARCH:
         found = lasso.best_by_cv(problem, grid, folds, ridge, stop_early=stop_early)
         return grid[found.step], None, found.coef.mean(axis=0)
@@ -151,8 +152,10 @@ def _runs_in_r(problem: Problem, engine: str) -> bool:
     return engine == "r" and bool(problem.Z.size and problem.responses.any())
 
 
-def _for_penalized(problem: Problem) -> tuple[Array, Array]:
-    return problem.Z, problem.times if isinstance(problem, CoxProblem) else problem.responses[0]
+def _penalized(problem: Problem, function: str, *arguments: object) -> RValue:
+    """A function of r_scripts/penalized.R, which checks each solution against the optimality conditions."""
+    y = problem.times if isinstance(problem, CoxProblem) else problem.responses[0]
+    return r.run_script("penalized.R", function, problem.Z, y.astype(float), *arguments)
 
 
 def _cv_loglik(
@@ -160,9 +163,14 @@ def _cv_loglik(
 ) -> Array:
     if not in_r:
         return lasso.cv_loglik(problem, grid, folds, ridge, stop_early=stop_early)
+    if problem.family is Family.LOGISTIC and any(
+        not np.ptp(problem.responses[0, folds != each]) for each in set(folds)
+    ):
+        raise InputError(
+            'A tuning fold holds all of one class, which R cannot fit. Add samples, or use engine="native".'
+        )
     if problem.family is not Family.MULTINOMIAL:
-        family = problem.family.name.lower()
-        return r.penalized.cv_loglik(*_for_penalized(problem), grid, folds, ridge, stop_early=stop_early, family=family)
+        return _penalized(problem, "cv_loglik", grid, folds, ridge, stop_early, problem.family.name.lower())
     scores = r.run_script("multinomial.R", "multinomial_cv_loglik", problem.Z, problem.responses.T, grid, folds, ridge)
     return lasso.until_past_best(scores, problem.family) if stop_early else scores
 
@@ -172,5 +180,5 @@ def _solve_in_r(problem: Problem, penalty: float, ridge: float) -> tuple[Array, 
     if problem.family is Family.MULTINOMIAL:
         by_glmnet = r.run_script("multinomial.R", "multinomial_fit", problem.Z, problem.responses.T, penalty, ridge)
         return np.asarray(by_glmnet["solution"]), by_glmnet["r_object"]
-    found = r.penalized.fit(*_for_penalized(problem), penalty, ridge, family=problem.family.name.lower())
-    return np.append(found.intercept, found.coef)[None], found.r_object
+    found = _penalized(problem, "fit", penalty, ridge, problem.family.name.lower())
+    return np.append(found["intercept"], found["coef"])[None], found["r_object"]

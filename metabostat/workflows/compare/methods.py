@@ -16,12 +16,13 @@ from metabostat.core.sheet import require_column
 from metabostat.core.study import Study
 from metabostat.design.dataset import Dataset
 from metabostat.design.designing import Subject, find_design
+from metabostat.design.splits import Folds
 from metabostat.featurewise.table import outcome_tests
 from metabostat.models.spreads import dispersions_differ
 from metabostat.preprocess import Recipe, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.resampling.bootstrap import selection_frequencies
-from metabostat.resampling.cross_validation import Folds, draw_partitions
+from metabostat.resampling.engine import draw_partitions
 from metabostat.resampling.permutations import Null, Shuffles, permutation_null
 from metabostat.resampling.procedure import FeatureTesting, FoldProcedure, JointProcedure
 

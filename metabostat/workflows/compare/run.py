@@ -19,6 +19,7 @@ from metabostat.core.sheet import as_names
 from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.designing import Subject
+from metabostat.design.splits import Folds
 from metabostat.featurewise.effects import effects_of
 from metabostat.featurewise.survival import Survival, SurvivalTimes
 from metabostat.models.lasso.estimators import PenalisedModel
@@ -28,7 +29,7 @@ from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.auditing import audit_analysis
 from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.cross_validation import N_FOLDS, N_REPEATS, Folds, cross_validate
+from metabostat.resampling.engine import N_FOLDS, N_REPEATS, cross_validate
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting

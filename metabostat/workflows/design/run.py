@@ -36,7 +36,7 @@ from metabostat.preprocess import Audit, Recipe, audit, prepare
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.findings import OVERALL_LEVEL
 from metabostat.resampling.checkpoints import Folder, checkpointed
-from metabostat.resampling.double_cv import DoubleCV, HeldOutPredictions, RepeatedHoldOut, ShuffledFactors
+from metabostat.resampling.double_cv import DoubleCV, HeldOutPredictions
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.training_grams import TrainingGrams
 from metabostat.workflows.design.result import DesignResult
@@ -125,7 +125,7 @@ def analyse_design(
         analysis, factorial, checks = _read_experiment(study, model, subject, covariates, recipe, transform)
         grams = _training_grams(analysis, study, scaling, recipe, transform)
         design, ids = analysis.design, analysis.design.ids
-        procedure = DoubleCV(grams, [model.coded_pls(factorial)])
+        procedure = DoubleCV(grams, [model.coded_pls(factorial)], design, random_state)
 
         everyone = np.ones(len(ids), dtype=bool)
         imputed = grams.complete(everyone)
@@ -134,10 +134,9 @@ def analyse_design(
         fit, follows_level = asca.fit_analysis(analysis, factorial, imputed)
         markers = marker_table(factorial, asca, fit, display_names(study.features))
 
-    splits = RepeatedHoldOut(factorial, design, n_splits, random_state, paired=n_permutations > 0)
     with checkpointed(checkpoint):
-        (found,) = splits.validate(procedure, n_jobs)
-        by_chance = ShuffledFactors(factorial, design, n_permutations, random_state).accuracy(procedure, n_jobs)
+        (found,) = procedure.validate(n_splits, n_jobs, paired=n_permutations > 0)
+        by_chance = procedure.accuracy_by_chance(n_permutations, n_jobs)
     null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
 
     scale = "glog" if analysis.prepared.transform == "glog" else analysis.scale
@@ -145,7 +144,7 @@ def analyse_design(
     levels = [level_caution(analysis, effect, asca.features_[effect]) for effect in follows_level]
     cautions = (*levels, *checks.warnings)
     filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []
-    notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, splits.hold_out))
+    notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, procedure.hold_out))
     not_of_level = [each for each in checks.findings if each.check != OVERALL_LEVEL]  # the model has tested the level
     audit_notes = Audit(not_of_level).notes
     conditional_confusion, conditional_accuracy = conditional_tables(factorial, found)
@@ -174,7 +173,7 @@ def analyse_design(
         null=null,
         splits=split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
-        scheme=splits.hold_out.scheme,
+        scheme=procedure.hold_out.scheme,
         vip=model.vip_,
         column_vip=model.column_vip_,
         top_features=top_features(model.vip_),
@@ -244,8 +243,8 @@ def compare_codings(
     if isinstance(block_weights, Mapping) and "joint" in names:
         weights["structured"] = {k: v for k, v in block_weights.items() if k not in factorial.pairs}
     models = [clone(base).set_params(coding=name, block_weights=weights.get(name)) for name in names]
-    procedure = DoubleCV(grams, [model.coded_pls(factorial) for model in models])
-    found = RepeatedHoldOut(factorial, analysis.design, n_splits, random_state).validate(procedure, n_jobs)
+    procedure = DoubleCV(grams, [model.coded_pls(factorial) for model in models], analysis.design, random_state)
+    found = procedure.validate(n_splits, n_jobs)
     index, columns = pd.Index(factorial.names, name="factor"), pd.Index(names, name="coding")
     return pd.DataFrame(np.column_stack([one.overall for one in found]), index, columns)
 
