@@ -63,8 +63,8 @@ class Cells(NamedTuple):
 
     @property
     def present(self) -> set[Kind]:
-        last = self.kinds.max(initial=0)
-        return {kind for kind in Kind if kind <= last and (self.kinds == kind.value).any()}
+        each_a_byte = self.kinds.copy("K").tobytes("A")
+        return {kind for kind in Kind if kind.value in each_a_byte}
 
     def resolved(self, decimal: str) -> np.ndarray:
         """The numbers under this decimal mark."""

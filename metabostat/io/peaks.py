@@ -121,17 +121,17 @@ class Peaks:
 
 def find_subtotals(values: np.ndarray, names: pd.Index) -> np.ndarray:
     """A mask of the features that equal the sum of two or more adjacent ones. One called a total may be rounded."""
-    some = np.nan_to_num(values[:: 1 + len(values) // _SAMPLES_SUMMED])
+    some = np.nan_to_num(np.ascontiguousarray(values[:: 1 + len(values) // _SAMPLES_SUMMED]))
     found = np.zeros(len(names), dtype=bool)
     if len(some) < 3 or (some < 0).any():
         return found
     for order in (np.arange(len(names)), np.arange(len(names))[::-1]):
-        table = some[:, order]
+        table = some.take(order, axis=1)
         before = np.cumsum(table, axis=1) - table
         overall, overall_before = table.sum(axis=0), before.sum(axis=0)
         # Where a run must start to add up to each feature over all samples; then whether it does in each sample.
         start = np.searchsorted(overall_before + overall / 2, overall_before - overall)
-        error = np.abs(before - before[:, start.clip(max=len(names) - 1)] - table).sum(axis=0)
+        error = np.abs(before - before.take(start, axis=1, mode="clip") - table).sum(axis=0)
         for at in np.flatnonzero((error < 0.01 * overall) & (np.arange(len(names)) - start > 1)):
             tolerance = 0.01 if vocabulary.mentions_total(names[order[at]]) else 1e-5
             has_parts = overall[start[at] : at].max() < 0.99 * overall[at]  # and is not a copy of one
