@@ -13,6 +13,7 @@ from metabostat.kernels.logistic import logistic_terms
 from metabostat.kernels.scaling import ROUNDING
 
 Columns = tuple[Array, Array, Array]
+Workspace = tuple[Array, Array, Array]
 _BLOCK = 264
 """This many rows of a model matrix stay in the fastest cache."""
 _RIDGE = 1e-15
@@ -90,15 +91,23 @@ def _total(sums: Array, row: int, column: int) -> float:
 _PREDICTOR, _RESIDUALS, _WEIGHTS, _ONES = range(4)
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
-def fill_cross_products(residuals: Array, weights: Array, columns: Columns, sums: Array, gram: Array) -> None:
+def workspace(width: int, n_samples: int) -> Workspace:
+    """A block, in lanes and as plain rows; and the products of its rows for each of a group of features."""
+    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
+    products = allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
+    return block, block.reshape(len(block), -1), products
+
+
+@without_allocation
+def fill_cross_products(
+    residuals: Array, weights: Array, columns: Columns, work: Workspace, sums: Array, gram: Array
+) -> None:
     """Fill `sums` with Xᵀr and `gram` with XᵀWX. What is the same for all the features is summed only for the first."""
-    (n_features, n_samples), width = columns[1].shape, sums.shape[1]
-    block, products = _allocate_block(width, n_samples)
-    rows, shared = block.reshape(len(block), -1), (len(residuals) == 1, len(weights) == 1)
+    (block, rows, products), (n_features, n_samples), width = work, columns[1].shape, sums.shape[1]
+    shared = len(residuals) == 1, len(weights) == 1
     for first in range(0, n_features, WIDTH):
         group = range(first, min(first + WIDTH, n_features))
-        _fill(products.reshape(-1), 0.0)
+        _clear(products, len(group))
         for start in range(0, n_samples, _BLOCK):
             stop = _load_covariates(rows, columns, start)
             for feature in group:
@@ -112,19 +121,25 @@ def fill_cross_products(residuals: Array, weights: Array, columns: Columns, sums
             _store(products[feature - first], _known(columns, shared, feature), feature, sums, gram)
 
 
-@compiled(fastmath=SIMD, error_model="numpy")
+@without_allocation
 def fill_logistic_derivatives(
-    coefficients: Array, y: Array, weights: Array, columns: Columns, logliks: Array, scores: Array, information: Array
+    coefficients: Array,
+    outcome: tuple[Array, Array],
+    columns: Columns,
+    work: Workspace,
+    found: tuple[Array, Array, Array],
 ) -> None:
-    """The same for logistic models, whose residuals and variances never leave the block."""
-    (n_features, n_samples), width = columns[1].shape, scores.shape[1]
-    block, products = _allocate_block(width, n_samples)
-    rows = block.reshape(len(block), -1)
+    """The same for logistic models, whose residuals and variances never leave the block.
+
+    `outcome` holds y and the weights. `found` gets the log-likelihoods, the scores and the informations.
+    """
+    (block, rows, products), (n_features, n_samples), width = work, columns[1].shape, coefficients.shape[1]
     predictor, residuals, variances = rows[width + _PREDICTOR], rows[width + _RESIDUALS], rows[width + _WEIGHTS]
+    (y, weights), (logliks, scores, informations) = outcome, found
     _fill(logliks, 0.0)
     for first in range(0, n_features, WIDTH):
         group = range(first, min(first + WIDTH, n_features))
-        _fill(products.reshape(-1), 0.0)
+        _clear(products, len(group))
         for start in range(0, n_samples, _BLOCK):
             stop = _load_covariates(rows, columns, start)
             for feature in group:
@@ -133,14 +148,15 @@ def fill_logistic_derivatives(
                 logliks[feature] += logistic_terms(predictor, y[start:stop], weights[start:stop], residuals, variances)
                 _add_products(products[feature - first], block, (0, 0))
         for feature in group:
-            _store(products[feature - first], (0, 0), feature, scores, information)
+            _store(products[feature - first], (0, 0), feature, scores, informations)
 
 
-@compiled()
-def _allocate_block(width: int, n_samples: int) -> tuple[Array, Array]:
-    """The block, and the products of its rows for each of a group of features."""
-    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
-    return block, allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
+@inner()
+def _clear(products: Array, count: int) -> None:
+    for feature in range(count):
+        for row in range(products.shape[1]):
+            for column in range(products.shape[2]):
+                put(products, (feature, row, column), 0.0)
 
 
 @inner()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from metabostat.core.aligning import private_copy
 from metabostat.core.errors import InputError
 
 _TYPES = {"kind": str, "name": str, "rule": str, "value": float, "limit": float}
@@ -28,7 +29,7 @@ def ledger_rows(
 ) -> pd.DataFrame:
     """Ledger rows for `names` of one kind, "feature" or "sample". `rule` and `value` are one, or one each."""
     if not len(names):
-        return _EMPTY.copy()
+        return private_copy(_EMPTY)
     rows = pd.DataFrame({"kind": kind, "name": pd.Series(list(names), dtype=str)})
     rows["rule"] = rule if isinstance(rule, str) else list(rule)
     rows["value"] = np.broadcast_to(np.asarray(value, dtype=float), len(rows))
@@ -39,7 +40,7 @@ def ledger_rows(
 def join_ledgers(*parts: pd.DataFrame) -> pd.DataFrame:
     """One ledger from several, in the order that the rules ran."""
     filled = [part for part in parts if len(part)]
-    return pd.concat(filled, ignore_index=True) if filled else _EMPTY.copy()
+    return pd.concat(filled, ignore_index=True) if filled else private_copy(_EMPTY)
 
 
 def require_features(n_left: int, ledger: pd.DataFrame) -> None:

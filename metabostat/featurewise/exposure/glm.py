@@ -124,8 +124,8 @@ class Logistic(GeneralisedLinear):
         if self.levels is not None or len(coefficients) < len(predictors.features):
             return super().derivatives(predictors, coefficients)
         found = Derivatives.empty(*coefficients.shape)
-        outputs = found.loglik, found.score, found.information
-        fill_logistic_derivatives(coefficients, self.y, self._all_weights, predictors.columns, *outputs)
+        outcome, outputs = (self.y, self._all_weights), (found.loglik, found.score, found.information)
+        fill_logistic_derivatives(coefficients, outcome, predictors.columns, predictors.workspace(), outputs)
         return found
 
     def near_maxima(self, predictors: Predictors, start: Array, at_start: Derivatives) -> Array:

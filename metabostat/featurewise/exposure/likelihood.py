@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.exposures import Columns, add_exposures, fill_cross_products, invert
+from metabostat.kernels.exposures import Columns, Workspace, add_exposures, fill_cross_products, invert, workspace
 from metabostat.kernels.lanes import WIDTH
 
 _CELLS_IN_CACHE = 32_000
@@ -55,6 +55,9 @@ class Predictors:
         """As the kernels take them, each with the samples last."""
         return self.transposed, self.features, self.modifiers
 
+    def workspace(self) -> Workspace:
+        return workspace(self.width, len(self.covariates))
+
     def take(self, features: Array | slice) -> "Predictors":
         return Predictors(self.covariates, self.transposed, self.modifiers, self.features[features])
 
@@ -74,7 +77,7 @@ class Predictors:
     def cross_products(self, residuals: Array, weights: Array) -> tuple[Array, Array]:
         """Xᵀr, and features × columns × columns of XᵀWX."""
         sums, gram = np.empty((len(self.features), self.width)), np.empty((len(self.features), self.width, self.width))
-        fill_cross_products(residuals, weights, self.columns, sums, gram)
+        fill_cross_products(residuals, weights, self.columns, self.workspace(), sums, gram)
         return sums, gram
 
     def rows(self) -> Array:

@@ -2,46 +2,41 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, check_choice, listed
 from metabostat.core.names import display_names
-from metabostat.core.result import Result
 from metabostat.core.sheet import as_names
-from metabostat.core.study import Study
-from metabostat.design.design import Design
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.formula.parsing import label
+from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.marginal import MarginalMeans, names_of
-from metabostat.featurewise.testing import ModelFit, test_features
-from metabostat.preprocess import Audit, Prepared
-from metabostat.preprocess.analysis import Analysis
+from metabostat.featurewise.testing import ModelFit, long_table, test_features
+from metabostat.preprocess import Audit
 from metabostat.resampling.parallel import one_blas_thread
+from metabostat.workflows.shared import StudyResult
 
 Names = str | Sequence[str] | None
 _N_LEADING = 8
 
 
 @dataclass(frozen=True, repr=False)
-class FormulaFits(Result):
+class FormulaFits(StudyResult):
     """What every result of `fit_features` has.
 
     Attributes:
-        summary: A row per term: its `df`, `n_tested`, `n_hits`, and the `n_follow_level` that follow the level.
-        terms: Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `hit`, `follows_overall_level`, and the
-            `reason` why there is no test.
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
             `q`, `hit`, `follows_overall_level` and `reason`.
         features: A row per feature: its `n`, its standard deviations, and `reason`.
         variables: Samples × the columns behind those terms, as categories or floats.
-        values: Samples × the features that were fitted, prepared, with their gaps.
         compounds: Which features are ions of one compound; see `group_features`.
         cautions: The sentences of the headline that qualify the answer.
-        ledger: Each dropped feature or sample, with the rule.
         model: "default", "classical" for `lm` or lmerTest, or "moderated" for limma.
         engines: Whether the "models" were fitted by "native" code or by "r".
         asked: The terms that the headline is about: all but blocks, such as site or pair, and an outcome's covariates.
@@ -49,26 +44,39 @@ class FormulaFits(Result):
 
     call: ClassVar[str] = "fit_features"
 
-    headline: tuple[str, ...]
-    summary: pd.DataFrame
-    terms: pd.DataFrame
     coefficients: pd.DataFrame
     features: pd.DataFrame
     variables: pd.DataFrame
-    values: pd.DataFrame
     compounds: pd.DataFrame
     cautions: tuple[str, ...]
-    decisions: tuple[str, ...]
-    notes: tuple[str, ...]
-    ledger: pd.DataFrame
     audit: Audit
     model: str
     engines: dict[str, str]
-    settings: dict[str, Any]
-    study: Study
     asked: tuple[str, ...]
     fit: ModelFit
     question: FormulaAnalysis | ExposureAnalysis
+    _term_tests: Columns
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """Rows (term, feature): `f`, `df`, `df_residual`, `p`, `q`, `hit`, `follows_overall_level`, and the `reason`
+        why there is no test."""
+        return long_table(self._term_tests, self.question.terms.labels, self.values.columns, self.features.index)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per term: its `df`, `n_tested`, `n_hits`, and the `n_follow_level` that follow the level."""
+        tests, hypotheses = self._term_tests, self.question.terms
+        flags = {
+            "n_tested": ~np.isnan(tests["p"]),
+            "n_hits": tests["hit"],
+            "n_follow_level": tests["follows_overall_level"],
+        }
+        counts = {name: each.sum(axis=0) for name, each in flags.items()}
+        return pd.DataFrame({"df": list(map(len, hypotheses.rows))} | counts, pd.Index(hypotheses.labels["term"]))
+
+    def parts(self) -> dict[str, object]:
+        return {"summary": self.summary, "terms": self.terms} | super().parts()
 
     @property
     def formula(self) -> str:
@@ -76,21 +84,9 @@ class FormulaFits(Result):
         return self.question.formula
 
     @property
-    def analysis(self) -> Analysis:
-        return self.fit.analysis
-
-    @property
     def scale(self) -> str:
         """The intensity scale of `values`."""
         return "glog" if self.prepared.transform == "glog" else self.analysis.scale
-
-    @property
-    def design(self) -> Design:
-        return self.analysis.design
-
-    @property
-    def prepared(self) -> Prepared:
-        return self.analysis.prepared
 
     @property
     def term_columns(self) -> dict[str, list[str]]:

@@ -26,7 +26,7 @@ from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.formula.exposure import ExposureAnalysis, has_exposure
 from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.parsing import label
-from metabostat.featurewise.hypotheses import Columns, Hypotheses
+from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
 from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, long_table, nuisance_columns, test_columns
@@ -196,12 +196,12 @@ def _result(
     analysis, left = question.analysis, question.left if isinstance(question, ExposureAnalysis) else None
     tested, usable = analysis.values.columns, analysis.steps.usable_
     features = labels_where(analysis.measured.columns, usable)
-    terms = long_table(tests.terms, question.terms.labels, tested, features)
-    follow_level = [question.terms.labels["term"][place] for place in tests.level_differs]
-    if left is None:
-        levels = [level_caution(analysis, term, terms.loc[term]) for term in follow_level]
-    else:
-        levels = [level_caution(analysis, left.name, terms.loc[term]) for term in follow_level[:1]]
+    levels = []
+    for place in tests.level_differs if left is None else tests.level_differs[:1]:
+        name = question.terms.labels["term"][place] if left is None else left.name
+        levels.append(
+            level_caution(analysis, name, pd.DataFrame({key: own[:, place] for key, own in tests.terms.items()}))
+        )
 
     by_feature = {name: by_feature[name] for name in sorted(by_feature, key="reason".__eq__)}
     table = pd.DataFrame({"n": analysis.n_present[analysis.passed]} | by_feature, tested.rename("feature"))
@@ -212,17 +212,14 @@ def _result(
     checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
     return kind(
         headline=(),
-        summary=_summary(tests.terms, question.terms),
-        terms=terms,
         coefficients=long_table(tests.coefficients, question.coefficients.labels, tested, features),
         features=table,
         variables=analysis.variables,
-        values=analysis.values,
         compounds=group_features(study),
         cautions=(*levels, *analysis.design.unadjusted, *checks.warnings),
         decisions=question.decisions,
         notes=(*study.notes, *analysis.prepared.notes, *text.model_notes(question.matrix, table), *checks.notes),
-        ledger=analysis.ledger,
+        analysis=analysis,
         audit=checks,
         model=model,
         engines={"models": "native"},
@@ -231,19 +228,8 @@ def _result(
         asked=question.asked,
         fit=fit,
         question=question,
+        _term_tests=tests.terms,
     )
-
-
-def _summary(terms: Columns, hypotheses: Hypotheses) -> pd.DataFrame:
-    flags = {
-        "n_tested": ~np.isnan(terms["p"]),
-        "n_hits": terms["hit"],
-        "n_follow_level": terms["follows_overall_level"],
-    }
-    counts = {"df": np.array(list(map(len, hypotheses.rows)))} | {
-        name: each.sum(axis=0) for name, each in flags.items()
-    }
-    return pd.DataFrame(counts, pd.Index(hypotheses.labels["term"]))
 
 
 def _proportional_hazards_p(fit: ModelFit, is_hit: Array) -> Array:
