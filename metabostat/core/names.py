@@ -18,15 +18,20 @@ _UNNAMED = r"(nan?|null|none|unknown\d*|unidentified)?"
 def compound_names(features: pd.DataFrame) -> pd.Series:
     """The compound name of each feature in a feature sheet; NaN where it has none."""
     names = pd.Series(np.full(len(features), np.nan, dtype=object), features.index, object)
-    texts = {title: column for title, column in features.items() if column.dtype.kind not in "biufcm"}
-    for pattern in _NAME_COLUMNS:
-        for title, column in texts.items():
-            if re.fullmatch(pattern, plain(title)):
-                text = column.dropna().astype(str).str.strip()
-                names = names.fillna(
-                    text[~text.str.replace(r"[\s_?.,/()-]+", "", regex=True).str.fullmatch(_UNNAMED, case=False)]
-                )
+    for column in _name_columns(features):
+        text = column.dropna().astype(str).str.strip()
+        names = names.fillna(
+            text[~text.str.replace(r"[\s_?.,/()-]+", "", regex=True).str.fullmatch(_UNNAMED, case=False)]
+        )
     return names
+
+
+def _name_columns(features: pd.DataFrame) -> list[pd.Series]:
+    """Those that may hold the compounds' names, the likeliest first."""
+    texts = {title: column for title, column in features.items() if column.dtype.kind not in "biufcm"}
+    return [
+        column for pattern in _NAME_COLUMNS for title, column in texts.items() if re.fullmatch(pattern, plain(title))
+    ]
 
 
 def is_lineage(name: object) -> bool:
@@ -39,10 +44,12 @@ def display_names(features: pd.DataFrame) -> pd.Series:
 
     A lineage such as "d__Bacteria;…;g__Blautia" is called by its lowest named rank.
     """
-    ids, names = features.index.to_series().astype(object), compound_names(features)
-    if any(are_lineages := list(map(is_lineage, ids.tolist()))):
+    texts = features.index.tolist()
+    ids, are_lineages = pd.Series(texts, features.index, object), list(map(is_lineage, texts))
+    if not any(are_lineages) and not _name_columns(features):
+        return ids
+    names = compound_names(features)
+    if any(are_lineages):
         names = names.fillna(ids[are_lineages].str.extract(_LOWEST_RANK, expand=False))
-    if not names.count():
-        return ids.rename(None)
     names = names.fillna(ids)
     return names.where(~names.duplicated(keep=False) | (names == ids), names + " (" + ids + ")")

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.extensions import ExtensionArray
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, is_constant
 from metabostat.core.errors import InputError, listed
 
 Injections = str | Iterable[str] | Mapping[str, ArrayLike] | bool
@@ -73,6 +73,12 @@ def cells_of(column: pd.Series) -> Array | ExtensionArray:
     """The values without their index, on which each operation costs far less than on the Series."""
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
     return column.to_numpy() if is_plain else column.array
+
+
+def varies(column: pd.Series) -> bool:
+    """Whether a column has no gaps, and more than one value."""
+    cells = cells_of(column)
+    return not pd.isna(cells).any() and not is_constant(cells.codes if isinstance(cells, pd.Categorical) else cells)
 
 
 def level_codes(column: pd.Series, as_text: Callable[[object], str] = level_text) -> tuple[Array, list[str]]:

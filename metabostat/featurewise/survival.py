@@ -65,11 +65,11 @@ class Survival:
         left = LeftSide.of(f"Surv({', '.join(arguments)})", sheet)
         if (n_events := int(left.numbers["y"].sum())) < _FEWEST_EVENTS:
             raise InputError(
-                f'"{self.event}" has {counted(n_events, "event")} in the {len(left.numbers)} samples that have their '
+                f'"{self.event}" has {counted(n_events, "event")} in the {len(left.ids)} samples that have their '
                 f"times, and at least {_FEWEST_EVENTS} are needed. Check its coding."
             )
-        y = left.numbers.to_numpy(dtype=float)
-        return SurvivalTimes(y, self, ids=left.numbers.index, name=self.event, left_out=left.left_out)
+        y = np.column_stack(list(left.numbers.values()))
+        return SurvivalTimes(y, self, ids=left.ids, name=self.event, left_out=left.left_out)
 
 
 def _c_index(score: Array, truth: Array, all_truth: Array) -> Array:

@@ -1,7 +1,7 @@
 """Look, before modelling, for what else could explain a difference between groups."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,19 @@ import pandas as pd
 from scipy import stats
 
 from metabostat.core.aligning import rows_of, values_of
-from metabostat.core.arrays import Array, count_present, first_rows, is_constant
+from metabostat.core.arrays import Array, count_present, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
-from metabostat.core.sheet import as_names, batch_labels, cells_of, level_texts, name_words, plain, require_column
+from metabostat.core.sheet import (
+    as_names,
+    batch_labels,
+    cells_of,
+    level_texts,
+    name_words,
+    plain,
+    require_column,
+    varies,
+)
 from metabostat.core.study import Study, require_study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
@@ -85,8 +94,9 @@ def audit(
     study, outcome = study.subset(design.ids), outcome.loc[design.ids]
     table = study.observed
     levels = partial(levels_of_amounts, table, _amounts(study), study.intensity_scale)
-    findings = _findings(study, table, count_present(table.to_numpy()), outcome, covariates, design, levels)
-    return Audit([*findings, *_smallest_ps(outcome, design)])
+    asked = dict(outcome.items())
+    findings = _findings(study, table, count_present(table.to_numpy()), asked, covariates, design, levels)
+    return Audit([*findings, *_smallest_ps(asked, design)])
 
 
 def _amounts(study: Study) -> pd.Series:
@@ -107,7 +117,9 @@ def audit_analysis(
     study, design = analysis.prepared.study, analysis.design
     own = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
     study = study.with_samples(**dict.fromkeys(own, 0))
-    outcome = _outcomes(study, [name for name in analysis.variables if name in study.samples], design.ids)
+    asked = {name: own for name, own in analysis.variables.items() if name in study.samples and varies(own)}
+    quantities = [name for name, own in asked.items() if own.dtype.kind == "f"]  # a few doses are audited as groups
+    outcome = asked | {name: _outcome(study, name, design.ids) for name in quantities}
     findings = _findings(
         study, analysis.measured, analysis.n_present, outcome, covariates, design, lambda: analysis.measured_levels
     )
@@ -118,7 +130,7 @@ def _findings(
     study: Study,
     table: pd.DataFrame,
     n_present: Array,
-    outcome: pd.DataFrame,
+    outcome: Mapping[str, pd.Series],
     covariates: Sequence[str],
     design: Design,
     find_levels: Callable[[], pd.Series],
@@ -128,9 +140,9 @@ def _findings(
     findings = [*_identical_rows(design.ids, values_of(study.copies, design.ids)), *_repeats(design)]
     findings += () if gaps is None else _gaps_and_abundance(table)
     for batch in design.nuisance.batches or [name for name in study.batches if name not in outcome]:
-        findings += _batch_effect(study, table, outcome, batch)
-    levels = find_levels() if not outcome.empty and table.shape[1] >= FEWEST_FEATURES else None
-    for _, labels in outcome.items():
+        findings += _batch_effect(study, table, pd.DataFrame(outcome, design.ids), batch)
+    levels = find_levels() if outcome and table.shape[1] >= FEWEST_FEATURES else None
+    for labels in outcome.values():
         column = Column.of(labels)
         findings += _against_sheet(study, column, list(outcome), covariates, design)
         findings += () if gaps is None else _missingness(column, gaps, design)
@@ -149,10 +161,8 @@ def audit_sheet(
 
 def _outcomes(study: Study, names: Sequence[str], ids: pd.Index) -> pd.DataFrame:
     """Those of these columns that vary, in the samples that have them all."""
-    columns = {name: column for name in names if not is_constant((column := _outcome(study, name, ids)).values)}
-    outcome = pd.DataFrame(columns, ids)
-    if any(len(column) < len(ids) for column in columns.values()):
-        outcome = outcome.dropna()
+    columns = {name: column for name in names if varies(column := _outcome(study, name, ids))}
+    outcome = pd.DataFrame(columns, ids).dropna()
     if outcome.empty and columns:
         raise InputError(f"No sample has a value in all of {listed(outcome.columns)}. Audit them one at a time.")
     return outcome
@@ -311,8 +321,8 @@ def _repeats(design: Design) -> list[Finding]:
     return [Finding("subjects", "", str(labels.name), "subjects", count, np.nan, "note", finding)]
 
 
-def _smallest_ps(outcome: pd.DataFrame, design: Design) -> list[Finding]:
-    factors = [Column.of(labels) for _, labels in outcome.select_dtypes(exclude="floating").items()]
+def _smallest_ps(outcome: Mapping[str, pd.Series], design: Design) -> list[Finding]:
+    factors = [Column.of(labels) for labels in outcome.values() if labels.dtype.kind != "f"]
     return [_smallest_p(factor, design) for factor in factors if factor.n_values <= _MOST_LEVELS_FOR_A_FLOOR]
 
 

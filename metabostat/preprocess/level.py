@@ -161,6 +161,8 @@ def evident_dilution(table: pd.DataFrame, scale: str, batches: pd.Series | None 
     values = np.array(some_features(table, _MOST_FEATURES // 4)[rows])
     if len(values) < _FEWEST_SAMPLES or (scale == "unknown" and not np.nanmax(np.abs(values)) < _LARGEST_LOG):
         return None
+    if scale != "unknown" and comparable_logs(values, scale).mean(axis=1).std() < _LEAST_DILUTION * np.log(2) / 2:
+        return None  # a dilution would move the samples' means as much as their medians
     ratios = log_ratios_to_medians(values, scale) / (1 if scale == "unknown" else np.log(2))
     fullest, shift_for_gaps = ratios, np.zeros((len(ratios), 1))
     if np.isnan(ratios).any():

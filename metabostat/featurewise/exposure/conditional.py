@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class ConditionalLogistic:
 
     y: Array
     sets: Array
+    takes_all_features: ClassVar[bool] = False
 
     @cached_property
     def _bounds(self) -> Array:

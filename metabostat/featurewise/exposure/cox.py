@@ -25,6 +25,8 @@ class Cox:
         weights: Sampling weights, or None.
     """
 
+    takes_all_features = False
+
     def __init__(
         self,
         exit: Array,

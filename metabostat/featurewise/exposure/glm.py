@@ -36,6 +36,10 @@ class GeneralisedLinear:
     weights: Array | None = None
     levels: Array | None = None
 
+    @property
+    def takes_all_features(self) -> bool:
+        return False
+
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         """Each feature's log-likelihood, and its weighted residuals and variances."""
         raise NotImplementedError
@@ -46,7 +50,7 @@ class GeneralisedLinear:
         if self.levels is not None:
             totals, sums = self._level_sums(predictors, variances)
             information -= (sums / totals).swapaxes(1, 2) @ sums
-        return Derivatives(loglik, score, information)
+        return Derivatives(np.resize(loglik, len(score)), score, information)
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
         _, residuals, variances = self.fitted(predictors.linear(coefficients))
@@ -113,6 +117,10 @@ class Linear(GeneralisedLinear):
 class Logistic(GeneralisedLinear):
     """Of an outcome that is 0 or 1. Each level must hold both."""
 
+    @property
+    def takes_all_features(self) -> bool:
+        return self.levels is None
+
     def fitted(self, predictor: Array) -> tuple[Array, Array, Array]:
         if self.levels is not None:
             predictor = predictor + self._by_sample(self._intercepts(predictor))
@@ -121,7 +129,7 @@ class Logistic(GeneralisedLinear):
         return logliks, residuals, variances
 
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives:
-        if self.levels is not None or len(coefficients) < len(predictors.features):
+        if self.levels is not None or len(coefficients) != len(predictors.features):
             return super().derivatives(predictors, coefficients)
         found = Derivatives.empty(*coefficients.shape)
         outcome, outputs = (self.y, self._all_weights), (found.loglik, found.score, found.information)
@@ -134,7 +142,7 @@ class Logistic(GeneralisedLinear):
         variances = self._weighted(probabilities * (1 - probabilities))
         by_sample = probabilities.astype(np.float32), variances.astype(np.float32)
         inverses = inverse(at_start.information)
-        return start + quasi_newton_moves(predictors.columns, by_sample, at_start.score, inverses, TOLERANCE / 4)
+        return start + quasi_newton_moves(predictors.columns, by_sample, at_start.score, inverses, TOLERANCE / 2)
 
     def _intercepts(self, predictor: Array) -> Array:
         """Features × levels: those at which the expected cases of each level are its observed ones."""

@@ -105,6 +105,10 @@ class Derivatives:
 class Likelihood(Protocol):
     """An outcome under a model."""
 
+    @property
+    def takes_all_features(self) -> bool:
+        """Whether `derivatives` holds no array of features × samples, and so need not be given them in chunks."""
+
     def derivatives(self, predictors: Predictors, coefficients: Array) -> Derivatives: ...
 
     def score_residuals(self, predictors: Predictors, coefficients: Array) -> Array:
@@ -133,6 +137,8 @@ def evaluate(
     count = len(predictors.features if features is None else features)
     if features is not None and count == len(predictors.features) and (features == np.arange(count)).all():
         features = None  # so that no feature is copied
+    if likelihood.takes_all_features:
+        return likelihood.derivatives(predictors if features is None else predictors.take(features), coefficients)
     found = Derivatives.empty(count, predictors.width)
     for chunk in predictors.chunks(count):
         own = coefficients if len(coefficients) == 1 else coefficients[chunk]

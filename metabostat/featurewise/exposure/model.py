@@ -306,31 +306,35 @@ class ExposureFit:
         found = {name: np.full((len(self.sd), len(hypotheses.rows)), np.nan) for name in hypotheses.column_names}
         if not (is_fitted := self.reason[self._fitted] == "").any():
             return found
-        columns = [np.flatnonzero(rows.any(axis=0) & (self._layout.places >= 0)) for rows in hypotheses.rows]
-        if estimable := [place for place, own in enumerate(columns) if len(own)]:
-            with np.errstate(invalid="ignore", divide="ignore"):
-                results = self._test_columns([columns[place] for place in estimable], joint=hypotheses.joint)
-            cells = np.ix_(self._fitted[is_fitted], estimable)
-            for name, values in results.items():
-                found[name][cells] = values[is_fitted]
+        masks = np.array([rows.any(axis=0) for rows in hypotheses.rows]) & (self._layout.places >= 0)
+        estimable = masks.any(axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            results = self._test_columns(masks[estimable], joint=hypotheses.joint)
+        if len(self._fitted) == len(self.sd) and is_fitted.all() and estimable.all():
+            return results
+        cells = np.ix_(self._fitted[is_fitted], estimable)
+        for name, values in results.items():
+            found[name][cells] = values[is_fitted]
         return found
 
-    def _test_columns(self, columns: list[Array], *, joint: bool) -> Columns:
-        """Fitted features × hypotheses, each of which sets some columns of the model's matrix to zero."""
-        layout, each = self._layout, [self._test_of(own) for own in columns]
-        tests = FTests(*(np.array([getattr(test, name) for test in each]).T for name in ("f", "df", "df_residual")))
-        if joint:
-            return {name: getattr(tests, name) for name in F_COLUMNS}
-        first = [own[0] for own in columns]
+    def _test_columns(self, masks: Array, *, joint: bool) -> Columns:
+        """Fitted features × hypotheses, each of which sets the columns of the model's matrix in one mask to zero."""
+        layout, first = self._layout, masks.argmax(axis=1)
         places, units = layout.places[first], layout.y_scale / layout.scales[first]
         estimates, variances = self._full.coefficients[:, places], self._covariance[:, places, places]
+        tests = FTests(estimates**2 / variances, np.ones(estimates.shape), np.full(estimates.shape, self._df, float))
+        for place in np.flatnonzero((masks.sum(axis=1) > 1) | (masks @ layout.by_likelihood_ratio)):
+            own = self._test_of(masks[place])
+            tests.f[:, place], tests.df[:, place], tests.df_residual[:, place] = own.f, own.df, own.df_residual
+        if joint:
+            return {name: getattr(tests, name) for name in F_COLUMNS}
         wald = TTests(units * estimates, units * np.sqrt(variances), np.full(estimates.shape, self._df))
         return t_columns(wald) | {"p": tests.p}
 
-    def _test_of(self, columns: Array) -> FTests:
-        places = self._layout.places[columns]
+    def _test_of(self, mask: Array) -> FTests:
+        places = self._layout.places[mask]
         if (key := tuple(places)) not in self._tests:
-            test = self._likelihood_ratio_test if self._layout.by_likelihood_ratio[columns].any() else self._wald_test
+            test = self._likelihood_ratio_test if self._layout.by_likelihood_ratio[mask].any() else self._wald_test
             self._tests[key] = test(places)
         return self._tests[key]
 

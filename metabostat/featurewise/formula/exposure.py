@@ -11,7 +11,7 @@ from metabostat.core.aligning import columns_of, rows_of, values_of
 from metabostat.core.arrays import Array, is_constant
 from metabostat.core.decisions import exposure as decide
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import as_names, cells_of, require_column
+from metabostat.core.sheet import as_names, require_column, varies
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject, find_design
@@ -93,18 +93,19 @@ class ExposureAnalysis:
             raise InputError("The conditional likelihood of strata() takes no weights. Make the strata a plain term.")
         strata = {name: Variable.of(name, sheet).as_factor() for name in strata_labels}
 
-        with_outcome = sheet if len(left.numbers) == len(sheet) else sample_sheet(study, left.numbers.index)
+        with_outcome = sheet if len(left.ids) == len(sheet) else sample_sheet(study, left.ids)
         with_feature = with_outcome.assign(**{FEATURE: _stand_in(len(with_outcome))})
         frame = read_frame(with_feature, written, study.batches, also=strata)
-        variables = left.variables(frame.ids)
-        _require_outcome(left, frame.ids)
+        y = values_of(left.numbers["y"], frame.ids)
+        _require_outcome(left, y)
 
         own = [*frame.variables.values(), *strata.values()]
         in_formula = [column for variable in own for column in variable.columns if column != FEATURE]
         sheet = rows_of(sheet, frame.ids)
-        varying = [column for column in in_formula if _varies(sheet[column])]
+        varying = [column for column in in_formula if varies(sheet[column])]
         adjusted_for = list(dict.fromkeys([*varying, *as_names(covariates)]))
-        asked = columns_of(variables, [_varies(variables[left.name])])
+        variables = left.variables(y, frame.ids)
+        asked = columns_of(variables, [not is_constant(y)])
         design = find_design(prepared.study, asked, subject, adjusted_for, adjust_batch=prepared.recipe.adjust_batch)
         return ExposureAnalysis(
             Analysis(
@@ -277,13 +278,7 @@ def _stand_in(n_samples: int) -> Array:
     return 2 + np.sin(np.arange(n_samples) ** 2)
 
 
-def _varies(column: pd.Series) -> bool:
-    cells = cells_of(column)
-    return not pd.isna(cells).any() and not is_constant(cells)
-
-
-def _require_outcome(left: LeftSide, ids: pd.Index) -> None:
-    y = values_of(left.numbers["y"], ids)
+def _require_outcome(left: LeftSide, y: Array) -> None:
     if left.family == COX and y.sum() < _FEWEST_EVENTS:
         raise InputError(
             f'"{left.text}" has {y.sum():.0f} events in the {len(y)} samples that can be used. Check its coding.'

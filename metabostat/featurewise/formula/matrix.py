@@ -99,7 +99,7 @@ class ModelMatrix:
 
     @cached_property
     def _whole(self) -> Array:
-        return self.build(self._in_samples)
+        return np.asfortranarray(self.build(self._in_samples))
 
     @cached_property
     def _columns(self) -> list[tuple[str, str]]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import values_of
 from metabostat.core.arrays import Array, has_two_values, is_constant
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import groups_in
@@ -24,7 +23,7 @@ class LeftSide:
         text: As it was written.
         family: "linear", "logistic" or "Cox".
         name: That of the quantity, the groups or the event.
-        numbers: Samples × `y` and, for Cox, `exit` and perhaps `entry`. Samples that lack one are left out.
+        numbers: `y` and, for Cox, `exit` and perhaps `entry`. Samples that lack one are left out.
         levels: The reference and the case, if there are two groups.
         left_out: Why each other sample takes no part.
         time_columns: The columns of the sheet that only the times are made from.
@@ -33,10 +32,15 @@ class LeftSide:
     text: str
     family: str
     name: str
-    numbers: pd.DataFrame
+    numbers: dict[str, pd.Series]
     levels: tuple[str, ...]
     left_out: pd.Series
     time_columns: tuple[str, ...] = ()
+
+    @property
+    def ids(self) -> pd.Index:
+        """The samples that have it."""
+        return self.numbers["y"].index
 
     @staticmethod
     def of(text: str, sheet: pd.DataFrame, reference: object = None, case: object = None) -> "LeftSide":
@@ -51,14 +55,12 @@ class LeftSide:
         variable = Variable.of(text, sheet)
         values, name = _one_column(variable), name_of(text) if variable.is_column else text
         if not (variable.is_factor or chooses_groups or _has_few_values(variable.numbers)):
-            return LeftSide(text, LINEAR, name, values.dropna().to_frame("y"), (), _lacking(values, name))
+            return LeftSide(text, LINEAR, name, {"y": values.dropna()}, (), _lacking(values, name))
         groups = groups_in(values.rename(name), reference, case)
-        numbers = pd.DataFrame({"y": groups.codes.to_numpy(dtype=float)}, groups.codes.index)
-        return LeftSide(text, LOGISTIC, name, numbers, groups.levels, groups.left_out)
+        return LeftSide(text, LOGISTIC, name, {"y": groups.codes.astype(float)}, groups.levels, groups.left_out)
 
-    def variables(self, ids: pd.Index) -> pd.DataFrame:
+    def variables(self, y: Array, ids: pd.Index) -> pd.DataFrame:
         """The outcome as an analysis holds it: categories for groups and for the event, and floats for a quantity."""
-        y = values_of(self.numbers["y"], ids)
         if self.family == LINEAR:
             return pd.DataFrame({self.name: y}, ids)
         groups = pd.Categorical.from_codes(y.astype(int), self.levels)
@@ -107,8 +109,8 @@ def _survival(text: str, arguments: list[tuple[str, str]], sheet: pd.DataFrame) 
     left_out = left_out[~left_out.index.duplicated()]
     *of_times, of_event = (Expression(label, sheet).columns for label in labels.values())
     times = tuple(name for columns in of_times for name in columns if name not in of_event)
-    numbers = numbers.drop(left_out.index)
-    return LeftSide(text, COX, name_of(labels["y"]), numbers, ("censored", "event"), left_out, times)
+    usable = dict(numbers.drop(left_out.index).items())
+    return LeftSide(text, COX, name_of(labels["y"]), usable, ("censored", "event"), left_out, times)
 
 
 def _times(label: str, sheet: pd.DataFrame) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,15 +23,13 @@ class Basis:
     Attributes:
         vectors: Samples × rank.
         kept: Which of the matrix's columns add to those before them.
-        to_columns: Columns × rank: turns coefficients of `vectors` into those of the matrix.
-        null_space: Columns × aliased columns: the combinations of columns that are zero in every row.
+        matrix: Samples × columns.
         lengths: Of the matrix's columns.
     """
 
     vectors: Array
     kept: Array
-    to_columns: Array
-    null_space: Array
+    matrix: Array
     lengths: Array
 
     @staticmethod
@@ -42,10 +41,20 @@ class Basis:
                 column = column - (vectors[:rank] @ column) @ vectors[:rank]
             if (left := np.linalg.norm(column)) > _RANK_TOLERANCE * lengths[place]:
                 vectors[rank], kept[place], rank = column / left, True, rank + 1
-        coordinates, to_columns = vectors[:rank] @ matrix, np.zeros((width, rank))
-        to_columns[kept] = np.linalg.inv(np.triu(coordinates[:, kept]))
-        null_space = np.eye(width)[:, ~kept] - to_columns @ coordinates[:, ~kept]
-        return Basis(vectors[:rank].T.copy(), kept, to_columns, null_space, np.where(lengths > 0, lengths, 1))
+        return Basis(vectors[:rank].T.copy(), kept, matrix, np.where(lengths > 0, lengths, 1))
+
+    @cached_property
+    def to_columns(self) -> Array:
+        """Columns × rank: turns coefficients of `vectors` into those of the matrix."""
+        to_columns = np.zeros((len(self.kept), self.vectors.shape[1]))
+        to_columns[self.kept] = np.linalg.inv(np.triu(self.vectors.T @ self.matrix[:, self.kept]))
+        return to_columns
+
+    @cached_property
+    def null_space(self) -> Array:
+        """Columns × aliased columns: the combinations of columns that are zero in every row."""
+        coordinates = self.vectors.T @ self.matrix[:, ~self.kept]
+        return np.eye(len(self.kept))[:, ~self.kept] - self.to_columns @ coordinates
 
 
 @dataclass(frozen=True)

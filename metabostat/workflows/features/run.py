@@ -209,6 +209,7 @@ def _result(
         blanks = {"reason": TOO_RARE, "firth": False, "below_limit": False}
         table = table.reindex(features.rename("feature")).fillna(blanks).infer_objects()
         table["n"] = analysis.n_present[usable]
+    model_notes = text.model_notes(question.matrix, by_feature, len(features) - len(tested))
     checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
     return kind(
         headline=(),
@@ -218,7 +219,7 @@ def _result(
         compounds=group_features(study),
         cautions=(*levels, *analysis.design.unadjusted, *checks.warnings),
         decisions=question.decisions,
-        notes=(*study.notes, *analysis.prepared.notes, *text.model_notes(question.matrix, table), *checks.notes),
+        notes=(*study.notes, *analysis.prepared.notes, *model_notes, *checks.notes),
         analysis=analysis,
         audit=checks,
         model=model,

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import pandas as pd
-
 from metabostat.biology.compounds import in_compounds, one_per_compound
 from metabostat.core.errors import listed
 from metabostat.core.names import display_names
@@ -12,6 +10,8 @@ from metabostat.core.result import counted
 from metabostat.featurewise.formula.frame import Frame
 from metabostat.featurewise.formula.matrix import ModelMatrix
 from metabostat.featurewise.formula.parsing import label
+from metabostat.featurewise.hypotheses import Columns
+from metabostat.featurewise.testing import TOO_RARE
 from metabostat.workflows.features.result import FormulaFits
 
 _N_NAMED = 3
@@ -19,12 +19,12 @@ _N_NAMED = 3
 
 def findings(result: FormulaFits, asked: Sequence[str]) -> list[str]:
     """A sentence for each term with hits, the interactions first; then one for the rest."""
-    terms, compounds, fdr = result.terms, result.compounds, result.settings["fdr"]
+    compounds, fdr = result.compounds, result.settings["fdr"]
     sentences: list[str] = []
     without: list[str] = []
     untested: list[str] = []
     for term in sorted(asked, key=lambda term: -term.count(":")):
-        tests = terms.loc[term].dropna(subset="p")
+        tests = result.terms.loc[term].dropna(subset="p")
         hits = tests[tests["hit"]].sort_values(["q", "p"], kind="stable")
         if len(hits):
             leading = one_per_compound(compounds, hits.index)[:_N_NAMED]
@@ -68,7 +68,7 @@ def extrapolations(frame: Frame) -> list[str]:
     return sentences
 
 
-def model_notes(matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
+def model_notes(matrix: ModelMatrix, by_feature: Columns, n_too_rare: int) -> list[str]:
     """What a reader of the tables should know."""
     notes = []
     if matrix.aliased:
@@ -76,9 +76,9 @@ def model_notes(matrix: ModelMatrix, features: pd.DataFrame) -> list[str]:
             f"The coefficients {listed(matrix.aliased)} add nothing to those before them, and were left out as R "
             "leaves them. Cells are empty or terms are confounded, so compare groups with contrasts()."
         )
-    counts = Counter(filter(None, features["reason"].tolist()))
+    counts = Counter(filter(None, by_feature["reason"])) + Counter({TOO_RARE: n_too_rare})
     notes += [f"Not fitted: {counted(count, 'feature')} ({why})." for why, count in counts.most_common()]
-    if messages := list(filter(None, features["r_warning"].dropna())) if "r_warning" in features else []:
+    if messages := list(filter(None, by_feature.get("r_warning", ()))):
         notes.append(
             f'R gave a warning or an error for {counted(len(messages), "feature")}, as in "{messages[0]}". '
             'Each is in features["r_warning"].'
