@@ -180,7 +180,7 @@ def values_of(column: pd.Series, labels: pd.Index) -> Array:
 
 def labels_where(labels: pd.Index, kept: Array) -> pd.Index:
     """`labels[kept]`. If all are kept it is the same object, with which pandas aligns at no cost."""
-    return labels if kept.all() else labels[kept]
+    return labels if kept.all() else labels[kept] if kept.any() else labels[:0]
 
 
 def in_order(labels: pd.Index) -> pd.Index:

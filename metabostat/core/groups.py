@@ -96,7 +96,7 @@ def groups_in(column: pd.Series, reference: object = None, case: object = None, 
             "least two. Check its label, or name two other groups with reference= and case=."
         )
     reasons = [f"no {group} label" if code < 0 else f'{group} is "{names[code]}"' for code in given[~takes_part]]
-    left_out = pd.Series(reasons, ids[~takes_part].rename(None), dtype=object)
+    left_out = pd.Series(reasons, labels_where(ids, ~takes_part).rename(None), dtype=object)
     return Groups(group, levels, pd.Series(codes[takes_part], labels_where(ids, takes_part), name=group), left_out)
 
 

@@ -1,18 +1,17 @@
 """Products and sums of each feature's model matrix, without building those matrices.
 
-A row of such a matrix is the sample's covariates, and then its value of the feature times each modifier. Weights are
-features × samples, or one row for all the features.
+A row of such a matrix is the sample's covariates, and then its standardised value of the feature times each modifier.
+Weights are features × samples, or one row for all the features.
 """
 
 import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
+from metabostat.kernels.exposure_columns import Columns, Exposures, load_exposures
 from metabostat.kernels.lanes import WIDTH, Lanes, allocate, get, put, zero
 from metabostat.kernels.logistic import logistic_terms
-from metabostat.kernels.scaling import ROUNDING
 
-Columns = tuple[Array, Array, Array]
 Workspace = tuple[Array, Array, Array]
 _BLOCK = 264
 """This many rows of a model matrix stay in the fastest cache."""
@@ -20,29 +19,28 @@ _RIDGE = 1e-15
 
 
 @without_allocation
-def add_exposures(predictor: Array, features: Array, modifiers: Array, coefficients: Array) -> None:
+def add_exposures(predictor: Array, exposures: Exposures, coefficients: Array) -> None:
     """Add each feature's own columns, times their coefficients, to its linear predictor."""
+    features, scalings, modifiers = exposures
     for feature in range(len(features)):
+        values, centre, own = features[feature], scalings[feature, 0], predictor[feature]
         for column in range(len(modifiers)):
-            coefficient = coefficients[feature, column]
-            for sample in range(features.shape[1]):
-                predictor[feature, sample] += coefficient * modifiers[column, sample] * features[feature, sample]
+            coefficient = coefficients[feature, column] * scalings[feature, 1]
+            for sample in range(len(values)):
+                own[sample] += coefficient * modifiers[column, sample] * (values[sample] - centre)
 
 
 @without_allocation
-def standardise(values: Array, standardised: Array, sds: Array) -> None:
-    """Give each row a mean of 0 and an SD of 1. A constant row becomes zero, as does one with gaps, whose SD is NaN."""
-    for feature in range(len(values)):
-        own, total, squares = values[feature], 0.0, 0.0
-        for sample in range(len(own)):
-            total += own[sample]
-        mean = total / len(own)
-        for sample in range(len(own)):
-            squares += (own[sample] - mean) ** 2
-        sds[feature] = np.sqrt(squares / (len(own) - 1))
-        varies, scale = sds[feature] > ROUNDING * abs(mean), 1 / sds[feature]
-        for sample in range(len(own)):
-            standardised[feature, sample] = (own[sample] - mean) * scale if varies else 0.0
+def fill_moments(features: Array, means: Array, sds: Array) -> None:
+    """The mean and the SD of each row; NaN if it has gaps."""
+    for feature in range(len(features)):
+        values, total, squares = features[feature], 0.0, 0.0
+        for sample in range(len(values)):
+            total += values[sample]
+        mean = total / len(values)
+        for sample in range(len(values)):
+            squares += (values[sample] - mean) ** 2
+        means[feature], sds[feature] = mean, np.sqrt(squares / (len(values) - 1))
 
 
 @inner(fastmath=SIMD, inline="always")
@@ -87,7 +85,7 @@ def _total(sums: Array, row: int, column: int) -> float:
 
 
 # The cross-products are summed over blocks of samples, which lanes hold. The rows of a block are the model's columns,
-# and then these. `columns` are the covariates, the features and the modifiers, each with the samples last.
+# and then these.
 _PREDICTOR, _RESIDUALS, _WEIGHTS, _ONES = range(4)
 
 
@@ -103,7 +101,7 @@ def fill_cross_products(
     residuals: Array, weights: Array, columns: Columns, work: Workspace, sums: Array, gram: Array
 ) -> None:
     """Fill `sums` with Xᵀr and `gram` with XᵀWX. What is the same for all the features is summed only for the first."""
-    (block, rows, products), (n_features, n_samples), width = work, columns[1].shape, sums.shape[1]
+    (block, rows, products), (n_features, n_samples), width = work, columns[1][0].shape, sums.shape[1]
     shared = len(residuals) == 1, len(weights) == 1
     for first in range(0, n_features, WIDTH):
         group = range(first, min(first + WIDTH, n_features))
@@ -111,7 +109,7 @@ def fill_cross_products(
         for start in range(0, n_samples, _BLOCK):
             stop = _load_covariates(rows, columns, start)
             for feature in group:
-                _load_exposures(rows, columns, feature, start, stop)
+                load_exposures(rows, columns, feature, start, stop)
                 if feature == first or not shared[0]:
                     _copy(residuals[feature % len(residuals), start:stop], rows[width + _RESIDUALS])
                 if feature == first or not shared[1]:
@@ -133,7 +131,7 @@ def fill_logistic_derivatives(
 
     `outcome` holds y and the weights. `found` gets the log-likelihoods, the scores and the informations.
     """
-    (block, rows, products), (n_features, n_samples), width = work, columns[1].shape, coefficients.shape[1]
+    (block, rows, products), (n_features, n_samples), width = work, columns[1][0].shape, coefficients.shape[1]
     predictor, residuals, variances = rows[width + _PREDICTOR], rows[width + _RESIDUALS], rows[width + _WEIGHTS]
     (y, weights), (logliks, scores, informations) = outcome, found
     _fill(logliks, 0.0)
@@ -143,7 +141,7 @@ def fill_logistic_derivatives(
         for start in range(0, n_samples, _BLOCK):
             stop = _load_covariates(rows, columns, start)
             for feature in group:
-                _load_exposures(rows, columns, feature, start, stop)
+                load_exposures(rows, columns, feature, start, stop)
                 _put_predictor(block, coefficients[feature])
                 logliks[feature] += logistic_terms(predictor, y[start:stop], weights[start:stop], residuals, variances)
                 _add_products(products[feature - first], block, (0, 0))
@@ -162,27 +160,14 @@ def _clear(products: Array, count: int) -> None:
 @inner()
 def _load_covariates(rows: Array, columns: Columns, start: int) -> int:
     """Those of the samples from `start` on. It returns where they stop."""
-    covariates, features, _ = columns
-    stop = min(start + _BLOCK, features.shape[1])
-    if start == 0 or stop == features.shape[1]:
+    covariates = columns[0]
+    stop = min(start + _BLOCK, covariates.shape[1])
+    if start == 0 or stop == covariates.shape[1]:
         for row in range(len(rows)):
             _fill(rows[row], 1.0 if row == len(rows) - 1 else 0.0)
     for column in range(len(covariates)):
         _copy(covariates[column, start:stop], rows[column])
     return stop
-
-
-@inner(fastmath=SIMD)
-def _load_exposures(rows: Array, columns: Columns, feature: int, start: int, stop: int) -> None:
-    covariates, features, modifiers = columns
-    for column in range(len(modifiers)):
-        row, modifier, values = (
-            rows[len(covariates) + column],
-            modifiers[column, start:stop],
-            features[feature, start:stop],
-        )
-        for place in range(len(values)):
-            row[place] = modifier[place] * values[place]
 
 
 @inner(fastmath=SIMD)
@@ -225,13 +210,15 @@ def _store(products: Array, known: tuple[int, int], feature: int, sums: Array, g
 
 
 @inner(fastmath=SIMD)
-def _fill_lanes(own: Array, weights: Array, features: Array, start: int) -> None:
+def _fill_lanes(own: Array, weights: Array, exposures: Exposures, start: int) -> None:
     """Make `own` samples × (weight, value), for the features from `start` on."""
+    features, scalings, _ = exposures
     for lane in range(WIDTH):
         feature = min(start + lane, len(features) - 1)
         own_weights, values = weights[feature % len(weights)], features[feature]
+        centre, scale = scalings[feature, 0], scalings[feature, 1]
         for sample in range(len(values)):
-            own[sample, 0, lane], own[sample, 1, lane] = own_weights[sample], values[sample]
+            own[sample, 0, lane], own[sample, 1, lane] = own_weights[sample], (values[sample] - centre) * scale
 
 
 @inner(fastmath=SIMD, inline="always")
@@ -285,13 +272,12 @@ def invert(matrices: Array) -> Array:
 
 
 @compiled(fastmath=SIMD, error_model="numpy")
-def sums_by_level(
-    weights: Array, covariates: Array, features: Array, modifiers: Array, levels: Array, sums: Array
-) -> None:
+def sums_by_level(weights: Array, covariates: Array, exposures: Exposures, levels: Array, sums: Array) -> None:
     """Fill `sums`, which is features × levels × (1 + columns), with the weights and the weighted rows of each level."""
     own, by_level = allocate(len(levels), 2), allocate(sums.shape[1], sums.shape[2])
+    features, _, modifiers = exposures
     for start in range(0, len(features), WIDTH):
-        _fill_lanes(own, weights, features, start)
+        _fill_lanes(own, weights, exposures, start)
         by_level[:] = 0
         for sample in range(len(levels)):
             _add_row(by_level, levels[sample], 1.0, sample, own, covariates, modifiers)
@@ -311,18 +297,18 @@ def risk_set_moments(
 
     Args:
         risks: Features (or 1) × samples.
-        columns: The covariates, the features and the modifiers.
+        columns: Samples × covariates, and the exposures.
         at_risk: For each sample, the first event at which it is at risk, and the first at which it no longer is.
         events: For each event, its sample, the first event at the same time, and its weight.
         of_events: Features × events × (1 + columns). It gets the total and, if it has room, the mean row.
         moments: Features × (1 + columns) × columns. It gets the weighted sum of those means, and of their products.
     """
-    (covariates, features, modifiers), (first, stop), (samples, tie_first, weights) = columns, at_risk, events
-    width = moments.shape[2]
+    (covariates, exposures), (first, stop), (samples, tie_first, weights) = columns, at_risk, events
+    (features, _, modifiers), width = exposures, moments.shape[2]
     own, changes, found = allocate(len(first), 2), allocate(len(samples) + 1, 1 + width), allocate(1 + width, width)
     sums = allocate(2, 1 + width)  # over those at risk, and over the tied events
     for start in range(0, len(features), WIDTH):
-        _fill_lanes(own, risks, features, start)
+        _fill_lanes(own, risks, exposures, start)
         changes[:], found[:], sums[:] = 0, 0, 0
         for sample in range(len(first)):
             if first[sample] < stop[sample]:

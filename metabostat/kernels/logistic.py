@@ -6,6 +6,7 @@ import numpy as np
 
 from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
+from metabostat.kernels.exposure_columns import Columns, load_exposures
 
 _BLOCK = 512
 """This many rows of a model matrix stay in the fastest cache."""
@@ -75,7 +76,7 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 @compiled(fastmath=SIMD, error_model="numpy")
 def quasi_newton_moves(
-    columns: tuple[Array, Array, Array], start: tuple[Array, Array], scores: Array, inverses: Array, tolerance: float
+    columns: Columns, start: tuple[Array, Array], scores: Array, inverses: Array, tolerance: float
 ) -> Array:
     """Features × columns: how far each maximum lies from a common start; zeros where the search did not settle.
 
@@ -83,23 +84,22 @@ def quasi_newton_moves(
     from the start is small, so that single precision loses none of the digits that matter.
 
     Args:
-        columns: The covariates, the features and the modifiers, each with the samples last.
+        columns: Those of the model matrices.
         start: Each sample's probability at the start, and its weighted variance there, in single precision.
         scores: Features × columns, at the start.
         inverses: Features × columns × columns: the inverse information there.
         tolerance: The search ends when the next step is expected to be shorter than this.
     """
-    (covariates, features, modifiers), width = columns, scores.shape[1]
-    matrix, work = np.empty((width, features.shape[1]), np.float32), np.empty(_BLOCK, np.float32)
+    covariates, (n_features, width) = columns[0], scores.shape
+    n_samples = covariates.shape[1]
+    matrix, work = np.empty((width, n_samples), np.float32), np.empty(_BLOCK, np.float32)
     for column in range(len(covariates)):
-        for sample in range(features.shape[1]):
+        for sample in range(n_samples):
             matrix[column, sample] = covariates[column, sample]
     moves, inverse = np.zeros(scores.shape), np.empty((width, width))
     step, score, fall, spare = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
-    for feature in range(len(features)):
-        for column in range(len(modifiers)):
-            for sample in range(features.shape[1]):
-                matrix[len(covariates) + column, sample] = modifiers[column, sample] * features[feature, sample]
+    for feature in range(n_features):
+        load_exposures(matrix, columns, feature, 0, n_samples)
         for row in range(width):
             score[row] = scores[feature, row]
             for column in range(width):

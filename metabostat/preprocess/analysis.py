@@ -135,8 +135,11 @@ class Analysis:
     @cached_property
     def passed(self) -> Array:
         """A mask of the columns of `measured` that passed every filter."""
-        shares, limit = self._presence
-        if not (passed := self.steps.usable_ & (shares >= limit)).any():
+        passed = self.steps.usable_.copy()
+        if (self.n_present < len(self.measured)).any():
+            shares, limit = self._presence
+            passed &= shares >= limit
+        if not passed.any():
             require_features(0, self.ledger)
         return passed
 

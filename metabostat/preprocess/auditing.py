@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.aligning import rows_of, values_of
+from metabostat.core.aligning import labels_where, rows_of, values_of
 from metabostat.core.arrays import Array, count_present, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
@@ -305,7 +305,7 @@ def _missingness(outcome: Column, gaps: Array, design: Design) -> list[Finding]:
 
 
 def _identical_rows(ids: pd.Index, codes: Array) -> list[Finding]:
-    copies = ids[np.bincount(codes)[codes] > 1].tolist()
+    copies = labels_where(ids, np.bincount(codes)[codes] > 1).tolist()
     finding = f"{len(copies)} samples have an identical twin, and are kept in one fold with it: {listed(copies)}."
     verdict, finding = ("note", finding) if len(copies) else ("ok", "No two samples are identical.")
     return [Finding("identical rows", "", "", "samples", len(copies), np.nan, verdict, finding)]

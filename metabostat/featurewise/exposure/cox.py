@@ -101,7 +101,7 @@ class Cox:
         count, width = len(predictors.features), predictors.width
         of_events = np.empty((count, len(self._events), 1 + width * with_means))
         moments = np.empty((count, 1 + width, width))
-        columns = predictors.covariates, predictors.features, predictors.modifiers
+        columns = predictors.covariates, predictors.exposures
         events = self._events, self._tie_first, event_weights
         risk_set_moments(risks, columns, (self._first, self._stop), events, of_events, moments)
         return of_events[: len(risks), :, 0], of_events[:, :, 1:], moments

@@ -92,7 +92,7 @@ class GeneralisedLinear:
     def _level_sums(self, predictors: Predictors, weights: Array) -> tuple[Array, Array]:
         """Features × levels × 1 of the weights' sums, and features × levels × columns of weighted sums."""
         sums = np.empty((len(predictors.features), len(self._sizes), 1 + predictors.width))
-        sums_by_level(weights, predictors.covariates, predictors.features, predictors.modifiers, self.levels, sums)
+        sums_by_level(weights, predictors.covariates, predictors.exposures, self.levels, sums)
         return sums[:, :, :1], sums[:, :, 1:]
 
 

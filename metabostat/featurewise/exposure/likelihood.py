@@ -10,7 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.kernels.exposures import Columns, Workspace, add_exposures, fill_cross_products, invert, workspace
+from metabostat.kernels.exposure_columns import Columns, Exposures
+from metabostat.kernels.exposures import Workspace, add_exposures, fill_cross_products, invert, workspace
 from metabostat.kernels.lanes import WIDTH
 
 _CELLS_IN_CACHE = 32_000
@@ -33,33 +34,43 @@ class Predictors:
         transposed: The same, column by column in memory.
         modifiers: Columns × samples. A row of ones gives the feature's main effect.
         features: Features × samples.
+        scalings: Features × (centre, scale): what is taken from each, and what it is then multiplied by.
     """
 
     covariates: Array
     transposed: Array
     modifiers: Array
     features: Array
+    scalings: Array
 
     @staticmethod
     def of_covariates(covariates: Array) -> "Predictors":
         """The one model that has no feature."""
         both = np.ascontiguousarray(covariates), np.ascontiguousarray(covariates.T)
-        return Predictors(*both, np.zeros((0, len(covariates))), np.zeros((1, len(covariates))))
+        return Predictors(*both, np.zeros((0, len(covariates))), np.zeros((1, len(covariates))), np.zeros((1, 2)))
 
     @property
     def width(self) -> int:
         return self.covariates.shape[1] + len(self.modifiers)
 
     @property
+    def exposures(self) -> Exposures:
+        """As the kernels take them. They would be compiled twice if only some features were read-only."""
+        features = self.features.view()
+        features.flags.writeable = False
+        return features, self.scalings, self.modifiers
+
+    @property
     def columns(self) -> Columns:
-        """As the kernels take them, each with the samples last."""
-        return self.transposed, self.features, self.modifiers
+        return self.transposed, self.exposures
 
     def workspace(self) -> Workspace:
         return workspace(self.width, len(self.covariates))
 
     def take(self, features: Array | slice) -> "Predictors":
-        return Predictors(self.covariates, self.transposed, self.modifiers, self.features[features])
+        return Predictors(
+            self.covariates, self.transposed, self.modifiers, self.features[features], self.scalings[features]
+        )
 
     def chunks(self, count: int | None = None) -> Iterator[slice]:
         """Runs of the features, or of `count` of them, whose arrays stay in the processor's cache."""
@@ -71,7 +82,7 @@ class Predictors:
         of_covariates, of_exposures = coefficients[:, : len(self.transposed)], coefficients[:, len(self.transposed) :]
         predictor = of_covariates @ self.transposed
         if of_exposures.any():
-            add_exposures(predictor, self.features, self.modifiers, np.ascontiguousarray(of_exposures))
+            add_exposures(predictor, self.exposures, np.ascontiguousarray(of_exposures))
         return predictor
 
     def cross_products(self, residuals: Array, weights: Array) -> tuple[Array, Array]:
@@ -83,7 +94,14 @@ class Predictors:
     def rows(self) -> Array:
         """Features × samples × columns: the model matrices themselves."""
         covariates = np.broadcast_to(self.covariates, (len(self.features), *self.covariates.shape))
-        return np.concatenate([covariates, self.features[:, :, None] * self.modifiers.T], axis=2)
+        return np.concatenate(
+            [covariates, standardised(self.features, self.scalings)[:, :, None] * self.modifiers.T], axis=2
+        )
+
+
+def standardised(features: Array, scalings: Array) -> Array:
+    """Features × samples, each less its centre and times its scale."""
+    return (features - scalings[:, :1]) * scalings[:, 1:]
 
 
 @dataclass

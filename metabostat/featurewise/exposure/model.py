@@ -21,14 +21,23 @@ from metabostat.design.splits import linked_codes
 from metabostat.featurewise.exposure.conditional import ConditionalLogistic
 from metabostat.featurewise.exposure.cox import Cox
 from metabostat.featurewise.exposure.glm import Linear, Logistic
-from metabostat.featurewise.exposure.likelihood import Likelihood, Maximum, Predictors, evaluate, inverse, maximise
+from metabostat.featurewise.exposure.likelihood import (
+    Likelihood,
+    Maximum,
+    Predictors,
+    evaluate,
+    inverse,
+    maximise,
+    standardised,
+)
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC, Response
 from metabostat.featurewise.hypotheses import F_COLUMNS, Columns, FeatureFit, Hypotheses, t_columns
 from metabostat.featurewise.models.fits import NO_SPREAD, NOT_CONVERGED, TOO_FEW, FTests, TTests
 from metabostat.featurewise.models.linear import Basis
 from metabostat.featurewise.robust.detection_limit import Filled, fill_gaps, observed_sds, random_gap_rates
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
-from metabostat.kernels.exposures import standardise
+from metabostat.kernels.exposures import fill_moments
+from metabostat.kernels.scaling import ROUNDING
 
 MOST_DENSE_LEVELS = 12
 """In a linear or logistic model, a factor with more levels is profiled out."""
@@ -83,12 +92,15 @@ class ExposureModel:
 
     def fit_filled(self, values: Array, limits: Array | None = None) -> "ExposureFit":
         """With any gaps filled in."""
-        (features, sd), below_limit = _standardised(values), np.zeros(values.shape[1], dtype=bool)
-        gappy = np.flatnonzero(np.isnan(sd))
-        if len(gappy := gappy[~np.isnan(values[:, gappy]).all(axis=0)]):
-            for part, found in self._filled(values, limits, gappy):
-                (features[part], sd[part]), below_limit[part] = _standardised(found.values), found.censored_share > 0.5
-        return ExposureFit(self._layout, features, sd, below_limit)
+        features, below_limit = np.require(values.T, float, "C"), np.zeros(values.shape[1], dtype=bool)
+        means, sds = _moments(features)
+        if np.isnan(means).any():
+            features, is_empty = features.copy(), np.isnan(features).all(axis=1)
+            for part, found in self._filled(values, limits, np.flatnonzero(np.isnan(means) & ~is_empty)):
+                features[part], below_limit[part] = found.values.T, found.censored_share > 0.5
+            means, sds = _moments(features)
+            features[is_empty] = means[is_empty] = 0
+        return ExposureFit(self._layout, features, means, sds, below_limit)
 
     def _filled(self, values: Array, limits: Array | None, gappy: Array) -> Iterator[tuple[Array, Filled]]:
         """Runs of these features, with each gap at its expectation given the covariates. No outcome is read."""
@@ -102,11 +114,10 @@ class ExposureModel:
             yield part, fill_gaps(values[:, part], limits[:, part], projection, rates[part], seen_sds[part])
 
 
-def _standardised(values: Array) -> tuple[Array, Array]:
-    """Features × samples with a mean of 0 and an SD of 1, and their SDs as they were."""
-    features, sd = np.empty(values.shape[::-1]), np.empty(values.shape[1])
-    standardise(np.require(values.T, float, "C"), features, sd)
-    return features, sd
+def _moments(features: Array) -> tuple[Array, Array]:
+    means, sds = np.empty((2, len(features)))
+    fill_moments(features, means, sds)
+    return means, sds
 
 
 class _Layout:
@@ -225,24 +236,29 @@ class ExposureFit:
     """An `ExposureModel`, fitted to each feature.
 
     Attributes:
-        exposures: Features × samples: the values that were fitted, filled in and standardised.
         sd: What each feature was divided by.
         reason: Why a feature was not fitted, or "".
     """
 
-    def __init__(self, layout: _Layout, exposures: Array, sd: Array, below_limit: Array) -> None:
-        self._layout, self.exposures, self.sd, self._below_limit = layout, exposures, sd, below_limit
+    def __init__(self, layout: _Layout, features: Array, means: Array, sd: Array, below_limit: Array) -> None:
+        self._layout, self._features, self.sd, self._below_limit = layout, features, sd, below_limit
+        self._scalings = np.column_stack([means, 1 / np.where(sd > ROUNDING * np.abs(means), sd, np.inf)])
         self.reason = np.full(len(sd), TOO_FEW, dtype=object)
         self._fitted, self._firth = np.zeros(0, dtype=int), np.zeros(0, dtype=bool)
         self._tests: dict[tuple[int, ...], FTests] = {}
         if not layout.is_empty and layout.df_residual > 0:
             self._fit()
 
+    @cached_property
+    def exposures(self) -> Array:
+        """Features × samples: the values that were fitted, filled in and standardised."""
+        return standardised(self._features, self._scalings)
+
     def _fit(self) -> None:
         layout, likelihood = self._layout, self._layout.likelihood
-        in_order = np.array_equal(layout.rows, np.arange(self.exposures.shape[1]))
-        features = self.exposures if in_order else self.exposures.take(layout.rows, axis=1)
-        predictors = replace(layout.null, modifiers=layout.modifiers, features=features)
+        in_order = np.array_equal(layout.rows, np.arange(self._features.shape[1]))
+        features = self._features if in_order else self._features.take(layout.rows, axis=1)
+        predictors = replace(layout.null, modifiers=layout.modifiers, features=features, scalings=self._scalings)
         null = layout.null_fit
         self._start = np.hstack([null.coefficients * null.converged, np.zeros((1, len(layout.modifiers)))])
 
@@ -328,7 +344,7 @@ class ExposureFit:
             tests.f[:, place], tests.df[:, place], tests.df_residual[:, place] = own.f, own.df, own.df_residual
         if joint:
             return {name: getattr(tests, name) for name in F_COLUMNS}
-        wald = TTests(units * estimates, units * np.sqrt(variances), np.full(estimates.shape, self._df))
+        wald = TTests(units * estimates, units * np.sqrt(variances), np.full(estimates.shape, self._df, float))
         return t_columns(wald) | {"p": tests.p}
 
     def _test_of(self, mask: Array) -> FTests:
