@@ -8,7 +8,7 @@ from metabostat.core.arrays import Array
 from metabostat.kernels.compiling import SIMD, compiled, inner, without_allocation
 from metabostat.kernels.exposure_columns import Columns, load_exposures
 
-_BLOCK = 512
+_BLOCK = 1024
 """This many rows of a model matrix stay in the fastest cache."""
 _MOST_STEPS = 15
 _HALVINGS = 4
