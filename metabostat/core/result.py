@@ -67,8 +67,8 @@ class Result:
 
 
 def short_number(value: float) -> str:
-    """Three significant digits, or the whole number where that is longer."""
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+    """Three significant digits, or the whole number where that has up to nine."""
+    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
 
 
 def counted(count: int, noun: str) -> str:

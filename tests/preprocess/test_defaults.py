@@ -171,3 +171,15 @@ def test_a_subset_of_a_prepared_study_keeps_its_recipe_and_can_be_cut_further():
     pd.testing.assert_frame_equal(again.study.intensities, part.intensities.drop("S001"))
     assert (again.recipe.normalisation, again.recipe.max_qc_cv) == ("pqn", 0.2)
     assert '"max_qc_cv" had no effect' in again.notes[-1]
+
+
+def test_a_large_study_shows_its_failed_injections_and_its_dilution_in_part_of_the_table():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(14, 0.7, (3000, 200))
+    logs[[7, 2500]] -= np.log2(20)
+    table = pd.DataFrame(logs, [f"s{row:04d}" for row in range(3000)]).add_prefix("f")
+    plain, diluted = (
+        ms.prepare(ms.Study(table + rng.normal(0, sd, (3000, 1)), intensity_scale="log2")) for sd in (0.2, 0.6)
+    )
+    assert plain.ledger.set_index("name")["value"].to_dict() == pytest.approx({"s0007": 0.05, "s2500": 0.05}, rel=0.3)
+    assert (plain.diluted, diluted.diluted) == ((), (None,))

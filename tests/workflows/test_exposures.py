@@ -225,3 +225,20 @@ def test_cases_that_were_run_after_the_controls_are_in_the_headline(study):
     in_turn = study.samples["event"].rank(method="first")
     fit = ms.fit_features(with_columns(study, injection_order=in_turn), LOGISTIC)
     assert "run_order_confounded" in [getattr(sentence, "code", None) for sentence in fit.headline]
+
+
+@pytest.mark.parametrize("scale", ["raw", "log2"])
+def test_a_later_edit_of_the_study_changes_no_table_and_a_pickle_has_them_all(scale):
+    given = ms.datasets.simulate_cohort(200, n_features=12)
+    table = given.intensities if scale == "raw" else np.log2(given.intensities)
+    studies = [ms.Study(table, given.samples, intensity_scale=scale) for _ in range(2)]
+    untouched, fit = (ms.fit_features(each, "event ~ feature + age") for each in studies)
+    studies[1].intensities.iloc[:100] = 1.0
+    studies[1].samples.loc[:, "age"] = 0.0
+    for each in (pickle.loads(pickle.dumps(fit)), fit):
+        assert each.tables().keys() >= {"summary", "terms", "coefficients", "features", "values", "ledger"}
+        for name, expected in untouched.tables().items():
+            pd.testing.assert_frame_equal(each.tables()[name], expected)
+        pd.testing.assert_frame_equal(each.exposures, untouched.exposures)
+        pd.testing.assert_frame_equal(each.audit.table, untouched.audit.table)
+        pd.testing.assert_frame_equal(each.design.nuisance.columns, untouched.design.nuisance.columns)

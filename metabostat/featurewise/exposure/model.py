@@ -26,6 +26,7 @@ from metabostat.featurewise.exposure.likelihood import (
     Maximum,
     Predictors,
     evaluate,
+    evaluate_penalised,
     inverse,
     maximise,
     standardised,
@@ -43,6 +44,10 @@ MOST_DENSE_LEVELS = 12
 """In a linear or logistic model, a factor with more levels is profiled out."""
 _ALIASED = 1e-9
 """A standardised column is aliased if it adds less information than this for each sample."""
+_COLLAPSED = 0.1
+_LARGEST_BIAS = 0.5
+"""An outcome is nearly separated if the fit leaves under `_COLLAPSED` of the information that a feature had at the
+start, and the estimate's first-order bias (Firth 1993) is over `_LARGEST_BIAS` of its error."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,7 @@ class _Layout:
     Attributes:
         rows: The positions of those rows.
         by_likelihood_ratio: Which columns of the model's matrix are not tested by Wald's test.
+        as_in_r: Whether every finite maximum is reported, as R reports it.
         places: The place among the predictors of each column of the model's matrix, or −1.
         scales: What each of those columns was divided by.
         clusters: Clusters × rows, if the errors are robust.
@@ -136,6 +142,7 @@ class _Layout:
     def __init__(self, model: ExposureModel) -> None:
         response, factors = model.response, sorted(model.factors, key=np.max)
         self.by_likelihood_ratio = model.is_exposure & (not model.by_wald)
+        self.as_in_r = model.by_wald
         self.rows = response.informative(factors)
         can_profile = response.family in (LINEAR, LOGISTIC) and response.strata is None
         if can_profile and factors and factors[-1].max() >= MOST_DENSE_LEVELS:
@@ -263,7 +270,8 @@ class ExposureFit:
         self._start = np.hstack([null.coefficients * null.converged, np.zeros((1, len(layout.modifiers)))])
 
         at_start = evaluate(likelihood, predictors, self._start)
-        self._fitted = np.flatnonzero(self._own_information(at_start.information) > _ALIASED * len(layout.rows))
+        own_information = self._own_information(at_start.information)
+        self._fitted = np.flatnonzero(own_information > _ALIASED * len(layout.rows))
         self._predictors = predictors if len(self._fitted) == len(features) else predictors.take(self._fitted)
         at_start = at_start.take(self._fitted)
         if isinstance(likelihood, Logistic) and likelihood.levels is None:
@@ -272,11 +280,26 @@ class ExposureFit:
         else:
             self._full = maximise(likelihood, self._predictors, self._start, at_start=at_start)
         self._firth = ~self._full.converged
+        if not (layout.as_in_r or isinstance(likelihood, Linear)):
+            self._firth[self._nearly_separated(own_information[self._fitted])] = True
         if self._firth.any():
             separated = self._predictors.take(self._firth)
             self._full.put(self._firth, maximise(likelihood, separated, self._start, firth=True))
         self.reason[:] = NO_SPREAD
         self.reason[self._fitted] = np.where(self._full.converged, "", NOT_CONVERGED)
+
+    def _nearly_separated(self, information_at_start: Array) -> Array:
+        """The positions of the maxima that are finite only because of the few samples in which the groups overlap."""
+        full, own = self._full, slice(self._layout.n_covariates, None)
+        finite = np.flatnonzero(full.converged)
+        covariance = inverse(full.information[finite])
+        variance = np.linalg.eigvalsh(covariance[:, own, own])[:, -1]
+        if not (collapsed := variance * information_at_start[finite] > 1 / _COLLAPSED).any():
+            return finite[collapsed]
+        suspects, covariance = finite[collapsed], covariance[collapsed]
+        penalised = evaluate_penalised(self._layout.likelihood, self._predictors, full.coefficients[suspects], suspects)
+        bias = np.einsum("fij,fj->fi", covariance, penalised.score)
+        return suspects[(np.abs(bias) / np.sqrt(np.einsum("fii->fi", covariance)))[:, own].max(axis=1) > _LARGEST_BIAS]
 
     def _own_information(self, information: Array) -> Array:
         """The least that any combination of a feature's columns has, beyond the covariates."""
@@ -289,9 +312,17 @@ class ExposureFit:
 
     @cached_property
     def _covariance(self) -> Array:
+        if self._layout.clusters is None:
+            return self._model_covariance()
+        likelihood, firth = self._layout.likelihood, self._firth
+        covariance = self._sandwich(likelihood, self._full)
+        if firth.any():  # under separation the residuals vanish, and the sandwich with them
+            own = np.arange(self._layout.n_covariates, self._predictors.width)
+            covariance[firth] = self._model_covariance()[firth] * self._typical_design_effect(likelihood, own)
+        return covariance
+
+    def _model_covariance(self) -> Array:
         layout, likelihood, full = self._layout, self._layout.likelihood, self._full
-        if layout.clusters is not None:
-            return self._sandwich(likelihood, full)
         covariance = inverse(full.information)
         if isinstance(likelihood, Linear):
             return covariance * (-2 * full.loglik / layout.df_residual)[:, None, None]
@@ -370,11 +401,15 @@ class ExposureFit:
         if layout.clusters is None:
             return _f_test(ratio / dispersion, len(places), self._df)
         # One feature's sandwich is often too small by chance, if events are few or it is skewed.
-        typical = np.nanmean(
-            self._design_effects(likelihood, maximise(likelihood, self._predictors, self._start, free), places)
-        )
+        typical = self._typical_design_effect(likelihood, places)
         design_effects = np.maximum(self._design_effects(likelihood, full, places), typical)
         return _f_test(ratio / design_effects, len(places), layout.clusters.shape[0] - 1)
+
+    def _typical_design_effect(self, likelihood: Likelihood, places: Array) -> float:
+        """The features' mean, where these coefficients are zero."""
+        free = np.delete(np.arange(self._predictors.width), places)
+        restricted = maximise(likelihood, self._predictors, self._start, free)
+        return float(np.nanmean(self._design_effects(likelihood, restricted, places)))
 
     def _design_effects(self, likelihood: Likelihood, fits: Maximum, places: Array) -> Array:
         """The mean ratio of the robust variance of some coefficients to the model's own."""

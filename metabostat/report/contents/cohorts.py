@@ -196,7 +196,7 @@ def _describe_model(result: ExposureFits) -> str:
     if result.question.is_robust:
         sentences.append("Standard errors were those of the robust (sandwich) variance.")
     if result.features["firth"].any():
-        sentences.append(f"Where no finite estimate was the most likely, the likelihood was penalised {_FIRTH}.")
+        sentences.append(f"Where the outcome was separated, or nearly so, the likelihood was penalised {_FIRTH}.")
     return " ".join(sentences)
 
 

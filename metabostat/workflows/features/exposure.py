@@ -36,7 +36,7 @@ class ExposureFits(FormulaFits):
             and `ratio_high`; and for Cox with `p_proportional_hazards`, which is small where a hit's hazard ratio
             changes with time.
         features: A row per feature: its `n`, the `sd` that is the unit of its estimates, `firth` where the outcome is
-            separated, `below_limit`, `p_proportional_hazards` and `reason`.
+            separated or nearly so, `below_limit`, `p_proportional_hazards` and `reason`.
         model: "linear", "logistic", "conditional logistic" or "Cox".
     """
 
@@ -82,7 +82,9 @@ class ExposureFits(FormulaFits):
             rows = self.coefficients.loc[coefficient].dropna(subset="p").sort_values(["q", "p"], kind="stable")
             if len(rows):
                 title = f"{self.measure_of(coefficient)}: {self.formula if coefficient == FEATURE else coefficient}"
-                tables[title] = rows[[*size_columns(rows), "p", "q", "hit"]].head(_N_LEADING).rename(index=names)
+                leading = rows.head(_N_LEADING).rename(index=names)
+                marks = ["hit", "firth"] if leading["firth"].any() else ["hit"]
+                tables[title] = leading[[*size_columns(rows), "p", "q", *marks]]
         return tables
 
 
@@ -189,8 +191,9 @@ def model_notes(result: ExposureFits) -> list[str]:
     question, model, notes = result.question, result.question.model, []
     if n_separated := int(result.features["firth"].sum()):
         notes.append(
-            f"The outcome is separated in the models of {counted(n_separated, 'feature')}, so that no finite estimate "
-            "is the most likely. These have Firth's estimate, and are marked in the column firth."
+            f"The outcome is separated, or nearly so, in the models of {counted(n_separated, 'feature')}, so that the "
+            "most likely estimate is infinite or far too large. These have Firth's estimate, and are marked in the "
+            "column firth. Their limits are Wald's, and rougher than their p."
         )
     if n_silent := len(model.clusters) - len(model.response.informative(list(model.factors))):
         notes.append(

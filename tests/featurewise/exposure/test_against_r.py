@@ -149,6 +149,39 @@ def test_separation_gets_the_estimate_of_logistf(study, gap):
     )
 
 
+def nearly_separated(study):
+    """The groups overlap only in one case and one control, which are 0.02 apart."""
+    small = study.subset(study.samples.index[:40])
+    ill = small.samples["ill"]
+    noise = 10 + (2 * ill - 1) * (0.1 + (small.intensities["noise"] - 10).abs())
+    noise[[ill.idxmax(), ill.idxmin()]] = 9.99, 10.01
+    return small.with_intensities(small.intensities.assign(noise=noise))
+
+
+def test_near_separation_gets_the_estimate_of_logistf_unless_glms_is_asked_for(study):
+    small = nearly_separated(study)
+    fit, as_in_r = (fitted(small, "ill ~ feature", moderate=each) for each in ("auto", False))
+    assert fit.features["firth"].to_dict() == {"marker": False, "noise": True, "skewed": False}
+    ours, theirs = fit.coefficients.loc["feature", "noise"], in_r("firth", small, "noise", "ill ~ feature")
+    assert_allclose(ours[["estimate", "se"]].astype(float), theirs.loc["feature", ["estimate", "se"]], rtol=1e-6)
+    most_likely = as_in_r.coefficients.loc["feature", "noise"]
+    assert not most_likely["firth"]
+    assert most_likely["estimate"] > 2 * ours["estimate"]
+
+
+def test_copies_of_separated_samples_do_not_narrow_the_robust_limits(study):
+    small = nearly_separated(study)
+    table, sheet = (
+        pd.concat([each.rename(f"{copy}{{}}".format) for copy in "abc"])
+        for each in (small.intensities, small.samples.assign(person=small.samples.index))
+    )
+    thrice = fitted(ms.Study(table, sheet, intensity_scale="log2"), "ill ~ feature", subject="person")
+    ours = thrice.coefficients.loc["feature", "noise"]
+    theirs = in_r("firth", small, "noise", "ill ~ feature").loc["feature"]
+    assert ours["firth"]
+    assert ours["estimate"] / ours["se"] < 1.1 * theirs["estimate"] / theirs["se"]
+
+
 def test_a_monotone_cox_likelihood_gets_firths_estimate(study):
     small = study.subset(study.samples.index[:40])
     small = small.with_intensities(small.intensities.assign(noise=10.0 + (small.samples["time"] < 12)))
