@@ -105,7 +105,7 @@ class NullFit:
     def of(fit: RobustFit, hypothesis: Array, features: pd.Index) -> "NullFit":
         """The residuals of the default model's score test, with gaps filled and outliers winsorised."""
         null, fitted = fit.restricted(hypothesis), fit.reason == ""
-        filled = fit.filled_under(null)
+        filled = fit.filled_under(hypothesis)
         values = winsorised_under_null(null.covariance.whiten(filled.values), null, filled.lost_df)
         residuals = null.residuals(values)
         lengths = np.linalg.norm(residuals, axis=0)

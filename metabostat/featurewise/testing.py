@@ -12,7 +12,6 @@ from metabostat.core.errors import check_fdr, listed
 from metabostat.core.result import counted
 from metabostat.design.design import Design
 from metabostat.design.nuisance import factor_codes
-from metabostat.design.repeats import mostly_spans
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns, FeatureFit, FeatureModel, Hypotheses
@@ -48,8 +47,6 @@ class DefaultModel:
         columns, absorbed = nuisance_columns(design, self.in_matrix, most_levels=_MOST_DENSE_LEVELS)
         factors = factor_codes(self.variables, design.nuisance.by_name)
         groupings = _nested([design.subjects, design.clusters, design.units, *self.groupings])
-        if groupings:  # a weight scales a subject's own level too, which must cancel from a contrast within it
-            factors = [codes for codes in factors if not mostly_spans(codes, groupings[0])]
         return RobustModel(np.column_stack([self.matrix, columns]), absorbed, factors, groupings, self.matrix.shape[1])
 
 

@@ -17,7 +17,7 @@ from metabostat.featurewise.robust import huber
 from metabostat.featurewise.robust.in_r import tests_in_r as in_r
 from metabostat.featurewise.robust.model import RobustModel
 from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
-from metabostat.featurewise.robust.variance import Sandwich, abundance_trend
+from metabostat.featurewise.robust.variance import Sandwich, Variance, abundance_trend, squeeze
 from metabostat.featurewise.table import outcome_model
 from metabostat.preprocess.analysis import Analysis
 from tests.studies import real_study
@@ -72,15 +72,20 @@ def slope_test(model, values):
     return {name: column[:, 0] for name, column in found.items()}
 
 
-def test_without_winsorising_balanced_groups_get_limmas_test(monkeypatch):
-    monkeypatch.setattr(huber, "HUBER_K", np.inf)
-    group, matrix = two_groups((3, 3))
-    values = np.random.default_rng(0).uniform(size=(6, 60)) * np.geomspace(1, 5, 60)
-    values = np.hstack([values, -values])  # so that the variance has no trend in abundance
-    study = ms.Study(pd.DataFrame(values), pd.DataFrame({"g": group}), intensity_scale="log2")
-    expected, found = ms.univariate_tests(study, "g", test="moderated"), slope_test(RobustModel(matrix), values)
-    np.testing.assert_allclose(found["estimate"], expected["estimate"], rtol=1e-9)
-    np.testing.assert_allclose(found["p"], expected["p"], rtol=1e-9)
+def test_variances_from_limmas_prior_get_limmas_posterior():
+    rng, df, prior_df = np.random.default_rng(0), 6, 8
+    variances = rng.chisquare(df, 20_000) / df * prior_df / rng.chisquare(prior_df, 20_000)
+    found = squeeze(Variance(variances, np.full(20_000, df)), rng.normal(size=20_000))
+    common = (variances > np.quantile(variances, 0.05)) & (variances < np.quantile(variances, 0.95))
+    np.testing.assert_allclose(found.value[common], (df * variances[common] + prior_df) / (df + prior_df), rtol=0.05)
+    assert np.median(found.df) == pytest.approx(df + prior_df, rel=0.1)
+
+
+def test_a_minority_of_wide_features_is_not_shrunk_to_the_others():
+    rng, truth = np.random.default_rng(0), np.where(np.arange(2000) < 400, 25, 1)
+    found = squeeze(Variance(truth * rng.chisquare(8, 2000) / 8, np.full(2000, 8)), rng.normal(size=2000))
+    assert np.median(found.value[:400]) == pytest.approx(25, rel=0.1)
+    assert np.median(found.value[400:]) == pytest.approx(1, rel=0.1)
 
 
 def test_a_lone_feature_gets_welchs_standard_error():
@@ -96,23 +101,29 @@ def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
     values = np.random.default_rng(0).normal(size=(14, 3))
     model = Projection(matrix, None, WorkingCovariance(np.ones(14)))
     sandwich = Sandwich.of(model, (2 * group[:, None] - 1) / np.sqrt(14), pair)
-    assert sandwich.df == pytest.approx(6)
+    pooled, robust, df = sandwich.estimates(model.residuals(values), np.ones((1, 1)))
     expected = (values[7:] - values[:7]).var(axis=0, ddof=1) / 2
-    np.testing.assert_allclose(sandwich.covariances(model.residuals(values)).ravel(), expected)
+    np.testing.assert_allclose([pooled, robust], [expected, expected])
+    assert [sandwich.pooled_df, *df] == pytest.approx([6] * 4)
 
 
 @pytest.mark.parametrize("absorbed", [None, sum_contrasts([np.arange(24) % 5])])
-def test_the_sandwichs_expectation_is_its_sum_over_an_orthonormal_basis_of_errors(absorbed):
-    subject, matrix = np.arange(24) // 4, np.random.default_rng(0).lognormal(size=(24, 4))
-    model = Projection(matrix, absorbed, WorkingCovariance(np.ones(24), [subject], [1.0]))
+@pytest.mark.parametrize("subject", [None, np.arange(24) // 4])
+def test_both_variances_are_unbiased_since_they_sum_to_1_over_an_orthonormal_basis_of_errors(absorbed, subject):
+    matrix = np.random.default_rng(0).lognormal(size=(24, 4))
+    model = Projection(matrix, absorbed, WorkingCovariance(np.ones(24), [np.arange(24) // 4], [1.0]))
     sandwich = Sandwich.of(model, model.basis.vectors[:, 1:], subject)
-    np.testing.assert_allclose(sandwich.expectation, sandwich.covariances(model.residuals(np.eye(24))).sum(axis=0))
+    pooled, robust, _ = sandwich.estimates(model.residuals(np.eye(24)), np.array([[0.6], [0], [0.8]]))
+    assert [pooled.sum(), robust.sum()] == pytest.approx([1, 1])
 
 
-def test_one_contrast_among_the_visits_of_eight_subjects_has_seven_degrees_of_freedom():
+def test_five_visits_of_eight_subjects_have_the_degrees_of_freedom_of_the_repeated_measures_anova():
     subject, visit = np.divmod(np.arange(40), 5)
     model = Projection(np.column_stack([np.ones(40), np.eye(5)[visit, 1:]]), None, WorkingCovariance(np.ones(40)))
-    assert Sandwich.of(model, model.basis.vectors[:, 1:], subject).df == pytest.approx(7)
+    sandwich, values = Sandwich.of(model, model.basis.vectors[:, 1:], subject), np.random.default_rng(0).random((8, 5))
+    pooled, _, df = sandwich.estimates(model.residuals(values.reshape(40, 1)), np.full((4, 1), 0.5))
+    interaction = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    assert [*pooled, sandwich.pooled_df, *df] == pytest.approx([(interaction**2).sum() / 28, 28, 7])
 
 
 def test_a_lone_feature_of_a_crossover_has_the_degrees_of_freedom_of_its_subjects():
@@ -159,14 +170,13 @@ def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
     subject, batch, spreads = pd.factorize(rng.integers(12, size=n))[0], np.arange(n) % 4, rng.uniform(0.5, 2, n)
     cage, matrix = subject // 3, np.column_stack([np.ones(n), rng.normal(size=n)])
     model = Projection(matrix, sum_contrasts([batch]), WorkingCovariance(spreads, [subject, cage], [2.0, 0.5]))
-    covariance = np.outer(spreads, spreads) * (
-        np.eye(n) + 2 * (subject[:, None] == subject) + 0.5 * (cage[:, None] == cage)
-    )
+    covariance = np.diag(spreads**2) + 2 * (subject[:, None] == subject) + 0.5 * (cage[:, None] == cage)
     whole, precision = np.column_stack([matrix, np.eye(4)[batch, 1:]]), np.linalg.inv(covariance)
     expected = np.linalg.solve(whole.T @ precision @ whole, whole.T @ precision)[1]
     found = model.basis.to_columns[1] @ model.basis.vectors.T @ model.covariance.whiten(np.eye(n))
     np.testing.assert_allclose(found, expected, atol=1e-10)
     assert model.leverages.sum() == pytest.approx(5)
+    np.testing.assert_allclose(model.covariance.conditional_variances, 1 / np.diag(precision))
 
 
 def test_hubers_scale_is_consistent_for_normal_errors():

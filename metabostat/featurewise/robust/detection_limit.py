@@ -9,8 +9,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import bdtrc, expit, ndtr
-from scipy.stats import hypergeom
+from scipy.special import bdtrc, betaincinv, expit, ndtr
 
 from metabostat.core.arrays import Array, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
@@ -21,12 +20,7 @@ _RATE_STEPS = 30
 _LEAST_RATE = 0.003
 """A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect.
 At 0.01, a feature that a small knockout lacks could pass for random."""
-_MOST_RATE = 0.2
-"""Higher rates are not told from a limit that is not sharp."""
-_BEYOND_CHANCE = 1e-5
-_BEYOND_CHANCE_IN_LEVEL = 5e-4
-_MOSTLY = 0.75
-"""A level that merely spreads more also has more gaps, but not so large a share of them."""
+_BEYOND_CHANCE = 1e-4
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -45,22 +39,18 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
     limit within its range, and then all its gaps are random. So its own rate rises towards 1 with the posterior
     probability of that, from even odds and a factor of 1/(n + 1) for the unknown place of a limit.
 
-    A feature with far more gaps than chance gives the others has a rate of 0, however normal its values look. Its gaps
-    are the absences of an on/off marker. So has one whose gaps gather in a level of one of the `factors`.
+    A feature has a rate of 0, however normal its values look, if it has more gaps than that rate could give, in all or
+    in a level of one of the `factors`. Those are the absences of an on/off marker.
     """
-    n, n_gaps, rates = len(values), np.isnan(values).sum(axis=0), np.zeros(values.shape[1])
-    by_chance = _within_chance(n_gaps, n)
-    for codes in factors if n_gaps.any() else ():
-        by_chance &= ~_gathers_in_a_level(np.isnan(values), codes)
-    gappy, n_cells = np.flatnonzero(n_gaps * by_chance), n * by_chance.sum()
-    if not len(gappy):
+    gaps, n, rates = np.isnan(values), len(values), np.zeros(values.shape[1])
+    n_gaps = gaps.sum(axis=0)
+    if not len(gappy := np.flatnonzero(n_gaps)):
         return rates
+    highest_rate = _highest_rate(n_gaps, n)
     varies, seen_mean, seen_variance = in_chunks(_heights_above_limit, values[:, gappy], limits[:, gappy])
-    if not varies.any():
-        return rates
     gappy, seen_mean, seen_variance = gappy[varies], seen_mean[varies], seen_variance[varies]
     n_gaps, n_seen = n_gaps[gappy], n - n_gaps[gappy]
-    mean, variance, rate = seen_mean, seen_variance, n_gaps.sum() / n_cells / 2
+    mean, variance, rate = seen_mean, seen_variance, highest_rate
     for _ in range(_RATE_STEPS):
         sd, deviations = np.sqrt(variance), seen_variance + (seen_mean - mean) ** 2
         z = np.maximum(-mean / sd, LOWEST_Z)
@@ -69,30 +59,21 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
         has_limit = expit(n_gaps * np.log1p((1 - rate) * ndtr(z) / rate) - misfit - np.log(n + 1))
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
         mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
-        rate = np.clip((n_gaps * (1 - censored)).sum() / n_cells, _LEAST_RATE, _MOST_RATE)
+        rate = np.clip(n_gaps @ (1 - censored) / values.size, _LEAST_RATE, highest_rate)
     rates[gappy] = 1 - has_limit * (1 - rate)
+
+    for codes in (np.zeros(n, dtype=int), *factors):
+        for size, inside in zip(np.bincount(codes), indicator_matrix(codes).T @ gaps, strict=True):
+            n_possible = (bdtrc(np.arange(size), size, highest_rate) >= _BEYOND_CHANCE).sum()
+            rates[inside > n_possible] = 0
     return rates
 
 
-def _within_chance(n_gaps: Array, n: int) -> Array:
-    """The features whose counts of gaps one binomial distribution can explain, found by trimming the others."""
-    kept = np.ones(len(n_gaps), dtype=bool)
-    while n_gaps.any():
-        within = kept & (bdtrc(n_gaps - 1, n, max(n_gaps[kept].mean() / n, _LEAST_RATE)) > _BEYOND_CHANCE)
-        if (within == kept).all():
-            break
-        kept = within
-    return kept
-
-
-def _gathers_in_a_level(gaps: Array, codes: Array) -> Array:
-    """The features that some level mostly lacks, beyond what chance explains by Fisher's exact test."""
-    inside, sizes, n = (indicator_matrix(codes).T @ gaps).astype(int), np.bincount(codes), len(codes)
-    totals, gathers = inside.sum(axis=0), np.zeros(gaps.shape[1], dtype=bool)
-    levels, features = np.nonzero(inside >= _MOSTLY * sizes[:, None])
-    p = hypergeom.sf(inside[levels, features] - 1, n, totals[features], sizes[levels])
-    gathers[features[p < _BEYOND_CHANCE_IN_LEVEL]] = True
-    return gathers
+def _highest_rate(n_gaps: Array, n: int) -> float:
+    """The rate of random gaps that would by itself give the lower quartile of the features their counts of gaps."""
+    count = np.quantile(n_gaps, 0.25, method="inverted_cdf")
+    share = (n_gaps <= count).sum() / (len(n_gaps) + 1)
+    return float(np.fmax(betaincinv(count + 1, n - count, 1 - share), _LEAST_RATE))
 
 
 def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Array]:

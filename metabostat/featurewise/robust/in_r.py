@@ -13,15 +13,16 @@ from metabostat.r.calls import run_script
 def script_arguments(fit: RobustFit, rows: Array) -> dict[str, object]:
     """The arguments of the script's `default_model`, as plain numbers, for the features that were fitted."""
     model, absorbed = fit.model, sum_contrasts(fit.model.absorbed)
-    matrix = model.matrix if absorbed is None else np.column_stack([model.matrix, absorbed.toarray()])
-    kept, rows = Basis.of(matrix).kept, np.pad(rows, ((0, 0), (0, matrix.shape[1] - rows.shape[1])))
+    levels = np.empty((len(model.matrix), 0)) if absorbed is None else absorbed.toarray()
+    matrix, n_levels = np.column_stack([levels, model.matrix]), levels.shape[1]
+    kept, rows = Basis.of(matrix).kept, np.pad(rows, ((0, 0), (n_levels, model.matrix.shape[1] - rows.shape[1])))
     return {
         "Y": fit.values,
         "X": matrix[:, kept],
         "L": rows[:, kept],
         "factors": {f"f{place}": codes for place, codes in enumerate(model.factors)},
         "groupings": {f"g{place}": codes for place, codes in enumerate(model.groupings)},
-        "absorbed": {f"a{place}": codes for place, codes in enumerate(model.absorbed)},
+        "n_absorbed": int((np.arange(matrix.shape[1])[kept] < n_levels).sum()),
         "limits": np.broadcast_to(fit.limits, fit.values.shape).copy(),
     }
 

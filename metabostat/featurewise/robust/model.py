@@ -18,13 +18,14 @@ from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
 from metabostat.featurewise.robust import detection_limit, huber
 from metabostat.featurewise.robust.projection import (
+    LinearModel,
     Projection,
     Restricted,
     WorkingCovariance,
     sum_contrasts,
     sums_of_squares,
 )
-from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, error_variance
+from metabostat.featurewise.robust.variance import PRIOR_FEATURES, Sandwich, Variance, moderated
 from metabostat.kernels.scaling import ROUNDING
 from metabostat.preprocess.censored import gap_terms
 
@@ -35,8 +36,7 @@ _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
 _LARGEST_RATIO = 1e4
 _NO_DF = 1e-6
-_MOST_OVER_TABLE = 8
-"""See `_hidden_share`. At 3, real groups of 4 and 6 gave a false hit in 7.6% of tables."""
+_TINY = 1e-200
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class RobustModel:
             spreads, ratios_before = projection.covariance.spreads, ratios
             if self.groupings:
                 residual, *others = self.variance_components(filled.values, spreads)
-                ratios = np.minimum(np.median(others / np.maximum(residual, 1e-200), axis=1), _LARGEST_RATIO)
+                ratios = np.minimum(np.median(others / np.maximum(residual, _TINY), axis=1), _LARGEST_RATIO)
                 projection = self._projection(WorkingCovariance(spreads, self.groupings, ratios))
             if self.factors:
                 variances = self._variances_by_level(variances, filled, projection)
@@ -107,7 +107,7 @@ class RobustModel:
         for some in map(filled.take, column_chunks(filled.values)):
             squares = model.residuals(model.covariance.whiten(some.values)) ** 2
             sample_df = (1 - model.leverages)[:, None] * some.information
-            standardised += squares @ (sample_df.sum(axis=0) / np.maximum(squares.sum(axis=0), 1e-200))
+            standardised += squares @ (sample_df.sum(axis=0) / np.maximum(squares.sum(axis=0), _TINY))
             information += sample_df.sum(axis=1) / len(filled.sd)
         after = []
         for codes, variances in zip(self.factors, before, strict=True):
@@ -120,19 +120,15 @@ class RobustModel:
 
     def variance_components(self, filled: Array, spreads: Array) -> Array:
         """(The residual, then each grouping) × features, by Henderson's (1953) method of fitting constants."""
-        components = np.zeros((1 + len(self.groupings), filled.shape[1]))
-        for place in range(len(components)):
-            fixed = self.groupings[place : place + 1]
+        squares, expected = [], []
+        for fixed in (*([codes] for codes in self.groupings), []):
             covariance = WorkingCovariance(spreads, fixed, np.full(len(fixed), np.inf))
-            projection = self._projection(covariance)
-            expected = [projection.df - sum(codes.max() + 1 for codes in fixed)]
-            for codes in self.groupings[:place]:
-                members = covariance.whiten(indicator_matrix(codes, spreads))
-                expected.append((members * members).sum() - projection.explained(members).sum())
-            if expected[-1] > _NO_DF:
-                squares = projection.residual_squares(filled)
-                components[place] = np.maximum(squares - expected[:-1] @ components[:place], 0) / expected[-1]
-        return components
+            model = self._projection(covariance)
+            members = [covariance.whiten(indicator_matrix(codes)) for codes in self.groupings]
+            between = [(each * each).sum() - model.fitted_products([each]).sum() for each in members]
+            expected.append([model.df - sum(codes.max() + 1 for codes in fixed), *between])
+            squares.append(model.residual_squares(filled))
+        return np.maximum(np.linalg.pinv(np.round(expected, 8)) @ squares, 0)
 
 
 class RobustFit:
@@ -192,9 +188,21 @@ class RobustFit:
         axes, triangle = np.linalg.qr((self._padded(rows) @ basis.to_columns).T)
         return Restricted(self.projection, basis.vectors @ (axes * np.sign(np.diag(triangle))))
 
-    def filled_under(self, null: Restricted) -> detection_limit.Filled:
-        """The gaps under a null hypothesis."""
-        return detection_limit.fill_gaps(self.values, self.limits, null, self.random_rates)
+    def filled_under(self, rows: Array) -> detection_limit.Filled:
+        """The gaps under the null hypothesis that these combinations of the coefficients are zero."""
+        return self._fill(self.restricted(rows), slice(None), self._undetermined(rows))
+
+    def _undetermined(self, rows: Array) -> Array:
+        if not len(self._gappy):
+            return np.zeros(self.values.shape[1], dtype=bool)
+        return detection_limit.undetermined(self._gaps, self._rows, self._padded(rows))
+
+    def _fill(
+        self, model: LinearModel, features: Array | slice, bounded: Array | None = None
+    ) -> detection_limit.Filled:
+        values, limits, rates = self.values[:, features], self.limits[:, features], self.random_rates[features]
+        seen_sds = self._observed_sds[features] if len(self._gappy) else None
+        return detection_limit.fill_gaps(values, limits, model, rates, seen_sds, bounded)
 
     def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each feature's F, its residual degrees of freedom, and the sign of its first score."""
@@ -204,54 +212,58 @@ class RobustFit:
         return self._score_tests[key]
 
     def _new_score_test(self, rows: Array) -> tuple[Array, Array, Array]:
-        full, null, (n_samples, n_features) = self.projection, self.restricted(rows), self.values.shape
-        sandwich, bounded = Sandwich.of(full, null.directions, self._clusters), np.zeros(n_features, dtype=bool)
-        if len(self._gappy):
-            bounded = detection_limit.undetermined(self._gaps, self._rows, rows)
-        sums = in_chunks(partial(self._score_sums, null, sandwich), self.values, np.arange(n_features), bounded)
-        scores, winsorised_squares, censored, covariances, squares = sums
-        explained, own = sandwich.largest_contrasts(scores, covariances.T)
+        null = self.restricted(rows)
+        sandwich = Sandwich.of(self.projection, null.directions, self._clusters)
+        bounded = self._undetermined(rows)
+        parts = [self._score_sums(null, sandwich, some, bounded[some]) for some in column_chunks(self.values)]
+        sign, explained, *variances = map(np.concatenate, zip(*parts, strict=True))
+        tests = [(explained / len(rows) / each.value, each.df) for each in self._moderated(sandwich, *variances)]
+        f, df = np.where(fdtrc(len(rows), *tests[0][::-1]) >= fdtrc(len(rows), *tests[1][::-1]), *tests)
+        return f, df, sign
 
-        # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
-        known_df = np.maximum(full.df - self._n_random_gaps, 1)
-        hidden = _hidden_share(censored) * sums_of_squares(scores)
-        pooled = (winsorised_squares + hidden) / known_df * (1 - self._n_random_gaps / n_samples)
-        own, squares = own + hidden / full.df, squares + hidden
-        variance, df = error_variance(sandwich, own, squares, pooled, full.df, self._abundances)
-        return explained / len(rows) / variance, np.maximum(df * known_df / full.df, 1), np.sign(scores[0])
+    def _score_sums(self, null: Restricted, sandwich: Sandwich, features: slice, bounded: Array) -> tuple[Array, ...]:
+        """Some features' signs and sums of squares of the scores, and the arguments of `_moderated`.
 
-    @cached_property
-    def _n_random_gaps(self) -> Array:
-        return (1 - self.filled.censored_share) * self._gaps.sum(axis=0)
-
-    def _score_sums(
-        self, null: Restricted, sandwich: Sandwich, values: Array, features: Array, bounded: Array
-    ) -> tuple[Array, ...]:
-        """Some features' scores, winsorised sums of squares, censored shares of variance, and `_sandwich_sums`."""
-        full, limits, rates = self.projection, self.limits[:, features], self.random_rates[features]
-        seen_sds = self._observed_sds[features] if len(self._gappy) else None
-        filled = detection_limit.fill_gaps(values, limits, null, rates, seen_sds, bounded)
+        Of several contrasts, the variance is that of the combination with the largest score, as in Scheffé's test.
+        """
+        full, filled = self.projection, self._fill(null, features, bounded)
         whitened = null.covariance.whiten(filled.values)
         winsorised = huber.winsorised_under_null(whitened, null, filled.lost_df)
         scores = null.directions.T @ winsorised
+        explained = sums_of_squares(scores)
+        largest = np.ones((1, 1)) if len(scores) == 1 else scores / np.sqrt(explained + _TINY)
         if filled.sd.any():
-            to_own_mean = self._random_gaps_to_own_mean(filled.values, np.isnan(values), features)
+            to_own_mean = self._random_gaps_to_own_mean(filled.values, features)
             whitened += to_own_mean
             winsorised += to_own_mean
-        censored = filled.censored_share * filled.lost_df / null.df
-        winsorised_squares = sums_of_squares(full.residuals(winsorised))
-        return scores, winsorised_squares, censored, *_sandwich_sums(sandwich, full.residuals(whitened))
+        residuals = full.residuals(whitened)
+        pooled, robust, robust_df = sandwich.estimates(residuals, largest)
+        kept = sums_of_squares(full.residuals(winsorised)) / (sums_of_squares(residuals) + _TINY)
+
+        # Censored values vary though their expectations do not, so their share of the score counts as error too.
+        unseen = filled.censored_share * filled.lost_df / null.df * explained / full.df
+        # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
+        n_random = (1 - self.filled.censored_share[features]) * self._gaps[:, features].sum(axis=0)
+        known = np.maximum(full.df - n_random, 1) / full.df
+        pooled, robust = (np.array([pooled, robust]) * kept + unseen) * (1 - n_random / len(residuals)) / known
+        return np.sign(scores[0]), explained, pooled, robust, robust_df, known
+
+    def _moderated(
+        self, sandwich: Sandwich, pooled: Array, robust: Array, robust_df: Array, known: Array
+    ) -> tuple[Variance, Variance]:
+        """The pooled and the sandwich variance, whose degrees of freedom gaps have cut to the share `known`."""
+        pooled_df, robust_df = np.maximum(sandwich.pooled_df * known, 1), np.maximum(robust_df * known, 1)
+        return moderated(Variance(pooled, pooled_df), Variance(robust, robust_df), self._abundances)
 
     @cached_property
     def _observed_sds(self) -> Array:
         return detection_limit.observed_sds(self.values)
 
-    def _random_gaps_to_own_mean(self, under_null: Array, gaps: Array, features: Array) -> Array:
+    def _random_gaps_to_own_mean(self, under_null: Array, features: slice) -> Array:
         """What moves each gap, as far as it is random, to its fitted value: it then adds no residual (Yates 1933)."""
-        rows, columns = np.nonzero(gaps)
-        in_table, moves = (rows, features[columns]), np.zeros(gaps.shape)
-        is_random = 1 - gap_terms(self.filled.z[in_table], self.random_rates[features[columns]])[0]
-        moves[rows, columns] = is_random * (self.filled.values[in_table] - under_null[rows, columns])
+        own, gaps, moves = self.filled.take(features), np.nonzero(self._gaps[:, features]), np.zeros(under_null.shape)
+        is_random = 1 - gap_terms(own.z[gaps], self.random_rates[features][gaps[1]])[0]
+        moves[gaps] = is_random * (own.values[gaps] - under_null[gaps])
         return self.projection.covariance.whiten(moves)
 
     def _f_test(self, rows: Array) -> Columns:
@@ -263,7 +275,7 @@ class RobustFit:
     @cached_property
     def filled(self) -> detection_limit.Filled:
         """The gaps under the full model."""
-        return detection_limit.fill_gaps(self.values, self.limits, self.projection, self.random_rates)
+        return self._fill(self.projection, slice(None))
 
     @cached_property
     def _residuals(self) -> Array:
@@ -314,19 +326,21 @@ class RobustFit:
         unscaled = np.full(self.values.shape[1], contrast @ contrast)
         if len(self._gappy):
             unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
-        known_df = np.maximum(full.df - self.filled.lost_df, 1)
         sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
-        covariances, plain_squares = in_chunks(partial(_sandwich_sums, sandwich), self._residuals)
-        own, pooled = covariances[0, 0], squares / known_df
-        variance, df = error_variance(sandwich, own, plain_squares, pooled, full.df, self._abundances)
-        return TTests(contrast @ coefficients, np.sqrt(variance * unscaled), np.maximum(df * known_df / full.df, 1))
+        pooled, robust, robust_df = in_chunks(lambda some: sandwich.estimates(some, np.ones((1, 1))), self._residuals)
+        known = np.maximum(full.df - self.filled.lost_df, 1) / full.df
+        kept = squares / (sums_of_squares(self._residuals) + _TINY) / known
+        both = self._moderated(sandwich, pooled * kept, robust * kept, robust_df, known)
+        first, second = (stdtrit(each.df, 0.975) ** 2 * each.value for each in both)
+        variance, df = np.where(first >= second, *both)
+        return TTests(contrast @ coefficients, np.sqrt(variance * unscaled), df)
 
     def describe(self) -> Columns:
         """For every feature: its `variances` (the residual, then each grouping), its `coefficients`, its `filled`
         values, and whether its gaps lie mostly `below_limit`."""
         filled, spreads, fitted = self.filled, self.projection.covariance.spreads, self._is_fitted
-        variances = self.model.variance_components(filled.values, spreads) * np.mean(spreads**2)
-        variances[0] += filled.lost_df / len(spreads) * filled.sd**2
+        variances = self.model.variance_components(filled.values, spreads)
+        variances[0] = np.mean(spreads**2) * variances[0] + filled.lost_df / len(spreads) * filled.sd**2
         coefficients = self.projection.basis.to_columns[: self.model.n_tested] @ self._huber[0]
         found = {"below_limit": np.zeros(len(fitted), dtype=bool)}
         found["below_limit"][fitted] = filled.censored_share > 0.5
@@ -334,20 +348,6 @@ class RobustFit:
             found[name] = np.full((len(fitted), len(part)), np.nan)
             found[name][fitted] = part.T
         return found
-
-
-def _hidden_share(censored: Array) -> Array:
-    """The share of each feature's squared score that counts as error too.
-
-    Censored values vary though their expectations do not, so a group of gaps looks tighter than it is. The FDR is an
-    average over the features, so this is allowed for only as far as such features are common in the table.
-    """
-    return np.minimum(censored, _MOST_OVER_TABLE * censored.mean())
-
-
-def _sandwich_sums(sandwich: Sandwich, residuals: Array) -> tuple[Array, Array]:
-    """Contrasts × contrasts × features of the sandwich's covariances, and the residual sums of squares."""
-    return sandwich.covariances(residuals).T, sums_of_squares(residuals)
 
 
 def _agreeing_with_test(estimate: Array, low: Array, high: Array, t: Array, df: Array, p: Array) -> tuple[Array, Array]:

@@ -40,9 +40,9 @@ class WorkingCovariance:
     """Samples that differ in spread, with nested random intercepts.
 
     Attributes:
-        spreads: Each sample's relative standard deviation.
+        spreads: Each sample's relative residual standard deviation.
         groupings: For each random intercept, the innermost first, a code (0, 1, ...) per sample.
-        ratios: Its variance over the residual variance. An infinite ratio makes it a fixed effect.
+        ratios: Its variance, where a spread of 1 has a variance of 1. An infinite ratio makes it a fixed effect.
     """
 
     spreads: Array
@@ -50,36 +50,37 @@ class WorkingCovariance:
     ratios: Sequence[float] | Array = ()
 
     @cached_property
-    def _partial_means(self) -> list[sparse.csr_array]:
-        """For each grouping a matrix U, such that I − UUᵀ takes out the share of each mean that whitens it."""
-        found, ones = [], np.ones(len(self.spreads))
+    def _factors(self) -> tuple[list[sparse.csr_array], Array]:
+        """For each grouping a matrix U, such that I − UUᵀ takes out the share of each mean that whitens it. Also the
+        diagonal of the inverse covariance, by Sherman and Morrison's formula."""
+        partial_means: list[sparse.csr_array] = []
+        ones, precisions = 1 / self.spreads, self.spreads**-2.0
         for codes, ratio in zip(self.groupings, self.ratios, strict=True):
             sizes = np.bincount(codes, ones**2)
-            shares = 1 - 1 / np.sqrt(1 + ratio * sizes)
-            found.append(indicator_matrix(codes, ones * np.sqrt(shares / sizes)[codes]))
-            ones = ones * (1 - shares[codes])
-        return found
+            left = 1 / np.sqrt(1 + ratio * sizes)
+            precisions -= (_less_means(ones, partial_means[::-1]) / self.spreads) ** 2 * ((1 - left**2) / sizes)[codes]
+            partial_means.append(indicator_matrix(codes, ones * np.sqrt((1 - left) / sizes)[codes]))
+            ones = ones * left[codes]
+        return partial_means, precisions
 
     def whiten(self, columns: Matrix) -> Matrix:
         """Columns whose errors are independent and alike in spread."""
-        columns = columns * (1 / self.spreads[:, None])
-        for means in self._partial_means:
-            columns -= means @ (means.T @ columns)
-        return columns
+        return _less_means(columns * (1 / self.spreads[:, None]), self._factors[0])
 
     def whiten_transposed(self, columns: Array, rows: Array, places: Array) -> Array:
         """After `whiten`, this completes a multiplication by the inverse covariance, at flat `places` in `rows`."""
-        for means in reversed(self._partial_means):
-            columns = columns - means @ (means.T @ columns)
-        return columns.take(places) / self.spreads[rows]
+        return _less_means(columns, self._factors[0][::-1]).take(places) / self.spreads[rows]
 
     @cached_property
     def conditional_variances(self) -> Array:
-        """The variance of each sample, given the others of its innermost group."""
-        if not self.groupings:
-            return self.spreads**2
-        ratio, sizes = self.ratios[0], np.bincount(self.groupings[0])[self.groupings[0]]
-        return self.spreads**2 * (1 + ratio / (1 + ratio * (sizes - 1)))
+        """The variance of each sample, given all the others."""
+        return 1 / self._factors[1]
+
+
+def _less_means(columns: Matrix, partial_means: Sequence[sparse.csr_array]) -> Matrix:
+    for means in partial_means:
+        columns = columns - means @ (means.T @ columns)
+    return columns
 
 
 class LinearModel(Protocol):
@@ -151,42 +152,24 @@ class Projection:
         """The residual sum of squares of each column, once it is whitened."""
         return in_chunks(lambda some: (sums_of_squares(self.residuals(self.covariance.whiten(some))),), values)[0]
 
-    def explained(self, columns: sparse.csr_array) -> Array:
-        """The squared length of the fitted values of each whitened column."""
-        squares = ((columns.T @ self.basis.vectors) ** 2).sum(axis=1)
-        if self._absorbed is None:
-            return squares
-        products = sparse.csr_array(columns.T @ self._absorbed)
-        for start in range(0, len(squares), _DENSE_ROWS):
-            some = products[start : start + _DENSE_ROWS]
-            squares[start : start + _DENSE_ROWS] += (some * (some @ self._inverse_gram)).sum(axis=1)
-        return squares
-
-    def hat_traces(self, blocks: Sequence[sparse.csr_array]) -> Array:
-        """The trace of AᵀHB, for the hat matrix H and each pair of blocks A and B of whitened columns."""
-        dense = np.array([(block.T @ self.basis.vectors).ravel() for block in blocks])
-        traces = dense @ dense.T
+    def fitted_products(self, blocks: Sequence[sparse.csr_array]) -> Array:
+        """Columns × blocks × blocks: the inner products of the fitted values of like columns of whitened blocks."""
+        coordinates = np.stack([block.T @ self.basis.vectors for block in blocks], axis=1)
+        products = coordinates @ coordinates.mT
         if self._absorbed is not None:
-            products = [block.T @ self._absorbed for block in blocks]
-            traces += [[((first.T @ second) * self._inverse_gram).sum() for first in products] for second in products]
-        return traces
-
-    def squared_hat_products(self, columns: sparse.csr_array) -> float:
-        """The sum of the squares of CᵀHC, for the hat matrix H and whitened columns C."""
-        dense = columns.T @ self.basis.vectors
-        total = ((dense.T @ dense) ** 2).sum()
-        if self._absorbed is not None:
-            products = sparse.csr_array(columns.T @ self._absorbed)
-            within, across = (products.T @ products) @ self._inverse_gram, products.T @ dense
-            total += (within * within.T).sum() + 2 * (across * (self._inverse_gram @ across)).sum()
-        return float(total)
+            sums = [sparse.csr_array(block.T @ self._absorbed) for block in blocks]
+            for start in range(0, len(products), _DENSE_ROWS):
+                rows = slice(start, start + _DENSE_ROWS)
+                dense = np.stack([each[rows].toarray() for each in sums], axis=1)
+                products[rows] += np.stack([each[rows] @ self._inverse_gram for each in sums], axis=1) @ dense.mT
+        return products
 
     @cached_property
     def leverages(self) -> Array:
         """The diagonal of the hat matrix."""
         if self._absorbed is None:
             return np.minimum((self.basis.vectors**2).sum(axis=1), 1)
-        return np.minimum(self.explained(sparse.eye_array(len(self.basis.vectors), format="csr")), 1)
+        return np.minimum(self.fitted_products([sparse.eye_array(len(self.basis.vectors), format="csr")]).ravel(), 1)
 
 
 @dataclass(frozen=True)

@@ -1,125 +1,151 @@
-"""The moderated variance of a contrast, whatever the spreads and the correlations within subjects.
+"""The variance of a contrast in each feature: pooled, and by the sandwich estimator, each moderated across features.
 
-The sandwich estimator (Liang and Zeger 1986), corrected for leverage (Bell and McCaffrey 2002), holds for any errors
-but rests on few degrees of freedom. So it is written as the residual variance times a design effect (Kish 1965), and
-each of the two is moderated across the features (Smyth 2004). A feature that follows the working covariance then gets
-limma's test, and one that departs from it gets Welch's.
+The pooled variance is right if a feature follows the working covariance. The sandwich (Liang and Zeger 1986) holds
+whatever the spreads and the correlations within subjects, but a small group can look tight by chance. So a feature gets
+the more cautious of the two (Angrist and Pischke 2009, section 8.1).
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
-from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.models.moderation import Prior, squeeze_variances
-from metabostat.featurewise.robust.projection import Projection
+from metabostat.featurewise.models.moderation import FEWEST_FEATURES
+from metabostat.featurewise.robust.projection import Projection, sums_of_squares
 
 PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
-_PRIOR_WEIGHTS = (0.5, 5)
-"""The table's design effect counts for between so many times a feature's own."""
-_ADDED_PRIOR_DF = 6
-"""And for this much more, since a group of two or three says next to nothing about its own spread."""
-_SHAPE_STEPS = 3
-_RIDGE = 0.01
-"""A contrast that the residuals cannot show, such as a visit of one subject, keeps the working covariance."""
-_NO_DF = 1e-6
+_COMPONENT_DF = 30
+"""Of each inverse chi-squared component of the prior. Its logs then have an SD of half the grid's step."""
+_GRID_STEP = 0.5
+_STEPS_ABOVE_LARGEST = 4
+_EM_STEPS = 20
+_DIFFUSE_FEATURES = 2
+"""So many features' worth of the prior is spread evenly, so that a table of few features is not overfitted."""
+_TYPICAL_DF = 4
+"""Where the sandwich leaves few residual degrees of freedom, the table's median variance makes up this many more."""
+_NOTHING = 1e-9
 _TINY = 1e-200
+
+
+class Variance(NamedTuple):
+    """Each feature's variance of a contrast of length 1, and its degrees of freedom."""
+
+    value: Array
+    df: Array
 
 
 @dataclass(frozen=True)
 class Sandwich:
-    """The sandwich estimator for some contrasts.
+    """The estimators of the variance of some contrasts, from whitened residuals.
 
     Attributes:
-        directions: Samples × contrasts: the weights that estimate each from whitened values, with a length of 1.
+        model: What left the residuals.
+        directions: Samples × contrasts: orthonormal weights that estimate each from whitened values.
         clusters: A code per sample, or None if every sample is independent.
-        weights: What each cluster's squared score is multiplied by, for an unbiased variance of one contrast.
-        expectation: Of its `covariances` under the working covariance. It is the identity, unless some contrasts rest
-            on clusters with more leverage than the others do.
-        df: Satterthwaite's degrees of freedom of the variance of one contrast, on average over their combinations.
     """
 
+    model: Projection
     directions: Array
     clusters: Array | None
-    weights: Array
-    expectation: Array
-    df: float
 
     @staticmethod
     def of(model: Projection, directions: Array, clusters: Array | None) -> "Sandwich":
-        count, codes = directions.shape[1], np.arange(len(directions)) if clusters is None else clusters
-        shares = np.bincount(codes, (directions**2).sum(axis=1))
-        if clusters is None:
-            leverages, squared_grams = model.leverages, shares**2
-        else:
-            columns = [indicator_matrix(codes, direction) for direction in directions.T]
-            leverages = np.sum([model.explained(column) for column in columns], axis=0) / np.maximum(shares, _TINY)
-            squared_grams = np.sum([((column.T @ directions) ** 2).sum(axis=1) for column in columns], axis=0)
-        used, weights = (leverages < 1 - _NO_DF) & (shares > 1e-12 * shares.max()), np.zeros(len(shares))
-        if not used.any():
-            return Sandwich(directions, clusters, weights, np.eye(count), 0.0)
-        weights[used] = count / (1 - leverages[used]) / shares[used].sum()
+        """Clusters that the model fits exactly show no variance, so their samples stand in for them."""
+        sandwich = Sandwich(model, directions, clusters)
+        return sandwich if sandwich.pooled_df > _NOTHING else Sandwich(model, directions, None)
 
-        if clusters is None:
-            weighted = sparse.diags_array(np.sqrt(weights * shares), format="csr")
-            expectation = directions.T @ (directions * (weights * (1 - leverages))[:, None])
-        else:
-            columns = [indicator_matrix(codes, np.sqrt(weights)[codes] * direction) for direction in directions.T]
-            weighted = sparse.hstack(columns, format="csr")
-            expectation = directions.T @ (directions * weights[codes, None]) - model.hat_traces(columns)
-        half_variance = (weights**2 * squared_grams) @ (1 - 2 * leverages) + model.squared_hat_products(weighted)
-        # That is of the trace. One combination varies more, by the fourth moments of a random unit vector.
-        mean_rank = weights**2 @ shares**2 / (weights**2 @ squared_grams)
-        return Sandwich(
-            directions, clusters, weights, expectation, count * (count + 2) / (2 + mean_rank) / half_variance
-        )
+    @cached_property
+    def _covariances(self) -> tuple[Array, Array]:
+        """Clusters × contrasts × contrasts under the working covariance: of the scores of errors, and of residuals."""
+        assert self.clusters is not None
+        blocks = [indicator_matrix(self.clusters, direction) for direction in self.directions.T]
+        of_errors = np.stack([block.T @ self.directions for block in blocks], axis=1)
+        return of_errors, of_errors - self.model.fitted_products(blocks)
 
-    def covariances(self, residuals: Array) -> Array:
-        """Features × contrasts × contrasts."""
-        directions = self.directions
+    @cached_property
+    def _pooling(self) -> tuple[Array, float]:
+        """Weights that make each cluster count for as many contrasts as it spans, and the degrees of freedom."""
         if self.clusters is None:
-            squares = residuals.T**2
-            return np.stack([squares @ (directions * (self.weights * each)[:, None]) for each in directions.T], axis=1)
-        roots = np.sqrt(self.weights)[self.clusters]
-        scores = np.stack([residuals.T @ indicator_matrix(self.clusters, roots * each) for each in directions.T], 1)
-        return scores @ scores.swapaxes(1, 2)
+            return np.ones(len(self.directions)), self.model.df
+        of_errors, of_residuals = self._covariances
+        expected = np.trace(of_residuals, axis1=1, axis2=2)
+        weights = np.trace(of_errors, axis1=1, axis2=2) / np.maximum((of_errors**2).sum(axis=(1, 2)), _TINY)
+        weights[expected <= _NOTHING] = 0
+        return weights, float(weights @ expected)
 
-    def largest_contrasts(self, scores: Array, covariances: Array) -> tuple[Array, Array]:
-        """In each feature, the combination of the contrasts that has the largest score, as in Scheffé's (1953) test.
+    @property
+    def pooled_df(self) -> float:
+        return self._pooling[1]
 
-        Returns:
-            The square of that score, and its variance by the feature's own sandwich.
+    def estimates(self, residuals: Array, combinations: Array) -> tuple[Array, Array, Array]:
+        """Each feature's pooled variance, its sandwich variance, and the degrees of freedom of that.
+
+        With clusters, the pooled variance is that of their scores, so each term has its own error stratum. The
+        sandwich is corrected for leverage (HC2; Bell and McCaffrey 2002). Its degrees of freedom are the lower bound of
+        Satterthwaite's that the heaviest cluster sets, since that may also be the one that spreads most.
+
+        Args:
+            residuals: Samples × features.
+            combinations: Contrasts × features, or × 1 for all: the unit combination whose variance is wanted.
         """
-        count = len(scores)
-        if count == 1:
-            return scores[0] ** 2, covariances[:, 0, 0]
-        ridge, shape = _RIDGE * np.eye(count), self._common_shape(covariances)
-        sizes, axes = np.linalg.eigh(self.expectation + ridge)
-        root = (axes * np.sqrt(sizes)) @ axes.T
-        precision = root @ np.linalg.solve(shape + ridge, root)
-        combinations = precision @ scores
-        own = np.einsum("if,fij,jf->f", combinations, covariances, combinations)
-        typical = np.maximum((combinations * (shape @ combinations)).sum(axis=0), _TINY)
-        unit = count / np.trace(precision)
-        return unit * (scores * combinations).sum(axis=0), unit * own / typical
+        if self.clusters is None:
+            pooled = sums_of_squares(residuals)
+            shares = (self.directions @ combinations) ** 2
+            squares, expected = shares * residuals**2, shares * (1 - self.model.leverages)[:, None]
+        else:
+            scores = np.stack([indicator_matrix(self.clusters, each).T @ residuals for each in self.directions.T])
+            pooled = self._pooling[0] @ (scores**2).sum(axis=0)
+            squares = (scores * combinations[:, None]).sum(axis=0) ** 2
+            products = (combinations * combinations[:, None]).reshape(-1, combinations.shape[1])
+            shares, expected = (each.reshape(len(each), -1) @ products for each in self._covariances)
+        pooled = pooled / self.pooled_df
+        corrections = np.where(expected > _NOTHING, shares / np.maximum(expected, _NOTHING), 0)
+        total = (corrections * expected).sum(axis=0) + _NOTHING  # with no cluster to show it, the variance is pooled
+        sandwich = ((corrections * squares).sum(axis=0) + _NOTHING * pooled) / total
+        df = total / ((corrections * shares).max(axis=0) + _NOTHING / self.pooled_df)
+        return pooled, sandwich, np.broadcast_to(df, pooled.shape)
 
-    def _common_shape(self, covariances: Array) -> Array:
-        """The shape that the features' covariances share, by Tyler's (1987) iteration.
 
-        Serial correlation and random slopes give the contrasts among visits such a shape.
-        """
-        count, shape = len(self.expectation), self.expectation
-        for _ in range(_SHAPE_STEPS):
-            sizes = np.einsum("fij,ij->f", covariances, np.linalg.inv(shape + _RIDGE * np.eye(count))) / count
-            total = np.tensordot(1 / np.maximum(sizes, _TINY), covariances, 1) + PRIOR_FEATURES * self.expectation
-            shape = total * count / np.trace(total)
-        return shape
+def moderated(pooled: Variance, sandwich: Variance, abundances: Array) -> tuple[Variance, Variance]:
+    """Both variances, moderated. The sandwich's prior follows what a feature's other residuals say of its variance."""
+    other_squares = np.maximum(pooled.df * pooled.value - sandwich.df * sandwich.value, 0)
+    other_df = np.maximum(pooled.df - sandwich.df, 0)
+    others = (other_squares + _TYPICAL_DF * np.median(pooled.value)) / (other_df + _TYPICAL_DF) + _TINY
+    relative = squeeze(Variance(sandwich.value / others, sandwich.df), abundances)
+    return squeeze(pooled, abundances), Variance(relative.value * others, relative.df)
+
+
+def squeeze(own: Variance, abundances: Array) -> Variance:
+    """Empirical Bayes variances (Smyth 2004), under a prior of any shape (Ignatiadis and Sen 2025).
+
+    One inverse chi-squared prior, as in limma, misses a minority of features that spread more. So the prior is a mixture
+    of them on a grid, with weights fitted by EM. Each posterior is reduced to the inverse
+    chi-squared distribution with its mean and variance, which gives t and F tests.
+    """
+    if len(own.value) < FEWEST_FEATURES:
+        return Variance(own.value + _TINY, own.df)
+    values = np.maximum(own.value, 1e-5 * np.median(own.value) + _TINY)
+    scale = abundance_trend(values, abundances)
+    scale *= np.median(values / scale)
+    values = values / scale
+    lowest, highest = np.log([values.min(), values.max()]) / _GRID_STEP
+    grid = np.exp(_GRID_STEP * np.arange(round(lowest), round(highest) + _STEPS_ABOVE_LARGEST + 1))[:, None]
+    squares, df = own.df * values + _COMPONENT_DF * grid, own.df + _COMPONENT_DF
+    log_likelihoods = _COMPONENT_DF / 2 * np.log(grid) - df / 2 * np.log(squares)
+    likelihoods, weights = np.exp(log_likelihoods - log_likelihoods.max(axis=0)), np.ones(len(grid))
+    for _ in range(_EM_STEPS):
+        weights = weights * (likelihoods @ (1 / (weights @ likelihoods))) + _DIFFUSE_FEATURES / len(grid)
+
+    marginal = weights @ likelihoods
+    mean = weights @ (likelihoods * squares) / marginal / (df - 2)
+    mean_square = weights @ (likelihoods * squares**2) / marginal / ((df - 2) * (df - 4))
+    posterior_df = 4 + 2 / (mean_square / mean**2 - 1)
+    return Variance(scale * mean * (1 - 2 / posterior_df), posterior_df)
 
 
 def abundance_trend(variances: Array, abundances: Array) -> Array:
@@ -128,60 +154,5 @@ def abundance_trend(variances: Array, abundances: Array) -> Array:
     Weak peaks are the noisy ones. The line is on the ranks of abundance, so that no feature sets its own prior.
     """
     ranks = rankdata(abundances) - (len(abundances) + 1) / 2
-    logs = np.log(np.maximum(variances, 1e-5 * np.median(variances) + _TINY))
-    slope = ranks @ logs / max(ranks @ ranks, 1) * len(ranks) / (len(ranks) + PRIOR_FEATURES)
+    slope = ranks @ np.log(variances) / max(ranks @ ranks, 1) * len(ranks) / (len(ranks) + PRIOR_FEATURES)
     return np.exp(slope * ranks)
-
-
-def error_variance(
-    sandwich: Sandwich, variances: Array, squares: Array, pooled: Array, pooled_df: int, abundances: Array
-) -> tuple[Array, Array]:
-    """Each feature's moderated variance of a contrast, and its degrees of freedom.
-
-    Args:
-        sandwich: Of the contrast.
-        variances: Its estimates from the residuals of least squares. Winsorising would hide a small group's spread.
-        squares: Each feature's sum of the squares of those residuals.
-        pooled: Each feature's residual variance after winsorising.
-        pooled_df: The residual degrees of freedom.
-        abundances: Each feature's mean.
-    """
-    trend = abundance_trend(pooled, abundances)
-    pooled = np.maximum(pooled / trend, _TINY)
-    robust_df, other_df = sandwich.df, pooled_df - sandwich.df
-    if min(robust_df, other_df) < _NO_DF:  # as in balanced groups, the sandwich is the residual variance
-        squeezed = squeeze_variances(pooled, np.array(float(pooled_df)))
-        return trend * squeezed.variance, squeezed.df
-
-    mean_squares = squares / pooled_df
-    design_effects = np.maximum(variances / np.maximum(mean_squares, _TINY), 1e-9)
-    # The contrasts' own error stratum makes up this share of the residual variance, and the other strata the rest.
-    share = design_effects.mean() * robust_df / pooled_df
-    rest = max(1 - share, other_df / pooled_df / 100)
-    variance_df = 1 / ((1 - rest) ** 2 / robust_df + rest**2 / other_df)
-    own_effect_df = 1 / (rest**2 * (1 / robust_df + 1 / other_df))
-    variance = squeeze_variances(pooled, np.array(variance_df))
-    effect, effect_df = _squeeze_robustly(design_effects, own_effect_df)
-    # Where that stratum varies most, the two estimates err together, and the product of their priors is too small.
-    covariance = max(rest * ((1 - rest) / robust_df - rest / other_df), 0)
-    effect = effect * (1 + 2 * covariance * (1 - variance_df / variance.df) * (1 - own_effect_df / effect_df))
-    covariance_left = covariance * np.sqrt(variance_df / variance.df * own_effect_df / effect_df)
-    if sandwich.clusters is None:
-        # A small group that lacks the outliers or the values of a large one looks tight by chance. So no feature gets
-        # less than the table's own variance, as in Angrist and Pischke's (2009) rule of the larger standard error.
-        effect = np.maximum(effect, min(np.median(design_effects), 1))
-    return trend * variance.variance * effect, 1 / (1 / variance.df + 1 / effect_df + 2 * covariance_left)
-
-
-def _squeeze_robustly(design_effects: Array, df: float) -> tuple[Array, Array]:
-    """The moderated design effects, with their degrees of freedom.
-
-    As in limma's robust option (Phipson et al. 2016), the prior counts for less the more a feature stands out: its
-    degrees of freedom are multiplied by the q-value of the feature's excess over the median. Where some stand
-    out, others hide among the ordinary ones. So the whole prior counts for less with the smallest q, which is Simes'
-    (1986) test that all features are alike.
-    """
-    prior = Prior.of(design_effects, np.array(df))
-    q = benjamini_hochberg(chdtrc(df, df * design_effects / np.median(design_effects)))
-    prior_df = q * min(prior.df, np.clip(30 * q.min(), *_PRIOR_WEIGHTS) * df + _ADDED_PRIOR_DF)
-    return (df * design_effects + prior_df * np.nan_to_num(prior.variance)) / (df + prior_df), df + prior_df
