@@ -72,20 +72,14 @@ def slope_test(model, values):
     return {name: column[:, 0] for name, column in found.items()}
 
 
-def test_variances_from_limmas_prior_get_limmas_posterior():
-    rng, df, prior_df = np.random.default_rng(0), 6, 8
-    variances = rng.chisquare(df, 20_000) / df * prior_df / rng.chisquare(prior_df, 20_000)
-    found = squeeze(Variance(variances, np.full(20_000, df)), rng.normal(size=20_000))
-    common = (variances > np.quantile(variances, 0.05)) & (variances < np.quantile(variances, 0.95))
-    np.testing.assert_allclose(found.value[common], (df * variances[common] + prior_df) / (df + prior_df), rtol=0.05)
-    assert np.median(found.df) == pytest.approx(df + prior_df, rel=0.1)
-
-
-def test_a_minority_of_wide_features_is_not_shrunk_to_the_others():
-    rng, truth = np.random.default_rng(0), np.where(np.arange(2000) < 400, 25, 1)
-    found = squeeze(Variance(truth * rng.chisquare(8, 2000) / 8, np.full(2000, 8)), rng.normal(size=2000))
-    assert np.median(found.value[:400]) == pytest.approx(25, rel=0.1)
-    assert np.median(found.value[400:]) == pytest.approx(1, rel=0.1)
+@pytest.mark.parametrize("prior", ["limma's", "a wide fifth"])
+def test_moderated_variances_gain_degrees_of_freedom_and_keep_the_size_of_a_test_in_its_tail(prior):
+    rng, n, df, size = np.random.default_rng(0), 5000, 6, 0.001
+    truth = 8 / rng.chisquare(8, n) if prior == "limma's" else np.where(np.arange(n) < n / 5, 9, 1)
+    found = squeeze(Variance(truth * rng.chisquare(df, n) / df, np.full(n, df)), rng.normal(size=n))
+    critical = stats.t.isf(size / 2, found.df) * np.sqrt(found.value)
+    assert size / 2 < 2 * stats.norm.sf(critical / np.sqrt(truth)).mean() < 1.2 * size
+    assert critical.mean() < 0.8 * (stats.t.isf(size / 2, df) * np.sqrt(truth)).mean()
 
 
 def test_a_lone_feature_gets_welchs_standard_error():

@@ -123,9 +123,9 @@ def moderated(pooled: Variance, sandwich: Variance, abundances: Array) -> tuple[
 def squeeze(own: Variance, abundances: Array) -> Variance:
     """Empirical Bayes variances (Smyth 2004), under a prior of any shape (Ignatiadis and Sen 2025).
 
-    One inverse chi-squared prior, as in limma, misses a minority of features that spread more. So the prior is a mixture
-    of them on a grid, with weights fitted by EM. Each posterior is reduced to the inverse
-    chi-squared distribution with its mean and variance, which gives t and F tests.
+    One inverse chi-squared prior, as in limma, misses a minority of features that spread more. So the prior is a
+    mixture of them on a grid, with weights fitted by EM. Each posterior is reduced to the inverse chi-squared
+    distribution with its mean and variance, which gives t and F tests.
     """
     if len(own.value) < FEWEST_FEATURES:
         return Variance(own.value + _TINY, own.df)
