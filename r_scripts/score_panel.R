@@ -180,7 +180,11 @@ risk_within <- function(outcome, score, table, horizon) {
   if (length(beyond)) {
     warning("No risk for the rows beyond the training follow-up: ", toString(rownames(table)[beyond]), call. = FALSE)
   }
-  replace(-expm1(-(hazard_at(entry + horizon) - hazard_at(entry)) * exp(score)), beyond, NA)
+  hazard <- hazard_at(entry + horizon) - hazard_at(entry)
+  if (length(baseline$horizons)) { # the hazard may follow the time since entry too
+    hazard <- hazard * approx(unlist(baseline$horizons), unlist(baseline$observed_to_expected), horizon, rule = 2)$y
+  }
+  replace(-expm1(-hazard * exp(score)), beyond, NA)
 }
 
 # A row per row of `table`: the log odds, the probability of being a case, and the call; or the log hazard ratio, the

@@ -1,6 +1,7 @@
 """Panels of a survival time. Expected values are those of the simulated hazard, and of R's survival."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -65,9 +66,23 @@ def test_the_hazard_ratios_and_the_risks_are_coxph_s(entry):
     np.testing.assert_allclose(LogOdds.learn(X[:, :2], None, y, np.ones(70)).clinical, expected["coef"], atol=1e-6)
     baseline, (by_two, by_five) = BaselineHazard.learn(X[:, 0], y, np.ones(70)), expected["free"]
     if entry:
-        assert baseline.risk(np.array([0.5]), 3, np.array([2.0])) == pytest.approx(1 - by_five / by_two)
+        on_one_scale = replace(baseline, horizons=(), observed_to_expected=())
+        assert on_one_scale.risk(np.array([0.5]), 3, np.array([2.0])) == pytest.approx(1 - by_five / by_two)
     else:
         assert baseline.risk(np.array([0.5]), 5) == pytest.approx(1 - by_five)
+
+
+@pytest.mark.parametrize("shape", [0.6, 1, 2.5])
+def test_risks_on_the_scale_of_age_follow_the_time_since_entry_too(shape):
+    """The time from entry is Weibull's, so that its hazard falls, stays or rises whatever the age."""
+    rng, n = np.random.default_rng(0), 40_000
+    age, score = rng.uniform(30, 70, n), rng.normal(0, 0.7, n)
+    onset, last_seen = 30 * (rng.exponential(size=n) / np.exp(score)) ** (1 / shape), rng.uniform(10, 20, n)
+    y = np.column_stack([age, age + np.minimum(onset, last_seen), onset <= last_seen])
+    baseline = BaselineHazard.learn(score, y, np.ones(n))
+    for horizon in (5, 12):
+        true = -np.expm1(-((horizon / 30) ** shape) * np.exp(score))
+        assert baseline.risk(score, horizon, age).mean() == pytest.approx(true.mean(), rel=0.08)
 
 
 @pytest.mark.r

@@ -312,10 +312,11 @@ def panel_methods(result: Panel) -> list[str]:
     on_score = f"on the cross-validated score {_PREVALIDATION}{with_clinical}"
     if isinstance(model.outcome, LockedSurvival):
         selection, purpose, response = [result.outcome.describe()], "the hazard", "martingale residuals"
+        rescaled = ", times the ratio of observed to expected events in that time" * (model.outcome.entry is not None)
         calls = (
             f"Hazard ratios came from a Cox regression {on_score}, stratified by any batch, and the "
-            f"{risk_words(model.outcome)} from Breslow's baseline hazard of the same scores. Kaplan-Meier curves are "
-            "of thirds of the samples, by their mean rank in held-out folds."
+            f"{risk_words(model.outcome)} from Breslow's baseline hazard of the same scores{rescaled}. Kaplan-Meier "
+            "curves are of thirds of the samples, by their mean rank in held-out folds."
         )
     else:
         selection, purpose, response = (
