@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -99,10 +100,11 @@ def main_word(name: str) -> str | None:
 
 def feature_names(features: pd.DataFrame) -> pd.Series:
     """Each feature's compound name, or else its ID as it was before any merge."""
-    ids, blocks = features.index.to_series().astype(object), block_names(features)
+    ids, blocks = pd.Series(features.index.tolist(), features.index, object), block_names(features)
     if blocks is not None:
         ids[:] = [re.sub(rf"^{re.escape(block)}[\W_]+", "", name) for name, block in zip(ids, blocks, strict=True)]
-    return compound_names(features).fillna(ids)
+    names = compound_names(features)
+    return names.fillna(ids) if names.count() else ids.rename(None)
 
 
 def identified_names(features: pd.DataFrame) -> pd.Series:
@@ -118,9 +120,9 @@ def database_ids(features: pd.DataFrame) -> Iterator[dict[str, tuple[Key, ...]]]
         if not _ID_COLUMN.search(plain(title)):
             continue
         database = next((name for name, pattern in _NUMBERED.items() if re.search(pattern, plain(title))), "")
-        known = column.dropna()
+        known = column.dropna() if column.hasnans else column
         cells = [";".join(map(level_text, cell)) if isinstance(cell, _LISTS) else cell for cell in known.tolist()]
-        yield {feature: _keys_in(cell, database) for feature, cell in zip(known.index.tolist(), cells, strict=True)}
+        yield dict(zip(known.index.tolist(), map(_keys_in, cells, repeat(database)), strict=True))
 
 
 @lru_cache(maxsize=2**16, typed=True)

@@ -29,7 +29,8 @@ def _is_text(labels: pd.Index | pd.Series) -> bool:
     return str(labels.dtype) == "str" and not labels.hasnans
 
 
-def _ids(labels: pd.Index | pd.Series) -> pd.Index:
+def as_ids(labels: pd.Index | pd.Series) -> pd.Index:
+    """The `level_text` of each label."""
     if _is_text(labels):
         return pd.Index(labels).str.strip()
     return pd.Index([sheet.level_text(label) for label in labels.tolist()], name=labels.name, dtype=str)
@@ -58,7 +59,7 @@ def rows_named(sheet: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
 
 
 def _unique_ids(index: pd.Index, where: str) -> pd.Index:
-    ids = _ids(index)
+    ids = as_ids(index)
     if not ids.is_unique:
         raise InputError(
             f"The {where} repeats the sample IDs {listed(ids[ids.duplicated()].unique())}. "
@@ -128,15 +129,15 @@ def align_samples(samples: pd.DataFrame | None, ids: pd.Index) -> tuple[pd.DataF
 def _indexed_by_id(samples: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """The sheet indexed by ID. Row numbers stand for IDs only if they cover the table's and no column does."""
     row_numbers = samples.index.name is None and samples.index.equals(pd.RangeIndex(len(samples)))
-    matches = ids.astype(object).isin(_ids(samples.index).tolist())
+    matches = ids.astype(object).isin(as_ids(samples.index).tolist())
     if matches.any() and not row_numbers:
         return samples
-    holders = [name for name in samples.columns if ids.isin(_ids(samples[name])).mean() > 0.5]
+    holders = [name for name in samples.columns if ids.isin(as_ids(samples[name])).mean() > 0.5]
     if matches.any():  # the IDs are small integers, which a run order or an age may hold too
         holders = [name for name in holders if re.fullmatch(sheet.ID_NAMES, sheet.plain(name))]
     if holders:
-        return samples.set_index(max(holders, key=lambda name: ids.isin(_ids(samples[name])).sum()))
-    if matches.all() or _ids(samples.index).isin(ids).all():
+        return samples.set_index(max(holders, key=lambda name: ids.isin(as_ids(samples[name])).sum()))
+    if matches.all() or as_ids(samples.index).isin(ids).all():
         return samples
     raise InputError(
         f"The IDs in the sample sheet ({listed(samples.index, 3)}) do not match those in the table "
@@ -207,7 +208,7 @@ def selected(wanted: Selection, index: pd.Index, kind: str) -> pd.Index:
 
 
 def _mask(mask: pd.Series, index: pd.Index, kind: str, *, by_name: bool) -> Array:
-    names = _ids(mask.index)
+    names = as_ids(mask.index)
     if by_name and names.is_unique and index.isin(names).all():
         mask = mask.set_axis(names)[index]
     elif by_name and not isinstance(mask.index, pd.RangeIndex):

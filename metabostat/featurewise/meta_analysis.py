@@ -59,7 +59,7 @@ class _Pooled:
 
     @property
     def restricted_loglik(self) -> Array:
-        logs = sum(np.log(own + (own == 0)) for own in self.weights)
+        logs = np.log(self.weights + (self.weights == 0)).sum(axis=0)
         return (logs - np.log(self.total) - self.squares) / 2
 
     @property
@@ -78,14 +78,15 @@ class _RandomEffects:
         self.fixed = _Pooled.at(0, estimates, variances)
         self.typical_variance = (self.n_cohorts - 1) / self.fixed.trace  # Higgins and Thompson (2002, Stat Med 21:1539)
         grid = _RATIOS[:, None] * self.typical_variance
-        self.on_grid = _Pooled.at(grid, estimates[:, None], variances[:, None])
-        self.loglik = self.on_grid.restricted_loglik
+        self.loglik, self._means, self._totals = _on_grid(grid, estimates, variances)
         self.tau2 = _reml(grid, self.loglik.argmax(axis=0), estimates, variances)
         self.random = _Pooled.at(self.tau2, estimates, variances).test
 
     def averaged_p(self) -> Array:
         """The z test's p averaged over the posterior for τ², and never less than at the fitted τ²."""
-        averaged = (_posterior(self.loglik) * _conditional_p(self.random.estimate, self.on_grid)).sum(axis=0)
+        averaged = (_posterior(self.loglik) * _conditional_p(self.random.estimate, self._means, self._totals)).sum(
+            axis=0
+        )
         return averaged.clip(self.random.p, 1)
 
 
@@ -109,7 +110,8 @@ def pool(
     model = _RandomEffects(estimates, errors)
     z = estimates / errors if z is None else z
     null_errors = errors if null_errors is None else null_errors
-    p = _RandomEffects(z * null_errors, null_errors).averaged_p()
+    is_walds = np.allclose([z * null_errors, null_errors], [estimates, errors], rtol=1e-9, atol=0, equal_nan=True)
+    p = (model if is_walds else _RandomEffects(z * null_errors, null_errors)).averaged_p()
     random, fixed = model.random, model.fixed
     low, high = random.interval()
     q, n_same_direction = benjamini_hochberg(p), (estimates * random.estimate > 0).sum(axis=0)
@@ -134,6 +136,15 @@ def pool(
     }
 
 
+def _on_grid(grid: Array, estimates: Array, variances: Array) -> Array:
+    """The restricted log-likelihood, the mean and the total weight, each as values of τ² × compounds."""
+    found = np.empty((3, *grid.shape))
+    for place, tau2 in enumerate(grid):
+        pooled = _Pooled.at(tau2, estimates, variances)
+        found[:, place] = pooled.restricted_loglik, pooled.mean, pooled.total
+    return found
+
+
 def _reml(grid: Array, best: Array, estimates: Array, variances: Array) -> Array:
     """Each compound's τ², by bisection between the neighbours of its best value on the grid."""
     compounds = np.arange(len(best))
@@ -155,12 +166,12 @@ def _posterior(loglik: Array) -> Array:
     return prior[:, None] * likelihood / (prior @ likelihood)
 
 
-def _conditional_p(estimate: Array, on_grid: _Pooled) -> Array:
+def _conditional_p(estimate: Array, means: Array, totals: Array) -> Array:
     """At each τ², the chance of an estimate as far from zero, given the differences between the cohorts.
 
     The weighted mean at the true τ² is independent of those differences, which fix how far the estimate lies from it.
     """
-    offset, precision = estimate - on_grid.mean, np.sqrt(on_grid.total)
+    offset, precision = estimate - means, np.sqrt(totals)
     return ndtr((offset - np.abs(estimate)) * precision) + ndtr((-offset - np.abs(estimate)) * precision)
 
 

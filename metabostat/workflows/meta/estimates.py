@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from metabostat.core.aligning import distinct
+from metabostat.core.aligning import as_ids, distinct
 from metabostat.core.arrays import Array
 from metabostat.core.errors import InputError, listed
 from metabostat.core.paths import user_path
@@ -285,7 +285,8 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     columns["p"] = tests.p if numbers["p"] is None else numbers["p"]
     if "hit" in table:
         columns["hit"] = table["hit"].astype(str).str.lower() == "true"
-    rows = np.flatnonzero(np.isfinite(estimate + se))
+    is_usable = np.isfinite(estimate + se)
+    rows = slice(None) if is_usable.all() else is_usable
     stated = {name: _constant(table, name) for name in ("unit", "measure", "reference", "case", "quantity_sd")}
     sd, n = (None if numbers[role] is None else pd.Series(numbers[role], table.index) for role in ("sd", "n"))
     return Estimates(
@@ -316,10 +317,10 @@ def _by_feature(table: pd.DataFrame) -> pd.DataFrame:
         labels = pd.Index(table[[*named, *texts][0]])
     elif labels.name not in (None, "feature", *table.columns):
         table[labels.name] = labels
-    ids = [level_text(label) for label in labels.astype(object).fillna("unnamed").tolist()]
-    if len(set(ids)) < len(ids):
-        table["name"], ids = table.get("name", ids), distinct(ids)
-    table.index = pd.Index(ids, name="feature")
+    ids = as_ids(labels.astype(object).fillna("unnamed") if labels.hasnans else labels)
+    if not ids.is_unique:
+        table["name"], ids = table.get("name", ids.tolist()), pd.Index(distinct(ids))
+    table.index = ids.rename("feature")
     return table
 
 

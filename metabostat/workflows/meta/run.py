@@ -136,7 +136,9 @@ def meta_analyse(
     ratios = {ratio: np.exp(columns[log]) for ratio, log in RATIO_COLUMNS.items() if leader.is_ratio}
     columns = {"name": pooled["name"][first_rows(places)]} | ratios | columns
     order = np.argsort(columns["p"], kind="stable")
-    table = pd.DataFrame(columns, pd.Index(compounds, name="compound")).iloc[order]
+    table = pd.DataFrame(
+        {name: own[order] for name, own in columns.items()}, pd.Index(compounds[order], name="compound")
+    )
     measures = {cohort.measure for cohort in found.values() if not cohort.is_plain}
     measure = "Ratio per SD" if leader.is_ratio and len(measures) > 1 else leader.measure
     opposed = names[agreement(estimates, errors) < _OPPOSED_BELOW]
@@ -203,9 +205,9 @@ def _matched_rows(cohorts: Cohorts, match: str | None) -> tuple[str, Columns]:
 
 def _by_cohort(pooled: Columns, places: Array, compounds: pd.Index, cohorts: pd.Index) -> pd.DataFrame:
     """`MetaAnalysis.cohorts`. `places` are those of each row's compound among `compounds`."""
-    index = pd.MultiIndex([compounds, cohorts], [places, pooled["cohort"]], names=["compound", "cohort"])
-    table = pd.DataFrame({name: pooled[name] for name in (*_AS_POOLED, "feature")}, index)
-    return table.iloc[np.argsort(places, kind="stable")]
+    order = np.argsort(places, kind="stable")
+    index = pd.MultiIndex([compounds, cohorts], [places[order], pooled["cohort"][order]], names=["compound", "cohort"])
+    return pd.DataFrame({name: pooled[name][order] for name in (*_AS_POOLED, "feature")}, index, copy=False)
 
 
 def _unmatched(rows: Columns, cohorts: pd.Index) -> pd.DataFrame:
