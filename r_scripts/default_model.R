@@ -156,6 +156,7 @@ random_gap_rates <- function(heights, factors) {
     mean <- mean + shift
     rate <- min(max(sum((gaps * (1 - gap$censored))[used]) / length(heights), 0.003), highest)
   }
+  rate <- min(max(sum((gaps * (1 - has_limit))[used]) / length(heights), 0.003), rate)
   levels <- do.call(cbind, lapply(c(list(rep(1, n)), factors), members)) # too many gaps in a level are never random
   beyond_chance <- pbinom(crossprod(levels, is.na(heights)) - 1, colSums(levels), highest, lower.tail = FALSE) < 1e-4
   ifelse(used & !colSums(beyond_chance), 1 - has_limit * (1 - rate), 0)

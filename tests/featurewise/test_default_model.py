@@ -302,6 +302,15 @@ def test_the_groups_relative_spread_is_found_under_heavy_censoring():
     assert spreads[0] / spreads[-1] == pytest.approx(2, rel=0.12)  # the prior takes 3%, and the unknown limit more
 
 
+@pytest.mark.parametrize(("sizes", "share"), [((8, 24), 0.6), ((40, 40), 0.5)])
+def test_a_wide_group_is_not_higher_where_every_feature_is_heavily_censored(sizes, share):
+    group, matrix = two_groups(sizes)
+    values = np.random.default_rng(0).normal(size=(len(group), 500)) * (2 - group)[:, None]
+    values[values < np.quantile(values, share)] = np.nan
+    found = slope_test(RobustModel(matrix, factors=[group]), values)
+    assert abs(np.nanmean(found["t"])) < 4 / np.sqrt(500)
+
+
 def test_additive_effects_that_reach_far_below_the_limit_keep_their_size_and_do_not_interact():
     rng, group = np.random.default_rng(0), np.arange(400) % 2
     age = rng.normal(size=400)

@@ -60,6 +60,8 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
         shift = (n_seen * (seen_mean - mean) - n_gaps * sd * depth) / n
         mean, variance = mean + shift, (n_seen * deviations + n_gaps * variance * (1 - z * depth)) / n - shift**2
         rate = np.clip(n_gaps @ (1 - censored) / values.size, _LEAST_RATE, highest_rate)
+    # Unequal spreads make a censored feature look partly random, so only those without a limit vouch for the rate.
+    rate = np.clip(n_gaps @ (1 - has_limit) / values.size, _LEAST_RATE, rate)
     rates[gappy] = 1 - has_limit * (1 - rate)
 
     for codes in (np.zeros(n, dtype=int), *factors):
