@@ -128,6 +128,8 @@ def database_ids(features: pd.DataFrame) -> Iterator[dict[str, tuple[Key, ...]]]
 @lru_cache(maxsize=2**16, typed=True)
 def _keys_in(cell: object, database: str) -> tuple[Key, ...]:
     """The keys in one cell. A bare number belongs to the column's database."""
+    if isinstance(cell, str) and (whole := id_key(cell)):
+        return (whole,)
     parts = map(str.strip, _BETWEEN_IDS.split(level_text(cell)))
     return tuple(key for part in parts if (key := id_key(f"{database}:{part}" if part.isdigit() else part)))
 

@@ -115,6 +115,6 @@ def _require_separable(terms: Nuisance, nuisance: Nuisance) -> None:
 
 def _is_estimable(term: Nuisance, nuisance: Nuisance) -> bool:
     """Whether the term keeps all its degrees of freedom beside the nuisance, and leaves some for the error."""
-    df = term.fixed_effects().rank - 1
+    df = term.factor_codes[0].max() if term.factors else int(np.ptp(term.quantities) > 0)
     rank = nuisance.joined(term).fixed_effects().rank
-    return rank == nuisance.fixed_effects().rank + df and rank < len(term.ids)
+    return bool(rank == nuisance.fixed_effects().rank + df and rank < len(term.ids))

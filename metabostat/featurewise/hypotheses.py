@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from metabostat.featurewise.models.fits import Fits, FTests, TTests
 
 Columns = dict[str, Array]
 """Results by name, each with the features on its first axis."""
+
+Labels: TypeAlias = pd.DataFrame | dict[str, list[str]]
 
 T_COLUMNS = ("estimate", "se", "df", "low", "high", "t", "p")
 F_COLUMNS = ("f", "df", "df_residual", "p")
@@ -30,7 +32,7 @@ class Hypotheses:
             least-squares or REML fits and their values, it gives features × hypotheses.
     """
 
-    labels: pd.DataFrame
+    labels: Labels
     rows: Sequence[Array]
     joint: bool
     asked: Sequence[bool]
@@ -47,9 +49,7 @@ class Hypotheses:
     @staticmethod
     def of_term(name: str, rows: Array) -> "Hypotheses":
         """One F test of all these rows."""
-        return Hypotheses(
-            pd.DataFrame({"term": [name]}), [rows], True, [True], lambda fits, _: f_columns(fits.f_test(rows))
-        )
+        return Hypotheses({"term": [name]}, [rows], True, [True], lambda fits, _: f_columns(fits.f_test(rows)))
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from metabostat.design.design import Design
 from metabostat.design.nuisance import factor_codes
 from metabostat.design.splits import spans_levels
 from metabostat.featurewise.fdr import benjamini_hochberg
-from metabostat.featurewise.hypotheses import Columns, FeatureFit, FeatureModel, Hypotheses
+from metabostat.featurewise.hypotheses import Columns, FeatureFit, FeatureModel, Hypotheses, Labels
 from metabostat.featurewise.robust.model import RobustModel
 from metabostat.featurewise.robust.projection import sum_contrasts
 from metabostat.preprocess.analysis import Analysis, BlockValues
@@ -174,7 +174,7 @@ def _q_values(p: Array) -> Array:
     return benjamini_hochberg(p.T).T
 
 
-def long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
+def long_table(columns: Columns, labels: Labels, tested: pd.Index, shown: pd.Index | None) -> pd.DataFrame:
     """Rows (labels, feature) from features × hypotheses. A feature that is shown and was not tested is left blank."""
     shown = tested if shown is None else shown
     if not shown.equals(tested):
@@ -184,11 +184,11 @@ def long_table(columns: Columns, labels: pd.DataFrame, tested: pd.Index, shown: 
             name: np.where(places >= 0, each[places[:, 0]], blanks[each.dtype.kind]) for name, each in columns.items()
         }
     rows = {name: each.flatten("F") for name, each in columns.items()}
-    factors = [pd.factorize(column.values) for _, column in labels.items()]
+    factors = [pd.Index(column).factorize() for _, column in labels.items()]
     index = pd.MultiIndex(
         [*(levels for _, levels in factors), shown],
-        [*(codes.repeat(len(shown)) for codes, _ in factors), np.tile(np.arange(len(shown)), len(labels))],
-        names=[*labels.columns, "feature"],
+        [*(codes.repeat(len(shown)) for codes, _ in factors), np.tile(np.arange(len(shown)), len(factors[0][0]))],
+        names=[*labels, "feature"],
         verify_integrity=False,
     )
     return pd.DataFrame(rows, index, copy=False)

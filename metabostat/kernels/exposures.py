@@ -64,6 +64,18 @@ def _add_tile(sums: Array, block: Array, weights: int, row: int, column: int) ->
         _add(sums, row + 1, column + offset, second)
 
 
+@inner(fastmath=SIMD)
+def _add_strip(sums: Array, block: Array, row: int, column: int) -> None:
+    """Add the plain products of one row of the block with four."""
+    a0 = a1 = a2 = a3 = zero()
+    for place in range(block.shape[1]):
+        a = get(block, (row, place))
+        a0, a1 = a0 + a * get(block, (column, place)), a1 + a * get(block, (column + 1, place))
+        a2, a3 = a2 + a * get(block, (column + 2, place)), a3 + a * get(block, (column + 3, place))
+    for offset, total in enumerate((a0, a1, a2, a3)):
+        _add(sums, row, column + offset, total)
+
+
 @inner(inline="always")
 def _copy(source: Array, target: Array) -> None:
     for place in range(len(source)):
@@ -86,12 +98,12 @@ def _total(sums: Array, row: int, column: int) -> float:
 
 # The cross-products are summed over blocks of samples, which lanes hold. The rows of a block are the model's columns,
 # and then these.
-_PREDICTOR, _RESIDUALS, _WEIGHTS, _ONES = range(4)
+_PREDICTOR, _RESIDUALS, _WEIGHTS = range(3)
 
 
 def workspace(width: int, n_samples: int) -> Workspace:
     """A block, in lanes and as plain rows; and the products of its rows for each of a group of features."""
-    block = allocate(width + 4, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
+    block = allocate(width + 3, min(_BLOCK, n_samples + WIDTH - 1) // WIDTH)
     products = allocate(WIDTH * (width + 3), width + 3).reshape(WIDTH, width + 3, width + 3, WIDTH)
     return block, block.reshape(len(block), -1), products
 
@@ -164,7 +176,7 @@ def _load_covariates(rows: Array, columns: Columns, start: int) -> int:
     stop = min(start + _BLOCK, covariates.shape[1])
     if start == 0 or stop == covariates.shape[1]:
         for row in range(len(rows)):
-            _fill(rows[row], 1.0 if row == len(rows) - 1 else 0.0)
+            _fill(rows[row], 0.0)
     for column in range(len(covariates)):
         _copy(covariates[column, start:stop], rows[column])
     return stop
@@ -188,9 +200,9 @@ def _known(columns: Columns, shared: tuple[bool, bool], feature: int) -> tuple[i
 
 @inner(fastmath=SIMD)
 def _add_products(products: Array, block: Array, known: tuple[int, int]) -> None:
-    width = len(block) - 4
+    width = len(block) - 3
     for column in range(known[0], width, 4):
-        _add_tile(products, block, width + _ONES, width + _RESIDUALS, column)
+        _add_strip(products, block, width + _RESIDUALS, column)
     for row in range(known[1], width, 2):
         for column in range(0, min(row + 2, width), 4):
             _add_tile(products, block, width + _WEIGHTS, row, column)

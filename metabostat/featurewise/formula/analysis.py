@@ -156,9 +156,7 @@ class FormulaAnalysis:
         """The type III hypothesis of each term."""
         tests = TermTests(self.matrix)
         labels, rows = list(tests.hypotheses), list(tests.hypotheses.values())
-        return Hypotheses(
-            pd.DataFrame({"term": labels}), rows, True, [each in self.asked for each in labels], tests.test
-        )
+        return Hypotheses({"term": labels}, rows, True, [each in self.asked for each in labels], tests.test)
 
     @cached_property
     def coefficients(self) -> Hypotheses:

@@ -152,12 +152,12 @@ class ExposureAnalysis:
         term_of = self.matrix.term_of[1:]
         labels = list(dict.fromkeys(term_of))
         hypotheses = [np.eye(len(term_of))[term_of == term] for term in labels]
-        return Hypotheses(pd.DataFrame({"term": labels}), hypotheses, True, [term in self.asked for term in labels])
+        return Hypotheses({"term": labels}, hypotheses, True, [term in self.asked for term in labels])
 
     @cached_property
     def coefficients(self) -> Hypotheses:
-        labels = pd.DataFrame({"coefficient": self.matrix.names[1:].tolist()})
-        return Hypotheses(labels, list(np.eye(len(labels))[:, None]), False, self._is_exposure.tolist())
+        names = self.matrix.names[1:].tolist()
+        return Hypotheses({"coefficient": names}, list(np.eye(len(names))[:, None]), False, self._is_exposure.tolist())
 
     # The model
 

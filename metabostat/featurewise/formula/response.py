@@ -63,7 +63,7 @@ class LeftSide:
         """The outcome as an analysis holds it: categories for groups and for the event, and floats for a quantity."""
         if self.family == LINEAR:
             return pd.DataFrame({self.name: y}, ids)
-        groups = pd.Categorical.from_codes(y.astype(int), self.levels)
+        groups = pd.Categorical.from_codes(y.astype(np.int8), self.levels, validate=False)
         return pd.DataFrame({self.name: groups.remove_unused_categories() if is_constant(y) else groups}, ids)
 
 

@@ -96,14 +96,14 @@ def coefficient_columns(tests: Columns, by_feature: Columns, family: str) -> Col
     return ratios | tests | {name: np.broadcast_to(by_feature[name][:, None], tests["p"].shape) for name in marks}
 
 
-def size_columns(table: pd.DataFrame) -> list[str]:
+def size_columns(table: pd.DataFrame | Columns) -> list[str]:
     """The columns that hold an effect as it is reported, and its limits."""
     return list(RATIO_COLUMNS if "ratio" in table else RATIO_COLUMNS.values())
 
 
-def sizes_in_words(table: pd.DataFrame, rows: Array | slice, names: Iterable[str]) -> str:
+def sizes_in_words(table: pd.DataFrame | Columns, rows: Array | slice, names: Iterable[str]) -> str:
     """Of the rows at these positions, as in: "lactate" 1.52 (1.31 to 1.77); "urea" 0.810 (0.702 to 0.935)."""
-    sizes = zip(names, *(table[column].to_numpy()[rows] for column in size_columns(table)), strict=True)
+    sizes = zip(names, *(np.asarray(table[column])[rows] for column in size_columns(table)), strict=True)
     return "; ".join(f'"{name}" {size:#.3g} ({low:#.3g} to {high:#.3g})' for name, size, low, high in sizes)
 
 
@@ -130,17 +130,16 @@ def _held_at(question: ExposureAnalysis, term: str) -> str:
     return f", where {' and '.join(f'{name} is {place}' for name, place in places.items())}" if places else ""
 
 
-def findings(result: ExposureFits) -> list[str]:
-    """A sentence on the feature's own term, and then those on its interactions."""
+def findings(result: ExposureFits, tests: Columns) -> list[str]:
+    """A sentence on the feature's own term, from its `coefficient_columns`; then those on its interactions."""
     question, compounds, fdr = result.question, result.compounds, result.settings["fdr"]
     tested = list(dict.fromkeys(question.matrix.term_of[1:]))
     interactions = text.findings(result, [each for each in tested if each in question.asked and each != FEATURE])
     if FEATURE not in tested:
         return interactions
-    table, features = result.coefficients, result.features.index
-    rows = np.arange(len(features)) + len(features) * list(question.matrix.names[1:]).index(FEATURE)
-    p, q = table["p"].to_numpy()[rows], table["q"].to_numpy()[rows]
-    n_tested, strongest = int(np.isfinite(p).sum()), np.lexsort([p, q])[: np.count_nonzero(q < fdr)]
+    features, place = result.values.columns, list(question.matrix.names[1:]).index(FEATURE)
+    own = {name: column[:, place] for name, column in tests.items()}
+    n_tested, strongest = int(np.isfinite(own["p"]).sum()), np.lexsort([own["p"], own["q"]])[: own["hit"].sum()]
     hits, about = features[strongest], _outcome_words(question)
     level = f"at q < {fdr:g}{_held_at(question, FEATURE)}"
     if not n_tested:
@@ -149,7 +148,7 @@ def findings(result: ExposureFits) -> list[str]:
         return [f"None of {counted(n_tested, 'feature')} is associated with {about} {level}.", *interactions]
     leading = one_per_compound(compounds, hits)[:_N_NAMED]
     names = values_of(display_names(result.study.features), leading)
-    sizes = sizes_in_words(table, rows[features.get_indexer(leading)], names)
+    sizes = sizes_in_words(own, features.get_indexer(leading), names)
     return [
         f"{len(hits)} of {counted(n_tested, 'feature')}{in_compounds(compounds, hits)} "
         f"{'is' if len(hits) == 1 else 'are'} associated with {about} {level}.",

@@ -73,7 +73,9 @@ class FormulaFits(StudyResult):
             "n_follow_level": tests["follows_overall_level"],
         }
         counts = {name: each.sum(axis=0) for name, each in flags.items()}
-        return pd.DataFrame({"df": list(map(len, hypotheses.rows))} | counts, pd.Index(hypotheses.labels["term"]))
+        return pd.DataFrame(
+            {"df": list(map(len, hypotheses.rows))} | counts, pd.Index(hypotheses.labels["term"], name="term")
+        )
 
     def parts(self) -> dict[str, object]:
         return {"summary": self.summary, "terms": self.terms} | super().parts()

@@ -161,7 +161,7 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
     cautions = (*exposure.hazards_caution(result), *result.cautions)
     return replace(
         result,
-        headline=(*exposure.findings(result), exposure.samples_sentence(question), *cautions),
+        headline=(*exposure.findings(result, tests.coefficients), exposure.samples_sentence(question), *cautions),
         cautions=cautions,
         decisions=(*result.decisions, *filled),
         notes=(*result.notes, *exposure.model_notes(result)),
