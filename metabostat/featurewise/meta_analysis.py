@@ -10,6 +10,7 @@ a partially Bayes p-value (Ignatiadis and Sen 2025, Ann Stat 53:1).
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
@@ -110,7 +111,8 @@ def pool(
     model = _RandomEffects(estimates, errors)
     z = estimates / errors if z is None else z
     null_errors = errors if null_errors is None else null_errors
-    is_walds = np.allclose([z * null_errors, null_errors], [estimates, errors], rtol=1e-9, atol=0, equal_nan=True)
+    is_close = partial(np.allclose, rtol=1e-9, atol=0, equal_nan=True)
+    is_walds = is_close(null_errors, errors) and is_close(z * null_errors, estimates)
     p = (model if is_walds else _RandomEffects(z * null_errors, null_errors)).averaged_p()
     random, fixed = model.random, model.fixed
     low, high = random.interval()
