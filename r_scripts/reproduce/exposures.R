@@ -13,7 +13,10 @@ fit_outcome <- function(X, d, firth = FALSE) {
   closely <- coxph.control(eps = 1e-12, toler.chol = 1e-13, iter.max = 60)
   switch(given$family,
     linear = lm(formula, d, weights = w),
-    logistic = glm(formula, quasibinomial, d, weights = w, control = glm.control(1e-14, 60)),
+    logistic = { # glm's errors come from its last estimate but one, so it is run again from where it ended
+      first <- glm(formula, quasibinomial, d, weights = w, control = glm.control(1e-14, 60))
+      glm(formula, quasibinomial, d, weights = w, start = replace(coef(first), is.na(coef(first)), 0))
+    },
     conditional = coxph(formula, d, ties = "exact", control = closely), # as clogit does it
     cox = coxph(formula, d, weights = w, robust = FALSE, control = closely)
   )

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import metabostat as ms
-from tests.studies import SHARED
+from tests.studies import SHARED, real_study
 
 COX, LOGISTIC = "Surv(time, event) ~ feature + age + bmi", "event ~ feature + age + bmi"
 NUMBERS = ["estimate", "se", "p"]
@@ -225,6 +225,13 @@ def test_cases_that_were_run_after_the_controls_are_in_the_headline(study):
     in_turn = study.samples["event"].rank(method="first")
     fit = ms.fit_features(with_columns(study, injection_order=in_turn), LOGISTIC)
     assert "run_order_confounded" in [getattr(sentence, "code", None) for sentence in fit.headline]
+
+
+@pytest.mark.r
+@pytest.mark.realdata
+def test_r_agrees_with_the_limits_of_a_small_study_that_end_near_zero():
+    checked = ms.crosscheck(ms.fit_features(real_study("gastrectomy"), "Study.Group ~ feature"))
+    assert (checked.table["verdict"] == "passed").all()
 
 
 @pytest.mark.parametrize("scale", ["raw", "log2"])

@@ -17,6 +17,9 @@ from metabostat.kernels.lanes import WIDTH
 _CELLS_IN_CACHE = 32_000
 TOLERANCE = 2e-7
 """A fit has converged when no coefficient of a standardised column would move by this much."""
+_SMALL_VARIANCE = 0.01
+"""The information is one step out of date, which shows in the limits if errors are large. So with a larger variance
+than this, the tolerance is up to a hundred times smaller."""
 _MOST_STEPS = 20
 """A finite maximum takes about five. Under separation, the steps never shrink."""
 _MOST_FIRTH_STEPS = 300
@@ -209,7 +212,9 @@ def maximise(
         for _ in range(_MOST_FIRTH_STEPS if firth else _MOST_STEPS):
             covariance = inverse(now.information[:, moving][:, :, moving])
             steps[:, moving] = np.einsum("fij,fj->fi", covariance, now.score[:, moving])
-            done = active & (np.abs(steps).max(axis=1, initial=0) < (TOLERANCE / 10 if firth else TOLERANCE))
+            variance = np.einsum("fii->fi", covariance).max(axis=1, initial=_SMALL_VARIANCE)
+            tolerance = TOLERANCE * (0.1 if firth else np.maximum(_SMALL_VARIANCE / variance, 0.01))
+            done = active & (np.abs(steps).max(axis=1, initial=0) < tolerance)
             coefficients[done] += steps[done]
             converged |= done
             active &= ~done
