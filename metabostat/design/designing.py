@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import rows_of, values_of
+from metabostat.core.aligning import private_copy, rows_of, values_of
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions.design import batches_adjusted
 from metabostat.core.errors import InputError, listed
@@ -45,7 +45,7 @@ def find_design(
     Raises:
         InputError: If a column is unusable, or the outcome cannot be told from the nuisance.
     """
-    covariates, sheet = as_names(covariates), rows_of(study.samples, outcome.index)
+    covariates, sheet = as_names(covariates), private_copy(rows_of(study.samples, outcome.index))
     if asked := [name for name in covariates if name in outcome]:
         raise InputError(f"{listed(asked)} is what the analysis asks about, so it cannot be a covariate too.")
     terms, nuisance = as_terms(outcome), find_nuisance(sheet, covariates, study.batches)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metabostat.core.aligning import labels_where, rows_of, values_of
+from metabostat.core.aligning import labels_where, private_copy, rows_of, values_of
 from metabostat.core.arrays import Array, column_medians, count_present
 from metabostat.core.blocks import block_names
 from metabostat.core.decisions import tests as decide
@@ -113,7 +113,7 @@ class Analysis:
     def measured(self) -> pd.DataFrame:
         """Samples × every feature, before the steps that learn from samples. Folds start from this."""
         table = rows_of(self.prepared.study.intensities, self.design.ids)
-        return table if table.columns.is_monotonic_increasing else table.sort_index(axis=1)
+        return private_copy(table) if table.columns.is_monotonic_increasing else table.sort_index(axis=1)
 
     @cached_property
     def n_present(self) -> Array:

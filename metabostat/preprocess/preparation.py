@@ -87,8 +87,8 @@ def _naming_what_combat_skips(prepared: Prepared) -> Prepared:
 def _prepare_again(study: Study, earlier: Prepared, recipe: Recipe) -> Prepared:
     """Run only what the earlier preparation did not."""
     done = earlier.recipe
-    if recipe == done and study is earlier.study:
-        return earlier
+    if recipe == done and study.intensities is earlier.study.intensities and study.samples is earlier.study.samples:
+        return replace(earlier, study=study)
     settled = [*QC_SETTINGS, *(name for name in ("internal_standard", "sample_factor") if getattr(done, name))]
     too_late = [name for name in settled if getattr(recipe, name) != getattr(done, name)]
     recipe = replace(recipe, **{name: getattr(done, name) for name in too_late})

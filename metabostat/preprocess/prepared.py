@@ -71,10 +71,13 @@ class Prepared:
     diluted: tuple[str | None, ...] = ()
 
     def linked(self) -> "Prepared":
-        """The same, with a `study` that knows this preparation as its own."""
-        linked = replace(self, study=copy(self.study))
-        linked.study.prepared = linked
-        return linked
+        """The same, with a `study` that knows this preparation as its own.
+
+        It knows a twin that does not refer back to it, since a cycle would hold the table until the next collection.
+        """
+        unlinked, study = copy(self.study), copy(self.study)
+        unlinked.prepared, study.prepared = None, replace(self, study=unlinked)
+        return replace(self, study=study)
 
     @cached_property
     def processed(self) -> Study:

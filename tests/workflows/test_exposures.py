@@ -1,6 +1,8 @@
 """`fit_features` with an outcome on the left: its design, its wording, its refusals and its outputs."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -234,11 +236,23 @@ def test_r_agrees_with_the_limits_of_a_small_study_that_end_near_zero():
     assert (checked.table["verdict"] == "passed").all()
 
 
+def test_a_dropped_result_frees_its_table_at_once():
+    study = ms.datasets.simulate_cohort(200, n_features=12)
+    gc.disable()
+    try:
+        table = weakref.ref(ms.fit_features(study, "event ~ feature + age").prepared.study.intensities)
+        assert table() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("is_prepared", [False, True])
 @pytest.mark.parametrize("scale", ["raw", "log2"])
-def test_a_later_edit_of_the_study_changes_no_table_and_a_pickle_has_them_all(scale):
+def test_a_later_edit_of_the_study_changes_no_table_and_a_pickle_has_them_all(scale, is_prepared):
     given = ms.datasets.simulate_cohort(200, n_features=12)
     table = given.intensities if scale == "raw" else np.log2(given.intensities)
     studies = [ms.Study(table, given.samples, intensity_scale=scale) for _ in range(2)]
+    studies = [ms.prepare(each).study for each in studies] if is_prepared else studies
     untouched, fit = (ms.fit_features(each, "event ~ feature + age") for each in studies)
     studies[1].intensities.iloc[:100] = 1.0
     studies[1].samples.loc[:, "age"] = 0.0
