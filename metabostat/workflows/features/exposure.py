@@ -31,12 +31,13 @@ _N_NAMED, _N_LEADING = 3, 8
 class ExposureFits(FormulaFits):
     """One model of the outcome for each feature. Estimates are per standard deviation of the prepared feature.
 
+    `features` has the `sd` that is the unit of each feature's estimates, `firth` where the outcome is separated or
+    nearly so, `below_limit` and, for Cox, `p_proportional_hazards`.
+
     Attributes:
         coefficients: As in `FeatureFits`, with `firth`; unless the outcome is a quantity, with `ratio`, `ratio_low`
             and `ratio_high`; and for Cox with `p_proportional_hazards`, which is small where a hit's hazard ratio
             changes with time.
-        features: A row per feature: its `n`, the `sd` that is the unit of its estimates, `firth` where the outcome is
-            separated or nearly so, `below_limit`, `p_proportional_hazards` and `reason`.
         model: "linear", "logistic", "conditional logistic" or "Cox".
     """
 
@@ -185,10 +186,10 @@ def hazards_caution(result: ExposureFits) -> list[str]:
     ]
 
 
-def model_notes(result: ExposureFits) -> list[str]:
+def model_notes(question: ExposureAnalysis, n_separated: int) -> list[str]:
     """Which features separate the outcome, and which samples tell nothing."""
-    question, model, notes = result.question, result.question.model, []
-    if n_separated := int(result.features["firth"].sum()):
+    model, notes = question.model, []
+    if n_separated:
         notes.append(
             f"The outcome is separated, or nearly so, in the models of {counted(n_separated, 'feature')}, so that the "
             "most likely estimate is infinite or far too large. These have Firth's estimate, and are marked in the "

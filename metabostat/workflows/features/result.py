@@ -17,7 +17,7 @@ from metabostat.featurewise.formula.exposure import ExposureAnalysis
 from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.marginal import MarginalMeans, names_of
-from metabostat.featurewise.testing import ModelFit, long_table, test_features
+from metabostat.featurewise.testing import TOO_RARE, ModelFit, long_table, test_features
 from metabostat.preprocess import Audit
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.workflows.shared import StudyResult
@@ -33,7 +33,6 @@ class FormulaFits(StudyResult):
     Attributes:
         coefficients: Rows (coefficient, feature): `estimate`, `se`, `df`, the 95% limits `low` and `high`, `t`, `p`,
             `q`, `hit`, `follows_overall_level` and `reason`.
-        features: A row per feature: its `n`, its standard deviations, and `reason`.
         variables: Samples × the columns behind those terms, as categories or floats.
         compounds: Which features are ions of one compound; see `group_features`.
         cautions: The sentences of the headline that qualify the answer.
@@ -45,7 +44,6 @@ class FormulaFits(StudyResult):
     call: ClassVar[str] = "fit_features"
 
     coefficients: pd.DataFrame
-    features: pd.DataFrame
     variables: pd.DataFrame
     compounds: pd.DataFrame
     cautions: tuple[str, ...]
@@ -56,6 +54,19 @@ class FormulaFits(StudyResult):
     fit: ModelFit
     question: FormulaAnalysis | ExposureAnalysis
     _term_tests: Columns
+    _by_feature: Columns
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """A row per feature: its `n`, what its model says of it, such as its standard deviations, and `reason`."""
+        analysis, usable = self.analysis, self.analysis.steps.usable_
+        columns = {name: self._by_feature[name] for name in sorted(self._by_feature, key="reason".__eq__)}
+        table = pd.DataFrame(columns, self.values.columns)
+        if len(table) < usable.sum():
+            blanks = {"reason": TOO_RARE, "firth": False, "below_limit": False}
+            table = table.reindex(analysis.measured.columns[usable]).fillna(blanks).infer_objects()
+        table.insert(0, "n", analysis.n_present[usable])
+        return table.rename_axis("feature")
 
     @cached_property
     def terms(self) -> pd.DataFrame:
@@ -78,7 +89,12 @@ class FormulaFits(StudyResult):
         )
 
     def parts(self) -> dict[str, object]:
-        return {"summary": self.summary, "terms": self.terms} | super().parts()
+        return {
+            "summary": self.summary,
+            "terms": self.terms,
+            "coefficients": self.coefficients,
+            "features": self.features,
+        } | super().parts()
 
     @property
     def formula(self) -> str:

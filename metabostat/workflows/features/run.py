@@ -29,7 +29,7 @@ from metabostat.featurewise.formula.parsing import label
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.models.classical import ClassicalModel
 from metabostat.featurewise.models.in_r import RModel
-from metabostat.featurewise.testing import TOO_RARE, ModelFit, level_caution, long_table, nuisance_columns, test_columns
+from metabostat.featurewise.testing import ModelFit, level_caution, long_table, nuisance_columns, test_columns
 from metabostat.preprocess import Recipe
 from metabostat.preprocess.auditing import audit_analysis
 from metabostat.resampling.parallel import check_n_jobs, one_blas_thread, run_tasks
@@ -164,7 +164,7 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
         headline=(*exposure.findings(result, tests.coefficients), exposure.samples_sentence(question), *cautions),
         cautions=cautions,
         decisions=(*result.decisions, *filled),
-        notes=(*result.notes, *exposure.model_notes(result)),
+        notes=(*result.notes, *exposure.model_notes(question, int(about["firth"].sum()))),
     )
 
 
@@ -203,18 +203,11 @@ def _result(
             level_caution(analysis, name, pd.DataFrame({key: own[:, place] for key, own in tests.terms.items()}))
         )
 
-    by_feature = {name: by_feature[name] for name in sorted(by_feature, key="reason".__eq__)}
-    table = pd.DataFrame({"n": analysis.n_present[analysis.passed]} | by_feature, tested.rename("feature"))
-    if len(table) < len(features):
-        blanks = {"reason": TOO_RARE, "firth": False, "below_limit": False}
-        table = table.reindex(features.rename("feature")).fillna(blanks).infer_objects()
-        table["n"] = analysis.n_present[usable]
     model_notes = text.model_notes(question.matrix, by_feature, len(features) - len(tested))
     checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
     return kind(
         headline=(),
         coefficients=long_table(tests.coefficients, question.coefficients.labels, tested, features),
-        features=table,
         variables=analysis.variables,
         compounds=group_features(study),
         cautions=(*levels, *analysis.design.unadjusted, *checks.warnings),
@@ -230,6 +223,7 @@ def _result(
         fit=fit,
         question=question,
         _term_tests=tests.terms,
+        _by_feature=by_feature,
     )
 
 
