@@ -216,8 +216,8 @@ def test_a_long_table_is_cut_in_the_page_and_says_so(tmp_path):
 @pytest.mark.usefixtures("no_figures")
 def test_an_audit_warning_stands_beside_the_answer(tmp_path):
     result = ms.inspect(reports.noise().study, "group")
-    table = result.audit.table.assign(verdict="warning", finding="Confounded with <age>.").head(1)
-    ms.save(replace(result, audit=replace(result.audit, table=table)), tmp_path)
+    finding = result.audit.findings[0]._replace(verdict="warning", finding="Confounded with <age>.")
+    ms.save(replace(result, audit=replace(result.audit, findings=[finding])), tmp_path)
     assert "<b>Caution.</b> Confounded with &lt;age&gt;." in (tmp_path / "report.html").read_text("utf-8")
 
 
