@@ -104,6 +104,16 @@ def replication(subsets, seed):
     return found
 
 
+def shuffled(subsets, seed):
+    """The same tables, with groups drawn at random."""
+    logs = _two_groups(subsets.source, subsets.column, subsets.levels, subsets.scale)[0]
+    logs = logs.sample(2 * subsets.size, random_state=seed)
+    case = pd.Series(np.arange(len(logs)) < subsets.size, logs.index)
+    study = ms.Study(logs, case.to_frame("case"), intensity_scale="log2", zeros="measured")
+    default = ms.univariate_tests(study, "case")
+    return {"any hit*": default["hit"].any(), "any hit: limma": _limma(logs, case)["hit"].any()}
+
+
 QUESTIONS = [
     ("gastrectomy", "Study.Group", ("Healthy", "Gastrectomy"), "raw"),
     ("yachida-crc", "Study.Group", ("Healthy", "Stage_III_IV"), "raw"),
@@ -119,8 +129,10 @@ SUBSETS = [
     for source, column, levels, scale in QUESTIONS
     if (source, size) != ("diaplasma", 25)  # its smaller group has 24
 ]
+WITH_GAPS = ("gastrectomy", "yachida-crc", "pimqc-demo")
 TABLES = [
     Table("battery-replication", replication, SUBSETS, 100),
+    Table("battery-shuffled", shuffled, [each for each in SUBSETS if each.size < 25 and each.source in WITH_GAPS]),
     Table("battery", null_battery, settings.TWO_GROUPS + settings.SMALL_GROUPS),
     Table("battery-designs", null_designs, settings.OTHER_DESIGNS + flaws.TO_BE_MODELLED),
     Table("battery-flaws", null_designs, flaws.TO_BE_NOTICED + flaws.IN_THE_RUN),

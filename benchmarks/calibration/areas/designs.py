@@ -185,6 +185,7 @@ WITHOUT_EFFECT = [
     Experiment("the same at 4 v 12, with unlike means", at_detection_limit(plain((4, 12), 2.0, 200), 0.15, 2.0)),
     Experiment("the same with 1000 features", at_detection_limit(plain((4, 12), 2.0, 1000), 0.15, 2.0)),
     Experiment("the same at 4 v 4, with like means", at_detection_limit(plain((4, 4), 2.0, 1000), 0.15)),
+    Experiment("4 v 12, SD × 2 in the first, lowest 60% missing", at_detection_limit(plain((4, 12), 2.0, 200), 0.6)),
 ]
 WITH_EFFECT = [
     Experiment("4 v 4, shift 1", shifted(plain((4, 4)), (0, 1))),

@@ -18,6 +18,11 @@ _BELL = cite(
     "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression with multi-stage samples. "
     "Surv Methodol 28:169–181."
 )
+_ANGRIST = cite("Angrist JD, Pischke JS (2009). Mostly Harmless Econometrics. Princeton University Press.")
+_IGNATIADIS = cite(
+    "Ignatiadis N, Sen B (2025). Empirical partially Bayes multiple testing and compound χ² decisions. "
+    "Ann Stat 53:1–36."
+)
 _TEST_NAMES = {
     "student": "Student's t-test",
     "welch": "Welch's t-test",
@@ -53,9 +58,10 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
     return (
         f"a linear model, by generalised least squares with a variance for each level of a factor{shared}, as pooled "
         f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at two standard deviations, for "
-        f"Huber's M-estimates and their score tests {_SEN}. The variance of each contrast was the residual variance "
-        f"times the design effect of a sandwich estimator{' clustered by subject' if has_repeats else ''} {_BELL}, and "
-        "both were moderated across the features by empirical Bayes, with a trend in abundance [@moderated]."
+        f"Huber's M-estimates and their score tests {_SEN}. Each contrast was tested with its pooled variance and with "
+        f"its sandwich variance{', clustered by subject' if has_repeats else ''} {_BELL}, and the larger p was kept "
+        f"{_ANGRIST}. Both variances were moderated across the features by empirical Bayes [@moderated], under a "
+        f"mixture prior {_IGNATIADIS} with a trend in abundance."
     )
 
 
