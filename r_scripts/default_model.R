@@ -1,9 +1,10 @@
 # The default model of each feature, in base R. docs/univariate-tests.md gives its steps and their references.
 # Y is samples x features, with NA for gaps, and `limits` their detection limits. The hypothesis is L %*% beta = 0 for the
 # model matrix X, whose first `n_absorbed` columns are nuisance factors of many levels. The levels of the `factors` may
-# differ in spread. The `groupings` are random intercepts, each nested in the next.
-default_model <- function(Y, X, L, limits, factors = list(), groupings = list(), n_absorbed = 0) {
-  rates <- random_gap_rates(Y - limits, factors)
+# differ in spread. The `groupings` are random intercepts, each nested in the next. In a feature that `has_floor`, the
+# values that tied at the limit were made gaps.
+default_model <- function(Y, X, L, limits, factors = list(), groupings = list(), n_absorbed = 0, has_floor = FALSE) {
+  rates <- random_gap_rates(Y - limits, factors) * !has_floor
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
   to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
@@ -11,11 +12,11 @@ default_model <- function(Y, X, L, limits, factors = list(), groupings = list(),
   null <- modifyList(full, list(M = full$M + tcrossprod(A), df = full$df + nrow(L)))
   own <- fill_gaps(Y, limits, full, rates)
   filled <- fill_gaps(Y, limits, null, rates, undetermined(Y, X, L))
-  clusters <- if (length(groupings)) groupings[[length(groupings)]] else seq_len(nrow(Y))
+  clusters <- Find(function(g) sum(A * (full$M * outer(g, g, "==")) %*% A) > 1e-9, rev(groupings), nomatch = seq_len(nrow(Y)))
 
   # The score test: gaps and outliers are treated under the null hypothesis. A random gap adds no residual.
   Z <- full$W %*% filled$values
-  winsorised <- winsorise(Z, null, filled$lost_df, spared = Z - full$M %*% Z / pmax(diag(full$M), 1e-9))
+  winsorised <- winsorise(Z, null, filled$lost_df, spared = Z - full$M %*% Z / ifelse(diag(full$M) > 1e-9, diag(full$M), NA))
   scores <- crossprod(A, winsorised)
   moved <- full$W %*% (own$random * (own$values - filled$values))
   known <- pmax(full$df - colSums(own$random), 1) / full$df
@@ -29,15 +30,20 @@ default_model <- function(Y, X, L, limits, factors = list(), groupings = list(),
   winsorised <- winsorise(Z, full, own$lost_df)
   slope <- pmax(colMeans(winsorised == Z), 0.5)
   correction <- ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
-  both <- variances(Y, full, A, 1 + 0 * scores, clusters, Z, winsorised, pmax(full$df - own$lost_df, 1) / full$df, correction)
-  widths <- lapply(both, function(v) qt(0.975, v$df)^2 * v$value)
   basis <- qr.Q(qr(full$W %*% X))[, seq(n_absorbed + 1, ncol(X)), drop = FALSE]
-  unscaled <- sapply(seq_len(ncol(Y)), function(j) {
-    olsen <- cbind(basis, ifelse(is.na(Y[, j]), own$z[, j], full$M %*% Z[, j] / own$sd[j])) * sqrt(own$information[, j])
-    information <- crossprod(olsen) + diag(c(numeric(ncol(basis)), sum(!is.na(Y[, j]))) + 1e-9)
-    sum(c(to_estimates %*% basis, 0) * solve(information, c(to_estimates %*% basis, 0), tol = 0))
+  between <- tcrossprod(unwhiten <- solve(full$W)) - diag(full$spreads^2)
+  contrast <- c(to_estimates %*% basis, 0)
+  per_feature <- sapply(seq_len(ncol(Y)), function(j) {
+    olsen <- unwhiten %*% cbind(basis, ifelse(is.na(Y[, j]), own$z[, j], full$M %*% Z[, j] / own$sd[j]))
+    weights <- own$information[, j] / full$spreads^2
+    weighted <- if (length(groupings)) solve(diag(nrow(Y)) + weights * between, weights * olsen) else weights * olsen
+    information <- crossprod(olsen, weighted) + diag(c(numeric(ncol(basis)), sum(!is.na(Y[, j]))) + 1e-9)
+    c(unscaled = contrast %*% solve(information, contrast, tol = 0), known = contrast %*% information %*% contrast / sum(contrast^2))
   })
-  se <- sqrt(unscaled * ifelse(widths[[1]] >= widths[[2]], both[[1]]$value, both[[2]]$value))
+  known <- if (anyDuplicated(clusters)) per_feature["known", ] else pmax(full$df - own$lost_df, 1) / full$df
+  both <- variances(Y, full, A, 1 + 0 * scores, clusters, Z, winsorised, known, correction)
+  widths <- lapply(both, function(v) qt(0.975, v$df)^2 * v$value)
+  se <- sqrt(per_feature["unscaled", ] * ifelse(widths[[1]] >= widths[[2]], both[[1]]$value, both[[2]]$value))
   list(estimate = drop(to_estimates %*% winsorised), se = se, p = p, q = p.adjust(p, "BH"))
 }
 
@@ -82,12 +88,12 @@ consensus <- function(Y, X, factors, groupings, limits, rates) {
   model
 }
 
-# Three steps of Huber's proposal 2, at two SDs. No value is drawn in beyond what `spared` holds for it.
+# Three steps of Huber's proposal 2, at 1.8 SDs. No value is drawn in beyond what `spared` holds for it.
 winsorise <- function(Z, model, lost_df, spared = NA) {
   values <- Z
-  for (consistency in c(1, rep(sqrt(pchisq(4, 3) + 8 * pnorm(-2)), 2))) {
+  for (consistency in c(1, rep(sqrt(pchisq(1.8^2, 3) + 2 * 1.8^2 * pnorm(-1.8)), 2))) {
     fitted <- values - model$M %*% values
-    bound <- 2 / consistency * sqrt(outer(pmax(diag(model$M), 0), colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)))
+    bound <- 1.8 / consistency * sqrt(outer(pmax(diag(model$M), 0), colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)))
     values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
   }
   values
@@ -95,7 +101,6 @@ winsorise <- function(Z, model, lost_df, spared = NA) {
 
 # The pooled and the sandwich variance of each feature's largest contrast, at the scale of the winsorised residuals.
 variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, factor, unseen = 0) {
-  if (sum(A * (model$M * outer(clusters, clusters, "==")) %*% A) < 1e-9) clusters <- seq_along(clusters)
   in_clusters <- function(a, b) rowsum(a * b, clusters)
   within <- model$M * outer(clusters, clusters, "==")
   residuals <- model$M %*% Z
@@ -108,7 +113,8 @@ variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, facto
   corrections <- ifelse(in_clusters(a, within %*% a) > 1e-9, in_clusters(a, a) / in_clusters(a, within %*% a), 0)
   total <- colSums(corrections * in_clusters(a, within %*% a)) + 1e-9
   sandwich <- (colSums(corrections * in_clusters(a, residuals)^2) + 1e-9 * pooled) / total
-  df <- pmax(known * total / (apply(corrections * in_clusters(a, a), 2, max) + 1e-9 / pooled_df), 1)
+  moment <- function(power) colSums(in_clusters(a, a) * (corrections * in_clusters(a, a))^power)
+  df <- pmax(known * ifelse(moment(2) > 0, moment(1)^3 / moment(2)^2, pooled_df), 1)
   rescale <- function(v) (v * colSums((model$M %*% winsorised)^2) / (colSums(residuals^2) + 1e-200) + unseen) * factor / known
   pooled_df <- pmax(known * pooled_df, 1)
   others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + 4 * median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 4)
@@ -140,8 +146,8 @@ gap_terms <- function(z, rate) lapply(list(censored = pnorm(z), depth = dnorm(z)
 random_gap_rates <- function(heights, factors) {
   n <- nrow(heights)
   gaps <- colSums(is.na(heights))
-  count <- quantile(gaps, 0.25, type = 1)
-  rate <- highest <- max(qbeta(1 - sum(gaps <= count) / (length(gaps) + 1), count + 1, n - count), 0.003)
+  highest_rate <- function(gaps, n, count = quantile(gaps, 0.25, type = 1)) max(qbeta(1 - sum(gaps <= count) / (length(gaps) + 1), count + 1, n - count) * (count < n), 0.003)
+  rate <- highest <- highest_rate(gaps, n)
   used <- gaps > 0 & apply(heights, 2, function(y) diff(range(y, na.rm = TRUE))) > 1e-9
   mean <- seen_mean <- colMeans(heights, na.rm = TRUE)
   variance <- seen_variance <- colMeans(heights^2, na.rm = TRUE) - seen_mean^2
@@ -158,7 +164,8 @@ random_gap_rates <- function(heights, factors) {
   }
   rate <- min(max(sum((gaps * (1 - has_limit))[used]) / length(heights), 0.003), rate)
   levels <- do.call(cbind, lapply(c(list(rep(1, n)), factors), members)) # too many gaps in a level are never random
-  beyond_chance <- pbinom(crossprod(levels, is.na(heights)) - 1, colSums(levels), highest, lower.tail = FALSE) < 1e-4
+  inside <- crossprod(levels, is.na(heights))
+  beyond_chance <- pbinom(inside - 1, colSums(levels), mapply(highest_rate, asplit(inside, 1), colSums(levels)), lower.tail = FALSE) < 1e-4
   ifelse(used & !colSums(beyond_chance), 1 - has_limit * (1 - rate), 0)
 }
 

@@ -94,7 +94,7 @@ def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
     pair, (group, matrix) = np.tile(np.arange(7), 2), two_groups((7, 7))
     values = np.random.default_rng(0).normal(size=(14, 3))
     model = Projection(matrix, None, WorkingCovariance(np.ones(14)))
-    sandwich = Sandwich.of(model, (2 * group[:, None] - 1) / np.sqrt(14), pair)
+    sandwich = Sandwich(model, (2 * group[:, None] - 1) / np.sqrt(14), pair)
     pooled, robust, df = sandwich.estimates(model.residuals(values), np.ones((1, 1)))
     expected = (values[7:] - values[:7]).var(axis=0, ddof=1) / 2
     np.testing.assert_allclose([pooled, robust], [expected, expected])
@@ -106,7 +106,7 @@ def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
 def test_both_variances_are_unbiased_since_they_sum_to_1_over_an_orthonormal_basis_of_errors(absorbed, subject):
     matrix = np.random.default_rng(0).lognormal(size=(24, 4))
     model = Projection(matrix, absorbed, WorkingCovariance(np.ones(24), [np.arange(24) // 4], [1.0]))
-    sandwich = Sandwich.of(model, model.basis.vectors[:, 1:], subject)
+    sandwich = Sandwich(model, model.basis.vectors[:, 1:], subject)
     pooled, robust, _ = sandwich.estimates(model.residuals(np.eye(24)), np.array([[0.6], [0], [0.8]]))
     assert [pooled.sum(), robust.sum()] == pytest.approx([1, 1])
 
@@ -114,7 +114,7 @@ def test_both_variances_are_unbiased_since_they_sum_to_1_over_an_orthonormal_bas
 def test_five_visits_of_eight_subjects_have_the_degrees_of_freedom_of_the_repeated_measures_anova():
     subject, visit = np.divmod(np.arange(40), 5)
     model = Projection(np.column_stack([np.ones(40), np.eye(5)[visit, 1:]]), None, WorkingCovariance(np.ones(40)))
-    sandwich, values = Sandwich.of(model, model.basis.vectors[:, 1:], subject), np.random.default_rng(0).random((8, 5))
+    sandwich, values = Sandwich(model, model.basis.vectors[:, 1:], subject), np.random.default_rng(0).random((8, 5))
     pooled, _, df = sandwich.estimates(model.residuals(values.reshape(40, 1)), np.full((4, 1), 0.5))
     interaction = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
     assert [*pooled, sandwich.pooled_df, *df] == pytest.approx([(interaction**2).sum() / 28, 28, 7])
@@ -130,7 +130,7 @@ def test_a_lone_feature_of_a_crossover_has_the_degrees_of_freedom_of_its_subject
 def n_tables_with_hit(model, draw, rows, n_tables):
     rng, term = np.random.default_rng(0), Hypotheses.of_term("term", rows)
     tables = (model.fit(draw(rng)).test(term)["p"][:, 0] for _ in range(n_tables))
-    return sum(stats.false_discovery_control(p).min() < 0.05 for p in tables)
+    return sum(stats.false_discovery_control(p[~np.isnan(p)]).min() < 0.05 for p in tables)
 
 
 def test_features_that_spread_more_in_one_of_four_groups_give_no_false_hits():
@@ -170,6 +170,7 @@ def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
     found = model.basis.to_columns[1] @ model.basis.vectors.T @ model.covariance.whiten(np.eye(n))
     np.testing.assert_allclose(found, expected, atol=1e-10)
     assert model.leverages.sum() == pytest.approx(5)
+    np.testing.assert_allclose(model.covariance.unwhiten(model.covariance.whiten(matrix)), matrix)
     np.testing.assert_allclose(model.covariance.conditional_variances, 1 / np.diag(precision))
 
 
@@ -178,8 +179,8 @@ def test_hubers_scale_is_consistent_for_normal_errors():
     winsorised, unchanged = huber.winsorise(
         values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000))), np.zeros(1)
     )
-    assert winsorised.max() == pytest.approx(2, abs=0.02)
-    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(2), abs=0.003)
+    assert winsorised.max() == pytest.approx(1.8, abs=0.02)
+    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(1.8), abs=0.003)
 
 
 def test_one_wild_value_neither_hides_a_marker_nor_makes_one():
@@ -311,6 +312,49 @@ def test_a_wide_group_is_not_higher_where_every_feature_is_heavily_censored(size
     assert abs(np.nanmean(found["t"])) < 4 / np.sqrt(500)
 
 
+def test_random_gaps_that_are_commoner_in_one_group_give_no_false_hits():
+    group, matrix = two_groups((100, 100))
+
+    def draw(rng):
+        return np.where(rng.random((200, 200)) < 0.02 + 0.1 * group[:, None], np.nan, rng.normal(size=(200, 200)))
+
+    found = n_tables_with_hit(RobustModel(matrix, factors=[group]), draw, np.eye(2)[1:], 30)
+    assert found <= stats.binom.ppf(0.99, 30, 0.05)
+
+
+def test_a_gap_costs_a_pair_its_contrast_and_the_intervals_show_it():
+    rng, pair, (group, matrix) = np.random.default_rng(0), np.tile(np.arange(20), 2), two_groups((20, 20))
+    values = 0.2 * rng.normal(size=(40, 5000)) + rng.normal(size=(20, 5000))[pair]
+    values[rng.random(values.shape) < 0.3] = np.nan
+    found = slope_test(RobustModel(matrix, groupings=[pair]), values)
+    assert (np.abs(found["estimate"]) < stats.t.isf(0.025, found["df"]) * found["se"]).mean() > 0.93
+
+
+def test_one_cage_a_group_leaves_the_groups_without_a_test_but_not_the_visits():
+    rng, (cage, visit) = np.random.default_rng(0), np.divmod(np.arange(20) // 5, 2)
+    values = rng.normal(size=(20, 30)) + rng.normal(size=(2, 30))[cage]
+    fit = RobustModel(np.column_stack([np.ones(20), cage, visit]), groupings=[cage]).fit(values)
+    assert np.isnan(fit.test(Hypotheses.of_term("group", np.eye(3)[[1]]))["p"]).all()
+    assert np.isfinite(fit.test(Hypotheses.of_term("visit", np.eye(3)[[2]]))["p"]).all()
+
+
+def test_the_outliers_of_a_sample_that_is_alone_in_its_level_give_no_false_hits():
+    group = np.repeat([0, 1, 2], [1, 20, 20])
+    model = RobustModel(np.column_stack([np.ones(41), np.eye(3)[group, 1:]]), factors=[group])
+    found = n_tables_with_hit(model, lambda rng: rng.standard_t(3, (41, 200)), np.eye(3)[1:], 60)
+    assert found <= stats.binom.ppf(0.99, 60, 0.05)
+
+
+def test_a_few_samples_of_a_table_that_was_filled_at_half_the_minimum_give_no_false_hits():
+    def draw(rng):
+        values = rng.normal(0, 0.5, (6, 200))
+        return np.where(values < -0.1, -1.1, values)
+
+    group, matrix = two_groups((3, 3))
+    found = n_tables_with_hit(RobustModel(matrix, factors=[group]), draw, np.eye(2)[1:], 40)
+    assert found <= stats.binom.ppf(0.99, 40, 0.05)
+
+
 def test_additive_effects_that_reach_far_below_the_limit_keep_their_size_and_do_not_interact():
     rng, group = np.random.default_rng(0), np.arange(400) % 2
     age = rng.normal(size=400)
@@ -338,5 +382,6 @@ def test_the_r_script_gives_the_same_numbers_where_cells_are_empty():
     rng, (group, late) = np.random.default_rng(0), np.divmod(np.arange(40) % 4, 2)
     values = rng.normal(size=(40, 12))
     values[group * late == 0, :2], values[group + late == 0, 2:4], values[group == 0, 4:6] = np.nan, np.nan, np.nan
+    values[:, 6] = np.maximum(values[:, 6], 0)
     fit = RobustModel(np.column_stack([np.ones(40), group, late, group * late]), factors=[group, late]).fit(values)
     assert_agrees_with_r(fit, Hypotheses.of_term("interaction", np.eye(4)[3:]))

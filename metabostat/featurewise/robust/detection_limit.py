@@ -21,6 +21,7 @@ _LEAST_RATE = 0.003
 """A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect.
 At 0.01, a feature that a small knockout lacks could pass for random."""
 _BEYOND_CHANCE = 1e-4
+_FEWEST_AT_FLOOR = 3
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -32,6 +33,13 @@ _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
 
+def censor_floors(values: Array, limits: Array) -> tuple[Array, Array]:
+    """The values with gaps for those that tie at a feature's limit, as imputed ones do; and which features have any."""
+    at_limit = values == limits
+    has_floor = (at_limit.sum(axis=0) >= _FEWEST_AT_FLOOR) & (values > limits).any(axis=0)
+    return np.where(at_limit & has_floor, np.nan, values) if has_floor.any() else values, has_floor
+
+
 def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()) -> Array:
     """For each feature, the probability of a gap that has nothing to do with its limit.
 
@@ -39,8 +47,8 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
     limit within its range, and then all its gaps are random. So its own rate rises towards 1 with the posterior
     probability of that, from even odds and a factor of 1/(n + 1) for the unknown place of a limit.
 
-    A feature has a rate of 0, however normal its values look, if it has more gaps than that rate could give, in all or
-    in a level of one of the `factors`. Those are the absences of an on/off marker.
+    A feature has a rate of 0, however normal its values look, if it has far more gaps than chance gives the other
+    features, in all or in a level of one of the `factors`. Those are the absences of an on/off marker.
     """
     gaps, n, rates = np.isnan(values), len(values), np.zeros(values.shape[1])
     n_gaps = gaps.sum(axis=0)
@@ -66,7 +74,7 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
 
     for codes in (np.zeros(n, dtype=int), *factors):
         for size, inside in zip(np.bincount(codes), indicator_matrix(codes).T @ gaps, strict=True):
-            n_possible = (bdtrc(np.arange(size), size, highest_rate) >= _BEYOND_CHANCE).sum()
+            n_possible = (bdtrc(np.arange(size), size, _highest_rate(inside, size)) >= _BEYOND_CHANCE).sum()
             rates[inside > n_possible] = 0
     return rates
 
@@ -206,19 +214,27 @@ def observed_sds(values: Array) -> Array:
     return np.where(varies, sd, np.median(sd[varies]) if varies.any() else 1.0)
 
 
-def censored_covariance(filled: Filled, gaps: Array, model: Projection) -> Array:
-    """Features × rank × rank: the covariance of the coefficients of `model.basis`, which is the identity without gaps.
+def observed_information(filled: Filled, gaps: Array, model: Projection) -> Array:
+    """For each feature, that on the coefficients of `model.basis` and, last, on the SD, in Olsen's (1978) parameters.
 
-    It is the inverse of the observed information, in Olsen's (1978) parameters. The last of those is the SD.
+    A gap counts as a value whose residual variance is larger, so that it costs a pair its contrast.
     What the gaps cost the effects of absorbed factors is left out, which would take their levels cubed in each feature.
     """
-    vectors, residuals = model.basis.vectors, model.residuals(model.covariance.whiten(filled.values))
-    rank, standardised = vectors.shape[1], np.where(gaps, filled.z, residuals / filled.sd)
+    covariance, rank = model.covariance, model.basis.vectors.shape[1]
+    standardised = np.where(gaps, filled.z, model.residuals(covariance.whiten(filled.values)) / filled.sd)
+    vectors, last = covariance.unwhiten(model.basis.vectors), covariance.unwhiten(standardised)
+    weights = filled.information / covariance.spreads[:, None] ** 2
     information = np.empty((gaps.shape[1], rank + 1, rank + 1))
-    information[:, :rank, :rank] = _weighted_grams(vectors, filled.information)
-    information[:, rank, :rank] = information[:, :rank, rank] = (filled.information * standardised).T @ vectors
-    information[:, rank, rank] = (filled.information * standardised**2).sum(axis=0) + (~gaps).sum(axis=0)
-    return np.linalg.inv(information + 1e-9 * np.eye(rank + 1))[:, :rank, :rank]
+    information[:, :rank, :rank] = _weighted_grams(vectors, weights)
+    information[:, rank, :rank] = information[:, :rank, rank] = (weights * last).T @ vectors
+    information[:, rank, rank] = (weights * last**2).sum(axis=0) + (~gaps).sum(axis=0)
+    for codes, ratio in zip(covariance.groupings, covariance.ratios, strict=True):  # by Woodbury's identity
+        members = indicator_matrix(codes).T
+        sums = np.stack([*(members @ (weights * each[:, None]) for each in vectors.T), members @ (weights * last)]).T
+        left = 1 / (1 + ratio * (members @ weights))
+        information -= ratio * sums.mT @ (sums * left.T[:, :, None])
+        weights = weights * left[codes]
+    return information + 1e-9 * np.eye(rank + 1)
 
 
 def _weighted_grams(vectors: Array, weights: Array) -> Array:

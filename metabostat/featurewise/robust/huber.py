@@ -1,4 +1,4 @@
-"""Huber's (1964) treatment of outliers: a residual counts for at most two standard deviations."""
+"""Huber's (1964) treatment of outliers: a residual counts for at most 1.8 standard deviations."""
 
 import numpy as np
 from scipy.special import gammainc, ndtr
@@ -6,8 +6,8 @@ from scipy.special import gammainc, ndtr
 from metabostat.core.arrays import Array
 from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted, sums_of_squares
 
-HUBER_K = 2.0
-"""It keeps 99% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
+HUBER_K = 1.8
+"""It keeps 98% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
 _STEPS = 3
 _WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-HUBER_K))
 """Of a standard normal variable."""
@@ -20,7 +20,7 @@ def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array
         whitened: Samples × features, without gaps.
         model: What the residuals are taken from.
         lost_df: What each feature's filled gaps lack. Counting them in full would shrink the SD of a rare feature to 0.
-        spared: Samples × features: no value is drawn in beyond its own one of these.
+        spared: Samples × features: no value is drawn in beyond its own one of these, unless that is NaN.
 
     Returns:
         The winsorised values, and which of them were left as they were.
@@ -34,8 +34,8 @@ def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array
         high = low + bound
         low -= bound
         if spared is not None:
-            np.minimum(low, spared, out=low)
-            np.maximum(high, spared, out=high)
+            np.fmin(low, spared, out=low)
+            np.fmax(high, spared, out=high)
         values = np.minimum(np.maximum(whitened, low, out=low), high, out=low)
     return values, values == whitened
 
@@ -44,9 +44,12 @@ def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> 
     """The values of Huber's score test (Sen 1982).
 
     What the other samples predict under the full model is no outlier, so a small group keeps a shift that it shares.
+    A sample that is alone in its level has no such prediction.
     """
     full = null.full
-    predicted = whitened - full.residuals(whitened) / np.maximum(1 - full.leverages, 1e-9)[:, None]
+    predicted = (
+        whitened - full.residuals(whitened) / np.where(full.leverages < 1 - 1e-9, 1 - full.leverages, np.nan)[:, None]
+    )
     return winsorise(whitened, null, lost_df, predicted)[0]
 
 

@@ -67,10 +67,11 @@ class RobustModel:
         if not fitted.all():
             values, limits = values.compress(fitted, axis=1), limits[:, fitted]
         some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
-        random_rates = detection_limit.random_gap_rates(values, limits, self.factors)
+        values, has_floor = detection_limit.censor_floors(values, limits)
+        random_rates = detection_limit.random_gap_rates(values, limits, self.factors) * ~has_floor
         projection = self._consensus(values[:, some], limits[:, some], random_rates[some])
         reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
-        return RobustFit(self, projection, values, limits, random_rates, reason)
+        return RobustFit(self, projection, values, limits, has_floor, random_rates, reason)
 
     @cached_property
     def _contrasts(self) -> sparse.csr_array | None:
@@ -136,6 +137,7 @@ class RobustFit:
 
     Attributes:
         projection: The model under its working covariance.
+        has_floor: See `censor_floors`. No gap of such a feature is random.
         random_rates: See `random_gap_rates`.
         reason: For every feature, why it was not fitted, or "".
     """
@@ -146,16 +148,16 @@ class RobustFit:
         projection: Projection,
         values: Array,
         limits: Array,
+        has_floor: Array,
         random_rates: Array,
         reason: Array,
     ) -> None:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
-        self.random_rates, self._is_fitted = random_rates, reason == ""
+        self.has_floor, self.random_rates, self._is_fitted = has_floor, random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
         (means,) = in_chunks(lambda some: (np.nanmean(some, axis=0),), values)
         largest = np.nanmax(np.abs(values), initial=1e-300)
         self._abundances = (means / largest).round(10)  # so that rounding error breaks no tie
-        self._clusters = model.groupings[-1] if model.groupings else None
         self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
 
     def test(self, hypotheses: Hypotheses) -> Columns:
@@ -164,7 +166,7 @@ class RobustFit:
         found = {name: np.full((len(fitted), len(hypotheses.rows)), np.nan) for name in hypotheses.column_names}
         for place, (rows, asked) in enumerate(zip(hypotheses.rows, hypotheses.asked, strict=True)):
             rows = self._padded(rows)
-            if fitted.any() and self._is_estimable(rows):
+            if fitted.any() and self._is_estimable(rows) and not (asked and self._lacks_replicates(rows)):
                 columns = self._f_test(rows) if hypotheses.joint else self._t_test(rows, by_score=asked)
                 for name in found:
                     found[name][fitted, place] = columns[name]
@@ -179,6 +181,13 @@ class RobustFit:
             np.abs(rows @ null_space) > 1e-7 * (np.abs(rows) @ np.abs(null_space).max(axis=1, initial=0))[:, None]
         )
         return bool(rows.any() and np.isfinite(rows).all() and not is_aliased.any())
+
+    def _lacks_replicates(self, rows: Array) -> bool:
+        """As with one cage in each group: nothing shows how much cages differ by chance."""
+        return (
+            bool(self.model.groupings)
+            and Sandwich.of(self.projection, self.restricted(rows).directions).lacks_replicates
+        )
 
     # Score tests
 
@@ -213,12 +222,15 @@ class RobustFit:
 
     def _new_score_test(self, rows: Array) -> tuple[Array, Array, Array]:
         null = self.restricted(rows)
-        sandwich = Sandwich.of(self.projection, null.directions, self._clusters)
+        sandwich = Sandwich.of(self.projection, null.directions)
         bounded = self._undetermined(rows)
         parts = [self._score_sums(null, sandwich, some, bounded[some]) for some in column_chunks(self.values)]
         sign, explained, *variances = map(np.concatenate, zip(*parts, strict=True))
-        tests = [(explained / len(rows) / each.value, each.df) for each in self._moderated(sandwich, *variances)]
-        f, df = np.where(fdtrc(len(rows), *tests[0][::-1]) >= fdtrc(len(rows), *tests[1][::-1]), *tests)
+        first, second = (
+            (explained / len(rows) / each.value, each.df) for each in self._moderated(sandwich, *variances)
+        )
+        first_p, second_p = (fdtrc(len(rows), df, f) for f, df in (first, second))
+        f, df = np.where(first_p >= second_p, first, second)
         return f, df, sign
 
     def _score_sums(self, null: Restricted, sandwich: Sandwich, features: slice, bounded: Array) -> tuple[Array, ...]:
@@ -298,10 +310,15 @@ class RobustFit:
         return np.flatnonzero(self._gaps.any(axis=0))
 
     @cached_property
-    def _censored_covariance(self) -> Array:
+    def _information(self) -> Array:
+        """Of the features with gaps."""
         chunks = [self._gappy[chunk] for chunk in column_chunks(self.values[:, : len(self._gappy)])]
-        covariance_of = partial(detection_limit.censored_covariance, model=self.projection)
-        return np.concatenate([covariance_of(self.filled.take(some), self._gaps[:, some]) for some in chunks])
+        information_of = partial(detection_limit.observed_information, model=self.projection)
+        return np.concatenate([information_of(self.filled.take(some), self._gaps[:, some]) for some in chunks])
+
+    @cached_property
+    def _covariance(self) -> Array:
+        return np.linalg.inv(self._information)
 
     def _t_test(self, row: Array, *, by_score: bool) -> Columns:
         wald = self._wald_test(row)
@@ -324,11 +341,13 @@ class RobustFit:
         full, (coefficients, squares) = self.projection, self._huber
         contrast = row[0] @ full.basis.to_columns
         unscaled = np.full(self.values.shape[1], contrast @ contrast)
-        if len(self._gappy):
-            unscaled[self._gappy] = self._censored_covariance @ contrast @ contrast
-        sandwich = Sandwich.of(full, self.restricted(row).directions, self._clusters)
-        pooled, robust, robust_df = in_chunks(lambda some: sandwich.estimates(some, np.ones((1, 1))), self._residuals)
+        sandwich = Sandwich.of(full, self.restricted(row).directions)
         known = np.maximum(full.df - self.filled.lost_df, 1) / full.df
+        if len(self._gappy):
+            unscaled[self._gappy] = self._covariance[:, :-1, :-1] @ contrast @ contrast
+            if sandwich.clusters is not None:  # gaps cost the term's error stratum what they cost the contrast
+                known[self._gappy] = self._information[:, :-1, :-1] @ contrast @ contrast / (contrast @ contrast)
+        pooled, robust, robust_df = in_chunks(lambda some: sandwich.estimates(some, np.ones((1, 1))), self._residuals)
         kept = squares / (sums_of_squares(self._residuals) + _TINY) / known
         both = self._moderated(sandwich, pooled * kept, robust * kept, robust_df, known)
         first, second = (stdtrit(each.df, 0.975) ** 2 * each.value for each in both)

@@ -67,6 +67,12 @@ class WorkingCovariance:
         """Columns whose errors are independent and alike in spread."""
         return _less_means(columns * (1 / self.spreads[:, None]), self._factors[0])
 
+    def unwhiten(self, columns: Array) -> Array:
+        """The inverse of `whiten`."""
+        for means in reversed(self._factors[0]):
+            columns = columns + means @ (means.T @ columns / (1 - (means * means).sum(axis=0))[:, None])
+        return columns * self.spreads[:, None]
+
     def whiten_transposed(self, columns: Array, rows: Array, places: Array) -> Array:
         """After `whiten`, this completes a multiplication by the inverse covariance, at flat `places` in `rows`."""
         return _less_means(columns, self._factors[0][::-1]).take(places) / self.spreads[rows]

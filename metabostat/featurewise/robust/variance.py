@@ -7,6 +7,7 @@ the more cautious of the two (Angrist and Pischke 2009, section 8.1).
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,19 @@ class Sandwich:
     clusters: Array | None
 
     @staticmethod
-    def of(model: Projection, directions: Array, clusters: Array | None) -> "Sandwich":
-        """Clusters that the model fits exactly show no variance, so their samples stand in for them."""
-        sandwich = Sandwich(model, directions, clusters)
-        return sandwich if sandwich.pooled_df > _NOTHING else Sandwich(model, directions, None)
+    def of(model: Projection, directions: Array) -> "Sandwich":
+        """Clustered by the coarsest random intercept whose levels the model does not fit exactly."""
+        choices = (Sandwich(model, directions, codes) for codes in (*reversed(model.covariance.groupings), None))
+        return next(each for each in choices if each.clusters is None or each.pooled_df > _NOTHING)
+
+    @property
+    def lacks_replicates(self) -> bool:
+        """Whether the contrasts compare the levels of a random intercept that the model fits exactly."""
+        covariance = self.model.covariance
+        coarser = takewhile(lambda codes: codes is not self.clusters, reversed(covariance.groupings))
+        return any(
+            np.abs(covariance.whiten(indicator_matrix(codes)).T @ self.directions).max() > 1e-6 for codes in coarser
+        )
 
     @cached_property
     def _covariances(self) -> tuple[Array, Array]:
@@ -86,8 +96,8 @@ class Sandwich:
         """Each feature's pooled variance, its sandwich variance, and the degrees of freedom of that.
 
         With clusters, the pooled variance is that of their scores, so each term has its own error stratum. The
-        sandwich is corrected for leverage (HC2; Bell and McCaffrey 2002). Its degrees of freedom are the lower bound of
-        Satterthwaite's that the heaviest cluster sets, since that may also be the one that spreads most.
+        sandwich is corrected for leverage (HC2; Bell and McCaffrey 2002). Its degrees of freedom match the
+        skewness (Pearson 1959). That gives fewer than Satterthwaite's where a small group weighs most.
 
         Args:
             residuals: Samples × features.
@@ -107,7 +117,8 @@ class Sandwich:
         corrections = np.where(expected > _NOTHING, shares / np.maximum(expected, _NOTHING), 0)
         total = (corrections * expected).sum(axis=0) + _NOTHING  # with no cluster to show it, the variance is pooled
         sandwich = ((corrections * squares).sum(axis=0) + _NOTHING * pooled) / total
-        df = total / ((corrections * shares).max(axis=0) + _NOTHING / self.pooled_df)
+        second, third = ((shares * (corrections * shares) ** power).sum(axis=0) for power in (1, 2))
+        df = np.where(third > 0, second**3 / (third**2 + _TINY), self.pooled_df)
         return pooled, sandwich, np.broadcast_to(df, pooled.shape)
 
 
