@@ -323,7 +323,7 @@ def test_random_gaps_that_are_commoner_in_one_group_give_no_false_hits():
 
 
 def test_a_gap_costs_a_pair_its_contrast_and_the_intervals_show_it():
-    rng, pair, (group, matrix) = np.random.default_rng(0), np.tile(np.arange(20), 2), two_groups((20, 20))
+    rng, pair, matrix = np.random.default_rng(0), np.tile(np.arange(20), 2), two_groups((20, 20))[1]
     values = 0.2 * rng.normal(size=(40, 5000)) + rng.normal(size=(20, 5000))[pair]
     values[rng.random(values.shape) < 0.3] = np.nan
     found = slope_test(RobustModel(matrix, groupings=[pair]), values)
