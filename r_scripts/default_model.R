@@ -1,10 +1,9 @@
 # The default model of each feature, in base R. docs/univariate-tests.md gives its steps and their references.
 # Y is samples x features, with NA for gaps, and `limits` their detection limits. The hypothesis is L %*% beta = 0 for the
 # model matrix X, whose first `n_absorbed` columns are nuisance factors of many levels. The levels of the `factors` may
-# differ in spread. The `groupings` are random intercepts, each nested in the next. In a feature that `has_floor`, the
-# values that tied at the limit were made gaps.
-default_model <- function(Y, X, L, limits, factors = list(), groupings = list(), n_absorbed = 0, has_floor = FALSE) {
-  rates <- random_gap_rates(Y - limits, factors) * !has_floor
+# differ in spread. The `groupings` are random intercepts, each nested in the next.
+default_model <- function(Y, X, L, limits, factors = list(), groupings = list(), n_absorbed = 0) {
+  rates <- random_gap_rates(Y - limits, factors)
   some <- seq(1, ncol(Y), by = 1 + ncol(Y) %/% 500)
   full <- consensus(Y[, some, drop = FALSE], X, factors, groupings, limits[, some, drop = FALSE], rates[some])
   to_estimates <- L %*% qr.solve(full$W %*% X, diag(nrow(Y)))
@@ -20,7 +19,8 @@ default_model <- function(Y, X, L, limits, factors = list(), groupings = list(),
   scores <- crossprod(A, winsorised)
   moved <- full$W %*% (own$random * (own$values - filled$values))
   known <- pmax(full$df - colSums(own$random), 1) / full$df
-  unseen <- filled$censored * filled$lost_df / null$df * colSums(scores^2) / full$df
+  at_floor <- (1 - 2 / pi) * apply(Y, 2, function(y) sum(y == min(y, na.rm = TRUE), na.rm = TRUE) - 1) / nrow(Y)
+  unseen <- (filled$censored * filled$lost_df / null$df + at_floor) * colSums(scores^2) / full$df
   both <- variances(Y, full, A, scores, clusters, Z + moved, winsorised + moved, known, 1 - colMeans(own$random), unseen)
   p <- do.call(pmax, lapply(both, function(v) pf(colMeans(scores^2) / v$value, nrow(L), v$df, lower.tail = FALSE)))
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
@@ -88,12 +88,12 @@ consensus <- function(Y, X, factors, groupings, limits, rates) {
   model
 }
 
-# Three steps of Huber's proposal 2, at 1.8 SDs. No value is drawn in beyond what `spared` holds for it.
+# Three steps of Huber's proposal 2, at 1.9 SDs. No value is drawn in beyond what `spared` holds for it.
 winsorise <- function(Z, model, lost_df, spared = NA) {
   values <- Z
-  for (consistency in c(1, rep(sqrt(pchisq(1.8^2, 3) + 2 * 1.8^2 * pnorm(-1.8)), 2))) {
+  for (consistency in c(1, rep(sqrt(pchisq(1.9^2, 3) + 2 * 1.9^2 * pnorm(-1.9)), 2))) {
     fitted <- values - model$M %*% values
-    bound <- 1.8 / consistency * sqrt(outer(pmax(diag(model$M), 0), colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)))
+    bound <- 1.9 / consistency * sqrt(outer(pmax(diag(model$M), 0), colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)))
     values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
   }
   values
@@ -133,7 +133,8 @@ squeeze <- function(x, df, ranks, scale = 1) {
   likelihoods <- by_column(squares, 15 * log(grid)) - (df + 30) / 2 * log(squares)
   likelihoods <- exp(likelihoods - apply(likelihoods, 1, max))
   posterior <- proportions(likelihoods, 1)
-  for (step in 1:20) posterior <- proportions(likelihoods * by_column(squares, colSums(posterior) + 2 / length(grid)), 1)
+  some <- seq(1, length(x), by = 1 + length(x) %/% 1000)
+  for (step in 1:100) posterior <- proportions(likelihoods * by_column(squares, colSums(posterior[some, ]) + 2 / length(grid)), 1)
   mean <- rowSums(posterior * squares) / (df + 28)
   df <- 4 + 2 / (rowSums(posterior * squares^2) / ((df + 28) * (df + 26)) / mean^2 - 1)
   list(value = scale * trend * mean * (1 - 2 / df), df = df)

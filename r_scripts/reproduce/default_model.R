@@ -8,8 +8,8 @@ tests <- NULL
 for (block in given$blocks) {
   own <- block$columns[apply(values[, block$columns, drop = FALSE], 2, has_information)]
   for (hypothesis in block$hypotheses) {
-    fit <- default_model(values[, own, drop = FALSE], block$X, hypothesis$L, block$factors, block$groupings,
-                         limits[, own, drop = FALSE], block$absorbed)
+    fit <- default_model(values[, own, drop = FALSE], block$X, hypothesis$L, limits[, own, drop = FALSE],
+                         block$factors, block$groupings, block$n_absorbed)
     if (is.null(fit$estimate)) fit$estimate <- fit$se <- NA
     tests <- rbind(tests, data.frame(hypothesis = hypothesis$number, feature = features[own],
                                      estimate = given$unit * fit$estimate, se = given$unit * fit$se, p = fit$p))

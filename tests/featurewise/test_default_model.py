@@ -179,8 +179,8 @@ def test_hubers_scale_is_consistent_for_normal_errors():
     winsorised, unchanged = huber.winsorise(
         values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000))), np.zeros(1)
     )
-    assert winsorised.max() == pytest.approx(1.8, abs=0.02)
-    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(1.8), abs=0.003)
+    assert winsorised.max() == pytest.approx(1.9, abs=0.02)
+    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(1.9), abs=0.003)
 
 
 def test_one_wild_value_neither_hides_a_marker_nor_makes_one():

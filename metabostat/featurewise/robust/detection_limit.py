@@ -21,7 +21,6 @@ _LEAST_RATE = 0.003
 """A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect.
 At 0.01, a feature that a small knockout lacks could pass for random."""
 _BEYOND_CHANCE = 1e-4
-_FEWEST_AT_FLOOR = 3
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
 """A feature has converged when no gap moves by this many standard deviations in a step."""
@@ -33,11 +32,12 @@ _LEAST_SD = 0.05
 """The residual SD is at least this share of the SD of the observed values."""
 
 
-def censor_floors(values: Array, limits: Array) -> tuple[Array, Array]:
-    """The values with gaps for those that tie at a feature's limit, as imputed ones do; and which features have any."""
-    at_limit = values == limits
-    has_floor = (at_limit.sum(axis=0) >= _FEWEST_AT_FLOOR) & (values > limits).any(axis=0)
-    return np.where(at_limit & has_floor, np.nan, values) if has_floor.any() else values, has_floor
+def lost_at_floor(values: Array) -> Array:
+    """The share of information that each feature lacks by values that tie with its lowest, as imputed ones do.
+
+    Each lacks what a value that is censored at the mean does.
+    """
+    return (1 - 2 / np.pi) * ((values == np.fmin.reduce(values)).sum(axis=0) - 1) / len(values)
 
 
 def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()) -> Array:

@@ -1,4 +1,4 @@
-"""Huber's (1964) treatment of outliers: a residual counts for at most 1.8 standard deviations."""
+"""Huber's (1964) treatment of outliers: a residual counts for at most 1.9 standard deviations."""
 
 import numpy as np
 from scipy.special import gammainc, ndtr
@@ -6,7 +6,7 @@ from scipy.special import gammainc, ndtr
 from metabostat.core.arrays import Array
 from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted, sums_of_squares
 
-HUBER_K = 1.8
+HUBER_K = 1.9
 """It keeps 98% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
 _STEPS = 3
 _WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-HUBER_K))

@@ -23,7 +23,6 @@ def script_arguments(fit: RobustFit, rows: Array) -> dict[str, object]:
         "factors": {f"f{place}": codes for place, codes in enumerate(model.factors)},
         "groupings": {f"g{place}": codes for place, codes in enumerate(model.groupings)},
         "n_absorbed": int((np.arange(matrix.shape[1])[kept] < n_levels).sum()),
-        "has_floor": fit.has_floor.astype(float),
         "limits": np.broadcast_to(fit.limits, fit.values.shape).copy(),
     }
 

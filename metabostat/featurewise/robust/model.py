@@ -67,11 +67,10 @@ class RobustModel:
         if not fitted.all():
             values, limits = values.compress(fitted, axis=1), limits[:, fitted]
         some = slice(None, None, 1 + values.shape[1] // _MOST_FEATURES)
-        values, has_floor = detection_limit.censor_floors(values, limits)
-        random_rates = detection_limit.random_gap_rates(values, limits, self.factors) * ~has_floor
+        random_rates = detection_limit.random_gap_rates(values, limits, self.factors)
         projection = self._consensus(values[:, some], limits[:, some], random_rates[some])
         reason = np.where(fitted, "", np.where(n_seen > 0, NO_SPREAD, TOO_FEW)).astype(object)
-        return RobustFit(self, projection, values, limits, has_floor, random_rates, reason)
+        return RobustFit(self, projection, values, limits, random_rates, reason)
 
     @cached_property
     def _contrasts(self) -> sparse.csr_array | None:
@@ -137,7 +136,6 @@ class RobustFit:
 
     Attributes:
         projection: The model under its working covariance.
-        has_floor: See `censor_floors`. No gap of such a feature is random.
         random_rates: See `random_gap_rates`.
         reason: For every feature, why it was not fitted, or "".
     """
@@ -148,12 +146,11 @@ class RobustFit:
         projection: Projection,
         values: Array,
         limits: Array,
-        has_floor: Array,
         random_rates: Array,
         reason: Array,
     ) -> None:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
-        self.has_floor, self.random_rates, self._is_fitted = has_floor, random_rates, reason == ""
+        self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
         (means,) = in_chunks(lambda some: (np.nanmean(some, axis=0),), values)
         largest = np.nanmax(np.abs(values), initial=1e-300)
@@ -252,8 +249,9 @@ class RobustFit:
         pooled, robust, robust_df = sandwich.estimates(residuals, largest)
         kept = sums_of_squares(full.residuals(winsorised)) / (sums_of_squares(residuals) + _TINY)
 
-        # Censored values vary though their expectations do not, so their share of the score counts as error too.
-        unseen = filled.censored_share * filled.lost_df / null.df * explained / full.df
+        # Censored values vary, though their expectations or a floor do not. So their share of the score is error too.
+        censored = filled.censored_share * filled.lost_df / null.df
+        unseen = (censored + detection_limit.lost_at_floor(self.values[:, features])) * explained / full.df
         # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
         n_random = (1 - self.filled.censored_share[features]) * self._gaps[:, features].sum(axis=0)
         known = np.maximum(full.df - n_random, 1) / full.df

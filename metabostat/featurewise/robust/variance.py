@@ -24,7 +24,9 @@ _COMPONENT_DF = 30
 """Of each inverse chi-squared component of the prior. Its logs then have an SD of half the grid's step."""
 _GRID_STEP = 0.5
 _STEPS_ABOVE_LARGEST = 4
-_EM_STEPS = 20
+_EM_STEPS = 100
+_MOST_FEATURES = 1000
+"""The prior is learned from at most this many, evenly spaced."""
 _DIFFUSE_FEATURES = 2
 """So many features' worth of the prior is spread evenly, so that a table of few features is not overfitted."""
 _TYPICAL_DF = 4
@@ -149,8 +151,9 @@ def squeeze(own: Variance, abundances: Array) -> Variance:
     squares, df = own.df * values + _COMPONENT_DF * grid, own.df + _COMPONENT_DF
     log_likelihoods = _COMPONENT_DF / 2 * np.log(grid) - df / 2 * np.log(squares)
     likelihoods, weights = np.exp(log_likelihoods - log_likelihoods.max(axis=0)), np.ones(len(grid))
+    some = np.ascontiguousarray(likelihoods[:, :: 1 + len(values) // _MOST_FEATURES])
     for _ in range(_EM_STEPS):
-        weights = weights * (likelihoods @ (1 / (weights @ likelihoods))) + _DIFFUSE_FEATURES / len(grid)
+        weights = weights * (some @ (1 / (weights @ some))) + _DIFFUSE_FEATURES / len(grid)
 
     marginal = weights @ likelihoods
     mean = weights @ (likelihoods * squares) / marginal / (df - 2)

@@ -76,7 +76,7 @@ def imputed_under_null(fit: RobustFit, hypothesis: Array, rng: np.random.Generat
     if not (is_fitted := fit.reason == "").any():
         return table
     # The fit's own rates read the levels, which would favour the real ones.
-    rates = random_gap_rates(fit.values, fit.limits) * ~fit.has_floor
+    rates = random_gap_rates(fit.values, fit.limits)
     table_rate = rates.min(where=rates > 0, initial=1)
     if table_rate < np.isnan(fit.values).mean() / 2:
         table[:, is_fitted] = _below_limits(fit, null, np.minimum(rates, table_rate), rng)

@@ -57,7 +57,7 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
     )
     return (
         f"a linear model, by generalised least squares with a variance for each level of a factor{shared}, as pooled "
-        f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at 1.8 standard deviations, for "
+        f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at 1.9 standard deviations, for "
         f"Huber's M-estimates and their score tests {_SEN}. Each contrast was tested with its pooled variance and with "
         f"its sandwich variance{', clustered by subject' if has_repeats else ''} {_BELL}, and the larger p was kept "
         f"{_ANGRIST}. Both variances were moderated across the features by empirical Bayes [@moderated], under a "

@@ -183,7 +183,7 @@ def _default_block(
     arguments = script_arguments(without_features, np.vstack(list(rows.values())))
     each = np.split(np.asarray(arguments["L"]), np.cumsum([len(own) for own in rows.values()])[:-1])
     hypotheses = [{"number": place + 1, "L": own} for place, own in zip(rows, each, strict=True) if has_tests[place]]
-    design = {name: arguments[name] for name in ("X", "factors", "groupings", "absorbed")}
+    design = {name: arguments[name] for name in ("X", "factors", "groupings", "n_absorbed")}
     return design | {"columns": from_one(block.columns), "hypotheses": hypotheses}
 
 
