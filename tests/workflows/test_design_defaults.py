@@ -237,7 +237,7 @@ def test_acute_inflammation_has_no_p_below_what_eight_subjects_allow():
     np.testing.assert_allclose(result.asca.table_.loc[["group", "group × time"], "p"], 1 / 35)
     assert says(result, "the smallest possible with so few replicates")
     assert says(result, '"time" has an effect')
-    assert says(result, 'The overall level differs by "time"')
+    assert says(result, 'The overall level differs by "group"')
     fit = ms.fit_features(result.study, "group * factor(time) + (1 | ind)")
     assert result.summary.loc["time", "n_markers"] == (fit.terms.loc["factor(time)", "q"] < 0.05).sum() > 11
 
