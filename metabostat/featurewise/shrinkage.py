@@ -1,4 +1,4 @@
-"""Empirical Bayes shrinkage against the winner's curse: the largest of many estimates are partly luck."""
+"""Empirical Bayes priors that are mixtures on a grid, and shrinkage against the winner's curse."""
 
 import numpy as np
 from scipy.optimize import nnls
@@ -35,6 +35,14 @@ def mixture_weights(likelihood: Array, counts: Array) -> Array:
         candidates = weights + np.outer(_STEP_LENGTHS, newton / newton.sum() - weights)
         log_likelihood = np.log(candidates @ likelihood.T + 1e-300) @ shares
         weights = candidates[log_likelihood.argmax()]
+    return weights
+
+
+def penalised_mixture_weights(likelihood: Array, pseudocounts: Array) -> Array:
+    """The same under a Dirichlet prior, by EM, up to a factor. Here `likelihood` is components × observations."""
+    weights = np.ones(len(likelihood))
+    for _ in range(_MOST_ITERATIONS):
+        weights = weights * (likelihood @ (1 / (weights @ likelihood))) + pseudocounts
     return weights
 
 

@@ -17,6 +17,7 @@ from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.models.moderation import FEWEST_FEATURES
 from metabostat.featurewise.robust.projection import Projection, sums_of_squares
+from metabostat.featurewise.shrinkage import penalised_mixture_weights
 
 PRIOR_FEATURES = 10
 """What a table shares is shrunk to the plain model as if this many features followed that, as in `arrayWeights`."""
@@ -24,7 +25,6 @@ _COMPONENT_DF = 30
 """Of each inverse chi-squared component of the prior. Its logs then have an SD of half the grid's step."""
 _GRID_STEP = 0.5
 _STEPS_ABOVE_LARGEST = 4
-_EM_STEPS = 100
 _MOST_FEATURES = 1000
 """The prior is learned from at most this many, evenly spaced."""
 _DIFFUSE_FEATURES = 2
@@ -150,10 +150,9 @@ def squeeze(own: Variance, abundances: Array) -> Variance:
     grid = np.exp(_GRID_STEP * np.arange(round(lowest), round(highest) + _STEPS_ABOVE_LARGEST + 1))[:, None]
     squares, df = own.df * values + _COMPONENT_DF * grid, own.df + _COMPONENT_DF
     log_likelihoods = _COMPONENT_DF / 2 * np.log(grid) - df / 2 * np.log(squares)
-    likelihoods, weights = np.exp(log_likelihoods - log_likelihoods.max(axis=0)), np.ones(len(grid))
+    likelihoods = np.exp(log_likelihoods - log_likelihoods.max(axis=0))
     some = np.ascontiguousarray(likelihoods[:, :: 1 + len(values) // _MOST_FEATURES])
-    for _ in range(_EM_STEPS):
-        weights = weights * (some @ (1 / (weights @ some))) + _DIFFUSE_FEATURES / len(grid)
+    weights = penalised_mixture_weights(some, np.full(len(grid), _DIFFUSE_FEATURES / len(grid)))
 
     marginal = weights @ likelihoods
     mean = weights @ (likelihoods * squares) / marginal / (df - 2)

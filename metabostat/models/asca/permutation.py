@@ -13,6 +13,7 @@ from scipy.special import betaincinv, fdtrc, log_ndtr, softmax
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.models.moderation import squeeze_variances
+from metabostat.featurewise.shrinkage import penalised_mixture_weights
 from metabostat.models.asca.strata import ErrorStratum
 from metabostat.models.asca.terms import orthonormal_basis
 
@@ -39,7 +40,6 @@ _RATIOS = 2.0 ** np.arange(-6, 9)[:, None]
 """The grid: a feature's variance in the small cells, relative to that in the others."""
 _PRIOR_FEATURES = 5
 """The prior is fitted as if so many more features had a ratio of 1."""
-_EM_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -231,10 +231,7 @@ def p_over_variance_ratios(f: Array, residuals: Array, term: Array, row_df: Arra
     df_small, df = row_df[is_small].sum(), row_df.sum()
     weighted_share = (in_small / _RATIOS + in_others) / (in_small + in_others)
     likelihood = softmax(-(df_small * np.log(_RATIOS) + df * np.log(weighted_share)) / 2, axis=0)
-
-    prior = np.ones(len(_RATIOS))
-    for _ in range(_EM_STEPS):
-        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + _PRIOR_FEATURES * (_RATIOS[:, 0] == 1)
+    prior = penalised_mixture_weights(likelihood, _PRIOR_FEATURES * (_RATIOS[:, 0] == 1))
 
     # The variance of each of the term's contrasts. The largest sets the far tail (Box 1954).
     variances = 1 + (_RATIOS - 1) * np.linalg.eigvalsh(term[is_small].T @ term[is_small])
