@@ -73,7 +73,7 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
     rates[gappy] = 1 - has_limit * (1 - rate)
 
     for codes in (np.zeros(n, dtype=int), *factors):
-        for size, inside in zip(np.bincount(codes), indicator_matrix(codes).T @ gaps, strict=True):
+        for size, inside in zip(np.bincount(codes).tolist(), indicator_matrix(codes).T @ gaps, strict=True):
             n_possible = (bdtrc(np.arange(size), size, _highest_rate(inside, size)) >= _BEYOND_CHANCE).sum()
             rates[inside > n_possible] = 0
     return rates
