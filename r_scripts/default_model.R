@@ -103,19 +103,19 @@ winsorise <- function(Z, model, lost_df, spared = NA) {
 variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, factor, unseen = 0) {
   in_clusters <- function(a, b) rowsum(a * b, clusters)
   within <- model$M * outer(clusters, clusters, "==")
-  residuals <- model$M %*% Z
   B <- if (anyDuplicated(clusters)) A else matrix(1, nrow(A)) # pooled within the term's own error stratum
   free <- rowSums(in_clusters(B, within %*% B))
   weights <- ifelse(free > 1e-9, rowSums(in_clusters(B, B)) / rowSums(in_clusters(tcrossprod(B)^2, outer(clusters, clusters, "=="))), 0)
   pooled_df <- sum(weights * free)
-  pooled <- Reduce(`+`, lapply(asplit(B, 2), function(b) colSums(weights * in_clusters(c(b), residuals)^2))) / pooled_df
+  pool <- function(Z) Reduce(`+`, lapply(asplit(B, 2), function(b) colSums(weights * in_clusters(c(b), model$M %*% Z)^2))) / pooled_df
+  pooled <- pool(Z)
   a <- A %*% (scores / by_column(scores, sqrt(colSums(scores^2) + 1e-200)))
   corrections <- ifelse(in_clusters(a, within %*% a) > 1e-9, in_clusters(a, a) / in_clusters(a, within %*% a), 0)
   total <- colSums(corrections * in_clusters(a, within %*% a)) + 1e-9
-  sandwich <- (colSums(corrections * in_clusters(a, residuals)^2) + 1e-9 * pooled) / total
+  sandwich <- (colSums(corrections * in_clusters(a, model$M %*% Z)^2) + 1e-9 * pooled) / total
   moment <- function(power) colSums(in_clusters(a, a) * (corrections * in_clusters(a, a))^power)
   df <- pmax(known * ifelse(moment(2) > 0, moment(1)^3 / moment(2)^2, pooled_df), 1)
-  rescale <- function(v) (v * colSums((model$M %*% winsorised)^2) / (colSums(residuals^2) + 1e-200) + unseen) * factor / known
+  rescale <- function(v) (v * pool(winsorised) / (pooled + 1e-200) + unseen) * factor / known
   pooled_df <- pmax(known * pooled_df, 1)
   others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + 4 * median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 4)
   ranks <- rank(round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)) - (ncol(Y) + 1) / 2

@@ -95,7 +95,7 @@ def test_the_sandwich_of_pairs_is_the_paired_t_tests_variance():
     values = np.random.default_rng(0).normal(size=(14, 3))
     model = Projection(matrix, None, WorkingCovariance(np.ones(14)))
     sandwich = Sandwich(model, (2 * group[:, None] - 1) / np.sqrt(14), pair)
-    pooled, robust, df = sandwich.estimates(model.residuals(values), np.ones((1, 1)))
+    pooled, robust, df = sandwich.estimates(*[model.residuals(values)] * 2, np.ones((1, 1)))
     expected = (values[7:] - values[:7]).var(axis=0, ddof=1) / 2
     np.testing.assert_allclose([pooled, robust], [expected, expected])
     assert [sandwich.pooled_df, *df] == pytest.approx([6] * 4)
@@ -107,7 +107,7 @@ def test_both_variances_are_unbiased_since_they_sum_to_1_over_an_orthonormal_bas
     matrix = np.random.default_rng(0).lognormal(size=(24, 4))
     model = Projection(matrix, absorbed, WorkingCovariance(np.ones(24), [np.arange(24) // 4], [1.0]))
     sandwich = Sandwich(model, model.basis.vectors[:, 1:], subject)
-    pooled, robust, _ = sandwich.estimates(model.residuals(np.eye(24)), np.array([[0.6], [0], [0.8]]))
+    pooled, robust, _ = sandwich.estimates(*[model.residuals(np.eye(24))] * 2, np.array([[0.6], [0], [0.8]]))
     assert [pooled.sum(), robust.sum()] == pytest.approx([1, 1])
 
 
@@ -115,7 +115,7 @@ def test_five_visits_of_eight_subjects_have_the_degrees_of_freedom_of_the_repeat
     subject, visit = np.divmod(np.arange(40), 5)
     model = Projection(np.column_stack([np.ones(40), np.eye(5)[visit, 1:]]), None, WorkingCovariance(np.ones(40)))
     sandwich, values = Sandwich(model, model.basis.vectors[:, 1:], subject), np.random.default_rng(0).random((8, 5))
-    pooled, _, df = sandwich.estimates(model.residuals(values.reshape(40, 1)), np.full((4, 1), 0.5))
+    pooled, _, df = sandwich.estimates(*[model.residuals(values.reshape(40, 1))] * 2, np.full((4, 1), 0.5))
     interaction = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
     assert [*pooled, sandwich.pooled_df, *df] == pytest.approx([(interaction**2).sum() / 28, 28, 7])
 
@@ -353,6 +353,13 @@ def test_a_few_samples_of_a_table_that_was_filled_at_half_the_minimum_give_no_fa
     group, matrix = two_groups((3, 3))
     found = n_tables_with_hit(RobustModel(matrix, factors=[group]), draw, np.eye(2)[1:], 40)
     assert found <= stats.binom.ppf(0.99, 40, 0.05)
+
+
+def test_outlying_repeats_do_not_shrink_the_variance_between_subjects():
+    rng, subject, (_, matrix) = np.random.default_rng(0), np.arange(160) // 8, two_groups((80, 80))
+    values = 3 * rng.normal(size=(20, 3000))[subject] + rng.standard_t(2.5, (160, 3000))
+    found = slope_test(RobustModel(matrix, groupings=[subject]), values)
+    assert (found["p"] < 0.05).sum() <= stats.binom.ppf(0.99, 3000, 0.05)
 
 
 def test_additive_effects_that_reach_far_below_the_limit_keep_their_size_and_do_not_interact():

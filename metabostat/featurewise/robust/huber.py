@@ -54,11 +54,11 @@ def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> 
 
 
 def huber_estimate(whitened: Array, model: Projection, lost_df: Array) -> tuple[Array, Array]:
-    """The M-estimates of the coefficients of `model.basis`, and each feature's residual sum of squares.
+    """The M-estimates of the coefficients of `model.basis`, and samples × features of residuals.
 
-    That sum is of Huber's (1981, section 7.10) pseudo-observations, so it gives the estimates their standard errors.
+    They are those of Huber's (1981, section 7.10) pseudo-observations, so they give the estimates their standard errors.
     """
     values, unchanged = winsorise(whitened, model, lost_df)
     slope = np.maximum(unchanged.mean(axis=0), 0.5)
     correction = 1 + model.rank / len(values) * (1 - slope) / slope
-    return model.basis.vectors.T @ values, sums_of_squares(model.residuals(values)) * (correction / slope) ** 2
+    return model.basis.vectors.T @ values, model.residuals(values) * (correction / slope)

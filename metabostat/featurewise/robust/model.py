@@ -245,9 +245,7 @@ class RobustFit:
             to_own_mean = self._random_gaps_to_own_mean(filled.values, features)
             whitened += to_own_mean
             winsorised += to_own_mean
-        residuals = full.residuals(whitened)
-        pooled, robust, robust_df = sandwich.estimates(residuals, largest)
-        kept = sums_of_squares(full.residuals(winsorised)) / (sums_of_squares(residuals) + _TINY)
+        pooled, robust, robust_df = sandwich.estimates(full.residuals(whitened), full.residuals(winsorised), largest)
 
         # Censored values vary, though their expectations or a floor do not. So their share of the score is error too.
         censored = filled.censored_share * filled.lost_df / null.df
@@ -255,7 +253,7 @@ class RobustFit:
         # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
         n_random = (1 - self.filled.censored_share[features]) * self._gaps[:, features].sum(axis=0)
         known = np.maximum(full.df - n_random, 1) / full.df
-        pooled, robust = (np.array([pooled, robust]) * kept + unseen) * (1 - n_random / len(residuals)) / known
+        pooled, robust = (np.array([pooled, robust]) + unseen) * (1 - n_random / len(whitened)) / known
         return np.sign(scores[0]), explained, pooled, robust, robust_df, known
 
     def _moderated(
@@ -336,7 +334,7 @@ class RobustFit:
         return Projection(self.model.matrix, None, WorkingCovariance(np.ones(len(self.values))))
 
     def _wald_test(self, row: Array) -> TTests:
-        full, (coefficients, squares) = self.projection, self._huber
+        full, (coefficients, winsorised) = self.projection, self._huber
         contrast = row[0] @ full.basis.to_columns
         unscaled = np.full(self.values.shape[1], contrast @ contrast)
         sandwich = Sandwich.of(full, self.restricted(row).directions)
@@ -345,9 +343,9 @@ class RobustFit:
             unscaled[self._gappy] = self._covariance[:, :-1, :-1] @ contrast @ contrast
             if sandwich.clusters is not None:  # gaps cost the term's error stratum what they cost the contrast
                 known[self._gappy] = self._information[:, :-1, :-1] @ contrast @ contrast / (contrast @ contrast)
-        pooled, robust, robust_df = in_chunks(lambda some: sandwich.estimates(some, np.ones((1, 1))), self._residuals)
-        kept = squares / (sums_of_squares(self._residuals) + _TINY) / known
-        both = self._moderated(sandwich, pooled * kept, robust * kept, robust_df, known)
+        estimates = partial(sandwich.estimates, combinations=np.ones((1, 1)))
+        pooled, robust, robust_df = in_chunks(estimates, self._residuals, winsorised)
+        both = self._moderated(sandwich, pooled / known, robust / known, robust_df, known)
         first, second = (stdtrit(each.df, 0.975) ** 2 * each.value for each in both)
         variance, df = np.where(first >= second, *both)
         return TTests(contrast @ coefficients, np.sqrt(variance * unscaled), df)
