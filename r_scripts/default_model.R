@@ -115,7 +115,8 @@ variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, facto
   sandwich <- (colSums(corrections * in_clusters(a, model$M %*% Z)^2) + 1e-9 * pooled) / total
   moment <- function(power) colSums(in_clusters(a, a) * (corrections * in_clusters(a, a))^power)
   df <- pmax(known * ifelse(moment(2) > 0, moment(1)^3 / moment(2)^2, pooled_df), 1)
-  rescale <- function(v) (v * pool(winsorised) / (pooled + 1e-200) + unseen) * factor / known
+  kept <- pool(winsorised) / (pooled + 1e-200)
+  rescale <- function(v) (v * kept + unseen) * factor / known
   pooled_df <- pmax(known * pooled_df, 1)
   others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + 4 * median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 4)
   ranks <- rank(round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)) - (ncol(Y) + 1) / 2

@@ -56,7 +56,7 @@ def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> 
 def huber_estimate(whitened: Array, model: Projection, lost_df: Array) -> tuple[Array, Array]:
     """The M-estimates of the coefficients of `model.basis`, and samples × features of residuals.
 
-    They are those of Huber's (1981, section 7.10) pseudo-observations, so they give the estimates their standard errors.
+    They are those of Huber's (1981, section 7.10) pseudo-observations, so they give the standard errors.
     """
     values, unchanged = winsorise(whitened, model, lost_df)
     slope = np.maximum(unchanged.mean(axis=0), 0.5)
