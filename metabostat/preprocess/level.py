@@ -97,8 +97,8 @@ def _levels_without_gaps(values: Array, scale: str) -> Array:
 
 
 def _is_complete(values: Array, scale: str) -> bool:
-    """Whether every value is there, and has a logarithm."""
-    return bool(values.min(initial=np.inf) > (0 if scale == "raw" else -np.inf))
+    """Whether there are values, and every one is there and has a logarithm."""
+    return bool(values.size and values.min() > (0 if scale == "raw" else -np.inf))
 
 
 def some_amounts(table: pd.DataFrame, amounts: pd.Series) -> Array:
