@@ -19,6 +19,7 @@ from metabostat.core.arrays import Array
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.featurewise.models.fits import TTests
+from metabostat.featurewise.shrinkage import penalised_mixture_weights
 
 _RATIOS = np.concatenate([[0], 2.0 ** np.arange(-4, 36)])
 """The values of τ², over the typical sampling variance, at which each compound's likelihood is taken."""
@@ -26,7 +27,6 @@ _PSEUDO_COUNT = 0.25
 """The prior holds this many further compounds, spread over the plausible ratios, so that it rules none of them out."""
 _LARGEST_PLAUSIBLE_RATIO = 100
 _BISECTIONS = 40
-_EM_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,8 @@ class _RandomEffects:
 
     def averaged_p(self) -> Array:
         """The z test's p averaged over the posterior for τ², and never less than at the fitted τ²."""
-        averaged = (_posterior(self.loglik) * _conditional_p(self.random.estimate, self._means, self._totals)).sum(
-            axis=0
-        )
-        return averaged.clip(self.random.p, 1)
+        at_each_tau2 = _conditional_p(self.random.estimate, self._means, self._totals)
+        return (_posterior(self.loglik) * at_each_tau2).sum(axis=0).clip(self.random.p, 1)
 
 
 def signed_z(estimates: Array, errors: Array, p: Array) -> Array:
@@ -162,9 +160,7 @@ def _posterior(loglik: Array) -> Array:
     """Ratios × compounds, under the prior on the ratios that the EM algorithm fits (Laird 1978, JASA 73:805)."""
     likelihood = np.exp(loglik - loglik.max(axis=0))
     is_plausible = _RATIOS <= _LARGEST_PLAUSIBLE_RATIO
-    prior, pseudo_counts = np.ones(len(_RATIOS)), _PSEUDO_COUNT * is_plausible / is_plausible.sum()
-    for _ in range(_EM_STEPS):
-        prior = prior * (likelihood @ (1 / (prior @ likelihood))) + pseudo_counts
+    prior = penalised_mixture_weights(likelihood, _PSEUDO_COUNT * is_plausible / is_plausible.sum())
     return prior[:, None] * likelihood / (prior @ likelihood)
 
 

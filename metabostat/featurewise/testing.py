@@ -53,7 +53,7 @@ class DefaultModel:
 def nuisance_columns(design: Design, in_matrix: Sequence[str], *, most_levels: float) -> tuple[Array, list[Array]]:
     """What a model matrix has still to be adjusted for: centred columns, and the codes of factors with more levels."""
     nuisance = design.nuisance.without(in_matrix)
-    factors = [pd.factorize(column)[0] for _, column in nuisance.factors.items()]
+    factors = nuisance.factor_codes
     contrasts = sum_contrasts([codes for codes in factors if codes.max() < most_levels])
     columns = nuisance.quantities if contrasts is None else np.column_stack([nuisance.quantities, contrasts.toarray()])
     return columns, [codes for codes in factors if codes.max() >= most_levels]

@@ -184,6 +184,11 @@ class Analysis:
         """The intensity scale of `values`."""
         return self.steps.scale
 
+    @property
+    def scale_or_glog(self) -> str:
+        """That scale, or "glog" if `values` are generalised logs."""
+        return "glog" if self.prepared.transform == "glog" else self.scale
+
     @cached_property
     def values(self) -> pd.DataFrame:
         """Samples × the features that passed: normalised and transformed, with gaps as NaN."""

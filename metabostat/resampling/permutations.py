@@ -154,9 +154,8 @@ class _ShuffledFolds:
             return found
         outcome, metric = self.outcome, self.outcome.metric
         truth = outcome.truth(split.y.compress(split.held, axis=1))
-        has_repeats = self.scheme.replicates.max() + 1 < len(
-            self.folds
-        )  # which may differ in number, and so change SSY
+        # Subjects may differ in their number of repeats, so that a permutation changes SSY.
+        has_repeats = self.scheme.replicates.max() + 1 < len(self.folds)
         all_truth = outcome.truth(split.y if has_repeats else split.y[:1])
         for arm, each in enumerate(predictions):
             value = metric.in_fold(each.score if metric.by_ranks else each.predicted, truth, all_truth)

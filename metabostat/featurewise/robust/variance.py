@@ -94,16 +94,17 @@ class Sandwich:
     def pooled_df(self) -> float:
         return self._pooling[1]
 
-    def _cluster_scores(self, residuals: Array) -> Array:
-        """Contrasts × clusters × features."""
-        assert self.clusters is not None
+    def _scores(self, residuals: Array) -> Array:
+        """Contrasts × clusters × features; without clusters, the residuals themselves."""
+        if self.clusters is None:
+            return residuals
         return np.stack([indicator_matrix(self.clusters, each).T @ residuals for each in self.directions.T])
 
-    def _pooled(self, residuals: Array) -> Array:
+    def _pooled(self, scores: Array) -> Array:
         """With clusters it is the variance of their scores, so that each term has its own error stratum."""
         if self.clusters is None:
-            return sums_of_squares(residuals) / self.pooled_df
-        return self._pooling[0] @ (self._cluster_scores(residuals) ** 2).sum(axis=0) / self.pooled_df
+            return sums_of_squares(scores) / self.pooled_df
+        return self._pooling[0] @ (scores**2).sum(axis=0) / self.pooled_df
 
     def estimates(self, residuals: Array, winsorised: Array, combinations: Array) -> tuple[Array, Array, Array]:
         """Each feature's pooled variance, its sandwich variance, and the degrees of freedom of that.
@@ -117,19 +118,20 @@ class Sandwich:
             winsorised: The residuals of the winsorised values, which give the pooled variance.
             combinations: Contrasts × features, or × 1 for all: the unit combination whose variance is wanted.
         """
+        scores = self._scores(residuals)
         if self.clusters is None:
             shares = (self.directions @ combinations) ** 2
             squares, expected = shares * residuals**2, shares * (1 - self.model.leverages)[:, None]
         else:
-            squares = (self._cluster_scores(residuals) * combinations[:, None]).sum(axis=0) ** 2
+            squares = (scores * combinations[:, None]).sum(axis=0) ** 2
             products = (combinations * combinations[:, None]).reshape(-1, combinations.shape[1])
             shares, expected = (each.reshape(len(each), -1) @ products for each in self._covariances)
         corrections = np.where(expected > _NOTHING, shares / np.maximum(expected, _NOTHING), 0)
         total = (corrections * expected).sum(axis=0) + _NOTHING  # with no cluster to show it, the variance is pooled
-        ratio = ((corrections * squares).sum(axis=0) / (self._pooled(residuals) + _TINY) + _NOTHING) / total
+        ratio = ((corrections * squares).sum(axis=0) / (self._pooled(scores) + _TINY) + _NOTHING) / total
         second, third = ((shares * (corrections * shares) ** power).sum(axis=0) for power in (1, 2))
         df = np.where(third > 0, second**3 / (third**2 + _TINY), self.pooled_df)
-        pooled = self._pooled(winsorised)
+        pooled = self._pooled(self._scores(winsorised))
         return pooled, pooled * ratio, np.broadcast_to(df, pooled.shape)
 
 

@@ -37,10 +37,6 @@ _SOFER = cite(
 _VIECHTBAUER = cite(
     "Viechtbauer W (2010). Conducting meta-analyses in R with the metafor package. J Stat Softw 36(3):1–48."
 )
-_IGNATIADIS = cite(
-    "Ignatiadis N, Sen B (2025). Empirical partially Bayes multiple testing and compound χ² decisions. "
-    "Ann Stat 53:1–36."
-)
 _MODELS = {
     LINEAR: "a linear model",
     LOGISTIC: "a logistic model",
@@ -229,6 +225,6 @@ def pooling_methods(result: MetaAnalysis) -> list[str]:
         f"{', as logarithms' if result.has_ratios else ''}) were pooled with inverse-variance weights, under fixed "
         f"effects and under random effects with τ² by REML, as in metafor {_VIECHTBAUER}. For the p-values, each "
         "cohort's own test was pooled as a signed z score, weighted by its precision under the null, and averaged "
-        f"over the compound's posterior for τ², under a prior estimated from all the compounds {_IGNATIADIS}. The "
+        "over the compound's posterior for τ², under a prior estimated from all the compounds [@partially_bayes]. The "
         f"false discovery rate was controlled at {result.settings['fdr']:g} [@fdr]."
     ]

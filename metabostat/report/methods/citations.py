@@ -17,6 +17,8 @@ REFERENCES = {
     "multilevel": "Westerhuis JA et al. (2010). Multivariate paired data analysis: multilevel PLSDA versus OPLSDA. "
     "Metabolomics 6:119–128.",
     "opls": "Trygg J, Wold S (2002). Orthogonal projections to latent structures (O-PLS). J Chemom 16:119–128.",
+    "partially_bayes": "Ignatiadis N, Sen B (2025). Empirical partially Bayes multiple testing and compound χ² "
+    "decisions. Ann Stat 53:1–36.",
     "penalized": "Goeman JJ (2010). L1 penalized estimation in the Cox proportional hazards model. Biom J 52:70–84.",
     "permutation": "Phipson B, Smyth GK (2010). Permutation p-values should never be zero. Stat Appl Genet Mol Biol "
     "9:39.",

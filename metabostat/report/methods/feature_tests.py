@@ -19,10 +19,6 @@ _BELL = cite(
     "Surv Methodol 28:169–181."
 )
 _ANGRIST = cite("Angrist JD, Pischke JS (2009). Mostly Harmless Econometrics. Princeton University Press.")
-_IGNATIADIS = cite(
-    "Ignatiadis N, Sen B (2025). Empirical partially Bayes multiple testing and compound χ² decisions. "
-    "Ann Stat 53:1–36."
-)
 _TEST_NAMES = {
     "student": "Student's t-test",
     "welch": "Welch's t-test",
@@ -61,7 +57,7 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
         f"Huber's M-estimates and their score tests {_SEN}. Each contrast was tested with its pooled variance and with "
         f"its sandwich variance{', clustered by subject' if has_repeats else ''} {_BELL}, and the larger p was kept "
         f"{_ANGRIST}. Both variances were moderated across the features by empirical Bayes [@moderated], under a "
-        f"mixture prior {_IGNATIADIS} with a trend in abundance."
+        "mixture prior [@partially_bayes] with a trend in abundance."
     )
 
 

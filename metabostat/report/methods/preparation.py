@@ -15,10 +15,9 @@ from metabostat.featurewise.pairs import CorrelatedStudy
 from metabostat.preprocess import Prepared
 from metabostat.preprocess.fold import find_blocks
 from metabostat.workflows.compare.result import Comparison
-from metabostat.workflows.features.result import FormulaFits
 from metabostat.workflows.shared import StudyResult
 
-Analysed = StudyResult | FormulaFits | CorrelatedStudy
+Analysed = StudyResult | CorrelatedStudy
 
 SCALINGS = {
     "center": "mean-centred",

@@ -19,14 +19,13 @@ from metabostat.report.plot.values import draw_clustered, draw_matrix, draw_outc
 from metabostat.report.profiles import sheet_column
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.correlation import Correlations
-from metabostat.workflows.features.result import FormulaFits
 from metabostat.workflows.inspection import Inspection, inspect
 from metabostat.workflows.shared import StudyResult
 
 _MOST_LEVELS, _OUTLIERS_NAMED = 12, 3
 _MOST_IN_LEGEND = 25
 
-HasQuality = StudyResult | FormulaFits | Inspection
+HasQuality = StudyResult | Inspection
 _TOO_SMALL = "There are too few samples or features for a PCA."
 _MOST_COLUMNS = 15
 _MOST_NAMED = 40

@@ -85,7 +85,7 @@ class DesignResult(StudyResult):
     @property
     def scale(self) -> str:
         """The scale of `values`: "log2", "glog", "raw", ... or "unknown"."""
-        return "glog" if self.prepared.transform == "glog" else self.analysis.scale
+        return self.analysis.scale_or_glog
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         factors = self.summary[["p", "p_adjusted", "n_markers", "accuracy", "chance"]]

@@ -139,8 +139,7 @@ def analyse_design(
         by_chance = procedure.accuracy_by_chance(n_permutations, n_jobs)
     null = pd.DataFrame(by_chance, columns=factorial.names).rename_axis("permutation")
 
-    scale = "glog" if analysis.prepared.transform == "glog" else analysis.scale
-    interactions = interaction_table(factorial, asca, scale)
+    interactions = interaction_table(factorial, asca, analysis.scale_or_glog)
     levels = [level_caution(analysis, effect, asca.features_[effect]) for effect in follows_level]
     cautions = (*levels, *checks.warnings)
     filled_low = [gaps_at_half_minimum(grams.n_filled_low)] if grams.n_filled_low else []

@@ -104,7 +104,7 @@ class FormulaFits(StudyResult):
     @property
     def scale(self) -> str:
         """The intensity scale of `values`."""
-        return "glog" if self.prepared.transform == "glog" else self.analysis.scale
+        return self.analysis.scale_or_glog
 
     @property
     def term_columns(self) -> dict[str, list[str]]:

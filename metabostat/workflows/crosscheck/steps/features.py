@@ -89,7 +89,7 @@ def _normalisation(analysis: Analysis, block: Block) -> dict[str, object]:
 
 def with_intercept(terms: Nuisance) -> Array:
     """Their model matrix."""
-    ones = np.ones((len(terms.columns), 1))
+    ones = np.ones((len(terms.ids), 1))
     return ones if terms.matrix is None else np.column_stack([ones, terms.matrix])
 
 
