@@ -16,4 +16,4 @@ pool <- function(estimates, errors) {
 }
 pooled <- data.frame(compound = given$compounds, t(mapply(pool, asplit(given$estimates, 2), asplit(given$errors, 2))))
 pooled[c("ratio", "ratio_low", "ratio_high")] <- exp(pooled[c("estimate", "low", "high")])
-compare("the pooling", pooled, "pooled", tolerance = 1e-4)
+compare("the pooling", pooled, "pooled", tolerance = 1e-5)
