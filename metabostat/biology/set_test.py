@@ -15,6 +15,7 @@ from scipy.special import ndtr
 
 from metabostat.biology.permuted_scores import Scores
 from metabostat.core.arrays import Array
+from metabostat.design.null_scheme import permutation_p
 from metabostat.design.splits import chunks
 
 _VALUES_AT_ONCE = 2**22
@@ -147,7 +148,7 @@ def pooled_p(statistics: Array) -> Array:
     Averaged over the sets, which is what FDR control needs, such a p is still exact.
     """
     real, shuffled = statistics[:, 0] - _TIE, statistics[:, 1:]
-    own = ((shuffled >= real[:, None]).sum(axis=1) + 1) / statistics.shape[1]
+    own = permutation_p(statistics[:, 0], shuffled.T, _TIE)
     beyond = (shuffled < real[:, None]).all(axis=1)
     tail = np.sort(shuffled[shuffled >= real[beyond].min(initial=np.inf)])
     pooled = (len(tail) - np.searchsorted(tail, real) + 1) / (shuffled.size + 1)

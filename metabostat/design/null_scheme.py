@@ -107,3 +107,8 @@ def _permute_within(blocks: Array, count: int, rng: np.random.Generator) -> Arra
 
 def _log_factorials(sizes: Iterable[int]) -> float:
     return float(gammaln(np.fromiter(sizes, float) + 1).sum())
+
+
+def permutation_p(observed: Array, shuffled: Array, tie: float = 1e-9) -> Array:
+    """(b + 1)/(B + 1), where b of the B shuffles, on the first axis, do as well as the real labels, to within `tie`."""
+    return np.asarray(((shuffled >= observed - tie).sum(axis=0) + 1) / (len(shuffled) + 1))

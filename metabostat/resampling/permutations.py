@@ -11,7 +11,7 @@ from metabostat.core.outcome import Outcome, TwoClasses
 from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.design import STRATUM_SIZE
-from metabostat.design.null_scheme import NullScheme
+from metabostat.design.null_scheme import NullScheme, permutation_p
 from metabostat.resampling.engine import Procedure
 from metabostat.resampling.parallel import run_tasks
 
@@ -21,11 +21,6 @@ _ENOUGH_BLOCKS = 30
 """Within so many strata of a propensity score, next to no confounding is left."""
 _INNER_FOLDS = 7
 _ALL_ROWS = -1
-
-
-def permutation_p(observed: Array, shuffled: Array) -> Array:
-    """(b + 1)/(B + 1), where b of the B shuffles, on the first axis, do as well as the real labels."""
-    return np.asarray(((shuffled >= observed - 1e-9).sum(axis=0) + 1) / (len(shuffled) + 1))
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metabostat.core.arrays import Array
-from metabostat.design.null_scheme import NullScheme
+from metabostat.design.null_scheme import NullScheme, permutation_p
 from metabostat.design.splits import chunks, generator
 from metabostat.featurewise.correlation import PartialCorrelation
 from metabostat.kernels.nipals import ratio
 from metabostat.kernels.principal import leading_axes
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
-from metabostat.resampling.permutations import permutation_p
 
 MOST_COMPONENTS = 200
 """A larger table takes part through this many principal components."""

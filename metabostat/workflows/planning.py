@@ -15,11 +15,11 @@ from metabostat.core.study import Study, require_study
 from metabostat.design import splits
 from metabostat.design.design import Design
 from metabostat.design.designing import Subject
+from metabostat.design.null_scheme import permutation_p
 from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
 from metabostat.preprocess import Recipe, prepare
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.resampling.permutations import permutation_p
 from metabostat.workflows.shared import StudyResult, cautions, contrast_settings, replicated_analysis
 
 FEWEST = 3

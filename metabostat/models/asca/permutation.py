@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import betaincinv, fdtrc, log_ndtr, softmax
 
 from metabostat.core.arrays import Array
+from metabostat.design.null_scheme import permutation_p
 from metabostat.featurewise.models.moderation import squeeze_variances
 from metabostat.featurewise.shrinkage import penalised_mixture_weights
 from metabostat.models.asca.strata import ErrorStratum
@@ -208,7 +209,7 @@ def permutation_test(residuals: WeightedResiduals, labellings: Array) -> Permuta
     z = (dense - dense.mean()) / max(dense.std(), 1e-6)
     statistics = np.logaddexp(-log_ndtr(-z), sparse - np.median(sparse) + np.log(_SPARSE_WEIGHT))
     p_floor = max(1 / len(statistics), residuals.stratum.smallest_p)
-    p = max((statistics >= statistics[0] - 1e-6).mean(), p_floor)
+    p = max(float(permutation_p(statistics[0], statistics[1:], tie=1e-6)), p_floor)
     return PermutationTest(statistics[0], statistics[1:], p, p_floor)
 
 
