@@ -9,7 +9,7 @@ import pandas as pd
 from metabostat.biology.grouping import group_peaks
 from metabostat.biology.links import FEWEST_SAMPLES, Chromatogram, residual_variation
 from metabostat.biology.lipids import has_chains
-from metabostat.biology.places import may_have_places, places_of
+from metabostat.biology.places import places_of
 from metabostat.core.arrays import first_rows
 from metabostat.core.errors import InputError
 from metabostat.core.names import compound_names
@@ -60,10 +60,10 @@ def group_features(study: Study, *, ppm: float = 15.0) -> pd.DataFrame:
         {"compound": ids, "ion": NO_PLACE, "representative": True, "mass": np.nan, "correlation": np.nan},
         ids.rename("feature"),
     )
-    if not may_have_places(features):
+    if (place := places_of(features)).empty:
         table.attrs["notes"] = (_unplaced_note(len(ids), len(ids)),)
         return table
-    place, samples = places_of(features.sort_index()), study.sample_ids
+    place, samples = place.sort_index(), study.sample_ids
     for _, own in place.groupby("chromatogram"):
         if len(samples) < FEWEST_SAMPLES:
             table.loc[own.index, "ion"] = TOO_FEW_SAMPLES

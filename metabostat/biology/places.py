@@ -18,14 +18,10 @@ _MERGED = rf"{_DECIMAL}_({_DECIMAL})n$"
 _TWO_NUMBERS = r"\d[Tt.]\d"
 """What each of those forms holds."""
 _COLUMNS = ["mz", "rt", "chromatogram", "from_name", "is_ion", "merged_mass"]
+_NO_PLACES = pd.DataFrame(columns=_COLUMNS)
 _LIGHTEST = 40
 _EXACT_DECIMALS = 3
 _MOST_MODES = 12
-
-
-def may_have_places(features: pd.DataFrame) -> bool:
-    """Whether a feature sheet has retention times, or any name that could hold one."""
-    return "rt" in features or re.search(_TWO_NUMBERS, "\n".join(map(str, features.index.tolist()))) is not None
 
 
 def places_of(features: pd.DataFrame) -> pd.DataFrame:
@@ -37,8 +33,8 @@ def places_of(features: pd.DataFrame) -> pd.DataFrame:
         `merged_mass` is the neutral mass in a name such as 2.41_180.0634n, which Progenesis gives where it has merged
         several adducts.
     """
-    if not may_have_places(features):
-        return pd.DataFrame(index=features.index[:0], columns=_COLUMNS)
+    if "rt" not in features and not re.search(_TWO_NUMBERS, "\n".join(map(str, features.index.tolist()))):
+        return _NO_PLACES
     stated = features.reindex(columns=["mz", "mass", "rt"]).apply(pd.to_numeric, errors="coerce").astype(float)
     place = stated.assign(mode="", from_name=False, is_ion=True)
     if stated["rt"].isna().all() or stated[["mz", "mass"]].isna().all(axis=None):
