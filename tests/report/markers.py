@@ -12,7 +12,6 @@ from metabostat.core.result import Result
 from metabostat.report.contents import shared
 from metabostat.report.document import Chart, Document, Section, Sheet, document_of
 from metabostat.report.evidence import Evidence
-from metabostat.report.methods.citations import cite
 from metabostat.report.profiles import Profiles, profiles_of
 
 COMPOUNDS = ["Citrate", "</script><b>x", "Alanine", "Alanine"]
@@ -71,7 +70,7 @@ def _report(result: Screen):
         "found",
         [Section("Markers", [shared.feature_table(tests, result, "", "markers", {}), charts])],
         [Sheet("markers", "", tests)],
-        methods=[f"Screened {cite('Doe J (2001). Screens. J Scr 1:2.')} with FDR control [@fdr]."],
+        methods=["Screened [@Doe J (2001). Screens. J Scr 1:2.] with FDR control [@fdr]."],
         decisions=result.decisions,
         evidence=[evidence],
         profiles=profiles_of(result),

@@ -13,7 +13,6 @@ from metabostat.report.contents import shared
 from metabostat.report.contents.formulas import MOST_SECTIONS, fits_report
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
-from metabostat.report.methods.citations import cite
 from metabostat.report.methods.feature_tests import about_hits
 from metabostat.report.profiles import Profiles, profiles_of
 from metabostat.report.wording import titled
@@ -23,25 +22,11 @@ from metabostat.workflows.meta.run import MetaAnalysis
 
 _N_POOLED_DRAWN = 8
 _NOT_MARKERS = "There is no evidence here, so the first rows should not be read as markers."
-_THERNEAU = cite("Therneau TM, Grambsch PM (2000). Modeling Survival Data: Extending the Cox Model. Springer.")
-_BRESLOW = cite("Breslow NE, Day NE (1980). Statistical Methods in Cancer Research, volume 1. IARC, Lyon.")
-_FIRTH = cite("Firth D (1993). Bias reduction of maximum likelihood estimates. Biometrika 80:27–38.")
-_RAO_SCOTT = cite(
-    "Rao JNK, Scott AJ (1984). On chi-squared tests for multiway contingency tables with cell proportions estimated "
-    "from survey data. Ann Stat 12:46–60."
-)
-_SOFER = cite(
-    "Sofer T et al. (2019). A fully adjusted two-stage procedure for rank-normalization in genetic association "
-    "studies. Genet Epidemiol 43:263–275."
-)
-_VIECHTBAUER = cite(
-    "Viechtbauer W (2010). Conducting meta-analyses in R with the metafor package. J Stat Softw 36(3):1–48."
-)
 _MODELS = {
     LINEAR: "a linear model",
     LOGISTIC: "a logistic model",
-    CONDITIONAL: f"a conditional logistic model with the exact likelihood {_BRESLOW}",
-    COX: f"a Cox proportional-hazards model with Efron's method for ties {_THERNEAU}",
+    CONDITIONAL: "a conditional logistic model with the exact likelihood [@conditional_logistic]",
+    COX: "a Cox proportional-hazards model with Efron's method for ties [@cox]",
 }
 
 
@@ -192,7 +177,7 @@ def _describe_model(result: ExposureFits) -> str:
     if result.question.is_robust:
         sentences.append("Standard errors were those of the robust (sandwich) variance.")
     if result.features["firth"].any():
-        sentences.append(f"Where the outcome was separated, or nearly so, the likelihood was penalised {_FIRTH}.")
+        sentences.append("Where the outcome was separated, or nearly so, the likelihood was penalised [@firth].")
     return " ".join(sentences)
 
 
@@ -200,19 +185,17 @@ def _describe_tests(result: ExposureFits) -> str:
     if result.settings["moderate"] is False:
         test = "Wald tests"
     elif result.model == LINEAR:
-        test = f"F tests on the normal scores of the outcome's residuals {_SOFER}"
+        test = "F tests on the normal scores of the outcome's residuals [@normal_scores]"
     else:
         test = "likelihood-ratio tests with a Bartlett-type factor for small samples"
     if result.question.is_robust and result.settings["moderate"] is not False:
-        test += f", divided by the design effect {_RAO_SCOTT}"
+        test += ", divided by the design effect [@design_effect]"
     sentences = [
         f"The features' terms were given {test}, and their coefficients 95% Wald intervals. The false discovery rate "
         f"was controlled at {result.settings['fdr']:g} within each term and each coefficient [@fdr]."
     ]
     if result.model == COX and len(result.hits):
-        sentences.append(
-            f"Each hit's proportional hazards were checked by a score test for a trend in time {_THERNEAU}."
-        )
+        sentences.append("Each hit's proportional hazards were checked by a score test for a trend in time [@cox].")
     return " ".join([*sentences, *about_hits(result.terms, result.compounds)])
 
 
@@ -223,7 +206,7 @@ def pooling_methods(result: MetaAnalysis) -> list[str]:
         f"{result.match}, and the {len(result.table)} found in at least two were pooled; ambiguous matches were left "
         f"out. The estimates (“{result.measure}”"
         f"{', as logarithms' if result.has_ratios else ''}) were pooled with inverse-variance weights, under fixed "
-        f"effects and under random effects with τ² by REML, as in metafor {_VIECHTBAUER}. For the p-values, each "
+        f"effects and under random effects with τ² by REML, as in metafor [@metafor]. For the p-values, each "
         "cohort's own test was pooled as a signed z score, weighted by its precision under the null, and averaged "
         "over the compound's posterior for τ², under a prior estimated from all the compounds [@partially_bayes]. The "
         f"false discovery rate was controlled at {result.settings['fdr']:g} [@fdr]."

@@ -12,7 +12,6 @@ from metabostat.preprocess.preparation import by_block
 from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
-from metabostat.report.methods.citations import cite
 from metabostat.report.methods.preparation import data_paragraph, imputation, steps_taken, values_sentence
 from metabostat.report.wording import titled
 from metabostat.resampling.shared_structure import MOST_COMPONENTS
@@ -21,19 +20,6 @@ from metabostat.workflows.correlation import Correlations
 _MOST_SAVED = 50_000
 _MOST_SHOWN, _FEWEST_SHOWN = 1000, 20
 _NETWORK = "network.graphml"
-_DUTILLEUL = cite(
-    "Dutilleul P (1993). Modifying the t test for assessing the correlation between two spatial processes. "
-    "Biometrics 49:305–314."
-)
-_GEHAN = cite(
-    "Gehan EA (1965). A generalized Wilcoxon test for comparing arbitrarily singly-censored samples. "
-    "Biometrika 52:203–223."
-)
-_WILSON_HILFERTY = cite("Wilson EB, Hilferty MM (1931). The distribution of chi-square. PNAS 17:684–688.")
-_RV = cite(
-    "Robert P, Escoufier Y (1976). A unifying tool for linear multivariate statistical methods: the RV-coefficient. "
-    "Appl Stat 25:257–265."
-)
 _ATTRIBUTES = {
     "node": {"name": "string", "feature": "string", "block": "string"},
     "edge": {"r": "double", "p": "double", "q": "double", "interaction": "string"},
@@ -107,7 +93,7 @@ def correlation_methods(result: Correlations) -> list[str]:
 def _describe_table(side: CorrelatedStudy, method: str) -> str:
     sentences = [data_paragraph(side), values_sentence(side.prepared)]
     if gaps := side.values.isna().to_numpy().mean():
-        censored = f"taken as censored at the feature's lowest measured value, and ranked by Gehan's scores {_GEHAN}"
+        censored = "taken as censored at the feature's lowest measured value, and ranked by Gehan's scores [@gehan]"
         sentences.append(
             f"Missing values ({gaps:.1%}) were {censored if side.is_censored(method) else imputation(side.prepared)}."
         )
@@ -121,7 +107,7 @@ def _describe_pairs(result: Correlations) -> str:
     test = "a t test"
     if (n_units := design.clusters.max() + 1) < len(design.ids):
         test = (
-            f"a modified t test {_DUTILLEUL}, whose degrees of freedom allow for the covariance of each feature "
+            f"a modified t test [@modified_t], whose degrees of freedom allow for the covariance of each feature "
             f"within the {n_units} independent subjects or clusters"
         )
     sentences = [f"{kind} was computed for {result.table['p'].count()} pairs of features{given}, and tested by {test}."]
@@ -130,7 +116,7 @@ def _describe_pairs(result: Correlations) -> str:
     if all(side.values.isna().any(axis=None) for side in result.sides.values()):
         sentences.append(
             "Where both features had missing values, the test allowed for the skewness of the null distribution by a "
-            f"cube-root transformation {_WILSON_HILFERTY}."
+            "cube-root transformation [@cube_root]."
         )
     if result.table["follows_overall_level"].any():
         sentences.append(
@@ -145,7 +131,7 @@ def _describe_permutation_test(result: Correlations) -> list[str]:
     if result.shared is None:
         return []
     return [
-        f"Shared structure was tested by the sum of the squared correlations {_RV}, over at most {MOST_COMPONENTS} "
+        f"Shared structure was tested by the sum of the squared correlations [@rv], over at most {MOST_COMPONENTS} "
         "principal components of each block, divided by the part that each subject contributed alone. The second "
         f"block's residuals were shuffled {len(result.shared.shuffled)} times, by whole subjects and within any "
         "batches that hold them, and p was (b + 1)/(B + 1) [@permutation]."

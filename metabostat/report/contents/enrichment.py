@@ -9,7 +9,6 @@ from metabostat.biology.compounds import METHODS
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Bullets, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence
-from metabostat.report.methods.citations import cite
 from metabostat.report.plot.sets import enrichment, set_members
 from metabostat.report.wording import titled
 from metabostat.workflows.enrichment.result import Enrichment
@@ -17,8 +16,6 @@ from metabostat.workflows.enrichment.result import Enrichment
 _SHOWN = ["q", "direction", "n_compounds", "leading", "n_hits", "n_unmatched", "p"]
 _MOST_TERMS_DRAWN = 6
 _MOST_SETS_DRAWN = 6
-_EFRON = cite("Efron B, Tibshirani R (2007). On testing the significance of sets of genes. Ann Appl Stat 1:107–129.")
-_LANGSRUD = cite("Langsrud Ø (2005). Rotation tests. Stat Comput 15:53–60.")
 
 
 @document_of.register
@@ -94,7 +91,7 @@ def enrichment_methods(result: Enrichment) -> list[str]:
         "Each compound got the score statistic of a robust linear model. A set was described, without its strongest "
         "member, by the mean and the standard deviation of its members' scores, and the smaller of their two p-values "
         "was doubled; where scores had no sign, by their root mean square.",
-        f"The set's lead over the other compounds was restandardised {_EFRON} by its variance under the null "
+        f"The set's lead over the other compounds was restandardised [@restandardisation] by its variance under the null "
         f"hypothesis plus that of sets drawn at random, and compared with up to {settings['n_permutations']} "
         "permutations of the groups that respected subjects, batches and covariates, or with sign flips of whole "
         f"subjects for a quantity, an interaction or a contrast within subjects (seed {settings['random_state']}).",
@@ -102,7 +99,7 @@ def enrichment_methods(result: Enrichment) -> list[str]:
         "against random sets.",
     ]
     if background["rotations"].any():
-        tests.append(f"Where the labels had too few arrangements, random rotations took their place {_LANGSRUD}.")
+        tests.append("Where the labels had too few arrangements, random rotations took their place [@rotation].")
     tests.append("The false discovery rate was controlled over all distinct sets and terms [@fdr].")
     sets = (
         f"Sets of compounds were taken from {result.source}. {METHODS} Features of one compound, name or database ID "

@@ -14,7 +14,6 @@ from metabostat.report import plot
 from metabostat.report.contents import shared
 from metabostat.report.document import Block, Chart, Document, Section, Sheet, Table, document_of
 from metabostat.report.evidence import Evidence, evidence_of
-from metabostat.report.methods.citations import cite
 from metabostat.report.methods.feature_tests import about_hits, default_model
 from metabostat.report.methods.preparation import data_paragraph, values_sentence
 from metabostat.report.plot.formulas import axes_of
@@ -25,10 +24,6 @@ from metabostat.workflows.features.result import FeatureFits, FormulaFits
 _N_TRAJECTORIES = 2
 MOST_SECTIONS = 8
 _MOST_CONTRASTS = 30
-_LMERTEST = cite(
-    "Kuznetsova A, Brockhoff PB, Christensen RHB (2017). lmerTest package: tests in linear mixed effects models. "
-    "J Stat Softw 82(13):1–26."
-)
 
 
 @document_of.register
@@ -130,7 +125,7 @@ def _describe_model(result: FeatureFits) -> str:
     if result.model == "default":
         how = f"as {default_model(has_repeats=has_repeats, has_gaps=gaps > 0)}"
     elif has_repeats:
-        program = f"with lmerTest {_LMERTEST}" if in_r else f"by the native engine, which follows lmerTest {_LMERTEST}"
+        program = "with lmerTest [@lmertest]" if in_r else "by the native engine, which follows lmerTest [@lmertest]"
         how = f"as a linear mixed model by REML, with Satterthwaite's degrees of freedom, {program}."
     else:
         how = "by least squares, with R's lm." if in_r else "by least squares."

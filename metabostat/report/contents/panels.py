@@ -58,30 +58,6 @@ _RISK_FIGURES: dict[str, tuple[Callable[..., object], str]] = {
 _MATCHES = "The column that stood for each feature."
 _LEADING_EFFECTS = 30
 _VERDICTS = ("in the panel", "considered, not in the panel", "not considered")
-_PREVALIDATION = (
-    "[@Tibshirani RJ, Efron B (2002). Pre-validation and inference in microarrays. Stat Appl Genet Mol Biol 1:1.]"
-)
-_DELONG = (
-    "[@DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas under two or more correlated receiver "
-    "operating characteristic curves: a nonparametric approach. Biometrics 44:837–845.]"
-)
-_NEWCOMBE = (
-    "[@Newcombe RG (2006). Confidence intervals for an effect size measure based on the Mann–Whitney statistic. "
-    "Part 2: asymptotic methods and evaluation. Stat Med 25:559–573.]"
-)
-_OBUCHOWSKI = "[@Obuchowski NA (1997). Nonparametric analysis of clustered ROC curve data. Biometrics 53:567–578.]"
-_DECISION_CURVE = (
-    "[@Vickers AJ, Elkin EB (2006). Decision curve analysis: a novel method for evaluating prediction models. "
-    "Med Decis Making 26:565–574.]"
-)
-_NPMLE = (
-    "[@Wang Y (2007). On fast computation of the non-parametric maximum likelihood estimate of a mixing distribution. "
-    "J R Stat Soc B 69:185–198.]"
-)
-_AVERAGE_POWER = (
-    "[@Ferreira JA, Zwinderman AH (2006). Approximate power and sample size calculations with the Benjamini–Hochberg "
-    "method. Int J Biostat 2:8.]"
-)
 
 
 def _measures(table: pd.DataFrame, caption: str) -> Table:
@@ -309,7 +285,7 @@ def panel_methods(result: Panel) -> list[str]:
     measure, with_clinical = model.measure[1], ""
     if model.clinical:
         with_clinical = f" and, unpenalised, {listed(settings['clinical'], 50)}"
-    on_score = f"on the cross-validated score {_PREVALIDATION}{with_clinical}"
+    on_score = f"on the cross-validated score [@prevalidation]{with_clinical}"
     if isinstance(model.outcome, LockedSurvival):
         selection, purpose, response = [result.outcome.describe()], "the hazard", "martingale residuals"
         rescaled = ", times the ratio of observed to expected events in that time" * (model.outcome.entry is not None)
@@ -396,10 +372,10 @@ def _describe_measures(result: Evaluation) -> str:
     if settings["prevalence"] is not None:
         prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
     measures = [
-        f"The AUC has a 95% score interval {_NEWCOMBE}, corrected for continuity, and widened where the smaller group "
-        f"was the more spread or DeLong's variance {_DELONG} was larger. DeLong's own interval is given beside it. "
+        f"The AUC has a 95% score interval [@auc_interval], corrected for continuity, and widened where the smaller group "
+        f"was the more spread or DeLong's variance [@delong] was larger. DeLong's own interval is given beside it. "
         "Proportions have Clopper and Pearson's exact interval. Predictive values and the "
-        f"decision curve {_DECISION_CURVE} are for {prevalence}. The calibration slope is from a logistic regression "
+        f"decision curve [@decision_curve] are for {prevalence}. The calibration slope is from a logistic regression "
         "on the panel's log odds, and the intercept from one with that slope held at 1; each has the wider of Wald's "
         "interval and a jackknife's."
     ]
@@ -411,7 +387,7 @@ def _describe_measures(result: Evaluation) -> str:
     if _has_repeats(result.design):
         measures.append(
             f"The samples came from {result.design.units.max() + 1} independent units, so the AUC's variance was that "
-            f"for clustered data {_OBUCHOWSKI}, proportions used their effective sample size, and the regressions a "
+            f"for clustered data [@clustered_roc], proportions used their effective sample size, and the regressions a "
             "bias-reduced cluster-robust variance."
         )
     return " ".join(measures)
@@ -425,7 +401,7 @@ def plan_methods(result: Plan) -> list[str]:
     tests = f"Each feature of the pilot was tested with {model}{adjusted}"
     effects = (
         "The statistics were taken as noncentral t. The distribution of the true effects was estimated by "
-        f"nonparametric maximum likelihood {_NPMLE}, on a grid of zero, {settings['min_effect']:g} SD and effects of "
+        f"nonparametric maximum likelihood [@npmle], on a grid of zero, {settings['min_effect']:g} SD and effects of "
         f"at least {MEASURABLE:g} standard errors. Its likelihood ratio against no effect was compared with that of "
         f"{N_SHUFFLES} shuffles of the labels."
     )
@@ -434,7 +410,7 @@ def plan_methods(result: Plan) -> list[str]:
         wanted = f"an assumed {ASSUMED_SHARE:.0%} of the features with a given effect"
     power = (
         f"Power was the share of {wanted} that two-sided t-tests find at a false discovery rate of "
-        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for equal groups {_AVERAGE_POWER}."
+        f"{100 * settings['fdr']:g}% [@fdr], from the noncentral t distribution, for equal groups [@average_power]."
     )
     if result.evidence:
         power += " Its range is from a bootstrap of the features."

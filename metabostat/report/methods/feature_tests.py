@@ -7,18 +7,7 @@ from metabostat.core.errors import listed
 from metabostat.core.result import counted
 from metabostat.featurewise.battery.tested import TREE
 from metabostat.featurewise.table import Method
-from metabostat.report.methods.citations import cite
 
-_SEN = cite("Sen PK (1982). On M tests in linear models. Biometrika 69:245–248.")
-_KARPIEVITCH = cite(
-    "Karpievitch Y et al. (2009). A statistical framework for protein quantitation in bottom-up MS-based proteomics. "
-    "Bioinformatics 25:2028–2034."
-)
-_BELL = cite(
-    "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression with multi-stage samples. "
-    "Surv Methodol 28:169–181."
-)
-_ANGRIST = cite("Angrist JD, Pischke JS (2009). Mostly Harmless Econometrics. Princeton University Press.")
 _TEST_NAMES = {
     "student": "Student's t-test",
     "welch": "Welch's t-test",
@@ -48,15 +37,14 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
     """The default model in one paragraph, from "a linear model" on."""
     shared = " and a common correlation within subjects" if has_repeats else ""
     gaps = (
-        " Missing values were taken to be either lost at random or censored at the feature's lowest value "
-        f"{_KARPIEVITCH}."
+        " Missing values were taken to be either lost at random or censored at the feature's lowest value [@censored]."
     )
     return (
         f"a linear model, by generalised least squares with a variance for each level of a factor{shared}, as pooled "
         f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at 1.9 standard deviations, for "
-        f"Huber's M-estimates and their score tests {_SEN}. Each contrast was tested with its pooled variance and with "
-        f"its sandwich variance{', clustered by subject' if has_repeats else ''} {_BELL}, and the larger p was kept "
-        f"{_ANGRIST}. Both variances were moderated across the features by empirical Bayes [@moderated], under a "
+        f"Huber's M-estimates and their score tests [@m_tests]. Each contrast was tested with its pooled variance and with "
+        f"its sandwich variance{', clustered by subject' if has_repeats else ''} [@sandwich], and the larger p was kept "
+        f"[@larger_error]. Both variances were moderated across the features by empirical Bayes [@moderated], under a "
         "mixture prior [@partially_bayes] with a trend in abundance."
     )
 

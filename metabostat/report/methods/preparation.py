@@ -29,19 +29,17 @@ SCALINGS = {
 }
 _NORMALISATIONS = {
     "steady pqn": "by probabilistic quotients [@pqn] over the third of the features that varied least about the "
-    "overall level [@Calza S, Valentini D, Pawitan Y (2008). Normalization of oligonucleotide arrays based on the "
-    "least-variant set of genes. BMC Bioinformatics 9:140.]",
+    "overall level [@least_variant]",
     "pqn": "by probabilistic quotients [@pqn]",
     "total": "by their total intensity",
     "median": "by their median intensity",
     "clr": "by their geometric mean, with missing values at half the feature's minimum, to give centred log-ratios "
-    "[@Aitchison J (1982). The statistical analysis of compositional data. J R Stat Soc B 44:139–177.]",
+    "[@clr]",
 }
 _NORMALISERS = {"pqn": "median quotient", "total": "total intensity", "median": "median intensity"}
 _BATCH_CORRECTIONS = {
     "center": "by centring each batch",
-    "combat": "by parametric ComBat [@Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
-    "expression data using empirical Bayes methods. Biostatistics 8:118–127.]",
+    "combat": "by parametric ComBat [@combat]",
 }
 
 
