@@ -1,8 +1,11 @@
 """The applicability domain of a panel: whether new samples lie where its training samples did."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+import pandas as pd
+from msgspec import Meta, Struct
 from scipy.special import fdtri
 
 from metabostat.core.arrays import Array
@@ -54,38 +57,44 @@ def far_from_all_others(values: Array) -> Array:
     return (values < distinct[1] - margin) | (values > distinct[-2] + margin)
 
 
-@dataclass(frozen=True)
-class GroupMoments:
+class GroupMoments(Struct):
     """Where the two groups lay in training, for a set of features.
 
     Attributes:
-        means: Two groups × features.
+        means: Of each group.
         sd: The larger of the groups' SDs.
         df: The number of independent features that they amount to.
         n_subjects: In training.
     """
 
-    means: Array
-    sd: Array
+    features: list[str]
+    means: tuple[list[float], list[float]]
+    sd: list[Annotated[float, Meta(gt=0)]]
     df: float
-    n_subjects: int
+    n_subjects: Annotated[int, Meta(gt=0)]
+
+    def __post_init__(self) -> None:
+        if any(len(values) != len(self.features) for values in (*self.means, self.sd)):
+            raise ValueError("each feature needs two means and an SD")
 
     @staticmethod
-    def learn(X: Array, y: Array, n_subjects: int) -> "GroupMoments":
+    def learn(prepared: pd.DataFrame, y: Array, n_subjects: int) -> "GroupMoments":
+        X = prepared.to_numpy()
         means, sd = _by_group(X, y)
         residuals = X - means[y]
         residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
         df = X.shape[1] ** 2 / max(((residuals.T @ residuals) ** 2).sum(), X.shape[1], 1)
-        return GroupMoments(means, sd, float(df), n_subjects)
+        return GroupMoments(list(prepared), tuple(means.tolist()), sd.tolist(), float(df), n_subjects)
 
-    def shifts(self, X: Array, *, together: bool) -> Array:
+    def shifts(self, prepared: pd.DataFrame, *, together: bool) -> Array:
         """How far the rows, together or each alone, lie from the nearest mixture of the groups, in SDs.
 
         Each is the root mean square over the features, and 0 where it is too small to matter or an F test with
         Box's (1954) degrees of freedom puts it down to chance.
         NaN is a value that says nothing of the level. Together, a column is either whole or all NaN.
         """
-        reference, case = self.means / self.sd
+        X = prepared[self.features].to_numpy()
+        reference, case = np.divide(self.means, self.sd)
         direction = case - reference
         lowest, highest = np.minimum(direction, 0) - _WINSORISE_AT, np.maximum(direction, 0) + _WINSORISE_AT
         place = np.clip(X / self.sd - reference, lowest, highest)

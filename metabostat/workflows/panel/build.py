@@ -51,6 +51,7 @@ from metabostat.workflows.panel.model import (
     LockedGroups,
     LockedModel,
     Preparation,
+    Shift,
     check_horizon,
     encode_clinical,
 )
@@ -335,10 +336,7 @@ def _lock(
         fill=pd.Series(next(step["fill"] for step in pipeline.to_dict()["steps"] if "fill" in step), pipeline.columns),
     )
     n_subjects = int(analysis.design.units.max()) + 1
-    shift = {
-        name: vars(GroupMoments.learn(complete[own].to_numpy(), sides, n_subjects)) | {"features": own}
-        for name, own in {"panel": panel, "controls": controls}.items()
-    }
+    shift = Shift(*(GroupMoments.learn(complete[own], sides, n_subjects) for own in (panel, controls)))
     has_cutoff = outcome.groups is not None
     regression = {
         "intercept": log_odds.intercept,

@@ -248,29 +248,11 @@ class Feature(Struct):
     fill: float | None
 
 
-class StoredMoments(Struct):
-    """Where the groups lay in training, in these features; see `GroupMoments`."""
-
-    features: list[str]
-    means: tuple[list[float], list[float]]
-    sd: list[Positive]
-    df: float
-    n_subjects: Annotated[int, Meta(gt=0)]
-
-    def __post_init__(self) -> None:
-        if any(len(values) != len(self.features) for values in (*self.means, self.sd)):
-            raise ValueError("each feature needs two means and an SD")
-
-    def shifts(self, prepared: pd.DataFrame, *, together: bool) -> Array:
-        moments = GroupMoments(np.array(self.means), np.array(self.sd), self.df, self.n_subjects)
-        return moments.shifts(prepared[self.features].to_numpy(), together=together)
-
-
 class Shift(Struct):
     """The moments of the panel's features, and of the controls, which are read only to show a shift."""
 
-    panel: StoredMoments
-    controls: StoredMoments
+    panel: GroupMoments
+    controls: GroupMoments
 
 
 class LockedModel(Struct, dict=True):
