@@ -6,9 +6,10 @@ Westerhuis et al. 2008, Metabolomics 4:81; the test sets are those of Xu et al. 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
+import pandas as pd
 
 from metabostat.core.arrays import Array, indicators
 from metabostat.core.factors import Factorial
@@ -35,6 +36,7 @@ class HeldOutPredictions:
         wrong_blocks: How many predictions had 0, 1, ... factors wrong.
     """
 
+    factorial: Factorial
     held_out: Array
     votes: list[Array]
     accuracy: Array
@@ -47,6 +49,7 @@ class HeldOutPredictions:
         """The results of several runs of splits."""
         by_split = ("held_out", "accuracy", "permuted", "n_components")
         return HeldOutPredictions(
+            parts[0].factorial,
             **{name: np.concatenate([getattr(part, name) for part in parts]) for name in by_split},
             votes=[np.sum(votes, axis=0) for votes in zip(*(part.votes for part in parts), strict=True)],
             wrong_blocks=np.sum([part.wrong_blocks for part in parts], axis=0),
@@ -62,16 +65,39 @@ class HeldOutPredictions:
         """For each factor, the share of test sets that the model of a permuted sheet wins (Xu et al. 2016)."""
         return np.where(np.isnan(self.permuted[0]), np.nan, (self.accuracy < self.permuted).mean(axis=0))
 
-    def confusion_matrix(self, factorial: Factorial, factor: int, rows: Array | slice = slice(None)) -> Array:
-        """True levels × predicted levels: the counts among these samples."""
-        return indicators(factorial.codes[:, factor])[rows].T @ self.votes[factor][rows]
+    def _counts(self, factor: int, rows: Array | slice = slice(None)) -> Array:
+        """True levels × predicted levels, among these samples."""
+        return indicators(self.factorial.codes[:, factor])[rows].T @ self.votes[factor][rows]
 
-    def sample_accuracy(self, factorial: Factorial) -> Array:
+    def confusion_matrices(self) -> dict[str, pd.DataFrame]:
+        """That of each factor, as shares of its rows."""
+        return {
+            factor.name: _row_shares(self._counts(i), pd.Index(factor.levels, name="true"), factor.levels)
+            for i, factor in enumerate(self.factorial.factors)
+        }
+
+    def within_levels(self) -> tuple[dict[tuple[str, str], pd.DataFrame], pd.DataFrame]:
+        """The confusion matrices and accuracies of each factor within each level of each other factor."""
+        matrices, rows = {}, []
+        for (i, factor), (j, given) in permutations(enumerate(self.factorial.factors), 2):
+            counts = [self._counts(i, self.factorial.codes[:, j] == k) for k in range(len(given.levels))]
+            index = pd.MultiIndex.from_product([given.levels, factor.levels], names=["given", "true"])
+            matrices[factor.name, given.name] = _row_shares(np.vstack(counts), index, factor.levels).dropna(how="all")
+            for level, own in zip(given.levels, counts, strict=True):
+                rows.append((factor.name, given.name, level, own.trace() / own.sum() if own.any() else np.nan))
+        return matrices, pd.DataFrame(rows, columns=["factor", "given", "level", "accuracy"])
+
+    def sample_accuracy(self) -> Array:
         """Samples × factors: the share of right predictions; NaN for a sample that was never held out."""
-        samples = np.arange(len(factorial.cell_of))
-        right = [votes[samples, codes] for votes, codes in zip(self.votes, factorial.codes.T, strict=True)]
+        samples = np.arange(len(self.factorial.cell_of))
+        right = [votes[samples, codes] for votes, codes in zip(self.votes, self.factorial.codes.T, strict=True)]
         n_tests = self.held_out.sum(axis=0)
         return np.column_stack(right) / np.where(n_tests > 0, n_tests, np.nan)[:, None]
+
+
+def _row_shares(counts: Array, index: pd.Index, levels: Sequence[str]) -> pd.DataFrame:
+    totals = counts.sum(axis=1, keepdims=True)
+    return pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, pd.Index(levels, name="predicted"))
 
 
 @dataclass(frozen=True)
@@ -138,7 +164,7 @@ class DoubleCV:
                 for i, factor in enumerate(factorial.factors)
             ]
             wrong = np.bincount((real != factorial.codes).sum(axis=2)[held], minlength=len(votes) + 1)
-            found.append(HeldOutPredictions(held, votes, accuracy[::step], permuted, counts[::step], wrong))
+            found.append(HeldOutPredictions(factorial, held, votes, accuracy[::step], permuted, counts[::step], wrong))
         return found
 
     def _test_shuffled(self, task: tuple[int, range]) -> Array:

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from metabostat.biology.compounds import group_features
-from metabostat.core.arrays import Array
 from metabostat.core.decisions.resampling import gaps_at_half_minimum
 from metabostat.core.errors import InputError, check_choice, check_count, check_fdr
 from metabostat.core.factors import (
@@ -122,8 +120,7 @@ def analyse_design(
         categorical, ordinal, scaling=scaling, n_permutations=n_permutations, fdr=fdr, random_state=random_state
     )
     with one_blas_thread():
-        analysis, factorial, checks = _read_experiment(study, model, subject, covariates, recipe, transform)
-        grams = _training_grams(analysis, study, scaling, recipe, transform)
+        analysis, factorial, checks, grams = _read_experiment(study, model, subject, covariates, recipe, transform)
         design, ids = analysis.design, analysis.design.ids
         procedure = DoubleCV(grams, [model.coded_pls(factorial)], design, random_state)
 
@@ -146,7 +143,7 @@ def analyse_design(
     notes = (*study.notes, *analysis.prepared.notes, *design_notes(analysis, factorial, procedure.hold_out))
     not_of_level = [each for each in checks.findings if each.check != OVERALL_LEVEL]  # the model has tested the level
     audit_notes = Audit(not_of_level).notes
-    conditional_confusion, conditional_accuracy = conditional_tables(factorial, found)
+    conditional_confusion, conditional_accuracy = found.within_levels()
     counts = {"n_samples": np.bincount(factorial.cell_of), "n_replicates": replicates(factorial.cell_of, design.units)}
     settings = _plain_settings(
         model,
@@ -164,11 +161,11 @@ def analyse_design(
         summary=summary_table(factorial, found, null, asca),
         markers=markers,
         compounds=group_features(study),
-        confusion=confusions(factorial, found),
+        confusion=found.confusion_matrices(),
         conditional_confusion=conditional_confusion,
         conditional_accuracy=conditional_accuracy,
         wrong_blocks=pd.Series(found.wrong_blocks / found.wrong_blocks.sum(), name="share").rename_axis("wrong_blocks"),
-        sample_accuracy=pd.DataFrame(found.sample_accuracy(factorial), ids, factorial.names),
+        sample_accuracy=pd.DataFrame(found.sample_accuracy(), ids, factorial.names),
         null=null,
         splits=split_table(factorial, found),
         held_out=pd.DataFrame(found.held_out, columns=ids).rename_axis("split"),
@@ -236,8 +233,7 @@ def compare_codings(
         categorical, ordinal, scaling=scaling, max_components=max_components, random_state=random_state
     )
     with one_blas_thread():
-        analysis, factorial, _ = _read_experiment(study, base, subject, covariates, recipe, transform)
-        grams = _training_grams(analysis, study, scaling, recipe, transform)
+        analysis, factorial, _, grams = _read_experiment(study, base, subject, covariates, recipe, transform)
     weights = {"structured": block_weights, "joint": block_weights}
     if isinstance(block_weights, Mapping) and "joint" in names:
         weights["structured"] = {k: v for k, v in block_weights.items() if k not in factorial.pairs}
@@ -255,7 +251,7 @@ def _read_experiment(
     covariates: str | Sequence[str],
     recipe: Recipe | None,
     transform: str | None,
-) -> tuple[Analysis, Factorial, Audit]:
+) -> tuple[Analysis, Factorial, Audit, TrainingGrams]:
     """Prepare the study, read its factors and its design, and refuse what cannot be analysed."""
     require_study(study)
     plain, spacings = factor_names(model.categorical, model.ordinal)
@@ -278,15 +274,11 @@ def _read_experiment(
     require_replicated_levels(factorial, design.units)
     checks = audit(prepared.study, factorial.names, covariates=covariates, design=design)
     checks.refuse_confounding()
-    return Analysis(prepared, variables, design, None, pd.Series(left_out, dtype=object)), factorial, checks
-
-
-def _training_grams(
-    analysis: Analysis, study: Study, scaling: str, recipe: Recipe | None, transform: str | None
-) -> TrainingGrams:
-    """Without a log, or if the recipe names an imputation, every gap gets the same one, as in the paper."""
+    analysis = Analysis(prepared, variables, design, None, pd.Series(left_out, dtype=object))
+    # Without a log, or if the recipe names an imputation, every gap gets the same one, as in the paper.
     asked = Recipe.for_workflow(recipe, transform, "auto", study=study)
-    return TrainingGrams(analysis, scaling, fills_low=asked.imputation == "auto" and asked.transform is not None)
+    fills_low = asked.imputation == "auto" and asked.transform is not None
+    return analysis, factorial, checks, TrainingGrams(analysis, model.scaling, fills_low=fills_low)
 
 
 def _plain_settings(model: StructuredPLS, **others: object) -> dict[str, object]:
@@ -351,34 +343,6 @@ def marker_table(factorial: Factorial, asca: ASCA, fit: ModelFit, names: pd.Seri
         hits[name] = hits[name].assign(highest_in=by_level.idxmax(), lowest_in=by_level.idxmin())
     table = pd.concat(hits, names=["effect", "feature"]).reset_index()
     return table.assign(name=table["feature"].map(names)).reindex(columns=_MARKER_COLUMNS)
-
-
-def _row_shares(counts: Array, index: pd.Index, levels: Sequence[str]) -> pd.DataFrame:
-    totals = counts.sum(axis=1, keepdims=True)
-    return pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, pd.Index(levels, name="predicted"))
-
-
-def confusions(factorial: Factorial, found: HeldOutPredictions) -> dict[str, pd.DataFrame]:
-    """The confusion matrix of each factor."""
-    matrices = {}
-    for i, factor in enumerate(factorial.factors):
-        counts = found.confusion_matrix(factorial, i)
-        matrices[factor.name] = _row_shares(counts, pd.Index(factor.levels, name="true"), factor.levels)
-    return matrices
-
-
-def conditional_tables(
-    factorial: Factorial, found: HeldOutPredictions
-) -> tuple[dict[tuple[str, str], pd.DataFrame], pd.DataFrame]:
-    """The confusion matrices and accuracies of each factor within each level of each other factor."""
-    matrices, rows = {}, []
-    for (i, factor), (j, given) in permutations(enumerate(factorial.factors), 2):
-        counts = [found.confusion_matrix(factorial, i, factorial.codes[:, j] == k) for k in range(len(given.levels))]
-        index = pd.MultiIndex.from_product([given.levels, factor.levels], names=["given", "true"])
-        matrices[factor.name, given.name] = _row_shares(np.vstack(counts), index, factor.levels).dropna(how="all")
-        for level, own in zip(given.levels, counts, strict=True):
-            rows.append((factor.name, given.name, level, own.trace() / own.sum() if own.any() else np.nan))
-    return matrices, pd.DataFrame(rows, columns=["factor", "given", "level", "accuracy"])
 
 
 def top_features(vip: pd.DataFrame) -> pd.DataFrame:
