@@ -83,13 +83,6 @@ def subjects_per_class(is_case: Array, units: Array) -> tuple[float, float]:
     return float(shares[is_case].sum()), float(shares[~is_case].sum())
 
 
-def effective_sizes(strata: Array | None, units: Array) -> tuple[float, float]:
-    """The subjects in the smallest class and in the rest; for a quantity, half of them each."""
-    if strata is None:
-        return ((units.max() + 1) / 2,) * 2
-    return subjects_per_class(strata == np.bincount(strata).argmin(), units)
-
-
 def _least_p(differences: Array, m: float, n: float) -> float:
     """The p that m v n subjects allow, however well the folds agree: in a tiny study they can all agree by chance.
 

@@ -1,6 +1,6 @@
 """How well a model predicts samples that it has never seen, and whether chance would do as well."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -181,6 +181,16 @@ def summarise(data: Dataset, held_out: HeldOut, null: Null, arm: int) -> Validat
         _outcome=outcome,
         _replicates=data.replicates,
     )
+
+
+def compare_arms(validations: Mapping[metrics.Method, Validation], data: Dataset) -> pd.DataFrame:
+    """The paired tests of every two arms, which were validated on the same splits of these data."""
+    # The subjects in the smallest class and in the rest; for a quantity, half of them each.
+    sizes = ((data.units.max() + 1) / 2,) * 2
+    if data.strata is not None:
+        sizes = metrics.subjects_per_class(data.strata == np.bincount(data.strata).argmin(), data.units)
+    n_folds = next(iter(validations.values())).folds[0].nunique()
+    return metrics.compare_in_pairs({name: each.by_fold for name, each in validations.items()}, n_folds, sizes)
 
 
 def _by_response(outcome: Outcome, values: Array, ids: pd.Index, name: str) -> pd.DataFrame:

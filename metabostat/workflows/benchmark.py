@@ -25,7 +25,7 @@ from metabostat.resampling.engine import N_FOLDS, N_REPEATS, HeldOut, cross_vali
 from metabostat.resampling.parallel import one_blas_thread, run_tasks
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting, FoldProcedure
-from metabostat.resampling.validation import summarise
+from metabostat.resampling.validation import compare_arms, summarise
 from metabostat.workflows.compare.methods import Methods, ResamplingPlan
 from metabostat.workflows.shared import ALPHA
 
@@ -283,13 +283,12 @@ def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.Data
     timed = dict(
         zip(tasks, run_tasks(_one_repeat, (alone, partitions), tasks, n_jobs=n_jobs, label=label), strict=True)
     )
-    rows, by_fold = {}, {}
+    rows, validations = {}, {}
     for method, name in contest.names.items():
         repeats, seconds = zip(*(timed[name, repeat] for repeat in range(len(partitions))), strict=True)
-        checked = summarise(data, HeldOut.join(repeats), Null.untested(1), 0)
+        checked = validations[method] = summarise(data, HeldOut.join(repeats), Null.untested(1), 0)
         own = methods.with_arm(name)
         selected = own.arms[name].run(own.screened, own.seed).selected
-        by_fold[method] = checked.by_fold
         rows[method] = {
             "q2": checked.q2,
             "auc": checked.auc,
@@ -299,9 +298,7 @@ def _measure(contest: _Contest, label: str, n_jobs: int | None) -> tuple[pd.Data
             "seconds": np.median(seconds) * len(seconds),  # the first repeat may also load or compile
             "score": checked.score if np.isnan(checked.auc) else checked.auc,
         }
-    sizes = metrics.effective_sizes(data.strata, data.units)
-    pairs = metrics.compare_in_pairs(by_fold, len(np.unique(partitions[0])), sizes)
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["recipe", "arm"]), pairs
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["recipe", "arm"]), compare_arms(validations, data)
 
 
 def _one_repeat(shared: tuple[dict[str, FoldProcedure], list[Array]], task: tuple[str, int]) -> tuple[HeldOut, float]:

@@ -27,13 +27,12 @@ from metabostat.models.overview import PCAInput, overview
 from metabostat.preprocess import Recipe, annotate
 from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.auditing import audit_analysis
-from metabostat.resampling import metrics
 from metabostat.resampling.checkpoints import Folder, checkpointed
 from metabostat.resampling.engine import N_FOLDS, N_REPEATS, cross_validate
 from metabostat.resampling.parallel import one_blas_thread
 from metabostat.resampling.permutations import Null
 from metabostat.resampling.procedure import FeatureTesting
-from metabostat.resampling.validation import Validation, summarise
+from metabostat.resampling.validation import Validation, compare_arms, summarise
 from metabostat.workflows.compare import text
 from metabostat.workflows.compare.fitted import Reported, report_arm
 from metabostat.workflows.compare.methods import Methods, ResamplingPlan
@@ -200,8 +199,7 @@ def _compare(
     held_out = cross_validate(methods.procedure, data, partitions, select=True, n_jobs=n_jobs)
     null = methods.permutation_test(plan, partitions[0], n_jobs)
     validation = {name: summarise(data, held_out[at], null, at) for at, name in enumerate(arms)}
-    n_folds, sizes = len(np.unique(partitions[0])), metrics.effective_sizes(data.strata, data.units)
-    pairwise = metrics.compare_in_pairs({name: each.by_fold for name, each in validation.items()}, n_folds, sizes)
+    pairwise, n_folds = compare_arms(validation, data), len(np.unique(partitions[0]))
 
     reported = {name: report_arm(methods.with_arm(name), name) for name in arms}
     summary = summary_table(reported, validation, null, pairwise)
