@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
+from scipy.special import betaincinv, expit, logit, stdtrit
 from scipy.stats import rankdata
 
 from metabostat.core.arrays import Array
-from metabostat.resampling.roc import auc_variance, score_interval
+from metabostat.resampling.roc import Z_95, auc_variance, score_interval
 
-Z_95 = float(ndtri(0.975))
 _THRESHOLDS = np.arange(1, 100) / 100
 _MOST_BINS = 10
 _LEAST_PER_BIN = 10

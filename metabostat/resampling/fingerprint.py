@@ -16,6 +16,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from numba.core.dispatcher import Dispatcher
 
 from metabostat import r
+from metabostat.core.paths import checksum
 from metabostat.r.calls import workspace
 
 _PACKAGE = Path(__file__).parents[1]
@@ -66,7 +67,7 @@ class Fingerprint(pickle.Pickler):
             return self._seen[value]
         self._seen[value] = len(self._seen)
         if isinstance(value, str):
-            return os.fsencode(value), _contents(Path(value))
+            return os.fsencode(value), checksum(Path(value))
         if isinstance(value, FunctionType):
             return _function(value)
         if isinstance(value, ModuleType):
@@ -149,14 +150,9 @@ def _is_installed(module: str | None) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
 
 
-def _contents(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 @cache
 def _software() -> bytes:
     """A checksum of Python's version, every installed library, and metabostat's own source."""
     libraries = sorted({each.read_text("RECORD") or each.version for each in metadata.distributions()})
     sources = sorted([*_PACKAGE.rglob("*.py"), *r.script_path().glob("*.R")])
-    return hashlib.sha256(repr((sys.version, libraries, list(map(_contents, sources)))).encode()).digest()
+    return hashlib.sha256(repr((sys.version, libraries, list(map(checksum, sources)))).encode()).digest()

@@ -16,11 +16,11 @@ from metabostat.design import splits
 from metabostat.design.dataset import Dataset
 from metabostat.design.null_scheme import permutation_p
 from metabostat.models.panel import PanelSamples, binormal_auc
-from metabostat.resampling.diagnostic import Z_95, Estimate, table_of
+from metabostat.resampling.diagnostic import Estimate, table_of
 from metabostat.resampling.engine import Procedure, by_row, fit_folds
 from metabostat.resampling.metrics import corrected_t_test, subjects_per_class
 from metabostat.resampling.parallel import run_tasks
-from metabostat.resampling.roc import auc_interval, wilson
+from metabostat.resampling.roc import Z_95, auc_interval, wilson
 
 _LABELLINGS_PER_TASK = 200
 _SHUFFLE_BLOCK_SIZE = 4

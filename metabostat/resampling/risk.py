@@ -9,7 +9,8 @@ from metabostat.core.arrays import Array
 from metabostat.featurewise.exposure.cox import Cox
 from metabostat.featurewise.exposure.likelihood import Predictors, maximise
 from metabostat.kernels.survival import RiskSets, entry_exit_event, pair_counts
-from metabostat.resampling.diagnostic import UNKNOWN, Z_95, Estimate
+from metabostat.resampling.diagnostic import UNKNOWN, Estimate
+from metabostat.resampling.roc import Z_95
 
 RISK_GROUPS = ("low", "middle", "high")
 _FEWEST_AT_RISK = 10

@@ -14,7 +14,7 @@ from metabostat.resampling.metrics import in_each_fold, mean_over_folds, subject
 
 _RATES = np.linspace(0, 1, 51)
 _DIGITS = 7  # what differs by less is the solver's rounding
-_Z = ndtri(0.975)
+Z_95 = float(ndtri(0.975))
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def held_out_roc(held_out: HeldOut, response: int, is_case: Array, units: Array)
     n = max(round(n_controls), 1)
     fewest, most = binom.ppf([[0.025], [0.975]], n, _RATES)
     band = {
-        "low": wilson(np.interp((fewest - 1) / n, _RATES, found, left=0.0), n_cases, -_Z),
-        "high": wilson(np.interp(np.maximum(most / n, _RATES), _RATES, found), n_cases, _Z),
+        "low": wilson(np.interp((fewest - 1) / n, _RATES, found, left=0.0), n_cases, -Z_95),
+        "high": wilson(np.interp(np.maximum(most / n, _RATES), _RATES, found), n_cases, Z_95),
     }
     curve = pd.DataFrame({"true_positive_rate": found, **band}, pd.Index(_RATES, name="false_positive_rate"))
     low, high = (np.nan, np.nan) if np.isnan(auc) else auc_interval(auc, n_cases, n_controls)
@@ -84,5 +84,5 @@ def auc_variance(auc: Array, m: float, n: float) -> Array:
 def score_interval(auc: float, m: float, n: float, inflation: float, continuity: float = 0.0) -> tuple[float, float]:
     """The AUCs that a score test does not reject, with the variance times `inflation`."""
     true = np.append(np.linspace(0, 1, 10_001), auc)
-    kept = true[np.abs(true - auc) - continuity <= _Z * np.sqrt(inflation * auc_variance(true, m, n))]
+    kept = true[np.abs(true - auc) - continuity <= Z_95 * np.sqrt(inflation * auc_variance(true, m, n))]
     return float(kept.min()), float(kept.max())

@@ -25,6 +25,7 @@ from metabostat.preprocess.analysis import Analysis
 from metabostat.preprocess.level import is_composition
 from metabostat.preprocess.preparation import by_block
 from metabostat.resampling.shared_structure import SharedStructure, shared_structure
+from metabostat.workflows.shared import ALPHA
 
 _FEWEST_SUBJECTS = 4
 _PAIRS_SHOWN = 8
@@ -264,7 +265,7 @@ def _headline(table: pd.DataFrame, shared: SharedStructure | None, design: Desig
     sentences = [f"{found} {'correlate' if n_hits > 1 else 'correlates'} at q < {fdr:g} in {samples}{adjusted}."]
     if shared is not None:
         figures = f"{shared.statistic:.2f} times that of chance (permutation p = {short_number(shared.p)})"
-        if shared.p < 0.05:
+        if shared.p < ALPHA:
             sentences.append(f"The two blocks share structure: their mean squared correlation is {figures}.")
         else:
             sentences.append(f"Over all pairs together, the mean squared correlation is only {figures}.")

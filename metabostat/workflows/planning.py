@@ -20,7 +20,7 @@ from metabostat.featurewise.pilot import measure_pilot
 from metabostat.featurewise.power import AveragePower, EffectMixture
 from metabostat.preprocess import Recipe, prepare
 from metabostat.resampling.parallel import one_blas_thread
-from metabostat.workflows.shared import StudyResult, cautions, contrast_settings, replicated_analysis
+from metabostat.workflows.shared import ALPHA, StudyResult, cautions, contrast_settings, replicated_analysis
 
 FEWEST = 3
 MOST = 5000
@@ -59,7 +59,7 @@ class Plan(StudyResult):
     @property
     def evidence(self) -> bool:
         """Whether the pilot shows any effect."""
-        return self.p <= 0.05
+        return self.p <= ALPHA
 
     def leading_tables(self) -> dict[str, pd.DataFrame]:
         if not self.evidence:
@@ -122,14 +122,14 @@ def plan_study(
         mixture = EffectMixture(pilot, min_effect)
         p = float(permutation_p(*mixture.evidence()))
         what_if = {each: AveragePower.assuming(each, ASSUMED_SHARE, fdr, paired=paired) for each in _ASSUMED_EFFECTS}
-        forecast = AveragePower.of_pilot(mixture, fdr, rng, paired=paired) if p <= 0.05 else what_if[0.5]
+        forecast = AveragePower.of_pilot(mixture, fdr, rng, paired=paired) if p <= ALPHA else what_if[0.5]
         n = forecast.size_for(power, FEWEST, MOST)
         sizes = sorted({size for size in _SIZES if size <= 4 * (n or MOST)} | {n or MOST})
         rows = [forecast.at(size) for size in sizes]
         needed = [each.size_for(power, FEWEST, MOST) for each in what_if.values()]
     curve = pd.DataFrame(rows, pd.Index(sizes, name="n_per_group"), ["power", "low", "high"])
     n_changed = mixture.n_changed
-    curve["true_hits"] = curve["power"] * (n_changed if p <= 0.05 else ASSUMED_SHARE * len(tests))
+    curve["true_hits"] = curve["power"] * (n_changed if p <= ALPHA else ASSUMED_SHARE * len(tests))
     table = pd.DataFrame({"observed": pilot.t * pilot.se, "expected": mixture.posterior_means()}, tests.index)
     settings = {
         "group": group,
@@ -145,11 +145,11 @@ def plan_study(
     unit = _unit(design, paired=paired)
     answer = (
         (*_size_answer(power, fdr, n, curve, unit), *_effects_answer(min_effect, table, n_changed))
-        if p <= 0.05
+        if p <= ALPHA
         else _no_answer(power, p, n, unit)
     )
     return Plan(
-        n_per_group=n if p <= 0.05 else None,
+        n_per_group=n if p <= ALPHA else None,
         curve=curve,
         effects=table.sort_values("observed", key=abs, ascending=False, kind="stable").rename_axis("feature"),
         assumed=pd.DataFrame({"n_per_group": needed}, pd.Index(_ASSUMED_EFFECTS, name="effect")),

@@ -11,8 +11,9 @@ from metabostat.report.document import Chart, Document, Section, Sheet, Table, d
 from metabostat.report.plot.performance import Validated
 from metabostat.report.wording import p_value
 from metabostat.resampling.validation import Validation
+from metabostat.workflows.shared import ALPHA
 
-_ALPHA, _MOST_RESPONSES = 0.05, 8
+_MOST_RESPONSES = 8
 _MEASURES = {
     "q2": "Q²: 1 is perfect prediction, and 0 none",
     "q2_sd": "SD of Q² over the repeats",
@@ -28,7 +29,7 @@ _MEASURES = {
 @document_of.register
 def validation_report(result: Validation) -> Document:
     """Whether the model predicts, how well, and every held-out figure."""
-    n_repeats, has_evidence = result.folds.shape[1], bool(result.p <= _ALPHA and result.q2 > 0)
+    n_repeats, has_evidence = result.folds.shape[1], bool(result.p <= ALPHA and result.q2 > 0)
     verdict = f"There is {'evidence' if has_evidence else 'no evidence'} that the model predicts held-out samples"
     if pd.isna(result.p):
         verdict = "No permutation test was run, so the model's performance may be chance"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from metabostat.core.aligning import as_ids, distinct
 from metabostat.core.arrays import Array
@@ -24,6 +23,7 @@ from metabostat.featurewise.models.fits import TTests
 from metabostat.featurewise.table import outcome_model
 from metabostat.io import read_sheet
 from metabostat.preprocess.analysis import Analysis
+from metabostat.resampling.roc import Z_95
 from metabostat.workflows.compare.result import Comparison
 from metabostat.workflows.features.exposure import ExposureFits
 from metabostat.workflows.features.result import FeatureFits
@@ -270,9 +270,9 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
         if (ratio <= 0).any():
             raise InputError(f'The ratios of {listed(table.index[ratio <= 0])} are not positive. Call logs "estimate".')
         estimate = np.log(ratio)
-        se = se if low is None or high is None else np.log(high / low) / (2 * ndtri(0.975))
+        se = se if low is None or high is None else np.log(high / low) / (2 * Z_95)
     elif se is None and low is not None and high is not None:
-        se = (high - low) / (2 * ndtri(0.975))
+        se = (high - low) / (2 * Z_95)
     if estimate is None or se is None:
         raise InputError(
             'A table of estimates needs the columns "estimate" and "se", or "ratio" with its 95% limits "ratio_low" '

@@ -47,7 +47,7 @@ from metabostat.workflows.panel.model import (
     check_horizon,
     migrated,
 )
-from metabostat.workflows.shared import StudyResult, contrast_settings
+from metabostat.workflows.shared import ALPHA, StudyResult, contrast_settings
 
 _STORED_CURVE = ["estimate", "low", "high", "smoothed"]
 
@@ -109,7 +109,7 @@ class LockedPanel(Result):
     @property
     def evidence(self) -> bool | None:
         """Whether p is at most 0.05; None if the labels were not shuffled."""
-        return None if pd.isna(self.p) else self.p <= 0.05
+        return None if pd.isna(self.p) else self.p <= ALPHA
 
     @property
     def cutoff(self) -> float:

@@ -8,6 +8,7 @@ from metabostat.core.result import counted
 from metabostat.resampling.panel_validation import SelectionTest
 from metabostat.workflows.panel.cohort import NewCohort
 from metabostat.workflows.panel.model import LockedModel, LockedSurvival
+from metabostat.workflows.shared import ALPHA
 
 EDITED = (
     "This panel's file was changed after it was saved, so the AUC and the other figures in it do not apply. "
@@ -71,7 +72,7 @@ def panel_answer(model: LockedModel, performance: pd.DataFrame, test: SelectionT
         sentences = [
             f"A {panel_words(model)} for {verb}ing {what} has {auc}. It was not tested against shuffled labels."
         ]
-    elif test.p > 0.05:
+    elif test.p > ALPHA:
         claim = f"add to the clinical columns in {verb}ing {what}" if model.clinical else f"{verb} {what}"
         sentences = [
             f"There is no evidence that the features {claim} ({p}).",
