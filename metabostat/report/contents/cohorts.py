@@ -206,7 +206,7 @@ def pooling_methods(result: MetaAnalysis) -> list[str]:
         f"{result.match}, and the {len(result.table)} found in at least two were pooled; ambiguous matches were left "
         f"out. The estimates (“{result.measure}”"
         f"{', as logarithms' if result.has_ratios else ''}) were pooled with inverse-variance weights, under fixed "
-        f"effects and under random effects with τ² by REML, as in metafor [@metafor]. For the p-values, each "
+        "effects and under random effects with τ² by REML, as in metafor [@metafor]. For the p-values, each "
         "cohort's own test was pooled as a signed z score, weighted by its precision under the null, and averaged "
         "over the compound's posterior for τ², under a prior estimated from all the compounds [@partially_bayes]. The "
         f"false discovery rate was controlled at {result.settings['fdr']:g} [@fdr]."

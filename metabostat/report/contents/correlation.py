@@ -107,7 +107,7 @@ def _describe_pairs(result: Correlations) -> str:
     test = "a t test"
     if (n_units := design.clusters.max() + 1) < len(design.ids):
         test = (
-            f"a modified t test [@modified_t], whose degrees of freedom allow for the covariance of each feature "
+            "a modified t test [@modified_t], whose degrees of freedom allow for the covariance of each feature "
             f"within the {n_units} independent subjects or clusters"
         )
     sentences = [f"{kind} was computed for {result.table['p'].count()} pairs of features{given}, and tested by {test}."]

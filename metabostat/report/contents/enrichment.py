@@ -91,8 +91,8 @@ def enrichment_methods(result: Enrichment) -> list[str]:
         "Each compound got the score statistic of a robust linear model. A set was described, without its strongest "
         "member, by the mean and the standard deviation of its members' scores, and the smaller of their two p-values "
         "was doubled; where scores had no sign, by their root mean square.",
-        f"The set's lead over the other compounds was restandardised [@restandardisation] by its variance under the null "
-        f"hypothesis plus that of sets drawn at random, and compared with up to {settings['n_permutations']} "
+        "The set's lead over the other compounds was restandardised [@restandardisation] by its variance under the "
+        f"null hypothesis plus that of sets drawn at random, and compared with up to {settings['n_permutations']} "
         "permutations of the groups that respected subjects, batches and covariates, or with sign flips of whole "
         f"subjects for a quantity, an interaction or a contrast within subjects (seed {settings['random_state']}).",
         "A set that exceeded all its own permutations was ranked among those of all sets, and no p was below that "

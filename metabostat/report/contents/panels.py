@@ -372,9 +372,9 @@ def _describe_measures(result: Evaluation) -> str:
     if settings["prevalence"] is not None:
         prevalence = f"a prevalence of {100 * settings['prevalence']:g}%"
     measures = [
-        f"The AUC has a 95% score interval [@auc_interval], corrected for continuity, and widened where the smaller group "
-        f"was the more spread or DeLong's variance [@delong] was larger. DeLong's own interval is given beside it. "
-        "Proportions have Clopper and Pearson's exact interval. Predictive values and the "
+        "The AUC has a 95% score interval [@auc_interval], corrected for continuity, and widened where the smaller "
+        "group was the more spread or DeLong's variance [@delong] was larger. DeLong's own interval is given beside "
+        "it. Proportions have Clopper and Pearson's exact interval. Predictive values and the "
         f"decision curve [@decision_curve] are for {prevalence}. The calibration slope is from a logistic regression "
         "on the panel's log odds, and the intercept from one with that slope held at 1; each has the wider of Wald's "
         "interval and a jackknife's."
@@ -387,7 +387,7 @@ def _describe_measures(result: Evaluation) -> str:
     if _has_repeats(result.design):
         measures.append(
             f"The samples came from {result.design.units.max() + 1} independent units, so the AUC's variance was that "
-            f"for clustered data [@clustered_roc], proportions used their effective sample size, and the regressions a "
+            "for clustered data [@clustered_roc], proportions used their effective sample size, and the regressions a "
             "bias-reduced cluster-robust variance."
         )
     return " ".join(measures)

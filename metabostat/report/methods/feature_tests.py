@@ -42,10 +42,10 @@ def default_model(*, has_repeats: bool, has_gaps: bool) -> str:
     return (
         f"a linear model, by generalised least squares with a variance for each level of a factor{shared}, as pooled "
         f"over the features.{gaps if has_gaps else ''} Residuals were winsorised at 1.9 standard deviations, for "
-        f"Huber's M-estimates and their score tests [@m_tests]. Each contrast was tested with its pooled variance and with "
-        f"its sandwich variance{', clustered by subject' if has_repeats else ''} [@sandwich], and the larger p was kept "
-        f"[@larger_error]. Both variances were moderated across the features by empirical Bayes [@moderated], under a "
-        "mixture prior [@partially_bayes] with a trend in abundance."
+        "Huber's M-estimates and their score tests [@m_tests]. Each contrast was tested with its pooled variance and "
+        f"with its sandwich variance{', clustered by subject' if has_repeats else ''} [@sandwich], and the larger p "
+        "was kept [@larger_error]. Both variances were moderated across the features by empirical Bayes [@moderated], "
+        "under a mixture prior [@partially_bayes] with a trend in abundance."
     )
 
 
