@@ -119,6 +119,14 @@ def test_xcms_without_its_counts_keeps_every_sample(write):
     assert_same_study(ms.read(write(table.to_csv(index=False))))
 
 
+def test_xcms_without_npeaks_takes_no_range_for_a_sample(write):
+    annotations = ["mz", "mzmin", "mzmax", "rt", "rtmin", "rtmax"]
+    table = pd.read_csv(FILES / "xcms.csv")[[*annotations, "S1", "S2", "S3", "S4"]]
+    study = ms.read(write(table.to_csv(index=False)))
+    assert_same_study(study)
+    pd.testing.assert_frame_equal(study.features[annotations].reset_index(drop=True), table[annotations])
+
+
 def test_mzmine_heights_are_read_if_there_are_no_areas(write):
     table = pd.read_csv(FILES / "mzmine.csv").filter(regex="row|height")
     np.testing.assert_array_equal(2 * ms.read(write(table.to_csv(index=False))).observed, VALUES)
