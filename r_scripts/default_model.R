@@ -20,7 +20,7 @@ default_model <- function(Y, X, L, limits, factors = list(), groupings = list(),
   moved <- full$W %*% (own$random * (own$values - filled$values))
   known <- pmax(full$df - colSums(own$random), 1) / full$df
   at_floor <- (1 - 2 / pi) * apply(Y, 2, function(y) sum(y == min(y, na.rm = TRUE), na.rm = TRUE) - 1) / nrow(Y)
-  unseen <- (filled$censored * filled$lost_df / null$df + at_floor) * colSums(scores^2) / full$df
+  unseen <- (filled$censored * filled$lost_df / null$df + at_floor + attr(winsorised, "drawn_in") / 2) * colSums(scores^2) / full$df
   both <- variances(Y, full, A, scores, clusters, Z + moved, winsorised + moved, known, 1 - colMeans(own$random), unseen)
   p <- do.call(pmax, lapply(both, function(v) pf(colMeans(scores^2) / v$value, nrow(L), v$df, lower.tail = FALSE)))
   if (nrow(L) > 1) return(list(p = p, q = p.adjust(p, "BH")))
@@ -28,7 +28,7 @@ default_model <- function(Y, X, L, limits, factors = list(), groupings = list(),
   # The estimate: the same steps under the full model, with Huber's correction and the censored values' information.
   Z <- full$W %*% own$values
   winsorised <- winsorise(Z, full, own$lost_df)
-  slope <- pmax(colMeans(winsorised == Z), 0.5)
+  slope <- pmax(1 - attr(winsorised, "drawn_in"), 0.5)
   correction <- ((1 + ncol(X) / nrow(X) * (1 - slope) / slope) / slope)^2
   basis <- qr.Q(qr(full$W %*% X))[, seq(n_absorbed + 1, ncol(X)), drop = FALSE]
   between <- tcrossprod(unwhiten <- solve(full$W)) - diag(full$spreads^2)
@@ -93,10 +93,11 @@ winsorise <- function(Z, model, lost_df, spared = NA) {
   values <- Z
   for (consistency in c(1, rep(sqrt(pchisq(1.9^2, 3) + 2 * 1.9^2 * pnorm(-1.9)), 2))) {
     fitted <- values - model$M %*% values
-    bound <- 1.9 / consistency * sqrt(outer(pmax(diag(model$M), 0), colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)))
+    sd <- sqrt(colSums((values - fitted)^2) / pmax(model$df - lost_df, 1)) / consistency
+    bound <- 1.9 * outer(sqrt(pmax(diag(model$M), 0)), sd)
     values <- pmin(pmax(Z, pmin(fitted - bound, spared, na.rm = TRUE)), pmax(fitted + bound, spared, na.rm = TRUE))
   }
-  values
+  structure(values, drawn_in = colMeans(abs(values - Z) > by_column(Z, 1e-6 * sd)))
 }
 
 # The pooled and the sandwich variance of each feature's largest contrast, at the scale of the winsorised residuals.
@@ -118,7 +119,7 @@ variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, facto
   kept <- pool(winsorised) / (pooled + 1e-200)
   rescale <- function(v) (v * kept + unseen) * factor / known
   pooled_df <- pmax(known * pooled_df, 1)
-  others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + 4 * median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 4)
+  others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 1)
   ranks <- rank(round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)) - (ncol(Y) + 1) / 2
   list(squeeze(rescale(pooled), pooled_df, ranks), squeeze(rescale(sandwich), df, ranks, others))
 }

@@ -183,11 +183,17 @@ def dilute(n_features, rng):
     return Drawn(np.where(drawn.logs < np.quantile(drawn.logs, 0.1), np.nan, drawn.logs), drawn.sheet)
 
 
-def a_fifth_more_spread(n_features, rng):
-    """15 v 45. In the first group, every fifth feature has 2.5 times the SD."""
-    noise = rng.normal(0, SD, (60, n_features))
-    noise[:15, ::5] *= 2.5
-    return Drawn(16 + noise, _sheet(np.repeat([0, 1], [15, 45])))
+def a_fifth_more_spread(n_features, rng, sizes=(15, 45)):
+    """In the first group, every fifth feature has 2.5 times the SD."""
+    noise = rng.normal(0, SD, (sum(sizes), n_features))
+    noise[: sizes[0], ::5] *= 2.5
+    return Drawn(16 + noise, _sheet(np.repeat([0, 1], sizes)))
+
+
+def unequal_features(n_features, rng):
+    """12 v 12 of independent normal features, each with its own SD."""
+    noise = rng.normal(size=(24, n_features)) * SD * rng.lognormal(0, 0.4, n_features)
+    return Drawn(16 + noise, _sheet(np.repeat([0, 1], 12)))
 
 
 def plates(n_features, rng):
@@ -278,6 +284,7 @@ IN_THE_RUN = [
 """The same, for the tests of each feature alone."""
 TO_BE_MODELLED = [
     Flawed("15 v 45, a fifth of the features with SD × 2.5 in the first", a_fifth_more_spread),
+    Flawed("12 v 12, each feature with its own SD", unequal_features),
     Flawed("sacurine's own batches, split 70/30", real_batches),
     Flawed("batches that vary within subjects", batches_within_subjects, subject="subject"),
     Flawed("a covariate coded 1 to 4", sites, covariates=("site",)),

@@ -176,11 +176,11 @@ def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
 
 def test_hubers_scale_is_consistent_for_normal_errors():
     values = np.random.default_rng(0).normal(size=(100_000, 1))
-    winsorised, unchanged = huber.winsorise(
+    winsorised, drawn_in = huber.winsorise(
         values, Projection(np.ones((100_000, 1)), None, WorkingCovariance(np.ones(100_000))), np.zeros(1)
     )
     assert winsorised.max() == pytest.approx(1.9, abs=0.02)
-    assert unchanged.mean() == pytest.approx(1 - 2 * stats.norm.sf(1.9), abs=0.003)
+    assert drawn_in == pytest.approx(2 * stats.norm.sf(1.9), abs=0.003)
 
 
 def test_one_wild_value_neither_hides_a_marker_nor_makes_one():

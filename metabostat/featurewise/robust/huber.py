@@ -9,6 +9,7 @@ from metabostat.featurewise.robust.projection import LinearModel, Projection, Re
 HUBER_K = 1.9
 """It keeps 98% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
 _STEPS = 3
+_ROUNDING = 1e-6
 _WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-HUBER_K))
 """Of a standard normal variable."""
 
@@ -23,7 +24,7 @@ def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array
         spared: Samples × features: no value is drawn in beyond its own one of these, unless that is NaN.
 
     Returns:
-        The winsorised values, and which of them were left as they were.
+        The winsorised values, and the share of each feature's that were drawn in.
     """
     relative_sd, values = np.sqrt(1 - model.leverages)[:, None], whitened
     for step in range(_STEPS):
@@ -37,11 +38,11 @@ def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array
             np.fmin(low, spared, out=low)
             np.fmax(high, spared, out=high)
         values = np.minimum(np.maximum(whitened, low, out=low), high, out=low)
-    return values, values == whitened
+    return values, (np.abs(values - whitened) > _ROUNDING * sd).mean(axis=0)
 
 
-def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> Array:
-    """The values of Huber's score test (Sen 1982).
+def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> tuple[Array, Array]:
+    """`winsorise` for Huber's score test (Sen 1982).
 
     What the other samples predict under the full model is no outlier, so a small group keeps a shift that it shares.
     A sample that is alone in its level has no such prediction.
@@ -50,7 +51,7 @@ def winsorised_under_null(whitened: Array, null: Restricted, lost_df: Array) -> 
     predicted = (
         whitened - full.residuals(whitened) / np.where(full.leverages < 1 - 1e-9, 1 - full.leverages, np.nan)[:, None]
     )
-    return winsorise(whitened, null, lost_df, predicted)[0]
+    return winsorise(whitened, null, lost_df, predicted)
 
 
 def huber_estimate(whitened: Array, model: Projection, lost_df: Array) -> tuple[Array, Array]:
@@ -58,7 +59,7 @@ def huber_estimate(whitened: Array, model: Projection, lost_df: Array) -> tuple[
 
     They are those of Huber's (1981, section 7.10) pseudo-observations, so they give the standard errors.
     """
-    values, unchanged = winsorise(whitened, model, lost_df)
-    slope = np.maximum(unchanged.mean(axis=0), 0.5)
+    values, drawn_in = winsorise(whitened, model, lost_df)
+    slope = np.maximum(1 - drawn_in, 0.5)
     correction = 1 + model.rank / len(values) * (1 - slope) / slope
     return model.basis.vectors.T @ values, model.residuals(values) * (correction / slope)

@@ -34,6 +34,9 @@ _TOLERANCE = 0.01
 """The working covariance has converged when no SD changes by this share in a pass."""
 _MOST_FEATURES = 500
 """What the features share is learned from at most this many, evenly spaced."""
+_LOST_BY_WINSORISING = 0.5
+"""A winsorised value counts as this share of a censored one. Short tails make large t values too common (Box and
+Andersen 1955): at 0, normal features of unequal variance gave a false hit in 6 to 8% of tables with 8 to 25 a group."""
 _LARGEST_RATIO = 1e4
 _NO_DF = 1e-6
 _TINY = 1e-200
@@ -237,7 +240,7 @@ class RobustFit:
         """
         full, filled = self.projection, self._fill(null, features, bounded)
         whitened = null.covariance.whiten(filled.values)
-        winsorised = huber.winsorised_under_null(whitened, null, filled.lost_df)
+        winsorised, drawn_in = huber.winsorised_under_null(whitened, null, filled.lost_df)
         scores = null.directions.T @ winsorised
         explained = sums_of_squares(scores)
         largest = np.ones((1, 1)) if len(scores) == 1 else scores / np.sqrt(explained + _TINY)
@@ -247,8 +250,8 @@ class RobustFit:
             winsorised += to_own_mean
         pooled, robust, robust_df = sandwich.estimates(full.residuals(whitened), full.residuals(winsorised), largest)
 
-        # Censored values vary, though their expectations or a floor do not. So their share of the score is error too.
-        censored = filled.censored_share * filled.lost_df / null.df
+        # Censored values vary, though expectations, floors and bounds do not. So their share of the score is error too.
+        censored = filled.censored_share * filled.lost_df / null.df + _LOST_BY_WINSORISING * drawn_in
         unseen = (censored + detection_limit.lost_at_floor(self.values[:, features])) * explained / full.df
         # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
         n_random = (1 - self.filled.censored_share[features]) * self._gaps[:, features].sum(axis=0)
