@@ -95,6 +95,22 @@ class FixedEffects:
         centred -= self._centred(self._columns @ coefficients)
         return centred
 
+    def sparse_basis(self) -> tuple[list[sparse.csr_array], Array]:
+        """Columns that span the fitted values, and the inverse Gram matrix of all but any orthonormal last ones."""
+        levels = indicator_matrix(self._absorbed, np.bincount(self._absorbed)[self._absorbed] ** -0.5)
+        columns = sparse.csr_array(self._columns)
+        means = levels.T @ columns
+        if levels.shape[1] > columns.shape[1]:
+            return [columns - levels @ means, levels], self._whitening @ self._whitening.T
+        # Centring within a few large levels would fill every column, so the Gram matrix allows for them instead.
+        to_basis = np.block(
+            [
+                [self._whitening, np.zeros(means.T.shape)],
+                [-means @ self._whitening, np.eye(levels.shape[1])],
+            ]
+        )
+        return [columns, levels], to_basis @ to_basis.T
+
     def _centred(self, values: Array) -> Array:
         means = (self._averaging @ values).take(self._absorbed, axis=0)
         return np.subtract(values, means, out=means)

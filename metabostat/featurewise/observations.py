@@ -9,6 +9,7 @@ from metabostat.core.arrays import Array
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import FixedEffects, group_means
 from metabostat.featurewise.robust.projection import WorkingCovariance
+from metabostat.kernels.tobit import ResidualForm
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class NullModel:
     @cached_property
     def leverages(self) -> Array:
         return np.full(self.n_rows, self.effects.rank / self.n_rows)
+
+    @cached_property
+    def residual_form(self) -> ResidualForm:
+        return self.covariance.residual_form(*self.effects.sparse_basis())
 
     def residuals(self, whitened: Array) -> Array:
         return self.effects.residuals(whitened)

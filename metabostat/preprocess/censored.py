@@ -14,12 +14,12 @@ from scipy.special import ndtr
 
 from metabostat.core.arrays import Array
 from metabostat.core.scale import LOG_BASES
+from metabostat.kernels.tobit import LOWEST_Z
 from metabostat.preprocess.normalise import Normalizer, divide, natural_log
 
 _ROUNDS = 2
 """How often the dilutions and the features' distributions are estimated from each other."""
 _EM_STEPS = 30
-LOWEST_Z = -30.0
 
 
 def gap_terms(z: Array, random_rate: Array | float) -> tuple[Array, Array]:

@@ -7,16 +7,19 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
+from scipy.linalg import block_diag
 
 import metabostat as ms
 from benchmarks.calibration import flaws
+from metabostat.design.fixed_effects import FixedEffects
 from metabostat.featurewise.formula.analysis import FormulaAnalysis
 from metabostat.featurewise.hypotheses import Hypotheses
+from metabostat.featurewise.observations import NullModel
 from metabostat.featurewise.robust import huber
 from metabostat.featurewise.robust.in_r import tests_in_r as in_r
 from metabostat.featurewise.robust.model import RobustModel
-from metabostat.featurewise.robust.projection import Projection, WorkingCovariance, sum_contrasts
+from metabostat.featurewise.robust.projection import Projection, Restricted, WorkingCovariance, sum_contrasts
 from metabostat.featurewise.robust.variance import Sandwich, Variance, abundance_trend, squeeze
 from metabostat.featurewise.table import outcome_model
 from metabostat.preprocess.analysis import Analysis
@@ -172,6 +175,27 @@ def test_absorbed_factors_and_whitening_are_generalised_least_squares(seed):
     assert model.leverages.sum() == pytest.approx(5)
     np.testing.assert_allclose(model.covariance.unwhiten(model.covariance.whiten(matrix)), matrix)
     np.testing.assert_allclose(model.covariance.conditional_variances, 1 / np.diag(precision))
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_the_sparse_form_of_each_model_gives_its_residual_sum_of_squares(seed):
+    rng, n = np.random.default_rng(seed), 30
+    subject, batch, age = pd.factorize(rng.integers(12, size=n))[0], np.arange(n) % 4, rng.normal(size=(n, 1))
+    covariance = WorkingCovariance(rng.uniform(0.5, 2, n), [subject, subject // 3], [2.0, 0.5])
+    full = Projection(np.column_stack([np.ones(n), age]), sum_contrasts([batch]), covariance)
+    many_levels, few_levels = FixedEffects([subject, batch], age), FixedEffects([batch], rng.normal(size=(n, 6)))
+    for model in (
+        full,
+        Restricted(full, full.basis.vectors[:, 1:]),
+        NullModel(many_levels, n),
+        NullModel(few_levels, n),
+    ):
+        form, residuals = model.residual_form, model.residuals(model.covariance.whiten(np.eye(n)))
+        columns = sparse.csr_array((form.entries, form.columns, form.starts), (n, form.n_columns)).toarray()
+        middle = block_diag(form.gram, np.eye(form.n_columns - len(form.gram)))
+        found = np.diag(form.diagonal) - columns @ middle @ columns.T
+        np.testing.assert_allclose(found, residuals.T @ residuals, atol=1e-8)
 
 
 def test_hubers_scale_is_consistent_for_normal_errors():

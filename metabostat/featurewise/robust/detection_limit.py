@@ -6,6 +6,7 @@ feature's detection limit, which is taken to be its lowest observed value. Both 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 from scipy.linalg import null_space
@@ -14,18 +15,14 @@ from scipy.special import bdtrc, betaincinv, expit, ndtr
 from metabostat.core.arrays import Array, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
-from metabostat.preprocess.censored import LOWEST_Z, gap_terms
+from metabostat.kernels.tobit import LOWEST_Z, Features, Samples, fill_by_em
+from metabostat.preprocess.censored import gap_terms
 
 _RATE_STEPS = 30
 _LEAST_RATE = 0.003
 """A few samples cannot show that no gap is random, and one that is taken as censored would hide a large effect.
 At 0.01, a feature that a small knockout lacks could pass for random."""
 _BEYOND_CHANCE = 1e-4
-_MOST_STEPS = 100
-_TOLERANCE = 1e-3
-"""A feature has converged when no gap moves by this many standard deviations in a step."""
-_PENALTY = 0.1
-"""Firth's own share, a half, understates a fourfold fall into the limit by a tenth in groups of 20."""
 _DEEPEST = 2
 """In SDs below the limit: where the cells of an `undetermined` feature are taken to lie, at the most."""
 _LEAST_SD = 0.05
@@ -142,69 +139,29 @@ def fill_gaps(
     That keeps the estimates finite where a group has no value at all. `seen_sds` are the whole table's
     `observed_sds`, and `bounded` marks the features whose means may not lie far below the limit.
     """
+    values = np.ascontiguousarray(values)
     if not np.isnan(values).any():
         information, z = np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape)
         return Filled(values, information, z, *np.zeros((3, values.shape[1])))
     seen_sds = observed_sds(values) if seen_sds is None else seen_sds
     lowest_means = np.where(bounded is not None and bounded, limits.min(axis=0) - _DEEPEST * seen_sds, -np.inf)
     by_feature = (values, limits, random_rates, _LEAST_SD * seen_sds, lowest_means)
-    return Filled(*in_chunks(lambda *chunk: _fill_by_em(model, *chunk).arrays, *by_feature))
+    cells = model.cells if len(limits) == 1 else np.arange(len(values))
+    samples = Samples(cells, model.leverages, model.covariance.conditional_variances)
+    return Filled(*in_chunks(partial(_fill, model, samples), *by_feature))
 
 
-def _fill_by_em(
-    model: LinearModel, values: Array, limits: Array, random_rates: Array, least_sds: Array, lowest_means: Array
-) -> Filled:
-    """A feature's gaps in one cell of the model are all alike, so only the first of them is computed."""
-    (n_rows, n_features), covariance = values.shape, model.covariance
-    sources, counts = _first_alike(np.isnan(values), model.cells if len(limits) == 1 else np.arange(n_rows))
-    places = np.flatnonzero(counts)
-    (rows, features), counts = np.divmod(places, n_features), counts[places]
-    limit = np.broadcast_to(limits, values.shape)[rows, features]
-    active, columns = np.unique(features, return_inverse=True)
-
-    fills, informations, zs = values.flatten(), np.ones(values.size), np.zeros(values.size)
-    fills[places] = _observed_moments(values)[0][features]  # from the limit, a random gap would look censored
-    sds, censored_shares, lost_df = np.zeros((3, n_features))
-    n_gaps, active_sources = np.bincount(features, counts, n_features), sources.take(active, axis=1)
-    for _ in range(_MOST_STEPS if len(active) else 0):
-        residuals = model.residuals(covariance.whiten(fills.take(active_sources)))
-        sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df[active], 1))
-        sds[active] = sd = np.maximum(sd, least_sds[active])
-
-        before, variances = fills[places], covariance.conditional_variances[rows]
-        mean = before - variances * covariance.whiten_transposed(residuals, rows, rows * len(active) + columns)
-        spread = sd[columns] * np.sqrt(variances)
-        mean = np.maximum(mean, lowest_means[active][columns])
-        z = np.maximum((limit - mean) / spread, LOWEST_Z)
-        censored, depth = gap_terms(z, random_rates[active][columns])
-        at_limit = censored * model.leverages[rows] * _PENALTY
-        after = (mean - spread * depth + at_limit * limit) / (1 + at_limit)
-        information = (np.maximum(depth * (z + depth), 0) + at_limit) / (1 + at_limit)
-        fills[places], informations[places], zs[places] = after, information, z
-        lost_df[active] = np.bincount(columns, counts * (1 - information))
-        censored_shares[active] = np.bincount(columns, counts * censored) / n_gaps[active]
-
-        moving = np.bincount(columns, np.abs(after - before) > _TOLERANCE * spread) > 0
-        if not moving.any():
-            break
-        if not moving.all():
-            left = np.flatnonzero(moving[columns])
-            active, active_sources = active[moving], active_sources.compress(moving, axis=1)
-            places, rows, counts, limit = places[left], rows[left], counts[left], limit[left]
-            columns = (np.cumsum(moving) - 1)[columns[left]]
-    return Filled(fills.take(sources), informations.take(sources), zs.take(sources), sds, censored_shares, lost_df)
-
-
-def _first_alike(gaps: Array, cells: Array) -> tuple[Array, Array]:
-    """The flat place of what stands for each value: itself or, for a gap, the feature's first gap in that cell.
-
-    Also, for each flat place, how many gaps it stands for.
-    """
-    sources, places = np.arange(gaps.size), np.flatnonzero(gaps)
-    rows, features = np.divmod(places, gaps.shape[1])
-    _, first, alike = np.unique(cells[rows] * gaps.shape[1] + features, return_index=True, return_inverse=True)
-    sources[places] = places[first][alike]
-    return sources.reshape(gaps.shape), np.bincount(sources[places], minlength=gaps.size)
+def _fill(model: LinearModel, samples: Samples, values: Array, limits: Array, *settings: Array) -> tuple[Array, ...]:
+    """The gaps start at the feature's mean, since from the limit a random gap would look censored."""
+    gaps = np.isnan(values)
+    start = np.where(gaps, 0, values)
+    start += gaps * (start.sum(axis=0) / np.maximum(len(gaps) - np.count_nonzero(gaps, axis=0), 1))
+    residuals = model.residuals(model.covariance.whiten(start))
+    gradients, limits = model.covariance.whiten_transposed(residuals), np.broadcast_to(limits, gaps.shape)
+    features = Features(*np.array([*settings, sums_of_squares(residuals)]))
+    filled = (start, np.ones(gaps.shape), np.zeros(gaps.shape), *np.zeros((3, gaps.shape[1])))
+    fill_by_em(gaps, limits, gradients, model.residual_form, float(model.df), samples, features, filled)
+    return filled
 
 
 def observed_sds(values: Array) -> Array:

@@ -272,10 +272,15 @@ class RobustFit:
 
     def _random_gaps_to_own_mean(self, under_null: Array, features: slice) -> Array:
         """What moves each gap, as far as it is random, to its fitted value: it then adds no residual (Yates 1933)."""
-        own, gaps, moves = self.filled.take(features), np.nonzero(self._gaps[:, features]), np.zeros(under_null.shape)
-        is_random = 1 - gap_terms(own.z[gaps], self.random_rates[features][gaps[1]])[0]
-        moves[gaps] = is_random * (own.values[gaps] - under_null[gaps])
+        moves = self._random_shares[:, features] * (self.filled.values[:, features] - under_null)
         return self.projection.covariance.whiten(moves)
+
+    @cached_property
+    def _random_shares(self) -> Array:
+        """Samples × features: each gap's chance of being random, under the full model; 0 for an observed value."""
+        shares, (rows, features) = np.zeros(self.values.shape), np.nonzero(self._gaps)
+        shares[rows, features] = 1 - gap_terms(self.filled.z[rows, features], self.random_rates[features])[0]
+        return shares
 
     def _f_test(self, rows: Array) -> Columns:
         f, df, _ = self._score_test(rows)

@@ -12,10 +12,12 @@ from scipy.linalg import null_space
 from metabostat.core.arrays import Array, in_chunks, row_codes
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.models.linear import Basis
+from metabostat.kernels.tobit import ResidualForm
 
 Matrix = TypeVar("Matrix", Array, sparse.csr_array)
 _ALIASED = 1e-7
 """R's tolerance: a column is aliased if less than this share of its length is left."""
+_NO_GRAM = np.empty((0, 0))
 _DENSE_ROWS = 256
 """Of a matrix with a column for each absorbed level, only this many rows are ever dense at once."""
 
@@ -50,42 +52,57 @@ class WorkingCovariance:
     ratios: Sequence[float] | Array = ()
 
     @cached_property
-    def _factors(self) -> tuple[list[sparse.csr_array], Array]:
-        """For each grouping a matrix U, such that I − UUᵀ takes out the share of each mean that whitens it. Also the
-        diagonal of the inverse covariance, by Sherman and Morrison's formula."""
-        partial_means: list[sparse.csr_array] = []
-        ones, precisions = 1 / self.spreads, self.spreads**-2.0
+    def _partial_means(self) -> list[tuple[sparse.csr_array, sparse.csr_array]]:
+        """For each grouping U and Uᵀ, such that I − UUᵀ takes out the share of each mean that whitens it."""
+        found, ones = [], 1 / self.spreads
         for codes, ratio in zip(self.groupings, self.ratios, strict=True):
             sizes = np.bincount(codes, ones**2)
             left = 1 / np.sqrt(1 + ratio * sizes)
-            precisions -= (_less_means(ones, partial_means[::-1]) / self.spreads) ** 2 * ((1 - left**2) / sizes)[codes]
-            partial_means.append(indicator_matrix(codes, ones * np.sqrt((1 - left) / sizes)[codes]))
+            means = indicator_matrix(codes, ones * np.sqrt((1 - left) / sizes)[codes])
+            found.append((means, means.T))
             ones = ones * left[codes]
-        return partial_means, precisions
+        return found
+
+    @cached_property
+    def _shared(self) -> list[sparse.csr_array]:
+        """A matrix C for each grouping: the inverse covariance is that of the spreads, less each CCᵀ (Woodbury)."""
+        found = []
+        for depth, (means, _) in enumerate(self._partial_means):
+            columns = means * np.sqrt(2 - (means * means).sum(axis=0))
+            found.append(_less_means(columns, self._partial_means[:depth][::-1]) * (1 / self.spreads[:, None]))
+        return found
 
     def whiten(self, columns: Matrix) -> Matrix:
         """Columns whose errors are independent and alike in spread."""
-        return _less_means(columns * (1 / self.spreads[:, None]), self._factors[0])
+        return _less_means(columns * (1 / self.spreads[:, None]), self._partial_means)
 
     def unwhiten(self, columns: Array) -> Array:
         """The inverse of `whiten`."""
-        for means in reversed(self._factors[0]):
-            columns = columns + means @ (means.T @ columns / (1 - (means * means).sum(axis=0))[:, None])
+        for means, transposed in reversed(self._partial_means):
+            columns = columns + means @ (transposed @ columns / (1 - (means * means).sum(axis=0))[:, None])
         return columns * self.spreads[:, None]
 
-    def whiten_transposed(self, columns: Array, rows: Array, places: Array) -> Array:
-        """After `whiten`, this completes a multiplication by the inverse covariance, at flat `places` in `rows`."""
-        return _less_means(columns, self._factors[0][::-1]).take(places) / self.spreads[rows]
+    def whiten_transposed(self, columns: Matrix) -> Matrix:
+        """After `whiten`, this completes a multiplication by the inverse covariance."""
+        return _less_means(columns, self._partial_means[::-1]) * (1 / self.spreads[:, None])
 
     @cached_property
     def conditional_variances(self) -> Array:
         """The variance of each sample, given all the others."""
-        return 1 / self._factors[1]
+        return 1 / (self.spreads**-2.0 - sum((each * each).sum(axis=1) for each in self._shared))
+
+    def residual_form(self, vectors: Sequence[Array | sparse.csr_array], gram: Array = _NO_GRAM) -> ResidualForm:
+        """That of the model which these whitened columns span. Its first ones have the inverse Gram matrix `gram`, and
+        the others are orthonormal."""
+        blocks = [*map(self.whiten_transposed, vectors), *self._shared]
+        rows = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+        starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+        return ResidualForm(self.spreads**-2.0, starts, columns, rows.data, rows.shape[1], gram)
 
 
-def _less_means(columns: Matrix, partial_means: Sequence[sparse.csr_array]) -> Matrix:
-    for means in partial_means:
-        columns = columns - means @ (means.T @ columns)
+def _less_means(columns: Matrix, partial_means: Sequence[tuple[sparse.csr_array, sparse.csr_array]]) -> Matrix:
+    for means, transposed in partial_means:
+        columns = columns - means @ (transposed @ columns)
     return columns
 
 
@@ -103,6 +120,8 @@ class LinearModel(Protocol):
     def df(self) -> int: ...
     @property
     def leverages(self) -> Array: ...
+    @property
+    def residual_form(self) -> ResidualForm: ...
     def residuals(self, whitened: Array) -> Array: ...
 
 
@@ -154,6 +173,16 @@ class Projection:
         fitted = np.dot(vectors, vectors.T @ whitened)  # for a single vector, several times faster than @
         return np.subtract(self._less_absorbed(whitened), fitted, out=fitted)
 
+    @cached_property
+    def residual_form(self) -> ResidualForm:
+        return self.residual_form_with(self.basis.vectors)
+
+    def residual_form_with(self, vectors: Array) -> ResidualForm:
+        """That of the absorbed factors and some `vectors` within the basis."""
+        if self._absorbed is None:
+            return self.covariance.residual_form([vectors])
+        return self.covariance.residual_form([self._absorbed, vectors], self._inverse_gram)
+
     def residual_squares(self, values: Array) -> Array:
         """The residual sum of squares of each column, once it is whitened."""
         return in_chunks(lambda some: (sums_of_squares(self.residuals(self.covariance.whiten(some))),), values)[0]
@@ -203,6 +232,10 @@ class Restricted:
 
     def residuals(self, whitened: Array) -> Array:
         return self.full.residuals(whitened, self._vectors)
+
+    @cached_property
+    def residual_form(self) -> ResidualForm:
+        return self.full.residual_form_with(self._vectors)
 
     @cached_property
     def _vectors(self) -> Array:
