@@ -29,9 +29,9 @@ _LEAST_DILUTION = 0.4
 """The SD of the levels, in log2. It was 0.6 to 1.1 in raw urine, and under 0.4 in the public plasma tables."""
 _MOST_SLOPE_SD = 0.45
 """Of the features' slopes on the level, beyond noise. It was about 0.35 in urine, and over 0.5 in most other tables."""
-_FARTHEST_PAIR = 3.5
+_FARTHEST_PAIR = 4.5
 """In robust SDs. Samples whose levels lie further apart are taken to differ by more than dilution."""
-_VARIANCE_OF_NEAR_PAIRS = 0.905
+_VARIANCE_OF_NEAR_PAIRS = 0.984
 """What that cut leaves of the variance of normal levels."""
 _MOST_OVER_QN = 1.3
 """Skew gave raw urine 1.2 times its Qn. More than this is a shift between groups."""
