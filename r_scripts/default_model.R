@@ -119,7 +119,7 @@ variances <- function(Y, model, A, scores, clusters, Z, winsorised, known, facto
   kept <- pool(winsorised) / (pooled + 1e-200)
   rescale <- function(v) (v * kept + unseen) * factor / known
   pooled_df <- pmax(known * pooled_df, 1)
-  others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 1)
+  others <- (pmax(pooled_df * rescale(pooled) - df * rescale(sandwich), 0) + 2 * median(rescale(pooled))) / (pmax(pooled_df - df, 0) + 2)
   ranks <- rank(round(colMeans(Y, na.rm = TRUE) / max(abs(Y), na.rm = TRUE), 10)) - (ncol(Y) + 1) / 2
   list(squeeze(rescale(pooled), pooled_df, ranks), squeeze(rescale(sandwich), df, ranks, others))
 }

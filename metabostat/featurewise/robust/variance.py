@@ -29,7 +29,7 @@ _MOST_FEATURES = 1000
 """The prior is learned from at most this many, evenly spaced."""
 _DIFFUSE_FEATURES = 2
 """So many features' worth of the prior is spread evenly, so that a table of few features is not overfitted."""
-_TYPICAL_DF = 1
+_TYPICAL_DF = 2
 """Where the sandwich leaves few residual degrees of freedom, the table's median variance makes up this many more."""
 _NOTHING = 1e-9
 _TINY = 1e-200
