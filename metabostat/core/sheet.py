@@ -1,4 +1,4 @@
-"""What a sample sheet says about the injections: their roles, batches and run order."""
+"""What a sample sheet says about the injections: its names and levels as text, and the injections' roles."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -30,17 +30,6 @@ _ONLY_ABOUT_ROLES = r"(sample|injection)?role|(sample|injection)type"
 _NOT_PLAIN = re.compile(r"[\W_]+")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no")
 ID_NAMES = r"(sample|injection|file)?(id|name|no|number)?"
-BATCH_NAMES = r"(analytical|injection|run)?batch(id|no|number)?"
-_RUN = r"injection|inject|inj|run|acquisition|acq|analysis|analytical"
-RUN_ORDER_NAMES = rf"(lc|gc|lcms|gcms|ms|nmr)?({_RUN})(order|index|number|no|sequence)|order"
-_NUMBERED = r"(e?s)?(id|no|nr|num|number)?"
-_KINDS_OF_BATCH = (
-    re.compile(rf"batch{_NUMBERED}\b"),
-    re.compile(rf"\b({_RUN}) ?(day|date)|\b(day|date) (of )?({_RUN})\b"),
-    re.compile(rf"\b(micro|well)?plate{_NUMBERED}\b"),
-)
-"""What the words of a batch column's name hold. QCs are aligned on the first kind that a sheet has."""
-_PLACE_IN_BATCH = re.compile(r"\b(well(?! plate)|position|location|row|col|column|slot|vial|order|sequence)\b")
 
 
 def plain(text: object) -> str:
@@ -134,38 +123,6 @@ def require_column(samples: pd.DataFrame, name: object, purpose: str) -> pd.Seri
         hint = "" if isinstance(name, str) else " Give its name as text."
         raise InputError(f'The {purpose} column "{name}" is not in the sample sheet. {has}{hint}')
     return samples[name]
-
-
-def find_column(samples: pd.DataFrame, given: str | bool | None, names: str, purpose: str) -> str | None:
-    """The column that the user named, none for False, or else the one with a usual name."""
-    if given is False:
-        return None
-    if isinstance(given, str):
-        return str(require_column(samples, given, purpose).name)
-    found = [name for name in samples.columns if re.fullmatch(names, plain(name))]
-    if len(found) > 1 and len({tuple(map(level_text, samples[name].tolist())) for name in found}) > 1:
-        raise InputError(f"The columns {listed(found)} could each be the {purpose}. Name one with {purpose}=.")
-    return found[0] if found else None
-
-
-def named_batches(samples: pd.DataFrame) -> list[str]:
-    """The columns that are named for a batch, a run day or a plate, and in which values recur."""
-    ranked = []
-    for name, column in samples.items():
-        words = " ".join(name_words(name))
-        kinds = [rank for rank, kind in enumerate(_KINDS_OF_BATCH) if kind.search(words) or kind.match(plain(name))]
-        if re.fullmatch(BATCH_NAMES, plain(name)):
-            ranked.append((-1, name))
-        elif kinds and not _PLACE_IN_BATCH.search(words) and 2 * column.nunique() <= column.count() > 0:
-            ranked.append((kinds[0], name))
-    return [str(name) for _, name in sorted(ranked)]
-
-
-def find_batch(samples: pd.DataFrame, given: str | bool | None) -> str | None:
-    """The batch column that the user named, none for False, or else the first of `named_batches`."""
-    if given is None or given is True:
-        return next(iter(named_batches(samples)), None)
-    return None if given is False else str(require_column(samples, given, "batch").name)
 
 
 def find_roles(samples: pd.DataFrame, qc: Injections | None, blanks: Injections | None) -> pd.Series:

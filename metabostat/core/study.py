@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metabostat.core import aligning, sheet
+from metabostat.core import aligning, run_columns, sheet
 from metabostat.core.aligning import Selection, in_order, labels_where, private_copy, rows_of
 from metabostat.core.arrays import Array
 from metabostat.core.copies import copy_codes
@@ -87,8 +87,9 @@ class Study:
         self.zeros = zeros or ("measured" if zeros_are_values(values, intensity_scale) else "absent")
         if blanks is None:
             doubts += _doubt_blanks(self)
-        self.batch = sheet.find_batch(self.samples, batch)
-        self.run_order = sheet.find_column(self.samples, run_order, sheet.RUN_ORDER_NAMES, "run_order")
+        self.batch = run_columns.find_batch(self.samples, batch)
+        self.run_order, about_order = run_columns.find_run_order(self.samples, run_order)
+        doubts += about_order
         self.source = dict(source or {})
         for note in doubts:
             warnings.warn(note, MetabostatWarning, stacklevel=2)
@@ -99,7 +100,9 @@ class Study:
     @property
     def batches(self) -> tuple[str, ...]:
         """`batch`, and every other column that is named for a batch, a plate or a run day; none if `batch` is None."""
-        return () if self.batch is None else tuple(dict.fromkeys([self.batch, *sheet.named_batches(self.samples)]))
+        if self.batch is None:
+            return ()
+        return tuple(dict.fromkeys([self.batch, *run_columns.named_batches(self.samples)]))
 
     @property
     def sample_ids(self) -> pd.Index:

@@ -54,8 +54,9 @@ class Design:
 
     @property
     def unadjusted(self) -> tuple[str, ...]:
-        """The decisions that leave a run order confounded with the outcome, which belong in a headline."""
-        return tuple(each for each in self.about_batches if each.code == "run_order_confounded")
+        """The decisions that leave the run order unadjusted for, which belong in a headline."""
+        codes = ("run_order_confounded", "run_order_unreadable")
+        return tuple(each for each in self.about_batches if each.code in codes)
 
     @staticmethod
     def of_rows(ids: pd.Index, copies: Array, subjects: Array | None = None, cells: Array | None = None) -> "Design":

@@ -31,7 +31,8 @@ _ID_WORDS, _ID_PARTS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[^\W\d_]+")
 _REPLICATE_WORDS = re.compile(r"(bio)?rep(licate)?|no|nr|number|id|source|flask|dish|culture")
 _NAME_WORDS = re.compile(r"(sample|file)?(name|id)|sample|file|label|subject|patient|animal|mouse")
 _PLACE_WORDS = re.compile(
-    r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|operator|instrument|well|position"
+    r"site|cent(re|er)|clinic|hospital|cohort|country|batch|plate|well|position"
+    r"|operator|technician|instrument|machine|run|column|kit|lot"
 )
 _SETTING_WORDS = re.compile(r"dose|time|timepoint|(hour|day|week)s?|conc(entration)?|temperature")
 _FEWEST_PER_CELL = 3
@@ -225,7 +226,7 @@ def _crosses_every_term(labels: pd.Series, terms: Nuisance) -> bool:
 
 def _numbered_within_groups(labels: pd.Series, terms: Nuisance) -> list[pd.Series]:
     """A column that crosses the groups, read as numbers that start afresh in each and that mostly repeat there."""
-    is_numbering = _has_word(labels.name, _REPLICATE_WORDS)
+    is_numbering = _has_word(labels.name, _REPLICATE_WORDS) and not _has_word(labels.name, _PLACE_WORDS)
     if not is_numbering and not _shaped_like_repeats(labels, pd.factorize(labels)[0], terms.cells):
         return []
     readings = [within(labels, pd.factorize(column)[0]) for _, column in terms.factors.items()]

@@ -33,7 +33,9 @@ _CODE_WORDS = re.compile(
 )
 _ONLY_A_CODE = re.compile(rf"(study|matched)?(match(ed)?|{_CODE_WORDS.pattern})(id|no|nr|num|number|code)?")
 Columns: TypeAlias = pd.DataFrame | Mapping[str, pd.Series]
-_MOST_CODES = 12
+_MOST_CODES = 6
+_MOST_CODES_IN_TURN = 12
+"""Of numbers that start as a numbering does, at 0, 1 or 101. Ages from 6 to 16 do not."""
 _ROWS_PER_CODE = 3
 
 
@@ -247,7 +249,8 @@ def holds_codes(numbers: Array, name: str) -> bool:
         return False
     if (n_values := len(pd.unique(numbers))) == len(numbers):
         return False
-    is_few = n_values <= min(_MOST_CODES, len(numbers) / _ROWS_PER_CODE)
+    most = _MOST_CODES_IN_TURN if numbers.min() % 100 <= 1 else _MOST_CODES
+    is_few = n_values <= min(most, len(numbers) / _ROWS_PER_CODE)
     return is_few or _ONLY_A_CODE.fullmatch(plain(name)) is not None
 
 

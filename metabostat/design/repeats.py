@@ -14,12 +14,14 @@ from metabostat.design.fixed_effects import FixedEffects, indicator_matrix
 from metabostat.design.null_scheme import NullScheme
 from metabostat.design.splits import spans_levels
 
-_SUFFIX = r"(id|no|nr|num|number|code|name|tag)?"
+_QUALIFIERS = r"(study|trial|unique|host|home|housing|ear|lab)*"
+_SUFFIX = rf"({_QUALIFIERS}(id|identifier|no|nr|num|number|code|name|tag|card))*"
 _ANIMALS = r"individual|ind|animal|mouse|rat|pig|cow|dog|sheep|horse|monkey|rabbit|bird|fish|plant|tree"
-_PEOPLE = r"\w*(subject|patient|participant|donor|volunteer)|subj|person|infant|pid|(matched)?pair"
-ANIMAL_NAMES = f"({_ANIMALS}){_SUFFIX}"
-SUBJECT_NAMES = f"({_PEOPLE}|{_ANIMALS}){_SUFFIX}"
-CLUSTER_NAMES = r"(cage|litter|dam|mother|pen|tank|pot|plot|family|household)" + _SUFFIX
+_PEOPLE = r"\w*(subject|patient|participant|donor|volunteer)|u?subj|person|infant|baby|child|pid|(matched)?pair"
+_HOUSING = r"cage|litter|dam|mother|pen|tank|pot|plot|family|household"
+ANIMAL_NAMES = f"{_QUALIFIERS}({_ANIMALS}){_SUFFIX}"
+SUBJECT_NAMES = f"{_QUALIFIERS}({_PEOPLE}|{_ANIMALS}){_SUFFIX}"
+CLUSTER_NAMES = f"{_QUALIFIERS}({_HOUSING}){_SUFFIX}"
 
 _MOST_FEATURES = 300
 _MOST_VALUES = 2_000_000

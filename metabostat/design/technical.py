@@ -8,11 +8,12 @@ from metabostat.core import blocks
 from metabostat.core.arrays import Array
 from metabostat.core.decisions import design as decide
 from metabostat.core.decisions.decision import Decision
+from metabostat.core.run_columns import run_positions
 from metabostat.core.sheet import as_factor, batch_labels
 from metabostat.core.study import Study
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import FixedEffects
-from metabostat.design.nuisance import Nuisance, as_quantity
+from metabostat.design.nuisance import Nuisance
 from metabostat.design.repeats import is_nested, rank_residuals
 
 MIN_QCS_FOR_CURVE = 4
@@ -59,9 +60,11 @@ def add_drift(
     name = blocks.run_column(study, "run_order", block)
     if name is None or name in (*terms.names, *design.nuisance.covariates) or _qcs_corrected_drift(study, block):
         return batches, []
-    position = _run_position(study.samples.loc[design.ids], name, blocks.run_column(study, "batch", block))
+    sheet = study.samples.loc[design.ids]
+    position = _run_position(sheet, name, blocks.run_column(study, "batch", block))
     if position.nunique() < len(position) / 2:
-        return batches, []
+        is_unreadable = sheet[name].nunique() >= len(position) / 2
+        return batches, [decide.run_order_unreadable(name)] if is_unreadable else []
     position = position.groupby(_run_together(position, design)).transform("mean")
     if position.nunique() < _FEWEST_POSITIONS:
         return batches, []
@@ -109,7 +112,7 @@ def natural_spline(position: pd.Series, df: int) -> pd.DataFrame:
 
 def _run_position(sheet: pd.DataFrame, order: str, batch: str | None) -> pd.Series:
     """Each sample's rank in the run. Where the numbers start afresh in each batch, the batches follow one another."""
-    ranks = as_quantity(sheet[order]).astype(float).rank()
+    ranks = run_positions(sheet[order]).rank()
     if batch is None or ranks.dropna().is_unique:
         return ranks
     batches = as_factor(batch_labels(sheet[batch]))

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import listed
-from metabostat.core.sheet import BATCH_NAMES, find_roles, plain
+from metabostat.core.run_columns import BATCH_NAMES
+from metabostat.core.sheet import find_roles, plain
 from metabostat.io.cells import COMMA_KINDS, POINT_KINDS, Cells, Kind, decimal_mark, mark_missing, parse, tidy
 from metabostat.io.grid import Grid
 from metabostat.io.options import Notes

@@ -11,7 +11,8 @@ import pandas as pd
 
 from metabostat.core.aligning import distinct, rows_named
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, level_text
+from metabostat.core.run_columns import BATCH_NAMES, RUN_ORDER_NAMES
+from metabostat.core.sheet import level_text
 from metabostat.io.cells import tidy
 from metabostat.io.columns import annotations, typed
 from metabostat.io.grid import Grid

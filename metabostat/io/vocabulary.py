@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES, name_words, plain
+from metabostat.core.run_columns import BATCH_NAMES, RUN_ORDER_NAMES
+from metabostat.core.sheet import name_words, plain
 
 SAMPLE_ID = (
     r"(sample|injection|specimen|assay|file|raw(data)?file|datafile)s?(id|name|no|number|code|identifi(er|cation))?"

@@ -12,6 +12,7 @@ from metabostat.core.aligning import labels_where, rows_of, values_of
 from metabostat.core.arrays import Array, count_present, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
+from metabostat.core.run_columns import run_positions
 from metabostat.core.sheet import (
     as_names,
     batch_labels,
@@ -200,10 +201,13 @@ def _against_sheet(
     checks = dict.fromkeys(covariates, "covariate") | dict.fromkeys(orders, "run order")
     checks |= {} if outcome.name in study.batches else dict.fromkeys(study.batches, "batch")
     findings = []
-    for name, cells in rows_of(study.samples, design.ids).items():
+    for name, given in rows_of(study.samples, design.ids).items():
         if name in factors or name in units:
             continue
-        check, rows = checks.get(name, "column"), np.flatnonzero(pd.notna(cells_of(cells)))
+        check, cells = checks.get(name, "column"), given
+        if check == "run order" and (positions := run_positions(given)).count():
+            cells = positions
+        rows = np.flatnonzero(pd.notna(cells_of(cells)))
         column = _sheet_column(cells if len(rows) == len(cells) else cells.iloc[rows], check, design)
         if column.n_values > 1 and (own := outcome.take(rows)).n_values > 1:
             findings += _against_column(study, check, own, column, design, rows)

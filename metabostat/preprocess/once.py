@@ -11,6 +11,7 @@ from metabostat.core.decisions import preparation as decide
 from metabostat.core.decisions.decision import Decision
 from metabostat.core.errors import InputError, listed
 from metabostat.core.result import counted
+from metabostat.core.run_columns import run_positions
 from metabostat.core.scale import DECLARE_SCALE, TOO_LARGE_FOR_LOGS, is_centred, zeros_are_values
 from metabostat.core.study import Study
 from metabostat.preprocess import drift, qc
@@ -141,7 +142,7 @@ class _Preparation:
         if self.recipe.split_qc_materials:
             batch, run_order = self.study.batch, self.study.run_order
             batches = np.zeros(len(qcs)) if batch is None else pd.factorize(sheet.loc[qcs, batch])[0]
-            order = None if run_order is None else pd.to_numeric(sheet.loc[qcs, run_order], "coerce")
+            order = None if run_order is None else run_positions(sheet[run_order])[qcs]
             logs = comparable_logs(some_features(pd.DataFrame(observed, qcs, self.names)), self.scale)
             self.materials = find_materials(sheet.loc[qcs], sheet[self.study.roles == "sample"], batches, logs, order)
         presence = qc.presence(observed, self._material_codes(qcs))

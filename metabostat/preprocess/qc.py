@@ -7,6 +7,7 @@ import pandas as pd
 
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.errors import InputError, listed
+from metabostat.core.run_columns import run_positions
 from metabostat.core.sheet import level_text
 from metabostat.core.study import Study
 from metabostat.kernels.scaling import Scaling
@@ -71,7 +72,7 @@ def _place(study: Study, ids: pd.Index) -> tuple[drift.RunPositions, pd.Index]:
     # QCs that belong to no batch, as to no extraction plate, trace the run as a whole.
     is_one_run = study.batch is None or sheet.loc[study.roles[ids] == "qc", study.batch].isna().all()
     batch = pd.Series("", ids) if is_one_run else sheet[study.batch].map(level_text, na_action="ignore")
-    order = None if study.run_order is None else pd.to_numeric(sheet[study.run_order], errors="coerce")
+    order = None if study.run_order is None else run_positions(study.samples[study.run_order])[ids]
     for name, column, what in ((study.batch, batch, "batch"), (study.run_order, order, "number")):
         if column is not None and column.isna().any():
             raise InputError(

@@ -38,7 +38,10 @@ def n_hits(study, **options):
 
 @pytest.mark.parametrize(
     "name",
-    ["plate", "MS_batch", "MSbatch", "run_day", "RUNDAY", "Plate_No", "PlateID", "96-well plate", "Injection date"],
+    [
+        *("plate", "MS_batch", "MSbatch", "run_day", "RUNDAY", "Plate_No", "PlateID", "96-well plate"),
+        *("Injection date", "Column batch", "Plate 96well", "msplate", "Measurement date", "extraction_day", "Run_ID"),
+    ],
 )
 def test_a_batch_is_known_by_a_word_of_its_name(name):
     design = design_of(study_of(2 * THREE_TO_ONE, **{name: THREE_TO_ONE + 1}))
@@ -47,9 +50,88 @@ def test_a_batch_is_known_by_a_word_of_its_name(name):
     assert [(each.code, each.values["column"]) for each in design.decisions] == [("batches_adjusted", name)]
 
 
-@pytest.mark.parametrize("name", ["platelets", "template", "day", "visit_date", "plate_well", "order_in_batch"])
+@pytest.mark.parametrize(
+    "name",
+    ["platelets", "template", "day", "visit_date", "plate_well", "order_in_batch", "measurement_day", "plate column"],
+)
 def test_other_names_are_not_batches(name):
     assert study_of(**{name: THREE_TO_ONE}).batches == ()
+
+
+@pytest.mark.parametrize("name", ["run_number", "Run"])
+def test_a_count_that_starts_afresh_in_each_batch_is_the_run_order(name):
+    study = study_of(batch=np.arange(60) % 6, **{name: np.arange(60) // 6})
+    assert (study.batches, study.run_order) == (("batch",), name)
+
+
+CASES_LATER = (np.random.default_rng(0).normal(size=60) + 1.5 * GROUP).argsort().argsort()
+TIMES = pd.Timestamp("2024-03-01") + pd.to_timedelta(20 * CASES_LATER, "min")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, CASES_LATER + 1) for name in ("Injection #", "inj_seq", "Order of injection", "Run order (neg)")),
+        ("run_order", [f"inj{each}" for each in CASES_LATER]),
+        ("Acquisition Time", TIMES),
+        ("Acquired", TIMES.astype(str)),
+    ],
+)
+def test_a_run_order_is_known_however_it_is_written(name, cells):
+    expected = ms.univariate_tests(study_of(CASES_LATER / 20, run_order=CASES_LATER), "group")
+    found = ms.univariate_tests(study_of(CASES_LATER / 20, **{name: cells}), "group")
+    np.testing.assert_allclose(found["p"], expected["p"])
+    assert found["hit"].sum() == 0 < n_hits(study_of(CASES_LATER / 20))
+
+
+def test_qcs_correct_the_drift_along_times_as_along_numbers():
+    study = ms.datasets.simulate_study(n_features=20)
+    times = pd.Timestamp("2024-03-01") + pd.to_timedelta(study.samples["run_order"], "h")
+    timed = ms.Study(study.intensities, study.samples.drop(columns="run_order").assign(acquired=times.astype(str)))
+    assert ms.prepare(timed).correction == "drift"
+    pd.testing.assert_frame_equal(ms.prepare(timed).study.intensities, ms.prepare(study).study.intensities)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"injection": np.array(["saline", "LPS"])[GROUP]}, {"run time": CASES_LATER}, {"injection volume": CASES_LATER}],
+)
+def test_other_columns_are_not_the_run_order(columns):
+    assert study_of(**columns).run_order is None
+
+
+def test_rival_run_orders_are_named_and_neither_is_taken():
+    study = study_of(run_order_pos=CASES_LATER, run_order_neg=np.arange(60))
+    assert study.run_order is None
+    assert '"run_order_pos"' in study.notes[0]
+
+
+def test_a_run_order_that_cannot_be_read_is_a_caution():
+    table = ms.univariate_tests(study_of(run_order=TIMES.strftime("%d/%m/%Y %H:%M")), "group")
+    assert "run_order_unreadable" in [getattr(each, "code", None) for each in table.attrs["cautions"]]
+
+
+@pytest.mark.parametrize("name", ["site_id", "Instrument No", "kit_number"])
+def test_a_place_that_holds_both_groups_is_not_split_into_subjects(name):
+    place = np.arange(60) % 4
+    assert design_of(study_of(place, **{name: place + 1})).subject_labels is None
+
+
+@pytest.mark.parametrize("name", ["Subject identifier", "Participant study ID", "USUBJID", "child_id", "Mouse ear tag"])
+def test_a_column_that_is_named_for_a_subject_pairs_the_groups(name):
+    design = design_of(study_of(**{name: [f"K{7 * (row % 30)}" for row in range(60)]}))
+    assert design.subjects.max() + 1 == 30
+
+
+@pytest.mark.parametrize("name", ["home_cage", "Cage card"])
+def test_a_column_that_is_named_for_a_cage_is_the_unit(name):
+    assert design_of(study_of(**{name: np.arange(60) // 15})).clusters.max() + 1 == 4
+
+
+@pytest.mark.parametrize(("first", "is_factor"), [(6, False), (18, False), (1, True), (101, True)])
+def test_ten_whole_numbers_are_codes_only_if_they_start_as_a_numbering_does(first, is_factor):
+    design = design_of(study_of(edad=first + np.arange(60) % 10), covariates="edad")
+    assert ("edad" in design.nuisance.factors) == is_factor
 
 
 def test_every_batch_is_adjusted_for():

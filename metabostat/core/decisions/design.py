@@ -25,6 +25,14 @@ def run_order_confounded(column: str) -> str:
     )
 
 
+@decision()
+def run_order_unreadable(column: str) -> str:
+    return (
+        f'The run order in "{column}" is neither numbers nor times written as 2024-12-31 09:30, so drift was not '
+        "adjusted for and may pass for a difference"
+    )
+
+
 @decision(undo="subject=False")
 def subjects_found(source: str, n_samples: int, n_subjects: int) -> str:
     return (

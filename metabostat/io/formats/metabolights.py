@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metabostat.core.errors import InputError, listed
-from metabostat.core.sheet import BATCH_NAMES, RUN_ORDER_NAMES
+from metabostat.core.run_columns import BATCH_NAMES, RUN_ORDER_NAMES
 from metabostat.io.columns import typed
 from metabostat.io.exports import features_in_rows
 from metabostat.io.grid import Grid

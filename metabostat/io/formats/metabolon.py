@@ -7,7 +7,8 @@ import pandas as pd
 
 from metabostat.core import blocks
 from metabostat.core.errors import listed
-from metabostat.core.sheet import BATCH_NAMES, plain
+from metabostat.core.run_columns import BATCH_NAMES
+from metabostat.core.sheet import plain
 from metabostat.io.columns import typed
 from metabostat.io.formats.stepped import find_step, read_stepped
 from metabostat.io.grid import Grid

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from metabostat.core.errors import InputError, check_count
 from metabostat.core.names import display_names
+from metabostat.core.run_columns import run_positions
 from metabostat.core.study import Study
 from metabostat.models.overview import Overview
 from metabostat.models.structure import Structure, ward_order, ward_tree
@@ -189,7 +190,7 @@ def drift(result: HasQuality, feature: str | None = None, *, corrected: bool = F
 def _positions(result: HasQuality, ids: pd.Index) -> pd.Series:
     """The run order; or, where it starts again in each batch, the batches one after another."""
     study = result.study
-    order = pd.to_numeric(study.samples.loc[ids, study.run_order], errors="coerce")
+    order = run_positions(study.samples[study.run_order])[ids]
     if study.batch is None:
         return order
     batch = study.samples.loc[ids, study.batch]
