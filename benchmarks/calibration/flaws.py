@@ -183,11 +183,11 @@ def dilute(n_features, rng):
     return Drawn(np.where(drawn.logs < np.quantile(drawn.logs, 0.1), np.nan, drawn.logs), drawn.sheet)
 
 
-def a_fifth_more_spread(n_features, rng, sizes=(15, 45)):
-    """In the first group, every fifth feature has 2.5 times the SD."""
-    noise = rng.normal(0, SD, (sum(sizes), n_features))
-    noise[: sizes[0], ::5] *= 2.5
-    return Drawn(16 + noise, _sheet(np.repeat([0, 1], sizes)))
+def a_fifth_more_spread(n_features, rng):
+    """15 v 45. In the first group, every fifth feature has 2.5 times the SD."""
+    noise = rng.normal(0, SD, (60, n_features))
+    noise[:15, ::5] *= 2.5
+    return Drawn(16 + noise, _sheet(np.repeat([0, 1], [15, 45])))
 
 
 def unequal_features(n_features, rng):
