@@ -108,8 +108,8 @@ def run_positions(column: pd.Series) -> pd.Series:
 
 
 def _as_times(column: pd.Series) -> pd.Series:
-    """Dates as they are, and text that starts as 2024-12-31 does; NaT for all else."""
-    if column.dtype.kind == "M":
+    """Dates and durations as they are, and text that starts as 2024-12-31 does; NaT for all else."""
+    if column.dtype.kind in "Mm":
         return column
     text = column.astype("string")
     return pd.to_datetime(text.where(text.str.match(r"\d{4}-\d\d-\d\d")), format="ISO8601", errors="coerce", utc=True)
