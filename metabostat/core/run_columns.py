@@ -98,6 +98,8 @@ def _orders_the_run(samples: pd.DataFrame, name: str, batch: list[str]) -> bool:
 
 def run_positions(column: pd.Series) -> pd.Series:
     """A run order as numbers, with NaN where there is none. Times give their ranks, and "inj007" gives 7."""
+    if column.dtype.kind in "iuf":
+        return column.astype(float)
     if (times := _as_times(column)).count():
         return times.rank(method="min")
     if (numbers := pd.to_numeric(column.astype(object), errors="coerce")).count():

@@ -89,12 +89,16 @@ def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Ar
     return np.fmax.reduce(heights) - np.fmin.reduce(heights) > 1e-9, *_observed_moments(heights)
 
 
+def _observed_means(values: Array, gaps: Array) -> Array:
+    """Each feature's mean; 0 where it has no value."""
+    return np.where(gaps, 0, values).sum(axis=0) / np.maximum(len(values) - gaps.sum(axis=0), 1)
+
+
 def _observed_moments(values: Array) -> tuple[Array, Array]:
     """Each feature's mean and variance; 0 where it has no value."""
     gaps = np.isnan(values)
-    n_seen = np.maximum(len(values) - gaps.sum(axis=0), 1)
-    means = np.where(gaps, 0, values).sum(axis=0) / n_seen
-    return means, sums_of_squares(np.where(gaps, 0, values - means)) / n_seen
+    means = _observed_means(values, gaps)
+    return means, _observed_means((values - means) ** 2, gaps)
 
 
 @dataclass(frozen=True)
@@ -118,11 +122,7 @@ class Filled:
     lost_df: Array
 
     def take(self, features: Array | slice) -> "Filled":
-        return Filled(*(each[..., features] for each in self.arrays))
-
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        return tuple(getattr(self, field.name) for field in fields(self))
+        return Filled(*(getattr(self, field.name)[..., features] for field in fields(self)))
 
 
 def fill_gaps(
@@ -139,10 +139,10 @@ def fill_gaps(
     That keeps the estimates finite where a group has no value at all. `seen_sds` are the whole table's
     `observed_sds`, and `bounded` marks the features whose means may not lie far below the limit.
     """
-    values = np.ascontiguousarray(values)
     if not np.isnan(values).any():
         information, z = np.broadcast_to(1.0, values.shape), np.broadcast_to(0.0, values.shape)
         return Filled(values, information, z, *np.zeros((3, values.shape[1])))
+    values = np.ascontiguousarray(values)
     seen_sds = observed_sds(values) if seen_sds is None else seen_sds
     lowest_means = np.where(bounded is not None and bounded, limits.min(axis=0) - _DEEPEST * seen_sds, -np.inf)
     by_feature = (values, limits, random_rates, _LEAST_SD * seen_sds, lowest_means)
@@ -154,8 +154,7 @@ def fill_gaps(
 def _fill(model: LinearModel, samples: Samples, values: Array, limits: Array, *settings: Array) -> tuple[Array, ...]:
     """The gaps start at the feature's mean, since from the limit a random gap would look censored."""
     gaps = np.isnan(values)
-    start = np.where(gaps, 0, values)
-    start += gaps * (start.sum(axis=0) / np.maximum(len(gaps) - np.count_nonzero(gaps, axis=0), 1))
+    start = np.where(gaps, _observed_means(values, gaps), values)
     residuals = model.residuals(model.covariance.whiten(start))
     gradients, limits = model.covariance.whiten_transposed(residuals), np.broadcast_to(limits, gaps.shape)
     features = Features(*np.array([*settings, sums_of_squares(residuals)]))

@@ -10,6 +10,7 @@ HUBER_K = 1.9
 """It keeps 98% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
 _STEPS = 3
 _ROUNDING = 1e-6
+"""In SDs: a value that moves by less was not drawn in."""
 _WINSORISED_SD = np.sqrt(gammainc(1.5, HUBER_K**2 / 2) + 2 * HUBER_K**2 * ndtr(-HUBER_K))
 """Of a standard normal variable."""
 
