@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _CHUNK_CELLS = 2**16
 _NARROWEST_CHUNK = 16
-_LONGEST_SORTED = 512
+_LONGEST_SORTED = 128
 """The median of more values is found sooner by selection."""
 
 
@@ -35,14 +35,20 @@ def column_medians(X: Array) -> Array:
 
 
 def _medians(X: Array) -> tuple[Array]:
-    lines, middle = np.array(X.T, order="C"), len(X) // 2
-    if len(X) > _LONGEST_SORTED and not np.isnan(lines).any():
-        lines.partition(middle)
-        return ((lines[:, : len(X) - middle].max(axis=1) + lines[:, middle]) / 2,)
+    lower, upper = middle_values(np.array(X.T, order="C"))
+    return ((lower + upper) / 2,)
+
+
+def middle_values(lines: Array) -> tuple[Array, Array]:
+    """The two observed values of each row whose mean is its median. The rows are reordered in place."""
+    length = lines.shape[1]
+    if length > _LONGEST_SORTED and not np.isnan(lines.min(initial=0)):
+        lines.partition(length // 2)
+        return lines[:, : length - length // 2].max(axis=1), lines[:, length // 2]
     lines.sort()
-    counts = (~np.isnan(lines)).sum(axis=1) if np.isnan(lines[:, -1]).any() else len(X)
+    counts = (~np.isnan(lines)).sum(axis=1) if np.isnan(lines[:, -1]).any() else length
     each = np.arange(len(lines))
-    return ((lines[each, np.maximum(counts - 1, 0) // 2] + lines[each, counts // 2]) / 2,)
+    return lines[each, np.maximum(counts - 1, 0) // 2], lines[each, counts // 2]
 
 
 def column_chunks(table: Array) -> list[slice]:

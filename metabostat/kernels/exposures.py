@@ -49,31 +49,15 @@ def _add(sums: Array, row: int, column: int, amount: Lanes) -> None:
 
 
 @inner(fastmath=SIMD)
-def _add_tile(sums: Array, block: Array, weights: int, row: int, column: int) -> None:
-    """Add the weighted products of two rows of the block with four, which is enough to keep the processor busy."""
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zero()
-    for place in range(block.shape[1]):
-        weight = get(block, (weights, place))
-        a, b = weight * get(block, (row, place)), weight * get(block, (row + 1, place))
-        x0, x1 = get(block, (column, place)), get(block, (column + 1, place))
-        x2, x3 = get(block, (column + 2, place)), get(block, (column + 3, place))
-        a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
-        b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-    for offset, (first, second) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-        _add(sums, row, column + offset, first)
-        _add(sums, row + 1, column + offset, second)
-
-
-@inner(fastmath=SIMD)
 def _add_strip(sums: Array, block: Array, row: int, column: int) -> None:
-    """Add the plain products of one row of the block with four."""
+    """Add the products of one row of the block with four to `sums`. More would not fit in AVX2's registers."""
     a0 = a1 = a2 = a3 = zero()
     for place in range(block.shape[1]):
         a = get(block, (row, place))
         a0, a1 = a0 + a * get(block, (column, place)), a1 + a * get(block, (column + 1, place))
         a2, a3 = a2 + a * get(block, (column + 2, place)), a3 + a * get(block, (column + 3, place))
     for offset, total in enumerate((a0, a1, a2, a3)):
-        _add(sums, row, column + offset, total)
+        put(sums, column + offset, get(sums, column + offset) + total)
 
 
 @inner(inline="always")
@@ -97,8 +81,8 @@ def _total(sums: Array, row: int, column: int) -> float:
 
 
 # The cross-products are summed over blocks of samples, which lanes hold. The rows of a block are the model's columns,
-# and then these.
-_PREDICTOR, _RESIDUALS, _WEIGHTS = range(3)
+# and then these. The first holds the linear predictor, and later each weighted column in turn.
+_WORK, _RESIDUALS, _WEIGHTS = range(3)
 
 
 def workspace(width: int, n_samples: int) -> Workspace:
@@ -144,7 +128,7 @@ def fill_logistic_derivatives(
     `outcome` holds y and the weights. `found` gets the log-likelihoods, the scores and the informations.
     """
     (block, rows, products), (n_features, n_samples), width = work, columns[1][0].shape, coefficients.shape[1]
-    predictor, residuals, variances = rows[width + _PREDICTOR], rows[width + _RESIDUALS], rows[width + _WEIGHTS]
+    predictor, residuals, variances = rows[width + _WORK], rows[width + _RESIDUALS], rows[width + _WEIGHTS]
     (y, weights), (logliks, scores, informations) = outcome, found
     _fill(logliks, 0.0)
     for first in range(0, n_features, WIDTH):
@@ -188,7 +172,7 @@ def _put_predictor(block: Array, coefficients: Array) -> None:
         total = zero()
         for column in range(len(coefficients)):
             total = total + coefficients[column] * get(block, (column, place))
-        put(block, (len(coefficients) + _PREDICTOR, place), total)
+        put(block, (len(coefficients) + _WORK, place), total)
 
 
 @inner(inline="always")
@@ -202,10 +186,12 @@ def _known(columns: Columns, shared: tuple[bool, bool], feature: int) -> tuple[i
 def _add_products(products: Array, block: Array, known: tuple[int, int]) -> None:
     width = len(block) - 3
     for column in range(known[0], width, 4):
-        _add_strip(products, block, width + _RESIDUALS, column)
-    for row in range(known[1], width, 2):
-        for column in range(0, min(row + 2, width), 4):
-            _add_tile(products, block, width + _WEIGHTS, row, column)
+        _add_strip(products[width + _RESIDUALS], block, width + _RESIDUALS, column)
+    for row in range(known[1], width):
+        for place in range(block.shape[1]):
+            put(block, (width + _WORK, place), get(block, (width + _WEIGHTS, place)) * get(block, (row, place)))
+        for column in range(0, row + 1, 4):
+            _add_strip(products[row], block, width + _WORK, column)
 
 
 @inner(fastmath=SIMD)

@@ -17,7 +17,6 @@ _LOG_2 = log(2)
 _LARGEST_EXPONENT = 700.0
 _EXP_SERIES = tuple(1 / factorial(power) for power in range(12, -1, -1))
 _EXPM1_SERIES = tuple(np.float32(1 / factorial(power)) for power in range(5, 0, -1))
-_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
 @without_allocation
@@ -34,35 +33,39 @@ def logistic_terms(predictor: Array, y: Array, weights: Array, residuals: Array,
     """The log-likelihood. It also fills in the weighted residuals and variances."""
     for sample in range(len(y)):
         variances[sample] = _exp_of_minus(abs(predictor[sample]))
-    loglik = 0.0
+    loglik = -_sum_of_log1p(variances[: len(y)], weights)
     for sample in range(len(y)):
         log_odds, odds_of_rarer = predictor[sample], variances[sample]
         commoner = 1 / (1 + odds_of_rarer)
         rarer, is_case_commoner = odds_of_rarer * commoner, log_odds > 0
         residuals[sample] = weights[sample] * (y[sample] - 1 + rarer if is_case_commoner else y[sample] - rarer)
         variances[sample] = weights[sample] * rarer * commoner
-        loglik += weights[sample] * ((y[sample] - is_case_commoner) * log_odds - _log1p(odds_of_rarer))
+        loglik += weights[sample] * (y[sample] - is_case_commoner) * log_odds
     return loglik
 
 
-# The library's exp and log do not run in vector registers. These series do, and are good to the last digit or two.
+@inner(fastmath=SIMD)
+def _sum_of_log1p(x: Array, weights: Array) -> float:
+    """The weighted sum of log(1 + x), for x from 0 to 1. Without weights it takes one logarithm, of the product."""
+    product, n_weighted = 1.0, 0
+    for sample in range(len(x)):
+        product *= 1 + x[sample]
+        n_weighted += weights[sample] != 1
+    if not n_weighted and product < np.inf:
+        return np.log(product)
+    total = 0.0
+    for sample in range(len(x)):
+        total += weights[sample] * np.log1p(x[sample])
+    return total
 
 
 @inner(fastmath={"contract"}, inline="always")
 def _exp_of_minus(x: float) -> float:
-    """For x of at least 0: a power of two, times Taylor's series of what is left."""
+    """For x of at least 0: a power of two, times Taylor's series of what is left. Unlike `exp`, this vectorises."""
     x = x if x < _LARGEST_EXPONENT else _LARGEST_EXPONENT
     halvings = np.floor(x * (1 / _LOG_2) + 0.5)
     power = np.int64((1023 - np.int32(halvings)) << 52).view(np.float64)
     return power * _polynomial(_EXP_SERIES, halvings * _LOG_2 - x)
-
-
-@inner(fastmath={"contract"}, inline="always")
-def _log1p(x: float) -> float:
-    """For x from 0 to 1, by the series of 2 artanh((a − b) / (a + b)) = log(a / b), with b = 1 or 2."""
-    is_nearer_two = x > np.sqrt(2) - 1
-    ratio = (x - is_nearer_two) / (x + 2 + is_nearer_two)
-    return is_nearer_two * _LOG_2 + ratio * _polynomial(_LOG_SERIES, ratio * ratio)
 
 
 @inner(fastmath={"contract"}, inline="always")

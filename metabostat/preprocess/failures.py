@@ -5,7 +5,13 @@ import pandas as pd
 
 from metabostat.core.arrays import Array, column_medians
 from metabostat.core.study import Study
-from metabostat.preprocess.level import FEWEST_FEATURES, common_features, log_ratios_to_medians, some_features
+from metabostat.preprocess.level import (
+    FEWEST_FEATURES,
+    common_features,
+    log_ratios_to_medians,
+    median_log_ratios,
+    some_features,
+)
 
 _FOLD = 4.0
 """A failed injection is this many times lower than a sample that is `_SPREADS` robust SDs below the median one."""
@@ -33,8 +39,7 @@ def failed_injections(study: Study) -> pd.Series:
     values = some_features(table, most)
     if len(values) < _FEWEST_SAMPLES or common_features(values, scale).sum() < FEWEST_FEATURES:
         return _NONE
-    ratios = log_ratios_to_medians(values, scale)
-    levels = column_medians(ratios.T)
+    levels = median_log_ratios(values, scale)
     if study.batch is not None:
         batches = pd.Series(levels, table.index).groupby(sheet[study.batch], observed=True, dropna=False)
         levels = levels - batches.transform("median").where(batches.transform("size") >= _FEWEST_SAMPLES, 0).to_numpy()
@@ -42,7 +47,8 @@ def failed_injections(study: Study) -> pd.Series:
 
     least_drop = np.log(_FOLD)
     if scale == "unknown":  # with no base to go by, the features' own spread sets the size of a large drop
-        least_drop = max(np.log10(_FOLD), _SPREADS * _MAD_TO_SD * float(np.nanmedian(np.abs(ratios))))
+        spread = _MAD_TO_SD * float(np.nanmedian(np.abs(log_ratios_to_medians(values, scale))))
+        least_drop = max(np.log10(_FOLD), _SPREADS * spread)
     is_low = levels < -least_drop - _SPREADS * _MAD_TO_SD * column_medians(np.abs(levels)[:, None])
     if not is_low.any():
         return _NONE

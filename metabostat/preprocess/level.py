@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 from metabostat.core.aligning import columns_of, values_of
-from metabostat.core.arrays import Array, column_medians, in_chunks
+from metabostat.core.arrays import Array, column_medians, in_chunks, middle_values
 from metabostat.core.names import compound_names
 from metabostat.preprocess.censored import CensoredNormalizer
 from metabostat.preprocess.normalise import natural_log
@@ -80,20 +80,26 @@ def overall_levels(values: Array, scale: str) -> Array:
     return np.where(np.isnan(ratios).all(axis=1), np.nan, censored_levels(_fullest_features(ratios)))
 
 
+def median_log_ratios(values: Array, scale: str) -> Array:
+    """The same, from the observed values alone."""
+    if _is_complete(values, scale):
+        return _levels_without_gaps(values, scale)
+    return column_medians(log_ratios_to_medians(values, scale).T)
+
+
 def _levels_without_gaps(values: Array, scale: str) -> Array:
-    """The medians are those of enough of the rows. Logs keep the order, so that only the middle ratios need them."""
-    some = values[:: 1 + len(values) // _MOST_SAMPLES]
-    typical, compare = (
-        (np.exp(-column_medians(np.log(some))), np.multiply) if scale == "raw" else (column_medians(some), np.subtract)
-    )
-    middle = [(len(typical) - 1) // 2, len(typical) // 2]
+    """The medians are those of enough of the rows. Logs keep the order, so that only the middle values need them."""
 
-    def middle_ratios(columns: Array) -> tuple[Array]:
-        ratios = compare(columns.T, typical, order="C")
-        ratios.sort()
-        return (ratios[:, middle].T,)
+    def levels(columns: Array) -> tuple[Array]:
+        ratios = np.array(middle_values(compare(columns.T, typical, order="C")))
+        return (comparable_logs(ratios, scale).mean(axis=0),)
 
-    return comparable_logs(in_chunks(middle_ratios, values.T)[0], scale).mean(axis=0)
+    lower, upper = middle_values(np.array(values[:: 1 + len(values) // _MOST_SAMPLES].T, order="C"))
+    if scale == "raw":
+        compare, typical = np.multiply, 1 / (np.sqrt(lower) * np.sqrt(upper))
+    else:
+        compare, typical = np.add, -(lower + upper) / 2
+    return in_chunks(levels, values.T)[0]
 
 
 def _is_complete(values: Array, scale: str) -> bool:
