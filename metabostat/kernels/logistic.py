@@ -10,6 +10,8 @@ from metabostat.kernels.exposure_columns import Columns, load_exposures
 
 _BLOCK = 1024
 """This many rows of a model matrix stay in the fastest cache."""
+_MOST_FACTORS = 1000
+"""The product of this many numbers up to 2 cannot overflow."""
 _MOST_STEPS = 15
 _HALVINGS = 4
 _ONE = np.float32(1)
@@ -33,7 +35,10 @@ def logistic_terms(predictor: Array, y: Array, weights: Array, residuals: Array,
     """The log-likelihood. It also fills in the weighted residuals and variances."""
     for sample in range(len(y)):
         variances[sample] = _exp_of_minus(abs(predictor[sample]))
-    loglik = -_sum_of_log1p(variances[: len(y)], weights)
+    loglik = 0.0
+    for first in range(0, len(y), _MOST_FACTORS):
+        run = slice(first, min(first + _MOST_FACTORS, len(y)))
+        loglik -= _sum_of_log1p(variances[run], weights[run])
     for sample in range(len(y)):
         log_odds, odds_of_rarer = predictor[sample], variances[sample]
         commoner = 1 / (1 + odds_of_rarer)
@@ -51,7 +56,7 @@ def _sum_of_log1p(x: Array, weights: Array) -> float:
     for sample in range(len(x)):
         product *= 1 + x[sample]
         n_weighted += weights[sample] != 1
-    if not n_weighted and product < np.inf:
+    if not n_weighted:
         return np.log(product)
     total = 0.0
     for sample in range(len(x)):

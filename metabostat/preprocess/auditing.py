@@ -1,14 +1,14 @@
 """Look, before modelling, for what else could explain a difference between groups."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from metabostat.core.aligning import labels_where, rows_of, values_of
+from metabostat.core.aligning import rows_of, values_of
 from metabostat.core.arrays import Array, count_present, first_rows
 from metabostat.core.errors import InputError, listed
 from metabostat.core.groups import text_column
@@ -116,13 +116,13 @@ def audit_analysis(
         shuffles: Whether the smallest p of a permutation test is of concern.
     """
     study, design = analysis.prepared.study, analysis.design
-    own = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
-    study = study.with_samples(**dict.fromkeys(own, 0))
+    ignored = {*ignored, *(() if analysis.outcome is None else analysis.outcome.other_columns)} - set(covariates)
     asked = {name: own for name, own in analysis.variables.items() if name in study.samples and varies(own)}
     quantities = [name for name, own in asked.items() if own.dtype.kind == "f"]  # a few doses are audited as groups
     outcome = asked | {name: _outcome(study, name, design.ids) for name in quantities}
+    table, n_present = analysis.measured, analysis.n_present
     findings = _findings(
-        study, analysis.measured, analysis.n_present, outcome, covariates, design, lambda: analysis.measured_levels
+        study, table, n_present, outcome, covariates, design, lambda: analysis.measured_levels, ignored
     )
     return Audit([*findings, *(_smallest_ps(outcome, design) if shuffles else ())])
 
@@ -135,6 +135,7 @@ def _findings(
     covariates: Sequence[str],
     design: Design,
     find_levels: Callable[[], pd.Series],
+    ignored: Collection[str] = (),
 ) -> list[Finding]:
     """The rows of `table` and of `outcome` are those of the design."""
     gaps = np.isnan(table.to_numpy()) if (n_present < len(table)).any() else None
@@ -145,7 +146,7 @@ def _findings(
     levels = find_levels() if outcome and table.shape[1] >= FEWEST_FEATURES else None
     for labels in outcome.values():
         column = Column.of(labels)
-        findings += _against_sheet(study, column, list(outcome), covariates, design)
+        findings += _against_sheet(study, column, [*outcome, *ignored], covariates, design)
         findings += () if gaps is None else _missingness(column, gaps, design)
         findings += () if levels is None else _overall_level(study, table, levels, labels, design)
     return findings
@@ -194,18 +195,18 @@ def _design(study: Study, outcome: pd.DataFrame, subject: Subject, covariates: S
 
 
 def _against_sheet(
-    study: Study, outcome: Column, factors: list[str], covariates: Sequence[str], design: Design
+    study: Study, outcome: Column, skipped: list[str], covariates: Sequence[str], design: Design
 ) -> list[Finding]:
     units = [labels.name for labels in (design.subject_labels, design.cluster_labels) if labels is not None]
     orders = [study.run_order, *design.nuisance.drift.values()]
     checks = dict.fromkeys(covariates, "covariate") | dict.fromkeys(orders, "run order")
     checks |= {} if outcome.name in study.batches else dict.fromkeys(study.batches, "batch")
-    findings = []
-    for name, given in rows_of(study.samples, design.ids).items():
-        if name in factors or name in units:
+    findings, sheet = [], rows_of(study.samples, design.ids)
+    for name in sheet.columns.tolist():
+        if name in skipped or name in units:
             continue
-        check, cells = checks.get(name, "column"), given
-        if check == "run order" and (positions := run_positions(given)).count():
+        check, cells = checks.get(name, "column"), sheet[name]
+        if check == "run order" and (positions := run_positions(cells)).count():
             cells = positions
         rows = np.flatnonzero(pd.notna(cells_of(cells)))
         column = _sheet_column(cells if len(rows) == len(cells) else cells.iloc[rows], check, design)
@@ -309,10 +310,12 @@ def _missingness(outcome: Column, gaps: Array, design: Design) -> list[Finding]:
 
 
 def _identical_rows(ids: pd.Index, codes: Array) -> list[Finding]:
-    copies = labels_where(ids, np.bincount(codes)[codes] > 1).tolist()
-    finding = f"{len(copies)} samples have an identical twin, and are kept in one fold with it: {listed(copies)}."
-    verdict, finding = ("note", finding) if len(copies) else ("ok", "No two samples are identical.")
-    return [Finding("identical rows", "", "", "samples", len(copies), np.nan, verdict, finding)]
+    has_twin = np.bincount(codes)[codes] > 1
+    verdict, finding = "ok", "No two samples are identical."
+    if count := int(has_twin.sum()):
+        verdict = "note"
+        finding = f"{count} samples have an identical twin, and are kept in one fold with it: {listed(ids[has_twin])}."
+    return [Finding("identical rows", "", "", "samples", count, np.nan, verdict, finding)]
 
 
 def _repeats(design: Design) -> list[Finding]:

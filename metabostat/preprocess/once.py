@@ -170,7 +170,9 @@ class _Preparation:
         table = self.study.intensities
         is_whole = self.ids is table.index and self.names is table.columns  # and so without QCs, which correct in place
         self.as_given = table.to_numpy()
-        is_as_given = is_whole and (self.study.zeros == "measured" or not (self.as_given == 0).any())
+        self.lowest_given = np.fmin.reduce(self.as_given, axis=None)
+        has_absent_zeros = self.study.zeros == "absent" and self.lowest_given <= 0 and (self.as_given == 0).any()
+        is_as_given = is_whole and not has_absent_zeros
         self.values = self.as_given if is_as_given else self._observed(self.ids, self.names)
         # In a table of a few features, a row of gaps is a result.
         empty = np.isnan(self.values[:, 0])
@@ -258,7 +260,7 @@ class _Preparation:
         if self.scale == "unknown":
             reason = self.study.scale_reason or "The intensity scale is not known"
             self.notes.append(f"{reason}. Nothing was transformed, and fold changes need the scale. {DECLARE_SCALE}")
-        lowest = np.fmin.reduce(self.values, axis=None)
+        lowest = self.lowest_given if self.values is self.as_given else np.fmin.reduce(self.values, axis=None)
         transform, remarks = choose_transform(recipe.transform, self.scale, lowest)
         ledger, centred = join_ledgers(*self.dropped), self.scale != "raw" and lowest < 0 and is_centred(self.values)
         return Prepared(

@@ -1,6 +1,7 @@
 """The products and sums of each feature's model matrix, against the matrices themselves."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -38,10 +39,11 @@ def test_any_shape_gives_the_products_of_the_matrices(n_samples, n_covariates, n
 
 @settings(deadline=None)
 @given(st.integers(1, 600), st.integers(0, 6), st.integers(1, 3), st.integers(1, 19), st.sampled_from([0.1, 3, 500]))
-def test_logistic_derivatives_are_scipys_at_any_odds(n_samples, n_covariates, n_modifiers, n_features, size):
+@pytest.mark.parametrize("heaviest", [1, 3])
+def test_logistic_derivatives_are_scipys_at_any_odds(heaviest, n_samples, n_covariates, n_modifiers, n_features, size):
     rng = np.random.default_rng(n_samples)
     predictors = predictors_of(rng, n_samples, n_covariates, n_modifiers, n_features)
-    y, weights = rng.integers(2, size=n_samples).astype(float), rng.uniform(1, 3, n_samples)
+    y, weights = rng.integers(2, size=n_samples).astype(float), rng.uniform(1, heaviest, n_samples)
     coefficients, rows = rng.normal(0, size, (n_features, predictors.width)), predictors.rows()
     log_odds = np.einsum("fni,fi->fn", rows, coefficients)
     variances = weights * expit(log_odds) * expit(-log_odds)
@@ -50,6 +52,11 @@ def test_logistic_derivatives_are_scipys_at_any_odds(n_samples, n_covariates, n_
     assert_allclose(found.loglik, log_expit((2 * y - 1) * log_odds) @ weights, rtol=1e-12, atol=1e-13)
     assert_allclose(found.score, np.einsum("fni,fn->fi", rows, weights * (y - expit(log_odds))), atol=1e-10)
     assert_allclose(found.information, np.einsum("fni,fn,fnj->fij", rows, variances, rows), atol=1e-10)
+
+
+def test_the_likelihood_of_many_even_odds_does_not_overflow():
+    y = np.arange(5500) % 2.0
+    assert_allclose(Logistic(y).fitted(np.zeros((1, len(y))))[0], -len(y) * np.log(2), rtol=1e-14)
 
 
 @settings(deadline=None)

@@ -39,6 +39,14 @@ def feature_rows(study, formula, **options):
     return ms.fit_features(study, formula, **options).coefficients.loc["feature"]
 
 
+def test_a_strong_risk_factor_is_called_a_confounder_only_until_the_formula_has_it(study):
+    noise = np.random.default_rng(0).normal(size=len(study.samples))
+    study = with_columns(study, age=60 + 10 * study.samples["event"] + 3 * noise)
+    assert any('strongly confounded with "age"' in each for each in ms.fit_features(study, "event ~ feature").headline)
+    adjusted = ms.fit_features(study, "event ~ feature + age")
+    assert not any('"age"' in each for each in (*adjusted.headline, *adjusted.notes))
+
+
 def test_ratios_are_per_sd_of_the_logs(study, cox):
     logs, sheet = np.log(study.intensities["m0001"]), study.samples
     theirs = sm.PHReg(

@@ -102,7 +102,8 @@ class ExposureAnalysis:
         own = [*frame.variables.values(), *strata.values()]
         in_formula = [column for variable in own for column in variable.columns if column != FEATURE]
         sheet = rows_of(sheet, frame.ids)
-        varying = [column for column in in_formula if varies(sheet[column])]
+        checked = {variable.columns[0] for variable in frame.variables.values() if variable.is_column}
+        varying = [column for column in in_formula if column in checked or varies(sheet[column])]
         adjusted_for = list(dict.fromkeys([*varying, *as_names(covariates)]))
         variables = left.variables(y, frame.ids)
         asked = columns_of(variables, [not is_constant(y)])
@@ -140,6 +141,13 @@ class ExposureAnalysis:
     def asked(self) -> tuple[str, ...]:
         """The labels of the terms that hold the feature."""
         return tuple(label(term) for term in self.matrix.formula.terms if FEATURE in term)
+
+    @property
+    def unaudited_columns(self) -> list[str]:
+        """The columns whose link with the outcome needs no audit: its own times, and the risk factors in `matrix`."""
+        study = self.analysis.prepared.study
+        fitted = [column for variable in self.matrix.variables.values() for column in variable.columns]
+        return [*self.left.time_columns, *(name for name in fitted if name not in (*study.batches, study.run_order))]
 
     @cached_property
     def _is_exposure(self) -> Array:

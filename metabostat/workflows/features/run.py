@@ -204,7 +204,8 @@ def _result(
         )
 
     model_notes = text.model_notes(question.matrix, by_feature, len(features) - len(tested))
-    checks = audit_analysis(analysis, ignored=() if left is None else left.time_columns, shuffles=False)
+    ignored = question.unaudited_columns if isinstance(question, ExposureAnalysis) else ()
+    checks = audit_analysis(analysis, ignored=ignored, shuffles=False)
     return kind(
         headline=(),
         coefficients=long_table(tests.coefficients, question.coefficients.labels, tested, features),
