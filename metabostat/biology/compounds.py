@@ -135,5 +135,7 @@ def one_per_compound(compounds: pd.DataFrame, features: pd.Index) -> pd.Index:
 
 
 def _compounds_of(compounds: pd.DataFrame, features: list[str]) -> list[str]:
+    if compounds["representative"].values.all():
+        return features
     by_feature = dict(zip(compounds.index.tolist(), compounds["compound"].tolist(), strict=True))
     return [by_feature[feature] for feature in features]

@@ -49,8 +49,22 @@ def _add(sums: Array, row: int, column: int, amount: Lanes) -> None:
 
 
 @inner(fastmath=SIMD)
+def _add_tile(sums: Array, block: Array, weights: int, row: int, column: int) -> None:
+    """Add the weighted products of two rows of the block with two. More sums would not fit in AVX2's registers."""
+    a0 = a1 = b0 = b1 = zero()
+    for place in range(block.shape[1]):
+        weight = get(block, (weights, place))
+        a, b = weight * get(block, (row, place)), weight * get(block, (row + 1, place))
+        x0, x1 = get(block, (column, place)), get(block, (column + 1, place))
+        a0, a1, b0, b1 = a0 + a * x0, a1 + a * x1, b0 + b * x0, b1 + b * x1
+    for offset, (first, second) in enumerate(((a0, b0), (a1, b1))):
+        _add(sums, row, column + offset, first)
+        _add(sums, row + 1, column + offset, second)
+
+
+@inner(fastmath=SIMD)
 def _add_strip(sums: Array, block: Array, row: int, column: int) -> None:
-    """Add the products of one row of the block with four to `sums`. More would not fit in AVX2's registers."""
+    """Add the plain products of one row of the block with four."""
     a0 = a1 = a2 = a3 = zero()
     for place in range(block.shape[1]):
         a = get(block, (row, place))
@@ -81,7 +95,7 @@ def _total(sums: Array, row: int, column: int) -> float:
 
 
 # The cross-products are summed over blocks of samples, which lanes hold. The rows of a block are the model's columns,
-# and then these. The first holds the linear predictor, and later each weighted column in turn.
+# and then these. The first holds the linear predictor, and later a weighted column.
 _WORK, _RESIDUALS, _WEIGHTS = range(3)
 
 
@@ -187,11 +201,14 @@ def _add_products(products: Array, block: Array, known: tuple[int, int]) -> None
     width = len(block) - 3
     for column in range(known[0], width, 4):
         _add_strip(products[width + _RESIDUALS], block, width + _RESIDUALS, column)
-    for row in range(known[1], width):
+    for row in range(known[1], width - 1, 2):
+        for column in range(0, row + 2, 2):
+            _add_tile(products, block, width + _WEIGHTS, row, column)
+    if (width - known[1]) % 2:
         for place in range(block.shape[1]):
-            put(block, (width + _WORK, place), get(block, (width + _WEIGHTS, place)) * get(block, (row, place)))
-        for column in range(0, row + 1, 4):
-            _add_strip(products[row], block, width + _WORK, column)
+            put(block, (width + _WORK, place), get(block, (width + _WEIGHTS, place)) * get(block, (width - 1, place)))
+        for column in range(0, width, 4):
+            _add_strip(products[width - 1], block, width + _WORK, column)
 
 
 @inner(fastmath=SIMD)
