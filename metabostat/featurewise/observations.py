@@ -8,7 +8,7 @@ import numpy as np
 from metabostat.core.arrays import Array
 from metabostat.design.design import Design
 from metabostat.design.fixed_effects import FixedEffects, group_means
-from metabostat.featurewise.robust.projection import WorkingCovariance
+from metabostat.featurewise.robust.projection import WorkingCovariance, sums_of_squares
 from metabostat.kernels.tobit import ResidualForm
 
 
@@ -100,7 +100,7 @@ def standardised_effects(values: Array, observations: Observations, numbers: Arr
     """
     model, numbers = observations.null_model, numbers[observations.first]
     residuals, directions = model.residuals(observations.means(values)), observations.directions(numbers[None])[0]
-    total = (residuals**2).sum(axis=0)
+    total = sums_of_squares(residuals)
     if numbers.shape[1] > 1:
         return {"effect_size": ((directions.T @ residuals) ** 2).sum(axis=0) / total}
     term = model.residuals(numbers.astype(float))[:, 0]

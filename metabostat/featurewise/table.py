@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array
+from metabostat.core.arrays import Array, count_present
 from metabostat.core.decisions import tests as decide
 from metabostat.core.errors import InputError, check_fdr
 from metabostat.core.groups import Groups
@@ -20,6 +20,7 @@ from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns, FeatureModel, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TTests
 from metabostat.featurewise.observations import Observations, standardised_effects
+from metabostat.featurewise.robust.detection_limit import observed_means
 from metabostat.featurewise.testing import DefaultModel, ModelFit, level_caution, test_features
 from metabostat.preprocess.analysis import Analysis
 
@@ -135,7 +136,8 @@ def _default_tests(analysis: Analysis, fdr: float) -> pd.DataFrame:
     (fit, hypothesis), outcome, design = outcome_model(analysis), analysis.outcome, analysis.design
     assert outcome is not None
     tests, about, groups = test_features(fit, hypothesis, fdr=fdr), fit.describe(), outcome.groups
-    found = {name: column.to_numpy() for name, column in tests.items()}
+    level_differs = tests.attrs.pop("level_differs")  # or pandas would copy it with every column
+    found = {name: column.to_numpy() for name, column in tests.items() if name != "reason"}
     columns = {name: found[name] for name in ("p", "q", "hit", "follows_overall_level")}
     columns["test"] = np.where(about["reason"] == NO_SPREAD, "constant", DEFAULT_TEST).astype(object)
     columns["statistic"], columns["below_limit"] = found["f" if hypothesis.joint else "t"], about["below_limit"]
@@ -165,7 +167,7 @@ def _default_tests(analysis: Analysis, fdr: float) -> pd.DataFrame:
     if n_below := int(about["below_limit"].sum()):
         undo = 'test="linear-model"' if groups is not None else "fit_features(moderate=False)"
         table.attrs["decisions"].append(decide.gaps_below_limit(n_below, undo))
-    if tests.attrs["level_differs"]:
+    if level_differs:
         table.attrs |= {"level_differs": True, "cautions": [level_caution(analysis, outcome.name, tests)]}
     return table
 
@@ -295,9 +297,11 @@ def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
 
 
 def _counts_and_means(values: Array, classes: Array, levels: tuple[str, ...]) -> Columns:
-    counts, means, columns = np.eye(len(levels))[classes].T @ ~np.isnan(values), group_means(values, classes), {}
+    columns = {}
     for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
-        columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code].astype(int), means[code]
+        own = values[classes == code]
+        counts = columns[f"n_{name}"] = count_present(own)
+        columns[f"mean_{name}"] = np.where(counts > 0, observed_means(own), np.nan)
     return columns
 
 

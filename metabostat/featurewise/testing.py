@@ -91,6 +91,8 @@ class ModelFit:
 
     def gather(self, parts: Sequence[Columns]) -> Columns:
         """The blocks' results as one, in the order of `analysis.values`."""
+        if len(parts) == 1:
+            return dict(parts[0])
         order = np.concatenate([block.columns for block in self.analysis.blocks]).argsort()
         return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 

@@ -90,15 +90,14 @@ def median_log_ratios(values: Array, scale: str) -> Array:
 def _levels_without_gaps(values: Array, scale: str) -> Array:
     """The medians are those of enough of the rows. Logs keep the order, so that only the middle values need them."""
 
+    lower, upper = middle_values(np.array(values[:: 1 + len(values) // _MOST_SAMPLES].T, order="C"))
+    medians = np.sqrt(lower) * np.sqrt(upper) if scale == "raw" else (lower + upper) / 2
+    compare = np.divide if scale == "raw" else np.subtract
+
     def levels(columns: Array) -> tuple[Array]:
-        ratios = np.array(middle_values(compare(columns.T, typical, order="C")))
+        ratios = np.array(middle_values(compare(columns.T, medians, order="C")))
         return (comparable_logs(ratios, scale).mean(axis=0),)
 
-    lower, upper = middle_values(np.array(values[:: 1 + len(values) // _MOST_SAMPLES].T, order="C"))
-    if scale == "raw":
-        compare, typical = np.multiply, 1 / (np.sqrt(lower) * np.sqrt(upper))
-    else:
-        compare, typical = np.add, -(lower + upper) / 2
     return in_chunks(levels, values.T)[0]
 
 

@@ -79,7 +79,7 @@ def slope_test(model, values):
 def test_moderated_variances_gain_degrees_of_freedom_and_keep_the_size_of_a_test_in_its_tail(prior):
     rng, n, df, size = np.random.default_rng(0), 5000, 6, 0.001
     truth = 8 / rng.chisquare(8, n) if prior == "limma's" else np.where(np.arange(n) < n / 5, 9, 1)
-    found = squeeze(Variance(truth * rng.chisquare(df, n) / df, np.full(n, df)), rng.normal(size=n))
+    found = squeeze(Variance(truth * rng.chisquare(df, n) / df, np.full(n, df)), stats.rankdata(rng.normal(size=n)))
     critical = stats.t.isf(size / 2, found.df) * np.sqrt(found.value)
     assert size / 2 < 2 * stats.norm.sf(critical / np.sqrt(truth)).mean() < 1.2 * size
     assert critical.mean() < 0.8 * (stats.t.isf(size / 2, df) * np.sqrt(truth)).mean()
@@ -231,7 +231,7 @@ def test_the_trend_in_abundance_is_the_shrunken_least_squares_line_on_the_ranks(
     abundances, variances = np.random.default_rng(0).lognormal(size=(2, 90))
     slope = stats.linregress(stats.rankdata(abundances), np.log(variances)).slope
     expected = 0.9 * slope * (stats.rankdata(abundances) - 45.5)
-    np.testing.assert_allclose(np.log(abundance_trend(variances, abundances)), expected)
+    np.testing.assert_allclose(np.log(abundance_trend(variances, stats.rankdata(abundances))), expected)
 
 
 @pytest.mark.parametrize("lost", [[9], [8, 9]])

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import bdtrc, betaincinv, expit, ndtr
 
-from metabostat.core.arrays import Array, in_chunks
+from metabostat.core.arrays import Array, count_present, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.robust.projection import LinearModel, Projection, sums_of_squares
+from metabostat.kernels.robust import observed_moments
 from metabostat.kernels.tobit import LOWEST_Z, Features, Samples, fill_by_em
 from metabostat.preprocess.censored import gap_terms
 
@@ -48,7 +49,7 @@ def random_gap_rates(values: Array, limits: Array, factors: Sequence[Array] = ()
     features, in all or in a level of one of the `factors`. Those are the absences of an on/off marker.
     """
     gaps, n, rates = np.isnan(values), len(values), np.zeros(values.shape[1])
-    n_gaps = gaps.sum(axis=0)
+    n_gaps = n - count_present(values)
     if not len(gappy := np.flatnonzero(n_gaps)):
         return rates
     highest_rate = _highest_rate(n_gaps, n)
@@ -89,16 +90,13 @@ def _heights_above_limit(values: Array, limits: Array) -> tuple[Array, Array, Ar
     return np.fmax.reduce(heights) - np.fmin.reduce(heights) > 1e-9, *_observed_moments(heights)
 
 
-def _observed_means(values: Array, gaps: Array) -> Array:
+def observed_means(values: Array) -> Array:
     """Each feature's mean; 0 where it has no value."""
-    return np.where(gaps, 0, values).sum(axis=0) / np.maximum(len(values) - gaps.sum(axis=0), 1)
+    return _observed_moments(values)[0]
 
 
 def _observed_moments(values: Array) -> tuple[Array, Array]:
-    """Each feature's mean and variance; 0 where it has no value."""
-    gaps = np.isnan(values)
-    means = _observed_means(values, gaps)
-    return means, _observed_means((values - means) ** 2, gaps)
+    return observed_moments(np.require(values, float, ["C", "W"]))  # one layout, so that the kernel is compiled once
 
 
 @dataclass(frozen=True)
@@ -154,7 +152,7 @@ def fill_gaps(
 def _fill(model: LinearModel, samples: Samples, values: Array, limits: Array, *settings: Array) -> tuple[Array, ...]:
     """The gaps start at the feature's mean, since from the limit a random gap would look censored."""
     gaps = np.isnan(values)
-    start = np.where(gaps, _observed_means(values, gaps), values)
+    start = np.where(gaps, observed_means(values), values)
     residuals = model.residuals(model.covariance.whiten(start))
     gradients, limits = model.covariance.whiten_transposed(residuals), np.broadcast_to(limits, gaps.shape)
     features = Features(*np.array([*settings, sums_of_squares(residuals)]))
@@ -166,7 +164,7 @@ def _fill(model: LinearModel, samples: Samples, values: Array, limits: Array, *s
 def observed_sds(values: Array) -> Array:
     """The SD of each feature's observed values. Where they are all equal, it is the table's typical one."""
     varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-    sd = np.sqrt(in_chunks(_observed_moments, values)[1])
+    sd = np.sqrt(_observed_moments(values)[1])
     return np.where(varies, sd, np.median(sd[varies]) if varies.any() else 1.0)
 
 

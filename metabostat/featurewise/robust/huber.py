@@ -5,6 +5,7 @@ from scipy.special import gammainc, ndtr
 
 from metabostat.core.arrays import Array
 from metabostat.featurewise.robust.projection import LinearModel, Projection, Restricted, sums_of_squares
+from metabostat.kernels.robust import draw_in
 
 HUBER_K = 1.9
 """It keeps 98% efficiency for normal errors. At 1.5, groups of 3 to 6 gave too many false hits."""
@@ -27,18 +28,11 @@ def winsorise(whitened: Array, model: LinearModel, lost_df: Array, spared: Array
     Returns:
         The winsorised values, and the share of each feature's that were drawn in.
     """
-    relative_sd, values = np.sqrt(1 - model.leverages)[:, None], whitened
+    relative_sds, values = np.sqrt(1 - model.leverages), whitened
     for step in range(_STEPS):
         residuals = model.residuals(values)
         sd = np.sqrt(sums_of_squares(residuals) / np.maximum(model.df - lost_df, 1)) / (_WINSORISED_SD if step else 1)
-        low = np.subtract(values, residuals, out=residuals)
-        bound = relative_sd * (HUBER_K * sd)
-        high = low + bound
-        low -= bound
-        if spared is not None:
-            np.fmin(low, spared, out=low)
-            np.fmax(high, spared, out=high)
-        values = np.minimum(np.maximum(whitened, low, out=low), high, out=low)
+        values = draw_in(*map(np.ascontiguousarray, (whitened, values, residuals)), relative_sds, HUBER_K * sd, spared)
     return values, (np.abs(values - whitened) > _ROUNDING * sd).mean(axis=0)
 
 

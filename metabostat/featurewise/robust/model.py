@@ -7,12 +7,14 @@ skewed and censored values in small samples. Estimates and intervals come from t
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc, stdtrit
+from scipy.stats import rankdata
 
-from metabostat.core.arrays import Array, column_chunks, in_chunks
+from metabostat.core.arrays import Array, column_chunks, count_present, in_chunks
 from metabostat.design.fixed_effects import indicator_matrix
 from metabostat.featurewise.hypotheses import Columns, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TOO_FEW, TTests
@@ -42,6 +44,15 @@ _NO_DF = 1e-6
 _TINY = 1e-200
 
 
+class ScoreTest(NamedTuple):
+    """Each feature's F, its residual degrees of freedom, its p, and the sign of its first score."""
+
+    f: Array
+    df: Array
+    p: Array
+    sign: Array
+
+
 @dataclass(frozen=True)
 class RobustModel:
     """A linear model with the structure of its errors. Codes run 0, 1, ...
@@ -64,8 +75,9 @@ class RobustModel:
         """Fit samples × features, with gaps as NaN. `limits` are the detection limits, if they vary by sample."""
         values = np.ascontiguousarray(values)
         limits = np.fmin.reduce(values, keepdims=True) if limits is None else limits
-        varies = np.fmax.reduce(values) - np.fmin.reduce(values) > ROUNDING * np.fmax.reduce(np.abs(values))
-        n_seen = (~np.isnan(values)).sum(axis=0)
+        lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+        varies = highest - lowest > ROUNDING * np.maximum(highest, -lowest)
+        n_seen = count_present(values)
         fitted = varies | ((n_seen > 0) & (n_seen < len(values)))
         if not fitted.all():
             values, limits = values.compress(fitted, axis=1), limits[:, fitted]
@@ -155,10 +167,10 @@ class RobustFit:
         self.model, self.projection, self.values, self.limits = model, projection, values, limits
         self.random_rates, self._is_fitted = random_rates, reason == ""
         self.reason = reason if projection.df > 0 else np.full(len(reason), TOO_FEW, dtype=object)
-        (means,) = in_chunks(lambda some: (np.nanmean(some, axis=0),), values)
-        largest = np.nanmax(np.abs(values), initial=1e-300)
-        self._abundances = (means / largest).round(10)  # so that rounding error breaks no tie
-        self._score_tests: dict[bytes, tuple[Array, Array, Array]] = {}
+        largest = max(np.fmax.reduce(values, None, initial=1e-300), -np.fmin.reduce(values, None, initial=0))
+        means = detection_limit.observed_means(values) / largest
+        self._abundance_ranks = rankdata(means.round(10))  # so that rounding error breaks no tie
+        self._score_tests: dict[bytes, ScoreTest] = {}
 
     def test(self, hypotheses: Hypotheses) -> Columns:
         """Every feature × the hypotheses. One that the design cannot estimate gets NaN."""
@@ -213,14 +225,13 @@ class RobustFit:
         seen_sds = self._observed_sds[features] if len(self._gappy) else None
         return detection_limit.fill_gaps(values, limits, model, rates, seen_sds, bounded)
 
-    def _score_test(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Each feature's F, its residual degrees of freedom, and the sign of its first score."""
+    def _score_test(self, rows: Array) -> ScoreTest:
         key = (rows.round(12) + 0.0).tobytes()
         if key not in self._score_tests:
             self._score_tests[key] = self._new_score_test(rows)
         return self._score_tests[key]
 
-    def _new_score_test(self, rows: Array) -> tuple[Array, Array, Array]:
+    def _new_score_test(self, rows: Array) -> ScoreTest:
         null = self.restricted(rows)
         sandwich = Sandwich.of(self.projection, null.directions)
         bounded = self._undetermined(rows)
@@ -231,7 +242,7 @@ class RobustFit:
         )
         first_p, second_p = (fdtrc(len(rows), df, f) for f, df in (first, second))
         f, df = np.where(first_p >= second_p, first, second)
-        return f, df, sign
+        return ScoreTest(f, df, np.maximum(first_p, second_p), sign)
 
     def _score_sums(self, null: Restricted, sandwich: Sandwich, features: slice, bounded: Array) -> tuple[Array, ...]:
         """Some features' signs and sums of squares of the scores, and the arguments of `_moderated`.
@@ -252,9 +263,9 @@ class RobustFit:
 
         # Censored values vary, though expectations, floors and bounds do not. So their share of the score is error too.
         censored = filled.censored_share * filled.lost_df / null.df + _LOST_BY_WINSORISING * drawn_in
-        unseen = (censored + detection_limit.lost_at_floor(self.values[:, features])) * explained / full.df
+        unseen = (censored + self._lost_at_floor[features]) * explained / full.df
         # A random gap adds nothing to a score, and takes a degree of freedom from its variance.
-        n_random = (1 - self.filled.censored_share[features]) * self._gaps[:, features].sum(axis=0)
+        n_random = (1 - self.filled.censored_share[features]) * self._n_gaps[features]
         known = np.maximum(full.df - n_random, 1) / full.df
         pooled, robust = (np.array([pooled, robust]) + unseen) * (1 - n_random / len(whitened)) / known
         return np.sign(scores[0]), explained, pooled, robust, robust_df, known
@@ -264,7 +275,11 @@ class RobustFit:
     ) -> tuple[Variance, Variance]:
         """The pooled and the sandwich variance, whose degrees of freedom gaps have cut to the share `known`."""
         pooled_df, robust_df = np.maximum(sandwich.pooled_df * known, 1), np.maximum(robust_df * known, 1)
-        return moderated(Variance(pooled, pooled_df), Variance(robust, robust_df), self._abundances)
+        return moderated(Variance(pooled, pooled_df), Variance(robust, robust_df), self._abundance_ranks)
+
+    @cached_property
+    def _lost_at_floor(self) -> Array:
+        return detection_limit.lost_at_floor(self.values)
 
     @cached_property
     def _observed_sds(self) -> Array:
@@ -283,8 +298,8 @@ class RobustFit:
         return shares
 
     def _f_test(self, rows: Array) -> Columns:
-        f, df, _ = self._score_test(rows)
-        return {"f": f, "df": np.full(len(f), float(len(rows))), "df_residual": df, "p": fdtrc(len(rows), df, f)}
+        f, df, p, _ = self._score_test(rows)
+        return {"f": f, "df": np.full(len(f), float(len(rows))), "df_residual": df, "p": p}
 
     # Estimates
 
@@ -310,8 +325,12 @@ class RobustFit:
         return np.isnan(self.values)
 
     @cached_property
+    def _n_gaps(self) -> Array:
+        return len(self.values) - count_present(self.values)
+
+    @cached_property
     def _gappy(self) -> Array:
-        return np.flatnonzero(self._gaps.any(axis=0))
+        return np.flatnonzero(self._n_gaps)
 
     @cached_property
     def _information(self) -> Array:
@@ -326,11 +345,13 @@ class RobustFit:
 
     def _t_test(self, row: Array, *, by_score: bool) -> Columns:
         wald = self._wald_test(row)
-        (low, high), t, df, p = wald.interval(), wald.t, wald.df, wald.p
+        low, high = wald.interval()
         if by_score:
-            f, df, sign = self._score_test(row)
-            t, p = sign * np.sqrt(f), fdtrc(1, df, f)
+            f, df, p, sign = self._score_test(row)
+            t = sign * np.sqrt(f)
             low, high = _agreeing_with_test(wald.estimate, low, high, t, df, p)
+        else:
+            t, df, p = wald.t, wald.df, wald.p
         if len(self._gappy):
             depends = detection_limit.dependence_on_empty_cells(self._gaps, self._rows, row[0])
             low[depends >= 0], high[depends <= 0] = -np.inf, np.inf
@@ -354,8 +375,7 @@ class RobustFit:
         estimates = partial(sandwich.estimates, combinations=np.ones((1, 1)))
         pooled, robust, robust_df = in_chunks(estimates, self._residuals, winsorised)
         both = self._moderated(sandwich, pooled / known, robust / known, robust_df, known)
-        first, second = (stdtrit(each.df, 0.975) ** 2 * each.value for each in both)
-        variance, df = np.where(first >= second, *both)
+        variance, df = np.where(_gives_wider_interval(*both), *both)
         return TTests(contrast @ coefficients, np.sqrt(variance * unscaled), df)
 
     def describe(self) -> Columns:
@@ -368,9 +388,20 @@ class RobustFit:
         found = {"below_limit": np.zeros(len(fitted), dtype=bool)}
         found["below_limit"][fitted] = filled.censored_share > 0.5
         for name, part in {"variances": variances, "coefficients": coefficients, "filled": filled.values}.items():
-            found[name] = np.full((len(fitted), len(part)), np.nan)
-            found[name][fitted] = part.T
+            found[name] = part.T
+            if not fitted.all():
+                found[name] = np.full((len(fitted), len(part)), np.nan)
+                found[name][fitted] = part.T
         return found
+
+
+def _gives_wider_interval(first: Variance, second: Variance) -> Array:
+    """Whether the first does, at 95%. Quantiles are slow, and are needed only where the larger has more df."""
+    is_wider = first.value >= second.value
+    unclear = np.flatnonzero(is_wider != (first.df <= second.df))
+    one, other = (stdtrit(each.df[unclear], 0.975) ** 2 * each.value[unclear] for each in (first, second))
+    is_wider[unclear] = one >= other
+    return is_wider
 
 
 def _agreeing_with_test(estimate: Array, low: Array, high: Array, t: Array, df: Array, p: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy import sparse
 
 from metabostat.core.arrays import Array
 from metabostat.design.fixed_effects import indicator_matrix
@@ -72,12 +72,20 @@ class Sandwich:
         )
 
     @cached_property
+    def _by_cluster(self) -> list[sparse.csr_array]:
+        """For each contrast, samples × clusters: its weights, each in the column of its sample's cluster."""
+        assert self.clusters is not None
+        return [indicator_matrix(self.clusters, direction) for direction in self.directions.T]
+
+    @cached_property
+    def _score_matrix(self) -> sparse.csr_array:
+        return sparse.hstack(self._by_cluster).T.tocsr()
+
+    @cached_property
     def _covariances(self) -> tuple[Array, Array]:
         """Clusters × contrasts × contrasts under the working covariance: of the scores of errors, and of residuals."""
-        assert self.clusters is not None
-        blocks = [indicator_matrix(self.clusters, direction) for direction in self.directions.T]
-        of_errors = np.stack([block.T @ self.directions for block in blocks], axis=1)
-        return of_errors, of_errors - self.model.fitted_products(blocks)
+        of_errors = np.stack([block.T @ self.directions for block in self._by_cluster], axis=1)
+        return of_errors, of_errors - self.model.fitted_products(self._by_cluster)
 
     @cached_property
     def _pooling(self) -> tuple[Array, float]:
@@ -98,7 +106,7 @@ class Sandwich:
         """Contrasts × clusters × features; without clusters, the residuals themselves."""
         if self.clusters is None:
             return residuals
-        return np.stack([indicator_matrix(self.clusters, each).T @ residuals for each in self.directions.T])
+        return (self._score_matrix @ residuals).reshape(self.directions.shape[1], -1, residuals.shape[1])
 
     def _pooled(self, scores: Array) -> Array:
         """With clusters it is the variance of their scores, so that each term has its own error stratum."""
@@ -135,16 +143,16 @@ class Sandwich:
         return pooled, pooled * ratio, np.broadcast_to(df, pooled.shape)
 
 
-def moderated(pooled: Variance, sandwich: Variance, abundances: Array) -> tuple[Variance, Variance]:
+def moderated(pooled: Variance, sandwich: Variance, abundance_ranks: Array) -> tuple[Variance, Variance]:
     """Both variances, moderated. The sandwich's prior follows what a feature's other residuals say of its variance."""
     other_squares = np.maximum(pooled.df * pooled.value - sandwich.df * sandwich.value, 0)
     other_df = np.maximum(pooled.df - sandwich.df, 0)
     others = (other_squares + _TYPICAL_DF * np.median(pooled.value)) / (other_df + _TYPICAL_DF) + _TINY
-    relative = squeeze(Variance(sandwich.value / others, sandwich.df), abundances)
-    return squeeze(pooled, abundances), Variance(relative.value * others, relative.df)
+    relative = squeeze(Variance(sandwich.value / others, sandwich.df), abundance_ranks)
+    return squeeze(pooled, abundance_ranks), Variance(relative.value * others, relative.df)
 
 
-def squeeze(own: Variance, abundances: Array) -> Variance:
+def squeeze(own: Variance, abundance_ranks: Array) -> Variance:
     """Empirical Bayes variances (Smyth 2004), under a prior of any shape (Ignatiadis and Sen 2025).
 
     One inverse chi-squared prior, as in limma, misses a minority of features that spread more. So the prior is a
@@ -154,7 +162,7 @@ def squeeze(own: Variance, abundances: Array) -> Variance:
     if len(own.value) < FEWEST_FEATURES:
         return Variance(own.value + _TINY, own.df)
     values = np.maximum(own.value, 1e-5 * np.median(own.value) + _TINY)
-    scale = abundance_trend(values, abundances)
+    scale = abundance_trend(values, abundance_ranks)
     scale *= np.median(values / scale)
     values = values / scale
     lowest, highest = np.log([values.min(), values.max()]) / _GRID_STEP
@@ -172,11 +180,11 @@ def squeeze(own: Variance, abundances: Array) -> Variance:
     return Variance(scale * mean * (1 - 2 / posterior_df), posterior_df)
 
 
-def abundance_trend(variances: Array, abundances: Array) -> Array:
+def abundance_trend(variances: Array, abundance_ranks: Array) -> Array:
     """Each feature's relative prior variance, from a line through the log variances, as with limma's `trend=TRUE`.
 
     Weak peaks are the noisy ones. The line is on the ranks of abundance, so that no feature sets its own prior.
     """
-    ranks = rankdata(abundances) - (len(abundances) + 1) / 2
-    slope = ranks @ np.log(variances) / max(ranks @ ranks, 1) * len(ranks) / (len(ranks) + PRIOR_FEATURES)
+    ranks = abundance_ranks - (len(abundance_ranks) + 1) / 2
+    slope = ranks @ np.log(variances) / np.maximum(ranks @ ranks, 1) * len(ranks) / (len(ranks) + PRIOR_FEATURES)
     return np.exp(slope * ranks)
