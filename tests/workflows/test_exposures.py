@@ -47,6 +47,26 @@ def test_a_strong_risk_factor_is_called_a_confounder_only_until_the_formula_has_
     assert not any('"age"' in each for each in (*adjusted.headline, *adjusted.notes))
 
 
+def test_weights_do_not_bring_an_intercept_for_each_pair(study):
+    matched = with_columns(study, pair=[f"p{row // 2}" for row in range(500)], w=1.0)
+    with pytest.raises(ms.InputError, match='"pair" are too small for an intercept each'):
+        ms.fit_features(matched, "event ~ feature + pair", weights="w")
+
+
+def test_samples_below_every_limit_stay_so_that_gaps_make_no_interaction():
+    rng, n = np.random.default_rng(0), 20_000
+    is_male, level = rng.integers(2, size=n), rng.normal(size=n)
+    table = pd.DataFrame(15 + 0.7 * rng.normal(level[:, None], 1, (n, 10)) + is_male[:, None])
+    sheet = pd.DataFrame({"male": is_male, "ill": rng.random(n) < 1 / (1 + np.exp(1 - level))})
+    interactions = []
+    for values in (table, table.mask(table < table.quantile(0.4))):
+        study = ms.Study(values, sheet, intensity_scale="log2")
+        fit = ms.fit_features(study, "ill ~ feature * male", recipe=ms.Recipe(normalisation=None))
+        assert len(fit.values) == n
+        interactions.append(fit.coefficients.loc["feature:male", "estimate"].mean())
+    assert interactions[1] == pytest.approx(interactions[0], abs=0.035)  # a standard error
+
+
 def test_ratios_are_per_sd_of_the_logs(study, cox):
     logs, sheet = np.log(study.intensities["m0001"]), study.samples
     theirs = sm.PHReg(

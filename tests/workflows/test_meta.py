@@ -176,6 +176,45 @@ def test_ratios_with_limits_are_logged():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "b"]
 
 
+@pytest.mark.parametrize("columns", [["std.error", "p.value"], ["conf.low", "conf.high"], None])
+@pytest.mark.parametrize("as_ratios", [True, False])
+def test_estimates_are_ratios_only_if_their_limits_or_p_say_so(as_ratios, columns):
+    rng, scale = np.random.default_rng(0), np.exp if as_ratios else np.asarray
+    se = rng.uniform(0.05, 0.1, 30)
+    logs = rng.normal(0, se) if as_ratios else rng.uniform(0.3, 1.5, 30)
+    tidy = pd.DataFrame({"std.error": se, "p.value": 2 * stats.norm.sf(np.abs(logs) / se)})
+    tidy[["conf.low", "conf.high"]] = scale([logs - 1.96 * se, logs + 1.96 * se]).T.round(3)
+    found = estimates_of(tidy[columns or tidy.columns].assign(estimate=scale(logs).round(3)).rename(index="m{}".format))
+    assert found.is_ratio == as_ratios
+    assert_allclose(found.table[NUMBERS], np.column_stack([logs, se]), atol=1e-3)
+
+
+@pytest.mark.parametrize("levels", [("no CVD", "CVD"), ("tumour-free", "tumour"), ("never smoker", "Smoker")])
+def test_a_level_that_denies_the_other_is_the_reference(levels):
+    first = ms.univariate_tests(cohort(0), "group")
+    alike = ms.meta_analyse({"a": first, "b": ms.univariate_tests(cohort(1), "group")})
+    denied = ms.meta_analyse({"a": first, "b": ms.univariate_tests(cohort(1, levels), "group", reference=levels[1])})
+    assert_allclose(denied.table[NUMBERS], alike.table[NUMBERS], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("levels", "is_assumed"), [(("lean", "obese"), True), (("healthy", "obese"), False)])
+def test_a_direction_that_no_name_confirms_is_a_decision(levels, is_assumed):
+    tests = {"a": ms.univariate_tests(cohort(0), "group"), "b": ms.univariate_tests(cohort(1, levels), "group")}
+    assert ("direction_assumed" in [each.code for each in ms.meta_analyse(tests).decisions]) == is_assumed
+
+
+@pytest.mark.parametrize(("formula", "name"), [("group ~ feature * sex", "feature"), ("group * sex", "groupill")])
+def test_a_coefficient_is_not_pooled_over_different_levels_of_what_it_interacts_with(formula, name):
+    def fit(seed, *sexes):
+        return ms.fit_features(cohort(seed).with_samples(sex=np.resize(sexes, 60)), formula)
+
+    first = fit(0, "female", "male")
+    assert len(ms.meta_analyse({"a": first, "b": fit(1, "Female", "Male")}, name).table) == 12
+    for other in (second := fit(1, "women", "men"), estimates_of(second, name).as_table()):
+        with pytest.raises(ms.InputError, match='that of "a" at "female"; that of "b" at "men"'):
+            ms.meta_analyse({"a": first, "b": other}, name)
+
+
 def test_mistakes_are_named():
     a, b = plain_tables(2).values()
     tests, unknown = (ms.univariate_tests(cohort(0, scale=scale), "group") for scale in ("log2", "unknown"))

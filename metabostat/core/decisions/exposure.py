@@ -26,6 +26,11 @@ def cohort_reversed(cohort: str, reference: str, case: str) -> str:
     return f'"{cohort}" measured "{case}" from "{reference}", the opposite of the others, so its signs were reversed'
 
 
+@decision(undo="fitting that cohort with the other reference=")
+def direction_assumed(cohort: str, reference: str, case: str) -> str:
+    return f'"{cohort}" has levels of its own, and its "{case}" against "{reference}" was taken to run as the others do'
+
+
 @decision(undo="standardise=False")
 def cohorts_standardised() -> str:
     return "The cohorts are not known to share a unit, so their estimates were pooled in standard deviations"

@@ -145,6 +145,9 @@ class Maximum:
     information: Array
     converged: Array
 
+    def take(self, features: Array) -> "Maximum":
+        return Maximum(*(values[features] for values in vars(self).values()))
+
     def put(self, features: Array, other: "Maximum") -> None:
         """Replace the results of some features."""
         for name, values in vars(other).items():

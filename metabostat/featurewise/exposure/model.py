@@ -26,7 +26,6 @@ from metabostat.featurewise.exposure.likelihood import (
     Maximum,
     Predictors,
     evaluate,
-    evaluate_penalised,
     inverse,
     maximise,
     standardised,
@@ -47,7 +46,7 @@ _ALIASED = 1e-9
 _COLLAPSED = 0.1
 _LARGEST_BIAS = 0.5
 """An outcome is nearly separated if the fit leaves under `_COLLAPSED` of the information that a feature had at the
-start, and the estimate's first-order bias (Firth 1993) is over `_LARGEST_BIAS` of its error."""
+start, and the estimate lies over `_LARGEST_BIAS` standard errors from Firth's (1993)."""
 
 
 @dataclass(frozen=True)
@@ -281,25 +280,27 @@ class ExposureFit:
             self._full = maximise(likelihood, self._predictors, self._start, at_start=at_start)
         self._firth = ~self._full.converged
         if not (layout.as_in_r or isinstance(likelihood, Linear)):
-            self._firth[self._nearly_separated(own_information[self._fitted])] = True
+            self._firth[self._collapsed(own_information[self._fitted])] = True
         if self._firth.any():
-            separated = self._predictors.take(self._firth)
-            self._full.put(self._firth, maximise(likelihood, separated, self._start, firth=True))
+            self._use_firth_where_it_differs(np.flatnonzero(self._firth))
         self.reason[:] = NO_SPREAD
         self.reason[self._fitted] = np.where(self._full.converged, "", NOT_CONVERGED)
 
-    def _nearly_separated(self, information_at_start: Array) -> Array:
-        """The positions of the maxima that are finite only because of the few samples in which the groups overlap."""
+    def _collapsed(self, information_at_start: Array) -> Array:
+        """The positions of the finite maxima that rest on the few samples in which the groups overlap."""
+        finite, own = np.flatnonzero(self._full.converged), slice(self._layout.n_covariates, None)
+        variance = np.linalg.eigvalsh(inverse(self._full.information[finite])[:, own, own])[:, -1]
+        return finite[variance * information_at_start[finite] > 1 / _COLLAPSED]
+
+    def _use_firth_where_it_differs(self, suspects: Array) -> None:
+        """A strong effect in a large study collapses the information too, but its maximum is about Firth's."""
         full, own = self._full, slice(self._layout.n_covariates, None)
-        finite = np.flatnonzero(full.converged)
-        covariance = inverse(full.information[finite])
-        variance = np.linalg.eigvalsh(covariance[:, own, own])[:, -1]
-        if not (collapsed := variance * information_at_start[finite] > 1 / _COLLAPSED).any():
-            return finite[collapsed]
-        suspects, covariance = finite[collapsed], covariance[collapsed]
-        penalised = evaluate_penalised(self._layout.likelihood, self._predictors, full.coefficients[suspects], suspects)
-        bias = np.einsum("fij,fj->fi", covariance, penalised.score)
-        return suspects[(np.abs(bias) / np.sqrt(np.einsum("fii->fi", covariance)))[:, own].max(axis=1) > _LARGEST_BIAS]
+        penalised = maximise(self._layout.likelihood, self._predictors.take(suspects), self._start, firth=True)
+        errors = np.sqrt(np.abs(np.einsum("fii->fi", inverse(penalised.information))))
+        shifts = (np.abs(full.coefficients[suspects] - penalised.coefficients) / errors)[:, own].max(axis=1)
+        differs = ~full.converged[suspects] | (shifts > _LARGEST_BIAS)
+        self._firth[suspects] = differs
+        full.put(suspects[differs], penalised.take(differs))
 
     def _own_information(self, information: Array) -> Array:
         """The least that any combination of a feature's columns has, beyond the covariates."""

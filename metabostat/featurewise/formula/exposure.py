@@ -90,7 +90,9 @@ class ExposureAnalysis:
         sheet = sample_sheet(study, prepared.study.sample_ids)
         left = LeftSide.of(left_text, sheet, reference, case)
         if weights is not None and strata_labels and left.family == LOGISTIC:
-            raise InputError("The conditional likelihood of strata() takes no weights. Make the strata a plain term.")
+            raise InputError(
+                "The conditional likelihood of strata() takes no weights. Leave them out, or make large strata a term."
+            )
         strata = {name: Variable.of(name, sheet).as_factor() for name in strata_labels}
 
         with_outcome = sheet if len(left.ids) == len(sheet) else sample_sheet(study, left.ids)
@@ -208,8 +210,14 @@ class ExposureAnalysis:
         if self.left.family == COX:
             batches = set(map(quoted_name, design.nuisance.batches)) - set(self._blocks)
             candidates = [name for name in sizes if name in batches]
-        elif self.left.family == LOGISTIC and not self.strata and self.weights is None:
+        elif self.left.family == LOGISTIC and not self.strata:
             candidates = [name for name in sizes if sizes[name] < _SMALLEST_UNCONDITIONAL_LEVEL]
+            if candidates and self.weights is not None:
+                raise InputError(
+                    f"The levels of {listed(candidates)} are too small for an intercept each, which would inflate the "
+                    "odds ratios, and the conditional likelihood takes no weights. Leave out the weights, or join "
+                    f"levels to at least {_SMALLEST_UNCONDITIONAL_LEVEL} samples each."
+                )
         else:
             candidates = []
         return added, factors, min(candidates, key=sizes.__getitem__, default=None)

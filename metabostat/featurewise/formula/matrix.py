@@ -71,6 +71,12 @@ class ModelMatrix:
         """The label of each coefficient's term."""
         return self.whole_term_of[self.basis.kept]
 
+    def interacting_with(self, term: str) -> list[Variable]:
+        """The further variables of the terms that contain this one. Its coefficients hold where theirs are zero."""
+        own = next((set(each) for each in self.formula.terms if label(each) == term), set())
+        names = (name for each in self.formula.terms if own < set(each) for name in each if name not in own)
+        return [self.variables[name] for name in dict.fromkeys(names)]
+
     def treatment_coded(self) -> Array:
         """The whole matrix, with each ordered factor coded as differences from its first level."""
         return self.build(self._in_samples, self._treatment_coding)

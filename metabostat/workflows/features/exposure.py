@@ -16,7 +16,8 @@ from metabostat.featurewise.exposure.model import ExposureFit
 from metabostat.featurewise.exposure.response import CONDITIONAL, COX, LINEAR, LOGISTIC
 from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.formula.exposure import ExposureAnalysis
-from metabostat.featurewise.formula.parsing import FEATURE, label
+from metabostat.featurewise.formula.parsing import FEATURE
+from metabostat.featurewise.formula.variables import Variable
 from metabostat.featurewise.hypotheses import Columns
 from metabostat.workflows.features import text
 from metabostat.workflows.features.result import FormulaFits
@@ -117,18 +118,14 @@ def _outcome_words(question: ExposureAnalysis) -> str:
 
 def _held_at(question: ExposureAnalysis, term: str) -> str:
     """Where a term's coefficients hold, if the feature also interacts with something else."""
-    terms, variables = question.matrix.formula.terms, question.matrix.variables
-    own = next(set(each) for each in terms if label(each) == term)
-    others = dict.fromkeys(name for each in terms if own < set(each) for name in each if name not in own)
-    places = {
-        name: f'"{variables[name].levels[0]}"'
-        if variables[name].is_factor
-        else f"0 (scale({name}) moves this to its mean)"
-        for name in others
-    }
-    places |= {name: "at its average level" for name in others if variables[name].is_ordered}
-    places |= {name: "0" for name in others if not variables[name].is_factor and not variables[name].is_column}
-    return f", where {' and '.join(f'{name} is {place}' for name, place in places.items())}" if places else ""
+    places = [f"{each.label} is {_origin(each)}" for each in question.matrix.interacting_with(term)]
+    return f", where {' and '.join(places)}" if places else ""
+
+
+def _origin(variable: Variable) -> str:
+    if variable.is_factor:
+        return "at its average level" if variable.is_ordered else f'"{variable.levels[0]}"'
+    return f"0 (scale({variable.label}) moves this to its mean)" if variable.is_column else "0"
 
 
 def findings(result: ExposureFits, tests: Columns) -> list[str]:

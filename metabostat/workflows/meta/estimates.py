@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from metabostat.core.aligning import as_ids, distinct
 from metabostat.core.arrays import Array
@@ -43,6 +45,8 @@ _COLUMNS = {
 _ID_COLUMN = r"feature(id)?|id|unnamed0|"
 _SAVED_TABLES = ("estimates.csv", "univariate.csv", "table.csv", "coefficients.csv")
 _SHOWN = ["estimate", "se", "low", "high", "p", "hit"]
+_LARGEST_MISFIT = 0.25
+"""It allows for two decimals, and for limits and p from the likelihood ratio."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Estimates:
         levels: The reference and the case, if two groups are compared.
         is_plain: Whether it came from a table that does not say what its estimates are.
         ratio_of: `ODDS` or `HAZARDS`, if that is known.
+        held_at: If the coefficient's term interacts with factors, their reference levels, at which it holds.
     """
 
     table: pd.DataFrame
@@ -76,6 +81,7 @@ class Estimates:
     levels: tuple[str, ...] = ()
     is_plain: bool = False
     ratio_of: str | None = None
+    held_at: str | None = None
 
     @property
     def null_se(self) -> Array:
@@ -93,7 +99,7 @@ class Estimates:
         """A plain table from which `estimates_of` gets all this again."""
         about = {"sd": self.sd, "n": None if self.sd is None else self.n, "quantity_sd": self.quantity_sd}
         about |= {"coefficient": self.title} | dict(zip(("reference", "case"), self.levels, strict=False))
-        about |= {"unit": self.unit, "measure": self.measure, "ratio_of": self.ratio_of}
+        about |= {"unit": self.unit, "measure": self.measure, "ratio_of": self.ratio_of, "held_at": self.held_at}
         about |= {"ratio": np.exp(self.table["estimate"]) if self.is_ratio else None}
         table = self.table.assign(**{name: values for name, values in about.items() if values is not None})
         return table.join(self.features.drop(columns=table.columns, errors="ignore")).rename_axis("feature")
@@ -132,10 +138,17 @@ def _rows(result: FeatureFits | ExposureFits, name: str) -> tuple[pd.DataFrame, 
     return table, result.study.features.loc[table.index]
 
 
+def _held_at(result: FeatureFits | ExposureFits, name: str) -> str | None:
+    matrix = result.question.matrix
+    others = matrix.interacting_with(matrix.term_of[matrix.names == name][0])
+    return ", ".join(each.levels[0] for each in others if each.is_factor and not each.is_ordered) or None
+
+
 @estimates_of.register
 def _of_exposures(result: ExposureFits, coefficient: str | None = None) -> Estimates:
     name, left = choose_coefficient(result, coefficient), result.question.left
     found = Estimates(*_rows(result, name), name, result.measure_of(name), result.has_ratios, PER_SD)
+    found = replace(found, held_at=_held_at(result, name))
     if result.has_ratios:
         return (
             replace(found, levels=left.levels, ratio_of=ODDS)
@@ -163,6 +176,7 @@ def _of_fits(result: FeatureFits, coefficient: str | None = None) -> Estimates:
         n=result.design.subjects.max() + 1,
         quantity_sd=quantity_sd,
         levels=() if reference is None else (reference, name.removeprefix(term)),
+        held_at=_held_at(result, name),
     )
 
 
@@ -266,6 +280,8 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     numbers = {role: _numbers(table, titles, pattern) for role, pattern in _COLUMNS.items()}
     estimate, se, ratio = numbers["estimate"], numbers["se"], numbers["ratio"]
     low, high = numbers["ratio_low"], numbers["ratio_high"]
+    if ratio is None and estimate is not None and _are_ratios(estimate, se, low, high, numbers["p"]):
+        estimate, ratio = None, estimate
     if estimate is None and ratio is not None:
         if (ratio <= 0).any():
             raise InputError(f'The ratios of {listed(table.index[ratio <= 0])} are not positive. Call logs "estimate".')
@@ -302,7 +318,25 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
         (stated["reference"], stated["case"]) if stated["reference"] and stated["case"] else _levels(table, estimate),
         is_plain=stated["measure"] is None,
         ratio_of=_constant(table, "ratio_of"),
+        held_at=_constant(table, "held_at"),
     )
+
+
+def _are_ratios(estimate: Array, se: Array | None, low: Array | None, high: Array | None, p: Array | None) -> bool:
+    """Whether the limits or the p belong to the estimates' logarithms, as after broom's `tidy(exponentiate = TRUE)`."""
+
+    def misfits(scale: Callable[[Array], Array]) -> Iterator[Array]:
+        if low is not None and high is not None:
+            sides = np.array([scale(estimate) - scale(low), scale(high) - scale(estimate)])
+            yield np.abs(sides / (sides.mean(axis=0) if se is None else Z_95 * se) - 1).sum(axis=0)
+        if se is not None and p is not None:
+            yield np.abs(np.abs(scale(estimate)) / se + ndtri(p / 2))
+
+    if (estimate <= 0).any() or (low is not None and (low <= 0).any()):
+        return False
+    with np.errstate(all="ignore"):
+        as_logs, as_given = ([pd.Series(each).median() for each in misfits(scale)] for scale in (np.log, np.asarray))
+    return any(one < min(other, _LARGEST_MISFIT) for one, other in zip(as_logs, as_given, strict=True))
 
 
 def _by_feature(table: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from metabostat.workflows.meta.estimates import LOG2, PER_SD, Estimates
 
 Cohorts = dict[str, Estimates]
 _CONTROL = re.compile(r"(healthy|normal)?(controls?)?|ctrl?|hc|placebo|untreated|vehicle|wt|wildtype|0|no|false|non\w+")
+_DENIALS = ("no", "not", "without", "never", "un", "free", "neg", "negative")
 _LARGEST_SD_RATIO = 2
 """A quantity whose SD differs by more than this between cohorts is taken to be in different units."""
 
@@ -25,7 +26,7 @@ def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[Decision]]:
     references, cases = set[str](), set[str]()
     for name, cohort in cohorts.items():
         if cohort.levels:
-            reference, case = map(_level_key, cohort.levels)
+            reference, case = _level_keys(*cohort.levels)
             crossed = {reference} & cases | {case} & references
             if crossed and (len(crossed) == 2 or "control" in crossed):
                 decisions.append(decide.cohort_reversed(name, *cohort.levels))
@@ -35,17 +36,43 @@ def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[Decision]]:
                     f'"{name}" compares "{cohort.levels[1]}" with "{cohort.levels[0]}", and another cohort has one of '
                     "these on the other side. Test each cohort with the same reference=."
                 )
+            elif references and reference not in references and case not in cases:
+                decisions.append(decide.direction_assumed(name, *cohort.levels))
             if reference != case:
                 references.add(reference)
                 cases.add(case)
         found[name] = cohort
-    interactions = {name: cohort.title for name, cohort in found.items() if ":" in cohort.title and not cohort.is_plain}
+    _require_same_references(found)
+    return found, decisions
+
+
+def _require_same_references(cohorts: Cohorts) -> None:
+    """Of the factors in an interaction, which decide its direction and where the terms below it hold."""
+    interactions = {
+        name: cohort.title for name, cohort in cohorts.items() if ":" in cohort.title and not cohort.is_plain
+    }
     if len(set(interactions.values())) > 1:
         raise InputError(
             f"The cohorts' interactions are {listed(interactions.values())}, which may point in opposite directions. "
             "Give their factors the same levels, with the same reference."
         )
-    return found, decisions
+    places = {name: cohort.held_at for name, cohort in cohorts.items() if cohort.held_at}
+    if len(set(map(_level_key, places.values()))) > 1:
+        holds = "; ".join(f'that of "{name}" at "{place}"' for name, place in places.items())
+        raise InputError(
+            f"Beside an interaction, a coefficient holds only at the reference level: {holds}. Give that factor the "
+            "same levels in each cohort, with the same reference."
+        )
+
+
+def _level_keys(reference: str, case: str) -> tuple[str, str]:
+    """A level that denies the other, as "no CVD" and "tumour-free" do, names the controls too."""
+    first, second = _level_key(reference), _level_key(case)
+    return "control" if _denies(first, second) else first, "control" if _denies(second, first) else second
+
+
+def _denies(key: str, other: str) -> bool:
+    return other in key and key.replace(other, "", 1) in _DENIALS
 
 
 def _level_key(level: str) -> str:

@@ -169,6 +169,17 @@ def test_near_separation_gets_the_estimate_of_logistf_unless_glms_is_asked_for(s
     assert most_likely["estimate"] > 2 * ours["estimate"]
 
 
+def test_a_feature_that_only_cases_have_gets_firths_estimate_although_its_gaps_follow_a_covariate(study):
+    ill, formula = study.samples["ill"], "ill ~ feature + age + sex"
+    noise = study.intensities["noise"].where((ill == 1) & (ill.cumsum() <= 6))
+    rare = study.with_intensities(study.intensities.assign(noise=noise))
+    fit = ms.fit_features(rare, formula, recipe=ms.Recipe(min_group_presence=None, normalisation=None))
+    ours = fit.coefficients.loc["feature", "noise"]
+    theirs = in_r("firth", rare.with_intensities(fit.exposures), "noise", formula)
+    assert ours["firth"]
+    assert_allclose(ours["estimate"], theirs.loc["feature", "estimate"], rtol=1e-6)
+
+
 def test_copies_of_separated_samples_do_not_narrow_the_robust_limits(study):
     small = nearly_separated(study)
     table, sheet = (
