@@ -25,9 +25,6 @@ from metabostat.preprocess.recipe import Recipe
 from metabostat.preprocess.transform import choose_transform
 
 _QUALITY = ["qc_presence", "correction", "qc_cv_before", "qc_cv", "qc_sd", "qc_median", "blank_mean"]
-_FEWEST_SINGLES = 3
-_MOST_EMPTY_PER_SINGLE = 3
-"""A detection limit in twenty features that correlate at 0.5 leaves about as many rows empty as with one value."""
 
 
 def run_once(study: Study, recipe: Recipe) -> Prepared:
@@ -61,20 +58,6 @@ def _keep_columns(values: Array, keep: Array) -> Array:
     for row in values:
         row[: keep.sum()] = row[keep]
     return values[:, : keep.sum()]
-
-
-def _unmeasured_rows(values: Array, n_features: int) -> Array:
-    """A mask of the rows without any value, unless those are results: samples that are below every limit.
-
-    They are in a table of a few features, and where rows with a single value are common too. To leave them out there
-    would select the samples by their level.
-    """
-    empty = np.isnan(values[:, 0]) & (n_features >= FEWEST_FEATURES)
-    empty[empty] = np.isnan(values[empty]).all(axis=1)
-    if not empty.any():
-        return empty
-    n_single = np.count_nonzero(np.count_nonzero(~np.isnan(values), axis=1) == 1)
-    return empty & (n_single < max(_FEWEST_SINGLES, empty.sum() / _MOST_EMPTY_PER_SINGLE))
 
 
 class _Preparation:
@@ -191,7 +174,10 @@ class _Preparation:
         has_absent_zeros = self.study.zeros == "absent" and self.lowest_given <= 0 and (self.as_given == 0).any()
         is_as_given = is_whole and not has_absent_zeros
         self.values = self.as_given if is_as_given else self._observed(self.ids, self.names)
-        if (empty := _unmeasured_rows(self.values, len(self.candidates))).any():
+        # In a table of a few features, a row of gaps is a result.
+        empty = np.isnan(self.values[:, 0])
+        empty[empty] = np.isnan(self.values[empty]).all(axis=1)
+        if len(self.candidates) >= FEWEST_FEATURES and empty.any():
             self.dropped.append(ledger_rows("sample", self.ids[empty], "no observed value"))
             self.notes.append(f"Left out for having no observed value: {listed(sorted(self.ids[empty]))}.")
             self.ids, self.values = self.ids[~empty], self.values[~empty]

@@ -70,8 +70,8 @@ for (block in given$blocks) for (k in seq_along(block$columns)) {
   df <- if (given$family == "linear" && !given$is_robust) fit$df.residual else Inf
   found <- data.frame(hypothesis = given$hypotheses, feature = features[block$columns[k]], estimate, se,
                       low = estimate - qt(0.975, df) * se, high = estimate + qt(0.975, df) * se, p = NA)
-  if (given$is_complete_cases) found$p <- 2 * pt(-abs(estimate / se), df)
-  if (!given$is_complete_cases && !given$is_robust && !block$firth[k]) {
+  if (given$by_wald) found$p <- 2 * pt(-abs(estimate / se), df)
+  if (!given$by_wald && !given$is_robust && !block$firth[k]) {
     found$p <- sapply(seq_along(own), function(column) ratio_test(fit, X, d, column, others))
   }
   tests[[length(tests) + 1]] <- found

@@ -53,18 +53,33 @@ def test_weights_do_not_bring_an_intercept_for_each_pair(study):
         ms.fit_features(matched, "event ~ feature + pair", weights="w")
 
 
-def test_samples_below_every_limit_stay_so_that_gaps_make_no_interaction():
-    rng, n = np.random.default_rng(0), 20_000
+def test_small_sets_are_conditioned_on_beside_strata_and_beside_one_large_level(study):
+    rows = np.arange(500)
+    pairs, mixed = [f"p{row // 2}" for row in rows], [f"p{row // 2}" if row < 60 else "rest" for row in rows]
+    matched = with_columns(study, pair=pairs, mixed=mixed, half=rows // 250)
+    for written, meant in {"pair + strata(half)": "strata(pair)", "mixed": "strata(mixed)"}.items():
+        ours, conditional = (feature_rows(matched, f"event ~ feature + {each}") for each in (written, meant))
+        assert_allclose(ours[NUMBERS], conditional[NUMBERS], rtol=1e-6)
+
+
+def test_the_unit_of_the_weights_does_not_matter_under_separation(study):
+    small = study.subset(study.samples.index[:40])
+    table = small.intensities.assign(m0001=small.intensities["m0001"] * 1000.0 ** small.samples["event"])
+    weights = np.random.default_rng(0).uniform(1, 3, 40)
+    once, scaled = (feature_rows(with_columns(small, table, w=k * weights), LOGISTIC, weights="w") for k in (1, 1000))
+    assert once.loc["m0001", "firth"]
+    assert_allclose(once[NUMBERS], scaled[NUMBERS], rtol=1e-6)
+
+
+def test_gaps_that_one_sex_has_more_of_make_no_interaction():
+    rng, n = np.random.default_rng(0), 40_000
     is_male, level = rng.integers(2, size=n), rng.normal(size=n)
-    table = pd.DataFrame(15 + 0.7 * rng.normal(level[:, None], 1, (n, 10)) + is_male[:, None])
+    table = pd.DataFrame(15 + rng.normal(level[:, None], 0.5, (n, 10)) + is_male[:, None])
     sheet = pd.DataFrame({"male": is_male, "ill": rng.random(n) < 1 / (1 + np.exp(1 - level))})
-    interactions = []
-    for values in (table, table.mask(table < table.quantile(0.4))):
-        study = ms.Study(values, sheet, intensity_scale="log2")
-        fit = ms.fit_features(study, "ill ~ feature * male", recipe=ms.Recipe(normalisation=None))
-        assert len(fit.values) == n
-        interactions.append(fit.coefficients.loc["feature:male", "estimate"].mean())
-    assert interactions[1] == pytest.approx(interactions[0], abs=0.035)  # a standard error
+    study = ms.Study(table.mask(table < table.quantile(0.4)), sheet, intensity_scale="log2")
+    fit = ms.fit_features(study, "ill ~ feature * male", recipe=ms.Recipe(normalisation=None))
+    assert "gaps_left_out" in [decision.code for decision in fit.decisions]
+    assert not fit.coefficients.loc["feature:male", "hit"].any()
 
 
 def test_ratios_are_per_sd_of_the_logs(study, cox):

@@ -176,17 +176,35 @@ def test_ratios_with_limits_are_logged():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "b"]
 
 
-@pytest.mark.parametrize("columns", [["std.error", "p.value"], ["conf.low", "conf.high"], None])
+@pytest.mark.parametrize(
+    "columns", [["std.error", "p.value"], ["std.error", "statistic"], ["conf.low", "conf.high"], None]
+)
 @pytest.mark.parametrize("as_ratios", [True, False])
 def test_estimates_are_ratios_only_if_their_limits_or_p_say_so(as_ratios, columns):
     rng, scale = np.random.default_rng(0), np.exp if as_ratios else np.asarray
     se = rng.uniform(0.05, 0.1, 30)
     logs = rng.normal(0, se) if as_ratios else rng.uniform(0.3, 1.5, 30)
-    tidy = pd.DataFrame({"std.error": se, "p.value": 2 * stats.norm.sf(np.abs(logs) / se)})
+    tidy = pd.DataFrame({"std.error": se, "statistic": logs / se, "p.value": 2 * stats.norm.sf(np.abs(logs) / se)})
     tidy[["conf.low", "conf.high"]] = scale([logs - 1.96 * se, logs + 1.96 * se]).T.round(3)
     found = estimates_of(tidy[columns or tidy.columns].assign(estimate=scale(logs).round(3)).rename(index="m{}".format))
     assert found.is_ratio == as_ratios
     assert_allclose(found.table[NUMBERS], np.column_stack([logs, se]), atol=1e-3)
+
+
+def test_estimates_that_may_be_ratios_need_a_title_that_says():
+    table = pd.DataFrame({"estimate": np.linspace(0.8, 1.3, 6), "se": 0.1}, list("abcdef"))
+    with pytest.raises(ms.InputError, match="all positive and lie about 1"):
+        estimates_of(table)
+    assert_allclose(estimates_of(table.rename(columns={"estimate": "beta"})).table["estimate"], table["estimate"])
+
+
+@pytest.mark.parametrize("levels", [("stable", "unstable"), ("survivor", "non-survivor")])
+def test_a_denial_that_is_the_case_is_not_turned_round(levels):
+    first, second = (ms.univariate_tests(cohort(seed), "group") for seed in (0, 1))
+    denied = ms.univariate_tests(cohort(1, levels), "group", reference=levels[0])
+    for order in (1, -1):
+        ours, alike = (ms.meta_analyse(dict([("a", first), ("b", each)][::order])) for each in (denied, second))
+        assert_allclose(ours.table[NUMBERS], alike.table[NUMBERS], rtol=1e-4)
 
 
 @pytest.mark.parametrize("levels", [("no CVD", "CVD"), ("tumour-free", "tumour"), ("never smoker", "Smoker")])
@@ -213,6 +231,8 @@ def test_a_coefficient_is_not_pooled_over_different_levels_of_what_it_interacts_
     for other in (second := fit(1, "women", "men"), estimates_of(second, name).as_table()):
         with pytest.raises(ms.InputError, match='that of "a" at "female"; that of "b" at "men"'):
             ms.meta_analyse({"a": first, "b": other}, name)
+    with pytest.raises(ms.InputError, match='"0 of 0 and 1"; that of "b" at "0 of 1 and 2"'):
+        ms.meta_analyse({"a": fit(0, 0, 1), "b": fit(1, 1, 2)}, name)
 
 
 def test_mistakes_are_named():

@@ -22,6 +22,11 @@ def gaps_filled(n_features: int, n_below_limit: int) -> str:
 
 
 @decision()
+def gaps_left_out(n_features: int) -> str:
+    return f"The gaps of {counted(n_features, 'feature')} were left out, as filled values can pass for an interaction"
+
+
+@decision()
 def cohort_reversed(cohort: str, reference: str, case: str) -> str:
     return f'"{cohort}" measured "{case}" from "{reference}", the opposite of the others, so its signs were reversed'
 

@@ -11,9 +11,7 @@ from metabostat.featurewise.hypotheses import Columns, FeatureFit, Hypotheses
 
 
 class CompleteCases(ExposureModel):
-    """Features with the same gaps are fitted together, and every p is Wald's, as in R's `summary`."""
-
-    by_wald = True
+    """Features with the same gaps are fitted together."""
 
     def fit(self, values: Array, limits: Array | None = None) -> FeatureFit:
         seen = ~np.isnan(values)

@@ -24,6 +24,9 @@ _MOST_STEPS = 20
 """A finite maximum takes about five. Under separation, the steps never shrink."""
 _MOST_FIRTH_STEPS = 300
 _MOST_HALVINGS = 12
+_LARGEST_OVERSHOOT = 0.5
+"""The information lacks the curvature of Firth's penalty. So a step is halved too if it ends on a slope that falls by
+this share of what it rose at the start (the strong Wolfe condition)."""
 _DIFFERENCE = 1e-5
 _ROUNDING_ERROR = 1e-10
 
@@ -229,6 +232,8 @@ def maximise(
                 trial = objective(likelihood, predictors, coefficients[pending] + steps[pending], pending)
                 floor = now.loglik[pending] - _ROUNDING_ERROR * (1 + np.abs(now.loglik[pending]))
                 rose = np.isfinite(trial.loglik + trial.score.sum(axis=1)) & (trial.loglik >= floor)
+                slopes = [np.einsum("fi,fi->f", each, steps[pending]) for each in (now.score[pending], trial.score)]
+                rose &= slopes[1] > -_LARGEST_OVERSHOOT * slopes[0] if firth else True
                 moved, pending = pending[rose], pending[~rose]
                 coefficients[moved] += steps[moved]
                 for name, values in vars(trial).items():

@@ -8,7 +8,6 @@ ratio, since Wald's fails where events are few. With clusters or weights, that r
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -60,6 +59,7 @@ class ExposureModel:
         quantities: Samples × further columns to adjust for.
         factors: The codes of factors to adjust for.
         clusters: A code per sample, shared by those that are not independent.
+        by_wald: Whether every p is Wald's and every finite maximum stands, as in R's `summary`.
     """
 
     response: Response
@@ -68,7 +68,7 @@ class ExposureModel:
     quantities: Array
     factors: Sequence[Array]
     clusters: Array
-    by_wald: ClassVar[bool] = False
+    by_wald: bool = False
 
     @staticmethod
     def of_nuisance(response: Response, nuisance: Nuisance, clusters: Array) -> "ExposureModel":

@@ -171,6 +171,11 @@ class ExposureAnalysis:
 
     # The model
 
+    @property
+    def fills_gaps(self) -> bool:
+        """Filled values weaken a slope most in the group with the most gaps, which would pass for an interaction."""
+        return not self.as_in_r and self.asked == (FEATURE,)
+
     @cached_property
     def model(self) -> ExposureModel:
         """That of the whole design. The blocks of a merged study have their own batches."""
@@ -194,8 +199,8 @@ class ExposureAnalysis:
         stand_in = self.frame.variables[FEATURE].numbers
         columns = self.matrix.numbers[:, 1:] / np.where(self._is_exposure, stand_in, 1)
         codes = [pd.factorize(column)[0] for column in factors.values()]
-        kind = CompleteCases if self.as_in_r else ExposureModel
-        return kind(response, columns, self._is_exposure, added.quantities, codes, design.clusters)
+        kind = ExposureModel if self.fills_gaps else CompleteCases
+        return kind(response, columns, self._is_exposure, added.quantities, codes, design.clusters, self.as_in_r)
 
     def _adjustments(self, design: Design) -> tuple[Nuisance, dict[str, pd.Series], str | None]:
         """What the design adds to the formula; the factors that have no coefficients, by label; and the stratifier.
@@ -206,11 +211,11 @@ class ExposureAnalysis:
         added = design.nuisance.without({column for variable in variables for column in variable.columns})
         factors = {name: self.frame.variables[name].values for name in self._blocks}
         factors |= {quoted_name(str(name)): column for name, column in added.factors.items()}
-        sizes = {name: len(column) / column.nunique() for name, column in factors.items()}
+        sizes = {name: np.median(np.bincount(pd.factorize(column)[0])) for name, column in factors.items()}
         if self.left.family == COX:
             batches = set(map(quoted_name, design.nuisance.batches)) - set(self._blocks)
             candidates = [name for name in sizes if name in batches]
-        elif self.left.family == LOGISTIC and not self.strata:
+        elif self.left.family == LOGISTIC:
             candidates = [name for name in sizes if sizes[name] < _SMALLEST_UNCONDITIONAL_LEVEL]
             if candidates and self.weights is not None:
                 raise InputError(
@@ -310,4 +315,4 @@ def _read_weights(sheet: pd.DataFrame, name: str) -> pd.Series:
             f'The weight "{name}" is not a positive number for {listed(sheet.index[unusable])}. Correct it, or '
             "exclude these samples."
         )
-    return weights
+    return weights / weights.mean()  # Firth's penalty would otherwise depend on their unit

@@ -165,7 +165,7 @@ def _describe_model(result: ExposureFits) -> str:
         f"Each feature in turn was scaled to its standard deviation and entered {_MODELS[result.model]}, with the "
         f"formula “{result.formula}”."
     ]
-    if (gaps := result.values.isna().to_numpy().mean()) and result.settings["moderate"] is False:
+    if (gaps := result.values.isna().to_numpy().mean()) and not result.question.fills_gaps:
         sentences.append(f"Missing values ({gaps:.1%}) were not imputed: each feature used the samples that had it.")
     elif gaps:
         sentences.append(

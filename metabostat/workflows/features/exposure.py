@@ -72,8 +72,8 @@ class ExposureFits(FormulaFits):
 
     @property
     def exposures(self) -> pd.DataFrame:
-        """Samples × features as they were fitted: `values` with their gaps filled in, and standardised."""
-        if self.settings["moderate"] is False:
+        """Samples × features as they were fitted: `values` with any gaps that were filled in, and standardised."""
+        if not self.question.fills_gaps:
             return (self.values - self.values.mean()) / self.values.std()
         parts = [{"x": fit.exposures} for fit in self.fit.fits if isinstance(fit, ExposureFit)]
         return pd.DataFrame(self.fit.gather(parts)["x"].T, self.values.index, self.values.columns)

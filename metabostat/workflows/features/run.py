@@ -12,7 +12,7 @@ from metabostat import r
 from metabostat.biology.compounds import group_features
 from metabostat.core.aligning import labels_where
 from metabostat.core.arrays import Array
-from metabostat.core.decisions.exposure import gaps_filled
+from metabostat.core.decisions.exposure import gaps_filled, gaps_left_out
 from metabostat.core.decisions.tests import default_model_used, gaps_below_limit
 from metabostat.core.errors import InputError, check_choice, check_fdr
 from metabostat.core.sheet import as_names
@@ -146,8 +146,7 @@ def _fit_responses(study: Study, question: FormulaAnalysis, settings: dict) -> F
 
 
 def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> ExposureFits:
-    analysis, as_in_r = question.analysis, settings["moderate"] is False
-    question = replace(question, as_in_r=as_in_r)
+    analysis, question = question.analysis, replace(question, as_in_r=settings["moderate"] is False)
     fit = ModelFit(analysis, question.model_for)
     tests, about = _Tests.of(question, fit, settings), fit.describe()
     if question.family == COX:
@@ -156,14 +155,16 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
     tests = replace(tests, coefficients=exposure.coefficient_columns(tests.coefficients, about, question.family))
     result = _result(ExposureFits, study, question, fit, settings, question.family, tests, about)
 
-    n_gappy = 0 if as_in_r else int((analysis.n_present[analysis.passed] < len(analysis.values)).sum())
-    filled = [gaps_filled(n_gappy, int(about["below_limit"].sum()))] if n_gappy else []
+    on_gaps = []
+    if n_gappy := 0 if question.as_in_r else int((analysis.n_present[analysis.passed] < len(analysis.values)).sum()):
+        n_below = int(about["below_limit"].sum())
+        on_gaps = [gaps_filled(n_gappy, n_below) if question.fills_gaps else gaps_left_out(n_gappy)]
     cautions = (*exposure.hazards_caution(result), *result.cautions)
     return replace(
         result,
         headline=(*exposure.findings(result, tests.coefficients), exposure.samples_sentence(question), *cautions),
         cautions=cautions,
-        decisions=(*result.decisions, *filled),
+        decisions=(*result.decisions, *on_gaps),
         notes=(*result.notes, *exposure.model_notes(question, int(about["firth"].sum()))),
     )
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from pathlib import Path
@@ -38,6 +38,7 @@ _COLUMNS = {
     "ratio": r"ratio|or|hr|oddsratio|hazardratio",
     "ratio_low": r"ratiolow|(or|hr)?(ci)?(low(er)?|lb)(95)?(ci)?|conflow|lci",
     "ratio_high": r"ratiohigh|(or|hr)?(ci)?(high|upper|ub)(95)?(ci)?|confhigh|uci",
+    "z": r"z|zval(ue)?|statistic",
     "p": r"p|pval(ue)?",
     "sd": r"sd",
     "n": r"n",
@@ -45,6 +46,9 @@ _COLUMNS = {
 _ID_COLUMN = r"feature(id)?|id|unnamed0|"
 _SAVED_TABLES = ("estimates.csv", "univariate.csv", "table.csv", "coefficients.csv")
 _SHOWN = ["estimate", "se", "low", "high", "p", "hit"]
+_NEUTRAL_TITLES = {"estimate", "effect"}
+_FEWEST_TO_DOUBT = 5
+_CLEARLY_BETTER = 2
 _LARGEST_MISFIT = 0.25
 """It allows for two decimals, and for limits and p from the likelihood ratio."""
 
@@ -141,7 +145,9 @@ def _rows(result: FeatureFits | ExposureFits, name: str) -> tuple[pd.DataFrame, 
 def _held_at(result: FeatureFits | ExposureFits, name: str) -> str | None:
     matrix = result.question.matrix
     others = matrix.interacting_with(matrix.term_of[matrix.names == name][0])
-    return ", ".join(each.levels[0] for each in others if each.is_factor and not each.is_ordered) or None
+    places = [each.levels[0] for each in others if each.is_factor and not each.is_ordered]
+    codes = [np.unique(each.numbers) for each in others if not each.is_factor and each.is_column]
+    return ", ".join(places + [f"0 of {each[0]:g} and {each[1]:g}" for each in codes if len(each) == 2]) or None
 
 
 @estimates_of.register
@@ -280,7 +286,8 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     numbers = {role: _numbers(table, titles, pattern) for role, pattern in _COLUMNS.items()}
     estimate, se, ratio = numbers["estimate"], numbers["se"], numbers["ratio"]
     low, high = numbers["ratio_low"], numbers["ratio_high"]
-    if ratio is None and estimate is not None and _are_ratios(estimate, se, low, high, numbers["p"]):
+    may_be_ratios = ratio is None and "hit" not in table and not _NEUTRAL_TITLES.isdisjoint(titles.values())
+    if may_be_ratios and estimate is not None and _are_ratios(estimate, numbers):
         estimate, ratio = None, estimate
     if estimate is None and ratio is not None:
         if (ratio <= 0).any():
@@ -322,21 +329,34 @@ def _of_plain(given: pd.DataFrame) -> Estimates:
     )
 
 
-def _are_ratios(estimate: Array, se: Array | None, low: Array | None, high: Array | None, p: Array | None) -> bool:
-    """Whether the limits or the p belong to the estimates' logarithms, as after broom's `tidy(exponentiate = TRUE)`."""
-
-    def misfits(scale: Callable[[Array], Array]) -> Iterator[Array]:
-        if low is not None and high is not None:
-            sides = np.array([scale(estimate) - scale(low), scale(high) - scale(estimate)])
-            yield np.abs(sides / (sides.mean(axis=0) if se is None else Z_95 * se) - 1).sum(axis=0)
-        if se is not None and p is not None:
-            yield np.abs(np.abs(scale(estimate)) / se + ndtri(p / 2))
-
-    if (estimate <= 0).any() or (low is not None and (low <= 0).any()):
+def _are_ratios(estimate: Array, numbers: dict[str, Array | None]) -> bool:
+    """Whether the other columns belong to the estimates' logarithms, as after broom's `tidy(exponentiate = TRUE)`."""
+    if (estimate <= 0).any():
         return False
     with np.errstate(all="ignore"):
-        as_logs, as_given = ([pd.Series(each).median() for each in misfits(scale)] for scale in (np.log, np.asarray))
-    return any(one < min(other, _LARGEST_MISFIT) for one, other in zip(as_logs, as_given, strict=True))
+        as_logs, as_given = (_misfit(scale, estimate, numbers) for scale in (np.log, np.asarray))
+    if as_logs < min(as_given / _CLEARLY_BETTER, _LARGEST_MISFIT):
+        return True
+    look_like_ratios = len(estimate) >= _FEWEST_TO_DOUBT and np.nanmin(estimate) < 1 < np.nanmax(estimate)
+    if look_like_ratios and not as_given < as_logs / _CLEARLY_BETTER:
+        raise InputError(
+            "The estimates are all positive and lie about 1, as ratios do, and the other columns do not show whether "
+            'they are. Call their column "ratio" if so, and otherwise "beta".'
+        )
+    return False
+
+
+def _misfit(scale: Callable[[Array], Array], estimate: Array, numbers: dict[str, Array | None]) -> float:
+    """How far the statistics, or else the limits, typically lie from Wald's on this scale; NaN without either."""
+    se, z, p, low, high = (numbers[role] for role in ("se", "z", "p", "ratio_low", "ratio_high"))
+    z = ndtri(p / 2) if z is None and p is not None else z
+    if se is not None and z is not None:
+        return pd.Series(np.abs(scale(estimate)) / se - np.abs(z)).abs().median()
+    if low is None or high is None:
+        return np.nan
+    sides = np.array([scale(estimate) - scale(low), scale(high) - scale(estimate)])
+    misfits = np.abs(sides / (sides.mean(axis=0) if se is None else Z_95 * se) - 1).sum(axis=0)
+    return pd.Series(np.where(np.isnan(misfits) & (low <= 0), np.inf, misfits)).mean()
 
 
 def _by_feature(table: pd.DataFrame) -> pd.DataFrame:

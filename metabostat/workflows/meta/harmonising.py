@@ -14,8 +14,9 @@ from metabostat.featurewise.meta_analysis import standardised
 from metabostat.workflows.meta.estimates import LOG2, PER_SD, Estimates
 
 Cohorts = dict[str, Estimates]
-_CONTROL = re.compile(r"(healthy|normal)?(controls?)?|ctrl?|hc|placebo|untreated|vehicle|wt|wildtype|0|no|false|non\w+")
-_DENIALS = ("no", "not", "without", "never", "un", "free", "neg", "negative")
+_CONTROL = re.compile(r"(healthy|normal)?(controls?)?|ctrl?|hc|placebo|untreated|vehicle|wt|wildtype|0|no|false|none")
+_CONTROLS = "control"
+_DENIALS = ("no", "not", "without", "never", "free", "neg", "negative")
 _LARGEST_SD_RATIO = 2
 """A quantity whose SD differs by more than this between cohorts is taken to be in different units."""
 
@@ -27,8 +28,8 @@ def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[Decision]]:
     for name, cohort in cohorts.items():
         if cohort.levels:
             reference, case = _level_keys(*cohort.levels)
-            crossed = {reference} & cases | {case} & references
-            if crossed and (len(crossed) == 2 or "control" in crossed):
+            crossed = reference & cases | case & references
+            if (reference & cases and case & references) or _CONTROLS in crossed:
                 decisions.append(decide.cohort_reversed(name, *cohort.levels))
                 cohort, reference, case = cohort.reversed(), case, reference
             elif crossed and reference != case:
@@ -36,11 +37,11 @@ def in_one_direction(cohorts: Cohorts) -> tuple[Cohorts, list[Decision]]:
                     f'"{name}" compares "{cohort.levels[1]}" with "{cohort.levels[0]}", and another cohort has one of '
                     "these on the other side. Test each cohort with the same reference=."
                 )
-            elif references and reference not in references and case not in cases:
+            elif references and not (reference & references or case & cases):
                 decisions.append(decide.direction_assumed(name, *cohort.levels))
-            if reference != case:
-                references.add(reference)
-                cases.add(case)
+            if not reference & case:
+                references |= reference
+                cases |= case
         found[name] = cohort
     _require_same_references(found)
     return found, decisions
@@ -65,18 +66,24 @@ def _require_same_references(cohorts: Cohorts) -> None:
         )
 
 
-def _level_keys(reference: str, case: str) -> tuple[str, str]:
-    """A level that denies the other, as "no CVD" and "tumour-free" do, names the controls too."""
+def _level_keys(reference: str, case: str) -> tuple[set[str], set[str]]:
+    """What each level is known by. One that denies, as "no CVD" does, names the controls too.
+
+    As the case it does so only where the alphabet put it there: who compares "non-survivor" with "survivor" means it.
+    """
     first, second = _level_key(reference), _level_key(case)
-    return "control" if _denies(first, second) else first, "control" if _denies(second, first) else second
+    return (
+        {first, _CONTROLS} if _denies(first, second) else {first},
+        {second, _CONTROLS} if _denies(second, first) and reference < case else {second},
+    )
 
 
 def _denies(key: str, other: str) -> bool:
-    return other in key and key.replace(other, "", 1) in _DENIALS
+    return other != _CONTROLS and (key.startswith("non") or (other in key and key.replace(other, "", 1) in _DENIALS))
 
 
 def _level_key(level: str) -> str:
-    return "control" if plain(level) and _CONTROL.fullmatch(plain(level)) else plain(level) or level
+    return _CONTROLS if plain(level) and _CONTROL.fullmatch(plain(level)) else plain(level) or level
 
 
 def on_one_scale(cohorts: Cohorts, standardise: bool | str) -> tuple[Cohorts, list[Decision]]:

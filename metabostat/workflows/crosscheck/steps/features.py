@@ -266,6 +266,7 @@ def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, repor
         "has_entry": response.entry is not None,
         "is_robust": model.is_robust,
         "is_complete_cases": is_complete_cases,
+        "by_wald": model.by_wald,
         "hypotheses": from_one(places),
         "blocks": blocks,
         "tables": reported.places,
@@ -273,6 +274,7 @@ def exposure_steps(fit: ModelFit, places: Sequence[int], firth: pd.Series, repor
     given = [_DESIGN, "the covariates' own coefficients", *reported.others(len(wanted))]
     if not is_complete_cases:
         given += ["the values that fill the gaps"] * bool(analysis.values.iloc[:, wanted].isna().any(axis=None))
+    if not model.by_wald:
         given += ["the p that allows for clusters or weights"] * model.is_robust + ["Firth's p"] * has_firth
     step = RStep("exposures", title, data, given, ["survival", *["logistf"] * has_firth])
     return [preparation_step(analysis, wanted), step]
