@@ -170,6 +170,9 @@ OTHERS = {
     "many levels": lambda: ms.fit_features(cohort(), "event ~ feature * sex + clinic"),
     "complete cases": lambda: ms.fit_features(diluted(), "group ~ feature", moderate=False),
     "filled gaps": lambda: ms.fit_features(diluted(), "group ~ feature"),
+    "gaps in an interaction": lambda: ms.fit_features(
+        diluted().with_samples(sex=np.resize(["f", "m"], len(diluted().samples))), "group ~ feature * sex"
+    ),
     "several groups": reports.several,
     "own arm": reports.quantity,
     "survival": lambda: ms.compare_methods(cohort(), outcome=AGES, **QUICK),
