@@ -1,6 +1,6 @@
 """An exposure model in which each feature is fitted to the samples that have it, as R's functions fit it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,41 +10,55 @@ from metabostat.featurewise.exposure.model import ExposureFit, ExposureModel
 from metabostat.featurewise.hypotheses import Columns, FeatureFit, Hypotheses
 
 
+@dataclass(frozen=True)
 class CompleteCases(ExposureModel):
-    """Features with the same gaps are fitted together."""
+    """Features with the same gaps are fitted together.
+
+    Attributes:
+        expected: The hypotheses that will be tested. Others need a second fit.
+    """
+
+    expected: Sequence[Hypotheses] = ()
 
     def fit(self, values: Array, limits: Array | None = None) -> FeatureFit:
-        seen = ~np.isnan(values)
-        patterns = np.unique(np.packbits(seen, axis=0), axis=1, return_inverse=True)[1]
-        parts = []
-        for pattern in range(patterns.max() + 1):
-            features = np.flatnonzero(patterns == pattern)
-            rows = np.flatnonzero(seen[:, features[0]])
-            rows = rows if len(rows) > 1 else np.arange(len(values))
-            parts.append((features, self.take(rows).fit_filled(values[np.ix_(rows, features)])))
-        return CompleteCaseFit(parts)
+        return CompleteCaseFit(self, values)
 
 
-@dataclass(frozen=True)
 class CompleteCaseFit:
-    """The positions of each group of features, with its fit."""
+    """Only the results are kept, since each group's fit holds a copy of the covariates."""
 
-    parts: list[tuple[Array, ExposureFit]]
+    def __init__(self, model: CompleteCases, values: Array) -> None:
+        self._model, self._values = model, values
+        patterns = np.unique(np.packbits(~np.isnan(values), axis=0), axis=1, return_inverse=True)[1]
+        self._groups = [np.flatnonzero(patterns == pattern) for pattern in range(patterns.max() + 1)]
+        results = [[fit.describe() | {"reason": fit.reason}, *map(fit.test, model.expected)] for fit in self._fits()]
+        self._about, *self._tests = map(self._gather, zip(*results, strict=True))
+        self.reason = self._about.pop("reason")
 
-    def _gather(self, results: Callable[[Array, ExposureFit], Columns]) -> Columns:
-        found = [results(*part) for part in self.parts]
-        order = np.concatenate([features for features, _ in self.parts]).argsort()
-        return {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
+    def _fits(self) -> Iterator[ExposureFit]:
+        return map(self._fit, self._groups)
 
-    @property
-    def reason(self) -> Array:
-        return self._gather(lambda _, fit: {"reason": fit.reason})["reason"]
+    def _fit(self, features: Array) -> ExposureFit:
+        rows = np.flatnonzero(~np.isnan(self._values[:, features[0]]))
+        rows = rows if len(rows) > 1 else np.arange(len(self._values))
+        return self._model.take(rows).fit_filled(self._values[:, features][rows])
+
+    def _gather(self, parts: Sequence[Columns]) -> Columns:
+        order = np.concatenate(self._groups).argsort()
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
     def test(self, hypotheses: Hypotheses) -> Columns:
-        return self._gather(lambda _, fit: fit.test(hypotheses))
+        for expected, found in zip(self._model.expected, self._tests, strict=True):
+            if hypotheses is expected:
+                return found
+        return self._gather([fit.test(hypotheses) for fit in self._fits()])
 
     def describe(self) -> Columns:
-        return self._gather(lambda _, fit: fit.describe())
+        return self._about
 
     def proportional_hazards_p(self, features: Array) -> Array:
-        return self._gather(lambda own, fit: {"p": fit.proportional_hazards_p(features[own])})["p"]
+        p = np.full(len(features), np.nan)
+        for group in self._groups:
+            if len(wanted := group[features[group]]):
+                p[wanted] = self._fit(wanted).proportional_hazards_p(np.ones(len(wanted), dtype=bool))
+        return p

@@ -199,8 +199,10 @@ class ExposureAnalysis:
         stand_in = self.frame.variables[FEATURE].numbers
         columns = self.matrix.numbers[:, 1:] / np.where(self._is_exposure, stand_in, 1)
         codes = [pd.factorize(column)[0] for column in factors.values()]
-        kind = ExposureModel if self.fills_gaps else CompleteCases
-        return kind(response, columns, self._is_exposure, added.quantities, codes, design.clusters, self.as_in_r)
+        parts = response, columns, self._is_exposure, added.quantities, codes, design.clusters
+        if self.fills_gaps:
+            return ExposureModel(*parts)
+        return CompleteCases(*parts, by_wald=self.as_in_r, expected=(self.terms, self.coefficients))
 
     def _adjustments(self, design: Design) -> tuple[Nuisance, dict[str, pd.Series], str | None]:
         """What the design adds to the formula; the factors that have no coefficients, by label; and the stratifier.
