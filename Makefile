@@ -12,8 +12,9 @@ LOWEST_TESTS ?= tests/test_dependencies.py
 demo: $(READY)
 	$(BIN)/metabostat demo
 
+# Idle threads of OpenBLAS would otherwise spin on the cores that the other workers need.
 test: $(READY)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
