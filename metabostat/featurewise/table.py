@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from metabostat.core.arrays import Array, count_present
+from metabostat.core.arrays import Array
 from metabostat.core.decisions import tests as decide
 from metabostat.core.errors import InputError, check_fdr
 from metabostat.core.groups import Groups
@@ -20,7 +20,6 @@ from metabostat.featurewise.fdr import benjamini_hochberg
 from metabostat.featurewise.hypotheses import Columns, FeatureModel, Hypotheses
 from metabostat.featurewise.models.fits import NO_SPREAD, TTests
 from metabostat.featurewise.observations import Observations, standardised_effects
-from metabostat.featurewise.robust.detection_limit import observed_means
 from metabostat.featurewise.testing import DefaultModel, ModelFit, level_caution, test_features
 from metabostat.preprocess.analysis import Analysis
 
@@ -297,11 +296,9 @@ def _highest(heights: Array, levels: tuple[str, ...]) -> Array:
 
 
 def _counts_and_means(values: Array, classes: Array, levels: tuple[str, ...]) -> Columns:
-    columns = {}
+    counts, means, columns = np.eye(len(levels))[classes].T @ ~np.isnan(values), group_means(values, classes), {}
     for code, name in enumerate(("reference", "case") if len(levels) == 2 else levels):
-        own = values[classes == code]
-        counts = columns[f"n_{name}"] = count_present(own)
-        columns[f"mean_{name}"] = np.where(counts > 0, observed_means(own), np.nan)
+        columns[f"n_{name}"], columns[f"mean_{name}"] = counts[code].astype(int), means[code]
     return columns
 
 

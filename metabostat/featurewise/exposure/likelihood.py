@@ -232,8 +232,9 @@ def maximise(
                 trial = objective(likelihood, predictors, coefficients[pending] + steps[pending], pending)
                 floor = now.loglik[pending] - _ROUNDING_ERROR * (1 + np.abs(now.loglik[pending]))
                 rose = np.isfinite(trial.loglik + trial.score.sum(axis=1)) & (trial.loglik >= floor)
-                slopes = [np.einsum("fi,fi->f", each, steps[pending]) for each in (now.score[pending], trial.score)]
-                rose &= slopes[1] > -_LARGEST_OVERSHOOT * slopes[0] if firth else True
+                if firth:
+                    slope_before = np.einsum("fi,fi->f", now.score[pending], steps[pending])
+                    rose &= np.einsum("fi,fi->f", trial.score, steps[pending]) > -_LARGEST_OVERSHOOT * slope_before
                 moved, pending = pending[rose], pending[~rose]
                 coefficients[moved] += steps[moved]
                 for name, values in vars(trial).items():

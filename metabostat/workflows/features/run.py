@@ -155,8 +155,8 @@ def _fit_exposures(study: Study, question: ExposureAnalysis, settings: dict) -> 
     tests = replace(tests, coefficients=exposure.coefficient_columns(tests.coefficients, about, question.family))
     result = _result(ExposureFits, study, question, fit, settings, question.family, tests, about)
 
-    on_gaps = []
-    if n_gappy := 0 if question.as_in_r else int((analysis.n_present[analysis.passed] < len(analysis.values)).sum()):
+    on_gaps, n_gappy = [], int((analysis.n_present[analysis.passed] < len(analysis.values)).sum())
+    if n_gappy and not question.as_in_r:
         n_below = int(about["below_limit"].sum())
         on_gaps = [gaps_filled(n_gappy, n_below) if question.fills_gaps else gaps_left_out(n_gappy)]
     cautions = (*exposure.hazards_caution(result), *result.cautions)
